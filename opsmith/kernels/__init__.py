@@ -1,0 +1,1 @@
+"""The built-in kernels: a file per family of ops, each kernel beside its infer_meta function."""

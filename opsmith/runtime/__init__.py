@@ -1,0 +1,1 @@
+"""What op authors import."""

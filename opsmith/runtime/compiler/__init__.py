@@ -1,0 +1,1 @@
+"""Turns kernel source into functions that Numba can compile, and caches the results."""

@@ -1,0 +1,1 @@
+"""The CPU back end: native kernels, one thread pool, and a native loop that runs plans."""
