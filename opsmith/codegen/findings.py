@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -12,7 +12,7 @@ from pathlib import Path
 from opsmith.codegen.specs import Location
 
 # Names compared in one run. Past this a finding gets no suggestion, so many mistakes stay linear in time.
-_SUGGESTION_BUDGET = 200_000
+_SUGGESTION_BUDGET = 50_000
 _EXCERPT_WIDTH = 160
 _MESSAGE_WIDTH = 400
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -35,7 +35,7 @@ class Finding:
 
 
 class Findings:
-    """Collects findings. Iteration gives them file by file, in the order of their lines."""
+    """Collects findings. Iteration gives the errors and then the warnings, each by file and line."""
 
     def __init__(self) -> None:
         self._found: dict[Finding, None] = {}  # an ordered set: a YAML alias can repeat a mistake
@@ -73,24 +73,19 @@ class Findings:
 
     def __iter__(self) -> Iterator[Finding]:
         order = {path: index for index, path in enumerate(self._sources)}
-        return iter(sorted(self._found, key=lambda f: (order.get(f.location.path, len(order)), f.location)))
+
+        def rank(finding: Finding) -> tuple[bool, int, Location]:
+            at = finding.location
+            return finding.severity is Severity.WARNING, order.get(at.path, len(order)), at
+
+        return iter(sorted(self._found, key=rank))
 
     def nearest(self, word: str, candidates: Collection[str]) -> str | None:
         """The candidate that `word` is probably a slip for, to pass as a suggestion."""
-        if len(candidates) > self._budget or len(word) > 100:
+        if len(candidates) > self._budget:
             return None
         self._budget -= len(candidates)
-        wanted = word.lower()
-        limit = 1 if len(word) < 6 else 2 if len(word) < 12 else 3
-        best = None
-        for candidate in candidates:
-            if candidate == word or abs(len(candidate) - len(word)) > limit or self._budget <= 0:
-                continue
-            self._budget -= 10
-            distance = _edit_distance(wanted, candidate.lower(), limit)
-            if distance <= limit and distance < len(word):
-                best, limit = candidate, distance - 1
-        return best
+        return nearest(word, candidates)
 
     def add_source(self, path: str, text: str) -> None:
         """Remember a file's text for excerpts. A file that was not added is read when it is needed."""
@@ -130,6 +125,25 @@ class Findings:
                     text = ""
             self._lines[path] = _LINE_END.split(text)
         return self._lines[path]
+
+
+def nearest(word: str, candidates: Iterable[str]) -> str | None:
+    """Like `Findings.nearest` but with no budget: for candidates that do not grow with the input."""
+    if len(word) > 100:
+        return None
+    wanted = word.lower()
+    letters = set(wanted)
+    limit = 1 if len(word) < 6 else 2 if len(word) < 12 else 3
+    best = None
+    for candidate in candidates:
+        if candidate == word or abs(len(candidate) - len(word)) > limit:
+            continue
+        if len(letters.difference(candidate.lower())) > limit:  # each missing letter costs an edit
+            continue
+        distance = _edit_distance(wanted, candidate.lower(), limit)
+        if distance <= limit and distance < len(word):
+            best, limit = candidate, distance - 1
+    return best
 
 
 def _printable(text: str) -> str:

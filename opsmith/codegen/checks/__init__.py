@@ -1,0 +1,1 @@
+"""Checks across the entries of a set, and the facts that they resolve."""

@@ -1,0 +1,129 @@
+"""Checks that each `invoke` calls something, fits it, and does not come back to itself."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+
+from opsmith.codegen.checks.index import Index
+from opsmith.codegen.parsing.constants import evaluate
+from opsmith.codegen.parsing.entry import Draft
+from opsmith.codegen.parsing.scope import Member, type_name
+from opsmith.codegen.parsing.syntax import TextError
+from opsmith.codegen.specs import (
+    Attribute,
+    AttrType,
+    Call,
+    CallArgument,
+    Constant,
+    DtypeOf,
+    Input,
+    Name,
+    OpSpec,
+    Output,
+)
+
+# Attributes that a tensor can stand for.
+_TENSOR_LIKE = (AttrType.SCALAR, AttrType.INT_ARRAY)
+
+
+def is_external(name: str, extra_ops: Collection[str]) -> bool:
+    """Whether a callee that the set lacks is to be found outside it."""
+    return name in extra_ops or name.endswith("_impl") or (name.endswith("_") and name[:-1] in extra_ops)
+
+
+def check_invokes(index: Index, extra_ops: Collection[str]) -> None:
+    known = [*index.drafts, *sorted(extra_ops)]
+    for draft in index.drafts.values():
+        call = draft.spec.invoke
+        if call is None:
+            continue
+        name = call.callee
+        callee = index.callee(name.text)
+        if callee is None:
+            if not is_external(name.text, extra_ops) and not index.names_lost:
+                index.error(
+                    draft,
+                    name.location,
+                    f"'invoke' calls '{name.text}', which is not an op",
+                    name.text,
+                    known,
+                )
+        elif callee.signature.complete and draft.signature.complete:
+            _check_call(draft, call, callee.spec, index)
+    _check_cycles(index)
+
+
+def _check_call(draft: Draft, call: Call, callee: OpSpec, index: Index) -> None:
+    spec, at, parameters = draft.spec, call.callee.location, callee.arguments
+    members: dict[str, Member] = {member.name: member for member in (*spec.outputs, *spec.arguments)}
+    outputs = {name for name, member in members.items() if isinstance(member, Output)}
+    # The entry's own outputs may follow the arguments, as the places for the results.
+    count = len(call.arguments)
+    while count and isinstance(last := call.arguments[count - 1], Name) and last.text in outputs:
+        count -= 1
+    if count > len(parameters):
+        index.error(
+            draft, at, f"'invoke' passes {count} arguments, but '{callee.name}' takes {len(parameters)}"
+        )
+        return
+    for parameter in parameters[count:]:
+        if not (parameter.optional if isinstance(parameter, Input) else parameter.default):
+            index.error(draft, at, f"'invoke' passes nothing for '{parameter.name}' of '{callee.name}'")
+            return
+    returned = [type_name(output) for output in callee.outputs if not output.intermediate]
+    declared = [type_name(output) for output in spec.outputs]
+    if declared not in (returned, [type_name(output) for output in callee.outputs]):
+        index.error(
+            draft, at, f"'{callee.name}' returns ({', '.join(returned)}), which does not match 'output'"
+        )
+    fitted = tuple(
+        _fit(argument, parameter, members, draft, index)
+        for argument, parameter in zip(call.arguments[:count], parameters, strict=False)
+    )
+    draft.spec = replace(spec, invoke=Call(call.callee, fitted + call.arguments[count:]))
+
+
+def _fit(
+    argument: CallArgument,
+    parameter: Input | Attribute,
+    members: dict[str, Member],
+    draft: Draft,
+    index: Index,
+) -> CallArgument:
+    """`argument`, with a constant read again as the type that `parameter` has."""
+    type = parameter.type if isinstance(parameter, Attribute) else None
+    if isinstance(argument, Constant):
+        at, passed = argument.location, argument.text
+        if type is not None:
+            with suppress(TextError):
+                return replace(argument, value=evaluate(argument.text, type))
+    elif isinstance(argument, Name):
+        member = members.get(argument.text)
+        if member is None or type_name(member) == type_name(parameter):
+            return argument
+        if type is not None and (isinstance(member, Attribute) or type in _TENSOR_LIKE):
+            return argument
+        at, passed = argument.location, f"the {type_name(member)} '{argument.text}'"
+    else:
+        is_dtype = isinstance(argument, DtypeOf)
+        if type is AttrType.DATA_TYPE if is_dtype else type and type.item in (AttrType.INT, AttrType.INT64):
+            return argument
+        at, passed = argument.of.location, "a dtype" if is_dtype else "a shape"
+    index.error(draft, at, f"'invoke' passes {passed} for the {type_name(parameter)} '{parameter.name}'")
+    return argument
+
+
+def _check_cycles(index: Index) -> None:
+    visited: set[str] = set()
+    for start in index.drafts.values():
+        path: list[str] = []
+        draft: Draft | None = start
+        while draft and draft.spec.invoke and draft.spec.name not in visited:
+            visited.add(draft.spec.name)
+            path.append(draft.spec.name)
+            draft = index.callee(draft.spec.invoke.callee.text)
+        if draft and draft.spec.invoke and draft.spec.name in path:
+            circle = " -> ".join([*path[path.index(draft.spec.name) :], draft.spec.name])
+            index.error(draft, draft.spec.invoke.callee.location, f"'invoke' goes in a circle: {circle}")

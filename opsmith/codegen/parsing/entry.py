@@ -1,0 +1,210 @@
+"""One forward or backward entry, with every check that needs no other entry."""
+
+from __future__ import annotations
+
+import keyword
+from dataclasses import dataclass, replace
+from typing import Any
+
+from opsmith.codegen.findings import Findings
+from opsmith.codegen.parsing import scope as wanted
+from opsmith.codegen.parsing.calls import parse_aliases, parse_call
+from opsmith.codegen.parsing.fields import Fields
+from opsmith.codegen.parsing.kernel import parse_infer_meta, parse_kernel
+from opsmith.codegen.parsing.keys import Section
+from opsmith.codegen.parsing.lengths import references
+from opsmith.codegen.parsing.nodes import Mapping
+from opsmith.codegen.parsing.scope import Scope
+from opsmith.codegen.parsing.signature import Signature, parse_forward, parse_signature
+from opsmith.codegen.parsing.syntax import QUALIFIED, Reporter, is_identifier
+from opsmith.codegen.specs import Forward, Name, OpSpec, Size
+
+# Each name list, what it may name, and the flag that it sets on an input or output.
+_FLAGS = {
+    "optional": (wanted.TENSOR, "optional"),
+    "intermediate": (wanted.OUTPUT, "intermediate"),
+    "no_need_buffer": (wanted.INPUT, "no_need_buffer"),
+    "promote": (wanted.INPUT, "promote"),
+    "scalars": (wanted.INPUT, "scalar"),
+    "skip_transform": (wanted.INPUT, "skip_transform"),
+    "support_trans_dtype": (wanted.INPUT, "support_trans_dtype"),
+}
+
+
+@dataclass(slots=True)
+class Draft:
+    """An entry as far as it could be read. A faulty one still takes part in the checks across entries."""
+
+    spec: OpSpec
+    is_backward: bool
+    signature: Signature
+    forward_signature: Signature | None = None
+    sound: bool = True
+    backward_unread: bool = False  # it has, or may have, a `backward` that could not be read
+
+    @classmethod
+    def unreadable(cls, name: Name, is_backward: bool) -> Draft:
+        spec = OpSpec(name.text, name.location, (), (), ())
+        return cls(spec, is_backward, Signature(complete=False, absent=True), None, False, True)
+
+
+def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: Findings) -> Draft | None:
+    """Reports the entry's mistakes. Gives None only if it has no name."""
+    report = Reporter(findings, name.text if name else None)
+    fields = Fields(node, Section.BACKWARD if is_backward else Section.FORWARD, report)
+    texts, sections = fields.texts, fields.sections
+    if name:
+        _check_name(name, "op", report)
+    signature = parse_signature(texts.get("args"), texts.get("output"), report)
+    scope = Scope(signature, report)
+    _set_flags(fields, scope)
+    _check_lengths(fields, scope)
+    _check_body(fields, report)
+
+    forward = forward_signature = None
+    if "forward" in texts:
+        op, forward_signature = parse_forward(texts["forward"], report)
+        parts = forward_signature
+        forward = (
+            Forward(op, tuple(parts.inputs), tuple(parts.attributes), tuple(parts.outputs)) if op else None
+        )
+    backward = fields.name("backward")
+    auto = backward is not None and backward.text == "auto"
+    role = fields.name("role")
+    if role and not is_identifier(role.text):
+        report.error(role.location, f"'role' must be one identifier, not '{role.text}'")
+    support_tensor = _distinct(fields, "support_tensor", report)
+    for attribute in support_tensor:
+        scope.find(attribute, "support_tensor", wanted.ATTRIBUTE)
+
+    spec = OpSpec(
+        name=name.text if name else "",
+        location=name.location if name else node.location,
+        inputs=tuple(signature.inputs),
+        attributes=tuple(signature.attributes),
+        outputs=tuple(signature.outputs),
+        infer_meta=parse_infer_meta(sections["infer_meta"], scope) if "infer_meta" in sections else None,
+        kernel=parse_kernel(sections["kernel"], scope) if "kernel" in sections else None,
+        invoke=parse_call(texts["invoke"], "invoke", scope) if "invoke" in texts else None,
+        composite=parse_call(texts["composite"], "composite", scope) if "composite" in texts else None,
+        inplace=parse_aliases(texts.get("inplace"), "inplace", scope),
+        view=parse_aliases(texts.get("view"), "view", scope),
+        forward=forward,
+        backward=None if auto else backward,
+        auto_backward=auto,
+        doc=(texts["doc"].value.strip() or None) if "doc" in texts else None,
+        methods=_methods(fields, scope),
+        role=role,
+        skip_if=_skip_if(fields, name, scope),
+        traits=_class_names(fields, "traits", report),
+        interfaces=_class_names(fields, "interfaces", report),
+        support_tensor=tuple(attribute.text for attribute in support_tensor),
+        support_dygraph_mode=fields.flags.get("support_dygraph_mode"),
+    )
+    if name is None:
+        return None
+    if spec.inplace_only and not is_backward and "inplace" not in fields.written:
+        report.warning(name.location, "a final '_' marks an in-place op, but there is no 'inplace'")
+    backward_unread = backward is None and "backward" in fields.written
+    return Draft(spec, is_backward, signature, forward_signature, not report.failed, backward_unread)
+
+
+def _check_name(name: Name, what: str, report: Reporter) -> None:
+    if not is_identifier(name.text):
+        problem = "must be made of ASCII letters, digits and '_', and start with a letter"
+    elif keyword.iskeyword(name.text):
+        problem = "is a Python keyword"
+    elif what == "op" and name.text[0] == "_":
+        problem = "starts with '_', which is kept for generated code"
+    else:
+        return
+    report.error(name.location, f"the {what} name '{name.text}' {problem}")
+
+
+def _distinct(fields: Fields, key: str, report: Reporter) -> list[Name]:
+    names: dict[str, Name] = {}
+    for name in fields.names.get(key, ()):
+        if names.setdefault(name.text, name) is not name:
+            report.warning(name.location, f"'{name.text}' is in '{key}' twice")
+    return list(names.values())
+
+
+def _set_flags(fields: Fields, scope: Scope) -> None:
+    inputs: dict[str, dict[str, Any]] = {}
+    outputs: dict[str, dict[str, Any]] = {}
+    for section in filter(None, (fields, fields.sections.get("data_transform"))):
+        for key in section.names:
+            if key not in _FLAGS:
+                continue
+            accepted, flag = _FLAGS[key]
+            for name in _distinct(section, key, scope.report):
+                scope.find(name, key, accepted)
+                if accepted is not wanted.OUTPUT:
+                    inputs.setdefault(name.text, {})[flag] = True
+                if accepted is not wanted.INPUT:
+                    outputs.setdefault(name.text, {})[flag] = True
+    signature = scope.signature
+    if inputs:
+        signature.inputs = [replace(t, **inputs[t.name]) if t.name in inputs else t for t in signature.inputs]
+    if outputs:
+        signature.outputs = [
+            replace(t, **outputs[t.name]) if t.name in outputs else t for t in signature.outputs
+        ]
+
+
+def _check_lengths(fields: Fields, scope: Scope) -> None:
+    needed = "infer_meta" in fields.written and "kernel" in fields.written
+    for output in scope.signature.outputs:
+        if output.length is not None:
+            for part in references(output.length):
+                if isinstance(part, Name):
+                    scope.find(part, "output", wanted.INTEGER)
+                else:
+                    scope.find(part.of, "output", wanted.LIST if isinstance(part, Size) else wanted.ONE_INPUT)
+        elif output.is_list and needed:
+            problem = (
+                f"the list output '{output.name}' needs a length, as in Tensor[]({output.name}){{count}}"
+            )
+            scope.report.error(output.location, problem)
+
+
+def _check_body(fields: Fields, report: Reporter) -> None:
+    written = fields.written
+    if "invoke" in written and "kernel" in written:
+        report.error(written["invoke"], "an op has either 'invoke' or 'kernel', not both")
+    backward = fields.name("backward")
+    if backward and backward.text == "auto" and not written.keys() & {"kernel", "invoke", "composite"}:
+        report.error(backward.location, "'backward : auto' needs a kernel to derive the gradient from")
+
+
+def _methods(fields: Fields, scope: Scope) -> tuple[Name, ...]:
+    methods = _distinct(fields, "method", scope.report)
+    for method in methods:
+        _check_name(method, "method", scope.report)
+    inputs = scope.signature.inputs
+    if methods and scope.signature.complete and (not inputs or inputs[0].is_list):
+        scope.report.error(methods[0].location, "'method' needs an op whose first argument is a Tensor")
+    return tuple(methods)
+
+
+def _skip_if(fields: Fields, op: Name | None, scope: Scope) -> int | None:
+    flag = fields.name("skip_if")
+    if flag is None:
+        return None
+    if op and not op.text.endswith("_"):
+        problem = "'skip_if' is only for ops that exist in place only, whose name ends in '_'"
+        scope.report.error(fields.written["skip_if"], problem)
+    scope.find(flag, "skip_if", wanted.ONE_INPUT)
+    return next((i for i, tensor in enumerate(scope.signature.inputs) if tensor.name == flag.text), None)
+
+
+def _class_names(fields: Fields, key: str, report: Reporter) -> tuple[str, ...]:
+    names = _distinct(fields, key, report)
+    for name in names:
+        if not QUALIFIED.fullmatch(name.text):
+            report.error(
+                name.location, f"'{name.text}' in '{key}' is not a name such as pir::SideEffectTrait"
+            )
+        elif key == "interfaces" and name.text.endswith("Trait"):
+            report.warning(name.location, f"'{name.text}' looks like a trait, but is under 'interfaces'")
+    return tuple(name.text for name in names)
