@@ -1,0 +1,9 @@
+"""Failures that concern a whole run, and so have no line in a file to point at."""
+
+
+class UsageError(Exception):
+    """The command was given something that it cannot work on."""
+
+
+class OutputError(Exception):
+    """The generated files cannot be put where they belong."""

@@ -1,0 +1,96 @@
+"""Finds the marked function that a spec names, and says what is wrong if there is not exactly one."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+from opsmith.codegen.findings import Findings
+from opsmith.codegen.library.layout import Layout
+from opsmith.codegen.library.scan import Mark, Marked, Scan, scan_files
+from opsmith.codegen.specs import python_name
+
+KERNEL_MARKS = (Mark.ELEMENTWISE, Mark.KERNEL, Mark.LOWERING, Mark.VIEW)
+
+
+class Catalog:
+    """The marked functions of a library, by the names that specs use."""
+
+    def __init__(self, scan: Scan, findings: Findings) -> None:
+        self.complete = scan.complete
+        self._scan, self._findings = scan, findings
+        self._by_name: defaultdict[str, list[Marked]] = defaultdict(list)
+        for function in scan.marked:
+            self._by_name[function.name].append(function)
+
+    def find(self, name: str, marks: Sequence[Mark]) -> list[Marked]:
+        """The functions of that name with one of `marks`: at most one for each back end."""
+        found: list[Marked] = []
+        candidates = [function for function in self._named(name) if function.mark in marks]
+        for function in candidates:
+            if twin := next((other for other in found if _overlap(function, other)), None):
+                where = f"{twin.location.path}:{twin.location.line}"
+                backend = f" for the back end '{twin.backend}'" if twin.backend and function.backend else ""
+                self._findings.error(function.location, f"'{name}' is already defined{backend} at {where}")
+                continue
+            found.append(function)
+            if function.hidden_by and not any(
+                other.location == function.hidden_by and _overlap(function, other) for other in candidates
+            ):
+                self._report_hidden(function)
+        return found
+
+    def names(self, marks: Sequence[Mark]) -> list[str]:
+        return [function.name for function in self._scan.marked if function.mark in marks]
+
+    def explain(self, name: str, marks: Sequence[Mark]) -> str | None:
+        """Why a function of that name does not count, if there is one."""
+        wanted = " or ".join(filter(None, [", ".join(map(str, marks[:-1])), str(marks[-1])]))
+        if location := self._scan.unmarked.get(python_name(name)):
+            return f"at {location.path}:{location.line} has no mark; mark it {wanted}, from opsmith.runtime"
+        for other in self._named(name):
+            return f"at {other.location.path}:{other.location.line} is marked {other.mark}, not {wanted}"
+        return None
+
+    def _named(self, name: str) -> list[Marked]:
+        return self._by_name.get(name) or self._by_name.get(python_name(name), [])
+
+    def _report_hidden(self, function: Marked) -> None:
+        message = f"this definition hides the {function.mark} function on line {function.location.line}"
+        if any(other.mark is Mark.COMPOSITE for other in self._named(function.name)):
+            message += f'; give the rule another name and mark it @composite("{function.name}")'
+        self._findings.error(function.hidden_by or function.location, message)
+
+
+class BuiltinInferMetas:
+    """The infer_meta functions that any library may name. Only the files that matter are parsed."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._scans: dict[str, list[Marked]] = {}
+
+    def find(self, name: str) -> Marked | None:
+        definition = re.compile(rf"def {re.escape(name)}\(")
+        modules = [module for module, text in self._texts.items() if definition.search(text)]
+        return next((f for module in modules for f in self._functions(module) if f.name == name), None)
+
+    def names(self) -> list[str]:
+        return [function.name for module in self._texts for function in self._functions(module)]
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        files = self._layout.kernel_files()
+        return {module: path.read_text(encoding="utf-8", errors="replace") for module, path in files.items()}
+
+    def _functions(self, module: str) -> list[Marked]:
+        if module not in self._scans:
+            # A mistake in these files is not the user's, and shows when the built-in library is checked.
+            scan = scan_files([(module, self._layout.kernel_files()[module])], Findings())
+            self._scans[module] = [function for function in scan.marked if function.mark is Mark.INFER_META]
+        return self._scans[module]
+
+
+def _overlap(a: Marked, b: Marked) -> bool:
+    return a.backend is None or b.backend is None or a.backend == b.backend

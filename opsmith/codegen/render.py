@@ -1,0 +1,87 @@
+"""Lays the views of a package out with the templates, giving the text of each generated file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import jinja2
+
+from opsmith.codegen.package import Package
+from opsmith.codegen.views import bindings, definitions, eager, grouped, ir_ops, methods
+from opsmith.codegen.views.entries import make_entries, make_speller
+from opsmith.codegen.views.preamble import preamble
+from opsmith.codegen.views.text import tuple_of
+from opsmith.codegen.wrapping import wrap
+from opsmith.codegen.writer import STAMP
+
+# The version of the contract between generated code and the runtime, which refuses any other.
+FORMAT = 1
+
+
+def render(package: Package) -> dict[str, str]:
+    """The text of each file of the generated package, by its name."""
+    speller = make_speller(package)
+    entries = make_entries(package, speller)
+    environment = _environment()
+
+    def module(name: str, summary: str, **views: object) -> tuple[str, str]:
+        body = wrap(environment.get_template(f"{name}.py.jinja").render(builtin=speller.builtin, **views))
+        frame = environment.get_template("module.py.jinja")
+        return f"{name}.py", frame.render(stamp=STAMP, summary=summary, top=preamble(name, body), body=body)
+
+    return dict(
+        [
+            module(
+                "__init__",
+                "The code generated for an op library. Call its ops through `_C_ops`.",
+                format=FORMAT,
+                is_builtin=package.is_builtin,
+            ),
+            module(
+                "definitions",
+                "What the specs say of each op, as the runtime reads it.",
+                definitions=definitions.definitions(entries),
+            ),
+            module(
+                "_C_ops",
+                "A function for each op. It runs the op at once, or appends it to the program being built.",
+                bindings=bindings.bindings(entries),
+                exported=bindings.exported(entries),
+            ),
+            module(
+                "eager",
+                "Runs each op at once, and records what its gradient will need.",
+                ops=eager.eager_ops(entries, speller),
+            ),
+            module("ir_ops", "The class of each op in a program.", classes=ir_ops.op_classes(entries)),
+            module("grouped", "Many calls of an in-place op as one launch.", groups=grouped.groups(entries)),
+            module(
+                "methods",
+                "The Tensor methods, operators and roles that ops claim.",
+                claims=methods.claims(entries, speller),
+            ),
+        ]
+    )
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+        optimized=False,  # there are no constants to fold, and looking for them slows every small run
+    )
+    environment.filters.update(commas=", ".join, more=_more, assigned=_assigned, tuple=tuple_of)
+    return environment
+
+
+def _more(items: Iterable[str]) -> str:
+    """Arguments that follow one which is always there."""
+    return "".join([f", {item}" for item in items])
+
+
+def _assigned(targets: Sequence[str]) -> str:
+    return f"{', '.join(targets)} = " if targets else ""

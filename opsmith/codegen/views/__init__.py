@@ -1,0 +1,1 @@
+"""Specs turned into what the templates lay out: a module for each generated file."""

@@ -1,0 +1,130 @@
+"""_C_ops.py: the function that a user calls for each op, which picks the mode."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from opsmith.codegen.package import Callee
+from opsmith.codegen.specs import Call, CallArgument, Constant, DtypeOf, Name, ShapeOf, python_name
+from opsmith.codegen.views.entries import WANTED, Entry, Form, Route, is_selective
+from opsmith.codegen.views.text import docstring, literal, tuple_of
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    function: str
+    arguments: Sequence[str]
+
+    def __str__(self) -> str:
+        return f"{self.function}({', '.join(self.arguments)})"
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """The body is whichever of the optional parts are there, in this order, and then `result`."""
+
+    name: str
+    parameters: Sequence[str]
+    returns: str
+    doc: str
+    result: Invocation
+    checked: str | None = None  # the arguments, as the target of `check`
+    check: Invocation | None = None
+    differentiable: Invocation | None = None  # the result while gradients are recorded
+    eager: Invocation | None = None  # the result in eager mode
+
+
+def bindings(entries: Sequence[Entry]) -> list[Binding]:
+    return [binding for entry in entries for form in entry.forms for binding in _bindings(entry, form)]
+
+
+def exported(entries: Sequence[Entry]) -> list[str]:
+    """The names for `__all__`, in the order that linters expect."""
+    return sorted((form.name for entry in entries for form in entry.forms), key=_natural_order)
+
+
+def _bindings(entry: Entry, form: Form) -> Iterator[Binding]:
+    plain = _binding(entry, form)
+    forwarded = entry.callee and entry.spec.invoke and entry.spec.invoke.callee.text.endswith("_")
+    if entry.dispatched or not form.inplace or (entry.spec.inplace_only and forwarded):
+        yield plain
+        return
+    # No kernel can write into the inputs, so the op runs out of place and its results are copied.
+    if entry.spec.inplace_only:
+        yield replace(plain, name=entry.functional, doc=docstring([f"`{form.name}`, giving new tensors."]))
+    update = Invocation(f"{entry.definition}.update", ["None", f"_self.{entry.functional}", *entry.arguments])
+    yield Binding(form.name, plain.parameters, plain.returns, plain.doc, update)
+
+
+def _binding(entry: Entry, form: Form) -> Binding:
+    op, arguments = entry.spec, entry.arguments
+    checked = check = differentiable = eager = None
+    if entry.callee and op.invoke:
+        result = _invoke(entry, op.invoke, entry.callee)
+        if arguments and not op.is_backward:
+            checked, check = tuple_of(arguments), Invocation(f"{entry.definition}.check", arguments)
+    elif entry.route is Route.RULE:
+        result = _by_rule(entry)
+    else:
+        eager = Invocation(f"_eager.{form.name}", arguments)
+        result = Invocation("_mode.handler", [f"_ir.{form.ir_class}", *arguments])
+        if entry.route is Route.EITHER and op.is_backward:
+            differentiable = _by_rule(entry)
+        elif entry.route is Route.EITHER and not form.inplace:
+            result = _by_rule(entry)
+    doc = docstring(entry.doc(form))
+    return Binding(
+        form.name, entry.parameters, entry.returns, doc, result, checked, check, differentiable, eager
+    )
+
+
+def _invoke(entry: Entry, call: Call, callee: Callee) -> Invocation:
+    outputs = _output_flags(entry)
+    arguments = [
+        _argument(item) for item in call.arguments if not (isinstance(item, Name) and item.text in outputs)
+    ]
+    if entry.selective and is_selective(callee.spec) and len(callee.spec.outputs) == len(entry.spec.outputs):
+        arguments.append(f"{WANTED}={WANTED}")
+    return Invocation(f"{'_builtin' if callee.is_builtin else '_self'}.{call.callee.text}", arguments)
+
+
+def _by_rule(entry: Entry) -> Invocation:
+    if not entry.spec.is_backward or entry.rule is None:
+        return Invocation(f"{entry.definition}.decompose", entry.arguments)
+    flags = _output_flags(entry)
+    arguments = [
+        flags[item.text] if isinstance(item, Name) and item.text in flags else _argument(item)
+        for item in entry.rule.arguments
+    ]
+    return Invocation(f"{entry.definition}.rule", arguments)
+
+
+def _output_flags(entry: Entry) -> dict[str, str]:
+    """Whether each output is wanted, by its name. A name that an argument has too means the argument."""
+    taken = {argument.name for argument in entry.spec.arguments}
+    return {
+        output.name: f"{WANTED}[{position}]" if entry.selective else "True"
+        for position, output in enumerate(entry.spec.outputs)
+        if output.name not in taken
+    }
+
+
+def _argument(item: CallArgument) -> str:
+    match item:
+        case Constant():
+            return literal(item.value)
+        case DtypeOf():
+            return f"{python_name(item.of.text)}.dtype"
+        case ShapeOf():
+            return f"{python_name(item.of.text)}.shape"
+        case Name():
+            return python_name(item.text)
+
+
+def _natural_order(name: str) -> tuple[int, list[tuple[str, int]], str]:
+    """Constants, then classes, then the rest, with runs of digits compared as numbers."""
+    kind = 0 if len(name) > 1 and name.isupper() else 1 if name[0].isupper() else 2
+    parts = re.findall(r"([1-9][0-9]*)|(.)", name)
+    return kind, [("1", int(digits)) if digits else (other, 0) for digits, other in parts], name

@@ -1,0 +1,65 @@
+"""methods.py: the Tensor methods, operators and roles that ops claim."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from opsmith.codegen.specs import python_name
+from opsmith.codegen.views.entries import Entry, Form
+from opsmith.codegen.views.spelling import Speller
+from opsmith.codegen.views.text import docstring
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    name: str
+    doc: str
+    parameters: Sequence[str]
+    returns: str
+    promoted: Sequence[str]  # the inputs that may be given as numbers
+    binding: str
+    arguments: Sequence[str]
+    named: bool  # whether it takes `name`, for the result
+
+
+@dataclass(slots=True)
+class Claims:
+    methods: list[Method] = field(default_factory=list)
+    operators: list[tuple[str, str]] = field(default_factory=list)  # what is claimed, and the binding
+    roles: list[tuple[str, str]] = field(default_factory=list)
+
+
+def claims(entries: Sequence[Entry], speller: Speller) -> Claims:
+    found = Claims()
+    explicit = {python_name(method.text) for entry in entries for method in entry.spec.methods}
+    for entry in entries:
+        op = entry.spec
+        for name in (python_name(method.text) for method in op.methods):
+            if name.startswith("__") and name.endswith("__"):
+                found.operators.append((name, op.name))
+            elif name.endswith("_") and name[:-1] in {method.text for method in op.methods} | {op.name}:
+                found.methods.append(_method(entry, name, entry.forms[-1], speller))
+            else:
+                found.methods.append(_method(entry, name, entry.forms[0], speller))
+                if len(entry.forms) > 1 and f"{name}_" not in explicit:
+                    found.methods.append(_method(entry, f"{name}_", entry.forms[1], speller))
+        if op.role is not None:
+            found.roles.append((op.role.text, op.name))
+    return found
+
+
+def _method(entry: Entry, name: str, form: Form, speller: Speller) -> Method:
+    op = entry.spec
+    named = "name" not in entry.arguments and entry.returns != "None"
+    extra = [f"name: {speller.builtin('str')} | None = None"] if named else []
+    return Method(
+        name=name,
+        doc=docstring(entry.doc(form)),
+        parameters=[*entry.parameters, *extra],
+        returns=entry.returns,
+        promoted=[python_name(item.name) for item in op.inputs if item.promote and not item.is_list],
+        binding=form.name,
+        arguments=entry.arguments,
+        named=named,
+    )

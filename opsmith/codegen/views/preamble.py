@@ -1,0 +1,76 @@
+"""The top of a generated module: the imports that its body uses, and the lint rules that it cannot keep."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from opsmith.codegen.views.text import WIDTH
+from opsmith.codegen.wrapping import DOCSTRING
+
+# All that generated code may refer to, sorted and in sections. Ops and arguments never start with `_`.
+_IMPORTS = (
+    {
+        "_builtins": "import builtins as _builtins",
+        "_math": "import math as _math",
+        "_Iterable": "from collections.abc import Iterable as _Iterable",
+        "_TYPE_CHECKING": "from typing import TYPE_CHECKING as _TYPE_CHECKING",
+        "_Any": "from typing import Any as _Any",
+    },
+    {
+        "_builtin": "from opsmith.generated import _C_ops as _builtin",
+        "_rt": "from opsmith.runtime import glue as _rt",
+        "_mode": "from opsmith.runtime.glue import mode as _mode",
+    },
+    {
+        "_C_ops": "from . import _C_ops",
+        "_ops": "from . import definitions as _ops",
+        "_self": "from . import {module} as _self",
+        "_eager": "from . import eager as _eager",
+        "_ir": "from . import ir_ops as _ir",
+    },
+)
+_DOCSTRING = re.compile(DOCSTRING, re.MULTILINE)
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|#.*')
+
+
+@dataclass(frozen=True, slots=True)
+class Preamble:
+    exemptions: Sequence[str]
+    returns_any: bool
+    imports: Sequence[Sequence[str]]
+
+
+def preamble(module: str, body: str) -> Preamble:
+    if module == "__init__":  # it checks the format first, and then imports for the effect alone
+        return Preamble(("E402", "F401"), False, [[_IMPORTS[1]["_rt"]]])
+    code = _STRING_OR_COMMENT.sub("", _DOCSTRING.sub("", body))
+    words = set(re.findall(r"\w+", code))
+    sections = [
+        sorted(
+            (line.format(module=module) for name, line in section.items() if name in words),
+            key=lambda line: line if line.startswith("from . ") else "",
+        )
+        for section in _IMPORTS
+    ]
+    if "def" in words:
+        sections.insert(0, ["from __future__ import annotations"])
+    exemptions = sorted(set(_exemptions(body, words)))
+    return Preamble(
+        # These are forced by what the specs say, and judged generously, so one may prove needless.
+        exemptions=[*exemptions, "RUF100"] if exemptions else [],
+        returns_any="return" in words,  # the runtime cannot know the result type of each op
+        imports=[section for section in sections if section],
+    )
+
+
+def _exemptions(body: str, words: set[str]) -> Iterator[str]:
+    if words & {"l", "O", "I"}:
+        yield from ("E741", "E743")
+    if {"annotations", "def"} <= words:
+        yield "F811"
+    if not body.isascii():
+        yield from ("E501", "RUF002")  # wide letters, and those that look like others
+    elif max(map(len, body.split("\n"))) > WIDTH:
+        yield "E501"
