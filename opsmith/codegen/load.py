@@ -23,14 +23,15 @@ def load_specs(
 ) -> tuple[SpecSet, Findings]:
     """The sound entries of the files, and every mistake in them. No mistake in a file raises.
 
-    `extra_ops` names ops outside the set that an `invoke` may call, such as the built-in ones.
+    `extra_ops` names ops outside the set that an `invoke` may call, such as the built-in ones. If it maps
+    every name that they can be called by to a spec, the calls are checked too.
     """
     findings = Findings()
     with _collector_paused():
         parsed = Parsed()
         for path in _distinct(paths):
             parse_file(path, parsed, findings)
-        return _resolve(parsed, frozenset(extra_ops), findings), findings
+        return _resolve(parsed, extra_ops, findings), findings
 
 
 def _resolve(parsed: Parsed, extra_ops: Collection[str], findings: Findings) -> SpecSet:

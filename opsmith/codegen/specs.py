@@ -204,7 +204,7 @@ class Call:
 @dataclass(frozen=True, slots=True)
 class InferMeta:
     func: Name  # may be prefixed, as in `sparse::`
-    params: tuple[Name | Constant, ...]  # every argument where the spec has no `param`
+    params: tuple[Name | Constant, ...]  # without `param`: the kernel's, or else every argument
     params_given: bool
     spmd_rule: str | None = None
     local_shape: Name | None = None

@@ -45,6 +45,9 @@ def _namespace(op: OpSpec) -> str:
 
 def _fits(entry: CompatEntry, draft: Draft, index: Index) -> bool:
     report = Reporter(index.findings, entry.op.name)
+    # Only dense ops are run, so a misfit in another namespace costs nothing but the entry.
+    complain = report.warning if _namespace(draft.spec) else report.error
+    fits = True
     attributes = {attribute.name: attribute for attribute in draft.spec.attributes}
     for key, type, listed in (
         ("scalar", AttrType.SCALAR, entry.scalar),
@@ -56,8 +59,9 @@ def _fits(entry: CompatEntry, draft: Draft, index: Index) -> bool:
                 problem = (
                     f"'{key}' is for {type.value} attributes, but '{item.name}' is {describe(attribute)}"
                 )
-                report.error(item.location, problem)
-    return not report.failed
+                complain(item.location, problem)
+                fits = False
+    return fits
 
 
 def apply_entries(
@@ -101,7 +105,9 @@ def _renames(listed: Sequence[Renamed], members: Sequence[Member]) -> dict[str, 
 def _inherit(parent: Compat, op: OpSpec, gradient: Gradient) -> Compat:
     """A gradient takes its names and operands from what it is bound to. The old format wrote `X@GRAD`."""
     entry, spec = parent.entry, gradient.spec
-    inputs, attributes, outputs, operands = {}, {}, {}, {}
+    # The entry may name a gradient's own arguments, but a binding knows better: names can be swapped.
+    inputs, outputs = _renames(entry.inputs, spec.inputs), _renames(entry.outputs, spec.outputs)
+    attributes, operands = {}, {}
     for tensor, binding in zip(spec.inputs, gradient.inputs, strict=True):
         if binding.source is Source.INPUT:
             legacy = parent.inputs.get(op.inputs[binding.index].name)
@@ -119,7 +125,5 @@ def _inherit(parent: Compat, op: OpSpec, gradient: Gradient) -> Compat:
     for output, position in zip(spec.outputs, gradient.outputs, strict=True):
         if position is not None and (legacy := parent.inputs.get(op.inputs[position].name)):
             outputs[output.name] = f"{legacy}@GRAD"
-    inputs.update(_renames(entry.inputs, spec.inputs))
-    outputs.update(_renames(entry.outputs, spec.outputs))
     name = next((item.legacy for item in entry.backward if item.name == spec.name), spec.name)
     return Compat(entry, name, inputs, attributes, outputs, operands)

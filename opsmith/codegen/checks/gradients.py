@@ -151,7 +151,8 @@ def _bind_attributes(draft: Draft, forward: Signature, op: Draft | None, index: 
                 _check_type(draft, attribute, other, index)
         elif attribute.default is not None:
             bindings.append(Binding(Source.DEFAULT, own))
-        elif not (forward.might_have(name) or (op and op.signature.might_have(name))):
+        # Without the op there is no telling whether this is a trailing attribute that `forward` left off.
+        elif op and not (forward.might_have(name) or op.signature.might_have(name)):
             problem = f"the attribute '{name}' is not in 'forward', so it needs a default"
             index.error(draft, attribute.location, problem, name, positions)
     return tuple(bindings)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -30,11 +30,13 @@ _TENSOR_LIKE = (AttrType.SCALAR, AttrType.INT_ARRAY)
 
 def is_external(name: str, extra_ops: Collection[str]) -> bool:
     """Whether a callee that the set lacks is to be found outside it."""
-    return name in extra_ops or name.endswith("_impl") or (name.endswith("_") and name[:-1] in extra_ops)
+    if name.endswith("_impl") or name in extra_ops:
+        return True
+    return not isinstance(extra_ops, Mapping) and name.endswith("_") and name[:-1] in extra_ops
 
 
 def check_invokes(index: Index, extra_ops: Collection[str]) -> None:
-    known = [*index.drafts, *sorted(extra_ops)]
+    known: list[str] = []
     for draft in index.drafts.values():
         call = draft.spec.invoke
         if call is None:
@@ -43,6 +45,7 @@ def check_invokes(index: Index, extra_ops: Collection[str]) -> None:
         callee = index.callee(name.text)
         if callee is None:
             if not is_external(name.text, extra_ops) and not index.names_lost:
+                known = known or [*index.drafts, *sorted(extra_ops)]  # late: `extra_ops` may load on demand
                 index.error(
                     draft,
                     name.location,
@@ -50,6 +53,8 @@ def check_invokes(index: Index, extra_ops: Collection[str]) -> None:
                     name.text,
                     known,
                 )
+            elif isinstance(extra_ops, Mapping) and name.text in extra_ops and draft.signature.complete:
+                _check_call(draft, call, extra_ops[name.text], index)
         elif callee.signature.complete and draft.signature.complete:
             _check_call(draft, call, callee.spec, index)
     _check_cycles(index)

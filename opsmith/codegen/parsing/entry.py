@@ -61,6 +61,8 @@ def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: F
     _check_lengths(fields, scope)
     _check_body(fields, report)
 
+    kernel = parse_kernel(sections["kernel"], scope) if "kernel" in sections else None
+    infer_meta = parse_infer_meta(sections["infer_meta"], kernel, scope) if "infer_meta" in sections else None
     forward = forward_signature = None
     if "forward" in texts:
         op, forward_signature = parse_forward(texts["forward"], report)
@@ -83,8 +85,8 @@ def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: F
         inputs=tuple(signature.inputs),
         attributes=tuple(signature.attributes),
         outputs=tuple(signature.outputs),
-        infer_meta=parse_infer_meta(sections["infer_meta"], scope) if "infer_meta" in sections else None,
-        kernel=parse_kernel(sections["kernel"], scope) if "kernel" in sections else None,
+        infer_meta=infer_meta,
+        kernel=kernel,
         invoke=parse_call(texts["invoke"], "invoke", scope) if "invoke" in texts else None,
         composite=parse_call(texts["composite"], "composite", scope) if "composite" in texts else None,
         inplace=parse_aliases(texts.get("inplace"), "inplace", scope),

@@ -26,12 +26,12 @@ _COMPLEX = re.compile(r"\s*+complex\s*+\(([^()]*+)\)\s*+")
 _STORAGE = {kind.value: kind for kind in Storage}
 
 
-def parse_infer_meta(fields: Fields, scope: Scope) -> InferMeta | None:
+def parse_infer_meta(fields: Fields, kernel: Kernel | None, scope: Scope) -> InferMeta | None:
     func, spmd_rule = fields.name("func"), fields.name("spmd_rule")
     for key, name in (("func", func), ("spmd_rule", spmd_rule)):
         if name and not QUALIFIED.fullmatch(name.text):
             scope.report.error(name.location, f"'infer_meta.{key}' must name one function, not '{name.text}'")
-    params = _params(fields, "infer_meta", scope)
+    params = kernel.params if kernel and "param" not in fields.lists else _params(fields, "infer_meta", scope)
     local_shape = _member(fields, "infer_meta", "local_shape", scope, OUTPUT)
     global_shape = _member(fields, "infer_meta", "global_shape", scope, OUTPUT)
     if func is None:

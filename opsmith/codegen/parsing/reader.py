@@ -13,6 +13,7 @@ from opsmith.codegen.parsing.source import MAX_BYTES
 from opsmith.codegen.specs import Location
 
 MAX_DEPTH = 32
+_TOO_DEEP = f"this nesting is deeper than the limit of {MAX_DEPTH} levels"
 _NODE_SIZE = 16  # what a value counts for besides its text, so that empty lists cannot explode either
 _LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAGS = {
@@ -184,17 +185,23 @@ class _Reader:
         number = min(first_line + (mark.line if mark else 0), len(self.lines) - 1)
         line = self.lines[number]
         place = Location(self.path, number + 1, mark.column + 1 if mark else 1)
+        if "maximum nesting depth" in problem:  # libyaml looks ahead, and may meet its own limit first
+            return _OverLimit(place, _TOO_DEEP)
+        if line.startswith("```"):
+            return _Problem(place, "a Markdown code fence is not YAML; remove this line")
         if tab := re.match(r" *(?:- *)?\t", line):
             return _Problem(place._replace(column=tab.end()), "a tab in the indentation; YAML needs spaces")
         message = " ".join(filter(None, ["invalid YAML:", problem, error.context]))
         if "mapping values are not allowed" in problem:
             message += "; check the indentation, and quote a value that holds ': '"
+        elif "cannot start any token" in problem:
+            message += f"; quote a value that starts with {line[place.column - 1 : place.column]!r}"
         return _Problem(place, message)
 
 
 def _limit_depth(depth: int, place: Location) -> None:
     if depth > MAX_DEPTH:
-        raise _OverLimit(place, f"this nesting is deeper than the limit of {MAX_DEPTH} levels")
+        raise _OverLimit(place, _TOO_DEEP)
 
 
 def _merged(place: Location, children: list[Node]) -> Mapping:
