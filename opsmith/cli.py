@@ -1,101 +1,20 @@
-"""The `opsmith` command. Each subcommand imports what it needs, so that none pays for another."""
+"""The entry point of the `opsmith` command. The subcommands are declared in subcommands.py."""
 
-import gc
 import io
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, NoReturn
-
-import typer
-
-from opsmith import __version__
-from opsmith.codegen.errors import OutputError, UsageError
-
-app = typer.Typer(
-    help="Check op specs and generate code from them.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-# Typer is told not to test paths, so that each mistake in one is worded in the same way.
-Paths = Annotated[
-    list[Path],
-    typer.Argument(metavar="FOLDER | FILE...", help="One op library, or spec files.", readable=False),
-]
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"opsmith {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Declares the options that come before a subcommand."""
-
-
-@app.command()
-def check(paths: Paths) -> None:
-    """Check a library's specs and kernels, or check spec files as one set."""
-    from opsmith.codegen import commands
-
-    _finish(lambda: commands.check(paths))
-
-
-@app.command()
-def gen(
-    paths: Paths,
-    out: Annotated[
-        list[Path] | None,
-        typer.Option("--out", metavar="DIR", help="The package to write, for spec files.", readable=False),
-    ] = None,
-    keep_going: Annotated[
-        bool, typer.Option("--keep-going", help="Leave faulty entries of spec files out, and go on.")
-    ] = False,
-    drift: Annotated[
-        bool, typer.Option("--check", help="Write nothing; fail if the generated code is out of date.")
-    ] = False,
-) -> None:
-    """Check, then generate: FOLDER/generated for a library, or --out for spec files."""
-    from opsmith.codegen import commands
-
-    # Taken as a list, since of two values the parser would otherwise drop one in silence.
-    if out and len(out) > 1:
-        _fail("--out was given more than once", 2)
-    _finish(lambda: commands.gen(paths, out[0] if out else None, keep_going, drift))
-
-
-def _finish(command: Callable[[], int]) -> NoReturn:
-    # The generator makes many objects and no garbage worth looking for.
-    gc.disable()
-    try:
-        raise typer.Exit(command())
-    except UsageError as error:
-        _fail(str(error), 2)
-    except OutputError as error:
-        _fail(str(error), 1)
-    except BrokenPipeError:
-        raise  # Typer ends quietly
-    except OSError as error:
-        _fail(f"cannot read {error.filename}: {error.strerror}", 2)
-    finally:
-        gc.enable()
-
-
-def _fail(message: str, status: int) -> NoReturn:
-    print(f"opsmith: error: {message}", file=sys.stderr)
-    raise typer.Exit(status)
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a path may hold what the terminal cannot show
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="opsmith")
+    match sys.argv[1:]:
+        # The call that follows every edit has no options to parse, and Typer would be a third of its time.
+        case ["check" | "gen" as name, path] if not path.startswith("-"):
+            from opsmith.codegen import commands
+
+            sys.exit((commands.gen if name == "gen" else commands.check)([Path(path)]))
+        case _:
+            from opsmith.subcommands import app
+
+            app(prog_name="opsmith")

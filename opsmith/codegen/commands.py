@@ -1,19 +1,51 @@
-"""What `opsmith check` and `opsmith gen` do. Each gives the exit status, or raises UsageError."""
+"""What `opsmith check` and `opsmith gen` do. Each prints what it finds and gives the exit status."""
 
 from __future__ import annotations
 
+import functools
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import ParamSpec
 
 from opsmith.codegen import writer
-from opsmith.codegen.errors import UsageError
+from opsmith.codegen.errors import OutputError, UsageError
 from opsmith.codegen.findings import Findings
 from opsmith.codegen.library.layout import Layout, find_layout
 from opsmith.codegen.package import Package
 from opsmith.codegen.sources import read_files, read_library
 
+_P = ParamSpec("_P")
 
+
+def _command(function: Callable[_P, int]) -> Callable[_P, int]:
+    """Turn each failure that a user can cause into a message and an exit status."""
+
+    @functools.wraps(function)
+    def run(*args: _P.args, **kwargs: _P.kwargs) -> int:
+        collecting = gc.isenabled()
+        gc.disable()  # a run makes many objects, and no garbage worth looking for
+        try:
+            return function(*args, **kwargs)
+        except UsageError as error:
+            message, status = str(error), 2
+        except OutputError as error:
+            message, status = str(error), 1
+        except BrokenPipeError:  # as after `| head`
+            return 1
+        except OSError as error:
+            message, status = f"cannot read {error.filename}: {error.strerror}", 2
+        finally:
+            if collecting:
+                gc.enable()
+        print(f"opsmith: error: {message}", file=sys.stderr)
+        return status
+
+    return run
+
+
+@_command
 def check(paths: Sequence[Path]) -> int:
     package, findings = _read(paths, _library(paths))
     if findings.has_errors:
@@ -22,13 +54,14 @@ def check(paths: Sequence[Path]) -> int:
     return 0
 
 
+@_command
 def gen(paths: Sequence[Path], out: Path | None = None, keep_going: bool = False, drift: bool = False) -> int:
     """With `drift`, only report how the files on the disk differ from what would be written."""
     layout = _library(paths)
     folder = _destination(layout, out, keep_going)
     package, findings = _read(paths, layout)
-    # With nothing sound left, going on would only replace a working package with an empty one.
-    if findings.has_errors and not (keep_going and package.specs.ops):
+    # If not one entry could be read, going on would only replace a working package with an empty one.
+    if findings.has_errors and not (keep_going and (package.specs.ops or package.specs.left_out)):
         return _fail(findings, "" if drift else "; nothing was written")
 
     from opsmith.codegen.render import render  # Jinja2 is slow to import, and `check` does without it

@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from opsmith.codegen.findings import Findings
-from opsmith.codegen.library.catalog import BuiltinInferMetas, Catalog
+from opsmith.codegen.library.builtin import BuiltinInferMetas, BuiltinOps
+from opsmith.codegen.library.catalog import Catalog
 from opsmith.codegen.library.layout import Layout, builtin_layout
 from opsmith.codegen.library.link import link
 from opsmith.codegen.library.scan import scan_files
 from opsmith.codegen.load import load_specs
-from opsmith.codegen.package import Package, by_binding, find_callees
+from opsmith.codegen.package import Package, find_callees
 from opsmith.codegen.specs import OpSpec
 
 
@@ -25,12 +26,8 @@ def read_files(paths: Sequence[Path]) -> tuple[Package, Findings]:
 def read_library(layout: Layout, builtin: Layout | None = None) -> tuple[Package, Findings]:
     """A library with its kernel files. It may use the ops and infer_meta functions of `builtin`."""
     builtin = builtin or builtin_layout()
-    builtin_ops: Mapping[str, OpSpec] = {}
-    specs, findings = load_specs(layout.spec_files())
-    # The built-in specs take far longer to read than a user's, so they are read only if an `invoke` failed.
-    if not layout.is_builtin and any("'invoke'" in finding.message for finding in findings.errors):
-        builtin_ops = by_binding(load_specs(builtin.spec_files())[0].ops.values())
-        specs, findings = load_specs(layout.spec_files(), builtin_ops)
+    builtin_ops: Mapping[str, OpSpec] = {} if layout.is_builtin else BuiltinOps(builtin)
+    specs, findings = load_specs(layout.spec_files(), builtin_ops)
     package = Package(specs, find_callees(specs, builtin_ops), is_builtin=layout.is_builtin)
     catalog = Catalog(scan_files(layout.kernel_files().items(), findings), findings)
     infer_metas = None if layout.is_builtin else BuiltinInferMetas(builtin)

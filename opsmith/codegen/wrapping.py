@@ -7,14 +7,20 @@ from collections.abc import Iterator
 
 from opsmith.codegen.views.text import WIDTH
 
-DOCSTRING = r'^ *"""(?s:.*?)"""$'
-_DOCSTRING_OR_LONG_LINE = re.compile(rf"({DOCSTRING})|^.{{{WIDTH + 1},}}", re.MULTILINE)
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[()\[\],]| or | = ')
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|\(|\)|\[|\]|,| or | = ')
 
 
 def wrap(code: str) -> str:
     """`code` with each statement that is too long spread over several lines. Docstrings are left alone."""
-    return _DOCSTRING_OR_LONG_LINE.sub(lambda match: match[1] or "\n".join(_split(match[0])), code)
+    lines = []
+    in_docstring = False
+    for line in code.split("\n"):
+        if '"""' in line:  # strings and docstrings are escaped so that only a docstring's ends have this
+            in_docstring ^= line.count('"""') == 1
+        elif len(line) > WIDTH and not in_docstring:
+            line = "\n".join(_split(line))
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def _split(line: str) -> list[str]:

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 
 from opsmith.codegen.findings import Findings
-from opsmith.codegen.library.layout import Layout
-from opsmith.codegen.library.scan import Mark, Marked, Scan, scan_files
+from opsmith.codegen.library.scan import Mark, Marked, Scan
 from opsmith.codegen.specs import python_name
 
 KERNEL_MARKS = (Mark.ELEMENTWISE, Mark.KERNEL, Mark.LOWERING, Mark.VIEW)
@@ -62,34 +59,6 @@ class Catalog:
         if any(other.mark is Mark.COMPOSITE for other in self._named(function.name)):
             message += f'; give the rule another name and mark it @composite("{function.name}")'
         self._findings.error(function.hidden_by or function.location, message)
-
-
-class BuiltinInferMetas:
-    """The infer_meta functions that any library may name. Only the files that matter are parsed."""
-
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self._scans: dict[str, list[Marked]] = {}
-
-    def find(self, name: str) -> Marked | None:
-        definition = re.compile(rf"def {re.escape(name)}\(")
-        modules = [module for module, text in self._texts.items() if definition.search(text)]
-        return next((f for module in modules for f in self._functions(module) if f.name == name), None)
-
-    def names(self) -> list[str]:
-        return [function.name for module in self._texts for function in self._functions(module)]
-
-    @cached_property
-    def _texts(self) -> dict[str, str]:
-        files = self._layout.kernel_files()
-        return {module: path.read_text(encoding="utf-8", errors="replace") for module, path in files.items()}
-
-    def _functions(self, module: str) -> list[Marked]:
-        if module not in self._scans:
-            # A mistake in these files is not the user's, and shows when the built-in library is checked.
-            scan = scan_files([(module, self._layout.kernel_files()[module])], Findings())
-            self._scans[module] = [function for function in scan.marked if function.mark is Mark.INFER_META]
-        return self._scans[module]
 
 
 def _overlap(a: Marked, b: Marked) -> bool:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from opsmith.codegen.findings import Findings
-from opsmith.codegen.library.catalog import KERNEL_MARKS, BuiltinInferMetas, Catalog
+from opsmith.codegen.library.builtin import BuiltinInferMetas
+from opsmith.codegen.library.catalog import KERNEL_MARKS, Catalog
 from opsmith.codegen.library.fit import Use, check_kind, check_names, count_problem, use_of
 from opsmith.codegen.library.layout import BUILTIN_PACKAGE
 from opsmith.codegen.library.scan import Mark, Marked
@@ -74,6 +75,9 @@ class _Linker:
             others = self._builtins.names() if self._builtins else ()
             self._missing(op, name, "infer_meta function", (Mark.INFER_META,), others)
             return None
+        if reason := self._catalog.explain(name.text, (Mark.INFER_META,)):
+            problem = f"the built-in '{name.text}' is used, since the one {reason}"
+            self._findings.warning(name.location, f"{op.name}: {problem}")
         # The mistake is in the user's spec, since they cannot change the function.
         if problem := count_problem(use_of(op, builtin, infer_meta_params(op))):
             self._findings.error(name.location, f"{op.name}: {problem}; 'param' says what is passed")

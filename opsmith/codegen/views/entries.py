@@ -138,8 +138,8 @@ def make_speller(package: Package) -> Speller:
 
 
 def make_entries(package: Package, speller: Speller) -> list[Entry]:
-    # Node classes share a module with the dispatchers, which have the names of the ops.
-    classes = set(package.specs.ops)
+    # Dispatchers name their node classes, so no op or argument may hide one.
+    classes = set(speller.hidden)
     return [_entry(op, package, speller, classes) for op in package.specs.ops.values()]
 
 

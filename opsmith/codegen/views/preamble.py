@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from opsmith.codegen.views.text import WIDTH
-from opsmith.codegen.wrapping import DOCSTRING
 
 # All that generated code may refer to, sorted and in sections. Ops and arguments never start with `_`.
 _IMPORTS = (
@@ -31,8 +30,8 @@ _IMPORTS = (
         "_ir": "from . import ir_ops as _ir",
     },
 )
-_DOCSTRING = re.compile(DOCSTRING, re.MULTILINE)
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|#.*')
+_PROSE = re.compile(r'"(?:""(?s:.*?)"""|(?:[^"\\\n]++|\\.)*+")|#.*')  # docstrings, strings and comments
+_PUNCTUATION = str.maketrans(dict.fromkeys("()[].,:=*@-", " "))
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +44,7 @@ class Preamble:
 def preamble(module: str, body: str) -> Preamble:
     if module == "__init__":  # it checks the format first, and then imports for the effect alone
         return Preamble(("E402", "F401"), False, [[_IMPORTS[1]["_rt"]]])
-    code = _STRING_OR_COMMENT.sub("", _DOCSTRING.sub("", body))
-    words = set(re.findall(r"\w+", code))
+    words = set(_PROSE.sub("", body).translate(_PUNCTUATION).split())
     sections = [
         sorted(
             (line.format(module=module) for name, line in section.items() if name in words),
@@ -55,7 +53,8 @@ def preamble(module: str, body: str) -> Preamble:
         for section in _IMPORTS
     ]
     if "def" in words:
-        sections.insert(0, ["from __future__ import annotations"])
+        alias = " as _annotations" if "annotations" in words else ""  # an op may have that name
+        sections.insert(0, [f"from __future__ import annotations{alias}"])
     exemptions = sorted(set(_exemptions(body, words)))
     return Preamble(
         # These are forced by what the specs say, and judged generously, so one may prove needless.
@@ -68,8 +67,6 @@ def preamble(module: str, body: str) -> Preamble:
 def _exemptions(body: str, words: set[str]) -> Iterator[str]:
     if words & {"l", "O", "I"}:
         yield from ("E741", "E743")
-    if {"annotations", "def"} <= words:
-        yield "F811"
     if not body.isascii():
         yield from ("E501", "RUF002")  # wide letters, and those that look like others
     elif max(map(len, body.split("\n"))) > WIDTH:

@@ -51,11 +51,11 @@ class Speller:
     """Writes annotations for one package, in which ops and arguments may hide Python's own names."""
 
     def __init__(self, hidden: Collection[str]) -> None:
-        self._hidden = hidden
+        self.hidden = hidden
         self._attribute_types = {kind: self._attribute_type(kind) for kind in AttrType}
 
     def builtin(self, name: str) -> str:
-        return f"_builtins.{name}" if name in self._hidden else name
+        return f"_builtins.{name}" if name in self.hidden else name
 
     def parameters(self, inputs: Sequence[Input], attributes: Sequence[Attribute]) -> list[str]:
         """The parameters of a public function, with their defaults."""
