@@ -13,7 +13,6 @@ _IMPORTS = (
     {
         "_builtins": "import builtins as _builtins",
         "_math": "import math as _math",
-        "_Iterable": "from collections.abc import Iterable as _Iterable",
         "_TYPE_CHECKING": "from typing import TYPE_CHECKING as _TYPE_CHECKING",
         "_Any": "from typing import Any as _Any",
     },
