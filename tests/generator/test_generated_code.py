@@ -179,6 +179,12 @@ def test_in_place_forms(code):
     assert code.names("grouped") == ["scale_", "nudge_"]
 
 
+def test_a_view_that_exists_only_in_place_has_a_private_functional_form(generate):
+    ops = OPS[OPS.index("- op : window") :].replace("op : window", "op : window_")
+    code = generate(f"{ops}  inplace : (x -> result_)", KERNELS)
+    assert code.names("eager") == ["_functional_window_", "window_"]
+
+
 def test_views_and_ops_without_gradients(code):
     assert code.body("eager", "window")[-3:] == [
         "    _rt.MissingGradNode(_ops.window, (x,), (result_,))",

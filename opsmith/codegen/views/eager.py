@@ -89,8 +89,9 @@ def _eager_op(entry: Entry, speller: Speller) -> EagerOp:
 
 def _dispatchers(entry: Entry) -> Iterator[Dispatcher]:
     doc = docstring([entry.origin])
-    # Differentiating an in-place call takes the out-of-place form, even where users are not given one.
-    functional = not entry.forms[0].inplace or entry.autograd in (Autograd.NODE, Autograd.DERIVED)
+    # An in-place call makes gradients and views by the out-of-place form, even if users are not given one.
+    differentiable = entry.autograd in (Autograd.NODE, Autograd.DERIVED)
+    functional = not entry.forms[0].inplace or differentiable or bool(entry.spec.view)
     if functional:
         yield Dispatcher(entry.functional, doc, _launch(entry))
     if entry.forms[-1].inplace:
