@@ -1,0 +1,47 @@
+"""Products with very few columns, which would leave most of the tile's lanes idle: vectors run along K."""
+
+from __future__ import annotations
+
+from opsmith.kernels.gemm.elements import Elements
+from opsmith.kernels.gemm.emitter import Emitter, Int, Window
+from opsmith.kernels.gemm.epilogue import Destination, store_sums
+from opsmith.kernels.gemm.shape import Tile
+
+DOT_ROWS = 8  # enough independent sums to hide the latency of a multiply-add
+
+
+def dots(
+    e: Emitter, tile: Tile, to: Destination, a: Window, b: Window, rows: Int, columns: Int, depth: Int
+) -> None:
+    def write(e: Emitter, to: Destination, a: Window, b: Window, rows: Int, columns: Int, depth: Int) -> None:
+        size = tile.compute.itemsize
+        spill = Window(e.stack_bytes(DOT_ROWS * size), e.constant(size), e.constant(size))
+        grouped = rows.round_down(DOT_ROWS)
+        for start, stop, height in ((e.constant(0), grouped, DOT_ROWS), (grouped, rows, 1)):
+            with e.loop(start, stop, height) as top, e.loop(0, columns) as column:
+                _column(e, tile, spill, a.at(top, 0), b.at(0, column).address, height, depth)
+                store_sums(e, tile, to.at(top, column), spill, e.constant(height), e.constant(1))
+
+    e.call(f"dots_{tile.key}", write, to, a, b, rows, columns, depth)
+
+
+def _column(e: Emitter, tile: Tile, out: Window, a: Window, b: Int, height: int, depth: Int) -> None:
+    builder = e.builder
+    given, summed = Elements(e, tile.dtype, tile.compute), Elements(e, tile.compute, tile.compute)
+    widest = tile.lanes * (4 if height == 1 else 1)
+    totals = [summed.zeros(1)] * height
+    start = e.constant(0)
+    for lanes in dict.fromkeys((widest, tile.lanes, 1)):
+        stop = depth.round_down(lanes)
+        slots = [e.variable(summed.zeros(lanes)) for _ in range(height)]
+        with e.loop(start, stop, lanes) as k:
+            factor = summed.load(b + k * summed.size, lanes)
+            for row, slot in enumerate(slots):
+                vector = given.load(a.at(row, 0).address + k * given.size, lanes)
+                builder.store(summed.mul_add(vector, factor, builder.load(slot)), slot)
+        totals = [
+            summed.add(t, summed.sum_lanes(builder.load(slot))) for t, slot in zip(totals, slots, strict=True)
+        ]
+        start = stop
+    for row, total in enumerate(totals):
+        summed.store(total, out.at(row, 0).address)

@@ -1,0 +1,109 @@
+"""Loads, stores and arithmetic on vectors of one dtype, converted to and from the type of the sums."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from opsmith.kernels.gemm.emitter import Emitter, Int
+from opsmith.runtime.compiler.intrinsics import cgutils, ir
+from opsmith.runtime.cpu import halves
+from opsmith.runtime.dtypes import DType, float32, float64, uint8
+
+
+class Elements:
+    """Every value is a vector; a single element is a vector of one lane."""
+
+    def __init__(self, emitter: Emitter, stored: DType, compute: DType) -> None:
+        self.builder, self.stored, self.compute = emitter.builder, stored, compute
+        self.size = stored.itemsize
+        self.is_float = stored.kind == "float"
+
+    def zeros(self, lanes: int) -> Any:
+        return ir.Constant(_vector(self.compute, lanes), None)
+
+    def load(self, address: Int, lanes: int) -> Any:
+        return self._widen(self._load_stored(address, lanes))
+
+    def load_pieces(self, addresses: Sequence[Int], lanes: int) -> Any:
+        """One vector, made of `lanes` elements from each address."""
+        pieces = [self._load_stored(address, lanes) for address in addresses]
+        while len(pieces) > 1:
+            both = range(2 * pieces[0].type.count)
+            pieces = [self.shuffle(a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+        return self._widen(pieces[0])
+
+    def load_first(self, address: Int, count: Int, lanes: int) -> Any:
+        """`count` elements and then zeros, without touching the memory beyond them."""
+        builder, kind, word = self.builder, _vector(self.stored, lanes), ir.IntType(32)
+        limit = builder.bitcast(builder.trunc(count.value, word), ir.VectorType(word, 1))
+        places = ir.Constant(ir.VectorType(word, lanes), list(range(lanes)))
+        mask = builder.icmp_signed("<", places, self.shuffle(limit, limit, [0] * lanes))
+        args = [address.pointer(kind), word(1), mask, ir.Constant(kind, None)]
+        return self._widen(self._call(f"masked.load.{_mangled(kind)}.p0", kind, args))
+
+    def broadcast(self, address: Int, lanes: int) -> Any:
+        element = self.load(address, 1)
+        return self.shuffle(element, element, [0] * lanes)
+
+    def store(self, value: Any, address: Int) -> None:
+        if self.stored.is_half:
+            value = halves.narrow(self.builder, value, self.stored)
+        elif self.stored is not self.compute:
+            value = self.builder.trunc(value, _vector(self.stored, value.type.count))
+        self.builder.store(value, address.pointer(value.type), align=1)
+
+    def shuffle(self, a: Any, b: Any, places: Sequence[int]) -> Any:
+        mask = ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places))
+        return self.builder.shuffle_vector(a, b, mask)
+
+    def add(self, a: Any, b: Any) -> Any:
+        return self.builder.fadd(a, b) if self.is_float else self.builder.add(a, b)
+
+    def mul_add(self, a: Any, b: Any, total: Any) -> Any:
+        if self.is_float:
+            return self._call(f"fmuladd.{_mangled(a.type)}", a.type, [a, b, total])
+        return self.builder.add(self.builder.mul(a, b), total)
+
+    def sum_lanes(self, value: Any) -> Any:
+        while (half := value.type.count // 2) > 0:
+            low, high = (self.shuffle(value, value, range(start, start + half)) for start in (0, half))
+            value = self.add(low, high)
+        return value
+
+    def relu(self, value: Any) -> Any:
+        """NaN stays NaN. A narrow integer's sign is that of the part that will be stored."""
+        builder, zeros = self.builder, self.zeros(value.type.count)
+        if self.is_float:
+            return builder.select(builder.fcmp_ordered("<", value, zeros), zeros, value)
+        if self.stored is not self.compute:
+            value = self._widen(builder.trunc(value, _vector(self.stored, value.type.count)))
+        return builder.select(builder.icmp_signed("<", value, zeros), zeros, value)
+
+    def _load_stored(self, address: Int, lanes: int) -> Any:
+        kind = _vector(self.stored, lanes)
+        return self.builder.load(address.pointer(kind), align=1, typ=kind)
+
+    def _widen(self, value: Any) -> Any:
+        if self.stored is self.compute:
+            return value
+        if self.stored.is_half:
+            return halves.widen(self.builder, value, self.stored)
+        extend = self.builder.zext if self.stored is uint8 else self.builder.sext
+        return extend(value, _vector(self.compute, value.type.count))
+
+    def _call(self, name: str, result: Any, args: list[Any]) -> Any:
+        signature = ir.FunctionType(result, [arg.type for arg in args])
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}"), args
+        )
+
+
+def _vector(dtype: DType, lanes: int) -> Any:
+    if dtype in (float32, float64):
+        return ir.VectorType(ir.FloatType() if dtype is float32 else ir.DoubleType(), lanes)
+    return ir.VectorType(ir.IntType(8 * dtype.itemsize), lanes)
+
+
+def _mangled(vector: Any) -> str:
+    return f"v{vector.count}{vector.element.intrinsic_name}"

@@ -1,0 +1,61 @@
+"""Writes finished sums to a matrix of any strides and dtype."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from opsmith.kernels.gemm.elements import Elements
+from opsmith.kernels.gemm.emitter import Emitter, Int, Window
+from opsmith.kernels.gemm.shape import Tile
+from opsmith.runtime.dtypes import DType
+
+
+class Destination(NamedTuple):
+    """`out = relu(sums + out + bias)`, each step only if asked for. A bias at address 0 is none."""
+
+    out: Window
+    bias: Window
+    accumulate: Int
+    relu: Int
+
+    def at(self, row: Int | int, column: Int | int) -> Destination:
+        bias = self.bias.at(row, column)
+        bias = bias._replace(address=bias.address.where(self.bias.address.is_set, 0))
+        return self._replace(out=self.out.at(row, column), bias=bias)
+
+
+def finish(e: Emitter, tile: Tile, to: Destination, sums: Window, rows: Int, columns: Int) -> None:
+    _store_as(e, tile, tile.dtype, to, sums, rows, columns)
+
+
+def store_sums(e: Emitter, tile: Tile, to: Destination, sums: Window, rows: Int, columns: Int) -> None:
+    _store_as(e, tile, tile.compute, to, sums, rows, columns)
+
+
+def _store_as(
+    e: Emitter, tile: Tile, dtype: DType, to: Destination, sums: Window, rows: Int, columns: Int
+) -> None:
+    def write(e: Emitter, to: Destination, sums: Window, rows: Int, columns: Int) -> None:
+        builder = e.builder
+        stored, summed = Elements(e, dtype, tile.compute), Elements(e, tile.compute, tile.compute)
+        bias_is_dense = to.bias.column_stride.equals(stored.size)
+        is_dense = e.all_of(
+            to.out.column_stride.equals(stored.size),
+            builder.or_(bias_is_dense, to.bias.column_stride.equals(0)),
+        )
+        whole = columns.round_down(tile.lanes).where(is_dense, 0)
+        with e.loop(0, rows) as row:
+            for start, stop, lanes in ((e.constant(0), whole, tile.lanes), (whole, columns, 1)):
+                with e.loop(start, stop, lanes) as column:
+                    out, bias = to.out.at(row, column).address, to.bias.at(row, column).address
+                    total = e.variable(summed.load(sums.at(row, column).address, lanes))
+                    with e.when(to.accumulate.is_set):
+                        builder.store(stored.add(builder.load(total), stored.load(out, lanes)), total)
+                    with e.when(to.bias.address.is_set):
+                        for case in e.cases([bias_is_dense]):
+                            term = (stored.load, stored.broadcast)[case](bias, lanes)
+                            builder.store(stored.add(builder.load(total), term), total)
+                    value = builder.load(total)
+                    stored.store(builder.select(to.relu.is_set, stored.relu(value), value), out)
+
+    e.call(f"store_{tile.key}_{dtype}", write, to, sums, rows, columns)

@@ -1,0 +1,107 @@
+"""Plans a batch of matrix products as one launch, or two where threads share K."""
+
+from __future__ import annotations
+
+import math
+
+from opsmith.kernels.gemm.blocking import REDUCE, Blocking, Product, choose_blocking, is_better_transposed
+from opsmith.kernels.gemm.kernel import matrix_product
+from opsmith.kernels.gemm.shape import Tile
+from opsmith.runtime.buffer import Buffer, Pointer
+from opsmith.runtime.dtypes import int64
+from opsmith.runtime.context import Context
+
+
+def gemm(
+    ctx: Context,
+    a: Buffer,
+    b: Buffer,
+    out: Buffer,
+    bias: Buffer | None = None,
+    relu: bool = False,
+    accumulate: bool = False,
+) -> None:
+    """Plan `out = a @ b`; then, each if asked for, add what `out` held, add `bias`, and apply ReLU.
+
+    `a` is [..., M, K], `b` [..., K, N] and `out` [..., M, N], of one dtype and with equal batch axes. `bias`
+    broadcasts to `out`. Any strides will do, but `out` must overlap neither itself nor an input.
+    """
+    _check(a, b, out, bias)
+    if out.size == 0:
+        return
+    has_bias = bias is not None
+    bias = b.as_strided(out.shape, [0] * out.ndim) if bias is None else bias.broadcast_to(out.shape)
+    a, b, bias, out = _fold_batch(a, b, bias, out)
+    tile, product = Tile.for_target(out.dtype), _product(a, b, out)
+    if is_better_transposed(tile, product):
+        a, b, bias, out = (x.swapaxes(-1, -2) for x in (b, a, bias, out))
+        product = product.transposed()
+    batch, m, n, k = product[:4]
+    blocking = choose_blocking(tile, product, ctx.threads)
+
+    # What is absent gets a stand-in of the same type, so that every call shares one compiled kernel.
+    is_split = blocking.splits > 1
+    partial = (
+        ctx.scratch((batch, blocking.splits, m, n), tile.compute)
+        if is_split
+        else ctx.constant(0, tile.compute)
+    )
+    bias_operand = _operand(bias) if has_bias else (bias.pointer(), 0, 0)
+    inputs = tile.key, _operand(a), _operand(b), bias_operand, _batch_axes(ctx, a, b, bias, out)
+    sizes = batch, m, n, k, tile.compute.itemsize, tile.lanes, tile.columns
+    epilogue = int(has_bias), int(accumulate), int(relu)
+
+    def launch(steps: Blocking, work: int) -> None:
+        outputs = _operand(out), partial.pointer()
+        ctx.launch(matrix_product, *inputs, sizes, tuple(map(int, steps)), epilogue, out=outputs, work=work)
+
+    launch(blocking, product.work(tile))
+    if is_split:
+        launch(
+            blocking._replace(method=REDUCE, row_blocks=min(ctx.threads, -(-m // tile.rows))), partial.size
+        )
+
+
+def _check(a: Buffer, b: Buffer, out: Buffer, bias: Buffer | None) -> None:
+    if any(x is not None and x.dtype is not out.dtype for x in (a, b, bias)) or out.dtype.kind == "bool":
+        given = ", ".join(x.dtype for x in (a, b, bias, out) if x is not None)
+        raise TypeError(f"a matrix product needs operands of one numeric dtype, got {given}")
+    fits = a.ndim == b.ndim >= 2 and b.shape[:-1] == (*a.shape[:-2], a.shape[-1])
+    if not fits or out.shape != (*a.shape[:-1], b.shape[-1]):
+        raise ValueError(f"cannot multiply {list(a.shape)} by {list(b.shape)} into {list(out.shape)}")
+
+
+def _fold_batch(a: Buffer, b: Buffer, bias: Buffer, out: Buffer) -> tuple[Buffer, Buffer, Buffer, Buffer]:
+    """Join to M the trailing batch axes along which `b` does not change, as far as the strides allow."""
+    while a.ndim > 2 and (b.strides[-3] == 0 or b.shape[-3] == 1):
+        tall_a, tall_bias, tall_out = (
+            x.try_reshape((*x.shape[:-3], x.shape[-3] * x.shape[-2], x.shape[-1])) for x in (a, bias, out)
+        )
+        if tall_a is None or tall_bias is None or tall_out is None:
+            break
+        a, b, bias, out = tall_a, b[..., 0, :, :], tall_bias, tall_out
+    return a, b, bias, out
+
+
+def _strides(x: Buffer) -> tuple[int, int]:
+    """Along an axis with one element any stride is true, and calling it dense opens the fast paths."""
+    rows, columns = x.shape[-2:]
+    return x.strides[-2] if rows > 1 else 1, x.strides[-1] if columns > 1 else 1
+
+
+def _product(a: Buffer, b: Buffer, out: Buffer) -> Product:
+    *batch, m, n = out.shape
+    return Product(math.prod(batch), m, n, a.shape[-1], _strides(a), _strides(b), _strides(out))
+
+
+def _operand(x: Buffer) -> tuple[Pointer, int, int]:
+    row_stride, column_stride = _strides(x)
+    return x.pointer(), row_stride * x.dtype.itemsize, column_stride * x.dtype.itemsize
+
+
+def _batch_axes(ctx: Context, *operands: Buffer) -> Buffer:
+    """The kernel's table of batch axes, the fastest first."""
+    sizes = operands[0].shape[:-2]
+    axes = [axis for axis in reversed(range(len(sizes))) if sizes[axis] > 1]
+    rows = [[sizes[axis], *(x.strides[axis] * x.dtype.itemsize for x in operands)] for axis in axes]
+    return ctx.constant(rows or [[1] + [0] * len(operands)], int64)

@@ -1,0 +1,106 @@
+"""The parts of a matrix product, for any kernel to call.
+
+Each takes a `Tile.key`, known at compile time, and then integers and plain tuples of them:
+
+- a window is `(address, row_stride, column_stride)`, in bytes;
+- panels are `(address, depth_stride, lane_stride, panel_stride)`, in bytes, and in `Tile.compute`. A panel
+  of A holds `Tile.rows` rows. One of B holds `Tile.columns` columns, adjacent, readable in whole vectors.
+  They may describe an operand where it lies, as well as a packed copy;
+- a destination is `(out window, bias window, accumulate, relu)`. A bias at address 0 is none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from opsmith.kernels.gemm import dots as _dots
+from opsmith.kernels.gemm import epilogue, packing
+from opsmith.kernels.gemm import tile as _tile
+from opsmith.kernels.gemm.emitter import Emitter, Int, Window
+from opsmith.kernels.gemm.epilogue import Destination
+from opsmith.kernels.gemm.packing import Panels
+from opsmith.kernels.gemm.shape import Tile
+from opsmith.runtime.compiler.intrinsics import cgutils, intrinsic, ir, types
+
+
+@intrinsic
+def address_of(typing_context: Any, pointer: Any) -> Any:
+    """The address in a pointer, or of an array's first element."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_array = isinstance(pointer, types.Array)
+        value = context.make_array(pointer)(context, builder, args[0]).data if is_array else args[0]
+        return builder.ptrtoint(value, ir.IntType(64))
+
+    return types.int64(pointer), emit
+
+
+@intrinsic
+def at(typing_context: Any, window: Any, row: Any, column: Any) -> Any:
+    """The part of a window that starts at this element."""
+    kind = types.UniTuple(types.int64, 3)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = Window(*(Int(builder, value) for value in cgutils.unpack_tuple(builder, args[0])))
+        part = whole.at(Int(builder, args[1]), Int(builder, args[2]))
+        return builder.insert_value(args[0], part.address.value, 0)
+
+    return kind(kind, types.int64, types.int64), emit
+
+
+@intrinsic
+def pack_a(typing_context: Any, key: Any, panels: Any, a: Any, rows: Any, depth: Any) -> Any:
+    """Copy the window `a` into `panels`, whose rows hold `Tile.strip_lanes` adjacent elements."""
+    return _typed(packing.pack_a, (Panels, Window), key, panels, a, rows, depth)
+
+
+@intrinsic
+def pack_b(typing_context: Any, key: Any, panels: Any, b: Any, depth: Any, columns: Any) -> Any:
+    """Copy the window `b` into `panels`, whose rows hold `Tile.columns` adjacent elements."""
+    return _typed(packing.pack_b, (Panels, Window), key, panels, b, depth, columns)
+
+
+@intrinsic
+def multiply(
+    typing_context: Any, key: Any, to: Any, a: Any, b: Any, rows: Any, columns: Any, depth: Any
+) -> Any:
+    """Send the product of the panels `a` and `b` to a destination in `Tile.compute`."""
+    return _typed(_tile.multiply, (Destination, Panels, Panels), key, to, a, b, rows, columns, depth)
+
+
+@intrinsic
+def dots(typing_context: Any, key: Any, to: Any, a: Any, b: Any, rows: Any, columns: Any, depth: Any) -> Any:
+    """`multiply` for windows that are both dense along K: `a` in `Tile.dtype`, `b` in `Tile.compute`."""
+    return _typed(_dots.dots, (Destination, Window, Window), key, to, a, b, rows, columns, depth)
+
+
+@intrinsic
+def store_sums(typing_context: Any, key: Any, to: Any, sums: Any, rows: Any, columns: Any) -> Any:
+    """Send a window of sums, with dense rows, to a destination in `Tile.compute`."""
+    return _typed(epilogue.store_sums, (Destination, Window), key, to, sums, rows, columns)
+
+
+@intrinsic
+def finish(typing_context: Any, key: Any, to: Any, sums: Any, rows: Any, columns: Any) -> Any:
+    """Send a window of sums, with dense rows, to a destination in `Tile.dtype`."""
+    return _typed(epilogue.finish, (Destination, Window), key, to, sums, rows, columns)
+
+
+def _typed(write: Callable[..., None], records: Sequence[Any], key: Any, *operands: Any) -> Any:
+    if not isinstance(key, types.StringLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def unpack(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                return [unpack(item, builder.extract_value(value, i)) for i, item in enumerate(kind)]
+            return Int(builder, context.cast(builder, value, kind, types.int64))
+
+        values = [unpack(kind, value) for kind, value in zip(operands, args[1:], strict=True)]
+        for i, record in enumerate(records):
+            values[i] = record(*(Window(*field) if isinstance(field, list) else field for field in values[i]))
+        write(Emitter(builder), Tile.from_key(key.literal_value), *values)
+        return context.get_dummy_value()
+
+    return types.none(key, *operands), emit
