@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from opsmith.kernels.gemm import gemm
 from opsmith.runtime.buffer import Buffer
-from opsmith.runtime.dtypes import NUMBERS
 from opsmith.runtime.context import Context
+from opsmith.runtime.dtypes import NUMBERS
 from opsmith.runtime.marks import infer_meta, lowering
 from opsmith.runtime.meta import Meta, Shape, broadcast_shapes, sizes_agree
 

@@ -12,9 +12,9 @@ import pytest
 from opsmith.kernels import linalg
 from opsmith.kernels.gemm import gemm
 from opsmith.kernels.gemm.shape import Tile
+from opsmith.runtime.context import Context
 from opsmith.runtime.cpu import entry
 from opsmith.runtime.dtypes import as_dtype
-from opsmith.runtime.context import Context
 from opsmith.runtime.meta import Meta
 from tests.cpu.harness import run
 

@@ -94,7 +94,7 @@ def choose_blocking(tile: Tile, p: Product, threads: int) -> Blocking:
 
     # B's block takes half of the second-level cache, which is larger wherever there is AVX-512.
     block_bytes = (512 if tile.vector_bytes == 64 else 256) << 10
-    most_panels = min(block_bytes // depth, 16 << 10) // (tile.columns * size)
+    most_panels = min(block_bytes // min(depth, _DEPTH), 16 << 10) // (tile.columns * size)
     row_blocks, column_blocks = _grid(tile, p, threads, most_panels, packs_b)
     if stages:
         row_bytes = _ceil(_ceil(p.n, tile.columns), column_blocks) * tile.columns * size
@@ -118,7 +118,9 @@ def _splits(p: Product) -> int:
     outputs = p.batch * p.m * p.n
     if outputs > 1 << 14 or p.batch >= 32 or (p.suits_dots and p.m >= 256):
         return 1
-    count = min(p.k // max(1024, (1 << 15) // outputs), 32)
+    # With few rows the partial sums are small beside B, and each thread gets whole rows of it to stream.
+    shortest = 128 * p.m if p.m < 8 and p.b[1] == 1 and p.n >= 256 else 1024
+    count = min(p.k // max(shortest, (1 << 15) // outputs), 32)
     return 1 << max(count.bit_length() - 1, 0)
 
 

@@ -7,7 +7,7 @@ from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.epilogue import Destination, store_sums
 from opsmith.kernels.gemm.shape import Tile
 
-DOT_ROWS = 8  # enough independent sums to hide the latency of a multiply-add
+DOT_ROWS = 4  # more rows a page apart would evict each other from the first-level cache
 
 
 def dots(
@@ -28,7 +28,7 @@ def dots(
 def _column(e: Emitter, tile: Tile, out: Window, a: Window, b: Int, height: int, depth: Int) -> None:
     builder = e.builder
     given, summed = Elements(e, tile.dtype, tile.compute), Elements(e, tile.compute, tile.compute)
-    widest = tile.lanes * (4 if height == 1 else 1)
+    widest = tile.lanes * (4 if height == 1 else 2)  # enough sums to hide the latency of a multiply-add
     totals = [summed.zeros(1)] * height
     start = e.constant(0)
     for lanes in dict.fromkeys((widest, tile.lanes, 1)):

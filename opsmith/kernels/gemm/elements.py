@@ -22,8 +22,13 @@ class Elements:
     def zeros(self, lanes: int) -> Any:
         return ir.Constant(_vector(self.compute, lanes), None)
 
-    def load(self, address: Int, lanes: int) -> Any:
-        return self._widen(self._load_stored(address, lanes))
+    def load(self, address: Int, lanes: int, count: Int | None = None) -> Any:
+        """With a `count`, the later lanes are zeros and their memory is not touched."""
+        if count is None:
+            return self._widen(self._load_stored(address, lanes))
+        kind = _vector(self.stored, lanes)
+        args = [address.pointer(kind), ir.IntType(32)(1), self._mask(count, lanes), ir.Constant(kind, None)]
+        return self._widen(self._call(f"masked.load.{_mangled(kind)}.p0", kind, args))
 
     def load_pieces(self, addresses: Sequence[Int], lanes: int) -> Any:
         """One vector, made of `lanes` elements from each address."""
@@ -33,25 +38,25 @@ class Elements:
             pieces = [self.shuffle(a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
         return self._widen(pieces[0])
 
-    def load_first(self, address: Int, count: Int, lanes: int) -> Any:
-        """`count` elements and then zeros, without touching the memory beyond them."""
-        builder, kind, word = self.builder, _vector(self.stored, lanes), ir.IntType(32)
-        limit = builder.bitcast(builder.trunc(count.value, word), ir.VectorType(word, 1))
-        places = ir.Constant(ir.VectorType(word, lanes), list(range(lanes)))
-        mask = builder.icmp_signed("<", places, self.shuffle(limit, limit, [0] * lanes))
-        args = [address.pointer(kind), word(1), mask, ir.Constant(kind, None)]
-        return self._widen(self._call(f"masked.load.{_mangled(kind)}.p0", kind, args))
-
     def broadcast(self, address: Int, lanes: int) -> Any:
         element = self.load(address, 1)
         return self.shuffle(element, element, [0] * lanes)
 
-    def store(self, value: Any, address: Int) -> None:
+    def store(self, value: Any, address: Int, count: Int | None = None) -> None:
         if self.stored.is_half:
             value = halves.narrow(self.builder, value, self.stored)
         elif self.stored is not self.compute:
             value = self.builder.trunc(value, _vector(self.stored, value.type.count))
-        self.builder.store(value, address.pointer(value.type), align=1)
+        if count is None:
+            self.builder.store(value, address.pointer(value.type), align=1)
+        else:
+            args = [
+                value,
+                address.pointer(value.type),
+                ir.IntType(32)(1),
+                self._mask(count, value.type.count),
+            ]
+            self._call(f"masked.store.{_mangled(value.type)}.p0", ir.VoidType(), args)
 
     def shuffle(self, a: Any, b: Any, places: Sequence[int]) -> Any:
         mask = ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places))
@@ -79,6 +84,12 @@ class Elements:
         if self.stored is not self.compute:
             value = self._widen(builder.trunc(value, _vector(self.stored, value.type.count)))
         return builder.select(builder.icmp_signed("<", value, zeros), zeros, value)
+
+    def _mask(self, count: Int, lanes: int) -> Any:
+        builder, word = self.builder, ir.IntType(32)
+        limit = builder.bitcast(builder.trunc(count.value, word), ir.VectorType(word, 1))
+        places = ir.Constant(ir.VectorType(word, lanes), list(range(lanes)))
+        return builder.icmp_signed("<", places, self.shuffle(limit, limit, [0] * lanes))
 
     def _load_stored(self, address: Int, lanes: int) -> Any:
         kind = _vector(self.stored, lanes)

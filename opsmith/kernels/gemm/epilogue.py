@@ -43,19 +43,28 @@ def _store_as(
             to.out.column_stride.equals(stored.size),
             builder.or_(bias_is_dense, to.bias.column_stride.equals(0)),
         )
-        whole = columns.round_down(tile.lanes).where(is_dense, 0)
-        with e.loop(0, rows) as row:
-            for start, stop, lanes in ((e.constant(0), whole, tile.lanes), (whole, columns, 1)):
-                with e.loop(start, stop, lanes) as column:
-                    out, bias = to.out.at(row, column).address, to.bias.at(row, column).address
-                    total = e.variable(summed.load(sums.at(row, column).address, lanes))
-                    with e.when(to.accumulate.is_set):
-                        builder.store(stored.add(builder.load(total), stored.load(out, lanes)), total)
-                    with e.when(to.bias.address.is_set):
-                        for case in e.cases([bias_is_dense]):
-                            term = (stored.load, stored.broadcast)[case](bias, lanes)
-                            builder.store(stored.add(builder.load(total), term), total)
-                    value = builder.load(total)
-                    stored.store(builder.select(to.relu.is_set, stored.relu(value), value), out)
+
+        def put(row: Int, column: Int, lanes: int, count: Int | None = None) -> None:
+            out, bias = to.out.at(row, column).address, to.bias.at(row, column).address
+            total = e.variable(summed.load(sums.at(row, column).address, lanes, count))
+            with e.when(to.accumulate.is_set):
+                builder.store(stored.add(builder.load(total), stored.load(out, lanes, count)), total)
+            with e.when(to.bias.address.is_set):
+                for is_spread in e.cases([bias_is_dense]):
+                    term = stored.broadcast(bias, lanes) if is_spread else stored.load(bias, lanes, count)
+                    builder.store(stored.add(builder.load(total), term), total)
+            value = builder.load(total)
+            stored.store(builder.select(to.relu.is_set, stored.relu(value), value), out, count)
+
+        for is_scattered in e.cases([e.all_of(is_dense, columns >= 2)]):
+            if is_scattered:
+                with e.loop(0, columns) as column, e.loop(0, rows) as row:
+                    put(row, column, 1)
+                continue
+            whole = columns.round_down(tile.lanes)
+            with e.when(whole.is_set), e.loop(0, rows) as row, e.loop(0, whole, tile.lanes) as column:
+                put(row, column, tile.lanes)
+            with e.when(whole < columns), e.loop(0, rows) as row:
+                put(row, whole, tile.lanes, columns - whole)
 
     e.call(f"store_{tile.key}_{dtype}", write, to, sums, rows, columns)

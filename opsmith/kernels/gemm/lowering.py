@@ -8,8 +8,8 @@ from opsmith.kernels.gemm.blocking import REDUCE, Blocking, Product, choose_bloc
 from opsmith.kernels.gemm.kernel import matrix_product
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime.buffer import Buffer, Pointer
-from opsmith.runtime.dtypes import int64
 from opsmith.runtime.context import Context
+from opsmith.runtime.dtypes import int64
 
 
 def gemm(

@@ -86,11 +86,8 @@ class _Packer:
                 left = self.columns - first
                 for is_ragged in e.cases([left >= self.lanes]):
                     with e.loop(top, bottom) as k:
-                        address = self.source.at(k, first).address
-                        row = (
-                            given.load_first(address, left, self.lanes)
-                            if is_ragged
-                            else given.load(address, self.lanes)
+                        row = given.load(
+                            self.source.at(k, first).address, self.lanes, left if is_ragged else None
                         )
                         self.packed.store(row, destination + self.panels.depth_stride * k)
 
