@@ -4,6 +4,8 @@ import ast
 
 import pytest
 
+from opsmith.codegen.views.ir_ops import RESERVED
+
 OPS = """
 - op : blend
   args : (Tensor x, Tensor[] rest, Tensor mask, float lambda = 0.5, Scalar fill = 1, int[] axes = {1})
@@ -201,6 +203,13 @@ def test_ir_fields(code):
         "result_ = _rt.AttributeField('result')",
         "result__ = _rt.ResultField(0)",
     ]
+
+
+def test_no_field_can_hide_what_op_classes_inherit():
+    from opsmith.runtime.glue import SpecOp
+
+    inherited = {*dir(SpecOp), *SpecOp.__annotations__}
+    assert {name for name in inherited if not name.startswith("_")} <= RESERVED
 
 
 def test_methods_and_roles(code):

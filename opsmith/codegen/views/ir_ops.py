@@ -14,7 +14,7 @@ RESERVED = frozenset(
     {
         *("append", "arguments", "attrs", "block", "build", "definition", "derived", "grad_node", "inplace"),
         *("location", "name", "num_operands", "num_results", "op_name", "operand", "operands"),
-        *("operands_source", "regions", "result", "results", "saved", "verify"),
+        *("operands_source", "regions", "result", "results", "run_eagerly", "saved", "verify"),
     }
 )
 
