@@ -93,7 +93,8 @@ def choose_blocking(tile: Tile, p: Product, threads: int) -> Blocking:
     stages = converts or (p.out[1] != 1 and k > depth)
 
     # B's block takes half of the second-level cache, which is larger wherever there is AVX-512.
-    block_bytes = (512 if tile.vector_bytes == 64 else 256) << 10
+    # Where A is packed anew for each block, fewer blocks are worth some misses.
+    block_bytes = (512 if tile.vector_bytes == 64 or packs_a else 256) << 10
     most_panels = min(block_bytes // min(depth, _DEPTH), 16 << 10) // (tile.columns * size)
     row_blocks, column_blocks = _grid(tile, p, threads, most_panels, packs_b)
     if stages:
