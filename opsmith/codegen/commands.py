@@ -88,9 +88,7 @@ def _library(paths: Sequence[Path]) -> Layout | None:
             raise UsageError(f"{path} does not exist")
     folders = [path for path in paths if path.is_dir()]
     if folders and len(paths) > 1:
-        raise UsageError(
-            f"{folders[0]} is a folder; give either one library folder or any number of spec files"
-        )
+        raise UsageError(f"{folders[0]} is a folder; give either one library folder or any number of spec files")
     return find_layout(folders[0]) if folders else None
 
 
@@ -100,9 +98,7 @@ def _destination(layout: Layout | None, out: Path | None, keep_going: bool) -> P
             raise UsageError("spec files need --out DIR; to generate a library, give its folder instead")
         return out
     if out is not None:
-        raise UsageError(
-            f"--out is only for spec files; a library is always generated into {layout.generated}"
-        )
+        raise UsageError(f"--out is only for spec files; a library is always generated into {layout.generated}")
     if keep_going:
         raise UsageError("--keep-going is only for spec files; a library is generated whole or not at all")
     return layout.generated

@@ -18,9 +18,7 @@ from opsmith.codegen.parsing.files import Parsed, parse_file
 from opsmith.codegen.specs import SpecSet
 
 
-def load_specs(
-    paths: Iterable[str | os.PathLike[str]], extra_ops: Collection[str] = ()
-) -> tuple[SpecSet, Findings]:
+def load_specs(paths: Iterable[str | os.PathLike[str]], extra_ops: Collection[str] = ()) -> tuple[SpecSet, Findings]:
     """The sound entries of the files, and every mistake in them. No mistake in a file raises.
 
     `extra_ops` names ops outside the set that an `invoke` may call, such as the built-in ones. If it maps
@@ -43,9 +41,7 @@ def _resolve(parsed: Parsed, extra_ops: Collection[str], findings: Findings) -> 
 
     ops = sound_ops(index, extra_ops)
     gradients = {
-        name: replace(wirings[op.backward.text], spec=ops[op.backward.text])
-        for name, op in ops.items()
-        if op.backward
+        name: replace(wirings[op.backward.text], spec=ops[op.backward.text]) for name, op in ops.items() if op.backward
     }
     compat = apply_entries(matched, ops, gradients)
     left_out = tuple(name for name in index.drafts if name not in ops)

@@ -47,7 +47,7 @@ def render(package: Package) -> dict[str, str]:
                 "_C_ops",
                 "A function for each op. It runs the op at once, or appends it to the program being built.",
                 bindings=bindings.bindings(entries),
-                exported=bindings.exported(entries),
+                exported=bindings.exported(form.name for entry in entries for form in entry.forms),
             ),
             module(
                 "eager",
@@ -59,7 +59,8 @@ def render(package: Package) -> dict[str, str]:
             module(
                 "methods",
                 "The Tensor methods, operators and roles that ops claim.",
-                claims=methods.claims(entries, speller),
+                claims=(claims := methods.claims(entries, speller)),
+                exported=bindings.exported(method.name for method in claims.methods),
             ),
         ]
     )

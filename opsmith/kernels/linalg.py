@@ -20,9 +20,7 @@ def MatmulInferMeta(x: Meta, y: Meta, transpose_x: bool, transpose_y: bool) -> M
     *rows, x_depth = _matrix_axes(x.shape, transpose_x)
     y_depth, *columns = _matrix_axes(y.shape, transpose_y)
     if not sizes_agree(x_depth, y_depth):
-        names = (
-            f"{meta}{' transposed' if flag else ''}" for meta, flag in ((x, transpose_x), (y, transpose_y))
-        )
+        names = (f"{meta}{' transposed' if flag else ''}" for meta, flag in ((x, transpose_x), (y, transpose_y)))
         raise ValueError(f"cannot multiply {' by '.join(names)}: the inner sizes are {x_depth} and {y_depth}")
     try:
         batch = broadcast_shapes(x.shape[:-2], y.shape[:-2])

@@ -1,1 +1,47 @@
-"""What op authors import."""
+"""What op authors import. The modules inside this package are private."""
+
+from opsmith.runtime.buffer import Buffer, Number
+from opsmith.runtime.compiler.progress import watch_compiles
+from opsmith.runtime.context import Context
+from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, INTEGERS, NUMBERS, DType
+from opsmith.runtime.errors import KernelCompileError, SerialLoopWarning
+from opsmith.runtime.marks import composite, elementwise, infer_meta, kernel, lowering, prange, view
+from opsmith.runtime.meta import (
+    UNKNOWN,
+    Meta,
+    broadcast_shapes,
+    normalize_axes,
+    normalize_axis,
+    shapes_agree,
+    sizes_agree,
+)
+from opsmith.runtime.plan import PerTensor
+
+__all__ = [
+    "ALL_DTYPES",
+    "FLOATS",
+    "INTEGERS",
+    "NUMBERS",
+    "UNKNOWN",
+    "Buffer",
+    "Context",
+    "DType",
+    "KernelCompileError",
+    "Meta",
+    "Number",
+    "PerTensor",
+    "SerialLoopWarning",
+    "broadcast_shapes",
+    "composite",
+    "elementwise",
+    "infer_meta",
+    "kernel",
+    "lowering",
+    "normalize_axes",
+    "normalize_axis",
+    "prange",
+    "shapes_agree",
+    "sizes_agree",
+    "view",
+    "watch_compiles",
+]

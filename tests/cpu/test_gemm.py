@@ -61,9 +61,7 @@ def check_shapes(dtype, shapes, layouts):
     for (m, k, n), (a_layout, b_layout) in itertools.product(shapes, layouts):
         a, b = numbers(rng, (m, k), dtype, a_layout), numbers(rng, (k, n), dtype, b_layout)
         out = numbers(rng, (m, n), dtype, rng.choice(["rows", "rows", *LAYOUTS]))
-        bias = numbers(
-            rng, [(n,), (m, 1), (m, n), (1, 1)][rng.integers(4)], dtype, rng.choice(["rows", "spaced"])
-        )
+        bias = numbers(rng, [(n,), (m, 1), (m, n), (1, 1)][rng.integers(4)], dtype, rng.choice(["rows", "spaced"]))
         check(a, b, out, bias if rng.integers(3) else None, bool(rng.integers(2)), bool(rng.integers(2)))
 
 
@@ -77,9 +75,7 @@ def test_every_edge_of_the_tile():
     check_shapes("float32", shapes, [("rows", "rows"), ("columns", "columns")])
 
 
-@pytest.mark.parametrize(
-    ("vector_bytes", "vectors"), [(64, 4), (16, 4), (16, 2)], ids=["avx512", "neon", "sse2"]
-)
+@pytest.mark.parametrize(("vector_bytes", "vectors"), [(64, 4), (16, 4), (16, 2)], ids=["avx512", "neon", "sse2"])
 def test_tiles_of_other_processors(monkeypatch, vector_bytes, vectors):
     monkeypatch.setattr(Tile, "for_target", lambda dtype: Tile(dtype, vector_bytes, vectors))
     shapes = SHAPES + [(4 + n % 9, 9, n) for n in range(4, 70, 4)]
@@ -99,9 +95,7 @@ def test_the_result_does_not_depend_on_the_thread_count(monkeypatch, threads):
 
 
 @pytest.mark.parametrize(("m", "k", "n"), [(7, 9, 20), (2, 40, 1), (5, 4100, 9)])
-@pytest.mark.parametrize(
-    ("a_batch", "b_batch"), [((2, 3, 2),) * 2, ((2, 3, 2), (1, 1, 1)), ((2, 1, 2), (1, 3, 1))]
-)
+@pytest.mark.parametrize(("a_batch", "b_batch"), [((2, 3, 2),) * 2, ((2, 3, 2), (1, 1, 1)), ((2, 1, 2), (1, 3, 1))])
 def test_batches(m, k, n, a_batch, b_batch):
     rng = np.random.default_rng(0)
     for layout, bias_shape in zip(LAYOUTS, [(n,), (3, 1, m, 1), (2, 1, 1, 1, n), (m, n)], strict=True):
@@ -187,9 +181,7 @@ def test_matmul(x_shape, y_shape, transpose_x, transpose_y):
 def test_linear(x_shape, bias_shape):
     rng = np.random.default_rng(0)
     x, weight, bias = (shape and numbers(rng, shape) for shape in (x_shape, (5, 6), bias_shape))
-    meta = linalg.LinearInferMeta(
-        *(shape and Meta(shape, "float32") for shape in (x_shape, (5, 6), bias_shape))
-    )
+    meta = linalg.LinearInferMeta(*(shape and Meta(shape, "float32") for shape in (x_shape, (5, 6), bias_shape)))
     out = np.full(meta.shape, np.nan, np.float32)
     run(linalg.linear, x, weight, bias, out)
     np.testing.assert_array_equal(out, x @ weight + (0 if bias is None else bias), strict=True)

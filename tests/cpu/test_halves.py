@@ -75,9 +75,7 @@ def test_narrowing_a_float_matches_numpy(dtype):
 def test_narrowing_a_double_rounds_only_once(dtype):
     below, above, ties = neighbours(dtype)
     even = np.where(below.view(np.uint16) % 2 == 0, below, above)
-    values = np.concatenate(
-        [np.nextafter(ties, 0), ties, np.nextafter(ties, np.inf), [1e300, 1e-300, np.nan]]
-    )
+    values = np.concatenate([np.nextafter(ties, 0), ties, np.nextafter(ties, np.inf), [1e300, 1e-300, np.nan]])
     expected = np.concatenate([below, even, above, np.array([np.inf, 0, np.nan], dtype.numpy)])
     mirrored = (expected.view(np.uint16) ^ 0x8000).view(dtype.numpy)
     assert_same_bits(convert(np.concatenate([values, -values]), dtype), np.concatenate([expected, mirrored]))

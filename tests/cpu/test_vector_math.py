@@ -61,13 +61,9 @@ def assert_accurate(name, *args, ulps=3.0):
         reference = getattr(np, name, None) or np.vectorize(getattr(math, name))
         exact = reference(*(arg.astype(np.float64 if dtype == np.float32 else np.longdouble) for arg in args))
         rounded = exact.astype(dtype)
-        error = abs(actual - exact) / np.spacing(
-            np.minimum(abs(rounded), np.nextafter(np.finfo(dtype).max, 0))
-        )
+        error = abs(actual - exact) / np.spacing(np.minimum(abs(rounded), np.nextafter(np.finfo(dtype).max, 0)))
     is_close = np.where(np.isfinite(rounded), error <= ulps, actual == rounded)
-    is_right = np.where(
-        np.isnan(exact), np.isnan(actual), is_close & (np.signbit(actual) == np.signbit(exact))
-    )
+    is_right = np.where(np.isnan(exact), np.isnan(actual), is_close & (np.signbit(actual) == np.signbit(exact)))
     assert is_right.all(), f"{name}{[arg[~is_right] for arg in args]} gave {actual[~is_right]}"
 
 
@@ -109,9 +105,7 @@ def test_exact_results(name, x, expected):
 def test_float32_loops_vectorise(name):
     arrays = [np.ones(1, np.float32)] * (3 if name == "pow" else 2)
     compiled(name)(*arrays)
-    assert re.search(
-        r"store <\d+ x (float|i32)>", compiled(name).inspect_llvm(tuple(map(numba.typeof, arrays)))
-    )
+    assert re.search(r"store <\d+ x (float|i32)>", compiled(name).inspect_llvm(tuple(map(numba.typeof, arrays))))
 
 
 def test_other_types_are_computed_in_float64():
@@ -130,9 +124,7 @@ def test_accuracy_does_not_rest_on_fused_multiply_add():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, np.uint8])
-@pytest.mark.parametrize(
-    ("name", "reference"), [("loose_add", np.sum), ("nan_max", np.max), ("nan_min", np.min)]
-)
+@pytest.mark.parametrize(("name", "reference"), [("loose_add", np.sum), ("nan_max", np.max), ("nan_min", np.min)])
 def test_reductions_vectorise_and_keep_nan(name, reference, dtype):
     combine = getattr(reductions, name).for_numba
 

@@ -13,9 +13,7 @@ from opsmith.codegen.views.text import WIDTH, docstring, string
 from opsmith.codegen.wrapping import wrap
 
 PROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
-TEXTS = st.lists(st.sampled_from([*'"""\\ \n\r\t\x00{}%#(),\u2028\ud800é\U0001f600', "word" * 9])).map(
-    "".join
-)
+TEXTS = st.lists(st.sampled_from([*'"""\\ \n\r\t\x00{}%#(),\u2028\ud800é\U0001f600', "word" * 9])).map("".join)
 DOC = 'Says """hi""" to C:\\new {{ 1 + 1 }} {% raw %} \x1b[0m \u202e 宽 \u03b1 _ir.x "'
 LONG = "a_name_that_goes_on_and_on_for_much_longer_than_it_should"
 MANY = [f"quite_a_long_name_{i}" for i in range(9)]
@@ -61,9 +59,7 @@ def packages(opsmith, library, tmp_path):
 
 
 def test_they_import_with_their_text_intact(packages, python):
-    script = (
-        "import lib.generated.grouped, awkward.eager, json; print(json.dumps(awkward._C_ops.says.__doc__))"
-    )
+    script = "import lib.generated.grouped, awkward.eager, json; print(json.dumps(awkward._C_ops.says.__doc__))"
     result = python("-c", script)
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout).startswith(f"{DOC}\n")

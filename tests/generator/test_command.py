@@ -68,9 +68,7 @@ def test_pyproject_says_where_the_package_is(opsmith, library, package, builtin)
     files = {"pyproject.toml": f'[tool.opsmith]\npackage = "{package}"', f"{package}/kernels/a.py": KERNELS}
     folder = library(GOOD, files=files)
     assert opsmith("gen", "lib")[0] == 0
-    assert (
-        "import opsmith.tensor" not in (folder / package / "generated/__init__.py").read_text()
-    ) is builtin
+    assert ("import opsmith.tensor" not in (folder / package / "generated/__init__.py").read_text()) is builtin
 
 
 @pytest.mark.parametrize(
@@ -101,9 +99,7 @@ def test_wrong_calls(opsmith, library, call, files, words):
     assert words in err
 
 
-@pytest.mark.parametrize(
-    ("out", "words"), [("lib/ops.yaml", "not a folder"), ("lib/ops.yaml/a", "cannot write")]
-)
+@pytest.mark.parametrize(("out", "words"), [("lib/ops.yaml", "not a folder"), ("lib/ops.yaml/a", "cannot write")])
 def test_a_place_that_cannot_be_written(opsmith, library, out, words):
     library(GOOD)
     status, _, err = opsmith("gen", "lib/ops.yaml", "--out", out)

@@ -154,8 +154,7 @@ def test_a_dispatcher(code):
         "    raise _ops.blend.bad_inputs(x, rest, mask) from None",
         "_run = _ops.blend.plans.get(_key) or _ops.blend.plan(_key, x, rest, mask, lambda_, fill, axes)",
         "scratch, out, parts = _run(x, *rest, mask, lambda_)",
-        "if (x._tracked or _rt.any_tracked(rest) or (mask is not None and mask._tracked)) "
-        "and _mode.grad_enabled:",
+        "if (x._tracked or _rt.any_tracked(rest) or (mask is not None and mask._tracked)) and _mode.grad_enabled:",
         "    BlendGradNode((x, rest, mask), (scratch, out, parts), (_rt.shape_only(x), scratch, lambda_))",
         "return (out, parts)",
     ]
@@ -166,8 +165,7 @@ def test_a_node_follows_the_forward_op_by_position(code):
     assert "grads = ('unused', 'required', 'optional')" in body
     assert "a: _Any, s: _Any, weight: _Any, out_grad: _Any, parts_grad: _Any)" in body[-3]
     assert body[-2:] == [
-        "    rest_grad, a_grad = _C_ops.blend_grad(parts_grad, a, s, out_grad, weight, 7, "
-        "(_wanted[1], _wanted[0]))",
+        "    rest_grad, a_grad = _C_ops.blend_grad(parts_grad, a, s, out_grad, weight, 7, (_wanted[1], _wanted[0]))",
         "    return (a_grad, rest_grad, None)",
     ]
     assert code.body("ir_ops", "BlendOp")[-1] == "    return (self.x, self.scratch, self.lambda_)"
@@ -218,9 +216,7 @@ def test_methods_and_roles(code):
         "x, y = _rt.as_operands(x, y)",
         "return _rt.named(_C_ops.scale_(x, y, scale), name)",
     ]
-    assert code["methods.py"].endswith(
-        '_rt.operator("__mul__", _C_ops.scale)\n_rt.role("multiply", _C_ops.scale)\n'
-    )
+    assert code["methods.py"].endswith('_rt.operator("__mul__", _C_ops.scale)\n_rt.role("multiply", _C_ops.scale)\n')
 
 
 def test_defaults(generate):

@@ -10,9 +10,7 @@ from opsmith.codegen.load import load_specs
 
 SHARED = Path(os.environ.get("OPSMITH_SHARED", Path(__file__).resolve().parents[3] / "shared"))
 CORPUS, MISTAKES = SHARED / "paddle-specs", SHARED / "spec-mistakes"
-pytestmark = pytest.mark.skipif(
-    not CORPUS.is_dir(), reason="set OPSMITH_SHARED to a folder with paddle-specs/"
-)
+pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="set OPSMITH_SHARED to a folder with paddle-specs/")
 
 COMMON = "ops backward fused_ops fused_backward op_compat"
 COMPAT = {"op_compat": [3143, 3414, 4167, 4236, 4378, 4457]}
@@ -73,9 +71,7 @@ def test_each_known_mistake_gets_one_error():
     assert cases
     for name, case in cases.items():
         _, findings = load_specs(sorted((MISTAKES / name).glob("*.yaml")))
-        assert [e.location[:2] for e in findings.errors] == [
-            (str(MISTAKES / name / case["file"]), case["line"])
-        ]
+        assert [e.location[:2] for e in findings.errors] == [(str(MISTAKES / name / case["file"]), case["line"])]
         assert case["mentions"] in findings.errors[0].message, name
 
 

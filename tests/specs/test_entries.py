@@ -84,9 +84,7 @@ def test_length_tree(sound):
           output : "Tensor[]{k >= 0 ? t.dims()[k] : t.dims().size() - k * 2 - 1}"
     """).ops["rows"]
     match op.outputs[0].length:
-        case Conditional(
-            Binary(">=", _, 0), Dim(of, k), Binary("-", Binary("-", Rank(), Binary("*", _, 2)), 1)
-        ):
+        case Conditional(Binary(">=", _, 0), Dim(of, k), Binary("-", Binary("-", Rank(), Binary("*", _, 2)), 1)):
             assert (of.text, k.text) == ("t", "k")
         case other:
             pytest.fail(f"wrong tree: {other}")

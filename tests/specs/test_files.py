@@ -46,9 +46,7 @@ def parser(request, monkeypatch):
         PLAIN.replace(ARGS, '|\n    (\n      Tensor x,\n      Tensor mask,\n      str edge = "a,b"\n    )'),
         PLAIN.replace("mask, out", "\n    - mask\n    - out"),
         PLAIN.replace("op : fade", "op : &name fade").replace("func : fade", "func : *name"),
-        PLAIN.replace(
-            "  output : Tensor(out)", "  <<: [{output : Tensor, op : other}, {output : Tensor(b)}]"
-        ),
+        PLAIN.replace("  output : Tensor(out)", "  <<: [{output : Tensor, op : other}, {output : Tensor(b)}]"),
     ],
     ids=range(15),
 )
@@ -198,11 +196,7 @@ def test_random_damage_never_raises_and_leaves_a_consistent_set(load, sound):
         text = DAMAGEABLE
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(len(text))
-            text = (
-                text[:at]
-                + rng.choice(["", *"()[]{},:->=\"'\\&*!|#? \t\n0x_"])
-                + text[at + rng.randrange(4) :]
-            )
+            text = text[:at] + rng.choice(["", *"()[]{},:->=\"'\\&*!|#? \t\n0x_"]) + text[at + rng.randrange(4) :]
         specs, findings = load(text.encode())
         assert findings.render().count(": error: ") >= bool(specs.left_out), text
         for op in specs.ops.values():

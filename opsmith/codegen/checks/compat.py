@@ -56,9 +56,7 @@ def _fits(entry: CompatEntry, draft: Draft, index: Index) -> bool:
         for item in listed:
             attribute = attributes.get(item.name)
             if attribute and attribute.type is not type:
-                problem = (
-                    f"'{key}' is for {type.value} attributes, but '{item.name}' is {describe(attribute)}"
-                )
+                problem = f"'{key}' is for {type.value} attributes, but '{item.name}' is {describe(attribute)}"
                 complain(item.location, problem)
                 fits = False
     return fits

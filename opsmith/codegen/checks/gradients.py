@@ -78,9 +78,7 @@ def _check_forward(draft: Draft, forward: Forward, index: Index) -> Draft | None
     # A `backward` that names no gradient of its op has been reported, and this entry is likely the one meant.
     other = index.drafts.get(declared.text)
     if other is not None and _differentiates(other, index) is op:
-        index.error(
-            draft, name.location, f"'forward' names '{name.text}', whose backward is '{declared.text}'"
-        )
+        index.error(draft, name.location, f"'forward' names '{name.text}', whose backward is '{declared.text}'")
         return None
     return op
 
@@ -99,17 +97,13 @@ def _compare(draft: Draft, forward: Forward, op: Draft, index: Index) -> None:
             problem = f"'forward' has an {what} too many, '{extra.name}': '{spec.name}' has {_listed(real)}"
             index.error(draft, extra.location, problem)
         elif len(stated) < len(real) and what != "attribute":
-            problem = (
-                f"'forward' lacks an {what}: it has {_listed(stated)}, but '{spec.name}' has {_listed(real)}"
-            )
+            problem = f"'forward' lacks an {what}: it has {_listed(stated)}, but '{spec.name}' has {_listed(real)}"
             index.error(draft, forward.op.location, problem)
         else:
             for ours, theirs in zip(stated, real, strict=False):
                 if type_name(ours) != type_name(theirs):
                     there = f"'{spec.name}' has {type_name(theirs)} '{theirs.name}'"
-                    index.error(
-                        draft, ours.location, f"'forward' has {type_name(ours)} '{ours.name}' where {there}"
-                    )
+                    index.error(draft, ours.location, f"'forward' has {type_name(ours)} '{ours.name}' where {there}")
 
 
 def _listed(members: Sequence[Member]) -> str:
@@ -191,6 +185,4 @@ def _check_cycles(index: Index) -> None:
             visited[draft.spec.name] = start
             draft = _differentiates(draft, index)
         if draft and visited[draft.spec.name] is start and draft.spec.forward and draft.sound:
-            index.error(
-                draft, draft.spec.forward.op.location, "'forward' leads in a circle back to this entry"
-            )
+            index.error(draft, draft.spec.forward.op.location, "'forward' leads in a circle back to this entry")

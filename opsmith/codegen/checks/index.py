@@ -27,9 +27,7 @@ class Index:
             f"{name}_": draft for name, draft in self.drafts.items() if draft.spec.inplace_name == f"{name}_"
         }
 
-    def error(
-        self, draft: Draft, at: Location, message: str, word: str = "", candidates: Collection[str] = ()
-    ) -> None:
+    def error(self, draft: Draft, at: Location, message: str, word: str = "", candidates: Collection[str] = ()) -> None:
         """Report a mistake in `draft`, which is left out from here on."""
         draft.sound = False
         Reporter(self.findings, draft.spec.name).error(at, message, word, candidates)
@@ -54,9 +52,7 @@ def check_claims(index: Index) -> None:
     for name, owner in index.inplace_forms.items():
         if twin := index.drafts.get(name):
             where = _line(owner.spec.location)
-            index.error(
-                twin, twin.spec.location, f"this is also the in-place form of '{name[:-1]}' at {where}"
-            )
+            index.error(twin, twin.spec.location, f"this is also the in-place form of '{name[:-1]}' at {where}")
     claimed: dict[tuple[str, str], Draft] = {}
     for draft in index.drafts.values():
         spec = draft.spec
@@ -65,9 +61,7 @@ def check_claims(index: Index) -> None:
                 first = claimed.setdefault((what, claim.text), draft)
                 if first is not draft:
                     owner_at = f"'{first.spec.name}' at {_line(first.spec.location)}"
-                    index.error(
-                        draft, claim.location, f"the {what} '{claim.text}' already belongs to {owner_at}"
-                    )
+                    index.error(draft, claim.location, f"the {what} '{claim.text}' already belongs to {owner_at}")
 
 
 def _line(location: Location) -> str:

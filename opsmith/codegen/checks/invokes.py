@@ -69,9 +69,7 @@ def _check_call(draft: Draft, call: Call, callee: OpSpec, index: Index) -> None:
     while count and isinstance(last := call.arguments[count - 1], Name) and last.text in outputs:
         count -= 1
     if count > len(parameters):
-        index.error(
-            draft, at, f"'invoke' passes {count} arguments, but '{callee.name}' takes {len(parameters)}"
-        )
+        index.error(draft, at, f"'invoke' passes {count} arguments, but '{callee.name}' takes {len(parameters)}")
         return
     for parameter in parameters[count:]:
         if not (parameter.optional if isinstance(parameter, Input) else parameter.default):
@@ -80,9 +78,7 @@ def _check_call(draft: Draft, call: Call, callee: OpSpec, index: Index) -> None:
     returned = [type_name(output) for output in callee.outputs if not output.intermediate]
     declared = [type_name(output) for output in spec.outputs]
     if declared not in (returned, [type_name(output) for output in callee.outputs]):
-        index.error(
-            draft, at, f"'{callee.name}' returns ({', '.join(returned)}), which does not match 'output'"
-        )
+        index.error(draft, at, f"'{callee.name}' returns ({', '.join(returned)}), which does not match 'output'")
     fitted = tuple(
         _fit(argument, parameter, members, draft, index)
         for argument, parameter in zip(call.arguments[:count], parameters, strict=False)

@@ -61,9 +61,7 @@ def check_kind(op: OpSpec, function: Marked, findings: Findings) -> None:
     mark = function.mark
     actual = f"but '{function.attribute}' is marked {mark}"
     if op.infer_meta is None and mark is not Mark.ELEMENTWISE:
-        findings.error(
-            op.location, f"{op.name}: only an @elementwise op may leave out 'infer_meta', {actual}"
-        )
+        findings.error(op.location, f"{op.name}: only an @elementwise op may leave out 'infer_meta', {actual}")
     if op.auto_backward and mark is not Mark.ELEMENTWISE:
         findings.error(op.location, f"{op.name}: 'backward : auto' needs an @elementwise kernel, {actual}")
     scalar = next((item for item in op.inputs if item.scalar), None)

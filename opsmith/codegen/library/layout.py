@@ -36,9 +36,7 @@ class Layout:
         if not single.is_file():
             return found
         if found:
-            raise UsageError(
-                f"{self.package} has both kernels.py and kernels/, and Python can import only one"
-            )
+            raise UsageError(f"{self.package} has both kernels.py and kernels/, and Python can import only one")
         return {"kernels": single}
 
 
@@ -56,9 +54,7 @@ def find_layout(folder: Path) -> Layout:
         return Layout(folder, folder)
     path = folder.joinpath(*package.split("."))
     if not path.is_dir():
-        raise UsageError(
-            f"{folder / 'pyproject.toml'} names the package {package}, but {path} is not a folder"
-        )
+        raise UsageError(f"{folder / 'pyproject.toml'} names the package {package}, but {path} is not a folder")
     return Layout(folder, path, is_builtin=package == BUILTIN_PACKAGE)
 
 
@@ -83,9 +79,7 @@ def _configured_package(path: Path) -> str | None:
     package = table.get("package")
     if package is None:
         return None
-    if not isinstance(package, str) or not all(
-        part.replace("-", "_").isidentifier() for part in package.split(".")
-    ):
+    if not isinstance(package, str) or not all(part.replace("-", "_").isidentifier() for part in package.split(".")):
         raise UsageError(f'{path}: [tool.opsmith] package must be a name such as "myops", got {package!r}')
     return package
 

@@ -35,9 +35,7 @@ class _Linker:
         return Implementation(
             kernels=self._kernels(op),
             # Nothing calls it for an entry whose kernels are all for other kinds of storage.
-            infer_meta=self._infer_meta(op, op.infer_meta)
-            if op.infer_meta and (dense or not op.kernel)
-            else None,
+            infer_meta=self._infer_meta(op, op.infer_meta) if op.infer_meta and (dense or not op.kernel) else None,
             composite=self._composite(op, rule, required=not dense) if rule else None,
         )
 

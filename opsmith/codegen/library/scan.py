@@ -164,9 +164,7 @@ class _Scanner:
         elif mark is Mark.COMPOSITE and (given := _first_argument(call, "name")) is not None:
             name = _string(given) or name
             if not _string(given):
-                self._findings.error(
-                    self._location(given), f"the name given to {mark} must be a string literal"
-                )
+                self._findings.error(self._location(given), f"the name given to {mark} must be a string literal")
         positional = node.args.posonlyargs + node.args.args
         return Marked(
             mark=mark,

@@ -85,7 +85,8 @@ def parse_aliases(scalar: Scalar | None, key: str, scope: Scope) -> tuple[Alias,
         source, target = scope.find(left, key, INPUT), scope.find(right, key, OUTPUT)
         if source is None or target is None:
             continue
-        if type_name(source) != type_name(target):
+        many_views = key == "view" and type_name(target) == "Tensor[]"
+        if type_name(source) != type_name(target) and not many_views:
             sides = f"the {type_name(source)} '{left.text}' with the {type_name(target)} '{right.text}'"
             scope.report.error(left.location, f"'{key}' pairs {sides}")
         elif left.text not in inputs or right.text not in outputs:

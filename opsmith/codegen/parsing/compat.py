@@ -32,10 +32,7 @@ def parse_compat(node: Mapping, report: Reporter) -> CompatEntry | None:
     op = _renamed(name, "op", report) if name else None
     backward = [_renamed(name, "backward", report) for name in fields.names.get("backward", ())]
     inputs, outputs, attrs = (
-        tuple(
-            Renamed(name.text, old.value.strip(), name.location)
-            for name, old in fields.text_maps.get(key, ())
-        )
+        tuple(Renamed(name.text, old.value.strip(), name.location) for name, old in fields.text_maps.get(key, ()))
         for key in ("inputs", "outputs", "attrs")
     )
     scalar, int_array = (
@@ -46,9 +43,7 @@ def parse_compat(node: Mapping, report: Reporter) -> CompatEntry | None:
         # Only the form is checked: these defaults may be any C++, and opsmith never reads them.
         for item in extra.lists.get("attrs", ()):
             if not _EXTRA_ATTRIBUTE.match(item.value):
-                report.error(
-                    item.location, f"expected 'type name = default' in 'extra.attrs', found '{item.value}'"
-                )
+                report.error(item.location, f"expected 'type name = default' in 'extra.attrs', found '{item.value}'")
     if op is None:
         return None
     return CompatEntry(op, tuple(filter(None, backward)), inputs, outputs, attrs, scalar, int_array)
@@ -57,9 +52,7 @@ def parse_compat(node: Mapping, report: Reporter) -> CompatEntry | None:
 def _renamed(name: Name, key: str, report: Reporter) -> Renamed | None:
     match = _RENAMED.fullmatch(name.text)
     if match is None:
-        report.error(
-            name.location, f"expected 'name' or 'name (legacy_name)' in '{key}', found '{name.text}'"
-        )
+        report.error(name.location, f"expected 'name' or 'name (legacy_name)' in '{key}', found '{name.text}'")
         return None
     return Renamed(match[1], match[2] or match[1], name.location)
 

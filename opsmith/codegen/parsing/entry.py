@@ -67,9 +67,7 @@ def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: F
     if "forward" in texts:
         op, forward_signature = parse_forward(texts["forward"], report)
         parts = forward_signature
-        forward = (
-            Forward(op, tuple(parts.inputs), tuple(parts.attributes), tuple(parts.outputs)) if op else None
-        )
+        forward = Forward(op, tuple(parts.inputs), tuple(parts.attributes), tuple(parts.outputs)) if op else None
     backward = fields.name("backward")
     auto = backward is not None and backward.text == "auto"
     role = fields.name("role")
@@ -149,9 +147,7 @@ def _set_flags(fields: Fields, scope: Scope) -> None:
     if inputs:
         signature.inputs = [replace(t, **inputs[t.name]) if t.name in inputs else t for t in signature.inputs]
     if outputs:
-        signature.outputs = [
-            replace(t, **outputs[t.name]) if t.name in outputs else t for t in signature.outputs
-        ]
+        signature.outputs = [replace(t, **outputs[t.name]) if t.name in outputs else t for t in signature.outputs]
 
 
 def _check_lengths(fields: Fields, scope: Scope) -> None:
@@ -164,9 +160,7 @@ def _check_lengths(fields: Fields, scope: Scope) -> None:
                 else:
                     scope.find(part.of, "output", wanted.LIST if isinstance(part, Size) else wanted.ONE_INPUT)
         elif output.is_list and needed:
-            problem = (
-                f"the list output '{output.name}' needs a length, as in Tensor[]({output.name}){{count}}"
-            )
+            problem = f"the list output '{output.name}' needs a length, as in Tensor[]({output.name}){{count}}"
             scope.report.error(output.location, problem)
 
 
@@ -204,9 +198,7 @@ def _class_names(fields: Fields, key: str, report: Reporter) -> tuple[str, ...]:
     names = _distinct(fields, key, report)
     for name in names:
         if not QUALIFIED.fullmatch(name.text):
-            report.error(
-                name.location, f"'{name.text}' in '{key}' is not a name such as pir::SideEffectTrait"
-            )
+            report.error(name.location, f"'{name.text}' in '{key}' is not a name such as pir::SideEffectTrait")
         elif key == "interfaces" and name.text.endswith("Trait"):
             report.warning(name.location, f"'{name.text}' looks like a trait, but is under 'interfaces'")
     return tuple(name.text for name in names)

@@ -9,9 +9,7 @@ from opsmith.codegen.parsing.syntax import Reporter
 from opsmith.codegen.specs import Location, Name
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_REQUIRED = {
-    section: [key.name for key in keys.values() if key.required] for section, keys in KEYS_IN.items()
-}
+_REQUIRED = {section: [key.name for key in keys.values() if key.required] for section, keys in KEYS_IN.items()}
 _NEIGHBOURS = (Section.FORWARD, Section.BACKWARD, Section.KERNEL, Section.INFER_META, Section.DATA_TRANSFORM)
 
 

@@ -60,9 +60,7 @@ def parse_file(path: str, parsed: Parsed, findings: Findings) -> None:
             if section in _OP_SECTIONS:
                 _add_broken(entry, parsed)
         elif not isinstance(entry, Mapping):
-            findings.error(
-                entry.location, f"an entry is a mapping such as 'op : name', not {describe(entry)}"
-            )
+            findings.error(entry.location, f"an entry is a mapping such as 'op : name', not {describe(entry)}")
         elif section in _OP_SECTIONS:
             _add_op(entry, section, parsed, findings)
         else:
@@ -105,9 +103,7 @@ def _add_op(entry: Mapping, section: Section, parsed: Parsed, findings: Findings
     values = {key.value: value for key, value in reversed(entry.pairs) if isinstance(key, Scalar)}
     if "op" not in values and "backward_op" not in values:
         values = {nearest(key, ("op", "backward_op")) or key: value for key, value in values.items()}
-    is_backward = "op" not in values and (
-        "backward_op" in values or "forward" in values or section is Section.BACKWARD
-    )
+    is_backward = "op" not in values and ("backward_op" in values or "forward" in values or section is Section.BACKWARD)
     value = values.get("backward_op" if is_backward else "op")
     name = value.name() if isinstance(value, Scalar) and not value.is_null and value.value.strip() else None
     if draft := parse_entry(entry, name, is_backward, findings):
@@ -117,9 +113,7 @@ def _add_op(entry: Mapping, section: Section, parsed: Parsed, findings: Findings
 
 
 def _add_other(entry: Mapping, section: Section, parsed: Parsed, findings: Findings) -> None:
-    names = (
-        v.value for k, v in entry.pairs if isinstance(k, Scalar) and k.value == "op" and isinstance(v, Scalar)
-    )
+    names = (v.value for k, v in entry.pairs if isinstance(k, Scalar) and k.value == "op" and isinstance(v, Scalar))
     report = Reporter(findings, next(names, "").partition("(")[0].strip())
     if section is Section.COMPAT:
         if compat := parse_compat(entry, report):

@@ -71,9 +71,7 @@ def _data_type(scalar: Scalar, scope: Scope) -> KeySource:
     key, whole = "kernel.data_type", scalar.name()
     if whole.text.startswith("DataType::"):
         if DTYPES.get(whole.text) is None:
-            scope.report.error(
-                whole.location, f"'{whole.text}' in '{key}' is not a dtype", whole.text, DTYPES
-            )
+            scope.report.error(whole.location, f"'{whole.text}' in '{key}' is not a dtype", whole.text, DTYPES)
         return KeySource(whole.location, constant=DTYPES.get(whole.text))
     if whole.text.endswith("KernelKey") and QUALIFIED.fullmatch(whole.text):
         return KeySource(whole.location, hook=whole.text)
@@ -107,9 +105,7 @@ def _funcs(scalar: Scalar, scope: Scope) -> tuple[KernelFunc, ...]:
         match = _FUNC.match(text, start)
         if match is None:
             start = skip_spaces(text, start)
-            problem = (
-                f"expected name or name {{dense -> dense}} in 'kernel.func', found '{text[start:].strip()}'"
-            )
+            problem = f"expected name or name {{dense -> dense}} in 'kernel.func', found '{text[start:].strip()}'"
             scope.report.error(scalar.locate(start), problem)
             break
         funcs.append(_func(scalar, match, scope))

@@ -78,9 +78,7 @@ KEYS = (
     Key("promote", _K.NAMES, _OPS, "Tensor inputs whose dtypes are promoted to a common one."),
     Key("scalars", _K.NAMES, _OPS, "Tensor inputs that hold one element for each tensor updated."),
     Key("skip_if", _K.TEXT, _FORWARD, "A one-element bool input that turns an in-place op off."),
-    Key(
-        "data_transform", _K.SECTION, _OPS, "How inputs are fitted to the kernel.", section=_S.DATA_TRANSFORM
-    ),
+    Key("data_transform", _K.SECTION, _OPS, "How inputs are fitted to the kernel.", section=_S.DATA_TRANSFORM),
     Key("support_tensor", _K.NAMES, _OPS, "Attributes that may be given as tensors."),
     Key("support_dygraph_mode", _K.BOOL, _OPS, "Whether Paddle gives a fused op an eager function."),
     Key("interfaces", _K.NAMES, _OPS, "Interfaces of the IR op."),

@@ -135,9 +135,7 @@ class _Reader:
             elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
                 children, node_size, node_height = items, _NODE_SIZE + size, height + 1
                 event, place, items, size, height = stack.pop()
-                node = (
-                    Sequence(place, children) if kind is yaml.SequenceEndEvent else _merged(place, children)
-                )
+                node = Sequence(place, children) if kind is yaml.SequenceEndEvent else _merged(place, children)
             elif kind is yaml.AliasEvent:
                 place = Location(path, first_line + event.start_mark.line + 1, event.start_mark.column + 1)
                 node, node_size, node_height = self._follow(event.anchor, place, len(stack))

@@ -43,9 +43,7 @@ LIST = Wanted(
 DTYPE_SOURCE = Wanted(
     "a tensor input or DataType attribute", lambda m: isinstance(m, Input) or _typed(m, AttrType.DATA_TYPE)
 )
-PLACE_SOURCE = Wanted(
-    "a tensor input or Place attribute", lambda m: isinstance(m, Input) or _typed(m, AttrType.PLACE)
-)
+PLACE_SOURCE = Wanted("a tensor input or Place attribute", lambda m: isinstance(m, Input) or _typed(m, AttrType.PLACE))
 
 
 def type_name(member: Member) -> str:
@@ -55,9 +53,7 @@ def type_name(member: Member) -> str:
 
 
 def describe(member: Member) -> str:
-    role = (
-        "attribute" if isinstance(member, Attribute) else "input" if isinstance(member, Input) else "output"
-    )
+    role = "attribute" if isinstance(member, Attribute) else "input" if isinstance(member, Input) else "output"
     return f"an {role} of type {type_name(member)}"
 
 

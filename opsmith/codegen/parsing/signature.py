@@ -154,9 +154,7 @@ class _Arguments:
             return named
         if type_name not in _TYPES:
             meant = _FOREIGN.get(type_name) or nearest(type_name, _TYPE_NAMES)
-            self.report.suggest(
-                self.scalar.locate(match.start(1)), f"unknown type '{type_name}' for '{name}'", meant
-            )
+            self.report.suggest(self.scalar.locate(match.start(1)), f"unknown type '{type_name}' for '{name}'", meant)
             return False
         type, stored_as = _TYPES[type_name]
         constant = None if self.key == "forward" else self._default(match, type, stored_as, at)

@@ -56,9 +56,7 @@ class Reporter:
         self.findings.error(at, self._prefix + message, suggestion)
 
     def text_error(self, scalar: Scalar, error: TextError, context: str, base: int = 0) -> None:
-        self.error(
-            scalar.locate(base + error.offset), f"{context}: {error.message}", error.word, error.candidates
-        )
+        self.error(scalar.locate(base + error.offset), f"{context}: {error.message}", error.word, error.candidates)
 
 
 def is_identifier(text: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from opsmith.codegen.package import Callee
@@ -40,9 +40,9 @@ def bindings(entries: Sequence[Entry]) -> list[Binding]:
     return [binding for entry in entries for form in entry.forms for binding in _bindings(entry, form)]
 
 
-def exported(entries: Sequence[Entry]) -> list[str]:
+def exported(names: Iterable[str]) -> list[str]:
     """The names for `__all__`, in the order that linters expect."""
-    return sorted((form.name for entry in entries for form in entry.forms), key=_natural_order)
+    return sorted(names, key=_natural_order)
 
 
 def _bindings(entry: Entry, form: Form) -> Iterator[Binding]:
@@ -75,16 +75,12 @@ def _binding(entry: Entry, form: Form) -> Binding:
         elif entry.route is Route.EITHER and not form.inplace:
             result = _by_rule(entry)
     doc = docstring(entry.doc(form))
-    return Binding(
-        form.name, entry.parameters, entry.returns, doc, result, checked, check, differentiable, eager
-    )
+    return Binding(form.name, entry.parameters, entry.returns, doc, result, checked, check, differentiable, eager)
 
 
 def _invoke(entry: Entry, call: Call, callee: Callee) -> Invocation:
     outputs = _output_flags(entry)
-    arguments = [
-        _argument(item) for item in call.arguments if not (isinstance(item, Name) and item.text in outputs)
-    ]
+    arguments = [_argument(item) for item in call.arguments if not (isinstance(item, Name) and item.text in outputs)]
     if entry.selective and is_selective(callee.spec) and len(callee.spec.outputs) == len(entry.spec.outputs):
         arguments.append(f"{WANTED}={WANTED}")
     return Invocation(f"{'_builtin' if callee.is_builtin else '_self'}.{call.callee.text}", arguments)

@@ -122,9 +122,7 @@ def saved_values(gradient: Gradient) -> list[tuple[Input | Attribute, Source, in
     """The arguments of a backward entry that the forward call must keep, and where each comes from."""
     return [
         (argument, binding.source, binding.index)
-        for argument, binding in zip(
-            gradient.spec.arguments, gradient.inputs + gradient.attributes, strict=True
-        )
+        for argument, binding in zip(gradient.spec.arguments, gradient.inputs + gradient.attributes, strict=True)
         if binding.source in (Source.INPUT, Source.OUTPUT, Source.ATTRIBUTE)
     ]
 
@@ -164,9 +162,7 @@ def _entry(op: OpSpec, package: Package, speller: Speller, classes: set[str]) ->
         arguments=tuple(python_name(argument.name) for argument in op.inputs + attributes),
         parameters=tuple(speller.parameters(op.inputs, attributes)),
         returns=speller.returns(op.outputs, TENSOR_LIKE),
-        forms=tuple(
-            Form(name, inplace, unique(f"{_camel(name)}Op", classes)) for name, inplace in _forms(op)
-        ),
+        forms=tuple(Form(name, inplace, unique(f"{_camel(name)}Op", classes)) for name, inplace in _forms(op)),
         route=route,
         callee=package.callees.get(op.name),
         rule=package.rule(op),
@@ -174,9 +170,7 @@ def _entry(op: OpSpec, package: Package, speller: Speller, classes: set[str]) ->
         infer_meta_params=params,
         runtime=frozenset(a.name for a in op.attributes if a.type in _NUMBERS and a.name not in planned),
         operands=specs.operands(op),
-        legacy_name=compat.legacy_name
-        if compat and specs.legacy_names.get(compat.legacy_name) == op.name
-        else None,
+        legacy_name=compat.legacy_name if compat and specs.legacy_names.get(compat.legacy_name) == op.name else None,
         autograd=autograd,
         gradient=gradient if autograd is Autograd.NODE else None,
         node_class=unique(f"{_camel(op.name)}GradNode", classes) if autograd is Autograd.NODE else None,

@@ -77,9 +77,7 @@ def _fields(entry: Entry) -> Fields:
     saved = saved_values(entry.gradient) if entry.gradient else []
     return Fields(
         operands=inputs + [field for field, item in paired if item.name in entry.operands],
-        attributes=[
-            (field, python_name(item.name)) for field, item in paired if item.name not in entry.operands
-        ],
+        attributes=[(field, python_name(item.name)) for field, item in paired if item.name not in entry.operands],
         results=results,
         saved=[f"self.{sources[source][index]}" for _, source, index in saved],
     )

@@ -63,10 +63,7 @@ class Speller:
         defaulted = True  # whether all that follows has a default
         arguments: list[Input | Attribute] = [*inputs, *attributes]
         for argument in reversed(arguments):
-            if isinstance(argument, Input):
-                value = "None" if argument.optional else None
-            else:
-                value = default(argument)
+            value = ("None" if argument.optional else None) if isinstance(argument, Input) else default(argument)
             defaulted = defaulted and value is not None
             parameter = self.parameter(argument, TENSOR_LIKE)
             spelt.append(f"{parameter} = {value}" if defaulted else parameter)
@@ -82,8 +79,7 @@ class Speller:
 
     def returns(self, outputs: Sequence[Output], tensor: str) -> str:
         results = [
-            (f"{self.builtin('list')}[{tensor}]" if output.is_list else tensor)
-            + (" | None" if output.optional else "")
+            (f"{self.builtin('list')}[{tensor}]" if output.is_list else tensor) + (" | None" if output.optional else "")
             for output in outputs
             if not output.intermediate
         ]

@@ -53,9 +53,7 @@ def docstring(paragraphs: Iterable[str | None], indent: int = 4) -> str:
             lines.append(line.rstrip())
         else:
             margin = " " * min(len(line) - len(line.lstrip()), room // 2)
-            lines += textwrap.wrap(
-                line, room, subsequent_indent=margin, break_long_words=False, break_on_hyphens=False
-            )
+            lines += textwrap.wrap(line, room, subsequent_indent=margin, break_long_words=False, break_on_hyphens=False)
     margin = " " * indent
     return "\n".join([lines[0], *(margin + line if line else "" for line in lines[1:]), margin + '"""'])
 

@@ -36,9 +36,7 @@ class Product(NamedTuple):
     def work(self, tile: Tile) -> int:
         """The cost in elements touched, weighted so that threads join in from about 2.5 us."""
         width = self.n if self.suits_dots else _ceil(self.n, tile.lanes) * tile.lanes
-        return self.batch * (
-            self.m * width * self.k // 3 + (self.m + self.n) * self.k + self.m * self.n + 100
-        )
+        return self.batch * (self.m * width * self.k // 3 + (self.m + self.n) * self.k + self.m * self.n + 100)
 
     @property
     def suits_dots(self) -> bool:

@@ -10,9 +10,7 @@ from opsmith.kernels.gemm.shape import Tile
 DOT_ROWS = 4  # more rows a page apart would evict each other from the first-level cache
 
 
-def dots(
-    e: Emitter, tile: Tile, to: Destination, a: Window, b: Window, rows: Int, columns: Int, depth: Int
-) -> None:
+def dots(e: Emitter, tile: Tile, to: Destination, a: Window, b: Window, rows: Int, columns: Int, depth: Int) -> None:
     def write(e: Emitter, to: Destination, a: Window, b: Window, rows: Int, columns: Int, depth: Int) -> None:
         size = tile.compute.itemsize
         spill = Window(e.stack_bytes(DOT_ROWS * size), e.constant(size), e.constant(size))
@@ -39,9 +37,7 @@ def _column(e: Emitter, tile: Tile, out: Window, a: Window, b: Int, height: int,
             for row, slot in enumerate(slots):
                 vector = given.load(a.at(row, 0).address + k * given.size, lanes)
                 builder.store(summed.mul_add(vector, factor, builder.load(slot)), slot)
-        totals = [
-            summed.add(t, summed.sum_lanes(builder.load(slot))) for t, slot in zip(totals, slots, strict=True)
-        ]
+        totals = [summed.add(t, summed.sum_lanes(builder.load(slot))) for t, slot in zip(totals, slots, strict=True)]
         start = stop
     for row, total in enumerate(totals):
         summed.store(total, out.at(row, 0).address)

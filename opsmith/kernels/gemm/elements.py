@@ -105,9 +105,7 @@ class Elements:
 
     def _call(self, name: str, result: Any, args: list[Any]) -> Any:
         signature = ir.FunctionType(result, [arg.type for arg in args])
-        return self.builder.call(
-            cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}"), args
-        )
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}"), args)
 
 
 def _vector(dtype: DType, lanes: int) -> Any:

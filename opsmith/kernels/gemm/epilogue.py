@@ -32,9 +32,7 @@ def store_sums(e: Emitter, tile: Tile, to: Destination, sums: Window, rows: Int,
     _store_as(e, tile, tile.compute, to, sums, rows, columns)
 
 
-def _store_as(
-    e: Emitter, tile: Tile, dtype: DType, to: Destination, sums: Window, rows: Int, columns: Int
-) -> None:
+def _store_as(e: Emitter, tile: Tile, dtype: DType, to: Destination, sums: Window, rows: Int, columns: Int) -> None:
     def write(e: Emitter, to: Destination, sums: Window, rows: Int, columns: Int) -> None:
         builder = e.builder
         stored, summed = Elements(e, dtype, tile.compute), Elements(e, tile.compute, tile.compute)

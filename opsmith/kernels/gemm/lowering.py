@@ -41,11 +41,7 @@ def gemm(
 
     # What is absent gets a stand-in of the same type, so that every call shares one compiled kernel.
     is_split = blocking.splits > 1
-    partial = (
-        ctx.scratch((batch, blocking.splits, m, n), tile.compute)
-        if is_split
-        else ctx.constant(0, tile.compute)
-    )
+    partial = ctx.scratch((batch, blocking.splits, m, n), tile.compute) if is_split else ctx.constant(0, tile.compute)
     bias_operand = _operand(bias) if has_bias else (bias.pointer(), 0, 0)
     inputs = tile.key, _operand(a), _operand(b), bias_operand, _batch_axes(ctx, a, b, bias, out)
     sizes = batch, m, n, k, tile.compute.itemsize, tile.lanes, tile.columns
@@ -57,9 +53,7 @@ def gemm(
 
     launch(blocking, product.work(tile))
     if is_split:
-        launch(
-            blocking._replace(method=REDUCE, row_blocks=min(ctx.threads, -(-m // tile.rows))), partial.size
-        )
+        launch(blocking._replace(method=REDUCE, row_blocks=min(ctx.threads, -(-m // tile.rows))), partial.size)
 
 
 def _check(a: Buffer, b: Buffer, out: Buffer, bias: Buffer | None) -> None:

@@ -86,9 +86,7 @@ class _Packer:
                 left = self.columns - first
                 for is_ragged in e.cases([left >= self.lanes]):
                     with e.loop(top, bottom) as k:
-                        row = given.load(
-                            self.source.at(k, first).address, self.lanes, left if is_ragged else None
-                        )
+                        row = given.load(self.source.at(k, first).address, self.lanes, left if is_ragged else None)
                         self.packed.store(row, destination + self.panels.depth_stride * k)
 
     def gather(self) -> None:

@@ -62,9 +62,7 @@ def pack_b(typing_context: Any, key: Any, panels: Any, b: Any, depth: Any, colum
 
 
 @intrinsic
-def multiply(
-    typing_context: Any, key: Any, to: Any, a: Any, b: Any, rows: Any, columns: Any, depth: Any
-) -> Any:
+def multiply(typing_context: Any, key: Any, to: Any, a: Any, b: Any, rows: Any, columns: Any, depth: Any) -> Any:
     """Send the product of the panels `a` and `b` to a destination in `Tile.compute`."""
     return _typed(_tile.multiply, (Destination, Panels, Panels), key, to, a, b, rows, columns, depth)
 

@@ -50,27 +50,21 @@ def _strip_writer(tile: Tile, height: int) -> Callable[..., None]:
     ) -> None:
         items = Elements(e, tile.compute, tile.compute)
         a_rows = [a.address + a.lane_stride * (rows - 1).at_most(row) for row in range(height)]
-        bias_is_simple = e.builder.or_(
-            to.bias.column_stride.equals(items.size), to.bias.column_stride.equals(0)
-        )
+        bias_is_simple = e.builder.or_(to.bias.column_stride.equals(items.size), to.bias.column_stride.equals(0))
         is_simple = e.all_of(rows.equals(height), to.out.column_stride.equals(items.size), bias_is_simple)
         with e.loop(0, (columns + tile.columns - 1) // tile.columns) as panel:
             left = panel * tile.columns
             width = (columns - left).at_most(tile.columns)
             for case in e.cases([width < limit * tile.lanes + 1 for limit in range(1, tile.vectors)]):
                 vectors = case + 1
-                sums = {
-                    (i, j): e.variable(items.zeros(tile.lanes)) for i in range(height) for j in range(vectors)
-                }
+                sums = {(i, j): e.variable(items.zeros(tile.lanes)) for i in range(height) for j in range(vectors)}
                 with e.loop(0, depth) as k:
                     b_row = b.address + b.panel_stride * panel + b.depth_stride * k
                     offset = (a.depth_stride * k).opaque()
                     _step(e, tile, items, sums, [row + offset for row in a_rows], b_row, vectors)
                 for is_edge in e.cases([e.all_of(is_simple, width.equals(vectors * tile.lanes))]):
                     if is_edge:
-                        window = Window(
-                            spill, e.constant(vectors * tile.vector_bytes), e.constant(items.size)
-                        )
+                        window = Window(spill, e.constant(vectors * tile.vector_bytes), e.constant(items.size))
                         for (i, j), slot in sums.items():
                             items.store(e.builder.load(slot), window.at(i, j * tile.lanes).address)
                         store_sums(e, tile, to.at(0, left), window, rows, width)

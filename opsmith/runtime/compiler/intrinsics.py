@@ -22,6 +22,9 @@ class _LateModule:
             raise AttributeError(attribute)
         return getattr(importlib.import_module(self._name), attribute)
 
+    def __repr__(self) -> str:
+        return f"<late module {self._name}>"
+
 
 numba: Any = _LateModule("numba")
 types: Any = _LateModule("numba.core.types")

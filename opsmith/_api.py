@@ -1,0 +1,56 @@
+"""The names at the top of the package."""
+
+from opsmith import tensor as _tensor
+from opsmith.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from opsmith.nn.parameter import ParamAttr, create_parameter
+from opsmith.runtime.backend import CPUPlace
+from opsmith.runtime.cpu.pool import get_num_threads, set_num_threads
+from opsmith.runtime.dtypes import DType as dtype
+from opsmith.runtime.dtypes import (
+    bfloat16,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    int8,
+    int16,
+    int32,
+    int64,
+    set_default_dtype,
+    uint8,
+)
+from opsmith.runtime.dtypes import bool_ as bool
+from opsmith.runtime.ir.builder import disable_static, enable_static, in_dynamic_mode
+from opsmith.runtime.tensor import Tensor
+from opsmith.tensor import *  # noqa: F403
+
+__all__ = [
+    "CPUPlace",
+    "ParamAttr",
+    "Tensor",
+    "bfloat16",
+    "bool",
+    "create_parameter",
+    "disable_static",
+    "dtype",
+    "enable_grad",
+    "enable_static",
+    "float16",
+    "float32",
+    "float64",
+    "get_default_dtype",
+    "get_num_threads",
+    "grad",
+    "in_dynamic_mode",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "is_grad_enabled",
+    "no_grad",
+    "set_default_dtype",
+    "set_grad_enabled",
+    "set_num_threads",
+    "uint8",
+]
+__all__ += _tensor.__all__

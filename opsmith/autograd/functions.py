@@ -1,0 +1,57 @@
+"""`backward` and `grad`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import opsmith.tensor  # noqa: F401 - the engine sums and casts with built-in ops
+from opsmith.runtime.autograd import engine
+from opsmith.runtime.tensor import Tensor
+
+
+def as_list(values: Any, kind: type, caller: str, name: str) -> list[Any]:
+    items = list(values) if isinstance(values, (list, tuple, set)) else [values]
+    if not items or not all(isinstance(item, kind) for item in items):
+        got = ", ".join(sorted({type(item).__name__ for item in items})) or "an empty list"
+        raise TypeError(f"{caller}: {name} must be a {kind.__name__} or a list of them, got {got}")
+    return items
+
+
+def seeds_for(outputs: list[Any], grads: Any, caller: str, name: str) -> list[Any]:
+    seeds = [None] * len(outputs) if grads is None else list(grads) if isinstance(grads, (list, tuple)) else [grads]
+    if len(seeds) != len(outputs):
+        raise ValueError(f"{caller}: {name} has {len(seeds)} items for {len(outputs)} outputs")
+    return seeds
+
+
+def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False) -> None:
+    """Add the gradients of several tensors to the leaves' `grad`."""
+    tensors = as_list(tensors, Tensor, "backward", "tensors")
+    engine.backward(tensors, seeds_for(tensors, grad_tensors, "backward", "grad_tensors"), retain_graph)
+
+
+def grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+    no_grad_vars: Any = None,
+) -> list[Any]:
+    """The gradient of `outputs` for each of `inputs`, leaving every `grad` as it is.
+
+    With `create_graph` the results can be differentiated again, and `retain_graph` then defaults to True.
+    """
+    if not only_inputs:
+        raise NotImplementedError("grad: only_inputs=False is not supported")
+    outputs, inputs = as_list(outputs, Tensor, "grad", "outputs"), as_list(inputs, Tensor, "grad", "inputs")
+    blocked = [] if no_grad_vars is None else as_list(no_grad_vars, Tensor, "grad", "no_grad_vars")
+    seeds = seeds_for(outputs, grad_outputs, "grad", "grad_outputs")
+    retain = create_graph if retain_graph is None else retain_graph
+    grads = engine.gradients(outputs, inputs, seeds, retain, create_graph, blocked)
+    for position, found in enumerate(grads):
+        if found is None and not allow_unused:
+            raise ValueError(f"grad: the outputs do not depend on input {position}; pass allow_unused=True to get None")
+    return grads

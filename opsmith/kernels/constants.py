@@ -1,0 +1,32 @@
+"""Constants and copies."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith.runtime import ALL_DTYPES, INTEGERS, Buffer, Context, DType, Meta, Number, composite, infer_meta, lowering
+
+
+@lowering(dtypes=ALL_DTYPES)
+def full(ctx: Context, value: Number, out: Buffer) -> None:
+    ctx.fill(out, value)
+
+
+@infer_meta
+def VectorInferMeta(value: tuple[int, ...], dtype: DType | None) -> Meta:
+    return Meta([len(value)], dtype or "int64")
+
+
+@lowering(dtypes=INTEGERS)
+def full_int_array(ctx: Context, value: tuple[int, ...], out: Buffer) -> None:
+    ctx.copy(ctx.constant(value, "int64"), out)
+
+
+@lowering(dtypes=ALL_DTYPES)
+def copy(ctx: Context, x: Buffer, out: Buffer) -> None:
+    ctx.copy(x, out)
+
+
+@composite
+def pass_on(ops: Any, out_grad: Any) -> Any:
+    return out_grad

@@ -1,0 +1,48 @@
+"""Optimizers that divide by a running measure of squared gradients."""
+
+from __future__ import annotations
+
+import math
+
+from opsmith.kernels.optimizers.checks import check_update
+from opsmith.runtime import Meta, elementwise, infer_meta
+
+
+@infer_meta
+def RmspropInferMeta(
+    param: Meta,
+    grad: Meta,
+    mean_square: Meta,
+    moment: Meta,
+    mean_grad: Meta | None,
+    master_param: Meta | None,
+    multi_precision: bool,
+    centered: bool,
+) -> None:
+    state = {"mean_square": mean_square, "moment": moment, "mean_grad": mean_grad}
+    check_update(param, master_param, multi_precision, grad=grad, **state)
+    if centered and mean_grad is None:
+        raise ValueError("centered needs mean_grad")
+
+
+@elementwise
+def rmsprop(
+    param: float,
+    mean_square: float,
+    grad: float,
+    moment: float,
+    learning_rate: float,
+    mean_grad: float | None,
+    master_param: float | None,
+    epsilon: float,
+    decay: float,
+    momentum: float,
+    centered: bool,
+) -> tuple[float | None, ...]:
+    variance = mean_square = decay * mean_square + (1 - decay) * grad * grad
+    if mean_grad is not None and centered:
+        mean_grad = decay * mean_grad + (1 - decay) * grad
+        variance = max(variance - mean_grad * mean_grad, 0)  # rounding can take it below zero
+    moment = momentum * moment + learning_rate * grad / math.sqrt(variance + epsilon)
+    value = (param if master_param is None else master_param) - moment
+    return value, moment, mean_square, mean_grad, value

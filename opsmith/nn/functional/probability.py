@@ -1,0 +1,3 @@
+"""Softmax."""
+
+__all__: list[str] = []

@@ -1,0 +1,243 @@
+"""The base class of models and their parts."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from opsmith.nn.initializer import Initializer
+from opsmith.nn.parameter import create_parameter, is_parameter
+from opsmith.runtime import naming
+from opsmith.runtime.autograd.engine import HookHandle
+from opsmith.runtime.copying import copy_into
+from opsmith.runtime.dtypes import as_dtype, get_default_dtype
+from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
+
+
+class Layer:
+    """Collects the parameters and layers that are assigned to its attributes. Subclasses define `forward`."""
+
+    def __init__(self, name_scope: str | None = None, dtype: Any = None) -> None:
+        # These also sit in the instance's dict, so that reading one costs no more than any attribute.
+        vars(self).update(_parameters={}, _buffers={}, _sub_layers={})
+        self.training = True
+        self._dtype = get_default_dtype() if dtype is None else as_dtype(dtype)
+        self._full_name = naming.generate(
+            name_scope or re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", type(self).__name__).lower()
+        )
+        self._transient: set[str] = set()
+        self._pre_hooks: dict[object, Callable[..., Any]] = {}
+        self._post_hooks: dict[object, Callable[..., Any]] = {}
+
+    _parameters: dict[str, Any]
+    _buffers: dict[str, Any]
+    _sub_layers: dict[str, Any]
+
+    def forward(self, *inputs: Any, **options: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define forward")
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        if not (self._pre_hooks or self._post_hooks):
+            return self.forward(*inputs, **options)
+        for hook in list(self._pre_hooks.values()):
+            if (changed := hook(self, inputs)) is not None:
+                inputs = changed if isinstance(changed, tuple) else (changed,)
+        output = self.forward(*inputs, **options)
+        for hook in list(self._post_hooks.values()):
+            if (changed := hook(self, inputs, output)) is not None:
+                output = changed
+        return output
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Call `hook(layer, inputs)` before each forward; a result replaces the inputs."""
+        handle = HookHandle(self._pre_hooks)
+        self._pre_hooks[handle] = hook
+        return handle
+
+    def register_forward_post_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Call `hook(layer, inputs, output)` after each forward; a result replaces the output."""
+        handle = HookHandle(self._post_hooks)
+        self._post_hooks[handle] = hook
+        return handle
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        own = vars(self)
+        home = "_parameters" if is_parameter(value) else "_sub_layers" if isinstance(value, Layer) else None
+        if "_parameters" not in own:
+            if home:
+                raise RuntimeError(f"{type(self).__name__} must call super().__init__() before it sets {name!r}")
+        elif home:
+            for table in ("_parameters", "_buffers", "_sub_layers"):
+                if table != home:
+                    own[table].pop(name, None)
+            own[home][name] = value
+        else:
+            for table, kind in (("_parameters", "a parameter"), ("_sub_layers", "a Layer"), ("_buffers", "a Tensor")):
+                if name in own[table]:
+                    if not (value is None or (table == "_buffers" and isinstance(value, TensorBase))):
+                        raise TypeError(f"{name!r} must be {kind} or None, got {type(value).__name__}")
+                    own[table][name] = value
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        for table in (self._parameters, self._buffers, self._sub_layers):
+            table.pop(name, None)
+        super().__delattr__(name)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def full_name(self) -> str:
+        return self._full_name
+
+    def create_parameter(
+        self,
+        shape: Sequence[int],
+        attr: Any = None,
+        dtype: Any = None,
+        is_bias: bool = False,
+        default_initializer: Initializer | None = None,
+    ) -> Any:
+        """A parameter named after this layer. Assign it to an attribute to have it collected."""
+        name = naming.generate(f"{self._full_name}.{'b' if is_bias else 'w'}")
+        return create_parameter(shape, dtype or self._dtype, name, attr, is_bias, default_initializer)
+
+    def add_parameter(self, name: str, parameter: Any) -> Any:
+        if parameter is not None and not is_parameter(parameter):
+            raise TypeError(f"add_parameter: {name!r} must be a parameter, got {type(parameter).__name__}")
+        setattr(self, name, parameter)
+        return parameter
+
+    def add_sublayer(self, name: str, sublayer: Layer | None) -> Any:
+        if sublayer is not None and not isinstance(sublayer, Layer):
+            raise TypeError(f"add_sublayer: {name!r} must be a Layer, got {type(sublayer).__name__}")
+        setattr(self, name, sublayer)
+        return sublayer
+
+    def register_buffer(self, name: str, tensor: Any, persistable: bool = True) -> None:
+        """Keep a tensor that is not trained. A persistable one is part of the state dict."""
+        if is_parameter(tensor) or not (tensor is None or isinstance(tensor, TensorBase)):
+            raise TypeError(f"register_buffer: {name!r} must be a plain Tensor, got {type(tensor).__name__}")
+        if hasattr(self, name) and name not in self._buffers:
+            raise KeyError(f"register_buffer: {name!r} is an attribute already")
+        self._buffers[name] = vars(self)[name] = tensor
+        (self._transient.discard if persistable else self._transient.add)(name)
+
+    def named_children(self) -> Iterator[tuple[str, Layer]]:
+        return ((name, layer) for name, layer in self._sub_layers.items() if layer is not None)
+
+    def children(self) -> Iterator[Layer]:
+        return (layer for _, layer in self.named_children())
+
+    def named_sublayers(self, prefix: str = "", include_self: bool = False) -> Iterator[tuple[str, Layer]]:
+        """Every layer beneath this one, once each, parents first."""
+        stack: list[tuple[str, Layer]] = [(prefix, self)]
+        seen: set[int] = set()
+        while stack:
+            path, layer = stack.pop()
+            if id(layer) not in seen:
+                seen.add(id(layer))
+                if include_self or layer is not self:
+                    yield path, layer
+                stack += reversed([(_join(path, name), child) for name, child in layer.named_children()])
+
+    def sublayers(self, include_self: bool = False) -> list[Layer]:
+        return [layer for _, layer in self.named_sublayers(include_self=include_self)]
+
+    def _members(self, table: str, prefix: str, include_sublayers: bool) -> Iterator[tuple[str, Any]]:
+        seen: set[int] = set()
+        for path, layer in self.named_sublayers(prefix, include_self=True) if include_sublayers else [(prefix, self)]:
+            for name, tensor in vars(layer)[table].items():
+                if tensor is not None and id(tensor) not in seen:
+                    seen.add(id(tensor))
+                    yield _join(path, name), tensor
+
+    def named_parameters(self, prefix: str = "", include_sublayers: bool = True) -> Iterator[tuple[str, Any]]:
+        return self._members("_parameters", prefix, include_sublayers)
+
+    def parameters(self, include_sublayers: bool = True) -> list[Any]:
+        return [parameter for _, parameter in self.named_parameters("", include_sublayers)]
+
+    def named_buffers(self, prefix: str = "", include_sublayers: bool = True) -> Iterator[tuple[str, Any]]:
+        return self._members("_buffers", prefix, include_sublayers)
+
+    def buffers(self, include_sublayers: bool = True) -> list[Any]:
+        return [buffer for _, buffer in self.named_buffers("", include_sublayers)]
+
+    def apply(self, fn: Callable[[Layer], object]) -> Self:
+        """Call `fn` on every layer, children first."""
+        for layer in self.children():
+            layer.apply(fn)
+        fn(self)
+        return self
+
+    def train(self) -> Self:
+        for layer in self.sublayers(include_self=True):
+            layer.training = True
+        return self
+
+    def eval(self) -> Self:
+        for layer in self.sublayers(include_self=True):
+            layer.training = False
+        return self
+
+    def clear_gradients(self, set_to_zero: bool = True) -> None:
+        for parameter in self.parameters():
+            parameter.clear_grad(set_to_zero)
+
+    def state_dict(self, *, include_sublayers: bool = True, structured_name_prefix: str = "") -> dict[str, Any]:
+        """The parameters and persistable buffers themselves, by their path of attribute names."""
+        kept = {name: buffer for name, buffer in self._buffers.items() if name not in self._transient}
+        state = {structured_name_prefix + name: t for name, t in (self._parameters | kept).items() if t is not None}
+        for name, layer in self.named_children() if include_sublayers else ():
+            state |= layer.state_dict(structured_name_prefix=f"{structured_name_prefix}{name}.")
+        return state
+
+    def set_state_dict(
+        self, state_dict: Mapping[str, Any], use_structured_name: bool = True
+    ) -> tuple[list[str], list[str]]:
+        """Copy values in, and return the missing and the unexpected keys. If a value does not fit, nothing changes."""
+        own = {name if use_structured_name else tensor.name: tensor for name, tensor in self.state_dict().items()}
+        values = {
+            name: fitting_value(name, state_dict[name], tensor) for name, tensor in own.items() if name in state_dict
+        }
+        for name, value in values.items():
+            copy_into(own[name], value)
+        missing, unexpected = (
+            [name for name in own if name not in values],
+            [name for name in state_dict if name not in own],
+        )
+        if missing or unexpected:
+            warnings.warn(f"set_state_dict: missing keys {missing}, unexpected keys {unexpected}", stacklevel=2)
+        return missing, unexpected
+
+    set_dict = load_dict = set_state_dict
+
+    def extra_repr(self) -> str:
+        return ""
+
+    def __repr__(self) -> str:
+        lines = [f"({name}): {layer!r}".replace("\n", "\n  ") for name, layer in self.named_children()]
+        body = "".join(f"\n  {line}" for line in lines) + "\n" * bool(lines)
+        return f"{type(self).__name__}({self.extra_repr()}{body})"
+
+
+def fitting_value(key: str, value: Any, target: Any) -> Tensor:
+    """A state dict's value as a tensor that can be copied into `target`. Floats may differ in width."""
+    if not isinstance(target, Tensor):
+        raise TypeError(f"set_state_dict: {key!r} is a variable of a program; set it in the program's scope")
+    if not isinstance(value, (Tensor, np.ndarray)):
+        raise TypeError(f"set_state_dict: {key!r} must be a Tensor or an array, got {type(value).__name__}")
+    tensor = value if isinstance(value, Tensor) else tensor_from_array(value)
+    if tensor.shape != target.shape or tensor.dtype.kind != target.dtype.kind:
+        raise ValueError(f"set_state_dict: {key!r} must be {target.meta}, got {tensor.meta}")
+    return tensor
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name

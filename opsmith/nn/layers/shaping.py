@@ -1,0 +1,3 @@
+"""Padding and flattening."""
+
+__all__: list[str] = []

@@ -1,0 +1,87 @@
+"""Trainable tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith.nn.initializer import Constant, Initializer, XavierUniform
+from opsmith.runtime import naming
+from opsmith.runtime.dtypes import as_dtype
+from opsmith.runtime.ir.builder import variable
+from opsmith.runtime.ir.builtin import ParameterOp
+from opsmith.runtime.ir.core import Value
+from opsmith.runtime.tensor import Tensor
+
+
+class Parameter(Tensor):
+    """A tensor that a Layer collects, and an optimizer updates."""
+
+    __slots__ = ()
+
+    @property
+    def trainable(self) -> bool:
+        return not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self.stop_gradient = not trainable
+
+
+def is_parameter(value: object) -> bool:
+    if isinstance(value, Value):
+        return value.persistable and isinstance(value.get_defining_op(), ParameterOp)
+    return isinstance(value, Parameter)
+
+
+@dataclass
+class ParamAttr:
+    """Options for one parameter. `learning_rate` multiplies the optimizer's, and `regularizer` replaces its decay."""
+
+    name: str | None = None
+    initializer: Initializer | None = None
+    learning_rate: float = 1.0
+    regularizer: Any = None
+    trainable: bool = True
+    do_model_average: bool = True
+    need_clip: bool = True
+
+    @classmethod
+    def of(cls, attr: object) -> ParamAttr:
+        if attr is None or attr is True:
+            return cls()
+        if isinstance(attr, (str, Initializer)):
+            return cls(name=attr) if isinstance(attr, str) else cls(initializer=attr)
+        if not isinstance(attr, ParamAttr):
+            raise TypeError(
+                f"a parameter's attr must be a ParamAttr, a name or an Initializer, got {type(attr).__name__}"
+            )
+        return attr
+
+
+def create_parameter(
+    shape: Sequence[int],
+    dtype: Any,
+    name: str | None = None,
+    attr: Any = None,
+    is_bias: bool = False,
+    default_initializer: Initializer | None = None,
+) -> Any:
+    """A parameter, or None if `attr` is False. In a program it is set by the startup program."""
+    if attr is False:
+        return None
+    attr, dtype = ParamAttr.of(attr), as_dtype(dtype)
+    initializer = attr.initializer or default_initializer
+    initializer = initializer or (Constant() if is_bias or dtype.kind != "float" else XavierUniform())
+    if not isinstance(initializer, Initializer):
+        raise TypeError(f"create_parameter: the initializer must be an Initializer, got {type(initializer).__name__}")
+    name = attr.name or name or naming.generate("parameter")
+    parameter = variable(name, lambda: initializer.make(list(shape), dtype), is_parameter=True)
+    if isinstance(parameter, Tensor):
+        parameter.__class__ = Parameter
+    parameter.stop_gradient = not attr.trainable
+    parameter.optimize_attr = {"learning_rate": attr.learning_rate}
+    parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
+    parameter.do_model_average = attr.do_model_average
+    return parameter

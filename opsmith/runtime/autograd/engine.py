@@ -1,0 +1,209 @@
+"""The backward pass.
+
+A node is always made after the nodes that feed it, so taking the newest first is a valid order, and no pass is
+needed to count dependencies. Leaves are written last: a backward pass that fails changes no `grad`.
+"""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+from opsmith.runtime.autograd.node import GradNode, fit_gradient
+from opsmith.runtime.copying import zeros_view
+from opsmith.runtime.mode import mode
+from opsmith.runtime.roles import roles
+from opsmith.runtime.tensor import ZEROED, Tensor
+
+Hook = Callable[[Any], Any]
+
+
+def backward(tensors: Sequence[Tensor], grads: Sequence[Tensor | None], retain_graph: bool = False) -> None:
+    before, mode.grad_enabled = mode.grad_enabled, False
+    try:
+        for leaf, box in _propagate(_seeds("backward", tensors, grads), retain_graph, False, None, {}).items():
+            _accumulate(leaf, box)
+    finally:
+        mode.grad_enabled = before
+
+
+def gradients(
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    grads: Sequence[Tensor | None],
+    retain_graph: bool,
+    create_graph: bool,
+    blocked: Sequence[Tensor] = (),
+) -> list[Tensor | None]:
+    """The gradient for each input, or None for one that the outputs do not depend on. No `grad` is written."""
+    before, mode.grad_enabled = mode.grad_enabled, create_graph
+    try:
+        seeds = _seeds("grad", outputs, grads)
+        targets = [_edge_of(x) for x in inputs]
+        useful = _useful_edges([edge for edge, _ in seeds], targets, set(map(_edge_of, blocked)))
+        caught: dict[Any, Any] = {edge: None for edge in targets if isinstance(edge, tuple)}
+        leaves = _propagate(seeds, retain_graph, create_graph, useful, caught)
+        found = [caught[e] if isinstance(e, tuple) else leaves.get(e, [None])[0] for e in targets]
+        return [grad if grad is None else roles.copy(grad) for grad in found]
+    finally:
+        mode.grad_enabled = before
+
+
+def _edge_of(tensor: Tensor) -> Any:
+    return tensor._edge or tensor
+
+
+def _seeds(caller: str, tensors: Sequence[Tensor], grads: Sequence[Tensor | None]) -> list[tuple[Any, Tensor]]:
+    seeds = []
+    for tensor, grad in zip(tensors, grads, strict=True):
+        if not tensor._tracked:
+            raise RuntimeError(f"{caller}: this tensor does not depend on any tensor with stop_gradient=False")
+        if grad is None:
+            grad = roles.full_like(tensor, 1.0)
+        elif not isinstance(grad, Tensor):
+            raise TypeError(f"{caller}: a gradient must be a Tensor, got {type(grad).__name__}")
+        elif grad.shape != tensor.shape:
+            raise ValueError(f"{caller}: the gradient has shape {grad.shape}, and its tensor {tensor.shape}")
+        elif grad.dtype is not tensor.dtype:
+            grad = roles.cast(grad, tensor.dtype)
+        seeds.append((_edge_of(tensor), grad))
+    return seeds
+
+
+def _useful_edges(roots: Iterable[Any], targets: Iterable[Any], blocked: set[Any]) -> set[Any]:
+    """The edges along which a gradient can reach a target, and the nodes that they leave from."""
+    stack = [edge[0] for edge in roots if isinstance(edge, tuple)]
+    nodes = set(stack)
+    while stack:
+        for edge in stack.pop().edges:
+            if isinstance(edge, tuple) and edge[0] not in nodes:
+                nodes.add(edge[0])
+                stack.append(edge[0])
+    useful = set(targets) - blocked
+    for node in sorted(nodes, key=lambda node: -node.order):
+        if any(edge in useful for edge in node.edges):
+            useful |= {node, *((node, index) for index in range(len(node.layouts)))} - blocked
+    return useful
+
+
+def _propagate(
+    arrivals: Iterable[tuple[Any, Any]],
+    retain_graph: bool,
+    create_graph: bool,
+    useful: set[Any] | None,
+    caught: dict[Any, Any],
+) -> dict[Tensor, list[Any]]:
+    """Each leaf's total gradient, alone in a list. The gradients of the edges in `caught` are stored there."""
+    leaves: dict[Tensor, list[Any]] = {}
+    pending: dict[GradNode, list[Any]] = {}
+    queue: list[tuple[int, GradNode]] = []
+    node: Any = None
+    while True:
+        for edge, grad in arrivals:
+            if edge is None or grad is None or (useful is not None and edge not in useful):
+                continue
+            if edge.__class__ is tuple:
+                earlier, index = edge
+                layout, totals = earlier.layouts[index], pending.get(earlier)
+                if totals is None:
+                    totals = pending[earlier] = [None] * len(earlier.layouts)
+                    heappush(queue, (earlier.order, earlier))
+            else:
+                layout, totals, index = edge._layout, leaves.get(edge), 0
+                if totals is None:
+                    totals = leaves[edge] = [None]
+            if grad._layout is not layout:
+                grad = fit_gradient(grad, zeros_view(layout), node.name if node else "the result")
+            totals[index] = grad if totals[index] is None else roles.add(totals[index], grad)
+        if not queue:
+            break
+        node = heappop(queue)[1]
+        grads, arrivals = pending.pop(node), ()
+        for index, hooks in node.hooks.items() if node.hooks else ():
+            grads[index] = _run_hooks(hooks, grads[index], keeping=useful is None)
+        if useful is None:
+            wanted = tuple([edge is not None for edge in node.edges])
+        else:
+            caught.update({(node, i): grad for i, grad in enumerate(grads) if (node, i) in caught})
+            wanted = tuple([edge in useful for edge in node.edges])
+        if True in wanted:
+            arrivals = zip(node.edges, node.apply(grads, wanted, create_graph), strict=True)
+            if not retain_graph:
+                node.release()
+    for leaf, box in leaves.items():
+        if leaf._hooks:
+            box[0] = _run_hooks(leaf._hooks, box[0], keeping=False)
+    return leaves
+
+
+def _run_hooks(hooks: dict[object, Hook], grad: Any, *, keeping: bool) -> Any:
+    if grad is None:
+        return None
+    for key, hook in list(hooks.items()):
+        if key is _RETAIN:
+            continue
+        grad = roles.copy(grad)  # it may be shared with other edges, and a hook may write to it
+        result = hook(grad)
+        if result is not None and not (isinstance(result, Tensor) and result.meta == grad.meta):
+            got = result.meta if isinstance(result, Tensor) else type(result).__name__
+            raise ValueError(f"a gradient hook must return None or a {grad.meta} Tensor, got {got}")
+        grad = grad if result is None else result
+    if keeping and _RETAIN in hooks:
+        hooks[_RETAIN](grad)
+    return grad
+
+
+def _accumulate(leaf: Tensor, box: list[Any]) -> None:
+    if not leaf._tracked:
+        return
+    if leaf._grad is not None and leaf._grad is not ZEROED:
+        leaf._grad = roles.add(leaf._grad, box[0])
+    elif sys.getrefcount(box[0]) == 2 and sys.getrefcount(box[0]._storage) == 2 and box[0]._layout.is_contiguous:
+        leaf._grad = box[0]  # nothing else can see this memory, so the leaf may own it
+    else:
+        leaf._grad = roles.copy(box[0])
+
+
+_RETAIN = object()
+
+
+class HookHandle:
+    def __init__(self, hooks: dict[object, Hook]) -> None:
+        self._hooks = hooks
+
+    def remove(self) -> bool:
+        """Stop calling the hook. Returns whether it was still registered."""
+        return self._hooks.pop(self, None) is not None
+
+
+def _hooks_of(tensor: Tensor, caller: str) -> dict[object, Hook]:
+    if not tensor._tracked:
+        raise RuntimeError(f"{caller}: this tensor has stop_gradient=True, so it gets no gradient")
+    if tensor._edge is None:
+        tensor._hooks = {} if tensor._hooks is None else tensor._hooks
+        return tensor._hooks
+    node, index = tensor._edge
+    node.hooks = node.hooks or {}
+    return node.hooks.setdefault(index, {})
+
+
+def register_hook(tensor: Tensor, hook: Hook) -> HookHandle:
+    if not callable(hook):
+        raise TypeError(f"register_hook: hook must be callable, got {type(hook).__name__}")
+    hooks = _hooks_of(tensor, "register_hook")
+    handle = HookHandle(hooks)
+    hooks[handle] = hook
+    return handle
+
+
+def retain_grads(tensor: Tensor) -> None:
+    hooks, reference = _hooks_of(tensor, "retain_grads"), weakref.ref(tensor)
+
+    def keep(grad: Tensor) -> None:
+        if (alive := reference()) is not None:
+            _accumulate(alive, [grad])
+
+    hooks[_RETAIN] = keep

@@ -1,0 +1,192 @@
+"""The record that an op leaves for the backward pass."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from opsmith.runtime.copying import zeros_view
+from opsmith.runtime.meta import Layout
+from opsmith.runtime.roles import roles
+from opsmith.runtime.tensor import Storage, Tensor, new_tensor
+
+if TYPE_CHECKING:
+    from opsmith.runtime.op import Op
+
+_order = itertools.count(0, -1)
+_SEQUENCES = (list, tuple)
+
+
+class GradNode:
+    """Generated subclasses say how to call the op's gradient; this class keeps what that call needs.
+
+    An edge says where an input's gradient goes: to `(node, output index)`, into a leaf Tensor, or nowhere.
+    `edges` and `layouts` are flat: a list of tensors takes one place for each of its items.
+    """
+
+    __slots__ = ("edges", "hooks", "input_lengths", "layouts", "order", "output_lengths", "saved", "versions")
+    op: Op
+    grads: ClassVar[tuple[str, ...]] = ()  # for each output, whether its gradient is required, optional or unused
+    backward: ClassVar[Callable[..., Sequence[Any]]]
+    has_lists = False
+
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any], saved: Sequence[Any]) -> None:
+        self.order = next(_order)  # later nodes sort first
+        self.hooks: dict[int, dict[object, Callable[[Any], Any]]] | None = None
+        self.input_lengths = self.output_lengths = None
+        if self.has_lists:
+            self.input_lengths, self.output_lengths = lengths(inputs), lengths(outputs)
+            inputs, outputs = flatten(inputs), flatten(outputs)
+        edges: list[Any] = []
+        for tensor in inputs:
+            edges.append((tensor._edge or tensor) if tensor is not None and tensor._tracked else None)
+        self.edges = edges
+        layouts: list[Layout | None] = []
+        for tensor in outputs:
+            if tensor is not None and tensor._layout.dtype.kind == "float":
+                tensor._edge, tensor._tracked = (self, len(layouts)), True
+            layouts.append(None if tensor is None else tensor._layout)
+        self.layouts = layouts
+        self.versions: list[tuple[Storage, int]] = []
+        self.saved: list[Any] | None = self._keep(saved)
+
+    def __init_subclass__(cls) -> None:
+        if "op" in vars(cls) and hasattr(cls.op, "has_lists"):
+            cls.has_lists = cls.op.has_lists
+
+    @property
+    def name(self) -> str:
+        return self.op.name
+
+    def _keep(self, values: Iterable[Any]) -> list[Any]:
+        kept = []
+        for value in values:
+            if isinstance(value, Tensor):
+                self.versions.append((value._storage, value._storage.version))
+                edge = value._edge
+                if edge is not None and edge[0] is self:  # holding the output itself would make a cycle
+                    value = new_tensor(value._layout, value._storage, value._address)
+                    value._grad = edge[1]  # marks it as this output, for `_reattach`
+            elif self.has_lists and value.__class__ in _SEQUENCES and value and isinstance(value[0], Tensor):
+                value = self._keep(value)
+            kept.append(value)
+        return kept
+
+    def restore(self, create_graph: bool) -> list[Any]:
+        if self.saved is None:
+            raise RuntimeError(
+                f"the gradient of {self.name} has run already and its tensors are freed; "
+                "pass retain_graph=True to go backward twice"
+            )
+        for storage, version in self.versions:
+            if storage.version != version:
+                raise RuntimeError(
+                    f"a tensor that the gradient of {self.name} needs has been changed in place "
+                    f"(it is at version {storage.version}, and was at {version}); change a clone instead"
+                )
+        return list(map(self._reattach, self.saved)) if create_graph else self.saved
+
+    def _reattach(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(self._reattach, value))
+        if not (isinstance(value, Tensor) and isinstance(value._grad, int)):
+            return value
+        output = value.detach()
+        output._edge, output._tracked = (self, value._grad), True
+        return output
+
+    def release(self) -> None:
+        if self.versions:
+            self.saved, self.versions = None, []
+
+    def apply(self, grads: list[Any], wanted: tuple[bool, ...], create_graph: bool) -> Sequence[Any]:
+        """From the gradients of the outputs, some of them None, to those of the inputs."""
+        saved = self.restore(create_graph)
+        if len(self.grads) == 1 and not self.has_lists and self.grads[0] != "unused":
+            return self.backward(wanted, *saved, *grads)
+        zeros = regroup([layout and zeros_view(layout) for layout in self.layouts], self.output_lengths)
+        given = arrange_grads(self.op, self.grads, regroup(grads, self.output_lengths), zeros, lambda zero: zero)
+        if self.input_lengths is None:
+            return self.backward(wanted, *saved, *given)
+        flags = tuple(any(flag) if isinstance(flag, list) else flag for flag in regroup(wanted, self.input_lengths))
+        return flatten_like(self.backward(flags, *saved, *given), self.input_lengths)
+
+
+class MissingGradNode(GradNode):
+    """Stands for an op that has no gradient, so that asking for one is an error and never a silent zero."""
+
+    __slots__ = ("op",)
+    has_lists = True
+
+    def __init__(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        self.op = op
+        super().__init__(inputs, outputs, ())
+
+    def apply(self, grads: list[Any], wanted: tuple[bool, ...], create_graph: bool) -> Sequence[Any]:
+        raise no_gradient(self.op)
+
+
+def no_gradient(op: Op) -> RuntimeError:
+    return RuntimeError(f"{op.name} has no gradient: its spec has no `backward`; detach() its inputs or its result")
+
+
+def arrange_grads(
+    op: Op, uses: Sequence[str], grads: Sequence[Any], outputs: Sequence[Any], zeros_like: Callable[[Any], Any]
+) -> list[Any]:
+    """The output gradients as a backward entry takes them: zeros for those that are required but absent."""
+    given: list[Any] = []
+    for spec, use, grad, output in zip(op.outputs, uses, grads, outputs, strict=True):
+        items = grad if isinstance(grad, list) else [grad]
+        absent = all(item is None for item in items)
+        if use == "unused":
+            if not absent:
+                raise RuntimeError(f"{op.name} has no gradient through its output {spec.name!r}")
+        elif output is None or (absent and use == "optional"):
+            given.append(None)
+        elif isinstance(output, list):
+            given.append([zeros_like(o) if g is None else g for g, o in zip(items, output, strict=True)])
+        else:
+            given.append(zeros_like(output) if grad is None else grad)
+    return given
+
+
+def fit_gradient(grad: Any, like: Any, op_name: str, *, may_broadcast: bool = False) -> Any:
+    """A gradient with the shape and dtype of its input: summed over broadcast axes, and cast back."""
+    if may_broadcast or grad.shape != like.shape:
+        try:
+            grad = roles.reduce_as(grad, like)
+        except ValueError:
+            raise ValueError(f"the gradient of {op_name} has shape {grad.shape} for an input of {like.shape}") from None
+    return grad if grad.dtype is like.dtype else roles.cast(grad, like.dtype)
+
+
+def shape_only(value: Any) -> Any:
+    """What to save of a `no_need_buffer` input: its shape and dtype, and not its memory."""
+    if isinstance(value, Tensor):
+        return zeros_view(value._layout)
+    return list(map(shape_only, value)) if isinstance(value, _SEQUENCES) else value
+
+
+def any_tracked(tensors: Iterable[Tensor] | None) -> bool:
+    return any(tensor._tracked for tensor in tensors or ())
+
+
+def lengths(values: Sequence[Any]) -> list[int | None]:
+    return [len(value) if isinstance(value, _SEQUENCES) else None for value in values]
+
+
+def flatten(values: Iterable[Any]) -> list[Any]:
+    return [item for value in values for item in (value if isinstance(value, _SEQUENCES) else (value,))]
+
+
+def flatten_like(values: Sequence[Any], sizes: Sequence[int | None]) -> list[Any]:
+    """Like `flatten`, where None may stand for a whole list."""
+    return flatten([None] * n if v is None and n is not None else v for v, n in zip(values, sizes, strict=True))
+
+
+def regroup(flat: Sequence[Any], sizes: Sequence[int | None] | None) -> list[Any]:
+    if sizes is None:
+        return list(flat)
+    items = iter(flat)
+    return [next(items) if size is None else list(itertools.islice(items, size)) for size in sizes]

@@ -1,0 +1,75 @@
+"""The one interface behind which a device stores, compiles and launches."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from opsmith.runtime.buffer import Slot
+    from opsmith.runtime.meta import Layout
+    from opsmith.runtime.plan import Plan
+    from opsmith.runtime.tensor import Tensor
+
+Run = Callable[..., Any]
+_MODULES = {"cpu": "opsmith.runtime.cpu.backend"}
+
+
+class Backend(Protocol):
+    def threads(self) -> int:
+        """How many workers share a launch."""
+
+    def empty(self, layout: Layout) -> Tensor:
+        """A contiguous tensor with undefined contents."""
+
+    def from_host(self, array: np.ndarray[Any, Any], *, share: bool = False) -> Tensor:
+        """A contiguous copy of the array; with `share`, a tensor on the array's own memory."""
+
+    def to_host(self, tensor: Tensor) -> np.ndarray[Any, Any]:
+        """The tensor as an array, on the same memory where the host can reach it."""
+
+    def prepare(self, plan: Plan, *, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
+        """Compile a plan into a function of its parameters (Tensors, numbers and Nones), less those `bound`.
+
+        The function returns a tuple of the results, or with `bare` the only one. It trusts that its
+        arguments have the layouts that were planned for.
+        """
+
+
+@functools.cache
+def get_backend(name: str) -> Backend:
+    backend: Backend = importlib.import_module(_MODULES[name]).BACKEND
+    return backend
+
+
+class Place(str):
+    """Where a tensor lives. It equals the name of its back end."""
+
+    def is_cpu_place(self) -> bool:
+        return self == "cpu"
+
+    def __repr__(self) -> str:
+        return f"Place({self})"
+
+
+class CPUPlace(Place):
+    """The host's memory and processors."""
+
+    def __new__(cls) -> CPUPlace:
+        return super().__new__(cls, "cpu")
+
+    def __getnewargs__(self) -> tuple[()]:  # type: ignore[override]
+        return ()
+
+
+def as_place(value: object) -> Place:
+    """The place for a Place, a device name, or None for the default one."""
+    if value is None or (isinstance(value, str) and value == "cpu"):
+        return CPUPlace()
+    if isinstance(value, str):
+        raise ValueError(f"there is no device {value!r}; opsmith runs on 'cpu'")
+    raise TypeError(f"expected a place such as CPUPlace() or 'cpu', got {type(value).__name__}")

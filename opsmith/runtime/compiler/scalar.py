@@ -1,0 +1,132 @@
+"""Arithmetic in which float32 stays float32.
+
+Numba widens `x * 0.5`, `1 - x` and `max(x, 0)` to float64, which halves the vector width and more. In an
+elementwise body each operator is replaced by one of these, which works in the kernel's own float type.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from opsmith.runtime.compiler.intrinsics import Intrinsic, ir, types
+
+_FLOAT_INSTRUCTIONS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
+ROUNDINGS: dict[Any, str] = {math.floor: "floor", math.ceil: "ceil", math.trunc: "trunc", round: "roundeven"}
+
+
+def _is_number(value_type: Any) -> bool:
+    return isinstance(value_type, (types.Float, types.Integer, types.Boolean))
+
+
+def _common(real: str, operands: tuple[Any, ...], force_float: bool = False) -> Any:
+    """`real` is "float32", "float64", or "widest" for a function that asks for float64 in places."""
+    floats = [operand for operand in operands if isinstance(operand, types.Float)]
+    if not floats and not force_float:
+        return types.int64
+    if real == "widest":
+        return max(floats, key=lambda operand: operand.bitwidth, default=types.float64)
+    return getattr(types, real)
+
+
+def _named(name: str, definition: Callable[..., Any]) -> Intrinsic:
+    definition.__name__ = name  # it appears in error messages
+    return Intrinsic(definition)
+
+
+@functools.cache
+def binary(function: Callable[[Any, Any], Any], real: str) -> Intrinsic:
+    def definition(typing: Any, a: Any, b: Any) -> Any:
+        if _is_number(a) and _is_number(b):
+            a = b = _common(real, (a, b), function is operator.truediv)
+        if isinstance(a, types.Float) and a == b and function in _FLOAT_INSTRUCTIONS:
+            instruction = _FLOAT_INSTRUCTIONS[function]
+            return a(a, a), lambda context, builder, _, values: getattr(builder, instruction)(*values)
+        found = typing.resolve_function_type(function, (a, b), {})
+        if found is None:
+            return None
+
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            return context.get_function(typing.resolve_value_type(function), found)(builder, values)
+
+        return found.return_type(*found.args), emit
+
+    return _named(function.__name__, definition)
+
+
+@functools.cache
+def power(float_power: Intrinsic, real: str) -> Intrinsic:
+    """`a ** b`, by multiplication where the exponent is a small constant."""
+
+    def definition(typing: Any, a: Any, b: Any) -> Any:
+        if not (_is_number(a) and _is_number(b)):
+            return None
+        common = _common(real, (a, b))
+        if isinstance(b, types.IntegerLiteral) and abs(b.literal_value) <= 8:
+            common = _common(real, (a,), b.literal_value < 0)
+            return common(common, b), functools.partial(_multiply_out, b.literal_value)
+        implementation = float_power if isinstance(common, types.Float) else binary(operator.pow, real)
+        return implementation.definition(typing, common, common)
+
+    return _named("pow", definition)
+
+
+def _multiply_out(exponent: int, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    multiply = builder.fmul if isinstance(signature.return_type, types.Float) else builder.mul
+    one = ir.Constant(values[0].type, 1)
+    product = functools.reduce(multiply, [values[0]] * abs(exponent), one)
+    return product if exponent >= 0 else builder.fdiv(one, product)
+
+
+@functools.cache
+def extreme(function: Callable[..., Any], real: str) -> Intrinsic:
+    """Python's `max` or `min` of two numbers: the first, unless the second beats it."""
+
+    def definition(typing: Any, a: Any, b: Any) -> Any:
+        if not (_is_number(a) and _is_number(b)):
+            return None
+        common = _common(real, (a, b))
+
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            compare = builder.fcmp_ordered if isinstance(common, types.Float) else builder.icmp_signed
+            first, second = values
+            return builder.select(compare(">" if function is max else "<", second, first), second, first)
+
+        return common(common, common), emit
+
+    return _named(function.__name__, definition)
+
+
+@functools.cache
+def to_real(real: str) -> Intrinsic:
+    def definition(typing: Any, value: Any) -> Any:
+        if not _is_number(value):
+            return None
+        common = _common(real, (value,), force_float=True)
+        return common(common), lambda context, builder, _, values: values[0]
+
+    return _named("float", definition)
+
+
+@functools.cache
+def rounding(function: Callable[..., Any]) -> Intrinsic:
+    """`math.floor` and kin, giving a float for a float so that NaN and huge values survive."""
+
+    def definition(typing: Any, value: Any) -> Any:
+        if not _is_number(value):
+            return None
+        value = types.unliteral(value)
+
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            if not isinstance(value, types.Float):
+                return values[0]
+            kind = values[0].type
+            name = f"llvm.{ROUNDINGS[function]}"
+            return builder.call(builder.module.declare_intrinsic(name, [kind], ir.FunctionType(kind, [kind])), values)
+
+        return value(value), emit
+
+    return _named(function.__name__, definition)

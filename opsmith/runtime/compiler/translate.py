@@ -1,0 +1,275 @@
+"""Rewrites an author's function, and each helper that it calls, into one that Numba compiles well.
+
+The copies keep the author's file name and line numbers, so Numba's errors point at the original.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import math
+import operator
+import re
+import types
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opsmith.runtime.compiler import scalar
+from opsmith.runtime.compiler.fingerprint import fingerprint
+from opsmith.runtime.compiler.intrinsics import Intrinsic
+from opsmith.runtime.compiler.names import MISSING, helper_function, is_prange, look_up
+from opsmith.runtime.compiler.source import point_at, syntax_tree
+from opsmith.runtime.errors import KernelCompileError
+
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+}
+_REAL_FUNCTIONS = frozenset(
+    getattr(math, name)
+    for name in """acos acosh asin asinh atan atan2 atanh copysign cos cosh erf erfc exp expm1 fabs gamma hypot
+    lgamma log log10 log1p log2 pow sin sinh sqrt tan tanh""".split()  # noqa: SIM905
+)
+_FROM_NUMPY: dict[Any, Any] = {getattr(np, f.__name__): f for f in _REAL_FUNCTIONS if hasattr(np, f.__name__)}
+_helpers: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Flavour:
+    """What a back end supplies for translation."""
+
+    name: str
+    jit: Callable[[types.FunctionType, bool], Any]  # the flag asks for inlining
+    maths: Mapping[Any, Intrinsic]
+    fail: Intrinsic
+
+
+def translate(
+    function: types.FunctionType, flavour: Flavour, real: str | None, tree: ast.FunctionDef | None = None
+) -> types.FunctionType:
+    """`real` is the float type of an elementwise body, or None to keep Numba's own typing rules.
+
+    `tree` is the function's definition, where the caller has edited it.
+    """
+    namespace: dict[str, Any] = {"__name__": function.__module__}
+    return _define(function, flavour, real, tree or syntax_tree(function), namespace, lambda copy: None)
+
+
+def _define(
+    function: types.FunctionType,
+    flavour: Flavour,
+    real: str | None,
+    tree: ast.FunctionDef,
+    namespace: dict[str, Any],
+    publish: Callable[[types.FunctionType], None],
+) -> types.FunctionType:
+    rewriter = (_Rewriter if real is None else _ScalarRewriter)(function, flavour, real, tree)
+    module = ast.fix_missing_locations(ast.Module([rewriter.generic_visit(tree)], []))  # type: ignore[list-item]
+    exec(compile(module, function.__code__.co_filename, "exec"), namespace)
+    copy: types.FunctionType = namespace.pop(tree.name)
+    publish(copy)  # before its callees are translated, so that recursion ends
+    namespace.update({name: _for_numba(value, flavour, real) for name, value in rewriter.bound.items()})
+    return copy
+
+
+def _for_numba(value: Any, flavour: Flavour, real: str | None) -> Any:
+    if isinstance(value, Intrinsic):
+        return value.for_numba
+    if (function := helper_function(value)) is None:
+        return range if is_prange(value) else value
+    key = fingerprint(function, function.__code__.co_filename, flavour.name, real)
+
+    def publish(copy: types.FunctionType) -> None:
+        copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        _helpers[key] = flavour.jit(copy, real is not None)
+
+    if key not in _helpers:
+        try:
+            _define(function, flavour, real, syntax_tree(function), {"__name__": function.__module__}, publish)
+        except BaseException:
+            _helpers.clear()
+            raise
+    return _helpers[key]
+
+
+class Bound(ast.Name):
+    """A name that a back end adds to a definition, with the value that it stands for."""
+
+    value: Any = None
+
+    @classmethod
+    def to(cls, value: Any) -> Bound:
+        node = cls("", ast.Load())
+        node.value = value
+        return node
+
+
+def resolve(function: types.FunctionType, node: ast.expr, local_names: set[str]) -> Any:
+    """The value of a global, or of an attribute of a module; MISSING for anything else."""
+    if isinstance(node, Bound):
+        return node.value
+    if isinstance(node, ast.Name) and node.id not in local_names:
+        return look_up(function, node.id)
+    if isinstance(node, ast.Attribute):
+        owner = resolve(function, node.value, local_names)
+        if isinstance(owner, types.ModuleType):
+            return getattr(owner, node.attr, MISSING)
+    return MISSING
+
+
+def local_names(tree: ast.FunctionDef) -> set[str]:
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            names.add(node.arg)
+        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.FunctionDef) and node is not tree:
+            names.add(node.name)
+    return names
+
+
+class _Rewriter(ast.NodeTransformer):
+    """Binds free names, swaps in the vector maths, and turns `raise` into an error record."""
+
+    def __init__(self, function: types.FunctionType, flavour: Flavour, real: str | None, tree: ast.FunctionDef):
+        self.function, self.flavour = function, flavour
+        self.locals = local_names(tree)
+        self.bound: dict[str, Any] = {}
+        asks_for_double = any(self.resolve(n.func) is np.float64 for n in ast.walk(tree) if isinstance(n, ast.Call))
+        self.real = "widest" if asks_for_double else str(real)
+
+    def resolve(self, node: ast.expr) -> Any:
+        return resolve(self.function, node, self.locals)
+
+    def bind(self, value: Any, where: ast.AST, hint: str = "") -> ast.expr:
+        name = hint or f"_{len(self.bound)}"
+        while name in self.locals or self.bound.get(name, value) is not value:
+            name += "_"
+        self.bound[name] = value
+        return ast.copy_location(ast.Name(name, ast.Load()), where)
+
+    def call(self, value: Any, arguments: list[ast.expr], where: ast.AST) -> ast.expr:
+        return ast.copy_location(ast.Call(self.bind(value, where), arguments, []), where)
+
+    def visit_Name(self, node: ast.Name | ast.Attribute) -> ast.AST:
+        value = self.resolve(node)
+        if value is not MISSING:
+            return self.constant(value, node)
+        if isinstance(node, ast.Name) and node.id not in self.locals:
+            message = f"{self.function.__name__} uses the name {node.id!r}, which is not defined"
+            raise KernelCompileError(point_at(self.function.__code__.co_filename, node.lineno, message))
+        return self.generic_visit(node)
+
+    visit_Attribute = visit_Bound = visit_Name
+
+    def constant(self, value: Any, node: ast.Name | ast.Attribute) -> ast.expr:
+        return self.bind(value, node, "" if isinstance(node, Bound) else re.sub(r"\W", "_", ast.unparse(node)))
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        plain = ast.Pass() if node.value is None else ast.Assign([node.target], node.value)
+        return self.generic_visit(ast.copy_location(plain, node))
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        callee = self.resolve(node.func)
+        plain = not node.keywords and not any(isinstance(argument, ast.Starred) for argument in node.args)
+        if plain and isinstance(callee, (types.BuiltinFunctionType, np.ufunc, type)):
+            replaced = self.replace(callee, node)
+            if replaced is not None:
+                return replaced
+        return self.generic_visit(node)
+
+    def replace(self, callee: Any, node: ast.Call) -> ast.expr | None:
+        if callee is math.log and len(node.args) == 2:
+            top, bottom = (ast.copy_location(ast.Call(node.func, [a], []), node) for a in node.args)
+            return self.visit(ast.copy_location(ast.BinOp(top, ast.Div(), bottom), node))  # type: ignore[no-any-return]
+        if callee in self.flavour.maths:
+            return self.call(self.flavour.maths[callee], [self.visit(a) for a in node.args], node)
+        return None
+
+    def visit_Raise(self, node: ast.Raise) -> Any:
+        error = node.exc if isinstance(node.exc, ast.Call) else None
+        kind: Any = self.resolve(error.func) if error and len(error.args) == 1 else None
+        if not error or not isinstance(kind, type) or getattr(builtins, kind.__name__, None) is not kind:
+            return self.generic_visit(node)
+        pieces = error.args[0].values if isinstance(error.args[0], ast.JoinedStr) else error.args
+        text, values = "", []
+        for piece in pieces:
+            piece = piece.value if isinstance(piece, ast.FormattedValue) else piece
+            if isinstance(piece, ast.Constant):
+                text += str(piece.value).replace("{", "{{").replace("}", "}}")
+            elif piece is error.args[0]:
+                return self.generic_visit(node)
+            else:
+                text += "{}"
+                values.append(self.visit(piece))
+        arguments = [ast.Constant(f"{kind.__name__} {text}"), ast.Tuple(values, ast.Load())]
+        report = ast.Expr(self.call(self.flavour.fail, arguments, node))
+        # The report returns from the function; the bare raise only tells Numba so.
+        return [ast.copy_location(s, node) for s in (report, ast.Raise(self.bind(kind, node), None))]
+
+
+class _ScalarRewriter(_Rewriter):
+    """Also keeps all arithmetic in the kernel's float type."""
+
+    def to_real(self, node: ast.expr) -> ast.expr:
+        return self.call(scalar.to_real(self.real), [node], node)
+
+    def constant(self, value: Any, node: ast.Name | ast.Attribute) -> ast.expr:
+        if type(value) is int:
+            return ast.copy_location(ast.Constant(value), node)
+        name = super().constant(value, node)
+        return self.to_real(name) if isinstance(value, float) else name
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        return self.to_real(node) if type(node.value) is float else node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        if not isinstance(node.target, ast.Name):
+            return self.generic_visit(node)
+        old = ast.copy_location(ast.Name(node.target.id, ast.Load()), node)
+        new = ast.copy_location(ast.BinOp(old, node.op, node.value), node)
+        return self.visit(ast.copy_location(ast.Assign([node.target], new), node))
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        if isinstance(node.op, ast.Pow):
+            return self.power(node.left, node.right, node)
+        if type(node.op) not in _OPERATORS:
+            return self.generic_visit(node)
+        operation = scalar.binary(_OPERATORS[type(node.op)], self.real)
+        return self.call(operation, [self.visit(node.left), self.visit(node.right)], node)
+
+    def power(self, base: ast.expr, exponent: ast.expr, where: ast.AST) -> ast.expr:
+        if isinstance(exponent, ast.Constant) and exponent.value == 0.5:
+            return self.call(math.sqrt, [self.to_real(self.visit(base))], where)
+        operation = scalar.power(self.flavour.maths[math.pow], self.real)
+        return self.call(operation, [self.visit(base), self.visit(exponent)], where)
+
+    def replace(self, callee: Any, node: ast.Call) -> ast.expr | None:
+        callee, count = _FROM_NUMPY.get(callee, callee), len(node.args)
+        if callee is math.log and count == 2:
+            return super().replace(callee, node)
+        if callee is pow and count == 2:
+            return self.power(node.args[0], node.args[1], node)
+        if callee in _REAL_FUNCTIONS:
+            arguments = [self.to_real(self.visit(argument)) for argument in node.args]
+            return self.call(self.flavour.maths.get(callee, callee), arguments, node)
+        if callee in (max, min) and count > 1:
+            pick = scalar.extreme(callee, self.real)
+            return functools.reduce(lambda a, b: self.call(pick, [a, b], node), map(self.visit, node.args))  # type: ignore[no-any-return]
+        if callee is float and count == 1:
+            (argument,) = node.args
+            if isinstance(argument, ast.Constant) and isinstance(argument.value, str):
+                argument = ast.copy_location(ast.Constant(float(argument.value)), node)
+            return self.to_real(self.visit(argument))
+        if callee in scalar.ROUNDINGS and count == 1:
+            return self.call(scalar.rounding(callee), [self.visit(node.args[0])], node)
+        return None

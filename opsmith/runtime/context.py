@@ -1,0 +1,216 @@
+"""The context in which a lowering plans its launches."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from opsmith.runtime import dtypes
+from opsmith.runtime.backend import get_backend
+from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
+from opsmith.runtime.marks import Elementwise, Kernel, elementwise
+from opsmith.runtime.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
+from opsmith.runtime.plan import Call, Copy, Launch, PerTensor, Plan, Sweep
+from opsmith.runtime.tensor import Tensor, tensor_from_array
+
+T = TypeVar("T")
+
+
+class NeedsData(Exception):
+    """A lowering has asked for the contents of a buffer, so its plan holds for one call only."""
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def _identity(value: float) -> float:
+    return value
+
+
+class Context:
+    """Collects launches. Nothing runs here: the plan is made once for given shapes, and run many times."""
+
+    def __init__(self, backend: str = "cpu", *, live: bool = False) -> None:
+        self.backend = backend
+        self.op_name = ""
+        self._live = live
+        self._parameters: list[Slot] = []
+        self._steps: list[list[Launch]] = []
+        self._skips: tuple[Buffer, ...] = ()
+
+    @property
+    def threads(self) -> int:
+        """How many threads share a `prange` loop."""
+        return get_backend(self.backend).threads()
+
+    def scratch(self, shape: Iterable[int], dtype: object) -> Buffer:
+        """New, contiguous memory with undefined contents."""
+        shape, dtype = tuple(shape), as_dtype(dtype)
+        if shape and min(shape) < 0:
+            raise ValueError(f"cannot allocate shape {list(shape)}")
+        if math.prod(max(size, 1) for size in shape) * dtype.itemsize > MAX_BYTES:
+            raise MemoryError(f"a {dtype} tensor of shape {list(shape)} is too large")
+        return Buffer(Slot(math.prod(shape) * dtype.itemsize), shape, dtype, dense_strides(shape))
+
+    def constant(self, value: Any, dtype: object = None) -> Buffer:
+        """A buffer that holds an array or a number known now, or that is a long-lived Tensor."""
+        if not isinstance(value, Tensor):
+            array = np.array(value, None if dtype is None else as_dtype(dtype).numpy)
+            value = tensor_from_array(array, self.backend)
+        return Buffer(Slot(fixed=value), value._layout.shape, value.dtype, value._layout.strides)
+
+    def contiguous(self, x: Buffer, dtype: object = None) -> Buffer:
+        """`x` itself if it is contiguous and has this dtype, or else a copy that is."""
+        dtype = x.dtype if dtype is None else as_dtype(dtype)
+        if x.is_contiguous and x.dtype is dtype:
+            return x
+        result = self.scratch(x.shape, dtype)
+        self.copy(x, result)
+        return result
+
+    def reshape(self, x: Buffer, shape: Iterable[int]) -> Buffer:
+        """`x` in another shape, copied only if its strides require it."""
+        shape = tuple(shape)
+        return x.try_reshape(shape) or self.contiguous(x).reshape(*shape)
+
+    def copy(self, source: Buffer, target: Buffer) -> None:
+        """Write `source` into `target`, broadcasting it and converting its dtype."""
+        source = source.broadcast_to(target.shape)
+        if target.size and source != target:
+            self._add(Copy, (source,), (target,))
+
+    def fill(self, target: Buffer, value: Number | float) -> None:
+        self.map(_identity, value, out=target)
+
+    def map(self, body: Elementwise, *inputs: Any, out: Any, dtype: DType | None = None) -> None:
+        """Run an `@elementwise` body over broadcast inputs, which may also be numbers, strings or None.
+
+        `out` is a buffer or a tuple, with None for a result that is not wanted. Wrap a one-element operand in
+        `PerTensor` to keep it from broadcasting. `dtype` is what to compute in; by default the widest float.
+        """
+        outputs = tuple(out) if isinstance(out, (tuple, list)) else (out,)
+        lanes = [x for x in (*outputs, *inputs) if isinstance(x, Buffer)]
+        written = [x for x in outputs if isinstance(x, Buffer)]
+        shape = written[0].shape if written else broadcast_shapes(*(x.shape for x in lanes))
+        if any(x.shape != shape for x in written):
+            raise ValueError(f"the outputs of {body.name} must have one shape, got {[list(x.shape) for x in written]}")
+        if len(inputs) != len(body.parameters):
+            raise TypeError(f"{body.name} takes {len(body.parameters)} arguments, got {len(inputs)}")
+        inputs = tuple(x.broadcast_to(shape) if isinstance(x, Buffer) else x for x in inputs)
+        if (written and 0 not in shape) or any(isinstance(x, PerTensor) for x in outputs):
+            real = _real_type([dtype] if dtype else [x.dtype for x in lanes])
+            self._add(Sweep, inputs, outputs, body=body, shape=shape, real=real)
+
+    def launch(self, kernel: Kernel, *inputs: Any, out: Any, work: int | None = None) -> None:
+        """Run a `@kernel` on `inputs`, then `out` (a buffer or a tuple of them).
+
+        A buffer that is strided or of half precision goes through a contiguous float32 copy, unless it is
+        passed as `buffer.pointer()`. An output starts undefined, unless it is an input too. Lists of numbers
+        arrive as arrays, and tuples as tuples. `work` is the cost in elements touched, which decides whether
+        threads are worth waking.
+        """
+        outputs = tuple(out) if isinstance(out, tuple) else (out,)
+        if len(inputs) + len(outputs) != len(kernel.parameters):
+            given = len(inputs) + len(outputs)
+            raise TypeError(f"{kernel.name} takes {len(kernel.parameters)} arguments, got {given}")
+        written, read = list(_buffers(outputs)), list(_buffers(inputs))
+        if written and not any(x.size for x in written):
+            return
+        staged: dict[Buffer, Buffer] = {}
+        passed = self._stage(inputs, staged, read=True), self._stage(outputs, staged, read=False)
+        work = sum(x.size for x in read + written) if work is None else work
+        real = _real_type([x.dtype for x in read + written])
+        self._add(Call, *passed, kernel=kernel, real=real, work=work)
+        for target in self.each(written):
+            self.copy(staged.get(target, target), target)
+
+    def each(self, items: Iterable[T]) -> Iterator[T]:
+        """Loop over independent pieces of work. Their first launches run as one, then their second, and so on."""
+        before, branches = self._steps, []
+        for item in items:
+            self._steps = []
+            yield item
+            branches.append(self._steps)
+        self._steps = before
+        for stage in itertools.zip_longest(*branches, fillvalue=()):
+            before.append([launch for step in stage for launch in step])
+
+    @contextlib.contextmanager
+    def skipped_if(self, flag: Buffer | None) -> Iterator[None]:
+        """Launches planned inside do nothing when the one-element bool `flag` is set."""
+        if flag is not None and (flag.size != 1 or flag.dtype is not dtypes.bool_):
+            raise ValueError(f"a skip flag must be one bool, got {flag.meta}")
+        before = self._skips
+        self._skips += () if flag is None else (flag,)
+        try:
+            yield
+        finally:
+            self._skips = before
+
+    def read(self, x: Buffer) -> np.ndarray[Any, Any]:
+        """Run what is planned so far, and fetch `x` to the host. The op is then planned anew on every call."""
+        if not self._live:
+            raise NeedsData
+        backend = get_backend(self.backend)
+        for slot in (*(s for step in self._steps for launch in step for s in launch.slots()), x.slot):
+            if slot.nbytes is not None:
+                slot.fixed, slot.nbytes = backend.empty(Layout.of((slot.nbytes,), dtypes.uint8)), None
+        (result,) = backend.prepare(self.finish([x]))()
+        self._steps = []
+        return result.numpy()  # type: ignore[no-any-return]
+
+    def parameter(self, value: Any) -> Any:
+        """Declare the next argument of the plan, given an example: a Tensor, a number, or None.
+
+        In a live context the example is the argument.
+        """
+        slot = Slot(fixed=value if self._live else None)
+        if not self._live:
+            self._parameters.append(slot)
+        if isinstance(value, Tensor):
+            return Buffer(slot, value._layout.shape, value.dtype, value._layout.strides)
+        if value is None:
+            return None
+        return Number(slot, "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "float")
+
+    def finish(self, results: Sequence[Buffer | None]) -> Plan:
+        return Plan(self.backend, tuple(self._parameters), tuple(map(tuple, self._steps)), tuple(results))
+
+    def _add(self, kind: type[Launch], inputs: tuple[Any, ...], outputs: tuple[Any, ...], **fields: Any) -> None:
+        self._steps.append([kind(inputs=inputs, outputs=outputs, skips=self._skips, op_name=self.op_name, **fields)])
+
+    def _stage(self, value: Any, staged: dict[Buffer, Buffer], *, read: bool) -> Any:
+        if isinstance(value, (tuple, list)) and not _is_number_list(value):
+            return tuple(self._stage(item, staged, read=read) for item in value)
+        if isinstance(value, list):
+            kind = float if any(isinstance(item, float) for item in value) else type(value[0]) if value else int
+            return self.constant(value, kind)
+        if not isinstance(value, Buffer) or (value.is_contiguous and not value.dtype.is_half):
+            return value
+        if value not in staged:
+            staged[value] = self.scratch(value.shape, value.dtype.compute)
+            if read:
+                self.copy(value, staged[value])
+        return staged[value]
+
+
+def _is_number_list(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, (int, float)) for item in value)
+
+
+def _buffers(values: Iterable[Any]) -> Iterator[Buffer]:
+    for value in values:
+        if isinstance(value, (tuple, list)):
+            yield from _buffers(value)
+        elif isinstance(value, (Buffer, Pointer)):
+            yield value.buffer if isinstance(value, Pointer) else value
+
+
+def _real_type(candidates: Iterable[DType]) -> DType:
+    floats = [dtype.compute for dtype in candidates if dtype.kind == "float"]
+    return functools.reduce(dtypes.wider, floats) if floats else dtypes.float64

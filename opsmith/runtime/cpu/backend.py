@@ -1,0 +1,112 @@
+"""The CPU's side of the back end interface."""
+
+from __future__ import annotations
+
+import array
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from opsmith.runtime.backend import Run
+from opsmith.runtime.buffer import Slot
+from opsmith.runtime.cpu import failure, launcher, memory, runner, table
+from opsmith.runtime.cpu.pool import POOL
+from opsmith.runtime.cpu.support import native_address
+from opsmith.runtime.dtypes import as_dtype
+from opsmith.runtime.meta import Layout
+from opsmith.runtime.plan import Plan, pack_scratch, slots_in
+from opsmith.runtime.tensor import Storage, Tensor, new_tensor
+
+_GIL_WORK = 100_000  # below this, getting the GIL back could take longer than the work
+_PROTOTYPE_STORAGE = Storage(None, 0)
+
+
+class _Exported:
+    """The base of an array on a tensor's memory, which keeps that memory out of the pool."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        layout, size = tensor._layout, tensor.dtype.itemsize
+        self.storage = tensor._storage
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor._address, False),
+            "shape": layout.shape,
+            "strides": None if layout.is_contiguous else tuple(stride * size for stride in layout.strides),
+            "typestr": f"|V{size}",
+        }
+
+
+class CpuBackend:
+    def threads(self) -> int:
+        return POOL.size
+
+    def empty(self, layout: Layout) -> Tensor:
+        storage = memory.allocate(layout.size * layout.dtype.itemsize)
+        return new_tensor(layout, storage, storage.address)
+
+    def from_host(self, array: np.ndarray[Any, Any], *, share: bool = False) -> Tensor:
+        dtype = as_dtype(array.dtype)
+        if share:
+            if not (array.flags.writeable and array.flags.aligned and array.dtype.isnative):
+                raise ValueError("only a writable, aligned array in native byte order can be shared")
+            strides = tuple(stride // dtype.itemsize for stride in array.strides)
+            address = memory.address_of(array)
+            return new_tensor(Layout.of(array.shape, dtype, strides), Storage(array, address), address)
+        tensor = self.empty(Layout.of(array.shape, dtype))
+        block = tensor._storage.block
+        np.ndarray(array.shape, dtype.numpy, block, tensor._address - memory.address_of(block))[...] = array
+        return tensor
+
+    def to_host(self, tensor: Tensor) -> np.ndarray[Any, Any]:
+        return np.asarray(_Exported(tensor)).view(tensor.dtype.numpy)
+
+    def prepare(self, plan: Plan, *, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
+        bound = bound or {}
+        parameters = [slot for slot in plan.parameters if slot not in bound]
+        returned = [slot for slot in dict.fromkeys(slots_in(plan.results)) if slot.nbytes is not None]
+        places = {slot: (position, 0) for position, slot in enumerate(parameters + returned, runner.FRAME_SLOTS)}
+        sizes = [slot.nbytes or 0 for slot in returned]
+        offsets, arena = pack_scratch(plan, 64)
+        if offsets:
+            position = runner.FRAME_SLOTS + len(places)
+            places |= {slot: (position, offset) for slot, offset in offsets.items()}
+            sizes.append(arena)
+        keep_alive: list[object] = []
+
+        def locate(slot: Slot) -> tuple[int, int]:
+            if slot not in places:
+                value = bound.get(slot, slot.fixed)
+                is_tensor = isinstance(value, Tensor)
+                keep_alive.append(value._storage if is_tensor else None)
+                places[slot] = runner.FRAME_ZERO, value._address if is_tensor else table.as_word(value)
+            return places[slot]
+
+        encoded = table.encode(plan, locate)
+        if encoded.is_parallel:
+            POOL.start()
+        words = array.array("q", encoded.words)
+        raise_failure = functools.partial(_raise_failure, encoded.op_names)
+        objects = [memory.allocate, raise_failure, _PROTOTYPE_STORAGE, Tensor, float, None]
+        recipe = [len(parameters), len(sizes), len(plan.results), bare, encoded.work >= _GIL_WORK]
+        recipe += [memory.address_of(words) if words[0] else 0, native_address(runner.run_table), POOL.address]
+        recipe += [memory.POOLED_BYTES, *map(id, objects), *sizes]
+        for result in plan.results:
+            if result is None:
+                recipe += [0] * launcher.RESULT_WORDS
+                continue
+            prototype = new_tensor(Layout.of(result.shape, result.dtype, result.strides), _PROTOTYPE_STORAGE, 0)
+            position, offset = locate(result.slot)
+            owner = None if position else bound.get(result.slot, result.slot.fixed)._storage
+            recipe += [id(prototype), position, offset + result.offset, id(owner)]
+            keep_alive.append(prototype)
+        packed = array.array("q", recipe)
+        return launcher.make_function(memory.address_of(packed), (packed, words, objects, keep_alive))
+
+
+def _raise_failure(op_names: list[str], name: int, status: int, record: int) -> None:
+    raise failure.as_exception(op_names[name], status, record)
+
+
+BACKEND = CpuBackend()

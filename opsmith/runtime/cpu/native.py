@@ -1,0 +1,153 @@
+"""Compiles functions to object code with Numba, and loads object code with llvmlite alone.
+
+Native functions here use Numba's calling convention, `status = f(&result, &error, arguments...)`, with
+int64 arguments. Keeping the object code ourselves gives a cache that follows content, survives damage and
+races, and needs no Numba to read.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.util
+import os
+import sys
+import threading
+import types as python_types
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opsmith.runtime.compiler import cache
+from opsmith.runtime.compiler.fingerprint import file_digest, fingerprint
+from opsmith.runtime.compiler.intrinsics import ir, numba, types
+from opsmith.runtime.compiler.progress import compiling
+from opsmith.runtime.cpu.target import target
+from opsmith.runtime.errors import KernelCompileError
+
+# Reached only for arrays that Numba allocated, so code that allocates none does not need Numba for it.
+_DESTRUCTOR = "NRT_MemInfo_call_dtor"
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@dataclass(frozen=True)
+class Built:
+    """A finished Numba code library, its entry points' symbols by name, and facts to keep with it."""
+
+    library: Any
+    symbols: Mapping[str, str]
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    addresses: Mapping[str, int]
+    facts: Mapping[str, Any]
+
+
+_loaded: dict[str, Loaded] = {}
+
+
+def load(label: str, identity: tuple[object, ...], build: Callable[[], Built]) -> Loaded:
+    """The code that `build` makes, from the cache if anything was built before for the same `identity`."""
+    key = fingerprint(_toolchain(), identity)
+    with _lock:
+        if key not in _loaded:
+            artifact = cache.read(key)
+            if artifact is None:
+                with compiling(label), numba.core.compiler_lock.global_compiler_lock:
+                    artifact = _extract(label, build())
+                cache.write(key, artifact)
+            _loaded[key] = _link(artifact)
+        return _loaded[key]
+
+
+def jit(function: python_types.FunctionType, inline: bool = False) -> Any:
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": inline}
+    return numba.njit(error_model="numpy", **options)(function)
+
+
+def compile_now(function: python_types.FunctionType, signature: Any, inline: bool = False) -> Any:
+    """Numba's CompileResult for one signature."""
+    dispatcher = jit(function, inline)
+    with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
+        dispatcher.compile(signature)
+    (result,) = dispatcher.overloads.values()
+    return result
+
+
+def compiler() -> Any:
+    """Numba's code generation context."""
+    context = numba.core.registry.cpu_target.target_context
+    context.refresh()
+    return context
+
+
+def new_function(module: Any, name: str, count: int) -> Any:
+    """An IRBuilder at the start of a function of `count` int64s, in Numba's calling convention."""
+    kind = compiler().call_conv.get_function_type(types.void, [types.int64] * count)
+    return ir.IRBuilder(ir.Function(module, kind, name).append_basic_block("entry"))
+
+
+def finish_module(module: Any, *callees: Any) -> Any:
+    """Link hand-built IR with the CompileResults that it calls, and optimise the whole."""
+    library = compiler().codegen().create_library(module.name)
+    library.enable_object_caching()
+    for callee in callees:
+        library.add_linking_library(callee.library)
+    library.add_ir_module(module)
+    library.finalize()
+    return library
+
+
+@functools.cache
+def _toolchain() -> str:
+    import llvmlite
+
+    runtime = Path(__file__).parent.parent
+    sources = sorted([*runtime.glob("compiler/*.py"), *runtime.glob("cpu/**/*.py")])
+    spec = importlib.util.find_spec("numba")
+    numba_version = file_digest(Path(spec.origin).with_name("_version.py")) if spec and spec.origin else ""
+    unrelated = ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR", "NUMBA_THREADING_LAYER", "NUMBA_ENABLE_CUDASIM")
+    settings = sorted((k, v) for k, v in os.environ.items() if k.startswith("NUMBA_") and k not in unrelated)
+    versions = (sys.version, sys.platform, np.__version__, llvmlite.__version__, numba_version)
+    cpu = target()
+    return fingerprint(list(map(file_digest, sources)), versions, settings, cpu.machine, cpu.name, cpu.features)
+
+
+def _extract(label: str, built: Built) -> cache.Artifact:
+    if built.library.has_dynamic_globals:
+        raise KernelCompileError(
+            f"{label} does not compile: it refers to an address in this process (a ctypes function or a "
+            "global array over 1 MB), which cannot be cached; pass the data as a tensor"
+        )
+    module, process = built.library._final_module, ctypes.CDLL(None)
+    declared = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
+    foreign = [n for n in declared if not n.startswith("llvm.") and n != _DESTRUCTOR and not hasattr(process, n)]
+    facts = {**built.facts, "symbols": dict(built.symbols), "needs_numba": bool(foreign)}
+    return cache.Artifact(built.library._get_compiled_object(), facts)
+
+
+def _link(artifact: cache.Artifact) -> Loaded:
+    import llvmlite.binding as llvm
+
+    if artifact.facts["needs_numba"]:
+        numba.core.runtime.rtsys.initialize(compiler())
+    elif not llvm.address_of_symbol(_DESTRUCTOR):
+        llvm.add_symbol(_DESTRUCTOR, ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value)
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # An engine of its own keeps each object's weak symbols from binding to another's.
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(artifact.code))
+    engine.finalize_object()
+    addresses = {name: engine.get_function_address(symbol) for name, symbol in artifact.facts["symbols"].items()}
+    engine.detach()  # never freed: the pool's threads outlive the interpreter's clean-up
+    return Loaded(addresses, artifact.facts)

@@ -1,0 +1,105 @@
+"""The process's one thread pool: its size, its start, and its revival after a fork."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import ctypes
+import math
+import os
+import threading
+from pathlib import Path
+
+from opsmith.runtime.cpu import runner
+from opsmith.runtime.cpu.support import native_address
+
+MAX_THREADS = 256
+
+
+def _allocate(nbytes: int) -> int:
+    """Zeroed memory that is never freed, since workers run until the process ends."""
+    calloc = ctypes.CDLL(None).calloc
+    calloc.restype, calloc.argtypes = ctypes.c_void_p, [ctypes.c_size_t, ctypes.c_size_t]
+    address: int | None = calloc(nbytes + 4096, 1)
+    if not address:
+        raise MemoryError("out of memory for the thread pool")
+    return (address + 4095) & -4096
+
+
+def _default_threads() -> int:
+    if (text := os.environ.get("OPSMITH_NUM_THREADS")) is not None:
+        if not text.strip().isdecimal() or not 1 <= int(text) <= MAX_THREADS:
+            raise ValueError(f"OPSMITH_NUM_THREADS must be a number from 1 to {MAX_THREADS}, got {text!r}")
+        return int(text)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # a container may be allowed fewer cores than it sees
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return min(cores, MAX_THREADS)
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.size = _default_threads()
+        self.address = _allocate(runner.FIRST_THREAD + runner.LINE * MAX_THREADS)
+        self._started = 1  # the calling thread is thread 0
+        self._wanted = False
+        self._lock = threading.Lock()
+        self._line(0)[runner.WORKSPACE] = _allocate(runner.WORKSPACE_BYTES)
+        self._words(0)[runner.THREADS] = 1
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def resize(self, size: int) -> None:
+        self.size = size
+        if self._wanted:
+            self.start()
+
+    def start(self) -> None:
+        """Start the workers. Called for the first plan that is large enough to use them."""
+        with self._lock:
+            self._wanted = True
+            for thread in range(self._started, self.size):
+                work = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(native_address(runner.work, for_c=True))
+                line = self._line(thread)
+                line[runner.WORKSPACE] = line[runner.WORKSPACE] or _allocate(runner.WORKSPACE_BYTES)
+                line[runner.LOCK] = _held_lock()
+                _thread.start_new_thread(work, (self.address, thread))
+                self._started += 1
+            self._words(0)[runner.THREADS] = self.size
+
+    def _after_fork(self) -> None:
+        for thread in range(self._started):
+            self._line(thread)[runner.PENDING] = self._line(thread)[runner.ASLEEP] = 0
+        self._words(0)[runner.BUSY] = 0
+        self._started, self._lock = 1, threading.Lock()
+        self.resize(self.size)
+
+    def _words(self, offset: int) -> ctypes.Array[ctypes.c_int64]:
+        return (ctypes.c_int64 * 8).from_address(self.address + offset)
+
+    def _line(self, thread: int) -> ctypes.Array[ctypes.c_int64]:
+        return self._words(runner.FIRST_THREAD + runner.LINE * thread)
+
+
+def _held_lock() -> int:
+    """One of CPython's plain locks, which are portable and work without the GIL."""
+    lock: int = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))()
+    ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(("PyThread_acquire_lock", ctypes.pythonapi))(lock, 1)
+    return lock
+
+
+POOL = Pool()
+
+
+def get_num_threads() -> int:
+    """How many threads run large launches, the calling one included."""
+    return POOL.size
+
+
+def set_num_threads(count: int) -> None:
+    """Choose how many threads run large launches. The default is OPSMITH_NUM_THREADS, or else every core."""
+    if isinstance(count, bool) or not isinstance(count, int):
+        raise TypeError(f"set_num_threads: count must be an int, got {type(count).__name__}")
+    if not 1 <= count <= MAX_THREADS:
+        raise ValueError(f"set_num_threads: count must be from 1 to {MAX_THREADS}, got {count}")
+    POOL.resize(count)

@@ -1,0 +1,166 @@
+"""The native loop that runs a table of launches, and the native side of the thread pool.
+
+A table is int64 words, linked by byte offsets from its start: a count of steps, then a record for each step,
+which points at the step's tasks. The tasks of a step are laid end to end by their work, and that line is cut
+into equal parts for the threads. So one large tensor and a thousand small ones are split alike.
+
+A frame holds what differs between runs: an error record, then the addresses and numbers that arguments refer to.
+"""
+
+from __future__ import annotations
+
+import time
+
+from opsmith.runtime.cpu.failure import OUT_OF_MEMORY, OWN_ERROR
+from opsmith.runtime.cpu.primitives import (
+    atomic_add,
+    atomic_load,
+    atomic_swap,
+    c_function,
+    compare_and_swap,
+    free,
+    load_byte,
+    malloc,
+    pause,
+    stack_words,
+    try_call,
+    words,
+)
+
+WORKSPACE_BYTES = 4 << 20
+PARALLEL_WORK = 48_000  # elements touched; less is done before another core has fetched the data
+PART_WORK = 1_000_000  # above this a thread's share is cut finer, so that idle threads can take some
+MAX_PARTS_EACH = 8
+
+STEP_TASKS, STEP_COUNT, STEP_WORK, STEP_WORDS = range(4)
+TASK_FUNCTION, TASK_ARGUMENTS, TASK_SIZE, TASK_WORK, TASK_SKIPS, TASK_SKIP_COUNT, TASK_NAME, TASK_WORDS = range(8)
+FRAME_ZERO, FRAME_STATUS, FRAME_RECORD, FRAME_NAME, FRAME_SLOTS = range(5)
+
+# The pool is an array of lines, so that no two threads spin on one: three shared ones, then one a thread.
+LINE = 128
+BUSY, THREADS = 0, 1  # words of line 0
+JOB_TABLE, JOB_STEP, JOB_FRAME, JOB_THREADS, JOB_PARTS_EACH = range(5)  # of line 1
+JOB, DONE, FIRST_THREAD = LINE, 2 * LINE, 3 * LINE
+PENDING, ASLEEP, LOCK, WORKSPACE = range(4)  # of a thread's line
+
+_EAGER_SPIN_NS, _SPIN_NS = 50_000, 1_000_000
+_CLOCK = time.CLOCK_MONOTONIC
+_clock_gettime = c_function("clock_gettime", "int")
+_sched_yield = c_function("sched_yield", "int")
+_acquire_lock = c_function("PyThread_acquire_lock", "int")
+_release_lock = c_function("PyThread_release_lock", "void")
+
+
+def run_table(table: int, frame: int, pool: int) -> None:
+    """Run every step, stopping at the first error. A caller that finds the pool busy works alone."""
+    owns_pool = compare_and_swap(pool + 8 * BUSY, 0, 1)
+    block = 0 if owns_pool else malloc(WORKSPACE_BYTES + 64)
+    if not owns_pool and block == 0:
+        words(frame)[FRAME_STATUS] = OUT_OF_MEMORY
+        return
+    workspace = words(pool + FIRST_THREAD)[WORKSPACE] if owns_pool else (block + 63) & -64
+    threads = words(pool)[THREADS] if owns_pool else 1
+    for index in range(words(table)[0]):
+        step = table + 8 * (1 + index * STEP_WORDS)
+        work = words(step)[STEP_WORK]
+        if threads == 1 or work < PARALLEL_WORK:
+            _run_part(table, step, frame, 0, 1, workspace)
+        else:
+            parts_each = min(max(work // (threads * PART_WORK), 1), MAX_PARTS_EACH)
+            job = words(pool + JOB)
+            job[JOB_TABLE], job[JOB_STEP], job[JOB_FRAME] = table, step, frame
+            job[JOB_THREADS], job[JOB_PARTS_EACH] = threads, parts_each
+            words(pool + DONE)[0] = 0
+            for thread in range(threads):
+                line = pool + FIRST_THREAD + LINE * thread
+                atomic_swap(line + 8 * PENDING, parts_each)
+                if atomic_load(line + 8 * ASLEEP) and atomic_swap(line + 8 * ASLEEP, 0):
+                    _release_lock(words(line)[LOCK])
+            _take_parts(pool, 0)
+            spins = 0
+            while atomic_load(pool + DONE) < threads * parts_each:
+                pause()
+                spins += 1
+                if spins > 2000:
+                    _sched_yield()
+        if words(frame)[FRAME_STATUS]:
+            break
+    if owns_pool:
+        atomic_swap(pool + 8 * BUSY, 0)
+    else:
+        free(block)
+
+
+def work(pool: int, thread: int) -> None:
+    """A worker's life: spin for a moment after each job, since the next is usually close, and then sleep."""
+    line, clock = pool + FIRST_THREAD + LINE * thread, stack_words(2)
+    idle_since = spins = 0
+    while True:
+        if atomic_load(line + 8 * PENDING):
+            _take_parts(pool, thread)
+            idle_since = spins = 0
+        pause()
+        spins += 1
+        if spins % 128:
+            continue
+        _clock_gettime(_CLOCK, clock)
+        now = words(clock)[0] * 1_000_000_000 + words(clock)[1]
+        if idle_since == 0:
+            idle_since = now
+        elif now - idle_since > _SPIN_NS:
+            atomic_swap(line + 8 * ASLEEP, 1)
+            # Whoever clears the flag owes the wake-up; if that is this thread, none is coming.
+            if not (atomic_load(line + 8 * PENDING) and atomic_swap(line + 8 * ASLEEP, 0)):
+                _acquire_lock(words(line)[LOCK], 1)
+            idle_since = 0
+        elif now - idle_since > _EAGER_SPIN_NS:
+            _sched_yield()
+
+
+def _take_parts(pool: int, thread: int) -> None:
+    """Run this thread's own parts, which keeps data in its cache, and then any that others have not begun.
+
+    So nobody waits for a thread that is asleep or has no core. The job is read only after a part is claimed,
+    when it cannot change.
+    """
+    job, workspace = words(pool + JOB), words(pool + FIRST_THREAD + LINE * thread)[WORKSPACE]
+    threads = atomic_load(pool + JOB + 8 * JOB_THREADS)
+    for turn in range(threads):
+        owner = (thread + turn) % threads
+        pending = pool + FIRST_THREAD + LINE * owner + 8 * PENDING
+        left = atomic_load(pending)
+        while left > 0:
+            if compare_and_swap(pending, left, left - 1):
+                each = job[JOB_PARTS_EACH]
+                part, parts = (owner + 1) * each - left, job[JOB_THREADS] * each
+                _run_part(job[JOB_TABLE], job[JOB_STEP], job[JOB_FRAME], part, parts, workspace)
+                atomic_add(pool + DONE, 1)
+            left = atomic_load(pending)
+
+
+def _run_part(table: int, step: int, frame: int, part: int, parts: int, workspace: int) -> None:
+    total = words(step)[STEP_WORK]
+    low = total // parts * part
+    high = total if part + 1 == parts else low + total // parts
+    for index in range(words(step)[STEP_COUNT]):
+        task = words(table + words(step)[STEP_TASKS] + 8 * TASK_WORDS * index)
+        size, work = task[TASK_SIZE], task[TASK_WORK]
+        if low < work:
+            # Cuts in a long task fall on multiples of 64, which keeps whole vectors and cache lines together.
+            grain = -64 if size >= 4096 else -1
+            begin = 0 if low <= 0 else int(size * (low / work)) & grain
+            end = size if high >= work else int(size * (high / work)) & grain
+            skips = words(table + task[TASK_SKIPS])
+            for flag in range(task[TASK_SKIP_COUNT]):
+                if load_byte(words(frame)[skips[2 * flag]] + skips[2 * flag + 1]):
+                    end = begin
+            if begin < end:
+                arguments = table + task[TASK_ARGUMENTS]
+                status, record = try_call(task[TASK_FUNCTION], arguments, frame, begin, end, size, workspace)
+                if status and compare_and_swap(frame + 8 * FRAME_STATUS, 0, status):
+                    words(frame)[FRAME_RECORD], words(frame)[FRAME_NAME] = record, task[TASK_NAME]
+                elif status == OWN_ERROR:
+                    free(record)
+        low, high = low - work, high - work
+        if high <= 0:
+            break

@@ -1,0 +1,193 @@
+"""Encodes a plan's launches as the table that the runner reads, compiling their kernels on the way."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.cpu import runner, sweep
+from opsmith.runtime.cpu.entry import SHARES, Argument, compiled_kernel
+from opsmith.runtime.cpu.loops import Operand, compiled_loop
+from opsmith.runtime.cpu.movers import mover
+from opsmith.runtime.cpu.support import native_address
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.plan import Call, Copy, Launch, PerTensor, Plan, Sweep
+
+Locate = Callable[[Slot], tuple[int, int]]
+_MAX_WORK = 1 << 48
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    function: int
+    arguments: list[int]
+    size: int  # in the function's own units; 1 if it cannot be split
+    work: int
+    launch: Launch
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    words: list[int]
+    op_names: list[str]
+    work: int
+    is_parallel: bool
+
+
+def encode(plan: Plan, locate: Locate) -> Table:
+    """`locate` gives a slot's place in the frame, and an offset to add to what is there."""
+    encoder = _Encoder(locate)
+    steps = []
+    for launches in plan.steps:
+        phases = itertools.zip_longest(*map(encoder.tasks, launches))
+        steps += [tasks for phase in phases if (tasks := [task for task in phase if task])]
+    words = [len(steps)] + [0] * (runner.STEP_WORDS * len(steps))
+    names: dict[str, int] = {}
+    total, is_parallel = 0, False
+    for index, tasks in enumerate(steps):
+        start, costs = len(words), [min(max(task.work, 1), _MAX_WORK) for task in tasks]
+        total += sum(costs)
+        if len(tasks) == 1 and tasks[0].size == 1:
+            costs = [1]  # no use waking anyone
+        is_parallel |= sum(costs) >= runner.PARALLEL_WORK
+        words[1 + index * runner.STEP_WORDS : 1 + (index + 1) * runner.STEP_WORDS] = 8 * start, len(tasks), sum(costs)
+        words += [0] * (runner.TASK_WORDS * len(tasks))
+        for task, cost in zip(tasks, costs, strict=True):
+            arguments, skips = 8 * len(words), 8 * (len(words) + len(task.arguments))
+            words += task.arguments + encoder.references(task.launch.skips)
+            name = names.setdefault(task.launch.op_name, len(names))
+            record = task.function, arguments, task.size, cost, skips, len(task.launch.skips), name
+            words[start : start + runner.TASK_WORDS] = record
+            start += runner.TASK_WORDS
+    return Table(words, list(names), total, is_parallel)
+
+
+def as_word(value: float) -> int:
+    """A number as it travels: an int64, or the bits of a double."""
+    if isinstance(value, float):
+        return int(struct.unpack("q", struct.pack("d", value))[0])
+    if not -(1 << 63) <= value < 1 << 63:
+        raise OverflowError(f"{value} does not fit in 64 bits")
+    return int(value)
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, Number):
+        return value.kind
+    if not isinstance(value, (int, float)):
+        raise TypeError(f"a kernel cannot take a {type(value).__name__}")
+    return "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "float"
+
+
+def _is_constant(value: Any) -> bool:
+    return value is None or isinstance(value, str)
+
+
+def _lane_type(buffer: Buffer, real: DType, *, is_input: bool) -> DType:
+    return real if is_input and buffer.dtype.kind == "float" else buffer.dtype.compute
+
+
+def _operand(value: Any, real: DType, *, is_input: bool) -> Operand:
+    if isinstance(value, Buffer):
+        return Operand("lane", _lane_type(value, real, is_input=is_input))
+    if isinstance(value, PerTensor):
+        return Operand("scalar", value.buffer.dtype)
+    if _is_constant(value):
+        return Operand("constant", value and str(value))
+    return Operand("number", _kind(value))
+
+
+class _Encoder:
+    def __init__(self, locate: Locate) -> None:
+        self.locate = locate
+
+    def tasks(self, launch: Launch) -> list[Task | None]:
+        """The phases of a launch, in order."""
+        if isinstance(launch, Sweep):
+            return self._sweep(launch)
+        if isinstance(launch, Call):
+            return [self._call(launch)]
+        assert isinstance(launch, Copy)
+        source, target = lanes = (*launch.inputs, *launch.outputs)
+        walk = sweep.plan_walk(lanes, staging=False)
+        return [self._walk(launch, walk, lanes, [(0, 0), (mover(source.dtype, target.dtype), 0)], 0, 1, [])]
+
+    def references(self, values: Iterable[Any]) -> list[int]:
+        words: list[int] = []
+        for value in values:
+            value = value.buffer if isinstance(value, (PerTensor, Pointer)) else value
+            if isinstance(value, (Buffer, Number)):
+                position, offset = self.locate(value.slot)
+                words += position, offset + (value.offset if isinstance(value, Buffer) else 0)
+            else:
+                words += runner.FRAME_ZERO, as_word(value)
+        return words
+
+    def _call(self, launch: Call) -> Task:
+        flat: list[Any] = []
+
+        def describe(value: Any) -> Argument:
+            if _is_constant(value):
+                return Argument("constant", value and str(value))
+            if isinstance(value, tuple):
+                if value and all(isinstance(item, str) for item in value):
+                    return Argument("constant", value)
+                return Argument("tuple", tuple(map(describe, value)))
+            flat.append(value)
+            if isinstance(value, Buffer):
+                flat.extend(value.shape)
+                return Argument("array", (value.dtype, value.ndim))
+            if isinstance(value, Pointer):
+                return Argument("pointer", value.buffer.dtype)
+            return Argument("number", _kind(value))
+
+        arguments = tuple(map(describe, (*launch.inputs, *launch.outputs)))
+        address, is_parallel = compiled_kernel(launch.kernel, arguments, launch.real)
+        return Task(address, self.references(flat), SHARES if is_parallel else 1, launch.work, launch)
+
+    def _sweep(self, launch: Sweep) -> list[Task | None]:
+        inputs = tuple(_operand(value, launch.real, is_input=True) for value in launch.inputs)
+        outputs = tuple(_operand(value, launch.real, is_input=False) for value in launch.outputs)
+        code = compiled_loop(launch.body, inputs, outputs, launch.real).addresses
+        operands = list(zip((*launch.inputs, *launch.outputs), (*inputs, *outputs), strict=True))
+        lanes = [value for value, operand in operands if operand.role == "lane"]
+        kinds = [operand.detail for _, operand in operands if operand.role == "lane"]
+        others = self.references(value for value, operand in operands if operand.role in ("scalar", "number"))
+        size, read = math.prod(launch.shape), sum(operand.role == "lane" for operand in inputs)
+
+        main = None
+        if size and len(lanes) > read:
+            if all(lane.is_contiguous and lane.dtype is kind for lane, kind in zip(lanes, kinds, strict=True)):
+                main = Task(code["loop"], self.references(lanes) + others, size, size * len(lanes), launch)
+            else:
+                walk = sweep.plan_walk(lanes, staging=True)
+                movers = []
+                for index, (lane, kind) in enumerate(zip(lanes, kinds, strict=True)):
+                    ends = (lane.dtype, kind) if index < read else (kind, lane.dtype)
+                    movers.append((0 if lane.dtype is kind and walk.is_dense(index) else mover(*ends), kind.itemsize))
+                main = self._walk(launch, walk, lanes, movers, code["loop"], read, others)
+        if "finish" not in code:
+            return [main]
+        return [main, Task(code["finish"], self.references(lanes) + others, 1, 16, launch)]
+
+    def _walk(
+        self,
+        launch: Launch,
+        walk: sweep.Walk,
+        lanes: Sequence[Buffer],
+        movers: Sequence[tuple[int, int]],
+        loop: int,
+        inputs: int,
+        others: list[int],
+    ) -> Task:
+        if len(lanes) + len(others) // 2 > sweep.MAX_LANES:
+            raise ValueError(f"an elementwise kernel has at most {sweep.MAX_LANES} operands")
+        words = [loop, len(lanes), inputs, len(others) // 2, len(walk.shape), walk.rows, walk.columns, *walk.shape]
+        for lane, staging, strides in zip(lanes, movers, walk.strides, strict=True):
+            words += *self.references([lane]), *staging, *(stride * lane.dtype.itemsize for stride in strides)
+        return Task(native_address(sweep.sweep), words + others, walk.blocks, lanes[0].size * len(lanes), launch)

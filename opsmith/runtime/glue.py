@@ -1,0 +1,47 @@
+"""Everything that generated code uses, and nothing for anyone else.
+
+Users keep generated packages, so what format 1 imports from here has to go on working.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from opsmith.runtime.autograd.aliasing import link_view
+from opsmith.runtime.autograd.derived import DerivedGradNode
+from opsmith.runtime.autograd.node import GradNode, MissingGradNode, any_tracked, shape_only
+from opsmith.runtime.dtypes import (
+    DType,
+    bfloat16,
+    bool_,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
+from opsmith.runtime.group import run_grouped
+from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField, SpecOp
+from opsmith.runtime.library import Constant, Function, Library, require_format
+from opsmith.runtime.methods import as_operands, method, named, operator
+from opsmith.runtime.mode import mode
+from opsmith.runtime.op import Attribute, Input, Op, Output, layouts
+from opsmith.runtime.roles import role
+from opsmith.runtime.tensor import Tensor
+
+TensorLike: TypeAlias = Any  # a Tensor, or a Value while a program is being built
+Scalar: TypeAlias = Any  # a number or a one-element tensor
+IntArray: TypeAlias = Any  # a list of ints and one-element tensors, one int, or a tensor
+DTypeLike: TypeAlias = Any  # a DType, a NumPy dtype or a name; None derives it
+PlaceLike: TypeAlias = Any  # a Place or a device's name; None derives it
+
+__all__ = [
+    "Attribute", "AttributeField", "Constant", "DType", "DTypeLike", "DerivedGradNode", "Function", "GradNode",
+    "Input", "IntArray", "Iterable", "Library", "MissingGradNode", "Op", "OperandField", "Output", "PlaceLike",
+    "ResultField", "Scalar", "Sequence", "SpecOp", "Tensor", "TensorLike", "any_tracked", "as_operands",
+    "bfloat16", "bool_", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "layouts",
+    "link_view", "method", "mode", "named", "operator", "require_format", "role", "run_grouped", "shape_only",
+    "uint8",
+]  # fmt: skip

@@ -1,0 +1,199 @@
+"""Gathers many in-place calls, such as one optimizer op for each parameter, into one launch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith.runtime import inplace
+from opsmith.runtime.autograd.aliasing import base_of
+from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.backend import Run, get_backend
+from opsmith.runtime.caching import remember
+from opsmith.runtime.context import Context, NeedsData
+from opsmith.runtime.mode import mode
+from opsmith.runtime.op import Op
+from opsmith.runtime.plan import Plan
+from opsmith.runtime.planner import declare, lower_call
+from opsmith.runtime.tensor import Storage, Tensor, rebinds
+
+_plans: dict[Any, tuple[Plan, Run]] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class _Call:
+    op_class: Any
+    op: Op
+    arguments: tuple[Any, ...]
+    flat: list[Any]
+    written: list[Tensor]
+
+
+class Group:
+    """Inside this context, in-place calls are held back, and then run together.
+
+    The results are those of running every call in order: one that depends on another waits for a later stage,
+    and anything else that touches a held tensor first runs what is held. If the block raises, held calls are
+    dropped. Where a program is being built it does nothing, since the executor lowers a program as a whole.
+    """
+
+    def __init__(self, skip: Tensor | None = None) -> None:
+        if skip is not None and not isinstance(skip, Tensor):
+            raise TypeError(f"skip must be a Tensor holding one bool, got {type(skip).__name__}")
+        self._skip = skip
+        self._stages: list[list[_Call]] = []
+        self._last_write: dict[Storage, int] = {}
+        self._last_read: dict[Storage, int] = {}
+        self._launched: list[tuple[Plan, list[Any], list[Tensor]]] = []
+        self._only_held_calls = True
+
+    def __enter__(self) -> Group:
+        self._outer = mode.handler
+        if self._outer is None:
+            mode.handler = self
+        elif self._skip is not None:
+            raise ValueError("a skip flag works only on an outermost group in eager mode")
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        mode.handler = self._outer
+        if kind is None:
+            self._flush()
+
+    def __call__(self, op_class: Any, *arguments: Any) -> Any:
+        op: Op = op_class.definition
+        count = len(op.inputs)
+        op.check_inputs(arguments[:count])
+        if op_class.inplace and None not in op.targets and not op.has_views:
+            arguments = (*arguments[:count], *map(op.attribute, range(len(op.attributes)), arguments[count:]))
+            call = _Call(op_class, op, arguments, op.run_arguments(arguments), inplace.targets_of(op, arguments))
+            if not (inplace.overlaps(op, call.written, call.flat) or _records_gradient(call)):
+                self._hold(call)
+                return inplace.results_of(op, arguments, op.targets)
+        self._only_held_calls = False
+        touched = {t._storage for t in flatten(arguments[:count]) if t is not None}
+        if op_class.inplace or not touched.isdisjoint(self._last_write):
+            self._flush()
+        return self._run_alone(op_class, arguments)
+
+    def before_host_access(self) -> None:
+        self._only_held_calls = False
+        self._flush()
+
+    def replay(self, varying: Sequence[Tensor]) -> Replay | None:
+        """A way to repeat what the block did, with other tensors for `varying`, if one launch was all it did."""
+        if len(self._launched) != 1 or not self._only_held_calls or len(set(varying)) != len(varying):
+            return None
+        return Replay.of(*self._launched[0], varying)
+
+    def _run_alone(self, op_class: Any, arguments: Sequence[Any]) -> Any:
+        before, mode.handler = mode.handler, None
+        try:
+            if op_class.inplace and self._skip is not None and self._skip.item():
+                return inplace.results_of(op_class.definition, arguments, [None] * len(op_class.definition.outputs))
+            return op_class.run_eagerly(*arguments)
+        finally:
+            mode.handler = before
+
+    def _hold(self, call: _Call) -> None:
+        read = [value._storage for value in call.flat if isinstance(value, Tensor)]
+        stage = 1 + max([self._last_write.get(storage, -1) for storage in read])
+        for tensor in call.written:
+            stage = max(stage, self._last_read.get(tensor._storage, -1) + 1)
+        for storage in read:
+            self._last_read[storage] = max(stage, self._last_read.get(storage, 0))
+        for tensor in call.written:
+            self._last_write[tensor._storage] = stage
+        if stage == len(self._stages):
+            self._stages.append([])
+        self._stages[stage].append(call)
+
+    def _flush(self) -> None:
+        stages, self._stages, self._last_write, self._last_read = self._stages, [], {}, {}
+        if not stages:
+            return
+        calls = [call for stage in stages for call in stage]
+        key = (
+            tuple([inplace.call_key(call.op, call.arguments) for call in calls]),
+            tuple(map(len, stages)),
+            None if self._skip is None else self._skip._layout,
+        )
+        try:
+            plan, run = _plans.get(key) or remember(_plans, key, _prepare(stages, self._skip), 32)
+        except NeedsData:
+            self._only_held_calls = False
+            for call in calls:
+                self._run_alone(call.op_class, call.arguments)
+            return
+        flat = [self._skip, *(value for call in calls for value in call.flat)]
+        written = [tensor for call in calls for tensor in call.written]
+        for tensor in written:
+            tensor._storage.version += 1
+        run(*flat)
+        self._launched.append((plan, flat, written))
+
+
+def _records_gradient(call: _Call) -> bool:
+    if not mode.grad_enabled:
+        return False
+    if call.op.name.endswith("_") and call.op_class.grad_node is None:  # as optimizer ops are
+        return not all(base_of(tensor).is_leaf for tensor in call.written)
+    return inplace.any_history(call.flat)
+
+
+def _prepare(stages: list[list[_Call]], skip: Tensor | None) -> tuple[Plan, Run]:
+    context = Context()
+    with context.skipped_if(context.parameter(skip)):
+        for stage in stages:
+            for call in context.each(stage):
+                call.op.check_call(call.arguments)
+                lower_call(context, call.op, declare(context, call.op, call.arguments), inplace=True)
+    plan = context.finish([])
+    return plan, get_backend(plan.backend).prepare(plan)
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    """A group's launch with every address built in, except those of a few tensors that change."""
+
+    run: Run
+    order: list[int] | None
+    layouts: list[Any]
+    written: list[Storage]
+    untouchable: frozenset[Storage]
+    rebinds: int
+
+    @classmethod
+    def of(cls, plan: Plan, flat: list[Any], written: list[Tensor], varying: Sequence[Tensor]) -> Replay | None:
+        positions = {id(tensor): index for index, tensor in enumerate(varying)}
+        if any(id(tensor) in positions for tensor in written):
+            return None
+        bound = {slot: value for slot, value in zip(plan.parameters, flat, strict=True) if id(value) not in positions}
+        order = [positions[id(value)] for value in flat if id(value) in positions]
+        run = get_backend(plan.backend).prepare(plan, bound=bound)
+        storages = [tensor._storage for tensor in written]
+        in_order = order == list(range(len(varying)))
+        return cls(
+            run, None if in_order else order, [t._layout for t in varying], storages, frozenset(storages), rebinds[0]
+        )
+
+    def __call__(self, varying: Sequence[Any]) -> bool:
+        """Run, and return True; or return False, having done nothing, if the launch no longer fits."""
+        try:
+            if self.rebinds != rebinds[0] or mode.handler is not None or [t._layout for t in varying] != self.layouts:
+                return False
+        except AttributeError:  # one of them is no tensor this time
+            return False
+        if not self.untouchable.isdisjoint([tensor._storage for tensor in varying]):
+            return False
+        for storage in self.written:
+            storage.version += 1
+        self.run(*(varying if self.order is None else [varying[index] for index in self.order]))
+        return True
+
+
+def run_grouped(binding: Callable[..., Any], calls: Iterable[Sequence[Any]], skip: Tensor | None) -> None:
+    with Group(skip):
+        for call in calls:
+            binding(*call)

@@ -1,0 +1,1 @@
+"""Programs: a small SSA IR, its builder, its backward pass and its executor."""

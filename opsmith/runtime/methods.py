@@ -1,0 +1,98 @@
+"""Turns the bindings that claim a `method` into Tensor methods and operators."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from opsmith.runtime import dtypes
+from opsmith.runtime.caching import remember
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.mode import mode
+from opsmith.runtime.roles import claim, roles
+from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
+
+F = TypeVar("F", bound=Callable[..., Any])
+_UNARY = ("__neg__", "__pos__", "__abs__", "__invert__")
+_NOT_REFLECTED = ("__rshift__",)
+# With a Python number these are `x * factor + bias`, which needs no second tensor and rounds only once.
+_AS_SCALE: dict[str, Callable[[Any], tuple[Any, Any]]] = {
+    "__add__": lambda number: (1.0, number),
+    "__radd__": lambda number: (1.0, number),
+    "__sub__": lambda number: (1.0, -number),
+    "__rsub__": lambda number: (-1.0, number),
+    "__mul__": lambda number: (number, -0.0),
+    "__rmul__": lambda number: (number, -0.0),
+}
+_constants: dict[Any, Tensor] = {}
+
+
+def method(function: F) -> F:
+    """Make a function, whose first parameter is a tensor, a method of tensors and of a program's values."""
+    name = function.__name__
+    if name in vars(Tensor):
+        raise ValueError(f"{function.__module__} claims the method {name!r}, which is taken")
+    claim(TensorBase, name, function, f"the method {name!r}")
+    return function
+
+
+def operator(name: str, binding: Callable[..., Any]) -> None:
+    reflected, as_scale = name.startswith("__r") and name not in _NOT_REFLECTED, _AS_SCALE.get(name)
+
+    def apply(self: Any, other: Any) -> Any:
+        if not isinstance(other, TensorBase):
+            if as_scale and other.__class__ in (float, int) and self.dtype.kind == "float":
+                return roles.scale(self, *as_scale(float(other)))
+            if not isinstance(other, (numbers.Real, np.ndarray, np.generic)):
+                return NotImplemented
+            other = as_operand(other, self.dtype)
+        return binding(other, self) if reflected else binding(self, other)
+
+    function = binding if name in _UNARY else functools.wraps(binding, assigned=("__module__", "__doc__"))(apply)
+    claim(TensorBase, name, function, f"the operator {name}")
+
+
+def named(result: Any, name: str | None) -> Any:
+    """Give a public function's result the `name` that its caller asked for."""
+    if name is not None:
+        if not isinstance(name, str):
+            raise TypeError(f"name must be a str or None, got {type(name).__name__}")
+        for index, item in enumerate(result if isinstance(result, (list, tuple)) else (result,)):
+            item.name = f"{name}_{index}" if index else name
+    return result
+
+
+def as_operands(*values: Any) -> tuple[Any, ...]:
+    """The values with numbers and arrays made into tensors, of a dtype that suits the first tensor among them."""
+    like = next((value.dtype for value in values if isinstance(value, TensorBase)), None)
+    convertible = (numbers.Real, np.ndarray, np.generic)
+    return tuple([as_operand(value, like) if isinstance(value, convertible) else value for value in values])
+
+
+def as_operand(value: Any, like: DType | None) -> Any:
+    """A number adapts to the tensor that it meets, unless it is of a higher kind or does not fit."""
+    if isinstance(value, np.ndarray):
+        return tensor_from_array(value)
+    value = value.item() if isinstance(value, np.generic) else value
+    own = (
+        dtypes.bool_
+        if isinstance(value, bool)
+        else dtypes.int64
+        if isinstance(value, int)
+        else dtypes.get_default_dtype()
+    )
+    dtype = own if like is None or dtypes.outranks(own, like) else like
+    # A 0-d operand never widens the result, so it can keep more range than its partner has.
+    if dtype.kind == "int" and not np.iinfo(dtype.numpy).min <= value <= np.iinfo(dtype.numpy).max:
+        if not -(1 << 63) <= value < 1 << 63:
+            raise OverflowError(f"the number {value} does not fit in int64")
+        dtype = dtypes.int64
+    if mode.handler is not None:
+        return roles.full((), value, dtype)
+    key = (value or repr(value), dtype)
+    found = _constants.get(key)
+    return remember(_constants, key, roles.full((), value, dtype), 256) if found is None else found

@@ -1,0 +1,101 @@
+"""A plan: the launches that compute one op, a group of ops or a program, for known shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.marks import Elementwise, Kernel
+
+
+@dataclass(frozen=True, slots=True)
+class PerTensor:
+    """A one-element operand of a sweep: read before the first element, and written after the last."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Launch:
+    inputs: tuple[Any, ...]
+    outputs: tuple[Any, ...]
+    skips: tuple[Buffer, ...]  # it does nothing if one of these flags is set
+    op_name: str
+
+    def slots(self) -> Iterator[Slot]:
+        return slots_in((self.inputs, self.outputs, self.skips))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Copy(Launch):
+    """From one buffer to another of the same shape, converting the dtype."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sweep(Launch):
+    """An elementwise body over buffers that all have `shape`, computing in the float type `real`."""
+
+    body: Elementwise
+    shape: tuple[int, ...]
+    real: DType
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Call(Launch):
+    """A `@kernel`, whose float attributes have the type `real`."""
+
+    kernel: Kernel
+    real: DType
+    work: int
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Steps run in order; the launches of one step are independent, and go to the device together."""
+
+    backend: str
+    parameters: tuple[Slot, ...]
+    steps: tuple[tuple[Launch, ...], ...]
+    results: tuple[Buffer | None, ...]
+
+
+def slots_in(values: Iterable[Any]) -> Iterator[Slot]:
+    for value in values:
+        if isinstance(value, (Buffer, Number)):
+            yield value.slot
+        elif isinstance(value, (PerTensor, Pointer)):
+            yield value.buffer.slot
+        elif isinstance(value, (tuple, list)):
+            yield from slots_in(value)
+
+
+def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
+    """Offsets in one arena for the memory that the plan allocates and does not return, and the arena's size.
+
+    A block is reused once the last step that touches it is over.
+    """
+    kept = set(slots_in(plan.results))
+    spans: dict[Slot, list[int]] = {}
+    for index, step in enumerate(plan.steps):
+        for slot in (slot for launch in step for slot in launch.slots()):
+            if slot.nbytes is not None and slot not in kept:
+                spans.setdefault(slot, [index, index])[1] = index
+    offsets: dict[Slot, int] = {}
+    free: dict[int, list[int]] = {}
+    ending: dict[int, list[tuple[int, int]]] = {}
+    total = released = 0
+    for slot, (first, last) in spans.items():
+        while released < first:
+            for size, offset in ending.pop(released, ()):
+                free.setdefault(size, []).append(offset)
+            released += 1
+        size = -(-(slot.nbytes or 0) // alignment) * alignment
+        if free.get(size):
+            offsets[slot] = free[size].pop()
+        else:
+            offsets[slot], total = total, total + size
+        ending.setdefault(last, []).append((size, offsets[slot]))
+    return offsets, total

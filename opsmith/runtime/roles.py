@@ -1,0 +1,40 @@
+"""The ops that the runtime itself needs. An op's spec claims a role, and generated code registers it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+
+class _Roles:
+    add: Callable[..., Any]  # (x, y): sums gradients
+    cast: Callable[..., Any]  # (x, dtype)
+    copy: Callable[..., Any]  # (x): a contiguous, differentiable copy
+    full: Callable[..., Any]  # (shape, value, dtype): constants
+    full_like: Callable[..., Any]  # (x, value)
+    int_array: Callable[..., Any]  # (values): constant IntArray operands
+    reduce_as: Callable[..., Any]  # (x, target): sums a gradient back to a broadcast input's shape
+    scale: Callable[..., Any]  # (x, factor, bias): arithmetic with Python numbers
+    stack: Callable[..., Any]  # (tensors): IntArray operands that mix numbers and tensors
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise RuntimeError(f"no op has claimed the role {name!r}; import opsmith.tensor for the built-in ones")
+
+
+roles = _Roles()
+
+
+def role(name: str, binding: Callable[..., Any]) -> None:
+    if name not in _Roles.__annotations__:
+        raise ValueError(f"unknown role {name!r}; the roles are {', '.join(_Roles.__annotations__)}")
+    claim(roles, name, binding, f"the role {name!r}")
+
+
+def claim(owner: Any, name: str, function: Callable[..., Any], what: str) -> None:
+    """Set an attribute, unless another library has set it: one library must not change another's results."""
+    holder = vars(owner).get(name)
+    if holder is not None and getattr(holder, "__module__", None) != function.__module__:
+        raise ValueError(f"{function.__module__} claims {what}, which is taken")
+    setattr(owner, name, function)

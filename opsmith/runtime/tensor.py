@@ -1,0 +1,281 @@
+"""The eager tensor. Its operators, and every method that computes, come from the ops that claim them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from opsmith.runtime import naming
+from opsmith.runtime.backend import Place, as_place, get_backend
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.meta import Layout, Meta
+from opsmith.runtime.mode import mode
+from opsmith.runtime.roles import roles
+
+if TYPE_CHECKING:
+    from opsmith.runtime.autograd.node import GradNode
+
+# What `clear_grad` leaves: a gradient of zeros that takes no memory until something reads it.
+ZEROED: Any = object()
+# How often any tensor has been pointed at other memory. Whatever holds on to addresses watches this.
+rebinds = [0]
+
+
+class Storage:
+    """A block of memory. `version` counts the in-place writes to it, through any tensor."""
+
+    __slots__ = ("address", "block", "version")
+
+    def __init__(self, block: Any, address: int) -> None:
+        self.block, self.address, self.version = block, address, 0
+
+
+class TensorBase:
+    """What eager tensors and a program's values have in common."""
+
+    __slots__ = ()
+    __array_ufunc__ = None  # makes `array * tensor` call the tensor's operator
+    __hash__ = object.__hash__
+    _tracked: bool
+
+    @property
+    def meta(self) -> Meta:
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> list[int]:
+        return list(self.meta.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self.meta.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.meta.shape)
+
+    @property
+    def size(self) -> int:
+        return self.meta.size
+
+    def dim(self) -> int:
+        return self.ndim
+
+    def is_floating_point(self) -> bool:
+        return self.dtype.kind == "float"
+
+    def clone(self) -> Any:
+        """A copy, through which gradients flow."""
+        return roles.copy(self)
+
+    def __len__(self) -> int:
+        if not self.ndim or self.meta.shape[0] < 0:
+            raise TypeError(f"a tensor of shape {self.shape} has no len()")
+        return self.meta.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, index: Any) -> Any: ...
+
+
+class Tensor(TensorBase):
+    """An n-dimensional array that records how it was computed. Make one with `to_tensor`."""
+
+    # The CPU launcher makes tensors by copying these slots from a prototype.
+    __slots__ = ("__dict__", "__weakref__", "_address", "_base", "_edge", "_grad", "_layout", "_storage", "_tracked")
+    _layout: Layout
+    _storage: Storage
+    _address: int  # of the first element
+    _edge: tuple[GradNode, int] | None  # the node that made it, and which of that node's outputs it is
+    _grad: Any
+    _base: Tensor | None  # the tensor that this is a view of, where autograd must know
+    _views: Any = None
+    _hooks: dict[object, Callable[[Any], Any]] | None = None
+    _name: str | None = None
+    persistable = False
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("make a Tensor with opsmith.to_tensor")
+
+    @property
+    def meta(self) -> Meta:
+        return self._layout.meta
+
+    @property
+    def shape(self) -> list[int]:
+        return list(self._layout.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._layout.dtype
+
+    @property
+    def strides(self) -> list[int]:
+        return list(self._layout.strides)
+
+    @property
+    def place(self) -> Place:
+        return as_place(self._layout.backend)
+
+    @property
+    def name(self) -> str:
+        if self._name is None:
+            self._name = naming.generate("generated_tensor")
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def stop_gradient(self) -> bool:
+        return not self._tracked
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        if bool(stop) == self._tracked:
+            self._base = None  # it no longer follows its base's history
+        self._tracked = not stop and self.dtype.kind == "float"
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._edge is None or not self._tracked
+
+    @property
+    def inplace_version(self) -> int:
+        return self._storage.version
+
+    @property
+    def grad(self) -> Tensor | None:
+        if self._grad is ZEROED:
+            self._grad = tensor_from_array(np.zeros(self._layout.shape, self.dtype.numpy), self._layout.backend)
+        return self._grad  # type: ignore[no-any-return]
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is not None and not isinstance(grad, Tensor):
+            raise TypeError(f"grad must be a Tensor or None, got {type(grad).__name__}")
+        if grad is not None and grad._layout.shape != self._layout.shape:
+            raise ValueError(f"grad must have shape {self.shape}, got {grad.shape}")
+        self._grad = grad
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        """Reset the gradient to zeros, or to None."""
+        self._grad = ZEROED if set_to_zero and self._grad is not None else None
+
+    clear_gradient = clear_grad
+
+    def backward(self, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
+        """Add this tensor's gradient, weighted by `grad_tensor` (ones by default), to each leaf's `grad`."""
+        _engine().backward([self], [grad_tensor], retain_graph)
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> Any:
+        """Call `hook` with this tensor's gradient, which its result replaces. `.remove()` the handle to stop."""
+        return _engine().register_hook(self, hook)
+
+    def retain_grads(self) -> None:
+        """Fill `grad` in the backward pass even though this is no leaf."""
+        _engine().retain_grads(self)
+
+    def detach(self) -> Tensor:
+        """A tensor on the same memory, with no history."""
+        return new_tensor(self._layout, self._storage, self._address)
+
+    def is_contiguous(self) -> bool:
+        return self._layout.is_contiguous
+
+    def contiguous(self) -> Tensor:
+        return self if self._layout.is_contiguous else self.clone()
+
+    def data_ptr(self) -> int:
+        return self._address
+
+    def element_size(self) -> int:
+        return self.dtype.itemsize
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """A copy of the elements. `numpy.asarray(tensor)` shares them instead."""
+        return self._host().copy()
+
+    def tolist(self) -> Any:
+        return self._host().tolist()
+
+    def item(self, *index: int) -> Any:
+        """The only element, or the one at a flat or full index, as a Python number."""
+        if not index and self._layout.size != 1:
+            raise ValueError(f"only a one-element tensor converts to a Python number, got shape {self.shape}")
+        return self._host().item(*index)
+
+    def _host(self) -> np.ndarray[Any, Any]:
+        if mode.handler is not None:
+            mode.handler.before_host_access()
+        return get_backend(self._layout.backend).to_host(self)
+
+    def _rebind(self, other: Tensor) -> None:
+        """Point at another tensor's elements."""
+        self._storage.version += 1
+        self._layout, self._storage, self._address = other._layout, other._storage, other._address
+        rebinds[0] += 1
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.array(self._host(), dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype.kind == "float" or self._layout.size != 1:
+            raise TypeError(f"only a one-element integer tensor can be an index, got {self.meta}")
+        return int(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        values = self._host().astype(self.dtype.compute.numpy, copy=False)
+        text = np.array2string(values, separator=", ", prefix=" " * 7)
+        facts = f"shape={self.shape}, dtype={self.dtype}, place={self.place!r}, stop_gradient={self.stop_gradient}"
+        return f"{type(self).__name__}({facts},\n       {text})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {key: value for key, value in vars(self).items() if key not in ("_views", "_hooks")}
+        return _restore, (type(self), self.numpy(), self._layout.backend, self._tracked), state
+
+
+def new_tensor(layout: Layout, storage: Storage, address: int, kind: type[Tensor] = Tensor) -> Tensor:
+    tensor = object.__new__(kind)
+    tensor._layout, tensor._storage, tensor._address = layout, storage, address
+    tensor._tracked = False
+    tensor._edge = tensor._grad = tensor._base = None
+    return tensor
+
+
+def tensor_from_array(array: np.ndarray[Any, Any], backend: str = "cpu") -> Tensor:
+    return get_backend(backend).from_host(array)
+
+
+def _restore(kind: type[Tensor], array: np.ndarray[Any, Any], backend: str, tracked: bool) -> Tensor:
+    data = tensor_from_array(array, backend)
+    tensor = new_tensor(data._layout, data._storage, data._address, kind)
+    tensor._tracked = tracked
+    return tensor
+
+
+@functools.cache
+def _engine() -> Any:
+    from opsmith.runtime.autograd import engine
+
+    return engine

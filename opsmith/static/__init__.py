@@ -1,0 +1,21 @@
+"""Programs: build them with the same code that runs eagerly, and run them with an Executor."""
+
+from opsmith.runtime.ir.builder import default_main_program, default_startup_program, program_guard
+from opsmith.runtime.ir.core import Program
+from opsmith.runtime.ir.executor import Executor
+from opsmith.runtime.ir.scope import Scope, global_scope, scope_guard
+from opsmith.static.functions import append_backward, data, gradients
+
+__all__ = [
+    "Executor",
+    "Program",
+    "Scope",
+    "append_backward",
+    "data",
+    "default_main_program",
+    "default_startup_program",
+    "global_scope",
+    "gradients",
+    "program_guard",
+    "scope_guard",
+]

@@ -1,0 +1,55 @@
+"""Feeds and gradients in a program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from opsmith.autograd.functions import as_list, seeds_for
+from opsmith.runtime.dtypes import get_default_dtype
+from opsmith.runtime.ir import builder
+from opsmith.runtime.ir.backward import append_gradients
+from opsmith.runtime.ir.core import Program, Value
+from opsmith.runtime.meta import Meta
+from opsmith.runtime.tensor import TensorBase
+
+
+def data(name: str, shape: Sequence[int | None], dtype: Any = None) -> Any:
+    """A value that is fed to each run under `name`. A size of -1 or None may differ from run to run."""
+    if not isinstance(name, str):
+        raise TypeError(f"static.data: name must be a str, got {type(name).__name__}")
+    try:
+        meta = Meta([-1 if size is None else size for size in shape], dtype or get_default_dtype())
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"static.data: {name!r} cannot have shape {shape!r} and dtype {dtype!r}: {error}") from None
+    return builder.feed(name, meta)
+
+
+def gradients(targets: Any, inputs: Any, target_gradients: Any = None, no_grad_set: Any = None) -> list[Any]:
+    """Append the ops that compute the gradient of `targets` for each input; None where there is none."""
+    targets, inputs = (
+        as_list(targets, Value, "gradients", "targets"),
+        as_list(inputs, TensorBase, "gradients", "inputs"),
+    )
+    seeds = seeds_for(targets, target_gradients, "gradients", "target_gradients")
+    blocked = _values(targets[0].program, no_grad_set or (), "no_grad_set")
+    return append_gradients(targets, inputs, seeds, blocked, create_graph=True)
+
+
+def append_backward(loss: Any, parameter_list: Iterable[Any] | None = None, no_grad_set: Any = None) -> list[Any]:
+    """Append the backward pass, and return (parameter, gradient) for each trainable parameter that `loss` uses."""
+    if not isinstance(loss, Value) or loss.program is None:
+        raise TypeError(f"append_backward: loss must be a value of a program, got {type(loss).__name__}")
+    program = loss.program
+    parameters = program.all_parameters() if parameter_list is None else _values(program, parameter_list, "parameters")
+    grads = append_gradients([loss], parameters, [None], _values(program, no_grad_set or (), "no_grad_set"))
+    return [(parameter, grad) for parameter, grad in zip(parameters, grads, strict=True) if grad is not None]
+
+
+def _values(program: Program, items: Iterable[Any], what: str) -> list[Any]:
+    found = []
+    for item in items:
+        if isinstance(item, str) and item not in program._imports:
+            raise ValueError(f"{what} names {item!r}, which is no parameter or feed of the program")
+        found.append(program._imports[item] if isinstance(item, str) else item)
+    return found

@@ -1,0 +1,3 @@
+"""Exchange with NumPy and DLPack."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Comparisons and selection."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Ranking and sorting."""
+
+__all__: list[str] = []

@@ -1,0 +1,5 @@
+"""The numbering of parameters and layers."""
+
+from opsmith.runtime.naming import generate, guard
+
+__all__ = ["generate", "guard"]
