@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,9 +13,17 @@ from opsmith.nn.initializer import Initializer
 from opsmith.nn.parameter import create_parameter, is_parameter
 from opsmith.runtime import naming
 from opsmith.runtime.autograd.engine import HookHandle
+from opsmith.runtime.backend import as_place, get_backend
 from opsmith.runtime.copying import copy_into
-from opsmith.runtime.dtypes import as_dtype, get_default_dtype
+from opsmith.runtime.dtypes import DType, as_dtype, get_default_dtype
+from opsmith.runtime.meta import Layout
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
+
+
+class _Hook(NamedTuple):
+    call: Callable[..., Any]
+    with_kwargs: bool = False
+    always: bool = False
 
 
 class Layer:
@@ -30,8 +38,9 @@ class Layer:
             name_scope or re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", type(self).__name__).lower()
         )
         self._transient: set[str] = set()
-        self._pre_hooks: dict[object, Callable[..., Any]] = {}
-        self._post_hooks: dict[object, Callable[..., Any]] = {}
+        self._pre_hooks: dict[object, _Hook] = {}
+        self._post_hooks: dict[object, _Hook] = {}
+        self._state_hooks: dict[object, _Hook] = {}
 
     _parameters: dict[str, Any]
     _buffers: dict[str, Any]
@@ -43,26 +52,48 @@ class Layer:
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         if not (self._pre_hooks or self._post_hooks):
             return self.forward(*inputs, **options)
-        for hook in list(self._pre_hooks.values()):
-            if (changed := hook(self, inputs)) is not None:
-                inputs = changed if isinstance(changed, tuple) else (changed,)
-        output = self.forward(*inputs, **options)
-        for hook in list(self._post_hooks.values()):
-            if (changed := hook(self, inputs, output)) is not None:
-                output = changed
+        output, waiting = None, list(self._post_hooks.values())
+
+        def after(hook: _Hook) -> Any:
+            return hook.call(self, inputs, *([options] if hook.with_kwargs else []), output)
+
+        try:
+            for hook in list(self._pre_hooks.values()):
+                if hook.with_kwargs:
+                    inputs, options = hook.call(self, inputs, options) or (inputs, options)
+                elif (changed := hook.call(self, inputs)) is not None:
+                    inputs = changed if isinstance(changed, tuple) else (changed,)
+            output = self.forward(*inputs, **options)
+            while waiting:
+                if (changed := after(waiting.pop(0))) is not None:
+                    output = changed
+        finally:
+            for hook in waiting:
+                if hook.always:
+                    after(hook)
         return output
 
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
-        """Call `hook(layer, inputs)` before each forward; a result replaces the inputs."""
-        handle = HookHandle(self._pre_hooks)
-        self._pre_hooks[handle] = hook
-        return handle
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
+        """Call `hook(layer, inputs)` before each forward; a result replaces the inputs.
 
-    def register_forward_post_hook(self, hook: Callable[..., Any]) -> HookHandle:
-        """Call `hook(layer, inputs, output)` after each forward; a result replaces the output."""
-        handle = HookHandle(self._post_hooks)
-        self._post_hooks[handle] = hook
-        return handle
+        With `with_kwargs` it is `hook(layer, inputs, kwargs)`, and a result is the pair of both.
+        """
+        return _register(self._pre_hooks, _Hook(hook, with_kwargs), prepend)
+
+    def register_forward_post_hook(
+        self, hook: Callable[..., Any], prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
+    ) -> HookHandle:
+        """Call `hook(layer, inputs, output)` after each forward; a result replaces the output.
+
+        With `with_kwargs`, `kwargs` comes before `output`. With `always_call`, it runs after an exception too.
+        """
+        return _register(self._post_hooks, _Hook(hook, with_kwargs, always_call), prepend)
+
+    def register_state_dict_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Call `hook(state)` on each state dict of this layer; a result replaces it."""
+        return _register(self._state_hooks, _Hook(hook), False)
 
     def __setattr__(self, name: str, value: Any) -> None:
         own = vars(self)
@@ -84,9 +115,11 @@ class Layer:
         super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        for table in (self._parameters, self._buffers, self._sub_layers):
-            table.pop(name, None)
-        super().__delattr__(name)
+        held = [table for table in (self._parameters, self._buffers, self._sub_layers) if name in table]
+        for table in held:
+            del table[name]
+        if not (held and self._is_reserved(name)):
+            super().__delattr__(name)
 
     if TYPE_CHECKING:
 
@@ -102,22 +135,37 @@ class Layer:
         dtype: Any = None,
         is_bias: bool = False,
         default_initializer: Initializer | None = None,
+        device: Any = None,
     ) -> Any:
         """A parameter named after this layer. Assign it to an attribute to have it collected."""
+        as_place(device)
         name = naming.generate(f"{self._full_name}.{'b' if is_bias else 'w'}")
         return create_parameter(shape, dtype or self._dtype, name, attr, is_bias, default_initializer)
 
     def add_parameter(self, name: str, parameter: Any) -> Any:
         if parameter is not None and not is_parameter(parameter):
             raise TypeError(f"add_parameter: {name!r} must be a parameter, got {type(parameter).__name__}")
-        setattr(self, name, parameter)
+        self._attach("_parameters", name, parameter)
         return parameter
 
     def add_sublayer(self, name: str, sublayer: Layer | None) -> Any:
         if sublayer is not None and not isinstance(sublayer, Layer):
             raise TypeError(f"add_sublayer: {name!r} must be a Layer, got {type(sublayer).__name__}")
-        setattr(self, name, sublayer)
+        self._attach("_sub_layers", name, sublayer)
         return sublayer
+
+    def _attach(self, table: str, name: str, member: Any) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"the name of a layer's member must be a str, got {type(name).__name__}")
+        if not name:
+            raise KeyError("the name of a layer's member cannot be empty")
+        # A LayerDict key such as "train" or "values" must not hide the method.
+        if not self._is_reserved(name):
+            setattr(self, name, member)
+        vars(self)[table][name] = member
+
+    def _is_reserved(self, name: str) -> bool:
+        return name == "training" or (name not in vars(self) and callable(getattr(type(self), name, None)))
 
     def register_buffer(self, name: str, tensor: Any, persistable: bool = True) -> None:
         """Keep a tensor that is not trained. A persistable one is part of the state dict."""
@@ -134,37 +182,52 @@ class Layer:
     def children(self) -> Iterator[Layer]:
         return (layer for _, layer in self.named_children())
 
-    def named_sublayers(self, prefix: str = "", include_self: bool = False) -> Iterator[tuple[str, Layer]]:
-        """Every layer beneath this one, once each, parents first."""
+    def named_sublayers(
+        self,
+        prefix: str = "",
+        include_self: bool = False,
+        layers_set: set[Layer] | None = None,
+        remove_duplicate: bool = True,
+    ) -> Iterator[tuple[str, Layer]]:
+        """Every layer beneath this one, parents first. Those in `layers_set` are passed over, and it is added to."""
         stack: list[tuple[str, Layer]] = [(prefix, self)]
-        seen: set[int] = set()
+        seen = {id(layer) for layer in layers_set or ()}
         while stack:
             path, layer = stack.pop()
-            if id(layer) not in seen:
+            if id(layer) in seen and layer is not self:
+                continue
+            if id(layer) not in seen and (include_self or layer is not self):
+                yield path, layer
+            if remove_duplicate:
                 seen.add(id(layer))
-                if include_self or layer is not self:
-                    yield path, layer
-                stack += reversed([(_join(path, name), child) for name, child in layer.named_children()])
+                if layers_set is not None:
+                    layers_set.add(layer)
+            children = [(_join(path, name), child) for name, child in layer.named_children() if child is not self]
+            stack += reversed(children)
 
     def sublayers(self, include_self: bool = False) -> list[Layer]:
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
 
-    def _members(self, table: str, prefix: str, include_sublayers: bool) -> Iterator[tuple[str, Any]]:
+    def _members(self, table: str, prefix: str, deep: bool, once: bool) -> Iterator[tuple[str, Any]]:
         seen: set[int] = set()
-        for path, layer in self.named_sublayers(prefix, include_self=True) if include_sublayers else [(prefix, self)]:
+        for path, layer in self.named_sublayers(prefix, True, None, once) if deep else [(prefix, self)]:
             for name, tensor in vars(layer)[table].items():
-                if tensor is not None and id(tensor) not in seen:
+                if tensor is not None and not (once and id(tensor) in seen):
                     seen.add(id(tensor))
                     yield _join(path, name), tensor
 
-    def named_parameters(self, prefix: str = "", include_sublayers: bool = True) -> Iterator[tuple[str, Any]]:
-        return self._members("_parameters", prefix, include_sublayers)
+    def named_parameters(
+        self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Any]]:
+        return self._members("_parameters", prefix, include_sublayers, remove_duplicate)
 
     def parameters(self, include_sublayers: bool = True) -> list[Any]:
         return [parameter for _, parameter in self.named_parameters("", include_sublayers)]
 
-    def named_buffers(self, prefix: str = "", include_sublayers: bool = True) -> Iterator[tuple[str, Any]]:
-        return self._members("_buffers", prefix, include_sublayers)
+    def named_buffers(
+        self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Any]]:
+        return self._members("_buffers", prefix, include_sublayers, remove_duplicate)
 
     def buffers(self, include_sublayers: bool = True) -> list[Any]:
         return [buffer for _, buffer in self.named_buffers("", include_sublayers)]
@@ -176,33 +239,73 @@ class Layer:
         fn(self)
         return self
 
-    def train(self) -> Self:
+    def train(self, mode: bool = True) -> Self:
         for layer in self.sublayers(include_self=True):
-            layer.training = True
+            vars(layer)["training"] = bool(mode)
         return self
 
     def eval(self) -> Self:
+        return self.train(False)
+
+    def to(
+        self, device: Any = None, dtype: Any = None, blocking: bool | None = None, non_blocking: bool | None = None
+    ) -> Self:
+        """Convert the floating-point parameters, gradients and buffers in place. On the CPU it always blocks."""
+        if dtype is None and isinstance(device, DType):
+            device, dtype = None, device
+        as_place(device)
+        if dtype is None:
+            return self
+        dtype = as_dtype(dtype)
+        if dtype.kind != "float":
+            raise TypeError(f"to: a layer's dtype must be a floating-point one, got {dtype}")
+        tensors = [t for t in self.parameters() + self.buffers() if t.dtype.kind == "float" and t.dtype is not dtype]
+        if not all(isinstance(tensor, Tensor) for tensor in tensors):
+            raise TypeError("to: the variables of a program keep their dtype; build the layer in the one you want")
+        for tensor in tensors:
+            tensor._rebind(_converted(tensor, dtype))
+            if isinstance(tensor._grad, Tensor):
+                tensor._grad = _converted(tensor._grad, dtype)
         for layer in self.sublayers(include_self=True):
-            layer.training = False
+            layer._dtype = dtype
         return self
+
+    def astype(self, dtype: Any = None) -> Self:
+        """The same as `to(dtype=dtype)`."""
+        return self.to(dtype=as_dtype(dtype))
 
     def clear_gradients(self, set_to_zero: bool = True) -> None:
         for parameter in self.parameters():
             parameter.clear_grad(set_to_zero)
 
-    def state_dict(self, *, include_sublayers: bool = True, structured_name_prefix: str = "") -> dict[str, Any]:
-        """The parameters and persistable buffers themselves, by their path of attribute names."""
+    def state_dict(
+        self,
+        destination: dict[str, Any] | None = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+        use_hook: bool = True,
+        keep_vars: bool = True,
+    ) -> dict[str, Any]:
+        """The parameters and persistable buffers by their path of attribute names: themselves, or else detached."""
+        state = {} if destination is None else destination
         kept = {name: buffer for name, buffer in self._buffers.items() if name not in self._transient}
-        state = {structured_name_prefix + name: t for name, t in (self._parameters | kept).items() if t is not None}
+        for name, tensor in (self._parameters | kept).items():
+            if tensor is not None:
+                state[structured_name_prefix + name] = tensor if keep_vars else tensor.detach()
         for name, layer in self.named_children() if include_sublayers else ():
-            state |= layer.state_dict(structured_name_prefix=f"{structured_name_prefix}{name}.")
+            state.update(layer.state_dict(None, True, f"{structured_name_prefix}{name}.", use_hook, keep_vars))
+        for hook in list(self._state_hooks.values()) if use_hook else ():
+            if (changed := hook.call(state)) is not None:
+                state = changed
         return state
 
     def set_state_dict(
         self, state_dict: Mapping[str, Any], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
         """Copy values in, and return the missing and the unexpected keys. If a value does not fit, nothing changes."""
-        own = {name if use_structured_name else tensor.name: tensor for name, tensor in self.state_dict().items()}
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"set_state_dict: expected a dict, got {type(state_dict).__name__}")
+        own = {name if use_structured_name else t.name: t for name, t in self.state_dict(use_hook=False).items()}
         values = {
             name: fitting_value(name, state_dict[name], tensor) for name, tensor in own.items() if name in state_dict
         }
@@ -237,6 +340,24 @@ def fitting_value(key: str, value: Any, target: Any) -> Tensor:
     if tensor.shape != target.shape or tensor.dtype.kind != target.dtype.kind:
         raise ValueError(f"set_state_dict: {key!r} must be {target.meta}, got {tensor.meta}")
     return tensor
+
+
+def _converted(tensor: Tensor, dtype: DType) -> Tensor:
+    """A copy made beneath the ops, so that it is real even while a program is being built."""
+    layout = Layout.of(tensor._layout.shape, dtype, None, tensor._layout.backend)
+    result = get_backend(layout.backend).empty(layout)
+    copy_into(result, tensor)
+    return result
+
+
+def _register(hooks: dict[object, _Hook], hook: _Hook, first: bool) -> HookHandle:
+    if not callable(hook.call):
+        raise TypeError(f"a hook must be callable, got {type(hook.call).__name__}")
+    handle = HookHandle(hooks)
+    hooks[handle] = hook
+    for other in list(hooks)[:-1] if first else ():
+        hooks[other] = hooks.pop(other)
+    return handle
 
 
 def _join(path: str, name: str) -> str:

@@ -1,4 +1,4 @@
-"""The fully connected layer."""
+"""The fully connected layer, and the layer that does nothing."""
 
 from __future__ import annotations
 
@@ -7,7 +7,17 @@ from typing import Any
 from opsmith import _C_ops
 from opsmith.nn.layer import Layer
 
-__all__ = ["Linear"]
+__all__ = ["Identity", "Linear"]
+
+
+class Identity(Layer):
+    """Returns its input. It takes any arguments, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Any) -> Any:
+        return input
 
 
 class Linear(Layer):
