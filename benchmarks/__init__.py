@@ -1,0 +1,1 @@
+"""Times opsmith beside its peers. Run `make bench`, or `python -m benchmarks --help`."""

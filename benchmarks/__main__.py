@@ -1,0 +1,54 @@
+"""Prints a Markdown table for each suite: medians, and how many times faster opsmith is than the fastest peer."""
+
+from __future__ import annotations
+
+import contextlib
+import statistics
+from typing import Annotated
+
+import typer
+
+from benchmarks.case import SUITES, cases_of
+from benchmarks.harness import Harness, Result
+
+
+def main(
+    suites: Annotated[list[str] | None, typer.Argument(help=f"Any of: {', '.join(SUITES)}.")] = None,
+    match: Annotated[str, typer.Option(help="Run only the cases whose name holds this text.")] = "",
+    rounds: Annotated[int, typer.Option(min=1, help="Turns that each contender takes.")] = 7,
+    every_peer: Annotated[bool, typer.Option(help="Show the slower peers too.")] = False,
+) -> None:
+    """Time opsmith beside its peers. Run nothing else meanwhile."""
+    if unknown := sorted(set(suites or ()) - set(SUITES)):
+        raise typer.BadParameter(f"no suite is called {unknown[0]!r}; they are {', '.join(SUITES)}")
+    with contextlib.closing(Harness(rounds)) as harness:
+        for suite in suites or SUITES:
+            chosen = [(index, case) for index, case in enumerate(cases_of(suite)) if match in case.name]
+            if not chosen:
+                continue
+            print(f"\n### {suite} ({harness.cores} cores, median of {rounds} turns)\n")
+            print("| Work | opsmith | Fastest peer | Ratio | Target |\n|---|--:|---|--:|---|", flush=True)
+            ratios = []
+            for index, case in chosen:
+                result = harness.run(suite, index, case)
+                ratios.append(result.ratio)
+                print(_row(result, every_peer), flush=True)
+            print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}x")
+
+
+def _row(result: Result, every_peer: bool) -> str:
+    case = result.case
+    show = (lambda size: f"{size / 2**20:.0f} MiB") if case.memory else _duration
+    peers = sorted(list(result.medians)[1:], key=result.medians.__getitem__)[: None if every_peer else 1]
+    others = ", ".join(f"{name} {show(result.medians[name])}" for name in peers)
+    verdict = f"{case.target:.2g}x" + ("" if result.ratio >= case.target else ", missed")
+    return f"| {case.name} | {show(result.ours)} | {others} | {result.ratio:.2f}x | {verdict} |"
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    return f"{seconds * scale:#.3g}".rstrip(".") + f" {unit}"
+
+
+if __name__ == "__main__":
+    typer.run(main)

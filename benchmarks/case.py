@@ -1,0 +1,29 @@
+"""What a benchmark is made of."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+Work = Callable[[], object]
+SUITES = ("generator", "edit", "dispatch", "matmul", "optimizers", "ops", "training")
+
+
+@dataclass(frozen=True)
+class Case:
+    """Contenders are named `library` or `library:mode`. Each sets itself up, and returns the work to time.
+
+    The first is ours. `target` is the least ratio of the fastest other's time to its time. With `memory`, what is
+    compared is how far the work raises the peak memory of a fresh process.
+    """
+
+    name: str
+    target: float
+    contenders: Mapping[str, Callable[[], Work]]
+    memory: bool = False
+
+
+def cases_of(suite: str) -> list[Case]:
+    cases: list[Case] = importlib.import_module(f"benchmarks.suites.{suite}").cases()
+    return cases
