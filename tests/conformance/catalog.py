@@ -1,0 +1,108 @@
+"""Finds the records, and pairs each with what the specs say of its op."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+import yaml
+
+from opsmith import _C_ops
+from opsmith.generated import definitions, ir_ops
+from opsmith.runtime.dtypes import FLOATS, DType, as_dtype
+from opsmith.runtime.op import Op, Output
+from tests.conformance import kit
+
+HERE = Path(__file__).parent
+OPS = {op.name: op for op in vars(definitions).values() if isinstance(op, Op)}
+_IR_OPS = {cls.definition.name: cls for cls in vars(ir_ops).values() if hasattr(cls, "definition")}
+
+
+def entries(file: str) -> list[dict[str, Any]]:
+    return yaml.load((HERE.parents[1] / file).read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """An op and its record."""
+
+    family: str
+    record: kit.Record
+    op: Op
+
+    @property
+    def name(self) -> str:
+        return self.op.name
+
+    @property
+    def binding(self) -> Callable[..., Any]:
+        return getattr(_C_ops, self.name)
+
+    @property
+    def inplace_binding(self) -> Callable[..., Any] | None:
+        """The in-place form of an op that has both."""
+        return getattr(_C_ops, self.name + "_") if self.name + "_" in _C_ops.__all__ else None
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.binding)
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        declared = self.record.dtypes or (self.op.implementation()[0].dtypes if self.op.kernels else FLOATS)
+        return tuple(map(as_dtype, declared))
+
+    @property
+    def returned(self) -> list[Output]:
+        return [output for output in self.op.outputs if not output.intermediate]
+
+    @property
+    def written(self) -> set[str]:
+        """The inputs that the binding itself overwrites."""
+        return {output.inplace for output in self.op.outputs if output.inplace and self.name.endswith("_")}
+
+    @property
+    def is_random(self) -> bool:
+        return self.record.reference is None or "SideEffectTrait" in self.op.traits
+
+    @property
+    def has_gradient(self) -> bool:
+        ir_op = _IR_OPS.get(self.name)
+        if ir_op is not None and (ir_op.derived or ir_op.grad_node):
+            return True
+        return not self.op.kernels and "ForwardOnlyTrait" not in self.op.traits  # it calls other ops
+
+
+def _load() -> tuple[list[Subject], dict[str, str | None]]:
+    subjects, problems = [], {}
+    for family in sorted(path.stem for path in (HERE / "records").glob("[!_]*.py")):
+        start = len(kit.written)
+        try:
+            importlib.import_module(f"tests.conformance.records.{family}")
+            unknown = [record.name for record in kit.written[start:] if record.name not in OPS]
+            problems[family] = f"there is no op called {', '.join(unknown)}" if unknown else None
+        except Exception:  # reported by a test of its own, so that the other files still run
+            problems[family] = traceback.format_exc()
+        subjects += [Subject(family, record, OPS[record.name]) for record in kit.written[start:] if record.name in OPS]
+    return subjects, problems
+
+
+SUBJECTS, PROBLEMS = _load()
+
+
+def for_each_op(where: Callable[[Subject], Any] = lambda subject: True) -> Callable[[Any], Any]:
+    """Run a test on each op to which it applies, unless the op's record skips it."""
+
+    def decorate(test: Any) -> Any:
+        name = test.__name__.removeprefix("test_")
+        chosen = [subject for subject in SUBJECTS if name not in subject.record.skip and where(subject)]
+        return pytest.mark.parametrize("subject", chosen, ids=[f"{s.family}-{s.name}" for s in chosen])(test)
+
+    return decorate

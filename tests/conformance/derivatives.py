@@ -1,0 +1,117 @@
+"""Gradients, and their comparison with finite differences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+import opsmith
+from tests.conformance.catalog import Subject
+from tests.conformance.samples import Sample, is_float, leaves, samples
+
+Function = Callable[[list[Any]], list[Any]]
+STEPS = (1e-6, 2e-8)  # the second is for when the first steps over a kink
+TOLERANCE = 2e-6
+
+
+def differentiable(sample: Sample) -> list[int]:
+    """The positions of the operands to differentiate by."""
+    wanted = sample.case.grad and sample.subject.has_gradient
+    return [at for at, o in enumerate(sample.operands) if wanted and o.spec.grad and is_float(o.array)]
+
+
+def float_outputs(result: Any) -> list[Any]:
+    return [tensor for tensor in leaves(result) if tensor.is_floating_point()]
+
+
+def exact_samples(subject: Subject) -> Iterator[Sample]:
+    """The samples that stay in float64 throughout, as finite differences need."""
+    for sample in samples(subject, "float64"):
+        if positions := differentiable(sample):
+            with sample.blamed():
+                outputs = float_outputs(sample.call(sample.tensors()))
+            if outputs and all(t.dtype == "float64" for t in [*outputs, *(sample.arrays[at] for at in positions)]):
+                yield sample
+
+
+def weights_for(outputs: list[Any]) -> list[np.ndarray]:
+    """Output gradients that every float dtype holds exactly."""
+    rng = np.random.default_rng(1)
+    return [
+        np.asarray(rng.integers(8, 64, output.shape) * rng.choice([-1, 1], output.shape) / 32, output.dtype.numpy)
+        for output in outputs
+    ]
+
+
+def pull_back(outputs: list[Any], inputs: list[Any], weights: list[Any], create_graph: bool = False) -> list[Any]:
+    """The gradient for each input, with zeros where there is none."""
+    pairs = [(output, weight) for output, weight in zip(outputs, weights, strict=True) if not output.stop_gradient]
+    grads = [None] * len(inputs)
+    if pairs:
+        tracked, seeds = map(list, zip(*pairs, strict=True))
+        grads = opsmith.grad(tracked, inputs, seeds, create_graph=create_graph, allow_unused=True)
+    for grad, tensor in zip(grads, inputs, strict=True):
+        assert grad is None or grad.meta == tensor.meta, f"the gradient of a {tensor.meta} is {grad.meta}"
+    return [opsmith.zeros_like(x) if grad is None else grad for grad, x in zip(grads, inputs, strict=True)]
+
+
+def gradients(
+    sample: Sample,
+    tensors: list[Any],
+    *,
+    positions: list[int] | None = None,
+    make_weight: Callable[[np.ndarray], Any] = opsmith.to_tensor,
+    call: Callable[[list[Any]], Any] | None = None,
+) -> list[Any]:
+    inputs = [tensors[at] for at in positions or differentiable(sample)]
+    for tensor in inputs:
+        tensor.stop_gradient = False
+    outputs = float_outputs((call or sample.call)(tensors))
+    return pull_back(outputs, inputs, [make_weight(weight) for weight in weights_for(outputs)])
+
+
+def as_function(sample: Sample) -> tuple[Function, list[np.ndarray], list[str]]:
+    """The op as a function of its differentiable operands, with their values and names."""
+    positions = differentiable(sample)
+
+    def function(inputs: list[Any]) -> list[Any]:
+        tensors = sample.tensors()
+        for at, tensor in zip(positions, inputs, strict=True):
+            tensors[at] = tensor
+        return float_outputs(sample.call(tensors))
+
+    return function, [sample.arrays[at] for at in positions], [sample.operands[at].argument for at in positions]
+
+
+def assert_matches_differences(function: Function, point: list[np.ndarray], names: list[str], slack: float) -> None:
+    """Compare along one random direction for each input, which a wrong element anywhere would upset."""
+
+    def at(arrays: list[np.ndarray]) -> tuple[list[Any], list[Any]]:
+        inputs = [opsmith.to_tensor(np.asarray(array), stop_gradient=False) for array in arrays]
+        return inputs, function(inputs)
+
+    inputs, outputs = at(point)
+    weights = weights_for(outputs)
+    grads = pull_back(outputs, inputs, [opsmith.to_tensor(weight) for weight in weights])
+    rng = np.random.default_rng(2)
+    for position, (name, grad) in enumerate(zip(names, grads, strict=True)):
+        direction = rng.uniform(0.5, 1, grad.shape) * rng.choice([-1, 1], grad.shape)
+        terms = grad.numpy() * direction
+        for step in STEPS:
+            ahead, behind = (
+                at([*point[:position], point[position] + signed * direction, *point[position + 1 :]])[1]
+                for signed in (step, -step)
+            )
+            changes = zip(ahead, behind, weights, strict=True)
+            slope = sum(_change(a.numpy(), b.numpy(), weight) for a, b, weight in changes) / (2 * step)
+            if abs(slope - terms.sum()) <= slack * TOLERANCE * max(1, np.linalg.norm(terms)):
+                break
+        else:
+            raise AssertionError(f"the gradient of {name} gives a slope of {terms.sum()}, and differences {slope}")
+
+
+def _change(ahead: np.ndarray, behind: np.ndarray, weight: np.ndarray) -> float:
+    moved = (ahead != behind) & ~(np.isnan(ahead) & np.isnan(behind))  # a constant NaN or infinity has no slope
+    return float(np.sum((ahead[moved] - behind[moved]) * weight[moved]))
