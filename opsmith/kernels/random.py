@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime import Buffer, Context, Number, kernel, lowering, prange
+from opsmith.kernels.meta import CreateInferMeta
+from opsmith.runtime import Buffer, Context, DType, Meta, Number, elementwise, infer_meta, kernel, lowering, prange
 from opsmith.runtime.tensor import Tensor, tensor_from_array
+
+_STRIDE = 0x9E3779B97F4A7C15
 
 
 @functools.cache
@@ -20,7 +23,7 @@ def generator_state() -> Tensor:
 
 
 def draw(ctx: Context, seed: int, count: int) -> Buffer:
-    """The (seed, first counter) of `count` numbers that nobody else gets, unless `seed` is set."""
+    """A ticket, (seed, first counter), for `count` numbers that nobody else gets, unless `seed` is set."""
     if seed:
         return ctx.constant([seed, 0], "int64")
     state, ticket = ctx.constant(generator_state()), ctx.scratch([2], "int64")
@@ -34,38 +37,91 @@ def _advance(count: int, state: Any, state_out: Any, ticket: Any) -> None:
     state_out[1] += count
 
 
-def _mix(word: Any) -> Any:
+def mix(word: Any) -> Any:
     """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return word ^ (word >> np.uint64(31))
 
 
-def unit_interval(ticket: Any, index: int) -> float:
-    """The ticket's `index`th number, in [0, 1)."""
-    word = _mix(_mix(np.uint64(ticket[0])) + np.uint64(ticket[1] + index + 1) * np.uint64(0x9E3779B97F4A7C15))
-    return float(word >> np.uint64(11)) * 2.0**-53
+def stream_of(ticket: Any) -> Any:
+    """Where the ticket's numbers start. Taken before a loop, it leaves the loop with nothing to load."""
+    return mix(np.uint64(ticket[0])) + np.uint64(ticket[1] + 1) * np.uint64(_STRIDE)
+
+
+def random_word(stream: Any, index: int) -> Any:
+    return mix(stream + np.uint64(index) * np.uint64(_STRIDE))
+
+
+def unit_interval(stream: Any, index: int) -> float:
+    """The stream's `index`th number, in [0, 1)."""
+    return float(np.int64(random_word(stream, index) >> np.uint64(11))) * 2.0**-53
 
 
 @lowering
 def uniform(ctx: Context, min: Number, max: Number, seed: int, out: Buffer) -> None:
-    ctx.launch(_uniform, draw(ctx, seed, out.size), min, max, out=out.reshape(out.size), work=8 * out.size)
+    ctx.launch(_uniform, draw(ctx, seed, out.size), min, max, out=out.reshape(out.size), work=4 * out.size)
+    ctx.map(_off_the_open_end, out, min, max, out=out)
 
 
 @kernel
 def _uniform(ticket: Any, low: float, high: float, out: Any) -> None:
+    stream = stream_of(ticket)
     for i in prange(len(out)):
-        value = out.dtype.type(low + (high - low) * unit_interval(ticket, i))
-        out[i] = value if value != high else low  # rounding can reach the open end
+        out[i] = low + (np.float64(high) - low) * unit_interval(stream, i)
+
+
+@elementwise
+def _off_the_open_end(x: float, low: float, high: float) -> float:
+    """Rounding can reach `high`, and in half precision often does."""
+    return low if low < high <= x else x
 
 
 @lowering
 def gaussian(ctx: Context, mean: Number, std: Number, seed: int, out: Buffer) -> None:
-    ctx.launch(_gaussian, draw(ctx, seed, 2 * out.size), mean, std, out=out.reshape(out.size), work=32 * out.size)
+    ctx.launch(_gaussian, draw(ctx, seed, 2 * out.size), mean, std, out=out.reshape(out.size), work=16 * out.size)
 
 
 @kernel
 def _gaussian(ticket: Any, mean: float, std: float, out: Any) -> None:
+    stream = stream_of(ticket)
+    for i in prange(len(out)):  # Box and Muller (1958)
+        radius = math.sqrt(-2 * math.log(1 - unit_interval(stream, 2 * i)))
+        out[i] = mean + std * radius * math.cos(out.dtype.type(2 * math.pi * unit_interval(stream, 2 * i + 1)))
+
+
+@infer_meta
+def TruncatedGaussianInferMeta(
+    shape: tuple[int, ...], mean: float, std: float, a: float, b: float, dtype: DType | None
+) -> Meta:
+    if not (math.isfinite(mean) and 0 < std < math.inf and a <= b):
+        raise ValueError(f"needs a finite mean, std > 0 and a <= b, got mean={mean}, std={std}, a={a} and b={b}")
+    return CreateInferMeta(shape, dtype)
+
+
+@lowering
+def truncated_gaussian(ctx: Context, mean: float, std: float, seed: int, a: float, b: float, out: Buffer) -> None:
+    # Probabilities near 1 have few digits left, so a range above the mean is drawn as its mirror image.
+    scale = -std if a + b > 2 * mean else std
+    first, last = (0.5 * math.erfc((mean - end) / scale / math.sqrt(2)) for end in (a, b))
+    terms = [mean, scale, first, last, a, b]
+    ctx.launch(_truncated_gaussian, draw(ctx, seed, out.size), terms, out=out.reshape(out.size), work=128 * out.size)
+
+
+@kernel
+def _truncated_gaussian(ticket: Any, terms: Any, out: Any) -> None:
+    stream = stream_of(ticket)
     for i in prange(len(out)):
-        radius = math.sqrt(-2 * math.log(1 - unit_interval(ticket, 2 * i)))
-        out[i] = mean + std * radius * math.cos(out.dtype.type(2 * math.pi * unit_interval(ticket, 2 * i + 1)))
+        mean, scale, first, last, a, b = terms[0], terms[1], terms[2], terms[3], terms[4], terms[5]
+        value = mean + scale * _normal_quantile(first + (last - first) * unit_interval(stream, i))
+        out[i] = min(max(value, a), b)
+
+
+def _normal_quantile(p: float) -> float:
+    """Abramowitz and Stegun's 26.2.23, which is within 5e-4, and then a step of Halley's method."""
+    tail = max(min(p, 1 - p), 1e-300)
+    t = math.sqrt(-2 * math.log(tail))
+    z = (2.515517 + t * (0.802853 + t * 0.010328)) / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308))) - t
+    step = (0.5 * math.erfc(-z / math.sqrt(2)) - tail) * math.sqrt(2 * math.pi) * math.exp(0.5 * z * z)
+    z -= step / (1 + 0.5 * z * step)
+    return z if p < 0.5 else -z

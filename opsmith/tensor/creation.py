@@ -14,7 +14,23 @@ from opsmith.runtime.ir.builder import adopt, in_dynamic_mode
 from opsmith.runtime.methods import method, named
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 
-__all__ = ["assign", "full", "full_like", "is_tensor", "ones", "ones_like", "to_tensor", "zeros", "zeros_like"]
+__all__ = [
+    "arange",
+    "assign",
+    "clone",
+    "empty",
+    "empty_like",
+    "eye",
+    "full",
+    "full_like",
+    "is_tensor",
+    "linspace",
+    "ones",
+    "ones_like",
+    "to_tensor",
+    "zeros",
+    "zeros_like",
+]
 
 
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
@@ -86,9 +102,64 @@ def ones_like(x: Any, dtype: Any = None, name: str | None = None) -> Any:
     return full_like(x, 1.0, dtype, name)
 
 
-def assign(x: Any) -> Any:
-    """A copy of a tensor, an array or a list."""
-    return _C_ops.assign(x) if isinstance(x, TensorBase) else to_tensor(x)
+def empty(shape: Any, dtype: Any = None, name: str | None = None) -> Any:
+    """A tensor that is meant to be overwritten. It holds zeros, so that a run never depends on old memory."""
+    return zeros(shape, dtype, name)
+
+
+def empty_like(x: Any, dtype: Any = None, name: str | None = None) -> Any:
+    return zeros_like(x, dtype, name)
+
+
+def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None, name: str | None = None) -> Any:
+    """The numbers from `start` in steps of `step`, stopping short of `end`. A lone argument is `end`.
+
+    Without `dtype`, integers give int64, and a float among them gives the default dtype.
+    """
+    if end is None:
+        start, end = 0, start
+    if dtype is None:
+        dtype = get_default_dtype() if any(map(_is_floating, (start, end, step))) else "int64"
+    return named(_C_ops.arange(start, end, step, dtype), name)
+
+
+def _is_floating(value: Any) -> bool:
+    return value.is_floating_point() if isinstance(value, TensorBase) else isinstance(value, (float, np.floating))
+
+
+def linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: str | None = None) -> Any:
+    """`num` evenly spaced values from `start` to `stop`, both included."""
+    return named(_C_ops.linspace(start, stop, num, dtype or get_default_dtype()), name)
+
+
+def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None, name: str | None = None) -> Any:
+    """A matrix with ones on its diagonal and zeros elsewhere. It is square by default."""
+    columns = num_rows if num_columns is None else num_columns
+    return named(_C_ops.eye(num_rows, columns, dtype or get_default_dtype()), name)
+
+
+def assign(x: Any, output: Any = None) -> Any:
+    """A copy of a tensor, an array or a list. It is written into `output`, of the same shape, if that is given."""
+    source = x if isinstance(x, TensorBase) else to_tensor(x)
+    if output is not None:
+        return _C_ops.assign_out_(source, output)
+    return _C_ops.assign(x) if source is x else source
+
+
+def clone(x: Any, name: str | None = None) -> Any:
+    """A copy, through which gradients flow."""
+    return named(_C_ops.assign(x), name)
+
+
+@method
+def fill_(x: Any, value: Any) -> Any:
+    """Set every element to `value`."""
+    return _C_ops.fill_(x, value)
+
+
+@method
+def zero_(x: Any) -> Any:
+    return _C_ops.fill_(x, 0)
 
 
 @method

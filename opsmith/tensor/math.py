@@ -2,12 +2,34 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 from typing import Any
 
-from opsmith.generated import _C_ops
-from opsmith.runtime.methods import method, named
+import ml_dtypes
+import numpy as np
 
-__all__ = ["scale", "scale_"]
+from opsmith.generated import _C_ops
+from opsmith.runtime.dtypes import get_default_dtype
+from opsmith.runtime.methods import as_operands, method, named
+from opsmith.runtime.tensor import TensorBase
+
+__all__ = [
+    "add_n",
+    "clip",
+    "clip_",
+    "nan_to_num",
+    "nan_to_num_",
+    "pow",
+    "pow_",
+    "round",
+    "round_",
+    "scale",
+    "scale_",
+]
+
+# The ops that are several times quicker than a general power.
+_POWERS = {2: "square", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
 
 
 @method
@@ -40,3 +62,112 @@ def scale_(
 def _refuse_activation(act: object) -> None:
     if act is not None:
         raise NotImplementedError(f"scale: act={act!r} is not supported; apply the activation to the result")
+
+
+def _kind(x: Any) -> str | None:
+    """None for what is no tensor, which is left for the op to refuse."""
+    return x.dtype.kind if isinstance(x, TensorBase) else None
+
+
+def _is_float(number: object) -> bool:
+    return isinstance(number, (float, np.floating))
+
+
+@method
+def pow(x: Any, y: Any, name: str | None = None) -> Any:
+    """x to the power y, which is a tensor or a number. Integers to the power of a float give floats."""
+    return named(_power(x, y, ""), name)
+
+
+@method
+def pow_(x: Any, y: Any, name: str | None = None) -> Any:
+    return named(_power(x, y, "_"), name)
+
+
+@method
+def __pow__(x: Any, y: Any) -> Any:
+    return _power(x, y, "") if isinstance(y, (TensorBase, numbers.Real, np.ndarray, np.generic)) else NotImplemented
+
+
+def _power(x: Any, y: Any, suffix: str) -> Any:
+    if _kind(x) == "float" and isinstance(y, (int, float)):
+        if y in _POWERS:
+            return getattr(_C_ops, _POWERS[y] + suffix)(x)
+        return getattr(_C_ops, "pow" + suffix)(x, float(y))
+    return getattr(_C_ops, "elementwise_pow" + suffix)(*as_operands(x, y))
+
+
+@method
+def __pos__(x: Any) -> Any:
+    return x
+
+
+@method
+def round(x: Any, decimals: int = 0, name: str | None = None) -> Any:
+    """x to `decimals` places. A tie goes to the even neighbour."""
+    return named(_C_ops.assign(x) if _is_round(x, decimals) else _C_ops.round(x, decimals), name)
+
+
+@method
+def round_(x: Any, decimals: int = 0, name: str | None = None) -> Any:
+    return named(x if _is_round(x, decimals) else _C_ops.round_(x, decimals), name)
+
+
+def _is_round(x: Any, decimals: int) -> bool:
+    if _kind(x) == "int" and decimals < 0:
+        raise NotImplementedError(f"round: decimals={decimals} is not supported for integers; cast x to a float dtype")
+    return _kind(x) == "int"
+
+
+@method
+def clip(x: Any, min: Any = None, max: Any = None, name: str | None = None) -> Any:
+    """x kept within [min, max]. A bound is a number, a tensor that broadcasts, or None for no bound."""
+    if _kind(x) == "int" and (_is_float(min) or _is_float(max)):
+        x = _C_ops.cast(x, get_default_dtype())
+    if not (isinstance(min, TensorBase) or isinstance(max, TensorBase)):
+        return named(_C_ops.clip(x, *_bounds(x, min, max)), name)
+    x, min, max = as_operands(x, min, max)
+    x = x if min is None else _C_ops.where(_C_ops.less_than(x, min), min, x)
+    return named(x if max is None else _C_ops.where(_C_ops.greater_than(x, max), max, x), name)
+
+
+@method
+def clip_(x: Any, min: Any = None, max: Any = None, name: str | None = None) -> Any:
+    if _kind(x) == "float" and not (isinstance(min, TensorBase) or isinstance(max, TensorBase)):
+        return named(_C_ops.clip_(x, *_bounds(x, min, max)), name)
+    return named(_C_ops.assign_out_(clip(_C_ops.assign(x), min, max), x), name)
+
+
+def _bounds(x: Any, low: Any, high: Any) -> tuple[Any, Any]:
+    least, most = (-(1 << 63), (1 << 63) - 1) if _kind(x) == "int" else (-math.inf, math.inf)
+    low, high = least if low is None else low, most if high is None else high
+    if not low <= high:
+        raise ValueError(f"clip: min must not exceed max, got {low} and {high}")
+    if _kind(x) == "int" and not (low <= np.iinfo(x.dtype.numpy).max and high >= np.iinfo(x.dtype.numpy).min):
+        raise ValueError(f"clip: no {x.dtype} lies in [{low}, {high}]")
+    return low, high
+
+
+@method
+def nan_to_num(
+    x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: str | None = None
+) -> Any:
+    """x with its NaNs and infinities replaced; the infinities, by default, with the dtype's extreme values."""
+    return named(_C_ops.nan_to_num(x, nan, *_extremes(x, posinf, neginf)), name)
+
+
+@method
+def nan_to_num_(
+    x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: str | None = None
+) -> Any:
+    return named(_C_ops.nan_to_num_(x, nan, *_extremes(x, posinf, neginf)), name)
+
+
+def _extremes(x: Any, high: float | None, low: float | None) -> tuple[float, float]:
+    largest = float(ml_dtypes.finfo(x.dtype.numpy if _kind(x) == "float" else float).max)
+    return largest if high is None else high, -largest if low is None else low
+
+
+def add_n(inputs: Any, name: str | None = None) -> Any:
+    """The sum of a list of tensors of one shape and dtype."""
+    return named(_C_ops.add_n([inputs] if isinstance(inputs, TensorBase) else inputs), name)

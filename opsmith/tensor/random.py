@@ -9,24 +9,68 @@ import numpy as np
 
 from opsmith.generated import _C_ops
 from opsmith.kernels.random import generator_state
+from opsmith.runtime.backend import as_place
 from opsmith.runtime.copying import copy_into
 from opsmith.runtime.dtypes import get_default_dtype
-from opsmith.runtime.methods import named
-from opsmith.runtime.tensor import tensor_from_array
+from opsmith.runtime.methods import as_operands, method, named
+from opsmith.runtime.tensor import TensorBase, tensor_from_array
 
-__all__ = ["rand", "randn", "seed", "uniform"]
+__all__ = [
+    "bernoulli",
+    "get_rng_state",
+    "normal",
+    "normal_",
+    "rand",
+    "rand_like",
+    "randint",
+    "randn",
+    "randn_like",
+    "randperm",
+    "seed",
+    "set_rng_state",
+    "standard_normal",
+    "uniform",
+]
 
 
 def seed(seed: int) -> None:
     """Restart the global generator, from which eager ops and programs draw alike."""
-    copy_into(generator_state(), tensor_from_array(np.array([operator.index(seed) % 2**63, 0])))
+    set_rng_state([np.array([operator.index(seed) % 2**63, 0])])
+
+
+def get_rng_state(device: Any = None) -> list[Any]:
+    """Where the global generator stands: a list that holds one array, which `save` can store."""
+    as_place(device)
+    return [generator_state().numpy()]
+
+
+def set_rng_state(state_list: list[Any], device: Any = None) -> None:
+    """Take the global generator back to where `get_rng_state` found it."""
+    as_place(device)
+    states = [np.asarray(state) for state in state_list]
+    if [(state.shape, state.dtype) for state in states] != [((2,), np.int64)]:
+        raise ValueError("set_rng_state: state_list must be a result of get_rng_state")
+    copy_into(generator_state(), tensor_from_array(states[0]))
 
 
 def uniform(
-    shape: Any, dtype: Any = None, min: float = -1.0, max: float = 1.0, seed: int = 0, name: str | None = None
+    shape: Any, dtype: Any = None, min: float = 0.0, max: float = 1.0, seed: int = 0, name: str | None = None
 ) -> Any:
-    """Uniform samples from [min, max)."""
+    """Uniform samples from [min, max). A seed other than 0 gives the same samples on every call."""
+    _check_range(min, max)
     return named(_C_ops.uniform(shape, dtype or get_default_dtype(), min, max, seed), name)
+
+
+@method
+def uniform_(x: Any, min: float = 0.0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Any:
+    """Overwrite x with uniform samples from [min, max)."""
+    _check_range(min, max)
+    return named(_C_ops.uniform_inplace_(x, min, max, seed), name)
+
+
+def _check_range(low: Any, high: Any) -> None:
+    if not (isinstance(low, TensorBase) or isinstance(high, TensorBase) or low <= high):
+        raise ValueError(f"uniform: min must not exceed max, got {low} and {high}")
 
 
 def rand(shape: Any, dtype: Any = None, name: str | None = None) -> Any:
@@ -34,6 +78,66 @@ def rand(shape: Any, dtype: Any = None, name: str | None = None) -> Any:
     return uniform(shape, dtype, 0.0, 1.0, name=name)
 
 
+def rand_like(input: Any, name: str | None = None, *, dtype: Any = None) -> Any:
+    return named(_C_ops.uniform_inplace(_like(input, dtype)), name)
+
+
 def randn(shape: Any, dtype: Any = None, name: str | None = None) -> Any:
     """Standard normal samples."""
     return named(_C_ops.gaussian(shape, 0.0, 1.0, 0, dtype or get_default_dtype()), name)
+
+
+standard_normal = randn
+
+
+def randn_like(x: Any, dtype: Any = None, name: str | None = None) -> Any:
+    return named(_C_ops.gaussian_inplace(_like(x, dtype)), name)
+
+
+def _like(x: Any, dtype: Any) -> Any:
+    return x if dtype is None else _C_ops.full_like(x, 0.0, dtype)
+
+
+def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None, name: str | None = None) -> Any:
+    """Normal samples, of `shape` if `mean` and `std` are numbers, and otherwise of the shape that they broadcast to."""
+    _check_spread(std)
+    if not (isinstance(mean, TensorBase) or isinstance(std, TensorBase)):
+        if shape is None:
+            raise ValueError("normal: shape is needed when mean and std are both numbers")
+        return named(_C_ops.gaussian(shape, mean, std, 0, get_default_dtype()), name)
+    if shape is not None:
+        raise ValueError("normal: shape cannot be given when mean or std is a tensor")
+    mean, std = as_operands(mean, std)
+    return named(mean + std * randn_like(mean + std), name)
+
+
+@method
+def normal_(x: Any, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Any:
+    """Overwrite x with normal samples."""
+    _check_spread(std)
+    return named(_C_ops.gaussian_inplace_(x, mean, std), name)
+
+
+def _check_spread(std: Any) -> None:
+    if not (isinstance(std, TensorBase) or std >= 0):
+        raise ValueError(f"normal: std cannot be negative, got {std}")
+
+
+def randint(
+    low: int = 0, high: int | None = None, shape: Any = (1,), dtype: Any = None, name: str | None = None
+) -> Any:
+    """Whole numbers from [low, high), or without `high` from [0, low)."""
+    if high is None:
+        low, high = 0, low
+    return named(_C_ops.randint(low, high, shape, dtype or "int64"), name)
+
+
+def randperm(n: int, dtype: Any = "int64", name: str | None = None) -> Any:
+    """The numbers from 0 to n - 1 in a random order."""
+    return named(_C_ops.randperm(n, dtype or "int64"), name)
+
+
+@method
+def bernoulli(x: Any, p: float | None = None, name: str | None = None) -> Any:
+    """Zeros and ones shaped like x, each a one with probability `p`, or without it the one that x gives."""
+    return named(_C_ops.bernoulli(x if p is None else _C_ops.full_like(x, p)), name)

@@ -5,9 +5,33 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith import _C_ops
+from opsmith.generated.methods import sigmoid, tanh, tanh_
 from opsmith.runtime.methods import named
 
-__all__ = ["relu", "relu_"]
+__all__ = [
+    "elu",
+    "elu_",
+    "gelu",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "hardtanh_",
+    "leaky_relu",
+    "leaky_relu_",
+    "log_sigmoid",
+    "mish",
+    "one_hot",
+    "relu",
+    "relu6",
+    "relu_",
+    "selu",
+    "sigmoid",
+    "silu",
+    "softplus",
+    "swish",
+    "tanh",
+    "tanh_",
+]
 
 
 def relu(x: Any, name: str | None = None) -> Any:
@@ -17,3 +41,102 @@ def relu(x: Any, name: str | None = None) -> Any:
 
 def relu_(x: Any, name: str | None = None) -> Any:
     return named(_C_ops.relu_(x), name)
+
+
+def relu6(x: Any, name: str | None = None) -> Any:
+    """min(max(x, 0), 6)."""
+    return named(_C_ops.relu6(x), name)
+
+
+def leaky_relu(x: Any, negative_slope: float = 0.01, name: str | None = None) -> Any:
+    """x where it is not negative, and `negative_slope * x` elsewhere."""
+    return named(_C_ops.leaky_relu(x, negative_slope), name)
+
+
+def leaky_relu_(x: Any, negative_slope: float = 0.01, name: str | None = None) -> Any:
+    return named(_C_ops.leaky_relu_(x, negative_slope), name)
+
+
+def hardtanh(x: Any, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Any:
+    """x kept within [min, max]."""
+    return named(_C_ops.hardtanh(x, *_ordered(min, max)), name)
+
+
+def hardtanh_(x: Any, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Any:
+    return named(_C_ops.hardtanh_(x, *_ordered(min, max)), name)
+
+
+def _ordered(low: float, high: float) -> tuple[float, float]:
+    if not low <= high:
+        raise ValueError(f"hardtanh: min must not exceed max, got {low} and {high}")
+    return low, high
+
+
+def hardsigmoid(x: Any, slope: float = 0.1666667, offset: float = 0.5, name: str | None = None) -> Any:
+    """`slope * x + offset`, kept within [0, 1]."""
+    return named(_C_ops.hardsigmoid(x, slope, offset), name)
+
+
+def hardswish(x: Any, name: str | None = None) -> Any:
+    """x * relu6(x + 3) / 6 (Howard et al., 2019)."""
+    return named(_C_ops.hardswish(x), name)
+
+
+def elu(x: Any, alpha: float = 1.0, name: str | None = None) -> Any:
+    """x where it is positive, and `alpha * (exp(x) - 1)` elsewhere (Clevert et al., 2015)."""
+    return named(_C_ops.elu(x, alpha), name)
+
+
+def elu_(x: Any, alpha: float = 1.0, name: str | None = None) -> Any:
+    return named(_C_ops.elu_(x, alpha), name)
+
+
+def selu(x: Any, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772, name: str | None = None) -> Any:
+    """`scale * elu(x, alpha)`. The defaults keep a mean of 0 and a variance of 1 (Klambauer et al., 2017)."""
+    return named(_C_ops.selu(x, scale, alpha), name)
+
+
+def log_sigmoid(x: Any, name: str | None = None) -> Any:
+    """log(sigmoid(x)), accurate for any x."""
+    return named(_C_ops.logsigmoid(x), name)
+
+
+def softplus(x: Any, beta: float = 1, threshold: float = 20, name: str | None = None) -> Any:
+    """`log(1 + exp(beta * x)) / beta`, or x once `beta * x` passes `threshold`."""
+    if beta == 0:
+        raise ValueError("softplus: beta cannot be 0")
+    return named(_C_ops.softplus(x, beta, threshold), name)
+
+
+def silu(x: Any, inplace: bool = False, name: str | None = None) -> Any:
+    """x * sigmoid(x)."""
+    return named(_C_ops.silu_(x) if inplace else _C_ops.silu(x), name)
+
+
+def swish(x: Any, name: str | None = None) -> Any:
+    """Another name for `silu`."""
+    return silu(x, name=name)
+
+
+def mish(x: Any, name: str | None = None) -> Any:
+    """x * tanh(softplus(x)) (Misra, 2019)."""
+    return named(_C_ops.mish(x), name)
+
+
+def gelu(x: Any, approximate: bool | str = False, name: str | None = None) -> Any:
+    """x times the normal distribution function of x (Hendrycks and Gimpel, 2016).
+
+    With `approximate` True or "tanh", it is `x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)))`.
+    """
+    if isinstance(approximate, str):
+        if approximate not in ("none", "tanh"):
+            raise ValueError(f"gelu: approximate must be a bool, 'none' or 'tanh', got {approximate!r}")
+        approximate = approximate == "tanh"
+    return named(_C_ops.gelu(x, approximate), name)
+
+
+def one_hot(x: Any, num_classes: Any = -1, name: str | None = None) -> Any:
+    """For each label, a float32 row with a one at the label. By default the largest label is the last class."""
+    if isinstance(num_classes, int) and num_classes == -1:
+        num_classes = x.max().astype("int64") + 1
+    return named(_C_ops.one_hot(x, num_classes), name)

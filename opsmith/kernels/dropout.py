@@ -1,0 +1,70 @@
+"""Dropout: one launch draws the mask, and another applies it, as the gradient does."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from opsmith.kernels.random import draw, random_word, stream_of
+from opsmith.runtime import Buffer, Context, Meta, elementwise, infer_meta, kernel, lowering, normalize_axes, prange
+
+MODES = ("upscale_in_train", "downscale_in_infer")
+
+
+def check_options(p: float, mode: str) -> None:
+    if not 0 <= p <= 1:
+        raise ValueError(f"p must be in [0, 1], got {p}")
+    if mode not in MODES:
+        raise ValueError(f"mode must be {MODES[0]!r} or {MODES[1]!r}, got {mode!r}")
+
+
+@infer_meta
+def DropoutInferMeta(
+    x: Meta, seed_tensor: Meta | None, p: float, mode: str, axis: tuple[int, ...]
+) -> tuple[Meta, Meta]:
+    check_options(p, mode)
+    if seed_tensor is not None and (seed_tensor.size != 1 or seed_tensor.dtype.kind != "int"):
+        raise ValueError("seed_tensor must hold one integer")
+    varying = normalize_axes(axis, x.ndim) if axis else range(x.ndim)
+    return x, Meta([size if i in varying else 1 for i, size in enumerate(x.shape)], "bool")
+
+
+@lowering
+def dropout(
+    ctx: Context,
+    x: Buffer,
+    seed_tensor: Buffer | None,
+    p: float,
+    is_test: bool,
+    mode: str,
+    seed: int,
+    fix_seed: bool,
+    out: Buffer,
+    mask: Buffer,
+) -> None:
+    if is_test:
+        ctx.fill(mask, True)
+    else:
+        if seed_tensor is not None:
+            ticket = ctx.scratch([2], "int64")
+            ctx.copy(seed_tensor.reshape(), ticket)
+        else:
+            ticket = ctx.constant([seed, 0], "int64") if fix_seed else draw(ctx, 0, mask.size)
+        ctx.launch(_draw_mask, ticket, round(p * 2**53), out=mask.reshape(mask.size), work=2 * mask.size)
+    ctx.map(apply_dropout, mask, x, float(p), is_test, mode, out=out)
+
+
+@kernel(dtypes="bool")
+def _draw_mask(ticket: Any, threshold: int, mask: Any) -> None:
+    stream = stream_of(ticket)
+    for i in prange(len(mask)):
+        mask[i] = np.int64(random_word(stream, i) >> np.uint64(11)) >= threshold
+
+
+@elementwise(fixed={"mask": "bool"})
+def apply_dropout(mask: bool, x: float, p: float, is_test: bool, mode: str) -> float:
+    if is_test:
+        return x if mode == "upscale_in_train" else x * (1 - p)
+    factor = 1 / (1 - p) if mode == "upscale_in_train" else 1.0
+    return x * factor if mask else 0.0

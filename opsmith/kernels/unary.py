@@ -1,0 +1,192 @@
+"""Functions of one number. A gradient is written out only where the result gives it more cheaply than the input."""
+
+from __future__ import annotations
+
+import math
+
+from opsmith.runtime import ALL_DTYPES, NUMBERS, elementwise
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def exp(x: float) -> float:
+    return math.exp(x)
+
+
+@elementwise
+def exp_grad(out: float, out_grad: float) -> float:
+    return out_grad * out
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def expm1(x: float) -> float:
+    return math.expm1(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def log(x: float) -> float:
+    return math.log(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def log2(x: float) -> float:
+    return math.log2(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def log10(x: float) -> float:
+    return math.log10(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def log1p(x: float) -> float:
+    return math.log1p(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def sqrt(x: float) -> float:
+    return math.sqrt(x)
+
+
+@elementwise
+def sqrt_grad(out: float, out_grad: float) -> float:
+    return 0.5 * out_grad / out
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def rsqrt(x: float) -> float:
+    return 1 / math.sqrt(x)
+
+
+@elementwise
+def rsqrt_grad(out: float, out_grad: float) -> float:
+    return -0.5 * out_grad * out**3
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def reciprocal(x: float) -> float:
+    return 1 / x
+
+
+@elementwise
+def reciprocal_grad(out: float, out_grad: float) -> float:
+    return -out_grad * out * out
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def sin(x: float) -> float:
+    return math.sin(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def cos(x: float) -> float:
+    return math.cos(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def tan(x: float) -> float:
+    return math.tan(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def asin(x: float) -> float:
+    return math.asin(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def acos(x: float) -> float:
+    return math.acos(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def atan(x: float) -> float:
+    return math.atan(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def sinh(x: float) -> float:
+    return math.sinh(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def cosh(x: float) -> float:
+    return math.cosh(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def tanh(x: float) -> float:
+    return math.tanh(x)
+
+
+@elementwise
+def tanh_grad(out: float, out_grad: float) -> float:
+    return out_grad * (1 - out * out)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def asinh(x: float) -> float:
+    return math.asinh(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def acosh(x: float) -> float:
+    return math.acosh(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def atanh(x: float) -> float:
+    return math.atanh(x)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def erf(x: float) -> float:
+    return math.erf(x)
+
+
+@elementwise(dtypes=NUMBERS)
+def square(x: float) -> float:
+    return x * x
+
+
+@elementwise(dtypes=NUMBERS)
+def absolute(x: float) -> float:
+    return abs(x)
+
+
+@elementwise(dtypes=NUMBERS)
+def sign(x: float) -> float:
+    return 1.0 if x > 0 else -1.0 if x < 0 else 0.0 if x == 0 else math.nan
+
+
+@elementwise(dtypes=NUMBERS)
+def floor(x: float) -> float:
+    return math.floor(x)
+
+
+@elementwise(dtypes=NUMBERS)
+def ceil(x: float) -> float:
+    return math.ceil(x)
+
+
+@elementwise(dtypes=NUMBERS)
+def trunc(x: float) -> float:
+    return math.trunc(x)
+
+
+@elementwise
+def round_to(x: float, decimals: int) -> float:
+    if decimals == 0:
+        return round(x)
+    factor = 10.0 ** abs(decimals)
+    if decimals < 0:
+        return round(x / factor) * factor if math.isfinite(factor) else 0.0 * x
+    return round(x * factor) / factor if math.isfinite(x * factor) else x
+
+
+@elementwise
+def nan_to_num(x: float, nan: float, posinf: float, neginf: float) -> float:
+    return nan if math.isnan(x) else posinf if x == math.inf else neginf if x == -math.inf else x
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def fill(x: float, value: float) -> float:
+    return value
