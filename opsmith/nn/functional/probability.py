@@ -1,3 +1,20 @@
 """Softmax."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith.generated import _C_ops
+from opsmith.runtime.methods import named
+
+__all__ = ["log_softmax", "softmax"]
+
+
+def softmax(x: Any, axis: int = -1, dtype: Any = None, name: str | None = None) -> Any:
+    """`exp(x)`, scaled to add up to 1 along `axis`. If `dtype` is given, x is cast to it first."""
+    return named(_C_ops.softmax(x if dtype is None else _C_ops.cast(x, dtype), axis), name)
+
+
+def log_softmax(x: Any, axis: int = -1, dtype: Any = None, name: str | None = None) -> Any:
+    """The logarithm of `softmax`, which stays finite where that is too small for the dtype."""
+    return named(_C_ops.log_softmax(x if dtype is None else _C_ops.cast(x, dtype), axis), name)

@@ -1,0 +1,163 @@
+"""The one way in which any axes are reduced. Floats are added in float64, so long sums stay exact."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection
+from typing import Any
+
+from opsmith.kernels.lanes import LANES, combine, decay, fold, load, neutral, pad, store, typed_like, widen
+from opsmith.runtime import Buffer, Context, Meta, dtypes, infer_meta, kernel, normalize_axes, prange, shapes_agree
+
+Axes = tuple[int, ...]
+_STRIP = 2048  # columns whose totals stay in the first-level cache
+_DEPTH = 8  # rows that are read side by side, which the prefetcher can follow
+_PIECE = 1 << 16  # a reduction with few results is cut into pieces this long, for the threads
+_TASKS = 16  # not the thread count, so that the result does not depend on that
+
+
+def reduced_axes(axis: Axes, ndim: int) -> Axes:
+    """No axes means all of them."""
+    axes = normalize_axes(axis, ndim)
+    return axes if axes and ndim else tuple(range(ndim))
+
+
+def kept_shape(shape: Collection[int], axes: Collection[int]) -> Axes:
+    return tuple(1 if i in axes else size for i, size in enumerate(shape))
+
+
+def count_over(x: Buffer | Meta, axes: Collection[int]) -> int:
+    return math.prod(x.shape[i] for i in axes)
+
+
+def around(shape: Axes, axis: int) -> tuple[int, int, int]:
+    """The sizes before, at and after `axis`."""
+    axis %= max(len(shape), 1)
+    return math.prod(shape[:axis]), math.prod(shape[axis : axis + 1]), math.prod(shape[axis + 1 :])
+
+
+@infer_meta
+def ReduceInferMeta(x: Meta, axis: Axes, keepdim: bool) -> Meta:
+    axes = reduced_axes(axis, x.ndim)
+    return Meta([1 if i in axes else n for i, n in enumerate(x.shape) if keepdim or i not in axes], x.dtype)
+
+
+def require_like(name: str, given: Meta, expected: Meta) -> None:
+    if given.dtype is not expected.dtype or not shapes_agree(given.shape, expected.shape):
+        raise ValueError(f"{name} must be {expected}")
+
+
+def reduce(
+    ctx: Context,
+    how: str,
+    x: Buffer,
+    axes: Collection[int],
+    *,
+    term: str = "x",
+    center: Buffer | None = None,
+    y: Buffer | None = None,
+    mean: bool = False,
+    out: Buffer | None = None,
+) -> Buffer:
+    """The "sum", "prod", "max" or "min" over `axes`, which are kept with size 1. It is contiguous.
+
+    `term` is what is summed: "x", "x y", "(x - c) y", "(x - c)^2" or "exp(x - c)", where y is shaped like x, and c is
+    `center`, shaped like the result. Without `out`, which must be contiguous, sums and products have 64 bits.
+    """
+    is_float, is_extreme = x.dtype.kind == "float", how in ("max", "min")
+    own = x.dtype.compute if is_float else dtypes.int8 if is_extreme and x.dtype is dtypes.int8 else dtypes.int64
+    wide = dtypes.float64 if is_float and not is_extreme else own
+    kept = kept_shape(x.shape, axes)
+    result = ctx.scratch(kept, wide) if out is None else out.reshape(*kept)
+    if not x.size:
+        ctx.fill(result, math.nan if mean else {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf}[how])
+        return result
+
+    # Taking the axes in the order of memory makes a transposed tensor contiguous.
+    order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]) or -math.inf)
+    count, target = count_over(x, axes) if mean else 1, result.transpose(*order)
+    x, y = ctx.contiguous(x.transpose(*order), own), y and ctx.contiguous(y.transpose(*order), own)
+    sized = [(axis in axes, size) for axis, size in zip(order, x.shape, strict=True) if size != 1]
+    runs = [(gone, math.prod(n for _, n in run)) for gone, run in itertools.groupby(sized, lambda item: item[0])]
+    runs = runs if any(gone for gone, _ in runs) else [(True, 1), *runs]
+    shape = [size for _, size in runs]
+    pending = sorted((i for i, (gone, _) in enumerate(runs) if gone), key=lambda i: -shape[i])
+    if center is not None:
+        center = ctx.reshape(center.transpose(*order), [1 if gone else size for gone, size in runs])
+        center = ctx.contiguous(center.broadcast_to(kept_shape(shape, pending[:1])), own if "exp" in term else wide)
+    while pending:
+        outer, length, inner = around(tuple(shape), pending[0])
+        tasks = outer * -(-inner // _STRIP)
+        pieces = shape[pending[0]] = max(1, min(length * min(inner, _STRIP) // _PIECE, _TASKS // tasks))
+        pending = pending[pieces == 1 :]
+        is_direct = not pending and target.is_contiguous and target.dtype in (x.dtype, wide)
+        totals = (target if is_direct else ctx.scratch(shape, wide)).reshape(outer, pieces, inner)
+        operands = [v and v.reshape(outer, n, inner) for v, n in ((x, length), (y, length), (center, 1))]
+        divisor = (1 if pending else count) if is_float else None
+        ctx.launch(_rows if inner == 1 else _columns, how, term, *operands, divisor, out=totals, work=x.size // 2)
+        x, y, center, term = totals, None, None, "x"
+    ctx.copy(x.reshape(*target.shape), target)
+    return result
+
+
+@kernel
+def _rows(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out: Any) -> None:
+    rows, length, pieces = x.shape[0], x.shape[1], out.shape[1]
+    block, start = max(_STRIP // length, 1), neutral(how, x)
+    for task in prange((rows + block - 1) // block * pieces):
+        first, piece = task // pieces * block, task % pieces
+        begin, end = length * piece // pieces, length * (piece + 1) // pieces
+        for row in range(first, min(first + block, rows)):
+            total, at, left = start, row * length + begin, end - begin
+            c = 0 if center is None else center[row, 0, 0]
+            while left > 0:
+                if term == "x":
+                    total = combine(how, total, load(x, at, left, start))
+                elif term == "x y":
+                    total = total + widen(load(x, at, left, 0) * load(y, at, left, 0))
+                elif term == "(x - c) y":
+                    total = total + (widen(load(x, at, left, 0)) - c) * widen(load(y, at, left, 0))
+                elif term == "(x - c)^2":
+                    deviation = pad(widen(load(x, at, left, 0)) - c, left)
+                    total = total + deviation * deviation
+                else:
+                    total = total + widen(decay(load(x, at, left, -math.inf) - c))
+                at, left = at + LANES, left - LANES
+            if divisor is None or divisor == 1:
+                out[row, piece, 0] = fold(how, total)
+            else:
+                out[row, piece, 0] = fold(how, total) / divisor
+
+
+@kernel
+def _columns(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out: Any, *, workspace: Any) -> None:
+    length, inner, pieces = x.shape[1], x.shape[2], out.shape[1]
+    strips, start = (inner + _STRIP - 1) // _STRIP, neutral(how, x)
+    totals = typed_like(workspace, start)
+    for task in prange(len(x) * pieces * strips):
+        plane, piece, left = task // (pieces * strips), task // strips % pieces, task % strips * _STRIP
+        begin, end, width = length * piece // pieces, length * (piece + 1) // pieces, min(inner - left, _STRIP)
+        for top in range(begin, end, _DEPTH):
+            for i in range(0, width, LANES):
+                total, count = start if top == begin else load(totals, i, LANES, 0), width - i
+                c = 0 if center is None else load(center, plane * inner + left + i, count, 0)
+                for row in range(top, min(top + _DEPTH, end)):
+                    at = (plane * length + row) * inner + left + i
+                    values = load(x, at, count, 0)
+                    if term == "x":
+                        total = combine(how, total, values)
+                    elif term == "x y":
+                        total = total + widen(values * load(y, at, count, 0))
+                    elif term == "(x - c) y":
+                        total = total + (widen(values) - c) * widen(load(y, at, count, 0))
+                    elif term == "(x - c)^2":
+                        total = total + (widen(values) - c) * (widen(values) - c)
+                    else:
+                        total = total + widen(decay(values - c))
+                if top + _DEPTH < end:
+                    store(totals, i, LANES, total)
+                else:
+                    if divisor is not None and divisor != 1:
+                        total = total / divisor
+                    store(out, (plane * pieces + piece) * inner + left + i, count, total)
