@@ -25,6 +25,7 @@ OPS = {op.name: op for op in vars(definitions).values() if isinstance(op, Op)}
 _IR_OPS = {cls.definition.name: cls for cls in vars(ir_ops).values() if hasattr(cls, "definition")}
 
 
+@functools.cache
 def entries(file: str) -> list[dict[str, Any]]:
     return yaml.load((HERE.parents[1] / file).read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
@@ -67,6 +68,16 @@ class Subject:
     def written(self) -> set[str]:
         """The inputs that the binding itself overwrites."""
         return {output.inplace for output in self.op.outputs if output.inplace and self.name.endswith("_")}
+
+    @property
+    def gradient_entries(self) -> list[str]:
+        """The names of its backward entry, of that entry's own, and so on."""
+        specs = [*entries("ops.yaml"), *entries("backward.yaml")]
+        following = {spec.get("op") or spec["backward_op"]: spec.get("backward") for spec in specs}
+        names = [self.name]
+        while following.get(names[-1]) in following:
+            names.append(following[names[-1]])
+        return names[1:]
 
     @property
     def is_random(self) -> bool:
