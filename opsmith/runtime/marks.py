@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, overload
 
+from opsmith.runtime.compiler.snapshots import remember_source
 from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, DType, as_dtype
 
 Function = Callable[..., Any]
@@ -30,6 +31,7 @@ class Marked:
         if not isinstance(function, types.FunctionType):
             raise TypeError(f"@{type(self).__name__.lower()} marks a plain function, got {function!r}")
         functools.update_wrapper(self, function)
+        remember_source(function)
         self.function = function
         self.name = function.__name__
         self.parameters = function.__code__.co_varnames[: function.__code__.co_argcount]

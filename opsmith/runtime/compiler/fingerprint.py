@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import re
 import sys
 import types
 from collections.abc import Iterator
@@ -41,7 +42,9 @@ def _describe(value: Any, seen: dict[int, int], names: tuple[str, ...]) -> Itera
         yield f"{type(value).__name__}{getattr(value, '_fields', '')} of {len(value)}"
         for item in value:
             yield from _describe(item, seen, names)
-    elif isinstance(value, frozenset):
+    elif isinstance(value, dict):
+        yield from _describe(list(value.items()), seen, names)
+    elif isinstance(value, (set, frozenset)):
         yield repr(sorted(map(repr, value)))
     elif isinstance(value, np.ndarray):
         yield from (str(value.dtype), str(value.shape), value.tobytes())
@@ -64,8 +67,12 @@ def _describe(value: Any, seen: dict[int, int], names: tuple[str, ...]) -> Itera
         yield from (repr(value), file_digest(getattr(home, "__file__", None) or ""))  # it may write IR
     elif isinstance(value, types.FunctionType):
         yield f"{value.__module__}.{value.__qualname__}"
-    else:
-        yield f"{type(value).__name__} {value!r}"
+    elif isinstance(value, (str, bytes)):
+        yield repr(value)
+    elif inner := getattr(value, "__wrapped__", None):
+        yield from _describe(inner, seen, names)
+    else:  # an address in the text would make every process compile anew
+        yield re.sub(r" at 0x[0-9a-f]+", "", f"{type(value).__name__} {value!r}")
 
 
 def _describe_function(function: types.FunctionType, seen: dict[int, int]) -> Iterator[str | bytes]:

@@ -12,20 +12,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opsmith.runtime.compiler.fingerprint import fingerprint
+from opsmith.runtime.compiler.snapshots import candidate_sources
 from opsmith.runtime.errors import KernelCompileError
 
 
 def syntax_tree(function: types.FunctionType) -> ast.FunctionDef:
     """A private copy of the definition, with its line numbers, and without decorators, types or defaults."""
     code = function.__code__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    if not _holds(text, code):
-        linecache.checkcache(code.co_filename)  # the module may have been reloaded
-        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    where = f"{code.co_filename}:{code.co_firstlineno}"
-    if not text:
+    texts, where = candidate_sources(function), f"{code.co_filename}:{code.co_firstlineno}"
+    if not texts:
         raise KernelCompileError(f"{where}: the source of {code.co_name} is not available; define it in a file")
-    found = _definitions(text).get((code.co_name, code.co_firstlineno), []) if _holds(text, code) else []
+    text = next((text for text in texts if _holds(text, code)), "")
+    found = _definitions(text).get((code.co_name, code.co_firstlineno), [])
     if not found:
         # Compiling the new text would file it in the cache under the old code's hash.
         raise KernelCompileError(f"{where}: {code.co_name} was edited after it was imported; restart Python")

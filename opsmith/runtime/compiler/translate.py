@@ -164,8 +164,9 @@ class _Rewriter(ast.NodeTransformer):
         value = self.resolve(node)
         if value is not MISSING:
             return self.constant(value, node)
-        if isinstance(node, ast.Name) and node.id not in self.locals:
-            message = f"{self.function.__name__} uses the name {node.id!r}, which is not defined"
+        is_global = isinstance(node, ast.Name) and node.id not in self.locals
+        if is_global or (isinstance(node, ast.Attribute) and isinstance(self.resolve(node.value), types.ModuleType)):
+            message = f"{self.function.__name__} uses the name {ast.unparse(node)!r}, which is not defined"
             raise KernelCompileError(point_at(self.function.__code__.co_filename, node.lineno, message))
         return self.generic_visit(node)
 

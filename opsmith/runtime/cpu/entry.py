@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from opsmith.runtime.compiler.diagnose import explain
-from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, intrinsic, ir, numba, types
+from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, intrinsic, ir, types
 from opsmith.runtime.compiler.parallel import find_parallel_loop
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.specialize import specialize
@@ -69,7 +69,7 @@ def _build(kernel: Kernel, arguments: tuple[Argument, ...], real: DType, label: 
     function = translate(kernel.function, flavour(), None, tree)
     try:
         result = native.compile_now(function, types.void(*[types.int64] * len(_PARAMETERS)))
-    except (numba.core.errors.NumbaError, numba.core.errors.UnsupportedBytecodeError) as error:
+    except Exception as error:  # Numba lets errors of any type out
         raise explain(error, function, label) from error
     offset = verdict.line - code.co_firstlineno if verdict.filename == code.co_filename else 0
     facts = {"parallel": verdict.loop is not None, "serial": verdict.reason, "offset": offset}

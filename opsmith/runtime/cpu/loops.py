@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from opsmith.runtime.compiler.diagnose import explain
-from opsmith.runtime.compiler.intrinsics import cgutils, ir, numba, types
+from opsmith.runtime.compiler.intrinsics import cgutils, ir, types
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.specialize import specialize
 from opsmith.runtime.compiler.translate import translate
@@ -52,7 +52,7 @@ def _build(
     function = translate(body.function, flavour(), real.name, tree)
     try:
         result = native.compile_now(function, tuple(_argument_type(x, real) for x in inputs), inline=True)
-    except (numba.core.errors.NumbaError, numba.core.errors.UnsupportedBytecodeError) as error:
+    except Exception as error:  # Numba lets errors of any type out
         raise explain(error, function, label) from error
     _check_results(result.signature.return_type, outputs, body, label)
 

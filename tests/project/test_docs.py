@@ -1,0 +1,44 @@
+"""The code in the README and the docs runs.
+
+A block whose first line is a comment with a path is added to that file. Console blocks are commands, and the other
+Python blocks of a page are one script.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def run(folder, *arguments):
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name)
+def test_the_code_runs(page, tmp_path):
+    script = ""
+    for language, text in BLOCK.findall(page.read_text()):
+        if named := re.match(r"# (\S+\.(?:py|yaml))\n", text):
+            path = tmp_path / named[1]
+            path.parent.mkdir(exist_ok=True)
+            with path.open("a") as file:
+                file.write(text + "\n")
+        elif language == "console":
+            run(tmp_path, "-m", *text.removeprefix("$ ").split())
+        elif language == "python":
+            script += text
+    (tmp_path / "page.py").write_text(script)
+    run(tmp_path, "page.py")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#:]+)[)#]", BLOCK.sub("", page.read_text()))
+    assert [link for link in links if "." in link and not (page.parent / link).exists()] == []

@@ -1,0 +1,5 @@
+- op : squash (squash_v0)
+
+- op : power_of
+  scalar :
+    exponent : {support_tensor : true}
