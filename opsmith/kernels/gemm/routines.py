@@ -52,40 +52,41 @@ def at(typing_context: Any, window: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def pack_a(typing_context: Any, key: Any, panels: Any, a: Any, rows: Any, depth: Any) -> Any:
     """Copy the window `a` into `panels`, whose rows hold `Tile.strip_lanes` adjacent elements."""
-    return _typed(packing.pack_a, (Panels, Window), key, panels, a, rows, depth)
+    return typed_routine(packing.pack_a, (Panels, Window), key, panels, a, rows, depth)
 
 
 @intrinsic
 def pack_b(typing_context: Any, key: Any, panels: Any, b: Any, depth: Any, columns: Any) -> Any:
     """Copy the window `b` into `panels`, whose rows hold `Tile.columns` adjacent elements."""
-    return _typed(packing.pack_b, (Panels, Window), key, panels, b, depth, columns)
+    return typed_routine(packing.pack_b, (Panels, Window), key, panels, b, depth, columns)
 
 
 @intrinsic
 def multiply(typing_context: Any, key: Any, to: Any, a: Any, b: Any, rows: Any, columns: Any, depth: Any) -> Any:
     """Send the product of the panels `a` and `b` to a destination in `Tile.compute`."""
-    return _typed(_tile.multiply, (Destination, Panels, Panels), key, to, a, b, rows, columns, depth)
+    return typed_routine(_tile.multiply, (Destination, Panels, Panels), key, to, a, b, rows, columns, depth)
 
 
 @intrinsic
 def dots(typing_context: Any, key: Any, to: Any, a: Any, b: Any, rows: Any, columns: Any, depth: Any) -> Any:
     """`multiply` for windows that are both dense along K: `a` in `Tile.dtype`, `b` in `Tile.compute`."""
-    return _typed(_dots.dots, (Destination, Window, Window), key, to, a, b, rows, columns, depth)
+    return typed_routine(_dots.dots, (Destination, Window, Window), key, to, a, b, rows, columns, depth)
 
 
 @intrinsic
 def store_sums(typing_context: Any, key: Any, to: Any, sums: Any, rows: Any, columns: Any) -> Any:
     """Send a window of sums, with dense rows, to a destination in `Tile.compute`."""
-    return _typed(epilogue.store_sums, (Destination, Window), key, to, sums, rows, columns)
+    return typed_routine(epilogue.store_sums, (Destination, Window), key, to, sums, rows, columns)
 
 
 @intrinsic
 def finish(typing_context: Any, key: Any, to: Any, sums: Any, rows: Any, columns: Any) -> Any:
     """Send a window of sums, with dense rows, to a destination in `Tile.dtype`."""
-    return _typed(epilogue.finish, (Destination, Window), key, to, sums, rows, columns)
+    return typed_routine(epilogue.finish, (Destination, Window), key, to, sums, rows, columns)
 
 
-def _typed(write: Callable[..., None], records: Sequence[Any], key: Any, *operands: Any) -> Any:
+def typed_routine(write: Callable[..., None], records: Sequence[Any], key: Any, *operands: Any) -> Any:
+    """What an intrinsic returns to have `write` emit it. The first operands are tuples, read as `records`."""
     if not isinstance(key, types.StringLiteral):
         return None
 

@@ -1,3 +1,93 @@
 """Convolution."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith import _C_ops
+from opsmith.nn.functional.windows import per_axis, read_padding, require_format
+from opsmith.runtime.methods import named
+
+__all__ = ["conv1d", "conv2d", "conv2d_transpose"]
+
+
+def conv2d(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Any:
+    """Slide each filter of `weight` [out_channels, in_channels / groups, height, width] over a batch of images.
+
+    `padding` is a size, [height, width], [top, bottom, left, right], a pair for each axis of `x`, "VALID" for none,
+    or "SAME" for as much as makes the result `ceil(size / stride)`.
+    """
+    sides, algorithm = read_padding(padding, require_format(data_format))
+    attributes = per_axis("stride", stride), sides, algorithm, per_axis("dilation", dilation), groups, data_format
+    if bias is None:
+        return named(_C_ops.conv2d(x, weight, *attributes), name)
+    return named(_C_ops.conv2d_bias(x, weight, bias, *attributes), name)
+
+
+def conv1d(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    data_format: str = "NCL",
+    name: str | None = None,
+) -> Any:
+    """`conv2d` along one axis, for a weight of shape [out_channels, in_channels / groups, length]."""
+    sides, algorithm = read_padding(padding, require_format(data_format, ("NCL", "NLC")))
+    if x.ndim != 3 or weight.ndim != 3:
+        raise ValueError(f"conv1d: x and weight must have three axes, got shapes {x.shape} and {weight.shape}")
+    height = data_format.index("L")
+    out = conv2d(
+        _C_ops.unsqueeze(x, [height]),
+        _C_ops.unsqueeze(weight, [2]),
+        bias,
+        (1, *per_axis("stride", stride, 1)),
+        (0, 0, *sides) if algorithm == "EXPLICIT" else algorithm,
+        (1, *per_axis("dilation", dilation, 1)),
+        groups,
+        data_format.replace("L", "HW"),
+    )
+    return named(_C_ops.squeeze(out, [height]), name)
+
+
+def conv2d_transpose(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    output_size: Any = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Any:
+    """The transpose of `conv2d`, for a weight of shape [in_channels, out_channels / groups, height, width].
+
+    With a stride, images of several sizes convolve to the size of `x`. `output_size` names one of them, or
+    `output_padding` says how far above the least it is. With "SAME" the default is `size * stride`.
+    """
+    sides, algorithm = read_padding(padding, require_format(data_format))
+    extra = per_axis("output_padding", output_padding)
+    size = () if output_size is None else per_axis("output_size", output_size)
+    strides, dilations = per_axis("stride", stride), per_axis("dilation", dilation)
+    out = _C_ops.conv2d_transpose(x, weight, strides, sides, extra, size, algorithm, groups, dilations, data_format)
+    if bias is None:
+        return named(out, name)
+    if list(bias.shape) != [out.shape[data_format.index("C")]]:
+        raise ValueError(f"conv2d_transpose: bias must have a number for each output channel, got shape {bias.shape}")
+    return named(_C_ops.add(out, _C_ops.unsqueeze(bias, [1, 2]) if data_format == "NCHW" else bias), name)

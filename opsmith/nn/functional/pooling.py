@@ -1,3 +1,80 @@
-"""Pooling."""
+"""Pooling. `padding` takes the forms that `conv2d` lists, and must be less than the window."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith import _C_ops
+from opsmith.nn.functional.windows import per_axis, read_padding, require_format
+from opsmith.runtime.methods import named
+
+__all__ = ["adaptive_avg_pool2d", "adaptive_max_pool2d", "avg_pool2d", "max_pool2d"]
+
+
+def max_pool2d(
+    x: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Any:
+    """The maximum of each window, or NaN if it holds one. The stride is the window's size unless given.
+
+    `return_mask` adds where each maximum lies, as `row * width + column`. `ceil_mode` keeps a last window that
+    overhangs the end.
+    """
+    *window, algorithm = _window(kernel_size, stride, padding, ceil_mode, data_format)
+    if return_mask:
+        return named(_C_ops.max_pool2d_with_index(x, *window, False, False, ceil_mode, algorithm, data_format), name)
+    return named(_C_ops.pool2d(x, *window, ceil_mode, True, data_format, "max", False, False, algorithm), name)
+
+
+def avg_pool2d(
+    x: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    divisor_override: float | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Any:
+    """The mean of each window. Padding counts as zeros unless `exclusive`; `divisor_override` replaces the count."""
+    if divisor_override is not None and not divisor_override > 0:
+        raise ValueError(f"avg_pool2d: divisor_override must be positive, got {divisor_override}")
+    *window, algorithm = _window(kernel_size, stride, padding, ceil_mode, data_format)
+    divisor = float(divisor_override or 0)
+    out = _C_ops.pool2d(x, *window, ceil_mode, exclusive, data_format, "avg", False, False, algorithm, divisor)
+    return named(out, name)
+
+
+def adaptive_avg_pool2d(x: Any, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> Any:
+    """The means of as many windows as give `output_size`, in which None keeps the size of that axis."""
+    counts = _counts(output_size)
+    return named(_C_ops.pool2d(x, counts, data_format=data_format, pooling_type="avg", adaptive=True), name)
+
+
+def adaptive_max_pool2d(x: Any, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+    """The maxima of as many windows as give `output_size`, in which None keeps the size of that axis."""
+    pool: Any = _C_ops.max_pool2d_with_index if return_mask else _C_ops.pool2d
+    return named(pool(x, _counts(output_size), adaptive=True), name)
+
+
+def _window(kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool, data_format: str) -> tuple[Any, ...]:
+    size = per_axis("kernel_size", kernel_size)
+    sides, algorithm = read_padding(padding, require_format(data_format))
+    if ceil_mode and algorithm == "VALID":
+        raise ValueError("padding 'VALID' keeps every window inside the image, so ceil_mode must be False")
+    return size, size if stride is None else per_axis("stride", stride), sides, algorithm
+
+
+def _counts(output_size: Any) -> tuple[int, ...]:
+    sizes = output_size if isinstance(output_size, (list, tuple)) else (output_size,) * 2
+    counts = per_axis("output_size", [1 if size is None else size for size in sizes])
+    if min(counts) < 1:
+        raise ValueError(f"output_size must be positive or None, got {output_size!r}")
+    return tuple(-1 if size is None else count for size, count in zip(sizes, counts, strict=True))

@@ -1,3 +1,91 @@
-"""Pooling."""
+"""Pooling layers. Each calls the function of the same name with the options that it was given."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith.nn import functional as F
+from opsmith.nn.layer import Layer
+
+__all__ = ["AdaptiveAvgPool2D", "AdaptiveMaxPool2D", "AvgPool2D", "MaxPool2D"]
+
+
+class _Windowed(Layer):
+    def __init__(self, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool, data_format: str) -> None:
+        super().__init__()
+        self.ksize, self.stride, self.padding = kernel_size, stride, padding
+        self.ceil_mode, self.data_format = ceil_mode, data_format
+
+    def extra_repr(self) -> str:
+        return f"kernel_size={self.ksize}, stride={self.stride}, padding={self.padding}"
+
+
+class MaxPool2D(_Windowed):
+    """The maximum of each window: see `F.max_pool2d`."""
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format)
+        self.return_mask, self.name = return_mask, name
+
+    def forward(self, x: Any) -> Any:
+        window = self.ksize, self.stride, self.padding
+        return F.max_pool2d(x, *window, self.return_mask, self.ceil_mode, self.data_format, self.name)
+
+
+class AvgPool2D(_Windowed):
+    """The mean of each window: see `F.avg_pool2d`."""
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        divisor_override: float | None = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format)
+        self.exclusive, self.divisor, self.name = exclusive, divisor_override, name
+
+    def forward(self, x: Any) -> Any:
+        window = self.ksize, self.stride, self.padding
+        return F.avg_pool2d(x, *window, self.ceil_mode, self.exclusive, self.divisor, self.data_format, self.name)
+
+
+class AdaptiveAvgPool2D(Layer):
+    """Averages an image of any size down to `output_size`."""
+
+    def __init__(self, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__()
+        self.output_size, self.data_format, self.name = output_size, data_format, name
+
+    def forward(self, x: Any) -> Any:
+        return F.adaptive_avg_pool2d(x, self.output_size, self.data_format, self.name)
+
+    def extra_repr(self) -> str:
+        return f"output_size={self.output_size}"
+
+
+class AdaptiveMaxPool2D(Layer):
+    """Takes an image of any size down to `output_size` by maxima."""
+
+    def __init__(self, output_size: Any, return_mask: bool = False, name: str | None = None) -> None:
+        super().__init__()
+        self.output_size, self.return_mask, self.name = output_size, return_mask, name
+
+    def forward(self, x: Any) -> Any:
+        return F.adaptive_max_pool2d(x, self.output_size, self.return_mask, self.name)
+
+    def extra_repr(self) -> str:
+        return f"output_size={self.output_size}, return_mask={self.return_mask}"

@@ -1,0 +1,222 @@
+"""The convolution ops. A convolution and its two gradients are each other's gradients, so every order works."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from opsmith.kernels.conv import products
+from opsmith.kernels.conv.products import Slides
+from opsmith.kernels.windows import channels_first, image_meta, image_shape, require_pair, slides
+from opsmith.runtime import Buffer, Context, Meta, composite, infer_meta, lowering, shapes_agree, sizes_agree
+from opsmith.runtime.meta import Shape
+
+
+class Options(NamedTuple):
+    """The attributes that a convolution and its gradients share, in their order."""
+
+    strides: Shape
+    paddings: Shape
+    padding_algorithm: str
+    dilations: Shape
+    groups: int
+    data_format: str
+
+    def slides(self, input: Meta | Buffer, filter: Meta | Buffer) -> Slides:
+        sizes = image_shape(input, self.data_format)[2:]
+        return slides(sizes, filter.shape[2:], self.strides, self.paddings, self.padding_algorithm, self.dilations)
+
+    def planned(self, input: Buffer, filter: Buffer) -> tuple[Slides, int]:
+        return self.slides(input, filter), self.groups
+
+    def image(self, x: Buffer) -> Buffer:
+        return channels_first(x, self.data_format)
+
+
+def _check_filter(input: Meta, filter: Meta, groups: int) -> None:
+    if filter.ndim != 4 or 0 in filter.shape[2:]:
+        raise ValueError(f"the filter must have four axes and a height and width, got shape {list(filter.shape)}")
+    if filter.dtype is not input.dtype:
+        raise ValueError("the input and the filter must have one dtype")
+    if groups < 1 or max(filter.shape[0], 0) % groups:
+        raise ValueError(f"groups must be positive and divide the filter's first size, {filter.shape[0]}, got {groups}")
+
+
+@infer_meta
+def ConvInferMeta(input: Meta, filter: Meta, *attributes: Any) -> Meta:
+    options = Options(*attributes)
+    batch, channels, _, _ = image_shape(input, options.data_format)
+    _check_filter(input, filter, options.groups)
+    if -1 not in (channels, filter.shape[1]) and channels != filter.shape[1] * options.groups:
+        raise ValueError(
+            f"the input has {channels} channels ({options.data_format}), but the filter takes {filter.shape[1]} "
+            f"in each of {options.groups} groups"
+        )
+    height, width = (slide.count() for slide in options.slides(input, filter))
+    return image_meta((batch, filter.shape[0], height, width), input.dtype, options.data_format)
+
+
+@infer_meta
+def ConvBiasInferMeta(input: Meta, filter: Meta, bias: Meta, *attributes: Any) -> Meta:
+    out = ConvInferMeta(input, filter, *attributes)
+    if bias.dtype is not input.dtype or not shapes_agree(bias.shape, filter.shape[:1]):
+        raise ValueError(f"bias must be {Meta(filter.shape[:1], input.dtype)}, a number for each output channel")
+    return out
+
+
+def _check_gradient(out: Meta, out_grad: Meta) -> None:
+    if out_grad.dtype is not out.dtype or not shapes_agree(out_grad.shape, out.shape):
+        raise ValueError(f"out_grad must be {out}, like the result of this convolution")
+
+
+@infer_meta
+def ConvInputGradInferMeta(input: Meta, filter: Meta, out_grad: Meta, *attributes: Any) -> Meta:
+    _check_gradient(ConvInferMeta(input, filter, *attributes), out_grad)
+    return input
+
+
+@infer_meta
+def ConvFilterGradInferMeta(input: Meta, filter: Meta, out_grad: Meta, *attributes: Any) -> Meta:
+    _check_gradient(ConvInferMeta(input, filter, *attributes), out_grad)
+    return filter
+
+
+@infer_meta
+def ConvBiasGradInferMeta(input: Meta, filter: Meta, bias: Meta, out_grad: Meta, *attributes: Any) -> tuple[Meta, ...]:
+    _check_gradient(ConvBiasInferMeta(input, filter, bias, *attributes), out_grad)
+    return input, filter, bias
+
+
+@lowering
+def conv2d(ctx: Context, input: Buffer, filter: Buffer, *rest: Any) -> None:
+    conv2d_bias(ctx, input, filter, None, *rest)
+
+
+@lowering
+def conv2d_bias(ctx: Context, input: Buffer, filter: Buffer, bias: Buffer | None, *rest: Any) -> None:
+    options, out = Options(*rest[:-1]), rest[-1]
+    products.forward(ctx, options.image(input), filter, bias, *options.planned(input, filter), options.image(out))
+
+
+@lowering
+def conv2d_backward_input(ctx: Context, filter: Buffer, out_grad: Buffer, *rest: Any) -> None:
+    options, out = Options(*rest[:-1]), rest[-1]
+    products.transposed(ctx, options.image(out_grad), filter, *options.planned(out, filter), options.image(out))
+
+
+@lowering
+def conv2d_backward_filter(ctx: Context, input: Buffer, out_grad: Buffer, *rest: Any) -> None:
+    options, out = Options(*rest[:-1]), rest[-1]
+    products.filter_gradient(ctx, options.image(input), options.image(out_grad), *options.planned(input, out), out)
+
+
+@lowering
+def conv2d_bias_grad(ctx: Context, input: Buffer, filter: Buffer, bias: Buffer, out_grad: Buffer, *rest: Any) -> None:
+    options, (input_grad, filter_grad, bias_grad) = Options(*rest[:-3]), rest[-3:]
+    grad, planned = options.image(out_grad), options.planned(input, filter)
+    if filter_grad:
+        products.filter_gradient(ctx, options.image(input), grad, *planned, filter_grad, bias_grad)
+    elif bias_grad:
+        products.bias_gradient(ctx, grad, bias_grad)
+    if input_grad:
+        products.transposed(ctx, grad, filter, *planned, options.image(input_grad))
+
+
+@composite("conv2d_bias")
+def conv2d_bias_rule(ops: Any, input: Any, filter: Any, bias: Any, *attributes: Any) -> Any:
+    if Options(*attributes).data_format == "NCHW":
+        bias = ops.unsqueeze(bias, [1, 2])
+    return ops.add(ops.conv2d(input, filter, *attributes), bias)
+
+
+@composite
+def conv2d_grad(
+    ops: Any, input: Any, filter: Any, out_grad: Any, input_grad: bool, filter_grad: bool, *attributes: Any
+) -> Any:
+    return (
+        ops.conv2d_backward_input(input, filter, out_grad, *attributes) if input_grad else None,
+        ops.conv2d_backward_filter(input, filter, out_grad, *attributes) if filter_grad else None,
+    )
+
+
+@composite("conv2d_bias_grad")
+def conv2d_bias_grad_rule(
+    ops: Any, input: Any, filter: Any, out_grad: Any, input_grad: bool, filter_grad: bool, bias_grad: bool, *rest: Any
+) -> Any:
+    others = [axis for axis, letter in enumerate(Options(*rest).data_format) if letter != "C"]
+    grads = conv2d_grad(ops, input, filter, out_grad, input_grad, filter_grad, *rest)
+    return *grads, ops.sum(out_grad, others) if bias_grad else None
+
+
+@composite
+def conv2d_backward_input_grad(
+    ops: Any, filter: Any, grad: Any, out_grad: Any, filter_grad: bool, grad_grad: bool, *attributes: Any
+) -> Any:
+    return (
+        ops.conv2d_backward_filter(out_grad, filter, grad, *attributes) if filter_grad else None,
+        ops.conv2d(out_grad, filter, *attributes) if grad_grad else None,
+    )
+
+
+@composite
+def conv2d_backward_filter_grad(
+    ops: Any, input: Any, grad: Any, out_grad: Any, input_grad: bool, grad_grad: bool, *attributes: Any
+) -> Any:
+    return (
+        ops.conv2d_backward_input(input, out_grad, grad, *attributes) if input_grad else None,
+        ops.conv2d(input, out_grad, *attributes) if grad_grad else None,
+    )
+
+
+def _undone(strides: Shape, paddings: Shape, algorithm: str, groups: int, dilations: Shape, layout: str) -> Options:
+    """The convolution of which a conv2d_transpose with these attributes is the transpose."""
+    return Options(strides, paddings, algorithm, dilations, groups, layout)
+
+
+@infer_meta
+def ConvTransposeInferMeta(
+    x: Meta, filter: Meta, strides: Shape, paddings: Shape, output_padding: Shape, output_size: Shape, *rest: Any
+) -> Meta:
+    options = _undone(strides, paddings, *rest)
+    batch, channels, *sizes = image_shape(x, options.data_format)
+    _check_filter(x, filter, options.groups)
+    if not sizes_agree(channels, filter.shape[0]):
+        raise ValueError(f"x has {channels} channels ({options.data_format}), but the filter takes {filter.shape[0]}")
+    if output_padding and output_size and any(output_padding):
+        raise ValueError("give output_padding or output_size, and not both")
+    require_pair("output_padding", output_padding or (0, 0), least=0)
+    require_pair("output_size", output_size or (1, 1))
+    for axis, slide in enumerate(options.slides(x, filter)):
+        if -1 in (slide.size, slide.taps):
+            sizes[axis] = output_size[axis] if output_size else -1
+            continue
+        least = (slide.size - 1) * slide.stride + slide.span - slide.before - slide.after
+        size = least + (output_padding[axis] if output_padding else 0)
+        if options.padding_algorithm == "SAME":
+            least, size = (slide.size - 1) * slide.stride + 1, slide.size * slide.stride
+            if any(output_padding):
+                raise ValueError('padding "SAME" cannot be combined with output_padding')
+        size = output_size[axis] if output_size else size
+        if slide.size == 0 or size < 1:
+            raise ValueError("x is too small: with this padding nothing is left of the result")
+        if not least <= size < least + slide.stride:
+            raise ValueError(
+                f"output_size or output_padding asks for a size of {size}, "
+                f"but with this stride it must be from {least} to {least + slide.stride - 1}"
+            )
+        sizes[axis] = size
+    count = -1 if filter.shape[1] == -1 else filter.shape[1] * options.groups
+    return image_meta((batch, count, *sizes), x.dtype, options.data_format)
+
+
+@lowering
+def conv2d_transpose(
+    ctx: Context, x: Buffer, filter: Buffer, strides: Shape, paddings: Shape, _: Shape, __: Shape, *rest: Any
+) -> None:
+    conv2d_backward_input(ctx, filter, x, *_undone(strides, paddings, *rest[:-1]), rest[-1])
+
+
+@composite
+def conv2d_transpose_grad(
+    ops: Any, x: Any, filter: Any, out_grad: Any, x_grad: bool, filter_grad: bool, *rest: Any
+) -> Any:
+    return conv2d_backward_input_grad(ops, filter, x, out_grad, filter_grad, x_grad, *_undone(*rest))[::-1]

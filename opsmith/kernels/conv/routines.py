@@ -1,0 +1,58 @@
+"""The vector code that convolution kernels call. Each takes a `Tile.key`, then integers and tuples of them."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from opsmith.kernels.conv import moving, tile, winograd
+from opsmith.kernels.conv.tile import Operands, Table
+from opsmith.kernels.gemm.elements import Elements
+from opsmith.kernels.gemm.emitter import Emitter, Int, Window
+from opsmith.kernels.gemm.routines import typed_routine
+from opsmith.kernels.gemm.shape import Tile
+from opsmith.runtime.compiler.intrinsics import intrinsic, types
+
+_PRODUCT = Operands, Table, Table
+
+
+@intrinsic
+def move(typing_context: Any, key: Any, to: Any, source: Any, rows: Any, columns: Any) -> Any:
+    """Copy one window to another."""
+    return typed_routine(moving.move, (Window, Window), key, to, source, rows, columns)
+
+
+@intrinsic
+def clear(typing_context: Any, key: Any, start: Any, stop: Any) -> Any:
+    """Zero the whole vectors between two addresses."""
+    return typed_routine(_clear, (), key, start, stop)
+
+
+@intrinsic
+def multiply(typing_context: Any, key: Any, mode: Any, operands: Any, rows: Any, depth: Any, columns: Any) -> Any:
+    """The product that `tile` describes, for up to `Tile.columns` columns. It writes whole vectors."""
+    return _with_choice(tile.multiply, _PRODUCT, key, mode, operands, rows, depth, columns)
+
+
+@intrinsic
+def transform(
+    typing_context: Any, key: Any, name: Any, to: Any, source: Any, targets: Any, sources: Any, channels: Any
+) -> Any:
+    """One of Winograd's transforms, for whole vectors of channels."""
+    records = Window, Window, Table, Table
+    return _with_choice(winograd.transform, records, key, name, to, source, targets, sources, channels)
+
+
+def _with_choice(write: Any, records: Any, key: Any, choice: Any, *operands: Any) -> Any:
+    """`typed_routine`, with a second constant string that becomes the first argument of `write`."""
+    if not (isinstance(key, types.StringLiteral) and isinstance(choice, types.StringLiteral)):
+        return None
+    _, emit = typed_routine(functools.partial(write, choice.literal_value), records, key, *operands)
+    signature = types.none(key, choice, *operands)
+    return signature, lambda context, builder, _, args: emit(context, builder, signature, args[1:])
+
+
+def _clear(e: Emitter, shape: Tile, start: Int, stop: Int) -> None:
+    items = Elements(e, shape.compute, shape.compute)
+    with e.loop(start, stop, shape.vector_bytes) as address:
+        items.store(items.zeros(shape.lanes), address)

@@ -1,0 +1,220 @@
+"""The pooling ops. Once its mask is known, pooling is linear: `pool2d_pick` and `pool2d_spread` are transposes."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.pooling import general, squares
+from opsmith.kernels.sums import sum_to
+from opsmith.kernels.windows import Slide, image_meta, image_shape, require_pair, slides
+from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, lowering, shapes_agree
+from opsmith.runtime.dtypes import int32, uint8
+from opsmith.runtime.meta import Shape
+
+_MOST_PIXELS = 2**31 - 1  # a mask holds int32
+
+
+class Options(NamedTuple):
+    """The attributes of pool2d and its gradients, in their order."""
+
+    kernel_size: Shape
+    strides: Shape
+    paddings: Shape
+    ceil_mode: bool
+    exclusive: bool
+    data_format: str
+    pooling_type: str
+    global_pooling: bool
+    adaptive: bool
+    padding_algorithm: str
+    divisor: float
+
+    @property
+    def is_by_squares(self) -> bool:
+        """Whether planes are pooled by whole 2 x 2 squares, whatever their size."""
+        is_unusual = self.ceil_mode or self.global_pooling or self.adaptive or self.divisor or any(self.paddings)
+        is_plain = not is_unusual and self.data_format == "NCHW" and self.padding_algorithm != "SAME"
+        return is_plain and (*self.kernel_size, *self.strides) == (2, 2, 2, 2)
+
+    def slides(self, sizes: Shape) -> tuple[Slide, Slide]:
+        return slides(sizes, self.kernel_size, self.strides, self.paddings, self.padding_algorithm)
+
+    def counts(self, sizes: Shape) -> Shape:
+        """The height and width of the result. In adaptive pooling a count of -1 keeps the size."""
+        if self.global_pooling:
+            return 1, 1
+        if self.adaptive:
+            require_pair("the output size", [1 if count == -1 else count for count in self.kernel_size])
+            return tuple(size if count == -1 else count for size, count in zip(sizes, self.kernel_size, strict=True))
+        require_pair("kernel_size", self.kernel_size)
+        if any(max(slide.before, slide.after) >= slide.taps for slide in self.slides(sizes)):
+            raise ValueError(f"paddings {list(self.paddings)} must be less than kernel_size {list(self.kernel_size)}")
+        return tuple(slide.count(self.ceil_mode) for slide in self.slides(sizes))
+
+    def windows(self, sizes: Shape, axis: int) -> np.ndarray[Any, Any]:
+        """The table that `general` describes."""
+        size, count = sizes[axis], self.counts(sizes)[axis]
+        index = np.arange(count)
+        if self.global_pooling or self.adaptive:
+            start, stop = index * size // count, -(-(index + 1) * size // count)
+            return np.stack([start, stop, stop - start], axis=1)
+        slide = self.slides(sizes)[axis]
+        first = index * slide.stride - slide.before
+        start, stop = np.maximum(first, 0), np.minimum(first + slide.taps, size)
+        counted = stop - start if self.exclusive else np.minimum(slide.taps, size + slide.after - first)
+        return np.stack([start, stop, counted], axis=1)
+
+
+@infer_meta
+def PoolInferMeta(x: Meta, *attributes: Any) -> tuple[Meta, Meta | None]:
+    options = Options(*attributes)
+    batch, channels, height, width = image_shape(x, options.data_format)
+    if options.pooling_type not in ("max", "avg"):
+        raise ValueError(f"pooling_type must be 'max' or 'avg', got {options.pooling_type!r}")
+    if 0 in (height, width) or height * width > _MOST_PIXELS:
+        raise ValueError(f"an image must have from 1 to {_MOST_PIXELS} pixels, got {height} by {width}")
+    if not options.divisor >= 0:
+        raise ValueError(f"divisor must be positive, or 0 for the size of the window, got {options.divisor}")
+    out = image_meta((batch, channels, *options.counts((height, width))), x.dtype, options.data_format)
+    return out, Meta(out.shape, uint8 if options.is_by_squares else int32) if options.pooling_type == "max" else None
+
+
+@infer_meta
+def PoolPickInferMeta(x: Meta, mask: Meta | None, *attributes: Any) -> Meta:
+    out, made = PoolInferMeta(x, *attributes)
+    if (mask is None) != (made is None):
+        raise ValueError("max pooling needs its mask, and average pooling has none")
+    if mask and made and not (shapes_agree(mask.shape, made.shape) and mask.dtype in (made.dtype, int32)):
+        raise ValueError(f"mask must be {made}")
+    return out
+
+
+@infer_meta
+def PoolSpreadInferMeta(x: Meta, mask: Meta | None, grad: Meta, *attributes: Any) -> Meta:
+    out = PoolPickInferMeta(x, mask, *attributes)
+    if grad.dtype is not out.dtype or not shapes_agree(grad.shape, out.shape):
+        raise ValueError(f"the gradient must be {out}, like the result of this pooling")
+    return x
+
+
+def _with_index(kernel_size: Shape, strides: Shape, paddings: Shape, *rest: Any) -> Options:
+    is_global, adaptive, ceil_mode, algorithm, layout = rest
+    return Options(kernel_size, strides, paddings, ceil_mode, True, layout, "max", is_global, adaptive, algorithm, 0.0)
+
+
+@infer_meta
+def MaxPoolWithIndexInferMeta(x: Meta, *attributes: Any) -> tuple[Meta, Meta]:
+    out, _ = PoolInferMeta(x, *_with_index(*attributes))
+    return out, Meta(out.shape, int32)
+
+
+class _Pooling:
+    """One image and what is pooled from it, in the shapes that the kernels take."""
+
+    def __init__(self, ctx: Context, options: Options, image: Buffer) -> None:
+        batch, channels, height, width = image_shape(image, options.data_format)
+        self.ctx, self.options, self.sizes, self.dtype = ctx, options, (height, width), image.dtype.compute
+        self.outer, self.inner = (batch * channels, 1) if options.data_format == "NCHW" else (batch, channels)
+        self.key = Tile.for_target(self.dtype).key
+
+    def rows(self, x: Buffer) -> Buffer:
+        _, _, height, width = image_shape(x, self.options.data_format)
+        return self.ctx.reshape(x, (self.outer, height, width * self.inner))
+
+    def pixels(self, x: Buffer) -> Buffer:
+        _, _, height, width = image_shape(x, self.options.data_format)
+        return self.ctx.reshape(x, (self.outer, height * width, self.inner))
+
+    def tables(self) -> tuple[Buffer, Buffer, int]:
+        down, across = (self.ctx.constant(self.options.windows(self.sizes, axis), "int64") for axis in range(2))
+        return down, across, self.inner
+
+    def lines(self, tasks: int, dtype: object) -> Buffer:
+        """A row of the image for each worker, with a gap so that no two share a cache line."""
+        return self.ctx.scratch((min(tasks, 4 * self.ctx.threads), self.sizes[1] * self.inner + 32), dtype)
+
+    def whole_divisor(self) -> float | None:
+        """What to divide by, if one window covers the whole image."""
+        down, across = (self.options.windows(self.sizes, axis) for axis in range(2))
+        if (down[:, :2].tolist(), across[:, :2].tolist()) != ([[0, self.sizes[0]]], [[0, self.sizes[1]]]):
+            return None
+        return self.options.divisor or float(down[0, 2] * across[0, 2])
+
+
+@elementwise
+def _divided(x: float, divisor: float) -> float:
+    return x / divisor
+
+
+@elementwise(dtypes=[int32], fixed={"corner": uint8})
+def _place(corner: int, first: int, width: int) -> int:
+    return first + corner // 2 % 2 * width + corner % 2
+
+
+@lowering
+def pool2d(ctx: Context, x: Buffer, *rest: Any) -> None:
+    options, (out, mask) = Options(*rest[:-2]), rest[-2:]
+    if out.size == 0:
+        return
+    p = _Pooling(ctx, options, x)
+    tasks = p.outer * options.counts(p.sizes)[0]
+    if options.is_by_squares and (mask is None or mask.dtype is uint8):
+        ctx.launch(squares.shrink, p.key, p.rows(x), out=(p.rows(out), mask and p.rows(mask)))
+    elif mask:
+        lines = p.lines(tasks, p.dtype), p.lines(tasks, int32)
+        ctx.launch(general.largest, p.rows(x), *p.tables(), out=(*lines, p.rows(out), p.rows(mask)), work=4 * x.size)
+    elif divisor := p.whole_divisor():
+        sums = ctx.scratch(out.shape, p.dtype)
+        sum_to(ctx, x, sums)
+        ctx.map(_divided, sums, divisor, out=out)
+    else:
+        outputs = p.lines(tasks, p.dtype), p.rows(out)
+        ctx.launch(general.average, p.rows(x), *p.tables(), options.divisor, out=outputs, work=4 * x.size)
+
+
+@lowering
+def max_pool2d_with_index(ctx: Context, x: Buffer, *rest: Any) -> None:
+    pool2d(ctx, x, *_with_index(*rest[:-2]), *rest[-2:])
+
+
+@lowering
+def pool2d_pick(ctx: Context, x: Buffer, mask: Buffer | None, *rest: Any) -> None:
+    options, out = Options(*rest[:-1]), rest[-1]
+    if mask is None:
+        pool2d(ctx, x, *options, out, None)
+        return
+    p = _Pooling(ctx, options, x)
+    if mask.dtype is uint8:
+        corners, mask, width = mask, ctx.scratch(mask.shape, int32), p.sizes[1]
+        rows, columns = 2 * np.indices(mask.shape[2:])
+        ctx.map(_place, corners, ctx.constant(rows * width + columns, int32), ctx.constant(width, int32), out=mask)
+    ctx.launch(general.pick, p.pixels(x), p.pixels(mask), out=p.pixels(out))
+
+
+@lowering
+def pool2d_spread(ctx: Context, x: Buffer, mask: Buffer | None, grad: Buffer, *rest: Any) -> None:
+    options, out = Options(*rest[:-1]), rest[-1]
+    if out.size == 0:
+        return
+    p = _Pooling(ctx, options, out)
+    if options.is_by_squares and (mask is None or mask.dtype is uint8):
+        ctx.launch(squares.grow, p.key, p.rows(grad), mask and p.rows(mask), out=p.rows(out))
+        for rim in ctx.each((out[:, :, 2 * grad.shape[2] :], out[..., : 2 * grad.shape[2], 2 * grad.shape[3] :])):
+            ctx.fill(rim, 0)
+    elif mask:
+        ctx.launch(general.spread_to_places, p.pixels(grad), p.pixels(mask), out=p.pixels(out))
+    elif divisor := p.whole_divisor():
+        shares = ctx.scratch(grad.shape, grad.dtype)
+        ctx.map(_divided, grad, divisor, out=shares)
+        ctx.copy(shares, out)
+    else:
+        outputs = p.lines(p.outer, p.dtype), p.rows(out)
+        ctx.launch(general.spread_evenly, p.rows(grad), *p.tables(), options.divisor, out=outputs, work=4 * out.size)
+
+
+@composite
+def max_pool2d_with_index_grad(ops: Any, x: Any, mask: Any, out_grad: Any, *attributes: Any) -> Any:
+    return ops.pool2d_spread(x, mask, out_grad, *_with_index(*attributes))

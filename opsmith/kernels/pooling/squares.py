@@ -1,0 +1,138 @@
+"""Pooling of planes by 2 x 2 squares, in vectors. A byte for each square says which corner held its maximum."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from opsmith.kernels.gemm.elements import Elements
+from opsmith.kernels.gemm.emitter import Emitter, Int, Window
+from opsmith.kernels.gemm.routines import address_of, typed_routine
+from opsmith.kernels.gemm.shape import Tile
+from opsmith.runtime import kernel, prange
+from opsmith.runtime.compiler.intrinsics import intrinsic, ir
+from opsmith.runtime.dtypes import int32, uint8
+
+
+@kernel
+def shrink(key: str, x: Any, out: Any, corners: Any) -> None:
+    """The maxima, or with no `corners` the means. Each argument is [planes, height, width]."""
+    for plane in prange(len(x)):
+        whole, half = _window(x, plane), _window(out, plane)
+        if corners is None:
+            _means(key, whole, half, out.shape[1], out.shape[2])
+        else:
+            _maxima(key, whole, half, _window(corners, plane), out.shape[1], out.shape[2])
+
+
+@kernel
+def grow(key: str, grad: Any, corners: Any, out: Any) -> None:
+    """The gradient of `shrink`. An odd last row or column of `out` is left alone."""
+    for plane in prange(len(out)):
+        whole, half = _window(out, plane), _window(grad, plane)
+        if corners is None:
+            _means_grad(key, whole, half, grad.shape[1], grad.shape[2])
+        else:
+            _maxima_grad(key, whole, half, _window(corners, plane), grad.shape[1], grad.shape[2])
+
+
+def _window(planes: Any, plane: int) -> tuple[int, int, int]:
+    return address_of(planes) + plane * planes.strides[0], planes.strides[1], planes.strides[2]
+
+
+class _Squares:
+    """A vector's worth of squares, or the `count` that end a row."""
+
+    def __init__(self, e: Emitter, tile: Tile, whole: Window, row: Int, column: Int, count: Int | None) -> None:
+        self.items, self.bytes = Elements(e, tile.compute, tile.compute), Elements(e, uint8, int32)
+        self.lanes, self.row, self.column, self.count = tile.lanes, row, column, count
+        # Each of the two rows of the image is two vectors.
+        self.pieces = [
+            [
+                (
+                    whole.at(row * 2 + i, column * 2).address + j * tile.vector_bytes,
+                    count and count * 2 - j * tile.lanes,
+                )
+                for j in range(2)
+            ]
+            for i in range(2)
+        ]
+
+    def load_corners(self) -> list[Any]:
+        rows = [[self.items.load(address, self.lanes, count) for address, count in row] for row in self.pieces]
+        return [self.items.shuffle(a, b, range(side, 2 * self.lanes, 2)) for a, b in rows for side in range(2)]
+
+    def store_corners(self, corners: list[Any]) -> None:
+        places = [i // 2 + i % 2 * self.lanes for i in range(2 * self.lanes)]
+        for row, left, right in zip(self.pieces, corners[::2], corners[1::2], strict=True):
+            for (address, count), start in zip(row, (0, self.lanes), strict=True):
+                self.items.store(self.items.shuffle(left, right, places[start : start + self.lanes]), address, count)
+
+    def load(self, items: Elements, window: Window) -> Any:
+        return items.load(window.at(self.row, self.column).address, self.lanes, self.count)
+
+    def store(self, items: Elements, value: Any, window: Window) -> None:
+        items.store(value, window.at(self.row, self.column).address, self.count)
+
+    def filled(self, items: Elements, number: float) -> Any:
+        return ir.Constant(items.zeros(self.lanes).type, [number] * self.lanes)
+
+
+def _sweep(e: Emitter, tile: Tile, whole: Window, rows: Int, columns: Int) -> Iterator[_Squares]:
+    with e.loop(0, rows) as row, e.loop(0, columns, tile.lanes) as column:
+        for is_ragged in e.cases([columns - column >= tile.lanes]):
+            yield _Squares(e, tile, whole, row, column, columns - column if is_ragged else None)
+
+
+def _write_maxima(e: Emitter, tile: Tile, whole: Window, half: Window, corners: Window, *size: Int) -> None:
+    builder = e.builder
+    for squares in _sweep(e, tile, whole, *size):
+        (best, *others), where = squares.load_corners(), squares.filled(squares.bytes, 0)
+        for corner, value in enumerate(others, 1):
+            # NaN beats every number, and nothing beats NaN.
+            takes = builder.and_(builder.fcmp_unordered(">", value, best), builder.fcmp_ordered("==", best, best))
+            best = builder.select(takes, value, best)
+            where = builder.select(takes, squares.filled(squares.bytes, corner), where)
+        squares.store(squares.items, best, half)
+        squares.store(squares.bytes, where, corners)
+
+
+def _write_maxima_grad(e: Emitter, tile: Tile, whole: Window, half: Window, corners: Window, *size: Int) -> None:
+    for squares in _sweep(e, tile, whole, *size):
+        grad, where = squares.load(squares.items, half), squares.load(squares.bytes, corners)
+        chosen = (e.builder.icmp_signed("==", where, squares.filled(squares.bytes, corner)) for corner in range(4))
+        squares.store_corners([e.builder.select(is_it, grad, squares.items.zeros(tile.lanes)) for is_it in chosen])
+
+
+def _write_means(e: Emitter, tile: Tile, whole: Window, half: Window, *size: Int) -> None:
+    for squares in _sweep(e, tile, whole, *size):
+        total = functools.reduce(squares.items.add, squares.load_corners())
+        squares.store(squares.items, e.builder.fmul(total, squares.filled(squares.items, 0.25)), half)
+
+
+def _write_means_grad(e: Emitter, tile: Tile, whole: Window, half: Window, *size: Int) -> None:
+    for squares in _sweep(e, tile, whole, *size):
+        squares.store_corners(
+            [e.builder.fmul(squares.load(squares.items, half), squares.filled(squares.items, 0.25))] * 4
+        )
+
+
+@intrinsic
+def _maxima(typing_context: Any, key: Any, whole: Any, half: Any, corners: Any, rows: Any, columns: Any) -> Any:
+    return typed_routine(_write_maxima, [Window] * 3, key, whole, half, corners, rows, columns)
+
+
+@intrinsic
+def _maxima_grad(typing_context: Any, key: Any, whole: Any, half: Any, corners: Any, rows: Any, columns: Any) -> Any:
+    return typed_routine(_write_maxima_grad, [Window] * 3, key, whole, half, corners, rows, columns)
+
+
+@intrinsic
+def _means(typing_context: Any, key: Any, whole: Any, half: Any, rows: Any, columns: Any) -> Any:
+    return typed_routine(_write_means, [Window] * 2, key, whole, half, rows, columns)
+
+
+@intrinsic
+def _means_grad(typing_context: Any, key: Any, whole: Any, half: Any, rows: Any, columns: Any) -> Any:
+    return typed_routine(_write_means_grad, [Window] * 2, key, whole, half, rows, columns)

@@ -1,0 +1,43 @@
+"""Reads the sizes and paddings that convolution and pooling take in several forms."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+
+def per_axis(name: str, value: Any, axes: int = 2) -> tuple[int, ...]:
+    """An integer for each spatial axis, from one or from a list."""
+    items = value if isinstance(value, (list, tuple)) else (value,) * axes
+    if len(items) != axes:
+        raise ValueError(f"{name} must be an integer or a list of {axes}, got {value!r}")
+    try:
+        return tuple(map(operator.index, items))
+    except TypeError:
+        raise TypeError(f"{name} must be an integer or a list of {axes}, got {value!r}") from None
+
+
+def read_padding(padding: Any, data_format: str) -> tuple[tuple[int, ...], str]:
+    """The padding before and after each spatial axis, and the op's `padding_algorithm`."""
+    axes = len(data_format) - 2
+    if isinstance(padding, str):
+        if padding.upper() not in ("SAME", "VALID"):
+            raise ValueError(f"padding must be sizes, 'SAME' or 'VALID', got {padding!r}")
+        return (0, 0) * axes, padding.upper()
+    if not isinstance(padding, (list, tuple)):
+        return per_axis("padding", padding, axes) * 2, "EXPLICIT"
+    if len(padding) == axes + 2 and all(isinstance(pair, (list, tuple)) for pair in padding):
+        pairs = dict(zip(data_format, (per_axis("padding", pair) for pair in padding), strict=True))
+        if any((*pairs.pop("N"), *pairs.pop("C"))):
+            raise ValueError(f"the batch and channel axes of {data_format} cannot be padded, got {padding!r}")
+        return tuple(side for pair in pairs.values() for side in pair), "EXPLICIT"
+    if len(padding) not in (axes, 2 * axes):
+        raise ValueError(f"padding must have a size for each of {axes} axes, or for each side of them, got {padding!r}")
+    sides = per_axis("padding", padding, len(padding))
+    return tuple(sides[i * len(sides) // (2 * axes)] for i in range(2 * axes)), "EXPLICIT"
+
+
+def require_format(data_format: str, allowed: tuple[str, str] = ("NCHW", "NHWC")) -> str:
+    if data_format not in allowed:
+        raise ValueError(f"data_format must be {allowed[0]!r} or {allowed[1]!r}, got {data_format!r}")
+    return data_format
