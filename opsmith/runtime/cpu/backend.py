@@ -38,6 +38,10 @@ class _Exported:
         }
 
 
+# Layouts are interned weakly, so a loop over short-lived tensors would otherwise build the same one each time.
+_dense_layout = functools.lru_cache(maxsize=256)(Layout.of)
+
+
 class CpuBackend:
     def threads(self) -> int:
         return POOL.size
@@ -54,7 +58,7 @@ class CpuBackend:
             strides = tuple(stride // dtype.itemsize for stride in array.strides)
             address = memory.address_of(array)
             return new_tensor(Layout.of(array.shape, dtype, strides), Storage(array, address), address)
-        tensor = self.empty(Layout.of(array.shape, dtype))
+        tensor = self.empty(_dense_layout(array.shape, dtype))
         block = tensor._storage.block
         np.ndarray(array.shape, dtype.numpy, block, tensor._address - memory.address_of(block))[...] = array
         return tensor

@@ -130,13 +130,15 @@ def _emit(
     if writes == "scalar":
         turn(begin.type(0))
     else:
-        _independent_loop(builder, begin, end, turn, group)
+        # A long formula over few lanes waits on its own results, which LLVM does not see. Several at once hide that.
+        is_narrow = sum(operand.role == "lane" for operand in operands) <= 3
+        _independent_loop(builder, begin, end, turn, group, 4 if is_narrow else 0)
     builder.ret(ir.IntType(32)(0))
     return str(builder.function.name)
 
 
-def _independent_loop(builder: Any, begin: Any, end: Any, turn: Any, group: Any) -> None:
-    """A loop over a non-empty range, marked as having independent turns.
+def _independent_loop(builder: Any, begin: Any, end: Any, turn: Any, group: Any, interleave: int) -> None:
+    """A loop over a non-empty range, marked as having independent turns. An `interleave` of 0 is LLVM's choice.
 
     LLVM's own overlap checks would send every in-place call, whose output is an input, to the scalar loop.
     """
@@ -151,7 +153,9 @@ def _independent_loop(builder: Any, begin: Any, end: Any, turn: Any, group: Any)
     done = builder.append_basic_block("done")
     latch = builder.cbranch(builder.icmp_signed("<", following, end), start, done)
     loop = _distinct(builder.module)
-    loop.operands = (loop, builder.module.add_metadata(["llvm.loop.parallel_accesses", group]))
+    hints = [["llvm.loop.parallel_accesses", group]]
+    hints += [["llvm.loop.interleave.count", ir.IntType(32)(interleave)]] if interleave else []
+    loop.operands = (loop, *map(builder.module.add_metadata, hints))
     latch.set_metadata("llvm.loop", loop)
     builder.position_at_end(done)
 
