@@ -59,6 +59,21 @@ def UnsqueezeInferMeta(x: Meta, axis: Ints) -> Meta:
     return Meta(shape, x.dtype)
 
 
+@infer_meta
+def SqueezeInferMeta(x: Meta, axis: Ints) -> Meta:
+    named = {normalize_axis(position, x.ndim) for position in axis}
+    dropped = [i in named and size in (1, -1) if axis else size == 1 for i, size in enumerate(x.shape)]
+    return Meta([size for size, drop in zip(x.shape, dropped, strict=True) if not drop], x.dtype)
+
+
+@infer_meta
+def FlattenInferMeta(x: Meta, start_axis: int, stop_axis: int) -> Meta:
+    start, stop = normalize_axis(start_axis, x.ndim, "start_axis"), normalize_axis(stop_axis, x.ndim, "stop_axis")
+    if start > stop:
+        raise ValueError(f"start_axis {start_axis} comes after stop_axis {stop_axis}")
+    return Meta([*x.shape[:start], Meta(x.shape[start : stop + 1], x.dtype).size, *x.shape[stop + 1 :]], x.dtype)
+
+
 @view
 def reshape(ctx: Context, x: Buffer, out: Meta) -> Buffer:
     return ctx.reshape(x, out.shape)
@@ -81,12 +96,27 @@ def transpose_grad(ops: Any, out_grad: Any, perm: Ints) -> Any:
     return ops.transpose(out_grad, sorted(range(len(perm)), key=lambda i: perm[i] % len(perm)))
 
 
+def require_broadcast(shape: Ints, target: Ints, name: str) -> None:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    if len(shape) > len(target) or not all(small == 1 or sizes_agree(small, large) for small, large in pairs):
+        raise ValueError(f"{name}, of shape {list(shape)}, does not broadcast to {list(target)}")
+
+
 @infer_meta
 def ExpandAsInferMeta(x: Meta, y: Meta) -> Meta:
-    pairs = zip(reversed(x.shape), reversed(y.shape), strict=False)
-    if x.ndim > y.ndim or not all(small == 1 or sizes_agree(small, large) for small, large in pairs):
-        raise ValueError("x does not broadcast to y")
+    require_broadcast(x.shape, y.shape, "x")
     return Meta(y.shape, x.dtype)
+
+
+@infer_meta
+def ExpandInferMeta(x: Meta, shape: Ints) -> Meta:
+    sizes = list(shape)
+    for axis in range(-len(shape), 0):
+        if shape[axis] == -1 and shape[axis] is not UNKNOWN:
+            if axis < -x.ndim:
+                raise ValueError(f"a -1 in shape {list(shape)} keeps a size, but x has no such axis")
+            sizes[axis] = x.shape[axis]
+    return ExpandAsInferMeta(x, Meta(sizes, x.dtype))
 
 
 @view

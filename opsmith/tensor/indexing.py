@@ -1,3 +1,53 @@
 """Reading and writing by index."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith.generated import _C_ops
+from opsmith.runtime import normalize_axis
+from opsmith.runtime.methods import method, named
+from opsmith.runtime.tensor import TensorBase
+from opsmith.tensor import subscripts
+from opsmith.tensor.search import plain
+from opsmith.tensor.subscripts import as_values
+
+__all__ = ["gather", "masked_fill", "masked_fill_", "take_along_axis"]
+
+method(subscripts.__getitem__)
+method(subscripts.__setitem__)
+
+
+@method
+def gather(x: Any, index: Any, axis: Any = None, name: str | None = None) -> Any:
+    """The slices along `axis` (0 by default) that `index` names. A 0-d index takes that axis away."""
+    return named(_C_ops.gather(x, index, 0 if axis is None else plain(axis)), name)
+
+
+@method
+def take_along_axis(arr: Any, indices: Any, axis: int, broadcast: bool = True) -> Any:
+    """From each line along `axis`, the elements that the matching line of `indices` names.
+
+    On the other axes `indices` broadcasts to `arr`, or else covers just a leading part of it.
+    """
+    return _C_ops.take_along_axis(arr if broadcast else _leading(arr, indices, axis), indices, axis)
+
+
+def _leading(x: Any, like: Any, axis: int | None) -> Any:
+    """The corner of `x` that is as large as `like` on every axis but `axis`."""
+    if not (isinstance(x, TensorBase) and isinstance(like, TensorBase) and x.ndim == like.ndim):
+        return x  # the op says what is wrong
+    whole = None if axis is None else normalize_axis(axis, x.ndim)
+    return x[tuple(slice(None if i == whole or size < 0 else size) for i, size in enumerate(like.shape))]
+
+
+@method
+def masked_fill(x: Any, mask: Any, value: Any, name: str | None = None) -> Any:
+    """`x` with `value`, a number or a tensor, wherever the bool `mask` is set. All three broadcast."""
+    return named(_C_ops.masked_fill(x, mask, as_values(value, x)), name)
+
+
+@method
+def masked_fill_(x: Any, mask: Any, value: Any, name: str | None = None) -> Any:
+    """`masked_fill`, written into `x`."""
+    return named(_C_ops.masked_fill_(x, mask, as_values(value, x)), name)
