@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = ("_C_ops", "autograd", "nn", "optimizer", "runtime", "static", "tensor", "utils")
+_SUBPACKAGES = (
+    "_C_ops",
+    "autograd",
+    "incubate",
+    "io",
+    "linalg", "nn",
+    "optimizer",
+    "regularizer",
+    "runtime",
+    "static",
+    "tensor",
+    "utils",
+)
 
 if TYPE_CHECKING:
     from opsmith._api import *  # noqa: F403

@@ -1,3 +1,118 @@
-"""Gradient clipping."""
+"""Gradient clipping. A parameter whose `need_clip` is False is neither clipped nor counted in a norm."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith import _C_ops
+from opsmith.runtime.group import Group
+from opsmith.runtime.mode import no_grad
+from opsmith.utils.hyperparameters import require_float, require_positive
+
+__all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
+
+Pair = tuple[Any, Any]
+
+
+@dataclass(slots=True)
+class Adjustment:
+    """What is to be done to one gradient: the arguments of `adjust_gradient_`."""
+
+    param: Any
+    grad: Any
+    factor: Any = None
+    low: float = -math.inf
+    high: float = math.inf
+    weights: Any = None  # what decays: the parameter or its master copy
+    l1: float = 0.0
+    l2: float = 0.0
+    result: Any = None
+
+
+class Adjustments:
+    """Clipping and decay in two parts: `allocate` makes every tensor, so that `apply` can join a group's launch."""
+
+    def __init__(self, pairs: Iterable[Pair]) -> None:
+        self.items = [Adjustment(param, grad) for param, grad in pairs]
+        self._norms: list[tuple[Any, list[Any], float]] = []
+
+    def clippable(self) -> list[Adjustment]:
+        return [item for item in self.items if item.grad is not None and getattr(item.param, "need_clip", True)]
+
+    def limit_norm(self, items: list[Adjustment], max_norm: float) -> None:
+        if items:
+            factor = _C_ops.full([1], 1.0, "float64")
+            self._norms.append((factor, [item.grad for item in items], max_norm))
+            for item in items:
+                item.factor = factor
+
+    def allocate(self, *, widen: bool) -> None:
+        """`widen` gives half-precision gradients float32 results, in which a small decay is not rounded away."""
+        for item in self.items:
+            if item.factor is not None or item.weights is not None or (item.low, item.high) != (-math.inf, math.inf):
+                item.result = _C_ops.full_like(item.grad, 0.0, item.grad.dtype.compute if widen else item.grad.dtype)
+
+    def apply(self) -> list[Pair]:
+        for norm in self._norms:
+            _C_ops.clip_factor_(*norm)
+        for x in self.items:
+            if x.result is not None:
+                _C_ops.adjust_gradient_(x.result, x.grad, x.weights, x.factor, x.low, x.high, x.l1, x.l2)
+        return [(item.param, item.grad if item.result is None else item.result) for item in self.items]
+
+
+class ClipGradBase:
+    """Called on (parameter, gradient) pairs, a clip returns new pairs, and leaves the gradients as they were."""
+
+    def __call__(self, params_grads: Iterable[Pair]) -> list[Pair]:
+        adjustments = Adjustments(params_grads)
+        with no_grad():
+            self._plan(adjustments)
+            adjustments.allocate(widen=False)
+            with Group():
+                return adjustments.apply()
+
+    def _plan(self, adjustments: Adjustments) -> None:
+        raise NotImplementedError(f"{type(self).__name__} must define __call__")
+
+
+class ClipGradByValue(ClipGradBase):
+    """Keeps every element within [min, max]. By default `min` is `-max`."""
+
+    def __init__(self, max: float, min: float | None = None) -> None:
+        self.max = require_float(self, "max", max)
+        self.min = -self.max if min is None else require_float(self, "min", min)
+        if not self.min <= self.max:
+            raise ValueError(f"ClipGradByValue: min must not exceed max, got {self.min} and {self.max}")
+
+    def _plan(self, adjustments: Adjustments) -> None:
+        for item in adjustments.clippable():
+            item.low, item.high = self.min, self.max
+
+
+class ClipGradByNorm(ClipGradBase):
+    """Scales each gradient whose L2 norm is above `clip_norm` down to it."""
+
+    def __init__(self, clip_norm: float) -> None:
+        self.clip_norm = require_positive(self, "clip_norm", clip_norm)
+
+    def _plan(self, adjustments: Adjustments) -> None:
+        for item in adjustments.clippable():
+            adjustments.limit_norm([item], self.clip_norm)
+
+
+class ClipGradByGlobalNorm(ClipGradBase):
+    """Scales all gradients alike, if their joint L2 norm is above `clip_norm`. Each parameter group has its own norm.
+
+    `group_name` is a label, and `auto_skip_clip` changes no result: below the limit the factor is exactly 1.
+    """
+
+    def __init__(self, clip_norm: float, group_name: str = "default_group", auto_skip_clip: bool = False) -> None:
+        self.clip_norm = require_positive(self, "clip_norm", clip_norm)
+        self.group_name, self.auto_skip_clip = group_name, auto_skip_clip
+
+    def _plan(self, adjustments: Adjustments) -> None:
+        adjustments.limit_norm(adjustments.clippable(), self.clip_norm)

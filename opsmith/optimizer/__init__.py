@@ -1,8 +1,26 @@
 """Optimizers. Each is its state and one op call, and works in eager mode and in programs alike."""
 
-from opsmith.optimizer.adam import Adam, AdamW
-from opsmith.optimizer.descent import SGD
+from opsmith.optimizer import lr
+from opsmith.optimizer.adam import Adam, Adamax, AdamW, NAdam, RAdam
+from opsmith.optimizer.descent import ASGD, SGD, Momentum, Rprop
+from opsmith.optimizer.layerwise import Lamb
 from opsmith.optimizer.optimizer import Optimizer
-from opsmith.optimizer.squares import RMSProp
+from opsmith.optimizer.squares import Adadelta, Adagrad, RMSProp
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSProp"]
+__all__ = [
+    "ASGD",
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Lamb",
+    "Momentum",
+    "NAdam",
+    "Optimizer",
+    "RAdam",
+    "RMSProp",
+    "Rprop",
+    "lr",
+]

@@ -1,4 +1,4 @@
-"""Adam and AdamW."""
+"""Adam and its variants."""
 
 from __future__ import annotations
 
@@ -6,10 +6,43 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from opsmith import _C_ops
-from opsmith.optimizer.optimizer import Optimizer, Pair, require_range
+from opsmith.optimizer.optimizer import Optimizer, Pair, fraction
 
 
-class Adam(Optimizer):
+class MomentOptimizer(Optimizer):
+    """The options of every optimizer that follows two moments of the gradient."""
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        parameters: Iterable[Any] | None = None,
+        weight_decay: Any = None,
+        grad_clip: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._beta1 = self._option("beta1", beta1, fraction)
+        self._beta2 = self._option("beta2", beta2, fraction)
+        self._epsilon = self._option("epsilon", epsilon)
+
+    def _call(self, op: Callable[..., Any], pair: Pair, state: Sequence[str], **options: Any) -> None:
+        """These ops all take the pair, the rate, their state and the master weights, in that order."""
+        master, multi_precision = self._master(pair[0])
+        tensors = *pair, self._create_param_lr(pair), *self._get_accumulators(pair[0], *state), master
+        op(
+            *tensors,
+            beta1=self._beta1,
+            beta2=self._beta2,
+            epsilon=self._epsilon,
+            multi_precision=multi_precision,
+            **options,
+        )
+
+
+class Adam(MomentOptimizer):
     """Kingma and Ba (2015), at step t:
 
         m = beta1 * m + (1 - beta1) * grad
@@ -20,6 +53,7 @@ class Adam(Optimizer):
     """
 
     _update_is_fixed = True
+    _STATE = ("moment1", "moment2", "moment2_max", "beta1_pow_acc", "beta2_pow_acc")
 
     def __init__(
         self,
@@ -36,45 +70,17 @@ class Adam(Optimizer):
         amsgrad: bool = False,
         name: str | None = None,
     ) -> None:
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, name)
         if lazy_mode:
             raise NotImplementedError(f"{type(self).__name__}: lazy_mode is for sparse gradients, and these are dense")
-        self._beta1 = require_range(self, "beta1", beta1, 0, 1)
-        self._beta2 = require_range(self, "beta2", beta2, 0, 1)
-        self._epsilon = require_range(self, "epsilon", epsilon, 0)
         self._multi_precision, self._amsgrad = multi_precision, amsgrad
 
     def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
-        for param in parameters:
-            for name in ("moment1", "moment2", *["moment2_max"] * self._amsgrad):
-                self._add_accumulator(name, param)
-            self._add_accumulator("beta1_pow_acc", param, fill_value=self._beta1, shape=[1])
-            self._add_accumulator("beta2_pow_acc", param, fill_value=self._beta2, shape=[1])
+        moments = self._STATE[: 3 if self._amsgrad else 2]
+        self._add_accumulators(parameters, *moments, beta1_pow_acc=self._beta1, beta2_pow_acc=self._beta2)
 
     def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
-        self._call(_C_ops.adam_, param_and_grad)
-
-    def _call(self, op: Callable[..., Any], param_and_grad: Pair, **options: Any) -> None:
-        param, grad = param_and_grad
-        master = self._master_weights.get(param)
-        op(
-            param,
-            grad,
-            self._create_param_lr(param_and_grad),
-            self._get_accumulator("moment1", param),
-            self._get_accumulator("moment2", param),
-            self._get_accumulator("moment2_max", param) if self._amsgrad else None,
-            self._get_accumulator("beta1_pow_acc", param),
-            self._get_accumulator("beta2_pow_acc", param),
-            master,
-            None,
-            self._beta1,
-            self._beta2,
-            self._epsilon,
-            multi_precision=master is not None,
-            amsgrad=self._amsgrad,
-            **options,
-        )
+        self._call(_C_ops.adam_, param_and_grad, self._STATE, skip_update=None, amsgrad=self._amsgrad)
 
 
 class AdamW(Adam):
@@ -94,6 +100,7 @@ class AdamW(Adam):
         epsilon: float = 1e-8,
         parameters: Iterable[Any] | None = None,
         weight_decay: float = 0.01,
+        use_lowprecision_moment: bool = False,
         lr_ratio: Callable[[Any], float] | None = None,
         apply_decay_param_fun: Callable[[str], bool] | None = None,
         grad_clip: Any = None,
@@ -102,33 +109,87 @@ class AdamW(Adam):
         amsgrad: bool = False,
         name: str | None = None,
     ) -> None:
-        decay = require_range(self, "weight_decay", weight_decay, 0)
-        super().__init__(
-            learning_rate,
-            beta1,
-            beta2,
-            epsilon,
-            parameters,
-            decay,
-            grad_clip,
-            lazy_mode,
-            multi_precision,
-            True,
-            amsgrad,
-            name,
-        )
+        shared = learning_rate, beta1, beta2, epsilon, parameters, None, grad_clip, lazy_mode, multi_precision
+        super().__init__(*shared, amsgrad=amsgrad, name=name)
+        if use_lowprecision_moment:
+            raise NotImplementedError("AdamW: use_lowprecision_moment is not supported; moments are float32")
+        self._weight_decay = self._option("weight_decay", weight_decay)
         self._lr_ratio, self._apply_decay_param_fun = lr_ratio, apply_decay_param_fun
 
-    def _decayed(self, param: Any, grad: Any) -> Any:
-        regularizer = getattr(param, "regularizer", None)
-        return grad if regularizer is None else regularizer(param, grad)
+    def _decay_of(self, param: Any) -> Any:
+        return None if getattr(param, "regularizer", None) is None else super()._decay_of(param)
 
     def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
         param, decays = param_and_grad[0], self._apply_decay_param_fun
         self._call(
             _C_ops.adamw_,
             param_and_grad,
+            self._STATE,
+            skip_update=None,
             lr_ratio=1.0 if self._lr_ratio is None else self._lr_ratio(param),
             coeff=self._weight_decay,
             with_decay=decays is None or bool(decays(param.name)),
+            amsgrad=self._amsgrad,
         )
+
+
+class Adamax(MomentOptimizer):
+    """Adam with the infinity norm (Kingma and Ba, 2015). Epsilon is inside the maximum:
+
+    u = max(abs(grad), beta2 * u + epsilon)
+    param -= learning_rate * m / (1 - beta1**t) / u
+    """
+
+    _update_is_fixed = True
+
+    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+        self._add_accumulators(parameters, "moment", "inf_norm", beta1_pow_acc=self._beta1)
+
+    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+        self._call(_C_ops.adamax_, param_and_grad, ("moment", "inf_norm", "beta1_pow_acc"))
+        _C_ops.scale_(self._get_accumulator("beta1_pow_acc", param_and_grad[0]), self._beta1)
+
+
+class NAdam(MomentOptimizer):
+    """Adam with Nesterov momentum (Dozat, 2016), which follows `beta1 * (1 - 0.96**(t * momentum_decay) / 2)`."""
+
+    _update_is_fixed = True
+    _POWERS = ("momentum_decay_pow", "beta2_pow", "mu_product")
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.002,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        momentum_decay: float = 0.004,
+        parameters: Iterable[Any] | None = None,
+        weight_decay: Any = None,
+        grad_clip: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, name)
+        self._momentum_decay = self._option("momentum_decay", momentum_decay)
+
+    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+        self._add_accumulators(parameters, "moment1", "moment2", **dict.fromkeys(self._POWERS, 1.0))
+
+    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+        state = *self._POWERS, "moment1", "moment2"
+        self._call(_C_ops.nadam_, param_and_grad, state, momentum_decay=self._momentum_decay)
+
+
+class RAdam(MomentOptimizer):
+    """Rectified Adam (Liu et al., 2020): plain momentum until the estimate of v can be trusted.
+
+    That is once the paper's rho exceeds 5, as in Paddle and PyTorch; the paper itself says 4.
+    """
+
+    _update_is_fixed = True
+    _POWERS = ("beta1_pow", "beta2_pow", "rho")
+
+    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+        self._add_accumulators(parameters, "moment1", "moment2", **dict.fromkeys(self._POWERS, 1.0))
+
+    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+        self._call(_C_ops.radam_, param_and_grad, (*self._POWERS, "moment1", "moment2"))

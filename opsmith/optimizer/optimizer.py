@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import contextlib
-import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from opsmith import _C_ops
+from opsmith.optimizer import state
+from opsmith.optimizer.gradients import Gradients
+from opsmith.optimizer.groups import as_groups
+from opsmith.optimizer.lr import LRScheduler
 from opsmith.optimizer.rates import Rates
+from opsmith.optimizer.recording import Recorder, Recording
 from opsmith.runtime import naming
 from opsmith.runtime.dtypes import as_dtype
-from opsmith.runtime.group import Group, Replay
+from opsmith.runtime.group import Group
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.mode import no_grad
 from opsmith.runtime.tensor import ZEROED, TensorBase
 from opsmith.static import append_backward
+from opsmith.utils.hyperparameters import require_range
 
 Pair = tuple[Any, Any]
+Check = Callable[[object, str, Any], Any]
+fraction: Check = functools.partial(require_range, high=1)
 
 
 class Optimizer:
@@ -41,31 +49,30 @@ class Optimizer:
         grad_clip: Any = None,
         name: str | None = None,
     ) -> None:
-        if grad_clip is not None and not callable(grad_clip):
-            raise TypeError(f"grad_clip must be a gradient clipping object, got {type(grad_clip).__name__}")
+        self._recorder = Recorder()
         self._rates = Rates(learning_rate)
-        self._weight_decay, self._grad_clip = _check_decay(weight_decay), grad_clip
+        self._checks: dict[str, Check] = {"learning_rate": require_range}
+        self._weight_decay = self._option("weight_decay", weight_decay, _check_decay)
+        self._grad_clip = self._option("grad_clip", grad_clip, _check_clip)
         self._name = name or type(self).__name__.lower()
         self._multi_precision = False
         self._accumulators: dict[str, dict[Any, Any]] = {}
         self._master_weights: dict[Any, Any] = {}
-        self._started: set[Any] = set()
+        self._started: dict[Any, None] = {}
         self._group: Mapping[str, Any] = {}
-        self._param_groups = _as_groups(parameters)
+        self._param_groups = [] if parameters is None else as_groups(parameters, ())
         self._parameter_list = [parameter for group in self._param_groups for parameter in group["params"]]
-        self._has_parameters = parameters is not None
-        self._recorded: tuple[Replay, list[Any]] | None = None
 
     def __init_subclass__(cls) -> None:
         if "_append_optimize_op" in vars(cls) and "_update_is_fixed" not in vars(cls):
             cls._update_is_fixed = False
 
     def __setattr__(self, name: str, value: Any) -> None:
-        vars(self)["_recorded"] = None  # the hook may read this attribute
+        if "_recorder" in vars(self):
+            self._recorder.forget()  # the hook may read this attribute
         super().__setattr__(name, value)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_recorded": None}
+    # For subclasses
 
     def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
         """Call `_add_accumulator` for the state of parameters that are about to get their first update."""
@@ -74,18 +81,31 @@ class Optimizer:
         """Update one parameter, by calling an in-place op of `_C_ops`."""
         raise NotImplementedError(f"{type(self).__name__} must define _append_optimize_op")
 
+    def _option(self, name: str, value: Any, check: Check = require_range) -> Any:
+        """A checked option, by default a float of at least 0. A group's own value must pass the same check."""
+        self._checks[name] = check
+        return check(self, name, value)
+
     def _add_accumulator(
         self, name: str, param: Any, dtype: Any = None, fill_value: float = 0.0, shape: Sequence[int] | None = None
     ) -> Any:
         """State for one parameter, by default of its shape and dtype (float32 for half precision)."""
         dtype = param.dtype.compute if dtype is None else as_dtype(dtype)
-        state = builder.variable(
+        accumulator = builder.variable(
             naming.generate(f"{param.name}_{self._name}_{name}"),
             lambda: _C_ops.full(param.shape if shape is None else shape, float(fill_value), dtype),
             is_parameter=False,
         )
-        self._accumulators.setdefault(name, {})[param] = state
-        return state
+        self._accumulators.setdefault(name, {})[param] = accumulator
+        return accumulator
+
+    def _add_accumulators(self, parameters: Sequence[Any], *zeros: str, **scalars: float) -> None:
+        """For each parameter, zeros of its shape under these names, and one-element state with these values."""
+        for param in parameters:
+            for name in zeros:
+                self._add_accumulator(name, param)
+            for name, value in scalars.items():
+                self._add_accumulator(name, param, fill_value=value, shape=[1])
 
     def _get_accumulator(self, name: str, param: Any) -> Any:
         try:
@@ -93,11 +113,39 @@ class Optimizer:
         except KeyError:
             raise KeyError(f"{param.name} has no accumulator {name!r}; add it in _create_accumulators") from None
 
+    def _get_accumulators(self, param: Any, *names: str) -> list[Any]:
+        """The parameter's state under these names, with None for what it lacks."""
+        return [self._accumulators.get(name, {}).get(param) for name in names]
+
+    def _master(self, param: Any) -> tuple[Any, bool]:
+        """An op's `master_param` and `multi_precision`."""
+        return self._master_weights.get(param), param in self._master_weights
+
     def _create_param_lr(self, param_and_grad: Pair) -> Any:
         """The parameter's learning rate, as a one-element tensor."""
         param = param_and_grad[0]
-        multiple = self._group.get("learning_rate", 1.0) * getattr(param, "optimize_attr", {}).get("learning_rate", 1.0)
-        return self._rates.tensor(multiple, param.dtype.compute)
+        return self._rates.tensor(self._rate_multiple(param), param.dtype.compute)
+
+    def _rate_multiple(self, param: Any) -> float:
+        own = getattr(param, "optimize_attr", {}).get("learning_rate", 1.0)
+        multiple = self._group.get("learning_rate", 1.0) * require_range(self, "a parameter's learning_rate", own)
+        return float(multiple)
+
+    def _decay_of(self, param: Any) -> Any:
+        """The regularizer, or the L2 coefficient, whose term is added to the gradient before the hook sees it."""
+        own = getattr(param, "regularizer", None)
+        return self._weight_decay if own is None else _check_decay(self, "a parameter's regularizer", own)
+
+    # For users
+
+    @property
+    def _learning_rate(self) -> Any:
+        """The float or the scheduler."""
+        return self._rates.source
+
+    @_learning_rate.setter
+    def _learning_rate(self, source: Any) -> None:
+        self._rates.set(source)
 
     def get_lr(self) -> float:
         return self._rates.value()
@@ -106,8 +154,28 @@ class Optimizer:
         if callable(self._rates.source):
             raise RuntimeError("set_lr: the learning rate comes from a scheduler")
         if callable(value):
-            raise TypeError(f"set_lr: value must be a float, got {type(value).__name__}")
+            raise TypeError(f"set_lr: value must be a float, got {type(value).__name__}; see set_lr_scheduler")
         self._rates.set(value)
+
+    def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        if not isinstance(scheduler, LRScheduler):
+            raise TypeError(f"set_lr_scheduler: scheduler must be an LRScheduler, got {type(scheduler).__name__}")
+        self._rates.set(scheduler)
+
+    def _add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        (group,) = as_groups([param_group], self._parameter_list)
+        self._param_groups.append(group)
+        self._parameter_list = [*self._parameter_list, *group["params"]]
+
+    def state_dict(self) -> dict[str, Any]:
+        """The accumulators and master weights themselves, keyed by position, and the scheduler's state."""
+        return state.state_of(self)
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Copy in a saved state, or raise ValueError and change nothing if it does not fit."""
+        state.load_state(self, state_dict)
+
+    load_state_dict = set_state_dict
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Reset the parameters' gradients to zeros, or to None."""
@@ -121,21 +189,16 @@ class Optimizer:
     def step(self) -> None:
         """Update every parameter that has a gradient."""
         parameters = self._parameter_list
-        if not self._has_parameters or isinstance(parameters[0], Value):
+        if not parameters or isinstance(parameters[0], Value):
             raise RuntimeError("step() needs an optimizer made with eager `parameters`; in a program, use minimize()")
         self._rates.refresh()
-        grads = [p._grad if p._tracked else None for p in parameters]
-        if self._recorded is not None:
-            replay, groups = self._recorded
-            if groups == self._options() and replay(grads):
-                return
-        pairs = [(p, p.grad) for p, grad in zip(parameters, grads, strict=True) if grad is not None]
-        group = self._update(pairs)
-        if self._update_is_fixed and len(pairs) == len(parameters) and (found := group.replay([g for _, g in pairs])):
-            vars(self)["_recorded"] = found, self._options()
-
-    def _options(self) -> list[Any]:
-        return [{**group, "params": None} for group in self._param_groups]
+        if self._recorder.replay():
+            return
+        active = [param for param in parameters if param._tracked and param._grad is not None]
+        grads = [param.grad for param in active]
+        launch = self._update(list(zip(active, grads, strict=True)))
+        if launch and self._recorder.is_worth_recording() and (replay := launch.replay(grads)):
+            self._recorder.keep(Recording(replay, parameters, active, self._settings(), self._rates.lent))
 
     def backward(
         self, loss: Any, startup_program: Any = None, parameters: Iterable[Any] | None = None, no_grad_set: Any = None
@@ -143,7 +206,7 @@ class Optimizer:
         """(parameter, gradient) pairs. A program gets its backward pass; eager code has run `loss.backward()`."""
         if not isinstance(loss, TensorBase):
             raise TypeError(f"loss must be a tensor, got {type(loss).__name__}")
-        if parameters is None and self._has_parameters:
+        if parameters is None and self._parameter_list:
             parameters = self._parameter_list
         if isinstance(loss, Value):
             with builder.program_guard(loss.program, startup_program):  # type: ignore[arg-type]
@@ -173,39 +236,39 @@ class Optimizer:
         with builder.program_guard(loss.program, startup_program) if in_program else contextlib.nullcontext():
             return self.apply_gradients(pairs), pairs
 
-    def _update(self, pairs: Sequence[Pair]) -> Group:
+    # One update
+
+    def _update(self, pairs: Sequence[Pair]) -> Group | None:
+        """Make all that is needed, and then update in one group, which is returned if it can be repeated."""
         block = builder.default_main_program().global_block()
-        with no_grad(), Group() as launch:
+        self._rates.lent = set()
+        self._start(pairs)
+        work = []
+        with no_grad():
             for group, members in self._by_group(pairs):
                 with self._options_of(group):
-                    self._start(block, [param for param, _ in members if param not in self._started])
-                    for pair in self._adjust_gradients(members):
-                        self._append_optimize_op(block, pair)
-        return launch
+                    work.append((group, Gradients(members, self._grad_clip, self._decay_of, self._master_weights)))
+            with Group() as launch:
+                for group, gradients in work:
+                    with self._options_of(group):
+                        for pair in gradients.apply(block):
+                            self._append_optimize_op(block, pair)
+        return launch if self._update_is_fixed and all(gradients.is_fixed for _, gradients in work) else None
 
-    def _start(self, block: Any, parameters: list[Any]) -> None:
-        if not parameters:
-            return
-        for param in parameters:
-            if self._multi_precision and param.dtype.is_half:
-                self._master_weights[param] = builder.variable(
-                    naming.generate(f"{param.name}_master"),
-                    lambda param=param: _C_ops.cast(param, "float32"),  # type: ignore[misc]
-                    is_parameter=False,
-                )
-        self._create_accumulators(block, parameters)
-        self._started.update(parameters)
-
-    def _adjust_gradients(self, pairs: list[Pair]) -> list[Pair]:
-        """Clip, and then add the decay."""
-        pairs = pairs if self._grad_clip is None else self._grad_clip(pairs)
-        return [(param, self._decayed(param, grad)) for param, grad in pairs]
-
-    def _decayed(self, param: Any, grad: Any) -> Any:
-        decay = getattr(param, "regularizer", None) or self._weight_decay
-        if not decay:
-            return grad
-        return decay(param, grad) if callable(decay) else _C_ops.add(grad, _C_ops.scale(param, decay))
+    def _start(self, pairs: Sequence[Pair]) -> None:
+        """Make the state that these parameters lack."""
+        block = builder.default_main_program().global_block()
+        for group, members in self._by_group(pairs):
+            with no_grad(), self._options_of(group):
+                for param, _ in members if self._multi_precision else ():
+                    if param.dtype.is_half and param not in self._master_weights:
+                        name, initial = f"{param.name}_master", functools.partial(_C_ops.cast, param, "float32")
+                        self._master_weights[param] = builder.variable(
+                            naming.generate(name), initial, is_parameter=False
+                        )
+                if new := [param for param, _ in members if param not in self._started]:
+                    self._create_accumulators(block, new)
+                    self._started.update(dict.fromkeys(new))
 
     def _by_group(self, pairs: Sequence[Pair]) -> list[tuple[Mapping[str, Any], list[Pair]]]:
         homes = {param: index for index, group in enumerate(self._param_groups) for param in group["params"]}
@@ -216,55 +279,31 @@ class Optimizer:
 
     @contextlib.contextmanager
     def _options_of(self, group: Mapping[str, Any]) -> Iterator[None]:
-        own = vars(self)
-        options = {f"_{key}": value for key, value in group.items() if key not in ("params", "learning_rate")}
+        own, checks = vars(self), self._checks
+        checked = {key: checks[key](self, key, value) if key in checks else value for key, value in group.items()}
+        options = {f"_{key}": value for key, value in checked.items() if key not in ("params", "learning_rate")}
         if unknown := sorted(options.keys() - own.keys()):
             raise ValueError(f"{type(self).__name__} has no option {unknown[0][1:]!r}, which a parameter group sets")
         before = {key: own[key] for key in (*options, "_group")}
-        own.update(options, _group=group)
+        own.update(options, _group=checked)
         try:
             yield
         finally:
             own.update(before)
 
-
-def require_range(owner: object, name: str, value: Any, low: float, high: float = float("inf")) -> float:
-    """A hyperparameter as a float, if it lies in [low, high)."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{type(owner).__name__}: {name} must be a float, got {type(value).__name__}")
-    if not low <= float(value) < high:
-        raise ValueError(f"{type(owner).__name__}: {name} must be in [{low}, {high}), got {value}")
-    return float(value)
+    def _settings(self) -> list[dict[str, Any]]:
+        """The dicts that an update depends on, and that can change without an attribute of `self` being set."""
+        pieces = [self._grad_clip, self._weight_decay, *(param.regularizer for param in self._parameter_list)]
+        pieces += [group.get(key) for group in self._param_groups for key in ("grad_clip", "weight_decay")]
+        objects = {id(piece): vars(piece) for piece in pieces if hasattr(piece, "__dict__")}
+        return [*self._param_groups, *objects.values()]
 
 
-def _check_decay(decay: Any) -> Any:
-    if decay is None or callable(decay):
-        return decay
-    if isinstance(decay, bool) or not isinstance(decay, numbers.Real) or not float(decay) >= 0:
-        raise ValueError(f"weight_decay must be a regularizer or a float of at least 0, got {decay!r}")
-    return float(decay)
+def _check_decay(owner: object, name: str, decay: Any) -> Any:
+    return decay if decay is None or callable(decay) else require_range(owner, name, decay)
 
 
-def _as_groups(parameters: Iterable[Any] | None) -> list[dict[str, Any]]:
-    if parameters is None:
-        return []
-    if isinstance(parameters, (TensorBase, Mapping)):
-        raise TypeError(f"parameters must be a list of tensors or of groups, got one {type(parameters).__name__}")
-    items = list(parameters)
-    groups = (
-        [dict(item) for item in items] if items and all(isinstance(i, Mapping) for i in items) else [{"params": items}]
-    )
-    seen: set[int] = set()
-    for group in groups:
-        if "params" not in group:
-            raise ValueError(f"a parameter group needs the key 'params', got {list(group)}")
-        group["params"] = [group["params"]] if isinstance(group["params"], TensorBase) else list(group["params"])
-        for parameter in group["params"]:
-            if not isinstance(parameter, TensorBase):
-                raise TypeError(f"parameters must be tensors, got {type(parameter).__name__}")
-            if id(parameter) in seen:
-                raise ValueError(f"the parameter {parameter.name} is listed twice")
-            seen.add(id(parameter))
-    if not seen:
-        raise ValueError("parameters is empty")
-    return groups
+def _check_clip(owner: object, name: str, clip: Any) -> Any:
+    if clip is not None and not callable(clip):
+        raise TypeError(f"{type(owner).__name__}: {name} must be a gradient clip, got {type(clip).__name__}")
+    return clip

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import weakref
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,16 @@ from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 
 class Rates:
-    """One tensor for each dtype and each multiple of the rate that some parameter asks for."""
+    """One tensor for each dtype and each multiple of the rate that a recorded step or a program still uses."""
 
     def __init__(self, source: Any) -> None:
-        self._tensors: dict[tuple[float, DType], Tensor] = {}
+        self._tensors: weakref.WeakValueDictionary[tuple[float, DType], Tensor] = weakref.WeakValueDictionary()
+        self.lent: set[Tensor] = set()  # in the latest update
         self.set(source)
         self._written = self.value()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rates, (self.source,)
 
     def set(self, source: Any) -> None:
         if isinstance(source, bool) or not (isinstance(source, numbers.Real) or callable(source)):
@@ -31,9 +36,12 @@ class Rates:
         return source if isinstance(source, float) else float(source())
 
     def tensor(self, multiple: float, dtype: DType) -> Tensor:
-        if (multiple, dtype) not in self._tensors:
-            self._tensors[multiple, dtype] = tensor_from_array(np.array([self._written * multiple], dtype.numpy))
-        return self._tensors[multiple, dtype]
+        found = self._tensors.get((multiple, dtype))
+        if found is None:
+            found = tensor_from_array(np.array([self._written * multiple], dtype.numpy))
+            self._tensors[multiple, dtype] = found
+        self.lent.add(found)
+        return found
 
     def refresh(self) -> None:
         value = self.value()

@@ -6,7 +6,77 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opsmith import _C_ops
-from opsmith.optimizer.optimizer import Optimizer, Pair, require_range
+from opsmith.optimizer.optimizer import Optimizer, Pair, fraction
+
+
+class Adagrad(Optimizer):
+    """Duchi, Hazan and Singer (2011), with r starting at `initial_accumulator_value`:
+
+    r += grad**2
+    param -= learning_rate * grad / (sqrt(r) + epsilon)
+    """
+
+    _update_is_fixed = True
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        epsilon: float = 1e-6,
+        parameters: Iterable[Any] | None = None,
+        weight_decay: Any = None,
+        grad_clip: Any = None,
+        name: str | None = None,
+        initial_accumulator_value: float = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._epsilon = self._option("epsilon", epsilon)
+        self._initial_accumulator_value = self._option("initial_accumulator_value", initial_accumulator_value)
+
+    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+        for param in parameters:
+            self._add_accumulator("moment", param, fill_value=self._initial_accumulator_value)
+
+    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+        param, grad = param_and_grad
+        master, multi_precision = self._master(param)
+        moment, rate = self._get_accumulator("moment", param), self._create_param_lr(param_and_grad)
+        _C_ops.adagrad_(param, grad, moment, rate, master, self._epsilon, multi_precision)
+
+
+class Adadelta(Optimizer):
+    """Zeiler (2012), whose paper has no learning rate; 1 gives its rule.
+
+    r = rho * r + (1 - rho) * grad**2
+    step = sqrt((u + epsilon) / (r + epsilon)) * grad
+    u = rho * u + (1 - rho) * step**2
+    param -= learning_rate * step
+    """
+
+    _update_is_fixed = True
+    _STATE = ("avg_squared_grad", "avg_squared_update")
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        epsilon: float = 1e-6,
+        rho: float = 0.95,
+        parameters: Iterable[Any] | None = None,
+        weight_decay: Any = None,
+        grad_clip: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._epsilon = self._option("epsilon", epsilon)
+        self._rho = self._option("rho", rho, fraction)
+
+    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+        self._add_accumulators(parameters, *self._STATE)
+
+    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+        param, grad = param_and_grad
+        master, multi_precision = self._master(param)
+        state, rate = self._get_accumulators(param, *self._STATE), self._create_param_lr(param_and_grad)
+        _C_ops.adadelta_(param, grad, *state, rate, master, self._rho, self._epsilon, multi_precision)
 
 
 class RMSProp(Optimizer):
@@ -20,6 +90,7 @@ class RMSProp(Optimizer):
     """
 
     _update_is_fixed = True
+    _STATE = ("mean_square", "momentum", "mean_grad")
 
     def __init__(
         self,
@@ -34,30 +105,17 @@ class RMSProp(Optimizer):
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
-        self._rho = require_range(self, "rho", rho, 0, 1)
-        self._epsilon = require_range(self, "epsilon", epsilon, 0)
-        self._momentum = require_range(self, "momentum", momentum, 0)
+        self._rho = self._option("rho", rho, fraction)
+        self._epsilon = self._option("epsilon", epsilon)
+        self._momentum = self._option("momentum", momentum)
         self._centered = centered
 
     def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
-        for param in parameters:
-            for name in ("mean_square", "momentum", *["mean_grad"] * self._centered):
-                self._add_accumulator(name, param)
+        self._add_accumulators(parameters, *self._STATE[: 3 if self._centered else 2])
 
     def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
-        master = self._master_weights.get(param)
-        _C_ops.rmsprop_(
-            param,
-            self._get_accumulator("mean_square", param),
-            grad,
-            self._get_accumulator("momentum", param),
-            self._create_param_lr(param_and_grad),
-            self._get_accumulator("mean_grad", param) if self._centered else None,
-            master,
-            self._epsilon,
-            self._rho,
-            self._momentum,
-            self._centered,
-            master is not None,
-        )
+        master, multi_precision = self._master(param)
+        square, moment, mean = self._get_accumulators(param, *self._STATE)
+        options = self._epsilon, self._rho, self._momentum, self._centered, multi_precision
+        _C_ops.rmsprop_(param, square, grad, moment, self._create_param_lr(param_and_grad), mean, master, *options)

@@ -46,3 +46,41 @@ def rmsprop(
     moment = momentum * moment + learning_rate * grad / math.sqrt(variance + epsilon)
     value = (param if master_param is None else master_param) - moment
     return value, moment, mean_square, mean_grad, value
+
+
+@infer_meta
+def AdagradInferMeta(param: Meta, grad: Meta, moment: Meta, master_param: Meta | None, multi_precision: bool) -> None:
+    check_update(param, master_param, multi_precision, grad=grad, moment=moment)
+
+
+@elementwise
+def adagrad(
+    param: float, grad: float, moment: float, learning_rate: float, master_param: float | None, epsilon: float
+) -> tuple[float, float, float]:
+    moment += grad * grad
+    value = (param if master_param is None else master_param) - learning_rate * grad / (math.sqrt(moment) + epsilon)
+    return value, moment, value
+
+
+@infer_meta
+def AdadeltaInferMeta(
+    param: Meta, grad: Meta, grads: Meta, updates: Meta, master_param: Meta | None, multi_precision: bool
+) -> None:
+    check_update(param, master_param, multi_precision, grad=grad, avg_squared_grad=grads, avg_squared_update=updates)
+
+
+@elementwise
+def adadelta(
+    param: float,
+    grad: float,
+    avg_squared_grad: float,
+    avg_squared_update: float,
+    learning_rate: float,
+    master_param: float | None,
+    rho: float,
+    epsilon: float,
+) -> tuple[float, ...]:
+    avg_squared_grad = rho * avg_squared_grad + (1 - rho) * grad * grad
+    update = math.sqrt((avg_squared_update + epsilon) / (avg_squared_grad + epsilon)) * grad
+    value = (param if master_param is None else master_param) - learning_rate * update
+    return value, avg_squared_grad, rho * avg_squared_update + (1 - rho) * update * update, value

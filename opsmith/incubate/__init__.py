@@ -1,0 +1,5 @@
+"""What Paddle keeps under this name."""
+
+from opsmith.incubate import optimizer
+
+__all__ = ["optimizer"]

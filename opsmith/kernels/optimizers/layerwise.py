@@ -1,0 +1,188 @@
+"""LARS and LAMB. A first pass only reads, and measures the norms that set each tensor's rate."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from opsmith.kernels.optimizers.checks import check_scalars, check_update, columns
+from opsmith.kernels.optimizers.norms import PIECE, add_square, count_pieces, flat, norm_of, sum_squares
+from opsmith.runtime import Buffer, Context, Meta, Number, PerTensor, elementwise, infer_meta, kernel, lowering, prange
+
+
+@infer_meta
+def LarsMomentumInferMeta(
+    param: list[Meta],
+    grad: list[Meta],
+    velocity: list[Meta],
+    learning_rate: list[Meta],
+    master_param: list[Meta] | None,
+    lars_weight_decay: tuple[float, ...],
+    multi_precision: bool,
+) -> None:
+    for name, items in {"learning_rate": learning_rate, "lars_weight_decay": lars_weight_decay}.items():
+        if len(items) not in (1, len(param)):
+            raise ValueError(f"argument {name!r} has {len(items)} items, where 1 or {len(param)} are needed")
+    for rate in learning_rate:
+        check_scalars(learning_rate=rate)
+    for p, g, v, master in columns(param, grad=grad, velocity=velocity, master_param=master_param):
+        check_update(p, master, multi_precision, grad=g, velocity=v)
+
+
+@lowering
+def lars_momentum(
+    ctx: Context,
+    grads: list[Buffer],
+    rates: list[Buffer],
+    mu: Number,
+    coeff: Number,
+    decays: tuple[float, ...],
+    epsilon: Number,
+    rescale: Number,
+    params: list[Buffer],
+    velocities: list[Buffer],
+    masters: list[Buffer] | None,
+) -> None:
+    members = columns(params, grad=grads, velocity=velocities, master_param=masters)
+    for index, (param, grad, velocity, master) in ctx.each(enumerate(members)):
+        value, rate, decay = master or param, rates[index % len(rates)], decays[index % len(decays)]
+        trust = None
+        if decay > 0:
+            sums, trust = sum_squares(ctx, [value, grad]), ctx.scratch((1,), "float64")
+            ctx.launch(_lars_trust, sums.reshape(2, count_pieces(param)), coeff, decay, epsilon, rescale, out=trust)
+        inputs = value, grad, velocity, PerTensor(rate), trust and PerTensor(trust), mu, decay, rescale
+        ctx.map(_lars, *inputs, out=(param, velocity, master), dtype=param.dtype)
+
+
+@kernel
+def _lars_trust(sums: Any, coeff: float, decay: float, epsilon: float, rescale: float, trust: Any) -> None:
+    weight, grad = norm_of(sums[0]), norm_of(sums[1]) * abs(rescale)
+    trust[0] = coeff * weight / (grad + decay * weight + epsilon) if weight > 0 and grad > 0 else 1.0
+
+
+@elementwise
+def _lars(
+    value: float,
+    grad: float,
+    velocity: float,
+    rate: float,
+    trust: float | None,
+    mu: float,
+    decay: float,
+    rescale: float,
+) -> tuple[float, float, float]:
+    velocity = mu * velocity + (rate if trust is None else rate * trust) * (grad * rescale + decay * value)
+    return value - velocity, velocity, value - velocity
+
+
+@infer_meta
+def LambInferMeta(
+    param: Meta,
+    grad: Meta,
+    learning_rate: Meta,
+    moment1: Meta,
+    moment2: Meta,
+    beta1_pow: Meta,
+    beta2_pow: Meta,
+    master_param: Meta | None,
+    weight_decay: float,
+    multi_precision: bool,
+) -> None:
+    check_update(param, master_param, multi_precision, grad=grad, moment1=moment1, moment2=moment2)
+    check_scalars(learning_rate=learning_rate, beta1_pow=beta1_pow, beta2_pow=beta2_pow)
+    if not weight_decay >= 0:
+        raise ValueError(f"weight_decay must be at least 0, got {weight_decay}")
+
+
+@lowering
+def lamb(
+    ctx: Context,
+    grad: Buffer,
+    learning_rate: Buffer,
+    decay: float,
+    beta1: Number,
+    beta2: Number,
+    epsilon: Number,
+    always_adapt: bool,
+    param: Buffer,
+    moment1: Buffer,
+    moment2: Buffer,
+    beta1_pow: Buffer,
+    beta2_pow: Buffer,
+    master_param: Buffer | None,
+) -> None:
+    """The direction is worked out in both passes: keeping it would take a temporary as large as the parameter."""
+    tensors, numbers = (master_param or param, grad, moment1, moment2), (beta1, beta2, epsilon, decay)
+    powers, trust = (PerTensor(beta1_pow), PerTensor(beta2_pow)), None
+    if decay > 0 or always_adapt:
+        sums, trust = ctx.scratch((2, count_pieces(param)), "float64"), ctx.scratch((1,), "float64")
+        inputs = *(flat(ctx, x) for x in tensors), beta1_pow.reshape(1), beta2_pow.reshape(1)
+        ctx.launch(_lamb_squares, *inputs, *numbers, out=sums)
+        ctx.launch(_lamb_trust, sums, out=trust)
+    scalars = *powers, PerTensor(learning_rate), trust and PerTensor(trust)
+    outputs = param, moment1, moment2, *powers, master_param
+    ctx.map(_lamb, *tensors, *scalars, *numbers, out=outputs, dtype=param.dtype)
+
+
+def _lamb_direction(
+    value: float, grad: float, moment1: float, moment2: float, numbers: tuple[float, ...]
+) -> tuple[float, float, float]:
+    one, beta1_pow, beta2_pow, beta1, beta2, epsilon, decay = numbers  # in a kernel, a literal 1 would widen floats
+    moment1 = beta1 * moment1 + (one - beta1) * grad
+    moment2 = beta2 * moment2 + (one - beta2) * grad * grad
+    correction = math.sqrt(one - beta2_pow)
+    step = correction / (one - beta1_pow) * moment1 / (math.sqrt(moment2) + epsilon * correction)
+    return step + decay * value, moment1, moment2
+
+
+@kernel
+def _lamb_squares(
+    value: Any,
+    grad: Any,
+    moment1: Any,
+    moment2: Any,
+    beta1_pow: Any,
+    beta2_pow: Any,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    decay: float,
+    sums: Any,
+) -> None:
+    real = value.dtype.type
+    numbers = real(1), real(beta1_pow[0]), real(beta2_pow[0]), real(beta1), real(beta2), real(epsilon), real(decay)
+    for piece in prange(sums.shape[1]):
+        start = piece * PIECE
+        p, g, m, v = value[start : start + PIECE], grad[start:], moment1[start:], moment2[start:]
+        weights = steps = 0.0
+        for i in range(len(p)):
+            weights = add_square(weights, p[i])
+            steps = add_square(steps, _lamb_direction(p[i], g[i], m[i], v[i], numbers)[0])
+        sums[0, piece], sums[1, piece] = weights, steps
+
+
+@kernel
+def _lamb_trust(sums: Any, trust: Any) -> None:
+    weight, step = norm_of(sums[0]), norm_of(sums[1])
+    trust[0] = weight / step if weight > 0 and step > 0 else 1.0
+
+
+@elementwise
+def _lamb(
+    value: float,
+    grad: float,
+    moment1: float,
+    moment2: float,
+    beta1_pow: float,
+    beta2_pow: float,
+    rate: float,
+    trust: float | None,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    decay: float,
+) -> tuple[float, ...]:
+    numbers = 1.0, beta1_pow, beta2_pow, beta1, beta2, epsilon, decay
+    step, moment1, moment2 = _lamb_direction(value, grad, moment1, moment2, numbers)
+    value -= (rate if trust is None else rate * trust) * step
+    return value, moment1, moment2, beta1_pow * beta1, beta2_pow * beta2, value

@@ -1,0 +1,53 @@
+"""Norms, as sums of squares in float64: one for each piece of a tensor, so that threads can share the work."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opsmith.runtime import Buffer, Context, kernel, prange
+from opsmith.runtime.cpu.reductions import loose_add
+
+PIECE = 1 << 14
+
+
+def count_pieces(x: Buffer) -> int:
+    return -(-x.size // PIECE)
+
+
+def flat(ctx: Context, x: Buffer) -> Buffer:
+    return ctx.reshape(x, (x.size,))
+
+
+def sum_squares(ctx: Context, tensors: Sequence[Buffer]) -> Buffer:
+    """The pieces of all these tensors, end to end, in one launch."""
+    ends = [0, *itertools.accumulate(map(count_pieces, tensors))]
+    sums = ctx.scratch((ends[-1],), "float64")
+    for index, x in ctx.each(enumerate(tensors)):
+        ctx.launch(_sum_squares, flat(ctx, x), out=sums[ends[index] : ends[index + 1]])
+    return sums
+
+
+@kernel
+def _sum_squares(x: Any, sums: Any) -> None:
+    for piece in prange(len(sums)):
+        run, total = x[piece * PIECE : (piece + 1) * PIECE], 0.0
+        for i in range(len(run)):
+            total = add_square(total, run[i])
+        sums[piece] = total
+
+
+def add_square(total: float, value: float) -> Any:
+    return loose_add(total, np.float64(value) * np.float64(value))
+
+
+def norm_of(sums: Any) -> float:
+    """For kernels: the norm whose pieces these are."""
+    total = 0.0
+    for i in range(len(sums)):
+        total += sums[i]
+    return math.sqrt(total)

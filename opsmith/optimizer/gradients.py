@@ -1,0 +1,46 @@
+"""From raw gradients to those that an update takes: clipped first, and then with the decay added."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from opsmith import _C_ops
+from opsmith.nn.clip import Adjustments, ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue, Pair
+from opsmith.regularizer import L1Decay, L2Decay
+
+_FUSED_CLIPS = (ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue)
+
+
+class Gradients:
+    """One group's gradients. The built-in clips and decays become in-place calls; any other is simply called."""
+
+    def __init__(
+        self, pairs: list[Pair], clip: Any, decay_of: Callable[[Any], Any], masters: Mapping[Any, Any]
+    ) -> None:
+        self.is_fixed = clip is None or type(clip) in _FUSED_CLIPS  # whether `apply` is all there is to repeat
+        if not self.is_fixed:
+            pairs, clip = [pair for pair in clip(pairs) if pair[1] is not None], None
+        self._adjustments = Adjustments(pairs)
+        if clip is not None:
+            clip._plan(self._adjustments)
+        self._custom: dict[Any, Any] = {}
+        for item in self._adjustments.items:
+            decay = decay_of(item.param)
+            l1, l2 = decay.coeff if type(decay) is L1Decay else 0.0, l2_coefficient(decay)
+            if l1 or l2:
+                item.weights, item.l1, item.l2 = masters.get(item.param, item.param), l1, l2 or 0.0
+            elif callable(decay) and type(decay) not in (L1Decay, L2Decay):
+                self._custom[item.param], self.is_fixed = decay, False
+        self._adjustments.allocate(widen=True)
+
+    def apply(self, block: Any) -> list[Pair]:
+        pairs, custom = self._adjustments.apply(), self._custom
+        return [(p, _C_ops.add(grad, custom[p](p, grad, block)) if p in custom else grad) for p, grad in pairs]
+
+
+def l2_coefficient(decay: Any) -> float | None:
+    """None, unless this is plain L2 decay."""
+    if type(decay) is L2Decay:
+        return decay.coeff
+    return None if decay is None or callable(decay) else float(decay)

@@ -1,0 +1,115 @@
+"""An optimizer's state dict. Keys hold positions in the parameter list, since names change from run to run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from opsmith.optimizer.lr import LRScheduler
+from opsmith.runtime.copying import copy_into
+from opsmith.runtime.ir.scope import global_scope
+from opsmith.runtime.tensor import Tensor, tensor_from_array
+
+if TYPE_CHECKING:
+    from opsmith.optimizer.optimizer import Optimizer
+
+_SCHEDULER = "LR_Scheduler"
+_HEADER = ("optimizer", "shapes", "updated")
+
+
+def state_of(optimizer: Optimizer) -> dict[str, Any]:
+    parameters, source = _parameters(optimizer), optimizer._learning_rate
+    updated = [index for index, param in enumerate(parameters) if param in optimizer._started]
+    header = type(optimizer).__name__, [param.shape for param in parameters], updated
+    scheduler = {_SCHEDULER: source.state_dict()} if isinstance(source, LRScheduler) else {}
+    return dict(zip(_HEADER, header, strict=True)) | _tensors(optimizer, updated) | scheduler
+
+
+def load_state(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
+    parameters = _parameters(optimizer)
+    updated = _check_header(optimizer, parameters, state)
+    kept = {parameters[index] for index in updated}
+    before = optimizer._accumulators, optimizer._master_weights, optimizer._started
+    if kept != optimizer._started.keys() and not all(isinstance(param, Tensor) for param in parameters):
+        raise _misfit("it has state for other parameters than those that the program updates")
+
+    def only_kept(table: dict[Any, Any]) -> dict[Any, Any]:
+        return {param: value for param, value in table.items() if param in kept}
+
+    optimizer._accumulators = {name: only_kept(table) for name, table in before[0].items()}
+    optimizer._master_weights, optimizer._started = only_kept(before[1]), only_kept(before[2])
+    try:
+        optimizer._start([(parameters[index], None) for index in updated])
+        copies = _matched(_tensors(optimizer, updated), state)
+        if _SCHEDULER in state:
+            optimizer._learning_rate.set_state_dict(state[_SCHEDULER])  # the last step that can refuse
+    except BaseException:
+        optimizer._accumulators, optimizer._master_weights, optimizer._started = before
+        raise
+    for target, source in copies:
+        copy_into(target, source)
+
+
+def _parameters(optimizer: Optimizer) -> list[Any]:
+    """Those that it was made with, and then any others that it has been given gradients for."""
+    return list(dict.fromkeys([*optimizer._parameter_list, *optimizer._started]))
+
+
+def _tensors(optimizer: Optimizer, positions: list[int]) -> dict[str, Tensor]:
+    parameters, tables = _parameters(optimizer), {**optimizer._accumulators, "master": optimizer._master_weights}
+    return {
+        f"param_{index}.{name}": _contents(table[parameters[index]])
+        for index in positions
+        for name, table in tables.items()
+        if parameters[index] in table
+    }
+
+
+def _contents(state: Any) -> Tensor:
+    found = state if isinstance(state, Tensor) else global_scope().variables.get(state.name)
+    if found is None:
+        raise RuntimeError(f"{state.name!r} has no value yet; run the startup program first")
+    return found
+
+
+def _check_header(optimizer: Optimizer, parameters: list[Any], state: Mapping[str, Any]) -> list[int]:
+    if not isinstance(state, Mapping):
+        raise TypeError(f"set_state_dict: the state must be a dict, got {type(state).__name__}")
+    if missing := [key for key in _HEADER if key not in state]:
+        raise _misfit(f"it lacks {missing[0]!r}, so it is not from an optimizer's state_dict()")
+    kind, shapes, updated = (state[key] for key in _HEADER)
+    if kind not in [base.__name__ for base in type(optimizer).__mro__]:
+        raise _misfit(f"it is from {kind}, and this is {type(optimizer).__name__}")
+    if len(shapes) != len(parameters):
+        raise _misfit(f"it is for {len(shapes)} parameters, and this optimizer has {len(parameters)}")
+    for index, (shape, param) in enumerate(zip(shapes, parameters, strict=True)):
+        if list(shape) != param.shape:
+            raise _misfit(f"its parameter {index} has shape {list(shape)}, and {param.name} has {param.shape}")
+    if not all(type(index) is int and 0 <= index < len(parameters) for index in updated):
+        raise _misfit(f"'updated' must list positions below {len(parameters)}, got {updated}")
+    if _SCHEDULER in state and not isinstance(optimizer._learning_rate, LRScheduler):
+        raise _misfit(f"it has a scheduler and this optimizer has none; remove {_SCHEDULER!r} to load the rest")
+    if _SCHEDULER not in state and isinstance(optimizer._learning_rate, LRScheduler):
+        raise _misfit(f"it lacks {_SCHEDULER!r}; to keep this scheduler as it is, put its state_dict() there")
+    return sorted(set(updated))
+
+
+def _matched(targets: dict[str, Tensor], state: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
+    if extra := [key for key in state if key not in targets and key not in (*_HEADER, _SCHEDULER)]:
+        raise _misfit(f"this optimizer has no {extra[0]!r}")
+    copies = []
+    for key, target in targets.items():
+        if key not in state:
+            raise _misfit(f"it lacks {key!r}")
+        source = tensor_from_array(state[key]) if isinstance(state[key], np.ndarray) else state[key]
+        if not isinstance(source, Tensor) or source.meta != target.meta:
+            found = source.meta if isinstance(source, Tensor) else type(source).__name__
+            raise _misfit(f"{key!r} must be {target.meta}, got {found}")
+        copies.append((target, source))
+    return copies
+
+
+def _misfit(reason: str) -> ValueError:
+    return ValueError(f"set_state_dict: the state does not fit: {reason}")
