@@ -19,7 +19,6 @@ from opsmith.runtime import (
     normalize_axis,
     prange,
     shapes_agree,
-    sizes_agree,
 )
 
 
@@ -120,10 +119,13 @@ def gather_nd_grad(ctx: Context, index: Buffer, out_grad: Buffer, x_grad: Buffer
 def TakeAlongAxisInferMeta(arr: Meta, indices: Meta, axis: int) -> Meta:
     require_integers(indices, "indices")
     axis = normalize_axis(axis, arr.ndim)
-    pairs = list(enumerate(zip(arr.shape, indices.shape, strict=False)))
-    if arr.ndim != indices.ndim or not all(i == axis or n == 1 or sizes_agree(size, n) for i, (size, n) in pairs):
-        raise ValueError(f"indices must have the rank of arr, and broadcast to its shape apart from axis {axis}")
-    return Meta([n if i == axis or (size == -1 and n != 1) else size for i, (size, n) in pairs], arr.dtype)
+    if arr.ndim != indices.ndim:
+        raise ValueError("indices must have as many axes as arr")
+    return Meta(broadcast_shapes(_with_length(arr.shape, axis, (1,)), indices.shape), arr.dtype)
+
+
+def _with_length(shape: tuple[int, ...], axis: int, length: tuple[int, ...]) -> tuple[int, ...]:
+    return (*shape[:axis], *length, *shape[axis + 1 :]) if shape else ()
 
 
 def select_elements(ctx: Context, arr: Buffer, indices: Buffer, axis: int) -> Selection:
@@ -131,8 +133,15 @@ def select_elements(ctx: Context, arr: Buffer, indices: Buffer, axis: int) -> Se
     return select_along(ctx, arr.shape, indices.broadcast_to(shape), normalize_axis(axis, arr.ndim))
 
 
+def _lines(arr: Buffer, selected: Buffer, axis: int) -> tuple[int, ...]:
+    """The shape of `arr` once it has a line for each line of the result."""
+    axis = normalize_axis(axis, arr.ndim)
+    return _with_length(selected.shape, axis, arr.shape[axis : axis + 1])
+
+
 @lowering(dtypes=ALL_DTYPES)
 def take_along_axis(ctx: Context, arr: Buffer, indices: Buffer, axis: int, out: Buffer) -> Buffer:
+    arr = arr.broadcast_to(_lines(arr, out, axis))
     return take(ctx, arr, select_elements(ctx, arr, indices, axis))
 
 
@@ -143,7 +152,10 @@ def TakeAlongAxisGradInferMeta(arr: Meta, indices: Meta, out_grad: Meta, axis: i
 
 @lowering
 def take_along_axis_grad(ctx: Context, indices: Buffer, out_grad: Buffer, axis: int, arr_grad: Buffer) -> None:
-    take_grad(ctx, out_grad, select_elements(ctx, arr_grad, indices, axis), arr_grad)
+    shape = _lines(arr_grad, out_grad, axis)
+    whole = arr_grad if shape == arr_grad.shape else ctx.scratch(shape, arr_grad.dtype)
+    take_grad(ctx, out_grad, select_elements(ctx, whole, indices, axis), whole)
+    sum_to(ctx, whole, arr_grad)
 
 
 @infer_meta

@@ -89,8 +89,9 @@ def _lower(context: Context, op: Op, inferred: Inferred, values: dict[str, Any],
     targets = [values[spec.inplace] if inplace and spec.inplace else None for spec in op.outputs]
     for spec, target in zip(op.outputs, targets, strict=True):
         _each(lambda buffer: require_writable(buffer, repr(spec.inplace)), target)  # noqa: B023
-    # A kernel that also has an out-of-place form was not written to have its output be its input.
-    writes_directly = isinstance(kernel, Elementwise) or op.name.endswith("_")
+    writes_directly = isinstance(kernel, Elementwise) or _writes_in_place(op)
+    if inplace and writes_directly:
+        values = values | _read_before_written(context, op, values, flatten(targets))
 
     def allocate(meta: Meta) -> Any:
         return meta if isinstance(kernel, View) or -1 in meta.shape else context.scratch(meta.shape, meta.dtype)
@@ -110,6 +111,25 @@ def _lower(context: Context, op: Op, inferred: Inferred, values: dict[str, Any],
                 context.copy(source, into)
             outputs[index] = target
     return [output if needed else None for output, needed in zip(outputs, wanted, strict=True)]
+
+
+def _writes_in_place(op: Op) -> bool:
+    """A kernel that also has an out-of-place form must say that its output may be its input."""
+    return op.name.endswith("_") or "InPlaceKernelTrait" in op.traits
+
+
+def _read_before_written(context: Context, op: Op, values: dict[str, Any], targets: list[Any]) -> dict[str, Any]:
+    """Copies of the inputs that lie on a target's memory, as in a program's `x[1:] = x[:-1]`."""
+    slots, written = {target.slot for target in targets if target}, {spec.inplace for spec in op.outputs}
+
+    def safe(buffer: Buffer) -> Buffer:
+        if buffer.slot not in slots:
+            return buffer
+        copy = context.scratch(buffer.shape, buffer.dtype)
+        context.copy(buffer, copy)
+        return copy
+
+    return {spec.name: _each(safe, values[spec.name]) for spec in op.inputs if spec.name not in written}
 
 
 def _sweep(
@@ -163,7 +183,7 @@ def _launch(context: Context, op: Op, inferred: Inferred, values: dict[str, Any]
         output = list(output) if isinstance(output, tuple) else output
         if output is not None:
             _check_result(spec.name, flatten([output]), flatten([meta]), written=bool(spec.inplace))
-        is_target = spec.inplace and output is values[spec.inplace] and op.name.endswith("_")
+        is_target = spec.inplace and output is values[spec.inplace] and _writes_in_place(op)
         outputs[index] = output if spec.view or is_target else _each(own, output)
     return outputs
 

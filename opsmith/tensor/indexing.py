@@ -12,7 +12,16 @@ from opsmith.tensor import subscripts
 from opsmith.tensor.search import plain
 from opsmith.tensor.subscripts import as_values
 
-__all__ = ["gather", "masked_fill", "masked_fill_", "take_along_axis"]
+__all__ = [
+    "gather",
+    "index_put",
+    "index_put_",
+    "masked_fill",
+    "masked_fill_",
+    "put_along_axis",
+    "put_along_axis_",
+    "take_along_axis",
+]
 
 method(subscripts.__getitem__)
 method(subscripts.__setitem__)
@@ -33,6 +42,49 @@ def take_along_axis(arr: Any, indices: Any, axis: int, broadcast: bool = True) -
     return _C_ops.take_along_axis(arr if broadcast else _leading(arr, indices, axis), indices, axis)
 
 
+@method
+def put_along_axis(
+    arr: Any,
+    indices: Any,
+    values: Any,
+    axis: int,
+    reduce: str = "assign",
+    include_self: bool = True,
+    broadcast: bool = True,
+) -> Any:
+    """`arr` with `values` written ("assign") or added ("add") where `take_along_axis` reads.
+
+    Without `include_self`, an element that is added to starts from zero.
+    """
+    if not broadcast and isinstance(arr, TensorBase):
+        return put_along_axis_(arr.clone(), indices, values, axis, reduce, include_self, broadcast)
+    return _C_ops.put_along_axis(arr, indices, as_values(values, arr), axis, _supported(reduce), include_self)
+
+
+@method
+def put_along_axis_(
+    arr: Any,
+    indices: Any,
+    values: Any,
+    axis: int,
+    reduce: str = "assign",
+    include_self: bool = True,
+    broadcast: bool = True,
+) -> Any:
+    """`put_along_axis`, written into `arr`."""
+    target, values = arr, as_values(values, arr)
+    if not broadcast:
+        target, values = _leading(arr, indices, axis), _leading(values, indices, None)
+    _C_ops.put_along_axis_(target, indices, values, axis, _supported(reduce), include_self)
+    return arr
+
+
+def _supported(reduce: str) -> str:
+    if reduce in ("mul", "multiply", "mean", "amax", "amin"):
+        raise NotImplementedError(f"put_along_axis: reduce={reduce!r} is not supported; use 'assign' or 'add'")
+    return reduce
+
+
 def _leading(x: Any, like: Any, axis: int | None) -> Any:
     """The corner of `x` that is as large as `like` on every axis but `axis`."""
     if not (isinstance(x, TensorBase) and isinstance(like, TensorBase) and x.ndim == like.ndim):
@@ -51,3 +103,15 @@ def masked_fill(x: Any, mask: Any, value: Any, name: str | None = None) -> Any:
 def masked_fill_(x: Any, mask: Any, value: Any, name: str | None = None) -> Any:
     """`masked_fill`, written into `x`."""
     return named(_C_ops.masked_fill_(x, mask, as_values(value, x)), name)
+
+
+@method
+def index_put(x: Any, indices: Any, value: Any, accumulate: bool = False, name: str | None = None) -> Any:
+    """`x` with `value` written, or added, at `x[indices]`, where `indices` is a tuple of tensors."""
+    return named(_C_ops.index_put(x, indices, as_values(value, x), accumulate), name)
+
+
+@method
+def index_put_(x: Any, indices: Any, value: Any, accumulate: bool = False, name: str | None = None) -> Any:
+    """`index_put`, written into `x`."""
+    return named(_C_ops.index_put_(x, indices, as_values(value, x), accumulate), name)

@@ -19,7 +19,7 @@ _END = (1 << 63) - 1  # a slice's bound that lies beyond any axis
 
 
 def __getitem__(x: Any, index: Any) -> Any:  # noqa: N807
-    """Index as NumPy does. The result is a view unless the index holds a list, an array or a tensor."""
+    """Index as NumPy does. Integers (0-d tensors too), slices, None and Ellipsis give a view, and the rest a copy."""
     if index.__class__ is int and -_END < index < _END:
         return _C_ops.subscript(x, "i", (index,))
     view, tensors, axis = _resolve(x, index)
@@ -74,6 +74,9 @@ def _resolve(x: Any, index: Any) -> tuple[Any, list[Any], int]:
         elif item.__class__ is int or isinstance(item, np.integer):
             if not -_END < int(item) < _END:
                 raise IndexError(f"subscript: index {item} is out of range for any axis of shape {x.shape}")
+            bounds.append(item)
+            pattern += "i"
+        elif isinstance(item, TensorBase) and not item.ndim and item.dtype.kind == "int":
             bounds.append(item)
             pattern += "i"
         else:

@@ -1,3 +1,56 @@
 """Embeddings."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith import _C_ops
+from opsmith.runtime.methods import named
+from opsmith.runtime.mode import no_grad
+from opsmith.runtime.tensor import TensorBase
+
+__all__ = ["embedding"]
+
+
+def embedding(
+    x: Any,
+    weight: Any,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    sparse: bool = False,
+    scale_grad_by_freq: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The row of `weight` for each id in `x`. The id `padding_idx` gives zeros, and its row no gradient.
+
+    With `max_norm`, rows that are looked up are first scaled down to that `norm_type`-norm, in `weight` itself.
+    """
+    refuse_options(sparse, scale_grad_by_freq)
+    padding = -1
+    if padding_idx is not None and isinstance(weight, TensorBase) and weight.ndim:
+        padding = padding_row(padding_idx, weight.shape[0])
+    if max_norm is not None:
+        _limit_norms(x, weight, max_norm, norm_type)
+    return named(_C_ops.embedding(x, weight, padding), name)
+
+
+def refuse_options(sparse: bool, scale_grad_by_freq: bool) -> None:
+    if sparse or scale_grad_by_freq:
+        raise NotImplementedError(f"embedding: {'sparse' if sparse else 'scale_grad_by_freq'}=True is not supported")
+
+
+def padding_row(padding_idx: int, rows: int) -> int:
+    if not -rows <= padding_idx < rows:
+        raise ValueError(f"embedding: padding_idx {padding_idx} is out of range for {rows} rows")
+    return padding_idx % rows
+
+
+def _limit_norms(x: Any, weight: Any, max_norm: float, norm_type: float) -> None:
+    if not (max_norm > 0 and 0 < norm_type < float("inf")):
+        raise ValueError(f"embedding: max_norm and norm_type must be positive and finite, got {max_norm}, {norm_type}")
+    with no_grad():
+        rows = _C_ops.embedding(x, weight)
+        norms = (rows.astype(rows.dtype.compute).abs() ** norm_type).sum(-1, keepdim=True) ** (1 / norm_type)
+        limited = rows * (max_norm / (norms + 1e-7)).masked_fill(norms <= max_norm, 1.0)
+        weight.index_put_([x], limited)
