@@ -1,3 +1,94 @@
 """Reductions."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from opsmith.generated import _C_ops
+from opsmith.runtime.dtypes import as_dtype
+from opsmith.runtime.methods import method, named
+from opsmith.runtime.tensor import TensorBase
+
+__all__ = ["cumsum", "norm", "prod", "std", "var"]
+
+Axis = int | Sequence[int] | None
+_INFINITY = float("inf")
+
+
+@method
+def prod(
+    x: Any, axis: Axis = None, keepdim: bool = False, dtype: Any = None, out: None = None, name: str | None = None
+) -> Any:
+    """The product over `axis`, or over every axis. If `dtype` is given, x is cast to it first."""
+    refuse_out("prod", out)
+    return named(_C_ops.prod(cast_if(x, dtype), axis, keepdim), name)
+
+
+@method
+def cumsum(x: Any, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Any:
+    """Running sums along `axis`, or of the flattened x. Bools and integers give int64 unless `dtype` is given."""
+    return named(cast_if(_C_ops.cumsum(cast_if(x, dtype), -1 if axis is None else axis, axis is None), dtype), name)
+
+
+@method
+def var(
+    x: Any,
+    axis: Axis = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    correction: float = 1,
+) -> Any:
+    """The variance over `axis`, or over every axis. It divides by `n - correction`, or by n if `unbiased` is False."""
+    if unbiased is not None and correction != 1:
+        raise ValueError("var: give `unbiased` or `correction`, not both")
+    return named(_C_ops.var(x, axis, keepdim, correction if unbiased is None else float(bool(unbiased))), name)
+
+
+@method
+def std(x: Any, axis: Axis = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None) -> Any:
+    """The square root of `var`."""
+    half = x.dtype if isinstance(x, TensorBase) and x.dtype.is_half else None  # its square may not fit in float16
+    return named(cast_if(_C_ops.sqrt(var(cast_if(x, half and "float32"), axis, unbiased, keepdim)), half), name)
+
+
+@method
+def norm(
+    x: Any,
+    p: float | str | None = None,
+    axis: Axis = None,
+    keepdim: bool = False,
+    out: None = None,
+    dtype: Any = None,
+    name: str | None = None,
+) -> Any:
+    """A vector norm along one axis or of the flattened x, or a matrix norm over two axes.
+
+    The default is the root of the sum of squares, which is also p="fro". For a matrix, p=1 is the largest sum of
+    magnitudes in a column and p=inf that in a row; their negatives give the smallest.
+    """
+    refuse_out("norm", out)
+    x, axes = cast_if(x, dtype), list(axis) if isinstance(axis, (list, tuple)) else [] if axis is None else [axis]
+    if len(axes) > 2:
+        raise ValueError(f"norm: axis must name one axis or two, got {axis}")
+    if p == "nuc" or (len(axes) == 2 and p in (2, -2)):
+        raise NotImplementedError(f"norm: the matrix norm p={p!r} needs singular values, which are not supported")
+    if isinstance(p, str) and p != "fro":
+        raise ValueError(f"norm: p must be a number, 'fro' or None, got {p!r}")
+    if p is None or isinstance(p, str) or len(axes) < 2:
+        return named(_C_ops.p_norm(x, 2.0 if p is None or isinstance(p, str) else p, axes, keepdim), name)
+    if abs(p) not in (1, _INFINITY):
+        raise ValueError(f"norm: for a matrix, p must be 'fro', 1, -1, inf or -inf, got {p!r}")
+    sums = _C_ops.p_norm(x, 1.0, axes[abs(p) != 1], True)
+    return named((_C_ops.max if p > 0 else _C_ops.min)(sums, axes, keepdim), name)
+
+
+def cast_if(x: Any, dtype: Any) -> Any:
+    return x if dtype is None or (isinstance(x, TensorBase) and x.dtype is as_dtype(dtype)) else _C_ops.cast(x, dtype)
+
+
+def refuse_out(function: str, out: object) -> None:
+    if out is not None:
+        raise NotImplementedError(f"{function}: `out` is not supported; use the result")

@@ -1,3 +1,129 @@
 """Normalisation."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from opsmith.nn.functional.norm import as_sizes, batch_norm, layer_norm, rms_norm
+from opsmith.nn.initializer import Constant
+from opsmith.nn.layer import Layer
+from opsmith.nn.parameter import ParamAttr
+from opsmith.runtime.tensor import TensorBase
+
+__all__ = ["BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "LayerNorm", "RMSNorm"]
+
+
+class _OverLastAxes(Layer):
+    def __init__(
+        self, shape: int | Sequence[int], epsilon: float, weight_attr: Any, name: str | None, dtype: Any, device: Any
+    ) -> None:
+        super().__init__(name, dtype)
+        self._normalized_shape, self._epsilon = list(as_sizes(type(self).__name__, shape)), epsilon
+        size = math.prod(self._normalized_shape)
+        self.weight = self.create_parameter([size], weight_attr, default_initializer=Constant(1.0), device=device)
+
+    def extra_repr(self) -> str:
+        return f"normalized_shape={self._normalized_shape}, epsilon={self._epsilon}"
+
+
+class LayerNorm(_OverLastAxes):
+    """Standardises over the last axes, then scales and shifts. The weight and the bias are flat."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        epsilon: float = 1e-05,
+        *,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(normalized_shape, epsilon, weight_attr if elementwise_affine else False, name, dtype, device)
+        bias_attr = bias_attr if elementwise_affine and bias else False
+        self.bias = self.create_parameter([math.prod(self._normalized_shape)], bias_attr, is_bias=True)
+
+    def forward(self, input: Any) -> Any:
+        return layer_norm(input, self._normalized_shape, self.weight, self.bias, self._epsilon)
+
+
+class RMSNorm(_OverLastAxes):
+    """Divides by the root mean square over the last axes, then scales. The weight is flat."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        epsilon: float = 1e-05,
+        *,
+        elementwise_affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(normalized_shape, epsilon, weight_attr if elementwise_affine else False, name, dtype, device)
+
+    def forward(self, input: Any) -> Any:
+        return rms_norm(input, self._normalized_shape, self.weight, self._epsilon)
+
+
+class _BatchNorm(Layer):
+    """The running statistics `_mean` and `_variance` are parameters that are not trained."""
+
+    _formats: ClassVar[tuple[str, ...]]  # an input has as many axes as one of these has letters
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str | None = None,
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self._data_format = self._formats[0] if data_format is None else data_format
+        if self._data_format not in self._formats:
+            raise ValueError(f"{type(self).__name__}: data_format must be one of {self._formats}, not {data_format!r}")
+        self._momentum, self._epsilon, self._use_global_stats = momentum, epsilon, use_global_stats
+        self._ranks = sorted(set(map(len, self._formats)))
+        shape, dtype, frozen = [num_features], self._dtype.compute, ParamAttr(trainable=False)
+        self.weight = self.create_parameter(shape, weight_attr, dtype, default_initializer=Constant(1.0))
+        self.bias = self.create_parameter(shape, bias_attr, dtype, is_bias=True)
+        self._mean = self.create_parameter(shape, frozen, dtype, default_initializer=Constant(0.0))
+        self._variance = self.create_parameter(shape, frozen, dtype, default_initializer=Constant(1.0))
+
+    def forward(self, input: Any) -> Any:
+        if isinstance(input, TensorBase) and input.ndim not in self._ranks:
+            wanted = " or ".join(map(str, self._ranks))
+            raise ValueError(f"{type(self).__name__}: the input must have {wanted} axes, got shape {input.shape}")
+        options = self.training, self._momentum, self._epsilon, self._data_format, self._use_global_stats
+        return batch_norm(input, self._mean, self._variance, self.weight, self.bias, *options)
+
+    def extra_repr(self) -> str:
+        return f"num_features={self._mean.shape[0]}, momentum={self._momentum}, epsilon={self._epsilon}"
+
+
+class BatchNorm1D(_BatchNorm):
+    """`functional.batch_norm` with its own state, for "NCL" (the default), "NLC" or "NC"."""
+
+    _formats = ("NCL", "NLC", "NC")
+
+
+class BatchNorm2D(_BatchNorm):
+    """`functional.batch_norm` with its own state, for "NCHW" (the default) or "NHWC"."""
+
+    _formats = ("NCHW", "NHWC")
+
+
+class BatchNorm3D(_BatchNorm):
+    """`functional.batch_norm` with its own state, for "NCDHW" (the default) or "NDHWC"."""
+
+    _formats = ("NCDHW", "NDHWC")

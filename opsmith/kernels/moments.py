@@ -1,0 +1,96 @@
+"""Means and variances that stay accurate when the mean is large, and the gradient of standardising by them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from opsmith.kernels.lanes import LANES, fold, load, neutral, widen
+from opsmith.kernels.reducing import Axes, count_over, reduce, reduced_axes
+from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, lowering, shapes_agree
+
+
+def moments(x: Any, start: int, runs: int, step: int, length: int) -> tuple[Any, Any]:
+    """In a kernel: the mean and variance of `runs` runs of `length` elements, which begin `step` apart.
+
+    Deviations are taken from the first element, in float64. That is ample for float32; float64 goes round again.
+    """
+    mean, variance, share = np.float64(x.flat[start]), 0.0, 1 / (runs * length)
+    for _ in range(x.itemsize // 4):
+        totals = squares = neutral("sum", x)
+        for run in range(runs):
+            at, left = start + run * step, length
+            while left > 0:
+                deviation = widen(load(x, at, left, mean)) - mean
+                totals, squares = totals + deviation, squares + deviation * deviation
+                at, left = at + LANES, left - LANES
+        shift = fold("sum", totals) * share
+        mean, variance = mean + shift, abs(fold("sum", squares) * share - shift * shift)
+    return mean, variance
+
+
+def require_floats(shapes: Collection[Axes], **given: Meta | None) -> None:
+    """Weights and statistics may be of any float dtype, such as float32 beside half-precision data."""
+    for name, meta in given.items():
+        if meta and not (meta.dtype.kind == "float" and any(shapes_agree(meta.shape, shape) for shape in shapes)):
+            raise ValueError(f"{name} must be floats of shape {' or '.join(sorted({str(list(s)) for s in shapes}))}")
+
+
+def require_epsilon(epsilon: float) -> None:
+    if not epsilon >= 0:
+        raise ValueError(f"epsilon cannot be negative, got {epsilon}")
+
+
+def vector_or(ctx: Context, given: Buffer | None, default: float, size: int, dtype: Any) -> Buffer:
+    """An optional weight as a contiguous vector, so that one kernel serves with and without it."""
+    if given is None:
+        return ctx.constant(np.full(size, default), dtype)
+    return ctx.contiguous(given, dtype).reshape(size)
+
+
+@lowering
+def var(ctx: Context, x: Buffer, axis: Axes, correction: float, out: Buffer) -> None:
+    axes = reduced_axes(axis, x.ndim)
+    squares = reduce(ctx, "sum", x, axes, term="(x - c)^2", center=reduce(ctx, "sum", x, axes, mean=True))
+    ctx.map(_per_degree, squares, float(count_over(x, axes)), correction, out=out.reshape(*squares.shape))
+
+
+@elementwise
+def _per_degree(squares: float, count: float, correction: float) -> float:
+    return squares / (count - correction) if count > correction else math.nan
+
+
+@composite
+def var_grad(ops: Any, x: Any, out_grad: Any, axis: Axes, keepdim: bool, correction: float) -> Any:
+    count = count_over(x, reduced_axes(axis, x.ndim))
+    x, out_grad = _widened(ops, x), _widened(ops, out_grad)
+    if -1 in x.shape:
+        degrees = ops.sum(ops.full_like(x, 1), axis, None, keepdim) - correction
+        factor = 2 * out_grad / ops.where(degrees > 0, degrees, ops.full_like(degrees, math.nan))
+    else:
+        factor = out_grad * (2 / (count - correction) if count > correction else math.nan)
+    return _centered(ops, x, axis) * ops.spread(factor, x, axis, keepdim, False)
+
+
+def _widened(ops: Any, x: Any) -> Any:
+    return ops.cast(x, "float32") if x.dtype.is_half else x
+
+
+def _centered(ops: Any, x: Any, axes: Axes) -> Any:
+    rough = x - ops.mean(x, axes, True)
+    return rough - ops.mean(rough, axes, True)  # what rounding the mean left over
+
+
+def standardize_rule(
+    ops: Any, x: Any, scale: Any, out_grad: Any, axes: Axes, epsilon: float, *, center: bool
+) -> tuple[Any, Any, Any]:
+    """The gradient of x through `standardised x * scale`, and the terms that add up to those of scale and a bias."""
+    x, out_grad = _widened(ops, x), _widened(ops, out_grad)
+    deviation = _centered(ops, x, axes) if center else x
+    inverse = ops.rsqrt(ops.mean(deviation * deviation, axes, True) + epsilon)
+    standard, grad = deviation * inverse, out_grad if scale is None else out_grad * ops.cast(scale, x.dtype)
+    across = grad - standard * ops.mean(grad * standard, axes, True)
+    return (across - ops.mean(grad, axes, True) if center else across) * inverse, out_grad * standard, out_grad

@@ -1,0 +1,75 @@
+"""Vector norms. Powers are taken in float64, so that they neither overflow nor vanish for float32."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from opsmith.kernels.extremes import ExtremeInferMeta
+from opsmith.kernels.reducing import Axes, ReduceInferMeta, kept_shape, reduce, reduced_axes
+from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, lowering
+
+
+@infer_meta
+def PNormInferMeta(x: Meta, porder: float, axis: Axes, keepdim: bool) -> Meta:
+    if math.isnan(porder):
+        raise ValueError("porder cannot be NaN")
+    return (ExtremeInferMeta if porder == -math.inf else ReduceInferMeta)(x, axis, keepdim)
+
+
+@lowering
+def p_norm(ctx: Context, x: Buffer, porder: float, axis: Axes, out: Buffer) -> None:
+    axes = reduced_axes(axis, x.ndim)
+    out = out.reshape(*kept_shape(x.shape, axes))
+    if not x.size:
+        ctx.fill(out, 0.0 if porder >= 0 else math.inf)
+    elif porder == 2:
+        ctx.map(_root, reduce(ctx, "sum", x, axes, term="(x - c)^2"), out=out)
+    elif porder in (0, 1, math.inf, -math.inf):
+        sizes = ctx.scratch(x.shape, x.dtype.compute)
+        ctx.map(_size, x, porder == 0, out=sizes)
+        reduce(ctx, {math.inf: "max", -math.inf: "min"}.get(porder, "sum"), sizes, axes, out=out)
+    else:  # a high power fits only relative to the element that dominates the sum
+        powers = ctx.scratch(x.shape, "float64")
+        ctx.map(_size, x, False, out=powers)
+        unit = reduce(ctx, "max" if porder > 0 else "min", powers, axes)
+        ctx.map(_relative_power, x, unit, porder, out=powers)
+        ctx.map(_relative_root, reduce(ctx, "sum", powers, axes), unit, porder, out=out)
+
+
+@elementwise
+def _root(total: float) -> float:
+    return math.sqrt(total)
+
+
+@elementwise
+def _size(x: float, counts: bool) -> float:
+    return (1.0 if x != 0 else 0.0) if counts else abs(x)
+
+
+@elementwise
+def _relative_power(x: float, unit: float, porder: float) -> Any:
+    return 1.0 if abs(x) == unit else (abs(x) / unit) ** porder
+
+
+@elementwise
+def _relative_root(total: float, unit: float, porder: float) -> Any:
+    return unit * total ** (1 / porder)
+
+
+@composite
+def p_norm_grad(ops: Any, x: Any, out: Any, out_grad: Any, porder: float, axis: Axes, keepdim: bool) -> Any:
+    if porder == 0 or 0 in x.shape:
+        return ops.full_like(x, 0)
+    if math.isinf(porder):
+        return ops.sign(x) * ops.share_among_ties(ops.abs(x), out, out_grad, axis, keepdim)
+    grad = ops.spread(out_grad, x, axis, keepdim, False)
+    if porder == 1:
+        return ops.sign(x) * grad
+    # Zero stands in for the slope at a kink. No division by zero may happen even in a branch that is not taken.
+    norm = ops.where(out == 0, ops.full_like(out, math.inf), out)
+    ratio = x / ops.spread(norm, x, axis, keepdim, False)
+    if porder == 2:
+        return ratio * grad
+    size = ops.where(ratio == 0, ops.full_like(ratio, 1), ops.abs(ratio))
+    return ops.sign(ratio) * ops.pow(size, porder - 1) * grad

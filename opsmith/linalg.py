@@ -1,0 +1,5 @@
+"""Linear algebra."""
+
+from opsmith.tensor import matmul, norm
+
+__all__ = ["matmul", "norm"]
