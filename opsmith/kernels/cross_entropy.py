@@ -1,28 +1,173 @@
-"""Softmax cross entropy against class numbers, fused with its reduction."""
+"""Losses against class numbers, each fused with its reduction: softmax cross entropy, and negative log likelihood."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from opsmith.runtime import Buffer, Context, Meta, infer_meta, kernel, lowering, prange, shapes_agree
-from opsmith.runtime.cpu.reductions import loose_add, nan_max
+from opsmith.kernels.lanes import LANES, combine, decay, fold, load, neutral, store, widen
+from opsmith.kernels.reducing import around
+from opsmith.runtime import Buffer, Context, Meta, composite, infer_meta, kernel, lowering, prange, shapes_agree
+from opsmith.runtime.cpu.reductions import loose_add
+from opsmith.runtime.meta import normalize_axis
 
 _REDUCTIONS = ("mean", "sum", "none")
 
 
 @infer_meta
-def CrossEntropyInferMeta(logits: Meta, label: Meta, weight: Meta | None, reduction: str) -> tuple[Meta, Meta, Meta]:
+def NllLossInferMeta(input: Meta, label: Meta, weight: Meta | None, reduction: str, axis: int) -> Meta:
     if reduction not in _REDUCTIONS:
         raise ValueError(f"reduction must be one of {_REDUCTIONS}, not {reduction!r}")
-    if logits.ndim == 0 or logits.shape[-1] == 0:
-        raise ValueError("logits needs a last axis with at least one class")
-    rows = logits.shape[:-1]
-    if label.dtype.kind != "int" or not (shapes_agree(label.shape, rows) or shapes_agree(label.shape, (*rows, 1))):
-        raise ValueError(f"label must be integers of shape {list(rows)} or {[*rows, 1]}")
-    if weight and not (weight.dtype.kind == "float" and shapes_agree(weight.shape, logits.shape[-1:])):
+    axis = normalize_axis(axis, input.ndim)
+    if input.ndim == 0 or input.shape[axis] == 0:
+        raise ValueError("the scores need an axis with at least one class")
+    before, after = input.shape[:axis], input.shape[axis + 1 :]
+    shapes = (*before, *after), (*before, 1, *after)
+    if label.dtype.kind != "int" or not any(shapes_agree(label.shape, shape) for shape in shapes):
+        raise ValueError(f"label must be integers of shape {list(shapes[0])} or {list(shapes[1])}")
+    if weight and not (weight.dtype.kind == "float" and shapes_agree(weight.shape, (input.shape[axis],))):
         raise ValueError("weight must be one float for each class")
-    return Meta(label.shape if reduction == "none" else (), logits.dtype), logits, Meta((), "float64")
+    return Meta(label.shape if reduction == "none" else (), input.dtype)
+
+
+@infer_meta
+def NllLossGradInferMeta(
+    input: Meta, label: Meta, weight: Meta | None, out_grad: Meta, reduction: str, axis: int
+) -> Meta:
+    loss = NllLossInferMeta(input, label, weight, reduction, axis)
+    if out_grad.dtype.kind != "float" or not shapes_agree(out_grad.shape, loss.shape):
+        raise ValueError(f"the gradient of the loss must be {loss}")
+    return input
+
+
+@infer_meta
+def CrossEntropyInferMeta(logits: Meta, label: Meta, weight: Meta | None, reduction: str) -> tuple[Meta, Meta]:
+    loss = NllLossInferMeta(logits, label, weight, reduction, -1)
+    return loss, Meta((*logits.shape[:-1], 2), logits.dtype.compute)
+
+
+@infer_meta
+def CrossEntropyGradInferMeta(
+    logits: Meta, label: Meta, weight: Meta | None, normalizer: Meta, loss_grad: Meta, reduction: str
+) -> Meta:
+    _, expected = CrossEntropyInferMeta(logits, label, weight, reduction)
+    if normalizer.dtype is not expected.dtype or not shapes_agree(normalizer.shape, expected.shape):
+        raise ValueError(f"normalizer must be {expected}")
+    return NllLossGradInferMeta(logits, label, weight, loss_grad, reduction, -1)
+
+
+def _counts_ignored(weight: Any, ignore_index: int) -> bool:
+    """Paddle's unweighted cross entropy divides by every label when `ignore_index` is negative."""
+    return weight is None and ignore_index < 0
+
+
+def _row_factors(
+    ctx: Context,
+    label: Buffer,
+    weight: Buffer | None,
+    ignore_index: int,
+    reduction: str,
+    classes: int,
+    like: Buffer,
+    count_ignored: bool = False,
+) -> tuple[Buffer, Buffer]:
+    """Checks the labels. Returns them flat, with -1 for those ignored, and what multiplies each row's loss."""
+    label = ctx.reshape(ctx.contiguous(label, "int64"), [label.size])
+    targets, factors = ctx.scratch(label.shape, "int64"), ctx.scratch(label.shape, like.dtype.compute)
+    weight = weight and ctx.contiguous(weight, factors.dtype)
+    options = ignore_index, classes, reduction == "mean", count_ignored
+    ctx.launch(_factors, label, weight, *options, out=(targets, factors))
+    return targets, factors
+
+
+@kernel
+def _factors(
+    label: Any, weight: Any, ignore_index: int, classes: int, mean: bool, all_count: bool, targets: Any, factors: Any
+) -> None:
+    total = 0.0
+    for row in range(len(label)):
+        target = label[row]
+        if target == ignore_index:
+            targets[row], factors[row] = -1, 0
+        elif 0 <= target < classes:
+            targets[row], factors[row] = target, 1 if weight is None else weight[target]
+        else:
+            raise IndexError(f"label {target} is out of range for {classes} classes")
+        total += 1 if all_count else factors[row]
+    if mean and total != 0:
+        for row in range(len(label)):
+            factors[row] /= total
+
+
+def _finish(ctx: Context, losses: Buffer, reduction: str, out: Buffer) -> None:
+    if reduction == "none":
+        ctx.copy(losses, out.reshape(out.size))
+    elif losses.size:
+        ctx.launch(_total, losses, out=out.reshape(1))
+    else:
+        ctx.fill(out, math.nan if reduction == "mean" else 0.0)
+
+
+@kernel
+def _total(losses: Any, out: Any) -> None:
+    total = 0.0
+    for row in range(len(losses)):
+        total = loose_add(total, losses[row])
+    out[0] = total
+
+
+def _upstream(ctx: Context, out_grad: Buffer, like: Buffer) -> Buffer:
+    return ctx.reshape(ctx.contiguous(out_grad, like.dtype), [out_grad.size])
+
+
+@lowering
+def nll_loss(
+    ctx: Context,
+    input: Buffer,
+    label: Buffer,
+    weight: Buffer | None,
+    ignore_index: int,
+    reduction: str,
+    axis: int,
+    out: Buffer,
+) -> None:
+    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, input.shape[axis], input)
+    losses = ctx.scratch(factors.shape, factors.dtype)
+    ctx.launch(_pick, ctx.reshape(input, around(input.shape, axis)), targets, factors, out=losses, work=label.size)
+    _finish(ctx, losses, reduction, out)
+
+
+@kernel
+def _pick(scores: Any, targets: Any, factors: Any, losses: Any) -> None:
+    inner = scores.shape[2]
+    for row in prange(len(targets)):
+        losses[row] = 0 if targets[row] < 0 else -scores[row // inner, targets[row], row % inner] * factors[row]
+
+
+@lowering
+def nll_loss_grad(
+    ctx: Context,
+    label: Buffer,
+    weight: Buffer | None,
+    out_grad: Buffer,
+    ignore_index: int,
+    reduction: str,
+    axis: int,
+    input_grad: Buffer,
+) -> None:
+    shape = around(input_grad.shape, axis)
+    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, shape[1], input_grad)
+    grads = input_grad.reshape(*shape)
+    ctx.fill(grads, 0.0)
+    ctx.launch(_place, targets, factors, _upstream(ctx, out_grad, factors), grads, out=grads, work=label.size)
+
+
+@kernel
+def _place(targets: Any, factors: Any, upstream: Any, zeros: Any, grads: Any) -> None:
+    inner = grads.shape[2]
+    for row in prange(len(targets)):
+        if targets[row] >= 0:
+            grads[row // inner, targets[row], row % inner] = -factors[row] * upstream[row if len(upstream) > 1 else 0]
 
 
 @lowering
@@ -34,92 +179,82 @@ def cross_entropy(
     ignore_index: int,
     reduction: str,
     loss: Buffer,
-    softmax: Buffer,
-    total_weight: Buffer,
+    normalizer: Buffer,
 ) -> None:
+    """The softmax is never stored: each row's peak and sum of exponentials are enough to make it again."""
     rows, classes = label.size, logits.shape[-1]
-    label = ctx.reshape(ctx.contiguous(label, "int64"), [rows])
-    losses = loss.reshape(rows) if reduction == "none" else ctx.scratch([rows], logits.dtype.compute)
-    inputs = ctx.reshape(logits, (rows, classes)), label, weight, ignore_index
-    ctx.launch(_rows, *inputs, out=(losses, softmax.reshape(rows, classes)), work=4 * logits.size)
-    total = ctx.scratch([1], loss.dtype) if reduction == "none" else loss.reshape(1)
-    ctx.launch(_reduce, losses, label, weight, ignore_index, reduction == "mean", out=(total, total_weight.reshape(1)))
+    count_ignored = _counts_ignored(weight, ignore_index)
+    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits, count_ignored)
+    scores = ctx.reshape(ctx.contiguous(logits, factors.dtype), (rows, classes))
+    normalizer, losses = normalizer.reshape(rows, 2), ctx.scratch([rows], factors.dtype)
+    ctx.launch(_normalize, scores, out=normalizer, work=4 * logits.size)
+    ctx.launch(_losses, scores, normalizer, targets, factors, out=losses, work=8 * rows)
+    _finish(ctx, losses, reduction, loss)
 
 
 @kernel
-def _rows(logits: Any, label: Any, weight: Any, ignore_index: int, losses: Any, softmax: Any) -> None:
+def _normalize(logits: Any, normalizer: Any) -> None:
     classes = logits.shape[1]
-    for row in prange(len(label)):
-        scores, shares, target = logits[row], softmax[row], label[row]
-        if target != ignore_index and not 0 <= target < classes:
-            raise IndexError(f"label {target} is out of range for {classes} classes")
-        peak, total = scores[0], logits.dtype.type(0)
-        for i in range(classes):
-            peak = nan_max(peak, scores[i])
-        for i in range(classes):
-            shares[i] = math.exp(scores[i] - peak)
-            total = loose_add(total, shares[i])
-        for i in range(classes):
-            shares[i] /= total
-        losses[row] = 0
-        if target != ignore_index:
-            losses[row] = (math.log(total) - (scores[target] - peak)) * (1 if weight is None else weight[target])
+    for row in prange(len(logits)):
+        at, peaks, totals = row * classes, neutral("peak", logits), neutral("sum", logits)
+        for i in range(0, classes, LANES):
+            peaks = combine("peak", peaks, load(logits, at + i, classes - i, -math.inf))
+        peak = fold("peak", peaks)
+        for i in range(0, classes, LANES):
+            totals = totals + widen(decay(load(logits, at + i, classes - i, -math.inf) - peak))
+        normalizer[row, 0], normalizer[row, 1] = peak, fold("sum", totals)
 
 
 @kernel
-def _reduce(losses: Any, label: Any, weight: Any, ignore_index: int, mean: bool, loss: Any, total_weight: Any) -> None:
-    total = count = 0.0
-    for row in range(len(label)):
-        if label[row] != ignore_index:
-            total += losses[row]
-            count += 1 if weight is None else weight[label[row]]
-    total_weight[0] = count if mean and count != 0 else 1
-    loss[0] = total / total_weight[0]
-
-
-@infer_meta
-def CrossEntropyGradInferMeta(
-    softmax: Meta, label: Meta, weight: Meta | None, total_weight: Meta, loss_grad: Meta, reduction: str
-) -> Meta:
-    loss, _, total = CrossEntropyInferMeta(softmax, label, weight, reduction)
-    if total_weight != total or not shapes_agree(loss_grad.shape, loss.shape):
-        raise ValueError("total_weight and loss_grad are not those of this loss")
-    return softmax
+def _losses(logits: Any, normalizer: Any, targets: Any, factors: Any, losses: Any) -> None:
+    for row in range(len(losses)):
+        losses[row] = math.log(normalizer[row, 1])
+    for row in range(len(losses)):
+        target = targets[row]
+        losses[row] = 0 if target < 0 else (losses[row] - (logits[row, target] - normalizer[row, 0])) * factors[row]
 
 
 @lowering
 def cross_entropy_grad(
     ctx: Context,
-    softmax: Buffer,
+    logits: Buffer,
     label: Buffer,
     weight: Buffer | None,
-    total_weight: Buffer,
+    normalizer: Buffer,
     loss_grad: Buffer,
     ignore_index: int,
     reduction: str,
     logits_grad: Buffer,
 ) -> None:
-    shape = label.size, softmax.shape[-1]
-    label, loss_grad = ctx.reshape(ctx.contiguous(label, "int64"), shape[:1]), ctx.reshape(loss_grad, [loss_grad.size])
-    inputs = ctx.reshape(softmax, shape), label, weight, total_weight.reshape(1), loss_grad, ignore_index
-    ctx.launch(_rows_grad, *inputs, out=logits_grad.reshape(*shape))
+    rows, classes = label.size, logits.shape[-1]
+    count_ignored = _counts_ignored(weight, ignore_index)
+    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits, count_ignored)
+    inputs = ctx.reshape(logits, (rows, classes)), ctx.reshape(normalizer, (rows, 2)), targets, factors
+    upstream = _upstream(ctx, loss_grad, factors)
+    ctx.launch(_rows_grad, *inputs, upstream, out=logits_grad.reshape(rows, classes), work=4 * logits.size)
 
 
 @kernel
-def _rows_grad(
-    softmax: Any, label: Any, weight: Any, total_weight: Any, loss_grad: Any, ignore_index: int, logits_grad: Any
-) -> None:
-    classes = softmax.shape[1]
-    for row in prange(len(label)):
-        shares, grads, target = softmax[row], logits_grad[row], label[row]
-        if target == ignore_index:
+def _rows_grad(logits: Any, normalizer: Any, targets: Any, factors: Any, upstream: Any, grads: Any) -> None:
+    classes = logits.shape[1]
+    for row in prange(len(logits)):
+        if targets[row] < 0:
             for i in range(classes):
-                grads[i] = 0
+                grads[row, i] = 0
             continue
-        if not 0 <= target < classes:
-            raise IndexError(f"label {target} is out of range for {classes} classes")
-        upstream = loss_grad[row if len(loss_grad) > 1 else 0] / total_weight[0]
-        factor = softmax.dtype.type(upstream * (1 if weight is None else weight[target]))
-        for i in range(classes):
-            grads[i] = shares[i] * factor
-        grads[target] -= factor
+        factor = factors[row] * upstream[row if len(upstream) > 1 else 0]
+        at, peak, share = row * classes, normalizer[row, 0], factor / normalizer[row, 1]
+        for i in range(0, classes, LANES):
+            store(grads, at + i, classes - i, decay(load(logits, at + i, classes - i, -math.inf) - peak) * share)
+        grads[row, targets[row]] -= factor
+
+
+@composite("cross_entropy_grad")
+def cross_entropy_grad_rule(
+    ops: Any, logits: Any, label: Any, weight: Any, loss_grad: Any, ignore_index: int, reduction: str
+) -> Any:
+    if reduction == "mean" and _counts_ignored(weight, ignore_index):
+        count = ops.cast(ops.numel(label), logits.dtype.compute)
+        loss_grad, reduction = ops.cast(ops.divide(ops.cast(loss_grad, count.dtype), count), logits.dtype), "sum"
+    picked = ops.nll_loss_grad(logits, label, weight, loss_grad, ignore_index, reduction, -1)
+    return ops.subtract(picked, ops.multiply(ops.softmax(logits, -1), ops.sum(picked, [-1], None, True)))

@@ -1,13 +1,26 @@
-"""Loss functions."""
+"""Loss functions. `reduction` is "mean", "sum" or "none" throughout."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from opsmith import _C_ops
+from opsmith.runtime.meta import normalize_axis, shapes_agree
 from opsmith.runtime.methods import named
+from opsmith.runtime.tensor import TensorBase
 
-__all__ = ["cross_entropy", "mse_loss"]
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "kl_div",
+    "l1_loss",
+    "mse_loss",
+    "nll_loss",
+    "smooth_l1_loss",
+    "softmax_with_cross_entropy",
+    "square_error_cost",
+]
 
 
 def cross_entropy(
@@ -16,20 +29,218 @@ def cross_entropy(
     weight: Any = None,
     ignore_index: int = -100,
     reduction: str = "mean",
-    *,
+    soft_label: bool = False,
+    axis: int = -1,
+    use_softmax: bool = True,
+    label_smoothing: float = 0.0,
     name: str | None = None,
 ) -> Any:
-    """Softmax cross entropy over the last axis, against class numbers."""
-    return named(_C_ops.cross_entropy(input, label, weight, ignore_index, reduction), name)
+    """Cross entropy of softmax(input) along `axis`, or of probabilities if `use_softmax` is False.
+
+    Labels are class numbers, or with `soft_label` a distribution shaped like `input`. `label_smoothing` mixes that
+    much of the uniform distribution into them. A sample counts by the mean of `weight` under its label.
+
+    A label equal to `ignore_index` adds no loss and does not count towards the mean. The exception, as in Paddle,
+    is a negative `ignore_index` with no `weight`: that mean is over all labels.
+    """
+    fused = use_softmax and not (soft_label or label_smoothing or _is_learned(weight))
+    if fused and axis == -1:
+        return named(_C_ops.cross_entropy(input, label, weight, ignore_index, reduction), name)
+    _check_tensors("cross_entropy", input=input, label=label)
+    check_reduction(reduction, "cross_entropy")
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"cross_entropy: label_smoothing must be from 0 to 1, got {label_smoothing}")
+    if input.ndim == 0 or label.ndim not in (input.ndim, input.ndim - 1):
+        raise ValueError(f"cross_entropy: a label of shape {label.shape} does not fit an input of {input.shape}")
+    axis, has_axis = normalize_axis(axis, input.ndim, "cross_entropy: axis"), label.ndim == input.ndim
+    input, label = _swap_last(input, axis), _swap_last(label if has_axis else _C_ops.unsqueeze(label, [axis]), axis)
+    if fused:
+        loss = _C_ops.cross_entropy(input, label, weight, ignore_index, reduction)
+    else:
+        # With smoothing, Paddle reads a label that is shaped like the input as a distribution.
+        one_hot = bool(label_smoothing) and has_axis and label.shape[-1] != 1
+        soft = one_hot or (soft_label and (not label_smoothing or label.dtype.kind == "float"))
+        if soft and ignore_index >= 0:
+            raise ValueError(f"cross_entropy: soft labels have no class to ignore, got ignore_index={ignore_index}")
+        options = None if soft else ignore_index, reduction, use_softmax, label_smoothing
+        loss = _composed_cross_entropy(input, label, weight, *options)
+    if reduction == "none":
+        loss = _swap_last(loss, axis)
+        loss = loss if has_axis else _C_ops.squeeze(loss, [axis])
+    return named(loss, name)
+
+
+def _composed_cross_entropy(
+    input: Any, label: Any, weight: Any, ignore_index: int | None, reduction: str, use_softmax: bool, smoothing: float
+) -> Any:
+    """Over the last axis, which the losses keep with size 1. `ignore_index` is None for soft labels."""
+    dtype = input.dtype
+    input = _as(input, dtype.compute)
+    scores = _C_ops.log_softmax(input, -1) if use_softmax else input
+    if weight is not None:
+        _check_tensors("cross_entropy", weight=weight)
+        if not shapes_agree(tuple(weight.shape), (input.shape[-1],)):
+            raise ValueError(f"cross_entropy: weight must have shape [{input.shape[-1]}], got {weight.shape}")
+        weight = _as(weight, input.dtype)
+
+    def terms(scores: Any, shares: Any) -> Any:
+        return _C_ops.cross_entropy_terms(scores, shares, use_softmax)
+
+    kept = None
+    if ignore_index is None:
+        if not shapes_agree(tuple(label.shape), tuple(input.shape)):
+            raise ValueError(f"cross_entropy: soft labels must have the shape {input.shape}, got {label.shape}")
+        label = _as(label, input.dtype)
+        losses = _C_ops.sum(terms(scores, label), [-1], None, True)
+        shares = None if weight is None else _C_ops.sum(label * weight, [-1], None, True)
+    else:
+        kept = (label != ignore_index).astype(input.dtype)
+        losses = terms(_pick(scores, label, ignore_index), kept)
+        shares = None if weight is None else _pick(_C_ops.expand_as(weight, input), label, ignore_index)
+    if smoothing:
+        uniform = _C_ops.full((), smoothing, input.dtype) if kept is None else kept * smoothing
+        losses = losses * (1 - smoothing) + _C_ops.mean(terms(scores, uniform), [-1], True)
+        shares = None if weight is None else shares * (1 - smoothing) + _C_ops.mean(weight) * uniform
+    if weight is not None:
+        losses = losses * shares
+    elif ignore_index is not None and ignore_index >= 0:
+        shares = kept
+    return _as(_reduce_weighted(losses, shares, reduction), dtype)
+
+
+def softmax_with_cross_entropy(
+    logits: Any,
+    label: Any,
+    soft_label: bool = False,
+    ignore_index: int = -100,
+    numeric_stable_mode: bool = True,
+    return_softmax: bool = False,
+    axis: int = -1,
+) -> Any:
+    """Each sample's `cross_entropy`, with `axis` kept at size 1. It is computed stably in either mode."""
+    loss = cross_entropy(logits, label, None, ignore_index, "none", soft_label, axis)
+    if loss.ndim < logits.ndim:
+        loss = _C_ops.unsqueeze(loss, [axis])
+    return (loss, _C_ops.softmax(logits, axis)) if return_softmax else loss
+
+
+def nll_loss(
+    input: Any,
+    label: Any,
+    weight: Any = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Any:
+    """Minus the log probability of each label. The classes lie along axis 1, and `weight` has a number for each."""
+    if not _is_learned(weight):
+        return named(_C_ops.nll_loss(input, label, weight, ignore_index, reduction), name)
+    check_reduction(reduction, "nll_loss")
+    losses = _C_ops.nll_loss(input, label, None, ignore_index, "none")
+    if not shapes_agree(tuple(weight.shape), (input.shape[1],)):
+        raise ValueError(f"nll_loss: weight must have shape [{input.shape[1]}], got {weight.shape}")
+    table = _C_ops.expand_as(_C_ops.reshape(_as(weight, input.dtype), [-1] + [1] * (input.ndim - 2)), input)
+    shares = -_C_ops.nll_loss(table, label, None, ignore_index, "none")
+    return named(_reduce_weighted(losses * shares, shares, reduction), name)
+
+
+def square_error_cost(input: Any, label: Any) -> Any:
+    """The squared difference of each element."""
+    return _C_ops.squared_error(input, label)
 
 
 def mse_loss(input: Any, label: Any, reduction: str = "mean", name: str | None = None) -> Any:
     """The squared difference."""
-    difference = _C_ops.subtract(input, label)
-    return named(_reduce(_C_ops.multiply(difference, difference), reduction, "mse_loss"), name)
+    return named(_reduce(_C_ops.squared_error(input, label), reduction, "mse_loss"), name)
 
 
-def _reduce(losses: Any, reduction: str, caller: str) -> Any:
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"{caller}: reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
-    return losses if reduction == "none" else _C_ops.mean(losses) if reduction == "mean" else _C_ops.sum(losses)
+def l1_loss(input: Any, label: Any, reduction: str = "mean", name: str | None = None) -> Any:
+    """The absolute difference."""
+    return named(_reduce(_C_ops.abs(_C_ops.subtract(input, label)), reduction, "l1_loss"), name)
+
+
+def smooth_l1_loss(
+    input: Any, label: Any, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
+) -> Any:
+    """Huber's loss: quadratic up to a difference of `delta`, then linear. Without `is_huber` it is over `delta`."""
+    if not delta >= 0:
+        raise ValueError(f"smooth_l1_loss: delta cannot be negative, got {delta}")
+    if delta == 0 and not is_huber:
+        return l1_loss(input, label, reduction, name)
+    loss = _reduce(_C_ops.huber_loss(input, label, delta), reduction, "smooth_l1_loss")
+    return named(loss if is_huber else loss / delta, name)
+
+
+def binary_cross_entropy(
+    input: Any, label: Any, weight: Any = None, reduction: str = "mean", name: str | None = None
+) -> Any:
+    """`-label * log(input) - (1 - label) * log(1 - input)`, times `weight`."""
+    return named(_reduce(_C_ops.bce_loss(input, label), reduction, "binary_cross_entropy", weight), name)
+
+
+def binary_cross_entropy_with_logits(
+    logit: Any,
+    label: Any,
+    weight: Any = None,
+    reduction: str = "mean",
+    pos_weight: Any = None,
+    name: str | None = None,
+) -> Any:
+    """`binary_cross_entropy` of sigmoid(logit), for logits of any size. `pos_weight` multiplies the first term."""
+    losses = _C_ops.bce_with_logits(logit, label, pos_weight)
+    return named(_reduce(losses, reduction, "binary_cross_entropy_with_logits", weight), name)
+
+
+def kl_div(input: Any, label: Any, reduction: str = "mean", log_target: bool = False, name: str | None = None) -> Any:
+    """`label * (log(label) - input)`, for log probabilities. "batchmean" divides the sum by the first size."""
+    check_reduction(reduction, "kl_div", "batchmean")
+    losses = _C_ops.kl_terms(input, label, log_target)
+    if reduction == "batchmean":
+        losses, reduction = _C_ops.mean(losses, [0]), "sum"
+    return named(_reduce(losses, reduction, "kl_div"), name)
+
+
+def check_reduction(reduction: str, caller: str, *others: str) -> None:
+    if reduction not in (choices := ("mean", "sum", "none", *others)):
+        raise ValueError(f"{caller}: reduction must be one of {choices}, not {reduction!r}")
+
+
+def _check_tensors(caller: str, **values: Any) -> None:
+    for name, value in values.items():
+        if not isinstance(value, TensorBase):
+            raise TypeError(f"{caller}: {name} must be a Tensor, got {type(value).__name__}")
+
+
+def _is_learned(weight: Any) -> bool:
+    """The fused ops give class weights no gradient."""
+    return weight is not None and isinstance(weight, TensorBase) and not weight.stop_gradient
+
+
+def _as(x: Any, dtype: Any) -> Any:
+    return x if x.dtype is dtype else _C_ops.cast(x, dtype)
+
+
+def _swap_last(x: Any, axis: int) -> Any:
+    order = list(range(x.ndim))
+    order[axis], order[-1] = order[-1], order[axis]
+    return x if axis == x.ndim - 1 else _C_ops.transpose(x, order)
+
+
+def _pick(table: Any, label: Any, ignore_index: int) -> Any:
+    """The element of the last axis at each label, and 0 for one that is ignored."""
+    return -_C_ops.nll_loss(table, label, None, ignore_index, "none", -1)
+
+
+def _reduce(losses: Any, reduction: str, caller: str, weight: Any = None) -> Any:
+    check_reduction(reduction, caller)
+    return _reduce_weighted(losses if weight is None else _C_ops.multiply(losses, weight), None, reduction)
+
+
+def _reduce_weighted(losses: Any, shares: Any, reduction: str) -> Any:
+    """The mean divides by the sum of `shares`, where they are given and that is not zero."""
+    if reduction != "mean":
+        return losses if reduction == "none" else _C_ops.sum(losses)
+    if shares is None:
+        return _C_ops.mean(losses)
+    total = _C_ops.sum(shares)
+    return _C_ops.sum(losses) / (total + (total == 0).astype(total.dtype))

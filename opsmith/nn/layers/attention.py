@@ -1,3 +1,189 @@
-"""Attention."""
+"""Multi-head attention and the transformer's encoder (Vaswani et al., 2017)."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from opsmith import _C_ops
+from opsmith.nn import functional as F
+from opsmith.nn.functional.attention import HEADS_FIRST, attention_weights
+from opsmith.nn.layer import Layer
+from opsmith.nn.layers import norm
+from opsmith.nn.layers.common import Linear
+from opsmith.nn.layers.containers import LayerList
+from opsmith.nn.layers.noise import Dropout
+
+__all__ = ["MultiHeadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
+
+
+class MultiHeadAttention(Layer):
+    """Attention in `num_heads` heads between projections of query, key and value, each [batch, length, features].
+
+    `kdim` and `vdim` are the features of key and value, where they are not `embed_dim`.
+    """
+
+    class Cache(NamedTuple):
+        """The projected keys and values of earlier calls, [batch, heads, length, size]. Each call adds to them."""
+
+        k: Any
+        v: Any
+
+    class StaticCache(NamedTuple):
+        """Projected keys and values that take the place of those of each call."""
+
+        k: Any
+        v: Any
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        need_weights: bool = False,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+    ) -> None:
+        super().__init__()
+        if embed_dim < 1 or num_heads < 1 or embed_dim % num_heads:
+            raise ValueError(f"MultiHeadAttention: embed_dim {embed_dim} does not split into {num_heads} heads")
+        self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
+        self.kdim, self.vdim = embed_dim if kdim is None else kdim, embed_dim if vdim is None else vdim
+        self.dropout, self.need_weights = dropout, need_weights
+        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (
+            Linear(features, embed_dim, weight_attr, bias_attr)
+            for features in (embed_dim, self.kdim, self.vdim, embed_dim)
+        )
+
+    def forward(self, query: Any, key: Any = None, value: Any = None, attn_mask: Any = None, cache: Any = None) -> Any:
+        """The result; then the weights, with `need_weights`; then the cache, if one was given.
+
+        `key` and `value` default to `query`. `attn_mask` is as in `scaled_dot_product_attention`.
+        """
+        q = self._heads(self.q_proj, query)
+        if isinstance(cache, self.StaticCache):
+            k, v = cache
+        else:
+            k, v = self.compute_kv(query if key is None else key, query if value is None else value)
+            if isinstance(cache, self.Cache):
+                k, v = cache = self.Cache(_C_ops.concat([cache.k, k], 2), _C_ops.concat([cache.v, v], 2))
+            elif cache is not None:
+                raise TypeError(f"MultiHeadAttention: cache must come from gen_cache, got {type(cache).__name__}")
+        weights = attention_weights("MultiHeadAttention", q, k, attn_mask, False, None, self.dropout, self.training)
+        out = self.out_proj(_C_ops.flatten(_C_ops.transpose(_C_ops.matmul(weights, v), HEADS_FIRST), 2, 3))
+        extras = [weights] * bool(self.need_weights) + [cache] * (cache is not None)
+        return (out, *extras) if extras else out
+
+    def compute_kv(self, key: Any, value: Any) -> tuple[Any, Any]:
+        """The projections of key and value, as [batch, heads, length, size]."""
+        return self._heads(self.k_proj, key), self._heads(self.v_proj, value)
+
+    def gen_cache(self, key: Any, value: Any = None, type: Any = Cache) -> Any:
+        """A StaticCache of the projections of key and value, or a Cache.
+
+        A Cache holds `key` and `value` as they are, or without `value` starts empty, for a batch like `key`.
+        """
+        if type is self.StaticCache:
+            return self.StaticCache(*self.compute_kv(key, key if value is None else value))
+        if type is not self.Cache:
+            raise TypeError(f"gen_cache: type must be MultiHeadAttention.Cache or .StaticCache, got {type!r}")
+        if value is None:
+            batch = _C_ops.sum(key.detach(), list(range(1, key.ndim)))  # carries the size, even if it is not known yet
+            empty = _C_ops.full([self.num_heads, 0, self.head_dim], 0.0, key.dtype)
+            key = value = _C_ops.unsqueeze(batch, [1, 2, 3]) * empty
+        return self.Cache(key, value)
+
+    def _heads(self, projection: Layer, x: Any) -> Any:
+        if getattr(x, "ndim", 3) != 3:
+            raise ValueError(f"MultiHeadAttention: expected [batch, length, features], got shape {x.shape}")
+        return _C_ops.transpose(_C_ops.reshape(projection(x), [0, 0, self.num_heads, self.head_dim]), HEADS_FIRST)
+
+
+class TransformerEncoderLayer(Layer):
+    """Self-attention and then a two-layer network, each added to its input, with a layer norm after or before.
+
+    `activation` names a function of `nn.functional`. An attr may be a pair: for the attention, and for the network.
+    """
+
+    def __init__(
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int,
+        dropout: float = 0.1,
+        activation: str = "relu",
+        attn_dropout: float | None = None,
+        act_dropout: float | None = None,
+        normalize_before: bool = False,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        layer_norm_eps: float = 1e-5,
+    ) -> None:
+        config = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
+        super().__init__()
+        if activation not in F.__all__:
+            raise ValueError(f"TransformerEncoderLayer: activation must be a name such as 'relu', got {activation!r}")
+        self._config, self.normalize_before, self.activation = config, normalize_before, getattr(F, activation)
+        weights, biases = _pair("weight_attr", weight_attr), _pair("bias_attr", bias_attr)
+        attn_dropout = dropout if attn_dropout is None else attn_dropout
+        self.self_attn = MultiHeadAttention(d_model, nhead, attn_dropout, weight_attr=weights[0], bias_attr=biases[0])
+        self.linear1 = Linear(d_model, dim_feedforward, weights[1], biases[1])
+        self.dropout = Dropout(dropout if act_dropout is None else act_dropout)
+        self.linear2 = Linear(dim_feedforward, d_model, weights[1], biases[1])
+        self.norm1, self.norm2 = norm.LayerNorm(d_model, layer_norm_eps), norm.LayerNorm(d_model, layer_norm_eps)
+        self.dropout1, self.dropout2 = Dropout(dropout), Dropout(dropout)
+
+    def forward(self, src: Any, src_mask: Any = None, cache: Any = None) -> Any:
+        before = self.normalize_before
+        attended = self.self_attn(self.norm1(src) if before else src, None, None, src_mask, cache)
+        if cache is not None:
+            attended, cache = attended
+        x = src + self.dropout1(attended)
+        x = x if before else self.norm1(x)
+        hidden = self.dropout(self.activation(self.linear1(self.norm2(x) if before else x)))
+        x = x + self.dropout2(self.linear2(hidden))
+        x = x if before else self.norm2(x)
+        return x if cache is None else (x, cache)
+
+    def gen_cache(self, src: Any) -> Any:
+        """An empty cache, for feeding a sequence in pieces."""
+        return self.self_attn.gen_cache(src)
+
+
+class TransformerEncoder(Layer):
+    """`encoder_layer`, more layers built with its arguments up to `num_layers`, and then `norm` if it is given."""
+
+    def __init__(self, encoder_layer: TransformerEncoderLayer, num_layers: int, norm: Layer | None = None) -> None:
+        super().__init__()
+        if num_layers < 1:
+            raise ValueError(f"TransformerEncoder: num_layers must be at least 1, got {num_layers}")
+        others = [type(encoder_layer)(**encoder_layer._config) for _ in range(num_layers - 1)]
+        self.layers = LayerList([encoder_layer, *others])
+        self.num_layers, self.norm = num_layers, norm
+
+    def forward(self, src: Any, src_mask: Any = None, cache: Sequence[Any] | None = None) -> Any:
+        if cache is not None and len(cache) != len(self.layers):
+            raise ValueError(f"TransformerEncoder: expected {len(self.layers)} caches, got {len(cache)}")
+        caches = []
+        for index, layer in enumerate(self.layers):
+            if cache is None:
+                src = layer(src, src_mask)
+            else:
+                src, grown = layer(src, src_mask, cache[index])
+                caches.append(grown)
+        src = src if self.norm is None else self.norm(src)
+        return src if cache is None else (src, caches)
+
+    def gen_cache(self, src: Any) -> list[Any]:
+        """An empty cache for each layer."""
+        return [layer.gen_cache(src) for layer in self.layers]
+
+
+def _pair(name: str, attr: Any) -> Sequence[Any]:
+    if not isinstance(attr, (list, tuple)):
+        return attr, attr
+    if len(attr) != 2:
+        raise ValueError(f"TransformerEncoderLayer: {name} must be one attr or two, got {len(attr)}")
+    return attr

@@ -1,23 +1,135 @@
-"""Loss layers."""
+"""Loss layers. Each holds the options of the function that it names."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from opsmith.nn import functional as F
+from opsmith.nn.functional.loss import check_reduction
 from opsmith.nn.layer import Layer
 
-__all__ = ["CrossEntropyLoss"]
+__all__ = [
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "CrossEntropyLoss",
+    "KLDivLoss",
+    "L1Loss",
+    "MSELoss",
+    "NLLLoss",
+    "SmoothL1Loss",
+]
 
 
-class CrossEntropyLoss(Layer):
+class _Loss(Layer):
+    _other_reductions: tuple[str, ...] = ()
+
+    def __init__(self, reduction: str, name: str | None = None) -> None:
+        super().__init__(name)
+        check_reduction(reduction, type(self).__name__, *self._other_reductions)
+        self.reduction = reduction
+
+
+class CrossEntropyLoss(_Loss):
     """See `functional.cross_entropy`."""
 
     def __init__(
-        self, weight: Any = None, ignore_index: int = -100, reduction: str = "mean", *, name: str | None = None
+        self,
+        weight: Any = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        soft_label: bool = False,
+        axis: int = -1,
+        use_softmax: bool = True,
+        label_smoothing: float = 0.0,
+        name: str | None = None,
     ) -> None:
-        super().__init__(name)
-        self.weight, self.ignore_index, self.reduction = weight, ignore_index, reduction
+        super().__init__(reduction, name)
+        self.weight, self.ignore_index, self.soft_label = weight, ignore_index, soft_label
+        self.axis, self.use_softmax, self.label_smoothing = axis, use_softmax, label_smoothing
 
     def forward(self, input: Any, label: Any) -> Any:
-        return F.cross_entropy(input, label, self.weight, self.ignore_index, self.reduction)
+        options = self.soft_label, self.axis, self.use_softmax, self.label_smoothing
+        return F.cross_entropy(input, label, self.weight, self.ignore_index, self.reduction, *options)
+
+
+class NLLLoss(_Loss):
+    """See `functional.nll_loss`."""
+
+    def __init__(
+        self, weight: Any = None, ignore_index: int = -100, reduction: str = "mean", name: str | None = None
+    ) -> None:
+        super().__init__(reduction, name)
+        self.weight, self.ignore_index = weight, ignore_index
+
+    def forward(self, input: Any, label: Any) -> Any:
+        return F.nll_loss(input, label, self.weight, self.ignore_index, self.reduction)
+
+
+class MSELoss(_Loss):
+    """See `functional.mse_loss`."""
+
+    def __init__(self, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+
+    def forward(self, input: Any, label: Any) -> Any:
+        return F.mse_loss(input, label, self.reduction)
+
+
+class L1Loss(_Loss):
+    """See `functional.l1_loss`."""
+
+    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__(reduction, name)
+
+    def forward(self, input: Any, label: Any) -> Any:
+        return F.l1_loss(input, label, self.reduction)
+
+
+class SmoothL1Loss(_Loss):
+    """See `functional.smooth_l1_loss`."""
+
+    def __init__(
+        self, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
+    ) -> None:
+        super().__init__(reduction, name)
+        self.delta, self.is_huber = delta, is_huber
+
+    def forward(self, input: Any, label: Any) -> Any:
+        return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
+
+
+class BCELoss(_Loss):
+    """See `functional.binary_cross_entropy`."""
+
+    def __init__(self, weight: Any = None, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__(reduction, name)
+        self.weight = weight
+
+    def forward(self, input: Any, label: Any) -> Any:
+        return F.binary_cross_entropy(input, label, self.weight, self.reduction)
+
+
+class BCEWithLogitsLoss(_Loss):
+    """See `functional.binary_cross_entropy_with_logits`."""
+
+    def __init__(
+        self, weight: Any = None, reduction: str = "mean", pos_weight: Any = None, name: str | None = None
+    ) -> None:
+        super().__init__(reduction, name)
+        self.weight, self.pos_weight = weight, pos_weight
+
+    def forward(self, logit: Any, label: Any) -> Any:
+        return F.binary_cross_entropy_with_logits(logit, label, self.weight, self.reduction, self.pos_weight)
+
+
+class KLDivLoss(_Loss):
+    """See `functional.kl_div`."""
+
+    _other_reductions = ("batchmean",)
+
+    def __init__(self, reduction: str = "mean", log_target: bool = False) -> None:
+        super().__init__(reduction)
+        self.log_target = log_target
+
+    def forward(self, input: Any, label: Any) -> Any:
+        return F.kl_div(input, label, self.reduction, self.log_target)
