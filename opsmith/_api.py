@@ -22,6 +22,7 @@ from opsmith.runtime.dtypes import (
 from opsmith.runtime.dtypes import bool_ as bool
 from opsmith.runtime.ir.builder import disable_static, enable_static, in_dynamic_mode
 from opsmith.runtime.tensor import Tensor
+from opsmith.serialization import load, save
 from opsmith.tensor import *  # noqa: F403
 
 __all__ = [
@@ -47,7 +48,9 @@ __all__ = [
     "int32",
     "int64",
     "is_grad_enabled",
+    "load",
     "no_grad",
+    "save",
     "set_default_dtype",
     "set_grad_enabled",
     "set_num_threads",

@@ -1,0 +1,45 @@
+"""From samples to batches of tensors."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opsmith.runtime.tensor import Tensor, tensor_from_array
+
+
+def default_collate_fn(batch: Sequence[Any]) -> Any:
+    """Stack samples field by field into arrays. Strings stay a list, dicts a dict, and tuples become lists."""
+    if not len(batch):
+        raise ValueError("DataLoader: a batch holds no samples")
+    first = batch[0]
+    if isinstance(first, (str, bytes)):
+        return list(batch)
+    if isinstance(first, (Tensor, np.ndarray, np.generic, numbers.Real)):
+        arrays = [np.asarray(sample) for sample in batch]
+        if len(shapes := {array.shape for array in arrays}) > 1:
+            raise ValueError(
+                f"DataLoader: cannot stack samples of shapes {sorted(map(list, shapes))}; pad them in a collate_fn"
+            )
+        return np.array(arrays)
+    if isinstance(first, Mapping):
+        if not all(isinstance(sample, Mapping) and sample.keys() == first.keys() for sample in batch):
+            raise ValueError(f"DataLoader: every sample of a batch must have the keys {list(first)}")
+        return {key: default_collate_fn([sample[key] for sample in batch]) for key in first}
+    if isinstance(first, Sequence):
+        if not all(isinstance(sample, Sequence) and len(sample) == len(first) for sample in batch):
+            raise ValueError(f"DataLoader: every sample of a batch must have {len(first)} fields")
+        return [default_collate_fn(field) for field in zip(*batch, strict=True)]
+    raise TypeError(f"DataLoader: cannot make a batch of {type(first).__name__}; give a collate_fn")
+
+
+def as_tensors(batch: Any) -> Any:
+    """The batch with its arrays copied into tensors."""
+    if isinstance(batch, np.ndarray):
+        return batch if batch.dtype.kind in "US" else tensor_from_array(batch)
+    if isinstance(batch, Mapping):
+        return {key: as_tensors(value) for key, value in batch.items()}
+    return [as_tensors(item) for item in batch] if isinstance(batch, (list, tuple)) else batch

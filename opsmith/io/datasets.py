@@ -1,0 +1,74 @@
+"""Collections of samples."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import numbers
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+from opsmith.io.samplers import host_generator
+
+T = TypeVar("T")
+
+
+class Dataset(Generic[T]):
+    """Samples that are read by index. Subclasses define `__getitem__` and `__len__`."""
+
+    def __getitem__(self, idx: Any) -> T:
+        raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
+
+
+class IterableDataset(Dataset[T]):
+    """A stream of samples. Subclasses define `__iter__`; see `get_worker_info` to split it between workers."""
+
+    def __iter__(self) -> Iterator[T]:
+        raise NotImplementedError(f"{type(self).__name__} must define __iter__")
+
+
+class TensorDataset(Dataset[tuple[Any, ...]]):
+    """Sample `i` is the tuple of row `i` of each tensor or array."""
+
+    def __init__(self, tensors: Sequence[Any]) -> None:
+        if not isinstance(tensors, (list, tuple)) or not all(hasattr(tensor, "shape") for tensor in tensors):
+            raise TypeError("TensorDataset: expected a list of tensors or arrays")
+        shapes = [list(tensor.shape) for tensor in tensors]
+        if not shapes or not all(shape and shape[0] == shapes[0][0] for shape in shapes):
+            raise ValueError(f"TensorDataset: the tensors must agree on their first axis, got shapes {shapes}")
+        self.tensors = tensors
+
+    def __getitem__(self, index: Any) -> tuple[Any, ...]:
+        return tuple(tensor[index] for tensor in self.tensors)
+
+    def __len__(self) -> int:
+        return len(self.tensors[0])
+
+
+class Subset(Dataset[Any]):
+    """The samples of a data set at the given indices."""
+
+    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
+        self.dataset, self.indices = dataset, indices
+
+    def __getitem__(self, idx: int) -> Any:
+        return self.dataset[self.indices[idx]]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+def random_split(dataset: Any, lengths: Sequence[float], generator: Any = None) -> list[Subset]:
+    """Deal a data set at random into parts. `lengths` are counts that add up to its size, or fractions of 1."""
+    if generator is not None:
+        raise NotImplementedError("random_split: generator is not supported; call opsmith.seed")
+    size, counts = len(dataset), [int(length) for length in lengths]
+    whole = all(isinstance(length, numbers.Integral) for length in lengths)
+    if min(lengths, default=-1) < 0 or not (sum(counts) == size if whole else math.isclose(sum(lengths), 1)):
+        raise ValueError(f"random_split: lengths must be counts that sum to {size} or fractions of 1, got {lengths}")
+    if not whole:
+        counts = [math.floor(size * fraction) for fraction in lengths]
+        for index in range(size - sum(counts)):
+            counts[index % len(counts)] += 1
+    order = host_generator().permutation(size).tolist()
+    return [Subset(dataset, order[a:b]) for a, b in itertools.pairwise([0, *itertools.accumulate(counts)])]

@@ -1,0 +1,113 @@
+"""The orders in which a data set is read."""
+
+from __future__ import annotations
+
+import itertools
+import numbers
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from opsmith.kernels.random import generator_state
+from opsmith.runtime.copying import copy_into
+from opsmith.runtime.tensor import tensor_from_array
+
+
+def host_generator() -> np.random.Generator:
+    """A NumPy generator seeded by one draw from opsmith's, so that it follows `opsmith.seed`."""
+    state = generator_state().numpy()
+    generator = np.random.default_rng(state.view(np.uint64))
+    state[1] += 1
+    copy_into(generator_state(), tensor_from_array(state))
+    return generator
+
+
+def check_count(caller: str, name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{caller}: {name} must be an int, got {type(value).__name__}")
+    if value < least:
+        raise ValueError(f"{caller}: {name} must be at least {least}, got {value}")
+    return int(value)
+
+
+def in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
+    remaining = iter(items)
+    while (batch := list(itertools.islice(remaining, size))) and (len(batch) == size or not drop_last):
+        yield batch
+
+
+class Sampler:
+    """An order of indices. Subclasses define `__iter__`, and `__len__` if they can."""
+
+    def __init__(self, data_source: Any = None) -> None:
+        self.data_source = data_source
+
+    def __iter__(self) -> Iterator[Any]:
+        raise NotImplementedError(f"{type(self).__name__} must define __iter__")
+
+
+class SequenceSampler(Sampler):
+    """Every index, from first to last."""
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+
+class RandomSampler(Sampler):
+    """Indices in a new random order on each pass. If `generator` is given, they are the items that it yields."""
+
+    def __init__(
+        self, data_source: Any, replacement: bool = False, num_samples: int | None = None, generator: Any = None
+    ) -> None:
+        super().__init__(data_source)
+        if num_samples is not None:
+            check_count("RandomSampler", "num_samples", num_samples, 1)
+            if num_samples > len(data_source) and not (replacement and len(data_source)):
+                raise ValueError(f"RandomSampler: cannot draw {num_samples} samples from {len(data_source)}")
+        self.replacement, self._num_samples, self.generator = replacement, num_samples, generator
+
+    @property
+    def num_samples(self) -> int:
+        return len(self.data_source) if self._num_samples is None else self._num_samples
+
+    def __iter__(self) -> Iterator[int]:
+        if self.generator is not None:
+            return itertools.islice(self.generator, len(self))
+        return iter(host_generator().choice(len(self.data_source), len(self), self.replacement).tolist())
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+
+class BatchSampler(Sampler):
+    """Lists of `batch_size` indices, over a data set or in a sampler's order."""
+
+    def __init__(
+        self,
+        dataset: Any = None,
+        sampler: Any = None,
+        shuffle: bool = False,
+        batch_size: int = 1,
+        drop_last: bool = False,
+    ) -> None:
+        super().__init__(dataset)
+        if (dataset is None) == (sampler is None):
+            raise ValueError("BatchSampler: give either dataset or sampler")
+        if sampler is None:
+            if not hasattr(dataset, "__len__"):
+                raise TypeError(f"BatchSampler: the data set must have a length, and {type(dataset).__name__} has none")
+            sampler = RandomSampler(dataset) if shuffle else SequenceSampler(dataset)
+        elif shuffle:
+            raise ValueError("BatchSampler: a sampler decides the order, so shuffle must be False")
+        self.sampler, self.shuffle, self.drop_last = sampler, shuffle, drop_last
+        self.batch_size = check_count("BatchSampler", "batch_size", batch_size, 1)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return in_batches(self.sampler, self.batch_size, self.drop_last)
+
+    def __len__(self) -> int:
+        return (len(self.sampler) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size

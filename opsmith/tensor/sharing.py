@@ -1,0 +1,108 @@
+"""Tensors on memory that another library also holds.
+
+In-place ops find overlapping operands, and autograd finds overwritten ones, by comparing Storage objects. So
+memory that comes in twice, or goes out and comes back, must get the Storage that it has already.
+"""
+
+from __future__ import annotations
+
+import bisect
+import threading
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from opsmith.runtime.backend import get_backend
+from opsmith.runtime.tensor import Storage, Tensor
+
+Array = np.ndarray[Any, Any]
+
+
+class _Borrowed(Storage):
+    """Another library's memory. `block` lists the arrays that keep it alive."""
+
+    __slots__ = ("__weakref__",)
+
+    @property
+    def storage(self) -> Storage:
+        return self
+
+
+class _Loan:
+    """Lives for as long as another library holds some of a storage."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+
+
+class _Window:
+    """Shows NumPy an array's memory as writable, and keeps something else alive with it."""
+
+    def __init__(self, array: Array, keep: object) -> None:
+        self.keep = array, keep
+        interface = array.view(f"V{array.itemsize}").__array_interface__
+        self.__array_interface__ = interface | {"data": (interface["data"][0], False)}
+
+
+class _Span(NamedTuple):
+    start: int
+    end: int
+    owner: weakref.ref[_Borrowed | _Loan]
+
+
+class _Spans:
+    """The address ranges that are shared at present: sorted, and none overlapping another."""
+
+    def __init__(self) -> None:
+        self.spans: list[_Span] = []
+        self.limit = 64
+        self.lock = threading.RLock()
+
+    def claim(self, array: Array, new: _Borrowed | _Loan) -> _Borrowed | _Loan:
+        """The owner of memory that the array overlaps, or else `new`."""
+        start, end = byte_bounds(array)
+        with self.lock:
+            if len(self.spans) > self.limit:
+                self.spans = [span for span in self.spans if span.owner() is not None]
+                self.limit = 2 * len(self.spans) + 64
+            first = bisect.bisect_right(self.spans, start, key=lambda span: span.end)
+            last = bisect.bisect_left(self.spans, end, key=lambda span: span.start)
+            live = [(span, owner) for span in self.spans[first:last] if (owner := span.owner()) is not None]
+            owner = live[0][1] if live else new
+            if live:
+                known = live[0][0]
+                if isinstance(owner, _Borrowed) and (start < known.start or end > known.end):
+                    owner.block.append(array)
+                start, end = min(start, known.start), max(end, live[-1][0].end)
+            self.spans[first:last] = [_Span(start, end, weakref.ref(owner))]
+        return owner
+
+
+_SHARED = _Spans()
+
+
+def borrow(array: Array) -> Tensor:
+    """A tensor on the array's memory."""
+    tensor = get_backend("cpu").from_host(array, share=True)
+    if array.size:
+        whole = array  # slices of one array count as one block, as a tensor's views do
+        while isinstance(whole.base, np.ndarray):
+            whole = whole.base
+        exported = getattr(whole.base, "storage", None)  # set if it came from numpy.asarray(tensor)
+        if isinstance(exported, Storage):
+            tensor._storage = exported
+        else:
+            tensor._storage = _SHARED.claim(whole, _Borrowed([whole], tensor._address)).storage
+    return tensor
+
+
+def lend(tensor: Tensor) -> Array:
+    """An array on the tensor's memory, which `borrow` recognises after a trip through any other library."""
+    array = tensor._host()
+    return writable(array, _SHARED.claim(array, _Loan(tensor._storage))) if array.size else array
+
+
+def writable(array: Array, keep: object = None) -> Array:
+    return np.asarray(_Window(array, keep)).view(array.dtype)
