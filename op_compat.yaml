@@ -14,6 +14,40 @@
   scalar :
     scale : {support_tensor : true}
 
+# Elementwise maths
+
+- op : maximum (elementwise_max)
+- op : minimum (elementwise_min)
+- op : fmax (elementwise_fmax)
+- op : fmin (elementwise_fmin)
+- op : floor_divide (elementwise_floordiv)
+- op : remainder (elementwise_mod)
+- op : isnan (isnan_v2)
+- op : isinf (isinf_v2)
+- op : isfinite (isfinite_v2)
+- op : hardtanh (brelu)
+- op : hardsigmoid (hard_sigmoid)
+- op : hardswish (hard_swish)
+
+# Ranges and patterns
+
+- op : arange (range)
+  scalar :
+    start : {support_tensor : true}
+    end : {support_tensor : true}
+    step : {support_tensor : true}
+
+- op : eye
+  scalar :
+    num_rows : {support_tensor : true}
+    num_columns : {support_tensor : true}
+
+- op : one_hot (one_hot_v2)
+  scalar :
+    num_classes : {support_tensor : true}
+
+- op : numel (size)
+
 # Random numbers
 
 - op : uniform (uniform_random)
@@ -27,6 +61,18 @@
 
 - op : mean (reduce_mean)
 
+- op : max (reduce_max)
+
+- op : min (reduce_min)
+
+- op : any (reduce_any)
+
+- op : all (reduce_all)
+
+# Products
+
+- op : prod (reduce_prod)
+
 # Views
 
 - op : reshape (reshape2)
@@ -36,11 +82,53 @@
 - op : transpose (transpose2)
 - op : unsqueeze (unsqueeze2)
 - op : expand_as (expand_as_v2)
+- op : squeeze (squeeze2)
+- op : flatten (flatten_contiguous_range)
+
+- op : expand (expand_v2)
+  int_array :
+    shape : {support_tensor : true}
+
+- op : subscript
+  int_array :
+    numbers : {support_tensor : true}
+
+# Indexing
+
+- op : embedding (lookup_table_v2)
+- op : nonzero (where_index)
+
+# Ranking
+
+- op : argmax (arg_max)
+- op : argmin (arg_min)
+- op : topk (top_k_v2)
+
+# Losses
+
+- op : nll_loss
+  inputs : {input : X, label : Label, weight : Weight}
+  outputs : {out : Out}
+
+- op : huber_loss
+  inputs : {input : X, label : Y}
+  outputs : {out : Out}
+
+- op : bce_loss
+  inputs : {input : X, label : Label}
+  outputs : {out : Out}
 
 # Optimizers
 
 - op : sgd_ (sgd)
 - op : rmsprop_ (rmsprop)
+- op : momentum_ (momentum)
+- op : merged_momentum_ (merged_momentum)
+- op : lars_momentum_ (lars_momentum)
+- op : adagrad_ (adagrad)
+- op : adadelta_ (adadelta)
+- op : adamax_ (adamax)
+- op : lamb_ (lamb)
 
 - op : adam_ (adam)
   scalar : &adam_scalars
@@ -49,4 +137,7 @@
     epsilon : {support_tensor : true}
 
 - op : adamw_ (adamw)
+  scalar : *adam_scalars
+
+- op : merged_adam_ (merged_adam)
   scalar : *adam_scalars

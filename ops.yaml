@@ -168,6 +168,747 @@
   optional : bias
   backward : linear_grad
 
+# Functions of one number
+
+- op : exp
+  doc : e to the power x. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : exp
+  inplace : (x -> out)
+  backward : exp_grad
+  method : exp
+
+- op : expm1
+  doc : exp(x) - 1, accurate near zero. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : expm1
+  inplace : (x -> out)
+  backward : auto
+  method : expm1
+
+- op : log
+  doc : The natural logarithm. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : log
+  inplace : (x -> out)
+  backward : auto
+  method : log
+
+- op : log2
+  doc : The logarithm to base 2. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : log2
+  inplace : (x -> out)
+  backward : auto
+  method : log2
+
+- op : log10
+  doc : The logarithm to base 10. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : log10
+  inplace : (x -> out)
+  backward : auto
+  method : log10
+
+- op : log1p
+  doc : log(1 + x), accurate near zero. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : log1p
+  inplace : (x -> out)
+  backward : auto
+  method : log1p
+
+- op : sqrt
+  doc : The square root. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : sqrt
+  inplace : (x -> out)
+  backward : sqrt_grad
+  method : sqrt
+
+- op : rsqrt
+  doc : 1 / sqrt(x). Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : rsqrt
+  inplace : (x -> out)
+  backward : rsqrt_grad
+  method : rsqrt
+
+- op : reciprocal
+  doc : 1 / x. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : reciprocal
+  inplace : (x -> out)
+  backward : reciprocal_grad
+  method : reciprocal
+
+- op : sin
+  doc : The sine of an angle in radians. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : sin
+  inplace : (x -> out)
+  backward : auto
+  method : sin
+
+- op : cos
+  doc : The cosine of an angle in radians. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : cos
+  inplace : (x -> out)
+  backward : auto
+  method : cos
+
+- op : tan
+  doc : The tangent of an angle in radians. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : tan
+  inplace : (x -> out)
+  backward : auto
+  method : tan
+
+- op : asin
+  doc : The inverse sine. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : asin
+  inplace : (x -> out)
+  backward : auto
+  method : asin
+
+- op : acos
+  doc : The inverse cosine. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : acos
+  inplace : (x -> out)
+  backward : auto
+  method : acos
+
+- op : atan
+  doc : The inverse tangent. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : atan
+  inplace : (x -> out)
+  backward : auto
+  method : atan
+
+- op : sinh
+  doc : The hyperbolic sine. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : sinh
+  inplace : (x -> out)
+  backward : auto
+  method : sinh
+
+- op : cosh
+  doc : The hyperbolic cosine. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : cosh
+  inplace : (x -> out)
+  backward : auto
+  method : cosh
+
+- op : tanh
+  doc : The hyperbolic tangent. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : tanh
+  inplace : (x -> out)
+  backward : tanh_grad
+  method : tanh
+
+- op : asinh
+  doc : The inverse hyperbolic sine. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : asinh
+  inplace : (x -> out)
+  backward : auto
+  method : asinh
+
+- op : acosh
+  doc : The inverse hyperbolic cosine. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : acosh
+  inplace : (x -> out)
+  backward : auto
+  method : acosh
+
+- op : atanh
+  doc : The inverse hyperbolic tangent. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : atanh
+  inplace : (x -> out)
+  backward : auto
+  method : atanh
+
+- op : erf
+  doc : The error function. Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : erf
+  inplace : (x -> out)
+  backward : auto
+  method : erf
+
+- op : square
+  doc : x * x.
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : square
+  inplace : (x -> out)
+  backward : auto
+  method : square
+
+- op : abs
+  doc : The absolute value. Its gradient at zero is zero.
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : absolute
+  inplace : (x -> out)
+  backward : auto
+  method : abs, __abs__
+
+- op : sign
+  doc : The sign, which is -1, 0 or 1. NaN stays NaN.
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : sign
+  inplace : (x -> out)
+  backward : auto
+  method : sign
+
+- op : floor
+  doc : The largest whole number that is not above x.
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : floor
+  inplace : (x -> out)
+  backward : auto
+  method : floor
+
+- op : ceil
+  doc : The smallest whole number that is not below x.
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : ceil
+  inplace : (x -> out)
+  backward : auto
+  method : ceil
+
+- op : trunc
+  doc : x without its fraction.
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : trunc
+  inplace : (x -> out)
+  backward : auto
+  method : trunc
+
+- op : round
+  doc : x to `decimals` places. A tie goes to the even neighbour.
+  args : (Tensor x, int decimals = 0)
+  output : Tensor(out)
+  kernel :
+    func : round_to
+  inplace : (x -> out)
+  backward : auto
+
+- op : nan_to_num
+  doc : x with its NaNs and infinities replaced.
+  args : (Tensor x, double nan, double posinf, double neginf)
+  output : Tensor(out)
+  kernel :
+    func : nan_to_num
+  inplace : (x -> out)
+  backward : auto
+
+- op : fill
+  doc : A tensor like x in which every element is `value`. Its gradient is zero.
+  args : (Tensor x, Scalar value)
+  output : Tensor(out)
+  kernel :
+    func : fill
+  inplace : (x -> out)
+  backward : auto
+
+# Functions of two numbers
+
+- op : pow
+  doc : x to the power of the number y.
+  args : (Tensor x, Scalar y = 1.0)
+  output : Tensor(out)
+  kernel :
+    func : power_of_number
+  inplace : (x -> out)
+  backward : auto
+
+- op : elementwise_pow
+  doc : x to the power y, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : power
+  promote : x, y
+  inplace : (x -> out)
+  backward : auto
+  method : __rpow__
+
+- op : maximum
+  doc : The larger of x and y, or NaN if either is. A tie shares the gradient equally.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : maximum
+  promote : x, y
+  inplace : (x -> out)
+  backward : maximum_grad
+  method : maximum
+
+- op : minimum
+  doc : The smaller of x and y, or NaN if either is. A tie shares the gradient equally.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : minimum
+  promote : x, y
+  inplace : (x -> out)
+  backward : minimum_grad
+  method : minimum
+
+- op : fmax
+  doc : The larger of x and y, passing over a NaN. A tie gives x the gradient.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : fmax
+  promote : x, y
+  backward : auto
+  method : fmax
+
+- op : fmin
+  doc : The smaller of x and y, passing over a NaN. A tie gives x the gradient.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : fmin
+  promote : x, y
+  backward : auto
+  method : fmin
+
+- op : floor_divide
+  doc : x / y rounded down. Dividing an integer by zero raises ZeroDivisionError.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : floor_divide
+  promote : x, y
+  inplace : (x -> out)
+  backward : auto
+  method : floor_divide, __floordiv__, __rfloordiv__
+
+- op : remainder
+  doc : What floor_divide leaves of x, which has the sign of y.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : remainder
+  promote : x, y
+  inplace : (x -> out)
+  backward : auto
+  method : remainder, mod, floor_mod, __mod__, __rmod__
+
+- op : atan2
+  doc : The angle in radians whose tangent is x / y, in the quadrant that their signs give.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : atan2
+  promote : x, y
+  backward : auto
+  method : atan2
+
+- op : lerp
+  doc : x + weight * (y - x), exact at weights of 0 and 1.
+  args : (Tensor x, Tensor y, Tensor weight)
+  output : Tensor(out)
+  kernel :
+    func : lerp
+  promote : x, y, weight
+  inplace : (x -> out)
+  backward : auto
+  method : lerp
+
+- op : add_n
+  doc : The sum of tensors of one shape and dtype.
+  args : (Tensor[] inputs)
+  output : Tensor(out)
+  infer_meta :
+    func : AddNInferMeta
+  kernel :
+    func : add_n
+  backward : add_n_grad
+
+# Selection
+
+- op : where
+  doc : x where `condition` is set, and y elsewhere, with broadcasting.
+  args : (Tensor condition, Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : where
+  promote : x, y
+  inplace : (x -> out)
+  backward : where_grad
+
+- op : clip
+  doc : x kept within [min, max]. The gradient passes at the bounds themselves.
+  args : (Tensor x, Scalar min, Scalar max)
+  output : Tensor(out)
+  kernel :
+    func : clip
+  inplace : (x -> out)
+  backward : clip_grad
+
+# Comparisons and logic
+
+- op : equal
+  doc : Whether x == y, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : equal
+  promote : x, y
+  traits : ForwardOnlyTrait
+  method : equal, __eq__
+
+- op : not_equal
+  doc : Whether x != y, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : not_equal
+  promote : x, y
+  traits : ForwardOnlyTrait
+  method : not_equal, __ne__
+
+- op : less_than
+  doc : Whether x < y, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : less_than
+  promote : x, y
+  traits : ForwardOnlyTrait
+  method : less_than, less, __lt__
+
+- op : less_equal
+  doc : Whether x <= y, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : less_equal
+  promote : x, y
+  traits : ForwardOnlyTrait
+  method : less_equal, __le__
+
+- op : greater_than
+  doc : Whether x > y, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : greater_than
+  promote : x, y
+  traits : ForwardOnlyTrait
+  method : greater_than, greater, __gt__
+
+- op : greater_equal
+  doc : Whether x >= y, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : greater_equal
+  promote : x, y
+  traits : ForwardOnlyTrait
+  method : greater_equal, __ge__
+
+- op : isnan
+  doc : Whether each element is NaN.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : isnan
+  traits : ForwardOnlyTrait
+  method : isnan
+
+- op : isinf
+  doc : Whether each element is infinite.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : isinf
+  traits : ForwardOnlyTrait
+  method : isinf
+
+- op : isfinite
+  doc : Whether each element is neither infinite nor NaN.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : isfinite
+  traits : ForwardOnlyTrait
+  method : isfinite
+
+- op : isclose
+  doc : Whether x equals y, or both are finite and |x - y| <= atol + rtol * |y|.
+  args : (Tensor x, Tensor y, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+    param : [x, y]
+  kernel :
+    func : isclose
+  promote : x, y
+  traits : ForwardOnlyTrait
+  method : isclose
+
+- op : equal_all
+  doc : One bool, set if x and y have the same shape and elements.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : EqualAllInferMeta
+  kernel :
+    func : equal_all
+  promote : x, y
+  traits : ForwardOnlyTrait
+  method : equal_all
+
+- op : logical_and
+  doc : Whether both x and y are nonzero, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : logical_and
+  promote : x, y
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait
+  method : logical_and
+
+- op : logical_or
+  doc : Whether x or y is nonzero, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : logical_or
+  promote : x, y
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait
+  method : logical_or
+
+- op : logical_xor
+  doc : Whether exactly one of x and y is nonzero, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : logical_xor
+  promote : x, y
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait
+  method : logical_xor
+
+- op : logical_not
+  doc : Whether x is zero.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : BoolResultInferMeta
+  kernel :
+    func : logical_not
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait
+  method : logical_not
+
+- op : bitwise_and
+  doc : x & y, bit by bit, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : bitwise_and
+  promote : x, y
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait
+  method : bitwise_and, __and__, __rand__
+
+- op : bitwise_or
+  doc : x | y, bit by bit, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : bitwise_or
+  promote : x, y
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait
+  method : bitwise_or, __or__, __ror__
+
+- op : bitwise_xor
+  doc : x ^ y, bit by bit, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : bitwise_xor
+  promote : x, y
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait
+  method : bitwise_xor, __xor__, __rxor__
+
+- op : bitwise_not
+  doc : x with every bit flipped.
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : bitwise_not
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait
+  method : bitwise_not, __invert__
+
+- op : bitwise_left_shift
+  doc : x << y. A negative or oversized count gives 0.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : bitwise_left_shift
+  promote : x, y
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait
+  method : __lshift__, __rlshift__
+
+- op : bitwise_right_shift
+  doc : x >> y, keeping the sign. A negative or oversized count shifts everything out.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : bitwise_right_shift
+  promote : x, y
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait
+  method : __rshift__, __rrshift__
+
 # Activations
 
 - op : relu
@@ -178,6 +919,233 @@
     func : relu
   inplace : (x -> out)
   backward : relu_grad
+
+- op : relu6
+  doc : min(max(x, 0), 6).
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : relu6
+  inplace : (x -> out)
+  backward : auto
+
+- op : leaky_relu
+  doc : x where it is not negative, and negative_slope * x elsewhere.
+  args : (Tensor x, float negative_slope = 0.01)
+  output : Tensor(out)
+  kernel :
+    func : leaky_relu
+  inplace : (x -> out)
+  backward : auto
+
+- op : hardtanh
+  doc : x kept within [t_min, t_max].
+  args : (Tensor x, float t_min = -1.0, float t_max = 1.0)
+  output : Tensor(out)
+  kernel :
+    func : hardtanh
+  inplace : (x -> out)
+  backward : auto
+
+- op : hardsigmoid
+  doc : slope * x + offset, kept within [0, 1].
+  args : (Tensor x, float slope = 0.1666667, float offset = 0.5)
+  output : Tensor(out)
+  kernel :
+    func : hardsigmoid
+  inplace : (x -> out)
+  backward : auto
+
+- op : hardswish
+  doc : x * relu6(x + 3) / 6.
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : hardswish
+  inplace : (x -> out)
+  backward : auto
+
+- op : elu
+  doc : x where it is positive, and alpha * (exp(x) - 1) elsewhere.
+  args : (Tensor x, float alpha = 1.0)
+  output : Tensor(out)
+  kernel :
+    func : elu
+  inplace : (x -> out)
+  backward : auto
+
+- op : selu
+  doc : scale * elu(x, alpha).
+  args : (Tensor x, double scale = 1.0507009873554805, double alpha = 1.6732632423543772)
+  output : Tensor(out)
+  kernel :
+    func : selu
+  inplace : (x -> out)
+  backward : auto
+
+- op : sigmoid
+  doc : 1 / (1 + exp(-x)). Integers give float32.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
+  kernel :
+    func : sigmoid
+  inplace : (x -> out)
+  backward : sigmoid_grad
+  method : sigmoid
+
+- op : logsigmoid
+  doc : log(sigmoid(x)).
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : logsigmoid
+  inplace : (x -> out)
+  backward : auto
+
+- op : softplus
+  doc : log(1 + exp(beta * x)) / beta, or x once beta * x passes `threshold`.
+  args : (Tensor x, float beta = 1.0, float threshold = 20.0)
+  output : Tensor(out)
+  kernel :
+    func : softplus
+  inplace : (x -> out)
+  backward : auto
+
+- op : silu
+  doc : x * sigmoid(x).
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : silu
+  inplace : (x -> out)
+  backward : silu_grad
+
+- op : mish
+  doc : x * tanh(softplus(x)).
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : mish
+  inplace : (x -> out)
+  backward : auto
+
+- op : gelu
+  doc : x times the normal distribution function of x, or with `approximate` a tanh that is close to it.
+  args : (Tensor x, bool approximate = false)
+  output : Tensor(out)
+  kernel :
+    func : gelu
+  inplace : (x -> out)
+  backward : gelu_grad
+
+# Ranges and patterns
+
+- op : arange
+  doc : The numbers from `start` in steps of `step`, stopping short of `end`.
+  args : (Scalar start, Scalar end, Scalar step, DataType dtype = DataType::UNDEFINED, Place place = {})
+  output : Tensor(out)
+  infer_meta :
+    func : ArangeInferMeta
+    param : [start, end, step, dtype]
+  kernel :
+    func : arange
+    param : [start, step]
+    data_type : dtype
+    backend : place
+  traits : ForwardOnlyTrait
+
+- op : linspace
+  doc : A vector of `number` evenly spaced values from `start` to `stop`, both included.
+  args : (Scalar start, Scalar stop, Scalar(int64_t) number, DataType dtype = DataType::FLOAT32, Place place = {})
+  output : Tensor(out)
+  infer_meta :
+    func : LinspaceInferMeta
+    param : [start, stop, number, dtype]
+  kernel :
+    func : linspace
+    param : [start, stop]
+    data_type : dtype
+    backend : place
+  traits : ForwardOnlyTrait
+
+- op : eye
+  doc : A matrix with ones on its diagonal and zeros elsewhere.
+  args : (Scalar(int64_t) num_rows, Scalar(int64_t) num_columns, DataType dtype = DataType::FLOAT32, Place place = {})
+  output : Tensor(out)
+  infer_meta :
+    func : EyeInferMeta
+    param : [num_rows, num_columns, dtype]
+  kernel :
+    func : eye
+    param : []
+    data_type : dtype
+    backend : place
+  traits : ForwardOnlyTrait
+
+- op : tril
+  doc : x with zeros above a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above it.
+  args : (Tensor x, int64_t diagonal = 0)
+  output : Tensor(out)
+  infer_meta :
+    func : TriangleInferMeta
+    param : [x]
+  kernel :
+    func : tril
+  inplace : (x -> out)
+  backward : tril_grad
+  method : tril
+
+- op : triu
+  doc : x with zeros below a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above it.
+  args : (Tensor x, int64_t diagonal = 0)
+  output : Tensor(out)
+  infer_meta :
+    func : TriangleInferMeta
+    param : [x]
+  kernel :
+    func : triu
+  inplace : (x -> out)
+  backward : triu_grad
+  method : triu
+
+- op : one_hot
+  doc : For each label in x, a float32 row of `num_classes` zeros with a one at the label.
+  args : (Tensor x, Scalar(int64_t) num_classes)
+  output : Tensor(out)
+  infer_meta :
+    func : OneHotInferMeta
+    param : [x, num_classes]
+  kernel :
+    func : one_hot
+    param : [x]
+  traits : ForwardOnlyTrait
+
+- op : numel
+  doc : The number of elements, as a 0-d int64 tensor.
+  args : (Tensor x)
+  output : Tensor(size)
+  infer_meta :
+    func : NumelInferMeta
+  kernel :
+    func : numel
+  no_need_buffer : x
+  traits : ForwardOnlyTrait
+  method : numel
+
+- op : assign_out
+  doc : A copy of x, which the in-place form puts in `output`.
+  args : (Tensor x, Tensor output)
+  output : Tensor(out)
+  infer_meta :
+    func : UnchangedInferMeta
+    param : [x]
+  kernel :
+    func : copy
+    param : [x]
+  inplace : (output -> out)
+  backward : assign_out_grad
 
 # Random numbers
 
@@ -208,6 +1176,118 @@
     data_type : dtype
     backend : place
   traits : ForwardOnlyTrait, SideEffectTrait
+
+- op : truncated_gaussian_random
+  doc : Normal samples that lie in [a, b]. A seed of 0 draws from the global generator.
+  args : (IntArray shape, double mean, double std, int seed, double a, double b, DataType dtype, Place place = {})
+  output : Tensor(out)
+  infer_meta :
+    func : TruncatedGaussianInferMeta
+    param : [shape, mean, std, a, b, dtype]
+  kernel :
+    func : truncated_gaussian
+    param : [mean, std, seed, a, b]
+    data_type : dtype
+    backend : place
+  traits : ForwardOnlyTrait, SideEffectTrait
+
+- op : uniform_inplace
+  doc : Uniform samples from [min, max), shaped like x.
+  args : (Tensor x, Scalar min = 0.0, Scalar max = 1.0, int seed = 0)
+  output : Tensor(out)
+  infer_meta :
+    func : UnchangedInferMeta
+    param : [x]
+  kernel :
+    func : uniform
+    param : [min, max, seed]
+    data_type : x
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait, SideEffectTrait
+
+- op : gaussian_inplace
+  doc : Normal samples, shaped like x.
+  args : (Tensor x, float mean = 0.0, float std = 1.0, int seed = 0)
+  output : Tensor(out)
+  infer_meta :
+    func : UnchangedInferMeta
+    param : [x]
+  kernel :
+    func : gaussian
+    param : [mean, std, seed]
+    data_type : x
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait, SideEffectTrait
+
+- op : randint
+  doc : Whole numbers from [low, high), all equally likely.
+  args : (int64_t low, int64_t high, IntArray shape, DataType dtype = DataType::INT64, Place place = {})
+  output : Tensor(out)
+  infer_meta :
+    func : RandintInferMeta
+    param : [low, high, shape, dtype]
+  kernel :
+    func : randint
+    param : [low, high]
+    data_type : dtype
+    backend : place
+  traits : ForwardOnlyTrait, SideEffectTrait
+
+- op : randperm
+  doc : The numbers from 0 to n - 1 in a random order.
+  args : (int64_t n, DataType dtype = DataType::INT64, Place place = {})
+  output : Tensor(out)
+  infer_meta :
+    func : RandpermInferMeta
+    param : [n, dtype]
+  kernel :
+    func : randperm
+    param : []
+    data_type : dtype
+    backend : place
+  traits : ForwardOnlyTrait, SideEffectTrait
+
+- op : bernoulli
+  doc : Zeros and ones, each a one with the probability that x gives for it.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : UnchangedInferMeta
+  kernel :
+    func : bernoulli
+  traits : ForwardOnlyTrait, SideEffectTrait
+
+- op : multinomial
+  doc : Indices into the last axis of x, drawn in proportion to the weights there.
+  args : (Tensor x, int64_t num_samples = 1, bool replacement = false)
+  output : Tensor(out)
+  infer_meta :
+    func : MultinomialInferMeta
+    param : [x, num_samples, replacement]
+  kernel :
+    func : multinomial
+    param : [x, replacement]
+  traits : ForwardOnlyTrait, SideEffectTrait
+  method : multinomial
+
+- op : dropout
+  doc : >-
+    Zero each element with probability p. The mask varies only along `axis`, if that is given. It is drawn from
+    `seed_tensor`, or else from `seed` if fix_seed is set, or else from the global generator.
+  args : (Tensor x, Tensor seed_tensor, Scalar p = 0.5, bool is_test = false, str mode = "upscale_in_train",
+    int seed = 0, bool fix_seed = false, int[] axis = {})
+  output : Tensor(out), Tensor(mask)
+  infer_meta :
+    func : DropoutInferMeta
+    param : [x, seed_tensor, p, mode, axis]
+  kernel :
+    func : dropout
+    param : [x, seed_tensor, p, is_test, mode, seed, fix_seed]
+    data_type : x
+  optional : seed_tensor
+  intermediate : mask
+  backward : dropout_grad
+  traits : SideEffectTrait
 
 # Reductions
 
@@ -267,6 +1347,234 @@
     data_type : x
   no_need_buffer : like
   backward : spread_grad
+
+- op : max
+  doc : The largest element over `axis`, or over every axis if it is empty. Ties share the gradient.
+  args : (Tensor x, IntArray axis = {}, bool keepdim = false)
+  output : Tensor(out)
+  infer_meta :
+    func : ExtremeInferMeta
+    param : [x, axis, keepdim]
+  kernel :
+    func : max_axes
+    param : [x, axis]
+  backward : max_grad
+  method : max, amax
+
+- op : min
+  doc : The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient.
+  args : (Tensor x, IntArray axis = {}, bool keepdim = false)
+  output : Tensor(out)
+  infer_meta :
+    func : ExtremeInferMeta
+    param : [x, axis, keepdim]
+  kernel :
+    func : min_axes
+    param : [x, axis]
+  backward : min_grad
+  method : min, amin
+
+- op : share_among_ties
+  doc : Divide `amount` among the elements of x that equal `extreme`, which is x's max or min over `axis`.
+  args : (Tensor x, Tensor extreme, Tensor amount, IntArray axis, bool keepdim)
+  output : Tensor(out)
+  infer_meta :
+    func : ShareAmongTiesInferMeta
+    param : [x, extreme, amount, axis, keepdim]
+  kernel :
+    func : share_among_ties
+    param : [x, extreme, amount, axis]
+  backward : share_among_ties_grad
+
+- op : any
+  doc : Whether some element over `axis`, or over every axis if it is empty, is not zero.
+  args : (Tensor x, IntArray axis = {}, bool keepdim = false)
+  output : Tensor(out)
+  infer_meta :
+    func : TruthInferMeta
+    param : [x, axis, keepdim]
+  kernel :
+    func : any_axes
+    param : [x, axis]
+  traits : ForwardOnlyTrait
+  method : any
+
+- op : all
+  doc : Whether no element over `axis`, or over every axis if it is empty, is zero.
+  args : (Tensor x, IntArray axis = {}, bool keepdim = false)
+  output : Tensor(out)
+  infer_meta :
+    func : TruthInferMeta
+    param : [x, axis, keepdim]
+  kernel :
+    func : all_axes
+    param : [x, axis]
+  traits : ForwardOnlyTrait
+  method : all
+
+# Softmax
+
+- op : softmax
+  doc : exp(x), scaled to add up to 1 along `axis`.
+  args : (Tensor x, int axis = -1)
+  output : Tensor(out)
+  infer_meta :
+    func : SoftmaxInferMeta
+  kernel :
+    func : softmax
+  backward : softmax_grad
+
+- op : log_softmax
+  doc : The logarithm of softmax, which stays finite where softmax itself is too small for the dtype.
+  args : (Tensor x, int axis = -1)
+  output : Tensor(out)
+  infer_meta :
+    func : SoftmaxInferMeta
+  kernel :
+    func : log_softmax
+  backward : log_softmax_grad
+
+- op : logsumexp
+  doc : log(sum(exp(x))) over `axis`, or over every axis if it is empty, without overflow.
+  args : (Tensor x, IntArray axis = {}, bool keepdim = false)
+  output : Tensor(out)
+  infer_meta :
+    func : ReduceInferMeta
+    param : [x, axis, keepdim]
+  kernel :
+    func : logsumexp
+    param : [x, axis]
+  backward : logsumexp_grad
+  method : logsumexp
+
+# Products, running sums, variances and norms
+
+- op : prod
+  doc : The product over `axis`, or over every axis if it is empty.
+  args : (Tensor x, IntArray axis = {}, bool keepdim = false)
+  output : Tensor(out)
+  infer_meta :
+    func : ReduceInferMeta
+    param : [x, axis, keepdim]
+  kernel :
+    func : prod
+    param : [x, axis]
+  backward : prod_grad
+
+- op : prod_of_others
+  doc : For each element, the product of all the others over `axis`.
+  args : (Tensor x, IntArray axis = {})
+  output : Tensor(out)
+  infer_meta :
+    func : ProdOfOthersInferMeta
+  kernel :
+    func : prod_of_others
+  backward : prod_of_others_grad
+
+- op : cumsum
+  doc : >
+    Running sums along `axis`, of the flattened x if `flatten` is set. `exclusive` leaves each element out of its own
+    sum, and `reverse` starts from the end. Bools and integers give int64.
+  args : (Tensor x, int axis = -1, bool flatten = false, bool exclusive = false, bool reverse = false)
+  output : Tensor(out)
+  infer_meta :
+    func : CumsumInferMeta
+    param : [x, axis, flatten]
+  kernel :
+    func : cumsum
+    param : [x, axis, exclusive, reverse]
+  backward : cumsum_grad
+
+- op : var
+  doc : The sum of squared deviations from the mean over `axis`, divided by their number less `correction`.
+  args : (Tensor x, IntArray axis = {}, bool keepdim = false, double correction = 1)
+  output : Tensor(out)
+  infer_meta :
+    func : ReduceInferMeta
+    param : [x, axis, keepdim]
+  kernel :
+    func : var
+    param : [x, axis, correction]
+  backward : var_grad
+
+- op : p_norm
+  doc : >
+    The vector norm of order `porder` over `axis`, or over every axis if it is empty. Order 0 counts the elements that
+    are not zero, and the infinities give the largest and the smallest magnitude.
+  args : (Tensor x, double porder = 2, IntArray axis = {-1}, bool keepdim = false)
+  output : Tensor(out)
+  infer_meta :
+    func : PNormInferMeta
+    param : [x, porder, axis, keepdim]
+  kernel :
+    func : p_norm
+    param : [x, porder, axis]
+  backward : p_norm_grad
+
+# Normalisation
+
+- op : layer_norm
+  doc : >
+    Standardise x over the axes from `begin_norm_axis` on, multiply by `scale` and add `bias`. Those two have the shape
+    of these axes, or are flat, and may be of any float dtype.
+  args : (Tensor x, Tensor scale, Tensor bias, float epsilon = 1e-5, int begin_norm_axis = 1)
+  output : Tensor(out), Tensor(mean), Tensor(inverse_std)
+  infer_meta :
+    func : LayerNormInferMeta
+    param : [x, scale, bias, epsilon, begin_norm_axis]
+  kernel :
+    func : layer_norm
+    param : [x, scale, bias, epsilon]
+    data_type : x
+  optional : scale, bias
+  intermediate : mean, inverse_std
+  backward : layer_norm_grad
+
+- op : rms_norm
+  doc : Divide x by its root mean square over the axes from `begin_norm_axis` on, and multiply by `scale`.
+  args : (Tensor x, Tensor scale, float epsilon = 1e-5, int begin_norm_axis = 1)
+  output : Tensor(out), Tensor(inverse_rms)
+  infer_meta :
+    func : RmsNormInferMeta
+    param : [x, scale, epsilon, begin_norm_axis]
+  kernel :
+    func : rms_norm
+    param : [x, scale, epsilon]
+    data_type : x
+  optional : scale
+  intermediate : inverse_rms
+  backward : rms_norm_grad
+
+- op : batch_norm
+  doc : >
+    Standardise each channel of x, multiply by `scale` and add `bias`. It uses `mean` and `variance` if `is_test` is
+    set, and otherwise the batch's own, with the biased variance. It also returns those that it used.
+  args : (Tensor x, Tensor mean, Tensor variance, Tensor scale, Tensor bias, bool is_test = false,
+    float epsilon = 1e-5, str data_format = "NCHW")
+  output : Tensor(out), Tensor(saved_mean), Tensor(saved_variance)
+  infer_meta :
+    func : BatchNormInferMeta
+    param : [x, mean, variance, scale, bias, epsilon, data_format]
+  kernel :
+    func : batch_norm
+    data_type : x
+  optional : scale, bias
+  backward : batch_norm_grad
+
+- op : update_running_stats_
+  doc : Keep `momentum` of each running statistic and take the rest from the batch's. With `is_test` it does nothing.
+  args : (Tensor mean, Tensor variance, Tensor batch_mean, Tensor batch_variance, float momentum = 0.9,
+    bool is_test = false)
+  output : Tensor(mean_out), Tensor(variance_out)
+  infer_meta :
+    func : RunningStatsInferMeta
+    param : [mean, variance, batch_mean, batch_variance]
+  kernel :
+    func : update_running_stats
+    param : [batch_mean, batch_variance, momentum, is_test]
+    data_type : mean
+  inplace : (mean -> mean_out), (variance -> variance_out)
+  traits : ForwardOnlyTrait
 
 # Views
 
@@ -328,6 +1636,50 @@
   backward : unsqueeze_grad
   method : unsqueeze
 
+- op : squeeze
+  doc : A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
+  args : (Tensor x, IntArray axis = {})
+  output : Tensor(out)
+  infer_meta :
+    func : SqueezeInferMeta
+    param : [x, axis]
+  kernel :
+    func : reshape
+    param : [x]
+  view : (x -> out)
+  inplace : (x -> out)
+  backward : squeeze_grad
+  method : squeeze
+
+- op : flatten
+  doc : x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow.
+  args : (Tensor x, int start_axis = 0, int stop_axis = -1)
+  output : Tensor(out)
+  infer_meta :
+    func : FlattenInferMeta
+    param : [x, start_axis, stop_axis]
+  kernel :
+    func : reshape
+    param : [x]
+  view : (x -> out)
+  inplace : (x -> out)
+  backward : flatten_grad
+  method : flatten
+
+- op : expand
+  doc : A view of x broadcast to `shape`, in which -1 keeps x's size.
+  args : (Tensor x, IntArray shape)
+  output : Tensor(out)
+  infer_meta :
+    func : ExpandInferMeta
+    param : [x, shape]
+  kernel :
+    func : expand
+    param : [x]
+  view : (x -> out)
+  backward : expand_grad
+  method : expand, broadcast_to
+
 - op : expand_as
   doc : A view of x broadcast to the shape of y.
   args : (Tensor x, Tensor y)
@@ -344,7 +1696,89 @@
   backward : expand_as_grad
   method : expand_as
 
+# Basic indexing
+
+- op : subscript
+  doc : The view that integers, slices, None and Ellipsis select. opsmith/kernels/slicing.py explains the pattern.
+  args : (Tensor x, str pattern, IntArray numbers)
+  output : Tensor(out)
+  infer_meta :
+    func : SubscriptInferMeta
+  kernel :
+    func : subscript
+  view : (x -> out)
+  backward : subscript_grad
+
+- op : overwrite
+  doc : The elements of `value` in place of x's. In place and on a view, this is assignment.
+  args : (Tensor x, Tensor value)
+  output : Tensor(out)
+  kernel :
+    func : overwrite
+  inplace : (x -> out)
+  backward : overwrite_grad
+
+- op : masked_fill
+  doc : x with `value` wherever mask is set. All three broadcast.
+  args : (Tensor x, Tensor mask, Tensor value)
+  output : Tensor(out)
+  kernel :
+    func : masked_fill
+  inplace : (x -> out)
+  backward : auto
+
 # Joining
+
+- op : concat
+  doc : Tensors joined along an axis that they have.
+  args : (Tensor[] x, int axis = 0)
+  output : Tensor(out)
+  infer_meta :
+    func : ConcatInferMeta
+  kernel :
+    func : concat
+  backward : concat_grad
+
+- op : split
+  doc : Views of consecutive parts of x along `axis`, of the sizes `sections`. A size of -1 takes what is left.
+  args : (Tensor x, IntArray sections, int axis = 0)
+  output : Tensor[](out){sections.size()}
+  infer_meta :
+    func : SplitInferMeta
+    param : [x, sections, axis]
+  kernel :
+    func : split
+    param : [x, axis]
+  view : (x -> out)
+  backward : split_grad
+
+- op : split_with_num
+  doc : Views of `num` equal parts of x along `axis`.
+  args : (Tensor x, int num, int axis = 0)
+  output : Tensor[](out){num}
+  infer_meta :
+    func : SplitWithNumInferMeta
+    param : [x, num, axis]
+  kernel :
+    func : split
+    param : [x, axis]
+  view : (x -> out)
+  backward : split_with_num_grad
+
+- op : split_as
+  doc : Views of consecutive parts of x along `axis`, shaped like the tensors of `like`.
+  args : (Tensor x, Tensor[] like, int axis = 0)
+  output : Tensor[](out){like.size()}
+  infer_meta :
+    func : SplitAsInferMeta
+    param : [x, like, axis]
+  kernel :
+    func : split
+    param : [x, axis]
+    data_type : x
+  view : (x -> out)
+  no_need_buffer : like
+  backward : split_as_grad
 
 - op : stack
   doc : Tensors of one shape, joined along a new axis.
@@ -369,14 +1803,241 @@
   backward : unbind_grad
   method : unbind
 
+# Rearranging
+
+- op : flip
+  doc : A copy of x in reverse order along each `axis`.
+  args : (Tensor x, int[] axis)
+  output : Tensor(out)
+  infer_meta :
+    func : FlipInferMeta
+  kernel :
+    func : flip
+  backward : flip_grad
+  method : flip
+
+- op : roll
+  doc : x shifted along each `axis`, or as if flattened if there is none. What leaves one end enters at the other.
+  args : (Tensor x, IntArray shifts, IntArray axis = {})
+  output : Tensor(out)
+  infer_meta :
+    func : RollInferMeta
+  kernel :
+    func : roll
+  backward : roll_grad
+  method : roll
+
+- op : tile
+  doc : x repeated along each axis. The shorter of its shape and repeat_times gains leading ones.
+  args : (Tensor x, IntArray repeat_times)
+  output : Tensor(out)
+  infer_meta :
+    func : TileInferMeta
+  kernel :
+    func : tile
+  backward : tile_grad
+  method : tile
+
+- op : pad
+  doc : x widened by paddings, which has a width before and after each axis in turn. A negative width crops.
+  args : (Tensor x, IntArray paddings, Scalar pad_value = 0.0, str mode = "constant")
+  output : Tensor(out)
+  infer_meta :
+    func : PadInferMeta
+    param : [x, paddings, mode]
+  kernel :
+    func : pad
+  backward : pad_grad
+
+# Reading by index
+
+- op : index_get
+  doc : The elements that integer tensors and masks select together, on consecutive axes of x from `axis` on.
+  args : (Tensor x, Tensor[] indices, int axis = 0)
+  output : Tensor(out)
+  infer_meta :
+    func : IndexGetInferMeta
+  kernel :
+    func : index_get
+  backward : index_get_grad
+
+- op : gather
+  doc : The slices of x along `axis` that index names. A 0-d index takes that axis away.
+  args : (Tensor x, Tensor index, int axis = 0)
+  output : Tensor(out)
+  infer_meta :
+    func : GatherInferMeta
+  kernel :
+    func : gather
+  backward : gather_grad
+
+- op : index_select
+  doc : The slices of x along `axis` that the vector `index` names.
+  args : (Tensor x, Tensor index, int axis = 0)
+  output : Tensor(out)
+  infer_meta :
+    func : GatherInferMeta
+  kernel :
+    func : gather
+  backward : index_select_grad
+  method : index_select
+
+- op : gather_nd
+  doc : The elements or slices of x at the coordinates that lie along the last axis of index.
+  args : (Tensor x, Tensor index)
+  output : Tensor(out)
+  infer_meta :
+    func : GatherNdInferMeta
+  kernel :
+    func : gather_nd
+  backward : gather_nd_grad
+  method : gather_nd
+
+- op : take_along_axis
+  doc : From each line of arr along `axis`, the elements that the matching line of indices names.
+  args : (Tensor arr, Tensor indices, int axis)
+  output : Tensor(out)
+  infer_meta :
+    func : TakeAlongAxisInferMeta
+  kernel :
+    func : take_along_axis
+  backward : take_along_axis_grad
+
+- op : embedding
+  doc : The row of weight for each id in x, and zeros for the id padding_idx, unless that is -1.
+  args : (Tensor x, Tensor weight, int64_t padding_idx = -1)
+  output : Tensor(out)
+  infer_meta :
+    func : EmbeddingInferMeta
+  kernel :
+    func : embedding
+    data_type : weight
+  backward : embedding_grad
+
+- op : masked_select
+  doc : A vector of the elements of x where mask is set. The two broadcast.
+  args : (Tensor x, Tensor mask)
+  output : Tensor(out)
+  infer_meta :
+    func : MaskedSelectInferMeta
+  kernel :
+    func : masked_select
+  backward : masked_select_grad
+  method : masked_select
+
+- op : nonzero
+  doc : A matrix with a row of coordinates for each element that is not zero.
+  args : (Tensor condition)
+  output : Tensor(out)
+  infer_meta :
+    func : NonzeroInferMeta
+  kernel :
+    func : nonzero
+  traits : ForwardOnlyTrait
+
+# Writing by index
+
+- op : index_put
+  doc : x with `value` written, or added, where index_get reads. Of repeated writes the last wins.
+  args : (Tensor x, Tensor[] indices, Tensor value, bool accumulate = false, int axis = 0)
+  output : Tensor(out)
+  infer_meta :
+    func : IndexPutInferMeta
+    param : [x, indices, value, axis]
+  kernel :
+    func : index_put
+  inplace : (x -> out)
+  backward : index_put_grad
+  traits : InPlaceKernelTrait
+
+- op : scatter
+  doc : x with each row that index names replaced by its last update, or else by the sum of its updates.
+  args : (Tensor x, Tensor index, Tensor updates, bool overwrite = true)
+  output : Tensor(out)
+  infer_meta :
+    func : ScatterInferMeta
+    param : [x, index, updates]
+  kernel :
+    func : scatter
+  inplace : (x -> out)
+  backward : scatter_grad
+  traits : InPlaceKernelTrait
+  method : scatter
+
+- op : put_along_axis
+  doc : arr with `values` written ("assign") or added ("add") where take_along_axis reads.
+  args : (Tensor arr, Tensor indices, Tensor values, int axis, str reduce = "assign", bool include_self = true)
+  output : Tensor(out)
+  infer_meta :
+    func : PutAlongAxisInferMeta
+    param : [arr, indices, values, axis, reduce]
+  kernel :
+    func : put_along_axis
+  inplace : (arr -> out)
+  backward : put_along_axis_grad
+  traits : InPlaceKernelTrait
+
+# Ranking
+
+- op : argmax
+  doc : The position of the first largest element, or of the first NaN, along `axis` or in the flattened tensor.
+  args : (Tensor x, int64_t axis, bool keepdims = false, bool flatten = false, DataType dtype = DataType::INT64)
+  output : Tensor(out)
+  infer_meta :
+    func : ArgExtremeInferMeta
+    param : [x, axis, keepdims, flatten, dtype]
+  kernel :
+    func : argmax
+    param : [x, axis, flatten]
+    data_type : x
+  traits : ForwardOnlyTrait
+
+- op : argmin
+  doc : The position of the first smallest element, or of the first NaN, along `axis` or in the flattened tensor.
+  args : (Tensor x, int64_t axis, bool keepdims = false, bool flatten = false, DataType dtype = DataType::INT64)
+  output : Tensor(out)
+  infer_meta :
+    func : ArgExtremeInferMeta
+    param : [x, axis, keepdims, flatten, dtype]
+  kernel :
+    func : argmin
+    param : [x, axis, flatten]
+    data_type : x
+  traits : ForwardOnlyTrait
+
+- op : argsort
+  doc : x sorted along `axis`, and where each element came from. The sort is always stable, and NaN is largest.
+  args : (Tensor x, int axis = -1, bool descending = false, bool stable = false)
+  output : Tensor(out), Tensor(indices)
+  infer_meta :
+    func : ArgsortInferMeta
+    param : [x, axis]
+  kernel :
+    func : rank
+    param : [x, axis, descending]
+  backward : argsort_grad
+
+- op : topk
+  doc : The k largest or smallest elements along `axis`, always in order, and their positions.
+  args : (Tensor x, int k = 1, int axis = -1, bool largest = true, bool sorted = true)
+  output : Tensor(out), Tensor(indices)
+  infer_meta :
+    func : TopkInferMeta
+    param : [x, k, axis]
+  kernel :
+    func : rank
+    param : [x, axis, largest]
+  backward : topk_grad
+
 # Losses
 
 - op : cross_entropy
   doc : >
     Softmax cross entropy over the last axis against class numbers, with its reduction ("mean", "sum" or "none").
-    The mean is over the weights of the labels that are not ignore_index.
+    The mean is over the weights of the labels that are not ignore_index; with no weight and a negative
+    ignore_index it is over all labels, as in Paddle.
   args : (Tensor logits, Tensor label, Tensor weight, int64_t ignore_index = -100, str reduction = "mean")
-  output : Tensor(loss), Tensor(softmax), Tensor(total_weight)
+  output : Tensor(loss), Tensor(normalizer)
   infer_meta :
     func : CrossEntropyInferMeta
     param : [logits, label, weight, reduction]
@@ -384,8 +2045,232 @@
     func : cross_entropy
     data_type : logits
   optional : weight
-  intermediate : softmax, total_weight
+  intermediate : normalizer
   backward : cross_entropy_grad
+
+- op : nll_loss
+  doc : >
+    Minus the element that each label picks along axis, times its class's weight, with its reduction.
+    The mean is over the weights of the labels that are not ignore_index.
+  args : (Tensor input, Tensor label, Tensor weight, int64_t ignore_index = -100, str reduction = "mean", int axis = 1)
+  output : Tensor(out)
+  infer_meta :
+    func : NllLossInferMeta
+    param : [input, label, weight, reduction, axis]
+  kernel :
+    func : nll_loss
+    data_type : input
+  optional : weight
+  backward : nll_loss_grad
+
+- op : cross_entropy_terms
+  doc : -label * log(input), or -label * input with log_input. A class with no chance and a label of 0 gives 0.
+  args : (Tensor input, Tensor label, bool log_input = true)
+  output : Tensor(out)
+  kernel :
+    func : cross_entropy_terms
+  promote : input, label
+  backward : auto
+
+- op : kl_terms
+  doc : label * (log(label) - input), and 0 where label is not positive. With log_target, label is a logarithm.
+  args : (Tensor input, Tensor label, bool log_target = false)
+  output : Tensor(out)
+  infer_meta :
+    func : PairedLossInferMeta
+    param : [input, label]
+  kernel :
+    func : kl_terms
+  promote : input, label
+  backward : auto
+
+- op : squared_error
+  doc : (input - label) squared, with broadcasting.
+  args : (Tensor input, Tensor label)
+  output : Tensor(out)
+  kernel :
+    func : squared_error
+  promote : input, label
+  backward : auto
+
+- op : huber_loss
+  doc : Half the squared difference up to a difference of delta, and a straight line beyond.
+  args : (Tensor input, Tensor label, float delta = 1.0f)
+  output : Tensor(out)
+  infer_meta :
+    func : PairedLossInferMeta
+    param : [input, label]
+  kernel :
+    func : huber_loss
+  promote : input, label
+  backward : auto
+
+- op : bce_loss
+  doc : Binary cross entropy of probabilities. Each logarithm is kept above -100, so that the loss is finite.
+  args : (Tensor input, Tensor label)
+  output : Tensor(out)
+  infer_meta :
+    func : PairedLossInferMeta
+  kernel :
+    func : bce_loss
+  promote : input, label
+  backward : bce_loss_grad
+
+- op : bce_with_logits
+  doc : Binary cross entropy of sigmoid(logit). pos_weight multiplies the term of the positive class.
+  args : (Tensor logit, Tensor label, Tensor pos_weight)
+  output : Tensor(out)
+  infer_meta :
+    func : BceWithLogitsInferMeta
+  kernel :
+    func : bce_with_logits
+  optional : pos_weight
+  promote : logit, label, pos_weight
+  backward : auto
+
+# Attention
+
+- op : masked_softmax
+  doc : >
+    Softmax over the last axis, among the places where mask is true and, with is_causal, that are not to the right
+    of the diagonal. Other places get 0, and so does a whole row that has only such places or -inf.
+  args : (Tensor x, Tensor mask, bool is_causal = false)
+  output : Tensor(out)
+  infer_meta :
+    func : MaskedSoftmaxInferMeta
+    param : [x, mask]
+  kernel :
+    func : masked_softmax
+    data_type : x
+  optional : mask
+  backward : masked_softmax_grad
+
+# Convolution
+
+- op : conv2d
+  doc : >
+    Slide each filter of [filters, channels / groups, height, width] over a batch of images. paddings is [height, width]
+    or [top, bottom, left, right], unless padding_algorithm is "SAME" or "VALID".
+  args : (Tensor input, Tensor filter, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    str padding_algorithm = "EXPLICIT", int[] dilations = {1, 1}, int groups = 1, str data_format = "NCHW")
+  output : Tensor(out)
+  infer_meta :
+    func : ConvInferMeta
+  kernel :
+    func : conv2d
+  backward : conv2d_grad
+
+- op : conv2d_bias
+  doc : conv2d, plus a number for each filter, in one pass. A program shows the convolution and the sum as two ops.
+  args : (Tensor input, Tensor filter, Tensor bias, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    str padding_algorithm = "EXPLICIT", int[] dilations = {1, 1}, int groups = 1, str data_format = "NCHW")
+  output : Tensor(out)
+  infer_meta :
+    func : ConvBiasInferMeta
+  kernel :
+    func : conv2d_bias
+  composite : conv2d_bias(input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format)
+  backward : conv2d_bias_grad
+
+- op : conv2d_backward_input
+  doc : The gradient of conv2d's input, given that of its result. Only the shape of `input` is read.
+  args : (Tensor input, Tensor filter, Tensor grad, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    str padding_algorithm = "EXPLICIT", int[] dilations = {1, 1}, int groups = 1, str data_format = "NCHW")
+  output : Tensor(out)
+  infer_meta :
+    func : ConvInputGradInferMeta
+    param : [input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format]
+  kernel :
+    func : conv2d_backward_input
+    param : [filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format]
+  no_need_buffer : input
+  backward : conv2d_backward_input_grad
+
+- op : conv2d_backward_filter
+  doc : The gradient of conv2d's filter, given that of its result. Only the shape of `filter` is read.
+  args : (Tensor input, Tensor filter, Tensor grad, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    str padding_algorithm = "EXPLICIT", int[] dilations = {1, 1}, int groups = 1, str data_format = "NCHW")
+  output : Tensor(out)
+  infer_meta :
+    func : ConvFilterGradInferMeta
+    param : [input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format]
+  kernel :
+    func : conv2d_backward_filter
+    param : [input, grad, strides, paddings, padding_algorithm, dilations, groups, data_format]
+  no_need_buffer : filter
+  backward : conv2d_backward_filter_grad
+
+- op : conv2d_transpose
+  doc : >
+    The transpose of conv2d, with a filter of [channels, filters / groups, height, width]. Strides leave several sizes
+    possible for the result, and output_padding or output_size picks one.
+  args : (Tensor x, Tensor filter, int[] strides = {1, 1}, int[] paddings = {0, 0}, int[] output_padding = {},
+    IntArray output_size = {}, str padding_algorithm = "EXPLICIT", int groups = 1, int[] dilations = {1, 1},
+    str data_format = "NCHW")
+  output : Tensor(out)
+  infer_meta :
+    func : ConvTransposeInferMeta
+  kernel :
+    func : conv2d_transpose
+  backward : conv2d_transpose_grad
+
+# Pooling
+
+- op : pool2d
+  doc : >
+    The maximum ("max") or mean ("avg") of each window of an image. With `adaptive`, kernel_size is the size of the
+    result. A mean divides by `divisor`, or if that is 0 by the window's size, less its padding if `exclusive`.
+  args : (Tensor x, IntArray kernel_size, int[] strides = {1, 1}, int[] paddings = {0, 0}, bool ceil_mode = false,
+    bool exclusive = true, str data_format = "NCHW", str pooling_type = "max", bool global_pooling = false,
+    bool adaptive = false, str padding_algorithm = "EXPLICIT", double divisor = 0)
+  output : Tensor(out), Tensor(mask)
+  infer_meta :
+    func : PoolInferMeta
+  kernel :
+    func : pool2d
+  optional : mask
+  intermediate : mask
+  backward : pool2d_grad
+
+- op : max_pool2d_with_index
+  doc : The maximum of each window of an image, and where it lies, as row * width + column. NaN is the largest value.
+  args : (Tensor x, int[] kernel_size, int[] strides = {1, 1}, int[] paddings = {0, 0}, bool global_pooling = false,
+    bool adaptive = false, bool ceil_mode = false, str padding_algorithm = "EXPLICIT", str data_format = "NCHW")
+  output : Tensor(out), Tensor(mask)
+  infer_meta :
+    func : MaxPoolWithIndexInferMeta
+  kernel :
+    func : max_pool2d_with_index
+  backward : max_pool2d_with_index_grad
+
+- op : pool2d_pick
+  doc : pool2d, where the mask of an earlier max pooling says which element of each window to take.
+  args : (Tensor x, Tensor mask, IntArray kernel_size, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    bool ceil_mode = false, bool exclusive = true, str data_format = "NCHW", str pooling_type = "max",
+    bool global_pooling = false, bool adaptive = false, str padding_algorithm = "EXPLICIT", double divisor = 0)
+  output : Tensor(out)
+  infer_meta :
+    func : PoolPickInferMeta
+  kernel :
+    func : pool2d_pick
+    data_type : x
+  optional : mask
+  backward : pool2d_pick_grad
+
+- op : pool2d_spread
+  doc : The gradient of pool2d's input, given that of its result. Only the shape of x is read.
+  args : (Tensor x, Tensor mask, Tensor grad, IntArray kernel_size, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    bool ceil_mode = false, bool exclusive = true, str data_format = "NCHW", str pooling_type = "max",
+    bool global_pooling = false, bool adaptive = false, str padding_algorithm = "EXPLICIT", double divisor = 0)
+  output : Tensor(out)
+  infer_meta :
+    func : PoolSpreadInferMeta
+  kernel :
+    func : pool2d_spread
+    data_type : grad
+  optional : mask
+  no_need_buffer : x
+  backward : pool2d_spread_grad
 
 # Optimizers. With multi_precision, the update is made in master_param, and param becomes its rounding.
 
@@ -477,4 +2362,282 @@
   skip_if : skip_update
   inplace : (param -> param_out), (moment1 -> moment1_out), (moment2 -> moment2_out), (moment2_max -> moment2_max_out),
     (beta1_pow -> beta1_pow_out), (beta2_pow -> beta2_pow_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : momentum_
+  doc : One step of descent with momentum. The gradient is rescaled first, and then "l2_decay" adds its term.
+  args : (Tensor param, Tensor grad, Tensor velocity, Tensor learning_rate, Tensor master_param, float mu,
+    bool use_nesterov = false, str regularization_method = "", float regularization_coeff = 0,
+    bool multi_precision = false, float rescale_grad = 1)
+  output : Tensor(param_out), Tensor(velocity_out), Tensor(master_param_out)
+  infer_meta :
+    func : MomentumInferMeta
+    param : [param, grad, velocity, master_param, regularization_method, multi_precision]
+  kernel :
+    func : momentum
+    param : [param, grad, velocity, learning_rate, master_param, mu, use_nesterov, regularization_method,
+      regularization_coeff, rescale_grad]
+    data_type : param
+  optional : master_param
+  scalars : learning_rate
+  inplace : (param -> param_out), (velocity -> velocity_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : merged_momentum_
+  doc : momentum_ on lists, in one launch. One learning rate may serve every parameter.
+  args : (Tensor[] param, Tensor[] grad, Tensor[] velocity, Tensor[] learning_rate, Tensor[] master_param, float mu,
+    bool use_nesterov = false, str[] regularization_method = {}, float[] regularization_coeff = {},
+    bool multi_precision = false, float rescale_grad = 1)
+  output : Tensor[](param_out){param.size()}, Tensor[](velocity_out){param.size()},
+    Tensor[](master_param_out){param.size()}
+  infer_meta :
+    func : MergedMomentumInferMeta
+    param : [param, grad, velocity, master_param, regularization_method, regularization_coeff, multi_precision]
+  kernel :
+    func : momentum
+    param : [param, grad, velocity, learning_rate, master_param, mu, use_nesterov, regularization_method,
+      regularization_coeff, rescale_grad]
+    data_type : param
+  optional : master_param
+  scalars : learning_rate
+  inplace : (param -> param_out), (velocity -> velocity_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : lars_momentum_
+  doc : >
+    One step of LARS (You, Gitman and Ginsburg, 2017) on lists. One learning rate or decay may serve every parameter.
+    Where the decay or either norm is zero, the learning rate is used as it is.
+  args : (Tensor[] param, Tensor[] grad, Tensor[] velocity, Tensor[] learning_rate, Tensor[] master_param, float mu,
+    float lars_coeff = 0.001, float[] lars_weight_decay = {0.0005}, float epsilon = 0, bool multi_precision = false,
+    float rescale_grad = 1)
+  output : Tensor[](param_out){param.size()}, Tensor[](velocity_out){param.size()},
+    Tensor[](master_param_out){param.size()}
+  infer_meta :
+    func : LarsMomentumInferMeta
+    param : [param, grad, velocity, learning_rate, master_param, lars_weight_decay, multi_precision]
+  kernel :
+    func : lars_momentum
+    param : [grad, learning_rate, mu, lars_coeff, lars_weight_decay, epsilon, rescale_grad]
+    data_type : param
+  optional : master_param
+  scalars : learning_rate
+  inplace : (param -> param_out), (velocity -> velocity_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : asgd_
+  doc : >
+    One step along the average of recent gradients (Schmidt, Le Roux and Bach, 2013). `d` is their sum, `y` is the one
+    that grad replaces, and `n` is how many there are. With an extra first axis, `y` is the whole ring of them, and `n`
+    is an int64 that counts all steps so far, this one included.
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor d, Tensor y, Tensor n, Tensor master_param,
+    bool multi_precision = false)
+  output : Tensor(param_out), Tensor(d_out), Tensor(y_out), Tensor(master_param_out)
+  infer_meta :
+    func : AsgdInferMeta
+    param : [param, grad, learning_rate, d, y, n, master_param, multi_precision]
+  kernel :
+    func : asgd
+    param : [grad, learning_rate, n]
+    data_type : param
+  optional : master_param
+  scalars : learning_rate, n
+  inplace : (param -> param_out), (d -> d_out), (y -> y_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : rprop_
+  doc : >
+    One step of Rprop (Riedmiller and Braun, 1993). learning_rate holds a step size for each element, which is
+    multiplied by one of the two `etas`, and kept within the two numbers of learning_rate_range.
+  args : (Tensor param, Tensor grad, Tensor prev, Tensor learning_rate, Tensor master_param, Tensor learning_rate_range,
+    Tensor etas, bool multi_precision = false)
+  output : Tensor(param_out), Tensor(prev_out), Tensor(learning_rate_out), Tensor(master_param_out)
+  infer_meta :
+    func : RpropInferMeta
+    param : [param, grad, prev, learning_rate, master_param, learning_rate_range, etas, multi_precision]
+  kernel :
+    func : rprop
+    param : [grad, learning_rate_range, etas]
+    data_type : param
+  optional : master_param
+  inplace : (param -> param_out), (prev -> prev_out), (learning_rate -> learning_rate_out),
+    (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : adagrad_
+  doc : One step of Adagrad (Duchi, Hazan and Singer, 2011), with epsilon outside the root.
+  args : (Tensor param, Tensor grad, Tensor moment, Tensor learning_rate, Tensor master_param, float epsilon = 1e-6,
+    bool multi_precision = false)
+  output : Tensor(param_out), Tensor(moment_out), Tensor(master_param_out)
+  infer_meta :
+    func : AdagradInferMeta
+    param : [param, grad, moment, master_param, multi_precision]
+  kernel :
+    func : adagrad
+    param : [param, grad, moment, learning_rate, master_param, epsilon]
+    data_type : param
+  optional : master_param
+  scalars : learning_rate
+  inplace : (param -> param_out), (moment -> moment_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : adadelta_
+  doc : One step of Adadelta (Zeiler, 2012), scaled by the learning rate.
+  args : (Tensor param, Tensor grad, Tensor avg_squared_grad, Tensor avg_squared_update, Tensor learning_rate,
+    Tensor master_param, float rho = 0.95, float epsilon = 1e-6, bool multi_precision = false)
+  output : Tensor(param_out), Tensor(avg_squared_grad_out), Tensor(avg_squared_update_out), Tensor(master_param_out)
+  infer_meta :
+    func : AdadeltaInferMeta
+    param : [param, grad, avg_squared_grad, avg_squared_update, master_param, multi_precision]
+  kernel :
+    func : adadelta
+    param : [param, grad, avg_squared_grad, avg_squared_update, learning_rate, master_param, rho, epsilon]
+    data_type : param
+  optional : master_param
+  scalars : learning_rate
+  inplace : (param -> param_out), (avg_squared_grad -> avg_squared_grad_out),
+    (avg_squared_update -> avg_squared_update_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : merged_adam_
+  doc : adam_ on lists, in one launch. One learning rate may serve every parameter.
+  args : (Tensor[] param, Tensor[] grad, Tensor[] learning_rate, Tensor[] moment1, Tensor[] moment2,
+    Tensor[] moment2_max, Tensor[] beta1_pow, Tensor[] beta2_pow, Tensor[] master_param, Scalar beta1 = 0.9,
+    Scalar beta2 = 0.999, Scalar epsilon = 1e-8, bool multi_precision = false, bool use_global_beta_pow = false,
+    bool amsgrad = false)
+  output : Tensor[](param_out){param.size()}, Tensor[](moment1_out){param.size()}, Tensor[](moment2_out){param.size()},
+    Tensor[](moment2_max_out){param.size()}, Tensor[](beta1_pow_out){param.size()},
+    Tensor[](beta2_pow_out){param.size()}, Tensor[](master_param_out){param.size()}
+  infer_meta :
+    func : MergedAdamInferMeta
+    param : [param, grad, moment1, moment2, moment2_max, beta1_pow, beta2_pow, master_param, multi_precision, amsgrad]
+  kernel :
+    func : adam
+    param : [param, grad, learning_rate, moment1, moment2, moment2_max, beta1_pow, beta2_pow, master_param, beta1,
+      beta2, epsilon, use_global_beta_pow, amsgrad]
+    data_type : param
+  optional : moment2_max, master_param
+  scalars : learning_rate, beta1_pow, beta2_pow
+  inplace : (param -> param_out), (moment1 -> moment1_out), (moment2 -> moment2_out), (moment2_max -> moment2_max_out),
+    (beta1_pow -> beta1_pow_out), (beta2_pow -> beta2_pow_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : adamax_
+  doc : One step of Adamax (Kingma and Ba, 2015). beta1_pow starts at beta1, and the caller advances it.
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor moment, Tensor inf_norm, Tensor beta1_pow,
+    Tensor master_param, float beta1 = 0.9, float beta2 = 0.999, float epsilon = 1e-8, bool multi_precision = false)
+  output : Tensor(param_out), Tensor(moment_out), Tensor(inf_norm_out), Tensor(master_param_out)
+  infer_meta :
+    func : AdamaxInferMeta
+    param : [param, grad, moment, inf_norm, master_param, multi_precision]
+  kernel :
+    func : adamax
+    param : [param, grad, learning_rate, moment, inf_norm, beta1_pow, master_param, beta1, beta2, epsilon]
+    data_type : param
+  optional : master_param
+  scalars : learning_rate, beta1_pow
+  inplace : (param -> param_out), (moment -> moment_out), (inf_norm -> inf_norm_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : nadam_
+  doc : >
+    One step of Adam with Nesterov momentum (Dozat, 2016). The powers and mu_product start at 1, and hold one element or
+    have param's shape. momentum_decay_pow is 0.96**t until that falls below 1e-30, and -t from then on.
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor momentum_decay_pow, Tensor beta2_pow,
+    Tensor mu_product, Tensor moment1, Tensor moment2, Tensor master_param, float beta1 = 0.9, float beta2 = 0.999,
+    float epsilon = 1e-8, float momentum_decay = 0.004, bool multi_precision = false)
+  output : Tensor(param_out), Tensor(momentum_decay_pow_out), Tensor(beta2_pow_out), Tensor(mu_product_out),
+    Tensor(moment1_out), Tensor(moment2_out), Tensor(master_param_out)
+  infer_meta :
+    func : NadamInferMeta
+    param : [param, grad, momentum_decay_pow, beta2_pow, mu_product, moment1, moment2, master_param, multi_precision]
+  kernel :
+    func : nadam
+    param : [param, grad, learning_rate, momentum_decay_pow, beta2_pow, mu_product, moment1, moment2, master_param,
+      beta1, beta2, epsilon, momentum_decay]
+    data_type : param
+  optional : master_param
+  scalars : learning_rate, momentum_decay_pow, beta2_pow, mu_product
+  inplace : (param -> param_out), (momentum_decay_pow -> momentum_decay_pow_out), (beta2_pow -> beta2_pow_out),
+    (mu_product -> mu_product_out), (moment1 -> moment1_out), (moment2 -> moment2_out),
+    (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : radam_
+  doc : >
+    One step of rectified Adam (Liu et al., 2020). The powers and rho start at 1, and hold one element or have param's
+    shape.
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor beta1_pow, Tensor beta2_pow, Tensor rho,
+    Tensor moment1, Tensor moment2, Tensor master_param, float beta1 = 0.9, float beta2 = 0.999, float epsilon = 1e-8,
+    bool multi_precision = false)
+  output : Tensor(param_out), Tensor(beta1_pow_out), Tensor(beta2_pow_out), Tensor(rho_out), Tensor(moment1_out),
+    Tensor(moment2_out), Tensor(master_param_out)
+  infer_meta :
+    func : RadamInferMeta
+    param : [param, grad, beta1_pow, beta2_pow, rho, moment1, moment2, master_param, multi_precision]
+  kernel :
+    func : radam
+    param : [param, grad, learning_rate, beta1_pow, beta2_pow, rho, moment1, moment2, master_param, beta1, beta2,
+      epsilon]
+    data_type : param
+  optional : master_param
+  scalars : learning_rate, beta1_pow, beta2_pow, rho
+  inplace : (param -> param_out), (beta1_pow -> beta1_pow_out), (beta2_pow -> beta2_pow_out), (rho -> rho_out),
+    (moment1 -> moment1_out), (moment2 -> moment2_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : lamb_
+  doc : >
+    One step of LAMB (You et al., 2020). The powers start at beta1 and beta2. The step is scaled by the ratio of the
+    norms of param and of the step, if there is decay or always_adapt is set, and neither norm is zero.
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor moment1, Tensor moment2, Tensor beta1_pow,
+    Tensor beta2_pow, Tensor master_param, Tensor skip_update, float weight_decay, float beta1 = 0.9,
+    float beta2 = 0.999, float epsilon = 1e-6, bool always_adapt = false, bool multi_precision = false)
+  output : Tensor(param_out), Tensor(moment1_out), Tensor(moment2_out), Tensor(beta1_pow_out), Tensor(beta2_pow_out),
+    Tensor(master_param_out)
+  infer_meta :
+    func : LambInferMeta
+    param : [param, grad, learning_rate, moment1, moment2, beta1_pow, beta2_pow, master_param, weight_decay,
+      multi_precision]
+  kernel :
+    func : lamb
+    param : [grad, learning_rate, weight_decay, beta1, beta2, epsilon, always_adapt]
+    data_type : param
+  optional : master_param, skip_update
+  scalars : learning_rate, beta1_pow, beta2_pow
+  skip_if : skip_update
+  inplace : (param -> param_out), (moment1 -> moment1_out), (moment2 -> moment2_out), (beta1_pow -> beta1_pow_out),
+    (beta2_pow -> beta2_pow_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+# Clipping and decay
+
+- op : clip_factor_
+  doc : Set the one element of factor to what scales the joint norm of grads down to max_norm, or to 1.
+  args : (Tensor factor, Tensor[] grads, double max_norm)
+  output : Tensor(factor_out)
+  infer_meta :
+    func : ClipFactorInferMeta
+    param : [factor, grads]
+  kernel :
+    func : clip_factor
+    param : [grads, max_norm]
+    data_type : factor
+  inplace : (factor -> factor_out)
+  traits : ForwardOnlyTrait
+
+- op : adjust_gradient_
+  doc : Set result to `clip(grad * factor, low, high) + l1 * sign(param) + l2 * param`.
+  args : (Tensor result, Tensor grad, Tensor param, Tensor factor, double low, double high, double l1 = 0,
+    double l2 = 0)
+  output : Tensor(result_out)
+  infer_meta :
+    func : AdjustGradientInferMeta
+    param : [result, grad, param]
+  kernel :
+    func : adjust_gradient
+    param : [grad, param, factor, low, high, l1, l2]
+  optional : param, factor
+  scalars : factor
+  promote : grad, param
+  inplace : (result -> result_out)
   traits : ForwardOnlyTrait

@@ -15,70 +15,398 @@ from . import eager as _eager
 from . import ir_ops as _ir
 
 __all__ = [
+    "abs",
+    "abs_",
+    "acos",
+    "acos_",
+    "acosh",
+    "acosh_",
+    "adadelta_",
+    "adagrad_",
     "adam_",
+    "adamax_",
     "adamw_",
     "add",
     "add_",
     "add_grad",
+    "add_n",
+    "add_n_grad",
+    "adjust_gradient_",
+    "all",
+    "any",
+    "arange",
+    "argmax",
+    "argmin",
+    "argsort",
+    "argsort_grad",
+    "asgd_",
+    "asin",
+    "asin_",
+    "asinh",
+    "asinh_",
     "assign",
     "assign_grad",
+    "assign_out",
+    "assign_out_",
+    "assign_out_grad",
+    "atan",
+    "atan2",
+    "atan_",
+    "atanh",
+    "atanh_",
+    "batch_norm",
+    "batch_norm_grad",
+    "bce_loss",
+    "bce_loss_grad",
+    "bce_with_logits",
+    "bernoulli",
+    "bitwise_and",
+    "bitwise_and_",
+    "bitwise_left_shift",
+    "bitwise_left_shift_",
+    "bitwise_not",
+    "bitwise_not_",
+    "bitwise_or",
+    "bitwise_or_",
+    "bitwise_right_shift",
+    "bitwise_right_shift_",
+    "bitwise_xor",
+    "bitwise_xor_",
     "cast",
     "cast_grad",
+    "ceil",
+    "ceil_",
+    "clip",
+    "clip_",
+    "clip_factor_",
+    "clip_grad",
+    "concat",
+    "concat_grad",
+    "conv2d",
+    "conv2d_backward_filter",
+    "conv2d_backward_filter_grad",
+    "conv2d_backward_input",
+    "conv2d_backward_input_grad",
+    "conv2d_bias",
+    "conv2d_bias_grad",
+    "conv2d_grad",
+    "conv2d_transpose",
+    "conv2d_transpose_grad",
+    "cos",
+    "cos_",
+    "cosh",
+    "cosh_",
     "cross_entropy",
     "cross_entropy_grad",
+    "cross_entropy_terms",
+    "cumsum",
+    "cumsum_grad",
     "divide",
     "divide_",
+    "dropout",
+    "dropout_grad",
+    "elementwise_pow",
+    "elementwise_pow_",
+    "elu",
+    "elu_",
+    "embedding",
+    "embedding_double_grad",
+    "embedding_grad",
+    "equal",
+    "equal_all",
+    "erf",
+    "erf_",
+    "exp",
+    "exp_",
+    "exp_grad",
+    "expand",
     "expand_as",
     "expand_as_grad",
+    "expand_grad",
+    "expm1",
+    "expm1_",
+    "eye",
+    "fill",
+    "fill_",
+    "flatten",
+    "flatten_",
+    "flatten_grad",
+    "flip",
+    "flip_grad",
+    "floor",
+    "floor_",
+    "floor_divide",
+    "floor_divide_",
+    "fmax",
+    "fmin",
     "full",
     "full_int_array",
     "full_like",
+    "gather",
+    "gather_double_grad",
+    "gather_grad",
+    "gather_nd",
+    "gather_nd_double_grad",
+    "gather_nd_grad",
     "gaussian",
+    "gaussian_inplace",
+    "gaussian_inplace_",
+    "gelu",
+    "gelu_",
+    "gelu_grad",
+    "greater_equal",
+    "greater_than",
+    "hardsigmoid",
+    "hardsigmoid_",
+    "hardswish",
+    "hardswish_",
+    "hardtanh",
+    "hardtanh_",
+    "huber_loss",
+    "index_get",
+    "index_get_double_grad",
+    "index_get_grad",
+    "index_put",
+    "index_put_",
+    "index_put_double_grad",
+    "index_put_grad",
+    "index_select",
+    "index_select_double_grad",
+    "index_select_grad",
+    "isclose",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "kl_terms",
+    "lamb_",
+    "lars_momentum_",
+    "layer_norm",
+    "layer_norm_grad",
+    "leaky_relu",
+    "leaky_relu_",
+    "lerp",
+    "lerp_",
+    "less_equal",
+    "less_than",
     "linear",
     "linear_grad",
+    "linspace",
+    "log",
+    "log1p",
+    "log1p_",
+    "log2",
+    "log2_",
+    "log10",
+    "log10_",
+    "log_",
+    "log_softmax",
+    "log_softmax_grad",
+    "logical_and",
+    "logical_and_",
+    "logical_not",
+    "logical_not_",
+    "logical_or",
+    "logical_or_",
+    "logical_xor",
+    "logical_xor_",
+    "logsigmoid",
+    "logsigmoid_",
+    "logsumexp",
+    "logsumexp_grad",
+    "masked_fill",
+    "masked_fill_",
+    "masked_select",
+    "masked_select_double_grad",
+    "masked_select_grad",
+    "masked_softmax",
+    "masked_softmax_grad",
     "matmul",
     "matmul_grad",
+    "max",
+    "max_grad",
+    "max_pool2d_with_index",
+    "max_pool2d_with_index_grad",
+    "maximum",
+    "maximum_",
+    "maximum_grad",
     "mean",
     "mean_grad",
+    "merged_adam_",
+    "merged_momentum_",
+    "min",
+    "min_grad",
+    "minimum",
+    "minimum_",
+    "minimum_grad",
+    "mish",
+    "mish_",
+    "momentum_",
+    "multinomial",
     "multiply",
     "multiply_",
     "multiply_grad",
+    "nadam_",
+    "nan_to_num",
+    "nan_to_num_",
     "negative",
     "negative_",
     "negative_grad",
+    "nll_loss",
+    "nll_loss_double_grad",
+    "nll_loss_grad",
+    "nonzero",
+    "not_equal",
+    "numel",
+    "one_hot",
+    "overwrite",
+    "overwrite_",
+    "overwrite_grad",
+    "p_norm",
+    "p_norm_grad",
+    "pad",
+    "pad_double_grad",
+    "pad_grad",
+    "pool2d",
+    "pool2d_grad",
+    "pool2d_pick",
+    "pool2d_pick_grad",
+    "pool2d_spread",
+    "pool2d_spread_grad",
+    "pow",
+    "pow_",
+    "prod",
+    "prod_grad",
+    "prod_of_others",
+    "prod_of_others_grad",
+    "put_along_axis",
+    "put_along_axis_",
+    "put_along_axis_double_grad",
+    "put_along_axis_grad",
+    "radam_",
+    "randint",
+    "randperm",
+    "reciprocal",
+    "reciprocal_",
+    "reciprocal_grad",
     "reduce_as",
     "reduce_as_grad",
     "relu",
+    "relu6",
+    "relu6_",
     "relu_",
     "relu_grad",
+    "remainder",
+    "remainder_",
     "reshape",
     "reshape_",
     "reshape_as",
     "reshape_as_grad",
     "reshape_grad",
+    "rms_norm",
+    "rms_norm_grad",
     "rmsprop_",
+    "roll",
+    "roll_grad",
+    "round",
+    "round_",
+    "rprop_",
+    "rsqrt",
+    "rsqrt_",
+    "rsqrt_grad",
     "scale",
     "scale_",
     "scale_grad",
+    "scatter",
+    "scatter_",
+    "scatter_double_grad",
+    "scatter_grad",
+    "selu",
+    "selu_",
     "sgd_",
+    "share_among_ties",
+    "share_among_ties_grad",
+    "sigmoid",
+    "sigmoid_",
+    "sigmoid_grad",
+    "sign",
+    "sign_",
+    "silu",
+    "silu_",
+    "silu_grad",
+    "sin",
+    "sin_",
+    "sinh",
+    "sinh_",
+    "softmax",
+    "softmax_grad",
+    "softplus",
+    "softplus_",
+    "split",
+    "split_as",
+    "split_as_grad",
+    "split_grad",
+    "split_with_num",
+    "split_with_num_grad",
     "spread",
     "spread_grad",
+    "sqrt",
+    "sqrt_",
+    "sqrt_grad",
+    "square",
+    "square_",
+    "squared_error",
+    "squeeze",
+    "squeeze_",
+    "squeeze_grad",
     "stack",
     "stack_grad",
+    "subscript",
+    "subscript_double_grad",
+    "subscript_grad",
     "subtract",
     "subtract_",
     "subtract_grad",
     "sum",
     "sum_grad",
+    "take_along_axis",
+    "take_along_axis_double_grad",
+    "take_along_axis_grad",
+    "tan",
+    "tan_",
+    "tanh",
+    "tanh_",
+    "tanh_grad",
+    "tile",
+    "tile_double_grad",
+    "tile_grad",
+    "topk",
+    "topk_grad",
     "transpose",
     "transpose_",
     "transpose_grad",
+    "tril",
+    "tril_",
+    "tril_grad",
+    "triu",
+    "triu_",
+    "triu_grad",
+    "trunc",
+    "trunc_",
+    "truncated_gaussian_random",
     "unbind",
     "unbind_grad",
     "uniform",
+    "uniform_inplace",
+    "uniform_inplace_",
     "unsqueeze",
     "unsqueeze_",
     "unsqueeze_grad",
+    "update_running_stats_",
+    "var",
+    "var_grad",
+    "where",
+    "where_",
+    "where_grad",
 ]
 
 
@@ -302,6 +630,1258 @@ def linear(x: _rt.TensorLike, weight: _rt.TensorLike, bias: _rt.TensorLike | Non
     return _ops.linear.decompose(x, weight, bias)
 
 
+def exp(x: _rt.TensorLike) -> _rt.TensorLike:
+    """e to the power x. Integers give float32.
+
+    Generated from `exp` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.exp(x)
+    return _mode.handler(_ir.ExpOp, x)
+
+
+def exp_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """e to the power x. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `exp` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.exp_(x)
+    return _mode.handler(_ir.Exp_Op, x)
+
+
+def expm1(x: _rt.TensorLike) -> _rt.TensorLike:
+    """exp(x) - 1, accurate near zero. Integers give float32.
+
+    Generated from `expm1` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.expm1(x)
+    return _mode.handler(_ir.Expm1Op, x)
+
+
+def expm1_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """exp(x) - 1, accurate near zero. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `expm1` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.expm1_(x)
+    return _mode.handler(_ir.Expm1_Op, x)
+
+
+def log(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The natural logarithm. Integers give float32.
+
+    Generated from `log` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.log(x)
+    return _mode.handler(_ir.LogOp, x)
+
+
+def log_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The natural logarithm. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `log` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.log_(x)
+    return _mode.handler(_ir.Log_Op, x)
+
+
+def log2(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The logarithm to base 2. Integers give float32.
+
+    Generated from `log2` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.log2(x)
+    return _mode.handler(_ir.Log2Op, x)
+
+
+def log2_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The logarithm to base 2. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `log2` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.log2_(x)
+    return _mode.handler(_ir.Log2_Op, x)
+
+
+def log10(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The logarithm to base 10. Integers give float32.
+
+    Generated from `log10` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.log10(x)
+    return _mode.handler(_ir.Log10Op, x)
+
+
+def log10_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The logarithm to base 10. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `log10` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.log10_(x)
+    return _mode.handler(_ir.Log10_Op, x)
+
+
+def log1p(x: _rt.TensorLike) -> _rt.TensorLike:
+    """log(1 + x), accurate near zero. Integers give float32.
+
+    Generated from `log1p` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.log1p(x)
+    return _mode.handler(_ir.Log1pOp, x)
+
+
+def log1p_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """log(1 + x), accurate near zero. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `log1p` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.log1p_(x)
+    return _mode.handler(_ir.Log1p_Op, x)
+
+
+def sqrt(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The square root. Integers give float32.
+
+    Generated from `sqrt` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sqrt(x)
+    return _mode.handler(_ir.SqrtOp, x)
+
+
+def sqrt_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The square root. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sqrt` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sqrt_(x)
+    return _mode.handler(_ir.Sqrt_Op, x)
+
+
+def rsqrt(x: _rt.TensorLike) -> _rt.TensorLike:
+    """1 / sqrt(x). Integers give float32.
+
+    Generated from `rsqrt` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.rsqrt(x)
+    return _mode.handler(_ir.RsqrtOp, x)
+
+
+def rsqrt_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """1 / sqrt(x). Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `rsqrt` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.rsqrt_(x)
+    return _mode.handler(_ir.Rsqrt_Op, x)
+
+
+def reciprocal(x: _rt.TensorLike) -> _rt.TensorLike:
+    """1 / x. Integers give float32.
+
+    Generated from `reciprocal` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.reciprocal(x)
+    return _mode.handler(_ir.ReciprocalOp, x)
+
+
+def reciprocal_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """1 / x. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `reciprocal` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.reciprocal_(x)
+    return _mode.handler(_ir.Reciprocal_Op, x)
+
+
+def sin(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The sine of an angle in radians. Integers give float32.
+
+    Generated from `sin` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sin(x)
+    return _mode.handler(_ir.SinOp, x)
+
+
+def sin_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The sine of an angle in radians. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sin` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sin_(x)
+    return _mode.handler(_ir.Sin_Op, x)
+
+
+def cos(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The cosine of an angle in radians. Integers give float32.
+
+    Generated from `cos` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.cos(x)
+    return _mode.handler(_ir.CosOp, x)
+
+
+def cos_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The cosine of an angle in radians. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `cos` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.cos_(x)
+    return _mode.handler(_ir.Cos_Op, x)
+
+
+def tan(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The tangent of an angle in radians. Integers give float32.
+
+    Generated from `tan` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.tan(x)
+    return _mode.handler(_ir.TanOp, x)
+
+
+def tan_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The tangent of an angle in radians. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `tan` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.tan_(x)
+    return _mode.handler(_ir.Tan_Op, x)
+
+
+def asin(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse sine. Integers give float32.
+
+    Generated from `asin` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.asin(x)
+    return _mode.handler(_ir.AsinOp, x)
+
+
+def asin_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse sine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `asin` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.asin_(x)
+    return _mode.handler(_ir.Asin_Op, x)
+
+
+def acos(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse cosine. Integers give float32.
+
+    Generated from `acos` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.acos(x)
+    return _mode.handler(_ir.AcosOp, x)
+
+
+def acos_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse cosine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `acos` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.acos_(x)
+    return _mode.handler(_ir.Acos_Op, x)
+
+
+def atan(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse tangent. Integers give float32.
+
+    Generated from `atan` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.atan(x)
+    return _mode.handler(_ir.AtanOp, x)
+
+
+def atan_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse tangent. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `atan` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.atan_(x)
+    return _mode.handler(_ir.Atan_Op, x)
+
+
+def sinh(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The hyperbolic sine. Integers give float32.
+
+    Generated from `sinh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sinh(x)
+    return _mode.handler(_ir.SinhOp, x)
+
+
+def sinh_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The hyperbolic sine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sinh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sinh_(x)
+    return _mode.handler(_ir.Sinh_Op, x)
+
+
+def cosh(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The hyperbolic cosine. Integers give float32.
+
+    Generated from `cosh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.cosh(x)
+    return _mode.handler(_ir.CoshOp, x)
+
+
+def cosh_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The hyperbolic cosine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `cosh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.cosh_(x)
+    return _mode.handler(_ir.Cosh_Op, x)
+
+
+def tanh(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The hyperbolic tangent. Integers give float32.
+
+    Generated from `tanh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.tanh(x)
+    return _mode.handler(_ir.TanhOp, x)
+
+
+def tanh_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The hyperbolic tangent. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `tanh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.tanh_(x)
+    return _mode.handler(_ir.Tanh_Op, x)
+
+
+def asinh(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse hyperbolic sine. Integers give float32.
+
+    Generated from `asinh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.asinh(x)
+    return _mode.handler(_ir.AsinhOp, x)
+
+
+def asinh_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse hyperbolic sine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `asinh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.asinh_(x)
+    return _mode.handler(_ir.Asinh_Op, x)
+
+
+def acosh(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse hyperbolic cosine. Integers give float32.
+
+    Generated from `acosh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.acosh(x)
+    return _mode.handler(_ir.AcoshOp, x)
+
+
+def acosh_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse hyperbolic cosine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `acosh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.acosh_(x)
+    return _mode.handler(_ir.Acosh_Op, x)
+
+
+def atanh(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse hyperbolic tangent. Integers give float32.
+
+    Generated from `atanh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.atanh(x)
+    return _mode.handler(_ir.AtanhOp, x)
+
+
+def atanh_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The inverse hyperbolic tangent. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `atanh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.atanh_(x)
+    return _mode.handler(_ir.Atanh_Op, x)
+
+
+def erf(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The error function. Integers give float32.
+
+    Generated from `erf` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.erf(x)
+    return _mode.handler(_ir.ErfOp, x)
+
+
+def erf_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The error function. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `erf` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.erf_(x)
+    return _mode.handler(_ir.Erf_Op, x)
+
+
+def square(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x * x.
+
+    Generated from `square` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.square(x)
+    return _mode.handler(_ir.SquareOp, x)
+
+
+def square_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x * x.
+
+    Works in place: it writes into `x`.
+
+    Generated from `square` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.square_(x)
+    return _mode.handler(_ir.Square_Op, x)
+
+
+def abs(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The absolute value. Its gradient at zero is zero.
+
+    Generated from `abs` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.abs(x)
+    return _mode.handler(_ir.AbsOp, x)
+
+
+def abs_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The absolute value. Its gradient at zero is zero.
+
+    Works in place: it writes into `x`.
+
+    Generated from `abs` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.abs_(x)
+    return _mode.handler(_ir.Abs_Op, x)
+
+
+def sign(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The sign, which is -1, 0 or 1. NaN stays NaN.
+
+    Generated from `sign` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sign(x)
+    return _mode.handler(_ir.SignOp, x)
+
+
+def sign_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The sign, which is -1, 0 or 1. NaN stays NaN.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sign` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sign_(x)
+    return _mode.handler(_ir.Sign_Op, x)
+
+
+def floor(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The largest whole number that is not above x.
+
+    Generated from `floor` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.floor(x)
+    return _mode.handler(_ir.FloorOp, x)
+
+
+def floor_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The largest whole number that is not above x.
+
+    Works in place: it writes into `x`.
+
+    Generated from `floor` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.floor_(x)
+    return _mode.handler(_ir.Floor_Op, x)
+
+
+def ceil(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The smallest whole number that is not below x.
+
+    Generated from `ceil` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.ceil(x)
+    return _mode.handler(_ir.CeilOp, x)
+
+
+def ceil_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The smallest whole number that is not below x.
+
+    Works in place: it writes into `x`.
+
+    Generated from `ceil` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.ceil_(x)
+    return _mode.handler(_ir.Ceil_Op, x)
+
+
+def trunc(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x without its fraction.
+
+    Generated from `trunc` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.trunc(x)
+    return _mode.handler(_ir.TruncOp, x)
+
+
+def trunc_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x without its fraction.
+
+    Works in place: it writes into `x`.
+
+    Generated from `trunc` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.trunc_(x)
+    return _mode.handler(_ir.Trunc_Op, x)
+
+
+def round(x: _rt.TensorLike, decimals: int = 0) -> _rt.TensorLike:
+    """x to `decimals` places. A tie goes to the even neighbour.
+
+    Generated from `round` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.round(x, decimals)
+    return _mode.handler(_ir.RoundOp, x, decimals)
+
+
+def round_(x: _rt.TensorLike, decimals: int = 0) -> _rt.TensorLike:
+    """x to `decimals` places. A tie goes to the even neighbour.
+
+    Works in place: it writes into `x`.
+
+    Generated from `round` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.round_(x, decimals)
+    return _mode.handler(_ir.Round_Op, x, decimals)
+
+
+def nan_to_num(x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> _rt.TensorLike:
+    """x with its NaNs and infinities replaced.
+
+    Generated from `nan_to_num` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.nan_to_num(x, nan, posinf, neginf)
+    return _mode.handler(_ir.NanToNumOp, x, nan, posinf, neginf)
+
+
+def nan_to_num_(x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> _rt.TensorLike:
+    """x with its NaNs and infinities replaced.
+
+    Works in place: it writes into `x`.
+
+    Generated from `nan_to_num` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.nan_to_num_(x, nan, posinf, neginf)
+    return _mode.handler(_ir.NanToNum_Op, x, nan, posinf, neginf)
+
+
+def fill(x: _rt.TensorLike, value: _rt.Scalar) -> _rt.TensorLike:
+    """A tensor like x in which every element is `value`. Its gradient is zero.
+
+    Generated from `fill` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.fill(x, value)
+    return _mode.handler(_ir.FillOp, x, value)
+
+
+def fill_(x: _rt.TensorLike, value: _rt.Scalar) -> _rt.TensorLike:
+    """A tensor like x in which every element is `value`. Its gradient is zero.
+
+    Works in place: it writes into `x`.
+
+    Generated from `fill` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.fill_(x, value)
+    return _mode.handler(_ir.Fill_Op, x, value)
+
+
+def pow(x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.TensorLike:
+    """x to the power of the number y.
+
+    Generated from `pow` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.pow(x, y)
+    return _mode.handler(_ir.PowOp, x, y)
+
+
+def pow_(x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.TensorLike:
+    """x to the power of the number y.
+
+    Works in place: it writes into `x`.
+
+    Generated from `pow` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.pow_(x, y)
+    return _mode.handler(_ir.Pow_Op, x, y)
+
+
+def elementwise_pow(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x to the power y, with broadcasting.
+
+    Generated from `elementwise_pow` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.elementwise_pow(x, y)
+    return _mode.handler(_ir.ElementwisePowOp, x, y)
+
+
+def elementwise_pow_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x to the power y, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `elementwise_pow` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.elementwise_pow_(x, y)
+    return _mode.handler(_ir.ElementwisePow_Op, x, y)
+
+
+def maximum(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """The larger of x and y, or NaN if either is. A tie shares the gradient equally.
+
+    Generated from `maximum` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.maximum(x, y)
+    return _mode.handler(_ir.MaximumOp, x, y)
+
+
+def maximum_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """The larger of x and y, or NaN if either is. A tie shares the gradient equally.
+
+    Works in place: it writes into `x`.
+
+    Generated from `maximum` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.maximum_(x, y)
+    return _mode.handler(_ir.Maximum_Op, x, y)
+
+
+def minimum(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """The smaller of x and y, or NaN if either is. A tie shares the gradient equally.
+
+    Generated from `minimum` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.minimum(x, y)
+    return _mode.handler(_ir.MinimumOp, x, y)
+
+
+def minimum_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """The smaller of x and y, or NaN if either is. A tie shares the gradient equally.
+
+    Works in place: it writes into `x`.
+
+    Generated from `minimum` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.minimum_(x, y)
+    return _mode.handler(_ir.Minimum_Op, x, y)
+
+
+def fmax(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """The larger of x and y, passing over a NaN. A tie gives x the gradient.
+
+    Generated from `fmax` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.fmax(x, y)
+    return _mode.handler(_ir.FmaxOp, x, y)
+
+
+def fmin(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """The smaller of x and y, passing over a NaN. A tie gives x the gradient.
+
+    Generated from `fmin` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.fmin(x, y)
+    return _mode.handler(_ir.FminOp, x, y)
+
+
+def floor_divide(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x / y rounded down. Dividing an integer by zero raises ZeroDivisionError.
+
+    Generated from `floor_divide` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.floor_divide(x, y)
+    return _mode.handler(_ir.FloorDivideOp, x, y)
+
+
+def floor_divide_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x / y rounded down. Dividing an integer by zero raises ZeroDivisionError.
+
+    Works in place: it writes into `x`.
+
+    Generated from `floor_divide` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.floor_divide_(x, y)
+    return _mode.handler(_ir.FloorDivide_Op, x, y)
+
+
+def remainder(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """What floor_divide leaves of x, which has the sign of y.
+
+    Generated from `remainder` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.remainder(x, y)
+    return _mode.handler(_ir.RemainderOp, x, y)
+
+
+def remainder_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """What floor_divide leaves of x, which has the sign of y.
+
+    Works in place: it writes into `x`.
+
+    Generated from `remainder` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.remainder_(x, y)
+    return _mode.handler(_ir.Remainder_Op, x, y)
+
+
+def atan2(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """The angle in radians whose tangent is x / y, in the quadrant that their signs give.
+
+    Generated from `atan2` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.atan2(x, y)
+    return _mode.handler(_ir.Atan2Op, x, y)
+
+
+def lerp(x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.TensorLike:
+    """x + weight * (y - x), exact at weights of 0 and 1.
+
+    Generated from `lerp` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.lerp(x, y, weight)
+    return _mode.handler(_ir.LerpOp, x, y, weight)
+
+
+def lerp_(x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.TensorLike:
+    """x + weight * (y - x), exact at weights of 0 and 1.
+
+    Works in place: it writes into `x`.
+
+    Generated from `lerp` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.lerp_(x, y, weight)
+    return _mode.handler(_ir.Lerp_Op, x, y, weight)
+
+
+def add_n(inputs: _rt.Sequence[_rt.TensorLike]) -> _rt.TensorLike:
+    """The sum of tensors of one shape and dtype.
+
+    Generated from `add_n` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.add_n(inputs)
+    return _mode.handler(_ir.AddNOp, inputs)
+
+
+def where(condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x where `condition` is set, and y elsewhere, with broadcasting.
+
+    Generated from `where` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.where(condition, x, y)
+    return _mode.handler(_ir.WhereOp, condition, x, y)
+
+
+def where_(condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x where `condition` is set, and y elsewhere, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `where` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.where_(condition, x, y)
+    return _mode.handler(_ir.Where_Op, condition, x, y)
+
+
+def clip(x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.TensorLike:
+    """x kept within [min, max]. The gradient passes at the bounds themselves.
+
+    Generated from `clip` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.clip(x, min, max)
+    return _mode.handler(_ir.ClipOp, x, min, max)
+
+
+def clip_(x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.TensorLike:
+    """x kept within [min, max]. The gradient passes at the bounds themselves.
+
+    Works in place: it writes into `x`.
+
+    Generated from `clip` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.clip_(x, min, max)
+    return _mode.handler(_ir.Clip_Op, x, min, max)
+
+
+def equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether x == y, with broadcasting.
+
+    Generated from `equal` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.equal(x, y)
+    return _mode.handler(_ir.EqualOp, x, y)
+
+
+def not_equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether x != y, with broadcasting.
+
+    Generated from `not_equal` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.not_equal(x, y)
+    return _mode.handler(_ir.NotEqualOp, x, y)
+
+
+def less_than(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether x < y, with broadcasting.
+
+    Generated from `less_than` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.less_than(x, y)
+    return _mode.handler(_ir.LessThanOp, x, y)
+
+
+def less_equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether x <= y, with broadcasting.
+
+    Generated from `less_equal` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.less_equal(x, y)
+    return _mode.handler(_ir.LessEqualOp, x, y)
+
+
+def greater_than(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether x > y, with broadcasting.
+
+    Generated from `greater_than` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.greater_than(x, y)
+    return _mode.handler(_ir.GreaterThanOp, x, y)
+
+
+def greater_equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether x >= y, with broadcasting.
+
+    Generated from `greater_equal` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.greater_equal(x, y)
+    return _mode.handler(_ir.GreaterEqualOp, x, y)
+
+
+def isnan(x: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether each element is NaN.
+
+    Generated from `isnan` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.isnan(x)
+    return _mode.handler(_ir.IsnanOp, x)
+
+
+def isinf(x: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether each element is infinite.
+
+    Generated from `isinf` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.isinf(x)
+    return _mode.handler(_ir.IsinfOp, x)
+
+
+def isfinite(x: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether each element is neither infinite nor NaN.
+
+    Generated from `isfinite` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.isfinite(x)
+    return _mode.handler(_ir.IsfiniteOp, x)
+
+
+def isclose(
+    x: _rt.TensorLike, y: _rt.TensorLike, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
+) -> _rt.TensorLike:
+    """Whether x equals y, or both are finite and |x - y| <= atol + rtol * |y|.
+
+    Generated from `isclose` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.isclose(x, y, rtol, atol, equal_nan)
+    return _mode.handler(_ir.IscloseOp, x, y, rtol, atol, equal_nan)
+
+
+def equal_all(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """One bool, set if x and y have the same shape and elements.
+
+    Generated from `equal_all` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.equal_all(x, y)
+    return _mode.handler(_ir.EqualAllOp, x, y)
+
+
+def logical_and(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether both x and y are nonzero, with broadcasting.
+
+    Generated from `logical_and` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.logical_and(x, y)
+    return _mode.handler(_ir.LogicalAndOp, x, y)
+
+
+def logical_and_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether both x and y are nonzero, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `logical_and` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.logical_and_(x, y)
+    return _mode.handler(_ir.LogicalAnd_Op, x, y)
+
+
+def logical_or(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether x or y is nonzero, with broadcasting.
+
+    Generated from `logical_or` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.logical_or(x, y)
+    return _mode.handler(_ir.LogicalOrOp, x, y)
+
+
+def logical_or_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether x or y is nonzero, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `logical_or` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.logical_or_(x, y)
+    return _mode.handler(_ir.LogicalOr_Op, x, y)
+
+
+def logical_xor(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether exactly one of x and y is nonzero, with broadcasting.
+
+    Generated from `logical_xor` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.logical_xor(x, y)
+    return _mode.handler(_ir.LogicalXorOp, x, y)
+
+
+def logical_xor_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether exactly one of x and y is nonzero, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `logical_xor` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.logical_xor_(x, y)
+    return _mode.handler(_ir.LogicalXor_Op, x, y)
+
+
+def logical_not(x: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether x is zero.
+
+    Generated from `logical_not` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.logical_not(x)
+    return _mode.handler(_ir.LogicalNotOp, x)
+
+
+def logical_not_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """Whether x is zero.
+
+    Works in place: it writes into `x`.
+
+    Generated from `logical_not` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.logical_not_(x)
+    return _mode.handler(_ir.LogicalNot_Op, x)
+
+
+def bitwise_and(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x & y, bit by bit, with broadcasting.
+
+    Generated from `bitwise_and` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_and(x, y)
+    return _mode.handler(_ir.BitwiseAndOp, x, y)
+
+
+def bitwise_and_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x & y, bit by bit, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `bitwise_and` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_and_(x, y)
+    return _mode.handler(_ir.BitwiseAnd_Op, x, y)
+
+
+def bitwise_or(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x | y, bit by bit, with broadcasting.
+
+    Generated from `bitwise_or` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_or(x, y)
+    return _mode.handler(_ir.BitwiseOrOp, x, y)
+
+
+def bitwise_or_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x | y, bit by bit, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `bitwise_or` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_or_(x, y)
+    return _mode.handler(_ir.BitwiseOr_Op, x, y)
+
+
+def bitwise_xor(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x ^ y, bit by bit, with broadcasting.
+
+    Generated from `bitwise_xor` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_xor(x, y)
+    return _mode.handler(_ir.BitwiseXorOp, x, y)
+
+
+def bitwise_xor_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x ^ y, bit by bit, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `bitwise_xor` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_xor_(x, y)
+    return _mode.handler(_ir.BitwiseXor_Op, x, y)
+
+
+def bitwise_not(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x with every bit flipped.
+
+    Generated from `bitwise_not` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_not(x)
+    return _mode.handler(_ir.BitwiseNotOp, x)
+
+
+def bitwise_not_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x with every bit flipped.
+
+    Works in place: it writes into `x`.
+
+    Generated from `bitwise_not` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_not_(x)
+    return _mode.handler(_ir.BitwiseNot_Op, x)
+
+
+def bitwise_left_shift(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x << y. A negative or oversized count gives 0.
+
+    Generated from `bitwise_left_shift` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_left_shift(x, y)
+    return _mode.handler(_ir.BitwiseLeftShiftOp, x, y)
+
+
+def bitwise_left_shift_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x << y. A negative or oversized count gives 0.
+
+    Works in place: it writes into `x`.
+
+    Generated from `bitwise_left_shift` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_left_shift_(x, y)
+    return _mode.handler(_ir.BitwiseLeftShift_Op, x, y)
+
+
+def bitwise_right_shift(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x >> y, keeping the sign. A negative or oversized count shifts everything out.
+
+    Generated from `bitwise_right_shift` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_right_shift(x, y)
+    return _mode.handler(_ir.BitwiseRightShiftOp, x, y)
+
+
+def bitwise_right_shift_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    """x >> y, keeping the sign. A negative or oversized count shifts everything out.
+
+    Works in place: it writes into `x`.
+
+    Generated from `bitwise_right_shift` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bitwise_right_shift_(x, y)
+    return _mode.handler(_ir.BitwiseRightShift_Op, x, y)
+
+
 def relu(x: _rt.TensorLike) -> _rt.TensorLike:
     """max(x, 0).
 
@@ -322,6 +1902,433 @@ def relu_(x: _rt.TensorLike) -> _rt.TensorLike:
     if _mode.handler is None:
         return _eager.relu_(x)
     return _mode.handler(_ir.Relu_Op, x)
+
+
+def relu6(x: _rt.TensorLike) -> _rt.TensorLike:
+    """min(max(x, 0), 6).
+
+    Generated from `relu6` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.relu6(x)
+    return _mode.handler(_ir.Relu6Op, x)
+
+
+def relu6_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """min(max(x, 0), 6).
+
+    Works in place: it writes into `x`.
+
+    Generated from `relu6` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.relu6_(x)
+    return _mode.handler(_ir.Relu6_Op, x)
+
+
+def leaky_relu(x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.TensorLike:
+    """x where it is not negative, and negative_slope * x elsewhere.
+
+    Generated from `leaky_relu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.leaky_relu(x, negative_slope)
+    return _mode.handler(_ir.LeakyReluOp, x, negative_slope)
+
+
+def leaky_relu_(x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.TensorLike:
+    """x where it is not negative, and negative_slope * x elsewhere.
+
+    Works in place: it writes into `x`.
+
+    Generated from `leaky_relu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.leaky_relu_(x, negative_slope)
+    return _mode.handler(_ir.LeakyRelu_Op, x, negative_slope)
+
+
+def hardtanh(x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.TensorLike:
+    """x kept within [t_min, t_max].
+
+    Generated from `hardtanh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.hardtanh(x, t_min, t_max)
+    return _mode.handler(_ir.HardtanhOp, x, t_min, t_max)
+
+
+def hardtanh_(x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.TensorLike:
+    """x kept within [t_min, t_max].
+
+    Works in place: it writes into `x`.
+
+    Generated from `hardtanh` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.hardtanh_(x, t_min, t_max)
+    return _mode.handler(_ir.Hardtanh_Op, x, t_min, t_max)
+
+
+def hardsigmoid(x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.5) -> _rt.TensorLike:
+    """slope * x + offset, kept within [0, 1].
+
+    Generated from `hardsigmoid` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.hardsigmoid(x, slope, offset)
+    return _mode.handler(_ir.HardsigmoidOp, x, slope, offset)
+
+
+def hardsigmoid_(x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.5) -> _rt.TensorLike:
+    """slope * x + offset, kept within [0, 1].
+
+    Works in place: it writes into `x`.
+
+    Generated from `hardsigmoid` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.hardsigmoid_(x, slope, offset)
+    return _mode.handler(_ir.Hardsigmoid_Op, x, slope, offset)
+
+
+def hardswish(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x * relu6(x + 3) / 6.
+
+    Generated from `hardswish` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.hardswish(x)
+    return _mode.handler(_ir.HardswishOp, x)
+
+
+def hardswish_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x * relu6(x + 3) / 6.
+
+    Works in place: it writes into `x`.
+
+    Generated from `hardswish` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.hardswish_(x)
+    return _mode.handler(_ir.Hardswish_Op, x)
+
+
+def elu(x: _rt.TensorLike, alpha: float = 1.0) -> _rt.TensorLike:
+    """x where it is positive, and alpha * (exp(x) - 1) elsewhere.
+
+    Generated from `elu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.elu(x, alpha)
+    return _mode.handler(_ir.EluOp, x, alpha)
+
+
+def elu_(x: _rt.TensorLike, alpha: float = 1.0) -> _rt.TensorLike:
+    """x where it is positive, and alpha * (exp(x) - 1) elsewhere.
+
+    Works in place: it writes into `x`.
+
+    Generated from `elu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.elu_(x, alpha)
+    return _mode.handler(_ir.Elu_Op, x, alpha)
+
+
+def selu(
+    x: _rt.TensorLike, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772
+) -> _rt.TensorLike:
+    """scale * elu(x, alpha).
+
+    Generated from `selu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.selu(x, scale, alpha)
+    return _mode.handler(_ir.SeluOp, x, scale, alpha)
+
+
+def selu_(
+    x: _rt.TensorLike, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772
+) -> _rt.TensorLike:
+    """scale * elu(x, alpha).
+
+    Works in place: it writes into `x`.
+
+    Generated from `selu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.selu_(x, scale, alpha)
+    return _mode.handler(_ir.Selu_Op, x, scale, alpha)
+
+
+def sigmoid(x: _rt.TensorLike) -> _rt.TensorLike:
+    """1 / (1 + exp(-x)). Integers give float32.
+
+    Generated from `sigmoid` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sigmoid(x)
+    return _mode.handler(_ir.SigmoidOp, x)
+
+
+def sigmoid_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """1 / (1 + exp(-x)). Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sigmoid` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sigmoid_(x)
+    return _mode.handler(_ir.Sigmoid_Op, x)
+
+
+def logsigmoid(x: _rt.TensorLike) -> _rt.TensorLike:
+    """log(sigmoid(x)).
+
+    Generated from `logsigmoid` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.logsigmoid(x)
+    return _mode.handler(_ir.LogsigmoidOp, x)
+
+
+def logsigmoid_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """log(sigmoid(x)).
+
+    Works in place: it writes into `x`.
+
+    Generated from `logsigmoid` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.logsigmoid_(x)
+    return _mode.handler(_ir.Logsigmoid_Op, x)
+
+
+def softplus(x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> _rt.TensorLike:
+    """log(1 + exp(beta * x)) / beta, or x once beta * x passes `threshold`.
+
+    Generated from `softplus` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.softplus(x, beta, threshold)
+    return _mode.handler(_ir.SoftplusOp, x, beta, threshold)
+
+
+def softplus_(x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> _rt.TensorLike:
+    """log(1 + exp(beta * x)) / beta, or x once beta * x passes `threshold`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `softplus` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.softplus_(x, beta, threshold)
+    return _mode.handler(_ir.Softplus_Op, x, beta, threshold)
+
+
+def silu(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x * sigmoid(x).
+
+    Generated from `silu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.silu(x)
+    return _mode.handler(_ir.SiluOp, x)
+
+
+def silu_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x * sigmoid(x).
+
+    Works in place: it writes into `x`.
+
+    Generated from `silu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.silu_(x)
+    return _mode.handler(_ir.Silu_Op, x)
+
+
+def mish(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x * tanh(softplus(x)).
+
+    Generated from `mish` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.mish(x)
+    return _mode.handler(_ir.MishOp, x)
+
+
+def mish_(x: _rt.TensorLike) -> _rt.TensorLike:
+    """x * tanh(softplus(x)).
+
+    Works in place: it writes into `x`.
+
+    Generated from `mish` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.mish_(x)
+    return _mode.handler(_ir.Mish_Op, x)
+
+
+def gelu(x: _rt.TensorLike, approximate: bool = False) -> _rt.TensorLike:
+    """x times the normal distribution function of x, or with `approximate` a tanh that is close to it.
+
+    Generated from `gelu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.gelu(x, approximate)
+    return _mode.handler(_ir.GeluOp, x, approximate)
+
+
+def gelu_(x: _rt.TensorLike, approximate: bool = False) -> _rt.TensorLike:
+    """x times the normal distribution function of x, or with `approximate` a tanh that is close to it.
+
+    Works in place: it writes into `x`.
+
+    Generated from `gelu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.gelu_(x, approximate)
+    return _mode.handler(_ir.Gelu_Op, x, approximate)
+
+
+def arange(
+    start: _rt.Scalar,
+    end: _rt.Scalar,
+    step: _rt.Scalar,
+    dtype: _rt.DTypeLike | None = None,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.TensorLike:
+    """The numbers from `start` in steps of `step`, stopping short of `end`.
+
+    Generated from `arange` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.arange(start, end, step, dtype, place)
+    return _mode.handler(_ir.ArangeOp, start, end, step, dtype, place)
+
+
+def linspace(
+    start: _rt.Scalar,
+    stop: _rt.Scalar,
+    number: _rt.Scalar,
+    dtype: _rt.DTypeLike | None = _rt.float32,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.TensorLike:
+    """A vector of `number` evenly spaced values from `start` to `stop`, both included.
+
+    Generated from `linspace` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.linspace(start, stop, number, dtype, place)
+    return _mode.handler(_ir.LinspaceOp, start, stop, number, dtype, place)
+
+
+def eye(
+    num_rows: _rt.Scalar,
+    num_columns: _rt.Scalar,
+    dtype: _rt.DTypeLike | None = _rt.float32,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.TensorLike:
+    """A matrix with ones on its diagonal and zeros elsewhere.
+
+    Generated from `eye` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.eye(num_rows, num_columns, dtype, place)
+    return _mode.handler(_ir.EyeOp, num_rows, num_columns, dtype, place)
+
+
+def tril(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+    """x with zeros above a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
+    it.
+
+    Generated from `tril` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.tril(x, diagonal)
+    return _mode.handler(_ir.TrilOp, x, diagonal)
+
+
+def tril_(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+    """x with zeros above a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
+    it.
+
+    Works in place: it writes into `x`.
+
+    Generated from `tril` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.tril_(x, diagonal)
+    return _mode.handler(_ir.Tril_Op, x, diagonal)
+
+
+def triu(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+    """x with zeros below a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
+    it.
+
+    Generated from `triu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.triu(x, diagonal)
+    return _mode.handler(_ir.TriuOp, x, diagonal)
+
+
+def triu_(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+    """x with zeros below a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
+    it.
+
+    Works in place: it writes into `x`.
+
+    Generated from `triu` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.triu_(x, diagonal)
+    return _mode.handler(_ir.Triu_Op, x, diagonal)
+
+
+def one_hot(x: _rt.TensorLike, num_classes: _rt.Scalar) -> _rt.TensorLike:
+    """For each label in x, a float32 row of `num_classes` zeros with a one at the label.
+
+    Generated from `one_hot` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.one_hot(x, num_classes)
+    return _mode.handler(_ir.OneHotOp, x, num_classes)
+
+
+def numel(x: _rt.TensorLike) -> _rt.TensorLike:
+    """The number of elements, as a 0-d int64 tensor.
+
+    Generated from `numel` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.numel(x)
+    return _mode.handler(_ir.NumelOp, x)
+
+
+def assign_out(x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.TensorLike:
+    """A copy of x, which the in-place form puts in `output`.
+
+    Generated from `assign_out` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.assign_out(x, output)
+    return _mode.handler(_ir.AssignOutOp, x, output)
+
+
+def assign_out_(x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.TensorLike:
+    """A copy of x, which the in-place form puts in `output`.
+
+    Works in place: it writes into `output`.
+
+    Generated from `assign_out` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.assign_out_(x, output)
+    return _mode.handler(_ir.AssignOut_Op, x, output)
 
 
 def uniform(
@@ -357,6 +2364,143 @@ def gaussian(
     if _mode.handler is None:
         return _eager.gaussian(shape, mean, std, seed, dtype, place)
     return _mode.handler(_ir.GaussianOp, shape, mean, std, seed, dtype, place)
+
+
+def truncated_gaussian_random(
+    shape: _rt.IntArray,
+    mean: float,
+    std: float,
+    seed: int,
+    a: float,
+    b: float,
+    dtype: _rt.DTypeLike | None,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.TensorLike:
+    """Normal samples that lie in [a, b]. A seed of 0 draws from the global generator.
+
+    Generated from `truncated_gaussian_random` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.truncated_gaussian_random(shape, mean, std, seed, a, b, dtype, place)
+    return _mode.handler(_ir.TruncatedGaussianRandomOp, shape, mean, std, seed, a, b, dtype, place)
+
+
+def uniform_inplace(
+    x: _rt.TensorLike, min: _rt.Scalar = 0.0, max: _rt.Scalar = 1.0, seed: int = 0
+) -> _rt.TensorLike:
+    """Uniform samples from [min, max), shaped like x.
+
+    Generated from `uniform_inplace` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.uniform_inplace(x, min, max, seed)
+    return _mode.handler(_ir.UniformInplaceOp, x, min, max, seed)
+
+
+def uniform_inplace_(
+    x: _rt.TensorLike, min: _rt.Scalar = 0.0, max: _rt.Scalar = 1.0, seed: int = 0
+) -> _rt.TensorLike:
+    """Uniform samples from [min, max), shaped like x.
+
+    Works in place: it writes into `x`.
+
+    Generated from `uniform_inplace` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.uniform_inplace_(x, min, max, seed)
+    return _mode.handler(_ir.UniformInplace_Op, x, min, max, seed)
+
+
+def gaussian_inplace(x: _rt.TensorLike, mean: float = 0.0, std: float = 1.0, seed: int = 0) -> _rt.TensorLike:
+    """Normal samples, shaped like x.
+
+    Generated from `gaussian_inplace` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.gaussian_inplace(x, mean, std, seed)
+    return _mode.handler(_ir.GaussianInplaceOp, x, mean, std, seed)
+
+
+def gaussian_inplace_(
+    x: _rt.TensorLike, mean: float = 0.0, std: float = 1.0, seed: int = 0
+) -> _rt.TensorLike:
+    """Normal samples, shaped like x.
+
+    Works in place: it writes into `x`.
+
+    Generated from `gaussian_inplace` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.gaussian_inplace_(x, mean, std, seed)
+    return _mode.handler(_ir.GaussianInplace_Op, x, mean, std, seed)
+
+
+def randint(
+    low: int,
+    high: int,
+    shape: _rt.IntArray,
+    dtype: _rt.DTypeLike | None = _rt.int64,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.TensorLike:
+    """Whole numbers from [low, high), all equally likely.
+
+    Generated from `randint` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.randint(low, high, shape, dtype, place)
+    return _mode.handler(_ir.RandintOp, low, high, shape, dtype, place)
+
+
+def randperm(
+    n: int, dtype: _rt.DTypeLike | None = _rt.int64, place: _rt.PlaceLike | None = None
+) -> _rt.TensorLike:
+    """The numbers from 0 to n - 1 in a random order.
+
+    Generated from `randperm` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.randperm(n, dtype, place)
+    return _mode.handler(_ir.RandpermOp, n, dtype, place)
+
+
+def bernoulli(x: _rt.TensorLike) -> _rt.TensorLike:
+    """Zeros and ones, each a one with the probability that x gives for it.
+
+    Generated from `bernoulli` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bernoulli(x)
+    return _mode.handler(_ir.BernoulliOp, x)
+
+
+def multinomial(x: _rt.TensorLike, num_samples: int = 1, replacement: bool = False) -> _rt.TensorLike:
+    """Indices into the last axis of x, drawn in proportion to the weights there.
+
+    Generated from `multinomial` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.multinomial(x, num_samples, replacement)
+    return _mode.handler(_ir.MultinomialOp, x, num_samples, replacement)
+
+
+def dropout(
+    x: _rt.TensorLike,
+    seed_tensor: _rt.TensorLike | None = None,
+    p: _rt.Scalar = 0.5,
+    is_test: bool = False,
+    mode: str = "upscale_in_train",
+    seed: int = 0,
+    fix_seed: bool = False,
+    axis: _rt.Sequence[int] = (),
+) -> _rt.TensorLike:
+    """Zero each element with probability p. The mask varies only along `axis`, if that is given. It is drawn
+    from `seed_tensor`, or else from `seed` if fix_seed is set, or else from the global generator.
+
+    Generated from `dropout` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.dropout(x, seed_tensor, p, is_test, mode, seed, fix_seed, axis)
+    return _mode.handler(_ir.DropoutOp, x, seed_tensor, p, is_test, mode, seed, fix_seed, axis)
 
 
 def sum(
@@ -403,6 +2547,218 @@ def spread(
     if _mode.handler is None:
         return _eager.spread(x, like, axis, keepdim, mean)
     return _mode.handler(_ir.SpreadOp, x, like, axis, keepdim, mean)
+
+
+def max(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    """The largest element over `axis`, or over every axis if it is empty. Ties share the gradient.
+
+    Generated from `max` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.max(x, axis, keepdim)
+    return _mode.handler(_ir.MaxOp, x, axis, keepdim)
+
+
+def min(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    """The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient.
+
+    Generated from `min` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.min(x, axis, keepdim)
+    return _mode.handler(_ir.MinOp, x, axis, keepdim)
+
+
+def share_among_ties(
+    x: _rt.TensorLike, extreme: _rt.TensorLike, amount: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
+) -> _rt.TensorLike:
+    """Divide `amount` among the elements of x that equal `extreme`, which is x's max or min over `axis`.
+
+    Generated from `share_among_ties` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.share_among_ties(x, extreme, amount, axis, keepdim)
+    return _mode.handler(_ir.ShareAmongTiesOp, x, extreme, amount, axis, keepdim)
+
+
+def any(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    """Whether some element over `axis`, or over every axis if it is empty, is not zero.
+
+    Generated from `any` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.any(x, axis, keepdim)
+    return _mode.handler(_ir.AnyOp, x, axis, keepdim)
+
+
+def all(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    """Whether no element over `axis`, or over every axis if it is empty, is zero.
+
+    Generated from `all` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.all(x, axis, keepdim)
+    return _mode.handler(_ir.AllOp, x, axis, keepdim)
+
+
+def softmax(x: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
+    """exp(x), scaled to add up to 1 along `axis`.
+
+    Generated from `softmax` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.softmax(x, axis)
+    return _mode.handler(_ir.SoftmaxOp, x, axis)
+
+
+def log_softmax(x: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
+    """The logarithm of softmax, which stays finite where softmax itself is too small for the dtype.
+
+    Generated from `log_softmax` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.log_softmax(x, axis)
+    return _mode.handler(_ir.LogSoftmaxOp, x, axis)
+
+
+def logsumexp(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    """log(sum(exp(x))) over `axis`, or over every axis if it is empty, without overflow.
+
+    Generated from `logsumexp` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.logsumexp(x, axis, keepdim)
+    return _mode.handler(_ir.LogsumexpOp, x, axis, keepdim)
+
+
+def prod(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    """The product over `axis`, or over every axis if it is empty.
+
+    Generated from `prod` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.prod(x, axis, keepdim)
+    return _mode.handler(_ir.ProdOp, x, axis, keepdim)
+
+
+def prod_of_others(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+    """For each element, the product of all the others over `axis`.
+
+    Generated from `prod_of_others` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.prod_of_others(x, axis)
+    return _mode.handler(_ir.ProdOfOthersOp, x, axis)
+
+
+def cumsum(
+    x: _rt.TensorLike, axis: int = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+) -> _rt.TensorLike:
+    """Running sums along `axis`, of the flattened x if `flatten` is set. `exclusive` leaves each element out
+    of its own sum, and `reverse` starts from the end. Bools and integers give int64.
+
+    Generated from `cumsum` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.cumsum(x, axis, flatten, exclusive, reverse)
+    return _mode.handler(_ir.CumsumOp, x, axis, flatten, exclusive, reverse)
+
+
+def var(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, correction: float = 1.0
+) -> _rt.TensorLike:
+    """The sum of squared deviations from the mean over `axis`, divided by their number less `correction`.
+
+    Generated from `var` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.var(x, axis, keepdim, correction)
+    return _mode.handler(_ir.VarOp, x, axis, keepdim, correction)
+
+
+def p_norm(
+    x: _rt.TensorLike, porder: float = 2.0, axis: _rt.IntArray = (-1,), keepdim: bool = False
+) -> _rt.TensorLike:
+    """The vector norm of order `porder` over `axis`, or over every axis if it is empty. Order 0 counts the
+    elements that are not zero, and the infinities give the largest and the smallest magnitude.
+
+    Generated from `p_norm` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.p_norm(x, porder, axis, keepdim)
+    return _mode.handler(_ir.PNormOp, x, porder, axis, keepdim)
+
+
+def layer_norm(
+    x: _rt.TensorLike,
+    scale: _rt.TensorLike | None = None,
+    bias: _rt.TensorLike | None = None,
+    epsilon: float = 1e-05,
+    begin_norm_axis: int = 1,
+) -> _rt.TensorLike:
+    """Standardise x over the axes from `begin_norm_axis` on, multiply by `scale` and add `bias`. Those two
+    have the shape of these axes, or are flat, and may be of any float dtype.
+
+    Generated from `layer_norm` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.layer_norm(x, scale, bias, epsilon, begin_norm_axis)
+    return _mode.handler(_ir.LayerNormOp, x, scale, bias, epsilon, begin_norm_axis)
+
+
+def rms_norm(
+    x: _rt.TensorLike, scale: _rt.TensorLike | None = None, epsilon: float = 1e-05, begin_norm_axis: int = 1
+) -> _rt.TensorLike:
+    """Divide x by its root mean square over the axes from `begin_norm_axis` on, and multiply by `scale`.
+
+    Generated from `rms_norm` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.rms_norm(x, scale, epsilon, begin_norm_axis)
+    return _mode.handler(_ir.RmsNormOp, x, scale, epsilon, begin_norm_axis)
+
+
+def batch_norm(
+    x: _rt.TensorLike,
+    mean: _rt.TensorLike,
+    variance: _rt.TensorLike,
+    scale: _rt.TensorLike | None = None,
+    bias: _rt.TensorLike | None = None,
+    is_test: bool = False,
+    epsilon: float = 1e-05,
+    data_format: str = "NCHW",
+) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """Standardise each channel of x, multiply by `scale` and add `bias`. It uses `mean` and `variance` if
+    `is_test` is set, and otherwise the batch's own, with the biased variance. It also returns those that it
+    used.
+
+    Generated from `batch_norm` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.batch_norm(x, mean, variance, scale, bias, is_test, epsilon, data_format)
+    return _mode.handler(_ir.BatchNormOp, x, mean, variance, scale, bias, is_test, epsilon, data_format)
+
+
+def update_running_stats_(
+    mean: _rt.TensorLike,
+    variance: _rt.TensorLike,
+    batch_mean: _rt.TensorLike,
+    batch_variance: _rt.TensorLike,
+    momentum: float = 0.9,
+    is_test: bool = False,
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """Keep `momentum` of each running statistic and take the rest from the batch's. With `is_test` it does
+    nothing.
+
+    Works in place: it writes into `mean`, `variance`.
+
+    Generated from `update_running_stats_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.update_running_stats_(mean, variance, batch_mean, batch_variance, momentum, is_test)
+    return _mode.handler(
+        _ir.UpdateRunningStats_Op, mean, variance, batch_mean, batch_variance, momentum, is_test
+    )
 
 
 def reshape(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.TensorLike:
@@ -483,6 +2839,60 @@ def unsqueeze_(x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.TensorLike:
     return _mode.handler(_ir.Unsqueeze_Op, x, axis)
 
 
+def squeeze(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+    """A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
+
+    Generated from `squeeze` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.squeeze(x, axis)
+    return _mode.handler(_ir.SqueezeOp, x, axis)
+
+
+def squeeze_(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+    """A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
+
+    Works in place: it writes into `x`.
+
+    Generated from `squeeze` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.squeeze_(x, axis)
+    return _mode.handler(_ir.Squeeze_Op, x, axis)
+
+
+def flatten(x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.TensorLike:
+    """x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow.
+
+    Generated from `flatten` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.flatten(x, start_axis, stop_axis)
+    return _mode.handler(_ir.FlattenOp, x, start_axis, stop_axis)
+
+
+def flatten_(x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.TensorLike:
+    """x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow.
+
+    Works in place: it writes into `x`.
+
+    Generated from `flatten` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.flatten_(x, start_axis, stop_axis)
+    return _mode.handler(_ir.Flatten_Op, x, start_axis, stop_axis)
+
+
+def expand(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.TensorLike:
+    """A view of x broadcast to `shape`, in which -1 keeps x's size.
+
+    Generated from `expand` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.expand(x, shape)
+    return _mode.handler(_ir.ExpandOp, x, shape)
+
+
 def expand_as(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
     """A view of x broadcast to the shape of y.
 
@@ -491,6 +2901,101 @@ def expand_as(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
     if _mode.handler is None:
         return _eager.expand_as(x, y)
     return _mode.handler(_ir.ExpandAsOp, x, y)
+
+
+def subscript(x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.TensorLike:
+    """The view that integers, slices, None and Ellipsis select. opsmith/kernels/slicing.py explains the
+    pattern.
+
+    Generated from `subscript` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.subscript(x, pattern, numbers)
+    return _mode.handler(_ir.SubscriptOp, x, pattern, numbers)
+
+
+def overwrite(x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+    """The elements of `value` in place of x's. In place and on a view, this is assignment.
+
+    Generated from `overwrite` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.overwrite(x, value)
+    return _mode.handler(_ir.OverwriteOp, x, value)
+
+
+def overwrite_(x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+    """The elements of `value` in place of x's. In place and on a view, this is assignment.
+
+    Works in place: it writes into `x`.
+
+    Generated from `overwrite` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.overwrite_(x, value)
+    return _mode.handler(_ir.Overwrite_Op, x, value)
+
+
+def masked_fill(x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+    """x with `value` wherever mask is set. All three broadcast.
+
+    Generated from `masked_fill` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.masked_fill(x, mask, value)
+    return _mode.handler(_ir.MaskedFillOp, x, mask, value)
+
+
+def masked_fill_(x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+    """x with `value` wherever mask is set. All three broadcast.
+
+    Works in place: it writes into `x`.
+
+    Generated from `masked_fill` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.masked_fill_(x, mask, value)
+    return _mode.handler(_ir.MaskedFill_Op, x, mask, value)
+
+
+def concat(x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.TensorLike:
+    """Tensors joined along an axis that they have.
+
+    Generated from `concat` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.concat(x, axis)
+    return _mode.handler(_ir.ConcatOp, x, axis)
+
+
+def split(x: _rt.TensorLike, sections: _rt.IntArray, axis: int = 0) -> list[_rt.TensorLike]:
+    """Views of consecutive parts of x along `axis`, of the sizes `sections`. A size of -1 takes what is left.
+
+    Generated from `split` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.split(x, sections, axis)
+    return _mode.handler(_ir.SplitOp, x, sections, axis)
+
+
+def split_with_num(x: _rt.TensorLike, num: int, axis: int = 0) -> list[_rt.TensorLike]:
+    """Views of `num` equal parts of x along `axis`.
+
+    Generated from `split_with_num` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.split_with_num(x, num, axis)
+    return _mode.handler(_ir.SplitWithNumOp, x, num, axis)
+
+
+def split_as(x: _rt.TensorLike, like: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> list[_rt.TensorLike]:
+    """Views of consecutive parts of x along `axis`, shaped like the tensors of `like`.
+
+    Generated from `split_as` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.split_as(x, like, axis)
+    return _mode.handler(_ir.SplitAsOp, x, like, axis)
 
 
 def stack(x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.TensorLike:
@@ -513,6 +3018,283 @@ def unbind(input: _rt.TensorLike, axis: int = 0) -> list[_rt.TensorLike]:
     return _mode.handler(_ir.UnbindOp, input, axis)
 
 
+def flip(x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.TensorLike:
+    """A copy of x in reverse order along each `axis`.
+
+    Generated from `flip` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.flip(x, axis)
+    return _mode.handler(_ir.FlipOp, x, axis)
+
+
+def roll(x: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+    """x shifted along each `axis`, or as if flattened if there is none. What leaves one end enters at the
+    other.
+
+    Generated from `roll` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.roll(x, shifts, axis)
+    return _mode.handler(_ir.RollOp, x, shifts, axis)
+
+
+def tile(x: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.TensorLike:
+    """x repeated along each axis. The shorter of its shape and repeat_times gains leading ones.
+
+    Generated from `tile` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.tile(x, repeat_times)
+    return _mode.handler(_ir.TileOp, x, repeat_times)
+
+
+def pad(
+    x: _rt.TensorLike, paddings: _rt.IntArray, pad_value: _rt.Scalar = 0.0, mode: str = "constant"
+) -> _rt.TensorLike:
+    """x widened by paddings, which has a width before and after each axis in turn. A negative width crops.
+
+    Generated from `pad` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.pad(x, paddings, pad_value, mode)
+    return _mode.handler(_ir.PadOp, x, paddings, pad_value, mode)
+
+
+def index_get(x: _rt.TensorLike, indices: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.TensorLike:
+    """The elements that integer tensors and masks select together, on consecutive axes of x from `axis` on.
+
+    Generated from `index_get` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.index_get(x, indices, axis)
+    return _mode.handler(_ir.IndexGetOp, x, indices, axis)
+
+
+def gather(x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt.TensorLike:
+    """The slices of x along `axis` that index names. A 0-d index takes that axis away.
+
+    Generated from `gather` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.gather(x, index, axis)
+    return _mode.handler(_ir.GatherOp, x, index, axis)
+
+
+def index_select(x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt.TensorLike:
+    """The slices of x along `axis` that the vector `index` names.
+
+    Generated from `index_select` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.index_select(x, index, axis)
+    return _mode.handler(_ir.IndexSelectOp, x, index, axis)
+
+
+def gather_nd(x: _rt.TensorLike, index: _rt.TensorLike) -> _rt.TensorLike:
+    """The elements or slices of x at the coordinates that lie along the last axis of index.
+
+    Generated from `gather_nd` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.gather_nd(x, index)
+    return _mode.handler(_ir.GatherNdOp, x, index)
+
+
+def take_along_axis(arr: _rt.TensorLike, indices: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+    """From each line of arr along `axis`, the elements that the matching line of indices names.
+
+    Generated from `take_along_axis` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.take_along_axis(arr, indices, axis)
+    return _mode.handler(_ir.TakeAlongAxisOp, arr, indices, axis)
+
+
+def embedding(x: _rt.TensorLike, weight: _rt.TensorLike, padding_idx: int = -1) -> _rt.TensorLike:
+    """The row of weight for each id in x, and zeros for the id padding_idx, unless that is -1.
+
+    Generated from `embedding` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.embedding(x, weight, padding_idx)
+    return _mode.handler(_ir.EmbeddingOp, x, weight, padding_idx)
+
+
+def masked_select(x: _rt.TensorLike, mask: _rt.TensorLike) -> _rt.TensorLike:
+    """A vector of the elements of x where mask is set. The two broadcast.
+
+    Generated from `masked_select` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.masked_select(x, mask)
+    return _mode.handler(_ir.MaskedSelectOp, x, mask)
+
+
+def nonzero(condition: _rt.TensorLike) -> _rt.TensorLike:
+    """A matrix with a row of coordinates for each element that is not zero.
+
+    Generated from `nonzero` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.nonzero(condition)
+    return _mode.handler(_ir.NonzeroOp, condition)
+
+
+def index_put(
+    x: _rt.TensorLike,
+    indices: _rt.Sequence[_rt.TensorLike],
+    value: _rt.TensorLike,
+    accumulate: bool = False,
+    axis: int = 0,
+) -> _rt.TensorLike:
+    """x with `value` written, or added, where index_get reads. Of repeated writes the last wins.
+
+    Generated from `index_put` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.index_put(x, indices, value, accumulate, axis)
+    return _mode.handler(_ir.IndexPutOp, x, indices, value, accumulate, axis)
+
+
+def index_put_(
+    x: _rt.TensorLike,
+    indices: _rt.Sequence[_rt.TensorLike],
+    value: _rt.TensorLike,
+    accumulate: bool = False,
+    axis: int = 0,
+) -> _rt.TensorLike:
+    """x with `value` written, or added, where index_get reads. Of repeated writes the last wins.
+
+    Works in place: it writes into `x`.
+
+    Generated from `index_put` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.index_put_(x, indices, value, accumulate, axis)
+    return _mode.handler(_ir.IndexPut_Op, x, indices, value, accumulate, axis)
+
+
+def scatter(
+    x: _rt.TensorLike, index: _rt.TensorLike, updates: _rt.TensorLike, overwrite: bool = True
+) -> _rt.TensorLike:
+    """x with each row that index names replaced by its last update, or else by the sum of its updates.
+
+    Generated from `scatter` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.scatter(x, index, updates, overwrite)
+    return _mode.handler(_ir.ScatterOp, x, index, updates, overwrite)
+
+
+def scatter_(
+    x: _rt.TensorLike, index: _rt.TensorLike, updates: _rt.TensorLike, overwrite: bool = True
+) -> _rt.TensorLike:
+    """x with each row that index names replaced by its last update, or else by the sum of its updates.
+
+    Works in place: it writes into `x`.
+
+    Generated from `scatter` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.scatter_(x, index, updates, overwrite)
+    return _mode.handler(_ir.Scatter_Op, x, index, updates, overwrite)
+
+
+def put_along_axis(
+    arr: _rt.TensorLike,
+    indices: _rt.TensorLike,
+    values: _rt.TensorLike,
+    axis: int,
+    reduce: str = "assign",
+    include_self: bool = True,
+) -> _rt.TensorLike:
+    """arr with `values` written ("assign") or added ("add") where take_along_axis reads.
+
+    Generated from `put_along_axis` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.put_along_axis(arr, indices, values, axis, reduce, include_self)
+    return _mode.handler(_ir.PutAlongAxisOp, arr, indices, values, axis, reduce, include_self)
+
+
+def put_along_axis_(
+    arr: _rt.TensorLike,
+    indices: _rt.TensorLike,
+    values: _rt.TensorLike,
+    axis: int,
+    reduce: str = "assign",
+    include_self: bool = True,
+) -> _rt.TensorLike:
+    """arr with `values` written ("assign") or added ("add") where take_along_axis reads.
+
+    Works in place: it writes into `arr`.
+
+    Generated from `put_along_axis` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.put_along_axis_(arr, indices, values, axis, reduce, include_self)
+    return _mode.handler(_ir.PutAlongAxis_Op, arr, indices, values, axis, reduce, include_self)
+
+
+def argmax(
+    x: _rt.TensorLike,
+    axis: int,
+    keepdims: bool = False,
+    flatten: bool = False,
+    dtype: _rt.DTypeLike | None = _rt.int64,
+) -> _rt.TensorLike:
+    """The position of the first largest element, or of the first NaN, along `axis` or in the flattened
+    tensor.
+
+    Generated from `argmax` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.argmax(x, axis, keepdims, flatten, dtype)
+    return _mode.handler(_ir.ArgmaxOp, x, axis, keepdims, flatten, dtype)
+
+
+def argmin(
+    x: _rt.TensorLike,
+    axis: int,
+    keepdims: bool = False,
+    flatten: bool = False,
+    dtype: _rt.DTypeLike | None = _rt.int64,
+) -> _rt.TensorLike:
+    """The position of the first smallest element, or of the first NaN, along `axis` or in the flattened
+    tensor.
+
+    Generated from `argmin` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.argmin(x, axis, keepdims, flatten, dtype)
+    return _mode.handler(_ir.ArgminOp, x, axis, keepdims, flatten, dtype)
+
+
+def argsort(
+    x: _rt.TensorLike, axis: int = -1, descending: bool = False, stable: bool = False
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """x sorted along `axis`, and where each element came from. The sort is always stable, and NaN is largest.
+
+    Generated from `argsort` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.argsort(x, axis, descending, stable)
+    return _mode.handler(_ir.ArgsortOp, x, axis, descending, stable)
+
+
+def topk(
+    x: _rt.TensorLike, k: int = 1, axis: int = -1, largest: bool = True, sorted: bool = True
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The k largest or smallest elements along `axis`, always in order, and their positions.
+
+    Generated from `topk` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.topk(x, k, axis, largest, sorted)
+    return _mode.handler(_ir.TopkOp, x, k, axis, largest, sorted)
+
+
 def cross_entropy(
     logits: _rt.TensorLike,
     label: _rt.TensorLike,
@@ -521,13 +3303,472 @@ def cross_entropy(
     reduction: str = "mean",
 ) -> _rt.TensorLike:
     """Softmax cross entropy over the last axis against class numbers, with its reduction ("mean", "sum" or
-    "none"). The mean is over the weights of the labels that are not ignore_index.
+    "none"). The mean is over the weights of the labels that are not ignore_index; with no weight and a
+    negative ignore_index it is over all labels, as in Paddle.
 
     Generated from `cross_entropy` in ops.yaml.
     """
     if _mode.handler is None:
         return _eager.cross_entropy(logits, label, weight, ignore_index, reduction)
     return _mode.handler(_ir.CrossEntropyOp, logits, label, weight, ignore_index, reduction)
+
+
+def nll_loss(
+    input: _rt.TensorLike,
+    label: _rt.TensorLike,
+    weight: _rt.TensorLike | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    axis: int = 1,
+) -> _rt.TensorLike:
+    """Minus the element that each label picks along axis, times its class's weight, with its reduction. The
+    mean is over the weights of the labels that are not ignore_index.
+
+    Generated from `nll_loss` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.nll_loss(input, label, weight, ignore_index, reduction, axis)
+    return _mode.handler(_ir.NllLossOp, input, label, weight, ignore_index, reduction, axis)
+
+
+def cross_entropy_terms(
+    input: _rt.TensorLike, label: _rt.TensorLike, log_input: bool = True
+) -> _rt.TensorLike:
+    """-label * log(input), or -label * input with log_input. A class with no chance and a label of 0 gives 0.
+
+    Generated from `cross_entropy_terms` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.cross_entropy_terms(input, label, log_input)
+    return _mode.handler(_ir.CrossEntropyTermsOp, input, label, log_input)
+
+
+def kl_terms(input: _rt.TensorLike, label: _rt.TensorLike, log_target: bool = False) -> _rt.TensorLike:
+    """label * (log(label) - input), and 0 where label is not positive. With log_target, label is a logarithm.
+
+    Generated from `kl_terms` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.kl_terms(input, label, log_target)
+    return _mode.handler(_ir.KlTermsOp, input, label, log_target)
+
+
+def squared_error(input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.TensorLike:
+    """(input - label) squared, with broadcasting.
+
+    Generated from `squared_error` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.squared_error(input, label)
+    return _mode.handler(_ir.SquaredErrorOp, input, label)
+
+
+def huber_loss(input: _rt.TensorLike, label: _rt.TensorLike, delta: float = 1.0) -> _rt.TensorLike:
+    """Half the squared difference up to a difference of delta, and a straight line beyond.
+
+    Generated from `huber_loss` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.huber_loss(input, label, delta)
+    return _mode.handler(_ir.HuberLossOp, input, label, delta)
+
+
+def bce_loss(input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.TensorLike:
+    """Binary cross entropy of probabilities. Each logarithm is kept above -100, so that the loss is finite.
+
+    Generated from `bce_loss` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bce_loss(input, label)
+    return _mode.handler(_ir.BceLossOp, input, label)
+
+
+def bce_with_logits(
+    logit: _rt.TensorLike, label: _rt.TensorLike, pos_weight: _rt.TensorLike | None = None
+) -> _rt.TensorLike:
+    """Binary cross entropy of sigmoid(logit). pos_weight multiplies the term of the positive class.
+
+    Generated from `bce_with_logits` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bce_with_logits(logit, label, pos_weight)
+    return _mode.handler(_ir.BceWithLogitsOp, logit, label, pos_weight)
+
+
+def masked_softmax(
+    x: _rt.TensorLike, mask: _rt.TensorLike | None = None, is_causal: bool = False
+) -> _rt.TensorLike:
+    """Softmax over the last axis, among the places where mask is true and, with is_causal, that are not to
+    the right of the diagonal. Other places get 0, and so does a whole row that has only such places or -inf.
+
+    Generated from `masked_softmax` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.masked_softmax(x, mask, is_causal)
+    return _mode.handler(_ir.MaskedSoftmaxOp, x, mask, is_causal)
+
+
+def conv2d(
+    input: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _rt.Sequence[int] = (1, 1),
+    groups: int = 1,
+    data_format: str = "NCHW",
+) -> _rt.TensorLike:
+    """Slide each filter of [filters, channels / groups, height, width] over a batch of images. paddings is
+    [height, width] or [top, bottom, left, right], unless padding_algorithm is "SAME" or "VALID".
+
+    Generated from `conv2d` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.conv2d(
+            input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format
+        )
+    return _mode.handler(
+        _ir.Conv2dOp, input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format
+    )
+
+
+def conv2d_bias(
+    input: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    bias: _rt.TensorLike,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _rt.Sequence[int] = (1, 1),
+    groups: int = 1,
+    data_format: str = "NCHW",
+) -> _rt.TensorLike:
+    """conv2d, plus a number for each filter, in one pass. A program shows the convolution and the sum as two
+    ops.
+
+    Generated from `conv2d_bias` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.conv2d_bias(
+            input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format
+        )
+    return _ops.conv2d_bias.decompose(
+        input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format
+    )
+
+
+def conv2d_backward_input(
+    input: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _rt.Sequence[int] = (1, 1),
+    groups: int = 1,
+    data_format: str = "NCHW",
+) -> _rt.TensorLike:
+    """The gradient of conv2d's input, given that of its result. Only the shape of `input` is read.
+
+    Generated from `conv2d_backward_input` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.conv2d_backward_input(
+            input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format
+        )
+    return _mode.handler(
+        _ir.Conv2dBackwardInputOp,
+        input,
+        filter,
+        grad,
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+    )
+
+
+def conv2d_backward_filter(
+    input: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _rt.Sequence[int] = (1, 1),
+    groups: int = 1,
+    data_format: str = "NCHW",
+) -> _rt.TensorLike:
+    """The gradient of conv2d's filter, given that of its result. Only the shape of `filter` is read.
+
+    Generated from `conv2d_backward_filter` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.conv2d_backward_filter(
+            input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format
+        )
+    return _mode.handler(
+        _ir.Conv2dBackwardFilterOp,
+        input,
+        filter,
+        grad,
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+    )
+
+
+def conv2d_transpose(
+    x: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    output_padding: _rt.Sequence[int] = (),
+    output_size: _rt.IntArray = (),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _rt.Sequence[int] = (1, 1),
+    data_format: str = "NCHW",
+) -> _rt.TensorLike:
+    """The transpose of conv2d, with a filter of [channels, filters / groups, height, width]. Strides leave
+    several sizes possible for the result, and output_padding or output_size picks one.
+
+    Generated from `conv2d_transpose` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.conv2d_transpose(
+            x,
+            filter,
+            strides,
+            paddings,
+            output_padding,
+            output_size,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+    return _mode.handler(
+        _ir.Conv2dTransposeOp,
+        x,
+        filter,
+        strides,
+        paddings,
+        output_padding,
+        output_size,
+        padding_algorithm,
+        groups,
+        dilations,
+        data_format,
+    )
+
+
+def pool2d(
+    x: _rt.TensorLike,
+    kernel_size: _rt.IntArray,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    data_format: str = "NCHW",
+    pooling_type: str = "max",
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    divisor: float = 0.0,
+) -> _rt.TensorLike:
+    """The maximum ("max") or mean ("avg") of each window of an image. With `adaptive`, kernel_size is the
+    size of the result. A mean divides by `divisor`, or if that is 0 by the window's size, less its padding if
+    `exclusive`.
+
+    Generated from `pool2d` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.pool2d(
+            x,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+    return _mode.handler(
+        _ir.Pool2dOp,
+        x,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
+
+
+def max_pool2d_with_index(
+    x: _rt.TensorLike,
+    kernel_size: _rt.Sequence[int],
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    ceil_mode: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    data_format: str = "NCHW",
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The maximum of each window of an image, and where it lies, as row * width + column. NaN is the largest
+    value.
+
+    Generated from `max_pool2d_with_index` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.max_pool2d_with_index(
+            x,
+            kernel_size,
+            strides,
+            paddings,
+            global_pooling,
+            adaptive,
+            ceil_mode,
+            padding_algorithm,
+            data_format,
+        )
+    return _mode.handler(
+        _ir.MaxPool2dWithIndexOp,
+        x,
+        kernel_size,
+        strides,
+        paddings,
+        global_pooling,
+        adaptive,
+        ceil_mode,
+        padding_algorithm,
+        data_format,
+    )
+
+
+def pool2d_pick(
+    x: _rt.TensorLike,
+    mask: _rt.TensorLike | None,
+    kernel_size: _rt.IntArray,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    data_format: str = "NCHW",
+    pooling_type: str = "max",
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    divisor: float = 0.0,
+) -> _rt.TensorLike:
+    """pool2d, where the mask of an earlier max pooling says which element of each window to take.
+
+    Generated from `pool2d_pick` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.pool2d_pick(
+            x,
+            mask,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+    return _mode.handler(
+        _ir.Pool2dPickOp,
+        x,
+        mask,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
+
+
+def pool2d_spread(
+    x: _rt.TensorLike,
+    mask: _rt.TensorLike | None,
+    grad: _rt.TensorLike,
+    kernel_size: _rt.IntArray,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    data_format: str = "NCHW",
+    pooling_type: str = "max",
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    divisor: float = 0.0,
+) -> _rt.TensorLike:
+    """The gradient of pool2d's input, given that of its result. Only the shape of x is read.
+
+    Generated from `pool2d_spread` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.pool2d_spread(
+            x,
+            mask,
+            grad,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+    return _mode.handler(
+        _ir.Pool2dSpreadOp,
+        x,
+        mask,
+        grad,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
 
 
 def sgd_(
@@ -771,6 +4012,627 @@ def adamw_(
     )
 
 
+def momentum_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    velocity: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    master_param: _rt.TensorLike | None,
+    mu: float,
+    use_nesterov: bool = False,
+    regularization_method: str = "",
+    regularization_coeff: float = 0.0,
+    multi_precision: bool = False,
+    rescale_grad: float = 1.0,
+) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """One step of descent with momentum. The gradient is rescaled first, and then "l2_decay" adds its term.
+
+    Works in place: it writes into `param`, `velocity`, `master_param`.
+
+    Generated from `momentum_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.momentum_(
+            param,
+            grad,
+            velocity,
+            learning_rate,
+            master_param,
+            mu,
+            use_nesterov,
+            regularization_method,
+            regularization_coeff,
+            multi_precision,
+            rescale_grad,
+        )
+    return _mode.handler(
+        _ir.Momentum_Op,
+        param,
+        grad,
+        velocity,
+        learning_rate,
+        master_param,
+        mu,
+        use_nesterov,
+        regularization_method,
+        regularization_coeff,
+        multi_precision,
+        rescale_grad,
+    )
+
+
+def merged_momentum_(
+    param: _rt.Sequence[_rt.TensorLike],
+    grad: _rt.Sequence[_rt.TensorLike],
+    velocity: _rt.Sequence[_rt.TensorLike],
+    learning_rate: _rt.Sequence[_rt.TensorLike],
+    master_param: _rt.Sequence[_rt.TensorLike] | None,
+    mu: float,
+    use_nesterov: bool = False,
+    regularization_method: _rt.Sequence[str] = (),
+    regularization_coeff: _rt.Sequence[float] = (),
+    multi_precision: bool = False,
+    rescale_grad: float = 1.0,
+) -> tuple[list[_rt.TensorLike], list[_rt.TensorLike], list[_rt.TensorLike]]:
+    """momentum_ on lists, in one launch. One learning rate may serve every parameter.
+
+    Works in place: it writes into `param`, `velocity`, `master_param`.
+
+    Generated from `merged_momentum_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.merged_momentum_(
+            param,
+            grad,
+            velocity,
+            learning_rate,
+            master_param,
+            mu,
+            use_nesterov,
+            regularization_method,
+            regularization_coeff,
+            multi_precision,
+            rescale_grad,
+        )
+    return _mode.handler(
+        _ir.MergedMomentum_Op,
+        param,
+        grad,
+        velocity,
+        learning_rate,
+        master_param,
+        mu,
+        use_nesterov,
+        regularization_method,
+        regularization_coeff,
+        multi_precision,
+        rescale_grad,
+    )
+
+
+def lars_momentum_(
+    param: _rt.Sequence[_rt.TensorLike],
+    grad: _rt.Sequence[_rt.TensorLike],
+    velocity: _rt.Sequence[_rt.TensorLike],
+    learning_rate: _rt.Sequence[_rt.TensorLike],
+    master_param: _rt.Sequence[_rt.TensorLike] | None,
+    mu: float,
+    lars_coeff: float = 0.001,
+    lars_weight_decay: _rt.Sequence[float] = (0.0005,),
+    epsilon: float = 0.0,
+    multi_precision: bool = False,
+    rescale_grad: float = 1.0,
+) -> tuple[list[_rt.TensorLike], list[_rt.TensorLike], list[_rt.TensorLike]]:
+    """One step of LARS (You, Gitman and Ginsburg, 2017) on lists. One learning rate or decay may serve every
+    parameter. Where the decay or either norm is zero, the learning rate is used as it is.
+
+    Works in place: it writes into `param`, `velocity`, `master_param`.
+
+    Generated from `lars_momentum_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.lars_momentum_(
+            param,
+            grad,
+            velocity,
+            learning_rate,
+            master_param,
+            mu,
+            lars_coeff,
+            lars_weight_decay,
+            epsilon,
+            multi_precision,
+            rescale_grad,
+        )
+    return _mode.handler(
+        _ir.LarsMomentum_Op,
+        param,
+        grad,
+        velocity,
+        learning_rate,
+        master_param,
+        mu,
+        lars_coeff,
+        lars_weight_decay,
+        epsilon,
+        multi_precision,
+        rescale_grad,
+    )
+
+
+def asgd_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    d: _rt.TensorLike,
+    y: _rt.TensorLike,
+    n: _rt.TensorLike,
+    master_param: _rt.TensorLike | None = None,
+    multi_precision: bool = False,
+) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """One step along the average of recent gradients (Schmidt, Le Roux and Bach, 2013). `d` is their sum, `y`
+    is the one that grad replaces, and `n` is how many there are. With an extra first axis, `y` is the whole
+    ring of them, and `n` is an int64 that counts all steps so far, this one included.
+
+    Works in place: it writes into `param`, `d`, `y`, `master_param`.
+
+    Generated from `asgd_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.asgd_(param, grad, learning_rate, d, y, n, master_param, multi_precision)
+    return _mode.handler(_ir.Asgd_Op, param, grad, learning_rate, d, y, n, master_param, multi_precision)
+
+
+def rprop_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    prev: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    master_param: _rt.TensorLike | None,
+    learning_rate_range: _rt.TensorLike,
+    etas: _rt.TensorLike,
+    multi_precision: bool = False,
+) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """One step of Rprop (Riedmiller and Braun, 1993). learning_rate holds a step size for each element, which
+    is multiplied by one of the two `etas`, and kept within the two numbers of learning_rate_range.
+
+    Works in place: it writes into `param`, `prev`, `learning_rate`, `master_param`.
+
+    Generated from `rprop_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.rprop_(
+            param, grad, prev, learning_rate, master_param, learning_rate_range, etas, multi_precision
+        )
+    return _mode.handler(
+        _ir.Rprop_Op,
+        param,
+        grad,
+        prev,
+        learning_rate,
+        master_param,
+        learning_rate_range,
+        etas,
+        multi_precision,
+    )
+
+
+def adagrad_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    moment: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    master_param: _rt.TensorLike | None = None,
+    epsilon: float = 1e-06,
+    multi_precision: bool = False,
+) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """One step of Adagrad (Duchi, Hazan and Singer, 2011), with epsilon outside the root.
+
+    Works in place: it writes into `param`, `moment`, `master_param`.
+
+    Generated from `adagrad_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.adagrad_(param, grad, moment, learning_rate, master_param, epsilon, multi_precision)
+    return _mode.handler(
+        _ir.Adagrad_Op, param, grad, moment, learning_rate, master_param, epsilon, multi_precision
+    )
+
+
+def adadelta_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    avg_squared_grad: _rt.TensorLike,
+    avg_squared_update: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    master_param: _rt.TensorLike | None = None,
+    rho: float = 0.95,
+    epsilon: float = 1e-06,
+    multi_precision: bool = False,
+) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """One step of Adadelta (Zeiler, 2012), scaled by the learning rate.
+
+    Works in place: it writes into `param`, `avg_squared_grad`, `avg_squared_update`, `master_param`.
+
+    Generated from `adadelta_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.adadelta_(
+            param,
+            grad,
+            avg_squared_grad,
+            avg_squared_update,
+            learning_rate,
+            master_param,
+            rho,
+            epsilon,
+            multi_precision,
+        )
+    return _mode.handler(
+        _ir.Adadelta_Op,
+        param,
+        grad,
+        avg_squared_grad,
+        avg_squared_update,
+        learning_rate,
+        master_param,
+        rho,
+        epsilon,
+        multi_precision,
+    )
+
+
+def merged_adam_(
+    param: _rt.Sequence[_rt.TensorLike],
+    grad: _rt.Sequence[_rt.TensorLike],
+    learning_rate: _rt.Sequence[_rt.TensorLike],
+    moment1: _rt.Sequence[_rt.TensorLike],
+    moment2: _rt.Sequence[_rt.TensorLike],
+    moment2_max: _rt.Sequence[_rt.TensorLike] | None,
+    beta1_pow: _rt.Sequence[_rt.TensorLike],
+    beta2_pow: _rt.Sequence[_rt.TensorLike],
+    master_param: _rt.Sequence[_rt.TensorLike] | None = None,
+    beta1: _rt.Scalar = 0.9,
+    beta2: _rt.Scalar = 0.999,
+    epsilon: _rt.Scalar = 1e-08,
+    multi_precision: bool = False,
+    use_global_beta_pow: bool = False,
+    amsgrad: bool = False,
+) -> tuple[
+    list[_rt.TensorLike],
+    list[_rt.TensorLike],
+    list[_rt.TensorLike],
+    list[_rt.TensorLike],
+    list[_rt.TensorLike],
+    list[_rt.TensorLike],
+    list[_rt.TensorLike],
+]:
+    """adam_ on lists, in one launch. One learning rate may serve every parameter.
+
+    Works in place: it writes into `param`, `moment1`, `moment2`, `moment2_max`, `beta1_pow`, `beta2_pow`,
+    `master_param`.
+
+    Generated from `merged_adam_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.merged_adam_(
+            param,
+            grad,
+            learning_rate,
+            moment1,
+            moment2,
+            moment2_max,
+            beta1_pow,
+            beta2_pow,
+            master_param,
+            beta1,
+            beta2,
+            epsilon,
+            multi_precision,
+            use_global_beta_pow,
+            amsgrad,
+        )
+    return _mode.handler(
+        _ir.MergedAdam_Op,
+        param,
+        grad,
+        learning_rate,
+        moment1,
+        moment2,
+        moment2_max,
+        beta1_pow,
+        beta2_pow,
+        master_param,
+        beta1,
+        beta2,
+        epsilon,
+        multi_precision,
+        use_global_beta_pow,
+        amsgrad,
+    )
+
+
+def adamax_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    moment: _rt.TensorLike,
+    inf_norm: _rt.TensorLike,
+    beta1_pow: _rt.TensorLike,
+    master_param: _rt.TensorLike | None = None,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-08,
+    multi_precision: bool = False,
+) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """One step of Adamax (Kingma and Ba, 2015). beta1_pow starts at beta1, and the caller advances it.
+
+    Works in place: it writes into `param`, `moment`, `inf_norm`, `master_param`.
+
+    Generated from `adamax_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.adamax_(
+            param,
+            grad,
+            learning_rate,
+            moment,
+            inf_norm,
+            beta1_pow,
+            master_param,
+            beta1,
+            beta2,
+            epsilon,
+            multi_precision,
+        )
+    return _mode.handler(
+        _ir.Adamax_Op,
+        param,
+        grad,
+        learning_rate,
+        moment,
+        inf_norm,
+        beta1_pow,
+        master_param,
+        beta1,
+        beta2,
+        epsilon,
+        multi_precision,
+    )
+
+
+def nadam_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    momentum_decay_pow: _rt.TensorLike,
+    beta2_pow: _rt.TensorLike,
+    mu_product: _rt.TensorLike,
+    moment1: _rt.TensorLike,
+    moment2: _rt.TensorLike,
+    master_param: _rt.TensorLike | None = None,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-08,
+    momentum_decay: float = 0.004,
+    multi_precision: bool = False,
+) -> tuple[
+    _rt.TensorLike,
+    _rt.TensorLike,
+    _rt.TensorLike,
+    _rt.TensorLike,
+    _rt.TensorLike,
+    _rt.TensorLike,
+    _rt.TensorLike,
+]:
+    """One step of Adam with Nesterov momentum (Dozat, 2016). The powers and mu_product start at 1, and hold
+    one element or have param's shape. momentum_decay_pow is 0.96**t until that falls below 1e-30, and -t from
+    then on.
+
+    Works in place: it writes into `param`, `momentum_decay_pow`, `beta2_pow`, `mu_product`, `moment1`,
+    `moment2`, `master_param`.
+
+    Generated from `nadam_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.nadam_(
+            param,
+            grad,
+            learning_rate,
+            momentum_decay_pow,
+            beta2_pow,
+            mu_product,
+            moment1,
+            moment2,
+            master_param,
+            beta1,
+            beta2,
+            epsilon,
+            momentum_decay,
+            multi_precision,
+        )
+    return _mode.handler(
+        _ir.Nadam_Op,
+        param,
+        grad,
+        learning_rate,
+        momentum_decay_pow,
+        beta2_pow,
+        mu_product,
+        moment1,
+        moment2,
+        master_param,
+        beta1,
+        beta2,
+        epsilon,
+        momentum_decay,
+        multi_precision,
+    )
+
+
+def radam_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    beta1_pow: _rt.TensorLike,
+    beta2_pow: _rt.TensorLike,
+    rho: _rt.TensorLike,
+    moment1: _rt.TensorLike,
+    moment2: _rt.TensorLike,
+    master_param: _rt.TensorLike | None = None,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-08,
+    multi_precision: bool = False,
+) -> tuple[
+    _rt.TensorLike,
+    _rt.TensorLike,
+    _rt.TensorLike,
+    _rt.TensorLike,
+    _rt.TensorLike,
+    _rt.TensorLike,
+    _rt.TensorLike,
+]:
+    """One step of rectified Adam (Liu et al., 2020). The powers and rho start at 1, and hold one element or
+    have param's shape.
+
+    Works in place: it writes into `param`, `beta1_pow`, `beta2_pow`, `rho`, `moment1`, `moment2`,
+    `master_param`.
+
+    Generated from `radam_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.radam_(
+            param,
+            grad,
+            learning_rate,
+            beta1_pow,
+            beta2_pow,
+            rho,
+            moment1,
+            moment2,
+            master_param,
+            beta1,
+            beta2,
+            epsilon,
+            multi_precision,
+        )
+    return _mode.handler(
+        _ir.Radam_Op,
+        param,
+        grad,
+        learning_rate,
+        beta1_pow,
+        beta2_pow,
+        rho,
+        moment1,
+        moment2,
+        master_param,
+        beta1,
+        beta2,
+        epsilon,
+        multi_precision,
+    )
+
+
+def lamb_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    moment1: _rt.TensorLike,
+    moment2: _rt.TensorLike,
+    beta1_pow: _rt.TensorLike,
+    beta2_pow: _rt.TensorLike,
+    master_param: _rt.TensorLike | None,
+    skip_update: _rt.TensorLike | None,
+    weight_decay: float,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-06,
+    always_adapt: bool = False,
+    multi_precision: bool = False,
+) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """One step of LAMB (You et al., 2020). The powers start at beta1 and beta2. The step is scaled by the
+    ratio of the norms of param and of the step, if there is decay or always_adapt is set, and neither norm is
+    zero.
+
+    Works in place: it writes into `param`, `moment1`, `moment2`, `beta1_pow`, `beta2_pow`, `master_param`.
+
+    Generated from `lamb_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.lamb_(
+            param,
+            grad,
+            learning_rate,
+            moment1,
+            moment2,
+            beta1_pow,
+            beta2_pow,
+            master_param,
+            skip_update,
+            weight_decay,
+            beta1,
+            beta2,
+            epsilon,
+            always_adapt,
+            multi_precision,
+        )
+    return _mode.handler(
+        _ir.Lamb_Op,
+        param,
+        grad,
+        learning_rate,
+        moment1,
+        moment2,
+        beta1_pow,
+        beta2_pow,
+        master_param,
+        skip_update,
+        weight_decay,
+        beta1,
+        beta2,
+        epsilon,
+        always_adapt,
+        multi_precision,
+    )
+
+
+def clip_factor_(
+    factor: _rt.TensorLike, grads: _rt.Sequence[_rt.TensorLike], max_norm: float
+) -> _rt.TensorLike:
+    """Set the one element of factor to what scales the joint norm of grads down to max_norm, or to 1.
+
+    Works in place: it writes into `factor`.
+
+    Generated from `clip_factor_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.clip_factor_(factor, grads, max_norm)
+    return _mode.handler(_ir.ClipFactor_Op, factor, grads, max_norm)
+
+
+def adjust_gradient_(
+    result: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    param: _rt.TensorLike | None,
+    factor: _rt.TensorLike | None,
+    low: float,
+    high: float,
+    l1: float = 0.0,
+    l2: float = 0.0,
+) -> _rt.TensorLike:
+    """Set result to `clip(grad * factor, low, high) + l1 * sign(param) + l2 * param`.
+
+    Works in place: it writes into `result`.
+
+    Generated from `adjust_gradient_` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.adjust_gradient_(result, grad, param, factor, low, high, l1, l2)
+    return _mode.handler(_ir.AdjustGradient_Op, result, grad, param, factor, low, high, l1, l2)
+
+
 def assign_grad(out_grad: _rt.TensorLike) -> _rt.TensorLike:
     """The gradient of `assign`.
 
@@ -876,6 +4738,118 @@ def linear_grad(
     return _mode.handler(_ir.LinearGradOp, x, weight, bias, out_grad, _wanted)
 
 
+def exp_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `exp`.
+
+    Generated from `exp_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.exp_grad(out, out_grad)
+    return _mode.handler(_ir.ExpGradOp, out, out_grad)
+
+
+def sqrt_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `sqrt`.
+
+    Generated from `sqrt_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sqrt_grad(out, out_grad)
+    return _mode.handler(_ir.SqrtGradOp, out, out_grad)
+
+
+def rsqrt_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `rsqrt`.
+
+    Generated from `rsqrt_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.rsqrt_grad(out, out_grad)
+    return _mode.handler(_ir.RsqrtGradOp, out, out_grad)
+
+
+def reciprocal_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `reciprocal`.
+
+    Generated from `reciprocal_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.reciprocal_grad(out, out_grad)
+    return _mode.handler(_ir.ReciprocalGradOp, out, out_grad)
+
+
+def tanh_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `tanh`.
+
+    Generated from `tanh_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.tanh_grad(out, out_grad)
+    return _mode.handler(_ir.TanhGradOp, out, out_grad)
+
+
+def maximum_grad(
+    x: _rt.TensorLike, y: _rt.TensorLike, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `maximum`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `maximum_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.maximum_grad(x, y, out_grad, _wanted)
+    return _mode.handler(_ir.MaximumGradOp, x, y, out_grad, _wanted)
+
+
+def minimum_grad(
+    x: _rt.TensorLike, y: _rt.TensorLike, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `minimum`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `minimum_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.minimum_grad(x, y, out_grad, _wanted)
+    return _mode.handler(_ir.MinimumGradOp, x, y, out_grad, _wanted)
+
+
+def add_n_grad(inputs: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike) -> list[_rt.TensorLike]:
+    """The gradient of `add_n`.
+
+    Generated from `add_n_grad` in backward.yaml.
+    """
+    return _ops.add_n_grad.rule(inputs, out_grad)
+
+
+def where_grad(
+    condition: _rt.TensorLike, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `where`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `where_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.where_grad(condition, out_grad, _wanted)
+    return _mode.handler(_ir.WhereGradOp, condition, out_grad, _wanted)
+
+
+def clip_grad(
+    x: _rt.TensorLike, out_grad: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar
+) -> _rt.TensorLike:
+    """The gradient of `clip`.
+
+    Generated from `clip_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.clip_grad(x, out_grad, min, max)
+    return _mode.handler(_ir.ClipGradOp, x, out_grad, min, max)
+
+
 def relu_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
     """The gradient of `relu`.
 
@@ -884,6 +4858,72 @@ def relu_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
     if _mode.handler is None:
         return _eager.relu_grad(out, out_grad)
     return _mode.handler(_ir.ReluGradOp, out, out_grad)
+
+
+def sigmoid_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `sigmoid`.
+
+    Generated from `sigmoid_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.sigmoid_grad(out, out_grad)
+    return _mode.handler(_ir.SigmoidGradOp, out, out_grad)
+
+
+def silu_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `silu`.
+
+    Generated from `silu_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.silu_grad(x, out_grad)
+    return _mode.handler(_ir.SiluGradOp, x, out_grad)
+
+
+def gelu_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, approximate: bool) -> _rt.TensorLike:
+    """The gradient of `gelu`.
+
+    Generated from `gelu_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.gelu_grad(x, out_grad, approximate)
+    return _mode.handler(_ir.GeluGradOp, x, out_grad, approximate)
+
+
+def tril_grad(out_grad: _rt.TensorLike, diagonal: int) -> _rt.TensorLike:
+    """The gradient of `tril`.
+
+    Generated from `tril_grad` in backward.yaml.
+    """
+    return _self.tril(out_grad, diagonal)
+
+
+def triu_grad(out_grad: _rt.TensorLike, diagonal: int) -> _rt.TensorLike:
+    """The gradient of `triu`.
+
+    Generated from `triu_grad` in backward.yaml.
+    """
+    return _self.triu(out_grad, diagonal)
+
+
+def assign_out_grad(out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `assign_out`.
+
+    Generated from `assign_out_grad` in backward.yaml.
+    """
+    return _ops.assign_out_grad.rule(out_grad)
+
+
+def dropout_grad(
+    mask: _rt.TensorLike, out_grad: _rt.TensorLike, p: _rt.Scalar, is_test: bool, mode: str
+) -> _rt.TensorLike:
+    """The gradient of `dropout`.
+
+    Generated from `dropout_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.dropout_grad(mask, out_grad, p, is_test, mode)
+    return _mode.handler(_ir.DropoutGradOp, mask, out_grad, p, is_test, mode)
 
 
 def sum_grad(
@@ -922,6 +4962,218 @@ def spread_grad(out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool, mea
     return _ops.spread_grad.rule(out_grad, axis, keepdim, mean)
 
 
+def max_grad(
+    x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
+) -> _rt.TensorLike:
+    """The gradient of `max`.
+
+    Generated from `max_grad` in backward.yaml.
+    """
+    return _self.share_among_ties(x, out, out_grad, axis, keepdim)
+
+
+def min_grad(
+    x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
+) -> _rt.TensorLike:
+    """The gradient of `min`.
+
+    Generated from `min_grad` in backward.yaml.
+    """
+    return _self.share_among_ties(x, out, out_grad, axis, keepdim)
+
+
+def share_among_ties_grad(
+    x: _rt.TensorLike, extreme: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
+) -> _rt.TensorLike:
+    """The gradient of `share_among_ties`.
+
+    Generated from `share_among_ties_grad` in backward.yaml.
+    """
+    return _ops.share_among_ties_grad.rule(x, extreme, out_grad, axis, keepdim)
+
+
+def softmax_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+    """The gradient of `softmax`.
+
+    Generated from `softmax_grad` in backward.yaml.
+    """
+    if _mode.grad_enabled:
+        return _ops.softmax_grad.rule(out, out_grad, axis)
+    if _mode.handler is None:
+        return _eager.softmax_grad(out, out_grad, axis)
+    return _mode.handler(_ir.SoftmaxGradOp, out, out_grad, axis)
+
+
+def log_softmax_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+    """The gradient of `log_softmax`.
+
+    Generated from `log_softmax_grad` in backward.yaml.
+    """
+    if _mode.grad_enabled:
+        return _ops.log_softmax_grad.rule(out, out_grad, axis)
+    if _mode.handler is None:
+        return _eager.log_softmax_grad(out, out_grad, axis)
+    return _mode.handler(_ir.LogSoftmaxGradOp, out, out_grad, axis)
+
+
+def logsumexp_grad(
+    x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
+) -> _rt.TensorLike:
+    """The gradient of `logsumexp`.
+
+    Generated from `logsumexp_grad` in backward.yaml.
+    """
+    return _ops.logsumexp_grad.rule(x, out, out_grad, axis, keepdim)
+
+
+def prod_grad(
+    x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
+) -> _rt.TensorLike:
+    """The gradient of `prod`.
+
+    Generated from `prod_grad` in backward.yaml.
+    """
+    return _ops.prod_grad.rule(x, out_grad, axis, keepdim)
+
+
+def prod_of_others_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray) -> _rt.TensorLike:
+    """The gradient of `prod_of_others`.
+
+    Generated from `prod_of_others_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.prod_of_others_grad(x, out_grad, axis)
+    return _mode.handler(_ir.ProdOfOthersGradOp, x, out_grad, axis)
+
+
+def cumsum_grad(
+    x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int, exclusive: bool, reverse: bool
+) -> _rt.TensorLike:
+    """The gradient of `cumsum`.
+
+    Generated from `cumsum_grad` in backward.yaml.
+    """
+    return _ops.cumsum_grad.rule(x, out_grad, axis, exclusive, reverse)
+
+
+def var_grad(
+    x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool, correction: float
+) -> _rt.TensorLike:
+    """The gradient of `var`.
+
+    Generated from `var_grad` in backward.yaml.
+    """
+    return _ops.var_grad.rule(x, out_grad, axis, keepdim, correction)
+
+
+def p_norm_grad(
+    x: _rt.TensorLike,
+    out: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    porder: float,
+    axis: _rt.IntArray,
+    keepdim: bool,
+) -> _rt.TensorLike:
+    """The gradient of `p_norm`.
+
+    Generated from `p_norm_grad` in backward.yaml.
+    """
+    return _ops.p_norm_grad.rule(x, out, out_grad, porder, axis, keepdim)
+
+
+def layer_norm_grad(
+    x: _rt.TensorLike,
+    scale: _rt.TensorLike | None,
+    bias: _rt.TensorLike | None,
+    mean: _rt.TensorLike,
+    inverse_std: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    epsilon: float,
+    begin_norm_axis: int,
+    _wanted: _rt.Sequence[bool] = (True, True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike | None, _rt.TensorLike | None]:
+    """The gradient of `layer_norm`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `layer_norm_grad` in backward.yaml.
+    """
+    if _mode.grad_enabled:
+        return _ops.layer_norm_grad.rule(x, scale, bias, out_grad, epsilon, begin_norm_axis)
+    if _mode.handler is None:
+        return _eager.layer_norm_grad(
+            x, scale, bias, mean, inverse_std, out_grad, epsilon, begin_norm_axis, _wanted
+        )
+    return _mode.handler(
+        _ir.LayerNormGradOp, x, scale, bias, mean, inverse_std, out_grad, epsilon, begin_norm_axis, _wanted
+    )
+
+
+def rms_norm_grad(
+    x: _rt.TensorLike,
+    scale: _rt.TensorLike | None,
+    inverse_rms: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    epsilon: float,
+    begin_norm_axis: int,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike | None]:
+    """The gradient of `rms_norm`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `rms_norm_grad` in backward.yaml.
+    """
+    if _mode.grad_enabled:
+        return _ops.rms_norm_grad.rule(x, scale, out_grad, epsilon, begin_norm_axis)
+    if _mode.handler is None:
+        return _eager.rms_norm_grad(x, scale, inverse_rms, out_grad, epsilon, begin_norm_axis, _wanted)
+    return _mode.handler(
+        _ir.RmsNormGradOp, x, scale, inverse_rms, out_grad, epsilon, begin_norm_axis, _wanted
+    )
+
+
+def batch_norm_grad(
+    x: _rt.TensorLike,
+    scale: _rt.TensorLike | None,
+    bias: _rt.TensorLike | None,
+    saved_mean: _rt.TensorLike,
+    saved_variance: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    is_test: bool,
+    epsilon: float,
+    data_format: str,
+    _wanted: _rt.Sequence[bool] = (True, True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike | None, _rt.TensorLike | None]:
+    """The gradient of `batch_norm`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `batch_norm_grad` in backward.yaml.
+    """
+    if _mode.grad_enabled:
+        return _ops.batch_norm_grad.rule(
+            x, scale, saved_mean, saved_variance, out_grad, is_test, epsilon, data_format
+        )
+    if _mode.handler is None:
+        return _eager.batch_norm_grad(
+            x, scale, bias, saved_mean, saved_variance, out_grad, is_test, epsilon, data_format, _wanted
+        )
+    return _mode.handler(
+        _ir.BatchNormGradOp,
+        x,
+        scale,
+        bias,
+        saved_mean,
+        saved_variance,
+        out_grad,
+        is_test,
+        epsilon,
+        data_format,
+        _wanted,
+    )
+
+
 def reshape_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
     """The gradient of `reshape`.
 
@@ -954,12 +5206,100 @@ def unsqueeze_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLik
     return _self.reshape_as(out_grad, x)
 
 
+def squeeze_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `squeeze`.
+
+    Generated from `squeeze_grad` in backward.yaml.
+    """
+    return _self.reshape_as(out_grad, x)
+
+
+def flatten_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `flatten`.
+
+    Generated from `flatten_grad` in backward.yaml.
+    """
+    return _self.reshape_as(out_grad, x)
+
+
+def expand_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `expand`.
+
+    Generated from `expand_grad` in backward.yaml.
+    """
+    return _self.reduce_as(out_grad, x)
+
+
 def expand_as_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
     """The gradient of `expand_as`.
 
     Generated from `expand_as_grad` in backward.yaml.
     """
     return _self.reduce_as(out_grad, x)
+
+
+def subscript_grad(
+    x: _rt.TensorLike, out_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray
+) -> _rt.TensorLike:
+    """The gradient of `subscript`.
+
+    Generated from `subscript_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.subscript_grad(x, out_grad, pattern, numbers)
+    return _mode.handler(_ir.SubscriptGradOp, x, out_grad, pattern, numbers)
+
+
+def subscript_double_grad(grad_x_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.TensorLike:
+    """The gradient of `subscript_grad`.
+
+    Generated from `subscript_double_grad` in backward.yaml.
+    """
+    return _self.subscript(grad_x_grad, pattern, numbers)
+
+
+def overwrite_grad(
+    out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `overwrite`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `overwrite_grad` in backward.yaml.
+    """
+    return _ops.overwrite_grad.rule(out_grad, _wanted[0])
+
+
+def concat_grad(x: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike, axis: int) -> list[_rt.TensorLike]:
+    """The gradient of `concat`.
+
+    Generated from `concat_grad` in backward.yaml.
+    """
+    return _self.split_as(out_grad, x, axis)
+
+
+def split_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.TensorLike:
+    """The gradient of `split`.
+
+    Generated from `split_grad` in backward.yaml.
+    """
+    return _self.concat(out_grad, axis)
+
+
+def split_with_num_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.TensorLike:
+    """The gradient of `split_with_num`.
+
+    Generated from `split_with_num_grad` in backward.yaml.
+    """
+    return _self.concat(out_grad, axis)
+
+
+def split_as_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.TensorLike:
+    """The gradient of `split_as`.
+
+    Generated from `split_as_grad` in backward.yaml.
+    """
+    return _self.concat(out_grad, axis)
 
 
 def stack_grad(out_grad: _rt.TensorLike, axis: int) -> list[_rt.TensorLike]:
@@ -978,11 +5318,328 @@ def unbind_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor
     return _self.stack(out_grad, axis)
 
 
+def flip_grad(out_grad: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.TensorLike:
+    """The gradient of `flip`.
+
+    Generated from `flip_grad` in backward.yaml.
+    """
+    return _self.flip(out_grad, axis)
+
+
+def roll_grad(out_grad: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray) -> _rt.TensorLike:
+    """The gradient of `roll`.
+
+    Generated from `roll_grad` in backward.yaml.
+    """
+    return _ops.roll_grad.rule(out_grad, shifts, axis)
+
+
+def tile_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.TensorLike:
+    """The gradient of `tile`.
+
+    Generated from `tile_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.tile_grad(x, out_grad, repeat_times)
+    return _mode.handler(_ir.TileGradOp, x, out_grad, repeat_times)
+
+
+def tile_double_grad(grad_x_grad: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.TensorLike:
+    """The gradient of `tile_grad`.
+
+    Generated from `tile_double_grad` in backward.yaml.
+    """
+    return _self.tile(grad_x_grad, repeat_times)
+
+
+def pad_grad(
+    x: _rt.TensorLike, out_grad: _rt.TensorLike, paddings: _rt.IntArray, mode: str
+) -> _rt.TensorLike:
+    """The gradient of `pad`.
+
+    Generated from `pad_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.pad_grad(x, out_grad, paddings, mode)
+    return _mode.handler(_ir.PadGradOp, x, out_grad, paddings, mode)
+
+
+def pad_double_grad(grad_x_grad: _rt.TensorLike, paddings: _rt.IntArray, mode: str) -> _rt.TensorLike:
+    """The gradient of `pad_grad`.
+
+    Generated from `pad_double_grad` in backward.yaml.
+    """
+    return _self.pad(grad_x_grad, paddings, 0.0, mode)
+
+
+def index_get_grad(
+    x: _rt.TensorLike, indices: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike, axis: int
+) -> _rt.TensorLike:
+    """The gradient of `index_get`.
+
+    Generated from `index_get_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.index_get_grad(x, indices, out_grad, axis)
+    return _mode.handler(_ir.IndexGetGradOp, x, indices, out_grad, axis)
+
+
+def index_get_double_grad(
+    indices: _rt.Sequence[_rt.TensorLike], grad_x_grad: _rt.TensorLike, axis: int
+) -> _rt.TensorLike:
+    """The gradient of `index_get_grad`.
+
+    Generated from `index_get_double_grad` in backward.yaml.
+    """
+    return _self.index_get(grad_x_grad, indices, axis)
+
+
+def gather_grad(
+    x: _rt.TensorLike, index: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+) -> _rt.TensorLike:
+    """The gradient of `gather`.
+
+    Generated from `gather_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.gather_grad(x, index, out_grad, axis)
+    return _mode.handler(_ir.GatherGradOp, x, index, out_grad, axis)
+
+
+def gather_double_grad(index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+    """The gradient of `gather_grad`.
+
+    Generated from `gather_double_grad` in backward.yaml.
+    """
+    return _self.gather(grad_x_grad, index, axis)
+
+
+def index_select_grad(
+    x: _rt.TensorLike, index: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+) -> _rt.TensorLike:
+    """The gradient of `index_select`.
+
+    Generated from `index_select_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.index_select_grad(x, index, out_grad, axis)
+    return _mode.handler(_ir.IndexSelectGradOp, x, index, out_grad, axis)
+
+
+def index_select_double_grad(index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+    """The gradient of `index_select_grad`.
+
+    Generated from `index_select_double_grad` in backward.yaml.
+    """
+    return _self.index_select(grad_x_grad, index, axis)
+
+
+def gather_nd_grad(x: _rt.TensorLike, index: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `gather_nd`.
+
+    Generated from `gather_nd_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.gather_nd_grad(x, index, out_grad)
+    return _mode.handler(_ir.GatherNdGradOp, x, index, out_grad)
+
+
+def gather_nd_double_grad(index: _rt.TensorLike, grad_x_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `gather_nd_grad`.
+
+    Generated from `gather_nd_double_grad` in backward.yaml.
+    """
+    return _self.gather_nd(grad_x_grad, index)
+
+
+def take_along_axis_grad(
+    arr: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+) -> _rt.TensorLike:
+    """The gradient of `take_along_axis`.
+
+    Generated from `take_along_axis_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.take_along_axis_grad(arr, indices, out_grad, axis)
+    return _mode.handler(_ir.TakeAlongAxisGradOp, arr, indices, out_grad, axis)
+
+
+def take_along_axis_double_grad(
+    indices: _rt.TensorLike, grad_arr_grad: _rt.TensorLike, axis: int
+) -> _rt.TensorLike:
+    """The gradient of `take_along_axis_grad`.
+
+    Generated from `take_along_axis_double_grad` in backward.yaml.
+    """
+    return _self.take_along_axis(grad_arr_grad, indices, axis)
+
+
+def embedding_grad(
+    x: _rt.TensorLike, weight: _rt.TensorLike, out_grad: _rt.TensorLike, padding_idx: int
+) -> _rt.TensorLike:
+    """The gradient of `embedding`.
+
+    Generated from `embedding_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.embedding_grad(x, weight, out_grad, padding_idx)
+    return _mode.handler(_ir.EmbeddingGradOp, x, weight, out_grad, padding_idx)
+
+
+def embedding_double_grad(
+    x: _rt.TensorLike, grad_weight_grad: _rt.TensorLike, padding_idx: int
+) -> _rt.TensorLike:
+    """The gradient of `embedding_grad`.
+
+    Generated from `embedding_double_grad` in backward.yaml.
+    """
+    return _self.embedding(x, grad_weight_grad, padding_idx)
+
+
+def masked_select_grad(x: _rt.TensorLike, mask: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `masked_select`.
+
+    Generated from `masked_select_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.masked_select_grad(x, mask, out_grad)
+    return _mode.handler(_ir.MaskedSelectGradOp, x, mask, out_grad)
+
+
+def masked_select_double_grad(mask: _rt.TensorLike, grad_x_grad: _rt.TensorLike) -> _rt.TensorLike:
+    """The gradient of `masked_select_grad`.
+
+    Generated from `masked_select_double_grad` in backward.yaml.
+    """
+    return _self.masked_select(grad_x_grad, mask)
+
+
+def index_put_grad(
+    x: _rt.TensorLike,
+    indices: _rt.Sequence[_rt.TensorLike],
+    value: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    accumulate: bool,
+    axis: int,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `index_put`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `index_put_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.index_put_grad(x, indices, value, out_grad, accumulate, axis, _wanted)
+    return _mode.handler(_ir.IndexPutGradOp, x, indices, value, out_grad, accumulate, axis, _wanted)
+
+
+def index_put_double_grad(
+    indices: _rt.Sequence[_rt.TensorLike],
+    grad_x_grad: _rt.TensorLike,
+    grad_value_grad: _rt.TensorLike,
+    accumulate: bool,
+    axis: int,
+) -> _rt.TensorLike:
+    """The gradient of `index_put_grad`.
+
+    Generated from `index_put_double_grad` in backward.yaml.
+    """
+    return _self.index_put(grad_x_grad, indices, grad_value_grad, accumulate, axis)
+
+
+def scatter_grad(
+    x: _rt.TensorLike,
+    index: _rt.TensorLike,
+    updates: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    overwrite: bool,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `scatter`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `scatter_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.scatter_grad(x, index, updates, out_grad, overwrite, _wanted)
+    return _mode.handler(_ir.ScatterGradOp, x, index, updates, out_grad, overwrite, _wanted)
+
+
+def scatter_double_grad(
+    index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, grad_updates_grad: _rt.TensorLike, overwrite: bool
+) -> _rt.TensorLike:
+    """The gradient of `scatter_grad`.
+
+    Generated from `scatter_double_grad` in backward.yaml.
+    """
+    return _self.scatter(grad_x_grad, index, grad_updates_grad, overwrite)
+
+
+def put_along_axis_grad(
+    arr: _rt.TensorLike,
+    indices: _rt.TensorLike,
+    values: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    axis: int,
+    reduce: str,
+    include_self: bool,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `put_along_axis`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `put_along_axis_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.put_along_axis_grad(arr, indices, values, out_grad, axis, reduce, include_self, _wanted)
+    return _mode.handler(
+        _ir.PutAlongAxisGradOp, arr, indices, values, out_grad, axis, reduce, include_self, _wanted
+    )
+
+
+def put_along_axis_double_grad(
+    indices: _rt.TensorLike,
+    grad_arr_grad: _rt.TensorLike,
+    grad_values_grad: _rt.TensorLike,
+    axis: int,
+    reduce: str,
+    include_self: bool,
+) -> _rt.TensorLike:
+    """The gradient of `put_along_axis_grad`.
+
+    Generated from `put_along_axis_double_grad` in backward.yaml.
+    """
+    return _self.put_along_axis(grad_arr_grad, indices, grad_values_grad, axis, reduce, include_self)
+
+
+def argsort_grad(
+    x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+) -> _rt.TensorLike:
+    """The gradient of `argsort`.
+
+    Generated from `argsort_grad` in backward.yaml.
+    """
+    return _self.take_along_axis_grad(x, indices, out_grad, axis)
+
+
+def topk_grad(
+    x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+) -> _rt.TensorLike:
+    """The gradient of `topk`.
+
+    Generated from `topk_grad` in backward.yaml.
+    """
+    return _self.take_along_axis_grad(x, indices, out_grad, axis)
+
+
 def cross_entropy_grad(
-    softmax: _rt.TensorLike,
+    logits: _rt.TensorLike,
     label: _rt.TensorLike,
     weight: _rt.TensorLike | None,
-    total_weight: _rt.TensorLike,
+    normalizer: _rt.TensorLike,
     loss_grad: _rt.TensorLike,
     ignore_index: int,
     reduction: str,
@@ -991,12 +5648,416 @@ def cross_entropy_grad(
 
     Generated from `cross_entropy_grad` in backward.yaml.
     """
+    if _mode.grad_enabled:
+        return _ops.cross_entropy_grad.rule(logits, label, weight, loss_grad, ignore_index, reduction)
     if _mode.handler is None:
         return _eager.cross_entropy_grad(
-            softmax, label, weight, total_weight, loss_grad, ignore_index, reduction
+            logits, label, weight, normalizer, loss_grad, ignore_index, reduction
         )
     return _mode.handler(
-        _ir.CrossEntropyGradOp, softmax, label, weight, total_weight, loss_grad, ignore_index, reduction
+        _ir.CrossEntropyGradOp, logits, label, weight, normalizer, loss_grad, ignore_index, reduction
+    )
+
+
+def nll_loss_grad(
+    input: _rt.TensorLike,
+    label: _rt.TensorLike,
+    weight: _rt.TensorLike | None,
+    out_grad: _rt.TensorLike,
+    ignore_index: int,
+    reduction: str,
+    axis: int,
+) -> _rt.TensorLike:
+    """The gradient of `nll_loss`.
+
+    Generated from `nll_loss_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.nll_loss_grad(input, label, weight, out_grad, ignore_index, reduction, axis)
+    return _mode.handler(_ir.NllLossGradOp, input, label, weight, out_grad, ignore_index, reduction, axis)
+
+
+def nll_loss_double_grad(
+    label: _rt.TensorLike,
+    weight: _rt.TensorLike | None,
+    grad_input_grad: _rt.TensorLike,
+    ignore_index: int,
+    reduction: str,
+    axis: int,
+) -> _rt.TensorLike:
+    """The gradient of `nll_loss_grad`.
+
+    Generated from `nll_loss_double_grad` in backward.yaml.
+    """
+    return _self.nll_loss(grad_input_grad, label, weight, ignore_index, reduction, axis)
+
+
+def bce_loss_grad(
+    input: _rt.TensorLike,
+    label: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `bce_loss`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `bce_loss_grad` in backward.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.bce_loss_grad(input, label, out_grad, _wanted)
+    return _mode.handler(_ir.BceLossGradOp, input, label, out_grad, _wanted)
+
+
+def masked_softmax_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
+    """The gradient of `masked_softmax`.
+
+    Generated from `masked_softmax_grad` in backward.yaml.
+    """
+    if _mode.grad_enabled:
+        return _ops.masked_softmax_grad.rule(out, out_grad, axis)
+    if _mode.handler is None:
+        return _eager.masked_softmax_grad(out, out_grad, axis)
+    return _mode.handler(_ir.MaskedSoftmaxGradOp, out, out_grad, axis)
+
+
+def conv2d_grad(
+    input: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `conv2d`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `conv2d_grad` in backward.yaml.
+    """
+    return _ops.conv2d_grad.rule(
+        input,
+        filter,
+        out_grad,
+        _wanted[0],
+        _wanted[1],
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+    )
+
+
+def conv2d_bias_grad(
+    input: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    bias: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+    _wanted: _rt.Sequence[bool] = (True, True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `conv2d_bias`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `conv2d_bias_grad` in backward.yaml.
+    """
+    if _mode.grad_enabled:
+        return _ops.conv2d_bias_grad.rule(
+            input,
+            filter,
+            out_grad,
+            _wanted[0],
+            _wanted[1],
+            _wanted[2],
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+        )
+    if _mode.handler is None:
+        return _eager.conv2d_bias_grad(
+            input,
+            filter,
+            bias,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            _wanted,
+        )
+    return _mode.handler(
+        _ir.Conv2dBiasGradOp,
+        input,
+        filter,
+        bias,
+        out_grad,
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+        _wanted,
+    )
+
+
+def conv2d_backward_input_grad(
+    filter: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `conv2d_backward_input`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `conv2d_backward_input_grad` in backward.yaml.
+    """
+    return _ops.conv2d_backward_input_grad.rule(
+        filter,
+        grad,
+        out_grad,
+        _wanted[0],
+        _wanted[1],
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+    )
+
+
+def conv2d_backward_filter_grad(
+    input: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `conv2d_backward_filter`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `conv2d_backward_filter_grad` in backward.yaml.
+    """
+    return _ops.conv2d_backward_filter_grad.rule(
+        input,
+        grad,
+        out_grad,
+        _wanted[0],
+        _wanted[1],
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+    )
+
+
+def conv2d_transpose_grad(
+    x: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    groups: int,
+    dilations: _rt.Sequence[int],
+    data_format: str,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """The gradient of `conv2d_transpose`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `conv2d_transpose_grad` in backward.yaml.
+    """
+    return _ops.conv2d_transpose_grad.rule(
+        x,
+        filter,
+        out_grad,
+        _wanted[0],
+        _wanted[1],
+        strides,
+        paddings,
+        padding_algorithm,
+        groups,
+        dilations,
+        data_format,
+    )
+
+
+def pool2d_grad(
+    x: _rt.TensorLike,
+    mask: _rt.TensorLike | None,
+    out_grad: _rt.TensorLike,
+    kernel_size: _rt.IntArray,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+    divisor: float,
+) -> _rt.TensorLike:
+    """The gradient of `pool2d`.
+
+    Generated from `pool2d_grad` in backward.yaml.
+    """
+    return _self.pool2d_spread(
+        x,
+        mask,
+        out_grad,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
+
+
+def max_pool2d_with_index_grad(
+    x: _rt.TensorLike,
+    mask: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    kernel_size: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    global_pooling: bool,
+    adaptive: bool,
+    ceil_mode: bool,
+    padding_algorithm: str,
+    data_format: str,
+) -> _rt.TensorLike:
+    """The gradient of `max_pool2d_with_index`.
+
+    Generated from `max_pool2d_with_index_grad` in backward.yaml.
+    """
+    return _ops.max_pool2d_with_index_grad.rule(
+        x,
+        mask,
+        out_grad,
+        kernel_size,
+        strides,
+        paddings,
+        global_pooling,
+        adaptive,
+        ceil_mode,
+        padding_algorithm,
+        data_format,
+    )
+
+
+def pool2d_pick_grad(
+    x: _rt.TensorLike,
+    mask: _rt.TensorLike | None,
+    out_grad: _rt.TensorLike,
+    kernel_size: _rt.IntArray,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+    divisor: float,
+) -> _rt.TensorLike:
+    """The gradient of `pool2d_pick`.
+
+    Generated from `pool2d_pick_grad` in backward.yaml.
+    """
+    return _self.pool2d_spread(
+        x,
+        mask,
+        out_grad,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
+
+
+def pool2d_spread_grad(
+    mask: _rt.TensorLike | None,
+    out_grad: _rt.TensorLike,
+    kernel_size: _rt.IntArray,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+    divisor: float,
+) -> _rt.TensorLike:
+    """The gradient of `pool2d_spread`.
+
+    Generated from `pool2d_spread_grad` in backward.yaml.
+    """
+    return _self.pool2d_pick(
+        out_grad,
+        mask,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
     )
 
 

@@ -170,12 +170,928 @@ linear = _rt.Op(
 )
 
 # From ops.yaml.
+exp = _rt.Op(
+    _LIBRARY,
+    "exp",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "exp", ("x",)),),
+)
+
+# From ops.yaml.
+expm1 = _rt.Op(
+    _LIBRARY,
+    "expm1",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "expm1", ("x",)),),
+)
+
+# From ops.yaml.
+log = _rt.Op(
+    _LIBRARY,
+    "log",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "log", ("x",)),),
+)
+
+# From ops.yaml.
+log2 = _rt.Op(
+    _LIBRARY,
+    "log2",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "log2", ("x",)),),
+)
+
+# From ops.yaml.
+log10 = _rt.Op(
+    _LIBRARY,
+    "log10",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "log10", ("x",)),),
+)
+
+# From ops.yaml.
+log1p = _rt.Op(
+    _LIBRARY,
+    "log1p",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "log1p", ("x",)),),
+)
+
+# From ops.yaml.
+sqrt = _rt.Op(
+    _LIBRARY,
+    "sqrt",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "sqrt", ("x",)),),
+)
+
+# From ops.yaml.
+rsqrt = _rt.Op(
+    _LIBRARY,
+    "rsqrt",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "rsqrt", ("x",)),),
+)
+
+# From ops.yaml.
+reciprocal = _rt.Op(
+    _LIBRARY,
+    "reciprocal",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "reciprocal", ("x",)),),
+)
+
+# From ops.yaml.
+sin = _rt.Op(
+    _LIBRARY,
+    "sin",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "sin", ("x",)),),
+)
+
+# From ops.yaml.
+cos = _rt.Op(
+    _LIBRARY,
+    "cos",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "cos", ("x",)),),
+)
+
+# From ops.yaml.
+tan = _rt.Op(
+    _LIBRARY,
+    "tan",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "tan", ("x",)),),
+)
+
+# From ops.yaml.
+asin = _rt.Op(
+    _LIBRARY,
+    "asin",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "asin", ("x",)),),
+)
+
+# From ops.yaml.
+acos = _rt.Op(
+    _LIBRARY,
+    "acos",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "acos", ("x",)),),
+)
+
+# From ops.yaml.
+atan = _rt.Op(
+    _LIBRARY,
+    "atan",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "atan", ("x",)),),
+)
+
+# From ops.yaml.
+sinh = _rt.Op(
+    _LIBRARY,
+    "sinh",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "sinh", ("x",)),),
+)
+
+# From ops.yaml.
+cosh = _rt.Op(
+    _LIBRARY,
+    "cosh",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "cosh", ("x",)),),
+)
+
+# From ops.yaml.
+tanh = _rt.Op(
+    _LIBRARY,
+    "tanh",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "tanh", ("x",)),),
+)
+
+# From ops.yaml.
+asinh = _rt.Op(
+    _LIBRARY,
+    "asinh",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "asinh", ("x",)),),
+)
+
+# From ops.yaml.
+acosh = _rt.Op(
+    _LIBRARY,
+    "acosh",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "acosh", ("x",)),),
+)
+
+# From ops.yaml.
+atanh = _rt.Op(
+    _LIBRARY,
+    "atanh",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "atanh", ("x",)),),
+)
+
+# From ops.yaml.
+erf = _rt.Op(
+    _LIBRARY,
+    "erf",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.unary", "erf", ("x",)),),
+)
+
+# From ops.yaml.
+square = _rt.Op(
+    _LIBRARY,
+    "square",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.unary", "square", ("x",)),),
+)
+
+# From ops.yaml.
+abs = _rt.Op(
+    _LIBRARY,
+    "abs",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.unary", "absolute", ("x",)),),
+)
+
+# From ops.yaml.
+sign = _rt.Op(
+    _LIBRARY,
+    "sign",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.unary", "sign", ("x",)),),
+)
+
+# From ops.yaml.
+floor = _rt.Op(
+    _LIBRARY,
+    "floor",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.unary", "floor", ("x",)),),
+)
+
+# From ops.yaml.
+ceil = _rt.Op(
+    _LIBRARY,
+    "ceil",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.unary", "ceil", ("x",)),),
+)
+
+# From ops.yaml.
+trunc = _rt.Op(
+    _LIBRARY,
+    "trunc",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.unary", "trunc", ("x",)),),
+)
+
+# From ops.yaml.
+round = _rt.Op(
+    _LIBRARY,
+    "round",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("decimals", "int"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.unary", "round_to", ("x", "decimals")),),
+)
+
+# From ops.yaml.
+nan_to_num = _rt.Op(
+    _LIBRARY,
+    "nan_to_num",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("nan", "double", runtime=True),
+        _rt.Attribute("posinf", "double", runtime=True),
+        _rt.Attribute("neginf", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.unary", "nan_to_num", ("x", "nan", "posinf", "neginf")),),
+)
+
+# From ops.yaml.
+fill = _rt.Op(
+    _LIBRARY,
+    "fill",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("value", "Scalar", runtime=True),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.unary", "fill", ("x", "value")),),
+)
+
+# From ops.yaml.
+pow = _rt.Op(
+    _LIBRARY,
+    "pow",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("y", "Scalar", runtime=True),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.binary", "power_of_number", ("x", "y")),),
+)
+
+# From ops.yaml.
+elementwise_pow = _rt.Op(
+    _LIBRARY,
+    "elementwise_pow",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.binary", "power", ("x", "y")),),
+)
+
+# From ops.yaml.
+maximum = _rt.Op(
+    _LIBRARY,
+    "maximum",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.binary", "maximum", ("x", "y")),),
+    legacy_name="elementwise_max",
+)
+
+# From ops.yaml.
+minimum = _rt.Op(
+    _LIBRARY,
+    "minimum",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.binary", "minimum", ("x", "y")),),
+    legacy_name="elementwise_min",
+)
+
+# From ops.yaml.
+fmax = _rt.Op(
+    _LIBRARY,
+    "fmax",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.binary", "fmax", ("x", "y")),),
+    legacy_name="elementwise_fmax",
+)
+
+# From ops.yaml.
+fmin = _rt.Op(
+    _LIBRARY,
+    "fmin",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.binary", "fmin", ("x", "y")),),
+    legacy_name="elementwise_fmin",
+)
+
+# From ops.yaml.
+floor_divide = _rt.Op(
+    _LIBRARY,
+    "floor_divide",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.binary", "floor_divide", ("x", "y")),),
+    legacy_name="elementwise_floordiv",
+)
+
+# From ops.yaml.
+remainder = _rt.Op(
+    _LIBRARY,
+    "remainder",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.binary", "remainder", ("x", "y")),),
+    legacy_name="elementwise_mod",
+)
+
+# From ops.yaml.
+atan2 = _rt.Op(
+    _LIBRARY,
+    "atan2",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.binary", "atan2", ("x", "y")),),
+)
+
+# From ops.yaml.
+lerp = _rt.Op(
+    _LIBRARY,
+    "lerp",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True), _rt.Input("weight", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.binary", "lerp", ("x", "y", "weight")),),
+)
+
+# From ops.yaml.
+add_n = _rt.Op(
+    _LIBRARY,
+    "add_n",
+    inputs=(_rt.Input("inputs", is_list=True),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.binary", "AddNInferMeta", ("inputs",)),
+    kernels=(_rt.Function("..kernels.binary", "add_n", ("inputs",)),),
+)
+
+# From ops.yaml.
+where = _rt.Op(
+    _LIBRARY,
+    "where",
+    inputs=(_rt.Input("condition"), _rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.logic", "where", ("condition", "x", "y")),),
+)
+
+# From ops.yaml.
+clip = _rt.Op(
+    _LIBRARY,
+    "clip",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("min", "Scalar", runtime=True), _rt.Attribute("max", "Scalar", runtime=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.logic", "clip", ("x", "min", "max")),),
+)
+
+# From ops.yaml.
+equal = _rt.Op(
+    _LIBRARY,
+    "equal",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.logic", "equal", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+not_equal = _rt.Op(
+    _LIBRARY,
+    "not_equal",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.logic", "not_equal", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+less_than = _rt.Op(
+    _LIBRARY,
+    "less_than",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.logic", "less_than", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+less_equal = _rt.Op(
+    _LIBRARY,
+    "less_equal",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.logic", "less_equal", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+greater_than = _rt.Op(
+    _LIBRARY,
+    "greater_than",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.logic", "greater_than", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+greater_equal = _rt.Op(
+    _LIBRARY,
+    "greater_equal",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.logic", "greater_equal", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+isnan = _rt.Op(
+    _LIBRARY,
+    "isnan",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.logic", "isnan", ("x",)),),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="isnan_v2",
+)
+
+# From ops.yaml.
+isinf = _rt.Op(
+    _LIBRARY,
+    "isinf",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.logic", "isinf", ("x",)),),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="isinf_v2",
+)
+
+# From ops.yaml.
+isfinite = _rt.Op(
+    _LIBRARY,
+    "isfinite",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.logic", "isfinite", ("x",)),),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="isfinite_v2",
+)
+
+# From ops.yaml.
+isclose = _rt.Op(
+    _LIBRARY,
+    "isclose",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    attributes=(
+        _rt.Attribute("rtol", "double", runtime=True),
+        _rt.Attribute("atol", "double", runtime=True),
+        _rt.Attribute("equal_nan", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.logic", "isclose", ("x", "y", "rtol", "atol", "equal_nan")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+equal_all = _rt.Op(
+    _LIBRARY,
+    "equal_all",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.logic", "EqualAllInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.logic", "equal_all", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+logical_and = _rt.Op(
+    _LIBRARY,
+    "logical_and",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.logic", "logical_and", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+logical_or = _rt.Op(
+    _LIBRARY,
+    "logical_or",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.logic", "logical_or", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+logical_xor = _rt.Op(
+    _LIBRARY,
+    "logical_xor",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.logic", "logical_xor", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+logical_not = _rt.Op(
+    _LIBRARY,
+    "logical_not",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.logic", "logical_not", ("x",)),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+bitwise_and = _rt.Op(
+    _LIBRARY,
+    "bitwise_and",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.logic", "bitwise_and", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+bitwise_or = _rt.Op(
+    _LIBRARY,
+    "bitwise_or",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.logic", "bitwise_or", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+bitwise_xor = _rt.Op(
+    _LIBRARY,
+    "bitwise_xor",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.logic", "bitwise_xor", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+bitwise_not = _rt.Op(
+    _LIBRARY,
+    "bitwise_not",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.logic", "bitwise_not", ("x",)),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+bitwise_left_shift = _rt.Op(
+    _LIBRARY,
+    "bitwise_left_shift",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.logic", "bitwise_left_shift", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+bitwise_right_shift = _rt.Op(
+    _LIBRARY,
+    "bitwise_right_shift",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.logic", "bitwise_right_shift", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
 relu = _rt.Op(
     _LIBRARY,
     "relu",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.activations", "relu", ("x",)),),
+)
+
+# From ops.yaml.
+relu6 = _rt.Op(
+    _LIBRARY,
+    "relu6",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "relu6", ("x",)),),
+)
+
+# From ops.yaml.
+leaky_relu = _rt.Op(
+    _LIBRARY,
+    "leaky_relu",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("negative_slope", "float", runtime=True),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "leaky_relu", ("x", "negative_slope")),),
+)
+
+# From ops.yaml.
+hardtanh = _rt.Op(
+    _LIBRARY,
+    "hardtanh",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("t_min", "float", runtime=True), _rt.Attribute("t_max", "float", runtime=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "hardtanh", ("x", "t_min", "t_max")),),
+    legacy_name="brelu",
+)
+
+# From ops.yaml.
+hardsigmoid = _rt.Op(
+    _LIBRARY,
+    "hardsigmoid",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("slope", "float", runtime=True), _rt.Attribute("offset", "float", runtime=True)
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "hardsigmoid", ("x", "slope", "offset")),),
+    legacy_name="hard_sigmoid",
+)
+
+# From ops.yaml.
+hardswish = _rt.Op(
+    _LIBRARY,
+    "hardswish",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "hardswish", ("x",)),),
+    legacy_name="hard_swish",
+)
+
+# From ops.yaml.
+elu = _rt.Op(
+    _LIBRARY,
+    "elu",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("alpha", "float", runtime=True),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "elu", ("x", "alpha")),),
+)
+
+# From ops.yaml.
+selu = _rt.Op(
+    _LIBRARY,
+    "selu",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("scale", "double", runtime=True), _rt.Attribute("alpha", "double", runtime=True)
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "selu", ("x", "scale", "alpha")),),
+)
+
+# From ops.yaml.
+sigmoid = _rt.Op(
+    _LIBRARY,
+    "sigmoid",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.activations", "sigmoid", ("x",)),),
+)
+
+# From ops.yaml.
+logsigmoid = _rt.Op(
+    _LIBRARY,
+    "logsigmoid",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "logsigmoid", ("x",)),),
+)
+
+# From ops.yaml.
+softplus = _rt.Op(
+    _LIBRARY,
+    "softplus",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("beta", "float", runtime=True), _rt.Attribute("threshold", "float", runtime=True)
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "softplus", ("x", "beta", "threshold")),),
+)
+
+# From ops.yaml.
+silu = _rt.Op(
+    _LIBRARY,
+    "silu",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "silu", ("x",)),),
+)
+
+# From ops.yaml.
+mish = _rt.Op(
+    _LIBRARY,
+    "mish",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "mish", ("x",)),),
+)
+
+# From ops.yaml.
+gelu = _rt.Op(
+    _LIBRARY,
+    "gelu",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("approximate", "bool"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.activations", "gelu", ("x", "approximate")),),
+)
+
+# From ops.yaml.
+arange = _rt.Op(
+    _LIBRARY,
+    "arange",
+    attributes=(
+        _rt.Attribute("start", "Scalar", operand=True),
+        _rt.Attribute("end", "Scalar", operand=True),
+        _rt.Attribute("step", "Scalar", operand=True),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.patterns", "ArangeInferMeta", ("start", "end", "step", "dtype")),
+    kernels=(_rt.Function("..kernels.patterns", "arange", ("start", "step")),),
+    data_type=("dtype",),
+    backend=("place",),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="range",
+)
+
+# From ops.yaml.
+linspace = _rt.Op(
+    _LIBRARY,
+    "linspace",
+    attributes=(
+        _rt.Attribute("start", "Scalar"),
+        _rt.Attribute("stop", "Scalar"),
+        _rt.Attribute("number", "Scalar"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.patterns", "LinspaceInferMeta", ("start", "stop", "number", "dtype")),
+    kernels=(_rt.Function("..kernels.patterns", "linspace", ("start", "stop")),),
+    data_type=("dtype",),
+    backend=("place",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+eye = _rt.Op(
+    _LIBRARY,
+    "eye",
+    attributes=(
+        _rt.Attribute("num_rows", "Scalar", operand=True),
+        _rt.Attribute("num_columns", "Scalar", operand=True),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.patterns", "EyeInferMeta", ("num_rows", "num_columns", "dtype")),
+    kernels=(_rt.Function("..kernels.patterns", "eye", ()),),
+    data_type=("dtype",),
+    backend=("place",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+tril = _rt.Op(
+    _LIBRARY,
+    "tril",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("diagonal", "int64_t"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.patterns", "TriangleInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.patterns", "tril", ("x", "diagonal")),),
+)
+
+# From ops.yaml.
+triu = _rt.Op(
+    _LIBRARY,
+    "triu",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("diagonal", "int64_t"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.patterns", "TriangleInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.patterns", "triu", ("x", "diagonal")),),
+)
+
+# From ops.yaml.
+one_hot = _rt.Op(
+    _LIBRARY,
+    "one_hot",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("num_classes", "Scalar", operand=True),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.patterns", "OneHotInferMeta", ("x", "num_classes")),
+    kernels=(_rt.Function("..kernels.patterns", "one_hot", ("x",)),),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="one_hot_v2",
+)
+
+# From ops.yaml.
+numel = _rt.Op(
+    _LIBRARY,
+    "numel",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("size"),),
+    infer_meta=_rt.Function("..kernels.patterns", "NumelInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.patterns", "numel", ("x",)),),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="size",
+)
+
+# From ops.yaml.
+assign_out = _rt.Op(
+    _LIBRARY,
+    "assign_out",
+    inputs=(_rt.Input("x"), _rt.Input("output")),
+    outputs=(_rt.Output("out", inplace="output"),),
+    infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.constants", "copy", ("x",)),),
 )
 
 # From ops.yaml.
@@ -221,6 +1137,149 @@ gaussian = _rt.Op(
 )
 
 # From ops.yaml.
+truncated_gaussian_random = _rt.Op(
+    _LIBRARY,
+    "truncated_gaussian_random",
+    attributes=(
+        _rt.Attribute("shape", "IntArray"),
+        _rt.Attribute("mean", "double"),
+        _rt.Attribute("std", "double"),
+        _rt.Attribute("seed", "int"),
+        _rt.Attribute("a", "double"),
+        _rt.Attribute("b", "double"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.random", "TruncatedGaussianInferMeta", ("shape", "mean", "std", "a", "b", "dtype")
+    ),
+    kernels=(_rt.Function("..kernels.random", "truncated_gaussian", ("mean", "std", "seed", "a", "b")),),
+    data_type=("dtype",),
+    backend=("place",),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From ops.yaml.
+uniform_inplace = _rt.Op(
+    _LIBRARY,
+    "uniform_inplace",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("min", "Scalar", runtime=True),
+        _rt.Attribute("max", "Scalar", runtime=True),
+        _rt.Attribute("seed", "int"),
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.random", "uniform", ("min", "max", "seed")),),
+    data_type=("x",),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From ops.yaml.
+gaussian_inplace = _rt.Op(
+    _LIBRARY,
+    "gaussian_inplace",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("mean", "float", runtime=True),
+        _rt.Attribute("std", "float", runtime=True),
+        _rt.Attribute("seed", "int"),
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.random", "gaussian", ("mean", "std", "seed")),),
+    data_type=("x",),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From ops.yaml.
+randint = _rt.Op(
+    _LIBRARY,
+    "randint",
+    attributes=(
+        _rt.Attribute("low", "int64_t"),
+        _rt.Attribute("high", "int64_t"),
+        _rt.Attribute("shape", "IntArray"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.sampling", "RandintInferMeta", ("low", "high", "shape", "dtype")),
+    kernels=(_rt.Function("..kernels.sampling", "randint", ("low", "high")),),
+    data_type=("dtype",),
+    backend=("place",),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From ops.yaml.
+randperm = _rt.Op(
+    _LIBRARY,
+    "randperm",
+    attributes=(
+        _rt.Attribute("n", "int64_t"), _rt.Attribute("dtype", "DataType"), _rt.Attribute("place", "Place")
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.sampling", "RandpermInferMeta", ("n", "dtype")),
+    kernels=(_rt.Function("..kernels.sampling", "randperm", ()),),
+    data_type=("dtype",),
+    backend=("place",),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From ops.yaml.
+bernoulli = _rt.Op(
+    _LIBRARY,
+    "bernoulli",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.sampling", "bernoulli", ("x",)),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From ops.yaml.
+multinomial = _rt.Op(
+    _LIBRARY,
+    "multinomial",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("num_samples", "int64_t"), _rt.Attribute("replacement", "bool")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.sampling", "MultinomialInferMeta", ("x", "num_samples", "replacement")
+    ),
+    kernels=(_rt.Function("..kernels.sampling", "multinomial", ("x", "replacement")),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From ops.yaml.
+dropout = _rt.Op(
+    _LIBRARY,
+    "dropout",
+    inputs=(_rt.Input("x"), _rt.Input("seed_tensor", optional=True)),
+    attributes=(
+        _rt.Attribute("p", "Scalar"),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("mode", "str"),
+        _rt.Attribute("seed", "int"),
+        _rt.Attribute("fix_seed", "bool"),
+        _rt.Attribute("axis", "int[]"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("mask", intermediate=True)),
+    infer_meta=_rt.Function(
+        "..kernels.dropout", "DropoutInferMeta", ("x", "seed_tensor", "p", "mode", "axis")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.dropout", "dropout", ("x", "seed_tensor", "p", "is_test", "mode", "seed", "fix_seed")
+        ),
+    ),
+    data_type=("x",),
+    traits=("SideEffectTrait",),
+)
+
+# From ops.yaml.
 sum = _rt.Op(
     _LIBRARY,
     "sum",
@@ -244,7 +1303,7 @@ mean = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.sums", "ReduceInferMeta", ("x", "axis", "keepdim")),
+    infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.sums", "mean_axes", ("x", "axis")),),
     legacy_name="reduce_mean",
 )
@@ -272,6 +1331,252 @@ spread = _rt.Op(
     infer_meta=_rt.Function("..kernels.sums", "SpreadInferMeta", ("x", "like", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.sums", "spread", ("x", "axis", "mean")),),
     data_type=("x",),
+)
+
+# From ops.yaml.
+max = _rt.Op(
+    _LIBRARY,
+    "max",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.extremes", "ExtremeInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.extremes", "max_axes", ("x", "axis")),),
+    legacy_name="reduce_max",
+)
+
+# From ops.yaml.
+min = _rt.Op(
+    _LIBRARY,
+    "min",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.extremes", "ExtremeInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.extremes", "min_axes", ("x", "axis")),),
+    legacy_name="reduce_min",
+)
+
+# From ops.yaml.
+share_among_ties = _rt.Op(
+    _LIBRARY,
+    "share_among_ties",
+    inputs=(_rt.Input("x"), _rt.Input("extreme"), _rt.Input("amount")),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.extremes", "ShareAmongTiesInferMeta", ("x", "extreme", "amount", "axis", "keepdim")
+    ),
+    kernels=(_rt.Function("..kernels.extremes", "share_among_ties", ("x", "extreme", "amount", "axis")),),
+)
+
+# From ops.yaml.
+any = _rt.Op(
+    _LIBRARY,
+    "any",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.extremes", "TruthInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.extremes", "any_axes", ("x", "axis")),),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="reduce_any",
+)
+
+# From ops.yaml.
+all = _rt.Op(
+    _LIBRARY,
+    "all",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.extremes", "TruthInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.extremes", "all_axes", ("x", "axis")),),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="reduce_all",
+)
+
+# From ops.yaml.
+softmax = _rt.Op(
+    _LIBRARY,
+    "softmax",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.softmax", "SoftmaxInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.softmax", "softmax", ("x", "axis")),),
+)
+
+# From ops.yaml.
+log_softmax = _rt.Op(
+    _LIBRARY,
+    "log_softmax",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.softmax", "SoftmaxInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.softmax", "log_softmax", ("x", "axis")),),
+)
+
+# From ops.yaml.
+logsumexp = _rt.Op(
+    _LIBRARY,
+    "logsumexp",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.softmax", "logsumexp", ("x", "axis")),),
+)
+
+# From ops.yaml.
+prod = _rt.Op(
+    _LIBRARY,
+    "prod",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.scans", "prod", ("x", "axis")),),
+    legacy_name="reduce_prod",
+)
+
+# From ops.yaml.
+prod_of_others = _rt.Op(
+    _LIBRARY,
+    "prod_of_others",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "IntArray"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.scans", "ProdOfOthersInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.scans", "prod_of_others", ("x", "axis")),),
+)
+
+# From ops.yaml.
+cumsum = _rt.Op(
+    _LIBRARY,
+    "cumsum",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "int"),
+        _rt.Attribute("flatten", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("reverse", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.scans", "CumsumInferMeta", ("x", "axis", "flatten")),
+    kernels=(_rt.Function("..kernels.scans", "cumsum", ("x", "axis", "exclusive", "reverse")),),
+)
+
+# From ops.yaml.
+var = _rt.Op(
+    _LIBRARY,
+    "var",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "IntArray"),
+        _rt.Attribute("keepdim", "bool"),
+        _rt.Attribute("correction", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.moments", "var", ("x", "axis", "correction")),),
+)
+
+# From ops.yaml.
+p_norm = _rt.Op(
+    _LIBRARY,
+    "p_norm",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("porder", "double"), _rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.p_norm", "PNormInferMeta", ("x", "porder", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.p_norm", "p_norm", ("x", "porder", "axis")),),
+)
+
+# From ops.yaml.
+layer_norm = _rt.Op(
+    _LIBRARY,
+    "layer_norm",
+    inputs=(_rt.Input("x"), _rt.Input("scale", optional=True), _rt.Input("bias", optional=True)),
+    attributes=(_rt.Attribute("epsilon", "float"), _rt.Attribute("begin_norm_axis", "int")),
+    outputs=(
+        _rt.Output("out"), _rt.Output("mean", intermediate=True), _rt.Output("inverse_std", intermediate=True)
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.layer_norm", "LayerNormInferMeta", ("x", "scale", "bias", "epsilon", "begin_norm_axis")
+    ),
+    kernels=(_rt.Function("..kernels.layer_norm", "layer_norm", ("x", "scale", "bias", "epsilon")),),
+    data_type=("x",),
+)
+
+# From ops.yaml.
+rms_norm = _rt.Op(
+    _LIBRARY,
+    "rms_norm",
+    inputs=(_rt.Input("x"), _rt.Input("scale", optional=True)),
+    attributes=(_rt.Attribute("epsilon", "float"), _rt.Attribute("begin_norm_axis", "int")),
+    outputs=(_rt.Output("out"), _rt.Output("inverse_rms", intermediate=True)),
+    infer_meta=_rt.Function(
+        "..kernels.layer_norm", "RmsNormInferMeta", ("x", "scale", "epsilon", "begin_norm_axis")
+    ),
+    kernels=(_rt.Function("..kernels.layer_norm", "rms_norm", ("x", "scale", "epsilon")),),
+    data_type=("x",),
+)
+
+# From ops.yaml.
+batch_norm = _rt.Op(
+    _LIBRARY,
+    "batch_norm",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("mean"),
+        _rt.Input("variance"),
+        _rt.Input("scale", optional=True),
+        _rt.Input("bias", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("epsilon", "float"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("saved_mean"), _rt.Output("saved_variance")),
+    infer_meta=_rt.Function(
+        "..kernels.batch_norm",
+        "BatchNormInferMeta",
+        ("x", "mean", "variance", "scale", "bias", "epsilon", "data_format"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.batch_norm",
+            "batch_norm",
+            ("x", "mean", "variance", "scale", "bias", "is_test", "epsilon", "data_format"),
+        ),
+    ),
+    data_type=("x",),
+)
+
+# From ops.yaml.
+update_running_stats_ = _rt.Op(
+    _LIBRARY,
+    "update_running_stats_",
+    inputs=(_rt.Input("mean"), _rt.Input("variance"), _rt.Input("batch_mean"), _rt.Input("batch_variance")),
+    attributes=(_rt.Attribute("momentum", "float", runtime=True), _rt.Attribute("is_test", "bool")),
+    outputs=(_rt.Output("mean_out", inplace="mean"), _rt.Output("variance_out", inplace="variance")),
+    infer_meta=_rt.Function(
+        "..kernels.batch_norm", "RunningStatsInferMeta", ("mean", "variance", "batch_mean", "batch_variance")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.batch_norm",
+            "update_running_stats",
+            ("batch_mean", "batch_variance", "momentum", "is_test"),
+        ),
+    ),
+    data_type=("mean",),
+    traits=("ForwardOnlyTrait",),
 )
 
 # From ops.yaml.
@@ -322,6 +1627,42 @@ unsqueeze = _rt.Op(
 )
 
 # From ops.yaml.
+squeeze = _rt.Op(
+    _LIBRARY,
+    "squeeze",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "IntArray"),),
+    outputs=(_rt.Output("out", inplace="x", view="x"),),
+    infer_meta=_rt.Function("..kernels.views", "SqueezeInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.views", "reshape", ("x",)),),
+    legacy_name="squeeze2",
+)
+
+# From ops.yaml.
+flatten = _rt.Op(
+    _LIBRARY,
+    "flatten",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("start_axis", "int"), _rt.Attribute("stop_axis", "int")),
+    outputs=(_rt.Output("out", inplace="x", view="x"),),
+    infer_meta=_rt.Function("..kernels.views", "FlattenInferMeta", ("x", "start_axis", "stop_axis")),
+    kernels=(_rt.Function("..kernels.views", "reshape", ("x",)),),
+    legacy_name="flatten_contiguous_range",
+)
+
+# From ops.yaml.
+expand = _rt.Op(
+    _LIBRARY,
+    "expand",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("shape", "IntArray", operand=True),),
+    outputs=(_rt.Output("out", view="x"),),
+    infer_meta=_rt.Function("..kernels.views", "ExpandInferMeta", ("x", "shape")),
+    kernels=(_rt.Function("..kernels.views", "expand", ("x",)),),
+    legacy_name="expand_v2",
+)
+
+# From ops.yaml.
 expand_as = _rt.Op(
     _LIBRARY,
     "expand_as",
@@ -331,6 +1672,80 @@ expand_as = _rt.Op(
     kernels=(_rt.Function("..kernels.views", "expand", ("x",)),),
     data_type=("x",),
     legacy_name="expand_as_v2",
+)
+
+# From ops.yaml.
+subscript = _rt.Op(
+    _LIBRARY,
+    "subscript",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("pattern", "str"), _rt.Attribute("numbers", "IntArray", operand=True)),
+    outputs=(_rt.Output("out", view="x"),),
+    infer_meta=_rt.Function("..kernels.slicing", "SubscriptInferMeta", ("x", "pattern", "numbers")),
+    kernels=(_rt.Function("..kernels.slicing", "subscript", ("x", "pattern", "numbers")),),
+)
+
+# From ops.yaml.
+overwrite = _rt.Op(
+    _LIBRARY,
+    "overwrite",
+    inputs=(_rt.Input("x"), _rt.Input("value")),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.slicing", "overwrite", ("x", "value")),),
+)
+
+# From ops.yaml.
+masked_fill = _rt.Op(
+    _LIBRARY,
+    "masked_fill",
+    inputs=(_rt.Input("x"), _rt.Input("mask"), _rt.Input("value")),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.slicing", "masked_fill", ("x", "mask", "value")),),
+)
+
+# From ops.yaml.
+concat = _rt.Op(
+    _LIBRARY,
+    "concat",
+    inputs=(_rt.Input("x", is_list=True),),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.joining", "ConcatInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.joining", "concat", ("x", "axis")),),
+)
+
+# From ops.yaml.
+split = _rt.Op(
+    _LIBRARY,
+    "split",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("sections", "IntArray"), _rt.Attribute("axis", "int")),
+    outputs=(_rt.Output("out", view="x", is_list=True),),
+    infer_meta=_rt.Function("..kernels.joining", "SplitInferMeta", ("x", "sections", "axis")),
+    kernels=(_rt.Function("..kernels.joining", "split", ("x", "axis")),),
+)
+
+# From ops.yaml.
+split_with_num = _rt.Op(
+    _LIBRARY,
+    "split_with_num",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("num", "int"), _rt.Attribute("axis", "int")),
+    outputs=(_rt.Output("out", view="x", is_list=True),),
+    infer_meta=_rt.Function("..kernels.joining", "SplitWithNumInferMeta", ("x", "num", "axis")),
+    kernels=(_rt.Function("..kernels.joining", "split", ("x", "axis")),),
+)
+
+# From ops.yaml.
+split_as = _rt.Op(
+    _LIBRARY,
+    "split_as",
+    inputs=(_rt.Input("x"), _rt.Input("like", is_list=True)),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("out", view="x", is_list=True),),
+    infer_meta=_rt.Function("..kernels.joining", "SplitAsInferMeta", ("x", "like", "axis")),
+    kernels=(_rt.Function("..kernels.joining", "split", ("x", "axis")),),
+    data_type=("x",),
 )
 
 # From ops.yaml.
@@ -356,16 +1771,269 @@ unbind = _rt.Op(
 )
 
 # From ops.yaml.
+flip = _rt.Op(
+    _LIBRARY,
+    "flip",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "int[]"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.rearranging", "FlipInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.rearranging", "flip", ("x", "axis")),),
+)
+
+# From ops.yaml.
+roll = _rt.Op(
+    _LIBRARY,
+    "roll",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("shifts", "IntArray"), _rt.Attribute("axis", "IntArray")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.rearranging", "RollInferMeta", ("x", "shifts", "axis")),
+    kernels=(_rt.Function("..kernels.rearranging", "roll", ("x", "shifts", "axis")),),
+)
+
+# From ops.yaml.
+tile = _rt.Op(
+    _LIBRARY,
+    "tile",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("repeat_times", "IntArray"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.rearranging", "TileInferMeta", ("x", "repeat_times")),
+    kernels=(_rt.Function("..kernels.rearranging", "tile", ("x", "repeat_times")),),
+)
+
+# From ops.yaml.
+pad = _rt.Op(
+    _LIBRARY,
+    "pad",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("paddings", "IntArray"),
+        _rt.Attribute("pad_value", "Scalar", runtime=True),
+        _rt.Attribute("mode", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.rearranging", "PadInferMeta", ("x", "paddings", "mode")),
+    kernels=(_rt.Function("..kernels.rearranging", "pad", ("x", "paddings", "pad_value", "mode")),),
+)
+
+# From ops.yaml.
+index_get = _rt.Op(
+    _LIBRARY,
+    "index_get",
+    inputs=(_rt.Input("x"), _rt.Input("indices", is_list=True)),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.gathering", "IndexGetInferMeta", ("x", "indices", "axis")),
+    kernels=(_rt.Function("..kernels.gathering", "index_get", ("x", "indices", "axis")),),
+)
+
+# From ops.yaml.
+gather = _rt.Op(
+    _LIBRARY,
+    "gather",
+    inputs=(_rt.Input("x"), _rt.Input("index")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.gathering", "GatherInferMeta", ("x", "index", "axis")),
+    kernels=(_rt.Function("..kernels.gathering", "gather", ("x", "index", "axis")),),
+)
+
+# From ops.yaml.
+index_select = _rt.Op(
+    _LIBRARY,
+    "index_select",
+    inputs=(_rt.Input("x"), _rt.Input("index")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.gathering", "GatherInferMeta", ("x", "index", "axis")),
+    kernels=(_rt.Function("..kernels.gathering", "gather", ("x", "index", "axis")),),
+)
+
+# From ops.yaml.
+gather_nd = _rt.Op(
+    _LIBRARY,
+    "gather_nd",
+    inputs=(_rt.Input("x"), _rt.Input("index")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.gathering", "GatherNdInferMeta", ("x", "index")),
+    kernels=(_rt.Function("..kernels.gathering", "gather_nd", ("x", "index")),),
+)
+
+# From ops.yaml.
+take_along_axis = _rt.Op(
+    _LIBRARY,
+    "take_along_axis",
+    inputs=(_rt.Input("arr"), _rt.Input("indices")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.gathering", "TakeAlongAxisInferMeta", ("arr", "indices", "axis")),
+    kernels=(_rt.Function("..kernels.gathering", "take_along_axis", ("arr", "indices", "axis")),),
+)
+
+# From ops.yaml.
+embedding = _rt.Op(
+    _LIBRARY,
+    "embedding",
+    inputs=(_rt.Input("x"), _rt.Input("weight")),
+    attributes=(_rt.Attribute("padding_idx", "int64_t"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.gathering", "EmbeddingInferMeta", ("x", "weight", "padding_idx")),
+    kernels=(_rt.Function("..kernels.gathering", "embedding", ("x", "weight", "padding_idx")),),
+    data_type=("weight",),
+    legacy_name="lookup_table_v2",
+)
+
+# From ops.yaml.
+masked_select = _rt.Op(
+    _LIBRARY,
+    "masked_select",
+    inputs=(_rt.Input("x"), _rt.Input("mask")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.gathering", "MaskedSelectInferMeta", ("x", "mask")),
+    kernels=(_rt.Function("..kernels.gathering", "masked_select", ("x", "mask")),),
+)
+
+# From ops.yaml.
+nonzero = _rt.Op(
+    _LIBRARY,
+    "nonzero",
+    inputs=(_rt.Input("condition"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.gathering", "NonzeroInferMeta", ("condition",)),
+    kernels=(_rt.Function("..kernels.gathering", "nonzero", ("condition",)),),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="where_index",
+)
+
+# From ops.yaml.
+index_put = _rt.Op(
+    _LIBRARY,
+    "index_put",
+    inputs=(_rt.Input("x"), _rt.Input("indices", is_list=True), _rt.Input("value")),
+    attributes=(_rt.Attribute("accumulate", "bool"), _rt.Attribute("axis", "int")),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.scattering", "IndexPutInferMeta", ("x", "indices", "value", "axis")),
+    kernels=(
+        _rt.Function("..kernels.scattering", "index_put", ("x", "indices", "value", "accumulate", "axis")),
+    ),
+    traits=("InPlaceKernelTrait",),
+)
+
+# From ops.yaml.
+scatter = _rt.Op(
+    _LIBRARY,
+    "scatter",
+    inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("updates")),
+    attributes=(_rt.Attribute("overwrite", "bool"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.scattering", "ScatterInferMeta", ("x", "index", "updates")),
+    kernels=(_rt.Function("..kernels.scattering", "scatter", ("x", "index", "updates", "overwrite")),),
+    traits=("InPlaceKernelTrait",),
+)
+
+# From ops.yaml.
+put_along_axis = _rt.Op(
+    _LIBRARY,
+    "put_along_axis",
+    inputs=(_rt.Input("arr"), _rt.Input("indices"), _rt.Input("values")),
+    attributes=(
+        _rt.Attribute("axis", "int"), _rt.Attribute("reduce", "str"), _rt.Attribute("include_self", "bool")
+    ),
+    outputs=(_rt.Output("out", inplace="arr"),),
+    infer_meta=_rt.Function(
+        "..kernels.scattering", "PutAlongAxisInferMeta", ("arr", "indices", "values", "axis", "reduce")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.scattering",
+            "put_along_axis",
+            ("arr", "indices", "values", "axis", "reduce", "include_self"),
+        ),
+    ),
+    traits=("InPlaceKernelTrait",),
+)
+
+# From ops.yaml.
+argmax = _rt.Op(
+    _LIBRARY,
+    "argmax",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "int64_t"),
+        _rt.Attribute("keepdims", "bool"),
+        _rt.Attribute("flatten", "bool"),
+        _rt.Attribute("dtype", "DataType"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.ranking", "ArgExtremeInferMeta", ("x", "axis", "keepdims", "flatten", "dtype")
+    ),
+    kernels=(_rt.Function("..kernels.ranking", "argmax", ("x", "axis", "flatten")),),
+    data_type=("x",),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="arg_max",
+)
+
+# From ops.yaml.
+argmin = _rt.Op(
+    _LIBRARY,
+    "argmin",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "int64_t"),
+        _rt.Attribute("keepdims", "bool"),
+        _rt.Attribute("flatten", "bool"),
+        _rt.Attribute("dtype", "DataType"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.ranking", "ArgExtremeInferMeta", ("x", "axis", "keepdims", "flatten", "dtype")
+    ),
+    kernels=(_rt.Function("..kernels.ranking", "argmin", ("x", "axis", "flatten")),),
+    data_type=("x",),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="arg_min",
+)
+
+# From ops.yaml.
+argsort = _rt.Op(
+    _LIBRARY,
+    "argsort",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "int"), _rt.Attribute("descending", "bool"), _rt.Attribute("stable", "bool")
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("indices")),
+    infer_meta=_rt.Function("..kernels.ranking", "ArgsortInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.ranking", "rank", ("x", "axis", "descending")),),
+)
+
+# From ops.yaml.
+topk = _rt.Op(
+    _LIBRARY,
+    "topk",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("k", "int"),
+        _rt.Attribute("axis", "int"),
+        _rt.Attribute("largest", "bool"),
+        _rt.Attribute("sorted", "bool"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("indices")),
+    infer_meta=_rt.Function("..kernels.ranking", "TopkInferMeta", ("x", "k", "axis")),
+    kernels=(_rt.Function("..kernels.ranking", "rank", ("x", "axis", "largest")),),
+    legacy_name="top_k_v2",
+)
+
+# From ops.yaml.
 cross_entropy = _rt.Op(
     _LIBRARY,
     "cross_entropy",
     inputs=(_rt.Input("logits"), _rt.Input("label"), _rt.Input("weight", optional=True)),
     attributes=(_rt.Attribute("ignore_index", "int64_t"), _rt.Attribute("reduction", "str")),
-    outputs=(
-        _rt.Output("loss"),
-        _rt.Output("softmax", intermediate=True),
-        _rt.Output("total_weight", intermediate=True),
-    ),
+    outputs=(_rt.Output("loss"), _rt.Output("normalizer", intermediate=True)),
     infer_meta=_rt.Function(
         "..kernels.cross_entropy", "CrossEntropyInferMeta", ("logits", "label", "weight", "reduction")
     ),
@@ -377,6 +2045,588 @@ cross_entropy = _rt.Op(
         ),
     ),
     data_type=("logits",),
+)
+
+# From ops.yaml.
+nll_loss = _rt.Op(
+    _LIBRARY,
+    "nll_loss",
+    inputs=(_rt.Input("input"), _rt.Input("label"), _rt.Input("weight", optional=True)),
+    attributes=(
+        _rt.Attribute("ignore_index", "int64_t"),
+        _rt.Attribute("reduction", "str"),
+        _rt.Attribute("axis", "int"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.cross_entropy", "NllLossInferMeta", ("input", "label", "weight", "reduction", "axis")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.cross_entropy",
+            "nll_loss",
+            ("input", "label", "weight", "ignore_index", "reduction", "axis"),
+        ),
+    ),
+    data_type=("input",),
+)
+
+# From ops.yaml.
+cross_entropy_terms = _rt.Op(
+    _LIBRARY,
+    "cross_entropy_terms",
+    inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
+    attributes=(_rt.Attribute("log_input", "bool"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.losses", "cross_entropy_terms", ("input", "label", "log_input")),),
+)
+
+# From ops.yaml.
+kl_terms = _rt.Op(
+    _LIBRARY,
+    "kl_terms",
+    inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
+    attributes=(_rt.Attribute("log_target", "bool"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.losses", "PairedLossInferMeta", ("input", "label")),
+    kernels=(_rt.Function("..kernels.losses", "kl_terms", ("input", "label", "log_target")),),
+)
+
+# From ops.yaml.
+squared_error = _rt.Op(
+    _LIBRARY,
+    "squared_error",
+    inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.losses", "squared_error", ("input", "label")),),
+)
+
+# From ops.yaml.
+huber_loss = _rt.Op(
+    _LIBRARY,
+    "huber_loss",
+    inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
+    attributes=(_rt.Attribute("delta", "float", runtime=True),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.losses", "PairedLossInferMeta", ("input", "label")),
+    kernels=(_rt.Function("..kernels.losses", "huber_loss", ("input", "label", "delta")),),
+)
+
+# From ops.yaml.
+bce_loss = _rt.Op(
+    _LIBRARY,
+    "bce_loss",
+    inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.losses", "PairedLossInferMeta", ("input", "label")),
+    kernels=(_rt.Function("..kernels.losses", "bce_loss", ("input", "label")),),
+)
+
+# From ops.yaml.
+bce_with_logits = _rt.Op(
+    _LIBRARY,
+    "bce_with_logits",
+    inputs=(
+        _rt.Input("logit", promote=True),
+        _rt.Input("label", promote=True),
+        _rt.Input("pos_weight", optional=True, promote=True),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.losses", "BceWithLogitsInferMeta", ("logit", "label", "pos_weight")),
+    kernels=(_rt.Function("..kernels.losses", "bce_with_logits", ("logit", "label", "pos_weight")),),
+)
+
+# From ops.yaml.
+masked_softmax = _rt.Op(
+    _LIBRARY,
+    "masked_softmax",
+    inputs=(_rt.Input("x"), _rt.Input("mask", optional=True)),
+    attributes=(_rt.Attribute("is_causal", "bool"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.attention", "MaskedSoftmaxInferMeta", ("x", "mask")),
+    kernels=(_rt.Function("..kernels.attention", "masked_softmax", ("x", "mask", "is_causal")),),
+    data_type=("x",),
+)
+
+# From ops.yaml.
+conv2d = _rt.Op(
+    _LIBRARY,
+    "conv2d",
+    inputs=(_rt.Input("input"), _rt.Input("filter")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.conv.ops",
+        "ConvInferMeta",
+        ("input", "filter", "strides", "paddings", "padding_algorithm", "dilations", "groups", "data_format"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.ops",
+            "conv2d",
+            (
+                "input",
+                "filter",
+                "strides",
+                "paddings",
+                "padding_algorithm",
+                "dilations",
+                "groups",
+                "data_format",
+            ),
+        ),
+    ),
+)
+
+# From ops.yaml.
+conv2d_bias = _rt.Op(
+    _LIBRARY,
+    "conv2d_bias",
+    inputs=(_rt.Input("input"), _rt.Input("filter"), _rt.Input("bias")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.conv.ops",
+        "ConvBiasInferMeta",
+        (
+            "input",
+            "filter",
+            "bias",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.ops",
+            "conv2d_bias",
+            (
+                "input",
+                "filter",
+                "bias",
+                "strides",
+                "paddings",
+                "padding_algorithm",
+                "dilations",
+                "groups",
+                "data_format",
+            ),
+        ),
+    ),
+    composite=_rt.Function(
+        "..kernels.conv.ops",
+        "conv2d_bias_rule",
+        (
+            "input",
+            "filter",
+            "bias",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+)
+
+# From ops.yaml.
+conv2d_backward_input = _rt.Op(
+    _LIBRARY,
+    "conv2d_backward_input",
+    inputs=(_rt.Input("input"), _rt.Input("filter"), _rt.Input("grad")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.conv.ops",
+        "ConvInputGradInferMeta",
+        (
+            "input",
+            "filter",
+            "grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.ops",
+            "conv2d_backward_input",
+            (
+                "filter",
+                "grad",
+                "strides",
+                "paddings",
+                "padding_algorithm",
+                "dilations",
+                "groups",
+                "data_format",
+            ),
+        ),
+    ),
+)
+
+# From ops.yaml.
+conv2d_backward_filter = _rt.Op(
+    _LIBRARY,
+    "conv2d_backward_filter",
+    inputs=(_rt.Input("input"), _rt.Input("filter"), _rt.Input("grad")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.conv.ops",
+        "ConvFilterGradInferMeta",
+        (
+            "input",
+            "filter",
+            "grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.ops",
+            "conv2d_backward_filter",
+            (
+                "input",
+                "grad",
+                "strides",
+                "paddings",
+                "padding_algorithm",
+                "dilations",
+                "groups",
+                "data_format",
+            ),
+        ),
+    ),
+)
+
+# From ops.yaml.
+conv2d_transpose = _rt.Op(
+    _LIBRARY,
+    "conv2d_transpose",
+    inputs=(_rt.Input("x"), _rt.Input("filter")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("output_padding", "int[]"),
+        _rt.Attribute("output_size", "IntArray"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.conv.ops",
+        "ConvTransposeInferMeta",
+        (
+            "x",
+            "filter",
+            "strides",
+            "paddings",
+            "output_padding",
+            "output_size",
+            "padding_algorithm",
+            "groups",
+            "dilations",
+            "data_format",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.ops",
+            "conv2d_transpose",
+            (
+                "x",
+                "filter",
+                "strides",
+                "paddings",
+                "output_padding",
+                "output_size",
+                "padding_algorithm",
+                "groups",
+                "dilations",
+                "data_format",
+            ),
+        ),
+    ),
+)
+
+# From ops.yaml.
+pool2d = _rt.Op(
+    _LIBRARY,
+    "pool2d",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("kernel_size", "IntArray"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("pooling_type", "str"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("divisor", "double"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("mask", optional=True, intermediate=True)),
+    infer_meta=_rt.Function(
+        "..kernels.pooling.ops",
+        "PoolInferMeta",
+        (
+            "x",
+            "kernel_size",
+            "strides",
+            "paddings",
+            "ceil_mode",
+            "exclusive",
+            "data_format",
+            "pooling_type",
+            "global_pooling",
+            "adaptive",
+            "padding_algorithm",
+            "divisor",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.pooling.ops",
+            "pool2d",
+            (
+                "x",
+                "kernel_size",
+                "strides",
+                "paddings",
+                "ceil_mode",
+                "exclusive",
+                "data_format",
+                "pooling_type",
+                "global_pooling",
+                "adaptive",
+                "padding_algorithm",
+                "divisor",
+            ),
+        ),
+    ),
+)
+
+# From ops.yaml.
+max_pool2d_with_index = _rt.Op(
+    _LIBRARY,
+    "max_pool2d_with_index",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("kernel_size", "int[]"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("mask")),
+    infer_meta=_rt.Function(
+        "..kernels.pooling.ops",
+        "MaxPoolWithIndexInferMeta",
+        (
+            "x",
+            "kernel_size",
+            "strides",
+            "paddings",
+            "global_pooling",
+            "adaptive",
+            "ceil_mode",
+            "padding_algorithm",
+            "data_format",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.pooling.ops",
+            "max_pool2d_with_index",
+            (
+                "x",
+                "kernel_size",
+                "strides",
+                "paddings",
+                "global_pooling",
+                "adaptive",
+                "ceil_mode",
+                "padding_algorithm",
+                "data_format",
+            ),
+        ),
+    ),
+)
+
+# From ops.yaml.
+pool2d_pick = _rt.Op(
+    _LIBRARY,
+    "pool2d_pick",
+    inputs=(_rt.Input("x"), _rt.Input("mask", optional=True)),
+    attributes=(
+        _rt.Attribute("kernel_size", "IntArray"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("pooling_type", "str"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("divisor", "double"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.pooling.ops",
+        "PoolPickInferMeta",
+        (
+            "x",
+            "mask",
+            "kernel_size",
+            "strides",
+            "paddings",
+            "ceil_mode",
+            "exclusive",
+            "data_format",
+            "pooling_type",
+            "global_pooling",
+            "adaptive",
+            "padding_algorithm",
+            "divisor",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.pooling.ops",
+            "pool2d_pick",
+            (
+                "x",
+                "mask",
+                "kernel_size",
+                "strides",
+                "paddings",
+                "ceil_mode",
+                "exclusive",
+                "data_format",
+                "pooling_type",
+                "global_pooling",
+                "adaptive",
+                "padding_algorithm",
+                "divisor",
+            ),
+        ),
+    ),
+    data_type=("x",),
+)
+
+# From ops.yaml.
+pool2d_spread = _rt.Op(
+    _LIBRARY,
+    "pool2d_spread",
+    inputs=(_rt.Input("x"), _rt.Input("mask", optional=True), _rt.Input("grad")),
+    attributes=(
+        _rt.Attribute("kernel_size", "IntArray"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("pooling_type", "str"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("divisor", "double"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.pooling.ops",
+        "PoolSpreadInferMeta",
+        (
+            "x",
+            "mask",
+            "grad",
+            "kernel_size",
+            "strides",
+            "paddings",
+            "ceil_mode",
+            "exclusive",
+            "data_format",
+            "pooling_type",
+            "global_pooling",
+            "adaptive",
+            "padding_algorithm",
+            "divisor",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.pooling.ops",
+            "pool2d_spread",
+            (
+                "x",
+                "mask",
+                "grad",
+                "kernel_size",
+                "strides",
+                "paddings",
+                "ceil_mode",
+                "exclusive",
+                "data_format",
+                "pooling_type",
+                "global_pooling",
+                "adaptive",
+                "padding_algorithm",
+                "divisor",
+            ),
+        ),
+    ),
+    data_type=("grad",),
 )
 
 # From ops.yaml.
@@ -635,6 +2885,690 @@ adamw_ = _rt.Op(
     legacy_name="adamw",
 )
 
+# From ops.yaml.
+momentum_ = _rt.Op(
+    _LIBRARY,
+    "momentum_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("velocity"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("master_param", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("mu", "float", runtime=True),
+        _rt.Attribute("use_nesterov", "bool"),
+        _rt.Attribute("regularization_method", "str"),
+        _rt.Attribute("regularization_coeff", "float", runtime=True),
+        _rt.Attribute("multi_precision", "bool"),
+        _rt.Attribute("rescale_grad", "float", runtime=True),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("velocity_out", inplace="velocity"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.descent",
+        "MomentumInferMeta",
+        ("param", "grad", "velocity", "master_param", "regularization_method", "multi_precision"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.descent",
+            "momentum",
+            (
+                "param",
+                "grad",
+                "velocity",
+                "learning_rate",
+                "master_param",
+                "mu",
+                "use_nesterov",
+                "regularization_method",
+                "regularization_coeff",
+                "rescale_grad",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="momentum",
+)
+
+# From ops.yaml.
+merged_momentum_ = _rt.Op(
+    _LIBRARY,
+    "merged_momentum_",
+    inputs=(
+        _rt.Input("param", is_list=True),
+        _rt.Input("grad", is_list=True),
+        _rt.Input("velocity", is_list=True),
+        _rt.Input("learning_rate", is_list=True, scalar=True),
+        _rt.Input("master_param", optional=True, is_list=True),
+    ),
+    attributes=(
+        _rt.Attribute("mu", "float", runtime=True),
+        _rt.Attribute("use_nesterov", "bool"),
+        _rt.Attribute("regularization_method", "str[]"),
+        _rt.Attribute("regularization_coeff", "float[]"),
+        _rt.Attribute("multi_precision", "bool"),
+        _rt.Attribute("rescale_grad", "float", runtime=True),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param", is_list=True),
+        _rt.Output("velocity_out", inplace="velocity", is_list=True),
+        _rt.Output("master_param_out", inplace="master_param", is_list=True),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.descent",
+        "MergedMomentumInferMeta",
+        (
+            "param",
+            "grad",
+            "velocity",
+            "master_param",
+            "regularization_method",
+            "regularization_coeff",
+            "multi_precision",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.descent",
+            "momentum",
+            (
+                "param",
+                "grad",
+                "velocity",
+                "learning_rate",
+                "master_param",
+                "mu",
+                "use_nesterov",
+                "regularization_method",
+                "regularization_coeff",
+                "rescale_grad",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="merged_momentum",
+)
+
+# From ops.yaml.
+lars_momentum_ = _rt.Op(
+    _LIBRARY,
+    "lars_momentum_",
+    inputs=(
+        _rt.Input("param", is_list=True),
+        _rt.Input("grad", is_list=True),
+        _rt.Input("velocity", is_list=True),
+        _rt.Input("learning_rate", is_list=True, scalar=True),
+        _rt.Input("master_param", optional=True, is_list=True),
+    ),
+    attributes=(
+        _rt.Attribute("mu", "float", runtime=True),
+        _rt.Attribute("lars_coeff", "float", runtime=True),
+        _rt.Attribute("lars_weight_decay", "float[]"),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("multi_precision", "bool"),
+        _rt.Attribute("rescale_grad", "float", runtime=True),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param", is_list=True),
+        _rt.Output("velocity_out", inplace="velocity", is_list=True),
+        _rt.Output("master_param_out", inplace="master_param", is_list=True),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.layerwise",
+        "LarsMomentumInferMeta",
+        (
+            "param",
+            "grad",
+            "velocity",
+            "learning_rate",
+            "master_param",
+            "lars_weight_decay",
+            "multi_precision",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.layerwise",
+            "lars_momentum",
+            ("grad", "learning_rate", "mu", "lars_coeff", "lars_weight_decay", "epsilon", "rescale_grad"),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="lars_momentum",
+)
+
+# From ops.yaml.
+asgd_ = _rt.Op(
+    _LIBRARY,
+    "asgd_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("d"),
+        _rt.Input("y"),
+        _rt.Input("n", scalar=True),
+        _rt.Input("master_param", optional=True),
+    ),
+    attributes=(_rt.Attribute("multi_precision", "bool"),),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("d_out", inplace="d"),
+        _rt.Output("y_out", inplace="y"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.descent",
+        "AsgdInferMeta",
+        ("param", "grad", "learning_rate", "d", "y", "n", "master_param", "multi_precision"),
+    ),
+    kernels=(_rt.Function("..kernels.optimizers.descent", "asgd", ("grad", "learning_rate", "n")),),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+rprop_ = _rt.Op(
+    _LIBRARY,
+    "rprop_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("prev"),
+        _rt.Input("learning_rate"),
+        _rt.Input("master_param", optional=True),
+        _rt.Input("learning_rate_range"),
+        _rt.Input("etas"),
+    ),
+    attributes=(_rt.Attribute("multi_precision", "bool"),),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("prev_out", inplace="prev"),
+        _rt.Output("learning_rate_out", inplace="learning_rate"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.descent",
+        "RpropInferMeta",
+        (
+            "param",
+            "grad",
+            "prev",
+            "learning_rate",
+            "master_param",
+            "learning_rate_range",
+            "etas",
+            "multi_precision",
+        ),
+    ),
+    kernels=(_rt.Function("..kernels.optimizers.descent", "rprop", ("grad", "learning_rate_range", "etas")),),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+adagrad_ = _rt.Op(
+    _LIBRARY,
+    "adagrad_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("moment"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("master_param", optional=True),
+    ),
+    attributes=(_rt.Attribute("epsilon", "float", runtime=True), _rt.Attribute("multi_precision", "bool")),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("moment_out", inplace="moment"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.squares",
+        "AdagradInferMeta",
+        ("param", "grad", "moment", "master_param", "multi_precision"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.squares",
+            "adagrad",
+            ("param", "grad", "moment", "learning_rate", "master_param", "epsilon"),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="adagrad",
+)
+
+# From ops.yaml.
+adadelta_ = _rt.Op(
+    _LIBRARY,
+    "adadelta_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("avg_squared_grad"),
+        _rt.Input("avg_squared_update"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("master_param", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("rho", "float", runtime=True),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("multi_precision", "bool"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("avg_squared_grad_out", inplace="avg_squared_grad"),
+        _rt.Output("avg_squared_update_out", inplace="avg_squared_update"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.squares",
+        "AdadeltaInferMeta",
+        ("param", "grad", "avg_squared_grad", "avg_squared_update", "master_param", "multi_precision"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.squares",
+            "adadelta",
+            (
+                "param",
+                "grad",
+                "avg_squared_grad",
+                "avg_squared_update",
+                "learning_rate",
+                "master_param",
+                "rho",
+                "epsilon",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="adadelta",
+)
+
+# From ops.yaml.
+merged_adam_ = _rt.Op(
+    _LIBRARY,
+    "merged_adam_",
+    inputs=(
+        _rt.Input("param", is_list=True),
+        _rt.Input("grad", is_list=True),
+        _rt.Input("learning_rate", is_list=True, scalar=True),
+        _rt.Input("moment1", is_list=True),
+        _rt.Input("moment2", is_list=True),
+        _rt.Input("moment2_max", optional=True, is_list=True),
+        _rt.Input("beta1_pow", is_list=True, scalar=True),
+        _rt.Input("beta2_pow", is_list=True, scalar=True),
+        _rt.Input("master_param", optional=True, is_list=True),
+    ),
+    attributes=(
+        _rt.Attribute("beta1", "Scalar", runtime=True, operand=True),
+        _rt.Attribute("beta2", "Scalar", runtime=True, operand=True),
+        _rt.Attribute("epsilon", "Scalar", runtime=True, operand=True),
+        _rt.Attribute("multi_precision", "bool"),
+        _rt.Attribute("use_global_beta_pow", "bool"),
+        _rt.Attribute("amsgrad", "bool"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param", is_list=True),
+        _rt.Output("moment1_out", inplace="moment1", is_list=True),
+        _rt.Output("moment2_out", inplace="moment2", is_list=True),
+        _rt.Output("moment2_max_out", inplace="moment2_max", is_list=True),
+        _rt.Output("beta1_pow_out", inplace="beta1_pow", is_list=True),
+        _rt.Output("beta2_pow_out", inplace="beta2_pow", is_list=True),
+        _rt.Output("master_param_out", inplace="master_param", is_list=True),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.adam",
+        "MergedAdamInferMeta",
+        (
+            "param",
+            "grad",
+            "moment1",
+            "moment2",
+            "moment2_max",
+            "beta1_pow",
+            "beta2_pow",
+            "master_param",
+            "multi_precision",
+            "amsgrad",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.adam",
+            "adam",
+            (
+                "param",
+                "grad",
+                "learning_rate",
+                "moment1",
+                "moment2",
+                "moment2_max",
+                "beta1_pow",
+                "beta2_pow",
+                "master_param",
+                "beta1",
+                "beta2",
+                "epsilon",
+                "use_global_beta_pow",
+                "amsgrad",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="merged_adam",
+)
+
+# From ops.yaml.
+adamax_ = _rt.Op(
+    _LIBRARY,
+    "adamax_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("moment"),
+        _rt.Input("inf_norm"),
+        _rt.Input("beta1_pow", scalar=True),
+        _rt.Input("master_param", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("beta1", "float", runtime=True),
+        _rt.Attribute("beta2", "float", runtime=True),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("multi_precision", "bool"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("moment_out", inplace="moment"),
+        _rt.Output("inf_norm_out", inplace="inf_norm"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.adam",
+        "AdamaxInferMeta",
+        ("param", "grad", "moment", "inf_norm", "master_param", "multi_precision"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.adam",
+            "adamax",
+            (
+                "param",
+                "grad",
+                "learning_rate",
+                "moment",
+                "inf_norm",
+                "beta1_pow",
+                "master_param",
+                "beta1",
+                "beta2",
+                "epsilon",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="adamax",
+)
+
+# From ops.yaml.
+nadam_ = _rt.Op(
+    _LIBRARY,
+    "nadam_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("momentum_decay_pow", scalar=True),
+        _rt.Input("beta2_pow", scalar=True),
+        _rt.Input("mu_product", scalar=True),
+        _rt.Input("moment1"),
+        _rt.Input("moment2"),
+        _rt.Input("master_param", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("beta1", "float", runtime=True),
+        _rt.Attribute("beta2", "float", runtime=True),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("momentum_decay", "float", runtime=True),
+        _rt.Attribute("multi_precision", "bool"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("momentum_decay_pow_out", inplace="momentum_decay_pow"),
+        _rt.Output("beta2_pow_out", inplace="beta2_pow"),
+        _rt.Output("mu_product_out", inplace="mu_product"),
+        _rt.Output("moment1_out", inplace="moment1"),
+        _rt.Output("moment2_out", inplace="moment2"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.adam",
+        "NadamInferMeta",
+        (
+            "param",
+            "grad",
+            "momentum_decay_pow",
+            "beta2_pow",
+            "mu_product",
+            "moment1",
+            "moment2",
+            "master_param",
+            "multi_precision",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.adam",
+            "nadam",
+            (
+                "param",
+                "grad",
+                "learning_rate",
+                "momentum_decay_pow",
+                "beta2_pow",
+                "mu_product",
+                "moment1",
+                "moment2",
+                "master_param",
+                "beta1",
+                "beta2",
+                "epsilon",
+                "momentum_decay",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+radam_ = _rt.Op(
+    _LIBRARY,
+    "radam_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("beta1_pow", scalar=True),
+        _rt.Input("beta2_pow", scalar=True),
+        _rt.Input("rho", scalar=True),
+        _rt.Input("moment1"),
+        _rt.Input("moment2"),
+        _rt.Input("master_param", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("beta1", "float", runtime=True),
+        _rt.Attribute("beta2", "float", runtime=True),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("multi_precision", "bool"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("beta1_pow_out", inplace="beta1_pow"),
+        _rt.Output("beta2_pow_out", inplace="beta2_pow"),
+        _rt.Output("rho_out", inplace="rho"),
+        _rt.Output("moment1_out", inplace="moment1"),
+        _rt.Output("moment2_out", inplace="moment2"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.adam",
+        "RadamInferMeta",
+        (
+            "param",
+            "grad",
+            "beta1_pow",
+            "beta2_pow",
+            "rho",
+            "moment1",
+            "moment2",
+            "master_param",
+            "multi_precision",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.adam",
+            "radam",
+            (
+                "param",
+                "grad",
+                "learning_rate",
+                "beta1_pow",
+                "beta2_pow",
+                "rho",
+                "moment1",
+                "moment2",
+                "master_param",
+                "beta1",
+                "beta2",
+                "epsilon",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+lamb_ = _rt.Op(
+    _LIBRARY,
+    "lamb_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("moment1"),
+        _rt.Input("moment2"),
+        _rt.Input("beta1_pow", scalar=True),
+        _rt.Input("beta2_pow", scalar=True),
+        _rt.Input("master_param", optional=True),
+        _rt.Input("skip_update", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("weight_decay", "float"),
+        _rt.Attribute("beta1", "float", runtime=True),
+        _rt.Attribute("beta2", "float", runtime=True),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("always_adapt", "bool"),
+        _rt.Attribute("multi_precision", "bool"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("moment1_out", inplace="moment1"),
+        _rt.Output("moment2_out", inplace="moment2"),
+        _rt.Output("beta1_pow_out", inplace="beta1_pow"),
+        _rt.Output("beta2_pow_out", inplace="beta2_pow"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.layerwise",
+        "LambInferMeta",
+        (
+            "param",
+            "grad",
+            "learning_rate",
+            "moment1",
+            "moment2",
+            "beta1_pow",
+            "beta2_pow",
+            "master_param",
+            "weight_decay",
+            "multi_precision",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.layerwise",
+            "lamb",
+            ("grad", "learning_rate", "weight_decay", "beta1", "beta2", "epsilon", "always_adapt"),
+        ),
+    ),
+    data_type=("param",),
+    skip_if="skip_update",
+    traits=("ForwardOnlyTrait",),
+    legacy_name="lamb",
+)
+
+# From ops.yaml.
+clip_factor_ = _rt.Op(
+    _LIBRARY,
+    "clip_factor_",
+    inputs=(_rt.Input("factor"), _rt.Input("grads", is_list=True)),
+    attributes=(_rt.Attribute("max_norm", "double", runtime=True),),
+    outputs=(_rt.Output("factor_out", inplace="factor"),),
+    infer_meta=_rt.Function("..kernels.optimizers.gradients", "ClipFactorInferMeta", ("factor", "grads")),
+    kernels=(_rt.Function("..kernels.optimizers.gradients", "clip_factor", ("grads", "max_norm")),),
+    data_type=("factor",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+adjust_gradient_ = _rt.Op(
+    _LIBRARY,
+    "adjust_gradient_",
+    inputs=(
+        _rt.Input("result"),
+        _rt.Input("grad", promote=True),
+        _rt.Input("param", optional=True, promote=True),
+        _rt.Input("factor", optional=True, scalar=True),
+    ),
+    attributes=(
+        _rt.Attribute("low", "double", runtime=True),
+        _rt.Attribute("high", "double", runtime=True),
+        _rt.Attribute("l1", "double", runtime=True),
+        _rt.Attribute("l2", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("result_out", inplace="result"),),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.gradients", "AdjustGradientInferMeta", ("result", "grad", "param")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.gradients",
+            "adjust_gradient",
+            ("grad", "param", "factor", "low", "high", "l1", "l2"),
+        ),
+    ),
+    traits=("ForwardOnlyTrait",),
+)
+
 # From backward.yaml.
 assign_grad = _rt.Op(
     _LIBRARY,
@@ -739,12 +3673,180 @@ linear_grad = _rt.Op(
 )
 
 # From backward.yaml.
+exp_grad = _rt.Op(
+    _LIBRARY,
+    "exp_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.unary", "exp_grad", ("out", "out_grad")),),
+)
+
+# From backward.yaml.
+sqrt_grad = _rt.Op(
+    _LIBRARY,
+    "sqrt_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.unary", "sqrt_grad", ("out", "out_grad")),),
+)
+
+# From backward.yaml.
+rsqrt_grad = _rt.Op(
+    _LIBRARY,
+    "rsqrt_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.unary", "rsqrt_grad", ("out", "out_grad")),),
+)
+
+# From backward.yaml.
+reciprocal_grad = _rt.Op(
+    _LIBRARY,
+    "reciprocal_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.unary", "reciprocal_grad", ("out", "out_grad")),),
+)
+
+# From backward.yaml.
+tanh_grad = _rt.Op(
+    _LIBRARY,
+    "tanh_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.unary", "tanh_grad", ("out", "out_grad")),),
+)
+
+# From backward.yaml.
+maximum_grad = _rt.Op(
+    _LIBRARY,
+    "maximum_grad",
+    inputs=(_rt.Input("x"), _rt.Input("y"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("_wanted", "bool[]"),),
+    outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
+    kernels=(_rt.Function("..kernels.binary", "maximum_grad", ("x", "y", "out_grad")),),
+    selective=True,
+)
+
+# From backward.yaml.
+minimum_grad = _rt.Op(
+    _LIBRARY,
+    "minimum_grad",
+    inputs=(_rt.Input("x"), _rt.Input("y"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("_wanted", "bool[]"),),
+    outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
+    kernels=(_rt.Function("..kernels.binary", "minimum_grad", ("x", "y", "out_grad")),),
+    selective=True,
+)
+
+# From backward.yaml.
+add_n_grad = _rt.Op(
+    _LIBRARY,
+    "add_n_grad",
+    inputs=(_rt.Input("inputs", is_list=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("inputs_grad", is_list=True),),
+    composite=_rt.Function("..kernels.binary", "add_n_grad", ("inputs", "out_grad")),
+)
+
+# From backward.yaml.
+where_grad = _rt.Op(
+    _LIBRARY,
+    "where_grad",
+    inputs=(_rt.Input("condition"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("_wanted", "bool[]"),),
+    outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
+    kernels=(_rt.Function("..kernels.logic", "where_grad", ("condition", "out_grad")),),
+    selective=True,
+)
+
+# From backward.yaml.
+clip_grad = _rt.Op(
+    _LIBRARY,
+    "clip_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("min", "Scalar", runtime=True), _rt.Attribute("max", "Scalar", runtime=True)),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.logic", "clip_grad", ("x", "out_grad", "min", "max")),),
+)
+
+# From backward.yaml.
 relu_grad = _rt.Op(
     _LIBRARY,
     "relu_grad",
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.activations", "relu_grad", ("out", "out_grad")),),
+)
+
+# From backward.yaml.
+sigmoid_grad = _rt.Op(
+    _LIBRARY,
+    "sigmoid_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.activations", "sigmoid_grad", ("out", "out_grad")),),
+)
+
+# From backward.yaml.
+silu_grad = _rt.Op(
+    _LIBRARY,
+    "silu_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.activations", "silu_grad", ("x", "out_grad")),),
+)
+
+# From backward.yaml.
+gelu_grad = _rt.Op(
+    _LIBRARY,
+    "gelu_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("approximate", "bool"),),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.activations", "gelu_grad", ("x", "out_grad", "approximate")),),
+)
+
+# From backward.yaml.
+tril_grad = _rt.Op(
+    _LIBRARY,
+    "tril_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("diagonal", "int64_t"),),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+triu_grad = _rt.Op(
+    _LIBRARY,
+    "triu_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("diagonal", "int64_t"),),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+assign_out_grad = _rt.Op(
+    _LIBRARY,
+    "assign_out_grad",
+    inputs=(_rt.Input("out_grad"),),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.constants", "pass_on", ("out_grad",)),
+)
+
+# From backward.yaml.
+dropout_grad = _rt.Op(
+    _LIBRARY,
+    "dropout_grad",
+    inputs=(_rt.Input("mask"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("p", "Scalar", runtime=True),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("mode", "str"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(
+        _rt.Function("..kernels.dropout", "apply_dropout", ("mask", "out_grad", "p", "is_test", "mode")),
+    ),
 )
 
 # From backward.yaml.
@@ -786,6 +3888,248 @@ spread_grad = _rt.Op(
 )
 
 # From backward.yaml.
+max_grad = _rt.Op(
+    _LIBRARY,
+    "max_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+min_grad = _rt.Op(
+    _LIBRARY,
+    "min_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+share_among_ties_grad = _rt.Op(
+    _LIBRARY,
+    "share_among_ties_grad",
+    inputs=(_rt.Input("x"), _rt.Input("extreme"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("amount_grad"),),
+    composite=_rt.Function(
+        "..kernels.extremes", "share_among_ties_grad", ("x", "extreme", "out_grad", "axis", "keepdim")
+    ),
+)
+
+# From backward.yaml.
+softmax_grad = _rt.Op(
+    _LIBRARY,
+    "softmax_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function("..kernels.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")),
+    kernels=(_rt.Function("..kernels.softmax", "softmax_grad", ("out", "out_grad", "axis")),),
+    composite=_rt.Function("..kernels.softmax", "softmax_grad_rule", ("out", "out_grad", "axis")),
+)
+
+# From backward.yaml.
+log_softmax_grad = _rt.Op(
+    _LIBRARY,
+    "log_softmax_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function("..kernels.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")),
+    kernels=(_rt.Function("..kernels.softmax", "log_softmax_grad", ("out", "out_grad", "axis")),),
+    composite=_rt.Function("..kernels.softmax", "log_softmax_grad_rule", ("out", "out_grad", "axis")),
+)
+
+# From backward.yaml.
+logsumexp_grad = _rt.Op(
+    _LIBRARY,
+    "logsumexp_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.softmax", "logsumexp_grad", ("x", "out", "out_grad", "axis", "keepdim")
+    ),
+)
+
+# From backward.yaml.
+prod_grad = _rt.Op(
+    _LIBRARY,
+    "prod_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.scans", "prod_grad", ("x", "out_grad", "axis", "keepdim")),
+)
+
+# From backward.yaml.
+prod_of_others_grad = _rt.Op(
+    _LIBRARY,
+    "prod_of_others_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "IntArray"),),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function("..kernels.scans", "ProdOfOthersGradInferMeta", ("x", "out_grad", "axis")),
+    kernels=(_rt.Function("..kernels.scans", "prod_of_others_grad", ("x", "out_grad", "axis")),),
+)
+
+# From backward.yaml.
+cumsum_grad = _rt.Op(
+    _LIBRARY,
+    "cumsum_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("axis", "int"), _rt.Attribute("exclusive", "bool"), _rt.Attribute("reverse", "bool")
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.scans", "cumsum_grad", ("x", "out_grad", "axis", "exclusive", "reverse")
+    ),
+)
+
+# From backward.yaml.
+var_grad = _rt.Op(
+    _LIBRARY,
+    "var_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray"),
+        _rt.Attribute("keepdim", "bool"),
+        _rt.Attribute("correction", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.moments", "var_grad", ("x", "out_grad", "axis", "keepdim", "correction")
+    ),
+)
+
+# From backward.yaml.
+p_norm_grad = _rt.Op(
+    _LIBRARY,
+    "p_norm_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("porder", "double", runtime=True),
+        _rt.Attribute("axis", "IntArray"),
+        _rt.Attribute("keepdim", "bool"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.p_norm", "p_norm_grad", ("x", "out", "out_grad", "porder", "axis", "keepdim")
+    ),
+)
+
+# From backward.yaml.
+layer_norm_grad = _rt.Op(
+    _LIBRARY,
+    "layer_norm_grad",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("scale", optional=True),
+        _rt.Input("bias", optional=True),
+        _rt.Input("mean"),
+        _rt.Input("inverse_std"),
+        _rt.Input("out_grad"),
+    ),
+    attributes=(
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("begin_norm_axis", "int"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(
+        _rt.Output("x_grad"), _rt.Output("scale_grad", optional=True), _rt.Output("bias_grad", optional=True)
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.layer_norm",
+        "LayerNormGradInferMeta",
+        ("x", "scale", "bias", "mean", "inverse_std", "out_grad", "begin_norm_axis"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.layer_norm", "layer_norm_grad", ("x", "scale", "mean", "inverse_std", "out_grad")
+        ),
+    ),
+    composite=_rt.Function(
+        "..kernels.layer_norm",
+        "layer_norm_grad_rule",
+        ("x", "scale", "bias", "out_grad", "epsilon", "begin_norm_axis"),
+    ),
+    data_type=("x",),
+    selective=True,
+)
+
+# From backward.yaml.
+rms_norm_grad = _rt.Op(
+    _LIBRARY,
+    "rms_norm_grad",
+    inputs=(
+        _rt.Input("x"), _rt.Input("scale", optional=True), _rt.Input("inverse_rms"), _rt.Input("out_grad")
+    ),
+    attributes=(
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("begin_norm_axis", "int"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("x_grad"), _rt.Output("scale_grad", optional=True)),
+    infer_meta=_rt.Function(
+        "..kernels.layer_norm",
+        "RmsNormGradInferMeta",
+        ("x", "scale", "inverse_rms", "out_grad", "begin_norm_axis"),
+    ),
+    kernels=(
+        _rt.Function("..kernels.layer_norm", "rms_norm_grad", ("x", "scale", "inverse_rms", "out_grad")),
+    ),
+    composite=_rt.Function(
+        "..kernels.layer_norm", "rms_norm_grad_rule", ("x", "scale", "out_grad", "epsilon", "begin_norm_axis")
+    ),
+    data_type=("x",),
+    selective=True,
+)
+
+# From backward.yaml.
+batch_norm_grad = _rt.Op(
+    _LIBRARY,
+    "batch_norm_grad",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("scale", optional=True),
+        _rt.Input("bias", optional=True),
+        _rt.Input("saved_mean"),
+        _rt.Input("saved_variance"),
+        _rt.Input("out_grad"),
+    ),
+    attributes=(
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(
+        _rt.Output("x_grad"), _rt.Output("scale_grad", optional=True), _rt.Output("bias_grad", optional=True)
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.batch_norm",
+        "BatchNormGradInferMeta",
+        ("x", "scale", "bias", "saved_mean", "saved_variance", "out_grad", "data_format"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.batch_norm",
+            "batch_norm_grad",
+            ("x", "scale", "saved_mean", "saved_variance", "out_grad", "is_test", "epsilon", "data_format"),
+        ),
+    ),
+    composite=_rt.Function(
+        "..kernels.batch_norm",
+        "batch_norm_grad_rule",
+        ("x", "scale", "saved_mean", "saved_variance", "out_grad", "is_test", "epsilon", "data_format"),
+    ),
+    data_type=("x",),
+    selective=True,
+)
+
+# From backward.yaml.
 reshape_grad = _rt.Op(
     _LIBRARY,
     "reshape_grad",
@@ -820,10 +4164,104 @@ unsqueeze_grad = _rt.Op(
 )
 
 # From backward.yaml.
+squeeze_grad = _rt.Op(
+    _LIBRARY,
+    "squeeze_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+flatten_grad = _rt.Op(
+    _LIBRARY,
+    "flatten_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+expand_grad = _rt.Op(
+    _LIBRARY,
+    "expand_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
 expand_as_grad = _rt.Op(
     _LIBRARY,
     "expand_as_grad",
     inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+subscript_grad = _rt.Op(
+    _LIBRARY,
+    "subscript_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("pattern", "str"), _rt.Attribute("numbers", "IntArray", operand=True)),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.slicing", "SubscriptGradInferMeta", ("x", "out_grad", "pattern", "numbers")
+    ),
+    kernels=(_rt.Function("..kernels.slicing", "subscript_grad", ("out_grad", "pattern", "numbers")),),
+    data_type=("out_grad",),
+)
+
+# From backward.yaml.
+subscript_double_grad = _rt.Op(
+    _LIBRARY,
+    "subscript_double_grad",
+    inputs=(_rt.Input("grad_x_grad"),),
+    attributes=(_rt.Attribute("pattern", "str"), _rt.Attribute("numbers", "IntArray", operand=True)),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+overwrite_grad = _rt.Op(
+    _LIBRARY,
+    "overwrite_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("_wanted", "bool[]"),),
+    outputs=(_rt.Output("x_grad"), _rt.Output("value_grad")),
+    composite=_rt.Function("..kernels.slicing", "overwrite_grad", ("out_grad", "x_grad")),
+    selective=True,
+)
+
+# From backward.yaml.
+concat_grad = _rt.Op(
+    _LIBRARY,
+    "concat_grad",
+    inputs=(_rt.Input("x", is_list=True), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad", is_list=True),),
+)
+
+# From backward.yaml.
+split_grad = _rt.Op(
+    _LIBRARY,
+    "split_grad",
+    inputs=(_rt.Input("out_grad", is_list=True),),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+split_with_num_grad = _rt.Op(
+    _LIBRARY,
+    "split_with_num_grad",
+    inputs=(_rt.Input("out_grad", is_list=True),),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+split_as_grad = _rt.Op(
+    _LIBRARY,
+    "split_as_grad",
+    inputs=(_rt.Input("out_grad", is_list=True),),
+    attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
 )
 
@@ -846,14 +4284,335 @@ unbind_grad = _rt.Op(
 )
 
 # From backward.yaml.
+flip_grad = _rt.Op(
+    _LIBRARY,
+    "flip_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("axis", "int[]"),),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+roll_grad = _rt.Op(
+    _LIBRARY,
+    "roll_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("shifts", "IntArray"), _rt.Attribute("axis", "IntArray")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.rearranging", "roll_grad", ("out_grad", "shifts", "axis")),
+)
+
+# From backward.yaml.
+tile_grad = _rt.Op(
+    _LIBRARY,
+    "tile_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("repeat_times", "IntArray"),),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function("..kernels.rearranging", "TileGradInferMeta", ("x", "out_grad", "repeat_times")),
+    kernels=(_rt.Function("..kernels.rearranging", "tile_grad", ("out_grad", "repeat_times")),),
+    data_type=("out_grad",),
+)
+
+# From backward.yaml.
+tile_double_grad = _rt.Op(
+    _LIBRARY,
+    "tile_double_grad",
+    inputs=(_rt.Input("grad_x_grad"),),
+    attributes=(_rt.Attribute("repeat_times", "IntArray"),),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+pad_grad = _rt.Op(
+    _LIBRARY,
+    "pad_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("paddings", "IntArray"), _rt.Attribute("mode", "str")),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.rearranging", "PadGradInferMeta", ("x", "out_grad", "paddings", "mode")
+    ),
+    kernels=(_rt.Function("..kernels.rearranging", "pad_grad", ("out_grad", "paddings", "mode")),),
+    data_type=("out_grad",),
+)
+
+# From backward.yaml.
+pad_double_grad = _rt.Op(
+    _LIBRARY,
+    "pad_double_grad",
+    inputs=(_rt.Input("grad_x_grad"),),
+    attributes=(_rt.Attribute("paddings", "IntArray"), _rt.Attribute("mode", "str")),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+index_get_grad = _rt.Op(
+    _LIBRARY,
+    "index_get_grad",
+    inputs=(_rt.Input("x"), _rt.Input("indices", is_list=True), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.gathering", "IndexGetGradInferMeta", ("x", "indices", "out_grad", "axis")
+    ),
+    kernels=(_rt.Function("..kernels.gathering", "index_get_grad", ("indices", "out_grad", "axis")),),
+    data_type=("out_grad",),
+)
+
+# From backward.yaml.
+index_get_double_grad = _rt.Op(
+    _LIBRARY,
+    "index_get_double_grad",
+    inputs=(_rt.Input("indices", is_list=True), _rt.Input("grad_x_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+gather_grad = _rt.Op(
+    _LIBRARY,
+    "gather_grad",
+    inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function("..kernels.gathering", "GatherGradInferMeta", ("x", "index", "out_grad", "axis")),
+    kernels=(_rt.Function("..kernels.gathering", "gather_grad", ("index", "out_grad", "axis")),),
+    data_type=("out_grad",),
+)
+
+# From backward.yaml.
+gather_double_grad = _rt.Op(
+    _LIBRARY,
+    "gather_double_grad",
+    inputs=(_rt.Input("index"), _rt.Input("grad_x_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+index_select_grad = _rt.Op(
+    _LIBRARY,
+    "index_select_grad",
+    inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function("..kernels.gathering", "GatherGradInferMeta", ("x", "index", "out_grad", "axis")),
+    kernels=(_rt.Function("..kernels.gathering", "gather_grad", ("index", "out_grad", "axis")),),
+    data_type=("out_grad",),
+)
+
+# From backward.yaml.
+index_select_double_grad = _rt.Op(
+    _LIBRARY,
+    "index_select_double_grad",
+    inputs=(_rt.Input("index"), _rt.Input("grad_x_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+gather_nd_grad = _rt.Op(
+    _LIBRARY,
+    "gather_nd_grad",
+    inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function("..kernels.gathering", "GatherNdGradInferMeta", ("x", "index", "out_grad")),
+    kernels=(_rt.Function("..kernels.gathering", "gather_nd_grad", ("index", "out_grad")),),
+    data_type=("out_grad",),
+)
+
+# From backward.yaml.
+gather_nd_double_grad = _rt.Op(
+    _LIBRARY,
+    "gather_nd_double_grad",
+    inputs=(_rt.Input("index"), _rt.Input("grad_x_grad")),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+take_along_axis_grad = _rt.Op(
+    _LIBRARY,
+    "take_along_axis_grad",
+    inputs=(_rt.Input("arr"), _rt.Input("indices"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("arr_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.gathering", "TakeAlongAxisGradInferMeta", ("arr", "indices", "out_grad", "axis")
+    ),
+    kernels=(_rt.Function("..kernels.gathering", "take_along_axis_grad", ("indices", "out_grad", "axis")),),
+    data_type=("out_grad",),
+)
+
+# From backward.yaml.
+take_along_axis_double_grad = _rt.Op(
+    _LIBRARY,
+    "take_along_axis_double_grad",
+    inputs=(_rt.Input("indices"), _rt.Input("grad_arr_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+embedding_grad = _rt.Op(
+    _LIBRARY,
+    "embedding_grad",
+    inputs=(_rt.Input("x"), _rt.Input("weight"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("padding_idx", "int64_t"),),
+    outputs=(_rt.Output("weight_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.gathering", "EmbeddingGradInferMeta", ("x", "weight", "out_grad", "padding_idx")
+    ),
+    kernels=(_rt.Function("..kernels.gathering", "embedding_grad", ("x", "out_grad", "padding_idx")),),
+    data_type=("out_grad",),
+)
+
+# From backward.yaml.
+embedding_double_grad = _rt.Op(
+    _LIBRARY,
+    "embedding_double_grad",
+    inputs=(_rt.Input("x"), _rt.Input("grad_weight_grad")),
+    attributes=(_rt.Attribute("padding_idx", "int64_t"),),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+masked_select_grad = _rt.Op(
+    _LIBRARY,
+    "masked_select_grad",
+    inputs=(_rt.Input("x"), _rt.Input("mask"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function("..kernels.gathering", "MaskedSelectGradInferMeta", ("x", "mask", "out_grad")),
+    kernels=(_rt.Function("..kernels.gathering", "masked_select_grad", ("mask", "out_grad")),),
+    data_type=("out_grad",),
+)
+
+# From backward.yaml.
+masked_select_double_grad = _rt.Op(
+    _LIBRARY,
+    "masked_select_double_grad",
+    inputs=(_rt.Input("mask"), _rt.Input("grad_x_grad")),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+index_put_grad = _rt.Op(
+    _LIBRARY,
+    "index_put_grad",
+    inputs=(_rt.Input("x"), _rt.Input("indices", is_list=True), _rt.Input("value"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("accumulate", "bool"), _rt.Attribute("axis", "int"), _rt.Attribute("_wanted", "bool[]")
+    ),
+    outputs=(_rt.Output("x_grad"), _rt.Output("value_grad")),
+    infer_meta=_rt.Function(
+        "..kernels.scattering", "IndexPutGradInferMeta", ("x", "indices", "value", "out_grad", "axis")
+    ),
+    kernels=(
+        _rt.Function("..kernels.scattering", "index_put_grad", ("indices", "out_grad", "accumulate", "axis")),
+    ),
+    data_type=("out_grad",),
+    selective=True,
+)
+
+# From backward.yaml.
+index_put_double_grad = _rt.Op(
+    _LIBRARY,
+    "index_put_double_grad",
+    inputs=(_rt.Input("indices", is_list=True), _rt.Input("grad_x_grad"), _rt.Input("grad_value_grad")),
+    attributes=(_rt.Attribute("accumulate", "bool"), _rt.Attribute("axis", "int")),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+scatter_grad = _rt.Op(
+    _LIBRARY,
+    "scatter_grad",
+    inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("updates"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("overwrite", "bool"), _rt.Attribute("_wanted", "bool[]")),
+    outputs=(_rt.Output("x_grad"), _rt.Output("updates_grad")),
+    infer_meta=_rt.Function(
+        "..kernels.scattering", "ScatterGradInferMeta", ("x", "index", "updates", "out_grad")
+    ),
+    kernels=(_rt.Function("..kernels.scattering", "scatter_grad", ("index", "out_grad", "overwrite")),),
+    data_type=("out_grad",),
+    selective=True,
+)
+
+# From backward.yaml.
+scatter_double_grad = _rt.Op(
+    _LIBRARY,
+    "scatter_double_grad",
+    inputs=(_rt.Input("index"), _rt.Input("grad_x_grad"), _rt.Input("grad_updates_grad")),
+    attributes=(_rt.Attribute("overwrite", "bool"),),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+put_along_axis_grad = _rt.Op(
+    _LIBRARY,
+    "put_along_axis_grad",
+    inputs=(_rt.Input("arr"), _rt.Input("indices"), _rt.Input("values"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("axis", "int"),
+        _rt.Attribute("reduce", "str"),
+        _rt.Attribute("include_self", "bool"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("arr_grad"), _rt.Output("values_grad")),
+    infer_meta=_rt.Function(
+        "..kernels.scattering",
+        "PutAlongAxisGradInferMeta",
+        ("arr", "indices", "values", "out_grad", "axis", "reduce"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.scattering",
+            "put_along_axis_grad",
+            ("indices", "out_grad", "axis", "reduce", "include_self"),
+        ),
+    ),
+    data_type=("out_grad",),
+    selective=True,
+)
+
+# From backward.yaml.
+put_along_axis_double_grad = _rt.Op(
+    _LIBRARY,
+    "put_along_axis_double_grad",
+    inputs=(_rt.Input("indices"), _rt.Input("grad_arr_grad"), _rt.Input("grad_values_grad")),
+    attributes=(
+        _rt.Attribute("axis", "int"), _rt.Attribute("reduce", "str"), _rt.Attribute("include_self", "bool")
+    ),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+argsort_grad = _rt.Op(
+    _LIBRARY,
+    "argsort_grad",
+    inputs=(_rt.Input("x"), _rt.Input("indices"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+topk_grad = _rt.Op(
+    _LIBRARY,
+    "topk_grad",
+    inputs=(_rt.Input("x"), _rt.Input("indices"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
 cross_entropy_grad = _rt.Op(
     _LIBRARY,
     "cross_entropy_grad",
     inputs=(
-        _rt.Input("softmax"),
+        _rt.Input("logits"),
         _rt.Input("label"),
         _rt.Input("weight", optional=True),
-        _rt.Input("total_weight"),
+        _rt.Input("normalizer"),
         _rt.Input("loss_grad"),
     ),
     attributes=(_rt.Attribute("ignore_index", "int64_t"), _rt.Attribute("reduction", "str")),
@@ -861,14 +4620,391 @@ cross_entropy_grad = _rt.Op(
     infer_meta=_rt.Function(
         "..kernels.cross_entropy",
         "CrossEntropyGradInferMeta",
-        ("softmax", "label", "weight", "total_weight", "loss_grad", "reduction"),
+        ("logits", "label", "weight", "normalizer", "loss_grad", "reduction"),
     ),
     kernels=(
         _rt.Function(
             "..kernels.cross_entropy",
             "cross_entropy_grad",
-            ("softmax", "label", "weight", "total_weight", "loss_grad", "ignore_index", "reduction"),
+            ("logits", "label", "weight", "normalizer", "loss_grad", "ignore_index", "reduction"),
         ),
     ),
-    data_type=("softmax",),
+    composite=_rt.Function(
+        "..kernels.cross_entropy",
+        "cross_entropy_grad_rule",
+        ("logits", "label", "weight", "loss_grad", "ignore_index", "reduction"),
+    ),
+    data_type=("logits",),
+)
+
+# From backward.yaml.
+nll_loss_grad = _rt.Op(
+    _LIBRARY,
+    "nll_loss_grad",
+    inputs=(
+        _rt.Input("input"), _rt.Input("label"), _rt.Input("weight", optional=True), _rt.Input("out_grad")
+    ),
+    attributes=(
+        _rt.Attribute("ignore_index", "int64_t"),
+        _rt.Attribute("reduction", "str"),
+        _rt.Attribute("axis", "int"),
+    ),
+    outputs=(_rt.Output("input_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.cross_entropy",
+        "NllLossGradInferMeta",
+        ("input", "label", "weight", "out_grad", "reduction", "axis"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.cross_entropy",
+            "nll_loss_grad",
+            ("label", "weight", "out_grad", "ignore_index", "reduction", "axis"),
+        ),
+    ),
+    data_type=("input",),
+)
+
+# From backward.yaml.
+nll_loss_double_grad = _rt.Op(
+    _LIBRARY,
+    "nll_loss_double_grad",
+    inputs=(_rt.Input("label"), _rt.Input("weight", optional=True), _rt.Input("grad_input_grad")),
+    attributes=(
+        _rt.Attribute("ignore_index", "int64_t"),
+        _rt.Attribute("reduction", "str"),
+        _rt.Attribute("axis", "int"),
+    ),
+    outputs=(_rt.Output("grad_out_grad"),),
+)
+
+# From backward.yaml.
+bce_loss_grad = _rt.Op(
+    _LIBRARY,
+    "bce_loss_grad",
+    inputs=(_rt.Input("input"), _rt.Input("label"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("_wanted", "bool[]"),),
+    outputs=(_rt.Output("input_grad"), _rt.Output("label_grad")),
+    kernels=(_rt.Function("..kernels.losses", "bce_loss_grad", ("input", "label", "out_grad")),),
+    selective=True,
+)
+
+# From backward.yaml.
+masked_softmax_grad = _rt.Op(
+    _LIBRARY,
+    "masked_softmax_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function("..kernels.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")),
+    kernels=(_rt.Function("..kernels.softmax", "softmax_grad", ("out", "out_grad", "axis")),),
+    composite=_rt.Function("..kernels.softmax", "softmax_grad_rule", ("out", "out_grad", "axis")),
+)
+
+# From backward.yaml.
+conv2d_grad = _rt.Op(
+    _LIBRARY,
+    "conv2d_grad",
+    inputs=(_rt.Input("input"), _rt.Input("filter"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("input_grad"), _rt.Output("filter_grad")),
+    composite=_rt.Function(
+        "..kernels.conv.ops",
+        "conv2d_grad",
+        (
+            "input",
+            "filter",
+            "out_grad",
+            "input_grad",
+            "filter_grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    selective=True,
+)
+
+# From backward.yaml.
+conv2d_bias_grad = _rt.Op(
+    _LIBRARY,
+    "conv2d_bias_grad",
+    inputs=(_rt.Input("input"), _rt.Input("filter"), _rt.Input("bias"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("input_grad"), _rt.Output("filter_grad"), _rt.Output("bias_grad")),
+    infer_meta=_rt.Function(
+        "..kernels.conv.ops",
+        "ConvBiasGradInferMeta",
+        (
+            "input",
+            "filter",
+            "bias",
+            "out_grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.ops",
+            "conv2d_bias_grad",
+            (
+                "input",
+                "filter",
+                "bias",
+                "out_grad",
+                "strides",
+                "paddings",
+                "padding_algorithm",
+                "dilations",
+                "groups",
+                "data_format",
+            ),
+        ),
+    ),
+    composite=_rt.Function(
+        "..kernels.conv.ops",
+        "conv2d_bias_grad_rule",
+        (
+            "input",
+            "filter",
+            "out_grad",
+            "input_grad",
+            "filter_grad",
+            "bias_grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    selective=True,
+)
+
+# From backward.yaml.
+conv2d_backward_input_grad = _rt.Op(
+    _LIBRARY,
+    "conv2d_backward_input_grad",
+    inputs=(_rt.Input("filter"), _rt.Input("grad"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("filter_grad"), _rt.Output("grad_grad")),
+    composite=_rt.Function(
+        "..kernels.conv.ops",
+        "conv2d_backward_input_grad",
+        (
+            "filter",
+            "grad",
+            "out_grad",
+            "filter_grad",
+            "grad_grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    selective=True,
+)
+
+# From backward.yaml.
+conv2d_backward_filter_grad = _rt.Op(
+    _LIBRARY,
+    "conv2d_backward_filter_grad",
+    inputs=(_rt.Input("input"), _rt.Input("grad"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("input_grad"), _rt.Output("grad_grad")),
+    composite=_rt.Function(
+        "..kernels.conv.ops",
+        "conv2d_backward_filter_grad",
+        (
+            "input",
+            "grad",
+            "out_grad",
+            "input_grad",
+            "grad_grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    selective=True,
+)
+
+# From backward.yaml.
+conv2d_transpose_grad = _rt.Op(
+    _LIBRARY,
+    "conv2d_transpose_grad",
+    inputs=(_rt.Input("x"), _rt.Input("filter"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("x_grad"), _rt.Output("filter_grad")),
+    composite=_rt.Function(
+        "..kernels.conv.ops",
+        "conv2d_transpose_grad",
+        (
+            "x",
+            "filter",
+            "out_grad",
+            "x_grad",
+            "filter_grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "groups",
+            "dilations",
+            "data_format",
+        ),
+    ),
+    selective=True,
+)
+
+# From backward.yaml.
+pool2d_grad = _rt.Op(
+    _LIBRARY,
+    "pool2d_grad",
+    inputs=(_rt.Input("x"), _rt.Input("mask", optional=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("kernel_size", "IntArray"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("pooling_type", "str"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("divisor", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+max_pool2d_with_index_grad = _rt.Op(
+    _LIBRARY,
+    "max_pool2d_with_index_grad",
+    inputs=(_rt.Input("x"), _rt.Input("mask"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("kernel_size", "int[]"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.pooling.ops",
+        "max_pool2d_with_index_grad",
+        (
+            "x",
+            "mask",
+            "out_grad",
+            "kernel_size",
+            "strides",
+            "paddings",
+            "global_pooling",
+            "adaptive",
+            "ceil_mode",
+            "padding_algorithm",
+            "data_format",
+        ),
+    ),
+)
+
+# From backward.yaml.
+pool2d_pick_grad = _rt.Op(
+    _LIBRARY,
+    "pool2d_pick_grad",
+    inputs=(_rt.Input("x"), _rt.Input("mask", optional=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("kernel_size", "IntArray"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("pooling_type", "str"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("divisor", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+)
+
+# From backward.yaml.
+pool2d_spread_grad = _rt.Op(
+    _LIBRARY,
+    "pool2d_spread_grad",
+    inputs=(_rt.Input("mask", optional=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("kernel_size", "IntArray"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("pooling_type", "str"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("divisor", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("grad_grad"),),
 )

@@ -389,6 +389,1429 @@ def linear(x: _rt.Tensor, weight: _rt.Tensor, bias: _rt.Tensor | None) -> _rt.Te
     return out
 
 
+class ExpGradNode(_rt.GradNode):
+    """The gradient of `exp`, by `exp_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.exp
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.exp_grad(out, out_grad)
+        return (x_grad,)
+
+
+def exp(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `exp` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.exp.bad_inputs(x) from None
+    _run = _ops.exp.plans.get(_key) or _ops.exp.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        ExpGradNode((x,), (out,), (out,))
+    return out
+
+
+def exp_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `exp` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.exp.bad_inputs(x) from None
+    return _ops.exp.update(_key, exp, x)
+
+
+def expm1(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `expm1` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.expm1.bad_inputs(x) from None
+    _run = _ops.expm1.plans.get(_key) or _ops.expm1.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.expm1, (x,), (out,), ())
+    return out
+
+
+def expm1_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `expm1` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.expm1.bad_inputs(x) from None
+    return _ops.expm1.update(_key, expm1, x)
+
+
+def log(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `log` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.log.bad_inputs(x) from None
+    _run = _ops.log.plans.get(_key) or _ops.log.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.log, (x,), (out,), ())
+    return out
+
+
+def log_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `log` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.log.bad_inputs(x) from None
+    return _ops.log.update(_key, log, x)
+
+
+def log2(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `log2` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.log2.bad_inputs(x) from None
+    _run = _ops.log2.plans.get(_key) or _ops.log2.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.log2, (x,), (out,), ())
+    return out
+
+
+def log2_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `log2` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.log2.bad_inputs(x) from None
+    return _ops.log2.update(_key, log2, x)
+
+
+def log10(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `log10` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.log10.bad_inputs(x) from None
+    _run = _ops.log10.plans.get(_key) or _ops.log10.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.log10, (x,), (out,), ())
+    return out
+
+
+def log10_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `log10` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.log10.bad_inputs(x) from None
+    return _ops.log10.update(_key, log10, x)
+
+
+def log1p(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `log1p` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.log1p.bad_inputs(x) from None
+    _run = _ops.log1p.plans.get(_key) or _ops.log1p.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.log1p, (x,), (out,), ())
+    return out
+
+
+def log1p_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `log1p` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.log1p.bad_inputs(x) from None
+    return _ops.log1p.update(_key, log1p, x)
+
+
+class SqrtGradNode(_rt.GradNode):
+    """The gradient of `sqrt`, by `sqrt_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.sqrt
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.sqrt_grad(out, out_grad)
+        return (x_grad,)
+
+
+def sqrt(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sqrt` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sqrt.bad_inputs(x) from None
+    _run = _ops.sqrt.plans.get(_key) or _ops.sqrt.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SqrtGradNode((x,), (out,), (out,))
+    return out
+
+
+def sqrt_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sqrt` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sqrt.bad_inputs(x) from None
+    return _ops.sqrt.update(_key, sqrt, x)
+
+
+class RsqrtGradNode(_rt.GradNode):
+    """The gradient of `rsqrt`, by `rsqrt_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.rsqrt
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.rsqrt_grad(out, out_grad)
+        return (x_grad,)
+
+
+def rsqrt(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `rsqrt` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.rsqrt.bad_inputs(x) from None
+    _run = _ops.rsqrt.plans.get(_key) or _ops.rsqrt.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        RsqrtGradNode((x,), (out,), (out,))
+    return out
+
+
+def rsqrt_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `rsqrt` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.rsqrt.bad_inputs(x) from None
+    return _ops.rsqrt.update(_key, rsqrt, x)
+
+
+class ReciprocalGradNode(_rt.GradNode):
+    """The gradient of `reciprocal`, by `reciprocal_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.reciprocal
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.reciprocal_grad(out, out_grad)
+        return (x_grad,)
+
+
+def reciprocal(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `reciprocal` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.reciprocal.bad_inputs(x) from None
+    _run = _ops.reciprocal.plans.get(_key) or _ops.reciprocal.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        ReciprocalGradNode((x,), (out,), (out,))
+    return out
+
+
+def reciprocal_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `reciprocal` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.reciprocal.bad_inputs(x) from None
+    return _ops.reciprocal.update(_key, reciprocal, x)
+
+
+def sin(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sin` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sin.bad_inputs(x) from None
+    _run = _ops.sin.plans.get(_key) or _ops.sin.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.sin, (x,), (out,), ())
+    return out
+
+
+def sin_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sin` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sin.bad_inputs(x) from None
+    return _ops.sin.update(_key, sin, x)
+
+
+def cos(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `cos` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.cos.bad_inputs(x) from None
+    _run = _ops.cos.plans.get(_key) or _ops.cos.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.cos, (x,), (out,), ())
+    return out
+
+
+def cos_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `cos` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.cos.bad_inputs(x) from None
+    return _ops.cos.update(_key, cos, x)
+
+
+def tan(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `tan` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.tan.bad_inputs(x) from None
+    _run = _ops.tan.plans.get(_key) or _ops.tan.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.tan, (x,), (out,), ())
+    return out
+
+
+def tan_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `tan` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.tan.bad_inputs(x) from None
+    return _ops.tan.update(_key, tan, x)
+
+
+def asin(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `asin` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.asin.bad_inputs(x) from None
+    _run = _ops.asin.plans.get(_key) or _ops.asin.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.asin, (x,), (out,), ())
+    return out
+
+
+def asin_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `asin` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.asin.bad_inputs(x) from None
+    return _ops.asin.update(_key, asin, x)
+
+
+def acos(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `acos` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.acos.bad_inputs(x) from None
+    _run = _ops.acos.plans.get(_key) or _ops.acos.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.acos, (x,), (out,), ())
+    return out
+
+
+def acos_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `acos` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.acos.bad_inputs(x) from None
+    return _ops.acos.update(_key, acos, x)
+
+
+def atan(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `atan` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.atan.bad_inputs(x) from None
+    _run = _ops.atan.plans.get(_key) or _ops.atan.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.atan, (x,), (out,), ())
+    return out
+
+
+def atan_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `atan` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.atan.bad_inputs(x) from None
+    return _ops.atan.update(_key, atan, x)
+
+
+def sinh(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sinh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sinh.bad_inputs(x) from None
+    _run = _ops.sinh.plans.get(_key) or _ops.sinh.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.sinh, (x,), (out,), ())
+    return out
+
+
+def sinh_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sinh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sinh.bad_inputs(x) from None
+    return _ops.sinh.update(_key, sinh, x)
+
+
+def cosh(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `cosh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.cosh.bad_inputs(x) from None
+    _run = _ops.cosh.plans.get(_key) or _ops.cosh.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.cosh, (x,), (out,), ())
+    return out
+
+
+def cosh_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `cosh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.cosh.bad_inputs(x) from None
+    return _ops.cosh.update(_key, cosh, x)
+
+
+class TanhGradNode(_rt.GradNode):
+    """The gradient of `tanh`, by `tanh_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.tanh
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.tanh_grad(out, out_grad)
+        return (x_grad,)
+
+
+def tanh(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `tanh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.tanh.bad_inputs(x) from None
+    _run = _ops.tanh.plans.get(_key) or _ops.tanh.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        TanhGradNode((x,), (out,), (out,))
+    return out
+
+
+def tanh_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `tanh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.tanh.bad_inputs(x) from None
+    return _ops.tanh.update(_key, tanh, x)
+
+
+def asinh(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `asinh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.asinh.bad_inputs(x) from None
+    _run = _ops.asinh.plans.get(_key) or _ops.asinh.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.asinh, (x,), (out,), ())
+    return out
+
+
+def asinh_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `asinh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.asinh.bad_inputs(x) from None
+    return _ops.asinh.update(_key, asinh, x)
+
+
+def acosh(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `acosh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.acosh.bad_inputs(x) from None
+    _run = _ops.acosh.plans.get(_key) or _ops.acosh.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.acosh, (x,), (out,), ())
+    return out
+
+
+def acosh_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `acosh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.acosh.bad_inputs(x) from None
+    return _ops.acosh.update(_key, acosh, x)
+
+
+def atanh(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `atanh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.atanh.bad_inputs(x) from None
+    _run = _ops.atanh.plans.get(_key) or _ops.atanh.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.atanh, (x,), (out,), ())
+    return out
+
+
+def atanh_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `atanh` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.atanh.bad_inputs(x) from None
+    return _ops.atanh.update(_key, atanh, x)
+
+
+def erf(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `erf` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.erf.bad_inputs(x) from None
+    _run = _ops.erf.plans.get(_key) or _ops.erf.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.erf, (x,), (out,), ())
+    return out
+
+
+def erf_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `erf` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.erf.bad_inputs(x) from None
+    return _ops.erf.update(_key, erf, x)
+
+
+def square(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `square` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.square.bad_inputs(x) from None
+    _run = _ops.square.plans.get(_key) or _ops.square.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.square, (x,), (out,), ())
+    return out
+
+
+def square_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `square` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.square.bad_inputs(x) from None
+    return _ops.square.update(_key, square, x)
+
+
+def abs(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `abs` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.abs.bad_inputs(x) from None
+    _run = _ops.abs.plans.get(_key) or _ops.abs.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.abs, (x,), (out,), ())
+    return out
+
+
+def abs_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `abs` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.abs.bad_inputs(x) from None
+    return _ops.abs.update(_key, abs, x)
+
+
+def sign(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sign` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sign.bad_inputs(x) from None
+    _run = _ops.sign.plans.get(_key) or _ops.sign.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.sign, (x,), (out,), ())
+    return out
+
+
+def sign_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sign` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sign.bad_inputs(x) from None
+    return _ops.sign.update(_key, sign, x)
+
+
+def floor(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `floor` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.floor.bad_inputs(x) from None
+    _run = _ops.floor.plans.get(_key) or _ops.floor.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.floor, (x,), (out,), ())
+    return out
+
+
+def floor_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `floor` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.floor.bad_inputs(x) from None
+    return _ops.floor.update(_key, floor, x)
+
+
+def ceil(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `ceil` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.ceil.bad_inputs(x) from None
+    _run = _ops.ceil.plans.get(_key) or _ops.ceil.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.ceil, (x,), (out,), ())
+    return out
+
+
+def ceil_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `ceil` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.ceil.bad_inputs(x) from None
+    return _ops.ceil.update(_key, ceil, x)
+
+
+def trunc(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `trunc` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.trunc.bad_inputs(x) from None
+    _run = _ops.trunc.plans.get(_key) or _ops.trunc.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.trunc, (x,), (out,), ())
+    return out
+
+
+def trunc_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `trunc` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.trunc.bad_inputs(x) from None
+    return _ops.trunc.update(_key, trunc, x)
+
+
+def round(x: _rt.Tensor, decimals: int) -> _rt.Tensor:
+    """Generated from `round` in ops.yaml."""
+    if decimals.__class__ is not int:
+        decimals = _ops.round.attribute(0, decimals)
+    try:
+        _key = (x._layout, decimals)
+    except (AttributeError, TypeError):
+        raise _ops.round.bad_inputs(x) from None
+    _run = _ops.round.plans.get(_key) or _ops.round.plan(_key, x, decimals)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.round, (x,), (out,), (decimals,))
+    return out
+
+
+def round_(x: _rt.Tensor, decimals: int) -> _rt.Tensor:
+    """Generated from `round` in ops.yaml."""
+    if decimals.__class__ is not int:
+        decimals = _ops.round.attribute(0, decimals)
+    try:
+        _key = (x._layout, decimals)
+    except (AttributeError, TypeError):
+        raise _ops.round.bad_inputs(x) from None
+    return _ops.round.update(_key, round, x, decimals)
+
+
+def nan_to_num(x: _rt.Tensor, nan: float, posinf: float, neginf: float) -> _rt.Tensor:
+    """Generated from `nan_to_num` in ops.yaml."""
+    if nan.__class__ is not float:
+        nan = _ops.nan_to_num.attribute(0, nan)
+    if posinf.__class__ is not float:
+        posinf = _ops.nan_to_num.attribute(1, posinf)
+    if neginf.__class__ is not float:
+        neginf = _ops.nan_to_num.attribute(2, neginf)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.nan_to_num.bad_inputs(x) from None
+    _run = _ops.nan_to_num.plans.get(_key) or _ops.nan_to_num.plan(_key, x, nan, posinf, neginf)
+    out = _run(x, nan, posinf, neginf)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.nan_to_num, (x,), (out,), (nan, posinf, neginf))
+    return out
+
+
+def nan_to_num_(x: _rt.Tensor, nan: float, posinf: float, neginf: float) -> _rt.Tensor:
+    """Generated from `nan_to_num` in ops.yaml."""
+    if nan.__class__ is not float:
+        nan = _ops.nan_to_num.attribute(0, nan)
+    if posinf.__class__ is not float:
+        posinf = _ops.nan_to_num.attribute(1, posinf)
+    if neginf.__class__ is not float:
+        neginf = _ops.nan_to_num.attribute(2, neginf)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.nan_to_num.bad_inputs(x) from None
+    return _ops.nan_to_num.update(_key, nan_to_num, x, nan, posinf, neginf)
+
+
+def fill(x: _rt.Tensor, value: _rt.Scalar) -> _rt.Tensor:
+    """Generated from `fill` in ops.yaml."""
+    if value.__class__ is not float:
+        value = _ops.fill.attribute(0, value)
+    try:
+        _key = (x._layout, value.__class__)
+    except (AttributeError, TypeError):
+        raise _ops.fill.bad_inputs(x) from None
+    _run = _ops.fill.plans.get(_key) or _ops.fill.plan(_key, x, value)
+    out = _run(x, value)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.fill, (x,), (out,), (value,))
+    return out
+
+
+def fill_(x: _rt.Tensor, value: _rt.Scalar) -> _rt.Tensor:
+    """Generated from `fill` in ops.yaml."""
+    if value.__class__ is not float:
+        value = _ops.fill.attribute(0, value)
+    try:
+        _key = (x._layout, value.__class__)
+    except (AttributeError, TypeError):
+        raise _ops.fill.bad_inputs(x) from None
+    return _ops.fill.update(_key, fill, x, value)
+
+
+def pow(x: _rt.Tensor, y: _rt.Scalar) -> _rt.Tensor:
+    """Generated from `pow` in ops.yaml."""
+    if y.__class__ is not float:
+        y = _ops.pow.attribute(0, y)
+    try:
+        _key = (x._layout, y.__class__)
+    except (AttributeError, TypeError):
+        raise _ops.pow.bad_inputs(x) from None
+    _run = _ops.pow.plans.get(_key) or _ops.pow.plan(_key, x, y)
+    out = _run(x, y)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.pow, (x,), (out,), (y,))
+    return out
+
+
+def pow_(x: _rt.Tensor, y: _rt.Scalar) -> _rt.Tensor:
+    """Generated from `pow` in ops.yaml."""
+    if y.__class__ is not float:
+        y = _ops.pow.attribute(0, y)
+    try:
+        _key = (x._layout, y.__class__)
+    except (AttributeError, TypeError):
+        raise _ops.pow.bad_inputs(x) from None
+    return _ops.pow.update(_key, pow, x, y)
+
+
+def elementwise_pow(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `elementwise_pow` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.elementwise_pow.bad_inputs(x, y) from None
+    _run = _ops.elementwise_pow.plans.get(_key) or _ops.elementwise_pow.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.elementwise_pow, (x, y), (out,), ())
+    return out
+
+
+def elementwise_pow_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `elementwise_pow` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.elementwise_pow.bad_inputs(x, y) from None
+    return _ops.elementwise_pow.update(_key, elementwise_pow, x, y)
+
+
+class MaximumGradNode(_rt.GradNode):
+    """The gradient of `maximum`, by `maximum_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.maximum
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, y: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad, y_grad = _C_ops.maximum_grad(x, y, out_grad, (_wanted[0], _wanted[1]))
+        return (x_grad, y_grad)
+
+
+def maximum(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `maximum` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.maximum.bad_inputs(x, y) from None
+    _run = _ops.maximum.plans.get(_key) or _ops.maximum.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        MaximumGradNode((x, y), (out,), (x, y))
+    return out
+
+
+def maximum_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `maximum` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.maximum.bad_inputs(x, y) from None
+    return _ops.maximum.update(_key, maximum, x, y)
+
+
+class MinimumGradNode(_rt.GradNode):
+    """The gradient of `minimum`, by `minimum_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.minimum
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, y: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad, y_grad = _C_ops.minimum_grad(x, y, out_grad, (_wanted[0], _wanted[1]))
+        return (x_grad, y_grad)
+
+
+def minimum(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `minimum` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.minimum.bad_inputs(x, y) from None
+    _run = _ops.minimum.plans.get(_key) or _ops.minimum.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        MinimumGradNode((x, y), (out,), (x, y))
+    return out
+
+
+def minimum_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `minimum` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.minimum.bad_inputs(x, y) from None
+    return _ops.minimum.update(_key, minimum, x, y)
+
+
+def fmax(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `fmax` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.fmax.bad_inputs(x, y) from None
+    _run = _ops.fmax.plans.get(_key) or _ops.fmax.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.fmax, (x, y), (out,), ())
+    return out
+
+
+def fmin(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `fmin` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.fmin.bad_inputs(x, y) from None
+    _run = _ops.fmin.plans.get(_key) or _ops.fmin.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.fmin, (x, y), (out,), ())
+    return out
+
+
+def floor_divide(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `floor_divide` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.floor_divide.bad_inputs(x, y) from None
+    _run = _ops.floor_divide.plans.get(_key) or _ops.floor_divide.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.floor_divide, (x, y), (out,), ())
+    return out
+
+
+def floor_divide_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `floor_divide` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.floor_divide.bad_inputs(x, y) from None
+    return _ops.floor_divide.update(_key, floor_divide, x, y)
+
+
+def remainder(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `remainder` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.remainder.bad_inputs(x, y) from None
+    _run = _ops.remainder.plans.get(_key) or _ops.remainder.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.remainder, (x, y), (out,), ())
+    return out
+
+
+def remainder_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `remainder` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.remainder.bad_inputs(x, y) from None
+    return _ops.remainder.update(_key, remainder, x, y)
+
+
+def atan2(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `atan2` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.atan2.bad_inputs(x, y) from None
+    _run = _ops.atan2.plans.get(_key) or _ops.atan2.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.atan2, (x, y), (out,), ())
+    return out
+
+
+def lerp(x: _rt.Tensor, y: _rt.Tensor, weight: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `lerp` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout, weight._layout)
+    except (AttributeError, TypeError):
+        raise _ops.lerp.bad_inputs(x, y, weight) from None
+    _run = _ops.lerp.plans.get(_key) or _ops.lerp.plan(_key, x, y, weight)
+    out = _run(x, y, weight)
+    if (x._tracked or y._tracked or weight._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.lerp, (x, y, weight), (out,), ())
+    return out
+
+
+def lerp_(x: _rt.Tensor, y: _rt.Tensor, weight: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `lerp` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout, weight._layout)
+    except (AttributeError, TypeError):
+        raise _ops.lerp.bad_inputs(x, y, weight) from None
+    return _ops.lerp.update(_key, lerp, x, y, weight)
+
+
+class AddNGradNode(_rt.GradNode):
+    """The gradient of `add_n`, by `add_n_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.add_n
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], inputs: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        inputs_grad = _C_ops.add_n_grad(inputs, out_grad)
+        return (inputs_grad,)
+
+
+def add_n(inputs: _rt.Sequence[_rt.Tensor]) -> _rt.Tensor:
+    """Generated from `add_n` in ops.yaml."""
+    try:
+        _key = _rt.layouts(inputs)
+    except (AttributeError, TypeError):
+        raise _ops.add_n.bad_inputs(inputs) from None
+    _run = _ops.add_n.plans.get(_key) or _ops.add_n.plan(_key, inputs)
+    out = _run(*inputs)
+    if _rt.any_tracked(inputs) and _mode.grad_enabled:
+        AddNGradNode((inputs,), (out,), (_rt.shape_only(inputs),))
+    return out
+
+
+class WhereGradNode(_rt.GradNode):
+    """The gradient of `where`, by `where_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.where
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], condition: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad, y_grad = _C_ops.where_grad(condition, out_grad, (_wanted[1], _wanted[2]))
+        return (None, x_grad, y_grad)
+
+
+def where(condition: _rt.Tensor, x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `where` in ops.yaml."""
+    try:
+        _key = (condition._layout, x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.where.bad_inputs(condition, x, y) from None
+    _run = _ops.where.plans.get(_key) or _ops.where.plan(_key, condition, x, y)
+    out = _run(condition, x, y)
+    if (condition._tracked or x._tracked or y._tracked) and _mode.grad_enabled:
+        WhereGradNode((condition, x, y), (out,), (condition,))
+    return out
+
+
+def where_(condition: _rt.Tensor, x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `where` in ops.yaml."""
+    try:
+        _key = (condition._layout, x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.where.bad_inputs(condition, x, y) from None
+    return _ops.where.update(_key, where, condition, x, y)
+
+
+class ClipGradNode(_rt.GradNode):
+    """The gradient of `clip`, by `clip_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.clip
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, min: _Any, max: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.clip_grad(x, out_grad, min, max)
+        return (x_grad,)
+
+
+def clip(x: _rt.Tensor, min: _rt.Scalar, max: _rt.Scalar) -> _rt.Tensor:
+    """Generated from `clip` in ops.yaml."""
+    if min.__class__ is not float:
+        min = _ops.clip.attribute(0, min)
+    if max.__class__ is not float:
+        max = _ops.clip.attribute(1, max)
+    try:
+        _key = (x._layout, min.__class__, max.__class__)
+    except (AttributeError, TypeError):
+        raise _ops.clip.bad_inputs(x) from None
+    _run = _ops.clip.plans.get(_key) or _ops.clip.plan(_key, x, min, max)
+    out = _run(x, min, max)
+    if x._tracked and _mode.grad_enabled:
+        ClipGradNode((x,), (out,), (x, min, max))
+    return out
+
+
+def clip_(x: _rt.Tensor, min: _rt.Scalar, max: _rt.Scalar) -> _rt.Tensor:
+    """Generated from `clip` in ops.yaml."""
+    if min.__class__ is not float:
+        min = _ops.clip.attribute(0, min)
+    if max.__class__ is not float:
+        max = _ops.clip.attribute(1, max)
+    try:
+        _key = (x._layout, min.__class__, max.__class__)
+    except (AttributeError, TypeError):
+        raise _ops.clip.bad_inputs(x) from None
+    return _ops.clip.update(_key, clip, x, min, max)
+
+
+def equal(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `equal` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.equal.bad_inputs(x, y) from None
+    _run = _ops.equal.plans.get(_key) or _ops.equal.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def not_equal(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `not_equal` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.not_equal.bad_inputs(x, y) from None
+    _run = _ops.not_equal.plans.get(_key) or _ops.not_equal.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def less_than(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `less_than` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.less_than.bad_inputs(x, y) from None
+    _run = _ops.less_than.plans.get(_key) or _ops.less_than.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def less_equal(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `less_equal` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.less_equal.bad_inputs(x, y) from None
+    _run = _ops.less_equal.plans.get(_key) or _ops.less_equal.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def greater_than(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `greater_than` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.greater_than.bad_inputs(x, y) from None
+    _run = _ops.greater_than.plans.get(_key) or _ops.greater_than.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def greater_equal(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `greater_equal` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.greater_equal.bad_inputs(x, y) from None
+    _run = _ops.greater_equal.plans.get(_key) or _ops.greater_equal.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def isnan(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `isnan` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.isnan.bad_inputs(x) from None
+    _run = _ops.isnan.plans.get(_key) or _ops.isnan.plan(_key, x)
+    out = _run(x)
+    return out
+
+
+def isinf(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `isinf` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.isinf.bad_inputs(x) from None
+    _run = _ops.isinf.plans.get(_key) or _ops.isinf.plan(_key, x)
+    out = _run(x)
+    return out
+
+
+def isfinite(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `isfinite` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.isfinite.bad_inputs(x) from None
+    _run = _ops.isfinite.plans.get(_key) or _ops.isfinite.plan(_key, x)
+    out = _run(x)
+    return out
+
+
+def isclose(x: _rt.Tensor, y: _rt.Tensor, rtol: float, atol: float, equal_nan: bool) -> _rt.Tensor:
+    """Generated from `isclose` in ops.yaml."""
+    if rtol.__class__ is not float:
+        rtol = _ops.isclose.attribute(0, rtol)
+    if atol.__class__ is not float:
+        atol = _ops.isclose.attribute(1, atol)
+    if equal_nan.__class__ is not bool:
+        equal_nan = _ops.isclose.attribute(2, equal_nan)
+    try:
+        _key = (x._layout, y._layout, equal_nan)
+    except (AttributeError, TypeError):
+        raise _ops.isclose.bad_inputs(x, y) from None
+    _run = _ops.isclose.plans.get(_key) or _ops.isclose.plan(_key, x, y, rtol, atol, equal_nan)
+    out = _run(x, y, rtol, atol)
+    return out
+
+
+def equal_all(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `equal_all` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.equal_all.bad_inputs(x, y) from None
+    _run = _ops.equal_all.plans.get(_key) or _ops.equal_all.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def logical_and(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `logical_and` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.logical_and.bad_inputs(x, y) from None
+    _run = _ops.logical_and.plans.get(_key) or _ops.logical_and.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def logical_and_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `logical_and` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.logical_and.bad_inputs(x, y) from None
+    return _ops.logical_and.update(_key, logical_and, x, y)
+
+
+def logical_or(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `logical_or` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.logical_or.bad_inputs(x, y) from None
+    _run = _ops.logical_or.plans.get(_key) or _ops.logical_or.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def logical_or_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `logical_or` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.logical_or.bad_inputs(x, y) from None
+    return _ops.logical_or.update(_key, logical_or, x, y)
+
+
+def logical_xor(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `logical_xor` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.logical_xor.bad_inputs(x, y) from None
+    _run = _ops.logical_xor.plans.get(_key) or _ops.logical_xor.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def logical_xor_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `logical_xor` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.logical_xor.bad_inputs(x, y) from None
+    return _ops.logical_xor.update(_key, logical_xor, x, y)
+
+
+def logical_not(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `logical_not` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.logical_not.bad_inputs(x) from None
+    _run = _ops.logical_not.plans.get(_key) or _ops.logical_not.plan(_key, x)
+    out = _run(x)
+    return out
+
+
+def logical_not_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `logical_not` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.logical_not.bad_inputs(x) from None
+    return _ops.logical_not.update(_key, logical_not, x)
+
+
+def bitwise_and(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_and` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_and.bad_inputs(x, y) from None
+    _run = _ops.bitwise_and.plans.get(_key) or _ops.bitwise_and.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def bitwise_and_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_and` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_and.bad_inputs(x, y) from None
+    return _ops.bitwise_and.update(_key, bitwise_and, x, y)
+
+
+def bitwise_or(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_or` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_or.bad_inputs(x, y) from None
+    _run = _ops.bitwise_or.plans.get(_key) or _ops.bitwise_or.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def bitwise_or_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_or` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_or.bad_inputs(x, y) from None
+    return _ops.bitwise_or.update(_key, bitwise_or, x, y)
+
+
+def bitwise_xor(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_xor` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_xor.bad_inputs(x, y) from None
+    _run = _ops.bitwise_xor.plans.get(_key) or _ops.bitwise_xor.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def bitwise_xor_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_xor` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_xor.bad_inputs(x, y) from None
+    return _ops.bitwise_xor.update(_key, bitwise_xor, x, y)
+
+
+def bitwise_not(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_not` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_not.bad_inputs(x) from None
+    _run = _ops.bitwise_not.plans.get(_key) or _ops.bitwise_not.plan(_key, x)
+    out = _run(x)
+    return out
+
+
+def bitwise_not_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_not` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_not.bad_inputs(x) from None
+    return _ops.bitwise_not.update(_key, bitwise_not, x)
+
+
+def bitwise_left_shift(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_left_shift` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_left_shift.bad_inputs(x, y) from None
+    _run = _ops.bitwise_left_shift.plans.get(_key) or _ops.bitwise_left_shift.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def bitwise_left_shift_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_left_shift` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_left_shift.bad_inputs(x, y) from None
+    return _ops.bitwise_left_shift.update(_key, bitwise_left_shift, x, y)
+
+
+def bitwise_right_shift(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_right_shift` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_right_shift.bad_inputs(x, y) from None
+    _run = _ops.bitwise_right_shift.plans.get(_key) or _ops.bitwise_right_shift.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def bitwise_right_shift_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bitwise_right_shift` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bitwise_right_shift.bad_inputs(x, y) from None
+    return _ops.bitwise_right_shift.update(_key, bitwise_right_shift, x, y)
+
+
 class ReluGradNode(_rt.GradNode):
     """The gradient of `relu`, by `relu_grad` in backward.yaml."""
 
@@ -422,6 +1845,600 @@ def relu_(x: _rt.Tensor) -> _rt.Tensor:
     except (AttributeError, TypeError):
         raise _ops.relu.bad_inputs(x) from None
     return _ops.relu.update(_key, relu, x)
+
+
+def relu6(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `relu6` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.relu6.bad_inputs(x) from None
+    _run = _ops.relu6.plans.get(_key) or _ops.relu6.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.relu6, (x,), (out,), ())
+    return out
+
+
+def relu6_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `relu6` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.relu6.bad_inputs(x) from None
+    return _ops.relu6.update(_key, relu6, x)
+
+
+def leaky_relu(x: _rt.Tensor, negative_slope: float) -> _rt.Tensor:
+    """Generated from `leaky_relu` in ops.yaml."""
+    if negative_slope.__class__ is not float:
+        negative_slope = _ops.leaky_relu.attribute(0, negative_slope)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.leaky_relu.bad_inputs(x) from None
+    _run = _ops.leaky_relu.plans.get(_key) or _ops.leaky_relu.plan(_key, x, negative_slope)
+    out = _run(x, negative_slope)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.leaky_relu, (x,), (out,), (negative_slope,))
+    return out
+
+
+def leaky_relu_(x: _rt.Tensor, negative_slope: float) -> _rt.Tensor:
+    """Generated from `leaky_relu` in ops.yaml."""
+    if negative_slope.__class__ is not float:
+        negative_slope = _ops.leaky_relu.attribute(0, negative_slope)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.leaky_relu.bad_inputs(x) from None
+    return _ops.leaky_relu.update(_key, leaky_relu, x, negative_slope)
+
+
+def hardtanh(x: _rt.Tensor, t_min: float, t_max: float) -> _rt.Tensor:
+    """Generated from `hardtanh` in ops.yaml."""
+    if t_min.__class__ is not float:
+        t_min = _ops.hardtanh.attribute(0, t_min)
+    if t_max.__class__ is not float:
+        t_max = _ops.hardtanh.attribute(1, t_max)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.hardtanh.bad_inputs(x) from None
+    _run = _ops.hardtanh.plans.get(_key) or _ops.hardtanh.plan(_key, x, t_min, t_max)
+    out = _run(x, t_min, t_max)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.hardtanh, (x,), (out,), (t_min, t_max))
+    return out
+
+
+def hardtanh_(x: _rt.Tensor, t_min: float, t_max: float) -> _rt.Tensor:
+    """Generated from `hardtanh` in ops.yaml."""
+    if t_min.__class__ is not float:
+        t_min = _ops.hardtanh.attribute(0, t_min)
+    if t_max.__class__ is not float:
+        t_max = _ops.hardtanh.attribute(1, t_max)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.hardtanh.bad_inputs(x) from None
+    return _ops.hardtanh.update(_key, hardtanh, x, t_min, t_max)
+
+
+def hardsigmoid(x: _rt.Tensor, slope: float, offset: float) -> _rt.Tensor:
+    """Generated from `hardsigmoid` in ops.yaml."""
+    if slope.__class__ is not float:
+        slope = _ops.hardsigmoid.attribute(0, slope)
+    if offset.__class__ is not float:
+        offset = _ops.hardsigmoid.attribute(1, offset)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.hardsigmoid.bad_inputs(x) from None
+    _run = _ops.hardsigmoid.plans.get(_key) or _ops.hardsigmoid.plan(_key, x, slope, offset)
+    out = _run(x, slope, offset)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.hardsigmoid, (x,), (out,), (slope, offset))
+    return out
+
+
+def hardsigmoid_(x: _rt.Tensor, slope: float, offset: float) -> _rt.Tensor:
+    """Generated from `hardsigmoid` in ops.yaml."""
+    if slope.__class__ is not float:
+        slope = _ops.hardsigmoid.attribute(0, slope)
+    if offset.__class__ is not float:
+        offset = _ops.hardsigmoid.attribute(1, offset)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.hardsigmoid.bad_inputs(x) from None
+    return _ops.hardsigmoid.update(_key, hardsigmoid, x, slope, offset)
+
+
+def hardswish(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `hardswish` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.hardswish.bad_inputs(x) from None
+    _run = _ops.hardswish.plans.get(_key) or _ops.hardswish.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.hardswish, (x,), (out,), ())
+    return out
+
+
+def hardswish_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `hardswish` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.hardswish.bad_inputs(x) from None
+    return _ops.hardswish.update(_key, hardswish, x)
+
+
+def elu(x: _rt.Tensor, alpha: float) -> _rt.Tensor:
+    """Generated from `elu` in ops.yaml."""
+    if alpha.__class__ is not float:
+        alpha = _ops.elu.attribute(0, alpha)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.elu.bad_inputs(x) from None
+    _run = _ops.elu.plans.get(_key) or _ops.elu.plan(_key, x, alpha)
+    out = _run(x, alpha)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.elu, (x,), (out,), (alpha,))
+    return out
+
+
+def elu_(x: _rt.Tensor, alpha: float) -> _rt.Tensor:
+    """Generated from `elu` in ops.yaml."""
+    if alpha.__class__ is not float:
+        alpha = _ops.elu.attribute(0, alpha)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.elu.bad_inputs(x) from None
+    return _ops.elu.update(_key, elu, x, alpha)
+
+
+def selu(x: _rt.Tensor, scale: float, alpha: float) -> _rt.Tensor:
+    """Generated from `selu` in ops.yaml."""
+    if scale.__class__ is not float:
+        scale = _ops.selu.attribute(0, scale)
+    if alpha.__class__ is not float:
+        alpha = _ops.selu.attribute(1, alpha)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.selu.bad_inputs(x) from None
+    _run = _ops.selu.plans.get(_key) or _ops.selu.plan(_key, x, scale, alpha)
+    out = _run(x, scale, alpha)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.selu, (x,), (out,), (scale, alpha))
+    return out
+
+
+def selu_(x: _rt.Tensor, scale: float, alpha: float) -> _rt.Tensor:
+    """Generated from `selu` in ops.yaml."""
+    if scale.__class__ is not float:
+        scale = _ops.selu.attribute(0, scale)
+    if alpha.__class__ is not float:
+        alpha = _ops.selu.attribute(1, alpha)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.selu.bad_inputs(x) from None
+    return _ops.selu.update(_key, selu, x, scale, alpha)
+
+
+class SigmoidGradNode(_rt.GradNode):
+    """The gradient of `sigmoid`, by `sigmoid_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.sigmoid
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.sigmoid_grad(out, out_grad)
+        return (x_grad,)
+
+
+def sigmoid(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sigmoid` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sigmoid.bad_inputs(x) from None
+    _run = _ops.sigmoid.plans.get(_key) or _ops.sigmoid.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SigmoidGradNode((x,), (out,), (out,))
+    return out
+
+
+def sigmoid_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sigmoid` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sigmoid.bad_inputs(x) from None
+    return _ops.sigmoid.update(_key, sigmoid, x)
+
+
+def logsigmoid(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `logsigmoid` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.logsigmoid.bad_inputs(x) from None
+    _run = _ops.logsigmoid.plans.get(_key) or _ops.logsigmoid.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.logsigmoid, (x,), (out,), ())
+    return out
+
+
+def logsigmoid_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `logsigmoid` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.logsigmoid.bad_inputs(x) from None
+    return _ops.logsigmoid.update(_key, logsigmoid, x)
+
+
+def softplus(x: _rt.Tensor, beta: float, threshold: float) -> _rt.Tensor:
+    """Generated from `softplus` in ops.yaml."""
+    if beta.__class__ is not float:
+        beta = _ops.softplus.attribute(0, beta)
+    if threshold.__class__ is not float:
+        threshold = _ops.softplus.attribute(1, threshold)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.softplus.bad_inputs(x) from None
+    _run = _ops.softplus.plans.get(_key) or _ops.softplus.plan(_key, x, beta, threshold)
+    out = _run(x, beta, threshold)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.softplus, (x,), (out,), (beta, threshold))
+    return out
+
+
+def softplus_(x: _rt.Tensor, beta: float, threshold: float) -> _rt.Tensor:
+    """Generated from `softplus` in ops.yaml."""
+    if beta.__class__ is not float:
+        beta = _ops.softplus.attribute(0, beta)
+    if threshold.__class__ is not float:
+        threshold = _ops.softplus.attribute(1, threshold)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.softplus.bad_inputs(x) from None
+    return _ops.softplus.update(_key, softplus, x, beta, threshold)
+
+
+class SiluGradNode(_rt.GradNode):
+    """The gradient of `silu`, by `silu_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.silu
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.silu_grad(x, out_grad)
+        return (x_grad,)
+
+
+def silu(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `silu` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.silu.bad_inputs(x) from None
+    _run = _ops.silu.plans.get(_key) or _ops.silu.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SiluGradNode((x,), (out,), (x,))
+    return out
+
+
+def silu_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `silu` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.silu.bad_inputs(x) from None
+    return _ops.silu.update(_key, silu, x)
+
+
+def mish(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `mish` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.mish.bad_inputs(x) from None
+    _run = _ops.mish.plans.get(_key) or _ops.mish.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.mish, (x,), (out,), ())
+    return out
+
+
+def mish_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `mish` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.mish.bad_inputs(x) from None
+    return _ops.mish.update(_key, mish, x)
+
+
+class GeluGradNode(_rt.GradNode):
+    """The gradient of `gelu`, by `gelu_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.gelu
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, approximate: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.gelu_grad(x, out_grad, approximate)
+        return (x_grad,)
+
+
+def gelu(x: _rt.Tensor, approximate: bool) -> _rt.Tensor:
+    """Generated from `gelu` in ops.yaml."""
+    if approximate.__class__ is not bool:
+        approximate = _ops.gelu.attribute(0, approximate)
+    try:
+        _key = (x._layout, approximate)
+    except (AttributeError, TypeError):
+        raise _ops.gelu.bad_inputs(x) from None
+    _run = _ops.gelu.plans.get(_key) or _ops.gelu.plan(_key, x, approximate)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        GeluGradNode((x,), (out,), (x, approximate))
+    return out
+
+
+def gelu_(x: _rt.Tensor, approximate: bool) -> _rt.Tensor:
+    """Generated from `gelu` in ops.yaml."""
+    if approximate.__class__ is not bool:
+        approximate = _ops.gelu.attribute(0, approximate)
+    try:
+        _key = (x._layout, approximate)
+    except (AttributeError, TypeError):
+        raise _ops.gelu.bad_inputs(x) from None
+    return _ops.gelu.update(_key, gelu, x, approximate)
+
+
+def arange(
+    start: _rt.Scalar,
+    end: _rt.Scalar,
+    step: _rt.Scalar,
+    dtype: _rt.DTypeLike | None,
+    place: _rt.PlaceLike | None,
+) -> _rt.Tensor:
+    """Generated from `arange` in ops.yaml."""
+    if start.__class__ is not float:
+        start = _ops.arange.attribute(0, start)
+    if end.__class__ is not float:
+        end = _ops.arange.attribute(1, end)
+    if step.__class__ is not float:
+        step = _ops.arange.attribute(2, step)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.arange.attribute(3, dtype)
+    place = _ops.arange.attribute(4, place)
+    _key = (
+        start or repr(start),
+        start.__class__,
+        end or repr(end),
+        end.__class__,
+        step or repr(step),
+        step.__class__,
+        dtype,
+        place,
+    )
+    _run = _ops.arange.plans.get(_key) or _ops.arange.plan(_key, start, end, step, dtype, place)
+    out = _run()
+    return out
+
+
+def linspace(
+    start: _rt.Scalar,
+    stop: _rt.Scalar,
+    number: _rt.Scalar,
+    dtype: _rt.DTypeLike | None,
+    place: _rt.PlaceLike | None,
+) -> _rt.Tensor:
+    """Generated from `linspace` in ops.yaml."""
+    if start.__class__ is not float:
+        start = _ops.linspace.attribute(0, start)
+    if stop.__class__ is not float:
+        stop = _ops.linspace.attribute(1, stop)
+    if number.__class__ is not float:
+        number = _ops.linspace.attribute(2, number)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.linspace.attribute(3, dtype)
+    place = _ops.linspace.attribute(4, place)
+    _key = (
+        start or repr(start),
+        start.__class__,
+        stop or repr(stop),
+        stop.__class__,
+        number or repr(number),
+        number.__class__,
+        dtype,
+        place,
+    )
+    _run = _ops.linspace.plans.get(_key) or _ops.linspace.plan(_key, start, stop, number, dtype, place)
+    out = _run()
+    return out
+
+
+def eye(
+    num_rows: _rt.Scalar, num_columns: _rt.Scalar, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None
+) -> _rt.Tensor:
+    """Generated from `eye` in ops.yaml."""
+    if num_rows.__class__ is not float:
+        num_rows = _ops.eye.attribute(0, num_rows)
+    if num_columns.__class__ is not float:
+        num_columns = _ops.eye.attribute(1, num_columns)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.eye.attribute(2, dtype)
+    place = _ops.eye.attribute(3, place)
+    _key = (
+        num_rows or repr(num_rows),
+        num_rows.__class__,
+        num_columns or repr(num_columns),
+        num_columns.__class__,
+        dtype,
+        place,
+    )
+    _run = _ops.eye.plans.get(_key) or _ops.eye.plan(_key, num_rows, num_columns, dtype, place)
+    out = _run()
+    return out
+
+
+class TrilGradNode(_rt.GradNode):
+    """The gradient of `tril`, by `tril_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.tril
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], diagonal: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.tril_grad(out_grad, diagonal)
+        return (x_grad,)
+
+
+def tril(x: _rt.Tensor, diagonal: int) -> _rt.Tensor:
+    """Generated from `tril` in ops.yaml."""
+    if diagonal.__class__ is not int:
+        diagonal = _ops.tril.attribute(0, diagonal)
+    try:
+        _key = (x._layout, diagonal)
+    except (AttributeError, TypeError):
+        raise _ops.tril.bad_inputs(x) from None
+    _run = _ops.tril.plans.get(_key) or _ops.tril.plan(_key, x, diagonal)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        TrilGradNode((x,), (out,), (diagonal,))
+    return out
+
+
+def tril_(x: _rt.Tensor, diagonal: int) -> _rt.Tensor:
+    """Generated from `tril` in ops.yaml."""
+    if diagonal.__class__ is not int:
+        diagonal = _ops.tril.attribute(0, diagonal)
+    try:
+        _key = (x._layout, diagonal)
+    except (AttributeError, TypeError):
+        raise _ops.tril.bad_inputs(x) from None
+    return _ops.tril.update(_key, tril, x, diagonal)
+
+
+class TriuGradNode(_rt.GradNode):
+    """The gradient of `triu`, by `triu_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.triu
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], diagonal: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.triu_grad(out_grad, diagonal)
+        return (x_grad,)
+
+
+def triu(x: _rt.Tensor, diagonal: int) -> _rt.Tensor:
+    """Generated from `triu` in ops.yaml."""
+    if diagonal.__class__ is not int:
+        diagonal = _ops.triu.attribute(0, diagonal)
+    try:
+        _key = (x._layout, diagonal)
+    except (AttributeError, TypeError):
+        raise _ops.triu.bad_inputs(x) from None
+    _run = _ops.triu.plans.get(_key) or _ops.triu.plan(_key, x, diagonal)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        TriuGradNode((x,), (out,), (diagonal,))
+    return out
+
+
+def triu_(x: _rt.Tensor, diagonal: int) -> _rt.Tensor:
+    """Generated from `triu` in ops.yaml."""
+    if diagonal.__class__ is not int:
+        diagonal = _ops.triu.attribute(0, diagonal)
+    try:
+        _key = (x._layout, diagonal)
+    except (AttributeError, TypeError):
+        raise _ops.triu.bad_inputs(x) from None
+    return _ops.triu.update(_key, triu, x, diagonal)
+
+
+def one_hot(x: _rt.Tensor, num_classes: _rt.Scalar) -> _rt.Tensor:
+    """Generated from `one_hot` in ops.yaml."""
+    if num_classes.__class__ is not float:
+        num_classes = _ops.one_hot.attribute(0, num_classes)
+    try:
+        _key = (x._layout, num_classes or repr(num_classes), num_classes.__class__)
+    except (AttributeError, TypeError):
+        raise _ops.one_hot.bad_inputs(x) from None
+    _run = _ops.one_hot.plans.get(_key) or _ops.one_hot.plan(_key, x, num_classes)
+    out = _run(x)
+    return out
+
+
+def numel(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `numel` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.numel.bad_inputs(x) from None
+    _run = _ops.numel.plans.get(_key) or _ops.numel.plan(_key, x)
+    size = _run(x)
+    return size
+
+
+class AssignOutGradNode(_rt.GradNode):
+    """The gradient of `assign_out`, by `assign_out_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.assign_out
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.assign_out_grad(out_grad)
+        return (x_grad, None)
+
+
+def assign_out(x: _rt.Tensor, output: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `assign_out` in ops.yaml."""
+    try:
+        _key = (x._layout, output._layout)
+    except (AttributeError, TypeError):
+        raise _ops.assign_out.bad_inputs(x, output) from None
+    _run = _ops.assign_out.plans.get(_key) or _ops.assign_out.plan(_key, x, output)
+    out = _run(x, output)
+    if (x._tracked or output._tracked) and _mode.grad_enabled:
+        AssignOutGradNode((x, output), (out,), ())
+    return out
+
+
+def assign_out_(x: _rt.Tensor, output: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `assign_out` in ops.yaml."""
+    try:
+        _key = (x._layout, output._layout)
+    except (AttributeError, TypeError):
+        raise _ops.assign_out.bad_inputs(x, output) from None
+    return _ops.assign_out.update(_key, assign_out, x, output)
 
 
 def uniform(
@@ -471,6 +2488,220 @@ def gaussian(
     _key = (shape, seed, dtype, place)
     _run = _ops.gaussian.plans.get(_key) or _ops.gaussian.plan(_key, shape, mean, std, seed, dtype, place)
     out = _run(mean, std)
+    return out
+
+
+def truncated_gaussian_random(
+    shape: _rt.IntArray,
+    mean: float,
+    std: float,
+    seed: int,
+    a: float,
+    b: float,
+    dtype: _rt.DTypeLike | None,
+    place: _rt.PlaceLike | None,
+) -> _rt.Tensor:
+    """Generated from `truncated_gaussian_random` in ops.yaml."""
+    shape = _ops.truncated_gaussian_random.attribute(0, shape)
+    if mean.__class__ is not float:
+        mean = _ops.truncated_gaussian_random.attribute(1, mean)
+    if std.__class__ is not float:
+        std = _ops.truncated_gaussian_random.attribute(2, std)
+    if seed.__class__ is not int:
+        seed = _ops.truncated_gaussian_random.attribute(3, seed)
+    if a.__class__ is not float:
+        a = _ops.truncated_gaussian_random.attribute(4, a)
+    if b.__class__ is not float:
+        b = _ops.truncated_gaussian_random.attribute(5, b)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.truncated_gaussian_random.attribute(6, dtype)
+    place = _ops.truncated_gaussian_random.attribute(7, place)
+    _key = (shape, mean or repr(mean), std or repr(std), seed, a or repr(a), b or repr(b), dtype, place)
+    _run = _ops.truncated_gaussian_random.plans.get(_key) or _ops.truncated_gaussian_random.plan(
+        _key, shape, mean, std, seed, a, b, dtype, place
+    )
+    out = _run()
+    return out
+
+
+def uniform_inplace(x: _rt.Tensor, min: _rt.Scalar, max: _rt.Scalar, seed: int) -> _rt.Tensor:
+    """Generated from `uniform_inplace` in ops.yaml."""
+    if min.__class__ is not float:
+        min = _ops.uniform_inplace.attribute(0, min)
+    if max.__class__ is not float:
+        max = _ops.uniform_inplace.attribute(1, max)
+    if seed.__class__ is not int:
+        seed = _ops.uniform_inplace.attribute(2, seed)
+    try:
+        _key = (x._layout, min.__class__, max.__class__, seed)
+    except (AttributeError, TypeError):
+        raise _ops.uniform_inplace.bad_inputs(x) from None
+    _run = _ops.uniform_inplace.plans.get(_key) or _ops.uniform_inplace.plan(_key, x, min, max, seed)
+    out = _run(x, min, max)
+    return out
+
+
+def uniform_inplace_(x: _rt.Tensor, min: _rt.Scalar, max: _rt.Scalar, seed: int) -> _rt.Tensor:
+    """Generated from `uniform_inplace` in ops.yaml."""
+    if min.__class__ is not float:
+        min = _ops.uniform_inplace.attribute(0, min)
+    if max.__class__ is not float:
+        max = _ops.uniform_inplace.attribute(1, max)
+    if seed.__class__ is not int:
+        seed = _ops.uniform_inplace.attribute(2, seed)
+    try:
+        _key = (x._layout, min.__class__, max.__class__, seed)
+    except (AttributeError, TypeError):
+        raise _ops.uniform_inplace.bad_inputs(x) from None
+    return _ops.uniform_inplace.update(_key, uniform_inplace, x, min, max, seed)
+
+
+def gaussian_inplace(x: _rt.Tensor, mean: float, std: float, seed: int) -> _rt.Tensor:
+    """Generated from `gaussian_inplace` in ops.yaml."""
+    if mean.__class__ is not float:
+        mean = _ops.gaussian_inplace.attribute(0, mean)
+    if std.__class__ is not float:
+        std = _ops.gaussian_inplace.attribute(1, std)
+    if seed.__class__ is not int:
+        seed = _ops.gaussian_inplace.attribute(2, seed)
+    try:
+        _key = (x._layout, seed)
+    except (AttributeError, TypeError):
+        raise _ops.gaussian_inplace.bad_inputs(x) from None
+    _run = _ops.gaussian_inplace.plans.get(_key) or _ops.gaussian_inplace.plan(_key, x, mean, std, seed)
+    out = _run(x, mean, std)
+    return out
+
+
+def gaussian_inplace_(x: _rt.Tensor, mean: float, std: float, seed: int) -> _rt.Tensor:
+    """Generated from `gaussian_inplace` in ops.yaml."""
+    if mean.__class__ is not float:
+        mean = _ops.gaussian_inplace.attribute(0, mean)
+    if std.__class__ is not float:
+        std = _ops.gaussian_inplace.attribute(1, std)
+    if seed.__class__ is not int:
+        seed = _ops.gaussian_inplace.attribute(2, seed)
+    try:
+        _key = (x._layout, seed)
+    except (AttributeError, TypeError):
+        raise _ops.gaussian_inplace.bad_inputs(x) from None
+    return _ops.gaussian_inplace.update(_key, gaussian_inplace, x, mean, std, seed)
+
+
+def randint(
+    low: int, high: int, shape: _rt.IntArray, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None
+) -> _rt.Tensor:
+    """Generated from `randint` in ops.yaml."""
+    if low.__class__ is not int:
+        low = _ops.randint.attribute(0, low)
+    if high.__class__ is not int:
+        high = _ops.randint.attribute(1, high)
+    shape = _ops.randint.attribute(2, shape)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.randint.attribute(3, dtype)
+    place = _ops.randint.attribute(4, place)
+    _key = (low, high, shape, dtype, place)
+    _run = _ops.randint.plans.get(_key) or _ops.randint.plan(_key, low, high, shape, dtype, place)
+    out = _run()
+    return out
+
+
+def randperm(n: int, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None) -> _rt.Tensor:
+    """Generated from `randperm` in ops.yaml."""
+    if n.__class__ is not int:
+        n = _ops.randperm.attribute(0, n)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.randperm.attribute(1, dtype)
+    place = _ops.randperm.attribute(2, place)
+    _key = (n, dtype, place)
+    _run = _ops.randperm.plans.get(_key) or _ops.randperm.plan(_key, n, dtype, place)
+    out = _run()
+    return out
+
+
+def bernoulli(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bernoulli` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.bernoulli.bad_inputs(x) from None
+    _run = _ops.bernoulli.plans.get(_key) or _ops.bernoulli.plan(_key, x)
+    out = _run(x)
+    return out
+
+
+def multinomial(x: _rt.Tensor, num_samples: int, replacement: bool) -> _rt.Tensor:
+    """Generated from `multinomial` in ops.yaml."""
+    if num_samples.__class__ is not int:
+        num_samples = _ops.multinomial.attribute(0, num_samples)
+    if replacement.__class__ is not bool:
+        replacement = _ops.multinomial.attribute(1, replacement)
+    try:
+        _key = (x._layout, num_samples, replacement)
+    except (AttributeError, TypeError):
+        raise _ops.multinomial.bad_inputs(x) from None
+    _run = _ops.multinomial.plans.get(_key) or _ops.multinomial.plan(_key, x, num_samples, replacement)
+    out = _run(x)
+    return out
+
+
+class DropoutGradNode(_rt.GradNode):
+    """The gradient of `dropout`, by `dropout_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.dropout
+    grads = ("required", "unused")
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], mask: _Any, p: _Any, is_test: _Any, mode: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.dropout_grad(mask, out_grad, p, is_test, mode)
+        return (x_grad, None)
+
+
+def dropout(
+    x: _rt.Tensor,
+    seed_tensor: _rt.Tensor | None,
+    p: _rt.Scalar,
+    is_test: bool,
+    mode: str,
+    seed: int,
+    fix_seed: bool,
+    axis: _rt.Sequence[int],
+) -> _rt.Tensor:
+    """Generated from `dropout` in ops.yaml."""
+    if p.__class__ is not float:
+        p = _ops.dropout.attribute(0, p)
+    if is_test.__class__ is not bool:
+        is_test = _ops.dropout.attribute(1, is_test)
+    if mode.__class__ is not str:
+        mode = _ops.dropout.attribute(2, mode)
+    if seed.__class__ is not int:
+        seed = _ops.dropout.attribute(3, seed)
+    if fix_seed.__class__ is not bool:
+        fix_seed = _ops.dropout.attribute(4, fix_seed)
+    axis = _ops.dropout.attribute(5, axis)
+    try:
+        _key = (
+            x._layout,
+            None if seed_tensor is None else seed_tensor._layout,
+            p or repr(p),
+            p.__class__,
+            is_test,
+            mode,
+            seed,
+            fix_seed,
+            axis,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.dropout.bad_inputs(x, seed_tensor) from None
+    _run = _ops.dropout.plans.get(_key) or _ops.dropout.plan(
+        _key, x, seed_tensor, p, is_test, mode, seed, fix_seed, axis
+    )
+    out, mask = _run(x, seed_tensor)
+    if (x._tracked or (seed_tensor is not None and seed_tensor._tracked)) and _mode.grad_enabled:
+        DropoutGradNode((x, seed_tensor), (out, mask), (mask, p, is_test, mode))
     return out
 
 
@@ -595,6 +2826,592 @@ def spread(x: _rt.Tensor, like: _rt.Tensor, axis: _rt.IntArray, keepdim: bool, m
     if (x._tracked or like._tracked) and _mode.grad_enabled:
         SpreadGradNode((x, like), (out,), (axis, keepdim, mean))
     return out
+
+
+class MaxGradNode(_rt.GradNode):
+    """The gradient of `max`, by `max_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.max
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, out: _Any, axis: _Any, keepdim: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.max_grad(x, out, out_grad, axis, keepdim)
+        return (x_grad,)
+
+
+def max(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
+    """Generated from `max` in ops.yaml."""
+    axis = _ops.max.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.max.attribute(1, keepdim)
+    try:
+        _key = (x._layout, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.max.bad_inputs(x) from None
+    _run = _ops.max.plans.get(_key) or _ops.max.plan(_key, x, axis, keepdim)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        MaxGradNode((x,), (out,), (x, out, axis, keepdim))
+    return out
+
+
+class MinGradNode(_rt.GradNode):
+    """The gradient of `min`, by `min_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.min
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, out: _Any, axis: _Any, keepdim: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.min_grad(x, out, out_grad, axis, keepdim)
+        return (x_grad,)
+
+
+def min(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
+    """Generated from `min` in ops.yaml."""
+    axis = _ops.min.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.min.attribute(1, keepdim)
+    try:
+        _key = (x._layout, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.min.bad_inputs(x) from None
+    _run = _ops.min.plans.get(_key) or _ops.min.plan(_key, x, axis, keepdim)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        MinGradNode((x,), (out,), (x, out, axis, keepdim))
+    return out
+
+
+class ShareAmongTiesGradNode(_rt.GradNode):
+    """The gradient of `share_among_ties`, by `share_among_ties_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.share_among_ties
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, extreme: _Any, axis: _Any, keepdim: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        amount_grad = _C_ops.share_among_ties_grad(x, extreme, out_grad, axis, keepdim)
+        return (None, None, amount_grad)
+
+
+def share_among_ties(
+    x: _rt.Tensor, extreme: _rt.Tensor, amount: _rt.Tensor, axis: _rt.IntArray, keepdim: bool
+) -> _rt.Tensor:
+    """Generated from `share_among_ties` in ops.yaml."""
+    axis = _ops.share_among_ties.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.share_among_ties.attribute(1, keepdim)
+    try:
+        _key = (x._layout, extreme._layout, amount._layout, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.share_among_ties.bad_inputs(x, extreme, amount) from None
+    _run = _ops.share_among_ties.plans.get(_key) or _ops.share_among_ties.plan(
+        _key, x, extreme, amount, axis, keepdim
+    )
+    out = _run(x, extreme, amount)
+    if (x._tracked or extreme._tracked or amount._tracked) and _mode.grad_enabled:
+        ShareAmongTiesGradNode((x, extreme, amount), (out,), (x, extreme, axis, keepdim))
+    return out
+
+
+def any(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
+    """Generated from `any` in ops.yaml."""
+    axis = _ops.any.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.any.attribute(1, keepdim)
+    try:
+        _key = (x._layout, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.any.bad_inputs(x) from None
+    _run = _ops.any.plans.get(_key) or _ops.any.plan(_key, x, axis, keepdim)
+    out = _run(x)
+    return out
+
+
+def all(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
+    """Generated from `all` in ops.yaml."""
+    axis = _ops.all.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.all.attribute(1, keepdim)
+    try:
+        _key = (x._layout, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.all.bad_inputs(x) from None
+    _run = _ops.all.plans.get(_key) or _ops.all.plan(_key, x, axis, keepdim)
+    out = _run(x)
+    return out
+
+
+class SoftmaxGradNode(_rt.GradNode):
+    """The gradient of `softmax`, by `softmax_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.softmax
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.softmax_grad(out, out_grad, axis)
+        return (x_grad,)
+
+
+def softmax(x: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `softmax` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.softmax.attribute(0, axis)
+    try:
+        _key = (x._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.softmax.bad_inputs(x) from None
+    _run = _ops.softmax.plans.get(_key) or _ops.softmax.plan(_key, x, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SoftmaxGradNode((x,), (out,), (out, axis))
+    return out
+
+
+class LogSoftmaxGradNode(_rt.GradNode):
+    """The gradient of `log_softmax`, by `log_softmax_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.log_softmax
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.log_softmax_grad(out, out_grad, axis)
+        return (x_grad,)
+
+
+def log_softmax(x: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `log_softmax` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.log_softmax.attribute(0, axis)
+    try:
+        _key = (x._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.log_softmax.bad_inputs(x) from None
+    _run = _ops.log_softmax.plans.get(_key) or _ops.log_softmax.plan(_key, x, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        LogSoftmaxGradNode((x,), (out,), (out, axis))
+    return out
+
+
+class LogsumexpGradNode(_rt.GradNode):
+    """The gradient of `logsumexp`, by `logsumexp_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.logsumexp
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, out: _Any, axis: _Any, keepdim: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.logsumexp_grad(x, out, out_grad, axis, keepdim)
+        return (x_grad,)
+
+
+def logsumexp(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
+    """Generated from `logsumexp` in ops.yaml."""
+    axis = _ops.logsumexp.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.logsumexp.attribute(1, keepdim)
+    try:
+        _key = (x._layout, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.logsumexp.bad_inputs(x) from None
+    _run = _ops.logsumexp.plans.get(_key) or _ops.logsumexp.plan(_key, x, axis, keepdim)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        LogsumexpGradNode((x,), (out,), (x, out, axis, keepdim))
+    return out
+
+
+class ProdGradNode(_rt.GradNode):
+    """The gradient of `prod`, by `prod_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.prod
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, axis: _Any, keepdim: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.prod_grad(x, out_grad, axis, keepdim)
+        return (x_grad,)
+
+
+def prod(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
+    """Generated from `prod` in ops.yaml."""
+    axis = _ops.prod.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.prod.attribute(1, keepdim)
+    try:
+        _key = (x._layout, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.prod.bad_inputs(x) from None
+    _run = _ops.prod.plans.get(_key) or _ops.prod.plan(_key, x, axis, keepdim)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        ProdGradNode((x,), (out,), (x, axis, keepdim))
+    return out
+
+
+class ProdOfOthersGradNode(_rt.GradNode):
+    """The gradient of `prod_of_others`, by `prod_of_others_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.prod_of_others
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.prod_of_others_grad(x, out_grad, axis)
+        return (x_grad,)
+
+
+def prod_of_others(x: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `prod_of_others` in ops.yaml."""
+    axis = _ops.prod_of_others.attribute(0, axis)
+    try:
+        _key = (x._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.prod_of_others.bad_inputs(x) from None
+    _run = _ops.prod_of_others.plans.get(_key) or _ops.prod_of_others.plan(_key, x, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        ProdOfOthersGradNode((x,), (out,), (x, axis))
+    return out
+
+
+class CumsumGradNode(_rt.GradNode):
+    """The gradient of `cumsum`, by `cumsum_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.cumsum
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, axis: _Any, exclusive: _Any, reverse: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.cumsum_grad(x, out_grad, axis, exclusive, reverse)
+        return (x_grad,)
+
+
+def cumsum(x: _rt.Tensor, axis: int, flatten: bool, exclusive: bool, reverse: bool) -> _rt.Tensor:
+    """Generated from `cumsum` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.cumsum.attribute(0, axis)
+    if flatten.__class__ is not bool:
+        flatten = _ops.cumsum.attribute(1, flatten)
+    if exclusive.__class__ is not bool:
+        exclusive = _ops.cumsum.attribute(2, exclusive)
+    if reverse.__class__ is not bool:
+        reverse = _ops.cumsum.attribute(3, reverse)
+    try:
+        _key = (x._layout, axis, flatten, exclusive, reverse)
+    except (AttributeError, TypeError):
+        raise _ops.cumsum.bad_inputs(x) from None
+    _run = _ops.cumsum.plans.get(_key) or _ops.cumsum.plan(_key, x, axis, flatten, exclusive, reverse)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        CumsumGradNode((x,), (out,), (_rt.shape_only(x), axis, exclusive, reverse))
+    return out
+
+
+class VarGradNode(_rt.GradNode):
+    """The gradient of `var`, by `var_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.var
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, axis: _Any, keepdim: _Any, correction: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.var_grad(x, out_grad, axis, keepdim, correction)
+        return (x_grad,)
+
+
+def var(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool, correction: float) -> _rt.Tensor:
+    """Generated from `var` in ops.yaml."""
+    axis = _ops.var.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.var.attribute(1, keepdim)
+    if correction.__class__ is not float:
+        correction = _ops.var.attribute(2, correction)
+    try:
+        _key = (x._layout, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.var.bad_inputs(x) from None
+    _run = _ops.var.plans.get(_key) or _ops.var.plan(_key, x, axis, keepdim, correction)
+    out = _run(x, correction)
+    if x._tracked and _mode.grad_enabled:
+        VarGradNode((x,), (out,), (x, axis, keepdim, correction))
+    return out
+
+
+class PNormGradNode(_rt.GradNode):
+    """The gradient of `p_norm`, by `p_norm_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.p_norm
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, out: _Any, porder: _Any, axis: _Any, keepdim: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.p_norm_grad(x, out, out_grad, porder, axis, keepdim)
+        return (x_grad,)
+
+
+def p_norm(x: _rt.Tensor, porder: float, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
+    """Generated from `p_norm` in ops.yaml."""
+    if porder.__class__ is not float:
+        porder = _ops.p_norm.attribute(0, porder)
+    axis = _ops.p_norm.attribute(1, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.p_norm.attribute(2, keepdim)
+    try:
+        _key = (x._layout, porder or repr(porder), axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.p_norm.bad_inputs(x) from None
+    _run = _ops.p_norm.plans.get(_key) or _ops.p_norm.plan(_key, x, porder, axis, keepdim)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        PNormGradNode((x,), (out,), (x, out, porder, axis, keepdim))
+    return out
+
+
+class LayerNormGradNode(_rt.GradNode):
+    """The gradient of `layer_norm`, by `layer_norm_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.layer_norm
+    grads = ("required", "unused", "unused")
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        scale: _Any,
+        bias: _Any,
+        mean: _Any,
+        inverse_std: _Any,
+        epsilon: _Any,
+        begin_norm_axis: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, scale_grad, bias_grad = _C_ops.layer_norm_grad(
+            x,
+            scale,
+            bias,
+            mean,
+            inverse_std,
+            out_grad,
+            epsilon,
+            begin_norm_axis,
+            (_wanted[0], _wanted[1], _wanted[2]),
+        )
+        return (x_grad, scale_grad, bias_grad)
+
+
+def layer_norm(
+    x: _rt.Tensor, scale: _rt.Tensor | None, bias: _rt.Tensor | None, epsilon: float, begin_norm_axis: int
+) -> _rt.Tensor:
+    """Generated from `layer_norm` in ops.yaml."""
+    if epsilon.__class__ is not float:
+        epsilon = _ops.layer_norm.attribute(0, epsilon)
+    if begin_norm_axis.__class__ is not int:
+        begin_norm_axis = _ops.layer_norm.attribute(1, begin_norm_axis)
+    try:
+        _key = (
+            x._layout,
+            None if scale is None else scale._layout,
+            None if bias is None else bias._layout,
+            epsilon or repr(epsilon),
+            begin_norm_axis,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.layer_norm.bad_inputs(x, scale, bias) from None
+    _run = _ops.layer_norm.plans.get(_key) or _ops.layer_norm.plan(
+        _key, x, scale, bias, epsilon, begin_norm_axis
+    )
+    out, mean, inverse_std = _run(x, scale, bias)
+    if (
+        x._tracked or (scale is not None and scale._tracked) or (bias is not None and bias._tracked)
+    ) and _mode.grad_enabled:
+        LayerNormGradNode(
+            (x, scale, bias),
+            (out, mean, inverse_std),
+            (x, scale, _rt.shape_only(bias), mean, inverse_std, epsilon, begin_norm_axis),
+        )
+    return out
+
+
+class RmsNormGradNode(_rt.GradNode):
+    """The gradient of `rms_norm`, by `rms_norm_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.rms_norm
+    grads = ("required", "unused")
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        scale: _Any,
+        inverse_rms: _Any,
+        epsilon: _Any,
+        begin_norm_axis: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, scale_grad = _C_ops.rms_norm_grad(
+            x, scale, inverse_rms, out_grad, epsilon, begin_norm_axis, (_wanted[0], _wanted[1])
+        )
+        return (x_grad, scale_grad)
+
+
+def rms_norm(x: _rt.Tensor, scale: _rt.Tensor | None, epsilon: float, begin_norm_axis: int) -> _rt.Tensor:
+    """Generated from `rms_norm` in ops.yaml."""
+    if epsilon.__class__ is not float:
+        epsilon = _ops.rms_norm.attribute(0, epsilon)
+    if begin_norm_axis.__class__ is not int:
+        begin_norm_axis = _ops.rms_norm.attribute(1, begin_norm_axis)
+    try:
+        _key = (
+            x._layout, None if scale is None else scale._layout, epsilon or repr(epsilon), begin_norm_axis
+        )
+    except (AttributeError, TypeError):
+        raise _ops.rms_norm.bad_inputs(x, scale) from None
+    _run = _ops.rms_norm.plans.get(_key) or _ops.rms_norm.plan(_key, x, scale, epsilon, begin_norm_axis)
+    out, inverse_rms = _run(x, scale)
+    if (x._tracked or (scale is not None and scale._tracked)) and _mode.grad_enabled:
+        RmsNormGradNode((x, scale), (out, inverse_rms), (x, scale, inverse_rms, epsilon, begin_norm_axis))
+    return out
+
+
+class BatchNormGradNode(_rt.GradNode):
+    """The gradient of `batch_norm`, by `batch_norm_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.batch_norm
+    grads = ("required", "unused", "unused")
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        scale: _Any,
+        bias: _Any,
+        saved_mean: _Any,
+        saved_variance: _Any,
+        is_test: _Any,
+        epsilon: _Any,
+        data_format: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, scale_grad, bias_grad = _C_ops.batch_norm_grad(
+            x,
+            scale,
+            bias,
+            saved_mean,
+            saved_variance,
+            out_grad,
+            is_test,
+            epsilon,
+            data_format,
+            (_wanted[0], _wanted[3], _wanted[4]),
+        )
+        return (x_grad, None, None, scale_grad, bias_grad)
+
+
+def batch_norm(
+    x: _rt.Tensor,
+    mean: _rt.Tensor,
+    variance: _rt.Tensor,
+    scale: _rt.Tensor | None,
+    bias: _rt.Tensor | None,
+    is_test: bool,
+    epsilon: float,
+    data_format: str,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `batch_norm` in ops.yaml."""
+    if is_test.__class__ is not bool:
+        is_test = _ops.batch_norm.attribute(0, is_test)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.batch_norm.attribute(1, epsilon)
+    if data_format.__class__ is not str:
+        data_format = _ops.batch_norm.attribute(2, data_format)
+    try:
+        _key = (
+            x._layout,
+            mean._layout,
+            variance._layout,
+            None if scale is None else scale._layout,
+            None if bias is None else bias._layout,
+            is_test,
+            epsilon or repr(epsilon),
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.batch_norm.bad_inputs(x, mean, variance, scale, bias) from None
+    _run = _ops.batch_norm.plans.get(_key) or _ops.batch_norm.plan(
+        _key, x, mean, variance, scale, bias, is_test, epsilon, data_format
+    )
+    out, saved_mean, saved_variance = _run(x, mean, variance, scale, bias)
+    if (
+        x._tracked
+        or mean._tracked
+        or variance._tracked
+        or (scale is not None and scale._tracked)
+        or (bias is not None and bias._tracked)
+    ) and _mode.grad_enabled:
+        BatchNormGradNode(
+            (x, mean, variance, scale, bias),
+            (out, saved_mean, saved_variance),
+            (x, scale, _rt.shape_only(bias), saved_mean, saved_variance, is_test, epsilon, data_format),
+        )
+    return (out, saved_mean, saved_variance)
+
+
+def update_running_stats_(
+    mean: _rt.Tensor,
+    variance: _rt.Tensor,
+    batch_mean: _rt.Tensor,
+    batch_variance: _rt.Tensor,
+    momentum: float,
+    is_test: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `update_running_stats_` in ops.yaml."""
+    if momentum.__class__ is not float:
+        momentum = _ops.update_running_stats_.attribute(0, momentum)
+    if is_test.__class__ is not bool:
+        is_test = _ops.update_running_stats_.attribute(1, is_test)
+    try:
+        _key = (mean._layout, variance._layout, batch_mean._layout, batch_variance._layout, is_test)
+    except (AttributeError, TypeError):
+        raise _ops.update_running_stats_.bad_inputs(mean, variance, batch_mean, batch_variance) from None
+    return _ops.update_running_stats_.update(
+        _key, None, mean, variance, batch_mean, batch_variance, momentum, is_test
+    )
 
 
 class ReshapeGradNode(_rt.GradNode):
@@ -738,6 +3555,116 @@ def unsqueeze_(x: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
     return _ops.unsqueeze.update(_key, unsqueeze, x, axis)
 
 
+class SqueezeGradNode(_rt.GradNode):
+    """The gradient of `squeeze`, by `squeeze_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.squeeze
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.squeeze_grad(x, out_grad)
+        return (x_grad,)
+
+
+def squeeze(x: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `squeeze` in ops.yaml."""
+    axis = _ops.squeeze.attribute(0, axis)
+    try:
+        _key = (x._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.squeeze.bad_inputs(x) from None
+    _run = _ops.squeeze.plans.get(_key) or _ops.squeeze.plan(_key, x, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SqueezeGradNode((x,), (out,), (_rt.shape_only(x),))
+    _rt.link_view(x, out)
+    return out
+
+
+def squeeze_(x: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `squeeze` in ops.yaml."""
+    axis = _ops.squeeze.attribute(0, axis)
+    try:
+        _key = (x._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.squeeze.bad_inputs(x) from None
+    return _ops.squeeze.update(_key, squeeze, x, axis)
+
+
+class FlattenGradNode(_rt.GradNode):
+    """The gradient of `flatten`, by `flatten_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.flatten
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.flatten_grad(x, out_grad)
+        return (x_grad,)
+
+
+def flatten(x: _rt.Tensor, start_axis: int, stop_axis: int) -> _rt.Tensor:
+    """Generated from `flatten` in ops.yaml."""
+    if start_axis.__class__ is not int:
+        start_axis = _ops.flatten.attribute(0, start_axis)
+    if stop_axis.__class__ is not int:
+        stop_axis = _ops.flatten.attribute(1, stop_axis)
+    try:
+        _key = (x._layout, start_axis, stop_axis)
+    except (AttributeError, TypeError):
+        raise _ops.flatten.bad_inputs(x) from None
+    _run = _ops.flatten.plans.get(_key) or _ops.flatten.plan(_key, x, start_axis, stop_axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        FlattenGradNode((x,), (out,), (_rt.shape_only(x),))
+    _rt.link_view(x, out)
+    return out
+
+
+def flatten_(x: _rt.Tensor, start_axis: int, stop_axis: int) -> _rt.Tensor:
+    """Generated from `flatten` in ops.yaml."""
+    if start_axis.__class__ is not int:
+        start_axis = _ops.flatten.attribute(0, start_axis)
+    if stop_axis.__class__ is not int:
+        stop_axis = _ops.flatten.attribute(1, stop_axis)
+    try:
+        _key = (x._layout, start_axis, stop_axis)
+    except (AttributeError, TypeError):
+        raise _ops.flatten.bad_inputs(x) from None
+    return _ops.flatten.update(_key, flatten, x, start_axis, stop_axis)
+
+
+class ExpandGradNode(_rt.GradNode):
+    """The gradient of `expand`, by `expand_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.expand
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.expand_grad(x, out_grad)
+        return (x_grad,)
+
+
+def expand(x: _rt.Tensor, shape: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `expand` in ops.yaml."""
+    shape = _ops.expand.attribute(0, shape)
+    try:
+        _key = (x._layout, shape)
+    except (AttributeError, TypeError):
+        raise _ops.expand.bad_inputs(x) from None
+    _run = _ops.expand.plans.get(_key) or _ops.expand.plan(_key, x, shape)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        ExpandGradNode((x,), (out,), (_rt.shape_only(x),))
+    _rt.link_view(x, out)
+    return out
+
+
 class ExpandAsGradNode(_rt.GradNode):
     """The gradient of `expand_as`, by `expand_as_grad` in backward.yaml."""
 
@@ -761,6 +3688,213 @@ def expand_as(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
     out = _run(x, y)
     if (x._tracked or y._tracked) and _mode.grad_enabled:
         ExpandAsGradNode((x, y), (out,), (_rt.shape_only(x),))
+    _rt.link_view(x, out)
+    return out
+
+
+class SubscriptGradNode(_rt.GradNode):
+    """The gradient of `subscript`, by `subscript_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.subscript
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, pattern: _Any, numbers: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.subscript_grad(x, out_grad, pattern, numbers)
+        return (x_grad,)
+
+
+def subscript(x: _rt.Tensor, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `subscript` in ops.yaml."""
+    if pattern.__class__ is not str:
+        pattern = _ops.subscript.attribute(0, pattern)
+    numbers = _ops.subscript.attribute(1, numbers)
+    try:
+        _key = (x._layout, pattern, numbers)
+    except (AttributeError, TypeError):
+        raise _ops.subscript.bad_inputs(x) from None
+    _run = _ops.subscript.plans.get(_key) or _ops.subscript.plan(_key, x, pattern, numbers)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SubscriptGradNode((x,), (out,), (_rt.shape_only(x), pattern, numbers))
+    _rt.link_view(x, out)
+    return out
+
+
+class OverwriteGradNode(_rt.GradNode):
+    """The gradient of `overwrite`, by `overwrite_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.overwrite
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad, value_grad = _C_ops.overwrite_grad(out_grad, (_wanted[0], _wanted[1]))
+        return (x_grad, value_grad)
+
+
+def overwrite(x: _rt.Tensor, value: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `overwrite` in ops.yaml."""
+    try:
+        _key = (x._layout, value._layout)
+    except (AttributeError, TypeError):
+        raise _ops.overwrite.bad_inputs(x, value) from None
+    _run = _ops.overwrite.plans.get(_key) or _ops.overwrite.plan(_key, x, value)
+    out = _run(x, value)
+    if (x._tracked or value._tracked) and _mode.grad_enabled:
+        OverwriteGradNode((x, value), (out,), ())
+    return out
+
+
+def overwrite_(x: _rt.Tensor, value: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `overwrite` in ops.yaml."""
+    try:
+        _key = (x._layout, value._layout)
+    except (AttributeError, TypeError):
+        raise _ops.overwrite.bad_inputs(x, value) from None
+    return _ops.overwrite.update(_key, overwrite, x, value)
+
+
+def masked_fill(x: _rt.Tensor, mask: _rt.Tensor, value: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `masked_fill` in ops.yaml."""
+    try:
+        _key = (x._layout, mask._layout, value._layout)
+    except (AttributeError, TypeError):
+        raise _ops.masked_fill.bad_inputs(x, mask, value) from None
+    _run = _ops.masked_fill.plans.get(_key) or _ops.masked_fill.plan(_key, x, mask, value)
+    out = _run(x, mask, value)
+    if (x._tracked or mask._tracked or value._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.masked_fill, (x, mask, value), (out,), ())
+    return out
+
+
+def masked_fill_(x: _rt.Tensor, mask: _rt.Tensor, value: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `masked_fill` in ops.yaml."""
+    try:
+        _key = (x._layout, mask._layout, value._layout)
+    except (AttributeError, TypeError):
+        raise _ops.masked_fill.bad_inputs(x, mask, value) from None
+    return _ops.masked_fill.update(_key, masked_fill, x, mask, value)
+
+
+class ConcatGradNode(_rt.GradNode):
+    """The gradient of `concat`, by `concat_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.concat
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.concat_grad(x, out_grad, axis)
+        return (x_grad,)
+
+
+def concat(x: _rt.Sequence[_rt.Tensor], axis: int) -> _rt.Tensor:
+    """Generated from `concat` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.concat.attribute(0, axis)
+    try:
+        _key = (_rt.layouts(x), axis)
+    except (AttributeError, TypeError):
+        raise _ops.concat.bad_inputs(x) from None
+    _run = _ops.concat.plans.get(_key) or _ops.concat.plan(_key, x, axis)
+    out = _run(*x)
+    if _rt.any_tracked(x) and _mode.grad_enabled:
+        ConcatGradNode((x,), (out,), (_rt.shape_only(x), axis))
+    return out
+
+
+class SplitGradNode(_rt.GradNode):
+    """The gradient of `split`, by `split_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.split
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.split_grad(out_grad, axis)
+        return (x_grad,)
+
+
+def split(x: _rt.Tensor, sections: _rt.IntArray, axis: int) -> list[_rt.Tensor]:
+    """Generated from `split` in ops.yaml."""
+    sections = _ops.split.attribute(0, sections)
+    if axis.__class__ is not int:
+        axis = _ops.split.attribute(1, axis)
+    try:
+        _key = (x._layout, sections, axis)
+    except (AttributeError, TypeError):
+        raise _ops.split.bad_inputs(x) from None
+    _run = _ops.split.plans.get(_key) or _ops.split.plan(_key, x, sections, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SplitGradNode((x,), (out,), (axis,))
+    _rt.link_view(x, out)
+    return out
+
+
+class SplitWithNumGradNode(_rt.GradNode):
+    """The gradient of `split_with_num`, by `split_with_num_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.split_with_num
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.split_with_num_grad(out_grad, axis)
+        return (x_grad,)
+
+
+def split_with_num(x: _rt.Tensor, num: int, axis: int) -> list[_rt.Tensor]:
+    """Generated from `split_with_num` in ops.yaml."""
+    if num.__class__ is not int:
+        num = _ops.split_with_num.attribute(0, num)
+    if axis.__class__ is not int:
+        axis = _ops.split_with_num.attribute(1, axis)
+    try:
+        _key = (x._layout, num, axis)
+    except (AttributeError, TypeError):
+        raise _ops.split_with_num.bad_inputs(x) from None
+    _run = _ops.split_with_num.plans.get(_key) or _ops.split_with_num.plan(_key, x, num, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SplitWithNumGradNode((x,), (out,), (axis,))
+    _rt.link_view(x, out)
+    return out
+
+
+class SplitAsGradNode(_rt.GradNode):
+    """The gradient of `split_as`, by `split_as_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.split_as
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.split_as_grad(out_grad, axis)
+        return (x_grad, None)
+
+
+def split_as(x: _rt.Tensor, like: _rt.Sequence[_rt.Tensor], axis: int) -> list[_rt.Tensor]:
+    """Generated from `split_as` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.split_as.attribute(0, axis)
+    try:
+        _key = (x._layout, _rt.layouts(like), axis)
+    except (AttributeError, TypeError):
+        raise _ops.split_as.bad_inputs(x, like) from None
+    _run = _ops.split_as.plans.get(_key) or _ops.split_as.plan(_key, x, like, axis)
+    out = _run(x, *like)
+    if (x._tracked or _rt.any_tracked(like)) and _mode.grad_enabled:
+        SplitAsGradNode((x, like), (out,), (axis,))
     _rt.link_view(x, out)
     return out
 
@@ -822,26 +3956,638 @@ def unbind(input: _rt.Tensor, axis: int) -> list[_rt.Tensor]:
     return out
 
 
+class FlipGradNode(_rt.GradNode):
+    """The gradient of `flip`, by `flip_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.flip
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.flip_grad(out_grad, axis)
+        return (x_grad,)
+
+
+def flip(x: _rt.Tensor, axis: _rt.Sequence[int]) -> _rt.Tensor:
+    """Generated from `flip` in ops.yaml."""
+    axis = _ops.flip.attribute(0, axis)
+    try:
+        _key = (x._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.flip.bad_inputs(x) from None
+    _run = _ops.flip.plans.get(_key) or _ops.flip.plan(_key, x, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        FlipGradNode((x,), (out,), (axis,))
+    return out
+
+
+class RollGradNode(_rt.GradNode):
+    """The gradient of `roll`, by `roll_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.roll
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], shifts: _Any, axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.roll_grad(out_grad, shifts, axis)
+        return (x_grad,)
+
+
+def roll(x: _rt.Tensor, shifts: _rt.IntArray, axis: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `roll` in ops.yaml."""
+    shifts = _ops.roll.attribute(0, shifts)
+    axis = _ops.roll.attribute(1, axis)
+    try:
+        _key = (x._layout, shifts, axis)
+    except (AttributeError, TypeError):
+        raise _ops.roll.bad_inputs(x) from None
+    _run = _ops.roll.plans.get(_key) or _ops.roll.plan(_key, x, shifts, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        RollGradNode((x,), (out,), (shifts, axis))
+    return out
+
+
+class TileGradNode(_rt.GradNode):
+    """The gradient of `tile`, by `tile_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.tile
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, repeat_times: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.tile_grad(x, out_grad, repeat_times)
+        return (x_grad,)
+
+
+def tile(x: _rt.Tensor, repeat_times: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `tile` in ops.yaml."""
+    repeat_times = _ops.tile.attribute(0, repeat_times)
+    try:
+        _key = (x._layout, repeat_times)
+    except (AttributeError, TypeError):
+        raise _ops.tile.bad_inputs(x) from None
+    _run = _ops.tile.plans.get(_key) or _ops.tile.plan(_key, x, repeat_times)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        TileGradNode((x,), (out,), (_rt.shape_only(x), repeat_times))
+    return out
+
+
+class PadGradNode(_rt.GradNode):
+    """The gradient of `pad`, by `pad_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.pad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, paddings: _Any, mode: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.pad_grad(x, out_grad, paddings, mode)
+        return (x_grad,)
+
+
+def pad(x: _rt.Tensor, paddings: _rt.IntArray, pad_value: _rt.Scalar, mode: str) -> _rt.Tensor:
+    """Generated from `pad` in ops.yaml."""
+    paddings = _ops.pad.attribute(0, paddings)
+    if pad_value.__class__ is not float:
+        pad_value = _ops.pad.attribute(1, pad_value)
+    if mode.__class__ is not str:
+        mode = _ops.pad.attribute(2, mode)
+    try:
+        _key = (x._layout, paddings, pad_value.__class__, mode)
+    except (AttributeError, TypeError):
+        raise _ops.pad.bad_inputs(x) from None
+    _run = _ops.pad.plans.get(_key) or _ops.pad.plan(_key, x, paddings, pad_value, mode)
+    out = _run(x, pad_value)
+    if x._tracked and _mode.grad_enabled:
+        PadGradNode((x,), (out,), (_rt.shape_only(x), paddings, mode))
+    return out
+
+
+class IndexGetGradNode(_rt.GradNode):
+    """The gradient of `index_get`, by `index_get_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.index_get
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, indices: _Any, axis: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.index_get_grad(x, indices, out_grad, axis)
+        return (x_grad, None)
+
+
+def index_get(x: _rt.Tensor, indices: _rt.Sequence[_rt.Tensor], axis: int) -> _rt.Tensor:
+    """Generated from `index_get` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.index_get.attribute(0, axis)
+    try:
+        _key = (x._layout, _rt.layouts(indices), axis)
+    except (AttributeError, TypeError):
+        raise _ops.index_get.bad_inputs(x, indices) from None
+    _run = _ops.index_get.plans.get(_key) or _ops.index_get.plan(_key, x, indices, axis)
+    out = _run(x, *indices)
+    if (x._tracked or _rt.any_tracked(indices)) and _mode.grad_enabled:
+        IndexGetGradNode((x, indices), (out,), (_rt.shape_only(x), indices, axis))
+    return out
+
+
+class GatherGradNode(_rt.GradNode):
+    """The gradient of `gather`, by `gather_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.gather
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, index: _Any, axis: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.gather_grad(x, index, out_grad, axis)
+        return (x_grad, None)
+
+
+def gather(x: _rt.Tensor, index: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `gather` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.gather.attribute(0, axis)
+    try:
+        _key = (x._layout, index._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.gather.bad_inputs(x, index) from None
+    _run = _ops.gather.plans.get(_key) or _ops.gather.plan(_key, x, index, axis)
+    out = _run(x, index)
+    if (x._tracked or index._tracked) and _mode.grad_enabled:
+        GatherGradNode((x, index), (out,), (_rt.shape_only(x), index, axis))
+    return out
+
+
+class IndexSelectGradNode(_rt.GradNode):
+    """The gradient of `index_select`, by `index_select_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.index_select
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, index: _Any, axis: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.index_select_grad(x, index, out_grad, axis)
+        return (x_grad, None)
+
+
+def index_select(x: _rt.Tensor, index: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `index_select` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.index_select.attribute(0, axis)
+    try:
+        _key = (x._layout, index._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.index_select.bad_inputs(x, index) from None
+    _run = _ops.index_select.plans.get(_key) or _ops.index_select.plan(_key, x, index, axis)
+    out = _run(x, index)
+    if (x._tracked or index._tracked) and _mode.grad_enabled:
+        IndexSelectGradNode((x, index), (out,), (_rt.shape_only(x), index, axis))
+    return out
+
+
+class GatherNdGradNode(_rt.GradNode):
+    """The gradient of `gather_nd`, by `gather_nd_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.gather_nd
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, index: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.gather_nd_grad(x, index, out_grad)
+        return (x_grad, None)
+
+
+def gather_nd(x: _rt.Tensor, index: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `gather_nd` in ops.yaml."""
+    try:
+        _key = (x._layout, index._layout)
+    except (AttributeError, TypeError):
+        raise _ops.gather_nd.bad_inputs(x, index) from None
+    _run = _ops.gather_nd.plans.get(_key) or _ops.gather_nd.plan(_key, x, index)
+    out = _run(x, index)
+    if (x._tracked or index._tracked) and _mode.grad_enabled:
+        GatherNdGradNode((x, index), (out,), (_rt.shape_only(x), index))
+    return out
+
+
+class TakeAlongAxisGradNode(_rt.GradNode):
+    """The gradient of `take_along_axis`, by `take_along_axis_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.take_along_axis
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], arr: _Any, indices: _Any, axis: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        arr_grad = _C_ops.take_along_axis_grad(arr, indices, out_grad, axis)
+        return (arr_grad, None)
+
+
+def take_along_axis(arr: _rt.Tensor, indices: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `take_along_axis` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.take_along_axis.attribute(0, axis)
+    try:
+        _key = (arr._layout, indices._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.take_along_axis.bad_inputs(arr, indices) from None
+    _run = _ops.take_along_axis.plans.get(_key) or _ops.take_along_axis.plan(_key, arr, indices, axis)
+    out = _run(arr, indices)
+    if (arr._tracked or indices._tracked) and _mode.grad_enabled:
+        TakeAlongAxisGradNode((arr, indices), (out,), (_rt.shape_only(arr), indices, axis))
+    return out
+
+
+class EmbeddingGradNode(_rt.GradNode):
+    """The gradient of `embedding`, by `embedding_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.embedding
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, weight: _Any, padding_idx: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        weight_grad = _C_ops.embedding_grad(x, weight, out_grad, padding_idx)
+        return (None, weight_grad)
+
+
+def embedding(x: _rt.Tensor, weight: _rt.Tensor, padding_idx: int) -> _rt.Tensor:
+    """Generated from `embedding` in ops.yaml."""
+    if padding_idx.__class__ is not int:
+        padding_idx = _ops.embedding.attribute(0, padding_idx)
+    try:
+        _key = (x._layout, weight._layout, padding_idx)
+    except (AttributeError, TypeError):
+        raise _ops.embedding.bad_inputs(x, weight) from None
+    _run = _ops.embedding.plans.get(_key) or _ops.embedding.plan(_key, x, weight, padding_idx)
+    out = _run(x, weight)
+    if (x._tracked or weight._tracked) and _mode.grad_enabled:
+        EmbeddingGradNode((x, weight), (out,), (x, _rt.shape_only(weight), padding_idx))
+    return out
+
+
+class MaskedSelectGradNode(_rt.GradNode):
+    """The gradient of `masked_select`, by `masked_select_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.masked_select
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, mask: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.masked_select_grad(x, mask, out_grad)
+        return (x_grad, None)
+
+
+def masked_select(x: _rt.Tensor, mask: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `masked_select` in ops.yaml."""
+    try:
+        _key = (x._layout, mask._layout)
+    except (AttributeError, TypeError):
+        raise _ops.masked_select.bad_inputs(x, mask) from None
+    _run = _ops.masked_select.plans.get(_key) or _ops.masked_select.plan(_key, x, mask)
+    out = _run(x, mask)
+    if (x._tracked or mask._tracked) and _mode.grad_enabled:
+        MaskedSelectGradNode((x, mask), (out,), (_rt.shape_only(x), mask))
+    return out
+
+
+def nonzero(condition: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `nonzero` in ops.yaml."""
+    try:
+        _key = condition._layout
+    except (AttributeError, TypeError):
+        raise _ops.nonzero.bad_inputs(condition) from None
+    _run = _ops.nonzero.plans.get(_key) or _ops.nonzero.plan(_key, condition)
+    out = _run(condition)
+    return out
+
+
+class IndexPutGradNode(_rt.GradNode):
+    """The gradient of `index_put`, by `index_put_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.index_put
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        indices: _Any,
+        value: _Any,
+        accumulate: _Any,
+        axis: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, value_grad = _C_ops.index_put_grad(
+            x, indices, value, out_grad, accumulate, axis, (_wanted[0], _wanted[2])
+        )
+        return (x_grad, None, value_grad)
+
+
+def index_put(
+    x: _rt.Tensor, indices: _rt.Sequence[_rt.Tensor], value: _rt.Tensor, accumulate: bool, axis: int
+) -> _rt.Tensor:
+    """Generated from `index_put` in ops.yaml."""
+    if accumulate.__class__ is not bool:
+        accumulate = _ops.index_put.attribute(0, accumulate)
+    if axis.__class__ is not int:
+        axis = _ops.index_put.attribute(1, axis)
+    try:
+        _key = (x._layout, _rt.layouts(indices), value._layout, accumulate, axis)
+    except (AttributeError, TypeError):
+        raise _ops.index_put.bad_inputs(x, indices, value) from None
+    _run = _ops.index_put.plans.get(_key) or _ops.index_put.plan(_key, x, indices, value, accumulate, axis)
+    out = _run(x, *indices, value)
+    if (x._tracked or _rt.any_tracked(indices) or value._tracked) and _mode.grad_enabled:
+        IndexPutGradNode(
+            (x, indices, value), (out,), (_rt.shape_only(x), indices, _rt.shape_only(value), accumulate, axis)
+        )
+    return out
+
+
+def index_put_(
+    x: _rt.Tensor, indices: _rt.Sequence[_rt.Tensor], value: _rt.Tensor, accumulate: bool, axis: int
+) -> _rt.Tensor:
+    """Generated from `index_put` in ops.yaml."""
+    if accumulate.__class__ is not bool:
+        accumulate = _ops.index_put.attribute(0, accumulate)
+    if axis.__class__ is not int:
+        axis = _ops.index_put.attribute(1, axis)
+    try:
+        _key = (x._layout, _rt.layouts(indices), value._layout, accumulate, axis)
+    except (AttributeError, TypeError):
+        raise _ops.index_put.bad_inputs(x, indices, value) from None
+    return _ops.index_put.update(_key, index_put, x, indices, value, accumulate, axis)
+
+
+class ScatterGradNode(_rt.GradNode):
+    """The gradient of `scatter`, by `scatter_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.scatter
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, index: _Any, updates: _Any, overwrite: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad, updates_grad = _C_ops.scatter_grad(
+            x, index, updates, out_grad, overwrite, (_wanted[0], _wanted[2])
+        )
+        return (x_grad, None, updates_grad)
+
+
+def scatter(x: _rt.Tensor, index: _rt.Tensor, updates: _rt.Tensor, overwrite: bool) -> _rt.Tensor:
+    """Generated from `scatter` in ops.yaml."""
+    if overwrite.__class__ is not bool:
+        overwrite = _ops.scatter.attribute(0, overwrite)
+    try:
+        _key = (x._layout, index._layout, updates._layout, overwrite)
+    except (AttributeError, TypeError):
+        raise _ops.scatter.bad_inputs(x, index, updates) from None
+    _run = _ops.scatter.plans.get(_key) or _ops.scatter.plan(_key, x, index, updates, overwrite)
+    out = _run(x, index, updates)
+    if (x._tracked or index._tracked or updates._tracked) and _mode.grad_enabled:
+        ScatterGradNode(
+            (x, index, updates), (out,), (_rt.shape_only(x), index, _rt.shape_only(updates), overwrite)
+        )
+    return out
+
+
+def scatter_(x: _rt.Tensor, index: _rt.Tensor, updates: _rt.Tensor, overwrite: bool) -> _rt.Tensor:
+    """Generated from `scatter` in ops.yaml."""
+    if overwrite.__class__ is not bool:
+        overwrite = _ops.scatter.attribute(0, overwrite)
+    try:
+        _key = (x._layout, index._layout, updates._layout, overwrite)
+    except (AttributeError, TypeError):
+        raise _ops.scatter.bad_inputs(x, index, updates) from None
+    return _ops.scatter.update(_key, scatter, x, index, updates, overwrite)
+
+
+class PutAlongAxisGradNode(_rt.GradNode):
+    """The gradient of `put_along_axis`, by `put_along_axis_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.put_along_axis
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        arr: _Any,
+        indices: _Any,
+        values: _Any,
+        axis: _Any,
+        reduce: _Any,
+        include_self: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        arr_grad, values_grad = _C_ops.put_along_axis_grad(
+            arr, indices, values, out_grad, axis, reduce, include_self, (_wanted[0], _wanted[2])
+        )
+        return (arr_grad, None, values_grad)
+
+
+def put_along_axis(
+    arr: _rt.Tensor, indices: _rt.Tensor, values: _rt.Tensor, axis: int, reduce: str, include_self: bool
+) -> _rt.Tensor:
+    """Generated from `put_along_axis` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.put_along_axis.attribute(0, axis)
+    if reduce.__class__ is not str:
+        reduce = _ops.put_along_axis.attribute(1, reduce)
+    if include_self.__class__ is not bool:
+        include_self = _ops.put_along_axis.attribute(2, include_self)
+    try:
+        _key = (arr._layout, indices._layout, values._layout, axis, reduce, include_self)
+    except (AttributeError, TypeError):
+        raise _ops.put_along_axis.bad_inputs(arr, indices, values) from None
+    _run = _ops.put_along_axis.plans.get(_key) or _ops.put_along_axis.plan(
+        _key, arr, indices, values, axis, reduce, include_self
+    )
+    out = _run(arr, indices, values)
+    if (arr._tracked or indices._tracked or values._tracked) and _mode.grad_enabled:
+        PutAlongAxisGradNode(
+            (arr, indices, values),
+            (out,),
+            (_rt.shape_only(arr), indices, _rt.shape_only(values), axis, reduce, include_self),
+        )
+    return out
+
+
+def put_along_axis_(
+    arr: _rt.Tensor, indices: _rt.Tensor, values: _rt.Tensor, axis: int, reduce: str, include_self: bool
+) -> _rt.Tensor:
+    """Generated from `put_along_axis` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.put_along_axis.attribute(0, axis)
+    if reduce.__class__ is not str:
+        reduce = _ops.put_along_axis.attribute(1, reduce)
+    if include_self.__class__ is not bool:
+        include_self = _ops.put_along_axis.attribute(2, include_self)
+    try:
+        _key = (arr._layout, indices._layout, values._layout, axis, reduce, include_self)
+    except (AttributeError, TypeError):
+        raise _ops.put_along_axis.bad_inputs(arr, indices, values) from None
+    return _ops.put_along_axis.update(_key, put_along_axis, arr, indices, values, axis, reduce, include_self)
+
+
+def argmax(
+    x: _rt.Tensor, axis: int, keepdims: bool, flatten: bool, dtype: _rt.DTypeLike | None
+) -> _rt.Tensor:
+    """Generated from `argmax` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.argmax.attribute(0, axis)
+    if keepdims.__class__ is not bool:
+        keepdims = _ops.argmax.attribute(1, keepdims)
+    if flatten.__class__ is not bool:
+        flatten = _ops.argmax.attribute(2, flatten)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.argmax.attribute(3, dtype)
+    try:
+        _key = (x._layout, axis, keepdims, flatten, dtype)
+    except (AttributeError, TypeError):
+        raise _ops.argmax.bad_inputs(x) from None
+    _run = _ops.argmax.plans.get(_key) or _ops.argmax.plan(_key, x, axis, keepdims, flatten, dtype)
+    out = _run(x)
+    return out
+
+
+def argmin(
+    x: _rt.Tensor, axis: int, keepdims: bool, flatten: bool, dtype: _rt.DTypeLike | None
+) -> _rt.Tensor:
+    """Generated from `argmin` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.argmin.attribute(0, axis)
+    if keepdims.__class__ is not bool:
+        keepdims = _ops.argmin.attribute(1, keepdims)
+    if flatten.__class__ is not bool:
+        flatten = _ops.argmin.attribute(2, flatten)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.argmin.attribute(3, dtype)
+    try:
+        _key = (x._layout, axis, keepdims, flatten, dtype)
+    except (AttributeError, TypeError):
+        raise _ops.argmin.bad_inputs(x) from None
+    _run = _ops.argmin.plans.get(_key) or _ops.argmin.plan(_key, x, axis, keepdims, flatten, dtype)
+    out = _run(x)
+    return out
+
+
+class ArgsortGradNode(_rt.GradNode):
+    """The gradient of `argsort`, by `argsort_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.argsort
+    grads = ("required", "unused")
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, indices: _Any, axis: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.argsort_grad(x, indices, out_grad, axis)
+        return (x_grad,)
+
+
+def argsort(x: _rt.Tensor, axis: int, descending: bool, stable: bool) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `argsort` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.argsort.attribute(0, axis)
+    if descending.__class__ is not bool:
+        descending = _ops.argsort.attribute(1, descending)
+    if stable.__class__ is not bool:
+        stable = _ops.argsort.attribute(2, stable)
+    try:
+        _key = (x._layout, axis, descending, stable)
+    except (AttributeError, TypeError):
+        raise _ops.argsort.bad_inputs(x) from None
+    _run = _ops.argsort.plans.get(_key) or _ops.argsort.plan(_key, x, axis, descending, stable)
+    out, indices = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        ArgsortGradNode((x,), (out, indices), (_rt.shape_only(x), indices, axis))
+    return (out, indices)
+
+
+class TopkGradNode(_rt.GradNode):
+    """The gradient of `topk`, by `topk_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.topk
+    grads = ("required", "unused")
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, indices: _Any, axis: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.topk_grad(x, indices, out_grad, axis)
+        return (x_grad,)
+
+
+def topk(x: _rt.Tensor, k: int, axis: int, largest: bool, sorted: bool) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `topk` in ops.yaml."""
+    if k.__class__ is not int:
+        k = _ops.topk.attribute(0, k)
+    if axis.__class__ is not int:
+        axis = _ops.topk.attribute(1, axis)
+    if largest.__class__ is not bool:
+        largest = _ops.topk.attribute(2, largest)
+    if sorted.__class__ is not bool:
+        sorted = _ops.topk.attribute(3, sorted)
+    try:
+        _key = (x._layout, k, axis, largest, sorted)
+    except (AttributeError, TypeError):
+        raise _ops.topk.bad_inputs(x) from None
+    _run = _ops.topk.plans.get(_key) or _ops.topk.plan(_key, x, k, axis, largest, sorted)
+    out, indices = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        TopkGradNode((x,), (out, indices), (_rt.shape_only(x), indices, axis))
+    return (out, indices)
+
+
 class CrossEntropyGradNode(_rt.GradNode):
     """The gradient of `cross_entropy`, by `cross_entropy_grad` in backward.yaml."""
 
     __slots__ = ()
     op = _ops.cross_entropy
-    grads = ("required", "unused", "unused")
+    grads = ("required", "unused")
 
     @staticmethod
     def backward(
         _wanted: tuple[bool, ...],
-        softmax: _Any,
+        logits: _Any,
         label: _Any,
         weight: _Any,
-        total_weight: _Any,
+        normalizer: _Any,
         ignore_index: _Any,
         reduction: _Any,
         loss_grad: _Any,
     ) -> tuple[_Any, ...]:
         logits_grad = _C_ops.cross_entropy_grad(
-            softmax, label, weight, total_weight, loss_grad, ignore_index, reduction
+            logits, label, weight, normalizer, loss_grad, ignore_index, reduction
         )
         return (logits_grad, None, None)
 
@@ -863,14 +4609,1161 @@ def cross_entropy(
     _run = _ops.cross_entropy.plans.get(_key) or _ops.cross_entropy.plan(
         _key, logits, label, weight, ignore_index, reduction
     )
-    loss, softmax, total_weight = _run(logits, label, weight)
+    loss, normalizer = _run(logits, label, weight)
     if (logits._tracked or label._tracked or (weight is not None and weight._tracked)) and _mode.grad_enabled:
         CrossEntropyGradNode(
             (logits, label, weight),
-            (loss, softmax, total_weight),
-            (softmax, label, weight, total_weight, ignore_index, reduction),
+            (loss, normalizer),
+            (logits, label, weight, normalizer, ignore_index, reduction),
         )
     return loss
+
+
+class NllLossGradNode(_rt.GradNode):
+    """The gradient of `nll_loss`, by `nll_loss_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.nll_loss
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        input: _Any,
+        label: _Any,
+        weight: _Any,
+        ignore_index: _Any,
+        reduction: _Any,
+        axis: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        input_grad = _C_ops.nll_loss_grad(input, label, weight, out_grad, ignore_index, reduction, axis)
+        return (input_grad, None, None)
+
+
+def nll_loss(
+    input: _rt.Tensor,
+    label: _rt.Tensor,
+    weight: _rt.Tensor | None,
+    ignore_index: int,
+    reduction: str,
+    axis: int,
+) -> _rt.Tensor:
+    """Generated from `nll_loss` in ops.yaml."""
+    if ignore_index.__class__ is not int:
+        ignore_index = _ops.nll_loss.attribute(0, ignore_index)
+    if reduction.__class__ is not str:
+        reduction = _ops.nll_loss.attribute(1, reduction)
+    if axis.__class__ is not int:
+        axis = _ops.nll_loss.attribute(2, axis)
+    try:
+        _key = (
+            input._layout,
+            label._layout,
+            None if weight is None else weight._layout,
+            ignore_index,
+            reduction,
+            axis,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.nll_loss.bad_inputs(input, label, weight) from None
+    _run = _ops.nll_loss.plans.get(_key) or _ops.nll_loss.plan(
+        _key, input, label, weight, ignore_index, reduction, axis
+    )
+    out = _run(input, label, weight)
+    if (input._tracked or label._tracked or (weight is not None and weight._tracked)) and _mode.grad_enabled:
+        NllLossGradNode(
+            (input, label, weight),
+            (out,),
+            (_rt.shape_only(input), label, weight, ignore_index, reduction, axis),
+        )
+    return out
+
+
+def cross_entropy_terms(input: _rt.Tensor, label: _rt.Tensor, log_input: bool) -> _rt.Tensor:
+    """Generated from `cross_entropy_terms` in ops.yaml."""
+    if log_input.__class__ is not bool:
+        log_input = _ops.cross_entropy_terms.attribute(0, log_input)
+    try:
+        _key = (input._layout, label._layout, log_input)
+    except (AttributeError, TypeError):
+        raise _ops.cross_entropy_terms.bad_inputs(input, label) from None
+    _run = _ops.cross_entropy_terms.plans.get(_key) or _ops.cross_entropy_terms.plan(
+        _key, input, label, log_input
+    )
+    out = _run(input, label)
+    if (input._tracked or label._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.cross_entropy_terms, (input, label), (out,), (log_input,))
+    return out
+
+
+def kl_terms(input: _rt.Tensor, label: _rt.Tensor, log_target: bool) -> _rt.Tensor:
+    """Generated from `kl_terms` in ops.yaml."""
+    if log_target.__class__ is not bool:
+        log_target = _ops.kl_terms.attribute(0, log_target)
+    try:
+        _key = (input._layout, label._layout, log_target)
+    except (AttributeError, TypeError):
+        raise _ops.kl_terms.bad_inputs(input, label) from None
+    _run = _ops.kl_terms.plans.get(_key) or _ops.kl_terms.plan(_key, input, label, log_target)
+    out = _run(input, label)
+    if (input._tracked or label._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.kl_terms, (input, label), (out,), (log_target,))
+    return out
+
+
+def squared_error(input: _rt.Tensor, label: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `squared_error` in ops.yaml."""
+    try:
+        _key = (input._layout, label._layout)
+    except (AttributeError, TypeError):
+        raise _ops.squared_error.bad_inputs(input, label) from None
+    _run = _ops.squared_error.plans.get(_key) or _ops.squared_error.plan(_key, input, label)
+    out = _run(input, label)
+    if (input._tracked or label._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.squared_error, (input, label), (out,), ())
+    return out
+
+
+def huber_loss(input: _rt.Tensor, label: _rt.Tensor, delta: float) -> _rt.Tensor:
+    """Generated from `huber_loss` in ops.yaml."""
+    if delta.__class__ is not float:
+        delta = _ops.huber_loss.attribute(0, delta)
+    try:
+        _key = (input._layout, label._layout)
+    except (AttributeError, TypeError):
+        raise _ops.huber_loss.bad_inputs(input, label) from None
+    _run = _ops.huber_loss.plans.get(_key) or _ops.huber_loss.plan(_key, input, label, delta)
+    out = _run(input, label, delta)
+    if (input._tracked or label._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.huber_loss, (input, label), (out,), (delta,))
+    return out
+
+
+class BceLossGradNode(_rt.GradNode):
+    """The gradient of `bce_loss`, by `bce_loss_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.bce_loss
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], input: _Any, label: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        input_grad, label_grad = _C_ops.bce_loss_grad(input, label, out_grad, (_wanted[0], _wanted[1]))
+        return (input_grad, label_grad)
+
+
+def bce_loss(input: _rt.Tensor, label: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `bce_loss` in ops.yaml."""
+    try:
+        _key = (input._layout, label._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bce_loss.bad_inputs(input, label) from None
+    _run = _ops.bce_loss.plans.get(_key) or _ops.bce_loss.plan(_key, input, label)
+    out = _run(input, label)
+    if (input._tracked or label._tracked) and _mode.grad_enabled:
+        BceLossGradNode((input, label), (out,), (input, label))
+    return out
+
+
+def bce_with_logits(logit: _rt.Tensor, label: _rt.Tensor, pos_weight: _rt.Tensor | None) -> _rt.Tensor:
+    """Generated from `bce_with_logits` in ops.yaml."""
+    try:
+        _key = (logit._layout, label._layout, None if pos_weight is None else pos_weight._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bce_with_logits.bad_inputs(logit, label, pos_weight) from None
+    _run = _ops.bce_with_logits.plans.get(_key) or _ops.bce_with_logits.plan(_key, logit, label, pos_weight)
+    out = _run(logit, label, pos_weight)
+    if (
+        logit._tracked or label._tracked or (pos_weight is not None and pos_weight._tracked)
+    ) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.bce_with_logits, (logit, label, pos_weight), (out,), ())
+    return out
+
+
+class MaskedSoftmaxGradNode(_rt.GradNode):
+    """The gradient of `masked_softmax`, by `masked_softmax_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.masked_softmax
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.masked_softmax_grad(out, out_grad, -1)
+        return (x_grad, None)
+
+
+def masked_softmax(x: _rt.Tensor, mask: _rt.Tensor | None, is_causal: bool) -> _rt.Tensor:
+    """Generated from `masked_softmax` in ops.yaml."""
+    if is_causal.__class__ is not bool:
+        is_causal = _ops.masked_softmax.attribute(0, is_causal)
+    try:
+        _key = (x._layout, None if mask is None else mask._layout, is_causal)
+    except (AttributeError, TypeError):
+        raise _ops.masked_softmax.bad_inputs(x, mask) from None
+    _run = _ops.masked_softmax.plans.get(_key) or _ops.masked_softmax.plan(_key, x, mask, is_causal)
+    out = _run(x, mask)
+    if (x._tracked or (mask is not None and mask._tracked)) and _mode.grad_enabled:
+        MaskedSoftmaxGradNode((x, mask), (out,), (out,))
+    return out
+
+
+class Conv2dGradNode(_rt.GradNode):
+    """The gradient of `conv2d`, by `conv2d_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.conv2d
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        input: _Any,
+        filter: _Any,
+        strides: _Any,
+        paddings: _Any,
+        padding_algorithm: _Any,
+        dilations: _Any,
+        groups: _Any,
+        data_format: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        input_grad, filter_grad = _C_ops.conv2d_grad(
+            input,
+            filter,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            (_wanted[0], _wanted[1]),
+        )
+        return (input_grad, filter_grad)
+
+
+def conv2d(
+    input: _rt.Tensor,
+    filter: _rt.Tensor,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+) -> _rt.Tensor:
+    """Generated from `conv2d` in ops.yaml."""
+    strides = _ops.conv2d.attribute(0, strides)
+    paddings = _ops.conv2d.attribute(1, paddings)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.conv2d.attribute(2, padding_algorithm)
+    dilations = _ops.conv2d.attribute(3, dilations)
+    if groups.__class__ is not int:
+        groups = _ops.conv2d.attribute(4, groups)
+    if data_format.__class__ is not str:
+        data_format = _ops.conv2d.attribute(5, data_format)
+    try:
+        _key = (
+            input._layout,
+            filter._layout,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.conv2d.bad_inputs(input, filter) from None
+    _run = _ops.conv2d.plans.get(_key) or _ops.conv2d.plan(
+        _key, input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format
+    )
+    out = _run(input, filter)
+    if (input._tracked or filter._tracked) and _mode.grad_enabled:
+        Conv2dGradNode(
+            (input, filter),
+            (out,),
+            (input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format),
+        )
+    return out
+
+
+class Conv2dBiasGradNode(_rt.GradNode):
+    """The gradient of `conv2d_bias`, by `conv2d_bias_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.conv2d_bias
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        input: _Any,
+        filter: _Any,
+        bias: _Any,
+        strides: _Any,
+        paddings: _Any,
+        padding_algorithm: _Any,
+        dilations: _Any,
+        groups: _Any,
+        data_format: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        input_grad, filter_grad, bias_grad = _C_ops.conv2d_bias_grad(
+            input,
+            filter,
+            bias,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            (_wanted[0], _wanted[1], _wanted[2]),
+        )
+        return (input_grad, filter_grad, bias_grad)
+
+
+def conv2d_bias(
+    input: _rt.Tensor,
+    filter: _rt.Tensor,
+    bias: _rt.Tensor,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+) -> _rt.Tensor:
+    """Generated from `conv2d_bias` in ops.yaml."""
+    strides = _ops.conv2d_bias.attribute(0, strides)
+    paddings = _ops.conv2d_bias.attribute(1, paddings)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.conv2d_bias.attribute(2, padding_algorithm)
+    dilations = _ops.conv2d_bias.attribute(3, dilations)
+    if groups.__class__ is not int:
+        groups = _ops.conv2d_bias.attribute(4, groups)
+    if data_format.__class__ is not str:
+        data_format = _ops.conv2d_bias.attribute(5, data_format)
+    try:
+        _key = (
+            input._layout,
+            filter._layout,
+            bias._layout,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.conv2d_bias.bad_inputs(input, filter, bias) from None
+    _run = _ops.conv2d_bias.plans.get(_key) or _ops.conv2d_bias.plan(
+        _key, input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format
+    )
+    out = _run(input, filter, bias)
+    if (input._tracked or filter._tracked or bias._tracked) and _mode.grad_enabled:
+        Conv2dBiasGradNode(
+            (input, filter, bias),
+            (out,),
+            (
+                input,
+                filter,
+                _rt.shape_only(bias),
+                strides,
+                paddings,
+                padding_algorithm,
+                dilations,
+                groups,
+                data_format,
+            ),
+        )
+    return out
+
+
+class Conv2dBackwardInputGradNode(_rt.GradNode):
+    """The gradient of `conv2d_backward_input`, by `conv2d_backward_input_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.conv2d_backward_input
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        filter: _Any,
+        grad: _Any,
+        strides: _Any,
+        paddings: _Any,
+        padding_algorithm: _Any,
+        dilations: _Any,
+        groups: _Any,
+        data_format: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        filter_grad, grad_grad = _C_ops.conv2d_backward_input_grad(
+            filter,
+            grad,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            (_wanted[1], _wanted[2]),
+        )
+        return (None, filter_grad, grad_grad)
+
+
+def conv2d_backward_input(
+    input: _rt.Tensor,
+    filter: _rt.Tensor,
+    grad: _rt.Tensor,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+) -> _rt.Tensor:
+    """Generated from `conv2d_backward_input` in ops.yaml."""
+    strides = _ops.conv2d_backward_input.attribute(0, strides)
+    paddings = _ops.conv2d_backward_input.attribute(1, paddings)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.conv2d_backward_input.attribute(2, padding_algorithm)
+    dilations = _ops.conv2d_backward_input.attribute(3, dilations)
+    if groups.__class__ is not int:
+        groups = _ops.conv2d_backward_input.attribute(4, groups)
+    if data_format.__class__ is not str:
+        data_format = _ops.conv2d_backward_input.attribute(5, data_format)
+    try:
+        _key = (
+            input._layout,
+            filter._layout,
+            grad._layout,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.conv2d_backward_input.bad_inputs(input, filter, grad) from None
+    _run = _ops.conv2d_backward_input.plans.get(_key) or _ops.conv2d_backward_input.plan(
+        _key, input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format
+    )
+    out = _run(input, filter, grad)
+    if (input._tracked or filter._tracked or grad._tracked) and _mode.grad_enabled:
+        Conv2dBackwardInputGradNode(
+            (input, filter, grad),
+            (out,),
+            (filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format),
+        )
+    return out
+
+
+class Conv2dBackwardFilterGradNode(_rt.GradNode):
+    """The gradient of `conv2d_backward_filter`, by `conv2d_backward_filter_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.conv2d_backward_filter
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        input: _Any,
+        grad: _Any,
+        strides: _Any,
+        paddings: _Any,
+        padding_algorithm: _Any,
+        dilations: _Any,
+        groups: _Any,
+        data_format: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        input_grad, grad_grad = _C_ops.conv2d_backward_filter_grad(
+            input,
+            grad,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            (_wanted[0], _wanted[2]),
+        )
+        return (input_grad, None, grad_grad)
+
+
+def conv2d_backward_filter(
+    input: _rt.Tensor,
+    filter: _rt.Tensor,
+    grad: _rt.Tensor,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+) -> _rt.Tensor:
+    """Generated from `conv2d_backward_filter` in ops.yaml."""
+    strides = _ops.conv2d_backward_filter.attribute(0, strides)
+    paddings = _ops.conv2d_backward_filter.attribute(1, paddings)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.conv2d_backward_filter.attribute(2, padding_algorithm)
+    dilations = _ops.conv2d_backward_filter.attribute(3, dilations)
+    if groups.__class__ is not int:
+        groups = _ops.conv2d_backward_filter.attribute(4, groups)
+    if data_format.__class__ is not str:
+        data_format = _ops.conv2d_backward_filter.attribute(5, data_format)
+    try:
+        _key = (
+            input._layout,
+            filter._layout,
+            grad._layout,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.conv2d_backward_filter.bad_inputs(input, filter, grad) from None
+    _run = _ops.conv2d_backward_filter.plans.get(_key) or _ops.conv2d_backward_filter.plan(
+        _key, input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format
+    )
+    out = _run(input, filter, grad)
+    if (input._tracked or filter._tracked or grad._tracked) and _mode.grad_enabled:
+        Conv2dBackwardFilterGradNode(
+            (input, filter, grad),
+            (out,),
+            (input, grad, strides, paddings, padding_algorithm, dilations, groups, data_format),
+        )
+    return out
+
+
+class Conv2dTransposeGradNode(_rt.GradNode):
+    """The gradient of `conv2d_transpose`, by `conv2d_transpose_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.conv2d_transpose
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        filter: _Any,
+        strides: _Any,
+        paddings: _Any,
+        padding_algorithm: _Any,
+        groups: _Any,
+        dilations: _Any,
+        data_format: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, filter_grad = _C_ops.conv2d_transpose_grad(
+            x,
+            filter,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+            (_wanted[0], _wanted[1]),
+        )
+        return (x_grad, filter_grad)
+
+
+def conv2d_transpose(
+    x: _rt.Tensor,
+    filter: _rt.Tensor,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    output_padding: _rt.Sequence[int],
+    output_size: _rt.IntArray,
+    padding_algorithm: str,
+    groups: int,
+    dilations: _rt.Sequence[int],
+    data_format: str,
+) -> _rt.Tensor:
+    """Generated from `conv2d_transpose` in ops.yaml."""
+    strides = _ops.conv2d_transpose.attribute(0, strides)
+    paddings = _ops.conv2d_transpose.attribute(1, paddings)
+    output_padding = _ops.conv2d_transpose.attribute(2, output_padding)
+    output_size = _ops.conv2d_transpose.attribute(3, output_size)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.conv2d_transpose.attribute(4, padding_algorithm)
+    if groups.__class__ is not int:
+        groups = _ops.conv2d_transpose.attribute(5, groups)
+    dilations = _ops.conv2d_transpose.attribute(6, dilations)
+    if data_format.__class__ is not str:
+        data_format = _ops.conv2d_transpose.attribute(7, data_format)
+    try:
+        _key = (
+            x._layout,
+            filter._layout,
+            strides,
+            paddings,
+            output_padding,
+            output_size,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.conv2d_transpose.bad_inputs(x, filter) from None
+    _run = _ops.conv2d_transpose.plans.get(_key) or _ops.conv2d_transpose.plan(
+        _key,
+        x,
+        filter,
+        strides,
+        paddings,
+        output_padding,
+        output_size,
+        padding_algorithm,
+        groups,
+        dilations,
+        data_format,
+    )
+    out = _run(x, filter)
+    if (x._tracked or filter._tracked) and _mode.grad_enabled:
+        Conv2dTransposeGradNode(
+            (x, filter),
+            (out,),
+            (x, filter, strides, paddings, padding_algorithm, groups, dilations, data_format),
+        )
+    return out
+
+
+class Pool2dGradNode(_rt.GradNode):
+    """The gradient of `pool2d`, by `pool2d_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.pool2d
+    grads = ("required", "unused")
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        mask: _Any,
+        kernel_size: _Any,
+        strides: _Any,
+        paddings: _Any,
+        ceil_mode: _Any,
+        exclusive: _Any,
+        data_format: _Any,
+        pooling_type: _Any,
+        global_pooling: _Any,
+        adaptive: _Any,
+        padding_algorithm: _Any,
+        divisor: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.pool2d_grad(
+            x,
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+        return (x_grad,)
+
+
+def pool2d(
+    x: _rt.Tensor,
+    kernel_size: _rt.IntArray,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+    divisor: float,
+) -> _rt.Tensor:
+    """Generated from `pool2d` in ops.yaml."""
+    kernel_size = _ops.pool2d.attribute(0, kernel_size)
+    strides = _ops.pool2d.attribute(1, strides)
+    paddings = _ops.pool2d.attribute(2, paddings)
+    if ceil_mode.__class__ is not bool:
+        ceil_mode = _ops.pool2d.attribute(3, ceil_mode)
+    if exclusive.__class__ is not bool:
+        exclusive = _ops.pool2d.attribute(4, exclusive)
+    if data_format.__class__ is not str:
+        data_format = _ops.pool2d.attribute(5, data_format)
+    if pooling_type.__class__ is not str:
+        pooling_type = _ops.pool2d.attribute(6, pooling_type)
+    if global_pooling.__class__ is not bool:
+        global_pooling = _ops.pool2d.attribute(7, global_pooling)
+    if adaptive.__class__ is not bool:
+        adaptive = _ops.pool2d.attribute(8, adaptive)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.pool2d.attribute(9, padding_algorithm)
+    if divisor.__class__ is not float:
+        divisor = _ops.pool2d.attribute(10, divisor)
+    try:
+        _key = (
+            x._layout,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor or repr(divisor),
+        )
+    except (AttributeError, TypeError):
+        raise _ops.pool2d.bad_inputs(x) from None
+    _run = _ops.pool2d.plans.get(_key) or _ops.pool2d.plan(
+        _key,
+        x,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
+    out, mask = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        Pool2dGradNode(
+            (x,),
+            (out, mask),
+            (
+                _rt.shape_only(x),
+                mask,
+                kernel_size,
+                strides,
+                paddings,
+                ceil_mode,
+                exclusive,
+                data_format,
+                pooling_type,
+                global_pooling,
+                adaptive,
+                padding_algorithm,
+                divisor,
+            ),
+        )
+    return out
+
+
+class MaxPool2dWithIndexGradNode(_rt.GradNode):
+    """The gradient of `max_pool2d_with_index`, by `max_pool2d_with_index_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.max_pool2d_with_index
+    grads = ("required", "unused")
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        mask: _Any,
+        kernel_size: _Any,
+        strides: _Any,
+        paddings: _Any,
+        global_pooling: _Any,
+        adaptive: _Any,
+        ceil_mode: _Any,
+        padding_algorithm: _Any,
+        data_format: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.max_pool2d_with_index_grad(
+            x,
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            global_pooling,
+            adaptive,
+            ceil_mode,
+            padding_algorithm,
+            data_format,
+        )
+        return (x_grad,)
+
+
+def max_pool2d_with_index(
+    x: _rt.Tensor,
+    kernel_size: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    global_pooling: bool,
+    adaptive: bool,
+    ceil_mode: bool,
+    padding_algorithm: str,
+    data_format: str,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `max_pool2d_with_index` in ops.yaml."""
+    kernel_size = _ops.max_pool2d_with_index.attribute(0, kernel_size)
+    strides = _ops.max_pool2d_with_index.attribute(1, strides)
+    paddings = _ops.max_pool2d_with_index.attribute(2, paddings)
+    if global_pooling.__class__ is not bool:
+        global_pooling = _ops.max_pool2d_with_index.attribute(3, global_pooling)
+    if adaptive.__class__ is not bool:
+        adaptive = _ops.max_pool2d_with_index.attribute(4, adaptive)
+    if ceil_mode.__class__ is not bool:
+        ceil_mode = _ops.max_pool2d_with_index.attribute(5, ceil_mode)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.max_pool2d_with_index.attribute(6, padding_algorithm)
+    if data_format.__class__ is not str:
+        data_format = _ops.max_pool2d_with_index.attribute(7, data_format)
+    try:
+        _key = (
+            x._layout,
+            kernel_size,
+            strides,
+            paddings,
+            global_pooling,
+            adaptive,
+            ceil_mode,
+            padding_algorithm,
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.max_pool2d_with_index.bad_inputs(x) from None
+    _run = _ops.max_pool2d_with_index.plans.get(_key) or _ops.max_pool2d_with_index.plan(
+        _key,
+        x,
+        kernel_size,
+        strides,
+        paddings,
+        global_pooling,
+        adaptive,
+        ceil_mode,
+        padding_algorithm,
+        data_format,
+    )
+    out, mask = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        MaxPool2dWithIndexGradNode(
+            (x,),
+            (out, mask),
+            (
+                _rt.shape_only(x),
+                mask,
+                kernel_size,
+                strides,
+                paddings,
+                global_pooling,
+                adaptive,
+                ceil_mode,
+                padding_algorithm,
+                data_format,
+            ),
+        )
+    return (out, mask)
+
+
+class Pool2dPickGradNode(_rt.GradNode):
+    """The gradient of `pool2d_pick`, by `pool2d_pick_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.pool2d_pick
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        mask: _Any,
+        kernel_size: _Any,
+        strides: _Any,
+        paddings: _Any,
+        ceil_mode: _Any,
+        exclusive: _Any,
+        data_format: _Any,
+        pooling_type: _Any,
+        global_pooling: _Any,
+        adaptive: _Any,
+        padding_algorithm: _Any,
+        divisor: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.pool2d_pick_grad(
+            x,
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+        return (x_grad, None)
+
+
+def pool2d_pick(
+    x: _rt.Tensor,
+    mask: _rt.Tensor | None,
+    kernel_size: _rt.IntArray,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+    divisor: float,
+) -> _rt.Tensor:
+    """Generated from `pool2d_pick` in ops.yaml."""
+    kernel_size = _ops.pool2d_pick.attribute(0, kernel_size)
+    strides = _ops.pool2d_pick.attribute(1, strides)
+    paddings = _ops.pool2d_pick.attribute(2, paddings)
+    if ceil_mode.__class__ is not bool:
+        ceil_mode = _ops.pool2d_pick.attribute(3, ceil_mode)
+    if exclusive.__class__ is not bool:
+        exclusive = _ops.pool2d_pick.attribute(4, exclusive)
+    if data_format.__class__ is not str:
+        data_format = _ops.pool2d_pick.attribute(5, data_format)
+    if pooling_type.__class__ is not str:
+        pooling_type = _ops.pool2d_pick.attribute(6, pooling_type)
+    if global_pooling.__class__ is not bool:
+        global_pooling = _ops.pool2d_pick.attribute(7, global_pooling)
+    if adaptive.__class__ is not bool:
+        adaptive = _ops.pool2d_pick.attribute(8, adaptive)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.pool2d_pick.attribute(9, padding_algorithm)
+    if divisor.__class__ is not float:
+        divisor = _ops.pool2d_pick.attribute(10, divisor)
+    try:
+        _key = (
+            x._layout,
+            None if mask is None else mask._layout,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor or repr(divisor),
+        )
+    except (AttributeError, TypeError):
+        raise _ops.pool2d_pick.bad_inputs(x, mask) from None
+    _run = _ops.pool2d_pick.plans.get(_key) or _ops.pool2d_pick.plan(
+        _key,
+        x,
+        mask,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
+    out = _run(x, mask)
+    if (x._tracked or (mask is not None and mask._tracked)) and _mode.grad_enabled:
+        Pool2dPickGradNode(
+            (x, mask),
+            (out,),
+            (
+                _rt.shape_only(x),
+                mask,
+                kernel_size,
+                strides,
+                paddings,
+                ceil_mode,
+                exclusive,
+                data_format,
+                pooling_type,
+                global_pooling,
+                adaptive,
+                padding_algorithm,
+                divisor,
+            ),
+        )
+    return out
+
+
+class Pool2dSpreadGradNode(_rt.GradNode):
+    """The gradient of `pool2d_spread`, by `pool2d_spread_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.pool2d_spread
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        mask: _Any,
+        kernel_size: _Any,
+        strides: _Any,
+        paddings: _Any,
+        ceil_mode: _Any,
+        exclusive: _Any,
+        data_format: _Any,
+        pooling_type: _Any,
+        global_pooling: _Any,
+        adaptive: _Any,
+        padding_algorithm: _Any,
+        divisor: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        grad_grad = _C_ops.pool2d_spread_grad(
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+        return (None, None, grad_grad)
+
+
+def pool2d_spread(
+    x: _rt.Tensor,
+    mask: _rt.Tensor | None,
+    grad: _rt.Tensor,
+    kernel_size: _rt.IntArray,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+    divisor: float,
+) -> _rt.Tensor:
+    """Generated from `pool2d_spread` in ops.yaml."""
+    kernel_size = _ops.pool2d_spread.attribute(0, kernel_size)
+    strides = _ops.pool2d_spread.attribute(1, strides)
+    paddings = _ops.pool2d_spread.attribute(2, paddings)
+    if ceil_mode.__class__ is not bool:
+        ceil_mode = _ops.pool2d_spread.attribute(3, ceil_mode)
+    if exclusive.__class__ is not bool:
+        exclusive = _ops.pool2d_spread.attribute(4, exclusive)
+    if data_format.__class__ is not str:
+        data_format = _ops.pool2d_spread.attribute(5, data_format)
+    if pooling_type.__class__ is not str:
+        pooling_type = _ops.pool2d_spread.attribute(6, pooling_type)
+    if global_pooling.__class__ is not bool:
+        global_pooling = _ops.pool2d_spread.attribute(7, global_pooling)
+    if adaptive.__class__ is not bool:
+        adaptive = _ops.pool2d_spread.attribute(8, adaptive)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.pool2d_spread.attribute(9, padding_algorithm)
+    if divisor.__class__ is not float:
+        divisor = _ops.pool2d_spread.attribute(10, divisor)
+    try:
+        _key = (
+            x._layout,
+            None if mask is None else mask._layout,
+            grad._layout,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor or repr(divisor),
+        )
+    except (AttributeError, TypeError):
+        raise _ops.pool2d_spread.bad_inputs(x, mask, grad) from None
+    _run = _ops.pool2d_spread.plans.get(_key) or _ops.pool2d_spread.plan(
+        _key,
+        x,
+        mask,
+        grad,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
+    out = _run(x, mask, grad)
+    if (x._tracked or (mask is not None and mask._tracked) or grad._tracked) and _mode.grad_enabled:
+        Pool2dSpreadGradNode(
+            (x, mask, grad),
+            (out,),
+            (
+                mask,
+                kernel_size,
+                strides,
+                paddings,
+                ceil_mode,
+                exclusive,
+                data_format,
+                pooling_type,
+                global_pooling,
+                adaptive,
+                padding_algorithm,
+                divisor,
+            ),
+        )
+    return out
 
 
 def sgd_(
@@ -1158,6 +6051,689 @@ def adamw_(
     )
 
 
+def momentum_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    velocity: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    mu: float,
+    use_nesterov: bool,
+    regularization_method: str,
+    regularization_coeff: float,
+    multi_precision: bool,
+    rescale_grad: float,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `momentum_` in ops.yaml."""
+    if mu.__class__ is not float:
+        mu = _ops.momentum_.attribute(0, mu)
+    if use_nesterov.__class__ is not bool:
+        use_nesterov = _ops.momentum_.attribute(1, use_nesterov)
+    if regularization_method.__class__ is not str:
+        regularization_method = _ops.momentum_.attribute(2, regularization_method)
+    if regularization_coeff.__class__ is not float:
+        regularization_coeff = _ops.momentum_.attribute(3, regularization_coeff)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.momentum_.attribute(4, multi_precision)
+    if rescale_grad.__class__ is not float:
+        rescale_grad = _ops.momentum_.attribute(5, rescale_grad)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            velocity._layout,
+            learning_rate._layout,
+            None if master_param is None else master_param._layout,
+            use_nesterov,
+            regularization_method,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.momentum_.bad_inputs(param, grad, velocity, learning_rate, master_param) from None
+    return _ops.momentum_.update(
+        _key,
+        None,
+        param,
+        grad,
+        velocity,
+        learning_rate,
+        master_param,
+        mu,
+        use_nesterov,
+        regularization_method,
+        regularization_coeff,
+        multi_precision,
+        rescale_grad,
+    )
+
+
+def merged_momentum_(
+    param: _rt.Sequence[_rt.Tensor],
+    grad: _rt.Sequence[_rt.Tensor],
+    velocity: _rt.Sequence[_rt.Tensor],
+    learning_rate: _rt.Sequence[_rt.Tensor],
+    master_param: _rt.Sequence[_rt.Tensor] | None,
+    mu: float,
+    use_nesterov: bool,
+    regularization_method: _rt.Sequence[str],
+    regularization_coeff: _rt.Sequence[float],
+    multi_precision: bool,
+    rescale_grad: float,
+) -> tuple[list[_rt.Tensor], list[_rt.Tensor], list[_rt.Tensor]]:
+    """Generated from `merged_momentum_` in ops.yaml."""
+    if mu.__class__ is not float:
+        mu = _ops.merged_momentum_.attribute(0, mu)
+    if use_nesterov.__class__ is not bool:
+        use_nesterov = _ops.merged_momentum_.attribute(1, use_nesterov)
+    regularization_method = _ops.merged_momentum_.attribute(2, regularization_method)
+    regularization_coeff = _ops.merged_momentum_.attribute(3, regularization_coeff)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.merged_momentum_.attribute(4, multi_precision)
+    if rescale_grad.__class__ is not float:
+        rescale_grad = _ops.merged_momentum_.attribute(5, rescale_grad)
+    try:
+        _key = (
+            _rt.layouts(param),
+            _rt.layouts(grad),
+            _rt.layouts(velocity),
+            _rt.layouts(learning_rate),
+            _rt.layouts(master_param),
+            use_nesterov,
+            regularization_method,
+            regularization_coeff,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.merged_momentum_.bad_inputs(param, grad, velocity, learning_rate, master_param) from None
+    return _ops.merged_momentum_.update(
+        _key,
+        None,
+        param,
+        grad,
+        velocity,
+        learning_rate,
+        master_param,
+        mu,
+        use_nesterov,
+        regularization_method,
+        regularization_coeff,
+        multi_precision,
+        rescale_grad,
+    )
+
+
+def lars_momentum_(
+    param: _rt.Sequence[_rt.Tensor],
+    grad: _rt.Sequence[_rt.Tensor],
+    velocity: _rt.Sequence[_rt.Tensor],
+    learning_rate: _rt.Sequence[_rt.Tensor],
+    master_param: _rt.Sequence[_rt.Tensor] | None,
+    mu: float,
+    lars_coeff: float,
+    lars_weight_decay: _rt.Sequence[float],
+    epsilon: float,
+    multi_precision: bool,
+    rescale_grad: float,
+) -> tuple[list[_rt.Tensor], list[_rt.Tensor], list[_rt.Tensor]]:
+    """Generated from `lars_momentum_` in ops.yaml."""
+    if mu.__class__ is not float:
+        mu = _ops.lars_momentum_.attribute(0, mu)
+    if lars_coeff.__class__ is not float:
+        lars_coeff = _ops.lars_momentum_.attribute(1, lars_coeff)
+    lars_weight_decay = _ops.lars_momentum_.attribute(2, lars_weight_decay)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.lars_momentum_.attribute(3, epsilon)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.lars_momentum_.attribute(4, multi_precision)
+    if rescale_grad.__class__ is not float:
+        rescale_grad = _ops.lars_momentum_.attribute(5, rescale_grad)
+    try:
+        _key = (
+            _rt.layouts(param),
+            _rt.layouts(grad),
+            _rt.layouts(velocity),
+            _rt.layouts(learning_rate),
+            _rt.layouts(master_param),
+            lars_weight_decay,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.lars_momentum_.bad_inputs(param, grad, velocity, learning_rate, master_param) from None
+    return _ops.lars_momentum_.update(
+        _key,
+        None,
+        param,
+        grad,
+        velocity,
+        learning_rate,
+        master_param,
+        mu,
+        lars_coeff,
+        lars_weight_decay,
+        epsilon,
+        multi_precision,
+        rescale_grad,
+    )
+
+
+def asgd_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    d: _rt.Tensor,
+    y: _rt.Tensor,
+    n: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    multi_precision: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `asgd_` in ops.yaml."""
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.asgd_.attribute(0, multi_precision)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            d._layout,
+            y._layout,
+            n._layout,
+            None if master_param is None else master_param._layout,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.asgd_.bad_inputs(param, grad, learning_rate, d, y, n, master_param) from None
+    return _ops.asgd_.update(_key, None, param, grad, learning_rate, d, y, n, master_param, multi_precision)
+
+
+def rprop_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    prev: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    learning_rate_range: _rt.Tensor,
+    etas: _rt.Tensor,
+    multi_precision: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `rprop_` in ops.yaml."""
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.rprop_.attribute(0, multi_precision)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            prev._layout,
+            learning_rate._layout,
+            None if master_param is None else master_param._layout,
+            learning_rate_range._layout,
+            etas._layout,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.rprop_.bad_inputs(
+            param, grad, prev, learning_rate, master_param, learning_rate_range, etas
+        ) from None
+    return _ops.rprop_.update(
+        _key, None, param, grad, prev, learning_rate, master_param, learning_rate_range, etas, multi_precision
+    )
+
+
+def adagrad_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    moment: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    epsilon: float,
+    multi_precision: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `adagrad_` in ops.yaml."""
+    if epsilon.__class__ is not float:
+        epsilon = _ops.adagrad_.attribute(0, epsilon)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.adagrad_.attribute(1, multi_precision)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            moment._layout,
+            learning_rate._layout,
+            None if master_param is None else master_param._layout,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.adagrad_.bad_inputs(param, grad, moment, learning_rate, master_param) from None
+    return _ops.adagrad_.update(
+        _key, None, param, grad, moment, learning_rate, master_param, epsilon, multi_precision
+    )
+
+
+def adadelta_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    avg_squared_grad: _rt.Tensor,
+    avg_squared_update: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    rho: float,
+    epsilon: float,
+    multi_precision: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `adadelta_` in ops.yaml."""
+    if rho.__class__ is not float:
+        rho = _ops.adadelta_.attribute(0, rho)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.adadelta_.attribute(1, epsilon)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.adadelta_.attribute(2, multi_precision)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            avg_squared_grad._layout,
+            avg_squared_update._layout,
+            learning_rate._layout,
+            None if master_param is None else master_param._layout,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.adadelta_.bad_inputs(
+            param, grad, avg_squared_grad, avg_squared_update, learning_rate, master_param
+        ) from None
+    return _ops.adadelta_.update(
+        _key,
+        None,
+        param,
+        grad,
+        avg_squared_grad,
+        avg_squared_update,
+        learning_rate,
+        master_param,
+        rho,
+        epsilon,
+        multi_precision,
+    )
+
+
+def merged_adam_(
+    param: _rt.Sequence[_rt.Tensor],
+    grad: _rt.Sequence[_rt.Tensor],
+    learning_rate: _rt.Sequence[_rt.Tensor],
+    moment1: _rt.Sequence[_rt.Tensor],
+    moment2: _rt.Sequence[_rt.Tensor],
+    moment2_max: _rt.Sequence[_rt.Tensor] | None,
+    beta1_pow: _rt.Sequence[_rt.Tensor],
+    beta2_pow: _rt.Sequence[_rt.Tensor],
+    master_param: _rt.Sequence[_rt.Tensor] | None,
+    beta1: _rt.Scalar,
+    beta2: _rt.Scalar,
+    epsilon: _rt.Scalar,
+    multi_precision: bool,
+    use_global_beta_pow: bool,
+    amsgrad: bool,
+) -> tuple[
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+]:
+    """Generated from `merged_adam_` in ops.yaml."""
+    if beta1.__class__ is not float:
+        beta1 = _ops.merged_adam_.attribute(0, beta1)
+    if beta2.__class__ is not float:
+        beta2 = _ops.merged_adam_.attribute(1, beta2)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.merged_adam_.attribute(2, epsilon)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.merged_adam_.attribute(3, multi_precision)
+    if use_global_beta_pow.__class__ is not bool:
+        use_global_beta_pow = _ops.merged_adam_.attribute(4, use_global_beta_pow)
+    if amsgrad.__class__ is not bool:
+        amsgrad = _ops.merged_adam_.attribute(5, amsgrad)
+    try:
+        _key = (
+            _rt.layouts(param),
+            _rt.layouts(grad),
+            _rt.layouts(learning_rate),
+            _rt.layouts(moment1),
+            _rt.layouts(moment2),
+            _rt.layouts(moment2_max),
+            _rt.layouts(beta1_pow),
+            _rt.layouts(beta2_pow),
+            _rt.layouts(master_param),
+            beta1.__class__,
+            beta2.__class__,
+            epsilon.__class__,
+            multi_precision,
+            use_global_beta_pow,
+            amsgrad,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.merged_adam_.bad_inputs(
+            param, grad, learning_rate, moment1, moment2, moment2_max, beta1_pow, beta2_pow, master_param
+        ) from None
+    return _ops.merged_adam_.update(
+        _key,
+        None,
+        param,
+        grad,
+        learning_rate,
+        moment1,
+        moment2,
+        moment2_max,
+        beta1_pow,
+        beta2_pow,
+        master_param,
+        beta1,
+        beta2,
+        epsilon,
+        multi_precision,
+        use_global_beta_pow,
+        amsgrad,
+    )
+
+
+def adamax_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    moment: _rt.Tensor,
+    inf_norm: _rt.Tensor,
+    beta1_pow: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    multi_precision: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `adamax_` in ops.yaml."""
+    if beta1.__class__ is not float:
+        beta1 = _ops.adamax_.attribute(0, beta1)
+    if beta2.__class__ is not float:
+        beta2 = _ops.adamax_.attribute(1, beta2)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.adamax_.attribute(2, epsilon)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.adamax_.attribute(3, multi_precision)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            moment._layout,
+            inf_norm._layout,
+            beta1_pow._layout,
+            None if master_param is None else master_param._layout,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.adamax_.bad_inputs(
+            param, grad, learning_rate, moment, inf_norm, beta1_pow, master_param
+        ) from None
+    return _ops.adamax_.update(
+        _key,
+        None,
+        param,
+        grad,
+        learning_rate,
+        moment,
+        inf_norm,
+        beta1_pow,
+        master_param,
+        beta1,
+        beta2,
+        epsilon,
+        multi_precision,
+    )
+
+
+def nadam_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    momentum_decay_pow: _rt.Tensor,
+    beta2_pow: _rt.Tensor,
+    mu_product: _rt.Tensor,
+    moment1: _rt.Tensor,
+    moment2: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    momentum_decay: float,
+    multi_precision: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `nadam_` in ops.yaml."""
+    if beta1.__class__ is not float:
+        beta1 = _ops.nadam_.attribute(0, beta1)
+    if beta2.__class__ is not float:
+        beta2 = _ops.nadam_.attribute(1, beta2)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.nadam_.attribute(2, epsilon)
+    if momentum_decay.__class__ is not float:
+        momentum_decay = _ops.nadam_.attribute(3, momentum_decay)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.nadam_.attribute(4, multi_precision)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            momentum_decay_pow._layout,
+            beta2_pow._layout,
+            mu_product._layout,
+            moment1._layout,
+            moment2._layout,
+            None if master_param is None else master_param._layout,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.nadam_.bad_inputs(
+            param,
+            grad,
+            learning_rate,
+            momentum_decay_pow,
+            beta2_pow,
+            mu_product,
+            moment1,
+            moment2,
+            master_param,
+        ) from None
+    return _ops.nadam_.update(
+        _key,
+        None,
+        param,
+        grad,
+        learning_rate,
+        momentum_decay_pow,
+        beta2_pow,
+        mu_product,
+        moment1,
+        moment2,
+        master_param,
+        beta1,
+        beta2,
+        epsilon,
+        momentum_decay,
+        multi_precision,
+    )
+
+
+def radam_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    beta1_pow: _rt.Tensor,
+    beta2_pow: _rt.Tensor,
+    rho: _rt.Tensor,
+    moment1: _rt.Tensor,
+    moment2: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    multi_precision: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `radam_` in ops.yaml."""
+    if beta1.__class__ is not float:
+        beta1 = _ops.radam_.attribute(0, beta1)
+    if beta2.__class__ is not float:
+        beta2 = _ops.radam_.attribute(1, beta2)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.radam_.attribute(2, epsilon)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.radam_.attribute(3, multi_precision)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            beta1_pow._layout,
+            beta2_pow._layout,
+            rho._layout,
+            moment1._layout,
+            moment2._layout,
+            None if master_param is None else master_param._layout,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.radam_.bad_inputs(
+            param, grad, learning_rate, beta1_pow, beta2_pow, rho, moment1, moment2, master_param
+        ) from None
+    return _ops.radam_.update(
+        _key,
+        None,
+        param,
+        grad,
+        learning_rate,
+        beta1_pow,
+        beta2_pow,
+        rho,
+        moment1,
+        moment2,
+        master_param,
+        beta1,
+        beta2,
+        epsilon,
+        multi_precision,
+    )
+
+
+def lamb_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    moment1: _rt.Tensor,
+    moment2: _rt.Tensor,
+    beta1_pow: _rt.Tensor,
+    beta2_pow: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    skip_update: _rt.Tensor | None,
+    weight_decay: float,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    always_adapt: bool,
+    multi_precision: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `lamb_` in ops.yaml."""
+    if weight_decay.__class__ is not float:
+        weight_decay = _ops.lamb_.attribute(0, weight_decay)
+    if beta1.__class__ is not float:
+        beta1 = _ops.lamb_.attribute(1, beta1)
+    if beta2.__class__ is not float:
+        beta2 = _ops.lamb_.attribute(2, beta2)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.lamb_.attribute(3, epsilon)
+    if always_adapt.__class__ is not bool:
+        always_adapt = _ops.lamb_.attribute(4, always_adapt)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.lamb_.attribute(5, multi_precision)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            moment1._layout,
+            moment2._layout,
+            beta1_pow._layout,
+            beta2_pow._layout,
+            None if master_param is None else master_param._layout,
+            None if skip_update is None else skip_update._layout,
+            weight_decay or repr(weight_decay),
+            always_adapt,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.lamb_.bad_inputs(
+            param, grad, learning_rate, moment1, moment2, beta1_pow, beta2_pow, master_param, skip_update
+        ) from None
+    return _ops.lamb_.update(
+        _key,
+        None,
+        param,
+        grad,
+        learning_rate,
+        moment1,
+        moment2,
+        beta1_pow,
+        beta2_pow,
+        master_param,
+        skip_update,
+        weight_decay,
+        beta1,
+        beta2,
+        epsilon,
+        always_adapt,
+        multi_precision,
+    )
+
+
+def clip_factor_(factor: _rt.Tensor, grads: _rt.Sequence[_rt.Tensor], max_norm: float) -> _rt.Tensor:
+    """Generated from `clip_factor_` in ops.yaml."""
+    if max_norm.__class__ is not float:
+        max_norm = _ops.clip_factor_.attribute(0, max_norm)
+    try:
+        _key = (factor._layout, _rt.layouts(grads))
+    except (AttributeError, TypeError):
+        raise _ops.clip_factor_.bad_inputs(factor, grads) from None
+    return _ops.clip_factor_.update(_key, None, factor, grads, max_norm)
+
+
+def adjust_gradient_(
+    result: _rt.Tensor,
+    grad: _rt.Tensor,
+    param: _rt.Tensor | None,
+    factor: _rt.Tensor | None,
+    low: float,
+    high: float,
+    l1: float,
+    l2: float,
+) -> _rt.Tensor:
+    """Generated from `adjust_gradient_` in ops.yaml."""
+    if low.__class__ is not float:
+        low = _ops.adjust_gradient_.attribute(0, low)
+    if high.__class__ is not float:
+        high = _ops.adjust_gradient_.attribute(1, high)
+    if l1.__class__ is not float:
+        l1 = _ops.adjust_gradient_.attribute(2, l1)
+    if l2.__class__ is not float:
+        l2 = _ops.adjust_gradient_.attribute(3, l2)
+    try:
+        _key = (
+            result._layout,
+            grad._layout,
+            None if param is None else param._layout,
+            None if factor is None else factor._layout,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.adjust_gradient_.bad_inputs(result, grad, param, factor) from None
+    return _ops.adjust_gradient_.update(_key, None, result, grad, param, factor, low, high, l1, l2)
+
+
 def linear_grad(
     x: _rt.Tensor,
     weight: _rt.Tensor,
@@ -1181,6 +6757,139 @@ def linear_grad(
     return (x_grad, weight_grad, bias_grad)
 
 
+def exp_grad(out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `exp_grad` in backward.yaml."""
+    try:
+        _key = (out._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.exp_grad.bad_inputs(out, out_grad) from None
+    _run = _ops.exp_grad.plans.get(_key) or _ops.exp_grad.plan(_key, out, out_grad)
+    x_grad = _run(out, out_grad)
+    if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.exp_grad, (out, out_grad), (x_grad,), ())
+    return x_grad
+
+
+def sqrt_grad(out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sqrt_grad` in backward.yaml."""
+    try:
+        _key = (out._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.sqrt_grad.bad_inputs(out, out_grad) from None
+    _run = _ops.sqrt_grad.plans.get(_key) or _ops.sqrt_grad.plan(_key, out, out_grad)
+    x_grad = _run(out, out_grad)
+    if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.sqrt_grad, (out, out_grad), (x_grad,), ())
+    return x_grad
+
+
+def rsqrt_grad(out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `rsqrt_grad` in backward.yaml."""
+    try:
+        _key = (out._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.rsqrt_grad.bad_inputs(out, out_grad) from None
+    _run = _ops.rsqrt_grad.plans.get(_key) or _ops.rsqrt_grad.plan(_key, out, out_grad)
+    x_grad = _run(out, out_grad)
+    if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.rsqrt_grad, (out, out_grad), (x_grad,), ())
+    return x_grad
+
+
+def reciprocal_grad(out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `reciprocal_grad` in backward.yaml."""
+    try:
+        _key = (out._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.reciprocal_grad.bad_inputs(out, out_grad) from None
+    _run = _ops.reciprocal_grad.plans.get(_key) or _ops.reciprocal_grad.plan(_key, out, out_grad)
+    x_grad = _run(out, out_grad)
+    if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.reciprocal_grad, (out, out_grad), (x_grad,), ())
+    return x_grad
+
+
+def tanh_grad(out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `tanh_grad` in backward.yaml."""
+    try:
+        _key = (out._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.tanh_grad.bad_inputs(out, out_grad) from None
+    _run = _ops.tanh_grad.plans.get(_key) or _ops.tanh_grad.plan(_key, out, out_grad)
+    x_grad = _run(out, out_grad)
+    if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.tanh_grad, (out, out_grad), (x_grad,), ())
+    return x_grad
+
+
+def maximum_grad(
+    x: _rt.Tensor, y: _rt.Tensor, out_grad: _rt.Tensor, _wanted: _rt.Sequence[bool]
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `maximum_grad` in backward.yaml."""
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.maximum_grad.attribute(0, _wanted)
+    try:
+        _key = (x._layout, y._layout, out_grad._layout, _wanted)
+    except (AttributeError, TypeError):
+        raise _ops.maximum_grad.bad_inputs(x, y, out_grad) from None
+    _run = _ops.maximum_grad.plans.get(_key) or _ops.maximum_grad.plan(_key, x, y, out_grad, _wanted)
+    x_grad, y_grad = _run(x, y, out_grad)
+    if (x._tracked or y._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.maximum_grad, (x, y, out_grad), (x_grad, y_grad), (_wanted,))
+    return (x_grad, y_grad)
+
+
+def minimum_grad(
+    x: _rt.Tensor, y: _rt.Tensor, out_grad: _rt.Tensor, _wanted: _rt.Sequence[bool]
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `minimum_grad` in backward.yaml."""
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.minimum_grad.attribute(0, _wanted)
+    try:
+        _key = (x._layout, y._layout, out_grad._layout, _wanted)
+    except (AttributeError, TypeError):
+        raise _ops.minimum_grad.bad_inputs(x, y, out_grad) from None
+    _run = _ops.minimum_grad.plans.get(_key) or _ops.minimum_grad.plan(_key, x, y, out_grad, _wanted)
+    x_grad, y_grad = _run(x, y, out_grad)
+    if (x._tracked or y._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.minimum_grad, (x, y, out_grad), (x_grad, y_grad), (_wanted,))
+    return (x_grad, y_grad)
+
+
+def where_grad(
+    condition: _rt.Tensor, out_grad: _rt.Tensor, _wanted: _rt.Sequence[bool]
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `where_grad` in backward.yaml."""
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.where_grad.attribute(0, _wanted)
+    try:
+        _key = (condition._layout, out_grad._layout, _wanted)
+    except (AttributeError, TypeError):
+        raise _ops.where_grad.bad_inputs(condition, out_grad) from None
+    _run = _ops.where_grad.plans.get(_key) or _ops.where_grad.plan(_key, condition, out_grad, _wanted)
+    x_grad, y_grad = _run(condition, out_grad)
+    if (condition._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.where_grad, (condition, out_grad), (x_grad, y_grad), (_wanted,))
+    return (x_grad, y_grad)
+
+
+def clip_grad(x: _rt.Tensor, out_grad: _rt.Tensor, min: _rt.Scalar, max: _rt.Scalar) -> _rt.Tensor:
+    """Generated from `clip_grad` in backward.yaml."""
+    if min.__class__ is not float:
+        min = _ops.clip_grad.attribute(0, min)
+    if max.__class__ is not float:
+        max = _ops.clip_grad.attribute(1, max)
+    try:
+        _key = (x._layout, out_grad._layout, min.__class__, max.__class__)
+    except (AttributeError, TypeError):
+        raise _ops.clip_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.clip_grad.plans.get(_key) or _ops.clip_grad.plan(_key, x, out_grad, min, max)
+    x_grad = _run(x, out_grad, min, max)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.clip_grad, (x, out_grad), (x_grad,), (min, max))
+    return x_grad
+
+
 def relu_grad(out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
     """Generated from `relu_grad` in backward.yaml."""
     try:
@@ -1194,11 +6903,712 @@ def relu_grad(out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
     return x_grad
 
 
+def sigmoid_grad(out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sigmoid_grad` in backward.yaml."""
+    try:
+        _key = (out._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.sigmoid_grad.bad_inputs(out, out_grad) from None
+    _run = _ops.sigmoid_grad.plans.get(_key) or _ops.sigmoid_grad.plan(_key, out, out_grad)
+    x_grad = _run(out, out_grad)
+    if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.sigmoid_grad, (out, out_grad), (x_grad,), ())
+    return x_grad
+
+
+def silu_grad(x: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `silu_grad` in backward.yaml."""
+    try:
+        _key = (x._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.silu_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.silu_grad.plans.get(_key) or _ops.silu_grad.plan(_key, x, out_grad)
+    x_grad = _run(x, out_grad)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.silu_grad, (x, out_grad), (x_grad,), ())
+    return x_grad
+
+
+def gelu_grad(x: _rt.Tensor, out_grad: _rt.Tensor, approximate: bool) -> _rt.Tensor:
+    """Generated from `gelu_grad` in backward.yaml."""
+    if approximate.__class__ is not bool:
+        approximate = _ops.gelu_grad.attribute(0, approximate)
+    try:
+        _key = (x._layout, out_grad._layout, approximate)
+    except (AttributeError, TypeError):
+        raise _ops.gelu_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.gelu_grad.plans.get(_key) or _ops.gelu_grad.plan(_key, x, out_grad, approximate)
+    x_grad = _run(x, out_grad)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.gelu_grad, (x, out_grad), (x_grad,), (approximate,))
+    return x_grad
+
+
+def dropout_grad(
+    mask: _rt.Tensor, out_grad: _rt.Tensor, p: _rt.Scalar, is_test: bool, mode: str
+) -> _rt.Tensor:
+    """Generated from `dropout_grad` in backward.yaml."""
+    if p.__class__ is not float:
+        p = _ops.dropout_grad.attribute(0, p)
+    if is_test.__class__ is not bool:
+        is_test = _ops.dropout_grad.attribute(1, is_test)
+    if mode.__class__ is not str:
+        mode = _ops.dropout_grad.attribute(2, mode)
+    try:
+        _key = (mask._layout, out_grad._layout, p.__class__, is_test, mode)
+    except (AttributeError, TypeError):
+        raise _ops.dropout_grad.bad_inputs(mask, out_grad) from None
+    _run = _ops.dropout_grad.plans.get(_key) or _ops.dropout_grad.plan(_key, mask, out_grad, p, is_test, mode)
+    x_grad = _run(mask, out_grad, p)
+    if (mask._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.dropout_grad, (mask, out_grad), (x_grad,), (p, is_test, mode))
+    return x_grad
+
+
+def softmax_grad(out: _rt.Tensor, out_grad: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `softmax_grad` in backward.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.softmax_grad.attribute(0, axis)
+    try:
+        _key = (out._layout, out_grad._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.softmax_grad.bad_inputs(out, out_grad) from None
+    _run = _ops.softmax_grad.plans.get(_key) or _ops.softmax_grad.plan(_key, out, out_grad, axis)
+    x_grad = _run(out, out_grad)
+    if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.softmax_grad, (out, out_grad), (x_grad,))
+    return x_grad
+
+
+def log_softmax_grad(out: _rt.Tensor, out_grad: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `log_softmax_grad` in backward.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.log_softmax_grad.attribute(0, axis)
+    try:
+        _key = (out._layout, out_grad._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.log_softmax_grad.bad_inputs(out, out_grad) from None
+    _run = _ops.log_softmax_grad.plans.get(_key) or _ops.log_softmax_grad.plan(_key, out, out_grad, axis)
+    x_grad = _run(out, out_grad)
+    if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.log_softmax_grad, (out, out_grad), (x_grad,))
+    return x_grad
+
+
+def prod_of_others_grad(x: _rt.Tensor, out_grad: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `prod_of_others_grad` in backward.yaml."""
+    axis = _ops.prod_of_others_grad.attribute(0, axis)
+    try:
+        _key = (x._layout, out_grad._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.prod_of_others_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.prod_of_others_grad.plans.get(_key) or _ops.prod_of_others_grad.plan(_key, x, out_grad, axis)
+    x_grad = _run(x, out_grad)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.prod_of_others_grad, (x, out_grad), (x_grad,))
+    return x_grad
+
+
+def layer_norm_grad(
+    x: _rt.Tensor,
+    scale: _rt.Tensor | None,
+    bias: _rt.Tensor | None,
+    mean: _rt.Tensor,
+    inverse_std: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    epsilon: float,
+    begin_norm_axis: int,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """Generated from `layer_norm_grad` in backward.yaml."""
+    if epsilon.__class__ is not float:
+        epsilon = _ops.layer_norm_grad.attribute(0, epsilon)
+    if begin_norm_axis.__class__ is not int:
+        begin_norm_axis = _ops.layer_norm_grad.attribute(1, begin_norm_axis)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.layer_norm_grad.attribute(2, _wanted)
+    try:
+        _key = (
+            x._layout,
+            None if scale is None else scale._layout,
+            None if bias is None else bias._layout,
+            mean._layout,
+            inverse_std._layout,
+            out_grad._layout,
+            begin_norm_axis,
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.layer_norm_grad.bad_inputs(x, scale, bias, mean, inverse_std, out_grad) from None
+    _run = _ops.layer_norm_grad.plans.get(_key) or _ops.layer_norm_grad.plan(
+        _key, x, scale, bias, mean, inverse_std, out_grad, epsilon, begin_norm_axis, _wanted
+    )
+    x_grad, scale_grad, bias_grad = _run(x, scale, bias, mean, inverse_std, out_grad, epsilon)
+    if (
+        x._tracked
+        or (scale is not None and scale._tracked)
+        or (bias is not None and bias._tracked)
+        or mean._tracked
+        or inverse_std._tracked
+        or out_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(
+            _ops.layer_norm_grad,
+            (x, scale, bias, mean, inverse_std, out_grad),
+            (x_grad, scale_grad, bias_grad),
+        )
+    return (x_grad, scale_grad, bias_grad)
+
+
+def rms_norm_grad(
+    x: _rt.Tensor,
+    scale: _rt.Tensor | None,
+    inverse_rms: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    epsilon: float,
+    begin_norm_axis: int,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor | None]:
+    """Generated from `rms_norm_grad` in backward.yaml."""
+    if epsilon.__class__ is not float:
+        epsilon = _ops.rms_norm_grad.attribute(0, epsilon)
+    if begin_norm_axis.__class__ is not int:
+        begin_norm_axis = _ops.rms_norm_grad.attribute(1, begin_norm_axis)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.rms_norm_grad.attribute(2, _wanted)
+    try:
+        _key = (
+            x._layout,
+            None if scale is None else scale._layout,
+            inverse_rms._layout,
+            out_grad._layout,
+            begin_norm_axis,
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.rms_norm_grad.bad_inputs(x, scale, inverse_rms, out_grad) from None
+    _run = _ops.rms_norm_grad.plans.get(_key) or _ops.rms_norm_grad.plan(
+        _key, x, scale, inverse_rms, out_grad, epsilon, begin_norm_axis, _wanted
+    )
+    x_grad, scale_grad = _run(x, scale, inverse_rms, out_grad, epsilon)
+    if (
+        x._tracked or (scale is not None and scale._tracked) or inverse_rms._tracked or out_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.rms_norm_grad, (x, scale, inverse_rms, out_grad), (x_grad, scale_grad))
+    return (x_grad, scale_grad)
+
+
+def batch_norm_grad(
+    x: _rt.Tensor,
+    scale: _rt.Tensor | None,
+    bias: _rt.Tensor | None,
+    saved_mean: _rt.Tensor,
+    saved_variance: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    is_test: bool,
+    epsilon: float,
+    data_format: str,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """Generated from `batch_norm_grad` in backward.yaml."""
+    if is_test.__class__ is not bool:
+        is_test = _ops.batch_norm_grad.attribute(0, is_test)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.batch_norm_grad.attribute(1, epsilon)
+    if data_format.__class__ is not str:
+        data_format = _ops.batch_norm_grad.attribute(2, data_format)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.batch_norm_grad.attribute(3, _wanted)
+    try:
+        _key = (
+            x._layout,
+            None if scale is None else scale._layout,
+            None if bias is None else bias._layout,
+            saved_mean._layout,
+            saved_variance._layout,
+            out_grad._layout,
+            is_test,
+            data_format,
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.batch_norm_grad.bad_inputs(x, scale, bias, saved_mean, saved_variance, out_grad) from None
+    _run = _ops.batch_norm_grad.plans.get(_key) or _ops.batch_norm_grad.plan(
+        _key, x, scale, bias, saved_mean, saved_variance, out_grad, is_test, epsilon, data_format, _wanted
+    )
+    x_grad, scale_grad, bias_grad = _run(x, scale, bias, saved_mean, saved_variance, out_grad, epsilon)
+    if (
+        x._tracked
+        or (scale is not None and scale._tracked)
+        or (bias is not None and bias._tracked)
+        or saved_mean._tracked
+        or saved_variance._tracked
+        or out_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(
+            _ops.batch_norm_grad,
+            (x, scale, bias, saved_mean, saved_variance, out_grad),
+            (x_grad, scale_grad, bias_grad),
+        )
+    return (x_grad, scale_grad, bias_grad)
+
+
+class SubscriptGradGradNode(_rt.GradNode):
+    """The gradient of `subscript_grad`, by `subscript_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.subscript_grad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], pattern: _Any, numbers: _Any, grad_x_grad: _Any
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.subscript_double_grad(grad_x_grad, pattern, numbers)
+        return (None, grad_out_grad)
+
+
+def subscript_grad(x: _rt.Tensor, out_grad: _rt.Tensor, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `subscript_grad` in backward.yaml."""
+    if pattern.__class__ is not str:
+        pattern = _ops.subscript_grad.attribute(0, pattern)
+    numbers = _ops.subscript_grad.attribute(1, numbers)
+    try:
+        _key = (x._layout, out_grad._layout, pattern, numbers)
+    except (AttributeError, TypeError):
+        raise _ops.subscript_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.subscript_grad.plans.get(_key) or _ops.subscript_grad.plan(
+        _key, x, out_grad, pattern, numbers
+    )
+    x_grad = _run(x, out_grad)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        SubscriptGradGradNode((x, out_grad), (x_grad,), (pattern, numbers))
+    return x_grad
+
+
+class TileGradGradNode(_rt.GradNode):
+    """The gradient of `tile_grad`, by `tile_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.tile_grad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], repeat_times: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.tile_double_grad(grad_x_grad, repeat_times)
+        return (None, grad_out_grad)
+
+
+def tile_grad(x: _rt.Tensor, out_grad: _rt.Tensor, repeat_times: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `tile_grad` in backward.yaml."""
+    repeat_times = _ops.tile_grad.attribute(0, repeat_times)
+    try:
+        _key = (x._layout, out_grad._layout, repeat_times)
+    except (AttributeError, TypeError):
+        raise _ops.tile_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.tile_grad.plans.get(_key) or _ops.tile_grad.plan(_key, x, out_grad, repeat_times)
+    x_grad = _run(x, out_grad)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        TileGradGradNode((x, out_grad), (x_grad,), (repeat_times,))
+    return x_grad
+
+
+class PadGradGradNode(_rt.GradNode):
+    """The gradient of `pad_grad`, by `pad_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.pad_grad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], paddings: _Any, mode: _Any, grad_x_grad: _Any
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.pad_double_grad(grad_x_grad, paddings, mode)
+        return (None, grad_out_grad)
+
+
+def pad_grad(x: _rt.Tensor, out_grad: _rt.Tensor, paddings: _rt.IntArray, mode: str) -> _rt.Tensor:
+    """Generated from `pad_grad` in backward.yaml."""
+    paddings = _ops.pad_grad.attribute(0, paddings)
+    if mode.__class__ is not str:
+        mode = _ops.pad_grad.attribute(1, mode)
+    try:
+        _key = (x._layout, out_grad._layout, paddings, mode)
+    except (AttributeError, TypeError):
+        raise _ops.pad_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.pad_grad.plans.get(_key) or _ops.pad_grad.plan(_key, x, out_grad, paddings, mode)
+    x_grad = _run(x, out_grad)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        PadGradGradNode((x, out_grad), (x_grad,), (paddings, mode))
+    return x_grad
+
+
+class IndexGetGradGradNode(_rt.GradNode):
+    """The gradient of `index_get_grad`, by `index_get_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.index_get_grad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], indices: _Any, axis: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.index_get_double_grad(indices, grad_x_grad, axis)
+        return (None, None, grad_out_grad)
+
+
+def index_get_grad(
+    x: _rt.Tensor, indices: _rt.Sequence[_rt.Tensor], out_grad: _rt.Tensor, axis: int
+) -> _rt.Tensor:
+    """Generated from `index_get_grad` in backward.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.index_get_grad.attribute(0, axis)
+    try:
+        _key = (x._layout, _rt.layouts(indices), out_grad._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.index_get_grad.bad_inputs(x, indices, out_grad) from None
+    _run = _ops.index_get_grad.plans.get(_key) or _ops.index_get_grad.plan(_key, x, indices, out_grad, axis)
+    x_grad = _run(x, *indices, out_grad)
+    if (x._tracked or _rt.any_tracked(indices) or out_grad._tracked) and _mode.grad_enabled:
+        IndexGetGradGradNode((x, indices, out_grad), (x_grad,), (indices, axis))
+    return x_grad
+
+
+class GatherGradGradNode(_rt.GradNode):
+    """The gradient of `gather_grad`, by `gather_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.gather_grad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], index: _Any, axis: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.gather_double_grad(index, grad_x_grad, axis)
+        return (None, None, grad_out_grad)
+
+
+def gather_grad(x: _rt.Tensor, index: _rt.Tensor, out_grad: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `gather_grad` in backward.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.gather_grad.attribute(0, axis)
+    try:
+        _key = (x._layout, index._layout, out_grad._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.gather_grad.bad_inputs(x, index, out_grad) from None
+    _run = _ops.gather_grad.plans.get(_key) or _ops.gather_grad.plan(_key, x, index, out_grad, axis)
+    x_grad = _run(x, index, out_grad)
+    if (x._tracked or index._tracked or out_grad._tracked) and _mode.grad_enabled:
+        GatherGradGradNode((x, index, out_grad), (x_grad,), (index, axis))
+    return x_grad
+
+
+class IndexSelectGradGradNode(_rt.GradNode):
+    """The gradient of `index_select_grad`, by `index_select_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.index_select_grad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], index: _Any, axis: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.index_select_double_grad(index, grad_x_grad, axis)
+        return (None, None, grad_out_grad)
+
+
+def index_select_grad(x: _rt.Tensor, index: _rt.Tensor, out_grad: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `index_select_grad` in backward.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.index_select_grad.attribute(0, axis)
+    try:
+        _key = (x._layout, index._layout, out_grad._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.index_select_grad.bad_inputs(x, index, out_grad) from None
+    _run = _ops.index_select_grad.plans.get(_key) or _ops.index_select_grad.plan(
+        _key, x, index, out_grad, axis
+    )
+    x_grad = _run(x, index, out_grad)
+    if (x._tracked or index._tracked or out_grad._tracked) and _mode.grad_enabled:
+        IndexSelectGradGradNode((x, index, out_grad), (x_grad,), (index, axis))
+    return x_grad
+
+
+class GatherNdGradGradNode(_rt.GradNode):
+    """The gradient of `gather_nd_grad`, by `gather_nd_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.gather_nd_grad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], index: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.gather_nd_double_grad(index, grad_x_grad)
+        return (None, None, grad_out_grad)
+
+
+def gather_nd_grad(x: _rt.Tensor, index: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `gather_nd_grad` in backward.yaml."""
+    try:
+        _key = (x._layout, index._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.gather_nd_grad.bad_inputs(x, index, out_grad) from None
+    _run = _ops.gather_nd_grad.plans.get(_key) or _ops.gather_nd_grad.plan(_key, x, index, out_grad)
+    x_grad = _run(x, index, out_grad)
+    if (x._tracked or index._tracked or out_grad._tracked) and _mode.grad_enabled:
+        GatherNdGradGradNode((x, index, out_grad), (x_grad,), (index,))
+    return x_grad
+
+
+class TakeAlongAxisGradGradNode(_rt.GradNode):
+    """The gradient of `take_along_axis_grad`, by `take_along_axis_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.take_along_axis_grad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], indices: _Any, axis: _Any, grad_arr_grad: _Any
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.take_along_axis_double_grad(indices, grad_arr_grad, axis)
+        return (None, None, grad_out_grad)
+
+
+def take_along_axis_grad(arr: _rt.Tensor, indices: _rt.Tensor, out_grad: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `take_along_axis_grad` in backward.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.take_along_axis_grad.attribute(0, axis)
+    try:
+        _key = (arr._layout, indices._layout, out_grad._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.take_along_axis_grad.bad_inputs(arr, indices, out_grad) from None
+    _run = _ops.take_along_axis_grad.plans.get(_key) or _ops.take_along_axis_grad.plan(
+        _key, arr, indices, out_grad, axis
+    )
+    arr_grad = _run(arr, indices, out_grad)
+    if (arr._tracked or indices._tracked or out_grad._tracked) and _mode.grad_enabled:
+        TakeAlongAxisGradGradNode((arr, indices, out_grad), (arr_grad,), (indices, axis))
+    return arr_grad
+
+
+class EmbeddingGradGradNode(_rt.GradNode):
+    """The gradient of `embedding_grad`, by `embedding_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.embedding_grad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, padding_idx: _Any, grad_weight_grad: _Any
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.embedding_double_grad(x, grad_weight_grad, padding_idx)
+        return (None, None, grad_out_grad)
+
+
+def embedding_grad(x: _rt.Tensor, weight: _rt.Tensor, out_grad: _rt.Tensor, padding_idx: int) -> _rt.Tensor:
+    """Generated from `embedding_grad` in backward.yaml."""
+    if padding_idx.__class__ is not int:
+        padding_idx = _ops.embedding_grad.attribute(0, padding_idx)
+    try:
+        _key = (x._layout, weight._layout, out_grad._layout, padding_idx)
+    except (AttributeError, TypeError):
+        raise _ops.embedding_grad.bad_inputs(x, weight, out_grad) from None
+    _run = _ops.embedding_grad.plans.get(_key) or _ops.embedding_grad.plan(
+        _key, x, weight, out_grad, padding_idx
+    )
+    weight_grad = _run(x, weight, out_grad)
+    if (x._tracked or weight._tracked or out_grad._tracked) and _mode.grad_enabled:
+        EmbeddingGradGradNode((x, weight, out_grad), (weight_grad,), (x, padding_idx))
+    return weight_grad
+
+
+class MaskedSelectGradGradNode(_rt.GradNode):
+    """The gradient of `masked_select_grad`, by `masked_select_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.masked_select_grad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], mask: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.masked_select_double_grad(mask, grad_x_grad)
+        return (None, None, grad_out_grad)
+
+
+def masked_select_grad(x: _rt.Tensor, mask: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `masked_select_grad` in backward.yaml."""
+    try:
+        _key = (x._layout, mask._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.masked_select_grad.bad_inputs(x, mask, out_grad) from None
+    _run = _ops.masked_select_grad.plans.get(_key) or _ops.masked_select_grad.plan(_key, x, mask, out_grad)
+    x_grad = _run(x, mask, out_grad)
+    if (x._tracked or mask._tracked or out_grad._tracked) and _mode.grad_enabled:
+        MaskedSelectGradGradNode((x, mask, out_grad), (x_grad,), (mask,))
+    return x_grad
+
+
+class IndexPutGradGradNode(_rt.GradNode):
+    """The gradient of `index_put_grad`, by `index_put_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.index_put_grad
+    grads = ("required", "required")
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        indices: _Any,
+        accumulate: _Any,
+        axis: _Any,
+        grad_x_grad: _Any,
+        grad_value_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.index_put_double_grad(indices, grad_x_grad, grad_value_grad, accumulate, axis)
+        return (None, None, None, grad_out_grad)
+
+
+def index_put_grad(
+    x: _rt.Tensor,
+    indices: _rt.Sequence[_rt.Tensor],
+    value: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    accumulate: bool,
+    axis: int,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `index_put_grad` in backward.yaml."""
+    if accumulate.__class__ is not bool:
+        accumulate = _ops.index_put_grad.attribute(0, accumulate)
+    if axis.__class__ is not int:
+        axis = _ops.index_put_grad.attribute(1, axis)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.index_put_grad.attribute(2, _wanted)
+    try:
+        _key = (x._layout, _rt.layouts(indices), value._layout, out_grad._layout, accumulate, axis, _wanted)
+    except (AttributeError, TypeError):
+        raise _ops.index_put_grad.bad_inputs(x, indices, value, out_grad) from None
+    _run = _ops.index_put_grad.plans.get(_key) or _ops.index_put_grad.plan(
+        _key, x, indices, value, out_grad, accumulate, axis, _wanted
+    )
+    x_grad, value_grad = _run(x, *indices, value, out_grad)
+    if (x._tracked or _rt.any_tracked(indices) or value._tracked or out_grad._tracked) and _mode.grad_enabled:
+        IndexPutGradGradNode((x, indices, value, out_grad), (x_grad, value_grad), (indices, accumulate, axis))
+    return (x_grad, value_grad)
+
+
+class ScatterGradGradNode(_rt.GradNode):
+    """The gradient of `scatter_grad`, by `scatter_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.scatter_grad
+    grads = ("required", "required")
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], index: _Any, overwrite: _Any, grad_x_grad: _Any, grad_updates_grad: _Any
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.scatter_double_grad(index, grad_x_grad, grad_updates_grad, overwrite)
+        return (None, None, None, grad_out_grad)
+
+
+def scatter_grad(
+    x: _rt.Tensor,
+    index: _rt.Tensor,
+    updates: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    overwrite: bool,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `scatter_grad` in backward.yaml."""
+    if overwrite.__class__ is not bool:
+        overwrite = _ops.scatter_grad.attribute(0, overwrite)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.scatter_grad.attribute(1, _wanted)
+    try:
+        _key = (x._layout, index._layout, updates._layout, out_grad._layout, overwrite, _wanted)
+    except (AttributeError, TypeError):
+        raise _ops.scatter_grad.bad_inputs(x, index, updates, out_grad) from None
+    _run = _ops.scatter_grad.plans.get(_key) or _ops.scatter_grad.plan(
+        _key, x, index, updates, out_grad, overwrite, _wanted
+    )
+    x_grad, updates_grad = _run(x, index, updates, out_grad)
+    if (x._tracked or index._tracked or updates._tracked or out_grad._tracked) and _mode.grad_enabled:
+        ScatterGradGradNode((x, index, updates, out_grad), (x_grad, updates_grad), (index, overwrite))
+    return (x_grad, updates_grad)
+
+
+class PutAlongAxisGradGradNode(_rt.GradNode):
+    """The gradient of `put_along_axis_grad`, by `put_along_axis_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.put_along_axis_grad
+    grads = ("required", "required")
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        indices: _Any,
+        axis: _Any,
+        reduce: _Any,
+        include_self: _Any,
+        grad_arr_grad: _Any,
+        grad_values_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.put_along_axis_double_grad(
+            indices, grad_arr_grad, grad_values_grad, axis, reduce, include_self
+        )
+        return (None, None, None, grad_out_grad)
+
+
+def put_along_axis_grad(
+    arr: _rt.Tensor,
+    indices: _rt.Tensor,
+    values: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    axis: int,
+    reduce: str,
+    include_self: bool,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `put_along_axis_grad` in backward.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.put_along_axis_grad.attribute(0, axis)
+    if reduce.__class__ is not str:
+        reduce = _ops.put_along_axis_grad.attribute(1, reduce)
+    if include_self.__class__ is not bool:
+        include_self = _ops.put_along_axis_grad.attribute(2, include_self)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.put_along_axis_grad.attribute(3, _wanted)
+    try:
+        _key = (
+            arr._layout,
+            indices._layout,
+            values._layout,
+            out_grad._layout,
+            axis,
+            reduce,
+            include_self,
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.put_along_axis_grad.bad_inputs(arr, indices, values, out_grad) from None
+    _run = _ops.put_along_axis_grad.plans.get(_key) or _ops.put_along_axis_grad.plan(
+        _key, arr, indices, values, out_grad, axis, reduce, include_self, _wanted
+    )
+    arr_grad, values_grad = _run(arr, indices, values, out_grad)
+    if (arr._tracked or indices._tracked or values._tracked or out_grad._tracked) and _mode.grad_enabled:
+        PutAlongAxisGradGradNode(
+            (arr, indices, values, out_grad), (arr_grad, values_grad), (indices, axis, reduce, include_self)
+        )
+    return (arr_grad, values_grad)
+
+
 def cross_entropy_grad(
-    softmax: _rt.Tensor,
+    logits: _rt.Tensor,
     label: _rt.Tensor,
     weight: _rt.Tensor | None,
-    total_weight: _rt.Tensor,
+    normalizer: _rt.Tensor,
     loss_grad: _rt.Tensor,
     ignore_index: int,
     reduction: str,
@@ -1210,28 +7620,193 @@ def cross_entropy_grad(
         reduction = _ops.cross_entropy_grad.attribute(1, reduction)
     try:
         _key = (
-            softmax._layout,
+            logits._layout,
             label._layout,
             None if weight is None else weight._layout,
-            total_weight._layout,
+            normalizer._layout,
             loss_grad._layout,
             ignore_index,
             reduction,
         )
     except (AttributeError, TypeError):
-        raise _ops.cross_entropy_grad.bad_inputs(softmax, label, weight, total_weight, loss_grad) from None
+        raise _ops.cross_entropy_grad.bad_inputs(logits, label, weight, normalizer, loss_grad) from None
     _run = _ops.cross_entropy_grad.plans.get(_key) or _ops.cross_entropy_grad.plan(
-        _key, softmax, label, weight, total_weight, loss_grad, ignore_index, reduction
+        _key, logits, label, weight, normalizer, loss_grad, ignore_index, reduction
     )
-    logits_grad = _run(softmax, label, weight, total_weight, loss_grad)
+    logits_grad = _run(logits, label, weight, normalizer, loss_grad)
     if (
-        softmax._tracked
+        logits._tracked
         or label._tracked
         or (weight is not None and weight._tracked)
-        or total_weight._tracked
+        or normalizer._tracked
         or loss_grad._tracked
     ) and _mode.grad_enabled:
         _rt.MissingGradNode(
-            _ops.cross_entropy_grad, (softmax, label, weight, total_weight, loss_grad), (logits_grad,)
+            _ops.cross_entropy_grad, (logits, label, weight, normalizer, loss_grad), (logits_grad,)
         )
     return logits_grad
+
+
+class NllLossGradGradNode(_rt.GradNode):
+    """The gradient of `nll_loss_grad`, by `nll_loss_double_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.nll_loss_grad
+    grads = ("required",)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        label: _Any,
+        weight: _Any,
+        ignore_index: _Any,
+        reduction: _Any,
+        axis: _Any,
+        grad_input_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.nll_loss_double_grad(
+            label, weight, grad_input_grad, ignore_index, reduction, axis
+        )
+        return (None, None, None, grad_out_grad)
+
+
+def nll_loss_grad(
+    input: _rt.Tensor,
+    label: _rt.Tensor,
+    weight: _rt.Tensor | None,
+    out_grad: _rt.Tensor,
+    ignore_index: int,
+    reduction: str,
+    axis: int,
+) -> _rt.Tensor:
+    """Generated from `nll_loss_grad` in backward.yaml."""
+    if ignore_index.__class__ is not int:
+        ignore_index = _ops.nll_loss_grad.attribute(0, ignore_index)
+    if reduction.__class__ is not str:
+        reduction = _ops.nll_loss_grad.attribute(1, reduction)
+    if axis.__class__ is not int:
+        axis = _ops.nll_loss_grad.attribute(2, axis)
+    try:
+        _key = (
+            input._layout,
+            label._layout,
+            None if weight is None else weight._layout,
+            out_grad._layout,
+            ignore_index,
+            reduction,
+            axis,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.nll_loss_grad.bad_inputs(input, label, weight, out_grad) from None
+    _run = _ops.nll_loss_grad.plans.get(_key) or _ops.nll_loss_grad.plan(
+        _key, input, label, weight, out_grad, ignore_index, reduction, axis
+    )
+    input_grad = _run(input, label, weight, out_grad)
+    if (
+        input._tracked or label._tracked or (weight is not None and weight._tracked) or out_grad._tracked
+    ) and _mode.grad_enabled:
+        NllLossGradGradNode(
+            (input, label, weight, out_grad), (input_grad,), (label, weight, ignore_index, reduction, axis)
+        )
+    return input_grad
+
+
+def bce_loss_grad(
+    input: _rt.Tensor, label: _rt.Tensor, out_grad: _rt.Tensor, _wanted: _rt.Sequence[bool]
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `bce_loss_grad` in backward.yaml."""
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.bce_loss_grad.attribute(0, _wanted)
+    try:
+        _key = (input._layout, label._layout, out_grad._layout, _wanted)
+    except (AttributeError, TypeError):
+        raise _ops.bce_loss_grad.bad_inputs(input, label, out_grad) from None
+    _run = _ops.bce_loss_grad.plans.get(_key) or _ops.bce_loss_grad.plan(
+        _key, input, label, out_grad, _wanted
+    )
+    input_grad, label_grad = _run(input, label, out_grad)
+    if (input._tracked or label._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(
+            _ops.bce_loss_grad, (input, label, out_grad), (input_grad, label_grad), (_wanted,)
+        )
+    return (input_grad, label_grad)
+
+
+def masked_softmax_grad(out: _rt.Tensor, out_grad: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `masked_softmax_grad` in backward.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.masked_softmax_grad.attribute(0, axis)
+    try:
+        _key = (out._layout, out_grad._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.masked_softmax_grad.bad_inputs(out, out_grad) from None
+    _run = _ops.masked_softmax_grad.plans.get(_key) or _ops.masked_softmax_grad.plan(
+        _key, out, out_grad, axis
+    )
+    x_grad = _run(out, out_grad)
+    if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.masked_softmax_grad, (out, out_grad), (x_grad,))
+    return x_grad
+
+
+def conv2d_bias_grad(
+    input: _rt.Tensor,
+    filter: _rt.Tensor,
+    bias: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `conv2d_bias_grad` in backward.yaml."""
+    strides = _ops.conv2d_bias_grad.attribute(0, strides)
+    paddings = _ops.conv2d_bias_grad.attribute(1, paddings)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.conv2d_bias_grad.attribute(2, padding_algorithm)
+    dilations = _ops.conv2d_bias_grad.attribute(3, dilations)
+    if groups.__class__ is not int:
+        groups = _ops.conv2d_bias_grad.attribute(4, groups)
+    if data_format.__class__ is not str:
+        data_format = _ops.conv2d_bias_grad.attribute(5, data_format)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.conv2d_bias_grad.attribute(6, _wanted)
+    try:
+        _key = (
+            input._layout,
+            filter._layout,
+            bias._layout,
+            out_grad._layout,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.conv2d_bias_grad.bad_inputs(input, filter, bias, out_grad) from None
+    _run = _ops.conv2d_bias_grad.plans.get(_key) or _ops.conv2d_bias_grad.plan(
+        _key,
+        input,
+        filter,
+        bias,
+        out_grad,
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+        _wanted,
+    )
+    input_grad, filter_grad, bias_grad = _run(input, filter, bias, out_grad)
+    if (input._tracked or filter._tracked or bias._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(
+            _ops.conv2d_bias_grad, (input, filter, bias, out_grad), (input_grad, filter_grad, bias_grad)
+        )
+    return (input_grad, filter_grad, bias_grad)

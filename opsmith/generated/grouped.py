@@ -70,6 +70,506 @@ def scale_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = No
     _rt.run_grouped(_C_ops.scale_, calls, skip)
 
 
+def exp_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.exp_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `exp` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.exp_, calls, skip)
+
+
+def expm1_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.expm1_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `expm1` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.expm1_, calls, skip)
+
+
+def log_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.log_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `log` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.log_, calls, skip)
+
+
+def log2_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.log2_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `log2` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.log2_, calls, skip)
+
+
+def log10_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.log10_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `log10` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.log10_, calls, skip)
+
+
+def log1p_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.log1p_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `log1p` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.log1p_, calls, skip)
+
+
+def sqrt_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.sqrt_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `sqrt` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.sqrt_, calls, skip)
+
+
+def rsqrt_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.rsqrt_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `rsqrt` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.rsqrt_, calls, skip)
+
+
+def reciprocal_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.reciprocal_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `reciprocal` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.reciprocal_, calls, skip)
+
+
+def sin_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.sin_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `sin` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.sin_, calls, skip)
+
+
+def cos_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.cos_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `cos` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.cos_, calls, skip)
+
+
+def tan_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.tan_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `tan` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.tan_, calls, skip)
+
+
+def asin_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.asin_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `asin` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.asin_, calls, skip)
+
+
+def acos_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.acos_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `acos` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.acos_, calls, skip)
+
+
+def atan_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.atan_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `atan` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.atan_, calls, skip)
+
+
+def sinh_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.sinh_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `sinh` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.sinh_, calls, skip)
+
+
+def cosh_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.cosh_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `cosh` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.cosh_, calls, skip)
+
+
+def tanh_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.tanh_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `tanh` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.tanh_, calls, skip)
+
+
+def asinh_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.asinh_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `asinh` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.asinh_, calls, skip)
+
+
+def acosh_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.acosh_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `acosh` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.acosh_, calls, skip)
+
+
+def atanh_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.atanh_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `atanh` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.atanh_, calls, skip)
+
+
+def erf_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.erf_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `erf` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.erf_, calls, skip)
+
+
+def square_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.square_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `square` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.square_, calls, skip)
+
+
+def abs_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.abs_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `abs` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.abs_, calls, skip)
+
+
+def sign_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.sign_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `sign` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.sign_, calls, skip)
+
+
+def floor_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.floor_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `floor` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.floor_, calls, skip)
+
+
+def ceil_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.ceil_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `ceil` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.ceil_, calls, skip)
+
+
+def trunc_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.trunc_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `trunc` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.trunc_, calls, skip)
+
+
+def round_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.round_(*call)` for every call, as one launch.
+
+    A call is `(x, decimals)`. Nothing is written if `skip` holds true.
+
+    Generated from `round` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.round_, calls, skip)
+
+
+def nan_to_num_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.nan_to_num_(*call)` for every call, as one launch.
+
+    A call is `(x, nan, posinf, neginf)`. Nothing is written if `skip` holds true.
+
+    Generated from `nan_to_num` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.nan_to_num_, calls, skip)
+
+
+def fill_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.fill_(*call)` for every call, as one launch.
+
+    A call is `(x, value)`. Nothing is written if `skip` holds true.
+
+    Generated from `fill` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.fill_, calls, skip)
+
+
+def pow_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.pow_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `pow` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.pow_, calls, skip)
+
+
+def elementwise_pow_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.elementwise_pow_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `elementwise_pow` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.elementwise_pow_, calls, skip)
+
+
+def maximum_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.maximum_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `maximum` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.maximum_, calls, skip)
+
+
+def minimum_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.minimum_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `minimum` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.minimum_, calls, skip)
+
+
+def floor_divide_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.floor_divide_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `floor_divide` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.floor_divide_, calls, skip)
+
+
+def remainder_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.remainder_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `remainder` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.remainder_, calls, skip)
+
+
+def lerp_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.lerp_(*call)` for every call, as one launch.
+
+    A call is `(x, y, weight)`. Nothing is written if `skip` holds true.
+
+    Generated from `lerp` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.lerp_, calls, skip)
+
+
+def where_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.where_(*call)` for every call, as one launch.
+
+    A call is `(condition, x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `where` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.where_, calls, skip)
+
+
+def clip_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.clip_(*call)` for every call, as one launch.
+
+    A call is `(x, min, max)`. Nothing is written if `skip` holds true.
+
+    Generated from `clip` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.clip_, calls, skip)
+
+
+def logical_and_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.logical_and_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `logical_and` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.logical_and_, calls, skip)
+
+
+def logical_or_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.logical_or_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `logical_or` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.logical_or_, calls, skip)
+
+
+def logical_xor_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.logical_xor_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `logical_xor` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.logical_xor_, calls, skip)
+
+
+def logical_not_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.logical_not_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `logical_not` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.logical_not_, calls, skip)
+
+
+def bitwise_and_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.bitwise_and_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `bitwise_and` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.bitwise_and_, calls, skip)
+
+
+def bitwise_or_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.bitwise_or_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `bitwise_or` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.bitwise_or_, calls, skip)
+
+
+def bitwise_xor_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.bitwise_xor_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `bitwise_xor` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.bitwise_xor_, calls, skip)
+
+
+def bitwise_not_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.bitwise_not_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `bitwise_not` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.bitwise_not_, calls, skip)
+
+
+def bitwise_left_shift_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.bitwise_left_shift_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `bitwise_left_shift` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.bitwise_left_shift_, calls, skip)
+
+
+def bitwise_right_shift_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.bitwise_right_shift_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `bitwise_right_shift` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.bitwise_right_shift_, calls, skip)
+
+
 def relu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.relu_(*call)` for every call, as one launch.
 
@@ -78,6 +578,197 @@ def relu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = Non
     Generated from `relu` in ops.yaml.
     """
     _rt.run_grouped(_C_ops.relu_, calls, skip)
+
+
+def relu6_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.relu6_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `relu6` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.relu6_, calls, skip)
+
+
+def leaky_relu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.leaky_relu_(*call)` for every call, as one launch.
+
+    A call is `(x, negative_slope)`. Nothing is written if `skip` holds true.
+
+    Generated from `leaky_relu` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.leaky_relu_, calls, skip)
+
+
+def hardtanh_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.hardtanh_(*call)` for every call, as one launch.
+
+    A call is `(x, t_min, t_max)`. Nothing is written if `skip` holds true.
+
+    Generated from `hardtanh` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.hardtanh_, calls, skip)
+
+
+def hardsigmoid_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.hardsigmoid_(*call)` for every call, as one launch.
+
+    A call is `(x, slope, offset)`. Nothing is written if `skip` holds true.
+
+    Generated from `hardsigmoid` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.hardsigmoid_, calls, skip)
+
+
+def hardswish_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.hardswish_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `hardswish` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.hardswish_, calls, skip)
+
+
+def elu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.elu_(*call)` for every call, as one launch.
+
+    A call is `(x, alpha)`. Nothing is written if `skip` holds true.
+
+    Generated from `elu` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.elu_, calls, skip)
+
+
+def selu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.selu_(*call)` for every call, as one launch.
+
+    A call is `(x, scale, alpha)`. Nothing is written if `skip` holds true.
+
+    Generated from `selu` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.selu_, calls, skip)
+
+
+def sigmoid_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.sigmoid_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `sigmoid` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.sigmoid_, calls, skip)
+
+
+def logsigmoid_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.logsigmoid_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `logsigmoid` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.logsigmoid_, calls, skip)
+
+
+def softplus_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.softplus_(*call)` for every call, as one launch.
+
+    A call is `(x, beta, threshold)`. Nothing is written if `skip` holds true.
+
+    Generated from `softplus` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.softplus_, calls, skip)
+
+
+def silu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.silu_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `silu` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.silu_, calls, skip)
+
+
+def mish_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.mish_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `mish` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.mish_, calls, skip)
+
+
+def gelu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.gelu_(*call)` for every call, as one launch.
+
+    A call is `(x, approximate)`. Nothing is written if `skip` holds true.
+
+    Generated from `gelu` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.gelu_, calls, skip)
+
+
+def tril_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.tril_(*call)` for every call, as one launch.
+
+    A call is `(x, diagonal)`. Nothing is written if `skip` holds true.
+
+    Generated from `tril` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.tril_, calls, skip)
+
+
+def triu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.triu_(*call)` for every call, as one launch.
+
+    A call is `(x, diagonal)`. Nothing is written if `skip` holds true.
+
+    Generated from `triu` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.triu_, calls, skip)
+
+
+def assign_out_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.assign_out_(*call)` for every call, as one launch.
+
+    A call is `(x, output)`. Nothing is written if `skip` holds true.
+
+    Generated from `assign_out` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.assign_out_, calls, skip)
+
+
+def uniform_inplace_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.uniform_inplace_(*call)` for every call, as one launch.
+
+    A call is `(x, min, max, seed)`. Nothing is written if `skip` holds true.
+
+    Generated from `uniform_inplace` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.uniform_inplace_, calls, skip)
+
+
+def gaussian_inplace_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.gaussian_inplace_(*call)` for every call, as one launch.
+
+    A call is `(x, mean, std, seed)`. Nothing is written if `skip` holds true.
+
+    Generated from `gaussian_inplace` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.gaussian_inplace_, calls, skip)
+
+
+def update_running_stats_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.update_running_stats_(*call)` for every call, as one launch.
+
+    A call is `(mean, variance, batch_mean, batch_variance, momentum, is_test)`. Nothing is written if `skip`
+    holds true.
+
+    Generated from `update_running_stats_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.update_running_stats_, calls, skip)
 
 
 def reshape_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
@@ -108,6 +799,76 @@ def unsqueeze_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None 
     Generated from `unsqueeze` in ops.yaml.
     """
     _rt.run_grouped(_C_ops.unsqueeze_, calls, skip)
+
+
+def squeeze_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.squeeze_(*call)` for every call, as one launch.
+
+    A call is `(x, axis)`. Nothing is written if `skip` holds true.
+
+    Generated from `squeeze` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.squeeze_, calls, skip)
+
+
+def flatten_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.flatten_(*call)` for every call, as one launch.
+
+    A call is `(x, start_axis, stop_axis)`. Nothing is written if `skip` holds true.
+
+    Generated from `flatten` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.flatten_, calls, skip)
+
+
+def overwrite_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.overwrite_(*call)` for every call, as one launch.
+
+    A call is `(x, value)`. Nothing is written if `skip` holds true.
+
+    Generated from `overwrite` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.overwrite_, calls, skip)
+
+
+def masked_fill_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.masked_fill_(*call)` for every call, as one launch.
+
+    A call is `(x, mask, value)`. Nothing is written if `skip` holds true.
+
+    Generated from `masked_fill` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.masked_fill_, calls, skip)
+
+
+def index_put_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.index_put_(*call)` for every call, as one launch.
+
+    A call is `(x, indices, value, accumulate, axis)`. Nothing is written if `skip` holds true.
+
+    Generated from `index_put` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.index_put_, calls, skip)
+
+
+def scatter_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.scatter_(*call)` for every call, as one launch.
+
+    A call is `(x, index, updates, overwrite)`. Nothing is written if `skip` holds true.
+
+    Generated from `scatter` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.scatter_, calls, skip)
+
+
+def put_along_axis_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.put_along_axis_(*call)` for every call, as one launch.
+
+    A call is `(arr, indices, values, axis, reduce, include_self)`. Nothing is written if `skip` holds true.
+
+    Generated from `put_along_axis` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.put_along_axis_, calls, skip)
 
 
 def sgd_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
@@ -155,3 +916,158 @@ def adamw_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = No
     Generated from `adamw_` in ops.yaml.
     """
     _rt.run_grouped(_C_ops.adamw_, calls, skip)
+
+
+def momentum_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.momentum_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, velocity, learning_rate, master_param, mu, use_nesterov, regularization_method,
+    regularization_coeff, multi_precision, rescale_grad)`. Nothing is written if `skip` holds true.
+
+    Generated from `momentum_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.momentum_, calls, skip)
+
+
+def merged_momentum_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.merged_momentum_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, velocity, learning_rate, master_param, mu, use_nesterov, regularization_method,
+    regularization_coeff, multi_precision, rescale_grad)`. Nothing is written if `skip` holds true.
+
+    Generated from `merged_momentum_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.merged_momentum_, calls, skip)
+
+
+def lars_momentum_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.lars_momentum_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, velocity, learning_rate, master_param, mu, lars_coeff, lars_weight_decay,
+    epsilon, multi_precision, rescale_grad)`. Nothing is written if `skip` holds true.
+
+    Generated from `lars_momentum_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.lars_momentum_, calls, skip)
+
+
+def asgd_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.asgd_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, d, y, n, master_param, multi_precision)`. Nothing is written if
+    `skip` holds true.
+
+    Generated from `asgd_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.asgd_, calls, skip)
+
+
+def rprop_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.rprop_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, prev, learning_rate, master_param, learning_rate_range, etas, multi_precision)`.
+    Nothing is written if `skip` holds true.
+
+    Generated from `rprop_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.rprop_, calls, skip)
+
+
+def adagrad_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.adagrad_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, moment, learning_rate, master_param, epsilon, multi_precision)`. Nothing is
+    written if `skip` holds true.
+
+    Generated from `adagrad_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.adagrad_, calls, skip)
+
+
+def adadelta_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.adadelta_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, avg_squared_grad, avg_squared_update, learning_rate, master_param, rho, epsilon,
+    multi_precision)`. Nothing is written if `skip` holds true.
+
+    Generated from `adadelta_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.adadelta_, calls, skip)
+
+
+def merged_adam_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.merged_adam_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, moment1, moment2, moment2_max, beta1_pow, beta2_pow, master_param,
+    beta1, beta2, epsilon, multi_precision, use_global_beta_pow, amsgrad)`. Nothing is written if `skip` holds
+    true.
+
+    Generated from `merged_adam_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.merged_adam_, calls, skip)
+
+
+def adamax_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.adamax_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, moment, inf_norm, beta1_pow, master_param, beta1, beta2, epsilon,
+    multi_precision)`. Nothing is written if `skip` holds true.
+
+    Generated from `adamax_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.adamax_, calls, skip)
+
+
+def nadam_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.nadam_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, momentum_decay_pow, beta2_pow, mu_product, moment1, moment2,
+    master_param, beta1, beta2, epsilon, momentum_decay, multi_precision)`. Nothing is written if `skip` holds
+    true.
+
+    Generated from `nadam_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.nadam_, calls, skip)
+
+
+def radam_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.radam_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, beta1_pow, beta2_pow, rho, moment1, moment2, master_param, beta1,
+    beta2, epsilon, multi_precision)`. Nothing is written if `skip` holds true.
+
+    Generated from `radam_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.radam_, calls, skip)
+
+
+def lamb_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.lamb_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, moment1, moment2, beta1_pow, beta2_pow, master_param, skip_update,
+    weight_decay, beta1, beta2, epsilon, always_adapt, multi_precision)`. Nothing is written if `skip` holds
+    true.
+
+    Generated from `lamb_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.lamb_, calls, skip)
+
+
+def clip_factor_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.clip_factor_(*call)` for every call, as one launch.
+
+    A call is `(factor, grads, max_norm)`. Nothing is written if `skip` holds true.
+
+    Generated from `clip_factor_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.clip_factor_, calls, skip)
+
+
+def adjust_gradient_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.adjust_gradient_(*call)` for every call, as one launch.
+
+    A call is `(result, grad, param, factor, low, high, l1, l2)`. Nothing is written if `skip` holds true.
+
+    Generated from `adjust_gradient_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.adjust_gradient_, calls, skip)

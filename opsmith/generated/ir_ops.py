@@ -404,6 +404,1878 @@ class LinearOp(_rt.SpecOp):
         return (self.x, self.weight, self.bias)
 
 
+class ExpOp(_rt.SpecOp):
+    """`exp` in a program. Generated from `exp` in ops.yaml."""
+
+    op_name = "pd_op.exp"
+    definition = _ops.exp
+    grad_node = _eager.ExpGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class Exp_Op(_rt.SpecOp):
+    """`exp_` in a program. Generated from `exp` in ops.yaml."""
+
+    op_name = "pd_op.exp_"
+    definition = _ops.exp
+    inplace = True
+    grad_node = _eager.ExpGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class Expm1Op(_rt.SpecOp):
+    """`expm1` in a program. Generated from `expm1` in ops.yaml."""
+
+    op_name = "pd_op.expm1"
+    definition = _ops.expm1
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Expm1_Op(_rt.SpecOp):
+    """`expm1_` in a program. Generated from `expm1` in ops.yaml."""
+
+    op_name = "pd_op.expm1_"
+    definition = _ops.expm1
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class LogOp(_rt.SpecOp):
+    """`log` in a program. Generated from `log` in ops.yaml."""
+
+    op_name = "pd_op.log"
+    definition = _ops.log
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Log_Op(_rt.SpecOp):
+    """`log_` in a program. Generated from `log` in ops.yaml."""
+
+    op_name = "pd_op.log_"
+    definition = _ops.log
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Log2Op(_rt.SpecOp):
+    """`log2` in a program. Generated from `log2` in ops.yaml."""
+
+    op_name = "pd_op.log2"
+    definition = _ops.log2
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Log2_Op(_rt.SpecOp):
+    """`log2_` in a program. Generated from `log2` in ops.yaml."""
+
+    op_name = "pd_op.log2_"
+    definition = _ops.log2
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Log10Op(_rt.SpecOp):
+    """`log10` in a program. Generated from `log10` in ops.yaml."""
+
+    op_name = "pd_op.log10"
+    definition = _ops.log10
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Log10_Op(_rt.SpecOp):
+    """`log10_` in a program. Generated from `log10` in ops.yaml."""
+
+    op_name = "pd_op.log10_"
+    definition = _ops.log10
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Log1pOp(_rt.SpecOp):
+    """`log1p` in a program. Generated from `log1p` in ops.yaml."""
+
+    op_name = "pd_op.log1p"
+    definition = _ops.log1p
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Log1p_Op(_rt.SpecOp):
+    """`log1p_` in a program. Generated from `log1p` in ops.yaml."""
+
+    op_name = "pd_op.log1p_"
+    definition = _ops.log1p
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class SqrtOp(_rt.SpecOp):
+    """`sqrt` in a program. Generated from `sqrt` in ops.yaml."""
+
+    op_name = "pd_op.sqrt"
+    definition = _ops.sqrt
+    grad_node = _eager.SqrtGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class Sqrt_Op(_rt.SpecOp):
+    """`sqrt_` in a program. Generated from `sqrt` in ops.yaml."""
+
+    op_name = "pd_op.sqrt_"
+    definition = _ops.sqrt
+    inplace = True
+    grad_node = _eager.SqrtGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class RsqrtOp(_rt.SpecOp):
+    """`rsqrt` in a program. Generated from `rsqrt` in ops.yaml."""
+
+    op_name = "pd_op.rsqrt"
+    definition = _ops.rsqrt
+    grad_node = _eager.RsqrtGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class Rsqrt_Op(_rt.SpecOp):
+    """`rsqrt_` in a program. Generated from `rsqrt` in ops.yaml."""
+
+    op_name = "pd_op.rsqrt_"
+    definition = _ops.rsqrt
+    inplace = True
+    grad_node = _eager.RsqrtGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class ReciprocalOp(_rt.SpecOp):
+    """`reciprocal` in a program. Generated from `reciprocal` in ops.yaml."""
+
+    op_name = "pd_op.reciprocal"
+    definition = _ops.reciprocal
+    grad_node = _eager.ReciprocalGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class Reciprocal_Op(_rt.SpecOp):
+    """`reciprocal_` in a program. Generated from `reciprocal` in ops.yaml."""
+
+    op_name = "pd_op.reciprocal_"
+    definition = _ops.reciprocal
+    inplace = True
+    grad_node = _eager.ReciprocalGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class SinOp(_rt.SpecOp):
+    """`sin` in a program. Generated from `sin` in ops.yaml."""
+
+    op_name = "pd_op.sin"
+    definition = _ops.sin
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Sin_Op(_rt.SpecOp):
+    """`sin_` in a program. Generated from `sin` in ops.yaml."""
+
+    op_name = "pd_op.sin_"
+    definition = _ops.sin
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class CosOp(_rt.SpecOp):
+    """`cos` in a program. Generated from `cos` in ops.yaml."""
+
+    op_name = "pd_op.cos"
+    definition = _ops.cos
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Cos_Op(_rt.SpecOp):
+    """`cos_` in a program. Generated from `cos` in ops.yaml."""
+
+    op_name = "pd_op.cos_"
+    definition = _ops.cos
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class TanOp(_rt.SpecOp):
+    """`tan` in a program. Generated from `tan` in ops.yaml."""
+
+    op_name = "pd_op.tan"
+    definition = _ops.tan
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Tan_Op(_rt.SpecOp):
+    """`tan_` in a program. Generated from `tan` in ops.yaml."""
+
+    op_name = "pd_op.tan_"
+    definition = _ops.tan
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class AsinOp(_rt.SpecOp):
+    """`asin` in a program. Generated from `asin` in ops.yaml."""
+
+    op_name = "pd_op.asin"
+    definition = _ops.asin
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Asin_Op(_rt.SpecOp):
+    """`asin_` in a program. Generated from `asin` in ops.yaml."""
+
+    op_name = "pd_op.asin_"
+    definition = _ops.asin
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class AcosOp(_rt.SpecOp):
+    """`acos` in a program. Generated from `acos` in ops.yaml."""
+
+    op_name = "pd_op.acos"
+    definition = _ops.acos
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Acos_Op(_rt.SpecOp):
+    """`acos_` in a program. Generated from `acos` in ops.yaml."""
+
+    op_name = "pd_op.acos_"
+    definition = _ops.acos
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class AtanOp(_rt.SpecOp):
+    """`atan` in a program. Generated from `atan` in ops.yaml."""
+
+    op_name = "pd_op.atan"
+    definition = _ops.atan
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Atan_Op(_rt.SpecOp):
+    """`atan_` in a program. Generated from `atan` in ops.yaml."""
+
+    op_name = "pd_op.atan_"
+    definition = _ops.atan
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class SinhOp(_rt.SpecOp):
+    """`sinh` in a program. Generated from `sinh` in ops.yaml."""
+
+    op_name = "pd_op.sinh"
+    definition = _ops.sinh
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Sinh_Op(_rt.SpecOp):
+    """`sinh_` in a program. Generated from `sinh` in ops.yaml."""
+
+    op_name = "pd_op.sinh_"
+    definition = _ops.sinh
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class CoshOp(_rt.SpecOp):
+    """`cosh` in a program. Generated from `cosh` in ops.yaml."""
+
+    op_name = "pd_op.cosh"
+    definition = _ops.cosh
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Cosh_Op(_rt.SpecOp):
+    """`cosh_` in a program. Generated from `cosh` in ops.yaml."""
+
+    op_name = "pd_op.cosh_"
+    definition = _ops.cosh
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class TanhOp(_rt.SpecOp):
+    """`tanh` in a program. Generated from `tanh` in ops.yaml."""
+
+    op_name = "pd_op.tanh"
+    definition = _ops.tanh
+    grad_node = _eager.TanhGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class Tanh_Op(_rt.SpecOp):
+    """`tanh_` in a program. Generated from `tanh` in ops.yaml."""
+
+    op_name = "pd_op.tanh_"
+    definition = _ops.tanh
+    inplace = True
+    grad_node = _eager.TanhGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class AsinhOp(_rt.SpecOp):
+    """`asinh` in a program. Generated from `asinh` in ops.yaml."""
+
+    op_name = "pd_op.asinh"
+    definition = _ops.asinh
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Asinh_Op(_rt.SpecOp):
+    """`asinh_` in a program. Generated from `asinh` in ops.yaml."""
+
+    op_name = "pd_op.asinh_"
+    definition = _ops.asinh
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class AcoshOp(_rt.SpecOp):
+    """`acosh` in a program. Generated from `acosh` in ops.yaml."""
+
+    op_name = "pd_op.acosh"
+    definition = _ops.acosh
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Acosh_Op(_rt.SpecOp):
+    """`acosh_` in a program. Generated from `acosh` in ops.yaml."""
+
+    op_name = "pd_op.acosh_"
+    definition = _ops.acosh
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class AtanhOp(_rt.SpecOp):
+    """`atanh` in a program. Generated from `atanh` in ops.yaml."""
+
+    op_name = "pd_op.atanh"
+    definition = _ops.atanh
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Atanh_Op(_rt.SpecOp):
+    """`atanh_` in a program. Generated from `atanh` in ops.yaml."""
+
+    op_name = "pd_op.atanh_"
+    definition = _ops.atanh
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class ErfOp(_rt.SpecOp):
+    """`erf` in a program. Generated from `erf` in ops.yaml."""
+
+    op_name = "pd_op.erf"
+    definition = _ops.erf
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Erf_Op(_rt.SpecOp):
+    """`erf_` in a program. Generated from `erf` in ops.yaml."""
+
+    op_name = "pd_op.erf_"
+    definition = _ops.erf
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class SquareOp(_rt.SpecOp):
+    """`square` in a program. Generated from `square` in ops.yaml."""
+
+    op_name = "pd_op.square"
+    definition = _ops.square
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Square_Op(_rt.SpecOp):
+    """`square_` in a program. Generated from `square` in ops.yaml."""
+
+    op_name = "pd_op.square_"
+    definition = _ops.square
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class AbsOp(_rt.SpecOp):
+    """`abs` in a program. Generated from `abs` in ops.yaml."""
+
+    op_name = "pd_op.abs"
+    definition = _ops.abs
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Abs_Op(_rt.SpecOp):
+    """`abs_` in a program. Generated from `abs` in ops.yaml."""
+
+    op_name = "pd_op.abs_"
+    definition = _ops.abs
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class SignOp(_rt.SpecOp):
+    """`sign` in a program. Generated from `sign` in ops.yaml."""
+
+    op_name = "pd_op.sign"
+    definition = _ops.sign
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Sign_Op(_rt.SpecOp):
+    """`sign_` in a program. Generated from `sign` in ops.yaml."""
+
+    op_name = "pd_op.sign_"
+    definition = _ops.sign
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class FloorOp(_rt.SpecOp):
+    """`floor` in a program. Generated from `floor` in ops.yaml."""
+
+    op_name = "pd_op.floor"
+    definition = _ops.floor
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Floor_Op(_rt.SpecOp):
+    """`floor_` in a program. Generated from `floor` in ops.yaml."""
+
+    op_name = "pd_op.floor_"
+    definition = _ops.floor
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class CeilOp(_rt.SpecOp):
+    """`ceil` in a program. Generated from `ceil` in ops.yaml."""
+
+    op_name = "pd_op.ceil"
+    definition = _ops.ceil
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Ceil_Op(_rt.SpecOp):
+    """`ceil_` in a program. Generated from `ceil` in ops.yaml."""
+
+    op_name = "pd_op.ceil_"
+    definition = _ops.ceil
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class TruncOp(_rt.SpecOp):
+    """`trunc` in a program. Generated from `trunc` in ops.yaml."""
+
+    op_name = "pd_op.trunc"
+    definition = _ops.trunc
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Trunc_Op(_rt.SpecOp):
+    """`trunc_` in a program. Generated from `trunc` in ops.yaml."""
+
+    op_name = "pd_op.trunc_"
+    definition = _ops.trunc
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class RoundOp(_rt.SpecOp):
+    """`round` in a program. Generated from `round` in ops.yaml."""
+
+    op_name = "pd_op.round"
+    definition = _ops.round
+    derived = True
+
+    x = _rt.OperandField(0)
+    decimals = _rt.AttributeField("decimals")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, decimals: int = 0) -> _rt.TensorLike:
+        return _cls.append(x, decimals)
+
+
+class Round_Op(_rt.SpecOp):
+    """`round_` in a program. Generated from `round` in ops.yaml."""
+
+    op_name = "pd_op.round_"
+    definition = _ops.round
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    decimals = _rt.AttributeField("decimals")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, decimals: int = 0) -> _rt.TensorLike:
+        return _cls.append(x, decimals)
+
+
+class NanToNumOp(_rt.SpecOp):
+    """`nan_to_num` in a program. Generated from `nan_to_num` in ops.yaml."""
+
+    op_name = "pd_op.nan_to_num"
+    definition = _ops.nan_to_num
+    derived = True
+
+    x = _rt.OperandField(0)
+    nan = _rt.AttributeField("nan")
+    posinf = _rt.AttributeField("posinf")
+    neginf = _rt.AttributeField("neginf")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> _rt.TensorLike:
+        return _cls.append(x, nan, posinf, neginf)
+
+
+class NanToNum_Op(_rt.SpecOp):
+    """`nan_to_num_` in a program. Generated from `nan_to_num` in ops.yaml."""
+
+    op_name = "pd_op.nan_to_num_"
+    definition = _ops.nan_to_num
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    nan = _rt.AttributeField("nan")
+    posinf = _rt.AttributeField("posinf")
+    neginf = _rt.AttributeField("neginf")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> _rt.TensorLike:
+        return _cls.append(x, nan, posinf, neginf)
+
+
+class FillOp(_rt.SpecOp):
+    """`fill` in a program. Generated from `fill` in ops.yaml."""
+
+    op_name = "pd_op.fill"
+    definition = _ops.fill
+    derived = True
+
+    x = _rt.OperandField(0)
+    value = _rt.AttributeField("value")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, value: _rt.Scalar) -> _rt.TensorLike:
+        return _cls.append(x, value)
+
+
+class Fill_Op(_rt.SpecOp):
+    """`fill_` in a program. Generated from `fill` in ops.yaml."""
+
+    op_name = "pd_op.fill_"
+    definition = _ops.fill
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    value = _rt.AttributeField("value")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, value: _rt.Scalar) -> _rt.TensorLike:
+        return _cls.append(x, value)
+
+
+class PowOp(_rt.SpecOp):
+    """`pow` in a program. Generated from `pow` in ops.yaml."""
+
+    op_name = "pd_op.pow"
+    definition = _ops.pow
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.AttributeField("y")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class Pow_Op(_rt.SpecOp):
+    """`pow_` in a program. Generated from `pow` in ops.yaml."""
+
+    op_name = "pd_op.pow_"
+    definition = _ops.pow
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.AttributeField("y")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class ElementwisePowOp(_rt.SpecOp):
+    """`elementwise_pow` in a program. Generated from `elementwise_pow` in ops.yaml."""
+
+    op_name = "pd_op.elementwise_pow"
+    definition = _ops.elementwise_pow
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class ElementwisePow_Op(_rt.SpecOp):
+    """`elementwise_pow_` in a program. Generated from `elementwise_pow` in ops.yaml."""
+
+    op_name = "pd_op.elementwise_pow_"
+    definition = _ops.elementwise_pow
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class MaximumOp(_rt.SpecOp):
+    """`maximum` in a program. Generated from `maximum` in ops.yaml."""
+
+    op_name = "pd_op.maximum"
+    definition = _ops.maximum
+    grad_node = _eager.MaximumGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.y)
+
+
+class Maximum_Op(_rt.SpecOp):
+    """`maximum_` in a program. Generated from `maximum` in ops.yaml."""
+
+    op_name = "pd_op.maximum_"
+    definition = _ops.maximum
+    inplace = True
+    grad_node = _eager.MaximumGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.y)
+
+
+class MinimumOp(_rt.SpecOp):
+    """`minimum` in a program. Generated from `minimum` in ops.yaml."""
+
+    op_name = "pd_op.minimum"
+    definition = _ops.minimum
+    grad_node = _eager.MinimumGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.y)
+
+
+class Minimum_Op(_rt.SpecOp):
+    """`minimum_` in a program. Generated from `minimum` in ops.yaml."""
+
+    op_name = "pd_op.minimum_"
+    definition = _ops.minimum
+    inplace = True
+    grad_node = _eager.MinimumGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.y)
+
+
+class FmaxOp(_rt.SpecOp):
+    """`fmax` in a program. Generated from `fmax` in ops.yaml."""
+
+    op_name = "pd_op.fmax"
+    definition = _ops.fmax
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class FminOp(_rt.SpecOp):
+    """`fmin` in a program. Generated from `fmin` in ops.yaml."""
+
+    op_name = "pd_op.fmin"
+    definition = _ops.fmin
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class FloorDivideOp(_rt.SpecOp):
+    """`floor_divide` in a program. Generated from `floor_divide` in ops.yaml."""
+
+    op_name = "pd_op.floor_divide"
+    definition = _ops.floor_divide
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class FloorDivide_Op(_rt.SpecOp):
+    """`floor_divide_` in a program. Generated from `floor_divide` in ops.yaml."""
+
+    op_name = "pd_op.floor_divide_"
+    definition = _ops.floor_divide
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class RemainderOp(_rt.SpecOp):
+    """`remainder` in a program. Generated from `remainder` in ops.yaml."""
+
+    op_name = "pd_op.remainder"
+    definition = _ops.remainder
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class Remainder_Op(_rt.SpecOp):
+    """`remainder_` in a program. Generated from `remainder` in ops.yaml."""
+
+    op_name = "pd_op.remainder_"
+    definition = _ops.remainder
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class Atan2Op(_rt.SpecOp):
+    """`atan2` in a program. Generated from `atan2` in ops.yaml."""
+
+    op_name = "pd_op.atan2"
+    definition = _ops.atan2
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class LerpOp(_rt.SpecOp):
+    """`lerp` in a program. Generated from `lerp` in ops.yaml."""
+
+    op_name = "pd_op.lerp"
+    definition = _ops.lerp
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    weight = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y, weight)
+
+
+class Lerp_Op(_rt.SpecOp):
+    """`lerp_` in a program. Generated from `lerp` in ops.yaml."""
+
+    op_name = "pd_op.lerp_"
+    definition = _ops.lerp
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    weight = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y, weight)
+
+
+class AddNOp(_rt.SpecOp):
+    """`add_n` in a program. Generated from `add_n` in ops.yaml."""
+
+    op_name = "pd_op.add_n"
+    definition = _ops.add_n
+    grad_node = _eager.AddNGradNode
+
+    inputs = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, inputs: _rt.Sequence[_rt.TensorLike]) -> _rt.TensorLike:
+        return _cls.append(inputs)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.inputs,)
+
+
+class WhereOp(_rt.SpecOp):
+    """`where` in a program. Generated from `where` in ops.yaml."""
+
+    op_name = "pd_op.where"
+    definition = _ops.where
+    grad_node = _eager.WhereGradNode
+
+    condition = _rt.OperandField(0)
+    x = _rt.OperandField(1)
+    y = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(condition, x, y)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.condition,)
+
+
+class Where_Op(_rt.SpecOp):
+    """`where_` in a program. Generated from `where` in ops.yaml."""
+
+    op_name = "pd_op.where_"
+    definition = _ops.where
+    inplace = True
+    grad_node = _eager.WhereGradNode
+
+    condition = _rt.OperandField(0)
+    x = _rt.OperandField(1)
+    y = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(condition, x, y)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.condition,)
+
+
+class ClipOp(_rt.SpecOp):
+    """`clip` in a program. Generated from `clip` in ops.yaml."""
+
+    op_name = "pd_op.clip"
+    definition = _ops.clip
+    grad_node = _eager.ClipGradNode
+
+    x = _rt.OperandField(0)
+    min = _rt.AttributeField("min")
+    max = _rt.AttributeField("max")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.TensorLike:
+        return _cls.append(x, min, max)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.min, self.max)
+
+
+class Clip_Op(_rt.SpecOp):
+    """`clip_` in a program. Generated from `clip` in ops.yaml."""
+
+    op_name = "pd_op.clip_"
+    definition = _ops.clip
+    inplace = True
+    grad_node = _eager.ClipGradNode
+
+    x = _rt.OperandField(0)
+    min = _rt.AttributeField("min")
+    max = _rt.AttributeField("max")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.TensorLike:
+        return _cls.append(x, min, max)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.min, self.max)
+
+
+class EqualOp(_rt.SpecOp):
+    """`equal` in a program. Generated from `equal` in ops.yaml."""
+
+    op_name = "pd_op.equal"
+    definition = _ops.equal
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class NotEqualOp(_rt.SpecOp):
+    """`not_equal` in a program. Generated from `not_equal` in ops.yaml."""
+
+    op_name = "pd_op.not_equal"
+    definition = _ops.not_equal
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class LessThanOp(_rt.SpecOp):
+    """`less_than` in a program. Generated from `less_than` in ops.yaml."""
+
+    op_name = "pd_op.less_than"
+    definition = _ops.less_than
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class LessEqualOp(_rt.SpecOp):
+    """`less_equal` in a program. Generated from `less_equal` in ops.yaml."""
+
+    op_name = "pd_op.less_equal"
+    definition = _ops.less_equal
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class GreaterThanOp(_rt.SpecOp):
+    """`greater_than` in a program. Generated from `greater_than` in ops.yaml."""
+
+    op_name = "pd_op.greater_than"
+    definition = _ops.greater_than
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class GreaterEqualOp(_rt.SpecOp):
+    """`greater_equal` in a program. Generated from `greater_equal` in ops.yaml."""
+
+    op_name = "pd_op.greater_equal"
+    definition = _ops.greater_equal
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class IsnanOp(_rt.SpecOp):
+    """`isnan` in a program. Generated from `isnan` in ops.yaml."""
+
+    op_name = "pd_op.isnan"
+    definition = _ops.isnan
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class IsinfOp(_rt.SpecOp):
+    """`isinf` in a program. Generated from `isinf` in ops.yaml."""
+
+    op_name = "pd_op.isinf"
+    definition = _ops.isinf
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class IsfiniteOp(_rt.SpecOp):
+    """`isfinite` in a program. Generated from `isfinite` in ops.yaml."""
+
+    op_name = "pd_op.isfinite"
+    definition = _ops.isfinite
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class IscloseOp(_rt.SpecOp):
+    """`isclose` in a program. Generated from `isclose` in ops.yaml."""
+
+    op_name = "pd_op.isclose"
+    definition = _ops.isclose
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    rtol = _rt.AttributeField("rtol")
+    atol = _rt.AttributeField("atol")
+    equal_nan = _rt.AttributeField("equal_nan")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        y: _rt.TensorLike,
+        rtol: float = 1e-05,
+        atol: float = 1e-08,
+        equal_nan: bool = False,
+    ) -> _rt.TensorLike:
+        return _cls.append(x, y, rtol, atol, equal_nan)
+
+
+class EqualAllOp(_rt.SpecOp):
+    """`equal_all` in a program. Generated from `equal_all` in ops.yaml."""
+
+    op_name = "pd_op.equal_all"
+    definition = _ops.equal_all
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class LogicalAndOp(_rt.SpecOp):
+    """`logical_and` in a program. Generated from `logical_and` in ops.yaml."""
+
+    op_name = "pd_op.logical_and"
+    definition = _ops.logical_and
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class LogicalAnd_Op(_rt.SpecOp):
+    """`logical_and_` in a program. Generated from `logical_and` in ops.yaml."""
+
+    op_name = "pd_op.logical_and_"
+    definition = _ops.logical_and
+    inplace = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class LogicalOrOp(_rt.SpecOp):
+    """`logical_or` in a program. Generated from `logical_or` in ops.yaml."""
+
+    op_name = "pd_op.logical_or"
+    definition = _ops.logical_or
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class LogicalOr_Op(_rt.SpecOp):
+    """`logical_or_` in a program. Generated from `logical_or` in ops.yaml."""
+
+    op_name = "pd_op.logical_or_"
+    definition = _ops.logical_or
+    inplace = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class LogicalXorOp(_rt.SpecOp):
+    """`logical_xor` in a program. Generated from `logical_xor` in ops.yaml."""
+
+    op_name = "pd_op.logical_xor"
+    definition = _ops.logical_xor
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class LogicalXor_Op(_rt.SpecOp):
+    """`logical_xor_` in a program. Generated from `logical_xor` in ops.yaml."""
+
+    op_name = "pd_op.logical_xor_"
+    definition = _ops.logical_xor
+    inplace = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class LogicalNotOp(_rt.SpecOp):
+    """`logical_not` in a program. Generated from `logical_not` in ops.yaml."""
+
+    op_name = "pd_op.logical_not"
+    definition = _ops.logical_not
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class LogicalNot_Op(_rt.SpecOp):
+    """`logical_not_` in a program. Generated from `logical_not` in ops.yaml."""
+
+    op_name = "pd_op.logical_not_"
+    definition = _ops.logical_not
+    inplace = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class BitwiseAndOp(_rt.SpecOp):
+    """`bitwise_and` in a program. Generated from `bitwise_and` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_and"
+    definition = _ops.bitwise_and
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class BitwiseAnd_Op(_rt.SpecOp):
+    """`bitwise_and_` in a program. Generated from `bitwise_and` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_and_"
+    definition = _ops.bitwise_and
+    inplace = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class BitwiseOrOp(_rt.SpecOp):
+    """`bitwise_or` in a program. Generated from `bitwise_or` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_or"
+    definition = _ops.bitwise_or
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class BitwiseOr_Op(_rt.SpecOp):
+    """`bitwise_or_` in a program. Generated from `bitwise_or` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_or_"
+    definition = _ops.bitwise_or
+    inplace = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class BitwiseXorOp(_rt.SpecOp):
+    """`bitwise_xor` in a program. Generated from `bitwise_xor` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_xor"
+    definition = _ops.bitwise_xor
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class BitwiseXor_Op(_rt.SpecOp):
+    """`bitwise_xor_` in a program. Generated from `bitwise_xor` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_xor_"
+    definition = _ops.bitwise_xor
+    inplace = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class BitwiseNotOp(_rt.SpecOp):
+    """`bitwise_not` in a program. Generated from `bitwise_not` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_not"
+    definition = _ops.bitwise_not
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class BitwiseNot_Op(_rt.SpecOp):
+    """`bitwise_not_` in a program. Generated from `bitwise_not` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_not_"
+    definition = _ops.bitwise_not
+    inplace = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class BitwiseLeftShiftOp(_rt.SpecOp):
+    """`bitwise_left_shift` in a program. Generated from `bitwise_left_shift` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_left_shift"
+    definition = _ops.bitwise_left_shift
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class BitwiseLeftShift_Op(_rt.SpecOp):
+    """`bitwise_left_shift_` in a program. Generated from `bitwise_left_shift` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_left_shift_"
+    definition = _ops.bitwise_left_shift
+    inplace = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class BitwiseRightShiftOp(_rt.SpecOp):
+    """`bitwise_right_shift` in a program. Generated from `bitwise_right_shift` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_right_shift"
+    definition = _ops.bitwise_right_shift
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
+class BitwiseRightShift_Op(_rt.SpecOp):
+    """`bitwise_right_shift_` in a program. Generated from `bitwise_right_shift` in ops.yaml."""
+
+    op_name = "pd_op.bitwise_right_shift_"
+    definition = _ops.bitwise_right_shift
+    inplace = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, y)
+
+
 class ReluOp(_rt.SpecOp):
     """`relu` in a program. Generated from `relu` in ops.yaml."""
 
@@ -439,6 +2311,672 @@ class Relu_Op(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.out,)
+
+
+class Relu6Op(_rt.SpecOp):
+    """`relu6` in a program. Generated from `relu6` in ops.yaml."""
+
+    op_name = "pd_op.relu6"
+    definition = _ops.relu6
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Relu6_Op(_rt.SpecOp):
+    """`relu6_` in a program. Generated from `relu6` in ops.yaml."""
+
+    op_name = "pd_op.relu6_"
+    definition = _ops.relu6
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class LeakyReluOp(_rt.SpecOp):
+    """`leaky_relu` in a program. Generated from `leaky_relu` in ops.yaml."""
+
+    op_name = "pd_op.leaky_relu"
+    definition = _ops.leaky_relu
+    derived = True
+
+    x = _rt.OperandField(0)
+    negative_slope = _rt.AttributeField("negative_slope")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.TensorLike:
+        return _cls.append(x, negative_slope)
+
+
+class LeakyRelu_Op(_rt.SpecOp):
+    """`leaky_relu_` in a program. Generated from `leaky_relu` in ops.yaml."""
+
+    op_name = "pd_op.leaky_relu_"
+    definition = _ops.leaky_relu
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    negative_slope = _rt.AttributeField("negative_slope")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.TensorLike:
+        return _cls.append(x, negative_slope)
+
+
+class HardtanhOp(_rt.SpecOp):
+    """`hardtanh` in a program. Generated from `hardtanh` in ops.yaml."""
+
+    op_name = "pd_op.hardtanh"
+    definition = _ops.hardtanh
+    derived = True
+
+    x = _rt.OperandField(0)
+    t_min = _rt.AttributeField("t_min")
+    t_max = _rt.AttributeField("t_max")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.TensorLike:
+        return _cls.append(x, t_min, t_max)
+
+
+class Hardtanh_Op(_rt.SpecOp):
+    """`hardtanh_` in a program. Generated from `hardtanh` in ops.yaml."""
+
+    op_name = "pd_op.hardtanh_"
+    definition = _ops.hardtanh
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    t_min = _rt.AttributeField("t_min")
+    t_max = _rt.AttributeField("t_max")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.TensorLike:
+        return _cls.append(x, t_min, t_max)
+
+
+class HardsigmoidOp(_rt.SpecOp):
+    """`hardsigmoid` in a program. Generated from `hardsigmoid` in ops.yaml."""
+
+    op_name = "pd_op.hardsigmoid"
+    definition = _ops.hardsigmoid
+    derived = True
+
+    x = _rt.OperandField(0)
+    slope = _rt.AttributeField("slope")
+    offset = _rt.AttributeField("offset")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.5) -> _rt.TensorLike:
+        return _cls.append(x, slope, offset)
+
+
+class Hardsigmoid_Op(_rt.SpecOp):
+    """`hardsigmoid_` in a program. Generated from `hardsigmoid` in ops.yaml."""
+
+    op_name = "pd_op.hardsigmoid_"
+    definition = _ops.hardsigmoid
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    slope = _rt.AttributeField("slope")
+    offset = _rt.AttributeField("offset")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.5) -> _rt.TensorLike:
+        return _cls.append(x, slope, offset)
+
+
+class HardswishOp(_rt.SpecOp):
+    """`hardswish` in a program. Generated from `hardswish` in ops.yaml."""
+
+    op_name = "pd_op.hardswish"
+    definition = _ops.hardswish
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Hardswish_Op(_rt.SpecOp):
+    """`hardswish_` in a program. Generated from `hardswish` in ops.yaml."""
+
+    op_name = "pd_op.hardswish_"
+    definition = _ops.hardswish
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class EluOp(_rt.SpecOp):
+    """`elu` in a program. Generated from `elu` in ops.yaml."""
+
+    op_name = "pd_op.elu"
+    definition = _ops.elu
+    derived = True
+
+    x = _rt.OperandField(0)
+    alpha = _rt.AttributeField("alpha")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, alpha: float = 1.0) -> _rt.TensorLike:
+        return _cls.append(x, alpha)
+
+
+class Elu_Op(_rt.SpecOp):
+    """`elu_` in a program. Generated from `elu` in ops.yaml."""
+
+    op_name = "pd_op.elu_"
+    definition = _ops.elu
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    alpha = _rt.AttributeField("alpha")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, alpha: float = 1.0) -> _rt.TensorLike:
+        return _cls.append(x, alpha)
+
+
+class SeluOp(_rt.SpecOp):
+    """`selu` in a program. Generated from `selu` in ops.yaml."""
+
+    op_name = "pd_op.selu"
+    definition = _ops.selu
+    derived = True
+
+    x = _rt.OperandField(0)
+    scale = _rt.AttributeField("scale")
+    alpha = _rt.AttributeField("alpha")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772
+    ) -> _rt.TensorLike:
+        return _cls.append(x, scale, alpha)
+
+
+class Selu_Op(_rt.SpecOp):
+    """`selu_` in a program. Generated from `selu` in ops.yaml."""
+
+    op_name = "pd_op.selu_"
+    definition = _ops.selu
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    scale = _rt.AttributeField("scale")
+    alpha = _rt.AttributeField("alpha")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772
+    ) -> _rt.TensorLike:
+        return _cls.append(x, scale, alpha)
+
+
+class SigmoidOp(_rt.SpecOp):
+    """`sigmoid` in a program. Generated from `sigmoid` in ops.yaml."""
+
+    op_name = "pd_op.sigmoid"
+    definition = _ops.sigmoid
+    grad_node = _eager.SigmoidGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class Sigmoid_Op(_rt.SpecOp):
+    """`sigmoid_` in a program. Generated from `sigmoid` in ops.yaml."""
+
+    op_name = "pd_op.sigmoid_"
+    definition = _ops.sigmoid
+    inplace = True
+    grad_node = _eager.SigmoidGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class LogsigmoidOp(_rt.SpecOp):
+    """`logsigmoid` in a program. Generated from `logsigmoid` in ops.yaml."""
+
+    op_name = "pd_op.logsigmoid"
+    definition = _ops.logsigmoid
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Logsigmoid_Op(_rt.SpecOp):
+    """`logsigmoid_` in a program. Generated from `logsigmoid` in ops.yaml."""
+
+    op_name = "pd_op.logsigmoid_"
+    definition = _ops.logsigmoid
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class SoftplusOp(_rt.SpecOp):
+    """`softplus` in a program. Generated from `softplus` in ops.yaml."""
+
+    op_name = "pd_op.softplus"
+    definition = _ops.softplus
+    derived = True
+
+    x = _rt.OperandField(0)
+    beta = _rt.AttributeField("beta")
+    threshold = _rt.AttributeField("threshold")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> _rt.TensorLike:
+        return _cls.append(x, beta, threshold)
+
+
+class Softplus_Op(_rt.SpecOp):
+    """`softplus_` in a program. Generated from `softplus` in ops.yaml."""
+
+    op_name = "pd_op.softplus_"
+    definition = _ops.softplus
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    beta = _rt.AttributeField("beta")
+    threshold = _rt.AttributeField("threshold")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> _rt.TensorLike:
+        return _cls.append(x, beta, threshold)
+
+
+class SiluOp(_rt.SpecOp):
+    """`silu` in a program. Generated from `silu` in ops.yaml."""
+
+    op_name = "pd_op.silu"
+    definition = _ops.silu
+    grad_node = _eager.SiluGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class Silu_Op(_rt.SpecOp):
+    """`silu_` in a program. Generated from `silu` in ops.yaml."""
+
+    op_name = "pd_op.silu_"
+    definition = _ops.silu
+    inplace = True
+    grad_node = _eager.SiluGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class MishOp(_rt.SpecOp):
+    """`mish` in a program. Generated from `mish` in ops.yaml."""
+
+    op_name = "pd_op.mish"
+    definition = _ops.mish
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class Mish_Op(_rt.SpecOp):
+    """`mish_` in a program. Generated from `mish` in ops.yaml."""
+
+    op_name = "pd_op.mish_"
+    definition = _ops.mish
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class GeluOp(_rt.SpecOp):
+    """`gelu` in a program. Generated from `gelu` in ops.yaml."""
+
+    op_name = "pd_op.gelu"
+    definition = _ops.gelu
+    grad_node = _eager.GeluGradNode
+
+    x = _rt.OperandField(0)
+    approximate = _rt.AttributeField("approximate")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, approximate: bool = False) -> _rt.TensorLike:
+        return _cls.append(x, approximate)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.approximate)
+
+
+class Gelu_Op(_rt.SpecOp):
+    """`gelu_` in a program. Generated from `gelu` in ops.yaml."""
+
+    op_name = "pd_op.gelu_"
+    definition = _ops.gelu
+    inplace = True
+    grad_node = _eager.GeluGradNode
+
+    x = _rt.OperandField(0)
+    approximate = _rt.AttributeField("approximate")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, approximate: bool = False) -> _rt.TensorLike:
+        return _cls.append(x, approximate)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.approximate)
+
+
+class ArangeOp(_rt.SpecOp):
+    """`arange` in a program. Generated from `arange` in ops.yaml."""
+
+    op_name = "pd_op.arange"
+    definition = _ops.arange
+
+    start = _rt.OperandField(0)
+    end = _rt.OperandField(1)
+    step = _rt.OperandField(2)
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        start: _rt.Scalar,
+        end: _rt.Scalar,
+        step: _rt.Scalar,
+        dtype: _rt.DTypeLike | None = None,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.TensorLike:
+        return _cls.append(start, end, step, dtype, place)
+
+
+class LinspaceOp(_rt.SpecOp):
+    """`linspace` in a program. Generated from `linspace` in ops.yaml."""
+
+    op_name = "pd_op.linspace"
+    definition = _ops.linspace
+
+    start = _rt.AttributeField("start")
+    stop = _rt.AttributeField("stop")
+    number = _rt.AttributeField("number")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        start: _rt.Scalar,
+        stop: _rt.Scalar,
+        number: _rt.Scalar,
+        dtype: _rt.DTypeLike | None = _rt.float32,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.TensorLike:
+        return _cls.append(start, stop, number, dtype, place)
+
+
+class EyeOp(_rt.SpecOp):
+    """`eye` in a program. Generated from `eye` in ops.yaml."""
+
+    op_name = "pd_op.eye"
+    definition = _ops.eye
+
+    num_rows = _rt.OperandField(0)
+    num_columns = _rt.OperandField(1)
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        num_rows: _rt.Scalar,
+        num_columns: _rt.Scalar,
+        dtype: _rt.DTypeLike | None = _rt.float32,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.TensorLike:
+        return _cls.append(num_rows, num_columns, dtype, place)
+
+
+class TrilOp(_rt.SpecOp):
+    """`tril` in a program. Generated from `tril` in ops.yaml."""
+
+    op_name = "pd_op.tril"
+    definition = _ops.tril
+    grad_node = _eager.TrilGradNode
+
+    x = _rt.OperandField(0)
+    diagonal = _rt.AttributeField("diagonal")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+        return _cls.append(x, diagonal)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.diagonal,)
+
+
+class Tril_Op(_rt.SpecOp):
+    """`tril_` in a program. Generated from `tril` in ops.yaml."""
+
+    op_name = "pd_op.tril_"
+    definition = _ops.tril
+    inplace = True
+    grad_node = _eager.TrilGradNode
+
+    x = _rt.OperandField(0)
+    diagonal = _rt.AttributeField("diagonal")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+        return _cls.append(x, diagonal)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.diagonal,)
+
+
+class TriuOp(_rt.SpecOp):
+    """`triu` in a program. Generated from `triu` in ops.yaml."""
+
+    op_name = "pd_op.triu"
+    definition = _ops.triu
+    grad_node = _eager.TriuGradNode
+
+    x = _rt.OperandField(0)
+    diagonal = _rt.AttributeField("diagonal")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+        return _cls.append(x, diagonal)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.diagonal,)
+
+
+class Triu_Op(_rt.SpecOp):
+    """`triu_` in a program. Generated from `triu` in ops.yaml."""
+
+    op_name = "pd_op.triu_"
+    definition = _ops.triu
+    inplace = True
+    grad_node = _eager.TriuGradNode
+
+    x = _rt.OperandField(0)
+    diagonal = _rt.AttributeField("diagonal")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+        return _cls.append(x, diagonal)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.diagonal,)
+
+
+class OneHotOp(_rt.SpecOp):
+    """`one_hot` in a program. Generated from `one_hot` in ops.yaml."""
+
+    op_name = "pd_op.one_hot"
+    definition = _ops.one_hot
+
+    x = _rt.OperandField(0)
+    num_classes = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, num_classes: _rt.Scalar) -> _rt.TensorLike:
+        return _cls.append(x, num_classes)
+
+
+class NumelOp(_rt.SpecOp):
+    """`numel` in a program. Generated from `numel` in ops.yaml."""
+
+    op_name = "pd_op.numel"
+    definition = _ops.numel
+
+    x = _rt.OperandField(0)
+    size = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class AssignOutOp(_rt.SpecOp):
+    """`assign_out` in a program. Generated from `assign_out` in ops.yaml."""
+
+    op_name = "pd_op.assign_out"
+    definition = _ops.assign_out
+    grad_node = _eager.AssignOutGradNode
+
+    x = _rt.OperandField(0)
+    output = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, output)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class AssignOut_Op(_rt.SpecOp):
+    """`assign_out_` in a program. Generated from `assign_out` in ops.yaml."""
+
+    op_name = "pd_op.assign_out_"
+    definition = _ops.assign_out
+    inplace = True
+    grad_node = _eager.AssignOutGradNode
+
+    x = _rt.OperandField(0)
+    output = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, output)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
 
 
 class UniformOp(_rt.SpecOp):
@@ -493,6 +3031,220 @@ class GaussianOp(_rt.SpecOp):
         place: _rt.PlaceLike | None = None,
     ) -> _rt.TensorLike:
         return _cls.append(shape, mean, std, seed, dtype, place)
+
+
+class TruncatedGaussianRandomOp(_rt.SpecOp):
+    """`truncated_gaussian_random` in a program. Generated from `truncated_gaussian_random` in ops.yaml."""
+
+    op_name = "pd_op.truncated_gaussian_random"
+    definition = _ops.truncated_gaussian_random
+
+    shape = _rt.AttributeField("shape")
+    mean = _rt.AttributeField("mean")
+    std = _rt.AttributeField("std")
+    seed = _rt.AttributeField("seed")
+    a = _rt.AttributeField("a")
+    b = _rt.AttributeField("b")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        shape: _rt.IntArray,
+        mean: float,
+        std: float,
+        seed: int,
+        a: float,
+        b: float,
+        dtype: _rt.DTypeLike | None,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.TensorLike:
+        return _cls.append(shape, mean, std, seed, a, b, dtype, place)
+
+
+class UniformInplaceOp(_rt.SpecOp):
+    """`uniform_inplace` in a program. Generated from `uniform_inplace` in ops.yaml."""
+
+    op_name = "pd_op.uniform_inplace"
+    definition = _ops.uniform_inplace
+
+    x = _rt.OperandField(0)
+    min = _rt.AttributeField("min")
+    max = _rt.AttributeField("max")
+    seed = _rt.AttributeField("seed")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, min: _rt.Scalar = 0.0, max: _rt.Scalar = 1.0, seed: int = 0
+    ) -> _rt.TensorLike:
+        return _cls.append(x, min, max, seed)
+
+
+class UniformInplace_Op(_rt.SpecOp):
+    """`uniform_inplace_` in a program. Generated from `uniform_inplace` in ops.yaml."""
+
+    op_name = "pd_op.uniform_inplace_"
+    definition = _ops.uniform_inplace
+    inplace = True
+
+    x = _rt.OperandField(0)
+    min = _rt.AttributeField("min")
+    max = _rt.AttributeField("max")
+    seed = _rt.AttributeField("seed")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, min: _rt.Scalar = 0.0, max: _rt.Scalar = 1.0, seed: int = 0
+    ) -> _rt.TensorLike:
+        return _cls.append(x, min, max, seed)
+
+
+class GaussianInplaceOp(_rt.SpecOp):
+    """`gaussian_inplace` in a program. Generated from `gaussian_inplace` in ops.yaml."""
+
+    op_name = "pd_op.gaussian_inplace"
+    definition = _ops.gaussian_inplace
+
+    x = _rt.OperandField(0)
+    mean = _rt.AttributeField("mean")
+    std = _rt.AttributeField("std")
+    seed = _rt.AttributeField("seed")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, mean: float = 0.0, std: float = 1.0, seed: int = 0) -> _rt.TensorLike:
+        return _cls.append(x, mean, std, seed)
+
+
+class GaussianInplace_Op(_rt.SpecOp):
+    """`gaussian_inplace_` in a program. Generated from `gaussian_inplace` in ops.yaml."""
+
+    op_name = "pd_op.gaussian_inplace_"
+    definition = _ops.gaussian_inplace
+    inplace = True
+
+    x = _rt.OperandField(0)
+    mean = _rt.AttributeField("mean")
+    std = _rt.AttributeField("std")
+    seed = _rt.AttributeField("seed")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, mean: float = 0.0, std: float = 1.0, seed: int = 0) -> _rt.TensorLike:
+        return _cls.append(x, mean, std, seed)
+
+
+class RandintOp(_rt.SpecOp):
+    """`randint` in a program. Generated from `randint` in ops.yaml."""
+
+    op_name = "pd_op.randint"
+    definition = _ops.randint
+
+    low = _rt.AttributeField("low")
+    high = _rt.AttributeField("high")
+    shape = _rt.AttributeField("shape")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        low: int,
+        high: int,
+        shape: _rt.IntArray,
+        dtype: _rt.DTypeLike | None = _rt.int64,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.TensorLike:
+        return _cls.append(low, high, shape, dtype, place)
+
+
+class RandpermOp(_rt.SpecOp):
+    """`randperm` in a program. Generated from `randperm` in ops.yaml."""
+
+    op_name = "pd_op.randperm"
+    definition = _ops.randperm
+
+    n = _rt.AttributeField("n")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, n: int, dtype: _rt.DTypeLike | None = _rt.int64, place: _rt.PlaceLike | None = None
+    ) -> _rt.TensorLike:
+        return _cls.append(n, dtype, place)
+
+
+class BernoulliOp(_rt.SpecOp):
+    """`bernoulli` in a program. Generated from `bernoulli` in ops.yaml."""
+
+    op_name = "pd_op.bernoulli"
+    definition = _ops.bernoulli
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x)
+
+
+class MultinomialOp(_rt.SpecOp):
+    """`multinomial` in a program. Generated from `multinomial` in ops.yaml."""
+
+    op_name = "pd_op.multinomial"
+    definition = _ops.multinomial
+
+    x = _rt.OperandField(0)
+    num_samples = _rt.AttributeField("num_samples")
+    replacement = _rt.AttributeField("replacement")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, num_samples: int = 1, replacement: bool = False) -> _rt.TensorLike:
+        return _cls.append(x, num_samples, replacement)
+
+
+class DropoutOp(_rt.SpecOp):
+    """`dropout` in a program. Generated from `dropout` in ops.yaml."""
+
+    op_name = "pd_op.dropout"
+    definition = _ops.dropout
+    grad_node = _eager.DropoutGradNode
+
+    x = _rt.OperandField(0)
+    seed_tensor = _rt.OperandField(1)
+    p = _rt.AttributeField("p")
+    is_test = _rt.AttributeField("is_test")
+    mode = _rt.AttributeField("mode")
+    seed = _rt.AttributeField("seed")
+    fix_seed = _rt.AttributeField("fix_seed")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+    mask = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        seed_tensor: _rt.TensorLike | None = None,
+        p: _rt.Scalar = 0.5,
+        is_test: bool = False,
+        mode: str = "upscale_in_train",
+        seed: int = 0,
+        fix_seed: bool = False,
+        axis: _rt.Sequence[int] = (),
+    ) -> _rt.TensorLike:
+        return _cls.append(x, seed_tensor, p, is_test, mode, seed, fix_seed, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.mask, self.p, self.is_test, self.mode)
 
 
 class SumOp(_rt.SpecOp):
@@ -583,6 +3335,415 @@ class SpreadOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.axis, self.keepdim, self.mean)
+
+
+class MaxOp(_rt.SpecOp):
+    """`max` in a program. Generated from `max` in ops.yaml."""
+
+    op_name = "pd_op.max"
+    definition = _ops.max
+    grad_node = _eager.MaxGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+        return _cls.append(x, axis, keepdim)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.out, self.axis, self.keepdim)
+
+
+class MinOp(_rt.SpecOp):
+    """`min` in a program. Generated from `min` in ops.yaml."""
+
+    op_name = "pd_op.min"
+    definition = _ops.min
+    grad_node = _eager.MinGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+        return _cls.append(x, axis, keepdim)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.out, self.axis, self.keepdim)
+
+
+class ShareAmongTiesOp(_rt.SpecOp):
+    """`share_among_ties` in a program. Generated from `share_among_ties` in ops.yaml."""
+
+    op_name = "pd_op.share_among_ties"
+    definition = _ops.share_among_ties
+    grad_node = _eager.ShareAmongTiesGradNode
+
+    x = _rt.OperandField(0)
+    extreme = _rt.OperandField(1)
+    amount = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        extreme: _rt.TensorLike,
+        amount: _rt.TensorLike,
+        axis: _rt.IntArray,
+        keepdim: bool,
+    ) -> _rt.TensorLike:
+        return _cls.append(x, extreme, amount, axis, keepdim)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.extreme, self.axis, self.keepdim)
+
+
+class AnyOp(_rt.SpecOp):
+    """`any` in a program. Generated from `any` in ops.yaml."""
+
+    op_name = "pd_op.any"
+    definition = _ops.any
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+        return _cls.append(x, axis, keepdim)
+
+
+class AllOp(_rt.SpecOp):
+    """`all` in a program. Generated from `all` in ops.yaml."""
+
+    op_name = "pd_op.all"
+    definition = _ops.all
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+        return _cls.append(x, axis, keepdim)
+
+
+class SoftmaxOp(_rt.SpecOp):
+    """`softmax` in a program. Generated from `softmax` in ops.yaml."""
+
+    op_name = "pd_op.softmax"
+    definition = _ops.softmax
+    grad_node = _eager.SoftmaxGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
+        return _cls.append(x, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out, self.axis)
+
+
+class LogSoftmaxOp(_rt.SpecOp):
+    """`log_softmax` in a program. Generated from `log_softmax` in ops.yaml."""
+
+    op_name = "pd_op.log_softmax"
+    definition = _ops.log_softmax
+    grad_node = _eager.LogSoftmaxGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
+        return _cls.append(x, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out, self.axis)
+
+
+class LogsumexpOp(_rt.SpecOp):
+    """`logsumexp` in a program. Generated from `logsumexp` in ops.yaml."""
+
+    op_name = "pd_op.logsumexp"
+    definition = _ops.logsumexp
+    grad_node = _eager.LogsumexpGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+        return _cls.append(x, axis, keepdim)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.out, self.axis, self.keepdim)
+
+
+class ProdOp(_rt.SpecOp):
+    """`prod` in a program. Generated from `prod` in ops.yaml."""
+
+    op_name = "pd_op.prod"
+    definition = _ops.prod
+    grad_node = _eager.ProdGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+        return _cls.append(x, axis, keepdim)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.axis, self.keepdim)
+
+
+class ProdOfOthersOp(_rt.SpecOp):
+    """`prod_of_others` in a program. Generated from `prod_of_others` in ops.yaml."""
+
+    op_name = "pd_op.prod_of_others"
+    definition = _ops.prod_of_others
+    grad_node = _eager.ProdOfOthersGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+        return _cls.append(x, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.axis)
+
+
+class CumsumOp(_rt.SpecOp):
+    """`cumsum` in a program. Generated from `cumsum` in ops.yaml."""
+
+    op_name = "pd_op.cumsum"
+    definition = _ops.cumsum
+    grad_node = _eager.CumsumGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    flatten = _rt.AttributeField("flatten")
+    exclusive = _rt.AttributeField("exclusive")
+    reverse = _rt.AttributeField("reverse")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        axis: int = -1,
+        flatten: bool = False,
+        exclusive: bool = False,
+        reverse: bool = False,
+    ) -> _rt.TensorLike:
+        return _cls.append(x, axis, flatten, exclusive, reverse)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.axis, self.exclusive, self.reverse)
+
+
+class VarOp(_rt.SpecOp):
+    """`var` in a program. Generated from `var` in ops.yaml."""
+
+    op_name = "pd_op.var"
+    definition = _ops.var
+    grad_node = _eager.VarGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    correction = _rt.AttributeField("correction")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, correction: float = 1.0
+    ) -> _rt.TensorLike:
+        return _cls.append(x, axis, keepdim, correction)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.axis, self.keepdim, self.correction)
+
+
+class PNormOp(_rt.SpecOp):
+    """`p_norm` in a program. Generated from `p_norm` in ops.yaml."""
+
+    op_name = "pd_op.p_norm"
+    definition = _ops.p_norm
+    grad_node = _eager.PNormGradNode
+
+    x = _rt.OperandField(0)
+    porder = _rt.AttributeField("porder")
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, porder: float = 2.0, axis: _rt.IntArray = (-1,), keepdim: bool = False
+    ) -> _rt.TensorLike:
+        return _cls.append(x, porder, axis, keepdim)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.out, self.porder, self.axis, self.keepdim)
+
+
+class LayerNormOp(_rt.SpecOp):
+    """`layer_norm` in a program. Generated from `layer_norm` in ops.yaml."""
+
+    op_name = "pd_op.layer_norm"
+    definition = _ops.layer_norm
+    grad_node = _eager.LayerNormGradNode
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    epsilon = _rt.AttributeField("epsilon")
+    begin_norm_axis = _rt.AttributeField("begin_norm_axis")
+    out = _rt.ResultField(0)
+    mean = _rt.ResultField(1)
+    inverse_std = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        scale: _rt.TensorLike | None = None,
+        bias: _rt.TensorLike | None = None,
+        epsilon: float = 1e-05,
+        begin_norm_axis: int = 1,
+    ) -> _rt.TensorLike:
+        return _cls.append(x, scale, bias, epsilon, begin_norm_axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x, self.scale, self.bias, self.mean, self.inverse_std, self.epsilon, self.begin_norm_axis
+        )
+
+
+class RmsNormOp(_rt.SpecOp):
+    """`rms_norm` in a program. Generated from `rms_norm` in ops.yaml."""
+
+    op_name = "pd_op.rms_norm"
+    definition = _ops.rms_norm
+    grad_node = _eager.RmsNormGradNode
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    epsilon = _rt.AttributeField("epsilon")
+    begin_norm_axis = _rt.AttributeField("begin_norm_axis")
+    out = _rt.ResultField(0)
+    inverse_rms = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        scale: _rt.TensorLike | None = None,
+        epsilon: float = 1e-05,
+        begin_norm_axis: int = 1,
+    ) -> _rt.TensorLike:
+        return _cls.append(x, scale, epsilon, begin_norm_axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.scale, self.inverse_rms, self.epsilon, self.begin_norm_axis)
+
+
+class BatchNormOp(_rt.SpecOp):
+    """`batch_norm` in a program. Generated from `batch_norm` in ops.yaml."""
+
+    op_name = "pd_op.batch_norm"
+    definition = _ops.batch_norm
+    grad_node = _eager.BatchNormGradNode
+
+    x = _rt.OperandField(0)
+    mean = _rt.OperandField(1)
+    variance = _rt.OperandField(2)
+    scale = _rt.OperandField(3)
+    bias = _rt.OperandField(4)
+    is_test = _rt.AttributeField("is_test")
+    epsilon = _rt.AttributeField("epsilon")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+    saved_mean = _rt.ResultField(1)
+    saved_variance = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        mean: _rt.TensorLike,
+        variance: _rt.TensorLike,
+        scale: _rt.TensorLike | None = None,
+        bias: _rt.TensorLike | None = None,
+        is_test: bool = False,
+        epsilon: float = 1e-05,
+        data_format: str = "NCHW",
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(x, mean, variance, scale, bias, is_test, epsilon, data_format)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.scale,
+            self.bias,
+            self.saved_mean,
+            self.saved_variance,
+            self.is_test,
+            self.epsilon,
+            self.data_format,
+        )
+
+
+class UpdateRunningStats_Op(_rt.SpecOp):
+    """`update_running_stats_` in a program. Generated from `update_running_stats_` in ops.yaml."""
+
+    op_name = "pd_op.update_running_stats_"
+    definition = _ops.update_running_stats_
+    inplace = True
+
+    mean = _rt.OperandField(0)
+    variance = _rt.OperandField(1)
+    batch_mean = _rt.OperandField(2)
+    batch_variance = _rt.OperandField(3)
+    momentum = _rt.AttributeField("momentum")
+    is_test = _rt.AttributeField("is_test")
+    mean_out = _rt.ResultField(0)
+    variance_out = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        mean: _rt.TensorLike,
+        variance: _rt.TensorLike,
+        batch_mean: _rt.TensorLike,
+        batch_variance: _rt.TensorLike,
+        momentum: float = 0.9,
+        is_test: bool = False,
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(mean, variance, batch_mean, batch_variance, momentum, is_test)
 
 
 class ReshapeOp(_rt.SpecOp):
@@ -721,6 +3882,105 @@ class Unsqueeze_Op(_rt.SpecOp):
         return (self.x,)
 
 
+class SqueezeOp(_rt.SpecOp):
+    """`squeeze` in a program. Generated from `squeeze` in ops.yaml."""
+
+    op_name = "pd_op.squeeze"
+    definition = _ops.squeeze
+    grad_node = _eager.SqueezeGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+        return _cls.append(x, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class Squeeze_Op(_rt.SpecOp):
+    """`squeeze_` in a program. Generated from `squeeze` in ops.yaml."""
+
+    op_name = "pd_op.squeeze_"
+    definition = _ops.squeeze
+    inplace = True
+    grad_node = _eager.SqueezeGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+        return _cls.append(x, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class FlattenOp(_rt.SpecOp):
+    """`flatten` in a program. Generated from `flatten` in ops.yaml."""
+
+    op_name = "pd_op.flatten"
+    definition = _ops.flatten
+    grad_node = _eager.FlattenGradNode
+
+    x = _rt.OperandField(0)
+    start_axis = _rt.AttributeField("start_axis")
+    stop_axis = _rt.AttributeField("stop_axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.TensorLike:
+        return _cls.append(x, start_axis, stop_axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class Flatten_Op(_rt.SpecOp):
+    """`flatten_` in a program. Generated from `flatten` in ops.yaml."""
+
+    op_name = "pd_op.flatten_"
+    definition = _ops.flatten
+    inplace = True
+    grad_node = _eager.FlattenGradNode
+
+    x = _rt.OperandField(0)
+    start_axis = _rt.AttributeField("start_axis")
+    stop_axis = _rt.AttributeField("stop_axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.TensorLike:
+        return _cls.append(x, start_axis, stop_axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class ExpandOp(_rt.SpecOp):
+    """`expand` in a program. Generated from `expand` in ops.yaml."""
+
+    op_name = "pd_op.expand"
+    definition = _ops.expand
+    grad_node = _eager.ExpandGradNode
+
+    x = _rt.OperandField(0)
+    shape = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.TensorLike:
+        return _cls.append(x, shape)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
 class ExpandAsOp(_rt.SpecOp):
     """`expand_as` in a program. Generated from `expand_as` in ops.yaml."""
 
@@ -738,6 +3998,181 @@ class ExpandAsOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.x,)
+
+
+class SubscriptOp(_rt.SpecOp):
+    """`subscript` in a program. Generated from `subscript` in ops.yaml."""
+
+    op_name = "pd_op.subscript"
+    definition = _ops.subscript
+    grad_node = _eager.SubscriptGradNode
+
+    x = _rt.OperandField(0)
+    numbers = _rt.OperandField(1)
+    pattern = _rt.AttributeField("pattern")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.TensorLike:
+        return _cls.append(x, pattern, numbers)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.pattern, self.numbers)
+
+
+class OverwriteOp(_rt.SpecOp):
+    """`overwrite` in a program. Generated from `overwrite` in ops.yaml."""
+
+    op_name = "pd_op.overwrite"
+    definition = _ops.overwrite
+    grad_node = _eager.OverwriteGradNode
+
+    x = _rt.OperandField(0)
+    value = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, value)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class Overwrite_Op(_rt.SpecOp):
+    """`overwrite_` in a program. Generated from `overwrite` in ops.yaml."""
+
+    op_name = "pd_op.overwrite_"
+    definition = _ops.overwrite
+    inplace = True
+    grad_node = _eager.OverwriteGradNode
+
+    x = _rt.OperandField(0)
+    value = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, value)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class MaskedFillOp(_rt.SpecOp):
+    """`masked_fill` in a program. Generated from `masked_fill` in ops.yaml."""
+
+    op_name = "pd_op.masked_fill"
+    definition = _ops.masked_fill
+    derived = True
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    value = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, mask, value)
+
+
+class MaskedFill_Op(_rt.SpecOp):
+    """`masked_fill_` in a program. Generated from `masked_fill` in ops.yaml."""
+
+    op_name = "pd_op.masked_fill_"
+    definition = _ops.masked_fill
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    value = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, mask, value)
+
+
+class ConcatOp(_rt.SpecOp):
+    """`concat` in a program. Generated from `concat` in ops.yaml."""
+
+    op_name = "pd_op.concat"
+    definition = _ops.concat
+    grad_node = _eager.ConcatGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.TensorLike:
+        return _cls.append(x, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.axis)
+
+
+class SplitOp(_rt.SpecOp):
+    """`split` in a program. Generated from `split` in ops.yaml."""
+
+    op_name = "pd_op.split"
+    definition = _ops.split
+    grad_node = _eager.SplitGradNode
+
+    x = _rt.OperandField(0)
+    sections = _rt.AttributeField("sections")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, sections: _rt.IntArray, axis: int = 0) -> list[_rt.TensorLike]:
+        return _cls.append(x, sections, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.axis,)
+
+
+class SplitWithNumOp(_rt.SpecOp):
+    """`split_with_num` in a program. Generated from `split_with_num` in ops.yaml."""
+
+    op_name = "pd_op.split_with_num"
+    definition = _ops.split_with_num
+    grad_node = _eager.SplitWithNumGradNode
+
+    x = _rt.OperandField(0)
+    num = _rt.AttributeField("num")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, num: int, axis: int = 0) -> list[_rt.TensorLike]:
+        return _cls.append(x, num, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.axis,)
+
+
+class SplitAsOp(_rt.SpecOp):
+    """`split_as` in a program. Generated from `split_as` in ops.yaml."""
+
+    op_name = "pd_op.split_as"
+    definition = _ops.split_as
+    grad_node = _eager.SplitAsGradNode
+
+    x = _rt.OperandField(0)
+    like = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, like: _rt.Sequence[_rt.TensorLike], axis: int = 0
+    ) -> list[_rt.TensorLike]:
+        return _cls.append(x, like, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.axis,)
 
 
 class StackOp(_rt.SpecOp):
@@ -778,6 +4213,509 @@ class UnbindOp(_rt.SpecOp):
         return (self.axis,)
 
 
+class FlipOp(_rt.SpecOp):
+    """`flip` in a program. Generated from `flip` in ops.yaml."""
+
+    op_name = "pd_op.flip"
+    definition = _ops.flip
+    grad_node = _eager.FlipGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.TensorLike:
+        return _cls.append(x, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.axis,)
+
+
+class RollOp(_rt.SpecOp):
+    """`roll` in a program. Generated from `roll` in ops.yaml."""
+
+    op_name = "pd_op.roll"
+    definition = _ops.roll
+    grad_node = _eager.RollGradNode
+
+    x = _rt.OperandField(0)
+    shifts = _rt.AttributeField("shifts")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+        return _cls.append(x, shifts, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.shifts, self.axis)
+
+
+class TileOp(_rt.SpecOp):
+    """`tile` in a program. Generated from `tile` in ops.yaml."""
+
+    op_name = "pd_op.tile"
+    definition = _ops.tile
+    grad_node = _eager.TileGradNode
+
+    x = _rt.OperandField(0)
+    repeat_times = _rt.AttributeField("repeat_times")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.TensorLike:
+        return _cls.append(x, repeat_times)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.repeat_times)
+
+
+class PadOp(_rt.SpecOp):
+    """`pad` in a program. Generated from `pad` in ops.yaml."""
+
+    op_name = "pd_op.pad"
+    definition = _ops.pad
+    grad_node = _eager.PadGradNode
+
+    x = _rt.OperandField(0)
+    paddings = _rt.AttributeField("paddings")
+    pad_value = _rt.AttributeField("pad_value")
+    mode = _rt.AttributeField("mode")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, paddings: _rt.IntArray, pad_value: _rt.Scalar = 0.0, mode: str = "constant"
+    ) -> _rt.TensorLike:
+        return _cls.append(x, paddings, pad_value, mode)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.paddings, self.mode)
+
+
+class IndexGetOp(_rt.SpecOp):
+    """`index_get` in a program. Generated from `index_get` in ops.yaml."""
+
+    op_name = "pd_op.index_get"
+    definition = _ops.index_get
+    grad_node = _eager.IndexGetGradNode
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, indices: _rt.Sequence[_rt.TensorLike], axis: int = 0
+    ) -> _rt.TensorLike:
+        return _cls.append(x, indices, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.indices, self.axis)
+
+
+class GatherOp(_rt.SpecOp):
+    """`gather` in a program. Generated from `gather` in ops.yaml."""
+
+    op_name = "pd_op.gather"
+    definition = _ops.gather
+    grad_node = _eager.GatherGradNode
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt.TensorLike:
+        return _cls.append(x, index, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.index, self.axis)
+
+
+class IndexSelectOp(_rt.SpecOp):
+    """`index_select` in a program. Generated from `index_select` in ops.yaml."""
+
+    op_name = "pd_op.index_select"
+    definition = _ops.index_select
+    grad_node = _eager.IndexSelectGradNode
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt.TensorLike:
+        return _cls.append(x, index, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.index, self.axis)
+
+
+class GatherNdOp(_rt.SpecOp):
+    """`gather_nd` in a program. Generated from `gather_nd` in ops.yaml."""
+
+    op_name = "pd_op.gather_nd"
+    definition = _ops.gather_nd
+    grad_node = _eager.GatherNdGradNode
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, index)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.index)
+
+
+class TakeAlongAxisOp(_rt.SpecOp):
+    """`take_along_axis` in a program. Generated from `take_along_axis` in ops.yaml."""
+
+    op_name = "pd_op.take_along_axis"
+    definition = _ops.take_along_axis
+    grad_node = _eager.TakeAlongAxisGradNode
+
+    arr = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, arr: _rt.TensorLike, indices: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+        return _cls.append(arr, indices, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.arr, self.indices, self.axis)
+
+
+class EmbeddingOp(_rt.SpecOp):
+    """`embedding` in a program. Generated from `embedding` in ops.yaml."""
+
+    op_name = "pd_op.embedding"
+    definition = _ops.embedding
+    grad_node = _eager.EmbeddingGradNode
+
+    x = _rt.OperandField(0)
+    weight = _rt.OperandField(1)
+    padding_idx = _rt.AttributeField("padding_idx")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, weight: _rt.TensorLike, padding_idx: int = -1) -> _rt.TensorLike:
+        return _cls.append(x, weight, padding_idx)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.weight, self.padding_idx)
+
+
+class MaskedSelectOp(_rt.SpecOp):
+    """`masked_select` in a program. Generated from `masked_select` in ops.yaml."""
+
+    op_name = "pd_op.masked_select"
+    definition = _ops.masked_select
+    grad_node = _eager.MaskedSelectGradNode
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, mask)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.mask)
+
+
+class NonzeroOp(_rt.SpecOp):
+    """`nonzero` in a program. Generated from `nonzero` in ops.yaml."""
+
+    op_name = "pd_op.nonzero"
+    definition = _ops.nonzero
+
+    condition = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, condition: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(condition)
+
+
+class IndexPutOp(_rt.SpecOp):
+    """`index_put` in a program. Generated from `index_put` in ops.yaml."""
+
+    op_name = "pd_op.index_put"
+    definition = _ops.index_put
+    grad_node = _eager.IndexPutGradNode
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    value = _rt.OperandField(2)
+    accumulate = _rt.AttributeField("accumulate")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        indices: _rt.Sequence[_rt.TensorLike],
+        value: _rt.TensorLike,
+        accumulate: bool = False,
+        axis: int = 0,
+    ) -> _rt.TensorLike:
+        return _cls.append(x, indices, value, accumulate, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.indices, self.value, self.accumulate, self.axis)
+
+
+class IndexPut_Op(_rt.SpecOp):
+    """`index_put_` in a program. Generated from `index_put` in ops.yaml."""
+
+    op_name = "pd_op.index_put_"
+    definition = _ops.index_put
+    inplace = True
+    grad_node = _eager.IndexPutGradNode
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    value = _rt.OperandField(2)
+    accumulate = _rt.AttributeField("accumulate")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        indices: _rt.Sequence[_rt.TensorLike],
+        value: _rt.TensorLike,
+        accumulate: bool = False,
+        axis: int = 0,
+    ) -> _rt.TensorLike:
+        return _cls.append(x, indices, value, accumulate, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.indices, self.value, self.accumulate, self.axis)
+
+
+class ScatterOp(_rt.SpecOp):
+    """`scatter` in a program. Generated from `scatter` in ops.yaml."""
+
+    op_name = "pd_op.scatter"
+    definition = _ops.scatter
+    grad_node = _eager.ScatterGradNode
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    updates = _rt.OperandField(2)
+    overwrite = _rt.AttributeField("overwrite")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, index: _rt.TensorLike, updates: _rt.TensorLike, overwrite: bool = True
+    ) -> _rt.TensorLike:
+        return _cls.append(x, index, updates, overwrite)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.index, self.updates, self.overwrite)
+
+
+class Scatter_Op(_rt.SpecOp):
+    """`scatter_` in a program. Generated from `scatter` in ops.yaml."""
+
+    op_name = "pd_op.scatter_"
+    definition = _ops.scatter
+    inplace = True
+    grad_node = _eager.ScatterGradNode
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    updates = _rt.OperandField(2)
+    overwrite = _rt.AttributeField("overwrite")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, index: _rt.TensorLike, updates: _rt.TensorLike, overwrite: bool = True
+    ) -> _rt.TensorLike:
+        return _cls.append(x, index, updates, overwrite)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.index, self.updates, self.overwrite)
+
+
+class PutAlongAxisOp(_rt.SpecOp):
+    """`put_along_axis` in a program. Generated from `put_along_axis` in ops.yaml."""
+
+    op_name = "pd_op.put_along_axis"
+    definition = _ops.put_along_axis
+    grad_node = _eager.PutAlongAxisGradNode
+
+    arr = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    values = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    reduce = _rt.AttributeField("reduce")
+    include_self = _rt.AttributeField("include_self")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        arr: _rt.TensorLike,
+        indices: _rt.TensorLike,
+        values: _rt.TensorLike,
+        axis: int,
+        reduce: str = "assign",
+        include_self: bool = True,
+    ) -> _rt.TensorLike:
+        return _cls.append(arr, indices, values, axis, reduce, include_self)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.arr, self.indices, self.values, self.axis, self.reduce, self.include_self)
+
+
+class PutAlongAxis_Op(_rt.SpecOp):
+    """`put_along_axis_` in a program. Generated from `put_along_axis` in ops.yaml."""
+
+    op_name = "pd_op.put_along_axis_"
+    definition = _ops.put_along_axis
+    inplace = True
+    grad_node = _eager.PutAlongAxisGradNode
+
+    arr = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    values = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    reduce = _rt.AttributeField("reduce")
+    include_self = _rt.AttributeField("include_self")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        arr: _rt.TensorLike,
+        indices: _rt.TensorLike,
+        values: _rt.TensorLike,
+        axis: int,
+        reduce: str = "assign",
+        include_self: bool = True,
+    ) -> _rt.TensorLike:
+        return _cls.append(arr, indices, values, axis, reduce, include_self)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.arr, self.indices, self.values, self.axis, self.reduce, self.include_self)
+
+
+class ArgmaxOp(_rt.SpecOp):
+    """`argmax` in a program. Generated from `argmax` in ops.yaml."""
+
+    op_name = "pd_op.argmax"
+    definition = _ops.argmax
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdims = _rt.AttributeField("keepdims")
+    flatten = _rt.AttributeField("flatten")
+    dtype = _rt.AttributeField("dtype")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        axis: int,
+        keepdims: bool = False,
+        flatten: bool = False,
+        dtype: _rt.DTypeLike | None = _rt.int64,
+    ) -> _rt.TensorLike:
+        return _cls.append(x, axis, keepdims, flatten, dtype)
+
+
+class ArgminOp(_rt.SpecOp):
+    """`argmin` in a program. Generated from `argmin` in ops.yaml."""
+
+    op_name = "pd_op.argmin"
+    definition = _ops.argmin
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdims = _rt.AttributeField("keepdims")
+    flatten = _rt.AttributeField("flatten")
+    dtype = _rt.AttributeField("dtype")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        axis: int,
+        keepdims: bool = False,
+        flatten: bool = False,
+        dtype: _rt.DTypeLike | None = _rt.int64,
+    ) -> _rt.TensorLike:
+        return _cls.append(x, axis, keepdims, flatten, dtype)
+
+
+class ArgsortOp(_rt.SpecOp):
+    """`argsort` in a program. Generated from `argsort` in ops.yaml."""
+
+    op_name = "pd_op.argsort"
+    definition = _ops.argsort
+    grad_node = _eager.ArgsortGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    descending = _rt.AttributeField("descending")
+    stable = _rt.AttributeField("stable")
+    out = _rt.ResultField(0)
+    indices = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, axis: int = -1, descending: bool = False, stable: bool = False
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(x, axis, descending, stable)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.indices, self.axis)
+
+
+class TopkOp(_rt.SpecOp):
+    """`topk` in a program. Generated from `topk` in ops.yaml."""
+
+    op_name = "pd_op.topk"
+    definition = _ops.topk
+    grad_node = _eager.TopkGradNode
+
+    x = _rt.OperandField(0)
+    k = _rt.AttributeField("k")
+    axis = _rt.AttributeField("axis")
+    largest = _rt.AttributeField("largest")
+    sorted = _rt.AttributeField("sorted")
+    out = _rt.ResultField(0)
+    indices = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, k: int = 1, axis: int = -1, largest: bool = True, sorted: bool = True
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(x, k, axis, largest, sorted)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.indices, self.axis)
+
+
 class CrossEntropyOp(_rt.SpecOp):
     """`cross_entropy` in a program. Generated from `cross_entropy` in ops.yaml."""
 
@@ -791,8 +4729,7 @@ class CrossEntropyOp(_rt.SpecOp):
     ignore_index = _rt.AttributeField("ignore_index")
     reduction = _rt.AttributeField("reduction")
     loss = _rt.ResultField(0)
-    softmax = _rt.ResultField(1)
-    total_weight = _rt.ResultField(2)
+    normalizer = _rt.ResultField(1)
 
     @classmethod
     def build(
@@ -806,7 +4743,693 @@ class CrossEntropyOp(_rt.SpecOp):
         return _cls.append(logits, label, weight, ignore_index, reduction)
 
     def saved(self) -> tuple[_Any, ...]:
-        return (self.softmax, self.label, self.weight, self.total_weight, self.ignore_index, self.reduction)
+        return (self.logits, self.label, self.weight, self.normalizer, self.ignore_index, self.reduction)
+
+
+class NllLossOp(_rt.SpecOp):
+    """`nll_loss` in a program. Generated from `nll_loss` in ops.yaml."""
+
+    op_name = "pd_op.nll_loss"
+    definition = _ops.nll_loss
+    grad_node = _eager.NllLossGradNode
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    weight = _rt.OperandField(2)
+    ignore_index = _rt.AttributeField("ignore_index")
+    reduction = _rt.AttributeField("reduction")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        label: _rt.TensorLike,
+        weight: _rt.TensorLike | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        axis: int = 1,
+    ) -> _rt.TensorLike:
+        return _cls.append(input, label, weight, ignore_index, reduction, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.input, self.label, self.weight, self.ignore_index, self.reduction, self.axis)
+
+
+class CrossEntropyTermsOp(_rt.SpecOp):
+    """`cross_entropy_terms` in a program. Generated from `cross_entropy_terms` in ops.yaml."""
+
+    op_name = "pd_op.cross_entropy_terms"
+    definition = _ops.cross_entropy_terms
+    derived = True
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    log_input = _rt.AttributeField("log_input")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike, log_input: bool = True) -> _rt.TensorLike:
+        return _cls.append(input, label, log_input)
+
+
+class KlTermsOp(_rt.SpecOp):
+    """`kl_terms` in a program. Generated from `kl_terms` in ops.yaml."""
+
+    op_name = "pd_op.kl_terms"
+    definition = _ops.kl_terms
+    derived = True
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    log_target = _rt.AttributeField("log_target")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike, log_target: bool = False) -> _rt.TensorLike:
+        return _cls.append(input, label, log_target)
+
+
+class SquaredErrorOp(_rt.SpecOp):
+    """`squared_error` in a program. Generated from `squared_error` in ops.yaml."""
+
+    op_name = "pd_op.squared_error"
+    definition = _ops.squared_error
+    derived = True
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(input, label)
+
+
+class HuberLossOp(_rt.SpecOp):
+    """`huber_loss` in a program. Generated from `huber_loss` in ops.yaml."""
+
+    op_name = "pd_op.huber_loss"
+    definition = _ops.huber_loss
+    derived = True
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    delta = _rt.AttributeField("delta")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike, delta: float = 1.0) -> _rt.TensorLike:
+        return _cls.append(input, label, delta)
+
+
+class BceLossOp(_rt.SpecOp):
+    """`bce_loss` in a program. Generated from `bce_loss` in ops.yaml."""
+
+    op_name = "pd_op.bce_loss"
+    definition = _ops.bce_loss
+    grad_node = _eager.BceLossGradNode
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(input, label)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.input, self.label)
+
+
+class BceWithLogitsOp(_rt.SpecOp):
+    """`bce_with_logits` in a program. Generated from `bce_with_logits` in ops.yaml."""
+
+    op_name = "pd_op.bce_with_logits"
+    definition = _ops.bce_with_logits
+    derived = True
+
+    logit = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    pos_weight = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, logit: _rt.TensorLike, label: _rt.TensorLike, pos_weight: _rt.TensorLike | None = None
+    ) -> _rt.TensorLike:
+        return _cls.append(logit, label, pos_weight)
+
+
+class MaskedSoftmaxOp(_rt.SpecOp):
+    """`masked_softmax` in a program. Generated from `masked_softmax` in ops.yaml."""
+
+    op_name = "pd_op.masked_softmax"
+    definition = _ops.masked_softmax
+    grad_node = _eager.MaskedSoftmaxGradNode
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    is_causal = _rt.AttributeField("is_causal")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, mask: _rt.TensorLike | None = None, is_causal: bool = False
+    ) -> _rt.TensorLike:
+        return _cls.append(x, mask, is_causal)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class Conv2dOp(_rt.SpecOp):
+    """`conv2d` in a program. Generated from `conv2d` in ops.yaml."""
+
+    op_name = "pd_op.conv2d"
+    definition = _ops.conv2d
+    grad_node = _eager.Conv2dGradNode
+
+    input = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    dilations = _rt.AttributeField("dilations")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        padding_algorithm: str = "EXPLICIT",
+        dilations: _rt.Sequence[int] = (1, 1),
+        groups: int = 1,
+        data_format: str = "NCHW",
+    ) -> _rt.TensorLike:
+        return _cls.append(
+            input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.input,
+            self.filter,
+            self.strides,
+            self.paddings,
+            self.padding_algorithm,
+            self.dilations,
+            self.groups,
+            self.data_format,
+        )
+
+
+class Conv2dBiasOp(_rt.SpecOp):
+    """`conv2d_bias` in a program. Generated from `conv2d_bias` in ops.yaml."""
+
+    op_name = "pd_op.conv2d_bias"
+    definition = _ops.conv2d_bias
+    grad_node = _eager.Conv2dBiasGradNode
+
+    input = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    dilations = _rt.AttributeField("dilations")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        bias: _rt.TensorLike,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        padding_algorithm: str = "EXPLICIT",
+        dilations: _rt.Sequence[int] = (1, 1),
+        groups: int = 1,
+        data_format: str = "NCHW",
+    ) -> _rt.TensorLike:
+        return _cls.append(
+            input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.input,
+            self.filter,
+            self.bias,
+            self.strides,
+            self.paddings,
+            self.padding_algorithm,
+            self.dilations,
+            self.groups,
+            self.data_format,
+        )
+
+
+class Conv2dBackwardInputOp(_rt.SpecOp):
+    """`conv2d_backward_input` in a program. Generated from `conv2d_backward_input` in ops.yaml."""
+
+    op_name = "pd_op.conv2d_backward_input"
+    definition = _ops.conv2d_backward_input
+    grad_node = _eager.Conv2dBackwardInputGradNode
+
+    input = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    grad = _rt.OperandField(2)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    dilations = _rt.AttributeField("dilations")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        padding_algorithm: str = "EXPLICIT",
+        dilations: _rt.Sequence[int] = (1, 1),
+        groups: int = 1,
+        data_format: str = "NCHW",
+    ) -> _rt.TensorLike:
+        return _cls.append(
+            input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.filter,
+            self.grad,
+            self.strides,
+            self.paddings,
+            self.padding_algorithm,
+            self.dilations,
+            self.groups,
+            self.data_format,
+        )
+
+
+class Conv2dBackwardFilterOp(_rt.SpecOp):
+    """`conv2d_backward_filter` in a program. Generated from `conv2d_backward_filter` in ops.yaml."""
+
+    op_name = "pd_op.conv2d_backward_filter"
+    definition = _ops.conv2d_backward_filter
+    grad_node = _eager.Conv2dBackwardFilterGradNode
+
+    input = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    grad = _rt.OperandField(2)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    dilations = _rt.AttributeField("dilations")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        padding_algorithm: str = "EXPLICIT",
+        dilations: _rt.Sequence[int] = (1, 1),
+        groups: int = 1,
+        data_format: str = "NCHW",
+    ) -> _rt.TensorLike:
+        return _cls.append(
+            input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.input,
+            self.grad,
+            self.strides,
+            self.paddings,
+            self.padding_algorithm,
+            self.dilations,
+            self.groups,
+            self.data_format,
+        )
+
+
+class Conv2dTransposeOp(_rt.SpecOp):
+    """`conv2d_transpose` in a program. Generated from `conv2d_transpose` in ops.yaml."""
+
+    op_name = "pd_op.conv2d_transpose"
+    definition = _ops.conv2d_transpose
+    grad_node = _eager.Conv2dTransposeGradNode
+
+    x = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    output_padding = _rt.AttributeField("output_padding")
+    output_size = _rt.AttributeField("output_size")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    groups = _rt.AttributeField("groups")
+    dilations = _rt.AttributeField("dilations")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        output_padding: _rt.Sequence[int] = (),
+        output_size: _rt.IntArray = (),
+        padding_algorithm: str = "EXPLICIT",
+        groups: int = 1,
+        dilations: _rt.Sequence[int] = (1, 1),
+        data_format: str = "NCHW",
+    ) -> _rt.TensorLike:
+        return _cls.append(
+            x,
+            filter,
+            strides,
+            paddings,
+            output_padding,
+            output_size,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.filter,
+            self.strides,
+            self.paddings,
+            self.padding_algorithm,
+            self.groups,
+            self.dilations,
+            self.data_format,
+        )
+
+
+class Pool2dOp(_rt.SpecOp):
+    """`pool2d` in a program. Generated from `pool2d` in ops.yaml."""
+
+    op_name = "pd_op.pool2d"
+    definition = _ops.pool2d
+    grad_node = _eager.Pool2dGradNode
+
+    x = _rt.OperandField(0)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    exclusive = _rt.AttributeField("exclusive")
+    data_format = _rt.AttributeField("data_format")
+    pooling_type = _rt.AttributeField("pooling_type")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    divisor = _rt.AttributeField("divisor")
+    out = _rt.ResultField(0)
+    mask = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        kernel_size: _rt.IntArray,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        data_format: str = "NCHW",
+        pooling_type: str = "max",
+        global_pooling: bool = False,
+        adaptive: bool = False,
+        padding_algorithm: str = "EXPLICIT",
+        divisor: float = 0.0,
+    ) -> _rt.TensorLike:
+        return _cls.append(
+            x,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.mask,
+            self.kernel_size,
+            self.strides,
+            self.paddings,
+            self.ceil_mode,
+            self.exclusive,
+            self.data_format,
+            self.pooling_type,
+            self.global_pooling,
+            self.adaptive,
+            self.padding_algorithm,
+            self.divisor,
+        )
+
+
+class MaxPool2dWithIndexOp(_rt.SpecOp):
+    """`max_pool2d_with_index` in a program. Generated from `max_pool2d_with_index` in ops.yaml."""
+
+    op_name = "pd_op.max_pool2d_with_index"
+    definition = _ops.max_pool2d_with_index
+    grad_node = _eager.MaxPool2dWithIndexGradNode
+
+    x = _rt.OperandField(0)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+    mask = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        kernel_size: _rt.Sequence[int],
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        global_pooling: bool = False,
+        adaptive: bool = False,
+        ceil_mode: bool = False,
+        padding_algorithm: str = "EXPLICIT",
+        data_format: str = "NCHW",
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(
+            x,
+            kernel_size,
+            strides,
+            paddings,
+            global_pooling,
+            adaptive,
+            ceil_mode,
+            padding_algorithm,
+            data_format,
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.mask,
+            self.kernel_size,
+            self.strides,
+            self.paddings,
+            self.global_pooling,
+            self.adaptive,
+            self.ceil_mode,
+            self.padding_algorithm,
+            self.data_format,
+        )
+
+
+class Pool2dPickOp(_rt.SpecOp):
+    """`pool2d_pick` in a program. Generated from `pool2d_pick` in ops.yaml."""
+
+    op_name = "pd_op.pool2d_pick"
+    definition = _ops.pool2d_pick
+    grad_node = _eager.Pool2dPickGradNode
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    exclusive = _rt.AttributeField("exclusive")
+    data_format = _rt.AttributeField("data_format")
+    pooling_type = _rt.AttributeField("pooling_type")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    divisor = _rt.AttributeField("divisor")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        mask: _rt.TensorLike | None,
+        kernel_size: _rt.IntArray,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        data_format: str = "NCHW",
+        pooling_type: str = "max",
+        global_pooling: bool = False,
+        adaptive: bool = False,
+        padding_algorithm: str = "EXPLICIT",
+        divisor: float = 0.0,
+    ) -> _rt.TensorLike:
+        return _cls.append(
+            x,
+            mask,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.mask,
+            self.kernel_size,
+            self.strides,
+            self.paddings,
+            self.ceil_mode,
+            self.exclusive,
+            self.data_format,
+            self.pooling_type,
+            self.global_pooling,
+            self.adaptive,
+            self.padding_algorithm,
+            self.divisor,
+        )
+
+
+class Pool2dSpreadOp(_rt.SpecOp):
+    """`pool2d_spread` in a program. Generated from `pool2d_spread` in ops.yaml."""
+
+    op_name = "pd_op.pool2d_spread"
+    definition = _ops.pool2d_spread
+    grad_node = _eager.Pool2dSpreadGradNode
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    grad = _rt.OperandField(2)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    exclusive = _rt.AttributeField("exclusive")
+    data_format = _rt.AttributeField("data_format")
+    pooling_type = _rt.AttributeField("pooling_type")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    divisor = _rt.AttributeField("divisor")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        mask: _rt.TensorLike | None,
+        grad: _rt.TensorLike,
+        kernel_size: _rt.IntArray,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        data_format: str = "NCHW",
+        pooling_type: str = "max",
+        global_pooling: bool = False,
+        adaptive: bool = False,
+        padding_algorithm: str = "EXPLICIT",
+        divisor: float = 0.0,
+    ) -> _rt.TensorLike:
+        return _cls.append(
+            x,
+            mask,
+            grad,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.mask,
+            self.kernel_size,
+            self.strides,
+            self.paddings,
+            self.ceil_mode,
+            self.exclusive,
+            self.data_format,
+            self.pooling_type,
+            self.global_pooling,
+            self.adaptive,
+            self.padding_algorithm,
+            self.divisor,
+        )
 
 
 class Sgd_Op(_rt.SpecOp):
@@ -1072,6 +5695,705 @@ class Adamw_Op(_rt.SpecOp):
         )
 
 
+class Momentum_Op(_rt.SpecOp):
+    """`momentum_` in a program. Generated from `momentum_` in ops.yaml."""
+
+    op_name = "pd_op.momentum_"
+    definition = _ops.momentum_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    velocity = _rt.OperandField(2)
+    learning_rate = _rt.OperandField(3)
+    master_param = _rt.OperandField(4)
+    mu = _rt.AttributeField("mu")
+    use_nesterov = _rt.AttributeField("use_nesterov")
+    regularization_method = _rt.AttributeField("regularization_method")
+    regularization_coeff = _rt.AttributeField("regularization_coeff")
+    multi_precision = _rt.AttributeField("multi_precision")
+    rescale_grad = _rt.AttributeField("rescale_grad")
+    param_out = _rt.ResultField(0)
+    velocity_out = _rt.ResultField(1)
+    master_param_out = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        velocity: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        master_param: _rt.TensorLike | None,
+        mu: float,
+        use_nesterov: bool = False,
+        regularization_method: str = "",
+        regularization_coeff: float = 0.0,
+        multi_precision: bool = False,
+        rescale_grad: float = 1.0,
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(
+            param,
+            grad,
+            velocity,
+            learning_rate,
+            master_param,
+            mu,
+            use_nesterov,
+            regularization_method,
+            regularization_coeff,
+            multi_precision,
+            rescale_grad,
+        )
+
+
+class MergedMomentum_Op(_rt.SpecOp):
+    """`merged_momentum_` in a program. Generated from `merged_momentum_` in ops.yaml."""
+
+    op_name = "pd_op.merged_momentum_"
+    definition = _ops.merged_momentum_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    velocity = _rt.OperandField(2)
+    learning_rate = _rt.OperandField(3)
+    master_param = _rt.OperandField(4)
+    mu = _rt.AttributeField("mu")
+    use_nesterov = _rt.AttributeField("use_nesterov")
+    regularization_method = _rt.AttributeField("regularization_method")
+    regularization_coeff = _rt.AttributeField("regularization_coeff")
+    multi_precision = _rt.AttributeField("multi_precision")
+    rescale_grad = _rt.AttributeField("rescale_grad")
+    param_out = _rt.ResultField(0)
+    velocity_out = _rt.ResultField(1)
+    master_param_out = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.Sequence[_rt.TensorLike],
+        grad: _rt.Sequence[_rt.TensorLike],
+        velocity: _rt.Sequence[_rt.TensorLike],
+        learning_rate: _rt.Sequence[_rt.TensorLike],
+        master_param: _rt.Sequence[_rt.TensorLike] | None,
+        mu: float,
+        use_nesterov: bool = False,
+        regularization_method: _rt.Sequence[str] = (),
+        regularization_coeff: _rt.Sequence[float] = (),
+        multi_precision: bool = False,
+        rescale_grad: float = 1.0,
+    ) -> tuple[list[_rt.TensorLike], list[_rt.TensorLike], list[_rt.TensorLike]]:
+        return _cls.append(
+            param,
+            grad,
+            velocity,
+            learning_rate,
+            master_param,
+            mu,
+            use_nesterov,
+            regularization_method,
+            regularization_coeff,
+            multi_precision,
+            rescale_grad,
+        )
+
+
+class LarsMomentum_Op(_rt.SpecOp):
+    """`lars_momentum_` in a program. Generated from `lars_momentum_` in ops.yaml."""
+
+    op_name = "pd_op.lars_momentum_"
+    definition = _ops.lars_momentum_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    velocity = _rt.OperandField(2)
+    learning_rate = _rt.OperandField(3)
+    master_param = _rt.OperandField(4)
+    mu = _rt.AttributeField("mu")
+    lars_coeff = _rt.AttributeField("lars_coeff")
+    lars_weight_decay = _rt.AttributeField("lars_weight_decay")
+    epsilon = _rt.AttributeField("epsilon")
+    multi_precision = _rt.AttributeField("multi_precision")
+    rescale_grad = _rt.AttributeField("rescale_grad")
+    param_out = _rt.ResultField(0)
+    velocity_out = _rt.ResultField(1)
+    master_param_out = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.Sequence[_rt.TensorLike],
+        grad: _rt.Sequence[_rt.TensorLike],
+        velocity: _rt.Sequence[_rt.TensorLike],
+        learning_rate: _rt.Sequence[_rt.TensorLike],
+        master_param: _rt.Sequence[_rt.TensorLike] | None,
+        mu: float,
+        lars_coeff: float = 0.001,
+        lars_weight_decay: _rt.Sequence[float] = (0.0005,),
+        epsilon: float = 0.0,
+        multi_precision: bool = False,
+        rescale_grad: float = 1.0,
+    ) -> tuple[list[_rt.TensorLike], list[_rt.TensorLike], list[_rt.TensorLike]]:
+        return _cls.append(
+            param,
+            grad,
+            velocity,
+            learning_rate,
+            master_param,
+            mu,
+            lars_coeff,
+            lars_weight_decay,
+            epsilon,
+            multi_precision,
+            rescale_grad,
+        )
+
+
+class Asgd_Op(_rt.SpecOp):
+    """`asgd_` in a program. Generated from `asgd_` in ops.yaml."""
+
+    op_name = "pd_op.asgd_"
+    definition = _ops.asgd_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    d = _rt.OperandField(3)
+    y = _rt.OperandField(4)
+    n = _rt.OperandField(5)
+    master_param = _rt.OperandField(6)
+    multi_precision = _rt.AttributeField("multi_precision")
+    param_out = _rt.ResultField(0)
+    d_out = _rt.ResultField(1)
+    y_out = _rt.ResultField(2)
+    master_param_out = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        d: _rt.TensorLike,
+        y: _rt.TensorLike,
+        n: _rt.TensorLike,
+        master_param: _rt.TensorLike | None = None,
+        multi_precision: bool = False,
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(param, grad, learning_rate, d, y, n, master_param, multi_precision)
+
+
+class Rprop_Op(_rt.SpecOp):
+    """`rprop_` in a program. Generated from `rprop_` in ops.yaml."""
+
+    op_name = "pd_op.rprop_"
+    definition = _ops.rprop_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    prev = _rt.OperandField(2)
+    learning_rate = _rt.OperandField(3)
+    master_param = _rt.OperandField(4)
+    learning_rate_range = _rt.OperandField(5)
+    etas = _rt.OperandField(6)
+    multi_precision = _rt.AttributeField("multi_precision")
+    param_out = _rt.ResultField(0)
+    prev_out = _rt.ResultField(1)
+    learning_rate_out = _rt.ResultField(2)
+    master_param_out = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        prev: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        master_param: _rt.TensorLike | None,
+        learning_rate_range: _rt.TensorLike,
+        etas: _rt.TensorLike,
+        multi_precision: bool = False,
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(
+            param, grad, prev, learning_rate, master_param, learning_rate_range, etas, multi_precision
+        )
+
+
+class Adagrad_Op(_rt.SpecOp):
+    """`adagrad_` in a program. Generated from `adagrad_` in ops.yaml."""
+
+    op_name = "pd_op.adagrad_"
+    definition = _ops.adagrad_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    moment = _rt.OperandField(2)
+    learning_rate = _rt.OperandField(3)
+    master_param = _rt.OperandField(4)
+    epsilon = _rt.AttributeField("epsilon")
+    multi_precision = _rt.AttributeField("multi_precision")
+    param_out = _rt.ResultField(0)
+    moment_out = _rt.ResultField(1)
+    master_param_out = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        moment: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        master_param: _rt.TensorLike | None = None,
+        epsilon: float = 1e-06,
+        multi_precision: bool = False,
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(param, grad, moment, learning_rate, master_param, epsilon, multi_precision)
+
+
+class Adadelta_Op(_rt.SpecOp):
+    """`adadelta_` in a program. Generated from `adadelta_` in ops.yaml."""
+
+    op_name = "pd_op.adadelta_"
+    definition = _ops.adadelta_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    avg_squared_grad = _rt.OperandField(2)
+    avg_squared_update = _rt.OperandField(3)
+    learning_rate = _rt.OperandField(4)
+    master_param = _rt.OperandField(5)
+    rho = _rt.AttributeField("rho")
+    epsilon = _rt.AttributeField("epsilon")
+    multi_precision = _rt.AttributeField("multi_precision")
+    param_out = _rt.ResultField(0)
+    avg_squared_grad_out = _rt.ResultField(1)
+    avg_squared_update_out = _rt.ResultField(2)
+    master_param_out = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        avg_squared_grad: _rt.TensorLike,
+        avg_squared_update: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        master_param: _rt.TensorLike | None = None,
+        rho: float = 0.95,
+        epsilon: float = 1e-06,
+        multi_precision: bool = False,
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(
+            param,
+            grad,
+            avg_squared_grad,
+            avg_squared_update,
+            learning_rate,
+            master_param,
+            rho,
+            epsilon,
+            multi_precision,
+        )
+
+
+class MergedAdam_Op(_rt.SpecOp):
+    """`merged_adam_` in a program. Generated from `merged_adam_` in ops.yaml."""
+
+    op_name = "pd_op.merged_adam_"
+    definition = _ops.merged_adam_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    moment1 = _rt.OperandField(3)
+    moment2 = _rt.OperandField(4)
+    moment2_max = _rt.OperandField(5)
+    beta1_pow = _rt.OperandField(6)
+    beta2_pow = _rt.OperandField(7)
+    master_param = _rt.OperandField(8)
+    beta1 = _rt.OperandField(9)
+    beta2 = _rt.OperandField(10)
+    epsilon = _rt.OperandField(11)
+    multi_precision = _rt.AttributeField("multi_precision")
+    use_global_beta_pow = _rt.AttributeField("use_global_beta_pow")
+    amsgrad = _rt.AttributeField("amsgrad")
+    param_out = _rt.ResultField(0)
+    moment1_out = _rt.ResultField(1)
+    moment2_out = _rt.ResultField(2)
+    moment2_max_out = _rt.ResultField(3)
+    beta1_pow_out = _rt.ResultField(4)
+    beta2_pow_out = _rt.ResultField(5)
+    master_param_out = _rt.ResultField(6)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.Sequence[_rt.TensorLike],
+        grad: _rt.Sequence[_rt.TensorLike],
+        learning_rate: _rt.Sequence[_rt.TensorLike],
+        moment1: _rt.Sequence[_rt.TensorLike],
+        moment2: _rt.Sequence[_rt.TensorLike],
+        moment2_max: _rt.Sequence[_rt.TensorLike] | None,
+        beta1_pow: _rt.Sequence[_rt.TensorLike],
+        beta2_pow: _rt.Sequence[_rt.TensorLike],
+        master_param: _rt.Sequence[_rt.TensorLike] | None = None,
+        beta1: _rt.Scalar = 0.9,
+        beta2: _rt.Scalar = 0.999,
+        epsilon: _rt.Scalar = 1e-08,
+        multi_precision: bool = False,
+        use_global_beta_pow: bool = False,
+        amsgrad: bool = False,
+    ) -> tuple[
+        list[_rt.TensorLike],
+        list[_rt.TensorLike],
+        list[_rt.TensorLike],
+        list[_rt.TensorLike],
+        list[_rt.TensorLike],
+        list[_rt.TensorLike],
+        list[_rt.TensorLike],
+    ]:
+        return _cls.append(
+            param,
+            grad,
+            learning_rate,
+            moment1,
+            moment2,
+            moment2_max,
+            beta1_pow,
+            beta2_pow,
+            master_param,
+            beta1,
+            beta2,
+            epsilon,
+            multi_precision,
+            use_global_beta_pow,
+            amsgrad,
+        )
+
+
+class Adamax_Op(_rt.SpecOp):
+    """`adamax_` in a program. Generated from `adamax_` in ops.yaml."""
+
+    op_name = "pd_op.adamax_"
+    definition = _ops.adamax_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    moment = _rt.OperandField(3)
+    inf_norm = _rt.OperandField(4)
+    beta1_pow = _rt.OperandField(5)
+    master_param = _rt.OperandField(6)
+    beta1 = _rt.AttributeField("beta1")
+    beta2 = _rt.AttributeField("beta2")
+    epsilon = _rt.AttributeField("epsilon")
+    multi_precision = _rt.AttributeField("multi_precision")
+    param_out = _rt.ResultField(0)
+    moment_out = _rt.ResultField(1)
+    inf_norm_out = _rt.ResultField(2)
+    master_param_out = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        moment: _rt.TensorLike,
+        inf_norm: _rt.TensorLike,
+        beta1_pow: _rt.TensorLike,
+        master_param: _rt.TensorLike | None = None,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-08,
+        multi_precision: bool = False,
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(
+            param,
+            grad,
+            learning_rate,
+            moment,
+            inf_norm,
+            beta1_pow,
+            master_param,
+            beta1,
+            beta2,
+            epsilon,
+            multi_precision,
+        )
+
+
+class Nadam_Op(_rt.SpecOp):
+    """`nadam_` in a program. Generated from `nadam_` in ops.yaml."""
+
+    op_name = "pd_op.nadam_"
+    definition = _ops.nadam_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    momentum_decay_pow = _rt.OperandField(3)
+    beta2_pow = _rt.OperandField(4)
+    mu_product = _rt.OperandField(5)
+    moment1 = _rt.OperandField(6)
+    moment2 = _rt.OperandField(7)
+    master_param = _rt.OperandField(8)
+    beta1 = _rt.AttributeField("beta1")
+    beta2 = _rt.AttributeField("beta2")
+    epsilon = _rt.AttributeField("epsilon")
+    momentum_decay = _rt.AttributeField("momentum_decay")
+    multi_precision = _rt.AttributeField("multi_precision")
+    param_out = _rt.ResultField(0)
+    momentum_decay_pow_out = _rt.ResultField(1)
+    beta2_pow_out = _rt.ResultField(2)
+    mu_product_out = _rt.ResultField(3)
+    moment1_out = _rt.ResultField(4)
+    moment2_out = _rt.ResultField(5)
+    master_param_out = _rt.ResultField(6)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        momentum_decay_pow: _rt.TensorLike,
+        beta2_pow: _rt.TensorLike,
+        mu_product: _rt.TensorLike,
+        moment1: _rt.TensorLike,
+        moment2: _rt.TensorLike,
+        master_param: _rt.TensorLike | None = None,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-08,
+        momentum_decay: float = 0.004,
+        multi_precision: bool = False,
+    ) -> tuple[
+        _rt.TensorLike,
+        _rt.TensorLike,
+        _rt.TensorLike,
+        _rt.TensorLike,
+        _rt.TensorLike,
+        _rt.TensorLike,
+        _rt.TensorLike,
+    ]:
+        return _cls.append(
+            param,
+            grad,
+            learning_rate,
+            momentum_decay_pow,
+            beta2_pow,
+            mu_product,
+            moment1,
+            moment2,
+            master_param,
+            beta1,
+            beta2,
+            epsilon,
+            momentum_decay,
+            multi_precision,
+        )
+
+
+class Radam_Op(_rt.SpecOp):
+    """`radam_` in a program. Generated from `radam_` in ops.yaml."""
+
+    op_name = "pd_op.radam_"
+    definition = _ops.radam_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    beta1_pow = _rt.OperandField(3)
+    beta2_pow = _rt.OperandField(4)
+    rho = _rt.OperandField(5)
+    moment1 = _rt.OperandField(6)
+    moment2 = _rt.OperandField(7)
+    master_param = _rt.OperandField(8)
+    beta1 = _rt.AttributeField("beta1")
+    beta2 = _rt.AttributeField("beta2")
+    epsilon = _rt.AttributeField("epsilon")
+    multi_precision = _rt.AttributeField("multi_precision")
+    param_out = _rt.ResultField(0)
+    beta1_pow_out = _rt.ResultField(1)
+    beta2_pow_out = _rt.ResultField(2)
+    rho_out = _rt.ResultField(3)
+    moment1_out = _rt.ResultField(4)
+    moment2_out = _rt.ResultField(5)
+    master_param_out = _rt.ResultField(6)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        beta1_pow: _rt.TensorLike,
+        beta2_pow: _rt.TensorLike,
+        rho: _rt.TensorLike,
+        moment1: _rt.TensorLike,
+        moment2: _rt.TensorLike,
+        master_param: _rt.TensorLike | None = None,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-08,
+        multi_precision: bool = False,
+    ) -> tuple[
+        _rt.TensorLike,
+        _rt.TensorLike,
+        _rt.TensorLike,
+        _rt.TensorLike,
+        _rt.TensorLike,
+        _rt.TensorLike,
+        _rt.TensorLike,
+    ]:
+        return _cls.append(
+            param,
+            grad,
+            learning_rate,
+            beta1_pow,
+            beta2_pow,
+            rho,
+            moment1,
+            moment2,
+            master_param,
+            beta1,
+            beta2,
+            epsilon,
+            multi_precision,
+        )
+
+
+class Lamb_Op(_rt.SpecOp):
+    """`lamb_` in a program. Generated from `lamb_` in ops.yaml."""
+
+    op_name = "pd_op.lamb_"
+    definition = _ops.lamb_
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    moment1 = _rt.OperandField(3)
+    moment2 = _rt.OperandField(4)
+    beta1_pow = _rt.OperandField(5)
+    beta2_pow = _rt.OperandField(6)
+    master_param = _rt.OperandField(7)
+    skip_update = _rt.OperandField(8)
+    weight_decay = _rt.AttributeField("weight_decay")
+    beta1 = _rt.AttributeField("beta1")
+    beta2 = _rt.AttributeField("beta2")
+    epsilon = _rt.AttributeField("epsilon")
+    always_adapt = _rt.AttributeField("always_adapt")
+    multi_precision = _rt.AttributeField("multi_precision")
+    param_out = _rt.ResultField(0)
+    moment1_out = _rt.ResultField(1)
+    moment2_out = _rt.ResultField(2)
+    beta1_pow_out = _rt.ResultField(3)
+    beta2_pow_out = _rt.ResultField(4)
+    master_param_out = _rt.ResultField(5)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        moment1: _rt.TensorLike,
+        moment2: _rt.TensorLike,
+        beta1_pow: _rt.TensorLike,
+        beta2_pow: _rt.TensorLike,
+        master_param: _rt.TensorLike | None,
+        skip_update: _rt.TensorLike | None,
+        weight_decay: float,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-06,
+        always_adapt: bool = False,
+        multi_precision: bool = False,
+    ) -> tuple[
+        _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike
+    ]:
+        return _cls.append(
+            param,
+            grad,
+            learning_rate,
+            moment1,
+            moment2,
+            beta1_pow,
+            beta2_pow,
+            master_param,
+            skip_update,
+            weight_decay,
+            beta1,
+            beta2,
+            epsilon,
+            always_adapt,
+            multi_precision,
+        )
+
+
+class ClipFactor_Op(_rt.SpecOp):
+    """`clip_factor_` in a program. Generated from `clip_factor_` in ops.yaml."""
+
+    op_name = "pd_op.clip_factor_"
+    definition = _ops.clip_factor_
+    inplace = True
+
+    factor = _rt.OperandField(0)
+    grads = _rt.OperandField(1)
+    max_norm = _rt.AttributeField("max_norm")
+    factor_out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, factor: _rt.TensorLike, grads: _rt.Sequence[_rt.TensorLike], max_norm: float
+    ) -> _rt.TensorLike:
+        return _cls.append(factor, grads, max_norm)
+
+
+class AdjustGradient_Op(_rt.SpecOp):
+    """`adjust_gradient_` in a program. Generated from `adjust_gradient_` in ops.yaml."""
+
+    op_name = "pd_op.adjust_gradient_"
+    definition = _ops.adjust_gradient_
+    inplace = True
+
+    result_ = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    param = _rt.OperandField(2)
+    factor = _rt.OperandField(3)
+    low = _rt.AttributeField("low")
+    high = _rt.AttributeField("high")
+    l1 = _rt.AttributeField("l1")
+    l2 = _rt.AttributeField("l2")
+    result_out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        result: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        param: _rt.TensorLike | None,
+        factor: _rt.TensorLike | None,
+        low: float,
+        high: float,
+        l1: float = 0.0,
+        l2: float = 0.0,
+    ) -> _rt.TensorLike:
+        return _cls.append(result, grad, param, factor, low, high, l1, l2)
+
+
 class AssignGradOp(_rt.SpecOp):
     """`assign_grad` in a program. Generated from `assign_grad` in backward.yaml."""
 
@@ -1245,6 +6567,191 @@ class LinearGradOp(_rt.SpecOp):
         return _cls.append(x, weight, bias, out_grad, _wanted)
 
 
+class ExpGradOp(_rt.SpecOp):
+    """`exp_grad` in a program. Generated from `exp_grad` in backward.yaml."""
+
+    op_name = "pd_op.exp_grad"
+    definition = _ops.exp_grad
+    derived = True
+
+    out = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(out, out_grad)
+
+
+class SqrtGradOp(_rt.SpecOp):
+    """`sqrt_grad` in a program. Generated from `sqrt_grad` in backward.yaml."""
+
+    op_name = "pd_op.sqrt_grad"
+    definition = _ops.sqrt_grad
+    derived = True
+
+    out = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(out, out_grad)
+
+
+class RsqrtGradOp(_rt.SpecOp):
+    """`rsqrt_grad` in a program. Generated from `rsqrt_grad` in backward.yaml."""
+
+    op_name = "pd_op.rsqrt_grad"
+    definition = _ops.rsqrt_grad
+    derived = True
+
+    out = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(out, out_grad)
+
+
+class ReciprocalGradOp(_rt.SpecOp):
+    """`reciprocal_grad` in a program. Generated from `reciprocal_grad` in backward.yaml."""
+
+    op_name = "pd_op.reciprocal_grad"
+    definition = _ops.reciprocal_grad
+    derived = True
+
+    out = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(out, out_grad)
+
+
+class TanhGradOp(_rt.SpecOp):
+    """`tanh_grad` in a program. Generated from `tanh_grad` in backward.yaml."""
+
+    op_name = "pd_op.tanh_grad"
+    definition = _ops.tanh_grad
+    derived = True
+
+    out = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(out, out_grad)
+
+
+class MaximumGradOp(_rt.SpecOp):
+    """`maximum_grad` in a program. Generated from `maximum_grad` in backward.yaml."""
+
+    op_name = "pd_op.maximum_grad"
+    definition = _ops.maximum_grad
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    y_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        y: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(x, y, out_grad, _wanted)
+
+
+class MinimumGradOp(_rt.SpecOp):
+    """`minimum_grad` in a program. Generated from `minimum_grad` in backward.yaml."""
+
+    op_name = "pd_op.minimum_grad"
+    definition = _ops.minimum_grad
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    y_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        y: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(x, y, out_grad, _wanted)
+
+
+class AddNGradOp(_rt.SpecOp):
+    """`add_n_grad` in a program. Generated from `add_n_grad` in backward.yaml."""
+
+    op_name = "pd_op.add_n_grad"
+    definition = _ops.add_n_grad
+
+    inputs = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    inputs_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, inputs: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike) -> list[_rt.TensorLike]:
+        return _C_ops.add_n_grad(inputs, out_grad)
+
+
+class WhereGradOp(_rt.SpecOp):
+    """`where_grad` in a program. Generated from `where_grad` in backward.yaml."""
+
+    op_name = "pd_op.where_grad"
+    definition = _ops.where_grad
+    derived = True
+
+    condition = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    y_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, condition: _rt.TensorLike, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(condition, out_grad, _wanted)
+
+
+class ClipGradOp(_rt.SpecOp):
+    """`clip_grad` in a program. Generated from `clip_grad` in backward.yaml."""
+
+    op_name = "pd_op.clip_grad"
+    definition = _ops.clip_grad
+    derived = True
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    min = _rt.AttributeField("min")
+    max = _rt.AttributeField("max")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar
+    ) -> _rt.TensorLike:
+        return _cls.append(x, out_grad, min, max)
+
+
 class ReluGradOp(_rt.SpecOp):
     """`relu_grad` in a program. Generated from `relu_grad` in backward.yaml."""
 
@@ -1259,6 +6766,120 @@ class ReluGradOp(_rt.SpecOp):
     @classmethod
     def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
         return _cls.append(out, out_grad)
+
+
+class SigmoidGradOp(_rt.SpecOp):
+    """`sigmoid_grad` in a program. Generated from `sigmoid_grad` in backward.yaml."""
+
+    op_name = "pd_op.sigmoid_grad"
+    definition = _ops.sigmoid_grad
+    derived = True
+
+    out = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(out, out_grad)
+
+
+class SiluGradOp(_rt.SpecOp):
+    """`silu_grad` in a program. Generated from `silu_grad` in backward.yaml."""
+
+    op_name = "pd_op.silu_grad"
+    definition = _ops.silu_grad
+    derived = True
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, out_grad)
+
+
+class GeluGradOp(_rt.SpecOp):
+    """`gelu_grad` in a program. Generated from `gelu_grad` in backward.yaml."""
+
+    op_name = "pd_op.gelu_grad"
+    definition = _ops.gelu_grad
+    derived = True
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    approximate = _rt.AttributeField("approximate")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, approximate: bool) -> _rt.TensorLike:
+        return _cls.append(x, out_grad, approximate)
+
+
+class TrilGradOp(_rt.SpecOp):
+    """`tril_grad` in a program. Generated from `tril_grad` in backward.yaml."""
+
+    op_name = "pd_op.tril_grad"
+    definition = _ops.tril_grad
+
+    out_grad = _rt.OperandField(0)
+    diagonal = _rt.AttributeField("diagonal")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, diagonal: int) -> _rt.TensorLike:
+        return _C_ops.tril_grad(out_grad, diagonal)
+
+
+class TriuGradOp(_rt.SpecOp):
+    """`triu_grad` in a program. Generated from `triu_grad` in backward.yaml."""
+
+    op_name = "pd_op.triu_grad"
+    definition = _ops.triu_grad
+
+    out_grad = _rt.OperandField(0)
+    diagonal = _rt.AttributeField("diagonal")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, diagonal: int) -> _rt.TensorLike:
+        return _C_ops.triu_grad(out_grad, diagonal)
+
+
+class AssignOutGradOp(_rt.SpecOp):
+    """`assign_out_grad` in a program. Generated from `assign_out_grad` in backward.yaml."""
+
+    op_name = "pd_op.assign_out_grad"
+    definition = _ops.assign_out_grad
+
+    out_grad = _rt.OperandField(0)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _C_ops.assign_out_grad(out_grad)
+
+
+class DropoutGradOp(_rt.SpecOp):
+    """`dropout_grad` in a program. Generated from `dropout_grad` in backward.yaml."""
+
+    op_name = "pd_op.dropout_grad"
+    definition = _ops.dropout_grad
+    derived = True
+
+    mask = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    p = _rt.AttributeField("p")
+    is_test = _rt.AttributeField("is_test")
+    mode = _rt.AttributeField("mode")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, mask: _rt.TensorLike, out_grad: _rt.TensorLike, p: _rt.Scalar, is_test: bool, mode: str
+    ) -> _rt.TensorLike:
+        return _cls.append(mask, out_grad, p, is_test, mode)
 
 
 class SumGradOp(_rt.SpecOp):
@@ -1333,6 +6954,349 @@ class SpreadGradOp(_rt.SpecOp):
         return _C_ops.spread_grad(out_grad, axis, keepdim, mean)
 
 
+class MaxGradOp(_rt.SpecOp):
+    """`max_grad` in a program. Generated from `max_grad` in backward.yaml."""
+
+    op_name = "pd_op.max_grad"
+    definition = _ops.max_grad
+
+    x = _rt.OperandField(0)
+    out = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axis: _rt.IntArray,
+        keepdim: bool,
+    ) -> _rt.TensorLike:
+        return _C_ops.max_grad(x, out, out_grad, axis, keepdim)
+
+
+class MinGradOp(_rt.SpecOp):
+    """`min_grad` in a program. Generated from `min_grad` in backward.yaml."""
+
+    op_name = "pd_op.min_grad"
+    definition = _ops.min_grad
+
+    x = _rt.OperandField(0)
+    out = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axis: _rt.IntArray,
+        keepdim: bool,
+    ) -> _rt.TensorLike:
+        return _C_ops.min_grad(x, out, out_grad, axis, keepdim)
+
+
+class ShareAmongTiesGradOp(_rt.SpecOp):
+    """`share_among_ties_grad` in a program. Generated from `share_among_ties_grad` in backward.yaml."""
+
+    op_name = "pd_op.share_among_ties_grad"
+    definition = _ops.share_among_ties_grad
+
+    x = _rt.OperandField(0)
+    extreme = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    amount_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        extreme: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axis: _rt.IntArray,
+        keepdim: bool,
+    ) -> _rt.TensorLike:
+        return _C_ops.share_among_ties_grad(x, extreme, out_grad, axis, keepdim)
+
+
+class SoftmaxGradOp(_rt.SpecOp):
+    """`softmax_grad` in a program. Generated from `softmax_grad` in backward.yaml."""
+
+    op_name = "pd_op.softmax_grad"
+    definition = _ops.softmax_grad
+
+    out = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+        return _cls.append(out, out_grad, axis)
+
+
+class LogSoftmaxGradOp(_rt.SpecOp):
+    """`log_softmax_grad` in a program. Generated from `log_softmax_grad` in backward.yaml."""
+
+    op_name = "pd_op.log_softmax_grad"
+    definition = _ops.log_softmax_grad
+
+    out = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+        return _cls.append(out, out_grad, axis)
+
+
+class LogsumexpGradOp(_rt.SpecOp):
+    """`logsumexp_grad` in a program. Generated from `logsumexp_grad` in backward.yaml."""
+
+    op_name = "pd_op.logsumexp_grad"
+    definition = _ops.logsumexp_grad
+
+    x = _rt.OperandField(0)
+    out = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axis: _rt.IntArray,
+        keepdim: bool,
+    ) -> _rt.TensorLike:
+        return _C_ops.logsumexp_grad(x, out, out_grad, axis, keepdim)
+
+
+class ProdGradOp(_rt.SpecOp):
+    """`prod_grad` in a program. Generated from `prod_grad` in backward.yaml."""
+
+    op_name = "pd_op.prod_grad"
+    definition = _ops.prod_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
+    ) -> _rt.TensorLike:
+        return _C_ops.prod_grad(x, out_grad, axis, keepdim)
+
+
+class ProdOfOthersGradOp(_rt.SpecOp):
+    """`prod_of_others_grad` in a program. Generated from `prod_of_others_grad` in backward.yaml."""
+
+    op_name = "pd_op.prod_of_others_grad"
+    definition = _ops.prod_of_others_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray) -> _rt.TensorLike:
+        return _cls.append(x, out_grad, axis)
+
+
+class CumsumGradOp(_rt.SpecOp):
+    """`cumsum_grad` in a program. Generated from `cumsum_grad` in backward.yaml."""
+
+    op_name = "pd_op.cumsum_grad"
+    definition = _ops.cumsum_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    exclusive = _rt.AttributeField("exclusive")
+    reverse = _rt.AttributeField("reverse")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int, exclusive: bool, reverse: bool
+    ) -> _rt.TensorLike:
+        return _C_ops.cumsum_grad(x, out_grad, axis, exclusive, reverse)
+
+
+class VarGradOp(_rt.SpecOp):
+    """`var_grad` in a program. Generated from `var_grad` in backward.yaml."""
+
+    op_name = "pd_op.var_grad"
+    definition = _ops.var_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    correction = _rt.AttributeField("correction")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axis: _rt.IntArray,
+        keepdim: bool,
+        correction: float,
+    ) -> _rt.TensorLike:
+        return _C_ops.var_grad(x, out_grad, axis, keepdim, correction)
+
+
+class PNormGradOp(_rt.SpecOp):
+    """`p_norm_grad` in a program. Generated from `p_norm_grad` in backward.yaml."""
+
+    op_name = "pd_op.p_norm_grad"
+    definition = _ops.p_norm_grad
+
+    x = _rt.OperandField(0)
+    out = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    porder = _rt.AttributeField("porder")
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        porder: float,
+        axis: _rt.IntArray,
+        keepdim: bool,
+    ) -> _rt.TensorLike:
+        return _C_ops.p_norm_grad(x, out, out_grad, porder, axis, keepdim)
+
+
+class LayerNormGradOp(_rt.SpecOp):
+    """`layer_norm_grad` in a program. Generated from `layer_norm_grad` in backward.yaml."""
+
+    op_name = "pd_op.layer_norm_grad"
+    definition = _ops.layer_norm_grad
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    mean = _rt.OperandField(3)
+    inverse_std = _rt.OperandField(4)
+    out_grad = _rt.OperandField(5)
+    epsilon = _rt.AttributeField("epsilon")
+    begin_norm_axis = _rt.AttributeField("begin_norm_axis")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    scale_grad = _rt.ResultField(1)
+    bias_grad = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        scale: _rt.TensorLike | None,
+        bias: _rt.TensorLike | None,
+        mean: _rt.TensorLike,
+        inverse_std: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        epsilon: float,
+        begin_norm_axis: int,
+        _wanted: _rt.Sequence[bool] = (True, True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike | None, _rt.TensorLike | None]:
+        return _cls.append(x, scale, bias, mean, inverse_std, out_grad, epsilon, begin_norm_axis, _wanted)
+
+
+class RmsNormGradOp(_rt.SpecOp):
+    """`rms_norm_grad` in a program. Generated from `rms_norm_grad` in backward.yaml."""
+
+    op_name = "pd_op.rms_norm_grad"
+    definition = _ops.rms_norm_grad
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    inverse_rms = _rt.OperandField(2)
+    out_grad = _rt.OperandField(3)
+    epsilon = _rt.AttributeField("epsilon")
+    begin_norm_axis = _rt.AttributeField("begin_norm_axis")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    scale_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        scale: _rt.TensorLike | None,
+        inverse_rms: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        epsilon: float,
+        begin_norm_axis: int,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike | None]:
+        return _cls.append(x, scale, inverse_rms, out_grad, epsilon, begin_norm_axis, _wanted)
+
+
+class BatchNormGradOp(_rt.SpecOp):
+    """`batch_norm_grad` in a program. Generated from `batch_norm_grad` in backward.yaml."""
+
+    op_name = "pd_op.batch_norm_grad"
+    definition = _ops.batch_norm_grad
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    saved_mean = _rt.OperandField(3)
+    saved_variance = _rt.OperandField(4)
+    out_grad = _rt.OperandField(5)
+    is_test = _rt.AttributeField("is_test")
+    epsilon = _rt.AttributeField("epsilon")
+    data_format = _rt.AttributeField("data_format")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    scale_grad = _rt.ResultField(1)
+    bias_grad = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        scale: _rt.TensorLike | None,
+        bias: _rt.TensorLike | None,
+        saved_mean: _rt.TensorLike,
+        saved_variance: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        is_test: bool,
+        epsilon: float,
+        data_format: str,
+        _wanted: _rt.Sequence[bool] = (True, True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike | None, _rt.TensorLike | None]:
+        return _cls.append(
+            x, scale, bias, saved_mean, saved_variance, out_grad, is_test, epsilon, data_format, _wanted
+        )
+
+
 class ReshapeGradOp(_rt.SpecOp):
     """`reshape_grad` in a program. Generated from `reshape_grad` in backward.yaml."""
 
@@ -1393,6 +7357,51 @@ class UnsqueezeGradOp(_rt.SpecOp):
         return _C_ops.unsqueeze_grad(x, out_grad)
 
 
+class SqueezeGradOp(_rt.SpecOp):
+    """`squeeze_grad` in a program. Generated from `squeeze_grad` in backward.yaml."""
+
+    op_name = "pd_op.squeeze_grad"
+    definition = _ops.squeeze_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _C_ops.squeeze_grad(x, out_grad)
+
+
+class FlattenGradOp(_rt.SpecOp):
+    """`flatten_grad` in a program. Generated from `flatten_grad` in backward.yaml."""
+
+    op_name = "pd_op.flatten_grad"
+    definition = _ops.flatten_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _C_ops.flatten_grad(x, out_grad)
+
+
+class ExpandGradOp(_rt.SpecOp):
+    """`expand_grad` in a program. Generated from `expand_grad` in backward.yaml."""
+
+    op_name = "pd_op.expand_grad"
+    definition = _ops.expand_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _C_ops.expand_grad(x, out_grad)
+
+
 class ExpandAsGradOp(_rt.SpecOp):
     """`expand_as_grad` in a program. Generated from `expand_as_grad` in backward.yaml."""
 
@@ -1406,6 +7415,126 @@ class ExpandAsGradOp(_rt.SpecOp):
     @classmethod
     def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
         return _C_ops.expand_as_grad(x, out_grad)
+
+
+class SubscriptGradOp(_rt.SpecOp):
+    """`subscript_grad` in a program. Generated from `subscript_grad` in backward.yaml."""
+
+    op_name = "pd_op.subscript_grad"
+    definition = _ops.subscript_grad
+    grad_node = _eager.SubscriptGradGradNode
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    numbers = _rt.OperandField(2)
+    pattern = _rt.AttributeField("pattern")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray
+    ) -> _rt.TensorLike:
+        return _cls.append(x, out_grad, pattern, numbers)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.pattern, self.numbers)
+
+
+class SubscriptDoubleGradOp(_rt.SpecOp):
+    """`subscript_double_grad` in a program. Generated from `subscript_double_grad` in backward.yaml."""
+
+    op_name = "pd_op.subscript_double_grad"
+    definition = _ops.subscript_double_grad
+
+    grad_x_grad = _rt.OperandField(0)
+    numbers = _rt.OperandField(1)
+    pattern = _rt.AttributeField("pattern")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, grad_x_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.TensorLike:
+        return _C_ops.subscript_double_grad(grad_x_grad, pattern, numbers)
+
+
+class OverwriteGradOp(_rt.SpecOp):
+    """`overwrite_grad` in a program. Generated from `overwrite_grad` in backward.yaml."""
+
+    op_name = "pd_op.overwrite_grad"
+    definition = _ops.overwrite_grad
+
+    out_grad = _rt.OperandField(0)
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    value_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _C_ops.overwrite_grad(out_grad, _wanted)
+
+
+class ConcatGradOp(_rt.SpecOp):
+    """`concat_grad` in a program. Generated from `concat_grad` in backward.yaml."""
+
+    op_name = "pd_op.concat_grad"
+    definition = _ops.concat_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike, axis: int
+    ) -> list[_rt.TensorLike]:
+        return _C_ops.concat_grad(x, out_grad, axis)
+
+
+class SplitGradOp(_rt.SpecOp):
+    """`split_grad` in a program. Generated from `split_grad` in backward.yaml."""
+
+    op_name = "pd_op.split_grad"
+    definition = _ops.split_grad
+
+    out_grad = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.TensorLike:
+        return _C_ops.split_grad(out_grad, axis)
+
+
+class SplitWithNumGradOp(_rt.SpecOp):
+    """`split_with_num_grad` in a program. Generated from `split_with_num_grad` in backward.yaml."""
+
+    op_name = "pd_op.split_with_num_grad"
+    definition = _ops.split_with_num_grad
+
+    out_grad = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.TensorLike:
+        return _C_ops.split_with_num_grad(out_grad, axis)
+
+
+class SplitAsGradOp(_rt.SpecOp):
+    """`split_as_grad` in a program. Generated from `split_as_grad` in backward.yaml."""
+
+    op_name = "pd_op.split_as_grad"
+    definition = _ops.split_as_grad
+
+    out_grad = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.TensorLike:
+        return _C_ops.split_as_grad(out_grad, axis)
 
 
 class StackGradOp(_rt.SpecOp):
@@ -1438,16 +7567,612 @@ class UnbindGradOp(_rt.SpecOp):
         return _C_ops.unbind_grad(out_grad, axis)
 
 
+class FlipGradOp(_rt.SpecOp):
+    """`flip_grad` in a program. Generated from `flip_grad` in backward.yaml."""
+
+    op_name = "pd_op.flip_grad"
+    definition = _ops.flip_grad
+
+    out_grad = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.TensorLike:
+        return _C_ops.flip_grad(out_grad, axis)
+
+
+class RollGradOp(_rt.SpecOp):
+    """`roll_grad` in a program. Generated from `roll_grad` in backward.yaml."""
+
+    op_name = "pd_op.roll_grad"
+    definition = _ops.roll_grad
+
+    out_grad = _rt.OperandField(0)
+    shifts = _rt.AttributeField("shifts")
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray) -> _rt.TensorLike:
+        return _C_ops.roll_grad(out_grad, shifts, axis)
+
+
+class TileGradOp(_rt.SpecOp):
+    """`tile_grad` in a program. Generated from `tile_grad` in backward.yaml."""
+
+    op_name = "pd_op.tile_grad"
+    definition = _ops.tile_grad
+    grad_node = _eager.TileGradGradNode
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    repeat_times = _rt.AttributeField("repeat_times")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, repeat_times: _rt.IntArray
+    ) -> _rt.TensorLike:
+        return _cls.append(x, out_grad, repeat_times)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.repeat_times,)
+
+
+class TileDoubleGradOp(_rt.SpecOp):
+    """`tile_double_grad` in a program. Generated from `tile_double_grad` in backward.yaml."""
+
+    op_name = "pd_op.tile_double_grad"
+    definition = _ops.tile_double_grad
+
+    grad_x_grad = _rt.OperandField(0)
+    repeat_times = _rt.AttributeField("repeat_times")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, grad_x_grad: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.TensorLike:
+        return _C_ops.tile_double_grad(grad_x_grad, repeat_times)
+
+
+class PadGradOp(_rt.SpecOp):
+    """`pad_grad` in a program. Generated from `pad_grad` in backward.yaml."""
+
+    op_name = "pd_op.pad_grad"
+    definition = _ops.pad_grad
+    grad_node = _eager.PadGradGradNode
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    paddings = _rt.AttributeField("paddings")
+    mode = _rt.AttributeField("mode")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, paddings: _rt.IntArray, mode: str
+    ) -> _rt.TensorLike:
+        return _cls.append(x, out_grad, paddings, mode)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.paddings, self.mode)
+
+
+class PadDoubleGradOp(_rt.SpecOp):
+    """`pad_double_grad` in a program. Generated from `pad_double_grad` in backward.yaml."""
+
+    op_name = "pd_op.pad_double_grad"
+    definition = _ops.pad_double_grad
+
+    grad_x_grad = _rt.OperandField(0)
+    paddings = _rt.AttributeField("paddings")
+    mode = _rt.AttributeField("mode")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, grad_x_grad: _rt.TensorLike, paddings: _rt.IntArray, mode: str) -> _rt.TensorLike:
+        return _C_ops.pad_double_grad(grad_x_grad, paddings, mode)
+
+
+class IndexGetGradOp(_rt.SpecOp):
+    """`index_get_grad` in a program. Generated from `index_get_grad` in backward.yaml."""
+
+    op_name = "pd_op.index_get_grad"
+    definition = _ops.index_get_grad
+    grad_node = _eager.IndexGetGradGradNode
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, indices: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike, axis: int
+    ) -> _rt.TensorLike:
+        return _cls.append(x, indices, out_grad, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.indices, self.axis)
+
+
+class IndexGetDoubleGradOp(_rt.SpecOp):
+    """`index_get_double_grad` in a program. Generated from `index_get_double_grad` in backward.yaml."""
+
+    op_name = "pd_op.index_get_double_grad"
+    definition = _ops.index_get_double_grad
+
+    indices = _rt.OperandField(0)
+    grad_x_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, indices: _rt.Sequence[_rt.TensorLike], grad_x_grad: _rt.TensorLike, axis: int
+    ) -> _rt.TensorLike:
+        return _C_ops.index_get_double_grad(indices, grad_x_grad, axis)
+
+
+class GatherGradOp(_rt.SpecOp):
+    """`gather_grad` in a program. Generated from `gather_grad` in backward.yaml."""
+
+    op_name = "pd_op.gather_grad"
+    definition = _ops.gather_grad
+    grad_node = _eager.GatherGradGradNode
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, index: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+    ) -> _rt.TensorLike:
+        return _cls.append(x, index, out_grad, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.index, self.axis)
+
+
+class GatherDoubleGradOp(_rt.SpecOp):
+    """`gather_double_grad` in a program. Generated from `gather_double_grad` in backward.yaml."""
+
+    op_name = "pd_op.gather_double_grad"
+    definition = _ops.gather_double_grad
+
+    index = _rt.OperandField(0)
+    grad_x_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+        return _C_ops.gather_double_grad(index, grad_x_grad, axis)
+
+
+class IndexSelectGradOp(_rt.SpecOp):
+    """`index_select_grad` in a program. Generated from `index_select_grad` in backward.yaml."""
+
+    op_name = "pd_op.index_select_grad"
+    definition = _ops.index_select_grad
+    grad_node = _eager.IndexSelectGradGradNode
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, index: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+    ) -> _rt.TensorLike:
+        return _cls.append(x, index, out_grad, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.index, self.axis)
+
+
+class IndexSelectDoubleGradOp(_rt.SpecOp):
+    """`index_select_double_grad` in a program. Generated from `index_select_double_grad` in backward.yaml."""
+
+    op_name = "pd_op.index_select_double_grad"
+    definition = _ops.index_select_double_grad
+
+    index = _rt.OperandField(0)
+    grad_x_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+        return _C_ops.index_select_double_grad(index, grad_x_grad, axis)
+
+
+class GatherNdGradOp(_rt.SpecOp):
+    """`gather_nd_grad` in a program. Generated from `gather_nd_grad` in backward.yaml."""
+
+    op_name = "pd_op.gather_nd_grad"
+    definition = _ops.gather_nd_grad
+    grad_node = _eager.GatherNdGradGradNode
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, index, out_grad)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.index,)
+
+
+class GatherNdDoubleGradOp(_rt.SpecOp):
+    """`gather_nd_double_grad` in a program. Generated from `gather_nd_double_grad` in backward.yaml."""
+
+    op_name = "pd_op.gather_nd_double_grad"
+    definition = _ops.gather_nd_double_grad
+
+    index = _rt.OperandField(0)
+    grad_x_grad = _rt.OperandField(1)
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, index: _rt.TensorLike, grad_x_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _C_ops.gather_nd_double_grad(index, grad_x_grad)
+
+
+class TakeAlongAxisGradOp(_rt.SpecOp):
+    """`take_along_axis_grad` in a program. Generated from `take_along_axis_grad` in backward.yaml."""
+
+    op_name = "pd_op.take_along_axis_grad"
+    definition = _ops.take_along_axis_grad
+    grad_node = _eager.TakeAlongAxisGradGradNode
+
+    arr = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    arr_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, arr: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+    ) -> _rt.TensorLike:
+        return _cls.append(arr, indices, out_grad, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.indices, self.axis)
+
+
+class TakeAlongAxisDoubleGradOp(_rt.SpecOp):
+    """`take_along_axis_double_grad` in a program. Generated from `take_along_axis_double_grad` in
+    backward.yaml.
+    """
+
+    op_name = "pd_op.take_along_axis_double_grad"
+    definition = _ops.take_along_axis_double_grad
+
+    indices = _rt.OperandField(0)
+    grad_arr_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, indices: _rt.TensorLike, grad_arr_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+        return _C_ops.take_along_axis_double_grad(indices, grad_arr_grad, axis)
+
+
+class EmbeddingGradOp(_rt.SpecOp):
+    """`embedding_grad` in a program. Generated from `embedding_grad` in backward.yaml."""
+
+    op_name = "pd_op.embedding_grad"
+    definition = _ops.embedding_grad
+    grad_node = _eager.EmbeddingGradGradNode
+
+    x = _rt.OperandField(0)
+    weight = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    padding_idx = _rt.AttributeField("padding_idx")
+    weight_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, weight: _rt.TensorLike, out_grad: _rt.TensorLike, padding_idx: int
+    ) -> _rt.TensorLike:
+        return _cls.append(x, weight, out_grad, padding_idx)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.padding_idx)
+
+
+class EmbeddingDoubleGradOp(_rt.SpecOp):
+    """`embedding_double_grad` in a program. Generated from `embedding_double_grad` in backward.yaml."""
+
+    op_name = "pd_op.embedding_double_grad"
+    definition = _ops.embedding_double_grad
+
+    x = _rt.OperandField(0)
+    grad_weight_grad = _rt.OperandField(1)
+    padding_idx = _rt.AttributeField("padding_idx")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, grad_weight_grad: _rt.TensorLike, padding_idx: int) -> _rt.TensorLike:
+        return _C_ops.embedding_double_grad(x, grad_weight_grad, padding_idx)
+
+
+class MaskedSelectGradOp(_rt.SpecOp):
+    """`masked_select_grad` in a program. Generated from `masked_select_grad` in backward.yaml."""
+
+    op_name = "pd_op.masked_select_grad"
+    definition = _ops.masked_select_grad
+    grad_node = _eager.MaskedSelectGradGradNode
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(x, mask, out_grad)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.mask,)
+
+
+class MaskedSelectDoubleGradOp(_rt.SpecOp):
+    """`masked_select_double_grad` in a program. Generated from `masked_select_double_grad` in backward.yaml.
+    """
+
+    op_name = "pd_op.masked_select_double_grad"
+    definition = _ops.masked_select_double_grad
+
+    mask = _rt.OperandField(0)
+    grad_x_grad = _rt.OperandField(1)
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, mask: _rt.TensorLike, grad_x_grad: _rt.TensorLike) -> _rt.TensorLike:
+        return _C_ops.masked_select_double_grad(mask, grad_x_grad)
+
+
+class IndexPutGradOp(_rt.SpecOp):
+    """`index_put_grad` in a program. Generated from `index_put_grad` in backward.yaml."""
+
+    op_name = "pd_op.index_put_grad"
+    definition = _ops.index_put_grad
+    grad_node = _eager.IndexPutGradGradNode
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    value = _rt.OperandField(2)
+    out_grad = _rt.OperandField(3)
+    accumulate = _rt.AttributeField("accumulate")
+    axis = _rt.AttributeField("axis")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    value_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        indices: _rt.Sequence[_rt.TensorLike],
+        value: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        accumulate: bool,
+        axis: int,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(x, indices, value, out_grad, accumulate, axis, _wanted)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.indices, self.accumulate, self.axis)
+
+
+class IndexPutDoubleGradOp(_rt.SpecOp):
+    """`index_put_double_grad` in a program. Generated from `index_put_double_grad` in backward.yaml."""
+
+    op_name = "pd_op.index_put_double_grad"
+    definition = _ops.index_put_double_grad
+
+    indices = _rt.OperandField(0)
+    grad_x_grad = _rt.OperandField(1)
+    grad_value_grad = _rt.OperandField(2)
+    accumulate = _rt.AttributeField("accumulate")
+    axis = _rt.AttributeField("axis")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        indices: _rt.Sequence[_rt.TensorLike],
+        grad_x_grad: _rt.TensorLike,
+        grad_value_grad: _rt.TensorLike,
+        accumulate: bool,
+        axis: int,
+    ) -> _rt.TensorLike:
+        return _C_ops.index_put_double_grad(indices, grad_x_grad, grad_value_grad, accumulate, axis)
+
+
+class ScatterGradOp(_rt.SpecOp):
+    """`scatter_grad` in a program. Generated from `scatter_grad` in backward.yaml."""
+
+    op_name = "pd_op.scatter_grad"
+    definition = _ops.scatter_grad
+    grad_node = _eager.ScatterGradGradNode
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    updates = _rt.OperandField(2)
+    out_grad = _rt.OperandField(3)
+    overwrite = _rt.AttributeField("overwrite")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    updates_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        index: _rt.TensorLike,
+        updates: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        overwrite: bool,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(x, index, updates, out_grad, overwrite, _wanted)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.index, self.overwrite)
+
+
+class ScatterDoubleGradOp(_rt.SpecOp):
+    """`scatter_double_grad` in a program. Generated from `scatter_double_grad` in backward.yaml."""
+
+    op_name = "pd_op.scatter_double_grad"
+    definition = _ops.scatter_double_grad
+
+    index = _rt.OperandField(0)
+    grad_x_grad = _rt.OperandField(1)
+    grad_updates_grad = _rt.OperandField(2)
+    overwrite = _rt.AttributeField("overwrite")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        index: _rt.TensorLike,
+        grad_x_grad: _rt.TensorLike,
+        grad_updates_grad: _rt.TensorLike,
+        overwrite: bool,
+    ) -> _rt.TensorLike:
+        return _C_ops.scatter_double_grad(index, grad_x_grad, grad_updates_grad, overwrite)
+
+
+class PutAlongAxisGradOp(_rt.SpecOp):
+    """`put_along_axis_grad` in a program. Generated from `put_along_axis_grad` in backward.yaml."""
+
+    op_name = "pd_op.put_along_axis_grad"
+    definition = _ops.put_along_axis_grad
+    grad_node = _eager.PutAlongAxisGradGradNode
+
+    arr = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    values = _rt.OperandField(2)
+    out_grad = _rt.OperandField(3)
+    axis = _rt.AttributeField("axis")
+    reduce = _rt.AttributeField("reduce")
+    include_self = _rt.AttributeField("include_self")
+    _wanted = _rt.AttributeField("_wanted")
+    arr_grad = _rt.ResultField(0)
+    values_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        arr: _rt.TensorLike,
+        indices: _rt.TensorLike,
+        values: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axis: int,
+        reduce: str,
+        include_self: bool,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(arr, indices, values, out_grad, axis, reduce, include_self, _wanted)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.indices, self.axis, self.reduce, self.include_self)
+
+
+class PutAlongAxisDoubleGradOp(_rt.SpecOp):
+    """`put_along_axis_double_grad` in a program. Generated from `put_along_axis_double_grad` in
+    backward.yaml.
+    """
+
+    op_name = "pd_op.put_along_axis_double_grad"
+    definition = _ops.put_along_axis_double_grad
+
+    indices = _rt.OperandField(0)
+    grad_arr_grad = _rt.OperandField(1)
+    grad_values_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    reduce = _rt.AttributeField("reduce")
+    include_self = _rt.AttributeField("include_self")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        indices: _rt.TensorLike,
+        grad_arr_grad: _rt.TensorLike,
+        grad_values_grad: _rt.TensorLike,
+        axis: int,
+        reduce: str,
+        include_self: bool,
+    ) -> _rt.TensorLike:
+        return _C_ops.put_along_axis_double_grad(
+            indices, grad_arr_grad, grad_values_grad, axis, reduce, include_self
+        )
+
+
+class ArgsortGradOp(_rt.SpecOp):
+    """`argsort_grad` in a program. Generated from `argsort_grad` in backward.yaml."""
+
+    op_name = "pd_op.argsort_grad"
+    definition = _ops.argsort_grad
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+    ) -> _rt.TensorLike:
+        return _C_ops.argsort_grad(x, indices, out_grad, axis)
+
+
+class TopkGradOp(_rt.SpecOp):
+    """`topk_grad` in a program. Generated from `topk_grad` in backward.yaml."""
+
+    op_name = "pd_op.topk_grad"
+    definition = _ops.topk_grad
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+    ) -> _rt.TensorLike:
+        return _C_ops.topk_grad(x, indices, out_grad, axis)
+
+
 class CrossEntropyGradOp(_rt.SpecOp):
     """`cross_entropy_grad` in a program. Generated from `cross_entropy_grad` in backward.yaml."""
 
     op_name = "pd_op.cross_entropy_grad"
     definition = _ops.cross_entropy_grad
 
-    softmax = _rt.OperandField(0)
+    logits = _rt.OperandField(0)
     label = _rt.OperandField(1)
     weight = _rt.OperandField(2)
-    total_weight = _rt.OperandField(3)
+    normalizer = _rt.OperandField(3)
     loss_grad = _rt.OperandField(4)
     ignore_index = _rt.AttributeField("ignore_index")
     reduction = _rt.AttributeField("reduction")
@@ -1456,12 +8181,569 @@ class CrossEntropyGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls,
-        softmax: _rt.TensorLike,
+        logits: _rt.TensorLike,
         label: _rt.TensorLike,
         weight: _rt.TensorLike | None,
-        total_weight: _rt.TensorLike,
+        normalizer: _rt.TensorLike,
         loss_grad: _rt.TensorLike,
         ignore_index: int,
         reduction: str,
     ) -> _rt.TensorLike:
-        return _cls.append(softmax, label, weight, total_weight, loss_grad, ignore_index, reduction)
+        return _cls.append(logits, label, weight, normalizer, loss_grad, ignore_index, reduction)
+
+
+class NllLossGradOp(_rt.SpecOp):
+    """`nll_loss_grad` in a program. Generated from `nll_loss_grad` in backward.yaml."""
+
+    op_name = "pd_op.nll_loss_grad"
+    definition = _ops.nll_loss_grad
+    grad_node = _eager.NllLossGradGradNode
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    weight = _rt.OperandField(2)
+    out_grad = _rt.OperandField(3)
+    ignore_index = _rt.AttributeField("ignore_index")
+    reduction = _rt.AttributeField("reduction")
+    axis = _rt.AttributeField("axis")
+    input_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        label: _rt.TensorLike,
+        weight: _rt.TensorLike | None,
+        out_grad: _rt.TensorLike,
+        ignore_index: int,
+        reduction: str,
+        axis: int,
+    ) -> _rt.TensorLike:
+        return _cls.append(input, label, weight, out_grad, ignore_index, reduction, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.label, self.weight, self.ignore_index, self.reduction, self.axis)
+
+
+class NllLossDoubleGradOp(_rt.SpecOp):
+    """`nll_loss_double_grad` in a program. Generated from `nll_loss_double_grad` in backward.yaml."""
+
+    op_name = "pd_op.nll_loss_double_grad"
+    definition = _ops.nll_loss_double_grad
+
+    label = _rt.OperandField(0)
+    weight = _rt.OperandField(1)
+    grad_input_grad = _rt.OperandField(2)
+    ignore_index = _rt.AttributeField("ignore_index")
+    reduction = _rt.AttributeField("reduction")
+    axis = _rt.AttributeField("axis")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        label: _rt.TensorLike,
+        weight: _rt.TensorLike | None,
+        grad_input_grad: _rt.TensorLike,
+        ignore_index: int,
+        reduction: str,
+        axis: int,
+    ) -> _rt.TensorLike:
+        return _C_ops.nll_loss_double_grad(label, weight, grad_input_grad, ignore_index, reduction, axis)
+
+
+class BceLossGradOp(_rt.SpecOp):
+    """`bce_loss_grad` in a program. Generated from `bce_loss_grad` in backward.yaml."""
+
+    op_name = "pd_op.bce_loss_grad"
+    definition = _ops.bce_loss_grad
+    derived = True
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    _wanted = _rt.AttributeField("_wanted")
+    input_grad = _rt.ResultField(0)
+    label_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        label: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(input, label, out_grad, _wanted)
+
+
+class MaskedSoftmaxGradOp(_rt.SpecOp):
+    """`masked_softmax_grad` in a program. Generated from `masked_softmax_grad` in backward.yaml."""
+
+    op_name = "pd_op.masked_softmax_grad"
+    definition = _ops.masked_softmax_grad
+
+    out = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
+        return _cls.append(out, out_grad, axis)
+
+
+class Conv2dGradOp(_rt.SpecOp):
+    """`conv2d_grad` in a program. Generated from `conv2d_grad` in backward.yaml."""
+
+    op_name = "pd_op.conv2d_grad"
+    definition = _ops.conv2d_grad
+
+    input = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    dilations = _rt.AttributeField("dilations")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    _wanted = _rt.AttributeField("_wanted")
+    input_grad = _rt.ResultField(0)
+    filter_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        padding_algorithm: str,
+        dilations: _rt.Sequence[int],
+        groups: int,
+        data_format: str,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _C_ops.conv2d_grad(
+            input,
+            filter,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            _wanted,
+        )
+
+
+class Conv2dBiasGradOp(_rt.SpecOp):
+    """`conv2d_bias_grad` in a program. Generated from `conv2d_bias_grad` in backward.yaml."""
+
+    op_name = "pd_op.conv2d_bias_grad"
+    definition = _ops.conv2d_bias_grad
+
+    input = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    out_grad = _rt.OperandField(3)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    dilations = _rt.AttributeField("dilations")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    _wanted = _rt.AttributeField("_wanted")
+    input_grad = _rt.ResultField(0)
+    filter_grad = _rt.ResultField(1)
+    bias_grad = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        bias: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        padding_algorithm: str,
+        dilations: _rt.Sequence[int],
+        groups: int,
+        data_format: str,
+        _wanted: _rt.Sequence[bool] = (True, True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(
+            input,
+            filter,
+            bias,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            _wanted,
+        )
+
+
+class Conv2dBackwardInputGradOp(_rt.SpecOp):
+    """`conv2d_backward_input_grad` in a program. Generated from `conv2d_backward_input_grad` in
+    backward.yaml.
+    """
+
+    op_name = "pd_op.conv2d_backward_input_grad"
+    definition = _ops.conv2d_backward_input_grad
+
+    filter = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    dilations = _rt.AttributeField("dilations")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    _wanted = _rt.AttributeField("_wanted")
+    filter_grad = _rt.ResultField(0)
+    grad_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        filter: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        padding_algorithm: str,
+        dilations: _rt.Sequence[int],
+        groups: int,
+        data_format: str,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _C_ops.conv2d_backward_input_grad(
+            filter,
+            grad,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            _wanted,
+        )
+
+
+class Conv2dBackwardFilterGradOp(_rt.SpecOp):
+    """`conv2d_backward_filter_grad` in a program. Generated from `conv2d_backward_filter_grad` in
+    backward.yaml.
+    """
+
+    op_name = "pd_op.conv2d_backward_filter_grad"
+    definition = _ops.conv2d_backward_filter_grad
+
+    input = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    dilations = _rt.AttributeField("dilations")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    _wanted = _rt.AttributeField("_wanted")
+    input_grad = _rt.ResultField(0)
+    grad_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        padding_algorithm: str,
+        dilations: _rt.Sequence[int],
+        groups: int,
+        data_format: str,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _C_ops.conv2d_backward_filter_grad(
+            input,
+            grad,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            _wanted,
+        )
+
+
+class Conv2dTransposeGradOp(_rt.SpecOp):
+    """`conv2d_transpose_grad` in a program. Generated from `conv2d_transpose_grad` in backward.yaml."""
+
+    op_name = "pd_op.conv2d_transpose_grad"
+    definition = _ops.conv2d_transpose_grad
+
+    x = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    groups = _rt.AttributeField("groups")
+    dilations = _rt.AttributeField("dilations")
+    data_format = _rt.AttributeField("data_format")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    filter_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        padding_algorithm: str,
+        groups: int,
+        dilations: _rt.Sequence[int],
+        data_format: str,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _C_ops.conv2d_transpose_grad(
+            x, filter, out_grad, strides, paddings, padding_algorithm, groups, dilations, data_format, _wanted
+        )
+
+
+class Pool2dGradOp(_rt.SpecOp):
+    """`pool2d_grad` in a program. Generated from `pool2d_grad` in backward.yaml."""
+
+    op_name = "pd_op.pool2d_grad"
+    definition = _ops.pool2d_grad
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    exclusive = _rt.AttributeField("exclusive")
+    data_format = _rt.AttributeField("data_format")
+    pooling_type = _rt.AttributeField("pooling_type")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    divisor = _rt.AttributeField("divisor")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        mask: _rt.TensorLike | None,
+        out_grad: _rt.TensorLike,
+        kernel_size: _rt.IntArray,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        ceil_mode: bool,
+        exclusive: bool,
+        data_format: str,
+        pooling_type: str,
+        global_pooling: bool,
+        adaptive: bool,
+        padding_algorithm: str,
+        divisor: float,
+    ) -> _rt.TensorLike:
+        return _C_ops.pool2d_grad(
+            x,
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+
+
+class MaxPool2dWithIndexGradOp(_rt.SpecOp):
+    """`max_pool2d_with_index_grad` in a program. Generated from `max_pool2d_with_index_grad` in
+    backward.yaml.
+    """
+
+    op_name = "pd_op.max_pool2d_with_index_grad"
+    definition = _ops.max_pool2d_with_index_grad
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    data_format = _rt.AttributeField("data_format")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        mask: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        kernel_size: _rt.Sequence[int],
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        global_pooling: bool,
+        adaptive: bool,
+        ceil_mode: bool,
+        padding_algorithm: str,
+        data_format: str,
+    ) -> _rt.TensorLike:
+        return _C_ops.max_pool2d_with_index_grad(
+            x,
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            global_pooling,
+            adaptive,
+            ceil_mode,
+            padding_algorithm,
+            data_format,
+        )
+
+
+class Pool2dPickGradOp(_rt.SpecOp):
+    """`pool2d_pick_grad` in a program. Generated from `pool2d_pick_grad` in backward.yaml."""
+
+    op_name = "pd_op.pool2d_pick_grad"
+    definition = _ops.pool2d_pick_grad
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    exclusive = _rt.AttributeField("exclusive")
+    data_format = _rt.AttributeField("data_format")
+    pooling_type = _rt.AttributeField("pooling_type")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    divisor = _rt.AttributeField("divisor")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        mask: _rt.TensorLike | None,
+        out_grad: _rt.TensorLike,
+        kernel_size: _rt.IntArray,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        ceil_mode: bool,
+        exclusive: bool,
+        data_format: str,
+        pooling_type: str,
+        global_pooling: bool,
+        adaptive: bool,
+        padding_algorithm: str,
+        divisor: float,
+    ) -> _rt.TensorLike:
+        return _C_ops.pool2d_pick_grad(
+            x,
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+
+
+class Pool2dSpreadGradOp(_rt.SpecOp):
+    """`pool2d_spread_grad` in a program. Generated from `pool2d_spread_grad` in backward.yaml."""
+
+    op_name = "pd_op.pool2d_spread_grad"
+    definition = _ops.pool2d_spread_grad
+
+    mask = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    exclusive = _rt.AttributeField("exclusive")
+    data_format = _rt.AttributeField("data_format")
+    pooling_type = _rt.AttributeField("pooling_type")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    divisor = _rt.AttributeField("divisor")
+    grad_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        mask: _rt.TensorLike | None,
+        out_grad: _rt.TensorLike,
+        kernel_size: _rt.IntArray,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        ceil_mode: bool,
+        exclusive: bool,
+        data_format: str,
+        pooling_type: str,
+        global_pooling: bool,
+        adaptive: bool,
+        padding_algorithm: str,
+        divisor: float,
+    ) -> _rt.TensorLike:
+        return _C_ops.pool2d_spread_grad(
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )

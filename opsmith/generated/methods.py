@@ -9,29 +9,160 @@ from opsmith.runtime import glue as _rt
 from . import _C_ops
 
 __all__ = [
+    "abs",
+    "abs_",
+    "acos",
+    "acos_",
+    "acosh",
+    "acosh_",
     "add",
     "add_",
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "asin",
+    "asin_",
+    "asinh",
+    "asinh_",
     "astype",
+    "atan",
+    "atan2",
+    "atan_",
+    "atanh",
+    "atanh_",
+    "bitwise_and",
+    "bitwise_and_",
+    "bitwise_not",
+    "bitwise_not_",
+    "bitwise_or",
+    "bitwise_or_",
+    "bitwise_xor",
+    "bitwise_xor_",
+    "broadcast_to",
     "cast",
+    "ceil",
+    "ceil_",
+    "cos",
+    "cos_",
+    "cosh",
+    "cosh_",
     "divide",
     "divide_",
+    "equal",
+    "equal_all",
+    "erf",
+    "erf_",
+    "exp",
+    "exp_",
+    "expand",
     "expand_as",
+    "expm1",
+    "expm1_",
+    "flatten",
+    "flatten_",
+    "flip",
+    "floor",
+    "floor_",
+    "floor_divide",
+    "floor_divide_",
+    "floor_mod",
+    "floor_mod_",
+    "fmax",
+    "fmin",
+    "gather_nd",
+    "greater",
+    "greater_equal",
+    "greater_than",
+    "index_select",
+    "isclose",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "lerp",
+    "lerp_",
+    "less",
+    "less_equal",
+    "less_than",
+    "log",
+    "log1p",
+    "log1p_",
+    "log2",
+    "log2_",
+    "log10",
+    "log10_",
+    "log_",
+    "logical_and",
+    "logical_and_",
+    "logical_not",
+    "logical_not_",
+    "logical_or",
+    "logical_or_",
+    "logical_xor",
+    "logical_xor_",
+    "logsumexp",
+    "masked_select",
     "matmul",
+    "max",
+    "maximum",
+    "maximum_",
     "mean",
+    "min",
+    "minimum",
+    "minimum_",
+    "mod",
+    "mod_",
+    "multinomial",
     "multiply",
     "multiply_",
     "neg",
     "neg_",
     "negative",
     "negative_",
+    "not_equal",
+    "numel",
+    "reciprocal",
+    "reciprocal_",
     "reduce_as",
+    "remainder",
+    "remainder_",
     "reshape",
     "reshape_",
+    "roll",
+    "rsqrt",
+    "rsqrt_",
+    "scatter",
+    "scatter_",
+    "sigmoid",
+    "sigmoid_",
+    "sign",
+    "sign_",
+    "sin",
+    "sin_",
+    "sinh",
+    "sinh_",
+    "sqrt",
+    "sqrt_",
+    "square",
+    "square_",
+    "squeeze",
+    "squeeze_",
     "subtract",
     "subtract_",
     "sum",
+    "tan",
+    "tan_",
+    "tanh",
+    "tanh_",
+    "tile",
     "transpose",
     "transpose_",
+    "tril",
+    "tril_",
+    "triu",
+    "triu_",
+    "trunc",
+    "trunc_",
     "unbind",
     "unsqueeze",
     "unsqueeze_",
@@ -200,6 +331,1144 @@ def matmul(
 
 
 @_rt.method
+def exp(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """e to the power x. Integers give float32.
+
+    Generated from `exp` in ops.yaml.
+    """
+    return _rt.named(_C_ops.exp(x), name)
+
+
+@_rt.method
+def exp_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """e to the power x. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `exp` in ops.yaml.
+    """
+    return _rt.named(_C_ops.exp_(x), name)
+
+
+@_rt.method
+def expm1(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """exp(x) - 1, accurate near zero. Integers give float32.
+
+    Generated from `expm1` in ops.yaml.
+    """
+    return _rt.named(_C_ops.expm1(x), name)
+
+
+@_rt.method
+def expm1_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """exp(x) - 1, accurate near zero. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `expm1` in ops.yaml.
+    """
+    return _rt.named(_C_ops.expm1_(x), name)
+
+
+@_rt.method
+def log(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The natural logarithm. Integers give float32.
+
+    Generated from `log` in ops.yaml.
+    """
+    return _rt.named(_C_ops.log(x), name)
+
+
+@_rt.method
+def log_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The natural logarithm. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `log` in ops.yaml.
+    """
+    return _rt.named(_C_ops.log_(x), name)
+
+
+@_rt.method
+def log2(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The logarithm to base 2. Integers give float32.
+
+    Generated from `log2` in ops.yaml.
+    """
+    return _rt.named(_C_ops.log2(x), name)
+
+
+@_rt.method
+def log2_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The logarithm to base 2. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `log2` in ops.yaml.
+    """
+    return _rt.named(_C_ops.log2_(x), name)
+
+
+@_rt.method
+def log10(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The logarithm to base 10. Integers give float32.
+
+    Generated from `log10` in ops.yaml.
+    """
+    return _rt.named(_C_ops.log10(x), name)
+
+
+@_rt.method
+def log10_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The logarithm to base 10. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `log10` in ops.yaml.
+    """
+    return _rt.named(_C_ops.log10_(x), name)
+
+
+@_rt.method
+def log1p(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """log(1 + x), accurate near zero. Integers give float32.
+
+    Generated from `log1p` in ops.yaml.
+    """
+    return _rt.named(_C_ops.log1p(x), name)
+
+
+@_rt.method
+def log1p_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """log(1 + x), accurate near zero. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `log1p` in ops.yaml.
+    """
+    return _rt.named(_C_ops.log1p_(x), name)
+
+
+@_rt.method
+def sqrt(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The square root. Integers give float32.
+
+    Generated from `sqrt` in ops.yaml.
+    """
+    return _rt.named(_C_ops.sqrt(x), name)
+
+
+@_rt.method
+def sqrt_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The square root. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sqrt` in ops.yaml.
+    """
+    return _rt.named(_C_ops.sqrt_(x), name)
+
+
+@_rt.method
+def rsqrt(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """1 / sqrt(x). Integers give float32.
+
+    Generated from `rsqrt` in ops.yaml.
+    """
+    return _rt.named(_C_ops.rsqrt(x), name)
+
+
+@_rt.method
+def rsqrt_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """1 / sqrt(x). Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `rsqrt` in ops.yaml.
+    """
+    return _rt.named(_C_ops.rsqrt_(x), name)
+
+
+@_rt.method
+def reciprocal(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """1 / x. Integers give float32.
+
+    Generated from `reciprocal` in ops.yaml.
+    """
+    return _rt.named(_C_ops.reciprocal(x), name)
+
+
+@_rt.method
+def reciprocal_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """1 / x. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `reciprocal` in ops.yaml.
+    """
+    return _rt.named(_C_ops.reciprocal_(x), name)
+
+
+@_rt.method
+def sin(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The sine of an angle in radians. Integers give float32.
+
+    Generated from `sin` in ops.yaml.
+    """
+    return _rt.named(_C_ops.sin(x), name)
+
+
+@_rt.method
+def sin_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The sine of an angle in radians. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sin` in ops.yaml.
+    """
+    return _rt.named(_C_ops.sin_(x), name)
+
+
+@_rt.method
+def cos(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The cosine of an angle in radians. Integers give float32.
+
+    Generated from `cos` in ops.yaml.
+    """
+    return _rt.named(_C_ops.cos(x), name)
+
+
+@_rt.method
+def cos_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The cosine of an angle in radians. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `cos` in ops.yaml.
+    """
+    return _rt.named(_C_ops.cos_(x), name)
+
+
+@_rt.method
+def tan(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The tangent of an angle in radians. Integers give float32.
+
+    Generated from `tan` in ops.yaml.
+    """
+    return _rt.named(_C_ops.tan(x), name)
+
+
+@_rt.method
+def tan_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The tangent of an angle in radians. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `tan` in ops.yaml.
+    """
+    return _rt.named(_C_ops.tan_(x), name)
+
+
+@_rt.method
+def asin(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse sine. Integers give float32.
+
+    Generated from `asin` in ops.yaml.
+    """
+    return _rt.named(_C_ops.asin(x), name)
+
+
+@_rt.method
+def asin_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse sine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `asin` in ops.yaml.
+    """
+    return _rt.named(_C_ops.asin_(x), name)
+
+
+@_rt.method
+def acos(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse cosine. Integers give float32.
+
+    Generated from `acos` in ops.yaml.
+    """
+    return _rt.named(_C_ops.acos(x), name)
+
+
+@_rt.method
+def acos_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse cosine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `acos` in ops.yaml.
+    """
+    return _rt.named(_C_ops.acos_(x), name)
+
+
+@_rt.method
+def atan(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse tangent. Integers give float32.
+
+    Generated from `atan` in ops.yaml.
+    """
+    return _rt.named(_C_ops.atan(x), name)
+
+
+@_rt.method
+def atan_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse tangent. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `atan` in ops.yaml.
+    """
+    return _rt.named(_C_ops.atan_(x), name)
+
+
+@_rt.method
+def sinh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The hyperbolic sine. Integers give float32.
+
+    Generated from `sinh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.sinh(x), name)
+
+
+@_rt.method
+def sinh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The hyperbolic sine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sinh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.sinh_(x), name)
+
+
+@_rt.method
+def cosh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The hyperbolic cosine. Integers give float32.
+
+    Generated from `cosh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.cosh(x), name)
+
+
+@_rt.method
+def cosh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The hyperbolic cosine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `cosh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.cosh_(x), name)
+
+
+@_rt.method
+def tanh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The hyperbolic tangent. Integers give float32.
+
+    Generated from `tanh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.tanh(x), name)
+
+
+@_rt.method
+def tanh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The hyperbolic tangent. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `tanh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.tanh_(x), name)
+
+
+@_rt.method
+def asinh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse hyperbolic sine. Integers give float32.
+
+    Generated from `asinh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.asinh(x), name)
+
+
+@_rt.method
+def asinh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse hyperbolic sine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `asinh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.asinh_(x), name)
+
+
+@_rt.method
+def acosh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse hyperbolic cosine. Integers give float32.
+
+    Generated from `acosh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.acosh(x), name)
+
+
+@_rt.method
+def acosh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse hyperbolic cosine. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `acosh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.acosh_(x), name)
+
+
+@_rt.method
+def atanh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse hyperbolic tangent. Integers give float32.
+
+    Generated from `atanh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.atanh(x), name)
+
+
+@_rt.method
+def atanh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The inverse hyperbolic tangent. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `atanh` in ops.yaml.
+    """
+    return _rt.named(_C_ops.atanh_(x), name)
+
+
+@_rt.method
+def erf(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The error function. Integers give float32.
+
+    Generated from `erf` in ops.yaml.
+    """
+    return _rt.named(_C_ops.erf(x), name)
+
+
+@_rt.method
+def erf_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The error function. Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `erf` in ops.yaml.
+    """
+    return _rt.named(_C_ops.erf_(x), name)
+
+
+@_rt.method
+def square(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x * x.
+
+    Generated from `square` in ops.yaml.
+    """
+    return _rt.named(_C_ops.square(x), name)
+
+
+@_rt.method
+def square_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x * x.
+
+    Works in place: it writes into `x`.
+
+    Generated from `square` in ops.yaml.
+    """
+    return _rt.named(_C_ops.square_(x), name)
+
+
+@_rt.method
+def abs(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The absolute value. Its gradient at zero is zero.
+
+    Generated from `abs` in ops.yaml.
+    """
+    return _rt.named(_C_ops.abs(x), name)
+
+
+@_rt.method
+def abs_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The absolute value. Its gradient at zero is zero.
+
+    Works in place: it writes into `x`.
+
+    Generated from `abs` in ops.yaml.
+    """
+    return _rt.named(_C_ops.abs_(x), name)
+
+
+@_rt.method
+def sign(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The sign, which is -1, 0 or 1. NaN stays NaN.
+
+    Generated from `sign` in ops.yaml.
+    """
+    return _rt.named(_C_ops.sign(x), name)
+
+
+@_rt.method
+def sign_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The sign, which is -1, 0 or 1. NaN stays NaN.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sign` in ops.yaml.
+    """
+    return _rt.named(_C_ops.sign_(x), name)
+
+
+@_rt.method
+def floor(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The largest whole number that is not above x.
+
+    Generated from `floor` in ops.yaml.
+    """
+    return _rt.named(_C_ops.floor(x), name)
+
+
+@_rt.method
+def floor_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The largest whole number that is not above x.
+
+    Works in place: it writes into `x`.
+
+    Generated from `floor` in ops.yaml.
+    """
+    return _rt.named(_C_ops.floor_(x), name)
+
+
+@_rt.method
+def ceil(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The smallest whole number that is not below x.
+
+    Generated from `ceil` in ops.yaml.
+    """
+    return _rt.named(_C_ops.ceil(x), name)
+
+
+@_rt.method
+def ceil_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The smallest whole number that is not below x.
+
+    Works in place: it writes into `x`.
+
+    Generated from `ceil` in ops.yaml.
+    """
+    return _rt.named(_C_ops.ceil_(x), name)
+
+
+@_rt.method
+def trunc(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x without its fraction.
+
+    Generated from `trunc` in ops.yaml.
+    """
+    return _rt.named(_C_ops.trunc(x), name)
+
+
+@_rt.method
+def trunc_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x without its fraction.
+
+    Works in place: it writes into `x`.
+
+    Generated from `trunc` in ops.yaml.
+    """
+    return _rt.named(_C_ops.trunc_(x), name)
+
+
+@_rt.method
+def maximum(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The larger of x and y, or NaN if either is. A tie shares the gradient equally.
+
+    Generated from `maximum` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.maximum(x, y), name)
+
+
+@_rt.method
+def maximum_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The larger of x and y, or NaN if either is. A tie shares the gradient equally.
+
+    Works in place: it writes into `x`.
+
+    Generated from `maximum` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.maximum_(x, y), name)
+
+
+@_rt.method
+def minimum(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The smaller of x and y, or NaN if either is. A tie shares the gradient equally.
+
+    Generated from `minimum` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.minimum(x, y), name)
+
+
+@_rt.method
+def minimum_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The smaller of x and y, or NaN if either is. A tie shares the gradient equally.
+
+    Works in place: it writes into `x`.
+
+    Generated from `minimum` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.minimum_(x, y), name)
+
+
+@_rt.method
+def fmax(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The larger of x and y, passing over a NaN. A tie gives x the gradient.
+
+    Generated from `fmax` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.fmax(x, y), name)
+
+
+@_rt.method
+def fmin(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The smaller of x and y, passing over a NaN. A tie gives x the gradient.
+
+    Generated from `fmin` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.fmin(x, y), name)
+
+
+@_rt.method
+def floor_divide(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x / y rounded down. Dividing an integer by zero raises ZeroDivisionError.
+
+    Generated from `floor_divide` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.floor_divide(x, y), name)
+
+
+@_rt.method
+def floor_divide_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x / y rounded down. Dividing an integer by zero raises ZeroDivisionError.
+
+    Works in place: it writes into `x`.
+
+    Generated from `floor_divide` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.floor_divide_(x, y), name)
+
+
+@_rt.method
+def remainder(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """What floor_divide leaves of x, which has the sign of y.
+
+    Generated from `remainder` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.remainder(x, y), name)
+
+
+@_rt.method
+def remainder_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """What floor_divide leaves of x, which has the sign of y.
+
+    Works in place: it writes into `x`.
+
+    Generated from `remainder` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.remainder_(x, y), name)
+
+
+@_rt.method
+def mod(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """What floor_divide leaves of x, which has the sign of y.
+
+    Generated from `remainder` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.remainder(x, y), name)
+
+
+@_rt.method
+def mod_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """What floor_divide leaves of x, which has the sign of y.
+
+    Works in place: it writes into `x`.
+
+    Generated from `remainder` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.remainder_(x, y), name)
+
+
+@_rt.method
+def floor_mod(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """What floor_divide leaves of x, which has the sign of y.
+
+    Generated from `remainder` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.remainder(x, y), name)
+
+
+@_rt.method
+def floor_mod_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """What floor_divide leaves of x, which has the sign of y.
+
+    Works in place: it writes into `x`.
+
+    Generated from `remainder` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.remainder_(x, y), name)
+
+
+@_rt.method
+def atan2(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The angle in radians whose tangent is x / y, in the quadrant that their signs give.
+
+    Generated from `atan2` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.atan2(x, y), name)
+
+
+@_rt.method
+def lerp(
+    x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike, name: str | None = None
+) -> _rt.TensorLike:
+    """x + weight * (y - x), exact at weights of 0 and 1.
+
+    Generated from `lerp` in ops.yaml.
+    """
+    (x, y, weight) = _rt.as_operands(x, y, weight)
+    return _rt.named(_C_ops.lerp(x, y, weight), name)
+
+
+@_rt.method
+def lerp_(
+    x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike, name: str | None = None
+) -> _rt.TensorLike:
+    """x + weight * (y - x), exact at weights of 0 and 1.
+
+    Works in place: it writes into `x`.
+
+    Generated from `lerp` in ops.yaml.
+    """
+    (x, y, weight) = _rt.as_operands(x, y, weight)
+    return _rt.named(_C_ops.lerp_(x, y, weight), name)
+
+
+@_rt.method
+def equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x == y, with broadcasting.
+
+    Generated from `equal` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.equal(x, y), name)
+
+
+@_rt.method
+def not_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x != y, with broadcasting.
+
+    Generated from `not_equal` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.not_equal(x, y), name)
+
+
+@_rt.method
+def less_than(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x < y, with broadcasting.
+
+    Generated from `less_than` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.less_than(x, y), name)
+
+
+@_rt.method
+def less(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x < y, with broadcasting.
+
+    Generated from `less_than` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.less_than(x, y), name)
+
+
+@_rt.method
+def less_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x <= y, with broadcasting.
+
+    Generated from `less_equal` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.less_equal(x, y), name)
+
+
+@_rt.method
+def greater_than(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x > y, with broadcasting.
+
+    Generated from `greater_than` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.greater_than(x, y), name)
+
+
+@_rt.method
+def greater(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x > y, with broadcasting.
+
+    Generated from `greater_than` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.greater_than(x, y), name)
+
+
+@_rt.method
+def greater_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x >= y, with broadcasting.
+
+    Generated from `greater_equal` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.greater_equal(x, y), name)
+
+
+@_rt.method
+def isnan(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether each element is NaN.
+
+    Generated from `isnan` in ops.yaml.
+    """
+    return _rt.named(_C_ops.isnan(x), name)
+
+
+@_rt.method
+def isinf(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether each element is infinite.
+
+    Generated from `isinf` in ops.yaml.
+    """
+    return _rt.named(_C_ops.isinf(x), name)
+
+
+@_rt.method
+def isfinite(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether each element is neither infinite nor NaN.
+
+    Generated from `isfinite` in ops.yaml.
+    """
+    return _rt.named(_C_ops.isfinite(x), name)
+
+
+@_rt.method
+def isclose(
+    x: _rt.TensorLike,
+    y: _rt.TensorLike,
+    rtol: float = 1e-05,
+    atol: float = 1e-08,
+    equal_nan: bool = False,
+    name: str | None = None,
+) -> _rt.TensorLike:
+    """Whether x equals y, or both are finite and |x - y| <= atol + rtol * |y|.
+
+    Generated from `isclose` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.isclose(x, y, rtol, atol, equal_nan), name)
+
+
+@_rt.method
+def equal_all(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """One bool, set if x and y have the same shape and elements.
+
+    Generated from `equal_all` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.equal_all(x, y), name)
+
+
+@_rt.method
+def logical_and(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether both x and y are nonzero, with broadcasting.
+
+    Generated from `logical_and` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.logical_and(x, y), name)
+
+
+@_rt.method
+def logical_and_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether both x and y are nonzero, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `logical_and` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.logical_and_(x, y), name)
+
+
+@_rt.method
+def logical_or(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x or y is nonzero, with broadcasting.
+
+    Generated from `logical_or` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.logical_or(x, y), name)
+
+
+@_rt.method
+def logical_or_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x or y is nonzero, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `logical_or` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.logical_or_(x, y), name)
+
+
+@_rt.method
+def logical_xor(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether exactly one of x and y is nonzero, with broadcasting.
+
+    Generated from `logical_xor` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.logical_xor(x, y), name)
+
+
+@_rt.method
+def logical_xor_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether exactly one of x and y is nonzero, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `logical_xor` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.logical_xor_(x, y), name)
+
+
+@_rt.method
+def logical_not(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x is zero.
+
+    Generated from `logical_not` in ops.yaml.
+    """
+    return _rt.named(_C_ops.logical_not(x), name)
+
+
+@_rt.method
+def logical_not_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """Whether x is zero.
+
+    Works in place: it writes into `x`.
+
+    Generated from `logical_not` in ops.yaml.
+    """
+    return _rt.named(_C_ops.logical_not_(x), name)
+
+
+@_rt.method
+def bitwise_and(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x & y, bit by bit, with broadcasting.
+
+    Generated from `bitwise_and` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.bitwise_and(x, y), name)
+
+
+@_rt.method
+def bitwise_and_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x & y, bit by bit, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `bitwise_and` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.bitwise_and_(x, y), name)
+
+
+@_rt.method
+def bitwise_or(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x | y, bit by bit, with broadcasting.
+
+    Generated from `bitwise_or` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.bitwise_or(x, y), name)
+
+
+@_rt.method
+def bitwise_or_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x | y, bit by bit, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `bitwise_or` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.bitwise_or_(x, y), name)
+
+
+@_rt.method
+def bitwise_xor(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x ^ y, bit by bit, with broadcasting.
+
+    Generated from `bitwise_xor` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.bitwise_xor(x, y), name)
+
+
+@_rt.method
+def bitwise_xor_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x ^ y, bit by bit, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `bitwise_xor` in ops.yaml.
+    """
+    (x, y) = _rt.as_operands(x, y)
+    return _rt.named(_C_ops.bitwise_xor_(x, y), name)
+
+
+@_rt.method
+def bitwise_not(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x with every bit flipped.
+
+    Generated from `bitwise_not` in ops.yaml.
+    """
+    return _rt.named(_C_ops.bitwise_not(x), name)
+
+
+@_rt.method
+def bitwise_not_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """x with every bit flipped.
+
+    Works in place: it writes into `x`.
+
+    Generated from `bitwise_not` in ops.yaml.
+    """
+    return _rt.named(_C_ops.bitwise_not_(x), name)
+
+
+@_rt.method
+def sigmoid(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """1 / (1 + exp(-x)). Integers give float32.
+
+    Generated from `sigmoid` in ops.yaml.
+    """
+    return _rt.named(_C_ops.sigmoid(x), name)
+
+
+@_rt.method
+def sigmoid_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """1 / (1 + exp(-x)). Integers give float32.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sigmoid` in ops.yaml.
+    """
+    return _rt.named(_C_ops.sigmoid_(x), name)
+
+
+@_rt.method
+def tril(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.TensorLike:
+    """x with zeros above a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
+    it.
+
+    Generated from `tril` in ops.yaml.
+    """
+    return _rt.named(_C_ops.tril(x, diagonal), name)
+
+
+@_rt.method
+def tril_(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.TensorLike:
+    """x with zeros above a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
+    it.
+
+    Works in place: it writes into `x`.
+
+    Generated from `tril` in ops.yaml.
+    """
+    return _rt.named(_C_ops.tril_(x, diagonal), name)
+
+
+@_rt.method
+def triu(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.TensorLike:
+    """x with zeros below a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
+    it.
+
+    Generated from `triu` in ops.yaml.
+    """
+    return _rt.named(_C_ops.triu(x, diagonal), name)
+
+
+@_rt.method
+def triu_(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.TensorLike:
+    """x with zeros below a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
+    it.
+
+    Works in place: it writes into `x`.
+
+    Generated from `triu` in ops.yaml.
+    """
+    return _rt.named(_C_ops.triu_(x, diagonal), name)
+
+
+@_rt.method
+def numel(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The number of elements, as a 0-d int64 tensor.
+
+    Generated from `numel` in ops.yaml.
+    """
+    return _rt.named(_C_ops.numel(x), name)
+
+
+@_rt.method
+def multinomial(
+    x: _rt.TensorLike, num_samples: int = 1, replacement: bool = False, name: str | None = None
+) -> _rt.TensorLike:
+    """Indices into the last axis of x, drawn in proportion to the weights there.
+
+    Generated from `multinomial` in ops.yaml.
+    """
+    return _rt.named(_C_ops.multinomial(x, num_samples, replacement), name)
+
+
+@_rt.method
 def sum(
     x: _rt.TensorLike,
     axis: _rt.IntArray = (),
@@ -233,6 +1502,83 @@ def reduce_as(x: _rt.TensorLike, target: _rt.TensorLike, name: str | None = None
     Generated from `reduce_as` in ops.yaml.
     """
     return _rt.named(_C_ops.reduce_as(x, target), name)
+
+
+@_rt.method
+def max(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
+) -> _rt.TensorLike:
+    """The largest element over `axis`, or over every axis if it is empty. Ties share the gradient.
+
+    Generated from `max` in ops.yaml.
+    """
+    return _rt.named(_C_ops.max(x, axis, keepdim), name)
+
+
+@_rt.method
+def amax(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
+) -> _rt.TensorLike:
+    """The largest element over `axis`, or over every axis if it is empty. Ties share the gradient.
+
+    Generated from `max` in ops.yaml.
+    """
+    return _rt.named(_C_ops.max(x, axis, keepdim), name)
+
+
+@_rt.method
+def min(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
+) -> _rt.TensorLike:
+    """The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient.
+
+    Generated from `min` in ops.yaml.
+    """
+    return _rt.named(_C_ops.min(x, axis, keepdim), name)
+
+
+@_rt.method
+def amin(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
+) -> _rt.TensorLike:
+    """The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient.
+
+    Generated from `min` in ops.yaml.
+    """
+    return _rt.named(_C_ops.min(x, axis, keepdim), name)
+
+
+@_rt.method
+def any(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
+) -> _rt.TensorLike:
+    """Whether some element over `axis`, or over every axis if it is empty, is not zero.
+
+    Generated from `any` in ops.yaml.
+    """
+    return _rt.named(_C_ops.any(x, axis, keepdim), name)
+
+
+@_rt.method
+def all(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
+) -> _rt.TensorLike:
+    """Whether no element over `axis`, or over every axis if it is empty, is zero.
+
+    Generated from `all` in ops.yaml.
+    """
+    return _rt.named(_C_ops.all(x, axis, keepdim), name)
+
+
+@_rt.method
+def logsumexp(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
+) -> _rt.TensorLike:
+    """log(sum(exp(x))) over `axis`, or over every axis if it is empty, without overflow.
+
+    Generated from `logsumexp` in ops.yaml.
+    """
+    return _rt.named(_C_ops.logsumexp(x, axis, keepdim), name)
 
 
 @_rt.method
@@ -298,6 +1644,68 @@ def unsqueeze_(x: _rt.TensorLike, axis: _rt.IntArray, name: str | None = None) -
 
 
 @_rt.method
+def squeeze(x: _rt.TensorLike, axis: _rt.IntArray = (), name: str | None = None) -> _rt.TensorLike:
+    """A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
+
+    Generated from `squeeze` in ops.yaml.
+    """
+    return _rt.named(_C_ops.squeeze(x, axis), name)
+
+
+@_rt.method
+def squeeze_(x: _rt.TensorLike, axis: _rt.IntArray = (), name: str | None = None) -> _rt.TensorLike:
+    """A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
+
+    Works in place: it writes into `x`.
+
+    Generated from `squeeze` in ops.yaml.
+    """
+    return _rt.named(_C_ops.squeeze_(x, axis), name)
+
+
+@_rt.method
+def flatten(
+    x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1, name: str | None = None
+) -> _rt.TensorLike:
+    """x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow.
+
+    Generated from `flatten` in ops.yaml.
+    """
+    return _rt.named(_C_ops.flatten(x, start_axis, stop_axis), name)
+
+
+@_rt.method
+def flatten_(
+    x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1, name: str | None = None
+) -> _rt.TensorLike:
+    """x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow.
+
+    Works in place: it writes into `x`.
+
+    Generated from `flatten` in ops.yaml.
+    """
+    return _rt.named(_C_ops.flatten_(x, start_axis, stop_axis), name)
+
+
+@_rt.method
+def expand(x: _rt.TensorLike, shape: _rt.IntArray, name: str | None = None) -> _rt.TensorLike:
+    """A view of x broadcast to `shape`, in which -1 keeps x's size.
+
+    Generated from `expand` in ops.yaml.
+    """
+    return _rt.named(_C_ops.expand(x, shape), name)
+
+
+@_rt.method
+def broadcast_to(x: _rt.TensorLike, shape: _rt.IntArray, name: str | None = None) -> _rt.TensorLike:
+    """A view of x broadcast to `shape`, in which -1 keeps x's size.
+
+    Generated from `expand` in ops.yaml.
+    """
+    return _rt.named(_C_ops.expand(x, shape), name)
+
+
+@_rt.method
 def expand_as(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
     """A view of x broadcast to the shape of y.
 
@@ -315,6 +1723,97 @@ def unbind(input: _rt.TensorLike, axis: int = 0, name: str | None = None) -> lis
     return _rt.named(_C_ops.unbind(input, axis), name)
 
 
+@_rt.method
+def flip(x: _rt.TensorLike, axis: _rt.Sequence[int], name: str | None = None) -> _rt.TensorLike:
+    """A copy of x in reverse order along each `axis`.
+
+    Generated from `flip` in ops.yaml.
+    """
+    return _rt.named(_C_ops.flip(x, axis), name)
+
+
+@_rt.method
+def roll(
+    x: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray = (), name: str | None = None
+) -> _rt.TensorLike:
+    """x shifted along each `axis`, or as if flattened if there is none. What leaves one end enters at the
+    other.
+
+    Generated from `roll` in ops.yaml.
+    """
+    return _rt.named(_C_ops.roll(x, shifts, axis), name)
+
+
+@_rt.method
+def tile(x: _rt.TensorLike, repeat_times: _rt.IntArray, name: str | None = None) -> _rt.TensorLike:
+    """x repeated along each axis. The shorter of its shape and repeat_times gains leading ones.
+
+    Generated from `tile` in ops.yaml.
+    """
+    return _rt.named(_C_ops.tile(x, repeat_times), name)
+
+
+@_rt.method
+def index_select(
+    x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0, name: str | None = None
+) -> _rt.TensorLike:
+    """The slices of x along `axis` that the vector `index` names.
+
+    Generated from `index_select` in ops.yaml.
+    """
+    return _rt.named(_C_ops.index_select(x, index, axis), name)
+
+
+@_rt.method
+def gather_nd(x: _rt.TensorLike, index: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The elements or slices of x at the coordinates that lie along the last axis of index.
+
+    Generated from `gather_nd` in ops.yaml.
+    """
+    return _rt.named(_C_ops.gather_nd(x, index), name)
+
+
+@_rt.method
+def masked_select(x: _rt.TensorLike, mask: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """A vector of the elements of x where mask is set. The two broadcast.
+
+    Generated from `masked_select` in ops.yaml.
+    """
+    return _rt.named(_C_ops.masked_select(x, mask), name)
+
+
+@_rt.method
+def scatter(
+    x: _rt.TensorLike,
+    index: _rt.TensorLike,
+    updates: _rt.TensorLike,
+    overwrite: bool = True,
+    name: str | None = None,
+) -> _rt.TensorLike:
+    """x with each row that index names replaced by its last update, or else by the sum of its updates.
+
+    Generated from `scatter` in ops.yaml.
+    """
+    return _rt.named(_C_ops.scatter(x, index, updates, overwrite), name)
+
+
+@_rt.method
+def scatter_(
+    x: _rt.TensorLike,
+    index: _rt.TensorLike,
+    updates: _rt.TensorLike,
+    overwrite: bool = True,
+    name: str | None = None,
+) -> _rt.TensorLike:
+    """x with each row that index names replaced by its last update, or else by the sum of its updates.
+
+    Works in place: it writes into `x`.
+
+    Generated from `scatter` in ops.yaml.
+    """
+    return _rt.named(_C_ops.scatter_(x, index, updates, overwrite), name)
+
+
 _rt.operator("__add__", _C_ops.add)
 _rt.operator("__radd__", _C_ops.add)
 _rt.operator("__sub__", _C_ops.subtract)
@@ -326,6 +1825,29 @@ _rt.operator("__rtruediv__", _C_ops.divide)
 _rt.operator("__neg__", _C_ops.negative)
 _rt.operator("__matmul__", _C_ops.matmul)
 _rt.operator("__rmatmul__", _C_ops.matmul)
+_rt.operator("__abs__", _C_ops.abs)
+_rt.operator("__rpow__", _C_ops.elementwise_pow)
+_rt.operator("__floordiv__", _C_ops.floor_divide)
+_rt.operator("__rfloordiv__", _C_ops.floor_divide)
+_rt.operator("__mod__", _C_ops.remainder)
+_rt.operator("__rmod__", _C_ops.remainder)
+_rt.operator("__eq__", _C_ops.equal)
+_rt.operator("__ne__", _C_ops.not_equal)
+_rt.operator("__lt__", _C_ops.less_than)
+_rt.operator("__le__", _C_ops.less_equal)
+_rt.operator("__gt__", _C_ops.greater_than)
+_rt.operator("__ge__", _C_ops.greater_equal)
+_rt.operator("__and__", _C_ops.bitwise_and)
+_rt.operator("__rand__", _C_ops.bitwise_and)
+_rt.operator("__or__", _C_ops.bitwise_or)
+_rt.operator("__ror__", _C_ops.bitwise_or)
+_rt.operator("__xor__", _C_ops.bitwise_xor)
+_rt.operator("__rxor__", _C_ops.bitwise_xor)
+_rt.operator("__invert__", _C_ops.bitwise_not)
+_rt.operator("__lshift__", _C_ops.bitwise_left_shift)
+_rt.operator("__rlshift__", _C_ops.bitwise_left_shift)
+_rt.operator("__rshift__", _C_ops.bitwise_right_shift)
+_rt.operator("__rrshift__", _C_ops.bitwise_right_shift)
 _rt.role("full", _C_ops.full)
 _rt.role("full_like", _C_ops.full_like)
 _rt.role("int_array", _C_ops.full_int_array)
