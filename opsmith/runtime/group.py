@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from opsmith.runtime import inplace
@@ -12,6 +13,7 @@ from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.caching import remember
 from opsmith.runtime.context import Context, NeedsData
+from opsmith.runtime.echo import Echo
 from opsmith.runtime.mode import mode
 from opsmith.runtime.op import Op
 from opsmith.runtime.plan import Plan
@@ -21,13 +23,15 @@ from opsmith.runtime.tensor import Storage, Tensor, rebinds
 _plans: dict[Any, tuple[Plan, Run]] = {}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Call:
     op_class: Any
     op: Op
     arguments: tuple[Any, ...]
     flat: list[Any]
     written: list[Tensor]
+    number: int = field(default_factory=itertools.count().__next__)  # stages take calls out of order
+    start: int = 0  # of `flat` among the launch's arguments
 
 
 class Group:
@@ -36,9 +40,11 @@ class Group:
     The results are those of running every call in order: one that depends on another waits for a later stage,
     and anything else that touches a held tensor first runs what is held. If the block raises, held calls are
     dropped. Where a program is being built it does nothing, since the executor lowers a program as a whole.
+
+    Code that runs the same block again and again passes the last group's `echo()` to the next.
     """
 
-    def __init__(self, skip: Tensor | None = None) -> None:
+    def __init__(self, skip: Tensor | None = None, echo: Echo | None = None) -> None:
         if skip is not None and not isinstance(skip, Tensor):
             raise TypeError(f"skip must be a Tensor holding one bool, got {type(skip).__name__}")
         self._skip = skip
@@ -47,6 +53,10 @@ class Group:
         self._last_read: dict[Storage, int] = {}
         self._launched: list[tuple[Plan, list[Any], list[Tensor]]] = []
         self._only_held_calls = True
+        self._echo = echo if echo is not None and skip is None and echo.is_current else None
+        self._echoed: list[tuple[Any, tuple[Any, ...]]] = []
+        self._flat = list(echo.flat) if echo else []
+        self._last_calls: list[_Call] = []
 
     def __enter__(self) -> Group:
         self._outer = mode.handler
@@ -58,21 +68,32 @@ class Group:
 
     def __exit__(self, kind: object, *_: object) -> None:
         mode.handler = self._outer
-        if kind is None:
+        if kind is not None:
+            return
+        if self._echo is not None and len(self._echoed) == len(self._echo.calls):
+            self._echo.run(self._flat)
+        else:
             self._flush()
 
     def __call__(self, op_class: Any, *arguments: Any) -> Any:
         op: Op = op_class.definition
+        if self._echo is not None and op_class.inplace:
+            if self._echo.matches(len(self._echoed), op_class, arguments, self._flat):
+                self._echoed.append((op_class, arguments))
+                return inplace.results_of(op, arguments, op.targets)
+            self._stop_echo()
         count = len(op.inputs)
         op.check_inputs(arguments[:count])
         if op_class.inplace and None not in op.targets and not op.has_views:
             arguments = (*arguments[:count], *map(op.attribute, range(len(op.attributes)), arguments[count:]))
             call = _Call(op_class, op, arguments, op.run_arguments(arguments), inplace.targets_of(op, arguments))
-            if not (inplace.overlaps(op, call.written, call.flat) or _records_gradient(call)):
+            if not (inplace.overlaps(call.written, call.flat) or _records_gradient(call)):
                 self._hold(call)
                 return inplace.results_of(op, arguments, op.targets)
         self._only_held_calls = False
         touched = {t._storage for t in flatten(arguments[:count]) if t is not None}
+        if self._echo is not None and self._echo.has_written(touched, len(self._echoed)):
+            self._stop_echo()
         if op_class.inplace or not touched.isdisjoint(self._last_write):
             self._flush()
         return self._run_alone(op_class, arguments)
@@ -86,6 +107,22 @@ class Group:
         if len(self._launched) != 1 or not self._only_held_calls or len(set(varying)) != len(varying):
             return None
         return Replay.of(*self._launched[0], varying)
+
+    def echo(self) -> Echo | None:
+        """What lets the next group skip the work of gathering, for as long as its calls look like this one's."""
+        if self._echo is not None or len(self._launched) != 1 or self._skip is not None:
+            return self._echo
+        calls = self._last_calls
+        if any(call.op.has_lists for call in calls):
+            return None
+        return Echo(
+            [(call.op_class, call.arguments, call.start) for call in calls], self._last_run, self._launched[0][1]
+        )
+
+    def _stop_echo(self) -> None:
+        echoed, self._echo, self._echoed = self._echoed, None, []
+        for op_class, arguments in echoed:
+            self(op_class, *arguments)
 
     def _run_alone(self, op_class: Any, arguments: Sequence[Any]) -> Any:
         before, mode.handler = mode.handler, None
@@ -110,6 +147,7 @@ class Group:
         self._stages[stage].append(call)
 
     def _flush(self) -> None:
+        self._stop_echo()
         stages, self._stages, self._last_write, self._last_read = self._stages, [], {}, {}
         if not stages:
             return
@@ -126,12 +164,16 @@ class Group:
             for call in calls:
                 self._run_alone(call.op_class, call.arguments)
             return
-        flat = [self._skip, *(value for call in calls for value in call.flat)]
+        flat = [self._skip]
+        for call in calls:
+            call.start = len(flat)
+            flat += call.flat
         written = [tensor for call in calls for tensor in call.written]
         for tensor in written:
             tensor._storage.version += 1
         run(*flat)
         self._launched.append((plan, flat, written))
+        self._last_calls, self._last_run = sorted(calls, key=lambda call: call.number), run
 
 
 def _records_gradient(call: _Call) -> bool:

@@ -22,11 +22,12 @@ def update(op: Op, key: object, functional: Callable[..., Any] | None, arguments
         assert functional is not None
         return _through_functional(op, functional, op.check(*arguments))
     run = op.inplace_plans.get(key) or op.plan_inplace(key, arguments)
-    written, flat = targets_of(op, arguments), op.run_arguments(arguments)
+    flat = op.run_arguments(arguments)
     recording = mode.grad_enabled and any_history(flat)
+    written = targets_of(op, arguments)
     if recording and functional is not None:
         return _through_functional(op, functional, arguments)
-    if overlaps(op, written, flat):
+    if overlaps(written, flat):
         return _with_copies(op, arguments, written)
     try:
         fresh = run(*flat)
@@ -49,18 +50,27 @@ def any_history(values: Sequence[Any]) -> bool:
 
 
 def targets_of(op: Op, arguments: Sequence[Any]) -> list[Tensor]:
-    written = [arguments[position] for position in op.targets if position is not None]
-    return [tensor for tensor in (flatten(written) if op.has_lists else written) if tensor is not None]
+    written = []
+    for position in op.written_positions:
+        if (value := arguments[position]) is not None:
+            written.append(value)
+    return flatten(written) if op.has_lists else written
 
 
 def results_of(op: Op, arguments: Sequence[Any], fresh: Sequence[Any]) -> Any:
+    if op.pick_targets is not None:
+        return op.pick_targets(arguments)
     return op.returned([new if at is None else arguments[at] for at, new in zip(op.targets, fresh, strict=True)])
 
 
-def overlaps(op: Op, written: list[Tensor], flat: list[Any]) -> bool:
+def overlaps(written: list[Tensor], flat: list[Any]) -> bool:
     """Whether a written tensor shares its storage with another argument."""
-    storages = {tensor._storage for tensor in written}
-    return len([t for t in flat if isinstance(t, Tensor) and t._storage in storages]) > len(storages)
+    seen: set[object] = set()
+    shared: set[object] = set()
+    for value in flat:
+        if isinstance(value, Tensor):
+            (shared if value._storage in seen else seen).add(value._storage)
+    return bool(shared) and any(tensor._storage in shared for tensor in written)
 
 
 def _with_copies(op: Op, arguments: Sequence[Any], written: list[Tensor]) -> Any:

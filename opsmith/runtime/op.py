@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -91,6 +92,17 @@ class Op:
     def targets(self) -> tuple[int | None, ...]:
         """For each output, the position of the input that the in-place form writes it into."""
         return tuple(None if o.inplace is None else self.argument_names.index(o.inplace) for o in self.outputs)
+
+    @functools.cached_property
+    def written_positions(self) -> tuple[int, ...]:
+        return tuple(position for position in self.targets if position is not None)
+
+    @functools.cached_property
+    def pick_targets(self) -> Callable[[Sequence[Any]], Any] | None:
+        """From an in-place call's arguments to its result, if every output is written in place and returned."""
+        if None in self.targets or any(output.intermediate for output in self.outputs):
+            return None
+        return operator.itemgetter(*self.written_positions)
 
     def implementation(self, backend: str = "cpu") -> tuple[Marked, Function]:
         for function in self.kernels:
@@ -186,7 +198,7 @@ class Op:
 
     def run_arguments(self, arguments: Sequence[Any]) -> list[Any]:
         """What a prepared plan takes: each tensor, then each run-time attribute."""
-        flat = list(arguments[: len(self.inputs)])
+        flat = [*arguments[: len(self.inputs)]]
         if self.has_lists:
             flat = [
                 t
