@@ -41,7 +41,8 @@ def power(x: float, y: float) -> float:
 
 @elementwise(dtypes=NUMBERS)
 def power_of_number(x: float, y: float) -> float:
-    return _power(x, y)
+    # y is the same for every element, so this test is made once, outside the loop.
+    return x * x * x if y == 3 else _power(x, y)
 
 
 @elementwise(dtypes=ALL_DTYPES)
@@ -104,9 +105,7 @@ def lerp(x: float, y: float, weight: float) -> float:
 
 
 @infer_meta
-def AddNInferMeta(inputs: list[Meta] | None) -> Meta:
-    if not inputs:
-        raise ValueError("inputs must hold at least one tensor")
+def AddNInferMeta(inputs: list[Meta]) -> Meta:
     if any(x.dtype is not inputs[0].dtype or not shapes_agree(x.shape, inputs[0].shape) for x in inputs):
         raise ValueError("the inputs must have one shape and dtype")
     return Meta(map(max, zip(*(x.shape for x in inputs), strict=True)), inputs[0].dtype)

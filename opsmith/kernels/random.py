@@ -14,6 +14,7 @@ from opsmith.runtime import Buffer, Context, DType, Meta, Number, elementwise, i
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 _STRIDE = 0x9E3779B97F4A7C15
+_BLOCK = 2048
 
 
 @functools.cache
@@ -55,7 +56,9 @@ def random_word(stream: Any, index: int) -> Any:
 
 def unit_interval(stream: Any, index: int) -> float:
     """The stream's `index`th number, in [0, 1)."""
-    return float(np.int64(random_word(stream, index) >> np.uint64(11))) * 2.0**-53
+    # Read as the fraction of a float in [1, 2), since AVX2 cannot convert 64-bit integers.
+    bits: Any = np.uint64(random_word(stream, index) >> np.uint64(12) | np.uint64(0x3FF << 52))
+    return bits.view(np.float64) - 1  # type: ignore[no-any-return]
 
 
 @lowering
@@ -79,15 +82,23 @@ def _off_the_open_end(x: float, low: float, high: float) -> float:
 
 @lowering
 def gaussian(ctx: Context, mean: Number, std: Number, seed: int, out: Buffer) -> None:
-    ctx.launch(_gaussian, draw(ctx, seed, 2 * out.size), mean, std, out=out.reshape(out.size), work=16 * out.size)
+    ctx.launch(_gaussian, draw(ctx, seed, out.size + 1), mean, std, out=out.reshape(out.size), work=16 * out.size)
 
 
 @kernel
 def _gaussian(ticket: Any, mean: float, std: float, out: Any) -> None:
-    stream = stream_of(ticket)
-    for i in prange(len(out)):  # Box and Muller (1958)
-        radius = math.sqrt(-2 * math.log(1 - unit_interval(stream, 2 * i)))
-        out[i] = mean + std * radius * math.cos(out.dtype.type(2 * math.pi * unit_interval(stream, 2 * i + 1)))
+    """Box and Muller (1958): each pair of uniform numbers gives two samples, one for each half of a block."""
+    stream, real = stream_of(ticket), out.dtype.type
+    for start in prange(0, len(out), _BLOCK):
+        block = out[start : start + _BLOCK]
+        half = (len(block) + 1) // 2
+        first, second = block[:half], block[half:]
+        for i in range(half):
+            radius = real(std) * math.sqrt(real(-2) * math.log(real(1 - unit_interval(stream, start + 2 * i))))
+            angle = real(2 * math.pi * unit_interval(stream, start + 2 * i + 1))
+            first[i] = real(mean) + radius * math.cos(angle)
+            if i < len(second):
+                second[i] = real(mean) + radius * math.sin(angle)
 
 
 @infer_meta

@@ -59,7 +59,7 @@ def _as_array(data: Any, dtype: Any) -> np.ndarray[Any, Any]:
         raise TypeError(f"to_tensor: data must hold real numbers or bools, got {type(data).__name__} of {array.dtype}")
     if dtype is None and array.dtype == np.float64 and not _has_own_dtype(data):
         dtype = get_default_dtype()
-    if dtype is None:
+    if dtype is None or array.dtype == as_dtype(dtype).numpy:
         return array
     with np.errstate(over="ignore", invalid="ignore"):
         return array.astype(as_dtype(dtype).numpy, copy=False)
