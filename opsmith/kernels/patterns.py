@@ -37,7 +37,9 @@ def ArangeInferMeta(start: float, end: float, step: float, dtype: DType | None) 
         return Meta([-1], result)
     if step == 0 or not math.isfinite(step) or not abs((end - start) / step) < 2**63:
         raise ValueError(f"a step of {step} does not lead from {start} to {end}")
-    count = -((start - end) // step) if _all_whole(start, end, step) else math.ceil((end - start) / step)
+    # Without the slack, rounding would let arange(1, 1.3, 0.1) reach 1.3.
+    slack = min(4 * math.ulp(max(abs(start), abs(end))) / abs(step), 1e-6)
+    count = -((start - end) // step) if _all_whole(start, end, step) else math.ceil((end - start) / step - slack)
     return Meta([max(int(count), 0)], result)
 
 

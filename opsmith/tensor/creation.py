@@ -139,8 +139,11 @@ def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None, name: str | N
 
 
 def assign(x: Any, output: Any = None) -> Any:
-    """A copy of a tensor, an array or a list. It is written into `output`, of the same shape, if that is given."""
-    source = x if isinstance(x, TensorBase) else to_tensor(x)
+    """A copy of a tensor, an array or a list. It is written into `output`, of the same shape, if that is given.
+
+    As in Paddle, Python floats give float64 here, and a lone number gives shape [1].
+    """
+    source = x if isinstance(x, TensorBase) else to_tensor(np.array(x, ndmin=int(np.isscalar(x))))
     if output is not None:
         return _C_ops.assign_out_(source, output)
     return _C_ops.assign(x) if source is x else source

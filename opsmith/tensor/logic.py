@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from opsmith.generated import _C_ops
@@ -13,6 +14,16 @@ __all__ = [
     "bitwise_left_shift_",
     "bitwise_right_shift",
     "bitwise_right_shift_",
+    "equal_",
+    "greater_equal_",
+    "greater_than_",
+    "less_equal_",
+    "less_than_",
+    "logical_and_",
+    "logical_not_",
+    "logical_or_",
+    "logical_xor_",
+    "not_equal_",
     "where",
     "where_",
 ]
@@ -68,3 +79,34 @@ def _shift_operands(x: Any, y: Any, is_arithmetic: bool, out: object) -> tuple[A
     if out is not None:
         raise NotImplementedError("a shift does not support `out`; use its in-place form")
     return as_operands(x, y)
+
+
+def _store(flags: Any, x: Any, name: str | None) -> Any:
+    """Other tensors may share x's memory, so x keeps its dtype and takes the answers as ones and zeros."""
+    return named(_C_ops.assign_out_(_C_ops.cast(flags, x.dtype), x), name)
+
+
+def _in_place(test: Callable[..., Any]) -> Callable[..., Any]:
+    def function(x: Any, y: Any, name: str | None = None) -> Any:
+        return _store(test(*as_operands(x, y)), x, name)
+
+    function.__name__ = function.__qualname__ = f"{test.__name__}_"
+    function.__doc__ = f"Overwrite x with `{test.__name__}(x, y)`, as ones and zeros of x's own dtype."
+    return method(function)
+
+
+equal_ = _in_place(_C_ops.equal)
+not_equal_ = _in_place(_C_ops.not_equal)
+less_than_ = _in_place(_C_ops.less_than)
+less_equal_ = _in_place(_C_ops.less_equal)
+greater_than_ = _in_place(_C_ops.greater_than)
+greater_equal_ = _in_place(_C_ops.greater_equal)
+logical_and_ = _in_place(_C_ops.logical_and)
+logical_or_ = _in_place(_C_ops.logical_or)
+logical_xor_ = _in_place(_C_ops.logical_xor)
+
+
+@method
+def logical_not_(x: Any, name: str | None = None) -> Any:
+    """Overwrite x with ones where it is zero, and zeros elsewhere."""
+    return _store(_C_ops.logical_not(x), x, name)

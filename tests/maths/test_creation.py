@@ -18,6 +18,7 @@ def test_arange_takes_its_dtype_from_its_arguments():
 
 def test_ranges_are_exact():
     assert opsmith.arange(2**60, 2**60 + 2).tolist() == [2**60, 2**60 + 1]
+    assert opsmith.arange(1, 1.3, 0.1).shape == [3]
     assert opsmith.arange(5, 0).tolist() == []
     assert opsmith.linspace(0, 1, 50, "float64").tolist()[-1] == 1  # 49 * (1 / 49) is less
     assert opsmith.linspace(0, 10, 4, "int32").tolist() == [0, 3, 6, 10]
@@ -33,7 +34,7 @@ def test_ranges_are_exact():
         (lambda: opsmith.tril(opsmith.ones([3])), "at least 2 axes"),
         (lambda: opsmith.add_n([]), "non-empty list"),
         (lambda: opsmith.add_n([opsmith.ones([1]), opsmith.ones([2])]), "one shape"),
-        (lambda: opsmith.assign([1.0], opsmith.ones([2])), "cannot be written"),
+        (lambda: opsmith.assign(1.0, opsmith.ones([2])), "cannot be written"),
     ],
 )
 def test_bad_arguments(make, message):

@@ -21,7 +21,9 @@ def slopes(function, *values, weight=1.0):
     return [grad.tolist() for grad in opsmith.grad(out, inputs, opsmith.full_like(out, weight))]
 
 
-@pytest.mark.parametrize("name", "pow floordiv mod and_ or_ xor lshift rshift eq ne lt le gt ge".split())
+@pytest.mark.parametrize(
+    "name", ["pow", "floordiv", "mod", "and_", "or_", "xor", "lshift", "rshift", "eq", "ne", "lt", "le", "gt", "ge"]
+)
 def test_operators_take_a_number_on_either_side(name):
     apply, values = getattr(operator, name), np.array([1, 3, 7], "int32")
     for ours, theirs in (
@@ -94,6 +96,20 @@ def test_gradients_at_ties_and_kinks():
     assert slopes(F.hardswish, [-3, 3]) == [[0, 1]]
     assert slopes(F.leaky_relu, [0]) == [[1]]
     assert slopes(F.softplus, [0]) == slopes(F.log_sigmoid, [0]) == slopes(F.silu, [0]) == [[0.5]]
+
+
+@pytest.mark.parametrize("other", [np.array([2.0, 1.0]), np.array(1.5), np.array([[2], [1]], "float16")])
+def test_maximum_has_a_gradient_across_dtypes(other):
+    (expected,) = slopes(lambda x: x.maximum(other.astype("float32")), [0, 3])
+    assert slopes(lambda x: x.maximum(other), [0, 3]) == [expected]
+    assert slopes(lambda x: x.minimum(to_tensor(1)), [0, 3]) == [[1, 0]]
+
+
+def test_comparing_in_place_keeps_the_dtype():
+    x = to_tensor([1.0, 5.0])
+    assert x.less_than_(2) is x
+    assert_array_equal(x.numpy(), np.array([1, 0], "float32"), strict=True)
+    assert x.logical_not_().logical_or_(to_tensor([0.0, 0.0])).tolist() == [0, 1]
 
 
 def test_an_infinite_gradient_stays_on_the_chosen_side():
