@@ -48,7 +48,8 @@ def allclose(
     x: Any, y: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False, name: str | None = None
 ) -> Any:
     """One bool, set if `isclose` holds for every element."""
-    return named(_C_ops.isclose(*as_operands(x, y), rtol, atol, equal_nan).all(), name)
+    x, y = as_operands(x, y)
+    return named(_C_ops.isclose(x, y, rtol, atol, equal_nan).all(), name)
 
 
 @method

@@ -164,7 +164,7 @@ def nan_to_num_(
 
 
 def _extremes(x: Any, high: float | None, low: float | None) -> tuple[float, float]:
-    largest = float(ml_dtypes.finfo(x.dtype.numpy if _kind(x) == "float" else float).max)
+    largest = float(ml_dtypes.finfo(x.dtype.numpy if _kind(x) == "float" else float).max)  # type: ignore[no-untyped-call]
     return largest if high is None else high, -largest if low is None else low
 
 

@@ -48,7 +48,7 @@ def set_rng_state(state_list: list[Any], device: Any = None) -> None:
     """Take the global generator back to where `get_rng_state` found it."""
     as_place(device)
     states = [np.asarray(state) for state in state_list]
-    if [(state.shape, state.dtype) for state in states] != [((2,), np.int64)]:
+    if [(state.shape, state.dtype) for state in states] != [((2,), np.dtype("int64"))]:
         raise ValueError("set_rng_state: state_list must be a result of get_rng_state")
     copy_into(generator_state(), tensor_from_array(states[0]))
 

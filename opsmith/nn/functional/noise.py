@@ -32,7 +32,8 @@ def dropout(
         check_options(p, mode)
         if p == 0 or (not training and mode == "upscale_in_train"):
             return x
-    out = _C_ops.dropout(x, None, p, not training, mode, 0, False, () if axis is None else axis)
+    axes = () if axis is None else (axis,) if isinstance(axis, int) else axis
+    out = _C_ops.dropout(x, None, p, not training, mode, 0, False, axes)
     return named(_C_ops.assign_out_(out, x) if inplace else out, name)
 
 
