@@ -1,7 +1,7 @@
 """batch_norm and its running statistics.
 
-With planes, as in NCHW, one thread takes a channel through both passes while it is in the cache. With channels last,
-each pass is a launch over all rows.
+With large planes, one thread takes a channel through both passes while it is in the cache. With small ones, or with
+channels last, each pass is a launch over all rows.
 """
 
 from __future__ import annotations
@@ -9,12 +9,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opsmith.kernels.lanes import LANES, fold, load, neutral, store, widen
+from opsmith.kernels.lanes import LANES, fold, load, neutral, prefetch, store, widen
 from opsmith.kernels.moments import moments, require_epsilon, require_floats, standardize_rule, vector_or
 from opsmith.kernels.reducing import around, reduce, require_like
 from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, kernel, lowering, prange
 
 _CHANNEL_AXES = {"NC": 1, "NCL": 1, "NCHW": 1, "NCDHW": 1, "NLC": -1, "NHWC": -1, "NDHWC": -1}
+_PLANE = 4 * LANES  # smaller planes would leave too many lanes idle
 _ACROSS = (0, 2)  # of [outer, channels, inner]
 
 
@@ -55,21 +56,23 @@ def batch_norm(
     real = x.dtype.compute
     x, out = ctx.contiguous(x, real).reshape(*shape), out.reshape(*shape)
     scale, bias = vector_or(ctx, scale, 1, channels, real), vector_or(ctx, bias, 0, channels, real)
-    if inner > 1:
+    if inner >= _PLANE:
         statistics = saved_mean, saved_variance
         ctx.launch(_planes, x, scale, bias, statistics if is_test else None, epsilon, out=(out, *statistics))
         return
     if not is_test:
-        center = reduce(ctx, "sum", x, _ACROSS, mean=True, out=saved_mean)
+        center = reduce(ctx, "sum", x, _ACROSS, term="wide x", mean=True, out=saved_mean)
         reduce(ctx, "sum", x, _ACROSS, term="(x - c)^2", center=center, mean=True, out=saved_variance)
-    high, factor, offset = (ctx.scratch([channels], real) for _ in range(3))
-    ctx.copy(saved_mean, high)
-    ctx.map(_terms, saved_mean, high, saved_variance, scale, bias, epsilon, out=(factor, offset))
-    ctx.map(_normalized, x[..., 0], high, factor, offset, out=out[..., 0])
+    high, factor, offset = (ctx.scratch([channels, inner], real) for _ in range(3))
+    ctx.copy(saved_mean[:, None], high)
+    ctx.map(
+        _terms, high, *(v[:, None] for v in (saved_mean, saved_variance, scale, bias)), epsilon, out=(factor, offset)
+    )
+    ctx.map(_normalized, x, high, factor, offset, out=out)
 
 
 @elementwise
-def _terms(mean: float, high: float, variance: float, scale: float, bias: float, epsilon: float) -> Any:
+def _terms(high: float, mean: float, variance: float, scale: float, bias: float, epsilon: float) -> Any:
     """The result is `(x - high) * factor + offset`, where `high` is the mean as nearly as x's type can hold it."""
     factor = scale / math.sqrt(variance + epsilon)
     return factor, bias - (mean - high) * factor
@@ -87,19 +90,29 @@ def _planes(x: Any, scale: Any, bias: Any, given: Any, epsilon: float, out: Any,
         if given is None:
             mean[c], variance[c] = moments(x, c * inner, outer, channels * inner, inner)
         high = x.dtype.type(mean[c])
-        factor, offset = _terms(mean[c], high, variance[c], scale[c], bias[c], epsilon)
+        factor, offset = _terms(high, mean[c], variance[c], scale[c], bias[c], epsilon)
         for plane in range(outer):
             at = (plane * channels + c) * inner
             for i in range(0, inner, LANES):
+                prefetch(out, at + i + channels * inner)
                 store(out, at + i, inner - i, (load(x, at + i, inner - i, 0) - high) * factor + offset)
 
 
 @infer_meta
 def BatchNormGradInferMeta(
-    x: Meta, scale: Meta | None, bias: Meta | None, mean: Meta, variance: Meta, out_grad: Meta, data_format: str
+    x: Meta,
+    scale: Meta | None,
+    bias: Meta | None,
+    mean: Meta,
+    variance: Meta,
+    out_grad: Meta,
+    mean_grad: Meta | None,
+    variance_grad: Meta | None,
+    data_format: str,
 ) -> tuple[Meta, Meta | None, Meta | None]:
     BatchNormInferMeta(x, mean, variance, scale, bias, 0, data_format)
     require_like("out_grad", out_grad, x)
+    require_floats([mean.shape], saved_mean_grad=mean_grad, saved_variance_grad=variance_grad)
     return x, scale, bias
 
 
@@ -111,6 +124,8 @@ def batch_norm_grad(
     mean: Buffer,
     variance: Buffer,
     out_grad: Buffer,
+    mean_grad: Buffer | None,
+    variance_grad: Buffer | None,
     is_test: bool,
     epsilon: float,
     data_format: str,
@@ -123,37 +138,54 @@ def batch_norm_grad(
     x, grad = (ctx.contiguous(value, real).reshape(*shape) for value in (x, out_grad))
     mean, variance = ctx.contiguous(mean, "float64"), ctx.contiguous(variance, "float64")
     scale, x_grad = vector_or(ctx, scale, 1, channels, real), x_grad and x_grad.reshape(*shape)
-    total, product, weight_grad = (ctx.scratch([channels], "float64") for _ in range(3))
+    total, product = (ctx.scratch([channels], "float64") for _ in range(2))
     share = 0.0 if is_test or not x.size else 1 / (outer * inner)  # of each element in the statistics
-    if inner > 1:
-        ctx.launch(_planes_grad, x, scale, mean, variance, grad, share, epsilon, out=(x_grad, weight_grad, total))
+    if inner >= _PLANE:
+        ctx.launch(_planes_grad, x, scale, mean, variance, grad, share, epsilon, out=(x_grad, product, total))
     else:
         reduce(ctx, "sum", grad, _ACROSS, out=total)
         reduce(ctx, "sum", x, _ACROSS, term="(x - c) y", center=mean[None, :, None], y=grad, out=product)
-        high, *terms = (ctx.scratch([channels], real) for _ in range(4))
-        ctx.copy(mean, high)
-        ctx.map(_grad_terms, mean, high, variance, scale, total, product, share, epsilon, out=(*terms, weight_grad))
-        if x_grad and x.size:
-            ctx.map(_normalized_grad, x[..., 0], grad[..., 0], high, *terms, out=x_grad[..., 0])
-    for source, result in ctx.each([(weight_grad, scale_grad), (total, bias_grad)]):
-        if result:
-            ctx.copy(source, result)
+        high, *terms = (ctx.scratch([channels, inner], real) for _ in range(4))
+        ctx.copy(mean[:, None], high)
+        columns = (value[:, None] for value in (mean, variance, scale, total, product))
+        ctx.map(_grad_terms, high, *columns, share, epsilon, out=terms)
+        if x_grad:
+            ctx.map(_normalized_grad, x, grad, high, *terms, out=x_grad)
+    if x_grad and share and (mean_grad or variance_grad):
+        columns = (vector_or(ctx, v, 0, channels, "float64")[:, None] for v in (mean, mean_grad, variance_grad))
+        ctx.map(_through_statistics, x_grad, x, *columns, share, out=x_grad)
+    if scale_grad:
+        ctx.map(_standardized, product, variance, epsilon, out=scale_grad)
+    if bias_grad:
+        ctx.copy(total, bias_grad)
+
+
+@elementwise
+def _standardized(deviation: float, variance: float, epsilon: float) -> float:
+    return deviation / math.sqrt(variance + epsilon)
 
 
 @elementwise
 def _grad_terms(
-    mean: float, high: float, variance: float, scale: float, total: float, product: float, share: float, epsilon: float
+    high: float, mean: float, variance: float, scale: float, total: float, product: float, share: float, epsilon: float
 ) -> Any:
-    """x's gradient is `grad * factor + (x - high) * slope + offset`. The last result is the gradient of scale."""
+    """x's gradient is `grad * factor + (x - high) * slope + offset`."""
     inverse = 1 / math.sqrt(variance + epsilon)
     factor = scale * inverse
     slope = -factor * inverse * inverse * product * share if share else 0.0
-    return factor, slope, -factor * total * share - (mean - high) * slope if share else 0.0, product * inverse
+    return factor, slope, -factor * total * share - (mean - high) * slope if share else 0.0
 
 
 @elementwise
 def _normalized_grad(x: float, grad: float, high: float, factor: float, slope: float, offset: float) -> float:
     return grad * factor + (x - high) * slope + offset
+
+
+@elementwise
+def _through_statistics(
+    grad: float, x: float, mean: float, mean_grad: float, variance_grad: float, share: float
+) -> Any:
+    return grad + (mean_grad + 2 * (x - mean) * variance_grad) * share
 
 
 @kernel
@@ -166,8 +198,8 @@ def _planes_grad(
     share: float,
     epsilon: float,
     x_grad: Any,
-    scale_grad: Any,
-    bias_grad: Any,
+    product: Any,
+    total: Any,
 ) -> None:
     outer, channels, inner = x.shape
     for c in prange(channels):
@@ -176,26 +208,36 @@ def _planes_grad(
         for plane in range(outer):
             at = (plane * channels + c) * inner
             for i in range(0, inner, LANES):
+                prefetch(x, at + i + channels * inner)
+                prefetch(out_grad, at + i + channels * inner)
                 grad = load(out_grad, at + i, inner - i, 0)
                 totals = totals + widen(grad)
                 products = products + widen((load(x, at + i, inner - i, high) - high) * grad)
-        total = fold("sum", totals)
-        product = fold("sum", products) - (mean[c] - high) * total
-        factor, slope, offset, scale_grad[c] = _grad_terms(
-            mean[c], high, variance[c], scale[c], total, product, share, epsilon
-        )
-        bias_grad[c] = total
+        total[c] = fold("sum", totals)
+        product[c] = fold("sum", products) - (mean[c] - high) * total[c]
+        factor, slope, offset = _grad_terms(high, mean[c], variance[c], scale[c], total[c], product[c], share, epsilon)
         if x_grad is not None:
             for plane in range(outer):
                 at = (plane * channels + c) * inner
                 for i in range(0, inner, LANES):
                     deviation, grad = load(x, at + i, inner - i, 0) - high, load(out_grad, at + i, inner - i, 0)
+                    prefetch(x_grad, at + i + channels * inner)
                     store(x_grad, at + i, inner - i, grad * factor + deviation * slope + offset)
 
 
 @composite("batch_norm_grad")
 def batch_norm_grad_rule(
-    ops: Any, x: Any, scale: Any, mean: Any, variance: Any, out_grad: Any, is_test: bool, epsilon: float, layout: str
+    ops: Any,
+    x: Any,
+    scale: Any,
+    mean: Any,
+    variance: Any,
+    out_grad: Any,
+    mean_grad: Any,
+    variance_grad: Any,
+    is_test: bool,
+    epsilon: float,
+    layout: str,
 ) -> Any:
     axes = tuple(axis for axis in range(x.ndim) if axis != _CHANNEL_AXES[layout] % x.ndim)
     if is_test:  # the op is linear then, and it passes no gradient to the statistics
@@ -204,6 +246,10 @@ def batch_norm_grad_rule(
     else:
         column = None if scale is None else ops.unsqueeze(scale, axes)
         x_grad, product, out_grad = standardize_rule(ops, x, column, out_grad, axes, epsilon, center=True)
+        if mean_grad is not None:
+            x_grad = x_grad + ops.spread(mean_grad, x, axes, False, True)
+        if variance_grad is not None:
+            x_grad = x_grad + 2 * (x - ops.unsqueeze(mean, axes)) * ops.spread(variance_grad, x, axes, False, True)
     wide = "float64" if x.dtype.is_half else None
     return x_grad, ops.sum(product, axes, wide), ops.sum(out_grad, axes, wide)
 

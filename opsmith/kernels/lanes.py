@@ -84,10 +84,15 @@ def _call(builder: Any, name: str, vector: Any, result: Any, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
+def _data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    return context.make_array(kind)(context, builder, array).data if isinstance(kind, types.Array) else array
+
+
 def _access(context: Any, builder: Any, signature: Any, args: Any, whole: Callable[..., Any], part: Any) -> None:
     """Emit `whole(address)` where all lanes count, and `part(address, alignment, mask)` where only some do."""
+    builder.function.attributes.add("alwaysinline")  # calling a helper would cost more than a short row does
     array = signature.args[0]
-    data = context.make_array(array)(context, builder, args[0]).data if isinstance(array, types.Array) else args[0]
+    data = _data(context, builder, array, args[0])
     start, count = (context.cast(builder, args[i], signature.args[i], types.int64) for i in (1, 2))
     address = builder.bitcast(
         builder.gep(data, [start]), context.get_value_type(_lanes_type()(array.dtype)).as_pointer()
@@ -134,6 +139,19 @@ def store(typing: Any, array: Any, start: Any, count: Any, values: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, start: Any) -> Any:
+    """Ask for the cache line of an element that is read soon. It may lie outside the array."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address, word = builder.gep(_data(context, builder, array, args[0]), [args[1]]), ir.IntType(32)
+        operands = builder.bitcast(address, cgutils.voidptr_t), word(0), word(3), word(1)  # to read, to keep, data
+        _call(builder, "prefetch.p0", ir.VectorType(word, LANES), ir.VoidType(), *operands)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), emit
+
+
+@intrinsic
 def pad(typing: Any, values: Any, count: Any) -> Any:
     """The vector with zeros from lane `count` on."""
 
@@ -151,8 +169,7 @@ def typed_like(typing: Any, workspace: Any, values: Any) -> Any:
     result = types.CPointer(values.dtype)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        data = context.make_array(workspace)(context, builder, args[0]).data
-        return builder.bitcast(data, context.get_value_type(result))
+        return builder.bitcast(_data(context, builder, workspace, args[0]), context.get_value_type(result))
 
     return result(workspace, values), emit
 

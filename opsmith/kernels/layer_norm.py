@@ -75,21 +75,23 @@ def _rows(x: Any, scale: Any, bias: Any, epsilon: float, out: Any, mean: Any, in
                     squares = squares + wide * wide
                 inverses[row] = fold("sum", squares) * (1 / length)
             else:
-                mean[first + row], inverses[row] = moments(x, at, 1, 0, length)
+                mean[first + row], inverses[row] = moments(x, at, 1, _BLOCK, length)
         for row in range(len(inverses)):
             inverses[row] = 1 / math.sqrt(inverses[row] + epsilon)
+        # A store may spill into the block's next row, which is written later: masked stores can be slow.
+        end = (first + len(inverses)) * length
         for row in range(len(inverses)):
             at, inverse = (first + row) * length, real(inverses[row])
             if mean is not None:
                 high = real(mean[first + row])
                 low = real(mean[first + row] - high)
             for i in range(0, length, LANES):
-                left = length - i
-                values, factor = load(x, at + i, left, 0), load(scale, i, left, 0) * inverse
+                left = end - at - i
+                values, factor = load(x, at + i, left, 0), load(scale, i, length - i, 0) * inverse
                 if mean is None:
                     store(out, at + i, left, values * factor)
                 else:
-                    store(out, at + i, left, ((values - high) - low) * factor + load(bias, i, left, 0))
+                    store(out, at + i, left, ((values - high) - low) * factor + load(bias, i, length - i, 0))
 
 
 @infer_meta
@@ -160,7 +162,8 @@ def _rows_grad(
         scale_grad, bias_grad = partials[0, piece], partials[1, piece]
         for i in range(len(scale_grad)):
             scale_grad[i] = bias_grad[i] = 0
-        for row in range(piece * run, min(piece * run + run, rows)):
+        stop = min(piece * run + run, rows)
+        for row in range(piece * run, stop):
             at, inverse, center = row * length, real(inverse_std[row]), 0.0 if mean is None else mean[row]
             high, low = real(center), real(center - real(center))
             totals = products = neutral("sum", x)
@@ -179,7 +182,7 @@ def _rows_grad(
                 left = length - i
                 standard = ((load(x, at + i, left, high) - high) - low) * inverse
                 scaled = load(out_grad, at + i, left, 0) * load(scale, i, left, 0)
-                store(x_grad, at + i, left, (scaled - level - standard * slope) * inverse)
+                store(x_grad, at + i, stop * length - at - i, (scaled - level - standard * slope) * inverse)
 
 
 @composite("layer_norm_grad")

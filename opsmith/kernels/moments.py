@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.lanes import LANES, fold, load, neutral, widen
+from opsmith.kernels.lanes import LANES, fold, load, neutral, prefetch, widen
 from opsmith.kernels.reducing import Axes, count_over, reduce, reduced_axes
 from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, lowering, shapes_agree
 
@@ -24,6 +24,7 @@ def moments(x: Any, start: int, runs: int, step: int, length: int) -> tuple[Any,
         for run in range(runs):
             at, left = start + run * step, length
             while left > 0:
+                prefetch(x, at + step)
                 deviation = widen(load(x, at, left, mean)) - mean
                 totals, squares = totals + deviation, squares + deviation * deviation
                 at, left = at + LANES, left - LANES
@@ -54,7 +55,8 @@ def vector_or(ctx: Context, given: Buffer | None, default: float, size: int, dty
 @lowering
 def var(ctx: Context, x: Buffer, axis: Axes, correction: float, out: Buffer) -> None:
     axes = reduced_axes(axis, x.ndim)
-    squares = reduce(ctx, "sum", x, axes, term="(x - c)^2", center=reduce(ctx, "sum", x, axes, mean=True))
+    mean = reduce(ctx, "sum", x, axes, term="wide x", mean=True)
+    squares = reduce(ctx, "sum", x, axes, term="(x - c)^2", center=mean)
     ctx.map(_per_degree, squares, float(count_over(x, axes)), correction, out=out.reshape(*squares.shape))
 
 

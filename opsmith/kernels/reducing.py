@@ -1,4 +1,4 @@
-"""The one way in which any axes are reduced. Floats are added in float64, so long sums stay exact."""
+"""The one way in which any axes are reduced. Running totals are float64, so long sums stay accurate."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from opsmith.kernels.lanes import LANES, combine, decay, fold, load, neutral, pad, store, typed_like, widen
+from opsmith.kernels.lanes import LANES, combine, decay, fold, load, neutral, pad, prefetch, store, typed_like, widen
 from opsmith.runtime import Buffer, Context, Meta, dtypes, infer_meta, kernel, normalize_axes, prange, shapes_agree
 
 Axes = tuple[int, ...]
 _STRIP = 2048  # columns whose totals stay in the first-level cache
 _DEPTH = 8  # rows that are read side by side, which the prefetcher can follow
+_AHEAD = 512  # elements: how far a single stream is fetched in advance
 _PIECE = 1 << 16  # a reduction with few results is cut into pieces this long, for the threads
 _TASKS = 16  # not the thread count, so that the result does not depend on that
 
@@ -63,7 +64,8 @@ def reduce(
     """The "sum", "prod", "max" or "min" over `axes`, which are kept with size 1. It is contiguous.
 
     `term` is what is summed: "x", "x y", "(x - c) y", "(x - c)^2" or "exp(x - c)", where y is shaped like x, and c is
-    `center`, shaped like the result. Without `out`, which must be contiguous, sums and products have 64 bits.
+    `center` (or 0), shaped like the result. With "x" a few elements at a time are combined in their own type, which
+    "wide x" forgoes. Without `out`, which must be contiguous, sums and products have 64 bits.
     """
     is_float, is_extreme = x.dtype.kind == "float", how in ("max", "min")
     own = x.dtype.compute if is_float else dtypes.int8 if is_extreme and x.dtype is dtypes.int8 else dtypes.int64
@@ -81,6 +83,7 @@ def reduce(
     sized = [(axis in axes, size) for axis, size in zip(order, x.shape, strict=True) if size != 1]
     runs = [(gone, math.prod(n for _, n in run)) for gone, run in itertools.groupby(sized, lambda item: item[0])]
     runs = runs if any(gone for gone, _ in runs) else [(True, 1), *runs]
+    runs = _with_wider_rows(runs)
     shape = [size for _, size in runs]
     pending = sorted((i for i, (gone, _) in enumerate(runs) if gone), key=lambda i: -shape[i])
     if center is not None:
@@ -101,33 +104,66 @@ def reduce(
     return result
 
 
+def _with_wider_rows(runs: list[tuple[bool, int]]) -> list[tuple[bool, int]]:
+    """Many rows that fill their vectors badly are reduced several abreast, and those partial results afterwards."""
+    if len(runs) < 2 or runs[-1][0]:
+        return runs
+    length, inner = runs[-2][1], runs[-1][1]
+    fitting = [n for n in range(1, min(_STRIP // 4 // inner, length // 64) + 1) if length % n == 0]
+    abreast = max(fitting, key=lambda n: n * inner / (n * inner + -n * inner % LANES * 2 + LANES), default=1)
+    if abreast == 1 or inner % LANES == 0:
+        return runs
+    return [*runs[:-2], (True, length // abreast), (True, abreast), runs[-1]]
+
+
+def reduce_run(how: str, x: Any, at: int, left: int) -> Any:
+    """In a kernel: `left` elements from `at` on as one number. Four vectors are combined before each widening."""
+    total = start = neutral(how, x)
+    if left <= LANES:
+        return fold(how, load(x, at, left, start))
+    while left >= 4 * LANES:
+        for i in range(4):
+            prefetch(x, at + _AHEAD + i * LANES)
+        first = combine(how, load(x, at, LANES, 0), load(x, at + LANES, LANES, 0))
+        second = combine(how, load(x, at + 2 * LANES, LANES, 0), load(x, at + 3 * LANES, LANES, 0))
+        total = combine(how, total, combine(how, first, second))
+        at, left = at + 4 * LANES, left - 4 * LANES
+    if left > 0:
+        rest = load(x, at, left, start)
+        for i in range(LANES, left, LANES):
+            rest = combine(how, rest, load(x, at + i, left - i, start))
+        total = combine(how, total, rest)
+    return fold(how, total)
+
+
 @kernel
 def _rows(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out: Any) -> None:
     rows, length, pieces = x.shape[0], x.shape[1], out.shape[1]
-    block, start = max(_STRIP // length, 1), neutral(how, x)
+    block = max(_STRIP // length, 1)
     for task in prange((rows + block - 1) // block * pieces):
         first, piece = task // pieces * block, task % pieces
         begin, end = length * piece // pieces, length * (piece + 1) // pieces
         for row in range(first, min(first + block, rows)):
-            total, at, left = start, row * length + begin, end - begin
-            c = 0 if center is None else center[row, 0, 0]
-            while left > 0:
-                if term == "x":
-                    total = combine(how, total, load(x, at, left, start))
-                elif term == "x y":
-                    total = total + widen(load(x, at, left, 0) * load(y, at, left, 0))
-                elif term == "(x - c) y":
-                    total = total + (widen(load(x, at, left, 0)) - c) * widen(load(y, at, left, 0))
-                elif term == "(x - c)^2":
-                    deviation = pad(widen(load(x, at, left, 0)) - c, left)
-                    total = total + deviation * deviation
-                else:
-                    total = total + widen(decay(load(x, at, left, -math.inf) - c))
-                at, left = at + LANES, left - LANES
-            if divisor is None or divisor == 1:
-                out[row, piece, 0] = fold(how, total)
+            at, left = row * length + begin, end - begin
+            if term == "x":
+                result = reduce_run(how, x, at, left)
             else:
-                out[row, piece, 0] = fold(how, total) / divisor
+                total, c = neutral(how, x), 0 if center is None else center[row, 0, 0]
+                while left > 0:
+                    if term == "wide x":
+                        total = total + widen(load(x, at, left, 0))
+                    elif term == "x y":
+                        total = total + widen(load(x, at, left, 0) * load(y, at, left, 0))
+                    elif term == "(x - c) y":
+                        total = total + (widen(load(x, at, left, 0)) - c) * widen(load(y, at, left, 0))
+                    elif term == "(x - c)^2":
+                        deviation = pad(widen(load(x, at, left, 0)) - c, left)
+                        total = total + deviation * deviation
+                    else:
+                        total = total + widen(decay(load(x, at, left, -math.inf) - c))
+                    at, left = at + LANES, left - LANES
+                result = fold(how, total)
+            out[row, piece, 0] = result if divisor is None or divisor == 1 else result / divisor
 
 
 @kernel
@@ -142,19 +178,26 @@ def _columns(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out
             for i in range(0, width, LANES):
                 total, count = start if top == begin else load(totals, i, LANES, 0), width - i
                 c = 0 if center is None else load(center, plane * inner + left + i, count, 0)
-                for row in range(top, min(top + _DEPTH, end)):
-                    at = (plane * length + row) * inner + left + i
+                at, depth = (plane * length + top) * inner + left + i, min(end - top, _DEPTH)
+                if term == "x" and depth == _DEPTH:  # one widening for all these rows
                     values = load(x, at, count, 0)
-                    if term == "x":
-                        total = combine(how, total, values)
-                    elif term == "x y":
-                        total = total + widen(values * load(y, at, count, 0))
-                    elif term == "(x - c) y":
-                        total = total + (widen(values) - c) * widen(load(y, at, count, 0))
-                    elif term == "(x - c)^2":
-                        total = total + (widen(values) - c) * (widen(values) - c)
-                    else:
-                        total = total + widen(decay(values - c))
+                    for row in range(1, _DEPTH):
+                        values = combine(how, values, load(x, at + row * inner, count, 0))
+                    total = combine(how, total, values)
+                else:
+                    for _ in range(depth):
+                        values = load(x, at, count, 0)
+                        if term in ("x", "wide x"):
+                            total = combine(how, total, values)
+                        elif term == "x y":
+                            total = total + widen(values * load(y, at, count, 0))
+                        elif term == "(x - c) y":
+                            total = total + (widen(values) - c) * widen(load(y, at, count, 0))
+                        elif term == "(x - c)^2":
+                            total = total + (widen(values) - c) * (widen(values) - c)
+                        else:
+                            total = total + widen(decay(values - c))
+                        at += inner
                 if top + _DEPTH < end:
                     store(totals, i, LANES, total)
                 else:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opsmith.kernels.lanes import LANES, combine, decay, fold, load, neutral, store, widen
-from opsmith.kernels.reducing import Axes, around, reduce, reduced_axes, require_like
+from opsmith.kernels.lanes import LANES, decay, fold, load, neutral, store, typed_like, widen
+from opsmith.kernels.reducing import Axes, around, reduce, reduce_run, reduced_axes, require_like
 from opsmith.runtime import (
     Buffer,
     Context,
@@ -19,6 +19,10 @@ from opsmith.runtime import (
     normalize_axis,
     prange,
 )
+
+_BLOCK = 1024  # short rows go through each stage this many elements at a time, so that their latencies overlap
+_LONGEST = 1 << 18  # of the rows that fit in a workspace
+_PEAKS, _FACTORS = _LONGEST + LANES, _LONGEST + LANES + _BLOCK  # where it holds a number for each row
 
 
 @infer_meta
@@ -40,13 +44,17 @@ def log_softmax(ctx: Context, x: Buffer, axis: int, out: Buffer) -> None:
 def _forward(ctx: Context, form: str, x: Buffer, axis: int, out: Buffer) -> None:
     shape = around(x.shape, axis)
     x, out = ctx.contiguous(x).reshape(*shape), out.reshape(*shape)
-    if shape[2] == 1:
+    if shape[2] == 1 and shape[1] <= _LONGEST:
         ctx.launch(_rows, form, x, out=out)
-        return
-    peak, total = _peak_and_total(ctx, x, (1,))
-    factor = ctx.scratch(total.shape, x.dtype.compute)
-    ctx.map(_factor, form, total, out=factor)
-    ctx.map(_share if form == "plain" else _log_share, x, peak, factor, out=out)
+    elif form == "log":
+        peak, total = _peak_and_total(ctx, x, (1,))
+        log_total = ctx.scratch(total.shape, peak.dtype)
+        ctx.map(_log_total, 0.0, total, out=log_total)
+        ctx.map(_log_share, x, peak, log_total, out=out)
+    else:
+        shares = ctx.scratch(shape, x.dtype.compute) if x.dtype.is_half else out
+        ctx.map(_share, x, peak := reduce(ctx, "max", x, [1]), out=shares)
+        ctx.map(_ratio, shares, reduce(ctx, "sum", shares, [1], out=ctx.scratch(peak.shape, peak.dtype)), out=out)
 
 
 def _peak_and_total(ctx: Context, x: Buffer, axes: Axes) -> tuple[Buffer, Buffer]:
@@ -55,13 +63,13 @@ def _peak_and_total(ctx: Context, x: Buffer, axes: Axes) -> tuple[Buffer, Buffer
 
 
 @elementwise
-def _factor(form: str, total: float) -> float:
-    return 1 / total if form == "plain" else math.log(total)
+def _share(x: float, peak: float) -> float:
+    return math.exp(x - peak)
 
 
 @elementwise
-def _share(x: float, peak: float, factor: float) -> float:
-    return math.exp(x - peak) * factor
+def _ratio(share: float, total: float) -> float:
+    return share / total
 
 
 @elementwise
@@ -70,33 +78,30 @@ def _log_share(x: float, peak: float, log_total: float) -> float:
 
 
 @kernel
-def _rows(form: str, x: Any, out: Any) -> None:
+def _rows(form: str, x: Any, out: Any, *, workspace: Any) -> None:
     length, real = x.shape[1], x.dtype.type
-    for row in prange(len(x)):
-        at = row * length
-        if length <= LANES:  # the row never leaves the registers
-            values = load(x, at, length, -math.inf)
-            values = values - fold("peak", values)
-            shares = decay(values)
-            whole = fold("sum", shares)
-            store(out, at, length, shares * (real(1) / whole) if form == "plain" else values - math.log(whole))
-        else:
-            peaks, totals = neutral("peak", x), neutral("sum", x)
-            for i in range(0, length, LANES):
-                peaks = combine("peak", peaks, load(x, at + i, length - i, -math.inf))
-            peak = fold("peak", peaks)
-            for i in range(0, length, LANES):
-                shares = decay(load(x, at + i, length - i, -math.inf) - peak)
-                totals = totals + widen(shares)
+    block, shares = max(_BLOCK // length, 1), typed_like(workspace, neutral("peak", x))
+    for first in prange(0, len(x), block):
+        rows = min(block, len(x) - first)
+        begin, size = first * length, rows * length
+        # A store may spill into the block's next row, which is written later: masked stores can be slow.
+        for row in range(rows):
+            shares[_PEAKS + row] = peak = reduce_run("peak", x, begin + row * length, length)
+            for i in range(row * length, (row + 1) * length, LANES):
+                store(shares, i, LANES, load(x, begin + i, size - i, 0) - peak)
+        for i in range(0, size, LANES):
+            store(shares, i, LANES, decay(load(shares, i, LANES, 0)))
+        for row in range(rows):
+            shares[_FACTORS + row] = reduce_run("sum", shares, row * length, length)
+        for row in range(_FACTORS, _FACTORS + rows):
+            shares[row] = real(1) / shares[row] if form == "plain" else math.log(shares[row])
+        for row in range(rows):
+            peak, factor = shares[_PEAKS + row], shares[_FACTORS + row]
+            for i in range(row * length, (row + 1) * length, LANES):
                 if form == "plain":
-                    store(out, at + i, length - i, shares)
-            whole = real(fold("sum", totals))
-            factor = real(1) / whole if form == "plain" else math.log(whole)
-            for i in range(0, length, LANES):
-                if form == "plain":
-                    store(out, at + i, length - i, load(out, at + i, length - i, 0) * factor)
+                    store(out, begin + i, size - i, load(shares, i, LANES, 0) * factor)
                 else:
-                    store(out, at + i, length - i, (load(x, at + i, length - i, 0) - peak) - factor)
+                    store(out, begin + i, size - i, (load(x, begin + i, size - i, 0) - peak) - factor)
 
 
 @infer_meta
@@ -141,15 +146,20 @@ def _log_share_grad(out: float, grad: float, total: float) -> float:
 @kernel
 def _rows_grad(form: str, out: Any, out_grad: Any, x_grad: Any) -> None:
     length = out.shape[1]
-    for row in prange(len(out)):
-        at, totals = row * length, neutral("sum", out)
-        for i in range(0, length, LANES):
-            grad = load(out_grad, at + i, length - i, 0)
-            totals = totals + widen(grad * load(out, at + i, length - i, 0) if form == "plain" else grad)
-        total = fold("sum", totals)
-        for i in range(0, length, LANES):
-            y, grad = load(out, at + i, length - i, 0), load(out_grad, at + i, length - i, 0)
-            store(x_grad, at + i, length - i, y * (grad - total) if form == "plain" else grad - decay(y) * total)
+    block = max(_BLOCK // length, 1)
+    for first in prange(0, len(out), block):
+        end = min(first + block, len(out)) * length
+        for at in range(first * length, end, length):
+            if form == "plain":
+                totals = neutral("sum", out)
+                for i in range(0, length, LANES):
+                    totals = totals + widen(load(out, at + i, length - i, 0) * load(out_grad, at + i, length - i, 0))
+                total = fold("sum", totals)
+            else:
+                total = reduce_run("sum", out_grad, at, length)
+            for i in range(at, at + length, LANES):
+                y, grad = load(out, i, end - i, 0), load(out_grad, i, end - i, 0)
+                store(x_grad, i, end - i, y * (grad - total) if form == "plain" else grad - decay(y) * total)
 
 
 @composite("softmax_grad")

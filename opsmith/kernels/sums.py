@@ -30,7 +30,8 @@ def SumInferMeta(x: Meta, axis: Axes, dtype: DType | None, keepdim: bool) -> Met
 def sum_axes(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
     if x.dtype.kind != out.dtype.kind and (x.dtype.kind, out.dtype.kind) != ("bool", "int"):
         x = ctx.contiguous(x, out.dtype)
-    reduce(ctx, "sum", x, reduced_axes(axis, x.ndim), out=out)
+    term = "wide x" if out.dtype == "float64" and x.dtype is not out.dtype else "x"
+    reduce(ctx, "sum", x, reduced_axes(axis, x.ndim), term=term, out=out)
 
 
 @lowering
@@ -79,7 +80,7 @@ def SpreadInferMeta(x: Meta, like: Meta, axis: Axes, keepdim: bool) -> Meta:
 
 
 @lowering
-def spread(ctx: Context, x: Buffer, axis: Axes, mean: bool, out: Buffer) -> None:
+def spread_axes(ctx: Context, x: Buffer, axis: Axes, mean: bool, out: Buffer) -> None:
     axes = reduced_axes(axis, out.ndim)
     x = ctx.reshape(x, kept_shape(out.shape, axes))
     if mean:

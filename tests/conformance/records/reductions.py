@@ -168,10 +168,13 @@ record(
     "batch_norm",
     batch_norm,
     case(T(2, 3, N, 2), *running(3), T(3, dtype=WIDE), T(3, dtype=WIDE), epsilon=0.1),
+    case(T(2, 2, 70), *running(2), T(2), T(2), data_format="NCL"),
+    case(T(1, 2, 8, 9), *running(2), None, T(2), True),
     case(T(5, N), *running(N), T(N), T(N), epsilon=0.1),
     case(T(N, 2, 2, 3), *running(3), None, None, data_format="NHWC"),
     case(T(N, 2, 5), *running(2), T(2), T(2), True, data_format="NCL"),
     case(T(N, 5, 2), *running(2), T(2), None, True, data_format="NLC"),
+    out_dtype="any",  # the statistics are float64
 )
 record(
     "update_running_stats_",
