@@ -40,7 +40,7 @@ class Adjustments:
         self._norms: list[tuple[Any, list[Any], float]] = []
 
     def clippable(self) -> list[Adjustment]:
-        return [item for item in self.items if item.grad is not None and getattr(item.param, "need_clip", True)]
+        return [item for item in self.items if item.grad is not None and item.param.need_clip]
 
     def limit_norm(self, items: list[Adjustment], max_norm: float) -> None:
         if items:

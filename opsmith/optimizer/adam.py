@@ -117,7 +117,7 @@ class AdamW(Adam):
         self._lr_ratio, self._apply_decay_param_fun = lr_ratio, apply_decay_param_fun
 
     def _decay_of(self, param: Any) -> Any:
-        return None if getattr(param, "regularizer", None) is None else super()._decay_of(param)
+        return None if param.regularizer is None else super()._decay_of(param)
 
     def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
         param, decays = param_and_grad[0], self._apply_decay_param_fun

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from opsmith import _C_ops
 from opsmith.optimizer import state
 from opsmith.optimizer.gradients import Gradients
-from opsmith.optimizer.groups import as_groups
+from opsmith.optimizer.groups import as_groups, parameters_of
 from opsmith.optimizer.lr import LRScheduler
 from opsmith.optimizer.rates import Rates
 from opsmith.optimizer.recording import Recorder, Recording
@@ -60,8 +60,8 @@ class Optimizer:
         self._master_weights: dict[Any, Any] = {}
         self._started: dict[Any, None] = {}
         self._group: Mapping[str, Any] = {}
-        self._param_groups = [] if parameters is None else as_groups(parameters, ())
-        self._parameter_list = [parameter for group in self._param_groups for parameter in group["params"]]
+        self._param_groups = [] if parameters is None else as_groups(parameters)
+        self._parameter_list = parameters_of(self._param_groups)
 
     def __init_subclass__(cls) -> None:
         if "_append_optimize_op" in vars(cls) and "_update_is_fixed" not in vars(cls):
@@ -127,13 +127,13 @@ class Optimizer:
         return self._rates.tensor(self._rate_multiple(param), param.dtype.compute)
 
     def _rate_multiple(self, param: Any) -> float:
-        own = getattr(param, "optimize_attr", {}).get("learning_rate", 1.0)
+        own = param.optimize_attr.get("learning_rate", 1.0)
         multiple = self._group.get("learning_rate", 1.0) * require_range(self, "a parameter's learning_rate", own)
         return float(multiple)
 
     def _decay_of(self, param: Any) -> Any:
         """The regularizer, or the L2 coefficient, whose term is added to the gradient before the hook sees it."""
-        own = getattr(param, "regularizer", None)
+        own = param.regularizer
         return self._weight_decay if own is None else _check_decay(self, "a parameter's regularizer", own)
 
     # For users
@@ -163,9 +163,8 @@ class Optimizer:
         self._rates.set(scheduler)
 
     def _add_param_group(self, param_group: Mapping[str, Any]) -> None:
-        (group,) = as_groups([param_group], self._parameter_list)
-        self._param_groups.append(group)
-        self._parameter_list = [*self._parameter_list, *group["params"]]
+        groups = self._param_groups + as_groups([param_group])
+        self._parameter_list, self._param_groups = parameters_of(groups), groups
 
     def state_dict(self) -> dict[str, Any]:
         """The accumulators and master weights themselves, keyed by position, and the scheduler's state."""
@@ -188,12 +187,12 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""
-        parameters = self._parameter_list
-        if not parameters or isinstance(parameters[0], Value):
+        if not self._parameter_list or isinstance(self._parameter_list[0], Value):
             raise RuntimeError("step() needs an optimizer made with eager `parameters`; in a program, use minimize()")
         self._rates.refresh()
         if self._recorder.replay():
             return
+        parameters = vars(self)["_parameter_list"] = parameters_of(self._param_groups)  # they may have been edited
         active = [param for param in parameters if param._tracked and param._grad is not None]
         grads = [param.grad for param in active]
         launch = self._update(list(zip(active, grads, strict=True)))
@@ -233,6 +232,9 @@ class Optimizer:
         """`backward` and then `apply_gradients`. Returns the results of the second and of the first."""
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)
         in_program = isinstance(loss, Value)
+        if not in_program and parameters is None and not no_grad_set:
+            Optimizer.step(self)  # the same update, but it can be replayed
+            return [], pairs
         with builder.program_guard(loss.program, startup_program) if in_program else contextlib.nullcontext():
             return self.apply_gradients(pairs), pairs
 
@@ -291,12 +293,12 @@ class Optimizer:
         finally:
             own.update(before)
 
-    def _settings(self) -> list[dict[str, Any]]:
-        """The dicts that an update depends on, and that can change without an attribute of `self` being set."""
+    def _settings(self) -> list[object]:
+        """The containers that an update depends on, and that can change without an attribute of `self` being set."""
         pieces = [self._grad_clip, self._weight_decay, *(param.regularizer for param in self._parameter_list)]
         pieces += [group.get(key) for group in self._param_groups for key in ("grad_clip", "weight_decay")]
         objects = {id(piece): vars(piece) for piece in pieces if hasattr(piece, "__dict__")}
-        return [*self._param_groups, *objects.values()]
+        return [self._param_groups, *objects.values()]
 
 
 def _check_decay(owner: object, name: str, decay: Any) -> Any:

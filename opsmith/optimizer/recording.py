@@ -7,9 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opsmith.runtime.group import Replay
-
-PARAMETER_OPTIONS = {"optimize_attr": {}, "regularizer": None, "need_clip": True}
-_options_of = operator.attrgetter(*PARAMETER_OPTIONS)
+from opsmith.runtime.options import edits
 
 
 class Recording:
@@ -20,23 +18,27 @@ class Recording:
         replay: Replay,
         parameters: Sequence[Any],
         active: list[Any],
-        settings: Iterable[dict[str, Any]],
+        settings: Iterable[object],
         rates: object,
     ) -> None:
         self.active = active
         updated = set(active)
         self._idle = [param for param in parameters if param not in updated]
         self._replay, self._rates = replay, rates  # a rate is kept up to date only while something holds it
-        self._settings = list(settings)
+        self._settings = [*settings, *(param.optimize_attr for param in active)]
         self._seen_settings = _copied(self._settings)
-        self._seen_options = _copied(list(map(_options_of, active)))
+        self._options, self._edits = self._read_options(), edits[0]
 
     def __call__(self) -> bool:
         """Do the step and return True, or do nothing and return False."""
-        try:
-            if self._settings != self._seen_settings or list(map(_options_of, self.active)) != self._seen_options:
+        if self._edits != edits[0]:
+            if not all(map(operator.is_, self._read_options(), self._options)):
                 return False
-        except (AttributeError, TypeError, ValueError):  # an option was deleted, or compares as a tensor does
+            self._edits = edits[0]
+        try:
+            if self._settings != self._seen_settings:
+                return False
+        except (TypeError, ValueError):  # a tensor has been replaced, and the two have no plain answer
             return False
         if self._idle and any(p._tracked and p._grad is not None for p in self._idle):
             return False
@@ -44,6 +46,9 @@ class Recording:
         return self._replay([p._grad for p in self.active if p._tracked]) or self._replay(
             [p.grad for p in self.active if p._tracked]
         )
+
+    def _read_options(self) -> list[object]:
+        return [option for p in self.active for option in (p.optimize_attr, p.regularizer, p.need_clip)]
 
 
 class Recorder:

@@ -13,6 +13,7 @@ from opsmith.runtime.backend import Place, as_place, get_backend
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.meta import Layout, Meta
 from opsmith.runtime.mode import mode
+from opsmith.runtime.options import Option
 from opsmith.runtime.roles import roles
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class TensorBase:
     __array_ufunc__ = None  # makes `array * tensor` call the tensor's operator
     __hash__ = object.__hash__
     _tracked: bool
+    optimize_attr, regularizer, need_clip = Option({"learning_rate": 1.0}), Option(None), Option(True)
 
     @property
     def meta(self) -> Meta:

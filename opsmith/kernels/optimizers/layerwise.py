@@ -1,4 +1,4 @@
-"""LARS and LAMB. A first pass only reads, and measures the norms that set each tensor's rate."""
+"""LARS and LAMB. A first pass measures the norms that set each tensor's rate."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ import math
 from typing import Any
 
 from opsmith.kernels.optimizers.checks import check_scalars, check_update, columns
-from opsmith.kernels.optimizers.norms import PIECE, add_square, count_pieces, flat, norm_of, sum_squares
+from opsmith.kernels.optimizers.norms import PIECE, count_pieces, flat, norm_of, sum_squares
 from opsmith.runtime import Buffer, Context, Meta, Number, PerTensor, elementwise, infer_meta, kernel, lowering, prange
+from opsmith.runtime.cpu.reductions import loose_add
+
+_SMALL = 4 * PIECE  # up to here, one thread does both passes of LAMB within its cache
 
 
 @infer_meta
@@ -111,10 +114,16 @@ def lamb(
     beta2_pow: Buffer,
     master_param: Buffer | None,
 ) -> None:
-    """The direction is worked out in both passes: keeping it would take a temporary as large as the parameter."""
-    tensors, numbers = (master_param or param, grad, moment1, moment2), (beta1, beta2, epsilon, decay)
+    value, adapts = master_param or param, decay > 0 or always_adapt
+    tensors, numbers = (value, grad, moment1, moment2), (beta1, beta2, epsilon, decay)
+    state = value, moment1, moment2, beta1_pow, beta2_pow
+    if adapts and 0 < param.size <= _SMALL and all(x.is_contiguous for x in state):
+        rows = tuple(x.reshape(x.size) for x in state)
+        ctx.launch(_lamb_small, flat(ctx, grad), learning_rate.reshape(1), *numbers, rows, out=rows)
+        ctx.copy(value, param)
+        return
     powers, trust = (PerTensor(beta1_pow), PerTensor(beta2_pow)), None
-    if decay > 0 or always_adapt:
+    if adapts:  # the direction is worked out twice, since keeping it would take a temporary as large as the parameter
         sums, trust = ctx.scratch((2, count_pieces(param)), "float64"), ctx.scratch((1,), "float64")
         inputs = *(flat(ctx, x) for x in tensors), beta1_pow.reshape(1), beta2_pow.reshape(1)
         ctx.launch(_lamb_squares, *inputs, *numbers, out=sums)
@@ -150,21 +159,59 @@ def _lamb_squares(
     sums: Any,
 ) -> None:
     real = value.dtype.type
-    numbers = real(1), real(beta1_pow[0]), real(beta2_pow[0]), real(beta1), real(beta2), real(epsilon), real(decay)
+    numbers = _in_type(real, beta1_pow[0], beta2_pow[0], beta1, beta2, epsilon, decay)
     for piece in prange(sums.shape[1]):
         start = piece * PIECE
         p, g, m, v = value[start : start + PIECE], grad[start:], moment1[start:], moment2[start:]
-        weights = steps = 0.0
+        weights = steps = real(0)
         for i in range(len(p)):
-            weights = add_square(weights, p[i])
-            steps = add_square(steps, _lamb_direction(p[i], g[i], m[i], v[i], numbers)[0])
+            step = _lamb_direction(p[i], g[i], m[i], v[i], numbers)[0]
+            weights, steps = loose_add(weights, p[i] * p[i]), loose_add(steps, step * step)
         sums[0, piece], sums[1, piece] = weights, steps
 
 
 @kernel
 def _lamb_trust(sums: Any, trust: Any) -> None:
-    weight, step = norm_of(sums[0]), norm_of(sums[1])
-    trust[0] = weight / step if weight > 0 and step > 0 else 1.0
+    trust[0] = _ratio(norm_of(sums[0]), norm_of(sums[1]))
+
+
+@kernel
+def _lamb_small(
+    grad: Any,
+    rate: Any,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    decay: float,
+    _read: Any,
+    value: Any,
+    moment1: Any,
+    moment2: Any,
+    beta1_pow: Any,
+    beta2_pow: Any,
+    *,
+    workspace: Any,
+) -> None:
+    real, direction = value.dtype.type, workspace.view(value.dtype)
+    numbers = _in_type(real, beta1_pow[0], beta2_pow[0], beta1, beta2, epsilon, decay)
+    weights = steps = real(0)
+    for i in range(len(value)):
+        p = value[i]
+        step, moment1[i], moment2[i] = _lamb_direction(p, grad[i], moment1[i], moment2[i], numbers)
+        direction[i], weights, steps = step, loose_add(weights, p * p), loose_add(steps, step * step)
+    scale = real(rate[0] * _ratio(math.sqrt(weights), math.sqrt(steps)))
+    for i in range(len(value)):
+        value[i] -= scale * direction[i]
+    beta1_pow[0] *= beta1
+    beta2_pow[0] *= beta2
+
+
+def _in_type(real: Any, a: float, b: float, c: float, d: float, e: float, f: float) -> tuple[float, ...]:
+    return real(1), real(a), real(b), real(c), real(d), real(e), real(f)
+
+
+def _ratio(weight: float, step: float) -> float:
+    return weight / step if weight > 0 and step > 0 else 1.0
 
 
 @elementwise

@@ -37,12 +37,9 @@ def _sum_squares(x: Any, sums: Any) -> None:
     for piece in prange(len(sums)):
         run, total = x[piece * PIECE : (piece + 1) * PIECE], 0.0
         for i in range(len(run)):
-            total = add_square(total, run[i])
+            wide = np.float64(run[i])  # an exploding gradient's square would overflow float32
+            total = loose_add(total, wide * wide)
         sums[piece] = total
-
-
-def add_square(total: float, value: float) -> Any:
-    return loose_add(total, np.float64(value) * np.float64(value))
 
 
 def norm_of(sums: Any) -> float:
