@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
+from opsmith.kernels.selection import select_along, take
 from opsmith.runtime import (
     ALL_DTYPES,
     Buffer,
@@ -18,8 +21,9 @@ from opsmith.runtime import (
     prange,
 )
 
-_RUN = 16  # elements sorted by insertion before merging starts
-_FEW = 64  # up to this many of the best are found by insertion alone
+_DIGITS = 256
+_INFINITY_BITS = {"float32": 0xFF << 23, "float64": 0x7FF << 52}
+_FEW = 64  # up to this many of the best are found by insertion
 
 
 def _as_rows(ctx: Context, x: Buffer, axis: int) -> Buffer:
@@ -100,13 +104,17 @@ def rank(ctx: Context, x: Buffer, axis: int, descending: bool, out: Buffer, indi
     count, length = rows.shape
     wanted = targets[0].shape[-1]
     if wanted <= _FEW:
-        found = tuple(ctx.scratch((count, wanted), dtype) for dtype in (x.dtype.compute, "int64"))
-        ctx.launch(_best, rows, descending, out=found, work=4 * x.size)
+        values, positions = ctx.scratch((count, wanted), x.dtype.compute), ctx.scratch((count, wanted), "int64")
+        ctx.launch(_best, rows, descending, out=(values, positions), work=4 * x.size)
     else:
-        both = tuple(ctx.scratch((count, 2, length), dtype) for dtype in (x.dtype.compute, "int64"))
-        ctx.launch(_merge_sort, rows, descending, out=both, work=32 * x.size)
-        found = tuple(buffer[:, 0, :wanted] for buffer in both)
-    for source, target in ctx.each(zip(found, targets, strict=True)):
+        rows = ctx.contiguous(rows, x.dtype.compute)
+        keys, places = (ctx.scratch((count, 2, length), "int64") for _ in range(2))
+        infinity = _INFINITY_BITS.get(rows.dtype, 0)
+        scratch = keys, ctx.scratch((count, _DIGITS), "int64"), places
+        ctx.launch(_radix_sort, rows.bits() if infinity else rows, infinity, descending, out=scratch, work=16 * x.size)
+        positions = places[:, 0, :wanted]
+        values = take(ctx, rows, select_along(ctx, rows.shape, positions, 1))
+    for source, target in ctx.each(zip((values, positions), targets, strict=True)):
         ctx.copy(source.reshape(*target.shape), target)
 
 
@@ -115,47 +123,51 @@ def _precedes(a: Any, b: Any, descending: bool) -> Any:
     return (low < high) | ((high != high) & (low == low))
 
 
-def _insert_all(row: Any, first: int, descending: bool, values: Any, positions: Any) -> None:
-    """Keep the best of `row` in order, as many as `values` holds. Positions count from `first`."""
-    last = len(values) - 1
-    for i in range(len(row)):
-        value, slot = row[i], min(i, last)
-        if i <= last or _precedes(value, values[last], descending):
-            while slot > 0 and _precedes(value, values[slot - 1], descending):
-                values[slot], positions[slot] = values[slot - 1], positions[slot - 1]
-                slot -= 1
-            values[slot], positions[slot] = value, first + i
-
-
 @kernel(dtypes=ALL_DTYPES)
 def _best(x: Any, descending: bool, values: Any, positions: Any) -> None:
+    last = values.shape[1] - 1
     for line in prange(len(x)):
-        _insert_all(x[line], 0, descending, values[line], positions[line])
+        row, kept, places = x[line], values[line], positions[line]
+        for i in range(len(row)):
+            value, slot = row[i], min(i, last)
+            if i <= last or _precedes(value, kept[last], descending):
+                while slot > 0 and _precedes(value, kept[slot - 1], descending):
+                    kept[slot], places[slot] = kept[slot - 1], places[slot - 1]
+                    slot -= 1
+                kept[slot], places[slot] = value, i
 
 
 @kernel(dtypes=ALL_DTYPES)
-def _merge_sort(x: Any, descending: bool, values: Any, positions: Any) -> None:
-    """Each line merges back and forth between its two halves of the outputs, and ends in the first."""
-    length, passes = x.shape[1], 0
-    while _RUN << passes < length:
-        passes += 1
+def _radix_sort(x: Any, infinity: int, descending: bool, keys: Any, counts: Any, places: Any) -> None:
+    """Sort integers, or floats given as their bits and those of `infinity`. The order ends in `places[:, 0]`."""
+    length, top = x.shape[1], 56 if x.itemsize == 8 else 24  # the shift of the digit that holds the sign
     for line in prange(len(x)):
-        side = passes % 2
-        for start in range(0, length, _RUN):
-            stop = min(start + _RUN, length)
-            run, into, places = x[line, start:stop], values[line, side, start:stop], positions[line, side, start:stop]
-            _insert_all(run, start, descending, into, places)
-        for level in range(passes):
-            old, old_places = values[line, side], positions[line, side]
-            side, width = 1 - side, _RUN << level
-            new, new_places = values[line, side], positions[line, side]
-            for start in range(0, length, 2 * width):
-                middle, stop = min(start + width, length), min(start + 2 * width, length)
-                left, right = start, middle
-                for slot in range(start, stop):
-                    from_right = left == middle
-                    if left < middle and right < stop:
-                        from_right = _precedes(old[right], old[left], descending)
-                    source = right if from_right else left
-                    new[slot], new_places[slot] = old[source], old_places[source]
-                    left, right = left + 1 - from_right, right + from_right
+        row, starts, side = x[line], counts[line], 0
+        varying = 0  # the bits in which keys differ: the other digits need no pass
+        for i in range(length):
+            key = np.int64(row[i])
+            if infinity:  # both zeros get one key, and so do all NaNs
+                magnitude = key & (infinity | (infinity - 1))
+                key = infinity + 1 if magnitude > infinity else -magnitude if key < 0 else magnitude
+            keys[line, 0, i], places[line, 0, i] = ~key if descending else key, i
+            varying |= keys[line, 0, i] ^ keys[line, 0, 0]
+        for shift in range(0, top + 8, 8):
+            if (varying >> shift) & (_DIGITS - 1) == 0:
+                continue
+            sign = _DIGITS // 2 if shift == top else 0
+            old, old_places = keys[line, side], places[line, side]
+            side = 1 - side
+            new, new_places = keys[line, side], places[line, side]
+            for digit in range(_DIGITS):
+                starts[digit] = 0
+            for i in range(length):
+                starts[(old[i] >> shift) & (_DIGITS - 1) ^ sign] += 1
+            total = 0
+            for digit in range(_DIGITS):
+                starts[digit], total = total, total + starts[digit]
+            for i in range(length):
+                digit = (old[i] >> shift) & (_DIGITS - 1) ^ sign
+                slot = starts[digit]
+                new[slot], new_places[slot], starts[digit] = old[i], old_places[i], slot + 1
+        for i in range(length * side):
+            places[line, 0, i] = places[line, 1, i]

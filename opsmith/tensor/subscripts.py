@@ -12,21 +12,20 @@ import numpy as np
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.methods import as_operand
+from opsmith.runtime.rows import leading_rows
 from opsmith.runtime.tensor import TensorBase, tensor_from_array
 from opsmith.tensor.creation import to_tensor
 
 _END = (1 << 63) - 1  # a slice's bound that lies beyond any axis
 
 
-def __getitem__(x: Any, index: Any) -> Any:  # noqa: N807
+def __getitem__(x: Any, index: Any) -> Any:
     """Index as NumPy does. Integers (0-d tensors too), slices, None and Ellipsis give a view, and the rest a copy."""
-    if index.__class__ is int and -_END < index < _END:
-        return _C_ops.subscript(x, "i", (index,))
     view, tensors, axis = _resolve(x, index)
     return _C_ops.index_get(view, tensors, axis) if tensors else view
 
 
-def __setitem__(x: Any, index: Any, value: Any) -> None:  # noqa: N807
+def __setitem__(x: Any, index: Any, value: Any) -> None:
     """Write a number, or anything that broadcasts, into `x[index]`. Of repeated indices the last wins."""
     view, tensors, axis = _resolve(x, index)
     value = as_values(value, x)
@@ -58,6 +57,8 @@ def as_values(value: Any, x: Any) -> Any:
 
 def _resolve(x: Any, index: Any) -> tuple[Any, list[Any], int]:
     """The view that the basic items select, then the index tensors and the first of the axes that they address."""
+    if (rows := leading_rows(x, index)) is not None:
+        return rows, [], 0
     pattern, bounds, tensors, places = "", [], [], []
     for item in index if index.__class__ is tuple else (index,):
         if item.__class__ is slice:

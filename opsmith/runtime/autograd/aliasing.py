@@ -90,7 +90,7 @@ def _relocate(x: Tensor, source: _Window, target: _Window, hole: _Window | None 
 
     into = at(source, once=True)
     copy_into(into, roles.reduce_as(x.detach(), into))
-    if hole is not None:
+    if hole is not None and hole.layout.size:
         copy_into(at(hole, once=True), zeros_view(hole.layout))
     result = at(target, once=False)
     if x._tracked and mode.grad_enabled:
