@@ -22,6 +22,16 @@ def full_int_array(ctx: Context, value: tuple[int, ...], out: Buffer) -> None:
     ctx.copy(ctx.constant(value, "int64"), out)
 
 
+@infer_meta
+def ShapeInferMeta(input: Meta) -> Meta:
+    return Meta([input.ndim], "int64")
+
+
+@lowering(dtypes=ALL_DTYPES)
+def shape(ctx: Context, input: Buffer, out: Buffer) -> None:
+    ctx.copy(ctx.constant(input.shape, "int64"), out)
+
+
 @lowering(dtypes=ALL_DTYPES)
 def copy(ctx: Context, x: Buffer, out: Buffer) -> None:
     ctx.copy(x, out)

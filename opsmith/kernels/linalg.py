@@ -33,7 +33,7 @@ def MatmulInferMeta(x: Meta, y: Meta, transpose_x: bool, transpose_y: bool) -> M
 def matmul(ctx: Context, x: Buffer, y: Buffer, transpose_x: bool, transpose_y: bool, out: Buffer) -> None:
     x = x.swapaxes(-1, -2) if transpose_x and x.ndim > 1 else x
     y = y.swapaxes(-1, -2) if transpose_y and y.ndim > 1 else y
-    _broadcast_product(ctx, x, y, None, out)
+    _broadcast_product(ctx, x, y, out, *ctx.take_epilogue())
 
 
 @infer_meta
@@ -53,17 +53,18 @@ def LinearInferMeta(x: Meta, weight: Meta, bias: Meta | None) -> Meta:
 
 @lowering
 def linear(ctx: Context, x: Buffer, weight: Buffer, bias: Buffer | None, out: Buffer) -> None:
-    _broadcast_product(ctx, x, weight, bias, out)
+    _broadcast_product(ctx, x, weight, out, bias, False)
 
 
 def _matrix_axes(shape: Shape, transpose: bool) -> Shape:
     return shape[-2:][::-1] if transpose else shape[-2:]
 
 
-def _broadcast_product(ctx: Context, x: Buffer, y: Buffer, bias: Buffer | None, out: Buffer) -> None:
+def _broadcast_product(ctx: Context, x: Buffer, y: Buffer, out: Buffer, bias: Buffer | None, relu: bool) -> None:
+    bias = bias and bias.broadcast_to(out.shape)
     if y.ndim == 1:
-        y, out = y[:, None], out[..., None]
+        y, out, bias = y[:, None], out[..., None], bias and bias[..., None]
     if x.ndim == 1:
-        x, out = x[None], out[..., None, :]
+        x, out, bias = x[None], out[..., None, :], bias and bias[..., None, :]
     batch = out.shape[:-2]
-    gemm(ctx, x.broadcast_to(batch + x.shape[-2:]), y.broadcast_to(batch + y.shape[-2:]), out, bias)
+    gemm(ctx, x.broadcast_to(batch + x.shape[-2:]), y.broadcast_to(batch + y.shape[-2:]), out, bias, relu)

@@ -42,6 +42,7 @@ class Context:
         self._parameters: list[Slot] = []
         self._steps: list[list[Launch]] = []
         self._skips: tuple[Buffer, ...] = ()
+        self._epilogue: tuple[Buffer | None, bool] | None = None
 
     @property
     def threads(self) -> int:
@@ -151,6 +152,14 @@ class Context:
             yield
         finally:
             self._skips = before
+
+    def take_epilogue(self) -> tuple[Buffer | None, bool]:
+        """The bias to add to the result, and whether to rectify it then, where a program has fused those in.
+
+        A lowering that calls this must apply both. Give its op the EpilogueTrait to be offered any.
+        """
+        offer, self._epilogue = self._epilogue, None
+        return offer or (None, False)
 
     def read(self, x: Buffer) -> np.ndarray[Any, Any]:
         """Run what is planned so far, and fetch `x` to the host. The op is then planned anew on every call."""

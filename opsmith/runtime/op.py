@@ -31,6 +31,7 @@ class Input:
     scalar: bool = False
     promote: bool = False
     castable: bool = False
+    shape_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +11,8 @@ from typing import Any
 from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.marks import Elementwise, Kernel
+
+_size = operator.itemgetter(0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,17 +88,18 @@ def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
             if slot.nbytes is not None and slot not in kept:
                 spans.setdefault(slot, [index, index])[1] = index
     offsets: dict[Slot, int] = {}
-    free: dict[int, list[int]] = {}
+    free: list[tuple[int, int]] = []  # (size, offset), by size
     ending: dict[int, list[tuple[int, int]]] = {}
     total = released = 0
     for slot, (first, last) in spans.items():
         while released < first:
-            for size, offset in ending.pop(released, ()):
-                free.setdefault(size, []).append(offset)
+            for block in ending.pop(released, ()):
+                bisect.insort_left(free, block, key=_size)
             released += 1
         size = -(-(slot.nbytes or 0) // alignment) * alignment
-        if free.get(size):
-            offsets[slot] = free[size].pop()
+        fit = bisect.bisect_left(free, size, key=_size)  # of equal blocks the latest freed, which is still in cache
+        if fit < len(free) and free[fit][0] <= 2 * size:
+            size, offsets[slot] = free.pop(fit)
         else:
             offsets[slot], total = total, total + size
         ending.setdefault(last, []).append((size, offsets[slot]))

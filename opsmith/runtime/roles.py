@@ -15,7 +15,8 @@ class _Roles:
     int_array: Callable[..., Any]  # (values): constant IntArray operands
     reduce_as: Callable[..., Any]  # (x, target): sums a gradient back to a broadcast input's shape
     scale: Callable[..., Any]  # (x, factor, bias): arithmetic with Python numbers
-    stack: Callable[..., Any]  # (tensors): IntArray operands that mix numbers and tensors
+    select: Callable[..., Any]  # (condition, x, y): clears the gradient of overwritten elements
+    view_as: Callable[..., Any]  # (x, like): detaches a program's value
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

@@ -4,10 +4,13 @@ from opsmith.runtime.ir.builder import default_main_program, default_startup_pro
 from opsmith.runtime.ir.core import Program
 from opsmith.runtime.ir.executor import Executor
 from opsmith.runtime.ir.scope import Scope, global_scope, scope_guard
+from opsmith.static import nn
 from opsmith.static.functions import append_backward, data, gradients
+from opsmith.static.input_spec import InputSpec
 
 __all__ = [
     "Executor",
+    "InputSpec",
     "Program",
     "Scope",
     "append_backward",
@@ -16,6 +19,7 @@ __all__ = [
     "default_startup_program",
     "global_scope",
     "gradients",
+    "nn",
     "program_guard",
     "scope_guard",
 ]

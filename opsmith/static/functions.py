@@ -42,7 +42,9 @@ def append_backward(loss: Any, parameter_list: Iterable[Any] | None = None, no_g
         raise TypeError(f"append_backward: loss must be a value of a program, got {type(loss).__name__}")
     program = loss.program
     parameters = program.all_parameters() if parameter_list is None else _values(program, parameter_list, "parameters")
+    last = program.global_block()._ops[-1]
     grads = append_gradients([loss], parameters, [None], _values(program, no_grad_set or (), "no_grad_set"))
+    program._forward_ends = program._forward_ends or last
     return [(parameter, grad) for parameter, grad in zip(parameters, grads, strict=True) if grad is not None]
 
 

@@ -27,6 +27,7 @@ __all__ = [
     "linspace",
     "ones",
     "ones_like",
+    "shape",
     "to_tensor",
     "zeros",
     "zeros_like",
@@ -69,6 +70,11 @@ def _has_own_dtype(data: Any) -> bool:
     while isinstance(data, (list, tuple)) and data:
         data = data[0]
     return hasattr(data, "dtype")
+
+
+def shape(input: Any) -> Any:
+    """The sizes as an int64 tensor, which in a program holds those that are known only when it runs."""
+    return _C_ops.shape(input)
 
 
 def is_tensor(x: object) -> bool:

@@ -62,6 +62,7 @@ def _inputs(entry: Entry) -> Iterator[str]:
             scalar=item.scalar,
             promote=item.promote,
             castable=item.support_trans_dtype,
+            shape_only=item.no_need_buffer,
         )
         yield f"_rt.Input({_name(item.name)}{flags})"
 

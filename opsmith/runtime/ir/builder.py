@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from opsmith.runtime.ir.builtin import DataOp, ParameterOp, SetParameterOp, SetStateOp, StateOp, TensorOp
-from opsmith.runtime.ir.core import Operation, Program, Value
+from opsmith.runtime.ir.core import Block, Operation, Program, Value
 from opsmith.runtime.meta import Meta
 from opsmith.runtime.mode import handled_by, mode, no_grad
 from opsmith.runtime.tensor import Tensor
@@ -17,9 +17,10 @@ O = TypeVar("O", bound=Operation)  # noqa: E741
 _DEFAULTS = (Program(), Program())
 
 
-class _Builder(threading.local):
-    def __init__(self) -> None:
-        self.main, self.startup = _DEFAULTS
+class Builder:
+    """The handler that appends each call to the current block."""
+
+    makes_variables = True  # or else new parameters and state are eager tensors, which the program captures
 
     def __call__(self, op_class: Any, *arguments: Any) -> Any:
         return op_class.append(*arguments)
@@ -27,8 +28,17 @@ class _Builder(threading.local):
     def before_host_access(self) -> None:
         pass
 
+    def capture(self, tensor: Tensor) -> Operation:
+        """The operation that stands for an eager tensor, made at its first use."""
+        return TensorOp(tensor)
 
-_builder = _Builder()
+
+class _Position(threading.local):
+    def __init__(self) -> None:
+        self.block, self.startup = _DEFAULTS[0].global_block(), _DEFAULTS[1]
+
+
+_builder, _position = Builder(), _Position()
 
 
 def enable_static() -> None:
@@ -42,15 +52,29 @@ def disable_static() -> None:
 
 
 def in_dynamic_mode() -> bool:
-    return mode.handler is not _builder
+    return not isinstance(mode.handler, Builder)
 
 
 def default_main_program() -> Program:
-    return _builder.main
+    return _position.block.program
 
 
 def default_startup_program() -> Program:
-    return _builder.startup
+    return _position.startup
+
+
+def current_block() -> Block:
+    return _position.block
+
+
+@contextlib.contextmanager
+def appending_to(block: Block, builder: Builder | None = None) -> Iterator[None]:
+    before, _position.block = _position.block, block
+    try:
+        with handled_by(builder or (_builder if in_dynamic_mode() else mode.handler)):
+            yield
+    finally:
+        _position.block = before
 
 
 @contextlib.contextmanager
@@ -59,47 +83,50 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
     for name, program in (("main_program", main_program), ("startup_program", startup_program or main_program)):
         if not isinstance(program, Program):
             raise TypeError(f"program_guard: {name} must be a Program, got {type(program).__name__}")
-    before = _builder.main, _builder.startup
-    _builder.main, _builder.startup = main_program, startup_program or _builder.startup
+    before, _position.startup = _position.startup, startup_program or _position.startup
     try:
-        with handled_by(_builder):
+        with appending_to(_position.block if main_program is default_main_program() else main_program.global_block()):
             yield
     finally:
-        _builder.main, _builder.startup = before
+        _position.startup = before
 
 
 def emit(op: O) -> O:
-    _builder.main.global_block().append(op)
+    _position.block.append(op)
     return op
 
 
 @contextlib.contextmanager
 def all_or_nothing() -> Iterator[None]:
-    """Take back what the block appended to the main program, if it raises."""
-    program = _builder.main
-    length = len(program.global_block()._ops)
+    """Take back what the block appended, if it raises."""
+    block = _position.block
+    length, program = len(block._ops), block.program
     try:
         yield
     except BaseException:
-        program.global_block().truncate(length)
+        block.replace_ops(block._ops[:length])
         program._imports = {key: value for key, value in program._imports.items() if value.program is program}
         raise
 
 
 def adopt(value: Tensor | Value) -> Value:
     """The current program's value for a tensor, for a variable of another program, or for one of its own."""
-    program = _builder.main
+    program = default_main_program()
     if isinstance(value, Tensor):
         if value not in program._imports:
-            program._imports[value] = emit(TensorOp(value)).result(0)
-        return program._imports[value]
-    if value.program is program:
+            _import(value, (mode.handler if isinstance(mode.handler, Builder) else _builder).capture(value))
+        value = program._imports[value]
+    value = program._originals.get(value, value)
+    while value.successor is not None:
+        value = value.successor
+    if _position.block.can_use(value):
         return value
-    reader = value.get_defining_op()
-    if not isinstance(reader, StateOp):
+    if value.program is program:
+        raise ValueError(f"{value!r} was made inside a branch or a loop, and is not visible here")
+    if not isinstance(reader := value.op, StateOp):
         raise ValueError(f"{value!r} belongs to another program")
     if reader.variable not in program._imports:
-        twin = program._imports[reader.variable] = emit(type(reader)(reader.variable, value.meta)).result(0)
+        twin = _import(reader.variable, type(reader)(reader.variable, value.meta))
         vars(twin).update({key: item for key, item in vars(value).items() if key not in ("uses", "_owner")})
     return program._imports[reader.variable]
 
@@ -107,30 +134,33 @@ def adopt(value: Tensor | Value) -> Value:
 def feed(name: str, meta: Meta) -> Value:
     if in_dynamic_mode():
         raise RuntimeError("static.data works only in static mode; call enable_static(), or use program_guard")
-    return _declare(DataOp(name, meta), name)
+    _require_unused(name)
+    return _import(name, DataOp(name, meta))
 
 
 def variable(name: str, initial: Callable[[], Any], *, is_parameter: bool) -> Any:
-    """A tensor that lasts from step to step: `initial()` itself in eager mode, and a scope's variable in a program."""
-    if in_dynamic_mode():
+    """A tensor that lasts from step to step: `initial()` itself when eager, and a scope's variable in a program."""
+    if not getattr(mode.handler, "makes_variables", False):
         with no_grad(), handled_by(None):
             tensor = initial()
         tensor.name, tensor.persistable = name, True
         return tensor
     read, write = (ParameterOp, SetParameterOp) if is_parameter else (StateOp, SetStateOp)
     _require_unused(name)
-    with program_guard(_builder.startup), no_grad(), all_or_nothing():
+    with appending_to(_position.startup.global_block()), no_grad(), all_or_nothing():
         value = adopt(initial())
         emit(write(name, value))
-    return _declare(read(name, value.meta), name)
+    return _import(name, read(name, value.meta))
 
 
 def _require_unused(name: str) -> None:
-    if name in _builder.main._imports:
+    if name in default_main_program()._imports:
         raise ValueError(f"the program already has a feed or a variable called {name!r}")
 
 
-def _declare(op: Operation, name: str) -> Value:
-    _require_unused(name)
-    _builder.main._imports[name] = emit(op).result(0)
+def _import(key: object, op: Operation) -> Value:
+    """In the outermost block, where it comes before any region op that is being built."""
+    program = default_main_program()
+    program.global_block().append(op)
+    program._imports[key] = op.result(0)
     return op.result(0)

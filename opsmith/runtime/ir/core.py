@@ -1,16 +1,23 @@
-"""Values, operations, blocks and programs."""
+"""Values, operations, blocks and programs.
+
+A value names a tensor, and is defined once. Its elements may change: an in-place op writes them, and a view shares
+them. So a block's order matters beyond its use lists, and `aliases.py` says which values can share memory.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final, Literal
 
 from opsmith.runtime import naming
 from opsmith.runtime.meta import Meta
+from opsmith.runtime.mode import mode, no_grad
+from opsmith.runtime.roles import roles
 from opsmith.runtime.tensor import TensorBase
 
-Type = Meta | tuple[Meta, ...] | None  # a tensor, a list of tensors, or null
+STACK: Final = "stack"  # the type of what control flow saves for its gradient
+Type = Meta | tuple[Meta, ...] | Literal["stack"] | None  # a tensor, a list of tensors, a stack, or null
 
 
 class VerifyError(ValueError):
@@ -18,22 +25,25 @@ class VerifyError(ValueError):
 
 
 class Value(TensorBase):
-    """The result of an operation. A null one keeps the slot of an absent optional input or output."""
+    """A result or a block argument. A null one keeps the slot of an absent optional input or output."""
 
     persistable = False
-    constant: Any = None  # the attribute value that a constant operand was made from
+    constant: tuple[Any, ...] | None = None  # its elements, where they are known and it serves as an attribute
+    successor: Value | None = None  # what this Python object has stood for since an in-place view op, like reshape_
 
-    def __init__(self, type: Type, owner: Operation | None = None) -> None:
+    def __init__(self, type: Type, owner: Operation | Block | None = None) -> None:
         self.type = type
-        self.uses: list[Operand] = []
+        self.uses: dict[Operand, None] = {}  # an ordered set
         self._owner = owner
         self._tracked = False
         self._name: str | None = None
 
     @property
     def meta(self) -> Meta:
+        if self.successor is not None:
+            return self.successor.meta
         if not isinstance(self.type, Meta):
-            raise TypeError(f"this value is {'null' if self.type is None else 'a list'}, and has no shape or dtype")
+            raise TypeError(f"this value is {show_type(self.type)}, and has no shape or dtype")
         return self.type
 
     @property
@@ -52,31 +62,65 @@ class Value(TensorBase):
 
     @stop_gradient.setter
     def stop_gradient(self, stop: bool) -> None:
-        self._tracked = not stop and self.dtype.kind == "float"
+        self._tracked = not stop and isinstance(self.type, Meta) and self.type.dtype.kind == "float"
+
+    @property
+    def op(self) -> Operation | None:
+        """The defining operation; None for a block argument or a null operand."""
+        return self._owner if isinstance(self._owner, Operation) else None
+
+    @property
+    def block(self) -> Block | None:
+        return self._owner.block if isinstance(self._owner, Operation) else self._owner
 
     @property
     def program(self) -> Program | None:
-        return self._owner.block.program if self._owner and self._owner.block else None
+        return self.block.program if self.block else None
 
     def initialized(self) -> bool:
         """False for a null value."""
         return self.type is not None
 
     def get_defining_op(self) -> Operation:
-        if self._owner is None:
-            raise ValueError("a null operand has no defining op")
-        return self._owner
+        if self.op is None:
+            raise ValueError("a block argument or a null operand has no defining op")
+        return self.op
+
+    def all_used_ops(self) -> list[Operation]:
+        return [use._owner for use in self.uses]
+
+    def use_empty(self) -> bool:
+        return not self.uses
+
+    def replace_all_uses_with(self, value: Value) -> None:
+        for use in list(self.uses):
+            use.set_source(value)
 
     def is_same(self, other: object) -> bool:
         return self is other
 
+    def detach(self) -> Any:
+        """A value on the same memory, through which no gradient flows."""
+        with no_grad():
+            return roles.view_as(self, self)
+
+    def contiguous(self) -> Any:
+        return self.clone()
+
+    def backward(self, grad_tensor: Any = None, retain_graph: bool = False) -> None:
+        """Inside `to_static`, what `Tensor.backward` does."""
+        trace_backward = getattr(mode.handler, "backward", None)
+        if trace_backward is None:
+            raise TypeError("a program's value has no backward(); use optimizer.minimize or static.gradients")
+        trace_backward(self, grad_tensor)
+
     def _has_no_elements(self, *_: object, **__: object) -> Any:
         raise TypeError("a program's value has no elements until the program runs; fetch it with Executor.run")
 
-    numpy = item = tolist = __array__ = __bool__ = __float__ = __int__ = _has_no_elements
+    numpy = item = tolist = __array__ = __bool__ = __float__ = __int__ = __index__ = _has_no_elements
 
     def __repr__(self) -> str:
-        return f"Value({show_type(self.type)}, from {self._owner.name() if self._owner else 'nothing'})"
+        return f"Value({show_type(self.type)}, {f'from {self.op.name()}' if self.op else 'an argument'})"
 
 
 @dataclass(eq=False, slots=True)
@@ -92,16 +136,34 @@ class Operand:
     def source(self) -> Value:
         return self._source
 
+    def set_source(self, value: Value) -> None:
+        self._source.uses.pop(self, None)
+        self._source = value
+        value.uses[self] = None
+        if self._owner.block:
+            self._owner.block.program.version += 1
+
 
 class Operation:
+    """Each region of an operation is one block, whose ops may use any value that the operation could."""
+
     op_name: str
     inplace = False
 
-    def __init__(self, operands: Iterable[Value], attributes: Mapping[str, Any], result_types: Iterable[Type]) -> None:
+    def __init__(
+        self,
+        operands: Iterable[Value],
+        attributes: Mapping[str, Any],
+        result_types: Iterable[Type],
+        blocks: Iterable[Block] = (),
+    ) -> None:
         self.block: Block | None = None
         self._operands = [Operand(self, value) for value in operands]
         self._attributes = dict(attributes)
         self._results = [Value(kind, self) for kind in result_types]
+        self._blocks = list(blocks)
+        for operand in self._operands:
+            operand._source.uses[operand] = None
 
     def name(self) -> str:
         return self.op_name
@@ -130,51 +192,104 @@ class Operation:
     def num_results(self) -> int:
         return len(self._results)
 
+    def blocks(self) -> list[Block]:
+        return list(self._blocks)
+
     def verify(self) -> None:
         """Raise VerifyError unless the operands, attributes and results fit this kind of operation."""
+
+    def _has_effect(self) -> bool:
+        """Whether it must run, in its place, even if nothing uses its results."""
+        return any(op._has_effect() for block in self._blocks for op in block._ops)
+
+    def _captures(self) -> list[Value]:
+        """The values from outside that its regions use."""
+        return list(dict.fromkeys(value for block in self._blocks for value in block.free_values()))
+
+    def _drop_uses(self) -> None:
+        for op in (self, *(inner for block in self._blocks for inner in block.walk())):
+            for operand in op._operands:
+                operand._source.uses.pop(operand, None)
+        self.block = None
 
     def __repr__(self) -> str:
         return f"<{self.op_name}>"
 
 
 class Block:
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, program: Program, parent: Block | None = None, argument_types: Iterable[Type] = ()) -> None:
+        self.program, self.parent = program, parent
+        self.sees: Block | None = None  # while a gradient's region is built, the forward one whose values it may use
+        self._arguments = [Value(kind, self) for kind in argument_types]
         self._ops: list[Operation] = []
 
     @property
     def ops(self) -> list[Operation]:
         return list(self._ops)
 
+    def args(self) -> list[Value]:
+        return list(self._arguments)
+
     def append(self, op: Operation) -> None:
         op.block = self
-        for operand in op._operands:
-            operand._source.uses.append(operand)
         self._ops.append(op)
         self.program.version += 1
 
-    def truncate(self, length: int) -> None:
-        """Remove the last operations, as when building a call has failed half way."""
-        while len(self._ops) > length:
-            op = self._ops.pop()
-            op.block = None
-            for operand in op._operands:
-                operand._source.uses.remove(operand)
-            self.program.version += 1
+    def replace_ops(self, ops: Iterable[Operation]) -> None:
+        """Set the whole list at once, so that a pass stays linear. Ops that are left in no block lose their uses."""
+        before, self._ops = self._ops, list(ops)
+        for op in before:
+            if op.block is self:
+                op.block = None
+        for op in self._ops:
+            op.block = self
+        for op in before:
+            if op.block is None:
+                op._drop_uses()
+        self.program.version += 1
+
+    def walk(self) -> Iterator[Operation]:
+        """Every operation, each before those in its regions."""
+        for op in self._ops:
+            yield op
+            for block in op._blocks:
+                yield from block.walk()
+
+    def is_within(self, other: Block | None) -> bool:
+        block: Block | None = self
+        while block is not None and block is not other:
+            block = block.parent
+        return block is not None
+
+    def can_use(self, value: Value) -> bool:
+        block: Block | None = self
+        while block is not None and value.block not in (block, block.sees or block):
+            block = block.parent
+        return block is not None
+
+    def free_values(self) -> list[Value]:
+        used = dict.fromkeys(operand._source for op in self.walk() for operand in op._operands)
+        return [value for value in used if value.block is not None and not value.block.is_within(self)]
 
 
 class Program:
-    """A list of operations to run. Build one inside `program_guard`, and run it with an `Executor`."""
+    """Operations to run. Build one inside `program_guard`, and run it with an `Executor`."""
 
     def __init__(self) -> None:
         self.version = 0
         self.before_run: list[Callable[[], None]] = []  # such as bringing a learning rate up to date
         self._block = Block(self)
         self._imports: dict[object, Value] = {}  # the one value for each feed, variable and captured tensor
+        self._originals: dict[Value, Value] = {}  # in a clone, from the original's values to its own
+        self._forward_ends: Operation | None = None  # where a clone for testing stops
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [self._block, *(block for op in self._block.walk() for block in op._blocks)]
 
     @property
     def num_blocks(self) -> int:
-        return 1
+        return len(self.blocks)
 
     def global_block(self) -> Block:
         return self._block
@@ -182,28 +297,45 @@ class Program:
     def all_parameters(self) -> list[Value]:
         return [op.result(0) for op in self._block._ops if op.op_name == "builtin.parameter"]
 
+    def clone(self, for_test: bool = False) -> Program:
+        """A copy that shares this program's variables, and in which this program's values can be fetched.
+
+        With `for_test`, every `is_test` attribute is set, and gradients and optimizer updates are left out.
+        """
+        from opsmith.runtime.ir.clone import clone_program
+
+        return clone_program(self, for_test)
+
     def verify(self) -> None:
-        defined: set[Value] = set()
-        for op in self._block._ops:
-            for index, value in enumerate(op.operands_source()):
-                if value.initialized() and value not in defined:
-                    raise VerifyError(f"{op.op_name}: operand {index} is used before it is defined")
-            op.verify()
-            defined.update(op._results)
+        """Raise VerifyError for the first operation that is not well formed."""
+        _verify(self._block, set())
 
     def __str__(self) -> str:
-        names: dict[Value, str] = {}
-        lines = []
-        for op in self._block._ops:
-            names.update({value: f"%{number}" for number, value in enumerate(op._results, len(names))})
-            results = ", ".join(names[value] for value in op._results)
-            operands = ", ".join(names.get(value, "null") for value in op.operands_source())
-            attributes = ", ".join(f"{name}={value!r}" for name, value in op.attrs().items())
-            line = f"{op.op_name}({operands})" + (f" {{{attributes}}}" if attributes else "")
-            kinds = ", ".join(show_type(value.type) for value in op._results)
-            lines.append(f"{results} = {line} : {kinds}" if results else line)
-        return "\n".join(lines)
+        from opsmith.runtime.ir.printer import print_program
+
+        return print_program(self)
+
+
+def _verify(block: Block, visible: set[Value]) -> None:
+    own = list(block._arguments)
+    visible.update(own)
+    for op in block._ops:
+        for index, operand in enumerate(op._operands):
+            if operand._source._owner is not None and operand._source not in visible:
+                raise VerifyError(f"{op.op_name}: operand {index} is not defined before this use")
+            if operand not in operand._source.uses:
+                raise VerifyError(f"{op.op_name}: operand {index} is missing from its value's use list")
+        for inner in op._blocks:
+            _verify(inner, visible)
+        op.verify()
+        own += op._results
+        visible.update(op._results)
+    visible.difference_update(own)
 
 
 def show_type(kind: Type) -> str:
-    return "null" if kind is None else f"[{', '.join(map(str, kind))}]" if isinstance(kind, Sequence) else str(kind)
+    return "null" if kind is None else f"[{', '.join(map(str, kind))}]" if isinstance(kind, tuple) else str(kind)
+
+
+def types_of(values: Sequence[Value]) -> list[Type]:
+    return [value.type for value in values]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,33 +11,39 @@ import numpy as np
 from opsmith.runtime.backend import as_place, get_backend
 from opsmith.runtime.caching import remember
 from opsmith.runtime.copying import copy_of
+from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builder import default_main_program
 from opsmith.runtime.ir.builtin import DataOp, SetStateOp, StateOp
 from opsmith.runtime.ir.core import Operation, Program, Value
-from opsmith.runtime.ir.lower import Step, compile_program, live_ops
+from opsmith.runtime.ir.routine import Routine
 from opsmith.runtime.ir.scope import Scope, global_scope
 from opsmith.runtime.meta import Meta, shapes_agree
-from opsmith.runtime.mode import handled_by, no_grad
-from opsmith.runtime.tensor import Tensor, rebinds
+from opsmith.runtime.mode import mode
+from opsmith.runtime.tensor import Tensor
+
+_SHARED_FEED_BYTES = 1 << 15  # below this, copying costs less than looking at how an array lies
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class _Prepared:
     """What is the same in every run of a program for one list of fetches, in one scope."""
 
-    ops: list[Operation]
-    fetches: list[Value]
-    feeds: dict[str, Meta]
+    routine: Routine
+    feeds: list[tuple[str, Meta, bool]]  # and whether the program writes it
     declared: set[str]
-    state: tuple[int, int, int]
-    steps: dict[Any, Step] = field(default_factory=dict)
+    assigned: list[str]  # the variables whose new values follow the fetches
+    versions: tuple[int, int]
 
 
 class Executor:
-    """Lowers a program once for each set of feed shapes, to a table of launches that runs without Python."""
+    """Lowers a program once for each set of feed shapes, to a table of launches that runs without Python.
 
-    def __init__(self, place: object = None) -> None:
+    `optimize=False` runs the ops as they were built, with no fusion or other rewriting.
+    """
+
+    def __init__(self, place: object = None, *, optimize: bool = True) -> None:
         self.place = as_place(place)
+        self._backend, self._optimize = get_backend(self.place), optimize
         self._prepared: dict[Any, _Prepared] = {}
 
     def run(
@@ -56,74 +62,89 @@ class Executor:
         """
         program = default_main_program() if program is None else program
         feed, scope = {} if feed is None else feed, global_scope() if scope is None else scope
-        for name, value, kind in (("program", program, Program), ("feed", feed, Mapping), ("scope", scope, Scope)):
-            if not isinstance(value, kind):
-                raise TypeError(f"Executor.run: {name} must be a {kind.__name__}, got {type(value).__name__}")
-        wanted = (
-            [] if fetch_list is None else list(fetch_list) if isinstance(fetch_list, (list, tuple)) else [fetch_list]
-        )
+        if not (isinstance(program, Program) and isinstance(feed, (dict, Mapping)) and isinstance(scope, Scope)):
+            got = ", ".join(type(value).__name__ for value in (program, feed, scope))
+            raise TypeError(f"Executor.run: program, feed and scope must be a Program, a dict and a Scope, got {got}")
+        wanted = fetch_list if isinstance(fetch_list, (list, tuple)) else () if fetch_list is None else (fetch_list,)
 
-        key = (program, scope, *[item if isinstance(item, (str, Value)) else id(item) for item in wanted])
-        state = (program.version, scope.version, rebinds[0])
+        key = (program, scope, *[item if isinstance(item, (str, Value, Tensor)) else None for item in wanted])
         prepared = self._prepared.get(key)
-        if prepared is None or prepared.state != state:
-            prepared = remember(self._prepared, key, _prepare(program, wanted, scope, state), 32)
+        if prepared is None or prepared.versions != (program.version, scope.version):
+            prepared = remember(self._prepared, key, _prepare(program, wanted, scope, self._optimize), 32)
         if not feed.keys() <= prepared.declared:
-            unknown = next(name for name in feed if name not in prepared.declared)
+            name = next(name for name in feed if name not in prepared.declared)
             raise ValueError(
-                f"Executor.run: the program has no feed called {unknown!r}; it has {sorted(prepared.declared)}"
+                f"Executor.run: the program has no feed called {name!r}; it has {sorted(prepared.declared)}"
             )
 
-        with handled_by(None), no_grad():
-            tensors = [self._fed(name, meta, feed) for name, meta in prepared.feeds.items()]
-            shapes = tuple([tensor._layout for tensor in tensors])
-            step = prepared.steps.get(shapes)
-            if step is None:
-                step = compile_program(
-                    prepared.ops, dict(zip(prepared.feeds, tensors, strict=True)), prepared.fetches, scope
-                )
-                remember(prepared.steps, shapes, step, 16)
+        handler, mode.handler = mode.handler, None
+        try:
+            tensors = [self._fed(feed, *needed) for needed in prepared.feeds]
             for prepare in program.before_run:
                 prepare()
-            results = step(tensors)
-        return [get_backend(self.place).to_host(tensor) for tensor in results] if return_numpy else list(results)
+            results = prepared.routine(tensors)
+        finally:
+            mode.handler = handler
+        if prepared.assigned:
+            scope.variables.update(zip(prepared.assigned, results[len(wanted) :], strict=True))
+            scope.version += 1
+            del results[len(wanted) :]
+        return [self._backend.to_host(tensor) for tensor in results] if return_numpy else results
 
     def close(self) -> None:
         """Drop the lowered programs."""
         self._prepared.clear()
 
-    def _fed(self, name: str, meta: Meta, feed: Mapping[str, Any]) -> Tensor:
+    def _fed(self, feed: Mapping[str, Any], name: str, meta: Meta, is_written: bool) -> Tensor:
         if name not in feed:
             raise ValueError(f"Executor.run: the feed {name!r} ({meta}) is missing")
         value = feed[name]
+        if isinstance(value, Tensor) and value.dtype is meta.dtype and shapes_agree(value._layout.shape, meta.shape):
+            return copy_of(value) if is_written or value.persistable else value
         array = np.asarray(value)
-        if not isinstance(value, (np.ndarray, np.generic, Tensor)) and np.can_cast(
-            array.dtype, meta.dtype.numpy, "same_kind"
-        ):
+        if not hasattr(value, "dtype") and np.can_cast(array.dtype, meta.dtype.numpy, "same_kind"):
             array = array.astype(meta.dtype.numpy)  # Python numbers have no dtype of their own
         if array.dtype != meta.dtype.numpy or not shapes_agree(array.shape, meta.shape):
             raise ValueError(f"Executor.run: the feed {name!r} must be {meta}, got {array.dtype}{list(array.shape)}")
-        return copy_of(value) if isinstance(value, Tensor) else get_backend(self.place).from_host(array)
+        share = array.nbytes >= _SHARED_FEED_BYTES and not is_written and array.flags.carray
+        return self._backend.from_host(array, share=share)
 
 
-def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, state: tuple[int, int, int]) -> _Prepared:
+def live_ops(ops: Sequence[Operation], outputs: Sequence[Value]) -> list[Operation]:
+    """The operations that an output or an effect depends on, in order."""
+    needed, kept = set(outputs), []
+    for op in reversed(ops):
+        if not needed.isdisjoint(op._results) or op._has_effect():
+            needed.update(op.operands_source(), op._captures())
+            kept.append(op)
+    return kept[::-1]
+
+
+def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, optimize: bool) -> _Prepared:
     fetches = [_fetched(program, item) for item in wanted]
-    ops = live_ops(program, fetches)
-    assigned = set()
+    ops = live_ops(program.global_block().ops, fetches)
+    assigned: dict[str, Value] = {}
     for op in ops:
         if isinstance(op, SetStateOp):
-            assigned.add(op.variable)
+            assigned[op.variable] = op.operand(0).source()
         elif isinstance(op, StateOp) and op.variable not in assigned:
-            held, meta = scope.variables.get(op.variable), op.result(0).meta
+            held, meta = scope.variables.get(op.variable), op.result(0).type
             if held is None:
                 raise RuntimeError(f"Executor.run: {op.variable!r} has no value yet; run the startup program first")
             if held.meta != meta:
-                raise RuntimeError(
-                    f"Executor.run: {op.variable!r} is {held.meta} in the scope, and {meta} in the program"
-                )
-    feeds = {op.feed_name: op.result(0).meta for op in ops if isinstance(op, DataOp)}
-    declared = {op.feed_name for op in program.global_block().ops if isinstance(op, DataOp)}
-    return _Prepared(ops, fetches, feeds, declared, state)
+                raise RuntimeError(f"Executor.run: {op.variable!r} is {held.meta} in the scope, and {meta} here")
+    aliases, fed = Aliases(ops), [op for op in ops if isinstance(op, DataOp)]
+    inputs, outputs = [op.result(0) for op in fed], [*fetches, *assigned.values()]
+    return _Prepared(
+        Routine(ops, inputs, outputs, scope.variables, owned=True, optimize=optimize),
+        [
+            (op.feed_name, Meta(op.attrs()["shape"], op.attrs()["dtype"]), aliases.is_written(op.result(0)))
+            for op in fed
+        ],
+        {op.feed_name for op in program.global_block().ops if isinstance(op, DataOp)},
+        list(assigned),
+        (program.version, scope.version),
+    )
 
 
 def _fetched(program: Program, item: Any) -> Value:
@@ -136,10 +157,13 @@ def _fetched(program: Program, item: Any) -> Value:
         return program._imports[item]
     if not isinstance(item, Value):
         raise TypeError(f"Executor.run: a fetch must be a Value or a name, got {type(item).__name__}")
-    if item.program is not program:
-        if item.persistable and item.name in program._imports:
-            return program._imports[item.name]
-        raise ValueError(f"Executor.run: the fetch {item!r} belongs to another program")
-    if not isinstance(item.type, Meta):
-        raise ValueError(f"Executor.run: the fetch {item!r} is not a tensor")
-    return item
+    while item.successor is not None:
+        item = item.successor
+    value: Value = program._originals.get(item, item)
+    if value.program is not program:
+        if value.persistable and value.name in program._imports:
+            return program._imports[value.name]
+        raise ValueError(f"Executor.run: the fetch {value!r} belongs to another program")
+    if not isinstance(value.type, Meta) or value.block is not program.global_block():
+        raise ValueError(f"Executor.run: the fetch {value!r} is not a tensor of the program's outermost block")
+    return value

@@ -1,125 +1,155 @@
-"""Turns a program into one plan for given feed shapes, or steps through it where shapes depend on data."""
+"""Lowers a run of operations, with no control flow between them, to one plan."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from opsmith.runtime.autograd.node import flatten
-from opsmith.runtime.backend import get_backend
+from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.buffer import Buffer
 from opsmith.runtime.context import Context, NeedsData
-from opsmith.runtime.copying import copy_of
-from opsmith.runtime.ir.builtin import CombineOp, DataOp, SetStateOp, SplitOp, StateOp, TensorOp
-from opsmith.runtime.ir.core import Operation, Program, Value
-from opsmith.runtime.ir.scope import Scope
+from opsmith.runtime.copying import zeros_view
+from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp, TensorOp
+from opsmith.runtime.ir.control import yielded
+from opsmith.runtime.ir.core import Operation, Value
+from opsmith.runtime.ir.fused import BundleOp, EpilogueOp, FusedOp, GroupOp
+from opsmith.runtime.ir.fusing import join_sweeps
 from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.meta import Layout
+from opsmith.runtime.op import is_symbolic
 from opsmith.runtime.planner import lower_call
-from opsmith.runtime.tensor import Tensor
-
-Step = Callable[[Sequence[Tensor]], Sequence[Tensor]]
+from opsmith.runtime.tensor import Storage, Tensor
 
 
-def live_ops(program: Program, fetches: Sequence[Value]) -> list[Operation]:
-    """The operations that a fetch or a side effect depends on, in order."""
-    needed, kept = set(fetches), []
-    for op in reversed(program.global_block().ops):
-        has_effect = op.inplace or isinstance(op, SetStateOp)
-        has_effect |= isinstance(op, SpecOp) and "SideEffectTrait" in op.definition.traits
-        if has_effect or not needed.isdisjoint(op.results()):
-            needed.update(value for value in op.operands_source() if value.constant is None)
-            kept.append(op)
-    return kept[::-1]
+class Unplannable(Exception):
+    """The launches of `op` depend on data that is computed earlier in the same run of operations."""
+
+    def __init__(self, op: Operation) -> None:
+        self.op = op
 
 
-def compile_program(
-    ops: Sequence[Operation], feeds: Mapping[str, Tensor], fetches: Sequence[Value], scope: Scope
-) -> Step:
-    """A function from feeds like these to the fetches, each on memory of its own."""
-    context = Context()
-    written: set[Tensor | None] = set()
-
-    def call(op: SpecOp, arguments: list[Any]) -> list[Any]:
-        if any(isinstance(value, Buffer) for value in arguments[len(op.definition.inputs) :]):
-            raise NeedsData
-        outputs = lower_call(context, op.definition, arguments, inplace=op.inplace)
-        if op.inplace:
-            targets = (arguments[position] for position in op.definition.targets if position is not None)
-            written.update(buffer.slot.fixed for buffer in flatten(targets) if buffer)
-        return outputs
-
-    def own(buffer: Buffer) -> Buffer:
-        result = context.scratch(buffer.shape, buffer.dtype)
-        context.copy(buffer, result)
-        return result
-
-    try:
-        values, assigned = _walk(
-            ops, {n: context.parameter(t) for n, t in feeds.items()}, scope, context.constant, call
-        )
-    except NeedsData:
-        return lambda given: _step_through(ops, dict(zip(feeds, given, strict=True)), fetches, scope)
-    results = [own(buffer) for buffer in context.each([*(values[value] for value in fetches), *assigned.values()])]
-    run = get_backend(context.backend).prepare(context.finish(results))
-    storages = [tensor._storage for tensor in written if tensor is not None]
-
-    def step(given: Sequence[Tensor]) -> Sequence[Tensor]:
-        for storage in storages:
-            storage.version += 1
-        tensors = run(*given)
-        _publish(scope, dict(zip(assigned, tensors[len(fetches) :], strict=True)))
-        return tensors[: len(fetches)]  # type: ignore[no-any-return]
-
-    return step
+@dataclass(frozen=True, slots=True)
+class Lowered:
+    run: Run
+    written: list[Storage]  # of the tensors that the plan holds
+    written_inputs: list[int]
 
 
-def _step_through(
-    ops: Sequence[Operation], feeds: Mapping[str, Tensor], fetches: Sequence[Value], scope: Scope
-) -> list[Tensor]:
-    def call(op: SpecOp, arguments: list[Any]) -> list[Any]:
-        definition = op.definition
-        arguments = list(definition.check(*arguments))
-        if op.inplace:
-            returned = op.run_eagerly(*arguments)
-            shown = iter(returned if isinstance(returned, tuple) else (returned,))
-            return [None if spec.intermediate else next(shown) for spec in definition.outputs]
-        return definition.run(arguments)
-
-    values, assigned = _walk(ops, feeds, scope, lambda tensor: tensor, call)
-    _publish(scope, {name: copy_of(tensor) for name, tensor in assigned.items()})
-    return [copy_of(values[value]) for value in fetches]
+def held_tensor(value: Value) -> Tensor | None:
+    """The tensor that a value is on every run, if there is one."""
+    if isinstance(value.op, (TensorOp, ConstantOp)):
+        return value.op.tensor
+    return zeros_view(Layout.of(value.meta.shape, value.dtype)) if isinstance(value.op, ShapeOp) else None
 
 
-def _publish(scope: Scope, assigned: Mapping[str, Tensor]) -> None:
-    if assigned:
-        scope.variables.update(assigned)
-        scope.version += 1
-
-
-def _walk(
+def lower_ops(
     ops: Sequence[Operation],
-    feeds: Mapping[str, Any],
-    scope: Scope,
-    hold: Callable[[Tensor], Any],
-    call: Callable[[SpecOp, list[Any]], list[Any]],
-) -> tuple[dict[Value, Any], dict[str, Any]]:
-    """Evaluate the operations on buffers or on tensors. Also returns what they assign to variables."""
-    values: dict[Value, Any] = {}
-    assigned: dict[str, Any] = {}
+    inputs: Mapping[Value, Tensor],
+    numbers: Mapping[Value, Any],
+    outputs: Sequence[Value],
+    aliases: Aliases,
+    *,
+    live: bool,
+) -> Lowered:
+    """`numbers` holds the values that serve as attributes. A live plan has its inputs built in, and is good once."""
+    lowering = _Lowering(Context(live=live), numbers, aliases)
+    lowering.buffers.update({value: lowering.context.parameter(tensor) for value, tensor in inputs.items()})
+    positions = {lowering.buffers[value].slot: index for index, value in enumerate(inputs)}
     for op in ops:
-        operands = [values.get(value) if value.constant is None else value.constant for value in op.operands_source()]
-        results: Any = ()
+        try:
+            lowering.lower(op)
+        except NeedsData:
+            raise Unplannable(op) from None
+    plan = lowering.context.finish([lowering.buffer(value) for value in outputs])
+    written = lowering.written
+    held = [slot.fixed._storage for slot in written if slot.fixed is not None]
+    given = [] if live else [positions[slot] for slot in written if slot in positions]
+    return Lowered(get_backend(plan.backend).prepare(plan), held, given)
+
+
+class _Lowering:
+    def __init__(self, context: Context, numbers: Mapping[Value, Any], aliases: Aliases) -> None:
+        self.context, self.numbers, self.aliases = context, numbers, aliases
+        self.buffers: dict[Value, Buffer] = {}
+        self.written: dict[Any, None] = {}
+
+    def buffer(self, value: Any) -> Any:
+        if value is None or isinstance(value, list):
+            return value and list(map(self.buffer, value))
+        if value not in self.buffers:
+            self.buffers[value] = self.context.constant(held_tensor(value))
+        return self.buffers[value]
+
+    def lower(self, op: Operation) -> None:
         if isinstance(op, SpecOp):
-            results = call(op, op._in_order(operands, op._attributes))
-        elif isinstance(op, DataOp):
-            results = [feeds[op.feed_name]]
-        elif isinstance(op, StateOp):
-            results = [assigned[op.variable] if op.variable in assigned else hold(scope.variables[op.variable])]
-        elif isinstance(op, SetStateOp):
-            assigned[op.variable] = operands[0]
-        elif isinstance(op, TensorOp):
-            results = [hold(op.tensor)]
-        elif isinstance(op, (CombineOp, SplitOp)):
-            results = [operands] if isinstance(op, CombineOp) else operands[0]
-        values.update(zip(op.results(), results, strict=True))
-    return values, assigned
+            self.call(op)
+        elif isinstance(op, BundleOp):
+            if isinstance(op, GroupOp):
+                for member in self.context.each(op.members()):
+                    self.call(member)
+            elif isinstance(op, FusedOp):
+                self.fused(op)
+            elif isinstance(op, EpilogueOp):
+                self.epilogue(*op.members())
+            self.buffers.update(zip(op._results, map(self.buffer, yielded(op._blocks[0])), strict=True))
+
+    def call(self, op: SpecOp) -> None:
+        definition, arguments = op.definition, op.arguments()
+        count = len(definition.inputs)
+        arguments[:count] = map(self.buffer, arguments[:count])
+        for position in range(count, len(arguments)):
+            if is_symbolic(value := arguments[position]):
+                arguments[position] = definition.attribute(position - count, self.number(value))
+        if op.inplace and not definition.has_views:
+            self.protect(op, arguments)
+        outputs = lower_call(self.context, definition, arguments, inplace=op.inplace)
+        self.buffers.update(zip(flatten(op._outputs()), flatten(outputs), strict=True))
+
+    def number(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return [item if not isinstance(item, Value) else self.number(item).item() for item in value]
+        if value not in self.numbers:
+            raise NeedsData
+        return self.numbers[value]
+
+    def protect(self, op: SpecOp, arguments: list[Any]) -> None:
+        """Copy the inputs that may overlap a target although they came into the plan as separate tensors."""
+        positions, values = op.definition.written_positions, op._inputs()
+        targets = [buffer for buffer in flatten(arguments[position] for position in positions) if buffer]
+        self.written.update(dict.fromkeys(buffer.slot for buffer in targets))
+        roots = self.aliases.written_by(op)
+        for position, value in enumerate(values):
+            if position not in positions and isinstance(value, Value) and self.aliases.root(value) in roots:
+                source = arguments[position]
+                arguments[position] = self.context.scratch(source.shape, source.dtype)
+                self.context.copy(source, arguments[position])
+
+    def fused(self, op: FusedOp) -> None:
+        start = len(self.context._steps)
+        for member in op.members():
+            self.call(member)
+        steps = self.context._steps
+        apart, steps[start:] = steps[start:], []
+        kept = [self.buffers[value] for value in yielded(op._blocks[0])]
+        if not join_sweeps(self.context, [launch for step in apart for launch in step], kept):
+            steps += apart
+
+    def epilogue(self, product: SpecOp, *rest: SpecOp) -> None:
+        bias = next((x for op in rest for x in op._inputs() if x.block is not product.block), None)
+        rectify = "RectifierTrait" in rest[-1].definition.traits
+        # With unknown sizes, the "bias" may turn out to be the larger operand.
+        if bias is None or -1 not in product.result(0).shape:
+            self.context._epilogue = self.buffer(bias), rectify
+            self.call(product)
+            taken, self.context._epilogue = self.context._epilogue is None, None
+        else:
+            self.call(product)
+            taken = False
+        for op in rest:
+            if taken:
+                self.buffers[op.result(0)] = self.buffers[product.result(0)]
+            else:
+                self.call(op)

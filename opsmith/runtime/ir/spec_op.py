@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.node import GradNode, flatten
 from opsmith.runtime.inference import infer
-from opsmith.runtime.ir.builder import adopt, all_or_nothing, emit
+from opsmith.runtime.ir.builder import adopt, all_or_nothing, current_block, emit
 from opsmith.runtime.ir.builtin import CombineOp, SplitOp, unpack
-from opsmith.runtime.ir.core import Operation, Type, Value, VerifyError, show_type
-from opsmith.runtime.meta import UNKNOWN
+from opsmith.runtime.ir.core import Operation, Type, Value, VerifyError, show_type, types_of
+from opsmith.runtime.meta import UNKNOWN, Meta
 from opsmith.runtime.mode import mode
 from opsmith.runtime.op import Attribute, Op, is_symbolic
 from opsmith.runtime.roles import roles
@@ -27,16 +27,20 @@ class OperandField:
     def __init__(self, index: int) -> None:
         self.index = index
 
-    def __get__(self, op: Operation | None, _: object = None) -> Any:
-        return self if op is None else _as_argument(op.operand(self.index).source())
+    def __get__(self, op: SpecOp | None, _: object = None) -> Any:
+        if op is None:
+            return self
+        count = len(op.definition.inputs)
+        declared = [at for at, spec in enumerate(op.definition.attributes, count) if spec.operand]
+        return op.arguments()[self.index if self.index < count else declared[self.index - count]]
 
 
 class AttributeField:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def __get__(self, op: Operation | None, _: object = None) -> Any:
-        return self if op is None else op._attributes[self.name]
+    def __get__(self, op: SpecOp | None, _: object = None) -> Any:
+        return self if op is None else op.arguments()[op.definition.argument_names.index(self.name)]
 
 
 class ResultField:
@@ -47,16 +51,16 @@ class ResultField:
         return self if op is None else unpack(op.result(self.index))
 
 
-def _as_argument(value: Value) -> Any:
-    return unpack(value) if value.constant is None else value.constant
-
-
 class SpecOp(Operation):
-    """Operands are the tensor inputs, then the attributes that op_compat.yaml makes operands."""
+    """Operands are the tensor inputs, and then every attribute that is not in `attrs()`.
+
+    Those are the ones that op_compat.yaml names, and any Scalar or IntArray that the program computes.
+    """
 
     definition: ClassVar[Op]
     grad_node: ClassVar[type[GradNode] | None] = None
     derived: ClassVar[bool] = False
+    _records = False  # whether gradients were being recorded when it was built
 
     @classmethod
     def append(cls, *arguments: Any) -> Any:
@@ -64,38 +68,97 @@ class SpecOp(Operation):
         op, count = cls.definition, len(cls.definition.inputs)
         arguments = op.check(*arguments)
         with all_or_nothing():
-            operands = [
-                cls._tensor_operand(spec.name, value) for spec, value in zip(op.inputs, arguments, strict=False)
-            ]
+            operands = [cls._operand(spec.name, value) for spec, value in zip(op.inputs, arguments, strict=False)]
             attributes = {}
             for spec, value in zip(op.attributes, arguments[count:], strict=True):
-                if spec.operand:
-                    operands.append(_attribute_operand(spec, value))
-                elif is_symbolic(value):
-                    raise TypeError(
-                        f"{op.name}: argument {spec.name!r} must be known when the program is built, "
-                        "unless op_compat.yaml gives it support_tensor"
-                    )
+                if is_symbolic(value) and spec.type not in ("Scalar", "IntArray"):
+                    raise TypeError(f"{op.name}: argument {spec.name!r} must be known when the program is built")
+                if spec.operand or is_symbolic(value):
+                    operands.append(cls._operand(spec.name, _as_values(spec, value)))
                 else:
                     attributes[spec.name] = value
-            self = emit(cls(operands, attributes, cls._result_types(operands, attributes)))
-        for result in self._results:
-            if isinstance(result.type, tuple):
-                emit(SplitOp(result))
-        results = list(map(unpack, self._results))
-        if mode.grad_enabled and "ForwardOnlyTrait" not in op.traits:
-            tracked = any(isinstance(value, Value) and value._tracked for value in flatten(self.arguments()))
-            for value in filter(lambda value: value is not None, flatten(results)):
-                value.stop_gradient = not tracked
-        return op.returned(results)
+            self = emit(cls._create(operands, attributes))
+            for result in self._results:
+                if isinstance(result.type, tuple):
+                    emit(SplitOp(result))
+            self._records = mode.grad_enabled
+            self._note_history()
+        return op.returned(self._outputs())
 
     @classmethod
     def run_eagerly(cls, *arguments: Any) -> Any:
         bindings = importlib.import_module(f"{cls.definition.library.package}._C_ops")
         return getattr(bindings, cls.op_name.partition(".")[2])(*arguments)
 
+    def arguments(self) -> list[Any]:
+        """The call that this operation stands for."""
+        return _call_of(self.definition, self.operands_source(), self._attributes)
+
+    def saved(self) -> tuple[Any, ...]:
+        """What `grad_node.backward` takes from the forward op."""
+        return ()
+
+    def verify(self) -> None:
+        op, operands = self.definition, self.operands_source()
+        plain = {spec.name for spec in op.attributes if not spec.operand}
+        required = {spec.name for spec in op.attributes if spec.type not in ("Scalar", "IntArray")}
+        if not required <= self._attributes.keys() <= plain:
+            raise VerifyError(f"{self.op_name}: expected the attributes {sorted(plain)}, got {list(self._attributes)}")
+        if len(operands) != (expected := len(op.argument_names) - len(self._attributes)):
+            raise VerifyError(f"{self.op_name}: expected {expected} operands, got {len(operands)}")
+        try:
+            op.check(*self.arguments())
+            inferred = self._result_types(operands, self._attributes)
+        except (TypeError, ValueError, IndexError) as error:
+            raise VerifyError(str(error)) from None
+        if inferred != types_of(self._results):
+            have, want = (", ".join(map(show_type, kinds)) for kinds in (types_of(self._results), inferred))
+            raise VerifyError(f"{self.op_name}: the results are {have}, but should be {want}")
+
     @classmethod
-    def _tensor_operand(cls, name: str, value: Any) -> Value:
+    def _create(cls, operands: Sequence[Value], attributes: Mapping[str, Any]) -> Self:
+        return cls(operands, attributes, cls._result_types(operands, attributes))
+
+    def _inputs(self) -> list[Any]:
+        """A Value, a list of them or None for each tensor input."""
+        return [unpack(operand._source) for operand in self._operands[: len(self.definition.inputs)]]
+
+    def _outputs(self) -> list[Any]:
+        return list(map(unpack, self._results))
+
+    def _shared(self) -> Iterator[tuple[Value, Value, bool]]:
+        """(result, input, whether it is written) for each result that is on an input's memory."""
+        if not (self.inplace or self.definition.has_views):
+            return
+        inputs = dict(zip(self.definition.argument_names, self._inputs(), strict=False))
+        for spec, result in zip(self.definition.outputs, self._outputs(), strict=True):
+            source = spec.view or (spec.inplace if self.inplace else None)
+            if source and result is not None:
+                olds = flatten([inputs[source]])
+                for index, new in enumerate(flatten([result])):
+                    yield new, olds[index % len(olds)], not spec.view
+
+    def _has_effect(self) -> bool:
+        return (self.inplace and not self.definition.has_views) or "SideEffectTrait" in self.definition.traits
+
+    def _note_history(self) -> None:
+        tracked = self._records and "ForwardOnlyTrait" not in self.definition.traits
+        tracked = tracked and any(value is not None and value._tracked for value in flatten(self._inputs()))
+        for value in flatten(self._outputs()):
+            if value is not None:
+                value.stop_gradient = not tracked
+        for new, old, written in self._shared() if self.inplace else ():
+            if not written:
+                if old.block is not current_block():
+                    raise ValueError(f"{self.op_name}: a branch or a loop cannot reshape an outer value in place")
+                old.successor = new
+            elif tracked:
+                _track_memory(old)
+            else:
+                new._tracked = old._tracked
+
+    @classmethod
+    def _operand(cls, name: str, value: Any) -> Value:
         try:
             if isinstance(value, (list, tuple)):
                 return emit(CombineOp(list(map(adopt, value)))).result(0) if value else Value(None)
@@ -104,73 +167,78 @@ class SpecOp(Operation):
             raise ValueError(f"{cls.definition.name}: argument {name!r}: {error}") from None
 
     @classmethod
-    def _in_order(cls, operands: Sequence[Any], attributes: dict[str, Any]) -> list[Any]:
-        op = cls.definition
-        extra = iter(operands[len(op.inputs) :])
-        return [*operands[: len(op.inputs)], *(next(extra) if a.operand else attributes[a.name] for a in op.attributes)]
-
-    @classmethod
-    def _result_types(cls, operands: Sequence[Value], attributes: dict[str, Any]) -> list[Type]:
+    def _result_types(cls, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Type]:
         op, count = cls.definition, len(cls.definition.inputs)
-        kinds = [list(value.type) if isinstance(value.type, tuple) else value.type for value in operands[:count]]
-        arguments = cls._in_order([*kinds, *operands[count:]], attributes)
+        arguments = _call_of(op, operands, attributes)
+        arguments[:count] = [list(v.type) if isinstance(v.type, tuple) else v.type for v in operands[:count]]
         for position, spec in enumerate(op.attributes, count):
-            if spec.operand:
+            if spec.name not in attributes:
                 arguments[position] = _as_far_as_known(op, spec, arguments[position])
         outputs = infer(op, arguments, inplace=cls.inplace).outputs
         if cls.inplace:
             pairs = zip(op.outputs, op.targets, outputs, strict=True)
             outputs = [new if at is None or spec.view else arguments[at] for spec, at, new in pairs]
         wanted = arguments[-1] if op.selective else [True] * len(outputs)
-        return [
-            (tuple(m) if isinstance(m, list) else m) if keep else None for m, keep in zip(outputs, wanted, strict=True)
-        ]
-
-    def arguments(self) -> list[Any]:
-        """The call that this operation stands for."""
-        return self._in_order(list(map(_as_argument, self.operands_source())), self._attributes)
-
-    def saved(self) -> tuple[Any, ...]:
-        """What `grad_node.backward` takes from the forward op."""
-        return ()
-
-    def verify(self) -> None:
-        op, operands = self.definition, self.operands_source()
-        expected = len(op.inputs) + sum(attribute.operand for attribute in op.attributes)
-        names = [attribute.name for attribute in op.attributes if not attribute.operand]
-        if len(operands) != expected:
-            raise VerifyError(f"{self.op_name}: expected {expected} operands, got {len(operands)}")
-        if sorted(self._attributes) != sorted(names):
-            raise VerifyError(f"{self.op_name}: expected the attributes {names}, got {list(self._attributes)}")
-        try:
-            op.check(*self.arguments())
-            inferred = self._result_types(operands, self._attributes)
-        except (TypeError, ValueError) as error:
-            raise VerifyError(str(error)) from None
-        if inferred != [result.type for result in self._results]:
-            have, want = (", ".join(map(show_type, kinds)) for kinds in ([r.type for r in self._results], inferred))
-            raise VerifyError(f"{self.op_name}: the results are {have}, but should be {want}")
+        kinds = [tuple(meta) if isinstance(meta, list) else meta for meta in outputs]
+        return [kind if keep else None for kind, keep in zip(kinds, wanted, strict=True)]
 
 
-def _attribute_operand(spec: Attribute, value: Any) -> Any:
-    if isinstance(value, TensorBase):
-        return adopt(value)  # type: ignore[arg-type]
+def _track_memory(value: Value) -> None:
+    """A gradient has been written into `value`, so it now flows through everything on that memory."""
+    pending, seen = [value], {value}
+    while pending:
+        value = pending.pop()
+        value.stop_gradient = False
+        maker = value.op.operand(0).source().op if isinstance(value.op, SplitOp) else value.op
+        for op in (maker, *value.all_used_ops()):
+            pairs = op._shared() if isinstance(op, SpecOp) and (op._records or op.inplace) else ()
+            found = {other for new, old, _ in pairs for other in (new, old) if value is new or value is old} - seen
+            seen |= found
+            pending += found
+
+
+def _call_of(op: Op, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Any]:
+    extra = iter(operands[len(op.inputs) :])
+    arguments = [unpack(value) for value in operands[: len(op.inputs)]]
+    for spec in op.attributes:
+        arguments.append(attributes[spec.name] if spec.name in attributes else _attribute_of(spec, next(extra)))
+    return arguments
+
+
+def _attribute_of(spec: Attribute, operand: Value) -> Any:
+    if isinstance(operand.type, tuple):
+        return tuple(item if item.constant is None else item.constant[0] for item in unpack(operand))
+    return operand if operand.constant is None else operand.constant if spec.type == "IntArray" else operand.constant[0]
+
+
+def _as_values(spec: Attribute, value: Any) -> Any:
+    def constant(number: Any) -> Any:
+        if isinstance(number, TensorBase):
+            return number
+        result = roles.full((1,), number, _CONSTANT_DTYPES[type(number)])
+        result.constant = (number,)
+        return result
+
+    if spec.type == "Scalar" or isinstance(value, TensorBase):
+        return constant(value)
     if is_symbolic(value):
-        items = [item if isinstance(item, TensorBase) else roles.full((), item, dtypes.int64) for item in value]
-        return roles.stack([roles.cast(item, dtypes.int64) for item in items])
-    operand = (
-        roles.int_array(value) if spec.type == "IntArray" else roles.full((1,), value, _CONSTANT_DTYPES[type(value)])
-    )
-    operand.constant = value
-    return operand
+        return [constant(item if isinstance(item, TensorBase) else int(item)) for item in value]
+    result = roles.int_array(value)
+    result.constant = value
+    return result
 
 
-def _as_far_as_known(op: Op, spec: Attribute, operand: Value) -> Any:
-    if operand.constant is not None:
-        return operand.constant
-    if spec.type == "IntArray" and operand.dtype.kind == "int" and operand.size >= 0:
-        return (UNKNOWN,) * operand.size
-    if spec.type == "Scalar" and operand.size == 1:
-        return UNKNOWN
-    wanted = "integers, of a known count" if spec.type == "IntArray" else "one element"
-    raise ValueError(f"{op.name}: argument {spec.name!r} must hold {wanted}, got {operand.meta}")
+def _as_far_as_known(op: Op, spec: Attribute, value: Any) -> Any:
+    def one(item: Any, count: int | None) -> tuple[Any, ...]:
+        if not isinstance(item, Value):
+            return (item,)
+        meta = item.type
+        fits = isinstance(meta, Meta) and meta.size >= 0 and count in (None, meta.size)
+        if not (fits and (spec.type == "Scalar" or item.dtype.kind == "int")):
+            wanted = "integers, of a known count" if spec.type == "IntArray" else "one element"
+            raise ValueError(f"{op.name}: argument {spec.name!r} must hold {wanted}, got {show_type(meta)}")
+        return (UNKNOWN,) * item.size
+
+    if spec.type == "Scalar":
+        return one(value, 1)[0]
+    return one(value, None) if isinstance(value, Value) else tuple(one(item, 1)[0] for item in value)

@@ -1,0 +1,189 @@
+"""Reads a block, in which memory may be overwritten, as pure data flow that can be differentiated.
+
+Each state of a value is a *version*. A write through a view gives the view a new version, splices it into a new version
+of each tensor up to the base, and leaves the base's other views to be derived afresh when they are next read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.context import Context
+from opsmith.runtime.ir.aliases import Aliases, nested, writes
+from opsmith.runtime.ir.control import IfOp, PopOp, WhileOp
+from opsmith.runtime.ir.core import STACK, Block, Operation, Value
+from opsmith.runtime.ir.fused import BundleOp
+from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.planner import lower_call
+
+
+@dataclass(eq=False, slots=True)
+class Version:
+    value: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """An op, from versions to versions. None marks those that do not depend on the sources."""
+
+    op: Operation
+    inputs: list[Version | None]
+    outputs: list[Version | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Splice:
+    """`whole` with `part` in place of the `index`th result of the view op `op`."""
+
+    op: SpecOp
+    index: int
+    whole: Version | None
+    part: Version | None
+    result: Version
+
+
+def inputs_of(op: Operation) -> list[Any]:
+    """Flat, with None for absent ones. A region op's are the loop's initial values, and then what it captures."""
+    return flatten(op._inputs()) if isinstance(op, SpecOp) else op.operands_source()[1:] + op._captures()
+
+
+def outputs_of(op: Operation) -> list[Any]:
+    return flatten(op._outputs()) if isinstance(op, SpecOp) else op.results()
+
+
+class History:
+    def __init__(self, block: Block, sources: Iterable[Value], blocked: Collection[Value], aliases: Aliases) -> None:
+        self.block, self.blocked, self.aliases = block, blocked, aliases
+        self.sources = {value: Version(value) for value in sources if value._tracked and value not in blocked}
+        self.steps: list[Step | Splice] = []
+        self._versions: dict[Value, Version | None] = dict(self.sources)
+        self._same: dict[Value, Value] = {}  # from an in-place op's result to the value that it wrote
+        self._views: dict[Value, tuple[SpecOp, Value]] = {}  # the op that made a view, and what it is a view of
+        self._derived_from: dict[Value, Version | None] = {}
+        self._yielded: set[Value] = set()  # memory that the results of region ops may be on
+        for op in block.ops:
+            if isinstance(op, (SpecOp, IfOp, WhileOp, BundleOp)):
+                self._read(op)
+
+    def version(self, value: Value | None) -> Version | None:
+        """The state of a value after the ops that have been read."""
+        if value is None or not value._tracked or value in self.blocked:
+            return None
+        return self._current(value)
+
+    def _current(self, value: Value) -> Version | None:
+        chain = [self._same.get(value, value)]
+        while chain[-1] in self._views and self.aliases.is_written(value):
+            chain.append(self._views[chain[-1]][1])
+        for view in reversed(chain[:-1]):
+            op, parent = self._views[view]
+            if self._derived_from[view] is not (now := self._versions.get(parent)):
+                self._derived_from[view], self._versions[view] = now, now and Version(view)
+                inputs = [now if self._same.get(x, x) is parent else None for x in inputs_of(op)]
+                outputs = [self._versions[view] if x is view else None for x in outputs_of(op)]
+                self.steps.append(Step(op, inputs, outputs))
+        return self._versions.get(chain[0])
+
+    def _read(self, op: Operation) -> None:
+        inputs, results = [self.version(value) for value in inputs_of(op)], outputs_of(op)
+        if op._blocks and isinstance(op._blocks[0]._ops[0], PopOp):  # it depends on whatever the forward op did
+            inputs = [
+                version or (Version(x) if x.type == STACK else None)
+                for x, version in zip(inputs_of(op), inputs, strict=True)
+            ]
+        depends = any(inputs) and (not isinstance(op, SpecOp) or _differentiates(op))
+        outputs = [Version(x) if depends and x is not None and x._tracked else None for x in results]
+        if any(outputs):
+            self.steps.append(Step(op, inputs, outputs))
+        for value, version in zip(results, outputs, strict=True):
+            if value is not None and value not in self.sources:
+                self._versions[value] = version
+        if not isinstance(op, SpecOp):
+            self._refuse_outer_writes(op, any(inputs))
+            self._yielded.update(map(self.aliases.root, results))
+            return
+        for new, old, written in op._shared():
+            old = self._same.get(old, old)
+            if written:
+                self._same[new] = old
+                if op._records and not (op.definition.name.endswith("_") and not _differentiates(op)):
+                    self._write(op, old, self._versions.get(new))
+            elif op._records and new not in self.sources and self._is_alias(op, new):
+                self._views[new], self._derived_from[new] = (op, old), self._current(old)
+
+    def _write(self, op: SpecOp, target: Value, version: Version | None) -> None:
+        before = self._current(target)
+        self._versions[target] = version
+        while target in self._views:
+            view_op, parent = self._views[target]
+            whole = self._versions.get(parent)
+            spliced = Version(parent) if whole or version else None
+            if spliced:
+                index = next(i for i, value in enumerate(outputs_of(view_op)) if value is target)
+                self.steps.append(Splice(view_op, index, whole, version, spliced))
+            self._versions[parent] = self._derived_from[target] = version = spliced
+            target = parent
+        is_own = target.block is self.block and target.op is not None and not target.op._blocks
+        if (before or version) and not (is_own and self.aliases.root(target) not in self._yielded):
+            raise _unsupported(op)
+
+    def _refuse_outer_writes(self, op: Operation, depends: bool) -> None:
+        for inner in nested(op):
+            if isinstance(inner, SpecOp) and inner._records and depends:
+                roots = {self.aliases.root(value) for value in writes(inner) if value._tracked}
+                if not roots.isdisjoint(map(self.aliases.root, inputs_of(op))):
+                    raise _unsupported(inner)
+
+    def _is_alias(self, op: SpecOp, view: Value) -> bool:
+        """Whether a view of written memory really is one: reshaping a transposed tensor, for one, makes a copy."""
+        if not self.aliases.is_written(view):
+            return True
+        chain = [(op, view)]
+        while (parent := self._same.get(p := _parent(*chain[-1]), p)) in self._views:
+            chain.append((self._views[parent][0], parent))
+        context = Context()
+
+        def stand_in(value: Any) -> Any:
+            return (
+                value
+                if value is None
+                else context.scratch([abs(3 * n if n < 0 else n) for n in value.shape], value.dtype)
+            )
+
+        buffer = stand_in(parent)
+        try:
+            for view_op, result in reversed(chain):
+                source, arguments, count = _parent(view_op, result), view_op.arguments(), len(view_op.definition.inputs)
+                buffers = [buffer if value is source else stand_in(value) for value in arguments[:count]]
+                made = flatten(lower_call(context, view_op.definition, buffers + arguments[count:], inplace=False))
+                before, buffer = buffer, made[next(i for i, x in enumerate(outputs_of(view_op)) if x is result)]
+        except (ValueError, TypeError, IndexError, AttributeError):  # the sizes that were guessed do not fit
+            return True
+        return bool(buffer.slot is before.slot)
+
+
+def _parent(op: SpecOp, view: Value) -> Value:
+    return next(old for new, old, _ in op._shared() if new is view)
+
+
+def _differentiates(op: SpecOp) -> bool:
+    return op._records and "ForwardOnlyTrait" not in op.definition.traits
+
+
+def _unsupported(op: Operation) -> NotImplementedError:
+    return NotImplementedError(
+        f"{op.op_name}: a gradient cannot pass through an in-place write to a value that enters or leaves a branch "
+        "or a loop; use the out-of-place op"
+    )
+
+
+def overwritten_later(ops: Sequence[Operation], aliases: Aliases) -> dict[Value, int]:
+    """For each class of memory, the position of the last op that writes it."""
+    return (
+        {root: position for position, op in enumerate(ops) for root in aliases.written_by(op)}
+        if aliases.written
+        else {}
+    )

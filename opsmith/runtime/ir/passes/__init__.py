@@ -1,0 +1,33 @@
+"""Rewrites that make a program faster and leave its results alone. Each changes the program that it is given.
+
+A pass asks an op for its traits and effects, and never for its name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from opsmith.runtime.ir.core import Program
+from opsmith.runtime.ir.passes.epilogue import fuse_epilogues
+from opsmith.runtime.ir.passes.fusion import fuse_elementwise
+from opsmith.runtime.ir.passes.grouping import group_updates
+from opsmith.runtime.ir.passes.simplify import (
+    eliminate_common_subexpressions,
+    eliminate_dead_code,
+    fold_constants,
+    forget_buffers,
+    remove_identities,
+)
+
+Pass = Callable[[Program], None]
+PIPELINE: tuple[Pass, ...] = (
+    forget_buffers,
+    remove_identities,
+    eliminate_dead_code,
+    fold_constants,
+    eliminate_common_subexpressions,
+    eliminate_dead_code,
+    fuse_epilogues,
+    fuse_elementwise,
+    group_updates,
+)

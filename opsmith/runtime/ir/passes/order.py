@@ -1,0 +1,56 @@
+"""What the fusing passes ask about a block's order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.core import Block, Operation, Value
+from opsmith.runtime.ir.fused import BundleOp
+from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.op import is_symbolic
+
+
+class Order:
+    """A bundle takes the place of its last member, so the earlier ones move down."""
+
+    def __init__(self, block: Block, aliases: Aliases) -> None:
+        self.block, self.aliases = block, aliases
+        self.position = {op: index for index, op in enumerate(block._ops)}
+        self._nested = {inner: index for op, index in self.position.items() for b in op._blocks for inner in b.walk()}
+        self._writes: dict[Value, list[int]] = {}
+        for op, index in self.position.items() if aliases.written else ():
+            for root in aliases.written_by(op):
+                self._writes.setdefault(root, []).append(index)
+
+    def can_sink(self, ops: Sequence[SpecOp], to: Operation) -> bool:
+        """Whether `ops` can run as late as `to`: nothing between needs their results or overwrites their inputs."""
+        members, end = set(ops), self.position[to]
+        for op in ops:
+            users = (user for result in op._results for user in result.all_used_ops() if user not in members)
+            if any(self.position.get(user, self._nested.get(user, end)) < end for user in users):
+                return False
+            for value in flatten(op._inputs()):
+                written = self._writes.get(self.aliases.root(value), ()) if value is not None else ()
+                if any(self.position[op] < index < end for index in written):
+                    return False
+        return True
+
+    def bundle(self, kind: type[BundleOp], groups: Sequence[Sequence[SpecOp]]) -> None:
+        ops = self.block.ops
+        last = {group[-1]: kind.around(group) for group in groups}
+        self.block.replace_ops([last.get(op, op) for op in ops if op in last or op.block is self.block])
+
+
+def is_plain(op: Operation) -> bool:
+    """A pure op on single tensors, whose attributes are all known."""
+    if not isinstance(op, SpecOp) or op.inplace or op._has_effect() or op.definition.has_lists:
+        return False
+    return not any(map(is_symbolic, op.arguments()[len(op.definition.inputs) :]))
+
+
+def open_blocks(block: Block) -> list[Block]:
+    """The block and those of its control flow, but not those of its bundles."""
+    inner = (b for op in block._ops if not isinstance(op, BundleOp) for b in op._blocks)
+    return [block, *(found for b in inner for found in open_blocks(b))]
