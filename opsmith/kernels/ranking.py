@@ -145,7 +145,7 @@ def _radix_sort(x: Any, infinity: int, descending: bool, keys: Any, counts: Any,
         row, starts, side = x[line], counts[line], 0
         varying = 0  # the bits in which keys differ: the other digits need no pass
         for i in range(length):
-            key = np.int64(row[i])
+            key: Any = np.int64(row[i])
             if infinity:  # both zeros get one key, and so do all NaNs
                 magnitude = key & (infinity | (infinity - 1))
                 key = infinity + 1 if magnitude > infinity else -magnitude if key < 0 else magnitude

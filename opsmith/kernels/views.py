@@ -34,8 +34,9 @@ def ReshapeInferMeta(x: Meta, shape: Ints) -> Meta:
     others: list[int] = [size for i, size in enumerate(sizes) if i not in free]
     if x.size == -1 or -1 in others:
         return Meta(sizes, x.dtype)
-    if free and math.prod(others):
-        sizes[free[0]] = x.size // math.prod(others)
+    given = math.prod(others)
+    if free and given:
+        sizes[free[0]] = x.size // given
     elif free:  # what is left of x once the copied axes are set aside
         rest = math.prod(size for i, size in enumerate(x.shape) if shape[i : i + 1] != (0,))
         sizes[free[0]] = rest // math.prod(size for size in shape if size > 0)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.generated import _C_ops
+from opsmith.runtime import DType
 from opsmith.runtime.methods import as_operand
 from opsmith.runtime.rows import leading_rows
 from opsmith.runtime.tensor import TensorBase, tensor_from_array
@@ -47,19 +48,25 @@ def as_values(value: Any, x: Any) -> Any:
     if not isinstance(x, TensorBase):
         return value  # the op says what is wrong
     if isinstance(value, (numbers.Real, np.generic)):
-        if x.dtype.kind == "int" and not (info := np.iinfo(x.dtype.numpy)).min <= int(value) <= info.max:  # type: ignore[call-overload]
-            raise OverflowError(f"the number {value} does not fit in {x.dtype}")
-        value = as_operand(int(value) if x.dtype.kind == "int" else value, x.dtype)  # type: ignore[call-overload]
+        value = as_operand(_whole(value, x.dtype) if x.dtype.kind == "int" else value, x.dtype)
     elif not isinstance(value, TensorBase):
         value = to_tensor(value, x.dtype)
     return value if value.dtype is x.dtype else _C_ops.cast(value, x.dtype)
+
+
+def _whole(number: Any, dtype: DType) -> int:
+    limits = np.iinfo(dtype.numpy)
+    if not limits.min <= int(number) <= limits.max:
+        raise OverflowError(f"the number {number} does not fit in {dtype}")
+    return int(number)
 
 
 def _resolve(x: Any, index: Any) -> tuple[Any, list[Any], int]:
     """The view that the basic items select, then the index tensors and the first of the axes that they address."""
     if (rows := leading_rows(x, index)) is not None:
         return rows, [], 0
-    pattern, bounds, tensors, places = "", [], [], []
+    bounds: list[Any] = []
+    pattern, tensors, places = "", [], []
     for item in index if index.__class__ is tuple else (index,):
         if item.__class__ is slice:
             start, stop, step = item.start, item.stop, item.step
@@ -126,4 +133,4 @@ def _is_mask(index: Any) -> bool:
 
 
 def _axes_taken(index: Any) -> int:
-    return index.ndim if _is_mask(index) else 1  # type: ignore[no-any-return]
+    return index.ndim if _is_mask(index) else 1
