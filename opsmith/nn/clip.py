@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from opsmith import _C_ops
 from opsmith.runtime.group import Group
 from opsmith.runtime.mode import no_grad
+from opsmith.runtime.tensor import Tensor
 from opsmith.utils.hyperparameters import require_float, require_positive
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
@@ -32,10 +34,25 @@ class Adjustment:
     result: Any = None
 
 
+class Scratch:
+    """Tensors for intermediate results. An update gets those of the last one, so that its calls look the same."""
+
+    def __init__(self, last: Scratch | None = None) -> None:
+        self._spare: dict[Any, Tensor] = {} if last is None else last._taken
+        self._taken: dict[Any, Tensor] = {}
+
+    def take(self, key: object, make: Callable[[], Any]) -> Any:
+        tensor = self._spare.pop(key) if key in self._spare else make()
+        if isinstance(tensor, Tensor):  # a value belongs to one program
+            self._taken[key] = tensor
+        return tensor
+
+
 class Adjustments:
     """Clipping and decay in two parts: `allocate` makes every tensor, so that `apply` can join a group's launch."""
 
-    def __init__(self, pairs: Iterable[Pair]) -> None:
+    def __init__(self, pairs: Iterable[Pair], scratch: Scratch) -> None:
+        self._scratch = scratch
         self.items = [Adjustment(param, grad) for param, grad in pairs]
         self._norms: list[tuple[Any, list[Any], float]] = []
 
@@ -44,7 +61,7 @@ class Adjustments:
 
     def limit_norm(self, items: list[Adjustment], max_norm: float) -> None:
         if items:
-            factor = _C_ops.full([1], 1.0, "float64")
+            factor = self._scratch.take(id(items[0].param), lambda: _C_ops.full([1], 1.0, "float64"))
             self._norms.append((factor, [item.grad for item in items], max_norm))
             for item in items:
                 item.factor = factor
@@ -53,7 +70,9 @@ class Adjustments:
         """`widen` gives half-precision gradients float32 results, in which a small decay is not rounded away."""
         for item in self.items:
             if item.factor is not None or item.weights is not None or (item.low, item.high) != (-math.inf, math.inf):
-                item.result = _C_ops.full_like(item.grad, 0.0, item.grad.dtype.compute if widen else item.grad.dtype)
+                dtype = item.grad.dtype.compute if widen else item.grad.dtype
+                make = functools.partial(_C_ops.full_like, item.grad, 0.0, dtype)
+                item.result = self._scratch.take((id(item.param), item.grad.meta), make)
 
     def apply(self) -> list[Pair]:
         for norm in self._norms:
@@ -68,7 +87,7 @@ class ClipGradBase:
     """Called on (parameter, gradient) pairs, a clip returns new pairs, and leaves the gradients as they were."""
 
     def __call__(self, params_grads: Iterable[Pair]) -> list[Pair]:
-        adjustments = Adjustments(params_grads)
+        adjustments = Adjustments(params_grads, Scratch())
         with no_grad():
             self._plan(adjustments)
             adjustments.allocate(widen=False)

@@ -170,9 +170,9 @@ class Rprop(Optimizer):
     def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
         master, multi_precision = self._master(param)
-        pairs = (_constant(*pair, param.dtype.compute) for pair in (self._learning_rate_range, self._etas))
-        state = self._get_accumulators(param, "prevs", "learning_rates")
-        _C_ops.rprop_(param, grad, *state, master, *pairs, multi_precision)
+        limits, etas = (_constant(*pair, param.dtype.compute) for pair in (self._learning_rate_range, self._etas))
+        previous, sizes = self._get_accumulators(param, "prevs", "learning_rates")
+        _C_ops.rprop_(param, grad, previous, sizes, master, limits, etas, multi_precision)
 
 
 def _around(owner: object, name: str, value: Any, middle: float) -> tuple[float, ...]:

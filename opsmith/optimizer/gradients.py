@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from opsmith import _C_ops
-from opsmith.nn.clip import Adjustments, ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue, Pair
+from opsmith.nn.clip import Adjustments, ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue, Pair, Scratch
 from opsmith.regularizer import L1Decay, L2Decay
 
 _FUSED_CLIPS = (ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue)
@@ -16,17 +16,19 @@ class Gradients:
     """One group's gradients. The built-in clips and decays become in-place calls; any other is simply called."""
 
     def __init__(
-        self, pairs: list[Pair], clip: Any, decay_of: Callable[[Any], Any], masters: Mapping[Any, Any]
+        self, pairs: list[Pair], clip: Any, decay_of: Callable[[Any], Any], masters: Mapping[Any, Any], scratch: Scratch
     ) -> None:
         self.is_fixed = clip is None or type(clip) in _FUSED_CLIPS  # whether `apply` is all there is to repeat
         if not self.is_fixed:
             pairs, clip = [pair for pair in clip(pairs) if pair[1] is not None], None
-        self._adjustments = Adjustments(pairs)
+        decays = [decay_of(param) for param, _ in pairs]
+        self._pairs, self._adjustments, self._custom = pairs, None, {}
+        if clip is None and not any(decays):
+            return
+        self._adjustments = Adjustments(pairs, scratch)
         if clip is not None:
             clip._plan(self._adjustments)
-        self._custom: dict[Any, Any] = {}
-        for item in self._adjustments.items:
-            decay = decay_of(item.param)
+        for item, decay in zip(self._adjustments.items, decays, strict=True):
             l1, l2 = decay.coeff if type(decay) is L1Decay else 0.0, l2_coefficient(decay)
             if l1 or l2:
                 item.weights, item.l1, item.l2 = masters.get(item.param, item.param), l1, l2 or 0.0
@@ -35,6 +37,8 @@ class Gradients:
         self._adjustments.allocate(widen=True)
 
     def apply(self, block: Any) -> list[Pair]:
+        if self._adjustments is None:
+            return self._pairs
         pairs, custom = self._adjustments.apply(), self._custom
         return [(p, _C_ops.add(grad, custom[p](p, grad, block)) if p in custom else grad) for p, grad in pairs]
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from opsmith import _C_ops
+from opsmith.nn.clip import Scratch
 from opsmith.optimizer import state
 from opsmith.optimizer.gradients import Gradients
 from opsmith.optimizer.groups import as_groups, parameters_of
@@ -16,7 +17,7 @@ from opsmith.optimizer.rates import Rates
 from opsmith.optimizer.recording import Recorder, Recording
 from opsmith.runtime import naming
 from opsmith.runtime.dtypes import as_dtype
-from opsmith.runtime.group import Group
+from opsmith.runtime.group import Group, Replay
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.spec_op import SpecOp
@@ -193,10 +194,9 @@ class Optimizer:
         if self._recorder.replay():
             return
         parameters = vars(self)["_parameter_list"] = parameters_of(self._param_groups)  # they may have been edited
-        active = [param for param in parameters if param._tracked and param._grad is not None]
-        grads = [param.grad for param in active]
-        launch = self._update(list(zip(active, grads, strict=True)))
-        if launch and self._recorder.is_worth_recording() and (replay := launch.replay(grads)):
+        pairs = [(param, param.grad) for param in parameters if param._tracked and param._grad is not None]
+        if replay := self._update(pairs, record=self._update_is_fixed and self._recorder.is_worth_recording()):
+            active = [param for param, _ in pairs]
             self._recorder.keep(Recording(replay, parameters, active, self._settings(), self._rates.lent))
 
     def backward(
@@ -240,37 +240,36 @@ class Optimizer:
 
     # One update
 
-    def _update(self, pairs: Sequence[Pair]) -> Group | None:
-        """Make all that is needed, and then update in one group, which is returned if it can be repeated."""
-        block = builder.default_main_program().global_block()
-        self._rates.lent = set()
-        self._start(pairs)
+    def _update(self, pairs: Sequence[Pair], *, record: bool = False) -> Replay | None:
+        """Make every tensor that is needed, and then update in one group. `record` asks for a way to repeat that."""
+        block, recorder = builder.default_main_program().global_block(), self._recorder
+        self._rates.begin_update()
+        recorder.scratch = Scratch(recorder.scratch)
         work = []
         with no_grad():
             for group, members in self._by_group(pairs):
                 with self._options_of(group):
-                    work.append((group, Gradients(members, self._grad_clip, self._decay_of, self._master_weights)))
-            with Group() as launch:
+                    self._start([param for param, _ in members])
+                    pieces = self._grad_clip, self._decay_of, self._master_weights, recorder.scratch
+                    work.append((group, Gradients(members, *pieces)))
+            record = record and all(gradients.is_fixed for _, gradients in work)
+            with Group(echo=None if record else recorder.echo) as launch:
                 for group, gradients in work:
                     with self._options_of(group):
                         for pair in gradients.apply(block):
                             self._append_optimize_op(block, pair)
-        return launch if self._update_is_fixed and all(gradients.is_fixed for _, gradients in work) else None
+        recorder.echo = None if record else launch.echo()
+        return launch.replay([grad for _, grad in pairs]) if record else None
 
-    def _start(self, pairs: Sequence[Pair]) -> None:
-        """Make the state that these parameters lack."""
-        block = builder.default_main_program().global_block()
-        for group, members in self._by_group(pairs):
-            with no_grad(), self._options_of(group):
-                for param, _ in members if self._multi_precision else ():
-                    if param.dtype.is_half and param not in self._master_weights:
-                        name, initial = f"{param.name}_master", functools.partial(_C_ops.cast, param, "float32")
-                        self._master_weights[param] = builder.variable(
-                            naming.generate(name), initial, is_parameter=False
-                        )
-                if new := [param for param, _ in members if param not in self._started]:
-                    self._create_accumulators(block, new)
-                    self._started.update(dict.fromkeys(new))
+    def _start(self, parameters: Sequence[Any]) -> None:
+        """Make the state that these parameters of the present group lack."""
+        for param in parameters if self._multi_precision else ():
+            if param.dtype.is_half and param not in self._master_weights:
+                name, initial = f"{param.name}_master", functools.partial(_C_ops.cast, param, "float32")
+                self._master_weights[param] = builder.variable(naming.generate(name), initial, is_parameter=False)
+        if new := [param for param in parameters if param not in self._started]:
+            self._create_accumulators(builder.default_main_program().global_block(), new)
+            self._started.update(dict.fromkeys(new))
 
     def _by_group(self, pairs: Sequence[Pair]) -> list[tuple[Mapping[str, Any], list[Pair]]]:
         homes = {param: index for index, group in enumerate(self._param_groups) for param in group["params"]}

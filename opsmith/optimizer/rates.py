@@ -17,7 +17,8 @@ class Rates:
 
     def __init__(self, source: Any) -> None:
         self._tensors: weakref.WeakValueDictionary[tuple[float, DType], Tensor] = weakref.WeakValueDictionary()
-        self.lent: set[Tensor] = set()  # in the latest update
+        self.lent: dict[tuple[float, DType], Tensor] = {}  # in this update
+        self._lent_before = self.lent  # kept alive, to be lent again
         self.set(source)
         self._written = self.value()
 
@@ -35,13 +36,15 @@ class Rates:
         source = self.source
         return source if isinstance(source, float) else float(source())
 
+    def begin_update(self) -> None:
+        self._lent_before, self.lent = self.lent, {}
+
     def tensor(self, multiple: float, dtype: DType) -> Tensor:
-        found = self._tensors.get((multiple, dtype))
-        if found is None:
-            found = tensor_from_array(np.array([self._written * multiple], dtype.numpy))
-            self._tensors[multiple, dtype] = found
-        self.lent.add(found)
-        return found
+        key = multiple, dtype
+        if key not in self.lent:
+            new = tensor_from_array(np.array([self._written * multiple], dtype.numpy))
+            self.lent[key] = self._tensors.setdefault(key, new)
+        return self.lent[key]
 
     def refresh(self) -> None:
         value = self.value()

@@ -6,6 +6,8 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from opsmith.nn.clip import Scratch
+from opsmith.runtime.echo import Echo
 from opsmith.runtime.group import Replay
 from opsmith.runtime.options import edits
 
@@ -52,9 +54,11 @@ class Recording:
 
 
 class Recorder:
-    """Keeps two recordings, for training that alternates between two sets of parameters."""
+    """What one step leaves for the next. Two recordings serve training that alternates between sets of parameters."""
 
     def __init__(self) -> None:
+        self.scratch = Scratch()
+        self.echo: Echo | None = None  # for steps that cannot skip the hooks
         self._recordings: list[Recording] = []
         self._misses = 0
 

@@ -75,8 +75,8 @@ class Adadelta(Optimizer):
     def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
         master, multi_precision = self._master(param)
-        state, rate = self._get_accumulators(param, *self._STATE), self._create_param_lr(param_and_grad)
-        _C_ops.adadelta_(param, grad, *state, rate, master, self._rho, self._epsilon, multi_precision)
+        (grads, updates), rate = self._get_accumulators(param, *self._STATE), self._create_param_lr(param_and_grad)
+        _C_ops.adadelta_(param, grad, grads, updates, rate, master, self._rho, self._epsilon, multi_precision)
 
 
 class RMSProp(Optimizer):

@@ -10,6 +10,7 @@ import numpy as np
 from opsmith.optimizer.lr import LRScheduler
 from opsmith.runtime.copying import copy_into
 from opsmith.runtime.ir.scope import global_scope
+from opsmith.runtime.mode import no_grad
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 if TYPE_CHECKING:
@@ -41,7 +42,9 @@ def load_state(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
     optimizer._accumulators = {name: only_kept(table) for name, table in before[0].items()}
     optimizer._master_weights, optimizer._started = only_kept(before[1]), only_kept(before[2])
     try:
-        optimizer._start([(parameters[index], None) for index in updated])
+        for group, members in optimizer._by_group([(parameters[index], None) for index in updated]):
+            with no_grad(), optimizer._options_of(group):
+                optimizer._start([param for param, _ in members])
         copies = _matched(_tensors(optimizer, updated), state)
         if _SCHEDULER in state:
             optimizer._learning_rate.set_state_dict(state[_SCHEDULER])  # the last step that can refuse

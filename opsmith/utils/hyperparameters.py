@@ -11,7 +11,7 @@ from opsmith.runtime.tensor import TensorBase
 
 def require_range(owner: object, name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
     """A hyperparameter as a float, if it lies in [low, high)."""
-    number = require_float(owner, name, value)
+    number = value if type(value) is float else require_float(owner, name, value)
     if not low <= number < high:
         raise ValueError(f"{type(owner).__name__}: {name} must be in [{low}, {high}), got {value}")
     return number

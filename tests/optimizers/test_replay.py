@@ -114,3 +114,23 @@ def test_a_users_clip_and_regularizer_are_called_at_every_step():
     for _ in range(3):
         optimizer.step()
     assert list(start - values(params)) == pytest.approx([11 + 12, 13])
+
+
+def test_a_hook_that_is_not_fixed_may_change_its_numbers():
+    class Drifting(paddle.optimizer.Optimizer):
+        rescale = 1.0
+
+        def _create_accumulators(self, block, parameters):
+            self._add_accumulators(parameters, "velocity")
+
+        def _append_optimize_op(self, block, param_and_grad):
+            self.rescale *= 2
+            velocity, rate = self._get_accumulator("velocity", param_and_grad[0]), self._create_param_lr(param_and_grad)
+            paddle._C_ops.momentum_(*param_and_grad, velocity, rate, None, 0.0, rescale_grad=self.rescale)
+
+    (param,) = parameters([(1,)])
+    start, optimizer = param.item(), Drifting(1.0, [param], grad_clip=ClipGradByGlobalNorm(2.5))
+    for grad in (1.0, 2.0, 3.0):
+        param.grad = paddle.full([1], grad)
+        optimizer.step()
+    assert start - param.item() == pytest.approx(2 * 1 + 4 * 2 + 8 * 2.5)

@@ -107,8 +107,7 @@ def asgd(
     state = value, d, y
     dense = [ctx.contiguous(buffer) for buffer in state]
     rows = dense[0].reshape(param.size), dense[1].reshape(param.size), dense[2].reshape(y.shape[0], param.size)
-    inputs = flat(ctx, grad), learning_rate.reshape(1), n.reshape(1)
-    ctx.launch(_asgd_ring, *inputs, rows, out=rows, work=7 * param.size)
+    ctx.launch(_asgd_ring, flat(ctx, grad), learning_rate.reshape(1), n.reshape(1), rows, out=rows, work=7 * param.size)
     for source, target in ctx.each(zip((*dense, dense[0]), (*state, master_param and param), strict=True)):
         if target:
             ctx.copy(source, target)
