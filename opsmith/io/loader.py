@@ -10,7 +10,7 @@ import numpy as np
 
 from opsmith.io.collate import as_tensors, default_collate_fn
 from opsmith.io.datasets import IterableDataset, Subset, TensorDataset
-from opsmith.io.samplers import BatchSampler, RandomSampler, SequenceSampler, check_count, in_batches
+from opsmith.io.samplers import BatchSampler, RandomSampler, SequenceSampler, check_count, host_generator, in_batches
 from opsmith.io.workers import Exhausted, Workers
 from opsmith.runtime.backend import as_place
 
@@ -90,14 +90,16 @@ class DataLoader:
             tasks: Iterable[Any] = itertools.repeat(self._passes)
         else:
             fetch = _ByIndex(self.dataset, self.collate_fn, batched=self.batch_sampler is not None)
-            tasks = iter(self._order)  # before the workers draw their seeds, so their number changes no order
-        batches = self._in_workers(fetch, tasks) if self.num_workers else _in_this_process(fetch, tasks)
+            tasks = iter(self._order)
+        # Drawn with no workers too, so that their number changes nothing that is drawn later.
+        seeds = host_generator().integers(2**32, size=self.num_workers).tolist()
+        batches = self._in_workers(fetch, tasks, seeds) if seeds else _in_this_process(fetch, tasks)
         return (self._present(batch) for batch in batches)
 
     __call__ = __iter__
 
-    def _in_workers(self, fetch: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
-        workers = self._idle or Workers(self.num_workers, self.dataset, fetch, self.worker_init_fn)
+    def _in_workers(self, fetch: Callable[[Any], Any], tasks: Iterable[Any], seeds: list[int]) -> Iterator[Any]:
+        workers = self._idle or Workers(seeds, self.dataset, fetch, self.worker_init_fn)
         self._idle = None
         try:
             yield from workers.map(tasks, self.prefetch_factor, self.timeout)

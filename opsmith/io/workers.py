@@ -20,7 +20,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsmith.io.samplers import host_generator
 from opsmith.runtime.cpu.pool import set_num_threads
 from opsmith.tensor.random import seed
 
@@ -45,17 +44,19 @@ def get_worker_info() -> WorkerInfo | None:
 
 
 class Workers:
-    """Runs `fetch` on tasks in `count` processes, which end when this object is closed or collected."""
+    """Runs `fetch` on tasks in a process for each seed. They end when this object is closed or collected."""
 
-    def __init__(self, count: int, dataset: Any, fetch: Callable[[Any], Any], start: Callable[[int], Any] | None):
+    def __init__(
+        self, seeds: list[int], dataset: Any, fetch: Callable[[Any], Any], start: Callable[[int], Any] | None
+    ) -> None:
         # Forking needs no picklable data set and keeps the compiled kernels, but is safe only on Linux.
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         self._processes: list[Any] = []
         self._pipes: list[Connection] = []
         self.close = weakref.finalize(self, _stop, multiprocessing.current_process(), self._processes, self._pipes)
-        for index, own_seed in enumerate(host_generator().integers(2**32, size=count).tolist()):
+        for index, own_seed in enumerate(seeds):
             ours, theirs = context.Pipe()
-            info = WorkerInfo(index, count, dataset, own_seed)
+            info = WorkerInfo(index, len(seeds), dataset, own_seed)
             process = context.Process(target=_serve, args=(theirs, ours, info, fetch, start), daemon=True)
             self._pipes.append(ours)
             with theirs:

@@ -44,6 +44,8 @@ def cross_entropy(
     is a negative `ignore_index` with no `weight`: that mean is over all labels.
     """
     fused = use_softmax and not (soft_label or label_smoothing or _is_learned(weight))
+    if not soft_label and isinstance(label, TensorBase) and label.dtype.kind == "float" and label.shape != input.shape:
+        label = _C_ops.cast(label, "int64")  # class numbers may come as floats
     if fused and axis == -1:
         return named(_C_ops.cross_entropy(input, label, weight, ignore_index, reduction), name)
     _check_tensors("cross_entropy", input=input, label=label)
@@ -213,7 +215,7 @@ def _check_tensors(caller: str, **values: Any) -> None:
 
 def _is_learned(weight: Any) -> bool:
     """The fused ops give class weights no gradient."""
-    return weight is not None and isinstance(weight, TensorBase) and not weight.stop_gradient
+    return isinstance(weight, TensorBase) and not weight.stop_gradient
 
 
 def _as(x: Any, dtype: Any) -> Any:
@@ -228,7 +230,10 @@ def _swap_last(x: Any, axis: int) -> Any:
 
 def _pick(table: Any, label: Any, ignore_index: int) -> Any:
     """The element of the last axis at each label, and 0 for one that is ignored."""
-    return -_C_ops.nll_loss(table, label, None, ignore_index, "none", -1)
+    try:
+        return -_C_ops.nll_loss(table, label, None, ignore_index, "none", -1)
+    except (IndexError, ValueError) as error:
+        raise type(error)(f"cross_entropy: {error}") from None
 
 
 def _reduce(losses: Any, reduction: str, caller: str, weight: Any = None) -> Any:
