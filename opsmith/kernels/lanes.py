@@ -31,7 +31,7 @@ def _lanes_type() -> Any:
             super().__init__(f"lanes({dtype})")
 
     @extending.register_model(Lanes)
-    class Model(extending.models.PrimitiveModel):  # type: ignore[misc]
+    class Model(extending.models.PrimitiveModel):  # type: ignore[misc, name-defined]
         def __init__(self, manager: Any, kind: Any) -> None:
             super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), LANES))
 
@@ -51,6 +51,11 @@ def _lanes_type() -> Any:
     numba.core.registry.cpu_target.typing_context.refresh()
     numba.core.registry.cpu_target.target_context.refresh()
     return Lanes
+
+
+def _inline(builder: Any) -> None:
+    """A helper that works on vectors is always inlined: the call would cost more than a short row does."""
+    builder.function.attributes.add("alwaysinline")
 
 
 def _splat(builder: Any, value: Any) -> Any:
@@ -90,7 +95,7 @@ def _data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
 
 def _access(context: Any, builder: Any, signature: Any, args: Any, whole: Callable[..., Any], part: Any) -> None:
     """Emit `whole(address)` where all lanes count, and `part(address, alignment, mask)` where only some do."""
-    builder.function.attributes.add("alwaysinline")  # calling a helper would cost more than a short row does
+    _inline(builder)
     array = signature.args[0]
     data = _data(context, builder, array, args[0])
     start, count = (context.cast(builder, args[i], signature.args[i], types.int64) for i in (1, 2))
@@ -194,13 +199,16 @@ def neutral(typing: Any, how: Any, array: Any) -> Any:
     return result(how, array), lambda context, *_: context.get_value_type(result)([value] * LANES)
 
 
-def _combine(builder: Any, how: str, a: Any, b: Any) -> Any:
+def _combine(builder: Any, how: str, a: Any, b: Any, *, keep_nan: bool = True) -> Any:
+    _inline(builder)
     is_integer = isinstance(a.type.element, ir.IntType)
     if how in ("sum", "prod"):
         return getattr(builder, ("" if is_integer else "f") + ("add" if how == "sum" else "mul"))(a, b)
     compare = builder.icmp_signed if is_integer else builder.fcmp_ordered
     best = builder.select(compare("<" if how == "min" else ">", b, a), b, a)
-    return best if is_integer or how == "peak" else builder.select(builder.fcmp_unordered("uno", b, b), b, best)
+    if is_integer or how == "peak" or not keep_nan:
+        return best
+    return builder.select(builder.fcmp_unordered("uno", b, b), b, best)
 
 
 @intrinsic
@@ -222,11 +230,16 @@ def fold(typing: Any, how: Any, values: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        vector = args[1]
+        name, vector = how.literal_value, args[1]
+        keeps_nan = name in ("max", "min") and isinstance(values.dtype, types.Float)
         while (half := vector.type.count // 2) > 0:
             halves = _pick(builder, vector, range(half)), _pick(builder, vector, range(half, 2 * half))
-            vector = _combine(builder, how.literal_value, *halves)
-        return builder.extract_element(vector, ir.IntType(32)(0))
+            vector = _combine(builder, name, *halves, keep_nan=False)
+        result = builder.extract_element(vector, ir.IntType(32)(0))
+        if not keeps_nan:
+            return result
+        nans = builder.bitcast(builder.fcmp_unordered("uno", args[1], args[1]), ir.IntType(LANES))
+        return builder.select(cgutils.is_null(builder, nans), result, result.type(math.nan))
 
     return values.dtype(how, values), emit
 

@@ -135,9 +135,9 @@ def layer_norm_grad(
     statistics = (value and _flat(ctx.contiguous(value)) for value in (mean, inverse_std))
     inputs = ctx.reshape(x, shape), vector_or(ctx, scale, 1, length, real), *statistics, ctx.reshape(out_grad, shape)
     ctx.launch(_rows_grad, *inputs, run, out=(x_grad.reshape(*shape) if x_grad else ctx.scratch(shape, real), partials))
-    for index, grad in ctx.each(enumerate((scale_grad, bias_grad))):
-        if grad:
-            reduce(ctx, "sum", partials[index, :, :length], [0], out=grad)
+    for index, result in ctx.each(enumerate((scale_grad, bias_grad))):
+        if result:
+            reduce(ctx, "sum", partials[index, :, :length], [0], out=result)
 
 
 @lowering

@@ -118,22 +118,31 @@ def _with_wider_rows(runs: list[tuple[bool, int]]) -> list[tuple[bool, int]]:
 
 def reduce_run(how: str, x: Any, at: int, left: int) -> Any:
     """In a kernel: `left` elements from `at` on as one number. Four vectors are combined before each widening."""
-    total = start = neutral(how, x)
-    if left <= LANES:
-        return fold(how, load(x, at, left, start))
-    while left >= 4 * LANES:
-        for i in range(4):
-            prefetch(x, at + _AHEAD + i * LANES)
-        first = combine(how, load(x, at, LANES, 0), load(x, at + LANES, LANES, 0))
-        second = combine(how, load(x, at + 2 * LANES, LANES, 0), load(x, at + 3 * LANES, LANES, 0))
-        total = combine(how, total, combine(how, first, second))
+    total = neutral(how, x)
+    if left <= 4 * LANES:
+        return fold(how, _up_to_four(how, x, at, left))
+    while left > 4 * LANES:
+        total = combine(how, total, _up_to_four(how, x, at, 4 * LANES))
         at, left = at + 4 * LANES, left - 4 * LANES
-    if left > 0:
-        rest = load(x, at, left, start)
-        for i in range(LANES, left, LANES):
-            rest = combine(how, rest, load(x, at + i, left - i, start))
-        total = combine(how, total, rest)
-    return fold(how, total)
+    return fold(how, combine(how, total, _up_to_four(how, x, at, left)))
+
+
+def _up_to_four(how: str, x: Any, at: int, left: int) -> Any:
+    fill = neutral(how, x)
+    first = _stream(x, at, left, fill)
+    if left > LANES:
+        first = combine(how, first, _stream(x, at + LANES, left - LANES, fill))
+        if left > 2 * LANES:
+            second = _stream(x, at + 2 * LANES, left - 2 * LANES, fill)
+            if left > 3 * LANES:
+                second = combine(how, second, _stream(x, at + 3 * LANES, left - 3 * LANES, fill))
+            first = combine(how, first, second)
+    return first
+
+
+def _stream(x: Any, at: int, left: int, fill: Any) -> Any:
+    prefetch(x, at + _AHEAD)
+    return load(x, at, left, fill)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Reductions."""
+"""Reductions. Each takes one axis, several, or None for all of them."""
 
 from __future__ import annotations
 
@@ -10,17 +10,86 @@ from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.methods import method, named
 from opsmith.runtime.tensor import TensorBase
 
-__all__ = ["cumsum", "norm", "prod", "std", "var"]
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "cumsum",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "norm",
+    "prod",
+    "std",
+    "sum",
+    "var",
+]
 
 Axis = int | Sequence[int] | None
 _INFINITY = float("inf")
 
 
 @method
+def sum(x: Any, axis: Axis = None, dtype: Any = None, keepdim: bool = False, name: str | None = None) -> Any:
+    """The sum. Bools and integers give int64 unless `dtype` is given."""
+    return named(_C_ops.sum(x, axis, dtype, keepdim), name)
+
+
+@method
+def mean(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, dtype: Any = None) -> Any:
+    """The mean. If `dtype` is given, x is cast to it first."""
+    return named(_C_ops.mean(cast_if(x, dtype), axis, keepdim), name)
+
+
+@method
+def max(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+    """The largest element. A NaN wins, and elements that tie share the gradient."""
+    return named(_C_ops.max(x, axis, keepdim), name)
+
+
+@method
+def min(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+    """The smallest element. A NaN wins, and elements that tie share the gradient."""
+    return named(_C_ops.min(x, axis, keepdim), name)
+
+
+@method
+def amax(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+    """The same as `max`."""
+    return named(_C_ops.max(x, axis, keepdim), name)
+
+
+@method
+def amin(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+    """The same as `min`."""
+    return named(_C_ops.min(x, axis, keepdim), name)
+
+
+@method
+def any(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+    """Whether some element is not zero."""
+    return named(_C_ops.any(x, axis, keepdim), name)
+
+
+@method
+def all(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+    """Whether no element is zero."""
+    return named(_C_ops.all(x, axis, keepdim), name)
+
+
+@method
+def logsumexp(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+    """`log(sum(exp(x)))`, without overflow."""
+    return named(_C_ops.logsumexp(x, axis, keepdim), name)
+
+
+@method
 def prod(
     x: Any, axis: Axis = None, keepdim: bool = False, dtype: Any = None, out: None = None, name: str | None = None
 ) -> Any:
-    """The product over `axis`, or over every axis. If `dtype` is given, x is cast to it first."""
+    """The product. If `dtype` is given, x is cast to it first."""
     refuse_out("prod", out)
     return named(_C_ops.prod(cast_if(x, dtype), axis, keepdim), name)
 
@@ -41,7 +110,7 @@ def var(
     *,
     correction: float = 1,
 ) -> Any:
-    """The variance over `axis`, or over every axis. It divides by `n - correction`, or by n if `unbiased` is False."""
+    """The variance. It divides by `n - correction`, or by n if `unbiased` is False."""
     if unbiased is not None and correction != 1:
         raise ValueError("var: give `unbiased` or `correction`, not both")
     return named(_C_ops.var(x, axis, keepdim, correction if unbiased is None else float(bool(unbiased))), name)

@@ -117,6 +117,7 @@ def test_dtype_and_correction():
     x = to_tensor([100, 100], "int8")
     assert (x.cumsum().tolist(), x.cumsum(dtype="int16").dtype) == ([100, 200], opsmith.int16)
     assert x.prod(dtype="int32").item() == 10000
+    assert x.mean(dtype="float32").item() == 100
     assert x.norm(1, dtype="float64").item() == 200
     assert to_tensor([0.0, 3, 6]).var(correction=2).item() == 18
 

@@ -84,16 +84,15 @@ class _BatchNorm(Layer):
         epsilon: float = 1e-05,
         weight_attr: Any = None,
         bias_attr: Any = None,
-        data_format: str | None = None,
+        data_format: str = "NCHW",
         use_global_stats: bool | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name)
-        self._data_format = self._formats[0] if data_format is None else data_format
-        if self._data_format not in self._formats:
+        if data_format not in self._formats:
             raise ValueError(f"{type(self).__name__}: data_format must be one of {self._formats}, not {data_format!r}")
         self._momentum, self._epsilon, self._use_global_stats = momentum, epsilon, use_global_stats
-        self._ranks = sorted(set(map(len, self._formats)))
+        self._data_format, self._ranks = data_format, sorted(set(map(len, self._formats)))
         shape, dtype, frozen = [num_features], self._dtype.compute, ParamAttr(trainable=False)
         self.weight = self.create_parameter(shape, weight_attr, dtype, default_initializer=Constant(1.0))
         self.bias = self.create_parameter(shape, bias_attr, dtype, is_bias=True)
@@ -112,18 +111,44 @@ class _BatchNorm(Layer):
 
 
 class BatchNorm1D(_BatchNorm):
-    """`functional.batch_norm` with its own state, for "NCL" (the default), "NLC" or "NC"."""
+    """`functional.batch_norm` with its own state, for "NCL", "NLC" or "NC"."""
 
     _formats = ("NCL", "NLC", "NC")
 
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCL",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, use_global_stats, name)
+
 
 class BatchNorm2D(_BatchNorm):
-    """`functional.batch_norm` with its own state, for "NCHW" (the default) or "NHWC"."""
+    """`functional.batch_norm` with its own state, for "NCHW" or "NHWC"."""
 
     _formats = ("NCHW", "NHWC")
 
 
 class BatchNorm3D(_BatchNorm):
-    """`functional.batch_norm` with its own state, for "NCDHW" (the default) or "NDHWC"."""
+    """`functional.batch_norm` with its own state, for "NCDHW" or "NDHWC"."""
 
     _formats = ("NCDHW", "NDHWC")
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCDHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, use_global_stats, name)
