@@ -31,18 +31,19 @@ def main(
             ratios = []
             for index, case in chosen:
                 result = harness.run(suite, index, case)
-                ratios.append(result.ratio)
-                print(_row(result, every_peer), flush=True)
+                for name in result.ours:
+                    ratios.append(result.ratio(name))
+                    print(_row(result, name, every_peer), flush=True)
             print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}x")
 
 
-def _row(result: Result, every_peer: bool) -> str:
-    case = result.case
+def _row(result: Result, name: str, every_peer: bool) -> str:
+    case, ratio = result.case, result.ratio(name)
     show = (lambda size: f"{size / 2**20:.0f} MiB") if case.memory else _duration
-    peers = sorted(list(result.medians)[1:], key=result.medians.__getitem__)[: None if every_peer else 1]
-    others = ", ".join(f"{name} {show(result.medians[name])}" for name in peers)
-    verdict = f"{case.target:.2g}x" + ("" if result.ratio >= case.target else ", missed")
-    return f"| {case.name} | {show(result.ours)} | {others} | {result.ratio:.2f}x | {verdict} |"
+    label = f"{case.name}, {name.partition(':')[2]}" if case.ours > 1 else case.name
+    peers = ", ".join(f"{peer} {show(result.medians[peer])}" for peer in result.peers[: None if every_peer else 1])
+    verdict = f"{case.target:.2g}x" + ("" if ratio >= case.target else ", missed")
+    return f"| {label} | {show(result.medians[name])} | {peers} | {ratio:.2f}x | {verdict} |"
 
 
 def _duration(seconds: float) -> str:

@@ -7,21 +7,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 Work = Callable[[], object]
-SUITES = ("generator", "edit", "dispatch", "matmul", "optimizers", "ops", "training")
+SUITES = ("generator", "edit", "dispatch", "matmul", "optimizers", "ops", "training", "programs")
 
 
 @dataclass(frozen=True)
 class Case:
     """Contenders are named `library` or `library:mode`. Each sets itself up, and returns the work to time.
 
-    The first is ours. `target` is the least ratio of the fastest other's time to its time. With `memory`, what is
-    compared is how far the work raises the peak memory of a fresh process.
+    The first `ours` are ours. `target` is the least ratio of the fastest other's time to theirs. With `memory`, what
+    is compared is how far the work raises the peak memory of a fresh process.
     """
 
     name: str
     target: float
     contenders: Mapping[str, Callable[[], Work]]
     memory: bool = False
+    ours: int = 1
 
 
 def cases_of(suite: str) -> list[Case]:

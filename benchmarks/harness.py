@@ -44,16 +44,16 @@ class Result:
     medians: dict[str, float]  # seconds or bytes, ours first
 
     @property
-    def ours(self) -> float:
-        return next(iter(self.medians.values()))
+    def ours(self) -> list[str]:
+        return list(self.medians)[: self.case.ours]
 
     @property
-    def best_peer(self) -> str:
-        return min(list(self.medians)[1:], key=self.medians.__getitem__)
+    def peers(self) -> list[str]:
+        """The fastest first."""
+        return sorted(list(self.medians)[self.case.ours :], key=self.medians.__getitem__)
 
-    @property
-    def ratio(self) -> float:
-        return self.medians[self.best_peer] / self.ours
+    def ratio(self, name: str) -> float:
+        return self.medians[self.peers[0]] / self.medians[name]
 
 
 class Harness:
