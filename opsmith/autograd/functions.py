@@ -6,7 +6,9 @@ from typing import Any
 
 import opsmith.tensor  # noqa: F401 - the engine sums and casts with built-in ops
 from opsmith.runtime.autograd import engine
-from opsmith.runtime.tensor import Tensor
+from opsmith.runtime.ir.backward import append_gradients
+from opsmith.runtime.ir.builder import adopt, in_dynamic_mode
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 
 def as_list(values: Any, kind: type, caller: str, name: str) -> list[Any]:
@@ -46,11 +48,16 @@ def grad(
     """
     if not only_inputs:
         raise NotImplementedError("grad: only_inputs=False is not supported")
-    outputs, inputs = as_list(outputs, Tensor, "grad", "outputs"), as_list(inputs, Tensor, "grad", "inputs")
-    blocked = [] if no_grad_vars is None else as_list(no_grad_vars, Tensor, "grad", "no_grad_vars")
+    kind = Tensor if in_dynamic_mode() else TensorBase
+    outputs, inputs = as_list(outputs, kind, "grad", "outputs"), as_list(inputs, kind, "grad", "inputs")
+    blocked = [] if no_grad_vars is None else as_list(no_grad_vars, kind, "grad", "no_grad_vars")
     seeds = seeds_for(outputs, grad_outputs, "grad", "grad_outputs")
     retain = create_graph if retain_graph is None else retain_graph
-    grads = engine.gradients(outputs, inputs, seeds, retain, create_graph, blocked)
+    grads: list[Any]
+    if kind is Tensor:
+        grads = engine.gradients(outputs, inputs, seeds, retain, create_graph, blocked)
+    else:
+        grads = append_gradients(outputs, inputs, seeds, list(map(adopt, blocked)), create_graph=create_graph)
     for position, found in enumerate(grads):
         if found is None and not allow_unused:
             raise ValueError(f"grad: the outputs do not depend on input {position}; pass allow_unused=True to get None")

@@ -21,7 +21,7 @@ from opsmith.runtime.group import Group, Replay
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.mode import no_grad
+from opsmith.runtime.mode import mode, no_grad
 from opsmith.runtime.tensor import ZEROED, TensorBase
 from opsmith.static import append_backward
 from opsmith.utils.hyperparameters import require_range
@@ -179,6 +179,7 @@ class Optimizer:
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Reset the parameters' gradients to zeros, or to None."""
+        self._announce()
         cleared = ZEROED if set_to_zero else None
         for parameter in self._parameter_list:
             if parameter._grad is not None:
@@ -190,6 +191,9 @@ class Optimizer:
         """Update every parameter that has a gradient."""
         if not self._parameter_list or isinstance(self._parameter_list[0], Value):
             raise RuntimeError("step() needs an optimizer made with eager `parameters`; in a program, use minimize()")
+        if not builder.in_dynamic_mode():  # inside to_static
+            self.apply_gradients(self._current_gradients())
+            return
         self._rates.refresh()
         if self._recorder.replay():
             return
@@ -207,7 +211,7 @@ class Optimizer:
             raise TypeError(f"loss must be a tensor, got {type(loss).__name__}")
         if parameters is None and self._parameter_list:
             parameters = self._parameter_list
-        if isinstance(loss, Value):
+        if isinstance(loss, Value) and getattr(mode.handler, "makes_variables", True):
             with builder.program_guard(loss.program, startup_program):  # type: ignore[arg-type]
                 return append_backward(loss, parameters, no_grad_set)
         if parameters is None:
@@ -221,6 +225,7 @@ class Optimizer:
         start = len(program.global_block()._ops)
         self._rates.refresh()
         self._update([pair for pair in params_grads if pair[1] is not None])
+        self._announce()
         added = [op for op in program.global_block()._ops[start:] if isinstance(op, SpecOp)]
         if added:
             program.before_run.append(self._rates.refresh)
@@ -239,6 +244,14 @@ class Optimizer:
             return self.apply_gradients(pairs), pairs
 
     # One update
+
+    def _announce(self) -> None:
+        """A function that is being traced must learn which gradients and settings it depends on."""
+        if mode.handler is not None:
+            mode.handler.before_gradient_access(self._parameter_list, self)
+
+    def _current_gradients(self) -> list[Pair]:
+        return [(param, param.grad) for param in parameters_of(self._param_groups) if param._tracked]
 
     def _update(self, pairs: Sequence[Pair], *, record: bool = False) -> Replay | None:
         """Make every tensor that is needed, and then update in one group. `record` asks for a way to repeat that."""

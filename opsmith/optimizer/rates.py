@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from opsmith.runtime.dtypes import DType
+from opsmith.runtime.mode import handled_by, mode
 from opsmith.runtime.tensor import Tensor, tensor_from_array
+
+
+def refuse_while_tracing() -> None:
+    if not getattr(mode.handler, "makes_variables", True):
+        raise RuntimeError("the learning rate cannot change inside to_static, as later calls would not repeat that")
 
 
 class Rates:
@@ -26,6 +32,7 @@ class Rates:
         return Rates, (self.source,)
 
     def set(self, source: Any) -> None:
+        refuse_while_tracing()
         if isinstance(source, bool) or not (isinstance(source, numbers.Real) or callable(source)):
             raise TypeError(f"learning_rate must be a float or a scheduler, got {type(source).__name__}")
         if not callable(source) and not source >= 0:
@@ -51,4 +58,5 @@ class Rates:
         if value != self._written:
             self._written = value
             for (multiple, _), tensor in self._tensors.items():
-                np.asarray(tensor)[0] = value * multiple
+                with handled_by(None):
+                    np.asarray(tensor)[0] = value * multiple

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 
@@ -17,6 +17,9 @@ class Handler(Protocol):
 
     def before_host_access(self) -> None:
         """Called before Python reads or writes a tensor's elements."""
+
+    def before_gradient_access(self, tensors: Iterable[Any], owner: object = None) -> None:
+        """Called before the `grad` of these tensors is read or set, by `owner` if that is an optimizer."""
 
 
 class _Mode(threading.local):

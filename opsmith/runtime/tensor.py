@@ -156,20 +156,26 @@ class Tensor(TensorBase):
 
     @property
     def grad(self) -> Tensor | None:
+        if mode.handler is not None:
+            mode.handler.before_gradient_access([self])
         if self._grad is ZEROED:
             self._grad = tensor_from_array(np.zeros(self._layout.shape, self.dtype.numpy), self._layout.backend)
         return self._grad  # type: ignore[no-any-return]
 
     @grad.setter
     def grad(self, grad: Tensor | None) -> None:
-        if grad is not None and not isinstance(grad, Tensor):
+        if mode.handler is not None:
+            mode.handler.before_gradient_access([self])
+        if grad is not None and not isinstance(grad, Tensor if mode.handler is None else TensorBase):
             raise TypeError(f"grad must be a Tensor or None, got {type(grad).__name__}")
-        if grad is not None and grad._layout.shape != self._layout.shape:
+        if grad is not None and grad.meta.shape != self._layout.shape:
             raise ValueError(f"grad must have shape {self.shape}, got {grad.shape}")
         self._grad = grad
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Reset the gradient to zeros, or to None."""
+        if mode.handler is not None:
+            mode.handler.before_gradient_access([self])
         self._grad = ZEROED if set_to_zero and self._grad is not None else None
 
     clear_gradient = clear_grad

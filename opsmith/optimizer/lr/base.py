@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+from opsmith.optimizer.rates import refuse_while_tracing
 from opsmith.utils.hyperparameters import require_count, require_range
 
 
@@ -35,6 +36,7 @@ class LRScheduler:
 
     def step(self, epoch: float | None = None) -> None:
         """Go to the next epoch, or to the one given."""
+        refuse_while_tracing()
         if epoch is not None:
             require_range(self, "epoch", epoch)
             epoch = int(epoch) if isinstance(epoch, numbers.Integral) else float(epoch)

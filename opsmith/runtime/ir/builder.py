@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from opsmith.runtime.ir.builtin import DataOp, ParameterOp, SetParameterOp, SetStateOp, StateOp, TensorOp
@@ -26,6 +26,9 @@ class Builder:
         return op_class.append(*arguments)
 
     def before_host_access(self) -> None:
+        pass
+
+    def before_gradient_access(self, tensors: Iterable[Tensor], owner: object = None) -> None:
         pass
 
     def capture(self, tensor: Tensor) -> Operation:

@@ -114,6 +114,11 @@ class Value(TensorBase):
             raise TypeError("a program's value has no backward(); use optimizer.minimize or static.gradients")
         trace_backward(self, grad_tensor)
 
+    @property
+    def grad(self) -> Any:
+        """Inside `to_static`, the gradient of an argument."""
+        return getattr(mode.handler, "gradient_of", lambda value: None)(self)
+
     def _has_no_elements(self, *_: object, **__: object) -> Any:
         raise TypeError("a program's value has no elements until the program runs; fetch it with Executor.run")
 
