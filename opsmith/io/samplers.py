@@ -77,7 +77,8 @@ class RandomSampler(Sampler):
     def __iter__(self) -> Iterator[int]:
         if self.generator is not None:
             return itertools.islice(self.generator, len(self))
-        return iter(host_generator().choice(len(self.data_source), len(self), self.replacement).tolist())
+        order: list[int] = host_generator().choice(len(self.data_source), len(self), self.replacement).tolist()
+        return iter(order)
 
     def __len__(self) -> int:
         return self.num_samples

@@ -350,7 +350,7 @@ def _converted(tensor: Tensor, dtype: DType) -> Tensor:
     return result
 
 
-def _register(hooks: dict[object, _Hook], hook: _Hook, first: bool) -> HookHandle:
+def _register(hooks: dict[object, Any], hook: _Hook, first: bool) -> HookHandle:
     if not callable(hook.call):
         raise TypeError(f"a hook must be callable, got {type(hook.call).__name__}")
     handle = HookHandle(hooks)

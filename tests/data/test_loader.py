@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opsmith
-from opsmith import io
+from opsmith import io, static
 
 # Python 3.12 warns of any fork in a process with threads; the thread pool is made to survive one.
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -75,6 +75,15 @@ def test_splits_of_a_tensor_dataset():
         assert labels.tolist() == parts[1].indices and rows.tolist() == [[2 * i, 2 * i + 1] for i in labels.tolist()]
     drawn = list(io.RandomSampler(data, replacement=True, num_samples=200))
     assert len(drawn) == 200 and set(drawn) == set(range(10))
+
+
+def test_batches_feed_a_program():
+    program = static.Program()
+    with static.program_guard(program, static.Program()):
+        x = static.data("x", [-1], "int64")
+        doubled, loader = x + x, io.DataLoader(range(3), [x], return_list=False, batch_size=3, shuffle=True)
+        (feed,) = loader
+    assert sorted(static.Executor().run(program, feed, [doubled])[0]) == [0, 2, 4]
 
 
 def test_a_stream_is_split_by_its_workers_and_restarts():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opsmith
-from opsmith import nn, to_tensor
+from opsmith import nn, static, to_tensor
 from opsmith.nn import functional as F
 
 RNG = np.random.default_rng(0)
@@ -51,6 +51,17 @@ def test_class_weights_can_be_learned(loss):
     weight = to_tensor(WEIGHT, stop_gradient=False)
     loss(to_tensor(LOG_SHARES), to_tensor(LABELS), weight, reduction="sum").backward()
     np.testing.assert_allclose(weight.grad.numpy(), -(ONE_HOT * LOG_SHARES).sum((0, 2)))
+
+
+def test_smoothing_in_a_program_with_unknown_sizes():
+    def loss(x, y):
+        return F.cross_entropy(x, y, to_tensor(WEIGHT), 3, axis=1, label_smoothing=0.2)
+
+    program = static.Program()
+    with static.program_guard(program, static.Program()):
+        out = loss(static.data("x", [-1, 4, -1], "float64"), static.data("y", [-1, -1], "int64"))
+    (result,) = static.Executor().run(program, {"x": LOGITS, "y": LABELS}, [out])
+    np.testing.assert_allclose(result, loss(to_tensor(LOGITS), to_tensor(LABELS)).numpy())
 
 
 def test_impossible_classes_with_no_share_give_no_nan():

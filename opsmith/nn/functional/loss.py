@@ -102,7 +102,7 @@ def _composed_cross_entropy(
     if smoothing:
         uniform = _C_ops.full((), smoothing, input.dtype) if kept is None else kept * smoothing
         losses = losses * (1 - smoothing) + _C_ops.mean(terms(scores, uniform), [-1], True)
-        shares = None if weight is None else shares * (1 - smoothing) + _C_ops.mean(weight) * uniform
+        shares = None if shares is None else shares * (1 - smoothing) + _C_ops.mean(weight) * uniform
     if weight is not None:
         losses = losses * shares
     elif ignore_index is not None and ignore_index >= 0:
