@@ -202,3 +202,9 @@ def test_an_invoke_of_a_built_in_op_is_checked(read, call, words):
 def test_built_in_specs_are_read_only_when_needed(linked, monkeypatch):
     monkeypatch.delattr("opsmith.codegen.library.builtin.load_specs")
     assert linked(op() + op("invoke : damp(x, rate)", name="again", kernel=None), ELEMENTWISE).kernels
+
+
+@pytest.mark.parametrize(("args", "output"), [("Tensor[] x", "Tensor(out)"), ("Tensor x", "Tensor[](out){2}")])
+def test_an_elementwise_op_gives_lists_only_for_lists(error, args, output):
+    found = error(op(args=f"{args}, float rate", output=output), ELEMENTWISE)
+    assert "with an @elementwise kernel 'out' must be a Tensor" in found.message

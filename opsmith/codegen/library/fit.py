@@ -67,6 +67,11 @@ def check_kind(op: OpSpec, function: Marked, findings: Findings) -> None:
     scalar = next((item for item in op.inputs if item.scalar), None)
     if scalar and mark not in (Mark.ELEMENTWISE, Mark.LOWERING):
         findings.error(scalar.location, f"{op.name}: 'scalars' needs @elementwise or @lowering, {actual}")
+    if mark is Mark.ELEMENTWISE:
+        has_lists = any(item.is_list for item in op.inputs)
+        for output in (output for output in op.outputs if output.is_list != has_lists):
+            wanted = "a Tensor[], as an input is one" if has_lists else "a Tensor, as no input is a Tensor[]"
+            findings.error(output.location, f"{op.name}: with an @elementwise kernel '{output.name}' must be {wanted}")
     if mark is Mark.VIEW and not op.view:
         findings.error(op.location, f"{op.name}: there is no 'view : (input -> output)', {actual}")
     for length, location in function.returned_tuples:

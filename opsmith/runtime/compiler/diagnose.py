@@ -18,7 +18,7 @@ def explain(error: Exception, function: types.FunctionType, label: str) -> Kerne
     code = function.__code__
     places = [(m[1] or m[3], int(m[2] or m[4])) for m in _PLACE.finditer(text)]
     # The first place is the innermost: in a helper, if that is where the fault lies.
-    ours = (place for place in places if not re.search(r"[/\\]numba[/\\]|^<(?!ipython)", place[0]))
+    ours = (place for place in places if not re.search(r"[/\\]numba[/\\]|^<(?!ipython)|^unknown location", place[0]))
     filename, line = next(ours, (code.co_filename, code.co_firstlineno))
     cause = next((s for s in map(str.strip, text.splitlines()) if not _NOISE.search(s)), type(error).__name__)
     if cause.startswith("No implementation") and (call := _NO_MATCH.search(text)):

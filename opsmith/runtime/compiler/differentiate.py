@@ -20,6 +20,7 @@ import numpy as np
 
 from opsmith.runtime.compiler.names import MISSING, helper_function, look_up
 from opsmith.runtime.compiler.source import point_at, syntax_tree
+from opsmith.runtime.compiler.stand_ins import stand_in
 from opsmith.runtime.compiler.translate import local_names, resolve
 from opsmith.runtime.errors import KernelCompileError
 
@@ -52,9 +53,15 @@ _RULES: dict[Any, tuple[str, ...]] = {
     math.hypot: ("a / _math.hypot(a, b)", "b / _math.hypot(a, b)"),
     math.copysign: ("_math.copysign(1.0, a) * _math.copysign(1.0, b)", ""),
     math.pow: ("0.0 if b == 0 else b * a ** (b - 1)", "0.0 if a == 0 and b >= 0 else a**b * _math.log(a)"),
+    math.degrees: (f"{math.degrees(1)}",),
+    math.radians: (f"{math.radians(1)}",),
+    np.exp2: (f"{math.log(2)} * _math.exp2(a)",),
+    np.cbrt: ("1.0 / (3.0 * _math.cbrt(a) ** 2)",),
+    np.fmod: ("1.0", "-_math.trunc(a / b)"),
+    np.logaddexp: ("1.0 / (1.0 + _math.exp(b - a))", "1.0 / (1.0 + _math.exp(a - b))"),
     abs: ("1.0 if a > 0 else -1.0 if a < 0 else 0.0",),
     **dict.fromkeys((float, np.float32, np.float64), ("1.0",)),
-    **dict.fromkeys((math.floor, math.ceil, math.trunc, round, int, bool), ("",)),
+    **dict.fromkeys((math.floor, math.ceil, math.trunc, round, int, bool, np.sign, np.rint), ("",)),
     **dict.fromkeys((math.isnan, math.isinf, math.isfinite), ("",)),
 }
 _RULES |= {pow: _RULES[math.pow], math.fabs: _RULES[abs], np.abs: _RULES[abs]}
@@ -106,7 +113,7 @@ class _Differentiator:
     def __init__(self, function: types.FunctionType, active: tuple[int, ...]) -> None:
         self.function, self.tree = function, syntax_tree(function)
         self.locals = local_names(self.tree)
-        self.parameters = [argument.arg for argument in self.tree.args.args]
+        self.parameters = [argument.arg for argument in self.tree.args.args + self.tree.args.kwonlyargs]
         self.seeds = [self.parameters[position] for position in active]
         self.prefix = next(
             p for p in (f"d{n}_" for n in itertools.count()) if not any(x.startswith(p) for x in self.locals)
@@ -121,6 +128,9 @@ class _Differentiator:
                 }
 
     def build(self) -> types.FunctionType:
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.NamedExpr) and self.is_active(node):
+                raise self.refuse(node)
         tree = copy.copy(self.tree)
         late = [name for name in self.parameters if name in self.active and name not in self.seeds]
         tree.body = [*(ast.parse(f"{self.prefix}{name} = 0.0").body[0] for name in late), *self.block(tree.body)]
@@ -150,6 +160,12 @@ class _Differentiator:
             changed = copy.copy(node)
             changed.body, changed.orelse = self.block(node.body), self.block(node.orelse)
             return [changed]
+        if isinstance(node, ast.Match):
+            captures = any(isinstance(n, (ast.MatchAs, ast.MatchStar)) and n.name for n in ast.walk(node))
+            if captures and self.is_active(node):
+                raise self.refuse(node)
+            cases = [ast.match_case(case.pattern, case.guard, self.block(case.body)) for case in node.cases]
+            return [ast.Match(node.subject, cases)]
         if isinstance(node, ast.Return) and node.value:
             return [ast.Return(self.shaped(node.value))]
         if isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)) and node.value and self.is_active(node):
@@ -159,10 +175,19 @@ class _Differentiator:
                 value = ast.copy_location(ast.BinOp(node.target, node.op, node.value), node)
             if not all(isinstance(n, (ast.Name, ast.Tuple, ast.Store)) for t in targets for n in ast.walk(t)):
                 raise self.refuse(node)
-            return [ast.Assign([self.renamed(target) for target in targets], self.shaped(value)), node]
-        if isinstance(node, ast.FunctionDef):
+            slopes = self.shaped(value)
+            if isinstance(slopes, ast.Constant):  # which cannot be unpacked
+                names = [n for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)]
+                return [ast.Assign(list(map(self.renamed, names)), slopes), node]
+            return [ast.Assign([self.renamed(target) for target in targets], slopes), node]
+        if hasattr(node, "body") or (isinstance(node, ast.Expr) and self.changes_a_container(node)):
             raise self.refuse(node)
         return [node]
+
+    def changes_a_container(self, node: ast.Expr) -> bool:
+        """As `terms.append(x)` does, which would hide `x` from the search for what depends on it."""
+        owners = (n.value for n in ast.walk(node) if isinstance(n, ast.Attribute))
+        return self.is_active(node) and any(isinstance(n, ast.Name) and n.id in self.locals for n in owners)
 
     def renamed(self, target: ast.expr) -> ast.expr:
         if isinstance(target, ast.Tuple):
@@ -232,11 +257,13 @@ class _Differentiator:
         callee, arguments = resolve(self.function, node.func, self.locals), node.args
         if any(isinstance(argument, ast.Starred) for argument in arguments):
             raise self.refuse(node)
+        callee = callee if node.keywords else stand_in(callee, len(arguments))
         if helper := helper_function(callee):
-            names = helper.__code__.co_varnames[: helper.__code__.co_argcount]
+            names = helper.__code__.co_varnames[: helper.__code__.co_argcount + helper.__code__.co_kwonlyargcount]
             given = dict(enumerate(arguments)) | {names.index(k.arg): k.value for k in node.keywords if k.arg in names}
             seeds = {position: d for position, value in sorted(given.items()) if (d := self.derive(value))}
-            if helper is self.function or any(self.is_active(k.value) for k in node.keywords if k.arg not in names):
+            unnamed = [*arguments[helper.__code__.co_argcount :], *(k for k in node.keywords if k.arg not in names)]
+            if helper is self.function or any(map(self.is_active, unnamed)):
                 raise self.refuse(node)
             name = f"{self.prefix}{len(self.namespace)}_{helper.__code__.co_name.strip('<>')}"
             self.namespace[name] = tangent(helper, tuple(seeds))
@@ -246,6 +273,8 @@ class _Differentiator:
             return self.derive(
                 _fill("b if b > a else a" if callee is max else "b if b < a else a", first, arguments[-1])
             )
+        if callee is round:
+            return None
         if callee is math.log and len(arguments) == 2:
             return self.derive(_fill("a(b) / a(c)", node.func, *arguments))
         if callee is not MISSING and callee in _RULES and len(_RULES[callee]) == len(arguments):

@@ -58,8 +58,11 @@ def binary(function: Callable[[Any, Any], Any], real: str) -> Intrinsic:
 
 
 @functools.cache
-def power(float_power: Intrinsic, real: str) -> Intrinsic:
-    """`a ** b`, by multiplication where the exponent is a small constant."""
+def power(float_power: Intrinsic, real: str, is_negated: bool) -> Intrinsic:
+    """`a ** b`, by multiplication where the exponent is a small constant.
+
+    A power of integers is an integer, unless the exponent is written with a minus sign, as in `2 ** -bits`.
+    """
 
     def definition(typing: Any, a: Any, b: Any) -> Any:
         if not (_is_number(a) and _is_number(b)):
@@ -68,10 +71,29 @@ def power(float_power: Intrinsic, real: str) -> Intrinsic:
         if isinstance(b, types.IntegerLiteral) and abs(b.literal_value) <= 8:
             common = _common(real, (a,), b.literal_value < 0)
             return common(common, b), functools.partial(_multiply_out, b.literal_value)
-        implementation = float_power if isinstance(common, types.Float) else binary(operator.pow, real)
-        return implementation.definition(typing, common, common)
+        if isinstance(common, types.Float):
+            return float_power.definition(typing, common, common)
+        if is_negated:
+            return _common(real, (), force_float=True)(types.float64, common), _exact_power
+        signature, emit = binary(operator.pow, real).definition(typing, common, common)
+        if isinstance(a, types.IntegerLiteral) and abs(a.literal_value) > 1:
+            emit = functools.partial(_unless_fractional, a.literal_value, emit)
+        return signature, emit
 
     return _named("pow", definition)
+
+
+def _exact_power(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    value = context.get_function(operator.pow, types.float64(*signature.args))(builder, values)
+    return context.cast(builder, value, types.float64, signature.return_type)
+
+
+def _unless_fractional(base: int, emit: Any, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Python gives a fraction for `10 ** n` with a negative n, where this would give 0."""
+    with builder.if_then(builder.icmp_signed("<", values[1], values[1].type(0)), likely=False):
+        message = f"the integer {base} is raised to a negative power; write it as {base}.0"
+        context.call_conv.return_user_exc(builder, ValueError, (message,))
+    return emit(context, builder, signature, values)
 
 
 def _multiply_out(exponent: int, context: Any, builder: Any, signature: Any, values: Any) -> Any:

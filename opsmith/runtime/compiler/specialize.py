@@ -15,16 +15,39 @@ def specialize(tree: ast.FunctionDef, constants: Mapping[int, str | None]) -> No
     Every other parameter is known not to be None.
     """
     parameters = tree.args.args
-    known = {p.arg: constants.get(i, _PRESENT) for i, p in enumerate(parameters)}
-    body = _Folder(known).block(tree.body)
+    fold(tree, {p.arg: constants.get(i, _PRESENT) for i, p in enumerate(parameters)})
+    tree.args.args = [p for i, p in enumerate(parameters) if i not in constants]
+
+
+def fold(tree: ast.FunctionDef, known: Mapping[str, Any]) -> None:
+    """Give the named parameters these values, whatever is passed, and drop the branches that cannot run."""
+    body = _Folder(dict(known)).block(tree.body)
     used = {node.id for statement in body for node in ast.walk(statement) if isinstance(node, ast.Name)}
     assignments = [
-        ast.copy_location(ast.Assign([ast.Name(p.arg, ast.Store())], ast.Constant(constants[i])), tree)
-        for i, p in enumerate(parameters)
-        if i in constants and p.arg in used
+        ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], ast.Constant(value)), tree)
+        for name, value in known.items()
+        if value is not _PRESENT and name in used
     ]
-    tree.args.args = [p for i, p in enumerate(parameters) if i not in constants]
     tree.body = [*assignments, *body] or [ast.copy_location(ast.Pass(), tree)]
+
+
+def always_raises(tree: ast.FunctionDef) -> bool:
+    return isinstance(tree.body[-1], ast.Raise) and not any(isinstance(n, ast.Return) for n in ast.walk(tree))
+
+
+def _decides(value: ast.expr, operation: ast.BoolOp) -> bool:
+    return isinstance(value, ast.Constant) and bool(value.value) is isinstance(operation.op, ast.Or)
+
+
+def _as_test(node: ast.expr) -> ast.expr:
+    """Where only truth matters, `x and False` is settled too. As a value it is not: it may be `x`."""
+    if not isinstance(node, ast.BoolOp):
+        return node
+    values = list(map(_as_test, node.values))
+    if decisive := [value for value in values if _decides(value, node)]:
+        return decisive[0]
+    kept = [value for value in values if not isinstance(value, ast.Constant)] or values[-1:]
+    return ast.copy_location(ast.BoolOp(node.op, kept), node) if len(kept) > 1 else kept[0]
 
 
 class _Folder(ast.NodeTransformer):
@@ -41,7 +64,7 @@ class _Folder(ast.NodeTransformer):
         return live
 
     def visit_If(self, node: ast.If) -> Any:
-        node.test = self.visit(node.test)
+        node.test = _as_test(self.visit(node.test))
         if isinstance(node.test, ast.Constant):
             return self.block(node.body if node.test.value else node.orelse)
         node.body = self.block(node.body) or [ast.copy_location(ast.Pass(), node)]
@@ -64,6 +87,16 @@ class _Folder(ast.NodeTransformer):
         node.targets = [self.visit(target) for target in node.targets]
         return node
 
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.Lambda) -> Any:
+        outer, own = self.known, {n.arg for n in ast.walk(node.args) if isinstance(n, ast.arg)}
+        self.known = {name: value for name, value in outer.items() if name not in own}
+        self.generic_visit(node)
+        self.known = outer
+        node.body = node.body or [ast.copy_location(ast.Pass(), node)]
+        return node
+
+    visit_Lambda = visit_FunctionDef
+
     def visit_Name(self, node: ast.Name) -> Any:
         if self.known.get(node.id, _PRESENT) is _PRESENT:
             return node
@@ -74,29 +107,28 @@ class _Folder(ast.NodeTransformer):
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         self.generic_visit(node)
+        node.test = _as_test(node.test)
         if isinstance(node.test, ast.Constant):
             return node.body if node.test.value else node.orelse
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         self.generic_visit(node)
-        if isinstance(node.op, ast.Not) and isinstance(node.operand, ast.Constant):
-            return ast.copy_location(ast.Constant(not node.operand.value), node)
+        if isinstance(node.op, ast.Not) and isinstance(operand := _as_test(node.operand), ast.Constant):
+            return ast.copy_location(ast.Constant(not operand.value), node)
         return node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         self.generic_visit(node)
-        decisive = isinstance(node.op, ast.Or)
-        kept = []
+        kept: list[ast.expr] = []
         for value in node.values:
-            if not (isinstance(value, ast.Constant) and isinstance(value.value, bool)):
+            if _decides(value, node) or value is node.values[-1]:
                 kept.append(value)
-            elif value.value is decisive:
-                return value
-        if len(kept) < 2:
-            return kept[0] if kept else node.values[-1]
+                break
+            if not isinstance(value, ast.Constant):
+                kept.append(value)
         node.values = kept
-        return node
+        return node if len(kept) > 1 else kept[0]
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         self.generic_visit(node)

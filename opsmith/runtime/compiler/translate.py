@@ -6,7 +6,7 @@ The copies keep the author's file name and line numbers, so Numba's errors point
 from __future__ import annotations
 
 import ast
-import builtins
+import contextlib
 import functools
 import math
 import operator
@@ -23,6 +23,8 @@ from opsmith.runtime.compiler.fingerprint import fingerprint
 from opsmith.runtime.compiler.intrinsics import Intrinsic
 from opsmith.runtime.compiler.names import MISSING, helper_function, is_prange, look_up
 from opsmith.runtime.compiler.source import point_at, syntax_tree
+from opsmith.runtime.compiler.specialize import always_raises, fold
+from opsmith.runtime.compiler.stand_ins import stand_in
 from opsmith.runtime.errors import KernelCompileError
 
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
@@ -80,20 +82,44 @@ def _define(
     return copy
 
 
+@dataclass(frozen=True)
+class _Settled:
+    """A helper, for the calls that pass it these strings and Nones."""
+
+    function: types.FunctionType
+    constants: dict[str, Any]
+
+    def tree(self) -> ast.FunctionDef:
+        tree = syntax_tree(self.function)
+        if self.constants:
+            fold(tree, self.constants)
+        return tree
+
+
 def _for_numba(value: Any, flavour: Flavour, real: str | None) -> Any:
     if isinstance(value, Intrinsic):
         return value.for_numba
-    if (function := helper_function(value)) is None:
-        return range if is_prange(value) else value
-    key = fingerprint(function, function.__code__.co_filename, flavour.name, real)
+    if not isinstance(value, _Settled):
+        if (helper := helper_function(value)) is None:
+            return range if is_prange(value) else value
+        value = _Settled(helper, {})
+    function = value.function
+    key = fingerprint(function, value.constants, function.__code__.co_filename, flavour.name, real)
 
     def publish(copy: types.FunctionType) -> None:
-        copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        named = function.__code__.co_varnames[function.__code__.co_argcount : copy.__code__.co_argcount]
+        copy.__defaults__ = (*(function.__defaults__ or ()), *map((function.__kwdefaults__ or {}).get, named))
         _helpers[key] = flavour.jit(copy, real is not None)
 
     if key not in _helpers:
+        tree = value.tree()
+        if tree.args.kwarg or (tree.args.vararg and tree.args.kwonlyargs):
+            message = f"{function.__name__} is compiled, so it cannot take **keywords, or keywords after *arguments"
+            raise KernelCompileError(point_at(function.__code__.co_filename, tree.lineno, message))
+        # Numba binds keyword-only parameters to the wrong arguments.
+        tree.args.args, tree.args.kwonlyargs, tree.args.kw_defaults = tree.args.args + tree.args.kwonlyargs, [], []
         try:
-            _define(function, flavour, real, syntax_tree(function), {"__name__": function.__module__}, publish)
+            _define(function, flavour, real, tree, {"__name__": function.__module__}, publish)
         except BaseException:
             _helpers.clear()
             raise
@@ -166,14 +192,23 @@ class _Rewriter(ast.NodeTransformer):
             return self.constant(value, node)
         is_global = isinstance(node, ast.Name) and node.id not in self.locals
         if is_global or (isinstance(node, ast.Attribute) and isinstance(self.resolve(node.value), types.ModuleType)):
-            message = f"{self.function.__name__} uses the name {ast.unparse(node)!r}, which is not defined"
-            raise KernelCompileError(point_at(self.function.__code__.co_filename, node.lineno, message))
+            raise self.refuse(node, f"uses the name {ast.unparse(node)!r}, which is not defined")
         return self.generic_visit(node)
 
     visit_Attribute = visit_Bound = visit_Name
 
     def constant(self, value: Any, node: ast.Name | ast.Attribute) -> ast.expr:
+        value = tuple(value) if isinstance(value, list) else value  # Numba takes no global lists
         return self.bind(value, node, "" if isinstance(node, Bound) else re.sub(r"\W", "_", ast.unparse(node)))
+
+    def refuse(self, node: ast.stmt | ast.expr, problem: str) -> KernelCompileError:
+        message = f"{self.function.__name__} {problem}"
+        return KernelCompileError(point_at(self.function.__code__.co_filename, node.lineno, message))
+
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> ast.AST:
+        raise self.refuse(node, "is compiled, so its imports must be at the top of the file")
+
+    visit_ImportFrom = visit_Import
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         plain = ast.Pass() if node.value is None else ast.Assign([node.target], node.value)
@@ -181,12 +216,36 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         callee = self.resolve(node.func)
-        plain = not node.keywords and not any(isinstance(argument, ast.Starred) for argument in node.args)
-        if plain and isinstance(callee, (types.BuiltinFunctionType, np.ufunc, type)):
-            replaced = self.replace(callee, node)
-            if replaced is not None:
-                return replaced
+        if callee is print or type(callee).__name__ == "_ObjModeContextType":
+            advice = "to debug it, call it as plain Python"
+            raise self.refuse(node, f"is compiled, and {ast.unparse(node.func)} needs the interpreter; {advice}")
+        if any(isinstance(argument, ast.Starred) for argument in node.args):
+            return self.generic_visit(node)
+        if not node.keywords and (other := self.stand_in(callee, node)) is not callee:
+            callee, node.func = other, ast.copy_location(Bound.to(other), node)
+        if helper := helper_function(callee):
+            self.settle(helper, node)
+        elif not node.keywords and isinstance(callee, (types.BuiltinFunctionType, np.ufunc, type)):
+            return self.replace(callee, node) or self.generic_visit(node)
         return self.generic_visit(node)
+
+    def stand_in(self, callee: Any, node: ast.Call) -> Any:
+        return callee
+
+    def settle(self, helper: types.FunctionType, call: ast.Call) -> None:
+        """Have `call` use a copy of the helper in which the strings and Nones that it passes are constants."""
+        names = helper.__code__.co_varnames[: helper.__code__.co_argcount]
+        given = dict(zip(names, call.args, strict=False)) | {k.arg: k.value for k in call.keywords if k.arg}
+        constants = {
+            name: node
+            for name, node in given.items()
+            if isinstance(node, ast.Constant) and (node.value is None or isinstance(node.value, str))
+        }
+        settled = _Settled(helper, {name: node.value for name, node in constants.items()})
+        if constants and not always_raises(settled.tree()):  # then its result would have no type
+            call.func = ast.copy_location(Bound.to(settled), call)
+            for node in constants.values():
+                node.value = None
 
     def replace(self, callee: Any, node: ast.Call) -> ast.expr | None:
         if callee is math.log and len(node.args) == 2:
@@ -199,7 +258,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Raise(self, node: ast.Raise) -> Any:
         error = node.exc if isinstance(node.exc, ast.Call) else None
         kind: Any = self.resolve(error.func) if error and len(error.args) == 1 else None
-        if not error or not isinstance(kind, type) or getattr(builtins, kind.__name__, None) is not kind:
+        if not error or not isinstance(kind, type) or "<locals>" in kind.__qualname__:
             return self.generic_visit(node)
         pieces = error.args[0].values if isinstance(error.args[0], ast.JoinedStr) else error.args
         text, values = "", []
@@ -212,7 +271,7 @@ class _Rewriter(ast.NodeTransformer):
             else:
                 text += "{}"
                 values.append(self.visit(piece))
-        arguments = [ast.Constant(f"{kind.__name__} {text}"), ast.Tuple(values, ast.Load())]
+        arguments = [ast.Constant(f"{kind.__module__}:{kind.__qualname__} {text}"), ast.Tuple(values, ast.Load())]
         report = ast.Expr(self.call(self.flavour.fail, arguments, node))
         # The report returns from the function; the bare raise only tells Numba so.
         return [ast.copy_location(s, node) for s in (report, ast.Raise(self.bind(kind, node), None))]
@@ -229,6 +288,26 @@ class _ScalarRewriter(_Rewriter):
             return ast.copy_location(ast.Constant(value), node)
         name = super().constant(value, node)
         return self.to_real(name) if isinstance(value, float) else name
+
+    def stand_in(self, callee: Any, node: ast.Call) -> Any:
+        other = stand_in(callee, len(node.args))
+        # A helper would narrow the float64 that this function asked for.
+        return callee if self.real == "widest" and isinstance(other, types.FunctionType) else other
+
+    def visit_arguments(self, node: ast.arguments) -> ast.AST:
+        """Numba needs the defaults of an inner function to stay literals."""
+        node.defaults = [item if isinstance(item, ast.Constant) else self.visit(item) for item in node.defaults]
+        return node
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        """Numba loops only over items of one type, and coefficients are written like (1, 0.5)."""
+        items = self.resolve(node.iter)
+        if items is MISSING:
+            with contextlib.suppress(ValueError):
+                items = ast.literal_eval(node.iter)
+        if isinstance(items, (tuple, list)) and set(map(type, items)) == {int, float}:
+            node.iter = ast.copy_location(Bound.to(tuple(map(float, items))), node.iter)
+        return self.generic_visit(node)
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         return self.to_real(node) if type(node.value) is float else node
@@ -251,7 +330,8 @@ class _ScalarRewriter(_Rewriter):
     def power(self, base: ast.expr, exponent: ast.expr, where: ast.AST) -> ast.expr:
         if isinstance(exponent, ast.Constant) and exponent.value == 0.5:
             return self.call(math.sqrt, [self.to_real(self.visit(base))], where)
-        operation = scalar.power(self.flavour.maths[math.pow], self.real)
+        is_negated = isinstance(exponent, ast.UnaryOp) and isinstance(exponent.op, ast.USub)
+        operation = scalar.power(self.flavour.maths[math.pow], self.real, is_negated)
         return self.call(operation, [self.visit(base), self.visit(exponent)], where)
 
     def replace(self, callee: Any, node: ast.Call) -> ast.expr | None:

@@ -6,6 +6,7 @@ That shape is `kernel(arguments, frame, begin, end, total, workspace)`: do the s
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 import itertools
 import warnings
@@ -27,6 +28,7 @@ from opsmith.runtime.errors import KernelCompileError, SerialLoopWarning
 from opsmith.runtime.marks import Kernel
 
 SHARES = 1 << 20  # the `total` of a kernel with a parallel loop
+_CLOSURES = (ast.FunctionDef, ast.Lambda, ast.comprehension)
 _PARAMETERS = ("_arguments", "_frame", "_begin", "_end", "_total", "_workspace")
 
 
@@ -61,6 +63,7 @@ def _build(kernel: Kernel, arguments: tuple[Argument, ...], real: DType, label: 
         if isinstance(node, ast.Return) and node.value and ast.unparse(node.value) != "None":
             message = f"{label} returns a value; a kernel writes into its output arguments"
             raise KernelCompileError(point_at(code.co_filename, node.lineno, message))
+    _check_rebinding(tree, [a for a in arguments if a.role != "constant"], label, code.co_filename)
     verdict = find_parallel_loop(kernel.function, tree)
     if verdict.loop:
         _take_share(verdict.loop)
@@ -76,9 +79,20 @@ def _build(kernel: Kernel, arguments: tuple[Argument, ...], real: DType, label: 
     return native.Built(result.library, {"kernel": result.fndesc.mangled_name}, facts)
 
 
+def _check_rebinding(tree: ast.FunctionDef, arguments: list[Argument], label: str, filename: str) -> None:
+    """`out = x * 2` would leave the caller with whatever was in the output's memory."""
+    arrays = {p.arg for p, argument in zip(tree.args.args, arguments, strict=True) if argument.role == "array"}
+    arrays -= {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+    for node in _own_statements(tree.body):
+        for target in node.targets if isinstance(node, ast.Assign) else ():
+            if isinstance(target, ast.Name) and target.id in arrays:
+                message = f"{label} rebinds {target.id!r} and never fills it; write `{target.id}[...] = `"
+                raise KernelCompileError(point_at(filename, target.lineno, message))
+
+
 def _own_statements(statements: list[Any]) -> Iterator[ast.AST]:
     for node in statements:
-        if isinstance(node, ast.stmt) and not isinstance(node, ast.FunctionDef):
+        if isinstance(node, (ast.stmt, ast.match_case, ast.ExceptHandler)) and not isinstance(node, ast.FunctionDef):
             yield node
             yield from _own_statements(list(ast.iter_child_nodes(node)))
 
@@ -95,7 +109,8 @@ def _take_share(loop: ast.For) -> None:
     step = given[2] if len(given) > 2 else ast.Constant(1)
 
     def cut(share: str) -> ast.expr:
-        return ast.Call(Bound.to(_cut), [start, stop, step, _load(share), _load("_total")], [])
+        bounds = copy.deepcopy([start, stop, step])  # translation changes nodes in place
+        return ast.Call(Bound.to(_cut), [*bounds, _load(share), _load("_total")], [])
 
     loop.iter = ast.copy_location(ast.Call(Bound.to(range), [cut("_begin"), cut("_end"), step], []), loop.iter)
 
@@ -133,8 +148,28 @@ def _unpack_parameters(tree: ast.FunctionDef, unpacker: Intrinsic, kernel: Kerne
             message = f"nothing is passed for the keyword-only parameter {argument.arg!r} of {kernel.name}"
             raise KernelCompileError(point_at(kernel.function.__code__.co_filename, argument.lineno, message))
         prologue.append(ast.Assign([ast.Name(argument.arg, ast.Store())], value))
+    if any(isinstance(node, _CLOSURES) for statement in tree.body for node in ast.walk(statement)):
+        prologue += _hold_parameters(tree)
     tree.body[:0] = [ast.copy_location(statement, tree) for statement in prologue]
     tree.args = ast.arguments([], [ast.arg(name) for name in _PARAMETERS], None, [], [], None, [])
+
+
+def _hold_parameters(tree: ast.FunctionDef) -> list[ast.Assign]:
+    """Use every parameter wherever the kernel ends. Gives the assignments that must come first.
+
+    After inlining a closure Numba drops writes that nothing reads, unless they go to an argument. Ours are locals.
+    """
+    held = {f"_held_{argument.arg}": argument.arg for argument in tree.args.args + tree.args.kwonlyargs}
+    tree.body.append(ast.copy_location(ast.Return(None), tree))
+    for node in _own_statements(tree.body):
+        if isinstance(node, ast.Return):
+            node.value = ast.Call(Bound.to(_use), [ast.Tuple(list(map(_load, held)), ast.Load())], [])
+    return [ast.Assign([ast.Name(alias, ast.Store())], _load(name)) for alias, name in held.items()]
+
+
+@intrinsic
+def _use(typing: Any, values: Any) -> Any:
+    return types.void(values), lambda context, *_: context.get_dummy_value()
 
 
 def _numba_type(argument: Argument, real: DType) -> Any:

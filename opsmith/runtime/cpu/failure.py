@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import builtins
 import ctypes
 import pickle
+import pkgutil
 import struct
 from typing import Any
 
@@ -17,7 +17,7 @@ OUT_OF_MEMORY = 3
 
 @intrinsic
 def fail(typing: Any, text: Any, values: Any) -> Any:
-    """Return from the kernel with an error. `text` is an exception's name and a format string."""
+    """Return from the kernel with an error. `text` is an exception's `module:name` and a format string."""
     if not all(isinstance(value, (types.Number, types.Boolean)) for value in values):
         raise TypeError("an exception's message can show only numbers")
 
@@ -44,13 +44,13 @@ def fail(typing: Any, text: Any, values: Any) -> Any:
 
 def as_exception(op_name: str, status: int, record: int) -> BaseException:
     kind: type[BaseException] = MemoryError if status == OUT_OF_MEMORY else RuntimeError
-    message = "out of memory" if status == OUT_OF_MEMORY else "the kernel failed"
+    message = "out of memory" if status == OUT_OF_MEMORY else "the kernel failed; call it as plain Python to see where"
     if status == OWN_ERROR:
         text, count = struct.unpack("qq", ctypes.string_at(record, 16))
         pairs = struct.iter_unpack("q8s", ctypes.string_at(record + 16, 16 * count))
         values = [struct.unpack("d" if is_float else "q", bits)[0] for is_float, bits in pairs]
         name, _, template = ctypes.string_at(text).decode().partition(" ")
-        kind, message = getattr(builtins, name), template.format(*values)
+        kind, message = pkgutil.resolve_name(name), template.format(*values)
         ctypes.CDLL(None).free(ctypes.c_void_p(record))
     elif status == NUMBA_ERROR:
         address, length = struct.unpack("qi", ctypes.string_at(record, 12))

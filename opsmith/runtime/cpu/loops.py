@@ -6,6 +6,7 @@ else (strides, broadcasts, half precision) through small buffers, so a new shape
 
 from __future__ import annotations
 
+import ast
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,8 +14,8 @@ from typing import Any, NamedTuple
 from opsmith.runtime.compiler.diagnose import explain
 from opsmith.runtime.compiler.intrinsics import cgutils, ir, types
 from opsmith.runtime.compiler.source import point_at, syntax_tree
-from opsmith.runtime.compiler.specialize import specialize
-from opsmith.runtime.compiler.translate import translate
+from opsmith.runtime.compiler.specialize import always_raises, specialize
+from opsmith.runtime.compiler.translate import Bound, translate
 from opsmith.runtime.cpu import convert, native
 from opsmith.runtime.cpu.flavour import flavour
 from opsmith.runtime.cpu.primitives import as_pointer, resolve_reference
@@ -24,7 +25,10 @@ from opsmith.runtime.marks import Elementwise
 
 
 class Operand(NamedTuple):
-    """`role` is "lane" or "scalar" with a dtype, "number" with a kind, or "constant" with its value."""
+    """`role` is "lane" or "scalar" with a dtype, "number" with a kind, or "constant" with its value.
+
+    An input may also be "numbers", with the kind of each.
+    """
 
     role: str
     detail: Any
@@ -48,19 +52,42 @@ def _build(
 ) -> native.Built:
     tree = syntax_tree(body.function)
     specialize(tree, {i: operand.detail for i, operand in enumerate(inputs) if operand.role == "constant"})
-    inputs = [operand for operand in inputs if operand.role != "constant"]
+    inputs = _plain_parameters(tree, [operand for operand in inputs if operand.role != "constant"], body)
     function = translate(body.function, flavour(), real.name, tree)
     try:
         result = native.compile_now(function, tuple(_argument_type(x, real) for x in inputs), inline=True)
     except Exception as error:  # Numba lets errors of any type out
         raise explain(error, function, label) from error
-    _check_results(result.signature.return_type, outputs, body, label)
+    if not always_raises(tree):
+        _check_results(result.signature.return_type, outputs, body, label)
 
     module = native.compiler().create_module(f"loop_{body.name}")
     symbols = {"loop": _emit(module, result, inputs, outputs, real, "lane")}
     if any(operand.role == "scalar" for operand in outputs):
         symbols["finish"] = _emit(module, result, inputs, outputs, real, "scalar")
     return native.Built(native.finish_module(module, result), symbols)
+
+
+def _plain_parameters(tree: ast.FunctionDef, inputs: Sequence[Operand], body: Elementwise) -> list[Operand]:
+    """Leave the body one positional parameter for each number, and give those parameters' operands."""
+    parameters, operands, values = list[ast.arg](), list[Operand](), dict[str, ast.expr]()
+    for parameter, operand in zip(tree.args.args, inputs, strict=True):
+        if operand.role == "numbers":
+            names = [f"_{parameter.arg}_{index}" for index in range(len(operand.detail))]
+            parameters += map(ast.arg, names)
+            operands += [Operand("number", kind) for kind in operand.detail]
+            values[parameter.arg] = ast.Tuple([ast.Name(name, ast.Load()) for name in names], ast.Load())
+        else:
+            parameters.append(parameter)
+            operands.append(operand)
+    for parameter in tree.args.kwonlyargs:
+        if parameter.arg not in (defaults := body.function.__kwdefaults__ or {}):
+            message = f"nothing is passed for the keyword-only parameter {parameter.arg!r} of {body.name}"
+            raise KernelCompileError(point_at(body.function.__code__.co_filename, parameter.lineno, message))
+        values[parameter.arg] = Bound.to(defaults[parameter.arg])
+    tree.body[:0] = [ast.copy_location(ast.Assign([ast.Name(n, ast.Store())], v), tree) for n, v in values.items()]
+    tree.args = ast.arguments([], parameters, None, [], [], None, [])
+    return operands
 
 
 def _argument_type(operand: Operand, real: DType) -> Any:
@@ -79,7 +106,8 @@ def _check_results(returned: Any, outputs: Sequence[Operand], body: Elementwise,
         problem = f"it returns {len(kinds)} value(s) for {len(outputs)} output(s)"
     for position, (kind, output) in enumerate(zip(kinds, outputs, strict=False), 1):
         if output.role != "constant" and not isinstance(kind, (types.Float, types.Integer, types.Boolean)):
-            problem = problem or f"result {position} must be a number on every path, but is {kind}"
+            hint = "; only infer_meta can leave an output out" if kind == types.none and len(kinds) > 1 else ""
+            problem = problem or f"result {position} must be a number on every path, but is {kind}{hint}"
     if problem:
         code = body.function.__code__
         raise KernelCompileError(point_at(code.co_filename, syntax_tree(body.function).lineno, f"{label}: {problem}"))
@@ -119,6 +147,8 @@ def _emit(
     def turn(index: Any) -> None:
         values = [uniform[i] if i in uniform else read(i, index) for i in range(len(inputs))]
         returned = context.call_internal(builder, body.fndesc, body.signature, values)
+        if body.signature.return_type == types.none:  # it has raised
+            return
         kinds = _result_types(body.signature.return_type)
         is_tuple = isinstance(body.signature.return_type, types.BaseTuple)
         results = cgutils.unpack_tuple(builder, returned, len(kinds)) if is_tuple else [returned]

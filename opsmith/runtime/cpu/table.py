@@ -99,6 +99,9 @@ def _operand(value: Any, real: DType, *, is_input: bool) -> Operand:
         return Operand("scalar", value.buffer.dtype)
     if _is_constant(value):
         return Operand("constant", value and str(value))
+    if isinstance(value, tuple):
+        is_text = value and all(isinstance(item, str) for item in value)
+        return Operand("constant", value) if is_text else Operand("numbers", tuple(map(_kind, value)))
     return Operand("number", _kind(value))
 
 
@@ -157,7 +160,8 @@ class _Encoder:
         operands = list(zip((*launch.inputs, *launch.outputs), (*inputs, *outputs), strict=True))
         lanes = [value for value, operand in operands if operand.role == "lane"]
         kinds = [operand.detail for _, operand in operands if operand.role == "lane"]
-        others = self.references(value for value, operand in operands if operand.role in ("scalar", "number"))
+        uniform = [value for value, operand in operands if operand.role not in ("lane", "constant")]
+        others = self.references(item for value in uniform for item in (value if type(value) is tuple else (value,)))
         size, read = math.prod(launch.shape), sum(operand.role == "lane" for operand in inputs)
 
         main = None
