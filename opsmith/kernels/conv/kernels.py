@@ -35,7 +35,7 @@ def convolve(
     workspace: Any,
 ) -> None:
     """`weights` is [groups, panels, rows, pitch]. `bias` is [groups, panels, pitch], and then a row of zeros."""
-    axes, (groups, channels, filters, panels, lanes), (workers, bundles), regions = plan
+    axes, (groups, channels, filters, panels, lanes, _), (workers, bundles), regions = plan
     pitch, tasks = weights.shape[3], axes[0][2] * axes[1][2] * axes[2][2] * groups * bundles
     for worker in prange(workers):
         space = address_of(spill[worker]) if spill.shape[1] else address_of(workspace)
@@ -50,7 +50,7 @@ def convolve(
             source = placed(image[1], address_of(image[0]) + first * image[1][4])
             stage_image(key, stage, source, axes, corner, size, count, lanes)
             if method == "winograd":
-                _, points, point, products, product, squares = regions[2]
+                points, point, products, product, squares = regions[2][1:]
                 count = list_pixels(pixels, axes, size, 0, 0, stage, sums)
                 line = address_of(taps) + squares, count
                 to = space + points, 4 * point, point
@@ -99,7 +99,7 @@ def correlate(
     workspace: Any,
 ) -> None:
     """The gradient of packed weights, [shares, groups, panels, rows, pitch]. Each share sums some of the blocks."""
-    axes, (groups, channels, filters, panels, lanes), (workers, bundles), regions = plan
+    axes, (groups, channels, filters, panels, lanes, run), (workers, bundles), regions = plan
     shares, pitch, blocks = len(totals), totals.shape[4], axes[0][2] * axes[1][2] * axes[2][2]
     tasks = shares * groups * bundles
     for worker in prange(workers):
@@ -120,7 +120,7 @@ def correlate(
                 count = list_pixels(pixels, axes, size, 0, 0, stage, sums)
                 line, summed = (pixels, count), sums[0]
                 if method == "winograd":
-                    _, points, point, products, product, squares = regions[2]
+                    points, point, products, product, squares = regions[2][1:]
                     line, summed = (address_of(taps) + squares, count), space + products + CENTRE * product
                     to, given = (space + points, 4 * point, point), (stage[0], stage[2], stage[3])
                     transform(key, "image", to, given, line, (pixels, count), channels)
@@ -140,9 +140,9 @@ def correlate(
                             operands = part, start, space + points + i * point, to[0] + i * product
                             multiply(key, "dense", operands, (address_of(taps), channels), line, width)
                     else:
-                        for pixel in range(0, count, _DEPTH):
+                        for pixel in range(0, count, run):
                             operands = matrix, nothing if is_first and pixel == 0 else matrix, stage[0], sums[0]
-                            depth = pixels + pixel * PAIR_BYTES, min(_DEPTH, count - pixel)
+                            depth = pixels + pixel * PAIR_BYTES, min(run, count - pixel)
                             multiply(key, method, operands, (address_of(taps), len(taps)), depth, width)
                     if wants_bias:
                         bias = address_of(bias_totals[share, group, panel])

@@ -15,6 +15,7 @@ from opsmith.kernels.windows import Slide
 from opsmith.runtime.cpu.runner import WORKSPACE_BYTES
 
 _BLOCK_BYTES = 320 << 10  # what a block touches stays in the second-level cache
+_NEAR_BYTES = 20 << 10
 _MOST_PIXELS = 1024
 _FEWEST_PIXELS = 96  # enough to repay fetching the weights from further away
 _LINE = 64
@@ -110,7 +111,7 @@ class Layout:
         self.is_planar = self.method == "dense" and channels < tile.lanes
         self.pixel_bytes = self.size * (self.pitch if self.method == "lanewise" else channels)
         if not self.is_planar:
-            self.pixel_bytes = _unaliased(round_up(self.pixel_bytes, tile.vector_bytes))
+            self.pixel_bytes = _unaliased(round_up(self.pixel_bytes, tile.vector_bytes), 256 // min(across.step, 2))
         self.axes = self._cut(batch)
         self.blocks = math.prod(axis.blocks for axis in self.axes)
         self._place()
@@ -121,7 +122,9 @@ class Layout:
 
     def record(self, workers: int, bundles: int) -> tuple[Any, ...]:
         """The `plan` argument of a kernel."""
-        sizes = self.groups, self.channels, self.filters, self.panels, self.tile.lanes
+        # The filter's gradient sums runs of pixels whose gradients, and the lines under them, fit the nearest cache.
+        run = max(_NEAR_BYTES // (self.pitch * self.size + _LINE * self.axes[1].step * self.axes[2].step), 64)
+        sizes = self.groups, self.channels, self.filters, self.panels, self.tile.lanes, run
         return tuple(map(tuple, self.axes)), sizes, (workers, bundles), (self.stage, self.sums, self.places)
 
     def tables(self, window: tuple[int, int]) -> tuple[Array, Array]:
@@ -189,6 +192,6 @@ def round_up(size: int, step: int) -> int:
     return ceil_div(size, step) * step
 
 
-def _unaliased(stride: int) -> int:
+def _unaliased(stride: int, power: int = 512) -> int:
     """Rows a large power of two apart would compete for a few places in the cache."""
-    return stride + _LINE if stride % 512 == 0 else stride
+    return stride + _LINE if stride % power == 0 else stride

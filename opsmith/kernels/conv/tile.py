@@ -9,7 +9,7 @@ Rows are pixels and the depth is taps for a convolution. Swapped, the same table
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from opsmith.kernels.gemm.elements import Elements
 from opsmith.kernels.gemm.emitter import Emitter, Int

@@ -1,124 +1,164 @@
-"""Pooling over any windows, on images [outer, height, width * inner] where `inner` channels lie side by side.
+"""Pooling over any windows. Vectors run across channels, so a task first lays a bundle of them side by side.
 
-A row of `down` or `across` is where a window starts, where it stops, and its factor of the divisor. Windows are
-reduced first down the image, in vectors, into a worker's `lines`, and then across. A place is row * width + column.
+A row of `down` or `across` is where a window starts, where it stops, and its factor of the divisor, which is stored
+as a float64. A place is row * width + column.
 """
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import numpy as np
-
+from opsmith.kernels.conv.routines import move
+from opsmith.kernels.gemm.elements import Elements
+from opsmith.kernels.gemm.emitter import Emitter, Int
+from opsmith.kernels.gemm.routines import address_of, typed_routine
+from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime import kernel, prange
+from opsmith.runtime.compiler.intrinsics import intrinsic, ir
+from opsmith.runtime.dtypes import int32
 
-
-def _beats(value: Any, best: Any) -> Any:
-    """NaN beats every number, and nothing beats NaN."""
-    return (not value <= best) & (best == best)
-
-
-@kernel
-def largest(x: Any, down: Any, across: Any, inner: int, lines: Any, line_places: Any, out: Any, places: Any) -> None:
-    """Of equal elements, the first in the image is taken."""
-    length, tasks = x.shape[2], len(x) * len(down)
-    for worker in prange(len(lines)):
-        line, line_place = lines[worker], line_places[worker]
-        for task in range(tasks * worker // len(lines), tasks * (worker + 1) // len(lines)):
-            item, row = task // len(down), task % len(down)
-            for y in range(down[row, 0], down[row, 1]):
-                values, place, is_first = x[item, y], np.int32(y * (length // inner)), y == down[row, 0]
-                for i in range(length):
-                    value, best, best_place = values[i], line[i], line_place[i]
-                    takes = is_first | _beats(value, best)
-                    line[i], line_place[i] = value if takes else best, place if takes else best_place
-            results, result_places = out[item, row], places[item, row]
-            for column in range(len(across)):
-                start, stop = across[column, 0], across[column, 1]
-                for channel in range(inner):
-                    at = np.uint64(start * inner + channel)
-                    best, where = line[at], line_place[at] + start
-                    for j in range(start + 1, stop):
-                        at += np.uint64(inner)
-                        value, here = line[at], line_place[at] + j
-                        takes = _beats(value, best) | ((value == best) & (here < where))
-                        best, where = value if takes else best, here if takes else where
-                    at = np.uint64(column * inner + channel)
-                    results[at], result_places[at] = best, where
+BUNDLE = 16
+Strided = tuple[Any, int, int, int]  # a pointer, and the strides in bytes of [images, pixels, channels]
 
 
 @kernel
-def average(x: Any, down: Any, across: Any, inner: int, divisor: float, lines: Any, out: Any) -> None:
-    length, tasks = x.shape[2], len(x) * len(down)
-    for worker in prange(len(lines)):
-        line = lines[worker]
-        for task in range(tasks * worker // len(lines), tasks * (worker + 1) // len(lines)):
-            item, row = task // len(down), task % len(down)
-            for i in range(length):
-                line[i] = 0
-            for y in range(down[row, 0], down[row, 1]):
-                values = x[item, y]
-                for i in range(length):
-                    line[i] += values[i]
-            results = out[item, row]
-            for column in range(len(across)):
-                count = divisor if divisor else down[row, 2] * across[column, 2]
-                for channel in range(inner):
-                    total = 0.0
-                    for j in range(across[column, 0], across[column, 1]):
-                        total += line[np.uint64(j * inner + channel)]
-                    results[np.uint64(column * inner + channel)] = total / count
+def pool(
+    key: str,
+    place_key: str,
+    x: Strided,
+    down: Any,
+    across: Any,
+    sizes: tuple[int, ...],
+    stage: Any,
+    results: Any,
+    result_places: Any,
+    out: Strided,
+    places: Any,
+) -> None:
+    """Maxima and their `places`, or else means. Each worker has a row of the three stages."""
+    images, channels, width, band = sizes
+    bundles, bands = (channels + BUNDLE - 1) // BUNDLE, (len(down) + band - 1) // band
+    tasks, size = images * bundles * bands, stage.itemsize
+    for worker in prange(len(stage)):
+        given, made = (
+            (address_of(stage[worker]), BUNDLE * size, size),
+            (address_of(results[worker]), BUNDLE * size, size),
+        )
+        for task in range(tasks * worker // len(stage), tasks * (worker + 1) // len(stage)):
+            rest, top = task // bands, task % bands * band
+            image, channel = rest // bundles, rest % bundles * BUNDLE
+            rows, count = min(band, len(down) - top), min(BUNDLE, channels - channel)
+            first, last = down[top, 0] * width, down[top + rows - 1, 1] * width
+            move(key, given, _from(x, image, first, channel), last - first, count)
+            job = (
+                given[0] - first * given[1],
+                width,
+                address_of(down[top]),
+                rows,
+                address_of(across),
+                len(across),
+                made[0],
+            )
+            done, pixels = top * len(across), rows * len(across)
+            if places is None:
+                _means(key, job)
+            else:
+                found = address_of(result_places[worker]), BUNDLE * 4, 4
+                _maxima(key, job, found[0])
+                move(place_key, _from(places, image, done, channel), found, pixels, count)
+            move(key, _from(out, image, done, channel), made, pixels, count)
 
 
-@kernel
-def spread_evenly(grad: Any, down: Any, across: Any, inner: int, divisor: float, lines: Any, out: Any) -> None:
-    """The transpose of `average`."""
-    length = out.shape[2]
-    for worker in prange(len(lines)):
-        line = lines[worker]
-        for item in range(len(out) * worker // len(lines), len(out) * (worker + 1) // len(lines)):
-            written = 0
-            for row in range(len(down)):
-                for i in range(length):
-                    line[i] = 0
-                grads = grad[item, row]
-                for column in range(len(across)):
-                    count = divisor if divisor else down[row, 2] * across[column, 2]
-                    for channel in range(inner):
-                        share = grads[np.uint64(column * inner + channel)] / count
-                        for j in range(across[column, 0], across[column, 1]):
-                            line[np.uint64(j * inner + channel)] += share
-                last = down[row, 1] if row + 1 < len(down) else out.shape[1]
-                for y in range(min(written, down[row, 0]), last):
-                    sums, is_new, is_inside = out[item, y], y >= written, down[row, 0] <= y < down[row, 1]
-                    for i in range(length):
-                        sums[i] = (out.dtype.type(0) if is_new else sums[i]) + (
-                            line[i] if is_inside else out.dtype.type(0)
-                        )
-                written = last
+def _from(x: Any, image: int, pixel: int, channel: int) -> tuple[int, int, int]:
+    return address_of(x[0]) + image * x[1] + pixel * x[2] + channel * x[3], x[2], x[3]
 
 
-@kernel
-def spread_to_places(grad: Any, places: Any, out: Any) -> None:
-    """Here and in `pick`, images are [outer, pixels, inner]."""
-    _, pixels, inner = out.shape
-    for item in prange(len(out)):
-        sums, grads, where = out[item].reshape(-1), grad[item].reshape(-1), places[item].reshape(-1)
-        for i in range(len(sums)):
-            sums[i] = 0
-        for i in range(len(grads)):
-            if not 0 <= where[i] < pixels:
-                raise IndexError(f"mask holds {where[i]}, which is out of range for {pixels} pixels")
-            sums[np.uint64(where[i] * inner + (i % inner if inner > 1 else 0))] += grads[i]
+class _Job(NamedTuple):
+    """Addresses and sizes. `image` is where the staged image's first pixel would lie."""
+
+    image: Int
+    width: Int
+    down: Int
+    rows: Int
+    across: Int
+    columns: Int
+    out: Int
 
 
-@kernel
-def pick(x: Any, places: Any, out: Any) -> None:
-    _, pixels, inner = x.shape
-    for item in prange(len(out)):
-        for i in range(out.shape[1]):
-            for channel in range(inner):
-                place = places[item, i, channel]
-                if not 0 <= place < pixels:
-                    raise IndexError(f"mask holds {place}, which is out of range for {pixels} pixels")
-                out[item, i, channel] = x[item, place, channel]
+class _Span(NamedTuple):
+    start: Int
+    stop: Int
+    factor: Any
+
+
+@contextlib.contextmanager
+def _each_window(e: Emitter, job: _Job) -> Iterator[tuple[Int, _Span, _Span]]:
+    def span(table: Int, index: Int) -> _Span:
+        kinds = enumerate((ir.IntType(64), ir.IntType(64), ir.DoubleType()))
+        start, stop, factor = (
+            e.builder.load((table + index * 24 + 8 * i).pointer(kind), typ=kind) for i, kind in kinds
+        )
+        return _Span(Int(e.builder, start), Int(e.builder, stop), factor)
+
+    with e.loop(0, job.rows) as row:
+        down = span(job.down, row)
+        with e.loop(0, job.columns) as column:
+            yield row * job.columns + column, down, span(job.across, column)
+
+
+def _repeated(items: Elements, number: Any) -> Any:
+    one = items.builder.bitcast(number, ir.VectorType(number.type, 1))
+    return items.shuffle(one, one, [0] * BUNDLE)
+
+
+def _write_means(e: Emitter, tile: Tile, job: _Job) -> None:
+    builder, items = e.builder, Elements(e, tile.compute, tile.compute)
+    with _each_window(e, job) as (pixel, down, across):
+        total = e.variable(items.zeros(BUNDLE))
+        with e.loop(down.start, down.stop) as y:
+            line = e.variable(items.zeros(BUNDLE))  # summing by rows keeps a large window's error small
+            with e.loop(y * job.width + across.start, y * job.width + across.stop) as place:
+                value = items.load(job.image + place * (BUNDLE * items.size), BUNDLE)
+                builder.store(items.add(builder.load(line), value), line)
+            builder.store(items.add(builder.load(total), builder.load(line)), total)
+        divisor = builder.fptrunc(builder.fmul(down.factor, across.factor), items.zeros(1).type.element)
+        mean = builder.fdiv(builder.load(total), _repeated(items, divisor))
+        items.store(mean, job.out + pixel * (BUNDLE * items.size))
+
+
+def _write_maxima(e: Emitter, tile: Tile, job: _Job, places: Int) -> None:
+    builder, items, integers = e.builder, Elements(e, tile.compute, tile.compute), Elements(e, int32, int32)
+
+    def look(place: Int) -> tuple[Any, Any]:
+        value = items.load(job.image + place * (BUNDLE * items.size), BUNDLE)
+        return value, _repeated(integers, builder.trunc(place.value, ir.IntType(32)))
+
+    with _each_window(e, job) as (pixel, down, across):
+        best, where = map(e.variable, look(down.start * job.width + across.start))
+        with (
+            e.loop(down.start, down.stop) as y,
+            e.loop(y * job.width + across.start, y * job.width + across.stop) as place,
+        ):
+            value, here = look(place)
+            takes = beats(builder, value, builder.load(best))
+            builder.store(builder.select(takes, value, builder.load(best)), best)
+            builder.store(builder.select(takes, here, builder.load(where)), where)
+        items.store(builder.load(best), job.out + pixel * (BUNDLE * items.size))
+        integers.store(builder.load(where), places + pixel * (BUNDLE * integers.size))
+
+
+def beats(builder: Any, value: Any, best: Any) -> Any:
+    """NaN beats every number, and nothing beats NaN. Of equals, the earlier stays."""
+    return builder.and_(builder.fcmp_unordered(">", value, best), builder.fcmp_ordered("ord", best, best))
+
+
+@intrinsic
+def _means(typing_context: Any, key: Any, job: Any) -> Any:
+    return typed_routine(_write_means, [_Job], key, job)
+
+
+@intrinsic
+def _maxima(typing_context: Any, key: Any, job: Any, places: Any) -> Any:
+    return typed_routine(_write_maxima, [_Job], key, job, places)

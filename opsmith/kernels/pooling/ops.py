@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opsmith.kernels.gemm.shape import Tile
-from opsmith.kernels.pooling import general, squares
+from opsmith.kernels.pooling import general, places, squares
 from opsmith.kernels.sums import sum_to
-from opsmith.kernels.windows import Slide, image_meta, image_shape, require_pair, slides
+from opsmith.kernels.windows import Slide, channels_first, image_meta, image_shape, require_pair, slides
 from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, lowering, shapes_agree
-from opsmith.runtime.dtypes import int32, uint8
+from opsmith.runtime.dtypes import float32, int32, uint8
 from opsmith.runtime.meta import Shape
 
+Array = np.ndarray[Any, Any]
+_BAND_PIXELS = 1024  # a staged band this large stays in the cache
 _MOST_PIXELS = 2**31 - 1  # a mask holds int32
 
 
@@ -54,18 +56,20 @@ class Options(NamedTuple):
             raise ValueError(f"paddings {list(self.paddings)} must be less than kernel_size {list(self.kernel_size)}")
         return tuple(slide.count(self.ceil_mode) for slide in self.slides(sizes))
 
-    def windows(self, sizes: Shape, axis: int) -> np.ndarray[Any, Any]:
-        """The table that `general` describes."""
+    def windows(self, sizes: Shape, axis: int) -> Array:
+        """Three rows: where each window starts, where it stops, and its factor of the divisor."""
         size, count = sizes[axis], self.counts(sizes)[axis]
         index = np.arange(count)
         if self.global_pooling or self.adaptive:
             start, stop = index * size // count, -(-(index + 1) * size // count)
-            return np.stack([start, stop, stop - start], axis=1)
+            return np.stack([start, stop, stop - start])
         slide = self.slides(sizes)[axis]
         first = index * slide.stride - slide.before
         start, stop = np.maximum(first, 0), np.minimum(first + slide.taps, size)
         counted = stop - start if self.exclusive else np.minimum(slide.taps, size + slide.after - first)
-        return np.stack([start, stop, counted], axis=1)
+        if self.divisor:
+            counted = np.full(count, self.divisor if axis else 1)
+        return np.stack([start, stop, counted])
 
 
 @infer_meta
@@ -76,6 +80,8 @@ def PoolInferMeta(x: Meta, *attributes: Any) -> tuple[Meta, Meta | None]:
         raise ValueError(f"pooling_type must be 'max' or 'avg', got {options.pooling_type!r}")
     if 0 in (height, width) or height * width > _MOST_PIXELS:
         raise ValueError(f"an image must have from 1 to {_MOST_PIXELS} pixels, got {height} by {width}")
+    if options.divisor and (options.adaptive or options.global_pooling):
+        raise ValueError("adaptive and global pooling take no divisor")
     if not options.divisor >= 0:
         raise ValueError(f"divisor must be positive, or 0 for the size of the window, got {options.divisor}")
     out = image_meta((batch, channels, *options.counts((height, width))), x.dtype, options.data_format)
@@ -128,25 +134,59 @@ class _Pooling:
         _, _, height, width = image_shape(x, self.options.data_format)
         return self.ctx.reshape(x, (self.outer, height * width, self.inner))
 
-    def tables(self) -> tuple[Buffer, Buffer, int]:
-        down, across = (self.ctx.constant(self.options.windows(self.sizes, axis), "int64") for axis in range(2))
-        return down, across, self.inner
+    def windows(self) -> tuple[Array, Array]:
+        return self.options.windows(self.sizes, 0), self.options.windows(self.sizes, 1)
 
-    def lines(self, tasks: int, dtype: object) -> Buffer:
-        """A row of the image for each worker, with a gap so that no two share a cache line."""
-        return self.ctx.scratch((min(tasks, 4 * self.ctx.threads), self.sizes[1] * self.inner + 32), dtype)
+    def is_whole(self) -> bool:
+        """Whether one window covers the whole image."""
+        return all(w[:2].tolist() == [[0], [size]] for w, size in zip(self.windows(), self.sizes, strict=True))
 
-    def whole_divisor(self) -> float | None:
-        """What to divide by, if one window covers the whole image."""
-        down, across = (self.options.windows(self.sizes, axis) for axis in range(2))
-        if (down[:, :2].tolist(), across[:, :2].tolist()) != ([[0, self.sizes[0]]], [[0, self.sizes[1]]]):
-            return None
-        return self.options.divisor or float(down[0, 2] * across[0, 2])
+    def divide(self, sums: Buffer, out: Buffer) -> None:
+        """Divide a number for each window by that window's divisor."""
+        down, across = (self.ctx.constant(windows[2], self.dtype) for windows in self.windows())
+        sums, out = (channels_first(x, self.options.data_format) for x in (sums, out))
+        self.ctx.map(_divided, sums, down[:, None], across, out=out)
+
+    def reduce(self, x: Buffer, down: Array, across: Array, out: Buffer, mask: Buffer | None) -> None:
+        """The maxima of these windows if there is a mask to fill, and otherwise their means."""
+        ctx, (_, _, height, width) = self.ctx, image_shape(x, self.options.data_format)
+        result = out if out.dtype is self.dtype else ctx.scratch(out.shape, self.dtype)
+        images, channels = (1, self.outer) if self.inner == 1 else (self.outer, self.inner)
+
+        def strided(buffer: Buffer) -> general.Strided:
+            view = self.pixels(buffer).swapaxes(0, 2) if self.inner == 1 else self.pixels(buffer)
+            image, pixel, channel = (stride * view.dtype.itemsize for stride in view.strides)
+            return view.pointer(), image, pixel, channel
+
+        rows = down.shape[1]
+        band = min(max(_BAND_PIXELS * rows // max(height * width, rows * across.shape[1]), 4), rows)
+        tops = np.arange(0, rows, band)
+        tallest = int(max(down[1, np.minimum(tops + band, rows) - 1] - down[0, tops]))
+        workers = min(images * -(-channels // general.BUNDLE) * len(tops), 2 * ctx.threads)
+        stage = ctx.scratch((workers, tallest * width, general.BUNDLE), self.dtype)
+        shape = workers, band * across.shape[1], general.BUNDLE
+        stages = stage, ctx.scratch(shape, self.dtype), mask and ctx.scratch(shape, int32)
+        inputs = strided(ctx.contiguous(x, self.dtype)), self._table(down), self._table(across)
+        keys, outputs = (self.key, Tile.for_target(float32).key), (strided(result), mask and strided(mask))
+        sizes, work = (images, channels, width, band), 2 * (x.size + out.size)
+        ctx.launch(general.pool, *keys, *inputs, sizes, out=(*stages, *outputs), work=work)
+        ctx.copy(result, out)
+
+    def _table(self, windows: Array) -> Buffer:
+        table = windows.T.astype(np.int64, order="C")
+        table.view(np.float64)[:, 2] = windows[2]
+        return self.ctx.constant(table)
+
+
+def _covering(windows: Array, size: int) -> Array:
+    """For each place along an axis, the windows that hold it, which are a window on the result."""
+    start, stop = (np.searchsorted(edges, np.arange(size), "right") for edges in (windows[1], windows[0]))
+    return np.stack([start, stop, np.ones(size)])
 
 
 @elementwise
-def _divided(x: float, divisor: float) -> float:
-    return x / divisor
+def _divided(x: float, down: float, across: float) -> float:
+    return x / (down * across)
 
 
 @elementwise(dtypes=[int32], fixed={"corner": uint8})
@@ -160,19 +200,14 @@ def pool2d(ctx: Context, x: Buffer, *rest: Any) -> None:
     if out.size == 0:
         return
     p = _Pooling(ctx, options, x)
-    tasks = p.outer * options.counts(p.sizes)[0]
     if options.is_by_squares and (mask is None or mask.dtype is uint8):
         ctx.launch(squares.shrink, p.key, p.rows(x), out=(p.rows(out), mask and p.rows(mask)))
-    elif mask:
-        lines = p.lines(tasks, p.dtype), p.lines(tasks, int32)
-        ctx.launch(general.largest, p.rows(x), *p.tables(), out=(*lines, p.rows(out), p.rows(mask)), work=4 * x.size)
-    elif divisor := p.whole_divisor():
+    elif mask is None and p.is_whole():
         sums = ctx.scratch(out.shape, p.dtype)
         sum_to(ctx, x, sums)
-        ctx.map(_divided, sums, divisor, out=out)
+        p.divide(sums, out)
     else:
-        outputs = p.lines(tasks, p.dtype), p.rows(out)
-        ctx.launch(general.average, p.rows(x), *p.tables(), options.divisor, out=outputs, work=4 * x.size)
+        p.reduce(x, *p.windows(), out, mask)
 
 
 @lowering
@@ -191,7 +226,7 @@ def pool2d_pick(ctx: Context, x: Buffer, mask: Buffer | None, *rest: Any) -> Non
         corners, mask, width = mask, ctx.scratch(mask.shape, int32), p.sizes[1]
         rows, columns = 2 * np.indices(mask.shape[2:])
         ctx.map(_place, corners, ctx.constant(rows * width + columns, int32), ctx.constant(width, int32), out=mask)
-    ctx.launch(general.pick, p.pixels(x), p.pixels(mask), out=p.pixels(out))
+    ctx.launch(places.pick, p.pixels(x), p.pixels(mask), out=p.pixels(out))
 
 
 @lowering
@@ -205,14 +240,15 @@ def pool2d_spread(ctx: Context, x: Buffer, mask: Buffer | None, grad: Buffer, *r
         for rim in ctx.each((out[:, :, 2 * grad.shape[2] :], out[..., : 2 * grad.shape[2], 2 * grad.shape[3] :])):
             ctx.fill(rim, 0)
     elif mask:
-        ctx.launch(general.spread_to_places, p.pixels(grad), p.pixels(mask), out=p.pixels(out))
-    elif divisor := p.whole_divisor():
-        shares = ctx.scratch(grad.shape, grad.dtype)
-        ctx.map(_divided, grad, divisor, out=shares)
-        ctx.copy(shares, out)
+        ctx.launch(places.spread, p.pixels(grad), p.pixels(mask), out=p.pixels(out))
     else:
-        outputs = p.lines(p.outer, p.dtype), p.rows(out)
-        ctx.launch(general.spread_evenly, p.rows(grad), *p.tables(), options.divisor, out=outputs, work=4 * out.size)
+        shares = ctx.scratch(grad.shape, p.dtype)
+        p.divide(grad, shares)
+        if p.is_whole():
+            ctx.copy(shares, out)
+        else:
+            down, across = map(_covering, p.windows(), p.sizes)
+            p.reduce(shares, down, across, out, None)
 
 
 @composite

@@ -10,6 +10,7 @@ from opsmith.kernels.gemm.elements import Elements
 from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.routines import address_of, typed_routine
 from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.pooling.general import beats
 from opsmith.runtime import kernel, prange
 from opsmith.runtime.compiler.intrinsics import intrinsic, ir
 from opsmith.runtime.dtypes import int32, uint8
@@ -42,47 +43,39 @@ def _window(planes: Any, plane: int) -> tuple[int, int, int]:
 
 
 class _Squares:
-    """A vector's worth of squares, or the `count` that end a row."""
+    """`lanes` squares side by side. Their corners are four vectors, in reading order."""
 
-    def __init__(self, e: Emitter, tile: Tile, whole: Window, row: Int, column: Int, count: Int | None) -> None:
+    def __init__(self, e: Emitter, tile: Tile, whole: Window, row: Int, column: Int, lanes: int) -> None:
         self.items, self.bytes = Elements(e, tile.compute, tile.compute), Elements(e, uint8, int32)
-        self.lanes, self.row, self.column, self.count = tile.lanes, row, column, count
-        # Each of the two rows of the image is two vectors.
-        self.pieces = [
-            [
-                (
-                    whole.at(row * 2 + i, column * 2).address + j * tile.vector_bytes,
-                    count and count * 2 - j * tile.lanes,
-                )
-                for j in range(2)
-            ]
-            for i in range(2)
-        ]
+        self.lanes, self.row, self.column = lanes, row, column
+        self.lines = [whole.at(row * 2 + i, column * 2).address for i in range(2)]
 
     def load_corners(self) -> list[Any]:
-        rows = [[self.items.load(address, self.lanes, count) for address, count in row] for row in self.pieces]
-        return [self.items.shuffle(a, b, range(side, 2 * self.lanes, 2)) for a, b in rows for side in range(2)]
+        lines = [self.items.load(address, 2 * self.lanes) for address in self.lines]
+        return [self.items.shuffle(line, line, range(side, 2 * self.lanes, 2)) for line in lines for side in range(2)]
 
     def store_corners(self, corners: list[Any]) -> None:
         places = [i // 2 + i % 2 * self.lanes for i in range(2 * self.lanes)]
-        for row, left, right in zip(self.pieces, corners[::2], corners[1::2], strict=True):
-            for (address, count), start in zip(row, (0, self.lanes), strict=True):
-                self.items.store(self.items.shuffle(left, right, places[start : start + self.lanes]), address, count)
+        for address, left, right in zip(self.lines, corners[::2], corners[1::2], strict=True):
+            self.items.store(self.items.shuffle(left, right, places), address)
 
     def load(self, items: Elements, window: Window) -> Any:
-        return items.load(window.at(self.row, self.column).address, self.lanes, self.count)
+        return items.load(window.at(self.row, self.column).address, self.lanes)
 
     def store(self, items: Elements, value: Any, window: Window) -> None:
-        items.store(value, window.at(self.row, self.column).address, self.count)
+        items.store(value, window.at(self.row, self.column).address)
 
     def filled(self, items: Elements, number: float) -> Any:
         return ir.Constant(items.zeros(self.lanes).type, [number] * self.lanes)
 
 
 def _sweep(e: Emitter, tile: Tile, whole: Window, rows: Int, columns: Int) -> Iterator[_Squares]:
-    with e.loop(0, rows) as row, e.loop(0, columns, tile.lanes) as column:
-        for is_ragged in e.cases([columns - column >= tile.lanes]):
-            yield _Squares(e, tile, whole, row, column, columns - column if is_ragged else None)
+    """Uses the widest vectors that a row fills. The last of a row overlaps the one before, so none needs a mask."""
+    widths = [tile.lanes >> shift for shift in range(tile.lanes.bit_length())]
+    for case in e.cases([columns >= lanes for lanes in widths[:-1]]):
+        lanes = widths[case]
+        with e.loop(0, rows) as row, e.loop(0, columns, lanes) as column:
+            yield _Squares(e, tile, whole, row, column.at_most(columns - lanes), lanes)
 
 
 def _write_maxima(e: Emitter, tile: Tile, whole: Window, half: Window, corners: Window, *size: Int) -> None:
@@ -90,8 +83,7 @@ def _write_maxima(e: Emitter, tile: Tile, whole: Window, half: Window, corners: 
     for squares in _sweep(e, tile, whole, *size):
         (best, *others), where = squares.load_corners(), squares.filled(squares.bytes, 0)
         for corner, value in enumerate(others, 1):
-            # NaN beats every number, and nothing beats NaN.
-            takes = builder.and_(builder.fcmp_unordered(">", value, best), builder.fcmp_ordered("==", best, best))
+            takes = beats(builder, value, best)
             best = builder.select(takes, value, best)
             where = builder.select(takes, squares.filled(squares.bytes, corner), where)
         squares.store(squares.items, best, half)
@@ -102,7 +94,7 @@ def _write_maxima_grad(e: Emitter, tile: Tile, whole: Window, half: Window, corn
     for squares in _sweep(e, tile, whole, *size):
         grad, where = squares.load(squares.items, half), squares.load(squares.bytes, corners)
         chosen = (e.builder.icmp_signed("==", where, squares.filled(squares.bytes, corner)) for corner in range(4))
-        squares.store_corners([e.builder.select(is_it, grad, squares.items.zeros(tile.lanes)) for is_it in chosen])
+        squares.store_corners([e.builder.select(is_it, grad, squares.filled(squares.items, 0)) for is_it in chosen])
 
 
 def _write_means(e: Emitter, tile: Tile, whole: Window, half: Window, *size: Int) -> None:

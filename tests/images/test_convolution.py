@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+
+import opsmith
+from opsmith import _C_ops, nn, static
+from opsmith.kernels.conv import products
+from opsmith.kernels.gemm.shape import Tile
+from opsmith.nn import functional as F
+from tests.images.references import convolution, first
+
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RNG.standard_normal(shape).astype("float32")
+
+
+def tracked(*arrays):
+    return [opsmith.to_tensor(array, stop_gradient=False) for array in arrays]
+
+
+def assert_close(tensor, expected):
+    np.testing.assert_allclose(tensor.numpy(), expected, rtol=0, atol=1e-5 * max(np.abs(expected).max(), 1))
+
+
+def check_with_gradients(x, w, **options):
+    b, layout = normal(len(w)), options.get("data_format", "NCHW")
+    tensors = tracked(x, w, b)
+    out = _C_ops.conv2d_bias(*tensors, **options)
+    assert_close(out, convolution(x, w, **options) + (b[:, None, None] if layout == "NCHW" else b))
+    grad = normal(*out.shape)
+    out.backward(opsmith.to_tensor(grad))
+    expected = *convolution(x, w, grad, **options), first(grad, layout).sum((0, 2, 3), dtype="float64")
+    for tensor, wanted in zip(tensors, expected, strict=True):
+        assert_close(tensor.grad, wanted)
+
+
+@pytest.fixture
+def layouts(monkeypatch):
+    """The layouts that are planned, so that a test can tell that it reached the path it is for."""
+    made, make = [], products.Layout
+    monkeypatch.setattr(products, "Layout", lambda *args: made.append(make(*args)) or made[-1])
+    return made
+
+
+@pytest.mark.parametrize(
+    ("method", "x", "w", "options"),
+    [
+        ("winograd", (5, 19, 21, 13), (70, 19, 3, 3), {"paddings": [1, 0, 2, 1]}),
+        ("winograd", (30, 4, 4, 32), (34, 16, 3, 3), {"paddings": [1, 1], "groups": 2, "data_format": "NHWC"}),
+        ("winograd", (1, 16, 6, 401), (16, 16, 3, 3), {}),
+        ("lanewise", (3, 70, 19, 18), (70, 1, 3, 3), {"paddings": [1, 1], "groups": 70}),
+        ("lanewise", (2, 9, 9, 20), (20, 1, 5, 5), {"strides": [2, 2], "groups": 20, "data_format": "NHWC"}),
+        ("dense", (2, 3, 45, 47), (20, 3, 7, 7), {"strides": [2, 2], "paddings": [3, 3]}),
+        ("dense", (7, 80, 5, 5), (67, 80, 3, 3), {"strides": [2, 2], "paddings": [1, 1]}),
+        ("dense", (2, 17, 9, 8), (5, 17, 1, 1), {"strides": [3, 2], "paddings": [4, 3]}),
+        ("dense", (1, 2, 1, 5000), (3, 2, 1, 4), {"strides": [1, 3], "dilations": [1, 5]}),
+    ],
+)
+def test_each_method_across_blocks_and_ragged_panels(layouts, method, x, w, options):
+    check_with_gradients(normal(*x), normal(*w), **options)
+    assert {layout.method for layout in layouts} == {method}
+
+
+def test_a_block_too_large_for_the_workspace(layouts):
+    check_with_gradients(normal(1, 64, 131, 131), normal(17, 64, 2, 2), dilations=[128, 128])
+    assert not any(layout.fits_workspace for layout in layouts)
+
+
+@pytest.mark.parametrize(("vector_bytes", "vectors"), [(16, 4), (32, 2)])
+def test_the_tiles_of_other_processors(monkeypatch, layouts, vector_bytes, vectors):
+    monkeypatch.setattr(Tile, "for_target", lambda dtype: Tile(dtype, vector_bytes, vectors))
+    check_with_gradients(normal(2, 11, 7, vector_bytes), normal(27, 11, 3, 2), strides=[2, 1])
+    assert {layout.tile.vector_bytes for layout in layouts} == {vector_bytes}
+
+
+def test_nan_reaches_only_the_windows_that_hold_it(layouts):
+    x, w = normal(2, 16, 14, 14), normal(16, 16, 3, 3)
+    x[0, 3, 4, 7] = np.nan
+    out = F.conv2d(*tracked(x, w), padding=1).numpy()
+    assert layouts[0].method == "winograd"
+    np.testing.assert_array_equal(np.isnan(out), np.isnan(convolution(x, w, paddings=[1, 1])))
+
+
+@pytest.mark.parametrize("wanted", range(3))
+def test_one_gradient_alone(wanted):
+    arrays = normal(2, 3, 4, 4), normal(2, 3, 2, 2), normal(2)
+    tensors = [opsmith.to_tensor(array, stop_gradient=i != wanted) for i, array in enumerate(arrays)]
+    F.conv2d(*tensors).sum().backward()
+    assert_close(tensors[wanted].grad, (*convolution(*arrays[:2], np.ones((2, 2, 3, 3))), [18, 18])[wanted])
+
+
+@pytest.mark.parametrize(
+    ("padding", "sides"),
+    [
+        (2, [2, 2, 2, 2]),
+        ((1, 2), [1, 1, 2, 2]),
+        ([0, 1, 2, 3], [0, 1, 2, 3]),
+        ([[0, 0], [0, 0], [3, 0], [1, 2]], [3, 0, 1, 2]),
+        ("valid", [0, 0, 0, 0]),
+        ("SAME", [1, 1, 2, 2]),
+    ],
+)
+def test_forms_of_padding(padding, sides):
+    x, w = normal(1, 2, 5, 6), normal(3, 2, 2, 3)
+    out = F.conv2d(*tracked(x, w), padding=padding, dilation=2)
+    assert_close(out, convolution(x, w, paddings=sides, dilations=[2, 2]))
+
+
+@pytest.mark.parametrize(("mode", "numpy_mode"), [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")])
+def test_padding_modes(mode, numpy_mode):
+    layer, x = nn.Conv2D(2, 3, 3, padding=[1, 0, 2, 1], padding_mode=mode, bias=False), normal(2, 2, 4, 5)
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 0), (2, 1)], numpy_mode)
+    assert_close(layer(*tracked(x)), convolution(padded, layer.weight.numpy()))
+
+
+def test_conv1d_with_channels_last():
+    layer, x = nn.Conv1D(1, 1, 3, padding=[2, 0], data_format="NLC"), normal(1, 6, 1)
+    layer.bias.set_value(np.ones(1, "float32"))
+    expected = np.convolve(x.ravel(), layer.weight.numpy().ravel()[::-1])[:6] + 1
+    assert_close(layer(*tracked(x)), expected.reshape(1, 6, 1))
+
+
+def test_transposed_layer_undoes_the_shape_of_a_convolution():
+    layer, x = nn.Conv2DTranspose(3, 2, 3, stride=2, padding=1, output_padding=1), normal(1, 3, 3, 3)
+    layer.bias.set_value(np.array([1, 2], "float32"))
+    for size, out in [((6, 6), layer(*tracked(x))), ((5, 6), layer(*tracked(x), [5, 6]))]:
+        expected, _ = convolution(np.zeros((1, 2, *size)), layer.weight.numpy(), x, [2, 2], [1, 1])
+        assert_close(out, expected + np.array([1, 2])[:, None, None])
+    assert F.conv2d_transpose(*tracked(x), layer.weight, stride=2, padding="SAME").shape == [1, 2, 6, 6]
+
+
+def test_weights_start_at_the_scale_of_their_fan_in():
+    assert nn.Conv2D(32, 64, 3).weight.numpy().std() == pytest.approx((2 / 288) ** 0.5, rel=0.05)
+
+
+def test_a_program_shows_the_bias_as_a_sum():
+    main = static.Program()
+    with static.program_guard(main, static.Program()):
+        out = nn.Conv2D(3, 2, 3)(static.data("x", [-1, 3, -1, 5], "float32"))
+    names = [op.name() for op in main.global_block().ops]
+    assert [name for name in names if "conv" in name or "add" in name] == ["pd_op.conv2d", "pd_op.add"]
+    assert out.shape == [-1, 2, -1, 3]
+
+
+@pytest.mark.parametrize(
+    ("message", "call"),
+    [
+        ("has 4 channels .* takes 4 in each of 2 groups", lambda x, w: F.conv2d(x, w, groups=2)),
+        ("spans 7 does not fit in a size of 5", lambda x, w: F.conv2d(x, w, dilation=3)),
+        ("strides must be two numbers of at least 1", lambda x, w: F.conv2d(x, w, stride=0)),
+        ("none negative", lambda x, w: F.conv2d(x, w, padding=-1)),
+        ("cannot be padded", lambda x, w: F.conv2d(x, w, padding=[[0, 0], [1, 1], [1, 1], [0, 0]])),
+        ("'SAME' or 'VALID'", lambda x, w: F.conv2d(x, w, padding="full")),
+        ("a number for each output channel", lambda x, w: F.conv2d(x, w, opsmith.ones([1]))),
+        ("four axes", lambda x, w: F.conv2d(x[0], w)),
+        ("must be from 11 to 12", lambda x, w: F.conv2d_transpose(x, w, stride=2, output_size=13)),
+        ("multiples of groups", lambda x, w: nn.Conv2D(4, 6, 3, groups=4)),
+    ],
+)
+def test_mistakes(message, call):
+    with pytest.raises(ValueError, match=message):
+        call(opsmith.ones([1, 4, 5, 5]), opsmith.ones([4, 4, 3, 3]))
