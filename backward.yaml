@@ -118,6 +118,7 @@
   output : Tensor(x_grad), Tensor(y_grad)
   kernel :
     func : maximum_grad
+  promote : x, y, out_grad
   backward : auto
 
 - backward_op : minimum_grad
@@ -126,6 +127,7 @@
   output : Tensor(x_grad), Tensor(y_grad)
   kernel :
     func : minimum_grad
+  promote : x, y, out_grad
   backward : auto
 
 - backward_op : add_n_grad
@@ -365,17 +367,19 @@
   forward : batch_norm (Tensor x, Tensor mean, Tensor variance, Tensor scale, Tensor bias, bool is_test,
     float epsilon, str data_format) -> Tensor(out), Tensor(saved_mean), Tensor(saved_variance)
   args : (Tensor x, Tensor scale, Tensor bias, Tensor saved_mean, Tensor saved_variance, Tensor out_grad,
-    bool is_test, float epsilon, str data_format)
+    Tensor saved_mean_grad, Tensor saved_variance_grad, bool is_test, float epsilon, str data_format)
   output : Tensor(x_grad), Tensor(scale_grad), Tensor(bias_grad)
   infer_meta :
     func : BatchNormGradInferMeta
-    param : [x, scale, bias, saved_mean, saved_variance, out_grad, data_format]
+    param : [x, scale, bias, saved_mean, saved_variance, out_grad, saved_mean_grad, saved_variance_grad, data_format]
   kernel :
     func : batch_norm_grad
-    param : [x, scale, saved_mean, saved_variance, out_grad, is_test, epsilon, data_format]
+    param : [x, scale, saved_mean, saved_variance, out_grad, saved_mean_grad, saved_variance_grad, is_test, epsilon,
+      data_format]
     data_type : x
-  composite : batch_norm_grad(x, scale, saved_mean, saved_variance, out_grad, is_test, epsilon, data_format)
-  optional : scale, bias, scale_grad, bias_grad
+  composite : batch_norm_grad(x, scale, saved_mean, saved_variance, out_grad, saved_mean_grad, saved_variance_grad,
+    is_test, epsilon, data_format)
+  optional : scale, bias, saved_mean_grad, saved_variance_grad, scale_grad, bias_grad
   no_need_buffer : bias
 
 # Views

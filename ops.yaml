@@ -48,6 +48,17 @@
   traits : ForwardOnlyTrait
   role : int_array
 
+- op : shape
+  doc : The sizes of `input`, as an int64 vector. A program learns them when it runs.
+  args : (Tensor input)
+  output : Tensor(out)
+  infer_meta :
+    func : ShapeInferMeta
+  kernel :
+    func : shape
+  no_need_buffer : input
+  traits : ForwardOnlyTrait
+
 - op : assign
   doc : A contiguous copy of x.
   args : (Tensor x)
@@ -58,6 +69,7 @@
     func : copy
   backward : assign_grad
   role : copy
+  traits : IdentityTrait
 
 - op : cast
   doc : A copy of x in another dtype. Floats become integers by dropping the fraction.
@@ -73,6 +85,7 @@
   backward : cast_grad
   method : cast, astype
   role : cast
+  traits : IdentityTrait
 
 # Arithmetic
 
@@ -87,6 +100,7 @@
   backward : add_grad
   method : add, __add__, __radd__
   role : add
+  traits : BiasTrait
 
 - op : subtract
   doc : x - y, with broadcasting.
@@ -155,6 +169,7 @@
     func : matmul
   backward : matmul_grad
   method : matmul, __matmul__, __rmatmul__
+  traits : EpilogueTrait
 
 - op : linear
   doc : x @ weight + bias in one launch. A program shows the product and the sum as two ops.
@@ -485,12 +500,12 @@
   method : ceil
 
 - op : trunc
-  doc : x without its fraction.
-  args : (Tensor x)
+  doc : The input without its fraction.
+  args : (Tensor input)
   output : Tensor(out)
   kernel :
     func : trunc
-  inplace : (x -> out)
+  inplace : (input -> out)
   backward : auto
   method : trunc
 
@@ -651,6 +666,7 @@
   promote : x, y
   inplace : (x -> out)
   backward : where_grad
+  role : select
 
 - op : clip
   doc : x kept within [min, max]. The gradient passes at the bounds themselves.
@@ -802,7 +818,6 @@
   kernel :
     func : logical_and
   promote : x, y
-  inplace : (x -> out)
   traits : ForwardOnlyTrait
   method : logical_and
 
@@ -815,7 +830,6 @@
   kernel :
     func : logical_or
   promote : x, y
-  inplace : (x -> out)
   traits : ForwardOnlyTrait
   method : logical_or
 
@@ -828,7 +842,6 @@
   kernel :
     func : logical_xor
   promote : x, y
-  inplace : (x -> out)
   traits : ForwardOnlyTrait
   method : logical_xor
 
@@ -840,7 +853,6 @@
     func : BoolResultInferMeta
   kernel :
     func : logical_not
-  inplace : (x -> out)
   traits : ForwardOnlyTrait
   method : logical_not
 
@@ -919,6 +931,7 @@
     func : relu
   inplace : (x -> out)
   backward : relu_grad
+  traits : RectifierTrait
 
 - op : relu6
   doc : min(max(x, 0), 6).
@@ -1303,7 +1316,6 @@
     param : [x, axis]
     data_type : x
   backward : sum_grad
-  method : sum
 
 - op : mean
   doc : The mean over `axis`, or over every axis if it is empty.
@@ -1316,7 +1328,6 @@
     func : mean_axes
     param : [x, axis]
   backward : mean_grad
-  method : mean
 
 - op : reduce_as
   doc : Sum x down to the shape of `target`, which must broadcast to x's.
@@ -1333,6 +1344,7 @@
   backward : reduce_as_grad
   method : reduce_as
   role : reduce_as
+  traits : IdentityTrait
 
 - op : spread
   doc : Repeat x over the axes that a reduction of `like` over `axis` took away, dividing by their size for a mean.
@@ -1342,7 +1354,7 @@
     func : SpreadInferMeta
     param : [x, like, axis, keepdim]
   kernel :
-    func : spread
+    func : spread_axes
     param : [x, axis, mean]
     data_type : x
   no_need_buffer : like
@@ -1359,7 +1371,6 @@
     func : max_axes
     param : [x, axis]
   backward : max_grad
-  method : max, amax
 
 - op : min
   doc : The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient.
@@ -1372,7 +1383,6 @@
     func : min_axes
     param : [x, axis]
   backward : min_grad
-  method : min, amin
 
 - op : share_among_ties
   doc : Divide `amount` among the elements of x that equal `extreme`, which is x's max or min over `axis`.
@@ -1397,7 +1407,6 @@
     func : any_axes
     param : [x, axis]
   traits : ForwardOnlyTrait
-  method : any
 
 - op : all
   doc : Whether no element over `axis`, or over every axis if it is empty, is zero.
@@ -1410,7 +1419,6 @@
     func : all_axes
     param : [x, axis]
   traits : ForwardOnlyTrait
-  method : all
 
 # Softmax
 
@@ -1445,7 +1453,6 @@
     func : logsumexp
     param : [x, axis]
   backward : logsumexp_grad
-  method : logsumexp
 
 # Products, running sums, variances and norms
 
@@ -1592,6 +1599,7 @@
   inplace : (x -> out)
   backward : reshape_grad
   method : reshape
+  traits : IdentityTrait
 
 - op : reshape_as
   doc : x in the shape of `like`, which a program may know only when it runs.
@@ -1607,6 +1615,7 @@
   view : (x -> out)
   no_need_buffer : like
   backward : reshape_as_grad
+  traits : IdentityTrait
 
 - op : transpose
   doc : A view of x whose axis i is x's axis perm[i].
@@ -1695,6 +1704,8 @@
   no_need_buffer : y
   backward : expand_as_grad
   method : expand_as
+  traits : IdentityTrait
+  role : view_as
 
 # Basic indexing
 
@@ -1789,7 +1800,6 @@
   kernel :
     func : stack
   backward : stack_grad
-  role : stack
 
 - op : unbind
   doc : Views of each slice of `input` along `axis`, without that axis.

@@ -202,13 +202,9 @@ __all__ = [
     "log_softmax",
     "log_softmax_grad",
     "logical_and",
-    "logical_and_",
     "logical_not",
-    "logical_not_",
     "logical_or",
-    "logical_or_",
     "logical_xor",
-    "logical_xor_",
     "logsigmoid",
     "logsigmoid_",
     "logsumexp",
@@ -323,6 +319,7 @@ __all__ = [
     "selu",
     "selu_",
     "sgd_",
+    "shape",
     "share_among_ties",
     "share_among_ties_grad",
     "sigmoid",
@@ -450,6 +447,16 @@ def full_int_array(
     if _mode.handler is None:
         return _eager.full_int_array(value, dtype, place)
     return _mode.handler(_ir.FullIntArrayOp, value, dtype, place)
+
+
+def shape(input: _rt.TensorLike) -> _rt.TensorLike:
+    """The sizes of `input`, as an int64 vector. A program learns them when it runs.
+
+    Generated from `shape` in ops.yaml.
+    """
+    if _mode.handler is None:
+        return _eager.shape(input)
+    return _mode.handler(_ir.ShapeOp, input)
 
 
 def assign(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1224,26 +1231,26 @@ def ceil_(x: _rt.TensorLike) -> _rt.TensorLike:
     return _mode.handler(_ir.Ceil_Op, x)
 
 
-def trunc(x: _rt.TensorLike) -> _rt.TensorLike:
-    """x without its fraction.
+def trunc(input: _rt.TensorLike) -> _rt.TensorLike:
+    """The input without its fraction.
 
     Generated from `trunc` in ops.yaml.
     """
     if _mode.handler is None:
-        return _eager.trunc(x)
-    return _mode.handler(_ir.TruncOp, x)
+        return _eager.trunc(input)
+    return _mode.handler(_ir.TruncOp, input)
 
 
-def trunc_(x: _rt.TensorLike) -> _rt.TensorLike:
-    """x without its fraction.
+def trunc_(input: _rt.TensorLike) -> _rt.TensorLike:
+    """The input without its fraction.
 
-    Works in place: it writes into `x`.
+    Works in place: it writes into `input`.
 
     Generated from `trunc` in ops.yaml.
     """
     if _mode.handler is None:
-        return _eager.trunc_(x)
-    return _mode.handler(_ir.Trunc_Op, x)
+        return _eager.trunc_(input)
+    return _mode.handler(_ir.Trunc_Op, input)
 
 
 def round(x: _rt.TensorLike, decimals: int = 0) -> _rt.TensorLike:
@@ -1672,18 +1679,6 @@ def logical_and(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
     return _mode.handler(_ir.LogicalAndOp, x, y)
 
 
-def logical_and_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
-    """Whether both x and y are nonzero, with broadcasting.
-
-    Works in place: it writes into `x`.
-
-    Generated from `logical_and` in ops.yaml.
-    """
-    if _mode.handler is None:
-        return _eager.logical_and_(x, y)
-    return _mode.handler(_ir.LogicalAnd_Op, x, y)
-
-
 def logical_or(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
     """Whether x or y is nonzero, with broadcasting.
 
@@ -1692,18 +1687,6 @@ def logical_or(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
     if _mode.handler is None:
         return _eager.logical_or(x, y)
     return _mode.handler(_ir.LogicalOrOp, x, y)
-
-
-def logical_or_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
-    """Whether x or y is nonzero, with broadcasting.
-
-    Works in place: it writes into `x`.
-
-    Generated from `logical_or` in ops.yaml.
-    """
-    if _mode.handler is None:
-        return _eager.logical_or_(x, y)
-    return _mode.handler(_ir.LogicalOr_Op, x, y)
 
 
 def logical_xor(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1716,18 +1699,6 @@ def logical_xor(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
     return _mode.handler(_ir.LogicalXorOp, x, y)
 
 
-def logical_xor_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
-    """Whether exactly one of x and y is nonzero, with broadcasting.
-
-    Works in place: it writes into `x`.
-
-    Generated from `logical_xor` in ops.yaml.
-    """
-    if _mode.handler is None:
-        return _eager.logical_xor_(x, y)
-    return _mode.handler(_ir.LogicalXor_Op, x, y)
-
-
 def logical_not(x: _rt.TensorLike) -> _rt.TensorLike:
     """Whether x is zero.
 
@@ -1736,18 +1707,6 @@ def logical_not(x: _rt.TensorLike) -> _rt.TensorLike:
     if _mode.handler is None:
         return _eager.logical_not(x)
     return _mode.handler(_ir.LogicalNotOp, x)
-
-
-def logical_not_(x: _rt.TensorLike) -> _rt.TensorLike:
-    """Whether x is zero.
-
-    Works in place: it writes into `x`.
-
-    Generated from `logical_not` in ops.yaml.
-    """
-    if _mode.handler is None:
-        return _eager.logical_not_(x)
-    return _mode.handler(_ir.LogicalNot_Op, x)
 
 
 def bitwise_and(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -5140,6 +5099,8 @@ def batch_norm_grad(
     saved_mean: _rt.TensorLike,
     saved_variance: _rt.TensorLike,
     out_grad: _rt.TensorLike,
+    saved_mean_grad: _rt.TensorLike | None,
+    saved_variance_grad: _rt.TensorLike | None,
     is_test: bool,
     epsilon: float,
     data_format: str,
@@ -5153,11 +5114,31 @@ def batch_norm_grad(
     """
     if _mode.grad_enabled:
         return _ops.batch_norm_grad.rule(
-            x, scale, saved_mean, saved_variance, out_grad, is_test, epsilon, data_format
+            x,
+            scale,
+            saved_mean,
+            saved_variance,
+            out_grad,
+            saved_mean_grad,
+            saved_variance_grad,
+            is_test,
+            epsilon,
+            data_format,
         )
     if _mode.handler is None:
         return _eager.batch_norm_grad(
-            x, scale, bias, saved_mean, saved_variance, out_grad, is_test, epsilon, data_format, _wanted
+            x,
+            scale,
+            bias,
+            saved_mean,
+            saved_variance,
+            out_grad,
+            saved_mean_grad,
+            saved_variance_grad,
+            is_test,
+            epsilon,
+            data_format,
+            _wanted,
         )
     return _mode.handler(
         _ir.BatchNormGradOp,
@@ -5167,6 +5148,8 @@ def batch_norm_grad(
         saved_mean,
         saved_variance,
         out_grad,
+        saved_mean_grad,
+        saved_variance_grad,
         is_test,
         epsilon,
         data_format,

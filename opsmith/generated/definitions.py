@@ -28,7 +28,7 @@ full = _rt.Op(
 full_like = _rt.Op(
     _LIBRARY,
     "full_like",
-    inputs=(_rt.Input("x"),),
+    inputs=(_rt.Input("x", shape_only=True),),
     attributes=(
         _rt.Attribute("value", "Scalar", runtime=True),
         _rt.Attribute("dtype", "DataType"),
@@ -61,6 +61,17 @@ full_int_array = _rt.Op(
 )
 
 # From ops.yaml.
+shape = _rt.Op(
+    _LIBRARY,
+    "shape",
+    inputs=(_rt.Input("input", shape_only=True),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.constants", "ShapeInferMeta", ("input",)),
+    kernels=(_rt.Function("..kernels.constants", "shape", ("input",)),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
 assign = _rt.Op(
     _LIBRARY,
     "assign",
@@ -68,6 +79,7 @@ assign = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.constants", "copy", ("x",)),),
+    traits=("IdentityTrait",),
 )
 
 # From ops.yaml.
@@ -80,6 +92,7 @@ cast = _rt.Op(
     infer_meta=_rt.Function("..kernels.meta", "CreateLikeInferMeta", ("x", "dtype")),
     kernels=(_rt.Function("..kernels.constants", "copy", ("x",)),),
     data_type=("x",),
+    traits=("IdentityTrait",),
 )
 
 # From ops.yaml.
@@ -89,6 +102,7 @@ add = _rt.Op(
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.arithmetic", "add", ("x", "y")),),
+    traits=("BiasTrait",),
     legacy_name="elementwise_add",
 )
 
@@ -155,6 +169,7 @@ matmul = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.linalg", "MatmulInferMeta", ("x", "y", "transpose_x", "transpose_y")),
     kernels=(_rt.Function("..kernels.linalg", "matmul", ("x", "y", "transpose_x", "transpose_y")),),
+    traits=("EpilogueTrait",),
     legacy_name="matmul_v2",
 )
 
@@ -438,9 +453,9 @@ ceil = _rt.Op(
 trunc = _rt.Op(
     _LIBRARY,
     "trunc",
-    inputs=(_rt.Input("x"),),
-    outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.unary", "trunc", ("x",)),),
+    inputs=(_rt.Input("input"),),
+    outputs=(_rt.Output("out", inplace="input"),),
+    kernels=(_rt.Function("..kernels.unary", "trunc", ("input",)),),
 )
 
 # From ops.yaml.
@@ -738,7 +753,7 @@ logical_and = _rt.Op(
     _LIBRARY,
     "logical_and",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
-    outputs=(_rt.Output("out", inplace="x"),),
+    outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.logic", "logical_and", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
@@ -749,7 +764,7 @@ logical_or = _rt.Op(
     _LIBRARY,
     "logical_or",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
-    outputs=(_rt.Output("out", inplace="x"),),
+    outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.logic", "logical_or", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
@@ -760,7 +775,7 @@ logical_xor = _rt.Op(
     _LIBRARY,
     "logical_xor",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
-    outputs=(_rt.Output("out", inplace="x"),),
+    outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.logic", "logical_xor", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
@@ -771,7 +786,7 @@ logical_not = _rt.Op(
     _LIBRARY,
     "logical_not",
     inputs=(_rt.Input("x"),),
-    outputs=(_rt.Output("out", inplace="x"),),
+    outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.logic", "logical_not", ("x",)),),
     traits=("ForwardOnlyTrait",),
@@ -844,6 +859,7 @@ relu = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.activations", "relu", ("x",)),),
+    traits=("RectifierTrait",),
 )
 
 # From ops.yaml.
@@ -1076,7 +1092,7 @@ one_hot = _rt.Op(
 numel = _rt.Op(
     _LIBRARY,
     "numel",
-    inputs=(_rt.Input("x"),),
+    inputs=(_rt.Input("x", shape_only=True),),
     outputs=(_rt.Output("size"),),
     infer_meta=_rt.Function("..kernels.patterns", "NumelInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.patterns", "numel", ("x",)),),
@@ -1312,24 +1328,25 @@ mean = _rt.Op(
 reduce_as = _rt.Op(
     _LIBRARY,
     "reduce_as",
-    inputs=(_rt.Input("x"), _rt.Input("target")),
+    inputs=(_rt.Input("x"), _rt.Input("target", shape_only=True)),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.sums", "ReduceAsInferMeta", ("x", "target")),
     kernels=(_rt.Function("..kernels.sums", "reduce_as", ("x",)),),
     data_type=("x",),
+    traits=("IdentityTrait",),
 )
 
 # From ops.yaml.
 spread = _rt.Op(
     _LIBRARY,
     "spread",
-    inputs=(_rt.Input("x"), _rt.Input("like")),
+    inputs=(_rt.Input("x"), _rt.Input("like", shape_only=True)),
     attributes=(
         _rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool"), _rt.Attribute("mean", "bool")
     ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.sums", "SpreadInferMeta", ("x", "like", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.sums", "spread", ("x", "axis", "mean")),),
+    kernels=(_rt.Function("..kernels.sums", "spread_axes", ("x", "axis", "mean")),),
     data_type=("x",),
 )
 
@@ -1588,6 +1605,7 @@ reshape = _rt.Op(
     outputs=(_rt.Output("out", inplace="x", view="x"),),
     infer_meta=_rt.Function("..kernels.views", "ReshapeInferMeta", ("x", "shape")),
     kernels=(_rt.Function("..kernels.views", "reshape", ("x",)),),
+    traits=("IdentityTrait",),
     legacy_name="reshape2",
 )
 
@@ -1595,11 +1613,12 @@ reshape = _rt.Op(
 reshape_as = _rt.Op(
     _LIBRARY,
     "reshape_as",
-    inputs=(_rt.Input("x"), _rt.Input("like")),
+    inputs=(_rt.Input("x"), _rt.Input("like", shape_only=True)),
     outputs=(_rt.Output("out", view="x"),),
     infer_meta=_rt.Function("..kernels.views", "ReshapeAsInferMeta", ("x", "like")),
     kernels=(_rt.Function("..kernels.views", "reshape", ("x",)),),
     data_type=("x",),
+    traits=("IdentityTrait",),
 )
 
 # From ops.yaml.
@@ -1666,11 +1685,12 @@ expand = _rt.Op(
 expand_as = _rt.Op(
     _LIBRARY,
     "expand_as",
-    inputs=(_rt.Input("x"), _rt.Input("y")),
+    inputs=(_rt.Input("x"), _rt.Input("y", shape_only=True)),
     outputs=(_rt.Output("out", view="x"),),
     infer_meta=_rt.Function("..kernels.views", "ExpandAsInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.views", "expand", ("x",)),),
     data_type=("x",),
+    traits=("IdentityTrait",),
     legacy_name="expand_as_v2",
 )
 
@@ -1740,7 +1760,7 @@ split_with_num = _rt.Op(
 split_as = _rt.Op(
     _LIBRARY,
     "split_as",
-    inputs=(_rt.Input("x"), _rt.Input("like", is_list=True)),
+    inputs=(_rt.Input("x"), _rt.Input("like", is_list=True, shape_only=True)),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("out", view="x", is_list=True),),
     infer_meta=_rt.Function("..kernels.joining", "SplitAsInferMeta", ("x", "like", "axis")),
@@ -2252,7 +2272,7 @@ conv2d_bias = _rt.Op(
 conv2d_backward_input = _rt.Op(
     _LIBRARY,
     "conv2d_backward_input",
-    inputs=(_rt.Input("input"), _rt.Input("filter"), _rt.Input("grad")),
+    inputs=(_rt.Input("input", shape_only=True), _rt.Input("filter"), _rt.Input("grad")),
     attributes=(
         _rt.Attribute("strides", "int[]"),
         _rt.Attribute("paddings", "int[]"),
@@ -2299,7 +2319,7 @@ conv2d_backward_input = _rt.Op(
 conv2d_backward_filter = _rt.Op(
     _LIBRARY,
     "conv2d_backward_filter",
-    inputs=(_rt.Input("input"), _rt.Input("filter"), _rt.Input("grad")),
+    inputs=(_rt.Input("input"), _rt.Input("filter", shape_only=True), _rt.Input("grad")),
     attributes=(
         _rt.Attribute("strides", "int[]"),
         _rt.Attribute("paddings", "int[]"),
@@ -2569,7 +2589,7 @@ pool2d_pick = _rt.Op(
 pool2d_spread = _rt.Op(
     _LIBRARY,
     "pool2d_spread",
-    inputs=(_rt.Input("x"), _rt.Input("mask", optional=True), _rt.Input("grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("mask", optional=True), _rt.Input("grad")),
     attributes=(
         _rt.Attribute("kernel_size", "IntArray"),
         _rt.Attribute("strides", "int[]"),
@@ -3582,7 +3602,7 @@ assign_grad = _rt.Op(
 cast_grad = _rt.Op(
     _LIBRARY,
     "cast_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
 )
 
@@ -3661,7 +3681,12 @@ matmul_grad = _rt.Op(
 linear_grad = _rt.Op(
     _LIBRARY,
     "linear_grad",
-    inputs=(_rt.Input("x"), _rt.Input("weight"), _rt.Input("bias", optional=True), _rt.Input("out_grad")),
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("weight"),
+        _rt.Input("bias", optional=True, shape_only=True),
+        _rt.Input("out_grad"),
+    ),
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("x_grad"), _rt.Output("weight_grad"), _rt.Output("bias_grad", optional=True)),
     infer_meta=_rt.Function("..kernels.meta", "GeneralTernaryGradInferMeta", ("x", "weight", "bias")),
@@ -3721,7 +3746,7 @@ tanh_grad = _rt.Op(
 maximum_grad = _rt.Op(
     _LIBRARY,
     "maximum_grad",
-    inputs=(_rt.Input("x"), _rt.Input("y"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True), _rt.Input("out_grad", promote=True)),
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
     kernels=(_rt.Function("..kernels.binary", "maximum_grad", ("x", "y", "out_grad")),),
@@ -3732,7 +3757,7 @@ maximum_grad = _rt.Op(
 minimum_grad = _rt.Op(
     _LIBRARY,
     "minimum_grad",
-    inputs=(_rt.Input("x"), _rt.Input("y"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True), _rt.Input("out_grad", promote=True)),
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
     kernels=(_rt.Function("..kernels.binary", "minimum_grad", ("x", "y", "out_grad")),),
@@ -3743,7 +3768,7 @@ minimum_grad = _rt.Op(
 add_n_grad = _rt.Op(
     _LIBRARY,
     "add_n_grad",
-    inputs=(_rt.Input("inputs", is_list=True), _rt.Input("out_grad")),
+    inputs=(_rt.Input("inputs", is_list=True, shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("inputs_grad", is_list=True),),
     composite=_rt.Function("..kernels.binary", "add_n_grad", ("inputs", "out_grad")),
 )
@@ -3853,7 +3878,7 @@ dropout_grad = _rt.Op(
 sum_grad = _rt.Op(
     _LIBRARY,
     "sum_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "IntArray", operand=True), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
 )
@@ -3862,7 +3887,7 @@ sum_grad = _rt.Op(
 mean_grad = _rt.Op(
     _LIBRARY,
     "mean_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
 )
@@ -3871,7 +3896,7 @@ mean_grad = _rt.Op(
 reduce_as_grad = _rt.Op(
     _LIBRARY,
     "reduce_as_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
 )
 
@@ -3978,7 +4003,7 @@ prod_of_others_grad = _rt.Op(
 cumsum_grad = _rt.Op(
     _LIBRARY,
     "cumsum_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     attributes=(
         _rt.Attribute("axis", "int"), _rt.Attribute("exclusive", "bool"), _rt.Attribute("reverse", "bool")
     ),
@@ -4027,7 +4052,7 @@ layer_norm_grad = _rt.Op(
     inputs=(
         _rt.Input("x"),
         _rt.Input("scale", optional=True),
-        _rt.Input("bias", optional=True),
+        _rt.Input("bias", optional=True, shape_only=True),
         _rt.Input("mean"),
         _rt.Input("inverse_std"),
         _rt.Input("out_grad"),
@@ -4094,10 +4119,12 @@ batch_norm_grad = _rt.Op(
     inputs=(
         _rt.Input("x"),
         _rt.Input("scale", optional=True),
-        _rt.Input("bias", optional=True),
+        _rt.Input("bias", optional=True, shape_only=True),
         _rt.Input("saved_mean"),
         _rt.Input("saved_variance"),
         _rt.Input("out_grad"),
+        _rt.Input("saved_mean_grad", optional=True),
+        _rt.Input("saved_variance_grad", optional=True),
     ),
     attributes=(
         _rt.Attribute("is_test", "bool"),
@@ -4111,19 +4138,51 @@ batch_norm_grad = _rt.Op(
     infer_meta=_rt.Function(
         "..kernels.batch_norm",
         "BatchNormGradInferMeta",
-        ("x", "scale", "bias", "saved_mean", "saved_variance", "out_grad", "data_format"),
+        (
+            "x",
+            "scale",
+            "bias",
+            "saved_mean",
+            "saved_variance",
+            "out_grad",
+            "saved_mean_grad",
+            "saved_variance_grad",
+            "data_format",
+        ),
     ),
     kernels=(
         _rt.Function(
             "..kernels.batch_norm",
             "batch_norm_grad",
-            ("x", "scale", "saved_mean", "saved_variance", "out_grad", "is_test", "epsilon", "data_format"),
+            (
+                "x",
+                "scale",
+                "saved_mean",
+                "saved_variance",
+                "out_grad",
+                "saved_mean_grad",
+                "saved_variance_grad",
+                "is_test",
+                "epsilon",
+                "data_format",
+            ),
         ),
     ),
     composite=_rt.Function(
         "..kernels.batch_norm",
         "batch_norm_grad_rule",
-        ("x", "scale", "saved_mean", "saved_variance", "out_grad", "is_test", "epsilon", "data_format"),
+        (
+            "x",
+            "scale",
+            "saved_mean",
+            "saved_variance",
+            "out_grad",
+            "saved_mean_grad",
+            "saved_variance_grad",
+            "is_test",
+            "epsilon",
+            "data_format",
+        ),
     ),
     data_type=("x",),
     selective=True,
@@ -4133,7 +4192,7 @@ batch_norm_grad = _rt.Op(
 reshape_grad = _rt.Op(
     _LIBRARY,
     "reshape_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
 )
 
@@ -4141,7 +4200,7 @@ reshape_grad = _rt.Op(
 reshape_as_grad = _rt.Op(
     _LIBRARY,
     "reshape_as_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
 )
 
@@ -4159,7 +4218,7 @@ transpose_grad = _rt.Op(
 unsqueeze_grad = _rt.Op(
     _LIBRARY,
     "unsqueeze_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
 )
 
@@ -4167,7 +4226,7 @@ unsqueeze_grad = _rt.Op(
 squeeze_grad = _rt.Op(
     _LIBRARY,
     "squeeze_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
 )
 
@@ -4175,7 +4234,7 @@ squeeze_grad = _rt.Op(
 flatten_grad = _rt.Op(
     _LIBRARY,
     "flatten_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
 )
 
@@ -4183,7 +4242,7 @@ flatten_grad = _rt.Op(
 expand_grad = _rt.Op(
     _LIBRARY,
     "expand_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
 )
 
@@ -4191,7 +4250,7 @@ expand_grad = _rt.Op(
 expand_as_grad = _rt.Op(
     _LIBRARY,
     "expand_as_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
 )
 
@@ -4199,7 +4258,7 @@ expand_as_grad = _rt.Op(
 subscript_grad = _rt.Op(
     _LIBRARY,
     "subscript_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("pattern", "str"), _rt.Attribute("numbers", "IntArray", operand=True)),
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function(
@@ -4233,7 +4292,7 @@ overwrite_grad = _rt.Op(
 concat_grad = _rt.Op(
     _LIBRARY,
     "concat_grad",
-    inputs=(_rt.Input("x", is_list=True), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", is_list=True, shape_only=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad", is_list=True),),
 )
@@ -4306,7 +4365,7 @@ roll_grad = _rt.Op(
 tile_grad = _rt.Op(
     _LIBRARY,
     "tile_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("repeat_times", "IntArray"),),
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function("..kernels.rearranging", "TileGradInferMeta", ("x", "out_grad", "repeat_times")),
@@ -4327,7 +4386,7 @@ tile_double_grad = _rt.Op(
 pad_grad = _rt.Op(
     _LIBRARY,
     "pad_grad",
-    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("paddings", "IntArray"), _rt.Attribute("mode", "str")),
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function(
@@ -4350,7 +4409,7 @@ pad_double_grad = _rt.Op(
 index_get_grad = _rt.Op(
     _LIBRARY,
     "index_get_grad",
-    inputs=(_rt.Input("x"), _rt.Input("indices", is_list=True), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("indices", is_list=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function(
@@ -4373,7 +4432,7 @@ index_get_double_grad = _rt.Op(
 gather_grad = _rt.Op(
     _LIBRARY,
     "gather_grad",
-    inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("index"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function("..kernels.gathering", "GatherGradInferMeta", ("x", "index", "out_grad", "axis")),
@@ -4394,7 +4453,7 @@ gather_double_grad = _rt.Op(
 index_select_grad = _rt.Op(
     _LIBRARY,
     "index_select_grad",
-    inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("index"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function("..kernels.gathering", "GatherGradInferMeta", ("x", "index", "out_grad", "axis")),
@@ -4415,7 +4474,7 @@ index_select_double_grad = _rt.Op(
 gather_nd_grad = _rt.Op(
     _LIBRARY,
     "gather_nd_grad",
-    inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("index"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function("..kernels.gathering", "GatherNdGradInferMeta", ("x", "index", "out_grad")),
     kernels=(_rt.Function("..kernels.gathering", "gather_nd_grad", ("index", "out_grad")),),
@@ -4434,7 +4493,7 @@ gather_nd_double_grad = _rt.Op(
 take_along_axis_grad = _rt.Op(
     _LIBRARY,
     "take_along_axis_grad",
-    inputs=(_rt.Input("arr"), _rt.Input("indices"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("arr", shape_only=True), _rt.Input("indices"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("arr_grad"),),
     infer_meta=_rt.Function(
@@ -4457,7 +4516,7 @@ take_along_axis_double_grad = _rt.Op(
 embedding_grad = _rt.Op(
     _LIBRARY,
     "embedding_grad",
-    inputs=(_rt.Input("x"), _rt.Input("weight"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x"), _rt.Input("weight", shape_only=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("padding_idx", "int64_t"),),
     outputs=(_rt.Output("weight_grad"),),
     infer_meta=_rt.Function(
@@ -4480,7 +4539,7 @@ embedding_double_grad = _rt.Op(
 masked_select_grad = _rt.Op(
     _LIBRARY,
     "masked_select_grad",
-    inputs=(_rt.Input("x"), _rt.Input("mask"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("mask"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function("..kernels.gathering", "MaskedSelectGradInferMeta", ("x", "mask", "out_grad")),
     kernels=(_rt.Function("..kernels.gathering", "masked_select_grad", ("mask", "out_grad")),),
@@ -4499,7 +4558,12 @@ masked_select_double_grad = _rt.Op(
 index_put_grad = _rt.Op(
     _LIBRARY,
     "index_put_grad",
-    inputs=(_rt.Input("x"), _rt.Input("indices", is_list=True), _rt.Input("value"), _rt.Input("out_grad")),
+    inputs=(
+        _rt.Input("x", shape_only=True),
+        _rt.Input("indices", is_list=True),
+        _rt.Input("value", shape_only=True),
+        _rt.Input("out_grad"),
+    ),
     attributes=(
         _rt.Attribute("accumulate", "bool"), _rt.Attribute("axis", "int"), _rt.Attribute("_wanted", "bool[]")
     ),
@@ -4527,7 +4591,12 @@ index_put_double_grad = _rt.Op(
 scatter_grad = _rt.Op(
     _LIBRARY,
     "scatter_grad",
-    inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("updates"), _rt.Input("out_grad")),
+    inputs=(
+        _rt.Input("x", shape_only=True),
+        _rt.Input("index"),
+        _rt.Input("updates", shape_only=True),
+        _rt.Input("out_grad"),
+    ),
     attributes=(_rt.Attribute("overwrite", "bool"), _rt.Attribute("_wanted", "bool[]")),
     outputs=(_rt.Output("x_grad"), _rt.Output("updates_grad")),
     infer_meta=_rt.Function(
@@ -4551,7 +4620,12 @@ scatter_double_grad = _rt.Op(
 put_along_axis_grad = _rt.Op(
     _LIBRARY,
     "put_along_axis_grad",
-    inputs=(_rt.Input("arr"), _rt.Input("indices"), _rt.Input("values"), _rt.Input("out_grad")),
+    inputs=(
+        _rt.Input("arr", shape_only=True),
+        _rt.Input("indices"),
+        _rt.Input("values", shape_only=True),
+        _rt.Input("out_grad"),
+    ),
     attributes=(
         _rt.Attribute("axis", "int"),
         _rt.Attribute("reduce", "str"),
@@ -4590,7 +4664,7 @@ put_along_axis_double_grad = _rt.Op(
 argsort_grad = _rt.Op(
     _LIBRARY,
     "argsort_grad",
-    inputs=(_rt.Input("x"), _rt.Input("indices"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("indices"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
 )
@@ -4599,7 +4673,7 @@ argsort_grad = _rt.Op(
 topk_grad = _rt.Op(
     _LIBRARY,
     "topk_grad",
-    inputs=(_rt.Input("x"), _rt.Input("indices"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("indices"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
 )
@@ -4642,7 +4716,10 @@ nll_loss_grad = _rt.Op(
     _LIBRARY,
     "nll_loss_grad",
     inputs=(
-        _rt.Input("input"), _rt.Input("label"), _rt.Input("weight", optional=True), _rt.Input("out_grad")
+        _rt.Input("input", shape_only=True),
+        _rt.Input("label"),
+        _rt.Input("weight", optional=True),
+        _rt.Input("out_grad"),
     ),
     attributes=(
         _rt.Attribute("ignore_index", "int64_t"),
@@ -4740,7 +4817,9 @@ conv2d_grad = _rt.Op(
 conv2d_bias_grad = _rt.Op(
     _LIBRARY,
     "conv2d_bias_grad",
-    inputs=(_rt.Input("input"), _rt.Input("filter"), _rt.Input("bias"), _rt.Input("out_grad")),
+    inputs=(
+        _rt.Input("input"), _rt.Input("filter"), _rt.Input("bias", shape_only=True), _rt.Input("out_grad")
+    ),
     attributes=(
         _rt.Attribute("strides", "int[]"),
         _rt.Attribute("paddings", "int[]"),
@@ -4915,7 +4994,7 @@ conv2d_transpose_grad = _rt.Op(
 pool2d_grad = _rt.Op(
     _LIBRARY,
     "pool2d_grad",
-    inputs=(_rt.Input("x"), _rt.Input("mask", optional=True), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("mask", optional=True), _rt.Input("out_grad")),
     attributes=(
         _rt.Attribute("kernel_size", "IntArray"),
         _rt.Attribute("strides", "int[]"),
@@ -4936,7 +5015,7 @@ pool2d_grad = _rt.Op(
 max_pool2d_with_index_grad = _rt.Op(
     _LIBRARY,
     "max_pool2d_with_index_grad",
-    inputs=(_rt.Input("x"), _rt.Input("mask"), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("mask"), _rt.Input("out_grad")),
     attributes=(
         _rt.Attribute("kernel_size", "int[]"),
         _rt.Attribute("strides", "int[]"),
@@ -4971,7 +5050,7 @@ max_pool2d_with_index_grad = _rt.Op(
 pool2d_pick_grad = _rt.Op(
     _LIBRARY,
     "pool2d_pick_grad",
-    inputs=(_rt.Input("x"), _rt.Input("mask", optional=True), _rt.Input("out_grad")),
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("mask", optional=True), _rt.Input("out_grad")),
     attributes=(
         _rt.Attribute("kernel_size", "IntArray"),
         _rt.Attribute("strides", "int[]"),

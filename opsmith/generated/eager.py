@@ -62,6 +62,17 @@ def full_int_array(
     return out
 
 
+def shape(input: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `shape` in ops.yaml."""
+    try:
+        _key = input._layout
+    except (AttributeError, TypeError):
+        raise _ops.shape.bad_inputs(input) from None
+    _run = _ops.shape.plans.get(_key) or _ops.shape.plan(_key, input)
+    out = _run(input)
+    return out
+
+
 class AssignGradNode(_rt.GradNode):
     """The gradient of `assign`, by `assign_grad` in backward.yaml."""
 
@@ -1048,26 +1059,26 @@ def ceil_(x: _rt.Tensor) -> _rt.Tensor:
     return _ops.ceil.update(_key, ceil, x)
 
 
-def trunc(x: _rt.Tensor) -> _rt.Tensor:
+def trunc(input: _rt.Tensor) -> _rt.Tensor:
     """Generated from `trunc` in ops.yaml."""
     try:
-        _key = x._layout
+        _key = input._layout
     except (AttributeError, TypeError):
-        raise _ops.trunc.bad_inputs(x) from None
-    _run = _ops.trunc.plans.get(_key) or _ops.trunc.plan(_key, x)
-    out = _run(x)
-    if x._tracked and _mode.grad_enabled:
-        _rt.DerivedGradNode(_ops.trunc, (x,), (out,), ())
+        raise _ops.trunc.bad_inputs(input) from None
+    _run = _ops.trunc.plans.get(_key) or _ops.trunc.plan(_key, input)
+    out = _run(input)
+    if input._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.trunc, (input,), (out,), ())
     return out
 
 
-def trunc_(x: _rt.Tensor) -> _rt.Tensor:
+def trunc_(input: _rt.Tensor) -> _rt.Tensor:
     """Generated from `trunc` in ops.yaml."""
     try:
-        _key = x._layout
+        _key = input._layout
     except (AttributeError, TypeError):
-        raise _ops.trunc.bad_inputs(x) from None
-    return _ops.trunc.update(_key, trunc, x)
+        raise _ops.trunc.bad_inputs(input) from None
+    return _ops.trunc.update(_key, trunc, input)
 
 
 def round(x: _rt.Tensor, decimals: int) -> _rt.Tensor:
@@ -1623,15 +1634,6 @@ def logical_and(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
     return out
 
 
-def logical_and_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
-    """Generated from `logical_and` in ops.yaml."""
-    try:
-        _key = (x._layout, y._layout)
-    except (AttributeError, TypeError):
-        raise _ops.logical_and.bad_inputs(x, y) from None
-    return _ops.logical_and.update(_key, logical_and, x, y)
-
-
 def logical_or(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
     """Generated from `logical_or` in ops.yaml."""
     try:
@@ -1641,15 +1643,6 @@ def logical_or(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
     _run = _ops.logical_or.plans.get(_key) or _ops.logical_or.plan(_key, x, y)
     out = _run(x, y)
     return out
-
-
-def logical_or_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
-    """Generated from `logical_or` in ops.yaml."""
-    try:
-        _key = (x._layout, y._layout)
-    except (AttributeError, TypeError):
-        raise _ops.logical_or.bad_inputs(x, y) from None
-    return _ops.logical_or.update(_key, logical_or, x, y)
 
 
 def logical_xor(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
@@ -1663,15 +1656,6 @@ def logical_xor(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
     return out
 
 
-def logical_xor_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
-    """Generated from `logical_xor` in ops.yaml."""
-    try:
-        _key = (x._layout, y._layout)
-    except (AttributeError, TypeError):
-        raise _ops.logical_xor.bad_inputs(x, y) from None
-    return _ops.logical_xor.update(_key, logical_xor, x, y)
-
-
 def logical_not(x: _rt.Tensor) -> _rt.Tensor:
     """Generated from `logical_not` in ops.yaml."""
     try:
@@ -1681,15 +1665,6 @@ def logical_not(x: _rt.Tensor) -> _rt.Tensor:
     _run = _ops.logical_not.plans.get(_key) or _ops.logical_not.plan(_key, x)
     out = _run(x)
     return out
-
-
-def logical_not_(x: _rt.Tensor) -> _rt.Tensor:
-    """Generated from `logical_not` in ops.yaml."""
-    try:
-        _key = x._layout
-    except (AttributeError, TypeError):
-        raise _ops.logical_not.bad_inputs(x) from None
-    return _ops.logical_not.update(_key, logical_not, x)
 
 
 def bitwise_and(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
@@ -3313,7 +3288,7 @@ class BatchNormGradNode(_rt.GradNode):
 
     __slots__ = ()
     op = _ops.batch_norm
-    grads = ("required", "unused", "unused")
+    grads = ("required", "optional", "optional")
 
     @staticmethod
     def backward(
@@ -3327,6 +3302,8 @@ class BatchNormGradNode(_rt.GradNode):
         epsilon: _Any,
         data_format: _Any,
         out_grad: _Any,
+        saved_mean_grad: _Any,
+        saved_variance_grad: _Any,
     ) -> tuple[_Any, ...]:
         x_grad, scale_grad, bias_grad = _C_ops.batch_norm_grad(
             x,
@@ -3335,6 +3312,8 @@ class BatchNormGradNode(_rt.GradNode):
             saved_mean,
             saved_variance,
             out_grad,
+            saved_mean_grad,
+            saved_variance_grad,
             is_test,
             epsilon,
             data_format,
@@ -7105,6 +7084,8 @@ def batch_norm_grad(
     saved_mean: _rt.Tensor,
     saved_variance: _rt.Tensor,
     out_grad: _rt.Tensor,
+    saved_mean_grad: _rt.Tensor | None,
+    saved_variance_grad: _rt.Tensor | None,
     is_test: bool,
     epsilon: float,
     data_format: str,
@@ -7127,16 +7108,34 @@ def batch_norm_grad(
             saved_mean._layout,
             saved_variance._layout,
             out_grad._layout,
+            None if saved_mean_grad is None else saved_mean_grad._layout,
+            None if saved_variance_grad is None else saved_variance_grad._layout,
             is_test,
             data_format,
             _wanted,
         )
     except (AttributeError, TypeError):
-        raise _ops.batch_norm_grad.bad_inputs(x, scale, bias, saved_mean, saved_variance, out_grad) from None
+        raise _ops.batch_norm_grad.bad_inputs(
+            x, scale, bias, saved_mean, saved_variance, out_grad, saved_mean_grad, saved_variance_grad
+        ) from None
     _run = _ops.batch_norm_grad.plans.get(_key) or _ops.batch_norm_grad.plan(
-        _key, x, scale, bias, saved_mean, saved_variance, out_grad, is_test, epsilon, data_format, _wanted
+        _key,
+        x,
+        scale,
+        bias,
+        saved_mean,
+        saved_variance,
+        out_grad,
+        saved_mean_grad,
+        saved_variance_grad,
+        is_test,
+        epsilon,
+        data_format,
+        _wanted,
     )
-    x_grad, scale_grad, bias_grad = _run(x, scale, bias, saved_mean, saved_variance, out_grad, epsilon)
+    x_grad, scale_grad, bias_grad = _run(
+        x, scale, bias, saved_mean, saved_variance, out_grad, saved_mean_grad, saved_variance_grad, epsilon
+    )
     if (
         x._tracked
         or (scale is not None and scale._tracked)
@@ -7144,10 +7143,12 @@ def batch_norm_grad(
         or saved_mean._tracked
         or saved_variance._tracked
         or out_grad._tracked
+        or (saved_mean_grad is not None and saved_mean_grad._tracked)
+        or (saved_variance_grad is not None and saved_variance_grad._tracked)
     ) and _mode.grad_enabled:
         _rt.MissingGradNode(
             _ops.batch_norm_grad,
-            (x, scale, bias, saved_mean, saved_variance, out_grad),
+            (x, scale, bias, saved_mean, saved_variance, out_grad, saved_mean_grad, saved_variance_grad),
             (x_grad, scale_grad, bias_grad),
         )
     return (x_grad, scale_grad, bias_grad)

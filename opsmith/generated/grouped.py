@@ -343,7 +343,7 @@ def ceil_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = Non
 def trunc_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.trunc_(*call)` for every call, as one launch.
 
-    A call is `(x)`. Nothing is written if `skip` holds true.
+    A call is `(input)`. Nothing is written if `skip` holds true.
 
     Generated from `trunc` in ops.yaml.
     """
@@ -468,46 +468,6 @@ def clip_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = Non
     Generated from `clip` in ops.yaml.
     """
     _rt.run_grouped(_C_ops.clip_, calls, skip)
-
-
-def logical_and_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
-    """Run `_C_ops.logical_and_(*call)` for every call, as one launch.
-
-    A call is `(x, y)`. Nothing is written if `skip` holds true.
-
-    Generated from `logical_and` in ops.yaml.
-    """
-    _rt.run_grouped(_C_ops.logical_and_, calls, skip)
-
-
-def logical_or_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
-    """Run `_C_ops.logical_or_(*call)` for every call, as one launch.
-
-    A call is `(x, y)`. Nothing is written if `skip` holds true.
-
-    Generated from `logical_or` in ops.yaml.
-    """
-    _rt.run_grouped(_C_ops.logical_or_, calls, skip)
-
-
-def logical_xor_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
-    """Run `_C_ops.logical_xor_(*call)` for every call, as one launch.
-
-    A call is `(x, y)`. Nothing is written if `skip` holds true.
-
-    Generated from `logical_xor` in ops.yaml.
-    """
-    _rt.run_grouped(_C_ops.logical_xor_, calls, skip)
-
-
-def logical_not_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
-    """Run `_C_ops.logical_not_(*call)` for every call, as one launch.
-
-    A call is `(x)`. Nothing is written if `skip` holds true.
-
-    Generated from `logical_not` in ops.yaml.
-    """
-    _rt.run_grouped(_C_ops.logical_not_, calls, skip)
 
 
 def bitwise_and_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:

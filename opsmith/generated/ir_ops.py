@@ -80,6 +80,20 @@ class FullIntArrayOp(_rt.SpecOp):
         return _cls.append(value, dtype, place)
 
 
+class ShapeOp(_rt.SpecOp):
+    """`shape` in a program. Generated from `shape` in ops.yaml."""
+
+    op_name = "pd_op.shape"
+    definition = _ops.shape
+
+    input = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(input)
+
+
 class AssignOp(_rt.SpecOp):
     """`assign` in a program. Generated from `assign` in ops.yaml."""
 
@@ -1278,12 +1292,12 @@ class TruncOp(_rt.SpecOp):
     definition = _ops.trunc
     derived = True
 
-    x = _rt.OperandField(0)
+    input = _rt.OperandField(0)
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
-        return _cls.append(x)
+    def build(_cls, input: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(input)
 
 
 class Trunc_Op(_rt.SpecOp):
@@ -1294,12 +1308,12 @@ class Trunc_Op(_rt.SpecOp):
     inplace = True
     derived = True
 
-    x = _rt.OperandField(0)
+    input = _rt.OperandField(0)
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
-        return _cls.append(x)
+    def build(_cls, input: _rt.TensorLike) -> _rt.TensorLike:
+        return _cls.append(input)
 
 
 class RoundOp(_rt.SpecOp):
@@ -1985,43 +1999,11 @@ class LogicalAndOp(_rt.SpecOp):
         return _cls.append(x, y)
 
 
-class LogicalAnd_Op(_rt.SpecOp):
-    """`logical_and_` in a program. Generated from `logical_and` in ops.yaml."""
-
-    op_name = "pd_op.logical_and_"
-    definition = _ops.logical_and
-    inplace = True
-
-    x = _rt.OperandField(0)
-    y = _rt.OperandField(1)
-    out = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
-        return _cls.append(x, y)
-
-
 class LogicalOrOp(_rt.SpecOp):
     """`logical_or` in a program. Generated from `logical_or` in ops.yaml."""
 
     op_name = "pd_op.logical_or"
     definition = _ops.logical_or
-
-    x = _rt.OperandField(0)
-    y = _rt.OperandField(1)
-    out = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
-        return _cls.append(x, y)
-
-
-class LogicalOr_Op(_rt.SpecOp):
-    """`logical_or_` in a program. Generated from `logical_or` in ops.yaml."""
-
-    op_name = "pd_op.logical_or_"
-    definition = _ops.logical_or
-    inplace = True
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -2047,42 +2029,11 @@ class LogicalXorOp(_rt.SpecOp):
         return _cls.append(x, y)
 
 
-class LogicalXor_Op(_rt.SpecOp):
-    """`logical_xor_` in a program. Generated from `logical_xor` in ops.yaml."""
-
-    op_name = "pd_op.logical_xor_"
-    definition = _ops.logical_xor
-    inplace = True
-
-    x = _rt.OperandField(0)
-    y = _rt.OperandField(1)
-    out = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
-        return _cls.append(x, y)
-
-
 class LogicalNotOp(_rt.SpecOp):
     """`logical_not` in a program. Generated from `logical_not` in ops.yaml."""
 
     op_name = "pd_op.logical_not"
     definition = _ops.logical_not
-
-    x = _rt.OperandField(0)
-    out = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
-        return _cls.append(x)
-
-
-class LogicalNot_Op(_rt.SpecOp):
-    """`logical_not_` in a program. Generated from `logical_not` in ops.yaml."""
-
-    op_name = "pd_op.logical_not_"
-    definition = _ops.logical_not
-    inplace = True
 
     x = _rt.OperandField(0)
     out = _rt.ResultField(0)
@@ -7270,6 +7221,8 @@ class BatchNormGradOp(_rt.SpecOp):
     saved_mean = _rt.OperandField(3)
     saved_variance = _rt.OperandField(4)
     out_grad = _rt.OperandField(5)
+    saved_mean_grad = _rt.OperandField(6)
+    saved_variance_grad = _rt.OperandField(7)
     is_test = _rt.AttributeField("is_test")
     epsilon = _rt.AttributeField("epsilon")
     data_format = _rt.AttributeField("data_format")
@@ -7287,13 +7240,26 @@ class BatchNormGradOp(_rt.SpecOp):
         saved_mean: _rt.TensorLike,
         saved_variance: _rt.TensorLike,
         out_grad: _rt.TensorLike,
+        saved_mean_grad: _rt.TensorLike | None,
+        saved_variance_grad: _rt.TensorLike | None,
         is_test: bool,
         epsilon: float,
         data_format: str,
         _wanted: _rt.Sequence[bool] = (True, True, True),
     ) -> tuple[_rt.TensorLike, _rt.TensorLike | None, _rt.TensorLike | None]:
         return _cls.append(
-            x, scale, bias, saved_mean, saved_variance, out_grad, is_test, epsilon, data_format, _wanted
+            x,
+            scale,
+            bias,
+            saved_mean,
+            saved_variance,
+            out_grad,
+            saved_mean_grad,
+            saved_variance_grad,
+            is_test,
+            epsilon,
+            data_format,
+            _wanted,
         )
 
 

@@ -17,10 +17,6 @@ __all__ = [
     "acosh_",
     "add",
     "add_",
-    "all",
-    "amax",
-    "amin",
-    "any",
     "asin",
     "asin_",
     "asinh",
@@ -93,21 +89,13 @@ __all__ = [
     "log10_",
     "log_",
     "logical_and",
-    "logical_and_",
     "logical_not",
-    "logical_not_",
     "logical_or",
-    "logical_or_",
     "logical_xor",
-    "logical_xor_",
-    "logsumexp",
     "masked_select",
     "matmul",
-    "max",
     "maximum",
     "maximum_",
-    "mean",
-    "min",
     "minimum",
     "minimum_",
     "mod",
@@ -149,7 +137,6 @@ __all__ = [
     "squeeze_",
     "subtract",
     "subtract_",
-    "sum",
     "tan",
     "tan_",
     "tanh",
@@ -871,23 +858,23 @@ def ceil_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def trunc(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
-    """x without its fraction.
+def trunc(input: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The input without its fraction.
 
     Generated from `trunc` in ops.yaml.
     """
-    return _rt.named(_C_ops.trunc(x), name)
+    return _rt.named(_C_ops.trunc(input), name)
 
 
 @_rt.method
-def trunc_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
-    """x without its fraction.
+def trunc_(input: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+    """The input without its fraction.
 
-    Works in place: it writes into `x`.
+    Works in place: it writes into `input`.
 
     Generated from `trunc` in ops.yaml.
     """
-    return _rt.named(_C_ops.trunc_(x), name)
+    return _rt.named(_C_ops.trunc_(input), name)
 
 
 @_rt.method
@@ -1223,18 +1210,6 @@ def logical_and(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
 
 @_rt.method
-def logical_and_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
-    """Whether both x and y are nonzero, with broadcasting.
-
-    Works in place: it writes into `x`.
-
-    Generated from `logical_and` in ops.yaml.
-    """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.logical_and_(x, y), name)
-
-
-@_rt.method
 def logical_or(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
     """Whether x or y is nonzero, with broadcasting.
 
@@ -1242,18 +1217,6 @@ def logical_or(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
     """
     (x, y) = _rt.as_operands(x, y)
     return _rt.named(_C_ops.logical_or(x, y), name)
-
-
-@_rt.method
-def logical_or_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
-    """Whether x or y is nonzero, with broadcasting.
-
-    Works in place: it writes into `x`.
-
-    Generated from `logical_or` in ops.yaml.
-    """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.logical_or_(x, y), name)
 
 
 @_rt.method
@@ -1267,35 +1230,12 @@ def logical_xor(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
 
 @_rt.method
-def logical_xor_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
-    """Whether exactly one of x and y is nonzero, with broadcasting.
-
-    Works in place: it writes into `x`.
-
-    Generated from `logical_xor` in ops.yaml.
-    """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.logical_xor_(x, y), name)
-
-
-@_rt.method
 def logical_not(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
     """Whether x is zero.
 
     Generated from `logical_not` in ops.yaml.
     """
     return _rt.named(_C_ops.logical_not(x), name)
-
-
-@_rt.method
-def logical_not_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
-    """Whether x is zero.
-
-    Works in place: it writes into `x`.
-
-    Generated from `logical_not` in ops.yaml.
-    """
-    return _rt.named(_C_ops.logical_not_(x), name)
 
 
 @_rt.method
@@ -1469,116 +1409,12 @@ def multinomial(
 
 
 @_rt.method
-def sum(
-    x: _rt.TensorLike,
-    axis: _rt.IntArray = (),
-    dtype: _rt.DTypeLike | None = None,
-    keepdim: bool = False,
-    name: str | None = None,
-) -> _rt.TensorLike:
-    """The sum over `axis`, or over every axis if it is empty. Bools and integers give int64 unless dtype is
-    set.
-
-    Generated from `sum` in ops.yaml.
-    """
-    return _rt.named(_C_ops.sum(x, axis, dtype, keepdim), name)
-
-
-@_rt.method
-def mean(
-    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
-) -> _rt.TensorLike:
-    """The mean over `axis`, or over every axis if it is empty.
-
-    Generated from `mean` in ops.yaml.
-    """
-    return _rt.named(_C_ops.mean(x, axis, keepdim), name)
-
-
-@_rt.method
 def reduce_as(x: _rt.TensorLike, target: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
     """Sum x down to the shape of `target`, which must broadcast to x's.
 
     Generated from `reduce_as` in ops.yaml.
     """
     return _rt.named(_C_ops.reduce_as(x, target), name)
-
-
-@_rt.method
-def max(
-    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
-) -> _rt.TensorLike:
-    """The largest element over `axis`, or over every axis if it is empty. Ties share the gradient.
-
-    Generated from `max` in ops.yaml.
-    """
-    return _rt.named(_C_ops.max(x, axis, keepdim), name)
-
-
-@_rt.method
-def amax(
-    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
-) -> _rt.TensorLike:
-    """The largest element over `axis`, or over every axis if it is empty. Ties share the gradient.
-
-    Generated from `max` in ops.yaml.
-    """
-    return _rt.named(_C_ops.max(x, axis, keepdim), name)
-
-
-@_rt.method
-def min(
-    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
-) -> _rt.TensorLike:
-    """The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient.
-
-    Generated from `min` in ops.yaml.
-    """
-    return _rt.named(_C_ops.min(x, axis, keepdim), name)
-
-
-@_rt.method
-def amin(
-    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
-) -> _rt.TensorLike:
-    """The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient.
-
-    Generated from `min` in ops.yaml.
-    """
-    return _rt.named(_C_ops.min(x, axis, keepdim), name)
-
-
-@_rt.method
-def any(
-    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
-) -> _rt.TensorLike:
-    """Whether some element over `axis`, or over every axis if it is empty, is not zero.
-
-    Generated from `any` in ops.yaml.
-    """
-    return _rt.named(_C_ops.any(x, axis, keepdim), name)
-
-
-@_rt.method
-def all(
-    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
-) -> _rt.TensorLike:
-    """Whether no element over `axis`, or over every axis if it is empty, is zero.
-
-    Generated from `all` in ops.yaml.
-    """
-    return _rt.named(_C_ops.all(x, axis, keepdim), name)
-
-
-@_rt.method
-def logsumexp(
-    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, name: str | None = None
-) -> _rt.TensorLike:
-    """log(sum(exp(x))) over `axis`, or over every axis if it is empty, without overflow.
-
-    Generated from `logsumexp` in ops.yaml.
-    """
-    return _rt.named(_C_ops.logsumexp(x, axis, keepdim), name)
 
 
 @_rt.method
@@ -1855,5 +1691,6 @@ _rt.role("copy", _C_ops.assign)
 _rt.role("cast", _C_ops.cast)
 _rt.role("add", _C_ops.add)
 _rt.role("scale", _C_ops.scale)
+_rt.role("select", _C_ops.where)
 _rt.role("reduce_as", _C_ops.reduce_as)
-_rt.role("stack", _C_ops.stack)
+_rt.role("view_as", _C_ops.expand_as)
