@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from opsmith.runtime.op import Op
 
 FORMATS = (1,)  # the versions of generated code that this runtime can run
-_BUILT_IN = "opsmith.generated"
+BUILT_IN = "opsmith.generated"
 
 
 def require_format(version: int, package: str) -> None:
@@ -65,7 +65,7 @@ class Library:
     @functools.cached_property
     def namespace(self) -> Any:
         """What composite rules call ops through: this library's bindings, and then the built-in ones."""
-        return _Namespace([importlib.import_module(f"{package}._C_ops") for package in (self.package, _BUILT_IN)])
+        return _Namespace([importlib.import_module(f"{package}._C_ops") for package in (self.package, BUILT_IN)])
 
     def find(self, name: str) -> Op:
         """The op with this current or legacy name."""

@@ -23,6 +23,9 @@ Type = Meta | tuple[Meta, ...] | Literal["stack"] | None  # a tensor, a list of 
 class VerifyError(ValueError):
     """An operation breaks the rules of its definition or of SSA form."""
 
+    op: Operation | None = None  # `Program.verify` sets these two, and adds the printed lines to the message
+    reason = ""
+
 
 class Value(TensorBase):
     """A result or a block argument. A null one keeps the slot of an absent optional input or output."""
@@ -313,7 +316,21 @@ class Program:
 
     def verify(self) -> None:
         """Raise VerifyError for the first operation that is not well formed."""
-        _verify(self._block, set())
+        try:
+            _verify(self._block, set())
+        except VerifyError as error:
+            from opsmith.runtime.ir.printer import excerpt
+
+            assert error.op is not None
+            error.reason, error.args = str(error), (f"{error}\n{excerpt(self, error.op)}",)
+            raise
+
+    @staticmethod
+    def parse(text: str) -> Program:
+        """The verified program for which `str` gives `text`. Any op library that it names must be imported already."""
+        from opsmith.runtime.ir.parser import parse_program
+
+        return parse_program(text)
 
     def __str__(self) -> str:
         from opsmith.runtime.ir.printer import print_program
@@ -325,14 +342,18 @@ def _verify(block: Block, visible: set[Value]) -> None:
     own = list(block._arguments)
     visible.update(own)
     for op in block._ops:
-        for index, operand in enumerate(op._operands):
-            if operand._source._owner is not None and operand._source not in visible:
-                raise VerifyError(f"{op.op_name}: operand {index} is not defined before this use")
-            if operand not in operand._source.uses:
-                raise VerifyError(f"{op.op_name}: operand {index} is missing from its value's use list")
-        for inner in op._blocks:
-            _verify(inner, visible)
-        op.verify()
+        try:
+            for index, operand in enumerate(op._operands):
+                if operand._source._owner is not None and operand._source not in visible:
+                    raise VerifyError(f"{op.op_name}: operand {index} is not defined before this use")
+                if operand not in operand._source.uses:
+                    raise VerifyError(f"{op.op_name}: operand {index} is missing from its value's use list")
+            for inner in op._blocks:
+                _verify(inner, visible)
+            op.verify()
+        except VerifyError as error:
+            error.op = error.op or op
+            raise
         own += op._results
         visible.update(op._results)
     visible.difference_update(own)
