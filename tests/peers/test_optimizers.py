@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pytest
 
-from tests.peers.harness import compare, find, rounds
+from tests.conformance.catalog import SUBJECTS
+from tests.conformance.samples import leaves, samples, walk
+from tests.peers.harness import compare, find, paddle, rounds
 
 STEPS = 8
 
@@ -125,3 +127,28 @@ def test_schedule(name):
             return {"the rates": np.array(rates)}
 
         compare(name, [options], run, slack=1e-4)
+
+
+# Paddle's lars_momentum_ exists in programs only, and the first case of asgd_ uses a ring of gradients, which it lacks.
+UPDATES = [s for s in SUBJECTS if s.family == "optimizers" and s.name not in ("lars_momentum_", "asgd_")]
+UPDATES = [subject for subject in UPDATES if hasattr(paddle._C_ops, subject.name)]
+
+
+@pytest.mark.parametrize("subject", UPDATES, ids=[subject.name for subject in UPDATES])
+def test_op(subject):
+    """The conformance suite's first case, passed by position, so that the order of arguments is compared too."""
+    sample = next(samples(subject, "float32"))
+    arguments = sample.arguments(sample.arrays)
+    arguments |= {name: 1.0 for name in ("rescale_grad", "lr_ratio") if name in arguments}  # Paddle's step ignores them
+    if subject.name in ("nadam_", "radam_"):  # Paddle keeps their powers for each element
+        powers = [name for name in arguments if name.endswith(("_pow", "_product", "rho"))]
+        arguments |= {name: np.resize(arguments[name], arguments["param"].shape) for name in powers}
+
+    def run(library):
+        given = [
+            walk(lambda v: library.to_tensor(v) if isinstance(v, np.ndarray) else v, a) for a in arguments.values()
+        ]
+        getattr(library._C_ops, subject.name)(*given)
+        return {f"tensor {at}": item.numpy() for at, item in enumerate(leaves(given)) if library.is_tensor(item)}
+
+    compare(subject.name, [arguments], run)

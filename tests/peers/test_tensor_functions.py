@@ -272,3 +272,21 @@ def test_second_order():
             return observe(library, slope, given)
 
         compare("grad", given, run)
+
+
+def test_grad_modes_and_files(tmp_path):
+    for d in rounds("modes", 4):
+        given = call(d.floats(d.shape(1)))
+
+        def run(library, given=given):
+            def mixed(x):
+                with library.no_grad():
+                    constant = x * 2
+                    with library.enable_grad():
+                        recorded = x * 3
+                library.save({"x": constant}, path := str(tmp_path / library.__name__))
+                return recorded * library.load(path)["x"], constant.stop_gradient, library.in_dynamic_mode()
+
+            return observe(library, mixed, given)
+
+        compare("modes", given, run)
