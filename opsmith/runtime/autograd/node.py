@@ -29,7 +29,7 @@ class GradNode:
     op: Op
     grads: ClassVar[tuple[str, ...]] = ()  # for each output, whether its gradient is required, optional or unused
     backward: ClassVar[Callable[..., Sequence[Any]]]
-    has_lists = False
+    has_lists = takes_first_only = False
 
     def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any], saved: Sequence[Any]) -> None:
         self.order = next(_order)  # later nodes sort first
@@ -54,6 +54,8 @@ class GradNode:
     def __init_subclass__(cls) -> None:
         if "op" in vars(cls) and hasattr(cls.op, "has_lists"):
             cls.has_lists = cls.op.has_lists
+            used = [index for index, use in enumerate(cls.grads) if use != "unused"]
+            cls.takes_first_only = used == [0] and not cls.has_lists
 
     @property
     def name(self) -> str:
@@ -103,8 +105,8 @@ class GradNode:
     def apply(self, grads: list[Any], wanted: tuple[bool, ...], create_graph: bool) -> Sequence[Any]:
         """From the gradients of the outputs, some of them None, to those of the inputs."""
         saved = self.restore(create_graph)
-        if len(self.grads) == 1 and not self.has_lists and self.grads[0] != "unused":
-            return self.backward(wanted, *saved, *grads)
+        if self.takes_first_only and grads[0] is not None and (len(grads) == 1 or all(g is None for g in grads[1:])):
+            return self.backward(wanted, *saved, grads[0])
         zeros = regroup([layout and zeros_view(layout) for layout in self.layouts], self.output_lengths)
         given = arrange_grads(self.op, self.grads, regroup(grads, self.output_lengths), zeros, lambda zero: zero)
         if self.input_lengths is None:

@@ -20,6 +20,7 @@ from opsmith.runtime.plan import Plan, pack_scratch, slots_in
 from opsmith.runtime.tensor import Storage, Tensor, new_tensor
 
 _GIL_WORK = 100_000  # below this, getting the GIL back could take longer than the work
+_ALIGNED_BYTES = 2048  # a smaller copy keeps NumPy's own alignment, as realigning costs more than it saves
 _PROTOTYPE_STORAGE = Storage(None, 0)
 
 
@@ -55,13 +56,19 @@ class CpuBackend:
         if share:
             if not (array.flags.writeable and array.flags.aligned and array.dtype.isnative):
                 raise ValueError("only a writable, aligned array in native byte order can be shared")
-            strides = tuple(stride // dtype.itemsize for stride in array.strides)
-            address = memory.address_of(array)
-            return new_tensor(Layout.of(array.shape, dtype, strides), Storage(array, address), address)
-        tensor = self.empty(_dense_layout(array.shape, dtype))
-        block = tensor._storage.block
-        np.ndarray(array.shape, dtype.numpy, block, tensor._address - memory.address_of(block))[...] = array
-        return tensor
+        elif array.nbytes < _ALIGNED_BYTES:
+            array = np.array(array, dtype.numpy, order="C")
+        else:
+            tensor = self.empty(_dense_layout(array.shape, dtype))
+            block = tensor._storage.block
+            np.ndarray(array.shape, dtype.numpy, block, tensor._address - memory.address_of(block))[...] = array
+            return tensor
+        if array.flags.c_contiguous:
+            layout = _dense_layout(array.shape, dtype)
+        else:
+            layout = Layout.of(array.shape, dtype, tuple(stride // dtype.itemsize for stride in array.strides))
+        address = memory.address_of(array)
+        return new_tensor(layout, Storage(array, address), address)
 
     def to_host(self, tensor: Tensor) -> np.ndarray[Any, Any]:
         return np.asarray(_Exported(tensor)).view(tensor.dtype.numpy)

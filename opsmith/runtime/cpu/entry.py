@@ -43,7 +43,9 @@ class Argument(NamedTuple):
 def compiled_kernel(kernel: Kernel, arguments: tuple[Argument, ...], real: DType) -> tuple[int, bool]:
     """The kernel's address, and whether it can be split."""
     label = f"{kernel.name} ({', '.join(dict.fromkeys(_dtypes(arguments)))})"
-    loaded = native.load(label, (kernel, arguments, real), lambda: _build(kernel, arguments, real, label))
+    loaded = native.load(
+        label, (kernel, arguments, real, WORKSPACE_BYTES), lambda: _build(kernel, arguments, real, label)
+    )
     if serial := loaded.facts["serial"]:
         message = f"the prange loop of {kernel.name} runs on one thread, because {serial}"
         code = kernel.function.__code__

@@ -111,7 +111,9 @@ def _toolchain() -> str:
     import llvmlite
 
     runtime = Path(__file__).parent.parent
-    sources = sorted([*runtime.glob("compiler/*.py"), *runtime.glob("cpu/**/*.py")])
+    # These only use compiled code, or are compiled and so hashed like any kernel.
+    users = ("backend", "launcher", "memory", "pool", "runner", "sweep", "table")
+    sources = sorted(p for p in (*runtime.glob("compiler/*.py"), *runtime.glob("cpu/**/*.py")) if p.stem not in users)
     spec = importlib.util.find_spec("numba")
     numba_version = file_digest(Path(spec.origin).with_name("_version.py")) if spec and spec.origin else ""
     unrelated = ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR", "NUMBA_THREADING_LAYER", "NUMBA_ENABLE_CUDASIM")

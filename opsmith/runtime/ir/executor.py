@@ -21,8 +21,6 @@ from opsmith.runtime.meta import Meta, shapes_agree
 from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor
 
-_SHARED_FEED_BYTES = 1 << 15  # below this, copying costs less than looking at how an array lies
-
 
 @dataclass(frozen=True, slots=True)
 class _Prepared:
@@ -101,13 +99,12 @@ class Executor:
         value = feed[name]
         if isinstance(value, Tensor) and value.dtype is meta.dtype and shapes_agree(value._layout.shape, meta.shape):
             return copy_of(value) if is_written or value.persistable else value
-        array = np.asarray(value)
-        if not hasattr(value, "dtype") and np.can_cast(array.dtype, meta.dtype.numpy, "same_kind"):
+        array = value if value.__class__ is np.ndarray else np.asarray(value)
+        if array is not value and not hasattr(value, "dtype") and np.can_cast(array.dtype, meta.dtype.numpy, "same_kind"):
             array = array.astype(meta.dtype.numpy)  # Python numbers have no dtype of their own
         if array.dtype != meta.dtype.numpy or not shapes_agree(array.shape, meta.shape):
             raise ValueError(f"Executor.run: the feed {name!r} must be {meta}, got {array.dtype}{list(array.shape)}")
-        share = array.nbytes >= _SHARED_FEED_BYTES and not is_written and array.flags.carray
-        return self._backend.from_host(array, share=share)
+        return self._backend.from_host(array, share=not is_written and array.flags.carray)
 
 
 def live_ops(ops: Sequence[Operation], outputs: Sequence[Value]) -> list[Operation]:
