@@ -24,13 +24,13 @@ Array = np.ndarray[Any, Any]
 
 
 class Reading(NamedTuple):
-    """What the `count` outputs along an axis read from the `size` inputs.
+    """What the `outputs` along an axis read from the `size` inputs.
 
     Output `i * period + phase` reads input `i * step + offset` with weight `tap`, for each pair in `taps[phase]`.
     Phases are how the transpose of a strided convolution skips the zeros between its inputs.
     """
 
-    count: int
+    outputs: int
     size: int
     period: int
     step: int
@@ -63,7 +63,7 @@ class Reading(NamedTuple):
 class Axis(NamedTuple):
     """A `Reading` as kernels see it, cut into `blocks` of `block` outputs."""
 
-    count: int
+    outputs: int
     block: int
     blocks: int
     period: int
@@ -83,10 +83,10 @@ class Axis(NamedTuple):
         return self.block + (self.block % 2 if self.period == self.step == 2 else 0)
 
     def cut(self, most: int) -> Axis:
-        periods = ceil_div(self.count, self.period)
+        periods = ceil_div(self.outputs, self.period)
         blocks = ceil_div(periods, max(most // self.period, 1))
-        block = min(ceil_div(periods, blocks) * self.period, self.count)
-        return self._replace(block=block, blocks=ceil_div(self.count, block))
+        block = min(ceil_div(periods, blocks) * self.period, self.outputs)
+        return self._replace(block=block, blocks=ceil_div(self.outputs, block))
 
 
 class Layout:
@@ -100,9 +100,9 @@ class Layout:
         if channels == filters == 1 and groups > 1:
             self.method, groups, channels, filters = "lanewise", 1, groups, groups
         elif down.suits_winograd and across.suits_winograd and self.size == 4 and min(channels, filters) >= 16:
-            squares = batch * ceil_div(down.count, 2) * ceil_div(across.count, 2)
+            squares = batch * ceil_div(down.outputs, 2) * ceil_div(across.outputs, 2)
             # Transforming the weights has to be repaid, and so do squares that overhang.
-            if squares >= max(64, channels // 4) and 6 * squares < 2 * batch * down.count * across.count:
+            if squares >= max(64, channels // 4) and 6 * squares < 2 * batch * down.outputs * across.outputs:
                 self.method = "winograd"
         self.groups, self.channels, self.filters = groups, channels, filters
         self.pitch = min(tile.columns, round_up(filters, tile.lanes))
@@ -150,15 +150,15 @@ class Layout:
             period, step, span = reading.period, reading.step, len(reading.offsets)
             if self.method == "winograd":
                 period, step, span = 2, 2, 4
-            return Axis(reading.count, reading.count, 1, period, step, reading.offsets[0], span, reading.size)
+            return Axis(reading.outputs, reading.outputs, 1, period, step, reading.offsets[0], span, reading.size)
 
         down, across = map(whole, self.readings)
         periods, row_bytes = down.period * across.period, self.pitch * self.size
         cost = self.pixel_bytes * down.step * across.step // periods + row_bytes
         cost += 4 * (self.pixel_bytes + row_bytes) if self.method == "winograd" else 0
         fewest = max(_FEWEST_PIXELS * min(periods, 2), down.span * across.span // (down.step * across.step))
-        pixels = max(min(_BLOCK_BYTES // cost, _MOST_PIXELS, batch * down.count * across.count // 8), fewest)
-        across = across.cut(pixels // min(down.count, max(4, down.span // down.step)))
+        pixels = max(min(_BLOCK_BYTES // cost, _MOST_PIXELS, batch * down.outputs * across.outputs // 8), fewest)
+        across = across.cut(pixels // min(down.outputs, max(4, down.span // down.step)))
         down = down.cut(pixels // across.block)
         return Axis(batch, batch, 1, 1, 1, 0, 1, batch).cut(pixels // (down.block * across.block)), down, across
 

@@ -26,10 +26,12 @@ def max_pool2d(
     `return_mask` adds where each maximum lies, as `row * width + column`. `ceil_mode` keeps a last window that
     overhangs the end.
     """
-    *window, algorithm = _window(kernel_size, stride, padding, ceil_mode, data_format)
+    size, strides, sides, algorithm = _window(kernel_size, stride, padding, ceil_mode, data_format)
     if return_mask:
-        return named(_C_ops.max_pool2d_with_index(x, *window, False, False, ceil_mode, algorithm, data_format), name)
-    return named(_C_ops.pool2d(x, *window, ceil_mode, True, data_format, "max", False, False, algorithm), name)
+        both = _C_ops.max_pool2d_with_index(x, size, strides, sides, False, False, ceil_mode, algorithm, data_format)
+        return named(both, name)
+    out = _C_ops.pool2d(x, size, strides, sides, ceil_mode, True, data_format, "max", False, False, algorithm)
+    return named(out, name)
 
 
 def avg_pool2d(
@@ -46,9 +48,11 @@ def avg_pool2d(
     """The mean of each window. Padding counts as zeros unless `exclusive`; `divisor_override` replaces the count."""
     if divisor_override is not None and not divisor_override > 0:
         raise ValueError(f"avg_pool2d: divisor_override must be positive, got {divisor_override}")
-    *window, algorithm = _window(kernel_size, stride, padding, ceil_mode, data_format)
+    size, strides, sides, algorithm = _window(kernel_size, stride, padding, ceil_mode, data_format)
     divisor = float(divisor_override or 0)
-    out = _C_ops.pool2d(x, *window, ceil_mode, exclusive, data_format, "avg", False, False, algorithm, divisor)
+    out = _C_ops.pool2d(
+        x, size, strides, sides, ceil_mode, exclusive, data_format, "avg", False, False, algorithm, divisor
+    )
     return named(out, name)
 
 
