@@ -26,6 +26,7 @@ def convolve(
     image: Strided,
     weights: Any,
     bias: Any,
+    rectify: bool,
     taps: Any,
     phases: Any,
     plan: Any,
@@ -78,8 +79,16 @@ def convolve(
                             operands = sums[0], start if tap == front else sums[0], stage[0], matrix
                             depth = address_of(taps) + tap * PAIR_BYTES, min(_DEPTH, back - tap)
                             multiply(key, method, operands, (pixels, count), depth, width)
+                if rectify:
+                    memory = spill[worker] if spill.shape[1] else workspace
+                    _rectify(memory[regions[1][0] : regions[1][0] + size[0] * sums[1]].view(weights.dtype))
                 target = placed(out[1], address_of(out[0]) + (group * filters + panel * pitch) * out[1][4])
                 move_sums(key, sums, target, corner, size, width, True)
+
+
+def _rectify(values: Any) -> None:
+    for i in range(len(values)):
+        values[i] = values.dtype.type(0) if values[i] < 0 else values[i]
 
 
 @kernel

@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 from opsmith.kernels.conv import products
 from opsmith.kernels.conv.products import Slides
 from opsmith.kernels.windows import channels_first, image_meta, image_shape, require_pair, slides
-from opsmith.runtime import Buffer, Context, Meta, composite, infer_meta, lowering, shapes_agree, sizes_agree
+from opsmith.runtime import (
+    Buffer,
+    Context,
+    Meta,
+    composite,
+    elementwise,
+    infer_meta,
+    lowering,
+    shapes_agree,
+    sizes_agree,
+)
 from opsmith.runtime.meta import Shape
 
 
@@ -88,13 +98,33 @@ def ConvBiasGradInferMeta(input: Meta, filter: Meta, bias: Meta, out_grad: Meta,
 
 @lowering
 def conv2d(ctx: Context, input: Buffer, filter: Buffer, *rest: Any) -> None:
-    conv2d_bias(ctx, input, filter, None, *rest)
+    options, out = Options(*rest[:-1]), rest[-1]
+    addend, rectify = ctx.take_epilogue()
+    bias = addend and options.image(addend.broadcast_to(out.shape))
+    # The kernel adds one number for each channel; anything else is added afterwards.
+    if bias and (not out.size or any(bias.strides[axis] and bias.shape[axis] > 1 for axis in (0, 2, 3))):
+        products.forward(
+            ctx, options.image(input), filter, None, *options.planned(input, filter), options.image(out), False
+        )
+        ctx.map(_finish, out, addend, rectify, out=out)
+    else:
+        bias = bias and bias[0, :, 0, 0]
+        products.forward(
+            ctx, options.image(input), filter, bias, *options.planned(input, filter), options.image(out), rectify
+        )
+
+
+@elementwise
+def _finish(x: float, addend: float, rectify: bool) -> float:
+    return max(x + addend, 0) if rectify else x + addend
 
 
 @lowering
 def conv2d_bias(ctx: Context, input: Buffer, filter: Buffer, bias: Buffer | None, *rest: Any) -> None:
     options, out = Options(*rest[:-1]), rest[-1]
-    products.forward(ctx, options.image(input), filter, bias, *options.planned(input, filter), options.image(out))
+    products.forward(
+        ctx, options.image(input), filter, bias, *options.planned(input, filter), options.image(out), False
+    )
 
 
 @lowering

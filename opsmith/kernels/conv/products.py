@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.kernels.activations import relu
 from opsmith.kernels.conv import kernels
 from opsmith.kernels.conv.layout import Layout, Reading, ceil_div
 from opsmith.kernels.conv.winograd import POINTS
@@ -20,16 +21,23 @@ _SHARE_BYTES = 256 << 10  # larger partial sums cost more to add than sharing by
 
 
 def forward(
-    ctx: Context, x: Buffer, filter: Buffer, bias: Buffer | None, slides: Slides, groups: int, out: Buffer
+    ctx: Context,
+    x: Buffer,
+    filter: Buffer,
+    bias: Buffer | None,
+    slides: Slides,
+    groups: int,
+    out: Buffer,
+    rectify: bool,
 ) -> None:
     down, across = map(Reading.forward, slides)
-    _convolve(ctx, x, _grouped(ctx, filter, groups), bias, down, across, out)
+    _convolve(ctx, x, _grouped(ctx, filter, groups), bias, down, across, out, rectify)
 
 
 def transposed(ctx: Context, grad: Buffer, filter: Buffer, slides: Slides, groups: int, out: Buffer) -> None:
     """The gradient of the input, which is a convolution too, with channels and filters swapped."""
     down, across = map(Reading.backward, slides, grad.shape[2:])
-    _convolve(ctx, grad, _grouped(ctx, filter, groups).swapaxes(1, 2), None, down, across, out)
+    _convolve(ctx, grad, _grouped(ctx, filter, groups).swapaxes(1, 2), None, down, across, out, False)
 
 
 def filter_gradient(
@@ -78,11 +86,18 @@ def bias_gradient(ctx: Context, grad: Buffer, out: Buffer) -> None:
 
 
 def _convolve(
-    ctx: Context, x: Buffer, filters: Buffer, bias: Buffer | None, down: Reading, across: Reading, out: Buffer
+    ctx: Context,
+    x: Buffer,
+    filters: Buffer,
+    bias: Buffer | None,
+    down: Reading,
+    across: Reading,
+    out: Buffer,
+    rectify: bool,
 ) -> None:
     if not (x.size and out.size):
         if bias:
-            ctx.copy(bias[:, None, None], out)
+            ctx.map(relu, bias[:, None, None], out=out) if rectify else ctx.copy(bias[:, None, None], out)
         else:
             ctx.fill(out, 0)
         return
@@ -100,7 +115,7 @@ def _convolve(
         ctx.copy(ctx.reshape(bias, shape), starts.as_strided(shape, (layout.panels * layout.pitch, 1)))
 
     tables = (ctx.constant(table, "int64") for table in layout.tables(_window(filters)))
-    inputs = _image(_readable(ctx, x)), weights, starts, *tables, *_shared_out(ctx, layout, layout.blocks)
+    inputs = _image(_readable(ctx, x)), weights, starts, rectify, *tables, *_shared_out(ctx, layout, layout.blocks)
     work = _work(out, filters)
     ctx.launch(kernels.convolve, layout.tile.key, layout.method, *inputs, out=(_image(result),), work=work)
     ctx.copy(result, out)
