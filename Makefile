@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 SETUP := $(VENV)/.installed
 PEERS := $(VENV)/.peers
 
-.PHONY: demo gen test lint test-all bench clean
+.PHONY: demo gen test lint test-all test-peers bench clean
 
 demo: gen ## Train an MLP on handwritten digits, eagerly and as a program
 	$(BIN)/python examples/digits_mlp.py
@@ -23,7 +23,9 @@ lint: $(SETUP) ## Check style, types, import layers, and that generated code is 
 	$(BIN)/lint-imports
 	$(BIN)/opsmith gen . --check
 
-test-all: test $(PEERS) ## Also compare with PaddlePaddle
+test-all: test test-peers ## Run every test
+
+test-peers: $(PEERS) ## Compare with PaddlePaddle and PyTorch
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal tests/peers
 
 bench: $(PEERS) ## Time opsmith beside its peers; ONLY="matmul add" picks suites

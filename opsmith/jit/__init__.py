@@ -1,0 +1,8 @@
+"""Turns Python functions and layers into programs."""
+
+from opsmith.jit.conversion import ConversionError
+from opsmith.jit.function import StaticFunction, enable_to_static, to_static
+from opsmith.jit.saving import load, save
+from opsmith.jit.translated import TranslatedLayer
+
+__all__ = ["ConversionError", "StaticFunction", "TranslatedLayer", "enable_to_static", "load", "save", "to_static"]

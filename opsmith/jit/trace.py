@@ -1,0 +1,207 @@
+"""One tracing of a function: its program, when that still holds, and how to run it as the function would have run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from opsmith.jit.gradient import Differentiated, SpentNode
+from opsmith.jit.tracer import Tracer
+from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view
+from opsmith.runtime.ir import builder
+from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.core import Value
+from opsmith.runtime.ir.routine import Routine
+from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.meta import Meta
+from opsmith.runtime.mode import mode
+from opsmith.runtime.nesting import LEAF, flatten_nest, rebuild_nest
+from opsmith.runtime.options import edits
+from opsmith.runtime.roles import roles
+from opsmith.runtime.tensor import Tensor, TensorBase, rebinds
+
+
+class Feed(NamedTuple):
+    name: str
+    meta: Meta
+    example: Tensor | None
+
+
+class _Place(NamedTuple):
+    """Where a run finds a tensor: among its arguments, among its results, or as one fixed object."""
+
+    kind: str
+    at: Any
+
+
+class Trace:
+    arguments: Any  # (args, kwargs) with an InputSpec for each tensor, from which `jit.save` can trace it again
+
+    def __init__(self, name: str, feeds: Sequence[Feed], call: Callable[[Tracer, list[Value]], Any]) -> None:
+        tracer = Tracer()
+        self.name, self.program, self._guards = name, tracer.program, tracer.recording.guards
+        self.outputs: list[Value] = []
+        with builder.appending_to(self.program.global_block(), tracer):
+            self.feeds = [builder.feed(feed.name, feed.meta) for feed in feeds]
+            for value, feed in zip(self.feeds, feeds, strict=True):
+                if feed.example is not None:
+                    tracer.outer[value], value._tracked = feed.example, feed.example._tracked
+            try:
+                self.result = call(tracer, list(self.feeds))
+            finally:
+                final_grads = tracer.restore_gradients()
+            final_grads = {tensor: _copied(grad) for tensor, grad in final_grads.items()}
+            self._places = {value: _Place("argument", index) for index, value in enumerate(self.feeds)}
+            self._places |= {x: _Place("fixed", t) for x, t in tracer.outer.items() if x not in self._places}
+            self._note_results(tracer)
+            grad_places = {tensor: self._place_of(grad) for tensor, grad in final_grads.items()}
+            self._note_writes(tracer)
+
+        owner = {tensor: self._places[value] for value, tensor in reversed(tracer.outer.items())}
+        owner = {tensor: owner.get(tensor, _Place("fixed", tensor)) for tensor in tracer.initial_grads}
+        self._grad_states = [(owner[tensor], _state(grad)) for tensor, grad in tracer.initial_grads.items()]
+        self._grad_feeds = [owner[tensor] for tensor in tracer.grad_feeds]
+        self._grad_results = [(owner[tensor], place) for tensor, place in grad_places.items()]
+        self._captured = [place.at for place in self._places.values() if place.kind == "fixed"]
+        self._flags = [tensor._tracked for tensor in self._captured]
+        self._metas, self._epochs = [tensor.meta for tensor in self._captured], (rebinds[0], edits[0])
+        self._updated = [place.at for place, _ in self._grad_states if place.kind == "fixed"]
+        self._options = _options(self._updated)
+
+        sources = [value for value, tensor in tracer.outer.items() if tensor._tracked]
+        self._sources = [self._places[value] for value in sources]
+        inputs, ops = [*self.feeds, *tracer.grad_feeds.values()], self.program.global_block().ops
+        self._tracked = [index for index, value in enumerate(self.outputs) if value._tracked and sources]
+        self._differentiated = None
+        if self._tracked and not tracer.ran_backward:
+            self._differentiated = Differentiated(f"to_static({name})", self.program, inputs, self.outputs, sources)
+        self._routine = Routine(ops, inputs, self.outputs)
+
+    def _note_results(self, tracer: Tracer) -> None:
+        stores = tracer.recording.stores
+        self._setters = [setter for setter, _ in stores]
+        leaves, self._nesting = flatten_nest([self.result, *(value for _, value in stores)] if stores else self.result)
+        self._leaves = [self._place_of(leaf) for leaf in leaves]
+
+    def _place_of(self, leaf: Any) -> _Place:
+        if not isinstance(leaf, Value):
+            if _holds_values(leaf):
+                raise TypeError(
+                    f"to_static: {self.name} returns tensors in a {type(leaf).__name__}; use a dict or a tuple"
+                )
+            return _Place("fixed", leaf)
+        value = builder.adopt(leaf)
+        while isinstance(value.op, SpecOp) and (
+            same := [b for a, b, wrote in value.op._shared() if wrote and a is value]
+        ):
+            value = same[0]  # as in eager mode, an in-place op returns the very tensor that it was given
+        if value not in self._places:
+            self._places[value] = _Place("result", len(self.outputs))
+            self.outputs.append(value)
+        return self._places[value]
+
+    def _note_writes(self, tracer: Tracer) -> None:
+        """Find the outer tensors that are written, and those whose history a write changes."""
+        ops = self.program.global_block().ops
+        aliases = Aliases(ops)
+        recorded = {
+            aliases.root(old)
+            for op in self.program.global_block().walk()
+            if isinstance(op, SpecOp) and op.inplace and op._records and not op.definition.name.endswith("_")
+            for _, old, written in op._shared()
+            if written and old._tracked
+        }
+        self._written = [self._places[value] for value in tracer.outer if aliases.is_written(value)]
+        self._rewritten: list[tuple[_Place, _Place]] = []
+        for value in tracer.outer:
+            if value.successor is not None:
+                raise NotImplementedError(f"to_static: {self.name} reshapes an outer tensor in place")
+            if aliases.root(value) in recorded:
+                self._rewritten.append((self._places[value], self._place_of(roles.copy(value))))
+        fixed = [place.at._storage for place in self._places.values() if place.kind == "fixed"]
+        self._fixed_storages = set(fixed)
+        self._written_storages = {place.at._storage for place in self._written if place.kind == "fixed"}
+        if sum(storage in self._written_storages for storage in fixed) > len(self._written_storages):
+            raise _aliased(self.name)
+        outer = set(map(aliases.root, [*tracer.outer, *tracer.grad_feeds.values()]))
+        self._aliasing = [index for index, value in enumerate(self.outputs) if aliases.root(value) in outer]
+
+    def holds(self, arguments: Sequence[Tensor]) -> bool:
+        if self._epochs != (rebinds[0], edits[0]):
+            if [tensor.meta for tensor in self._captured] != self._metas or _options(self._updated) != self._options:
+                return False
+            self._epochs = rebinds[0], edits[0]
+        for (kind, at), state in self._grad_states:
+            grad = (at if kind == "fixed" else arguments[at])._grad
+            if grad is not state and _state(grad) != state:
+                return False
+        return [tensor._tracked for tensor in self._captured] == self._flags and self._guards.hold()
+
+    def __call__(self, arguments: list[Tensor]) -> Any:
+        results: list[Tensor] = []
+
+        def find(place: _Place) -> Any:
+            kind, at = place
+            return results[at] if kind == "result" else at if kind == "fixed" else arguments[at]
+
+        if self._written:
+            self._check_writes(arguments, find)
+        inputs = arguments + [find(place)._grad for place in self._grad_feeds] if self._grad_feeds else arguments
+        for prepare in self.program.before_run:
+            prepare()
+        if self._differentiated is not None:
+            results = self._differentiated(inputs, list(map(find, self._sources)))
+        else:
+            results = self._routine(inputs)
+            for index in self._aliasing:
+                results[index] = results[index].detach()
+            if self._tracked:
+                SpentNode([find(self._sources[0])], [results[index] for index in self._tracked], ())
+        for index in self._aliasing:
+            for tensor in (*arguments, *self._captured):
+                link_view(tensor, results[index])
+        for target, value in self._rewritten:
+            adopt_history(find(target), find(value))
+        for (kind, at), grad in self._grad_results:
+            (at if kind == "fixed" else arguments[at])._grad = grad.at if grad.kind == "fixed" else find(grad)
+        if self._nesting is LEAF:
+            return find(self._leaves[0])
+        result = rebuild_nest(self._nesting, list(map(find, self._leaves)))
+        if not self._setters:
+            return result
+        for setter, value in zip(self._setters, result[1:], strict=True):
+            setter(value)
+        return result[0]
+
+    def _check_writes(self, arguments: list[Tensor], find: Callable[[_Place], Any]) -> None:
+        storages = [tensor._storage for tensor in arguments]
+        if not self._written_storages.isdisjoint(storages):
+            raise _aliased(self.name)
+        for kind, at in self._written if len(self._written) > len(self._written_storages) else ():
+            if kind == "argument" and (storages.count(storages[at]) > 1 or storages[at] in self._fixed_storages):
+                raise _aliased(self.name)
+        for base in (base_of(find(target)) for target, _ in self._rewritten):
+            if mode.grad_enabled and base._tracked and base.is_leaf:
+                raise ValueError(f"{self.name} writes to a leaf that needs a gradient, which only no_grad() allows")
+
+
+def _state(grad: Any) -> Any:
+    return grad.meta if isinstance(grad, Tensor) else grad
+
+
+def _copied(grad: Any) -> Any:
+    """A constant that became a gradient must not be the same tensor at every call."""
+    return roles.copy(grad) if isinstance(grad, Tensor) else grad
+
+
+def _options(parameters: Any) -> list[Any]:
+    return [(dict(p.optimize_attr), id(p.regularizer), p.need_clip) for p in parameters]
+
+
+def _holds_values(leaf: Any) -> bool:
+    fields = () if isinstance(leaf, TensorBase) else getattr(leaf, "__dict__", {}).values()
+    return any(isinstance(item, Value) for item in flatten_nest(list(fields))[0])
+
+
+def _aliased(name: str) -> Exception:
+    return NotImplementedError(f"to_static: {name} writes to a tensor that shares memory with another that it uses")
