@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,6 +19,9 @@ from opsmith.runtime.copying import copy_into
 from opsmith.runtime.dtypes import DType, as_dtype, get_default_dtype
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
+
+# Not empty while to_static traces in some thread. Given a layer, an entry says what to call its code through.
+tracers: list[Callable[[Layer], Callable[..., Any]]] = []
 
 
 class _Hook(NamedTuple):
@@ -50,20 +54,21 @@ class Layer:
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
-        if not (self._pre_hooks or self._post_hooks):
+        if not (self._pre_hooks or self._post_hooks or tracers):
             return self.forward(*inputs, **options)
+        call = next((tracer(self) for tracer in tracers), operator.call)
         output, waiting = None, list(self._post_hooks.values())
 
         def after(hook: _Hook) -> Any:
-            return hook.call(self, inputs, *([options] if hook.with_kwargs else []), output)
+            return call(hook.call, self, inputs, *([options] if hook.with_kwargs else []), output)
 
         try:
             for hook in list(self._pre_hooks.values()):
                 if hook.with_kwargs:
-                    inputs, options = hook.call(self, inputs, options) or (inputs, options)
-                elif (changed := hook.call(self, inputs)) is not None:
+                    inputs, options = call(hook.call, self, inputs, options) or (inputs, options)
+                elif (changed := call(hook.call, self, inputs)) is not None:
                     inputs = changed if isinstance(changed, tuple) else (changed,)
-            output = self.forward(*inputs, **options)
+            output = call(self.forward, *inputs, **options)
             while waiting:
                 if (changed := after(waiting.pop(0))) is not None:
                     output = changed

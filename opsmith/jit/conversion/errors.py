@@ -1,0 +1,49 @@
+"""Errors that point at the user's line."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from typing import NamedTuple
+
+from opsmith.jit.conversion.sources import is_library_file
+from opsmith.runtime.compiler.source import point_at
+from opsmith.runtime.ir.core import Value
+
+
+class ConversionError(RuntimeError):
+    """`to_static` cannot make a program that does what the code does. The message points at the line."""
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    def error(self, message: str) -> ConversionError:
+        return ConversionError(point_at(self.file, self.number, message))
+
+
+def user_line() -> Line:
+    """Where the innermost of the user's running functions is."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and is_library_file(frame.f_code.co_filename):
+        frame = frame.f_back
+    return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+def refusal(message: str) -> ConversionError:
+    return user_line().error(message)
+
+
+def raised_at(error: BaseException) -> Line:
+    lines = [Line(frame.f_code.co_filename, number) for frame, number in traceback.walk_tb(error.__traceback__)]
+    return next((line for line in reversed(lines) if not is_library_file(line.file)), None) or user_line()
+
+
+def as_refusal(error: BaseException | None) -> ConversionError | None:
+    """The ConversionError that an exception amounts to, if the eager code would not have raised it."""
+    if error is None or isinstance(error, ConversionError):
+        return error
+    if any(frame.f_code is Value._has_no_elements.__code__ for frame, _ in traceback.walk_tb(error.__traceback__)):
+        return raised_at(error).error("Python needs a tensor's elements here, which are unknown until the program runs")
+    return None

@@ -1,0 +1,197 @@
+"""Variables, attributes and items. Reading an outer one guards it, and writing one is noted, to be done at each run."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith import _C_ops
+from opsmith.jit.conversion import calls, numbers, protocols
+from opsmith.jit.conversion.errors import refusal
+from opsmith.jit.conversion.frames import set_cell
+from opsmith.jit.conversion.guards import MISSING
+from opsmith.jit.conversion.merging import Unusable
+from opsmith.jit.conversion.sources import is_users
+from opsmith.jit.conversion.state import Trace, active, cell_value, current
+from opsmith.runtime.ir.core import Value
+from opsmith.runtime.tensor import TensorBase
+
+_METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType, classmethod, staticmethod)
+
+
+def local(value: Any) -> Any:
+    if isinstance(value, Unusable):
+        raise value.error()
+    return value
+
+
+class Place:
+    def get(self) -> Any:
+        raise NotImplementedError
+
+    def set(self, value: Any) -> None:
+        """MISSING deletes it."""
+        raise NotImplementedError
+
+    def assign(self, value: Any) -> Any:
+        self.set(value)
+        return value
+
+    value = property(lambda self: self.get(), lambda self, value: self.set(value), lambda self: self.set(MISSING))
+
+
+def updater(place: Place, name: str) -> Callable[[Any], None]:
+    """An augmented assignment, which reads its target before it evaluates its right side."""
+    old = place.get()
+    return lambda operand: place.set(protocols.binary(name, old, operand))
+
+
+@dataclass
+class Variable(Place):
+    reader: Any  # `lambda: name`, which shows whether the name is a global or which cell it is in
+    is_inner: bool
+
+    def get(self) -> Any:
+        if (trace := active()) is None or self.is_inner:
+            return local(self.reader())
+        code, cells, names = self.reader.__code__, self.reader.__closure__, self.reader.__globals__
+        if cells:
+            value = self.reader()
+            trace.read(cells[0], code.co_freevars[0], functools.partial(getattr, cells[0], "cell_contents"))
+        else:
+            trace.read(names, code.co_names[0], functools.partial(names.get, code.co_names[0], MISSING))
+            value = self.reader()
+        return _not_advanced(value)
+
+    def set(self, value: Any) -> None:
+        code, cells, names = self.reader.__code__, self.reader.__closure__, self.reader.__globals__
+        if cells:
+            holder, name, old = cells[0], code.co_freevars[0], cell_value(cells[0], MISSING)
+            setter = functools.partial(set_cell, holder)
+        else:
+            holder, name, old = names, code.co_names[0], names.get(code.co_names[0], MISSING)
+            setter = functools.partial(_set_global, names, name)
+        if (trace := active()) is None or self.is_inner:
+            setter(value)
+        else:
+            trace.write(holder, name, value, setter, old)
+
+
+def _set_global(names: dict[str, Any], name: str, value: Any) -> None:
+    names[name] = value
+    if value is MISSING:
+        del names[name]
+
+
+def _set_attribute(owner: Any, name: str, value: Any) -> None:
+    if value is not MISSING:
+        setattr(owner, name, value)
+    else:
+        with contextlib.suppress(AttributeError):
+            delattr(owner, name)
+
+
+def _not_advanced(value: Any) -> Any:
+    if not is_users(getattr(type(value), "__next__", None)):  # the user's own may have other uses
+        current().before_advance(value)
+    return value
+
+
+@dataclass
+class Attribute(Place):
+    owner: Any
+    name: str
+
+    def _declared(self) -> Any:
+        """What the owner's class says about the name."""
+        classes = type(self.owner).__mro__
+        if isinstance(self.owner, super):
+            classes = self.owner.__self_class__.__mro__  # type: ignore[attr-defined]
+            classes = classes[classes.index(self.owner.__thisclass__) + 1 :]  # type: ignore[attr-defined]
+        return next((vars(kind)[self.name] for kind in classes if self.name in vars(kind)), MISSING)
+
+    def get(self) -> Any:
+        owner, name = self.owner, self.name
+        if (trace := active()) is None:
+            return getattr(owner, name)
+        if isinstance(owner, TensorBase) and name == "item":
+            return functools.partial(numbers.element, owner)
+        if isinstance(owner, Value) and name in ("shape", "size") and -1 in owner.shape:
+            sizes = range(owner.ndim)
+            return (
+                [numbers.size_of(owner, at) for at in sizes] if name == "shape" else numbers.item(_C_ops.numel(owner))
+            )
+        declared, attributes = self._declared(), getattr(owner, "__dict__", {})
+        if isinstance(declared, property) and is_users(declared.fget):
+            return calls.call(declared.fget, owner.__self__ if isinstance(owner, super) else owner)
+        if isinstance(declared, functools.cached_property) and name not in attributes:
+            self._guard(trace, functools.partial(attributes.get, name, MISSING))
+            return self.assign(calls.call(declared.func, owner))
+        fallback = getattr(type(owner), "__getattr__", None)
+        if declared is MISSING and name not in attributes and is_users(fallback):
+            self._guard(trace, functools.partial(attributes.get, name, MISSING))
+            return calls.call(fallback, owner, name)
+        is_stored = not hasattr(type(declared), "__get__") or isinstance(declared, types.MemberDescriptorType)
+        if isinstance(owner, super) or (isinstance(owner, TensorBase) and declared is not MISSING):
+            pass
+        elif name == "__dict__" and trace.is_outer(owner):
+            trace.reach(attributes)
+        elif is_stored or isinstance(declared, _METHODS):
+            if not isinstance(declared, types.MethodDescriptorType):
+                self._guard(trace, functools.partial(getattr, owner, name, MISSING))
+        else:
+            trace.watch(owner)
+        return _not_advanced(getattr(owner, name))
+
+    def _guard(self, trace: Trace, reader: Callable[[], Any]) -> None:
+        if trace.is_outer(self.owner):
+            trace.read(self.owner, self.name, reader)
+        elif id(self.owner) in trace.made and self.name not in getattr(self.owner, "__dict__", (self.name,)):
+            kind = type(self.owner)
+            trace.read(kind, self.name, functools.partial(getattr, kind, self.name, MISSING))
+
+    def set(self, value: Any) -> None:
+        owner, name, declared, trace = self.owner, self.name, self._declared(), active()
+        if trace and value is not MISSING and isinstance(declared, property) and is_users(declared.fset):
+            calls.call(declared.fset, owner, value)
+        elif trace and trace.is_outer(owner):
+            if value is MISSING:
+                self.get()
+            is_slot = hasattr(type(declared), "__set__")
+            old = getattr(owner, name, MISSING) if is_slot else getattr(owner, "__dict__", {}).get(name, MISSING)
+            trace.write(owner, name, value, functools.partial(_set_attribute, owner, name), old)
+        else:
+            if trace:
+                trace.before_change(owner)
+            delattr(owner, name) if value is MISSING else setattr(owner, name, value)
+
+
+@dataclass
+class Item(Place):
+    owner: Any
+    key: Any
+
+    def get(self) -> Any:
+        self._check_key()
+        found = protocols.special(self.owner, "__getitem__", self.key)
+        return self.owner[self.key] if found is MISSING else found
+
+    def set(self, value: Any) -> None:
+        self._check_key()
+        name, arguments = ("__delitem__", ()) if value is MISSING else ("__setitem__", (value,))
+        if protocols.special(self.owner, name, self.key, *arguments) is not MISSING:
+            return
+        if (trace := active()) and not isinstance(self.owner, TensorBase):
+            trace.before_change(self.owner)
+        if value is MISSING:
+            del self.owner[self.key]
+        else:
+            self.owner[self.key] = value
+
+    def _check_key(self) -> None:
+        if isinstance(self.owner, dict) and numbers.is_symbolic(self.key):
+            raise refusal("a number that depends on a tensor cannot be the key of a dict")

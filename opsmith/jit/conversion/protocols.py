@@ -1,0 +1,114 @@
+"""Operators, iteration and with statements: the places where Python calls an object's special methods."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith.jit.conversion import calls, host, numbers
+from opsmith.jit.conversion.errors import refusal
+from opsmith.jit.conversion.guards import CONTAINERS, MISSING
+from opsmith.jit.conversion.sources import is_users
+from opsmith.jit.conversion.state import active, is_traced
+from opsmith.runtime import dtypes
+
+_RELATIONS = {
+    "is": operator.is_,
+    "is not": operator.is_not,
+    "in": lambda item, items: item in items,
+    "not in": lambda item, items: item not in items,
+}
+
+
+@dataclass
+class TensorRange:
+    start: Any
+    stop: Any
+    step: Any
+
+    def __iter__(self) -> Iterator[Any]:
+        raise refusal("a range that depends on a tensor can only be the subject of a for statement")
+
+    __len__ = __bool__ = __reversed__ = __iter__
+
+
+def special(thing: Any, name: str, *arguments: Any) -> Any:
+    """The result of the user's special method, converted. MISSING if Python may as well call it."""
+    if active() is None:
+        return MISSING
+    if is_users(method := getattr(type(thing), name, None)):
+        return calls.call(method, thing, *arguments)
+    if method is not None:
+        calls.hand_over(thing)
+    return MISSING
+
+
+def python_truth(value: Any) -> bool:
+    result = special(value, "__bool__")
+    if result is MISSING and not hasattr(type(value), "__bool__"):
+        result = special(value, "__len__")
+    return bool(value if result is MISSING else result)
+
+
+def unary(name: str, operand: Any) -> Any:
+    function = getattr(operator, name)
+    if numbers.is_symbolic(operand):
+        return numbers.marked(function(numbers.as_tensor(operand, numbers.widest(operand.dtype, dtypes.int64))))
+    return function(operand) if (result := special(operand, f"__{name}__")) is MISSING else result
+
+
+def binary(name: str, a: Any, b: Any) -> Any:
+    if name in _RELATIONS:
+        if name.endswith("in") and (found := special(b, "__contains__", a)) is not MISSING:
+            return bool(found) == (name == "in")
+        if name.endswith("in") and numbers.is_symbolic(a):
+            raise refusal("`in` cannot look for a number that depends on a tensor; compare it with ==")
+        if name.startswith("is") and any(numbers.is_symbolic(x) and type(y) is bool for x, y in ((a, b), (b, a))):
+            return numbers.apply(operator.eq if name == "is" else operator.ne, a, b)
+        return _RELATIONS[name](a, b)
+    plain = name.removeprefix("i")
+    if (trace := active()) is not None:
+        if plain != name and isinstance(a, CONTAINERS):
+            trace.before_change(a)
+        if plain == "mod" and isinstance(a, str):
+            host.printable(b)
+        if numbers.is_symbolic(a) or numbers.is_symbolic(b):
+            return numbers.apply(getattr(operator, f"__{plain}__"), a, b)
+        own = f"__{name}__" if hasattr(type(a), f"__{name}__") else f"__{plain}__"
+        if (result := special(a, own, b)) is not MISSING and result is not NotImplemented:
+            return result
+        calls.hand_over(b)
+    return getattr(operator, f"__{name}__")(a, b)
+
+
+def iterable(items: Any) -> Any:
+    if trace := active():
+        trace.before_advance(items)
+    if is_traced(items) and items.ndim and items.shape[0] < 0:
+        raise refusal("a tensor of unknown length can only be iterated by a for statement")
+    return items if (result := special(items, "__iter__")) is MISSING else result
+
+
+def matched(subject: Any) -> Any:
+    if host.holds_tensors(subject):
+        raise refusal("a match statement cannot look at tensors; use if")
+    if active():
+        calls.hand_over(subject)
+    return subject
+
+
+@dataclass
+class Managed:
+    """A context manager whose methods are converted."""
+
+    manager: Any
+
+    def __enter__(self) -> Any:
+        if not hasattr(type(self.manager), "__exit__"):
+            raise TypeError(f"{type(self.manager).__name__!r} object does not support the context manager protocol")
+        return calls.call(type(self.manager).__enter__, self.manager)
+
+    def __exit__(self, *details: Any) -> Any:
+        return calls.call(type(self.manager).__exit__, self.manager, *details)

@@ -1,0 +1,106 @@
+"""One trace of a function, as `to_static` sees it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from opsmith.jit.conversion import support
+from opsmith.jit.conversion.calls import enter_layer
+from opsmith.jit.conversion.errors import ConversionError, as_refusal
+from opsmith.jit.conversion.guards import CONTAINERS
+from opsmith.jit.conversion.state import Trace, Write, running
+from opsmith.nn.layer import tracers
+from opsmith.runtime.ir.core import Value
+from opsmith.runtime.nesting import flatten_nest, rebuild_nest
+
+
+class Recording:
+    """Calls a function while a program is being built.
+
+    Afterwards `guards.hold()` says whether the Python state that it read is unchanged. `stores` has its writes to outer
+    variables and attributes, which have been undone: after each run, call every setter with its value's tensors.
+    """
+
+    def __init__(self) -> None:
+        self._trace = Trace()
+        self.guards = self._trace.guards
+        self.stores: list[tuple[Callable[[Any], None], Any]] = []
+
+    def watch(self, thing: Any) -> None:
+        """Guard an object's attributes and the small containers among them, or a container's items."""
+        if isinstance(thing, (*CONTAINERS, tuple, np.ndarray)):
+            self._trace.reach(thing)
+        else:
+            self._trace.watch(thing)
+
+    def is_number(self, value: Any) -> bool:
+        """Whether the eager function would have a Python number in this value's place."""
+        return isinstance(value, Value) and value in self._trace.numbers
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        trace = self._trace
+        trace.reach((*args, *kwargs.values()), guarded=False)
+        try:
+            with self._running():
+                result = support.call(function, *args, **kwargs)
+                self.stores = [self._store(name, write) for (_, name), write in trace.writes.items()]
+        except Exception as error:
+            if (refused := as_refusal(error)) is None or refused is error:
+                raise
+            raise refused from error
+        finally:
+            changed = self._undo()
+        if changed is not None:
+            raise changed
+        if trace.escaped is not None:
+            cause, line = trace.escaped
+            raise line.error(f"{cause!r} was raised under this tensor condition, and caught outside it") from cause
+        if not self.guards.hold():  # unconverted code has changed something, which only another trace does again
+            self.guards.never_hold()
+        return result
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        before, running.trace = running.trace, self._trace
+        tracers.append(enter_layer)
+        try:
+            yield
+        finally:
+            tracers.pop()
+            running.trace = before
+
+    def _undo(self) -> ConversionError | None:
+        trace, error = self._trace, None
+        for write in reversed(trace.writes.values()):
+            write.undo()
+        for snapshot, line, why in trace.protected.values():
+            if snapshot.changed():
+                snapshot.restore()
+                error = line.error(f"a {type(snapshot.container).__name__} that is used here was changed, but {why}")
+        return error
+
+    def _store(self, name: str, write: Write) -> tuple[Callable[[Any], None], Any]:
+        setter, value, trace = write.setter, write.value, self._trace
+        held = list(trace.reachable([value]))
+        if id(value) in trace.outer or not any(isinstance(thing, (Value, *CONTAINERS)) for thing in held):
+            return lambda _: setter(value), None
+        leaves, nesting = flatten_nest(value)
+        for leaf in leaves:
+            inside = [] if isinstance(leaf, Value) else list(trace.reachable([leaf]))
+            if any(isinstance(thing, Value) for thing in inside):
+                raise write.line.error(f"{name!r} cannot keep a {type(leaf).__name__} that holds the program's tensors")
+            if any(isinstance(thing, CONTAINERS) for thing in inside):
+                self.guards.never_hold()  # each call has to make its own
+        are_numbers = list(map(self.is_number, leaves))
+        if not any(are_numbers):
+            return setter, value
+
+        def set_with_numbers(filled: Any) -> None:
+            pairs = zip(flatten_nest(filled)[0], are_numbers, strict=True)
+            setter(rebuild_nest(nesting, [leaf.item() if is_number else leaf for leaf, is_number in pairs]))
+
+        return set_with_numbers, value

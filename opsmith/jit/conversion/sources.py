@@ -1,0 +1,83 @@
+"""Which functions are the user's, and their syntax trees."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import functools
+import sysconfig
+import types
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from opsmith.runtime.compiler.snapshots import candidate_sources
+from opsmith.runtime.compiler.source import _holds
+
+Definition = ast.FunctionDef | ast.Lambda
+_PACKAGES = (Path(__file__).parents[2], Path(np.__file__).parent)
+_STANDARD = Path(sysconfig.get_path("stdlib"))
+
+
+@functools.cache
+def is_library_file(name: str) -> bool:
+    """Whether it is part of opsmith, NumPy or the standard library."""
+    path = Path(name)
+    standard = path.is_relative_to(_STANDARD) and not {"site-packages", "dist-packages"} & set(path.parts)
+    return standard or name.startswith("<frozen") or any(map(path.is_relative_to, _PACKAGES))
+
+
+def is_users(function: object) -> bool:
+    if not isinstance(function, types.FunctionType) or is_library_file(function.__code__.co_filename):
+        return False
+    # The bindings that opsmith generates for a user's op library import its runtime under this name.
+    return not getattr(function.__globals__.get("_rt"), "__name__", "").startswith("opsmith.")
+
+
+def nested_codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from nested_codes(constant)
+
+
+def definition_of(function: types.FunctionType) -> tuple[Definition, str] | None:
+    """A private copy of the definition and the name of the class around it, unless the source is gone or edited."""
+    code = function.__code__
+    has_pytest_asserts = any("@pytest_ar" in inner.co_names for inner in nested_codes(code))
+    for text in candidate_sources(function):
+        found = _definitions(text).get((code.co_name, code.co_firstlineno), [])
+        if len(found) > 1:
+            found = sorted((pair for pair in found if _spans(pair[0], code)), key=lambda pair: -pair[0].col_offset)
+        if found and (has_pytest_asserts or _holds(text, code)):
+            return copy.deepcopy(found[0])
+    return None
+
+
+def _spans(node: Definition, code: types.CodeType) -> bool:
+    """Whether some instruction of `code` comes from the body of this lambda."""
+    body = node.body
+    return isinstance(body, ast.expr) and any(
+        (body.lineno, body.col_offset) <= (first, start) and (last, end) <= (body.end_lineno, body.end_col_offset)
+        for first, last, start, end in code.co_positions()
+        if end and start is not None
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(text: str) -> dict[tuple[str, int], list[tuple[Definition, str]]]:
+    found: dict[tuple[str, int], list[tuple[Definition, str]]] = {}
+    try:
+        pending: list[tuple[ast.AST, str]] = [(ast.parse(text), "")]
+    except SyntaxError:
+        return found
+    while pending:
+        node, owner = pending.pop()
+        if isinstance(node, ast.FunctionDef):
+            found.setdefault((node.name, [*node.decorator_list, node][0].lineno), []).append((node, owner))
+        elif isinstance(node, ast.Lambda):
+            found.setdefault(("<lambda>", node.lineno), []).append((node, owner))
+        owner = node.name if isinstance(node, ast.ClassDef) else owner
+        pending += [(child, owner) for child in ast.iter_child_nodes(node)]
+    return found

@@ -1,0 +1,212 @@
+"""What a trace knows about Python objects: which are outside it, what it read of them, and what it wrote."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import io
+import threading
+import types
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from opsmith.jit.conversion.errors import Line, refusal, user_line
+from opsmith.jit.conversion.guards import CONTAINERS, PLAIN, Guards, contents, same
+from opsmith.runtime.ir.builder import in_dynamic_mode
+from opsmith.runtime.ir.core import Value
+from opsmith.runtime.mode import mode
+from opsmith.runtime.tensor import TensorBase
+
+_SMALL = 256  # items, for a container inside an object that is watched as a whole
+_CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.MethodType)
+_LAYER_TABLES = ("_parameters", "_buffers", "_transient", "_state_hooks")  # which calling a layer does not depend on
+
+
+class Snapshot:
+    """The shallow contents of a container or an array."""
+
+    def __init__(self, container: Any) -> None:
+        self.container = container
+        self._saved = container.copy() if isinstance(container, np.ndarray) else contents(container)
+
+    def changed(self) -> bool:
+        if isinstance(self.container, np.ndarray):
+            return bool(self.container.tobytes() != self._saved.tobytes())
+        now = contents(self.container)
+        return len(now) != len(self._saved) or not all(map(same, now, self._saved))
+
+    def restore(self) -> None:
+        container, saved = self.container, self._saved
+        if isinstance(container, np.ndarray):
+            container[...] = saved
+            return
+        container.clear()
+        if isinstance(container, dict):
+            for key, value in zip(saved, saved[len(saved) // 2 :], strict=False):
+                container[key] = value
+        else:
+            (container.update if isinstance(container, set) else container.extend)(saved)
+
+
+@dataclasses.dataclass
+class Write:
+    setter: Callable[[Any], None]
+    undo: Callable[[], None]
+    value: Any
+    line: Line
+
+
+class Trace:
+    """Its tables go by id, and hold each object so that the id is not reused."""
+
+    def __init__(self) -> None:
+        self.guards = Guards()
+        self.numbers: set[Value] = set()  # the values that stand for Python numbers
+        self.frames: list[Any] = []
+        self.shared: list[tuple[str, types.CellType]] = []  # variables that nested functions assign
+        self.regions: list[dict[int, Snapshot]] = []  # for each open one, the containers that are older than it
+        self.made: dict[int, Any] = {}  # objects other than containers, made during the trace
+        self.outer: dict[int, Any] = {}
+        self.protected: dict[int, tuple[Snapshot, Line, str]] = {}  # with where it was met, and why it must not change
+        self.writes: dict[tuple[int, str], Write] = {}
+        self.raised: dict[int, BaseException] = {}  # by the user's raise statements
+        self.escaped: tuple[BaseException, Line] | None = None  # an exception that broke off a region
+        self.handlers = 0  # try statements that are open
+        self._guarded: dict[tuple[int, str], Any] = {}
+
+    def is_outer(self, thing: Any) -> bool:
+        """A container is known to be outer from how it was reached; any other object, unless the trace made it."""
+        if isinstance(thing, (*CONTAINERS, tuple, frozenset, np.ndarray)):
+            return id(thing) in self.outer
+        return not (isinstance(thing, (*PLAIN, Value, slice)) or id(thing) in self.made or thing is mode)
+
+    def _is_new(self, holder: Any, name: str) -> bool:
+        key = (id(holder), name)
+        new = key not in self._guarded and key not in self.writes
+        self._guarded[key] = holder
+        return new
+
+    def read(self, holder: Any, name: str, reader: Callable[[], Any]) -> None:
+        """Guard one variable or attribute, unless the trace itself has set it."""
+        if self._is_new(holder, name):
+            self.guards.add(reader)
+            self.reach(reader())
+
+    def reach(self, thing: Any, *, guarded: bool = True) -> None:
+        """Note an object from outside. A container's contents are guarded and protected, however deep."""
+        if isinstance(thing, (*PLAIN, TensorBase)) or id(thing) in self.outer:
+            return
+        self.outer[id(thing)] = thing
+        if isinstance(thing, (*CONTAINERS, np.ndarray)):
+            self.protect(thing, "it belongs to the caller, and the program would not change it again at each run")
+            if guarded:
+                self.guard_contents(thing)
+        if isinstance(thing, (*CONTAINERS, tuple, frozenset)):
+            for item in contents(thing):
+                self.reach(item, guarded=guarded)
+
+    def protect(self, container: Any, why: str) -> None:
+        if id(container) not in self.protected:
+            self.protected[id(container)] = (Snapshot(container), user_line(), why)
+
+    def guard_contents(self, container: Any) -> None:
+        if self._is_new(container, "[]"):
+            (self.guards.add_array if isinstance(container, np.ndarray) else self.guards.add_container)(container)
+
+    def watch(self, thing: Any, *, skipping: Iterable[str] = ()) -> None:
+        """Guard all the attributes of an object that unconverted code uses, and the small containers among them."""
+        if isinstance(thing, (TensorBase, *_CODE)) or not self.is_outer(thing):
+            return
+        for kind in type(thing).__mro__:
+            for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
+                if isinstance(slot, types.MemberDescriptorType):
+                    self.read(thing, name, functools.partial(getattr, thing, name, None))
+        attributes = getattr(thing, "__dict__", None)
+        if isinstance(attributes, dict):
+            if self._is_new(attributes, "{}"):
+                self.guards.add_container(attributes, keys=False)
+            for name, item in attributes.items():
+                if name not in skipping:
+                    self._watch_small(item, name == "_sub_layers")
+
+    def _watch_small(self, item: Any, any_size: bool = False) -> None:
+        if isinstance(item, np.ndarray):
+            self.guard_contents(item)
+        elif isinstance(item, (*CONTAINERS, tuple)) and (any_size or len(item) <= _SMALL) and self._is_new(item, "()"):
+            if not isinstance(item, tuple):
+                self.guard_contents(item)
+            for inner in contents(item):
+                self._watch_small(inner)
+
+    def watch_layer(self, layer: Any, *, called: bool) -> None:
+        self.watch(layer, skipping=_LAYER_TABLES if called else ())
+
+    def before_change(self, thing: Any) -> None:
+        """Refuse to change a container, or the attributes of an object that the trace made, where that is wrong."""
+        kind = type(thing).__name__
+        if id(thing) in self.protected:
+            raise refusal(f"this {kind} cannot be changed: {self.protected[id(thing)][2]}")
+        if self.regions and {id(thing), id(getattr(thing, "__dict__", None))} & self.regions[-1].keys():
+            raise refusal(f"this {kind} cannot be changed under a tensor condition, since it was made outside it")
+
+    def before_advance(self, thing: Any) -> None:
+        if isinstance(thing, Iterator) and id(thing) in self.outer and not isinstance(thing, io.IOBase):
+            raise refusal("this iterator belongs to the caller, and the program would not advance it at each run")
+
+    def write(self, holder: Any, name: str, value: Any, setter: Callable[[Any], None], old: Any) -> None:
+        """Set an outer variable or attribute until the trace ends. `setter(MISSING)` deletes it."""
+        if self.regions:
+            raise refusal(f"{name!r} belongs to the caller, and cannot be set under a tensor condition")
+        setter(value)
+        earlier = self.writes.get((id(holder), name))
+        undo = earlier.undo if earlier else functools.partial(setter, old)
+        self.writes[id(holder), name] = Write(setter, undo, value, user_line())
+
+    def reachable(self, roots: Iterable[Any]) -> Iterator[Any]:
+        """Everything that the roots hold, without looking inside outer objects."""
+        pending, seen = list(roots), {}
+        while pending:
+            thing = pending.pop()
+            if isinstance(thing, PLAIN) or id(thing) in seen or id(thing) in self.outer:
+                continue
+            seen[id(thing)] = thing
+            yield thing
+            if isinstance(thing, (*CONTAINERS, tuple)):
+                pending += contents(thing)
+            elif id(thing) in self.made and hasattr(thing, "__dict__"):
+                pending.append(vars(thing))
+            elif isinstance(thing, (types.MethodType, types.BuiltinMethodType)):
+                pending.append(thing.__self__)
+            elif isinstance(thing, types.FunctionType):
+                pending += [cell_value(cell, None) for cell in thing.__closure__ or ()]
+
+
+def cell_value(cell: types.CellType, default: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return default
+
+
+class _Running(threading.local):
+    trace: Trace | None = None
+
+
+running = _Running()
+
+
+def active() -> Trace | None:
+    """None where converted code runs eagerly, as a closure that outlives its trace does."""
+    return None if in_dynamic_mode() else running.trace
+
+
+def current() -> Trace:
+    assert running.trace is not None
+    return running.trace
+
+
+def is_traced(thing: Any) -> bool:
+    """Whether it is a tensor whose elements are not to be read now."""
+    return isinstance(thing, TensorBase) and active() is not None

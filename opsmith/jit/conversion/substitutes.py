@@ -1,0 +1,139 @@
+"""Python's built-in functions, for arguments that depend on tensors."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from opsmith import _C_ops
+from opsmith.jit.conversion import host, numbers
+from opsmith.jit.conversion.branches import choose, negation, truth
+from opsmith.jit.conversion.calls import substitutes
+from opsmith.jit.conversion.guards import MISSING
+from opsmith.jit.conversion.places import Attribute
+from opsmith.jit.conversion.protocols import TensorRange, binary, iterable, special, unary
+from opsmith.runtime import dtypes
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.ir.core import Value
+from opsmith.runtime.tensor import Tensor, TensorBase
+
+_PYTHON_TYPES = {"bool": bool, "int": int, "float": float}
+
+
+def _number(dtype: DType, value: Any = None, *more: Any, **options: Any) -> Any:
+    return numbers.item(value, dtype) if isinstance(value, TensorBase) else NotImplemented
+
+
+def _math(op: Callable[[Any], Any], dtype: DType, value: Any, *more: Any) -> Any:
+    if more or not isinstance(value, TensorBase):
+        return NotImplemented
+    return numbers.marked(numbers.as_tensor(op(numbers.item(value, dtypes.float64)), dtype))
+
+
+def _len(thing: Any) -> Any:
+    if isinstance(thing, TensorBase) and thing.ndim:
+        return numbers.size_of(thing, 0)
+    return NotImplemented if (length := special(thing, "__len__")) is MISSING else length
+
+
+def _range(*bounds: Any) -> Any:
+    tensors = [bound for bound in bounds if isinstance(bound, TensorBase)]
+    if not tensors:
+        return NotImplemented
+    for tensor in tensors:
+        if tensor.dtype.kind == "float" or tensor.size not in (1, -1):
+            raise TypeError(f"only a one-element integer tensor can be an index, got {tensor.meta}")
+    range(*(1 if isinstance(bound, TensorBase) else bound for bound in bounds))  # Python's own checks
+    items = [numbers.item(bound, dtypes.int64) if isinstance(bound, TensorBase) else bound for bound in bounds]
+    start, stop, step = [0, *items, 1] if len(items) == 1 else [*items, 1][:3]
+    choose(step, lambda: None, _refuse_zero_step)
+    return TensorRange(start, stop, step)
+
+
+def _refuse_zero_step() -> None:
+    raise host.raising(ValueError("range() arg 3 must not be zero"))
+
+
+def _extreme(original: Callable[..., Any], beats: str, *args: Any, **options: Any) -> Any:
+    if options:
+        return NotImplemented
+    items = list(iterable(args[0]) if len(args) == 1 else args)
+    if not any(isinstance(item, TensorBase) for item in items):
+        return original(items)
+    return functools.reduce(lambda best, item: choose(binary(beats, item, best), lambda: item, lambda: best), items)
+
+
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    items = list(iterable(items))
+    if not any(isinstance(item, TensorBase) for item in (start, *items)):
+        return sum(items, start)
+    return functools.reduce(functools.partial(binary, "add"), items, start)
+
+
+def _any(items: Any, test: Callable[[Any], Any] = truth) -> Any:
+    remaining: Iterator[Any] = iter(iterable(items))
+    found: Any = False
+    for item in remaining:
+        if (passes := test(item)) is True:
+            return True
+        found = binary("or", found, passes)
+    return found
+
+
+def _type(thing: Any, *more: Any) -> Any:
+    if more or not isinstance(thing, Value):
+        return NotImplemented if more else type(thing)
+    return _PYTHON_TYPES[thing.dtype.kind] if numbers.is_symbolic(thing) else Tensor
+
+
+def _isinstance(thing: Any, kinds: Any) -> bool:
+    return issubclass(_type(thing), kinds) if isinstance(thing, Value) else isinstance(thing, kinds)
+
+
+def _getattr(owner: Any, name: str, default: Any = MISSING) -> Any:
+    try:
+        return Attribute(owner, name).get()
+    except AttributeError:
+        if default is MISSING:
+            raise
+        return default
+
+
+def _text(value: Any = "", *more: Any, **options: Any) -> Any:
+    host.printable(value)
+    return NotImplemented
+
+
+substitutes.update(
+    {
+        bool: lambda value=False: truth(value),
+        int: functools.partial(_number, dtypes.int64),
+        float: functools.partial(_number, dtypes.float64),
+        abs: lambda value: unary("abs", value),
+        len: _len,
+        range: _range,
+        min: functools.partial(_extreme, min, "lt"),
+        max: functools.partial(_extreme, max, "gt"),
+        sum: _sum,
+        any: _any,
+        all: lambda items: negation(_any(items, negation)),
+        print: functools.partial(host.call_later, print),
+        type: _type,
+        isinstance: _isinstance,
+        callable: callable,
+        id: id,
+        super: super,
+        getattr: _getattr,
+        hasattr: lambda owner, name: _getattr(owner, name, Attribute) is not Attribute,
+        setattr: lambda owner, name, value: Attribute(owner, name).set(value),
+        delattr: lambda owner, name: Attribute(owner, name).set(MISSING),
+        vars: lambda owner: Attribute(owner, "__dict__").get(),
+        math.floor: functools.partial(_math, _C_ops.floor, dtypes.int64),
+        math.ceil: functools.partial(_math, _C_ops.ceil, dtypes.int64),
+    }
+)
+substitutes.update(dict.fromkeys((str, repr, format), _text))
+for _name in ("sqrt", "exp", "log", "sin", "cos", "tanh"):
+    substitutes[getattr(math, _name)] = functools.partial(_math, getattr(_C_ops, _name), dtypes.float64)

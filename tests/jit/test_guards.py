@@ -1,0 +1,148 @@
+"""A recording knows which Python state it read, and hands back its writes undone."""
+
+import contextlib
+import types
+
+import numpy as np
+import pytest
+
+import opsmith as paddle
+from opsmith import nn, static
+from opsmith.jit.conversion import Recording
+from opsmith.runtime.ir.core import Value
+
+GAIN = 2.0
+
+
+def record(function, *watched):
+    recording = Recording()
+    with static.program_guard(static.Program(), static.Program()):
+        for thing in watched:
+            recording.watch(thing)
+        recording.call(function, static.data("x", [2, 2], "float32"))
+    return recording
+
+
+class Block(nn.Layer):
+    offset = 1
+
+    def __init__(self):
+        super().__init__()
+        self.disabled, self.unread, self._scale = False, 0, 0.5
+        self.config = types.SimpleNamespace(sizes={"a": [1, 2]}, table=np.ones(2, "float32"))
+        self.body = nn.Sequential(nn.Linear(2, 2), nn.Dropout(0.5))
+        self.extras = nn.LayerList([nn.ReLU()])
+        self.mask = paddle.ones([2])
+
+    @property
+    def scale(self):
+        return self._scale
+
+    def forward(self, x):
+        if self.disabled or hasattr(self, "bypass"):
+            return x
+        for layer in self.extras:
+            x = layer(x)
+        gain = GAIN * self.scale * sum(self.config.sizes["a"]) * float(self.config.table[0])
+        self.last = self.body(x) * gain * self.mask + self.offset
+        return self.last
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda block, patch: setattr(block, "disabled", True),
+        lambda block, patch: setattr(block, "disabled", 0),
+        lambda block, patch: setattr(block, "bypass", None),
+        lambda block, patch: setattr(block, "_scale", 0.25),
+        lambda block, patch: setattr(block, "mask", paddle.ones([2])),
+        lambda block, patch: setattr(block, "forward", abs),
+        lambda block, patch: setattr(block.body[1], "p", 0.1),
+        lambda block, patch: block.config.sizes["a"].append(3),
+        lambda block, patch: block.config.table.fill(2),
+        lambda block, patch: block.eval(),
+        lambda block, patch: block.extras.append(nn.Tanh()),
+        lambda block, patch: block.register_forward_pre_hook(print),
+        lambda block, patch: block.body[0].register_forward_post_hook(print),
+        lambda block, patch: patch.setattr(Block, "offset", 2),
+        lambda block, patch: patch.setitem(globals(), "GAIN", 3.0),
+    ],
+)
+def test_a_change_to_what_was_read_is_seen(change, monkeypatch):
+    block = Block()
+    guards = record(nn.Sequential(block)).guards
+    assert guards.hold()
+    change(block, monkeypatch)
+    assert not guards.hold()
+
+
+def test_equal_values_and_unread_attributes_do_not_matter():
+    block = Block()
+    guards = record(nn.Sequential(block)).guards
+    block.unread, block._scale, block.last = 1, float("0.5"), None
+    block.mask.add_(block.mask)
+    assert guards.hold()
+
+
+def test_closure_variables_are_guarded_through_decorators():
+    factor = 1
+
+    @contextlib.contextmanager
+    def scaled():
+        yield factor
+
+    def function(x):
+        with scaled() as by:
+            return x * by
+
+    guards = record(function).guards
+    assert guards.hold()
+    factor = 2
+    assert not guards.hold()
+
+
+def test_writes_are_undone_and_handed_back():
+    box, calls = types.SimpleNamespace(), 0
+
+    def function(x):
+        nonlocal calls
+        calls += 1
+        box.rows = [x]
+        box.rows.append(x * 2)
+        box.total = float(x.sum())
+
+    recording = record(function)
+    assert (calls, vars(box)) == (0, {})
+    (count, one), (keep, rows), (total, _) = recording.stores
+    assert [type(row) for row in rows] == [Value, Value]
+    assert recording.guards.hold()
+    count(one), keep(["a", "b"]), total(paddle.to_tensor(1.5))
+    assert (calls, vars(box)) == (1, {"rows": ["a", "b"], "total": 1.5})
+    assert not recording.guards.hold()
+
+
+def test_writes_are_undone_after_an_error():
+    box = types.SimpleNamespace(last=None)
+
+    def function(x):
+        box.last = x
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        record(function)
+    assert box.last is None
+
+
+def test_a_change_made_by_unconverted_code_is_never_skipped():
+    layer = nn.Dropout(0.5)
+    guards = record(lambda x: layer.eval()(x)).guards
+    layer.train()
+    assert not guards.hold()
+
+
+def test_watch_covers_attributes_and_small_containers():
+    thing = types.SimpleNamespace(groups=[{"rate": 0.1}])
+    guards = record(lambda x: x, thing).guards
+    assert guards.hold()
+    thing.groups[0]["rate"] = 0.2
+    assert not guards.hold()
