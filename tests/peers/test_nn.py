@@ -88,11 +88,10 @@ def cross_entropy(d):
 
 
 def nll_loss(d):
-    batch, classes = d.between(1, 5), d.between(2, 6)  # with more axes, Paddle can crash
-    labels = d.ints([batch], 0, classes - 1)
-    labels.flat[0] = 0
-    options = d.some(weight=Fixed(d.floats([classes], 0.5, 2)), ignore_index=1) | reduction(d)
-    return call(d.floats([batch, classes]), labels, **options)
+    """Without ignore_index: on an ignored label, Paddle corrupts its heap."""
+    batch, classes, rest = d.between(1, 5), d.between(2, 6), d.shape(0, 2)
+    options = d.some(weight=Fixed(d.floats([classes], 0.5, 2))) | reduction(d)
+    return call(d.floats([batch, classes, *rest]), d.ints([batch, *rest], 0, classes - 1), **options)
 
 
 def binary_loss(low, high, *weights):
