@@ -337,6 +337,19 @@ class Program:
 
         return print_program(self)
 
+    def to_dot(self) -> str:
+        """The data flow as a Graphviz graph, with each region as a cluster."""
+        from opsmith.runtime.ir.drawing import to_dot
+
+        return to_dot(self)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        """What a notebook shows: the graph if Graphviz is installed, and else the text."""
+        from opsmith.runtime.ir.drawing import to_svg
+
+        svg = to_svg(self)
+        return {"text/plain": str(self)} | ({"image/svg+xml": svg} if svg else {})
+
 
 def _verify(block: Block, visible: set[Value]) -> None:
     own = list(block._arguments)

@@ -207,9 +207,10 @@ class _Parser:
         if issubclass(kind, SpecOp):
             return _spec_op(kind, operands, attributes, types, regions)
         form, name = _FORMS[kind], kind.op_name
-        for what, parts, count in zip(form._fields, (operands, types, regions), form[:3], strict=False):
-            if count is not None and len(parts) not in (count if isinstance(count, range) else (count,)):
-                raise ValueError(f"{name}: expected {'some' if count is _SOME else count} {what}, got {len(parts)}")
+        counts = len(operands), len(types), len(regions)
+        for what, found, count in zip(form._fields, counts, form[:3], strict=False):
+            if count is not None and found not in (count if isinstance(count, range) else (count,)):
+                raise ValueError(f"{name}: expected {'some' if count is _SOME else count} {what}, got {found}")
         given = tuple(key for key in attributes if kind is not builtin.DataOp or key not in ("shape", "dtype"))
         if given != form.attributes:
             raise ValueError(f"{name}: expected the attributes {list(form.attributes)}, got {list(attributes)}")
