@@ -1,5 +1,6 @@
 """Converted functions do what the eager ones do, or are refused at the user's line."""
 
+# ruff: noqa: SIM108
 import contextlib
 import dataclasses
 import functools
@@ -116,6 +117,11 @@ def operators(x):
     return (a > 0 and b > 0), (a - 1 or b), not a > 0, -1 < a < 2, (a if a > b else b * 2), min(a, b), max(a.item(), 1)
 
 
+def arithmetic(x):
+    n, r = int(x[0]), float(x[1])
+    return -n // 2, n % 3, n / 7, r % 0.7, round(r), round(r + 0.5), n not in (1, 9), [n, 2] != [1, 2], (n > 0) is True
+
+
 def short_circuit(x):
     index = int(x[0])
     return x[index] if 0 <= index < 3 and x[index] > 0 else x.sum()
@@ -197,7 +203,15 @@ class Private(Base):
     "function",
     [
         *(branches, early_returns, counting, tensor_range, python_loop_with_tensor_exits, endless, operators),
-        *(short_circuit, closures, cleanup, recursive, objects, nn.Sequential(nn.ReLU(), Private(), Base())),
+        *(
+            arithmetic,
+            short_circuit,
+            closures,
+            cleanup,
+            recursive,
+            objects,
+            nn.Sequential(nn.ReLU(), Private(), Base()),
+        ),
     ],
     ids=lambda function: getattr(function, "__name__", "layers"),
 )
@@ -310,6 +324,17 @@ def suppressed(x):
     return x
 
 
+def advanced(x):
+    steps = iter(range(9))
+    while x.sum() > 0:
+        x = x - next(steps)  # here
+    return x
+
+
+def unbounded(x):
+    return unbounded(x / 2) if x.sum() > 1 else x  # here
+
+
 def generator(x):
     def positives():
         if x.sum() > 0:  # here
@@ -330,6 +355,9 @@ def generator(x):
         (swallowed, "needs a tensor's elements"),
         (caught_raise, "cannot catch"),
         (suppressed, "caught outside"),
+        (advanced, "iterator cannot be advanced"),
+        (unbounded, "recursion"),
+        (lambda x: {1: 2}.get(int(x[0])), "key"),  # here
         (generator, "generator"),
         (lambda x: LOG.append(x), "belongs to the caller"),  # here
         (lambda x: list.append(LOG, x), "belongs to the caller"),  # here

@@ -1,6 +1,8 @@
 """A recording knows which Python state it read, and hands back its writes undone."""
 
 import contextlib
+import functools
+import os
 import types
 
 import numpy as np
@@ -68,10 +70,11 @@ class Block(nn.Layer):
         lambda block, patch: patch.setitem(globals(), "GAIN", 3.0),
     ],
 )
-def test_a_change_to_what_was_read_is_seen(change, monkeypatch):
+@pytest.mark.parametrize("calls", [1, 20])
+def test_a_change_to_what_was_read_is_seen(change, calls, monkeypatch):
     block = Block()
     guards = record(nn.Sequential(block)).guards
-    assert guards.hold()
+    assert all(guards.hold() for _ in range(calls))
     change(block, monkeypatch)
     assert not guards.hold()
 
@@ -79,6 +82,7 @@ def test_a_change_to_what_was_read_is_seen(change, monkeypatch):
 def test_equal_values_and_unread_attributes_do_not_matter():
     block = Block()
     guards = record(nn.Sequential(block)).guards
+    assert all(guards.hold() for _ in range(20))
     block.unread, block._scale, block.last = 1, float("0.5"), None
     block.mask.add_(block.mask)
     assert guards.hold()
@@ -98,6 +102,18 @@ def test_closure_variables_are_guarded_through_decorators():
     guards = record(function).guards
     assert guards.hold()
     factor = 2
+    assert not guards.hold()
+
+
+def test_a_cached_function_keeps_no_values_and_is_guarded(monkeypatch):
+    @functools.cache
+    def mask(size):
+        return paddle.ones([size]) * float(os.getenv("MASK_GAIN", "1"))
+
+    guards = record(lambda x: x * mask(2)).guards
+    assert mask(2).tolist() == [1, 1]
+    assert guards.hold()
+    monkeypatch.setenv("MASK_GAIN", "2")
     assert not guards.hold()
 
 

@@ -75,6 +75,8 @@ def _stands_for(callee: Any) -> Any:
     if (inner := getattr(callee, "_traced_function", None)) is not None:
         return inner
     wrapped = getattr(callee, "__wrapped__", None)
+    if hasattr(callee, "cache_clear") and is_users(wrapped):
+        return wrapped  # a cache must not keep this program's values, nor hide what the function reads
     if isinstance(callee, types.FunctionType) and (is_users(wrapped) or _stands_for(wrapped)):
         shim, cells = types.CellType(functools.partial(call, wrapped)), callee.__closure__ or ()
         return with_parts(callee, callee.__code__, [shim if cell_value(c, None) is wrapped else c for c in cells])
@@ -123,6 +125,8 @@ def _call_library(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict
         raise refusal(f"{name}() needs a tensor's elements, which are unknown until the program runs")
     if isinstance(owner, str):
         host.printable(everything)
+    if isinstance(owner, (dict, set)) and args:
+        numbers.refuse_as_key(args[0])
     if isinstance(owner, (*CONTAINERS, np.ndarray)) and name in _MUTATORS:
         trace.before_change(owner)
     if isinstance(owner, Layer):

@@ -9,6 +9,9 @@ from typing import NamedTuple
 from opsmith.jit.conversion.sources import is_library_file
 from opsmith.runtime.compiler.source import point_at
 from opsmith.runtime.ir.core import Value
+from opsmith.runtime.mode import Handler
+
+_DENY_ELEMENTS = (Value._has_no_elements.__name__, Handler.before_host_access.__name__)
 
 
 class ConversionError(RuntimeError):
@@ -44,6 +47,6 @@ def as_refusal(error: BaseException | None) -> ConversionError | None:
     """The ConversionError that an exception amounts to, if the eager code would not have raised it."""
     if error is None or isinstance(error, ConversionError):
         return error
-    if any(frame.f_code is Value._has_no_elements.__code__ for frame, _ in traceback.walk_tb(error.__traceback__)):
+    if any(frame.f_code.co_name in _DENY_ELEMENTS for frame, _ in traceback.walk_tb(error.__traceback__)):
         return raised_at(error).error("Python needs a tensor's elements here, which are unknown until the program runs")
     return None

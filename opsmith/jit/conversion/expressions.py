@@ -100,8 +100,9 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> Any:
         name = getattr(node.func, "id", None)
-        if name in ("locals", "vars", "globals", "dir", "eval", "exec") and reads_its_frame(node):
-            return ast.Call(node.func, list(map(self.visit, node.args)), node.keywords)
+        if reads_its_frame(node):
+            plain = ast.Call(node.func, list(map(self.visit, node.args)), node.keywords)
+            return invoke("reached", plain) if name == "globals" else plain
         if name == "super" and not node.args and self.scope.first:
             return ast.Call(node.func, [load("__class__"), load(self.scope.first)], [])
         call = invoke("call", self.visit(node.func), *map(self.message if name == "print" else self.visit, node.args))

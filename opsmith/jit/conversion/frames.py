@@ -137,7 +137,8 @@ class Paths:
         self._jump, self._result = (frame.jump, frame.possible), frame.result
         roots = [cell_value(cell, None) for other in trace.frames for cell in other.cells.values()]
         held = trace.reachable([*roots, *self._before.values(), *(write.value for write in trace.writes.values())])
-        self._older = {id(thing): Snapshot(thing) for thing in held if isinstance(thing, (*CONTAINERS, np.ndarray))}
+        self._older = {id(thing): thing for thing in held if isinstance(thing, (*CONTAINERS, np.ndarray, Iterator))}
+        self._snapshots = [Snapshot(thing) for thing in self._older.values() if not isinstance(thing, Iterator)]
 
     def rewind(self) -> None:
         for name, value in self._before.items():
@@ -165,7 +166,7 @@ class Paths:
             value = DEAD
         finally:
             trace.regions.pop()
-        for snapshot in self._older.values():
+        for snapshot in self._snapshots:
             if snapshot.changed():
                 kind = type(snapshot.container).__name__
                 raise self.line.error(f"a {kind} that was made outside this tensor condition is changed under it")

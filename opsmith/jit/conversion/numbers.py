@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opsmith import _C_ops
+from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.state import current, running
 from opsmith.runtime import dtypes
 from opsmith.runtime.dtypes import DType
@@ -27,6 +28,11 @@ def is_symbolic(thing: Any) -> bool:
 
 def is_number(thing: Any) -> bool:
     return isinstance(thing, (int, float, np.integer, np.floating, np.bool_)) or is_symbolic(thing)
+
+
+def refuse_as_key(key: Any) -> None:
+    if any(map(is_symbolic, key if isinstance(key, tuple) else [key])):
+        raise refusal("a number that depends on a tensor cannot be a key of a dict or a set")
 
 
 def marked(value: Any) -> Any:

@@ -11,7 +11,6 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.jit.conversion import calls, numbers, protocols
-from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.frames import set_cell
 from opsmith.jit.conversion.guards import MISSING
 from opsmith.jit.conversion.merging import Unusable
@@ -27,6 +26,12 @@ def local(value: Any) -> Any:
     if isinstance(value, Unusable):
         raise value.error()
     return value
+
+
+def reached(names: dict[str, Any]) -> dict[str, Any]:
+    if trace := active():
+        trace.reach(names)
+    return names
 
 
 class Place:
@@ -127,7 +132,7 @@ class Attribute(Place):
             )
         declared, attributes = self._declared(), getattr(owner, "__dict__", {})
         if isinstance(declared, property) and is_users(declared.fget):
-            return calls.call(declared.fget, owner.__self__ if isinstance(owner, super) else owner)
+            return calls.call(declared.fget, self.owner.__self__ if type(owner) is super else owner)
         if isinstance(declared, functools.cached_property) and name not in attributes:
             self._guard(trace, functools.partial(attributes.get, name, MISSING))
             return self.assign(calls.call(declared.func, owner))
@@ -193,5 +198,5 @@ class Item(Place):
             self.owner[self.key] = value
 
     def _check_key(self) -> None:
-        if isinstance(self.owner, dict) and numbers.is_symbolic(self.key):
-            raise refusal("a number that depends on a tensor cannot be the key of a dict")
+        if isinstance(self.owner, dict):
+            numbers.refuse_as_key(self.key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,13 +14,6 @@ from opsmith.jit.conversion.guards import CONTAINERS, MISSING
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import active, is_traced
 from opsmith.runtime import dtypes
-
-_RELATIONS = {
-    "is": operator.is_,
-    "is not": operator.is_not,
-    "in": lambda item, items: item in items,
-    "not in": lambda item, items: item not in items,
-}
 
 
 @dataclass
@@ -59,15 +53,37 @@ def unary(name: str, operand: Any) -> Any:
     return function(operand) if (result := special(operand, f"__{name}__")) is MISSING else result
 
 
+def _contains(items: Any, item: Any) -> Any:
+    if (found := special(items, "__contains__", item)) is not MISSING:
+        return found if numbers.is_symbolic(found) else bool(found)
+    if numbers.is_symbolic(item):
+        return functools.reduce(lambda found, other: binary("or", found, binary("eq", item, other)), items, False)
+    if isinstance(items, (dict, set, frozenset)):
+        numbers.refuse_as_key(item)
+    return item in items
+
+
+def _identical(a: Any, b: Any) -> Any:
+    for number, other in ((a, b), (b, a)):
+        if numbers.is_symbolic(number) and number.dtype is dtypes.bool_ and type(other) is bool:
+            return numbers.apply(operator.eq, number, other)
+    return a is b
+
+
+def _are_shapes(a: Any, b: Any) -> bool:
+    """Whether they are sequences of numbers, whose equality depends on a tensor."""
+    alike = type(a) in (list, tuple) and type(a) is type(b) and len(a) == len(b)
+    return alike and all(map(numbers.is_number, a + b)) and any(map(numbers.is_symbolic, a + b))
+
+
 def binary(name: str, a: Any, b: Any) -> Any:
-    if name in _RELATIONS:
-        if name.endswith("in") and (found := special(b, "__contains__", a)) is not MISSING:
-            return bool(found) == (name == "in")
-        if name.endswith("in") and numbers.is_symbolic(a):
-            raise refusal("`in` cannot look for a number that depends on a tensor; compare it with ==")
-        if name.startswith("is") and any(numbers.is_symbolic(x) and type(y) is bool for x, y in ((a, b), (b, a))):
-            return numbers.apply(operator.eq if name == "is" else operator.ne, a, b)
-        return _RELATIONS[name](a, b)
+    if name in ("in", "is"):
+        return _contains(b, a) if name == "in" else _identical(a, b)
+    if name in ("not in", "is not"):
+        return binary("eq", binary(name.replace("not", "").strip(), a, b), False)
+    if name in ("eq", "ne") and _are_shapes(a, b):
+        equal = functools.reduce(functools.partial(binary, "and"), map(functools.partial(binary, "eq"), a, b))
+        return equal if name == "eq" else binary("eq", equal, False)
     plain = name.removeprefix("i")
     if (trace := active()) is not None:
         if plain != name and isinstance(a, CONTAINERS):

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.jit.conversion import support
-from opsmith.jit.conversion.calls import enter_layer
+from opsmith.jit.conversion import substitutes  # noqa: F401
+from opsmith.jit.conversion.calls import call, enter_layer
 from opsmith.jit.conversion.errors import ConversionError, as_refusal
 from opsmith.jit.conversion.guards import CONTAINERS
 from opsmith.jit.conversion.state import Trace, Write, running
@@ -43,12 +43,16 @@ class Recording:
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         trace = self._trace
+        if running.trace is trace:  # unconverted code has called back
+            return call(function, *args, **kwargs)
         trace.reach((*args, *kwargs.values()), guarded=False)
         try:
             with self._running():
-                result = support.call(function, *args, **kwargs)
+                result = call(function, *args, **kwargs)
                 self.stores = [self._store(name, write) for (_, name), write in trace.writes.items()]
         except Exception as error:
+            if isinstance(error, RecursionError) and trace.escaped is not None:
+                raise trace.escaped[1].error("a tensor condition cannot end a recursion; use a loop") from None
             if (refused := as_refusal(error)) is None or refused is error:
                 raise
             raise refused from error

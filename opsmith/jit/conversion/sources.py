@@ -75,7 +75,8 @@ def _definitions(text: str) -> dict[tuple[str, int], list[tuple[Definition, str]
     while pending:
         node, owner = pending.pop()
         if isinstance(node, ast.FunctionDef):
-            found.setdefault((node.name, [*node.decorator_list, node][0].lineno), []).append((node, owner))
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            found.setdefault((node.name, first), []).append((node, owner))
         elif isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append((node, owner))
         owner = node.name if isinstance(node, ast.ClassDef) else owner

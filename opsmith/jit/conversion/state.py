@@ -29,7 +29,7 @@ class Snapshot:
 
     def __init__(self, container: Any) -> None:
         self.container = container
-        self._saved = container.copy() if isinstance(container, np.ndarray) else contents(container)
+        self._saved: Any = container.copy() if isinstance(container, np.ndarray) else contents(container)
 
     def changed(self) -> bool:
         if isinstance(self.container, np.ndarray):
@@ -66,7 +66,7 @@ class Trace:
         self.numbers: set[Value] = set()  # the values that stand for Python numbers
         self.frames: list[Any] = []
         self.shared: list[tuple[str, types.CellType]] = []  # variables that nested functions assign
-        self.regions: list[dict[int, Snapshot]] = []  # for each open one, the containers that are older than it
+        self.regions: list[dict[int, Any]] = []  # for each open one, the objects that are older than it
         self.made: dict[int, Any] = {}  # objects other than containers, made during the trace
         self.outer: dict[int, Any] = {}
         self.protected: dict[int, tuple[Snapshot, Line, str]] = {}  # with where it was met, and why it must not change
@@ -152,8 +152,12 @@ class Trace:
             raise refusal(f"this {kind} cannot be changed under a tensor condition, since it was made outside it")
 
     def before_advance(self, thing: Any) -> None:
-        if isinstance(thing, Iterator) and id(thing) in self.outer and not isinstance(thing, io.IOBase):
+        if not isinstance(thing, Iterator) or isinstance(thing, io.IOBase):
+            return
+        if id(thing) in self.outer:
             raise refusal("this iterator belongs to the caller, and the program would not advance it at each run")
+        if self.regions and id(thing) in self.regions[-1]:
+            raise refusal("this iterator cannot be advanced under a tensor condition, since it was made outside it")
 
     def write(self, holder: Any, name: str, value: Any, setter: Callable[[Any], None], old: Any) -> None:
         """Set an outer variable or attribute until the trace ends. `setter(MISSING)` deletes it."""

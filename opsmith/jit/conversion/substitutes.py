@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from opsmith import _C_ops
 from opsmith.jit.conversion import host, numbers
 from opsmith.jit.conversion.branches import choose, negation, truth
-from opsmith.jit.conversion.calls import substitutes
+from opsmith.jit.conversion.calls import call, substitutes
+from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.guards import MISSING
 from opsmith.jit.conversion.places import Attribute
 from opsmith.jit.conversion.protocols import TensorRange, binary, iterable, special, unary
@@ -30,6 +32,18 @@ def _math(op: Callable[[Any], Any], dtype: DType, value: Any, *more: Any) -> Any
     if more or not isinstance(value, TensorBase):
         return NotImplemented
     return numbers.marked(numbers.as_tensor(op(numbers.item(value, dtypes.float64)), dtype))
+
+
+def _round(number: Any, ndigits: int | None = None) -> Any:
+    """To the nearest integer, and a tie to the even one."""
+    if not numbers.is_symbolic(number):
+        return NotImplemented
+    if ndigits is not None:
+        raise refusal("round() to digits needs a tensor's elements; format the number inside print instead")
+    low = call(math.floor, number)
+    rest = binary("sub", number, low)
+    tie = binary("and", binary("eq", rest, 0.5), binary("eq", binary("mod", low, 2), 1))
+    return binary("add", low, binary("or", binary("gt", rest, 0.5), tie))
 
 
 def _len(thing: Any) -> Any:
@@ -130,6 +144,8 @@ substitutes.update(
         setattr: lambda owner, name, value: Attribute(owner, name).set(value),
         delattr: lambda owner, name: Attribute(owner, name).set(MISSING),
         vars: lambda owner: Attribute(owner, "__dict__").get(),
+        os.getenv: functools.partial(call, os.environ.get),
+        round: _round,
         math.floor: functools.partial(_math, _C_ops.floor, dtypes.int64),
         math.ceil: functools.partial(_math, _C_ops.ceil, dtypes.int64),
     }

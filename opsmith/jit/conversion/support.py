@@ -1,7 +1,6 @@
 """Everything that rewritten code calls."""
 # ruff: noqa: F401
 
-from opsmith.jit.conversion import substitutes
 from opsmith.jit.conversion.branches import (
     branch,
     catching,
@@ -18,7 +17,7 @@ from opsmith.jit.conversion.calls import call
 from opsmith.jit.conversion.frames import Frame
 from opsmith.jit.conversion.host import Field, printable, raising, text
 from opsmith.jit.conversion.loops import for_loop, while_loop
-from opsmith.jit.conversion.places import Attribute, Item, Variable, local, updater
+from opsmith.jit.conversion.places import Attribute, Item, Variable, local, reached, updater
 from opsmith.jit.conversion.protocols import Managed, binary, iterable, matched, unary
 
 Slice = slice
