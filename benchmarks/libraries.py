@@ -20,7 +20,7 @@ def normal(*shape: int, seed: int = 0) -> Array:
 
 def paddle_like(name: str) -> Any:
     """opsmith, "paddle" or "paddle:onednn", which run the same code."""
-    library = importlib.import_module(name.partition(":")[0])
+    library = importlib.import_module(name.partition(":")[0].partition(" ")[0])
     if name.startswith("paddle"):
         library.base.core.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     return library

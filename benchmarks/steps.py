@@ -46,7 +46,8 @@ def _executor(name: str, library: Any, model: Model) -> Work:
         library.optimizer.Adam(RATE).minimize(loss)
     executor = static.Executor(library.CPUPlace())
     executor.run(startup)
-    library.disable_static()
+    if name.startswith("opsmith"):  # Paddle must stay in static mode, and so has a process of its own
+        library.disable_static()
     feeds = itertools.cycle([{"x": x, "y": y} for x, y in arrays])
     return lambda: executor.run(main, next(feeds), [loss])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import types
@@ -62,6 +63,9 @@ def to_static(
 
 
 class StaticFunction:
+    _traced_function: Callable[..., Any]
+    input_spec: Sequence[Any] | None
+
     def __init__(self, function: Callable[..., Any], input_spec: Sequence[Any] | None = None) -> None:
         if isinstance(function, StaticFunction):
             function, input_spec = function._traced_function, input_spec or function.input_spec
@@ -136,6 +140,7 @@ class StaticFunction:
         if input_spec is None:
             raise ValueError(f"{self._name} has not been called, and has no input_spec to trace it from")
         leaves, nesting = flatten_nest((tuple(_as_specs(input_spec, flat=False)), {}))
+        leaves = [copy.copy(leaf) if isinstance(leaf, InputSpec) else leaf for leaf in leaves]  # one may come twice
         index = {leaf: position for position, leaf in enumerate(x for x in leaves if isinstance(x, InputSpec))}
         feeds = [Feed(spec.name or f"x{position}", spec.meta, None) for spec, position in index.items()]
         with no_grad():

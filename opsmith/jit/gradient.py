@@ -12,7 +12,7 @@ from opsmith.runtime.ir.backward import append_gradients
 from opsmith.runtime.ir.builtin import ShapeOp, TensorOp
 from opsmith.runtime.ir.core import Operation, Program, Value
 from opsmith.runtime.ir.executor import live_ops
-from opsmith.runtime.ir.passes import forget_buffers
+from opsmith.runtime.ir.passes.simplify import forget_buffers
 from opsmith.runtime.ir.routine import Routine
 from opsmith.runtime.tensor import Tensor
 
@@ -67,6 +67,7 @@ def _seeds_behind(ops: Sequence[Operation], seeds: Sequence[Value], results: Seq
 
 class _ProgramNode(GradNode):
     __slots__ = ("name",)
+    name: str
 
     def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], saved: list[Any]) -> None:
         self.name = saved[0].name
@@ -87,11 +88,11 @@ def _fresh(value: Any) -> Any:
     return list(map(_fresh, value)) if value.__class__ is list else value
 
 
-class SpentNode(GradNode):
-    """Marks the results of a function that has run its own backward pass."""
+class RefusingNode(GradNode):
+    """Marks results that have no gradient, and holds the reason."""
 
     __slots__ = ()
     name = "a traced function"
 
     def apply(self, grads: list[Any], wanted: tuple[bool, ...], create_graph: bool) -> Sequence[Any]:
-        raise RuntimeError("this tensor comes from a to_static function that calls backward() itself")
+        raise RuntimeError(*self.restore(False))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from opsmith.jit.gradient import Differentiated, SpentNode
+from opsmith.jit.gradient import Differentiated, RefusingNode
 from opsmith.jit.tracer import Tracer
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view
 from opsmith.runtime.ir import builder
@@ -73,8 +73,12 @@ class Trace:
         inputs, ops = [*self.feeds, *tracer.grad_feeds.values()], self.program.global_block().ops
         self._tracked = [index for index, value in enumerate(self.outputs) if value._tracked and sources]
         self._differentiated = None
-        if self._tracked and not tracer.ran_backward:
-            self._differentiated = Differentiated(f"to_static({name})", self.program, inputs, self.outputs, sources)
+        self._no_gradient = f"to_static({name}) calls backward() itself, so its results have no further gradient"
+        try:
+            if self._tracked and not tracer.ran_backward:
+                self._differentiated = Differentiated(f"to_static({name})", self.program, inputs, self.outputs, sources)
+        except RuntimeError as error:  # as in eager mode, it matters only if somebody asks for the gradient
+            self._no_gradient = f"to_static({name}): {error}"
         self._routine = Routine(ops, inputs, self.outputs)
 
     def _note_results(self, tracer: Tracer) -> None:
@@ -82,6 +86,9 @@ class Trace:
         self._setters = [setter for setter, _ in stores]
         leaves, self._nesting = flatten_nest([self.result, *(value for _, value in stores)] if stores else self.result)
         self._leaves = [self._place_of(leaf) for leaf in leaves]
+        for index, leaf in enumerate(flatten_nest(self.result)[0]):
+            if isinstance(leaf, Value) and tracer.recording.is_number(leaf):  # a Python number in eager mode too
+                self._leaves[index] = self._leaves[index]._replace(kind="number")
 
     def _place_of(self, leaf: Any) -> _Place:
         if not isinstance(leaf, Value):
@@ -142,6 +149,8 @@ class Trace:
 
         def find(place: _Place) -> Any:
             kind, at = place
+            if kind == "number":
+                return results[at].item()
             return results[at] if kind == "result" else at if kind == "fixed" else arguments[at]
 
         if self._written:
@@ -156,7 +165,8 @@ class Trace:
             for index in self._aliasing:
                 results[index] = results[index].detach()
             if self._tracked:
-                SpentNode([find(self._sources[0])], [results[index] for index in self._tracked], ())
+                sources = list(map(find, self._sources))
+                RefusingNode(sources, [results[index] for index in self._tracked], [self._no_gradient])
         for index in self._aliasing:
             for tensor in (*arguments, *self._captured):
                 link_view(tensor, results[index])

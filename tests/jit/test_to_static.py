@@ -239,3 +239,28 @@ def test_a_scheduler_cannot_step_inside():
     with pytest.raises(RuntimeError, match="learning rate cannot change inside to_static"):
         to_static(lambda: scheduler.step())()
     assert scheduler.last_epoch == 0
+
+
+def test_a_python_number_that_a_tensor_decides_comes_back_as_one():
+    @to_static
+    def halvings(x):
+        count = 0
+        while x > 1:
+            x, count = x / 2, count + 1
+        return count
+
+    assert [(type(count), count) for count in map(halvings, to_tensor([1.0, 5.0]))] == [(int, 0), (int, 3)]
+
+
+def test_a_missing_gradient_matters_only_when_it_is_asked_for():
+    @to_static
+    def doubled(x):
+        y = x * 1
+        while y.sum() < 4:
+            y.scale_(2)
+        return y
+
+    y = doubled(leaf([1.0]))
+    assert y.tolist() == [4]
+    with pytest.raises(RuntimeError, match=r"to_static\(.*doubled\).*in-place"):
+        y.backward()
