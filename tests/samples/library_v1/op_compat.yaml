@@ -1,0 +1,3 @@
+- op : cube (old_cube)
+  scalar :
+    factor : {support_tensor : true}
