@@ -106,6 +106,15 @@ class Op:
         return operator.itemgetter(*self.written_positions)
 
     def implementation(self, backend: str = "cpu") -> tuple[Marked, Function]:
+        if backend not in self._implementations:
+            self._implementations[backend] = self._find_implementation(backend)
+        return self._implementations[backend]
+
+    @functools.cached_property
+    def _implementations(self) -> dict[str, tuple[Marked, Function]]:
+        return {}
+
+    def _find_implementation(self, backend: str) -> tuple[Marked, Function]:
         for function in self.kernels:
             marked = self.library.load(function, self.name, "kernel")
             if not isinstance(marked, Marked):

@@ -46,11 +46,16 @@ def cond(
 
 
 def while_loop(
-    cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Sequence[Any], *, name: str | None = None
+    cond: Callable[..., Any],
+    body: Callable[..., Any],
+    loop_vars: Sequence[Any],
+    is_test: bool = False,
+    name: str | None = None,
 ) -> list[Any]:
     """Replace `loop_vars` by `body(*loop_vars)` for as long as `cond(*loop_vars)` is true, and return them.
 
-    A value keeps its dtype and rank from turn to turn; its sizes may change.
+    A value keeps its dtype and rank from turn to turn; its sizes may change. A loop saves its turns only once a
+    gradient is built through it, so it is as lean as `is_test` asks either way.
     """
     if not isinstance(loop_vars, (list, tuple)) or not loop_vars:
         raise ValueError(f"while_loop: loop_vars must be a non-empty list, got {loop_vars!r}")

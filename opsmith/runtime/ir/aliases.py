@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from opsmith.runtime.ir.builtin import TensorOp
 from opsmith.runtime.ir.control import IfOp, WhileOp, yielded
 from opsmith.runtime.ir.core import Operation, Value
 from opsmith.runtime.ir.fused import BundleOp
@@ -15,16 +16,30 @@ class Aliases:
 
     def __init__(self, ops: Iterable[Operation]) -> None:
         self._parent: dict[Value, Value] = {}
-        everything = [inner for op in ops for inner in nested(op)]
-        for op in everything:
-            for a, b in _may_share(op):
-                first, second = self.root(a), self.root(b)
-                if first is not second:
-                    self._parent[first] = second
-        self.written = {self.root(value) for op in everything for value in writes(op)}
+        written: list[Value] = []
+        storages: dict[object, Value] = {}
+        for outer in ops:
+            for op in nested(outer) if outer._blocks else (outer,):
+                if isinstance(op, SpecOp):
+                    for new, old, is_write in op._shared() if op.inplace or op.definition.has_views else ():
+                        self._join(new, old)
+                        written += [old] * is_write
+                elif isinstance(op, TensorOp):  # two eager tensors may be views of each other
+                    self._join(op.result(0), storages.setdefault(op.tensor._storage, op.result(0)))
+                elif op._blocks:
+                    for result, source in _passed_on(op):
+                        self._join(result, source)
+        self.written = set(map(self.root, written))
+
+    def _join(self, a: Value, b: Value) -> None:
+        first, second = self.root(a), self.root(b)
+        if first is not second:
+            self._parent[first] = second
 
     def root(self, value: Value) -> Value:
         """The value that stands for this one's class."""
+        if value not in self._parent:
+            return value
         path = []
         while value in self._parent:
             path.append(value)
@@ -36,6 +51,8 @@ class Aliases:
         return self.root(value) in self.written
 
     def written_by(self, op: Operation) -> set[Value]:
+        if not (op.inplace or op._blocks):
+            return set()
         return {self.root(value) for inner in nested(op) for value in writes(inner)}
 
 
@@ -49,10 +66,9 @@ def writes(op: Operation) -> list[Value]:
     return [old for _, old, written in op._shared() if written] if isinstance(op, SpecOp) and op.inplace else []
 
 
-def _may_share(op: Operation) -> Iterator[tuple[Value, Value]]:
-    if isinstance(op, SpecOp):
-        yield from ((new, old) for new, old, _ in op._shared())
-    elif isinstance(op, (IfOp, BundleOp)):
+def _passed_on(op: Operation) -> Iterator[tuple[Value, Value]]:
+    """Each result of a region op, with each value that it may turn out to be."""
+    if isinstance(op, (IfOp, BundleOp)):
         for block in op._blocks:
             yield from zip(op._results, yielded(block), strict=True)
     elif isinstance(op, WhileOp):

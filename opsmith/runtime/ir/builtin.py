@@ -100,7 +100,7 @@ class CombineOp(Operation):
     op_name = "builtin.combine"
 
     def __init__(self, values: Sequence[Value]) -> None:
-        super().__init__(values, {}, [tuple(types_of(values))])  # type: ignore[list-item]
+        super().__init__(values, {}, [tuple(types_of(values))])  # type: ignore[arg-type]
 
     def verify(self) -> None:
         items = types_of(self.operands_source())

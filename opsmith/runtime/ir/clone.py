@@ -5,6 +5,10 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable
 
+from opsmith.runtime.ir.aliases import nested, writes
+from opsmith.runtime.ir.builtin import CombineOp, ParameterOp, StateOp, TensorOp
+from opsmith.runtime.ir.collector import collector_paused
+from opsmith.runtime.ir.control import PopOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Value
 from opsmith.runtime.ir.spec_op import SpecOp
 
@@ -50,18 +54,50 @@ class Cloner:
             self.values[original] = twin
 
 
+@collector_paused()
 def clone_program(program: Program, for_test: bool) -> Program:
     cloner, ops = Cloner(), program.global_block().ops
-    end = ops.index(program._forward_ends) if program._forward_ends else None
-    ops = ops[: end + 1] if for_test and end is not None else ops
-    clone = cloner.program
-    cloner.copy_ops(ops, clone.global_block())
+    clone, values = cloner.program, cloner.values
+    cloner.copy_ops(_without_training(ops, program._forward_ends) if for_test else ops, clone.global_block())
     for op in clone.global_block().walk() if for_test else ():
         if isinstance(op, SpecOp) and "is_test" in op._attributes:
             op._attributes["is_test"] = True
-    values = cloner.values
+    for original, twin in values.items():
+        twin.successor = None if original.successor is None else values.get(original.successor)
     clone._imports = {key: values[value] for key, value in program._imports.items() if value in values}
     clone._originals = values | {old: values[own] for old, own in program._originals.items() if own in values}
     clone.before_run = list(program.before_run)
-    clone._forward_ends = None if for_test or end is None else clone.global_block()._ops[end]
+    if program._forward_ends and not for_test:
+        clone._forward_ends = clone.global_block()._ops[ops.index(program._forward_ends)]
     return clone
+
+
+def _without_training(ops: list[Operation], forward_ends: Operation | None) -> list[Operation]:
+    """The forward part, and of what follows it the ops that build on that part alone, such as a metric's.
+
+    Gradients and updates are told from those by having been built with gradients off.
+    """
+    end = ops.index(forward_ends) + 1 if forward_ends else len(ops)
+    end = next((index for index, op in enumerate(ops[:end]) if _is_update(op)), end)
+    dropped: set[Value] = set()
+    candidates = []
+    for op in ops[end:]:
+        is_training = any(isinstance(x, PopOp) or (isinstance(x, SpecOp) and not x._records) for x in nested(op))
+        if is_training or not dropped.isdisjoint([*op.operands_source(), *op._captures()]):
+            dropped.update(op._results)
+        else:
+            candidates.append(op)
+    needed: set[Value] = set()
+    later = []
+    for op in reversed(candidates):  # less the optimizer's state, and lists that only dropped ops took
+        if not isinstance(op, (StateOp, TensorOp, CombineOp)) or op.result(0) in needed:
+            needed.update(op.operands_source(), op._captures())
+            later.append(op)
+    return ops[:end] + later[::-1]
+
+
+def _is_update(op: Operation) -> bool:
+    """An optimizer's op, which may have been given gradients that `append_backward` did not make."""
+    if not isinstance(op, SpecOp) or op._records or not op.definition.name.endswith("_"):
+        return False
+    return any(value.op is not None and value.op.op_name == ParameterOp.op_name for value in writes(op))

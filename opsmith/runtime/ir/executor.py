@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from opsmith.runtime.copying import copy_of
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builder import default_main_program
 from opsmith.runtime.ir.builtin import DataOp, SetStateOp, StateOp
+from opsmith.runtime.ir.collector import collector_paused
 from opsmith.runtime.ir.core import Operation, Program, Value
 from opsmith.runtime.ir.routine import Routine
 from opsmith.runtime.ir.scope import Scope, global_scope
@@ -100,7 +101,11 @@ class Executor:
         if isinstance(value, Tensor) and value.dtype is meta.dtype and shapes_agree(value._layout.shape, meta.shape):
             return copy_of(value) if is_written or value.persistable else value
         array = value if value.__class__ is np.ndarray else np.asarray(value)
-        if array is not value and not hasattr(value, "dtype") and np.can_cast(array.dtype, meta.dtype.numpy, "same_kind"):
+        if (
+            array is not value
+            and not hasattr(value, "dtype")
+            and np.can_cast(array.dtype, meta.dtype.numpy, "same_kind")
+        ):
             array = array.astype(meta.dtype.numpy)  # Python numbers have no dtype of their own
         if array.dtype != meta.dtype.numpy or not shapes_agree(array.shape, meta.shape):
             raise ValueError(f"Executor.run: the feed {name!r} must be {meta}, got {array.dtype}{list(array.shape)}")
@@ -117,6 +122,7 @@ def live_ops(ops: Sequence[Operation], outputs: Sequence[Value]) -> list[Operati
     return kept[::-1]
 
 
+@collector_paused()
 def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, optimize: bool) -> _Prepared:
     fetches = [_fetched(program, item) for item in wanted]
     ops = live_ops(program.global_block().ops, fetches)
@@ -134,10 +140,7 @@ def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, optimize: bo
     inputs, outputs = [op.result(0) for op in fed], [*fetches, *assigned.values()]
     return _Prepared(
         Routine(ops, inputs, outputs, scope.variables, owned=True, optimize=optimize),
-        [
-            (op.feed_name, Meta(op.attrs()["shape"], op.attrs()["dtype"]), aliases.is_written(op.result(0)))
-            for op in fed
-        ],
+        [(op.feed_name, cast("Meta", op.result(0).type), aliases.is_written(op.result(0))) for op in fed],
         {op.feed_name for op in program.global_block().ops if isinstance(op, DataOp)},
         list(assigned),
         (program.version, scope.version),

@@ -1,7 +1,7 @@
 """Reads a block, in which memory may be overwritten, as pure data flow that can be differentiated.
 
 Each state of a value is a *version*. A write through a view gives the view a new version, splices it into a new version
-of each tensor up to the base, and leaves the base's other views to be derived afresh when they are next read.
+of each tensor up to the base, and leaves the base's views to be derived afresh when they are next read.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import Any
 from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.context import Context
 from opsmith.runtime.ir.aliases import Aliases, nested, writes
+from opsmith.runtime.ir.builtin import SourceOp
 from opsmith.runtime.ir.control import IfOp, PopOp, WhileOp
 from opsmith.runtime.ir.core import STACK, Block, Operation, Value
 from opsmith.runtime.ir.fused import BundleOp
@@ -57,9 +58,9 @@ def outputs_of(op: Operation) -> list[Any]:
 class History:
     def __init__(self, block: Block, sources: Iterable[Value], blocked: Collection[Value], aliases: Aliases) -> None:
         self.block, self.blocked, self.aliases = block, blocked, aliases
-        self.sources = {value: Version(value) for value in sources if value._tracked and value not in blocked}
+        self._sources = {value: Version(value) for value in sources if value._tracked and value not in blocked}
         self.steps: list[Step | Splice] = []
-        self._versions: dict[Value, Version | None] = dict(self.sources)
+        self._versions: dict[Value, Version | None] = dict(self._sources)
         self._same: dict[Value, Value] = {}  # from an in-place op's result to the value that it wrote
         self._views: dict[Value, tuple[SpecOp, Value]] = {}  # the op that made a view, and what it is a view of
         self._derived_from: dict[Value, Version | None] = {}
@@ -73,6 +74,11 @@ class History:
         if value is None or not value._tracked or value in self.blocked:
             return None
         return self._current(value)
+
+    def of_source(self, value: Value) -> Version | None:
+        """What a gradient is taken for: an input as it came in, and a result of this block as it ends up."""
+        is_input = value.block is not self.block or value.op is None or isinstance(value.op, SourceOp)
+        return self._sources.get(value) if is_input else self.version(value)
 
     def _current(self, value: Value) -> Version | None:
         chain = [self._same.get(value, value)]
@@ -95,12 +101,12 @@ class History:
                 for x, version in zip(inputs_of(op), inputs, strict=True)
             ]
         depends = any(inputs) and (not isinstance(op, SpecOp) or _differentiates(op))
-        outputs = [Version(x) if depends and x is not None and x._tracked else None for x in results]
-        if any(outputs):
+        outputs = [
+            Version(x) if x is not None and x._tracked and (depends or x in self._sources) else None for x in results
+        ]
+        if depends and any(outputs):
             self.steps.append(Step(op, inputs, outputs))
-        for value, version in zip(results, outputs, strict=True):
-            if value is not None and value not in self.sources:
-                self._versions[value] = version
+        self._versions.update((x, version) for x, version in zip(results, outputs, strict=True) if x is not None)
         if not isinstance(op, SpecOp):
             self._refuse_outer_writes(op, any(inputs))
             self._yielded.update(map(self.aliases.root, results))
@@ -111,7 +117,7 @@ class History:
                 self._same[new] = old
                 if op._records and not (op.definition.name.endswith("_") and not _differentiates(op)):
                     self._write(op, old, self._versions.get(new))
-            elif op._records and new not in self.sources and self._is_alias(op, new):
+            elif op._records and self._is_alias(op, new):
                 self._views[new], self._derived_from[new] = (op, old), self._current(old)
 
     def _write(self, op: SpecOp, target: Value, version: Version | None) -> None:
@@ -124,7 +130,7 @@ class History:
             if spliced:
                 index = next(i for i, value in enumerate(outputs_of(view_op)) if value is target)
                 self.steps.append(Splice(view_op, index, whole, version, spliced))
-            self._versions[parent] = self._derived_from[target] = version = spliced
+            self._versions[parent] = version = spliced
             target = parent
         is_own = target.block is self.block and target.op is not None and not target.op._blocks
         if (before or version) and not (is_own and self.aliases.root(target) not in self._yielded):

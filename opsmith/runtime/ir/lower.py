@@ -13,6 +13,7 @@ from opsmith.runtime.context import Context, NeedsData
 from opsmith.runtime.copying import zeros_view
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp, TensorOp
+from opsmith.runtime.ir.collector import collector_paused
 from opsmith.runtime.ir.control import yielded
 from opsmith.runtime.ir.core import Operation, Value
 from opsmith.runtime.ir.fused import BundleOp, EpilogueOp, FusedOp, GroupOp
@@ -45,6 +46,7 @@ def held_tensor(value: Value) -> Tensor | None:
     return zeros_view(Layout.of(value.meta.shape, value.dtype)) if isinstance(value.op, ShapeOp) else None
 
 
+@collector_paused()
 def lower_ops(
     ops: Sequence[Operation],
     inputs: Mapping[Value, Tensor],

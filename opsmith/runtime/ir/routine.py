@@ -10,6 +10,7 @@ from opsmith.runtime.caching import remember
 from opsmith.runtime.copying import copy_of
 from opsmith.runtime.ir import passes
 from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.collector import collector_paused
 from opsmith.runtime.ir.core import STACK, Operation, Program, Value
 from opsmith.runtime.ir.fused import BundleOp
 from opsmith.runtime.ir.runner import BlockRunner, Environment
@@ -62,6 +63,7 @@ class Routine:
         key = tuple([None if x.__class__ is list else x._layout for x in arguments])
         return self._variants.get(key) or remember(self._variants, key, self._prepare(key), 16)
 
+    @collector_paused()
     def _prepare(self, layouts: Sequence[Any]) -> _Variant:
         kinds = {x: STACK if layout is None else layout.meta for x, layout in zip(self.inputs, layouts, strict=True)}
         specializer = Specializer(self.ops, kinds, self._variables)  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from opsmith.runtime.ir.core import Block, Operation, Value
 from opsmith.runtime.ir.fused import BundleOp
 from opsmith.runtime.ir.lower import Lowered, Unplannable, held_tensor, lower_ops
 from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.meta import Meta
 from opsmith.runtime.tensor import tensor_from_array
 
 
@@ -48,11 +50,15 @@ def _needs(op: Operation) -> Iterator[Value]:
         yield from (x for block in op._blocks for inner in block._ops for x in _needs(inner))
 
 
+def _has_unknown_size(value: Value) -> bool:
+    return isinstance(value.type, Meta) and -1 in value.type.shape
+
+
 class Stretch:
     """Operations that are lowered together, once for each set of input layouts and attribute values."""
 
     def __init__(self, ops: list[Operation], needed_later: set[Value], aliases: Aliases, *, live: bool = False) -> None:
-        self.ops, self.aliases, self.live, self.needed_later = ops, aliases, live, needed_later
+        self.ops, self.aliases, self.live = ops, aliases, live
         made = dict.fromkeys(
             x for op in ops for x in (flatten(op._outputs()) if isinstance(op, SpecOp) else op._results)
         )
@@ -92,10 +98,15 @@ class Stretch:
 
     def _split_at(self, op: Operation) -> None:
         """Set apart an op whose shape depends on data, and which is therefore planned anew on each run."""
-        at, needed, parts = self.ops.index(op), set(self.needed_later), []
-        for ops in filter(None, (self.ops[at + 1 :], [op], self.ops[:at])):
-            parts.append(Stretch(ops, set(needed), self.aliases, live=ops[0] is op))
-            needed.update(value for member in ops for value in _needs(member))
+
+        def is_alike(other: Operation) -> bool:  # these go at once, or many of them would take quadratic time
+            return other is op or (type(other) is type(op) and any(map(_has_unknown_size, other._results)))
+
+        needed, parts = set(self.outputs), []
+        for live, run in itertools.groupby(reversed(self.ops), is_alike):
+            for ops in [[member] for member in run] if live else [list(run)[::-1]]:
+                parts.append(Stretch(ops, needed, self.aliases, live=live))
+                needed.update(value for member in ops for value in _needs(member))
         self.parts = parts[::-1]
 
 

@@ -185,16 +185,16 @@ class SpecOp(Operation):
 
 def _track_memory(value: Value) -> None:
     """A gradient has been written into `value`, so it now flows through everything on that memory."""
-    pending, seen = [value], {value}
+    pending = [value]
     while pending:
         value = pending.pop()
+        if value._tracked or value.dtype.kind != "float":  # its aliases have been seen to
+            continue
         value.stop_gradient = False
         maker = value.op.operand(0).source().op if isinstance(value.op, SplitOp) else value.op
         for op in (maker, *value.all_used_ops()):
             pairs = op._shared() if isinstance(op, SpecOp) and (op._records or op.inplace) else ()
-            found = {other for new, old, _ in pairs for other in (new, old) if value is new or value is old} - seen
-            seen |= found
-            pending += found
+            pending += [other for new, old, _ in pairs for other in (new, old) if value is new or value is old]
 
 
 def _call_of(op: Op, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Any]:

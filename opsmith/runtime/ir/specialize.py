@@ -10,7 +10,7 @@ from opsmith.runtime.ir.builtin import CombineOp, DataOp, FetchOp, SetStateOp, S
 from opsmith.runtime.ir.clone import Cloner
 from opsmith.runtime.ir.control import IfOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Type, Value
-from opsmith.runtime.ir.passes.simplify import evaluate
+from opsmith.runtime.ir.passes.folding import evaluate
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.meta import MAX_RANK, Meta
 from opsmith.runtime.tensor import Tensor

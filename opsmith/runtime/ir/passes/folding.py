@@ -1,0 +1,69 @@
+"""Computes ahead of a run what depends on no feed or variable."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.copying import zeros_view
+from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.builtin import ConstantOp
+from opsmith.runtime.ir.core import Operation, Program, Value
+from opsmith.runtime.ir.passes.order import fetched_memory
+from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.meta import Layout, Meta
+from opsmith.runtime.op import is_symbolic
+from opsmith.runtime.tensor import Tensor
+
+_LARGEST_CONSTANT = 1 << 16  # elements; a larger one would hold more memory than it saves time
+
+
+def fold_constants(program: Program) -> None:
+    """Memory that is written or fetched is left out, as each run needs its own."""
+    aliases = Aliases(program.global_block().ops)
+    exposed = aliases.written | fetched_memory(program, aliases)
+    for block in program.blocks:
+        ops: list[Operation] = []
+        for op in block.ops:
+            ops.append(op)
+            if not isinstance(op, SpecOp) or not _worth_folding(op):
+                continue
+            results = [value for value in flatten(op._outputs()) if value is not None]
+            tensors = None if any(aliases.root(x) in exposed for x in results) else evaluate(op, {})
+            for value, tensor in zip(results, tensors, strict=True) if tensors else ():
+                ops.append(ConstantOp(tensor))
+                ops[-1].result(0).constant = value.constant
+                value.replace_all_uses_with(ops[-1].result(0))
+        block.replace_ops(ops)
+
+
+def _worth_folding(op: SpecOp) -> bool:
+    small = all(
+        r.type is None or (isinstance(r.type, Meta) and 0 <= r.type.size <= _LARGEST_CONSTANT) for r in op._results
+    )
+    return small and any(result.uses and result.constant is None for result in op._results)
+
+
+def evaluate(op: SpecOp, known: dict[Value, Tensor]) -> list[Tensor] | None:
+    """The results that an op has, if it is pure and its inputs are constants or in `known`."""
+    if op._has_effect() or op.inplace:
+        return None
+    arguments, count = op.arguments(), len(op.definition.inputs)
+    if any(map(is_symbolic, arguments[count:])):
+        return None
+    for position, spec in enumerate(op.definition.inputs):
+        tensors: list[Any] = []
+        for value in flatten([arguments[position]]):
+            if value is None or value in known:
+                tensors.append(known.get(value))
+            elif isinstance(value.op, ConstantOp):
+                tensors.append(value.op.tensor)
+            elif spec.shape_only and -1 not in value.shape:
+                tensors.append(zeros_view(Layout.of(value.meta.shape, value.dtype)))
+            else:
+                return None
+        arguments[position] = tensors if isinstance(arguments[position], list) else tensors[0]
+    try:
+        return [tensor for tensor in flatten(op.definition.run(arguments)) if tensor is not None]
+    except (ArithmeticError, IndexError, ValueError):  # it may be in a branch that is never taken
+        return None
