@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 Work = Callable[[], object]
-SUITES = ("generator", "edit", "dispatch", "matmul", "optimizers", "ops", "training", "programs")
+SUITES = ("generator", "edit", "dispatch", "matmul", "optimizers", "ops", "training", "programs", "lowering")
 
 
 @dataclass(frozen=True)

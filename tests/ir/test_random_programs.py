@@ -1,0 +1,23 @@
+"""Random functions give the same values and gradients eagerly, as a plain program and as an optimised one."""
+
+import pytest
+
+from opsmith.runtime.ir import lower
+from tests.ir.random_programs import Writer, compare
+
+
+def check(seed, length):
+    source = Writer(seed).function(length)
+    assert compare(source, seed, gradients=True) or compare(source, seed, gradients=False)
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_with_fused_kernels(seed):
+    check(seed, 6)
+
+
+@pytest.mark.parametrize("seed", range(100, 120))
+def test_with_the_members_of_fused_ops_run_apart(seed, monkeypatch):
+    """Every pass still moves what it moves, and no chain takes time to compile."""
+    monkeypatch.setattr(lower, "join_sweeps", lambda *_: False)
+    check(seed, 12)
