@@ -1,5 +1,5 @@
 """Linear algebra."""
 
-from opsmith.tensor import matmul, norm
+from opsmith.tensor import diagonal, matmul, matrix_transpose, norm
 
-__all__ = ["matmul", "norm"]
+__all__ = ["diagonal", "matmul", "matrix_transpose", "norm"]

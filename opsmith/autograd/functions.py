@@ -55,6 +55,9 @@ def grad(
     retain = create_graph if retain_graph is None else retain_graph
     grads: list[Any]
     if kind is Tensor:
+        if allow_unused:  # an output with no history, such as the gradient of a linear function, uses no input
+            kept = [at for at, output in enumerate(outputs) if output._tracked]
+            outputs, seeds = [outputs[at] for at in kept], [seeds[at] for at in kept]
         grads = engine.gradients(outputs, inputs, seeds, retain, create_graph, blocked)
     else:
         grads = append_gradients(outputs, inputs, seeds, list(map(adopt, blocked)), create_graph=create_graph)

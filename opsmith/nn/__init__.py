@@ -1,6 +1,6 @@
 """Layers, and the functions beneath them."""
 
-from opsmith.nn import clip, functional, initializer
+from opsmith.nn import clip, functional, initializer, utils
 from opsmith.nn.clip import *  # noqa: F403
 from opsmith.nn.layer import Layer
 from opsmith.nn.layers import (
@@ -30,7 +30,7 @@ from opsmith.nn.layers.pooling import *  # noqa: F403
 from opsmith.nn.layers.probability import *  # noqa: F403
 from opsmith.nn.layers.shaping import *  # noqa: F403
 
-__all__ = ["Layer", "functional", "initializer"]
+__all__ = ["Layer", "functional", "initializer", "utils"]
 __all__ += clip.__all__
 __all__ += activation.__all__
 __all__ += attention.__all__

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
@@ -72,6 +73,13 @@ class Optimizer:
         if "_recorder" in vars(self):
             self._recorder.forget()  # the hook may read this attribute
         super().__setattr__(name, value)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Optimizer:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        for old, new in zip(self._parameter_list, twin._parameter_list, strict=True):
+            new.name = old.name  # an option may be a function of the name
+        return twin
 
     # For subclasses
 

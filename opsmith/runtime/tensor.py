@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,6 +63,26 @@ class TensorBase:
     @property
     def size(self) -> int:
         return self.meta.size
+
+    # Without these two, assigning to either name would set an attribute that nothing reads.
+    @property
+    def requires_grad(self) -> bool:
+        return not self.stop_gradient
+
+    @requires_grad.setter
+    def requires_grad(self: Any, required: bool) -> None:
+        self.stop_gradient = not required
+
+    @property
+    def data(self) -> Any:
+        """The same as `detach()`. Assigning points an eager tensor at other elements, unseen by autograd."""
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        if not (isinstance(self, Tensor) and isinstance(value, Tensor)):
+            raise TypeError(f"data: both sides must be eager Tensors, got {type(value).__name__}")
+        self._replace_data(value)
 
     def dim(self) -> int:
         return self.ndim
@@ -232,6 +253,14 @@ class Tensor(TensorBase):
         self._layout, self._storage, self._address = other._layout, other._storage, other._address
         rebinds[0] += 1
 
+    def _replace_data(self, value: Tensor) -> None:
+        if mode.handler is not None:
+            mode.handler.before_host_access()
+        if value.meta != self.meta:
+            self._edge = self._grad = None
+            self._tracked = self._tracked and value.is_floating_point()
+        self._rebind(value)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return np.array(self._host(), dtype, copy=copy)
 
@@ -250,13 +279,22 @@ class Tensor(TensorBase):
         return int(self.item())
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else repr(self)
+        return format(self.item(), spec) if spec or not self.ndim else repr(self)
 
     def __repr__(self) -> str:
         values = self._host().astype(self.dtype.compute.numpy, copy=False)
         text = np.array2string(values, separator=", ", prefix=" " * 7)
         facts = f"shape={self.shape}, dtype={self.dtype}, place={self.place!r}, stop_gradient={self.stop_gradient}"
         return f"{type(self).__name__}({facts},\n       {text})"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        restore, arguments, state = self.__reduce__()
+        twin: Tensor = restore(*arguments)
+        memo[id(self)] = twin
+        vars(twin).update(deepcopy(state, memo))
+        if self._name is not None:  # options such as AdamW's apply_decay_param_fun tell parameters apart by name
+            twin._name = naming.generate(f"{self._name}_copy")
+        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {key: value for key, value in vars(self).items() if key not in ("_views", "_hooks")}

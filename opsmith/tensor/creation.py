@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from opsmith.runtime.copying import copy_into, copy_of
 from opsmith.runtime.dtypes import as_dtype, get_default_dtype
 from opsmith.runtime.ir.builder import adopt, in_dynamic_mode
 from opsmith.runtime.methods import method, named
+from opsmith.runtime.mode import no_grad
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 
 __all__ = [
@@ -58,8 +60,8 @@ def _as_array(data: Any, dtype: Any) -> np.ndarray[Any, Any]:
         raise ValueError(f"to_tensor: data must be rectangular: {error}") from None
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise TypeError(f"to_tensor: data must hold real numbers or bools, got {type(data).__name__} of {array.dtype}")
-    if dtype is None and array.dtype == np.float64 and not _has_own_dtype(data):
-        dtype = get_default_dtype()
+    if dtype is None and not _has_own_dtype(data):
+        dtype = get_default_dtype() if array.dtype.kind == "f" else "int64" if array.dtype == np.int32 else None
     if dtype is None or array.dtype == as_dtype(dtype).numpy:
         return array
     with np.errstate(over="ignore", invalid="ignore"):
@@ -67,9 +69,11 @@ def _as_array(data: Any, dtype: Any) -> np.ndarray[Any, Any]:
 
 
 def _has_own_dtype(data: Any) -> bool:
-    while isinstance(data, (list, tuple)) and data:
-        data = data[0]
-    return hasattr(data, "dtype")
+    """As in Paddle, a list of tensors keeps their dtype, and a list of NumPy's values does not."""
+    first = data
+    while isinstance(first, (list, tuple)) and first:
+        first = first[0]
+    return hasattr(data, "dtype") or isinstance(first, Tensor)
 
 
 def shape(input: Any) -> Any:
@@ -151,7 +155,9 @@ def assign(x: Any, output: Any = None) -> Any:
     """
     source = x if isinstance(x, TensorBase) else to_tensor(np.array(x, ndmin=int(np.isscalar(x))))
     if output is not None:
-        return _C_ops.assign_out_(source, output)
+        is_parameter = isinstance(output, Tensor) and output.is_leaf and not output.stop_gradient
+        with no_grad() if is_parameter else contextlib.nullcontext():  # it is being set, and stays a leaf
+            return _C_ops.assign_out_(source, output)
     return _C_ops.assign(x) if source is x else source
 
 

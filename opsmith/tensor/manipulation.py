@@ -2,16 +2,35 @@
 
 from __future__ import annotations
 
+import functools
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
 from opsmith.generated import _C_ops
 from opsmith.runtime import normalize_axes, normalize_axis
 from opsmith.runtime.methods import method, named
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.tensor import Tensor, TensorBase
+from opsmith.tensor.creation import to_tensor
 from opsmith.tensor.search import plain
 
-__all__ = ["chunk", "concat", "moveaxis", "slice", "split", "stack", "strided_slice", "swapaxes", "t", "unstack"]
+__all__ = [
+    "broadcast_to",
+    "chunk",
+    "concat",
+    "expand",
+    "expand_as",
+    "meshgrid",
+    "moveaxis",
+    "repeat_interleave",
+    "slice",
+    "split",
+    "stack",
+    "strided_slice",
+    "swapaxes",
+    "t",
+    "unstack",
+]
 
 
 def stack(x: Sequence[Any], axis: int = 0, name: str | None = None) -> Any:
@@ -24,25 +43,46 @@ def concat(x: Sequence[Any], axis: Any = 0, name: str | None = None) -> Any:
     return named(_C_ops.concat(x, plain(axis)), name)
 
 
+# The next six are copies in Paddle, so a write to a result must not reach x. Their ops give views.
+
+
+@method
+def expand(x: Any, shape: Any, name: str | None = None) -> Any:
+    """A copy of x broadcast to `shape`, in which -1 keeps x's size."""
+    return named(_C_ops.assign(_C_ops.expand(x, shape)), name)
+
+
+@method
+def broadcast_to(x: Any, shape: Any, name: str | None = None) -> Any:
+    """The same as `expand`."""
+    return expand(x, shape, name)
+
+
+@method
+def expand_as(x: Any, y: Any, name: str | None = None) -> Any:
+    """A copy of x broadcast to the shape of y."""
+    return named(_C_ops.assign(_C_ops.expand_as(x, y)), name)
+
+
 @method
 def split(x: Any, num_or_sections: Any, axis: Any = 0, name: str | None = None) -> Any:
-    """Views of consecutive parts along `axis`: so many equal ones, or of the listed sizes, where -1 is the rest."""
+    """Copies of consecutive parts along `axis`: so many equal ones, or of the listed sizes, where -1 is the rest."""
     op: Any = _C_ops.split if isinstance(num_or_sections, (list, tuple)) else _C_ops.split_with_num
-    return named(op(x, plain(num_or_sections), plain(axis)), name)
+    return named([_C_ops.assign(part) for part in op(x, plain(num_or_sections), plain(axis))], name)
 
 
 @method
 def chunk(x: Any, chunks: int, axis: Any = 0, name: str | None = None) -> Any:
-    """Views of `chunks` equal parts along `axis`."""
+    """Copies of `chunks` equal parts along `axis`."""
     return split(x, chunks, axis, name)
 
 
 @method
 def unstack(x: Any, axis: int = 0, num: int | None = None) -> Any:
-    """Views of each slice along `axis`. `num` is their count, which a program needs if that size is unknown."""
+    """Copies of each slice along `axis`. `num` is their count, which a program needs if that size is unknown."""
     if num is None:
-        return _C_ops.unbind(x, axis)
-    return [_C_ops.squeeze(part, axis) for part in _C_ops.split(x, [1] * num, axis)]
+        return [_C_ops.assign(part) for part in _C_ops.unbind(x, axis)]
+    return [_C_ops.squeeze(part, axis) for part in split(x, [1] * num, axis)]
 
 
 @method
@@ -58,14 +98,14 @@ def strided_slice(x: Any, axes: Sequence[int], starts: Any, ends: Any, strides: 
 
 
 def _slice(caller: str, x: Any, axes: Sequence[int], *bounds: Any) -> Any:
-    if any(len(numbers) != len(axes) for numbers in bounds):
+    if any(len(bound) != len(axes) for bound in bounds):
         raise ValueError(f"{caller}: starts, ends and strides must each be as long as axes, {list(axes)}")
-    position = {axis: at for at, axis in enumerate(normalize_axes(axes, _rank(caller, x), f"{caller}: axis"))}
+    position = {axis: at for at, axis in enumerate(normalize_axes(axes, rank_of(caller, x), f"{caller}: axis"))}
     pattern = "".join("s" if axis in position else ":" for axis in range(max(position, default=-1) + 1))
-    return _C_ops.subscript(x, pattern, [numbers[position[axis]] for axis in sorted(position) for numbers in bounds])
+    return _C_ops.subscript(x, pattern, [bound[position[axis]] for axis in sorted(position) for bound in bounds])
 
 
-def _rank(caller: str, x: Any) -> int:
+def rank_of(caller: str, x: Any) -> int:
     if not isinstance(x, TensorBase):
         raise TypeError(f"{caller}: the first argument must be a Tensor, got {type(x).__name__}")
     return x.ndim
@@ -82,7 +122,7 @@ TensorBase.T = property(_reverse_axes)  # type: ignore[attr-defined]
 @method
 def t(input: Any, name: str | None = None) -> Any:
     """The transposed view of a matrix. A vector or a number stays as it is."""
-    if _rank("t", input) > 2:
+    if rank_of("t", input) > 2:
         raise ValueError(f"t: input must have at most 2 axes, got shape {input.shape}; use transpose")
     return named(_reverse_axes(input), name)
 
@@ -90,7 +130,7 @@ def t(input: Any, name: str | None = None) -> Any:
 @method
 def moveaxis(x: Any, source: Any, destination: Any, name: str | None = None) -> Any:
     """A view in which the axes `source` lie at `destination`, and the others keep their order."""
-    rank = _rank("moveaxis", x)
+    rank = rank_of("moveaxis", x)
     old, new = (
         normalize_axes(axes if isinstance(axes, (list, tuple)) else [axes], rank, f"moveaxis: {label}")
         for label, axes in (("source", source), ("destination", destination))
@@ -104,6 +144,37 @@ def moveaxis(x: Any, source: Any, destination: Any, name: str | None = None) -> 
 @method
 def swapaxes(x: Any, axis0: int, axis1: int, name: str | None = None) -> Any:
     """A view with two axes exchanged."""
-    rank = _rank("swapaxes", x)
+    rank = rank_of("swapaxes", x)
     a, b = (normalize_axis(axis, rank, "swapaxes: axis") for axis in (axis0, axis1))
     return named(_C_ops.transpose(x, [b if axis == a else a if axis == b else axis for axis in range(rank)]), name)
+
+
+@method
+def repeat_interleave(x: Any, repeats: Any, axis: int | None = None, name: str | None = None) -> Any:
+    """Each slice along `axis`, or each element, several times in a row. `repeats` is one count, or one for each."""
+    x, axis = (_C_ops.flatten(x, 0, -1), 0) if axis is None else (x, axis)
+    axis = normalize_axis(axis, rank_of("repeat_interleave", x), "repeat_interleave: axis")
+    counts = _C_ops.flatten(repeats, 0, -1).tolist() if isinstance(repeats, Tensor) else [repeats]
+    if not all(isinstance(count, numbers.Integral) and int(count) >= 0 for count in counts):
+        raise ValueError(f"repeat_interleave: repeats must be an int or an eager Tensor, at least 0, got {counts}")
+    if len(counts) == 1:
+        times = [counts[0] if at == axis + 1 else 1 for at in range(x.ndim + 1)]
+        return named(_C_ops.flatten(_C_ops.tile(_C_ops.unsqueeze(x, axis + 1), times), axis, axis + 1), name)
+    if len(counts) != x.shape[axis]:
+        raise ValueError(f"repeat_interleave: repeats has {len(counts)} counts for {x.shape[axis]} slices")
+    index = to_tensor([at for at, count in enumerate(counts) for _ in range(count)], "int64")
+    return named(_C_ops.index_select(x, index, axis), name)
+
+
+def meshgrid(*args: Any, indexing: str = "ij", name: str | None = None) -> Any:
+    """For each vector, a grid that it runs through along its own axis. With "xy" the first two axes change places."""
+    vectors = args[0] if len(args) == 1 and isinstance(args[0], (list, tuple)) else args
+    if indexing not in ("ij", "xy"):
+        raise ValueError(f"meshgrid: indexing must be 'ij' or 'xy', got {indexing!r}")
+    if any(rank_of("meshgrid", vector) > 1 for vector in vectors):
+        raise ValueError(f"meshgrid: the inputs must be vectors, got shapes {[vector.shape for vector in vectors]}")
+    axes = range(len(vectors))
+    order = [1, 0, *axes[2:]] if indexing == "xy" and len(axes) > 1 else axes
+    lines = [_C_ops.reshape(vectors[i], [-1 if at == order[i] else 1 for at in axes]) for i in axes]
+    whole = functools.reduce(_C_ops.logical_or, [_C_ops.full_like(line, 0, "bool") for line in lines])
+    return named([expand_as(line, whole) for line in lines], name)

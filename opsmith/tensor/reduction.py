@@ -32,26 +32,34 @@ _INFINITY = float("inf")
 
 
 @method
-def sum(x: Any, axis: Axis = None, dtype: Any = None, keepdim: bool = False, name: str | None = None) -> Any:
+def sum(
+    x: Any, axis: Axis = None, dtype: Any = None, keepdim: bool = False, name: str | None = None, *, out: None = None
+) -> Any:
     """The sum. Bools and integers give int64 unless `dtype` is given."""
+    refuse_out("sum", out)
     return named(_C_ops.sum(x, axis, dtype, keepdim), name)
 
 
 @method
-def mean(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, dtype: Any = None) -> Any:
+def mean(
+    x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, dtype: Any = None, out: None = None
+) -> Any:
     """The mean. If `dtype` is given, x is cast to it first."""
+    refuse_out("mean", out)
     return named(_C_ops.mean(cast_if(x, dtype), axis, keepdim), name)
 
 
 @method
-def max(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+def max(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, out: None = None) -> Any:
     """The largest element. A NaN wins, and elements that tie share the gradient."""
+    refuse_out("max", out)
     return named(_C_ops.max(x, axis, keepdim), name)
 
 
 @method
-def min(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+def min(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, out: None = None) -> Any:
     """The smallest element. A NaN wins, and elements that tie share the gradient."""
+    refuse_out("min", out)
     return named(_C_ops.min(x, axis, keepdim), name)
 
 
@@ -159,5 +167,6 @@ def cast_if(x: Any, dtype: Any) -> Any:
 
 
 def refuse_out(function: str, out: object) -> None:
+    """`numpy.sum(tensor)` and its like call the method with `out=None`."""
     if out is not None:
         raise NotImplementedError(f"{function}: `out` is not supported; use the result")

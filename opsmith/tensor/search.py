@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.methods import method, named
 from opsmith.runtime.tensor import Tensor
 
 __all__ = ["argmax", "argmin", "argsort", "nonzero", "sort", "topk"]
+
+
+class TopK(NamedTuple):
+    values: Any
+    indices: Any
 
 
 def plain(number: Any) -> Any:
@@ -45,7 +50,7 @@ def topk(
     x: Any, k: Any, axis: int | None = None, largest: bool = True, sorted: bool = True, name: str | None = None
 ) -> Any:
     """The `k` largest or smallest elements along `axis` (the last by default), in order, and their positions."""
-    return named(_C_ops.topk(x, plain(k), -1 if axis is None else axis, largest, sorted), name)
+    return named(TopK(*_C_ops.topk(x, plain(k), -1 if axis is None else axis, largest, sorted)), name)
 
 
 @method

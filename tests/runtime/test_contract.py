@@ -167,4 +167,4 @@ def test_an_input_that_overlaps_the_target_is_read_first():
 
 def test_a_broadcast_view_cannot_be_written():
     with pytest.raises(ValueError, match=r"add.*broadcast view"):
-        opsmith.zeros([1]).expand_as(opsmith.zeros([3])).add_(opsmith.ones([3]))
+        opsmith._C_ops.expand_as(opsmith.zeros([1]), opsmith.zeros([3])).add_(opsmith.ones([3]))

@@ -82,7 +82,7 @@ def test_bad_slices_and_values():
     with pytest.raises(OverflowError, match="300 does not fit in int8"):
         small[0] = 300
     with pytest.raises(ValueError, match="broadcast view"):
-        x[0].expand([2, 4])[:, 0] = 1
+        opsmith._C_ops.expand(x[0], [2, 4])[:, 0] = 1
     assert x.tolist() == GRID.tolist()
 
 
@@ -136,7 +136,7 @@ def test_filling_a_buffer_row_by_row_has_a_second_order():
 def test_writes_reach_the_parts_of_a_split_and_a_broadcast_view():
     x, value = grid(False), opsmith.to_tensor(np.float64(2), stop_gradient=False)
     y = x.clone()
-    (left, right), wide = y.split(2, 1), y[0].expand([5, 4])
+    (left, right), wide = opsmith._C_ops.split_with_num(y, 2, 1), opsmith._C_ops.expand(y[0], [5, 4])
     left[0, 0] = value
     (right.sum() + wide.sum()).backward()
     assert (value.grad.item(), x.grad.tolist()) == (5, [[0, 5, 6, 6], [0, 0, 1, 1], [0, 0, 1, 1]])

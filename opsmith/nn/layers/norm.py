@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from opsmith.nn.functional.norm import as_sizes, batch_norm, layer_norm, rms_norm
+from opsmith.nn.functional.norm import as_sizes, batch_norm, group_norm, layer_norm, rms_norm
 from opsmith.nn.initializer import Constant
 from opsmith.nn.layer import Layer
 from opsmith.nn.parameter import ParamAttr
 from opsmith.runtime.tensor import TensorBase
 
-__all__ = ["BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "LayerNorm", "RMSNorm"]
+__all__ = ["BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "GroupNorm", "LayerNorm", "RMSNorm"]
 
 
 class _OverLastAxes(Layer):
@@ -70,6 +70,36 @@ class RMSNorm(_OverLastAxes):
 
     def forward(self, input: Any) -> Any:
         return rms_norm(input, self._normalized_shape, self.weight, self._epsilon)
+
+
+class GroupNorm(Layer):
+    """Standardises each sample's groups of channels, then scales and shifts each channel."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        epsilon: float = 1e-05,
+        *,
+        affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name, dtype)
+        self._num_groups, self._epsilon, self._data_format = num_groups, epsilon, data_format
+        weight_attr, bias_attr = (weight_attr, bias_attr) if affine else (False, False)
+        self.weight = self.create_parameter([num_channels], weight_attr, None, False, Constant(1.0), device)
+        self.bias = self.create_parameter([num_channels], bias_attr, is_bias=True)
+
+    def extra_repr(self) -> str:
+        return f"num_groups={self._num_groups}, epsilon={self._epsilon}"
+
+    def forward(self, input: Any) -> Any:
+        return group_norm(input, self._num_groups, self._epsilon, self.weight, self.bias, self._data_format)
 
 
 class _BatchNorm(Layer):

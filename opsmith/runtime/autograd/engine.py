@@ -157,8 +157,6 @@ def _run_hooks(hooks: dict[object, Hook], grad: Any, *, keeping: bool) -> Any:
 
 
 def _accumulate(leaf: Tensor, box: list[Any]) -> None:
-    if not leaf._tracked:
-        return
     if leaf._grad is not None and leaf._grad is not ZEROED:
         leaf._grad = roles.add(leaf._grad, box[0])
     elif sys.getrefcount(box[0]) == 2 and sys.getrefcount(box[0]._storage) == 2 and box[0]._layout.is_contiguous:

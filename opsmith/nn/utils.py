@@ -1,0 +1,54 @@
+"""Functions on a list of eager parameters, and on their gradients."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from opsmith import tensor
+from opsmith.runtime.methods import named
+from opsmith.runtime.mode import no_grad
+from opsmith.runtime.tensor import TensorBase
+
+__all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
+
+
+def _gradients(parameters: Any) -> list[Any]:
+    parameters = [parameters] if isinstance(parameters, TensorBase) else parameters
+    return [grad.detach() for parameter in dict.fromkeys(parameters) if (grad := parameter.grad) is not None]
+
+
+def clip_grad_norm_(parameters: Any, max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False) -> Any:
+    """Scale the gradients in place so that their joint norm is at most `max_norm`. Returns the norm from before."""
+    if not max_norm >= 0:
+        raise ValueError(f"clip_grad_norm_: max_norm must be at least 0, got {max_norm}")
+    grads = _gradients(parameters)
+    if not grads:
+        return tensor.zeros([])
+    dtype = "float64" if any(grad.dtype == "float64" for grad in grads) else "float32"
+    total = tensor.norm(tensor.stack([tensor.norm(grad, norm_type, dtype=dtype) for grad in grads]), norm_type)
+    if error_if_nonfinite and not math.isfinite(total):
+        raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {total}, so they cannot be clipped")
+    factor = tensor.clip(max_norm / (total + 1e-6), max=1.0)
+    for grad in grads:
+        grad.multiply_(factor)
+    return total
+
+
+def clip_grad_value_(parameters: Any, clip_value: float) -> None:
+    """Keep each element of the gradients within `clip_value` of zero, in place."""
+    for grad in _gradients(parameters):
+        grad.clip_(-clip_value, clip_value)
+
+
+def parameters_to_vector(parameters: Any, name: str | None = None) -> Any:
+    """The elements of all the parameters in one vector."""
+    return named(tensor.concat([parameter.flatten() for parameter in parameters]), name)
+
+
+def vector_to_parameters(vec: Any, parameters: Any, name: str | None = None) -> None:
+    """Undo `parameters_to_vector`, writing into the parameters."""
+    parameters = list(parameters)
+    with no_grad():
+        for parameter, part in zip(parameters, vec.split([parameter.size for parameter in parameters]), strict=True):
+            tensor.assign(part.reshape(parameter.shape), parameter)

@@ -1,0 +1,111 @@
+"""Products and diagonals, all written in other ops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith.generated import _C_ops
+from opsmith.runtime import normalize_axes
+from opsmith.runtime.methods import method, named
+from opsmith.runtime.tensor import TensorBase
+from opsmith.tensor.creation import arange, full
+from opsmith.tensor.manipulation import moveaxis, rank_of, swapaxes
+
+__all__ = ["addmm", "bmm", "diag", "diagonal", "dot", "matrix_transpose", "mm", "mv", "outer", "trace"]
+
+
+def _require_ranks(caller: str, x: Any, y: Any, *ranks: tuple[int, int]) -> None:
+    if (rank_of(caller, x), rank_of(caller, y)) not in ranks:
+        allowed = ", or ".join(f"{a} and {b}" for a, b in ranks)
+        raise ValueError(f"{caller}: the operands must have {allowed} axes, got shapes {x.shape} and {y.shape}")
+
+
+def _require_equal(caller: str, what: str, a: list[int], b: list[int]) -> None:
+    if any(m != n and min(m, n) >= 0 for m, n in zip(a, b, strict=True)):
+        raise ValueError(f"{caller}: the {what} must be equal, got {a} and {b}")
+
+
+@method
+def mm(input: Any, mat2: Any, name: str | None = None) -> Any:
+    """The same as `matmul`."""
+    return named(_C_ops.matmul(input, mat2), name)
+
+
+@method
+def bmm(x: Any, y: Any, name: str | None = None) -> Any:
+    """The products of two batches of matrices."""
+    _require_ranks("bmm", x, y, (3, 3))
+    _require_equal("bmm", "batch sizes", x.shape[:1], y.shape[:1])
+    return named(_C_ops.matmul(x, y), name)
+
+
+@method
+def mv(x: Any, vec: Any, name: str | None = None) -> Any:
+    """A matrix times a vector."""
+    _require_ranks("mv", x, vec, (2, 1))
+    return named(_C_ops.matmul(x, vec), name)
+
+
+@method
+def addmm(input: Any, x: Any, y: Any, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Any:
+    """`beta * input + alpha * (x @ y)`."""
+    _require_ranks("addmm", x, y, (2, 2))
+    product = _C_ops.matmul(x, y)
+    return named(_C_ops.expand_as(input, product) * beta + product * alpha, name)
+
+
+@method
+def dot(x: Any, y: Any, name: str | None = None) -> Any:
+    """The inner product of two vectors, or of each row of x with that row of y."""
+    _require_ranks("dot", x, y, (1, 1), (2, 2))
+    _require_equal("dot", "shapes", x.shape, y.shape)
+    product = _C_ops.multiply(x, y)
+    return named(_C_ops.sum(product, -1, product.dtype), name)
+
+
+@method
+def outer(x: Any, y: Any, name: str | None = None) -> Any:
+    """The matrix of each element of x times each element of y."""
+    return named(_C_ops.multiply(_C_ops.flatten(x, 0, -1)[:, None], _C_ops.flatten(y, 0, -1)), name)
+
+
+@method
+def matrix_transpose(x: Any, name: str | None = None) -> Any:
+    """A view with the last two axes exchanged."""
+    return swapaxes(x, -2, -1, name)
+
+
+TensorBase.mT = property(matrix_transpose)  # type: ignore[attr-defined]
+
+
+@method
+def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Any:
+    """The elements whose index on `axis2` exceeds that on `axis1` by `offset`, along a new last axis.
+
+    It is a view if the two axes can be flattened into one without a copy.
+    """
+    x = moveaxis(x, normalize_axes([axis1, axis2], rank_of("diagonal", x), "diagonal: axis"), [-2, -1])
+    rows, columns = x.shape[-2:]
+    if min(rows, columns) < 0:
+        raise NotImplementedError("diagonal: the size of the matrix must be known when the program is built")
+    row, column, step = max(-offset, 0), max(offset, 0), columns + 1
+    start, count = row * columns + column, max(min(rows - row, columns - column), 0)
+    return named(_C_ops.flatten(x, -2, -1)[..., start : start + count * step : step], name)
+
+
+@method
+def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Any:
+    """The sum of `diagonal`."""
+    return named(_C_ops.sum(diagonal(x, offset, axis1, axis2), -1, x.dtype), name)
+
+
+@method
+def diag(x: Any, offset: int = 0, padding_value: float = 0, name: str | None = None) -> Any:
+    """The diagonal of a matrix, or the matrix that has a vector on its diagonal and `padding_value` elsewhere."""
+    if rank_of("diag", x) == 2:
+        return named(_C_ops.assign(diagonal(x, offset)), name)
+    if x.ndim != 1:
+        raise ValueError(f"diag: x must have 1 or 2 axes, got shape {x.shape}")
+    matrix = full([len(x) + abs(offset)] * 2, padding_value, x.dtype)
+    steps = arange(len(x))
+    return named(_C_ops.index_put(matrix, [steps + max(-offset, 0), steps + max(offset, 0)], x, False), name)
