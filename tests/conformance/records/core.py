@@ -136,3 +136,4 @@ record(
 record(
     "unbind", lambda input, axis: list(np.moveaxis(input, axis, 0)), case(T(N, 2), 1), case(T(3)), case(T(2, 4, N), -2)
 )
+record("shape", lambda input: np.array(input.shape, "int64"), case(T(N, 2)), case(T()))
