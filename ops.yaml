@@ -1687,7 +1687,6 @@
     param : [x]
   view : (x -> out)
   backward : expand_grad
-  method : expand, broadcast_to
 
 - op : expand_as
   doc : A view of x broadcast to the shape of y.
@@ -1703,7 +1702,6 @@
   view : (x -> out)
   no_need_buffer : y
   backward : expand_as_grad
-  method : expand_as
   traits : IdentityTrait
   role : view_as
 
@@ -2169,6 +2167,7 @@
   kernel :
     func : conv2d
   backward : conv2d_grad
+  traits : EpilogueTrait
 
 - op : conv2d_bias
   doc : conv2d, plus a number for each filter, in one pass. A program shows the convolution and the sum as two ops.

@@ -2203,6 +2203,7 @@ conv2d = _rt.Op(
             ),
         ),
     ),
+    traits=("EpilogueTrait",),
 )
 
 # From ops.yaml.

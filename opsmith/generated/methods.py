@@ -35,7 +35,6 @@ __all__ = [
     "bitwise_or_",
     "bitwise_xor",
     "bitwise_xor_",
-    "broadcast_to",
     "cast",
     "ceil",
     "ceil_",
@@ -51,8 +50,6 @@ __all__ = [
     "erf_",
     "exp",
     "exp_",
-    "expand",
-    "expand_as",
     "expm1",
     "expm1_",
     "flatten",
@@ -1521,33 +1518,6 @@ def flatten_(
     Generated from `flatten` in ops.yaml.
     """
     return _rt.named(_C_ops.flatten_(x, start_axis, stop_axis), name)
-
-
-@_rt.method
-def expand(x: _rt.TensorLike, shape: _rt.IntArray, name: str | None = None) -> _rt.TensorLike:
-    """A view of x broadcast to `shape`, in which -1 keeps x's size.
-
-    Generated from `expand` in ops.yaml.
-    """
-    return _rt.named(_C_ops.expand(x, shape), name)
-
-
-@_rt.method
-def broadcast_to(x: _rt.TensorLike, shape: _rt.IntArray, name: str | None = None) -> _rt.TensorLike:
-    """A view of x broadcast to `shape`, in which -1 keeps x's size.
-
-    Generated from `expand` in ops.yaml.
-    """
-    return _rt.named(_C_ops.expand(x, shape), name)
-
-
-@_rt.method
-def expand_as(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
-    """A view of x broadcast to the shape of y.
-
-    Generated from `expand_as` in ops.yaml.
-    """
-    return _rt.named(_C_ops.expand_as(x, y), name)
 
 
 @_rt.method
