@@ -68,7 +68,8 @@ class StaticFunction:
 
     def __init__(self, function: Callable[..., Any], input_spec: Sequence[Any] | None = None) -> None:
         if isinstance(function, StaticFunction):
-            function, input_spec = function._traced_function, input_spec or function.input_spec
+            input_spec = input_spec or function.input_spec
+            function = function._traced_function
         functools.update_wrapper(self, function, updated=())
         self._traced_function, self.input_spec = function, input_spec
         self._name = getattr(function, "__qualname__", type(function).__name__)

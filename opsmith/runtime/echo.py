@@ -54,10 +54,10 @@ class Echo:
             if old.__class__ is Layout:
                 if not isinstance(new, Tensor) or new._layout is not old or new._storage in self._first_writer:
                     return False
-            elif isinstance(old, Tensor) or new.__class__ is not old.__class__:
-                return False
-            elif not (old.__class__ is float and position in places) and new != old:
-                return False
+            else:
+                is_free = old.__class__ is float and position in places  # a run-time attribute
+                if isinstance(old, Tensor) or new.__class__ is not old.__class__ or not (is_free or new == old):
+                    return False
             if position in places:
                 flat[places[position]] = new
         return True

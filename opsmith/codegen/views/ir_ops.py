@@ -12,7 +12,7 @@ from opsmith.codegen.views.text import docstring, unique
 # What every op class has already. A field of such a name gains a `_`.
 RESERVED = frozenset(
     {
-        *("append", "arguments", "attrs", "block", "build", "definition", "derived", "grad_node", "inplace"),
+        *("append", "arguments", "attrs", "block", "blocks", "build", "definition", "derived", "grad_node", "inplace"),
         *("location", "name", "num_operands", "num_results", "op_name", "operand", "operands"),
         *("operands_source", "regions", "result", "results", "run_eagerly", "saved", "verify"),
     }

@@ -18,6 +18,7 @@ _BLOCK_BYTES = 320 << 10  # what a block touches stays in the second-level cache
 _NEAR_BYTES = 20 << 10
 _MOST_PIXELS = 1024
 _FEWEST_PIXELS = 96  # enough to repay fetching the weights from further away
+_MOST_PHASES = 4096  # each has a table
 _LINE = 64
 
 Array = np.ndarray[Any, Any]
@@ -43,6 +44,8 @@ class Reading(NamedTuple):
 
     @classmethod
     def backward(cls, slide: Slide, size: int) -> Reading:
+        if min(slide.stride, slide.size) > _MOST_PHASES:
+            raise ValueError(f"a transposed convolution's stride is at most {_MOST_PHASES}, got {slide.stride}")
         taps: list[list[tuple[int, int]]] = [[] for _ in range(min(slide.stride, slide.size))]
         for tap in range(slide.taps):
             offset, phase = divmod(tap * slide.dilation - slide.before, slide.stride)
