@@ -28,7 +28,8 @@ VIEWS = """
 t = {m}.T|m = {t}.T|s = {s}.T|v = {m}[0]|v = {m}[-1]|v = {s}[:, 1]|v = {s}[2]|m = {m}[:, ::-1]|z = {v}[1]|d = {d}[::2]
 v = {s}.unbind(1)[3]|v = {s}.reshape([-1])[3:7]|m = {m}.reshape([-1, 2]).reshape([-1, 4])|v = {v}.reshape([4])
 m = {m}.detach()|v = {v}.detach()|s = {s}.detach()|s = {s}.split(2)[1].expand([2, 2, 4]).reshape([4, 4])
-v = {s}[{k} % 4]|s = {s}.reshape([2, 8]).reshape_([4, 4])|v = {v}.reshape(shape({v}))"""
+t = {m}.T.reshape([-1]).reshape([4, -1])|v = {s}[{k} % 4]|s = {s}.reshape([2, 8]).reshape_([4, 4])
+v = {v}.reshape(shape({v}))"""
 READ_ONLY = "s = {v}.expand([4, 4])|m = {v}.expand_as({m})"
 WRITES = """
 {m}.add_({m})|{m}.multiply_({v})|{m}.tanh_()|{m}.scale_(0.5)|{s}.add_({s})|{s}.multiply_({s})|{v}.add_({v})|{v}.tanh_()
@@ -140,7 +141,7 @@ def outcome(source, inputs, copy, differentiate):
 
 
 def compare(source, seed, *, gradients):
-    """Returns False if the program refuses a gradient through a write that crosses a branch or a loop."""
+    """Returns False if the program refuses a gradient through a write, as history.py describes."""
     program, generator = static.Program(), np.random.default_rng(seed)
     with static.program_guard(program, static.Program()):
         rows = [-1, 3][seed % 2]
@@ -148,7 +149,7 @@ def compare(source, seed, *, gradients):
         try:
             fetches = outcome(source, fed, lambda x: x, gradients and static.gradients)
         except NotImplementedError as error:
-            assert "enters or leaves a branch or a loop" in str(error)
+            assert "a gradient cannot pass through an in-place write" in str(error)
             return False
     program.verify()
     text, executors = str(program), {"off": static.Executor(optimize=False), "on": static.Executor()}

@@ -76,6 +76,23 @@ def test_a_gradient_passes_through_a_value_whose_own_is_wanted(main):
     assert [got.tolist() for got in found] == [[73, 145, 217], [12, 24, 36]]
 
 
+def test_a_write_whose_reach_depends_on_an_unknown_size_is_refused_only_if_that_matters(main):
+    x = static.data("x", [-1, 3])
+    x.stop_gradient = False
+    y = x * 1
+    flat = y.T.reshape([-1]).scale_(2)  # a view of one row, and a copy of more
+    assert static.Executor().run(main, {"x": X[None]}, static.gradients(flat, x))[0].tolist() == [[2, 2, 2]]
+    with pytest.raises(NotImplementedError, match=r"scale_.*whether that is a view or a copy"):
+        static.gradients(y, x)
+
+
+def test_an_in_place_reshape_holds_for_every_name_of_the_tensor(main):
+    first = static.data("x", [3]) * 1
+    second, third = first.scale_(2), first.tanh_()
+    second.reshape_([3, 1])
+    assert first.shape == second.shape == third.shape == [3, 1]
+
+
 def test_a_gradient_passes_through_a_write_to_a_view(main):
     x = static.data("x", [3])
     x.stop_gradient = False

@@ -2,6 +2,9 @@
 
 Each state of a value is a *version*. A write through a view gives the view a new version, splices it into a new version
 of each tensor up to the base, and leaves the base's views to be derived afresh when they are next read.
+
+Two kinds of write have no such reading, and raise NotImplementedError: one to a value that enters or leaves a branch
+or a loop, and one whose reach depends on an unknown size, because that decides whether a reshape copies.
 """
 
 from __future__ import annotations
@@ -11,14 +14,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from opsmith.runtime.autograd.node import flatten
-from opsmith.runtime.context import Context
 from opsmith.runtime.ir.aliases import Aliases, nested, writes
 from opsmith.runtime.ir.builtin import SourceOp
 from opsmith.runtime.ir.control import IfOp, PopOp, WhileOp
 from opsmith.runtime.ir.core import STACK, Block, Operation, Value
 from opsmith.runtime.ir.fused import BundleOp
+from opsmith.runtime.ir.probing import stays_a_view
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.planner import lower_call
 
 
 @dataclass(eq=False, slots=True)
@@ -65,6 +67,8 @@ class History:
         self._views: dict[Value, tuple[SpecOp, Value]] = {}  # the op that made a view, and what it is a view of
         self._derived_from: dict[Value, Version | None] = {}
         self._yielded: set[Value] = set()  # memory that the results of region ops may be on
+        self._doubtful: dict[Value, list[Value]] = {}  # those that share memory for some sizes only
+        self._spoiled: dict[Value, SpecOp] = {}  # and a write that may therefore have reached one, or not
         for op in block.ops:
             if isinstance(op, (SpecOp, IfOp, WhileOp, BundleOp)):
                 self._read(op)
@@ -84,6 +88,11 @@ class History:
         chain = [self._same.get(value, value)]
         while chain[-1] in self._views and self.aliases.is_written(value):
             chain.append(self._views[chain[-1]][1])
+        if chain[-1] in self._spoiled:
+            raise NotImplementedError(
+                f"{self._spoiled[chain[-1]].op_name}: a gradient cannot pass through an in-place write to a reshape, "
+                "or to its input, if an unknown size decides whether that is a view or a copy; clone() the reshape"
+            )
         for view in reversed(chain[:-1]):
             op, parent = self._views[view]
             if self._derived_from[view] is not (now := self._versions.get(parent)):
@@ -117,8 +126,8 @@ class History:
                 self._same[new] = old
                 if op._records and not (op.definition.name.endswith("_") and not _differentiates(op)):
                     self._write(op, old, self._versions.get(new))
-            elif op._records and self._is_alias(op, new):
-                self._views[new], self._derived_from[new] = (op, old), self._current(old)
+            elif op._records:
+                self._note_view(op, new, old)
 
     def _write(self, op: SpecOp, target: Value, version: Version | None) -> None:
         before = self._current(target)
@@ -132,6 +141,8 @@ class History:
                 self.steps.append(Splice(view_op, index, whole, version, spliced))
             self._versions[parent] = version = spliced
             target = parent
+        if before or version:
+            self._spoil_doubtful(op, target)
         is_own = target.block is self.block and target.op is not None and not target.op._blocks
         if (before or version) and not (is_own and self.aliases.root(target) not in self._yielded):
             raise _unsupported(op)
@@ -143,36 +154,28 @@ class History:
                 if not roots.isdisjoint(map(self.aliases.root, inputs_of(op))):
                     raise _unsupported(inner)
 
-    def _is_alias(self, op: SpecOp, view: Value) -> bool:
-        """Whether a view of written memory really is one: reshaping a transposed tensor, for one, makes a copy."""
-        if not self.aliases.is_written(view):
-            return True
-        chain = [(op, view)]
-        while (parent := self._same.get(p := _parent(*chain[-1]), p)) in self._views:
-            chain.append((self._views[parent][0], parent))
-        context = Context()
+    def _note_view(self, op: SpecOp, view: Value, parent: Value) -> None:
+        """A view of written memory may not really be one: reshaping a transposed tensor, for one, makes a copy."""
+        outcomes: set[bool | None] = {True}
+        if self.aliases.is_written(view):
+            chain, base = [(op, view)], parent
+            while base in self._views:
+                chain.append((self._views[base][0], base))
+                base = self._views[base][1]
+            outcomes = {stays_a_view(base, chain[::-1], size) for size in (1, 3)}
+            if outcomes not in ({True}, {False}):
+                self._doubtful.setdefault(base, []).append(view)
+                self._doubtful[view] = [base]
+        if outcomes == {True}:
+            self._views[view], self._derived_from[view] = (op, parent), self._current(parent)
 
-        def stand_in(value: Any) -> Any:
-            return (
-                value
-                if value is None
-                else context.scratch([abs(3 * n if n < 0 else n) for n in value.shape], value.dtype)
-            )
-
-        buffer = stand_in(parent)
-        try:
-            for view_op, result in reversed(chain):
-                source, arguments, count = _parent(view_op, result), view_op.arguments(), len(view_op.definition.inputs)
-                buffers = [buffer if value is source else stand_in(value) for value in arguments[:count]]
-                made = flatten(lower_call(context, view_op.definition, buffers + arguments[count:], inplace=False))
-                before, buffer = buffer, made[next(i for i, x in enumerate(outputs_of(view_op)) if x is result)]
-        except (ValueError, TypeError, IndexError, AttributeError):  # the sizes that were guessed do not fit
-            return True
-        return bool(buffer.slot is before.slot)
-
-
-def _parent(op: SpecOp, view: Value) -> Value:
-    return next(old for new, old, _ in op._shared() if new is view)
+    def _spoil_doubtful(self, op: SpecOp, written: Value) -> None:
+        pending, seen = [written], {written}
+        while pending:
+            others = set(self._doubtful.get(pending.pop(), ())) - seen
+            self._spoiled.update(dict.fromkeys(others, op))
+            seen |= others
+            pending += others
 
 
 def _differentiates(op: SpecOp) -> bool:

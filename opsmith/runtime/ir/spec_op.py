@@ -149,9 +149,11 @@ class SpecOp(Operation):
                 value.stop_gradient = not tracked
         for new, old, written in self._shared() if self.inplace else ():
             if not written:
-                if old.block is not current_block():
+                names = _same_tensor(old)
+                if names[0].block is not current_block():
                     raise ValueError(f"{self.op_name}: a branch or a loop cannot reshape an outer value in place")
-                old.successor = new
+                for value in names:
+                    value.successor = new
             elif tracked:
                 _track_memory(old)
             else:
@@ -181,6 +183,20 @@ class SpecOp(Operation):
         wanted = arguments[-1] if op.selective else [True] * len(outputs)
         kinds = [tuple(meta) if isinstance(meta, list) else meta for meta in outputs]
         return [kind if keep else None for kind, keep in zip(kinds, wanted, strict=True)]
+
+
+def _same_tensor(value: Value) -> list[Value]:
+    """The values that in eager mode are one object, since an in-place op returns its target; the oldest first."""
+
+    def writes(op: Operation | None) -> list[tuple[Value, Value]]:
+        return [(new, old) for new, old, written in op._shared() if written] if isinstance(op, SpecOp) else []
+
+    while targets := [old for new, old in writes(value.op) if new is value]:
+        value = targets[0]
+    found = [value]
+    for known in found:
+        found += [new for op in dict.fromkeys(known.all_used_ops()) for new, old in writes(op) if old is known]
+    return found
 
 
 def _track_memory(value: Value) -> None:

@@ -34,7 +34,7 @@ class Order:
         for op in ops:
             if next((index for index in self._users(op) if index not in members), end) < end:
                 return False
-            for value in flatten(op._inputs()):
+            for value in flatten(op._inputs()) if self._writes else ():
                 written = self._writes.get(self.aliases.root(value), ()) if value is not None else ()
                 if bisect.bisect_right(written, self.position[op]) < bisect.bisect_left(written, end):
                     return False
