@@ -45,7 +45,7 @@ class Trace:
             self.feeds = [builder.feed(feed.name, feed.meta) for feed in feeds]
             for value, feed in zip(self.feeds, feeds, strict=True):
                 if feed.example is not None:
-                    tracer.outer[value], value._tracked = feed.example, feed.example._tracked
+                    tracer.stand_in(value, feed.example)
             try:
                 self.result = call(tracer, list(self.feeds))
             finally:
@@ -68,7 +68,14 @@ class Trace:
         self._updated = [place.at for place, _ in self._grad_states if place.kind == "fixed"]
         self._options = _options(self._updated)
 
-        sources = [value for value, tensor in tracer.outer.items() if tensor._tracked]
+        # The function's own changes of stop_gradient. Those of a fixed tensor are among its stores as well, but a
+        # gradient is linked before these are made.
+        self._flipped = [
+            (self._places[value], tracked)
+            for value, tracked in tracer.tracks.items()
+            if tracked != tracer.outer[value]._tracked and (tracked or self._places[value].kind == "argument")
+        ]
+        sources = tracer.sources()
         self._sources = [self._places[value] for value in sources]
         inputs, ops = [*self.feeds, *tracer.grad_feeds.values()], self.program.global_block().ops
         self._tracked = [index for index, value in enumerate(self.outputs) if value._tracked and sources]
@@ -119,6 +126,15 @@ class Trace:
             if written and old._tracked
         }
         self._written = [self._places[value] for value in tracer.outer if aliases.is_written(value)]
+        # Their gradient was built for a reshape that is a view, which that of a strided tensor may not be.
+        reshaped = recorded & {
+            aliases.root(old)
+            for op in self.program.global_block().walk()
+            if isinstance(op, SpecOp) and op._records and "IdentityTrait" in op.definition.traits
+            for _, old, written in op._shared()
+            if not written
+        }
+        self._reshaped = [self._places[value] for value in tracer.outer if aliases.root(value) in reshaped]
         self._rewritten: list[tuple[_Place, _Place]] = []
         for value in tracer.outer:
             if value.successor is not None:
@@ -153,6 +169,8 @@ class Trace:
                 return results[at].item()
             return results[at] if kind == "result" else at if kind == "fixed" else arguments[at]
 
+        for place, tracked in self._flipped:
+            find(place).stop_gradient = not tracked
         if self._written:
             self._check_writes(arguments, find)
         inputs = arguments + [find(place)._grad for place in self._grad_feeds] if self._grad_feeds else arguments
@@ -190,6 +208,11 @@ class Trace:
         for kind, at in self._written if len(self._written) > len(self._written_storages) else ():
             if kind == "argument" and (storages.count(storages[at]) > 1 or storages[at] in self._fixed_storages):
                 raise _aliased(self.name)
+        if not all(find(place).is_contiguous() for place in self._reshaped):
+            raise NotImplementedError(
+                f"to_static: {self.name} reshapes and writes a tensor that needs a gradient and is not contiguous; "
+                "pass its contiguous() copy"
+            )
         for base in (base_of(find(target)) for target, _ in self._rewritten):
             if mode.grad_enabled and base._tracked and base.is_leaf:
                 raise ValueError(f"{self.name} writes to a leaf that needs a gradient, which only no_grad() allows")

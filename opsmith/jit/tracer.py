@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from opsmith.jit.conversion import Recording
+from opsmith.jit.conversion.errors import refusal
 from opsmith.runtime.ir import builder
+from opsmith.runtime.ir.aliases import nested
 from opsmith.runtime.ir.backward import append_gradients
-from opsmith.runtime.ir.builtin import TensorOp
+from opsmith.runtime.ir.builtin import CombineOp, TensorOp
 from opsmith.runtime.ir.core import Operation, Program, Value
-from opsmith.runtime.mode import no_grad
+from opsmith.runtime.ir.history import inputs_of, outputs_of
+from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.mode import mode, no_grad
 from opsmith.runtime.roles import roles
 from opsmith.runtime.tensor import ZEROED, Tensor
 
@@ -23,14 +27,42 @@ class Tracer(builder.Builder):
     def __init__(self) -> None:
         self.program, self.recording = Program(), Recording()
         self.outer: dict[Value, Tensor] = {}  # the tensor behind each feed and each captured value
+        self.tracks: dict[Value, bool] = {}  # whether each of those needs a gradient, as the function last had it
         self.initial_grads: dict[Tensor, Any] = {}
         self.grad_feeds: dict[Tensor, Value] = {}
         self.ran_backward = False
+        self._leaf_grads: dict[Value, Value] = {}  # of the leaves that the function made itself
+        self._spent: set[Operation] = set()  # those that a backward() has passed through for good
 
     def capture(self, tensor: Tensor) -> Operation:
         op = TensorOp(tensor)
-        self.outer[op.result(0)] = tensor
+        self.stand_in(op.result(0), tensor)
         return op
+
+    def stand_in(self, value: Value, tensor: Tensor) -> None:
+        self.outer[value] = tensor
+        self.tracks[value] = value._tracked = tensor._tracked
+
+    def reuse(self, tensor: Tensor, value: Value) -> None:
+        if mode.grad_enabled and self.tracks.get(value, tensor._tracked) != tensor._tracked:
+            value._tracked = tensor._tracked
+            self.flag_changed(value)
+
+    def flag_changed(self, value: Value) -> None:
+        """A value has one `stop_gradient` for all its uses, while in eager mode each use keeps the one that it met."""
+        for op in value.all_used_ops():
+            for user in op.result(0).all_used_ops() if isinstance(op, CombineOp) else [op]:
+                is_open = user not in self._spent and getattr(user, "_records", True)
+                if is_open and any(x is not None and x._tracked for x in outputs_of(user)):
+                    raise refusal(
+                        "stop_gradient of a tensor has changed since an earlier use, whose gradient is still to come; "
+                        "use detach() instead"
+                    )
+        if value in self.tracks:
+            self.tracks[value] = value._tracked
+
+    def sources(self) -> list[Value]:
+        return [value for value, tracked in self.tracks.items() if tracked]
 
     def before_host_access(self) -> None:
         raise TypeError(
@@ -49,17 +81,31 @@ class Tracer(builder.Builder):
                 tensor._grad = self.grad_feeds[tensor] = builder.feed(name, tensor._grad.meta)
 
     def gradient_of(self, value: Value) -> Any:
-        return self.outer[value].grad if value in self.outer else None
+        return self.outer[value].grad if value in self.outer else self._leaf_grads.get(value)
 
-    def backward(self, loss: Value, seed: Any) -> None:
+    def clear_gradient(self, value: Value, set_to_zero: bool) -> None:
+        if value in self.outer:
+            self.outer[value].clear_gradient(set_to_zero)
+        elif (grad := self._leaf_grads.pop(value, None)) is not None and set_to_zero:
+            self._leaf_grads[value] = roles.full_like(grad, 0.0)
+
+    def backward(self, loss: Value, seed: Any, retain_graph: bool = False) -> None:
         if not loss._tracked:
             raise RuntimeError("backward: this tensor does not depend on any tensor with stop_gradient=False")
         self.before_gradient_access(())
-        sources = [value for value, tensor in self.outer.items() if tensor._tracked]
+        ops = self.program.global_block().ops
+        sources = self.sources() + _own_leaves(ops)
         grads = append_gradients([loss], sources, [None if seed is None else builder.adopt(seed)])
         self.ran_backward = True
-        for tensor, grad in ((self.outer[value], grad) for value, grad in zip(sources, grads, strict=True)):
+        if not retain_graph:
+            self._spent.update(_behind(loss, ops))
+        for value, grad in zip(sources, grads, strict=True):
             if grad is None:
+                continue
+            if (tensor := self.outer.get(value)) is None:
+                with no_grad():
+                    old = self._leaf_grads.get(value)
+                    self._leaf_grads[value] = roles.copy(grad) if old is None else roles.add(old, grad)
                 continue
             if not tensor.is_leaf or tensor._hooks:
                 why = "has a hook" if tensor._hooks else "was computed outside"
@@ -75,3 +121,24 @@ class Tracer(builder.Builder):
         for tensor, grad in self.initial_grads.items():
             tensor._grad = grad
         return final
+
+
+def _own_leaves(ops: list[Operation]) -> list[Value]:
+    """The results that were given stop_gradient=False."""
+    return [
+        value
+        for op in ops
+        if isinstance(op, SpecOp) and not op.inplace
+        if not (op._records and any(x is not None and x._tracked for x in inputs_of(op)))
+        for value in outputs_of(op)
+        if value is not None and value._tracked
+    ]
+
+
+def _behind(loss: Value, ops: list[Operation]) -> Iterator[Operation]:
+    """The operations that the gradient of `loss` passes through."""
+    reached = {loss}
+    for op in reversed(ops):
+        if not reached.isdisjoint(outputs_of(op)):
+            reached.update(x for x in inputs_of(op) if x is not None and x._tracked)
+            yield from nested(op)

@@ -1,5 +1,6 @@
 """Programs: build them with the same code that runs eagerly, and run them with an Executor."""
 
+from opsmith.nn.parameter import create_parameter
 from opsmith.runtime.ir.builder import default_main_program, default_startup_program, program_guard
 from opsmith.runtime.ir.core import Program
 from opsmith.runtime.ir.executor import Executor
@@ -14,6 +15,7 @@ __all__ = [
     "Program",
     "Scope",
     "append_backward",
+    "create_parameter",
     "data",
     "default_main_program",
     "default_startup_program",

@@ -19,11 +19,14 @@ def cond(
     true_fn: Callable[[], Any] | None = None,
     false_fn: Callable[[], Any] | None = None,
     name: str | None = None,
+    return_names: None = None,
 ) -> Any:
     """The result of `true_fn()` if the one-element tensor `pred` is true, and else of `false_fn()`.
 
     Both must return the same nesting of tensors or numbers, with the same dtypes and ranks.
     """
+    if return_names is not None:
+        raise NotImplementedError("cond: return_names is not supported")
     branches = [_callable(true_fn, "cond: true_fn"), _callable(false_fn, "cond: false_fn")]
     if in_dynamic_mode() or not isinstance(pred, TensorBase):
         return branches[not pred]()

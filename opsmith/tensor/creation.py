@@ -184,9 +184,13 @@ def set_value(x: Any, value: Any) -> None:
         raise TypeError("set_value: a program's value has no elements; set the variable in its scope")
     source = (
         value
-        if isinstance(value, Tensor)
+        if isinstance(value, TensorBase)
         else tensor_from_array(_as_array(value, None if hasattr(value, "dtype") else x.dtype))
     )
     if source.meta != x.meta:
         raise ValueError(f"set_value: the value must be {x.meta}, got {source.meta}")
-    copy_into(x, source)
+    if isinstance(source, Tensor):
+        copy_into(x, source)
+    else:  # a program computes it
+        with no_grad():
+            assign(source, x)

@@ -12,7 +12,6 @@ MODULES += ["optimizer.lr", "regularizer", "Tensor"]
 KNOWN = {
     "swapaxes": "Paddle shows the signature of transpose, but takes two axes",
     "get_device": "it tells the current device, and takes no tensor",
-    "disable_static": "it takes no place",
     **dict.fromkeys(["bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor"], "there is no `out` before `name`"),
 }
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)

@@ -17,6 +17,7 @@ from opsmith.jit.conversion.merging import Unusable
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import Trace, active, cell_value, current
 from opsmith.runtime.ir.core import Value
+from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import TensorBase
 
 _METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType, classmethod, staticmethod)
@@ -172,7 +173,10 @@ class Attribute(Place):
         else:
             if trace:
                 trace.before_change(owner)
+            tracked = owner._tracked if isinstance(owner, Value) else None
             delattr(owner, name) if value is MISSING else setattr(owner, name, value)
+            if tracked is not None and owner._tracked != tracked and hasattr(mode.handler, "flag_changed"):
+                mode.handler.flag_changed(owner)  # type: ignore[union-attr]
 
 
 @dataclass

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from opsmith.runtime.backend import as_place
 from opsmith.runtime.ir.builtin import DataOp, ParameterOp, SetParameterOp, SetStateOp, StateOp, TensorOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Value
 from opsmith.runtime.meta import Meta
@@ -35,6 +36,9 @@ class Builder:
         """The operation that stands for an eager tensor, made at its first use."""
         return TensorOp(tensor)
 
+    def reuse(self, tensor: Tensor, value: Value) -> None:
+        """Called at each later use."""
+
 
 class _Position(threading.local):
     def __init__(self) -> None:
@@ -49,8 +53,9 @@ def enable_static() -> None:
     mode.handler = _builder
 
 
-def disable_static() -> None:
+def disable_static(place: object = None) -> None:
     """From now on, this thread's ops run eagerly."""
+    as_place(place)
     mode.handler = None
 
 
@@ -116,8 +121,11 @@ def adopt(value: Tensor | Value) -> Value:
     """The current program's value for a tensor, for a variable of another program, or for one of its own."""
     program = default_main_program()
     if isinstance(value, Tensor):
-        if value not in program._imports:
-            _import(value, (mode.handler if isinstance(mode.handler, Builder) else _builder).capture(value))
+        builder = mode.handler if isinstance(mode.handler, Builder) else _builder
+        if value in program._imports:
+            builder.reuse(value, program._imports[value])
+        else:
+            _import(value, builder.capture(value))
         value = program._imports[value]
     value = program._originals.get(value, value)
     while value.successor is not None:

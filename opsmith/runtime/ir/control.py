@@ -240,10 +240,9 @@ def _as_value(item: Any, other: Any) -> Value:
     if item is not ABSENT and not isinstance(item, (int, float)):
         return adopt(item)
     numbers = [x for x in (item, other) if isinstance(x, (int, float))]
-    kinds = [
-        dtypes.bool_ if isinstance(x, bool) else dtypes.int64 if isinstance(x, int) else dtypes.float32 for x in numbers
-    ]
-    shape, dtype = (), max(kinds, key=[dtypes.bool_, dtypes.int64, dtypes.float32].index, default=dtypes.bool_)
+    real = dtypes._default.compute
+    kinds = [dtypes.bool_ if isinstance(x, bool) else dtypes.int64 if isinstance(x, int) else real for x in numbers]
+    shape, dtype = (), max(kinds, key=[dtypes.bool_, dtypes.int64, real].index, default=dtypes.bool_)
     if hasattr(other, "meta"):
         shape = tuple(abs(size) for size in other.shape)
         dtype = dtype if dtypes.outranks(dtype, other.dtype) else other.dtype

@@ -115,12 +115,20 @@ class Value(TensorBase):
         trace_backward = getattr(mode.handler, "backward", None)
         if trace_backward is None:
             raise TypeError("a program's value has no backward(); use optimizer.minimize or static.gradients")
-        trace_backward(self, grad_tensor)
+        trace_backward(self, grad_tensor, retain_graph)
+
+    def register_hook(self, hook: Any) -> None:
+        raise NotImplementedError("register_hook: a value of a program, or inside to_static, cannot have a hook")
 
     @property
     def grad(self) -> Any:
         """Inside `to_static`, the gradient of an argument."""
         return getattr(mode.handler, "gradient_of", lambda value: None)(self)
+
+    def clear_gradient(self, set_to_zero: bool = True) -> None:
+        getattr(mode.handler, "clear_gradient", lambda *_: None)(self, set_to_zero)
+
+    clear_grad = clear_gradient
 
     def _has_no_elements(self, *_: object, **__: object) -> Any:
         raise TypeError("a program's value has no elements until the program runs; fetch it with Executor.run")

@@ -150,9 +150,13 @@ def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, optimize: bo
 def _fetched(program: Program, item: Any) -> Value:
     if isinstance(item, str):
         named = [value for op in program.global_block().ops for value in op.results() if value._name == item]
+        # A name is made when it is first asked for, which may be after the program was cloned.
+        named = named or [value for original, value in program._originals.items() if original._name == item]
         if not named:
             raise ValueError(f"Executor.run: the program has no value called {item!r}")
-        return named[-1]
+        item = named[-1]
+        if item.block is program.global_block():
+            return item  # type: ignore[no-any-return]
     if isinstance(item, Tensor) and item in program._imports:
         return program._imports[item]
     if not isinstance(item, Value):

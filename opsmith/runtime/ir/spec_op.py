@@ -16,7 +16,7 @@ from opsmith.runtime.meta import UNKNOWN, Meta
 from opsmith.runtime.mode import mode
 from opsmith.runtime.op import Attribute, Op, is_symbolic
 from opsmith.runtime.roles import roles
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 _CONSTANT_DTYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64}
 
@@ -66,8 +66,8 @@ class SpecOp(Operation):
     def append(cls, *arguments: Any) -> Any:
         """Add this op to the current program, and return its results as the eager call would."""
         op, count = cls.definition, len(cls.definition.inputs)
-        arguments = op.check(*arguments)
         with all_or_nothing():
+            arguments = op.check(*arguments[:count], *map(_by_reference, op.attributes, arguments[count:]))
             operands = [cls._operand(spec.name, value) for spec, value in zip(op.inputs, arguments, strict=False)]
             attributes = {}
             for spec, value in zip(op.attributes, arguments[count:], strict=True):
@@ -225,6 +225,15 @@ def _attribute_of(spec: Attribute, operand: Value) -> Any:
     if isinstance(operand.type, tuple):
         return tuple(item if item.constant is None else item.constant[0] for item in unpack(operand))
     return operand if operand.constant is None else operand.constant if spec.type == "IntArray" else operand.constant[0]
+
+
+def _by_reference(spec: Attribute, value: Any) -> Any:
+    """An eager tensor that serves as an attribute is read at each run, like any other that a program uses."""
+    if spec.type not in ("Scalar", "IntArray"):
+        return value
+    if isinstance(value, (list, tuple)):
+        return [adopt(item) if isinstance(item, Tensor) else item for item in value]
+    return adopt(value) if isinstance(value, Tensor) else value
 
 
 def _as_values(spec: Attribute, value: Any) -> Any:
