@@ -88,13 +88,15 @@ def choose_blocking(tile: Tile, p: Product, threads: int) -> Blocking:
     packs_b = converts or not (is_skinny or _reads_well_in_place(tile, p, depth))
     is_scattered = abs(p.a[1]) != 1 and depth * abs(p.a[1]) * size > 2 * _NEAR_BYTES
     packs_a = converts or (is_scattered and p.n > tile.columns)
+    if packs_b and not packs_a and abs(p.a[1]) == 1 and size <= 4:
+        depth = _even(k, 2 * _DEPTH)  # dense rows of A stream in, so fewer passes over the output cost nothing
     stages = converts or (p.out[1] != 1 and k > depth)
 
     # B's block takes half of the second-level cache, which is larger wherever there is AVX-512.
     # Where A is packed anew for each block, fewer blocks are worth some misses.
     block_bytes = (512 if tile.vector_bytes == 64 or packs_a else 256) << 10
-    most_panels = min(block_bytes // min(depth, _DEPTH), 16 << 10) // (tile.columns * size)
-    row_blocks, column_blocks = _grid(tile, p, threads, most_panels, packs_b)
+    most_panels = min(block_bytes // depth, 16 << 10) // (tile.columns * size)
+    row_blocks, column_blocks = _grid(tile, p, threads, max(most_panels, 1), depth, packs_a, packs_b)
     if stages:
         row_bytes = _ceil(_ceil(p.n, tile.columns), column_blocks) * tile.columns * size
         fewest = _ceil(_ceil(p.m, tile.rows), _SUMS_BYTES // (row_bytes * tile.rows))
@@ -123,15 +125,20 @@ def _splits(p: Product) -> int:
     return 1 << max(count.bit_length() - 1, 0)
 
 
-def _grid(tile: Tile, p: Product, threads: int, most_panels: int, packs_b: bool) -> tuple[int, int]:
+def _grid(
+    tile: Tile, p: Product, threads: int, most_panels: int, depth: int, packs_a: bool, packs_b: bool
+) -> tuple[int, int]:
     """The numbers of row and column blocks with which the busiest thread finishes first."""
     strips, panels = _ceil(p.m, tile.rows), _ceil(p.n, tile.columns)
     # In tiles: each task fetches, and may pack, its own copy of its panels and its strips.
-    panel_cost, strip_cost = 1.0 if packs_b else 0.3, 0.3
+    panel_cost, strip_cost = 2.0 if packs_b else 0.3, 2.0 if packs_a else 0.3
 
     def time(grid: tuple[int, int]) -> float:
         height, width = _ceil(strips, grid[0]), _ceil(panels, grid[1])
-        return _ceil(grid[0] * grid[1], threads) * (height * width + panel_cost * width + strip_cost * height)
+        # Threads that write parts of the same rows prefetch each other's lines, on each pass over the output.
+        sharing = 1 + (20 / max(depth, 64) if grid[0] < threads else 0)
+        tiles = height * width * sharing + panel_cost * width + strip_cost * height
+        return _ceil(grid[0] * grid[1], threads) * tiles
 
     fewest = _ceil(panels, most_panels)
     grids = [
