@@ -2300,7 +2300,9 @@
   traits : ForwardOnlyTrait
 
 - op : rmsprop_
-  doc : One step of RMSProp (Tieleman and Hinton, 2012), with epsilon under the root. `centered` needs mean_grad.
+  doc : >
+    One step of RMSProp (Tieleman and Hinton, 2012), with epsilon under the root. `momentum` needs moment, and
+    `centered` needs mean_grad.
   args : (Tensor param, Tensor mean_square, Tensor grad, Tensor moment, Tensor learning_rate, Tensor mean_grad,
     Tensor master_param, float epsilon = 1e-10, float decay = 0.9, float momentum = 0, bool centered = false,
     bool multi_precision = false)
@@ -2308,13 +2310,13 @@
     Tensor(master_param_out)
   infer_meta :
     func : RmspropInferMeta
-    param : [param, grad, mean_square, moment, mean_grad, master_param, multi_precision, centered]
+    param : [param, grad, mean_square, moment, mean_grad, master_param, multi_precision, centered, momentum]
   kernel :
     func : rmsprop
     param : [param, mean_square, grad, moment, learning_rate, mean_grad, master_param, epsilon, decay, momentum,
       centered]
     data_type : param
-  optional : mean_grad, master_param
+  optional : moment, mean_grad, master_param
   scalars : learning_rate
   inplace : (param -> param_out), (moment -> moment_out), (mean_square -> mean_square_out),
     (mean_grad -> mean_grad_out), (master_param -> master_param_out)

@@ -3752,7 +3752,7 @@ def rmsprop_(
     param: _rt.TensorLike,
     mean_square: _rt.TensorLike,
     grad: _rt.TensorLike,
-    moment: _rt.TensorLike,
+    moment: _rt.TensorLike | None,
     learning_rate: _rt.TensorLike,
     mean_grad: _rt.TensorLike | None = None,
     master_param: _rt.TensorLike | None = None,
@@ -3762,8 +3762,8 @@ def rmsprop_(
     centered: bool = False,
     multi_precision: bool = False,
 ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
-    """One step of RMSProp (Tieleman and Hinton, 2012), with epsilon under the root. `centered` needs
-    mean_grad.
+    """One step of RMSProp (Tieleman and Hinton, 2012), with epsilon under the root. `momentum` needs moment,
+    and `centered` needs mean_grad.
 
     Works in place: it writes into `param`, `moment`, `mean_square`, `mean_grad`, `master_param`.
 

@@ -2685,7 +2685,7 @@ rmsprop_ = _rt.Op(
         _rt.Input("param"),
         _rt.Input("mean_square"),
         _rt.Input("grad"),
-        _rt.Input("moment"),
+        _rt.Input("moment", optional=True),
         _rt.Input("learning_rate", scalar=True),
         _rt.Input("mean_grad", optional=True),
         _rt.Input("master_param", optional=True),
@@ -2693,7 +2693,7 @@ rmsprop_ = _rt.Op(
     attributes=(
         _rt.Attribute("epsilon", "float", runtime=True),
         _rt.Attribute("decay", "float", runtime=True),
-        _rt.Attribute("momentum", "float", runtime=True),
+        _rt.Attribute("momentum", "float"),
         _rt.Attribute("centered", "bool"),
         _rt.Attribute("multi_precision", "bool"),
     ),
@@ -2716,6 +2716,7 @@ rmsprop_ = _rt.Op(
             "master_param",
             "multi_precision",
             "centered",
+            "momentum",
         ),
     ),
     kernels=(

@@ -5441,7 +5441,7 @@ class Rmsprop_Op(_rt.SpecOp):
         param: _rt.TensorLike,
         mean_square: _rt.TensorLike,
         grad: _rt.TensorLike,
-        moment: _rt.TensorLike,
+        moment: _rt.TensorLike | None,
         learning_rate: _rt.TensorLike,
         mean_grad: _rt.TensorLike | None = None,
         master_param: _rt.TensorLike | None = None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -111,7 +112,8 @@ class RMSProp(Optimizer):
         self._centered = centered
 
     def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
-        self._add_accumulators(parameters, *self._STATE[: 3 if self._centered else 2])
+        # Without momentum, leaving its buffer out saves two of the step's seven streams of memory.
+        self._add_accumulators(parameters, *itertools.compress(self._STATE, (True, self._momentum, self._centered)))
 
     def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
         param, grad = param_and_grad

@@ -13,14 +13,17 @@ def RmspropInferMeta(
     param: Meta,
     grad: Meta,
     mean_square: Meta,
-    moment: Meta,
+    moment: Meta | None,
     mean_grad: Meta | None,
     master_param: Meta | None,
     multi_precision: bool,
     centered: bool,
+    momentum: float,
 ) -> None:
     state = {"mean_square": mean_square, "moment": moment, "mean_grad": mean_grad}
     check_update(param, master_param, multi_precision, grad=grad, **state)
+    if momentum and moment is None:
+        raise ValueError("a momentum other than 0 needs moment")
     if centered and mean_grad is None:
         raise ValueError("centered needs mean_grad")
 
@@ -30,7 +33,7 @@ def rmsprop(
     param: float,
     mean_square: float,
     grad: float,
-    moment: float,
+    moment: float | None,
     learning_rate: float,
     mean_grad: float | None,
     master_param: float | None,
@@ -43,8 +46,10 @@ def rmsprop(
     if mean_grad is not None and centered:
         mean_grad = decay * mean_grad + (1 - decay) * grad
         variance = max(variance - mean_grad * mean_grad, 0)  # rounding can take it below zero
-    moment = momentum * moment + learning_rate * grad / math.sqrt(variance + epsilon)
-    value = (param if master_param is None else master_param) - moment
+    step = learning_rate * grad / math.sqrt(variance + epsilon)
+    if moment is not None:
+        step = moment = momentum * moment + step
+    value = (param if master_param is None else master_param) - step
     return value, moment, mean_square, mean_grad, value
 
 
