@@ -12,6 +12,7 @@ from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.ir.builder import variable
 from opsmith.runtime.ir.builtin import ParameterOp
 from opsmith.runtime.ir.core import Value
+from opsmith.runtime.options import CountedDict
 from opsmith.runtime.tensor import Tensor
 
 
@@ -81,7 +82,7 @@ def create_parameter(
     if isinstance(parameter, Tensor):
         parameter.__class__ = Parameter
     parameter.stop_gradient = not attr.trainable
-    parameter.optimize_attr = {"learning_rate": attr.learning_rate}
+    parameter.optimize_attr = CountedDict(learning_rate=attr.learning_rate)
     parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
     parameter.do_model_average = attr.do_model_average
     return parameter

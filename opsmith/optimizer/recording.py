@@ -9,7 +9,7 @@ from typing import Any
 from opsmith.nn.clip import Scratch
 from opsmith.runtime.echo import Echo
 from opsmith.runtime.group import Replay
-from opsmith.runtime.options import edits
+from opsmith.runtime.options import CountedDict, edits
 
 
 class Recording:
@@ -27,14 +27,18 @@ class Recording:
         updated = set(active)
         self._idle = [param for param in parameters if param not in updated]
         self._replay, self._rates = replay, rates  # a rate is kept up to date only while something holds it
-        self._settings = [*settings, *(param.optimize_attr for param in active)]
-        self._seen_settings = _copied(self._settings)
+        self._attributes = [param.optimize_attr for param in active]
+        # A plain dict that a user assigned does not announce its changes, so it is compared at every step.
+        self._settings = [*settings, *(own for own in self._attributes if not isinstance(own, CountedDict))]
+        self._seen_attributes, self._seen_settings = _copied(self._attributes), _copied(self._settings)
         self._options, self._edits = self._read_options(), edits[0]
 
     def __call__(self) -> bool:
         """Do the step and return True, or do nothing and return False."""
         if self._edits != edits[0]:
             if not all(map(operator.is_, self._read_options(), self._options)):
+                return False
+            if self._attributes != self._seen_attributes:
                 return False
             self._edits = edits[0]
         try:

@@ -13,7 +13,8 @@ from typing import Any
 from opsmith.runtime.backend import Run
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.mode import mode
-from opsmith.runtime.tensor import Storage, Tensor, rebinds
+from opsmith.runtime.storage import Storage, WriteBatch
+from opsmith.runtime.tensor import Tensor, rebinds
 
 
 class Echo:
@@ -27,6 +28,8 @@ class Echo:
             for position in op_class.definition.written_positions:
                 if arguments[position] is not None:
                     self._first_writer.setdefault(arguments[position]._storage, index)
+
+        self._written = WriteBatch(self._first_writer)
 
         def pattern(value: Any) -> Any:
             """Of a gradient and the like, only the layout is kept."""
@@ -67,6 +70,5 @@ class Echo:
         return any(self._first_writer.get(storage, count) < count for storage in storages)
 
     def run(self, flat: Sequence[Any]) -> None:
-        for storage in self._first_writer:
-            storage.version += 1
+        self._written.record()
         self._run(*flat)

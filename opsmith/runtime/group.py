@@ -18,7 +18,8 @@ from opsmith.runtime.mode import mode
 from opsmith.runtime.op import Op
 from opsmith.runtime.plan import Plan
 from opsmith.runtime.planner import declare, lower_call
-from opsmith.runtime.tensor import Storage, Tensor, rebinds
+from opsmith.runtime.storage import Storage, WriteBatch
+from opsmith.runtime.tensor import Tensor, rebinds
 
 _plans: dict[Any, tuple[Plan, Run]] = {}
 
@@ -205,7 +206,7 @@ class Replay:
     run: Run
     order: list[int] | None
     layouts: list[Any]
-    written: list[Storage]
+    written: WriteBatch
     untouchable: frozenset[Storage]
     rebinds: int
 
@@ -219,21 +220,21 @@ class Replay:
         run = get_backend(plan.backend).prepare(plan, bound=bound)
         storages = [tensor._storage for tensor in written]
         in_order = order == list(range(len(varying)))
-        return cls(
-            run, None if in_order else order, [t._layout for t in varying], storages, frozenset(storages), rebinds[0]
-        )
+        layouts = [tensor._layout for tensor in varying]
+        return cls(run, None if in_order else order, layouts, WriteBatch(storages), frozenset(storages), rebinds[0])
 
     def __call__(self, varying: Sequence[Any]) -> bool:
         """Run, and return True; or return False, having done nothing, if the launch no longer fits."""
+        if self.rebinds != rebinds[0] or mode.handler is not None or len(varying) != len(self.layouts):
+            return False
+        untouchable = self.untouchable
         try:
-            if self.rebinds != rebinds[0] or mode.handler is not None or [t._layout for t in varying] != self.layouts:
-                return False
+            for tensor, layout in zip(varying, self.layouts, strict=False):
+                if tensor._layout is not layout or tensor._storage in untouchable:
+                    return False
         except AttributeError:  # one of them is no tensor this time
             return False
-        if not self.untouchable.isdisjoint([tensor._storage for tensor in varying]):
-            return False
-        for storage in self.written:
-            storage.version += 1
+        self.written.record()
         self.run(*(varying if self.order is None else [varying[index] for index in self.order]))
         return True
 

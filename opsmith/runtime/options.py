@@ -8,6 +8,22 @@ from typing import Any
 edits = [0]
 
 
+class CountedDict(dict[str, Any]):
+    """A dict whose every change adds to `edits`."""
+
+
+def _counting(name: str) -> Any:
+    def change(self: CountedDict, *args: Any, **kwargs: Any) -> Any:
+        edits[0] += 1
+        return getattr(dict, name)(self, *args, **kwargs)
+
+    return change
+
+
+for _name in ("__setitem__", "__delitem__", "__ior__", "clear", "pop", "popitem", "setdefault", "update"):
+    setattr(CountedDict, _name, _counting(_name))
+
+
 class Option:
     """An attribute with a default, whose every assignment adds to `edits`."""
 

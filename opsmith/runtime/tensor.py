@@ -14,8 +14,9 @@ from opsmith.runtime.backend import Place, as_place, get_backend
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.meta import Layout, Meta
 from opsmith.runtime.mode import mode
-from opsmith.runtime.options import Option
+from opsmith.runtime.options import CountedDict, Option
 from opsmith.runtime.roles import roles
+from opsmith.runtime.storage import Storage
 
 if TYPE_CHECKING:
     from opsmith.runtime.autograd.node import GradNode
@@ -26,15 +27,6 @@ ZEROED: Any = object()
 rebinds = [0]
 
 
-class Storage:
-    """A block of memory. `version` counts the in-place writes to it, through any tensor."""
-
-    __slots__ = ("address", "block", "version")
-
-    def __init__(self, block: Any, address: int) -> None:
-        self.block, self.address, self.version = block, address, 0
-
-
 class TensorBase:
     """What eager tensors and a program's values have in common."""
 
@@ -42,7 +34,7 @@ class TensorBase:
     __array_ufunc__ = None  # makes `array * tensor` call the tensor's operator
     __hash__ = object.__hash__
     _tracked: bool
-    optimize_attr, regularizer, need_clip = Option({"learning_rate": 1.0}), Option(None), Option(True)
+    optimize_attr, regularizer, need_clip = Option(CountedDict(learning_rate=1.0)), Option(None), Option(True)
 
     @property
     def meta(self) -> Meta:
@@ -173,7 +165,7 @@ class Tensor(TensorBase):
 
     @property
     def inplace_version(self) -> int:
-        return self._storage.version
+        return self._storage.writes
 
     @property
     def grad(self) -> Tensor | None:

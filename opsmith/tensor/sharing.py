@@ -15,7 +15,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from opsmith.runtime.backend import get_backend
-from opsmith.runtime.tensor import Storage, Tensor
+from opsmith.runtime.storage import Storage
+from opsmith.runtime.tensor import Tensor
 
 Array = np.ndarray[Any, Any]
 

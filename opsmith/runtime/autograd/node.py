@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from opsmith.runtime.copying import zeros_view
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.roles import roles
-from opsmith.runtime.tensor import Storage, Tensor, new_tensor
+from opsmith.runtime.storage import Storage
+from opsmith.runtime.tensor import Tensor, new_tensor
 
 if TYPE_CHECKING:
     from opsmith.runtime.op import Op
@@ -65,7 +66,8 @@ class GradNode:
         kept = []
         for value in values:
             if isinstance(value, Tensor):
-                self.versions.append((value._storage, value._storage.version))
+                storage = value._storage
+                self.versions.append((storage, storage.version + storage.batch.count))
                 edge = value._edge
                 if edge is not None and edge[0] is self:  # holding the output itself would make a cycle
                     value = new_tensor(value._layout, value._storage, value._address)
@@ -82,10 +84,10 @@ class GradNode:
                 "pass retain_graph=True to go backward twice"
             )
         for storage, version in self.versions:
-            if storage.version != version:
+            if storage.version + storage.batch.count != version:
                 raise RuntimeError(
                     f"a tensor that the gradient of {self.name} needs has been changed in place "
-                    f"(it is at version {storage.version}, and was at {version}); change a clone instead"
+                    f"(it is at version {storage.writes}, and was at {version}); change a clone instead"
                 )
         return list(map(self._reattach, self.saved)) if create_graph else self.saved
 

@@ -17,7 +17,8 @@ from opsmith.runtime.cpu.support import native_address
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.plan import Plan, pack_scratch, slots_in
-from opsmith.runtime.tensor import Storage, Tensor, new_tensor
+from opsmith.runtime.storage import Storage
+from opsmith.runtime.tensor import Tensor, new_tensor
 
 _GIL_WORK = 100_000  # below this, getting the GIL back could take longer than the work
 _ALIGNED_BYTES = 2048  # a smaller copy keeps NumPy's own alignment, as realigning costs more than it saves

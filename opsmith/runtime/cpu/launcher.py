@@ -14,7 +14,8 @@ from typing import Any
 from opsmith.runtime.cpu.primitives import c_function, call, free, malloc, words
 from opsmith.runtime.cpu.runner import FRAME_NAME, FRAME_RECORD, FRAME_SLOTS, FRAME_STATUS
 from opsmith.runtime.cpu.support import native_address
-from opsmith.runtime.tensor import Storage, Tensor
+from opsmith.runtime.storage import Storage
+from opsmith.runtime.tensor import Tensor
 
 (
     ARGUMENTS,  # how many the function takes

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime.tensor import Storage
+from opsmith.runtime.storage import Storage
 
 POOLED_BYTES = 1 << 17
 _SPARE_FLOOR = 64 << 20

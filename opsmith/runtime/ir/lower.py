@@ -22,7 +22,8 @@ from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.op import is_symbolic
 from opsmith.runtime.planner import lower_call
-from opsmith.runtime.tensor import Storage, Tensor
+from opsmith.runtime.storage import WriteBatch
+from opsmith.runtime.tensor import Tensor
 
 
 class Unplannable(Exception):
@@ -35,7 +36,7 @@ class Unplannable(Exception):
 @dataclass(frozen=True, slots=True)
 class Lowered:
     run: Run
-    written: list[Storage]  # of the tensors that the plan holds
+    written: WriteBatch  # of the tensors that the plan holds
     written_inputs: list[int]
 
 
@@ -69,7 +70,7 @@ def lower_ops(
     written = lowering.written
     held = [slot.fixed._storage for slot in written if slot.fixed is not None]
     given = [] if live else [positions[slot] for slot in written if slot in positions]
-    return Lowered(get_backend(plan.backend).prepare(plan), held, given)
+    return Lowered(get_backend(plan.backend).prepare(plan), WriteBatch(held), given)
 
 
 class _Lowering:

@@ -90,8 +90,7 @@ class Stretch:
                 return
             if not self.live:
                 remember(self.plans, key, lowered, 256)
-        for storage in lowered.written:
-            storage.version += 1
+        lowered.written.record()
         for index in lowered.written_inputs:
             tensors[index]._storage.version += 1
         environment.update(zip(self.outputs, lowered.run() if self.live else lowered.run(*tensors), strict=False))
