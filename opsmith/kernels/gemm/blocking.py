@@ -84,7 +84,7 @@ def choose_blocking(tile: Tile, p: Product, threads: int) -> Blocking:
     # panel would jump a page with each load.
     is_skinny = p.m <= 2 * tile.rows and p.b[1] == 1
     streams = is_skinny and p.n * size >= 1024 and k * p.n * size > 64 << 10
-    depth = (8 if p.m <= 2 else 16) if streams else _even(k, _DEPTH)
+    depth = (8 if p.m <= 2 else 16) if streams else _even(k, _DEPTH * tile.step)
     packs_b = converts or not (is_skinny or _reads_well_in_place(tile, p, depth))
     is_scattered = abs(p.a[1]) != 1 and depth * abs(p.a[1]) * size > 2 * _NEAR_BYTES
     packs_a = converts or (is_scattered and p.n > tile.columns)
@@ -95,7 +95,7 @@ def choose_blocking(tile: Tile, p: Product, threads: int) -> Blocking:
     # B's block takes half of the second-level cache, which is larger wherever there is AVX-512.
     # Where A is packed anew for each block, fewer blocks are worth some misses.
     block_bytes = (512 if tile.vector_bytes == 64 or packs_a else 256) << 10
-    most_panels = min(block_bytes // depth, 16 << 10) // (tile.columns * size)
+    most_panels = min(block_bytes // _ceil(depth, tile.step), 16 << 10) // (tile.columns * size)
     row_blocks, column_blocks = _grid(tile, p, threads, max(most_panels, 1), depth, packs_a, packs_b)
     if stages:
         row_bytes = _ceil(_ceil(p.n, tile.columns), column_blocks) * tile.columns * size

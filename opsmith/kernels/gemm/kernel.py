@@ -6,7 +6,17 @@ from typing import Any
 
 from opsmith.kernels.gemm.blocking import A_OFFSET, DOTS, PACKED_ROWS, REDUCE, SUMS_OFFSET
 from opsmith.kernels.gemm.dots import DOT_ROWS
-from opsmith.kernels.gemm.routines import address_of, at, dots, finish, multiply, pack_a, pack_b, store_sums
+from opsmith.kernels.gemm.routines import (
+    address_of,
+    at,
+    dots,
+    finish,
+    multiply,
+    pack_a,
+    pack_b,
+    pack_columns,
+    store_sums,
+)
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime.dtypes import NUMBERS
 from opsmith.runtime.marks import kernel, prange
@@ -36,7 +46,7 @@ def matrix_product(
 
     If K is split, one launch fills `partial` [batch, splits, m, n], and a REDUCE launch sums it into `out`.
     """
-    batch, m, n, k, size, lanes, panel_width = sizes
+    batch, m, n, k, size, lanes, panel_width, step = sizes
     method, splits, row_blocks, column_blocks, depth_step, packs_a, packs_b, stages = blocking
     has_bias, accumulate, relu = epilogue
     # Blocks start on a whole strip, so that no row's sum depends on how the work was shared.
@@ -85,23 +95,24 @@ def matrix_product(
                 b_block = at((b_item, b[1], b[2]), front, left)
 
                 if method == DOTS:
-                    if packs_b:  # its transpose, in panels that abut, is a plain copy with dense columns
-                        length = (depth + panel_width) // panel_width * pitch
-                        pack_b(tile, (space, length, size, pitch), (b_block[0], b[2], b[1]), columns, depth)
-                        b_block = (space, size, length)
+                    if packs_b:
+                        dense = (space, size, (depth + panel_width) // panel_width * pitch)
+                        pack_columns(tile, dense, b_block, depth, columns)
+                        b_block = dense
                     dots(tile, (sums, bias_now, adds, relu_now), a_block, b_block, rows, columns, depth)
                     continue
 
                 # The tile loads whole vectors, so a ragged last panel is packed even if the others are not.
                 in_place = 0 if packs_b else columns - (columns % panel_width if columns % lanes else 0)
-                b_panels = (space, pitch, size, depth * pitch)
+                panel_depth = (depth + step - 1) // step
+                b_panels = (space, pitch, size, panel_depth * pitch)
                 if in_place < columns:
                     pack_b(tile, b_panels, at(b_block, 0, in_place), depth, columns - in_place)
                 for row in range(0, rows, PACKED_ROWS):
                     height, a_rows = min(PACKED_ROWS, rows - row), at(a_block, row, 0)
                     a_panels = (a_rows[0], a[2], a[1], _ROWS * a[1])
                     if packs_a:
-                        a_panels = (space + A_OFFSET, _STRIP_LANES * size, size, depth * _STRIP_LANES * size)
+                        a_panels = (space + A_OFFSET, _STRIP_LANES * size, size, panel_depth * _STRIP_LANES * size)
                         pack_a(tile, a_panels, a_rows, height, depth)
                     if in_place > 0:
                         to = (at(sums, row, 0), at(bias_now, row, 0), adds, relu_now)

@@ -44,7 +44,7 @@ def gemm(
     partial = ctx.scratch((batch, blocking.splits, m, n), tile.compute) if is_split else ctx.constant(0, tile.compute)
     bias_operand = _operand(bias) if has_bias else (bias.pointer(), 0, 0)
     inputs = tile.key, _operand(a), _operand(b), bias_operand, _batch_axes(ctx, a, b, bias, out)
-    sizes = batch, m, n, k, tile.compute.itemsize, tile.lanes, tile.columns
+    sizes = batch, m, n, k, tile.compute.itemsize, tile.lanes, tile.columns, tile.step
     epilogue = int(has_bias), int(accumulate), int(relu)
 
     def launch(steps: Blocking, work: int) -> None:

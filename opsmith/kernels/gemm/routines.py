@@ -5,7 +5,7 @@ Each takes a `Tile.key`, known at compile time, and then integers and plain tupl
 - a window is `(address, row_stride, column_stride)`, in bytes;
 - panels are `(address, depth_stride, lane_stride, panel_stride)`, in bytes, and in `Tile.compute`. A panel
   of A holds `Tile.rows` rows. One of B holds `Tile.columns` columns, adjacent, readable in whole vectors.
-  They may describe an operand where it lies, as well as a packed copy;
+  They may describe an operand where it lies, as well as a packed copy, unless the tile has a pairing;
 - a destination is `(out window, bias window, accumulate, relu)`. A bias at address 0 is none.
 """
 
@@ -59,6 +59,12 @@ def pack_a(typing_context: Any, key: Any, panels: Any, a: Any, rows: Any, depth:
 def pack_b(typing_context: Any, key: Any, panels: Any, b: Any, depth: Any, columns: Any) -> Any:
     """Copy the window `b` into `panels`, whose rows hold `Tile.columns` adjacent elements."""
     return typed_routine(packing.pack_b, (Panels, Window), key, panels, b, depth, columns)
+
+
+@intrinsic
+def pack_columns(typing_context: Any, key: Any, out: Any, b: Any, depth: Any, columns: Any) -> Any:
+    """Copy the window `b` into one in `Tile.compute`, whose columns are dense and have room for whole panels."""
+    return typed_routine(packing.pack_columns, (Window, Window), key, out, b, depth, columns)
 
 
 @intrinsic

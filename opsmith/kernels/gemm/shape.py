@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opsmith.runtime.cpu.target import target
-from opsmith.runtime.dtypes import DType, as_dtype, int32
+from opsmith.runtime.dtypes import DType, as_dtype, bfloat16, int32
 
 
 @dataclass(frozen=True)
@@ -14,27 +14,42 @@ class Tile:
 
     Six rows fill three quarters of the registers, and leave room for a row of B and an element of A:
     6 x 16 floats on AVX2 and NEON, 6 x 64 on AVX-512, 6 x 8 on SSE2.
+
+    With a `pairing`, bfloat16 is multiplied two at a time, as in `pairs`, instead of being widened. It is "native",
+    or "emulated", which is slow and lets any processor test the same packing and loops.
     """
 
     dtype: DType
     vector_bytes: int
     vectors: int
+    pairing: str = ""
     rows = 6
     strip_lanes = 8  # the width of a packed strip of A: `rows`, padded so that whole vectors fill it
 
     @classmethod
     def for_target(cls, dtype: DType) -> Tile:
-        return cls(dtype, target().vector_bytes, target().vector_registers // 8)
+        cpu = target()
+        has_dot = dtype is bfloat16 and {"avx512f", "avx512bf16"} <= cpu.features
+        return cls(dtype, cpu.vector_bytes, cpu.vector_registers // 8, "native" if has_dot else "")
 
     @classmethod
     def from_key(cls, key: str) -> Tile:
-        dtype, vector_bytes, vectors = key.split("_")
-        return cls(as_dtype(dtype), int(vector_bytes), int(vectors))
+        dtype, vector_bytes, vectors, *pairing = key.split("_")
+        return cls(as_dtype(dtype), int(vector_bytes), int(vectors), *pairing)
 
     @property
     def key(self) -> str:
         """The tile as a string, which a kernel takes as a compile-time constant."""
-        return f"{self.dtype}_{self.vector_bytes}_{self.vectors}"
+        return f"{self.dtype}_{self.vector_bytes}_{self.vectors}_{self.pairing}".rstrip("_")
+
+    @property
+    def unpaired(self) -> Tile:
+        return replace(self, pairing="")
+
+    @property
+    def step(self) -> int:
+        """How far along K one row of a panel goes."""
+        return 2 if self.pairing else 1
 
     @property
     def compute(self) -> DType:

@@ -13,6 +13,7 @@ from opsmith.kernels.gemm.elements import Elements
 from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.epilogue import Destination, store_sums
 from opsmith.kernels.gemm.packing import Panels
+from opsmith.kernels.gemm.pairs import dot2
 from opsmith.kernels.gemm.shape import Tile
 
 _Slots = dict[tuple[int, int], Any]
@@ -39,7 +40,7 @@ def multiply(
             for case in e.cases([height < limit + 1 for limit in heights[:-1]]):
                 e.call(f"strip_{tile.key}_{heights[case]}", _strip_writer(tile, heights[case]), *args)
 
-    e.call(f"multiply_{tile.key}", write, to, a, b, rows, columns, depth)
+    e.call(f"multiply_{tile.key}", write, to, a, b, rows, columns, (depth + (tile.step - 1)) // tile.step)
 
 
 def _strip_writer(tile: Tile, height: int) -> Callable[..., None]:
@@ -49,6 +50,9 @@ def _strip_writer(tile: Tile, height: int) -> Callable[..., None]:
         e: Emitter, to: Destination, a: Panels, b: Panels, rows: Int, columns: Int, depth: Int, spill: Int
     ) -> None:
         items = Elements(e, tile.compute, tile.compute)
+        if tile.pairing:  # pairs are always packed, and known strides free the registers that would hold them
+            a = a._replace(depth_stride=e.constant(tile.strip_lanes * items.size))
+            b = b._replace(depth_stride=e.constant(tile.columns * items.size))
         a_rows = [a.address + a.lane_stride * (rows - 1).at_most(row) for row in range(height)]
         bias_is_simple = e.builder.or_(to.bias.column_stride.equals(items.size), to.bias.column_stride.equals(0))
         is_simple = e.all_of(rows.equals(height), to.out.column_stride.equals(items.size), bias_is_simple)
@@ -79,7 +83,12 @@ def _step(e: Emitter, tile: Tile, items: Elements, sums: _Slots, a: list[Int], b
     for i, address in enumerate(a):
         factor = items.broadcast(address, tile.lanes)
         for j, vector in enumerate(b_row):
-            e.builder.store(items.mul_add(factor, vector, e.builder.load(sums[i, j])), sums[i, j])
+            total = e.builder.load(sums[i, j])
+            if tile.pairing:
+                total = dot2(e.builder, tile, total, factor, vector)
+            else:
+                total = items.mul_add(factor, vector, total)
+            e.builder.store(total, sums[i, j])
 
 
 def _store_whole(e: Emitter, tile: Tile, items: Elements, sums: _Slots, to: Destination) -> None:
