@@ -34,6 +34,8 @@ class TensorBase:
     __array_ufunc__ = None  # makes `array * tensor` call the tensor's operator
     __hash__ = object.__hash__
     _tracked: bool
+    _name: str | None
+    _name_prefix: str
     optimize_attr, regularizer, need_clip = Option(CountedDict(learning_rate=1.0)), Option(None), Option(True)
 
     @property
@@ -55,6 +57,17 @@ class TensorBase:
     @property
     def size(self) -> int:
         return self.meta.size
+
+    @property
+    def name(self: Any) -> str:
+        if self._name is None:
+            self._name = naming.generate(self._name_prefix)
+        name: str = self._name
+        return name
+
+    @name.setter
+    def name(self: Any, name: str) -> None:
+        self._name = name
 
     # Without these two, assigning to either name would set an attribute that nothing reads.
     @property
@@ -114,6 +127,7 @@ class Tensor(TensorBase):
     _views: Any = None
     _hooks: dict[object, Callable[[Any], Any]] | None = None
     _name: str | None = None
+    _name_prefix = "generated_tensor"
     persistable = False
 
     def __init__(self, *args: object, **kwargs: object) -> None:
@@ -138,16 +152,6 @@ class Tensor(TensorBase):
     @property
     def place(self) -> Place:
         return as_place(self._layout.backend)
-
-    @property
-    def name(self) -> str:
-        if self._name is None:
-            self._name = naming.generate("generated_tensor")
-        return self._name
-
-    @name.setter
-    def name(self, name: str) -> None:
-        self._name = name
 
     @property
     def stop_gradient(self) -> bool:

@@ -23,10 +23,6 @@ class Target:
         return self.machine in ("aarch64", "arm64")
 
     @property
-    def has_fma(self) -> bool:
-        return self.is_arm or "fma" in self.features
-
-    @property
     def vector_bytes(self) -> int:
         return 64 if "avx512f" in self.features else 32 if "avx" in self.features else 16
 

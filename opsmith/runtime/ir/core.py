@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, Literal
 
-from opsmith.runtime import naming
 from opsmith.runtime.meta import Meta
 from opsmith.runtime.mode import mode, no_grad
 from opsmith.runtime.roles import roles
@@ -30,6 +29,7 @@ class VerifyError(ValueError):
 class Value(TensorBase):
     """A result or a block argument. A null one keeps the slot of an absent optional input or output."""
 
+    _name_prefix = "value"
     persistable = False
     constant: tuple[Any, ...] | None = None  # its elements, where they are known and it serves as an attribute
     successor: Value | None = None  # what this Python object has stood for since an in-place view op, like reshape_
@@ -48,16 +48,6 @@ class Value(TensorBase):
         if not isinstance(self.type, Meta):
             raise TypeError(f"this value is {show_type(self.type)}, and has no shape or dtype")
         return self.type
-
-    @property
-    def name(self) -> str:
-        if self._name is None:
-            self._name = naming.generate("value")
-        return self._name
-
-    @name.setter
-    def name(self, name: str) -> None:
-        self._name = name
 
     @property
     def stop_gradient(self) -> bool:
