@@ -3,14 +3,19 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
 import pytest
 
+import opsmith
+from opsmith.kernels.gemm import gemm
+from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime.compiler.intrinsics import intrinsic, types
 from opsmith.runtime.cpu import halves
-from opsmith.runtime.dtypes import bfloat16, float16
+from opsmith.runtime.dtypes import as_dtype, bfloat16, float16
+from tests.cpu.harness import run
 
 EVERY_PATTERN = np.arange(1 << 16, dtype=np.uint16)
 pytestmark = pytest.mark.parametrize("dtype", [float16, bfloat16])
@@ -38,12 +43,29 @@ def convert(values, dtype):
     return out if is_bits else out.view(dtype.numpy)
 
 
-def assert_same_bits(actual, expected):
+def reference(values, dtype):
+    with np.errstate(all="ignore"):
+        return values.astype(dtype)
+
+
+def is_signalling(values):
+    quiet_bit = {"float16": 9, "bfloat16": 6, "float32": 22, "float64": 51}[values.dtype.name]
     with np.errstate(invalid="ignore"):
-        is_nan = np.isnan(expected)
-        np.testing.assert_array_equal(np.isnan(actual), is_nan)
+        return np.isnan(values) & (values.view(f"u{values.itemsize}") >> quiet_bit & 1 == 0)
+
+
+def assert_same_bits(actual, expected, any_nan=False):
+    """Where `any_nan` is true, a NaN may have any sign and payload."""
+    assert actual.dtype == expected.dtype
+    with np.errstate(invalid="ignore"):
+        excused = any_nan & np.isnan(actual) & np.isnan(expected)
     unsigned = f"u{expected.itemsize}"
-    np.testing.assert_array_equal(actual.view(unsigned)[~is_nan], expected.view(unsigned)[~is_nan])
+    np.testing.assert_array_equal(actual.view(unsigned)[~excused], expected.view(unsigned)[~excused])
+
+
+def assert_converted(actual, values):
+    # Hardware makes a signalling NaN quiet, so whether NumPy does depends on how it was built.
+    assert_same_bits(actual, reference(values, actual.dtype), is_signalling(values))
 
 
 def neighbours(dtype):
@@ -55,21 +77,22 @@ def neighbours(dtype):
     return ladder[:-1], ladder[1:], (exact[:-1] + exact[1:]) / 2
 
 
+def hard_cases(dtype, source):
+    """Every value of `dtype`, every tie and both its neighbours in `source`, the range's ends, and random bits."""
+    ties, info = neighbours(dtype)[2].astype(source), np.finfo(source)
+    ends = np.array([info.smallest_subnormal, info.tiny, info.max, np.inf, np.nan], source)
+    random = np.frombuffer(np.random.default_rng(0).bytes(800_000), source)
+    values = np.concatenate([np.nextafter(ties, source(0)), ties, np.nextafter(ties, source(np.inf)), ends])
+    return np.concatenate([values, -values, reference(EVERY_PATTERN.view(dtype.numpy), source), random])
+
+
 def test_widening_is_exact_for_every_pattern(dtype):
-    with np.errstate(invalid="ignore"):
-        expected = EVERY_PATTERN.view(dtype.numpy).astype(np.float32)
-    assert_same_bits(convert(EVERY_PATTERN, dtype), expected)
+    assert_converted(convert(EVERY_PATTERN, dtype), EVERY_PATTERN.view(dtype.numpy))
 
 
 def test_narrowing_a_float_matches_numpy(dtype):
-    ties = neighbours(dtype)[2].astype(np.float32).view(np.uint32)
-    random = np.random.default_rng(0).integers(0, 1 << 31, 200_000, dtype=np.uint32)
-    ends = np.array([0, 1, 0x7F7FFFFF, 0x7F800000, 0x7F800001, 0x7FFFFFFF], np.uint32)
-    bits = np.concatenate([ties - 1, ties, ties + 1, random, ends])
-    values = np.concatenate([bits, bits | 1 << 31]).view(np.float32)
-    with np.errstate(all="ignore"):
-        expected = values.astype(dtype.numpy)
-    assert_same_bits(convert(values, dtype), expected)
+    values = hard_cases(dtype, np.float32)
+    assert_converted(convert(values, dtype), values)
 
 
 def test_narrowing_a_double_rounds_only_once(dtype):
@@ -81,11 +104,68 @@ def test_narrowing_a_double_rounds_only_once(dtype):
     assert_same_bits(convert(np.concatenate([values, -values]), dtype), np.concatenate([expected, mirrored]))
 
 
+def check_astype(values, dtype):
+    """Dense elements go through vector code, and spaced ones through scalar code."""
+    assert_converted(opsmith.to_tensor(values).astype(dtype).numpy(), values)
+    assert_converted(opsmith.to_tensor(np.repeat(values, 2))[::2].astype(dtype).numpy(), values)
+
+
+def test_astype_of_every_pattern(dtype):
+    values = EVERY_PATTERN.view(dtype.numpy)
+    check_astype(values, "float32")
+    check_astype(values, "float64")
+    other = float16 if dtype is bfloat16 else bfloat16
+    assert_same_bits(opsmith.to_tensor(values).astype(other).numpy(), reference(values, other.numpy), any_nan=True)
+
+
+def test_astype_at_every_tie(dtype):
+    for source in (np.float32, np.float64):
+        check_astype(hard_cases(dtype, source), dtype)
+
+
+def check_product(a, b, exact):
+    """`a @ b` is `exact`, rounded once, whichever operand and layout each factor comes as."""
+    expected = reference(exact, a.dtype)
+    if Tile.for_target(as_dtype(a.dtype)).pairing:
+        # That tile flushes subnormal factors and partial sums.
+        with np.errstate(invalid="ignore"):
+            rows = ~((a != 0) & (np.abs(a) < 2.0**-124)).any(axis=1)
+        a, expected = a[rows], expected[rows]
+    for order in "CF":
+        for x, y, z in ((a, b, expected), (b.T, a.T, expected.T)):
+            out = np.empty(z.shape, z.dtype)
+            run(gemm, x.copy(order), y.copy(order), out)
+            assert_same_bits(out, z, any_nan=True)
+
+
+def test_a_product_reads_every_pattern(dtype):
+    values = EVERY_PATTERN.view(dtype.numpy)[:, None]
+    with np.errstate(invalid="ignore"):
+        exact = values.astype(np.float64) + np.zeros(19)  # a sum starts at +0, so -0 is lost
+    a = np.zeros((len(values), 9), dtype.numpy)
+    a[EVERY_PATTERN, EVERY_PATTERN % 9] = values[:, 0]
+    check_product(a, np.ones((9, 19), dtype.numpy), exact)
+
+
+def test_a_product_rounds_every_tie(dtype):
+    below, _, ties = neighbours(dtype)
+    a = np.stack([below, (2 * (ties - below.astype(np.float64))).astype(dtype.numpy)], axis=1)
+    # The gap to the next value, times just under a half, a half, and just over: all exact in float32.
+    b = np.array([[1, 1, 1, -1, -1, -1], [0.5 - 2**-9, 0.5, 0.5 + 2**-8, 2**-9 - 0.5, -0.5, -0.5 - 2**-8]])
+    b = np.tile(b, 3).astype(dtype.numpy)
+    check_product(a, b, a.astype(np.float64) @ b.astype(np.float64))
+
+
+def test_the_avx512_tiles_convert_alike(dtype, monkeypatch):
+    pairing = "emulated" if dtype is bfloat16 else ""
+    monkeypatch.setattr(Tile, "for_target", lambda dtype: Tile(dtype, 64, 4, pairing))
+    test_a_product_reads_every_pattern(dtype)
+    test_a_product_rounds_every_tie(dtype)
+
+
 def test_a_processor_with_no_conversion_instructions(dtype):
-    script = (
-        "import runpy, sys; from opsmith.runtime.dtypes import as_dtype\n"
-        "tests, dtype = runpy.run_path(sys.argv[1]), as_dtype(sys.argv[2])\n"
-        "[test(dtype) for name, test in tests.items() if name.startswith(('test_wide', 'test_narrow'))]"
-    )
+    others = f"[{dtype}] and not no_conversion_instructions and not avx512"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", others]
     environment = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    subprocess.run([sys.executable, "-c", script, __file__, dtype], env=environment, check=True)
+    result = subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr

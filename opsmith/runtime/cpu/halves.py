@@ -73,7 +73,9 @@ def _narrow_float16(b: Any, value: Any) -> Any:
     # The last place of 0.5 is worth 2**-24, so this sum rounds just as a float16 subnormal does.
     shifted = b.fadd(b.bitcast(magnitude, value.type), _splat(value, 0.5))
     subnormal = b.sub(b.bitcast(shifted, word.type), _splat(word, _ONE_HALF))
-    special = b.select(b.fcmp_unordered("uno", value, value), _splat(word, 0x7E00), _splat(word, 0x7C00))
+    # A NaN keeps the top of its payload and becomes quiet, as it does in hardware.
+    quiet_nan = b.or_(b.and_(b.lshr(word, _splat(word, 13)), _splat(word, 0x01FF)), _splat(word, 0x7E00))
+    special = b.select(b.fcmp_unordered("uno", value, value), quiet_nan, _splat(word, 0x7C00))
     result = b.select(b.icmp_signed("<", magnitude, _splat(word, _SMALLEST_NORMAL)), subnormal, normal)
     result = b.select(b.icmp_signed(">=", magnitude, _splat(word, _FIRST_OVERFLOW)), special, result)
     return b.or_(result, b.lshr(b.xor(word, magnitude), _splat(word, 16)))
@@ -81,7 +83,8 @@ def _narrow_float16(b: Any, value: Any) -> Any:
 
 def _narrow_bfloat16(b: Any, value: Any) -> Any:
     word = b.bitcast(value, _like(value, ir.IntType(32)))
-    quiet_nan = b.or_(b.lshr(word, _splat(word, 16)), _splat(word, 0x0040))
+    # A NaN keeps only its sign, as in ml_dtypes.
+    quiet_nan = b.or_(b.and_(b.lshr(word, _splat(word, 16)), _splat(word, 0x8000)), _splat(word, 0x7FC0))
     return b.select(b.fcmp_unordered("uno", value, value), quiet_nan, _shift_to_nearest_even(b, word, 16))
 
 
