@@ -4,8 +4,8 @@ A pair is two neighbours along K in one 32-bit lane, the first in the low half. 
 only loaded, shuffled and stored, so a panel of pairs is laid out like a float32 panel of half the depth.
 
 The instruction reads subnormal factors and sums as zero, and flushes subnormal results: below 1.2e-38, these
-products differ from the widening tile's. It does twice the work of a multiply-add, which doubles the peak rate on
-AMD's cores; Intel's issue it less often, and gain less or nothing.
+products differ from the widening tile's. It does twice the work of a multiply-add, so the gain depends on how
+often a core can issue it: Intel's may gain less than AMD's, or nothing.
 """
 
 from __future__ import annotations
