@@ -141,3 +141,6 @@
 
 - op : merged_adam_ (merged_adam)
   scalar : *adam_scalars
+
+- op : check_finite_and_unscale_ (check_finite_and_unscale)
+- op : update_loss_scaling_ (update_loss_scaling)

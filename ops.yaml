@@ -70,6 +70,7 @@
   backward : assign_grad
   role : copy
   traits : IdentityTrait
+  amp : none
 
 - op : cast
   doc : A copy of x in another dtype. Floats become integers by dropping the fraction.
@@ -86,6 +87,7 @@
   method : cast, astype
   role : cast
   traits : IdentityTrait
+  amp : none
 
 # Arithmetic
 
@@ -170,6 +172,7 @@
   backward : matmul_grad
   method : matmul, __matmul__, __rmatmul__
   traits : EpilogueTrait
+  amp : white
 
 - op : linear
   doc : x @ weight + bias in one launch. A program shows the product and the sum as two ops.
@@ -196,6 +199,7 @@
   inplace : (x -> out)
   backward : exp_grad
   method : exp
+  amp : black
 
 - op : expm1
   doc : exp(x) - 1, accurate near zero. Integers give float32.
@@ -208,6 +212,7 @@
   inplace : (x -> out)
   backward : auto
   method : expm1
+  amp : black
 
 - op : log
   doc : The natural logarithm. Integers give float32.
@@ -220,6 +225,7 @@
   inplace : (x -> out)
   backward : auto
   method : log
+  amp : black
 
 - op : log2
   doc : The logarithm to base 2. Integers give float32.
@@ -232,6 +238,7 @@
   inplace : (x -> out)
   backward : auto
   method : log2
+  amp : black
 
 - op : log10
   doc : The logarithm to base 10. Integers give float32.
@@ -244,6 +251,7 @@
   inplace : (x -> out)
   backward : auto
   method : log10
+  amp : black
 
 - op : log1p
   doc : log(1 + x), accurate near zero. Integers give float32.
@@ -280,6 +288,7 @@
   inplace : (x -> out)
   backward : rsqrt_grad
   method : rsqrt
+  amp : black
 
 - op : reciprocal
   doc : 1 / x. Integers give float32.
@@ -292,6 +301,7 @@
   inplace : (x -> out)
   backward : reciprocal_grad
   method : reciprocal
+  amp : black
 
 - op : sin
   doc : The sine of an angle in radians. Integers give float32.
@@ -328,6 +338,7 @@
   inplace : (x -> out)
   backward : auto
   method : tan
+  amp : black
 
 - op : asin
   doc : The inverse sine. Integers give float32.
@@ -340,6 +351,7 @@
   inplace : (x -> out)
   backward : auto
   method : asin
+  amp : black
 
 - op : acos
   doc : The inverse cosine. Integers give float32.
@@ -352,6 +364,7 @@
   inplace : (x -> out)
   backward : auto
   method : acos
+  amp : black
 
 - op : atan
   doc : The inverse tangent. Integers give float32.
@@ -376,6 +389,7 @@
   inplace : (x -> out)
   backward : auto
   method : sinh
+  amp : black
 
 - op : cosh
   doc : The hyperbolic cosine. Integers give float32.
@@ -388,6 +402,7 @@
   inplace : (x -> out)
   backward : auto
   method : cosh
+  amp : black
 
 - op : tanh
   doc : The hyperbolic tangent. Integers give float32.
@@ -436,6 +451,7 @@
   inplace : (x -> out)
   backward : auto
   method : atanh
+  amp : black
 
 - op : erf
   doc : The error function. Integers give float32.
@@ -458,6 +474,7 @@
   inplace : (x -> out)
   backward : auto
   method : square
+  amp : black
 
 - op : abs
   doc : The absolute value. Its gradient at zero is zero.
@@ -535,6 +552,7 @@
     func : fill
   inplace : (x -> out)
   backward : auto
+  amp : none
 
 # Functions of two numbers
 
@@ -546,6 +564,7 @@
     func : power_of_number
   inplace : (x -> out)
   backward : auto
+  amp : black
 
 - op : elementwise_pow
   doc : x to the power y, with broadcasting.
@@ -761,6 +780,7 @@
     func : isnan
   traits : ForwardOnlyTrait
   method : isnan
+  amp : none
 
 - op : isinf
   doc : Whether each element is infinite.
@@ -772,6 +792,7 @@
     func : isinf
   traits : ForwardOnlyTrait
   method : isinf
+  amp : none
 
 - op : isfinite
   doc : Whether each element is neither infinite nor NaN.
@@ -783,6 +804,7 @@
     func : isfinite
   traits : ForwardOnlyTrait
   method : isfinite
+  amp : none
 
 - op : isclose
   doc : Whether x equals y, or both are finite and |x - y| <= atol + rtol * |y|.
@@ -1025,6 +1047,7 @@
     func : softplus
   inplace : (x -> out)
   backward : auto
+  amp : black
 
 - op : silu
   doc : x * sigmoid(x).
@@ -1159,6 +1182,7 @@
     param : [x]
   inplace : (output -> out)
   backward : assign_out_grad
+  amp : none
 
 # Random numbers
 
@@ -1217,6 +1241,7 @@
     data_type : x
   inplace : (x -> out)
   traits : ForwardOnlyTrait, SideEffectTrait
+  amp : none
 
 - op : gaussian_inplace
   doc : Normal samples, shaped like x.
@@ -1231,6 +1256,7 @@
     data_type : x
   inplace : (x -> out)
   traits : ForwardOnlyTrait, SideEffectTrait
+  amp : none
 
 - op : randint
   doc : Whole numbers from [low, high), all equally likely.
@@ -1316,6 +1342,7 @@
     param : [x, axis]
     data_type : x
   backward : sum_grad
+  amp : black
 
 - op : mean
   doc : The mean over `axis`, or over every axis if it is empty.
@@ -1328,6 +1355,7 @@
     func : mean_axes
     param : [x, axis]
   backward : mean_grad
+  amp : black
 
 - op : reduce_as
   doc : Sum x down to the shape of `target`, which must broadcast to x's.
@@ -1431,6 +1459,7 @@
   kernel :
     func : softmax
   backward : softmax_grad
+  amp : black
 
 - op : log_softmax
   doc : The logarithm of softmax, which stays finite where softmax itself is too small for the dtype.
@@ -1441,6 +1470,7 @@
   kernel :
     func : log_softmax
   backward : log_softmax_grad
+  amp : black
 
 - op : logsumexp
   doc : log(sum(exp(x))) over `axis`, or over every axis if it is empty, without overflow.
@@ -1453,6 +1483,7 @@
     func : logsumexp
     param : [x, axis]
   backward : logsumexp_grad
+  amp : black
 
 # Products, running sums, variances and norms
 
@@ -1467,6 +1498,7 @@
     func : prod
     param : [x, axis]
   backward : prod_grad
+  amp : black
 
 - op : prod_of_others
   doc : For each element, the product of all the others over `axis`.
@@ -1491,6 +1523,7 @@
     func : cumsum
     param : [x, axis, exclusive, reverse]
   backward : cumsum_grad
+  amp : black
 
 - op : var
   doc : The sum of squared deviations from the mean over `axis`, divided by their number less `correction`.
@@ -1503,6 +1536,7 @@
     func : var
     param : [x, axis, correction]
   backward : var_grad
+  amp : black
 
 - op : p_norm
   doc : >
@@ -1517,6 +1551,7 @@
     func : p_norm
     param : [x, porder, axis]
   backward : p_norm_grad
+  amp : black
 
 # Normalisation
 
@@ -1536,6 +1571,8 @@
   optional : scale, bias
   intermediate : mean, inverse_std
   backward : layer_norm_grad
+  amp : black
+  amp_keep : scale, bias
 
 - op : rms_norm
   doc : Divide x by its root mean square over the axes from `begin_norm_axis` on, and multiply by `scale`.
@@ -1551,6 +1588,8 @@
   optional : scale
   intermediate : inverse_rms
   backward : rms_norm_grad
+  amp : black
+  amp_keep : scale
 
 - op : batch_norm
   doc : >
@@ -1567,6 +1606,7 @@
     data_type : x
   optional : scale, bias
   backward : batch_norm_grad
+  amp_keep : mean, variance, scale, bias
 
 - op : update_running_stats_
   doc : Keep `momentum` of each running statistic and take the rest from the batch's. With `is_test` it does nothing.
@@ -1726,6 +1766,7 @@
     func : overwrite
   inplace : (x -> out)
   backward : overwrite_grad
+  amp : none
 
 - op : masked_fill
   doc : x with `value` wherever mask is set. All three broadcast.
@@ -2055,6 +2096,7 @@
   optional : weight
   intermediate : normalizer
   backward : cross_entropy_grad
+  amp : black
 
 - op : nll_loss
   doc : >
@@ -2070,6 +2112,7 @@
     data_type : input
   optional : weight
   backward : nll_loss_grad
+  amp : black
 
 - op : cross_entropy_terms
   doc : -label * log(input), or -label * input with log_input. A class with no chance and a label of 0 gives 0.
@@ -2079,6 +2122,7 @@
     func : cross_entropy_terms
   promote : input, label
   backward : auto
+  amp : black
 
 - op : kl_terms
   doc : label * (log(label) - input), and 0 where label is not positive. With log_target, label is a logarithm.
@@ -2091,6 +2135,7 @@
     func : kl_terms
   promote : input, label
   backward : auto
+  amp : black
 
 - op : squared_error
   doc : (input - label) squared, with broadcasting.
@@ -2100,6 +2145,7 @@
     func : squared_error
   promote : input, label
   backward : auto
+  amp : black
 
 - op : huber_loss
   doc : Half the squared difference up to a difference of delta, and a straight line beyond.
@@ -2112,6 +2158,7 @@
     func : huber_loss
   promote : input, label
   backward : auto
+  amp : black
 
 - op : bce_loss
   doc : Binary cross entropy of probabilities. Each logarithm is kept above -100, so that the loss is finite.
@@ -2123,6 +2170,7 @@
     func : bce_loss
   promote : input, label
   backward : bce_loss_grad
+  amp : black
 
 - op : bce_with_logits
   doc : Binary cross entropy of sigmoid(logit). pos_weight multiplies the term of the positive class.
@@ -2135,6 +2183,7 @@
   optional : pos_weight
   promote : logit, label, pos_weight
   backward : auto
+  amp : black
 
 # Attention
 
@@ -2152,6 +2201,7 @@
     data_type : x
   optional : mask
   backward : masked_softmax_grad
+  amp : black
 
 # Convolution
 
@@ -2168,6 +2218,7 @@
     func : conv2d
   backward : conv2d_grad
   traits : EpilogueTrait
+  amp : white
 
 - op : conv2d_bias
   doc : conv2d, plus a number for each filter, in one pass. A program shows the convolution and the sum as two ops.
@@ -2651,4 +2702,37 @@
   scalars : factor
   promote : grad, param
   inplace : (result -> result_out)
+  traits : ForwardOnlyTrait
+
+# Loss scaling
+
+- op : check_finite_and_unscale_
+  doc : Divide each of x by scale, and say whether any result is infinite or NaN. The tensors may differ in dtype.
+  args : (Tensor[] x, Tensor scale)
+  output : Tensor[](out){x.size()}, Tensor(found_infinite)
+  infer_meta :
+    func : CheckFiniteAndUnscaleInferMeta
+  kernel :
+    func : check_finite_and_unscale
+  scalars : scale
+  inplace : (x -> out)
+  traits : ForwardOnlyTrait
+
+- op : update_loss_scaling_
+  doc : >
+    Count a good or a bad step, and multiply the scale by its ratio once enough of one kind have come in a row. The
+    scale stays finite, and is not lowered past 1. After a bad step x is zeroed, even with `stop_update`.
+  args : (Tensor[] x, Tensor found_infinite, Tensor prev_loss_scaling, Tensor in_good_steps, Tensor in_bad_steps,
+    int incr_every_n_steps, int decr_every_n_nan_or_inf, float incr_ratio, float decr_ratio,
+    Scalar stop_update = false)
+  output : Tensor[](out){x.size()}, Tensor(loss_scaling), Tensor(out_good_steps), Tensor(out_bad_steps)
+  infer_meta :
+    func : UpdateLossScalingInferMeta
+    param : [x, found_infinite, prev_loss_scaling, in_good_steps, in_bad_steps]
+  kernel :
+    func : update_loss_scaling
+    data_type : prev_loss_scaling
+  optional : x
+  inplace : (x -> out), (prev_loss_scaling -> loss_scaling), (in_good_steps -> out_good_steps),
+    (in_bad_steps -> out_bad_steps)
   traits : ForwardOnlyTrait

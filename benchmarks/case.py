@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 Work = Callable[[], object]
-SUITES = ("generator", "edit", "dispatch", "matmul", "optimizers", "ops", "training", "programs", "lowering")
+SUITES = ("generator", "edit", "dispatch", "matmul", "optimizers", "ops", "training", "programs", "lowering", "amp")
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,8 @@ class Case:
     """Contenders are named `library` or `library:mode`. Each sets itself up, and returns the work to time.
 
     The first `ours` are ours. `target` is the least ratio of the fastest other's time to theirs. With `memory`, what
-    is compared is how far the work raises the peak memory of a fresh process.
+    is compared is how far the work raises the peak memory of a fresh process. With `counted`, it is the bytes that the
+    work returns.
     """
 
     name: str
@@ -23,6 +24,7 @@ class Case:
     contenders: Mapping[str, Callable[[], Work]]
     memory: bool = False
     ours: int = 1
+    counted: bool = False
 
 
 def cases_of(suite: str) -> list[Case]:

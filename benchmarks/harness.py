@@ -69,6 +69,8 @@ class Harness:
     def run(self, suite: str, index: int, case: Case) -> Result:
         if case.memory:
             return Result(case, {name: _fresh_memory(suite, index, name) for name in case.contenders})
+        if case.counted:
+            return Result(case, {x: self._process(x).ask("count", suite, index, x) for x in case.contenders})
         samples: dict[str, list[float]] = {name: [] for name in case.contenders}
         for name in samples:
             self._process(name).ask("prepare", suite, index, name)

@@ -40,6 +40,9 @@ class Worker:
         _seconds(work, 10)
         return _status_bytes("VmHWM") - before
 
+    def count(self, suite: str, index: int, contender: str) -> object:
+        return cases_of(suite)[index].contenders[contender]()()
+
     def forget(self) -> None:
         self.ready.clear()
         gc.collect()

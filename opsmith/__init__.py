@@ -10,7 +10,9 @@ __version__ = "0.1.0"
 
 _SUBPACKAGES = (
     "_C_ops",
+    "amp",
     "autograd",
+    "base",
     "incubate",
     "io",
     "jit",

@@ -2,6 +2,7 @@
 
 from opsmith import tensor as _tensor
 from opsmith.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from opsmith.base import get_flags, set_flags
 from opsmith.nn.parameter import ParamAttr, create_parameter
 from opsmith.runtime.backend import CPUPlace
 from opsmith.runtime.cpu.pool import get_num_threads, set_num_threads
@@ -40,6 +41,7 @@ __all__ = [
     "float32",
     "float64",
     "get_default_dtype",
+    "get_flags",
     "get_num_threads",
     "grad",
     "in_dynamic_mode",
@@ -52,6 +54,7 @@ __all__ = [
     "no_grad",
     "save",
     "set_default_dtype",
+    "set_flags",
     "set_grad_enabled",
     "set_num_threads",
     "uint8",

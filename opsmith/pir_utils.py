@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opsmith.runtime.ir.builder import enable_static, in_dynamic_mode
-from opsmith.runtime.mode import Handler, mode
+from opsmith.runtime.mode import Handler, mode, set_handler
 
 __all__ = ["IrGuard"]
 
@@ -20,4 +20,4 @@ class IrGuard:
             enable_static()
 
     def __exit__(self, *_: object) -> None:
-        mode.handler = self._before.pop()
+        set_handler(self._before.pop())

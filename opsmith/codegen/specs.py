@@ -139,6 +139,7 @@ class Input:
     no_need_buffer: bool = False
     promote: bool = False
     scalar: bool = False
+    amp_keep: bool = False
     skip_transform: bool = False
     support_trans_dtype: bool = False
 
@@ -284,6 +285,7 @@ class OpSpec:
     methods: tuple[Name, ...] = ()
     role: Name | None = None
     skip_if: int | None = None  # a position in `inputs`
+    amp: str | None = None
     traits: tuple[str, ...] = ()
     interfaces: tuple[str, ...] = ()
     support_tensor: tuple[str, ...] = ()

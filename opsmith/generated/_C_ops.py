@@ -76,6 +76,7 @@ __all__ = [
     "cast_grad",
     "ceil",
     "ceil_",
+    "check_finite_and_unscale_",
     "clip",
     "clip_",
     "clip_factor_",
@@ -398,6 +399,7 @@ __all__ = [
     "unsqueeze",
     "unsqueeze_",
     "unsqueeze_grad",
+    "update_loss_scaling_",
     "update_running_stats_",
     "var",
     "var_grad",
@@ -417,9 +419,9 @@ def full(
 
     Generated from `full` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.full(shape, value, dtype, place)
-    return _mode.handler(_ir.FullOp, shape, value, dtype, place)
+    return _mode.route(_ir.FullOp, shape, value, dtype, place)
 
 
 def full_like(
@@ -432,9 +434,9 @@ def full_like(
 
     Generated from `full_like` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.full_like(x, value, dtype, place)
-    return _mode.handler(_ir.FullLikeOp, x, value, dtype, place)
+    return _mode.route(_ir.FullLikeOp, x, value, dtype, place)
 
 
 def full_int_array(
@@ -444,9 +446,9 @@ def full_int_array(
 
     Generated from `full_int_array` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.full_int_array(value, dtype, place)
-    return _mode.handler(_ir.FullIntArrayOp, value, dtype, place)
+    return _mode.route(_ir.FullIntArrayOp, value, dtype, place)
 
 
 def shape(input: _rt.TensorLike) -> _rt.TensorLike:
@@ -454,9 +456,9 @@ def shape(input: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `shape` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.shape(input)
-    return _mode.handler(_ir.ShapeOp, input)
+    return _mode.route(_ir.ShapeOp, input)
 
 
 def assign(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -464,9 +466,9 @@ def assign(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `assign` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.assign(x)
-    return _mode.handler(_ir.AssignOp, x)
+    return _mode.route(_ir.AssignOp, x)
 
 
 def cast(x: _rt.TensorLike, dtype: _rt.DTypeLike | None) -> _rt.TensorLike:
@@ -474,9 +476,9 @@ def cast(x: _rt.TensorLike, dtype: _rt.DTypeLike | None) -> _rt.TensorLike:
 
     Generated from `cast` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.cast(x, dtype)
-    return _mode.handler(_ir.CastOp, x, dtype)
+    return _mode.route(_ir.CastOp, x, dtype)
 
 
 def add(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -484,9 +486,9 @@ def add(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `add` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.add(x, y)
-    return _mode.handler(_ir.AddOp, x, y)
+    return _mode.route(_ir.AddOp, x, y)
 
 
 def add_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -496,9 +498,9 @@ def add_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `add` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.add_(x, y)
-    return _mode.handler(_ir.Add_Op, x, y)
+    return _mode.route(_ir.Add_Op, x, y)
 
 
 def subtract(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -506,9 +508,9 @@ def subtract(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `subtract` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.subtract(x, y)
-    return _mode.handler(_ir.SubtractOp, x, y)
+    return _mode.route(_ir.SubtractOp, x, y)
 
 
 def subtract_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -518,9 +520,9 @@ def subtract_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `subtract` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.subtract_(x, y)
-    return _mode.handler(_ir.Subtract_Op, x, y)
+    return _mode.route(_ir.Subtract_Op, x, y)
 
 
 def multiply(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -528,9 +530,9 @@ def multiply(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `multiply` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.multiply(x, y)
-    return _mode.handler(_ir.MultiplyOp, x, y)
+    return _mode.route(_ir.MultiplyOp, x, y)
 
 
 def multiply_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -540,9 +542,9 @@ def multiply_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `multiply` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.multiply_(x, y)
-    return _mode.handler(_ir.Multiply_Op, x, y)
+    return _mode.route(_ir.Multiply_Op, x, y)
 
 
 def divide(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -550,9 +552,9 @@ def divide(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `divide` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.divide(x, y)
-    return _mode.handler(_ir.DivideOp, x, y)
+    return _mode.route(_ir.DivideOp, x, y)
 
 
 def divide_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -562,9 +564,9 @@ def divide_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `divide` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.divide_(x, y)
-    return _mode.handler(_ir.Divide_Op, x, y)
+    return _mode.route(_ir.Divide_Op, x, y)
 
 
 def negative(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -572,9 +574,9 @@ def negative(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `negative` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.negative(x)
-    return _mode.handler(_ir.NegativeOp, x)
+    return _mode.route(_ir.NegativeOp, x)
 
 
 def negative_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -584,9 +586,9 @@ def negative_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `negative` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.negative_(x)
-    return _mode.handler(_ir.Negative_Op, x)
+    return _mode.route(_ir.Negative_Op, x)
 
 
 def scale(
@@ -596,9 +598,9 @@ def scale(
 
     Generated from `scale` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.scale(x, scale, bias, bias_after_scale)
-    return _mode.handler(_ir.ScaleOp, x, scale, bias, bias_after_scale)
+    return _mode.route(_ir.ScaleOp, x, scale, bias, bias_after_scale)
 
 
 def scale_(
@@ -610,9 +612,9 @@ def scale_(
 
     Generated from `scale` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.scale_(x, scale, bias, bias_after_scale)
-    return _mode.handler(_ir.Scale_Op, x, scale, bias, bias_after_scale)
+    return _mode.route(_ir.Scale_Op, x, scale, bias, bias_after_scale)
 
 
 def matmul(
@@ -622,9 +624,9 @@ def matmul(
 
     Generated from `matmul` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.matmul(x, y, transpose_x, transpose_y)
-    return _mode.handler(_ir.MatmulOp, x, y, transpose_x, transpose_y)
+    return _mode.route(_ir.MatmulOp, x, y, transpose_x, transpose_y)
 
 
 def linear(x: _rt.TensorLike, weight: _rt.TensorLike, bias: _rt.TensorLike | None = None) -> _rt.TensorLike:
@@ -632,9 +634,9 @@ def linear(x: _rt.TensorLike, weight: _rt.TensorLike, bias: _rt.TensorLike | Non
 
     Generated from `linear` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.linear(x, weight, bias)
-    return _ops.linear.decompose(x, weight, bias)
+    return _rt.route_fused(_ir.LinearOp, x, weight, bias)
 
 
 def exp(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -642,9 +644,9 @@ def exp(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `exp` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.exp(x)
-    return _mode.handler(_ir.ExpOp, x)
+    return _mode.route(_ir.ExpOp, x)
 
 
 def exp_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -654,9 +656,9 @@ def exp_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `exp` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.exp_(x)
-    return _mode.handler(_ir.Exp_Op, x)
+    return _mode.route(_ir.Exp_Op, x)
 
 
 def expm1(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -664,9 +666,9 @@ def expm1(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `expm1` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.expm1(x)
-    return _mode.handler(_ir.Expm1Op, x)
+    return _mode.route(_ir.Expm1Op, x)
 
 
 def expm1_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -676,9 +678,9 @@ def expm1_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `expm1` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.expm1_(x)
-    return _mode.handler(_ir.Expm1_Op, x)
+    return _mode.route(_ir.Expm1_Op, x)
 
 
 def log(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -686,9 +688,9 @@ def log(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `log` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.log(x)
-    return _mode.handler(_ir.LogOp, x)
+    return _mode.route(_ir.LogOp, x)
 
 
 def log_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -698,9 +700,9 @@ def log_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `log` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.log_(x)
-    return _mode.handler(_ir.Log_Op, x)
+    return _mode.route(_ir.Log_Op, x)
 
 
 def log2(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -708,9 +710,9 @@ def log2(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `log2` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.log2(x)
-    return _mode.handler(_ir.Log2Op, x)
+    return _mode.route(_ir.Log2Op, x)
 
 
 def log2_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -720,9 +722,9 @@ def log2_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `log2` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.log2_(x)
-    return _mode.handler(_ir.Log2_Op, x)
+    return _mode.route(_ir.Log2_Op, x)
 
 
 def log10(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -730,9 +732,9 @@ def log10(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `log10` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.log10(x)
-    return _mode.handler(_ir.Log10Op, x)
+    return _mode.route(_ir.Log10Op, x)
 
 
 def log10_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -742,9 +744,9 @@ def log10_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `log10` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.log10_(x)
-    return _mode.handler(_ir.Log10_Op, x)
+    return _mode.route(_ir.Log10_Op, x)
 
 
 def log1p(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -752,9 +754,9 @@ def log1p(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `log1p` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.log1p(x)
-    return _mode.handler(_ir.Log1pOp, x)
+    return _mode.route(_ir.Log1pOp, x)
 
 
 def log1p_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -764,9 +766,9 @@ def log1p_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `log1p` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.log1p_(x)
-    return _mode.handler(_ir.Log1p_Op, x)
+    return _mode.route(_ir.Log1p_Op, x)
 
 
 def sqrt(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -774,9 +776,9 @@ def sqrt(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `sqrt` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sqrt(x)
-    return _mode.handler(_ir.SqrtOp, x)
+    return _mode.route(_ir.SqrtOp, x)
 
 
 def sqrt_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -786,9 +788,9 @@ def sqrt_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `sqrt` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sqrt_(x)
-    return _mode.handler(_ir.Sqrt_Op, x)
+    return _mode.route(_ir.Sqrt_Op, x)
 
 
 def rsqrt(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -796,9 +798,9 @@ def rsqrt(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `rsqrt` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.rsqrt(x)
-    return _mode.handler(_ir.RsqrtOp, x)
+    return _mode.route(_ir.RsqrtOp, x)
 
 
 def rsqrt_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -808,9 +810,9 @@ def rsqrt_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `rsqrt` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.rsqrt_(x)
-    return _mode.handler(_ir.Rsqrt_Op, x)
+    return _mode.route(_ir.Rsqrt_Op, x)
 
 
 def reciprocal(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -818,9 +820,9 @@ def reciprocal(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `reciprocal` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.reciprocal(x)
-    return _mode.handler(_ir.ReciprocalOp, x)
+    return _mode.route(_ir.ReciprocalOp, x)
 
 
 def reciprocal_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -830,9 +832,9 @@ def reciprocal_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `reciprocal` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.reciprocal_(x)
-    return _mode.handler(_ir.Reciprocal_Op, x)
+    return _mode.route(_ir.Reciprocal_Op, x)
 
 
 def sin(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -840,9 +842,9 @@ def sin(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `sin` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sin(x)
-    return _mode.handler(_ir.SinOp, x)
+    return _mode.route(_ir.SinOp, x)
 
 
 def sin_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -852,9 +854,9 @@ def sin_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `sin` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sin_(x)
-    return _mode.handler(_ir.Sin_Op, x)
+    return _mode.route(_ir.Sin_Op, x)
 
 
 def cos(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -862,9 +864,9 @@ def cos(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `cos` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.cos(x)
-    return _mode.handler(_ir.CosOp, x)
+    return _mode.route(_ir.CosOp, x)
 
 
 def cos_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -874,9 +876,9 @@ def cos_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `cos` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.cos_(x)
-    return _mode.handler(_ir.Cos_Op, x)
+    return _mode.route(_ir.Cos_Op, x)
 
 
 def tan(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -884,9 +886,9 @@ def tan(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `tan` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.tan(x)
-    return _mode.handler(_ir.TanOp, x)
+    return _mode.route(_ir.TanOp, x)
 
 
 def tan_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -896,9 +898,9 @@ def tan_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `tan` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.tan_(x)
-    return _mode.handler(_ir.Tan_Op, x)
+    return _mode.route(_ir.Tan_Op, x)
 
 
 def asin(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -906,9 +908,9 @@ def asin(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `asin` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.asin(x)
-    return _mode.handler(_ir.AsinOp, x)
+    return _mode.route(_ir.AsinOp, x)
 
 
 def asin_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -918,9 +920,9 @@ def asin_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `asin` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.asin_(x)
-    return _mode.handler(_ir.Asin_Op, x)
+    return _mode.route(_ir.Asin_Op, x)
 
 
 def acos(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -928,9 +930,9 @@ def acos(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `acos` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.acos(x)
-    return _mode.handler(_ir.AcosOp, x)
+    return _mode.route(_ir.AcosOp, x)
 
 
 def acos_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -940,9 +942,9 @@ def acos_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `acos` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.acos_(x)
-    return _mode.handler(_ir.Acos_Op, x)
+    return _mode.route(_ir.Acos_Op, x)
 
 
 def atan(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -950,9 +952,9 @@ def atan(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `atan` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.atan(x)
-    return _mode.handler(_ir.AtanOp, x)
+    return _mode.route(_ir.AtanOp, x)
 
 
 def atan_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -962,9 +964,9 @@ def atan_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `atan` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.atan_(x)
-    return _mode.handler(_ir.Atan_Op, x)
+    return _mode.route(_ir.Atan_Op, x)
 
 
 def sinh(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -972,9 +974,9 @@ def sinh(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `sinh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sinh(x)
-    return _mode.handler(_ir.SinhOp, x)
+    return _mode.route(_ir.SinhOp, x)
 
 
 def sinh_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -984,9 +986,9 @@ def sinh_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `sinh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sinh_(x)
-    return _mode.handler(_ir.Sinh_Op, x)
+    return _mode.route(_ir.Sinh_Op, x)
 
 
 def cosh(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -994,9 +996,9 @@ def cosh(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `cosh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.cosh(x)
-    return _mode.handler(_ir.CoshOp, x)
+    return _mode.route(_ir.CoshOp, x)
 
 
 def cosh_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1006,9 +1008,9 @@ def cosh_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `cosh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.cosh_(x)
-    return _mode.handler(_ir.Cosh_Op, x)
+    return _mode.route(_ir.Cosh_Op, x)
 
 
 def tanh(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1016,9 +1018,9 @@ def tanh(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `tanh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.tanh(x)
-    return _mode.handler(_ir.TanhOp, x)
+    return _mode.route(_ir.TanhOp, x)
 
 
 def tanh_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1028,9 +1030,9 @@ def tanh_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `tanh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.tanh_(x)
-    return _mode.handler(_ir.Tanh_Op, x)
+    return _mode.route(_ir.Tanh_Op, x)
 
 
 def asinh(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1038,9 +1040,9 @@ def asinh(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `asinh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.asinh(x)
-    return _mode.handler(_ir.AsinhOp, x)
+    return _mode.route(_ir.AsinhOp, x)
 
 
 def asinh_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1050,9 +1052,9 @@ def asinh_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `asinh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.asinh_(x)
-    return _mode.handler(_ir.Asinh_Op, x)
+    return _mode.route(_ir.Asinh_Op, x)
 
 
 def acosh(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1060,9 +1062,9 @@ def acosh(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `acosh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.acosh(x)
-    return _mode.handler(_ir.AcoshOp, x)
+    return _mode.route(_ir.AcoshOp, x)
 
 
 def acosh_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1072,9 +1074,9 @@ def acosh_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `acosh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.acosh_(x)
-    return _mode.handler(_ir.Acosh_Op, x)
+    return _mode.route(_ir.Acosh_Op, x)
 
 
 def atanh(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1082,9 +1084,9 @@ def atanh(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `atanh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.atanh(x)
-    return _mode.handler(_ir.AtanhOp, x)
+    return _mode.route(_ir.AtanhOp, x)
 
 
 def atanh_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1094,9 +1096,9 @@ def atanh_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `atanh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.atanh_(x)
-    return _mode.handler(_ir.Atanh_Op, x)
+    return _mode.route(_ir.Atanh_Op, x)
 
 
 def erf(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1104,9 +1106,9 @@ def erf(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `erf` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.erf(x)
-    return _mode.handler(_ir.ErfOp, x)
+    return _mode.route(_ir.ErfOp, x)
 
 
 def erf_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1116,9 +1118,9 @@ def erf_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `erf` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.erf_(x)
-    return _mode.handler(_ir.Erf_Op, x)
+    return _mode.route(_ir.Erf_Op, x)
 
 
 def square(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1126,9 +1128,9 @@ def square(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `square` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.square(x)
-    return _mode.handler(_ir.SquareOp, x)
+    return _mode.route(_ir.SquareOp, x)
 
 
 def square_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1138,9 +1140,9 @@ def square_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `square` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.square_(x)
-    return _mode.handler(_ir.Square_Op, x)
+    return _mode.route(_ir.Square_Op, x)
 
 
 def abs(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1148,9 +1150,9 @@ def abs(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `abs` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.abs(x)
-    return _mode.handler(_ir.AbsOp, x)
+    return _mode.route(_ir.AbsOp, x)
 
 
 def abs_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1160,9 +1162,9 @@ def abs_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `abs` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.abs_(x)
-    return _mode.handler(_ir.Abs_Op, x)
+    return _mode.route(_ir.Abs_Op, x)
 
 
 def sign(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1170,9 +1172,9 @@ def sign(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `sign` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sign(x)
-    return _mode.handler(_ir.SignOp, x)
+    return _mode.route(_ir.SignOp, x)
 
 
 def sign_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1182,9 +1184,9 @@ def sign_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `sign` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sign_(x)
-    return _mode.handler(_ir.Sign_Op, x)
+    return _mode.route(_ir.Sign_Op, x)
 
 
 def floor(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1192,9 +1194,9 @@ def floor(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `floor` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.floor(x)
-    return _mode.handler(_ir.FloorOp, x)
+    return _mode.route(_ir.FloorOp, x)
 
 
 def floor_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1204,9 +1206,9 @@ def floor_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `floor` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.floor_(x)
-    return _mode.handler(_ir.Floor_Op, x)
+    return _mode.route(_ir.Floor_Op, x)
 
 
 def ceil(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1214,9 +1216,9 @@ def ceil(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `ceil` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.ceil(x)
-    return _mode.handler(_ir.CeilOp, x)
+    return _mode.route(_ir.CeilOp, x)
 
 
 def ceil_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1226,9 +1228,9 @@ def ceil_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `ceil` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.ceil_(x)
-    return _mode.handler(_ir.Ceil_Op, x)
+    return _mode.route(_ir.Ceil_Op, x)
 
 
 def trunc(input: _rt.TensorLike) -> _rt.TensorLike:
@@ -1236,9 +1238,9 @@ def trunc(input: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `trunc` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.trunc(input)
-    return _mode.handler(_ir.TruncOp, input)
+    return _mode.route(_ir.TruncOp, input)
 
 
 def trunc_(input: _rt.TensorLike) -> _rt.TensorLike:
@@ -1248,9 +1250,9 @@ def trunc_(input: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `trunc` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.trunc_(input)
-    return _mode.handler(_ir.Trunc_Op, input)
+    return _mode.route(_ir.Trunc_Op, input)
 
 
 def round(x: _rt.TensorLike, decimals: int = 0) -> _rt.TensorLike:
@@ -1258,9 +1260,9 @@ def round(x: _rt.TensorLike, decimals: int = 0) -> _rt.TensorLike:
 
     Generated from `round` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.round(x, decimals)
-    return _mode.handler(_ir.RoundOp, x, decimals)
+    return _mode.route(_ir.RoundOp, x, decimals)
 
 
 def round_(x: _rt.TensorLike, decimals: int = 0) -> _rt.TensorLike:
@@ -1270,9 +1272,9 @@ def round_(x: _rt.TensorLike, decimals: int = 0) -> _rt.TensorLike:
 
     Generated from `round` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.round_(x, decimals)
-    return _mode.handler(_ir.Round_Op, x, decimals)
+    return _mode.route(_ir.Round_Op, x, decimals)
 
 
 def nan_to_num(x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> _rt.TensorLike:
@@ -1280,9 +1282,9 @@ def nan_to_num(x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> _
 
     Generated from `nan_to_num` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.nan_to_num(x, nan, posinf, neginf)
-    return _mode.handler(_ir.NanToNumOp, x, nan, posinf, neginf)
+    return _mode.route(_ir.NanToNumOp, x, nan, posinf, neginf)
 
 
 def nan_to_num_(x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> _rt.TensorLike:
@@ -1292,9 +1294,9 @@ def nan_to_num_(x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> 
 
     Generated from `nan_to_num` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.nan_to_num_(x, nan, posinf, neginf)
-    return _mode.handler(_ir.NanToNum_Op, x, nan, posinf, neginf)
+    return _mode.route(_ir.NanToNum_Op, x, nan, posinf, neginf)
 
 
 def fill(x: _rt.TensorLike, value: _rt.Scalar) -> _rt.TensorLike:
@@ -1302,9 +1304,9 @@ def fill(x: _rt.TensorLike, value: _rt.Scalar) -> _rt.TensorLike:
 
     Generated from `fill` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.fill(x, value)
-    return _mode.handler(_ir.FillOp, x, value)
+    return _mode.route(_ir.FillOp, x, value)
 
 
 def fill_(x: _rt.TensorLike, value: _rt.Scalar) -> _rt.TensorLike:
@@ -1314,9 +1316,9 @@ def fill_(x: _rt.TensorLike, value: _rt.Scalar) -> _rt.TensorLike:
 
     Generated from `fill` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.fill_(x, value)
-    return _mode.handler(_ir.Fill_Op, x, value)
+    return _mode.route(_ir.Fill_Op, x, value)
 
 
 def pow(x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.TensorLike:
@@ -1324,9 +1326,9 @@ def pow(x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.TensorLike:
 
     Generated from `pow` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.pow(x, y)
-    return _mode.handler(_ir.PowOp, x, y)
+    return _mode.route(_ir.PowOp, x, y)
 
 
 def pow_(x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.TensorLike:
@@ -1336,9 +1338,9 @@ def pow_(x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.TensorLike:
 
     Generated from `pow` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.pow_(x, y)
-    return _mode.handler(_ir.Pow_Op, x, y)
+    return _mode.route(_ir.Pow_Op, x, y)
 
 
 def elementwise_pow(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1346,9 +1348,9 @@ def elementwise_pow(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `elementwise_pow` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.elementwise_pow(x, y)
-    return _mode.handler(_ir.ElementwisePowOp, x, y)
+    return _mode.route(_ir.ElementwisePowOp, x, y)
 
 
 def elementwise_pow_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1358,9 +1360,9 @@ def elementwise_pow_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `elementwise_pow` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.elementwise_pow_(x, y)
-    return _mode.handler(_ir.ElementwisePow_Op, x, y)
+    return _mode.route(_ir.ElementwisePow_Op, x, y)
 
 
 def maximum(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1368,9 +1370,9 @@ def maximum(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `maximum` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.maximum(x, y)
-    return _mode.handler(_ir.MaximumOp, x, y)
+    return _mode.route(_ir.MaximumOp, x, y)
 
 
 def maximum_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1380,9 +1382,9 @@ def maximum_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `maximum` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.maximum_(x, y)
-    return _mode.handler(_ir.Maximum_Op, x, y)
+    return _mode.route(_ir.Maximum_Op, x, y)
 
 
 def minimum(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1390,9 +1392,9 @@ def minimum(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `minimum` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.minimum(x, y)
-    return _mode.handler(_ir.MinimumOp, x, y)
+    return _mode.route(_ir.MinimumOp, x, y)
 
 
 def minimum_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1402,9 +1404,9 @@ def minimum_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `minimum` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.minimum_(x, y)
-    return _mode.handler(_ir.Minimum_Op, x, y)
+    return _mode.route(_ir.Minimum_Op, x, y)
 
 
 def fmax(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1412,9 +1414,9 @@ def fmax(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `fmax` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.fmax(x, y)
-    return _mode.handler(_ir.FmaxOp, x, y)
+    return _mode.route(_ir.FmaxOp, x, y)
 
 
 def fmin(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1422,9 +1424,9 @@ def fmin(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `fmin` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.fmin(x, y)
-    return _mode.handler(_ir.FminOp, x, y)
+    return _mode.route(_ir.FminOp, x, y)
 
 
 def floor_divide(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1432,9 +1434,9 @@ def floor_divide(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `floor_divide` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.floor_divide(x, y)
-    return _mode.handler(_ir.FloorDivideOp, x, y)
+    return _mode.route(_ir.FloorDivideOp, x, y)
 
 
 def floor_divide_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1444,9 +1446,9 @@ def floor_divide_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `floor_divide` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.floor_divide_(x, y)
-    return _mode.handler(_ir.FloorDivide_Op, x, y)
+    return _mode.route(_ir.FloorDivide_Op, x, y)
 
 
 def remainder(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1454,9 +1456,9 @@ def remainder(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `remainder` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.remainder(x, y)
-    return _mode.handler(_ir.RemainderOp, x, y)
+    return _mode.route(_ir.RemainderOp, x, y)
 
 
 def remainder_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1466,9 +1468,9 @@ def remainder_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `remainder` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.remainder_(x, y)
-    return _mode.handler(_ir.Remainder_Op, x, y)
+    return _mode.route(_ir.Remainder_Op, x, y)
 
 
 def atan2(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1476,9 +1478,9 @@ def atan2(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `atan2` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.atan2(x, y)
-    return _mode.handler(_ir.Atan2Op, x, y)
+    return _mode.route(_ir.Atan2Op, x, y)
 
 
 def lerp(x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.TensorLike:
@@ -1486,9 +1488,9 @@ def lerp(x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.Te
 
     Generated from `lerp` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.lerp(x, y, weight)
-    return _mode.handler(_ir.LerpOp, x, y, weight)
+    return _mode.route(_ir.LerpOp, x, y, weight)
 
 
 def lerp_(x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.TensorLike:
@@ -1498,9 +1500,9 @@ def lerp_(x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.T
 
     Generated from `lerp` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.lerp_(x, y, weight)
-    return _mode.handler(_ir.Lerp_Op, x, y, weight)
+    return _mode.route(_ir.Lerp_Op, x, y, weight)
 
 
 def add_n(inputs: _rt.Sequence[_rt.TensorLike]) -> _rt.TensorLike:
@@ -1508,9 +1510,9 @@ def add_n(inputs: _rt.Sequence[_rt.TensorLike]) -> _rt.TensorLike:
 
     Generated from `add_n` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.add_n(inputs)
-    return _mode.handler(_ir.AddNOp, inputs)
+    return _mode.route(_ir.AddNOp, inputs)
 
 
 def where(condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1518,9 +1520,9 @@ def where(condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _r
 
     Generated from `where` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.where(condition, x, y)
-    return _mode.handler(_ir.WhereOp, condition, x, y)
+    return _mode.route(_ir.WhereOp, condition, x, y)
 
 
 def where_(condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1530,9 +1532,9 @@ def where_(condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _
 
     Generated from `where` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.where_(condition, x, y)
-    return _mode.handler(_ir.Where_Op, condition, x, y)
+    return _mode.route(_ir.Where_Op, condition, x, y)
 
 
 def clip(x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.TensorLike:
@@ -1540,9 +1542,9 @@ def clip(x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.TensorLike:
 
     Generated from `clip` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.clip(x, min, max)
-    return _mode.handler(_ir.ClipOp, x, min, max)
+    return _mode.route(_ir.ClipOp, x, min, max)
 
 
 def clip_(x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.TensorLike:
@@ -1552,9 +1554,9 @@ def clip_(x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.TensorLike
 
     Generated from `clip` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.clip_(x, min, max)
-    return _mode.handler(_ir.Clip_Op, x, min, max)
+    return _mode.route(_ir.Clip_Op, x, min, max)
 
 
 def equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1562,9 +1564,9 @@ def equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `equal` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.equal(x, y)
-    return _mode.handler(_ir.EqualOp, x, y)
+    return _mode.route(_ir.EqualOp, x, y)
 
 
 def not_equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1572,9 +1574,9 @@ def not_equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `not_equal` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.not_equal(x, y)
-    return _mode.handler(_ir.NotEqualOp, x, y)
+    return _mode.route(_ir.NotEqualOp, x, y)
 
 
 def less_than(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1582,9 +1584,9 @@ def less_than(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `less_than` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.less_than(x, y)
-    return _mode.handler(_ir.LessThanOp, x, y)
+    return _mode.route(_ir.LessThanOp, x, y)
 
 
 def less_equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1592,9 +1594,9 @@ def less_equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `less_equal` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.less_equal(x, y)
-    return _mode.handler(_ir.LessEqualOp, x, y)
+    return _mode.route(_ir.LessEqualOp, x, y)
 
 
 def greater_than(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1602,9 +1604,9 @@ def greater_than(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `greater_than` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.greater_than(x, y)
-    return _mode.handler(_ir.GreaterThanOp, x, y)
+    return _mode.route(_ir.GreaterThanOp, x, y)
 
 
 def greater_equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1612,9 +1614,9 @@ def greater_equal(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `greater_equal` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.greater_equal(x, y)
-    return _mode.handler(_ir.GreaterEqualOp, x, y)
+    return _mode.route(_ir.GreaterEqualOp, x, y)
 
 
 def isnan(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1622,9 +1624,9 @@ def isnan(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `isnan` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.isnan(x)
-    return _mode.handler(_ir.IsnanOp, x)
+    return _mode.route(_ir.IsnanOp, x)
 
 
 def isinf(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1632,9 +1634,9 @@ def isinf(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `isinf` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.isinf(x)
-    return _mode.handler(_ir.IsinfOp, x)
+    return _mode.route(_ir.IsinfOp, x)
 
 
 def isfinite(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1642,9 +1644,9 @@ def isfinite(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `isfinite` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.isfinite(x)
-    return _mode.handler(_ir.IsfiniteOp, x)
+    return _mode.route(_ir.IsfiniteOp, x)
 
 
 def isclose(
@@ -1654,9 +1656,9 @@ def isclose(
 
     Generated from `isclose` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.isclose(x, y, rtol, atol, equal_nan)
-    return _mode.handler(_ir.IscloseOp, x, y, rtol, atol, equal_nan)
+    return _mode.route(_ir.IscloseOp, x, y, rtol, atol, equal_nan)
 
 
 def equal_all(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1664,9 +1666,9 @@ def equal_all(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `equal_all` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.equal_all(x, y)
-    return _mode.handler(_ir.EqualAllOp, x, y)
+    return _mode.route(_ir.EqualAllOp, x, y)
 
 
 def logical_and(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1674,9 +1676,9 @@ def logical_and(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `logical_and` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.logical_and(x, y)
-    return _mode.handler(_ir.LogicalAndOp, x, y)
+    return _mode.route(_ir.LogicalAndOp, x, y)
 
 
 def logical_or(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1684,9 +1686,9 @@ def logical_or(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `logical_or` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.logical_or(x, y)
-    return _mode.handler(_ir.LogicalOrOp, x, y)
+    return _mode.route(_ir.LogicalOrOp, x, y)
 
 
 def logical_xor(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1694,9 +1696,9 @@ def logical_xor(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `logical_xor` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.logical_xor(x, y)
-    return _mode.handler(_ir.LogicalXorOp, x, y)
+    return _mode.route(_ir.LogicalXorOp, x, y)
 
 
 def logical_not(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1704,9 +1706,9 @@ def logical_not(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `logical_not` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.logical_not(x)
-    return _mode.handler(_ir.LogicalNotOp, x)
+    return _mode.route(_ir.LogicalNotOp, x)
 
 
 def bitwise_and(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1714,9 +1716,9 @@ def bitwise_and(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bitwise_and` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_and(x, y)
-    return _mode.handler(_ir.BitwiseAndOp, x, y)
+    return _mode.route(_ir.BitwiseAndOp, x, y)
 
 
 def bitwise_and_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1726,9 +1728,9 @@ def bitwise_and_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bitwise_and` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_and_(x, y)
-    return _mode.handler(_ir.BitwiseAnd_Op, x, y)
+    return _mode.route(_ir.BitwiseAnd_Op, x, y)
 
 
 def bitwise_or(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1736,9 +1738,9 @@ def bitwise_or(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bitwise_or` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_or(x, y)
-    return _mode.handler(_ir.BitwiseOrOp, x, y)
+    return _mode.route(_ir.BitwiseOrOp, x, y)
 
 
 def bitwise_or_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1748,9 +1750,9 @@ def bitwise_or_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bitwise_or` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_or_(x, y)
-    return _mode.handler(_ir.BitwiseOr_Op, x, y)
+    return _mode.route(_ir.BitwiseOr_Op, x, y)
 
 
 def bitwise_xor(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1758,9 +1760,9 @@ def bitwise_xor(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bitwise_xor` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_xor(x, y)
-    return _mode.handler(_ir.BitwiseXorOp, x, y)
+    return _mode.route(_ir.BitwiseXorOp, x, y)
 
 
 def bitwise_xor_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1770,9 +1772,9 @@ def bitwise_xor_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bitwise_xor` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_xor_(x, y)
-    return _mode.handler(_ir.BitwiseXor_Op, x, y)
+    return _mode.route(_ir.BitwiseXor_Op, x, y)
 
 
 def bitwise_not(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1780,9 +1782,9 @@ def bitwise_not(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bitwise_not` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_not(x)
-    return _mode.handler(_ir.BitwiseNotOp, x)
+    return _mode.route(_ir.BitwiseNotOp, x)
 
 
 def bitwise_not_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1792,9 +1794,9 @@ def bitwise_not_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bitwise_not` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_not_(x)
-    return _mode.handler(_ir.BitwiseNot_Op, x)
+    return _mode.route(_ir.BitwiseNot_Op, x)
 
 
 def bitwise_left_shift(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1802,9 +1804,9 @@ def bitwise_left_shift(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bitwise_left_shift` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_left_shift(x, y)
-    return _mode.handler(_ir.BitwiseLeftShiftOp, x, y)
+    return _mode.route(_ir.BitwiseLeftShiftOp, x, y)
 
 
 def bitwise_left_shift_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1814,9 +1816,9 @@ def bitwise_left_shift_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bitwise_left_shift` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_left_shift_(x, y)
-    return _mode.handler(_ir.BitwiseLeftShift_Op, x, y)
+    return _mode.route(_ir.BitwiseLeftShift_Op, x, y)
 
 
 def bitwise_right_shift(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1824,9 +1826,9 @@ def bitwise_right_shift(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bitwise_right_shift` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_right_shift(x, y)
-    return _mode.handler(_ir.BitwiseRightShiftOp, x, y)
+    return _mode.route(_ir.BitwiseRightShiftOp, x, y)
 
 
 def bitwise_right_shift_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -1836,9 +1838,9 @@ def bitwise_right_shift_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike
 
     Generated from `bitwise_right_shift` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bitwise_right_shift_(x, y)
-    return _mode.handler(_ir.BitwiseRightShift_Op, x, y)
+    return _mode.route(_ir.BitwiseRightShift_Op, x, y)
 
 
 def relu(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1846,9 +1848,9 @@ def relu(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `relu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.relu(x)
-    return _mode.handler(_ir.ReluOp, x)
+    return _mode.route(_ir.ReluOp, x)
 
 
 def relu_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1858,9 +1860,9 @@ def relu_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `relu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.relu_(x)
-    return _mode.handler(_ir.Relu_Op, x)
+    return _mode.route(_ir.Relu_Op, x)
 
 
 def relu6(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1868,9 +1870,9 @@ def relu6(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `relu6` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.relu6(x)
-    return _mode.handler(_ir.Relu6Op, x)
+    return _mode.route(_ir.Relu6Op, x)
 
 
 def relu6_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1880,9 +1882,9 @@ def relu6_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `relu6` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.relu6_(x)
-    return _mode.handler(_ir.Relu6_Op, x)
+    return _mode.route(_ir.Relu6_Op, x)
 
 
 def leaky_relu(x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.TensorLike:
@@ -1890,9 +1892,9 @@ def leaky_relu(x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.TensorLik
 
     Generated from `leaky_relu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.leaky_relu(x, negative_slope)
-    return _mode.handler(_ir.LeakyReluOp, x, negative_slope)
+    return _mode.route(_ir.LeakyReluOp, x, negative_slope)
 
 
 def leaky_relu_(x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.TensorLike:
@@ -1902,9 +1904,9 @@ def leaky_relu_(x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.TensorLi
 
     Generated from `leaky_relu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.leaky_relu_(x, negative_slope)
-    return _mode.handler(_ir.LeakyRelu_Op, x, negative_slope)
+    return _mode.route(_ir.LeakyRelu_Op, x, negative_slope)
 
 
 def hardtanh(x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.TensorLike:
@@ -1912,9 +1914,9 @@ def hardtanh(x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.
 
     Generated from `hardtanh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.hardtanh(x, t_min, t_max)
-    return _mode.handler(_ir.HardtanhOp, x, t_min, t_max)
+    return _mode.route(_ir.HardtanhOp, x, t_min, t_max)
 
 
 def hardtanh_(x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.TensorLike:
@@ -1924,9 +1926,9 @@ def hardtanh_(x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt
 
     Generated from `hardtanh` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.hardtanh_(x, t_min, t_max)
-    return _mode.handler(_ir.Hardtanh_Op, x, t_min, t_max)
+    return _mode.route(_ir.Hardtanh_Op, x, t_min, t_max)
 
 
 def hardsigmoid(x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.5) -> _rt.TensorLike:
@@ -1934,9 +1936,9 @@ def hardsigmoid(x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.5
 
     Generated from `hardsigmoid` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.hardsigmoid(x, slope, offset)
-    return _mode.handler(_ir.HardsigmoidOp, x, slope, offset)
+    return _mode.route(_ir.HardsigmoidOp, x, slope, offset)
 
 
 def hardsigmoid_(x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.5) -> _rt.TensorLike:
@@ -1946,9 +1948,9 @@ def hardsigmoid_(x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.
 
     Generated from `hardsigmoid` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.hardsigmoid_(x, slope, offset)
-    return _mode.handler(_ir.Hardsigmoid_Op, x, slope, offset)
+    return _mode.route(_ir.Hardsigmoid_Op, x, slope, offset)
 
 
 def hardswish(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1956,9 +1958,9 @@ def hardswish(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `hardswish` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.hardswish(x)
-    return _mode.handler(_ir.HardswishOp, x)
+    return _mode.route(_ir.HardswishOp, x)
 
 
 def hardswish_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -1968,9 +1970,9 @@ def hardswish_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `hardswish` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.hardswish_(x)
-    return _mode.handler(_ir.Hardswish_Op, x)
+    return _mode.route(_ir.Hardswish_Op, x)
 
 
 def elu(x: _rt.TensorLike, alpha: float = 1.0) -> _rt.TensorLike:
@@ -1978,9 +1980,9 @@ def elu(x: _rt.TensorLike, alpha: float = 1.0) -> _rt.TensorLike:
 
     Generated from `elu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.elu(x, alpha)
-    return _mode.handler(_ir.EluOp, x, alpha)
+    return _mode.route(_ir.EluOp, x, alpha)
 
 
 def elu_(x: _rt.TensorLike, alpha: float = 1.0) -> _rt.TensorLike:
@@ -1990,9 +1992,9 @@ def elu_(x: _rt.TensorLike, alpha: float = 1.0) -> _rt.TensorLike:
 
     Generated from `elu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.elu_(x, alpha)
-    return _mode.handler(_ir.Elu_Op, x, alpha)
+    return _mode.route(_ir.Elu_Op, x, alpha)
 
 
 def selu(
@@ -2002,9 +2004,9 @@ def selu(
 
     Generated from `selu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.selu(x, scale, alpha)
-    return _mode.handler(_ir.SeluOp, x, scale, alpha)
+    return _mode.route(_ir.SeluOp, x, scale, alpha)
 
 
 def selu_(
@@ -2016,9 +2018,9 @@ def selu_(
 
     Generated from `selu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.selu_(x, scale, alpha)
-    return _mode.handler(_ir.Selu_Op, x, scale, alpha)
+    return _mode.route(_ir.Selu_Op, x, scale, alpha)
 
 
 def sigmoid(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -2026,9 +2028,9 @@ def sigmoid(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `sigmoid` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sigmoid(x)
-    return _mode.handler(_ir.SigmoidOp, x)
+    return _mode.route(_ir.SigmoidOp, x)
 
 
 def sigmoid_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -2038,9 +2040,9 @@ def sigmoid_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `sigmoid` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sigmoid_(x)
-    return _mode.handler(_ir.Sigmoid_Op, x)
+    return _mode.route(_ir.Sigmoid_Op, x)
 
 
 def logsigmoid(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -2048,9 +2050,9 @@ def logsigmoid(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `logsigmoid` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.logsigmoid(x)
-    return _mode.handler(_ir.LogsigmoidOp, x)
+    return _mode.route(_ir.LogsigmoidOp, x)
 
 
 def logsigmoid_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -2060,9 +2062,9 @@ def logsigmoid_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `logsigmoid` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.logsigmoid_(x)
-    return _mode.handler(_ir.Logsigmoid_Op, x)
+    return _mode.route(_ir.Logsigmoid_Op, x)
 
 
 def softplus(x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> _rt.TensorLike:
@@ -2070,9 +2072,9 @@ def softplus(x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> _
 
     Generated from `softplus` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.softplus(x, beta, threshold)
-    return _mode.handler(_ir.SoftplusOp, x, beta, threshold)
+    return _mode.route(_ir.SoftplusOp, x, beta, threshold)
 
 
 def softplus_(x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> _rt.TensorLike:
@@ -2082,9 +2084,9 @@ def softplus_(x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> 
 
     Generated from `softplus` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.softplus_(x, beta, threshold)
-    return _mode.handler(_ir.Softplus_Op, x, beta, threshold)
+    return _mode.route(_ir.Softplus_Op, x, beta, threshold)
 
 
 def silu(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -2092,9 +2094,9 @@ def silu(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `silu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.silu(x)
-    return _mode.handler(_ir.SiluOp, x)
+    return _mode.route(_ir.SiluOp, x)
 
 
 def silu_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -2104,9 +2106,9 @@ def silu_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `silu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.silu_(x)
-    return _mode.handler(_ir.Silu_Op, x)
+    return _mode.route(_ir.Silu_Op, x)
 
 
 def mish(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -2114,9 +2116,9 @@ def mish(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `mish` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.mish(x)
-    return _mode.handler(_ir.MishOp, x)
+    return _mode.route(_ir.MishOp, x)
 
 
 def mish_(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -2126,9 +2128,9 @@ def mish_(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `mish` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.mish_(x)
-    return _mode.handler(_ir.Mish_Op, x)
+    return _mode.route(_ir.Mish_Op, x)
 
 
 def gelu(x: _rt.TensorLike, approximate: bool = False) -> _rt.TensorLike:
@@ -2136,9 +2138,9 @@ def gelu(x: _rt.TensorLike, approximate: bool = False) -> _rt.TensorLike:
 
     Generated from `gelu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.gelu(x, approximate)
-    return _mode.handler(_ir.GeluOp, x, approximate)
+    return _mode.route(_ir.GeluOp, x, approximate)
 
 
 def gelu_(x: _rt.TensorLike, approximate: bool = False) -> _rt.TensorLike:
@@ -2148,9 +2150,9 @@ def gelu_(x: _rt.TensorLike, approximate: bool = False) -> _rt.TensorLike:
 
     Generated from `gelu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.gelu_(x, approximate)
-    return _mode.handler(_ir.Gelu_Op, x, approximate)
+    return _mode.route(_ir.Gelu_Op, x, approximate)
 
 
 def arange(
@@ -2164,9 +2166,9 @@ def arange(
 
     Generated from `arange` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.arange(start, end, step, dtype, place)
-    return _mode.handler(_ir.ArangeOp, start, end, step, dtype, place)
+    return _mode.route(_ir.ArangeOp, start, end, step, dtype, place)
 
 
 def linspace(
@@ -2180,9 +2182,9 @@ def linspace(
 
     Generated from `linspace` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.linspace(start, stop, number, dtype, place)
-    return _mode.handler(_ir.LinspaceOp, start, stop, number, dtype, place)
+    return _mode.route(_ir.LinspaceOp, start, stop, number, dtype, place)
 
 
 def eye(
@@ -2195,9 +2197,9 @@ def eye(
 
     Generated from `eye` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.eye(num_rows, num_columns, dtype, place)
-    return _mode.handler(_ir.EyeOp, num_rows, num_columns, dtype, place)
+    return _mode.route(_ir.EyeOp, num_rows, num_columns, dtype, place)
 
 
 def tril(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
@@ -2206,9 +2208,9 @@ def tril(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
 
     Generated from `tril` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.tril(x, diagonal)
-    return _mode.handler(_ir.TrilOp, x, diagonal)
+    return _mode.route(_ir.TrilOp, x, diagonal)
 
 
 def tril_(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
@@ -2219,9 +2221,9 @@ def tril_(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
 
     Generated from `tril` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.tril_(x, diagonal)
-    return _mode.handler(_ir.Tril_Op, x, diagonal)
+    return _mode.route(_ir.Tril_Op, x, diagonal)
 
 
 def triu(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
@@ -2230,9 +2232,9 @@ def triu(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
 
     Generated from `triu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.triu(x, diagonal)
-    return _mode.handler(_ir.TriuOp, x, diagonal)
+    return _mode.route(_ir.TriuOp, x, diagonal)
 
 
 def triu_(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
@@ -2243,9 +2245,9 @@ def triu_(x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
 
     Generated from `triu` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.triu_(x, diagonal)
-    return _mode.handler(_ir.Triu_Op, x, diagonal)
+    return _mode.route(_ir.Triu_Op, x, diagonal)
 
 
 def one_hot(x: _rt.TensorLike, num_classes: _rt.Scalar) -> _rt.TensorLike:
@@ -2253,9 +2255,9 @@ def one_hot(x: _rt.TensorLike, num_classes: _rt.Scalar) -> _rt.TensorLike:
 
     Generated from `one_hot` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.one_hot(x, num_classes)
-    return _mode.handler(_ir.OneHotOp, x, num_classes)
+    return _mode.route(_ir.OneHotOp, x, num_classes)
 
 
 def numel(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -2263,9 +2265,9 @@ def numel(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `numel` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.numel(x)
-    return _mode.handler(_ir.NumelOp, x)
+    return _mode.route(_ir.NumelOp, x)
 
 
 def assign_out(x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.TensorLike:
@@ -2273,9 +2275,9 @@ def assign_out(x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `assign_out` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.assign_out(x, output)
-    return _mode.handler(_ir.AssignOutOp, x, output)
+    return _mode.route(_ir.AssignOutOp, x, output)
 
 
 def assign_out_(x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.TensorLike:
@@ -2285,9 +2287,9 @@ def assign_out_(x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `assign_out` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.assign_out_(x, output)
-    return _mode.handler(_ir.AssignOut_Op, x, output)
+    return _mode.route(_ir.AssignOut_Op, x, output)
 
 
 def uniform(
@@ -2303,9 +2305,9 @@ def uniform(
 
     Generated from `uniform` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.uniform(shape, dtype, min, max, seed, place)
-    return _mode.handler(_ir.UniformOp, shape, dtype, min, max, seed, place)
+    return _mode.route(_ir.UniformOp, shape, dtype, min, max, seed, place)
 
 
 def gaussian(
@@ -2320,9 +2322,9 @@ def gaussian(
 
     Generated from `gaussian` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.gaussian(shape, mean, std, seed, dtype, place)
-    return _mode.handler(_ir.GaussianOp, shape, mean, std, seed, dtype, place)
+    return _mode.route(_ir.GaussianOp, shape, mean, std, seed, dtype, place)
 
 
 def truncated_gaussian_random(
@@ -2339,9 +2341,9 @@ def truncated_gaussian_random(
 
     Generated from `truncated_gaussian_random` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.truncated_gaussian_random(shape, mean, std, seed, a, b, dtype, place)
-    return _mode.handler(_ir.TruncatedGaussianRandomOp, shape, mean, std, seed, a, b, dtype, place)
+    return _mode.route(_ir.TruncatedGaussianRandomOp, shape, mean, std, seed, a, b, dtype, place)
 
 
 def uniform_inplace(
@@ -2351,9 +2353,9 @@ def uniform_inplace(
 
     Generated from `uniform_inplace` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.uniform_inplace(x, min, max, seed)
-    return _mode.handler(_ir.UniformInplaceOp, x, min, max, seed)
+    return _mode.route(_ir.UniformInplaceOp, x, min, max, seed)
 
 
 def uniform_inplace_(
@@ -2365,9 +2367,9 @@ def uniform_inplace_(
 
     Generated from `uniform_inplace` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.uniform_inplace_(x, min, max, seed)
-    return _mode.handler(_ir.UniformInplace_Op, x, min, max, seed)
+    return _mode.route(_ir.UniformInplace_Op, x, min, max, seed)
 
 
 def gaussian_inplace(x: _rt.TensorLike, mean: float = 0.0, std: float = 1.0, seed: int = 0) -> _rt.TensorLike:
@@ -2375,9 +2377,9 @@ def gaussian_inplace(x: _rt.TensorLike, mean: float = 0.0, std: float = 1.0, see
 
     Generated from `gaussian_inplace` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.gaussian_inplace(x, mean, std, seed)
-    return _mode.handler(_ir.GaussianInplaceOp, x, mean, std, seed)
+    return _mode.route(_ir.GaussianInplaceOp, x, mean, std, seed)
 
 
 def gaussian_inplace_(
@@ -2389,9 +2391,9 @@ def gaussian_inplace_(
 
     Generated from `gaussian_inplace` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.gaussian_inplace_(x, mean, std, seed)
-    return _mode.handler(_ir.GaussianInplace_Op, x, mean, std, seed)
+    return _mode.route(_ir.GaussianInplace_Op, x, mean, std, seed)
 
 
 def randint(
@@ -2405,9 +2407,9 @@ def randint(
 
     Generated from `randint` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.randint(low, high, shape, dtype, place)
-    return _mode.handler(_ir.RandintOp, low, high, shape, dtype, place)
+    return _mode.route(_ir.RandintOp, low, high, shape, dtype, place)
 
 
 def randperm(
@@ -2417,9 +2419,9 @@ def randperm(
 
     Generated from `randperm` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.randperm(n, dtype, place)
-    return _mode.handler(_ir.RandpermOp, n, dtype, place)
+    return _mode.route(_ir.RandpermOp, n, dtype, place)
 
 
 def bernoulli(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -2427,9 +2429,9 @@ def bernoulli(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bernoulli` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bernoulli(x)
-    return _mode.handler(_ir.BernoulliOp, x)
+    return _mode.route(_ir.BernoulliOp, x)
 
 
 def multinomial(x: _rt.TensorLike, num_samples: int = 1, replacement: bool = False) -> _rt.TensorLike:
@@ -2437,9 +2439,9 @@ def multinomial(x: _rt.TensorLike, num_samples: int = 1, replacement: bool = Fal
 
     Generated from `multinomial` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.multinomial(x, num_samples, replacement)
-    return _mode.handler(_ir.MultinomialOp, x, num_samples, replacement)
+    return _mode.route(_ir.MultinomialOp, x, num_samples, replacement)
 
 
 def dropout(
@@ -2457,9 +2459,9 @@ def dropout(
 
     Generated from `dropout` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.dropout(x, seed_tensor, p, is_test, mode, seed, fix_seed, axis)
-    return _mode.handler(_ir.DropoutOp, x, seed_tensor, p, is_test, mode, seed, fix_seed, axis)
+    return _mode.route(_ir.DropoutOp, x, seed_tensor, p, is_test, mode, seed, fix_seed, axis)
 
 
 def sum(
@@ -2470,9 +2472,9 @@ def sum(
 
     Generated from `sum` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sum(x, axis, dtype, keepdim)
-    return _mode.handler(_ir.SumOp, x, axis, dtype, keepdim)
+    return _mode.route(_ir.SumOp, x, axis, dtype, keepdim)
 
 
 def mean(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
@@ -2480,9 +2482,9 @@ def mean(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _
 
     Generated from `mean` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.mean(x, axis, keepdim)
-    return _mode.handler(_ir.MeanOp, x, axis, keepdim)
+    return _mode.route(_ir.MeanOp, x, axis, keepdim)
 
 
 def reduce_as(x: _rt.TensorLike, target: _rt.TensorLike) -> _rt.TensorLike:
@@ -2490,9 +2492,9 @@ def reduce_as(x: _rt.TensorLike, target: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `reduce_as` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.reduce_as(x, target)
-    return _mode.handler(_ir.ReduceAsOp, x, target)
+    return _mode.route(_ir.ReduceAsOp, x, target)
 
 
 def spread(
@@ -2503,9 +2505,9 @@ def spread(
 
     Generated from `spread` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.spread(x, like, axis, keepdim, mean)
-    return _mode.handler(_ir.SpreadOp, x, like, axis, keepdim, mean)
+    return _mode.route(_ir.SpreadOp, x, like, axis, keepdim, mean)
 
 
 def max(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
@@ -2513,9 +2515,9 @@ def max(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _r
 
     Generated from `max` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.max(x, axis, keepdim)
-    return _mode.handler(_ir.MaxOp, x, axis, keepdim)
+    return _mode.route(_ir.MaxOp, x, axis, keepdim)
 
 
 def min(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
@@ -2523,9 +2525,9 @@ def min(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _r
 
     Generated from `min` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.min(x, axis, keepdim)
-    return _mode.handler(_ir.MinOp, x, axis, keepdim)
+    return _mode.route(_ir.MinOp, x, axis, keepdim)
 
 
 def share_among_ties(
@@ -2535,9 +2537,9 @@ def share_among_ties(
 
     Generated from `share_among_ties` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.share_among_ties(x, extreme, amount, axis, keepdim)
-    return _mode.handler(_ir.ShareAmongTiesOp, x, extreme, amount, axis, keepdim)
+    return _mode.route(_ir.ShareAmongTiesOp, x, extreme, amount, axis, keepdim)
 
 
 def any(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
@@ -2545,9 +2547,9 @@ def any(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _r
 
     Generated from `any` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.any(x, axis, keepdim)
-    return _mode.handler(_ir.AnyOp, x, axis, keepdim)
+    return _mode.route(_ir.AnyOp, x, axis, keepdim)
 
 
 def all(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
@@ -2555,9 +2557,9 @@ def all(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _r
 
     Generated from `all` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.all(x, axis, keepdim)
-    return _mode.handler(_ir.AllOp, x, axis, keepdim)
+    return _mode.route(_ir.AllOp, x, axis, keepdim)
 
 
 def softmax(x: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
@@ -2565,9 +2567,9 @@ def softmax(x: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
 
     Generated from `softmax` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.softmax(x, axis)
-    return _mode.handler(_ir.SoftmaxOp, x, axis)
+    return _mode.route(_ir.SoftmaxOp, x, axis)
 
 
 def log_softmax(x: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
@@ -2575,9 +2577,9 @@ def log_softmax(x: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
 
     Generated from `log_softmax` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.log_softmax(x, axis)
-    return _mode.handler(_ir.LogSoftmaxOp, x, axis)
+    return _mode.route(_ir.LogSoftmaxOp, x, axis)
 
 
 def logsumexp(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
@@ -2585,9 +2587,9 @@ def logsumexp(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False)
 
     Generated from `logsumexp` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.logsumexp(x, axis, keepdim)
-    return _mode.handler(_ir.LogsumexpOp, x, axis, keepdim)
+    return _mode.route(_ir.LogsumexpOp, x, axis, keepdim)
 
 
 def prod(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
@@ -2595,9 +2597,9 @@ def prod(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _
 
     Generated from `prod` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.prod(x, axis, keepdim)
-    return _mode.handler(_ir.ProdOp, x, axis, keepdim)
+    return _mode.route(_ir.ProdOp, x, axis, keepdim)
 
 
 def prod_of_others(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
@@ -2605,9 +2607,9 @@ def prod_of_others(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike
 
     Generated from `prod_of_others` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.prod_of_others(x, axis)
-    return _mode.handler(_ir.ProdOfOthersOp, x, axis)
+    return _mode.route(_ir.ProdOfOthersOp, x, axis)
 
 
 def cumsum(
@@ -2618,9 +2620,9 @@ def cumsum(
 
     Generated from `cumsum` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.cumsum(x, axis, flatten, exclusive, reverse)
-    return _mode.handler(_ir.CumsumOp, x, axis, flatten, exclusive, reverse)
+    return _mode.route(_ir.CumsumOp, x, axis, flatten, exclusive, reverse)
 
 
 def var(
@@ -2630,9 +2632,9 @@ def var(
 
     Generated from `var` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.var(x, axis, keepdim, correction)
-    return _mode.handler(_ir.VarOp, x, axis, keepdim, correction)
+    return _mode.route(_ir.VarOp, x, axis, keepdim, correction)
 
 
 def p_norm(
@@ -2643,9 +2645,9 @@ def p_norm(
 
     Generated from `p_norm` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.p_norm(x, porder, axis, keepdim)
-    return _mode.handler(_ir.PNormOp, x, porder, axis, keepdim)
+    return _mode.route(_ir.PNormOp, x, porder, axis, keepdim)
 
 
 def layer_norm(
@@ -2660,9 +2662,9 @@ def layer_norm(
 
     Generated from `layer_norm` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.layer_norm(x, scale, bias, epsilon, begin_norm_axis)
-    return _mode.handler(_ir.LayerNormOp, x, scale, bias, epsilon, begin_norm_axis)
+    return _mode.route(_ir.LayerNormOp, x, scale, bias, epsilon, begin_norm_axis)
 
 
 def rms_norm(
@@ -2672,9 +2674,9 @@ def rms_norm(
 
     Generated from `rms_norm` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.rms_norm(x, scale, epsilon, begin_norm_axis)
-    return _mode.handler(_ir.RmsNormOp, x, scale, epsilon, begin_norm_axis)
+    return _mode.route(_ir.RmsNormOp, x, scale, epsilon, begin_norm_axis)
 
 
 def batch_norm(
@@ -2693,9 +2695,9 @@ def batch_norm(
 
     Generated from `batch_norm` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.batch_norm(x, mean, variance, scale, bias, is_test, epsilon, data_format)
-    return _mode.handler(_ir.BatchNormOp, x, mean, variance, scale, bias, is_test, epsilon, data_format)
+    return _mode.route(_ir.BatchNormOp, x, mean, variance, scale, bias, is_test, epsilon, data_format)
 
 
 def update_running_stats_(
@@ -2713,9 +2715,9 @@ def update_running_stats_(
 
     Generated from `update_running_stats_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.update_running_stats_(mean, variance, batch_mean, batch_variance, momentum, is_test)
-    return _mode.handler(
+    return _mode.route(
         _ir.UpdateRunningStats_Op, mean, variance, batch_mean, batch_variance, momentum, is_test
     )
 
@@ -2726,9 +2728,9 @@ def reshape(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.TensorLike:
 
     Generated from `reshape` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.reshape(x, shape)
-    return _mode.handler(_ir.ReshapeOp, x, shape)
+    return _mode.route(_ir.ReshapeOp, x, shape)
 
 
 def reshape_(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.TensorLike:
@@ -2739,9 +2741,9 @@ def reshape_(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.TensorLike:
 
     Generated from `reshape` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.reshape_(x, shape)
-    return _mode.handler(_ir.Reshape_Op, x, shape)
+    return _mode.route(_ir.Reshape_Op, x, shape)
 
 
 def reshape_as(x: _rt.TensorLike, like: _rt.TensorLike) -> _rt.TensorLike:
@@ -2749,9 +2751,9 @@ def reshape_as(x: _rt.TensorLike, like: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `reshape_as` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.reshape_as(x, like)
-    return _mode.handler(_ir.ReshapeAsOp, x, like)
+    return _mode.route(_ir.ReshapeAsOp, x, like)
 
 
 def transpose(x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.TensorLike:
@@ -2759,9 +2761,9 @@ def transpose(x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.TensorLike:
 
     Generated from `transpose` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.transpose(x, perm)
-    return _mode.handler(_ir.TransposeOp, x, perm)
+    return _mode.route(_ir.TransposeOp, x, perm)
 
 
 def transpose_(x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.TensorLike:
@@ -2771,9 +2773,9 @@ def transpose_(x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.TensorLike:
 
     Generated from `transpose` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.transpose_(x, perm)
-    return _mode.handler(_ir.Transpose_Op, x, perm)
+    return _mode.route(_ir.Transpose_Op, x, perm)
 
 
 def unsqueeze(x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.TensorLike:
@@ -2781,9 +2783,9 @@ def unsqueeze(x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.TensorLike:
 
     Generated from `unsqueeze` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.unsqueeze(x, axis)
-    return _mode.handler(_ir.UnsqueezeOp, x, axis)
+    return _mode.route(_ir.UnsqueezeOp, x, axis)
 
 
 def unsqueeze_(x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.TensorLike:
@@ -2793,9 +2795,9 @@ def unsqueeze_(x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.TensorLike:
 
     Generated from `unsqueeze` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.unsqueeze_(x, axis)
-    return _mode.handler(_ir.Unsqueeze_Op, x, axis)
+    return _mode.route(_ir.Unsqueeze_Op, x, axis)
 
 
 def squeeze(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
@@ -2803,9 +2805,9 @@ def squeeze(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
 
     Generated from `squeeze` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.squeeze(x, axis)
-    return _mode.handler(_ir.SqueezeOp, x, axis)
+    return _mode.route(_ir.SqueezeOp, x, axis)
 
 
 def squeeze_(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
@@ -2815,9 +2817,9 @@ def squeeze_(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
 
     Generated from `squeeze` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.squeeze_(x, axis)
-    return _mode.handler(_ir.Squeeze_Op, x, axis)
+    return _mode.route(_ir.Squeeze_Op, x, axis)
 
 
 def flatten(x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.TensorLike:
@@ -2825,9 +2827,9 @@ def flatten(x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.
 
     Generated from `flatten` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.flatten(x, start_axis, stop_axis)
-    return _mode.handler(_ir.FlattenOp, x, start_axis, stop_axis)
+    return _mode.route(_ir.FlattenOp, x, start_axis, stop_axis)
 
 
 def flatten_(x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.TensorLike:
@@ -2837,9 +2839,9 @@ def flatten_(x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt
 
     Generated from `flatten` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.flatten_(x, start_axis, stop_axis)
-    return _mode.handler(_ir.Flatten_Op, x, start_axis, stop_axis)
+    return _mode.route(_ir.Flatten_Op, x, start_axis, stop_axis)
 
 
 def expand(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.TensorLike:
@@ -2847,9 +2849,9 @@ def expand(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.TensorLike:
 
     Generated from `expand` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.expand(x, shape)
-    return _mode.handler(_ir.ExpandOp, x, shape)
+    return _mode.route(_ir.ExpandOp, x, shape)
 
 
 def expand_as(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
@@ -2857,9 +2859,9 @@ def expand_as(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `expand_as` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.expand_as(x, y)
-    return _mode.handler(_ir.ExpandAsOp, x, y)
+    return _mode.route(_ir.ExpandAsOp, x, y)
 
 
 def subscript(x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.TensorLike:
@@ -2868,9 +2870,9 @@ def subscript(x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.Ten
 
     Generated from `subscript` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.subscript(x, pattern, numbers)
-    return _mode.handler(_ir.SubscriptOp, x, pattern, numbers)
+    return _mode.route(_ir.SubscriptOp, x, pattern, numbers)
 
 
 def overwrite(x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
@@ -2878,9 +2880,9 @@ def overwrite(x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `overwrite` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.overwrite(x, value)
-    return _mode.handler(_ir.OverwriteOp, x, value)
+    return _mode.route(_ir.OverwriteOp, x, value)
 
 
 def overwrite_(x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
@@ -2890,9 +2892,9 @@ def overwrite_(x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `overwrite` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.overwrite_(x, value)
-    return _mode.handler(_ir.Overwrite_Op, x, value)
+    return _mode.route(_ir.Overwrite_Op, x, value)
 
 
 def masked_fill(x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
@@ -2900,9 +2902,9 @@ def masked_fill(x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike) 
 
     Generated from `masked_fill` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.masked_fill(x, mask, value)
-    return _mode.handler(_ir.MaskedFillOp, x, mask, value)
+    return _mode.route(_ir.MaskedFillOp, x, mask, value)
 
 
 def masked_fill_(x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
@@ -2912,9 +2914,9 @@ def masked_fill_(x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike)
 
     Generated from `masked_fill` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.masked_fill_(x, mask, value)
-    return _mode.handler(_ir.MaskedFill_Op, x, mask, value)
+    return _mode.route(_ir.MaskedFill_Op, x, mask, value)
 
 
 def concat(x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.TensorLike:
@@ -2922,9 +2924,9 @@ def concat(x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.TensorLike:
 
     Generated from `concat` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.concat(x, axis)
-    return _mode.handler(_ir.ConcatOp, x, axis)
+    return _mode.route(_ir.ConcatOp, x, axis)
 
 
 def split(x: _rt.TensorLike, sections: _rt.IntArray, axis: int = 0) -> list[_rt.TensorLike]:
@@ -2932,9 +2934,9 @@ def split(x: _rt.TensorLike, sections: _rt.IntArray, axis: int = 0) -> list[_rt.
 
     Generated from `split` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.split(x, sections, axis)
-    return _mode.handler(_ir.SplitOp, x, sections, axis)
+    return _mode.route(_ir.SplitOp, x, sections, axis)
 
 
 def split_with_num(x: _rt.TensorLike, num: int, axis: int = 0) -> list[_rt.TensorLike]:
@@ -2942,9 +2944,9 @@ def split_with_num(x: _rt.TensorLike, num: int, axis: int = 0) -> list[_rt.Tenso
 
     Generated from `split_with_num` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.split_with_num(x, num, axis)
-    return _mode.handler(_ir.SplitWithNumOp, x, num, axis)
+    return _mode.route(_ir.SplitWithNumOp, x, num, axis)
 
 
 def split_as(x: _rt.TensorLike, like: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> list[_rt.TensorLike]:
@@ -2952,9 +2954,9 @@ def split_as(x: _rt.TensorLike, like: _rt.Sequence[_rt.TensorLike], axis: int = 
 
     Generated from `split_as` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.split_as(x, like, axis)
-    return _mode.handler(_ir.SplitAsOp, x, like, axis)
+    return _mode.route(_ir.SplitAsOp, x, like, axis)
 
 
 def stack(x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.TensorLike:
@@ -2962,9 +2964,9 @@ def stack(x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.TensorLike:
 
     Generated from `stack` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.stack(x, axis)
-    return _mode.handler(_ir.StackOp, x, axis)
+    return _mode.route(_ir.StackOp, x, axis)
 
 
 def unbind(input: _rt.TensorLike, axis: int = 0) -> list[_rt.TensorLike]:
@@ -2972,9 +2974,9 @@ def unbind(input: _rt.TensorLike, axis: int = 0) -> list[_rt.TensorLike]:
 
     Generated from `unbind` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.unbind(input, axis)
-    return _mode.handler(_ir.UnbindOp, input, axis)
+    return _mode.route(_ir.UnbindOp, input, axis)
 
 
 def flip(x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.TensorLike:
@@ -2982,9 +2984,9 @@ def flip(x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.TensorLike:
 
     Generated from `flip` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.flip(x, axis)
-    return _mode.handler(_ir.FlipOp, x, axis)
+    return _mode.route(_ir.FlipOp, x, axis)
 
 
 def roll(x: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray = ()) -> _rt.TensorLike:
@@ -2993,9 +2995,9 @@ def roll(x: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray = ()) -> _r
 
     Generated from `roll` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.roll(x, shifts, axis)
-    return _mode.handler(_ir.RollOp, x, shifts, axis)
+    return _mode.route(_ir.RollOp, x, shifts, axis)
 
 
 def tile(x: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.TensorLike:
@@ -3003,9 +3005,9 @@ def tile(x: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.TensorLike:
 
     Generated from `tile` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.tile(x, repeat_times)
-    return _mode.handler(_ir.TileOp, x, repeat_times)
+    return _mode.route(_ir.TileOp, x, repeat_times)
 
 
 def pad(
@@ -3015,9 +3017,9 @@ def pad(
 
     Generated from `pad` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.pad(x, paddings, pad_value, mode)
-    return _mode.handler(_ir.PadOp, x, paddings, pad_value, mode)
+    return _mode.route(_ir.PadOp, x, paddings, pad_value, mode)
 
 
 def index_get(x: _rt.TensorLike, indices: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.TensorLike:
@@ -3025,9 +3027,9 @@ def index_get(x: _rt.TensorLike, indices: _rt.Sequence[_rt.TensorLike], axis: in
 
     Generated from `index_get` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.index_get(x, indices, axis)
-    return _mode.handler(_ir.IndexGetOp, x, indices, axis)
+    return _mode.route(_ir.IndexGetOp, x, indices, axis)
 
 
 def gather(x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt.TensorLike:
@@ -3035,9 +3037,9 @@ def gather(x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt.Tenso
 
     Generated from `gather` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.gather(x, index, axis)
-    return _mode.handler(_ir.GatherOp, x, index, axis)
+    return _mode.route(_ir.GatherOp, x, index, axis)
 
 
 def index_select(x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt.TensorLike:
@@ -3045,9 +3047,9 @@ def index_select(x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt
 
     Generated from `index_select` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.index_select(x, index, axis)
-    return _mode.handler(_ir.IndexSelectOp, x, index, axis)
+    return _mode.route(_ir.IndexSelectOp, x, index, axis)
 
 
 def gather_nd(x: _rt.TensorLike, index: _rt.TensorLike) -> _rt.TensorLike:
@@ -3055,9 +3057,9 @@ def gather_nd(x: _rt.TensorLike, index: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `gather_nd` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.gather_nd(x, index)
-    return _mode.handler(_ir.GatherNdOp, x, index)
+    return _mode.route(_ir.GatherNdOp, x, index)
 
 
 def take_along_axis(arr: _rt.TensorLike, indices: _rt.TensorLike, axis: int) -> _rt.TensorLike:
@@ -3065,9 +3067,9 @@ def take_along_axis(arr: _rt.TensorLike, indices: _rt.TensorLike, axis: int) -> 
 
     Generated from `take_along_axis` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.take_along_axis(arr, indices, axis)
-    return _mode.handler(_ir.TakeAlongAxisOp, arr, indices, axis)
+    return _mode.route(_ir.TakeAlongAxisOp, arr, indices, axis)
 
 
 def embedding(x: _rt.TensorLike, weight: _rt.TensorLike, padding_idx: int = -1) -> _rt.TensorLike:
@@ -3075,9 +3077,9 @@ def embedding(x: _rt.TensorLike, weight: _rt.TensorLike, padding_idx: int = -1) 
 
     Generated from `embedding` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.embedding(x, weight, padding_idx)
-    return _mode.handler(_ir.EmbeddingOp, x, weight, padding_idx)
+    return _mode.route(_ir.EmbeddingOp, x, weight, padding_idx)
 
 
 def masked_select(x: _rt.TensorLike, mask: _rt.TensorLike) -> _rt.TensorLike:
@@ -3085,9 +3087,9 @@ def masked_select(x: _rt.TensorLike, mask: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `masked_select` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.masked_select(x, mask)
-    return _mode.handler(_ir.MaskedSelectOp, x, mask)
+    return _mode.route(_ir.MaskedSelectOp, x, mask)
 
 
 def nonzero(condition: _rt.TensorLike) -> _rt.TensorLike:
@@ -3095,9 +3097,9 @@ def nonzero(condition: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `nonzero` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.nonzero(condition)
-    return _mode.handler(_ir.NonzeroOp, condition)
+    return _mode.route(_ir.NonzeroOp, condition)
 
 
 def index_put(
@@ -3111,9 +3113,9 @@ def index_put(
 
     Generated from `index_put` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.index_put(x, indices, value, accumulate, axis)
-    return _mode.handler(_ir.IndexPutOp, x, indices, value, accumulate, axis)
+    return _mode.route(_ir.IndexPutOp, x, indices, value, accumulate, axis)
 
 
 def index_put_(
@@ -3129,9 +3131,9 @@ def index_put_(
 
     Generated from `index_put` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.index_put_(x, indices, value, accumulate, axis)
-    return _mode.handler(_ir.IndexPut_Op, x, indices, value, accumulate, axis)
+    return _mode.route(_ir.IndexPut_Op, x, indices, value, accumulate, axis)
 
 
 def scatter(
@@ -3141,9 +3143,9 @@ def scatter(
 
     Generated from `scatter` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.scatter(x, index, updates, overwrite)
-    return _mode.handler(_ir.ScatterOp, x, index, updates, overwrite)
+    return _mode.route(_ir.ScatterOp, x, index, updates, overwrite)
 
 
 def scatter_(
@@ -3155,9 +3157,9 @@ def scatter_(
 
     Generated from `scatter` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.scatter_(x, index, updates, overwrite)
-    return _mode.handler(_ir.Scatter_Op, x, index, updates, overwrite)
+    return _mode.route(_ir.Scatter_Op, x, index, updates, overwrite)
 
 
 def put_along_axis(
@@ -3172,9 +3174,9 @@ def put_along_axis(
 
     Generated from `put_along_axis` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.put_along_axis(arr, indices, values, axis, reduce, include_self)
-    return _mode.handler(_ir.PutAlongAxisOp, arr, indices, values, axis, reduce, include_self)
+    return _mode.route(_ir.PutAlongAxisOp, arr, indices, values, axis, reduce, include_self)
 
 
 def put_along_axis_(
@@ -3191,9 +3193,9 @@ def put_along_axis_(
 
     Generated from `put_along_axis` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.put_along_axis_(arr, indices, values, axis, reduce, include_self)
-    return _mode.handler(_ir.PutAlongAxis_Op, arr, indices, values, axis, reduce, include_self)
+    return _mode.route(_ir.PutAlongAxis_Op, arr, indices, values, axis, reduce, include_self)
 
 
 def argmax(
@@ -3208,9 +3210,9 @@ def argmax(
 
     Generated from `argmax` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.argmax(x, axis, keepdims, flatten, dtype)
-    return _mode.handler(_ir.ArgmaxOp, x, axis, keepdims, flatten, dtype)
+    return _mode.route(_ir.ArgmaxOp, x, axis, keepdims, flatten, dtype)
 
 
 def argmin(
@@ -3225,9 +3227,9 @@ def argmin(
 
     Generated from `argmin` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.argmin(x, axis, keepdims, flatten, dtype)
-    return _mode.handler(_ir.ArgminOp, x, axis, keepdims, flatten, dtype)
+    return _mode.route(_ir.ArgminOp, x, axis, keepdims, flatten, dtype)
 
 
 def argsort(
@@ -3237,9 +3239,9 @@ def argsort(
 
     Generated from `argsort` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.argsort(x, axis, descending, stable)
-    return _mode.handler(_ir.ArgsortOp, x, axis, descending, stable)
+    return _mode.route(_ir.ArgsortOp, x, axis, descending, stable)
 
 
 def topk(
@@ -3249,9 +3251,9 @@ def topk(
 
     Generated from `topk` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.topk(x, k, axis, largest, sorted)
-    return _mode.handler(_ir.TopkOp, x, k, axis, largest, sorted)
+    return _mode.route(_ir.TopkOp, x, k, axis, largest, sorted)
 
 
 def cross_entropy(
@@ -3267,9 +3269,9 @@ def cross_entropy(
 
     Generated from `cross_entropy` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.cross_entropy(logits, label, weight, ignore_index, reduction)
-    return _mode.handler(_ir.CrossEntropyOp, logits, label, weight, ignore_index, reduction)
+    return _mode.route(_ir.CrossEntropyOp, logits, label, weight, ignore_index, reduction)
 
 
 def nll_loss(
@@ -3285,9 +3287,9 @@ def nll_loss(
 
     Generated from `nll_loss` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.nll_loss(input, label, weight, ignore_index, reduction, axis)
-    return _mode.handler(_ir.NllLossOp, input, label, weight, ignore_index, reduction, axis)
+    return _mode.route(_ir.NllLossOp, input, label, weight, ignore_index, reduction, axis)
 
 
 def cross_entropy_terms(
@@ -3297,9 +3299,9 @@ def cross_entropy_terms(
 
     Generated from `cross_entropy_terms` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.cross_entropy_terms(input, label, log_input)
-    return _mode.handler(_ir.CrossEntropyTermsOp, input, label, log_input)
+    return _mode.route(_ir.CrossEntropyTermsOp, input, label, log_input)
 
 
 def kl_terms(input: _rt.TensorLike, label: _rt.TensorLike, log_target: bool = False) -> _rt.TensorLike:
@@ -3307,9 +3309,9 @@ def kl_terms(input: _rt.TensorLike, label: _rt.TensorLike, log_target: bool = Fa
 
     Generated from `kl_terms` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.kl_terms(input, label, log_target)
-    return _mode.handler(_ir.KlTermsOp, input, label, log_target)
+    return _mode.route(_ir.KlTermsOp, input, label, log_target)
 
 
 def squared_error(input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.TensorLike:
@@ -3317,9 +3319,9 @@ def squared_error(input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.TensorLik
 
     Generated from `squared_error` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.squared_error(input, label)
-    return _mode.handler(_ir.SquaredErrorOp, input, label)
+    return _mode.route(_ir.SquaredErrorOp, input, label)
 
 
 def huber_loss(input: _rt.TensorLike, label: _rt.TensorLike, delta: float = 1.0) -> _rt.TensorLike:
@@ -3327,9 +3329,9 @@ def huber_loss(input: _rt.TensorLike, label: _rt.TensorLike, delta: float = 1.0)
 
     Generated from `huber_loss` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.huber_loss(input, label, delta)
-    return _mode.handler(_ir.HuberLossOp, input, label, delta)
+    return _mode.route(_ir.HuberLossOp, input, label, delta)
 
 
 def bce_loss(input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.TensorLike:
@@ -3337,9 +3339,9 @@ def bce_loss(input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `bce_loss` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bce_loss(input, label)
-    return _mode.handler(_ir.BceLossOp, input, label)
+    return _mode.route(_ir.BceLossOp, input, label)
 
 
 def bce_with_logits(
@@ -3349,9 +3351,9 @@ def bce_with_logits(
 
     Generated from `bce_with_logits` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bce_with_logits(logit, label, pos_weight)
-    return _mode.handler(_ir.BceWithLogitsOp, logit, label, pos_weight)
+    return _mode.route(_ir.BceWithLogitsOp, logit, label, pos_weight)
 
 
 def masked_softmax(
@@ -3362,9 +3364,9 @@ def masked_softmax(
 
     Generated from `masked_softmax` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.masked_softmax(x, mask, is_causal)
-    return _mode.handler(_ir.MaskedSoftmaxOp, x, mask, is_causal)
+    return _mode.route(_ir.MaskedSoftmaxOp, x, mask, is_causal)
 
 
 def conv2d(
@@ -3382,11 +3384,11 @@ def conv2d(
 
     Generated from `conv2d` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.conv2d(
             input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Conv2dOp, input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format
     )
 
@@ -3407,12 +3409,21 @@ def conv2d_bias(
 
     Generated from `conv2d_bias` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.conv2d_bias(
             input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format
         )
-    return _ops.conv2d_bias.decompose(
-        input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format
+    return _rt.route_fused(
+        _ir.Conv2dBiasOp,
+        input,
+        filter,
+        bias,
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
     )
 
 
@@ -3431,11 +3442,11 @@ def conv2d_backward_input(
 
     Generated from `conv2d_backward_input` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.conv2d_backward_input(
             input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Conv2dBackwardInputOp,
         input,
         filter,
@@ -3464,11 +3475,11 @@ def conv2d_backward_filter(
 
     Generated from `conv2d_backward_filter` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.conv2d_backward_filter(
             input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Conv2dBackwardFilterOp,
         input,
         filter,
@@ -3499,7 +3510,7 @@ def conv2d_transpose(
 
     Generated from `conv2d_transpose` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.conv2d_transpose(
             x,
             filter,
@@ -3512,7 +3523,7 @@ def conv2d_transpose(
             dilations,
             data_format,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Conv2dTransposeOp,
         x,
         filter,
@@ -3547,7 +3558,7 @@ def pool2d(
 
     Generated from `pool2d` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.pool2d(
             x,
             kernel_size,
@@ -3562,7 +3573,7 @@ def pool2d(
             padding_algorithm,
             divisor,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Pool2dOp,
         x,
         kernel_size,
@@ -3595,7 +3606,7 @@ def max_pool2d_with_index(
 
     Generated from `max_pool2d_with_index` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.max_pool2d_with_index(
             x,
             kernel_size,
@@ -3607,7 +3618,7 @@ def max_pool2d_with_index(
             padding_algorithm,
             data_format,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.MaxPool2dWithIndexOp,
         x,
         kernel_size,
@@ -3640,7 +3651,7 @@ def pool2d_pick(
 
     Generated from `pool2d_pick` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.pool2d_pick(
             x,
             mask,
@@ -3656,7 +3667,7 @@ def pool2d_pick(
             padding_algorithm,
             divisor,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Pool2dPickOp,
         x,
         mask,
@@ -3694,7 +3705,7 @@ def pool2d_spread(
 
     Generated from `pool2d_spread` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.pool2d_spread(
             x,
             mask,
@@ -3711,7 +3722,7 @@ def pool2d_spread(
             padding_algorithm,
             divisor,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Pool2dSpreadOp,
         x,
         mask,
@@ -3743,9 +3754,9 @@ def sgd_(
 
     Generated from `sgd_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sgd_(param, learning_rate, grad, master_param, multi_precision)
-    return _mode.handler(_ir.Sgd_Op, param, learning_rate, grad, master_param, multi_precision)
+    return _mode.route(_ir.Sgd_Op, param, learning_rate, grad, master_param, multi_precision)
 
 
 def rmsprop_(
@@ -3769,7 +3780,7 @@ def rmsprop_(
 
     Generated from `rmsprop_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.rmsprop_(
             param,
             mean_square,
@@ -3784,7 +3795,7 @@ def rmsprop_(
             centered,
             multi_precision,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Rmsprop_Op,
         param,
         mean_square,
@@ -3838,7 +3849,7 @@ def adam_(
 
     Generated from `adam_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.adam_(
             param,
             grad,
@@ -3859,7 +3870,7 @@ def adam_(
             use_global_beta_pow,
             amsgrad,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Adam_Op,
         param,
         grad,
@@ -3921,7 +3932,7 @@ def adamw_(
 
     Generated from `adamw_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.adamw_(
             param,
             grad,
@@ -3945,7 +3956,7 @@ def adamw_(
             use_global_beta_pow,
             amsgrad,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Adamw_Op,
         param,
         grad,
@@ -3990,7 +4001,7 @@ def momentum_(
 
     Generated from `momentum_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.momentum_(
             param,
             grad,
@@ -4004,7 +4015,7 @@ def momentum_(
             multi_precision,
             rescale_grad,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Momentum_Op,
         param,
         grad,
@@ -4039,7 +4050,7 @@ def merged_momentum_(
 
     Generated from `merged_momentum_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.merged_momentum_(
             param,
             grad,
@@ -4053,7 +4064,7 @@ def merged_momentum_(
             multi_precision,
             rescale_grad,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.MergedMomentum_Op,
         param,
         grad,
@@ -4089,7 +4100,7 @@ def lars_momentum_(
 
     Generated from `lars_momentum_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.lars_momentum_(
             param,
             grad,
@@ -4103,7 +4114,7 @@ def lars_momentum_(
             multi_precision,
             rescale_grad,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.LarsMomentum_Op,
         param,
         grad,
@@ -4137,9 +4148,9 @@ def asgd_(
 
     Generated from `asgd_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.asgd_(param, grad, learning_rate, d, y, n, master_param, multi_precision)
-    return _mode.handler(_ir.Asgd_Op, param, grad, learning_rate, d, y, n, master_param, multi_precision)
+    return _mode.route(_ir.Asgd_Op, param, grad, learning_rate, d, y, n, master_param, multi_precision)
 
 
 def rprop_(
@@ -4159,11 +4170,11 @@ def rprop_(
 
     Generated from `rprop_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.rprop_(
             param, grad, prev, learning_rate, master_param, learning_rate_range, etas, multi_precision
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Rprop_Op,
         param,
         grad,
@@ -4191,9 +4202,9 @@ def adagrad_(
 
     Generated from `adagrad_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.adagrad_(param, grad, moment, learning_rate, master_param, epsilon, multi_precision)
-    return _mode.handler(
+    return _mode.route(
         _ir.Adagrad_Op, param, grad, moment, learning_rate, master_param, epsilon, multi_precision
     )
 
@@ -4215,7 +4226,7 @@ def adadelta_(
 
     Generated from `adadelta_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.adadelta_(
             param,
             grad,
@@ -4227,7 +4238,7 @@ def adadelta_(
             epsilon,
             multi_precision,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Adadelta_Op,
         param,
         grad,
@@ -4273,7 +4284,7 @@ def merged_adam_(
 
     Generated from `merged_adam_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.merged_adam_(
             param,
             grad,
@@ -4291,7 +4302,7 @@ def merged_adam_(
             use_global_beta_pow,
             amsgrad,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.MergedAdam_Op,
         param,
         grad,
@@ -4330,7 +4341,7 @@ def adamax_(
 
     Generated from `adamax_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.adamax_(
             param,
             grad,
@@ -4344,7 +4355,7 @@ def adamax_(
             epsilon,
             multi_precision,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Adamax_Op,
         param,
         grad,
@@ -4393,7 +4404,7 @@ def nadam_(
 
     Generated from `nadam_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.nadam_(
             param,
             grad,
@@ -4410,7 +4421,7 @@ def nadam_(
             momentum_decay,
             multi_precision,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Nadam_Op,
         param,
         grad,
@@ -4460,7 +4471,7 @@ def radam_(
 
     Generated from `radam_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.radam_(
             param,
             grad,
@@ -4476,7 +4487,7 @@ def radam_(
             epsilon,
             multi_precision,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Radam_Op,
         param,
         grad,
@@ -4519,7 +4530,7 @@ def lamb_(
 
     Generated from `lamb_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.lamb_(
             param,
             grad,
@@ -4537,7 +4548,7 @@ def lamb_(
             always_adapt,
             multi_precision,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Lamb_Op,
         param,
         grad,
@@ -4566,9 +4577,9 @@ def clip_factor_(
 
     Generated from `clip_factor_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.clip_factor_(factor, grads, max_norm)
-    return _mode.handler(_ir.ClipFactor_Op, factor, grads, max_norm)
+    return _mode.route(_ir.ClipFactor_Op, factor, grads, max_norm)
 
 
 def adjust_gradient_(
@@ -4587,9 +4598,72 @@ def adjust_gradient_(
 
     Generated from `adjust_gradient_` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.adjust_gradient_(result, grad, param, factor, low, high, l1, l2)
-    return _mode.handler(_ir.AdjustGradient_Op, result, grad, param, factor, low, high, l1, l2)
+    return _mode.route(_ir.AdjustGradient_Op, result, grad, param, factor, low, high, l1, l2)
+
+
+def check_finite_and_unscale_(
+    x: _rt.Sequence[_rt.TensorLike], scale: _rt.TensorLike
+) -> tuple[list[_rt.TensorLike], _rt.TensorLike]:
+    """Divide each of x by scale, and say whether any result is infinite or NaN. The tensors may differ in
+    dtype.
+
+    Works in place: it writes into `x`.
+
+    Generated from `check_finite_and_unscale_` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.check_finite_and_unscale_(x, scale)
+    return _mode.route(_ir.CheckFiniteAndUnscale_Op, x, scale)
+
+
+def update_loss_scaling_(
+    x: _rt.Sequence[_rt.TensorLike] | None,
+    found_infinite: _rt.TensorLike,
+    prev_loss_scaling: _rt.TensorLike,
+    in_good_steps: _rt.TensorLike,
+    in_bad_steps: _rt.TensorLike,
+    incr_every_n_steps: int,
+    decr_every_n_nan_or_inf: int,
+    incr_ratio: float,
+    decr_ratio: float,
+    stop_update: _rt.Scalar = False,
+) -> tuple[list[_rt.TensorLike], _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """Count a good or a bad step, and multiply the scale by its ratio once enough of one kind have come in a
+    row. The scale stays finite, and is not lowered past 1. After a bad step x is zeroed, even with
+    `stop_update`.
+
+    Works in place: it writes into `x`, `prev_loss_scaling`, `in_good_steps`, `in_bad_steps`.
+
+    Generated from `update_loss_scaling_` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.update_loss_scaling_(
+            x,
+            found_infinite,
+            prev_loss_scaling,
+            in_good_steps,
+            in_bad_steps,
+            incr_every_n_steps,
+            decr_every_n_nan_or_inf,
+            incr_ratio,
+            decr_ratio,
+            stop_update,
+        )
+    return _mode.route(
+        _ir.UpdateLossScaling_Op,
+        x,
+        found_infinite,
+        prev_loss_scaling,
+        in_good_steps,
+        in_bad_steps,
+        incr_every_n_steps,
+        decr_every_n_nan_or_inf,
+        incr_ratio,
+        decr_ratio,
+        stop_update,
+    )
 
 
 def assign_grad(out_grad: _rt.TensorLike) -> _rt.TensorLike:
@@ -4692,9 +4766,9 @@ def linear_grad(
     """
     if _mode.grad_enabled:
         return _ops.linear_grad.rule(x, weight, out_grad, _wanted[0], _wanted[1])
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.linear_grad(x, weight, bias, out_grad, _wanted)
-    return _mode.handler(_ir.LinearGradOp, x, weight, bias, out_grad, _wanted)
+    return _mode.route(_ir.LinearGradOp, x, weight, bias, out_grad, _wanted)
 
 
 def exp_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
@@ -4702,9 +4776,9 @@ def exp_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `exp_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.exp_grad(out, out_grad)
-    return _mode.handler(_ir.ExpGradOp, out, out_grad)
+    return _mode.route(_ir.ExpGradOp, out, out_grad)
 
 
 def sqrt_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
@@ -4712,9 +4786,9 @@ def sqrt_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `sqrt_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sqrt_grad(out, out_grad)
-    return _mode.handler(_ir.SqrtGradOp, out, out_grad)
+    return _mode.route(_ir.SqrtGradOp, out, out_grad)
 
 
 def rsqrt_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
@@ -4722,9 +4796,9 @@ def rsqrt_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `rsqrt_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.rsqrt_grad(out, out_grad)
-    return _mode.handler(_ir.RsqrtGradOp, out, out_grad)
+    return _mode.route(_ir.RsqrtGradOp, out, out_grad)
 
 
 def reciprocal_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
@@ -4732,9 +4806,9 @@ def reciprocal_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor
 
     Generated from `reciprocal_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.reciprocal_grad(out, out_grad)
-    return _mode.handler(_ir.ReciprocalGradOp, out, out_grad)
+    return _mode.route(_ir.ReciprocalGradOp, out, out_grad)
 
 
 def tanh_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
@@ -4742,9 +4816,9 @@ def tanh_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `tanh_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.tanh_grad(out, out_grad)
-    return _mode.handler(_ir.TanhGradOp, out, out_grad)
+    return _mode.route(_ir.TanhGradOp, out, out_grad)
 
 
 def maximum_grad(
@@ -4756,9 +4830,9 @@ def maximum_grad(
 
     Generated from `maximum_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.maximum_grad(x, y, out_grad, _wanted)
-    return _mode.handler(_ir.MaximumGradOp, x, y, out_grad, _wanted)
+    return _mode.route(_ir.MaximumGradOp, x, y, out_grad, _wanted)
 
 
 def minimum_grad(
@@ -4770,9 +4844,9 @@ def minimum_grad(
 
     Generated from `minimum_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.minimum_grad(x, y, out_grad, _wanted)
-    return _mode.handler(_ir.MinimumGradOp, x, y, out_grad, _wanted)
+    return _mode.route(_ir.MinimumGradOp, x, y, out_grad, _wanted)
 
 
 def add_n_grad(inputs: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike) -> list[_rt.TensorLike]:
@@ -4792,9 +4866,9 @@ def where_grad(
 
     Generated from `where_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.where_grad(condition, out_grad, _wanted)
-    return _mode.handler(_ir.WhereGradOp, condition, out_grad, _wanted)
+    return _mode.route(_ir.WhereGradOp, condition, out_grad, _wanted)
 
 
 def clip_grad(
@@ -4804,9 +4878,9 @@ def clip_grad(
 
     Generated from `clip_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.clip_grad(x, out_grad, min, max)
-    return _mode.handler(_ir.ClipGradOp, x, out_grad, min, max)
+    return _mode.route(_ir.ClipGradOp, x, out_grad, min, max)
 
 
 def relu_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
@@ -4814,9 +4888,9 @@ def relu_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `relu_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.relu_grad(out, out_grad)
-    return _mode.handler(_ir.ReluGradOp, out, out_grad)
+    return _mode.route(_ir.ReluGradOp, out, out_grad)
 
 
 def sigmoid_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
@@ -4824,9 +4898,9 @@ def sigmoid_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLik
 
     Generated from `sigmoid_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.sigmoid_grad(out, out_grad)
-    return _mode.handler(_ir.SigmoidGradOp, out, out_grad)
+    return _mode.route(_ir.SigmoidGradOp, out, out_grad)
 
 
 def silu_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
@@ -4834,9 +4908,9 @@ def silu_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `silu_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.silu_grad(x, out_grad)
-    return _mode.handler(_ir.SiluGradOp, x, out_grad)
+    return _mode.route(_ir.SiluGradOp, x, out_grad)
 
 
 def gelu_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, approximate: bool) -> _rt.TensorLike:
@@ -4844,9 +4918,9 @@ def gelu_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, approximate: bool) ->
 
     Generated from `gelu_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.gelu_grad(x, out_grad, approximate)
-    return _mode.handler(_ir.GeluGradOp, x, out_grad, approximate)
+    return _mode.route(_ir.GeluGradOp, x, out_grad, approximate)
 
 
 def tril_grad(out_grad: _rt.TensorLike, diagonal: int) -> _rt.TensorLike:
@@ -4880,9 +4954,9 @@ def dropout_grad(
 
     Generated from `dropout_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.dropout_grad(mask, out_grad, p, is_test, mode)
-    return _mode.handler(_ir.DropoutGradOp, mask, out_grad, p, is_test, mode)
+    return _mode.route(_ir.DropoutGradOp, mask, out_grad, p, is_test, mode)
 
 
 def sum_grad(
@@ -4958,9 +5032,9 @@ def softmax_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _r
     """
     if _mode.grad_enabled:
         return _ops.softmax_grad.rule(out, out_grad, axis)
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.softmax_grad(out, out_grad, axis)
-    return _mode.handler(_ir.SoftmaxGradOp, out, out_grad, axis)
+    return _mode.route(_ir.SoftmaxGradOp, out, out_grad, axis)
 
 
 def log_softmax_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
@@ -4970,9 +5044,9 @@ def log_softmax_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -
     """
     if _mode.grad_enabled:
         return _ops.log_softmax_grad.rule(out, out_grad, axis)
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.log_softmax_grad(out, out_grad, axis)
-    return _mode.handler(_ir.LogSoftmaxGradOp, out, out_grad, axis)
+    return _mode.route(_ir.LogSoftmaxGradOp, out, out_grad, axis)
 
 
 def logsumexp_grad(
@@ -5000,9 +5074,9 @@ def prod_of_others_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.I
 
     Generated from `prod_of_others_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.prod_of_others_grad(x, out_grad, axis)
-    return _mode.handler(_ir.ProdOfOthersGradOp, x, out_grad, axis)
+    return _mode.route(_ir.ProdOfOthersGradOp, x, out_grad, axis)
 
 
 def cumsum_grad(
@@ -5059,11 +5133,11 @@ def layer_norm_grad(
     """
     if _mode.grad_enabled:
         return _ops.layer_norm_grad.rule(x, scale, bias, out_grad, epsilon, begin_norm_axis)
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.layer_norm_grad(
             x, scale, bias, mean, inverse_std, out_grad, epsilon, begin_norm_axis, _wanted
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.LayerNormGradOp, x, scale, bias, mean, inverse_std, out_grad, epsilon, begin_norm_axis, _wanted
     )
 
@@ -5085,11 +5159,9 @@ def rms_norm_grad(
     """
     if _mode.grad_enabled:
         return _ops.rms_norm_grad.rule(x, scale, out_grad, epsilon, begin_norm_axis)
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.rms_norm_grad(x, scale, inverse_rms, out_grad, epsilon, begin_norm_axis, _wanted)
-    return _mode.handler(
-        _ir.RmsNormGradOp, x, scale, inverse_rms, out_grad, epsilon, begin_norm_axis, _wanted
-    )
+    return _mode.route(_ir.RmsNormGradOp, x, scale, inverse_rms, out_grad, epsilon, begin_norm_axis, _wanted)
 
 
 def batch_norm_grad(
@@ -5125,7 +5197,7 @@ def batch_norm_grad(
             epsilon,
             data_format,
         )
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.batch_norm_grad(
             x,
             scale,
@@ -5140,7 +5212,7 @@ def batch_norm_grad(
             data_format,
             _wanted,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.BatchNormGradOp,
         x,
         scale,
@@ -5228,9 +5300,9 @@ def subscript_grad(
 
     Generated from `subscript_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.subscript_grad(x, out_grad, pattern, numbers)
-    return _mode.handler(_ir.SubscriptGradOp, x, out_grad, pattern, numbers)
+    return _mode.route(_ir.SubscriptGradOp, x, out_grad, pattern, numbers)
 
 
 def subscript_double_grad(grad_x_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.TensorLike:
@@ -5322,9 +5394,9 @@ def tile_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, repeat_times: _rt.Int
 
     Generated from `tile_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.tile_grad(x, out_grad, repeat_times)
-    return _mode.handler(_ir.TileGradOp, x, out_grad, repeat_times)
+    return _mode.route(_ir.TileGradOp, x, out_grad, repeat_times)
 
 
 def tile_double_grad(grad_x_grad: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.TensorLike:
@@ -5342,9 +5414,9 @@ def pad_grad(
 
     Generated from `pad_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.pad_grad(x, out_grad, paddings, mode)
-    return _mode.handler(_ir.PadGradOp, x, out_grad, paddings, mode)
+    return _mode.route(_ir.PadGradOp, x, out_grad, paddings, mode)
 
 
 def pad_double_grad(grad_x_grad: _rt.TensorLike, paddings: _rt.IntArray, mode: str) -> _rt.TensorLike:
@@ -5362,9 +5434,9 @@ def index_get_grad(
 
     Generated from `index_get_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.index_get_grad(x, indices, out_grad, axis)
-    return _mode.handler(_ir.IndexGetGradOp, x, indices, out_grad, axis)
+    return _mode.route(_ir.IndexGetGradOp, x, indices, out_grad, axis)
 
 
 def index_get_double_grad(
@@ -5384,9 +5456,9 @@ def gather_grad(
 
     Generated from `gather_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.gather_grad(x, index, out_grad, axis)
-    return _mode.handler(_ir.GatherGradOp, x, index, out_grad, axis)
+    return _mode.route(_ir.GatherGradOp, x, index, out_grad, axis)
 
 
 def gather_double_grad(index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
@@ -5404,9 +5476,9 @@ def index_select_grad(
 
     Generated from `index_select_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.index_select_grad(x, index, out_grad, axis)
-    return _mode.handler(_ir.IndexSelectGradOp, x, index, out_grad, axis)
+    return _mode.route(_ir.IndexSelectGradOp, x, index, out_grad, axis)
 
 
 def index_select_double_grad(index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
@@ -5422,9 +5494,9 @@ def gather_nd_grad(x: _rt.TensorLike, index: _rt.TensorLike, out_grad: _rt.Tenso
 
     Generated from `gather_nd_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.gather_nd_grad(x, index, out_grad)
-    return _mode.handler(_ir.GatherNdGradOp, x, index, out_grad)
+    return _mode.route(_ir.GatherNdGradOp, x, index, out_grad)
 
 
 def gather_nd_double_grad(index: _rt.TensorLike, grad_x_grad: _rt.TensorLike) -> _rt.TensorLike:
@@ -5442,9 +5514,9 @@ def take_along_axis_grad(
 
     Generated from `take_along_axis_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.take_along_axis_grad(arr, indices, out_grad, axis)
-    return _mode.handler(_ir.TakeAlongAxisGradOp, arr, indices, out_grad, axis)
+    return _mode.route(_ir.TakeAlongAxisGradOp, arr, indices, out_grad, axis)
 
 
 def take_along_axis_double_grad(
@@ -5464,9 +5536,9 @@ def embedding_grad(
 
     Generated from `embedding_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.embedding_grad(x, weight, out_grad, padding_idx)
-    return _mode.handler(_ir.EmbeddingGradOp, x, weight, out_grad, padding_idx)
+    return _mode.route(_ir.EmbeddingGradOp, x, weight, out_grad, padding_idx)
 
 
 def embedding_double_grad(
@@ -5484,9 +5556,9 @@ def masked_select_grad(x: _rt.TensorLike, mask: _rt.TensorLike, out_grad: _rt.Te
 
     Generated from `masked_select_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.masked_select_grad(x, mask, out_grad)
-    return _mode.handler(_ir.MaskedSelectGradOp, x, mask, out_grad)
+    return _mode.route(_ir.MaskedSelectGradOp, x, mask, out_grad)
 
 
 def masked_select_double_grad(mask: _rt.TensorLike, grad_x_grad: _rt.TensorLike) -> _rt.TensorLike:
@@ -5512,9 +5584,9 @@ def index_put_grad(
 
     Generated from `index_put_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.index_put_grad(x, indices, value, out_grad, accumulate, axis, _wanted)
-    return _mode.handler(_ir.IndexPutGradOp, x, indices, value, out_grad, accumulate, axis, _wanted)
+    return _mode.route(_ir.IndexPutGradOp, x, indices, value, out_grad, accumulate, axis, _wanted)
 
 
 def index_put_double_grad(
@@ -5545,9 +5617,9 @@ def scatter_grad(
 
     Generated from `scatter_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.scatter_grad(x, index, updates, out_grad, overwrite, _wanted)
-    return _mode.handler(_ir.ScatterGradOp, x, index, updates, out_grad, overwrite, _wanted)
+    return _mode.route(_ir.ScatterGradOp, x, index, updates, out_grad, overwrite, _wanted)
 
 
 def scatter_double_grad(
@@ -5576,9 +5648,9 @@ def put_along_axis_grad(
 
     Generated from `put_along_axis_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.put_along_axis_grad(arr, indices, values, out_grad, axis, reduce, include_self, _wanted)
-    return _mode.handler(
+    return _mode.route(
         _ir.PutAlongAxisGradOp, arr, indices, values, out_grad, axis, reduce, include_self, _wanted
     )
 
@@ -5633,11 +5705,11 @@ def cross_entropy_grad(
     """
     if _mode.grad_enabled:
         return _ops.cross_entropy_grad.rule(logits, label, weight, loss_grad, ignore_index, reduction)
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.cross_entropy_grad(
             logits, label, weight, normalizer, loss_grad, ignore_index, reduction
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.CrossEntropyGradOp, logits, label, weight, normalizer, loss_grad, ignore_index, reduction
     )
 
@@ -5655,9 +5727,9 @@ def nll_loss_grad(
 
     Generated from `nll_loss_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.nll_loss_grad(input, label, weight, out_grad, ignore_index, reduction, axis)
-    return _mode.handler(_ir.NllLossGradOp, input, label, weight, out_grad, ignore_index, reduction, axis)
+    return _mode.route(_ir.NllLossGradOp, input, label, weight, out_grad, ignore_index, reduction, axis)
 
 
 def nll_loss_double_grad(
@@ -5687,9 +5759,9 @@ def bce_loss_grad(
 
     Generated from `bce_loss_grad` in backward.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.bce_loss_grad(input, label, out_grad, _wanted)
-    return _mode.handler(_ir.BceLossGradOp, input, label, out_grad, _wanted)
+    return _mode.route(_ir.BceLossGradOp, input, label, out_grad, _wanted)
 
 
 def masked_softmax_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
@@ -5699,9 +5771,9 @@ def masked_softmax_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
     """
     if _mode.grad_enabled:
         return _ops.masked_softmax_grad.rule(out, out_grad, axis)
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.masked_softmax_grad(out, out_grad, axis)
-    return _mode.handler(_ir.MaskedSoftmaxGradOp, out, out_grad, axis)
+    return _mode.route(_ir.MaskedSoftmaxGradOp, out, out_grad, axis)
 
 
 def conv2d_grad(
@@ -5771,7 +5843,7 @@ def conv2d_bias_grad(
             groups,
             data_format,
         )
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.conv2d_bias_grad(
             input,
             filter,
@@ -5785,7 +5857,7 @@ def conv2d_bias_grad(
             data_format,
             _wanted,
         )
-    return _mode.handler(
+    return _mode.route(
         _ir.Conv2dBiasGradOp,
         input,
         filter,

@@ -80,6 +80,7 @@ assign = _rt.Op(
     infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.constants", "copy", ("x",)),),
     traits=("IdentityTrait",),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -93,6 +94,7 @@ cast = _rt.Op(
     kernels=(_rt.Function("..kernels.constants", "copy", ("x",)),),
     data_type=("x",),
     traits=("IdentityTrait",),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -171,6 +173,7 @@ matmul = _rt.Op(
     kernels=(_rt.Function("..kernels.linalg", "matmul", ("x", "y", "transpose_x", "transpose_y")),),
     traits=("EpilogueTrait",),
     legacy_name="matmul_v2",
+    amp="white",
 )
 
 # From ops.yaml.
@@ -192,6 +195,7 @@ exp = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "exp", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -202,6 +206,7 @@ expm1 = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "expm1", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -212,6 +217,7 @@ log = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "log", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -222,6 +228,7 @@ log2 = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "log2", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -232,6 +239,7 @@ log10 = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "log10", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -262,6 +270,7 @@ rsqrt = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "rsqrt", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -272,6 +281,7 @@ reciprocal = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "reciprocal", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -302,6 +312,7 @@ tan = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "tan", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -312,6 +323,7 @@ asin = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "asin", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -322,6 +334,7 @@ acos = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "acos", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -342,6 +355,7 @@ sinh = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "sinh", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -352,6 +366,7 @@ cosh = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "cosh", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -392,6 +407,7 @@ atanh = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.unary", "atanh", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -411,6 +427,7 @@ square = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.unary", "square", ("x",)),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -490,6 +507,7 @@ fill = _rt.Op(
     attributes=(_rt.Attribute("value", "Scalar", runtime=True),),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.unary", "fill", ("x", "value")),),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -500,6 +518,7 @@ pow = _rt.Op(
     attributes=(_rt.Attribute("y", "Scalar", runtime=True),),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.binary", "power_of_number", ("x", "y")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -695,6 +714,7 @@ isnan = _rt.Op(
     kernels=(_rt.Function("..kernels.logic", "isnan", ("x",)),),
     traits=("ForwardOnlyTrait",),
     legacy_name="isnan_v2",
+    amp="none",
 )
 
 # From ops.yaml.
@@ -707,6 +727,7 @@ isinf = _rt.Op(
     kernels=(_rt.Function("..kernels.logic", "isinf", ("x",)),),
     traits=("ForwardOnlyTrait",),
     legacy_name="isinf_v2",
+    amp="none",
 )
 
 # From ops.yaml.
@@ -719,6 +740,7 @@ isfinite = _rt.Op(
     kernels=(_rt.Function("..kernels.logic", "isfinite", ("x",)),),
     traits=("ForwardOnlyTrait",),
     legacy_name="isfinite_v2",
+    amp="none",
 )
 
 # From ops.yaml.
@@ -966,6 +988,7 @@ softplus = _rt.Op(
     ),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.activations", "softplus", ("x", "beta", "threshold")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -1108,6 +1131,7 @@ assign_out = _rt.Op(
     outputs=(_rt.Output("out", inplace="output"),),
     infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.constants", "copy", ("x",)),),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -1191,6 +1215,7 @@ uniform_inplace = _rt.Op(
     kernels=(_rt.Function("..kernels.random", "uniform", ("min", "max", "seed")),),
     data_type=("x",),
     traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -1208,6 +1233,7 @@ gaussian_inplace = _rt.Op(
     kernels=(_rt.Function("..kernels.random", "gaussian", ("mean", "std", "seed")),),
     data_type=("x",),
     traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -1310,6 +1336,7 @@ sum = _rt.Op(
     kernels=(_rt.Function("..kernels.sums", "sum_axes", ("x", "axis")),),
     data_type=("x",),
     legacy_name="reduce_sum",
+    amp="black",
 )
 
 # From ops.yaml.
@@ -1322,6 +1349,7 @@ mean = _rt.Op(
     infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.sums", "mean_axes", ("x", "axis")),),
     legacy_name="reduce_mean",
+    amp="black",
 )
 
 # From ops.yaml.
@@ -1422,6 +1450,7 @@ softmax = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.softmax", "SoftmaxInferMeta", ("x", "axis")),
     kernels=(_rt.Function("..kernels.softmax", "softmax", ("x", "axis")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -1433,6 +1462,7 @@ log_softmax = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.softmax", "SoftmaxInferMeta", ("x", "axis")),
     kernels=(_rt.Function("..kernels.softmax", "log_softmax", ("x", "axis")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -1444,6 +1474,7 @@ logsumexp = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.softmax", "logsumexp", ("x", "axis")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -1456,6 +1487,7 @@ prod = _rt.Op(
     infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.scans", "prod", ("x", "axis")),),
     legacy_name="reduce_prod",
+    amp="black",
 )
 
 # From ops.yaml.
@@ -1483,6 +1515,7 @@ cumsum = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.scans", "CumsumInferMeta", ("x", "axis", "flatten")),
     kernels=(_rt.Function("..kernels.scans", "cumsum", ("x", "axis", "exclusive", "reverse")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -1498,6 +1531,7 @@ var = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.moments", "var", ("x", "axis", "correction")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -1511,13 +1545,18 @@ p_norm = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.p_norm", "PNormInferMeta", ("x", "porder", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.p_norm", "p_norm", ("x", "porder", "axis")),),
+    amp="black",
 )
 
 # From ops.yaml.
 layer_norm = _rt.Op(
     _LIBRARY,
     "layer_norm",
-    inputs=(_rt.Input("x"), _rt.Input("scale", optional=True), _rt.Input("bias", optional=True)),
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("scale", optional=True, amp_keep=True),
+        _rt.Input("bias", optional=True, amp_keep=True),
+    ),
     attributes=(_rt.Attribute("epsilon", "float"), _rt.Attribute("begin_norm_axis", "int")),
     outputs=(
         _rt.Output("out"), _rt.Output("mean", intermediate=True), _rt.Output("inverse_std", intermediate=True)
@@ -1527,13 +1566,14 @@ layer_norm = _rt.Op(
     ),
     kernels=(_rt.Function("..kernels.layer_norm", "layer_norm", ("x", "scale", "bias", "epsilon")),),
     data_type=("x",),
+    amp="black",
 )
 
 # From ops.yaml.
 rms_norm = _rt.Op(
     _LIBRARY,
     "rms_norm",
-    inputs=(_rt.Input("x"), _rt.Input("scale", optional=True)),
+    inputs=(_rt.Input("x"), _rt.Input("scale", optional=True, amp_keep=True)),
     attributes=(_rt.Attribute("epsilon", "float"), _rt.Attribute("begin_norm_axis", "int")),
     outputs=(_rt.Output("out"), _rt.Output("inverse_rms", intermediate=True)),
     infer_meta=_rt.Function(
@@ -1541,6 +1581,7 @@ rms_norm = _rt.Op(
     ),
     kernels=(_rt.Function("..kernels.layer_norm", "rms_norm", ("x", "scale", "epsilon")),),
     data_type=("x",),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -1549,10 +1590,10 @@ batch_norm = _rt.Op(
     "batch_norm",
     inputs=(
         _rt.Input("x"),
-        _rt.Input("mean"),
-        _rt.Input("variance"),
-        _rt.Input("scale", optional=True),
-        _rt.Input("bias", optional=True),
+        _rt.Input("mean", amp_keep=True),
+        _rt.Input("variance", amp_keep=True),
+        _rt.Input("scale", optional=True, amp_keep=True),
+        _rt.Input("bias", optional=True, amp_keep=True),
     ),
     attributes=(
         _rt.Attribute("is_test", "bool"),
@@ -1712,6 +1753,7 @@ overwrite = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("value")),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.slicing", "overwrite", ("x", "value")),),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -2065,6 +2107,7 @@ cross_entropy = _rt.Op(
         ),
     ),
     data_type=("logits",),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -2089,6 +2132,7 @@ nll_loss = _rt.Op(
         ),
     ),
     data_type=("input",),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -2099,6 +2143,7 @@ cross_entropy_terms = _rt.Op(
     attributes=(_rt.Attribute("log_input", "bool"),),
     outputs=(_rt.Output("out"),),
     kernels=(_rt.Function("..kernels.losses", "cross_entropy_terms", ("input", "label", "log_input")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -2110,6 +2155,7 @@ kl_terms = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.losses", "PairedLossInferMeta", ("input", "label")),
     kernels=(_rt.Function("..kernels.losses", "kl_terms", ("input", "label", "log_target")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -2119,6 +2165,7 @@ squared_error = _rt.Op(
     inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
     outputs=(_rt.Output("out"),),
     kernels=(_rt.Function("..kernels.losses", "squared_error", ("input", "label")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -2130,6 +2177,7 @@ huber_loss = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.losses", "PairedLossInferMeta", ("input", "label")),
     kernels=(_rt.Function("..kernels.losses", "huber_loss", ("input", "label", "delta")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -2140,6 +2188,7 @@ bce_loss = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.losses", "PairedLossInferMeta", ("input", "label")),
     kernels=(_rt.Function("..kernels.losses", "bce_loss", ("input", "label")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -2154,6 +2203,7 @@ bce_with_logits = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.losses", "BceWithLogitsInferMeta", ("logit", "label", "pos_weight")),
     kernels=(_rt.Function("..kernels.losses", "bce_with_logits", ("logit", "label", "pos_weight")),),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -2166,6 +2216,7 @@ masked_softmax = _rt.Op(
     infer_meta=_rt.Function("..kernels.attention", "MaskedSoftmaxInferMeta", ("x", "mask")),
     kernels=(_rt.Function("..kernels.attention", "masked_softmax", ("x", "mask", "is_causal")),),
     data_type=("x",),
+    amp="black",
 )
 
 # From ops.yaml.
@@ -2204,6 +2255,7 @@ conv2d = _rt.Op(
         ),
     ),
     traits=("EpilogueTrait",),
+    amp="white",
 )
 
 # From ops.yaml.
@@ -3591,6 +3643,70 @@ adjust_gradient_ = _rt.Op(
     traits=("ForwardOnlyTrait",),
 )
 
+# From ops.yaml.
+check_finite_and_unscale_ = _rt.Op(
+    _LIBRARY,
+    "check_finite_and_unscale_",
+    inputs=(_rt.Input("x", is_list=True), _rt.Input("scale", scalar=True)),
+    outputs=(_rt.Output("out", inplace="x", is_list=True), _rt.Output("found_infinite")),
+    infer_meta=_rt.Function("..kernels.loss_scaling", "CheckFiniteAndUnscaleInferMeta", ("x", "scale")),
+    kernels=(_rt.Function("..kernels.loss_scaling", "check_finite_and_unscale", ("x", "scale")),),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="check_finite_and_unscale",
+)
+
+# From ops.yaml.
+update_loss_scaling_ = _rt.Op(
+    _LIBRARY,
+    "update_loss_scaling_",
+    inputs=(
+        _rt.Input("x", optional=True, is_list=True),
+        _rt.Input("found_infinite"),
+        _rt.Input("prev_loss_scaling"),
+        _rt.Input("in_good_steps"),
+        _rt.Input("in_bad_steps"),
+    ),
+    attributes=(
+        _rt.Attribute("incr_every_n_steps", "int"),
+        _rt.Attribute("decr_every_n_nan_or_inf", "int"),
+        _rt.Attribute("incr_ratio", "float", runtime=True),
+        _rt.Attribute("decr_ratio", "float", runtime=True),
+        _rt.Attribute("stop_update", "Scalar", runtime=True),
+    ),
+    outputs=(
+        _rt.Output("out", inplace="x", is_list=True),
+        _rt.Output("loss_scaling", inplace="prev_loss_scaling"),
+        _rt.Output("out_good_steps", inplace="in_good_steps"),
+        _rt.Output("out_bad_steps", inplace="in_bad_steps"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.loss_scaling",
+        "UpdateLossScalingInferMeta",
+        ("x", "found_infinite", "prev_loss_scaling", "in_good_steps", "in_bad_steps"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.loss_scaling",
+            "update_loss_scaling",
+            (
+                "x",
+                "found_infinite",
+                "prev_loss_scaling",
+                "in_good_steps",
+                "in_bad_steps",
+                "incr_every_n_steps",
+                "decr_every_n_nan_or_inf",
+                "incr_ratio",
+                "decr_ratio",
+                "stop_update",
+            ),
+        ),
+    ),
+    data_type=("prev_loss_scaling",),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="update_loss_scaling",
+)
+
 # From backward.yaml.
 assign_grad = _rt.Op(
     _LIBRARY,
@@ -3598,6 +3714,7 @@ assign_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.constants", "pass_on", ("out_grad",)),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3606,6 +3723,7 @@ cast_grad = _rt.Op(
     "cast_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3617,6 +3735,7 @@ add_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
     composite=_rt.Function("..kernels.arithmetic", "add_grad", ("out_grad",)),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3628,6 +3747,7 @@ subtract_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
     composite=_rt.Function("..kernels.arithmetic", "subtract_grad", ("out_grad", "y_grad")),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3641,6 +3761,7 @@ multiply_grad = _rt.Op(
         "..kernels.arithmetic", "multiply_grad", ("x", "y", "out_grad", "x_grad", "y_grad")
     ),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3649,6 +3770,7 @@ negative_grad = _rt.Op(
     "negative_grad",
     inputs=(_rt.Input("out_grad"),),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3658,6 +3780,7 @@ scale_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     attributes=(_rt.Attribute("scale", "Scalar", runtime=True, operand=True),),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3677,6 +3800,7 @@ matmul_grad = _rt.Op(
         ("x", "y", "out_grad", "transpose_x", "transpose_y", "x_grad", "y_grad"),
     ),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3697,6 +3821,7 @@ linear_grad = _rt.Op(
         "..kernels.linalg_grads", "linear_grad_rule", ("x", "weight", "out_grad", "x_grad", "weight_grad")
     ),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3706,6 +3831,7 @@ exp_grad = _rt.Op(
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.unary", "exp_grad", ("out", "out_grad")),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3715,6 +3841,7 @@ sqrt_grad = _rt.Op(
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.unary", "sqrt_grad", ("out", "out_grad")),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3724,6 +3851,7 @@ rsqrt_grad = _rt.Op(
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.unary", "rsqrt_grad", ("out", "out_grad")),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3733,6 +3861,7 @@ reciprocal_grad = _rt.Op(
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.unary", "reciprocal_grad", ("out", "out_grad")),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3742,6 +3871,7 @@ tanh_grad = _rt.Op(
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.unary", "tanh_grad", ("out", "out_grad")),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3753,6 +3883,7 @@ maximum_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
     kernels=(_rt.Function("..kernels.binary", "maximum_grad", ("x", "y", "out_grad")),),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3764,6 +3895,7 @@ minimum_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
     kernels=(_rt.Function("..kernels.binary", "minimum_grad", ("x", "y", "out_grad")),),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3773,6 +3905,7 @@ add_n_grad = _rt.Op(
     inputs=(_rt.Input("inputs", is_list=True, shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("inputs_grad", is_list=True),),
     composite=_rt.Function("..kernels.binary", "add_n_grad", ("inputs", "out_grad")),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3784,6 +3917,7 @@ where_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
     kernels=(_rt.Function("..kernels.logic", "where_grad", ("condition", "out_grad")),),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3794,6 +3928,7 @@ clip_grad = _rt.Op(
     attributes=(_rt.Attribute("min", "Scalar", runtime=True), _rt.Attribute("max", "Scalar", runtime=True)),
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.logic", "clip_grad", ("x", "out_grad", "min", "max")),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3803,6 +3938,7 @@ relu_grad = _rt.Op(
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.activations", "relu_grad", ("out", "out_grad")),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3812,6 +3948,7 @@ sigmoid_grad = _rt.Op(
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.activations", "sigmoid_grad", ("out", "out_grad")),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3821,6 +3958,7 @@ silu_grad = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.activations", "silu_grad", ("x", "out_grad")),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3831,6 +3969,7 @@ gelu_grad = _rt.Op(
     attributes=(_rt.Attribute("approximate", "bool"),),
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.activations", "gelu_grad", ("x", "out_grad", "approximate")),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3840,6 +3979,7 @@ tril_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     attributes=(_rt.Attribute("diagonal", "int64_t"),),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3849,6 +3989,7 @@ triu_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     attributes=(_rt.Attribute("diagonal", "int64_t"),),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3858,6 +3999,7 @@ assign_out_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.constants", "pass_on", ("out_grad",)),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3874,6 +4016,7 @@ dropout_grad = _rt.Op(
     kernels=(
         _rt.Function("..kernels.dropout", "apply_dropout", ("mask", "out_grad", "p", "is_test", "mode")),
     ),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3883,6 +4026,7 @@ sum_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "IntArray", operand=True), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3892,6 +4036,7 @@ mean_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3900,6 +4045,7 @@ reduce_as_grad = _rt.Op(
     "reduce_as_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3912,6 +4058,7 @@ spread_grad = _rt.Op(
     ),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.sums", "spread_grad", ("out_grad", "axis", "keepdim", "mean")),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3921,6 +4068,7 @@ max_grad = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3930,6 +4078,7 @@ min_grad = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3942,6 +4091,7 @@ share_among_ties_grad = _rt.Op(
     composite=_rt.Function(
         "..kernels.extremes", "share_among_ties_grad", ("x", "extreme", "out_grad", "axis", "keepdim")
     ),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3954,6 +4104,7 @@ softmax_grad = _rt.Op(
     infer_meta=_rt.Function("..kernels.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")),
     kernels=(_rt.Function("..kernels.softmax", "softmax_grad", ("out", "out_grad", "axis")),),
     composite=_rt.Function("..kernels.softmax", "softmax_grad_rule", ("out", "out_grad", "axis")),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3966,6 +4117,7 @@ log_softmax_grad = _rt.Op(
     infer_meta=_rt.Function("..kernels.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")),
     kernels=(_rt.Function("..kernels.softmax", "log_softmax_grad", ("out", "out_grad", "axis")),),
     composite=_rt.Function("..kernels.softmax", "log_softmax_grad_rule", ("out", "out_grad", "axis")),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3978,6 +4130,7 @@ logsumexp_grad = _rt.Op(
     composite=_rt.Function(
         "..kernels.softmax", "logsumexp_grad", ("x", "out", "out_grad", "axis", "keepdim")
     ),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3988,6 +4141,7 @@ prod_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.scans", "prod_grad", ("x", "out_grad", "axis", "keepdim")),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -3999,6 +4153,7 @@ prod_of_others_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function("..kernels.scans", "ProdOfOthersGradInferMeta", ("x", "out_grad", "axis")),
     kernels=(_rt.Function("..kernels.scans", "prod_of_others_grad", ("x", "out_grad", "axis")),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4013,6 +4168,7 @@ cumsum_grad = _rt.Op(
     composite=_rt.Function(
         "..kernels.scans", "cumsum_grad", ("x", "out_grad", "axis", "exclusive", "reverse")
     ),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4029,6 +4185,7 @@ var_grad = _rt.Op(
     composite=_rt.Function(
         "..kernels.moments", "var_grad", ("x", "out_grad", "axis", "keepdim", "correction")
     ),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4045,6 +4202,7 @@ p_norm_grad = _rt.Op(
     composite=_rt.Function(
         "..kernels.p_norm", "p_norm_grad", ("x", "out", "out_grad", "porder", "axis", "keepdim")
     ),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4084,6 +4242,7 @@ layer_norm_grad = _rt.Op(
     ),
     data_type=("x",),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4112,6 +4271,7 @@ rms_norm_grad = _rt.Op(
     ),
     data_type=("x",),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4188,6 +4348,7 @@ batch_norm_grad = _rt.Op(
     ),
     data_type=("x",),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4196,6 +4357,7 @@ reshape_grad = _rt.Op(
     "reshape_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4204,6 +4366,7 @@ reshape_as_grad = _rt.Op(
     "reshape_as_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4214,6 +4377,7 @@ transpose_grad = _rt.Op(
     attributes=(_rt.Attribute("perm", "int[]"),),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.views", "transpose_grad", ("out_grad", "perm")),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4222,6 +4386,7 @@ unsqueeze_grad = _rt.Op(
     "unsqueeze_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4230,6 +4395,7 @@ squeeze_grad = _rt.Op(
     "squeeze_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4238,6 +4404,7 @@ flatten_grad = _rt.Op(
     "flatten_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4246,6 +4413,7 @@ expand_grad = _rt.Op(
     "expand_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4254,6 +4422,7 @@ expand_as_grad = _rt.Op(
     "expand_as_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4268,6 +4437,7 @@ subscript_grad = _rt.Op(
     ),
     kernels=(_rt.Function("..kernels.slicing", "subscript_grad", ("out_grad", "pattern", "numbers")),),
     data_type=("out_grad",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4277,6 +4447,7 @@ subscript_double_grad = _rt.Op(
     inputs=(_rt.Input("grad_x_grad"),),
     attributes=(_rt.Attribute("pattern", "str"), _rt.Attribute("numbers", "IntArray", operand=True)),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4288,6 +4459,7 @@ overwrite_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"), _rt.Output("value_grad")),
     composite=_rt.Function("..kernels.slicing", "overwrite_grad", ("out_grad", "x_grad")),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4297,6 +4469,7 @@ concat_grad = _rt.Op(
     inputs=(_rt.Input("x", is_list=True, shape_only=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad", is_list=True),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4306,6 +4479,7 @@ split_grad = _rt.Op(
     inputs=(_rt.Input("out_grad", is_list=True),),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4315,6 +4489,7 @@ split_with_num_grad = _rt.Op(
     inputs=(_rt.Input("out_grad", is_list=True),),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4324,6 +4499,7 @@ split_as_grad = _rt.Op(
     inputs=(_rt.Input("out_grad", is_list=True),),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4333,6 +4509,7 @@ stack_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad", is_list=True),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4342,6 +4519,7 @@ unbind_grad = _rt.Op(
     inputs=(_rt.Input("out_grad", is_list=True),),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("input_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4351,6 +4529,7 @@ flip_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     attributes=(_rt.Attribute("axis", "int[]"),),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4361,6 +4540,7 @@ roll_grad = _rt.Op(
     attributes=(_rt.Attribute("shifts", "IntArray"), _rt.Attribute("axis", "IntArray")),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.rearranging", "roll_grad", ("out_grad", "shifts", "axis")),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4373,6 +4553,7 @@ tile_grad = _rt.Op(
     infer_meta=_rt.Function("..kernels.rearranging", "TileGradInferMeta", ("x", "out_grad", "repeat_times")),
     kernels=(_rt.Function("..kernels.rearranging", "tile_grad", ("out_grad", "repeat_times")),),
     data_type=("out_grad",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4382,6 +4563,7 @@ tile_double_grad = _rt.Op(
     inputs=(_rt.Input("grad_x_grad"),),
     attributes=(_rt.Attribute("repeat_times", "IntArray"),),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4396,6 +4578,7 @@ pad_grad = _rt.Op(
     ),
     kernels=(_rt.Function("..kernels.rearranging", "pad_grad", ("out_grad", "paddings", "mode")),),
     data_type=("out_grad",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4405,6 +4588,7 @@ pad_double_grad = _rt.Op(
     inputs=(_rt.Input("grad_x_grad"),),
     attributes=(_rt.Attribute("paddings", "IntArray"), _rt.Attribute("mode", "str")),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4419,6 +4603,7 @@ index_get_grad = _rt.Op(
     ),
     kernels=(_rt.Function("..kernels.gathering", "index_get_grad", ("indices", "out_grad", "axis")),),
     data_type=("out_grad",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4428,6 +4613,7 @@ index_get_double_grad = _rt.Op(
     inputs=(_rt.Input("indices", is_list=True), _rt.Input("grad_x_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4440,6 +4626,7 @@ gather_grad = _rt.Op(
     infer_meta=_rt.Function("..kernels.gathering", "GatherGradInferMeta", ("x", "index", "out_grad", "axis")),
     kernels=(_rt.Function("..kernels.gathering", "gather_grad", ("index", "out_grad", "axis")),),
     data_type=("out_grad",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4449,6 +4636,7 @@ gather_double_grad = _rt.Op(
     inputs=(_rt.Input("index"), _rt.Input("grad_x_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4461,6 +4649,7 @@ index_select_grad = _rt.Op(
     infer_meta=_rt.Function("..kernels.gathering", "GatherGradInferMeta", ("x", "index", "out_grad", "axis")),
     kernels=(_rt.Function("..kernels.gathering", "gather_grad", ("index", "out_grad", "axis")),),
     data_type=("out_grad",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4470,6 +4659,7 @@ index_select_double_grad = _rt.Op(
     inputs=(_rt.Input("index"), _rt.Input("grad_x_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4481,6 +4671,7 @@ gather_nd_grad = _rt.Op(
     infer_meta=_rt.Function("..kernels.gathering", "GatherNdGradInferMeta", ("x", "index", "out_grad")),
     kernels=(_rt.Function("..kernels.gathering", "gather_nd_grad", ("index", "out_grad")),),
     data_type=("out_grad",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4489,6 +4680,7 @@ gather_nd_double_grad = _rt.Op(
     "gather_nd_double_grad",
     inputs=(_rt.Input("index"), _rt.Input("grad_x_grad")),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4503,6 +4695,7 @@ take_along_axis_grad = _rt.Op(
     ),
     kernels=(_rt.Function("..kernels.gathering", "take_along_axis_grad", ("indices", "out_grad", "axis")),),
     data_type=("out_grad",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4512,6 +4705,7 @@ take_along_axis_double_grad = _rt.Op(
     inputs=(_rt.Input("indices"), _rt.Input("grad_arr_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4526,6 +4720,7 @@ embedding_grad = _rt.Op(
     ),
     kernels=(_rt.Function("..kernels.gathering", "embedding_grad", ("x", "out_grad", "padding_idx")),),
     data_type=("out_grad",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4535,6 +4730,7 @@ embedding_double_grad = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("grad_weight_grad")),
     attributes=(_rt.Attribute("padding_idx", "int64_t"),),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4546,6 +4742,7 @@ masked_select_grad = _rt.Op(
     infer_meta=_rt.Function("..kernels.gathering", "MaskedSelectGradInferMeta", ("x", "mask", "out_grad")),
     kernels=(_rt.Function("..kernels.gathering", "masked_select_grad", ("mask", "out_grad")),),
     data_type=("out_grad",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4554,6 +4751,7 @@ masked_select_double_grad = _rt.Op(
     "masked_select_double_grad",
     inputs=(_rt.Input("mask"), _rt.Input("grad_x_grad")),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4578,6 +4776,7 @@ index_put_grad = _rt.Op(
     ),
     data_type=("out_grad",),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4587,6 +4786,7 @@ index_put_double_grad = _rt.Op(
     inputs=(_rt.Input("indices", is_list=True), _rt.Input("grad_x_grad"), _rt.Input("grad_value_grad")),
     attributes=(_rt.Attribute("accumulate", "bool"), _rt.Attribute("axis", "int")),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4607,6 +4807,7 @@ scatter_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.scattering", "scatter_grad", ("index", "out_grad", "overwrite")),),
     data_type=("out_grad",),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4616,6 +4817,7 @@ scatter_double_grad = _rt.Op(
     inputs=(_rt.Input("index"), _rt.Input("grad_x_grad"), _rt.Input("grad_updates_grad")),
     attributes=(_rt.Attribute("overwrite", "bool"),),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4649,6 +4851,7 @@ put_along_axis_grad = _rt.Op(
     ),
     data_type=("out_grad",),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4660,6 +4863,7 @@ put_along_axis_double_grad = _rt.Op(
         _rt.Attribute("axis", "int"), _rt.Attribute("reduce", "str"), _rt.Attribute("include_self", "bool")
     ),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4669,6 +4873,7 @@ argsort_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("indices"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4678,6 +4883,7 @@ topk_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("indices"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4711,6 +4917,7 @@ cross_entropy_grad = _rt.Op(
         ("logits", "label", "weight", "loss_grad", "ignore_index", "reduction"),
     ),
     data_type=("logits",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4742,6 +4949,7 @@ nll_loss_grad = _rt.Op(
         ),
     ),
     data_type=("input",),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4755,6 +4963,7 @@ nll_loss_double_grad = _rt.Op(
         _rt.Attribute("axis", "int"),
     ),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4766,6 +4975,7 @@ bce_loss_grad = _rt.Op(
     outputs=(_rt.Output("input_grad"), _rt.Output("label_grad")),
     kernels=(_rt.Function("..kernels.losses", "bce_loss_grad", ("input", "label", "out_grad")),),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4778,6 +4988,7 @@ masked_softmax_grad = _rt.Op(
     infer_meta=_rt.Function("..kernels.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")),
     kernels=(_rt.Function("..kernels.softmax", "softmax_grad", ("out", "out_grad", "axis")),),
     composite=_rt.Function("..kernels.softmax", "softmax_grad_rule", ("out", "out_grad", "axis")),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4813,6 +5024,7 @@ conv2d_grad = _rt.Op(
         ),
     ),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4885,6 +5097,7 @@ conv2d_bias_grad = _rt.Op(
         ),
     ),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4920,6 +5133,7 @@ conv2d_backward_input_grad = _rt.Op(
         ),
     ),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4955,6 +5169,7 @@ conv2d_backward_filter_grad = _rt.Op(
         ),
     ),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -4990,6 +5205,7 @@ conv2d_transpose_grad = _rt.Op(
         ),
     ),
     selective=True,
+    amp="none",
 )
 
 # From backward.yaml.
@@ -5011,6 +5227,7 @@ pool2d_grad = _rt.Op(
         _rt.Attribute("divisor", "double", runtime=True),
     ),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -5046,6 +5263,7 @@ max_pool2d_with_index_grad = _rt.Op(
             "data_format",
         ),
     ),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -5067,6 +5285,7 @@ pool2d_pick_grad = _rt.Op(
         _rt.Attribute("divisor", "double", runtime=True),
     ),
     outputs=(_rt.Output("x_grad"),),
+    amp="none",
 )
 
 # From backward.yaml.
@@ -5088,4 +5307,5 @@ pool2d_spread_grad = _rt.Op(
         _rt.Attribute("divisor", "double", runtime=True),
     ),
     outputs=(_rt.Output("grad_grad"),),
+    amp="none",
 )

@@ -6714,6 +6714,71 @@ def adjust_gradient_(
     return _ops.adjust_gradient_.update(_key, None, result, grad, param, factor, low, high, l1, l2)
 
 
+def check_finite_and_unscale_(
+    x: _rt.Sequence[_rt.Tensor], scale: _rt.Tensor
+) -> tuple[list[_rt.Tensor], _rt.Tensor]:
+    """Generated from `check_finite_and_unscale_` in ops.yaml."""
+    try:
+        _key = (_rt.layouts(x), scale._layout)
+    except (AttributeError, TypeError):
+        raise _ops.check_finite_and_unscale_.bad_inputs(x, scale) from None
+    return _ops.check_finite_and_unscale_.update(_key, None, x, scale)
+
+
+def update_loss_scaling_(
+    x: _rt.Sequence[_rt.Tensor] | None,
+    found_infinite: _rt.Tensor,
+    prev_loss_scaling: _rt.Tensor,
+    in_good_steps: _rt.Tensor,
+    in_bad_steps: _rt.Tensor,
+    incr_every_n_steps: int,
+    decr_every_n_nan_or_inf: int,
+    incr_ratio: float,
+    decr_ratio: float,
+    stop_update: _rt.Scalar,
+) -> tuple[list[_rt.Tensor], _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `update_loss_scaling_` in ops.yaml."""
+    if incr_every_n_steps.__class__ is not int:
+        incr_every_n_steps = _ops.update_loss_scaling_.attribute(0, incr_every_n_steps)
+    if decr_every_n_nan_or_inf.__class__ is not int:
+        decr_every_n_nan_or_inf = _ops.update_loss_scaling_.attribute(1, decr_every_n_nan_or_inf)
+    if incr_ratio.__class__ is not float:
+        incr_ratio = _ops.update_loss_scaling_.attribute(2, incr_ratio)
+    if decr_ratio.__class__ is not float:
+        decr_ratio = _ops.update_loss_scaling_.attribute(3, decr_ratio)
+    if stop_update.__class__ is not float:
+        stop_update = _ops.update_loss_scaling_.attribute(4, stop_update)
+    try:
+        _key = (
+            _rt.layouts(x),
+            found_infinite._layout,
+            prev_loss_scaling._layout,
+            in_good_steps._layout,
+            in_bad_steps._layout,
+            incr_every_n_steps,
+            decr_every_n_nan_or_inf,
+            stop_update.__class__,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.update_loss_scaling_.bad_inputs(
+            x, found_infinite, prev_loss_scaling, in_good_steps, in_bad_steps
+        ) from None
+    return _ops.update_loss_scaling_.update(
+        _key,
+        None,
+        x,
+        found_infinite,
+        prev_loss_scaling,
+        in_good_steps,
+        in_bad_steps,
+        incr_every_n_steps,
+        decr_every_n_nan_or_inf,
+        incr_ratio,
+        decr_ratio,
+        stop_update,
+    )
+
+
 def linear_grad(
     x: _rt.Tensor,
     weight: _rt.Tensor,

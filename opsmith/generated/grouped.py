@@ -1031,3 +1031,26 @@ def adjust_gradient_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor |
     Generated from `adjust_gradient_` in ops.yaml.
     """
     _rt.run_grouped(_C_ops.adjust_gradient_, calls, skip)
+
+
+def check_finite_and_unscale_(
+    calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None
+) -> None:
+    """Run `_C_ops.check_finite_and_unscale_(*call)` for every call, as one launch.
+
+    A call is `(x, scale)`. Nothing is written if `skip` holds true.
+
+    Generated from `check_finite_and_unscale_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.check_finite_and_unscale_, calls, skip)
+
+
+def update_loss_scaling_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.update_loss_scaling_(*call)` for every call, as one launch.
+
+    A call is `(x, found_infinite, prev_loss_scaling, in_good_steps, in_bad_steps, incr_every_n_steps,
+    decr_every_n_nan_or_inf, incr_ratio, decr_ratio, stop_update)`. Nothing is written if `skip` holds true.
+
+    Generated from `update_loss_scaling_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.update_loss_scaling_, calls, skip)

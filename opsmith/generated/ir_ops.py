@@ -18,6 +18,7 @@ class FullOp(_rt.SpecOp):
 
     op_name = "pd_op.full"
     definition = _ops.full
+    run_eagerly = staticmethod(_eager.full)
 
     shape = _rt.AttributeField("shape")
     value = _rt.AttributeField("value")
@@ -41,6 +42,7 @@ class FullLikeOp(_rt.SpecOp):
 
     op_name = "pd_op.full_like"
     definition = _ops.full_like
+    run_eagerly = staticmethod(_eager.full_like)
 
     x = _rt.OperandField(0)
     value = _rt.AttributeField("value")
@@ -64,6 +66,7 @@ class FullIntArrayOp(_rt.SpecOp):
 
     op_name = "pd_op.full_int_array"
     definition = _ops.full_int_array
+    run_eagerly = staticmethod(_eager.full_int_array)
 
     value = _rt.AttributeField("value")
     dtype = _rt.AttributeField("dtype")
@@ -85,6 +88,7 @@ class ShapeOp(_rt.SpecOp):
 
     op_name = "pd_op.shape"
     definition = _ops.shape
+    run_eagerly = staticmethod(_eager.shape)
 
     input = _rt.OperandField(0)
     out = _rt.ResultField(0)
@@ -99,6 +103,7 @@ class AssignOp(_rt.SpecOp):
 
     op_name = "pd_op.assign"
     definition = _ops.assign
+    run_eagerly = staticmethod(_eager.assign)
     grad_node = _eager.AssignGradNode
 
     x = _rt.OperandField(0)
@@ -117,6 +122,7 @@ class CastOp(_rt.SpecOp):
 
     op_name = "pd_op.cast"
     definition = _ops.cast
+    run_eagerly = staticmethod(_eager.cast)
     grad_node = _eager.CastGradNode
 
     x = _rt.OperandField(0)
@@ -136,6 +142,7 @@ class AddOp(_rt.SpecOp):
 
     op_name = "pd_op.add"
     definition = _ops.add
+    run_eagerly = staticmethod(_eager.add)
     grad_node = _eager.AddGradNode
 
     x = _rt.OperandField(0)
@@ -155,6 +162,7 @@ class Add_Op(_rt.SpecOp):
 
     op_name = "pd_op.add_"
     definition = _ops.add
+    run_eagerly = staticmethod(_eager.add_)
     inplace = True
     grad_node = _eager.AddGradNode
 
@@ -175,6 +183,7 @@ class SubtractOp(_rt.SpecOp):
 
     op_name = "pd_op.subtract"
     definition = _ops.subtract
+    run_eagerly = staticmethod(_eager.subtract)
     grad_node = _eager.SubtractGradNode
 
     x = _rt.OperandField(0)
@@ -194,6 +203,7 @@ class Subtract_Op(_rt.SpecOp):
 
     op_name = "pd_op.subtract_"
     definition = _ops.subtract
+    run_eagerly = staticmethod(_eager.subtract_)
     inplace = True
     grad_node = _eager.SubtractGradNode
 
@@ -214,6 +224,7 @@ class MultiplyOp(_rt.SpecOp):
 
     op_name = "pd_op.multiply"
     definition = _ops.multiply
+    run_eagerly = staticmethod(_eager.multiply)
     grad_node = _eager.MultiplyGradNode
 
     x = _rt.OperandField(0)
@@ -233,6 +244,7 @@ class Multiply_Op(_rt.SpecOp):
 
     op_name = "pd_op.multiply_"
     definition = _ops.multiply
+    run_eagerly = staticmethod(_eager.multiply_)
     inplace = True
     grad_node = _eager.MultiplyGradNode
 
@@ -253,6 +265,7 @@ class DivideOp(_rt.SpecOp):
 
     op_name = "pd_op.divide"
     definition = _ops.divide
+    run_eagerly = staticmethod(_eager.divide)
     derived = True
 
     x = _rt.OperandField(0)
@@ -269,6 +282,7 @@ class Divide_Op(_rt.SpecOp):
 
     op_name = "pd_op.divide_"
     definition = _ops.divide
+    run_eagerly = staticmethod(_eager.divide_)
     inplace = True
     derived = True
 
@@ -286,6 +300,7 @@ class NegativeOp(_rt.SpecOp):
 
     op_name = "pd_op.negative"
     definition = _ops.negative
+    run_eagerly = staticmethod(_eager.negative)
     grad_node = _eager.NegativeGradNode
 
     x = _rt.OperandField(0)
@@ -304,6 +319,7 @@ class Negative_Op(_rt.SpecOp):
 
     op_name = "pd_op.negative_"
     definition = _ops.negative
+    run_eagerly = staticmethod(_eager.negative_)
     inplace = True
     grad_node = _eager.NegativeGradNode
 
@@ -323,6 +339,7 @@ class ScaleOp(_rt.SpecOp):
 
     op_name = "pd_op.scale"
     definition = _ops.scale
+    run_eagerly = staticmethod(_eager.scale)
     grad_node = _eager.ScaleGradNode
 
     x = _rt.OperandField(0)
@@ -350,6 +367,7 @@ class Scale_Op(_rt.SpecOp):
 
     op_name = "pd_op.scale_"
     definition = _ops.scale
+    run_eagerly = staticmethod(_eager.scale_)
     inplace = True
     grad_node = _eager.ScaleGradNode
 
@@ -378,6 +396,7 @@ class MatmulOp(_rt.SpecOp):
 
     op_name = "pd_op.matmul"
     definition = _ops.matmul
+    run_eagerly = staticmethod(_eager.matmul)
     grad_node = _eager.MatmulGradNode
 
     x = _rt.OperandField(0)
@@ -401,6 +420,7 @@ class LinearOp(_rt.SpecOp):
 
     op_name = "pd_op.linear"
     definition = _ops.linear
+    run_eagerly = staticmethod(_eager.linear)
     grad_node = _eager.LinearGradNode
 
     x = _rt.OperandField(0)
@@ -423,6 +443,7 @@ class ExpOp(_rt.SpecOp):
 
     op_name = "pd_op.exp"
     definition = _ops.exp
+    run_eagerly = staticmethod(_eager.exp)
     grad_node = _eager.ExpGradNode
 
     x = _rt.OperandField(0)
@@ -441,6 +462,7 @@ class Exp_Op(_rt.SpecOp):
 
     op_name = "pd_op.exp_"
     definition = _ops.exp
+    run_eagerly = staticmethod(_eager.exp_)
     inplace = True
     grad_node = _eager.ExpGradNode
 
@@ -460,6 +482,7 @@ class Expm1Op(_rt.SpecOp):
 
     op_name = "pd_op.expm1"
     definition = _ops.expm1
+    run_eagerly = staticmethod(_eager.expm1)
     derived = True
 
     x = _rt.OperandField(0)
@@ -475,6 +498,7 @@ class Expm1_Op(_rt.SpecOp):
 
     op_name = "pd_op.expm1_"
     definition = _ops.expm1
+    run_eagerly = staticmethod(_eager.expm1_)
     inplace = True
     derived = True
 
@@ -491,6 +515,7 @@ class LogOp(_rt.SpecOp):
 
     op_name = "pd_op.log"
     definition = _ops.log
+    run_eagerly = staticmethod(_eager.log)
     derived = True
 
     x = _rt.OperandField(0)
@@ -506,6 +531,7 @@ class Log_Op(_rt.SpecOp):
 
     op_name = "pd_op.log_"
     definition = _ops.log
+    run_eagerly = staticmethod(_eager.log_)
     inplace = True
     derived = True
 
@@ -522,6 +548,7 @@ class Log2Op(_rt.SpecOp):
 
     op_name = "pd_op.log2"
     definition = _ops.log2
+    run_eagerly = staticmethod(_eager.log2)
     derived = True
 
     x = _rt.OperandField(0)
@@ -537,6 +564,7 @@ class Log2_Op(_rt.SpecOp):
 
     op_name = "pd_op.log2_"
     definition = _ops.log2
+    run_eagerly = staticmethod(_eager.log2_)
     inplace = True
     derived = True
 
@@ -553,6 +581,7 @@ class Log10Op(_rt.SpecOp):
 
     op_name = "pd_op.log10"
     definition = _ops.log10
+    run_eagerly = staticmethod(_eager.log10)
     derived = True
 
     x = _rt.OperandField(0)
@@ -568,6 +597,7 @@ class Log10_Op(_rt.SpecOp):
 
     op_name = "pd_op.log10_"
     definition = _ops.log10
+    run_eagerly = staticmethod(_eager.log10_)
     inplace = True
     derived = True
 
@@ -584,6 +614,7 @@ class Log1pOp(_rt.SpecOp):
 
     op_name = "pd_op.log1p"
     definition = _ops.log1p
+    run_eagerly = staticmethod(_eager.log1p)
     derived = True
 
     x = _rt.OperandField(0)
@@ -599,6 +630,7 @@ class Log1p_Op(_rt.SpecOp):
 
     op_name = "pd_op.log1p_"
     definition = _ops.log1p
+    run_eagerly = staticmethod(_eager.log1p_)
     inplace = True
     derived = True
 
@@ -615,6 +647,7 @@ class SqrtOp(_rt.SpecOp):
 
     op_name = "pd_op.sqrt"
     definition = _ops.sqrt
+    run_eagerly = staticmethod(_eager.sqrt)
     grad_node = _eager.SqrtGradNode
 
     x = _rt.OperandField(0)
@@ -633,6 +666,7 @@ class Sqrt_Op(_rt.SpecOp):
 
     op_name = "pd_op.sqrt_"
     definition = _ops.sqrt
+    run_eagerly = staticmethod(_eager.sqrt_)
     inplace = True
     grad_node = _eager.SqrtGradNode
 
@@ -652,6 +686,7 @@ class RsqrtOp(_rt.SpecOp):
 
     op_name = "pd_op.rsqrt"
     definition = _ops.rsqrt
+    run_eagerly = staticmethod(_eager.rsqrt)
     grad_node = _eager.RsqrtGradNode
 
     x = _rt.OperandField(0)
@@ -670,6 +705,7 @@ class Rsqrt_Op(_rt.SpecOp):
 
     op_name = "pd_op.rsqrt_"
     definition = _ops.rsqrt
+    run_eagerly = staticmethod(_eager.rsqrt_)
     inplace = True
     grad_node = _eager.RsqrtGradNode
 
@@ -689,6 +725,7 @@ class ReciprocalOp(_rt.SpecOp):
 
     op_name = "pd_op.reciprocal"
     definition = _ops.reciprocal
+    run_eagerly = staticmethod(_eager.reciprocal)
     grad_node = _eager.ReciprocalGradNode
 
     x = _rt.OperandField(0)
@@ -707,6 +744,7 @@ class Reciprocal_Op(_rt.SpecOp):
 
     op_name = "pd_op.reciprocal_"
     definition = _ops.reciprocal
+    run_eagerly = staticmethod(_eager.reciprocal_)
     inplace = True
     grad_node = _eager.ReciprocalGradNode
 
@@ -726,6 +764,7 @@ class SinOp(_rt.SpecOp):
 
     op_name = "pd_op.sin"
     definition = _ops.sin
+    run_eagerly = staticmethod(_eager.sin)
     derived = True
 
     x = _rt.OperandField(0)
@@ -741,6 +780,7 @@ class Sin_Op(_rt.SpecOp):
 
     op_name = "pd_op.sin_"
     definition = _ops.sin
+    run_eagerly = staticmethod(_eager.sin_)
     inplace = True
     derived = True
 
@@ -757,6 +797,7 @@ class CosOp(_rt.SpecOp):
 
     op_name = "pd_op.cos"
     definition = _ops.cos
+    run_eagerly = staticmethod(_eager.cos)
     derived = True
 
     x = _rt.OperandField(0)
@@ -772,6 +813,7 @@ class Cos_Op(_rt.SpecOp):
 
     op_name = "pd_op.cos_"
     definition = _ops.cos
+    run_eagerly = staticmethod(_eager.cos_)
     inplace = True
     derived = True
 
@@ -788,6 +830,7 @@ class TanOp(_rt.SpecOp):
 
     op_name = "pd_op.tan"
     definition = _ops.tan
+    run_eagerly = staticmethod(_eager.tan)
     derived = True
 
     x = _rt.OperandField(0)
@@ -803,6 +846,7 @@ class Tan_Op(_rt.SpecOp):
 
     op_name = "pd_op.tan_"
     definition = _ops.tan
+    run_eagerly = staticmethod(_eager.tan_)
     inplace = True
     derived = True
 
@@ -819,6 +863,7 @@ class AsinOp(_rt.SpecOp):
 
     op_name = "pd_op.asin"
     definition = _ops.asin
+    run_eagerly = staticmethod(_eager.asin)
     derived = True
 
     x = _rt.OperandField(0)
@@ -834,6 +879,7 @@ class Asin_Op(_rt.SpecOp):
 
     op_name = "pd_op.asin_"
     definition = _ops.asin
+    run_eagerly = staticmethod(_eager.asin_)
     inplace = True
     derived = True
 
@@ -850,6 +896,7 @@ class AcosOp(_rt.SpecOp):
 
     op_name = "pd_op.acos"
     definition = _ops.acos
+    run_eagerly = staticmethod(_eager.acos)
     derived = True
 
     x = _rt.OperandField(0)
@@ -865,6 +912,7 @@ class Acos_Op(_rt.SpecOp):
 
     op_name = "pd_op.acos_"
     definition = _ops.acos
+    run_eagerly = staticmethod(_eager.acos_)
     inplace = True
     derived = True
 
@@ -881,6 +929,7 @@ class AtanOp(_rt.SpecOp):
 
     op_name = "pd_op.atan"
     definition = _ops.atan
+    run_eagerly = staticmethod(_eager.atan)
     derived = True
 
     x = _rt.OperandField(0)
@@ -896,6 +945,7 @@ class Atan_Op(_rt.SpecOp):
 
     op_name = "pd_op.atan_"
     definition = _ops.atan
+    run_eagerly = staticmethod(_eager.atan_)
     inplace = True
     derived = True
 
@@ -912,6 +962,7 @@ class SinhOp(_rt.SpecOp):
 
     op_name = "pd_op.sinh"
     definition = _ops.sinh
+    run_eagerly = staticmethod(_eager.sinh)
     derived = True
 
     x = _rt.OperandField(0)
@@ -927,6 +978,7 @@ class Sinh_Op(_rt.SpecOp):
 
     op_name = "pd_op.sinh_"
     definition = _ops.sinh
+    run_eagerly = staticmethod(_eager.sinh_)
     inplace = True
     derived = True
 
@@ -943,6 +995,7 @@ class CoshOp(_rt.SpecOp):
 
     op_name = "pd_op.cosh"
     definition = _ops.cosh
+    run_eagerly = staticmethod(_eager.cosh)
     derived = True
 
     x = _rt.OperandField(0)
@@ -958,6 +1011,7 @@ class Cosh_Op(_rt.SpecOp):
 
     op_name = "pd_op.cosh_"
     definition = _ops.cosh
+    run_eagerly = staticmethod(_eager.cosh_)
     inplace = True
     derived = True
 
@@ -974,6 +1028,7 @@ class TanhOp(_rt.SpecOp):
 
     op_name = "pd_op.tanh"
     definition = _ops.tanh
+    run_eagerly = staticmethod(_eager.tanh)
     grad_node = _eager.TanhGradNode
 
     x = _rt.OperandField(0)
@@ -992,6 +1047,7 @@ class Tanh_Op(_rt.SpecOp):
 
     op_name = "pd_op.tanh_"
     definition = _ops.tanh
+    run_eagerly = staticmethod(_eager.tanh_)
     inplace = True
     grad_node = _eager.TanhGradNode
 
@@ -1011,6 +1067,7 @@ class AsinhOp(_rt.SpecOp):
 
     op_name = "pd_op.asinh"
     definition = _ops.asinh
+    run_eagerly = staticmethod(_eager.asinh)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1026,6 +1083,7 @@ class Asinh_Op(_rt.SpecOp):
 
     op_name = "pd_op.asinh_"
     definition = _ops.asinh
+    run_eagerly = staticmethod(_eager.asinh_)
     inplace = True
     derived = True
 
@@ -1042,6 +1100,7 @@ class AcoshOp(_rt.SpecOp):
 
     op_name = "pd_op.acosh"
     definition = _ops.acosh
+    run_eagerly = staticmethod(_eager.acosh)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1057,6 +1116,7 @@ class Acosh_Op(_rt.SpecOp):
 
     op_name = "pd_op.acosh_"
     definition = _ops.acosh
+    run_eagerly = staticmethod(_eager.acosh_)
     inplace = True
     derived = True
 
@@ -1073,6 +1133,7 @@ class AtanhOp(_rt.SpecOp):
 
     op_name = "pd_op.atanh"
     definition = _ops.atanh
+    run_eagerly = staticmethod(_eager.atanh)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1088,6 +1149,7 @@ class Atanh_Op(_rt.SpecOp):
 
     op_name = "pd_op.atanh_"
     definition = _ops.atanh
+    run_eagerly = staticmethod(_eager.atanh_)
     inplace = True
     derived = True
 
@@ -1104,6 +1166,7 @@ class ErfOp(_rt.SpecOp):
 
     op_name = "pd_op.erf"
     definition = _ops.erf
+    run_eagerly = staticmethod(_eager.erf)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1119,6 +1182,7 @@ class Erf_Op(_rt.SpecOp):
 
     op_name = "pd_op.erf_"
     definition = _ops.erf
+    run_eagerly = staticmethod(_eager.erf_)
     inplace = True
     derived = True
 
@@ -1135,6 +1199,7 @@ class SquareOp(_rt.SpecOp):
 
     op_name = "pd_op.square"
     definition = _ops.square
+    run_eagerly = staticmethod(_eager.square)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1150,6 +1215,7 @@ class Square_Op(_rt.SpecOp):
 
     op_name = "pd_op.square_"
     definition = _ops.square
+    run_eagerly = staticmethod(_eager.square_)
     inplace = True
     derived = True
 
@@ -1166,6 +1232,7 @@ class AbsOp(_rt.SpecOp):
 
     op_name = "pd_op.abs"
     definition = _ops.abs
+    run_eagerly = staticmethod(_eager.abs)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1181,6 +1248,7 @@ class Abs_Op(_rt.SpecOp):
 
     op_name = "pd_op.abs_"
     definition = _ops.abs
+    run_eagerly = staticmethod(_eager.abs_)
     inplace = True
     derived = True
 
@@ -1197,6 +1265,7 @@ class SignOp(_rt.SpecOp):
 
     op_name = "pd_op.sign"
     definition = _ops.sign
+    run_eagerly = staticmethod(_eager.sign)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1212,6 +1281,7 @@ class Sign_Op(_rt.SpecOp):
 
     op_name = "pd_op.sign_"
     definition = _ops.sign
+    run_eagerly = staticmethod(_eager.sign_)
     inplace = True
     derived = True
 
@@ -1228,6 +1298,7 @@ class FloorOp(_rt.SpecOp):
 
     op_name = "pd_op.floor"
     definition = _ops.floor
+    run_eagerly = staticmethod(_eager.floor)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1243,6 +1314,7 @@ class Floor_Op(_rt.SpecOp):
 
     op_name = "pd_op.floor_"
     definition = _ops.floor
+    run_eagerly = staticmethod(_eager.floor_)
     inplace = True
     derived = True
 
@@ -1259,6 +1331,7 @@ class CeilOp(_rt.SpecOp):
 
     op_name = "pd_op.ceil"
     definition = _ops.ceil
+    run_eagerly = staticmethod(_eager.ceil)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1274,6 +1347,7 @@ class Ceil_Op(_rt.SpecOp):
 
     op_name = "pd_op.ceil_"
     definition = _ops.ceil
+    run_eagerly = staticmethod(_eager.ceil_)
     inplace = True
     derived = True
 
@@ -1290,6 +1364,7 @@ class TruncOp(_rt.SpecOp):
 
     op_name = "pd_op.trunc"
     definition = _ops.trunc
+    run_eagerly = staticmethod(_eager.trunc)
     derived = True
 
     input = _rt.OperandField(0)
@@ -1305,6 +1380,7 @@ class Trunc_Op(_rt.SpecOp):
 
     op_name = "pd_op.trunc_"
     definition = _ops.trunc
+    run_eagerly = staticmethod(_eager.trunc_)
     inplace = True
     derived = True
 
@@ -1321,6 +1397,7 @@ class RoundOp(_rt.SpecOp):
 
     op_name = "pd_op.round"
     definition = _ops.round
+    run_eagerly = staticmethod(_eager.round)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1337,6 +1414,7 @@ class Round_Op(_rt.SpecOp):
 
     op_name = "pd_op.round_"
     definition = _ops.round
+    run_eagerly = staticmethod(_eager.round_)
     inplace = True
     derived = True
 
@@ -1354,6 +1432,7 @@ class NanToNumOp(_rt.SpecOp):
 
     op_name = "pd_op.nan_to_num"
     definition = _ops.nan_to_num
+    run_eagerly = staticmethod(_eager.nan_to_num)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1372,6 +1451,7 @@ class NanToNum_Op(_rt.SpecOp):
 
     op_name = "pd_op.nan_to_num_"
     definition = _ops.nan_to_num
+    run_eagerly = staticmethod(_eager.nan_to_num_)
     inplace = True
     derived = True
 
@@ -1391,6 +1471,7 @@ class FillOp(_rt.SpecOp):
 
     op_name = "pd_op.fill"
     definition = _ops.fill
+    run_eagerly = staticmethod(_eager.fill)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1407,6 +1488,7 @@ class Fill_Op(_rt.SpecOp):
 
     op_name = "pd_op.fill_"
     definition = _ops.fill
+    run_eagerly = staticmethod(_eager.fill_)
     inplace = True
     derived = True
 
@@ -1424,6 +1506,7 @@ class PowOp(_rt.SpecOp):
 
     op_name = "pd_op.pow"
     definition = _ops.pow
+    run_eagerly = staticmethod(_eager.pow)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1440,6 +1523,7 @@ class Pow_Op(_rt.SpecOp):
 
     op_name = "pd_op.pow_"
     definition = _ops.pow
+    run_eagerly = staticmethod(_eager.pow_)
     inplace = True
     derived = True
 
@@ -1457,6 +1541,7 @@ class ElementwisePowOp(_rt.SpecOp):
 
     op_name = "pd_op.elementwise_pow"
     definition = _ops.elementwise_pow
+    run_eagerly = staticmethod(_eager.elementwise_pow)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1473,6 +1558,7 @@ class ElementwisePow_Op(_rt.SpecOp):
 
     op_name = "pd_op.elementwise_pow_"
     definition = _ops.elementwise_pow
+    run_eagerly = staticmethod(_eager.elementwise_pow_)
     inplace = True
     derived = True
 
@@ -1490,6 +1576,7 @@ class MaximumOp(_rt.SpecOp):
 
     op_name = "pd_op.maximum"
     definition = _ops.maximum
+    run_eagerly = staticmethod(_eager.maximum)
     grad_node = _eager.MaximumGradNode
 
     x = _rt.OperandField(0)
@@ -1509,6 +1596,7 @@ class Maximum_Op(_rt.SpecOp):
 
     op_name = "pd_op.maximum_"
     definition = _ops.maximum
+    run_eagerly = staticmethod(_eager.maximum_)
     inplace = True
     grad_node = _eager.MaximumGradNode
 
@@ -1529,6 +1617,7 @@ class MinimumOp(_rt.SpecOp):
 
     op_name = "pd_op.minimum"
     definition = _ops.minimum
+    run_eagerly = staticmethod(_eager.minimum)
     grad_node = _eager.MinimumGradNode
 
     x = _rt.OperandField(0)
@@ -1548,6 +1637,7 @@ class Minimum_Op(_rt.SpecOp):
 
     op_name = "pd_op.minimum_"
     definition = _ops.minimum
+    run_eagerly = staticmethod(_eager.minimum_)
     inplace = True
     grad_node = _eager.MinimumGradNode
 
@@ -1568,6 +1658,7 @@ class FmaxOp(_rt.SpecOp):
 
     op_name = "pd_op.fmax"
     definition = _ops.fmax
+    run_eagerly = staticmethod(_eager.fmax)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1584,6 +1675,7 @@ class FminOp(_rt.SpecOp):
 
     op_name = "pd_op.fmin"
     definition = _ops.fmin
+    run_eagerly = staticmethod(_eager.fmin)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1600,6 +1692,7 @@ class FloorDivideOp(_rt.SpecOp):
 
     op_name = "pd_op.floor_divide"
     definition = _ops.floor_divide
+    run_eagerly = staticmethod(_eager.floor_divide)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1616,6 +1709,7 @@ class FloorDivide_Op(_rt.SpecOp):
 
     op_name = "pd_op.floor_divide_"
     definition = _ops.floor_divide
+    run_eagerly = staticmethod(_eager.floor_divide_)
     inplace = True
     derived = True
 
@@ -1633,6 +1727,7 @@ class RemainderOp(_rt.SpecOp):
 
     op_name = "pd_op.remainder"
     definition = _ops.remainder
+    run_eagerly = staticmethod(_eager.remainder)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1649,6 +1744,7 @@ class Remainder_Op(_rt.SpecOp):
 
     op_name = "pd_op.remainder_"
     definition = _ops.remainder
+    run_eagerly = staticmethod(_eager.remainder_)
     inplace = True
     derived = True
 
@@ -1666,6 +1762,7 @@ class Atan2Op(_rt.SpecOp):
 
     op_name = "pd_op.atan2"
     definition = _ops.atan2
+    run_eagerly = staticmethod(_eager.atan2)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1682,6 +1779,7 @@ class LerpOp(_rt.SpecOp):
 
     op_name = "pd_op.lerp"
     definition = _ops.lerp
+    run_eagerly = staticmethod(_eager.lerp)
     derived = True
 
     x = _rt.OperandField(0)
@@ -1699,6 +1797,7 @@ class Lerp_Op(_rt.SpecOp):
 
     op_name = "pd_op.lerp_"
     definition = _ops.lerp
+    run_eagerly = staticmethod(_eager.lerp_)
     inplace = True
     derived = True
 
@@ -1717,6 +1816,7 @@ class AddNOp(_rt.SpecOp):
 
     op_name = "pd_op.add_n"
     definition = _ops.add_n
+    run_eagerly = staticmethod(_eager.add_n)
     grad_node = _eager.AddNGradNode
 
     inputs = _rt.OperandField(0)
@@ -1735,6 +1835,7 @@ class WhereOp(_rt.SpecOp):
 
     op_name = "pd_op.where"
     definition = _ops.where
+    run_eagerly = staticmethod(_eager.where)
     grad_node = _eager.WhereGradNode
 
     condition = _rt.OperandField(0)
@@ -1755,6 +1856,7 @@ class Where_Op(_rt.SpecOp):
 
     op_name = "pd_op.where_"
     definition = _ops.where
+    run_eagerly = staticmethod(_eager.where_)
     inplace = True
     grad_node = _eager.WhereGradNode
 
@@ -1776,6 +1878,7 @@ class ClipOp(_rt.SpecOp):
 
     op_name = "pd_op.clip"
     definition = _ops.clip
+    run_eagerly = staticmethod(_eager.clip)
     grad_node = _eager.ClipGradNode
 
     x = _rt.OperandField(0)
@@ -1796,6 +1899,7 @@ class Clip_Op(_rt.SpecOp):
 
     op_name = "pd_op.clip_"
     definition = _ops.clip
+    run_eagerly = staticmethod(_eager.clip_)
     inplace = True
     grad_node = _eager.ClipGradNode
 
@@ -1817,6 +1921,7 @@ class EqualOp(_rt.SpecOp):
 
     op_name = "pd_op.equal"
     definition = _ops.equal
+    run_eagerly = staticmethod(_eager.equal)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -1832,6 +1937,7 @@ class NotEqualOp(_rt.SpecOp):
 
     op_name = "pd_op.not_equal"
     definition = _ops.not_equal
+    run_eagerly = staticmethod(_eager.not_equal)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -1847,6 +1953,7 @@ class LessThanOp(_rt.SpecOp):
 
     op_name = "pd_op.less_than"
     definition = _ops.less_than
+    run_eagerly = staticmethod(_eager.less_than)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -1862,6 +1969,7 @@ class LessEqualOp(_rt.SpecOp):
 
     op_name = "pd_op.less_equal"
     definition = _ops.less_equal
+    run_eagerly = staticmethod(_eager.less_equal)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -1877,6 +1985,7 @@ class GreaterThanOp(_rt.SpecOp):
 
     op_name = "pd_op.greater_than"
     definition = _ops.greater_than
+    run_eagerly = staticmethod(_eager.greater_than)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -1892,6 +2001,7 @@ class GreaterEqualOp(_rt.SpecOp):
 
     op_name = "pd_op.greater_equal"
     definition = _ops.greater_equal
+    run_eagerly = staticmethod(_eager.greater_equal)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -1907,6 +2017,7 @@ class IsnanOp(_rt.SpecOp):
 
     op_name = "pd_op.isnan"
     definition = _ops.isnan
+    run_eagerly = staticmethod(_eager.isnan)
 
     x = _rt.OperandField(0)
     out = _rt.ResultField(0)
@@ -1921,6 +2032,7 @@ class IsinfOp(_rt.SpecOp):
 
     op_name = "pd_op.isinf"
     definition = _ops.isinf
+    run_eagerly = staticmethod(_eager.isinf)
 
     x = _rt.OperandField(0)
     out = _rt.ResultField(0)
@@ -1935,6 +2047,7 @@ class IsfiniteOp(_rt.SpecOp):
 
     op_name = "pd_op.isfinite"
     definition = _ops.isfinite
+    run_eagerly = staticmethod(_eager.isfinite)
 
     x = _rt.OperandField(0)
     out = _rt.ResultField(0)
@@ -1949,6 +2062,7 @@ class IscloseOp(_rt.SpecOp):
 
     op_name = "pd_op.isclose"
     definition = _ops.isclose
+    run_eagerly = staticmethod(_eager.isclose)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -1974,6 +2088,7 @@ class EqualAllOp(_rt.SpecOp):
 
     op_name = "pd_op.equal_all"
     definition = _ops.equal_all
+    run_eagerly = staticmethod(_eager.equal_all)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -1989,6 +2104,7 @@ class LogicalAndOp(_rt.SpecOp):
 
     op_name = "pd_op.logical_and"
     definition = _ops.logical_and
+    run_eagerly = staticmethod(_eager.logical_and)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -2004,6 +2120,7 @@ class LogicalOrOp(_rt.SpecOp):
 
     op_name = "pd_op.logical_or"
     definition = _ops.logical_or
+    run_eagerly = staticmethod(_eager.logical_or)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -2019,6 +2136,7 @@ class LogicalXorOp(_rt.SpecOp):
 
     op_name = "pd_op.logical_xor"
     definition = _ops.logical_xor
+    run_eagerly = staticmethod(_eager.logical_xor)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -2034,6 +2152,7 @@ class LogicalNotOp(_rt.SpecOp):
 
     op_name = "pd_op.logical_not"
     definition = _ops.logical_not
+    run_eagerly = staticmethod(_eager.logical_not)
 
     x = _rt.OperandField(0)
     out = _rt.ResultField(0)
@@ -2048,6 +2167,7 @@ class BitwiseAndOp(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_and"
     definition = _ops.bitwise_and
+    run_eagerly = staticmethod(_eager.bitwise_and)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -2063,6 +2183,7 @@ class BitwiseAnd_Op(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_and_"
     definition = _ops.bitwise_and
+    run_eagerly = staticmethod(_eager.bitwise_and_)
     inplace = True
 
     x = _rt.OperandField(0)
@@ -2079,6 +2200,7 @@ class BitwiseOrOp(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_or"
     definition = _ops.bitwise_or
+    run_eagerly = staticmethod(_eager.bitwise_or)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -2094,6 +2216,7 @@ class BitwiseOr_Op(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_or_"
     definition = _ops.bitwise_or
+    run_eagerly = staticmethod(_eager.bitwise_or_)
     inplace = True
 
     x = _rt.OperandField(0)
@@ -2110,6 +2233,7 @@ class BitwiseXorOp(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_xor"
     definition = _ops.bitwise_xor
+    run_eagerly = staticmethod(_eager.bitwise_xor)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -2125,6 +2249,7 @@ class BitwiseXor_Op(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_xor_"
     definition = _ops.bitwise_xor
+    run_eagerly = staticmethod(_eager.bitwise_xor_)
     inplace = True
 
     x = _rt.OperandField(0)
@@ -2141,6 +2266,7 @@ class BitwiseNotOp(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_not"
     definition = _ops.bitwise_not
+    run_eagerly = staticmethod(_eager.bitwise_not)
 
     x = _rt.OperandField(0)
     out = _rt.ResultField(0)
@@ -2155,6 +2281,7 @@ class BitwiseNot_Op(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_not_"
     definition = _ops.bitwise_not
+    run_eagerly = staticmethod(_eager.bitwise_not_)
     inplace = True
 
     x = _rt.OperandField(0)
@@ -2170,6 +2297,7 @@ class BitwiseLeftShiftOp(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_left_shift"
     definition = _ops.bitwise_left_shift
+    run_eagerly = staticmethod(_eager.bitwise_left_shift)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -2185,6 +2313,7 @@ class BitwiseLeftShift_Op(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_left_shift_"
     definition = _ops.bitwise_left_shift
+    run_eagerly = staticmethod(_eager.bitwise_left_shift_)
     inplace = True
 
     x = _rt.OperandField(0)
@@ -2201,6 +2330,7 @@ class BitwiseRightShiftOp(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_right_shift"
     definition = _ops.bitwise_right_shift
+    run_eagerly = staticmethod(_eager.bitwise_right_shift)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -2216,6 +2346,7 @@ class BitwiseRightShift_Op(_rt.SpecOp):
 
     op_name = "pd_op.bitwise_right_shift_"
     definition = _ops.bitwise_right_shift
+    run_eagerly = staticmethod(_eager.bitwise_right_shift_)
     inplace = True
 
     x = _rt.OperandField(0)
@@ -2232,6 +2363,7 @@ class ReluOp(_rt.SpecOp):
 
     op_name = "pd_op.relu"
     definition = _ops.relu
+    run_eagerly = staticmethod(_eager.relu)
     grad_node = _eager.ReluGradNode
 
     x = _rt.OperandField(0)
@@ -2250,6 +2382,7 @@ class Relu_Op(_rt.SpecOp):
 
     op_name = "pd_op.relu_"
     definition = _ops.relu
+    run_eagerly = staticmethod(_eager.relu_)
     inplace = True
     grad_node = _eager.ReluGradNode
 
@@ -2269,6 +2402,7 @@ class Relu6Op(_rt.SpecOp):
 
     op_name = "pd_op.relu6"
     definition = _ops.relu6
+    run_eagerly = staticmethod(_eager.relu6)
     derived = True
 
     x = _rt.OperandField(0)
@@ -2284,6 +2418,7 @@ class Relu6_Op(_rt.SpecOp):
 
     op_name = "pd_op.relu6_"
     definition = _ops.relu6
+    run_eagerly = staticmethod(_eager.relu6_)
     inplace = True
     derived = True
 
@@ -2300,6 +2435,7 @@ class LeakyReluOp(_rt.SpecOp):
 
     op_name = "pd_op.leaky_relu"
     definition = _ops.leaky_relu
+    run_eagerly = staticmethod(_eager.leaky_relu)
     derived = True
 
     x = _rt.OperandField(0)
@@ -2316,6 +2452,7 @@ class LeakyRelu_Op(_rt.SpecOp):
 
     op_name = "pd_op.leaky_relu_"
     definition = _ops.leaky_relu
+    run_eagerly = staticmethod(_eager.leaky_relu_)
     inplace = True
     derived = True
 
@@ -2333,6 +2470,7 @@ class HardtanhOp(_rt.SpecOp):
 
     op_name = "pd_op.hardtanh"
     definition = _ops.hardtanh
+    run_eagerly = staticmethod(_eager.hardtanh)
     derived = True
 
     x = _rt.OperandField(0)
@@ -2350,6 +2488,7 @@ class Hardtanh_Op(_rt.SpecOp):
 
     op_name = "pd_op.hardtanh_"
     definition = _ops.hardtanh
+    run_eagerly = staticmethod(_eager.hardtanh_)
     inplace = True
     derived = True
 
@@ -2368,6 +2507,7 @@ class HardsigmoidOp(_rt.SpecOp):
 
     op_name = "pd_op.hardsigmoid"
     definition = _ops.hardsigmoid
+    run_eagerly = staticmethod(_eager.hardsigmoid)
     derived = True
 
     x = _rt.OperandField(0)
@@ -2385,6 +2525,7 @@ class Hardsigmoid_Op(_rt.SpecOp):
 
     op_name = "pd_op.hardsigmoid_"
     definition = _ops.hardsigmoid
+    run_eagerly = staticmethod(_eager.hardsigmoid_)
     inplace = True
     derived = True
 
@@ -2403,6 +2544,7 @@ class HardswishOp(_rt.SpecOp):
 
     op_name = "pd_op.hardswish"
     definition = _ops.hardswish
+    run_eagerly = staticmethod(_eager.hardswish)
     derived = True
 
     x = _rt.OperandField(0)
@@ -2418,6 +2560,7 @@ class Hardswish_Op(_rt.SpecOp):
 
     op_name = "pd_op.hardswish_"
     definition = _ops.hardswish
+    run_eagerly = staticmethod(_eager.hardswish_)
     inplace = True
     derived = True
 
@@ -2434,6 +2577,7 @@ class EluOp(_rt.SpecOp):
 
     op_name = "pd_op.elu"
     definition = _ops.elu
+    run_eagerly = staticmethod(_eager.elu)
     derived = True
 
     x = _rt.OperandField(0)
@@ -2450,6 +2594,7 @@ class Elu_Op(_rt.SpecOp):
 
     op_name = "pd_op.elu_"
     definition = _ops.elu
+    run_eagerly = staticmethod(_eager.elu_)
     inplace = True
     derived = True
 
@@ -2467,6 +2612,7 @@ class SeluOp(_rt.SpecOp):
 
     op_name = "pd_op.selu"
     definition = _ops.selu
+    run_eagerly = staticmethod(_eager.selu)
     derived = True
 
     x = _rt.OperandField(0)
@@ -2486,6 +2632,7 @@ class Selu_Op(_rt.SpecOp):
 
     op_name = "pd_op.selu_"
     definition = _ops.selu
+    run_eagerly = staticmethod(_eager.selu_)
     inplace = True
     derived = True
 
@@ -2506,6 +2653,7 @@ class SigmoidOp(_rt.SpecOp):
 
     op_name = "pd_op.sigmoid"
     definition = _ops.sigmoid
+    run_eagerly = staticmethod(_eager.sigmoid)
     grad_node = _eager.SigmoidGradNode
 
     x = _rt.OperandField(0)
@@ -2524,6 +2672,7 @@ class Sigmoid_Op(_rt.SpecOp):
 
     op_name = "pd_op.sigmoid_"
     definition = _ops.sigmoid
+    run_eagerly = staticmethod(_eager.sigmoid_)
     inplace = True
     grad_node = _eager.SigmoidGradNode
 
@@ -2543,6 +2692,7 @@ class LogsigmoidOp(_rt.SpecOp):
 
     op_name = "pd_op.logsigmoid"
     definition = _ops.logsigmoid
+    run_eagerly = staticmethod(_eager.logsigmoid)
     derived = True
 
     x = _rt.OperandField(0)
@@ -2558,6 +2708,7 @@ class Logsigmoid_Op(_rt.SpecOp):
 
     op_name = "pd_op.logsigmoid_"
     definition = _ops.logsigmoid
+    run_eagerly = staticmethod(_eager.logsigmoid_)
     inplace = True
     derived = True
 
@@ -2574,6 +2725,7 @@ class SoftplusOp(_rt.SpecOp):
 
     op_name = "pd_op.softplus"
     definition = _ops.softplus
+    run_eagerly = staticmethod(_eager.softplus)
     derived = True
 
     x = _rt.OperandField(0)
@@ -2591,6 +2743,7 @@ class Softplus_Op(_rt.SpecOp):
 
     op_name = "pd_op.softplus_"
     definition = _ops.softplus
+    run_eagerly = staticmethod(_eager.softplus_)
     inplace = True
     derived = True
 
@@ -2609,6 +2762,7 @@ class SiluOp(_rt.SpecOp):
 
     op_name = "pd_op.silu"
     definition = _ops.silu
+    run_eagerly = staticmethod(_eager.silu)
     grad_node = _eager.SiluGradNode
 
     x = _rt.OperandField(0)
@@ -2627,6 +2781,7 @@ class Silu_Op(_rt.SpecOp):
 
     op_name = "pd_op.silu_"
     definition = _ops.silu
+    run_eagerly = staticmethod(_eager.silu_)
     inplace = True
     grad_node = _eager.SiluGradNode
 
@@ -2646,6 +2801,7 @@ class MishOp(_rt.SpecOp):
 
     op_name = "pd_op.mish"
     definition = _ops.mish
+    run_eagerly = staticmethod(_eager.mish)
     derived = True
 
     x = _rt.OperandField(0)
@@ -2661,6 +2817,7 @@ class Mish_Op(_rt.SpecOp):
 
     op_name = "pd_op.mish_"
     definition = _ops.mish
+    run_eagerly = staticmethod(_eager.mish_)
     inplace = True
     derived = True
 
@@ -2677,6 +2834,7 @@ class GeluOp(_rt.SpecOp):
 
     op_name = "pd_op.gelu"
     definition = _ops.gelu
+    run_eagerly = staticmethod(_eager.gelu)
     grad_node = _eager.GeluGradNode
 
     x = _rt.OperandField(0)
@@ -2696,6 +2854,7 @@ class Gelu_Op(_rt.SpecOp):
 
     op_name = "pd_op.gelu_"
     definition = _ops.gelu
+    run_eagerly = staticmethod(_eager.gelu_)
     inplace = True
     grad_node = _eager.GeluGradNode
 
@@ -2716,6 +2875,7 @@ class ArangeOp(_rt.SpecOp):
 
     op_name = "pd_op.arange"
     definition = _ops.arange
+    run_eagerly = staticmethod(_eager.arange)
 
     start = _rt.OperandField(0)
     end = _rt.OperandField(1)
@@ -2741,6 +2901,7 @@ class LinspaceOp(_rt.SpecOp):
 
     op_name = "pd_op.linspace"
     definition = _ops.linspace
+    run_eagerly = staticmethod(_eager.linspace)
 
     start = _rt.AttributeField("start")
     stop = _rt.AttributeField("stop")
@@ -2766,6 +2927,7 @@ class EyeOp(_rt.SpecOp):
 
     op_name = "pd_op.eye"
     definition = _ops.eye
+    run_eagerly = staticmethod(_eager.eye)
 
     num_rows = _rt.OperandField(0)
     num_columns = _rt.OperandField(1)
@@ -2789,6 +2951,7 @@ class TrilOp(_rt.SpecOp):
 
     op_name = "pd_op.tril"
     definition = _ops.tril
+    run_eagerly = staticmethod(_eager.tril)
     grad_node = _eager.TrilGradNode
 
     x = _rt.OperandField(0)
@@ -2808,6 +2971,7 @@ class Tril_Op(_rt.SpecOp):
 
     op_name = "pd_op.tril_"
     definition = _ops.tril
+    run_eagerly = staticmethod(_eager.tril_)
     inplace = True
     grad_node = _eager.TrilGradNode
 
@@ -2828,6 +2992,7 @@ class TriuOp(_rt.SpecOp):
 
     op_name = "pd_op.triu"
     definition = _ops.triu
+    run_eagerly = staticmethod(_eager.triu)
     grad_node = _eager.TriuGradNode
 
     x = _rt.OperandField(0)
@@ -2847,6 +3012,7 @@ class Triu_Op(_rt.SpecOp):
 
     op_name = "pd_op.triu_"
     definition = _ops.triu
+    run_eagerly = staticmethod(_eager.triu_)
     inplace = True
     grad_node = _eager.TriuGradNode
 
@@ -2867,6 +3033,7 @@ class OneHotOp(_rt.SpecOp):
 
     op_name = "pd_op.one_hot"
     definition = _ops.one_hot
+    run_eagerly = staticmethod(_eager.one_hot)
 
     x = _rt.OperandField(0)
     num_classes = _rt.OperandField(1)
@@ -2882,6 +3049,7 @@ class NumelOp(_rt.SpecOp):
 
     op_name = "pd_op.numel"
     definition = _ops.numel
+    run_eagerly = staticmethod(_eager.numel)
 
     x = _rt.OperandField(0)
     size = _rt.ResultField(0)
@@ -2896,6 +3064,7 @@ class AssignOutOp(_rt.SpecOp):
 
     op_name = "pd_op.assign_out"
     definition = _ops.assign_out
+    run_eagerly = staticmethod(_eager.assign_out)
     grad_node = _eager.AssignOutGradNode
 
     x = _rt.OperandField(0)
@@ -2915,6 +3084,7 @@ class AssignOut_Op(_rt.SpecOp):
 
     op_name = "pd_op.assign_out_"
     definition = _ops.assign_out
+    run_eagerly = staticmethod(_eager.assign_out_)
     inplace = True
     grad_node = _eager.AssignOutGradNode
 
@@ -2935,6 +3105,7 @@ class UniformOp(_rt.SpecOp):
 
     op_name = "pd_op.uniform"
     definition = _ops.uniform
+    run_eagerly = staticmethod(_eager.uniform)
 
     shape = _rt.AttributeField("shape")
     dtype = _rt.AttributeField("dtype")
@@ -2962,6 +3133,7 @@ class GaussianOp(_rt.SpecOp):
 
     op_name = "pd_op.gaussian"
     definition = _ops.gaussian
+    run_eagerly = staticmethod(_eager.gaussian)
 
     shape = _rt.AttributeField("shape")
     mean = _rt.AttributeField("mean")
@@ -2989,6 +3161,7 @@ class TruncatedGaussianRandomOp(_rt.SpecOp):
 
     op_name = "pd_op.truncated_gaussian_random"
     definition = _ops.truncated_gaussian_random
+    run_eagerly = staticmethod(_eager.truncated_gaussian_random)
 
     shape = _rt.AttributeField("shape")
     mean = _rt.AttributeField("mean")
@@ -3020,6 +3193,7 @@ class UniformInplaceOp(_rt.SpecOp):
 
     op_name = "pd_op.uniform_inplace"
     definition = _ops.uniform_inplace
+    run_eagerly = staticmethod(_eager.uniform_inplace)
 
     x = _rt.OperandField(0)
     min = _rt.AttributeField("min")
@@ -3039,6 +3213,7 @@ class UniformInplace_Op(_rt.SpecOp):
 
     op_name = "pd_op.uniform_inplace_"
     definition = _ops.uniform_inplace
+    run_eagerly = staticmethod(_eager.uniform_inplace_)
     inplace = True
 
     x = _rt.OperandField(0)
@@ -3059,6 +3234,7 @@ class GaussianInplaceOp(_rt.SpecOp):
 
     op_name = "pd_op.gaussian_inplace"
     definition = _ops.gaussian_inplace
+    run_eagerly = staticmethod(_eager.gaussian_inplace)
 
     x = _rt.OperandField(0)
     mean = _rt.AttributeField("mean")
@@ -3076,6 +3252,7 @@ class GaussianInplace_Op(_rt.SpecOp):
 
     op_name = "pd_op.gaussian_inplace_"
     definition = _ops.gaussian_inplace
+    run_eagerly = staticmethod(_eager.gaussian_inplace_)
     inplace = True
 
     x = _rt.OperandField(0)
@@ -3094,6 +3271,7 @@ class RandintOp(_rt.SpecOp):
 
     op_name = "pd_op.randint"
     definition = _ops.randint
+    run_eagerly = staticmethod(_eager.randint)
 
     low = _rt.AttributeField("low")
     high = _rt.AttributeField("high")
@@ -3119,6 +3297,7 @@ class RandpermOp(_rt.SpecOp):
 
     op_name = "pd_op.randperm"
     definition = _ops.randperm
+    run_eagerly = staticmethod(_eager.randperm)
 
     n = _rt.AttributeField("n")
     dtype = _rt.AttributeField("dtype")
@@ -3137,6 +3316,7 @@ class BernoulliOp(_rt.SpecOp):
 
     op_name = "pd_op.bernoulli"
     definition = _ops.bernoulli
+    run_eagerly = staticmethod(_eager.bernoulli)
 
     x = _rt.OperandField(0)
     out = _rt.ResultField(0)
@@ -3151,6 +3331,7 @@ class MultinomialOp(_rt.SpecOp):
 
     op_name = "pd_op.multinomial"
     definition = _ops.multinomial
+    run_eagerly = staticmethod(_eager.multinomial)
 
     x = _rt.OperandField(0)
     num_samples = _rt.AttributeField("num_samples")
@@ -3167,6 +3348,7 @@ class DropoutOp(_rt.SpecOp):
 
     op_name = "pd_op.dropout"
     definition = _ops.dropout
+    run_eagerly = staticmethod(_eager.dropout)
     grad_node = _eager.DropoutGradNode
 
     x = _rt.OperandField(0)
@@ -3203,6 +3385,7 @@ class SumOp(_rt.SpecOp):
 
     op_name = "pd_op.sum"
     definition = _ops.sum
+    run_eagerly = staticmethod(_eager.sum)
     grad_node = _eager.SumGradNode
 
     x = _rt.OperandField(0)
@@ -3230,6 +3413,7 @@ class MeanOp(_rt.SpecOp):
 
     op_name = "pd_op.mean"
     definition = _ops.mean
+    run_eagerly = staticmethod(_eager.mean)
     grad_node = _eager.MeanGradNode
 
     x = _rt.OperandField(0)
@@ -3250,6 +3434,7 @@ class ReduceAsOp(_rt.SpecOp):
 
     op_name = "pd_op.reduce_as"
     definition = _ops.reduce_as
+    run_eagerly = staticmethod(_eager.reduce_as)
     grad_node = _eager.ReduceAsGradNode
 
     x = _rt.OperandField(0)
@@ -3269,6 +3454,7 @@ class SpreadOp(_rt.SpecOp):
 
     op_name = "pd_op.spread"
     definition = _ops.spread
+    run_eagerly = staticmethod(_eager.spread)
     grad_node = _eager.SpreadGradNode
 
     x = _rt.OperandField(0)
@@ -3293,6 +3479,7 @@ class MaxOp(_rt.SpecOp):
 
     op_name = "pd_op.max"
     definition = _ops.max
+    run_eagerly = staticmethod(_eager.max)
     grad_node = _eager.MaxGradNode
 
     x = _rt.OperandField(0)
@@ -3313,6 +3500,7 @@ class MinOp(_rt.SpecOp):
 
     op_name = "pd_op.min"
     definition = _ops.min
+    run_eagerly = staticmethod(_eager.min)
     grad_node = _eager.MinGradNode
 
     x = _rt.OperandField(0)
@@ -3333,6 +3521,7 @@ class ShareAmongTiesOp(_rt.SpecOp):
 
     op_name = "pd_op.share_among_ties"
     definition = _ops.share_among_ties
+    run_eagerly = staticmethod(_eager.share_among_ties)
     grad_node = _eager.ShareAmongTiesGradNode
 
     x = _rt.OperandField(0)
@@ -3362,6 +3551,7 @@ class AnyOp(_rt.SpecOp):
 
     op_name = "pd_op.any"
     definition = _ops.any
+    run_eagerly = staticmethod(_eager.any)
 
     x = _rt.OperandField(0)
     axis = _rt.AttributeField("axis")
@@ -3378,6 +3568,7 @@ class AllOp(_rt.SpecOp):
 
     op_name = "pd_op.all"
     definition = _ops.all
+    run_eagerly = staticmethod(_eager.all)
 
     x = _rt.OperandField(0)
     axis = _rt.AttributeField("axis")
@@ -3394,6 +3585,7 @@ class SoftmaxOp(_rt.SpecOp):
 
     op_name = "pd_op.softmax"
     definition = _ops.softmax
+    run_eagerly = staticmethod(_eager.softmax)
     grad_node = _eager.SoftmaxGradNode
 
     x = _rt.OperandField(0)
@@ -3413,6 +3605,7 @@ class LogSoftmaxOp(_rt.SpecOp):
 
     op_name = "pd_op.log_softmax"
     definition = _ops.log_softmax
+    run_eagerly = staticmethod(_eager.log_softmax)
     grad_node = _eager.LogSoftmaxGradNode
 
     x = _rt.OperandField(0)
@@ -3432,6 +3625,7 @@ class LogsumexpOp(_rt.SpecOp):
 
     op_name = "pd_op.logsumexp"
     definition = _ops.logsumexp
+    run_eagerly = staticmethod(_eager.logsumexp)
     grad_node = _eager.LogsumexpGradNode
 
     x = _rt.OperandField(0)
@@ -3452,6 +3646,7 @@ class ProdOp(_rt.SpecOp):
 
     op_name = "pd_op.prod"
     definition = _ops.prod
+    run_eagerly = staticmethod(_eager.prod)
     grad_node = _eager.ProdGradNode
 
     x = _rt.OperandField(0)
@@ -3472,6 +3667,7 @@ class ProdOfOthersOp(_rt.SpecOp):
 
     op_name = "pd_op.prod_of_others"
     definition = _ops.prod_of_others
+    run_eagerly = staticmethod(_eager.prod_of_others)
     grad_node = _eager.ProdOfOthersGradNode
 
     x = _rt.OperandField(0)
@@ -3491,6 +3687,7 @@ class CumsumOp(_rt.SpecOp):
 
     op_name = "pd_op.cumsum"
     definition = _ops.cumsum
+    run_eagerly = staticmethod(_eager.cumsum)
     grad_node = _eager.CumsumGradNode
 
     x = _rt.OperandField(0)
@@ -3520,6 +3717,7 @@ class VarOp(_rt.SpecOp):
 
     op_name = "pd_op.var"
     definition = _ops.var
+    run_eagerly = staticmethod(_eager.var)
     grad_node = _eager.VarGradNode
 
     x = _rt.OperandField(0)
@@ -3543,6 +3741,7 @@ class PNormOp(_rt.SpecOp):
 
     op_name = "pd_op.p_norm"
     definition = _ops.p_norm
+    run_eagerly = staticmethod(_eager.p_norm)
     grad_node = _eager.PNormGradNode
 
     x = _rt.OperandField(0)
@@ -3566,6 +3765,7 @@ class LayerNormOp(_rt.SpecOp):
 
     op_name = "pd_op.layer_norm"
     definition = _ops.layer_norm
+    run_eagerly = staticmethod(_eager.layer_norm)
     grad_node = _eager.LayerNormGradNode
 
     x = _rt.OperandField(0)
@@ -3599,6 +3799,7 @@ class RmsNormOp(_rt.SpecOp):
 
     op_name = "pd_op.rms_norm"
     definition = _ops.rms_norm
+    run_eagerly = staticmethod(_eager.rms_norm)
     grad_node = _eager.RmsNormGradNode
 
     x = _rt.OperandField(0)
@@ -3627,6 +3828,7 @@ class BatchNormOp(_rt.SpecOp):
 
     op_name = "pd_op.batch_norm"
     definition = _ops.batch_norm
+    run_eagerly = staticmethod(_eager.batch_norm)
     grad_node = _eager.BatchNormGradNode
 
     x = _rt.OperandField(0)
@@ -3673,6 +3875,7 @@ class UpdateRunningStats_Op(_rt.SpecOp):
 
     op_name = "pd_op.update_running_stats_"
     definition = _ops.update_running_stats_
+    run_eagerly = staticmethod(_eager.update_running_stats_)
     inplace = True
 
     mean = _rt.OperandField(0)
@@ -3702,6 +3905,7 @@ class ReshapeOp(_rt.SpecOp):
 
     op_name = "pd_op.reshape"
     definition = _ops.reshape
+    run_eagerly = staticmethod(_eager.reshape)
     grad_node = _eager.ReshapeGradNode
 
     x = _rt.OperandField(0)
@@ -3721,6 +3925,7 @@ class Reshape_Op(_rt.SpecOp):
 
     op_name = "pd_op.reshape_"
     definition = _ops.reshape
+    run_eagerly = staticmethod(_eager.reshape_)
     inplace = True
     grad_node = _eager.ReshapeGradNode
 
@@ -3741,6 +3946,7 @@ class ReshapeAsOp(_rt.SpecOp):
 
     op_name = "pd_op.reshape_as"
     definition = _ops.reshape_as
+    run_eagerly = staticmethod(_eager.reshape_as)
     grad_node = _eager.ReshapeAsGradNode
 
     x = _rt.OperandField(0)
@@ -3760,6 +3966,7 @@ class TransposeOp(_rt.SpecOp):
 
     op_name = "pd_op.transpose"
     definition = _ops.transpose
+    run_eagerly = staticmethod(_eager.transpose)
     grad_node = _eager.TransposeGradNode
 
     x = _rt.OperandField(0)
@@ -3779,6 +3986,7 @@ class Transpose_Op(_rt.SpecOp):
 
     op_name = "pd_op.transpose_"
     definition = _ops.transpose
+    run_eagerly = staticmethod(_eager.transpose_)
     inplace = True
     grad_node = _eager.TransposeGradNode
 
@@ -3799,6 +4007,7 @@ class UnsqueezeOp(_rt.SpecOp):
 
     op_name = "pd_op.unsqueeze"
     definition = _ops.unsqueeze
+    run_eagerly = staticmethod(_eager.unsqueeze)
     grad_node = _eager.UnsqueezeGradNode
 
     x = _rt.OperandField(0)
@@ -3818,6 +4027,7 @@ class Unsqueeze_Op(_rt.SpecOp):
 
     op_name = "pd_op.unsqueeze_"
     definition = _ops.unsqueeze
+    run_eagerly = staticmethod(_eager.unsqueeze_)
     inplace = True
     grad_node = _eager.UnsqueezeGradNode
 
@@ -3838,6 +4048,7 @@ class SqueezeOp(_rt.SpecOp):
 
     op_name = "pd_op.squeeze"
     definition = _ops.squeeze
+    run_eagerly = staticmethod(_eager.squeeze)
     grad_node = _eager.SqueezeGradNode
 
     x = _rt.OperandField(0)
@@ -3857,6 +4068,7 @@ class Squeeze_Op(_rt.SpecOp):
 
     op_name = "pd_op.squeeze_"
     definition = _ops.squeeze
+    run_eagerly = staticmethod(_eager.squeeze_)
     inplace = True
     grad_node = _eager.SqueezeGradNode
 
@@ -3877,6 +4089,7 @@ class FlattenOp(_rt.SpecOp):
 
     op_name = "pd_op.flatten"
     definition = _ops.flatten
+    run_eagerly = staticmethod(_eager.flatten)
     grad_node = _eager.FlattenGradNode
 
     x = _rt.OperandField(0)
@@ -3897,6 +4110,7 @@ class Flatten_Op(_rt.SpecOp):
 
     op_name = "pd_op.flatten_"
     definition = _ops.flatten
+    run_eagerly = staticmethod(_eager.flatten_)
     inplace = True
     grad_node = _eager.FlattenGradNode
 
@@ -3918,6 +4132,7 @@ class ExpandOp(_rt.SpecOp):
 
     op_name = "pd_op.expand"
     definition = _ops.expand
+    run_eagerly = staticmethod(_eager.expand)
     grad_node = _eager.ExpandGradNode
 
     x = _rt.OperandField(0)
@@ -3937,6 +4152,7 @@ class ExpandAsOp(_rt.SpecOp):
 
     op_name = "pd_op.expand_as"
     definition = _ops.expand_as
+    run_eagerly = staticmethod(_eager.expand_as)
     grad_node = _eager.ExpandAsGradNode
 
     x = _rt.OperandField(0)
@@ -3956,6 +4172,7 @@ class SubscriptOp(_rt.SpecOp):
 
     op_name = "pd_op.subscript"
     definition = _ops.subscript
+    run_eagerly = staticmethod(_eager.subscript)
     grad_node = _eager.SubscriptGradNode
 
     x = _rt.OperandField(0)
@@ -3976,6 +4193,7 @@ class OverwriteOp(_rt.SpecOp):
 
     op_name = "pd_op.overwrite"
     definition = _ops.overwrite
+    run_eagerly = staticmethod(_eager.overwrite)
     grad_node = _eager.OverwriteGradNode
 
     x = _rt.OperandField(0)
@@ -3995,6 +4213,7 @@ class Overwrite_Op(_rt.SpecOp):
 
     op_name = "pd_op.overwrite_"
     definition = _ops.overwrite
+    run_eagerly = staticmethod(_eager.overwrite_)
     inplace = True
     grad_node = _eager.OverwriteGradNode
 
@@ -4015,6 +4234,7 @@ class MaskedFillOp(_rt.SpecOp):
 
     op_name = "pd_op.masked_fill"
     definition = _ops.masked_fill
+    run_eagerly = staticmethod(_eager.masked_fill)
     derived = True
 
     x = _rt.OperandField(0)
@@ -4032,6 +4252,7 @@ class MaskedFill_Op(_rt.SpecOp):
 
     op_name = "pd_op.masked_fill_"
     definition = _ops.masked_fill
+    run_eagerly = staticmethod(_eager.masked_fill_)
     inplace = True
     derived = True
 
@@ -4050,6 +4271,7 @@ class ConcatOp(_rt.SpecOp):
 
     op_name = "pd_op.concat"
     definition = _ops.concat
+    run_eagerly = staticmethod(_eager.concat)
     grad_node = _eager.ConcatGradNode
 
     x = _rt.OperandField(0)
@@ -4069,6 +4291,7 @@ class SplitOp(_rt.SpecOp):
 
     op_name = "pd_op.split"
     definition = _ops.split
+    run_eagerly = staticmethod(_eager.split)
     grad_node = _eager.SplitGradNode
 
     x = _rt.OperandField(0)
@@ -4089,6 +4312,7 @@ class SplitWithNumOp(_rt.SpecOp):
 
     op_name = "pd_op.split_with_num"
     definition = _ops.split_with_num
+    run_eagerly = staticmethod(_eager.split_with_num)
     grad_node = _eager.SplitWithNumGradNode
 
     x = _rt.OperandField(0)
@@ -4109,6 +4333,7 @@ class SplitAsOp(_rt.SpecOp):
 
     op_name = "pd_op.split_as"
     definition = _ops.split_as
+    run_eagerly = staticmethod(_eager.split_as)
     grad_node = _eager.SplitAsGradNode
 
     x = _rt.OperandField(0)
@@ -4131,6 +4356,7 @@ class StackOp(_rt.SpecOp):
 
     op_name = "pd_op.stack"
     definition = _ops.stack
+    run_eagerly = staticmethod(_eager.stack)
     grad_node = _eager.StackGradNode
 
     x = _rt.OperandField(0)
@@ -4150,6 +4376,7 @@ class UnbindOp(_rt.SpecOp):
 
     op_name = "pd_op.unbind"
     definition = _ops.unbind
+    run_eagerly = staticmethod(_eager.unbind)
     grad_node = _eager.UnbindGradNode
 
     input = _rt.OperandField(0)
@@ -4169,6 +4396,7 @@ class FlipOp(_rt.SpecOp):
 
     op_name = "pd_op.flip"
     definition = _ops.flip
+    run_eagerly = staticmethod(_eager.flip)
     grad_node = _eager.FlipGradNode
 
     x = _rt.OperandField(0)
@@ -4188,6 +4416,7 @@ class RollOp(_rt.SpecOp):
 
     op_name = "pd_op.roll"
     definition = _ops.roll
+    run_eagerly = staticmethod(_eager.roll)
     grad_node = _eager.RollGradNode
 
     x = _rt.OperandField(0)
@@ -4208,6 +4437,7 @@ class TileOp(_rt.SpecOp):
 
     op_name = "pd_op.tile"
     definition = _ops.tile
+    run_eagerly = staticmethod(_eager.tile)
     grad_node = _eager.TileGradNode
 
     x = _rt.OperandField(0)
@@ -4227,6 +4457,7 @@ class PadOp(_rt.SpecOp):
 
     op_name = "pd_op.pad"
     definition = _ops.pad
+    run_eagerly = staticmethod(_eager.pad)
     grad_node = _eager.PadGradNode
 
     x = _rt.OperandField(0)
@@ -4250,6 +4481,7 @@ class IndexGetOp(_rt.SpecOp):
 
     op_name = "pd_op.index_get"
     definition = _ops.index_get
+    run_eagerly = staticmethod(_eager.index_get)
     grad_node = _eager.IndexGetGradNode
 
     x = _rt.OperandField(0)
@@ -4272,6 +4504,7 @@ class GatherOp(_rt.SpecOp):
 
     op_name = "pd_op.gather"
     definition = _ops.gather
+    run_eagerly = staticmethod(_eager.gather)
     grad_node = _eager.GatherGradNode
 
     x = _rt.OperandField(0)
@@ -4292,6 +4525,7 @@ class IndexSelectOp(_rt.SpecOp):
 
     op_name = "pd_op.index_select"
     definition = _ops.index_select
+    run_eagerly = staticmethod(_eager.index_select)
     grad_node = _eager.IndexSelectGradNode
 
     x = _rt.OperandField(0)
@@ -4312,6 +4546,7 @@ class GatherNdOp(_rt.SpecOp):
 
     op_name = "pd_op.gather_nd"
     definition = _ops.gather_nd
+    run_eagerly = staticmethod(_eager.gather_nd)
     grad_node = _eager.GatherNdGradNode
 
     x = _rt.OperandField(0)
@@ -4331,6 +4566,7 @@ class TakeAlongAxisOp(_rt.SpecOp):
 
     op_name = "pd_op.take_along_axis"
     definition = _ops.take_along_axis
+    run_eagerly = staticmethod(_eager.take_along_axis)
     grad_node = _eager.TakeAlongAxisGradNode
 
     arr = _rt.OperandField(0)
@@ -4351,6 +4587,7 @@ class EmbeddingOp(_rt.SpecOp):
 
     op_name = "pd_op.embedding"
     definition = _ops.embedding
+    run_eagerly = staticmethod(_eager.embedding)
     grad_node = _eager.EmbeddingGradNode
 
     x = _rt.OperandField(0)
@@ -4371,6 +4608,7 @@ class MaskedSelectOp(_rt.SpecOp):
 
     op_name = "pd_op.masked_select"
     definition = _ops.masked_select
+    run_eagerly = staticmethod(_eager.masked_select)
     grad_node = _eager.MaskedSelectGradNode
 
     x = _rt.OperandField(0)
@@ -4390,6 +4628,7 @@ class NonzeroOp(_rt.SpecOp):
 
     op_name = "pd_op.nonzero"
     definition = _ops.nonzero
+    run_eagerly = staticmethod(_eager.nonzero)
 
     condition = _rt.OperandField(0)
     out = _rt.ResultField(0)
@@ -4404,6 +4643,7 @@ class IndexPutOp(_rt.SpecOp):
 
     op_name = "pd_op.index_put"
     definition = _ops.index_put
+    run_eagerly = staticmethod(_eager.index_put)
     grad_node = _eager.IndexPutGradNode
 
     x = _rt.OperandField(0)
@@ -4433,6 +4673,7 @@ class IndexPut_Op(_rt.SpecOp):
 
     op_name = "pd_op.index_put_"
     definition = _ops.index_put
+    run_eagerly = staticmethod(_eager.index_put_)
     inplace = True
     grad_node = _eager.IndexPutGradNode
 
@@ -4463,6 +4704,7 @@ class ScatterOp(_rt.SpecOp):
 
     op_name = "pd_op.scatter"
     definition = _ops.scatter
+    run_eagerly = staticmethod(_eager.scatter)
     grad_node = _eager.ScatterGradNode
 
     x = _rt.OperandField(0)
@@ -4486,6 +4728,7 @@ class Scatter_Op(_rt.SpecOp):
 
     op_name = "pd_op.scatter_"
     definition = _ops.scatter
+    run_eagerly = staticmethod(_eager.scatter_)
     inplace = True
     grad_node = _eager.ScatterGradNode
 
@@ -4510,6 +4753,7 @@ class PutAlongAxisOp(_rt.SpecOp):
 
     op_name = "pd_op.put_along_axis"
     definition = _ops.put_along_axis
+    run_eagerly = staticmethod(_eager.put_along_axis)
     grad_node = _eager.PutAlongAxisGradNode
 
     arr = _rt.OperandField(0)
@@ -4541,6 +4785,7 @@ class PutAlongAxis_Op(_rt.SpecOp):
 
     op_name = "pd_op.put_along_axis_"
     definition = _ops.put_along_axis
+    run_eagerly = staticmethod(_eager.put_along_axis_)
     inplace = True
     grad_node = _eager.PutAlongAxisGradNode
 
@@ -4573,6 +4818,7 @@ class ArgmaxOp(_rt.SpecOp):
 
     op_name = "pd_op.argmax"
     definition = _ops.argmax
+    run_eagerly = staticmethod(_eager.argmax)
 
     x = _rt.OperandField(0)
     axis = _rt.AttributeField("axis")
@@ -4598,6 +4844,7 @@ class ArgminOp(_rt.SpecOp):
 
     op_name = "pd_op.argmin"
     definition = _ops.argmin
+    run_eagerly = staticmethod(_eager.argmin)
 
     x = _rt.OperandField(0)
     axis = _rt.AttributeField("axis")
@@ -4623,6 +4870,7 @@ class ArgsortOp(_rt.SpecOp):
 
     op_name = "pd_op.argsort"
     definition = _ops.argsort
+    run_eagerly = staticmethod(_eager.argsort)
     grad_node = _eager.ArgsortGradNode
 
     x = _rt.OperandField(0)
@@ -4647,6 +4895,7 @@ class TopkOp(_rt.SpecOp):
 
     op_name = "pd_op.topk"
     definition = _ops.topk
+    run_eagerly = staticmethod(_eager.topk)
     grad_node = _eager.TopkGradNode
 
     x = _rt.OperandField(0)
@@ -4672,6 +4921,7 @@ class CrossEntropyOp(_rt.SpecOp):
 
     op_name = "pd_op.cross_entropy"
     definition = _ops.cross_entropy
+    run_eagerly = staticmethod(_eager.cross_entropy)
     grad_node = _eager.CrossEntropyGradNode
 
     logits = _rt.OperandField(0)
@@ -4702,6 +4952,7 @@ class NllLossOp(_rt.SpecOp):
 
     op_name = "pd_op.nll_loss"
     definition = _ops.nll_loss
+    run_eagerly = staticmethod(_eager.nll_loss)
     grad_node = _eager.NllLossGradNode
 
     input = _rt.OperandField(0)
@@ -4733,6 +4984,7 @@ class CrossEntropyTermsOp(_rt.SpecOp):
 
     op_name = "pd_op.cross_entropy_terms"
     definition = _ops.cross_entropy_terms
+    run_eagerly = staticmethod(_eager.cross_entropy_terms)
     derived = True
 
     input = _rt.OperandField(0)
@@ -4750,6 +5002,7 @@ class KlTermsOp(_rt.SpecOp):
 
     op_name = "pd_op.kl_terms"
     definition = _ops.kl_terms
+    run_eagerly = staticmethod(_eager.kl_terms)
     derived = True
 
     input = _rt.OperandField(0)
@@ -4767,6 +5020,7 @@ class SquaredErrorOp(_rt.SpecOp):
 
     op_name = "pd_op.squared_error"
     definition = _ops.squared_error
+    run_eagerly = staticmethod(_eager.squared_error)
     derived = True
 
     input = _rt.OperandField(0)
@@ -4783,6 +5037,7 @@ class HuberLossOp(_rt.SpecOp):
 
     op_name = "pd_op.huber_loss"
     definition = _ops.huber_loss
+    run_eagerly = staticmethod(_eager.huber_loss)
     derived = True
 
     input = _rt.OperandField(0)
@@ -4800,6 +5055,7 @@ class BceLossOp(_rt.SpecOp):
 
     op_name = "pd_op.bce_loss"
     definition = _ops.bce_loss
+    run_eagerly = staticmethod(_eager.bce_loss)
     grad_node = _eager.BceLossGradNode
 
     input = _rt.OperandField(0)
@@ -4819,6 +5075,7 @@ class BceWithLogitsOp(_rt.SpecOp):
 
     op_name = "pd_op.bce_with_logits"
     definition = _ops.bce_with_logits
+    run_eagerly = staticmethod(_eager.bce_with_logits)
     derived = True
 
     logit = _rt.OperandField(0)
@@ -4838,6 +5095,7 @@ class MaskedSoftmaxOp(_rt.SpecOp):
 
     op_name = "pd_op.masked_softmax"
     definition = _ops.masked_softmax
+    run_eagerly = staticmethod(_eager.masked_softmax)
     grad_node = _eager.MaskedSoftmaxGradNode
 
     x = _rt.OperandField(0)
@@ -4860,6 +5118,7 @@ class Conv2dOp(_rt.SpecOp):
 
     op_name = "pd_op.conv2d"
     definition = _ops.conv2d
+    run_eagerly = staticmethod(_eager.conv2d)
     grad_node = _eager.Conv2dGradNode
 
     input = _rt.OperandField(0)
@@ -4906,6 +5165,7 @@ class Conv2dBiasOp(_rt.SpecOp):
 
     op_name = "pd_op.conv2d_bias"
     definition = _ops.conv2d_bias
+    run_eagerly = staticmethod(_eager.conv2d_bias)
     grad_node = _eager.Conv2dBiasGradNode
 
     input = _rt.OperandField(0)
@@ -4955,6 +5215,7 @@ class Conv2dBackwardInputOp(_rt.SpecOp):
 
     op_name = "pd_op.conv2d_backward_input"
     definition = _ops.conv2d_backward_input
+    run_eagerly = staticmethod(_eager.conv2d_backward_input)
     grad_node = _eager.Conv2dBackwardInputGradNode
 
     input = _rt.OperandField(0)
@@ -5003,6 +5264,7 @@ class Conv2dBackwardFilterOp(_rt.SpecOp):
 
     op_name = "pd_op.conv2d_backward_filter"
     definition = _ops.conv2d_backward_filter
+    run_eagerly = staticmethod(_eager.conv2d_backward_filter)
     grad_node = _eager.Conv2dBackwardFilterGradNode
 
     input = _rt.OperandField(0)
@@ -5051,6 +5313,7 @@ class Conv2dTransposeOp(_rt.SpecOp):
 
     op_name = "pd_op.conv2d_transpose"
     definition = _ops.conv2d_transpose
+    run_eagerly = staticmethod(_eager.conv2d_transpose)
     grad_node = _eager.Conv2dTransposeGradNode
 
     x = _rt.OperandField(0)
@@ -5110,6 +5373,7 @@ class Pool2dOp(_rt.SpecOp):
 
     op_name = "pd_op.pool2d"
     definition = _ops.pool2d
+    run_eagerly = staticmethod(_eager.pool2d)
     grad_node = _eager.Pool2dGradNode
 
     x = _rt.OperandField(0)
@@ -5181,6 +5445,7 @@ class MaxPool2dWithIndexOp(_rt.SpecOp):
 
     op_name = "pd_op.max_pool2d_with_index"
     definition = _ops.max_pool2d_with_index
+    run_eagerly = staticmethod(_eager.max_pool2d_with_index)
     grad_node = _eager.MaxPool2dWithIndexGradNode
 
     x = _rt.OperandField(0)
@@ -5240,6 +5505,7 @@ class Pool2dPickOp(_rt.SpecOp):
 
     op_name = "pd_op.pool2d_pick"
     definition = _ops.pool2d_pick
+    run_eagerly = staticmethod(_eager.pool2d_pick)
     grad_node = _eager.Pool2dPickGradNode
 
     x = _rt.OperandField(0)
@@ -5313,6 +5579,7 @@ class Pool2dSpreadOp(_rt.SpecOp):
 
     op_name = "pd_op.pool2d_spread"
     definition = _ops.pool2d_spread
+    run_eagerly = staticmethod(_eager.pool2d_spread)
     grad_node = _eager.Pool2dSpreadGradNode
 
     x = _rt.OperandField(0)
@@ -5388,6 +5655,7 @@ class Sgd_Op(_rt.SpecOp):
 
     op_name = "pd_op.sgd_"
     definition = _ops.sgd_
+    run_eagerly = staticmethod(_eager.sgd_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -5415,6 +5683,7 @@ class Rmsprop_Op(_rt.SpecOp):
 
     op_name = "pd_op.rmsprop_"
     definition = _ops.rmsprop_
+    run_eagerly = staticmethod(_eager.rmsprop_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -5472,6 +5741,7 @@ class Adam_Op(_rt.SpecOp):
 
     op_name = "pd_op.adam_"
     definition = _ops.adam_
+    run_eagerly = staticmethod(_eager.adam_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -5557,6 +5827,7 @@ class Adamw_Op(_rt.SpecOp):
 
     op_name = "pd_op.adamw_"
     definition = _ops.adamw_
+    run_eagerly = staticmethod(_eager.adamw_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -5651,6 +5922,7 @@ class Momentum_Op(_rt.SpecOp):
 
     op_name = "pd_op.momentum_"
     definition = _ops.momentum_
+    run_eagerly = staticmethod(_eager.momentum_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -5703,6 +5975,7 @@ class MergedMomentum_Op(_rt.SpecOp):
 
     op_name = "pd_op.merged_momentum_"
     definition = _ops.merged_momentum_
+    run_eagerly = staticmethod(_eager.merged_momentum_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -5755,6 +6028,7 @@ class LarsMomentum_Op(_rt.SpecOp):
 
     op_name = "pd_op.lars_momentum_"
     definition = _ops.lars_momentum_
+    run_eagerly = staticmethod(_eager.lars_momentum_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -5807,6 +6081,7 @@ class Asgd_Op(_rt.SpecOp):
 
     op_name = "pd_op.asgd_"
     definition = _ops.asgd_
+    run_eagerly = staticmethod(_eager.asgd_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -5842,6 +6117,7 @@ class Rprop_Op(_rt.SpecOp):
 
     op_name = "pd_op.rprop_"
     definition = _ops.rprop_
+    run_eagerly = staticmethod(_eager.rprop_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -5879,6 +6155,7 @@ class Adagrad_Op(_rt.SpecOp):
 
     op_name = "pd_op.adagrad_"
     definition = _ops.adagrad_
+    run_eagerly = staticmethod(_eager.adagrad_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -5911,6 +6188,7 @@ class Adadelta_Op(_rt.SpecOp):
 
     op_name = "pd_op.adadelta_"
     definition = _ops.adadelta_
+    run_eagerly = staticmethod(_eager.adadelta_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -5958,6 +6236,7 @@ class MergedAdam_Op(_rt.SpecOp):
 
     op_name = "pd_op.merged_adam_"
     definition = _ops.merged_adam_
+    run_eagerly = staticmethod(_eager.merged_adam_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -6034,6 +6313,7 @@ class Adamax_Op(_rt.SpecOp):
 
     op_name = "pd_op.adamax_"
     definition = _ops.adamax_
+    run_eagerly = staticmethod(_eager.adamax_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -6087,6 +6367,7 @@ class Nadam_Op(_rt.SpecOp):
 
     op_name = "pd_op.nadam_"
     definition = _ops.nadam_
+    run_eagerly = staticmethod(_eager.nadam_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -6160,6 +6441,7 @@ class Radam_Op(_rt.SpecOp):
 
     op_name = "pd_op.radam_"
     definition = _ops.radam_
+    run_eagerly = staticmethod(_eager.radam_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -6230,6 +6512,7 @@ class Lamb_Op(_rt.SpecOp):
 
     op_name = "pd_op.lamb_"
     definition = _ops.lamb_
+    run_eagerly = staticmethod(_eager.lamb_)
     inplace = True
 
     param = _rt.OperandField(0)
@@ -6299,6 +6582,7 @@ class ClipFactor_Op(_rt.SpecOp):
 
     op_name = "pd_op.clip_factor_"
     definition = _ops.clip_factor_
+    run_eagerly = staticmethod(_eager.clip_factor_)
     inplace = True
 
     factor = _rt.OperandField(0)
@@ -6318,6 +6602,7 @@ class AdjustGradient_Op(_rt.SpecOp):
 
     op_name = "pd_op.adjust_gradient_"
     definition = _ops.adjust_gradient_
+    run_eagerly = staticmethod(_eager.adjust_gradient_)
     inplace = True
 
     result_ = _rt.OperandField(0)
@@ -6343,6 +6628,77 @@ class AdjustGradient_Op(_rt.SpecOp):
         l2: float = 0.0,
     ) -> _rt.TensorLike:
         return _cls.append(result, grad, param, factor, low, high, l1, l2)
+
+
+class CheckFiniteAndUnscale_Op(_rt.SpecOp):
+    """`check_finite_and_unscale_` in a program. Generated from `check_finite_and_unscale_` in ops.yaml."""
+
+    op_name = "pd_op.check_finite_and_unscale_"
+    definition = _ops.check_finite_and_unscale_
+    run_eagerly = staticmethod(_eager.check_finite_and_unscale_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+    found_infinite = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.Sequence[_rt.TensorLike], scale: _rt.TensorLike
+    ) -> tuple[list[_rt.TensorLike], _rt.TensorLike]:
+        return _cls.append(x, scale)
+
+
+class UpdateLossScaling_Op(_rt.SpecOp):
+    """`update_loss_scaling_` in a program. Generated from `update_loss_scaling_` in ops.yaml."""
+
+    op_name = "pd_op.update_loss_scaling_"
+    definition = _ops.update_loss_scaling_
+    run_eagerly = staticmethod(_eager.update_loss_scaling_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    found_infinite = _rt.OperandField(1)
+    prev_loss_scaling = _rt.OperandField(2)
+    in_good_steps = _rt.OperandField(3)
+    in_bad_steps = _rt.OperandField(4)
+    incr_every_n_steps = _rt.AttributeField("incr_every_n_steps")
+    decr_every_n_nan_or_inf = _rt.AttributeField("decr_every_n_nan_or_inf")
+    incr_ratio = _rt.AttributeField("incr_ratio")
+    decr_ratio = _rt.AttributeField("decr_ratio")
+    stop_update = _rt.AttributeField("stop_update")
+    out = _rt.ResultField(0)
+    loss_scaling = _rt.ResultField(1)
+    out_good_steps = _rt.ResultField(2)
+    out_bad_steps = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.Sequence[_rt.TensorLike] | None,
+        found_infinite: _rt.TensorLike,
+        prev_loss_scaling: _rt.TensorLike,
+        in_good_steps: _rt.TensorLike,
+        in_bad_steps: _rt.TensorLike,
+        incr_every_n_steps: int,
+        decr_every_n_nan_or_inf: int,
+        incr_ratio: float,
+        decr_ratio: float,
+        stop_update: _rt.Scalar = False,
+    ) -> tuple[list[_rt.TensorLike], _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(
+            x,
+            found_infinite,
+            prev_loss_scaling,
+            in_good_steps,
+            in_bad_steps,
+            incr_every_n_steps,
+            decr_every_n_nan_or_inf,
+            incr_ratio,
+            decr_ratio,
+            stop_update,
+        )
 
 
 class AssignGradOp(_rt.SpecOp):
@@ -6496,6 +6852,7 @@ class LinearGradOp(_rt.SpecOp):
 
     op_name = "pd_op.linear_grad"
     definition = _ops.linear_grad
+    run_eagerly = staticmethod(_eager.linear_grad)
 
     x = _rt.OperandField(0)
     weight = _rt.OperandField(1)
@@ -6523,6 +6880,7 @@ class ExpGradOp(_rt.SpecOp):
 
     op_name = "pd_op.exp_grad"
     definition = _ops.exp_grad
+    run_eagerly = staticmethod(_eager.exp_grad)
     derived = True
 
     out = _rt.OperandField(0)
@@ -6539,6 +6897,7 @@ class SqrtGradOp(_rt.SpecOp):
 
     op_name = "pd_op.sqrt_grad"
     definition = _ops.sqrt_grad
+    run_eagerly = staticmethod(_eager.sqrt_grad)
     derived = True
 
     out = _rt.OperandField(0)
@@ -6555,6 +6914,7 @@ class RsqrtGradOp(_rt.SpecOp):
 
     op_name = "pd_op.rsqrt_grad"
     definition = _ops.rsqrt_grad
+    run_eagerly = staticmethod(_eager.rsqrt_grad)
     derived = True
 
     out = _rt.OperandField(0)
@@ -6571,6 +6931,7 @@ class ReciprocalGradOp(_rt.SpecOp):
 
     op_name = "pd_op.reciprocal_grad"
     definition = _ops.reciprocal_grad
+    run_eagerly = staticmethod(_eager.reciprocal_grad)
     derived = True
 
     out = _rt.OperandField(0)
@@ -6587,6 +6948,7 @@ class TanhGradOp(_rt.SpecOp):
 
     op_name = "pd_op.tanh_grad"
     definition = _ops.tanh_grad
+    run_eagerly = staticmethod(_eager.tanh_grad)
     derived = True
 
     out = _rt.OperandField(0)
@@ -6603,6 +6965,7 @@ class MaximumGradOp(_rt.SpecOp):
 
     op_name = "pd_op.maximum_grad"
     definition = _ops.maximum_grad
+    run_eagerly = staticmethod(_eager.maximum_grad)
     derived = True
 
     x = _rt.OperandField(0)
@@ -6628,6 +6991,7 @@ class MinimumGradOp(_rt.SpecOp):
 
     op_name = "pd_op.minimum_grad"
     definition = _ops.minimum_grad
+    run_eagerly = staticmethod(_eager.minimum_grad)
     derived = True
 
     x = _rt.OperandField(0)
@@ -6668,6 +7032,7 @@ class WhereGradOp(_rt.SpecOp):
 
     op_name = "pd_op.where_grad"
     definition = _ops.where_grad
+    run_eagerly = staticmethod(_eager.where_grad)
     derived = True
 
     condition = _rt.OperandField(0)
@@ -6688,6 +7053,7 @@ class ClipGradOp(_rt.SpecOp):
 
     op_name = "pd_op.clip_grad"
     definition = _ops.clip_grad
+    run_eagerly = staticmethod(_eager.clip_grad)
     derived = True
 
     x = _rt.OperandField(0)
@@ -6708,6 +7074,7 @@ class ReluGradOp(_rt.SpecOp):
 
     op_name = "pd_op.relu_grad"
     definition = _ops.relu_grad
+    run_eagerly = staticmethod(_eager.relu_grad)
     derived = True
 
     out = _rt.OperandField(0)
@@ -6724,6 +7091,7 @@ class SigmoidGradOp(_rt.SpecOp):
 
     op_name = "pd_op.sigmoid_grad"
     definition = _ops.sigmoid_grad
+    run_eagerly = staticmethod(_eager.sigmoid_grad)
     derived = True
 
     out = _rt.OperandField(0)
@@ -6740,6 +7108,7 @@ class SiluGradOp(_rt.SpecOp):
 
     op_name = "pd_op.silu_grad"
     definition = _ops.silu_grad
+    run_eagerly = staticmethod(_eager.silu_grad)
     derived = True
 
     x = _rt.OperandField(0)
@@ -6756,6 +7125,7 @@ class GeluGradOp(_rt.SpecOp):
 
     op_name = "pd_op.gelu_grad"
     definition = _ops.gelu_grad
+    run_eagerly = staticmethod(_eager.gelu_grad)
     derived = True
 
     x = _rt.OperandField(0)
@@ -6817,6 +7187,7 @@ class DropoutGradOp(_rt.SpecOp):
 
     op_name = "pd_op.dropout_grad"
     definition = _ops.dropout_grad
+    run_eagerly = staticmethod(_eager.dropout_grad)
     derived = True
 
     mask = _rt.OperandField(0)
@@ -6985,6 +7356,7 @@ class SoftmaxGradOp(_rt.SpecOp):
 
     op_name = "pd_op.softmax_grad"
     definition = _ops.softmax_grad
+    run_eagerly = staticmethod(_eager.softmax_grad)
 
     out = _rt.OperandField(0)
     out_grad = _rt.OperandField(1)
@@ -7001,6 +7373,7 @@ class LogSoftmaxGradOp(_rt.SpecOp):
 
     op_name = "pd_op.log_softmax_grad"
     definition = _ops.log_softmax_grad
+    run_eagerly = staticmethod(_eager.log_softmax_grad)
 
     out = _rt.OperandField(0)
     out_grad = _rt.OperandField(1)
@@ -7061,6 +7434,7 @@ class ProdOfOthersGradOp(_rt.SpecOp):
 
     op_name = "pd_op.prod_of_others_grad"
     definition = _ops.prod_of_others_grad
+    run_eagerly = staticmethod(_eager.prod_of_others_grad)
 
     x = _rt.OperandField(0)
     out_grad = _rt.OperandField(1)
@@ -7149,6 +7523,7 @@ class LayerNormGradOp(_rt.SpecOp):
 
     op_name = "pd_op.layer_norm_grad"
     definition = _ops.layer_norm_grad
+    run_eagerly = staticmethod(_eager.layer_norm_grad)
 
     x = _rt.OperandField(0)
     scale = _rt.OperandField(1)
@@ -7184,6 +7559,7 @@ class RmsNormGradOp(_rt.SpecOp):
 
     op_name = "pd_op.rms_norm_grad"
     definition = _ops.rms_norm_grad
+    run_eagerly = staticmethod(_eager.rms_norm_grad)
 
     x = _rt.OperandField(0)
     scale = _rt.OperandField(1)
@@ -7214,6 +7590,7 @@ class BatchNormGradOp(_rt.SpecOp):
 
     op_name = "pd_op.batch_norm_grad"
     definition = _ops.batch_norm_grad
+    run_eagerly = staticmethod(_eager.batch_norm_grad)
 
     x = _rt.OperandField(0)
     scale = _rt.OperandField(1)
@@ -7388,6 +7765,7 @@ class SubscriptGradOp(_rt.SpecOp):
 
     op_name = "pd_op.subscript_grad"
     definition = _ops.subscript_grad
+    run_eagerly = staticmethod(_eager.subscript_grad)
     grad_node = _eager.SubscriptGradGradNode
 
     x = _rt.OperandField(0)
@@ -7569,6 +7947,7 @@ class TileGradOp(_rt.SpecOp):
 
     op_name = "pd_op.tile_grad"
     definition = _ops.tile_grad
+    run_eagerly = staticmethod(_eager.tile_grad)
     grad_node = _eager.TileGradGradNode
 
     x = _rt.OperandField(0)
@@ -7606,6 +7985,7 @@ class PadGradOp(_rt.SpecOp):
 
     op_name = "pd_op.pad_grad"
     definition = _ops.pad_grad
+    run_eagerly = staticmethod(_eager.pad_grad)
     grad_node = _eager.PadGradGradNode
 
     x = _rt.OperandField(0)
@@ -7645,6 +8025,7 @@ class IndexGetGradOp(_rt.SpecOp):
 
     op_name = "pd_op.index_get_grad"
     definition = _ops.index_get_grad
+    run_eagerly = staticmethod(_eager.index_get_grad)
     grad_node = _eager.IndexGetGradGradNode
 
     x = _rt.OperandField(0)
@@ -7686,6 +8067,7 @@ class GatherGradOp(_rt.SpecOp):
 
     op_name = "pd_op.gather_grad"
     definition = _ops.gather_grad
+    run_eagerly = staticmethod(_eager.gather_grad)
     grad_node = _eager.GatherGradGradNode
 
     x = _rt.OperandField(0)
@@ -7725,6 +8107,7 @@ class IndexSelectGradOp(_rt.SpecOp):
 
     op_name = "pd_op.index_select_grad"
     definition = _ops.index_select_grad
+    run_eagerly = staticmethod(_eager.index_select_grad)
     grad_node = _eager.IndexSelectGradGradNode
 
     x = _rt.OperandField(0)
@@ -7764,6 +8147,7 @@ class GatherNdGradOp(_rt.SpecOp):
 
     op_name = "pd_op.gather_nd_grad"
     definition = _ops.gather_nd_grad
+    run_eagerly = staticmethod(_eager.gather_nd_grad)
     grad_node = _eager.GatherNdGradGradNode
 
     x = _rt.OperandField(0)
@@ -7799,6 +8183,7 @@ class TakeAlongAxisGradOp(_rt.SpecOp):
 
     op_name = "pd_op.take_along_axis_grad"
     definition = _ops.take_along_axis_grad
+    run_eagerly = staticmethod(_eager.take_along_axis_grad)
     grad_node = _eager.TakeAlongAxisGradGradNode
 
     arr = _rt.OperandField(0)
@@ -7840,6 +8225,7 @@ class EmbeddingGradOp(_rt.SpecOp):
 
     op_name = "pd_op.embedding_grad"
     definition = _ops.embedding_grad
+    run_eagerly = staticmethod(_eager.embedding_grad)
     grad_node = _eager.EmbeddingGradGradNode
 
     x = _rt.OperandField(0)
@@ -7879,6 +8265,7 @@ class MaskedSelectGradOp(_rt.SpecOp):
 
     op_name = "pd_op.masked_select_grad"
     definition = _ops.masked_select_grad
+    run_eagerly = staticmethod(_eager.masked_select_grad)
     grad_node = _eager.MaskedSelectGradGradNode
 
     x = _rt.OperandField(0)
@@ -7915,6 +8302,7 @@ class IndexPutGradOp(_rt.SpecOp):
 
     op_name = "pd_op.index_put_grad"
     definition = _ops.index_put_grad
+    run_eagerly = staticmethod(_eager.index_put_grad)
     grad_node = _eager.IndexPutGradGradNode
 
     x = _rt.OperandField(0)
@@ -7974,6 +8362,7 @@ class ScatterGradOp(_rt.SpecOp):
 
     op_name = "pd_op.scatter_grad"
     definition = _ops.scatter_grad
+    run_eagerly = staticmethod(_eager.scatter_grad)
     grad_node = _eager.ScatterGradGradNode
 
     x = _rt.OperandField(0)
@@ -8029,6 +8418,7 @@ class PutAlongAxisGradOp(_rt.SpecOp):
 
     op_name = "pd_op.put_along_axis_grad"
     definition = _ops.put_along_axis_grad
+    run_eagerly = staticmethod(_eager.put_along_axis_grad)
     grad_node = _eager.PutAlongAxisGradGradNode
 
     arr = _rt.OperandField(0)
@@ -8134,6 +8524,7 @@ class CrossEntropyGradOp(_rt.SpecOp):
 
     op_name = "pd_op.cross_entropy_grad"
     definition = _ops.cross_entropy_grad
+    run_eagerly = staticmethod(_eager.cross_entropy_grad)
 
     logits = _rt.OperandField(0)
     label = _rt.OperandField(1)
@@ -8163,6 +8554,7 @@ class NllLossGradOp(_rt.SpecOp):
 
     op_name = "pd_op.nll_loss_grad"
     definition = _ops.nll_loss_grad
+    run_eagerly = staticmethod(_eager.nll_loss_grad)
     grad_node = _eager.NllLossGradGradNode
 
     input = _rt.OperandField(0)
@@ -8223,6 +8615,7 @@ class BceLossGradOp(_rt.SpecOp):
 
     op_name = "pd_op.bce_loss_grad"
     definition = _ops.bce_loss_grad
+    run_eagerly = staticmethod(_eager.bce_loss_grad)
     derived = True
 
     input = _rt.OperandField(0)
@@ -8248,6 +8641,7 @@ class MaskedSoftmaxGradOp(_rt.SpecOp):
 
     op_name = "pd_op.masked_softmax_grad"
     definition = _ops.masked_softmax_grad
+    run_eagerly = staticmethod(_eager.masked_softmax_grad)
 
     out = _rt.OperandField(0)
     out_grad = _rt.OperandField(1)
@@ -8311,6 +8705,7 @@ class Conv2dBiasGradOp(_rt.SpecOp):
 
     op_name = "pd_op.conv2d_bias_grad"
     definition = _ops.conv2d_bias_grad
+    run_eagerly = staticmethod(_eager.conv2d_bias_grad)
 
     input = _rt.OperandField(0)
     filter = _rt.OperandField(1)

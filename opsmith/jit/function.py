@@ -106,6 +106,7 @@ class StaticFunction:
         try:
             quick = (
                 mode.grad_enabled,
+                mode.amp,
                 dtypes._default,
                 *[(x._layout, x._tracked) for x in args],
                 len(set(args)),
@@ -125,7 +126,7 @@ class StaticFunction:
         index = {tensor: position for position, tensor in enumerate(tensors)}
         described = tuple(index[leaf] if isinstance(leaf, Tensor) else _described(leaf) for leaf in leaves)
         kinds = tuple((feeds[tensor].meta, tensor._tracked) for tensor in tensors)
-        signature = (mode.grad_enabled, dtypes._default, nesting, described, kinds)
+        signature = (mode.grad_enabled, mode.amp, dtypes._default, nesting, described, kinds)
         traces = self._by_signature.get(signature) or remember(self._by_signature, signature, [], _MAX_SIGNATURES)
         found = next((trace for trace in traces if trace.holds(tensors)), None)
         if found is None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.group import Group
 from opsmith.runtime.ir import control
 from opsmith.runtime.ir.builder import adopt, appending_to, current_block, emit
 from opsmith.runtime.ir.builtin import CombineOp, FetchOp, SourceOp, SplitOp
@@ -57,8 +58,9 @@ class _Player:
     def call(self, op: SpecOp) -> None:
         if op._results and all(map(_is_only_an_attribute, op._results)):
             return  # its users make it again
-        with set_grad_enabled(mode.grad_enabled and op._records):
-            type(op).append(*self.mapped(op.arguments()))
+        assert mode.route is not None
+        with set_grad_enabled(mode.grad_enabled and op._records), Group(self.mapped(op._skip())):
+            mode.route(type(op), *self.mapped(op.arguments()))
         twin = next(new for new in reversed(current_block()._ops) if isinstance(new, SpecOp))
         causes = [] if op.inplace else [x for x in flatten(op._inputs()) if x is not None and x._tracked][:1]
         for saved, value in zip(flatten(op._outputs()), flatten(twin._outputs()), strict=True):

@@ -228,7 +228,7 @@ def _copied(grad: Any) -> Any:
 
 
 def _options(parameters: Any) -> list[Any]:
-    return [(dict(p.optimize_attr), id(p.regularizer), p.need_clip) for p in parameters]
+    return [(dict(p.optimize_attr), id(p.regularizer), p.need_clip, p._master_grad) for p in parameters]
 
 
 def _holds_values(leaf: Any) -> bool:

@@ -16,7 +16,7 @@ from opsmith.runtime.ir.history import inputs_of, outputs_of
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.mode import mode, no_grad
 from opsmith.runtime.roles import roles
-from opsmith.runtime.tensor import ZEROED, Tensor
+from opsmith.runtime.tensor import ZEROED, Tensor, as_gradient_of
 
 
 class Tracer(builder.Builder):
@@ -112,6 +112,7 @@ class Tracer(builder.Builder):
                 raise NotImplementedError(f"to_static: backward() inside the function reaches a tensor that {why}")
             self.before_gradient_access([tensor])
             with no_grad():
+                grad = as_gradient_of(tensor, grad)
                 is_first = tensor._grad is None or tensor._grad is ZEROED
                 tensor._grad = roles.copy(grad) if is_first else roles.add(tensor._grad, grad)
 

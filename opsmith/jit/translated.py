@@ -48,7 +48,8 @@ class SavedFunction:
         inputs = self._bind(args, kwargs)
         if not in_dynamic_mode():
             return self._build(inputs, held)
-        key = (mode.grad_enabled, *[tensor._tracked for tensor in inputs], *map(id, held))  # a trace keeps them alive
+        # A trace keeps the held tensors alive, so their ids are not reused.
+        key = (mode.grad_enabled, mode.amp, *[tensor._tracked for tensor in inputs], *map(id, held))
         trace = self._traces.get(key)
         if trace is None or not trace.holds(inputs):
             feeds = [Feed(feed.name, feed.meta, tensor) for feed, tensor in zip(self.feeds, inputs, strict=True)]

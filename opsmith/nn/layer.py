@@ -14,10 +14,9 @@ from opsmith.nn.initializer import Initializer
 from opsmith.nn.parameter import create_parameter, is_parameter
 from opsmith.runtime import naming
 from opsmith.runtime.autograd.engine import HookHandle
-from opsmith.runtime.backend import as_place, get_backend
-from opsmith.runtime.copying import copy_into
+from opsmith.runtime.backend import as_place
+from opsmith.runtime.copying import converted, copy_into
 from opsmith.runtime.dtypes import DType, as_dtype, get_default_dtype
-from opsmith.runtime.meta import Layout
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 
 # Not empty while to_static traces in some thread. Given a layer, an entry says what to call its code through.
@@ -46,6 +45,7 @@ class Layer:
         self._post_hooks: dict[object, _Hook] = {}
         self._state_hooks: dict[object, _Hook] = {}
 
+    _float32_under: tuple[str, ...] = ()  # the dtypes to which `amp.decorate` does not convert it
     _parameters: dict[str, Any]
     _buffers: dict[str, Any]
     _sub_layers: dict[str, Any]
@@ -268,9 +268,9 @@ class Layer:
         if not all(isinstance(tensor, Tensor) for tensor in tensors):
             raise TypeError("to: the variables of a program keep their dtype; build the layer in the one you want")
         for tensor in tensors:
-            tensor._rebind(_converted(tensor, dtype))
+            tensor._rebind(converted(tensor, dtype))
             if isinstance(tensor._grad, Tensor):
-                tensor._grad = _converted(tensor._grad, dtype)
+                tensor._grad = converted(tensor._grad, dtype)
         for layer in self.sublayers(include_self=True):
             layer._dtype = dtype
         return self
@@ -345,14 +345,6 @@ def fitting_value(key: str, value: Any, target: Any) -> Tensor:
     if tensor.shape != target.shape or tensor.dtype.kind != target.dtype.kind:
         raise ValueError(f"set_state_dict: {key!r} must be {target.meta}, got {tensor.meta}")
     return tensor
-
-
-def _converted(tensor: Tensor, dtype: DType) -> Tensor:
-    """A copy made beneath the ops, so that it is real even while a program is being built."""
-    layout = Layout.of(tensor._layout.shape, dtype, None, tensor._layout.backend)
-    result = get_backend(layout.backend).empty(layout)
-    copy_into(result, tensor)
-    return result
 
 
 def _register(hooks: dict[object, Any], hook: _Hook, first: bool) -> HookHandle:

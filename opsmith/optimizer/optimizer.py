@@ -22,9 +22,9 @@ from opsmith.runtime.group import Group, Replay
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.mode import mode, no_grad
+from opsmith.runtime.mode import casting, mode, no_grad
 from opsmith.runtime.tensor import ZEROED, TensorBase
-from opsmith.static import append_backward
+from opsmith.static.functions import append_backward
 from opsmith.utils.hyperparameters import require_range
 
 Pair = tuple[Any, Any]
@@ -197,8 +197,7 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""
-        if not self._parameter_list or isinstance(self._parameter_list[0], Value):
-            raise RuntimeError("step() needs an optimizer made with eager `parameters`; in a program, use minimize()")
+        self._require_eager_parameters()
         if not builder.in_dynamic_mode():  # inside to_static
             self.apply_gradients(self._current_gradients())
             return
@@ -253,6 +252,19 @@ class Optimizer:
 
     # One update
 
+    @contextlib.contextmanager
+    def _skipped_if(self, flag: Any) -> Iterator[None]:
+        """Updates inside the block do nothing while the bool `flag` is set. The host does not look at it."""
+        self._recorder.skip = flag
+        try:
+            yield
+        finally:
+            self._recorder.skip = None
+
+    def _require_eager_parameters(self) -> None:
+        if not self._parameter_list or isinstance(self._parameter_list[0], Value):
+            raise RuntimeError("step() needs an optimizer made with eager `parameters`; in a program, use minimize()")
+
     def _announce(self) -> None:
         """A function that is being traced must learn which gradients and settings it depends on."""
         if mode.handler is not None:
@@ -267,14 +279,14 @@ class Optimizer:
         self._rates.begin_update()
         recorder.scratch = Scratch(recorder.scratch)
         work = []
-        with no_grad():
+        with no_grad(), casting(None):
             for group, members in self._by_group(pairs):
                 with self._options_of(group):
                     self._start([param for param, _ in members])
                     pieces = self._grad_clip, self._decay_of, self._master_weights, recorder.scratch
                     work.append((group, Gradients(members, *pieces)))
             record = record and all(gradients.is_fixed for _, gradients in work)
-            with Group(echo=None if record else recorder.echo) as launch:
+            with Group(recorder.skip, None if record else recorder.echo) as launch:
                 for group, gradients in work:
                     with self._options_of(group):
                         for pair in gradients.apply(block):

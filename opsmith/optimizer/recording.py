@@ -15,6 +15,8 @@ from opsmith.runtime.options import CountedDict, edits
 class Recording:
     """The launch that updated `active`, some of `parameters`, and the settings that it was made from."""
 
+    skip: Any = None
+
     def __init__(
         self,
         replay: Replay,
@@ -63,6 +65,7 @@ class Recorder:
     def __init__(self) -> None:
         self.scratch = Scratch()
         self.echo: Echo | None = None  # for steps that cannot skip the hooks
+        self.skip: Any = None  # the flag that turns the present step off
         self._recordings: list[Recording] = []
         self._misses = 0
 
@@ -71,7 +74,7 @@ class Recorder:
 
     def replay(self) -> bool:
         for recording in self._recordings:
-            if recording():
+            if recording.skip is self.skip and recording():
                 self._misses = 0
                 return True
         self._misses += 1
@@ -82,6 +85,7 @@ class Recorder:
         return self._misses & (self._misses - 1) == 0 or self._misses % 128 == 0
 
     def keep(self, recording: Recording) -> None:
+        recording.skip = self.skip
         others = [old for old in self._recordings if list(map(id, old.active)) != list(map(id, recording.active))]
         self._recordings = [recording, *others[:1]]
 

@@ -9,6 +9,7 @@ import numpy as np
 from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.caching import remember
 from opsmith.runtime.context import Context
+from opsmith.runtime.dtypes import DType
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor, new_tensor, tensor_from_array
@@ -35,8 +36,13 @@ def copy_into(target: Tensor, source: Tensor) -> None:
 
 
 def copy_of(source: Tensor) -> Tensor:
+    return converted(source, source._layout.dtype)
+
+
+def converted(source: Tensor, dtype: DType) -> Tensor:
+    """A contiguous copy in this dtype, which is real even while a program is being built."""
     layout = source._layout
-    target = get_backend(layout.backend).empty(Layout.of(layout.shape, layout.dtype, None, layout.backend))
+    target = get_backend(layout.backend).empty(Layout.of(layout.shape, dtype, None, layout.backend))
     copy_into(target, source)
     return target
 

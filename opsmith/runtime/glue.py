@@ -6,6 +6,7 @@ Users keep generated packages, so what format 1 imports from here has to go on w
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
+from opsmith.runtime.autocast import cast_whole, is_cast_whole
 from opsmith.runtime.autograd.aliasing import link_view
 from opsmith.runtime.autograd.derived import DerivedGradNode
 from opsmith.runtime.autograd.node import GradNode, MissingGradNode, any_tracked, shape_only
@@ -22,6 +23,7 @@ from opsmith.runtime.dtypes import (
     int64,
     uint8,
 )
+from opsmith.runtime.fused_calls import route_fused
 from opsmith.runtime.group import run_grouped
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField, SpecOp
 from opsmith.runtime.library import Constant, Function, Library, require_format
@@ -38,10 +40,52 @@ DTypeLike: TypeAlias = Any  # a DType, a NumPy dtype or a name; None derives it
 PlaceLike: TypeAlias = Any  # a Place or a device's name; None derives it
 
 __all__ = [
-    "Attribute", "AttributeField", "Constant", "DType", "DTypeLike", "DerivedGradNode", "Function", "GradNode",
-    "Input", "IntArray", "Iterable", "Library", "MissingGradNode", "Op", "OperandField", "Output", "PlaceLike",
-    "ResultField", "Scalar", "Sequence", "SpecOp", "Tensor", "TensorLike", "any_tracked", "as_operands",
-    "bfloat16", "bool_", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "layouts",
-    "link_view", "method", "mode", "named", "operator", "require_format", "role", "run_grouped", "shape_only",
+    "Attribute",
+    "AttributeField",
+    "Constant",
+    "DType",
+    "DTypeLike",
+    "DerivedGradNode",
+    "Function",
+    "GradNode",
+    "Input",
+    "IntArray",
+    "Iterable",
+    "Library",
+    "MissingGradNode",
+    "Op",
+    "OperandField",
+    "Output",
+    "PlaceLike",
+    "ResultField",
+    "Scalar",
+    "Sequence",
+    "SpecOp",
+    "Tensor",
+    "TensorLike",
+    "any_tracked",
+    "as_operands",
+    "bfloat16",
+    "bool_",
+    "cast_whole",
+    "float16",
+    "float32",
+    "float64",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "is_cast_whole",
+    "layouts",
+    "link_view",
+    "method",
+    "mode",
+    "named",
+    "operator",
+    "require_format",
+    "role",
+    "route_fused",
+    "run_grouped",
+    "shape_only",
     "uint8",
 ]  # fmt: skip

@@ -14,12 +14,13 @@ from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.caching import remember
 from opsmith.runtime.context import Context, NeedsData
 from opsmith.runtime.echo import Echo
-from opsmith.runtime.mode import mode
+from opsmith.runtime.ir import builder
+from opsmith.runtime.mode import mode, set_handler
 from opsmith.runtime.op import Op
 from opsmith.runtime.plan import Plan
 from opsmith.runtime.planner import declare, lower_call
 from opsmith.runtime.storage import Storage, WriteBatch
-from opsmith.runtime.tensor import Tensor, rebinds
+from opsmith.runtime.tensor import Tensor, TensorBase, rebinds
 
 _plans: dict[Any, tuple[Plan, Run]] = {}
 
@@ -40,15 +41,15 @@ class Group:
 
     The results are those of running every call in order: one that depends on another waits for a later stage,
     and anything else that touches a held tensor first runs what is held. If the block raises, held calls are
-    dropped. Where a program is being built it does nothing, since the executor lowers a program as a whole.
+    dropped. Where a program is being built it only hands `skip` to the calls, since the executor groups them.
 
     Code that runs the same block again and again passes the last group's `echo()` to the next.
     """
 
-    def __init__(self, skip: Tensor | None = None, echo: Echo | None = None) -> None:
-        if skip is not None and not isinstance(skip, Tensor):
+    def __init__(self, skip: Any = None, echo: Echo | None = None) -> None:
+        if skip is not None and not isinstance(skip, Tensor if builder.in_dynamic_mode() else TensorBase):
             raise TypeError(f"skip must be a Tensor holding one bool, got {type(skip).__name__}")
-        self._skip = skip
+        self._skip: Any = skip
         self._stages: list[list[_Call]] = []
         self._last_write: dict[Storage, int] = {}
         self._last_read: dict[Storage, int] = {}
@@ -62,13 +63,17 @@ class Group:
     def __enter__(self) -> Group:
         self._outer = mode.handler
         if self._outer is None:
-            mode.handler = self
+            set_handler(self)
         elif self._skip is not None:
-            raise ValueError("a skip flag works only on an outermost group in eager mode")
+            if builder.in_dynamic_mode() or builder.skip_flag() is not None:
+                raise ValueError("a skip flag works only on an outermost group")
+            builder.set_skip_flag(self._skip)
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        mode.handler = self._outer
+        set_handler(self._outer)
+        if self._outer is not None and self._skip is not None:
+            builder.set_skip_flag(None)
         if kind is not None:
             return
         if self._echo is not None and len(self._echoed) == len(self._echo.calls):
@@ -129,13 +134,13 @@ class Group:
             self(op_class, *arguments)
 
     def _run_alone(self, op_class: Any, arguments: Sequence[Any]) -> Any:
-        before, mode.handler = mode.handler, None
+        before = set_handler(None)
         try:
             if op_class.inplace and self._skip is not None and self._skip.item():
                 return inplace.results_of(op_class.definition, arguments, [None] * len(op_class.definition.outputs))
             return op_class.run_eagerly(*arguments)
         finally:
-            mode.handler = before
+            set_handler(before)
 
     def _hold(self, call: _Call) -> None:
         read = [value._storage for value in call.flat if isinstance(value, Tensor)]
@@ -225,7 +230,7 @@ class Replay:
 
     def __call__(self, varying: Sequence[Any]) -> bool:
         """Run, and return True; or return False, having done nothing, if the launch no longer fits."""
-        if self.rebinds != rebinds[0] or mode.handler is not None or len(varying) != len(self.layouts):
+        if self.rebinds != rebinds[0] or mode.handler is not None or mode.watchers or len(varying) != len(self.layouts):
             return False
         untouchable = self.untouchable
         try:

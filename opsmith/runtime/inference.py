@@ -43,6 +43,10 @@ def infer(op: Op, arguments: Sequence[Any], *, inplace: bool, backend: str = "cp
     return Inferred(kernel, function, dtype, outputs)
 
 
+def kernel_dtype(op: Op, arguments: Sequence[Any]) -> DType:
+    return _kernel_dtype(op, *op.implementation(), dict(zip(op.argument_names, arguments, strict=True)))
+
+
 def in_context(error: Exception, op: Op, arguments: Sequence[Any]) -> Exception:
     """The same error, with the op's name before it and the op's tensors after it."""
     shown = []

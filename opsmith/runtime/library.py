@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import importlib
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 FORMATS = (1,)  # the versions of generated code that this runtime can run
 BUILT_IN = "opsmith.generated"
+libraries: dict[str, Library] = {}  # those that are imported
 
 
 def require_format(version: int, package: str) -> None:
@@ -45,6 +47,7 @@ class Library:
     def __init__(self, package: str | None) -> None:
         self.package = package or ""
         self.ops: dict[str, Op] = {}
+        libraries[self.package] = self
 
     def load(self, function: Function, op_name: str, what: str) -> Any:
         if function.module is None:
@@ -84,6 +87,24 @@ class Library:
                 if current in vars(bindings):
                     return vars(bindings)[current]
         raise AttributeError(f"module {bindings.__name__!r} has no op {name!r}")
+
+
+def op_names(names: object, what: str) -> frozenset[str]:
+    """A user's list of ops, by current or legacy names. Each must be of an imported library."""
+    if names is None:
+        return frozenset()
+    if not isinstance(names, (list, tuple, set, frozenset)) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{what} must be a list or a set of op names, got {names!r}")
+    return _known(frozenset(names), what)
+
+
+@functools.lru_cache(256)
+def _known(names: frozenset[str], what: str) -> frozenset[str]:
+    known = {name for library in libraries.values() for op in library.ops.values() for name in op.names}
+    for name in sorted(names - known):
+        hint = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(name, sorted(known), 1))
+        raise ValueError(f"{what}: there is no op called {name!r}{hint}")
+    return names
 
 
 class _Namespace:

@@ -1,4 +1,4 @@
-"""Each thread's mode: whether gradients are recorded, and who takes `_C_ops` calls instead of eager dispatch."""
+"""Each thread's mode: whether gradients are recorded, and what stands between a `_C_ops` call and eager dispatch."""
 
 from __future__ import annotations
 
@@ -7,7 +7,13 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from opsmith.runtime.autocast import Policy
+    from opsmith.runtime.lines import Location
+    from opsmith.runtime.op import Op
 
 
 class Handler(Protocol):
@@ -22,22 +28,117 @@ class Handler(Protocol):
         """Called before the `grad` of these tensors is read or set, by `owner` if that is an optimizer."""
 
 
+@dataclass(eq=False, frozen=True, slots=True)
+class Forward:
+    """One forward call, whose gradient is being computed. `op` is None for a PyLayer or a traced function."""
+
+    name: str
+    op: Op | None
+    location: Location | None = None
+
+
+class Call(NamedTuple):
+    """An op that has just run, as a watcher sees it. `operation` is its place in a program, if it has one."""
+
+    op_class: Any
+    arguments: Any
+    result: Any
+    gradient_of: Forward | None
+    operation: Any = None
+
+
+Watcher = Callable[[Call], None]
+
+
 class _Mode(threading.local):
+    """`route` follows from `handler`, `amp` and `watchers`, so those change only through this module's functions.
+
+    It is None in plain eager mode, and is then all that a binding looks at.
+    """
+
     def __init__(self) -> None:
+        self.route: Callable[..., Any] | None = None
         self.handler: Handler | None = None
+        self.amp: Policy | None = None
+        self.watchers: tuple[Watcher, ...] = ()
+        self.gradient_of: Forward | None = None
         self.grad_enabled = True
 
 
 mode = _Mode()
 
 
+def _reroute() -> None:
+    mode.route = _intercept if mode.watchers or (mode.amp is not None and mode.amp.is_on) else mode.handler
+
+
+def _intercept(op_class: Any, *given: Any) -> Any:
+    policy, handler, arguments = mode.amp, mode.handler, given
+    if policy is not None and policy.is_on and not op_class.inplace:
+        arguments = policy.cast(op_class.definition, given)  # type: ignore[assignment]
+    result = op_class.run_eagerly(*arguments) if handler is None else handler(op_class, *arguments)
+    if mode.watchers and not getattr(handler, "builds_program", False):
+        announce(Call(op_class, arguments, result, mode.gradient_of))
+    return result
+
+
+def announce(call: Call) -> None:
+    with watched_by(()) as watchers:  # or they would see their own calls
+        for watcher in watchers:
+            watcher(call)
+
+
+def set_handler(handler: Handler | None) -> Handler | None:
+    """Returns the one that it replaces."""
+    before, mode.handler = mode.handler, handler
+    _reroute()
+    return before
+
+
+def set_watchers(watchers: Iterable[Watcher]) -> None:
+    mode.watchers = tuple(watchers)
+    _reroute()
+
+
 @contextlib.contextmanager
 def handled_by(handler: Handler | None) -> Iterator[None]:
-    before, mode.handler = mode.handler, handler
+    before = set_handler(handler)
     try:
         yield
     finally:
-        mode.handler = before
+        set_handler(before)
+
+
+@contextlib.contextmanager
+def watched_by(watchers: Iterable[Watcher]) -> Iterator[tuple[Watcher, ...]]:
+    before = mode.watchers
+    set_watchers(watchers)
+    try:
+        yield before
+    finally:
+        set_watchers(before)
+
+
+@contextlib.contextmanager
+def casting(policy: Policy | None) -> Iterator[None]:
+    before, mode.amp = mode.amp, policy
+    _reroute()
+    try:
+        yield
+    finally:
+        mode.amp = before
+        _reroute()
+
+
+@contextlib.contextmanager
+def differentiating(forward: Forward | None) -> Iterator[None]:
+    """A gradient has the dtypes that its forward call chose, so nothing in it is cast again."""
+    before, mode.gradient_of = mode.gradient_of, forward
+    try:
+        with casting(None):
+            yield
+    finally:
+        mode.gradient_of = before
 
 
 class _GradSwitch:

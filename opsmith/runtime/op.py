@@ -32,6 +32,7 @@ class Input:
     promote: bool = False
     castable: bool = False
     shape_only: bool = False
+    amp_keep: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,7 @@ class Op:
     selective: bool = False  # the last attribute says which outputs are wanted
     traits: tuple[str, ...] = ()
     legacy_name: str | None = None
+    amp: str | None = None
     plans: dict[Any, Run] = field(default_factory=dict, init=False)
     inplace_plans: dict[Any, Run] = field(default_factory=dict, init=False)
 
@@ -84,6 +86,13 @@ class Op:
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
+
+    @functools.cached_property
+    def names(self) -> frozenset[str]:
+        """All that a user may call it in a list of ops."""
+        forms = {self.name, f"{self.name}_"} if any(o.inplace for o in self.outputs) else {self.name}
+        forms -= {f"{self.name}_"} if self.name.endswith("_") else set()
+        return frozenset({*forms, *(f"pd_op.{form}" for form in forms), self.legacy_name or self.name})
 
     @functools.cached_property
     def argument_names(self) -> tuple[str, ...]:

@@ -36,6 +36,7 @@ class TensorBase:
     _tracked: bool
     _name: str | None
     _name_prefix: str
+    _master_grad = False  # whether its gradient is kept in float32 while it is of half precision itself
     optimize_attr, regularizer, need_clip = Option(CountedDict(learning_rate=1.0)), Option(None), Option(True)
 
     @property
@@ -176,7 +177,8 @@ class Tensor(TensorBase):
         if mode.handler is not None:
             mode.handler.before_gradient_access([self])
         if self._grad is ZEROED:
-            self._grad = tensor_from_array(np.zeros(self._layout.shape, self.dtype.numpy), self._layout.backend)
+            dtype = self.dtype.compute if self._master_grad else self.dtype
+            self._grad = tensor_from_array(np.zeros(self._layout.shape, dtype.numpy), self._layout.backend)
         return self._grad  # type: ignore[no-any-return]
 
     @grad.setter
@@ -295,6 +297,11 @@ class Tensor(TensorBase):
     def __reduce__(self) -> tuple[Any, ...]:
         state = {key: value for key, value in vars(self).items() if key not in ("_views", "_hooks")}
         return _restore, (type(self), self.numpy(), self._layout.backend, self._tracked), state
+
+
+def as_gradient_of(leaf: TensorBase, grad: Any) -> Any:
+    """A gradient in the dtype in which `leaf` keeps it."""
+    return roles.cast(grad, grad.dtype.compute) if leaf._master_grad and grad.dtype.is_half else grad
 
 
 def new_tensor(layout: Layout, storage: Storage, address: int, kind: type[Tensor] = Tensor) -> Tensor:

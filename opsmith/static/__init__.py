@@ -1,5 +1,8 @@
 """Programs: build them with the same code that runs eagerly, and run them with an Executor."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from opsmith.nn.parameter import create_parameter
 from opsmith.runtime.ir.builder import default_main_program, default_startup_program, program_guard
 from opsmith.runtime.ir.core import Program
@@ -14,6 +17,7 @@ __all__ = [
     "InputSpec",
     "Program",
     "Scope",
+    "amp",
     "append_backward",
     "create_parameter",
     "data",
@@ -25,3 +29,12 @@ __all__ = [
     "program_guard",
     "scope_guard",
 ]
+
+if TYPE_CHECKING:
+    from opsmith.static import amp
+else:
+
+    def __getattr__(name):
+        if name == "amp":  # it wraps optimizers, which import this package
+            return importlib.import_module("opsmith.static.amp")
+        raise AttributeError(f"module 'opsmith.static' has no attribute {name!r}")

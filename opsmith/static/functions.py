@@ -11,7 +11,8 @@ from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.backward import append_gradients
 from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.meta import Meta
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.mode import no_grad
+from opsmith.runtime.tensor import TensorBase, as_gradient_of
 
 
 def data(name: str, shape: Sequence[int | None], dtype: Any = None) -> Any:
@@ -45,7 +46,8 @@ def append_backward(loss: Any, parameter_list: Iterable[Any] | None = None, no_g
     last = program.global_block()._ops[-1]
     grads = append_gradients([loss], parameters, [None], _values(program, no_grad_set or (), "no_grad_set"))
     program._forward_ends = program._forward_ends or last
-    return [(parameter, grad) for parameter, grad in zip(parameters, grads, strict=True) if grad is not None]
+    with builder.appending_to(program.global_block()), no_grad():
+        return [(x, as_gradient_of(x, grad)) for x, grad in zip(parameters, grads, strict=True) if grad is not None]
 
 
 def _values(program: Program, items: Iterable[Any], what: str) -> list[Any]:

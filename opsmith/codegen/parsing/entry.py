@@ -11,7 +11,7 @@ from opsmith.codegen.parsing import scope as wanted
 from opsmith.codegen.parsing.calls import parse_aliases, parse_call
 from opsmith.codegen.parsing.fields import Fields
 from opsmith.codegen.parsing.kernel import parse_infer_meta, parse_kernel
-from opsmith.codegen.parsing.keys import Section
+from opsmith.codegen.parsing.keys import AMP_CLASSES, Section
 from opsmith.codegen.parsing.lengths import references
 from opsmith.codegen.parsing.nodes import Mapping
 from opsmith.codegen.parsing.scope import Scope
@@ -26,6 +26,7 @@ _FLAGS = {
     "no_need_buffer": (wanted.INPUT, "no_need_buffer"),
     "promote": (wanted.INPUT, "promote"),
     "scalars": (wanted.INPUT, "scalar"),
+    "amp_keep": (wanted.INPUT, "amp_keep"),
     "skip_transform": (wanted.INPUT, "skip_transform"),
     "support_trans_dtype": (wanted.INPUT, "support_trans_dtype"),
 }
@@ -96,6 +97,7 @@ def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: F
         methods=_methods(fields, scope),
         role=role,
         skip_if=_skip_if(fields, name, scope),
+        amp=_amp_class(fields, name, report),
         traits=_class_names(fields, "traits", report),
         interfaces=_class_names(fields, "interfaces", report),
         support_tensor=tuple(attribute.text for attribute in support_tensor),
@@ -192,6 +194,17 @@ def _skip_if(fields: Fields, op: Name | None, scope: Scope) -> int | None:
         scope.report.error(fields.written["skip_if"], problem)
     scope.find(flag, "skip_if", wanted.ONE_INPUT)
     return next((i for i, tensor in enumerate(scope.signature.inputs) if tensor.name == flag.text), None)
+
+
+def _amp_class(fields: Fields, op: Name | None, report: Reporter) -> str | None:
+    given = fields.name("amp")
+    if given is None:
+        return None
+    if given.text not in AMP_CLASSES:
+        report.error(given.location, f"'amp' must be one of {', '.join(AMP_CLASSES)}, not '{given.text}'")
+    elif given.text != "none" and ("view" in fields.written or (op and op.text.endswith("_"))):
+        report.error(given.location, f"a view or an in-place op is never cast, so it cannot be '{given.text}'")
+    return given.text
 
 
 def _class_names(fields: Fields, key: str, report: Reporter) -> tuple[str, ...]:

@@ -48,8 +48,10 @@ class Key:
     description: str
     required: bool = False
     section: Section | None = None  # what the nested mappings of a SECTION kind are
+    choices: tuple[str, ...] = ()  # all that its text may be, where that is a closed set
 
 
+AMP_CLASSES = ("white", "black", "float32", "none")
 _S, _K = Section, Kind
 _OPS = (_S.FORWARD, _S.BACKWARD)
 _FORWARD, _BACKWARD, _META, _KERNEL = (_S.FORWARD,), (_S.BACKWARD,), (_S.INFER_META,), (_S.KERNEL,)
@@ -78,6 +80,8 @@ KEYS = (
     Key("promote", _K.NAMES, _OPS, "Tensor inputs whose dtypes are promoted to a common one."),
     Key("scalars", _K.NAMES, _OPS, "Tensor inputs that hold one element for each tensor updated."),
     Key("skip_if", _K.TEXT, _FORWARD, "A one-element bool input that turns an in-place op off."),
+    Key("amp", _K.TEXT, _FORWARD, "The op's class under mixed precision.", choices=AMP_CLASSES),
+    Key("amp_keep", _K.NAMES, _FORWARD, "Tensor inputs that may stay float32 while the op runs in half precision."),
     Key("data_transform", _K.SECTION, _OPS, "How inputs are fitted to the kernel.", section=_S.DATA_TRANSFORM),
     Key("support_tensor", _K.NAMES, _OPS, "Attributes that may be given as tensors."),
     Key("support_dygraph_mode", _K.BOOL, _OPS, "Whether Paddle gives a fused op an eager function."),

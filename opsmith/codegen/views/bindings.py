@@ -33,7 +33,8 @@ class Binding:
     checked: str | None = None  # the arguments, as the target of `check`
     check: Invocation | None = None
     differentiable: Invocation | None = None  # the result while gradients are recorded
-    eager: Invocation | None = None  # the result in eager mode
+    whole: Invocation | None = None  # the result if mixed precision casts for the op itself, and not for its parts
+    eager: Invocation | None = None  # the result in plain eager mode
 
 
 def bindings(entries: Sequence[Entry]) -> list[Binding]:
@@ -60,7 +61,7 @@ def _bindings(entry: Entry, form: Form) -> Iterator[Binding]:
 
 def _binding(entry: Entry, form: Form) -> Binding:
     op, arguments = entry.spec, entry.arguments
-    checked = check = differentiable = eager = None
+    checked = check = differentiable = whole = eager = None
     if entry.callee and op.invoke:
         result = _invoke(entry, op.invoke, entry.callee)
         if arguments and not op.is_backward:
@@ -69,13 +70,16 @@ def _binding(entry: Entry, form: Form) -> Binding:
         result = _by_rule(entry)
     else:
         eager = Invocation(f"_eager.{form.name}", arguments)
-        result = Invocation("_mode.handler", [f"_ir.{form.ir_class}", *arguments])
+        result = Invocation("_mode.route", [f"_ir.{form.ir_class}", *arguments])
         if entry.route is Route.EITHER and op.is_backward:
             differentiable = _by_rule(entry)
         elif entry.route is Route.EITHER and not form.inplace:
-            result = _by_rule(entry)
+            result = replace(result, function="_rt.route_fused")
+    if not (entry.dispatched or op.is_backward or form.inplace) and op.inputs:
+        whole = Invocation("_rt.cast_whole", [entry.definition, f"_self.{form.name}", *arguments])
     doc = docstring(entry.doc(form))
-    return Binding(form.name, entry.parameters, entry.returns, doc, result, checked, check, differentiable, eager)
+    parts = checked, check, differentiable, whole, eager
+    return Binding(form.name, entry.parameters, entry.returns, doc, result, *parts)
 
 
 def _invoke(entry: Entry, call: Call, callee: Callee) -> Invocation:

@@ -52,6 +52,8 @@ def _fields(entry: Entry) -> Iterator[tuple[str, str | None]]:
     yield "traits", tuple_of(map(string, trait_names(op)))
     if entry.legacy_name:
         yield "legacy_name", string(entry.legacy_name)
+    if amp := "none" if op.is_backward else op.amp:
+        yield "amp", string(amp)
 
 
 def _inputs(entry: Entry) -> Iterator[str]:
@@ -63,6 +65,7 @@ def _inputs(entry: Entry) -> Iterator[str]:
             promote=item.promote,
             castable=item.support_trans_dtype,
             shape_only=item.no_need_buffer,
+            amp_keep=item.amp_keep,
         )
         yield f"_rt.Input({_name(item.name)}{flags})"
 

@@ -14,7 +14,7 @@ RESERVED = frozenset(
     {
         *("append", "arguments", "attrs", "block", "blocks", "build", "definition", "derived", "grad_node", "inplace"),
         *("location", "name", "num_operands", "num_results", "op_name", "operand", "operands"),
-        *("operands_source", "regions", "result", "results", "run_eagerly", "saved", "verify"),
+        *("operands_source", "regions", "result", "results", "kernel_dtype", "run_eagerly", "saved", "verify"),
     }
 )
 
@@ -35,6 +35,7 @@ class OpClass:
     doc: str
     binding: str
     definition: str
+    dispatcher: str | None
     inplace: bool
     node_class: str | None
     derived: bool
@@ -55,6 +56,7 @@ def _op_class(entry: Entry, form: Form) -> OpClass:
         doc=docstring([f"`{form.name}` in a program. {entry.origin}"]),
         binding=form.name,
         definition=entry.definition,
+        dispatcher=f"_eager.{form.name}" if entry.dispatched else None,
         inplace=form.inplace,
         node_class=entry.node_class,
         derived=entry.autograd is Autograd.DERIVED,

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 import traceback
 from typing import NamedTuple
 
-from opsmith.jit.conversion.sources import is_library_file
 from opsmith.runtime.compiler.source import point_at
 from opsmith.runtime.ir.core import Value
+from opsmith.runtime.lines import is_library_file, user_lines
 from opsmith.runtime.mode import Handler
 
 _DENY_ELEMENTS = (Value._has_no_elements.__name__, Handler.before_host_access.__name__)
@@ -28,10 +27,7 @@ class Line(NamedTuple):
 
 def user_line() -> Line:
     """Where the innermost of the user's running functions is."""
-    frame = sys._getframe(1)
-    while frame.f_back is not None and is_library_file(frame.f_code.co_filename):
-        frame = frame.f_back
-    return Line(frame.f_code.co_filename, frame.f_lineno)
+    return Line(*next(user_lines(), ("<unknown>", 0)))
 
 
 def refusal(message: str) -> ConversionError:

@@ -14,6 +14,7 @@ from opsmith.jit.conversion import numbers
 from opsmith.jit.conversion.errors import ConversionError, Line, refusal
 from opsmith.jit.conversion.guards import MISSING, same
 from opsmith.jit.conversion.state import current
+from opsmith.runtime.autocast import common_dtype
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.core import Block, Value
 from opsmith.runtime.roles import roles
@@ -112,6 +113,8 @@ def _join(form: Form, value: Any, outside: Block) -> Form:
         number, tensor = (form, other) if form.is_number else (other, form)
         if form == other or (number.is_number and numbers.beside(number.dtype, tensor.dtype) is tensor.dtype):
             return tensor
+        if not number.is_number and form.ndim == other.ndim and (dtype := common_dtype(form.dtype, other.dtype)):
+            return dataclasses.replace(form, dtype=dtype)
     raise _Conflict(f"is {_describe(form)} on one path and {_describe(other)} on another")
 
 
@@ -152,7 +155,7 @@ def leaves(form: Form, value: Any) -> Iterator[Any]:
             scalar = numbers.as_tensor(value, form.dtype)
             yield _C_ops.assign(_C_ops.expand(scalar, shape)) if shape else scalar
         else:
-            yield value
+            yield value if value.dtype is form.dtype else roles.cast(value, form.dtype)
 
 
 def rebuild(form: Form, results: Iterator[Any]) -> Any:

@@ -5,34 +5,20 @@ from __future__ import annotations
 import ast
 import copy
 import functools
-import sysconfig
 import types
 from collections.abc import Iterator
-from pathlib import Path
-
-import numpy as np
 
 from opsmith.runtime.compiler.snapshots import candidate_sources
 from opsmith.runtime.compiler.source import _holds
+from opsmith.runtime.lines import is_generated, is_library_file
 
 Definition = ast.FunctionDef | ast.Lambda
-_PACKAGES = (Path(__file__).parents[2], Path(np.__file__).parent)
-_STANDARD = Path(sysconfig.get_path("stdlib"))
-
-
-@functools.cache
-def is_library_file(name: str) -> bool:
-    """Whether it is part of opsmith, NumPy or the standard library."""
-    path = Path(name)
-    standard = path.is_relative_to(_STANDARD) and not {"site-packages", "dist-packages"} & set(path.parts)
-    return standard or name.startswith("<frozen") or any(map(path.is_relative_to, _PACKAGES))
 
 
 def is_users(function: object) -> bool:
-    if not isinstance(function, types.FunctionType) or is_library_file(function.__code__.co_filename):
+    if not isinstance(function, types.FunctionType):
         return False
-    # The bindings that opsmith generates for a user's op library import its runtime under this name.
-    return not getattr(function.__globals__.get("_rt"), "__name__", "").startswith("opsmith.")
+    return not (is_library_file(function.__code__.co_filename) or is_generated(function.__globals__))
 
 
 def nested_codes(code: types.CodeType) -> Iterator[types.CodeType]:

@@ -31,6 +31,8 @@ class _OverLastAxes(Layer):
 class LayerNorm(_OverLastAxes):
     """Standardises over the last axes, then scales and shifts. The weight and the bias are flat."""
 
+    _float32_under = ("float16",)
+
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
@@ -105,6 +107,7 @@ class GroupNorm(Layer):
 class _BatchNorm(Layer):
     """The running statistics `_mean` and `_variance` are parameters that are not trained."""
 
+    _float32_under = ("float16", "bfloat16")
     _formats: ClassVar[tuple[str, ...]]  # an input has as many axes as one of these has letters
 
     def __init__(

@@ -41,7 +41,7 @@ def derived_gradients(op: Op, wanted: tuple[bool, ...], arguments: Sequence[Any]
     """A gradient or None for each input of `op`. In eager mode or in a program, as the mode says."""
     op_class, count = gradient_class(op), len(op.inputs)
     call = (*arguments[:count], *grads, *arguments[count : len(arguments) - op.selective], wanted)
-    found = op_class.run_eagerly(*call) if mode.handler is None else mode.handler(op_class, *call)
+    found = op_class.run_eagerly(*call) if mode.route is None else mode.route(op_class, *call)
     results = list(found) if count > 1 else [found]
     for index, spec in enumerate(op.inputs if op.has_lists else ()):
         if not spec.is_list and results[index] is not None:  # one tensor served every position of the lists
@@ -90,6 +90,7 @@ def gradient_class(op: Op) -> type[SpecOp]:
         kernels=(Function(None, f"{body.name}_grad", (*function.parameters, *grads)),),
         data_type=tuple(grads),
         selective=True,
+        amp="none",
     )
     gradient.body = Elementwise(_gradient_body(op, body, function), body.dtypes, {})
     fields = {"op_name": f"pd_op.{gradient.name}", "definition": gradient}

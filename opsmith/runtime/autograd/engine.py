@@ -14,14 +14,21 @@ from typing import Any
 
 from opsmith.runtime.autograd.node import GradNode, fit_gradient
 from opsmith.runtime.copying import zeros_view
-from opsmith.runtime.mode import mode
+from opsmith.runtime.mode import Forward, differentiating, mode, set_grad_enabled
 from opsmith.runtime.roles import roles
-from opsmith.runtime.tensor import ZEROED, Tensor
+from opsmith.runtime.tensor import ZEROED, Tensor, as_gradient_of
 
 Hook = Callable[[Any], Any]
 
 
 def backward(tensors: Sequence[Tensor], grads: Sequence[Tensor | None], retain_graph: bool = False) -> None:
+    if mode.route is None:
+        return _backward(tensors, grads, retain_graph)
+    with differentiating(None):
+        return _backward(tensors, grads, retain_graph)
+
+
+def _backward(tensors: Sequence[Tensor], grads: Sequence[Tensor | None], retain_graph: bool) -> None:
     before, mode.grad_enabled = mode.grad_enabled, False
     try:
         for leaf, box in _propagate(_seeds("backward", tensors, grads), retain_graph, False, None, {}).items():
@@ -39,8 +46,7 @@ def gradients(
     blocked: Sequence[Tensor] = (),
 ) -> list[Tensor | None]:
     """The gradient for each input, or None for one that the outputs do not depend on. No `grad` is written."""
-    before, mode.grad_enabled = mode.grad_enabled, create_graph
-    try:
+    with set_grad_enabled(create_graph), differentiating(None):
         seeds = _seeds("grad", outputs, grads)
         targets = [_edge_of(x) for x in inputs]
         useful = _useful_edges([edge for edge, _ in seeds], targets, set(map(_edge_of, blocked)))
@@ -48,8 +54,6 @@ def gradients(
         leaves = _propagate(seeds, retain_graph, create_graph, useful, caught)
         found = [caught[e] if isinstance(e, tuple) else leaves.get(e, [None])[0] for e in targets]
         return [grad if grad is None else roles.copy(grad) for grad in found]
-    finally:
-        mode.grad_enabled = before
 
 
 def _edge_of(tensor: Tensor) -> Any:
@@ -101,6 +105,7 @@ def _propagate(
     pending: dict[GradNode, list[Any]] = {}
     queue: list[tuple[int, GradNode]] = []
     node: Any = None
+    is_watched = bool(mode.watchers)
     while True:
         for edge, grad in arrivals:
             if edge is None or grad is None or (useful is not None and edge not in useful):
@@ -122,6 +127,8 @@ def _propagate(
             break
         node = heappop(queue)[1]
         grads, arrivals = pending.pop(node), ()
+        if is_watched:
+            mode.gradient_of = Forward(node.name, getattr(node, "op", None))
         for index, hooks in node.hooks.items() if node.hooks else ():
             grads[index] = _run_hooks(hooks, grads[index], keeping=useful is None)
         if useful is None:
@@ -157,6 +164,8 @@ def _run_hooks(hooks: dict[object, Hook], grad: Any, *, keeping: bool) -> Any:
 
 
 def _accumulate(leaf: Tensor, box: list[Any]) -> None:
+    if leaf._master_grad:
+        box[0] = as_gradient_of(leaf, box[0])
     if leaf._grad is not None and leaf._grad is not ZEROED:
         leaf._grad = roles.add(leaf._grad, box[0])
     elif sys.getrefcount(box[0]) == 2 and sys.getrefcount(box[0]._storage) == 2 and box[0]._layout.is_contiguous:

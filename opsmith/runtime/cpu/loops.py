@@ -1,7 +1,7 @@
 """The vectorised loop around an elementwise body.
 
-A body is compiled for one case only: contiguous operands in its own compute type. The sweep stages anything
-else (strides, broadcasts, half precision) through small buffers, so a new shape never compiles anything.
+A body is compiled for one case only: contiguous operands in its compute type or in half precision. The sweep stages
+anything else (strides, broadcasts, other dtypes) through small buffers, so a new shape never compiles anything.
 """
 
 from __future__ import annotations

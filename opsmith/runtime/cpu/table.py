@@ -89,6 +89,8 @@ def _is_constant(value: Any) -> bool:
 
 
 def _lane_type(buffer: Buffer, real: DType, *, is_input: bool) -> DType:
+    if buffer.dtype.is_half and real.itemsize == 4:
+        return buffer.dtype  # the loop converts it in registers
     return real if is_input and buffer.dtype.kind == "float" else buffer.dtype.compute
 
 

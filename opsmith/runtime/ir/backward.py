@@ -11,7 +11,7 @@ from opsmith.runtime.ir.builder import adopt, all_or_nothing, appending_to, prog
 from opsmith.runtime.ir.collector import collector_paused
 from opsmith.runtime.ir.core import Block, Operation, Value
 from opsmith.runtime.ir.reverse import Edits, Reverse
-from opsmith.runtime.mode import enable_grad, no_grad
+from opsmith.runtime.mode import differentiating, enable_grad, no_grad
 from opsmith.runtime.roles import roles
 
 
@@ -31,9 +31,10 @@ def append_gradients(
     block = outputs[0].block
     if block is None or block.parent is not None:
         raise ValueError("the value to differentiate must be in the outermost block of a program")
-    with program_guard(block.program), appending_to(block), enable_grad() if create_graph else no_grad():
+    recording = enable_grad() if create_graph else no_grad()
+    with program_guard(block.program), appending_to(block), recording, differentiating(None):
         sources, targets = list(map(adopt, inputs)), list(map(adopt, outputs))
-        with Edits() as edits, all_or_nothing(), _as_defined(block):
+        with Edits() as edits, all_or_nothing(), as_defined(block):
             forward = block.ops
             reverse = Reverse(block, sources, set(blocked), Aliases(forward), edits, doomed=lambda root: False)
             grads = reverse.run(targets, seeds)
@@ -41,7 +42,7 @@ def append_gradients(
 
 
 @contextlib.contextmanager
-def _as_defined(block: Block) -> Iterator[None]:
+def as_defined(block: Block) -> Iterator[None]:
     """Gradient rules mean each value itself, and not what an in-place reshape has made of it since."""
     moved = {
         x: x.successor for op in block.walk() for x in (*op._results, *op.operands_source()) if x.successor is not None

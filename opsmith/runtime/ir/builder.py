@@ -11,7 +11,7 @@ from opsmith.runtime.backend import as_place
 from opsmith.runtime.ir.builtin import DataOp, ParameterOp, SetParameterOp, SetStateOp, StateOp, TensorOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Value
 from opsmith.runtime.meta import Meta
-from opsmith.runtime.mode import handled_by, mode, no_grad
+from opsmith.runtime.mode import casting, handled_by, mode, no_grad, set_handler
 from opsmith.runtime.tensor import Tensor
 
 O = TypeVar("O", bound=Operation)  # noqa: E741
@@ -21,6 +21,7 @@ _DEFAULTS = (Program(), Program())
 class Builder:
     """The handler that appends each call to the current block."""
 
+    builds_program = True
     makes_variables = True  # or else new parameters and state are eager tensors, which the program captures
 
     def __call__(self, op_class: Any, *arguments: Any) -> Any:
@@ -43,6 +44,7 @@ class Builder:
 class _Position(threading.local):
     def __init__(self) -> None:
         self.block, self.startup = _DEFAULTS[0].global_block(), _DEFAULTS[1]
+        self.skip: Any = None
 
 
 _builder, _position = Builder(), _Position()
@@ -50,13 +52,13 @@ _builder, _position = Builder(), _Position()
 
 def enable_static() -> None:
     """From now on, this thread's ops are appended to the default main program instead of running."""
-    mode.handler = _builder
+    set_handler(_builder)
 
 
 def disable_static(place: object = None) -> None:
     """From now on, this thread's ops run eagerly."""
     as_place(place)
-    mode.handler = None
+    set_handler(None)
 
 
 def in_dynamic_mode() -> bool:
@@ -73,6 +75,15 @@ def default_startup_program() -> Program:
 
 def current_block() -> Block:
     return _position.block
+
+
+def skip_flag() -> Any:
+    """The bool that turns off the in-place ops that are appended now."""
+    return _position.skip
+
+
+def set_skip_flag(flag: Any) -> None:
+    _position.skip = flag
 
 
 @contextlib.contextmanager
@@ -137,7 +148,7 @@ def adopt(value: Tensor | Value) -> Value:
     if not isinstance(reader := value.op, StateOp):
         raise ValueError(f"{value!r} belongs to another program")
     if reader.variable not in program._imports:
-        twin = _import(reader.variable, type(reader)(reader.variable, value.meta))
+        twin = _import(reader.variable, type(reader)(reader.variable, value.meta, reader.setter))
         vars(twin).update({key: item for key, item in vars(value).items() if key not in ("uses", "_owner")})
     return program._imports[reader.variable]
 
@@ -152,16 +163,16 @@ def feed(name: str, meta: Meta) -> Value:
 def variable(name: str, initial: Callable[[], Any], *, is_parameter: bool) -> Any:
     """A tensor that lasts from step to step: `initial()` itself when eager, and a scope's variable in a program."""
     if not getattr(mode.handler, "makes_variables", False):
-        with no_grad(), handled_by(None):
+        with no_grad(), casting(None), handled_by(None):
             tensor = initial()
         tensor.name, tensor.persistable = name, True
         return tensor
     read, write = (ParameterOp, SetParameterOp) if is_parameter else (StateOp, SetStateOp)
     _require_unused(name)
-    with appending_to(_position.startup.global_block()), no_grad(), all_or_nothing():
+    with appending_to(_position.startup.global_block()), no_grad(), casting(None), all_or_nothing():
         value = adopt(initial())
-        emit(write(name, value))
-    return _import(name, read(name, value.meta))
+        setter = emit(write(name, value))
+    return _import(name, read(name, value.meta, setter))
 
 
 def _require_unused(name: str) -> None:

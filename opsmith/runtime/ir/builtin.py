@@ -30,8 +30,9 @@ class StateOp(SourceOp):
     op_name = "builtin.state"
     key = "state_name"
 
-    def __init__(self, name: str, meta: Meta) -> None:
+    def __init__(self, name: str, meta: Meta, setter: SetStateOp | None = None) -> None:
         super().__init__((), {self.key: name}, [meta])
+        self.setter = setter  # in the startup program
         self.variable = self.result(0).name = name
         self.result(0).persistable = True
 

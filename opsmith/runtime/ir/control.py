@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.autocast import common_dtype
 from opsmith.runtime.ir.builder import adopt, all_or_nothing, appending_to, current_block, emit
 from opsmith.runtime.ir.core import STACK, Block, Operation, Type, Value, VerifyError, show_type, types_of
 from opsmith.runtime.meta import Meta, shapes_agree
@@ -153,7 +154,7 @@ def build_if(
             pairs = list(zip(when_true, when_false, strict=True))
             for block, items in ((then, pairs), (otherwise, [pair[::-1] for pair in pairs])):
                 with appending_to(block):
-                    emit(YieldOp([_as_value(own, other) for own, other in items]))
+                    emit(YieldOp([_beside(_as_value(own, other), other) for own, other in items]))
             for index, (a, b) in enumerate(zip(yielded(then), yielded(otherwise), strict=True)):
                 join_types(a.type, b.type, index)
             op = emit(IfOp(test, then, otherwise))
@@ -184,7 +185,7 @@ def build_while(
             try:
                 with appending_to(block):
                     again, items = body([arguments.get(index, ABSENT) for index in range(len(initial))])
-                    following = list(map(_next_value, items, seen))
+                    following = list(map(_beside, map(_next_value, items, seen), seen))
                     wider = [
                         _widened(index, initial[index], *pair)
                         for index, pair in enumerate(zip(seen, following, strict=True))
@@ -199,7 +200,7 @@ def build_while(
             seen = wider
         else:
             raise ValueError("the shapes of a loop's values keep changing")
-        op = emit(WhileOp(test, [_as_value(initial[index], seen[index]) for index in present], block))
+        op = emit(WhileOp(test, [_beside(_as_value(initial[i], seen[i]), seen[i]) for i in present], block))
     results = dict(zip(present, op._results, strict=True))
     for index, result in results.items():
         result._tracked = seen[index]._tracked
@@ -208,6 +209,12 @@ def build_while(
 
 def _next_value(item: Any, old: Any) -> Any:
     return ABSENT if item is ABSENT and old is ABSENT else _as_value(item, item if old is ABSENT else old)
+
+
+def _beside(value: Any, other: Any) -> Any:
+    """Under mixed precision, a value in a dtype that also holds the other path's."""
+    dtype = common_dtype(value.dtype, other.dtype) if hasattr(value, "meta") and hasattr(other, "meta") else None
+    return value if dtype is None or dtype is value.dtype else roles.cast(value, dtype)
 
 
 def _widened(index: int, first: Any, old: Any, new: Any) -> Any:
@@ -219,7 +226,8 @@ def _widened(index: int, first: Any, old: Any, new: Any) -> Any:
     if old is ABSENT or (adapts and (old.dtype is not new.dtype or old.ndim < new.ndim)):
         kind = new.type
     else:
-        kind = join_types(old.type, new.type, index)
+        is_raised = common_dtype(old.dtype, new.dtype) is new.dtype
+        kind = join_types(Meta(old.shape, new.dtype) if is_raised else old.type, new.type, index)
     tracked = new._tracked or (old is not ABSENT and old._tracked)
     if old is not ABSENT and (kind, tracked) == (old.type, old._tracked):
         return old

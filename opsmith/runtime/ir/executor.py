@@ -19,7 +19,7 @@ from opsmith.runtime.ir.core import Operation, Program, Value
 from opsmith.runtime.ir.routine import Routine
 from opsmith.runtime.ir.scope import Scope, global_scope
 from opsmith.runtime.meta import Meta, shapes_agree
-from opsmith.runtime.mode import mode
+from opsmith.runtime.mode import set_handler
 from opsmith.runtime.tensor import Tensor
 
 
@@ -76,14 +76,14 @@ class Executor:
                 f"Executor.run: the program has no feed called {name!r}; it has {sorted(prepared.declared)}"
             )
 
-        handler, mode.handler = mode.handler, None
+        handler = set_handler(None)
         try:
             tensors = [self._fed(feed, *needed) for needed in prepared.feeds]
             for prepare in program.before_run:
                 prepare()
             results = prepared.routine(tensors)
         finally:
-            mode.handler = handler
+            set_handler(handler)
         if prepared.assigned:
             scope.variables.update(zip(prepared.assigned, results[len(wanted) :], strict=True))
             scope.version += 1

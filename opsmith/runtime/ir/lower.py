@@ -108,7 +108,8 @@ class _Lowering:
                 arguments[position] = definition.attribute(position - count, self.number(value))
         if op.inplace and not definition.has_views:
             self.protect(op, arguments)
-        outputs = lower_call(self.context, definition, arguments, inplace=op.inplace)
+        with self.context.skipped_if(self.buffer(op._skip())):
+            outputs = lower_call(self.context, definition, arguments, inplace=op.inplace)
         self.buffers.update(zip(flatten(op._outputs()), flatten(outputs), strict=True))
 
     def number(self, value: Any) -> Any:

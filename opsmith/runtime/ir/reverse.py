@@ -33,7 +33,7 @@ from opsmith.runtime.ir.control import (
 from opsmith.runtime.ir.core import Block, Operation, Value, types_of
 from opsmith.runtime.ir.history import History, Splice, Step, Version, inputs_of, outputs_of, overwritten_later
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.mode import mode
+from opsmith.runtime.mode import Forward, differentiating, mode
 from opsmith.runtime.roles import roles
 
 
@@ -93,10 +93,11 @@ class Reverse:
                 self.add(version, roles.full_like(output, 1.0) if seed is None else seed, "the result", unsure=False)
         wanted = list(map(self.history.of_source, self.sources))
         for step in reversed(self.history.steps):
-            if isinstance(step, Splice):
-                self.splice(step)
-            elif any(version in self.totals for version in step.outputs):
-                self.step(step)
+            with differentiating(_forward(step.op)):
+                if isinstance(step, Splice):
+                    self.splice(step)
+                elif any(version in self.totals for version in step.outputs):
+                    self.step(step)
         return list(map(self.totals.get, wanted))
 
     def add(self, version: Version | None, grad: Any, op_name: str, *, unsure: bool) -> None:
@@ -239,6 +240,12 @@ class Reverse:
         for result in emit(op)._results:
             result.stop_gradient = not mode.grad_enabled
         return op.results()
+
+
+def _forward(op: Operation) -> Forward:
+    if isinstance(op, SpecOp):
+        return Forward(op.definition.name, op.definition, op.location)
+    return Forward(op.op_name.partition(".")[2], None)
 
 
 def _out_of_place(op: SpecOp) -> Any:

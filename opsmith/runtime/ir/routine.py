@@ -16,6 +16,7 @@ from opsmith.runtime.ir.fused import BundleOp
 from opsmith.runtime.ir.runner import BlockRunner, Environment
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ir.specialize import Specializer
+from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor, rebinds
 
 
@@ -32,7 +33,7 @@ class Routine:
 
     The ops are left as they are. For each set of input shapes a copy is specialised, optimised and lowered. A stack
     comes and goes as a list. With `owned`, no result shares memory with an input, a variable or another result.
-    It must be called in eager mode.
+    It must be called in eager mode. While the thread has watchers, the ops run one by one as they were built.
     """
 
     def __init__(
@@ -61,17 +62,19 @@ class Routine:
         if self._rebinds != rebinds[0]:  # plans hold addresses
             self._variants, self._rebinds = {}, rebinds[0]
         key = tuple([None if x.__class__ is list else x._layout for x in arguments])
-        return self._variants.get(key) or remember(self._variants, key, self._prepare(key), 16)
+        if mode.watchers:
+            return self._variants.get((key,)) or remember(self._variants, (key,), self._prepare(key, True), 16)
+        return self._variants.get(key) or remember(self._variants, key, self._prepare(key, False), 16)
 
     @collector_paused()
-    def _prepare(self, layouts: Sequence[Any]) -> _Variant:
+    def _prepare(self, layouts: Sequence[Any], watched: bool) -> _Variant:
         kinds = {x: STACK if layout is None else layout.meta for x, layout in zip(self.inputs, layouts, strict=True)}
         specializer = Specializer(self.ops, kinds, self._variables)  # type: ignore[arg-type]
         program = specializer.fetching(self.outputs)
-        for rewrite in passes.PIPELINE if self._optimize else (passes.eliminate_dead_code,):
+        for rewrite in passes.PIPELINE if self._optimize and not watched else (passes.eliminate_dead_code,):
             rewrite(program)
         aliases = Aliases(program.global_block().ops)
-        runner = BlockRunner(program.global_block(), aliases)
+        runner = BlockRunner(program.global_block(), aliases, watched=watched)
         seen, shared = set[Value](), []
         for index, value in enumerate(runner.results if self._owned else ()):
             is_fresh = isinstance(value.op, BundleOp) or (isinstance(value.op, SpecOp) and not any(value.op._shared()))

@@ -18,6 +18,7 @@ from opsmith.runtime.ir.fused import BundleOp
 from opsmith.runtime.ir.lower import Lowered, Unplannable, held_tensor, lower_ops
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.meta import Meta
+from opsmith.runtime.mode import Call, announce
 from opsmith.runtime.tensor import tensor_from_array
 
 
@@ -35,9 +36,8 @@ def _reads(op: Operation) -> tuple[list[Value], list[Value]]:
         return [x for member in op.members() for x in _reads(member)[0] if x.block is not inside], []
     assert isinstance(op, SpecOp)
     arguments, count = op.arguments(), len(op.definition.inputs)
-    tensors, numbers = (
-        [x for x in flatten(part) if isinstance(x, Value)] for part in (arguments[:count], arguments[count:])
-    )
+    parts = [*arguments[:count], op._skip()], arguments[count:]
+    tensors, numbers = ([x for x in flatten(part) if isinstance(x, Value)] for part in parts)
     return tensors, numbers
 
 
@@ -109,8 +109,28 @@ class Stretch:
         self.parts = parts[::-1]
 
 
+class _Watched(Stretch):
+    """One operation, which the thread's watchers are shown once it has run."""
+
+    def __init__(self, op: SpecOp, aliases: Aliases) -> None:
+        super().__init__([op], {value for value in flatten(op._outputs()) if value is not None}, aliases)
+        self.op = op
+
+    def __call__(self, environment: Environment) -> None:
+        def found(value: Any) -> Any:
+            if isinstance(value, (list, tuple)):
+                return list(map(found, value))
+            return environment[value] if isinstance(value, Value) else value
+
+        super().__call__(environment)
+        op = self.op
+        announce(
+            Call(type(op), found(op.arguments()), op.definition.returned(found(op._outputs())), op._gradient_of, op)
+        )
+
+
 class BlockRunner:
-    def __init__(self, block: Block, aliases: Aliases) -> None:
+    def __init__(self, block: Block, aliases: Aliases, *, watched: bool = False) -> None:
         self.arguments = block.args()
         *ops, last = block._ops
         assert isinstance(last, (FetchOp, control.YieldOp))
@@ -123,9 +143,8 @@ class BlockRunner:
                     continue
                 # An attribute is read before the stretch runs, so it cannot be computed or changed inside.
                 numbers = _reads(op)[1]
-                if not (runs and isinstance(runs[-1], list)) or any(
-                    x in made or aliases.is_written(x) for x in numbers
-                ):
+                is_open = bool(runs) and isinstance(runs[-1], list) and not watched
+                if not is_open or any(x in made or aliases.is_written(x) for x in numbers):
                     runs.append([])
                     made = set()
                 runs[-1].append(op)  # type: ignore[union-attr]
@@ -137,9 +156,12 @@ class BlockRunner:
         for run in reversed(runs):
             members = run if isinstance(run, list) else [run]
             own = {x for op in members for x in (flatten(op._outputs()) if isinstance(op, SpecOp) else op._results)}
-            self.stages.append(
-                Stretch(run, needed & own, aliases) if isinstance(run, list) else _host_stage(run, aliases)
-            )
+            if not isinstance(run, list):
+                self.stages.append(_host_stage(run, aliases, watched))
+            elif watched and isinstance(run[0], SpecOp):
+                self.stages.append(_Watched(run[0], aliases))
+            else:
+                self.stages.append(Stretch(run, needed & own, aliases))
             needed.update(value for op in members for value in _needs(op))
         self.stages.reverse()
 
@@ -161,9 +183,9 @@ def _only_an_attribute(value: Value) -> bool:
     return all(is_attribute(user, value) for user in value.all_used_ops())
 
 
-def _host_stage(op: Operation, aliases: Aliases) -> Any:
+def _host_stage(op: Operation, aliases: Aliases, watched: bool) -> Any:
     operands, results = op.operands_source(), op.results()
-    regions = [BlockRunner(block, aliases) for block in op._blocks]
+    regions = [BlockRunner(block, aliases, watched=watched) for block in op._blocks]
     truth = (
         [tensor_from_array(np.array(flag)) for flag in (False, True)] if isinstance(op, control.HasElementsOp) else []
     )

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.node import GradNode, flatten
-from opsmith.runtime.inference import infer
-from opsmith.runtime.ir.builder import adopt, all_or_nothing, current_block, emit
+from opsmith.runtime.inference import infer, kernel_dtype
+from opsmith.runtime.ir.builder import adopt, all_or_nothing, current_block, emit, skip_flag
 from opsmith.runtime.ir.builtin import CombineOp, SplitOp, unpack
 from opsmith.runtime.ir.core import Operation, Type, Value, VerifyError, show_type, types_of
+from opsmith.runtime.lines import Location, user_lines
 from opsmith.runtime.meta import UNKNOWN, Meta
-from opsmith.runtime.mode import mode
+from opsmith.runtime.mode import Forward, mode
 from opsmith.runtime.op import Attribute, Op, is_symbolic
 from opsmith.runtime.roles import roles
 from opsmith.runtime.tensor import Tensor, TensorBase
@@ -54,19 +54,25 @@ class ResultField:
 class SpecOp(Operation):
     """Operands are the tensor inputs, and then every attribute that is not in `attrs()`.
 
-    Those are the ones that op_compat.yaml names, and any Scalar or IntArray that the program computes.
+    Those are the ones that op_compat.yaml names, and any Scalar or IntArray that the program computes. An in-place op
+    may have one more at the end: a bool that turns it off.
     """
 
     definition: ClassVar[Op]
     grad_node: ClassVar[type[GradNode] | None] = None
     derived: ClassVar[bool] = False
+    run_eagerly: ClassVar[Callable[..., Any]]
+    location: Location | None = None  # of the user's code that built it
     _records = False  # whether gradients were being recorded when it was built
+    _under_amp = False  # whether an `auto_cast` block chose its precision, even a disabled one
+    _gradient_of: Forward | None = None
 
     @classmethod
     def append(cls, *arguments: Any) -> Any:
         """Add this op to the current program, and return its results as the eager call would."""
         op, count = cls.definition, len(cls.definition.inputs)
         with all_or_nothing():
+            arguments, skip = cls._placing(skip_flag(), arguments)
             arguments = op.check(*arguments[:count], *map(_by_reference, op.attributes, arguments[count:]))
             operands = [cls._operand(spec.name, value) for spec, value in zip(op.inputs, arguments, strict=False)]
             attributes = {}
@@ -77,18 +83,38 @@ class SpecOp(Operation):
                     operands.append(cls._operand(spec.name, _as_values(spec, value)))
                 else:
                     attributes[spec.name] = value
-            self = emit(cls._create(operands, attributes))
+            self = emit(cls._create(operands if skip is None else [*operands, skip], attributes))
             for result in self._results:
                 if isinstance(result.type, tuple):
                     emit(SplitOp(result))
-            self._records = mode.grad_enabled
+            self._records, self._under_amp, self._gradient_of = (
+                mode.grad_enabled,
+                mode.amp is not None,
+                mode.gradient_of,
+            )
+            self.location = mode.gradient_of.location if mode.gradient_of else next(user_lines(), None)
             self._note_history()
         return op.returned(self._outputs())
 
     @classmethod
-    def run_eagerly(cls, *arguments: Any) -> Any:
-        bindings = importlib.import_module(f"{cls.definition.library.package}._C_ops")
-        return getattr(bindings, cls.op_name.partition(".")[2])(*arguments)
+    def _placing(cls, flag: Any, arguments: tuple[Any, ...]) -> tuple[tuple[Any, ...], Value | None]:
+        """A skip flag goes into the op's own `skip_if` input where that is free, and else comes back as an extra."""
+        op = cls.definition
+        if flag is None or not cls.inplace or op.has_views:
+            return arguments, None
+        if not _is_flag(flag := adopt(flag)):
+            raise ValueError(f"a skip flag must be one bool, got {show_type(flag.type)}")
+        if op.skip_if and arguments[at := op.argument_names.index(op.skip_if)] is None:
+            return (*arguments[:at], flag, *arguments[at + 1 :]), None
+        return arguments, flag
+
+    def _skip(self) -> Value | None:
+        has_extra = len(self._operands) + len(self._attributes) > len(self.definition.argument_names)
+        return self._operands[-1]._source if has_extra else None
+
+    def kernel_dtype(self) -> dtypes.DType:
+        """The dtype that it runs in."""
+        return kernel_dtype(self.definition, self._metas(self.operands_source(), self._attributes))
 
     def arguments(self) -> list[Any]:
         """The call that this operation stands for."""
@@ -104,7 +130,9 @@ class SpecOp(Operation):
         required = {spec.name for spec in op.attributes if spec.type not in ("Scalar", "IntArray")}
         if not required <= self._attributes.keys() <= plain:
             raise VerifyError(f"{self.op_name}: expected the attributes {sorted(plain)}, got {list(self._attributes)}")
-        if len(operands) != (expected := len(op.argument_names) - len(self._attributes)):
+        expected = len(op.argument_names) - len(self._attributes)
+        has_skip = self.inplace and not op.has_views and len(operands) == expected + 1 and _is_flag(operands[-1])
+        if len(operands) != expected + has_skip:
             raise VerifyError(f"{self.op_name}: expected {expected} operands, got {len(operands)}")
         try:
             op.check(*self.arguments())
@@ -169,13 +197,19 @@ class SpecOp(Operation):
             raise ValueError(f"{cls.definition.name}: argument {name!r}: {error}") from None
 
     @classmethod
-    def _result_types(cls, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Type]:
+    def _metas(cls, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Any]:
+        """The call as inference takes it."""
         op, count = cls.definition, len(cls.definition.inputs)
         arguments = _call_of(op, operands, attributes)
         arguments[:count] = [list(v.type) if isinstance(v.type, tuple) else v.type for v in operands[:count]]
         for position, spec in enumerate(op.attributes, count):
             if spec.name not in attributes:
                 arguments[position] = _as_far_as_known(op, spec, arguments[position])
+        return arguments
+
+    @classmethod
+    def _result_types(cls, operands: Sequence[Value], attributes: Mapping[str, Any]) -> list[Type]:
+        op, arguments = cls.definition, cls._metas(operands, attributes)
         outputs = infer(op, arguments, inplace=cls.inplace).outputs
         if cls.inplace:
             pairs = zip(op.outputs, op.targets, outputs, strict=True)
@@ -183,6 +217,10 @@ class SpecOp(Operation):
         wanted = arguments[-1] if op.selective else [True] * len(outputs)
         kinds = [tuple(meta) if isinstance(meta, list) else meta for meta in outputs]
         return [kind if keep else None for kind, keep in zip(kinds, wanted, strict=True)]
+
+
+def _is_flag(value: Value) -> bool:
+    return isinstance(value.type, Meta) and value.type.size == 1 and value.type.dtype is dtypes.bool_
 
 
 def _same_tensor(value: Value) -> list[Value]:

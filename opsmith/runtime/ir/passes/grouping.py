@@ -45,7 +45,7 @@ def _staged(run: list[SpecOp], aliases: Aliases) -> list[Operation]:
     last_read: dict[Value, int] = {}
     last_write: dict[Value, int] = {}
     for op in run:
-        read = [aliases.root(value) for value in flatten(op._inputs()) if value is not None]
+        read = [aliases.root(value) for value in flatten([*op._inputs(), op._skip()]) if value is not None]
         written = aliases.written_by(op)
         stage = 1 + max(-1, *(last_write.get(x, -1) for x in read), *(last_read.get(x, -1) for x in written))
         last_read.update({root: max(stage, last_read.get(root, 0)) for root in read})

@@ -27,9 +27,9 @@ def cube(x: _rt.TensorLike, factor: _rt.Scalar = 1) -> _rt.TensorLike:
 
     Generated from `cube` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.cube(x, factor)
-    return _mode.handler(_ir.CubeOp, x, factor)
+    return _mode.route(_ir.CubeOp, x, factor)
 
 
 def cube_(x: _rt.TensorLike, factor: _rt.Scalar = 1) -> _rt.TensorLike:
@@ -39,9 +39,9 @@ def cube_(x: _rt.TensorLike, factor: _rt.Scalar = 1) -> _rt.TensorLike:
 
     Generated from `cube` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.cube_(x, factor)
-    return _mode.handler(_ir.Cube_Op, x, factor)
+    return _mode.route(_ir.Cube_Op, x, factor)
 
 
 def total(xs: _rt.Sequence[_rt.TensorLike], extra: _rt.TensorLike | None = None) -> list[_rt.TensorLike]:
@@ -49,9 +49,9 @@ def total(xs: _rt.Sequence[_rt.TensorLike], extra: _rt.TensorLike | None = None)
 
     Generated from `total` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.total(xs, extra)
-    return _mode.handler(_ir.TotalOp, xs, extra)
+    return _mode.route(_ir.TotalOp, xs, extra)
 
 
 def tail(x: _rt.TensorLike) -> _rt.TensorLike:
@@ -59,9 +59,9 @@ def tail(x: _rt.TensorLike) -> _rt.TensorLike:
 
     Generated from `tail` in ops.yaml.
     """
-    if _mode.handler is None:
+    if _mode.route is None:
         return _eager.tail(x)
-    return _mode.handler(_ir.TailOp, x)
+    return _mode.route(_ir.TailOp, x)
 
 
 def cube_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, factor: _rt.Scalar) -> _rt.TensorLike:

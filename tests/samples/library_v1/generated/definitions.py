@@ -43,4 +43,5 @@ cube_grad = _rt.Op(
     attributes=(_rt.Attribute("factor", "Scalar", runtime=True, operand=True),),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels", "cube_grad", ("x", "out_grad", "factor")),
+    amp="none",
 )

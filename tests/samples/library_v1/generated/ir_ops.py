@@ -18,6 +18,7 @@ class CubeOp(_rt.SpecOp):
 
     op_name = "pd_op.cube"
     definition = _ops.cube
+    run_eagerly = staticmethod(_eager.cube)
     grad_node = _eager.CubeGradNode
 
     x = _rt.OperandField(0)
@@ -37,6 +38,7 @@ class Cube_Op(_rt.SpecOp):
 
     op_name = "pd_op.cube_"
     definition = _ops.cube
+    run_eagerly = staticmethod(_eager.cube_)
     inplace = True
     grad_node = _eager.CubeGradNode
 
@@ -57,6 +59,7 @@ class TotalOp(_rt.SpecOp):
 
     op_name = "pd_op.total"
     definition = _ops.total
+    run_eagerly = staticmethod(_eager.total)
     derived = True
 
     xs = _rt.OperandField(0)
@@ -75,6 +78,7 @@ class TailOp(_rt.SpecOp):
 
     op_name = "pd_op.tail"
     definition = _ops.tail
+    run_eagerly = staticmethod(_eager.tail)
 
     x = _rt.OperandField(0)
     out = _rt.ResultField(0)

@@ -1,0 +1,240 @@
+"""Dynamic loss scaling (Micikevicius et al., 2018)."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opsmith import _C_ops
+from opsmith.optimizer.optimizer import Optimizer, Pair
+from opsmith.runtime.copying import copy_into
+from opsmith.runtime.group import Group
+from opsmith.runtime.ir import builder
+from opsmith.runtime.ir.core import Value
+from opsmith.runtime.mode import casting, mode, no_grad
+from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
+
+_LARGEST = float(np.finfo(np.float32).max)
+_RULE = ("incr_every_n_steps", "decr_every_n_nan_or_inf", "incr_ratio", "decr_ratio")
+_RANGES = {"scale": (0, _LARGEST), "incr_ratio": (1, math.inf), "decr_ratio": (0, 1)}
+
+
+class GradScaler:
+    """Multiplies a loss so that small float16 gradients survive, and skips any step whose gradients overflow.
+
+    The scale is multiplied by `incr_ratio` after `incr_every_n_steps` good steps in a row, and by `decr_ratio` after
+    `decr_every_n_nan_or_inf` skipped ones. Its state is tensors that the ops read and write, so one scaler serves
+    eager code, programs and `to_static`.
+    """
+
+    def __init__(
+        self,
+        enable: bool = True,
+        init_loss_scaling: float = 2.0**16,
+        incr_ratio: float = 2.0,
+        decr_ratio: float = 0.5,
+        incr_every_n_steps: int = 2000,
+        decr_every_n_nan_or_inf: int = 1,
+        use_dynamic_loss_scaling: bool = True,
+    ) -> None:
+        self._enable, self._is_dynamic = bool(enable), bool(use_dynamic_loss_scaling)
+        rule = zip(_RULE, (incr_every_n_steps, decr_every_n_nan_or_inf, incr_ratio, decr_ratio), strict=True)
+        self._rule = {name: _checked(name, value) for name, value in rule}
+        self._initial = _checked("scale", init_loss_scaling)
+        self._scale = tensor_from_array(np.array(self._initial, np.float32))
+        self._good, self._bad = (tensor_from_array(np.zeros(1, np.int32)) for _ in range(2))
+        self._overflowed: dict[Optimizer, Tensor] = {}  # at each one's latest step
+        self._stages: dict[Optimizer, str] = {}  # the last method called for each since `update`
+
+    def scale(self, var: Any) -> Any:
+        """`var` times the scale. Half precision is raised to float32 first, where the product has room."""
+        if not isinstance(var, TensorBase) or var.dtype.kind != "float":
+            got = var.meta if isinstance(var, TensorBase) else type(var).__name__
+            raise TypeError(f"GradScaler.scale: var must be a floating-point Tensor, got {got}")
+        if not self._enable:
+            return var
+        with casting(None):
+            return _C_ops.multiply(_C_ops.cast(var, "float32") if var.dtype.is_half else var, self._scale)
+
+    def unscale_(self, optimizer: Optimizer) -> None:
+        """Divide the optimizer's gradients by the scale, so that they can be read or clipped before `step`."""
+        _require_optimizer("unscale_", optimizer)
+        if self._enable:
+            self._refuse("unscale_", optimizer, after=("unscale_", "step"))
+            optimizer._require_eager_parameters()
+            self._unscale(optimizer, optimizer._current_gradients())
+
+    def step(self, optimizer: Optimizer) -> None:
+        """Unscale, unless that is done, and then take the optimizer's step if every gradient is finite."""
+        _require_optimizer("step", optimizer)
+        if not self._enable:
+            optimizer.step()
+            return
+        self._refuse("step", optimizer, after=("step",))
+        if optimizer not in self._stages:
+            self.unscale_(optimizer)
+        self._guarded(optimizer, optimizer.step)
+
+    def update(self) -> None:
+        """Count the steps since the last call as one, good or bad, and adjust the scale."""
+        flags = [self._overflowed[optimizer] for optimizer in self._stages]
+        self._stages.clear()
+        if flags and self._is_dynamic:
+            with no_grad(), casting(None):
+                found = functools.reduce(_C_ops.logical_or, flags)
+                _C_ops.update_loss_scaling_(None, found, self._scale, self._good, self._bad, *self._rule.values())
+
+    def minimize(self, optimizer: Optimizer, loss: Any, *args: Any, **kwargs: Any) -> tuple[list[Any], list[Pair]]:
+        """`optimizer.minimize` on a scaled loss, skipped on overflow, and then `update`. It returns the same."""
+        _require_optimizer("minimize", optimizer)
+        if not self._enable:
+            return optimizer.minimize(loss, *args, **kwargs)
+        self._refuse("minimize", optimizer, after=("step",))
+        pairs = optimizer.backward(loss, *args, **kwargs)
+        startup = args[0] if args else kwargs.get("startup_program")
+        is_built = isinstance(loss, Value)
+        with builder.program_guard(loss.program, startup) if is_built else contextlib.nullcontext():
+            return self._apply(optimizer, pairs), pairs
+
+    def step_was_skipped(self, optimizer: Optimizer | None = None) -> bool:
+        """Whether the latest step of this optimizer, or of any, overflowed. It waits for the device."""
+        flags = [flag for owner, flag in self._overflowed.items() if optimizer is None or owner is optimizer]
+        return any(map(bool, flags))
+
+    def _apply(self, optimizer: Optimizer, pairs: Sequence[Pair]) -> list[Any]:
+        if optimizer not in self._stages:
+            self._unscale(optimizer, pairs)
+        ops = self._guarded(optimizer, lambda: optimizer.apply_gradients(pairs))
+        self.update()
+        return ops or []
+
+    def _unscale(self, optimizer: Optimizer, pairs: Sequence[Pair]) -> None:
+        if optimizer not in self._overflowed:
+            self._overflowed[optimizer] = tensor_from_array(np.zeros(1, bool))
+        grads = [grad for _, grad in pairs if grad is not None]
+        with no_grad():
+            found = _C_ops.check_finite_and_unscale_(grads, self._scale)[1] if grads else _C_ops.full([1], 0, "bool")
+            _C_ops.assign_out_(found, self._overflowed[optimizer])
+        self._stages[optimizer] = "unscale_"
+
+    def _guarded(self, optimizer: Optimizer, update: Any) -> Any:
+        flag = self._overflowed[optimizer]
+        if not builder.in_dynamic_mode():
+            with Group(flag):
+                result = update()
+        elif optimizer._update_is_fixed and type(optimizer).step is Optimizer.step and not mode.watchers:
+            with optimizer._skipped_if(flag):
+                result = update()
+        else:  # its Python code may keep state of its own, which no flag would hold still
+            result = None if flag else update()
+        self._stages[optimizer] = "step"
+        return result
+
+    def _refuse(self, caller: str, optimizer: Optimizer, after: tuple[str, ...]) -> None:
+        if (stage := self._stages.get(optimizer)) in after:
+            raise RuntimeError(f"GradScaler.{caller}: {stage}() has been called on this optimizer since update()")
+
+    def state_dict(self) -> dict[str, Any]:
+        """The scale, the counts and the settings; empty if the scaler is disabled."""
+        if not self._enable:
+            return {}
+        counts = {"incr_count": self._good.item(), "decr_count": self._bad.item()}
+        return {"scale": self._scale.numpy().reshape(1), **self._rule, **counts, _DYNAMIC: self._is_dynamic}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take on a saved state, or raise and change nothing. A disabled scaler has none to set."""
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"GradScaler.load_state_dict: the state must be a dict, got {type(state_dict).__name__}")
+        if not self._enable:
+            return
+        keys = ("scale", *_RULE, "incr_count", "decr_count", _DYNAMIC)
+        if odd := [key for key in (*keys, *state_dict) if (key in keys) != (key in state_dict)]:
+            why = (
+                "it is empty, as a disabled scaler's is"
+                if not state_dict
+                else f"the key {odd[0]!r} is missing or extra"
+            )
+            raise ValueError(f"GradScaler.load_state_dict: the state does not fit: {why}")
+        state = {key: _checked(key, state_dict[key]) for key in keys[:-1]}
+        for tensor, key in ((self._scale, "scale"), (self._good, "incr_count"), (self._bad, "decr_count")):
+            _write(tensor, state[key])
+        self._rule, self._is_dynamic = {name: state[name] for name in _RULE}, bool(state_dict[_DYNAMIC])
+
+    set_state_dict = load_state_dict
+
+    def is_enable(self) -> bool:
+        return self._enable
+
+    def is_use_dynamic_loss_scaling(self) -> bool:
+        return self._is_dynamic
+
+    def get_loss_scaling(self) -> float:
+        """The present scale, which is 1 if the scaler is disabled."""
+        return float(self._scale) if self._enable else 1.0
+
+    def get_init_loss_scaling(self) -> float:
+        return float(self._initial)
+
+    def set_init_loss_scaling(self, new_init_loss_scaling: float) -> None:
+        """Set the present scale too."""
+        self._initial = _checked("scale", new_init_loss_scaling)
+        _write(self._scale, self._initial)
+
+    def get_incr_ratio(self) -> float:
+        return float(self._rule["incr_ratio"])
+
+    def set_incr_ratio(self, new_incr_ratio: float) -> None:
+        self._set("incr_ratio", new_incr_ratio)
+
+    def get_decr_ratio(self) -> float:
+        return float(self._rule["decr_ratio"])
+
+    def set_decr_ratio(self, new_decr_ratio: float) -> None:
+        self._set("decr_ratio", new_decr_ratio)
+
+    def get_incr_every_n_steps(self) -> int:
+        return int(self._rule["incr_every_n_steps"])
+
+    def set_incr_every_n_steps(self, new_incr_every_n_steps: int) -> None:
+        self._set("incr_every_n_steps", new_incr_every_n_steps)
+
+    def get_decr_every_n_nan_or_inf(self) -> int:
+        return int(self._rule["decr_every_n_nan_or_inf"])
+
+    def set_decr_every_n_nan_or_inf(self, new_decr_every_n_nan_or_inf: int) -> None:
+        self._set("decr_every_n_nan_or_inf", new_decr_every_n_nan_or_inf)
+
+    def _set(self, name: str, value: Any) -> None:
+        self._rule = self._rule | {name: _checked(name, value)}
+
+
+_DYNAMIC = "use_dynamic_loss_scaling"
+
+
+def _checked(name: str, value: Any) -> Any:
+    if isinstance(value, (np.ndarray, Tensor)) and value.size == 1:
+        value = value.item()
+    if name in _RANGES:
+        low, high = _RANGES[name]
+        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not low < float(value) < high:
+            raise ValueError(f"GradScaler: {name} must be a number above {low} and below {high:g}, got {value!r}")
+        return float(value)
+    low = 0 if name.endswith("_count") else 1
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) < 1 << 31:
+        raise ValueError(f"GradScaler: {name} must be an int from {low} to 2**31 - 1, got {value!r}")
+    return int(value)
+
+
+def _write(tensor: Tensor, value: float) -> None:
+    copy_into(tensor, tensor_from_array(np.array(value, tensor.dtype.numpy)))
+
+
+def _require_optimizer(caller: str, optimizer: object) -> None:
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"GradScaler.{caller}: optimizer must be an Optimizer, got {type(optimizer).__name__}")
