@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+import threading
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import opsmith.tensor  # noqa: F401 - the built-in ops must be known by name
@@ -32,10 +35,45 @@ def auto_cast(
 
     The custom lists name ops that run in `dtype`, or in float32, at any level. An inner block replaces an outer one.
     """
+    if callable(enable):
+        raise TypeError("auto_cast: as a decorator it needs parentheses: write @auto_cast()")
     policy = make_policy("auto_cast", level, dtype, use_promote, custom_white_list, custom_black_list)
     if enable and not use_promote and policy.level in ("O1", "OD"):
         warnings.warn(f"auto_cast: use_promote=False is for level O2, and has no effect at {level}", stacklevel=2)
-    return casting(policy if enable and policy.is_on else autocast.OFF)
+    return _Block(policy if enable and policy.is_on else autocast.OFF)
+
+
+class _Block:
+    """It can be kept and entered again, also inside itself or by several threads."""
+
+    def __init__(self, policy: autocast.Policy) -> None:
+        self._policy = policy
+        self._entered = threading.local()
+
+    def __enter__(self) -> None:
+        block = casting(self._policy)
+        block.__enter__()
+        vars(self._entered).setdefault("blocks", []).append(block)
+
+    def __exit__(self, *_: object) -> None:
+        self._entered.blocks.pop().__exit__(None, None, None)
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if not inspect.isgeneratorfunction(function):
+            return casting(self._policy)(function)
+
+        @functools.wraps(function)
+        def generator(*args: Any, **kwargs: Any) -> Any:
+            # Each resumption is a block of its own, so that the consumer's code is not cast.
+            send, received = self(function(*args, **kwargs).send), None
+            while True:
+                try:
+                    value = send(received)
+                except StopIteration as stop:
+                    return stop.value
+                received = yield value
+
+        return generator
 
 
 def make_policy(caller: str, level: str, dtype: Any, use_promote: bool, white: Names, black: Names) -> autocast.Policy:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -47,7 +48,11 @@ def decorate(
     kept = {member for layer in _kept_layers(layers, dtype, excluded_layers) for member in _members(layer)}
 
     if level == "O2":
-        _convert([member for layer in layers for member in _members(layer) if member not in kept], kept, dtype)
+        members = [member for layer in layers for member in _members(layer) if member not in kept]
+        if odd := [x for member in members for x in _own(member) if x.dtype.is_half and x.dtype is not dtype]:
+            message = f"decorate: only float32 is converted to {dtype}, so {odd[0].name!r} stays {odd[0].dtype}"
+            warnings.warn(message, stacklevel=2)
+        _convert(members, kept, dtype)
     for optimizer in updaters if level == "O2" or master_weight is not None else ():
         use_master_weights(optimizer, master_weight is not False)
     for layer in layers:

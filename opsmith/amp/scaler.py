@@ -104,6 +104,8 @@ class GradScaler:
 
     def step_was_skipped(self, optimizer: Optimizer | None = None) -> bool:
         """Whether the latest step of this optimizer, or of any, overflowed. It waits for the device."""
+        if optimizer is not None:
+            _require_optimizer("step_was_skipped", optimizer)
         flags = [flag for owner, flag in self._overflowed.items() if optimizer is None or owner is optimizer]
         return any(map(bool, flags))
 

@@ -236,3 +236,28 @@ def test_layers_run_and_stay_near_float32(level, dtype, use_promote):
     loss.backward()
     assert float(loss) == pytest.approx(exact, rel=0.03)
     assert all(p.grad.dtype == p.dtype and paddle.isfinite(p.grad).all() for p in net.parameters() if p.trainable)
+
+
+def test_a_block_can_be_kept_and_entered_again():
+    block = amp.auto_cast()
+    for _ in range(2):
+        with block:
+            with block:
+                pass
+            assert amp.is_autocast_enabled()
+        assert not amp.is_autocast_enabled()
+
+
+def test_a_decorated_generator_is_cast_and_its_consumer_is_not():
+    @amp.auto_cast()
+    def products(x):
+        yield x @ x
+        yield x @ x
+
+    x = paddle.ones([2, 2])
+    assert [(y.dtype, (x @ x).dtype) for y in products(x)] == [("float16", "float32")] * 2
+
+
+def test_the_decorator_needs_parentheses():
+    with pytest.raises(TypeError, match="parentheses"):
+        amp.auto_cast(lambda: None)

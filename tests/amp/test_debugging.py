@@ -149,3 +149,14 @@ def test_check_numerics(capsys):
     checked = paddle.jit.to_static(lambda x: debugging.check_numerics(x, "mine", "x", DebugMode.CHECK_NAN_INF)[0])
     assert [checked(y).tolist() for y in (x.sqrt(), x.log())] == [[0, 0, 1], [0, 1, 1]]
     assert capsys.readouterr().err.count("'x' of mine") == 1
+
+
+def test_an_outer_block_counts_through_an_inner_one():
+    x = paddle.ones([2])
+    with debugging.collect_operator_stats():
+        paddle.add(x, x)
+        with debugging.collect_operator_stats():
+            paddle.add(x, x)
+        paddle.add(x, x)
+    paddle.add(x, x)
+    assert paddle.base.core.get_low_precision_op_list() == {"elementwise_add": "0,0,3,0"}

@@ -154,3 +154,25 @@ def test_amp_init_takes_up_loaded_weights():
     optimizer.amp_init("cpu", scope, rewrite_master_weight=True)
     fetched = executor.run(main, {"x": [[1.0]]}, [net.weight, optimizer.get_loss_scaling()], scope=scope)
     assert [x.item() for x in fetched] == [7.5, 4]
+
+
+def test_the_other_half_dtype_is_kept_with_a_warning():
+    net = amp.decorate(nn.Linear(2, 2), level="O2", dtype="float16")
+    with pytest.warns(UserWarning, match="stays float16"):
+        amp.decorate(net, level="O2", dtype="bfloat16")
+
+
+def test_lists_can_be_edited_and_an_unscaled_loss_has_a_scale_of_one():
+    lists = static.amp.AutoMixedPrecisionLists()
+    lists.black_list.add("matmul_v2")
+    with static.program_guard(static.Program(), static.Program()):
+        out = nn.Linear(2, 2, bias_attr=False)(static.data("x", [-1, 2]))
+        wrapped = static.amp.decorate(paddle.optimizer.SGD(0.1), lists, dtype="bfloat16")
+        wrapped.minimize(out.mean())
+    assert out.dtype == "float32"
+    assert float(wrapped.get_loss_scaling()) == 1
+
+
+def test_listing_an_op_that_programs_hold_as_parts_warns():
+    with pytest.warns(UserWarning, match="only the parts of linear"):
+        static.amp.decorate(paddle.optimizer.SGD(0.1), static.amp.CustomOpLists(custom_black_list=["linear"]))

@@ -215,3 +215,8 @@ def test_a_disabled_scaler_only_steps():
 def test_bad_settings(options):
     with pytest.raises(ValueError, match="must be a"):
         amp.GradScaler(**options)
+
+
+def test_only_an_optimizer_can_have_skipped_a_step():
+    with pytest.raises(TypeError, match="must be an Optimizer"):
+        amp.GradScaler().step_was_skipped(linear())

@@ -54,6 +54,10 @@ class Counts:
                     self._add(f"pd_op.{forward.name}_grad", operation.kernel_dtype())
                 self._seen.add(operation)
 
+    def include(self, other: Counts) -> None:
+        for name, counts in other.rows.items():
+            self.rows[name] = [a + b for a, b in zip(self.rows.get(name, [0] * len(COLUMNS)), counts, strict=True)]
+
     def _add(self, name: str, dtype: DType) -> None:
         self.rows.setdefault(name, [0] * len(COLUMNS))[COLUMNS.index(dtype if dtype in COLUMNS else "other")] += 1
 
@@ -88,6 +92,7 @@ def _dtype_of(op: Op, arguments: Any) -> DType:
 class _Latest(threading.local):
     def __init__(self) -> None:
         self.counts = Counts()
+        self.in_block = False
 
 
 latest = _Latest()
@@ -118,9 +123,17 @@ def disable_operator_stats_collection() -> None:
 
 @contextlib.contextmanager
 def collect_operator_stats() -> Iterator[None]:
-    """Count the op calls in a `with` block, and print the table at its end."""
+    """Count the op calls in a `with` block, and print the table at its end. An outer block counts them too."""
+    was_in_block = latest.in_block
+    outer = latest.counts if was_in_block and is_counting() else None
     enable_operator_stats_collection()
+    latest.in_block = True
     try:
         yield
     finally:
+        latest.in_block = was_in_block
         disable_operator_stats_collection()
+        if outer is not None:
+            outer.include(latest.counts)
+            latest.counts = outer
+            set_watchers([outer, *mode.watchers])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from opsmith.runtime.copying import converted, copy_into
 from opsmith.runtime.ir import builder, precision
 from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.ir.scope import Scope, global_scope
-from opsmith.runtime.library import op_names
+from opsmith.runtime.library import libraries, op_names
 from opsmith.runtime.tensor import Tensor
 
 
@@ -30,11 +31,11 @@ class AutoMixedPrecisionLists:
         dtype: Any = None,
     ) -> None:
         caller = type(self).__name__
-        self.white_list = op_names(custom_white_list, f"{caller}: custom_white_list")
-        self.black_list = op_names(custom_black_list, f"{caller}: custom_black_list")
+        self.white_list = set(op_names(custom_white_list, f"{caller}: custom_white_list"))
+        self.black_list = set(op_names(custom_black_list, f"{caller}: custom_black_list"))
         if isinstance(custom_black_varnames, str):
             raise TypeError(f"{caller}: custom_black_varnames must be a list or a set, got {custom_black_varnames!r}")
-        self.black_varnames = frozenset(custom_black_varnames or ())
+        self.black_varnames = set(custom_black_varnames or ())
         self.amp_dtype = None if dtype is None else require_half(caller, dtype)
 
 
@@ -67,12 +68,18 @@ def decorate(
     policy = make_policy(caller, level, dtype, use_promote, lists.white_list, lists.black_list)
     if lists.amp_dtype not in (None, policy.dtype):
         raise ValueError(f"{caller}: amp_lists is for {lists.amp_dtype}, and dtype is {policy.dtype}")
+    for op in (op for library in libraries.values() for op in library.ops.values()):
+        if op.names & (policy.white | policy.black) and (op.composite is not None or not op.kernels):
+            advice = "list those, or build it in an auto_cast block"
+            warnings.warn(f"{caller}: a program holds only the parts of {op.name}; {advice}", stacklevel=2)
     is_scaled = policy.is_on and (policy.dtype == "float16" or bool(use_dynamic_loss_scaling))
     rule = incr_ratio, decr_ratio, incr_every_n_steps, decr_every_n_nan_or_inf, use_dynamic_loss_scaling is not False
     scaler = GradScaler(is_scaled, init_loss_scaling, *rule)
+    if not is_scaled:
+        scaler.set_init_loss_scaling(1.0)  # `get_loss_scaling` hands out the tensor itself
     if policy.level == "O2" or master_weight is not None:
         use_master_weights(optimizer, master_weight is not False)
-    return OptimizerWithMixedPrecision(optimizer, policy, lists.black_varnames, scaler, bool(master_grad))
+    return OptimizerWithMixedPrecision(optimizer, policy, frozenset(lists.black_varnames), scaler, bool(master_grad))
 
 
 class OptimizerWithMixedPrecision:
