@@ -15,9 +15,10 @@ from opsmith.nn.parameter import create_parameter, is_parameter
 from opsmith.runtime import naming
 from opsmith.runtime.autograd.engine import HookHandle
 from opsmith.runtime.backend import as_place
-from opsmith.runtime.copying import converted, copy_into
+from opsmith.runtime.copying import converted
 from opsmith.runtime.dtypes import DType, as_dtype, get_default_dtype
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
+from opsmith.tensor.creation import load_into
 
 # Not empty while to_static traces in some thread. Given a layer, an entry says what to call its code through.
 tracers: list[Callable[[Layer], Callable[..., Any]]] = []
@@ -315,7 +316,7 @@ class Layer:
             name: fitting_value(name, state_dict[name], tensor) for name, tensor in own.items() if name in state_dict
         }
         for name, value in values.items():
-            copy_into(own[name], value)
+            load_into(own[name], value)
         missing, unexpected = (
             [name for name in own if name not in values],
             [name for name in state_dict if name not in own],

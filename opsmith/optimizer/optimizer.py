@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -23,7 +24,7 @@ from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.mode import casting, mode, no_grad
-from opsmith.runtime.tensor import ZEROED, TensorBase
+from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase
 from opsmith.static.functions import append_backward
 from opsmith.utils.hyperparameters import require_range
 
@@ -300,6 +301,8 @@ class Optimizer:
             if param.dtype.is_half and param not in self._master_weights:
                 name, initial = f"{param.name}_master", functools.partial(_C_ops.cast, param, "float32")
                 self._master_weights[param] = builder.variable(naming.generate(name), initial, is_parameter=False)
+            if isinstance(master := self._master_weights.get(param), Tensor):
+                param._master = weakref.ref(master)
         if new := [param for param in parameters if param not in self._started]:
             self._create_accumulators(builder.default_main_program().global_block(), new)
             self._started.update(dict.fromkeys(new))

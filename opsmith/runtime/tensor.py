@@ -126,6 +126,7 @@ class Tensor(TensorBase):
     _grad: Any
     _base: Tensor | None  # the tensor that this is a view of, where autograd must know
     _views: Any = None
+    _master: Any = None  # a weak reference to the float32 copy that an optimizer updates
     _hooks: dict[object, Callable[[Any], Any]] | None = None
     _name: str | None = None
     _name_prefix = "generated_tensor"
@@ -295,7 +296,7 @@ class Tensor(TensorBase):
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {key: value for key, value in vars(self).items() if key not in ("_views", "_hooks")}
+        state = {key: value for key, value in vars(self).items() if key not in ("_views", "_hooks", "_master")}
         return _restore, (type(self), self.numpy(), self._layout.backend, self._tracked), state
 
 

@@ -13,7 +13,7 @@ from opsmith.runtime.copying import copy_into, copy_of
 from opsmith.runtime.dtypes import as_dtype, get_default_dtype
 from opsmith.runtime.ir.builder import adopt, in_dynamic_mode
 from opsmith.runtime.methods import method, named
-from opsmith.runtime.mode import no_grad
+from opsmith.runtime.mode import casting, handled_by, no_grad
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 
 __all__ = [
@@ -190,7 +190,20 @@ def set_value(x: Any, value: Any) -> None:
     if source.meta != x.meta:
         raise ValueError(f"set_value: the value must be {x.meta}, got {source.meta}")
     if isinstance(source, Tensor):
-        copy_into(x, source)
+        load_into(x, source)
     else:  # a program computes it
         with no_grad():
             assign(source, x)
+
+
+def load_into(target: Tensor, source: Tensor) -> None:
+    """Overwrite a tensor, and its master weight, which the next step would otherwise bring the old values back from.
+
+    Where the master rounds to the new value it stays, so a model and its optimizer can be loaded in either order.
+    """
+    copy_into(target, source)
+    master = target._master and target._master()
+    if master is not None and master.shape == target.shape:
+        with no_grad(), casting(None), handled_by(None):
+            is_current = _C_ops.equal(_C_ops.cast(master, target.dtype), target)
+            copy_into(master, _C_ops.where(is_current, master, _C_ops.cast(source, master.dtype)))

@@ -58,6 +58,18 @@ def test_master_gradients_accumulate_in_float32(master_grad, total, traced):
     assert net.bias.grad.dtype == ("float32" if master_grad else "bfloat16")
 
 
+@pytest.mark.parametrize("how", ["set_state_dict", "set_value"])
+def test_loaded_weights_reach_the_master_copy_and_keep_what_it_knows_better(how):
+    net = nn.Linear(1, 2, nn.initializer.Constant(1.0), False)
+    net, optimizer = amp.decorate(net, make("SGD", net.parameters(), 2**-12), "O2", "bfloat16")
+    net.weight.sum().backward()
+    optimizer.step()
+    loaded = paddle.to_tensor([[1.0, 8.0]], "bfloat16")
+    net.weight.set_value(loaded) if how == "set_value" else net.set_state_dict({"weight": loaded})
+    optimizer.step()
+    assert optimizer.state_dict()["param_0.master"].tolist() == [[1 - 2**-11, 8 - 2**-12]]
+
+
 def test_save_dtype_changes_only_the_state_dict():
     net = amp.decorate(nn.Linear(2, 2), level="O2", save_dtype="float32")
     state = net.state_dict()

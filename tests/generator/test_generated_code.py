@@ -115,13 +115,21 @@ def test_definitions(code):
 @pytest.mark.parametrize(
     ("name", "body"),
     [
-        ("twice", ["x, = _ops.twice.check(x)", "return _builtin.stretch(x, 2.0)"]),
+        (
+            "twice",
+            [
+                "x, = _ops.twice.check(x)",
+                "if _mode.amp is not None and _rt.is_cast_whole(_ops.twice):",
+                "    return _rt.cast_whole(_ops.twice, _self.twice, x)",
+                "return _builtin.stretch(x, 2.0)",
+            ],
+        ),
         ("twice_", ["return _ops.twice.update(None, _self.twice, x)"]),
         ("thrice_", ["return _ops.thrice_.update(None, _self._functional_thrice_, x)"]),
         ("_functional_thrice_", ["return _ops.thrice_.decompose(x)"]),
         (
             "either",
-            ["if _mode.handler is None:", "    return _eager.either(x)", "return _ops.either.decompose(x)"],
+            ["if _mode.route is None:", "    return _eager.either(x)", "return _rt.route_fused(_ir.EitherOp, x)"],
         ),
         ("blend_grad", ["return _ops.blend_grad.rule(a, weight, _wanted[1], _wanted[0])"]),
         (
@@ -129,9 +137,9 @@ def test_definitions(code):
             [
                 "if _mode.grad_enabled:",
                 "    return _ops.scale_grad.rule(out_grad, True)",
-                "if _mode.handler is None:",
+                "if _mode.route is None:",
                 "    return _eager.scale_grad(out_grad)",
-                "return _mode.handler(_ir.ScaleGradOp, out_grad)",
+                "return _mode.route(_ir.ScaleGradOp, out_grad)",
             ],
         ),
     ],
@@ -196,7 +204,7 @@ def test_views_and_ops_without_gradients(code):
 
 def test_ir_fields(code):
     assert "fill = _rt.OperandField(3)" in code.body("ir_ops", "BlendOp")
-    assert code.body("ir_ops", "WindowOp")[3:6] == [
+    assert code.body("ir_ops", "WindowOp")[4:7] == [
         "name_ = _rt.AttributeField('name')",
         "result_ = _rt.AttributeField('result')",
         "result__ = _rt.ResultField(0)",

@@ -98,6 +98,13 @@ class OptimizerWithMixedPrecision:
             raise AttributeError(name)
         return getattr(self._optimizer, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_inner = "_optimizer" in vars(self) and hasattr(self._optimizer, name)
+        if is_inner:
+            setattr(self._optimizer, name, value)
+        else:
+            super().__setattr__(name, value)
+
     def backward(
         self,
         loss: Any,
