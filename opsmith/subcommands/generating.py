@@ -1,40 +1,17 @@
-"""The subcommands of `opsmith`. Each imports what it needs, so that none pays for another."""
+"""The subcommands that need only the specs."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from opsmith import __version__
-
-app = typer.Typer(
-    help="Check op specs and generate code from them.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+from opsmith.subcommands.app import app
 
 # Typer is told not to test paths, so that each mistake in one is worded in the same way.
 Paths = Annotated[
     list[Path],
     typer.Argument(metavar="FOLDER | FILE...", help="One op library, or spec files.", readable=False),
 ]
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"opsmith {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Declares the options that come before a subcommand."""
 
 
 @app.command()
