@@ -7,7 +7,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 Work = Callable[[], object]
-SUITES = ("generator", "edit", "dispatch", "matmul", "optimizers", "ops", "training", "programs", "lowering", "amp")
+SUITES = (
+    "generator",
+    "edit",
+    "dispatch",
+    "matmul",
+    "optimizers",
+    "ops",
+    "training",
+    "programs",
+    "lowering",
+    "amp",
+    "export",
+    "torch_optim",
+)
 
 
 @dataclass(frozen=True)
