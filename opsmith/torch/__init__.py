@@ -1,0 +1,21 @@
+"""Op libraries and fused optimizers for PyTorch."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+try:
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    if error.name != "torch":
+        raise
+    raise ModuleNotFoundError(
+        "opsmith.torch needs PyTorch; install the `torch` extra with `pip install 'opsmith[torch]'`", name="torch"
+    ) from None
+
+
+def __getattr__(name: str) -> Any:
+    if name == "optim":
+        return importlib.import_module(f"{__name__}.optim")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
