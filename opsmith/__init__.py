@@ -25,6 +25,8 @@ _SUBPACKAGES = (
     "runtime",
     "static",
     "tensor",
+    "testing",
+    "torch",
     "utils",
 )
 

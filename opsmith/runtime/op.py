@@ -75,6 +75,7 @@ class Op:
     traits: tuple[str, ...] = ()
     legacy_name: str | None = None
     amp: str | None = None
+    samples: tuple[dict[str, Any], ...] = ()  # valid calls, in whole or in part, as plain data
     plans: dict[Any, Run] = field(default_factory=dict, init=False)
     inplace_plans: dict[Any, Run] = field(default_factory=dict, init=False)
 

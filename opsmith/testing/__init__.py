@@ -1,0 +1,1 @@
+"""Checks an op library against its own specs."""
