@@ -1,4 +1,4 @@
-"""The entry point of the `opsmith` command. The subcommands are declared in subcommands.py."""
+"""The entry point of the `opsmith` command. The subcommands are declared in subcommands/."""
 
 import io
 import sys

@@ -19,7 +19,7 @@ from opsmith.codegen.sources import read_files, read_library
 _P = ParamSpec("_P")
 
 
-def _command(function: Callable[_P, int]) -> Callable[_P, int]:
+def command(function: Callable[_P, int]) -> Callable[_P, int]:
     """Turn each failure that a user can cause into a message and an exit status."""
 
     @functools.wraps(function)
@@ -45,7 +45,7 @@ def _command(function: Callable[_P, int]) -> Callable[_P, int]:
     return run
 
 
-@_command
+@command
 def check(paths: Sequence[Path]) -> int:
     package, findings = _read(paths, _library(paths))
     if findings.has_errors:
@@ -54,7 +54,7 @@ def check(paths: Sequence[Path]) -> int:
     return 0
 
 
-@_command
+@command
 def gen(paths: Sequence[Path], out: Path | None = None, keep_going: bool = False, drift: bool = False) -> int:
     """With `drift`, only report how the files on the disk differ from what would be written."""
     layout = _library(paths)
@@ -78,6 +78,17 @@ def gen(paths: Sequence[Path], out: Path | None = None, keep_going: bool = False
         f"{_entries(len(left_out))} left out" if left_out else None,
     ]
     print(f"{folder}: {_entries(len(package.specs.ops))}, {', '.join(filter(None, notes))}")
+    return 0
+
+
+@command
+def gen_on_save(paths: Sequence[Path], out: Path | None = None, keep_going: bool = False) -> int:
+    """`gen`, now and after every change to what it reads, until it is interrupted."""
+    from opsmith.codegen.watching import watch
+
+    _destination(_library(paths), out, keep_going)  # a wrong call is not mended by saving a file
+    gc.enable()
+    watch(paths, lambda: gen(paths, out, keep_going))
     return 0
 
 

@@ -36,6 +36,7 @@ def render(package: Package) -> dict[str, str]:
                 "__init__",
                 "The code generated for an op library. Call its ops through `_C_ops`.",
                 format=FORMAT,
+                digests=package.digests,
                 is_builtin=package.is_builtin,
             ),
             module(

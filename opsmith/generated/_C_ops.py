@@ -379,6 +379,9 @@ __all__ = [
     "tile_grad",
     "topk",
     "topk_grad",
+    "torch_adam_",
+    "torch_rmsprop_",
+    "torch_sgd_",
     "transpose",
     "transpose_",
     "transpose_grad",
@@ -4565,6 +4568,150 @@ def lamb_(
         epsilon,
         always_adapt,
         multi_precision,
+    )
+
+
+def torch_sgd_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    momentum_buffer: _rt.TensorLike | None = None,
+    momentum: float = 0.0,
+    dampening: float = 0.0,
+    weight_decay: float = 0.0,
+    nesterov: bool = False,
+    maximize: bool = False,
+) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    """One step of torch.optim.SGD. Its first step is one with zeros in the buffer and no dampening.
+
+    Works in place: it writes into `param`, `momentum_buffer`.
+
+    Generated from `torch_sgd_` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.torch_sgd_(
+            param, grad, learning_rate, momentum_buffer, momentum, dampening, weight_decay, nesterov, maximize
+        )
+    return _mode.route(
+        _ir.TorchSgd_Op,
+        param,
+        grad,
+        learning_rate,
+        momentum_buffer,
+        momentum,
+        dampening,
+        weight_decay,
+        nesterov,
+        maximize,
+    )
+
+
+def torch_adam_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    step: _rt.TensorLike,
+    exp_avg: _rt.TensorLike,
+    exp_avg_sq: _rt.TensorLike,
+    max_exp_avg_sq: _rt.TensorLike | None = None,
+    rate1: float = 0.1,
+    rate2: float = 0.001,
+    eps: float = 1e-08,
+    weight_decay: float = 0.0,
+    decoupled: bool = False,
+    maximize: bool = False,
+) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """One step of torch.optim.Adam, or of AdamW if the decay is `decoupled`. The rates are 1 - beta1 and 1 -
+    beta2.
+
+    Works in place: it writes into `param`, `step`, `exp_avg`, `exp_avg_sq`, `max_exp_avg_sq`.
+
+    Generated from `torch_adam_` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.torch_adam_(
+            param,
+            grad,
+            learning_rate,
+            step,
+            exp_avg,
+            exp_avg_sq,
+            max_exp_avg_sq,
+            rate1,
+            rate2,
+            eps,
+            weight_decay,
+            decoupled,
+            maximize,
+        )
+    return _mode.route(
+        _ir.TorchAdam_Op,
+        param,
+        grad,
+        learning_rate,
+        step,
+        exp_avg,
+        exp_avg_sq,
+        max_exp_avg_sq,
+        rate1,
+        rate2,
+        eps,
+        weight_decay,
+        decoupled,
+        maximize,
+    )
+
+
+def torch_rmsprop_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    step: _rt.TensorLike,
+    square_avg: _rt.TensorLike,
+    momentum_buffer: _rt.TensorLike | None = None,
+    grad_avg: _rt.TensorLike | None = None,
+    rate: float = 0.01,
+    eps: float = 1e-08,
+    weight_decay: float = 0.0,
+    momentum: float = 0.0,
+    maximize: bool = False,
+) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    """One step of torch.optim.RMSprop, with eps outside the root and the learning rate last. rate is 1 -
+    alpha.
+
+    Works in place: it writes into `param`, `step`, `square_avg`, `momentum_buffer`, `grad_avg`.
+
+    Generated from `torch_rmsprop_` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.torch_rmsprop_(
+            param,
+            grad,
+            learning_rate,
+            step,
+            square_avg,
+            momentum_buffer,
+            grad_avg,
+            rate,
+            eps,
+            weight_decay,
+            momentum,
+            maximize,
+        )
+    return _mode.route(
+        _ir.TorchRmsprop_Op,
+        param,
+        grad,
+        learning_rate,
+        step,
+        square_avg,
+        momentum_buffer,
+        grad_avg,
+        rate,
+        eps,
+        weight_decay,
+        momentum,
+        maximize,
     )
 
 

@@ -5,6 +5,14 @@
 from opsmith.runtime import glue as _rt
 
 _rt.require_format(1, __name__)
+_rt.require_specs(
+    __name__,
+    {
+        "ops.yaml": "4b41d41672e1b50c",
+        "backward.yaml": "b0cd8c79ae4c43da",
+        "op_compat.yaml": "eba49ad56ed7a7c1",
+    },
+)
 
 # The modules import each other, and this is the order in which that works.
 from . import _C_ops, methods

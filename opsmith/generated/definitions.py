@@ -3601,6 +3601,164 @@ lamb_ = _rt.Op(
 )
 
 # From ops.yaml.
+torch_sgd_ = _rt.Op(
+    _LIBRARY,
+    "torch_sgd_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("momentum_buffer", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("momentum", "double", runtime=True),
+        _rt.Attribute("dampening", "double", runtime=True),
+        _rt.Attribute("weight_decay", "double", runtime=True),
+        _rt.Attribute("nesterov", "bool"),
+        _rt.Attribute("maximize", "bool"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"), _rt.Output("momentum_buffer_out", inplace="momentum_buffer")
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.pytorch", "TorchSgdInferMeta", ("param", "grad", "momentum_buffer")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.pytorch",
+            "torch_sgd",
+            (
+                "param",
+                "grad",
+                "learning_rate",
+                "momentum_buffer",
+                "momentum",
+                "dampening",
+                "weight_decay",
+                "nesterov",
+                "maximize",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+torch_adam_ = _rt.Op(
+    _LIBRARY,
+    "torch_adam_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("step", scalar=True),
+        _rt.Input("exp_avg"),
+        _rt.Input("exp_avg_sq"),
+        _rt.Input("max_exp_avg_sq", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("rate1", "double", runtime=True),
+        _rt.Attribute("rate2", "double", runtime=True),
+        _rt.Attribute("eps", "double", runtime=True),
+        _rt.Attribute("weight_decay", "double", runtime=True),
+        _rt.Attribute("decoupled", "bool"),
+        _rt.Attribute("maximize", "bool"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("step_out", inplace="step"),
+        _rt.Output("exp_avg_out", inplace="exp_avg"),
+        _rt.Output("exp_avg_sq_out", inplace="exp_avg_sq"),
+        _rt.Output("max_exp_avg_sq_out", inplace="max_exp_avg_sq"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.pytorch",
+        "TorchAdamInferMeta",
+        ("param", "grad", "step", "exp_avg", "exp_avg_sq", "max_exp_avg_sq"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.pytorch",
+            "torch_adam",
+            (
+                "param",
+                "grad",
+                "learning_rate",
+                "step",
+                "exp_avg",
+                "exp_avg_sq",
+                "max_exp_avg_sq",
+                "rate1",
+                "rate2",
+                "eps",
+                "weight_decay",
+                "decoupled",
+                "maximize",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+torch_rmsprop_ = _rt.Op(
+    _LIBRARY,
+    "torch_rmsprop_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("step", scalar=True),
+        _rt.Input("square_avg"),
+        _rt.Input("momentum_buffer", optional=True),
+        _rt.Input("grad_avg", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("rate", "double", runtime=True),
+        _rt.Attribute("eps", "double", runtime=True),
+        _rt.Attribute("weight_decay", "double", runtime=True),
+        _rt.Attribute("momentum", "double", runtime=True),
+        _rt.Attribute("maximize", "bool"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("step_out", inplace="step"),
+        _rt.Output("square_avg_out", inplace="square_avg"),
+        _rt.Output("momentum_buffer_out", inplace="momentum_buffer"),
+        _rt.Output("grad_avg_out", inplace="grad_avg"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.pytorch",
+        "TorchRmspropInferMeta",
+        ("param", "grad", "step", "square_avg", "momentum_buffer", "grad_avg"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.pytorch",
+            "torch_rmsprop",
+            (
+                "param",
+                "grad",
+                "learning_rate",
+                "step",
+                "square_avg",
+                "momentum_buffer",
+                "grad_avg",
+                "rate",
+                "eps",
+                "weight_decay",
+                "momentum",
+                "maximize",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
 clip_factor_ = _rt.Op(
     _LIBRARY,
     "clip_factor_",

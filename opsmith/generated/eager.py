@@ -6672,6 +6672,175 @@ def lamb_(
     )
 
 
+def torch_sgd_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    momentum_buffer: _rt.Tensor | None,
+    momentum: float,
+    dampening: float,
+    weight_decay: float,
+    nesterov: bool,
+    maximize: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `torch_sgd_` in ops.yaml."""
+    if momentum.__class__ is not float:
+        momentum = _ops.torch_sgd_.attribute(0, momentum)
+    if dampening.__class__ is not float:
+        dampening = _ops.torch_sgd_.attribute(1, dampening)
+    if weight_decay.__class__ is not float:
+        weight_decay = _ops.torch_sgd_.attribute(2, weight_decay)
+    if nesterov.__class__ is not bool:
+        nesterov = _ops.torch_sgd_.attribute(3, nesterov)
+    if maximize.__class__ is not bool:
+        maximize = _ops.torch_sgd_.attribute(4, maximize)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            None if momentum_buffer is None else momentum_buffer._layout,
+            nesterov,
+            maximize,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.torch_sgd_.bad_inputs(param, grad, learning_rate, momentum_buffer) from None
+    return _ops.torch_sgd_.update(
+        _key,
+        None,
+        param,
+        grad,
+        learning_rate,
+        momentum_buffer,
+        momentum,
+        dampening,
+        weight_decay,
+        nesterov,
+        maximize,
+    )
+
+
+def torch_adam_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    step: _rt.Tensor,
+    exp_avg: _rt.Tensor,
+    exp_avg_sq: _rt.Tensor,
+    max_exp_avg_sq: _rt.Tensor | None,
+    rate1: float,
+    rate2: float,
+    eps: float,
+    weight_decay: float,
+    decoupled: bool,
+    maximize: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `torch_adam_` in ops.yaml."""
+    if rate1.__class__ is not float:
+        rate1 = _ops.torch_adam_.attribute(0, rate1)
+    if rate2.__class__ is not float:
+        rate2 = _ops.torch_adam_.attribute(1, rate2)
+    if eps.__class__ is not float:
+        eps = _ops.torch_adam_.attribute(2, eps)
+    if weight_decay.__class__ is not float:
+        weight_decay = _ops.torch_adam_.attribute(3, weight_decay)
+    if decoupled.__class__ is not bool:
+        decoupled = _ops.torch_adam_.attribute(4, decoupled)
+    if maximize.__class__ is not bool:
+        maximize = _ops.torch_adam_.attribute(5, maximize)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            step._layout,
+            exp_avg._layout,
+            exp_avg_sq._layout,
+            None if max_exp_avg_sq is None else max_exp_avg_sq._layout,
+            decoupled,
+            maximize,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.torch_adam_.bad_inputs(
+            param, grad, learning_rate, step, exp_avg, exp_avg_sq, max_exp_avg_sq
+        ) from None
+    return _ops.torch_adam_.update(
+        _key,
+        None,
+        param,
+        grad,
+        learning_rate,
+        step,
+        exp_avg,
+        exp_avg_sq,
+        max_exp_avg_sq,
+        rate1,
+        rate2,
+        eps,
+        weight_decay,
+        decoupled,
+        maximize,
+    )
+
+
+def torch_rmsprop_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    step: _rt.Tensor,
+    square_avg: _rt.Tensor,
+    momentum_buffer: _rt.Tensor | None,
+    grad_avg: _rt.Tensor | None,
+    rate: float,
+    eps: float,
+    weight_decay: float,
+    momentum: float,
+    maximize: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `torch_rmsprop_` in ops.yaml."""
+    if rate.__class__ is not float:
+        rate = _ops.torch_rmsprop_.attribute(0, rate)
+    if eps.__class__ is not float:
+        eps = _ops.torch_rmsprop_.attribute(1, eps)
+    if weight_decay.__class__ is not float:
+        weight_decay = _ops.torch_rmsprop_.attribute(2, weight_decay)
+    if momentum.__class__ is not float:
+        momentum = _ops.torch_rmsprop_.attribute(3, momentum)
+    if maximize.__class__ is not bool:
+        maximize = _ops.torch_rmsprop_.attribute(4, maximize)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            step._layout,
+            square_avg._layout,
+            None if momentum_buffer is None else momentum_buffer._layout,
+            None if grad_avg is None else grad_avg._layout,
+            maximize,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.torch_rmsprop_.bad_inputs(
+            param, grad, learning_rate, step, square_avg, momentum_buffer, grad_avg
+        ) from None
+    return _ops.torch_rmsprop_.update(
+        _key,
+        None,
+        param,
+        grad,
+        learning_rate,
+        step,
+        square_avg,
+        momentum_buffer,
+        grad_avg,
+        rate,
+        eps,
+        weight_decay,
+        momentum,
+        maximize,
+    )
+
+
 def clip_factor_(factor: _rt.Tensor, grads: _rt.Sequence[_rt.Tensor], max_norm: float) -> _rt.Tensor:
     """Generated from `clip_factor_` in ops.yaml."""
     if max_norm.__class__ is not float:

@@ -1013,6 +1013,39 @@ def lamb_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = Non
     _rt.run_grouped(_C_ops.lamb_, calls, skip)
 
 
+def torch_sgd_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.torch_sgd_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, momentum_buffer, momentum, dampening, weight_decay, nesterov,
+    maximize)`. Nothing is written if `skip` holds true.
+
+    Generated from `torch_sgd_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.torch_sgd_, calls, skip)
+
+
+def torch_adam_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.torch_adam_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, step, exp_avg, exp_avg_sq, max_exp_avg_sq, rate1, rate2, eps,
+    weight_decay, decoupled, maximize)`. Nothing is written if `skip` holds true.
+
+    Generated from `torch_adam_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.torch_adam_, calls, skip)
+
+
+def torch_rmsprop_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.torch_rmsprop_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, step, square_avg, momentum_buffer, grad_avg, rate, eps,
+    weight_decay, momentum, maximize)`. Nothing is written if `skip` holds true.
+
+    Generated from `torch_rmsprop_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.torch_rmsprop_, calls, skip)
+
+
 def clip_factor_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.clip_factor_(*call)` for every call, as one launch.
 

@@ -6577,6 +6577,163 @@ class Lamb_Op(_rt.SpecOp):
         )
 
 
+class TorchSgd_Op(_rt.SpecOp):
+    """`torch_sgd_` in a program. Generated from `torch_sgd_` in ops.yaml."""
+
+    op_name = "pd_op.torch_sgd_"
+    definition = _ops.torch_sgd_
+    run_eagerly = staticmethod(_eager.torch_sgd_)
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    momentum_buffer = _rt.OperandField(3)
+    momentum = _rt.AttributeField("momentum")
+    dampening = _rt.AttributeField("dampening")
+    weight_decay = _rt.AttributeField("weight_decay")
+    nesterov = _rt.AttributeField("nesterov")
+    maximize = _rt.AttributeField("maximize")
+    param_out = _rt.ResultField(0)
+    momentum_buffer_out = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        momentum_buffer: _rt.TensorLike | None = None,
+        momentum: float = 0.0,
+        dampening: float = 0.0,
+        weight_decay: float = 0.0,
+        nesterov: bool = False,
+        maximize: bool = False,
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(
+            param, grad, learning_rate, momentum_buffer, momentum, dampening, weight_decay, nesterov, maximize
+        )
+
+
+class TorchAdam_Op(_rt.SpecOp):
+    """`torch_adam_` in a program. Generated from `torch_adam_` in ops.yaml."""
+
+    op_name = "pd_op.torch_adam_"
+    definition = _ops.torch_adam_
+    run_eagerly = staticmethod(_eager.torch_adam_)
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    step = _rt.OperandField(3)
+    exp_avg = _rt.OperandField(4)
+    exp_avg_sq = _rt.OperandField(5)
+    max_exp_avg_sq = _rt.OperandField(6)
+    rate1 = _rt.AttributeField("rate1")
+    rate2 = _rt.AttributeField("rate2")
+    eps = _rt.AttributeField("eps")
+    weight_decay = _rt.AttributeField("weight_decay")
+    decoupled = _rt.AttributeField("decoupled")
+    maximize = _rt.AttributeField("maximize")
+    param_out = _rt.ResultField(0)
+    step_out = _rt.ResultField(1)
+    exp_avg_out = _rt.ResultField(2)
+    exp_avg_sq_out = _rt.ResultField(3)
+    max_exp_avg_sq_out = _rt.ResultField(4)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        step: _rt.TensorLike,
+        exp_avg: _rt.TensorLike,
+        exp_avg_sq: _rt.TensorLike,
+        max_exp_avg_sq: _rt.TensorLike | None = None,
+        rate1: float = 0.1,
+        rate2: float = 0.001,
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        decoupled: bool = False,
+        maximize: bool = False,
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(
+            param,
+            grad,
+            learning_rate,
+            step,
+            exp_avg,
+            exp_avg_sq,
+            max_exp_avg_sq,
+            rate1,
+            rate2,
+            eps,
+            weight_decay,
+            decoupled,
+            maximize,
+        )
+
+
+class TorchRmsprop_Op(_rt.SpecOp):
+    """`torch_rmsprop_` in a program. Generated from `torch_rmsprop_` in ops.yaml."""
+
+    op_name = "pd_op.torch_rmsprop_"
+    definition = _ops.torch_rmsprop_
+    run_eagerly = staticmethod(_eager.torch_rmsprop_)
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    step = _rt.OperandField(3)
+    square_avg = _rt.OperandField(4)
+    momentum_buffer = _rt.OperandField(5)
+    grad_avg = _rt.OperandField(6)
+    rate = _rt.AttributeField("rate")
+    eps = _rt.AttributeField("eps")
+    weight_decay = _rt.AttributeField("weight_decay")
+    momentum = _rt.AttributeField("momentum")
+    maximize = _rt.AttributeField("maximize")
+    param_out = _rt.ResultField(0)
+    step_out = _rt.ResultField(1)
+    square_avg_out = _rt.ResultField(2)
+    momentum_buffer_out = _rt.ResultField(3)
+    grad_avg_out = _rt.ResultField(4)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        step: _rt.TensorLike,
+        square_avg: _rt.TensorLike,
+        momentum_buffer: _rt.TensorLike | None = None,
+        grad_avg: _rt.TensorLike | None = None,
+        rate: float = 0.01,
+        eps: float = 1e-08,
+        weight_decay: float = 0.0,
+        momentum: float = 0.0,
+        maximize: bool = False,
+    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+        return _cls.append(
+            param,
+            grad,
+            learning_rate,
+            step,
+            square_avg,
+            momentum_buffer,
+            grad_avg,
+            rate,
+            eps,
+            weight_decay,
+            momentum,
+            maximize,
+        )
+
+
 class ClipFactor_Op(_rt.SpecOp):
     """`clip_factor_` in a program. Generated from `clip_factor_` in ops.yaml."""
 

@@ -23,10 +23,11 @@ from opsmith.runtime.dtypes import (
     int64,
     uint8,
 )
+from opsmith.runtime.freshness import require_format, require_specs
 from opsmith.runtime.fused_calls import route_fused
 from opsmith.runtime.group import run_grouped
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField, SpecOp
-from opsmith.runtime.library import Constant, Function, Library, require_format
+from opsmith.runtime.library import Constant, Function, Library
 from opsmith.runtime.methods import as_operands, method, named, operator
 from opsmith.runtime.mode import mode
 from opsmith.runtime.op import Attribute, Input, Op, Output, layouts
@@ -83,6 +84,7 @@ __all__ = [
     "named",
     "operator",
     "require_format",
+    "require_specs",
     "role",
     "route_fused",
     "run_grouped",

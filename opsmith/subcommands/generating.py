@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from opsmith.subcommands.app import app
+from opsmith.subcommands.app import app, once
 
 # Typer is told not to test paths, so that each mistake in one is worded in the same way.
 Paths = Annotated[
@@ -35,11 +35,33 @@ def gen(
     drift: Annotated[
         bool, typer.Option("--check", help="Write nothing; fail if the generated code is out of date.")
     ] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Generate again on every save, until Ctrl-C.")] = False,
 ) -> None:
     """Check, then generate: FOLDER/generated for a library, or --out for spec files."""
     from opsmith.codegen import commands
 
-    # Taken as a list, since of two values the parser would otherwise drop one in silence.
-    if out and len(out) > 1:
-        raise typer.BadParameter("it was given more than once", param_hint="--out")
-    raise typer.Exit(commands.gen(paths, out[0] if out else None, keep_going, drift))
+    if watch and drift:
+        raise typer.BadParameter("it writes files, and --check writes none", param_hint="--watch")
+    if watch:
+        raise typer.Exit(commands.gen_on_save(paths, once(out, "--out"), keep_going))
+    raise typer.Exit(commands.gen(paths, once(out, "--out"), keep_going, drift))
+
+
+@app.command()
+def new(
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="A new or empty folder, named as the package.", readable=False)
+    ],
+) -> None:
+    """Start an op library, with an example op and its test."""
+    from opsmith.codegen import scaffold
+
+    raise typer.Exit(scaffold.new(folder))
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of spec files, for editors."""
+    from opsmith.codegen.schema import schema_text
+
+    print(schema_text(), end="")

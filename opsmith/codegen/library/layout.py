@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opsmith.codegen.errors import UsageError
+from opsmith.digests import SPEC_FILES
 
 BUILTIN_PACKAGE = "opsmith"
-_SPEC_FILES = ("ops.yaml", "backward.yaml", "op_compat.yaml")
 _INSTALLED = Path(__file__).resolve().parents[2]
 
 
@@ -27,7 +27,7 @@ class Layout:
         return self.package / "generated"
 
     def spec_files(self) -> list[Path]:
-        return [self.folder / name for name in _SPEC_FILES if os.path.lexists(self.folder / name)]
+        return [self.folder / name for name in SPEC_FILES if os.path.lexists(self.folder / name)]
 
     def kernel_files(self) -> dict[str, Path]:
         """Each kernel file by its module's name within the package, such as `kernels.nn.pooling`."""
@@ -45,7 +45,7 @@ def find_layout(folder: Path) -> Layout:
     if not (folder / "ops.yaml").is_file():
         hint = "; rename ops.yml" if (folder / "ops.yml").is_file() else ""
         raise UsageError(f"{folder} is not an op library: it has no ops.yaml{hint}")
-    for name in _SPEC_FILES[1:]:
+    for name in SPEC_FILES[1:]:
         slip = (folder / name).with_suffix(".yml")
         if slip.is_file() and not (folder / name).exists():
             raise UsageError(f"{slip} would not be read; rename it to {name}")

@@ -7,6 +7,7 @@ races, and needs no Numba to read.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import importlib.util
@@ -15,7 +16,7 @@ import sys
 import threading
 import types as python_types
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,13 +52,40 @@ class Loaded:
     facts: Mapping[str, Any]
 
 
+@dataclass(frozen=True)
+class Request:
+    """The arguments of one call of `load`."""
+
+    label: str
+    identity: tuple[object, ...]
+    build: Callable[[], Built]
+
+    def assembly(self) -> str:
+        """The cache holds only object code, so this compiles afresh."""
+        with _lock, numba.core.compiler_lock.global_compiler_lock:
+            return str(self.build().library.get_asm_str())
+
+
 _loaded: dict[str, Loaded] = {}
+_recordings: list[dict[str, Request]] = []
+
+
+@contextlib.contextmanager
+def recorded() -> Iterator[Mapping[str, Request]]:
+    """Collects what is loaded within the block, whether or not it has to be compiled."""
+    _recordings.append({})
+    try:
+        yield _recordings[-1]
+    finally:
+        _recordings.pop()
 
 
 def load(label: str, identity: tuple[object, ...], build: Callable[[], Built]) -> Loaded:
     """The code that `build` makes, from the cache if anything was built before for the same `identity`."""
     key = fingerprint(_toolchain(), identity)
     with _lock:
+        for requests in _recordings:
+            requests[key] = Request(label, identity, build)
         if key not in _loaded:
             artifact = cache.read(key)
             if artifact is None:

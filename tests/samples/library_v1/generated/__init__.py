@@ -5,6 +5,14 @@
 from opsmith.runtime import glue as _rt
 
 _rt.require_format(1, __name__)
+_rt.require_specs(
+    __name__,
+    {
+        "ops.yaml": "1f692fdd36b7eb9f",
+        "backward.yaml": "ae52e157cf3fe871",
+        "op_compat.yaml": "5550b2b665f5a576",
+    },
+)
 
 # Registers the built-in roles and Tensor methods.
 import opsmith.tensor

@@ -1,0 +1,38 @@
+"""What generated code remembers of its specs. The generator and the runtime share this, so it imports neither."""
+
+import codecs
+import hashlib
+from pathlib import Path
+
+SPEC_FILES = ("ops.yaml", "backward.yaml", "op_compat.yaml")
+
+
+def spec_digests(folder: Path) -> dict[str, str]:
+    """A digest of each spec file in `folder` that can be read, by its name."""
+    digests = {}
+    for name in SPEC_FILES:
+        try:
+            data = (folder / name).read_bytes()
+        except OSError:
+            continue
+        digests[name] = hashlib.sha256(_substance(data).encode()).hexdigest()[:16]
+    return digests
+
+
+def _substance(data: bytes) -> str:
+    """The text without what cannot change an op: its encoding, line ends, blank lines and comments."""
+    lines = []
+    for line in data.decode(_encoding(data), "replace").splitlines():
+        if "#" in line:
+            code = "" if line.lstrip().startswith("#") else line.partition(" #")[0]
+            # After a quote, only a parser could tell a comment from text.
+            line = line if '"' in code or "'" in code else code
+        if line := line.rstrip():
+            lines.append(line)
+    return "\n".join(lines)
+
+
+def _encoding(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
