@@ -2671,6 +2671,61 @@
     (beta2_pow -> beta2_pow_out), (master_param -> master_param_out)
   traits : ForwardOnlyTrait
 
+# PyTorch's forms, for opsmith.torch.optim. An absent buffer turns its option off.
+
+- op : torch_sgd_
+  doc : One step of torch.optim.SGD. Its first step is one with zeros in the buffer and no dampening.
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor momentum_buffer, double momentum = 0,
+    double dampening = 0, double weight_decay = 0, bool nesterov = false, bool maximize = false)
+  output : Tensor(param_out), Tensor(momentum_buffer_out)
+  infer_meta :
+    func : TorchSgdInferMeta
+    param : [param, grad, momentum_buffer]
+  kernel :
+    func : torch_sgd
+    data_type : param
+  optional : momentum_buffer
+  scalars : learning_rate
+  inplace : (param -> param_out), (momentum_buffer -> momentum_buffer_out)
+  traits : ForwardOnlyTrait
+
+- op : torch_adam_
+  doc : One step of torch.optim.Adam, or of AdamW if the decay is `decoupled`. The rates are 1 - beta1 and 1 - beta2.
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor step, Tensor exp_avg, Tensor exp_avg_sq,
+    Tensor max_exp_avg_sq, double rate1 = 0.1, double rate2 = 0.001, double eps = 1e-8, double weight_decay = 0,
+    bool decoupled = false, bool maximize = false)
+  output : Tensor(param_out), Tensor(step_out), Tensor(exp_avg_out), Tensor(exp_avg_sq_out), Tensor(max_exp_avg_sq_out)
+  infer_meta :
+    func : TorchAdamInferMeta
+    param : [param, grad, step, exp_avg, exp_avg_sq, max_exp_avg_sq]
+  kernel :
+    func : torch_adam
+    data_type : param
+  optional : max_exp_avg_sq
+  scalars : learning_rate, step
+  inplace : (param -> param_out), (step -> step_out), (exp_avg -> exp_avg_out), (exp_avg_sq -> exp_avg_sq_out),
+    (max_exp_avg_sq -> max_exp_avg_sq_out)
+  traits : ForwardOnlyTrait
+
+- op : torch_rmsprop_
+  doc : One step of torch.optim.RMSprop, with eps outside the root and the learning rate last. rate is 1 - alpha.
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor step, Tensor square_avg, Tensor momentum_buffer,
+    Tensor grad_avg, double rate = 0.01, double eps = 1e-8, double weight_decay = 0, double momentum = 0,
+    bool maximize = false)
+  output : Tensor(param_out), Tensor(step_out), Tensor(square_avg_out), Tensor(momentum_buffer_out),
+    Tensor(grad_avg_out)
+  infer_meta :
+    func : TorchRmspropInferMeta
+    param : [param, grad, step, square_avg, momentum_buffer, grad_avg]
+  kernel :
+    func : torch_rmsprop
+    data_type : param
+  optional : momentum_buffer, grad_avg
+  scalars : learning_rate, step
+  inplace : (param -> param_out), (step -> step_out), (square_avg -> square_avg_out),
+    (momentum_buffer -> momentum_buffer_out), (grad_avg -> grad_avg_out)
+  traits : ForwardOnlyTrait
+
 # Clipping and decay
 
 - op : clip_factor_

@@ -1,0 +1,107 @@
+"""Makes a PyTorch optimizer from any in-place op, by reading its spec."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import torch
+
+from opsmith.runtime.library import libraries
+from opsmith.runtime.op import Op
+from opsmith.runtime.tensor import Tensor
+from opsmith.torch.optim.base import FusedOptimizer, Options, State, wide
+
+_RATES = ("learning_rate", "lr")
+_REQUIRED = inspect.Parameter.empty
+
+
+def from_op(op: Callable[..., Any], initial: Mapping[str, float | str] | None = None, **defaults: Any) -> Any:
+    """A `torch.optim.Optimizer` class that updates each parameter by `op`, a binding such as `_C_ops.lion_`.
+
+    The op must write an input `param` and read one called `grad`. Its other written inputs are the state: zeros like
+    the parameter, or one element if they are `scalars`. `initial` gives one another first value, as a number or the
+    name of an option, and must name an optional one for it to exist. The op's attributes, and the `scalars` that it
+    only reads, are the options, with `learning_rate` as `lr`. `defaults` replaces their defaults.
+    """
+    definition, initial = _definition_of(op), dict(initial or {})
+    name, written = definition.name, {output.inplace for output in definition.outputs}
+    inputs = {spec.name: spec for spec in definition.inputs}
+    if "param" not in written or "grad" not in inputs or "grad" in written:
+        raise ValueError(f"from_op: {name} must write an input called 'param', and only read one called 'grad'")
+    others = [spec for spec in definition.inputs if spec.name not in ("param", "grad")]
+    state = [spec.name for spec in others if spec.name in written and (not spec.optional or spec.name in initial)]
+    given = [spec for spec in others if spec.name not in written and not spec.optional]
+    if odd := [spec.name for spec in given if not spec.scalar]:
+        raise ValueError(
+            f"from_op: nothing would supply {odd[0]!r} of {name}; write it as state or list it in `scalars`"
+        )
+
+    signature = inspect.signature(op).parameters
+    options = {_option(spec.name): _REQUIRED for spec in given}
+    options |= {_option(spec.name): signature[spec.name].default for spec in definition.attributes}
+    if odd := [key for key in defaults if key not in options]:
+        raise TypeError(f"from_op: {name} has no option {odd[0]!r}; it has {', '.join(options)}")
+    for key, value in initial.items():
+        if key not in state:
+            raise ValueError(f"from_op: `initial` names {key!r}, which is no state of {name}")
+        if not (value in options if isinstance(value, str) else isinstance(value, (int, float))):
+            raise ValueError(
+                f"from_op: {key!r} must start as a number or as one of {', '.join(options)}, not {value!r}"
+            )
+    fields = {
+        "__doc__": op.__doc__,
+        "_binding": staticmethod(op),
+        "_op": definition,
+        "_options": dict(sorted((options | defaults).items(), key=lambda item: item[0] != "lr")),
+        "_initial": {key: initial.get(key, 0.0) for key in state},
+        "_fed": tuple(_option(spec.name) for spec in given),
+    }
+    return type("".join(word.capitalize() for word in name.split("_")), (_FromOp,), fields)
+
+
+def _definition_of(binding: Any) -> Op:
+    library = libraries.get(getattr(binding, "__module__", "").removesuffix("._C_ops"))
+    name = getattr(binding, "__name__", "")
+    found = library and name.endswith("_") and (library.ops.get(name) or library.ops.get(name[:-1]))
+    if not found:
+        raise TypeError(f"from_op: expected the in-place binding of an op, such as _C_ops.sgd_, got {binding!r}")
+    return found
+
+
+def _option(name: str) -> str:
+    return "lr" if name in _RATES else name
+
+
+class _FromOp(FusedOptimizer):
+    _binding: ClassVar[Callable[..., Any]]
+    _op: ClassVar[Op]
+    _options: ClassVar[dict[str, Any]]
+    _initial: ClassVar[dict[str, float | str]]
+
+    def __init__(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        name, options = type(self).__name__, self._options
+        if len(args) > len(options) or not kwargs.keys() <= set(list(options)[len(args) :]):
+            raise TypeError(f"{name} takes params, and then each of {', '.join(options)} at most once")
+        options = options | dict(zip(options, args, strict=False)) | kwargs
+        if missing := [key for key, value in options.items() if value is _REQUIRED]:
+            raise TypeError(f"{name} needs a value for {missing[0]!r}")
+        super().__init__(params, options)
+
+    def _state_of(self, param: torch.Tensor, options: Options) -> dict[str, State]:
+        scalars = {spec.name for spec in self._op.inputs if spec.scalar}
+        return {
+            name: State(
+                options[value] if isinstance(value, str) else value, (1,) if name in scalars else None, wide(param)
+            )
+            for name, value in self._initial.items()
+        }
+
+    def _update(self, param: Tensor, grad: Tensor, state: dict[str, Tensor], options: Options, is_new: bool) -> None:
+        tensors = {"param": param, "grad": grad, **state}
+        inputs = []
+        for spec in self._op.inputs:
+            value = options[_option(spec.name)] if _option(spec.name) in self._fed else tensors.get(spec.name)
+            inputs.append([value] if spec.is_list and value is not None else value)
+        type(self)._binding(*inputs, *(options[_option(spec.name)] for spec in self._op.attributes))
