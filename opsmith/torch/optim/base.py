@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -54,6 +55,11 @@ class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
     _fed: tuple[str, ...] = ("lr",)  # the options that reach the op as one-element tensors
 
+    @functools.cached_property
+    def _launches(self) -> _Launches:
+        """Made late, since PyTorch's copies and pickles keep only its own attributes."""
+        return _Launches()
+
     def _state_of(self, param: torch.Tensor, options: Options) -> dict[str, State]:
         """The state that an update with these options needs."""
         raise NotImplementedError
@@ -78,7 +84,7 @@ class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        launches: _Launches = vars(self).get("_launches") or vars(self).setdefault("_launches", _Launches())
+        launches = self._launches
         groups = [{k: _plain(v) for k, v in group.items() if k != "params"} for group in self.param_groups]
         active = [[p for p in group["params"] if p.grad is not None] for group in self.param_groups]
         params = list(itertools.chain.from_iterable(active))

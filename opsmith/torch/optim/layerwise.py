@@ -44,7 +44,8 @@ class Lamb(FusedOptimizer):
 
     def _update(self, param: Tensor, grad: Tensor, state: dict[str, Tensor], options: Options, is_new: bool) -> None:
         rest = options["weight_decay"], *options["betas"], options["eps"], options["always_adapt"]
-        _C_ops.lamb_(param, grad, options["lr"], *state.values(), None, None, *rest)
+        tensors = state["exp_avg"], state["exp_avg_sq"], state["beta1_pow"], state["beta2_pow"]
+        _C_ops.lamb_(param, grad, options["lr"], *tensors, None, None, *rest)
 
 
 class Lars(FusedOptimizer):
