@@ -10,6 +10,7 @@ import numpy as np
 
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.dtypes import as_dtype
+from opsmith.runtime.meta import SymbolicSize
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 
@@ -30,6 +31,8 @@ def describe(value: object) -> str:
 
 def _integer(value: Any) -> int:
     if value.__class__ is not int:
+        if isinstance(value, SymbolicSize):
+            return value  # type: ignore[return-value]
         if not isinstance(value, numbers.Integral) or isinstance(value, bool):
             raise Mismatch("an int")
         value = int(value)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import abc
 import math
 import operator
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from opsmith.runtime.dtypes import DType, as_dtype
 
@@ -24,6 +25,14 @@ class _Unknown(int):
 UNKNOWN: int = _Unknown(-1)
 
 
+class SymbolicSize(abc.ABC):  # noqa: B024
+    """The types registered here are another framework's stand-ins for an int, which `int()` would pin to one value."""
+
+
+def _as_size(size: Any) -> Any:
+    return size if size.__class__ is int or isinstance(size, SymbolicSize) else operator.index(size)
+
+
 @dataclass(frozen=True, slots=True, init=False)
 class Meta:
     """A shape and a dtype. A size of -1 is unknown."""
@@ -32,9 +41,10 @@ class Meta:
     dtype: DType
 
     def __init__(self, shape: Iterable[int], dtype: object) -> None:
-        sizes = tuple(map(operator.index, shape))
-        if sizes and min(sizes) < -1:
-            raise ValueError(f"a size cannot be negative, got shape {list(sizes)}")
+        sizes = tuple(map(_as_size, shape))
+        for size in sizes:  # `min` would tie symbolic sizes to one order
+            if size < -1:
+                raise ValueError(f"a size cannot be negative, got shape {list(sizes)}")
         if len(sizes) > MAX_RANK:
             raise ValueError(f"a tensor has at most {MAX_RANK} axes, got {len(sizes)}")
         object.__setattr__(self, "shape", sizes)

@@ -14,6 +14,10 @@ except ModuleNotFoundError as error:
         "opsmith.torch needs PyTorch; install the `torch` extra with `pip install 'opsmith[torch]'`", name="torch"
     ) from None
 
+from opsmith.torch.registry import register
+
+__all__ = ["register"]
+
 
 def __getattr__(name: str) -> Any:
     if name == "optim":

@@ -1,27 +1,64 @@
-"""Tensors that cross between PyTorch and opsmith on the same memory."""
+"""All that depends on the device: which PyTorch tensors opsmith can reach, their memory, and the threads to use."""
 
 from __future__ import annotations
-
-import contextlib
 
 import torch
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.cpu.pool import GuestThreads
+from opsmith.runtime.dtypes import DType
 from opsmith.runtime.errors import ArgumentTypeError, UnsupportedDTypeError
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.storage import Storage
 from opsmith.runtime.tensor import Tensor, new_tensor
 
-FROM_TORCH = {getattr(torch, name): dtypes.as_dtype(name) for name in dtypes.ALL_DTYPES}
-torch_threads = contextlib.nullcontext()
+TO_TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL_DTYPES}
+FROM_TORCH: dict[torch.dtype, DType] = {theirs: ours for ours, theirs in TO_TORCH.items()}
+DEVICE = torch.device("cpu")
+
+# Put `with torch_threads:` round a launch, so that it runs on PyTorch's threads and not against them.
+torch_threads = GuestThreads(torch.get_num_threads, torch._C.__file__ if torch.backends.openmp.is_available() else None)
+
+
+def dtype_of(dtype: torch.dtype, what: str) -> DType:
+    if dtype not in FROM_TORCH:
+        raise UnsupportedDTypeError(f"{what} is {dtype}, and opsmith takes only {', '.join(TO_TORCH)}")
+    return FROM_TORCH[dtype]
+
+
+def require_device(device: torch.device, what: str) -> None:
+    if device.type != DEVICE.type:
+        raise ArgumentTypeError(f"{what} is on the device {device}, and opsmith runs only on the CPU")
+
+
+def require_dense(tensor: torch.Tensor, what: str) -> None:
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        kind = "is nested" if tensor.is_nested else f"has the layout {tensor.layout}"
+        raise ArgumentTypeError(f"{what} {kind}, and opsmith takes only dense tensors")
 
 
 def borrow(tensor: torch.Tensor, what: str) -> Tensor:
-    if tensor.device.type != "cpu":
-        raise ArgumentTypeError(f"{what} is on {tensor.device}, and opsmith runs only on the CPU")
-    if tensor.layout is not torch.strided:
-        raise ArgumentTypeError(f"{what} has the layout {tensor.layout}, and opsmith takes only dense tensors")
-    if tensor.dtype not in FROM_TORCH:
-        raise UnsupportedDTypeError(f"{what} is {tensor.dtype}, which opsmith does not support")
-    layout = Layout.of(tuple(tensor.shape), FROM_TORCH[tensor.dtype], tensor.stride())
-    return new_tensor(layout, Storage(tensor.untyped_storage(), tensor.data_ptr()), tensor.data_ptr())
+    """An opsmith tensor on the same memory, which it keeps alive. `what` names the tensor in errors.
+
+    The storage can still be resized. That moves its memory, so borrow again when `data_ptr()` has changed.
+    """
+    if not isinstance(tensor, torch.Tensor):
+        raise ArgumentTypeError(f"{what} must be a torch.Tensor, got {type(tensor).__name__}")
+    require_device(tensor.device, what)
+    require_dense(tensor, what)
+    dtype = dtype_of(tensor.dtype, what)
+    if tensor.is_neg():
+        raise ArgumentTypeError(f"{what} is a lazily negated view; call resolve_neg() on it")
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise ArgumentTypeError(f"{what} is a {type(tensor).__name__}, whose memory opsmith cannot reach")
+    layout = Layout.of(tuple(tensor.shape), dtype, tensor.stride())
+    storage, address = tensor.untyped_storage(), tensor.data_ptr()
+    if layout.size and (not address or tensor.storage_offset() * dtype.itemsize + extent(layout) > storage.nbytes()):
+        raise ValueError(f"{what} has a storage of {storage.nbytes()} bytes, which is too small for {layout.meta}")
+    return new_tensor(layout, Storage(storage, address), address)
+
+
+def extent(layout: Layout) -> int:
+    """The bytes from a tensor's first element to the end of its last. PyTorch has no negative strides."""
+    last = sum((size - 1) * stride for size, stride in zip(layout.shape, layout.strides, strict=True))
+    return (last + 1) * layout.dtype.itemsize if layout.size else 0

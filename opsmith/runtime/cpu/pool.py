@@ -8,6 +8,7 @@ import ctypes
 import math
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from opsmith.runtime.cpu import runner
@@ -38,15 +39,28 @@ def _default_threads() -> int:
     return min(cores, MAX_THREADS)
 
 
-class Pool:
+class _Lines:
+    """The memory through which the runner hands out parts."""
+
     def __init__(self) -> None:
-        self.size = _default_threads()
         self.address = _allocate(runner.FIRST_THREAD + runner.LINE * MAX_THREADS)
+        self._line(0)[runner.WORKSPACE] = _allocate(runner.WORKSPACE_BYTES)
+        self._words(0)[runner.THREADS] = 1
+
+    def _words(self, offset: int) -> ctypes.Array[ctypes.c_int64]:
+        return (ctypes.c_int64 * 8).from_address(self.address + offset)
+
+    def _line(self, thread: int) -> ctypes.Array[ctypes.c_int64]:
+        return self._words(runner.FIRST_THREAD + runner.LINE * thread)
+
+
+class Pool(_Lines):
+    def __init__(self) -> None:
+        super().__init__()
+        self.size = _default_threads()
         self._started = 1  # the calling thread is thread 0
         self._wanted = False
         self._lock = threading.Lock()
-        self._line(0)[runner.WORKSPACE] = _allocate(runner.WORKSPACE_BYTES)
-        self._words(0)[runner.THREADS] = 1
         os.register_at_fork(after_in_child=self._after_fork)
 
     def resize(self, size: int) -> None:
@@ -74,11 +88,62 @@ class Pool:
         self._started, self._lock = 1, threading.Lock()
         self.resize(self.size)
 
-    def _words(self, offset: int) -> ctypes.Array[ctypes.c_int64]:
-        return (ctypes.c_int64 * 8).from_address(self.address + offset)
 
-    def _line(self, thread: int) -> ctypes.Array[ctypes.c_int64]:
-        return self._words(runner.FIRST_THREAD + runner.LINE * thread)
+class _Team(_Lines):
+    """Stands in for the pool, with the threads of an OpenMP runtime for workers."""
+
+    def __init__(self, openmp: ctypes.CDLL) -> None:
+        start, rank = (ctypes.cast(f, ctypes.c_void_p).value for f in (openmp.GOMP_parallel, openmp.omp_get_thread_num))
+        super().__init__()
+        header = self._words(0)
+        header[runner.TEAM_START], header[runner.TEAM_RANK] = start, rank
+        header[runner.TEAM_MEMBER] = native_address(runner.team_member, for_c=True)
+
+    def grow(self, size: int) -> None:
+        for line in map(self._line, range(size)):
+            line[runner.WORKSPACE] = line[runner.WORKSPACE] or _allocate(runner.WORKSPACE_BYTES)
+        self._words(0)[runner.THREADS] = max(size, self._words(0)[runner.THREADS])
+
+
+class GuestThreads:
+    """Inside this reusable context, the calling thread's launches run on another framework's OpenMP threads.
+
+    Two pools that take turns spin against each other. Where there is no team to borrow, our own workers serve, and
+    go to sleep at once. `count` gives the number of threads to use, and `library` is linked with the OpenMP runtime.
+    There is one guest at a time: a thread that another displaces just uses our own pool.
+    """
+
+    def __init__(self, count: Callable[[], int], library: str | None) -> None:
+        self._count, self._library = count, library
+        self._header = memoryview(POOL._words(0)).cast("B").cast("q")
+        self._team: _Team | None = None
+        self._ready_for = 0
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def __enter__(self) -> None:
+        count, header = self._count(), self._header
+        if count > self._ready_for:
+            self._prepare(count)
+        header[runner.GUEST_THREADS], header[runner.GUEST] = count, _thread.get_ident()
+
+    def __exit__(self, *_: object) -> None:
+        if self._header[runner.GUEST] == _thread.get_ident():
+            self._header[runner.GUEST] = 0
+
+    def _prepare(self, count: int) -> None:
+        with POOL._lock:
+            if self._team is None and self._library is not None:
+                with contextlib.suppress(OSError, AttributeError):
+                    self._team = _Team(ctypes.CDLL(self._library))
+            if self._team is not None:
+                self._team.grow(min(count, MAX_THREADS))
+            self._header[runner.GUEST_POOL] = (self._team or POOL).address
+            self._ready_for = count
+
+    def _after_fork(self) -> None:
+        """GNU OpenMP would wait for ever for threads that the child does not have."""
+        self._team = self._library = None
+        self._ready_for = self._header[runner.GUEST] = 0
 
 
 def _held_lock() -> int:

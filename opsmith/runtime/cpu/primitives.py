@@ -115,6 +115,18 @@ def c_function(name: str, result: str = "word") -> Intrinsic:
     return Intrinsic(definition)
 
 
+@intrinsic
+def call_c(typing: Any, address: Any, *arguments: Any) -> Any:
+    """Call the C function at an address, with pointers or integers. The result means something if it is an `int`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        given, word = cgutils.unpack_tuple(builder, values[1]), ir.IntType(64)
+        callee = as_pointer(builder, values[0], ir.FunctionType(ir.IntType(32), [word] * len(given)))
+        return builder.sext(builder.call(callee, given), word)
+
+    return types.int64(types.int64, types.StarArgTuple.from_types([types.int64] * len(arguments))), emit
+
+
 def _call(context: Any, builder: Any, address: Any, arguments: Any) -> Any:
     given = cgutils.unpack_tuple(builder, arguments)
     kinds = [types.int64] * len(given)

@@ -17,6 +17,7 @@ from opsmith.runtime.cpu.primitives import (
     atomic_load,
     atomic_swap,
     c_function,
+    call_c,
     compare_and_swap,
     free,
     load_byte,
@@ -38,14 +39,18 @@ FRAME_ZERO, FRAME_STATUS, FRAME_RECORD, FRAME_NAME, FRAME_SLOTS = range(5)
 
 # The pool is an array of lines, so that no two threads spin on one: three shared ones, then one a thread.
 LINE = 128
-BUSY, THREADS = 0, 1  # words of line 0
-JOB_TABLE, JOB_STEP, JOB_FRAME, JOB_THREADS, JOB_PARTS_EACH = range(5)  # of line 1
+# Words of line 0. The thread GUEST works for another framework: it uses GUEST_THREADS threads, of the pool GUEST_POOL.
+# A pool with a TEAM_START has no workers, and borrows an OpenMP team for each step.
+BUSY, THREADS, GUEST, GUEST_THREADS, GUEST_POOL, TEAM_START, TEAM_MEMBER, TEAM_RANK = range(8)
+JOB_TABLE, JOB_STEP, JOB_FRAME, JOB_THREADS, JOB_PARTS_EACH, JOB_SPIN_NS = range(6)  # of line 1
 JOB, DONE, FIRST_THREAD = LINE, 2 * LINE, 3 * LINE
 PENDING, ASLEEP, LOCK, WORKSPACE = range(4)  # of a thread's line
 
 _EAGER_SPIN_NS, _SPIN_NS = 50_000, 1_000_000
+_GUEST_SPIN_NS = 10_000  # the other framework's threads will want the cores next
 _CLOCK = time.CLOCK_MONOTONIC
 _clock_gettime = c_function("clock_gettime", "int")
+_this_thread = c_function("PyThread_get_thread_ident")
 _sched_yield = c_function("sched_yield", "int")
 _acquire_lock = c_function("PyThread_acquire_lock", "int")
 _release_lock = c_function("PyThread_release_lock", "void")
@@ -53,6 +58,10 @@ _release_lock = c_function("PyThread_release_lock", "void")
 
 def run_table(table: int, frame: int, pool: int) -> None:
     """Run every step, stopping at the first error. A caller that finds the pool busy works alone."""
+    is_guest = words(pool)[GUEST] != 0 and words(pool)[GUEST] == _this_thread()
+    guest_threads = words(pool)[GUEST_THREADS]
+    if is_guest:
+        pool = words(pool)[GUEST_POOL]
     owns_pool = compare_and_swap(pool + 8 * BUSY, 0, 1)
     block = 0 if owns_pool else malloc(WORKSPACE_BYTES + 64)
     if not owns_pool and block == 0:
@@ -60,6 +69,8 @@ def run_table(table: int, frame: int, pool: int) -> None:
         return
     workspace = words(pool + FIRST_THREAD)[WORKSPACE] if owns_pool else (block + 63) & -64
     threads = words(pool)[THREADS] if owns_pool else 1
+    if is_guest:
+        threads = min(threads, guest_threads)
     for index in range(words(table)[0]):
         step = table + 8 * (1 + index * STEP_WORDS)
         work = words(step)[STEP_WORK]
@@ -70,13 +81,17 @@ def run_table(table: int, frame: int, pool: int) -> None:
             job = words(pool + JOB)
             job[JOB_TABLE], job[JOB_STEP], job[JOB_FRAME] = table, step, frame
             job[JOB_THREADS], job[JOB_PARTS_EACH] = threads, parts_each
+            job[JOB_SPIN_NS] = _GUEST_SPIN_NS if is_guest else _SPIN_NS
             words(pool + DONE)[0] = 0
             for thread in range(threads):
                 line = pool + FIRST_THREAD + LINE * thread
                 atomic_swap(line + 8 * PENDING, parts_each)
                 if atomic_load(line + 8 * ASLEEP) and atomic_swap(line + 8 * ASLEEP, 0):
                     _release_lock(words(line)[LOCK])
-            _take_parts(pool, 0)
+            if words(pool)[TEAM_START]:
+                call_c(words(pool)[TEAM_START], words(pool)[TEAM_MEMBER], pool, threads, 0)
+            else:
+                _take_parts(pool, 0)
             spins = 0
             while atomic_load(pool + DONE) < threads * parts_each:
                 pause()
@@ -107,7 +122,7 @@ def work(pool: int, thread: int) -> None:
         now = words(clock)[0] * 1_000_000_000 + words(clock)[1]
         if idle_since == 0:
             idle_since = now
-        elif now - idle_since > _SPIN_NS:
+        elif now - idle_since > atomic_load(pool + JOB + 8 * JOB_SPIN_NS):
             atomic_swap(line + 8 * ASLEEP, 1)
             # Whoever clears the flag owes the wake-up; if that is this thread, none is coming.
             if not (atomic_load(line + 8 * PENDING) and atomic_swap(line + 8 * ASLEEP, 0)):
@@ -115,6 +130,11 @@ def work(pool: int, thread: int) -> None:
             idle_since = 0
         elif now - idle_since > _EAGER_SPIN_NS:
             _sched_yield()
+
+
+def team_member(pool: int) -> None:
+    """What each thread of a borrowed OpenMP team runs. A team that is smaller than was asked for still does it all."""
+    _take_parts(pool, call_c(words(pool)[TEAM_RANK]))
 
 
 def _take_parts(pool: int, thread: int) -> None:
