@@ -10,8 +10,10 @@ PEERS := $(VENV)/.peers
 demo: gen ## Train an MLP on handwritten digits, eagerly and as a program
 	$(BIN)/python examples/digits_mlp.py
 
-gen: $(SETUP) ## Render the specs into opsmith/generated
+gen: $(SETUP) ## Render the specs into opsmith/generated, the op reference and the JSON Schema
 	$(BIN)/opsmith gen .
+	$(BIN)/opsmith docs --out docs/ops.md
+	$(BIN)/opsmith schema > opsmith/spec.schema.json
 
 test: $(SETUP) ## Run the tests that need no other framework
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
@@ -22,6 +24,7 @@ lint: $(SETUP) ## Check style, types, import layers, and that generated code is 
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/opsmith gen . --check
+	$(BIN)/opsmith docs --out docs/ops.md --check
 
 test-all: test test-peers ## Run every test
 

@@ -6,4 +6,4 @@ class UsageError(Exception):
 
 
 class OutputError(Exception):
-    """The generated files cannot be put where they belong."""
+    """The output cannot be made, or cannot be put where it belongs."""

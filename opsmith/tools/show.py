@@ -1,0 +1,70 @@
+"""What `opsmith show` does."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from opsmith.codegen.commands import command
+from opsmith.codegen.errors import UsageError
+from opsmith.codegen.views.entries import Entry
+from opsmith.tools import excerpts
+from opsmith.tools.facts import facts, signatures
+from opsmith.tools.opened import Opened, open_library
+
+
+@command
+def show(name: str, where: str | None = None, code: bool = False, asm: bool = False, dtype: str | None = None) -> int:
+    if dtype is not None and not asm:
+        raise UsageError("--dtype is only for --asm")
+    library = open_library(where)
+    entry = library.find(name)
+    listings = []
+    if asm:
+        from opsmith.tools.assembly import assembly
+
+        listings = assembly(library.op(entry), dtype)
+    rows = [*facts(library, entry), *_functions(library, entry)]
+
+    at = entry.spec.location
+    _print(f"# {_near(at.path)}:{at.line}\n{excerpts.spec_text(entry.spec)}\n", "yaml")
+    _print("\n".join(signatures(entry)) + "\n", "python")
+    for label, text in rows:
+        print(f"{label + ':':13}{text.replace('`', '')}")
+    for path, text in excerpts.generated_code(library.layout.generated, entry) if code else ():
+        _print(f"\n# {_near(path)}\n{text}", "python")
+    for label, text in listings:
+        _print(f"\n# {label}\n{text}", "gas")
+    if asm and not listings:
+        print(f"\n{entry.spec.name} launches no kernel of its own: it only views, fills or copies memory.")
+    return 0
+
+
+def _functions(library: Opened, entry: Entry) -> Iterator[tuple[str, str]]:
+    found = [("Kernel", type(kernel).__name__.lower(), kernel.function) for kernel in library.kernels(entry)]
+    if rule := library.rule(entry):
+        found.append(("Rule", "composite", rule))
+    for label, mark, function in found:
+        code = function.__code__
+        yield label, f"@{mark} {function.__name__}, at {_near(code.co_filename)}:{code.co_firstlineno}"
+
+
+def _near(path: Path | str) -> Path:
+    with contextlib.suppress(ValueError):
+        return Path(path).relative_to(Path.cwd())
+    return Path(path)
+
+
+def _print(text: str, language: str) -> None:
+    """In colour on a terminal, and untouched in a pipe."""
+    if not sys.stdout.isatty():
+        print(text)
+        return
+    from rich.console import Console
+    from rich.syntax import Syntax
+
+    coloured = Syntax(text, language, theme="ansi_dark", background_color="default").highlight(text)
+    coloured.rstrip()
+    Console().print(coloured, soft_wrap=True, end="\n\n" if text.endswith("\n") else "\n")
