@@ -20,14 +20,14 @@ def spec_digests(folder: Path) -> dict[str, str]:
 
 
 def _substance(data: bytes) -> str:
-    """The text without what cannot change an op: its encoding, line ends, blank lines and comments."""
+    """The text without what cannot change an op: its encoding, line ends, blank lines, comments and `---`."""
     lines = []
     for line in data.decode(_encoding(data), "replace").splitlines():
         if "#" in line:
             code = "" if line.lstrip().startswith("#") else line.partition(" #")[0]
             # After a quote, only a parser could tell a comment from text.
             line = line if '"' in code or "'" in code else code
-        if line := line.rstrip():
+        if (line := line.rstrip()) not in ("", "---"):
             lines.append(line)
     return "\n".join(lines)
 

@@ -48,6 +48,10 @@ def schema() -> Schema:
     def value(key: Key) -> Schema:
         if key.choices:
             return {"enum": list(key.choices)}
+        if key.name == "samples":  # of an argument's values, only a tensor's may be a mapping
+            tensor = {"if": {"type": "object"}, "then": refer(Section.SAMPLE_TENSOR)}
+            call = {"type": "object", "additionalProperties": {**tensor, "items": tensor}}
+            return {"type": "array", "minItems": 1, "items": call}
         if key.section is None:
             return _PLAIN[key.kind]
         if key.kind is Kind.SECTION_MAP:

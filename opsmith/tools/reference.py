@@ -43,7 +43,8 @@ def reference(library: Opened) -> str:
     """Backward entries are left out: a user never calls one."""
     entries = [entry for _, entry in sorted(library.entries.items()) if not entry.spec.is_backward]
     template = Path(__file__).with_name("reference.md.jinja").read_text(encoding="utf-8")
-    return jinja2.Template(template, trim_blocks=True, undefined=jinja2.StrictUndefined).render(
+    environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
+    return environment.from_string(template).render(
         stamp=_STAMP,
         library=library.name,
         bindings=f"{library.name}{'' if library.layout.is_builtin else '.generated'}._C_ops",

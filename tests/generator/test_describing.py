@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-SAMPLE = Path(__file__).resolve().parents[1] / "samples/library_v1"
 ENTRY = """\
 - op : root
   # A remark.
@@ -55,7 +54,7 @@ def test_assembly_is_shown_for_the_dtype_whether_or_not_it_is_cached(opsmith):
         (["show", "matmull"], "did you mean 'matmul'?"),
         (["show", "nothing_like_it"], "give --library"),
         (["show", "sqrt", "--dtype", "float64"], "only for --asm"),
-        (["show", "sqrt", "--asm", "--dtype", "bool"], "no kernel for bool"),
+        (["show", "relu", "--asm", "--dtype", "bool"], "no kernel for bool"),
         (["show", "sqrt", "--asm", "--dtype", "float31"], "float31"),
         (["show", "sqrt", "-l", "nowhere"], "neither a folder nor an installed package"),
         (["show", "sqrt", "-l", "a", "-l", "b"], "more than once"),
@@ -84,14 +83,17 @@ def test_a_broken_library_is_reported(run, tmp_path, name, addition, cause):
     assert cause in err
 
 
-def test_the_reference_is_written_checked_and_never_overwrites_a_person(opsmith, tmp_path):
+def test_the_reference_is_written_checked_and_never_overwrites_a_person(opsmith, library, tmp_path):
+    folder = library(ENTRY, KERNELS, files={"op_compat.yaml": "- op : root (old_root)"}, name="described")
+    assert "run `opsmith gen described`" in opsmith("docs", "described")[2]
+    opsmith("gen", folder)
     page = tmp_path / "docs/ops.md"
-    call = ("docs", SAMPLE, "--out", page)
+    call = ("docs", folder, "--out", page)
     assert opsmith(*call, "--check")[0] == 1
     assert opsmith(*call)[0] == opsmith(*call, "--check")[0] == 0
     text = page.read_text()
-    assert text == opsmith("docs", SAMPLE)[1]
-    assert "## `cube`" in text and "`old_cube`" in text and "## `cube_grad`" not in text
+    assert text == opsmith("docs", folder)[1]
+    assert "## `root`\n\nThe square root.\n" in text and "`old_root`" in text and str(tmp_path) not in text
     page.write_text(text + "more")
     assert "out of date" in opsmith(*call, "--check")[2]
     page.write_text("Mine.")

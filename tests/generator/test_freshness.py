@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from opsmith import to_tensor
+from opsmith.runtime.library import libraries
 
 ROOT = Path(__file__).resolve().parents[2]
 OPS = """\
 - op : aged
-  args : (Tensor x, str tag = "a #1")
+  args : '(Tensor x, str tag = "a #1")'
   output : Tensor
   kernel : {func : aged}
 """
@@ -23,10 +24,10 @@ KERNELS = "@elementwise\ndef aged(x, tag): return x"
 def load(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr("opsmith.runtime.library.libraries", {})
     yield lambda: importlib.import_module("aging.generated._C_ops")
     for name in [name for name in sys.modules if name.partition(".")[0] == "aging"]:
         del sys.modules[name]
+    libraries.pop("aging.generated", None)
 
 
 @pytest.fixture
@@ -44,6 +45,7 @@ def folder(library, opsmith):
         ("backward.yaml", "[]", "backward.yaml was added"),
         ("op_compat.yaml", None, "op_compat.yaml was removed"),
     ],
+    ids=["key", "quoted hash", "added", "removed"],
 )
 def test_changed_specs_name_the_command_which_mends_it(folder, load, opsmith, name, text, cause):
     (folder / name).unlink() if text is None else (folder / name).write_text(text)

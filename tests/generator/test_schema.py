@@ -46,6 +46,7 @@ def test_other_peoples_specs_are_valid(shared):
         (OP | {"kernel": "f"}, "not of type 'object'"),
         (OP | {"kernel": {"func": "f", "param": "x"}}, "not of type 'array'"),
         (OP | {"amp": "grey"}, "is not one of ['white'"),
+        (OP | {"samples": [{"x": [2, 3]}, {"x": {"shap": [2]}}]}, "'shap' was unexpected"),
         ({"op": "f", "args": "()"}, "'output' is a required"),
         ({"backward_op": "f_grad", "args": "()", "output": None}, "'forward' is a required"),
         ({"op": "f", "input": {"x": "X"}}, "not valid under any"),
