@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -25,10 +26,16 @@ from opsmith.torch.schema import Signature
 PARTS = "opsmith_parts"
 _Key, _KeySet = torch._C.DispatchKey, torch._C.DispatchKeySet
 _BELOW_AUTOGRAD = torch._C._after_autograd_keyset
+
+
+def _bits(*keys: Any) -> int:
+    return int(functools.reduce(operator.or_, map(_KeySet, keys)).raw_repr())
+
+
 # A call with just these keys has dense CPU tensors, and nothing traces or transforms it.
-_PLAIN = (_KeySet(_Key.CPU) | _KeySet(_Key.AutogradCPU)).raw_repr()
-_PLAIN_TENSOR = (_KeySet(_Key.CPU) | _KeySet(_Key.AutogradCPU) | _KeySet(_Key.ADInplaceOrView) | _KeySet(_Key.AutocastCPU)).raw_repr()
-_PLAIN_THREAD = (_KeySet(_Key.BackendSelect) | _KeySet(_Key.ADInplaceOrView)).raw_repr()
+_PLAIN = _bits(_Key.CPU, _Key.AutogradCPU)
+_PLAIN_TENSOR = _bits(_Key.CPU, _Key.AutogradCPU, _Key.ADInplaceOrView, _Key.AutocastCPU)
+_PLAIN_THREAD = _bits(_Key.BackendSelect, _Key.ADInplaceOrView)
 _is_grad_enabled, _any_requires_grad = torch.is_grad_enabled, torch._C._any_requires_grad
 
 
@@ -84,8 +91,10 @@ class Export:
         return self._on_cpu(*given)
 
     def _through_parts(self, *given: Any) -> Any:
-        binding = getattr(_bindings(self.op.library), binding_name(self.op_class))
-        return self._by_rule(binding, self.signature.complete(given))
+        arguments = self.signature.complete(given)
+        if self.op_class.inplace and not (self.op.kernels or self.op.name.endswith("_")):
+            return self._through_functional(arguments)
+        return self._by_rule(getattr(_bindings(self.op.library), binding_name(self.op_class)), arguments)
 
     def _by_rule(self, rule: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         signature, op = self.signature, self.op
@@ -136,24 +145,27 @@ class Export:
             raise NotImplementedError(f"{self.op.name}: forward-mode differentiation is not supported")
 
     def _write_with_history(self, compute: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        if not self.op.name.endswith("_"):
+            return self._through_functional(arguments)
+        written = [arguments[at] for at in self.signature.written]
+        if "ForwardOnlyTrait" in self.op.traits and not _any_requires_grad(*written):
+            return compute(arguments)
+        raise RuntimeError(
+            f"{self.op.name} works in place and has no gradient, but an argument requires one; "
+            "call it under torch.no_grad()"
+        )
+
+    def _through_functional(self, arguments: Sequence[Any]) -> Any:
         """Compute out of place and copy back, so that the gradient sees the old values."""
         op, signature = self.op, self.signature
-        if op.name.endswith("_"):
-            written = [arguments[at] for at in signature.written]
-            if "ForwardOnlyTrait" in op.traits and not _any_requires_grad(*written):
-                return compute(arguments)
-            raise RuntimeError(
-                f"{op.name} works in place and has no gradient, but an argument requires one; "
-                "call it under torch.no_grad()"
-            )
         functional = part(op_classes(op.library)[op.name])
         inputs = [shapes.each(torch.clone, value) for value in arguments[: signature.count]]
         outputs = functional.signature.unpack(functional.overload(*inputs, *arguments[signature.count :]))
         for spec, at, output in zip(op.outputs, op.targets, outputs, strict=True):
             if at is not None and output is not None:
                 for target, value in zip(flatten([arguments[at]]), flatten([output]), strict=True):
-                    kinds_differ = target.dtype != value.dtype and not (target.is_floating_point() and value.is_floating_point())
-                    if target.shape != value.shape or kinds_differ:
+                    both_float = target.is_floating_point() and value.is_floating_point()
+                    if target.shape != value.shape or not (both_float or target.dtype == value.dtype):
                         result = f"{value.dtype}{list(value.shape)}"
                         raise ValueError(f"{op.name}: a result of {result} cannot be written into {spec.inplace!r}")
                     target.copy_(value)
@@ -202,6 +214,7 @@ def op_classes(library: Library) -> dict[str, type[SpecOp]]:
 
 
 _parts: dict[type[SpecOp], Export] = {}
+_part_names: set[str] = set()
 _defining = threading.RLock()
 
 
@@ -210,7 +223,9 @@ def part(op_class: type[SpecOp]) -> Export:
     if op_class not in _parts:
         with _defining:
             if op_class not in _parts:
-                _parts[op_class] = Export(op_class, PARTS, _prefix(op_class.definition.library) + _path(op_class))
+                name = _prefix(op_class.definition.library) + _path(op_class)
+                _part_names.add(name)  # first, since PyTorch looks a name up as it defines it
+                _parts[op_class] = Export(op_class, PARTS, name)
     return _parts[op_class]
 
 
@@ -233,11 +248,11 @@ def _origin(derived: type[SpecOp]) -> type[SpecOp]:
     return next(x for x in named if gradient_class(x.definition) is derived)
 
 
-class _Parts(torch._ops._OpNamespace):
+class _Parts(torch._ops._OpNamespace):  # type: ignore[misc]
     """Defines a part when it is first named, for graphs that come from a cache or a file and were not traced here."""
 
     def __getattr__(self, name: str) -> Any:
-        if not (name.startswith("__") or torch._C._jit_get_schemas_for_operator(f"{PARTS}::{name}")):
+        if name not in _part_names:
             for library in [x for x in libraries.values() if name.startswith(_prefix(x))]:
                 base, *derivations = name.removeprefix(_prefix(library)).split("__derived")
                 if op_class := op_classes(library).get(base):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from opsmith.runtime.autograd.derived import derived_gradients
+from opsmith.runtime.autograd.derived import derived_gradients, gradient_class
 from opsmith.runtime.autograd.node import (
     arrange_grads,
     fit_gradient,
@@ -21,7 +21,7 @@ from opsmith.runtime.autograd.node import (
 )
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField
 from opsmith.torch import bridge
-from opsmith.torch.rules import Operand, unwrap, wrap
+from opsmith.torch.rules import Operand, Router, unwrap, wrap
 
 if TYPE_CHECKING:
     from opsmith.torch.export import Export
@@ -41,10 +41,11 @@ class Gradient:
         self._kept = [at for at in tensors if names[at] not in unread]
         self._measured = [at for at in tensors if names[at] in unread]
         self._is_simple = len(self.op.outputs) == 1 and not self.op.has_lists
+        self._is_one_launch = self._derived and self._is_simple and not self.signature.unspelled
         methods = {"forward": staticmethod(self._forward), "backward": staticmethod(self._backward)}
         self._function: Any = type(self.op.name, (torch.autograd.Function,), methods)
         # `Function.apply` only adds checks for torch.func, which a plain call has passed already.
-        self._apply_plain = super(torch.autograd.Function, self._function).apply
+        self._apply_plain = vars(torch._C._FunctionBase)["apply"].__get__(None, self._function)
 
     def record(self, compute: Callable[[Sequence[Any]], Any], arguments: Sequence[Any], *, plain: bool) -> Any:
         apply, inputs = self._apply_plain if plain else self._function.apply, arguments[: self.signature.count]
@@ -82,9 +83,20 @@ class Gradient:
             raise no_gradient(self.op)
         saved = ctx.saved_tensors
         router = self.export.router_for((*saved, *grads))
+        if router.direct and self._is_one_launch and (found := self._derive(router, ctx, saved, grads[0])):
+            return None, *found
         # A gradient has the dtypes that its forward call chose.
         with torch._C._DisableAutocast():
             return None, *router.run(self._apply_rule, ctx, saved, grads)
+
+    def _derive(self, router: Router, ctx: Any, saved: Sequence[Any], grad: Any) -> Sequence[Any] | None:
+        """The short way for `backward : auto` with nothing broadcast: one launch, and no rule."""
+        for tensor in saved:
+            if tensor is not None and tensor.shape != grad.shape:
+                return None
+        attributes = ctx.attributes[: len(ctx.attributes) - self.op.selective]
+        found = router.find(gradient_class(self.op)).run((*saved, grad, *attributes, ctx.needs_input_grad[1:]))
+        return found if len(saved) > 1 else (found,)
 
     def _apply_rule(self, ctx: Any, saved: Sequence[Any], flat_grads: Sequence[Any]) -> list[Any]:
         input_sizes, output_sizes, kept_sizes = (None, None, None) if self._is_simple else ctx.sizes

@@ -110,7 +110,7 @@ class Launcher:
         allocators, sizes = [buffer and _allocator(buffer) for buffer in buffers], lengths(outputs)
 
         def step(_: Sequence[Any], words: list[Any]) -> Any:
-            results = [allocate and allocate() for allocate in allocators]
+            results: list[Any] = [allocate and allocate() for allocate in allocators]
             launch(*words, *[result.data_ptr() for result in results if result is not None])
             return signature.pack(regroup(results, sizes))
 
@@ -120,7 +120,11 @@ class Launcher:
         """Adds what an in-place call needs: care for arguments that overlap, and new versions."""
         count, written = self.signature.count, self.signature.written
         items = [(at, x) for at in range(count) for x in flatten([call[at]])]
-        spans = [(word, bridge.extent(x._layout), at in written) for word, (at, x) in enumerate(items) if x is not None and x.size]
+        spans = [
+            (word, bridge.extent(x._layout), at in written)
+            for word, (at, x) in enumerate(items)
+            if x is not None and x.size
+        ]
         sizes = lengths(call[:count])
 
         def write(arguments: Sequence[Any], words: list[Any]) -> Any:

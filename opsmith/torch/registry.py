@@ -36,7 +36,11 @@ def register(library: str | ModuleType, namespace: str | None = None, *, ops: It
         chosen = _chosen(ops, list(classes), found)
         classes = {name: x for name, x in classes.items() if name in chosen or x.definition.name in chosen}
     with _lock:
-        new = {name: x for name, x in classes.items() if getattr(_exports.get((namespace, name)), "op_class", None) is not x}
+        new = {
+            name: x
+            for name, x in classes.items()
+            if getattr(_exports.get((namespace, name)), "op_class", None) is not x
+        }
         for name in new:
             if torch._C._jit_get_schemas_for_operator(f"{namespace}::{name}"):
                 raise ValueError(f"register: torch.ops.{namespace}.{name} is taken; pass another namespace")

@@ -34,7 +34,7 @@ class Operand(TensorBase):
         return self._meta
 
     @property
-    def stop_gradient(self) -> bool:
+    def stop_gradient(self) -> bool:  # type: ignore[override]
         return not self.tensor.requires_grad
 
     def detach(self) -> Operand:
@@ -76,15 +76,15 @@ class Router:
     """The handler of `_C_ops` calls while a rule runs. `find` gives the export of an op."""
 
     def __init__(self, find: Callable[[Any], Any], *, direct: bool) -> None:
-        self._find, self._direct = find, direct
+        self.find, self.direct = find, direct
 
     def __call__(self, op_class: Any, *arguments: Any) -> Any:
-        export = self._find(op_class)
+        export = self.find(op_class)
         op, signature = export.op, export.signature
         inputs, attributes = arguments[: signature.count], arguments[signature.count :]
         op.check_inputs(inputs, TensorBase)
         call = signature.to_torch([*map(unwrap, inputs), *(_attribute(op, i, x) for i, x in enumerate(attributes))])
-        outputs = [*map(wrap, signature.unpack(export.run(call) if self._direct else export.overload(*call)))]
+        outputs = [*map(wrap, signature.unpack(export.run(call) if self.direct else export.overload(*call)))]
         if signature.inplace:
             outputs = [new if at is None else arguments[at] for at, new in zip(op.targets, outputs, strict=True)]
         return op.returned(outputs)

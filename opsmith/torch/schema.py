@@ -56,7 +56,7 @@ class Signature:
         self.names = [parameter.name for parameter in parameters] or list(op.argument_names)
         defaults = [parameter.default for parameter in parameters] or [_REQUIRED] * len(self.names)
         # The defaults that a schema cannot spell, for which None stands.
-        self._unspelled = {
+        self.unspelled = {
             at: defaults[at]
             for at, spec in enumerate(op.attributes, self.count)
             if defaults[at] is not _REQUIRED and _literal(defaults[at], spec.type) is None
@@ -64,9 +64,7 @@ class Signature:
         # A list of tensors can have no default in a schema, and so neither can what comes before it.
         required = max((at + 1 for at, spec in enumerate(op.inputs) if spec.is_list), default=0)
         self._declared = [_REQUIRED] * required + defaults[required:]
-        self.defaults = tuple(
-            self.to_torch([None if value is _REQUIRED else value for value in defaults])
-        )
+        self.defaults = tuple(self.to_torch([None if value is _REQUIRED else value for value in defaults]))
 
     def schema(self, name: str) -> str:
         arguments = ", ".join(map(self._argument, range(len(self.names))))
@@ -85,7 +83,7 @@ class Signature:
         else:
             declared = self.op.attributes[at - self.count].type
             kind, literal = _TYPES[declared], _literal(default, declared)
-            if at in self._unspelled:
+            if at in self.unspelled:
                 kind, literal = kind.removesuffix("?") + "?", "None"
         return f"{kind} {name}" if default is _REQUIRED else f"{kind} {name}={literal}"
 
@@ -102,7 +100,7 @@ class Signature:
 
     def _attribute(self, at: int, value: Any) -> Any:
         if value is None:
-            value = self._unspelled.get(at)
+            value = self.unspelled.get(at)
         elif isinstance(value, torch.dtype):
             value = bridge.dtype_of(value, self.describe(at))
         elif isinstance(value, torch.device):

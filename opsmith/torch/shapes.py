@@ -64,7 +64,9 @@ def fake_call(signature: Signature, *given: Any) -> Any:
         shape = [_size(op.name, size) for size in meta.shape]
         return torch.empty(shape, dtype=bridge.TO_TORCH[meta.dtype], device=device)
 
-    return signature.pack([each(empty, x) if at in signature.results and wanted[at] else None for at, x in enumerate(outputs)])
+    return signature.pack(
+        [each(empty, x) if at in signature.results and wanted[at] else None for at, x in enumerate(outputs)]
+    )
 
 
 def _device(signature: Signature, arguments: Sequence[Any]) -> torch.device:
@@ -94,7 +96,9 @@ def _infer(signature: Signature, inputs: list[Any], attributes: list[Any]) -> li
 
 
 def _pinned(value: Any) -> Any:
-    return int(value) if isinstance(value, torch.SymInt) else float(value) if isinstance(value, torch.SymFloat) else value
+    return (
+        int(value) if isinstance(value, torch.SymInt) else float(value) if isinstance(value, torch.SymFloat) else value
+    )
 
 
 def _size(name: str, size: Any) -> Any:

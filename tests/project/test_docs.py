@@ -1,7 +1,7 @@
 """The code in the README and the docs runs.
 
 A block whose first line is a comment with a path is added to that file. Console blocks are commands, and the other
-Python blocks of a page are one script.
+Python blocks of a page are one script. Pages that import torch are run by tests/peers/test_torch_docs.py.
 """
 
 import re
@@ -21,8 +21,12 @@ def run(folder, *arguments):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name)
-def test_the_code_runs(page, tmp_path):
+def needs_torch(page):
+    code = "".join(text for language, text in BLOCK.findall(page.read_text()) if language == "python")
+    return bool(re.search(r"^\s*(import|from) (opsmith\.)?torch\b", code, re.MULTILINE))
+
+
+def run_page(page, tmp_path):
     script = ""
     for language, text in BLOCK.findall(page.read_text()):
         if named := re.match(r"# (\S+\.(?:py|yaml))\n", text):
@@ -36,6 +40,13 @@ def test_the_code_runs(page, tmp_path):
             script += text
     (tmp_path / "page.py").write_text(script)
     run(tmp_path, "page.py")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text() and not needs_torch(page)], ids=lambda p: p.name
+)
+def test_the_code_runs(page, tmp_path):
+    run_page(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -93,7 +93,8 @@ class _Team(_Lines):
     """Stands in for the pool, with the threads of an OpenMP runtime for workers."""
 
     def __init__(self, openmp: ctypes.CDLL) -> None:
-        start, rank = (ctypes.cast(f, ctypes.c_void_p).value for f in (openmp.GOMP_parallel, openmp.omp_get_thread_num))
+        functions = openmp.GOMP_parallel, openmp.omp_get_thread_num
+        start, rank = (ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions)
         super().__init__()
         header = self._words(0)
         header[runner.TEAM_START], header[runner.TEAM_RANK] = start, rank
