@@ -251,6 +251,8 @@ def _origin(derived: type[SpecOp]) -> type[SpecOp]:
 class _Parts(torch._ops._OpNamespace):  # type: ignore[misc]
     """Defines a part when it is first named, for graphs that come from a cache or a file and were not traced here."""
 
+    __module__ = "torch._ops"  # compiled code spells an operator's path from this
+
     def __getattr__(self, name: str) -> Any:
         if name not in _part_names:
             for library in [x for x in libraries.values() if name.startswith(_prefix(x))]:
