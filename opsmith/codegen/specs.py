@@ -264,6 +264,20 @@ class Forward:
 
 
 @dataclass(frozen=True, slots=True)
+class TensorSample:
+    """What a sample says of one tensor. Whatever is None is left to be searched for."""
+
+    shape: tuple[int, ...] | None = None
+    range: tuple[float, ...] | None = None
+    dtype: str | None = None
+    values: tuple[float, ...] | None = None
+
+
+# Arguments by name. An input that is None is absent.
+Sample: TypeAlias = "tuple[tuple[str, TensorSample | tuple[TensorSample, ...] | Value], ...]"
+
+
+@dataclass(frozen=True, slots=True)
 class OpSpec:
     """A forward entry, or a backward entry if it has a `forward`. `location` is that of its name."""
 
@@ -290,6 +304,7 @@ class OpSpec:
     interfaces: tuple[str, ...] = ()
     support_tensor: tuple[str, ...] = ()
     support_dygraph_mode: bool | None = None
+    samples: tuple[Sample, ...] = ()
 
     @property
     def is_backward(self) -> bool:

@@ -3873,6 +3873,7 @@ assign_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.constants", "pass_on", ("out_grad",)),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -3882,6 +3883,7 @@ cast_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -3894,6 +3896,7 @@ add_grad = _rt.Op(
     composite=_rt.Function("..kernels.arithmetic", "add_grad", ("out_grad",)),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -3906,6 +3909,7 @@ subtract_grad = _rt.Op(
     composite=_rt.Function("..kernels.arithmetic", "subtract_grad", ("out_grad", "y_grad")),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -3920,6 +3924,7 @@ multiply_grad = _rt.Op(
     ),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -3929,6 +3934,7 @@ negative_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -3939,6 +3945,7 @@ scale_grad = _rt.Op(
     attributes=(_rt.Attribute("scale", "Scalar", runtime=True, operand=True),),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -3959,6 +3966,7 @@ matmul_grad = _rt.Op(
     ),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -3980,6 +3988,7 @@ linear_grad = _rt.Op(
     ),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -3990,6 +3999,7 @@ exp_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.unary", "exp_grad", ("out", "out_grad")),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4000,6 +4010,7 @@ sqrt_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.unary", "sqrt_grad", ("out", "out_grad")),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4010,6 +4021,7 @@ rsqrt_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.unary", "rsqrt_grad", ("out", "out_grad")),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4020,6 +4032,7 @@ reciprocal_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.unary", "reciprocal_grad", ("out", "out_grad")),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4030,6 +4043,7 @@ tanh_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.unary", "tanh_grad", ("out", "out_grad")),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4042,6 +4056,7 @@ maximum_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.binary", "maximum_grad", ("x", "y", "out_grad")),),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4054,6 +4069,7 @@ minimum_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.binary", "minimum_grad", ("x", "y", "out_grad")),),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4064,6 +4080,7 @@ add_n_grad = _rt.Op(
     outputs=(_rt.Output("inputs_grad", is_list=True),),
     composite=_rt.Function("..kernels.binary", "add_n_grad", ("inputs", "out_grad")),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4076,6 +4093,7 @@ where_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.logic", "where_grad", ("condition", "out_grad")),),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4087,6 +4105,7 @@ clip_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.logic", "clip_grad", ("x", "out_grad", "min", "max")),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4097,6 +4116,7 @@ relu_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.activations", "relu_grad", ("out", "out_grad")),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4107,6 +4127,7 @@ sigmoid_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.activations", "sigmoid_grad", ("out", "out_grad")),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4117,6 +4138,7 @@ silu_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.activations", "silu_grad", ("x", "out_grad")),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4128,6 +4150,7 @@ gelu_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     kernels=(_rt.Function("..kernels.activations", "gelu_grad", ("x", "out_grad", "approximate")),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4138,6 +4161,7 @@ tril_grad = _rt.Op(
     attributes=(_rt.Attribute("diagonal", "int64_t"),),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4148,6 +4172,7 @@ triu_grad = _rt.Op(
     attributes=(_rt.Attribute("diagonal", "int64_t"),),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4158,6 +4183,7 @@ assign_out_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.constants", "pass_on", ("out_grad",)),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4175,6 +4201,7 @@ dropout_grad = _rt.Op(
         _rt.Function("..kernels.dropout", "apply_dropout", ("mask", "out_grad", "p", "is_test", "mode")),
     ),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4185,6 +4212,7 @@ sum_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "IntArray", operand=True), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4195,6 +4223,7 @@ mean_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4204,6 +4233,7 @@ reduce_as_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4217,6 +4247,7 @@ spread_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.sums", "spread_grad", ("out_grad", "axis", "keepdim", "mean")),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4227,6 +4258,7 @@ max_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4237,6 +4269,7 @@ min_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4250,6 +4283,7 @@ share_among_ties_grad = _rt.Op(
         "..kernels.extremes", "share_among_ties_grad", ("x", "extreme", "out_grad", "axis", "keepdim")
     ),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4263,6 +4297,7 @@ softmax_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.softmax", "softmax_grad", ("out", "out_grad", "axis")),),
     composite=_rt.Function("..kernels.softmax", "softmax_grad_rule", ("out", "out_grad", "axis")),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4276,6 +4311,7 @@ log_softmax_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.softmax", "log_softmax_grad", ("out", "out_grad", "axis")),),
     composite=_rt.Function("..kernels.softmax", "log_softmax_grad_rule", ("out", "out_grad", "axis")),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4289,6 +4325,7 @@ logsumexp_grad = _rt.Op(
         "..kernels.softmax", "logsumexp_grad", ("x", "out", "out_grad", "axis", "keepdim")
     ),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4300,6 +4337,7 @@ prod_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.scans", "prod_grad", ("x", "out_grad", "axis", "keepdim")),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4312,6 +4350,7 @@ prod_of_others_grad = _rt.Op(
     infer_meta=_rt.Function("..kernels.scans", "ProdOfOthersGradInferMeta", ("x", "out_grad", "axis")),
     kernels=(_rt.Function("..kernels.scans", "prod_of_others_grad", ("x", "out_grad", "axis")),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4327,6 +4366,7 @@ cumsum_grad = _rt.Op(
         "..kernels.scans", "cumsum_grad", ("x", "out_grad", "axis", "exclusive", "reverse")
     ),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4344,6 +4384,7 @@ var_grad = _rt.Op(
         "..kernels.moments", "var_grad", ("x", "out_grad", "axis", "keepdim", "correction")
     ),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4361,6 +4402,7 @@ p_norm_grad = _rt.Op(
         "..kernels.p_norm", "p_norm_grad", ("x", "out", "out_grad", "porder", "axis", "keepdim")
     ),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4401,6 +4443,7 @@ layer_norm_grad = _rt.Op(
     data_type=("x",),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4430,6 +4473,7 @@ rms_norm_grad = _rt.Op(
     data_type=("x",),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4507,6 +4551,7 @@ batch_norm_grad = _rt.Op(
     data_type=("x",),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4516,6 +4561,7 @@ reshape_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4525,6 +4571,7 @@ reshape_as_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4536,6 +4583,7 @@ transpose_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.views", "transpose_grad", ("out_grad", "perm")),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4545,6 +4593,7 @@ unsqueeze_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4554,6 +4603,7 @@ squeeze_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4563,6 +4613,7 @@ flatten_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4572,6 +4623,7 @@ expand_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4581,6 +4633,7 @@ expand_as_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4596,6 +4649,7 @@ subscript_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.slicing", "subscript_grad", ("out_grad", "pattern", "numbers")),),
     data_type=("out_grad",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4606,6 +4660,7 @@ subscript_double_grad = _rt.Op(
     attributes=(_rt.Attribute("pattern", "str"), _rt.Attribute("numbers", "IntArray", operand=True)),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4618,6 +4673,7 @@ overwrite_grad = _rt.Op(
     composite=_rt.Function("..kernels.slicing", "overwrite_grad", ("out_grad", "x_grad")),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4628,6 +4684,7 @@ concat_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad", is_list=True),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4638,6 +4695,7 @@ split_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4648,6 +4706,7 @@ split_with_num_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4658,6 +4717,7 @@ split_as_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4668,6 +4728,7 @@ stack_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad", is_list=True),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4678,6 +4739,7 @@ unbind_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("input_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4688,6 +4750,7 @@ flip_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int[]"),),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4699,6 +4762,7 @@ roll_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.rearranging", "roll_grad", ("out_grad", "shifts", "axis")),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4712,6 +4776,7 @@ tile_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.rearranging", "tile_grad", ("out_grad", "repeat_times")),),
     data_type=("out_grad",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4722,6 +4787,7 @@ tile_double_grad = _rt.Op(
     attributes=(_rt.Attribute("repeat_times", "IntArray"),),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4737,6 +4803,7 @@ pad_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.rearranging", "pad_grad", ("out_grad", "paddings", "mode")),),
     data_type=("out_grad",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4747,6 +4814,7 @@ pad_double_grad = _rt.Op(
     attributes=(_rt.Attribute("paddings", "IntArray"), _rt.Attribute("mode", "str")),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4762,6 +4830,7 @@ index_get_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.gathering", "index_get_grad", ("indices", "out_grad", "axis")),),
     data_type=("out_grad",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4772,6 +4841,7 @@ index_get_double_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4785,6 +4855,7 @@ gather_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.gathering", "gather_grad", ("index", "out_grad", "axis")),),
     data_type=("out_grad",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4795,6 +4866,7 @@ gather_double_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4808,6 +4880,7 @@ index_select_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.gathering", "gather_grad", ("index", "out_grad", "axis")),),
     data_type=("out_grad",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4818,6 +4891,7 @@ index_select_double_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4830,6 +4904,7 @@ gather_nd_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.gathering", "gather_nd_grad", ("index", "out_grad")),),
     data_type=("out_grad",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4839,6 +4914,7 @@ gather_nd_double_grad = _rt.Op(
     inputs=(_rt.Input("index"), _rt.Input("grad_x_grad")),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4854,6 +4930,7 @@ take_along_axis_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.gathering", "take_along_axis_grad", ("indices", "out_grad", "axis")),),
     data_type=("out_grad",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4864,6 +4941,7 @@ take_along_axis_double_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4879,6 +4957,7 @@ embedding_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.gathering", "embedding_grad", ("x", "out_grad", "padding_idx")),),
     data_type=("out_grad",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4889,6 +4968,7 @@ embedding_double_grad = _rt.Op(
     attributes=(_rt.Attribute("padding_idx", "int64_t"),),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4901,6 +4981,7 @@ masked_select_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.gathering", "masked_select_grad", ("mask", "out_grad")),),
     data_type=("out_grad",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4910,6 +4991,7 @@ masked_select_double_grad = _rt.Op(
     inputs=(_rt.Input("mask"), _rt.Input("grad_x_grad")),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4935,6 +5017,7 @@ index_put_grad = _rt.Op(
     data_type=("out_grad",),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4945,6 +5028,7 @@ index_put_double_grad = _rt.Op(
     attributes=(_rt.Attribute("accumulate", "bool"), _rt.Attribute("axis", "int")),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4966,6 +5050,7 @@ scatter_grad = _rt.Op(
     data_type=("out_grad",),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -4976,6 +5061,7 @@ scatter_double_grad = _rt.Op(
     attributes=(_rt.Attribute("overwrite", "bool"),),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5010,6 +5096,7 @@ put_along_axis_grad = _rt.Op(
     data_type=("out_grad",),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5022,6 +5109,7 @@ put_along_axis_double_grad = _rt.Op(
     ),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5032,6 +5120,7 @@ argsort_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5042,6 +5131,7 @@ topk_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5076,6 +5166,7 @@ cross_entropy_grad = _rt.Op(
     ),
     data_type=("logits",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5108,6 +5199,7 @@ nll_loss_grad = _rt.Op(
     ),
     data_type=("input",),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5122,6 +5214,7 @@ nll_loss_double_grad = _rt.Op(
     ),
     outputs=(_rt.Output("grad_out_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5134,6 +5227,7 @@ bce_loss_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.losses", "bce_loss_grad", ("input", "label", "out_grad")),),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5147,6 +5241,7 @@ masked_softmax_grad = _rt.Op(
     kernels=(_rt.Function("..kernels.softmax", "softmax_grad", ("out", "out_grad", "axis")),),
     composite=_rt.Function("..kernels.softmax", "softmax_grad_rule", ("out", "out_grad", "axis")),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5183,6 +5278,7 @@ conv2d_grad = _rt.Op(
     ),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5256,6 +5352,7 @@ conv2d_bias_grad = _rt.Op(
     ),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5292,6 +5389,7 @@ conv2d_backward_input_grad = _rt.Op(
     ),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5328,6 +5426,7 @@ conv2d_backward_filter_grad = _rt.Op(
     ),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5364,6 +5463,7 @@ conv2d_transpose_grad = _rt.Op(
     ),
     selective=True,
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5386,6 +5486,7 @@ pool2d_grad = _rt.Op(
     ),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5422,6 +5523,7 @@ max_pool2d_with_index_grad = _rt.Op(
         ),
     ),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5444,6 +5546,7 @@ pool2d_pick_grad = _rt.Op(
     ),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
+    is_backward=True,
 )
 
 # From backward.yaml.
@@ -5466,4 +5569,5 @@ pool2d_spread_grad = _rt.Op(
     ),
     outputs=(_rt.Output("grad_grad"),),
     amp="none",
+    is_backward=True,
 )

@@ -16,6 +16,7 @@ from opsmith.runtime.meta import (
     sizes_agree,
 )
 from opsmith.runtime.plan import PerTensor
+from opsmith.runtime.switch import interpret
 
 __all__ = [
     "ALL_DTYPES",
@@ -35,6 +36,7 @@ __all__ = [
     "composite",
     "elementwise",
     "infer_meta",
+    "interpret",
     "kernel",
     "lowering",
     "normalize_axes",

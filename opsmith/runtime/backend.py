@@ -36,7 +36,8 @@ class Backend(Protocol):
         """Compile a plan into a function of its parameters (Tensors, numbers and Nones), less those `bound`.
 
         The function returns a tuple of the results, or with `bare` the only one. It trusts that its
-        arguments have the layouts that were planned for.
+        arguments have the layouts that were planned for. While `switch.current_interpreter` gives one, the plan is
+        handed to that instead.
         """
 
 

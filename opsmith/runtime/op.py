@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -20,6 +21,7 @@ from opsmith.runtime.meta import Layout
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 MAX_PLANS = 512  # for each op
+every_op: weakref.WeakSet[Op] = weakref.WeakSet()
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,12 +77,14 @@ class Op:
     traits: tuple[str, ...] = ()
     legacy_name: str | None = None
     amp: str | None = None
+    is_backward: bool = False
     samples: tuple[dict[str, Any], ...] = ()  # valid calls, in whole or in part, as plain data
     plans: dict[Any, Run] = field(default_factory=dict, init=False)
     inplace_plans: dict[Any, Run] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.library.ops[self.name] = self
+        every_op.add(self)
         self.has_lists = any(tensor.is_list for tensor in self.inputs) or any(o.is_list for o in self.outputs)
         self.has_views = any(output.view for output in self.outputs)
         self._converters = [CONVERTERS[attribute.type] for attribute in self.attributes]

@@ -1,1 +1,46 @@
 """The subcommands that run a library's kernels."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from opsmith.subcommands.app import app
+
+_LIBRARY = "An op library's folder, or the name of an installed one."
+Ops = Annotated[list[str] | None, typer.Option("--op", metavar="NAME", help="Only this op. May be repeated.")]
+
+
+@app.command()
+def test(
+    library: Annotated[str, typer.Argument(metavar="FOLDER", help=_LIBRARY)],
+    ops: Ops = None,
+    dtypes: Annotated[
+        list[str] | None,
+        typer.Option("--dtype", metavar="NAME", help="Only this dtype, not all that an op takes. May be repeated."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Picks the random inputs.")] = 0,
+) -> None:
+    """Check that a library's ops do what their specs say, on inputs made from the specs."""
+    from opsmith.testing import commands
+
+    raise typer.Exit(commands.test(library, ops, dtypes, seed))
+
+
+@app.command()
+def compile(
+    library: Annotated[
+        str, typer.Argument(metavar="[FOLDER]", help=f"{_LIBRARY} By default, the built-in ops.", show_default=False)
+    ] = "opsmith",
+    ops: Ops = None,
+    dtypes: Annotated[
+        list[str] | None,
+        typer.Option("--dtype", metavar="NAME", help="This dtype in place of float32. May be repeated."),
+    ] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, help="How many processes. By default, one for each core.")] = None,
+) -> None:
+    """Fill the kernel cache, so that first calls need not wait for the compiler."""
+    from opsmith.testing import commands
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    raise typer.Exit(commands.compile(library, ops, dtypes, jobs or cores))

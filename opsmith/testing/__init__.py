@@ -1,1 +1,58 @@
-"""Checks an op library against its own specs."""
+"""Checks an op library against its own specs, from pytest. `opsmith test` runs the same checks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from opsmith.codegen.errors import UsageError
+from opsmith.runtime.op import Op
+from opsmith.testing.checks import examine
+from opsmith.testing.loading import LibraryError, Source, dtype_list, forward_ops, load_library
+from opsmith.testing.samples import calls_for
+
+__all__ = ["calls_for", "check_library", "check_op", "op_names"]
+
+
+def check_library(
+    library: Source, *, ops: Sequence[str] | None = None, dtypes: Sequence[object] | None = None, seed: int = 0
+) -> None:
+    """Check the ops of a library, given its package name or its folder.
+
+    Raises AssertionError if one fails, or is untested because no valid input was found for it.
+    """
+    __tracebackhide__ = True
+    try:
+        chosen, wanted = _ops(library, ops), dtype_list(dtypes)
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+    _require_none(problem for op in chosen for problem in examine(op, wanted, seed).problems())
+
+
+def check_op(library: Source, name: str, *, dtypes: Sequence[object] | None = None, seed: int = 0) -> None:
+    """`check_library` for one op, with its in-place form and its gradients."""
+    __tracebackhide__ = True
+    check_library(library, ops=[name], dtypes=dtypes, seed=seed)
+
+
+def op_names(library: Source) -> list[str]:
+    """The names to give `check_op`, for `pytest.mark.parametrize`."""
+    try:
+        return [op.name for op in _ops(library, None)]
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+
+
+def _ops(library: Source, names: Sequence[str] | None) -> list[Op]:
+    try:
+        ops = forward_ops(load_library(library), names)
+    except LibraryError as error:
+        raise AssertionError(str(error)) from error.__cause__
+    if not ops:
+        raise AssertionError(f"there are no ops to check in {library}")
+    return ops
+
+
+def _require_none(problems: Iterable[str]) -> None:
+    __tracebackhide__ = True
+    if found := list(problems):
+        raise AssertionError("\n\n".join(found))

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import itertools
 import random
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from opsmith.runtime import dtypes
@@ -15,9 +14,10 @@ from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.inference import infer
 from opsmith.runtime.marks import Elementwise
 from opsmith.runtime.op import Attribute, Input, Op
-from opsmith.static import Program, data, program_guard
+from opsmith.static import data
 from opsmith.testing.cases import Case, Draw
-from opsmith.testing.programs import static_mode
+from opsmith.testing.programs import new_program
+from opsmith.testing.trials import binding
 
 Shape = tuple[int, ...]
 # Unequal sizes expose swapped axes, and 19 is a full vector and a tail. Equal ones fit more ops, and so come last.
@@ -25,11 +25,6 @@ SHAPES: tuple[Shape, ...] = ((3, 5), (19,), (2, 3, 4), (2, 3, 4, 5), (4, 4), (2,
 _STEPS = 150  # for each shape
 _INDEX_NAME = re.compile(r"(^|_)(index|indices|idx|ids?|labels?|positions?|offsets?|lengths?)$")
 _INTEGERS = (1, 2, 0, -1, 3, 4)
-
-
-def binding(op: Op) -> Callable[..., Any]:
-    """The op's function in its library's `_C_ops`."""
-    return getattr(importlib.import_module(f"{op.library.package}._C_ops"), op.name)  # type: ignore[no-any-return]
 
 
 def dtypes_of(op: Op) -> tuple[DType, ...]:
@@ -45,7 +40,7 @@ def refusal(case: Case) -> Exception | None:
             infer(op, case.map(lambda draw: draw.meta), inplace=op.name.endswith("_"))
         else:
             names = (f"input_{number}" for number in itertools.count())
-            with static_mode(), program_guard(Program(), Program()):
+            with new_program():
                 binding(op)(*case.map(lambda draw: data(next(names), list(draw.shape), draw.dtype)))
     except Exception as error:  # an author's function may raise anything at input that it did not foresee
         return error

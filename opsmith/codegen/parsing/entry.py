@@ -14,6 +14,7 @@ from opsmith.codegen.parsing.kernel import parse_infer_meta, parse_kernel
 from opsmith.codegen.parsing.keys import AMP_CLASSES, Section
 from opsmith.codegen.parsing.lengths import references
 from opsmith.codegen.parsing.nodes import Mapping
+from opsmith.codegen.parsing.samples import parse_samples
 from opsmith.codegen.parsing.scope import Scope
 from opsmith.codegen.parsing.signature import Signature, parse_forward, parse_signature
 from opsmith.codegen.parsing.syntax import QUALIFIED, Reporter, is_identifier
@@ -102,6 +103,7 @@ def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: F
         interfaces=_class_names(fields, "interfaces", report),
         support_tensor=tuple(attribute.text for attribute in support_tensor),
         support_dygraph_mode=fields.flags.get("support_dygraph_mode"),
+        samples=parse_samples(fields.raw.get("samples"), scope),
     )
     if name is None:
         return None

@@ -24,6 +24,7 @@ class Fields:
         self.text_maps: dict[str, list[tuple[Name, Scalar]]] = {}
         self.sections: dict[str, Fields] = {}
         self.section_maps: dict[str, list[tuple[Name, Fields]]] = {}
+        self.raw: dict[str, Node] = {}  # the values that may have any form
         self.written: dict[str, Location] = {}  # every key that is there, or that a misspelt one stands for
         self._report = report
 
@@ -69,7 +70,9 @@ class Fields:
 
     def _read(self, key: Key, at: Location, node: Node) -> None:
         kind, name = key.kind, key.name
-        if isinstance(node, Scalar):
+        if kind is Kind.ANY:
+            self.raw[name] = node
+        elif isinstance(node, Scalar):
             if kind is Kind.TEXT and not node.is_null and node.value.strip():
                 self.texts[name] = node
             elif kind is Kind.TEXT_OR_EMPTY:
@@ -119,8 +122,6 @@ class Fields:
         return None
 
     def _wrong(self, key: Key, at: Location, node: Node) -> None:
-        if key.kind is Kind.ANY:
-            return
         message = f"'{key.name}' must be {key.kind.value}, not {describe(node)}"
         if key.kind is Kind.SECTION and key.section:
             message += f"; indent its keys ({', '.join(KEYS_IN[key.section])}) below it"

@@ -14,6 +14,7 @@ class Section(Enum):
     INFER_META = "infer_meta"
     KERNEL = "kernel"
     DATA_TRANSFORM = "data_transform"
+    SAMPLE_TENSOR = "a sample tensor"
     COMPAT = "a compat entry"
     SCALAR = "a scalar attribute"
     INT_ARRAY = "an int_array attribute"
@@ -52,11 +53,12 @@ class Key:
 
 
 AMP_CLASSES = ("white", "black", "float32", "none")
+SAMPLE_DTYPES = ("float16", "bfloat16", "float32", "float64", "uint8", "int8", "int16", "int32", "int64", "bool")
 _S, _K = Section, Kind
 _OPS = (_S.FORWARD, _S.BACKWARD)
 _FORWARD, _BACKWARD, _META, _KERNEL = (_S.FORWARD,), (_S.BACKWARD,), (_S.INFER_META,), (_S.KERNEL,)
 _COMPAT, _TENSOR_ATTRIBUTE, _ACTION = (_S.COMPAT,), (_S.SCALAR, _S.INT_ARRAY), (_S.ACTION,)
-_ONEDNN, _API = (_S.ONEDNN,), (_S.PYTHON_API,)
+_ONEDNN, _API, _SAMPLE = (_S.ONEDNN,), (_S.PYTHON_API,), (_S.SAMPLE_TENSOR,)
 
 KEYS = (
     Key("op", _K.TEXT, _FORWARD, "The op's name. A final _ means that it exists in place only.", True),
@@ -82,6 +84,9 @@ KEYS = (
     Key("skip_if", _K.TEXT, _FORWARD, "A one-element bool input that turns an in-place op off."),
     Key("amp", _K.TEXT, _FORWARD, "The op's class under mixed precision.", choices=AMP_CLASSES),
     Key("amp_keep", _K.NAMES, _FORWARD, "Tensor inputs that may stay float32 while the op runs in half precision."),
+    Key(
+        "samples", _K.ANY, _FORWARD, "Valid calls to test with: a list of mappings from arguments to shapes or values."
+    ),
     Key("data_transform", _K.SECTION, _OPS, "How inputs are fitted to the kernel.", section=_S.DATA_TRANSFORM),
     Key("support_tensor", _K.NAMES, _OPS, "Attributes that may be given as tensors."),
     Key("support_dygraph_mode", _K.BOOL, _OPS, "Whether Paddle gives a fused op an eager function."),
@@ -101,6 +106,11 @@ KEYS = (
     Key("force_backend", _K.TEXT, _KERNEL, "A bool attribute that pins the op to the CPU."),
     Key("skip_transform", _K.NAMES, (_S.DATA_TRANSFORM,), "Inputs that are never moved or converted."),
     Key("support_trans_dtype", _K.NAMES, (_S.DATA_TRANSFORM,), "Inputs that may be cast for the kernel."),
+    # A tensor in `samples`
+    Key("shape", _K.LIST, _SAMPLE, "The tensor's sizes."),
+    Key("range", _K.LIST, _SAMPLE, "The least and the greatest value to draw."),
+    Key("values", _K.LIST, _SAMPLE, "Every element, in row-major order."),
+    Key("dtype", _K.TEXT, _SAMPLE, "Its dtype, if not the one under test.", choices=SAMPLE_DTYPES),
     # op_compat.yaml
     Key("op", _K.TEXT, _COMPAT, "The op's name, then its legacy name in brackets if it had one.", True),
     Key("backward", _K.NAMES, _COMPAT, "Its gradient ops by order, each with an optional legacy name."),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from opsmith.codegen.package import Function
-from opsmith.codegen.specs import CallArgument, Constant, KeySource, Name, python_name
+from opsmith.codegen.specs import CallArgument, Constant, KeySource, Name, Sample, TensorSample, python_name
 from opsmith.codegen.views import spelling
 from opsmith.codegen.views.entries import Entry, file_name, trait_names
-from opsmith.codegen.views.text import literal, string, tuple_of
+from opsmith.codegen.views.text import WIDTH, literal, string, tuple_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,27 @@ def _fields(entry: Entry) -> Iterator[tuple[str, str | None]]:
         yield "legacy_name", string(entry.legacy_name)
     if amp := "none" if op.is_backward else op.amp:
         yield "amp", string(amp)
+    if op.is_backward:
+        yield "is_backward", "True"
+    yield "samples", _fitted("()", [_sample(sample) for sample in op.samples], depth=1) if op.samples else None
+
+
+def _sample(sample: Sample) -> str:
+    return _fitted("{}", [f"{_name(name)}: {_sample_value(value)}" for name, value in sample], depth=2)
+
+
+def _fitted(brackets: str, items: list[str], depth: int) -> str:
+    """On one line if they fit, or else one to a line. `wrap` would break them inside a dict."""
+    margin, line = "    " * depth, tuple_of(items) if brackets == "()" else "{" + ", ".join(items) + "}"
+    if "\n" not in line and len(f"{margin}samples={line},") <= WIDTH:
+        return line
+    return "\n".join([brackets[0], *(f"{margin}    {item}," for item in items), margin + brackets[1]])
+
+
+def _sample_value(value: Any) -> str:
+    if isinstance(value, TensorSample):
+        return "{" + ", ".join(f'"{k}": {literal(v)}' for k, v in asdict(value).items() if v is not None) + "}"
+    return tuple_of(map(_sample_value, value)) if isinstance(value, tuple) else literal(value)
 
 
 def _inputs(entry: Entry) -> Iterator[str]:

@@ -18,6 +18,7 @@ from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.plan import Plan, pack_scratch, slots_in
 from opsmith.runtime.storage import Storage
+from opsmith.runtime.switch import current_interpreter
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 _GIL_WORK = 100_000  # below this, getting the GIL back could take longer than the work
@@ -75,6 +76,11 @@ class CpuBackend:
         return np.asarray(_Exported(tensor)).view(tensor.dtype.numpy)
 
     def prepare(self, plan: Plan, *, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
+        if interpreter := current_interpreter():
+            return interpreter.prepare(plan, self._compile, bare=bare, bound=bound or {})
+        return self._compile(plan, bare, bound)
+
+    def _compile(self, plan: Plan, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
         bound = bound or {}
         parameters = [slot for slot in plan.parameters if slot not in bound]
         returned = [slot for slot in dict.fromkeys(slots_in(plan.results)) if slot.nbytes is not None]

@@ -1,0 +1,163 @@
+"""Puts one op through every check. Compiled code runs only on input for which its plain form stayed in bounds."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from opsmith.runtime import dtypes
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.errors import KernelCompileError
+from opsmith.runtime.mode import casting, handled_by
+from opsmith.runtime.op import Op
+from opsmith.runtime.switch import interpreted_by
+from opsmith.testing import shapes
+from opsmith.testing.audit import Auditor
+from opsmith.testing.cases import Case, named_inputs
+from opsmith.testing.comparing import Array, is_finite, require_same, require_written
+from opsmith.testing.derivatives import require_derivative
+from opsmith.testing.programs import program_results
+from opsmith.testing.samples import Unfit, fitted
+from opsmith.testing.search import Search, dtypes_of
+from opsmith.testing.trials import NoGradient, Trial, keeping_random_state
+from opsmith.testing.verdicts import Check, Failure, Fault, Verdict, authors_line, definition_line
+
+_ADVICE = "give a valid call under `samples` in its spec, such as `samples : [{x : {shape : [2, 3], range : [1, 2]}}]`"
+_SHAPE_WORDS = ("infer_meta", "broadcast", "reshape", "shape")
+
+
+def examine(op: Op, wanted: Sequence[DType] | None = None, seed: int = 0) -> Verdict:
+    """Check an op in those of the `wanted` dtypes that it takes, or in all that it takes. It stops at a failure."""
+    verdict, reasons = Verdict(op.name), list[str]()
+    with keeping_random_state(), handled_by(None), casting(None), interpreted_by(None):
+        try:
+            chosen = [dtype for dtype in dtypes_of(op) if wanted is None or dtype in wanted]
+        except Exception as error:  # importing the kernels runs the author's code
+            message = f"its kernel cannot be loaded: {type(error).__name__}: {error}"
+            return replace(verdict, failures=[Failure(op.name, Check.RUNS, message, "nothing", authors_line(error))])
+        # The widest float goes first: it is the one whose finite differences say most.
+        chosen.sort(key=lambda dtype: (dtype.kind != "float", -dtype.itemsize))
+        missed = []
+        for dtype in chosen:
+            before = verdict.calls
+            reasons += _Examination(verdict, op, dtype, is_widest=dtype is chosen[0]).run(seed)
+            if verdict.failures:
+                return verdict
+            missed += [dtype] * (verdict.calls == before)
+    if not chosen:
+        verdict.untested = f"it takes none of the dtypes asked for, only {', '.join(dtypes_of(op))}"
+    elif not verdict.calls:
+        verdict.untested = f"no valid input was found; {_ADVICE}" + "".join(f"\n  {reason}" for reason in reasons[:1])
+    elif missed:
+        verdict.notes.add(f"no valid input was found in {', '.join(missed)}")
+    return verdict
+
+
+class _Examination:
+    def __init__(self, verdict: Verdict, op: Op, dtype: DType, *, is_widest: bool) -> None:
+        self.verdict, self.op, self.dtype, self.is_widest = verdict, op, dtype, is_widest
+        self._trial: Trial | None = None  # what a failure is blamed on
+
+    def run(self, seed: int) -> list[str]:
+        """Returns the reasons why inputs were passed over."""
+        search, reasons, checked = Search(self.op, self.dtype, seed), [], 0
+        for case in search:
+            try:
+                with self._blamed(case):
+                    self._check(case, is_first=not checked)
+                    checked += 1
+            except Unfit as reason:
+                reasons.append(f"given {case}: {reason}")
+                search.refused_samples += [(case, reason)] * case.declared
+            if self.verdict.failures or (checked >= 2 and not self.is_widest and not self.op.samples):
+                return reasons
+        for case, error in search.refused_samples if self.is_widest else ():
+            message = f"it does not take one of its samples: {error}"
+            self.verdict.failures.append(Failure(self.op.name, Check.RUNS, message, str(case), authors_line(error)))
+        return reasons + [f"given {case}: {error}" for case, error in filter(None, [search.first_refusal])]
+
+    @contextlib.contextmanager
+    def _blamed(self, case: Case) -> Iterator[None]:
+        self._trial = Trial(case)
+        try:
+            yield
+        except Unfit:
+            raise
+        except Exception as error:
+            trial, message = self._trial, str(error).removeprefix(f"{self.op.name}: ")
+            if isinstance(error, Fault):
+                check = error.check
+            elif isinstance(error, KernelCompileError):
+                check = Check.COMPILED
+            elif isinstance(error, ValueError) and any(word in message for word in _SHAPE_WORDS):
+                check = Check.SHAPES
+            else:
+                check, message = Check.RUNS, f"{type(error).__name__}: {message}"
+            culprit = self.op.library.ops.get(self.op.name + "_grad" * trial.order, self.op)
+            line = getattr(error, "line", None) or authors_line(error)
+            line = line or definition_line(culprit, of_infer_meta=check is Check.SHAPES) or definition_line(self.op)
+            if check is not Check.GRADIENT:
+                message = ("in its gradient, " if trial.order else "in place, " if trial.inplace else "") + message
+            self.verdict.failures.append(Failure(self.op.name, check, message, str(trial.case), line))
+
+    def _check(self, case: Case, *, is_first: bool) -> None:
+        op, done = self.op, self.verdict.checks
+        if op.kernels:
+            shapes.require_swept_shape(case)
+        case = fitted(case)
+        forward = self._compare(Trial(case))
+        if op.kernels:
+            shapes.require_unknown_sizes(case)
+        self._in_program(Trial(case), forward)
+        done |= {Check.SHAPES, Check.BOUNDS, Check.WRITTEN, Check.MUTATION, Check.COMPILED, Check.PROGRAM}
+        self.verdict.calls += 1
+        if op.name.endswith("_"):
+            return
+        if any(output.inplace for output in op.outputs) and self._fits_in_place(case, forward):
+            inplace = self._compare(Trial(case, inplace=True))
+            require_same(Check.MUTATION, inplace, forward, ("in place", "out of place"), self.dtype)
+        for order in (1, 2) if is_first and self.is_widest else (1,):
+            if by := self._differentiable(case, order):
+                self._differentiate(Trial(case, order, by))
+
+    def _differentiate(self, trial: Trial) -> None:
+        gradients = self._compare(trial)
+        if self.is_widest and not self.dtype.is_half:
+            require_derivative(trial, gradients)
+            self.verdict.checks.add(Check.GRADIENT)
+        elif self.is_widest:
+            self.verdict.notes.add("finite differences need float32 or float64, so the gradient is not checked")
+        if trial.order == 1 and self.is_widest:
+            self._in_program(trial, gradients)
+
+    def _compare(self, trial: Trial) -> dict[str, Array]:
+        """Run as plain Python over two kinds of undefined memory, and only then compiled."""
+        self._trial, auditor = trial, Auditor(0)
+        plain = trial.audited(auditor)
+        require_written(plain, trial.audited(Auditor(0xFF)))
+        self.verdict.notes |= {
+            f"{name} cannot run as plain Python, so its bounds are unchecked" for name in auditor.unseen
+        }
+        compiled = trial.arrays()
+        require_same(Check.COMPILED, compiled, plain, ("compiled", "as plain Python"), self.dtype)
+        return compiled
+
+    def _in_program(self, trial: Trial, eager: dict[str, Array]) -> None:
+        if is_finite(eager):
+            require_same(Check.PROGRAM, program_results(trial), eager, ("in a program", "eagerly"), self.dtype)
+
+    def _fits_in_place(self, case: Case, results: dict[str, Array]) -> bool:
+        inputs = Trial(case).inputs()
+        pairs = [(inputs.get(o.inplace or ""), results.get(o.name)) for o in self.op.outputs if not o.view]
+        return all(a is None or b is None or (a.shape, a.dtype) == (b.shape, b.dtype) for a, b in pairs)
+
+    def _differentiable(self, case: Case, order: int) -> tuple[str, ...]:
+        """The inputs for which the specs give a gradient of this order."""
+        found = []
+        for name, draw in named_inputs(self.op, case.values):
+            if draw.dtype in dtypes.FLOATS:
+                self._trial = Trial(case, order, (name,))
+                with contextlib.suppress(NoGradient):
+                    found += [name] * bool(self._trial.audited(Auditor(0)))
+        return tuple(found)

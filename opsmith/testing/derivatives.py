@@ -1,0 +1,69 @@
+"""Gradients against finite differences."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from opsmith.testing.comparing import Array, element
+from opsmith.testing.trials import Trial, weights_for
+from opsmith.testing.verdicts import Check, Fault
+
+_MAX_PROBES = 64  # for each input
+# Steps, and the tolerance. A later step is tried only where the one before disagrees, as it may have crossed a kink.
+_SETTINGS = {8: ((1e-6, 1e-8, 1e-4), 1e-5), 4: ((4e-3, 3e-4, 3e-2), 5e-3)}
+
+
+def require_derivative(trial: Trial, gradients: Mapping[str, Array]) -> None:
+    """Each element must lie between the slopes to its left and to its right, which holds at a kink or a jump too."""
+    before, inputs = replace(trial, order=trial.order - 1), trial.inputs()
+    results = before.results(inputs)
+    constants = {name for name, result in results.items() if result.stop_gradient and not before.order}
+    weights = {name: weight for name, weight in weights_for(results).items() if name not in constants}
+    centre = {name: results[name].numpy().astype(np.float64) for name in weights}
+    itemsize = min(array.itemsize for array in (*weights.values(), *(inputs[name] for name in trial.by)))
+    if itemsize not in _SETTINGS:
+        return
+    steps, tolerance = _SETTINGS[itemsize]
+    epsilon = float(np.finfo(f"f{itemsize}").eps)
+
+    def slope(name: str, index: tuple[int, ...], step: float) -> tuple[float, float]:
+        """The slope, and how much of it rounding could account for."""
+        moved = inputs[name].copy()
+        moved[index] += step * max(1, abs(moved[index]))
+        run, found = float(moved[index]) - float(inputs[name][index]), before.arrays(inputs | {name: moved})
+        rise = noise = 0.0
+        for output, weight in weights.items():
+            if found[output].shape != weight.shape:
+                return np.nan, np.nan
+            change = found[output].astype(np.float64) - centre[output]
+            rise += float((weight * change).sum())
+            noise += (
+                4 * epsilon * float(np.abs(centre[output])[change != 0].sum() + np.abs(centre[output]).max(initial=0))
+            )
+        return rise / run, noise / abs(run)
+
+    rng = np.random.default_rng(trial.case.seed)
+    for name in trial.by:
+        gradient = gradients.get(f"{name}_grad", np.zeros_like(inputs[name])).astype(np.float64)
+        for flat in sorted(rng.permutation(gradient.size)[:_MAX_PROBES]):
+            index = tuple(map(int, np.unravel_index(flat, gradient.shape)))
+            value, estimates = gradient[index], []
+            for step in steps:
+                (left, left_noise), (right, right_noise) = slope(name, index, -step), slope(name, index, step)
+                noise = max(left_noise, right_noise)
+                if not np.isfinite([left, right]).all():
+                    break
+                slack = tolerance * (min(abs(left), abs(right)) + 0.01) + noise
+                is_sharp = not estimates or noise < 0.1 * abs(value - estimates[0])
+                if is_sharp and min(left, right) - slack <= value <= max(left, right) + slack:
+                    break
+                estimates.append((left + right) / 2)
+            else:
+                what = "the gradient" if trial.order == 1 else "the second-order gradient"
+                at = f"{element(name, index)} = {inputs[name][index]:.6g}"
+                raise Fault(
+                    Check.GRADIENT, f"{what} at {at} is {value:.6g}, but finite differences give {estimates[0]:.6g}"
+                )

@@ -1,0 +1,123 @@
+"""An op, its in-place form or its gradient as a function that can be run again and again on the same numbers."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opsmith.autograd.functions import grad
+from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.mode import enable_grad
+from opsmith.runtime.op import Op
+from opsmith.runtime.switch import interpreted_by
+from opsmith.runtime.tensor import Tensor, tensor_from_array
+from opsmith.tensor.random import get_rng_state, seed, set_rng_state
+from opsmith.testing.audit import Auditor
+from opsmith.testing.cases import Case, map_inputs, named_inputs
+
+Array = np.ndarray[Any, Any]
+Named = dict[str, Any]
+Protect = Callable[[Iterable[tuple[str, Tensor]]], None]
+
+
+class NoGradient(Exception):
+    """The specs give no gradient for these inputs."""
+
+
+def binding(op: Op, *, inplace: bool = False) -> Callable[..., Any]:
+    """The op's function in its library's `_C_ops`."""
+    name = f"{op.name.removesuffix('_')}_" if inplace else op.name
+    return getattr(importlib.import_module(f"{op.library.package}._C_ops"), name)  # type: ignore[no-any-return]
+
+
+def named_outputs(op: Op, returned: Any) -> Named:
+    shown = [output for output in op.outputs if not output.intermediate]
+    found = {}
+    for spec, value in zip(shown, returned if len(shown) > 1 else [returned], strict=False):
+        for index, item in enumerate(flatten([value])):
+            if item is not None:
+                found[f"{spec.name}[{index}]" if spec.is_list else spec.name] = item
+    return found
+
+
+def weights_for(results: Named) -> dict[str, Array]:
+    """Unequal output gradients: ones would hide a gradient that ignores them, or puts them in the wrong places."""
+    floats = {name: value for name, value in results.items() if value.dtype.kind == "float"}
+    return {
+        name: np.asarray(np.random.default_rng(at).uniform(0.5, 1.5, value.shape)).astype(value.dtype.numpy)
+        for at, (name, value) in enumerate(floats.items())
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """Order 0 is the call itself. Each further one is the gradient, for `by`, of a weighted sum of the one before."""
+
+    case: Case
+    order: int = 0
+    by: tuple[str, ...] = ()
+    inplace: bool = False
+
+    @property
+    def op(self) -> Op:
+        return self.case.op
+
+    def inputs(self) -> dict[str, Array]:
+        return {name: tensor.numpy() for name, tensor in named_inputs(self.op, self.case.arguments())}
+
+    def arguments(self, inputs: Sequence[Any]) -> list[Any]:
+        """The arguments of the binding, given something for each tensor."""
+        items = iter(inputs)
+        return map_inputs(self.op, self.case.values, lambda _: next(items))
+
+    def results(self, inputs: dict[str, Array] | None = None, protect: Protect = lambda _: None) -> dict[str, Tensor]:
+        op, inplace = self.op, self.inplace or self.op.name.endswith("_")
+        arrays = self.inputs() if inputs is None else inputs
+        tensors = {name: tensor_from_array(array, "cpu") for name, array in arrays.items()}
+        for name in self.by:
+            tensors[name].stop_gradient = False
+        written = {output.inplace for output in op.outputs if inplace}
+        protect((name, tensor) for name, tensor in tensors.items() if name.partition("[")[0] not in written)
+        seed(self.case.seed)
+        with enable_grad():
+            results = named_outputs(op, binding(op, inplace=inplace)(*self.arguments(list(tensors.values()))))
+            for left in reversed(range(self.order)):
+                results = self._gradients(results, tensors, protect, again=left > 0)
+        return results
+
+    def arrays(self, inputs: dict[str, Array] | None = None) -> dict[str, Array]:
+        return {name: tensor.numpy() for name, tensor in self.results(inputs).items()}
+
+    def audited(self, auditor: Auditor) -> dict[str, Array]:
+        with interpreted_by(auditor):
+            return {name: tensor.numpy() for name, tensor in self.results(None, auditor.protect).items()}
+
+    def _gradients(self, results: Named, tensors: Named, protect: Protect, again: bool) -> Named:
+        weights = weights_for(results)
+        seeds = {name: tensor_from_array(weights[name], "cpu") for name in weights if not results[name].stop_gradient}
+        protect(itertools.chain(results.items(), ((f"{name}_grad", tensor) for name, tensor in seeds.items())))
+        if seeds:
+            try:
+                outputs, inputs = [results[name] for name in seeds], [tensors[name] for name in self.by]
+                found = grad(outputs, inputs, list(seeds.values()), True, again, allow_unused=True)
+            except RuntimeError as error:
+                if "has no gradient" not in str(error):
+                    raise
+                raise NoGradient from None
+            return {f"{name}_grad": value for name, value in zip(self.by, found, strict=True) if value is not None}
+        raise NoGradient
+
+
+@contextlib.contextmanager
+def keeping_random_state() -> Iterator[None]:
+    state = get_rng_state()
+    try:
+        yield
+    finally:
+        set_rng_state(state)
