@@ -45,6 +45,16 @@ def _decode(pattern: str, numbers: Ints, ndim: int) -> list[Any]:
     ]
 
 
+def _length(item: slice, size: int) -> int:
+    """`len(range(size)[item])`, in arithmetic that leaves a symbolic size symbolic."""
+    if item.step is None:
+        return size
+    low, high = (0, size) if item.step > 0 else (-1, size - 1)
+    start, stop = (max(at + size, low) if at < 0 else min(at, high) for at in (item.start, item.stop))
+    span = stop - start if item.step > 0 else start - stop
+    return 0 if span <= 0 else (span - 1) // abs(item.step) + 1
+
+
 @infer_meta
 def SubscriptInferMeta(x: Meta, pattern: str, numbers: Ints) -> Meta:
     shape, axis = [], 0
@@ -56,7 +66,7 @@ def SubscriptInferMeta(x: Meta, pattern: str, numbers: Ints) -> Meta:
         if isinstance(item, slice):
             if item.step == 0:
                 raise ValueError("a slice's step cannot be zero")
-            shape.append(-1 if size == -1 or item.start is UNKNOWN else len(range(size)[item]))
+            shape.append(-1 if size == -1 or item.start is UNKNOWN else _length(item, size))
         elif size != -1 and item is not UNKNOWN and not -size <= item < size:
             raise IndexError(f"index {item} is out of range for axis {axis} of size {size}")
         axis += 1

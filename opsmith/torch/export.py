@@ -60,6 +60,7 @@ class Export:
         else:
             library.impl(name, self._on_cpu, "CPU")
             library.impl(name, self._elsewhere, "CompositeExplicitAutograd")
+            library.impl(name, self._elsewhere, "NestedTensorCPU")
             library.impl(name, self._autograd(), "Autograd", with_keyset=True)
             fake = functools.partial(shapes.fake_call, self.signature)
             torch.library.register_fake(self.overload, fake, lib=library)
@@ -131,6 +132,8 @@ class Export:
                 return compute(arguments)
             if self.op_class.inplace:
                 return self._write_with_history(compute, arguments)
+            if not plain and torch._C._are_functorch_transforms_active():
+                raise NotImplementedError(f"{self.op.name}: torch.func cannot differentiate it; use torch.autograd")
             return self._gradient.record(compute, arguments, plain=plain)
 
         return kernel

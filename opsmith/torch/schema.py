@@ -27,10 +27,9 @@ _TYPES = {
     "Scalar": "Scalar",
     "DataType": "ScalarType?",
     "Place": "Device?",
-    # `[1]` admits a list of any length, and also a bare int.
-    "IntArray": "SymInt[1]",
-    "int[]": "SymInt[1]",
-    "int64_t[]": "SymInt[1]",
+    "IntArray": "SymInt[]",
+    "int[]": "SymInt[]",
+    "int64_t[]": "SymInt[]",
     "float[]": "float[]",
     "double[]": "float[]",
     "bool[]": "bool[]",

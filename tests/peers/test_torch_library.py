@@ -158,6 +158,8 @@ def test_gradients_to_the_second_order(ops):
 def test_a_missing_gradient_is_an_error(ops):
     with pytest.raises(RuntimeError, match="mirror has no gradient"):
         ops.mirror(leaf(3)).sum().backward()
+    with pytest.raises(NotImplementedError, match=r"squash: torch\.func"):
+        torch.func.grad(ops.squash)(torch.ones(()))
     with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
         ops.squash(torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2)))
 
@@ -234,6 +236,7 @@ def test_autocast(half):
 def test_new_sizes_do_not_recompile(ops):
     def model(x, image, kernel):
         joined = BUILT_IN.concat([ops.blend(x, x[0])[0], BUILT_IN.softmax(x)], 0)
+        joined = BUILT_IN.subscript(joined, "s", [x.shape[0], 2**62, 1])
         flat = BUILT_IN.reshape(BUILT_IN.matmul(joined, x, False, True), [x.shape[0], -1])
         return BUILT_IN.var(flat, [1]).sum() + BUILT_IN.mean(BUILT_IN.conv2d(image, kernel))
 
