@@ -1829,6 +1829,8 @@
   view : (x -> out)
   no_need_buffer : like
   backward : split_as_grad
+  samples :
+    - {x : [5, 3], like : [[2, 3], [3, 3]]}
 
 - op : stack
   doc : Tensors of one shape, joined along a new axis.
@@ -2245,6 +2247,8 @@
     param : [filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format]
   no_need_buffer : input
   backward : conv2d_backward_input_grad
+  samples :
+    - {input : [2, 3, 5, 6], filter : [4, 3, 3, 3], grad : [2, 4, 3, 4]}
 
 - op : conv2d_backward_filter
   doc : The gradient of conv2d's filter, given that of its result. Only the shape of `filter` is read.
@@ -2259,6 +2263,8 @@
     param : [input, grad, strides, paddings, padding_algorithm, dilations, groups, data_format]
   no_need_buffer : filter
   backward : conv2d_backward_filter_grad
+  samples :
+    - {input : [2, 3, 5, 6], filter : [4, 3, 3, 3], grad : [2, 4, 3, 4]}
 
 - op : conv2d_transpose
   doc : >
@@ -2316,6 +2322,8 @@
     data_type : x
   optional : mask
   backward : pool2d_pick_grad
+  samples :
+    - {x : [2, 3, 4, 5], mask : {shape : [2, 3, 3, 4], dtype : int32}, kernel_size : [2, 2]}
 
 - op : pool2d_spread
   doc : The gradient of pool2d's input, given that of its result. Only the shape of x is read.
@@ -2331,6 +2339,11 @@
   optional : mask
   no_need_buffer : x
   backward : pool2d_spread_grad
+  samples :
+    - x : [2, 3, 4, 5]
+      mask : {shape : [2, 3, 3, 4], dtype : int32}
+      grad : [2, 3, 3, 4]
+      kernel_size : [2, 2]
 
 # Optimizers. With multi_precision, the update is made in master_param, and param becomes its rounding.
 
@@ -2524,6 +2537,8 @@
   inplace : (param -> param_out), (prev -> prev_out), (learning_rate -> learning_rate_out),
     (master_param -> master_param_out)
   traits : ForwardOnlyTrait
+  samples :
+    - {param : [3, 5], learning_rate_range : {values : [0.001, 50]}, etas : {values : [0.5, 1.2]}}
 
 - op : adagrad_
   doc : One step of Adagrad (Duchi, Hazan and Singer, 2011), with epsilon outside the root.
@@ -2791,3 +2806,9 @@
   inplace : (x -> out), (prev_loss_scaling -> loss_scaling), (in_good_steps -> out_good_steps),
     (in_bad_steps -> out_bad_steps)
   traits : ForwardOnlyTrait
+  samples :
+    - x : [[3, 5], [4]]
+      found_infinite : {values : [0], dtype : bool}
+      prev_loss_scaling : {values : [1024], dtype : float32}
+      in_good_steps : {values : [1], dtype : int32}
+      in_bad_steps : {values : [0], dtype : int32}

@@ -8,7 +8,7 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "4b41d41672e1b50c",
+        "ops.yaml": "682ce75f574726fc",
         "backward.yaml": "b0cd8c79ae4c43da",
         "op_compat.yaml": "eba49ad56ed7a7c1",
     },

@@ -1808,6 +1808,7 @@ split_as = _rt.Op(
     infer_meta=_rt.Function("..kernels.joining", "SplitAsInferMeta", ("x", "like", "axis")),
     kernels=(_rt.Function("..kernels.joining", "split", ("x", "axis")),),
     data_type=("x",),
+    samples=({"x": {"shape": (5, 3)}, "like": ({"shape": (2, 3)}, {"shape": (3, 3)})},),
 )
 
 # From ops.yaml.
@@ -2366,6 +2367,13 @@ conv2d_backward_input = _rt.Op(
             ),
         ),
     ),
+    samples=(
+        {
+            "input": {"shape": (2, 3, 5, 6)},
+            "filter": {"shape": (4, 3, 3, 3)},
+            "grad": {"shape": (2, 4, 3, 4)},
+        },
+    ),
 )
 
 # From ops.yaml.
@@ -2412,6 +2420,13 @@ conv2d_backward_filter = _rt.Op(
                 "data_format",
             ),
         ),
+    ),
+    samples=(
+        {
+            "input": {"shape": (2, 3, 5, 6)},
+            "filter": {"shape": (4, 3, 3, 3)},
+            "grad": {"shape": (2, 4, 3, 4)},
+        },
     ),
 )
 
@@ -2636,6 +2651,13 @@ pool2d_pick = _rt.Op(
         ),
     ),
     data_type=("x",),
+    samples=(
+        {
+            "x": {"shape": (2, 3, 4, 5)},
+            "mask": {"shape": (2, 3, 3, 4), "dtype": "int32"},
+            "kernel_size": (2, 2),
+        },
+    ),
 )
 
 # From ops.yaml.
@@ -2700,6 +2722,14 @@ pool2d_spread = _rt.Op(
         ),
     ),
     data_type=("grad",),
+    samples=(
+        {
+            "x": {"shape": (2, 3, 4, 5)},
+            "mask": {"shape": (2, 3, 3, 4), "dtype": "int32"},
+            "grad": {"shape": (2, 3, 3, 4)},
+            "kernel_size": (2, 2),
+        },
+    ),
 )
 
 # From ops.yaml.
@@ -3187,6 +3217,13 @@ rprop_ = _rt.Op(
     kernels=(_rt.Function("..kernels.optimizers.descent", "rprop", ("grad", "learning_rate_range", "etas")),),
     data_type=("param",),
     traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "param": {"shape": (3, 5)},
+            "learning_rate_range": {"shape": (2,), "values": (0.001, 50)},
+            "etas": {"shape": (2,), "values": (0.5, 1.2)},
+        },
+    ),
 )
 
 # From ops.yaml.
@@ -3863,6 +3900,15 @@ update_loss_scaling_ = _rt.Op(
     data_type=("prev_loss_scaling",),
     traits=("ForwardOnlyTrait",),
     legacy_name="update_loss_scaling",
+    samples=(
+        {
+            "x": ({"shape": (3, 5)}, {"shape": (4,)}),
+            "found_infinite": {"shape": (1,), "dtype": "bool", "values": (0,)},
+            "prev_loss_scaling": {"shape": (1,), "dtype": "float32", "values": (1024,)},
+            "in_good_steps": {"shape": (1,), "dtype": "int32", "values": (1,)},
+            "in_bad_steps": {"shape": (1,), "dtype": "int32", "values": (0,)},
+        },
+    ),
 )
 
 # From backward.yaml.

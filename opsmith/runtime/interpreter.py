@@ -13,6 +13,7 @@ from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.cpu.runner import WORKSPACE_BYTES
 from opsmith.runtime.dtypes import DType
+from opsmith.runtime.marks import Marked
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.plain import Copier, NeedsCompiler, storable
 from opsmith.runtime.plan import Call, Copy, Launch, PerTensor, Plan, Sweep, slots_in
@@ -21,12 +22,11 @@ from opsmith.runtime.tensor import Tensor, new_tensor
 Array = np.ndarray[Any, Any]
 Frame = dict[Slot, Any]  # the Tensor or the number in each slot
 Compile = Callable[[Plan], Run]
+_COPIER = Copier()
 
 
 class Interpreter:
     """Stands behind `Backend.prepare`. New memory is filled with the byte `fill`: NaN by default, so that it shows."""
-
-    copier = Copier()
 
     def __init__(self, fill: int = 0xFF) -> None:
         self.fill = fill
@@ -48,6 +48,9 @@ class Interpreter:
             return results[0] if bare else results
 
         return run
+
+    def copier(self, marked: Marked) -> Copier:
+        return _COPIER
 
     def tensor(self, buffer: Buffer, frame: Frame) -> Tensor:
         base = frame[buffer.slot]
@@ -102,7 +105,7 @@ class Interpreter:
         return float(real.numpy.type(value)) if isinstance(value, float) else value
 
     def _call(self, launch: Call, frame: Frame) -> None:
-        kernel = self.copier.copy(launch.kernel.function, is_scalar=False)
+        kernel = self.copier(launch.kernel).copy(launch.kernel.function, is_scalar=False)
         arguments = self._argument((*launch.inputs, *launch.outputs), frame, launch.real)
         code = kernel.__code__
         if "workspace" in code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]:
@@ -111,7 +114,7 @@ class Interpreter:
             kernel(*arguments)
 
     def _sweep(self, launch: Sweep, frame: Frame) -> None:
-        body = self.copier.copy(launch.body.function, is_scalar=True)
+        body = self.copier(launch.body).copy(launch.body.function, is_scalar=True)
         inputs = self._argument(launch.inputs, frame, launch.real)
         lanes = {at: _numbers(value) for at, value in enumerate(inputs) if isinstance(value, np.ndarray)}
 
@@ -141,7 +144,7 @@ class Interpreter:
 
 def _numbers(array: Array) -> list[Any]:
     """The elements as Python's own numbers, in row-major order."""
-    return (array if array.dtype.kind in "biu" else array.astype(np.float64)).ravel().tolist()  # type: ignore[no-any-return]
+    return (array if array.dtype.kind in "biu" else array.astype(np.float64)).ravel().tolist()
 
 
 def _moved(value: Any, slots: Mapping[Slot, Slot]) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from opsmith.runtime.buffer import Buffer, Pointer
 from opsmith.runtime.interpreter import Array, Frame, Interpreter
+from opsmith.runtime.marks import Marked
 from opsmith.runtime.plain import Copier, Elements, NeedsCompiler
 from opsmith.runtime.plan import Call, Launch, PerTensor, Sweep
 from opsmith.runtime.tensor import Tensor
@@ -65,10 +66,11 @@ class _CheckedElements(Elements):
         return Fault(Check.BOUNDS, f"it {access} {where}{advice or '; check the loop, and what infer_meta gives'}")
 
 
+_CHECKING = Copier(_CheckedElements)
+
+
 class Auditor(Interpreter):
     """Raises a Fault at an access out of bounds, or a write to a protected tensor."""
-
-    copier = Copier(_CheckedElements)
 
     def __init__(self, fill: int) -> None:
         super().__init__(fill)
@@ -77,6 +79,10 @@ class Auditor(Interpreter):
 
     def protect(self, tensors: Iterable[tuple[str, Tensor]]) -> None:
         self._protected.update((tensor._storage, name) for name, tensor in tensors)
+
+    def copier(self, marked: Marked) -> Copier:
+        """Built-in kernels clip slices on purpose, and an author who calls one could do nothing about it."""
+        return super().copier(marked) if _is_built_in(marked) else _CHECKING
 
     def tensor(self, buffer: Buffer, frame: Frame) -> Tensor:
         base = frame[buffer.slot]
@@ -102,7 +108,7 @@ class Auditor(Interpreter):
         except NeedsCompiler:
             assert isinstance(launch, (Sweep, Call))
             marked = launch.body if isinstance(launch, Sweep) else launch.kernel
-            if not marked.function.__module__.startswith("opsmith."):
+            if not _is_built_in(marked):
                 self.unseen.add(marked.name)
             raise
         except ValueError as error:
@@ -114,6 +120,10 @@ class Auditor(Interpreter):
     def _protected_among(self, values: Iterable[Any], frame: Frame) -> list[str]:
         names = (self._protected.get(frame[buffer.slot]._storage) for buffer in _buffers(values))
         return list(dict.fromkeys(filter(None, names)))
+
+
+def _is_built_in(marked: Marked) -> bool:
+    return marked.function.__module__.startswith("opsmith.")
 
 
 def _undeclared(names: list[str]) -> Fault:

@@ -21,7 +21,7 @@ from opsmith.codegen.errors import UsageError
 from opsmith.runtime.dtypes import DType, float32
 from opsmith.runtime.op import Op
 from opsmith.testing.checks import examine
-from opsmith.testing.loading import LibraryError, Source, dtype_list, forward_ops, load_library
+from opsmith.testing.loading import LibraryError, dtype_list, forward_ops, load_library
 from opsmith.testing.search import dtypes_of
 from opsmith.testing.verdicts import Check, Verdict
 from opsmith.testing.warming import Warmed, warm
@@ -44,7 +44,7 @@ def _command(function: Callable[_P, int]) -> Callable[_P, int]:
 
 
 @_command
-def test(source: Source, names: Sequence[str] | None, dtypes: Sequence[str] | None, seed: int) -> int:
+def test(source: str, names: Sequence[str] | None, dtypes: Sequence[str] | None, seed: int) -> int:
     wanted, started = dtype_list(dtypes), time.perf_counter()
     ops, verdicts = _ops(source, names), list[Verdict]()
     with _progress() as progress:
@@ -65,7 +65,7 @@ def test(source: Source, names: Sequence[str] | None, dtypes: Sequence[str] | No
 
 
 @_command
-def compile(source: Source, names: Sequence[str] | None, dtypes: Sequence[str] | None, jobs: int) -> int:
+def compile(source: str, names: Sequence[str] | None, dtypes: Sequence[str] | None, jobs: int) -> int:
     wanted, started = dtype_list(dtypes), time.perf_counter()
     ops = _ops(source, names)
     work = [(op.name, dtype) for op in ops for dtype in _dtypes_to_compile(op, wanted)]
@@ -91,7 +91,7 @@ def compile(source: Source, names: Sequence[str] | None, dtypes: Sequence[str] |
     return 1 if errors else 0
 
 
-def _ops(source: Source, names: Sequence[str] | None) -> list[Op]:
+def _ops(source: str, names: Sequence[str] | None) -> list[Op]:
     if not (ops := forward_ops(load_library(source), names)):
         raise LibraryError(f"there are no ops in {source}")
     return ops
@@ -107,11 +107,11 @@ def _dtypes_to_compile(op: Op, wanted: Sequence[DType] | None) -> list[DType]:
     return [dtype for dtype in wanted if dtype in taken]
 
 
-def _warm(source: Source, name: str, dtype: DType) -> Warmed:
+def _warm(source: str, name: str, dtype: DType) -> Warmed:
     return warm(_library(source).ops[name], dtype)
 
 
-def _warm_all(source: Source, work: Sequence[tuple[str, DType]], jobs: int) -> Iterator[Warmed]:
+def _warm_all(source: str, work: Sequence[tuple[str, DType]], jobs: int) -> Iterator[Warmed]:
     """Numba compiles under one lock, so it takes processes to use the cores."""
     if jobs == 1:
         yield from (_warm(source, name, dtype) for name, dtype in work)

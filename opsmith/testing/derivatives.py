@@ -50,7 +50,7 @@ def require_derivative(trial: Trial, gradients: Mapping[str, Array]) -> None:
         gradient = gradients.get(f"{name}_grad", np.zeros_like(inputs[name])).astype(np.float64)
         for flat in sorted(rng.permutation(gradient.size)[:_MAX_PROBES]):
             index = tuple(map(int, np.unravel_index(flat, gradient.shape)))
-            value, estimates = gradient[index], []
+            value, estimates = gradient[index], list[float]()
             for step in steps:
                 (left, left_noise), (right, right_noise) = slope(name, index, -step), slope(name, index, step)
                 noise = max(left_noise, right_noise)

@@ -73,7 +73,7 @@ def _every_form(case: Case) -> None:
             run_grouped(binding(op, inplace=True), [case.arguments(), case.arguments()], None)
     if op.name.endswith("_"):
         return
-    # A gradient kernel is compiled for the set of gradients that are wanted: all, one, or all but a first layer's input.
+    # A gradient kernel is compiled for each set of wanted gradients: one, all, or all but a first layer's input.
     floats = [name for name, draw in named_inputs(op, case.values) if draw.dtype.kind == "float"]
     names = tuple(name for name in floats if _differentiate(case, (name,)))
     for by in itertools.filterfalse(lambda subset: len(subset) < 2, (names, names[1:])):

@@ -54,7 +54,7 @@ def _arguments(node: Node, scope: Scope) -> Iterator[tuple[str, Any]]:
 
 def _input(spec: Input, node: Node, scope: Scope) -> TensorSample | tuple[TensorSample, ...] | None:
     if isinstance(node, Scalar) and node.is_null:
-        if not spec.optional:
+        if not any(tensor.optional and tensor.name == spec.name for tensor in scope.signature.inputs):
             raise _Mistake(node.location, f"'{spec.name}' is not optional, so a sample cannot leave it out")
         return None
     if not spec.is_list or isinstance(node, Mapping):
