@@ -185,6 +185,9 @@
   composite : linear(x, weight, bias)
   optional : bias
   backward : linear_grad
+  samples :
+    - {x : [3, 5], weight : [5, 4], bias : [4]}
+    - {x : [2, 17, 8], weight : [8, 128], bias : [128]}
 
 # Functions of one number
 

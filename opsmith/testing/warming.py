@@ -11,6 +11,7 @@ from typing import Any
 from opsmith.runtime.backend import Run
 from opsmith.runtime.buffer import Slot
 from opsmith.runtime.compiler.progress import watch_compiles
+from opsmith.runtime.cpu.pool import POOL
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.group import run_grouped
 from opsmith.runtime.interpreter import Compile, Frame, Interpreter
@@ -53,6 +54,7 @@ def warm(op: Op, dtype: DType, build: Compile | None = None) -> Warmed:
         warmed.compiled += kernel is not None
 
     with watch_compiles(count):
+        POOL.start()  # its workers are compiled too, and no sample is large enough to wake them
         for case in valid_cases(op, dtype):
             warmed.calls += 1
             try:
