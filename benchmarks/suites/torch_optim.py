@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import itertools
 from functools import partial
@@ -40,7 +41,15 @@ def _step(name: str) -> Work:
     return _rmsprop(name, params)[1]
 
 
+def _hold_the_heap() -> None:
+    """Or glibc gives PyTorch's activations back after each step in some processes, and faults them in again."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for option in (-1, -3):  # the thresholds for trimming and for mmap
+            mallopt(option, 1 << 30)
+
+
 def _training(name: str, model: Model) -> Work:
+    _hold_the_heap()
     if name.startswith("opsmith first"):  # each name before the colon is a process of its own
         opsmith = importlib.import_module("opsmith")
         opsmith.ones([1 << 20]).exp()

@@ -58,6 +58,16 @@ def borrow(tensor: torch.Tensor, what: str) -> Tensor:
     return new_tensor(layout, Storage(storage, address), address)
 
 
+def borrow_like(tensor: torch.Tensor, last: Layout | None, what: str) -> Tensor:
+    """`borrow`, several times faster where the tensor lies as the last one in its place did."""
+    is_plain = last is not None and type(tensor) is torch.Tensor and tensor.layout is torch.strided and tensor.is_cpu
+    if not (last and is_plain and tensor.dtype is TO_TORCH[last.dtype] and not tensor.is_neg()):
+        return borrow(tensor, what)
+    if tensor.shape != last.shape or tensor.stride() != last.strides or not (address := tensor.data_ptr()):
+        return borrow(tensor, what)
+    return new_tensor(last, Storage(tensor, address), address)
+
+
 def extent(layout: Layout) -> int:
     """The bytes from a tensor's first element to the end of its last. PyTorch has no negative strides."""
     last = sum((size - 1) * stride for size, stride in zip(layout.shape, layout.strides, strict=True))

@@ -35,7 +35,8 @@ def run_page(page, tmp_path):
             with path.open("a") as file:
                 file.write(text + "\n")
         elif language == "console":
-            run(tmp_path, "-m", *text.removeprefix("$ ").split())
+            for line in text.splitlines():
+                run(tmp_path, "-m", *line.removeprefix("$ ").split())
         elif language == "python":
             script += text
     (tmp_path / "page.py").write_text(script)

@@ -217,7 +217,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         callee = self.resolve(node.func)
         if callee is print or type(callee).__name__ == "_ObjModeContextType":
-            advice = "to debug it, call it as plain Python"
+            advice = "to debug it, run kernels as plain Python with OPSMITH_INTERPRET=1"
             raise self.refuse(node, f"is compiled, and {ast.unparse(node.func)} needs the interpreter; {advice}")
         if any(isinstance(argument, ast.Starred) for argument in node.args):
             return self.generic_visit(node)

@@ -14,9 +14,10 @@ import torch
 from opsmith.runtime.copying import copy_into
 from opsmith.runtime.echo import Echo
 from opsmith.runtime.group import Group, Replay
+from opsmith.runtime.meta import Layout
 from opsmith.runtime.mode import casting, handled_by, no_grad
 from opsmith.runtime.tensor import Tensor, tensor_from_array
-from opsmith.torch.bridge import borrow, torch_threads
+from opsmith.torch.bridge import borrow, borrow_like, torch_threads
 
 Options = Mapping[str, Any]
 
@@ -44,6 +45,7 @@ class _Launches:
     def __init__(self) -> None:
         self.members: dict[torch.Tensor, Member] = {}
         self.numbers: dict[tuple[int, str, Any], tuple[Tensor, float]] = {}
+        self.layouts: list[Layout] = []  # of the gradients
         self.key: list[Any] | None = None
         self.replay: Replay | None = None
         self.echo: Echo | None = None
@@ -88,7 +90,8 @@ class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         groups = [{k: _plain(v) for k, v in group.items() if k != "params"} for group in self.param_groups]
         active = [[p for p in group["params"] if p.grad is not None] for group in self.param_groups]
         params = list(itertools.chain.from_iterable(active))
-        grads = [borrow(param.grad, f"{type(self).__name__}: a gradient") for param in params]
+        what, layouts = f"{type(self).__name__}: a gradient", itertools.chain(launches.layouts, itertools.repeat(None))
+        grads = [borrow_like(param.grad, layout, what) for param, layout in zip(params, layouts, strict=False)]
         fixed = [{name: value for name, value in group.items() if name not in self._fed} for group in groups]
         key = [fixed, list(map(len, active)), *map(self._memory_of, params)]
         with handled_by(None), casting(None), no_grad(), torch_threads:
@@ -118,7 +121,7 @@ class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         *,
         record: bool,
     ) -> None:
-        launches.replay, calls = None, []
+        launches.replay, launches.layouts, calls = None, [grad._layout for grad in grads], []
         for index, (options, params) in enumerate(zip(groups, active, strict=True)):
             self._check(options)
             for param in params:
