@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from opsmith.runtime.buffer import Buffer, Pointer
 from opsmith.runtime.interpreter import Array, Frame, Interpreter
 from opsmith.runtime.marks import Marked
-from opsmith.runtime.plain import Copier, Elements, NeedsCompiler
+from opsmith.runtime.plain import Copier, Elements, NeedsCompiler, storable
 from opsmith.runtime.plan import Call, Launch, PerTensor, Sweep
 from opsmith.runtime.tensor import Tensor
 from opsmith.testing.verdicts import Check, Fault
@@ -66,7 +66,27 @@ class _CheckedElements(Elements):
         return Fault(Check.BOUNDS, f"it {access} {where}{advice or '; check the loop, and what infer_meta gives'}")
 
 
-_CHECKING = Copier(_CheckedElements)
+class _CheckedFlat(_CheckedElements):
+    """`array.flat`, which in compiled code never counts from the end."""
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._check(index, "writes")
+        self.array[index] = storable(value, cast(Array, self.array.base).dtype)
+
+    def _check(self, index: Any, verb: str) -> None:
+        size = len(self.array)
+        if isinstance(index, (int, np.integer)) and not 0 <= index < size:
+            raise Fault(Check.BOUNDS, f"it {verb} flat index {index} of an array of {size} elements")
+
+
+class _CheckingCopier(Copier):
+    def _subscripted(self, value: Any, negated: tuple[tuple[bool, bool], ...]) -> Any:
+        if isinstance(value, np.flatiter):
+            return _CheckedFlat(cast(Array, value), negated)
+        return super()._subscripted(value, negated)
+
+
+_CHECKING = _CheckingCopier(_CheckedElements)
 
 
 class Auditor(Interpreter):

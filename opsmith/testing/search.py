@@ -12,7 +12,7 @@ from typing import Any
 from opsmith.runtime import dtypes
 from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.inference import infer
-from opsmith.runtime.marks import Elementwise
+from opsmith.runtime.marks import Elementwise, Kernel
 from opsmith.runtime.op import Attribute, Input, Op
 from opsmith.static import data
 from opsmith.testing.cases import Case, Draw
@@ -57,6 +57,7 @@ class Search:
         parameters = inspect.signature(binding(op)).parameters.values()
         self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         kernel, function = op.implementation() if op.kernels else (None, None)
+        self._is_unguarded = isinstance(kernel, Kernel)
         self._fixed: dict[Any, DType] = {}
         if isinstance(kernel, Elementwise) and function is not None:
             pairs = zip(function.parameters, kernel.parameters, strict=False)
@@ -120,7 +121,9 @@ class Search:
                 others = [None]
             elif position < count:
                 is_later = position and isinstance(value, Draw)
-                others = [other for other in others if is_later and other and other.dtype is value.dtype][:1]
+                others = [other for other in others if is_later and other and other.dtype is value.dtype]
+                # Only infer_meta keeps a short input from a @kernel, so look on for a shape that it lets through.
+                others = others if self._is_unguarded else others[:1]
             elif not isinstance(value, (int, float)):
                 others = []
             candidates.append([[*case.values[:position], other, *case.values[position + 1 :]] for other in others])

@@ -73,6 +73,10 @@ FAULTS = {
     "bounds: far enough to crash": ("bounds", SAME, loop("out[i, j] = x[i + 10**12, j]")),
     "bounds: wraps": ("bounds", SAME, loop("out[i, j] = x[i, j - 1]")),
     "bounds: clipped slice": ("bounds", SAME, loop("out[i, j] = x[i, j : j + 2].sum()")),
+    "bounds: flat": ("bounds", SAME, loop("out[i, j] = x.flat[j - 1]")),
+    "bounds: flat from the end": ("bounds", SAME, loop("out[i, j] = x.flat[-1]")),
+    "bounds: flat write": ("bounds", SAME, loop("out.flat[x.size + j] = 0")),
+    "mutation: flat": ("mutation", SAME, loop(f"{COPY}; x.flat[j] = 0")),
     "bounds: table": ("bounds", SAME, "TABLE = np.arange(2.0)\n", scalar("TABLE[int(abs(x) * 2)]")),
     "bounds: lowering": ("bounds", SAME, lowered("ctx.copy(x.as_strided(x.shape, x.strides, 1), out)")),
     "bounds: gradient": ("bounds", SAME, SQUARES, loop_grad("x_grad[i, j] = out_grad[i + 1, j]")),
@@ -85,6 +89,7 @@ SOUND = {
     "small domain": (scalar("math.acosh(x)"), scalar_grad("out_grad / math.sqrt(x * x - 1)")),
     "bools as numbers": (scalar("(x > 0) - (x < 0)"),),
     "from the end": (loop("out[i, j] = x[i, -1] + x[i, -2:].sum()"),),
+    "flat": (loop("out.flat[i * x.shape[1] + j] = x[:, j].flat[i]"),),
     "gradient kernel": (lowered("ctx.map(square, x, out=out)"), loop_grad(RIGHT)),
 }
 
@@ -109,6 +114,24 @@ def test_a_sound_op_passes(library, name):
 def test_the_guilty_line_is_shown(library):
     with pytest.raises(AssertionError, match=r"reads index 5 on axis 1.*\n    out\[i, j\] = x\[i, j \+ 1\]"):
         check_library(planted(library, SAME, [loop("out[i, j] = x[i, j + 1]")]))
+
+
+def test_vectors_whose_lengths_infer_meta_does_not_compare_are_caught(library):
+    spec = SPEC.replace("(Tensor x)", "'(Tensor x, Tensor y)'") % ""
+    kernels = """
+        @infer_meta
+        def Shape(x, y):
+            if x.ndim != 1 or y.ndim != 1:
+                raise ValueError("x and y must be vectors")
+            return Meta(x.shape, x.dtype)
+
+        @kernel
+        def f(x, y, out):
+            for i in range(len(x)):
+                out[i] = x[i] * y[i]
+    """
+    with pytest.raises(AssertionError, match="fails the bounds check"):
+        check_library(library(spec, kernels), dtypes=["float64"])
 
 
 def test_float32_alone_is_enough_to_judge_a_gradient(library):
