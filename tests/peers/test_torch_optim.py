@@ -1,7 +1,10 @@
 """opsmith.torch.optim against PyTorch's own optimizers."""
 
 import copy
+import importlib
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -191,6 +194,27 @@ def test_the_others_match_the_native_optimizers(ours, reference):
         native.step()
 
     assert_same(train(ours(params), range(8), follow), [torch.from_numpy(twin.numpy()) for twin in twins])
+
+
+def test_a_rate_that_is_not_among_scalars(tmp_path, monkeypatch):
+    (folder := tmp_path / "broadcast_rate").mkdir()
+    (folder / "ops.yaml").write_text(
+        "- {op: descend_, args: '(Tensor param, Tensor grad, Tensor learning_rate)', output: Tensor(param_out),"
+        " kernel: {func: descend, data_type: param}, inplace: (param -> param_out)}"
+    )
+    (folder / "kernels.py").write_text(
+        "from opsmith.runtime import elementwise\n"
+        "@elementwise\ndef descend(param, grad, learning_rate):\n    return param - learning_rate * grad\n"
+    )
+    subprocess.run([sys.executable, "-m", "opsmith", "gen", folder], check=True)
+    monkeypatch.syspath_prepend(tmp_path)
+    ours = optim.from_op(importlib.import_module("broadcast_rate.generated._C_ops").descend_)
+
+    def run(kind):
+        optimizer = kind(parameters(), 0.1)
+        return train(optimizer, range(9), lambda step: optimizer.param_groups[0].update(lr=step / 10))
+
+    assert_same(run(ours), run(torch.optim.SGD))
 
 
 def test_bad_input():

@@ -56,6 +56,7 @@ class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
     step repeats a recorded launch and calls neither."""
 
     _fed: tuple[str, ...] = ("lr",)  # the options that reach the op as one-element tensors
+    _rate_shape: tuple[int, ...] = (1,)  # a rate that the op broadcasts needs (), to fit a parameter with no axes
 
     @functools.cached_property
     def _launches(self) -> _Launches:
@@ -126,7 +127,7 @@ class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
             self._check(options)
             for param in params:
                 member, made = self._member(launches, param, options)
-                fed = {name: _number(launches, index, name, options[name], member.param) for name in self._fed}
+                fed = {name: self._number(index, name, options[name], member.param) for name in self._fed}
                 calls.append((param, member, options | fed, made))
         with Group(echo=None if record else launches.echo) as launch:
             for (_, member, options, made), grad in zip(calls, grads, strict=True):
@@ -136,6 +137,13 @@ class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
                 self.state[param].update(made)
             launches.members[param] = Member(member.param, member.state, self._memory_of(param))
         launches.replay, launches.echo = (launch.replay(grads), None) if record else (None, launch.echo())
+
+    def _number(self, index: int, name: str, value: float, like: Tensor) -> Tensor:
+        numbers, key = self._launches.numbers, (index, name, like.dtype.compute)
+        if key not in numbers:
+            shape = self._rate_shape if name == "lr" else (1,)
+            numbers[key] = tensor_from_array(np.full(shape, value, like.dtype.compute.numpy)), value
+        return numbers[key][0]
 
     def _member(self, launches: _Launches, param: torch.Tensor, options: Options) -> tuple[Member, dict[str, Any]]:
         """The parameter's tensors, and the state that it lacked."""
@@ -178,10 +186,3 @@ def _fresh(param: torch.Tensor, state: State) -> torch.Tensor:
     if state.shape is None:
         return torch.full_like(param, state.value, dtype=state.dtype, requires_grad=False)
     return torch.full(state.shape, state.value, dtype=state.dtype or param.dtype, device=param.device)
-
-
-def _number(launches: _Launches, index: int, name: str, value: float, like: Tensor) -> Tensor:
-    key = index, name, like.dtype.compute
-    if key not in launches.numbers:
-        launches.numbers[key] = tensor_from_array(np.array([value], like.dtype.compute.numpy)), value
-    return launches.numbers[key][0]

@@ -33,7 +33,7 @@ def from_op(op: Callable[..., Any], initial: Mapping[str, float | str] | None = 
     others = [spec for spec in definition.inputs if spec.name not in ("param", "grad")]
     state = [spec.name for spec in others if spec.name in written and (not spec.optional or spec.name in initial)]
     given = [spec for spec in others if spec.name not in written and not spec.optional]
-    if odd := [spec.name for spec in given if not spec.scalar]:
+    if odd := [spec.name for spec in given if not spec.scalar and spec.name not in _RATES]:
         raise ValueError(
             f"from_op: nothing would supply {odd[0]!r} of {name}; write it as state or list it in `scalars`"
         )
@@ -57,6 +57,7 @@ def from_op(op: Callable[..., Any], initial: Mapping[str, float | str] | None = 
         "_options": dict(sorted((options | defaults).items(), key=lambda item: item[0] != "lr")),
         "_initial": {key: initial.get(key, 0.0) for key in state},
         "_fed": tuple(_option(spec.name) for spec in given),
+        "_rate_shape": () if any(not spec.scalar for spec in given) else (1,),
     }
     return type("".join(word.capitalize() for word in name.split("_")), (_FromOp,), fields)
 
