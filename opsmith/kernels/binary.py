@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from opsmith.kernels.arithmetic import add
 from opsmith.runtime import (
     ALL_DTYPES,
@@ -18,14 +20,16 @@ from opsmith.runtime import (
     lowering,
     shapes_agree,
 )
-from opsmith.runtime.compiler.intrinsics import intrinsic, types
+from opsmith.runtime.compiler.intrinsics import Intrinsic, types
 
 
-@intrinsic
-def _integers(typing: Any, x: Any, y: Any) -> Any:
+def _are_integers(typing: Any, x: Any, y: Any) -> Any:
     """Whether neither is a float. It is a constant, so what it guards costs floats nothing."""
     answer = not isinstance(x, types.Float) and not isinstance(y, types.Float)
     return types.boolean(x, y), lambda context, *_: context.get_constant(types.boolean, answer)
+
+
+_integers = Intrinsic(_are_integers, lambda x, y: not any(isinstance(value, (float, np.floating)) for value in (x, y)))
 
 
 def _power(x: float, y: float) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import math
 from typing import Any
@@ -23,7 +22,6 @@ from opsmith.runtime import (
     lowering,
     prange,
 )
-from opsmith.runtime.dtypes import as_dtype
 
 # A float is infinite or NaN just if all the bits of its exponent are set. No compiler flag can fold that test away.
 _EXPONENTS = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F80 << 16, "float64": 0x7FF << 52}
@@ -47,7 +45,7 @@ def check_finite_and_unscale(ctx: Context, x: list[Buffer], scale: Buffer, out: 
     flags = ctx.scratch((ends[-1],), "bool")
     for index, (source, target) in ctx.each(enumerate(zip(x, out, strict=True))):
         ctx.map(_unscale, source, PerTensor(scale), out=target, dtype=source.dtype)
-        bits = dataclasses.replace(flat(ctx, target), dtype=as_dtype(f"int{8 * target.dtype.itemsize}"))
+        bits = flat(ctx, target).bits()
         exponent = ctx.constant([_EXPONENTS[target.dtype]], bits.dtype)
         ctx.launch(_find_non_finite, bits, exponent, out=flags[ends[index] : ends[index + 1]])
     ctx.launch(_any_set, flags, out=found)

@@ -1,5 +1,6 @@
 """What op authors import. The modules inside this package are private."""
 
+from opsmith.runtime import gpu
 from opsmith.runtime.buffer import Buffer, Number
 from opsmith.runtime.compiler.progress import watch_compiles
 from opsmith.runtime.context import Context
@@ -35,6 +36,7 @@ __all__ = [
     "broadcast_shapes",
     "composite",
     "elementwise",
+    "gpu",
     "infer_meta",
     "interpret",
     "kernel",

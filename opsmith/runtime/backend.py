@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from opsmith.runtime.tensor import Tensor
 
 Run = Callable[..., Any]
-_MODULES = {"cpu": "opsmith.runtime.cpu.backend"}
+_MODULES = {"cpu": "opsmith.runtime.cpu.backend", "cuda": "opsmith.runtime.cuda.backend"}
 
 
 class Backend(Protocol):
@@ -53,8 +54,15 @@ class Place(str):
     def is_cpu_place(self) -> bool:
         return self == "cpu"
 
+    def is_gpu_place(self) -> bool:
+        return self == "cuda"
+
+    @property
+    def device_name(self) -> str:
+        return "gpu:0" if self.is_gpu_place() else "cpu"
+
     def __repr__(self) -> str:
-        return f"Place({self})"
+        return f"Place({self.device_name})"
 
 
 class CPUPlace(Place):
@@ -67,10 +75,37 @@ class CPUPlace(Place):
         return ()
 
 
+class CUDAPlace(Place):
+    """The process's NVIDIA GPU. Making one raises an error that says what is missing, if there is none."""
+
+    def __new__(cls, device_id: int = 0) -> CUDAPlace:
+        if type(device_id) is not int:
+            raise TypeError(f"CUDAPlace: the device's number must be an int, got {device_id!r}")
+        if device_id != 0:
+            raise ValueError(
+                f"a process uses one GPU, which is number 0, not {device_id}; pick it by CUDA_VISIBLE_DEVICES"
+            )
+        get_backend("cuda")
+        return super().__new__(cls, "cuda")
+
+    def get_device_id(self) -> int:
+        return 0
+
+    def __getnewargs__(self) -> tuple[()]:  # type: ignore[override]
+        return ()
+
+
+default_place: list[Place] = [CPUPlace()]  # of new tensors; `set_device` changes it
+
+
 def as_place(value: object) -> Place:
     """The place for a Place, a device name, or None for the default one."""
-    if value is None or (isinstance(value, str) and value == "cpu"):
+    if value is None:
+        return default_place[0]
+    if not isinstance(value, str):
+        raise TypeError(f"expected a place such as CPUPlace() or 'cpu', got {type(value).__name__}")
+    if value == "cpu":
         return CPUPlace()
-    if isinstance(value, str):
-        raise ValueError(f"there is no device {value!r}; opsmith runs on 'cpu'")
-    raise TypeError(f"expected a place such as CPUPlace() or 'cpu', got {type(value).__name__}")
+    if match := re.fullmatch(r"(?:gpu|cuda)(?::([0-9]{1,9}))?", value):
+        return CUDAPlace(int(match[1] or 0))
+    raise ValueError(f"there is no device {value!r}; opsmith runs on 'cpu' and 'gpu'")

@@ -137,6 +137,15 @@ class Buffer:
             axis += 1
         return self.as_strided(shape, strides, offset)
 
+    def leading_dimension(self) -> tuple[bool, int] | None:
+        """As BLAS sees the last two axes: whether they lie column by column, and the step between lines."""
+        (rows, columns), (down, across) = self.shape[-2:], self.strides[-2:]
+        if (across == 1 or columns == 1) and (rows == 1 or down >= columns):
+            return False, columns if rows == 1 else down
+        if (down == 1 or rows == 1) and (columns == 1 or across >= rows):
+            return True, rows if columns == 1 else across
+        return None
+
     def bits(self) -> Buffer:
         """The same memory as integers, so that one kernel moves elements of any dtype of a width."""
         dtype = as_dtype(f"int{8 * self.dtype.itemsize}")

@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from opsmith.runtime import dtypes
-from opsmith.runtime.backend import get_backend
+from opsmith.runtime.backend import as_place, get_backend
 from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
 from opsmith.runtime.marks import Elementwise, Kernel, elementwise
 from opsmith.runtime.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
-from opsmith.runtime.plan import Call, Copy, Launch, PerTensor, Plan, Sweep
+from opsmith.runtime.plan import Call, Copy, Launch, PerTensor, Plan, Product, Sweep
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 T = TypeVar("T")
@@ -63,7 +63,13 @@ class Context:
         if not isinstance(value, Tensor):
             array = np.array(value, None if dtype is None else as_dtype(dtype).numpy)
             value = tensor_from_array(array, self.backend)
-        return Buffer(Slot(fixed=value), value._layout.shape, value.dtype, value._layout.strides)
+        return self._buffer(Slot(fixed=value), value)
+
+    def _buffer(self, slot: Slot, tensor: Tensor) -> Buffer:
+        layout = tensor._layout
+        if layout.backend != self.backend:  # the last guard: a kernel must never get another device's address
+            raise ValueError(f"a {layout.meta} tensor on {tensor.place!r} cannot be used on {as_place(self.backend)!r}")
+        return Buffer(slot, layout.shape, layout.dtype, layout.strides)
 
     def contiguous(self, x: Buffer, dtype: object = None) -> Buffer:
         """`x` itself if it is contiguous and has this dtype, or else a copy that is."""
@@ -107,14 +113,21 @@ class Context:
             real = _real_type([dtype] if dtype else [x.dtype for x in lanes])
             self._add(Sweep, inputs, outputs, body=body, shape=shape, real=real)
 
-    def launch(self, kernel: Kernel, *inputs: Any, out: Any, work: int | None = None) -> None:
+    def launch(
+        self, kernel: Kernel, *inputs: Any, out: Any, work: int | None = None, blocks: int | None = None
+    ) -> None:
         """Run a `@kernel` on `inputs`, then `out` (a buffer or a tuple of them).
 
         A buffer that is strided or of half precision goes through a contiguous float32 copy, unless it is
         passed as `buffer.pointer()`. An output starts undefined, unless it is an input too. Lists of numbers
         arrive as arrays, and tuples as tuples. `work` is the cost in elements touched, which decides whether
-        threads are worth waking.
+        threads are worth waking. `blocks` sizes a GPU's grid, which by default has a thread for each element of
+        the largest array.
         """
+        if not kernel.serves(self.backend):
+            raise NotImplementedError(
+                f"{self.op_name}: its kernel {kernel.name} is for {kernel.backend}, not {self.backend}"
+            )
         outputs = tuple(out) if isinstance(out, tuple) else (out,)
         if len(inputs) + len(outputs) != len(kernel.parameters):
             given = len(inputs) + len(outputs)
@@ -126,9 +139,31 @@ class Context:
         passed = self._stage(inputs, staged, read=True), self._stage(outputs, staged, read=False)
         work = sum(x.size for x in read + written) if work is None else work
         real = _real_type([x.dtype for x in read + written])
-        self._add(Call, *passed, kernel=kernel, real=real, work=work)
+        self._add(Call, *passed, kernel=kernel, real=real, work=work, blocks=blocks)
         for target in self.each(written):
             self.copy(staged.get(target, target), target)
+
+    def product(self, a: Buffer, b: Buffer, out: Buffer, *, accumulate: bool = False) -> None:
+        """On a GPU, `out = a @ b` or `out += a @ b` by cuBLAS, for floats of [batch, rows, columns].
+
+        An operand is copied if cuBLAS cannot take its strides. `out` is contiguous, and may be float32 for halves.
+        """
+        fits = a.ndim == b.ndim == 3 and b.shape[:2] == a.shape[::2] and out.shape == (*a.shape[:2], b.shape[2])
+        is_typed = a.dtype is b.dtype and a.dtype.kind == "float" and out.dtype in (a.dtype, a.dtype.compute)
+        if self.backend != "cuda" or self._skips or not (fits and is_typed and out.is_contiguous):
+            raise ValueError(f"cuBLAS cannot multiply {a.meta} by {b.meta} into {out.meta} here")
+        if a.size and b.size:
+            operands = [x if x.leading_dimension() and x.strides[0] >= 0 else self._dense_matrices(x) for x in (a, b)]
+            dense = out.as_strided(out.shape, dense_strides(out.shape))
+            self._add(Product, tuple(operands), (dense,), accumulate=accumulate)
+        elif not accumulate:
+            self.fill(out, 0)
+
+    def _dense_matrices(self, x: Buffer) -> Buffer:
+        distinct = x[:1] if x.strides[0] == 0 else x
+        copy = self.scratch(distinct.shape, x.dtype)
+        self.copy(distinct, copy)
+        return copy.broadcast_to(x.shape)
 
     def each(self, items: Iterable[T]) -> Iterator[T]:
         """Loop over independent pieces of work. Their first launches run as one, then their second, and so on."""
@@ -182,7 +217,7 @@ class Context:
         if not self._live:
             self._parameters.append(slot)
         if isinstance(value, Tensor):
-            return Buffer(slot, value._layout.shape, value.dtype, value._layout.strides)
+            return self._buffer(slot, value)
         if value is None:
             return None
         return Number(slot, "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "float")

@@ -18,7 +18,7 @@ from opsmith.runtime.ir import builder
 from opsmith.runtime.mode import mode, set_handler
 from opsmith.runtime.op import Op
 from opsmith.runtime.plan import Plan
-from opsmith.runtime.planner import declare, lower_call
+from opsmith.runtime.planner import backend_of, declare, lower_call
 from opsmith.runtime.storage import Storage, WriteBatch
 from opsmith.runtime.tensor import Tensor, TensorBase, rebinds
 
@@ -194,7 +194,7 @@ def _records_gradient(call: _Call) -> bool:
 
 
 def _prepare(stages: list[list[_Call]], skip: Tensor | None) -> tuple[Plan, Run]:
-    context = Context()
+    context = Context(backend_of(stages[0][0].op, stages[0][0].arguments))
     with context.skipped_if(context.parameter(skip)):
         for stage in stages:
             for call in context.each(stage):

@@ -26,7 +26,7 @@ class Inferred:
     outputs: list[Any]  # a Meta, a list of them, or None, for each output
 
 
-def infer(op: Op, arguments: Sequence[Any], *, inplace: bool, backend: str = "cpu") -> Inferred:
+def infer(op: Op, arguments: Sequence[Any], *, inplace: bool, backend: str | None = None) -> Inferred:
     """`arguments` has a Meta, a list of Metas or None for each input, and then the attributes."""
     kernel, function = op.implementation(backend)
     values = dict(zip(op.argument_names, arguments, strict=True))

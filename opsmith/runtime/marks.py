@@ -12,7 +12,7 @@ from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, DType, as_dtype
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
-BACKENDS = ("cpu",)
+BACKENDS = ("cpu", "cuda", "any")
 
 
 class prange:
@@ -53,11 +53,16 @@ class Elementwise(Marked):
 
 
 class Kernel(Marked):
-    def __init__(self, function: Function, dtypes: Iterable[object], backend: str) -> None:
+    def __init__(self, function: Function, dtypes: Iterable[object], backend: str, threads: int | None = None) -> None:
         super().__init__(function, dtypes)
         if backend not in BACKENDS:
             raise ValueError(f"{self.name}: unknown back end {backend!r}; use one of {', '.join(BACKENDS)}")
-        self.backend = backend
+        if threads is not None and not (backend == "cuda" and type(threads) is int and 1 <= threads <= 1024):
+            raise ValueError(f"{self.name}: threads is for backend='cuda', and from 1 to 1024, got {threads!r}")
+        self.backend, self.threads = backend, threads
+
+    def serves(self, backend: str) -> bool:
+        return self.backend in (backend, "any")
 
 
 class Lowering(Marked):
@@ -92,14 +97,26 @@ def elementwise(
 @overload
 def kernel(function: Function, /) -> Kernel: ...
 @overload
-def kernel(*, backend: str = ..., dtypes: Iterable[object] = ...) -> Callable[[Function], Kernel]: ...
-def kernel(function: Function | None = None, /, *, backend: str = "cpu", dtypes: Iterable[object] = FLOATS) -> Any:
+def kernel(
+    *, backend: str = ..., dtypes: Iterable[object] = ..., threads: int | None = ...
+) -> Callable[[Function], Kernel]: ...
+def kernel(
+    function: Function | None = None,
+    /,
+    *,
+    backend: str = "cpu",
+    dtypes: Iterable[object] = FLOATS,
+    threads: int | None = None,
+) -> Any:
     """Mark a Numba function over C-contiguous arrays: `kernel.param`, then the allocated outputs.
 
-    Half-precision tensors arrive as float32. A keyword-only parameter `workspace` receives 4 MiB of
+    Half-precision tensors arrive as float32. On the CPU, a keyword-only parameter `workspace` receives 4 MiB of
     aligned bytes that belong to the running thread.
+
+    With `backend="cuda"` every thread of a grid runs it, in blocks of `threads`. With "any" it is written for the CPU,
+    and a GPU gives each turn of its `prange` loop a thread, or runs it on one thread if it has no such loop.
     """
-    return _now_or_later(function, lambda f: Kernel(f, dtypes, backend))
+    return _now_or_later(function, lambda f: Kernel(f, dtypes, backend, threads))
 
 
 @overload

@@ -119,23 +119,27 @@ class Op:
             return None
         return operator.itemgetter(*self.written_positions)
 
-    def implementation(self, backend: str = "cpu") -> tuple[Marked, Function]:
+    def implementation(self, backend: str | None = None) -> tuple[Marked, Function]:
+        """With no back end, as while a program is built, the first kernel speaks for them all."""
         if backend not in self._implementations:
             self._implementations[backend] = self._find_implementation(backend)
         return self._implementations[backend]
 
     @functools.cached_property
-    def _implementations(self) -> dict[str, tuple[Marked, Function]]:
+    def _implementations(self) -> dict[str | None, tuple[Marked, Function]]:
         return {}
 
-    def _find_implementation(self, backend: str) -> tuple[Marked, Function]:
+    def _find_implementation(self, backend: str | None) -> tuple[Marked, Function]:
         for function in self.kernels:
             marked = self.library.load(function, self.name, "kernel")
             if not isinstance(marked, Marked):
                 raise TypeError(f"{self.name}: {function.name} is no longer marked as a kernel; run `opsmith gen`")
-            if not isinstance(marked, Kernel) or marked.backend == backend:
+            if backend is None or not isinstance(marked, Kernel) or marked.serves(backend):
                 return marked, function
-        raise NotImplementedError(f"{self.name}: there is no kernel for dense tensors on {backend}")
+        hint = f'; add a @kernel(backend="{backend}") of the same name' if self.kernels else ""
+        raise NotImplementedError(
+            f"{self.name}: there is no kernel for dense tensors on {backend or 'any device'}{hint}"
+        )
 
     @functools.cached_property
     def rule(self) -> Callable[..., Any]:

@@ -54,6 +54,14 @@ class Call(Launch):
     kernel: Kernel
     real: DType
     work: int
+    blocks: int | None = None  # on a GPU
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Product(Launch):
+    """A batch of matrix products by a GPU's BLAS."""
+
+    accumulate: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from opsmith.runtime.autograd.node import flatten, lengths, regroup
-from opsmith.runtime.backend import Run, get_backend
+from opsmith.runtime.backend import Run, default_place, get_backend
 from opsmith.runtime.buffer import Buffer
 from opsmith.runtime.context import Context, NeedsData
-from opsmith.runtime.copying import require_writable
+from opsmith.runtime.copying import require_writable, zeros_view
 from opsmith.runtime.inference import Inferred, in_context, infer, is_per_tensor, members
 from opsmith.runtime.marks import Elementwise, Kernel, View
-from opsmith.runtime.meta import Meta, shapes_agree
+from opsmith.runtime.meta import Layout, Meta, shapes_agree
 from opsmith.runtime.plan import PerTensor
 
 if TYPE_CHECKING:
-    from opsmith.runtime.op import Op
+    from opsmith.runtime.op import Input, Op
 
 
 def prepare_call(op: Op, arguments: Sequence[Any], *, inplace: bool) -> Run:
@@ -41,7 +41,7 @@ def prepare_call(op: Op, arguments: Sequence[Any], *, inplace: bool) -> Run:
 
 
 def _prepare(op: Op, arguments: Sequence[Any], inplace: bool, *, live: bool) -> Run:
-    context = Context(live=live)
+    context = Context(backend_of(op, arguments), live=live)
     outputs = lower_call(context, op, declare(context, op, arguments), inplace=inplace)
     if inplace:
         outputs = [None if spec.inplace else value for spec, value in zip(op.outputs, outputs, strict=True)]
@@ -53,10 +53,37 @@ def _prepare(op: Op, arguments: Sequence[Any], inplace: bool, *, live: bool) -> 
     return lambda *flat: list(run(*flat)) if bare else tuple(regroup(run(*flat), sizes))
 
 
+def backend_of(op: Op, arguments: Sequence[Any]) -> str:
+    """Where an eager call runs: at a Place attribute if it has one, or else with its tensors, which must agree."""
+    tensors = [
+        (spec, tensor)
+        for spec, value in zip(op.inputs, arguments, strict=False)
+        for tensor in flatten([value])
+        if tensor is not None
+    ]
+    read = [(spec.name, tensor.place) for spec, tensor in tensors if not spec.shape_only]
+    attributes = zip(op.attributes, arguments[len(op.inputs) :], strict=True)
+    named = [(spec.name, value) for spec, value in attributes if spec.type == "Place" and value is not None]
+    places = sorted(named + read, key=lambda item: item[0] not in op.backend)
+    for name, place in places[1:]:
+        if place != places[0][1]:
+            first = f"{places[0][0]!r} is on {places[0][1]!r}"
+            raise ValueError(f"{op.name}: argument {name!r} is on {place!r}, but {first}; move it with .to()")
+    return str(places[0][1] if places else tensors[0][1].place if tensors else default_place[0])
+
+
 def declare(context: Context, op: Op, arguments: Sequence[Any]) -> list[Any]:
     """The arguments of an eager call as parameters of a plan, in the order of `op.run_arguments`."""
+
+    def parameter(spec: Input, tensor: Any) -> Any:
+        if spec.shape_only and tensor is not None and tensor._layout.backend != context.backend:
+            tensor = zeros_view(
+                Layout.of(tensor._layout.shape, tensor.dtype, None, context.backend)
+            )  # it is never read
+        return context.parameter(tensor)
+
     inputs = [
-        (list(map(context.parameter, value)) if value else None) if spec.is_list else context.parameter(value)
+        ([parameter(spec, item) for item in value] if value else None) if spec.is_list else parameter(spec, value)
         for spec, value in zip(op.inputs, arguments, strict=False)
     ]
     attributes = zip(op.attributes, arguments[len(op.inputs) :], strict=True)

@@ -47,15 +47,15 @@ def interpret(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
 def interpreted_by(interpreter: Interpreter | None) -> Iterator[None]:
     current_interpreter()  # what the environment says lies beneath
     _chosen.append(interpreter)
-    _forget_plans()
+    forget_plans()
     try:
         yield
     finally:
         _chosen.pop()
-        _forget_plans()
+        forget_plans()
 
 
-def _forget_plans() -> None:
+def forget_plans() -> None:
     from opsmith.runtime import copying, group, op, tensor  # which all lead back here
 
     for definition in list(op.every_op):

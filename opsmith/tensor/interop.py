@@ -8,10 +8,11 @@ import numpy as np
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.autograd.aliasing import base_of
-from opsmith.runtime.backend import Place, as_place
+from opsmith.runtime.backend import Place, as_place, default_place
 from opsmith.runtime.copying import copy_into
 from opsmith.runtime.dtypes import ALL_DTYPES, as_dtype
 from opsmith.runtime.methods import method
+from opsmith.runtime.switch import forget_plans
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 from opsmith.tensor import capsules
 from opsmith.tensor.sharing import Array, borrow, lend
@@ -93,13 +94,16 @@ def _eager(x: Any, caller: str) -> Tensor:
 
 
 def set_device(device: Any) -> Place:
-    """Choose where new tensors live, and return that place. "cpu" is the only one."""
-    return as_place(device)
+    """Choose where new tensors live, "cpu" or "gpu", in every thread. Returns that place."""
+    if (place := as_place(device)) != default_place[0]:
+        default_place[0] = place
+        forget_plans()  # those of ops with no tensor input were made for the old place
+    return place
 
 
 def get_device() -> str:
     """The name of the device on which new tensors live."""
-    return str(as_place(None))
+    return as_place(None).device_name
 
 
 @method

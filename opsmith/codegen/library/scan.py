@@ -161,6 +161,7 @@ class _Scanner:
         if mark is Mark.KERNEL:
             given = _first_argument(call, "backend")
             backend = "cpu" if given is None else _string(given) or ast.unparse(given)
+            backend = None if backend == "any" else backend
         elif mark is Mark.COMPOSITE and (given := _first_argument(call, "name")) is not None:
             name = _string(given) or name
             if not _string(given):

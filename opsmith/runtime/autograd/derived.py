@@ -52,7 +52,7 @@ def derived_gradients(op: Op, wanted: tuple[bool, ...], arguments: Sequence[Any]
 class _GradientOp(Op):
     body: Elementwise
 
-    def implementation(self, backend: str = "cpu") -> tuple[Marked, Function]:
+    def implementation(self, backend: str | None = None) -> tuple[Marked, Function]:
         return self.body, self.kernels[0]
 
 

@@ -33,10 +33,13 @@ ir: Any = _LateModule("llvmlite.ir")
 
 
 class Intrinsic:
-    """A `numba.extending.intrinsic` that is made when a kernel first needs it."""
+    """A `numba.extending.intrinsic` that is made when a kernel first needs it.
 
-    def __init__(self, definition: Callable[..., Any]) -> None:
-        self.definition = definition
+    `python` does the same in plain Python, for the CUDA simulator.
+    """
+
+    def __init__(self, definition: Callable[..., Any], python: Callable[..., Any] | None = None) -> None:
+        self.definition, self.python = definition, python
         self.__doc__ = definition.__doc__
 
     @functools.cached_property
@@ -44,7 +47,9 @@ class Intrinsic:
         return numba.extending.intrinsic(prefer_literal=True)(self.definition)
 
     def __call__(self, *args: Any) -> Any:
-        raise TypeError(f"{self.definition.__name__} can be called only from a compiled kernel")
+        if self.python is None:
+            raise TypeError(f"{self.definition.__name__} can be called only from a compiled kernel")
+        return self.python(*args)
 
 
 def intrinsic(definition: Callable[..., Any]) -> Intrinsic:

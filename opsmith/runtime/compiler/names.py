@@ -46,5 +46,9 @@ def is_prange(value: object) -> bool:
     return isinstance(value, type) and value.__name__ == "prange" and value.__module__.startswith("numba.")
 
 
+def is_cuda_module(value: object) -> bool:
+    return isinstance(value, types.ModuleType) and value.__name__ == "numba.cuda"
+
+
 def _from_numba(value: object) -> bool:
     return type(value).__module__.startswith("numba.")

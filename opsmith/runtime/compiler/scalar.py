@@ -1,7 +1,8 @@
 """Arithmetic in which float32 stays float32.
 
 Numba widens `x * 0.5`, `1 - x` and `max(x, 0)` to float64, which halves the vector width and more. In an
-elementwise body each operator is replaced by one of these, which works in the kernel's own float type.
+elementwise body each operator is replaced by one of these, which works in the kernel's own float type. Each also
+has a form on NumPy's scalars, which the CUDA simulator runs.
 """
 
 from __future__ import annotations
@@ -12,10 +13,19 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from opsmith.runtime.compiler.intrinsics import Intrinsic, ir, types
+import numpy as np
+
+from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, ir, types
 
 _FLOAT_INSTRUCTIONS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
-ROUNDINGS: dict[Any, str] = {math.floor: "floor", math.ceil: "ceil", math.trunc: "trunc", round: "roundeven"}
+ROUNDINGS: dict[Any, str] = {
+    math.floor: "llvm.floor",
+    math.ceil: "llvm.ceil",
+    math.trunc: "llvm.trunc",
+    round: "llvm.roundeven",
+}
+_NUMPY_ROUNDINGS: dict[Any, Any] = {math.floor: np.floor, math.ceil: np.ceil, math.trunc: np.trunc, round: np.rint}
+_NUMBERS, _FLOATS = (int, float, np.number, np.bool_), (float, np.floating)
 
 
 def _is_number(value_type: Any) -> bool:
@@ -32,9 +42,17 @@ def _common(real: str, operands: tuple[Any, ...], force_float: bool = False) -> 
     return getattr(types, real)
 
 
-def _named(name: str, definition: Callable[..., Any]) -> Intrinsic:
+def _in_common(real: str, values: tuple[Any, ...], force_float: bool = False) -> list[Any]:
+    """`_common`, applied to numbers."""
+    floats = [type(value) for value in values if isinstance(value, _FLOATS)]
+    is_narrow = real == "float32" or (real == "widest" and set(floats) == {np.float32})
+    kind: Any = np.int64 if not floats and not force_float else np.float32 if is_narrow else np.float64
+    return list(map(kind, values))
+
+
+def _named(name: str, definition: Callable[..., Any], python: Callable[..., Any]) -> Intrinsic:
     definition.__name__ = name  # it appears in error messages
-    return Intrinsic(definition)
+    return Intrinsic(definition, python)
 
 
 @functools.cache
@@ -54,7 +72,11 @@ def binary(function: Callable[[Any, Any], Any], real: str) -> Intrinsic:
 
         return found.return_type(*found.args), emit
 
-    return _named(function.__name__, definition)
+    def python(a: Any, b: Any) -> Any:
+        are_numbers = isinstance(a, _NUMBERS) and isinstance(b, _NUMBERS)
+        return function(*_in_common(real, (a, b), function is operator.truediv)) if are_numbers else function(a, b)
+
+    return _named(function.__name__, definition, python)
 
 
 @functools.cache
@@ -80,7 +102,11 @@ def power(float_power: Intrinsic, real: str, is_negated: bool) -> Intrinsic:
             emit = functools.partial(_unless_fractional, a.literal_value, emit)
         return signature, emit
 
-    return _named("pow", definition)
+    def python(a: Any, b: Any) -> Any:
+        x, y = _in_common(real, (a, b), is_negated or (type(b) is int and b < 0))
+        return x**y if isinstance(x, _FLOATS) or y >= 0 else x ** (y & 1) * (abs(x) == 1)
+
+    return _named("pow", definition, python)
 
 
 def _exact_power(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -119,7 +145,7 @@ def extreme(function: Callable[..., Any], real: str) -> Intrinsic:
 
         return common(common, common), emit
 
-    return _named(function.__name__, definition)
+    return _named(function.__name__, definition, lambda a, b: function(*_in_common(real, (a, b))))
 
 
 @functools.cache
@@ -130,12 +156,15 @@ def to_real(real: str) -> Intrinsic:
         common = _common(real, (value,), force_float=True)
         return common(common), lambda context, builder, _, values: values[0]
 
-    return _named("float", definition)
+    return _named("float", definition, lambda value: _in_common(real, (value,), True)[0])
 
 
 @functools.cache
-def rounding(function: Callable[..., Any]) -> Intrinsic:
-    """`math.floor` and kin, giving a float for a float so that NaN and huge values survive."""
+def rounding(function: Callable[..., Any], name: str) -> Intrinsic:
+    """`math.floor` and kin, giving a float for a float so that NaN and huge values survive.
+
+    `name` is that of an LLVM intrinsic, or of a C function of doubles.
+    """
 
     def definition(typing: Any, value: Any) -> Any:
         if not _is_number(value):
@@ -145,10 +174,12 @@ def rounding(function: Callable[..., Any]) -> Intrinsic:
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
             if not isinstance(value, types.Float):
                 return values[0]
-            kind = values[0].type
-            name = f"llvm.{ROUNDINGS[function]}"
-            return builder.call(builder.module.declare_intrinsic(name, [kind], ir.FunctionType(kind, [kind])), values)
+            suffix = f".f{value.bitwidth}" if name.startswith("llvm.") else "f" * (value.bitwidth == 32)
+            kind = ir.FunctionType(values[0].type, [values[0].type])
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name + suffix), values)
 
         return value(value), emit
 
-    return _named(function.__name__, definition)
+    return _named(
+        function.__name__, definition, lambda x: _NUMPY_ROUNDINGS[function](x) if isinstance(x, _FLOATS) else x
+    )

@@ -13,7 +13,7 @@ import operator
 import re
 import types
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ import numpy as np
 from opsmith.runtime.compiler import scalar
 from opsmith.runtime.compiler.fingerprint import fingerprint
 from opsmith.runtime.compiler.intrinsics import Intrinsic
-from opsmith.runtime.compiler.names import MISSING, helper_function, is_prange, look_up
+from opsmith.runtime.compiler.names import MISSING, helper_function, is_cuda_module, is_prange, look_up
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.specialize import always_raises, fold
 from opsmith.runtime.compiler.stand_ins import stand_in
@@ -52,6 +52,9 @@ class Flavour:
     jit: Callable[[types.FunctionType, bool], Any]  # the flag asks for inlining
     maths: Mapping[Any, Intrinsic]
     fail: Intrinsic
+    native: Callable[[Any], Any] = operator.attrgetter("for_numba")  # an Intrinsic, or `numba.cuda`, as it is called
+    prange: Callable[[int, int, int], range] | None = None  # with none, it is `range`
+    roundings: Mapping[Any, str] = field(default_factory=lambda: scalar.ROUNDINGS)
 
 
 def translate(
@@ -78,7 +81,7 @@ def _define(
     exec(compile(module, function.__code__.co_filename, "exec"), namespace)
     copy: types.FunctionType = namespace.pop(tree.name)
     publish(copy)  # before its callees are translated, so that recursion ends
-    namespace.update({name: _for_numba(value, flavour, real) for name, value in rewriter.bound.items()})
+    namespace.update({name: bind(value, flavour, real) for name, value in rewriter.bound.items()})
     return copy
 
 
@@ -96,9 +99,10 @@ class _Settled:
         return tree
 
 
-def _for_numba(value: Any, flavour: Flavour, real: str | None) -> Any:
-    if isinstance(value, Intrinsic):
-        return value.for_numba
+def bind(value: Any, flavour: Flavour, real: str | None) -> Any:
+    """What translated code calls in place of an intrinsic or a helper."""
+    if isinstance(value, Intrinsic) or (flavour.prange and is_cuda_module(value)):
+        return flavour.native(value)
     if not isinstance(value, _Settled):
         if (helper := helper_function(value)) is None:
             return range if is_prange(value) else value
@@ -187,6 +191,8 @@ class _Rewriter(ast.NodeTransformer):
         return ast.copy_location(ast.Call(self.bind(value, where), arguments, []), where)
 
     def visit_Name(self, node: ast.Name | ast.Attribute) -> ast.AST:
+        if isinstance(node, ast.Attribute) and is_cuda_module(self.resolve(node.value)):
+            return self.generic_visit(node)  # Numba knows `cuda.threadIdx` only as an attribute of that module
         value = self.resolve(node)
         if value is not MISSING:
             return self.constant(value, node)
@@ -251,6 +257,9 @@ class _Rewriter(ast.NodeTransformer):
         if callee is math.log and len(node.args) == 2:
             top, bottom = (ast.copy_location(ast.Call(node.func, [a], []), node) for a in node.args)
             return self.visit(ast.copy_location(ast.BinOp(top, ast.Div(), bottom), node))  # type: ignore[no-any-return]
+        if self.flavour.prange and is_prange(callee):
+            given: list[ast.expr] = [ast.Constant(0)] * (len(node.args) == 1) + [self.visit(a) for a in node.args]
+            return self.call(self.flavour.prange, [*given, ast.Constant(1)][:3], node)
         if callee in self.flavour.maths:
             return self.call(self.flavour.maths[callee], [self.visit(a) for a in node.args], node)
         return None
@@ -329,7 +338,7 @@ class _ScalarRewriter(_Rewriter):
 
     def power(self, base: ast.expr, exponent: ast.expr, where: ast.AST) -> ast.expr:
         if isinstance(exponent, ast.Constant) and exponent.value == 0.5:
-            return self.call(math.sqrt, [self.to_real(self.visit(base))], where)
+            return self.call(self.flavour.maths.get(math.sqrt, math.sqrt), [self.to_real(self.visit(base))], where)
         is_negated = isinstance(exponent, ast.UnaryOp) and isinstance(exponent.op, ast.USub)
         operation = scalar.power(self.flavour.maths[math.pow], self.real, is_negated)
         return self.call(operation, [self.visit(base), self.visit(exponent)], where)
@@ -352,5 +361,5 @@ class _ScalarRewriter(_Rewriter):
                 argument = ast.copy_location(ast.Constant(float(argument.value)), node)
             return self.to_real(self.visit(argument))
         if callee in scalar.ROUNDINGS and count == 1:
-            return self.call(scalar.rounding(callee), [self.visit(node.args[0])], node)
-        return None
+            return self.call(scalar.rounding(callee, self.flavour.roundings[callee]), [self.visit(node.args[0])], node)
+        return super().replace(callee, node) if callee in self.flavour.maths else None

@@ -11,10 +11,11 @@ import functools
 import itertools
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from opsmith.runtime.compiler.diagnose import explain
 from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, intrinsic, ir, types
+from opsmith.runtime.compiler.operands import Argument
 from opsmith.runtime.compiler.parallel import find_parallel_loop
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.specialize import specialize
@@ -30,13 +31,6 @@ from opsmith.runtime.marks import Kernel
 SHARES = 1 << 20  # the `total` of a kernel with a parallel loop
 _CLOSURES = (ast.FunctionDef, ast.Lambda, ast.comprehension)
 _PARAMETERS = ("_arguments", "_frame", "_begin", "_end", "_total", "_workspace")
-
-
-class Argument(NamedTuple):
-    """`role` is "array" (dtype, rank), "pointer" (dtype), "number" (kind), "tuple" (items) or "constant"."""
-
-    role: str
-    detail: Any
 
 
 @functools.lru_cache(maxsize=4096)

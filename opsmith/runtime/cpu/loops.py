@@ -6,32 +6,22 @@ anything else (strides, broadcasts, other dtypes) through small buffers, so a ne
 
 from __future__ import annotations
 
-import ast
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from opsmith.runtime.compiler.diagnose import explain
 from opsmith.runtime.compiler.intrinsics import cgutils, ir, types
+from opsmith.runtime.compiler.operands import Operand, plain_parameters
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.specialize import always_raises, specialize
-from opsmith.runtime.compiler.translate import Bound, translate
+from opsmith.runtime.compiler.translate import translate
 from opsmith.runtime.cpu import convert, native
 from opsmith.runtime.cpu.flavour import flavour
 from opsmith.runtime.cpu.primitives import as_pointer, resolve_reference
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.errors import KernelCompileError
 from opsmith.runtime.marks import Elementwise
-
-
-class Operand(NamedTuple):
-    """`role` is "lane" or "scalar" with a dtype, "number" with a kind, or "constant" with its value.
-
-    An input may also be "numbers", with the kind of each.
-    """
-
-    role: str
-    detail: Any
 
 
 @functools.lru_cache(maxsize=4096)
@@ -52,7 +42,7 @@ def _build(
 ) -> native.Built:
     tree = syntax_tree(body.function)
     specialize(tree, {i: operand.detail for i, operand in enumerate(inputs) if operand.role == "constant"})
-    inputs = _plain_parameters(tree, [operand for operand in inputs if operand.role != "constant"], body)
+    inputs = plain_parameters(tree, [operand for operand in inputs if operand.role != "constant"], body.function)
     function = translate(body.function, flavour(), real.name, tree)
     try:
         result = native.compile_now(function, tuple(_argument_type(x, real) for x in inputs), inline=True)
@@ -66,28 +56,6 @@ def _build(
     if any(operand.role == "scalar" for operand in outputs):
         symbols["finish"] = _emit(module, result, inputs, outputs, real, "scalar")
     return native.Built(native.finish_module(module, result), symbols)
-
-
-def _plain_parameters(tree: ast.FunctionDef, inputs: Sequence[Operand], body: Elementwise) -> list[Operand]:
-    """Leave the body one positional parameter for each number, and give those parameters' operands."""
-    parameters, operands, values = list[ast.arg](), list[Operand](), dict[str, ast.expr]()
-    for parameter, operand in zip(tree.args.args, inputs, strict=True):
-        if operand.role == "numbers":
-            names = [f"_{parameter.arg}_{index}" for index in range(len(operand.detail))]
-            parameters += map(ast.arg, names)
-            operands += [Operand("number", kind) for kind in operand.detail]
-            values[parameter.arg] = ast.Tuple([ast.Name(name, ast.Load()) for name in names], ast.Load())
-        else:
-            parameters.append(parameter)
-            operands.append(operand)
-    for parameter in tree.args.kwonlyargs:
-        if parameter.arg not in (defaults := body.function.__kwdefaults__ or {}):
-            message = f"nothing is passed for the keyword-only parameter {parameter.arg!r} of {body.name}"
-            raise KernelCompileError(point_at(body.function.__code__.co_filename, parameter.lineno, message))
-        values[parameter.arg] = Bound.to(defaults[parameter.arg])
-    tree.body[:0] = [ast.copy_location(ast.Assign([ast.Name(n, ast.Store())], v), tree) for n, v in values.items()]
-    tree.args = ast.arguments([], parameters, None, [], [], None, [])
-    return operands
 
 
 def _argument_type(operand: Operand, real: DType) -> Any:

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.compiler.operands import describe_arguments, describe_operand
 from opsmith.runtime.cpu import runner, sweep
-from opsmith.runtime.cpu.entry import SHARES, Argument, compiled_kernel
-from opsmith.runtime.cpu.loops import Operand, compiled_loop
+from opsmith.runtime.cpu.entry import SHARES, compiled_kernel
+from opsmith.runtime.cpu.loops import compiled_loop
 from opsmith.runtime.cpu.movers import mover
 from opsmith.runtime.cpu.support import native_address
 from opsmith.runtime.dtypes import DType
@@ -76,35 +77,10 @@ def as_word(value: float) -> int:
     return int(value)
 
 
-def _kind(value: Any) -> str:
-    if isinstance(value, Number):
-        return value.kind
-    if not isinstance(value, (int, float)):
-        raise TypeError(f"a kernel cannot take a {type(value).__name__}")
-    return "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "float"
-
-
-def _is_constant(value: Any) -> bool:
-    return value is None or isinstance(value, str)
-
-
-def _lane_type(buffer: Buffer, real: DType, *, is_input: bool) -> DType:
+def _lane_type(buffer: Buffer, real: DType, is_input: bool) -> DType:
     if buffer.dtype.is_half and real.itemsize == 4:
         return buffer.dtype  # the loop converts it in registers
     return real if is_input and buffer.dtype.kind == "float" else buffer.dtype.compute
-
-
-def _operand(value: Any, real: DType, *, is_input: bool) -> Operand:
-    if isinstance(value, Buffer):
-        return Operand("lane", _lane_type(value, real, is_input=is_input))
-    if isinstance(value, PerTensor):
-        return Operand("scalar", value.buffer.dtype)
-    if _is_constant(value):
-        return Operand("constant", value and str(value))
-    if isinstance(value, tuple):
-        is_text = value and all(isinstance(item, str) for item in value)
-        return Operand("constant", value) if is_text else Operand("numbers", tuple(map(_kind, value)))
-    return Operand("number", _kind(value))
 
 
 class _Encoder:
@@ -134,30 +110,13 @@ class _Encoder:
         return words
 
     def _call(self, launch: Call) -> Task:
-        flat: list[Any] = []
-
-        def describe(value: Any) -> Argument:
-            if _is_constant(value):
-                return Argument("constant", value and str(value))
-            if isinstance(value, tuple):
-                if value and all(isinstance(item, str) for item in value):
-                    return Argument("constant", value)
-                return Argument("tuple", tuple(map(describe, value)))
-            flat.append(value)
-            if isinstance(value, Buffer):
-                flat.extend(value.shape)
-                return Argument("array", (value.dtype, value.ndim))
-            if isinstance(value, Pointer):
-                return Argument("pointer", value.buffer.dtype)
-            return Argument("number", _kind(value))
-
-        arguments = tuple(map(describe, (*launch.inputs, *launch.outputs)))
+        arguments, flat = describe_arguments((*launch.inputs, *launch.outputs))
         address, is_parallel = compiled_kernel(launch.kernel, arguments, launch.real)
         return Task(address, self.references(flat), SHARES if is_parallel else 1, launch.work, launch)
 
     def _sweep(self, launch: Sweep) -> list[Task | None]:
-        inputs = tuple(_operand(value, launch.real, is_input=True) for value in launch.inputs)
-        outputs = tuple(_operand(value, launch.real, is_input=False) for value in launch.outputs)
+        inputs = tuple(describe_operand(x, lambda lane: _lane_type(lane, launch.real, True)) for x in launch.inputs)
+        outputs = tuple(describe_operand(x, lambda lane: _lane_type(lane, launch.real, False)) for x in launch.outputs)
         code = compiled_loop(launch.body, inputs, outputs, launch.real).addresses
         operands = list(zip((*launch.inputs, *launch.outputs), (*inputs, *outputs), strict=True))
         lanes = [value for value, operand in operands if operand.role == "lane"]

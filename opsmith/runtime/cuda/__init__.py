@@ -1,0 +1,1 @@
+"""The CUDA back end. Only `toolkit.py` imports numba-cuda, and only `hardware.py` imports CuPy."""

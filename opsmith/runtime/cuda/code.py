@@ -1,0 +1,116 @@
+"""A kernel's source, and its PTX and cubins in the disk cache."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import os
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from opsmith.runtime.compiler import cache
+from opsmith.runtime.compiler.diagnose import explain
+from opsmith.runtime.compiler.fingerprint import file_digest, fingerprint
+from opsmith.runtime.compiler.progress import compiling
+from opsmith.runtime.compiler.translate import Flavour, bind
+from opsmith.runtime.cuda import failure
+from opsmith.runtime.errors import KernelCompileError
+
+_PORTABLE = 80  # PTX for this architecture assembles for every later one, and nothing here uses their instructions
+_lock = threading.RLock()
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """`build(flavour)` gives a function of one argument, the address of the launch's table."""
+
+    label: str
+    identity: tuple[object, ...]
+    build: Callable[[Flavour], FunctionType]
+    author: FunctionType  # what an error points at
+    threads: int
+    fits_any_grid: bool = True
+
+
+@dataclass(frozen=True)
+class Binary:
+    name: str
+    ptx: str
+    cubin: bytes
+    report: str  # the assembler's: registers, spills and shared memory
+
+
+def define(name: str, lines: list[str], names: dict[str, Any], ready: dict[str, Any], flavour: Flavour) -> FunctionType:
+    """The function `name(table)` with this body. It may use `names`, and the translated functions in `ready`."""
+    namespace: dict[str, Any] = (
+        {key: bind(value, flavour, None) for key, value in names.items()} | ready | {"__name__": "opsmith"}
+    )
+    exec(compile("\n    ".join([f"def {name}(table):", *lines]), f"<{name}>", "exec"), namespace)
+    function: FunctionType = namespace[name]
+    return function
+
+
+def binary(source: Source, arch: int) -> Binary:
+    with _lock:
+        key = fingerprint(_toolchain(), source.identity, source.threads, min(arch, _PORTABLE))
+        ptx = cache.read(key) or _stored(key, lambda: _compile(source, min(arch, _PORTABLE)), source)
+        key = fingerprint(key, arch)
+        cubin = cache.read(key) or _stored(key, lambda: _assemble(ptx, arch), source)
+    for text in ptx.facts["messages"]:
+        failure.message_number(text)
+    return Binary(ptx.facts["name"], ptx.code.decode(), cubin.code, cubin.facts["report"])
+
+
+def _stored(key: str, make: Callable[[], cache.Artifact], source: Source) -> cache.Artifact:
+    with compiling(f"{source.label} for CUDA"):
+        artifact = make()
+    cache.write(key, artifact)
+    return artifact
+
+
+def _compile(source: Source, arch: int) -> cache.Artifact:
+    from opsmith.runtime.cuda import toolkit
+
+    try:
+        ptx, name = toolkit.compile_ptx(source.build(toolkit.COMPILED), arch, source.threads)
+    except KernelCompileError:
+        raise
+    except Exception as error:  # Numba lets errors of any type out
+        raise explain(error, source.author, f"{source.label} for CUDA") from error
+    messages = [text for number, text in failure.messages.items() if str(number) in ptx]
+    return cache.Artifact(ptx.encode(), {"name": name, "messages": messages})
+
+
+def _assemble(ptx: cache.Artifact, arch: int) -> cache.Artifact:
+    from opsmith.runtime.cuda import toolkit
+
+    cubin, report = toolkit.assemble(ptx.code.decode(), arch)
+    return cache.Artifact(cubin, {"report": report})
+
+
+@functools.cache
+def _toolchain() -> str:
+    runtime = Path(__file__).parent.parent
+    users = ("backend", "device", "hardware", "simulator", "table")  # of compiled code
+    sources = [
+        *runtime.glob("compiler/*.py"),
+        *runtime.glob("cuda/*.py"),
+        runtime / "cpu/convert.py",
+        runtime / "cpu/halves.py",
+    ]
+    digests = [file_digest(path) for path in sorted(sources) if path.stem not in users]
+    packages = ("numba", "numba-cuda", "llvmlite", "nvidia-nvvm", "nvidia-nvjitlink")
+    settings = sorted((name, value) for name, value in os.environ.items() if name.startswith("NUMBA_CUDA_"))
+    return fingerprint("cuda", digests, sys.version, list(map(_version, packages)), settings)
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:  # the toolkit may be the system's
+        return ""

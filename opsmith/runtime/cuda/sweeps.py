@@ -1,0 +1,266 @@
+"""The grid-stride kernel around an elementwise body. One launch sweeps any number of tensors.
+
+Its table holds a record for each task, which is one sweep. Tasks are cut into chunks, and each block takes chunks in
+turn. Within a chunk a thread moves 128 bits at a time if the task's strides and addresses allow, and else elements.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from opsmith.runtime import dtypes
+from opsmith.runtime.buffer import Buffer
+from opsmith.runtime.compiler.intrinsics import Intrinsic, types
+from opsmith.runtime.compiler.operands import Operand, plain_parameters
+from opsmith.runtime.compiler.source import syntax_tree
+from opsmith.runtime.compiler.specialize import specialize
+from opsmith.runtime.compiler.translate import Flavour, translate
+from opsmith.runtime.cuda import memory, threads
+from opsmith.runtime.cuda.code import Source, define
+from opsmith.runtime.cuda.failure import HEADER_WORDS, STATUS
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.marks import Elementwise
+
+CHUNK = 4096  # elements
+CHUNKS, TASKS, RECORD_WORDS, RECORDS = range(HEADER_WORDS, HEADER_WORDS + 4)
+# A task's record. Lanes follow, each an address and an inner stride, and then one word for each other operand.
+FIRST_CHUNK, SIZE, WIDTH, FITS_VECTORS, AXES_AT, SKIP_COUNT, SKIPS_AT, CHUNKS_DONE, LANES = range(9)
+
+
+class Walk(NamedTuple):
+    """Merged axes, the innermost first, each with a stride in bytes for every lane."""
+
+    sizes: list[int]
+    strides: list[list[int]]
+
+    def fits_vectors(self, lanes: Sequence[Buffer], inputs: int) -> bool:
+        """Whether each vector lies within a row, is dense or repeats, and is aligned if its tensor is."""
+        count = vector_length([lane.dtype for lane in lanes])
+        for at, lane in enumerate(lanes):
+            inner, *outer = (strides[at] for strides in self.strides)
+            if inner != lane.dtype.itemsize and (inner or at >= inputs):
+                return False
+            if inner and any(stride % _alignment(lane.dtype, count) for stride in outer):
+                return False
+        return len(self.sizes) == 1 or self.sizes[0] % count == 0
+
+
+def plan_walk(lanes: Sequence[Buffer]) -> Walk:
+    """Order the axes as the last lane lies in memory, so that neighbouring threads write neighbouring elements."""
+    shape = lanes[0].shape if lanes else (0,)
+    axes = [(n, [x.strides[axis] * x.dtype.itemsize for x in lanes]) for axis, n in enumerate(shape) if n != 1]
+    axes.reverse()
+    walk = Walk([], [])
+    for size, strides in sorted(axes, key=lambda axis: abs(axis[1][-1]) if lanes else 0):
+        if walk.sizes and strides == [walk.sizes[-1] * inner for inner in walk.strides[-1]]:
+            walk.sizes[-1] *= size
+        else:
+            walk.sizes.append(size)
+            walk.strides.append(strides)
+    return walk if walk.sizes else Walk([1], [[lane.dtype.itemsize for lane in lanes]])
+
+
+def vector_length(lanes: Sequence[DType]) -> int:
+    """Enough elements for 128 bits of the narrowest float, or else of the widest lane."""
+    sizes = [dtype.itemsize for dtype in lanes if dtype.kind == "float"]
+    return memory.VECTOR_BYTES // (min(sizes) if sizes else max((dtype.itemsize for dtype in lanes), default=8))
+
+
+def _alignment(dtype: DType, count: int) -> int:
+    return min(memory.VECTOR_BYTES, count * dtype.itemsize)
+
+
+def is_skipped(table: int, count: int, first: int) -> bool:
+    """Whether one of the flags whose addresses start at the word `first` is set."""
+    for at in range(first, first + count):  # noqa: SIM110
+        if _load_flag(memory.word(table, at)):
+            return True
+    return False
+
+
+_load_flag = memory.load(dtypes.bool_, dtypes.bool_)
+
+
+def _unsigned_quotient(typing: Any, a: Any, b: Any) -> Any:
+    """`a // b` without the corrections for signs."""
+    return types.int64(types.int64, types.int64), lambda context, builder, _, values: builder.udiv(*values)
+
+
+_quotient = Intrinsic(_unsigned_quotient, operator.floordiv)
+
+
+def _task_of(table: int, chunk: int) -> int:
+    """The address of the record of the task that a chunk belongs to."""
+    words: int = memory.word(table, RECORD_WORDS)
+    low, high = 0, memory.word(table, TASKS) - 1
+    while low < high:
+        middle = (low + high + 1) >> 1
+        if memory.word(table, RECORDS + middle * words + FIRST_CHUNK) <= chunk:
+            low = middle
+        else:
+            high = middle - 1
+    return table + 8 * (RECORDS + low * words)
+
+
+def _is_last_chunk(task: int) -> bool:
+    """True in one thread, once every chunk of the task has read its per-tensor inputs."""
+    threads.syncthreads()
+    if threads.thread_index():
+        return False
+    threads.fence()
+    if memory.count_up(task + 8 * CHUNKS_DONE) < (memory.word(task, SIZE) - 1) // CHUNK:
+        return False
+    _store_word(task + 8 * CHUNKS_DONE, 0)  # the table may be launched again
+    return True
+
+
+_store_word = memory.store(dtypes.int64)
+
+
+def _copy(value: Any) -> Any:
+    return value
+
+
+@functools.lru_cache(maxsize=4096)
+def sweep_source(
+    body: Elementwise | None, inputs: tuple[Operand, ...], outputs: tuple[Operand, ...], real: DType | None
+) -> Source:
+    """With no body and no `real` it is a copy, in which a float keeps its own width until it is stored."""
+    lanes = [operand.detail for operand in (*inputs, *outputs) if operand.role == "lane"]
+    label = f"{body.name} ({lanes[0] if lanes else real})" if body else f"copy ({lanes[0]} to {lanes[1]})"
+    author: Any = body.function if body else _copy
+
+    def build(flavour: Flavour) -> FunctionType:
+        tree = syntax_tree(author)
+        specialize(tree, {i: operand.detail for i, operand in enumerate(inputs) if operand.role == "constant"})
+        given = plain_parameters(tree, [operand for operand in inputs if operand.role != "constant"], author)
+        function = flavour.jit(translate(author, flavour, real and real.name, tree), True)
+        writer = _Writer(given, outputs, real)
+        name = f"sweep_{body.name}" if body and body.name.isidentifier() else "sweep"
+        return define(name, writer.kernel(), writer.names, {"body": function}, flavour)
+
+    return Source(label, ("sweep", body, inputs, outputs, real), build, author, threads.MAX_THREADS)
+
+
+class _Writer:
+    """Writes the kernel's lines. Operand `i` has the address `p{i}`, and a lane also the stride `s{i}`."""
+
+    def __init__(self, inputs: Sequence[Operand], outputs: Sequence[Operand], real: DType | None) -> None:
+        self.operands, self.count, self.real = [*inputs, *outputs], len(inputs), real
+        self.lanes = [i for i, operand in enumerate(self.operands) if operand.role == "lane"]
+        self.length = vector_length([self.operands[i].detail for i in self.lanes])
+        self.names: dict[str, Any] = {"word": memory.word, "task_of": _task_of, "is_skipped": is_skipped}
+        self.names |= {"is_last_chunk": _is_last_chunk, "thread": threads.thread_index, "threads": threads.thread_count}
+        self.names |= {"block": threads.block_index, "blocks": threads.block_count, "quotient": _quotient}
+
+    def kernel(self) -> list[str]:
+        chunk = [
+            "task = task_of(table, chunk)",
+            f"if not is_skipped(table, word(task, {SKIP_COUNT}), word(task, {SKIPS_AT})):",
+            *_indented(self.prologue()),
+            *_indented(self.loops() if self.written("lane") else ()),
+            *_indented(self.finish() if self.written("scalar") else ()),
+        ]
+        start = [f"if word(word(table, {STATUS}), 0):", "    return"]
+        return [*start, *_loop("chunk", "block()", f"word(table, {CHUNKS})", "blocks()", chunk)]
+
+    def written(self, role: str) -> list[int]:
+        return [i for i in range(self.count, len(self.operands)) if self.operands[i].role == role]
+
+    def use(self, name: str, i: int, intrinsic: Any) -> str:
+        self.names[f"{name}{i}"] = intrinsic
+        return f"{name}{i}"
+
+    def argument_type(self, i: int) -> DType:
+        dtype: DType = self.operands[i].detail
+        return self.real if self.real and dtype.kind == "float" else dtype.compute
+
+    def load(self, i: int) -> str:
+        return self.use("load", i, memory.load(self.operands[i].detail, self.argument_type(i)))
+
+    def prologue(self) -> list[str]:
+        lines = [
+            f"p{i}, s{i} = word(task, {LANES + 2 * n}), word(task, {LANES + 2 * n + 1})"
+            for n, i in enumerate(self.lanes)
+        ]
+        others = [i for i, operand in enumerate(self.operands) if operand.role in ("scalar", "number")]
+        for at, i in enumerate(others, LANES + 2 * len(self.lanes)):
+            role, detail = self.operands[i]
+            if role == "number":
+                dtype = {"float": self.real, "int": dtypes.int64, "bool": dtypes.bool_}[detail]
+                lines.append(f"x{i} = {self.use('load', i, memory.load(dtype, dtype))}(task + {8 * at})")
+            else:
+                lines.append(
+                    f"x{i} = {self.load(i)}(word(task, {at}))" if i < self.count else f"p{i} = word(task, {at})"
+                )
+        return lines
+
+    def loops(self) -> list[str]:
+        length = self.length
+        masks = [f"(p{i} & {_alignment(self.operands[i].detail, length) - 1} if s{i} else 0)" for i in self.lanes]
+        read, results = [i for i in self.lanes if i < self.count], self.written("lane")
+        vectors, elements = self.addresses(), self.addresses()
+        for i in read:
+            load = memory.load_vector(self.operands[i].detail, self.argument_type(i), length)
+            vectors.append(f"v{i} = {self.use('load_vector', i, load)}(a{i}, s{i})")
+            elements.append(f"v{i} = {self.load(i)}(a{i})")
+        vectors += [self.call(f"r{n}", {i: f"v{i}[{n}]" for i in read}) for n in range(length)]
+        elements.append(self.call("r", {i: f"v{i}" for i in read}))
+        for i in results:
+            items = "".join(f"{self.result(f'r{n}', i)}, " for n in range(length))
+            vectors.append(
+                f"{self.use('store_vector', i, memory.store_vector(self.operands[i].detail, length))}(a{i}, ({items}))"
+            )
+            elements.append(
+                f"{self.use('store', i, memory.store(self.operands[i].detail))}(a{i}, {self.result('r', i)})"
+            )
+        return [
+            f"width, axes_at = word(task, {WIDTH}), word(task, {AXES_AT})",
+            f"first = middle = (chunk - word(task, {FIRST_CHUNK})) * {CHUNK}",
+            f"last = min(first + {CHUNK}, word(task, {SIZE}))",
+            f"if word(task, {FITS_VECTORS}) and ({' | '.join(masks)}) == 0:",
+            f"    middle = last - ((last - first) & {length - 1})",
+            *_loop("index", f"first + thread() * {length}", "middle", f"threads() * {length}", vectors),
+            *_loop("index", "middle + thread()", "last", "threads()", elements),
+        ]
+
+    def addresses(self) -> list[str]:
+        """Lines that turn `index` into each lane's address `a{i}`. Dense tensors need no division."""
+        words = len(self.lanes) + 1
+        return [
+            "rest, at = quotient(index, width) if index >= width else 0, axes_at",
+            *(f"a{i} = p{i} + (index - rest * width) * s{i}" for i in self.lanes),
+            "while rest:",
+            "    outer = quotient(rest, word(table, at))",
+            "    rest, position = outer, rest - outer * word(table, at)",
+            *(f"    a{i} += position * word(table, at + {n})" for n, i in enumerate(self.lanes, 1)),
+            f"    at += {words}",
+        ]
+
+    def finish(self) -> list[str]:
+        """Per-tensor results do not depend on the lanes, which are given as ones."""
+        ones = {i: f"{self.use('one', i, self.argument_type(i).numpy.type)}(1)" for i in self.lanes if i < self.count}
+        stores = [
+            f"{self.use('store', i, memory.store(self.operands[i].detail))}(p{i}, {self.result('r', i)})"
+            for i in self.written("scalar")
+        ]
+        return ["if is_last_chunk(task):", *_indented([self.call("r", ones), *stores])]
+
+    def call(self, target: str, lanes: dict[int, str]) -> str:
+        return f"{target} = body({', '.join(lanes.get(i, f'x{i}') for i in range(self.count))})"
+
+    def result(self, name: str, i: int) -> str:
+        return name if len(self.operands) == self.count + 1 else f"{name}[{i - self.count}]"
+
+
+def _loop(name: str, start: str, stop: str, step: str, body: Sequence[str]) -> list[str]:
+    """Unlike `range`, this divides nothing to count its turns, and the compiler does not unroll it."""
+    return [f"{name} = {start}", f"while {name} < {stop}:", *_indented([*body, f"{name} += {step}"])]
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" for line in lines]

@@ -1,0 +1,164 @@
+"""Encodes a plan as one table of int64 words, and the launches that read their parts of it.
+
+A word is a constant plus one entry of the frame, which holds the addresses and numbers of one run.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from opsmith.runtime import dtypes
+from opsmith.runtime.buffer import Buffer, Number, Slot
+from opsmith.runtime.compiler.operands import Operand, describe_arguments, describe_operand
+from opsmith.runtime.cuda import entry, failure, sweeps
+from opsmith.runtime.cuda.code import Source
+from opsmith.runtime.cuda.device import Gemm
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.plan import Call, Copy, Launch, PerTensor, Plan, Product, Sweep
+
+Word = tuple[int, int]  # a position in the frame, and what to add to the entry there
+Locate = Callable[[Slot, DType], Word]  # the dtype is the one that a float is wanted in
+ZERO, STATUS, FRAME_SLOTS = range(3)
+_MAX_BLOCKS = 1 << 16  # of a kernel that strides over its work
+
+
+class KernelLaunch(NamedTuple):
+    source: Source
+    blocks: int
+    start: int  # of its words
+
+
+class ProductLaunch(NamedTuple):
+    gemm: Gemm
+    start: int  # of three words: the addresses of its operands, in cuBLAS's order
+
+
+@dataclass
+class Table:
+    words: list[Word] = field(default_factory=list)
+    launches: list[KernelLaunch | ProductLaunch] = field(default_factory=list)
+
+
+def as_word(value: float, real: DType) -> int:
+    """A number as it travels. A float has the width of the kernel, which then needs no float64 instruction."""
+    if isinstance(value, float):
+        narrow = real is dtypes.float32
+        value = math.copysign(math.inf, value) if narrow and abs(value) >= 2.0**128 * (1 - 2.0**-25) else value
+        return int(struct.unpack("q", struct.pack("f4x" if narrow else "d", value))[0])
+    if not -(1 << 63) <= value < 1 << 63:
+        raise OverflowError(f"{value} does not fit in 64 bits")
+    return int(value)
+
+
+def encode(plan: Plan, locate: Locate) -> Table:
+    encoder = _Encoder(locate)
+    for step in plan.steps:
+        alike: dict[tuple[Source, str], list[Launch]] = {}
+        for launch in step:
+            if isinstance(launch, Call):
+                encoder.call(launch)
+            elif isinstance(launch, Product):
+                encoder.product(launch)
+            else:
+                launch = _as_bits(launch)
+                alike.setdefault((_sweep_source(launch), launch.op_name), []).append(launch)
+        for (source, name), tasks in alike.items():
+            encoder.sweep(source, name, tasks)
+    return encoder.table
+
+
+def _as_bits(launch: Launch) -> Launch:
+    """A copy within one dtype moves bits, so that one kernel serves every dtype of a width."""
+    if not isinstance(launch, Copy) or launch.inputs[0].dtype is not launch.outputs[0].dtype:
+        return launch
+    source, target = launch.inputs[0].bits(), launch.outputs[0].bits()
+    return Copy(inputs=(source,), outputs=(target,), skips=launch.skips, op_name=launch.op_name)
+
+
+def _sweep_source(launch: Launch) -> Source:
+    def operands(values: Sequence[Any]) -> tuple[Operand, ...]:
+        return tuple(describe_operand(value, lambda buffer: buffer.dtype) for value in values)
+
+    body, real = (launch.body, launch.real) if isinstance(launch, Sweep) else (None, None)
+    return sweeps.sweep_source(body, operands(launch.inputs), operands(launch.outputs), real)
+
+
+def _constants(values: Iterable[int]) -> list[Word]:
+    return [(ZERO, int(value)) for value in values]
+
+
+class _Encoder:
+    def __init__(self, locate: Locate) -> None:
+        self.locate, self.table = locate, Table()
+
+    def reference(self, value: Any, real: DType = dtypes.float64) -> Word:
+        value = value.buffer if isinstance(value, PerTensor) else value
+        if not isinstance(value, (Buffer, Number)):
+            return ZERO, as_word(value, real)
+        position, offset = self.locate(value.slot, real)
+        return position, offset + (value.offset if isinstance(value, Buffer) else 0)
+
+    def add(self, source: Source, name: str, blocks: int, words: list[Word]) -> None:
+        blocks = 1 if source.threads == 1 else min(blocks, _MAX_BLOCKS) if source.fits_any_grid else blocks
+        self.table.launches.append(KernelLaunch(source, max(blocks, 1), len(self.table.words)))
+        self.table.words += [(STATUS, 0), (ZERO, failure.op_number(name)), *words]
+
+    def call(self, launch: Call) -> None:
+        arguments, flat = describe_arguments((*launch.inputs, *launch.outputs))
+        if not all(isinstance(value, (Buffer, Number, int, float)) for value in flat):
+            raise TypeError(f"{launch.op_name}: {launch.kernel.name} runs on a GPU, where it cannot take a pointer()")
+        source = entry.kernel_source(launch.kernel, arguments, launch.real)
+        words = _constants([len(launch.skips), entry.ARGUMENTS + len(flat)])
+        words += [self.reference(value, launch.real) for value in (*flat, *launch.skips)]
+        largest = max((value.size for value in flat if isinstance(value, Buffer)), default=1)
+        self.add(source, launch.op_name, launch.blocks or -(-largest // source.threads), words)
+
+    def sweep(self, source: Source, name: str, tasks: Sequence[Launch]) -> None:
+        records: list[list[Word]] = []
+        extra: list[Word] = []  # the outer axes and the skip flags, which come after the records
+        chunks = 0
+        for task in tasks:
+            operands = (*task.inputs, *task.outputs)
+            lanes = [value for value in operands if isinstance(value, Buffer)]
+            others = [item for x in operands if not isinstance(x, Buffer) for item in (x if type(x) is tuple else (x,))]
+            others = [value for value in others if value is not None and not isinstance(value, str)]
+            size = lanes[0].size if any(isinstance(value, Buffer) for value in task.outputs) else 0
+            walk = sweeps.plan_walk(lanes)
+            end = sweeps.RECORDS + len(tasks) * (sweeps.LANES + 2 * len(lanes) + len(others))
+            axes_at = end + len(extra)
+            for length, strides in zip(walk.sizes[1:], walk.strides[1:], strict=True):
+                extra += _constants([length, *strides])
+            fits = walk.fits_vectors(lanes, sum(isinstance(value, Buffer) for value in task.inputs))
+            shape = chunks, size, walk.sizes[0], fits, axes_at
+            record = _constants([*shape, len(task.skips), end + len(extra), 0])
+            extra += map(self.reference, task.skips)
+            for lane, stride in zip(lanes, walk.strides[0], strict=True):
+                record += [self.reference(lane), (ZERO, stride)]
+            records.append(record + [self.reference(value, getattr(task, "real", dtypes.float64)) for value in others])
+            chunks += max(-(-size // sweeps.CHUNK), 1)
+        header = _constants([chunks, len(tasks), len(records[0])])
+        self.add(source, name, chunks, [*header, *(word for record in records for word in record), *extra])
+
+    def product(self, launch: Product) -> None:
+        """cuBLAS is column-major, so it is asked for the transpose: `out.T = b.T @ a.T`."""
+        (a, b), (out,) = launch.inputs, launch.outputs
+        batch, m, n = out.shape
+        (b_flag, b_lead), (a_flag, a_lead), (_, out_lead) = map(_leading, (b, a, out))
+        strides = b.strides[0], a.strides[0], out.strides[0]
+        sizes = n, m, a.shape[2], batch
+        gemm = Gemm(
+            (b_flag, a_flag), *sizes, (b_lead, a_lead, out_lead), strides, a.dtype, out.dtype, launch.accumulate
+        )
+        self.table.launches.append(ProductLaunch(gemm, len(self.table.words)))
+        self.table.words += map(self.reference, (b, a, out))
+
+
+def _leading(x: Buffer) -> tuple[bool, int]:
+    """Whether a matrix lies column by column, and the distance between its rows or else its columns."""
+    found = x.leading_dimension()
+    assert found is not None, "Context.product has checked it"
+    return found

@@ -1,0 +1,111 @@
+"""What a `@kernel(backend="cuda")` calls to find its share of the work, and to cooperate within a block.
+
+Kernels written with these and `prange` are right for any number of blocks and any power of two of threads, which lets
+the simulator run them on a small grid. Importing this module loads no CUDA package.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith.runtime.cuda.threads import (
+    MAX_THREADS,
+    atomic_add,
+    atomic_max,
+    block_count,
+    block_index,
+    shared,
+    syncthreads,
+    thread_count,
+    thread_index,
+)
+
+__all__ = [
+    "MAX_THREADS",
+    "atomic_add",
+    "atomic_max",
+    "block_count",
+    "block_index",
+    "block_max",
+    "block_min",
+    "block_prod",
+    "block_scan",
+    "block_sum",
+    "blocks",
+    "shared",
+    "syncthreads",
+    "thread_count",
+    "thread_index",
+    "threads",
+]
+
+
+def blocks(count: int) -> range:
+    """This block's share of `range(count)`. Its threads all take the same turns, so they may synchronise."""
+    return range(block_index(), count, block_count())
+
+
+def threads(count: int) -> range:
+    """This thread's share of `range(count)`, among the threads of its block."""
+    return range(thread_index(), count, thread_count())
+
+
+def _combine(how: int, a: Any, b: Any) -> Any:
+    if how == 0:
+        return a + b
+    if how == 1:
+        return a * b
+    is_first = a > b if how == 2 else a < b
+    return a if is_first or a != a else b
+
+
+def _reduce(how: int, value: Any) -> Any:
+    partial, own = shared(MAX_THREADS, value), thread_index()
+    partial[own] = value
+    syncthreads()
+    half = thread_count() >> 1
+    while half:
+        if own < half:
+            partial[own] = _combine(how, partial[own], partial[own + half])
+        syncthreads()
+        half >>= 1
+    total = partial[0]
+    syncthreads()  # before the next call overwrites it
+    return total
+
+
+def block_sum(value: Any) -> Any:
+    """The sum over the block's threads, in each of them. Like the others below, every thread must call it."""
+    return _reduce(0, value)
+
+
+def block_prod(value: Any) -> Any:
+    return _reduce(1, value)
+
+
+def block_max(value: Any) -> Any:
+    """A NaN wins."""
+    return _reduce(2, value)
+
+
+def block_min(value: Any) -> Any:
+    """A NaN wins."""
+    return _reduce(3, value)
+
+
+def block_scan(value: Any) -> tuple[Any, Any]:
+    """The sum over this thread and those before it, and the sum over the whole block."""
+    partial, own = shared(MAX_THREADS, value), thread_index()
+    partial[own] = value
+    syncthreads()
+    reach = 1
+    while reach < thread_count():
+        earlier = partial[max(own - reach, 0)]
+        syncthreads()
+        if own >= reach:
+            partial[own] += earlier
+        syncthreads()
+        reach <<= 1
+    sums = partial[own], partial[thread_count() - 1]
+    syncthreads()
+    return sums
