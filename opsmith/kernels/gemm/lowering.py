@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from opsmith.kernels.cuda import products as cuda_products
 from opsmith.kernels.gemm.blocking import REDUCE, Blocking, Product, choose_blocking, is_better_transposed
 from opsmith.kernels.gemm.kernel import matrix_product
 from opsmith.kernels.gemm.shape import Tile
@@ -28,6 +29,9 @@ def gemm(
     """
     _check(a, b, out, bias)
     if out.size == 0:
+        return
+    if ctx.backend == "cuda":
+        cuda_products.gemm(ctx, a, b, out, bias, relu, accumulate)
         return
     has_bias = bias is not None
     bias = b.as_strided(out.shape, [0] * out.ndim) if bias is None else bias.broadcast_to(out.shape)

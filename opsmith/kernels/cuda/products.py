@@ -1,0 +1,82 @@
+"""Matrix products on a GPU: cuBLAS for floats, a kernel for integers, and one sweep for the epilogue."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opsmith.runtime import Buffer, Context, elementwise, kernel, prange
+from opsmith.runtime.dtypes import NUMBERS
+
+
+def gemm(ctx: Context, a: Buffer, b: Buffer, out: Buffer, bias: Buffer | None, relu: bool, accumulate: bool) -> None:
+    """The GPU's side of `opsmith.kernels.gemm.gemm`."""
+    bias = bias and bias.broadcast_to(out.shape)
+    if not out.is_contiguous and out.swapaxes(-1, -2).is_contiguous:
+        a, b, out, bias = b.swapaxes(-1, -2), a.swapaxes(-1, -2), out.swapaxes(-1, -2), bias and bias.swapaxes(-1, -2)
+    if accumulate:
+        sums = ctx.scratch(out.shape, out.dtype.compute if out.dtype.is_half else out.dtype)
+    else:
+        sums = room_for_sums(ctx, out, has_bias=bias is not None)
+    multiply(ctx, a, b, sums)
+    if accumulate:
+        finish(ctx, sums, out, False, sums)
+    finish(ctx, sums, bias, relu, out)
+
+
+def room_for_sums(ctx: Context, out: Buffer, *, has_bias: bool) -> Buffer:
+    """Contiguous memory for a product, if possible `out` itself. Halves stay wide for a bias, so as to round once."""
+    dtype = out.dtype.compute if has_bias and out.dtype.is_half else out.dtype
+    return out if out.is_contiguous and dtype is out.dtype else ctx.scratch(out.shape, dtype)
+
+
+def multiply(ctx: Context, a: Buffer, b: Buffer, out: Buffer) -> None:
+    """`out = a @ b` with equal batch axes. `out` is contiguous, and an operand is copied if those axes do not merge."""
+    while a.ndim > 2 and (b.shape[-3] == 1 or (b.strides[-3] == 0 and b.shape[-3])):
+        rows = a.shape[-3] * a.shape[-2]
+        tall = a.try_reshape((*a.shape[:-3], rows, a.shape[-1]))
+        if tall is None:
+            break
+        a, b, out = tall, b[..., 0, :, :], out.reshape(*out.shape[:-3], rows, out.shape[-1])
+    batch = math.prod(out.shape[:-2])
+    a, b, out = (ctx.reshape(x, (batch, *x.shape[-2:])) for x in (a, b, out))
+    if out.dtype.kind == "float":
+        ctx.product(a, b, out)
+    else:
+        a, b = (x if x.strides[0] else x[:1] for x in (a, b))
+        ctx.launch(_integer_product, a, b, out=out)
+
+
+def finish(ctx: Context, sums: Buffer, bias: Buffer | None, relu: bool, out: Buffer) -> None:
+    """`out = relu(sums + bias)`, each step only if asked for."""
+    if bias and relu and out.dtype.kind != "float":  # an integer wraps round before it is rectified
+        ctx.map(_finished, sums, bias, "plain", out=sums)
+        bias = None
+    if bias or relu:
+        ctx.map(_finished, sums, bias, "relu" if relu else "plain", out=out)
+    else:
+        ctx.copy(sums, out)
+
+
+@elementwise(dtypes=NUMBERS)
+def _finished(total: float, bias: float | None, activation: str) -> float:
+    if bias is not None:
+        total = total + bias
+    if activation == "relu":
+        return 0 if total < 0 else total
+    return total
+
+
+@kernel(backend="cuda", dtypes=NUMBERS)
+def _integer_product(a: Any, b: Any, out: Any) -> None:
+    """A thread for each result, so that neighbours read one element of `a` and a run of `b`. Either may be shared."""
+    _, rows, columns = out.shape
+    for at in prange(out.size):
+        item, row, column = at // (rows * columns), at // columns % rows, at % columns
+        left, right = min(item, len(a) - 1), min(item, len(b) - 1)
+        total = 0
+        for k in range(a.shape[2]):
+            total += np.int64(a[left, row, k]) * np.int64(b[right, k, column])
+        out[item, row, column] = out.dtype.type(total)
