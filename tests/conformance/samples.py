@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 import opsmith
-from opsmith.runtime.backend import get_backend
 from opsmith.runtime.dtypes import DType, as_dtype
 from tests.conformance.catalog import Subject
 from tests.conformance.kit import DTYPE, WIDE, Case, Domain, Indices, N, T, given
@@ -88,11 +87,6 @@ def is_float(array: np.ndarray) -> bool:
 
 def widened(array: np.ndarray) -> np.ndarray:
     return array.astype(np.float64 if is_float(array) else array.dtype)
-
-
-def shared(array: np.ndarray) -> Any:
-    """A tensor on the array's own memory, with its strides."""
-    return get_backend("cpu").from_host(array, share=True)
 
 
 def varies(case: Case) -> bool:

@@ -6,7 +6,9 @@ import pytest
 
 from tests.conformance import mutations
 from tests.conformance.catalog import for_each_op
+from tests.conformance.devices import ON_GPU
 
+pytestmark = pytest.mark.skipif(ON_GPU, reason="it guards host memory, and arguments are checked before any device")
 PATIENCE = 120  # seconds for one op, compiling included
 
 

@@ -16,8 +16,9 @@ from tests.conformance.derivatives import (
     exact_samples,
     gradients,
 )
+from tests.conformance.devices import GPU_SIZES, IS_SIMULATED, ON_GPU, shared, shares_memory, synchronize, write_back
 from tests.conformance.kit import Indices, N, T
-from tests.conformance.samples import draw, leaves, samples, shared, varies
+from tests.conformance.samples import draw, leaves, samples, varies
 from tests.conformance.verdicts import assert_same, assert_unchanged, expectation, verify
 
 SIZES = (0, 1, 7, 8, 9, 15, 16, 17, 33, 64, 65, 131)
@@ -40,7 +41,9 @@ def test_values(subject):
 def sizes_for(sample):
     """The small sizes, then one whose work is just under the threshold for threads, and one over it."""
     if sample.subject.record.sizes is not None:
-        return sample.subject.record.sizes
+        return [size for size in sample.subject.record.sizes if size < 20 or not IS_SIMULATED] or [sample.size]
+    if ON_GPU:
+        return GPU_SIZES
     rows = [operand.array.size // sample.size for operand in sample.operands if N in operand.spec.shape]
     rows = [max(row, 1) for row in rows] or [1]
     return (*SIZES, (PARALLEL_WORK - 1) // (sum(rows) + max(rows)), PARALLEL_WORK // max(rows) + 37)
@@ -63,6 +66,7 @@ def test_sizes(subject):
             if size == 0 and has_no_answer(sample):
                 with sample.blamed(), pytest.raises((ValueError, IndexError), match=subject.name):
                     sample.call(sample.tensors())
+                    synchronize()
             else:
                 run_and_verify(sample, slack=1 if size < 100 else 10)
     if "gradient" in subject.record.skip:
@@ -117,8 +121,9 @@ def test_strides(subject):
                     sample, sample.tensors(), make_weight=lambda w, to=layout: shared(laid_out(w, to).copy())
                 )
                 assert_same(sample, strided, dense, "the gradient", slack=10)
-            for window in windows if layout == "sliced" else ():
+            for window, tensor in zip(windows, tensors, strict=True) if layout == "sliced" else ():
                 if window.base is not None:
+                    write_back(tensor, window)
                     window[...] = 77
                     assert (window.base == window.dtype.type(77)).all(), "memory between the elements was written"
 
@@ -135,7 +140,7 @@ def test_aliasing(subject):
                     assert list(map(id, leaves(value))) == list(map(id, leaves(arguments[spec.inplace])))
                     continue
                 for output in (tensor for tensor in leaves(value) if tensor.size):
-                    sharing = [other for other in seen if np.shares_memory(np.asarray(output), np.asarray(other))]
+                    sharing = [other for other in seen if shares_memory(output, other)]
                     if spec.view:
                         assert sharing, f"{spec.name} is declared a view, but is a copy"
                         assert set(map(id, sharing)) <= set(map(id, leaves(arguments[spec.view])))
@@ -201,7 +206,9 @@ def test_bounds(subject):
             below = sample.size if operand.spec.domain.below is N else operand.spec.domain.below
             limits = np.iinfo(operand.array.dtype)
             for bad in (below, limits.max, limits.min or below):
-                tensors = sample.tensors()
-                np.asarray(tensors[position]).flat[-1] = bad
+                tensors, spoiled = sample.tensors(), operand.array.copy()
+                spoiled.flat[-1] = bad
+                tensors[position] = shared(spoiled)
                 with sample.blamed(f"with index {bad}"), pytest.raises(IndexError, match=subject.name):
                     sample.call(tensors)
+                    synchronize()
