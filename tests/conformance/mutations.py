@@ -25,7 +25,8 @@ from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor
 from tests.conformance.catalog import OPS, SUBJECTS, Subject, entries
 from tests.conformance.derivatives import differentiable, float_outputs, pull_back
-from tests.conformance.samples import Sample, is_float, leaves, samples, shared, walk
+from tests.conformance.devices import shared
+from tests.conformance.samples import Sample, is_float, leaves, samples, walk
 
 PAIRS = 25  # calls with two damaged arguments, for each binding and sample
 SPARE_MEMORY = 3 << 29  # under 2**31 bytes, so that a huge size is refused at once
