@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from opsmith.kernels.cuda import softmax as cuda_softmax
 from opsmith.kernels.lanes import LANES, combine, decay, fold, load, neutral, store, widen
 from opsmith.runtime import (
     Buffer,
@@ -35,7 +36,10 @@ def masked_softmax(ctx: Context, x: Buffer, mask: Buffer | None, is_causal: bool
         ctx.map(_hide, x, mask, out=out)
         x = out
     shape = math.prod(x.shape[:-1]), x.shape[-1]
-    ctx.launch(_rows, ctx.reshape(x, shape), x.shape[-2], is_causal, out=out.reshape(*shape), work=4 * x.size)
+    if ctx.backend == "cuda":
+        cuda_softmax.attend(ctx, ctx.reshape(x, shape), x.shape[-2], is_causal, out.reshape(*shape))
+    else:
+        ctx.launch(_rows, ctx.reshape(x, shape), x.shape[-2], is_causal, out=out.reshape(*shape), work=4 * x.size)
 
 
 @elementwise(fixed={"mask": "bool"})

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from opsmith.kernels.cuda import cross_entropy as cuda_entropy
 from opsmith.kernels.lanes import LANES, combine, decay, fold, load, neutral, store, widen
-from opsmith.kernels.reducing import around
+from opsmith.kernels.reducing import around, reduce
 from opsmith.runtime import Buffer, Context, Meta, composite, infer_meta, kernel, lowering, prange, shapes_agree
 from opsmith.runtime.cpu.reductions import loose_add
 from opsmith.runtime.meta import normalize_axis
@@ -76,7 +77,10 @@ def _row_factors(
     targets, factors = ctx.scratch(label.shape, "int64"), ctx.scratch(label.shape, like.dtype.compute)
     weight = weight and ctx.contiguous(weight, factors.dtype)
     options = ignore_index, classes, reduction == "mean", count_ignored
-    ctx.launch(_factors, label, weight, *options, out=(targets, factors))
+    if ctx.backend == "cuda":
+        cuda_entropy.row_factors(ctx, label, weight, *options, out=(targets, factors))
+    else:
+        ctx.launch(_factors, label, weight, *options, out=(targets, factors))
     return targets, factors
 
 
@@ -102,6 +106,8 @@ def _factors(
 def _finish(ctx: Context, losses: Buffer, reduction: str, out: Buffer) -> None:
     if reduction == "none":
         ctx.copy(losses, out.reshape(out.size))
+    elif losses.size and ctx.backend == "cuda":
+        reduce(ctx, "sum", losses, [0], out=out)
     elif losses.size:
         ctx.launch(_total, losses, out=out.reshape(1))
     else:
@@ -137,11 +143,11 @@ def nll_loss(
     _finish(ctx, losses, reduction, out)
 
 
-@kernel
+@kernel(backend="any")
 def _pick(scores: Any, targets: Any, factors: Any, losses: Any) -> None:
-    inner = scores.shape[2]
+    inner, zero = scores.shape[2], losses.dtype.type(0)
     for row in prange(len(targets)):
-        losses[row] = 0 if targets[row] < 0 else -scores[row // inner, targets[row], row % inner] * factors[row]
+        losses[row] = zero if targets[row] < 0 else -scores[row // inner, targets[row], row % inner] * factors[row]
 
 
 @lowering
@@ -162,7 +168,7 @@ def nll_loss_grad(
     ctx.launch(_place, targets, factors, _upstream(ctx, out_grad, factors), grads, out=grads, work=label.size)
 
 
-@kernel
+@kernel(backend="any")
 def _place(targets: Any, factors: Any, upstream: Any, zeros: Any, grads: Any) -> None:
     inner = grads.shape[2]
     for row in prange(len(targets)):
@@ -187,8 +193,11 @@ def cross_entropy(
     targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits, count_ignored)
     scores = ctx.reshape(ctx.contiguous(logits, factors.dtype), (rows, classes))
     normalizer, losses = normalizer.reshape(rows, 2), ctx.scratch([rows], factors.dtype)
-    ctx.launch(_normalize, scores, out=normalizer, work=4 * logits.size)
-    ctx.launch(_losses, scores, normalizer, targets, factors, out=losses, work=8 * rows)
+    if ctx.backend == "cuda":
+        cuda_entropy.row_losses(ctx, scores, targets, factors, normalizer, losses)
+    else:
+        ctx.launch(_normalize, scores, out=normalizer, work=4 * logits.size)
+        ctx.launch(_losses, scores, normalizer, targets, factors, out=losses, work=8 * rows)
     _finish(ctx, losses, reduction, loss)
 
 
@@ -231,7 +240,10 @@ def cross_entropy_grad(
     targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits, count_ignored)
     inputs = ctx.reshape(logits, (rows, classes)), ctx.reshape(normalizer, (rows, 2)), targets, factors
     upstream = _upstream(ctx, loss_grad, factors)
-    ctx.launch(_rows_grad, *inputs, upstream, out=logits_grad.reshape(rows, classes), work=4 * logits.size)
+    if ctx.backend == "cuda":
+        cuda_entropy.rows_grad(ctx, *inputs, upstream, logits_grad.reshape(rows, classes))
+    else:
+        ctx.launch(_rows_grad, *inputs, upstream, out=logits_grad.reshape(rows, classes), work=4 * logits.size)
 
 
 @kernel

@@ -7,6 +7,8 @@ import math
 from collections.abc import Collection
 from typing import Any
 
+from opsmith.kernels.cuda import reducing as cuda_reducing
+from opsmith.kernels.cuda import teams
 from opsmith.kernels.lanes import LANES, combine, decay, fold, load, neutral, pad, prefetch, store, typed_like, widen
 from opsmith.runtime import Buffer, Context, Meta, dtypes, infer_meta, kernel, normalize_axes, prange, shapes_agree
 
@@ -83,7 +85,8 @@ def reduce(
     sized = [(axis in axes, size) for axis, size in zip(order, x.shape, strict=True) if size != 1]
     runs = [(gone, math.prod(n for _, n in run)) for gone, run in itertools.groupby(sized, lambda item: item[0])]
     runs = runs if any(gone for gone, _ in runs) else [(True, 1), *runs]
-    runs = _with_wider_rows(runs)
+    on_gpu = ctx.backend == "cuda"
+    runs = runs if on_gpu else _with_wider_rows(runs)
     shape = [size for _, size in runs]
     pending = sorted((i for i, (gone, _) in enumerate(runs) if gone), key=lambda i: -shape[i])
     if center is not None:
@@ -91,17 +94,26 @@ def reduce(
         center = ctx.contiguous(center.broadcast_to(kept_shape(shape, pending[:1])), own if "exp" in term else wide)
     while pending:
         outer, length, inner = around(tuple(shape), pending[0])
-        tasks = outer * -(-inner // _STRIP)
-        pieces = shape[pending[0]] = max(1, min(length * min(inner, _STRIP) // _PIECE, _TASKS // tasks))
+        pieces = teams.arrange(outer, length, inner).pieces if on_gpu else _pieces(outer, length, inner)
+        shape[pending[0]] = pieces
         pending = pending[pieces == 1 :]
-        is_direct = not pending and target.is_contiguous and target.dtype in (x.dtype, wide)
+        is_direct = not pending and target.is_contiguous and target.dtype in (own if on_gpu else x.dtype, wide)
         totals = (target if is_direct else ctx.scratch(shape, wide)).reshape(outer, pieces, inner)
-        operands = [v and v.reshape(outer, n, inner) for v, n in ((x, length), (y, length), (center, 1))]
+        x = x.reshape(outer, length, inner)
+        operands = x, y and y.reshape(*x.shape), center and center.reshape(outer, 1, inner)
         divisor = (1 if pending else count) if is_float else None
-        ctx.launch(_rows if inner == 1 else _columns, how, term, *operands, divisor, out=totals, work=x.size // 2)
+        if on_gpu:
+            cuda_reducing.reduce_pass(ctx, how, term, *operands, divisor or 1, totals)
+        else:
+            ctx.launch(_rows if inner == 1 else _columns, how, term, *operands, divisor, out=totals, work=x.size // 2)
         x, y, center, term = totals, None, None, "x"
     ctx.copy(x.reshape(*target.shape), target)
     return result
+
+
+def _pieces(outer: int, length: int, inner: int) -> int:
+    tasks = outer * -(-inner // _STRIP)
+    return max(1, min(length * min(inner, _STRIP) // _PIECE, _TASKS // tasks))
 
 
 def _with_wider_rows(runs: list[tuple[bool, int]]) -> list[tuple[bool, int]]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from opsmith.kernels.cuda import softmax as cuda_softmax
+from opsmith.kernels.cuda import teams
 from opsmith.kernels.lanes import LANES, decay, fold, load, neutral, store, typed_like, widen
 from opsmith.kernels.reducing import Axes, around, reduce, reduce_run, reduced_axes, require_like
 from opsmith.runtime import (
@@ -44,7 +46,9 @@ def log_softmax(ctx: Context, x: Buffer, axis: int, out: Buffer) -> None:
 def _forward(ctx: Context, form: str, x: Buffer, axis: int, out: Buffer) -> None:
     shape = around(x.shape, axis)
     x, out = ctx.contiguous(x).reshape(*shape), out.reshape(*shape)
-    if shape[2] == 1 and shape[1] <= _LONGEST:
+    if ctx.backend == "cuda" and not teams.arrange(*shape).is_starved:
+        cuda_softmax.forward(ctx, form, x, out)
+    elif ctx.backend == "cpu" and shape[2] == 1 and shape[1] <= _LONGEST:
         ctx.launch(_rows, form, x, out=out)
     elif form == "log":
         peak, total = _peak_and_total(ctx, x, (1,))
@@ -123,7 +127,10 @@ def log_softmax_grad(ctx: Context, out: Buffer, out_grad: Buffer, axis: int, x_g
 def _backward(ctx: Context, form: str, out: Buffer, grad: Buffer, axis: int, x_grad: Buffer) -> None:
     shape = around(out.shape, axis)
     out, grad, x_grad = (ctx.contiguous(value).reshape(*shape) for value in (out, grad, x_grad))
-    if shape[2] == 1:
+    if ctx.backend == "cuda" and not teams.arrange(*shape).is_starved:
+        cuda_softmax.backward(ctx, form, out, grad, x_grad)
+        return
+    if ctx.backend == "cpu" and shape[2] == 1:
         ctx.launch(_rows_grad, form, out, grad, out=x_grad)
         return
     total = ctx.scratch((shape[0], 1, shape[2]), out.dtype.compute)

@@ -1,0 +1,85 @@
+"""One pass of a reduction on a GPU: [outer, length, inner] becomes [outer, pieces, inner]."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opsmith.kernels.cuda import teams
+from opsmith.runtime import Buffer, Context, kernel
+
+_FAINT = np.float32(1e-30)  # a smaller sum of squares may have lost terms to underflow
+
+
+def reduce_pass(
+    ctx: Context, how: str, term: str, x: Buffer, y: Buffer | None, center: Buffer | None, divisor: int, out: Buffer
+) -> None:
+    shape = teams.arrange(*x.shape)
+    blocks = shape.blocks * out.shape[1]
+    if how == "sum" and x.dtype.kind == "float":
+        ctx.launch(_sums, term.removeprefix("wide "), x, y, center, divisor, shape.size, out=out, blocks=blocks)
+    else:
+        start = ctx.constant([how == "prod"], "float64" if x.dtype.kind == "float" else "int64")
+        ctx.launch(_folds, how, x, start if how in ("sum", "prod") else None, shape.size, out=out, blocks=blocks)
+
+
+def _piece(team: teams.Team, task: int, shape: tuple[int, int, int], pieces: int) -> tuple[int, range]:
+    """The line that a result belongs to, and the flat indices of this thread's share of its piece."""
+    outer, length, inner = shape
+    row = task // inner
+    plane, column = row // pieces, task - row * inner
+    if plane >= outer:
+        return 0, range(0, 0, 1)
+    piece, first = row - plane * pieces, plane * length * inner + column
+    begin, end = length * piece // pieces + team[2], length * (piece + 1) // pieces
+    return plane * inner + column, range(first + begin * inner, first + end * inner, team[0] * inner)
+
+
+@kernel(backend="cuda")
+def _folds(how: str, x: Any, start: Any, size: int, out: Any) -> None:
+    """Without a `start`, which also sets the type of the totals, any element of the line will do."""
+    team, (_, length, inner) = teams.join(size, x.shape[2]), x.shape
+    for task in teams.tasks(team, out.size):
+        line, places = _piece(team, task, x.shape, out.shape[1])
+        total = x.flat[line // inner * length * inner + line % inner] if start is None else start[0]
+        for at in places:
+            total = teams.combine(how, total, x.flat[at])
+        total = teams.gather(how, team, total)
+        if teams.leads(team) and task < out.size:
+            out.flat[task] = total
+
+
+def _term(term: str, x: Any, y: Any, high: Any, low: Any) -> Any:
+    if term == "x":
+        return x
+    if term == "x y":
+        return x * y
+    deviation = (x - high) - low
+    if term == "(x - c) y":
+        return deviation * y
+    if term == "(x - c)^2":
+        return deviation * deviation
+    return math.exp(deviation)
+
+
+@kernel(backend="cuda")
+def _sums(term: str, x: Any, y: Any, center: Any, divisor: int, size: int, out: Any) -> None:
+    """A thread adds in x's own type, and goes over its share again in float64 only if that type's range fails it."""
+    team, real = teams.join(size, x.shape[2]), x.dtype.type
+    for task in teams.tasks(team, out.size):
+        line, places = _piece(team, task, x.shape, out.shape[1])
+        c = np.float64(0 if center is None else center.flat[line])
+        high, running = real(c), (real(0), real(0))
+        low = real(c - high) if math.isfinite(high) else real(0)
+        for at in places:
+            running = teams.add(running, _term(term, x.flat[at], None if y is None else y.flat[at], high, low))
+        total = np.float64(running[0]) + np.float64(running[1])
+        if not math.isfinite(total) or (term == "(x - c)^2" and running[0] < _FAINT):
+            total = np.float64(0)
+            for at in places:
+                total += _term(term, np.float64(x.flat[at]), None if y is None else y.flat[at], c, 0.0)
+        total = teams.gather("sum", team, total)
+        if teams.leads(team) and task < out.size:
+            out.flat[task] = total if divisor == 1 else total / divisor
