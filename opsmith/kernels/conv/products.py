@@ -11,6 +11,7 @@ from opsmith.kernels.activations import relu
 from opsmith.kernels.conv import kernels
 from opsmith.kernels.conv.layout import Layout, Reading, ceil_div
 from opsmith.kernels.conv.winograd import POINTS
+from opsmith.kernels.cuda import conv as cuda_conv
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.kernels.sums import sum_to
 from opsmith.kernels.windows import Slide
@@ -30,12 +31,18 @@ def forward(
     out: Buffer,
     rectify: bool,
 ) -> None:
+    if ctx.backend == "cuda":
+        cuda_conv.forward(ctx, x, filter, bias, slides, groups, out, rectify)
+        return
     down, across = map(Reading.forward, slides)
     _convolve(ctx, x, _grouped(ctx, filter, groups), bias, down, across, out, rectify)
 
 
 def transposed(ctx: Context, grad: Buffer, filter: Buffer, slides: Slides, groups: int, out: Buffer) -> None:
     """The gradient of the input, which is a convolution too, with channels and filters swapped."""
+    if ctx.backend == "cuda":
+        cuda_conv.transposed(ctx, grad, filter, slides, groups, out)
+        return
     down, across = map(Reading.backward, slides, grad.shape[2:])
     _convolve(ctx, grad, _grouped(ctx, filter, groups).swapaxes(1, 2), None, down, across, out, False)
 
@@ -43,8 +50,9 @@ def transposed(ctx: Context, grad: Buffer, filter: Buffer, slides: Slides, group
 def filter_gradient(
     ctx: Context, x: Buffer, grad: Buffer, slides: Slides, groups: int, out: Buffer, bias_out: Buffer | None = None
 ) -> None:
-    if not (x.size and grad.size):
-        ctx.fill(out, 0)
+    is_empty = not (x.size and grad.size)
+    if is_empty or ctx.backend == "cuda":
+        ctx.fill(out, 0) if is_empty else cuda_conv.filter_gradient(ctx, x, grad, slides, groups, out)
         if bias_out:
             bias_gradient(ctx, grad, bias_out)
         return

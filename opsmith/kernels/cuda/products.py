@@ -13,28 +13,24 @@ from opsmith.runtime.dtypes import NUMBERS
 
 def gemm(ctx: Context, a: Buffer, b: Buffer, out: Buffer, bias: Buffer | None, relu: bool, accumulate: bool) -> None:
     """The GPU's side of `opsmith.kernels.gemm.gemm`."""
-    bias = bias and bias.broadcast_to(out.shape)
-    if not out.is_contiguous and out.swapaxes(-1, -2).is_contiguous:
-        a, b, out, bias = b.swapaxes(-1, -2), a.swapaxes(-1, -2), out.swapaxes(-1, -2), bias and bias.swapaxes(-1, -2)
-    if accumulate:
-        sums = ctx.scratch(out.shape, out.dtype.compute if out.dtype.is_half else out.dtype)
-    else:
-        sums = room_for_sums(ctx, out, has_bias=bias is not None)
+    sums = ctx.scratch(out.shape, out.dtype.compute) if accumulate else room_for_sums(ctx, out, is_partial=bool(bias))
     multiply(ctx, a, b, sums)
     if accumulate:
         finish(ctx, sums, out, False, sums)
     finish(ctx, sums, bias, relu, out)
 
 
-def room_for_sums(ctx: Context, out: Buffer, *, has_bias: bool) -> Buffer:
-    """Contiguous memory for a product, if possible `out` itself. Halves stay wide for a bias, so as to round once."""
-    dtype = out.dtype.compute if has_bias and out.dtype.is_half else out.dtype
+def room_for_sums(ctx: Context, out: Buffer, *, is_partial: bool) -> Buffer:
+    """Contiguous memory for a product, if possible `out` itself. Partial sums of halves are wide, to round once."""
+    dtype = out.dtype.compute if is_partial else out.dtype
     return out if out.is_contiguous and dtype is out.dtype else ctx.scratch(out.shape, dtype)
 
 
 def multiply(ctx: Context, a: Buffer, b: Buffer, out: Buffer) -> None:
-    """`out = a @ b` with equal batch axes. `out` is contiguous, and an operand is copied if those axes do not merge."""
-    while a.ndim > 2 and (b.shape[-3] == 1 or (b.strides[-3] == 0 and b.shape[-3])):
+    """`out = a @ b`, where `out` or its transpose is contiguous. Operands whose batch axes do not merge are copied."""
+    if not out.is_contiguous:
+        a, b, out = (x.swapaxes(-1, -2) for x in (b, a, out))
+    while a.ndim > 2 and (b.shape[-3] == 1 or b.strides[-3] == 0):  # one tall product is faster than a batch
         rows = a.shape[-3] * a.shape[-2]
         tall = a.try_reshape((*a.shape[:-3], rows, a.shape[-1]))
         if tall is None:

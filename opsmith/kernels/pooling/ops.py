@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opsmith.kernels.cuda import pooling as cuda_pooling
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.kernels.pooling import general, places, squares
 from opsmith.kernels.sums import sum_to
@@ -134,6 +135,14 @@ class _Pooling:
         _, _, height, width = image_shape(x, self.options.data_format)
         return self.ctx.reshape(x, (self.outer, height * width, self.inner))
 
+    def planes(self, x: Buffer) -> Buffer:
+        _, _, height, width = image_shape(x, self.options.data_format)
+        return self.ctx.reshape(x, (self.outer, height, width, self.inner))
+
+    def has_square_kernels(self, mask: Buffer | None) -> bool:
+        """Whether the CPU's vector kernels for 2 x 2 squares apply."""
+        return self.ctx.backend == "cpu" and self.options.is_by_squares and (mask is None or mask.dtype is uint8)
+
     def windows(self) -> tuple[Array, Array]:
         return self.options.windows(self.sizes, 0), self.options.windows(self.sizes, 1)
 
@@ -149,6 +158,9 @@ class _Pooling:
 
     def reduce(self, x: Buffer, down: Array, across: Array, out: Buffer, mask: Buffer | None) -> None:
         """The maxima of these windows if there is a mask to fill, and otherwise their means."""
+        if self.ctx.backend == "cuda":
+            cuda_pooling.reduce(self.ctx, self.planes(x), (down, across), self.planes(out), mask and self.planes(mask))
+            return
         ctx, (_, _, height, width) = self.ctx, image_shape(x, self.options.data_format)
         result = out if out.dtype is self.dtype else ctx.scratch(out.shape, self.dtype)
         images, channels = (1, self.outer) if self.inner == 1 else (self.outer, self.inner)
@@ -200,7 +212,7 @@ def pool2d(ctx: Context, x: Buffer, *rest: Any) -> None:
     if out.size == 0:
         return
     p = _Pooling(ctx, options, x)
-    if options.is_by_squares and (mask is None or mask.dtype is uint8):
+    if p.has_square_kernels(mask):
         ctx.launch(squares.shrink, p.key, p.rows(x), out=(p.rows(out), mask and p.rows(mask)))
     elif mask is None and p.is_whole():
         sums = ctx.scratch(out.shape, p.dtype)
@@ -226,7 +238,10 @@ def pool2d_pick(ctx: Context, x: Buffer, mask: Buffer | None, *rest: Any) -> Non
         corners, mask, width = mask, ctx.scratch(mask.shape, int32), p.sizes[1]
         rows, columns = 2 * np.indices(mask.shape[2:])
         ctx.map(_place, corners, ctx.constant(rows * width + columns, int32), ctx.constant(width, int32), out=mask)
-    ctx.launch(places.pick, p.pixels(x), p.pixels(mask), out=p.pixels(out))
+    if ctx.backend == "cuda":
+        cuda_pooling.pick(ctx, p.pixels(x), p.pixels(mask), p.pixels(out))
+    else:
+        ctx.launch(places.pick, p.pixels(x), p.pixels(mask), out=p.pixels(out))
 
 
 @lowering
@@ -235,10 +250,13 @@ def pool2d_spread(ctx: Context, x: Buffer, mask: Buffer | None, grad: Buffer, *r
     if out.size == 0:
         return
     p = _Pooling(ctx, options, out)
-    if options.is_by_squares and (mask is None or mask.dtype is uint8):
+    if p.has_square_kernels(mask):
         ctx.launch(squares.grow, p.key, p.rows(grad), mask and p.rows(mask), out=p.rows(out))
         for rim in ctx.each((out[:, :, 2 * grad.shape[2] :], out[..., : 2 * grad.shape[2], 2 * grad.shape[3] :])):
             ctx.fill(rim, 0)
+    elif mask and ctx.backend == "cuda":
+        down, across = map(_covering, p.windows(), p.sizes)
+        cuda_pooling.spread(ctx, p.planes(grad), p.planes(mask), p.windows(), (down, across), p.planes(out))
     elif mask:
         ctx.launch(places.spread, p.pixels(grad), p.pixels(mask), out=p.pixels(out))
     else:
