@@ -9,17 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.random import generator_state
-from opsmith.runtime.copying import copy_into
-from opsmith.runtime.tensor import tensor_from_array
+from opsmith.kernels.random import read_state, write_state
 
 
 def host_generator() -> np.random.Generator:
-    """A NumPy generator seeded by one draw from opsmith's, so that it follows `opsmith.seed`."""
-    state = generator_state().numpy()
+    """A NumPy generator seeded by one draw from the CPU's, so that it follows `opsmith.seed` and waits for no GPU."""
+    state = read_state("cpu")
     generator = np.random.default_rng(state.view(np.uint64))
     state[1] += 1
-    copy_into(generator_state(), tensor_from_array(state))
+    write_state("cpu", state)
     return generator
 
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.random import draw, random_word, stream_of
+from opsmith.kernels.cuda import random as cuda_random
+from opsmith.kernels.random import draw
+from opsmith.kernels.streams import BLOCK, keyed_hash, random_word, stream_of
 from opsmith.runtime import Buffer, Context, Meta, elementwise, infer_meta, kernel, lowering, normalize_axes, prange
 
 MODES = ("upscale_in_train", "downscale_in_infer")
-_BLOCK = 2048
 
 
 def check_options(p: float, mode: str) -> None:
@@ -52,26 +53,24 @@ def dropout(
             ctx.copy(seed_tensor.reshape(), ticket)
         else:
             ticket = ctx.constant([seed, 0], "int64") if fix_seed else draw(ctx, 0, mask.size)
-        ctx.launch(_draw_mask, ticket, round(p * 2**31), out=mask.reshape(mask.size), work=2 * mask.size)
+        _fill_mask(ctx, ticket, round(p * 2**31), mask.reshape(mask.size))
     ctx.map(apply_dropout, mask, x, float(p), is_test, mode, out=out)
+
+
+def _fill_mask(ctx: Context, ticket: Buffer, threshold: int, mask: Buffer) -> None:
+    if ctx.backend == "cuda":
+        return cuda_random.draw_mask(ctx, ticket, threshold, mask)
+    ctx.launch(_draw_mask, ticket, threshold, out=mask, work=2 * mask.size)
 
 
 @kernel(dtypes="bool")
 def _draw_mask(ticket: Any, threshold: int, mask: Any) -> None:
     """Each block takes one word of the stream as the key of a 32-bit hash, which fills vectors far better."""
     stream = stream_of(ticket)
-    for block in prange((len(mask) + _BLOCK - 1) // _BLOCK):
-        key, flags = random_word(stream, block), mask[block * _BLOCK : (block + 1) * _BLOCK]
+    for block in prange((len(mask) + BLOCK - 1) // BLOCK):
+        key, flags = random_word(stream, block), mask[block * BLOCK : (block + 1) * BLOCK]
         for i in range(len(flags)):
-            flags[i] = _keyed_hash(key, np.uint32(i)) >> np.uint32(1) >= np.uint32(threshold)
-
-
-def _keyed_hash(key: Any, index: Any) -> Any:
-    """Wellons's lowbias32, with half of the key mixed in before each round."""
-    word = np.uint32(index * np.uint32(0x9E3779B9) + np.uint32(key))
-    word = np.uint32((word ^ word >> np.uint32(16)) * np.uint32(0x7FEB352D) ^ key >> np.uint64(32))
-    word = np.uint32((word ^ word >> np.uint32(15)) * np.uint32(0x846CA68B))
-    return np.uint32(word ^ word >> np.uint32(16))
+            flags[i] = keyed_hash(key, np.uint32(i)) >> np.uint32(1) >= np.uint32(threshold)
 
 
 @elementwise(fixed={"mask": "bool"})

@@ -2,63 +2,59 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import secrets
 from typing import Any
 
 import numpy as np
 
+from opsmith.kernels.cuda import random as cuda_random
 from opsmith.kernels.meta import CreateInferMeta
+from opsmith.kernels.streams import BLOCK, stream_of, unit_interval
 from opsmith.runtime import Buffer, Context, DType, Meta, Number, elementwise, infer_meta, kernel, lowering, prange
+from opsmith.runtime.copying import copy_into
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
-_STRIDE = 0x9E3779B97F4A7C15
-_BLOCK = 2048
+_on_device: dict[str, Tensor] = {}
+_waiting = dict.fromkeys(("cpu", "cuda"), np.array([secrets.randbits(63), 0]))  # until a device first draws
 
 
-@functools.cache
-def generator_state() -> Tensor:
+def generator_state(backend: str = "cpu") -> Tensor:
     """The seed, and how many numbers have been drawn. It is device memory, so programs advance it too."""
-    return tensor_from_array(np.array([secrets.randbits(63), 0]))
+    if backend not in _on_device:
+        _on_device.setdefault(backend, tensor_from_array(_waiting[backend], backend))
+    return _on_device[backend]
+
+
+def _is_idle(backend: str) -> bool:
+    """A GPU is not started just to hold a seed."""
+    return backend != "cpu" and backend not in _on_device
+
+
+def read_state(backend: str) -> np.ndarray[Any, Any]:
+    return _waiting[backend].copy() if _is_idle(backend) else generator_state(backend).numpy()
+
+
+def write_state(backend: str, state: np.ndarray[Any, Any]) -> None:
+    if _is_idle(backend):
+        _waiting[backend] = state.copy()
+    else:
+        copy_into(generator_state(backend), tensor_from_array(state, backend))
 
 
 def draw(ctx: Context, seed: int, count: int) -> Buffer:
     """A ticket, (seed, first counter), for `count` numbers that nobody else gets, unless `seed` is set."""
     if seed:
         return ctx.constant([seed, 0], "int64")
-    state, ticket = ctx.constant(generator_state()), ctx.scratch([2], "int64")
+    state, ticket = ctx.constant(generator_state(ctx.backend)), ctx.scratch([2], "int64")
     ctx.launch(_advance, count, state, out=(state, ticket))
     return ticket
 
 
-@kernel(dtypes="int64")
+@kernel(backend="any", dtypes="int64")
 def _advance(count: int, state: Any, state_out: Any, ticket: Any) -> None:
     ticket[0], ticket[1] = state[0], state[1]
     state_out[1] += count
-
-
-def mix(word: Any) -> Any:
-    """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
-    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return word ^ (word >> np.uint64(31))
-
-
-def stream_of(ticket: Any) -> Any:
-    """Where the ticket's numbers start. Taken before a loop, it leaves the loop with nothing to load."""
-    return mix(np.uint64(ticket[0])) + np.uint64(ticket[1] + 1) * np.uint64(_STRIDE)
-
-
-def random_word(stream: Any, index: int) -> Any:
-    return mix(stream + np.uint64(index) * np.uint64(_STRIDE))
-
-
-def unit_interval(stream: Any, index: int) -> float:
-    """The stream's `index`th number, in [0, 1)."""
-    # Read as the fraction of a float in [1, 2), since AVX2 cannot convert 64-bit integers.
-    bits: Any = np.uint64(random_word(stream, index) >> np.uint64(12) | np.uint64(0x3FF << 52))
-    return bits.view(np.float64) - 1  # type: ignore[no-any-return]
 
 
 @lowering
@@ -67,7 +63,7 @@ def uniform(ctx: Context, min: Number, max: Number, seed: int, out: Buffer) -> N
     ctx.map(_off_the_open_end, out, min, max, out=out)
 
 
-@kernel
+@kernel(backend="any")
 def _uniform(ticket: Any, low: float, high: float, out: Any) -> None:
     stream = stream_of(ticket)
     for i in prange(len(out)):
@@ -82,15 +78,18 @@ def _off_the_open_end(x: float, low: float, high: float) -> float:
 
 @lowering
 def gaussian(ctx: Context, mean: Number, std: Number, seed: int, out: Buffer) -> None:
-    ctx.launch(_gaussian, draw(ctx, seed, out.size + 1), mean, std, out=out.reshape(out.size), work=16 * out.size)
+    ticket, samples = draw(ctx, seed, out.size + 1), out.reshape(out.size)
+    if ctx.backend == "cuda":
+        return cuda_random.gaussian(ctx, ticket, mean, std, samples)
+    ctx.launch(_gaussian, ticket, mean, std, out=samples, work=16 * out.size)
 
 
 @kernel
 def _gaussian(ticket: Any, mean: float, std: float, out: Any) -> None:
     """Box and Muller (1958): each pair of uniform numbers gives two samples, one for each half of a block."""
     stream, real = stream_of(ticket), out.dtype.type
-    for start in prange(0, len(out), _BLOCK):
-        block = out[start : start + _BLOCK]
+    for start in prange(0, len(out), BLOCK):
+        block = out[start : start + BLOCK]
         half = (len(block) + 1) // 2
         first, second = block[:half], block[half:]
         for i in range(half):
@@ -119,7 +118,7 @@ def truncated_gaussian(ctx: Context, mean: float, std: float, seed: int, a: floa
     ctx.launch(_truncated_gaussian, draw(ctx, seed, out.size), terms, out=out.reshape(out.size), work=128 * out.size)
 
 
-@kernel
+@kernel(backend="any")
 def _truncated_gaussian(ticket: Any, terms: Any, out: Any) -> None:
     stream = stream_of(ticket)
     for i in prange(len(out)):

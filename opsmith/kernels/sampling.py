@@ -9,7 +9,8 @@ import numpy as np
 
 from opsmith.kernels.meta import CreateInferMeta
 from opsmith.kernels.patterns import require_count
-from opsmith.kernels.random import draw, mix, random_word, stream_of, unit_interval
+from opsmith.kernels.random import draw
+from opsmith.kernels.streams import mix, random_word, stream_of, unit_interval
 from opsmith.runtime import INTEGERS, NUMBERS, Buffer, Context, DType, Meta, infer_meta, kernel, lowering, prange
 
 

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from opsmith.generated import _C_ops
-from opsmith.kernels.random import generator_state
+from opsmith.kernels.random import read_state, write_state
 from opsmith.runtime.backend import as_place
-from opsmith.runtime.copying import copy_into
 from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.methods import as_operands, method, named
-from opsmith.runtime.tensor import TensorBase, tensor_from_array
+from opsmith.runtime.tensor import TensorBase
 
 __all__ = [
     "bernoulli",
@@ -34,23 +33,33 @@ __all__ = [
 
 
 def seed(seed: int) -> None:
-    """Restart the global generator, from which eager ops and programs draw alike."""
-    set_rng_state([np.array([operator.index(seed) % 2**63, 0])])
+    """Restart every device's generator, from which eager ops and programs draw alike."""
+    set_rng_state([_restarted(operator.index(seed) % 2**63)])
+
+
+def _restarted(seed: int) -> np.ndarray[Any, Any]:
+    return np.array([seed, 0])
 
 
 def get_rng_state(device: Any = None) -> list[Any]:
-    """Where the global generator stands: a list that holds one array, which `save` can store."""
-    as_place(device)
-    return [generator_state().numpy()]
+    """Where one device's generator stands, or by default every one: a list of arrays, which `save` can store.
+
+    The CPU's comes first. The GPU's follows, unless it has drawn nothing since they were seeded together.
+    """
+    if device is not None:
+        return [read_state(as_place(device))]
+    cpu, gpu = read_state("cpu"), read_state("cuda")
+    return [cpu] if np.array_equal(gpu, _restarted(cpu[0])) else [cpu, gpu]
 
 
 def set_rng_state(state_list: list[Any], device: Any = None) -> None:
-    """Take the global generator back to where `get_rng_state` found it."""
-    as_place(device)
+    """Take the generators back to where `get_rng_state` found them, given the same `device`."""
+    backends = ["cpu", "cuda"] if device is None else [as_place(device)]
     states = [np.asarray(state) for state in state_list]
-    if [(state.shape, state.dtype) for state in states] != [((2,), np.dtype("int64"))]:
+    if not 0 < len(states) <= len(backends) or any(s.shape != (2,) or s.dtype != "int64" for s in states):
         raise ValueError("set_rng_state: state_list must be a result of get_rng_state")
-    copy_into(generator_state(), tensor_from_array(states[0]))
+    for backend, state in zip(backends, [*states, _restarted(states[0][0])], strict=False):
+        write_state(backend, state)
 
 
 def uniform(
