@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.kernels.cuda import logic as cuda_logic
 from opsmith.runtime import (
     ALL_DTYPES,
     INTEGERS,
@@ -92,6 +93,8 @@ def equal_all(ctx: Context, x: Buffer, y: Buffer, out: Buffer) -> None:
         return
     same = ctx.scratch(x.shape, "bool")
     ctx.map(equal, x, y, out=same)
+    if ctx.backend == "cuda":
+        return cuda_logic.all_set(ctx, same.reshape(same.size), out.reshape(1))
     ctx.launch(_all_set, same.reshape(same.size), out=out.reshape(1))
 
 

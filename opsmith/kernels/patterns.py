@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from opsmith.kernels.cuda import patterns as cuda_patterns
 from opsmith.runtime import (
     ALL_DTYPES,
     INTEGERS,
@@ -49,7 +50,7 @@ def arange(ctx: Context, start: float, step: float, out: Buffer) -> None:
     ctx.launch(_progression, terms, out=out)
 
 
-@kernel(dtypes=NUMBERS)
+@kernel(backend="any", dtypes=NUMBERS)
 def _progression(terms: Any, out: Any) -> None:
     start, step = terms[0], terms[1]
     for i in prange(len(out)):
@@ -108,7 +109,10 @@ def _keep_band(ctx: Context, x: Buffer, first: int, end: int, out: Buffer) -> No
     height, width = x.shape[-2:]
     first, end = (min(max(diagonal, -height), width) for diagonal in (first, end))
     rows = (math.prod(x.shape[:-1]), width)
-    ctx.launch(_band, ctx.reshape(x, rows).bits(), height, first, end, out=out.reshape(*rows).bits())
+    source, target = ctx.reshape(x, rows).bits(), out.reshape(*rows).bits()
+    if ctx.backend == "cuda":
+        return cuda_patterns.keep_band(ctx, source, height, first, end, target)
+    ctx.launch(_band, source, height, first, end, out=target)
 
 
 @kernel(dtypes=INTEGERS)
@@ -132,8 +136,10 @@ def OneHotInferMeta(x: Meta, num_classes: int) -> Meta:
 def one_hot(ctx: Context, x: Buffer, out: Buffer) -> None:
     if x.size and not out.size:
         raise IndexError("every label is out of range for 0 classes")
-    labels = ctx.contiguous(x, "int64").reshape(x.size)
-    ctx.launch(_one_hot, labels, out=out.reshape(x.size, out.shape[-1]))
+    labels, rows = ctx.contiguous(x, "int64").reshape(x.size), out.reshape(x.size, out.shape[-1])
+    if ctx.backend == "cuda":
+        return cuda_patterns.one_hot(ctx, labels, rows)
+    ctx.launch(_one_hot, labels, out=rows)
 
 
 @kernel

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.kernels.cuda import ranking as cuda_ranking
+from opsmith.kernels.cuda import sorting as cuda_sorting
+from opsmith.kernels.ordering import precedes
 from opsmith.kernels.selection import select_along, take
 from opsmith.runtime import (
     ALL_DTYPES,
@@ -54,7 +57,10 @@ def ArgExtremeInferMeta(x: Meta, axis: int, keepdims: bool, flatten: bool, dtype
 def _find(ctx: Context, x: Buffer, axis: int, flatten: bool, largest: bool, out: Buffer) -> None:
     rows = ctx.reshape(x, (1, x.size)) if flatten else _as_rows(ctx, x, axis)
     positions = out if out.dtype == "int64" else ctx.scratch(out.shape, "int64")
-    ctx.launch(_extreme, rows, largest, out=positions.reshape(out.size))
+    if ctx.backend == "cuda" and rows.shape[1] > cuda_ranking.SHORT:
+        cuda_ranking.find_extremes(ctx, rows, largest, positions)
+    else:
+        ctx.launch(_extreme, rows, largest, out=positions.reshape(out.size))
     ctx.copy(positions, out)
 
 
@@ -68,7 +74,7 @@ def argmin(ctx: Context, x: Buffer, axis: int, flatten: bool, out: Buffer) -> No
     _find(ctx, x, axis, flatten, False, out)
 
 
-@kernel(dtypes=ALL_DTYPES)
+@kernel(backend="any", dtypes=ALL_DTYPES)
 def _extreme(x: Any, largest: bool, out: Any) -> None:
     for line in prange(len(x)):
         row = x[line]
@@ -103,7 +109,9 @@ def rank(ctx: Context, x: Buffer, axis: int, descending: bool, out: Buffer, indi
     rows, targets = _as_rows(ctx, x, axis), (_axis_last(out, axis), _axis_last(indices, axis))
     count, length = rows.shape
     wanted = targets[0].shape[-1]
-    if wanted <= _FEW:
+    if ctx.backend == "cuda":
+        values, positions = cuda_sorting.sort(ctx, rows, wanted, descending)
+    elif wanted <= _FEW:
         values, positions = ctx.scratch((count, wanted), x.dtype.compute), ctx.scratch((count, wanted), "int64")
         ctx.launch(_best, rows, descending, out=(values, positions), work=4 * x.size)
     else:
@@ -118,11 +126,6 @@ def rank(ctx: Context, x: Buffer, axis: int, descending: bool, out: Buffer, indi
         ctx.copy(source.reshape(*target.shape), target)
 
 
-def _precedes(a: Any, b: Any, descending: bool) -> Any:
-    low, high = (b, a) if descending else (a, b)
-    return (low < high) | ((high != high) & (low == low))
-
-
 @kernel(dtypes=ALL_DTYPES)
 def _best(x: Any, descending: bool, values: Any, positions: Any) -> None:
     last = values.shape[1] - 1
@@ -130,8 +133,8 @@ def _best(x: Any, descending: bool, values: Any, positions: Any) -> None:
         row, kept, places = x[line], values[line], positions[line]
         for i in range(len(row)):
             value, slot = row[i], min(i, last)
-            if i <= last or _precedes(value, kept[last], descending):
-                while slot > 0 and _precedes(value, kept[slot - 1], descending):
+            if i <= last or precedes(value, kept[last], descending):
+                while slot > 0 and precedes(value, kept[slot - 1], descending):
                     kept[slot], places[slot] = kept[slot - 1], places[slot - 1]
                     slot -= 1
                 kept[slot], places[slot] = value, i

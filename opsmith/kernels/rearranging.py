@@ -21,6 +21,7 @@ from opsmith.runtime import (
     lowering,
     normalize_axes,
     normalize_axis,
+    prange,
 )
 
 Ints = tuple[int, ...]
@@ -136,10 +137,10 @@ def _select_padded(ctx: Context, shape: Ints, axis: int, paddings: Ints, mode: s
     return select(ctx, shape, [sources], axis)
 
 
-@kernel
+@kernel(backend="any")
 def _pad_sources(before: int, size: int, reflect: bool, circular: bool, sources: Any) -> None:
     last = size - 1
-    for i in range(len(sources)):
+    for i in prange(len(sources)):
         at = i - before
         sources[i] = last - abs(last - abs(at)) if reflect else at % size if circular else min(max(at, 0), last)
 

@@ -7,24 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.kernels.cuda import sampling as cuda_sampling
 from opsmith.kernels.meta import CreateInferMeta
 from opsmith.kernels.patterns import require_count
 from opsmith.kernels.random import draw
-from opsmith.kernels.streams import mix, random_word, stream_of, unit_interval
+from opsmith.kernels.streams import below, stream_of, unit_interval
+from opsmith.kernels.sum_trees import checked_weight, draw_leaf
 from opsmith.runtime import INTEGERS, NUMBERS, Buffer, Context, DType, Meta, infer_meta, kernel, lowering, prange
 
 
 def _require_room(low: int, high: int, dtype: DType) -> None:
     if dtype.kind == "int" and not np.iinfo(dtype.numpy).min <= low <= high - 1 <= np.iinfo(dtype.numpy).max:
         raise ValueError(f"the numbers in [{low}, {high}) do not all fit in {dtype}")
-
-
-def _below(bound: Any, stream: Any, index: int) -> Any:
-    """One of [0, bound), all equally likely: the few words that would favour the low ones are drawn again."""
-    word = random_word(stream, index)
-    while word < bound and word < (np.uint64(0) - bound) % bound:
-        word = mix(word + np.uint64(1))
-    return np.int64(word % bound)
 
 
 @infer_meta
@@ -41,11 +35,11 @@ def randint(ctx: Context, low: int, high: int, out: Buffer) -> None:
     ctx.launch(_randint, draw(ctx, 0, out.size), low, high, out=out.reshape(out.size), work=16 * out.size)
 
 
-@kernel(dtypes=NUMBERS)
+@kernel(backend="any", dtypes=NUMBERS)
 def _randint(ticket: Any, low: int, high: int, out: Any) -> None:
-    stream = stream_of(ticket)
+    stream, span = stream_of(ticket), np.uint64(np.int64(high)) - np.uint64(np.int64(low))
     for i in prange(len(out)):
-        out[i] = low + _below(np.uint64(high) - np.uint64(low), stream, i)
+        out[i] = low + below(span, stream, i)
 
 
 @infer_meta
@@ -58,14 +52,17 @@ def RandpermInferMeta(n: int, dtype: DType | None) -> Meta:
 
 @lowering(dtypes=NUMBERS)
 def randperm(ctx: Context, out: Buffer) -> None:
-    ctx.launch(_shuffled, draw(ctx, 0, out.size), out=out)
+    ticket = draw(ctx, 0, out.size)
+    if ctx.backend == "cuda":
+        return cuda_sampling.randperm(ctx, ticket, out)
+    ctx.launch(_shuffled, ticket, out=out)
 
 
 @kernel(dtypes=NUMBERS)
 def _shuffled(ticket: Any, out: Any) -> None:
     stream = stream_of(ticket)
     for i in range(len(out)):  # Fisher and Yates, filling as it goes
-        j = _below(np.uint64(i + 1), stream, i)
+        j = below(np.uint64(i + 1), stream, i)
         out[i] = out[j]
         out[j] = i
 
@@ -75,7 +72,7 @@ def bernoulli(ctx: Context, x: Buffer, out: Buffer) -> None:
     ctx.launch(_bernoulli, draw(ctx, 0, x.size), ctx.reshape(x, [x.size]), out=out.reshape(x.size), work=8 * x.size)
 
 
-@kernel
+@kernel(backend="any")
 def _bernoulli(ticket: Any, x: Any, out: Any) -> None:
     stream = stream_of(ticket)
     for i in prange(len(x)):
@@ -97,35 +94,23 @@ def MultinomialInferMeta(x: Meta, num_samples: int, replacement: bool) -> Meta:
 @lowering
 def multinomial(ctx: Context, x: Buffer, replacement: bool, out: Buffer) -> None:
     rows, width = math.prod(x.shape[:-1]), x.shape[-1]
+    ticket, picks = draw(ctx, 0, out.size), out.reshape(rows, out.shape[-1])
+    if ctx.backend == "cuda":
+        return cuda_sampling.multinomial(ctx, ticket, ctx.reshape(x, (rows, width)), replacement, picks)
     trees = ctx.scratch([rows, 2 * width], "float64")
     ctx.copy(x, trees[:, width:])
-    picks = out.reshape(rows, out.shape[-1])
-    ctx.launch(_multinomial, draw(ctx, 0, out.size), replacement, trees, out=(trees, picks))
+    ctx.launch(_multinomial, ticket, replacement, trees, out=(trees, picks))
 
 
 @kernel(dtypes=INTEGERS)
 def _multinomial(ticket: Any, replacement: bool, trees: Any, sums: Any, out: Any) -> None:
-    """A row's weights are the leaves of a tree of sums, so a draw and a removal each take log(n) steps."""
     stream = stream_of(ticket)
     for row in prange(len(out)):
         tree, width = sums[row], trees.shape[1] // 2
         for leaf in range(width, 2 * width):
-            if not 0 <= tree[leaf] < math.inf:
-                raise ValueError(f"a weight must be finite and not negative, got {tree[leaf]}")
+            checked_weight(tree[leaf])
         for node in range(width - 1, 0, -1):
             tree[node] = tree[2 * node] + tree[2 * node + 1]
         for sample in range(out.shape[1]):
-            if not 0 < tree[1] < math.inf:
-                raise ValueError(f"the weights that are left for sample {sample} of row {row} sum to {tree[1]}")
-            node, rest = 1, tree[1] * unit_interval(stream, row * out.shape[1] + sample)
-            while node < width:
-                node *= 2
-                if rest >= tree[node] and tree[node + 1] > 0:
-                    rest -= tree[node]
-                    node += 1
-            out[row, sample] = node - width
-            if not replacement:
-                tree[node] = 0
-                while node > 1:
-                    node //= 2
-                    tree[node] = tree[2 * node] + tree[2 * node + 1]
+            fraction = unit_interval(stream, row * out.shape[1] + sample)
+            out[row, sample] = draw_leaf(tree, fraction, replacement, row, sample)

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from opsmith.kernels.cuda import compaction as cuda_compaction
+from opsmith.kernels.cuda import selection as cuda_selection
 from opsmith.kernels.sums import sum_to
 from opsmith.runtime import ALL_DTYPES, Buffer, Context, broadcast_shapes, kernel, prange
 
@@ -51,7 +53,7 @@ def select(ctx: Context, shape: Shape, indices: Sequence[Buffer], axis: int) -> 
     return Selection(rows or ctx.constant([0], "int64"), block, (*shape[:axis], *common, *shape[stop:]))
 
 
-@kernel
+@kernel(backend="any")
 def _locate(index: Any, earlier: Any, axis: int, size: int, rows: Any) -> None:
     for i in prange(len(index)):
         position = index[i]
@@ -66,7 +68,10 @@ def select_along(ctx: Context, shape: Shape, index: Buffer, axis: int) -> Select
     outer, inner = math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])
     block = ctx.contiguous(index, "int64").reshape(outer, (index.shape or sizes)[axis], inner)
     rows = ctx.scratch(block.shape, "int64")
-    ctx.launch(_locate_along, block, axis, sizes[axis], out=rows)
+    if ctx.backend == "cuda":
+        cuda_selection.locate_along(ctx, block, axis, sizes[axis], rows)
+    else:
+        ctx.launch(_locate_along, block, axis, sizes[axis], out=rows)
     return Selection(rows.reshape(rows.size), (1, math.prod(sizes), 1), index.shape)
 
 
@@ -84,7 +89,10 @@ def _locate_along(index: Any, axis: int, size: int, rows: Any) -> None:
 
 def true_positions(ctx: Context, x: Buffer) -> Buffer:
     """The flat positions of the elements that are not zero. Their count is read on the host."""
-    mask, count = ctx.contiguous(x, "bool").reshape(x.size), ctx.scratch([1], "int64")
+    mask = ctx.contiguous(x, "bool").reshape(x.size)
+    if ctx.backend == "cuda":
+        return cuda_compaction.true_positions(ctx, mask)
+    count = ctx.scratch([1], "int64")
     ctx.launch(_count, mask, out=count)
     positions = ctx.scratch([int(ctx.read(count)[0])], "int64")
     ctx.launch(_true_positions, mask, out=positions)
@@ -111,7 +119,11 @@ def _true_positions(mask: Any, positions: Any) -> None:
 
 def take(ctx: Context, x: Buffer, where: Selection) -> Buffer:
     out = ctx.scratch(where.shape, x.dtype)
-    ctx.launch(_take, where.source(ctx, x).bits(), where.rows, out=where.selected(ctx, out).bits(), work=2 * out.size)
+    source, target = where.source(ctx, x), where.selected(ctx, out)
+    if ctx.backend == "cuda":
+        cuda_selection.take(ctx, source, where.rows, target)
+    else:
+        ctx.launch(_take, source.bits(), where.rows, out=target.bits(), work=2 * out.size)
     return out
 
 
@@ -149,7 +161,10 @@ def put(ctx: Context, x: Buffer, where: Selection, values: Buffer, mode: Mode, o
     target, work = result.reshape(*where.block), 2 * values.size
     if mode == "sum":
         _drain(ctx, target, where, None)
-    if mode == "assign":
+    if ctx.backend == "cuda":
+        write = cuda_selection.assign if mode == "assign" else cuda_selection.accumulate
+        write(ctx, values, where.rows, target)
+    elif mode == "assign":
         ctx.launch(_write, values.bits(), where.rows, False, target.bits(), out=target.bits(), work=work)
     else:
         ctx.launch(_write, values, where.rows, True, target, out=target, work=work)
@@ -193,6 +208,8 @@ def put_grad(
 def _drain(ctx: Context, target: Buffer, where: Selection, into: Buffer | None) -> None:
     """Move the selected rows out, leaving zeros. Of repeated positions the last gets the row, as its write won."""
     into = where.selected(ctx, into or ctx.scratch(where.shape, target.dtype))
+    if ctx.backend == "cuda":
+        return cuda_selection.move_out(ctx, target, where.rows, into)
     ctx.launch(_move_out, where.rows, target.bits(), out=(target.bits(), into.bits()), work=2 * into.size)
 
 

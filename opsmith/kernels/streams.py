@@ -33,6 +33,14 @@ def unit_interval(stream: Any, index: int) -> float:
     return bits.view(np.float64) - 1  # type: ignore[no-any-return]
 
 
+def below(bound: Any, stream: Any, index: int) -> Any:
+    """One of [0, bound), all equally likely: the few words that would favour the low ones are drawn again."""
+    word = random_word(stream, index)
+    while word < bound and word < (np.uint64(0) - bound) % bound:
+        word = mix(word + np.uint64(1))
+    return np.int64(word % bound)
+
+
 def keyed_hash(key: Any, index: Any) -> Any:
     """Wellons's lowbias32, with half of the key mixed in before each round."""
     word = np.uint32(index * np.uint32(0x9E3779B9) + np.uint32(key))
