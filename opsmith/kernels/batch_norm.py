@@ -1,7 +1,7 @@
 """batch_norm and its running statistics.
 
 With large planes, one thread takes a channel through both passes while it is in the cache. With small ones, or with
-channels last, each pass is a launch over all rows.
+channels last, or on a GPU, each pass is a launch over all rows.
 """
 
 from __future__ import annotations
@@ -56,19 +56,25 @@ def batch_norm(
     real = x.dtype.compute
     x, out = ctx.contiguous(x, real).reshape(*shape), out.reshape(*shape)
     scale, bias = vector_or(ctx, scale, 1, channels, real), vector_or(ctx, bias, 0, channels, real)
-    if inner >= _PLANE:
+    if inner >= _PLANE and ctx.backend == "cpu":
         statistics = saved_mean, saved_variance
         ctx.launch(_planes, x, scale, bias, statistics if is_test else None, epsilon, out=(out, *statistics))
         return
     if not is_test:
         center = reduce(ctx, "sum", x, _ACROSS, term="wide x", mean=True, out=saved_mean)
         reduce(ctx, "sum", x, _ACROSS, term="(x - c)^2", center=center, mean=True, out=saved_variance)
-    high, factor, offset = (ctx.scratch([channels, inner], real) for _ in range(3))
+    high, factor, offset = (_per_channel(ctx, x) for _ in range(3))
     ctx.copy(saved_mean[:, None], high)
     ctx.map(
         _terms, high, *(v[:, None] for v in (saved_mean, saved_variance, scale, bias)), epsilon, out=(factor, offset)
     )
     ctx.map(_normalized, x, high, factor, offset, out=out)
+
+
+def _per_channel(ctx: Context, x: Buffer) -> Buffer:
+    """Room for a number for each channel. A CPU has it repeated along the plane, so that its vectors stay full."""
+    _, channels, inner = x.shape
+    return ctx.scratch([channels, inner if ctx.backend == "cpu" else 1], x.dtype)
 
 
 @elementwise
@@ -140,12 +146,12 @@ def batch_norm_grad(
     scale, x_grad = vector_or(ctx, scale, 1, channels, real), x_grad and x_grad.reshape(*shape)
     total, product = (ctx.scratch([channels], "float64") for _ in range(2))
     share = 0.0 if is_test or not x.size else 1 / (outer * inner)  # of each element in the statistics
-    if inner >= _PLANE:
+    if inner >= _PLANE and ctx.backend == "cpu":
         ctx.launch(_planes_grad, x, scale, mean, variance, grad, share, epsilon, out=(x_grad, product, total))
     else:
         reduce(ctx, "sum", grad, _ACROSS, out=total)
         reduce(ctx, "sum", x, _ACROSS, term="(x - c) y", center=mean[None, :, None], y=grad, out=product)
-        high, *terms = (ctx.scratch([channels, inner], real) for _ in range(4))
+        high, *terms = (_per_channel(ctx, x) for _ in range(4))
         ctx.copy(mean[:, None], high)
         columns = (value[:, None] for value in (mean, variance, scale, total, product))
         ctx.map(_grad_terms, high, *columns, share, epsilon, out=terms)

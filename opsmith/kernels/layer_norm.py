@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from opsmith.kernels.cuda import layer_norm as cuda_norm
 from opsmith.kernels.lanes import LANES, fold, load, neutral, store, widen
 from opsmith.kernels.moments import moments, require_epsilon, require_floats, standardize_rule, vector_or
 from opsmith.kernels.reducing import reduce, require_like
@@ -48,7 +49,10 @@ def layer_norm(
         return
     shape, real = (inverse_std.size, x.size // inverse_std.size), x.dtype.compute
     weights = vector_or(ctx, scale, 1, shape[1], real), mean and vector_or(ctx, bias, 0, shape[1], real)
-    ctx.launch(_rows, ctx.reshape(x, shape), *weights, epsilon, out=(out.reshape(*shape), mean, inverse_std))
+    if ctx.backend == "cuda":
+        cuda_norm.forward(ctx, ctx.reshape(x, shape), *weights, epsilon, out.reshape(*shape), mean, inverse_std)
+    else:
+        ctx.launch(_rows, ctx.reshape(x, shape), *weights, epsilon, out=(out.reshape(*shape), mean, inverse_std))
 
 
 @lowering
@@ -130,10 +134,13 @@ def layer_norm_grad(
         return
     rows, length = shape = inverse_std.size, x.size // inverse_std.size
     real, run = x.dtype.compute, min(max(rows // 8, 1), _RUN)
+    statistics = mean and _flat(ctx.contiguous(mean)), ctx.contiguous(inverse_std).reshape(rows)
+    inputs = ctx.reshape(x, shape), vector_or(ctx, scale, 1, length, real), *statistics, ctx.reshape(out_grad, shape)
+    if ctx.backend == "cuda":
+        cuda_norm.backward(ctx, *inputs, x_grad and x_grad.reshape(*shape), scale_grad, bias_grad)
+        return
     # Whole vectors, since a processor cannot pass a masked store on to the next row's load.
     partials = ctx.scratch((2, -(-rows // run), -(-length // LANES) * LANES), real)
-    statistics = (value and _flat(ctx.contiguous(value)) for value in (mean, inverse_std))
-    inputs = ctx.reshape(x, shape), vector_or(ctx, scale, 1, length, real), *statistics, ctx.reshape(out_grad, shape)
     ctx.launch(_rows_grad, *inputs, run, out=(x_grad.reshape(*shape) if x_grad else ctx.scratch(shape, real), partials))
     for index, result in ctx.each(enumerate((scale_grad, bias_grad))):
         if result:

@@ -6,6 +6,7 @@ import itertools
 import math
 from typing import Any
 
+from opsmith.kernels.cuda import tensor_lists
 from opsmith.kernels.optimizers.checks import check_scalars
 from opsmith.kernels.optimizers.norms import PIECE, count_pieces, flat
 from opsmith.runtime import (
@@ -41,6 +42,11 @@ def CheckFiniteAndUnscaleInferMeta(x: list[Meta], scale: Meta) -> tuple[list[Met
 
 @lowering
 def check_finite_and_unscale(ctx: Context, x: list[Buffer], scale: Buffer, out: list[Buffer], found: Buffer) -> None:
+    if ctx.backend == "cuda":
+        for source, target in ctx.each(zip(x, out, strict=True)):
+            ctx.map(_unscale, source, PerTensor(scale), out=target, dtype=source.dtype)
+        tensor_lists.find_non_finite(ctx, out, _EXPONENTS, PIECE, found)
+        return
     ends = [0, *itertools.accumulate(map(count_pieces, x))]
     flags = ctx.scratch((ends[-1],), "bool")
     for index, (source, target) in ctx.each(enumerate(zip(x, out, strict=True))):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from opsmith.kernels.cuda import losses as cuda_losses
 from opsmith.runtime import (
     Buffer,
     Context,
@@ -66,7 +67,10 @@ def _check_probabilities(input: Any) -> None:
 
 @lowering
 def bce_loss(ctx: Context, input: Buffer, label: Buffer, out: Buffer) -> None:
-    ctx.launch(_check_probabilities, ctx.reshape(input, [input.size]), out=())
+    if ctx.backend == "cuda":
+        cuda_losses.check_probabilities(ctx, ctx.reshape(input, [input.size]))
+    else:
+        ctx.launch(_check_probabilities, ctx.reshape(input, [input.size]), out=())
     ctx.map(_bce, input, label, out=out)
 
 

@@ -1,4 +1,4 @@
-"""Vector norms. Powers are taken in float64, so that they neither overflow nor vanish for float32."""
+"""Vector norms. Powers are taken so that they neither overflow nor vanish for float32."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def p_norm(ctx: Context, x: Buffer, porder: float, axis: Axes, out: Buffer) -> N
         ctx.map(_size, x, porder == 0, out=sizes)
         reduce(ctx, {math.inf: "max", -math.inf: "min"}.get(porder, "sum"), sizes, axes, out=out)
     else:  # a high power fits only relative to the element that dominates the sum
-        powers = ctx.scratch(x.shape, "float64")
+        powers = ctx.scratch(x.shape, "float64" if ctx.backend == "cpu" else x.dtype.compute)
         ctx.map(_size, x, False, out=powers)
         unit = reduce(ctx, "max" if porder > 0 else "min", powers, axes)
         ctx.map(_relative_power, x, unit, porder, out=powers)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from opsmith.kernels.cuda import scans as cuda_scans
 from opsmith.kernels.lanes import LANES, combine, fold, load, neutral, store, typed_like
 from opsmith.kernels.reducing import Axes, around, count_over, reduce, reduced_axes, require_like
 from opsmith.runtime import (
@@ -33,7 +34,10 @@ def CumsumInferMeta(x: Meta, axis: int, flatten: bool) -> Meta:
 def cumsum(ctx: Context, x: Buffer, axis: int, exclusive: bool, reverse: bool, out: Buffer) -> None:
     shape = around(out.shape, axis)
     x = ctx.contiguous(x, out.dtype.compute).reshape(*shape)
-    ctx.launch(_cumsum, x, exclusive, reverse, out=out.reshape(*shape))
+    if ctx.backend == "cuda":
+        cuda_scans.scan(ctx, "sum", x, exclusive, reverse, out.reshape(*shape))
+    else:
+        ctx.launch(_cumsum, x, exclusive, reverse, out=out.reshape(*shape))
 
 
 @kernel
@@ -103,12 +107,15 @@ def prod_of_others_grad(ctx: Context, x: Buffer, out_grad: Buffer | None, axis: 
     shape = x.size // length, length
     rows, direction = (v and ctx.contiguous(v.transpose(*order), "float64").reshape(*shape) for v in (x, out_grad))
     result = ctx.scratch(shape, "float64")
-    ctx.launch(_others, rows, direction, out=(result, direction and ctx.scratch(shape, "float64")))
+    if ctx.backend == "cuda" and rows and not direction:
+        cuda_scans.products_of_others(ctx, rows, result)
+    else:
+        ctx.launch(_others, rows, direction, out=(result, direction and ctx.scratch(shape, "float64")))
     target = out.transpose(*order)
     ctx.copy(result.reshape(*target.shape), target)
 
 
-@kernel
+@kernel(backend="any")
 def _others(x: Any, direction: Any, out: Any, slopes: Any) -> None:
     length = x.shape[1]
     for row in prange(len(x)):

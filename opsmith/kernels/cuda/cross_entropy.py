@@ -87,7 +87,9 @@ def rows_grad(
 
 
 @elementwise(fixed={"own": "int64", "target": "int64"})
-def _logit_grad(logit: float, own: int, peak: float, total: float, target: int, factor: float, upstream: float) -> float:
+def _logit_grad(
+    logit: float, own: int, peak: float, total: float, target: int, factor: float, upstream: float
+) -> float:
     factor = factor * upstream
     grad = math.exp(logit - peak) * (factor / total)
     return 0.0 if target < 0 else grad - factor if own == target else grad

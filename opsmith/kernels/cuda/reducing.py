@@ -25,26 +25,32 @@ def reduce_pass(
         ctx.launch(_folds, how, x, start if how in ("sum", "prod") else None, shape.size, out=out, blocks=blocks)
 
 
-def _piece(team: teams.Team, task: int, shape: tuple[int, int, int], pieces: int) -> tuple[int, range]:
-    """The line that a result belongs to, and the flat indices of this thread's share of its piece."""
+def piece_of(task: int, shape: tuple[int, int, int], pieces: int) -> tuple[int, int, int, int]:
+    """In a kernel: the plane, column, beginning and end of one of [outer, pieces, inner]. Past the last it is empty."""
     outer, length, inner = shape
     row = task // inner
-    plane, column = row // pieces, task - row * inner
+    plane = row // pieces
     if plane >= outer:
-        return 0, range(0, 0, 1)
-    piece, first = row - plane * pieces, plane * length * inner + column
-    begin, end = length * piece // pieces + team[2], length * (piece + 1) // pieces
-    return plane * inner + column, range(first + begin * inner, first + end * inner, team[0] * inner)
+        return 0, 0, 0, 0
+    piece = row - plane * pieces
+    return plane, task - row * inner, length * piece // pieces, length * (piece + 1) // pieces
+
+
+def _places(team: teams.Team, piece: tuple[int, int, int, int], shape: tuple[int, int, int]) -> range:
+    """The flat indices of this thread's share of a piece."""
+    (plane, column, begin, end), (_, length, inner) = piece, shape
+    first = plane * length * inner + column
+    return range(first + (begin + team[2]) * inner, first + end * inner, team[0] * inner)
 
 
 @kernel(backend="cuda")
 def _folds(how: str, x: Any, start: Any, size: int, out: Any) -> None:
     """Without a `start`, which also sets the type of the totals, any element of the line will do."""
-    team, (_, length, inner) = teams.join(size, x.shape[2]), x.shape
+    team = teams.join(size, x.shape[2])
     for task in teams.tasks(team, out.size):
-        line, places = _piece(team, task, x.shape, out.shape[1])
-        total = x.flat[line // inner * length * inner + line % inner] if start is None else start[0]
-        for at in places:
+        piece = piece_of(task, x.shape, out.shape[1])
+        total = x[piece[0], piece[2], piece[1]] if start is None else start[0]
+        for at in _places(team, piece, x.shape):
             total = teams.combine(how, total, x.flat[at])
         total = teams.gather(how, team, total)
         if teams.leads(team) and task < out.size:
@@ -64,22 +70,30 @@ def _term(term: str, x: Any, y: Any, high: Any, low: Any) -> Any:
     return math.exp(deviation)
 
 
+def thread_sum(term: str, x: Any, y: Any, center: Any, places: range) -> Any:
+    """In a kernel: the terms at these flat indices, summed to a float64.
+
+    They are added in x's own type, and again in float64 only if that type's range fails them.
+    """
+    real = x.dtype.type
+    high, running = real(center), (real(0), real(0))
+    low = real(center - high) if math.isfinite(high) else real(0)
+    for at in places:
+        running = teams.add(running, _term(term, x.flat[at], None if y is None else y.flat[at], high, low))
+    total = np.float64(running[0]) + np.float64(running[1])
+    if not math.isfinite(total) or (term == "(x - c)^2" and running[0] < _FAINT):
+        total = np.float64(0)
+        for at in places:
+            total += _term(term, np.float64(x.flat[at]), None if y is None else y.flat[at], center, 0.0)
+    return total
+
+
 @kernel(backend="cuda")
 def _sums(term: str, x: Any, y: Any, center: Any, divisor: int, size: int, out: Any) -> None:
-    """A thread adds in x's own type, and goes over its share again in float64 only if that type's range fails it."""
-    team, real = teams.join(size, x.shape[2]), x.dtype.type
+    team = teams.join(size, x.shape[2])
     for task in teams.tasks(team, out.size):
-        line, places = _piece(team, task, x.shape, out.shape[1])
-        c = np.float64(0 if center is None else center.flat[line])
-        high, running = real(c), (real(0), real(0))
-        low = real(c - high) if math.isfinite(high) else real(0)
-        for at in places:
-            running = teams.add(running, _term(term, x.flat[at], None if y is None else y.flat[at], high, low))
-        total = np.float64(running[0]) + np.float64(running[1])
-        if not math.isfinite(total) or (term == "(x - c)^2" and running[0] < _FAINT):
-            total = np.float64(0)
-            for at in places:
-                total += _term(term, np.float64(x.flat[at]), None if y is None else y.flat[at], c, 0.0)
-        total = teams.gather("sum", team, total)
+        piece = piece_of(task, x.shape, out.shape[1])
+        c = np.float64(0 if center is None else center[piece[0], 0, piece[1]])
+        total = teams.gather("sum", team, thread_sum(term, x, y, c, _places(team, piece, x.shape)))
         if teams.leads(team) and task < out.size:
             out.flat[task] = total if divisor == 1 else total / divisor

@@ -6,7 +6,7 @@ from typing import Any
 
 from opsmith.kernels.optimizers.checks import check_scalars
 from opsmith.kernels.optimizers.descent import sign_of
-from opsmith.kernels.optimizers.norms import norm_of, sum_squares
+from opsmith.kernels.optimizers.norms import condensed, norm_of, sum_squares
 from opsmith.runtime import Buffer, Context, Meta, Number, elementwise, infer_meta, kernel, lowering, shapes_agree
 
 
@@ -19,10 +19,10 @@ def ClipFactorInferMeta(factor: Meta, grads: list[Meta]) -> None:
 
 @lowering
 def clip_factor(ctx: Context, grads: list[Buffer], max_norm: Number, factor: Buffer) -> None:
-    ctx.launch(_clip_factor, sum_squares(ctx, grads), max_norm, out=factor.reshape(1))
+    ctx.launch(_clip_factor, condensed(ctx, sum_squares(ctx, grads)), max_norm, out=factor.reshape(1))
 
 
-@kernel
+@kernel(backend="any")
 def _clip_factor(sums: Any, max_norm: float, factor: Any) -> None:
     norm = norm_of(sums)
     factor[0] = 1.0 if norm <= max_norm else max_norm / norm

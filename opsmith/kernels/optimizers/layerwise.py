@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from opsmith.kernels.optimizers.checks import check_scalars, check_update, columns
-from opsmith.kernels.optimizers.norms import PIECE, count_pieces, flat, norm_of, sum_squares
+from opsmith.kernels.optimizers.norms import PIECE, condensed, count_pieces, flat, norm_of, sum_squares
 from opsmith.runtime import Buffer, Context, Meta, Number, PerTensor, elementwise, infer_meta, kernel, lowering, prange
 from opsmith.runtime.cpu.reductions import loose_add
 
@@ -52,12 +52,13 @@ def lars_momentum(
         trust = None
         if decay > 0:
             sums, trust = sum_squares(ctx, [value, grad]), ctx.scratch((1,), "float64")
-            ctx.launch(_lars_trust, sums.reshape(2, count_pieces(param)), coeff, decay, epsilon, rescale, out=trust)
+            sums = condensed(ctx, sums.reshape(2, count_pieces(param)))
+            ctx.launch(_lars_trust, sums, coeff, decay, epsilon, rescale, out=trust)
         inputs = value, grad, velocity, PerTensor(rate), trust and PerTensor(trust), mu, decay, rescale
         ctx.map(_lars, *inputs, out=(param, velocity, master), dtype=param.dtype)
 
 
-@kernel
+@kernel(backend="any")
 def _lars_trust(sums: Any, coeff: float, decay: float, epsilon: float, rescale: float, trust: Any) -> None:
     weight, grad = norm_of(sums[0]), norm_of(sums[1]) * abs(rescale)
     trust[0] = coeff * weight / (grad + decay * weight + epsilon) if weight > 0 and grad > 0 else 1.0
@@ -117,13 +118,18 @@ def lamb(
     value, adapts = master_param or param, decay > 0 or always_adapt
     tensors, numbers = (value, grad, moment1, moment2), (beta1, beta2, epsilon, decay)
     state = value, moment1, moment2, beta1_pow, beta2_pow
-    if adapts and 0 < param.size <= _SMALL and all(x.is_contiguous for x in state):
+    if adapts and ctx.backend == "cpu" and 0 < param.size <= _SMALL and all(x.is_contiguous for x in state):
         rows = tuple(x.reshape(x.size) for x in state)
         ctx.launch(_lamb_small, flat(ctx, grad), learning_rate.reshape(1), *numbers, rows, out=rows)
         ctx.copy(value, param)
         return
     powers, trust = (PerTensor(beta1_pow), PerTensor(beta2_pow)), None
-    if adapts:  # the direction is worked out twice, since keeping it would take a temporary as large as the parameter
+    if adapts and ctx.backend == "cuda":  # a sweep serves the whole group in one launch, and reads halves as they are
+        direction, trust = ctx.scratch(param.shape, param.dtype.compute), ctx.scratch((1,), "float64")
+        ctx.map(_lamb_step, *tensors, *powers, *numbers, out=direction, dtype=param.dtype)
+        sums = sum_squares(ctx, [value, direction]).reshape(2, count_pieces(param))
+        ctx.launch(_lamb_trust, condensed(ctx, sums), out=trust)
+    elif adapts:  # the direction is worked out twice, since keeping it would take a temporary as large as the parameter
         sums, trust = ctx.scratch((2, count_pieces(param)), "float64"), ctx.scratch((1,), "float64")
         inputs = *(flat(ctx, x) for x in tensors), beta1_pow.reshape(1), beta2_pow.reshape(1)
         ctx.launch(_lamb_squares, *inputs, *numbers, out=sums)
@@ -142,6 +148,22 @@ def _lamb_direction(
     correction = math.sqrt(one - beta2_pow)
     step = correction / (one - beta1_pow) * moment1 / (math.sqrt(moment2) + epsilon * correction)
     return step + decay * value, moment1, moment2
+
+
+@elementwise
+def _lamb_step(
+    value: float,
+    grad: float,
+    moment1: float,
+    moment2: float,
+    beta1_pow: float,
+    beta2_pow: float,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    decay: float,
+) -> float:
+    return _lamb_direction(value, grad, moment1, moment2, (1.0, beta1_pow, beta2_pow, beta1, beta2, epsilon, decay))[0]
 
 
 @kernel
@@ -170,7 +192,7 @@ def _lamb_squares(
         sums[0, piece], sums[1, piece] = weights, steps
 
 
-@kernel
+@kernel(backend="any")
 def _lamb_trust(sums: Any, trust: Any) -> None:
     trust[0] = _ratio(norm_of(sums[0]), norm_of(sums[1]))
 

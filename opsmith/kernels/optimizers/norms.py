@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.kernels.cuda import tensor_lists
+from opsmith.kernels.reducing import reduce
 from opsmith.runtime import Buffer, Context, kernel, prange
 from opsmith.runtime.cpu.reductions import loose_add
 
 PIECE = 1 << 14
+_FEW = 64  # pieces, which one thread of a GPU adds sooner than another launch would
 
 
 def count_pieces(x: Buffer) -> int:
@@ -27,6 +30,9 @@ def sum_squares(ctx: Context, tensors: Sequence[Buffer]) -> Buffer:
     """The pieces of all these tensors, end to end, in one launch."""
     ends = [0, *itertools.accumulate(map(count_pieces, tensors))]
     sums = ctx.scratch((ends[-1],), "float64")
+    if ctx.backend == "cuda":
+        tensor_lists.sum_squares(ctx, tensors, PIECE, sums)
+        return sums
     for index, x in ctx.each(enumerate(tensors)):
         ctx.launch(_sum_squares, flat(ctx, x), out=sums[ends[index] : ends[index + 1]])
     return sums
@@ -40,6 +46,11 @@ def _sum_squares(x: Any, sums: Any) -> None:
             wide = np.float64(run[i])  # an exploding gradient's square would overflow float32
             total = loose_add(total, wide * wide)
         sums[piece] = total
+
+
+def condensed(ctx: Context, sums: Buffer) -> Buffer:
+    """The same sums along the last axis, in few enough pieces for `norm_of`."""
+    return reduce(ctx, "sum", sums, [sums.ndim - 1]) if ctx.backend == "cuda" and sums.shape[-1] > _FEW else sums
 
 
 def norm_of(sums: Any) -> float:
