@@ -4,8 +4,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SETUP := $(VENV)/.installed
 PEERS := $(VENV)/.peers
+CUDA := $(VENV)/.cuda
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal --maxprocesses
 
-.PHONY: demo gen test lint test-all test-peers bench clean
+.PHONY: demo gen test lint test-all test-peers test-cuda gpu-check bench clean
 
 demo: gen ## Train an MLP on handwritten digits, eagerly and as a program
 	$(BIN)/python examples/digits_mlp.py
@@ -16,7 +18,7 @@ gen: $(SETUP) ## Render the specs into opsmith/generated, the op reference and t
 	$(BIN)/opsmith schema > opsmith/spec.schema.json
 
 test: $(SETUP) ## Run the tests that need no other framework
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+	$(PYTEST) 8
 
 lint: $(SETUP) ## Check style, types, import layers, and that generated code is current
 	$(BIN)/ruff check .
@@ -26,10 +28,21 @@ lint: $(SETUP) ## Check style, types, import layers, and that generated code is 
 	$(BIN)/opsmith gen . --check
 	$(BIN)/opsmith docs --out docs/ops.md --check
 
-test-all: test test-peers ## Run every test
+test-all: test test-peers test-cuda ## Run every test that needs no GPU
 
 test-peers: $(PEERS) ## Compare with PaddlePaddle and PyTorch
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal tests/peers
+	$(PYTEST) 8 tests/peers
+
+test-cuda: $(CUDA) ## Run the CUDA kernels in Numba's simulator, and compile them to cubins
+	NUMBA_ENABLE_CUDASIM=1 $(PYTEST) 8 --device gpu tests/conformance tests/cuda/device
+	$(PYTEST) 8 tests/cuda/compiled
+
+gpu-check: $(CUDA) ## On a machine with a GPU: the conformance suite, and then timings beside PyTorch
+	$(BIN)/python -m benchmarks.gpu --probe
+	@$(BIN)/python -c 'import torch' 2>/dev/null || $(BIN)/pip install --quiet --editable ".[torch]"
+	$(PYTEST) 16 --device gpu tests/conformance tests/cuda/device
+	$(BIN)/pytest -q tests/peers/test_torch_cuda.py
+	$(BIN)/python -m benchmarks.gpu
 
 bench: $(PEERS) ## Time opsmith beside its peers; ONLY="matmul add" picks suites
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -46,4 +59,8 @@ $(SETUP): pyproject.toml
 
 $(PEERS): benchmarks/requirements.txt $(SETUP)
 	$(BIN)/pip install --quiet --requirement $<
+	@touch $@
+
+$(CUDA): $(SETUP)
+	$(BIN)/pip install --quiet --editable ".[cuda]"
 	@touch $@

@@ -12,7 +12,7 @@ from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, DType, as_dtype
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
-BACKENDS = ("cpu", "cuda", "any")
+BACKENDS = ("cpu", "cuda")
 
 
 class prange:
@@ -55,8 +55,8 @@ class Elementwise(Marked):
 class Kernel(Marked):
     def __init__(self, function: Function, dtypes: Iterable[object], backend: str, threads: int | None = None) -> None:
         super().__init__(function, dtypes)
-        if backend not in BACKENDS:
-            raise ValueError(f"{self.name}: unknown back end {backend!r}; use one of {', '.join(BACKENDS)}")
+        if backend not in (*BACKENDS, "any"):
+            raise ValueError(f"{self.name}: unknown back end {backend!r}; use {', '.join(BACKENDS)} or any")
         if threads is not None and not (backend == "cuda" and type(threads) is int and 1 <= threads <= 1024):
             raise ValueError(f"{self.name}: threads is for backend='cuda', and from 1 to 1024, got {threads!r}")
         self.backend, self.threads = backend, threads
@@ -98,7 +98,7 @@ def elementwise(
 def kernel(function: Function, /) -> Kernel: ...
 @overload
 def kernel(
-    *, backend: str = ..., dtypes: Iterable[object] = ..., threads: int | None = ...
+    *, backend: str = ..., dtypes: Iterable[object] = ..., threads: int | None = ..., name: str | None = ...
 ) -> Callable[[Function], Kernel]: ...
 def kernel(
     function: Function | None = None,
@@ -107,6 +107,7 @@ def kernel(
     backend: str = "cpu",
     dtypes: Iterable[object] = FLOATS,
     threads: int | None = None,
+    name: str | None = None,  # noqa: ARG001  `opsmith gen` reads it from the source
 ) -> Any:
     """Mark a Numba function over C-contiguous arrays: `kernel.param`, then the allocated outputs.
 
@@ -115,6 +116,8 @@ def kernel(
 
     With `backend="cuda"` every thread of a grid runs it, in blocks of `threads`. With "any" it is written for the CPU,
     and a GPU gives each turn of its `prange` loop a thread, or runs it on one thread if it has no such loop.
+
+    `name` is what specs call it, so that one module can hold an op's kernels for both back ends.
     """
     return _now_or_later(function, lambda f: Kernel(f, dtypes, backend, threads))
 

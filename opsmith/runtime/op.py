@@ -136,7 +136,7 @@ class Op:
                 raise TypeError(f"{self.name}: {function.name} is no longer marked as a kernel; run `opsmith gen`")
             if backend is None or not isinstance(marked, Kernel) or marked.serves(backend):
                 return marked, function
-        hint = f'; add a @kernel(backend="{backend}") of the same name' if self.kernels else ""
+        hint = f'; add a @kernel(backend="{backend}", name="{self.kernels[0].name}")' if self.kernels else ""
         raise NotImplementedError(
             f"{self.name}: there is no kernel for dense tensors on {backend or 'any device'}{hint}"
         )

@@ -20,11 +20,14 @@ def test(
         typer.Option("--dtype", metavar="NAME", help="Only this dtype, not all that an op takes. May be repeated."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Picks the random inputs.")] = 0,
+    device: Annotated[
+        str, typer.Option(metavar="cpu|gpu", help="With gpu, also compare its results with the CPU's.")
+    ] = "cpu",
 ) -> None:
     """Check that a library's ops do what their specs say, on inputs made from the specs."""
     from opsmith.testing import commands
 
-    raise typer.Exit(commands.test(library, ops, dtypes, seed))
+    raise typer.Exit(commands.test(library, ops, dtypes, seed, device))
 
 
 @app.command()
@@ -38,9 +41,13 @@ def compile(
         typer.Option("--dtype", metavar="NAME", help="This dtype in place of float32. May be repeated."),
     ] = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="How many processes. By default, one for each core.")] = None,
+    backend: Annotated[str, typer.Option(metavar="cpu|cuda", help="What to compile for. cuda needs no GPU.")] = "cpu",
+    architectures: Annotated[
+        list[str] | None, typer.Option("--arch", metavar="sm_NN", help="The GPU's architecture. May be repeated.")
+    ] = None,
 ) -> None:
     """Fill the kernel cache, so that first calls need not wait for the compiler."""
     from opsmith.testing import commands
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    raise typer.Exit(commands.compile(library, ops, dtypes, jobs or cores))
+    raise typer.Exit(commands.compile(library, ops, dtypes, jobs or cores, backend, architectures or ()))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from opsmith.codegen.errors import UsageError
+from opsmith.runtime.backend import as_place
 from opsmith.runtime.op import Op
 from opsmith.testing.checks import examine
 from opsmith.testing.loading import LibraryError, Source, dtype_list, forward_ops, load_library
@@ -14,24 +15,33 @@ __all__ = ["calls_for", "check_library", "check_op", "op_names"]
 
 
 def check_library(
-    library: Source, *, ops: Sequence[str] | None = None, dtypes: Sequence[object] | None = None, seed: int = 0
+    library: Source,
+    *,
+    ops: Sequence[str] | None = None,
+    dtypes: Sequence[object] | None = None,
+    seed: int = 0,
+    device: str = "cpu",
 ) -> None:
     """Check the ops of a library, given its package name or its folder.
 
-    Raises AssertionError if one fails, or is untested because no valid input was found for it.
+    Raises AssertionError if one fails, or is untested because no valid input was found for it. With
+    `device="gpu"`, each call is also made on the GPU and must give the CPU's results.
     """
     __tracebackhide__ = True
     try:
         chosen, wanted = _ops(library, ops), dtype_list(dtypes)
     except UsageError as error:
         raise ValueError(str(error)) from None
-    _require_none(problem for op in chosen for problem in examine(op, wanted, seed).problems())
+    on_gpu = as_place(device).is_gpu_place()
+    _require_none(problem for op in chosen for problem in examine(op, wanted, seed, on_gpu=on_gpu).problems())
 
 
-def check_op(library: Source, name: str, *, dtypes: Sequence[object] | None = None, seed: int = 0) -> None:
+def check_op(
+    library: Source, name: str, *, dtypes: Sequence[object] | None = None, seed: int = 0, device: str = "cpu"
+) -> None:
     """`check_library` for one op, with its in-place form and its gradients."""
     __tracebackhide__ = True
-    check_library(library, ops=[name], dtypes=dtypes, seed=seed)
+    check_library(library, ops=[name], dtypes=dtypes, seed=seed, device=device)
 
 
 def op_names(library: Source) -> list[str]:

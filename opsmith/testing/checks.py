@@ -18,30 +18,32 @@ from opsmith.testing.cases import Case, named_inputs
 from opsmith.testing.comparing import Array, is_finite, require_same, require_written
 from opsmith.testing.derivatives import require_derivative
 from opsmith.testing.programs import program_results
-from opsmith.testing.samples import Unfit, fitted
+from opsmith.testing.samples import Unfit, fitted, has_cpu_kernel
 from opsmith.testing.search import Search, dtypes_of
-from opsmith.testing.trials import NoGradient, Trial, keeping_random_state
+from opsmith.testing.trials import NoGradient, Trial, keeping_random_state, on_device
 from opsmith.testing.verdicts import Check, Failure, Fault, Verdict, authors_line, definition_line
 
 _ADVICE = "give a valid call under `samples` in its spec, such as `samples : [{x : {shape : [2, 3], range : [1, 2]}}]`"
 _SHAPE_WORDS = ("infer_meta", "broadcast", "reshape", "shape")
 
 
-def examine(op: Op, wanted: Sequence[DType] | None = None, seed: int = 0) -> Verdict:
+def examine(op: Op, wanted: Sequence[DType] | None = None, seed: int = 0, *, on_gpu: bool = False) -> Verdict:
     """Check an op in those of the `wanted` dtypes that it takes, or in all that it takes. It stops at a failure."""
     verdict, reasons = Verdict(op.name), list[str]()
-    with keeping_random_state(), handled_by(None), casting(None), interpreted_by(None):
+    with keeping_random_state(), handled_by(None), casting(None), interpreted_by(None), on_device("cpu"):
         try:
             chosen = [dtype for dtype in dtypes_of(op) if wanted is None or dtype in wanted]
         except Exception as error:  # importing the kernels runs the author's code
             message = f"its kernel cannot be loaded: {type(error).__name__}: {error}"
             return replace(verdict, failures=[Failure(op.name, Check.RUNS, message, "nothing", authors_line(error))])
+        if not has_cpu_kernel(op):
+            return replace(verdict, untested="it has no CPU kernel, which is what a GPU's results are checked against")
         # The widest float goes first: it is the one whose finite differences say most.
         chosen.sort(key=lambda dtype: (dtype.kind != "float", -dtype.itemsize))
         missed = []
         for dtype in chosen:
             before = verdict.calls
-            reasons += _Examination(verdict, op, dtype, is_widest=dtype is chosen[0]).run(seed)
+            reasons += _Examination(verdict, op, dtype, is_widest=dtype is chosen[0], on_gpu=on_gpu).run(seed)
             if verdict.failures:
                 return verdict
             missed += [dtype] * (verdict.calls == before)
@@ -55,8 +57,9 @@ def examine(op: Op, wanted: Sequence[DType] | None = None, seed: int = 0) -> Ver
 
 
 class _Examination:
-    def __init__(self, verdict: Verdict, op: Op, dtype: DType, *, is_widest: bool) -> None:
+    def __init__(self, verdict: Verdict, op: Op, dtype: DType, *, is_widest: bool, on_gpu: bool) -> None:
         self.verdict, self.op, self.dtype, self.is_widest = verdict, op, dtype, is_widest
+        self.on_gpu = on_gpu
         self._trial: Trial | None = None  # what a failure is blamed on
 
     def run(self, seed: int) -> list[str]:
@@ -88,6 +91,8 @@ class _Examination:
             trial, message = self._trial, str(error).removeprefix(f"{self.op.name}: ")
             if isinstance(error, Fault):
                 check = error.check
+            elif trial.place != "cpu":
+                check, message = Check.GPU, f"{type(error).__name__}: {message}"
             elif isinstance(error, KernelCompileError):
                 check = Check.COMPILED
             elif isinstance(error, ValueError) and any(word in message for word in _SHAPE_WORDS):
@@ -141,6 +146,11 @@ class _Examination:
         }
         compiled = trial.arrays()
         require_same(Check.COMPILED, compiled, plain, ("compiled", "as plain Python"), self.dtype)
+        if self.on_gpu and "SideEffectTrait" not in self.op.traits:
+            self._trial = replace(trial, place="cuda")
+            require_same(Check.GPU, self._trial.arrays(), compiled, ("on the GPU", "on the CPU"), self.dtype)
+            self._trial = trial
+            self.verdict.checks.add(Check.GPU)
         return compiled
 
     def _in_program(self, trial: Trial, eager: dict[str, Array]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import multiprocessing
+import re
 import sys
 import time
 from collections import Counter
@@ -18,6 +19,9 @@ from rich.table import Table
 from rich.text import Text
 
 from opsmith.codegen.errors import UsageError
+from opsmith.runtime.backend import as_place
+from opsmith.runtime.cuda.device import NoGpuError, use_device
+from opsmith.runtime.cuda.simulator import Offline
 from opsmith.runtime.dtypes import DType, float32
 from opsmith.runtime.op import Op
 from opsmith.testing.checks import examine
@@ -36,7 +40,7 @@ def _command(function: Callable[_P, int]) -> Callable[_P, int]:
     def run(*args: _P.args, **kwargs: _P.kwargs) -> int:
         try:
             return function(*args, **kwargs)
-        except (UsageError, LibraryError) as error:
+        except (UsageError, LibraryError, NoGpuError) as error:
             print(error if "error: " in str(error) else f"opsmith: error: {error}", file=sys.stderr)
             return 2 if isinstance(error, UsageError) else 1
 
@@ -44,14 +48,18 @@ def _command(function: Callable[_P, int]) -> Callable[_P, int]:
 
 
 @_command
-def test(source: str, names: Sequence[str] | None, dtypes: Sequence[str] | None, seed: int) -> int:
+def test(source: str, names: Sequence[str] | None, dtypes: Sequence[str] | None, seed: int, device: str = "cpu") -> int:
     wanted, started = dtype_list(dtypes), time.perf_counter()
+    try:
+        on_gpu = as_place(device).is_gpu_place()
+    except ValueError as error:
+        raise UsageError(f"--device: {error}") from None
     ops, verdicts = _ops(source, names), list[Verdict]()
     with _progress() as progress:
         task = progress.add_task("", total=len(ops))
         for op in ops:
             progress.update(task, description=op.name, refresh=True)
-            verdicts.append(examine(op, wanted, seed))
+            verdicts.append(examine(op, wanted, seed, on_gpu=on_gpu))
             progress.advance(task)
     console = Console(highlight=False)
     console.print(_table(verdicts))
@@ -65,8 +73,16 @@ def test(source: str, names: Sequence[str] | None, dtypes: Sequence[str] | None,
 
 
 @_command
-def compile(source: str, names: Sequence[str] | None, dtypes: Sequence[str] | None, jobs: int) -> int:
+def compile(
+    source: str,
+    names: Sequence[str] | None,
+    dtypes: Sequence[str] | None,
+    jobs: int,
+    backend: str = "cpu",
+    architectures: Sequence[str] = (),
+) -> int:
     wanted, started = dtype_list(dtypes), time.perf_counter()
+    targets = _targets(backend, architectures)
     ops = _ops(source, names)
     work = [(op.name, dtype) for op in ops for dtype in _dtypes_to_compile(op, wanted)]
     if not work:
@@ -74,7 +90,7 @@ def compile(source: str, names: Sequence[str] | None, dtypes: Sequence[str] | No
     results = []
     with _progress() as progress:
         task = progress.add_task("starting", total=len(work))
-        for result in _warm_all(source, work, min(jobs, len(work))):
+        for result in _warm_all(source, work, min(jobs, len(work)), targets):
             results.append(result)
             progress.update(task, description=result.op, advance=1)
     fed, tried = {result.op for result in results if result.calls}, dict.fromkeys(name for name, _ in work)
@@ -87,7 +103,8 @@ def compile(source: str, names: Sequence[str] | None, dtypes: Sequence[str] | No
     for error in errors:
         print(f"error: {error}", file=sys.stderr)
     count, seconds = sum(result.compiled for result in results), time.perf_counter() - started
-    print(f"{count} kernel{'s' * (count != 1)} compiled for {len(fed)} of {len(ops)} ops in {seconds:.1f} s")
+    what = ("cubin" if targets else "kernel") + "s" * (count != 1)
+    print(f"{count} {what} compiled for {len(fed)} of {len(ops)} ops in {seconds:.1f} s")
     return 1 if errors else 0
 
 
@@ -107,18 +124,39 @@ def _dtypes_to_compile(op: Op, wanted: Sequence[DType] | None) -> list[DType]:
     return [dtype for dtype in wanted if dtype in taken]
 
 
-def _warm(source: str, name: str, dtype: DType) -> Warmed:
-    return warm(_library(source).ops[name], dtype)
+def _targets(backend: str, architectures: Sequence[str]) -> tuple[int, ...]:
+    """The CUDA architectures to build for; none for the CPU."""
+    if backend not in ("cpu", "cuda"):
+        raise UsageError(f"--backend must be cpu or cuda, got {backend!r}")
+    if (backend == "cuda") != bool(architectures):
+        raise UsageError("--backend cuda and --arch go together, as in `--backend cuda --arch sm_90`")
+    if odd := [name for name in architectures if not re.fullmatch(r"sm_[0-9]{2,3}", name)]:
+        raise UsageError(f"--arch must be like sm_90, got {odd[0]!r}")
+    targets = tuple(sorted({int(name[3:]) for name in architectures}))
+    if targets:
+        Offline(targets)  # says what is missing before any process is started
+    return targets
 
 
-def _warm_all(source: str, work: Sequence[tuple[str, DType]], jobs: int) -> Iterator[Warmed]:
+@functools.cache
+def _compile_only(targets: tuple[int, ...]) -> None:
+    use_device(Offline(targets))
+
+
+def _warm(source: str, name: str, dtype: DType, targets: tuple[int, ...]) -> Warmed:
+    if targets:
+        _compile_only(targets)
+    return warm(_library(source).ops[name], dtype, "cuda" if targets else "cpu")
+
+
+def _warm_all(source: str, work: Sequence[tuple[str, DType]], jobs: int, targets: tuple[int, ...]) -> Iterator[Warmed]:
     """Numba compiles under one lock, so it takes processes to use the cores."""
     if jobs == 1:
-        yield from (_warm(source, name, dtype) for name, dtype in work)
+        yield from (_warm(source, name, dtype, targets) for name, dtype in work)
         return
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
     try:
-        for future in as_completed([pool.submit(_warm, source, name, dtype) for name, dtype in work]):
+        for future in as_completed([pool.submit(_warm, source, name, dtype, targets) for name, dtype in work]):
             yield future.result()
     except BrokenProcessPool:
         raise LibraryError("a compiling process died; --jobs 1 needs less memory, and shows at which op") from None

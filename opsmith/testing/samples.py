@@ -29,6 +29,13 @@ def calls_for(op: Op, dtype: object = "float32", seed: int = 0) -> Iterator[list
     return (case.arguments() for case in valid_cases(op, dtype, seed))
 
 
+def has_cpu_kernel(op: Op) -> bool:
+    try:
+        return not op.kernels or bool(op.implementation("cpu"))
+    except NotImplementedError:
+        return False
+
+
 def valid_cases(op: Op, dtype: object, seed: int = 0) -> Iterator[Case]:
     if dtypes.as_dtype(dtype) in dtypes_of(op):
         for found in Search(op, dtypes.as_dtype(dtype), seed):

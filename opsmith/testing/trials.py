@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith import get_device, set_device
 from opsmith.autograd.functions import grad
 from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.mode import enable_grad
@@ -63,6 +64,7 @@ class Trial:
     order: int = 0
     by: tuple[str, ...] = ()
     inplace: bool = False
+    place: str = "cpu"
 
     @property
     def op(self) -> Op:
@@ -79,13 +81,13 @@ class Trial:
     def results(self, inputs: dict[str, Array] | None = None, protect: Protect = lambda _: None) -> dict[str, Tensor]:
         op, inplace = self.op, self.inplace or self.op.name.endswith("_")
         arrays = self.inputs() if inputs is None else inputs
-        tensors = {name: tensor_from_array(array, "cpu") for name, array in arrays.items()}
+        tensors = {name: tensor_from_array(array, self.place) for name, array in arrays.items()}
         for name in self.by:
             tensors[name].stop_gradient = False
         written = {output.inplace for output in op.outputs if inplace}
         protect((name, tensor) for name, tensor in tensors.items() if name.partition("[")[0] not in written)
         seed(self.case.seed)
-        with enable_grad():
+        with enable_grad(), on_device(self.place):
             results = named_outputs(op, binding(op, inplace=inplace)(*self.arguments(list(tensors.values()))))
             for left in reversed(range(self.order)):
                 results = self._gradients(results, tensors, protect, again=left > 0)
@@ -100,7 +102,8 @@ class Trial:
 
     def _gradients(self, results: Named, tensors: Named, protect: Protect, again: bool) -> Named:
         weights = weights_for(results)
-        seeds = {name: tensor_from_array(weights[name], "cpu") for name in weights if not results[name].stop_gradient}
+        tracked = [name for name in weights if not results[name].stop_gradient]
+        seeds = {name: tensor_from_array(weights[name], self.place) for name in tracked}
         protect(itertools.chain(results.items(), ((f"{name}_grad", tensor) for name, tensor in seeds.items())))
         if seeds:
             try:
@@ -112,6 +115,17 @@ class Trial:
                 raise NoGradient from None
             return {f"{name}_grad": value for name, value in zip(self.by, found, strict=True) if value is not None}
         raise NoGradient
+
+
+@contextlib.contextmanager
+def on_device(place: str) -> Iterator[None]:
+    """For ops that have no tensor to take their place from."""
+    before = get_device()
+    set_device(place)
+    try:
+        yield
+    finally:
+        set_device(before)
 
 
 @contextlib.contextmanager

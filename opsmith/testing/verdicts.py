@@ -29,6 +29,7 @@ class Check(StrEnum):
     COMPILED = "compiled"
     GRADIENT = "gradient"
     PROGRAM = "program"
+    GPU = "gpu"
 
 
 class Fault(Exception):

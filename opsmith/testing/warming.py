@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opsmith.runtime.backend import Run
@@ -18,20 +18,21 @@ from opsmith.runtime.interpreter import Compile, Frame, Interpreter
 from opsmith.runtime.op import Op
 from opsmith.runtime.plan import Launch, Plan
 from opsmith.runtime.switch import interpreted_by
-from opsmith.testing.cases import Case, named_inputs
-from opsmith.testing.samples import valid_cases
+from opsmith.runtime.tensor import tensor_from_array
+from opsmith.testing.cases import named_inputs
+from opsmith.testing.samples import has_cpu_kernel, valid_cases
+from opsmith.testing.search import Search
 from opsmith.testing.trials import NoGradient, Trial, binding
 
 
 class DryRun(Interpreter):
-    """Compiles each plan and launches nothing, so results are zeros. Another target needs only another `build`."""
+    """Compiles each plan and launches nothing, so results are zeros."""
 
-    def __init__(self, build: Compile | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__(0)
-        self.build = build
 
     def prepare(self, plan: Plan, compile: Compile, *, bare: bool, bound: Mapping[Slot, Any]) -> Run:
-        (self.build or compile)(plan)
+        compile(plan)
         return super().prepare(plan, compile, bare=bare, bound=bound)
 
     def launch(self, launch: Launch, frame: Frame) -> None:
@@ -46,44 +47,48 @@ class Warmed:
     errors: list[str] = field(default_factory=list)
 
 
-def warm(op: Op, dtype: DType, build: Compile | None = None) -> Warmed:
-    """Compile the op, its in-place and grouped forms, and its gradient."""
+def warm(op: Op, dtype: DType, place: str = "cpu") -> Warmed:
+    """Compile the op, its in-place and grouped forms, and its gradient. For CUDA, the device must be one that only
+    compiles."""
     warmed = Warmed(op.name)
 
     def count(kernel: str | None) -> None:
-        warmed.compiled += kernel is not None
+        warmed.compiled += kernel is not None and (place == "cpu" or " for sm_" in kernel)
 
     with watch_compiles(count):
-        POOL.start()  # its workers are compiled too, and no sample is large enough to wake them
-        for case in valid_cases(op, dtype):
+        if place == "cpu":
+            POOL.start()  # its workers are compiled too, and no sample is large enough to wake them
+        for case in valid_cases(op, dtype) if has_cpu_kernel(op) or place == "cpu" else Search(op, dtype, 0):
             warmed.calls += 1
             try:
-                with interpreted_by(DryRun(build)):
-                    _every_form(case)
+                with interpreted_by(DryRun() if place == "cpu" else None):
+                    _every_form(Trial(case, place=place))
             except Exception as error:  # a kernel that does not compile must not stop the others
                 warmed.errors.append(f"{op.name} ({case}): {error}")
                 break
     return warmed
 
 
-def _every_form(case: Case) -> None:
-    op = case.op
-    Trial(case).results()
+def _every_form(trial: Trial) -> None:
+    op = trial.op
+    trial.results()
     if any(output.inplace for output in op.outputs):
         with contextlib.suppress(ValueError):  # the result may not fit into the input
-            Trial(case, inplace=True).results()
-            run_grouped(binding(op, inplace=True), [case.arguments(), case.arguments()], None)
+            replace(trial, inplace=True).results()
+            arrays = trial.inputs().values()
+            calls = [trial.arguments([tensor_from_array(array, trial.place) for array in arrays]) for _ in range(2)]
+            run_grouped(binding(op, inplace=True), calls, None)
     if op.name.endswith("_"):
         return
     # A gradient kernel is compiled for each set of wanted gradients: one, all, or all but a first layer's input.
-    floats = [name for name, draw in named_inputs(op, case.values) if draw.dtype.kind == "float"]
-    names = tuple(name for name in floats if _differentiate(case, (name,)))
+    floats = [name for name, draw in named_inputs(op, trial.case.values) if draw.dtype.kind == "float"]
+    names = tuple(name for name in floats if _differentiate(trial, (name,)))
     for by in itertools.filterfalse(lambda subset: len(subset) < 2, (names, names[1:])):
-        _differentiate(case, by)
+        _differentiate(trial, by)
 
 
-def _differentiate(case: Case, by: tuple[str, ...]) -> bool:
+def _differentiate(trial: Trial, by: tuple[str, ...]) -> bool:
     try:
-        return bool(Trial(case, 1, by).results())
+        return bool(replace(trial, order=1, by=by).results())
     except NoGradient:
         return False

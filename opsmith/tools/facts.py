@@ -38,8 +38,8 @@ def _facts(library: Opened, entry: Entry) -> Iterator[tuple[str, str | None]]:
     if kernels := library.kernels(entry):
         taken = {dtype for kernel in kernels for dtype in kernel.dtypes}
         yield "Dtypes", "all" if taken >= set(ALL_DTYPES) else ", ".join(d.name for d in ALL_DTYPES if d in taken)
-        served = {name for k in kernels for name in ([k.backend] if isinstance(k, Kernel) else BACKENDS)}
-        yield "Back ends", ", ".join(name for name in BACKENDS if name in served)
+        served = [name for name in BACKENDS if any(not isinstance(k, Kernel) or k.serves(name) for k in kernels)]
+        yield "Back ends", ", ".join(served)
     elif entry.dispatched:
         yield "Back ends", "none: it has no kernel for dense tensors"
     else:

@@ -19,7 +19,9 @@ from opsmith.generated import definitions, ir_ops
 from opsmith.runtime.dtypes import FLOATS, DType, as_dtype
 from opsmith.runtime.op import Op, Output
 from tests.conformance import kit
+from tests.conformance.devices import IS_SIMULATED, ON_GPU
 
+_LIKE_OTHERS = ("int8", "int16", "int32")
 HERE = Path(__file__).parent
 OPS = {op.name: op for op in vars(definitions).values() if isinstance(op, Op)}
 _IR_OPS = {cls.definition.name: cls for cls in vars(ir_ops).values() if hasattr(cls, "definition")}
@@ -58,7 +60,8 @@ class Subject:
     @property
     def dtypes(self) -> tuple[DType, ...]:
         declared = self.record.dtypes or (self.op.implementation()[0].dtypes if self.op.kernels else FLOATS)
-        return tuple(map(as_dtype, declared))
+        is_hardware = ON_GPU and not IS_SIMULATED  # where each dtype costs a second of compiling for every kernel
+        return tuple(dtype for dtype in map(as_dtype, declared) if not (is_hardware and dtype in _LIKE_OTHERS))
 
     @property
     def returned(self) -> list[Output]:

@@ -4,6 +4,7 @@ import pytest
 
 from opsmith.codegen.package import Function
 
+KERNEL = "def damp(x, rate, out): ..."
 SAME = "infer_meta : {func : SameInferMeta, param : [x]}"
 ELEMENTWISE = "@elementwise\ndef damp(x, rate): ..."
 
@@ -103,6 +104,8 @@ def test_functions_that_fit(linked, keys, function):
         ((), f"{ELEMENTWISE}\n{ELEMENTWISE}", "already defined", ("kernels.py", 5, 5)),
         ((), f"{ELEMENTWISE}\ndef damp(): ...", "hides the @elementwise", ("kernels.py", 4, 5)),
         ((), f"{ELEMENTWISE}\n@composite\ndef damp(): ...", '@composite("damp")', ("kernels.py", 5, 5)),
+        ((SAME,), f"@kernel\n{KERNEL}\n@kernel(backend='cuda')\n{KERNEL}", 'add name="damp"', ("kernels.py", 5, 5)),
+        ((SAME,), f"@kernel\n{KERNEL}\n@kernel(name=n)\ndef f(): ...", "string literal", ("kernels.py", 4, 14)),
         ((), f"@elementwise\n@kernel\n{ELEMENTWISE[13:]}", "marked both", ("kernels.py", 4, 5)),
         ((), "@kernel\ndef damp(x, rate, out): ...", "leave out 'infer_meta'", ("ops.yaml", 1, 8)),
         ((SAME,), "@kernel\ndef damp(x, rate): ...", "(x, rate, out)", ("kernels.py", 3, 5)),

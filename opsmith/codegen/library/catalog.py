@@ -58,6 +58,8 @@ class Catalog:
         message = f"this definition hides the {function.mark} function on line {function.location.line}"
         if any(other.mark is Mark.COMPOSITE for other in self._named(function.name)):
             message += f'; give the rule another name and mark it @composite("{function.name}")'
+        elif sum(other.mark is Mark.KERNEL for other in self._named(function.name)) > 1:
+            message += f'; give it another name, and add name="{function.name}" to its mark'
         self._findings.error(function.hidden_by or function.location, message)
 
 

@@ -159,10 +159,11 @@ class _Scanner:
             self._findings.error(location, f"'{node.name}' is marked both {mark} and {marks[1][0]}; keep one")
         name, backend = node.name, None
         if mark is Mark.KERNEL:
-            given = _first_argument(call, "backend")
+            given = _keyword(call, "backend")
             backend = "cpu" if given is None else _string(given) or ast.unparse(given)
             backend = None if backend == "any" else backend
-        elif mark is Mark.COMPOSITE and (given := _first_argument(call, "name")) is not None:
+        given = _first_argument(call, "name") if mark is Mark.COMPOSITE else _keyword(call, "name")
+        if given is not None:
             name = _string(given) or name
             if not _string(given):
                 self._findings.error(self._location(given), f"the name given to {mark} must be a string literal")
@@ -213,9 +214,11 @@ def _in_runtime(dotted: str) -> bool:
 
 
 def _first_argument(call: ast.Call | None, keyword: str) -> ast.expr | None:
-    if call is None:
-        return None
-    return next(iter(call.args), None) or next((k.value for k in call.keywords if k.arg == keyword), None)
+    return call.args[0] if call and call.args else _keyword(call, keyword)
+
+
+def _keyword(call: ast.Call | None, keyword: str) -> ast.expr | None:
+    return next((k.value for k in call.keywords if k.arg == keyword), None) if call else None
 
 
 def _string(node: ast.expr) -> str | None:

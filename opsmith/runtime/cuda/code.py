@@ -58,16 +58,16 @@ def define(name: str, lines: list[str], names: dict[str, Any], ready: dict[str, 
 def binary(source: Source, arch: int) -> Binary:
     with _lock:
         key = fingerprint(_toolchain(), source.identity, source.threads, min(arch, _PORTABLE))
-        ptx = cache.read(key) or _stored(key, lambda: _compile(source, min(arch, _PORTABLE)), source)
+        ptx = cache.read(key) or _stored(key, lambda: _compile(source, min(arch, _PORTABLE)), f"{source.label} to PTX")
         key = fingerprint(key, arch)
-        cubin = cache.read(key) or _stored(key, lambda: _assemble(ptx, arch), source)
+        cubin = cache.read(key) or _stored(key, lambda: _assemble(ptx, arch), f"{source.label} for sm_{arch}")
     for text in ptx.facts["messages"]:
         failure.message_number(text)
     return Binary(ptx.facts["name"], ptx.code.decode(), cubin.code, cubin.facts["report"])
 
 
-def _stored(key: str, make: Callable[[], cache.Artifact], source: Source) -> cache.Artifact:
-    with compiling(f"{source.label} for CUDA"):
+def _stored(key: str, make: Callable[[], cache.Artifact], label: str) -> cache.Artifact:
+    with compiling(label):
         artifact = make()
     cache.write(key, artifact)
     return artifact

@@ -94,6 +94,11 @@ class Offline(_HostMemory):
         require_packages(to_run=False)
         if is_simulated():
             raise NoGpuError("kernels cannot be compiled while NUMBA_ENABLE_CUDASIM is set")
+        from opsmith.runtime.cuda import toolkit
+
+        if odd := [arch for arch in architectures if arch not in toolkit.architectures()]:
+            known = ", ".join(f"sm_{arch}" for arch in toolkit.architectures())
+            raise NoGpuError(f"the CUDA compiler cannot build for sm_{odd[0]}; it knows {known}")
         self.architectures = architectures
         self.built: dict[Source, list[Binary]] = {}
 

@@ -100,6 +100,12 @@ def compile_ptx(function: FunctionType, arch: int, threads: int) -> tuple[str, s
     return ptx, re.findall(r"\.entry\s+([\w$]+)", ptx)[0]
 
 
+def architectures() -> list[int]:
+    from numba.cuda.cudadrv import nvrtc
+
+    return [10 * major + minor for major, minor in nvrtc.get_supported_ccs()]
+
+
 def assemble(ptx: str, arch: int) -> tuple[bytes, str]:
     """A cubin, and the assembler's report on its registers."""
     from cuda.core import Linker, LinkerOptions, ObjectCode

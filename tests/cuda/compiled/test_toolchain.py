@@ -1,0 +1,160 @@
+"""Half precision, fused chains, the checks themselves, the command, and the seam to CuPy."""
+
+import inspect
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import opsmith
+from opsmith import nn
+from opsmith.runtime import Context, KernelCompileError, elementwise, kernel, prange
+from opsmith.runtime.backend import get_backend
+from tests.cuda.compiled.inspection import VECTOR, faults
+from tests.cuda.library import command, write
+
+
+def plan(build):
+    context = Context("cuda")
+    build(context, context.scratch([64], "float32"), context.scratch([64], "float32"))
+    get_backend("cuda").prepare(context.finish([]))
+
+
+def assert_sound(kernels):
+    assert kernels
+    assert [fault for item in kernels.items() for fault in faults(*item)] == []
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("name", ["AdamW", "RMSProp"])
+def test_an_update_with_master_weights_moves_vectors_and_has_no_float64(built, dtype, name):
+    weight = opsmith.to_tensor(np.ones(8), dtype, stop_gradient=False)
+    weight.grad = opsmith.to_tensor(np.ones(8), dtype)
+    optimizer = getattr(opsmith.optimizer, name)(0.1, parameters=[weight])
+    optimizer._multi_precision = True
+    optimizer.step()
+    assert_sound(built())
+    (ptx,) = (binaries[0].ptx for source, binaries in built().items() if source.label.startswith(name.lower()))
+    assert ".f64" not in ptx
+    assert len(re.findall(f"ld{VECTOR}", ptx)) >= 5  # the gradient, and two each for the master and a moment
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64", "int64", "int8", "uint8", "bool"])
+def test_loads_and_stores_of_every_kind(built, dtype):
+    for other in ("float32", "float64") if "float16" in dtype else ("float32",):
+        opsmith.to_tensor(np.ones(3), other).astype(dtype).astype(other)
+    assert_sound(built())
+
+
+def test_integer_arithmetic_that_can_raise(built):
+    x = opsmith.to_tensor([1, 2])
+    x // x, x % x, x**x
+    assert_sound(built())
+    assert all("atom.global.cas" in binaries[0].ptx for binaries in built().values())
+
+
+def test_a_fused_chain_is_one_kernel(built):
+    opsmith.jit.to_static(lambda x: nn.functional.gelu(x * x + 1) * x.tanh())(opsmith.to_tensor([1.0]))
+    assert [source.label for source in built()] == ["fused (float32)"]
+    assert_sound(built())
+
+
+def test_indices_have_64_bits(built):
+    opsmith.to_tensor([1.0]) + opsmith.to_tensor([1.0])
+    ((binary, _),) = built().values()
+    assert re.search(r"setp\.\w+\.s64", binary.ptx)
+    assert not re.search(r"cvt\.s64\.s32|mad\.lo\.s32", binary.ptx)
+
+
+@kernel(backend="cuda")
+def widens(x, out):
+    for i in prange(len(x)):
+        out[i] = x[i] * 0.1
+
+
+@kernel(backend="cuda")
+def allocates(x, out):
+    out[0] = np.zeros(len(x)).sum()
+
+
+@elementwise
+def halve(x):
+    return x * 0.1
+
+
+def test_the_checks_can_fail(built):
+    plan(lambda context, x, out: context.launch(widens, x, out=out))
+    assert ["computes in float64" in fault for fault in faults(*built().popitem())] == [True]
+    plan(lambda context, x, out: context.map(halve, x, out=out))
+    source, binaries = built().popitem()
+    assert not list(faults(source, binaries))
+    worse = [
+        type(b)(b.name, re.sub(r"\.v4", "", b.ptx), b.cubin, b.report.replace("0 bytes spill", "8 bytes spill"))
+        for b in binaries
+    ]
+    assert len(list(faults(source, worse))) == 4
+
+
+def test_a_kernel_that_does_not_compile_points_at_its_line(built):
+    line = inspect.getsourcelines(allocates.function)[1] + 2
+    with pytest.raises(KernelCompileError, match=f"test_toolchain.py:{line}: allocates .* for CUDA does not compile"):
+        plan(lambda context, x, out: context.launch(allocates, x, out=out))
+
+
+def test_the_command_builds_cubins_that_a_later_run_finds(tmp_path):
+    folder, env = write(tmp_path / "ahead"), os.environ | {"OPSMITH_CACHE_DIR": str(tmp_path / "cache")}
+    counts = []
+    for _ in range(2):
+        done = command("compile", folder, "--backend", "cuda", "--arch", "sm_90", "--jobs", "1", env=env)
+        assert done.returncode == 0, done.stderr
+        counts.append(int(re.match(r"(\d+) cubins? compiled for 4 of 4 ops", done.stdout)[1]))
+    assert counts[0] >= 5
+    assert counts[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--backend cuda", "go together"),
+        ("--backend cuda --arch 90", "like sm_90"),
+        ("--backend cuda --arch sm_11", "cannot build for sm_11"),
+    ],
+)
+def test_the_command_refuses_bad_targets(options, words):
+    done = command("compile", *options.split())
+    assert done.returncode
+    assert words in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_the_seam_fits_cupys_interface():
+    """Nothing here can run it, but every name and argument list that it uses can be held against the real CuPy."""
+    script = r"""
+import re
+from unittest import mock
+import cupy, numpy as np
+from cupy.cuda import cublas
+from opsmith.runtime import dtypes
+from opsmith.runtime.cuda import device, hardware
+
+for path in re.findall(r"\b(?:cupy|runtime)(?:\.\w+)+", open(hardware.__file__).read().partition("_OLDEST")[2]):
+    eval(path, vars(hardware))
+assert [hardware._DATA_TYPES[n] for n in ("float32", "float64", "float16", "bfloat16")] == [
+    getattr(hardware.runtime, f"CUDA_R_{n}", 14) for n in ("32F", "64F", "16F", "16BF")]
+assert list(hardware._COMPUTE_TYPES.values()) == [cublas.CUBLAS_COMPUTE_32F, cublas.CUBLAS_COMPUTE_64F]
+assert (cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T, cublas.CUBLAS_GEMM_DEFAULT) == (0, 1, hardware._DEFAULT_ALGORITHM)
+names = re.findall(r"(\w+)[,)]", cublas.gemmStridedBatchedEx.__doc__.splitlines()[0])
+gemm = device.Gemm((True, False), 2, 3, 4, 5, (6, 7, 8), (9, 10, 11), dtypes.float16, dtypes.float32, True)
+cupy.cuda.device.get_cublas_handle = mock.Mock()
+with mock.patch.object(cublas, "gemmStridedBatchedEx") as call:
+    hardware.Hardware.gemm(None, gemm, 100, 200, 300)
+given = dict(zip(names, call.call_args.args, strict=True))
+wanted = dict(transa=1, transb=0, m=2, n=3, k=4, batchCount=5, lda=6, ldb=7, ldc=8, strideA=9, strideB=10, strideC=11)
+wanted |= dict(A=100, B=200, C=300, Atype=2, Btype=2, Ctype=0, computeType=68, beta=given["alpha"] + 4)
+assert given.items() >= wanted.items(), given
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

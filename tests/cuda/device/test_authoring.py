@@ -1,0 +1,44 @@
+"""Users' own CUDA kernels."""
+
+import importlib
+
+import numpy as np
+import pytest
+
+import opsmith
+from tests.cuda.library import KERNELS, command, write
+
+
+def ops_of(folder, monkeypatch):
+    assert (done := command("gen", folder)).returncode == 0, done.stderr
+    monkeypatch.syspath_prepend(folder.parent)
+    return importlib.import_module(f"{folder.name}.generated._C_ops")
+
+
+def test_each_style_runs_and_a_kernels_error_is_reported(tmp_path, monkeypatch):
+    ops, array = ops_of(write(tmp_path / "gpu_styles"), monkeypatch), np.arange(60, dtype="float32").reshape(20, 3)
+    x = opsmith.to_tensor(array)
+    assert ops.row_energy(x).tolist() == (array * array).sum(1).tolist()
+    assert ops.row_first(x.astype("float16")).tolist() == array[:, 0].tolist()
+    assert ops.row_last(x.T).tolist() == array[-1].tolist()
+    assert ops.row_last(x).tolist() == array[:, -1].tolist()
+    x[7, 0] = 101.5
+    spoiled = ops.row_first(x)
+    x.zero_()
+    with pytest.raises(OverflowError, match=r"row_first: row 7 starts with 101\.5"):
+        spoiled.numpy()
+    assert x[7, 0].item() == 101.5, "a launch after the failure ran"
+
+
+def test_an_op_without_a_cuda_kernel_does_not_fall_back(tmp_path, monkeypatch):
+    ops = ops_of(write(tmp_path / "cpu_only", KERNELS.replace('(backend="any")', "")), monkeypatch)
+    with pytest.raises(NotImplementedError, match=r'row_first: .* on cuda; add a @kernel\(backend="cuda"\)'):
+        ops.row_first(opsmith.ones([2, 2]))
+
+
+def test_the_test_command_compares_with_the_cpu(tmp_path):
+    wrong = write(tmp_path / "gpu_wrong", KERNELS.replace("gpu.block_sum(total)", "total"))
+    done = command("test", wrong, "--device", "gpu", "--dtype", "float32", "--op", "row_energy", "--op", "ripple")
+    assert done.returncode == 1
+    assert "row_energy fails the gpu check" in done.stderr
+    assert "1 passed, 1 failed" in done.stdout
