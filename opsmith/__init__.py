@@ -13,6 +13,7 @@ _SUBPACKAGES = (
     "amp",
     "autograd",
     "base",
+    "device",
     "incubate",
     "io",
     "jit",

@@ -3,6 +3,7 @@
 from opsmith import tensor as _tensor
 from opsmith.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from opsmith.base import get_flags, set_flags
+from opsmith.device import get_device, is_compiled_with_cuda, set_device
 from opsmith.nn.parameter import ParamAttr, create_parameter
 from opsmith.runtime.backend import CPUPlace, CUDAPlace
 from opsmith.runtime.cpu.pool import get_num_threads, set_num_threads
@@ -42,6 +43,7 @@ __all__ = [
     "float32",
     "float64",
     "get_default_dtype",
+    "get_device",
     "get_flags",
     "get_num_threads",
     "grad",
@@ -50,11 +52,13 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "is_compiled_with_cuda",
     "is_grad_enabled",
     "load",
     "no_grad",
     "save",
     "set_default_dtype",
+    "set_device",
     "set_flags",
     "set_grad_enabled",
     "set_num_threads",

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from opsmith.runtime.backend import default_place
 from opsmith.runtime.dtypes import bfloat16
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
@@ -144,7 +145,7 @@ class _Builder:
                 return self.arrays[name][()]
             case {"tensor": name} if not self.return_numpy:
                 if name not in self.tensors:
-                    self.tensors[name] = tensor_from_array(self.arrays.pop(name))
+                    self.tensors[name] = tensor_from_array(self.arrays.pop(name), str(default_place[0]))
                     self.tensors[name]._name = node.get("name")
                 return self.tensors[name]
             case {"tensor": name} | {"array": name}:

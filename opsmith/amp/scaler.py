@@ -18,6 +18,7 @@ from opsmith.runtime.group import Group
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.mode import casting, mode, no_grad
+from opsmith.runtime.places import follower, place_of, relocate
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -30,7 +31,7 @@ class GradScaler:
 
     The scale is multiplied by `incr_ratio` after `incr_every_n_steps` good steps in a row, and by `decr_ratio` after
     `decr_every_n_nan_or_inf` skipped ones. Its state is tensors that the ops read and write, so one scaler serves
-    eager code, programs and `to_static`.
+    eager code, programs and `to_static`. It goes to the device of the loss.
     """
 
     def __init__(
@@ -47,8 +48,8 @@ class GradScaler:
         rule = zip(_RULE, (incr_every_n_steps, decr_every_n_nan_or_inf, incr_ratio, decr_ratio), strict=True)
         self._rule = {name: _checked(name, value) for name, value in rule}
         self._initial = _checked("scale", init_loss_scaling)
-        self._scale = tensor_from_array(np.array(self._initial, np.float32))
-        self._good, self._bad = (tensor_from_array(np.zeros(1, np.int32)) for _ in range(2))
+        self._scale = follower(np.array(self._initial, np.float32))
+        self._good, self._bad = (follower(np.zeros(1, np.int32)) for _ in range(2))
         self._overflowed: dict[Optimizer, Tensor] = {}  # at each one's latest step
         self._stages: dict[Optimizer, str] = {}  # the last method called for each since `update`
 
@@ -59,6 +60,7 @@ class GradScaler:
             raise TypeError(f"GradScaler.scale: var must be a floating-point Tensor, got {got}")
         if not self._enable:
             return var
+        self._follow(var)
         with casting(None):
             return _C_ops.multiply(_C_ops.cast(var, "float32") if var.dtype.is_half else var, self._scale)
 
@@ -118,12 +120,24 @@ class GradScaler:
 
     def _unscale(self, optimizer: Optimizer, pairs: Sequence[Pair]) -> None:
         if optimizer not in self._overflowed:
-            self._overflowed[optimizer] = tensor_from_array(np.zeros(1, bool))
+            self._overflowed[optimizer] = follower(np.zeros(1, bool))
         grads = [grad for _, grad in pairs if grad is not None]
+        self._follow(grads[0] if grads else self._scale)
         with no_grad():
-            found = _C_ops.check_finite_and_unscale_(grads, self._scale)[1] if grads else _C_ops.full([1], 0, "bool")
-            _C_ops.assign_out_(found, self._overflowed[optimizer])
+            flag = self._overflowed[optimizer]
+            found = (
+                _C_ops.check_finite_and_unscale_(grads, self._scale)[1]
+                if grads
+                else _C_ops.full([1], 0, "bool", place_of(flag))
+            )
+            _C_ops.assign_out_(found, flag)
         self._stages[optimizer] = "unscale_"
+
+    def _follow(self, partner: Any) -> None:
+        """In a program, the state is moved when that runs."""
+        if backend := place_of(partner):
+            for tensor in (self._scale, self._good, self._bad, *self._overflowed.values()):
+                relocate(tensor, backend)
 
     def _guarded(self, optimizer: Optimizer, update: Any) -> Any:
         flag = self._overflowed[optimizer]
@@ -234,7 +248,7 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def _write(tensor: Tensor, value: float) -> None:
-    copy_into(tensor, tensor_from_array(np.array(value, tensor.dtype.numpy)))
+    copy_into(tensor, tensor_from_array(np.array(value, tensor.dtype.numpy), tensor._layout.backend))
 
 
 def _require_optimizer(caller: str, optimizer: object) -> None:

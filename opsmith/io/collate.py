@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.runtime.backend import default_place
+from opsmith.runtime.places import transfer
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 
@@ -36,10 +38,12 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
     raise TypeError(f"DataLoader: cannot make a batch of {type(first).__name__}; give a collate_fn")
 
 
-def as_tensors(batch: Any) -> Any:
-    """The batch with its arrays copied into tensors."""
+def as_tensors(batch: Any, place: str | None) -> Any:
+    """The batch as tensors at `place`. Without one, what is on the host goes to the default device."""
+    if isinstance(batch, Tensor):
+        return transfer(batch, place or default_place[0]) if place or batch._layout.backend == "cpu" else batch
     if isinstance(batch, np.ndarray):
-        return batch if batch.dtype.kind in "US" else tensor_from_array(batch)
+        return batch if batch.dtype.kind in "US" else tensor_from_array(batch, str(place or default_place[0]))
     if isinstance(batch, Mapping):
-        return {key: as_tensors(value) for key, value in batch.items()}
-    return [as_tensors(item) for item in batch] if isinstance(batch, (list, tuple)) else batch
+        return {key: as_tensors(value, place) for key, value in batch.items()}
+    return [as_tensors(item, place) for item in batch] if isinstance(batch, (list, tuple)) else batch

@@ -13,6 +13,7 @@ from opsmith.io.datasets import IterableDataset, Subset, TensorDataset
 from opsmith.io.samplers import BatchSampler, RandomSampler, SequenceSampler, check_count, host_generator, in_batches
 from opsmith.io.workers import Exhausted, Workers
 from opsmith.runtime.backend import as_place
+from opsmith.runtime.tensor import Tensor
 
 
 class DataLoader:
@@ -43,8 +44,10 @@ class DataLoader:
         worker_init_fn: Callable[[int], Any] | None = None,
         persistent_workers: bool = False,
     ) -> None:
-        for place in places if isinstance(places, (list, tuple)) else [places]:
-            as_place(place)
+        named = {as_place(x) for x in (places if isinstance(places, (list, tuple)) else [places]) if x is not None}
+        if len(named) > 1:
+            raise ValueError(f"DataLoader: places must name one device, got {places!r}")
+        self._place = next(iter(named), None)
         if not isinstance(feed_list, (list, tuple, type(None))):
             raise TypeError("DataLoader: the second argument is feed_list; pass batch_size by keyword")
         if not (return_list or feed_list):
@@ -110,7 +113,7 @@ class DataLoader:
                 workers.close()
 
     def _present(self, batch: Any) -> Any:
-        batch = as_tensors(batch)
+        batch = as_tensors(batch, self._place)
         if self.return_list:
             return batch
         fields = batch if isinstance(batch, list) else [batch]
@@ -140,8 +143,14 @@ class _ByIndex:
         while type(dataset) is Subset:
             dataset, indices = dataset.dataset, [dataset.indices[index] for index in indices]
         if type(dataset) is TensorDataset and self.collate is None:  # whole columns at once
-            return [np.asarray(tensor)[list(indices)] for tensor in dataset.tensors]
+            return [_rows(column, list(indices)) for column in dataset.tensors]
         return (self.collate or default_collate_fn)([dataset[index] for index in indices])
+
+
+def _rows(column: Any, indices: list[int]) -> Any:
+    if isinstance(column, Tensor) and column._layout.backend != "cpu":  # they are picked where they lie
+        return column.detach()[indices]
+    return np.asarray(column)[indices]
 
 
 class _FromStream:

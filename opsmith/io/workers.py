@@ -20,7 +20,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opsmith.kernels import random as generators
 from opsmith.runtime.cpu.pool import set_num_threads
+from opsmith.runtime.places import leave_gpu
 from opsmith.tensor.random import seed
 
 
@@ -132,6 +134,8 @@ def _serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C, and stops its workers
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     set_num_threads(1)
+    leave_gpu("a DataLoader's worker cannot use the GPU; keep the data set on the CPU, or pass num_workers=0")
+    generators._on_device.pop("cuda", None)  # or seeding would write to the parent's generator on the GPU
     for reseed in (seed, random.seed, np.random.seed):
         reseed(info.seed)
     # Sending from a thread keeps this one reading, so that two full pipes never wait for each other.

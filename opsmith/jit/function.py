@@ -22,7 +22,8 @@ from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.meta import Meta, shapes_agree
 from opsmith.runtime.mode import mode, no_grad
 from opsmith.runtime.nesting import flatten_nest, rebuild_nest
-from opsmith.runtime.tensor import Tensor, tensor_from_array
+from opsmith.runtime.places import beside
+from opsmith.runtime.tensor import Tensor
 from opsmith.static.input_spec import InputSpec
 
 _MAX_SIGNATURES, _MAX_TRACES_EACH = 64, 8
@@ -120,12 +121,13 @@ class StaticFunction:
                 return trace(list(args))
 
         leaves, nesting = flatten_nest(self._bind(args, kwargs))
-        leaves = [tensor_from_array(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
+        first = next((leaf for leaf in leaves if isinstance(leaf, Tensor)), None)
+        leaves = [beside(leaf, first) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
         tensors = list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Tensor)))
         feeds = self._feeds([leaf for leaf in leaves if isinstance(leaf, Tensor)])
         index = {tensor: position for position, tensor in enumerate(tensors)}
         described = tuple(index[leaf] if isinstance(leaf, Tensor) else _described(leaf) for leaf in leaves)
-        kinds = tuple((feeds[tensor].meta, tensor._tracked) for tensor in tensors)
+        kinds = tuple((feeds[tensor].meta, tensor._tracked, tensor._layout.backend) for tensor in tensors)
         signature = (mode.grad_enabled, mode.amp, dtypes._default, nesting, described, kinds)
         traces = self._by_signature.get(signature) or remember(self._by_signature, signature, [], _MAX_SIGNATURES)
         found = next((trace for trace in traces if trace.holds(tensors)), None)

@@ -42,8 +42,8 @@ class Differentiated:
         outer = [value for value in used if value.initialized() and value not in made and value.constant is None]
         self.held = [value.op.tensor for value in outer if isinstance(value.op, TensorOp)]
         saved = [value for value in outer if not isinstance(value.op, (TensorOp, ShapeOp))]
-        self.forward = Routine(ops[:start], feeds, [*outputs, *saved])
-        self.backward = Routine(later, [*saved, *seeds], results)
+        self.forward = Routine(ops[:start], feeds, [*outputs, *saved], backend=program._backend)
+        self.backward = Routine(later, [*saved, *seeds], results, backend=program._backend)
         self.depends_on = _seeds_behind(later, seeds, results)
 
     def __call__(self, arguments: Sequence[Tensor], sources: Sequence[Tensor]) -> list[Tensor]:

@@ -45,6 +45,7 @@ class Trace:
             self.feeds = [builder.feed(feed.name, feed.meta) for feed in feeds]
             for value, feed in zip(self.feeds, feeds, strict=True):
                 if feed.example is not None:
+                    self.program._bind_to(feed.example._layout.backend, f"argument {feed.name!r} of {name}")
                     tracer.stand_in(value, feed.example)
             try:
                 self.result = call(tracer, list(self.feeds))
@@ -64,7 +65,7 @@ class Trace:
         self._grad_results = [(owner[tensor], place) for tensor, place in grad_places.items()]
         self._captured = [place.at for place in self._places.values() if place.kind == "fixed"]
         self._flags = [tensor._tracked for tensor in self._captured]
-        self._metas, self._epochs = [tensor.meta for tensor in self._captured], (rebinds[0], edits[0])
+        self._metas, self._epochs = self._describe_captured(), (rebinds[0], edits[0])
         self._updated = [place.at for place, _ in self._grad_states if place.kind == "fixed"]
         self._options = _options(self._updated)
 
@@ -86,7 +87,11 @@ class Trace:
                 self._differentiated = Differentiated(f"to_static({name})", self.program, inputs, self.outputs, sources)
         except RuntimeError as error:  # as in eager mode, it matters only if somebody asks for the gradient
             self._no_gradient = f"to_static({name}): {error}"
-        self._routine = Routine(ops, inputs, self.outputs)
+        self._routine = Routine(ops, inputs, self.outputs, backend=self.program._backend)
+
+    def _describe_captured(self) -> list[Any]:
+        """With the program's back end, which is the default one if no tensor binds it."""
+        return [self.program._backend, *((x.meta, x._follows or x._layout.backend) for x in self._captured)]
 
     def _note_results(self, tracer: Tracer) -> None:
         stores = tracer.recording.stores
@@ -151,7 +156,7 @@ class Trace:
 
     def holds(self, arguments: Sequence[Tensor]) -> bool:
         if self._epochs != (rebinds[0], edits[0]):
-            if [tensor.meta for tensor in self._captured] != self._metas or _options(self._updated) != self._options:
+            if self._describe_captured() != self._metas or _options(self._updated) != self._options:
                 return False
             self._epochs = rebinds[0], edits[0]
         for (kind, at), state in self._grad_states:

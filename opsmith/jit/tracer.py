@@ -36,6 +36,8 @@ class Tracer(builder.Builder):
 
     def capture(self, tensor: Tensor) -> Operation:
         op = TensorOp(tensor)
+        if not tensor._follows:
+            self.program._bind_to(tensor._layout.backend, op.describe())
         self.stand_in(op.result(0), tensor)
         return op
 

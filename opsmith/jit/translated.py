@@ -14,6 +14,7 @@ from opsmith.jit.trace import Feed, Trace
 from opsmith.nn.layer import Layer
 from opsmith.nn.parameter import Parameter
 from opsmith.runtime import naming
+from opsmith.runtime.backend import default_place
 from opsmith.runtime.caching import remember
 from opsmith.runtime.ir.builder import adopt, in_dynamic_mode
 from opsmith.runtime.ir.builtin import DataOp, FetchOp, SourceOp
@@ -21,6 +22,7 @@ from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.meta import shapes_agree
 from opsmith.runtime.mode import mode
 from opsmith.runtime.nesting import flatten_nest, rebuild_nest
+from opsmith.runtime.places import beside, place_of
 from opsmith.runtime.tensor import TensorBase, tensor_from_array
 from opsmith.static.input_spec import InputSpec
 
@@ -45,11 +47,11 @@ class SavedFunction:
         return SavedFunction, (self.text, self.interface)
 
     def __call__(self, args: Sequence[Any], kwargs: Mapping[str, Any], held: Sequence[Any]) -> Any:
-        inputs = self._bind(args, kwargs)
+        inputs = self._bind(args, kwargs, next(iter(held), None))
         if not in_dynamic_mode():
             return self._build(inputs, held)
         # A trace keeps the held tensors alive, so their ids are not reused.
-        key = (mode.grad_enabled, mode.amp, *[tensor._tracked for tensor in inputs], *map(id, held))
+        key = (mode.grad_enabled, mode.amp, *[(tensor._tracked, place_of(tensor)) for tensor in inputs], *map(id, held))
         trace = self._traces.get(key)
         if trace is None or not trace.holds(inputs):
             feeds = [Feed(feed.name, feed.meta, tensor) for feed, tensor in zip(self.feeds, inputs, strict=True)]
@@ -66,7 +68,7 @@ class SavedFunction:
         leaves, nesting = self._outputs
         return rebuild_nest(nesting, [next(results) if isinstance(leaf, Value) else leaf for leaf in leaves])
 
-    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any], near: Any) -> list[Any]:
         """The arguments nest as they did when it was saved, or else are just its tensors, by position or by name."""
         inputs, names = list[Any](), [feed.name for feed in self.feeds]
         if not _match(self._inputs, (args, kwargs), inputs):
@@ -74,7 +76,7 @@ class SavedFunction:
                 wanted = ", ".join(f"{feed.name}: {feed.meta}" for feed in self.feeds)
                 raise TypeError(f"{self.name} takes the arguments that it was saved with, or just ({wanted})")
             inputs = [*args, *(kwargs[name] for name in names[len(args) :])]
-        inputs = [tensor_from_array(x) if isinstance(x, np.ndarray) else x for x in inputs]
+        inputs = [beside(x, near) if isinstance(x, np.ndarray) else x for x in inputs]
         for feed, x in zip(self.feeds, inputs, strict=True):
             if not isinstance(x, TensorBase):
                 raise TypeError(f"{self.name}: input {feed.name!r} must be a Tensor, got {type(x).__name__}")
@@ -104,7 +106,7 @@ class TranslatedLayer(Layer):
         interface, tensors, places = json.loads(contents.interface), dict[str, Any](), {}
         for name, role, stored_as in interface["members"]:
             if stored_as not in tensors:
-                tensor = tensors[stored_as] = tensor_from_array(contents.tensors[stored_as])
+                tensor = tensors[stored_as] = tensor_from_array(contents.tensors[stored_as], str(default_place[0]))
                 if role in ("trainable", "frozen"):
                     tensor.__class__, tensor.persistable = Parameter, True
                     tensor.name, tensor.stop_gradient = naming.generate(f"{self._full_name}.w"), role == "frozen"

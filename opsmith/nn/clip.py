@@ -11,6 +11,7 @@ from typing import Any
 from opsmith import _C_ops
 from opsmith.runtime.group import Group
 from opsmith.runtime.mode import no_grad
+from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import Tensor
 from opsmith.utils.hyperparameters import require_float, require_positive
 
@@ -61,7 +62,8 @@ class Adjustments:
 
     def limit_norm(self, items: list[Adjustment], max_norm: float) -> None:
         if items:
-            factor = self._scratch.take(id(items[0].param), lambda: _C_ops.full([1], 1.0, "float64"))
+            make = functools.partial(_C_ops.full, [1], 1.0, "float64", place_of(items[0].grad))
+            factor = self._scratch.take((id(items[0].param), place_of(items[0].grad)), make)
             self._norms.append((factor, [item.grad for item in items], max_norm))
             for item in items:
                 item.factor = factor
@@ -72,7 +74,7 @@ class Adjustments:
             if item.factor is not None or item.weights is not None or (item.low, item.high) != (-math.inf, math.inf):
                 dtype = item.grad.dtype.compute if widen else item.grad.dtype
                 make = functools.partial(_C_ops.full_like, item.grad, 0.0, dtype)
-                item.result = self._scratch.take((id(item.param), item.grad.meta), make)
+                item.result = self._scratch.take((id(item.param), item.grad.meta, place_of(item.grad)), make)
 
     def apply(self) -> list[Pair]:
         for norm in self._norms:

@@ -11,6 +11,7 @@ import numpy as np
 from opsmith import _C_ops
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.mode import no_grad
+from opsmith.runtime.places import moved, place_of
 from opsmith.tensor.creation import to_tensor
 
 __all__ = [
@@ -37,7 +38,8 @@ class Initializer:
     def __call__(self, param: Any) -> None:
         """Overwrite an existing tensor."""
         with no_grad():
-            param.set_value(self.make(param.shape, param.dtype))
+            values, place = self.make(param.shape, param.dtype), place_of(param)
+            param.set_value(moved(values, place) if place and place_of(values) else values)
 
 
 class Constant(Initializer):

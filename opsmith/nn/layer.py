@@ -17,6 +17,8 @@ from opsmith.runtime.autograd.engine import HookHandle
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.copying import converted
 from opsmith.runtime.dtypes import DType, as_dtype, get_default_dtype
+from opsmith.runtime.ir.builder import default_main_program
+from opsmith.runtime.places import moved, relocate
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 from opsmith.tensor.creation import load_into
 
@@ -144,9 +146,14 @@ class Layer:
         device: Any = None,
     ) -> Any:
         """A parameter named after this layer. Assign it to an attribute to have it collected."""
-        as_place(device)
+        place = None if device is None else as_place(device)
         name = naming.generate(f"{self._full_name}.{'b' if is_bias else 'w'}")
-        return create_parameter(shape, dtype or self._dtype, name, attr, is_bias, default_initializer)
+        parameter = create_parameter(shape, dtype or self._dtype, name, attr, is_bias, default_initializer)
+        if place and isinstance(parameter, Tensor):
+            relocate(parameter, place)
+        elif place and parameter is not None:
+            default_main_program()._bind_to(place, f"the parameter {parameter.name!r}")
+        return parameter
 
     def add_parameter(self, name: str, parameter: Any) -> Any:
         if parameter is not None and not is_parameter(parameter):
@@ -256,13 +263,21 @@ class Layer:
     def to(
         self, device: Any = None, dtype: Any = None, blocking: bool | None = None, non_blocking: bool | None = None
     ) -> Self:
-        """Convert the floating-point parameters, gradients and buffers in place. On the CPU it always blocks."""
+        """Move the parameters, gradients and buffers to a device, and convert the floating-point ones, in place.
+
+        An optimizer's state follows at its next step. Whatever `blocking` says, only a move to the CPU waits.
+        """
         if dtype is None and isinstance(device, DType):
             device, dtype = None, device
-        as_place(device)
-        if dtype is None:
-            return self
-        dtype = as_dtype(dtype)
+        place = None if device is None else as_place(device)
+        if dtype is not None:
+            self._convert_floats(as_dtype(dtype))
+        if place is not None:
+            for tensor in self.parameters() + self.buffers():
+                _move(tensor, place)
+        return self
+
+    def _convert_floats(self, dtype: DType) -> None:
         if dtype.kind != "float":
             raise TypeError(f"to: a layer's dtype must be a floating-point one, got {dtype}")
         tensors = [t for t in self.parameters() + self.buffers() if t.dtype.kind == "float" and t.dtype is not dtype]
@@ -274,7 +289,6 @@ class Layer:
                 tensor._grad = converted(tensor._grad, dtype)
         for layer in self.sublayers(include_self=True):
             layer._dtype = dtype
-        return self
 
     def astype(self, dtype: Any = None) -> Self:
         """The same as `to(dtype=dtype)`."""
@@ -334,6 +348,15 @@ class Layer:
         lines = [f"({name}): {layer!r}".replace("\n", "\n  ") for name, layer in self.named_children()]
         body = "".join(f"\n  {line}" for line in lines) + "\n" * bool(lines)
         return f"{type(self).__name__}({self.extra_repr()}{body})"
+
+
+def _move(tensor: Any, place: str) -> None:
+    if not isinstance(tensor, Tensor):
+        tensor.program._bind_to(place, f"the variable {tensor.name!r}")
+    elif tensor._layout.backend != place:
+        tensor._rebind(moved(tensor, place))
+        if isinstance(tensor._grad, Tensor):
+            tensor._grad = moved(tensor._grad, place)
 
 
 def fitting_value(key: str, value: Any, target: Any) -> Tensor:

@@ -12,6 +12,7 @@ from opsmith import _C_ops
 from opsmith.optimizer.gradients import l2_coefficient
 from opsmith.optimizer.optimizer import Optimizer, Pair
 from opsmith.runtime.dtypes import DType
+from opsmith.runtime.places import follower
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.utils.hyperparameters import require_count, require_float, require_positive
 
@@ -170,7 +171,10 @@ class Rprop(Optimizer):
     def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
         master, multi_precision = self._master(param)
-        limits, etas = (_constant(*pair, param.dtype.compute) for pair in (self._learning_rate_range, self._etas))
+        backend = param._layout.backend if isinstance(param, Tensor) else None
+        limits, etas = (
+            _constant(*pair, param.dtype.compute, backend) for pair in (self._learning_rate_range, self._etas)
+        )
         previous, sizes = self._get_accumulators(param, "prevs", "learning_rates")
         _C_ops.rprop_(param, grad, previous, sizes, master, limits, etas, multi_precision)
 
@@ -183,5 +187,6 @@ def _around(owner: object, name: str, value: Any, middle: float) -> tuple[float,
 
 
 @functools.lru_cache(maxsize=64)
-def _constant(first: float, second: float, dtype: DType) -> Tensor:
-    return tensor_from_array(np.array([first, second], dtype.numpy))
+def _constant(first: float, second: float, dtype: DType, backend: str | None) -> Tensor:
+    array = np.array([first, second], dtype.numpy)
+    return follower(array) if backend is None else tensor_from_array(array, backend)

@@ -24,7 +24,8 @@ from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.mode import casting, mode, no_grad
-from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase
+from opsmith.runtime.places import place_of, relocate
+from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase, rebinds
 from opsmith.static.functions import append_backward
 from opsmith.utils.hyperparameters import require_range
 
@@ -103,7 +104,7 @@ class Optimizer:
         dtype = param.dtype.compute if dtype is None else as_dtype(dtype)
         accumulator = builder.variable(
             naming.generate(f"{param.name}_{self._name}_{name}"),
-            lambda: _C_ops.full(param.shape if shape is None else shape, float(fill_value), dtype),
+            lambda: _C_ops.full(param.shape if shape is None else shape, float(fill_value), dtype, place_of(param)),
             is_parameter=False,
         )
         self._accumulators.setdefault(name, {})[param] = accumulator
@@ -134,7 +135,8 @@ class Optimizer:
     def _create_param_lr(self, param_and_grad: Pair) -> Any:
         """The parameter's learning rate, as a one-element tensor."""
         param = param_and_grad[0]
-        return self._rates.tensor(self._rate_multiple(param), param.dtype.compute)
+        backend = param._layout.backend if isinstance(param, Tensor) else None
+        return self._rates.tensor(self._rate_multiple(param), param.dtype.compute, backend)
 
     def _rate_multiple(self, param: Any) -> float:
         own = param.optimize_attr.get("learning_rate", 1.0)
@@ -277,6 +279,8 @@ class Optimizer:
     def _update(self, pairs: Sequence[Pair], *, record: bool = False) -> Replay | None:
         """Make every tensor that is needed, and then update in one group. `record` asks for a way to repeat that."""
         block, recorder = builder.default_main_program().global_block(), self._recorder
+        if recorder.rebinds != rebinds[0]:
+            self._follow_parameters()
         self._rates.begin_update()
         recorder.scratch = Scratch(recorder.scratch)
         work = []
@@ -294,6 +298,14 @@ class Optimizer:
                             self._append_optimize_op(block, pair)
         recorder.echo = None if record else launch.echo()
         return launch.replay([grad for _, grad in pairs]) if record else None
+
+    def _follow_parameters(self) -> None:
+        """Bring the state to the devices that its parameters have been moved to."""
+        for table in (*self._accumulators.values(), self._master_weights):
+            for param, held in table.items():
+                if isinstance(param, Tensor) and isinstance(held, Tensor):
+                    relocate(held, param._layout.backend)
+        self._recorder.rebinds = rebinds[0]
 
     def _start(self, parameters: Sequence[Any]) -> None:
         """Make the state that these parameters of the present group lack."""

@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.runtime.copying import copy_into
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.mode import handled_by, mode
+from opsmith.runtime.places import follower
 from opsmith.runtime.tensor import Tensor, tensor_from_array
+
+_Key = tuple[float, DType, str | None]  # a multiple of the rate, its dtype, and its device or None for a program's
 
 
 def refuse_while_tracing() -> None:
@@ -19,11 +23,11 @@ def refuse_while_tracing() -> None:
 
 
 class Rates:
-    """One tensor for each dtype and each multiple of the rate that a recorded step or a program still uses."""
+    """One tensor for each device, dtype and multiple of the rate that a recorded step or a program still uses."""
 
     def __init__(self, source: Any) -> None:
-        self._tensors: weakref.WeakValueDictionary[tuple[float, DType], Tensor] = weakref.WeakValueDictionary()
-        self.lent: dict[tuple[float, DType], Tensor] = {}  # in this update
+        self._tensors: weakref.WeakValueDictionary[_Key, Tensor] = weakref.WeakValueDictionary()
+        self.lent: dict[_Key, Tensor] = {}  # in this update
         self._lent_before = self.lent  # kept alive, to be lent again
         self.set(source)
         self._written = self.value()
@@ -46,10 +50,11 @@ class Rates:
     def begin_update(self) -> None:
         self._lent_before, self.lent = self.lent, {}
 
-    def tensor(self, multiple: float, dtype: DType) -> Tensor:
-        key = multiple, dtype
+    def tensor(self, multiple: float, dtype: DType, backend: str | None) -> Tensor:
+        key = multiple, dtype, backend
         if key not in self.lent:
-            new = tensor_from_array(np.array([self._written * multiple], dtype.numpy))
+            array = np.array([self._written * multiple], dtype.numpy)
+            new = follower(array) if backend is None else tensor_from_array(array, backend)
             self.lent[key] = self._tensors.setdefault(key, new)
         return self.lent[key]
 
@@ -57,6 +62,9 @@ class Rates:
         value = self.value()
         if value != self._written:
             self._written = value
-            for (multiple, _), tensor in self._tensors.items():
+            for (multiple, dtype, _), tensor in self._tensors.items():
                 with handled_by(None):
-                    np.asarray(tensor)[0] = value * multiple
+                    if (backend := tensor._layout.backend) == "cpu":
+                        np.asarray(tensor)[0] = value * multiple
+                    else:
+                        copy_into(tensor, tensor_from_array(np.array([value * multiple], dtype.numpy), backend))

@@ -68,6 +68,7 @@ class Recorder:
         self.skip: Any = None  # the flag that turns the present step off
         self._recordings: list[Recording] = []
         self._misses = 0
+        self.rebinds = -1  # as of when the state was last seen to be beside its parameters
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Recorder, ()

@@ -11,6 +11,7 @@ from opsmith.optimizer.lr import LRScheduler
 from opsmith.runtime.copying import copy_into
 from opsmith.runtime.ir.scope import global_scope
 from opsmith.runtime.mode import no_grad
+from opsmith.runtime.places import moved
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def load_state(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
         optimizer._accumulators, optimizer._master_weights, optimizer._started = before
         raise
     for target, source in copies:
-        copy_into(target, source)
+        copy_into(target, moved(source, target._layout.backend))
 
 
 def _parameters(optimizer: Optimizer) -> list[Any]:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Run = Callable[..., Any]
 _MODULES = {"cpu": "opsmith.runtime.cpu.backend", "cuda": "opsmith.runtime.cuda.backend"}
+_barred: dict[str, str] = {}  # why this process may not use a back end
 
 
 class Backend(Protocol):
@@ -44,8 +45,21 @@ class Backend(Protocol):
 
 @functools.cache
 def get_backend(name: str) -> Backend:
+    if name in _barred:
+        raise RuntimeError(_barred[name])
     backend: Backend = importlib.import_module(_MODULES[name]).BACKEND
     return backend
+
+
+def gpu_backend() -> Any:
+    """The CUDA back end, which also has a `device` with streams, and `synchronize`."""
+    return get_backend("cuda")
+
+
+def bar_gpu(reason: str) -> None:
+    """From now on, asking for the GPU raises this."""
+    _barred["cuda"] = reason
+    get_backend.cache_clear()
 
 
 class Place(str):
@@ -96,6 +110,11 @@ class CUDAPlace(Place):
 
 
 default_place: list[Place] = [CPUPlace()]  # of new tensors; `set_device` changes it
+
+
+def misplaced(what: str, backend: str, other: str, others: str) -> ValueError:
+    """The error for two things that have to be on one device."""
+    return ValueError(f"{what} is on {Place(backend)!r}, but {other} is on {Place(others)!r}; move it with .to()")
 
 
 def as_place(value: object) -> Place:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime.backend import Run, get_backend
+from opsmith.runtime.backend import Run, get_backend, misplaced
 from opsmith.runtime.caching import remember
 from opsmith.runtime.context import Context
 from opsmith.runtime.dtypes import DType
@@ -27,6 +27,8 @@ def copy_into(target: Tensor, source: Tensor) -> None:
     run = _copies.get(key)
     if run is None:
         require_writable(target._layout, "the target")
+        if source._layout.backend != target._layout.backend:
+            raise misplaced("the source", source._layout.backend, "the target", target._layout.backend)
         context = Context(target._layout.backend)
         into = context.parameter(target)
         context.copy(context.parameter(source), into)

@@ -10,7 +10,7 @@ from typing import Any
 from opsmith.runtime import inplace
 from opsmith.runtime.autograd.aliasing import base_of
 from opsmith.runtime.autograd.node import flatten
-from opsmith.runtime.backend import Run, get_backend
+from opsmith.runtime.backend import Run, get_backend, misplaced
 from opsmith.runtime.caching import remember
 from opsmith.runtime.context import Context, NeedsData
 from opsmith.runtime.echo import Echo
@@ -195,10 +195,15 @@ def _records_gradient(call: _Call) -> bool:
 
 def _prepare(stages: list[list[_Call]], skip: Tensor | None) -> tuple[Plan, Run]:
     context = Context(backend_of(stages[0][0].op, stages[0][0].arguments))
+    if skip is not None and skip._layout.backend != context.backend:
+        raise misplaced("skip", skip._layout.backend, "its group's first call", context.backend)
     with context.skipped_if(context.parameter(skip)):
         for stage in stages:
             for call in context.each(stage):
                 call.op.check_call(call.arguments)
+                if (backend := backend_of(call.op, call.arguments)) != context.backend:
+                    what = f"{call.op.name}: argument {call.op.inputs[0].name!r}"
+                    raise misplaced(what, backend, "its group's first call", context.backend)
                 lower_call(context, call.op, declare(context, call.op, call.arguments), inplace=True)
     plan = context.finish([])
     return plan, get_backend(plan.backend).prepare(plan)

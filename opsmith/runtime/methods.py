@@ -10,11 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.backend import default_place
 from opsmith.runtime.caching import remember
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.mode import mode
+from opsmith.runtime.places import beside, place_of
 from opsmith.runtime.roles import claim, roles
-from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 F = TypeVar("F", bound=Callable[..., Any])
 _UNARY = ("__neg__", "__pos__", "__abs__", "__invert__")
@@ -49,7 +51,7 @@ def operator(name: str, binding: Callable[..., Any]) -> None:
                 return roles.scale(self, *as_scale(float(other)))
             if not isinstance(other, (numbers.Real, np.ndarray, np.generic)):
                 return NotImplemented
-            other = as_operand(other, self.dtype)
+            other = as_operand(other, self.dtype, self)
         return binding(other, self) if reflected else binding(self, other)
 
     function = binding if name in _UNARY else functools.wraps(binding, assigned=("__module__", "__doc__"))(apply)
@@ -66,17 +68,21 @@ def named(result: Any, name: str | None) -> Any:
     return result
 
 
-def as_operands(*values: Any) -> tuple[Any, ...]:
-    """The values with numbers and arrays made into tensors, of a dtype that suits the first tensor among them."""
-    like = next((value.dtype for value in values if isinstance(value, TensorBase)), None)
+def as_operands(*values: Any, near: Any = None) -> tuple[Any, ...]:
+    """The values with numbers and arrays made into tensors, of a dtype that suits the first tensor among them.
+
+    They go on its device, or if there is none on that of `near`.
+    """
+    first = next((value for value in values if isinstance(value, TensorBase)), None)
+    like, near = (None, near) if first is None else (first.dtype, first)
     convertible = (numbers.Real, np.ndarray, np.generic)
-    return tuple([as_operand(value, like) if isinstance(value, convertible) else value for value in values])
+    return tuple([as_operand(value, like, near) if isinstance(value, convertible) else value for value in values])
 
 
-def as_operand(value: Any, like: DType | None) -> Any:
+def as_operand(value: Any, like: DType | None, near: Any) -> Any:
     """A number adapts to the tensor that it meets, unless it is of a higher kind or does not fit."""
     if isinstance(value, np.ndarray):
-        return tensor_from_array(value)
+        return beside(value, near)
     value = value.item() if isinstance(value, np.generic) else value
     own = (
         dtypes.bool_
@@ -92,7 +98,8 @@ def as_operand(value: Any, like: DType | None) -> Any:
             raise OverflowError(f"the number {value} does not fit in int64")
         dtype = dtypes.int64
     if mode.handler is not None:
-        return roles.full((), value, dtype)
-    key = (value or repr(value), dtype)
+        return roles.full((), value, dtype, place_of(near))
+    place = near._layout.backend if isinstance(near, Tensor) else default_place[0]
+    key = (value or repr(value), dtype, place)
     found = _constants.get(key)
-    return remember(_constants, key, roles.full((), value, dtype), 256) if found is None else found
+    return remember(_constants, key, roles.full((), value, dtype, place), 256) if found is None else found

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from opsmith.runtime.autograd.node import flatten, lengths, regroup
-from opsmith.runtime.backend import Run, default_place, get_backend
+from opsmith.runtime.backend import Run, default_place, get_backend, misplaced
 from opsmith.runtime.buffer import Buffer
 from opsmith.runtime.context import Context, NeedsData
 from opsmith.runtime.copying import require_writable, zeros_view
@@ -67,8 +67,7 @@ def backend_of(op: Op, arguments: Sequence[Any]) -> str:
     places = sorted(named + read, key=lambda item: item[0] not in op.backend)
     for name, place in places[1:]:
         if place != places[0][1]:
-            first = f"{places[0][0]!r} is on {places[0][1]!r}"
-            raise ValueError(f"{op.name}: argument {name!r} is on {place!r}, but {first}; move it with .to()")
+            raise misplaced(f"{op.name}: argument {name!r}", place, repr(places[0][0]), places[0][1])
     return str(places[0][1] if places else tensors[0][1].place if tensors else default_place[0])
 
 

@@ -10,7 +10,7 @@ class _Roles:
     add: Callable[..., Any]  # (x, y): sums gradients
     cast: Callable[..., Any]  # (x, dtype)
     copy: Callable[..., Any]  # (x): a contiguous, differentiable copy
-    full: Callable[..., Any]  # (shape, value, dtype): constants
+    full: Callable[..., Any]  # (shape, value, dtype, place): constants
     full_like: Callable[..., Any]  # (x, value)
     int_array: Callable[..., Any]  # (values): constant IntArray operands
     reduce_as: Callable[..., Any]  # (x, target): sums a gradient back to a broadcast input's shape

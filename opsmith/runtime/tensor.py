@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from opsmith.runtime import naming
-from opsmith.runtime.backend import Place, as_place, get_backend
+from opsmith.runtime.backend import Place, as_place, get_backend, gpu_backend, misplaced
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.meta import Layout, Meta
 from opsmith.runtime.mode import mode
@@ -127,6 +127,7 @@ class Tensor(TensorBase):
     _base: Tensor | None  # the tensor that this is a view of, where autograd must know
     _views: Any = None
     _master: Any = None  # a weak reference to the float32 copy that an optimizer updates
+    _follows = False  # see `places.follower`
     _hooks: dict[object, Callable[[Any], Any]] | None = None
     _name: str | None = None
     _name_prefix = "generated_tensor"
@@ -190,6 +191,8 @@ class Tensor(TensorBase):
             raise TypeError(f"grad must be a Tensor or None, got {type(grad).__name__}")
         if grad is not None and grad.meta.shape != self._layout.shape:
             raise ValueError(f"grad must have shape {self.shape}, got {grad.shape}")
+        if isinstance(grad, Tensor) and grad._layout.backend != self._layout.backend:
+            raise misplaced("grad", grad._layout.backend, "its tensor", self._layout.backend)
         self._grad = grad
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
@@ -229,8 +232,8 @@ class Tensor(TensorBase):
         return self.dtype.itemsize
 
     def numpy(self) -> np.ndarray[Any, Any]:
-        """A copy of the elements. `numpy.asarray(tensor)` shares them instead."""
-        return self._host().copy()
+        """A copy of the elements. On the CPU, `numpy.asarray(tensor)` shares them instead."""
+        return self._host().copy() if self._layout.backend == "cpu" else self._host()
 
     def tolist(self) -> Any:
         return self._host().tolist()
@@ -259,9 +262,35 @@ class Tensor(TensorBase):
             self._edge = self._grad = None
             self._tracked = self._tracked and value.is_floating_point()
         self._rebind(value)
+        if isinstance(self._grad, Tensor) and self._grad._layout.backend != value._layout.backend:
+            self._grad = tensor_from_array(self._grad._host(), value._layout.backend)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        return np.array(self._host(), dtype, copy=copy)
+        if self._layout.backend == "cpu":
+            return np.array(self._host(), dtype, copy=copy)
+        if copy is False:
+            raise ValueError("NumPy cannot share the memory of a tensor on the GPU; call cpu() or numpy() for a copy")
+        array = np.asarray(self._host(), dtype)
+        array.flags.writeable = bool(copy)  # a write would not reach the tensor
+        return array
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        layout, size = self._layout, self.dtype.itemsize
+        if layout.backend != "cuda" or layout.dtype == "bfloat16":
+            raise AttributeError("only a GPU tensor in one of NumPy's own dtypes has __cuda_array_interface__")
+        if self._tracked:
+            raise BufferError("gradients cannot follow a tensor into another library; export its detach()")
+        if mode.handler is not None:
+            mode.handler.before_host_access()
+        return {
+            "version": 3,
+            "data": (self._address if layout.size else 0, False),
+            "shape": layout.shape,
+            "strides": None if layout.is_contiguous else tuple(stride * size for stride in layout.strides),
+            "typestr": layout.dtype.numpy.str,
+            "stream": gpu_backend().device.stream() or 1,  # this protocol's number for the default stream
+        }
 
     def __bool__(self) -> bool:
         return bool(self.item())

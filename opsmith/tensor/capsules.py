@@ -1,7 +1,8 @@
 """DLPack capsules to and from arrays.
 
 NumPy makes and frees the capsules, so no Python code runs in a deleter. It refuses bfloat16, which therefore
-passes through it as uint16, with the type code in the capsule changed on the way.
+passes through it as uint16, with the type code in the capsule changed on the way. A GPU's memory passes as the
+host's in the same manner, in an array that nothing reads.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import numpy as np
 from opsmith.runtime.dtypes import bfloat16
 from opsmith.tensor.sharing import Array, writable
 
-CPU = (1, 0)  # kDLCPU, and its number
+CPU, CUDA = (1, 0), (2, 0)  # kDLCPU and kDLCUDA, each with its number
 _UINT, _BFLOAT = 1, 4
 _READ_ONLY = 1
 
@@ -61,18 +62,27 @@ class _Holder:
         return self.capsule
 
 
-def pack(array: Array, **options: Any) -> Any:
-    if array.dtype != bfloat16.numpy:
-        return array.__dlpack__(**options)
-    capsule = array.view(np.uint16).__dlpack__(**options)
-    _describe(capsule)[0].code = _BFLOAT
+def pack(array: Array, device: tuple[int, int], **options: Any) -> Any:
+    is_bfloat16 = array.dtype == bfloat16.numpy
+    capsule = (array.view(np.uint16) if is_bfloat16 else array).__dlpack__(**options)
+    description = _describe(capsule)[0]
+    description.device_type, description.device_id = device
+    if is_bfloat16:
+        description.code = _BFLOAT
     return capsule
+
+
+def device_of(capsule: object) -> tuple[int, int]:
+    description = _describe(capsule)[0]
+    return description.device_type, description.device_id
 
 
 def unpack(capsule: object) -> Array:
     """Consume a capsule. The array is read-only only if the producer says so."""
     description, read_only = _describe(capsule)
-    code, bits = description.code, description.bits
+    code, bits, device_type = description.code, description.bits, description.device_type
+    if device_type == CUDA[0]:
+        description.device_type = CPU[0]
     is_bfloat16 = (code, bits) == (_BFLOAT, 16)
     if is_bfloat16:
         description.code = _UINT
@@ -80,8 +90,11 @@ def unpack(capsule: object) -> Array:
         array = np.from_dlpack(_Holder(capsule))
     except (BufferError, RuntimeError) as error:
         if _is_valid(capsule, b"dltensor") or _is_valid(capsule, b"dltensor_versioned"):
-            description.code = code
-        raise BufferError(f"from_dlpack: only real numbers and bools in host memory can be taken: {error}") from None
+            description.code, description.device_type = code, device_type
+        raise BufferError(
+            f"from_dlpack: only real numbers and bools in host or CUDA memory can be taken: {error}"
+        ) from None
+    description.device_type = device_type  # for the producer's deleter
     if is_bfloat16:
         array = array.view(bfloat16.numpy)
     # NumPy also calls read-only whatever comes from before DLPack 1.0, which had no such flag.

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from opsmith.generated import _C_ops
-from opsmith.runtime.backend import as_place
-from opsmith.runtime.copying import copy_into, copy_of
+from opsmith.runtime.backend import as_place, misplaced
+from opsmith.runtime.copying import converted, copy_into
 from opsmith.runtime.dtypes import as_dtype, get_default_dtype
-from opsmith.runtime.ir.builder import adopt, in_dynamic_mode
+from opsmith.runtime.ir.builder import adopt, default_main_program, in_dynamic_mode
 from opsmith.runtime.methods import method, named
 from opsmith.runtime.mode import casting, handled_by, no_grad
+from opsmith.runtime.places import moved, place_of, relocate
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 
 __all__ = [
@@ -37,15 +38,22 @@ __all__ = [
 
 
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
-    """A new tensor holding a copy of `data`. Python floats get the default dtype, and Python ints int64."""
-    backend = str(as_place(place))
-    if isinstance(data, Tensor) and dtype is None:
-        tensor = copy_of(data)
+    """A new tensor holding a copy of `data`. Python floats get the default dtype, and Python ints int64.
+
+    Without `place`, the copy of a tensor stays on its device, and anything else goes to the default one.
+    """
+    backend = data._layout.backend if place is None and isinstance(data, Tensor) else str(as_place(place))
+    if place is not None and not in_dynamic_mode():
+        default_main_program()._bind_to(backend, "the result of to_tensor")
+    if isinstance(data, Tensor) and (dtype is None or backend == data._layout.backend != "cpu"):
+        tensor = moved(data, backend)
+        tensor = converted(data, as_dtype(dtype or data.dtype)) if tensor is data else tensor
     elif isinstance(data, TensorBase) and not isinstance(data, Tensor):
         tensor = _C_ops.cast(data, dtype)
     else:
-        tensor = tensor_from_array(_as_array(data, dtype), backend)
+        tensor = tensor_from_array(_as_array(data, dtype), backend if in_dynamic_mode() else "cpu")
     if not in_dynamic_mode() and isinstance(tensor, Tensor):
+        tensor._follows = True
         tensor = _C_ops.assign(adopt(tensor))  # each run starts from the constant, whatever writes to the result
     if not stop_gradient and tensor.dtype.kind != "float":
         raise TypeError(f"to_tensor: stop_gradient=False needs a floating-point dtype, got {tensor.dtype}")
@@ -153,7 +161,9 @@ def assign(x: Any, output: Any = None) -> Any:
 
     As in Paddle, Python floats give float64 here, and a lone number gives shape [1].
     """
-    source = x if isinstance(x, TensorBase) else to_tensor(np.array(x, ndmin=int(np.isscalar(x))))
+    source = (
+        x if isinstance(x, TensorBase) else to_tensor(np.array(x, ndmin=int(np.isscalar(x))), place=place_of(output))
+    )
     if output is not None:
         is_parameter = isinstance(output, Tensor) and output.is_leaf and not output.stop_gradient
         with no_grad() if is_parameter else contextlib.nullcontext():  # it is being set, and stays a leaf
@@ -185,11 +195,13 @@ def set_value(x: Any, value: Any) -> None:
     source = (
         value
         if isinstance(value, TensorBase)
-        else tensor_from_array(_as_array(value, None if hasattr(value, "dtype") else x.dtype))
+        else tensor_from_array(_as_array(value, None if hasattr(value, "dtype") else x.dtype), x._layout.backend)
     )
     if source.meta != x.meta:
         raise ValueError(f"set_value: the value must be {x.meta}, got {source.meta}")
     if isinstance(source, Tensor):
+        if source._layout.backend != x._layout.backend:
+            raise misplaced("set_value: the value", source._layout.backend, "the tensor", x._layout.backend)
         load_into(x, source)
     else:  # a program computes it
         with no_grad():
@@ -201,9 +213,11 @@ def load_into(target: Tensor, source: Tensor) -> None:
 
     Where the master rounds to the new value it stays, so a model and its optimizer can be loaded in either order.
     """
+    source = moved(source, target._layout.backend)
     copy_into(target, source)
     master = target._master and target._master()
     if master is not None and master.shape == target.shape:
+        relocate(master, target._layout.backend)
         with no_grad(), casting(None), handled_by(None):
             is_current = _C_ops.equal(_C_ops.cast(master, target.dtype), target)
             copy_into(master, _C_ops.where(is_current, master, _C_ops.cast(source, master.dtype)))

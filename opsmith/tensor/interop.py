@@ -8,16 +8,19 @@ import numpy as np
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.autograd.aliasing import base_of
-from opsmith.runtime.backend import Place, as_place, default_place
-from opsmith.runtime.copying import copy_into
+from opsmith.runtime.backend import CUDAPlace, as_place, gpu_backend
+from opsmith.runtime.copying import copy_into, copy_of
 from opsmith.runtime.dtypes import ALL_DTYPES, as_dtype
+from opsmith.runtime.ir.builder import default_main_program, in_dynamic_mode
 from opsmith.runtime.methods import method
-from opsmith.runtime.switch import forget_plans
+from opsmith.runtime.places import moved, place_of, transfer
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 from opsmith.tensor import capsules
-from opsmith.tensor.sharing import Array, borrow, lend
+from opsmith.tensor.sharing import Array, borrow, lend, writable
 
-__all__ = ["from_dlpack", "from_numpy", "get_device", "set_device", "to_dlpack"]
+__all__ = ["from_dlpack", "from_numpy", "to_dlpack"]
+
+_DEFAULT_STREAM, _NO_ORDERING = 1, -1  # in DLPack's numbering
 
 
 def from_numpy(ndarray: Array) -> Tensor:
@@ -30,20 +33,38 @@ def from_numpy(ndarray: Array) -> Tensor:
 
 
 def from_dlpack(dlpack: Any, device: Any = None, copy: bool | None = None) -> Tensor:
-    """A tensor on the memory of another library's array, or of a capsule. It copies only with `copy=True`."""
-    as_place(device)
-    if hasattr(dlpack, "__dlpack__"):
-        try:
-            dlpack = dlpack.__dlpack__(max_version=(1, 0))
-        except TypeError:  # a producer from before DLPack 1.0
-            dlpack = dlpack.__dlpack__()
-    array = capsules.unpack(dlpack)
-    obstacle = _obstacle(array, "from_dlpack")
-    if copy or not array.size:
-        return tensor_from_array(array)
-    if obstacle:
+    """A tensor on the memory of another library's array, or of a capsule, on the CPU or the GPU.
+
+    It copies only with `copy=True`, or to reach another `device`.
+    """
+    place = None if device is None else as_place(device)
+    capsule = _capsule_of(dlpack) if hasattr(dlpack, "__dlpack__") else dlpack
+    kind, number = capsules.device_of(capsule)
+    backend = str(CUDAPlace(number)) if kind == capsules.CUDA[0] else "cpu"
+    target = str(place or backend)
+    if copy is False and target != backend:
+        raise BufferError(f"from_dlpack: the source is on {as_place(backend)!r}, so copy=False cannot give {place!r}")
+    array = capsules.unpack(capsule)
+    obstacle, is_copied = _obstacle(array, "from_dlpack"), copy or target != backend
+    if not array.size or (is_copied and backend == "cpu"):
+        return tensor_from_array(array, target)
+    if obstacle and not is_copied:
         raise BufferError(f"from_dlpack: the source is {obstacle}, so it cannot be shared; pass copy=True")
-    return borrow(array)
+    if not is_copied:
+        return borrow(array, backend)
+    if not array.flags.aligned:
+        raise BufferError("from_dlpack: the source is misaligned, which a GPU cannot read")
+    source = borrow(writable(array), backend)
+    return copy_of(source) if target == backend else moved(source, target)
+
+
+def _capsule_of(producer: Any) -> Any:
+    is_on_gpu = hasattr(producer, "__dlpack_device__") and producer.__dlpack_device__()[0] == capsules.CUDA[0]
+    options = {"stream": gpu_backend().device.stream() or _DEFAULT_STREAM} if is_on_gpu else {}
+    try:
+        return producer.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # a producer from before DLPack 1.0
+        return producer.__dlpack__(**options)
 
 
 def _obstacle(array: Array, caller: str) -> str | None:
@@ -73,18 +94,31 @@ def __dlpack__(
     """What `numpy.from_dlpack`, `torch.from_dlpack` and their like call."""
     if not _eager(x, "__dlpack__").stop_gradient:
         raise BufferError("__dlpack__: gradients cannot follow a tensor into another library; export its detach()")
-    if stream not in (None, -1):
-        raise ValueError(f"__dlpack__: the CPU has no streams, got stream={stream!r}")
-    if dl_device is not None and tuple(dl_device) != capsules.CPU:
-        raise BufferError(f"__dlpack__: cannot export to the device {tuple(dl_device)}, only to the CPU")
+    own = __dlpack_device__(x)
+    device = own if dl_device is None else tuple(dl_device)
+    if device not in (own, capsules.CPU):
+        choices = "the CPU" if own == capsules.CPU else "its GPU or the CPU"
+        raise BufferError(f"__dlpack__: cannot export to the device {device}, only to {choices}")
     if copy is None and min(x.strides, default=0) < 0:
         copy = True  # negative strides abort a process that gives them to PyTorch
-    return capsules.pack(lend(x), max_version=max_version, copy=copy)
+    if device == capsules.CPU:
+        if stream not in (None, _NO_ORDERING):
+            raise ValueError(f"__dlpack__: the CPU has no streams, got stream={stream!r}")
+        if copy is False and device != own:
+            raise BufferError("__dlpack__: a tensor on the GPU reaches the CPU only as a copy, and copy is False")
+        return capsules.pack(lend(moved(x, "cpu")), capsules.CPU, max_version=max_version, copy=copy)
+    if stream is not None and (not isinstance(stream, int) or (stream < 1 and stream != _NO_ORDERING)):
+        raise ValueError(f"__dlpack__: stream must be None, -1, 1, 2 or a stream's handle, got {stream!r}")
+    capsule = capsules.pack(lend(copy_of(x) if copy else x), capsules.CUDA, max_version=max_version, copy=False)
+    if stream != _NO_ORDERING:
+        gpu = gpu_backend().device
+        gpu.order_streams(gpu.stream(), 0 if stream in (None, _DEFAULT_STREAM) else stream)
+    return capsule
 
 
 @method
 def __dlpack_device__(x: Any) -> tuple[int, int]:
-    return capsules.CPU
+    return capsules.CUDA if x.place.is_gpu_place() else capsules.CPU
 
 
 def _eager(x: Any, caller: str) -> Tensor:
@@ -93,23 +127,26 @@ def _eager(x: Any, caller: str) -> Tensor:
     return x
 
 
-def set_device(device: Any) -> Place:
-    """Choose where new tensors live, "cpu" or "gpu", in every thread. Returns that place."""
-    if (place := as_place(device)) != default_place[0]:
-        default_place[0] = place
-        forget_plans()  # those of ops with no tensor input were made for the old place
-    return place
-
-
-def get_device() -> str:
-    """The name of the device on which new tensors live."""
-    return as_place(None).device_name
+def _on(x: Any, place: str) -> Any:
+    if isinstance(x, Tensor) and in_dynamic_mode():
+        return transfer(x, place)
+    if not in_dynamic_mode():  # a program cannot change devices, so all of it has to be there
+        default_main_program()._bind_to(place, "the result of to(), cpu() or cuda()")
+    elif x.place != place:
+        raise ValueError(f"to: a {type(x).__name__} cannot change devices")
+    return x
 
 
 @method
 def cpu(x: Any) -> Any:
-    """The tensor in host memory, which is the tensor itself."""
-    return x
+    """The tensor in host memory: itself if it is there, and else a copy through which gradients flow."""
+    return _on(x, "cpu")
+
+
+@method
+def cuda(x: Any, device_id: int | None = None, blocking: bool = True) -> Any:
+    """The tensor on the GPU, as `cpu` is for the host. Whatever `blocking` says, the copy is queued like any op."""
+    return _on(x, CUDAPlace(0 if device_id is None else device_id))
 
 
 @method
@@ -125,28 +162,28 @@ def to(
 ) -> Any:
     """The tensor on a device, in a dtype, or like another tensor. It is `x` itself if that needs no change.
 
-    On the CPU it always blocks.
+    Gradients flow back. Whatever `blocking` says, only a copy to the CPU waits.
     """
     for target in targets if other is None else (*targets, other):
         if isinstance(target, TensorBase):
-            dtype = target.dtype
+            device, dtype = place_of(target), target.dtype
         elif isinstance(target, str) and target not in ALL_DTYPES:
             device = target
         elif not (target is None or isinstance(target, bool)):  # a bool is `blocking`
             dtype = target
-    as_place(device)
+    result = x if device is None else _on(x, as_place(device))
     if dtype is not None and as_dtype(dtype) is not x.dtype:
-        return _C_ops.cast(x, dtype)
-    return x.clone() if copy else x
+        return _C_ops.cast(result, dtype)
+    return x.clone() if copy and result is x else result
 
 
 @method
 def copy_(x: Any, src: Any, blocking: bool = True) -> Any:
-    """Overwrite the elements with those of `src`, broadcast and converted. A leaf stays a leaf."""
+    """Overwrite the elements with those of `src`, broadcast, converted and from any device. A leaf stays a leaf."""
     if not isinstance(src, TensorBase):
         raise TypeError(f"copy_: src must be a Tensor, got {type(src).__name__}")
     if isinstance(x, Tensor) and base_of(x).is_leaf:
-        copy_into(x, _eager(src, "copy_"))
+        copy_into(x, moved(_eager(src, "copy_"), x._layout.backend))
     else:  # its history must say where the new values came from
-        x[...] = to(src, x.dtype)
+        x[...] = to(src, x)
     return x

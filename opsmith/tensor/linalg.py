@@ -7,8 +7,8 @@ from typing import Any
 from opsmith.generated import _C_ops
 from opsmith.runtime import normalize_axes
 from opsmith.runtime.methods import method, named
+from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import TensorBase
-from opsmith.tensor.creation import arange, full
 from opsmith.tensor.manipulation import moveaxis, rank_of, swapaxes
 
 __all__ = ["addmm", "bmm", "diag", "diagonal", "dot", "matrix_transpose", "mm", "mv", "outer", "trace"]
@@ -106,6 +106,6 @@ def diag(x: Any, offset: int = 0, padding_value: float = 0, name: str | None = N
         return named(_C_ops.assign(diagonal(x, offset)), name)
     if x.ndim != 1:
         raise ValueError(f"diag: x must have 1 or 2 axes, got shape {x.shape}")
-    matrix = full([len(x) + abs(offset)] * 2, padding_value, x.dtype)
-    steps = arange(len(x))
+    matrix = _C_ops.full([len(x) + abs(offset)] * 2, padding_value, x.dtype, place_of(x))
+    steps = _C_ops.arange(0, len(x), 1, "int64", place_of(x))
     return named(_C_ops.index_put(matrix, [steps + max(-offset, 0), steps + max(offset, 0)], x, False), name)

@@ -34,7 +34,7 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
     """x where `condition` is set, and y elsewhere. With neither, the indices of the set elements, an axis each."""
     if x is None and y is None:
         return named(condition.nonzero(as_tuple=True), name)
-    return named(_C_ops.where(condition, *as_operands(x, y)), name)
+    return named(_C_ops.where(condition, *as_operands(x, y, near=condition)), name)
 
 
 @method

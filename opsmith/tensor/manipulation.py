@@ -10,6 +10,7 @@ from typing import Any
 from opsmith.generated import _C_ops
 from opsmith.runtime import normalize_axes, normalize_axis
 from opsmith.runtime.methods import method, named
+from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.creation import to_tensor
 from opsmith.tensor.search import plain
@@ -162,7 +163,7 @@ def repeat_interleave(x: Any, repeats: Any, axis: int | None = None, name: str |
         return named(_C_ops.flatten(_C_ops.tile(_C_ops.unsqueeze(x, axis + 1), times), axis, axis + 1), name)
     if len(counts) != x.shape[axis]:
         raise ValueError(f"repeat_interleave: repeats has {len(counts)} counts for {x.shape[axis]} slices")
-    index = to_tensor([at for at, count in enumerate(counts) for _ in range(count)], "int64")
+    index = to_tensor([at for at, count in enumerate(counts) for _ in range(count)], "int64", place_of(x))
     return named(_C_ops.index_select(x, index, axis), name)
 
 

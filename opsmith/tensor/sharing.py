@@ -2,6 +2,9 @@
 
 In-place ops find overlapping operands, and autograd finds overwritten ones, by comparing Storage objects. So
 memory that comes in twice, or goes out and comes back, must get the Storage that it has already.
+
+For a GPU's memory an array here only describes the addresses, and must never be read. CUDA keeps those apart from
+the host's.
 """
 
 from __future__ import annotations
@@ -15,6 +18,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from opsmith.runtime.backend import get_backend
+from opsmith.runtime.meta import Layout
+from opsmith.runtime.mode import mode
 from opsmith.runtime.storage import Storage
 from opsmith.runtime.tensor import Tensor
 
@@ -84,9 +89,11 @@ class _Spans:
 _SHARED = _Spans()
 
 
-def borrow(array: Array) -> Tensor:
-    """A tensor on the array's memory."""
+def borrow(array: Array, backend: str = "cpu") -> Tensor:
+    """A tensor on the array's memory, which is that of `backend`."""
     tensor = get_backend("cpu").from_host(array, share=True)
+    if backend != "cpu":
+        tensor._layout = Layout.of(array.shape, tensor.dtype, tensor._layout.strides, backend)
     if array.size:
         whole = array  # slices of one array count as one block, as a tensor's views do
         while isinstance(whole.base, np.ndarray):
@@ -101,7 +108,9 @@ def borrow(array: Array) -> Tensor:
 
 def lend(tensor: Tensor) -> Array:
     """An array on the tensor's memory, which `borrow` recognises after a trip through any other library."""
-    array = tensor._host()
+    if mode.handler is not None:
+        mode.handler.before_host_access()
+    array = get_backend("cpu").to_host(tensor)
     return writable(array, _SHARED.claim(array, _Loan(tensor._storage))) if array.size else array
 
 

@@ -13,8 +13,9 @@ import numpy as np
 from opsmith.generated import _C_ops
 from opsmith.runtime import DType
 from opsmith.runtime.methods import as_operand
+from opsmith.runtime.places import beside, place_of
 from opsmith.runtime.rows import leading_rows
-from opsmith.runtime.tensor import TensorBase, tensor_from_array
+from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.creation import to_tensor
 
 _END = (1 << 63) - 1  # a slice's bound that lies beyond any axis
@@ -48,9 +49,9 @@ def as_values(value: Any, x: Any) -> Any:
     if not isinstance(x, TensorBase):
         return value  # the op says what is wrong
     if isinstance(value, (numbers.Real, np.generic)):
-        value = as_operand(_whole(value, x.dtype) if x.dtype.kind == "int" else value, x.dtype)
+        value = as_operand(_whole(value, x.dtype) if x.dtype.kind == "int" else value, x.dtype, x)
     elif not isinstance(value, TensorBase):
-        value = to_tensor(value, x.dtype)
+        value = to_tensor(value, x.dtype, place_of(x))
     return value if value.dtype is x.dtype else _C_ops.cast(value, x.dtype)
 
 
@@ -88,7 +89,7 @@ def _resolve(x: Any, index: Any) -> tuple[Any, list[Any], int]:
             bounds.append(item)
             pattern += "i"
         else:
-            tensors.append(_as_index(item))
+            tensors.append(_as_index(item, x))
             places.append(len(pattern))
             pattern += ":" * _axes_taken(tensors[-1])
     if not tensors:
@@ -115,16 +116,16 @@ def _bound(value: Any) -> Any:
     raise TypeError(f"a slice takes integers, None or tensors of one integer, got {value!r}")
 
 
-def _as_index(item: Any) -> Any:
+def _as_index(item: Any, x: Any) -> Any:
     if isinstance(item, TensorBase):
         return item
     if isinstance(item, (list, tuple)) and item and all(isinstance(part, TensorBase) for part in item):
         return _C_ops.stack(item)
     array = np.asarray(item)
     if array.dtype.kind in "iu" or (not array.size and not isinstance(item, np.ndarray)):
-        return tensor_from_array((np.minimum(array, _END) if array.dtype == np.uint64 else array).astype(np.int64))
+        return beside((np.minimum(array, _END) if array.dtype == np.uint64 else array).astype(np.int64), x)
     if array.dtype.kind == "b":
-        return tensor_from_array(array)
+        return beside(array, x)
     raise IndexError(f"an index takes integers, bools, slices, None, ... and lists or tensors of them, got {item!r}")
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import torch
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.backend import gpu_backend
 from opsmith.runtime.cpu.pool import GuestThreads
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.errors import ArgumentTypeError, UnsupportedDTypeError
@@ -14,7 +17,7 @@ from opsmith.runtime.tensor import Tensor, new_tensor
 
 TO_TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL_DTYPES}
 FROM_TORCH: dict[torch.dtype, DType] = {theirs: ours for ours, theirs in TO_TORCH.items()}
-DEVICE = torch.device("cpu")
+CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)  # the `type` of each is the name of its back end
 
 # Put `with torch_threads:` round a launch, so that it runs on PyTorch's threads and not against them.
 torch_threads = GuestThreads(torch.get_num_threads, torch._C.__file__ if torch.backends.openmp.is_available() else None)
@@ -27,8 +30,13 @@ def dtype_of(dtype: torch.dtype, what: str) -> DType:
 
 
 def require_device(device: torch.device, what: str) -> None:
-    if device.type != DEVICE.type:
-        raise ArgumentTypeError(f"{what} is on the device {device}, and opsmith runs only on the CPU")
+    if device.type != "cpu" and (device.type != "cuda" or device.index):
+        raise ArgumentTypeError(f"{what} is on the device {device}, and opsmith runs only on the CPU and on {CUDA}")
+
+
+def torch_stream() -> contextlib.AbstractContextManager[object]:
+    """Put this round launches on the GPU, so that they take their turn among PyTorch's own."""
+    return gpu_backend().device.on_stream(torch.cuda.current_stream(CUDA).cuda_stream)  # type: ignore[no-any-return]
 
 
 def require_dense(tensor: torch.Tensor, what: str) -> None:
@@ -51,7 +59,7 @@ def borrow(tensor: torch.Tensor, what: str) -> Tensor:
         raise ArgumentTypeError(f"{what} is a lazily negated view; call resolve_neg() on it")
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise ArgumentTypeError(f"{what} is a {type(tensor).__name__}, whose memory opsmith cannot reach")
-    layout = Layout.of(tuple(tensor.shape), dtype, tensor.stride())
+    layout = Layout.of(tuple(tensor.shape), dtype, tensor.stride(), tensor.device.type)
     storage, address = tensor.untyped_storage(), tensor.data_ptr()
     if layout.size and (not address or tensor.storage_offset() * dtype.itemsize + extent(layout) > storage.nbytes()):
         raise ValueError(f"{what} has a storage of {storage.nbytes()} bytes, which is too small for {layout.meta}")
@@ -60,8 +68,10 @@ def borrow(tensor: torch.Tensor, what: str) -> Tensor:
 
 def borrow_like(tensor: torch.Tensor, last: Layout | None, what: str) -> Tensor:
     """`borrow`, several times faster where the tensor lies as the last one in its place did."""
-    is_plain = last is not None and type(tensor) is torch.Tensor and tensor.layout is torch.strided and tensor.is_cpu
+    is_plain = last is not None and type(tensor) is torch.Tensor and tensor.layout is torch.strided
     if not (last and is_plain and tensor.dtype is TO_TORCH[last.dtype] and not tensor.is_neg()):
+        return borrow(tensor, what)
+    if not (tensor.is_cpu if last.backend == "cpu" else tensor.device == CUDA):
         return borrow(tensor, what)
     if tensor.shape != last.shape or tensor.stride() != last.strides or not (address := tensor.data_ptr()):
         return borrow(tensor, what)

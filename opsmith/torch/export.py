@@ -19,7 +19,7 @@ from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.library import Library, libraries
 from opsmith.torch import bridge, shapes
 from opsmith.torch.gradients import Gradient
-from opsmith.torch.launching import Launcher
+from opsmith.torch.launching import CudaLauncher, Launcher
 from opsmith.torch.rules import Router, unwrap, wrap
 from opsmith.torch.schema import Signature
 
@@ -36,6 +36,7 @@ def _bits(*keys: Any) -> int:
 _PLAIN = _bits(_Key.CPU, _Key.AutogradCPU)
 _PLAIN_TENSOR = _bits(_Key.CPU, _Key.AutogradCPU, _Key.ADInplaceOrView, _Key.AutocastCPU)
 _PLAIN_THREAD = _bits(_Key.BackendSelect, _Key.ADInplaceOrView)
+_AUTOCAST = {"cpu": _Key.AutocastCPU, "cuda": _Key.AutocastCUDA}
 _is_grad_enabled, _any_requires_grad = torch.is_grad_enabled, torch._C._any_requires_grad
 
 
@@ -46,7 +47,7 @@ class Export:
         self.op_class, self.op = op_class, op_class.definition
         op = self.op
         self.signature = Signature(op_class, intermediates=namespace == PARTS)
-        self._launcher = Launcher(self.signature)
+        self._launcher, self._cuda_launcher = Launcher(self.signature), CudaLauncher(self.signature)
         self.run = self._launcher.run
         library = _library(namespace)
         is_random = "SideEffectTrait" in op.traits
@@ -59,6 +60,7 @@ class Export:
             library.impl(name, self._through_parts, "CompositeImplicitAutograd")
         else:
             library.impl(name, self._on_cpu, "CPU")
+            library.impl(name, self._on_cuda, "CUDA")
             library.impl(name, self._elsewhere, "CompositeExplicitAutograd")
             library.impl(name, self._elsewhere, "NestedTensorCPU")
             library.impl(name, self._autograd(), "Autograd", with_keyset=True)
@@ -68,7 +70,8 @@ class Export:
                 library._register_effectful_op(f"{namespace}::{name}", torch._library.effects.EffectType.ORDERED)
         is_cast = op.amp is not None or bool(op.kernels)  # any other is cast part by part
         if is_cast and op.inputs and not (op.amp == "none" or op.has_views or op_class.inplace):
-            library.impl(name, self._autocast, "AutocastCPU")
+            for device_type, key in _AUTOCAST.items():
+                library.impl(name, functools.partial(self._autocast, device_type), key.name)
 
     @functools.cached_property
     def _gradient(self) -> Gradient:
@@ -77,19 +80,23 @@ class Export:
     def router_for(self, tensors: Sequence[Any]) -> Router:
         """A rule's ops go past the dispatcher when it would have nothing to do with them."""
         if _is_grad_enabled() or forward_ad._current_level >= 0:
-            return _DISPATCHING
+            return _dispatching(tensors)
         if torch._C._dispatch_tls_local_include_set().raw_repr() & ~_PLAIN_THREAD:
-            return _DISPATCHING
+            return _dispatching(tensors)
         plain = all(x is None or torch._C._dispatch_keys(x).raw_repr() == _PLAIN_TENSOR for x in tensors)
-        return _DIRECT if plain else _DISPATCHING
+        return _DIRECT if plain else _dispatching(tensors)
 
     def _on_cpu(self, *given: Any) -> Any:
         return self.run(self.signature.complete(given))
 
+    def _on_cuda(self, *given: Any) -> Any:
+        return self._cuda_launcher.run(self.signature.complete(given))
+
     def _elsewhere(self, *given: Any) -> Any:
         """Reached with no tensors at all, or with one that `borrow` will refuse."""
-        self._launcher.borrow(self.signature.complete(given))
-        return self._on_cpu(*given)
+        arguments = self.signature.complete(given)
+        self._launcher.borrow(arguments)
+        return self._on_cuda(*given) if self.signature.device_of(arguments) is bridge.CUDA else self._on_cpu(*given)
 
     def _through_parts(self, *given: Any) -> Any:
         arguments = self.signature.complete(given)
@@ -100,7 +107,8 @@ class Export:
     def _by_rule(self, rule: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         signature, op = self.signature, self.op
         inputs = arguments[: signature.count]
-        returned = _DISPATCHING.run(rule, *map(wrap, inputs), *signature.attributes(arguments))
+        router = _dispatching(flatten(inputs)) if op.inputs else _ROUTERS[signature.device_of(arguments)]
+        returned = router.run(rule, *map(wrap, inputs), *signature.attributes(arguments))
         shown = [at for at, output in enumerate(op.outputs) if not output.intermediate]
         values = dict(zip(shown, (returned,) if len(shown) == 1 else returned or (), strict=True))
         taken = {id(x) for x in flatten(inputs)}
@@ -174,15 +182,15 @@ class Export:
                     target.copy_(value)
         return signature.pack(outputs)
 
-    def _autocast(self, *given: Any) -> Any:
+    def _autocast(self, device_type: str, *given: Any) -> Any:
         """opsmith's level O1, in PyTorch's autocast dtype."""
         op, arguments = self.op, list(self.signature.complete(given))
         if op.kernels and op.composite and op.amp is None:  # a fused op is cast as its parts would be
             return self._by_rule(op.decompose, arguments)
-        half = bridge.dtype_of(torch.get_autocast_dtype("cpu"), "the autocast dtype")
+        half = bridge.dtype_of(torch.get_autocast_dtype(device_type), "the autocast dtype")
         kinds = [self._dtypes(at, arguments[at]) for at in range(self.signature.count)]
         target = autocast.policy("O1", half, True, frozenset(), frozenset()).target(op, kinds)
-        with torch._C._ExcludeDispatchKeyGuard(_KeySet(_Key.AutocastCPU)):
+        with torch._C._ExcludeDispatchKeyGuard(_KeySet(_AUTOCAST[device_type])):
             for at, dtype in autocast.casts_to(target, op, kinds):
                 arguments[at] = shapes.each(functools.partial(_cast, bridge.TO_TORCH[dtype]), arguments[at])
             return self.overload(*arguments)
@@ -190,6 +198,10 @@ class Export:
     def _dtypes(self, at: int, value: Any) -> Any:
         found = shapes.each(lambda x: bridge.dtype_of(x.dtype, self.signature.describe(at)), value)
         return tuple(found) if isinstance(found, list) else found
+
+
+def _dispatching(tensors: Sequence[Any]) -> Router:
+    return _ROUTERS[bridge.CUDA if any(x is not None and x.is_cuda for x in tensors) else bridge.CPU]
 
 
 def _cast(dtype: torch.dtype, tensor: torch.Tensor) -> torch.Tensor:
@@ -268,4 +280,5 @@ class _Parts(torch._ops._OpNamespace):  # type: ignore[misc]
 
 
 setattr(torch.ops, PARTS, _Parts(PARTS))
-_DISPATCHING, _DIRECT = Router(part, direct=False), Router(part, direct=True)
+_ROUTERS = {device: Router(part, device, direct=False) for device in (bridge.CPU, bridge.CUDA)}
+_DIRECT = Router(part, bridge.CPU, direct=True)

@@ -20,8 +20,7 @@ from opsmith.runtime.autograd.node import (
     regroup,
 )
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField
-from opsmith.torch import bridge
-from opsmith.torch.rules import Operand, Router, unwrap, wrap
+from opsmith.torch.rules import Operand, Router, rule_device, unwrap, wrap
 
 if TYPE_CHECKING:
     from opsmith.torch.export import Export
@@ -138,7 +137,7 @@ def _measure(tensors: Sequence[Any]) -> list[Any]:
 def _zeros(measured: tuple[Any, torch.dtype]) -> Operand:
     """Zeros that take no memory."""
     shape, dtype = measured
-    return Operand(torch.zeros((), dtype=dtype, device=bridge.DEVICE).expand(shape))
+    return Operand(torch.zeros((), dtype=dtype, device=rule_device()).expand(shape))
 
 
 def _surely_equal(a: Sequence[Any], b: Sequence[Any]) -> bool:

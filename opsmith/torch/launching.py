@@ -35,6 +35,8 @@ Step = Callable[[Sequence[Any], list[Any]], Any]
 class Launcher:
     """`run` takes an op's complete arguments as PyTorch passes them, all on the CPU, and records no history."""
 
+    device = bridge.CPU
+
     def __init__(self, signature: Signature) -> None:
         self.signature, self.op = signature, signature.op
         self._steps: dict[tuple[Any, ...], Step] = {}
@@ -83,6 +85,7 @@ class Launcher:
 
     def _prepare(self, arguments: Sequence[Any]) -> Step:
         call = self.borrow(arguments)
+        self.signature.device_of(arguments)  # which refuses a `place` that is not that of the tensors
         try:
             step = self._plan(arguments, call, live=False)
         except NeedsData:
@@ -94,7 +97,7 @@ class Launcher:
             return self._plan(arguments, self.borrow(arguments), live=True)(arguments, [])
 
     def _plan(self, arguments: Sequence[Any], call: Sequence[Any], *, live: bool) -> Step:
-        signature, context = self.signature, Context(live=live)
+        signature, context = self.signature, Context(self.device.type, live=live)
         declared = planner.declare(context, self.op, call)
         lowered = planner.lower_call(context, self.op, declared, inplace=signature.inplace)
         outputs = [value if at in signature.results else None for at, value in enumerate(lowered)]
@@ -102,12 +105,12 @@ class Launcher:
         made, plan = [buffer for buffer in buffers if buffer], context.finish([])
         plan = dataclasses.replace(plan, parameters=(*plan.parameters, *(buffer.slot for buffer in made)))
         launch = get_backend(context.backend).prepare(plan)
-        if _may_use_threads(plan):
+        if self.device is bridge.CPU and _may_use_threads(plan):
             launch = functools.partial(_on_torch_threads, launch)
 
         if len(buffers) == len(made) == 1 and isinstance(outputs[0], Buffer):
-            return _single_result(launch, made[0], arguments)
-        allocators, sizes = [buffer and _allocator(buffer) for buffer in buffers], lengths(outputs)
+            return _single_result(launch, made[0], arguments, self.device)
+        allocators, sizes = [buffer and _allocator(buffer, self.device) for buffer in buffers], lengths(outputs)
 
         def step(_: Sequence[Any], words: list[Any]) -> Any:
             results: list[Any] = [allocate and allocate() for allocate in allocators]
@@ -150,6 +153,17 @@ class Launcher:
         return {word for start, end, _, word in reads if any(start < t[1] and t[0] < end for t in targets)}
 
 
+class CudaLauncher(Launcher):
+    """The same on the GPU. PyTorch sends a call here if any one of its tensors is there."""
+
+    device = bridge.CUDA
+
+    def run(self, arguments: Sequence[Any]) -> Any:
+        self.signature.device_of(arguments)
+        with bridge.torch_stream():
+            return super().run(arguments)
+
+
 def _handed_over(context: Context, buffer: Buffer) -> Buffer:
     """A result on a slot of its own, which the caller allocates. A view is copied: custom ops may not alias."""
     if buffer.offset or not buffer.is_contiguous or buffer.slot.nbytes != buffer.size * buffer.dtype.itemsize:
@@ -159,13 +173,13 @@ def _handed_over(context: Context, buffer: Buffer) -> Buffer:
     return buffer
 
 
-def _allocator(buffer: Buffer) -> Callable[[], torch.Tensor]:
-    return functools.partial(torch.empty, buffer.shape, dtype=bridge.TO_TORCH[buffer.dtype], device=bridge.DEVICE)
+def _allocator(buffer: Buffer, device: torch.device) -> Callable[[], torch.Tensor]:
+    return functools.partial(torch.empty, buffer.shape, dtype=bridge.TO_TORCH[buffer.dtype], device=device)
 
 
-def _single_result(launch: Callable[..., Any], buffer: Buffer, arguments: Sequence[Any]) -> Step:
+def _single_result(launch: Callable[..., Any], buffer: Buffer, arguments: Sequence[Any], device: torch.device) -> Step:
     """The usual case. `empty_like` takes half the time of `empty`, where the first input can serve as the model."""
-    first, allocate, empty_like = next(iter(arguments), None), _allocator(buffer), torch.empty_like
+    first, allocate, empty_like = next(iter(arguments), None), _allocator(buffer, device), torch.empty_like
     wanted = buffer.shape, dense_strides(buffer.shape), bridge.TO_TORCH[buffer.dtype]
     is_alike = isinstance(first, _Tensor) and buffer.size and (first.shape, first.stride(), first.dtype) == wanted
 

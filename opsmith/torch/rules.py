@@ -46,7 +46,7 @@ def _taking_symbols(name: str) -> Callable[[Operand, Any], Any]:
         if isinstance(other, (torch.SymInt, torch.SymFloat)):  # as in `grad / x.shape[0]`
             is_real = isinstance(other, torch.SymFloat) or self.is_floating_point()
             dtype = torch.float64 if is_real else torch.int64
-            other = Operand(torch.scalar_tensor(other, dtype=dtype, device=bridge.DEVICE))
+            other = Operand(torch.scalar_tensor(other, dtype=dtype, device=rule_device()))
         return getattr(TensorBase, name)(self, other)
 
     return apply
@@ -55,6 +55,11 @@ def _taking_symbols(name: str) -> Callable[[Operand, Any], Any]:
 for _name in ("add", "sub", "mul", "truediv", "pow"):
     for _method in (f"__{_name}__", f"__r{_name}__"):
         setattr(Operand, _method, _taking_symbols(_method))
+
+
+def rule_device() -> torch.device:
+    """Where the constants of the running rule belong."""
+    return getattr(mode.handler, "device", bridge.CPU)
 
 
 def wrap(value: Any) -> Any:
@@ -68,15 +73,15 @@ def unwrap(value: Any) -> Any:
 
 def _tensor_of(value: Any) -> Any:
     if isinstance(value, Tensor):  # a constant that a rule has made from an array
-        return torch.tensor(value.tolist(), dtype=bridge.TO_TORCH[value.dtype], device=bridge.DEVICE)
+        return torch.tensor(value.tolist(), dtype=bridge.TO_TORCH[value.dtype], device=rule_device())
     return None if value is None else value.tensor
 
 
 class Router:
     """The handler of `_C_ops` calls while a rule runs. `find` gives the export of an op."""
 
-    def __init__(self, find: Callable[[Any], Any], *, direct: bool) -> None:
-        self.find, self.direct = find, direct
+    def __init__(self, find: Callable[[Any], Any], device: torch.device, *, direct: bool) -> None:
+        self.find, self.device, self.direct = find, device, direct
 
     def __call__(self, op_class: Any, *arguments: Any) -> Any:
         export = self.find(op_class)
@@ -84,6 +89,10 @@ class Router:
         inputs, attributes = arguments[: signature.count], arguments[signature.count :]
         op.check_inputs(inputs, TensorBase)
         call = signature.to_torch([*map(unwrap, inputs), *(_attribute(op, i, x) for i, x in enumerate(attributes))])
+        if self.device is bridge.CUDA and not op.inputs:
+            call = [
+                self.device if x is None and a.type == "Place" else x for a, x in zip(op.attributes, call, strict=True)
+            ]
         outputs = [*map(wrap, signature.unpack(export.run(call) if self.direct else export.overload(*call)))]
         if signature.inplace:
             outputs = [new if at is None else arguments[at] for at, new in zip(op.targets, outputs, strict=True)]

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.backend import Place
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.spec_op import SpecOp
@@ -93,6 +94,22 @@ class Signature:
     def describe(self, at: int) -> str:
         return f"{self.op.name}: argument {self.names[at]!r}"
 
+    def device_of(self, arguments: Sequence[Any]) -> torch.device:
+        """Where a call runs: with its tensors and at any `place`, which must agree, or else on the CPU.
+
+        Meta tensors give meta results, as with PyTorch's own ops, but only if there are no others.
+        """
+        found = [(at, x.device) for at in range(self.count) for x in flatten([arguments[at]]) if x is not None]
+        if found and all(device.type == "meta" for _, device in found):
+            return found[0][1]
+        found += [(at, x) for at, x in enumerate(arguments) if isinstance(x, torch.device)]
+        for at, device in found:
+            bridge.require_device(device, self.describe(at))
+            if device.type != found[0][1].type:
+                first = f"{self.names[found[0][0]]!r} is on {found[0][1]}"
+                raise ValueError(f"{self.describe(at)} is on the device {device}, but {first}; move it with .to()")
+        return bridge.CUDA if found and found[0][1].type == "cuda" else bridge.CPU
+
     def attributes(self, arguments: Sequence[Any]) -> list[Any]:
         """The attributes of a complete call from PyTorch, in opsmith's normal form."""
         return [self._attribute(at, arguments[at]) for at in range(self.count, len(arguments))]
@@ -104,7 +121,7 @@ class Signature:
             value = bridge.dtype_of(value, self.describe(at))
         elif isinstance(value, torch.device):
             bridge.require_device(value, self.describe(at))
-            value = None
+            value = None  # `device_of` has made it the device of the whole call
         elif isinstance(value, (torch.SymInt, torch.SymFloat)) and self.op.attributes[at - self.count].type == "Scalar":
             return value
         return self.op.attribute(at - self.count, value)
@@ -130,7 +147,7 @@ class Signature:
 def _torch_attribute(value: Any) -> Any:
     if isinstance(value, DType):
         return bridge.TO_TORCH[value]
-    return None if isinstance(value, Place) else list(value) if isinstance(value, tuple) else value
+    return torch.device(str(value)) if isinstance(value, Place) else list(value) if isinstance(value, tuple) else value
 
 
 def _literal(value: Any, kind: str) -> str | None:

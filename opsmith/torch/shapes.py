@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.inference import infer
 from opsmith.runtime.meta import Meta, SymbolicSize
 from opsmith.torch import bridge
@@ -70,14 +69,9 @@ def fake_call(signature: Signature, *given: Any) -> Any:
 
 
 def _device(signature: Signature, arguments: Sequence[Any]) -> torch.device:
-    """Meta tensors give meta results, as with PyTorch's own ops, but only if there are no others."""
-    tensors = [(at, x) for at in range(signature.count) for x in flatten([arguments[at]]) if x is not None]
-    only_meta = bool(tensors) and all(x.device.type == "meta" for _, x in tensors)
-    for at, tensor in tensors:
-        bridge.require_dense(tensor, signature.describe(at))
-        if not only_meta:
-            bridge.require_device(tensor.device, signature.describe(at))
-    return torch.device("meta") if only_meta else bridge.DEVICE
+    for at in range(signature.count):
+        each(lambda x: bridge.require_dense(x, signature.describe(at)), arguments[at])  # noqa: B023
+    return signature.device_of(arguments)
 
 
 def _infer(signature: Signature, inputs: list[Any], attributes: list[Any]) -> list[Any]:

@@ -19,6 +19,7 @@ from opsmith.runtime.ir.builtin import HostOp
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.lines import Location, user_lines
 from opsmith.runtime.mode import casting, no_grad, watched_by
+from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 _FLOAT16_MAX = float(np.finfo(np.float16).max)
@@ -86,7 +87,7 @@ def check_numerics(
         x = _C_ops.cast(tensor, tensor.dtype.compute)
         counts = [_C_ops.sum(mask) for mask in (_C_ops.isnan(x), _C_ops.isinf(x), x == 0)]
         summary = [
-            reduce(x) if x.size else _C_ops.full((), math.nan, x.dtype)
+            reduce(x) if x.size else _C_ops.full((), math.nan, x.dtype, place_of(x))
             for reduce in (_C_ops.max, _C_ops.min, _C_ops.mean)
         ]
         return _C_ops.stack(counts), _C_ops.cast(_C_ops.stack(summary), "float32")

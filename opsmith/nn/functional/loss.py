@@ -7,6 +7,7 @@ from typing import Any
 from opsmith import _C_ops
 from opsmith.runtime.meta import normalize_axis, shapes_agree
 from opsmith.runtime.methods import named
+from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import TensorBase
 
 __all__ = [
@@ -100,7 +101,7 @@ def _composed_cross_entropy(
         losses = terms(_pick(scores, label, ignore_index), kept)
         shares = None if weight is None else _pick(_C_ops.expand_as(weight, input), label, ignore_index)
     if smoothing:
-        uniform = _C_ops.full((), smoothing, input.dtype) if kept is None else kept * smoothing
+        uniform = _C_ops.full((), smoothing, input.dtype, place_of(input)) if kept is None else kept * smoothing
         losses = losses * (1 - smoothing) + _C_ops.mean(terms(scores, uniform), [-1], True)
         shares = None if shares is None else shares * (1 - smoothing) + _C_ops.mean(weight) * uniform
     if weight is not None:

@@ -10,6 +10,7 @@ from opsmith.generated import _C_ops
 from opsmith.runtime.meta import shapes_agree
 from opsmith.runtime.methods import named
 from opsmith.runtime.mode import no_grad
+from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.manipulation import moveaxis, rank_of
 from opsmith.tensor.reduction import cast_if, refuse_out
@@ -25,7 +26,7 @@ def normalize(
     half = x.dtype if isinstance(x, TensorBase) and x.dtype.is_half else None  # float16 would round epsilon to zero
     x = cast_if(x, half and "float32")
     norm = _C_ops.p_norm(x, p, axis, True)
-    return named(cast_if(x / _C_ops.maximum(norm, _C_ops.full((), epsilon, norm.dtype)), half), name)
+    return named(cast_if(x / _C_ops.maximum(norm, _C_ops.full((), epsilon, norm.dtype, place_of(x))), half), name)
 
 
 def cosine_similarity(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-08) -> Any:

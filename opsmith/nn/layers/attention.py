@@ -13,6 +13,7 @@ from opsmith.nn.layers import norm
 from opsmith.nn.layers.common import Linear
 from opsmith.nn.layers.containers import LayerList
 from opsmith.nn.layers.noise import Dropout
+from opsmith.runtime.places import place_of
 
 __all__ = ["MultiHeadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
 
@@ -91,7 +92,7 @@ class MultiHeadAttention(Layer):
             raise TypeError(f"gen_cache: type must be MultiHeadAttention.Cache or .StaticCache, got {type!r}")
         if value is None:
             batch = _C_ops.sum(key.detach(), list(range(1, key.ndim)))  # carries the size, even if it is not known yet
-            empty = _C_ops.full([self.num_heads, 0, self.head_dim], 0.0, key.dtype)
+            empty = _C_ops.full([self.num_heads, 0, self.head_dim], 0.0, key.dtype, place_of(key))
             key = value = _C_ops.unsqueeze(batch, [1, 2, 3]) * empty
         return self.Cache(key, value)
 

@@ -13,6 +13,7 @@ from heapq import heappop, heappush
 from typing import Any
 
 from opsmith.runtime.autograd.node import GradNode, fit_gradient
+from opsmith.runtime.backend import misplaced
 from opsmith.runtime.copying import zeros_view
 from opsmith.runtime.mode import Forward, differentiating, mode, set_grad_enabled
 from opsmith.runtime.roles import roles
@@ -71,6 +72,8 @@ def _seeds(caller: str, tensors: Sequence[Tensor], grads: Sequence[Tensor | None
             raise TypeError(f"{caller}: a gradient must be a Tensor, got {type(grad).__name__}")
         elif grad.shape != tensor.shape:
             raise ValueError(f"{caller}: the gradient has shape {grad.shape}, and its tensor {tensor.shape}")
+        elif grad._layout.backend != tensor._layout.backend:
+            raise misplaced(f"{caller}: the gradient", grad._layout.backend, "its tensor", tensor._layout.backend)
         elif grad.dtype is not tensor.dtype:
             grad = roles.cast(grad, tensor.dtype)
         seeds.append((_edge_of(tensor), grad))
@@ -121,7 +124,10 @@ def _propagate(
                 if totals is None:
                     totals = leaves[edge] = [None]
             if grad._layout is not layout:
-                grad = fit_gradient(grad, zeros_view(layout), node.name if node else "the result")
+                origin = node.name if node else "the result"
+                if grad._layout.backend != layout.backend:
+                    raise misplaced(f"the gradient of {origin}", grad._layout.backend, "its input", layout.backend)
+                grad = fit_gradient(grad, zeros_view(layout), origin)
             totals[index] = grad if totals[index] is None else roles.add(totals[index], grad)
         if not queue:
             break
@@ -157,6 +163,8 @@ def _run_hooks(hooks: dict[object, Hook], grad: Any, *, keeping: bool) -> Any:
         if result is not None and not (isinstance(result, Tensor) and result.meta == grad.meta):
             got = result.meta if isinstance(result, Tensor) else type(result).__name__
             raise ValueError(f"a gradient hook must return None or a {grad.meta} Tensor, got {got}")
+        if result is not None and result._layout.backend != grad._layout.backend:
+            raise misplaced("a hook's result", result._layout.backend, "its gradient", grad._layout.backend)
         grad = grad if result is None else result
     if keeping and _RETAIN in hooks:
         hooks[_RETAIN](grad)

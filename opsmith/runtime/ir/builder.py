@@ -12,6 +12,7 @@ from opsmith.runtime.ir.builtin import DataOp, ParameterOp, SetParameterOp, SetS
 from opsmith.runtime.ir.core import Block, Operation, Program, Value
 from opsmith.runtime.meta import Meta
 from opsmith.runtime.mode import casting, handled_by, mode, no_grad, set_handler
+from opsmith.runtime.places import set_default_place
 from opsmith.runtime.tensor import Tensor
 
 O = TypeVar("O", bound=Operation)  # noqa: E741
@@ -56,8 +57,8 @@ def enable_static() -> None:
 
 
 def disable_static(place: object = None) -> None:
-    """From now on, this thread's ops run eagerly."""
-    as_place(place)
+    """From now on, this thread's ops run eagerly. A `place` becomes the default one."""
+    set_default_place(as_place(place))
     set_handler(None)
 
 

@@ -72,6 +72,10 @@ class TensorOp(SourceOp):
         self.tensor, self.op_name = tensor, ParameterOp.op_name if is_parameter else TensorOp.op_name
         self.result(0)._tracked = tensor._tracked
 
+    def describe(self) -> str:
+        name = self.tensor._name
+        return f"the tensor {name!r}" if name else f"a captured {self.tensor.meta} tensor"
+
 
 class ConstantOp(SourceOp):
     """Elements that are known when the program is built, and that no op writes."""

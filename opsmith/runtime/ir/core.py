@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, Literal
 
+from opsmith.runtime.backend import Place, as_place, default_place
 from opsmith.runtime.meta import Meta
 from opsmith.runtime.mode import mode, no_grad
 from opsmith.runtime.roles import roles
@@ -48,6 +49,11 @@ class Value(TensorBase):
         if not isinstance(self.type, Meta):
             raise TypeError(f"this value is {show_type(self.type)}, and has no shape or dtype")
         return self.type
+
+    @property
+    def place(self) -> Place:
+        """Inside `to_static`, that of the function's tensors. A program that nothing binds gives the default one."""
+        return as_place(self.program._backend if self.program else None)
 
     @property
     def stop_gradient(self) -> bool:
@@ -283,6 +289,7 @@ class Program:
 
     def __init__(self) -> None:
         self.version = 0
+        self._claim: tuple[str, str] | None = None  # the back end that it is bound to, and what binds it
         self.before_run: list[Callable[[], None]] = []  # such as bringing a learning rate up to date
         self._block = Block(self)
         self._imports: dict[object, Value] = {}  # the one value for each feed, variable and captured tensor
@@ -296,6 +303,17 @@ class Program:
     @property
     def num_blocks(self) -> int:
         return len(self.blocks)
+
+    def _bind_to(self, backend: str, what: str) -> None:
+        """Note that `what` is on this device. A program that nothing binds can run on any."""
+        self._claim = self._claim or (str(backend), what)
+        if backend != self._claim[0]:
+            first = f"{self._claim[1]} is on {Place(self._claim[0])!r}"
+            raise ValueError(f"{what} is on {Place(backend)!r}, but {first}, and a program runs on one device")
+
+    @property
+    def _backend(self) -> str:
+        return self._claim[0] if self._claim else str(default_place[0])
 
     def global_block(self) -> Block:
         return self._block

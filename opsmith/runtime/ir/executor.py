@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from opsmith.runtime.backend import as_place, get_backend
+from opsmith.runtime.backend import as_place, get_backend, misplaced
 from opsmith.runtime.caching import remember
 from opsmith.runtime.copying import copy_of
 from opsmith.runtime.ir.aliases import Aliases
@@ -37,7 +37,8 @@ class _Prepared:
 class Executor:
     """Lowers a program once for each set of feed shapes, to a table of launches that runs without Python.
 
-    `optimize=False` runs the ops as they were built, with no fusion or other rewriting.
+    `optimize=False` runs the ops as they were built, with no fusion or other rewriting. Everything runs on `place`,
+    to which arrays that are fed are copied.
     """
 
     def __init__(self, place: object = None, *, optimize: bool = True) -> None:
@@ -69,7 +70,7 @@ class Executor:
         key = (program, scope, *[item if isinstance(item, (str, Value, Tensor)) else None for item in wanted])
         prepared = self._prepared.get(key)
         if prepared is None or prepared.versions != (program.version, scope.version):
-            prepared = remember(self._prepared, key, _prepare(program, wanted, scope, self._optimize), 32)
+            prepared = remember(self._prepared, key, _prepare(program, wanted, scope, self.place, self._optimize), 32)
         if not feed.keys() <= prepared.declared:
             name = next(name for name in feed if name not in prepared.declared)
             raise ValueError(
@@ -98,6 +99,8 @@ class Executor:
         if name not in feed:
             raise ValueError(f"Executor.run: the feed {name!r} ({meta}) is missing")
         value = feed[name]
+        if isinstance(value, Tensor) and value._layout.backend != self.place:
+            raise misplaced(f"Executor.run: the feed {name!r}", value._layout.backend, "the executor", self.place)
         if isinstance(value, Tensor) and value.dtype is meta.dtype and shapes_agree(value._layout.shape, meta.shape):
             return copy_of(value) if is_written or value.persistable else value
         array = value if value.__class__ is np.ndarray else np.asarray(value)
@@ -123,7 +126,9 @@ def live_ops(ops: Sequence[Operation], outputs: Sequence[Value]) -> list[Operati
 
 
 @collector_paused()
-def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, optimize: bool) -> _Prepared:
+def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, place: str, optimize: bool) -> _Prepared:
+    if program._claim:
+        program._bind_to(place, "the executor")
     fetches = [_fetched(program, item) for item in wanted]
     ops = live_ops(program.global_block().ops, fetches)
     assigned: dict[str, Value] = {}
@@ -139,7 +144,7 @@ def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, optimize: bo
     aliases, fed = Aliases(ops), [op for op in ops if isinstance(op, DataOp)]
     inputs, outputs = [op.result(0) for op in fed], [*fetches, *assigned.values()]
     return _Prepared(
-        Routine(ops, inputs, outputs, scope.variables, owned=True, optimize=optimize),
+        Routine(ops, inputs, outputs, scope.variables, backend=str(place), owned=True, optimize=optimize),
         [(op.feed_name, cast("Meta", op.result(0).type), aliases.is_written(op.result(0))) for op in fed],
         {op.feed_name for op in program.global_block().ops if isinstance(op, DataOp)},
         list(assigned),

@@ -44,7 +44,14 @@ def held_tensor(value: Value) -> Tensor | None:
     """The tensor that a value is on every run, if there is one."""
     if isinstance(value.op, (TensorOp, ConstantOp)):
         return value.op.tensor
-    return zeros_view(Layout.of(value.meta.shape, value.dtype)) if isinstance(value.op, ShapeOp) else None
+    if isinstance(value.op, ShapeOp):
+        return zeros_view(Layout.of(value.meta.shape, value.dtype, None, backend_of(value.op)))
+    return None
+
+
+def backend_of(op: Operation) -> str:
+    assert op.block is not None
+    return op.block.program._backend
 
 
 @collector_paused()
@@ -58,7 +65,7 @@ def lower_ops(
     live: bool,
 ) -> Lowered:
     """`numbers` holds the values that serve as attributes. A live plan has its inputs built in, and is good once."""
-    lowering = _Lowering(Context(live=live), numbers, aliases)
+    lowering = _Lowering(Context(backend_of(ops[0]), live=live), numbers, aliases)
     lowering.buffers.update({value: lowering.context.parameter(tensor) for value, tensor in inputs.items()})
     positions = {lowering.buffers[value].slot: index for index, value in enumerate(inputs)}
     for op in ops:

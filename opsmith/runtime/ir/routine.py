@@ -43,10 +43,12 @@ class Routine:
         outputs: Sequence[Value],
         variables: Mapping[str, Tensor] | None = None,
         *,
+        backend: str,
         owned: bool = False,
         optimize: bool = True,
     ) -> None:
         self.ops, self.inputs, self.outputs = list(ops), list(inputs), list(outputs)
+        self._backend = backend
         self._variables, self._owned, self._optimize = variables or {}, owned, optimize
         self._variants: dict[Any, _Variant] = {}
         self._rebinds = rebinds[0]
@@ -69,7 +71,10 @@ class Routine:
     @collector_paused()
     def _prepare(self, layouts: Sequence[Any], watched: bool) -> _Variant:
         kinds = {x: STACK if layout is None else layout.meta for x, layout in zip(self.inputs, layouts, strict=True)}
-        specializer = Specializer(self.ops, kinds, self._variables)  # type: ignore[arg-type]
+        specializer = Specializer(self.ops, kinds, self._variables, self._backend)  # type: ignore[arg-type]
+        if self._rebinds != rebinds[0]:  # it has fetched a tensor from another device
+            self._variants.clear()
+            self._rebinds = rebinds[0]
         program = specializer.fetching(self.outputs)
         for rewrite in passes.PIPELINE if self._optimize and not watched else (passes.eliminate_dead_code,):
             rewrite(program)

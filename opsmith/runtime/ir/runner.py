@@ -15,7 +15,7 @@ from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import CombineOp, FetchOp, HostOp, SourceOp, SplitOp
 from opsmith.runtime.ir.core import Block, Operation, Value
 from opsmith.runtime.ir.fused import BundleOp
-from opsmith.runtime.ir.lower import Lowered, Unplannable, held_tensor, lower_ops
+from opsmith.runtime.ir.lower import Lowered, Unplannable, backend_of, held_tensor, lower_ops
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.meta import Meta
 from opsmith.runtime.mode import Call, announce
@@ -187,7 +187,9 @@ def _host_stage(op: Operation, aliases: Aliases, watched: bool) -> Any:
     operands, results = op.operands_source(), op.results()
     regions = [BlockRunner(block, aliases, watched=watched) for block in op._blocks]
     truth = (
-        [tensor_from_array(np.array(flag)) for flag in (False, True)] if isinstance(op, control.HasElementsOp) else []
+        [tensor_from_array(np.array(flag), backend_of(op)) for flag in (False, True)]
+        if isinstance(op, control.HasElementsOp)
+        else []
     )
 
     def stage(environment: Environment) -> None:

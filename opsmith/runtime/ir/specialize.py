@@ -5,25 +5,41 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.backend import Place
 from opsmith.runtime.ir.aliases import Aliases
-from opsmith.runtime.ir.builtin import CombineOp, DataOp, FetchOp, SetStateOp, SourceOp, SplitOp, StateOp, TensorOp
+from opsmith.runtime.ir.builtin import (
+    CombineOp,
+    ConstantOp,
+    DataOp,
+    FetchOp,
+    SetStateOp,
+    SourceOp,
+    SplitOp,
+    StateOp,
+    TensorOp,
+)
 from opsmith.runtime.ir.clone import Cloner
 from opsmith.runtime.ir.control import IfOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Type, Value
 from opsmith.runtime.ir.passes.folding import evaluate
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.meta import MAX_RANK, Meta
+from opsmith.runtime.places import moved, relocate
 from opsmith.runtime.tensor import Tensor
 
 
 class Specializer(Cloner):
     """`inputs` become feeds of the given types, `variables` fill in for the scope, and every type is inferred anew.
 
-    Sources that the ops use, but that are not among them, are copied when they are met.
+    Sources that the ops use, but that are not among them, are copied when they are met. The copy is bound to
+    `backend`, and so must be every tensor that it holds.
     """
 
-    def __init__(self, ops: Sequence[Operation], inputs: Mapping[Value, Type], variables: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self, ops: Sequence[Operation], inputs: Mapping[Value, Type], variables: Mapping[str, Tensor], backend: str
+    ) -> None:
         super().__init__()
+        self.program._bind_to(backend, "this run")
         self._aliases, self._variables = Aliases(ops), variables
         self._assigned: dict[str, Value] = {}
         self._known: dict[Value, Tensor] = {}  # small integers that follow from shapes alone
@@ -57,12 +73,25 @@ class Specializer(Cloner):
         elif isinstance(op, StateOp) and op.variable in self._assigned:
             self.values[op.result(0)] = self._assigned[op.variable]
         elif isinstance(op, StateOp):
+            self.program._bind_to(self._variables[op.variable]._layout.backend, f"the variable {op.variable!r}")
             self.add(op, TensorOp(self._variables[op.variable]), into)
+        elif isinstance(op, ConstantOp):
+            self.add(op, ConstantOp(moved(op.tensor, self.program._backend)), into)
         else:
+            self._check_place(op)
             operands, regions = self.operands_of(op), self.regions_of(op, into)
             self.add(op, self._retyped(op, operands, regions, into), into)
             if isinstance(op, SpecOp):
                 self._follow_sizes(op, into._ops[-1])
+
+    def _check_place(self, op: Operation) -> None:
+        if isinstance(op, TensorOp):
+            if op.tensor._follows:
+                relocate(op.tensor, self.program._backend)
+            self.program._bind_to(op.tensor._layout.backend, op.describe())
+        for name, value in op._attributes.items():
+            if isinstance(value, Place):
+                self.program._bind_to(value, f"argument {name!r} of {op.op_name}")
 
     def _retyped(self, op: Operation, operands: list[Value], regions: list[Block], into: Block) -> Operation:
         if isinstance(op, (CombineOp, SplitOp)):
@@ -88,6 +117,6 @@ class Specializer(Cloner):
             return
         is_sizes = result.dtype.kind == "int" and result.ndim <= 1 and 0 <= result.size <= MAX_RANK
         if is_sizes and isinstance(twin, SpecOp) and not any(map(self._aliases.is_written, flatten(op._outputs()))):
-            for tensor in evaluate(twin, self._known) or ():
+            for tensor in evaluate(twin, self._known, "cpu") or ():  # sizes are the host's business
                 self._known[result] = tensor
                 result.constant = tuple(tensor.numpy().reshape(-1).tolist())

@@ -11,7 +11,7 @@ from opsmith.amp.decoration import use_master_gradients, use_master_weights
 from opsmith.amp.scaler import GradScaler
 from opsmith.optimizer.optimizer import Optimizer, Pair
 from opsmith.runtime.autocast import Policy
-from opsmith.runtime.backend import as_place
+from opsmith.runtime.backend import as_place, misplaced
 from opsmith.runtime.copying import converted, copy_into
 from opsmith.runtime.ir import builder, precision
 from opsmith.runtime.ir.core import Program, Value
@@ -167,7 +167,7 @@ class OptimizerWithMixedPrecision:
         `test_program` computes in float32 as it was built, unless `use_fp16_test`. `rewrite_master_weight` copies the
         parameters into their master weights, which is needed after loading new values into them.
         """
-        as_place(place)
+        place = as_place(place)
         scope, dtype = global_scope() if scope is None else scope, self._policy.dtype
         if self._scaled_loss is None:
             raise RuntimeError("amp_init: call minimize first")
@@ -176,6 +176,8 @@ class OptimizerWithMixedPrecision:
         for name in sorted((stored & self._lowered) | {master.name for _, master in pairs}):
             if name not in scope.variables:
                 raise RuntimeError(f"amp_init: {name!r} has no value yet; run the startup program first")
+            if (held := scope.variables[name].place) != place:
+                raise misplaced(f"amp_init: the variable {name!r}", held, "`place`", place)
         for name in stored & self._lowered:
             if scope.variables[name].dtype is not dtype:
                 scope.variables[name] = converted(scope.variables[name], dtype)

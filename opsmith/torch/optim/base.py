@@ -17,7 +17,7 @@ from opsmith.runtime.group import Group, Replay
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.mode import casting, handled_by, no_grad
 from opsmith.runtime.tensor import Tensor, tensor_from_array
-from opsmith.torch.bridge import borrow, borrow_like, torch_threads
+from opsmith.torch.bridge import borrow, borrow_like, torch_stream, torch_threads
 
 Options = Mapping[str, Any]
 
@@ -44,7 +44,7 @@ class _Launches:
 
     def __init__(self) -> None:
         self.members: dict[torch.Tensor, Member] = {}
-        self.numbers: dict[tuple[int, str, Any], tuple[Tensor, float]] = {}
+        self.numbers: dict[tuple[int, str, Any, str], tuple[Tensor, float]] = {}
         self.layouts: list[Layout] = []  # of the gradients
         self.key: list[Any] | None = None
         self.replay: Replay | None = None
@@ -95,11 +95,12 @@ class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         grads = [borrow_like(param.grad, layout, what) for param, layout in zip(params, layouts, strict=False)]
         fixed = [{name: value for name, value in group.items() if name not in self._fed} for group in groups]
         key = [fixed, list(map(len, active)), *map(self._memory_of, params)]
-        with handled_by(None), casting(None), no_grad(), torch_threads:
-            for (index, name, dtype), (tensor, value) in launches.numbers.items():
+        is_on_gpu = bool(grads) and grads[0]._layout.backend == "cuda"  # a group refuses a mixture
+        with handled_by(None), casting(None), no_grad(), torch_stream() if is_on_gpu else torch_threads:
+            for (index, name, dtype, backend), (tensor, value) in launches.numbers.items():
                 if index < len(groups) and groups[index][name] != value:
-                    copy_into(tensor, tensor_from_array(np.array(groups[index][name], dtype.numpy)))
-                    launches.numbers[index, name, dtype] = tensor, groups[index][name]
+                    copy_into(tensor, tensor_from_array(np.array(groups[index][name], dtype.numpy), backend))
+                    launches.numbers[index, name, dtype, backend] = tensor, groups[index][name]
             is_repeat, launches.key = key == launches.key, None
             if not (is_repeat and launches.replay and launches.replay(grads)):
                 self._launch(launches, groups, active, grads, record=is_repeat)
@@ -139,10 +140,13 @@ class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         launches.replay, launches.echo = (launch.replay(grads), None) if record else (None, launch.echo())
 
     def _number(self, index: int, name: str, value: float, like: Tensor) -> Tensor:
-        numbers, key = self._launches.numbers, (index, name, like.dtype.compute)
+        numbers, key = self._launches.numbers, (index, name, like.dtype.compute, like._layout.backend)
         if key not in numbers:
             shape = self._rate_shape if name == "lr" else (1,)
-            numbers[key] = tensor_from_array(np.full(shape, value, like.dtype.compute.numpy)), value
+            numbers[key] = (
+                tensor_from_array(np.full(shape, value, like.dtype.compute.numpy), like._layout.backend),
+                value,
+            )
         return numbers[key][0]
 
     def _member(self, launches: _Launches, param: torch.Tensor, options: Options) -> tuple[Member, dict[str, Any]]:
