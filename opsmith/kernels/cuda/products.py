@@ -72,7 +72,7 @@ def _integer_product(a: Any, b: Any, out: Any) -> None:
     for at in prange(out.size):
         item, row, column = at // (rows * columns), at // columns % rows, at % columns
         left, right = min(item, len(a) - 1), min(item, len(b) - 1)
-        total = 0
+        total = np.int64(0)
         for k in range(a.shape[2]):
             total += np.int64(a[left, row, k]) * np.int64(b[right, k, column])
         out[item, row, column] = out.dtype.type(total)
