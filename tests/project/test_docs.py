@@ -1,7 +1,8 @@
 """The code in the README and the docs runs.
 
 A block whose first line is a comment with a path is added to that file. Console blocks are commands, and the other
-Python blocks of a page are one script. Pages that import torch are run by tests/peers/test_torch_docs.py.
+Python blocks of a page are one script. Pages that import torch are run by tests/peers/test_torch_docs.py, and
+gpu.md by tests/cuda/device/test_docs.py.
 """
 
 import re
@@ -43,9 +44,11 @@ def run_page(page, tmp_path):
     run(tmp_path, "page.py")
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text() and not needs_torch(page)], ids=lambda p: p.name
-)
+def needs_nothing(page):
+    return "```python" in page.read_text() and not needs_torch(page) and page.name != "gpu.md"
+
+
+@pytest.mark.parametrize("page", list(filter(needs_nothing, PAGES)), ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path):
     run_page(page, tmp_path)
 

@@ -32,7 +32,7 @@ def test_each_style_runs_and_a_kernels_error_is_reported(tmp_path, monkeypatch):
 
 def test_an_op_without_a_cuda_kernel_does_not_fall_back(tmp_path, monkeypatch):
     ops = ops_of(write(tmp_path / "cpu_only", KERNELS.replace('(backend="any")', "")), monkeypatch)
-    with pytest.raises(NotImplementedError, match=r'row_first: .* on cuda; add a @kernel\(backend="cuda"\)'):
+    with pytest.raises(NotImplementedError, match=r'row_first: .* on cuda; add a @kernel\(backend="cuda", '):
         ops.row_first(opsmith.ones([2, 2]))
 
 

@@ -1,0 +1,34 @@
+"""Choosing a device, and waiting for it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith.device import cuda
+from opsmith.runtime.backend import Place, as_place
+from opsmith.runtime.cuda.device import is_simulated, missing_packages
+from opsmith.runtime.places import set_default_place
+
+__all__ = ["cuda", "get_device", "is_compiled_with_cuda", "set_device", "synchronize"]
+
+
+def set_device(device: Any) -> Place:
+    """Choose where new tensors live, "cpu" or "gpu", in every thread. Returns that place."""
+    set_default_place(place := as_place(device))
+    return place
+
+
+def get_device() -> str:
+    """The name of the device on which new tensors live."""
+    return as_place(None).device_name
+
+
+def is_compiled_with_cuda() -> bool:
+    """Whether the `cuda` extra is installed, or the simulator is on. `cuda.device_count()` says if there is a GPU."""
+    return is_simulated() or not missing_packages()
+
+
+def synchronize(device: Any = None) -> None:
+    """Wait for the work queued on a device, by default the current one, and raise the error of any kernel."""
+    if as_place(device).is_gpu_place():
+        cuda.synchronize()
