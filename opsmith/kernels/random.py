@@ -60,7 +60,7 @@ def _advance(count: int, state: Any, state_out: Any, ticket: Any) -> None:
 @lowering
 def uniform(ctx: Context, min: Number, max: Number, seed: int, out: Buffer) -> None:
     ctx.launch(_uniform, draw(ctx, seed, out.size), min, max, out=out.reshape(out.size), work=4 * out.size)
-    ctx.map(_off_the_open_end, out, min, max, out=out)
+    ctx.map(_off_the_rounded_end if ctx.backend == "cuda" else _off_the_open_end, out, min, max, out=out)
 
 
 @kernel(backend="any")
@@ -74,6 +74,12 @@ def _uniform(ticket: Any, low: float, high: float, out: Any) -> None:
 def _off_the_open_end(x: float, low: float, high: float) -> float:
     """Rounding can reach `high`, and in half precision often does."""
     return low if low < high <= x else x
+
+
+@elementwise
+def _off_the_rounded_end(x: float, low: float, high: float) -> float:
+    """Comparing with an int takes float64, which is slow on a GPU."""
+    return float(low) if float(low) < float(high) <= x else x
 
 
 @lowering
