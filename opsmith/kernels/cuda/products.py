@@ -60,9 +60,7 @@ def finish(ctx: Context, sums: Buffer, bias: Buffer | None, relu: bool, out: Buf
 def _finished(total: float, bias: float | None, activation: str) -> float:
     if bias is not None:
         total = total + bias
-    if activation == "relu":
-        return 0 if total < 0 else total
-    return total
+    return max(total, 0) if activation == "relu" else total
 
 
 @kernel(backend="cuda", dtypes=NUMBERS)
