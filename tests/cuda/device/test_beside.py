@@ -1,0 +1,120 @@
+"""Every public function works on tensors that are not on the default device, so none makes a constant there."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import opsmith
+from opsmith import nn
+from opsmith.nn import functional as F
+
+SQUARE = np.array([[0.3, 0.6], [0.8, 0.1]], "float32")
+IMAGE = np.linspace(0.1, 0.9, 16, dtype="float32").reshape(1, 2, 2, 4)
+ROW, INDEX, MASK = SQUARE[0], np.array([1, 0]), SQUARE > 0.5
+WHOLE = np.array([[1, 2], [3, 1]])
+# A function is called with the first of these that it accepts. An array stands for a tensor.
+USUAL = [
+    (SQUARE, 0.5), (SQUARE, SQUARE), (SQUARE,), (SQUARE, 1), (WHOLE, 1), (SQUARE, INDEX), (ROW, ROW), (IMAGE, 2),
+    (SQUARE, [2, 2]), (SQUARE, [1, 0]), (SQUARE, MASK), (SQUARE, SQUARE, SQUARE), ([SQUARE, SQUARE],),
+    (SQUARE, "float16"), (INDEX, 3), (INDEX, SQUARE), (SQUARE, 0, 1), (SQUARE, MASK, 0.5), (SQUARE, WHOLE % 2, 0),
+    (SQUARE, INDEX, SQUARE), (SQUARE, INDEX, 0, SQUARE), (SQUARE, WHOLE % 2, 0.5, 0), (IMAGE, IMAGE),
+    (IMAGE[0], IMAGE[0].swapaxes(1, 2)), (IMAGE[0], 2), (IMAGE[0], IMAGE[0]), (IMAGE, IMAGE, IMAGE),
+    (IMAGE, IMAGE.reshape(2, 2, 2, 2)), (SQUARE, [0], [0], [1]), (SQUARE, [0], [0], [1], [1]),
+    (SQUARE, [INDEX], SQUARE), (SQUARE, ROW, ROW), (SQUARE, ROW, ROW, ROW, ROW), (MASK, SQUARE, 0.5),
+    (WHOLE % 2, ROW, [2, 2]), (IMAGE, [1, 1, 1, 1]), (WHOLE,), (SQUARE, ROW), (IMAGE,),
+]  # fmt: skip
+TAKE_NO_TENSOR = {
+    "arange", "create_parameter", "disable_static", "empty", "enable_static", "eye", "finfo", "from_dlpack",
+    "from_numpy", "full", "get_default_dtype", "get_device", "get_flags", "get_num_threads", "get_rng_state", "grad",
+    "iinfo", "in_dynamic_mode", "is_compiled_with_cuda", "is_grad_enabled", "linspace", "load", "ones", "rand",
+    "randint", "randn", "randperm", "save", "seed", "set_default_dtype", "set_device", "set_flags", "set_num_threads",
+    "set_rng_state", "standard_normal", "uniform", "zeros", "broadcast_shape",
+}  # fmt: skip
+FUNCTIONS = {
+    f"{prefix}{name}": getattr(module, name)
+    for prefix, module in (("", opsmith), ("F.", F))
+    for name in module.__all__
+    if inspect.isfunction(getattr(module, name)) and name not in TAKE_NO_TENSOR
+}
+
+
+def placed(value, place, tracked=False):
+    if isinstance(value, np.ndarray):
+        return opsmith.to_tensor(value, place=place, stop_gradient=not (tracked and value.dtype.kind == "f"))
+    return [placed(item, place, tracked) for item in value] if isinstance(value, (list, tuple)) else value
+
+
+def tensors_in(result):
+    return [x for x in (result if isinstance(result, (list, tuple)) else [result]) if isinstance(x, opsmith.Tensor)]
+
+
+def run(function, arguments, place, tracked):
+    results = tensors_in(function(*placed(arguments, place, tracked)))
+    for result in [x for x in results if not x.stop_gradient][:1]:
+        result.backward()
+    return results
+
+
+def accepted_arguments(function, tracked):
+    opsmith.set_device("cpu")
+    for arguments in USUAL:
+        try:
+            run(function, arguments, "cpu", tracked)
+        except (TypeError, ValueError, IndexError, NotImplementedError, AttributeError):
+            continue
+        return arguments
+    raise AssertionError("add arguments for this function to USUAL")
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_stays_with_its_tensors(name):
+    function, tracked = FUNCTIONS[name], not name.endswith("_") and name != "nextafter"
+    arguments = accepted_arguments(function, tracked)
+    assert all(x.place.is_gpu_place() for x in run(function, arguments, "gpu", tracked))
+
+
+def written(x, index, value):
+    x = x.clone()
+    x[index] = value
+    return x
+
+
+def reset(x):
+    nn.initializer.Constant(2.0)(x := x.detach().clone())
+    return x
+
+
+def cached_attention(x):
+    layer, x = nn.MultiHeadAttention(2, 1).to(x.place), x.unsqueeze(0)
+    return layer(x, cache=layer.gen_cache(x))[0] * 0
+
+
+# The branches that make a constant of their own.
+BRANCHES = {
+    "numbers": lambda x: (2 / x) ** 2 % 3 + (x > 0.5).astype("float32") + (x.astype("int64") * 2).astype("float32"),
+    "an array operand": lambda x: x * SQUARE,
+    "where of numbers": lambda x: opsmith.where(x > 0.5, 1.0, 2.0),
+    "index lists": lambda x: x[[1, 0]][np.array([True, False])],
+    "a written number": lambda x: written(x, 0, 3.0),
+    "a written list": lambda x: written(x, [1], [1.0, 2.0]),
+    "diag": lambda x: opsmith.diag(x[0], 1),
+    "repeat counts": lambda x: opsmith.repeat_interleave(x, opsmith.to_tensor([1, 2], place=x.place), 0),
+    "assign of an array": lambda x: opsmith.assign(SQUARE * 2, x.detach().clone()),
+    "label smoothing": lambda x: F.cross_entropy(x, x, soft_label=True, label_smoothing=0.1),
+    "smoothed classes": lambda x: F.cross_entropy(x, x.argmax(1), label_smoothing=0.1),
+    "causal attention": lambda x: F.scaled_dot_product_attention(*[x.reshape([1, 2, 1, 2])] * 3, is_causal=True),
+    "an initializer": reset,
+    "an attention cache": cached_attention,
+    "check_numerics": lambda x: opsmith.amp.debugging.check_numerics(x[:0])[1],
+}
+
+
+@pytest.mark.parametrize("name", BRANCHES)
+def test_a_constant_is_made_beside_its_partner(name):
+    results = []
+    for default, place in (("cpu", "gpu"), ("gpu", "cpu")):
+        opsmith.set_device(default)
+        results += run(BRANCHES[name], [SQUARE], place, tracked=True)
+    assert [x.place.device_name for x in results] == ["gpu:0", "cpu"]
+    np.testing.assert_allclose(*results, rtol=1e-5)

@@ -1,0 +1,121 @@
+"""Training on the GPU gives the CPU's results, and never waits for the device."""
+
+import contextlib
+import functools
+
+import numpy as np
+import pytest
+
+import opsmith
+from opsmith import amp, nn, static
+from opsmith.nn import functional as F
+from opsmith.runtime.backend import gpu_backend
+from opsmith.runtime.cuda.device import is_simulated
+
+IMAGES = np.random.default_rng(0).normal(size=(4, 1, 4, 4)).astype("float32")
+LABELS = np.array([0, 1, 2, 1])
+SCALING = {"init_loss_scaling": 2.0**20, "decr_ratio": 2.0**-12}  # the first step overflows, and the rest do not
+STEPS = 4
+
+
+def fixed(*shape):
+    return nn.initializer.Assign(np.random.default_rng(shape).normal(0, 0.4, shape))
+
+
+def mlp():
+    return nn.Sequential(nn.Flatten(), nn.Linear(16, 4, fixed(16, 4)), nn.ReLU(), nn.Linear(4, 3, fixed(4, 3)))
+
+
+def cnn():
+    convolution = nn.Conv2D(1, 2, 3, padding=1, weight_attr=fixed(2, 1, 3, 3), bias_attr=False)
+    head = nn.Linear(8, 3, fixed(8, 3))
+    return nn.Sequential(convolution, nn.BatchNorm2D(2), nn.ReLU(), nn.MaxPool2D(2), nn.Flatten(), head)
+
+
+def new_optimizer(scheduler, parameters=None):
+    return opsmith.optimizer.AdamW(scheduler, parameters=parameters, grad_clip=nn.ClipGradByGlobalNorm(0.5))
+
+
+def eager(build, level, place, scheduler, wrap=lambda step: step):
+    model, scaler = build().to(place), amp.GradScaler(**SCALING)
+    model, optimizer = amp.decorate(model, new_optimizer(scheduler, model.parameters()), level)
+
+    @wrap
+    def step(images, labels):
+        with amp.auto_cast(level=level):
+            loss = F.cross_entropy(model(images).astype("float32"), labels)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.clear_grad()
+        return loss
+
+    return lambda: step(*[opsmith.to_tensor(x, place=place) for x in (IMAGES, LABELS)]), scaler
+
+
+def traced(*arguments):
+    return eager(*arguments, wrap=opsmith.jit.to_static)
+
+
+def program(build, level, place, scheduler):
+    main, startup, scope, executor = static.Program(), static.Program(), static.Scope(), static.Executor(place)
+    with static.program_guard(main, startup):
+        loss = F.cross_entropy(build()(static.data("images", [-1, 1, 4, 4])), static.data("labels", [-1], "int64"))
+        optimizer = static.amp.decorate(new_optimizer(scheduler), level=level, **SCALING)
+        optimizer.minimize(loss)
+    executor.run(startup, scope=scope)
+    optimizer.amp_init(place, scope)
+    feed = {"images": IMAGES, "labels": LABELS}
+    return lambda: executor.run(main, feed, [loss], scope=scope, return_numpy=False)[0], optimizer.scaler
+
+
+@contextlib.contextmanager
+def counted(counter, expected):
+    """Only the simulator counts."""
+    read = functools.partial(getattr, gpu_backend().device, counter, 0)
+    before = read()
+    yield
+    assert read() - before == expected or not is_simulated()
+
+
+@pytest.mark.parametrize("level", ["O1", "O2"])
+@pytest.mark.parametrize("build", [mlp, cnn])
+@pytest.mark.parametrize("style", [eager, program, traced])
+def test_training_under_amp(style, build, level):
+    found = []
+    for place in ("gpu", "cpu"):
+        # Between them, the levels try each device both as the default one and not.
+        opsmith.set_device("cpu" if level == "O1" else "gpu")
+        scheduler = opsmith.optimizer.lr.ExponentialDecay(0.05, 0.8)
+        step, scaler = style(build, level, place, scheduler)
+        losses = []
+        with counted("waits", 0) if place == "gpu" else contextlib.nullcontext():
+            for _ in range(STEPS):
+                losses.append(step())
+                scheduler.step()
+        assert losses[-1].place.device_name.startswith(place) and scaler.get_loss_scaling() == 256
+        found.append([float(loss) for loss in losses])
+    assert found[0][0] == found[0][1] > found[0][2] > found[0][3]
+    np.testing.assert_allclose(*found, rtol=5e-3)
+
+
+OPTIMIZERS = [x for x in opsmith.optimizer.__all__ if x not in ("Optimizer", "lr")]
+LAYERWISE = ("Lamb", "LarsMomentum")  # their norms take launches of their own
+STAGES = {"ASGD": 4, "Adamax": 2}  # calls that depend on one another, each made for all parameters at once
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_an_optimizer_updates_all_its_parameters_in_one_launch(name):
+    opsmith.set_device("cpu")
+    found = []
+    for place in ("gpu", "cpu"):
+        parameters = [opsmith.to_tensor(IMAGES[0, 0, :rows], place=place, stop_gradient=False) for rows in (1, 2, 3)]
+        optimizer = getattr(opsmith.optimizer, name)(learning_rate=0.1, parameters=parameters)
+        for parameter in parameters:
+            parameter.grad = parameter.detach() * 0.5
+        optimizer.step()
+        is_counted = place == "gpu" and name not in LAYERWISE
+        with counted("waits", 0), counted("launches", STAGES.get(name, 1)) if is_counted else contextlib.nullcontext():
+            optimizer.step()
+        found.append(parameters[-1].numpy())
+    np.testing.assert_allclose(*found, rtol=1e-4, atol=1e-6)
