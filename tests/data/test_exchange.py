@@ -104,8 +104,8 @@ def test_to_and_devices():
     assert x.to(opsmith.float64).dtype == x.to(opsmith.ones([1], "float64")).dtype == x.to(dtype=np.float64).dtype
     assert x.to("int32").dtype == "int32" and x.to(copy=True) is not x and opsmith.get_device() == "cpu"
     for call in (x.to, opsmith.set_device):
-        with pytest.raises(ValueError, match="gpu:0"):
-            call("gpu:0")
+        with pytest.raises(ValueError, match="tpu:0"):
+            call("tpu:0")
 
 
 def test_copy_keeps_a_leaf_a_leaf_and_a_history_true():

@@ -42,5 +42,5 @@ def test_a_float_from_a_branch_has_64_bits_if_that_is_the_default(main):
 def test_options_that_cannot_be_honoured_are_refused():
     with pytest.raises(NotImplementedError, match="return_names"):
         static.nn.cond(True, return_names=["y"])
-    with pytest.raises(ValueError, match="no device 'gpu'"):
-        opsmith.disable_static("gpu")
+    with pytest.raises(ValueError, match="no device 'tpu'"):
+        opsmith.disable_static("tpu")
