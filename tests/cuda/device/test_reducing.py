@@ -10,8 +10,17 @@ from opsmith.kernels import loss_scaling
 from opsmith.kernels.cuda import teams
 from opsmith.kernels.optimizers import norms
 from opsmith.runtime import gpu
+from opsmith.runtime.switch import forget_plans
 
 LONG = 67
+
+
+@pytest.fixture(autouse=True)
+def fresh_plans():
+    """A plan keeps the thresholds that it was made with."""
+    forget_plans()
+    yield
+    forget_plans()
 
 
 @pytest.fixture(params=["pairs", "blocks", "pieces"])
@@ -28,7 +37,7 @@ def random(*shape, dtype="float32"):
 
 
 def results(device, function, arrays, with_gradients):
-    opsmith.set_device(device)  # which also drops the plans made with other thresholds
+    opsmith.set_device(device)
     tensors = [opsmith.to_tensor(a, stop_gradient=not with_gradients or a.dtype.kind != "f") for a in arrays]
     found = function(*tensors)
     found = list(found) if isinstance(found, (list, tuple)) else [found]
@@ -73,7 +82,6 @@ def test_squares_beyond_the_range_of_float32(scale):
 def test_a_thread_adds_many_terms_accurately(monkeypatch, shape):
     monkeypatch.setattr(teams, "SHARE", 20_000)
     monkeypatch.setattr(teams, "DEPTH", 20_000)
-    opsmith.set_device("gpu")
     np.testing.assert_allclose(opsmith.full(shape, 1 / 255).mean(0).numpy(), np.float32(1 / 255), rtol=1e-7)
 
 
@@ -123,7 +131,6 @@ def test_gradient_of_a_product_with_a_zero(arrangement):
 
 def test_improbable_inputs_are_counted_over_all_blocks(monkeypatch):
     monkeypatch.setattr(teams, "SHARE", 1)
-    opsmith.set_device("gpu")
     x = opsmith.full([gpu.MAX_THREADS + 1], 2.0)
     with pytest.raises(ValueError, match=f"but {gpu.MAX_THREADS + 1} of"):
         F.binary_cross_entropy(x, x).numpy()
