@@ -159,6 +159,14 @@ def to_real(real: str) -> Intrinsic:
     return _named("float", definition, lambda value: _in_common(real, (value,), True)[0])
 
 
+def _short(typing: Any, value: Any) -> Any:
+    return types.int16(types.int16), lambda context, builder, _, values: values[0]
+
+
+# Where paths join, Numba makes a float64 of a float32 and an int64, but a float32 of a float32 and an int16.
+short = Intrinsic(_short, lambda value: value)
+
+
 @functools.cache
 def rounding(function: Callable[..., Any], name: str) -> Intrinsic:
     """`math.floor` and kin, giving a float for a float so that NaN and huge values survive.

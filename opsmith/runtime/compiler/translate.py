@@ -6,6 +6,7 @@ The copies keep the author's file name and line numbers, so Numba's errors point
 from __future__ import annotations
 
 import ast
+import collections
 import contextlib
 import functools
 import math
@@ -286,8 +287,36 @@ class _Rewriter(ast.NodeTransformer):
         return [ast.copy_location(s, node) for s in (report, ast.Raise(self.bind(kind, node), None))]
 
 
+def _joining_values(tree: ast.FunctionDef) -> set[ast.AST]:
+    """The expressions whose value meets another: arms of a conditional, one of several results, or assignments."""
+    nodes = list(ast.walk(tree))
+    stored = [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+    counts = collections.Counter(stored + [node.arg for node in nodes if isinstance(node, ast.arg)])
+    results = [node.value for node in nodes if isinstance(node, ast.Return) and node.value]
+    values = results if len(results) > 1 else []
+    for node in nodes:
+        if isinstance(node, ast.IfExp):
+            values += [node.body, node.orelse]
+        elif isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value:
+            names = [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+            values += [node.value] * any(counts[name] > 1 for name in names)
+    return {item for value in values for item in (value.elts if isinstance(value, ast.Tuple) else [value])}
+
+
 class _ScalarRewriter(_Rewriter):
     """Also keeps all arithmetic in the kernel's float type."""
+
+    def __init__(self, function: types.FunctionType, flavour: Flavour, real: str | None, tree: ast.FunctionDef):
+        super().__init__(function, flavour, real, tree)
+        self.joining = _joining_values(tree)
+
+    def visit(self, node: ast.AST) -> Any:
+        if node in self.joining and isinstance(node, ast.expr):
+            operand = node.operand if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) else node
+            value = operand.value if isinstance(operand, ast.Constant) else self.resolve(operand)
+            if type(value) is int and abs(value) < 1 << 15:
+                return self.call(scalar.short, [super().visit(node)], node)
+        return super().visit(node)
 
     def to_real(self, node: ast.expr) -> ast.expr:
         return self.call(scalar.to_real(self.real), [node], node)

@@ -85,6 +85,29 @@ def halve(x):
     return x * 0.1
 
 
+@elementwise
+def clamp_by_returns(x):
+    if x > 1:
+        return 1
+    return -1 if x < -1 else x * x
+
+
+@elementwise
+def sum_by_assignments(x):
+    total = 0
+    for i in range(3):
+        if x > i:
+            total += x
+    return total
+
+
+@pytest.mark.parametrize("body", [clamp_by_returns, sum_by_assignments])
+def test_an_integer_on_another_path_does_not_widen_a_float(built, body):
+    plan(lambda context, x, out: context.map(body, x, out=out))
+    ((binary, _),) = built().values()
+    assert ".f64" not in binary.ptx
+
+
 def test_the_checks_can_fail(built):
     plan(lambda context, x, out: context.launch(widens, x, out=out))
     assert ["computes in float64" in fault for fault in faults(*built().popitem())] == [True]
