@@ -135,7 +135,7 @@ def _serve(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     set_num_threads(1)
     leave_gpu("a DataLoader's worker cannot use the GPU; keep the data set on the CPU, or pass num_workers=0")
-    generators._on_device.pop("cuda", None)  # or seeding would write to the parent's generator on the GPU
+    generators.forget_gpu()
     for reseed in (seed, random.seed, np.random.seed):
         reseed(info.seed)
     # Sending from a thread keeps this one reading, so that two full pipes never wait for each other.

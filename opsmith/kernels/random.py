@@ -26,6 +26,11 @@ def generator_state(backend: str = "cpu") -> Tensor:
     return _on_device[backend]
 
 
+def forget_gpu() -> None:
+    """For a forked child, whose seeding would otherwise write to its parent's generator there."""
+    _on_device.pop("cuda", None)
+
+
 def _is_idle(backend: str) -> bool:
     """A GPU is not started just to hold a seed."""
     return backend != "cpu" and backend not in _on_device

@@ -107,7 +107,7 @@ def kernel(
     backend: str = "cpu",
     dtypes: Iterable[object] = FLOATS,
     threads: int | None = None,
-    name: str | None = None,  # noqa: ARG001  `opsmith gen` reads it from the source
+    name: str | None = None,
 ) -> Any:
     """Mark a Numba function over C-contiguous arrays: `kernel.param`, then the allocated outputs.
 

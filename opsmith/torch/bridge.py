@@ -36,7 +36,9 @@ def require_device(device: torch.device, what: str) -> None:
 
 def torch_stream() -> contextlib.AbstractContextManager[object]:
     """Put this round launches on the GPU, so that they take their turn among PyTorch's own."""
-    return gpu_backend().device.on_stream(torch.cuda.current_stream(CUDA).cuda_stream)  # type: ignore[no-any-return]
+    backend = gpu_backend()
+    backend.poll()  # PyTorch's own waits know nothing of our kernels' errors
+    return backend.device.on_stream(torch.cuda.current_stream(CUDA).cuda_stream)  # type: ignore[no-any-return]
 
 
 def require_dense(tensor: torch.Tensor, what: str) -> None:

@@ -28,6 +28,7 @@ _ALIGNMENT = 256  # of scratch memory, which cuBLAS's fastest kernels ask for
 class CudaBackend:
     def __init__(self) -> None:
         self.device = current_device()
+        self._alarm = self.device.host_word()
         self.status = self._new_status()
         self._retired: list[Block] = []
 
@@ -58,8 +59,14 @@ class CudaBackend:
             self.status = self._new_status()
             raise failure.as_exception(record)
 
+    def poll(self) -> None:
+        """Raise the error of a kernel that has failed by now. It waits only if there is one."""
+        if self._alarm[0]:
+            self.synchronize()
+
     def _new_status(self) -> Block:
-        return self.device.upload(np.zeros(failure.RECORD_WORDS, np.int64))
+        self._alarm[0] = 0
+        return self.device.upload(np.array([0] * failure.RECORD_WORDS + [self._alarm.ctypes.data], np.int64))
 
     def prepare(self, plan: Plan, *, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
         if current_interpreter():

@@ -45,6 +45,9 @@ class Device(Protocol):
 
     def download(self, address: int, count: int, dtype: DType) -> np.ndarray[Any, Any]: ...
 
+    def host_word(self) -> np.ndarray[Any, Any]:
+        """One int64 in the host's memory, which kernels can write at the same address."""
+
     def load(self, source: Source) -> Function: ...
 
     def gemm(self, gemm: Gemm, a: int, b: int, c: int) -> None: ...

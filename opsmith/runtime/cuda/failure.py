@@ -1,6 +1,7 @@
 """How an exception leaves a kernel: as a record in device memory, which the host finds when it next reads a value.
 
 While the record is set every kernel returns at once, so nothing goes on to use what the failed one left unwritten.
+The failing thread also sets an alarm in the host's memory, for callers that never read a value through opsmith.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from opsmith.runtime.cuda.threads import Simulated, shared_variable
 
 MAX_VALUES = 6
 RECORD_WORDS = 2 + 2 * MAX_VALUES  # the message's number, the op's, and then (is_float, bits) for each value
+ALARM = RECORD_WORDS  # the word after the record holds the alarm's address
 STATUS, OP_NUMBER, HEADER_WORDS = 0, 1, 2  # every launch's table starts with the record's address and the op's number
 UNEXPLAINED = "builtins:RuntimeError the kernel raised an exception; run it in the simulator to see where"
 
@@ -50,6 +52,7 @@ def emit_record(builder: Any, text: str, fields: Sequence[Any]) -> None:
     with builder.if_then(builder.extract_value(claim, 1)):
         for at, value in enumerate([op, *fields], 1):
             builder.store(value, pointer_to(builder, record, word, 8 * at))
+        builder.store(word(1), pointer_to(builder, builder.load(pointer_to(builder, record, word, 8 * ALARM)), word))
 
 
 def _fail(typing: Any, text: Any, values: Any) -> Any:
@@ -84,6 +87,7 @@ class Failed(Exception):
         with Simulated.atomics:
             if not (record := (ctypes.c_int64 * len(words)).from_address(address))[0]:
                 record[:] = words
+                ctypes.c_int64.from_address(ctypes.c_int64.from_address(address + 8 * ALARM).value).value = 1
 
 
 def _simulated_fail(text: str, values: tuple[Any, ...]) -> None:

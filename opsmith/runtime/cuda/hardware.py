@@ -57,6 +57,9 @@ class Hardware:
         stream.synchronize()
         return array
 
+    def host_word(self) -> np.ndarray[Any, Any]:
+        return np.frombuffer(cupy.cuda.alloc_pinned_memory(8), np.int64, 1)  # unified addressing maps pinned memory
+
     @functools.cache  # noqa: B019 - a process has one device, and a module must outlive its launches
     def load(self, source: Source) -> Function:
         code, module = binary(source, self.arch), cupy.cuda.function.Module()

@@ -36,6 +36,9 @@ class _HostMemory:
         self.waits += 1
         return host_array(address, count, dtype).copy()
 
+    def host_word(self) -> np.ndarray[Any, Any]:
+        return np.zeros(1, np.int64)
+
     def stream(self) -> int:
         return self._stream
 

@@ -1,9 +1,19 @@
 """Every op has CUDA kernels, and they compile well. Planning an op that lacks one raises."""
 
-from tests.conformance.catalog import for_each_op
+import importlib
+import pkgutil
+
+import numpy as np
+
+import opsmith
+import opsmith.kernels
+from opsmith.runtime.marks import Kernel
+from tests.conformance.catalog import SUBJECTS, for_each_op
 from tests.conformance.derivatives import differentiable, gradients
 from tests.conformance.samples import samples
 from tests.cuda.compiled.inspection import faults
+
+OTHER_DTYPES = ("float64", "float16", "int64", "uint8", "bool")
 
 
 def launch(sample):
@@ -18,9 +28,34 @@ def test_kernels(subject, built, offline):
     for sample in samples(subject):
         launch(sample)
     offline.builds_sweeps = False
-    for sample in samples(subject, "float64", "float16", "int64", "uint8", "bool"):
+    for sample in samples(subject, *OTHER_DTYPES):
         launch(sample)
     assert built() or subject.op.has_views or not subject.op.inputs or subject.op.inputs[0].shape_only, (
         "it launched nothing"
     )
     assert [fault for item in built().items() for fault in faults(*item)] == []
+
+
+def launch_on_long_rows():
+    for dtype in ("float32", "int64"):
+        x = opsmith.to_tensor(np.ones((2, 5000), dtype))
+        x.argmax(1), x.argsort(1)
+
+
+def test_kernels_that_only_long_rows_need(built):
+    launch_on_long_rows()
+    assert [fault for item in built().items() for fault in faults(*item)] == []
+
+
+def test_the_tests_above_reach_every_kernel(built, offline, monkeypatch):
+    reached = set()
+    monkeypatch.setattr(offline, "load", lambda source: reached.add(source.author) or (lambda *_: None))
+    launch_on_long_rows()
+    for subject in SUBJECTS:
+        for sample in samples(subject, "float32", *OTHER_DTYPES):
+            launch(sample)
+    modules = pkgutil.walk_packages(opsmith.kernels.__path__, "opsmith.kernels.")
+    values = [value for module in modules for value in vars(importlib.import_module(module.name)).values()]
+    kernels = {value for value in values if isinstance(value, Kernel) and value.serves("cuda")}
+    assert len(kernels) > 50
+    assert [kernel for kernel in kernels if kernel.function not in reached] == []

@@ -10,6 +10,7 @@ import pytest
 import opsmith
 from opsmith import _C_ops, nn
 from opsmith.io import DataLoader, TensorDataset
+from opsmith.runtime.backend import gpu_backend
 from opsmith.runtime.group import Group
 
 CPU = opsmith.CPUPlace()
@@ -90,6 +91,18 @@ def test_a_kernels_error_comes_at_the_next_wait(wait):
     with pytest.raises(IndexError, match="5"):
         wait(picked)
     assert (on("gpu") + 1).tolist() == (VALUES + 1).tolist()
+
+
+def test_polling_finds_an_error_and_otherwise_does_not_wait():
+    backend = gpu_backend()
+    waits = getattr(backend.device, "waits", None)
+    backend.poll()
+    assert getattr(backend.device, "waits", None) == waits
+    opsmith.gather(on("gpu"), on("gpu", [5]))
+    backend.device.download(backend.status[1], 1, opsmith.int64)  # a wait that raises nothing, as PyTorch's are
+    with pytest.raises(IndexError, match="5"):
+        backend.poll()
+    backend.poll()
 
 
 def test_copies_keep_the_place_and_checkpoints_take_the_default_one():
