@@ -1,6 +1,6 @@
 """What a `@kernel(backend="cuda")` calls to find its share of the work, and to cooperate within a block.
 
-Kernels written with these and `prange` are right for any number of blocks and any power of two of threads, which lets
+Kernels written with these and `prange` are right for any number of blocks and of threads, which lets
 the simulator run them on a small grid. Importing this module loads no CUDA package.
 """
 
@@ -38,6 +38,7 @@ __all__ = [
     "thread_index",
     "threads",
 ]
+_LARGEST_BLOCK = 1024  # that a kernel's mark can ask for
 
 
 def blocks(count: int) -> range:
@@ -60,15 +61,16 @@ def _combine(how: int, a: Any, b: Any) -> Any:
 
 
 def _reduce(how: int, value: Any) -> Any:
-    partial, own = shared(MAX_THREADS, value), thread_index()
+    partial, own = shared(_LARGEST_BLOCK, value), thread_index()
     partial[own] = value
     syncthreads()
-    half = thread_count() >> 1
-    while half:
-        if own < half:
+    left = thread_count()
+    while left > 1:
+        half = (left + 1) >> 1
+        if own + half < left:
             partial[own] = _combine(how, partial[own], partial[own + half])
         syncthreads()
-        half >>= 1
+        left = half
     total = partial[0]
     syncthreads()  # before the next call overwrites it
     return total
@@ -95,7 +97,7 @@ def block_min(value: Any) -> Any:
 
 def block_scan(value: Any) -> tuple[Any, Any]:
     """The sum over this thread and those before it, and the sum over the whole block."""
-    partial, own = shared(MAX_THREADS, value), thread_index()
+    partial, own = shared(_LARGEST_BLOCK, value), thread_index()
     partial[own] = value
     syncthreads()
     reach = 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 
 import torch
 
@@ -34,11 +35,13 @@ def require_device(device: torch.device, what: str) -> None:
         raise ArgumentTypeError(f"{what} is on the device {device}, and opsmith runs only on the CPU and on {CUDA}")
 
 
-def torch_stream() -> contextlib.AbstractContextManager[object]:
+@contextlib.contextmanager
+def torch_stream() -> Iterator[None]:
     """Put this round launches on the GPU, so that they take their turn among PyTorch's own."""
     backend = gpu_backend()
-    backend.poll()  # PyTorch's own waits know nothing of our kernels' errors
-    return backend.device.on_stream(torch.cuda.current_stream(CUDA).cuda_stream)  # type: ignore[no-any-return]
+    with backend.device.on_stream(torch.cuda.current_stream(CUDA).cuda_stream):
+        backend.poll()  # PyTorch's own waits know nothing of our kernels' errors
+        yield
 
 
 def require_dense(tensor: torch.Tensor, what: str) -> None:

@@ -66,7 +66,9 @@ class CudaBackend:
 
     def _new_status(self) -> Block:
         self._alarm[0] = 0
-        return self.device.upload(np.array([0] * failure.RECORD_WORDS + [self._alarm.ctypes.data], np.int64))
+        status = self.device.upload(np.array([0] * failure.RECORD_WORDS + [self._alarm.ctypes.data, 0], np.int64))
+        self.device.download(status[1], 0, dtypes.int64)  # a wait, since the next launch may be on another stream
+        return status
 
     def prepare(self, plan: Plan, *, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
         if current_interpreter():

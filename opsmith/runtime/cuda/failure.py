@@ -22,6 +22,7 @@ from opsmith.runtime.cuda.threads import Simulated, shared_variable
 MAX_VALUES = 6
 RECORD_WORDS = 2 + 2 * MAX_VALUES  # the message's number, the op's, and then (is_float, bits) for each value
 ALARM = RECORD_WORDS  # the word after the record holds the alarm's address
+ALL_CLEAR = ALARM + 1  # always zero: what a launch that must not be skipped sees in place of the record
 STATUS, OP_NUMBER, HEADER_WORDS = 0, 1, 2  # every launch's table starts with the record's address and the op's number
 UNEXPLAINED = "builtins:RuntimeError the kernel raised an exception; run it in the simulator to see where"
 

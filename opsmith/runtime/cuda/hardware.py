@@ -47,6 +47,8 @@ class Hardware:
     def upload(self, data: np.ndarray[Any, Any]) -> Block:
         if not data.nbytes:
             return self.allocate(0)
+        if cupy.cuda.pinned_memory.is_memory_pinned(data.ctypes.data):
+            data = data.copy()  # CuPy would read it in place, later
         copy = cupy.asarray(data.reshape(-1).view(np.uint8))  # through a pool of pinned memory, without waiting
         return copy, copy.data.ptr
 

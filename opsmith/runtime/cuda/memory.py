@@ -48,10 +48,9 @@ def _narrow(context: Any, builder: Any, value: Any, source: Any, dtype: DType) -
         return halves.narrow(builder, value, dtype)
     if dtype.kind == "int" and isinstance(source, types.Float):
         wide = types.int64 if dtype.itemsize == 8 else types.int32
-        value, source = (
-            context.cast(builder, value, source, wide),
-            wide,
-        )  # which saturates in PTX, as ours does on a CPU
+        # PTX saturates, as a CPU kernel does, but turns NaN into the least integer if either type has 64 bits.
+        value = builder.select(builder.fcmp_unordered("uno", value, value), value.type(0), value)
+        value, source = context.cast(builder, value, source, wide), wide
     return convert.to_memory(context, builder, value, source, dtype)
 
 

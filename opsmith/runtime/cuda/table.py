@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from opsmith.runtime import dtypes
 from opsmith.runtime.buffer import Buffer, Number, Slot
 from opsmith.runtime.compiler.operands import Operand, describe_arguments, describe_operand
+from opsmith.runtime.context import _identity
 from opsmith.runtime.cuda import entry, failure, sweeps
 from opsmith.runtime.cuda.code import Source
 from opsmith.runtime.cuda.device import Gemm
@@ -87,6 +88,12 @@ def _sweep_source(launch: Launch) -> Source:
     return sweeps.sweep_source(body, operands(launch.inputs), operands(launch.outputs), real)
 
 
+def _fills_new_memory(launch: Launch) -> bool:
+    """Such a launch cannot fail, and runs even after a failure: it may be making state that outlives the step."""
+    is_fill = isinstance(launch, Sweep) and launch.body is _identity
+    return is_fill and all(isinstance(out, Buffer) and out.slot.nbytes is not None for out in launch.outputs)
+
+
 def _constants(values: Iterable[int]) -> list[Word]:
     return [(ZERO, int(value)) for value in values]
 
@@ -102,10 +109,10 @@ class _Encoder:
         position, offset = self.locate(value.slot, real)
         return position, offset + (value.offset if isinstance(value, Buffer) else 0)
 
-    def add(self, source: Source, name: str, blocks: int, words: list[Word]) -> None:
+    def add(self, source: Source, name: str, blocks: int, words: list[Word], *, always: bool = False) -> None:
         blocks = 1 if source.threads == 1 else min(blocks, _MAX_BLOCKS) if source.fits_any_grid else blocks
         self.table.launches.append(KernelLaunch(source, max(blocks, 1), len(self.table.words)))
-        self.table.words += [(STATUS, 0), (ZERO, failure.op_number(name)), *words]
+        self.table.words += [(STATUS, 8 * failure.ALL_CLEAR if always else 0), (ZERO, failure.op_number(name)), *words]
 
     def call(self, launch: Call) -> None:
         arguments, flat = describe_arguments((*launch.inputs, *launch.outputs))
@@ -141,7 +148,8 @@ class _Encoder:
             records.append(record + [self.reference(value, getattr(task, "real", dtypes.float64)) for value in others])
             chunks += max(-(-size // sweeps.CHUNK), 1)
         header = _constants([chunks, len(tasks), len(records[0])])
-        self.add(source, name, chunks, [*header, *(word for record in records for word in record), *extra])
+        words = [*header, *(word for record in records for word in record), *extra]
+        self.add(source, name, chunks, words, always=all(map(_fills_new_memory, tasks)))
 
     def product(self, launch: Product) -> None:
         """cuBLAS is column-major, so it is asked for the transpose: `out.T = b.T @ a.T`."""

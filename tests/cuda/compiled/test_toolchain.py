@@ -153,6 +153,13 @@ def test_the_command_refuses_bad_targets(options, words):
     assert "Traceback" not in done.stderr
 
 
+def test_nan_is_tested_for_on_the_way_to_an_integer(built):
+    """PTX's own conversion gives the least int64, where a CPU and the simulator give 0."""
+    opsmith.to_tensor([np.nan], "float32").astype("int64")
+    ((binary, _),) = built().values()
+    assert re.search(r"setp\.(nan|num)\.f32", binary.ptx)
+
+
 def test_the_seam_fits_cupys_interface():
     """Nothing here can run it, but every name and argument list that it uses can be held against the real CuPy."""
     script = r"""

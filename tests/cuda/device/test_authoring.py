@@ -30,6 +30,13 @@ def test_each_style_runs_and_a_kernels_error_is_reported(tmp_path, monkeypatch):
     assert x[7, 0].item() == 101.5, "a launch after the failure ran"
 
 
+@pytest.mark.parametrize("threads", [6, 258])
+def test_block_sums_take_any_size_of_block(tmp_path, monkeypatch, threads):
+    kernels = KERNELS.replace('name="row_energy"', f'name="row_energy", threads={threads}')
+    ops = ops_of(write(tmp_path / f"block_of_{threads}", kernels), monkeypatch)
+    assert ops.row_energy(opsmith.ones([1, threads])).tolist() == [threads]
+
+
 def test_an_op_without_a_cuda_kernel_does_not_fall_back(tmp_path, monkeypatch):
     ops = ops_of(write(tmp_path / "cpu_only", KERNELS.replace('(backend="any")', "")), monkeypatch)
     with pytest.raises(NotImplementedError, match=r'row_first: .* on cuda; add a @kernel\(backend="cuda", '):

@@ -93,6 +93,18 @@ def test_a_kernels_error_comes_at_the_next_wait(wait):
     assert (on("gpu") + 1).tolist() == (VALUES + 1).tolist()
 
 
+def test_an_error_in_the_first_step_leaves_the_optimizers_state_sound():
+    weight = on("gpu", stop_gradient=False)
+    optimizer = opsmith.optimizer.Adam(0.5, parameters=[weight])
+    weight.grad = on("gpu")
+    opsmith.gather(on("gpu"), on("gpu", [5]))
+    optimizer.step()
+    with pytest.raises(IndexError, match="5"):
+        opsmith.device.synchronize()
+    optimizer.step()
+    np.testing.assert_allclose(weight.numpy(), VALUES - 0.5, rtol=1e-4)
+
+
 def test_polling_finds_an_error_and_otherwise_does_not_wait():
     backend = gpu_backend()
     waits = getattr(backend.device, "waits", None)
