@@ -82,7 +82,7 @@ def _compile(source: Source, arch: int) -> cache.Artifact:
         raise
     except Exception as error:  # Numba lets errors of any type out
         raise explain(error, source.author, f"{source.label} for CUDA") from error
-    messages = [text for number, text in failure.messages.items() if str(number) in ptx]
+    messages = list(failure.messages.values())  # those of helpers that were compiled earlier are among them
     return cache.Artifact(ptx.encode(), {"name": name, "messages": messages})
 
 
