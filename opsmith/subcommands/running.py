@@ -1,4 +1,4 @@
-"""The subcommands that run a library's kernels."""
+"""The subcommands that run a library's kernels, or look after compiled ones."""
 
 import os
 from typing import Annotated
@@ -51,3 +51,20 @@ def compile(
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     raise typer.Exit(commands.compile(library, ops, dtypes, jobs or cores, backend, architectures or ()))
+
+
+@app.command()
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove every compiled kernel.")] = False) -> None:
+    """Show where the kernel cache is and how large, or empty it."""
+    from opsmith.runtime.compiler.cache import cache_folder, entries, size_limit
+
+    try:
+        limit, found = size_limit(), entries()
+        for entry in found if clear else ():
+            entry.path.unlink(missing_ok=True)
+    except (OSError, ValueError) as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(1) from None
+    count = sum(entry.path.suffix == ".kernel" for entry in found)
+    amount = f"{count:,} kernel{'s' * (count != 1)}, {sum(entry.size for entry in found) / 1e6:,.1f} MB"
+    print(f"{cache_folder()}: " + (f"removed {amount}" if clear else f"{amount} of at most {limit // 10**6:,} MB"))
