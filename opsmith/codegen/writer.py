@@ -58,7 +58,8 @@ def apply(changes: Changes) -> None:
             with temporary.open("xb") as stream:
                 staged[path] = temporary
                 stream.write(content)
-        for path, temporary in staged.items():
+        # `__init__.py` vouches for the specs, so a run that is killed before it leaves a package that says it is stale.
+        for path, temporary in sorted(staged.items(), key=lambda item: item[0].name == "__init__.py"):
             temporary.replace(path)
             _forget_bytecode(path)
         for path in changes.stale:
