@@ -22,6 +22,7 @@ _SUBPACKAGES = (
     "optimizer",
     "pir",
     "pir_utils",
+    "profiler",
     "regularizer",
     "runtime",
     "static",

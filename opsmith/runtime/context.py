@@ -17,7 +17,7 @@ from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
 from opsmith.runtime.marks import Elementwise, Kernel, elementwise
 from opsmith.runtime.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
-from opsmith.runtime.plan import Call, Copy, Launch, PerTensor, Plan, Product, Sweep
+from opsmith.runtime.plan import Call, Copy, Launch, Origin, PerTensor, Plan, Product, Sweep
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Context:
 
     def __init__(self, backend: str = "cpu", *, live: bool = False) -> None:
         self.backend = backend
-        self.op_name = ""
+        self.op_name, self._origin = "", Origin("copy")
         self._live = live
         self._parameters: list[Slot] = []
         self._steps: list[list[Launch]] = []
@@ -226,7 +226,8 @@ class Context:
         return Plan(self.backend, tuple(self._parameters), tuple(map(tuple, self._steps)), tuple(results))
 
     def _add(self, kind: type[Launch], inputs: tuple[Any, ...], outputs: tuple[Any, ...], **fields: Any) -> None:
-        self._steps.append([kind(inputs=inputs, outputs=outputs, skips=self._skips, op_name=self.op_name, **fields)])
+        fields |= {"skips": self._skips, "op_name": self.op_name, "origin": self._origin}
+        self._steps.append([kind(inputs=inputs, outputs=outputs, **fields)])
 
     def _stage(self, value: Any, staged: dict[Buffer, Buffer], *, read: bool) -> Any:
         if isinstance(value, (tuple, list)) and not _is_number_list(value):

@@ -22,12 +22,20 @@ class PerTensor:
     buffer: Buffer
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Origin:
+    """The call that a launch is part of. A profile shows `label`, and Ctrl-C stops a plan only between calls."""
+
+    label: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Launch:
     inputs: tuple[Any, ...]
     outputs: tuple[Any, ...]
     skips: tuple[Buffer, ...]  # it does nothing if one of these flags is set
     op_name: str
+    origin: Origin
 
     def slots(self) -> Iterator[Slot]:
         return slots_in((self.inputs, self.outputs, self.skips))

@@ -13,7 +13,7 @@ from opsmith.runtime.copying import require_writable, zeros_view
 from opsmith.runtime.inference import Inferred, in_context, infer, is_per_tensor, members
 from opsmith.runtime.marks import Elementwise, Kernel, View
 from opsmith.runtime.meta import Layout, Meta, shapes_agree
-from opsmith.runtime.plan import PerTensor
+from opsmith.runtime.plan import Origin, PerTensor
 
 if TYPE_CHECKING:
     from opsmith.runtime.op import Input, Op
@@ -95,7 +95,7 @@ def lower_call(context: Context, op: Op, arguments: Sequence[Any], *, inplace: b
     metas += arguments[len(op.inputs) :]
     inferred = infer(op, metas, inplace=inplace, backend=context.backend)
     values = dict(zip(op.argument_names, arguments, strict=True))
-    context.op_name = op.name
+    context.op_name, context._origin = op.name, Origin(op.name)
     try:
         with context.skipped_if(values[op.skip_if] if op.skip_if else None):
             return _lower(context, op, inferred, values, inplace)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opsmith.runtime.cpu.primitives import c_function, call, free, malloc, words
-from opsmith.runtime.cpu.runner import FRAME_NAME, FRAME_RECORD, FRAME_SLOTS, FRAME_STATUS
+from opsmith.runtime.cpu.runner import FRAME_NAME, FRAME_RECORD, FRAME_SLOTS, FRAME_STATUS, INTERRUPTED
 from opsmith.runtime.cpu.support import native_address
 from opsmith.runtime.storage import Storage
 from opsmith.runtime.tensor import Tensor
@@ -122,7 +122,9 @@ def launch(self: int, arguments: int, count: int) -> Any:
         call(recipe[RUN_TABLE], recipe[TABLE], memory, recipe[POOL])
         if thread:
             _take_gil(thread)
-        if frame[FRAME_STATUS]:
+        if frame[FRAME_STATUS] == INTERRUPTED:
+            sound = False
+        elif frame[FRAME_STATUS]:
             _decref(_call_python(recipe[RAISE], 3, frame[FRAME_NAME], frame[FRAME_STATUS], frame[FRAME_RECORD]))
             sound = False
 

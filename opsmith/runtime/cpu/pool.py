@@ -48,7 +48,7 @@ class _Lines:
         self._words(0)[runner.THREADS] = 1
 
     def _words(self, offset: int) -> ctypes.Array[ctypes.c_int64]:
-        return (ctypes.c_int64 * 8).from_address(self.address + offset)
+        return (ctypes.c_int64 * (runner.LINE // 8)).from_address(self.address + offset)
 
     def _line(self, thread: int) -> ctypes.Array[ctypes.c_int64]:
         return self._words(runner.FIRST_THREAD + runner.LINE * thread)
@@ -67,6 +67,10 @@ class Pool(_Lines):
         self.size = size
         if self._wanted:
             self.start()
+
+    def log_into(self, address: int) -> None:
+        """Have every launch noted in the timeline at this address, or with 0 in none."""
+        self._words(0)[runner.LOG] = address
 
     def start(self) -> None:
         """Start the workers. Called for the first plan that is large enough to use them."""

@@ -27,30 +27,35 @@ from opsmith.runtime.cpu.primitives import (
     try_call,
     words,
 )
+from opsmith.runtime.timeline import CAPACITY, COUNT, END, EVENT_WORDS, EVENTS, LABEL, START, THREAD
 
 WORKSPACE_BYTES = 4 << 20
 PARALLEL_WORK = 48_000  # elements touched; less is done before another core has fetched the data
 PART_WORK = 1_000_000  # above this a thread's share is cut finer, so that idle threads can take some
 MAX_PARTS_EACH = 8
 
-STEP_TASKS, STEP_COUNT, STEP_WORK, STEP_WORDS = range(4)
+STEP_TASKS, STEP_COUNT, STEP_WORK, STEP_LABEL, STEP_OPENS_CALL, STEP_WORDS = range(6)
 TASK_FUNCTION, TASK_ARGUMENTS, TASK_SIZE, TASK_WORK, TASK_SKIPS, TASK_SKIP_COUNT, TASK_NAME, TASK_WORDS = range(8)
 FRAME_ZERO, FRAME_STATUS, FRAME_RECORD, FRAME_NAME, FRAME_SLOTS = range(5)
+INTERRUPTED = -100  # a status: a signal handler has raised, and its exception is set
 
 # The pool is an array of lines, so that no two threads spin on one: three shared ones, then one a thread.
 LINE = 128
 # Words of line 0. The thread GUEST works for another framework: it uses GUEST_THREADS threads, of the pool GUEST_POOL.
-# A pool with a TEAM_START has no workers, and borrows an OpenMP team for each step.
-BUSY, THREADS, GUEST, GUEST_THREADS, GUEST_POOL, TEAM_START, TEAM_MEMBER, TEAM_RANK = range(8)
+# A pool with a TEAM_START has no workers, and borrows an OpenMP team for each step. LOG is the timeline's, or 0.
+BUSY, THREADS, GUEST, GUEST_THREADS, GUEST_POOL, TEAM_START, TEAM_MEMBER, TEAM_RANK, LOG = range(9)
 JOB_TABLE, JOB_STEP, JOB_FRAME, JOB_THREADS, JOB_PARTS_EACH, JOB_SPIN_NS = range(6)  # of line 1
 JOB, DONE, FIRST_THREAD = LINE, 2 * LINE, 3 * LINE
 PENDING, ASLEEP, LOCK, WORKSPACE = range(4)  # of a thread's line
 
 _EAGER_SPIN_NS, _SPIN_NS = 50_000, 1_000_000
 _GUEST_SPIN_NS = 10_000  # the other framework's threads will want the cores next
+_SIGNAL_WORK, _SIGNAL_NS = 1_000_000, 50_000_000  # how often to read the clock, and to run signal handlers
 _CLOCK = time.CLOCK_MONOTONIC
 _clock_gettime = c_function("clock_gettime", "int")
 _this_thread = c_function("PyThread_get_thread_ident")
+_take_gil, _give_gil = c_function("PyGILState_Ensure", "int"), c_function("PyGILState_Release", "void")
+_check_signals = c_function("PyErr_CheckSignals", "int")
 _sched_yield = c_function("sched_yield", "int")
 _acquire_lock = c_function("PyThread_acquire_lock", "int")
 _release_lock = c_function("PyThread_release_lock", "void")
@@ -58,6 +63,7 @@ _release_lock = c_function("PyThread_release_lock", "void")
 
 def run_table(table: int, frame: int, pool: int) -> None:
     """Run every step, stopping at the first error. A caller that finds the pool busy works alone."""
+    log, unchecked_work, checked_at = words(pool)[LOG], 0, 0
     is_guest = words(pool)[GUEST] != 0 and words(pool)[GUEST] == _this_thread()
     guest_threads = words(pool)[GUEST_THREADS]
     if is_guest:
@@ -74,6 +80,17 @@ def run_table(table: int, frame: int, pool: int) -> None:
     for index in range(words(table)[0]):
         step = table + 8 * (1 + index * STEP_WORDS)
         work = words(step)[STEP_WORK]
+        if unchecked_work >= _SIGNAL_WORK and words(step)[STEP_OPENS_CALL]:
+            unchecked_work, now = 0, _now()
+            if checked_at == 0:
+                checked_at = now
+            elif now - checked_at > _SIGNAL_NS:
+                checked_at = now
+                if _is_interrupted():
+                    words(frame)[FRAME_STATUS] = INTERRUPTED
+                    break
+        unchecked_work += work
+        started = _now() if log else 0
         if threads == 1 or work < PARALLEL_WORK:
             _run_part(table, step, frame, 0, 1, workspace)
         else:
@@ -98,6 +115,8 @@ def run_table(table: int, frame: int, pool: int) -> None:
                 spins += 1
                 if spins > 2000:
                     _sched_yield()
+        if log:
+            _note(log, words(step)[STEP_LABEL], started)
         if words(frame)[FRAME_STATUS]:
             break
     if owns_pool:
@@ -106,9 +125,30 @@ def run_table(table: int, frame: int, pool: int) -> None:
         free(block)
 
 
+def _now() -> int:
+    clock = stack_words(2)
+    _clock_gettime(_CLOCK, clock)
+    nanoseconds: int = words(clock)[0] * 1_000_000_000 + words(clock)[1]
+    return nanoseconds
+
+
+def _is_interrupted() -> bool:
+    state = _take_gil()
+    has_raised: bool = _check_signals() != 0
+    _give_gil(state)
+    return has_raised
+
+
+def _note(log: int, label: int, started: int) -> None:
+    ended, index = _now(), atomic_add(log + 8 * COUNT, 1)
+    if index < CAPACITY:
+        event = words(log + 8 * (EVENTS + index * EVENT_WORDS))
+        event[LABEL], event[THREAD], event[START], event[END] = label, _this_thread(), started, ended
+
+
 def work(pool: int, thread: int) -> None:
     """A worker's life: spin for a moment after each job, since the next is usually close, and then sleep."""
-    line, clock = pool + FIRST_THREAD + LINE * thread, stack_words(2)
+    line = pool + FIRST_THREAD + LINE * thread
     idle_since = spins = 0
     while True:
         if atomic_load(line + 8 * PENDING):
@@ -118,8 +158,7 @@ def work(pool: int, thread: int) -> None:
         spins += 1
         if spins % 128:
             continue
-        _clock_gettime(_CLOCK, clock)
-        now = words(clock)[0] * 1_000_000_000 + words(clock)[1]
+        now = _now()
         if idle_since == 0:
             idle_since = now
         elif now - idle_since > atomic_load(pool + JOB + 8 * JOB_SPIN_NS):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from opsmith.runtime import timeline
 from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.compiler.operands import describe_arguments, describe_operand
 from opsmith.runtime.cpu import runner, sweep
@@ -17,7 +18,7 @@ from opsmith.runtime.cpu.loops import compiled_loop
 from opsmith.runtime.cpu.movers import mover
 from opsmith.runtime.cpu.support import native_address
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.plan import Call, Copy, Launch, PerTensor, Plan, Sweep
+from opsmith.runtime.plan import Call, Copy, Launch, Origin, PerTensor, Plan, Sweep
 
 Locate = Callable[[Slot], tuple[int, int]]
 _MAX_WORK = 1 << 48
@@ -50,13 +51,17 @@ def encode(plan: Plan, locate: Locate) -> Table:
     words = [len(steps)] + [0] * (runner.STEP_WORDS * len(steps))
     names: dict[str, int] = {}
     total, is_parallel = 0, False
+    earlier: dict[Origin, None] = {}
     for index, tasks in enumerate(steps):
         start, costs = len(words), [min(max(task.work, 1), _MAX_WORK) for task in tasks]
         total += sum(costs)
         if len(tasks) == 1 and tasks[0].size == 1:
             costs = [1]  # no use waking anyone
         is_parallel |= sum(costs) >= runner.PARALLEL_WORK
-        words[1 + index * runner.STEP_WORDS : 1 + (index + 1) * runner.STEP_WORDS] = 8 * start, len(tasks), sum(costs)
+        origins = dict.fromkeys(task.launch.origin for task in tasks)
+        label, opens = timeline.label_number(origin.label for origin in origins), origins.keys().isdisjoint(earlier)
+        at, earlier = 1 + index * runner.STEP_WORDS, origins
+        words[at : at + runner.STEP_WORDS] = 8 * start, len(tasks), sum(costs), label, int(opens)
         words += [0] * (runner.TASK_WORDS * len(tasks))
         for task, cost in zip(tasks, costs, strict=True):
             arguments, skips = 8 * len(words), 8 * (len(words) + len(task.arguments))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from opsmith.runtime import dtypes
+from opsmith.runtime import dtypes, timeline
 from opsmith.runtime.backend import Run
 from opsmith.runtime.buffer import Buffer, Slot
 from opsmith.runtime.copying import copy_of
@@ -95,6 +96,7 @@ class _Runner:
         encoded = table.encode(plan, self._locate)
         self._positions, self._constants = np.array(encoded.words, np.int64).reshape(-1, 2).T.copy()
         self._launches = [self._launcher(launch) for launch in encoded.launches]
+        self._labels = encoded.labels
         self._results = [result and self._finder(result) for result in plan.results]
         self._uploaded: tuple[list[int], int, Any, Block] | None = None
 
@@ -131,6 +133,15 @@ class _Runner:
         storage, address = fixed._storage, fixed._address + offset
         return lambda arguments, fresh: new_tensor(layout, storage, address)
 
+    def _launch_timed(self, words: np.ndarray[Any, Any], address: int) -> None:
+        wait = functools.partial(self._backend.device.download, address, 0, dtypes.int64)
+        wait()
+        for launch, label in zip(self._launches, self._labels, strict=True):
+            start = time.monotonic_ns()
+            launch(words, address)
+            wait()
+            timeline.note(label, start, time.monotonic_ns())
+
     def __call__(self, *arguments: Any) -> Any:
         device = self._backend.device
         fresh = [Storage(*device.allocate(size)) for size in self._sizes]
@@ -143,8 +154,11 @@ class _Runner:
             if uploaded is None or uploaded[0] != frame or uploaded[1] != stream:  # a steady step often repeats
                 words = self._constants + np.array(frame, np.int64)[self._positions]
                 uploaded = self._uploaded = frame, stream, words, device.upload(words)
-            for launch in self._launches:
-                launch(uploaded[2], uploaded[3][1])
+            if timeline.recording.is_set():
+                self._launch_timed(uploaded[2], uploaded[3][1])
+            else:
+                for launch in self._launches:
+                    launch(uploaded[2], uploaded[3][1])
         results = tuple([find and find(arguments, fresh) for find in self._results])
         return results[0] if self._bare else results
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from opsmith.runtime import dtypes
+from opsmith.runtime import dtypes, timeline
 from opsmith.runtime.buffer import Buffer, Number, Slot
 from opsmith.runtime.compiler.operands import Operand, describe_arguments, describe_operand
 from opsmith.runtime.context import _identity
@@ -42,6 +42,7 @@ class ProductLaunch(NamedTuple):
 class Table:
     words: list[Word] = field(default_factory=list)
     launches: list[KernelLaunch | ProductLaunch] = field(default_factory=list)
+    labels: list[int] = field(default_factory=list)  # of the launches, in a profile
 
 
 def as_word(value: float, real: DType) -> int:
@@ -69,6 +70,8 @@ def encode(plan: Plan, locate: Locate) -> Table:
                 alike.setdefault((_sweep_source(launch), launch.op_name), []).append(launch)
         for (source, name), tasks in alike.items():
             encoder.sweep(source, name, tasks)
+        label = timeline.label_number(launch.origin.label for launch in step)
+        encoder.table.labels += [label] * (len(encoder.table.launches) - len(encoder.table.labels))
     return encoder.table
 
 
@@ -77,7 +80,7 @@ def _as_bits(launch: Launch) -> Launch:
     if not isinstance(launch, Copy) or launch.inputs[0].dtype is not launch.outputs[0].dtype:
         return launch
     source, target = launch.inputs[0].bits(), launch.outputs[0].bits()
-    return Copy(inputs=(source,), outputs=(target,), skips=launch.skips, op_name=launch.op_name)
+    return replace(launch, inputs=(source,), outputs=(target,))
 
 
 def _sweep_source(launch: Launch) -> Source:

@@ -21,6 +21,7 @@ from opsmith.runtime.ir.fusing import join_sweeps
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.op import is_symbolic
+from opsmith.runtime.plan import Origin
 from opsmith.runtime.planner import lower_call
 from opsmith.runtime.storage import WriteBatch
 from opsmith.runtime.tensor import Tensor
@@ -145,6 +146,7 @@ class _Lowering:
         steps = self.context._steps
         apart, steps[start:] = steps[start:], []
         kept = [self.buffers[value] for value in yielded(op._blocks[0])]
+        self.context._origin = Origin("+".join(member.definition.name for member in op.members()))
         if not join_sweeps(self.context, [launch for step in apart for launch in step], kept):
             steps += apart
 

@@ -65,3 +65,10 @@ def test_indices_have_64_bits():
     x = _C_ops.full([2**31 + 8], 1, "int8")
     x[-3] = 5
     assert (x + x)[-4:].tolist() == [2, 10, 2, 2]
+
+
+def test_the_profiler_sees_launches_on_the_gpu():
+    x = opsmith.ones([4])
+    with opsmith.profiler.Profiler() as profile:
+        (x + x).exp()
+    assert [event.name for event in profile.events() if event.duration > 0] == ["add", "exp"]
