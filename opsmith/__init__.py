@@ -14,6 +14,7 @@ _SUBPACKAGES = (
     "autograd",
     "base",
     "device",
+    "distributed",
     "incubate",
     "io",
     "jit",

@@ -4,6 +4,7 @@ from opsmith import tensor as _tensor
 from opsmith.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from opsmith.base import get_flags, set_flags
 from opsmith.device import get_device, is_compiled_with_cuda, set_device
+from opsmith.distributed import DataParallel
 from opsmith.nn.parameter import ParamAttr, create_parameter
 from opsmith.runtime.backend import CPUPlace, CUDAPlace
 from opsmith.runtime.cpu.pool import get_num_threads, set_num_threads
@@ -30,6 +31,7 @@ from opsmith.tensor import *  # noqa: F403
 __all__ = [
     "CPUPlace",
     "CUDAPlace",
+    "DataParallel",
     "ParamAttr",
     "Tensor",
     "bfloat16",

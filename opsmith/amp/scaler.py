@@ -20,6 +20,7 @@ from opsmith.runtime.ir.core import Value
 from opsmith.runtime.mode import casting, mode, no_grad
 from opsmith.runtime.places import follower, place_of, relocate
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
+from opsmith.runtime.world import ReduceOp, world
 
 _LARGEST = float(np.finfo(np.float32).max)
 _RULE = ("incr_every_n_steps", "decr_every_n_nan_or_inf", "incr_ratio", "decr_ratio")
@@ -130,6 +131,8 @@ class GradScaler:
                 if grads
                 else _C_ops.full([1], 0, "bool", place_of(flag))
             )
+            if world.is_connected:  # a rank that stepped alone would part from the others for good
+                found = _C_ops.all_reduce(found, 0, ReduceOp.MAX.value)
             _C_ops.assign_out_(found, flag)
         self._stages[optimizer] = "unscale_"
 

@@ -1087,3 +1087,23 @@ def update_loss_scaling_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tens
     Generated from `update_loss_scaling_` in ops.yaml.
     """
     _rt.run_grouped(_C_ops.update_loss_scaling_, calls, skip)
+
+
+def all_reduce_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.all_reduce_(*call)` for every call, as one launch.
+
+    A call is `(x, ring_id, reduce_type)`. Nothing is written if `skip` holds true.
+
+    Generated from `all_reduce` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.all_reduce_, calls, skip)
+
+
+def broadcast_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.broadcast_(*call)` for every call, as one launch.
+
+    A call is `(x, ring_id, root)`. Nothing is written if `skip` holds true.
+
+    Generated from `broadcast` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.broadcast_, calls, skip)

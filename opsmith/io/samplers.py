@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.kernels.random import read_state, write_state
+from opsmith.runtime.world import world
 
 
 def host_generator() -> np.random.Generator:
@@ -110,3 +111,54 @@ class BatchSampler(Sampler):
 
     def __len__(self) -> int:
         return (len(self.sampler) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
+
+
+class DistributedBatchSampler(BatchSampler):
+    """One rank's batches. Those of all ranks at a step, joined, are the next run of indices in one shared order.
+
+    The first samples are repeated so that every rank gets as many. With `shuffle`, the order follows from the epoch
+    alone, which goes up by one at each pass.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = False,
+        drop_last: bool = False,
+    ) -> None:
+        caller = "DistributedBatchSampler"
+        if not hasattr(dataset, "__len__"):
+            raise TypeError(f"{caller}: the data set must have a length, and {type(dataset).__name__} has none")
+        super().__init__(dataset, None, False, check_count(caller, "batch_size", batch_size, 1), drop_last)
+        self.dataset, self.shuffle, self.epoch = dataset, shuffle, 0
+        self.nranks = world.size if num_replicas is None else check_count(caller, "num_replicas", num_replicas, 1)
+        self.local_rank = world.rank if rank is None else check_count(caller, "rank", rank, 0)
+        if self.local_rank >= self.nranks:
+            raise ValueError(f"{caller}: rank must be below num_replicas, {self.nranks}, got {self.local_rank}")
+
+    @property
+    def num_samples(self) -> int:
+        return -(-len(self.dataset) // self.nranks)
+
+    @property
+    def total_size(self) -> int:
+        return self.num_samples * self.nranks
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order of the next pass."""
+        self.epoch = check_count("set_epoch", "epoch", epoch, 0)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order = np.resize(np.arange(len(self.dataset)), self.total_size)
+        if self.shuffle:
+            np.random.RandomState(self.epoch).shuffle(order)
+            self.epoch += 1
+        joined = self.batch_size * self.nranks
+        for step in range(len(self)):
+            yield order[step * joined : (step + 1) * joined].reshape(self.nranks, -1)[self.local_rank].tolist()
+
+    def __len__(self) -> int:
+        return (self.num_samples + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size

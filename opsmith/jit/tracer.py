@@ -7,6 +7,7 @@ from typing import Any
 
 from opsmith.jit.conversion import Recording
 from opsmith.jit.conversion.errors import refusal
+from opsmith.runtime.autograd.engine import reduce_gradients
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import nested
 from opsmith.runtime.ir.backward import append_gradients
@@ -117,6 +118,8 @@ class Tracer(builder.Builder):
                 grad = as_gradient_of(tensor, grad)
                 is_first = tensor._grad is None or tensor._grad is ZEROED
                 tensor._grad = roles.copy(grad) if is_first else roles.add(tensor._grad, grad)
+        reached = (value for value, grad in zip(sources, grads, strict=True) if grad is not None)
+        reduce_gradients(self.outer[value] for value in reached if value in self.outer)
 
     def restore_gradients(self) -> dict[Tensor, Any]:
         """Put the gradients back as they were, and return what the function left in them."""

@@ -127,6 +127,7 @@ class Tensor(TensorBase):
     _base: Tensor | None  # the tensor that this is a view of, where autograd must know
     _views: Any = None
     _master: Any = None  # a weak reference to the float32 copy that an optimizer updates
+    _reducer: Any = None  # what averages its gradient over the ranks; see `engine.reduce_gradients`
     _follows = False  # see `places.follower`
     _hooks: dict[object, Callable[[Any], Any]] | None = None
     _name: str | None = None
@@ -325,7 +326,8 @@ class Tensor(TensorBase):
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {key: value for key, value in vars(self).items() if key not in ("_views", "_hooks", "_master")}
+        links = ("_views", "_hooks", "_master", "_reducer")
+        state = {key: value for key, value in vars(self).items() if key not in links}
         return _restore, (type(self), self.numpy(), self._layout.backend, self._tracked), state
 
 

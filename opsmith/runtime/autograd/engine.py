@@ -18,6 +18,7 @@ from opsmith.runtime.copying import zeros_view
 from opsmith.runtime.mode import Forward, differentiating, mode, set_grad_enabled
 from opsmith.runtime.roles import roles
 from opsmith.runtime.tensor import ZEROED, Tensor, as_gradient_of
+from opsmith.runtime.world import world
 
 Hook = Callable[[Any], Any]
 
@@ -32,10 +33,19 @@ def backward(tensors: Sequence[Tensor], grads: Sequence[Tensor | None], retain_g
 def _backward(tensors: Sequence[Tensor], grads: Sequence[Tensor | None], retain_graph: bool) -> None:
     before, mode.grad_enabled = mode.grad_enabled, False
     try:
-        for leaf, box in _propagate(_seeds("backward", tensors, grads), retain_graph, False, None, {}).items():
+        leaves = _propagate(_seeds("backward", tensors, grads), retain_graph, False, None, {})
+        for leaf, box in leaves.items():
             _accumulate(leaf, box)
+        if world.size > 1:
+            reduce_gradients(leaves)
     finally:
         mode.grad_enabled = before
+
+
+def reduce_gradients(leaves: Iterable[Tensor]) -> None:
+    """Call the reducers of the leaves that a backward pass has reached, in an order that all ranks share."""
+    for reducer in sorted({leaf._reducer for leaf in leaves} - {None}, key=lambda reducer: reducer.order):
+        reducer()
 
 
 def gradients(

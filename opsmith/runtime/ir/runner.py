@@ -96,10 +96,13 @@ class Stretch:
         environment.update(zip(self.outputs, lowered.run() if self.live else lowered.run(*tensors), strict=False))
 
     def _split_at(self, op: Operation) -> None:
-        """Set apart an op whose shape depends on data, and which is therefore planned anew on each run."""
+        """Set apart an op that needs its data on the host, and which is therefore planned anew on each run."""
+
+        acts_on_host = isinstance(op, SpecOp) and "SideEffectTrait" in op.definition.traits and not _reads(op)[1]
 
         def is_alike(other: Operation) -> bool:  # these go at once, or many of them would take quadratic time
-            return other is op or (type(other) is type(op) and any(map(_has_unknown_size, other._results)))
+            is_same = type(other) is type(op)
+            return other is op or (is_same and (acts_on_host or any(map(_has_unknown_size, other._results))))
 
         needed, parts = set(self.outputs), []
         for live, run in itertools.groupby(reversed(self.ops), is_alike):

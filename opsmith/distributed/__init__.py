@@ -1,0 +1,19 @@
+"""Data-parallel training over MPI. Nothing imports mpi4py until `init_parallel_env` is called."""
+
+from opsmith.distributed.collectives import all_gather, all_reduce, barrier, broadcast
+from opsmith.distributed.job import get_rank, get_world_size, init_parallel_env, is_initialized
+from opsmith.distributed.parallel import DataParallel
+from opsmith.runtime.world import ReduceOp
+
+__all__ = [
+    "DataParallel",
+    "ReduceOp",
+    "all_gather",
+    "all_reduce",
+    "barrier",
+    "broadcast",
+    "get_rank",
+    "get_world_size",
+    "init_parallel_env",
+    "is_initialized",
+]

@@ -1,0 +1,66 @@
+"""Ops that every rank of an MPI job calls together. Between several ranks the exchange is a step on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from opsmith.runtime import ALL_DTYPES, Buffer, Context, Meta, infer_meta, lowering
+from opsmith.runtime.backend import get_backend
+from opsmith.runtime.world import Array, ReduceOp, world
+
+
+def _check_ring(ring_id: int) -> None:
+    if ring_id != 0:
+        raise ValueError(f"ring_id must be 0, the group of all ranks, not {ring_id}")
+
+
+def _exchange(ctx: Context, x: Buffer, out: Buffer, exchange: Callable[[Array], Array]) -> None:
+    if world.size == 1:
+        ctx.copy(x, out)
+        return
+    result = exchange(np.require(ctx.read(x), requirements=["C", "W"])).reshape(out.shape)
+    ctx.copy(ctx.constant(get_backend(ctx.backend).from_host(result, share=ctx.backend == "cpu")), out)
+
+
+@infer_meta
+def AllReduceInferMeta(x: Meta, ring_id: int, reduce_type: int) -> Meta:
+    _check_ring(ring_id)
+    if not 0 <= reduce_type < len(ReduceOp):
+        raise ValueError(f"reduce_type must be from 0 to {len(ReduceOp) - 1}, not {reduce_type}")
+    if reduce_type == ReduceOp.AVG and x.dtype.kind != "float":
+        raise ValueError("only floats can be averaged")
+    return x
+
+
+@lowering(dtypes=ALL_DTYPES)
+def all_reduce(ctx: Context, x: Buffer, reduce_type: int, out: Buffer) -> None:
+    _exchange(ctx, x, out, lambda array: world.all_reduce(array, ReduceOp(reduce_type)))
+
+
+@infer_meta
+def DistBroadcastInferMeta(x: Meta, ring_id: int, root: int) -> Meta:
+    _check_ring(ring_id)
+    if not 0 <= root < world.size:
+        raise ValueError(f"the source must be a rank from 0 to {world.size - 1}, not {root}")
+    return x
+
+
+@lowering(dtypes=ALL_DTYPES)
+def broadcast(ctx: Context, x: Buffer, root: int, out: Buffer) -> None:
+    _exchange(ctx, x, out, lambda array: world.broadcast(array, root))
+
+
+@infer_meta
+def AllGatherInferMeta(x: Meta, ring_id: int, nranks: int) -> Meta:
+    _check_ring(ring_id)
+    if nranks not in (0, world.size):
+        raise ValueError(f"nranks must be 0 or the number of ranks, which is {world.size}, not {nranks}")
+    rows, *rest = x.shape or (1,)
+    return Meta((-1 if rows < 0 else rows * world.size, *rest), x.dtype)
+
+
+@lowering(dtypes=ALL_DTYPES)
+def all_gather(ctx: Context, x: Buffer, out: Buffer) -> None:
+    _exchange(ctx, x, out, world.all_gather)

@@ -1,0 +1,130 @@
+"""The processes of an MPI job, and the exchanges of host arrays between them."""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+import os
+import signal
+from typing import Any
+
+import numpy as np
+
+from opsmith.runtime.dtypes import as_dtype
+
+Array = np.ndarray[Any, Any]
+_LAUNCHERS = (("PMI_RANK", "PMI_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"))
+
+
+class ReduceOp(enum.IntEnum):
+    """How `all_reduce` combines the ranks' elements."""
+
+    SUM = 0
+    MAX = 1
+    MIN = 2
+    PROD = 3
+    AVG = 4
+
+
+def _as_launched() -> tuple[int, int]:
+    for names in _LAUNCHERS:
+        rank, size = (os.environ.get(name, "") for name in names)
+        if rank.isdecimal() and size.isdecimal():
+            return int(rank), int(size)
+    return 0, 1
+
+
+class World:
+    """It knows its rank and size from the launcher, and can exchange data once it has joined.
+
+    An exchange takes a C-contiguous array, which it may overwrite.
+    """
+
+    def __init__(self) -> None:
+        self.rank, self.size = _as_launched()
+        self.is_initialized = False
+        self._mpi: Any = None
+        self._comm: Any = None
+        self._process = 0
+
+    def join(self, mpi: Any) -> None:
+        self._mpi, self._process = mpi, os.getpid()
+        self._comm = mpi.COMM_WORLD.Dup()  # so that the user's own messages cannot meet ours
+        self.rank, self.size = self._comm.Get_rank(), self._comm.Get_size()
+
+    @property
+    def is_connected(self) -> bool:
+        """Whether there are other ranks, and this process can reach them. A forked child cannot."""
+        return self.size > 1 and self._process == os.getpid() and not self._mpi.Is_finalized()
+
+    def meet(self, purpose: str) -> None:
+        """Wait for the other ranks. MPI would hang or mix up data if they came for something else, so that raises."""
+        if not self.is_connected:
+            why = "in a forked process, or after MPI has ended" if self._process else "before init_parallel_env()"
+            raise RuntimeError(f"{purpose}: the other ranks cannot be reached {why}")
+        if purposes := self._disagreement(purpose):
+            other = next(rank for rank, theirs in enumerate(purposes) if theirs != purpose)
+            raise RuntimeError(
+                f"the ranks are out of step: rank {self.rank} is at {purpose}, but rank {other} is at {purposes[other]}"
+            )
+
+    def leave(self) -> None:
+        """Wait for the other ranks to end too. One that still counts on this rank gets an error."""
+        while self.is_connected and self._disagreement("its exit"):
+            pass
+
+    def abort(self) -> None:
+        """End every rank at once."""
+        if self.is_connected:
+            self._mpi.COMM_WORLD.Abort(1)
+        os.kill(os.getpid(), signal.SIGTERM)  # before MPI has started, a launcher heeds a signal but no exit status
+
+    def _disagreement(self, purpose: str) -> list[str]:
+        mine = hashlib.blake2b(purpose.encode(), digest_size=8).digest()
+        everyones = bytearray(len(mine) * self.size)
+        self._comm.Allgather(mine, everyones)
+        return [] if everyones == mine * self.size else list(self._comm.allgather(purpose))
+
+    def all_reduce(self, array: Array, how: ReduceOp) -> Array:
+        self.meet(f"all_reduce({_describe(array)}, {how.name})")
+        dtype = as_dtype(array.dtype)
+        if dtype.kind == "bool":
+            name = "LOR" if how in (ReduceOp.SUM, ReduceOp.MAX) else "LAND"
+        else:
+            name = "SUM" if how is ReduceOp.AVG else how.name
+        wide = array.astype(np.float32) if dtype.is_half else array
+        with np.errstate(all="ignore"):
+            if dtype.kind == "float" and name in ("MAX", "MIN"):  # MPI's own may lose a NaN, and on some ranks only
+                (np.max if name == "MAX" else np.min)(self._gather(wide), axis=0, out=wide)
+            else:
+                self._comm.Allreduce(self._mpi.IN_PLACE, wide.reshape(-1), getattr(self._mpi, name))
+            if how is ReduceOp.AVG:
+                wide /= self.size
+            return wide.astype(array.dtype, copy=False)
+
+    def broadcast(self, array: Array, root: int) -> Array:
+        self.meet(f"broadcast({_describe(array)}, from rank {root})")
+        self._comm.Bcast(_bytes(array), root)
+        return array
+
+    def all_gather(self, array: Array) -> Array:
+        """The ranks' arrays, stacked."""
+        self.meet(f"all_gather({_describe(array)})")
+        return self._gather(array)
+
+    def _gather(self, array: Array) -> Array:
+        stacked = np.empty((self.size, *array.shape), array.dtype)
+        self._comm.Allgather(_bytes(array), _bytes(stacked))
+        return stacked
+
+
+def _bytes(array: Array) -> Array:
+    """MPI has no type for bfloat16."""
+    return array.reshape(-1).view(np.uint8)
+
+
+def _describe(array: Array) -> str:
+    return f"{as_dtype(array.dtype)}{list(array.shape)}"
+
+
+world = World()

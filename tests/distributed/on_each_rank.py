@@ -1,0 +1,257 @@
+"""What test_two_ranks.py runs under mpiexec. A launch takes seconds, so one launch makes every check."""
+
+import copy
+import os
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import opsmith
+from opsmith import _C_ops, nn, static
+from opsmith import distributed as dist
+from opsmith.distributed import ReduceOp
+from opsmith.runtime.dtypes import ALL_DTYPES
+from opsmith.runtime.world import world
+
+RANK = dist.get_rank()
+RANDOM = np.random.default_rng(0)
+X, Y = RANDOM.normal(size=(24, 4)).astype("float32"), RANDOM.normal(size=(24, 2)).astype("float32")
+
+
+def own(*values, dtype="float32"):
+    return opsmith.to_tensor(np.array(values[RANK], opsmith.runtime.dtypes.as_dtype(dtype).numpy))
+
+
+def network(seed):
+    opsmith.seed(seed)
+    return nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2))
+
+
+def loss_of(model, x, y):
+    return nn.functional.mse_loss(model(x), y)
+
+
+def batches(**options):
+    sampler = opsmith.io.DistributedBatchSampler(X, shuffle=True, **options)
+    data = opsmith.io.TensorDataset([opsmith.to_tensor(X), opsmith.to_tensor(Y)])
+    return list(opsmith.io.DataLoader(data, batch_sampler=sampler))
+
+
+def assert_same_on_both(tensors):
+    for tensor in tensors:
+        dist.all_gather(both := [], tensor)
+        assert_array_equal(*(x.numpy() for x in both))
+
+
+def check_the_start():
+    cores = opsmith.get_num_threads()
+    assert (dist.get_world_size(), dist.is_initialized()) == (2, False)
+    with pytest.raises(RuntimeError, match="before init_parallel_env"):
+        dist.all_reduce(own(1, 2))
+    with pytest.raises(RuntimeError, match="before init_parallel_env"):
+        opsmith.DataParallel(nn.ReLU())
+    assert "mpi4py" not in sys.modules
+    dist.init_parallel_env()
+    dist.init_parallel_env()
+    assert (dist.get_rank(), dist.get_world_size(), dist.is_initialized()) == (RANK, 2, True)
+    assert opsmith.get_num_threads() == max(1, cores // 2)
+    dist.barrier()
+
+
+def check_every_dtype():
+    values = [0, 3, 2, 0], [0, 1, 5, 4]
+    references = {ReduceOp.SUM: np.add, ReduceOp.MAX: np.maximum, ReduceOp.MIN: np.minimum, ReduceOp.PROD: np.multiply}
+    for dtype in ALL_DTYPES:
+        both = np.array(values, own(*values, dtype=dtype).dtype.numpy)
+        for op, reference in references.items():
+            dist.all_reduce(x := own(*values, dtype=dtype), op)
+            assert x.tolist() == reference(*both).tolist(), (dtype, op)
+        dist.broadcast(x := own(*values, dtype=dtype), 1)
+        assert x.tolist() == both[1].tolist()
+        assert _C_ops.all_gather(own(*values, dtype=dtype)).tolist() == both.ravel().tolist()
+    dist.all_reduce(x := own(60000, 60000, dtype="float16"), ReduceOp.AVG)
+    assert x.item() == 60000
+    dist.all_reduce(x := own([np.nan, 1], [1, np.nan]), ReduceOp.MAX)
+    assert np.isnan(x.numpy()).all()
+
+
+def check_layouts():
+    x = own([[1, 2], [3, 4]], [[10, 20], [30, 40]])
+    assert _C_ops.all_reduce(x.T).tolist() == [[11, 33], [22, 44]]
+    dist.all_reduce(x[:, 1])
+    assert x.tolist() == [[[1, 22], [3, 44]], [[10, 22], [30, 44]]][RANK]
+    empty = own([], [])
+    assert _C_ops.all_reduce(empty).shape == _C_ops.broadcast(empty).shape == _C_ops.all_gather(empty).shape == [0]
+    dist.all_gather(found := [], own(5, 6))
+    assert [x.tolist() for x in found] == [5, 6]
+    first = found[0]
+    dist.all_gather(found, own(7, 8))
+    assert [x.tolist() for x in found] == [7, 8] and found[0] is first
+
+
+def check_programs():
+    def exchange(x):
+        _C_ops.all_reduce(x)  # nothing uses it
+        twice = _C_ops.all_reduce(x) + _C_ops.all_reduce(x)
+        constant = _C_ops.all_reduce(opsmith.full([1], RANK + 1.0))
+        y = x * 1
+        dist.broadcast(y, 1)
+        dist.all_reduce(y)
+        dist.all_gather(parts := [], x)
+        return twice, constant, y, parts[1] - parts[0]
+
+    with static.program_guard(program := static.Program()):
+        fetches = exchange(static.data("x", [-1]))
+    traced, executor = opsmith.jit.to_static(exchange), static.Executor()
+    # Rank 0 stays eager, so a call that a pass dropped, merged or moved would put the two out of step.
+    for run in (traced, traced, lambda x: executor.run(program, {"x": x}, fetches)):
+        results = (run if RANK else exchange)(own([1, 2], [10, 20]))
+        assert [x.tolist() for x in results] == [[22, 44], [3], [20, 40], [9, 18]]
+
+    with static.program_guard(program := static.Program()):
+        y = static.data("x", [1]) * 1
+        for _ in range(600):
+            dist.all_reduce(y, ReduceOp.MAX)
+        dist.barrier()
+    assert executor.run(program, {"x": own([1], [2])}, [y])[0].tolist() == [2]
+
+
+def trained(model, data, wrap=lambda step: step):
+    optimizer = opsmith.optimizer.Momentum(0.1, parameters=model.parameters())
+
+    def step(x, y):
+        loss_of(model, x, y).backward()
+        optimizer.step()
+        optimizer.clear_grad()
+
+    run = wrap(step)
+    for x, y in data:
+        run(x, y)
+    return model.parameters()
+
+
+def check_training_against_one_process():
+    expected = trained(network(0), batches(batch_size=6, num_replicas=1, rank=0))
+    halves, to_static = batches(batch_size=3), opsmith.jit.to_static
+    for found in (
+        trained(opsmith.DataParallel(network(RANK)), halves),
+        trained(opsmith.DataParallel(network(RANK), None, 80 / 2**20, 1e-9), halves),
+        trained(copy.deepcopy(opsmith.DataParallel(network(RANK))), halves),
+        trained(opsmith.DataParallel(network(RANK)), halves, to_static),
+        trained(opsmith.DataParallel(to_static(network(RANK))), halves),
+        trained(to_static(opsmith.DataParallel(network(RANK))), halves),
+    ):
+        assert_same_on_both(found)
+        for ours, theirs in zip(found, expected, strict=True):
+            assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-6)
+
+
+def check_buckets():
+    (x, y), *_ = batches(batch_size=3)
+    for limits, expected in (((25, 1), [58]), ((96 / 2**20, 1e-9), [32, 24, 2])):
+        model, sizes = opsmith.DataParallel(network(0), None, *limits), []
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(world, "all_reduce", lambda array, how, sizes=sizes: sizes.append(array.size) or array)
+            loss_of(model, x, y).backward()
+        assert sizes == expected
+
+
+def check_no_sync():
+    (x, y), (z, w), *_ = batches(batch_size=3)
+    alone, model = network(0), opsmith.DataParallel(network(0))
+    for pair in batches(batch_size=6, num_replicas=1, rank=0)[:2]:
+        loss_of(alone, *pair).backward()
+
+    def one(x, y):
+        loss_of(model, x, y).backward()
+
+    def accumulate(one):
+        with model.no_sync():
+            one(x, y)
+        first = model.parameters()[0].grad * 1
+        one(z, w)
+        return first
+
+    traced, whole = opsmith.jit.to_static(one), opsmith.jit.to_static(lambda: accumulate(one))
+    for run in (lambda: accumulate(one), lambda: accumulate(traced), whole) * 2:
+        model.clear_gradients(False)
+        dist.all_gather(both := [], run())
+        assert not np.allclose(*(x.numpy() for x in both))
+        for ours, theirs in zip(model.parameters(), alone.parameters(), strict=True):
+            assert_allclose(ours.grad.numpy(), theirs.grad.numpy(), atol=1e-6)
+    model.clear_gradients(False)
+    traced(x, y)  # its trace for no gradients was made under no_sync
+    assert_same_on_both(parameter.grad for parameter in model.parameters())
+
+
+class Branches(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.weights = nn.ParameterList([self.create_parameter([2]) for _ in range(3)])
+        self.register_buffer("count", own(7, 8))
+
+    def forward(self):
+        return self.weights[RANK].sum()
+
+
+def check_unused_parameters():
+    model = opsmith.DataParallel(Branches(), find_unused_parameters=True)
+    assert model.state_dict()["count"].item() == 7
+    model().backward()
+    assert [None if p.grad is None else p.grad.tolist() for p in model.parameters()] == [[0.5, 0.5], [0.5, 0.5], None]
+    with pytest.raises(RuntimeError, match="got no gradient; pass find_unused_parameters"):
+        opsmith.DataParallel(Branches())().backward()
+
+
+def check_overflow():
+    for wrapped, traced in ((False, False), (True, False), (False, True), (True, True)):
+        model = opsmith.DataParallel(network(0)) if wrapped else network(0)
+        optimizer = opsmith.optimizer.Momentum(0.1, parameters=model.parameters())
+        scaler = opsmith.amp.GradScaler(init_loss_scaling=8.0)
+
+        def step(x, y, model=model, optimizer=optimizer, scaler=scaler):
+            scaler.scale(loss_of(model, x, y)).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.clear_grad()
+
+        run, (x, y) = opsmith.jit.to_static(step) if traced else step, batches(batch_size=3)[0]
+        for overflows in (False, False, True, False):
+            before = model.parameters()[0].numpy()
+            run(x, y * (np.inf if overflows and RANK else 1.0))
+            assert scaler.step_was_skipped() == np.array_equal(before, model.parameters()[0].numpy()) == overflows
+        assert scaler.get_loss_scaling() == 4
+
+
+def check_mismatches():
+    with pytest.raises(RuntimeError, match=rf"out of step.*rank {1 - RANK} is at all_reduce\(float32\[{2 - RANK}\]"):
+        dist.all_reduce(own([1], [1, 2]))
+    with pytest.raises(RuntimeError, match="out of step"):
+        dist.broadcast(own(1, 2), RANK)
+    with pytest.raises(RuntimeError, match="out of step"):
+        opsmith.DataParallel(nn.Linear(4, 2 + RANK))
+    dist.barrier()
+
+
+def check_forked_workers():
+    class Talkative(opsmith.io.Dataset):
+        def __len__(self):
+            return 1
+
+        def __getitem__(self, index):
+            dist.barrier()
+
+    assert len(list(opsmith.io.DataLoader(list(X), batch_size=8, num_workers=1))) == 3
+    with pytest.raises(RuntimeError, match="in a forked process"):
+        list(opsmith.io.DataLoader(Talkative(), num_workers=1))
+    dist.barrier()
+
+
+CHECKS = [name for name in dict(globals()) if name.startswith("check_")]
+
+if __name__ == "__main__":
+    for name in CHECKS:
+        globals()[name]()
+        os.write(1, f"{name} passed on rank {RANK}\n".encode())
