@@ -17,7 +17,7 @@ _NO_MATCH = re.compile(r">>> (?:<unknown function>|(\w+))(\(.*\))")
 def explain(error: Exception, function: types.FunctionType, label: str) -> KernelCompileError:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     code = function.__code__
-    places = [(m[1] or m[3], int(m[2] or m[4])) for m in _PLACE.finditer(text)] or _places_being_typed(error)
+    places = [(m[1] or m[3], int(m[2] or m[4])) for m in _PLACE.finditer(text)] + _places_being_typed(error)
     # The first place is the innermost: in a helper, if that is where the fault lies.
     ours = (place for place in places if not re.search(r"[/\\]numba[/\\]|^<(?!ipython)|^unknown location", place[0]))
     filename, line = next(ours, (code.co_filename, code.co_firstlineno))

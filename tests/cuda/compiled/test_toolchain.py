@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 
@@ -122,6 +123,7 @@ def test_the_checks_can_fail(built):
 
 
 def test_a_kernel_that_does_not_compile_points_at_its_line(built):
+    numba.njit(lambda: np.zeros(1))()  # after which the error also quotes Numba's own files
     line = inspect.getsourcelines(allocates.function)[1] + 2
     with pytest.raises(KernelCompileError, match=f"test_toolchain.py:{line}: allocates .* for CUDA does not compile"):
         plan(lambda context, x, out: context.launch(allocates, x, out=out))
