@@ -7,7 +7,7 @@ PEERS := $(VENV)/.peers
 CUDA := $(VENV)/.cuda
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal --maxprocesses
 
-.PHONY: demo gen test lint test-all test-peers test-cuda gpu-check bench clean
+.PHONY: demo gen test lint test-all test-peers test-cuda fuzz gpu-check bench clean
 
 demo: gen ## Train an MLP on handwritten digits, eagerly and as a program
 	$(BIN)/python examples/digits_mlp.py
@@ -36,6 +36,9 @@ test-peers: $(PEERS) ## Compare with PaddlePaddle and PyTorch
 test-cuda: $(CUDA) ## Run the CUDA kernels in Numba's simulator, and compile them to cubins
 	NUMBA_ENABLE_CUDASIM=1 $(PYTEST) 8 --device gpu tests/conformance tests/cuda/device
 	$(PYTEST) 8 tests/cuda/compiled
+
+fuzz: $(SETUP) ## Feed the parsers, loaders and bindings new damaged input; ROUNDS=200 goes on for longer
+	FUZZ_ROUNDS=$(or $(ROUNDS),30) $(PYTEST) 8 tests/fuzz
 
 gpu-check: $(CUDA) ## On a machine with a GPU: the conformance suite, and then timings beside PyTorch
 	$(BIN)/python -m benchmarks.gpu --probe
