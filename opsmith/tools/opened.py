@@ -72,7 +72,7 @@ def open_library(where: str | None) -> Opened:
     name = BUILTIN_PACKAGE if layout.is_builtin else layout.package.resolve().name
     entries = {entry.spec.name: entry for entry in make_entries(package, make_speller(package))}
     runtime = _import(name, layout.package.resolve())
-    if entries.keys() != runtime.ops.keys():
+    if entries.keys() - runtime.ops.keys():  # it also holds the gradients that have been derived
         raise OutputError(f"{layout.generated} is older than its specs; run `opsmith gen {layout.folder}`")
     return Opened(name, layout, entries, runtime)
 

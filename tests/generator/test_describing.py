@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from opsmith.generated import definitions
+from opsmith.runtime.autograd.derived import gradient_class
+
 ENTRY = """\
 - op : root
   # A remark.
@@ -32,6 +35,11 @@ def test_show_finds_a_built_in_op_by_its_legacy_name(opsmith):
     assert status == 0
     expected = ("- op : matmul\n", "matmul(x: Tensor, y: Tensor, ", "float32", "ends:   cpu", "class:   white")
     assert [text for text in (*expected, "matmul_grad", "linalg.py:") if text not in out] == []
+
+
+def test_show_works_in_a_process_that_has_derived_a_gradient(opsmith):
+    gradient_class(definitions.sin)
+    assert opsmith("show", "sin")[0] == 0
 
 
 def test_show_gives_the_entry_as_written_and_its_generated_code(run):
