@@ -42,7 +42,7 @@ def _row(result: Result, name: str, every_peer: bool) -> str:
     show = (lambda size: f"{size / 2**20:.3g} MiB") if case.memory or case.counted else _duration
     label = f"{case.name}, {name.partition(':')[2]}" if case.ours > 1 else case.name
     peers = ", ".join(f"{peer} {show(result.medians[peer])}" for peer in result.peers[: None if every_peer else 1])
-    verdict = f"{case.target:.3g}x" + ("" if ratio >= case.target else ", missed")
+    verdict = f"{case.target:.3g}x" + ("" if ratio >= case.target else ", missed") if case.target else "none"
     return f"| {label} | {show(result.medians[name])} | {peers} | {ratio:.2f}x | {verdict} |"
 
 

@@ -10,6 +10,7 @@ Work = Callable[[], object]
 SUITES = (
     "generator",
     "edit",
+    "startup",
     "dispatch",
     "matmul",
     "optimizers",
