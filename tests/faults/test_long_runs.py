@@ -39,7 +39,7 @@ def test_ctrl_c_stops_a_program_between_two_ops(python):
         except KeyboardInterrupt:
             print(counter.item(), (x @ x).sum().item())
     """
-    done, total = map(float, python(script).split())
+    done, total = map(float, python(script, OPSMITH_NUM_THREADS="1").split())  # so that the program is long
     assert 2 <= done < 400 and total == 1024
 
 
