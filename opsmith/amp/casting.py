@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import threading
 import warnings
@@ -14,7 +13,7 @@ from opsmith.runtime import autocast
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.dtypes import DType, as_dtype, float16
 from opsmith.runtime.library import libraries, op_names
-from opsmith.runtime.mode import casting, mode
+from opsmith.runtime.mode import at_each_resumption, casting, mode
 
 Names = Collection[str] | None
 
@@ -59,21 +58,9 @@ class _Block:
         self._entered.blocks.pop().__exit__(None, None, None)
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        if not inspect.isgeneratorfunction(function):
-            return casting(self._policy)(function)
-
-        @functools.wraps(function)
-        def generator(*args: Any, **kwargs: Any) -> Any:
-            # Each resumption is a block of its own, so that the consumer's code is not cast.
-            send, received = self(function(*args, **kwargs).send), None
-            while True:
-                try:
-                    value = send(received)
-                except StopIteration as stop:
-                    return stop.value
-                received = yield value
-
-        return generator
+        if inspect.isgeneratorfunction(function):
+            return at_each_resumption(self, function)
+        return casting(self._policy)(function)
 
 
 def make_policy(caller: str, level: str, dtype: Any, use_promote: bool, white: Names, black: Names) -> autocast.Policy:

@@ -141,6 +141,22 @@ def differentiating(forward: Forward | None) -> Iterator[None]:
         mode.gradient_of = before
 
 
+def at_each_resumption(decorate: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a generator function so that a mode holds while it runs, and not in its consumer's code."""
+
+    @functools.wraps(function)
+    def generator(*args: Any, **kwargs: Any) -> Any:
+        send, received = decorate(function(*args, **kwargs).send), None
+        while True:
+            try:
+                value = send(received)
+            except StopIteration as stop:
+                return stop.value
+            received = yield value
+
+    return generator
+
+
 class _GradSwitch:
     enabled: bool
     _before: list[bool]
@@ -166,17 +182,7 @@ class _GradSwitch:
             finally:
                 mode.grad_enabled = before
 
-        @functools.wraps(function)
-        def switched_generator(*args: Any, **kwargs: Any) -> Any:
-            send, received = self(function(*args, **kwargs).send), None
-            while True:
-                try:
-                    value = send(received)
-                except StopIteration as stop:
-                    return stop.value
-                received = yield value
-
-        return switched_generator if inspect.isgeneratorfunction(function) else switched
+        return at_each_resumption(self, function) if inspect.isgeneratorfunction(function) else switched
 
 
 class no_grad(_GradSwitch):
