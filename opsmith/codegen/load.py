@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import os
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from opsmith.codegen.checks.compat import apply_entries, legacy_names, match_entries
@@ -16,6 +14,7 @@ from opsmith.codegen.checks.prune import sound_ops
 from opsmith.codegen.findings import Findings
 from opsmith.codegen.parsing.files import Parsed, parse_file
 from opsmith.codegen.specs import SpecSet
+from opsmith.collector import collector_paused
 
 
 def load_specs(paths: Iterable[str | os.PathLike[str]], extra_ops: Collection[str] = ()) -> tuple[SpecSet, Findings]:
@@ -25,7 +24,7 @@ def load_specs(paths: Iterable[str | os.PathLike[str]], extra_ops: Collection[st
     every name that they can be called by to a spec, the calls are checked too.
     """
     findings = Findings()
-    with _collector_paused():
+    with collector_paused():
         parsed = Parsed()
         for path in _distinct(paths):
             parse_file(path, parsed, findings)
@@ -54,15 +53,3 @@ def _distinct(paths: Iterable[str | os.PathLike[str]]) -> Iterable[str]:
     for path in paths:
         files.setdefault(os.path.realpath(path), os.fspath(path))
     return files.values()
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Loading makes many objects and no cycles, so the collector would only walk them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -6,9 +6,9 @@ import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from opsmith.collector import collector_paused
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builder import adopt, all_or_nothing, appending_to, program_guard
-from opsmith.runtime.ir.collector import collector_paused
 from opsmith.runtime.ir.core import Block, Operation, Value
 from opsmith.runtime.ir.reverse import Edits, Reverse
 from opsmith.runtime.mode import differentiating, enable_grad, no_grad

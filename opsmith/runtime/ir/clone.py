@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable
 
+from opsmith.collector import collector_paused
 from opsmith.runtime.ir.aliases import nested, writes
 from opsmith.runtime.ir.builtin import CombineOp, ParameterOp, StateOp, TensorOp
-from opsmith.runtime.ir.collector import collector_paused
 from opsmith.runtime.ir.control import PopOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Value
 from opsmith.runtime.ir.spec_op import SpecOp

@@ -8,13 +8,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from opsmith.collector import collector_paused
 from opsmith.runtime.backend import as_place, get_backend, misplaced
 from opsmith.runtime.caching import remember
 from opsmith.runtime.copying import copy_of
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builder import default_main_program
 from opsmith.runtime.ir.builtin import DataOp, SetStateOp, StateOp
-from opsmith.runtime.ir.collector import collector_paused
 from opsmith.runtime.ir.core import Operation, Program, Value
 from opsmith.runtime.ir.routine import Routine
 from opsmith.runtime.ir.scope import Scope, global_scope

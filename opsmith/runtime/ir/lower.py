@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from opsmith.collector import collector_paused
 from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.buffer import Buffer
@@ -13,7 +14,6 @@ from opsmith.runtime.context import Context, NeedsData
 from opsmith.runtime.copying import zeros_view
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp, TensorOp
-from opsmith.runtime.ir.collector import collector_paused
 from opsmith.runtime.ir.control import yielded
 from opsmith.runtime.ir.core import Operation, Value
 from opsmith.runtime.ir.fused import BundleOp, EpilogueOp, FusedOp, GroupOp

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from opsmith.collector import collector_paused
 from opsmith.runtime.caching import remember
 from opsmith.runtime.copying import copy_of
 from opsmith.runtime.ir import passes
 from opsmith.runtime.ir.aliases import Aliases
-from opsmith.runtime.ir.collector import collector_paused
 from opsmith.runtime.ir.core import STACK, Operation, Program, Value
 from opsmith.runtime.ir.fused import BundleOp
 from opsmith.runtime.ir.runner import BlockRunner, Environment

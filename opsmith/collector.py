@@ -1,4 +1,7 @@
-"""Keeps Python's cyclic collector from making the time for a large program grow faster than its size."""
+"""Keeps Python's cyclic collector from making the time for a large program or spec grow faster than its size.
+
+The generator and the runtime share this, so it imports neither.
+"""
 
 from __future__ import annotations
 
