@@ -15,6 +15,8 @@ SUITES = (
     "matmul",
     "optimizers",
     "ops",
+    "shapes",
+    "images",
     "training",
     "programs",
     "lowering",

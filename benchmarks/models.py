@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class Model:
 SMALL_MLP = Model("MLP 64-128-128-10, batch 64", (64, 64), (64, 128, 128, 10))
 LARGE_MLP = Model("MLP 784-512-512-10, batch 128", (128, 784), (784, 512, 512, 10))
 CNN = Model("CNN 1-32-64 on 28x28, batch 64", (64, 1, 28, 28))
+RESNET = Model("ResNet-18 on 32x32, batch 32", (32, 3, 32, 32))
 TRANSFORMER = Model("Transformer, 2 layers, width 128, 64 tokens, batch 16", (16, TOKENS))
 
 
@@ -46,6 +48,8 @@ def build(model: Model, library: Any) -> Any:
     if model.widths:
         layers = [layer for sizes in itertools.pairwise(model.widths) for layer in (nn.Linear(*sizes), nn.ReLU())]
         return nn.Sequential(*layers[:-1])
+    if model is RESNET:
+        return _resnet(nn, is_torch)
     if model.is_image:
         conv, pool = (nn.Conv2d, nn.MaxPool2d) if is_torch else (nn.Conv2D, nn.MaxPool2D)
         blocks = [layer for c in ((1, 32), (32, 64)) for layer in (conv(*c, 3, padding=1), nn.ReLU(), pool(2))]
@@ -69,6 +73,33 @@ def build(model: Model, library: Any) -> Any:
             return x + self.feed(x)
 
     return nn.Sequential(nn.Embedding(WORDS, WIDTH), Block(), Block(), nn.Linear(WIDTH, WORDS), nn.Flatten(0, 1))
+
+
+def _resnet(nn: Any, is_torch: bool) -> Any:
+    """The form for small images: a 3x3 stem, and no pooling after it."""
+
+    def normalised(channels: int, filters: int, window: int, stride: int) -> Any:
+        sizes = channels, filters, window, stride, window // 2
+        if is_torch:
+            return nn.Sequential(nn.Conv2d(*sizes, bias=False), nn.BatchNorm2d(filters))
+        return nn.Sequential(nn.Conv2D(*sizes, bias_attr=False), nn.BatchNorm2D(filters))
+
+    relu = partial(nn.ReLU, inplace=True) if is_torch else nn.ReLU
+
+    class Residual(nn.Module if is_torch else nn.Layer):  # type: ignore[misc]
+        def __init__(self, channels: int, filters: int) -> None:
+            super().__init__()
+            stride = filters // channels
+            self.path = nn.Sequential(normalised(channels, filters, 3, stride), relu(), normalised(filters, filters, 3, 1))
+            self.shortcut = normalised(channels, filters, 1, stride) if stride > 1 else nn.Identity()
+            self.relu = relu()
+
+        def forward(self, x: Any) -> Any:
+            return self.relu(self.path(x) + self.shortcut(x))
+
+    blocks = [Residual(*sizes) for sizes in itertools.pairwise((64, 64, 64, 128, 128, 256, 256, 512, 512))]
+    pool = nn.AdaptiveAvgPool2d(1) if is_torch else nn.AdaptiveAvgPool2D(1)
+    return nn.Sequential(normalised(3, 64, 3, 1), relu(), *blocks, pool, nn.Flatten(), nn.Linear(512, 10))
 
 
 def build_for_jax(model: Model) -> tuple[Any, Callable[[Any, Any], Any]]:

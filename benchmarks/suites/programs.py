@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from benchmarks.case import Case
-from benchmarks.models import CNN, LARGE_MLP, SMALL_MLP, TRANSFORMER
+from benchmarks.models import CNN, LARGE_MLP, RESNET, SMALL_MLP, TRANSFORMER
 from benchmarks.steps import training_step
 
 
@@ -17,4 +17,6 @@ def cases() -> list[Case]:
         peers += ["torch:channels_last", "torch:compile channels_last"] * model.is_image
         names = ("opsmith:executor", "opsmith:to_static", *peers)
         found.append(Case(model.label, target, {name: partial(training_step, name, model) for name in names}, ours=2))
-    return found
+    peers = ["torch", "torch:compile", "torch:channels_last", "torch:compile channels_last"]
+    contenders = {name: partial(training_step, name, RESNET) for name in ("opsmith:executor", "opsmith:to_static", *peers)}
+    return [*found, Case(RESNET.label, 1.5, contenders, ours=2)]
