@@ -21,12 +21,12 @@ FORMAT = 1
 _VERSION, _STRUCTURE = "opsmith.format", "opsmith.structure"
 _MAX_HEADER = 100_000_000  # the limit that safetensors sets
 _MAX_DEPTH = 100
-_DTYPES: dict[str, np.dtype[Any]] = {
-    "BOOL": np.dtype(bool),
-    "BF16": bfloat16.numpy,
-    **{f"F{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
-    **{f"I{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+_DTYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
 Array = np.ndarray[Any, Any]
 
@@ -111,7 +111,7 @@ class _Flattener:
         if id(value) not in self.names:
             array = np.asarray(value)
             dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-            if dtype not in _DTYPES.values():
+            if dtype.name not in _DTYPES.values():
                 raise TypeError(f"save: cannot store the array of {array.dtype} at {_spell(place)}")
             name = "/".join(map(str, place)).encode(errors="replace").decode() or "value"
             while name in self.arrays or name == "__metadata__":
@@ -223,5 +223,6 @@ def _read(file: BinaryIO, source: str) -> tuple[dict[str, str], dict[str, Array]
     for name, entry in entries:
         if entry["dtype"] not in _DTYPES:
             raise ValueError(f"{source} holds {name!r} as {entry['dtype']}, a dtype that opsmith lacks")
-        arrays[name] = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
+        dtype = bfloat16.numpy if entry["dtype"] == "BF16" else _DTYPES[entry["dtype"]]
+        arrays[name] = np.frombuffer(entry["data"], dtype).reshape(entry["shape"])
     return metadata, arrays

@@ -15,6 +15,7 @@ from opsmith.codegen.findings import Findings
 from opsmith.codegen.library.layout import Layout, find_layout
 from opsmith.codegen.package import Package
 from opsmith.codegen.sources import read_files, read_library
+from opsmith.collector import collector_paused
 
 _P = ParamSpec("_P")
 
@@ -24,10 +25,9 @@ def command(function: Callable[_P, int]) -> Callable[_P, int]:
 
     @functools.wraps(function)
     def run(*args: _P.args, **kwargs: _P.kwargs) -> int:
-        collecting = gc.isenabled()
-        gc.disable()  # a run makes many objects, and no garbage worth looking for
         try:
-            return function(*args, **kwargs)
+            with collector_paused():
+                return function(*args, **kwargs)
         except UsageError as error:
             message, status = str(error), 2
         except OutputError as error:
@@ -36,9 +36,6 @@ def command(function: Callable[_P, int]) -> Callable[_P, int]:
             return 1
         except OSError as error:
             message, status = f"cannot read {error.filename}: {error.strerror}", 2
-        finally:
-            if collecting:
-                gc.enable()
         print(f"opsmith: error: {message}", file=sys.stderr)
         return status
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 Kind = Literal["bool", "int", "float"]
@@ -16,16 +16,23 @@ class DType(str):
 
     name: str
     kind: Kind
-    numpy: np.dtype[Any]
     itemsize: int
 
-    def __new__(cls, name: str, kind: Kind, scalar_type: type) -> DType:
+    def __new__(cls, name: str, kind: Kind, itemsize: int) -> DType:
         self = super().__new__(cls, name)
-        self.name, self.kind = name, kind
-        self.numpy = np.dtype(scalar_type)
-        self.itemsize = self.numpy.itemsize
+        self.name, self.kind, self.itemsize = name, kind, itemsize
         _BY_NAME[name] = self
         return self
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self is not bfloat16:
+            return np.dtype(self.name)
+        import ml_dtypes  # it can take longer to import than all the rest of a start
+
+        found: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        _BY_NUMPY[found] = self
+        return found
 
     @property
     def is_half(self) -> bool:
@@ -43,23 +50,23 @@ class DType(str):
         return as_dtype, (self.name,)
 
 
-bool_ = DType("bool", "bool", np.bool_)
-uint8 = DType("uint8", "int", np.uint8)
-int8 = DType("int8", "int", np.int8)
-int16 = DType("int16", "int", np.int16)
-int32 = DType("int32", "int", np.int32)
-int64 = DType("int64", "int", np.int64)
-float16 = DType("float16", "float", np.float16)
-bfloat16 = DType("bfloat16", "float", ml_dtypes.bfloat16)
-float32 = DType("float32", "float", np.float32)
-float64 = DType("float64", "float", np.float64)
+bool_ = DType("bool", "bool", 1)
+uint8 = DType("uint8", "int", 1)
+int8 = DType("int8", "int", 1)
+int16 = DType("int16", "int", 2)
+int32 = DType("int32", "int", 4)
+int64 = DType("int64", "int", 8)
+float16 = DType("float16", "float", 2)
+bfloat16 = DType("bfloat16", "float", 2)
+float32 = DType("float32", "float", 4)
+float64 = DType("float64", "float", 8)
 
 FLOATS = (float16, bfloat16, float32, float64)
 INTEGERS = (uint8, int8, int16, int32, int64)
 NUMBERS = (*FLOATS, *INTEGERS)
 ALL_DTYPES = (*NUMBERS, bool_)
 
-_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL_DTYPES}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL_DTYPES if dtype is not bfloat16}
 _KIND_RANK = {"bool": 0, "int": 1, "float": 2}
 _default = float32
 
@@ -70,12 +77,18 @@ def as_dtype(value: object) -> DType:
     if isinstance(value, str):
         found = _BY_NAME.get(value)
     elif isinstance(value, np.dtype):
-        found = _BY_NUMPY.get(value) or _BY_NUMPY.get(value.newbyteorder())
+        found = _BY_NUMPY.get(value) or _rare(value)
     elif isinstance(value, type) and issubclass(value, (np.generic, bool, int, float)):
-        found = _BY_NUMPY.get(np.dtype(value))
+        found = _BY_NUMPY.get(np.dtype(value)) or _rare(np.dtype(value))
     if found is None:
         raise TypeError(f"{value!r} is not a supported dtype; use one of {', '.join(ALL_DTYPES)}")
     return found
+
+
+def _rare(value: np.dtype[Any]) -> DType | None:
+    if value.name == bfloat16.name and value == bfloat16.numpy:
+        return bfloat16
+    return _BY_NUMPY.get(value.newbyteorder())
 
 
 def get_default_dtype() -> DType:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 from math import e, inf, nan, pi
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from opsmith.runtime.dtypes import DType, as_dtype
+from opsmith.runtime.dtypes import DType, as_dtype, bfloat16
 
 __all__ = ["e", "finfo", "iinfo", "inf", "nan", "newaxis", "pi"]
 
@@ -27,7 +27,8 @@ class finfo:
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = _of_kind("finfo", dtype, "float")
-        limits = ml_dtypes.finfo(self.dtype.numpy)  # type: ignore[no-untyped-call]
+        library = importlib.import_module("ml_dtypes") if self.dtype is bfloat16 else np
+        limits = library.finfo(self.dtype.numpy)
         self.bits, self.min, self.max = int(limits.bits), float(limits.min), float(limits.max)
         self.eps, self.resolution = float(limits.eps), float(limits.resolution)
         self.tiny = self.smallest_normal = float(limits.smallest_normal)

@@ -6,13 +6,13 @@ import math
 import numbers
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.methods import as_operands, method, named
 from opsmith.runtime.tensor import TensorBase
+from opsmith.tensor.limits import finfo
 
 __all__ = [
     "add_n",
@@ -164,7 +164,7 @@ def nan_to_num_(
 
 
 def _extremes(x: Any, high: float | None, low: float | None) -> tuple[float, float]:
-    largest = float(ml_dtypes.finfo(x.dtype.numpy if _kind(x) == "float" else float).max)  # type: ignore[no-untyped-call]
+    largest = finfo(x.dtype if _kind(x) == "float" else float).max
     return largest if high is None else high, -largest if low is None else low
 
 

@@ -1,5 +1,6 @@
 """The disk cache, forks and threads."""
 
+import contextlib
 import os
 import shutil
 import threading
@@ -119,6 +120,41 @@ def test_python_threads_share_the_pool_and_keep_their_own_modes():
     with ThreadPoolExecutor(4) as threads:
         for index, seen in enumerate(threads.map(work, range(4))):
             assert seen == {(300 * index**2 + index, 300 * index**2 + index, index % 2 == 0)}
+
+
+def test_each_thread_has_its_own_precision_and_program():
+    together, static = threading.Barrier(4, timeout=120), opsmith.static
+
+    def work(dtype, builds):
+        program = static.Program()
+        with contextlib.ExitStack() as modes:
+            modes.enter_context(opsmith.amp.auto_cast(dtype == "bfloat16", dtype="bfloat16"))
+            if builds:
+                modes.enter_context(static.program_guard(program))
+            x = static.data("x", [8, 8]) if builds else opsmith.ones([8, 8])
+            for _ in range(3):
+                together.wait()
+                y = x @ x
+            together.wait()
+        products = sum(op.name() == "pd_op.matmul" for op in program.global_block().ops)
+        result = static.Executor().run(program, {"x": np.ones((8, 8), "float32")}, [y])[0] if builds else y.numpy()
+        return y.dtype, products, result.astype(float).sum()
+
+    dtypes, builds = ["float32", "bfloat16"] * 2, [False, False, True, True]
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(work, dtypes, builds)) == [(d, 3 * b, 512) for d, b in zip(dtypes, builds, strict=True)]
+
+
+def test_a_start_imports_ml_dtypes_only_for_bfloat16(python):
+    script = """
+        import io, sys, opsmith
+        x = opsmith.nn.Linear(2, 2)(opsmith.ones([2]))
+        opsmith.save(x, io.BytesIO()), opsmith.finfo("float16")
+        print("ml_dtypes" in sys.modules)
+        import ml_dtypes, numpy
+        print(opsmith.to_tensor(numpy.ones(1, ml_dtypes.bfloat16)).dtype)
+    """
+    assert python(script).split() == ["False", "bfloat16"]
 
 
 def test_results_do_not_depend_on_the_thread_count():
