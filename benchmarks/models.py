@@ -90,7 +90,9 @@ def _resnet(nn: Any, is_torch: bool) -> Any:
         def __init__(self, channels: int, filters: int) -> None:
             super().__init__()
             stride = filters // channels
-            self.path = nn.Sequential(normalised(channels, filters, 3, stride), relu(), normalised(filters, filters, 3, 1))
+            self.path = nn.Sequential(
+                normalised(channels, filters, 3, stride), relu(), normalised(filters, filters, 3, 1)
+            )
             self.shortcut = normalised(channels, filters, 1, stride) if stride > 1 else nn.Identity()
             self.relu = relu()
 

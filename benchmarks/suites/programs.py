@@ -18,5 +18,7 @@ def cases() -> list[Case]:
         names = ("opsmith:executor", "opsmith:to_static", *peers)
         found.append(Case(model.label, target, {name: partial(training_step, name, model) for name in names}, ours=2))
     peers = ["torch", "torch:compile", "torch:channels_last", "torch:compile channels_last"]
-    contenders = {name: partial(training_step, name, RESNET) for name in ("opsmith:executor", "opsmith:to_static", *peers)}
+    contenders = {
+        name: partial(training_step, name, RESNET) for name in ("opsmith:executor", "opsmith:to_static", *peers)
+    }
     return [*found, Case(RESNET.label, 1.5, contenders, ours=2)]

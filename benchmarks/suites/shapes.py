@@ -91,7 +91,9 @@ def _work(name: str, formula: Formula, shapes: tuple[Shape, ...]) -> Work:
 
 def _case(label: str, formula: Formula, *shapes: Shape, numpy: bool = False) -> Case:
     names = ["opsmith", "torch", "jax", "paddle", "paddle:onednn", *["numpy"] * numpy]
-    return Case(label.format(*map(list, shapes)), FLOOR, {name: partial(_work, name, formula, shapes) for name in names})
+    return Case(
+        label.format(*map(list, shapes)), FLOOR, {name: partial(_work, name, formula, shapes) for name in names}
+    )
 
 
 def cases() -> list[Case]:

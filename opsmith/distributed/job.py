@@ -63,7 +63,7 @@ def _load_mpi() -> Any:
         if world.size == 1:
             return None
         raise ImportError(
-            "init_parallel_env: several ranks need mpi4py and an MPI library: pip install 'opsmith[mpi]' mpich"
+            "init_parallel_env: several ranks need mpi4py and an MPI library: pip install mpi4py mpich"
         ) from error
 
 

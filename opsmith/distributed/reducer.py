@@ -61,7 +61,8 @@ class Reducer:
             return list(trained.values())
         if not in_dynamic_mode():  # which parameters get a gradient would have to be settled at each call
             raise NotImplementedError("DataParallel: with find_unused_parameters, call backward() outside to_static")
-        used = list(itertools.compress(trained.values(), world.all_reduce(np.array(has_one, bool), ReduceOp.MAX)))
+        world.all_reduce(np.array(has_one, bool), anywhere := np.empty(len(has_one), bool), ReduceOp.MAX)
+        used = list(itertools.compress(trained.values(), anywhere))
         for parameter in used:
             if not isinstance(parameter._grad, Tensor):
                 zeros = _C_ops.full(parameter.shape, 0, parameter.dtype, place_of(parameter))

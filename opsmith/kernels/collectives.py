@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from opsmith.runtime import ALL_DTYPES, Buffer, Context, Meta, infer_meta, lowering
-from opsmith.runtime.backend import get_backend
 from opsmith.runtime.world import Array, ReduceOp, world
 
 
@@ -16,12 +13,11 @@ def _check_ring(ring_id: int) -> None:
         raise ValueError(f"ring_id must be 0, the group of all ranks, not {ring_id}")
 
 
-def _exchange(ctx: Context, x: Buffer, out: Buffer, exchange: Callable[[Array], Array]) -> None:
+def _exchange(ctx: Context, x: Buffer, out: Buffer, exchange: Callable[[Array, Array], None]) -> None:
     if world.size == 1:
         ctx.copy(x, out)
-        return
-    result = exchange(np.require(ctx.read(x), requirements=["C", "W"])).reshape(out.shape)
-    ctx.copy(ctx.constant(get_backend(ctx.backend).from_host(result, share=ctx.backend == "cpu")), out)
+    else:
+        ctx.on_host(exchange, x, out=out)
 
 
 @infer_meta
@@ -36,7 +32,7 @@ def AllReduceInferMeta(x: Meta, ring_id: int, reduce_type: int) -> Meta:
 
 @lowering(dtypes=ALL_DTYPES)
 def all_reduce(ctx: Context, x: Buffer, reduce_type: int, out: Buffer) -> None:
-    _exchange(ctx, x, out, lambda array: world.all_reduce(array, ReduceOp(reduce_type)))
+    _exchange(ctx, x, out, lambda source, target: world.all_reduce(source, target, ReduceOp(reduce_type)))
 
 
 @infer_meta
@@ -49,7 +45,7 @@ def DistBroadcastInferMeta(x: Meta, ring_id: int, root: int) -> Meta:
 
 @lowering(dtypes=ALL_DTYPES)
 def broadcast(ctx: Context, x: Buffer, root: int, out: Buffer) -> None:
-    _exchange(ctx, x, out, lambda array: world.broadcast(array, root))
+    _exchange(ctx, x, out, lambda source, target: world.broadcast(source, target, root))
 
 
 @infer_meta

@@ -73,12 +73,12 @@ def _first(builder: Any, count: Any) -> Any:
 
 
 def _as(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
-    """A number, or a vector of either float type, as the vector type `target`."""
+    """A number, a vector of either float type, or one of narrower integers, as the vector type `target`."""
     if isinstance(source, types.Number):
         return _splat(builder, context.cast(builder, value, source, target.dtype))
     if source == target:
         return value
-    convert = builder.fpext if source.dtype == types.float32 else builder.fptrunc
+    convert = {types.float32: builder.fpext, types.float64: builder.fptrunc}.get(source.dtype, builder.sext)
     return convert(value, context.get_value_type(target))
 
 
@@ -221,6 +221,35 @@ def combine(typing: Any, how: Any, total: Any, values: Any) -> Any:
         return _combine(builder, how.literal_value, args[1], _as(context, builder, args[2], values, total))
 
     return total(how, total, values), emit
+
+
+@intrinsic
+def leading(typing: Any, values: Any) -> Any:
+    """The first of a contest: the values, and int32 positions that are all 0."""
+    result = types.Tuple([values, _lanes_type()(types.int32)])
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return context.make_tuple(builder, result, [args[0], context.get_value_type(result[1])(None)])
+
+    return result(values), emit
+
+
+@intrinsic
+def challenge(typing: Any, how: Any, leaders: Any, values: Any, position: Any) -> Any:
+    """The leaders for the "max" or "min", after `values` at this position. NaN wins, and of equals the earlier."""
+    if not isinstance(how, types.StringLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        (best, where), order = cgutils.unpack_tuple(builder, args[1]), ">" if how.literal_value == "max" else "<"
+        if isinstance(values.dtype, types.Float):
+            wins = builder.and_(builder.fcmp_unordered(order, args[2], best), builder.fcmp_ordered("ord", best, best))
+        else:
+            wins = (builder.icmp_signed if values.dtype.signed else builder.icmp_unsigned)(order, args[2], best)
+        pairs = (args[2], best), (_splat(builder, args[3]), where)
+        return context.make_tuple(builder, leaders, [builder.select(wins, *pair) for pair in pairs])
+
+    return leaders(how, leaders, values, types.int32), emit
 
 
 @intrinsic

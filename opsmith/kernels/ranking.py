@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.kernels import contests
 from opsmith.kernels.cuda import ranking as cuda_ranking
 from opsmith.kernels.cuda import sorting as cuda_sorting
 from opsmith.kernels.ordering import precedes
+from opsmith.kernels.reducing import around
 from opsmith.kernels.selection import select_along, take
 from opsmith.runtime import (
     ALL_DTYPES,
@@ -55,12 +57,16 @@ def ArgExtremeInferMeta(x: Meta, axis: int, keepdims: bool, flatten: bool, dtype
 
 
 def _find(ctx: Context, x: Buffer, axis: int, flatten: bool, largest: bool, out: Buffer) -> None:
-    rows = ctx.reshape(x, (1, x.size)) if flatten else _as_rows(ctx, x, axis)
     positions = out if out.dtype == "int64" else ctx.scratch(out.shape, "int64")
-    if ctx.backend == "cuda" and rows.shape[1] > cuda_ranking.SHORT:
-        cuda_ranking.find_extremes(ctx, rows, largest, positions)
+    shape = (1, x.size, 1) if flatten else around(x.shape, axis)
+    if ctx.backend == "cpu" and contests.suits(x, shape):
+        contests.find_extremes(ctx, ctx.contiguous(x, x.dtype.compute).reshape(*shape), largest, positions)
     else:
-        ctx.launch(_extreme, rows, largest, out=positions.reshape(out.size))
+        rows = ctx.reshape(x, (1, x.size)) if flatten else _as_rows(ctx, x, axis)
+        if ctx.backend == "cuda" and rows.shape[1] > cuda_ranking.SHORT:
+            cuda_ranking.find_extremes(ctx, rows, largest, positions)
+        else:
+            ctx.launch(_extreme, rows, largest, out=positions.reshape(out.size))
     ctx.copy(positions, out)
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from opsmith.kernels.cuda import reducing as cuda_reducing
 from opsmith.kernels.cuda import teams
+from opsmith.kernels.gemm.routines import address_of, move
+from opsmith.kernels.gemm.shape import Tile
 from opsmith.kernels.lanes import LANES, combine, decay, fold, load, neutral, pad, prefetch, store, typed_like, widen
 from opsmith.runtime import Buffer, Context, Meta, dtypes, infer_meta, kernel, normalize_axes, prange, shapes_agree
 
@@ -17,6 +19,7 @@ _STRIP = 2048  # columns whose totals stay in the first-level cache
 _DEPTH = 8  # rows that are read side by side, which the prefetcher can follow
 _AHEAD = 512  # elements: how far a single stream is fetched in advance
 _PIECE = 1 << 16  # a reduction with few results is cut into pieces this long, for the threads
+_SHORT, _MANY, _ABREAST = 12, 1024, 256  # many short rows are transposed, this many at a time
 _TASKS = 16  # not the thread count, so that the result does not depend on that
 
 
@@ -104,6 +107,8 @@ def reduce(
         divisor = (1 if pending else count) if is_float else None
         if on_gpu:
             cuda_reducing.reduce_pass(ctx, how, term, *operands, divisor or 1, totals)
+        elif term == "x" and how != "prod" and inner == 1 and length <= _SHORT and outer >= _MANY:
+            ctx.launch(_short_rows, Tile.for_target(x.dtype).key, how, x, divisor, out=totals)
         else:
             ctx.launch(_rows if inner == 1 else _columns, how, term, *operands, divisor, out=totals, work=x.size // 2)
         x, y, center, term = totals, None, None, "x"
@@ -185,6 +190,22 @@ def _rows(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out: A
                     at, left = at + LANES, left - LANES
                 result = fold(how, total)
             out[row, piece, 0] = result if divisor is None or divisor == 1 else result / divisor
+
+
+@kernel
+def _short_rows(key: str, how: str, x: Any, divisor: Any, out: Any, *, workspace: Any) -> None:
+    length, size = x.shape[1], x.itemsize
+    stage = typed_like(workspace, load(x, 0, 0, 0))
+    for first in prange(0, len(x), _ABREAST):
+        rows, source = min(_ABREAST, len(x) - first), (address_of(x) + first * length * size, length * size, size)
+        move(key, (address_of(workspace), size, _ABREAST * size), source, rows, length)
+        for i in range(0, rows, LANES):
+            total = load(stage, i, LANES, 0)
+            for at in range(i + _ABREAST, length * _ABREAST, _ABREAST):
+                total = combine(how, total, load(stage, at, LANES, 0))
+            if divisor is not None and divisor != 1:
+                total = total / divisor
+            store(out, first + i, rows - i, total)
 
 
 @kernel

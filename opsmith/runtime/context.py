@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
 from opsmith.runtime.marks import Elementwise, Kernel, elementwise
 from opsmith.runtime.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
-from opsmith.runtime.plan import Call, Copy, Launch, Origin, PerTensor, Plan, Product, Sweep
+from opsmith.runtime.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Product, Sweep
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 T = TypeVar("T")
@@ -207,6 +207,20 @@ class Context:
         (result,) = backend.prepare(self.finish([x]))()
         self._steps = []
         return result.numpy()  # type: ignore[no-any-return]
+
+    def on_host(self, function: Callable[..., object], x: Buffer, *, out: Buffer) -> None:
+        """Have the plan call `function(source, target)` with contiguous arrays, which it must not keep.
+
+        It fills `target`, which may be on the memory of `source` if `out` is `x`. On a GPU this costs a `read`.
+        """
+        if self.backend != "cpu":
+            made = np.empty(out.shape, out.dtype.numpy)
+            function(np.ascontiguousarray(self.read(x)).reshape(x.shape), made)
+            self.copy(self.constant(get_backend(self.backend).from_host(made)), out)
+            return
+        target = out if out.is_contiguous else self.scratch(out.shape, out.dtype)
+        self._add(HostCall, (self.contiguous(x),), (target,), function=function)
+        self.copy(target, out)
 
     def parameter(self, value: Any) -> Any:
         """Declare the next argument of the plan, given an example: a Tensor, a number, or None.

@@ -16,7 +16,7 @@ from opsmith.runtime.dtypes import DType
 from opsmith.runtime.marks import Marked
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.plain import Copier, NeedsCompiler, storable
-from opsmith.runtime.plan import Call, Copy, Launch, PerTensor, Plan, Sweep, slots_in
+from opsmith.runtime.plan import Call, Copy, HostCall, Launch, PerTensor, Plan, Sweep, slots_in
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 Array = np.ndarray[Any, Any]
@@ -67,6 +67,8 @@ class Interpreter:
             self._sweep(launch, frame)
         elif isinstance(launch, Call):
             self._call(launch, frame)
+        elif isinstance(launch, HostCall):
+            launch.function(self.array(launch.inputs[0], frame), self.array(launch.outputs[0], frame))
         else:
             assert isinstance(launch, Copy)
             target = self.array(launch.outputs[0], frame)

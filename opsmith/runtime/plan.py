@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +63,13 @@ class Call(Launch):
     real: DType
     work: int
     blocks: int | None = None  # on a GPU
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HostCall(Launch):
+    """A Python function of two contiguous arrays, a source and a target."""
+
+    function: Callable[..., object]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -37,7 +37,7 @@ def _as_launched() -> tuple[int, int]:
 class World:
     """It knows its rank and size from the launcher, and can exchange data once it has joined.
 
-    An exchange takes a C-contiguous array, which it may overwrite.
+    An exchange fills one C-contiguous array from another, which may be the same.
     """
 
     def __init__(self) -> None:
@@ -85,37 +85,35 @@ class World:
         self._comm.Allgather(mine, everyones)
         return [] if everyones == mine * self.size else list(self._comm.allgather(purpose))
 
-    def all_reduce(self, array: Array, how: ReduceOp) -> Array:
+    def all_reduce(self, array: Array, out: Array, how: ReduceOp) -> None:
         self.meet(f"all_reduce({_describe(array)}, {how.name})")
         dtype = as_dtype(array.dtype)
         if dtype.kind == "bool":
             name = "LOR" if how in (ReduceOp.SUM, ReduceOp.MAX) else "LAND"
         else:
             name = "SUM" if how is ReduceOp.AVG else how.name
-        wide = array.astype(np.float32) if dtype.is_half else array
+        wide = np.empty(array.shape, np.float32) if dtype.is_half else out
+        wide[...] = array
         with np.errstate(all="ignore"):
             if dtype.kind == "float" and name in ("MAX", "MIN"):  # MPI's own may lose a NaN, and on some ranks only
-                (np.max if name == "MAX" else np.min)(self._gather(wide), axis=0, out=wide)
+                stacked = np.empty((self.size, *wide.shape), wide.dtype)
+                self._comm.Allgather(_bytes(wide), _bytes(stacked))
+                (np.max if name == "MAX" else np.min)(stacked, axis=0, out=wide)
             else:
                 self._comm.Allreduce(self._mpi.IN_PLACE, wide.reshape(-1), getattr(self._mpi, name))
             if how is ReduceOp.AVG:
                 wide /= self.size
-            return wide.astype(array.dtype, copy=False)
+            out[...] = wide
 
-    def broadcast(self, array: Array, root: int) -> Array:
+    def broadcast(self, array: Array, out: Array, root: int) -> None:
         self.meet(f"broadcast({_describe(array)}, from rank {root})")
-        self._comm.Bcast(_bytes(array), root)
-        return array
+        out[...] = array
+        self._comm.Bcast(_bytes(out), root)
 
-    def all_gather(self, array: Array) -> Array:
-        """The ranks' arrays, stacked."""
+    def all_gather(self, array: Array, out: Array) -> None:
+        """The ranks' arrays, one after another."""
         self.meet(f"all_gather({_describe(array)})")
-        return self._gather(array)
-
-    def _gather(self, array: Array) -> Array:
-        stacked = np.empty((self.size, *array.shape), array.dtype)
-        self._comm.Allgather(_bytes(array), _bytes(stacked))
-        return stacked
+        self._comm.Allgather(_bytes(array), _bytes(out))
 
 
 def _bytes(array: Array) -> Array:

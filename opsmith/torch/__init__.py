@@ -11,7 +11,8 @@ except ModuleNotFoundError as error:
     if error.name != "torch":
         raise
     raise ModuleNotFoundError(
-        "opsmith.torch needs PyTorch; install the `torch` extra with `pip install 'opsmith[torch]'`", name="torch"
+        "opsmith.torch needs PyTorch; install the `torch` extra with `pip install '.[torch]'` in its source folder",
+        name="torch",
     ) from None
 
 from opsmith.torch.registry import register

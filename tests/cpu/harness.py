@@ -1,5 +1,9 @@
 """Runs a lowering on NumPy arrays, with no generated code. `Context` is in opsmith/runtime/context.py."""
 
+import ctypes
+import math
+import mmap
+
 import numpy as np
 
 from opsmith.runtime import Context
@@ -17,3 +21,13 @@ def prepare(lower, *arrays):
 
 def run(lower, *arrays):
     prepare(lower, *arrays)()
+
+
+def before_a_guard_page(x):
+    """A copy of `x` whose next byte can be neither read nor written."""
+    length = math.ceil(x.nbytes / mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, length + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + length), mmap.PAGESIZE, 0) == 0
+    copy = np.ndarray(x.shape, x.dtype, memory, length - x.nbytes, x.strides)
+    copy[...] = x
+    return copy

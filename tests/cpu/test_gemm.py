@@ -1,22 +1,19 @@
 """Matrix products against NumPy. Operands are small whole numbers, so every sum is exact."""
 
-import ctypes
 import functools
 import itertools
-import math
-import mmap
 
 import numpy as np
 import pytest
 
 from opsmith.kernels import linalg
-from opsmith.kernels.gemm import gemm
+from opsmith.kernels.gemm import gemm, small
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime.context import Context
 from opsmith.runtime.cpu import entry
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.meta import Meta
-from tests.cpu.harness import run
+from tests.cpu.harness import before_a_guard_page, run
 
 LAYOUTS = ["rows", "columns", "spaced", "reversed"]
 # Between them: ragged tiles, several blocks each way, both skinny forms, and K shared among threads.
@@ -104,6 +101,24 @@ def test_batches(m, k, n, a_batch, b_batch):
         check(a, b, numbers(rng, (2, 3, 2, m, n)), numbers(rng, bias_shape), accumulate=True)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("batch", "m", "k", "n"),
+    [((517,), 3, 3, 3), ((30, 21), 8, 7, 5), ((600,), 1, 1, 1), ((), 1001, 3, 2), ((3,), 333, 1, 1)],
+)
+def test_many_small_products(monkeypatch, dtype, batch, m, k, n):
+    rng, listed, make = np.random.default_rng(0), [], small._listed
+    monkeypatch.setattr(small, "_listed", lambda *args, **more: listed.append(args) or make(*args, **more))
+    for index, (a_layout, b_layout) in enumerate(itertools.product(LAYOUTS, repeat=2)):
+        a = numbers(rng, (*batch, m, k), dtype, a_layout)
+        is_shared = index % 2 or m > 8
+        b = repeated(numbers(rng, (k, n) if is_shared else (*batch, k, n), dtype, b_layout), batch)
+        bias = [None, numbers(rng, (n,), dtype), numbers(rng, (*batch, m, n), dtype, "columns")][index % 3]
+        a.flat[-1] = np.nan
+        check(a, b, before_a_guard_page(numbers(rng, (*batch, m, n), dtype)), bias, relu=index > 7)
+    assert listed
+
+
 def repeated(x, batch):
     strides = np.broadcast_to(x, batch + x.shape[-2:]).strides
     return np.lib.stride_tricks.as_strided(x, batch + x.shape[-2:], strides)
@@ -123,16 +138,6 @@ def test_nan_reaches_only_its_own_row_and_column():
     a, b = numbers(rng, (11, 20)), numbers(rng, (20, 37))
     a[-1, 3] = b[5, -1] = np.nan
     check(a, b, np.full((11, 37), np.nan, np.float32), relu=True)
-
-
-def before_a_guard_page(x):
-    """A copy of `x` whose next byte can be neither read nor written."""
-    length = math.ceil(x.nbytes / mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, length + mmap.PAGESIZE), np.uint8)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + length), mmap.PAGESIZE, 0) == 0
-    copy = np.ndarray(x.shape, x.dtype, memory, length - x.nbytes, x.strides)
-    copy[...] = x
-    return copy
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

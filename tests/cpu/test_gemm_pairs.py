@@ -9,11 +9,11 @@ import pytest
 from llvmlite import ir
 
 from opsmith.kernels.gemm import gemm, shape, tile
-from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.epilogue import Destination
 from opsmith.kernels.gemm.packing import Panels, pack_a, pack_b
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime.context import Context
+from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 from opsmith.runtime.cpu.target import Target
 from opsmith.runtime.dtypes import bfloat16, float16, float32
 from tests.cpu.harness import run

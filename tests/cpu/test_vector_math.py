@@ -124,9 +124,8 @@ def test_accuracy_does_not_rest_on_fused_multiply_add():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, np.uint8])
-@pytest.mark.parametrize(("name", "reference"), [("loose_add", np.sum), ("nan_max", np.max), ("nan_min", np.min)])
-def test_reductions_vectorise_and_keep_nan(name, reference, dtype):
-    combine = getattr(reductions, name).for_numba
+def test_a_loose_sum_vectorises_and_keeps_nan(dtype):
+    combine = reductions.loose_add.for_numba
 
     @numba.njit
     def reduce(total, x):
@@ -135,7 +134,7 @@ def test_reductions_vectorise_and_keep_nan(name, reference, dtype):
         return total
 
     x = np.random.default_rng(0).integers(-100, 100, 203).astype(dtype)
-    assert reduce(x[0], x[1:]) == reference(x).astype(dtype)
+    assert reduce(x[0], x[1:]) == x.sum().astype(dtype)
     assert "llvm.vector.reduce" in reduce.inspect_llvm(reduce.signatures[0])
     if dtype is np.float32:
         for place in (0, 1, 100, 202):

@@ -153,7 +153,7 @@ def check_buckets():
     for limits, expected in (((25, 1), [58]), ((96 / 2**20, 1e-9), [32, 24, 2])):
         model, sizes = opsmith.DataParallel(network(0), None, *limits), []
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(world, "all_reduce", lambda array, how, sizes=sizes: sizes.append(array.size) or array)
+            patch.setattr(world, "all_reduce", lambda array, out, how, sizes=sizes: sizes.append(array.size))
             loss_of(model, x, y).backward()
         assert sizes == expected
 

@@ -9,6 +9,7 @@ from opsmith.nn import functional as F
 from tests.images.references import convolution, first
 
 RNG = np.random.default_rng(0)
+RANDOM_OPTIONS = {"strides": (1, 4, 2), "paddings": (0, 5, 4), "dilations": (1, 4, 2)}
 
 
 def normal(*shape):
@@ -37,8 +38,9 @@ def check_with_gradients(x, w, **options):
 
 @pytest.fixture
 def layouts(monkeypatch):
-    """The layouts that are planned, so that a test can tell that it reached the path it is for."""
+    """Rules out planes, and lists the layouts that are planned, so that a test can tell which path it reached."""
     made, make = [], products.Layout
+    monkeypatch.setattr(products.planar, "planes_for", lambda *_: None)
     monkeypatch.setattr(products, "Layout", lambda *args: made.append(make(*args)) or made[-1])
     return made
 
@@ -60,6 +62,61 @@ def layouts(monkeypatch):
 def test_each_method_across_blocks_and_ragged_panels(layouts, method, x, w, options):
     check_with_gradients(normal(*x), normal(*w), **options)
     assert {layout.method for layout in layouts} == {method}
+
+
+@pytest.fixture
+def planes(monkeypatch):
+    """What was found for each product: a layout of planes, or None."""
+    found, find = [], products.planar.planes_for
+    monkeypatch.setattr(products.planar, "planes_for", lambda *args: found.append(find(*args)) or found[-1])
+    return found
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "options"),
+    [
+        ((3, 70, 7, 7), (70, 1, 3, 3), {"paddings": [1, 1], "groups": 70}),
+        ((2, 19, 15, 18), (38, 1, 3, 3), {"strides": [2, 2], "paddings": [1, 1], "groups": 19}),
+        ((2, 4, 301, 150), (3, 4, 5, 4), {"strides": [2, 3], "paddings": [7, 0, 2, 5]}),
+        ((1, 8, 90, 211), (8, 4, 2, 3), {"dilations": [9, 2], "paddings": [30, 1], "groups": 2}),
+        ((2, 3, 30, 37), (1, 3, 1, 1), {"strides": [4, 3]}),
+        ((1, 2, 1, 5001), (3, 2, 1, 4), {"strides": [1, 3], "dilations": [1, 5]}),
+    ],
+)
+def test_planes_across_bands_bundles_and_phases(planes, x, w, options):
+    check_with_gradients(normal(*x), normal(*w), **options)
+    assert len(planes) == 3 and all(planes)
+
+
+def test_planes_with_random_windows(planes):
+    rng = np.random.default_rng(1)
+    for _ in range(60):
+        groups, channels, filters = rng.choice([1, 3, 17]).item(), *rng.integers(1, 5, 2).tolist()
+        options = {name: rng.integers(*span).tolist() for name, span in RANDOM_OPTIONS.items()}
+        x, w = (
+            normal(2, groups * channels, *rng.integers(13, 50, 2)),
+            normal(groups * filters, channels, *rng.integers(1, 5, 2)),
+        )
+        check_with_gradients(x, w, groups=groups, **options)
+    assert sum(map(bool, planes)) > 120
+
+
+def test_an_infinity_in_one_plane_spares_the_gradients_of_the_others(planes):
+    x = normal(2, 64, 7, 7)
+    x[:, 1::2] = np.inf
+    _, w = tensors = tracked(x, normal(64, 1, 3, 3))
+    out = F.conv2d(*tensors, padding=1, groups=64)
+    out.sum().backward()
+    assert all(planes) and np.isfinite(out.numpy()[:, ::2]).all() and np.isfinite(w.grad.numpy()[::2]).all()
+
+
+@pytest.mark.parametrize(("size", "options"), [(17, {"groups": 3}), (17, {"data_format": "NHWC"}), (5, {})])
+def test_pointwise_on_large_and_small_planes(monkeypatch, size, options):
+    products_planned, gemm = [], products.pointwise.gemm
+    monkeypatch.setattr(products.pointwise, "gemm", lambda *args: products_planned.append(gemm(*args)))
+    x = normal(2, size, size, 18) if "data_format" in options else normal(2, 18, size, size)
+    check_with_gradients(x, normal(21, 18 // options.get("groups", 1), 1, 1), **options)
+    assert len(products_planned) == 3 * ("groups" in options)
 
 
 def test_a_block_too_large_for_the_workspace(layouts):

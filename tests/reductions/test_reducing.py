@@ -42,6 +42,38 @@ def test_a_million_small_terms_do_not_drift(shape, view, axis):
     assert_array_equal(x.var(axis).numpy(), 0)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+@pytest.mark.parametrize("length", [1, 2, 3, 7, 12, 13])
+def test_many_short_rows(dtype, length):
+    values = (normal(1301, length) * 9).round().astype(dtype)
+    names = ["sum", "max", "min"]
+    if dtype != "int64":
+        values[::5, -1], values[::7, 0] = np.nan, -np.inf
+        names.append("mean")
+    for name in names:
+        assert_allclose(getattr(to_tensor(values), name)(1).numpy(), getattr(values, name)(1), rtol=1e-6, strict=True)
+    assert_array_equal((to_tensor(values) > 0).any(1).numpy(), (values > 0).any(1))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "name"), [("float32", "argmax"), ("float16", "argmin"), ("uint8", "argmax"), ("int64", "argmin")]
+)
+def test_positions_of_extremes_among_ties_and_nan(dtype, name):
+    for shape, axis in [
+        ((1500, 3), 1),
+        ((77, 255), 1),
+        ((17, 261), 1),
+        ((5, 61, 19), 1),
+        ((900, 9), 0),
+        ((5003,), None),
+    ]:
+        values = np.random.default_rng(0).integers(0, 256, shape).astype(dtype)
+        values.flat[-1] = 255 if name == "argmax" else 0
+        if "float" in dtype:
+            values.flat[np.random.default_rng(1).integers(0, values.size, 40)] = np.nan
+        assert_array_equal(getattr(to_tensor(values), name)(axis).numpy(), getattr(values, name)(axis))
+
+
 def test_a_sum_in_float64_keeps_what_float32_would_drop():
     values = np.tile(np.float32([2**24, 1, 1]), 64)
     assert to_tensor(values).sum(dtype="float64").item() == 64 * (2**24 + 2)

@@ -1,6 +1,8 @@
 """Kernels in the styles that authors write them, against the same functions run as plain Python."""
 
+import contextlib
 import math
+import threading
 
 import numba
 import numpy as np
@@ -11,7 +13,7 @@ from opsmith.runtime import KernelCompileError, elementwise, kernel, prange
 from opsmith.runtime.compiler.differentiate import tangent
 from opsmith.runtime.compiler.parallel import find_parallel_loop
 from opsmith.runtime.compiler.source import syntax_tree
-from tests.cpu.harness import run
+from tests.cpu.harness import prepare, run
 
 X = np.array([-1.7, -0.4, 0.62, 2.3])
 MIXED, LISTED = (1.0, 2, 0.5), [1.0, 2.0]
@@ -108,6 +110,31 @@ def test_a_body_and_its_derivative_agree_with_python(style):
     plain, slope = np.vectorize(lambda x: body(x, *more)), tangent(body, (0,))
     assert_allclose(mapped(body, *more), plain(X))
     assert_allclose([slope(1.0, x, *more) for x in X], (plain(X + 1e-6) - plain(X - 1e-6)) / 2e-6, rtol=1e-6)
+
+
+def test_a_plan_calls_python_between_its_launches_on_the_callers_thread():
+    threads = set()
+
+    def sort(source, target):
+        threads.add(threading.get_ident())
+        if source[0] < 0:
+            raise LookupError("a negative start")
+        target[...] = np.sort(source)
+
+    def lower(ctx, x, out):
+        doubled = ctx.scratch(x.shape, x.dtype)
+        ctx.map(elementwise(affine), x, 2.0, out=doubled)
+        for half in ctx.each(range(2)):
+            ctx.on_host(sort, doubled[half::2], out=out[half::2])
+
+    x, out = np.random.default_rng(0).random(200_000), np.zeros(200_000)
+    plan = prepare(lower, x, out)
+    for start in (0.3, -1, 0.9):
+        x[0] = start
+        with pytest.raises(LookupError, match="a negative start") if start < 0 else contextlib.nullcontext():
+            plan()
+            assert_array_equal(out, np.sort((2 * x + 0.5).reshape(-1, 2), 0).ravel())
+    assert threads == {threading.get_ident()}
 
 
 def test_numpy_extremes_keep_a_nan():

@@ -192,6 +192,13 @@ def stops(x, out):
         out[i] = x[i]
 
 
+def discards(x, out):
+    _, width = x.shape
+    for i in prange(len(x)):
+        for j in range(width):
+            out[i, j], _ = divmod(x[i, j], 2)
+
+
 def delegates(x, out):
     splits(x, out)
 
@@ -200,6 +207,7 @@ def delegates(x, out):
     ("function", "reason"),
     [
         (splits, ""),
+        (discards, ""),
         (sums_a_name, "it carries 'total' from one turn to the next"),
         (sums_an_element, "several of its turns may update out[0]"),
         (counts, "several of its turns may update out[int(x[i])]"),

@@ -1,1 +1,1 @@
-"""Convolution. `ops` holds what the specs name, and `products` plans the three products behind them all."""
+"""Convolution. `ops` holds what the specs name, and `products` chooses among `planar`, `pointwise` and `kernels`."""

@@ -9,10 +9,10 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith.kernels.conv.blocks import Integers, list_pixels, locate, move_sums, placed, stage_image
-from opsmith.kernels.conv.routines import clear, move, multiply, transform
+from opsmith.kernels.conv.routines import clear, multiply, transform
 from opsmith.kernels.conv.tile import PAIR_BYTES
 from opsmith.kernels.conv.winograd import CENTRE, POINTS
-from opsmith.kernels.gemm.routines import address_of
+from opsmith.kernels.gemm.routines import address_of, move
 from opsmith.runtime import kernel, prange
 
 Strided = tuple[Any, Integers]  # a pointer, and an offset and strides for `placed`

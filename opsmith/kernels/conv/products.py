@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from opsmith.kernels.activations import relu
-from opsmith.kernels.conv import kernels
+from opsmith.kernels.conv import kernels, pointwise
 from opsmith.kernels.conv.layout import Layout, Reading, ceil_div
+from opsmith.kernels.conv.planar import lowering as planar
 from opsmith.kernels.conv.winograd import POINTS
 from opsmith.kernels.cuda import conv as cuda_conv
 from opsmith.kernels.gemm.shape import Tile
@@ -56,10 +57,23 @@ def filter_gradient(
         if bias_out:
             bias_gradient(ctx, grad, bias_out)
         return
-    result = _in_compute_type(ctx, out)
+    x, grad, result = _readable(ctx, x), _readable(ctx, grad), _in_compute_type(ctx, out)
     filters = _grouped(ctx, result, groups)
-    layout = _layout(x, filters, *map(Reading.forward, slides))
-    plain, dtype = _by_rows(layout, filters), result.dtype
+    x, grad, down, across = pointwise.unrolled(x, grad, *map(Reading.forward, slides))
+    if planes := planar.planes_for(x, filters, down, across):
+        planar.filter_gradient(ctx, planes, x, grad, filters)
+    elif pointwise.is_product(x, grad, down, across) and filters.size * x.shape[0] <= x.size + grad.size:
+        pointwise.filter_gradient(ctx, x, grad, filters)
+    else:
+        _correlate(ctx, _layout(x, filters, down, across), x, grad, filters, bias_out)
+        bias_out = None  # it has been summed on the way
+    if bias_out:
+        bias_gradient(ctx, grad, bias_out)
+    ctx.copy(result, out)
+
+
+def _correlate(ctx: Context, layout: Layout, x: Buffer, grad: Buffer, filters: Buffer, bias_out: Buffer | None) -> None:
+    plain, dtype = _by_rows(layout, filters), filters.dtype
     rows = POINTS * layout.channels if layout.method == "winograd" else plain.shape[1] * plain.shape[2]
     # The shares, and so the order of the sums, change only with more than eight threads.
     most = max(8, ctx.threads)
@@ -68,8 +82,7 @@ def filter_gradient(
     totals = ctx.scratch((shares, layout.groups, layout.panels, rows, layout.pitch), dtype)
     bias_totals = ctx.scratch((shares, layout.groups, layout.panels, layout.pitch), dtype)
     taps = ctx.constant(layout.tables(_window(filters))[0], "int64")
-    images = _image(_readable(ctx, x)), _image(_readable(ctx, grad))
-    inputs = *images, ctx.constant(np.zeros(layout.pitch), dtype), taps, int(bias_out is not None)
+    inputs = _image(x), _image(grad), ctx.constant(np.zeros(layout.pitch), dtype), taps, int(bias_out is not None)
     plan = _shared_out(ctx, layout, shares)
     work = _work(grad, filters)
     ctx.launch(kernels.correlate, layout.tile.key, layout.method, *inputs, *plan, out=(totals, bias_totals), work=work)
@@ -83,7 +96,6 @@ def filter_gradient(
         points, packed = packed, ctx.scratch((*packed.shape[:2], 9 * layout.channels, layout.pitch), dtype)
         _transform_weights(ctx, layout, "filter_grad", packed, points)
     _exchange_weights(ctx, layout, plain, packed, packs=False)
-    ctx.copy(result, out)
     if bias_out:
         by_group = bias_totals.reshape(shares, layout.groups, layout.panels * layout.pitch)[..., : layout.filters]
         sum_to(ctx, by_group, bias_out.reshape(layout.groups, layout.filters))
@@ -109,8 +121,22 @@ def _convolve(
         else:
             ctx.fill(out, 0)
         return
-    layout, result = _layout(x, filters, down, across), _in_compute_type(ctx, out)
-    plain, dtype = _by_rows(layout, filters), result.dtype
+    x, result = _readable(ctx, x), _in_compute_type(ctx, out)
+    x, lines, down, across = pointwise.unrolled(x, result, down, across)
+    if planes := planar.planes_for(x, filters, down, across):
+        planar.convolve(ctx, planes, x, filters, bias, lines, rectify)
+    elif pointwise.is_product(x, lines, down, across):
+        pointwise.convolve(ctx, x, filters, bias, lines, rectify)
+    else:
+        _convolve_across(ctx, _layout(x, filters, down, across), x, filters, bias, lines, rectify)
+    ctx.copy(result, out)
+
+
+def _convolve_across(
+    ctx: Context, layout: Layout, x: Buffer, filters: Buffer, bias: Buffer | None, out: Buffer, rectify: bool
+) -> None:
+    """With vectors across the filters."""
+    plain, dtype = _by_rows(layout, filters), out.dtype
     weights = ctx.scratch((layout.groups, layout.panels, plain.shape[1] * plain.shape[2], layout.pitch), dtype)
     _exchange_weights(ctx, layout, plain, weights, packs=True)
     if layout.method == "winograd":
@@ -123,10 +149,9 @@ def _convolve(
         ctx.copy(ctx.reshape(bias, shape), starts.as_strided(shape, (layout.panels * layout.pitch, 1)))
 
     tables = (ctx.constant(table, "int64") for table in layout.tables(_window(filters)))
-    inputs = _image(_readable(ctx, x)), weights, starts, rectify, *tables, *_shared_out(ctx, layout, layout.blocks)
+    inputs = _image(x), weights, starts, rectify, *tables, *_shared_out(ctx, layout, layout.blocks)
     work = _work(out, filters)
-    ctx.launch(kernels.convolve, layout.tile.key, layout.method, *inputs, out=(_image(result),), work=work)
-    ctx.copy(result, out)
+    ctx.launch(kernels.convolve, layout.tile.key, layout.method, *inputs, out=(_image(out),), work=work)
 
 
 def _layout(x: Buffer, filters: Buffer, down: Reading, across: Reading) -> Layout:

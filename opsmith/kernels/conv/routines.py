@@ -5,21 +5,15 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from opsmith.kernels.conv import moving, tile, winograd
+from opsmith.kernels.conv import tile, winograd
 from opsmith.kernels.conv.tile import Operands, Table
-from opsmith.kernels.gemm.elements import Elements
-from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.routines import typed_routine
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime.compiler.intrinsics import intrinsic, types
+from opsmith.runtime.cpu.elements import Elements
+from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 
 _PRODUCT = Operands, Table, Table
-
-
-@intrinsic
-def move(typing_context: Any, key: Any, to: Any, source: Any, rows: Any, columns: Any) -> Any:
-    """Copy one window to another."""
-    return typed_routine(moving.move, (Window, Window), key, to, source, rows, columns)
 
 
 @intrinsic

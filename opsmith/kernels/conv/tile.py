@@ -11,10 +11,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from opsmith.kernels.gemm.elements import Elements
-from opsmith.kernels.gemm.emitter import Emitter, Int
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime.compiler.intrinsics import ir
+from opsmith.runtime.cpu.elements import Elements
+from opsmith.runtime.cpu.emitter import Emitter, Int
 
 PAIR_BYTES = 16
 # Each row's address takes a register. The taps of a 3 x 3 filter fill these heights exactly.

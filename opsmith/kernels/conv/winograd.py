@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from opsmith.kernels.conv.tile import Table
-from opsmith.kernels.gemm.elements import Elements
-from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime.compiler.intrinsics import ir
+from opsmith.runtime.cpu.elements import Elements
+from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 
 POINTS = 16
 CENTRE = 5  # this point adds to all four pixels of a square, and is the sum of their gradients

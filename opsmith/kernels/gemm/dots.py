@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from opsmith.kernels.gemm.elements import Elements
-from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.epilogue import Destination, store_sums
 from opsmith.kernels.gemm.shape import Tile
+from opsmith.runtime.cpu.elements import Elements
+from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 
 DOT_ROWS = 4  # more rows a page apart would evict each other from the first-level cache
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from opsmith.kernels.gemm.elements import Elements
-from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.shape import Tile
+from opsmith.runtime.cpu.elements import Elements
+from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 from opsmith.runtime.dtypes import DType
 
 

@@ -8,6 +8,7 @@ from opsmith.kernels.cuda import products as cuda_products
 from opsmith.kernels.gemm.blocking import REDUCE, Blocking, Product, choose_blocking, is_better_transposed
 from opsmith.kernels.gemm.kernel import matrix_product
 from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.gemm.small import plan_small
 from opsmith.runtime.buffer import Buffer, Pointer
 from opsmith.runtime.context import Context
 from opsmith.runtime.dtypes import int64
@@ -36,6 +37,8 @@ def gemm(
     has_bias = bias is not None
     bias = b.as_strided(out.shape, [0] * out.ndim) if bias is None else bias.broadcast_to(out.shape)
     a, b, bias, out = _fold_batch(a, b, bias, out)
+    if not accumulate and plan_small(ctx, a, b, bias if has_bias else None, out, relu):
+        return
     tile, product = Tile.for_target(out.dtype), _product(a, b, out)
     if is_better_transposed(tile, product):
         a, b, bias, out = (x.swapaxes(-1, -2) for x in (b, a, bias, out))

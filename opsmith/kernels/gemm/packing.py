@@ -11,10 +11,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from opsmith.kernels.gemm.elements import Elements
-from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.pairs import join
 from opsmith.kernels.gemm.shape import Tile
+from opsmith.runtime.cpu.elements import Elements
+from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 from opsmith.runtime.dtypes import float32
 
 # Reading this many rows side by side keeps the prefetcher on all of them, and each panel's writes together.
@@ -128,19 +128,8 @@ class _Packer:
             with self.e.loop(0, self.depth, group) as start:
                 k = start.at_most(self.depth - group)  # the last block overlaps the one before
                 addresses = [column + k * self.given.size for column in columns]
-                blocks = [self.given.load_pieces(addresses[i::group], group) for i in range(group)]
-                for i, row in enumerate(self.transpose_groups(blocks)):
+                for i, row in enumerate(self.given.load_transposed(addresses, group)):
                     self.packed.store(row, destination + self.panels.depth_stride * (k + i))
-
-    def transpose_groups(self, vectors: list[Any]) -> list[Any]:
-        """Transpose each square that `group` vectors form within one 128-bit stretch of their lanes."""
-        group, half = self.group, self.group // 2
-        low = [i - i % group + i % group // 2 + i % 2 * self.lanes for i in range(self.lanes)]
-        high = [place + half for place in low]
-        for _ in range(half):
-            pairs = zip(vectors[:half], vectors[half:], strict=True)
-            vectors = [self.packed.shuffle(a, b, places) for a, b in pairs for places in (low, high)]
-        return vectors
 
 
 class _PairPacker(_Packer):

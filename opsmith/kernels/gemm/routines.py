@@ -17,11 +17,12 @@ from typing import Any
 from opsmith.kernels.gemm import dots as _dots
 from opsmith.kernels.gemm import epilogue, packing
 from opsmith.kernels.gemm import tile as _tile
-from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.epilogue import Destination
 from opsmith.kernels.gemm.packing import Panels
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime.compiler.intrinsics import cgutils, intrinsic, ir, types
+from opsmith.runtime.cpu import moving
+from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 
 
 @intrinsic
@@ -47,6 +48,16 @@ def at(typing_context: Any, window: Any, row: Any, column: Any) -> Any:
         return builder.insert_value(args[0], part.address.value, 0)
 
     return kind(kind, types.int64, types.int64), emit
+
+
+@intrinsic
+def move(typing_context: Any, key: Any, to: Any, source: Any, rows: Any, columns: Any) -> Any:
+    """Copy one window in `Tile.dtype` to another."""
+
+    def write(e: Emitter, tile: Tile, *operands: Any) -> None:
+        moving.move(e, tile.dtype.itemsize, *operands)
+
+    return typed_routine(write, (Window, Window), key, to, source, rows, columns)
 
 
 @intrinsic

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from opsmith.kernels.gemm.elements import Elements
-from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.epilogue import Destination, store_sums
 from opsmith.kernels.gemm.packing import Panels
 from opsmith.kernels.gemm.pairs import dot2
 from opsmith.kernels.gemm.shape import Tile
+from opsmith.runtime.cpu.elements import Elements
+from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 
 _Slots = dict[tuple[int, int], Any]
 

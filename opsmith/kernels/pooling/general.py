@@ -10,13 +10,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from opsmith.kernels.conv.routines import move
-from opsmith.kernels.gemm.elements import Elements
-from opsmith.kernels.gemm.emitter import Emitter, Int
-from opsmith.kernels.gemm.routines import address_of, typed_routine
+from opsmith.kernels.gemm.routines import address_of, move, typed_routine
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime import kernel, prange
 from opsmith.runtime.compiler.intrinsics import intrinsic, ir
+from opsmith.runtime.cpu.elements import Elements
+from opsmith.runtime.cpu.emitter import Emitter, Int
 from opsmith.runtime.dtypes import int32
 
 BUNDLE = 16

@@ -6,13 +6,13 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from opsmith.kernels.gemm.elements import Elements
-from opsmith.kernels.gemm.emitter import Emitter, Int, Window
 from opsmith.kernels.gemm.routines import address_of, typed_routine
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.kernels.pooling.general import beats
 from opsmith.runtime import kernel, prange
 from opsmith.runtime.compiler.intrinsics import intrinsic, ir
+from opsmith.runtime.cpu.elements import Elements
+from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 from opsmith.runtime.dtypes import int32, uint8
 
 

@@ -121,7 +121,9 @@ def _read_before_set(loop: ast.For) -> set[str]:
             carried |= (_names(statement) & changing) - fresh - _names(statement.target)
         else:
             carried |= (_names(statement) & changing) - fresh
-    return carried
+    updated = [node.target for node in ast.walk(loop) if isinstance(node, ast.AugAssign)]
+    read = {n.id for n in ast.walk(loop) if isinstance(n, ast.Name) and (isinstance(n.ctx, ast.Load) or n in updated)}
+    return carried & read
 
 
 def _breaks(statements: list[ast.stmt]) -> bool:

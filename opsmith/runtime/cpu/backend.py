@@ -120,7 +120,9 @@ class CpuBackend:
             recipe += [id(prototype), position, offset + result.offset, id(owner)]
             keep_alive.append(prototype)
         packed = array.array("q", recipe)
-        return launcher.make_function(memory.address_of(packed), (packed, words, objects, keep_alive))
+        return launcher.make_function(
+            memory.address_of(packed), (packed, words, objects, keep_alive, encoded.callbacks)
+        )
 
 
 def _raise_failure(op_names: list[str], name: int, status: int, record: int) -> None:

@@ -111,7 +111,7 @@ def launch(self: int, arguments: int, count: int) -> Any:
         if sound:
             nbytes = recipe[HEADER_WORDS + slot - first_own]
             if nbytes >= recipe[POOLED_BYTES]:
-                owners[slot] = _call_python(recipe[ALLOCATE], 1, nbytes, 0, 0)
+                owners[slot] = call_python(recipe[ALLOCATE], 1, nbytes, 0, 0)
             else:
                 owners[slot] = _new_storage(recipe[STORAGE], nbytes)
             sound = owners[slot] != 0
@@ -125,7 +125,7 @@ def launch(self: int, arguments: int, count: int) -> Any:
         if frame[FRAME_STATUS] == INTERRUPTED:
             sound = False
         elif frame[FRAME_STATUS]:
-            _decref(_call_python(recipe[RAISE], 3, frame[FRAME_NAME], frame[FRAME_STATUS], frame[FRAME_RECORD]))
+            _decref(call_python(recipe[RAISE], 3, frame[FRAME_NAME], frame[FRAME_STATUS], frame[FRAME_RECORD]))
             sound = False
 
     results = _new_tuple(recipe[RESULTS]) if sound and not recipe[BARE] else 0
@@ -151,7 +151,7 @@ def launch(self: int, arguments: int, count: int) -> Any:
     return results
 
 
-def _call_python(function: int, count: int, first: int, second: int, third: int) -> Any:
+def call_python(function: int, count: int, first: int, second: int, third: int) -> Any:
     arguments = _new_tuple(count)
     if arguments == 0:
         return 0

@@ -6,7 +6,8 @@ import functools
 from typing import Any
 
 from opsmith.runtime.compiler.intrinsics import cgutils, ir
-from opsmith.runtime.cpu import convert, native
+from opsmith.runtime.cpu import convert, moving, native
+from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 from opsmith.runtime.dtypes import DType, as_dtype
 
 
@@ -23,6 +24,16 @@ def _build(source: DType, target: DType) -> native.Built:
     context = native.compiler()
     module = context.create_module("move")
     builder = native.new_function(module, f"opsmith_move_{source}_{target}", 8)
+    if source is target:
+        given = [Int(builder, value) for value in builder.function.args[2:]]
+        moving.move(Emitter(builder), source.itemsize, Window(*given[3:6]), Window(*given[:3]), *given[6:])
+        builder.ret(ir.IntType(32)(0))
+    else:
+        _write_conversion(context, builder, source, target)
+    return native.Built(native.finish_module(module), {"move": builder.function.name})
+
+
+def _write_conversion(context: Any, builder: Any, source: DType, target: DType) -> None:
     start, row_stride, stride, into, into_row_stride, into_stride, rows, columns = builder.function.args[2:]
     word = rows.type
 
@@ -50,4 +61,3 @@ def _build(source: DType, target: DType) -> native.Built:
         with builder.if_then(builder.and_(dense_target, builder.icmp_signed("==", stride, word(size)))):
             copy(step, word(target.itemsize))
     copy(stride, into_stride)
-    return native.Built(native.finish_module(module), {"move": builder.function.name})

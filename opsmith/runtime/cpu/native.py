@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.collector import collector_paused
 from opsmith.runtime.compiler import cache
 from opsmith.runtime.compiler.fingerprint import file_digest, fingerprint
 from opsmith.runtime.compiler.intrinsics import ir, numba, types
@@ -89,7 +90,7 @@ def load(label: str, identity: tuple[object, ...], build: Callable[[], Built]) -
         if key not in _loaded:
             artifact = cache.read(key)
             if artifact is None:
-                with compiling(label), numba.core.compiler_lock.global_compiler_lock:
+                with compiling(label), collector_paused(), numba.core.compiler_lock.global_compiler_lock:
                     artifact = _extract(label, build())
                 cache.write(key, artifact)
             _loaded[key] = _link(artifact)
@@ -140,7 +141,7 @@ def _toolchain() -> str:
 
     runtime = Path(__file__).parent.parent
     # These only use compiled code, or are compiled and so hashed like any kernel.
-    users = ("backend", "launcher", "memory", "pool", "runner", "sweep", "table")
+    users = ("backend", "callback", "launcher", "memory", "pool", "runner", "sweep", "table")
     sources = sorted(p for p in (*runtime.glob("compiler/*.py"), *runtime.glob("cpu/**/*.py")) if p.stem not in users)
     spec = importlib.util.find_spec("numba")
     numba_version = file_digest(Path(spec.origin).with_name("_version.py")) if spec and spec.origin else ""

@@ -31,29 +31,6 @@ def fused_multiply_add(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
     return _in_common_type(typing_context, emit, _counted(a), _counted(b), _counted(c))
 
 
-@intrinsic
-def nan_max(typing_context: Any, a: Any, b: Any) -> Any:
-    """The larger of the two, or NaN if either is. Of two zeros it may return either."""
-    return _in_common_type(typing_context, _extreme("max"), a, b)
-
-
-@intrinsic
-def nan_min(typing_context: Any, a: Any, b: Any) -> Any:
-    """The smaller of the two, or NaN if either is. Of two zeros it may return either."""
-    return _in_common_type(typing_context, _extreme("min"), a, b)
-
-
-def _extreme(which: str) -> Callable[..., Any]:
-    def emit(builder: Any, kind: Any, x: Any, y: Any) -> Any:
-        if isinstance(kind, types.Float):
-            # Ordering -0.0 before 0.0 would double the instructions on x86.
-            return call_llvm(builder, f"{which}imum", x, y, flags=("nsz",))
-        is_signed = isinstance(kind, types.Integer) and kind.signed
-        return call_llvm(builder, f"s{which}" if is_signed else f"u{which}", x, y)
-
-    return emit
-
-
 def _counted(kind: Any) -> Any:
     return types.int64 if isinstance(kind, types.Boolean) else kind
 

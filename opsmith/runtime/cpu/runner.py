@@ -37,7 +37,7 @@ MAX_PARTS_EACH = 8
 STEP_TASKS, STEP_COUNT, STEP_WORK, STEP_LABEL, STEP_OPENS_CALL, STEP_WORDS = range(6)
 TASK_FUNCTION, TASK_ARGUMENTS, TASK_SIZE, TASK_WORK, TASK_SKIPS, TASK_SKIP_COUNT, TASK_NAME, TASK_WORDS = range(8)
 FRAME_ZERO, FRAME_STATUS, FRAME_RECORD, FRAME_NAME, FRAME_SLOTS = range(5)
-INTERRUPTED = -100  # a status: a signal handler has raised, and its exception is set
+INTERRUPTED = -100  # a status: Python code, such as a signal handler, has raised, and its exception is set
 
 # The pool is an array of lines, so that no two threads spin on one: three shared ones, then one a thread.
 LINE = 128

@@ -2,45 +2,49 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opsmith.runtime.buffer import Buffer
 from opsmith.runtime.cpu.primitives import call, words
+from opsmith.runtime.meta import is_dense
 
-LOOP, LANES, INPUTS, OTHERS, RANK, BLOCK_ROWS, BLOCK_COLUMNS, SHAPE = range(8)
+Integers = tuple[int, ...]
+LOOP, LANES, INPUTS, OTHERS, RANK, BLOCK_PLANES, BLOCK_ROWS, BLOCK_COLUMNS, PLANES_FIRST, SHAPE = range(10)
 LANE_SLOT, LANE_OFFSET, LANE_MOVER, LANE_ITEMSIZE, LANE_STRIDES = range(5)
 
 BLOCK = 1024  # elements: a few staged lanes fit in the first-level cache
 MAX_LANES = 256
 _UNSTAGED_BLOCK = 16 * BLOCK
 _TILE = 32
-_SHORT_ROW = 64
+_SHORT_ROW = 256
 _STAGE_BYTES = 8 * BLOCK + 192  # not a multiple of 4096, which would map all lanes to the same cache sets
-_BOOKKEEPING_BYTES = 1 << 16
+_BOOKKEEPING_BYTES = 33 << 11  # half a page off, so that loads from a stage do not alias stores to a large tensor
 
 
 @dataclass(frozen=True)
 class Walk:
-    """An iteration space of at least two axes, cut into blocks along the last two. Strides count elements."""
+    """An iteration space of at least three axes, cut into blocks along the last three. Strides count elements."""
 
     shape: list[int]
     strides: list[list[int]]
-    rows: int
-    columns: int
+    block: tuple[int, int, int]
 
     @property
     def blocks(self) -> int:
-        count = -(-self.shape[-2] // self.rows) * -(-self.shape[-1] // self.columns)
-        for size in self.shape[:-2]:
-            count *= size
-        return count
+        counts = (-(-size // step) for size, step in zip(self.shape[-3:], self.block, strict=True))
+        return math.prod(self.shape[:-3]) * math.prod(counts)
 
     def is_dense(self, lane: int) -> bool:
         """Whether each block of this lane is contiguous as it lies."""
-        row_stride, stride = self.strides[lane][-2:]
-        whole_rows = self.columns == self.shape[-1] == row_stride
-        return (stride == 1 or self.shape[-1] == 1) and (self.rows == 1 or whole_rows)
+        _, rows, columns = self.block
+        is_whole = rows == 1 or columns == self.shape[-1]
+        return is_whole and is_dense(self.block, tuple(self.strides[lane][-3:]))
+
+    def goes_through_planes(self, staged: Sequence[int]) -> bool:
+        """Whether to take the same block of every plane in turn, because what is staged is the same in them all."""
+        return self.shape[-3] > 1 and bool(staged) and not any(self.strides[lane][-3] for lane in staged)
 
 
 def plan_walk(lanes: Sequence[Buffer], *, staging: bool) -> Walk:
@@ -52,25 +56,26 @@ def plan_walk(lanes: Sequence[Buffer], *, staging: bool) -> Walk:
         if merged and all(outer == size * inner for outer, inner in zip(merged[-1][1], strides, strict=True)):
             size *= merged.pop()[0]
         merged.append((size, strides))
-    merged[:0] = [(1, [0] * len(lanes))] * (2 - len(merged))
+    merged[:0] = [(1, [0] * len(lanes))] * (3 - len(merged))
 
     width, inner = merged[-1]
     across = next((i for i, (_, s) in enumerate(merged[:-1]) if any(map(_is_transposed, s, inner))), None)
     if across is not None:
         merged.insert(-1, merged.pop(across))
-    height, outer = merged[-2]
+    (depth, _), (height, outer) = merged[-3:-1]
     limit = BLOCK if staging else _UNSTAGED_BLOCK
     # A row that repeats is staged once, so long ones are worth taking several at a time too.
-    repeats = all(row == 0 or (row == width and step == 1) for row, step in zip(outer, inner, strict=True))
+    is_cheap = all(not row * step or (row == width and step == 1) for row, step in zip(outer, inner, strict=True))
     if across is not None:
-        columns = min(width, max(_TILE, BLOCK // height))
-        rows = min(height, BLOCK // columns)
-    elif width < _SHORT_ROW or not staging or (repeats and width <= BLOCK // 2):
+        columns = min(width, max(limit // min(height, _TILE) // _TILE, 1) * _TILE)
+        rows = height if height * columns <= limit else limit // columns // 8 * 8
+    elif width < _SHORT_ROW or not staging or (is_cheap and width <= BLOCK // 2):
         rows, columns = max(1, min(height, limit // width)), min(width, limit)
     else:
         rows, columns = 1, min(width, BLOCK)
+    planes = max(min(depth, limit // (rows * columns)), 1) if (rows, columns) == (height, width) else 1
     by_lane = [[strides[lane] for _, strides in merged] for lane in range(len(lanes))]
-    return Walk([size for size, _ in merged], by_lane, rows, columns)
+    return Walk([size for size, _ in merged], by_lane, (planes, rows, columns))
 
 
 def _is_transposed(outer_stride: int, inner_stride: int) -> bool:
@@ -81,74 +86,77 @@ def sweep(arguments: int, frame: int, begin: int, end: int, total: int, workspac
     """Run blocks [begin, end). With no loop it copies the first lane into the second."""
     header = words(arguments)
     lanes, rank = header[LANES], header[RANK]
-    height, width = header[SHAPE + rank - 2], header[SHAPE + rank - 1]
-    block_rows, block_columns = header[BLOCK_ROWS], header[BLOCK_COLUMNS]
+    depth, height, width = header[SHAPE + rank - 3], header[SHAPE + rank - 2], header[SHAPE + rank - 1]
+    block_planes, block_rows, block_columns = header[BLOCK_PLANES], header[BLOCK_ROWS], header[BLOCK_COLUMNS]
     first_lane, lane_bytes = arguments + 8 * (SHAPE + rank), 8 * (LANE_STRIDES + rank)
     last = LANE_STRIDES + rank - 1
 
     passed = words(workspace)  # the loop's arguments: a (slot, offset) pair each
     for word in range(2 * header[OTHERS]):
         passed[2 * lanes + word] = words(first_lane + lanes * lane_bytes)[word]
-    planes = words(workspace + _BOOKKEEPING_BYTES - 24 * MAX_LANES)
+    origins = words(workspace + _BOOKKEEPING_BYTES - 24 * MAX_LANES)
     sources = words(workspace + _BOOKKEEPING_BYTES - 16 * MAX_LANES)
     staged = words(workspace + _BOOKKEEPING_BYTES - 8 * MAX_LANES)  # the shape of what each stage holds
 
-    across = (width + block_columns - 1) // block_columns
-    down = (height + block_rows - 1) // block_rows
-    column, row, plane = begin % across * block_columns, begin // across % down * block_rows, begin // (across * down)
+    across, down = (width + block_columns - 1) // block_columns, (height + block_rows - 1) // block_rows
+    deep = (depth + block_planes - 1) // block_planes
+    outer, rest = divmod(begin, deep * down * across)
+    plane, rest = (rest % deep, rest // deep) if header[PLANES_FIRST] else divmod(rest, down * across)
+    plane, row, column = plane * block_planes, rest // across * block_rows, rest % across * block_columns
     for block in range(begin, end):
-        rows, columns = min(block_rows, height - row), min(block_columns, width - column)
+        size = min(block_planes, depth - plane), min(block_rows, height - row), min(block_columns, width - column)
+        count, extent = size[0] * size[1] * size[2], (size[0] << 40) + (size[1] << 20) + size[2]
         for index in range(lanes):
             lane = words(first_lane + index * lane_bytes)
-            if block == begin or row + column == 0:
-                address, rest = words(frame)[lane[LANE_SLOT]] + lane[LANE_OFFSET], plane
-                for axis in range(rank - 3, -1, -1):
+            if block == begin or plane + row + column == 0:
+                address, rest = words(frame)[lane[LANE_SLOT]] + lane[LANE_OFFSET], outer
+                for axis in range(rank - 4, -1, -1):
                     address += rest % header[SHAPE + axis] * lane[LANE_STRIDES + axis]
                     rest //= header[SHAPE + axis]
-                planes[index] = address
-            address = planes[index] + row * lane[last - 1] + column * lane[last]
+                origins[index] = address
+            address = origins[index] + plane * lane[last - 2] + row * lane[last - 1] + column * lane[last]
             passed[2 * index], passed[2 * index + 1] = 0, address
             if lane[LANE_MOVER] and header[LOOP]:
-                stage, size = workspace + _BOOKKEEPING_BYTES + index * _STAGE_BYTES, lane[LANE_ITEMSIZE]
-                passed[2 * index + 1] = stage
-                stale = block == begin or sources[index] != address or staged[index] != (rows << 32) + columns
+                passed[2 * index + 1] = stage = workspace + _BOOKKEEPING_BYTES + index * _STAGE_BYTES
+                stale = block == begin or sources[index] != address or staged[index] != extent
                 if index < header[INPUTS] and stale:
-                    call(
-                        lane[LANE_MOVER],
-                        address,
-                        lane[last - 1],
-                        lane[last],
-                        stage,
-                        columns * size,
-                        size,
-                        rows,
-                        columns,
-                    )
-                staged[index] = (rows << 32) + columns
+                    lying = address, lane[last - 2], lane[last - 1], lane[last]
+                    _move(lane[LANE_MOVER], lying, _dense(stage, size, lane[LANE_ITEMSIZE]), size)
+                staged[index] = extent
             sources[index] = address
 
         if header[LOOP]:
-            call(header[LOOP], workspace, frame, 0, rows * columns, rows * columns, 0)
+            call(header[LOOP], workspace, frame, 0, count, count, 0)
         for index in range(header[INPUTS], lanes):
-            lane = words(first_lane + index * lane_bytes)
+            lane, given = words(first_lane + index * lane_bytes), words(first_lane)
             if lane[LANE_MOVER]:
-                start, row_stride, stride = passed[2 * index + 1], columns * lane[LANE_ITEMSIZE], lane[LANE_ITEMSIZE]
+                source = _dense(passed[2 * index + 1], size, lane[LANE_ITEMSIZE])
                 if not header[LOOP]:
-                    start, row_stride, stride = sources[0], words(first_lane)[last - 1], words(first_lane)[last]
-                call(
-                    lane[LANE_MOVER],
-                    start,
-                    row_stride,
-                    stride,
-                    sources[index],
-                    lane[last - 1],
-                    lane[last],
-                    rows,
-                    columns,
-                )
+                    source = sources[0], given[last - 2], given[last - 1], given[last]
+                _move(lane[LANE_MOVER], source, (sources[index], lane[last - 2], lane[last - 1], lane[last]), size)
 
+        if header[PLANES_FIRST]:
+            plane += block_planes
+            if plane < depth:
+                continue
+            plane = depth - 1  # so that it wraps with the rows
         column += block_columns
         if column >= width:
             column, row = 0, row + block_rows
             if row >= height:
-                row, plane = 0, plane + 1
+                row, plane = 0, plane + block_planes
+                if plane >= depth:
+                    plane, outer = 0, outer + 1
+        if header[PLANES_FIRST]:
+            plane = 0
+
+
+def _dense(address: int, size: Integers, itemsize: int) -> Integers:
+    return address, size[1] * size[2] * itemsize, size[2] * itemsize, itemsize
+
+
+def _move(mover: int, source: Integers, target: Integers, size: Integers) -> None:
+    """Each side is an address and three strides."""
+    for plane in range(size[0]):
+        here, there = source[0] + plane * source[1], target[0] + plane * target[1]
+        call(mover, here, source[2], source[3], there, target[2], target[3], size[1], size[2])

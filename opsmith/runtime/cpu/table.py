@@ -12,13 +12,13 @@ from typing import Any
 from opsmith.runtime import timeline
 from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.compiler.operands import describe_arguments, describe_operand
-from opsmith.runtime.cpu import runner, sweep
+from opsmith.runtime.cpu import callback, runner, sweep
 from opsmith.runtime.cpu.entry import SHARES, compiled_kernel
 from opsmith.runtime.cpu.loops import compiled_loop
 from opsmith.runtime.cpu.movers import mover
 from opsmith.runtime.cpu.support import native_address
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.plan import Call, Copy, Launch, Origin, PerTensor, Plan, Sweep
+from opsmith.runtime.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Sweep
 
 Locate = Callable[[Slot], tuple[int, int]]
 _MAX_WORK = 1 << 48
@@ -39,6 +39,7 @@ class Table:
     op_names: list[str]
     work: int
     is_parallel: bool
+    callbacks: list[object]  # the words hold their addresses
 
 
 def encode(plan: Plan, locate: Locate) -> Table:
@@ -46,7 +47,9 @@ def encode(plan: Plan, locate: Locate) -> Table:
     encoder = _Encoder(locate)
     steps = []
     for launches in plan.steps:
-        phases = itertools.zip_longest(*map(encoder.tasks, launches))
+        # Python is called from the caller's thread and in order, so each such launch is a step to itself.
+        steps += [[encoder.host_call(launch)] for launch in launches if isinstance(launch, HostCall)]
+        phases = itertools.zip_longest(*(encoder.tasks(x) for x in launches if not isinstance(x, HostCall)))
         steps += [tasks for phase in phases if (tasks := [task for task in phase if task])]
     words = [len(steps)] + [0] * (runner.STEP_WORDS * len(steps))
     names: dict[str, int] = {}
@@ -70,7 +73,7 @@ def encode(plan: Plan, locate: Locate) -> Table:
             record = task.function, arguments, task.size, cost, skips, len(task.launch.skips), name
             words[start : start + runner.TASK_WORDS] = record
             start += runner.TASK_WORDS
-    return Table(words, list(names), total, is_parallel)
+    return Table(words, list(names), total, is_parallel, encoder.callbacks)
 
 
 def as_word(value: float) -> int:
@@ -91,6 +94,13 @@ def _lane_type(buffer: Buffer, real: DType, is_input: bool) -> DType:
 class _Encoder:
     def __init__(self, locate: Locate) -> None:
         self.locate = locate
+        self.callbacks: list[object] = []
+
+    def host_call(self, launch: HostCall) -> Task:
+        buffers = *launch.inputs, *launch.outputs
+        self.callbacks.append(callback.with_arrays(launch.function, buffers))
+        arguments = [id(self.callbacks[-1]), *self.references(buffers)]
+        return Task(native_address(callback.call_back), arguments, 1, 1, launch)
 
     def tasks(self, launch: Launch) -> list[Task | None]:
         """The phases of a launch, in order."""
@@ -157,7 +167,8 @@ class _Encoder:
     ) -> Task:
         if len(lanes) + len(others) // 2 > sweep.MAX_LANES:
             raise ValueError(f"an elementwise kernel has at most {sweep.MAX_LANES} operands")
-        words = [loop, len(lanes), inputs, len(others) // 2, len(walk.shape), walk.rows, walk.columns, *walk.shape]
+        order = int(walk.goes_through_planes([index for index, (move, _) in enumerate(movers) if move]))
+        words = [loop, len(lanes), inputs, len(others) // 2, len(walk.shape), *walk.block, order, *walk.shape]
         for lane, staging, strides in zip(lanes, movers, walk.strides, strict=True):
             words += *self.references([lane]), *staging, *(stride * lane.dtype.itemsize for stride in strides)
         return Task(native_address(sweep.sweep), words + others, walk.blocks, lanes[0].size * len(lanes), launch)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Block = tuple[Any, int]  # what keeps some device memory alive, and its address
 Function = Callable[[int, int], None]  # launches a kernel, given the number of blocks and its table's address
-_INSTALL = "install the `cuda` extra with `pip install 'opsmith[cuda]'`"
+_INSTALL = "install the `cuda` extra with `pip install '.[cuda]'` in opsmith's source folder"
 
 
 class Gemm(NamedTuple):

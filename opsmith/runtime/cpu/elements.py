@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from opsmith.kernels.gemm.emitter import Emitter, Int
 from opsmith.runtime.compiler.intrinsics import cgutils, ir
 from opsmith.runtime.cpu import halves
+from opsmith.runtime.cpu.emitter import Emitter, Int
 from opsmith.runtime.dtypes import DType, float32, float64, uint8
 
 
@@ -37,6 +37,20 @@ class Elements:
             both = range(2 * pieces[0].type.count)
             pieces = [self.shuffle(a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
         return self._widen(pieces[0])
+
+    def load_transposed(self, addresses: Sequence[Int], group: int) -> list[Any]:
+        """`group` vectors: the first element at each address, then the second, and so on.
+
+        `group` elements should fill 128 bits, within which shuffles are cheapest.
+        """
+        lanes, half = len(addresses), group // 2
+        vectors = [self.load_pieces(addresses[i::group], group) for i in range(group)]
+        low = [i - i % group + i % group // 2 + i % 2 * lanes for i in range(lanes)]
+        high = [place + half for place in low]
+        for _ in range(half.bit_length()):
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [self.shuffle(a, b, places) for a, b in pairs for places in (low, high)]
+        return vectors
 
     def broadcast(self, address: Int, lanes: int) -> Any:
         element = self.load(address, 1)

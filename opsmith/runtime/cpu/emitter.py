@@ -1,4 +1,4 @@
-"""Integers, loops and branches in LLVM IR, for the routines that a matrix product is made of."""
+"""Integers, loops and branches in LLVM IR, for routines whose vector code is written out."""
 
 from __future__ import annotations
 

@@ -1,0 +1,41 @@
+"""Lets a table of launches call a Python function, on the thread that runs the table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from opsmith.runtime.buffer import Buffer
+from opsmith.runtime.cpu.launcher import call_python
+from opsmith.runtime.cpu.primitives import c_function, words
+from opsmith.runtime.cpu.runner import FRAME_STATUS, INTERRUPTED
+
+_take_gil, _give_gil = c_function("PyGILState_Ensure", "int"), c_function("PyGILState_Release", "void")
+_decref = c_function("Py_DecRef", "void")
+
+
+def call_back(arguments: int, frame: int, begin: int, end: int, total: int, workspace: int) -> None:
+    """A launch whose arguments are a function from `with_arrays`, and references to its source and its target."""
+    given, places = words(arguments), words(frame)
+    state = _take_gil()
+    result = call_python(given[0], 2, places[given[1]] + given[2], places[given[3]] + given[4], 0)
+    _decref(result)
+    _give_gil(state)
+    if result == 0:
+        places[FRAME_STATUS] = INTERRUPTED
+
+
+def with_arrays(function: Callable[..., object], buffers: Sequence[Buffer]) -> Callable[..., None]:
+    """`function`, for the addresses of these contiguous buffers."""
+    forms = [({"version": 3, "shape": x.shape, "typestr": f"|V{x.dtype.itemsize}"}, x.dtype.numpy) for x in buffers]
+
+    def at(address: int, interface: dict[str, Any], dtype: Any) -> Any:
+        return np.asarray(SimpleNamespace(__array_interface__=interface | {"data": (address, False)})).view(dtype)
+
+    def called(*addresses: int) -> None:
+        function(*(at(address, *form) for address, form in zip(addresses, forms, strict=True)))
+
+    return called
