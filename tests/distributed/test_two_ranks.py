@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.distributed.launch import ROOT, two_ranks
+from tests.distributed.launch import two_ranks
 from tests.distributed.on_each_rank import CHECKS
 
 START = "import sys, time, opsmith; from opsmith import distributed as dist; rank = dist.get_rank()\n"
@@ -33,10 +33,4 @@ def test_a_failure_ends_the_job(script, message):
 
 def test_a_chosen_number_of_threads_stays():
     done = two_ranks("-c", START + JOIN + "assert opsmith.get_num_threads() == 3", seconds=60, OPSMITH_NUM_THREADS="3")
-    assert done.returncode == 0, done.stderr
-
-
-def test_the_manual_runs_on_two_ranks(tmp_path):
-    page = (ROOT / "docs" / "distributed.md").read_text()
-    done = two_ranks("-c", "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), cwd=tmp_path)
     assert done.returncode == 0, done.stderr

@@ -53,7 +53,7 @@ def test_training_on_the_cpu_imports_nothing_of_cuda():
 
 def test_without_the_extra_the_error_says_how_to_install_it():
     *errors, facts = printed_by("import sys; sys.modules['cupy'] = None" + ASKING)
-    assert len(errors) == 8 and all("CuPy" in error and "opsmith[cuda]" in error for error in errors)
+    assert len(errors) == 8 and all("CuPy" in error and ".[cuda]" in error for error in errors)
     assert facts == "False 0 cpu"
 
 
