@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import math
 import os
 import re
 import time
@@ -23,15 +24,18 @@ class Worker:
     def prepare(self, suite: str, index: int, contender: str) -> None:
         work = cases_of(suite)[index].contenders[contender]()
         _seconds(work, 1)  # compiles
-        calls = 1
-        while (spent := _seconds(work, calls)) < ROUND_SECONDS / 4:
-            calls *= 4
-        self.ready[contender] = work, max(1, round(calls * ROUND_SECONDS / spent))
+        self.ready[contender] = work, 1
+        deadline = time.perf_counter() + 3 * ROUND_SECONDS
+        while time.perf_counter() < deadline:  # a later call may compile too
+            self.time(contender)
 
     def time(self, contender: str) -> float:
+        """Seconds for one call. Each turn sets the number of calls in the next."""
         work, calls = self.ready[contender]
         _seconds(work, calls // 4)  # wakes the threads and refills the caches after the others' turns
-        return _seconds(work, calls) / calls
+        each = _seconds(work, calls) / calls
+        self.ready[contender] = work, math.ceil(ROUND_SECONDS / each)
+        return each
 
     def memory(self, suite: str, index: int, contender: str) -> float:
         work = cases_of(suite)[index].contenders[contender]()

@@ -14,7 +14,7 @@ from opsmith.runtime.buffer import Slot
 from opsmith.runtime.cpu import failure, launcher, memory, runner, table
 from opsmith.runtime.cpu.pool import POOL
 from opsmith.runtime.cpu.support import native_address
-from opsmith.runtime.dtypes import as_dtype
+from opsmith.runtime.dtypes import as_dtype, bfloat16
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.plan import Plan, pack_scratch, slots_in
 from opsmith.runtime.storage import Storage
@@ -30,15 +30,17 @@ class _Exported:
     """The base of an array on a tensor's memory, which keeps that memory out of the pool."""
 
     def __init__(self, tensor: Tensor) -> None:
-        layout, size = tensor._layout, tensor.dtype.itemsize
         self.storage = tensor._storage
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (tensor._address, False),
-            "shape": layout.shape,
-            "strides": None if layout.is_contiguous else tuple(stride * size for stride in layout.strides),
-            "typestr": f"|V{size}",
-        }
+        self.__array_interface__ = {"data": (tensor._address, False), **_interface(tensor._layout)}
+
+
+@functools.lru_cache(maxsize=256)
+def _interface(layout: Layout) -> dict[str, Any]:
+    """The interface has no name for bfloat16, so that travels as plain bytes."""
+    dtype = layout.dtype
+    strides = None if layout.is_contiguous else tuple(stride * dtype.itemsize for stride in layout.strides)
+    typestr = "|V2" if dtype is bfloat16 else dtype.numpy.str
+    return {"version": 3, "shape": layout.shape, "strides": strides, "typestr": typestr}
 
 
 # Layouts are interned weakly, so a loop over short-lived tensors would otherwise build the same one each time.
@@ -56,7 +58,7 @@ class CpuBackend:
     def from_host(self, array: np.ndarray[Any, Any], *, share: bool = False) -> Tensor:
         dtype = as_dtype(array.dtype)
         if share:
-            if not (array.flags.writeable and array.flags.aligned and array.dtype.isnative):
+            if not (array.flags.behaved and array.dtype.isnative):
                 raise ValueError("only a writable, aligned array in native byte order can be shared")
         elif array.nbytes < _ALIGNED_BYTES:
             array = np.array(array, dtype.numpy, order="C")
@@ -73,7 +75,8 @@ class CpuBackend:
         return new_tensor(layout, Storage(array, address), address)
 
     def to_host(self, tensor: Tensor) -> np.ndarray[Any, Any]:
-        return np.asarray(_Exported(tensor)).view(tensor.dtype.numpy)
+        exported = np.asarray(_Exported(tensor))
+        return exported.view(bfloat16.numpy) if tensor._layout.dtype is bfloat16 else exported
 
     def prepare(self, plan: Plan, *, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
         if interpreter := current_interpreter():

@@ -19,7 +19,7 @@ from opsmith.runtime.ir.core import Operation, Program, Value
 from opsmith.runtime.ir.routine import Routine
 from opsmith.runtime.ir.scope import Scope, global_scope
 from opsmith.runtime.meta import Meta, shapes_agree
-from opsmith.runtime.mode import set_handler
+from opsmith.runtime.mode import mode, set_handler
 from opsmith.runtime.tensor import Tensor
 
 
@@ -77,14 +77,16 @@ class Executor:
                 f"Executor.run: the program has no feed called {name!r}; it has {sorted(prepared.declared)}"
             )
 
-        handler = set_handler(None)
+        if (handler := mode.handler) is not None:
+            set_handler(None)
         try:
             tensors = [self._fed(feed, *needed) for needed in prepared.feeds]
             for prepare in program.before_run:
                 prepare()
             results = prepared.routine(tensors)
         finally:
-            set_handler(handler)
+            if handler is not None:
+                set_handler(handler)
         if prepared.assigned:
             scope.variables.update(zip(prepared.assigned, results[len(wanted) :], strict=True))
             scope.version += 1
@@ -99,16 +101,14 @@ class Executor:
         if name not in feed:
             raise ValueError(f"Executor.run: the feed {name!r} ({meta}) is missing")
         value = feed[name]
+        if value.__class__ is np.ndarray and value.dtype is meta.dtype.numpy and shapes_agree(value.shape, meta.shape):
+            return self._backend.from_host(value, share=not is_written and value.flags.carray)
         if isinstance(value, Tensor) and value._layout.backend != self.place:
             raise misplaced(f"Executor.run: the feed {name!r}", value._layout.backend, "the executor", self.place)
         if isinstance(value, Tensor) and value.dtype is meta.dtype and shapes_agree(value._layout.shape, meta.shape):
             return copy_of(value) if is_written or value.persistable else value
-        array = value if value.__class__ is np.ndarray else np.asarray(value)
-        if (
-            array is not value
-            and not hasattr(value, "dtype")
-            and np.can_cast(array.dtype, meta.dtype.numpy, "same_kind")
-        ):
+        array = np.asarray(value)
+        if not hasattr(value, "dtype") and np.can_cast(array.dtype, meta.dtype.numpy, "same_kind"):
             array = array.astype(meta.dtype.numpy)  # Python numbers have no dtype of their own
         if array.dtype != meta.dtype.numpy or not shapes_agree(array.shape, meta.shape):
             raise ValueError(f"Executor.run: the feed {name!r} must be {meta}, got {array.dtype}{list(array.shape)}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,12 +20,13 @@ from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor, rebinds
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Variant:
     program: Program
     inputs: list[Value]
     runner: BlockRunner
     shared: list[int]  # the results that are not sure to be on memory of their own
+    shortcut: Callable[[Sequence[Any]], list[Any]] | None = None
 
 
 class Routine:
@@ -55,7 +56,11 @@ class Routine:
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         variant = self.variant(arguments)
-        results = variant.runner(Environment(zip(variant.inputs, arguments, strict=False)))
+        if variant.shortcut:
+            results = variant.shortcut(arguments)
+        else:
+            results = variant.runner(Environment(zip(variant.inputs, arguments, strict=False)))
+            variant.shortcut = variant.runner.shortcut(variant.inputs, arguments)
         for index in variant.shared:
             results[index] = copy_of(results[index])
         return results

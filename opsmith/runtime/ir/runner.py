@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -173,6 +173,28 @@ class BlockRunner:
         for stage in self.stages:
             stage(environment)
         return [environment[value] for value in self.results]
+
+    def shortcut(self, inputs: list[Value], tensors: Sequence[Any]) -> Callable[[Sequence[Any]], list[Any]] | None:
+        """If the block has run as one plan, a quicker way to run it again on tensors of these layouts."""
+        stretch = self.stages[0] if len(self.stages) == 1 else None
+        if type(stretch) is not Stretch or stretch.parts or stretch.numbers:
+            return None
+        given, made = ({value: index for index, value in enumerate(values)} for values in (inputs, stretch.outputs))
+        if not (given.keys() >= set(stretch.inputs) and made.keys() >= set(self.results)):
+            return None
+        order, picks = [given[value] for value in stretch.inputs], [made[value] for value in self.results]
+        lowered = stretch.plans[tuple(tensors[index]._layout for index in order)]
+        run, record, written = lowered.run, lowered.written.record, [order[at] for at in lowered.written_inputs]
+        takes_all, gives_all = order == list(range(len(inputs))), picks == list(range(len(made)))
+
+        def again(tensors: Sequence[Any]) -> list[Any]:
+            record()
+            for index in written:
+                tensors[index]._storage.version += 1
+            results = run(*(tensors if takes_all else [tensors[index] for index in order]))
+            return list(results) if gives_all else [results[index] for index in picks]
+
+        return again
 
 
 def _only_an_attribute(value: Value) -> bool:
