@@ -19,7 +19,7 @@ _STRIP = 2048  # columns whose totals stay in the first-level cache
 _DEPTH = 8  # rows that are read side by side, which the prefetcher can follow
 _AHEAD = 512  # elements: how far a single stream is fetched in advance
 _PIECE = 1 << 16  # a reduction with few results is cut into pieces this long, for the threads
-_SHORT, _MANY, _ABREAST = 12, 1024, 256  # many short rows are transposed, this many at a time
+_SHORT, _MANY, _STAGED = 12, 1024, 3072  # many small planes are transposed, about this many elements at a time
 _TASKS = 16  # not the thread count, so that the result does not depend on that
 
 
@@ -107,8 +107,9 @@ def reduce(
         divisor = (1 if pending else count) if is_float else None
         if on_gpu:
             cuda_reducing.reduce_pass(ctx, how, term, *operands, divisor or 1, totals)
-        elif term == "x" and how != "prod" and inner == 1 and length <= _SHORT and outer >= _MANY:
-            ctx.launch(_short_rows, Tile.for_target(x.dtype).key, how, x, divisor, out=totals)
+        elif term == "x" and how != "prod" and length <= _SHORT and inner < LANES // 2 and outer >= _MANY:
+            keys = (Tile.for_target(buffer.dtype).key for buffer in (x, totals))
+            ctx.launch(_small_planes, *keys, how, x, divisor, out=totals)
         else:
             ctx.launch(_rows if inner == 1 else _columns, how, term, *operands, divisor, out=totals, work=x.size // 2)
         x, y, center, term = totals, None, None, "x"
@@ -193,19 +194,25 @@ def _rows(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out: A
 
 
 @kernel
-def _short_rows(key: str, how: str, x: Any, divisor: Any, out: Any, *, workspace: Any) -> None:
-    length, size = x.shape[1], x.itemsize
-    stage = typed_like(workspace, load(x, 0, 0, 0))
-    for first in prange(0, len(x), _ABREAST):
-        rows, source = min(_ABREAST, len(x) - first), (address_of(x) + first * length * size, length * size, size)
-        move(key, (address_of(workspace), size, _ABREAST * size), source, rows, length)
-        for i in range(0, rows, LANES):
-            total = load(stage, i, LANES, 0)
-            for at in range(i + _ABREAST, length * _ABREAST, _ABREAST):
-                total = combine(how, total, load(stage, at, LANES, 0))
-            if divisor is not None and divisor != 1:
-                total = total / divisor
-            store(out, first + i, rows - i, total)
+def _small_planes(key: str, out_key: str, how: str, x: Any, divisor: Any, out: Any, *, workspace: Any) -> None:
+    """Each plane gets a lane."""
+    (planes, length, inner), size, space = x.shape, x.itemsize, address_of(workspace)
+    run = _STAGED // (length * inner * LANES) * LANES
+    stage, results = typed_like(workspace, load(x, 0, 0, 0)), typed_like(workspace, load(out, 0, 0, 0))
+    for first in prange(0, planes, run):
+        count = min(run, planes - first)
+        source = address_of(x) + first * x.strides[0], x.strides[0], size
+        move(key, (space, size, run * size), source, count, length * inner)
+        for column in range(inner):
+            for i in range(column * run, column * run + count, LANES):
+                total = load(stage, i, LANES, 0)
+                for row in range(1, length):
+                    total = combine(how, total, load(stage, i + row * inner * run, LANES, 0))
+                if divisor is not None and divisor != 1:
+                    total = total / divisor
+                store(results, 2 * _STAGED + i, LANES, total)
+        made = space + 2 * _STAGED * out.itemsize, out.itemsize, run * out.itemsize
+        move(out_key, (address_of(out) + first * out.strides[0], out.strides[0], out.itemsize), made, count, inner)
 
 
 @kernel

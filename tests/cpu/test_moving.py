@@ -25,7 +25,8 @@ def test_every_small_matrix_in_every_layout(dtype):
     for shape in itertools.product(SIDES, repeat=2):
         rows, columns = shape
         dense, turned, column = (before_a_guard_page(counted(s, dtype)) for s in (shape, shape[::-1], (rows, 1)))
-        for source in (dense, turned.T, spread(column, shape), counted((rows, 2 * columns), dtype)[::-1, ::2]):
+        spaced = before_a_guard_page(counted((rows, 2 * columns), dtype))[:, 1::2]
+        for source in (dense, turned.T, spread(column, shape), spaced, spaced[::-1, ::-1]):
             wide = np.full((rows + 1, columns + 1), 255, dtype)
             for target in (before_a_guard_page(wide[1:, 1:].copy()), wide[:-1, :-1], wide[1:, 1:].copy("F")):
                 run(Context.copy, source, target)
@@ -47,7 +48,7 @@ def mixed(x, y):
     return 1000 * x + y
 
 
-@pytest.mark.parametrize("shape", [(3, 5, 70, 49), (2, 300, 3, 4), (2, 3, 5, 1100), (7, 33, 9, 300)])
+@pytest.mark.parametrize("shape", [(3, 5, 70, 49), (2, 300, 3, 4), (2, 3, 5, 1100), (7, 33, 9, 300), (5, 41, 7, 101)])
 def test_every_way_to_broadcast_four_axes(shape):
     for kept, is_turned in itertools.product(itertools.product([False, True], repeat=4), [False, True]):
         x, y = counted(shape, "float32"), counted(np.where(kept, shape, 1), "float32")

@@ -43,9 +43,9 @@ def test_a_million_small_terms_do_not_drift(shape, view, axis):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
-@pytest.mark.parametrize("length", [1, 2, 3, 7, 12, 13])
-def test_many_short_rows(dtype, length):
-    values = (normal(1301, length) * 9).round().astype(dtype)
+@pytest.mark.parametrize("plane", [(1,), (2,), (3,), (7,), (12,), (13,), (3, 3), (12, 7), (2, 2)])
+def test_many_short_rows_and_small_planes(dtype, plane):
+    values = (normal(1301, *plane) * 9).round().astype(dtype)
     names = ["sum", "max", "min"]
     if dtype != "int64":
         values[::5, -1], values[::7, 0] = np.nan, -np.inf

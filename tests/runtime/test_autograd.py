@@ -1,4 +1,5 @@
 import gc
+import itertools
 import weakref
 
 import numpy as np
@@ -217,3 +218,11 @@ def test_a_long_chain_needs_no_recursion():
     y.backward()
     del y
     assert x.grad.tolist() == [1]
+
+
+def test_no_result_of_grad_shares_memory_with_another_or_with_the_seed():
+    x, y = (opsmith.to_tensor([1.0, 2.0], stop_gradient=False) for _ in range(2))
+    seed = opsmith.ones([2])
+    for out in (x + y, (x + y) * 2):
+        results = [*opsmith.grad(out, [x, y, x], seed), seed]
+        assert not any(np.shares_memory(*map(np.asarray, pair)) for pair in itertools.combinations(results, 2))

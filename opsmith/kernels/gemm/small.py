@@ -21,7 +21,7 @@ def plan_small(ctx: Context, a: Buffer, b: Buffer, bias: Buffer | None, out: Buf
     tile = Tile.for_target(out.dtype)
     if out.dtype not in ("float32", "float64") or not (out.is_contiguous and a.size):
         return False
-    if a.ndim == 2 and out.shape[1] < tile.lanes and a.shape[1] <= 12:  # each row is a product of its own
+    if a.ndim == 2 and out.shape[1] < tile.lanes and a.shape[1] <= 32:  # each row is a product of its own
         a, b, bias, out = a[:, None], b.broadcast_to((a.shape[0], *b.shape)), bias and bias[:, None], out[:, None]
     (m, k), n = a.shape[-2:], b.shape[-1]
     count, elements = math.prod(out.shape[:-2]), m * k + k * n + m * n
@@ -29,10 +29,9 @@ def plan_small(ctx: Context, a: Buffer, b: Buffer, bias: Buffer | None, out: Buf
         return False
     run = max(_STAGE_BYTES // (elements * out.dtype.itemsize * LANES), 1) * LANES
     inputs = _listed(ctx, a), _listed(ctx, b), _listed(ctx, bias or out, turns=False), int(bias is not None), int(relu)
+    sizes = count, run, m, n, k, out.dtype.itemsize, 8 * ctx.threads
     work = count * (elements + m * n * k // 2)
-    ctx.launch(
-        _products, tile.key, *inputs, (count, run, m, n, k, out.dtype.itemsize), out=(_listed(ctx, out),), work=work
-    )
+    ctx.launch(_products, tile.key, *inputs, sizes, out=(_listed(ctx, out),), work=work)
     return True
 
 
@@ -58,29 +57,34 @@ def _products(
     *,
     workspace: Any,
 ) -> None:
-    count, run, m, n, k, size = sizes
+    count, run, m, n, k, size, workers = sizes
     nothing = load(a[0], 0, 0, 0)
     stage = typed_like(workspace, nothing)
     in_b, in_sums = m * k * run, (m + n) * k * run
-    for first in prange(0, count, run):
-        lines, space = min(run, count - first), address_of(workspace)
-        move(key, (space, size, run * size), _from(a, first), lines, m * k)
-        move(key, (space + in_b * size, size, run * size), _from(b, first), lines, k * n)
-        sums = space + in_sums * size, size, run * size
-        if has_bias:
-            move(key, sums, _from(bias, first), lines, m * n)
-        for i in range(m):
-            for j in range(n):
-                for lane in range(0, lines, LANES):
-                    left, right, total = i * a[3] * run + lane, in_b + j * b[4] * run + lane, nothing
-                    for _ in range(k):
-                        total = total + load(stage, left, LANES, 0) * load(stage, right, LANES, 0)
-                        left, right = left + a[4] * run, right + b[3] * run
-                    at = in_sums + (i * n + j) * run + lane
-                    if has_bias:
-                        total = total + load(stage, at, LANES, 0)
-                    store(stage, at, LANES, combine("max", nothing, total) if relu else total)
-        move(key, _from(out, first), sums, lines, m * n)
+    turns = (count + run - 1) // run
+    for worker in prange(workers):
+        has_b = False
+        for first in range(turns * worker // workers * run, turns * (worker + 1) // workers * run, run):
+            lines, space = min(run, count - first), address_of(workspace)
+            move(key, (space, size, run * size), _from(a, first), lines, m * k)
+            if not has_b:
+                move(key, (space + in_b * size, size, run * size), _from(b, first), lines, k * n)
+                has_b = b[1] == 0  # then it is the same for all
+            sums = space + in_sums * size, size, run * size
+            if has_bias:
+                move(key, sums, _from(bias, first), lines, m * n)
+            for i in range(m):
+                for j in range(n):
+                    for lane in range(0, lines, LANES):
+                        left, right, total = i * a[3] * run + lane, in_b + j * b[4] * run + lane, nothing
+                        for _ in range(k):
+                            total = total + load(stage, left, LANES, 0) * load(stage, right, LANES, 0)
+                            left, right = left + a[4] * run, right + b[3] * run
+                        at = in_sums + (i * n + j) * run + lane
+                        if has_bias:
+                            total = total + load(stage, at, LANES, 0)
+                        store(stage, at, LANES, combine("max", nothing, total) if relu else total)
+            move(key, _from(out, first), sums, lines, m * n)
 
 
 def _from(x: Matrices, first: int) -> tuple[int, int, int]:

@@ -16,12 +16,20 @@ def spread(grad: Any, places: Any, out: Any) -> None:
         sums, grads, where = out[item].reshape(-1), grad[item].reshape(-1), places[item].reshape(-1)
         for i in range(len(sums)):
             sums[i] = 0
-        channel = 0
-        for i in range(len(grads)):
-            if not 0 <= where[i] < pixels:
-                raise IndexError(f"mask holds {where[i]}, which is out of range for {pixels} pixels")
-            sums[np.uint64(where[i] * inner + channel)] += grads[i]
-            channel = channel + 1 if channel + 1 < inner else 0
+        lowest = highest = np.int32(0)
+        for i in range(len(where)):
+            lowest, highest = min(lowest, where[i]), max(highest, where[i])
+        if lowest < 0 or highest >= pixels:
+            stray = lowest if lowest < 0 else highest
+            raise IndexError(f"mask holds {stray}, which is out of range for {pixels} pixels")
+        if inner == 1:
+            for i in range(len(grads)):
+                sums[np.uint32(where[i])] += grads[i]
+        else:
+            for start in range(0, len(grads), inner):
+                for channel in range(inner):
+                    i = np.uint64(start + channel)
+                    sums[np.uint64(where[i] * inner + channel)] += grads[i]
 
 
 @kernel

@@ -63,8 +63,8 @@ def gradients(
         useful = _useful_edges([edge for edge, _ in seeds], targets, set(map(_edge_of, blocked)))
         caught: dict[Any, Any] = {edge: None for edge in targets if isinstance(edge, tuple)}
         leaves = _propagate(seeds, retain_graph, create_graph, useful, caught)
-        found = [caught[e] if isinstance(e, tuple) else leaves.get(e, [None])[0] for e in targets]
-        return [grad if grad is None else roles.copy(grad) for grad in found]
+        boxes = [[caught[e]] if isinstance(e, tuple) else leaves.get(e, [None]) for e in targets]
+        return [None if box[0] is None else _owned(box) for box in boxes]
 
 
 def _edge_of(tensor: Tensor) -> Any:
@@ -186,10 +186,15 @@ def _accumulate(leaf: Tensor, box: list[Any]) -> None:
         box[0] = as_gradient_of(leaf, box[0])
     if leaf._grad is not None and leaf._grad is not ZEROED:
         leaf._grad = roles.add(leaf._grad, box[0])
-    elif sys.getrefcount(box[0]) == 2 and sys.getrefcount(box[0]._storage) == 2 and box[0]._layout.is_contiguous:
-        leaf._grad = box[0]  # nothing else can see this memory, so the leaf may own it
     else:
-        leaf._grad = roles.copy(box[0])
+        leaf._grad = _owned(box)
+
+
+def _owned(box: list[Any]) -> Any:
+    """The tensor in the box if nothing else can see its memory, and otherwise a copy."""
+    if sys.getrefcount(box[0]) == 2 and sys.getrefcount(box[0]._storage) == 2 and box[0]._layout.is_contiguous:
+        return box[0]
+    return roles.copy(box[0])
 
 
 _RETAIN = object()

@@ -1,7 +1,8 @@
 """The vectorised loop around an elementwise body.
 
 A body is compiled for one case only: contiguous operands in its compute type or in half precision. The sweep stages
-anything else (strides, broadcasts, other dtypes) through small buffers, so a new shape never compiles anything.
+anything else (strides, broadcasts, other dtypes) through small buffers, so a new shape compiles nothing. The one
+exception is a large call in which some operands are constant along each row, which gets a second loop.
 """
 
 from __future__ import annotations
@@ -23,22 +24,27 @@ from opsmith.runtime.dtypes import DType
 from opsmith.runtime.errors import KernelCompileError
 from opsmith.runtime.marks import Elementwise
 
+Lanes = tuple[int, ...]
+
 
 @functools.lru_cache(maxsize=4096)
 def compiled_loop(
-    body: Elementwise, inputs: tuple[Operand, ...], outputs: tuple[Operand, ...], real: DType
+    body: Elementwise, inputs: tuple[Operand, ...], outputs: tuple[Operand, ...], real: DType, fixed: Lanes = ()
 ) -> native.Loaded:
     """The launchable functions "loop" and, if there are per-tensor outputs, "finish".
 
-    Both take the lanes' addresses first, then the other operands, each with inputs before outputs.
+    Both take the lanes' addresses first, then the other operands, each with inputs before outputs. Of the lanes
+    numbered in `fixed`, only the first element is read.
     """
     lanes = [operand.detail for operand in (*inputs, *outputs) if operand.role == "lane"]
     label = f"{body.name} ({lanes[0] if lanes else real})"
-    return native.load(label, (body, inputs, outputs, real), lambda: _build(body, inputs, outputs, real, label))
+    return native.load(
+        label, (body, inputs, outputs, real, fixed), lambda: _build(body, inputs, outputs, real, fixed, label)
+    )
 
 
 def _build(
-    body: Elementwise, inputs: Sequence[Operand], outputs: Sequence[Operand], real: DType, label: str
+    body: Elementwise, inputs: Sequence[Operand], outputs: Sequence[Operand], real: DType, fixed: Lanes, label: str
 ) -> native.Built:
     tree = syntax_tree(body.function)
     specialize(tree, {i: operand.detail for i, operand in enumerate(inputs) if operand.role == "constant"})
@@ -52,9 +58,9 @@ def _build(
         _check_results(result.signature.return_type, outputs, body, label)
 
     module = native.compiler().create_module(f"loop_{body.name}")
-    symbols = {"loop": _emit(module, result, inputs, outputs, real, "lane")}
+    symbols = {"loop": _emit(module, result, inputs, outputs, real, "lane", fixed)}
     if any(operand.role == "scalar" for operand in outputs):
-        symbols["finish"] = _emit(module, result, inputs, outputs, real, "scalar")
+        symbols["finish"] = _emit(module, result, inputs, outputs, real, "scalar", fixed)
     return native.Built(native.finish_module(module, result), symbols)
 
 
@@ -82,7 +88,13 @@ def _check_results(returned: Any, outputs: Sequence[Operand], body: Elementwise,
 
 
 def _emit(
-    module: Any, body: Any, inputs: Sequence[Operand], outputs: Sequence[Operand], real: DType, writes: str
+    module: Any,
+    body: Any,
+    inputs: Sequence[Operand],
+    outputs: Sequence[Operand],
+    real: DType,
+    writes: str,
+    fixed: Lanes,
 ) -> str:
     """A function that calls the body on a range of elements, or once to write the per-tensor outputs."""
     context = native.compiler()
@@ -110,7 +122,8 @@ def _emit(
         value = convert.from_memory(builder, loaded, detail)
         return context.cast(builder, value, convert.numba_type(detail.compute), body.signature.args[i])
 
-    uniform = {i: read(i, begin.type(0)) for i, operand in enumerate(inputs) if operand.role != "lane"}
+    steady = [i for i, operand in enumerate(inputs) if operand.role != "lane" or order.index(i) in fixed]
+    uniform = {i: read(i, begin.type(0)) for i in steady}
 
     def turn(index: Any) -> None:
         values = [uniform[i] if i in uniform else read(i, index) for i in range(len(inputs))]

@@ -16,19 +16,21 @@ from opsmith.runtime.dtypes import float32, float64, int8, int16
 
 _CARRIERS = {dtype.itemsize: dtype for dtype in (int8, int16, float32, float64)}
 _STRANDS = 2, 3, 4  # a dense matrix this narrow is woven or unwoven by shuffles
+_UNROLLED, _LONG = 4, 16
 
 
 def move(e: Emitter, size: int, to: Window, source: Window, rows: Int, columns: Int) -> None:
     """Elements have `size` bytes. Vectors run along the rows of `to`, or along its columns if those are dense."""
     keeps = e.all_of(to.column_stride.equals(size), e.builder.or_(columns >= 2, rows < 2))
-    keeps = e.builder.or_(keeps, e.all_of(e.builder.not_(to.row_stride.equals(size)), columns >= rows.at_most(4)))
-
-    def turned(window: Window) -> Window:
-        _, down, across = window
-        return Window(window.address, down.where(keeps, across), across.where(keeps, down))
-
+    keeps = e.builder.or_(keeps, e.builder.not_(to.row_stride.equals(size)))
+    windows = (_turned_unless(keeps, window) for window in (to, source))
     shape = rows.where(keeps, columns), columns.where(keeps, rows)
-    e.call(f"move_{size}", lambda inner, *rest: _Move(inner, size, *rest).write(), turned(to), turned(source), *shape)
+    e.call(f"move_{size}", lambda inner, *rest: _Move(inner, size, *rest).write(), *windows, *shape)
+
+
+def _turned_unless(keeps: object, window: Window) -> Window:
+    address, down, across = window
+    return Window(address, down.where(keeps, across), across.where(keeps, down))
 
 
 class _Move:
@@ -48,8 +50,9 @@ class _Move:
                 self.copy(repeats=True)
             with e.when(source.row_stride.equals(size)):
                 self.transpose()
-        with e.loop(0, self.rows) as row, e.loop(0, self.columns) as column:
-            self.items.store(self.items.load(source.at(row, column).address, 1), self.to.at(row, column).address)
+            with self.way(source.column_stride.equals(2 * size), self.columns >= self.lanes):
+                self.every_other()
+        self.singly()
 
     @contextlib.contextmanager
     def way(self, *conditions: object) -> Iterator[None]:
@@ -76,6 +79,27 @@ class _Move:
                 with e.loop(0, last, lanes * size) if lanes == widest else contextlib.nullcontext(0) as offset:
                     items.store(repeated or items.load(here + offset, lanes), there + offset)
                 items.store(repeated or items.load(here + last, lanes), there + last)
+
+    def every_other(self) -> None:
+        items, lanes = self.items, self.lanes
+        places = [2 * i + (2 * i >= lanes) for i in range(lanes)]
+        with self.e.loop(0, self.rows) as row, self.steps(self.columns, lanes) as left:
+            # The second half starts one early, so as to end on the last element.
+            start = self.source.at(row, left).address
+            halves = items.load(start, lanes), items.load(start + (lanes - 1) * self.size, lanes)
+            items.store(items.shuffle(*halves, places), self.to.at(row, left).address)
+
+    def singly(self) -> None:
+        """Several elements to a turn, along the longer side."""
+        e, items, is_wide = self.e, self.items, self.columns >= self.rows.at_most(_LONG)
+        to, source = (_turned_unless(is_wide, window) for window in (self.to, self.source))
+        lines, length = self.rows.where(is_wide, self.columns), self.columns.where(is_wide, self.rows)
+        for is_short in e.cases([length >= _UNROLLED]):
+            count = 1 if is_short else _UNROLLED
+            with e.loop(0, lines) as line, self.steps(length, count) as start:
+                here, there = (window.at(line, start).address.opaque() for window in (source, to))
+                for i in range(count):
+                    items.store(items.load(here + source.column_stride * i, 1), there + to.column_stride * i)
 
     def narrow(self) -> None:
         rows, columns, lanes = self.rows, self.columns, self.lanes

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from opsmith.runtime.buffer import Buffer
 from opsmith.runtime.cpu.primitives import call, words
@@ -19,6 +20,8 @@ MAX_LANES = 256
 _UNSTAGED_BLOCK = 16 * BLOCK
 _TILE = 32
 _SHORT_ROW = 256
+_TINY_PLANE = 24
+_WORTH_A_CALL, _WORTH_A_LOOP = 96, 1 << 17  # elements of a row, and of a launch
 _STAGE_BYTES = 8 * BLOCK + 192  # not a multiple of 4096, which would map all lanes to the same cache sets
 _BOOKKEEPING_BYTES = 33 << 11  # half a page off, so that loads from a stage do not alias stores to a large tensor
 
@@ -78,6 +81,20 @@ def plan_walk(lanes: Sequence[Buffer], *, staging: bool) -> Walk:
     return Walk([size for size, _ in merged], by_lane, (planes, rows, columns))
 
 
+def plan_rows(walk: Walk) -> tuple[Walk, tuple[int, ...]] | None:
+    """The walk by single rows, and the lanes that are constant along one, if those repay a loop of their own."""
+    steps, width = [strides[-1] for strides in walk.strides], walk.shape[-1]
+    fixed = tuple(lane for lane, step in enumerate(steps) if step == 0)
+    if (
+        width < _WORTH_A_CALL
+        or width > _UNSTAGED_BLOCK
+        or math.prod(walk.shape) < _WORTH_A_LOOP
+        or set(steps) != {0, 1}
+    ):
+        return None
+    return (replace(walk, block=(1, 1, width)), fixed) if any(any(walk.strides[lane]) for lane in fixed) else None
+
+
 def _is_transposed(outer_stride: int, inner_stride: int) -> bool:
     return abs(outer_stride) == 1 and abs(inner_stride) > 1
 
@@ -109,11 +126,7 @@ def sweep(arguments: int, frame: int, begin: int, end: int, total: int, workspac
         for index in range(lanes):
             lane = words(first_lane + index * lane_bytes)
             if block == begin or plane + row + column == 0:
-                address, rest = words(frame)[lane[LANE_SLOT]] + lane[LANE_OFFSET], outer
-                for axis in range(rank - 4, -1, -1):
-                    address += rest % header[SHAPE + axis] * lane[LANE_STRIDES + axis]
-                    rest //= header[SHAPE + axis]
-                origins[index] = address
+                origins[index] = _address(lane, frame, header, outer, rank - 3)
             address = origins[index] + plane * lane[last - 2] + row * lane[last - 1] + column * lane[last]
             passed[2 * index], passed[2 * index + 1] = 0, address
             if lane[LANE_MOVER] and header[LOOP]:
@@ -156,7 +169,38 @@ def _dense(address: int, size: Integers, itemsize: int) -> Integers:
 
 
 def _move(mover: int, source: Integers, target: Integers, size: Integers) -> None:
-    """Each side is an address and three strides."""
-    for plane in range(size[0]):
-        here, there = source[0] + plane * source[1], target[0] + plane * target[1]
-        call(mover, here, source[2], source[3], there, target[2], target[3], size[1], size[2])
+    """Each side is an address and three strides. Tiny planes go a row at a time, so that the calls are few."""
+    each, down = (2, 1) if size[1] * size[2] <= _TINY_PLANE and size[1] < size[0] else (1, 2)
+    for index in range(size[each - 1]):
+        here, there = source[0] + index * source[each], target[0] + index * target[each]
+        call(mover, here, source[down], source[3], there, target[down], target[3], size[down - 1], size[2])
+
+
+def sweep_rows(arguments: int, frame: int, begin: int, end: int, total: int, workspace: int) -> None:
+    """`sweep` for a walk from `plan_rows`, which stages nothing. The loop is called for each row."""
+    header, passed = words(arguments), words(workspace)
+    lanes, rank = header[LANES], header[RANK]
+    first_lane, lane_bytes = arguments + 8 * (SHAPE + rank), 8 * (LANE_STRIDES + rank)
+    for word in range(2 * header[OTHERS]):
+        passed[2 * lanes + word] = words(first_lane + lanes * lane_bytes)[word]
+    steps, height, width = words(workspace + _BOOKKEEPING_BYTES), header[SHAPE + rank - 2], header[SHAPE + rank - 1]
+    while begin < end:
+        for index in range(lanes):
+            lane = words(first_lane + index * lane_bytes)
+            passed[2 * index], steps[index] = 0, lane[LANE_STRIDES + rank - 2]
+            passed[2 * index + 1] = _address(lane, frame, header, begin, rank - 1)
+        rows = min(height - begin % height, end - begin)
+        for _ in range(rows):
+            call(header[LOOP], workspace, frame, 0, width, width, 0)
+            for index in range(lanes):
+                passed[2 * index + 1] += steps[index]
+        begin += rows
+
+
+def _address(lane: Any, frame: int, header: Any, position: int, axes: int) -> Any:
+    """Where a lane is at a flat position among the first `axes` axes."""
+    address = words(frame)[lane[LANE_SLOT]] + lane[LANE_OFFSET]
+    for axis in range(axes - 1, -1, -1):
+        address += position % header[SHAPE + axis] * lane[LANE_STRIDES + axis]
+        position //= header[SHAPE + axis]
+    return address

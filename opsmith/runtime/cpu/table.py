@@ -142,10 +142,14 @@ class _Encoder:
 
         main = None
         if size and len(lanes) > read:
-            if all(lane.is_contiguous and lane.dtype is kind for lane, kind in zip(lanes, kinds, strict=True)):
+            is_typed = all(lane.dtype is kind for lane, kind in zip(lanes, kinds, strict=True))
+            walk = None if is_typed and all(x.is_contiguous for x in lanes) else sweep.plan_walk(lanes, staging=True)
+            if walk is None:
                 main = Task(code["loop"], self.references(lanes) + others, size, size * len(lanes), launch)
+            elif is_typed and (rows := sweep.plan_rows(walk)):
+                loop = compiled_loop(launch.body, inputs, outputs, launch.real, rows[1]).addresses["loop"]
+                main = self._walk(launch, rows[0], lanes, [(0, 0)] * len(lanes), loop, read, others, sweep.sweep_rows)
             else:
-                walk = sweep.plan_walk(lanes, staging=True)
                 movers = []
                 for index, (lane, kind) in enumerate(zip(lanes, kinds, strict=True)):
                     ends = (lane.dtype, kind) if index < read else (kind, lane.dtype)
@@ -164,6 +168,7 @@ class _Encoder:
         loop: int,
         inputs: int,
         others: list[int],
+        walker: Callable[..., None] = sweep.sweep,
     ) -> Task:
         if len(lanes) + len(others) // 2 > sweep.MAX_LANES:
             raise ValueError(f"an elementwise kernel has at most {sweep.MAX_LANES} operands")
@@ -171,4 +176,4 @@ class _Encoder:
         words = [loop, len(lanes), inputs, len(others) // 2, len(walk.shape), *walk.block, order, *walk.shape]
         for lane, staging, strides in zip(lanes, movers, walk.strides, strict=True):
             words += *self.references([lane]), *staging, *(stride * lane.dtype.itemsize for stride in strides)
-        return Task(native_address(sweep.sweep), words + others, walk.blocks, lanes[0].size * len(lanes), launch)
+        return Task(native_address(walker), words + others, walk.blocks, lanes[0].size * len(lanes), launch)
