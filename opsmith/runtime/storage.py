@@ -10,6 +10,7 @@ class Storage:
     """Its writes are those counted one by one in `version`, and those that its batch counts for all members."""
 
     __slots__ = ("address", "batch", "block", "version")
+    is_borrowed = False  # whether another library may hold the memory without holding this
 
     def __init__(self, block: Any, address: int) -> None:
         self.block, self.address, self.version, self.batch = block, address, 0, _NO_BATCH

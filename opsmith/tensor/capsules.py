@@ -63,7 +63,7 @@ class _Holder:
 
 
 def pack(array: Array, device: tuple[int, int], **options: Any) -> Any:
-    is_bfloat16 = array.dtype == bfloat16.numpy
+    is_bfloat16 = array.dtype.name == bfloat16.name
     capsule = (array.view(np.uint16) if is_bfloat16 else array).__dlpack__(**options)
     description = _describe(capsule)[0]
     description.device_type, description.device_id = device

@@ -30,6 +30,7 @@ class _Borrowed(Storage):
     """Another library's memory. `block` lists the arrays that keep it alive."""
 
     __slots__ = ("__weakref__",)
+    is_borrowed = True
 
     @property
     def storage(self) -> Storage:

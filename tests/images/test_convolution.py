@@ -101,13 +101,23 @@ def test_planes_with_random_windows(planes):
     assert sum(map(bool, planes)) > 120
 
 
-def test_an_infinity_in_one_plane_spares_the_gradients_of_the_others(planes):
-    x = normal(2, 64, 7, 7)
-    x[:, 1::2] = np.inf
-    _, w = tensors = tracked(x, normal(64, 1, 3, 3))
-    out = F.conv2d(*tensors, padding=1, groups=64)
-    out.sum().backward()
-    assert all(planes) and np.isfinite(out.numpy()[:, ::2]).all() and np.isfinite(w.grad.numpy()[::2]).all()
+@pytest.mark.parametrize(("size", "stride"), [(9, 1), (16, 2), (300, 1), (302, 2)])
+def test_an_infinity_reaches_only_the_taps_that_read_it(planes, size, stride):
+    x, w = normal(2, 8, size, size), normal(8, 1, 3, 3)
+    for channel, place in enumerate([(5, 0), (0, 5), (-1, 4), (4, -1), (-1, -1), (size // 2, 1)]):
+        x[1, channel][place] = np.inf
+    tensors = tracked(x, w)
+    F.conv2d(*tensors, stride=stride, groups=8).sum().backward()
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))[:, :, ::stride, ::stride]
+    assert all(planes)
+    np.testing.assert_allclose(tensors[1].grad.numpy()[:, 0], windows.sum((0, 2, 3), "float64"), atol=0.01)
+
+
+@pytest.mark.parametrize(("vector_bytes", "vectors"), [(16, 4), (32, 2)])
+def test_planes_on_other_processors(monkeypatch, planes, vector_bytes, vectors):
+    monkeypatch.setattr(Tile, "for_target", lambda dtype: Tile(dtype, vector_bytes, vectors))
+    check_with_gradients(normal(2, 6, 17, vector_bytes), normal(6, 2, 3, 2), strides=[2, 1], groups=3)
+    assert {layout.tile.vector_bytes for layout in planes} == {vector_bytes}
 
 
 @pytest.mark.parametrize(("size", "options"), [(17, {"groups": 3}), (17, {"data_format": "NHWC"}), (5, {})])

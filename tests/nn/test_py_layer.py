@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import opsmith
@@ -63,3 +64,25 @@ def test_mistakes_name_the_layer():
         py_layer(lambda ctx, x, y: x + y, lambda ctx, grad: grad)(leaf(1.0), leaf(1.0)).backward()
     with opsmith.static.program_guard(opsmith.static.Program()), pytest.raises(NotImplementedError, match="Exp"):
         Exp.apply(opsmith.static.data("x", [1]))
+
+
+def test_a_gradient_on_borrowed_memory_is_copied():
+    reused = np.zeros(1, "float32")
+
+    def backward(ctx, grad):
+        reused[:] = 2 * grad.numpy()
+        return opsmith.from_dlpack(reused)
+
+    double, x = py_layer(lambda ctx, x: 2 * x, backward), leaf(1.0)
+    (returned,) = opsmith.grad(double(x), x)
+    (3 * double(x)).backward()
+    reused[:] = -1
+    assert (returned.item(), x.grad.item()) == (2, 6)
+
+
+def test_a_tracked_tensor_from_a_hook_becomes_a_plain_gradient():
+    x = leaf(1.0)
+    x.register_hook(lambda grad: leaf(5.0))
+    (returned,) = opsmith.grad(x * x, x)
+    (x * x).backward()
+    assert (returned.item(), returned.stop_gradient, x.grad.stop_gradient) == (5, True, True)

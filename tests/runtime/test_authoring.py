@@ -3,6 +3,7 @@
 import contextlib
 import math
 import threading
+import traceback
 
 import numba
 import numpy as np
@@ -135,6 +136,24 @@ def test_a_plan_calls_python_between_its_launches_on_the_callers_thread():
             plan()
             assert_array_equal(out, np.sort((2 * x + 0.5).reshape(-1, 2), 0).ravel())
     assert threads == {threading.get_ident()}
+
+
+def test_a_host_call_that_fails_leaves_no_array_on_freed_memory():
+    def inner(array):
+        raise KeyError
+
+    def fail(source, target):
+        try:
+            inner(source)
+        except KeyError as error:
+            raise LookupError from error
+
+    plan = prepare(lambda ctx, x, out: ctx.on_host(fail, x[::2], out=out[::2]), np.zeros(8), np.zeros(8))
+    with pytest.raises(LookupError) as caught:
+        plan()
+    errors = caught.value, caught.value.__cause__
+    frames = {f.f_code.co_name: f.f_locals for error in errors for f, _ in traceback.walk_tb(error.__traceback__)}
+    assert frames["fail"] == frames["inner"] == {}
 
 
 def test_numpy_extremes_keep_a_nan():

@@ -47,7 +47,7 @@ def literals(x, count, rate):
 def test_float32_stays_float32_and_vectorises_in_place():
     lane, numbers = loops.Operand("lane", float32), (loops.Operand("number", "int"), loops.Operand("number", "float"))
     with numba.core.compiler_lock.global_compiler_lock:
-        built = loops._build(literals, (lane, *numbers), (lane,), float32, "literals")
+        built = loops._build(literals, (lane, *numbers), (lane,), float32, (), "literals")
     text = str(built.library.get_function(built.symbols["loop"]))
     assert " x float>" in text and "memcheck" not in text
     assert " x double>" not in text and "fpext" not in text

@@ -149,7 +149,7 @@ def test_a_start_imports_ml_dtypes_only_for_bfloat16(python):
     script = """
         import io, sys, opsmith
         x = opsmith.nn.Linear(2, 2)(opsmith.ones([2]))
-        opsmith.save(x, io.BytesIO()), opsmith.finfo("float16")
+        opsmith.save(x, io.BytesIO()), opsmith.finfo("float16"), x.detach().__dlpack__()
         print("ml_dtypes" in sys.modules)
         import ml_dtypes, numpy
         print(opsmith.to_tensor(numpy.ones(1, ml_dtypes.bfloat16)).dtype)

@@ -28,8 +28,8 @@ def spread(grad: Any, places: Any, out: Any) -> None:
         else:
             for start in range(0, len(grads), inner):
                 for channel in range(inner):
-                    i = np.uint64(start + channel)
-                    sums[np.uint64(where[i] * inner + channel)] += grads[i]
+                    at = np.uint64(start + channel)
+                    sums[np.uint64(where[at] * inner + channel)] += grads[at]
 
 
 @kernel

@@ -192,9 +192,11 @@ def _accumulate(leaf: Tensor, box: list[Any]) -> None:
 
 def _owned(box: list[Any]) -> Any:
     """The tensor in the box if nothing else can see its memory, and otherwise a copy."""
-    if sys.getrefcount(box[0]) == 2 and sys.getrefcount(box[0]._storage) == 2 and box[0]._layout.is_contiguous:
-        return box[0]
-    return roles.copy(box[0])
+    is_alone = sys.getrefcount(box[0]) == 2 and sys.getrefcount(box[0]._storage) == 2
+    grad = box[0]
+    if is_alone and grad._layout.is_contiguous and not grad._storage.is_borrowed:
+        return grad if grad.stop_gradient or mode.grad_enabled else grad.detach()
+    return roles.copy(grad)
 
 
 _RETAIN = object()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -11,19 +12,18 @@ import numpy as np
 from opsmith.runtime.buffer import Buffer
 from opsmith.runtime.cpu.launcher import call_python
 from opsmith.runtime.cpu.primitives import c_function, words
-from opsmith.runtime.cpu.runner import FRAME_STATUS, INTERRUPTED
+from opsmith.runtime.cpu.runner import FRAME_STATUS, INTERRUPTED, give_gil, take_gil
 
-_take_gil, _give_gil = c_function("PyGILState_Ensure", "int"), c_function("PyGILState_Release", "void")
 _decref = c_function("Py_DecRef", "void")
 
 
 def call_back(arguments: int, frame: int, begin: int, end: int, total: int, workspace: int) -> None:
     """A launch whose arguments are a function from `with_arrays`, and references to its source and its target."""
     given, places = words(arguments), words(frame)
-    state = _take_gil()
+    state = take_gil()
     result = call_python(given[0], 2, places[given[1]] + given[2], places[given[3]] + given[4], 0)
     _decref(result)
-    _give_gil(state)
+    give_gil(state)
     if result == 0:
         places[FRAME_STATUS] = INTERRUPTED
 
@@ -36,6 +36,19 @@ def with_arrays(function: Callable[..., object], buffers: Sequence[Buffer]) -> C
         return np.asarray(SimpleNamespace(__array_interface__=interface | {"data": (address, False)})).view(dtype)
 
     def called(*addresses: int) -> None:
-        function(*(at(address, *form) for address, form in zip(addresses, forms, strict=True)))
+        try:
+            function(*(at(address, *form) for address, form in zip(addresses, forms, strict=True)))
+        except BaseException as error:
+            _drop_locals(error, set())
+            raise
 
     return called
+
+
+def _drop_locals(error: BaseException | None, seen: set[int]) -> None:
+    """The arrays' memory goes when the launch ends, and a debugger or a report would read them from the traceback."""
+    if error is not None and id(error) not in seen:
+        seen.add(id(error))
+        traceback.clear_frames(error.__traceback__)
+        _drop_locals(error.__cause__, seen)
+        _drop_locals(error.__context__, seen)

@@ -54,7 +54,7 @@ _SIGNAL_WORK, _SIGNAL_NS = 1_000_000, 50_000_000  # how often to read the clock,
 _CLOCK = time.CLOCK_MONOTONIC
 _clock_gettime = c_function("clock_gettime", "int")
 _this_thread = c_function("PyThread_get_thread_ident")
-_take_gil, _give_gil = c_function("PyGILState_Ensure", "int"), c_function("PyGILState_Release", "void")
+take_gil, give_gil = c_function("PyGILState_Ensure", "int"), c_function("PyGILState_Release", "void")
 _check_signals = c_function("PyErr_CheckSignals", "int")
 _sched_yield = c_function("sched_yield", "int")
 _acquire_lock = c_function("PyThread_acquire_lock", "int")
@@ -133,9 +133,9 @@ def _now() -> int:
 
 
 def _is_interrupted() -> bool:
-    state = _take_gil()
+    state = take_gil()
     has_raised: bool = _check_signals() != 0
-    _give_gil(state)
+    give_gil(state)
     return has_raised
 
 

@@ -148,20 +148,20 @@ def sweep(arguments: int, frame: int, begin: int, end: int, total: int, workspac
                     source = sources[0], given[last - 2], given[last - 1], given[last]
                 _move(lane[LANE_MOVER], source, (sources[index], lane[last - 2], lane[last - 1], lane[last]), size)
 
+        carry = True
         if header[PLANES_FIRST]:
-            plane += block_planes
-            if plane < depth:
-                continue
-            plane = depth - 1  # so that it wraps with the rows
-        column += block_columns
-        if column >= width:
-            column, row = 0, row + block_rows
-            if row >= height:
-                row, plane = 0, plane + block_planes
-                if plane >= depth:
-                    plane, outer = 0, outer + 1
-        if header[PLANES_FIRST]:
-            plane = 0
+            plane, carry = _advance(plane, block_planes, depth, carry)
+        column, carry = _advance(column, block_columns, width, carry)
+        row, carry = _advance(row, block_rows, height, carry)
+        if not header[PLANES_FIRST]:
+            plane, carry = _advance(plane, block_planes, depth, carry)
+        outer += carry
+
+
+def _advance(place: int, step: int, size: int, carry: bool) -> tuple[int, bool]:
+    """One digit of a counter: its next place, and whether it has wrapped."""
+    place += step * carry
+    return (0, True) if place >= size else (place, False)
 
 
 def _dense(address: int, size: Integers, itemsize: int) -> Integers:

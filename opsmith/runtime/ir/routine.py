@@ -27,6 +27,7 @@ class _Variant:
     runner: BlockRunner
     shared: list[int]  # the results that are not sure to be on memory of their own
     shortcut: Callable[[Sequence[Any]], list[Any]] | None = None
+    has_run: bool = False
 
 
 class Routine:
@@ -60,7 +61,8 @@ class Routine:
             results = variant.shortcut(arguments)
         else:
             results = variant.runner(Environment(zip(variant.inputs, arguments, strict=False)))
-            variant.shortcut = variant.runner.shortcut(variant.inputs, arguments)
+            if not variant.has_run:
+                variant.shortcut, variant.has_run = variant.runner.shortcut(variant.inputs, arguments), True
         for index in variant.shared:
             results[index] = copy_of(results[index])
         return results

@@ -29,9 +29,9 @@ def convolve(
     workspace: Any,
 ) -> None:
     """`weights` has the strides of its groups and its filters."""
-    (batch, groups, channels, filters, bundle, bands, band, turns), staging, summing = plan
-    height, width, period, period_across, sum_plane, sum_strand, in_sums, in_woven = summing
-    size, pitch, plane, _, in_stage = staging[2]
+    counts, sizes, (in_stage, in_sums, in_woven), axes, (height, width, period, period_across) = plan
+    batch, groups, channels, filters, bundle, bands, band, turns = counts
+    size, pitch, _, _, sum_plane, sum_strand = sizes
     bundles, space, strides = (groups + bundle - 1) // bundle, address_of(workspace), out[1]
     tasks, filter_bytes = batch * bundles * bands, period * sum_plane * size
     for worker in prange(workers):
@@ -40,9 +40,10 @@ def convolve(
             rest, top = task // bands, task % bands * band
             item, first = rest // bundles, rest % bundles * bundle
             count, run = min(bundle, groups - first), min(band, turns - top) * pitch * size
-            _stage(key, space, staging, _from(image, item, first * channels), top, count * channels)
+            source = _from(image, item, first * channels)
+            channel_bytes = _stage(key, space, in_stage, sizes, axes, source, top, count * channels)
             for index in range(count):
-                staged, group = space + in_stage + index * channels * staging[0][1] * plane * size, first + index
+                staged, group = space + in_stage + index * channels * channel_bytes, first + index
                 factors = address_of(weights[0]) + group * weights[1][0], weights[1][1]
                 starts = address_of(bias) + group * filters * size, size
                 for phase in range(len(phases)):
@@ -71,13 +72,14 @@ def convolve(
 
 @kernel
 def correlate(
-    key: str, image: Strided, out_grad: Strided, taps: Any, plan: Any, totals: Any, *, workspace: Any
+    key: str, image: Strided, out_grad: Strided, taps: Any, live: Any, plan: Any, totals: Any, *, workspace: Any
 ) -> None:
     """Add to the weights' gradient, [shares, groups, filters, taps, lanes]. Each share sums some of the bands."""
-    (batch, groups, channels, filters, bundle, bands, band, turns), staging, summing = plan
-    (size, pitch, plane, _, in_stage), width, grad_bytes = staging[2], summing[1], summing[4] * staging[2][0]
+    counts, sizes, (in_stage, in_sums, _), axes, (_, width, _, _) = plan
+    batch, groups, channels, filters, bundle, bands, band, turns = counts
+    size, pitch, _, _, sum_plane, _ = sizes
     shares, bundles, space = len(totals), (groups + bundle - 1) // bundle, address_of(workspace)
-    grads, table = space + summing[6], (address_of(taps), len(taps))
+    grads, grad_bytes, table = space + in_sums, sum_plane * size, (address_of(taps), len(taps))
     for task in prange(shares * bundles):
         share, first = task // bundles, task % bundles * bundle
         count = min(bundle, groups - first)
@@ -85,7 +87,8 @@ def correlate(
         for block in range(batch * bands * share // shares, batch * bands * (share + 1) // shares):
             item, top = block // bands, block % bands * band
             rows = min(band, turns - top)
-            _stage(key, space, staging, _from(image, item, first * channels), top, count * channels)
+            source = _from(image, item, first * channels)
+            channel_bytes = _stage(key, space, in_stage, sizes, axes, source, top, count * channels)
             if rows < band:
                 clear(key, grads, grads + count * filters * grad_bytes)
             for index in range(count * filters):
@@ -93,10 +96,10 @@ def correlate(
                 to = grads + index * grad_bytes, pitch * size, size
                 move(key, to, (start + top * down, down, across), rows, width)
             for index in range(count):
-                staged = space + in_stage + index * channels * staging[0][1] * plane * size
+                staged = space + in_stage + index * channels * channel_bytes
                 sums = address_of(totals[share, first + index]), totals.strides[2]
                 given = grads + index * filters * grad_bytes, grad_bytes
-                match(key, sums, given, table, staged, filters, rows * pitch * size)
+                match(key, sums, given, table, staged, address_of(live[int(rows < band)]), filters, rows * pitch * size)
 
 
 def _from(image: Any, item: int, channel: int) -> tuple[int, int, int, int]:
@@ -104,10 +107,13 @@ def _from(image: Any, item: int, channel: int) -> tuple[int, int, int, int]:
     return address_of(image[0]) + item * strides[0] + channel * strides[1], strides[1], strides[2], strides[3]
 
 
-def _stage(key: str, space: int, staging: Any, source: Any, top: int, planes: int) -> None:
-    """Copy the rows under a band, from turn `top` on. The padding between rows is zero already."""
-    (height, step, origin, depth, has_bands), (width, step_across, skipped, lead), sizes = staging
-    size, pitch, plane, strand, in_stage = sizes
+def _stage(key: str, space: int, in_stage: int, sizes: Any, axes: Any, source: Any, top: int, planes: int) -> Any:
+    """Copy the rows under a band, from turn `top` on, and return the stride of a staged channel.
+
+    The padding between rows is zero already.
+    """
+    (height, step, origin, depth, has_bands), (width, step_across, skipped, lead) = axes
+    size, pitch, plane, strand, _, _ = sizes
     row_bytes, plane_bytes = pitch * step_across * size, plane * step_across * size
     for phase in range(step):
         start = origin + top * step + phase
@@ -122,3 +128,4 @@ def _stage(key: str, space: int, staging: Any, source: Any, top: int, planes: in
             move(key, into, (line, step * source[2], source[3]), stop - first, width)
     if step_across > 1:
         move(key, (space + in_stage, strand * size, size), (space, size, step_across * size), step_across, strand)
+    return step * plane * size

@@ -56,14 +56,24 @@ class Planes:
         return is_roomy and fits
 
     def record(self) -> tuple[Any, ...]:
-        """The `plan` argument of a kernel: counts, how the image is staged, and how the sums lie."""
-        down, across, (woven, unwoven, sums, _) = self.down, self.across, self.ends
+        """The `plan` argument of a kernel: counts, sizes, the starts of the regions, the image's axes and the result's.
+
+        The workspace holds in turn the padded planes, the same split by column phase, the sums of each column phase,
+        and those woven together. Where there is only one phase, the two regions of a pair are the same.
+        """
+        down, across = self.down, self.across
         counts = self.batch, self.groups, self.channels, self.filters, self.bundle, self.bands, self.band, self.rows
+        sizes = self.size, self.pitch, self.plane, self.strand, self.sum_plane, self.sum_strand
+        starts = self.ends[0] * (across.step > 1), self.ends[1], self.ends[2 if across.period > 1 else 1]
         vertical = down.size, down.step, down.offsets[0], self.band + self.reach, int(self.bands > 1)
         horizontal = self.width, across.step, self.skipped, self.lead
-        staging = vertical, horizontal, (self.size, self.pitch, self.plane, self.strand, woven * (across.step > 1))
-        summing = down.outputs, across.outputs, down.period, across.period, self.sum_plane, self.sum_strand
-        return counts, staging, (*summing, unwoven, sums if across.period > 1 else unwoven)
+        return counts, sizes, starts, (vertical, horizontal), (down.outputs, across.outputs, down.period, across.period)
+
+    def live_places(self) -> Array:
+        """Which places of a run are outputs: in a whole band, and in the last."""
+        row, column = np.divmod(np.arange(self.sum_plane), self.pitch)
+        heights = self.band, self.rows - (self.rows - 1) // self.band * self.band
+        return np.array([(row < height) & (column < self.columns) for height in heights])
 
     def tables(self, strides: tuple[int, ...]) -> tuple[Array, Array]:
         """The taps' offsets in the stage and in weights of these strides; and each phase's offset and taps."""

@@ -1,7 +1,7 @@
 """The two register tiles. With `taps[k] = (s, t)`, for each filter f and along a run of places p,
 
 out[f][p] = bias[f] + sum over k of weights[f][t] * image[s + p]
-totals[f][k] += sum over p of grad[f][p] * image[s + p], as a vector that is yet to be folded
+totals[f][k] += sum over the live p of grad[f][p] * image[s + p], as a vector that is yet to be folded
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ def _write_slide(e: Emitter, tile: Tile, out: Rows, weights: Rows, bias: Rows, t
 
 
 def _write_match(e: Emitter, tile: Tile, totals: Rows, grad: Rows, taps: Table, *rest: Int) -> None:
-    image, filters, run = rest
+    image, live, filters, run = rest
     builder, items, lanes = e.builder, Elements(e, tile.compute, tile.compute), tile.lanes
     for count in _each_count(e, filters):
         together = range(TAPS_AT_ONCE[count])
@@ -67,7 +67,9 @@ def _write_match(e: Emitter, tile: Tile, totals: Rows, grad: Rows, taps: Table, 
             sums = {(f, k): e.variable(items.zeros(lanes)) for f in range(count) for k in together}
             with e.loop(0, run, tile.vector_bytes) as place:
                 shared = place.opaque()
-                values = [items.load(start + shared, lanes) for start in starts]
+                # A zero in the gradient would not do between rows, since the pixel there may be infinite.
+                is_live = builder.fcmp_ordered("!=", items.load(live + shared, lanes), items.zeros(lanes))
+                values = [builder.select(is_live, items.load(at + shared, lanes), items.zeros(lanes)) for at in starts]
                 for f in range(count):
                     factor = items.load(grad.of(f) + shared, lanes)
                     for k in together:
@@ -96,6 +98,8 @@ def slide(
 
 
 @intrinsic
-def match(typing: Any, key: Any, totals: Any, grad: Any, taps: Any, image: Any, filters: Any, run: Any) -> Any:
+def match(
+    typing: Any, key: Any, totals: Any, grad: Any, taps: Any, image: Any, live: Any, filters: Any, run: Any
+) -> Any:
     """The second formula. It reads whole vectors, and adds to whole sets of `TAPS_AT_ONCE`."""
-    return typed_routine(_write_match, (Rows, Rows, Table), key, totals, grad, taps, image, filters, run)
+    return typed_routine(_write_match, (Rows, Rows, Table), key, totals, grad, taps, image, live, filters, run)
