@@ -40,6 +40,7 @@ def check_with_gradients(x, w, **options):
 def layouts(monkeypatch):
     """Rules out planes, and lists the layouts that are planned, so that a test can tell which path it reached."""
     made, make = [], products.Layout
+    monkeypatch.setattr(products.masked, "vectors_for", lambda *_: None)
     monkeypatch.setattr(products.planar, "planes_for", lambda *_: None)
     monkeypatch.setattr(products, "Layout", lambda *args: made.append(make(*args)) or made[-1])
     return made
@@ -68,6 +69,7 @@ def test_each_method_across_blocks_and_ragged_panels(layouts, method, x, w, opti
 def planes(monkeypatch):
     """What was found for each product: a layout of planes, or None."""
     found, find = [], products.planar.planes_for
+    monkeypatch.setattr(products.masked, "vectors_for", lambda *_: None)
     monkeypatch.setattr(products.planar, "planes_for", lambda *args: found.append(find(*args)) or found[-1])
     return found
 
@@ -101,15 +103,43 @@ def test_planes_with_random_windows(planes):
     assert sum(map(bool, planes)) > 120
 
 
+@pytest.fixture
+def vectors(monkeypatch):
+    """The same for masked vectors, which a processor without AVX-512 gets in slow pieces."""
+    found, find = [], products.masked.vectors_for
+    monkeypatch.setattr(Tile, "for_target", lambda dtype: Tile(dtype, 64, 4))
+    monkeypatch.setattr(products.masked, "vectors_for", lambda *args: found.append(find(*args)) or found[-1])
+    return found
+
+
+def test_masked_vectors_with_random_sizes_and_paddings(vectors):
+    rng = np.random.default_rng(2)
+    for _ in range(80):
+        batch, groups, stride = rng.choice([1, 3, 19]).item(), *rng.integers(1, (6, 3)).tolist()
+        paddings = [1, 1] if rng.random() < 0.3 else rng.integers(0, 4, 4).tolist()
+        x, w = normal(batch, groups, *rng.integers(7, 66, 2)), normal(groups, 1, 3, 3)
+        check_with_gradients(x, w, groups=groups, strides=[stride, stride], paddings=paddings)
+    assert sum(map(bool, vectors)) > 220
+    assert {layout.across.form for layout in vectors if layout} == {"unit", "strided", "spread"}
+
+
+@pytest.mark.parametrize("options", [{"strides": [1, 2]}, {"strides": [3, 3]}, {"dilations": [2, 2]}])
+def test_masked_vectors_leave_other_windows_alone(monkeypatch, options):
+    monkeypatch.setattr(Tile, "has_masks", True)
+    check_with_gradients(normal(2, 3, 23, 29), normal(3, 1, 3, 3), groups=3, **options)
+
+
+@pytest.mark.parametrize("method", ["planes", "vectors"])
 @pytest.mark.parametrize(("size", "stride"), [(9, 1), (16, 2), (300, 1), (302, 2)])
-def test_an_infinity_reaches_only_the_taps_that_read_it(planes, size, stride):
-    x, w = normal(2, 8, size, size), normal(8, 1, 3, 3)
+def test_an_infinity_reaches_only_the_taps_that_read_it(request, method, size, stride):
+    found, batch = request.getfixturevalue(method), 2 + (method == "vectors")  # so that each is planned anew
+    x, w = normal(batch, 8, size, size), normal(8, 1, 3, 3)
     for channel, place in enumerate([(5, 0), (0, 5), (-1, 4), (4, -1), (-1, -1), (size // 2, 1)]):
         x[1, channel][place] = np.inf
     tensors = tracked(x, w)
     F.conv2d(*tensors, stride=stride, groups=8).sum().backward()
     windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))[:, :, ::stride, ::stride]
-    assert all(planes)
+    assert found and all(found)
     np.testing.assert_allclose(tensors[1].grad.numpy()[:, 0], windows.sum((0, 2, 3), "float64"), atol=0.01)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from opsmith.kernels.activations import relu
 from opsmith.kernels.conv import kernels, pointwise
 from opsmith.kernels.conv.layout import Layout, Reading, ceil_div
+from opsmith.kernels.conv.masked import lowering as masked
 from opsmith.kernels.conv.planar import lowering as planar
 from opsmith.kernels.conv.winograd import POINTS
 from opsmith.kernels.cuda import conv as cuda_conv
@@ -60,7 +61,9 @@ def filter_gradient(
     x, grad, result = _readable(ctx, x), _readable(ctx, grad), _in_compute_type(ctx, out)
     filters = _grouped(ctx, result, groups)
     x, grad, down, across = pointwise.unrolled(x, grad, *map(Reading.forward, slides))
-    if planes := planar.planes_for(x, filters, down, across):
+    if vectors := masked.vectors_for(x, grad, filters, down, across):
+        masked.filter_gradient(ctx, vectors, x, grad, filters)
+    elif planes := planar.planes_for(x, filters, down, across):
         planar.filter_gradient(ctx, planes, x, grad, filters)
     elif pointwise.is_product(x, grad, down, across) and filters.size * x.shape[0] <= x.size + grad.size:
         pointwise.filter_gradient(ctx, x, grad, filters)
@@ -123,7 +126,9 @@ def _convolve(
         return
     x, result = _readable(ctx, x), _in_compute_type(ctx, out)
     x, lines, down, across = pointwise.unrolled(x, result, down, across)
-    if planes := planar.planes_for(x, filters, down, across):
+    if vectors := masked.vectors_for(x, lines, filters, down, across):
+        masked.convolve(ctx, vectors, x, filters, bias, lines, rectify)
+    elif planes := planar.planes_for(x, filters, down, across):
         planar.convolve(ctx, planes, x, filters, bias, lines, rectify)
     elif pointwise.is_product(x, lines, down, across):
         pointwise.convolve(ctx, x, filters, bias, lines, rectify)

@@ -25,7 +25,7 @@ def clear(typing_context: Any, key: Any, start: Any, stop: Any) -> Any:
 @intrinsic
 def multiply(typing_context: Any, key: Any, mode: Any, operands: Any, rows: Any, depth: Any, columns: Any) -> Any:
     """The product that `tile` describes, for up to `Tile.columns` columns. It writes whole vectors."""
-    return _with_choice(tile.multiply, _PRODUCT, key, mode, operands, rows, depth, columns)
+    return with_choice(tile.multiply, _PRODUCT, key, mode, operands, rows, depth, columns)
 
 
 @intrinsic
@@ -34,10 +34,10 @@ def transform(
 ) -> Any:
     """One of Winograd's transforms, for whole vectors of channels."""
     records = Window, Window, Table, Table
-    return _with_choice(winograd.transform, records, key, name, to, source, targets, sources, channels)
+    return with_choice(winograd.transform, records, key, name, to, source, targets, sources, channels)
 
 
-def _with_choice(write: Any, records: Any, key: Any, choice: Any, *operands: Any) -> Any:
+def with_choice(write: Any, records: Any, key: Any, choice: Any, *operands: Any) -> Any:
     """`typed_routine`, with a second constant string that becomes the first argument of `write`."""
     if not (isinstance(key, types.StringLiteral) and isinstance(choice, types.StringLiteral)):
         return None

@@ -61,5 +61,10 @@ class Tile:
         return self.vector_bytes // self.compute.itemsize
 
     @property
+    def has_masks(self) -> bool:
+        """Whether any lanes of a load or a store can be left out at no cost, as on AVX-512."""
+        return self.vector_bytes == 64
+
+    @property
     def columns(self) -> int:
         return self.vectors * self.lanes

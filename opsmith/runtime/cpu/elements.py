@@ -26,9 +26,17 @@ class Elements:
         """With a `count`, the later lanes are zeros and their memory is not touched."""
         if count is None:
             return self._widen(self._load_stored(address, lanes))
-        kind = _vector(self.stored, lanes)
-        args = [address.pointer(kind), ir.IntType(32)(1), self._mask(count, lanes), ir.Constant(kind, None)]
+        return self.load_masked(address, self._mask(count, lanes))
+
+    def load_masked(self, address: Int, mask: Any) -> Any:
+        kind = _vector(self.stored, mask.type.count)
+        args = [address.pointer(kind), ir.IntType(32)(1), mask, ir.Constant(kind, None)]
         return self._widen(self._call(f"masked.load.{_mangled(kind)}.p0", kind, args))
+
+    def mask_of(self, bits: Int, lanes: int) -> Any:
+        return self.builder.bitcast(
+            self.builder.trunc(bits.value, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes)
+        )
 
     def load_pieces(self, addresses: Sequence[Int], lanes: int) -> Any:
         """One vector, made of `lanes` elements from each address."""
@@ -57,20 +65,20 @@ class Elements:
         return self.shuffle(element, element, [0] * lanes)
 
     def store(self, value: Any, address: Int, count: Int | None = None) -> None:
-        if self.stored.is_half:
-            value = halves.narrow(self.builder, value, self.stored)
-        elif self.stored is not self.compute:
-            value = self.builder.trunc(value, _vector(self.stored, value.type.count))
         if count is None:
+            value = self._narrow(value)
             self.builder.store(value, address.pointer(value.type), align=1)
         else:
-            args = [
-                value,
-                address.pointer(value.type),
-                ir.IntType(32)(1),
-                self._mask(count, value.type.count),
-            ]
-            self._call(f"masked.store.{_mangled(value.type)}.p0", ir.VoidType(), args)
+            self.store_masked(value, address, self._mask(count, value.type.count))
+
+    def store_masked(self, value: Any, address: Int, mask: Any) -> None:
+        value = self._narrow(value)
+        args = [value, address.pointer(value.type), ir.IntType(32)(1), mask]
+        self._call(f"masked.store.{_mangled(value.type)}.p0", ir.VoidType(), args)
+
+    def prefetch(self, address: Int) -> None:
+        """Start fetching a line for reading. The address need not be valid."""
+        self._call("prefetch.p0", ir.VoidType(), [address.pointer(ir.IntType(8)), *map(ir.IntType(32), (0, 3, 1))])
 
     def shuffle(self, a: Any, b: Any, places: Sequence[int]) -> Any:
         mask = ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places))
@@ -116,6 +124,13 @@ class Elements:
             return halves.widen(self.builder, value, self.stored)
         extend = self.builder.zext if self.stored is uint8 else self.builder.sext
         return extend(value, _vector(self.compute, value.type.count))
+
+    def _narrow(self, value: Any) -> Any:
+        if self.stored is self.compute:
+            return value
+        if self.stored.is_half:
+            return halves.narrow(self.builder, value, self.stored)
+        return self.builder.trunc(value, _vector(self.stored, value.type.count))
 
     def _call(self, name: str, result: Any, args: list[Any]) -> Any:
         signature = ir.FunctionType(result, [arg.type for arg in args])

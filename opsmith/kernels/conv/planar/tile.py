@@ -21,12 +21,12 @@ MOST_FILTERS, MOST_VECTORS = max(_VECTORS), _VECTORS[1]
 
 
 class Rows(NamedTuple):
-    """Something that each filter has one of."""
+    """Things at even distances, such as one for each filter."""
 
     address: Int
     stride: Int
 
-    def of(self, index: int) -> Int:
+    def of(self, index: Int | int) -> Int:
         return self.address + self.stride * index
 
 
