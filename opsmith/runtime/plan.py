@@ -102,7 +102,7 @@ def slots_in(values: Iterable[Any]) -> Iterator[Slot]:
 def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
     """Offsets in one arena for the memory that the plan allocates and does not return, and the arena's size.
 
-    A block is reused once the last step that touches it is over.
+    A block is reused once the last step that touches it is over, or in that step by a sweep that can work in place.
     """
     kept = set(slots_in(plan.results))
     spans: dict[Slot, list[int]] = {}
@@ -112,18 +112,36 @@ def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
                 spans.setdefault(slot, [index, index])[1] = index
     offsets: dict[Slot, int] = {}
     free: list[tuple[int, int]] = []  # (size, offset), by size
-    ending: dict[int, list[tuple[int, int]]] = {}
+    ending: dict[int, dict[Slot, tuple[int, int]]] = {}
     total = released = 0
     for slot, (first, last) in spans.items():
         while released < first:
-            for block in ending.pop(released, ()):
+            for block in ending.pop(released, {}).values():
                 bisect.insort_left(free, block, key=_size)
             released += 1
         size = -(-(slot.nbytes or 0) // alignment) * alignment
         fit = bisect.bisect_left(free, size, key=_size)  # of equal blocks the latest freed, which is still in cache
-        if fit < len(free) and free[fit][0] <= 2 * size:
+        spent = ending.get(first, {})
+        if donor := next((other for other in _overwritable(plan.steps[first], slot) if other in spent), None):
+            size, offsets[slot] = spent.pop(donor)
+        elif fit < len(free) and free[fit][0] <= 2 * size:
             size, offsets[slot] = free.pop(fit)
         else:
             offsets[slot], total = total, total + size
-        ending.setdefault(last, []).append((size, offsets[slot]))
+        ending.setdefault(last, {})[slot] = size, offsets[slot]
     return offsets, total
+
+
+def _overwritable(step: tuple[Launch, ...], slot: Slot) -> Iterator[Slot]:
+    """The slots that a lone sweep only reads, each element just where it writes the same one of `slot`."""
+    sweep = step[0]
+    if len(step) > 1 or not isinstance(sweep, Sweep) or sweep.skips:
+        return
+    uses = list(sweep.slots())
+    out = next((x for x in sweep.outputs if isinstance(x, Buffer) and x.slot is slot), None)
+    if out is None or uses.count(slot) > 1:
+        return
+    for x in sweep.inputs:
+        is_alike = isinstance(x, Buffer) and x.dtype is out.dtype and (x.strides, x.offset) == (out.strides, out.offset)
+        if is_alike and x.slot.nbytes == slot.nbytes and uses.count(x.slot) == 1:
+            yield x.slot

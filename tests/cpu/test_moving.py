@@ -34,7 +34,16 @@ def test_every_small_matrix_in_every_layout(dtype):
             assert (wide[-1] == 255).all() and (wide[:, -1] == 255).all()
 
 
-@pytest.mark.parametrize("shape", [(3, 700, 9, 3), (41, 2, 130, 37), (2100, 5, 4, 2)])
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
+def test_a_short_row_repeated(dtype):
+    for shape in itertools.product([63, 64, 65, 211], range(1, 18)):
+        source = spread(before_a_guard_page(counted((1, shape[1]), dtype) + 1), shape)
+        target = before_a_guard_page(np.zeros(shape, dtype))
+        run(Context.copy, source, target)
+        assert_array_equal(target, source)
+
+
+@pytest.mark.parametrize("shape", [(3, 700, 9, 3), (41, 2, 130, 37), (2100, 5, 4, 2), (300, 8, 9, 4)])
 def test_every_order_of_four_axes(shape):
     x = counted(shape)
     for order in itertools.permutations(range(4)):

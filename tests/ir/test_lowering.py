@@ -61,20 +61,30 @@ def test_a_users_op_and_built_in_ones_become_one_kernel(ops, main, plans):
     assert_allclose(fused, plain, rtol=1e-6)
 
 
-def test_a_chain_needs_two_buffers_however_long_it_is(main, plans):
-    x = static.data("x", [64, 8])
+@pytest.mark.parametrize(
+    ("link", "buffers"),
+    [
+        (lambda x, tanh: tanh(x), 1),
+        (lambda x, tanh: tanh(x.T), 2),
+        (lambda x, tanh: x - x.T, 2),
+        (lambda x, tanh: x - x[1], 2),
+        (lambda x, tanh: tanh(x) - x, 2),
+    ],
+    ids=["in place", "transposed", "read both ways", "broadcast", "read later"],
+)
+def test_a_chain_needs_few_buffers_however_long_it_is(main, plans, link, buffers):
+    x, expected = static.data("x", [64, 64]), (fed := np.random.default_rng(0).normal(size=(64, 64)).astype("float32"))
     for _ in range(20):
-        x = opsmith.tanh(x)
-    static.Executor(optimize=False).run(main, {"x": batch(64)}, [x])
-    offsets, size = pack_scratch(plans[-1], 64)
-    assert len(offsets) == 19 and size == 2 * batch(64).nbytes
+        x, expected = link(x, opsmith.tanh), link(expected, np.tanh)
+    assert_allclose(static.Executor(optimize=False).run(main, {"x": fed}, [x])[0], expected, rtol=1e-4, atol=1e-5)
+    assert pack_scratch(plans[-1], 64)[1] == buffers * fed.nbytes
 
 
 def test_a_new_batch_size_compiles_nothing(step):
-    step(batch(4))
+    step(batch(4)), step(batch(300))  # a long sum has a second pass, which is another kernel
     compiled = []
     with watch_compiles(compiled.append):
-        for rows in (1, 7, 300):
+        for rows in (1, 7, 301, 2000):
             step(batch(rows))
     assert compiled == []
 

@@ -49,6 +49,8 @@ class _Squares:
         self.items, self.bytes = Elements(e, tile.compute, tile.compute), Elements(e, uint8, int32)
         self.lanes, self.row, self.column = lanes, row, column
         self.lines = [whole.at(row * 2 + i, column * 2).address for i in range(2)]
+        for line in self.lines:
+            self.items.prefetch_beyond(line)
 
     def load_corners(self) -> list[Any]:
         lines = [self.items.load(address, 2 * self.lanes) for address in self.lines]

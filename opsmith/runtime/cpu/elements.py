@@ -10,6 +10,8 @@ from opsmith.runtime.cpu import halves
 from opsmith.runtime.cpu.emitter import Emitter, Int
 from opsmith.runtime.dtypes import DType, float32, float64, uint8
 
+_AHEAD = 2048  # bytes
+
 
 class Elements:
     """Every value is a vector; a single element is a vector of one lane."""
@@ -76,9 +78,10 @@ class Elements:
         args = [value, address.pointer(value.type), ir.IntType(32)(1), mask]
         self._call(f"masked.store.{_mangled(value.type)}.p0", ir.VoidType(), args)
 
-    def prefetch(self, address: Int) -> None:
-        """Start fetching a line for reading. The address need not be valid."""
-        self._call("prefetch.p0", ir.VoidType(), [address.pointer(ir.IntType(8)), *map(ir.IntType(32), (0, 3, 1))])
+    def prefetch_beyond(self, address: Int) -> None:
+        """Start fetching a line some way on, which need not be valid. A loop with long turns otherwise waits for it."""
+        pointer = (address + _AHEAD).pointer(ir.IntType(8))
+        self._call("prefetch.p0", ir.VoidType(), [pointer, *map(ir.IntType(32), (0, 3, 1))])
 
     def shuffle(self, a: Any, b: Any, places: Sequence[int]) -> Any:
         mask = ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places))

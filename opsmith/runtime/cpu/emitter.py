@@ -29,6 +29,9 @@ class Int:
     def __floordiv__(self, other: int) -> Int:
         return Int(self.builder, self.builder.udiv(self.value, _raw(other)))
 
+    def __mod__(self, other: Int | int) -> Int:
+        return Int(self.builder, self.builder.urem(self.value, _raw(other)))
+
     def __lt__(self, other: Int | int) -> Any:
         return self.builder.icmp_signed("<", self.value, _raw(other))
 

@@ -1,4 +1,4 @@
-"""Native functions that copy a two-dimensional block between any strides and dtypes."""
+"""Native functions that copy a three-dimensional block between any strides and dtypes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from opsmith.runtime.dtypes import DType, as_dtype
 
 @functools.cache
 def mover(source: DType, target: DType) -> int:
-    """The address of `move(source, row_stride, stride, target, row_stride, stride, rows, columns)`, in bytes."""
+    """The address of `move(*source, *target, *sizes)`. Each side is an address and three strides in bytes."""
     if source is target:
         source = target = as_dtype(f"int{8 * source.itemsize}")
     label = f"copy ({source} to {target})"
@@ -23,10 +23,12 @@ def mover(source: DType, target: DType) -> int:
 def _build(source: DType, target: DType) -> native.Built:
     context = native.compiler()
     module = context.create_module("move")
-    builder = native.new_function(module, f"opsmith_move_{source}_{target}", 8)
+    builder = native.new_function(module, f"opsmith_move_{source}_{target}", 11)
     if source is target:
         given = [Int(builder, value) for value in builder.function.args[2:]]
-        moving.move(Emitter(builder), source.itemsize, Window(*given[3:6]), Window(*given[:3]), *given[6:])
+        (start, step, *strides), (into, into_step, *into_strides), (planes, *shape) = given[:4], given[4:8], given[8:]
+        windows = Window(into, *into_strides), Window(start, *strides)
+        moving.move(Emitter(builder), source.itemsize, *windows, *shape, planes, into_step, step)
         builder.ret(ir.IntType(32)(0))
     else:
         _write_conversion(context, builder, source, target)
@@ -34,7 +36,8 @@ def _build(source: DType, target: DType) -> native.Built:
 
 
 def _write_conversion(context: Any, builder: Any, source: DType, target: DType) -> None:
-    start, row_stride, stride, into, into_row_stride, into_stride, rows, columns = builder.function.args[2:]
+    start, plane_stride, row_stride, stride = builder.function.args[2:6]
+    into, into_plane_stride, into_row_stride, into_stride, planes, rows, columns = builder.function.args[6:]
     word = rows.type
 
     def element(address: Any, offset: Any, dtype: DType) -> Any:
@@ -46,9 +49,11 @@ def _write_conversion(context: Any, builder: Any, source: DType, target: DType) 
         return convert.to_memory(context, builder, value, convert.numba_type(source.compute), target)
 
     def copy(step: Any, into_step: Any) -> None:
-        with cgutils.for_range(builder, rows) as row:
-            here = builder.add(start, builder.mul(row.index, row_stride))
-            there = builder.add(into, builder.mul(row.index, into_row_stride))
+        with cgutils.for_range(builder, planes) as plane, cgutils.for_range(builder, rows) as row:
+            here, there = (
+                builder.add(first, builder.add(builder.mul(plane.index, deep), builder.mul(row.index, down)))
+                for first, deep, down in ((start, plane_stride, row_stride), (into, into_plane_stride, into_row_stride))
+            )
             repeated = load(here, word(0)) if step is None else None
             with cgutils.for_range(builder, columns) as column:
                 value = repeated or load(here, builder.mul(column.index, step))

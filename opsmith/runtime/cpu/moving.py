@@ -19,13 +19,17 @@ _STRANDS = 2, 3, 4  # a dense matrix this narrow is woven or unwoven by shuffles
 _UNROLLED, _LONG = 4, 16
 
 
-def move(e: Emitter, size: int, to: Window, source: Window, rows: Int, columns: Int) -> None:
-    """Elements have `size` bytes. Vectors run along the rows of `to`, or along its columns if those are dense."""
+def move(e: Emitter, size: int, to: Window, source: Window, rows: Int, columns: Int, *stack: Int) -> None:
+    """Elements have `size` bytes. Vectors run along the rows of `to`, or along its columns if those are dense.
+
+    A `stack` repeats the move: it is a number of matrices, and how far apart they are in `to` and in `source`.
+    """
     keeps = e.all_of(to.column_stride.equals(size), e.builder.or_(columns >= 2, rows < 2))
     keeps = e.builder.or_(keeps, e.builder.not_(to.row_stride.equals(size)))
     windows = (_turned_unless(keeps, window) for window in (to, source))
     shape = rows.where(keeps, columns), columns.where(keeps, rows)
-    e.call(f"move_{size}", lambda inner, *rest: _Move(inner, size, *rest).write(), *windows, *shape)
+    name = f"move_{size}" + "_stack" * bool(stack)
+    e.call(name, lambda inner, *rest: _Move(inner, size, *rest).write(), *windows, *shape, *stack)
 
 
 def _turned_unless(keeps: object, window: Window) -> Window:
@@ -34,7 +38,8 @@ def _turned_unless(keeps: object, window: Window) -> Window:
 
 
 class _Move:
-    def __init__(self, e: Emitter, size: int, to: Window, source: Window, rows: Int, columns: Int) -> None:
+    def __init__(self, e: Emitter, size: int, to: Window, source: Window, rows: Int, columns: Int, *stack: Int) -> None:
+        self.stack = stack
         self.e, self.size, self.to, self.source, self.rows, self.columns = e, size, to, source, rows, columns
         self.items = Elements(e, _CARRIERS[size], _CARRIERS[size])
         self.lanes = min(target().vector_bytes // size, 16)
@@ -42,6 +47,9 @@ class _Move:
     def write(self) -> None:
         e, size, source = self.e, self.size, self.source
         with e.when(e.all_of(self.to.column_stride.equals(size), self.columns >= 2)):
+            is_dense, is_long = self.to.row_stride.equals(self.columns * size), self.rows >= 4 * self.lanes
+            with self.way(source.row_stride.equals(0), self.columns < self.lanes, is_dense, is_long):
+                self.repeat_row()
             with self.way(source.column_stride.equals(size)):
                 self.copy(repeats=False)
             with e.when(source.row_stride.equals(size)):
@@ -52,14 +60,29 @@ class _Move:
                 self.transpose()
             with self.way(source.column_stride.equals(2 * size), self.columns >= self.lanes):
                 self.every_other()
-        self.singly()
+        with self.each_matrix():
+            self.singly()
 
     @contextlib.contextmanager
     def way(self, *conditions: object) -> Iterator[None]:
         """What the block writes does the whole job, if the conditions hold."""
         with self.e.when(self.e.all_of(*conditions)):
-            yield
+            with self.each_matrix():
+                yield
             self.e.builder.ret_void()
+
+    @contextlib.contextmanager
+    def each_matrix(self) -> Iterator[None]:
+        """This loop is inside the choice of a way, which takes longer than moving a tiny matrix."""
+        if not self.stack:
+            yield
+            return
+        (count, to_step, source_step), to, source = self.stack, self.to, self.source
+        with self.e.loop(0, count) as index:
+            self.to = to._replace(address=to.address + to_step * index)
+            self.source = source._replace(address=source.address + source_step * index)
+            yield
+        self.to, self.source = to, source
 
     @contextlib.contextmanager
     def steps(self, count: Int, step: int | Int) -> Iterator[Int]:
@@ -79,6 +102,17 @@ class _Move:
                 with e.loop(0, last, lanes * size) if lanes == widest else contextlib.nullcontext(0) as offset:
                     items.store(repeated or items.load(here + offset, lanes), there + offset)
                 items.store(repeated or items.load(here + last, lanes), there + last)
+
+    def repeat_row(self) -> None:
+        """The first rows, written singly, are a pattern from which a vector for any place can be loaded."""
+        e, items, lanes, columns, start = self.e, self.items, self.lanes, self.columns, self.to.address
+        with e.loop(0, 2 * lanes, columns) as first, e.loop(0, columns) as column:
+            items.store(items.load(self.source.at(0, column).address, 1), start + (first + column) * self.size)
+        last = self.rows * columns - lanes
+        pattern, ending = (items.load(start + offset, lanes) for offset in (0, last % columns * self.size))
+        with e.loop(0, last * self.size, (e.constant(lanes) - e.constant(lanes) % columns) * self.size) as offset:
+            items.store(pattern, start + offset)
+        items.store(ending, start + last * self.size)
 
     def every_other(self) -> None:
         items, lanes = self.items, self.lanes
@@ -112,7 +146,9 @@ class _Move:
 
     def transpose(self) -> None:
         lanes, group = self.lanes, min(16 // self.size, 8)
-        for height, width in dict.fromkeys([(lanes, lanes), (group, lanes), (group, group)]):
+        for height, width in dict.fromkeys(
+            [(lanes, lanes), (group, lanes), (group, min(2 * group, lanes)), (group, group)]
+        ):
             with self.way(self.rows >= height, self.columns >= width):
                 self.tiles(height, width, group)
 

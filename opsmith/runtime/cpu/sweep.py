@@ -20,7 +20,7 @@ MAX_LANES = 256
 _UNSTAGED_BLOCK = 16 * BLOCK
 _TILE = 32
 _SHORT_ROW = 256
-_TINY_PLANE = 24
+_TINY_PLANE = 15
 _WORTH_A_CALL, _WORTH_A_LOOP = 96, 1 << 17  # elements of a row, and of a launch
 _STAGE_BYTES = 8 * BLOCK + 192  # not a multiple of 4096, which would map all lanes to the same cache sets
 _BOOKKEEPING_BYTES = 33 << 11  # half a page off, so that loads from a stage do not alias stores to a large tensor
@@ -65,6 +65,9 @@ def plan_walk(lanes: Sequence[Buffer], *, staging: bool) -> Walk:
     across = next((i for i, (_, s) in enumerate(merged[:-1]) if any(map(_is_transposed, s, inner))), None)
     if across is not None:
         merged.insert(-1, merged.pop(across))
+    if merged[-3][0] * merged[-2][0] * width < _SHORT_ROW:  # a block would not repay its bookkeeping
+        deep = max(range(len(merged) - 2), key=lambda i: (min(merged[i][0], _TILE), i))
+        merged.insert(-2, merged.pop(deep))
     (depth, _), (height, outer) = merged[-3:-1]
     limit = BLOCK if staging else _UNSTAGED_BLOCK
     # A row that repeats is staged once, so long ones are worth taking several at a time too.
@@ -169,11 +172,13 @@ def _dense(address: int, size: Integers, itemsize: int) -> Integers:
 
 
 def _move(mover: int, source: Integers, target: Integers, size: Integers) -> None:
-    """Each side is an address and three strides. Tiny planes go a row at a time, so that the calls are few."""
-    each, down = (2, 1) if size[1] * size[2] <= _TINY_PLANE and size[1] < size[0] else (1, 2)
-    for index in range(size[each - 1]):
-        here, there = source[0] + index * source[each], target[0] + index * target[each]
-        call(mover, here, source[down], source[3], there, target[down], target[3], size[down - 1], size[2])
+    """Each side is an address and three strides. Tiny planes go a row at a time, so that the loops are long."""
+    (here, deep, down, across), (there, to_deep, to_down, to_across), (planes, rows, columns) = source, target, size
+    if deep == rows * down and to_deep == rows * to_down:
+        planes, rows = 1, planes * rows
+    elif rows * columns <= _TINY_PLANE and rows < planes:
+        planes, rows, deep, down, to_deep, to_down = rows, planes, down, deep, to_down, to_deep
+    call(mover, here, deep, down, across, there, to_deep, to_down, to_across, planes, rows, columns)
 
 
 def sweep_rows(arguments: int, frame: int, begin: int, end: int, total: int, workspace: int) -> None:

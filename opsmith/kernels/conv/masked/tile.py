@@ -15,7 +15,6 @@ from opsmith.runtime.cpu.emitter import Emitter, Int
 
 Tap = tuple[int, int]
 _WINDOW = [(i, j) for i in range(TAPS) for j in range(TAPS)]
-_AHEAD = 2048  # bytes; without a prefetch, large planes take up to three times as long
 
 
 class Entries(NamedTuple):
@@ -67,7 +66,7 @@ class _Vector:
 
     def prefetch(self, start: Int, vectors: int) -> None:
         for i in range(vectors):
-            self.items.prefetch(start + _AHEAD + i * self.lanes * self.items.size)
+            self.items.prefetch_beyond(start + i * self.lanes * self.items.size)
 
 
 def _gathered(vector: _Vector, rows: list[Any], factors: dict[Tap, Any], total: Any) -> list[Any]:
