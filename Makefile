@@ -47,8 +47,9 @@ gpu-check: $(CUDA) ## On a machine with a GPU: the conformance suite, and then t
 	$(BIN)/pytest -q tests/peers/test_torch_cuda.py
 	$(BIN)/python -m benchmarks.gpu
 
-bench: $(PEERS) ## Time opsmith beside its peers; ONLY="matmul add" picks suites
-	$(BIN)/python -m benchmarks $(ONLY)
+bench: $(PEERS) ## Time opsmith beside its peers; ONLY="matmul ops" picks suites, and RECORD=1 updates the docs
+	$(BIN)/python -m benchmarks $(ONLY) $(if $(RECORD),--record)
+	$(if $(ONLY),,$(BIN)/python -m benchmarks.ranks $(if $(RECORD),--record))
 
 clean:
 	rm -rf $(VENV) build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

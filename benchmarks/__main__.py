@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from benchmarks import page
 from benchmarks.case import SUITES, cases_of
 from benchmarks.harness import Harness, Result
 
@@ -17,24 +18,30 @@ def main(
     match: Annotated[str, typer.Option(help="Run only the cases whose name holds this text.")] = "",
     rounds: Annotated[int, typer.Option(min=1, help="Turns that each contender takes.")] = 7,
     every_peer: Annotated[bool, typer.Option(help="Show the slower peers too.")] = False,
+    record: Annotated[bool, typer.Option(help="Write the rows and their charts into docs/performance.md.")] = False,
 ) -> None:
     """Time opsmith beside its peers. Run nothing else meanwhile."""
     if unknown := sorted(set(suites or ()) - set(SUITES)):
         raise typer.BadParameter(f"no suite is called {unknown[0]!r}; they are {', '.join(SUITES)}")
+    if not any(match in case.name for suite in suites or SUITES for case in cases_of(suite)):
+        raise typer.BadParameter(f"no case has {match!r} in its name")
     with contextlib.closing(Harness(rounds)) as harness:
         for suite in suites or SUITES:
             chosen = [(index, case) for index, case in enumerate(cases_of(suite)) if match in case.name]
             if not chosen:
                 continue
             print(f"\n### {suite} ({harness.cores} cores, median of {rounds} turns)\n")
-            print("| Work | opsmith | Fastest peer | Ratio | Target |\n|---|--:|---|--:|---|", flush=True)
-            ratios = []
+            print(page.HEADER, flush=True)
+            ratios, rows = [], []
             for index, case in chosen:
                 result = harness.run(suite, index, case)
                 for name in result.ours:
                     ratios.append(result.ratio(name))
-                    print(_row(result, name, every_peer), flush=True)
+                    rows.append(_row(result, name, every_peer))
+                    print(rows[-1], flush=True)
             print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}x")
+            if record:
+                page.record(suite, rows, whole=not match)
 
 
 def _row(result: Result, name: str, every_peer: bool) -> str:

@@ -16,6 +16,7 @@ import numpy as np
 import typer
 
 import opsmith
+from benchmarks import page
 from benchmarks.models import CNN, RATE, build
 from opsmith import distributed as dist
 
@@ -25,6 +26,7 @@ TARGET = 1.7
 def main(
     rounds: Annotated[int, typer.Option(min=1, help="Turns that each number of ranks takes.")] = 5,
     steps: Annotated[int, typer.Option(min=1, help="Timed steps in a turn.")] = 200,
+    record: Annotated[bool, typer.Option(help="Write the row and its chart into docs/performance.md.")] = False,
     as_rank: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """The ranks split each batch, so both jobs do the same work."""
@@ -34,8 +36,11 @@ def main(
     turns = [(_launch(1, steps), _launch(2, steps)) for _ in range(rounds)]
     one, two = map(statistics.median, zip(*turns, strict=True))
     verdict = f"{TARGET}x" + ("" if one / two >= TARGET else ", missed")
-    print("| Work | Two ranks | One rank | Ratio | Target |\n|---|--:|--:|--:|---|")
-    print(f"| {CNN.label} | {two * 1e3:.3g} ms | {one * 1e3:.3g} ms | {one / two:.2f}x | {verdict} |")
+    times = f"{two * 1e3:.3g} ms | one rank {one * 1e3:.3g} ms"
+    row = f"| {CNN.label}, two ranks | {times} | {one / two:.2f}x | {verdict} |"
+    print(f"\n### ranks (median of {rounds} turns)\n", page.HEADER, row, sep="\n")
+    if record:
+        page.record("ranks", [row], whole=True)
 
 
 def _launch(ranks: int, steps: int) -> float:
