@@ -114,7 +114,7 @@ class Auditor(Interpreter):
         return super().tensor(buffer, frame)
 
     def array(self, buffer: Buffer, frame: Frame) -> Array:
-        array = super().array(buffer, frame).view()  # NumPy lets only a view be declared writable
+        array = super().array(buffer, frame)
         array.flags.writeable = frame[buffer.slot]._storage not in self._protected
         return array
 

@@ -115,3 +115,12 @@ def test_copy_keeps_a_leaf_a_leaf_and_a_history_true():
     assert leaf.grad.tolist() == [0, 0] and source.grad.tolist() == [2]
     with pytest.raises(ValueError, match="broadcast"):
         source.copy_(leaf)
+
+
+def test_an_array_on_a_tensor_can_be_made_writable_again():
+    tensor = opsmith.zeros([2])
+    array = np.asarray(tensor)
+    array.setflags(write=False)
+    array.setflags(write=True)
+    array[0] = 1
+    assert tensor.tolist() == [1, 0]

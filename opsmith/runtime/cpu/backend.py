@@ -75,8 +75,8 @@ class CpuBackend:
         return new_tensor(layout, Storage(array, address), address)
 
     def to_host(self, tensor: Tensor) -> np.ndarray[Any, Any]:
-        exported = np.asarray(_Exported(tensor))
-        return exported.view(bfloat16.numpy) if tensor._layout.dtype is bfloat16 else exported
+        # Always a view: NumPy refuses `setflags(write=True)` on an array that is straight from an interface.
+        return np.asarray(_Exported(tensor)).view(tensor._layout.dtype.numpy)
 
     def prepare(self, plan: Plan, *, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
         if interpreter := current_interpreter():
