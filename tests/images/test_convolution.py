@@ -103,6 +103,15 @@ def test_planes_with_random_windows(planes):
     assert sum(map(bool, planes)) > 120
 
 
+def test_an_infinity_in_one_plane_spares_the_gradients_of_the_others(planes):
+    x = normal(2, 64, 7, 7)
+    x[:, 1::2] = np.inf
+    _, w = tensors = tracked(x, normal(64, 1, 3, 3))
+    out = F.conv2d(*tensors, padding=1, groups=64)
+    out.sum().backward()
+    assert all(planes) and np.isfinite(out.numpy()[:, ::2]).all() and np.isfinite(w.grad.numpy()[::2]).all()
+
+
 @pytest.fixture
 def vectors(monkeypatch):
     """The same for masked vectors, which a processor without AVX-512 gets in slow pieces."""

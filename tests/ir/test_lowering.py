@@ -62,22 +62,23 @@ def test_a_users_op_and_built_in_ones_become_one_kernel(ops, main, plans):
 
 
 @pytest.mark.parametrize(
-    ("link", "buffers"),
+    ("link", "values", "buffers"),
     [
-        (lambda x, tanh: tanh(x), 1),
-        (lambda x, tanh: tanh(x.T), 2),
-        (lambda x, tanh: x - x.T, 2),
-        (lambda x, tanh: x - x[1], 2),
-        (lambda x, tanh: tanh(x) - x, 2),
+        (lambda x, tanh: tanh(x), 19, 1),
+        (lambda x, tanh: tanh(x.T), 19, 2),
+        (lambda x, tanh: x - x.T, 19, 2),
+        (lambda x, tanh: x - x[1], 19, 2),
+        (lambda x, tanh: tanh(x) - x, 39, 2),
     ],
     ids=["in place", "transposed", "read both ways", "broadcast", "read later"],
 )
-def test_a_chain_needs_few_buffers_however_long_it_is(main, plans, link, buffers):
+def test_a_chain_needs_few_buffers_however_long_it_is(main, plans, link, values, buffers):
     x, expected = static.data("x", [64, 64]), (fed := np.random.default_rng(0).normal(size=(64, 64)).astype("float32"))
     for _ in range(20):
         x, expected = link(x, opsmith.tanh), link(expected, np.tanh)
     assert_allclose(static.Executor(optimize=False).run(main, {"x": fed}, [x])[0], expected, rtol=1e-4, atol=1e-5)
-    assert pack_scratch(plans[-1], 64)[1] == buffers * fed.nbytes
+    offsets, size = pack_scratch(plans[-1], 64)
+    assert len(offsets) == values and size == buffers * fed.nbytes
 
 
 def test_a_new_batch_size_compiles_nothing(step):

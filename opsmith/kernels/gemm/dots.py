@@ -8,7 +8,6 @@ from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 
 DOT_ROWS = 4  # more rows a page apart would evict each other from the first-level cache
-_LINE = 64
 
 
 def dots(e: Emitter, tile: Tile, to: Destination, a: Window, b: Window, rows: Int, columns: Int, depth: Int) -> None:
@@ -37,8 +36,8 @@ def _column(e: Emitter, tile: Tile, out: Window, a: Window, b: Int, height: int,
             factor = summed.load(b + k * summed.size, lanes)
             for row, slot in enumerate(slots):
                 address = a.at(row, 0).address + k * given.size
-                for line in range(0, lanes * given.size if lanes == widest else 0, _LINE):
-                    given.prefetch_beyond(address + line)
+                if lanes == widest:
+                    given.prefetch_beyond(address, lanes)
                 vector = given.load(address, lanes)
                 builder.store(summed.mul_add(vector, factor, builder.load(slot)), slot)
         totals = [summed.add(t, summed.sum_lanes(builder.load(slot))) for t, slot in zip(totals, slots, strict=True)]

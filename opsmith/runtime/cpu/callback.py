@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from opsmith.runtime.buffer import Buffer
-from opsmith.runtime.cpu.launcher import call_python
-from opsmith.runtime.cpu.primitives import c_function, words
+from opsmith.runtime.cpu.launcher import call_python, decref
+from opsmith.runtime.cpu.primitives import words
 from opsmith.runtime.cpu.runner import FRAME_STATUS, INTERRUPTED, give_gil, take_gil
-
-_decref = c_function("Py_DecRef", "void")
 
 
 def call_back(arguments: int, frame: int, begin: int, end: int, total: int, workspace: int) -> None:
@@ -22,7 +20,7 @@ def call_back(arguments: int, frame: int, begin: int, end: int, total: int, work
     given, places = words(arguments), words(frame)
     state = take_gil()
     result = call_python(given[0], 2, places[given[1]] + given[2], places[given[3]] + given[4], 0)
-    _decref(result)
+    decref(result)
     give_gil(state)
     if result == 0:
         places[FRAME_STATUS] = INTERRUPTED

@@ -10,7 +10,7 @@ from opsmith.runtime.cpu import halves
 from opsmith.runtime.cpu.emitter import Emitter, Int
 from opsmith.runtime.dtypes import DType, float32, float64, uint8
 
-_AHEAD = 2048  # bytes
+_AHEAD, _LINE = 2048, 64  # bytes
 
 
 class Elements:
@@ -78,10 +78,11 @@ class Elements:
         args = [value, address.pointer(value.type), ir.IntType(32)(1), mask]
         self._call(f"masked.store.{_mangled(value.type)}.p0", ir.VoidType(), args)
 
-    def prefetch_beyond(self, address: Int) -> None:
-        """Start fetching a line some way on, which need not be valid. A loop with long turns otherwise waits for it."""
-        pointer = (address + _AHEAD).pointer(ir.IntType(8))
-        self._call("prefetch.p0", ir.VoidType(), [pointer, *map(ir.IntType(32), (0, 3, 1))])
+    def prefetch_beyond(self, address: Int, count: int = 1) -> None:
+        """Start fetching `count` elements some way on, which need not exist. A loop with long turns would wait."""
+        for line in range(_AHEAD, _AHEAD + count * self.size, _LINE):
+            pointer = (address + line).pointer(ir.IntType(8))
+            self._call("prefetch.p0", ir.VoidType(), [pointer, *map(ir.IntType(32), (0, 3, 1))])
 
     def shuffle(self, a: Any, b: Any, places: Sequence[int]) -> Any:
         mask = ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places))

@@ -59,7 +59,7 @@ _TENSOR_REST, _STORAGE_REST = tuple(_TENSOR.values()), tuple(_STORAGE.values())
 _TYPE = object.__basicsize__ // 8 - 1
 
 _incref = c_function("Py_IncRef", "void")
-_decref = c_function("Py_DecRef", "void")
+decref = c_function("Py_DecRef", "void")
 _new_object = c_function("PyType_GenericAlloc")
 _is_subtype = c_function("PyType_IsSubtype", "int")
 _new_int = c_function("PyLong_FromLongLong")
@@ -125,7 +125,7 @@ def launch(self: int, arguments: int, count: int) -> Any:
         if frame[FRAME_STATUS] == INTERRUPTED:
             sound = False
         elif frame[FRAME_STATUS]:
-            _decref(call_python(recipe[RAISE], 3, frame[FRAME_NAME], frame[FRAME_STATUS], frame[FRAME_RECORD]))
+            decref(call_python(recipe[RAISE], 3, frame[FRAME_NAME], frame[FRAME_STATUS], frame[FRAME_RECORD]))
             sound = False
 
     results = _new_tuple(recipe[RESULTS]) if sound and not recipe[BARE] else 0
@@ -140,13 +140,13 @@ def launch(self: int, arguments: int, count: int) -> Any:
                 result = recipe[NONE]
                 _incref(result)
             if recipe[BARE] or result == 0:
-                _decref(results)
+                decref(results)
                 results = result
                 break
             _set_tuple_item(results, index, result)
 
     for slot in range(FRAME_SLOTS, slots):
-        _decref(owners[slot])
+        decref(owners[slot])
     free(memory)
     return results
 
@@ -158,11 +158,11 @@ def call_python(function: int, count: int, first: int, second: int, third: int) 
     for index in range(count):
         number = _new_int(first if index == 0 else second if index == 1 else third)
         if number == 0:
-            _decref(arguments)
+            decref(arguments)
             return 0
         _set_tuple_item(arguments, index, number)
     result = _call_with(function, arguments)
-    _decref(arguments)
+    decref(arguments)
     return result
 
 
@@ -171,8 +171,8 @@ def _new_storage(prototype: int, nbytes: int) -> int:
     address = _new_int((_bytes_address(block) + 63) & -64) if block else 0
     storage = _new_object(words(prototype)[_TYPE], 0) if address else 0
     if storage == 0:
-        _decref(block)
-        _decref(address)
+        decref(block)
+        decref(address)
         return 0
     words(storage)[_STORAGE_BLOCK], words(storage)[_STORAGE_ADDRESS] = block, address
     for word in _STORAGE_REST:
@@ -189,7 +189,7 @@ def _new_tensor(prototype: int, storage: int, address: int) -> int:
         number = _new_int(address)
     tensor = _new_object(words(prototype)[_TYPE], 0) if number else 0
     if tensor == 0:
-        _decref(number)
+        decref(number)
         return 0
     _incref(storage)
     words(tensor)[_TENSOR_STORAGE], words(tensor)[_TENSOR_ADDRESS] = storage, number

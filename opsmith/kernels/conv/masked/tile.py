@@ -46,7 +46,7 @@ class _Vector:
             start = plane + self.word(table.SOURCE) + self.entries.source_row * i
             rows.append(items.load_masked(start, items.mask_of(self.word(table.ROW_MASKS + i), self.lanes * step)))
             if i >= span - step:  # no earlier vector has read this row
-                self.prefetch(start, step)
+                items.prefetch_beyond(start, self.lanes * step)
         return rows
 
     def column(self, row: Any, j: int) -> Any:
@@ -61,12 +61,8 @@ class _Vector:
     def results(self, plane: Int, row: int) -> tuple[Int, Any]:
         """The address and the mask of a row of results."""
         start = plane + self.word(table.TARGET) + self.entries.target_row * row
-        self.prefetch(start, self.form.period)
+        self.items.prefetch_beyond(start, self.lanes * self.form.period)
         return start, self.items.mask_of(self.word(table.TARGET_MASKS + row), self.lanes * self.form.period)
-
-    def prefetch(self, start: Int, vectors: int) -> None:
-        for i in range(vectors):
-            self.items.prefetch_beyond(start + i * self.lanes * self.items.size)
 
 
 def _gathered(vector: _Vector, rows: list[Any], factors: dict[Tap, Any], total: Any) -> list[Any]:
@@ -92,15 +88,9 @@ def _spread(vector: _Vector, rows: list[Any], factors: dict[Tap, Any], start: An
 
 def _write_slide(name: str, e: Emitter, tile: Tile, entries: Entries, weights: Rows, *rest: Int) -> None:
     bias, rectify, image, out = rest
-    items, lanes, combine = (
-        Elements(e, tile.compute, tile.compute),
-        tile.lanes,
-        _spread if name == "spread" else _gathered,
-    )
-    start, factors = (
-        items.broadcast(bias, lanes),
-        {tap: items.broadcast(weights.of(k), lanes) for k, tap in enumerate(_WINDOW)},
-    )
+    items, lanes = Elements(e, tile.compute, tile.compute), tile.lanes
+    combine, start = _spread if name == "spread" else _gathered, items.broadcast(bias, lanes)
+    factors = {tap: items.broadcast(weights.of(k), lanes) for k, tap in enumerate(_WINDOW)}
     for is_plain in e.cases([rectify.is_set]):
         with e.loop(0, entries.length) as index:
             vector = _Vector(items, lanes, FORMS[name], entries, index)
