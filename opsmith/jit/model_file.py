@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opsmith import serialization
+from opsmith.serialization.container import Array
 
 FORMAT = 1
 SUFFIX = ".model.safetensors"
@@ -27,7 +28,7 @@ SUFFIX = ".model.safetensors"
 class Contents(NamedTuple):
     program: str
     interface: str
-    tensors: dict[str, serialization.Array]
+    tensors: dict[str, Array]
 
     def checksum(self) -> str:
         listed = [(name, array.dtype.name, array.shape) for name, array in self.tensors.items()]

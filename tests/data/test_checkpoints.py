@@ -3,6 +3,7 @@ import json
 import math
 import os
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import ml_dtypes
@@ -13,6 +14,7 @@ import safetensors.numpy
 import opsmith
 from opsmith import nn
 from opsmith.runtime import ALL_DTYPES
+from opsmith.serialization.replacing import replacing
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "checkpoint_format_1.safetensors"
 
@@ -135,3 +137,63 @@ def test_foreign_and_damaged_files_get_clear_errors():
     for length in range(len(whole)):
         with pytest.raises(ValueError, match="cut short"):
             opsmith.load(io.BytesIO(whole[:length]))
+
+
+def test_no_flipped_bit_changes_what_is_loaded():
+    obj = {"w": np.arange(3, dtype="int32"), "v": np.ones((1, 2), "float32"), "epoch": 3}
+    whole, refused = saved(obj), 0
+    for bit in range(8 * len(whole)):
+        damaged = bytearray(whole)
+        damaged[bit // 8] ^= 1 << bit % 8
+        try:
+            assert repr(opsmith.load(io.BytesIO(damaged))) == repr(obj)
+        except ValueError:
+            refused += 1
+    assert refused > 0.9 * 8 * len(whole)
+
+
+def test_arrays_of_the_other_byte_order_and_of_many_pieces(tmp_path):
+    array = np.arange(600_000, dtype=">i4").reshape(3, -1).T
+    opsmith.save(array, tmp_path / "file")
+    assert (tmp_path / "file").read_bytes() == saved(array)
+    np.testing.assert_array_equal(opsmith.load(tmp_path / "file"), array)
+
+
+def test_saving_copies_little_and_loading_once(tmp_path):
+    base = np.ones((2000, 2000), "float32")
+    state = [opsmith.from_numpy(base), opsmith.from_numpy(base.T)]
+    tracemalloc.start()
+    try:
+        opsmith.save(state, tmp_path / "file")
+        saving = tracemalloc.get_traced_memory()[1]
+        loaded = opsmith.load(tmp_path / "file")
+        loading = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert saving < 0.05 * 2 * base.nbytes and loading < 1.05 * 2 * base.nbytes
+    assert [tensor.data_ptr() % 64 for tensor in loaded] == [0, 0]
+
+
+def test_an_array_that_changes_on_its_way_into_a_stream_is_reported():
+    array = np.zeros(3)
+
+    class Meddling(io.BytesIO):
+        def write(self, data):
+            array[0] = 1
+            return super().write(data)
+
+    with pytest.raises(RuntimeError, match="changed while"):
+        opsmith.save(array, Meddling())
+
+
+def test_a_save_clears_what_killed_ones_left_but_not_a_running_one(tmp_path):
+    recent, old = (tmp_path / f".other.opsmith-00000000-{digit * 12}.tmp" for digit in "01")
+    foreign = tmp_path / ".notes.tmp"
+    for path in (recent, old, foreign):
+        path.touch()
+    os.utime(old, (0, 0))
+    with replacing(tmp_path / "running"):
+        (running,) = tmp_path.glob(".running.*")
+        running.with_name(running.name.replace("running", "killed")).touch()
+        opsmith.save(1, tmp_path / "file")
+    assert {path.name for path in tmp_path.iterdir()} == {"running", "file", recent.name, foreign.name}

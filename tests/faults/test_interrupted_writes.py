@@ -45,6 +45,7 @@ def test_save(interrupted, tmp_path):
     assert opsmith.load(path)["x"].tolist() == [1, 1, 1]
     opsmith.save({"x": 2}, path)
     assert opsmith.load(path) == {"x": 2}
+    assert list(tmp_path.glob(".*.tmp")) == []
 
 
 def test_jit_save(interrupted, tmp_path):
