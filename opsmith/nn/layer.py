@@ -8,10 +8,9 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import numpy as np
-
 from opsmith.nn.initializer import Initializer
 from opsmith.nn.parameter import create_parameter, is_parameter
+from opsmith.nn.state import fitting_value, load_all
 from opsmith.runtime import naming
 from opsmith.runtime.autograd.engine import HookHandle
 from opsmith.runtime.backend import as_place
@@ -19,8 +18,7 @@ from opsmith.runtime.copying import converted
 from opsmith.runtime.dtypes import DType, as_dtype, get_default_dtype
 from opsmith.runtime.ir.builder import default_main_program
 from opsmith.runtime.places import moved, relocate
-from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
-from opsmith.tensor.creation import load_into
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 # Not empty while to_static traces in some thread. Given a layer, an entry says what to call its code through.
 tracers: list[Callable[[Layer], Callable[..., Any]]] = []
@@ -329,8 +327,10 @@ class Layer:
         values = {
             name: fitting_value(name, state_dict[name], tensor) for name, tensor in own.items() if name in state_dict
         }
-        for name, value in values.items():
-            load_into(own[name], value)
+        if not values and (own or state_dict):
+            wanted, given = list(own)[:3], list(state_dict)[:3]
+            raise ValueError(f"set_state_dict: no key fits; the layer's first are {wanted}, and the dict's {given}")
+        load_all({name: (own[name], value) for name, value in values.items()})
         missing, unexpected = (
             [name for name in own if name not in values],
             [name for name in state_dict if name not in own],
@@ -357,18 +357,6 @@ def _move(tensor: Any, place: str) -> None:
         tensor._rebind(moved(tensor, place))
         if isinstance(tensor._grad, Tensor):
             tensor._grad = moved(tensor._grad, place)
-
-
-def fitting_value(key: str, value: Any, target: Any) -> Tensor:
-    """A state dict's value as a tensor that can be copied into `target`. Floats may differ in width."""
-    if not isinstance(target, Tensor):
-        raise TypeError(f"set_state_dict: {key!r} is a variable of a program; set it in the program's scope")
-    if not isinstance(value, (Tensor, np.ndarray)):
-        raise TypeError(f"set_state_dict: {key!r} must be a Tensor or an array, got {type(value).__name__}")
-    tensor = value if isinstance(value, Tensor) else tensor_from_array(value)
-    if tensor.shape != target.shape or tensor.dtype.kind != target.dtype.kind:
-        raise ValueError(f"set_state_dict: {key!r} must be {target.meta}, got {tensor.meta}")
-    return tensor
 
 
 def _register(hooks: dict[object, Any], hook: _Hook, first: bool) -> HookHandle:

@@ -77,7 +77,7 @@ def _with_copies(op: Op, arguments: Sequence[Any], written: list[Tensor]) -> Any
     """Read from copies of the inputs that the call would overwrite as it goes."""
     spans: dict[object, list[tuple[int, int]]] = {}
     for tensor in (tensor for tensor in written if tensor.size):
-        spans.setdefault(tensor._storage, []).append(_span(tensor))
+        spans.setdefault(tensor._storage, []).append(byte_span(tensor))
     for same in spans.values():
         same.sort()
         if any(start < end for (_, end), (start, _) in itertools.pairwise(same)):
@@ -98,7 +98,8 @@ def _with_copies(op: Op, arguments: Sequence[Any], written: list[Tensor]) -> Any
     return results_of(op, arguments, (fresh,) if len(op.outputs) == 1 else fresh)
 
 
-def _span(tensor: Tensor) -> tuple[int, int]:
+def byte_span(tensor: Tensor) -> tuple[int, int]:
+    """The addresses of its first byte, and of the one after its last."""
     layout, size = tensor._layout, tensor.dtype.itemsize
     reach = [stride * (count - 1) * size for count, stride in zip(layout.shape, layout.strides, strict=True)]
     return tensor._address + sum(r for r in reach if r < 0), tensor._address + sum(r for r in reach if r > 0) + size

@@ -1,0 +1,55 @@
+"""Copies a state dict's values into the tensors that they are for."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+
+from opsmith.runtime.copying import copy_of, require_writable
+from opsmith.runtime.inplace import byte_span
+from opsmith.runtime.tensor import Tensor, tensor_from_array
+from opsmith.tensor.creation import load_into
+
+
+def fitting_value(key: str, value: object, target: object) -> Tensor:
+    """A state dict's value as a tensor that can be copied into `target`. Floats may differ in width."""
+    if not isinstance(target, Tensor):
+        raise TypeError(f"set_state_dict: {key!r} is a variable of a program; set it in the program's scope")
+    if not isinstance(value, (Tensor, np.ndarray)):
+        raise TypeError(f"set_state_dict: {key!r} must be a Tensor or an array, got {type(value).__name__}")
+    tensor = value if isinstance(value, Tensor) else tensor_from_array(value)
+    if tensor.shape != target.shape or tensor.dtype.kind != target.dtype.kind:
+        raise ValueError(f"set_state_dict: {key!r} must be {target.meta}, got {tensor.meta}")
+    return tensor
+
+
+def load_all(pairs: Mapping[str, tuple[Tensor, Tensor]]) -> None:
+    """Copy each key's source into its target as if at once, so that a source may be another key's target."""
+    first_key: dict[Tensor, str] = {}
+    for key, (target, source) in pairs.items():
+        require_writable(target._layout, f"set_state_dict: {key!r}")
+        other = first_key.setdefault(target, key)
+        if not _have_equal_values(pairs[other][1], source):
+            raise ValueError(f"set_state_dict: {other!r} and {key!r} are one tensor, but are given different values")
+    spans = sorted(byte_span(target) for target in first_key if target.size)
+    starts = [start for start, _ in spans]
+    reach = list(itertools.accumulate((end for _, end in spans), max))
+
+    def overlaps_a_target(source: Tensor) -> bool:
+        start, end = byte_span(source)
+        before = bisect.bisect_left(starts, end)
+        return before > 0 and reach[before - 1] > start
+
+    sources = {target: pairs[key][1] for target, key in first_key.items()}
+    for target, source in sources.items():
+        if source is not target and overlaps_a_target(source):
+            sources[target] = copy_of(source)
+    for target, source in sources.items():
+        load_into(target, source)
+
+
+def _have_equal_values(a: Tensor, b: Tensor) -> bool:
+    return a is b or np.array_equal(np.asarray(a), np.asarray(b), equal_nan=True)
