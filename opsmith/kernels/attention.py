@@ -47,7 +47,7 @@ def _hide(x: float, mask: bool) -> float:
     return x if mask else -math.inf
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _rows(x: Any, queries: int, is_causal: bool, out: Any) -> None:
     keys, real = x.shape[1], x.dtype.type
     for row in prange(len(x)):

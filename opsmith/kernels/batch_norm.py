@@ -89,7 +89,7 @@ def _normalized(x: float, high: float, factor: float, offset: float) -> float:
     return (x - high) * factor + offset
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _planes(x: Any, scale: Any, bias: Any, given: Any, epsilon: float, out: Any, mean: Any, variance: Any) -> None:
     outer, channels, inner = x.shape
     for c in prange(channels):
@@ -194,7 +194,7 @@ def _through_statistics(
     return grad + (mean_grad + 2 * (x - mean) * variance_grad) * share
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _planes_grad(
     x: Any,
     scale: Any,

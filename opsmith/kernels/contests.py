@@ -40,7 +40,7 @@ def _positions(how: str, x: Any, at: int, count: int, length: int, step: int) ->
     return leaders[1]
 
 
-@kernel(dtypes=NUMBERS)
+@kernel(dtypes=NUMBERS, check_bounds=False, check_races=False)
 def _columns(how: str, x: Any, out: Any) -> None:
     _, length, inner = x.shape
     strips = (inner + LANES - 1) // LANES
@@ -50,7 +50,7 @@ def _columns(how: str, x: Any, out: Any) -> None:
         store(out, plane * inner + left, inner - left, found)
 
 
-@kernel(dtypes=NUMBERS)
+@kernel(dtypes=NUMBERS, check_bounds=False, check_races=False)
 def _short_rows(key: str, how: str, x: Any, run: int, out: Any, *, workspace: Any) -> None:
     length, size = x.shape[1], x.itemsize
     stage = typed_like(workspace, load(x, 0, 0, 0))
@@ -61,7 +61,7 @@ def _short_rows(key: str, how: str, x: Any, run: int, out: Any, *, workspace: An
             store(out, first + i, rows - i, _positions(how, stage, i, LANES, length, run))
 
 
-@kernel(dtypes=NUMBERS)
+@kernel(dtypes=NUMBERS, check_bounds=False, check_races=False)
 def _long_rows(how: str, x: Any, out: Any, *, workspace: Any) -> None:
     length = x.shape[1]
     for row in prange(len(x)):

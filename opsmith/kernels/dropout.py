@@ -63,7 +63,7 @@ def _fill_mask(ctx: Context, ticket: Buffer, threshold: int, mask: Buffer) -> No
     ctx.launch(_draw_mask, ticket, threshold, out=mask, work=2 * mask.size)
 
 
-@kernel(dtypes="bool")
+@kernel(dtypes="bool", check_bounds=False, check_races=False)
 def _draw_mask(ticket: Any, threshold: int, mask: Any) -> None:
     """Each block takes one word of the stream as the key of a 32-bit hash, which fills vectors far better."""
     stream = stream_of(ticket)

@@ -174,7 +174,7 @@ def _select_ids(ctx: Context, x: Buffer, table: Buffer, padding_idx: int) -> Sel
     return Selection(rows, (1, count, width), (*x.shape, width))
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False, check_races=False)
 def _locate_ids(ids: Any, count: int, padding_idx: int, rows: Any) -> None:
     for i in prange(len(ids)):
         position = ids[i]
@@ -238,7 +238,7 @@ def nonzero(ctx: Context, condition: Buffer, out: Meta) -> Buffer:
     return coordinates
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False, check_races=False)
 def _unravel(positions: Any, shape: Any, coordinates: Any) -> None:
     for i in prange(len(positions)):
         rest = positions[i]

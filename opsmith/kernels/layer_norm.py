@@ -64,7 +64,7 @@ def _flat(x: Buffer | None) -> Buffer | None:
     return x and x.reshape(x.size)
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _rows(x: Any, scale: Any, bias: Any, epsilon: float, out: Any, mean: Any, inverse_std: Any) -> None:
     (rows, length), real = x.shape, x.dtype.type
     block = max(_BLOCK // length, 1)
@@ -160,7 +160,7 @@ def rms_norm_grad(
     layer_norm_grad(ctx, x, scale, None, inverse_rms, out_grad, x_grad, scale_grad, None)
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _rows_grad(
     x: Any, scale: Any, mean: Any, inverse_std: Any, out_grad: Any, run: int, x_grad: Any, partials: Any
 ) -> None:

@@ -98,7 +98,7 @@ def equal_all(ctx: Context, x: Buffer, y: Buffer, out: Buffer) -> None:
     ctx.launch(_all_set, same.reshape(same.size), out=out.reshape(1))
 
 
-@kernel(dtypes="bool")
+@kernel(dtypes="bool", check_bounds=False)
 def _all_set(flags: Any, out: Any) -> None:
     result = True
     for i in range(len(flags)):

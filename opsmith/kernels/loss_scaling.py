@@ -62,7 +62,7 @@ def _unscale(x: float, scale: float) -> float:
     return x / scale
 
 
-@kernel(dtypes=INTEGERS)
+@kernel(dtypes=INTEGERS, check_bounds=False, check_races=False)
 def _find_non_finite(bits: Any, exponent: Any, flags: Any) -> None:
     for piece in prange(len(flags)):
         run, mask = bits[piece * PIECE : (piece + 1) * PIECE], exponent[0]
@@ -72,7 +72,7 @@ def _find_non_finite(bits: Any, exponent: Any, flags: Any) -> None:
         flags[piece] = largest == mask
 
 
-@kernel(dtypes=("bool",))
+@kernel(dtypes=("bool",), check_bounds=False)
 def _any_set(flags: Any, found: Any) -> None:
     found[0] = False
     for i in range(len(flags)):

@@ -56,7 +56,7 @@ def _bce(input: float, label: float) -> float:
     return (label - 1.0) * _bounded_log(math.log1p(-input)) - label * _bounded_log(math.log(input))
 
 
-@kernel
+@kernel(check_bounds=False)
 def _check_probabilities(input: Any) -> None:
     outside = 0
     for i in range(len(input)):

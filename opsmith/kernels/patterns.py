@@ -50,7 +50,7 @@ def arange(ctx: Context, start: float, step: float, out: Buffer) -> None:
     ctx.launch(_progression, terms, out=out)
 
 
-@kernel(backend="any", dtypes=NUMBERS)
+@kernel(backend="any", dtypes=NUMBERS, check_bounds=False, check_races=False)
 def _progression(terms: Any, out: Any) -> None:
     start, step = terms[0], terms[1]
     for i in prange(len(out)):
@@ -115,7 +115,7 @@ def _keep_band(ctx: Context, x: Buffer, first: int, end: int, out: Buffer) -> No
     ctx.launch(_band, source, height, first, end, out=target)
 
 
-@kernel(dtypes=INTEGERS)
+@kernel(dtypes=INTEGERS, check_bounds=False, check_races=False)
 def _band(x: Any, height: int, first: int, end: int, out: Any) -> None:
     for i in prange(len(x)):
         source, target, row = x[i], out[i], i % height
@@ -142,7 +142,7 @@ def one_hot(ctx: Context, x: Buffer, out: Buffer) -> None:
     ctx.launch(_one_hot, labels, out=rows)
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _one_hot(labels: Any, out: Any) -> None:
     for i in prange(len(labels)):
         label, row = labels[i], out[i]

@@ -56,7 +56,7 @@ def draw(ctx: Context, seed: int, count: int) -> Buffer:
     return ticket
 
 
-@kernel(backend="any", dtypes="int64")
+@kernel(backend="any", dtypes="int64", check_bounds=False)
 def _advance(count: int, state: Any, state_out: Any, ticket: Any) -> None:
     ticket[0], ticket[1] = state[0], state[1]
     state_out[1] += count
@@ -68,7 +68,7 @@ def uniform(ctx: Context, min: Number, max: Number, seed: int, out: Buffer) -> N
     ctx.map(_off_the_rounded_end if ctx.backend == "cuda" else _off_the_open_end, out, min, max, out=out)
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False, check_races=False)
 def _uniform(ticket: Any, low: float, high: float, out: Any) -> None:
     stream = stream_of(ticket)
     for i in prange(len(out)):
@@ -95,7 +95,7 @@ def gaussian(ctx: Context, mean: Number, std: Number, seed: int, out: Buffer) ->
     ctx.launch(_gaussian, ticket, mean, std, out=samples, work=16 * out.size)
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _gaussian(ticket: Any, mean: float, std: float, out: Any) -> None:
     """Box and Muller (1958): each pair of uniform numbers gives two samples, one for each half of a block."""
     stream, real = stream_of(ticket), out.dtype.type
@@ -129,7 +129,7 @@ def truncated_gaussian(ctx: Context, mean: float, std: float, seed: int, a: floa
     ctx.launch(_truncated_gaussian, draw(ctx, seed, out.size), terms, out=out.reshape(out.size), work=128 * out.size)
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False, check_races=False)
 def _truncated_gaussian(ticket: Any, terms: Any, out: Any) -> None:
     stream = stream_of(ticket)
     for i in prange(len(out)):

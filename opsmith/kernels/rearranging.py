@@ -137,7 +137,7 @@ def _select_padded(ctx: Context, shape: Ints, axis: int, paddings: Ints, mode: s
     return select(ctx, shape, [sources], axis)
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False, check_races=False)
 def _pad_sources(before: int, size: int, reflect: bool, circular: bool, sources: Any) -> None:
     last = size - 1
     for i in prange(len(sources)):

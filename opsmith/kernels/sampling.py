@@ -35,7 +35,7 @@ def randint(ctx: Context, low: int, high: int, out: Buffer) -> None:
     ctx.launch(_randint, draw(ctx, 0, out.size), low, high, out=out.reshape(out.size), work=16 * out.size)
 
 
-@kernel(backend="any", dtypes=NUMBERS)
+@kernel(backend="any", dtypes=NUMBERS, check_bounds=False, check_races=False)
 def _randint(ticket: Any, low: int, high: int, out: Any) -> None:
     stream, span = stream_of(ticket), np.uint64(np.int64(high)) - np.uint64(np.int64(low))
     for i in prange(len(out)):
@@ -58,7 +58,7 @@ def randperm(ctx: Context, out: Buffer) -> None:
     ctx.launch(_shuffled, ticket, out=out)
 
 
-@kernel(dtypes=NUMBERS)
+@kernel(dtypes=NUMBERS, check_bounds=False)
 def _shuffled(ticket: Any, out: Any) -> None:
     stream = stream_of(ticket)
     for i in range(len(out)):  # Fisher and Yates, filling as it goes
@@ -72,7 +72,7 @@ def bernoulli(ctx: Context, x: Buffer, out: Buffer) -> None:
     ctx.launch(_bernoulli, draw(ctx, 0, x.size), ctx.reshape(x, [x.size]), out=out.reshape(x.size), work=8 * x.size)
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False, check_races=False)
 def _bernoulli(ticket: Any, x: Any, out: Any) -> None:
     stream = stream_of(ticket)
     for i in prange(len(x)):
@@ -102,7 +102,7 @@ def multinomial(ctx: Context, x: Buffer, replacement: bool, out: Buffer) -> None
     ctx.launch(_multinomial, ticket, replacement, trees, out=(trees, picks))
 
 
-@kernel(dtypes=INTEGERS)
+@kernel(dtypes=INTEGERS, check_bounds=False, check_races=False)
 def _multinomial(ticket: Any, replacement: bool, trees: Any, sums: Any, out: Any) -> None:
     stream = stream_of(ticket)
     for row in prange(len(out)):

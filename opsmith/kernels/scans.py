@@ -40,7 +40,7 @@ def cumsum(ctx: Context, x: Buffer, axis: int, exclusive: bool, reverse: bool, o
         ctx.launch(_cumsum, x, exclusive, reverse, out=out.reshape(*shape))
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _cumsum(x: Any, exclusive: bool, reverse: bool, out: Any, *, workspace: Any) -> None:
     outer, length, inner = x.shape
     strips, zeros = (inner + _STRIP - 1) // _STRIP, neutral("sum", x)
@@ -115,7 +115,7 @@ def prod_of_others_grad(ctx: Context, x: Buffer, out_grad: Buffer | None, axis: 
     ctx.copy(result.reshape(*target.shape), target)
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False, check_races=False)
 def _others(x: Any, direction: Any, out: Any, slopes: Any) -> None:
     length = x.shape[1]
     for row in prange(len(x)):

@@ -53,7 +53,7 @@ def select(ctx: Context, shape: Shape, indices: Sequence[Buffer], axis: int) -> 
     return Selection(rows or ctx.constant([0], "int64"), block, (*shape[:axis], *common, *shape[stop:]))
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False, check_races=False)
 def _locate(index: Any, earlier: Any, axis: int, size: int, rows: Any) -> None:
     for i in prange(len(index)):
         position = index[i]
@@ -75,7 +75,7 @@ def select_along(ctx: Context, shape: Shape, index: Buffer, axis: int) -> Select
     return Selection(rows.reshape(rows.size), (1, math.prod(sizes), 1), index.shape)
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _locate_along(index: Any, axis: int, size: int, rows: Any) -> None:
     inner = index.shape[2]
     for plane in prange(index.shape[0]):
@@ -99,7 +99,7 @@ def true_positions(ctx: Context, x: Buffer) -> Buffer:
     return positions
 
 
-@kernel
+@kernel(check_bounds=False)
 def _count(mask: Any, count: Any) -> None:
     total = 0
     for i in range(len(mask)):
@@ -107,7 +107,7 @@ def _count(mask: Any, count: Any) -> None:
     count[0] = total
 
 
-@kernel
+@kernel(check_bounds=False)
 def _true_positions(mask: Any, positions: Any) -> None:
     found = 0
     for i in range(len(mask)):
@@ -127,7 +127,7 @@ def take(ctx: Context, x: Buffer, where: Selection) -> Buffer:
     return out
 
 
-@kernel(dtypes=ALL_DTYPES)
+@kernel(dtypes=ALL_DTYPES, check_bounds=False, check_races=False)
 def _take(x: Any, rows: Any, out: Any) -> None:
     count = len(rows)
     step = 1 + _STRIP // out.shape[2]
@@ -171,7 +171,7 @@ def put(ctx: Context, x: Buffer, where: Selection, values: Buffer, mode: Mode, o
     ctx.copy(result, out)
 
 
-@kernel(dtypes=ALL_DTYPES)
+@kernel(dtypes=ALL_DTYPES, check_bounds=False, check_races=False)
 def _write(values: Any, rows: Any, add: bool, old: Any, out: Any) -> None:
     strips = (out.shape[2] + _STRIP - 1) // _STRIP
     for task in prange(out.shape[0] * strips):
@@ -213,7 +213,7 @@ def _drain(ctx: Context, target: Buffer, where: Selection, into: Buffer | None) 
     ctx.launch(_move_out, where.rows, target.bits(), out=(target.bits(), into.bits()), work=2 * into.size)
 
 
-@kernel(dtypes=ALL_DTYPES)
+@kernel(dtypes=ALL_DTYPES, check_bounds=False, check_races=False)
 def _move_out(rows: Any, old: Any, x: Any, out: Any) -> None:
     for plane in prange(len(x)):
         for j in range(len(rows) - 1, -1, -1):

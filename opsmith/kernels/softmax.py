@@ -81,7 +81,7 @@ def _log_share(x: float, peak: float, log_total: float) -> float:
     return (x - peak) - log_total
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _rows(form: str, x: Any, out: Any, *, workspace: Any) -> None:
     length, real = x.shape[1], x.dtype.type
     block, shares = max(_BLOCK // length, 1), typed_like(workspace, neutral("peak", x))
@@ -150,7 +150,7 @@ def _log_share_grad(out: float, grad: float, total: float) -> float:
     return grad - math.exp(out) * total
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _rows_grad(form: str, out: Any, out_grad: Any, x_grad: Any) -> None:
     length = out.shape[1]
     block = max(_BLOCK // length, 1)

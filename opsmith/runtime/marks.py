@@ -27,7 +27,7 @@ class prange:
 class Marked:
     """A function that computes an op. Called directly, it runs as plain Python."""
 
-    def __init__(self, function: Function, dtypes: Iterable[object]) -> None:
+    def __init__(self, function: Function, dtypes: Iterable[object], check_bounds: bool = True) -> None:
         if not isinstance(function, types.FunctionType):
             raise TypeError(f"@{type(self).__name__.lower()} marks a plain function, got {function!r}")
         functools.update_wrapper(self, function)
@@ -36,6 +36,11 @@ class Marked:
         self.name = function.__name__
         self.parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
         self.dtypes = tuple(map(as_dtype, [dtypes] if isinstance(dtypes, str) else dtypes))
+        self.check_bounds = check_bounds
+
+    @property
+    def is_built_in(self) -> bool:
+        return str(self.function.__module__).startswith("opsmith.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -45,21 +50,31 @@ class Marked:
 
 
 class Elementwise(Marked):
-    def __init__(self, function: Function, dtypes: Iterable[object], fixed: Mapping[str, object]) -> None:
-        super().__init__(function, dtypes)
+    def __init__(
+        self, function: Function, dtypes: Iterable[object], fixed: Mapping[str, object], check_bounds: bool = True
+    ) -> None:
+        super().__init__(function, dtypes, check_bounds)
         self.fixed: dict[str, DType] = {name: as_dtype(dtype) for name, dtype in fixed.items()}
         if unknown := sorted(self.fixed.keys() - set(self.parameters)):
             raise ValueError(f"{self.name}: `fixed` names {unknown[0]!r}, which is not a parameter")
 
 
 class Kernel(Marked):
-    def __init__(self, function: Function, dtypes: Iterable[object], backend: str, threads: int | None = None) -> None:
-        super().__init__(function, dtypes)
+    def __init__(
+        self,
+        function: Function,
+        dtypes: Iterable[object],
+        backend: str,
+        threads: int | None = None,
+        check_bounds: bool = True,
+        check_races: bool = True,
+    ) -> None:
+        super().__init__(function, dtypes, check_bounds)
         if backend not in (*BACKENDS, "any"):
             raise ValueError(f"{self.name}: unknown back end {backend!r}; use {', '.join(BACKENDS)} or any")
         if threads is not None and not (backend == "cuda" and type(threads) is int and 1 <= threads <= 1024):
             raise ValueError(f"{self.name}: threads is for backend='cuda', and from 1 to 1024, got {threads!r}")
-        self.backend, self.threads = backend, threads
+        self.backend, self.threads, self.check_races = backend, threads, check_races
 
     def serves(self, backend: str) -> bool:
         return self.backend in (backend, "any")
@@ -77,7 +92,7 @@ class View(Lowering):
 def elementwise(function: Function, /) -> Elementwise: ...
 @overload
 def elementwise(
-    *, dtypes: Iterable[object] = ..., fixed: Mapping[str, object] = ...
+    *, dtypes: Iterable[object] = ..., fixed: Mapping[str, object] = ..., check_bounds: bool = ...
 ) -> Callable[[Function], Elementwise]: ...
 def elementwise(
     function: Function | None = None,
@@ -85,20 +100,27 @@ def elementwise(
     *,
     dtypes: Iterable[object] = FLOATS,
     fixed: Mapping[str, object] = types.MappingProxyType({}),
+    check_bounds: bool = True,
 ) -> Any:
     """Mark a scalar function: its parameters are `kernel.param`, and it returns one value an output.
 
     `dtypes` lists what the tensors may be. `fixed` gives a parameter one dtype of its own, as in
-    `{"mask": "bool"}`.
+    `{"mask": "bool"}`. `check_bounds=False` promises that every index into a table is in range.
     """
-    return _now_or_later(function, lambda f: Elementwise(f, dtypes, fixed))
+    return _now_or_later(function, lambda f: Elementwise(f, dtypes, fixed, check_bounds))
 
 
 @overload
 def kernel(function: Function, /) -> Kernel: ...
 @overload
 def kernel(
-    *, backend: str = ..., dtypes: Iterable[object] = ..., threads: int | None = ..., name: str | None = ...
+    *,
+    backend: str = ...,
+    dtypes: Iterable[object] = ...,
+    threads: int | None = ...,
+    name: str | None = ...,
+    check_bounds: bool = ...,
+    check_races: bool = ...,
 ) -> Callable[[Function], Kernel]: ...
 def kernel(
     function: Function | None = None,
@@ -108,6 +130,8 @@ def kernel(
     dtypes: Iterable[object] = FLOATS,
     threads: int | None = None,
     name: str | None = None,
+    check_bounds: bool = True,
+    check_races: bool = True,
 ) -> Any:
     """Mark a Numba function over C-contiguous arrays: `kernel.param`, then the allocated outputs.
 
@@ -118,8 +142,11 @@ def kernel(
     and a GPU gives each turn of its `prange` loop a thread, or runs it on one thread if it has no such loop.
 
     `name` is what specs call it, so that one module can hold an op's kernels for both back ends.
+
+    An index out of range raises IndexError, and a `prange` loop is split only if its turns are proven independent.
+    With `check_bounds=False` the author vouches for the indices, and with `check_races=False` for the turns.
     """
-    return _now_or_later(function, lambda f: Kernel(f, dtypes, backend, threads))
+    return _now_or_later(function, lambda f: Kernel(f, dtypes, backend, threads, check_bounds, check_races))
 
 
 @overload

@@ -19,7 +19,7 @@ Strided = tuple[Any, Integers]  # a pointer, and an offset and strides for `plac
 _DEPTH = 320  # this many rows of a panel are read at a time, which keeps them in the cache
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def convolve(
     key: str,
     method: str,
@@ -91,7 +91,7 @@ def _rectify(values: Any) -> None:
         values[i] = values.dtype.type(0) if values[i] < 0 else values[i]
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def correlate(
     key: str,
     method: str,
@@ -160,7 +160,7 @@ def correlate(
                 is_first = False
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def exchange_weights(key: str, filters: int, packs: int, plain: Strided, packed: Any) -> None:
     """Fill `packed` [groups, panels, parts, rows, pitch] from `plain` [groups, parts, rows, filters], or go back."""
     groups, panels, parts, rows, pitch = packed.shape
@@ -174,7 +174,7 @@ def exchange_weights(key: str, filters: int, packs: int, plain: Strided, packed:
         move(key, near if packs else far, far if packs else near, rows, min(pitch, filters - panel * pitch))
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def transform_weights(key: str, name: str, offsets: Any, turn: int, weights: Any, points: Any) -> None:
     """From `weights` [panels, channels, 9, pitch] to `points` [panels, 16, channels, pitch], or their gradients back.
 
@@ -191,7 +191,7 @@ def transform_weights(key: str, name: str, offsets: Any, turn: int, weights: Any
             transform(key, name, near, far, in_weights, in_points, weights.shape[3])
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def add_shares(shares: Any, total: Any) -> None:
     """Sum [shares, pieces, length] over its first axis, in order."""
     for piece in prange(len(total)):

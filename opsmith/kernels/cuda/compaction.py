@@ -30,7 +30,7 @@ def _own_run(values: Any, start: int, stop: int) -> tuple[int, int, int, int]:
     return first, end, through - own, total
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _count_flags(mask: Any, size: int, counts: Any) -> None:
     for chunk in gpu.blocks(len(counts)):
         flags, own = mask[chunk * size : (chunk + 1) * size], 0
@@ -41,7 +41,7 @@ def _count_flags(mask: Any, size: int, counts: Any) -> None:
             counts[chunk] = total
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _place_chunks(counts: Any, starts: Any) -> None:
     for _ in gpu.blocks(1):
         first, end, found, total = _own_run(counts, 0, len(counts))
@@ -52,7 +52,7 @@ def _place_chunks(counts: Any, starts: Any) -> None:
             starts[len(counts)] = total
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _list_flags(mask: Any, size: int, starts: Any, positions: Any) -> None:
     for chunk in gpu.blocks(len(starts) - 1):
         first, end, before, _ = _own_run(mask, chunk * size, min((chunk + 1) * size, len(mask)))

@@ -165,7 +165,7 @@ def _without_taps(order: Shape) -> Shape:
     return tuple(axis - (axis > 2) for axis in order if axis != 2)
 
 
-@kernel(backend="cuda", dtypes=INTEGERS)
+@kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _unfold(image: Any, layout: str, down: Axis, across: Axis, windows: Shape, steps: Shape, columns: Any) -> None:
     """im2col, with a thread for each channel of each window. `steps` are the strides of the columns."""
     rows, width = windows
@@ -188,7 +188,7 @@ def _unfold(image: Any, layout: str, down: Axis, across: Axis, windows: Shape, s
                 to += steps[2]
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _fold(columns: Any, layout: str, down: Axis, across: Axis, windows: Shape, steps: Shape, image: Any) -> None:
     """col2im. Each element of the image gathers its own sum, so the order is fixed and nothing is atomic."""
     for at in prange(image.size):

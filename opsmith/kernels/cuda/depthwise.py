@@ -25,7 +25,7 @@ def filter_gradient(ctx: Context, x: Buffer, grad: Buffer, slides: Slides, out: 
     ctx.launch(_depthwise_filter_gradient, x, grad, *slides, out=out, blocks=out.size)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _depthwise(image: Any, filters: Any, bias: Any, relu: bool, down: Axis, across: Axis, out: Any) -> None:
     copies, zero = len(filters) // image.shape[1], out.dtype.type(0)
     for at in prange(out.size):
@@ -41,7 +41,7 @@ def _depthwise(image: Any, filters: Any, bias: Any, relu: bool, down: Axis, acro
         out[item, filter, row, column] = zero if relu and total < zero else total
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _depthwise_transposed(grad: Any, filters: Any, down: Axis, across: Axis, out: Any) -> None:
     copies = len(filters) // out.shape[1]
     for at in prange(out.size):
@@ -59,7 +59,7 @@ def _depthwise_transposed(grad: Any, filters: Any, down: Axis, across: Axis, out
         out[item, channel, y, x] = total
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _depthwise_filter_gradient(image: Any, grad: Any, down: Axis, across: Axis, out: Any) -> None:
     """A block sums each weight's gradient."""
     items, count, rows, columns = grad.shape

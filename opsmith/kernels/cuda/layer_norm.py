@@ -33,7 +33,7 @@ def forward(
     ctx.map(_normalized, x, *_narrowed(ctx, mean, inverse_std, x), scale, bias, out=out)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _rows(x: Any, scale: Any, bias: Any, epsilon: float, size: int, out: Any, mean: Any, inverse_std: Any) -> None:
     team, (rows, length), real = teams.join(size, 1), x.shape, x.dtype.type
     for row in teams.tasks(team, rows):
@@ -127,7 +127,7 @@ def _x_grad(scaled: float, standard: float, level: float, slope: float, inverse:
     return (scaled - level - standard * slope) * inverse
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _rows_grad(
     x: Any, scale: Any, highs: Any, lows: Any, inverses: Any, out_grad: Any, is_centered: bool, size: int, x_grad: Any
 ) -> None:
@@ -147,7 +147,7 @@ def _rows_grad(
             x_grad[row, i] = (out_grad[row, i] * scale[i] - level - standard * slope) * inverse
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _weights_grad(
     x: Any, highs: Any, lows: Any, inverses: Any, out_grad: Any, size: int, scale_grad: Any, bias_grad: Any
 ) -> None:

@@ -12,7 +12,7 @@ def all_set(ctx: Context, flags: Buffer, out: Buffer) -> None:
     ctx.launch(_clear_unless_all, flags, out, out=out)
 
 
-@kernel(backend="cuda", dtypes="bool")
+@kernel(backend="cuda", dtypes="bool", check_bounds=False)
 def _clear_unless_all(flags: Any, old: Any, out: Any) -> None:
     for i in prange(len(flags)):
         if not flags[i]:

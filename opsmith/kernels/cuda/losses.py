@@ -15,7 +15,7 @@ def check_probabilities(ctx: Context, input: Buffer) -> None:
     ctx.launch(_require_none, count, out=())
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _count_outside(input: Any, count: Any) -> None:
     outside, real = 0, input.dtype.type
     for i in prange(len(input)):
@@ -25,7 +25,7 @@ def _count_outside(input: Any, count: Any) -> None:
         gpu.atomic_add(count, 0, outside)
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False)
 def _require_none(count: Any) -> None:
     if count[0]:
         raise ValueError(f"input must hold probabilities, but {count[0]} of its elements are outside [0, 1]")

@@ -11,7 +11,7 @@ def keep_band(ctx: Context, x: Buffer, height: int, first: int, end: int, out: B
     ctx.launch(_band, x, height, first, end, out=out)
 
 
-@kernel(backend="cuda", dtypes=INTEGERS)
+@kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _band(x: Any, height: int, first: int, end: int, out: Any) -> None:
     for flat in prange(x.size):
         i, j = flat // x.shape[1], flat % x.shape[1]
@@ -22,7 +22,7 @@ def one_hot(ctx: Context, labels: Buffer, out: Buffer) -> None:
     ctx.launch(_one_hot, labels, out=out)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _one_hot(labels: Any, out: Any) -> None:
     classes = out.shape[1]
     for flat in prange(out.size):

@@ -52,7 +52,7 @@ def _kind(mask: Buffer) -> str:
     return "corners" if mask.dtype is uint8 else "places"
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _maxima(image: Any, down: Any, across: Any, kind: str, out: Any, mask: Any) -> None:
     """NaN beats every number, and nothing beats NaN. Of equals, the earlier stays."""
     for at in prange(out.size):
@@ -71,7 +71,7 @@ def _maxima(image: Any, down: Any, across: Any, kind: str, out: Any, mask: Any) 
             mask[item, row, column, lane] = best_y * image.shape[2] + best_x
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _means(image: Any, down: Any, across: Any, heights: Any, widths: Any, out: Any) -> None:
     for at in prange(out.size):
         item, row, column, lane = unravel(at, out.shape)
@@ -84,7 +84,7 @@ def _means(image: Any, down: Any, across: Any, heights: Any, widths: Any, out: A
         out[item, row, column, lane] = total / (heights[row] * widths[column])
 
 
-@kernel(backend="cuda", dtypes=INTEGERS)
+@kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _pick(image: Any, places: Any, out: Any) -> None:
     pixels = image.shape[1]
     for at in prange(out.size):
@@ -95,7 +95,7 @@ def _pick(image: Any, places: Any, out: Any) -> None:
         out[0, item, window, lane] = image[item, place, lane]
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _gather(grad: Any, mask: Any, down: Any, across: Any, kind: str, out: Any) -> None:
     """Each pixel sums the gradients of the windows over it that chose it, in a fixed order."""
     for at in prange(out.size):
@@ -109,7 +109,7 @@ def _gather(grad: Any, mask: Any, down: Any, across: Any, kind: str, out: Any) -
         out[item, y, x, lane] = total
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _add_strays(grad: Any, places: Any, down: Any, across: Any, out: Any) -> None:
     """Add what `_gather` misses: places outside their own window, which only a mask made by hand can hold."""
     width, lanes = out.shape[2], out.shape[3]

@@ -63,7 +63,7 @@ def _finished(total: float, bias: float | None, activation: str) -> float:
     return max(total, 0) if activation == "relu" else total
 
 
-@kernel(backend="cuda", dtypes=NUMBERS)
+@kernel(backend="cuda", dtypes=NUMBERS, check_bounds=False)
 def _integer_product(a: Any, b: Any, out: Any) -> None:
     """A thread for each result, so that neighbours read one element of `a` and a run of `b`. Either may be shared."""
     _, rows, columns = out.shape

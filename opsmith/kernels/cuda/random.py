@@ -15,7 +15,7 @@ def gaussian(ctx: Context, ticket: Buffer, mean: Number, std: Number, out: Buffe
     ctx.launch(_gaussian, ticket, mean, std, out=out)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _gaussian(ticket: Any, mean: float, std: float, out: Any) -> None:
     stream, real = stream_of(ticket), out.dtype.type
     for pair in prange((len(out) + 1) // 2):
@@ -32,7 +32,7 @@ def draw_mask(ctx: Context, ticket: Buffer, threshold: int, mask: Buffer) -> Non
     ctx.launch(_draw_mask, ticket, threshold, out=mask)
 
 
-@kernel(backend="cuda", dtypes="bool")
+@kernel(backend="cuda", dtypes="bool", check_bounds=False)
 def _draw_mask(ticket: Any, threshold: int, mask: Any) -> None:
     stream = stream_of(ticket)
     for i in prange(len(mask)):

@@ -19,7 +19,7 @@ def find_extremes(ctx: Context, rows: Buffer, largest: bool, out: Buffer, origin
         find_extremes(ctx, winners, largest, out, positions)
 
 
-@kernel(backend="cuda", dtypes=ALL_DTYPES)
+@kernel(backend="cuda", dtypes=ALL_DTYPES, check_bounds=False)
 def _chunk_extremes(x: Any, origins: Any, size: int, largest: bool, winners: Any, positions: Any) -> None:
     for task in gpu.blocks(winners.size):
         line, chunk = task // winners.shape[1], task % winners.shape[1]

@@ -43,7 +43,7 @@ def _places(team: teams.Team, piece: tuple[int, int, int, int], shape: tuple[int
     return range(first + (begin + team[2]) * inner, first + end * inner, team[0] * inner)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _folds(how: str, x: Any, start: Any, size: int, out: Any) -> None:
     """Without a `start`, which also sets the type of the totals, any element of the line will do."""
     team = teams.join(size, x.shape[2])
@@ -88,7 +88,7 @@ def thread_sum(term: str, x: Any, y: Any, center: Any, places: range) -> Any:
     return total
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _sums(term: str, x: Any, y: Any, center: Any, divisor: int, size: int, out: Any) -> None:
     team = teams.join(size, x.shape[2])
     for task in teams.tasks(team, out.size):

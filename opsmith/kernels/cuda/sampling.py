@@ -21,14 +21,14 @@ def randperm(ctx: Context, ticket: Buffer, out: Buffer) -> None:
     ctx.launch(_trace_shuffle, slots, chosen[0], steps[0], out=out)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _choose_slots(ticket: Any, slots: Any) -> None:
     stream = stream_of(ticket)
     for step in prange(len(slots)):
         slots[step] = below(np.uint64(step + 1), stream, step)
 
 
-@kernel(backend="cuda", dtypes=NUMBERS)
+@kernel(backend="cuda", dtypes=NUMBERS, check_bounds=False)
 def _trace_shuffle(slots: Any, chosen: Any, steps: Any, out: Any) -> None:
     """A slot holds the last step that chose it, or if none did, whatever its own step moved there."""
     for i in prange(len(out)):
@@ -59,7 +59,7 @@ def multinomial(ctx: Context, ticket: Buffer, weights: Buffer, replacement: bool
     ctx.launch(_draw_leaves, ticket, replacement, workers, trees, out=(trees, picks), blocks=blocks_for(rows * workers))
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _set_leaves(weights: Any, trees: Any) -> None:
     width = weights.shape[1]
     for flat in prange(weights.size):
@@ -67,7 +67,7 @@ def _set_leaves(weights: Any, trees: Any) -> None:
         trees[row, width + leaf] = checked_weight(weights[row, leaf])
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _sum_branches(old: Any, trees: Any) -> None:
     for row in gpu.blocks(len(trees)):
         tree, known = trees[row], trees.shape[1] // 2  # the nodes from this one on have their sums
@@ -80,7 +80,7 @@ def _sum_branches(old: Any, trees: Any) -> None:
             known = first
 
 
-@kernel(backend="cuda", dtypes=INTEGERS)
+@kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _draw_leaves(ticket: Any, replacement: bool, workers: int, old: Any, trees: Any, picks: Any) -> None:
     stream, samples = stream_of(ticket), picks.shape[1]
     for task in prange(len(picks) * workers):

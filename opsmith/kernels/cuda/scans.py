@@ -50,7 +50,7 @@ def _scan_team(how: str, team: teams.Team, value: Any, neutral: Any) -> tuple[An
     return results
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _scan(
     how: str, x: Any, neutral: Any, starts: Any, pieces: int, exclusive: bool, reverse: bool, size: int, out: Any
 ) -> None:

@@ -12,7 +12,7 @@ def locate_along(ctx: Context, index: Buffer, axis: int, size: int, rows: Buffer
     ctx.launch(_locate_along, index, axis, size, out=rows)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _locate_along(index: Any, axis: int, size: int, rows: Any) -> None:
     for flat in prange(index.size):
         plane, j, i = coordinates(flat, index.shape)
@@ -26,7 +26,7 @@ def take(ctx: Context, x: Buffer, rows: Buffer, out: Buffer) -> None:
     ctx.launch(_take, x.bits(), rows, out=out.bits(), blocks=blocks_for(out.size))
 
 
-@kernel(backend="cuda", dtypes=INTEGERS)
+@kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _take(x: Any, rows: Any, out: Any) -> None:
     for flat in prange(out.size):
         plane, j, i = coordinates(flat, out.shape)
@@ -42,14 +42,14 @@ def _last_writers(ctx: Context, rows: Buffer, size: int) -> Buffer:
     return writers
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _clear_claims(rows: Any, writers: Any) -> None:
     for j in prange(len(rows)):
         if rows[j] >= 0:
             writers[rows[j]] = -1
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _claim(rows: Any, old: Any, writers: Any) -> None:
     for j in prange(len(rows)):
         if rows[j] >= 0:
@@ -61,7 +61,7 @@ def assign(ctx: Context, values: Buffer, rows: Buffer, target: Buffer) -> None:
     ctx.launch(_assign, values.bits(), rows, writers, bits, out=bits, blocks=blocks_for(values.size))
 
 
-@kernel(backend="cuda", dtypes=INTEGERS)
+@kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _assign(values: Any, rows: Any, writers: Any, old: Any, out: Any) -> None:
     for flat in prange(values.size):
         plane, j, i = coordinates(flat, values.shape)
@@ -78,7 +78,7 @@ def accumulate(ctx: Context, values: Buffer, rows: Buffer, target: Buffer) -> No
     ctx.copy(sums, target)
 
 
-@kernel(backend="cuda", dtypes=ALL_DTYPES)
+@kernel(backend="cuda", dtypes=ALL_DTYPES, check_bounds=False)
 def _accumulate(values: Any, rows: Any, old: Any, out: Any) -> None:
     for flat in prange(values.size):
         plane, j, i = coordinates(flat, values.shape)
@@ -92,7 +92,7 @@ def move_out(ctx: Context, target: Buffer, rows: Buffer, into: Buffer) -> None:
     ctx.launch(_move_out, rows, writers, bits, out=(bits, into.bits()), blocks=blocks_for(into.size))
 
 
-@kernel(backend="cuda", dtypes=INTEGERS)
+@kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _move_out(rows: Any, writers: Any, old: Any, x: Any, out: Any) -> None:
     for flat in prange(out.size):
         plane, j, i = coordinates(flat, out.shape)

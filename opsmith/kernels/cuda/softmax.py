@@ -34,7 +34,7 @@ def peak_and_total(team: teams.Team, x: Any, places: range) -> tuple[Any, Any]:
     return peak, _total(team, x, places, peak)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _lines(form: str, x: Any, size: int, out: Any) -> None:
     team = teams.join(size, x.shape[2])
     for line in teams.tasks(team, x.shape[0] * x.shape[2]):
@@ -50,7 +50,7 @@ def backward(ctx: Context, form: str, out: Buffer, out_grad: Buffer, x_grad: Buf
     ctx.launch(_lines_grad, form, out, out_grad, shape.size, out=x_grad, blocks=shape.blocks)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _lines_grad(form: str, out: Any, out_grad: Any, size: int, x_grad: Any) -> None:
     team, real = teams.join(size, out.shape[2]), out.dtype.type
     for line in teams.tasks(team, out.shape[0] * out.shape[2]):
@@ -69,7 +69,7 @@ def attend(ctx: Context, x: Buffer, queries: int, is_causal: bool, out: Buffer) 
     ctx.launch(_attend, x, queries, is_causal, shape.size, out=out, blocks=shape.blocks)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _attend(x: Any, queries: int, is_causal: bool, size: int, out: Any) -> None:
     team, (rows, keys), real = teams.join(size, 1), x.shape, x.dtype.type
     for row in teams.tasks(team, rows):

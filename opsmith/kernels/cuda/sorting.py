@@ -39,7 +39,7 @@ def sort(ctx: Context, rows: Buffer, wanted: int, descending: bool) -> tuple[Buf
     return runs
 
 
-@kernel(backend="cuda", dtypes=ALL_DTYPES)
+@kernel(backend="cuda", dtypes=ALL_DTYPES, check_bounds=False)
 def _sort_by_counting(x: Any, descending: bool, values: Any, positions: Any) -> None:
     length = x.shape[1]
     for flat in prange(x.size):
@@ -69,7 +69,7 @@ def _merged_place(runs: Any, at: int, width: int, descending: bool) -> tuple[int
     return run >> 1, at - run * width + low - first
 
 
-@kernel(backend="cuda", dtypes=ALL_DTYPES)
+@kernel(backend="cuda", dtypes=ALL_DTYPES, check_bounds=False)
 def _sort_tiles(x: Any, size: int, kept: int, descending: bool, values: Any, positions: Any) -> None:
     keys, origins = gpu.shared(_ROOM, x[0, 0]), gpu.shared(_ROOM, np.int32(0))
     tiles = (x.shape[1] + size - 1) // size
@@ -93,7 +93,7 @@ def _sort_tiles(x: Any, size: int, kept: int, descending: bool, values: Any, pos
         gpu.syncthreads()  # before the next tile is loaded
 
 
-@kernel(backend="cuda", dtypes=ALL_DTYPES)
+@kernel(backend="cuda", dtypes=ALL_DTYPES, check_bounds=False)
 def _merge_runs(runs: Any, origins: Any, width: int, kept: int, descending: bool, values: Any, positions: Any) -> None:
     for flat in prange(runs.size):
         line, at = flat // runs.shape[1], flat % runs.shape[1]

@@ -43,7 +43,7 @@ def sum_squares(ctx: Context, tensors: Sequence[Buffer], piece: int, sums: Buffe
         done += starts[-1]
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _sum_squares(tensors: Any, starts: Any, piece: int, sums: Any) -> None:
     for number in gpu.blocks(len(sums)):
         x, places = _locate(tensors, starts, number, piece)
@@ -63,7 +63,7 @@ def find_non_finite(
         ctx.launch(_find_non_finite, bits, starts, piece, mask, out=found, blocks=starts[-1])
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _find_non_finite(tensors: Any, starts: Any, piece: int, mask: int, found: Any) -> None:
     is_found = False
     for number in gpu.blocks(starts[len(starts) - 1]):

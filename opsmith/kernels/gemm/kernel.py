@@ -27,7 +27,7 @@ _ROWS, _STRIP_LANES = Tile.rows, Tile.strip_lanes
 _NO_BIAS = (0, 0, 0)
 
 
-@kernel(dtypes=NUMBERS)
+@kernel(dtypes=NUMBERS, check_bounds=False, check_races=False)
 def matrix_product(
     tile: str,
     a: Operand,

@@ -44,7 +44,7 @@ def _listed(ctx: Context, x: Buffer, *, turns: bool = True) -> Matrices:
     return flat.pointer(), flat.strides[0] * size, flat.strides[1] * size, *((1, rows) if turned else (columns, 1))
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _products(
     key: str,
     a: Matrices,

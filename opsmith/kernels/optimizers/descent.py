@@ -125,7 +125,7 @@ def _asgd(value: float, grad: float, learning_rate: float, d: float, y: float, n
     return value, d, grad, value
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _asgd_ring(grad: Any, learning_rate: Any, count: Any, _read: Any, value: Any, total: Any, ring: Any) -> None:
     oldest = ring[(count[0] - 1) % len(ring)]
     rate = value.dtype.type(learning_rate[0] / min(count[0], len(ring)))

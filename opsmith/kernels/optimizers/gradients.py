@@ -22,7 +22,7 @@ def clip_factor(ctx: Context, grads: list[Buffer], max_norm: Number, factor: Buf
     ctx.launch(_clip_factor, condensed(ctx, sum_squares(ctx, grads)), max_norm, out=factor.reshape(1))
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False)
 def _clip_factor(sums: Any, max_norm: float, factor: Any) -> None:
     norm = norm_of(sums)
     factor[0] = 1.0 if norm <= max_norm else max_norm / norm

@@ -58,7 +58,7 @@ def lars_momentum(
         ctx.map(_lars, *inputs, out=(param, velocity, master), dtype=param.dtype)
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False)
 def _lars_trust(sums: Any, coeff: float, decay: float, epsilon: float, rescale: float, trust: Any) -> None:
     weight, grad = norm_of(sums[0]), norm_of(sums[1]) * abs(rescale)
     trust[0] = coeff * weight / (grad + decay * weight + epsilon) if weight > 0 and grad > 0 else 1.0
@@ -166,7 +166,7 @@ def _lamb_step(
     return _lamb_direction(value, grad, moment1, moment2, (1.0, beta1_pow, beta2_pow, beta1, beta2, epsilon, decay))[0]
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _lamb_squares(
     value: Any,
     grad: Any,
@@ -192,12 +192,12 @@ def _lamb_squares(
         sums[0, piece], sums[1, piece] = weights, steps
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False)
 def _lamb_trust(sums: Any, trust: Any) -> None:
     trust[0] = _ratio(norm_of(sums[0]), norm_of(sums[1]))
 
 
-@kernel
+@kernel(check_bounds=False)
 def _lamb_small(
     grad: Any,
     rate: Any,

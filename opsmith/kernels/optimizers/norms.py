@@ -38,7 +38,7 @@ def sum_squares(ctx: Context, tensors: Sequence[Buffer]) -> Buffer:
     return sums
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _sum_squares(x: Any, sums: Any) -> None:
     for piece in prange(len(sums)):
         run, total = x[piece * PIECE : (piece + 1) * PIECE], 0.0

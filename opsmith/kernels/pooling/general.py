@@ -22,7 +22,7 @@ BUNDLE = 16
 Strided = tuple[Any, int, int, int]  # a pointer, and the strides in bytes of [images, pixels, channels]
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def pool(
     key: str,
     place_key: str,

@@ -9,7 +9,7 @@ import numpy as np
 from opsmith.runtime import kernel, prange
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def spread(grad: Any, places: Any, out: Any) -> None:
     _, pixels, inner = out.shape
     for item in prange(len(out)):
@@ -32,7 +32,7 @@ def spread(grad: Any, places: Any, out: Any) -> None:
                     sums[np.uint64(where[at] * inner + channel)] += grads[at]
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def pick(x: Any, places: Any, out: Any) -> None:
     _, pixels, inner = x.shape
     for item in prange(len(out)):

@@ -16,7 +16,7 @@ from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 from opsmith.runtime.dtypes import int32, uint8
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def shrink(key: str, x: Any, out: Any, corners: Any) -> None:
     """The maxima, or with no `corners` the means. Each argument is [planes, height, width]."""
     for plane in prange(len(x)):
@@ -27,7 +27,7 @@ def shrink(key: str, x: Any, out: Any, corners: Any) -> None:
             _maxima(key, whole, half, _window(corners, plane), out.shape[1], out.shape[2])
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def grow(key: str, grad: Any, corners: Any, out: Any) -> None:
     """The gradient of `shrink`. An odd last row or column of `out` is left alone."""
     for plane in prange(len(out)):

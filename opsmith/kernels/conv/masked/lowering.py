@@ -57,7 +57,7 @@ def _planes(x: Buffer) -> Planes:
     return x.pointer(), x.strides[0] * size, x.strides[1] * size, x.shape[3] * size
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _convolve(
     key: str,
     form: str,
@@ -79,7 +79,7 @@ def _convolve(
         slide(key, form, entries, factors, address_of(bias) + channel * size, rectify, source, target)
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _correlate(key: str, form: str, table: Any, image: Planes, grad: Planes, batch: int, totals: Any) -> None:
     """`totals` is [shares, channels, taps], and each share sums some of the items."""
     entries, (shares, channels, _) = (address_of(table), len(table), image[3], grad[3]), totals.shape

@@ -13,7 +13,7 @@ from opsmith.runtime import kernel, prange
 Strided = tuple[Any, tuple[int, ...]]
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def convolve(
     key: str,
     image: Strided,
@@ -70,7 +70,7 @@ def convolve(
                     move(key, to, (made, pitch * period_across * size, size), rows, width)
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def correlate(
     key: str, image: Strided, out_grad: Strided, taps: Any, live: Any, plan: Any, totals: Any, *, workspace: Any
 ) -> None:
