@@ -7,6 +7,7 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.optimizer.optimizer import Optimizer, Pair, fraction
+from opsmith.runtime.tensor import TensorBase
 
 
 class MomentOptimizer(Optimizer):
@@ -28,10 +29,17 @@ class MomentOptimizer(Optimizer):
         self._beta2 = self._option("beta2", beta2, fraction)
         self._epsilon = self._option("epsilon", epsilon)
 
-    def _call(self, op: Callable[..., Any], pair: Pair, state: Sequence[str], **options: Any) -> None:
+    def _call(
+        self,
+        op: Callable[..., Any],
+        pair: Pair,
+        state: Sequence[str],
+        ratio: Callable[[TensorBase], float] | None = None,
+        **options: Any,
+    ) -> None:
         """These ops all take the pair, the rate, their state and the master weights, in that order."""
         master, multi_precision = self._master(pair[0])
-        tensors = *pair, self._create_param_lr(pair), *self._get_accumulators(pair[0], *state), master
+        tensors = *pair, self._create_param_lr(pair, ratio), *self._get_accumulators(pair[0], *state), master
         op(
             *tensors,
             beta1=self._beta1,
@@ -87,7 +95,7 @@ class AdamW(Adam):
     """Adam after `param *= 1 - learning_rate * weight_decay` (Loshchilov and Hutter, 2019).
 
     `lr_ratio(param)` scales a parameter's whole step, and `apply_decay_param_fun(param.name)` says whether it
-    decays. Each must always give the same answer for a parameter.
+    decays. Both are asked at every step.
     """
 
     _update_is_fixed = True
@@ -125,10 +133,10 @@ class AdamW(Adam):
             _C_ops.adamw_,
             param_and_grad,
             self._STATE,
+            self._lr_ratio,
             skip_update=None,
-            lr_ratio=1.0 if self._lr_ratio is None else self._lr_ratio(param),
             coeff=self._weight_decay,
-            with_decay=decays is None or bool(decays(param.name)),
+            with_decay=decays is None or self._ask("apply_decay_param_fun", decays, param.name),
             amsgrad=self._amsgrad,
         )
 

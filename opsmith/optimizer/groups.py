@@ -34,3 +34,8 @@ def parameters_of(groups: Iterable[Mapping[str, Any]]) -> list[Any]:
             raise ValueError(f"the parameter {parameter.name} is listed twice")
         found[parameter] = None
     return list(found)
+
+
+def multiples_of(groups: Iterable[Mapping[str, float]]) -> list[float]:
+    """What each group multiplies the optimizer's learning rate by."""
+    return [group.get("learning_rate", 1.0) for group in groups]

@@ -17,7 +17,7 @@ class Lamb(MomentOptimizer):
         param -= learning_rate * norm(param) / norm(r) * r
 
     A parameter without decay is not scaled by the norms, unless `always_adapt` is set.
-    `exclude_from_weight_decay_fn(param)` must always give the same answer for a parameter.
+    `exclude_from_weight_decay_fn(param)` is asked at every step.
     """
 
     _update_is_fixed = True
@@ -46,12 +46,13 @@ class Lamb(MomentOptimizer):
 
     def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
         excludes = self._exclude_from_weight_decay_fn
+        is_excluded = excludes is not None and self._ask("exclude_from_weight_decay_fn", excludes, param_and_grad[0])
         self._call(
             _C_ops.lamb_,
             param_and_grad,
             ("moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc"),
             skip_update=None,
-            weight_decay=0.0 if excludes is not None and excludes(param_and_grad[0]) else self._lamb_weight_decay,
+            weight_decay=0.0 if is_excluded else self._lamb_weight_decay,
             always_adapt=self._always_adapt,
         )
 

@@ -13,17 +13,17 @@ from opsmith import _C_ops
 from opsmith.nn.clip import Scratch
 from opsmith.optimizer import state
 from opsmith.optimizer.gradients import Gradients
-from opsmith.optimizer.groups import as_groups, parameters_of
+from opsmith.optimizer.groups import as_groups, multiples_of, parameters_of
 from opsmith.optimizer.lr import LRScheduler
 from opsmith.optimizer.rates import Rates
-from opsmith.optimizer.recording import Recorder, Recording
+from opsmith.optimizer.recording import Answer, Recorder, Recording
 from opsmith.runtime import naming
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.group import Group, Replay
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.mode import casting, mode, no_grad
+from opsmith.runtime.mode import casting, handled_by, mode, no_grad
 from opsmith.runtime.places import place_of, relocate
 from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase, rebinds
 from opsmith.static.functions import append_backward
@@ -66,6 +66,7 @@ class Optimizer:
         self._group: Mapping[str, Any] = {}
         self._param_groups = [] if parameters is None else as_groups(parameters)
         self._parameter_list = parameters_of(self._param_groups)
+        self._initial_multiples = multiples_of(self._param_groups)
 
     def __init_subclass__(cls) -> None:
         if "_append_optimize_op" in vars(cls) and "_update_is_fixed" not in vars(cls):
@@ -132,11 +133,19 @@ class Optimizer:
         """An op's `master_param` and `multi_precision`."""
         return self._master_weights.get(param), param in self._master_weights
 
-    def _create_param_lr(self, param_and_grad: Pair) -> Any:
-        """The parameter's learning rate, as a one-element tensor."""
+    def _create_param_lr(self, param_and_grad: Pair, lr_ratio: Callable[[TensorBase], float] | None = None) -> Any:
+        """The parameter's learning rate, as a one-element tensor, times what `lr_ratio` says before each step."""
         param = param_and_grad[0]
         backend = param._layout.backend if isinstance(param, Tensor) else None
-        return self._rates.tensor(self._rate_multiple(param), param.dtype.compute, backend)
+        with handled_by(None):
+            ratio = None if lr_ratio is None else self._rates.ratio(lr_ratio, param)
+        return self._rates.tensor(self._rate_multiple(param), param.dtype.compute, backend, ratio)
+
+    def _ask(self, option: str, function: Callable[..., object], *arguments: object) -> bool:
+        """The answer of a user's function. No recorded step, trace or program is repeated once it has changed."""
+        answer = Answer(option, functools.partial(function, *arguments), bool(function(*arguments)))
+        self._recorder.answers.append(answer)
+        return answer.given
 
     def _rate_multiple(self, param: Any) -> float:
         own = param.optimize_attr.get("learning_rate", 1.0)
@@ -177,9 +186,10 @@ class Optimizer:
     def _add_param_group(self, param_group: Mapping[str, Any]) -> None:
         groups = self._param_groups + as_groups([param_group])
         self._parameter_list, self._param_groups = parameters_of(groups), groups
+        self._initial_multiples += multiples_of(groups[-1:])
 
     def state_dict(self) -> dict[str, Any]:
-        """The accumulators and master weights themselves, keyed by position, and the scheduler's state."""
+        """The accumulators and master weights themselves, keyed by position, and the state of the learning rate."""
         return state.state_of(self)
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -211,7 +221,8 @@ class Optimizer:
         pairs = [(param, param.grad) for param in parameters if param._tracked and param._grad is not None]
         if replay := self._update(pairs, record=self._update_is_fixed and self._recorder.is_worth_recording()):
             active = [param for param, _ in pairs]
-            self._recorder.keep(Recording(replay, parameters, active, self._settings(), self._rates.lent))
+            recorder = self._recorder
+            recorder.keep(Recording(replay, parameters, active, self._settings(), self._rates.lent, recorder.answers))
 
     def backward(
         self, loss: Any, startup_program: Any = None, parameters: Iterable[Any] | None = None, no_grad_set: Any = None
@@ -239,6 +250,11 @@ class Optimizer:
         added = [op for op in program.global_block()._ops[start:] if isinstance(op, SpecOp)]
         if added:
             program.before_run.append(self._rates.refresh)
+            for answer in self._recorder.answers:
+                if getattr(mode.handler, "makes_variables", True):
+                    program.before_run.append(answer.require)
+                else:
+                    mode.handler.recording.guards.add(answer.holds)
         return added
 
     def minimize(
@@ -282,7 +298,7 @@ class Optimizer:
         if recorder.rebinds != rebinds[0]:
             self._follow_parameters()
         self._rates.begin_update()
-        recorder.scratch = Scratch(recorder.scratch)
+        recorder.scratch, recorder.answers = Scratch(recorder.scratch), []
         work = []
         with no_grad(), casting(None):
             for group, members in self._by_group(pairs):

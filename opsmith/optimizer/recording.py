@@ -3,13 +3,28 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from opsmith.nn.clip import Scratch
 from opsmith.runtime.echo import Echo
 from opsmith.runtime.group import Replay
 from opsmith.runtime.options import CountedDict, edits
+
+
+class Answer(NamedTuple):
+    """What a user's function, such as the one that exempts a parameter from decay, said when an update was made."""
+
+    option: str
+    ask: Callable[[], object]
+    given: bool
+
+    def holds(self) -> bool:
+        return bool(self.ask()) is self.given
+
+    def require(self) -> None:
+        if not self.holds():
+            raise RuntimeError(f"{self.option} has changed its answer since minimize(); build the program again")
 
 
 class Recording:
@@ -24,8 +39,9 @@ class Recording:
         active: list[Any],
         settings: Iterable[object],
         rates: object,
+        answers: list[Answer],
     ) -> None:
-        self.active = active
+        self.active, self._answers = active, answers
         updated = set(active)
         self._idle = [param for param in parameters if param not in updated]
         self._replay, self._rates = replay, rates  # a rate is kept up to date only while something holds it
@@ -48,6 +64,8 @@ class Recording:
                 return False
         except (TypeError, ValueError):  # a tensor has been replaced, and the two have no plain answer
             return False
+        if self._answers and not all(map(Answer.holds, self._answers)):
+            return False
         if self._idle and any(p._tracked and p._grad is not None for p in self._idle):
             return False
         # Only `grad` makes the zeros that a cleared gradient stands for, and it is slower.
@@ -66,6 +84,7 @@ class Recorder:
         self.scratch = Scratch()
         self.echo: Echo | None = None  # for steps that cannot skip the hooks
         self.skip: Any = None  # the flag that turns the present step off
+        self.answers: list[Answer] = []  # of the latest update
         self._recordings: list[Recording] = []
         self._misses = 0
         self.rebinds = -1  # as of when the state was last seen to be beside its parameters

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from opsmith.optimizer.groups import multiples_of
 from opsmith.optimizer.lr import LRScheduler
-from opsmith.runtime.copying import copy_into
+from opsmith.runtime.copying import copy_into, copy_of
 from opsmith.runtime.ir.scope import global_scope
 from opsmith.runtime.mode import no_grad
 from opsmith.runtime.places import moved
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 _SCHEDULER = "LR_Scheduler"
 _HEADER = ("optimizer", "shapes", "updated")
+# Each rate that was changed after construction, and None for one that was not. A state need not have these keys.
+_RATE, _MULTIPLES = "learning_rate", "group_learning_rates"
 
 
 def state_of(optimizer: Optimizer) -> dict[str, Any]:
@@ -26,12 +30,26 @@ def state_of(optimizer: Optimizer) -> dict[str, Any]:
     updated = [index for index, param in enumerate(parameters) if param in optimizer._started]
     header = type(optimizer).__name__, [param.shape for param in parameters], updated
     scheduler = {_SCHEDULER: source.state_dict()} if isinstance(source, LRScheduler) else {}
-    return dict(zip(_HEADER, header, strict=True)) | _tensors(optimizer, updated) | scheduler
+    return dict(zip(_HEADER, header, strict=True)) | _tensors(optimizer, updated) | _rates(optimizer) | scheduler
+
+
+def _rates(optimizer: Optimizer) -> dict[str, float | list[float | None] | None]:
+    pairs = zip(multiples_of(optimizer._param_groups), _initial_multiples(optimizer), strict=True)
+    multiples = [None if multiple == initial else float(multiple) for multiple, initial in pairs]
+    rate = {} if callable(optimizer._learning_rate) else {_RATE: optimizer._rates.override}
+    return {**rate, _MULTIPLES: multiples}
+
+
+def _initial_multiples(optimizer: Optimizer) -> list[float]:
+    """A group that was put into the list by hand has only its present one."""
+    present = multiples_of(optimizer._param_groups)
+    return (optimizer._initial_multiples + present[len(optimizer._initial_multiples) :])[: len(present)]
 
 
 def load_state(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
     parameters = _parameters(optimizer)
     updated = _check_header(optimizer, parameters, state)
+    _check_rates(optimizer, state)
     kept = {parameters[index] for index in updated}
     before = optimizer._accumulators, optimizer._master_weights, optimizer._started
     if kept != optimizer._started.keys() and not all(isinstance(param, Tensor) for param in parameters):
@@ -54,6 +72,30 @@ def load_state(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
         raise
     for target, source in copies:
         copy_into(target, moved(source, target._layout.backend))
+    _load_rates(optimizer, state)
+
+
+def _load_rates(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
+    if _RATE in state and not callable(optimizer._learning_rate):
+        optimizer._rates.restore(None if state[_RATE] is None else float(state[_RATE]))
+    rows = zip(optimizer._param_groups, state.get(_MULTIPLES, ()), _initial_multiples(optimizer), strict=False)
+    for group, saved, initial in rows:
+        multiple = initial if saved is None else saved
+        if multiple != group.get("learning_rate", 1.0):
+            group["learning_rate"] = multiple
+
+
+def _check_rates(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
+    rate, multiples = state.get(_RATE), state.get(_MULTIPLES, [])
+    if not isinstance(multiples, (list, tuple)):
+        raise _misfit(f"{_MULTIPLES!r} must be a list, got {type(multiples).__name__}")
+    for key, value in [(_RATE, rate), *((_MULTIPLES, multiple) for multiple in multiples)]:
+        if value is not None and not (isinstance(value, numbers.Real) and float(value) >= 0):
+            raise _misfit(f"{key!r} must hold None or a number of at least 0, got {value!r}")
+    if rate is not None and callable(optimizer._learning_rate) and _SCHEDULER not in state:
+        raise _misfit(f"its rate is a float and this optimizer's is a function; remove {_RATE!r} to load the rest")
+    if len(multiples) != len(optimizer._param_groups) and any(multiple is not None for multiple in multiples):
+        raise _misfit(f"it has rates for {len(multiples)} groups, and there are {len(optimizer._param_groups)}")
 
 
 def _parameters(optimizer: Optimizer) -> list[Any]:
@@ -101,9 +143,9 @@ def _check_header(optimizer: Optimizer, parameters: list[Any], state: Mapping[st
 
 
 def _matched(targets: dict[str, Tensor], state: Mapping[str, Any]) -> list[tuple[Tensor, Tensor]]:
-    if extra := [key for key in state if key not in targets and key not in (*_HEADER, _SCHEDULER)]:
+    if extra := [key for key in state if key not in targets and key not in (*_HEADER, _SCHEDULER, _RATE, _MULTIPLES)]:
         raise _misfit(f"this optimizer has no {extra[0]!r}")
-    copies = []
+    copies, overwritten = [], {target._storage for target in targets.values()}
     for key, target in targets.items():
         if key not in state:
             raise _misfit(f"it lacks {key!r}")
@@ -111,6 +153,8 @@ def _matched(targets: dict[str, Tensor], state: Mapping[str, Any]) -> list[tuple
         if not isinstance(source, Tensor) or source.meta != target.meta:
             found = source.meta if isinstance(source, Tensor) else type(source).__name__
             raise _misfit(f"{key!r} must be {target.meta}, got {found}")
+        if source is not target and (source._storage in overwritten or source._storage.is_borrowed):
+            source = copy_of(source)  # an earlier copy might change it
         copies.append((target, source))
     return copies
 

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -64,6 +66,8 @@ DAMAGE = {
     "positions below 2": lambda state: state.update(updated=[0, 2]),
     "lacks 'LR_Scheduler'": lambda state: state.pop("LR_Scheduler"),
     "must have the keys": lambda state: state["LR_Scheduler"]["LinearWarmup_LR"].pop("last_lr"),
+    "None or a number": lambda state: state.update(learning_rate=-1.0),
+    "rates for 2 groups": lambda state: state.update(group_learning_rates=[None, 0.5]),
     "must be a number": lambda state: state["LR_Scheduler"].update(last_lr="0.1"),
 }
 
@@ -88,3 +92,43 @@ def test_a_parameter_that_the_checkpoint_never_updated_starts_afresh():
     target.set_state_dict(source.state_dict())
     assert snapshot(target) == snapshot(source)
     assert "param_1.moment1" not in snapshot(target)
+
+
+def grouped_sgd():
+    first, second = parameters()
+    return paddle.optimizer.SGD(0.1, [{"params": [first]}, {"params": [second], "learning_rate": 0.5}])
+
+
+def rates(optimizer):
+    return [optimizer.get_lr(), *(group.get("learning_rate", 1.0) for group in optimizer._param_groups)]
+
+
+def test_rates_that_were_set_are_state(tmp_path):
+    optimizer, resumed = grouped_sgd(), grouped_sgd()
+    at_first = optimizer.state_dict()
+    optimizer.set_lr(0.001)
+    optimizer._param_groups[1]["learning_rate"] = 0.25
+    paddle.save(copy.deepcopy(optimizer).state_dict(), tmp_path / "saved")
+    resumed.set_state_dict(paddle.load(tmp_path / "saved"))
+    assert rates(resumed) == [0.001, 1.0, 0.25]
+    assert resumed.state_dict() == optimizer.state_dict()
+    resumed.set_state_dict({key: at_first[key] for key in ("optimizer", "shapes", "updated")})  # it has no rates
+    assert rates(resumed) == [0.001, 1.0, 0.25]
+    resumed.set_state_dict(at_first)
+    assert rates(resumed) == [0.1, 1.0, 0.5]
+
+
+def test_the_constructors_rate_is_not_state():
+    optimizer = make("SGD", parameters(), 0.5)
+    optimizer.set_state_dict(make("SGD", parameters(), 0.1).state_dict())
+    assert optimizer.get_lr() == 0.5
+
+
+@pytest.mark.parametrize("alias", [lambda x: x, np.asarray, paddle.from_dlpack])
+def test_a_state_may_share_memory_with_the_optimizers_own(alias):
+    params, optimizer = build("Adam")
+    run(optimizer, params, range(2))
+    state, before = optimizer.state_dict(), snapshot(optimizer)
+    first, second = "param_0.moment1", "param_0.moment2"
+    optimizer.set_state_dict(state | {first: alias(state[second]), second: alias(state[first])})
+    assert snapshot(optimizer) == before | {first: before[second], second: before[first]}
