@@ -57,11 +57,6 @@ def CrossEntropyGradInferMeta(
     return NllLossGradInferMeta(logits, label, weight, loss_grad, reduction, -1)
 
 
-def _counts_ignored(weight: Any, ignore_index: int) -> bool:
-    """Paddle's unweighted cross entropy divides by every label when `ignore_index` is negative."""
-    return weight is None and ignore_index < 0
-
-
 def _row_factors(
     ctx: Context,
     label: Buffer,
@@ -70,13 +65,12 @@ def _row_factors(
     reduction: str,
     classes: int,
     like: Buffer,
-    count_ignored: bool = False,
 ) -> tuple[Buffer, Buffer]:
     """Checks the labels. Returns them flat, with -1 for those ignored, and what multiplies each row's loss."""
     label = ctx.reshape(ctx.contiguous(label, "int64"), [label.size])
     targets, factors = ctx.scratch(label.shape, "int64"), ctx.scratch(label.shape, like.dtype.compute)
     weight = weight and ctx.contiguous(weight, factors.dtype)
-    options = ignore_index, classes, reduction == "mean", count_ignored
+    options = ignore_index, classes, reduction == "mean"
     if ctx.backend == "cuda":
         cuda_entropy.row_factors(ctx, label, weight, *options, out=(targets, factors))
     else:
@@ -85,9 +79,7 @@ def _row_factors(
 
 
 @kernel
-def _factors(
-    label: Any, weight: Any, ignore_index: int, classes: int, mean: bool, all_count: bool, targets: Any, factors: Any
-) -> None:
+def _factors(label: Any, weight: Any, ignore_index: int, classes: int, mean: bool, targets: Any, factors: Any) -> None:
     total = 0.0
     for row in range(len(label)):
         target = label[row]
@@ -97,7 +89,7 @@ def _factors(
             targets[row], factors[row] = target, 1 if weight is None else weight[target]
         else:
             raise IndexError(f"label {target} is out of range for {classes} classes")
-        total += 1 if all_count else factors[row]
+        total += factors[row]
     if mean and total != 0:
         for row in range(len(label)):
             factors[row] /= total
@@ -189,8 +181,7 @@ def cross_entropy(
 ) -> None:
     """The softmax is never stored: each row's peak and sum of exponentials are enough to make it again."""
     rows, classes = label.size, logits.shape[-1]
-    count_ignored = _counts_ignored(weight, ignore_index)
-    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits, count_ignored)
+    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits)
     scores = ctx.reshape(ctx.contiguous(logits, factors.dtype), (rows, classes))
     normalizer, losses = normalizer.reshape(rows, 2), ctx.scratch([rows], factors.dtype)
     if ctx.backend == "cuda":
@@ -236,8 +227,7 @@ def cross_entropy_grad(
     logits_grad: Buffer,
 ) -> None:
     rows, classes = label.size, logits.shape[-1]
-    count_ignored = _counts_ignored(weight, ignore_index)
-    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits, count_ignored)
+    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits)
     inputs = ctx.reshape(logits, (rows, classes)), ctx.reshape(normalizer, (rows, 2)), targets, factors
     upstream = _upstream(ctx, loss_grad, factors)
     if ctx.backend == "cuda":
@@ -265,8 +255,5 @@ def _rows_grad(logits: Any, normalizer: Any, targets: Any, factors: Any, upstrea
 def cross_entropy_grad_rule(
     ops: Any, logits: Any, label: Any, weight: Any, loss_grad: Any, ignore_index: int, reduction: str
 ) -> Any:
-    if reduction == "mean" and _counts_ignored(weight, ignore_index):
-        count = ops.cast(ops.numel(label), logits.dtype.compute)
-        loss_grad, reduction = ops.cast(ops.divide(ops.cast(loss_grad, count.dtype), count), logits.dtype), "sum"
     picked = ops.nll_loss_grad(logits, label, weight, loss_grad, ignore_index, reduction, -1)
     return ops.subtract(picked, ops.multiply(ops.softmax(logits, -1), ops.sum(picked, [-1], None, True)))

@@ -28,6 +28,22 @@ def test_cross_entropy_options_combine(soft, use_softmax, smoothing, weighted):
         np.testing.assert_allclose(loss.numpy(), wanted, strict=True)
 
 
+@pytest.mark.parametrize("options", [{}, {"label_smoothing": 0.2}, {"use_softmax": False}, {"weight": WEIGHT}])
+def test_padding_changes_neither_the_mean_nor_its_gradient(options):
+    options = {key: to_tensor(value) if key == "weight" else value for key, value in options.items()}
+
+    def loss_and_gradient(labels):
+        x = to_tensor(np.abs(LOGITS[0].T[: len(labels)]), stop_gradient=False)
+        loss = F.cross_entropy(x, to_tensor(labels), **options)
+        return loss.item(), opsmith.grad(loss, x, create_graph=True)[0].numpy()
+
+    (padded, padded_grad), (plain, plain_grad) = loss_and_gradient([2, -100, -100]), loss_and_gradient([2])
+    assert padded == pytest.approx(plain)
+    np.testing.assert_allclose(padded_grad, np.pad(plain_grad, [(0, 2), (0, 0)]))
+    nothing, no_grad = loss_and_gradient([-100, -100])
+    assert nothing == 0 and not no_grad.any()
+
+
 @pytest.mark.parametrize("bad", [4, -1])
 @pytest.mark.parametrize(
     "loss",

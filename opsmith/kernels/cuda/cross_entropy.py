@@ -20,24 +20,23 @@ def row_factors(
     ignore_index: int,
     classes: int,
     mean: bool,
-    all_count: bool,
     out: tuple[Buffer, Buffer],
 ) -> None:
     factors = out[1]
-    ctx.launch(_weigh, label, weight, ignore_index, classes, label.size if mean and all_count else 1, out=out)
-    if mean and not all_count:
+    ctx.launch(_weigh, label, weight, ignore_index, classes, out=out)
+    if mean:
         ctx.map(_part_of, factors, reduce(ctx, "sum", factors, [0], out=ctx.scratch([1], factors.dtype)), out=factors)
 
 
 @kernel(backend="cuda")
-def _weigh(label: Any, weight: Any, ignore_index: int, classes: int, count: int, targets: Any, factors: Any) -> None:
+def _weigh(label: Any, weight: Any, ignore_index: int, classes: int, targets: Any, factors: Any) -> None:
     real = factors.dtype.type
     for row in prange(len(label)):
         target = label[row]
         if target == ignore_index:
             targets[row], factors[row] = -1, real(0)
         elif 0 <= target < classes:
-            targets[row], factors[row] = target, real(1) / real(count) if weight is None else weight[target]
+            targets[row], factors[row] = target, real(1) if weight is None else weight[target]
         else:
             raise IndexError(f"label {target} is out of range for {classes} classes")
 

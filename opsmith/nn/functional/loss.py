@@ -41,8 +41,7 @@ def cross_entropy(
     Labels are class numbers, or with `soft_label` a distribution shaped like `input`. `label_smoothing` mixes that
     much of the uniform distribution into them. A sample counts by the mean of `weight` under its label.
 
-    A label equal to `ignore_index` adds no loss and does not count towards the mean. The exception, as in Paddle,
-    is a negative `ignore_index` with no `weight`: that mean is over all labels.
+    A label equal to `ignore_index` adds no loss and does not count towards the mean.
     """
     fused = use_softmax and not (soft_label or label_smoothing or _is_learned(weight))
     if not soft_label and isinstance(label, TensorBase) and label.dtype.kind == "float" and label.shape != input.shape:
@@ -106,7 +105,7 @@ def _composed_cross_entropy(
         shares = None if shares is None else shares * (1 - smoothing) + _C_ops.mean(weight) * uniform
     if weight is not None:
         losses = losses * shares
-    elif ignore_index is not None and ignore_index >= 0:
+    else:
         shares = kept
     return _as(_reduce_weighted(losses, shares, reduction), dtype)
 

@@ -10,20 +10,19 @@ def log_softmax(x):
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
-def nll_loss(input, label, weight, ignore_index, reduction, axis, count_ignored=False):
+def nll_loss(input, label, weight, ignore_index, reduction, axis):
     table = np.moveaxis(input, axis, -1).reshape(-1, input.shape[axis])
     kept = label.ravel() != ignore_index
     targets = np.where(kept, label.ravel(), 0)
     shares = kept * (1.0 if weight is None else weight[targets])
     losses = -table[np.arange(label.size), targets] * shares
     if reduction == "mean":
-        return losses.sum() / ((label.size if count_ignored else shares.sum()) or 1) if label.size else np.array(np.nan)
+        return losses.sum() / (shares.sum() or 1) if label.size else np.array(np.nan)
     return losses.sum() if reduction == "sum" else losses.reshape(label.shape)
 
 
 def cross_entropy(logits, label, weight, ignore_index, reduction):
-    count_ignored = weight is None and ignore_index < 0
-    return nll_loss(log_softmax(logits), label, weight, ignore_index, reduction, -1, count_ignored)
+    return nll_loss(log_softmax(logits), label, weight, ignore_index, reduction, -1)
 
 
 WEIGHT = T(5, domain=POSITIVE, grad=False)
