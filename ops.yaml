@@ -2088,8 +2088,7 @@
 - op : cross_entropy
   doc : >
     Softmax cross entropy over the last axis against class numbers, with its reduction ("mean", "sum" or "none").
-    The mean is over the weights of the labels that are not ignore_index; with no weight and a negative
-    ignore_index it is over all labels, as in Paddle.
+    The mean is over the weights of the labels that are not ignore_index, and is 0 if there are none.
   args : (Tensor logits, Tensor label, Tensor weight, int64_t ignore_index = -100, str reduction = "mean")
   output : Tensor(loss), Tensor(normalizer)
   infer_meta :

@@ -3272,8 +3272,7 @@ def cross_entropy(
     reduction: str = "mean",
 ) -> _rt.TensorLike:
     """Softmax cross entropy over the last axis against class numbers, with its reduction ("mean", "sum" or
-    "none"). The mean is over the weights of the labels that are not ignore_index; with no weight and a
-    negative ignore_index it is over all labels, as in Paddle.
+    "none"). The mean is over the weights of the labels that are not ignore_index, and is 0 if there are none.
 
     Generated from `cross_entropy` in ops.yaml.
     """
