@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from opsmith.kernels.reducing import Axes, ReduceInferMeta, count_over, kept_shape, reduce, reduced_axes, require_like
+from opsmith.kernels.reducing import (
+    Axes,
+    Mapped,
+    ReduceInferMeta,
+    count_over,
+    kept_shape,
+    reduce,
+    reduced_axes,
+    require_like,
+)
 from opsmith.runtime import ALL_DTYPES, Buffer, Context, Meta, composite, elementwise, infer_meta, lowering
 
 
@@ -42,8 +51,8 @@ def all_axes(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
 
 def _truth(ctx: Context, how: str, x: Buffer, axis: Axes, out: Buffer) -> None:
     if x.size:
-        flags = x if x.dtype is out.dtype else ctx.contiguous(x, out.dtype)
-        reduce(ctx, how, flags.bits(), reduced_axes(axis, x.ndim), out=out.bits())
+        flags = None if x.dtype is out.dtype else Mapped(out.dtype)
+        reduce(ctx, how, x, reduced_axes(axis, x.ndim), mapped=flags, out=out.bits())
     else:
         ctx.fill(out, how == "min")
 

@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from opsmith.kernels.extremes import ExtremeInferMeta
-from opsmith.kernels.reducing import Axes, ReduceInferMeta, kept_shape, reduce, reduced_axes
-from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, lowering
+from opsmith.kernels.reducing import Axes, Mapped, ReduceInferMeta, kept_shape, reduce, reduced_axes
+from opsmith.runtime import Buffer, Context, Meta, composite, dtypes, elementwise, infer_meta, lowering
 
 
 @infer_meta
@@ -26,15 +26,13 @@ def p_norm(ctx: Context, x: Buffer, porder: float, axis: Axes, out: Buffer) -> N
     elif porder == 2:
         ctx.map(_root, reduce(ctx, "sum", x, axes, term="(x - c)^2"), out=out)
     elif porder in (0, 1, math.inf, -math.inf):
-        sizes = ctx.scratch(x.shape, x.dtype.compute)
-        ctx.map(_size, x, porder == 0, out=sizes)
-        reduce(ctx, {math.inf: "max", -math.inf: "min"}.get(porder, "sum"), sizes, axes, out=out)
+        sizes = Mapped(x.dtype.compute, _size, (porder == 0,))
+        reduce(ctx, {math.inf: "max", -math.inf: "min"}.get(porder, "sum"), x, axes, mapped=sizes, out=out)
     else:  # a high power fits only relative to the element that dominates the sum
-        powers = ctx.scratch(x.shape, "float64" if ctx.backend == "cpu" else x.dtype.compute)
-        ctx.map(_size, x, False, out=powers)
-        unit = reduce(ctx, "max" if porder > 0 else "min", powers, axes)
-        ctx.map(_relative_power, x, unit, porder, out=powers)
-        ctx.map(_relative_root, reduce(ctx, "sum", powers, axes), unit, porder, out=out)
+        dtype = dtypes.float64 if ctx.backend == "cpu" else x.dtype.compute
+        unit = reduce(ctx, "max" if porder > 0 else "min", x, axes, mapped=Mapped(dtype, _size, (False,)))
+        total = reduce(ctx, "sum", x, axes, mapped=Mapped(dtype, _relative_power, (unit, porder)))
+        ctx.map(_relative_root, total, unit, porder, out=out)
 
 
 @elementwise

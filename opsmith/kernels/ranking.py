@@ -11,14 +11,16 @@ from opsmith.kernels import contests
 from opsmith.kernels.cuda import ranking as cuda_ranking
 from opsmith.kernels.cuda import sorting as cuda_sorting
 from opsmith.kernels.ordering import precedes
-from opsmith.kernels.reducing import around
+from opsmith.kernels.reducing import around, kept_shape, reduce
 from opsmith.kernels.selection import select_along, take
+from opsmith.kernels.slabs import Slabs
 from opsmith.runtime import (
     ALL_DTYPES,
     Buffer,
     Context,
     DType,
     Meta,
+    elementwise,
     infer_meta,
     kernel,
     lowering,
@@ -57,12 +59,42 @@ def ArgExtremeInferMeta(x: Meta, axis: int, keepdims: bool, flatten: bool, dtype
 
 
 def _find(ctx: Context, x: Buffer, axis: int, flatten: bool, largest: bool, out: Buffer) -> None:
+    if flatten or not x.ndim:
+        x, axis = ctx.reshape(x, [x.size]), 0
+    axis %= x.ndim
+    slabs = Slabs(ctx, x, [axis])
+    if not x.dtype.is_half or slabs.is_whole:
+        _find_in_whole(ctx, x, axis, largest, out)
+        return
+    positions = out.reshape(*kept_shape(x.shape, [axis]))
+    extremes = ctx.scratch(positions.shape, x.dtype.compute)
+    for slab in slabs:
+        part = ctx.contiguous(x[slab.inputs], x.dtype.compute)
+        best, where = extremes[slab.results], positions[slab.results]
+        found = ctx.scratch(where.shape, "int64")
+        _find_in_whole(ctx, part, axis, largest, found)
+        extreme = reduce(ctx, "max" if largest else "min", part, [axis])
+        if start := slab.inputs[axis].start:
+            ctx.map(_merge_extremes, best, where, extreme, found, start, largest, out=(best, where))
+        else:
+            ctx.copy(extreme, best)
+            ctx.copy(found, where)
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def _merge_extremes(best: float, where: int, later: float, at: int, start: int, largest: bool) -> tuple[float, int]:
+    if best != best or (later <= best if largest else later >= best):
+        return best, where
+    return later, start + at
+
+
+def _find_in_whole(ctx: Context, x: Buffer, axis: int, largest: bool, out: Buffer) -> None:
     positions = out if out.dtype == "int64" else ctx.scratch(out.shape, "int64")
-    shape = (1, x.size, 1) if flatten else around(x.shape, axis)
+    shape = around(x.shape, axis)
     if ctx.backend == "cpu" and contests.suits(x, shape):
         contests.find_extremes(ctx, ctx.contiguous(x, x.dtype.compute).reshape(*shape), largest, positions)
     else:
-        rows = ctx.reshape(x, (1, x.size)) if flatten else _as_rows(ctx, x, axis)
+        rows = _as_rows(ctx, x, axis)
         if ctx.backend == "cuda" and rows.shape[1] > cuda_ranking.SHORT:
             cuda_ranking.find_extremes(ctx, rows, largest, positions)
         else:

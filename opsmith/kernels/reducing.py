@@ -5,14 +5,27 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from opsmith.kernels.cuda import reducing as cuda_reducing
 from opsmith.kernels.cuda import teams
 from opsmith.kernels.gemm.routines import address_of, move
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.kernels.lanes import LANES, combine, decay, fold, load, neutral, pad, prefetch, store, typed_like, widen
-from opsmith.runtime import Buffer, Context, Meta, dtypes, infer_meta, kernel, normalize_axes, prange, shapes_agree
+from opsmith.kernels.slabs import Slabs
+from opsmith.runtime import (
+    Buffer,
+    Context,
+    DType,
+    Meta,
+    dtypes,
+    infer_meta,
+    kernel,
+    normalize_axes,
+    prange,
+    shapes_agree,
+)
+from opsmith.runtime.marks import Elementwise
 
 Axes = tuple[int, ...]
 _STRIP = 2048  # columns whose totals stay in the first-level cache
@@ -54,6 +67,22 @@ def require_like(name: str, given: Meta, expected: Meta) -> None:
         raise ValueError(f"{name} must be {expected}")
 
 
+class Mapped(NamedTuple):
+    """What to reduce in place of x: `body(x, *operands)` in this dtype, or without a body x cast to it."""
+
+    dtype: DType
+    body: Elementwise | None = None
+    operands: tuple[Buffer | float, ...] = ()  # a buffer is shaped like the result
+
+    def of(self, ctx: Context, x: Buffer, results: tuple[slice, ...]) -> Buffer:
+        """For a slab of x, which gives these `results`."""
+        if self.body is None:
+            return ctx.contiguous(x, self.dtype)
+        mapped = ctx.scratch(x.shape, self.dtype)
+        ctx.map(self.body, x, *(v[results] if isinstance(v, Buffer) else v for v in self.operands), out=mapped)
+        return mapped
+
+
 def reduce(
     ctx: Context,
     how: str,
@@ -63,6 +92,7 @@ def reduce(
     term: str = "x",
     center: Buffer | None = None,
     y: Buffer | None = None,
+    mapped: Mapped | None = None,
     mean: bool = False,
     out: Buffer | None = None,
 ) -> Buffer:
@@ -72,18 +102,64 @@ def reduce(
     `center` (or 0), shaped like the result. With "x" a few elements at a time are combined in their own type, which
     "wide x" forgoes. Without `out`, which must be contiguous, sums and products have 64 bits.
     """
-    is_float, is_extreme = x.dtype.kind == "float", how in ("max", "min")
-    own = x.dtype.compute if is_float else dtypes.int8 if is_extreme and x.dtype is dtypes.int8 else dtypes.int64
-    wide = dtypes.float64 if is_float and not is_extreme else own
+    own, wide = _working_dtypes(how, x.dtype if mapped is None else mapped.dtype)
     kept = kept_shape(x.shape, axes)
     result = ctx.scratch(kept, wide) if out is None else out.reshape(*kept)
     if not x.size:
         ctx.fill(result, math.nan if mean else {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf}[how])
         return result
 
-    # Taking the axes in the order of memory makes a transposed tensor contiguous.
-    order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]) or -math.inf)
-    count, target = count_over(x, axes) if mean else 1, result.transpose(*order)
+    count, order = count_over(x, axes) if mean else 1, _memory_order(x)
+    operands = [operand.transpose(*order) for operand in (x, y) if operand is not None]
+    if mapped is None and all(operand.is_contiguous and operand.dtype is own for operand in operands):
+        _reduce_whole(ctx, how, term, x, y, center, axes, count, result)
+        return result
+
+    slabs = Slabs(ctx, x, axes)
+    is_direct = slabs.partial_shape == kept
+    partials = result if is_direct else ctx.scratch(slabs.partial_shape, wide)
+    for slab in slabs:
+        part = x[slab.inputs] if mapped is None else mapped.of(ctx, x[slab.inputs], slab.results)
+        y_part = None if y is None else y[slab.inputs]
+        center_part = None if center is None else center[slab.results]
+        divisor = count if is_direct else 1
+        _reduce_whole(ctx, how, term, part, y_part, center_part, axes, divisor, partials[slab.partials])
+    if not is_direct:
+        _reduce_whole(ctx, how, "x", partials, None, None, axes, count, result)
+    return result
+
+
+def _working_dtypes(how: str, dtype: DType) -> tuple[DType, DType]:
+    """What the kernels read elements of `dtype` as, and what they keep totals in."""
+    is_extreme = how in ("max", "min")
+    if dtype.kind == "float":
+        return dtype.compute, dtype.compute if is_extreme else dtypes.float64
+    own = dtypes.int8 if is_extreme and dtype in (dtypes.int8, dtypes.bool_) else dtypes.int64
+    return own, own
+
+
+def _memory_order(x: Buffer) -> list[int]:
+    """The axes in the order that makes a transposed tensor contiguous."""
+    return sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]) or -math.inf)
+
+
+def _reduce_whole(
+    ctx: Context,
+    how: str,
+    term: str,
+    x: Buffer,
+    y: Buffer | None,
+    center: Buffer | None,
+    axes: Collection[int],
+    count: int,
+    result: Buffer,
+) -> None:
+    """In passes over one run of axes each, the last of which divides by `count`."""
+    own, wide = _working_dtypes(how, x.dtype)
+    is_float, order = x.dtype.kind == "float", _memory_order(x)
+    target = result.transpose(*order)
+    if x.dtype is dtypes.bool_ and own is dtypes.int8:
+        x = x.bits()
     x, y = ctx.contiguous(x.transpose(*order), own), y and ctx.contiguous(y.transpose(*order), own)
     sized = [(axis in axes, size) for axis, size in zip(order, x.shape, strict=True) if size != 1]
     runs = [(gone, math.prod(n for _, n in run)) for gone, run in itertools.groupby(sized, lambda item: item[0])]
@@ -114,7 +190,6 @@ def reduce(
             ctx.launch(_rows if inner == 1 else _columns, how, term, *operands, divisor, out=totals, work=x.size // 2)
         x, y, center, term = totals, None, None, "x"
     ctx.copy(x.reshape(*target.shape), target)
-    return result
 
 
 def _pieces(outer: int, length: int, inner: int) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from opsmith.kernels.reducing import Axes, ReduceInferMeta, count_over, kept_shape, reduce, reduced_axes
+from opsmith.kernels.reducing import Axes, Mapped, ReduceInferMeta, count_over, kept_shape, reduce, reduced_axes
 from opsmith.runtime import (
     ALL_DTYPES,
     Buffer,
@@ -28,10 +28,9 @@ def SumInferMeta(x: Meta, axis: Axes, dtype: DType | None, keepdim: bool) -> Met
 
 @lowering(dtypes=ALL_DTYPES)
 def sum_axes(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
-    if x.dtype.kind != out.dtype.kind and (x.dtype.kind, out.dtype.kind) != ("bool", "int"):
-        x = ctx.contiguous(x, out.dtype)
-    term = "wide x" if out.dtype == "float64" and x.dtype is not out.dtype else "x"
-    reduce(ctx, "sum", x, reduced_axes(axis, x.ndim), term=term, out=out)
+    is_cast = x.dtype.kind != out.dtype.kind and (x.dtype.kind, out.dtype.kind) != ("bool", "int")
+    term = "wide x" if out.dtype == "float64" and x.dtype is not out.dtype and not is_cast else "x"
+    reduce(ctx, "sum", x, reduced_axes(axis, x.ndim), term=term, mapped=Mapped(out.dtype) if is_cast else None, out=out)
 
 
 @lowering

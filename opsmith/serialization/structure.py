@@ -74,10 +74,10 @@ class Builder:
                 return float(text)
             case {"scalar": name}:
                 return self.arrays[name][()]
-            case {"tensor": name} if not self.return_numpy:
+            case {"tensor": name, **rest} if not self.return_numpy:
                 if name not in self.tensors:
                     self.tensors[name] = _on_default_device(self.arrays.pop(name))
-                    self.tensors[name]._name = node.get("name")
+                    self.tensors[name]._name = rest.get("name")
                 return self.tensors[name]
             case {"tensor": name} | {"array": name}:
                 return self.arrays[name]

@@ -46,7 +46,19 @@ def mean(
 ) -> Any:
     """The mean. If `dtype` is given, x is cast to it first."""
     refuse_out("mean", out)
+    if _widens(x, dtype) and x.size > 0:  # a sum converts its input piece by piece, where a cast would copy it all
+        total = _C_ops.sum(x, axis, "float64", keepdim)
+        if total.size > 0:
+            return named(cast_if(total / (x.size // total.size), dtype), name)
     return named(_C_ops.mean(cast_if(x, dtype), axis, keepdim), name)
+
+
+def _widens(x: object, dtype: object) -> bool:
+    """Whether `dtype` is a float that holds every element of x exactly."""
+    if dtype is None or not isinstance(x, TensorBase):
+        return False
+    wider = as_dtype(dtype)
+    return wider.kind == "float" and wider.itemsize > x.dtype.itemsize
 
 
 @method
