@@ -5,12 +5,11 @@ from __future__ import annotations
 import _thread
 import contextlib
 import ctypes
-import math
 import os
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
+from opsmith.runtime.cores import usable_cores
 from opsmith.runtime.cpu import runner
 from opsmith.runtime.cpu.support import native_address
 
@@ -32,11 +31,7 @@ def _default_threads() -> int:
         if not text.strip().isdecimal() or not 1 <= int(text) <= MAX_THREADS:
             raise ValueError(f"OPSMITH_NUM_THREADS must be a number from 1 to {MAX_THREADS}, got {text!r}")
         return int(text)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):  # a container may be allowed fewer cores than it sees
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return min(cores, MAX_THREADS)
+    return min(usable_cores(), MAX_THREADS)
 
 
 class _Lines:
