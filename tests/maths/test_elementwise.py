@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import opsmith
 from opsmith import nn, to_tensor
 from opsmith.nn import functional as F
-from opsmith.runtime.cpu.memory import empty_cache
 
 INF, NAN = math.inf, math.nan
 
@@ -202,5 +201,3 @@ def test_index_arithmetic_is_64_bit():
     result = np.asarray(x.bitwise_not_())
     assert result[0] == result[2**31 - 1] == 254
     assert result[2**31 :].tolist() == [254] * 5 + [253, 252, 251]
-    del x, result
-    empty_cache()

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import _thread
 import array
+import contextlib
 import ctypes
+import mmap
+import os
+import time
 from typing import Any
 
 import numpy as np
@@ -12,6 +17,9 @@ from opsmith.runtime.storage import Storage
 
 POOLED_BYTES = 1 << 17
 _SPARE_FLOOR = 64 << 20
+_TICK_SECONDS, _IDLE_TICKS = 0.5, 3
+_libc = ctypes.CDLL(None)
+Block = np.ndarray[tuple[int], np.dtype[np.uint8]]
 
 
 def address_of(block: np.ndarray[Any, Any] | array.array[int]) -> int:
@@ -22,20 +30,22 @@ def address_of(block: np.ndarray[Any, Any] | array.array[int]) -> int:
 
 
 class _Pool:
-    """Free blocks by size. It holds at most the peak of what was in use, plus a floor.
+    """Free blocks by size, oldest first. It holds little more than the peak of what was in use.
 
+    While it holds more than the floor, a thread gives back the blocks that have lain unused for two seconds.
     There is no lock, because blocks come back from finalizers. Each list operation is atomic, and a count that
     is slightly off only moves the moment of trimming.
     """
 
     def __init__(self) -> None:
-        self.free: dict[int, list[tuple[Any, int]]] = {}
-        self.held = self.in_use = self.peak = 0
+        self.free: dict[int, list[tuple[Block, int, int]]] = {}  # each with its address, and the tick of its return
+        self.held = self.in_use = self.peak = self.tick = 0
+        self._watching = _thread.allocate_lock()
 
-    def take(self, size: int) -> tuple[Any, int]:
+    def take(self, size: int) -> tuple[Block, int]:
         self.in_use += size
         try:
-            return self.free[size].pop()
+            return self.free[size].pop()[:2]
         except (KeyError, IndexError):
             pass
         try:
@@ -47,11 +57,13 @@ class _Pool:
             raise MemoryError(f"cannot allocate {size:,} bytes for a tensor") from None
         self.held += size
         self.peak = max(self.peak, self.in_use)
+        if self.held > _SPARE_FLOOR and self._watching.acquire(blocking=False):
+            _thread.start_new_thread(self._watch, ())
         return block, (address_of(block) + 63) & -64
 
-    def give(self, size: int, block: Any, address: int) -> None:
+    def give(self, size: int, block: Block, address: int) -> None:
         self.in_use -= size
-        self.free.setdefault(size, []).append((block, address))
+        self.free.setdefault(size, []).append((block, address, self.tick))
 
     def _trim(self, limit: int) -> None:
         for size in list(self.free):
@@ -59,8 +71,35 @@ class _Pool:
                 return
             self.held -= size * len(self.free.pop(size, ()))
 
+    def after_fork(self) -> None:
+        self._watching = _thread.allocate_lock()
+
+    def _watch(self) -> None:
+        while self.held > _SPARE_FLOOR:
+            time.sleep(_TICK_SECONDS)
+            self.tick += 1
+            self._release_idle()
+        self._watching.release()
+
+    def _release_idle(self) -> None:
+        for size, blocks in list(self.free.items()):
+            with contextlib.suppress(IndexError):  # another thread may take the last one at any moment
+                while blocks[0][2] < self.tick - _IDLE_TICKS:
+                    block, address, _ = blocks.pop(0)
+                    self.held -= size
+                    self.peak = max(self.peak - size, self.in_use)
+                    _discard_pages(address, size)
+                    del block
+
+
+def _discard_pages(address: int, size: int) -> None:
+    """Freeing is not enough, since malloc keeps blocks of up to 32 MiB in its heap."""
+    first, end = -(-address // mmap.PAGESIZE) * mmap.PAGESIZE, (address + size) // mmap.PAGESIZE * mmap.PAGESIZE
+    _libc.madvise(ctypes.c_void_p(first), ctypes.c_size_t(end - first), mmap.MADV_DONTNEED)
+
 
 _POOL = _Pool()
+os.register_at_fork(after_in_child=_POOL.after_fork)
 
 
 class _PooledStorage(Storage):
@@ -77,9 +116,3 @@ def allocate(nbytes: int) -> Storage:
     # Eight sizes to each doubling let similar shapes share blocks; pages past the end are never touched.
     step = 1 << (nbytes.bit_length() - 4)
     return _PooledStorage(*_POOL.take(-(-nbytes // step) * step))
-
-
-def empty_cache() -> None:
-    """Give the pooled memory that no tensor is using back to the system."""
-    _POOL._trim(0)
-    _POOL.peak = _POOL.in_use
