@@ -10,7 +10,15 @@ import numpy as np
 
 from opsmith.io.collate import as_tensors, default_collate_fn
 from opsmith.io.datasets import IterableDataset, Subset, TensorDataset
-from opsmith.io.samplers import BatchSampler, RandomSampler, SequenceSampler, check_count, host_generator, in_batches
+from opsmith.io.samplers import (
+    BatchSampler,
+    RandomSampler,
+    SequenceSampler,
+    check_count,
+    host_generator,
+    in_batches,
+    one_pass,
+)
 from opsmith.io.workers import Exhausted, Workers
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.tensor import Tensor
@@ -93,7 +101,7 @@ class DataLoader:
             tasks: Iterable[Any] = itertools.repeat(self._passes)
         else:
             fetch = _ByIndex(self.dataset, self.collate_fn, batched=self.batch_sampler is not None)
-            tasks = iter(self._order)
+            tasks = one_pass(self._order)
         # Drawn with no workers too, so that their number changes nothing that is drawn later.
         seeds = host_generator().integers(2**32, size=self.num_workers).tolist()
         batches = self._in_workers(fetch, tasks, seeds) if seeds else _in_this_process(fetch, tasks)
@@ -164,7 +172,7 @@ class _FromStream:
     def __call__(self, number: int) -> Any:
         if number != self.current:
             self.current = number
-            self.items = in_batches(self.dataset, self.size, self.drop_last) if self.size else iter(self.dataset)
+            self.items = in_batches(self.dataset, self.size, self.drop_last) if self.size else one_pass(self.dataset)
         for item in self.items:
             return self.collate(item) if self.collate else item
         raise Exhausted

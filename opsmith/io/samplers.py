@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 import numbers
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from opsmith.kernels.random import read_state, write_state
 from opsmith.runtime.world import world
+
+T = TypeVar("T")
 
 
 def host_generator() -> np.random.Generator:
@@ -30,8 +32,13 @@ def check_count(caller: str, name: str, value: Any, least: int) -> int:
     return int(value)
 
 
+def one_pass(items: Iterable[T]) -> Iterator[T]:
+    """An iterator that stays ended. The user's own may rewind when it has stopped, or whenever `iter()` is called."""
+    return (item for item in items)
+
+
 def in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
-    remaining = iter(items)
+    remaining = one_pass(items)
     while (batch := list(itertools.islice(remaining, size))) and (len(batch) == size or not drop_last):
         yield batch
 

@@ -20,7 +20,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsmith.kernels import random as generators
 from opsmith.runtime.cpu.pool import set_num_threads
 from opsmith.runtime.places import leave_gpu
 from opsmith.tensor.random import seed
@@ -135,9 +134,10 @@ def _serve(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     set_num_threads(1)
     leave_gpu("a DataLoader's worker cannot use the GPU; keep the data set on the CPU, or pass num_workers=0")
-    generators.forget_gpu()
     for reseed in (seed, random.seed, np.random.seed):
         reseed(info.seed)
+    if (torch := sys.modules.get("torch")) is not None:  # exported ops draw from its generator
+        torch.default_generator.manual_seed(info.seed)
     # Sending from a thread keeps this one reading, so that two full pipes never wait for each other.
     outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_send_all, args=(outbox, pipe), daemon=True).start()

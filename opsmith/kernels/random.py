@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
+import os
 import secrets
+import threading
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from opsmith.kernels.cuda import random as cuda_random
 from opsmith.kernels.meta import CreateInferMeta
 from opsmith.kernels.streams import BLOCK, stream_of, unit_interval
 from opsmith.runtime import Buffer, Context, DType, Meta, Number, elementwise, infer_meta, kernel, lowering, prange
+from opsmith.runtime.backend import get_backend
 from opsmith.runtime.copying import copy_into
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
@@ -26,9 +30,33 @@ def generator_state(backend: str = "cpu") -> Tensor:
     return _on_device[backend]
 
 
-def forget_gpu() -> None:
-    """For a forked child, whose seeding would otherwise write to its parent's generator there."""
-    _on_device.pop("cuda", None)
+def is_generator_state(value: object) -> bool:
+    return any(value is state for state in _on_device.values())
+
+
+class _Forks:
+    """Gives each forked child a seed of its own, made from its parent's state, which the fork leaves as it was."""
+
+    def __init__(self) -> None:
+        self.count = 0  # of children since the generator was seeded
+        self._lock = threading.Lock()
+        os.register_at_fork(before=self._before, after_in_parent=self._lock.release, after_in_child=self._reseed)
+
+    def _before(self) -> None:
+        self._lock.acquire()
+        self.count += 1
+
+    def _reseed(self) -> None:
+        self._lock.release()
+        _on_device.pop("cuda", None)  # that memory is the parent's
+        # Through NumPy, since the fork may have come in the middle of a trace.
+        state = get_backend("cpu").to_host(generator_state("cpu"))
+        digest = hashlib.blake2b(f"{state.tolist()} {self.count}".encode(), digest_size=8).digest()
+        state[:] = int.from_bytes(digest) >> 1, 0
+        _waiting["cuda"], self.count = state.copy(), 0
+
+
+forks = _Forks()
 
 
 def _is_idle(backend: str) -> bool:

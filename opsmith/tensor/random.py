@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.generated import _C_ops
-from opsmith.kernels.random import read_state, write_state
+from opsmith.kernels.random import forks, read_state, write_state
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.methods import as_operands, method, named
@@ -47,19 +47,27 @@ def get_rng_state(device: Any = None) -> list[Any]:
     The CPU's comes first. The GPU's follows, unless it has drawn nothing since they were seeded together.
     """
     if device is not None:
-        return [read_state(as_place(device))]
-    cpu, gpu = read_state("cpu"), read_state("cuda")
+        return [_state_of(as_place(device))]
+    cpu, gpu = _state_of("cpu"), _state_of("cuda")
     return [cpu] if np.array_equal(gpu, _restarted(cpu[0])) else [cpu, gpu]
+
+
+def _state_of(backend: str) -> np.ndarray[Any, Any]:
+    """The seed and the counter. The CPU's also counts the forked children, if any, since their seeds depend on that."""
+    state = read_state(backend)
+    return np.append(state, forks.count) if backend == "cpu" and forks.count else state
 
 
 def set_rng_state(state_list: list[Any], device: Any = None) -> None:
     """Take the generators back to where `get_rng_state` found them, given the same `device`."""
     backends = ["cpu", "cuda"] if device is None else [as_place(device)]
     states = [np.asarray(state) for state in state_list]
-    if not 0 < len(states) <= len(backends) or any(s.shape != (2,) or s.dtype != "int64" for s in states):
+    if not 0 < len(states) <= len(backends) or any(s.shape not in ((2,), (3,)) or s.dtype != "int64" for s in states):
         raise ValueError("set_rng_state: state_list must be a result of get_rng_state")
     for backend, state in zip(backends, [*states, _restarted(states[0][0])], strict=False):
-        write_state(backend, state)
+        write_state(backend, state[:2])
+        if backend == "cpu":
+            forks.count = int(state[2]) if len(state) == 3 else 0
 
 
 def uniform(

@@ -1,3 +1,4 @@
+import itertools
 import multiprocessing
 import os
 import time
@@ -152,3 +153,46 @@ def test_leaving_a_loop_early_stops_the_workers():
 def test_mistakes(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+class Rewinding(io.IterableDataset):
+    """Its own iterator, which starts again when it has stopped, and whenever it is asked for an iterator."""
+
+    def __init__(self, items):
+        self.items, self.position = items, 0
+
+    def __iter__(self):
+        self.position = 0
+        return self
+
+    def __next__(self):
+        self.position = (self.position + 1) % (len(self.items) + 1)
+        if not self.position:
+            raise StopIteration
+        return self.items[self.position - 1]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_pass_ends_when_its_stream_or_sampler_does(workers):
+    numbers = Rewinding([1, 2, 3])
+    for data, options, expected in [
+        (numbers, {"batch_size": 2}, [[1, 2], [3]]),
+        (numbers, {"batch_size": 2, "drop_last": True}, [[1, 2]]),
+        (numbers, {"batch_size": None, "collate_fn": np.array}, [1, 2, 3]),
+        (range(9), {"batch_sampler": io.BatchSampler(sampler=numbers, batch_size=2)}, [[1, 2], [3]]),
+        (range(9), {"batch_sampler": Rewinding([[1, 2], [3]])}, [[1, 2], [3]]),
+    ]:
+        loader = io.DataLoader(data, num_workers=workers, persistent_workers=True, **options)
+        assert values(itertools.islice(loader, 9)) == values(itertools.islice(loader, 9)) == expected
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_draw_anew_in_each_pass_and_follow_the_seed(persistent):
+    def two_passes():
+        opsmith.seed(5)
+        data = Computed(2, lambda _: opsmith.rand([], "float64"))
+        loader = io.DataLoader(data, batch_size=None, num_workers=2, persistent_workers=persistent)
+        return values(loader) + values(loader)
+
+    drawn = two_passes()
+    assert len(set(drawn)) == 4 and two_passes() == drawn

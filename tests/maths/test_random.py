@@ -1,6 +1,7 @@
 """The generator, its distributions, dropout and the initializers."""
 
 import math
+import os
 from statistics import NormalDist
 
 import numpy as np
@@ -171,3 +172,45 @@ def test_truncated_normal_even_far_out_in_a_tail(a, b):
     values = opsmith.create_parameter([20_000], "float64", default_initializer=init.TruncatedNormal(1, 3, a, b))
     assert a <= values.numpy().min() < values.numpy().max() <= b
     assert follows(values, lambda x: (tail(x) - tail(a)) / (tail(b) - tail(a)))
+
+
+def draw_one():
+    return opsmith.rand([], "float64").item()
+
+
+def in_a_child(function):
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os.write(writer, repr(function()).encode())
+        finally:
+            os._exit(0)
+    os.close(writer)
+    os.waitpid(child, 0)
+    with os.fdopen(reader) as file:
+        return float(file.read())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_forked_children_draw_their_own_numbers_and_follow_the_seed():
+    def family():
+        return [in_a_child(draw_one), in_a_child(draw_one), in_a_child(lambda: in_a_child(draw_one)), draw_one()]
+
+    opsmith.seed(1)
+    alone = draw_one()
+    opsmith.seed(1)
+    first = family()
+    opsmith.set_rng_state(state := opsmith.get_rng_state())
+    second = family()
+    assert len({*first, *second}) == 8 and first[-1] == alone
+    opsmith.set_rng_state(state)
+    assert family() == second
+    opsmith.seed(1)
+    assert family() == first
+    assert in_a_child(lambda: opsmith.seed(1) or draw_one()) == alone
+
+    children = set()
+    for _ in range(2):  # with no draw in between
+        opsmith.set_rng_state(opsmith.get_rng_state())
+        children.add(in_a_child(draw_one))
+    assert len(children) == 2

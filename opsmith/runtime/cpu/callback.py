@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import traceback
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -34,10 +35,11 @@ def with_arrays(function: Callable[..., object], buffers: Sequence[Buffer]) -> C
         return np.asarray(SimpleNamespace(__array_interface__=interface | {"data": (address, False)})).view(dtype)
 
     def called(*addresses: int) -> None:
+        outer = sys.exception()  # one that the caller is handling, whose frames are not ours to clear
         try:
             function(*(at(address, *form) for address, form in zip(addresses, forms, strict=True)))
         except BaseException as error:
-            _drop_locals(error, set())
+            _drop_locals(error, {id(outer)})
             raise
 
     return called
