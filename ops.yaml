@@ -185,6 +185,7 @@
   composite : linear(x, weight, bias)
   optional : bias
   backward : linear_grad
+  traits : DecomposableTrait
   samples :
     - {x : [3, 5], weight : [5, 4], bias : [4]}
     - {x : [2, 17, 8], weight : [8, 128], bias : [128]}
@@ -1185,6 +1186,8 @@
     param : [x]
   inplace : (output -> out)
   backward : assign_out_grad
+  no_gradient : output
+  role : assign_
   amp : none
 
 # Random numbers
@@ -1426,6 +1429,7 @@
     func : share_among_ties
     param : [x, extreme, amount, axis]
   backward : share_among_ties_grad
+  no_gradient : x, extreme
 
 - op : any
   doc : Whether some element over `axis`, or over every axis if it is empty, is not zero.
@@ -2235,6 +2239,7 @@
     func : conv2d_bias
   composite : conv2d_bias(input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format)
   backward : conv2d_bias_grad
+  traits : DecomposableTrait
 
 - op : conv2d_backward_input
   doc : The gradient of conv2d's input, given that of its result. Only the shape of `input` is read.

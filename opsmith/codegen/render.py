@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 
+from opsmith.codegen.attachments import with_attachments
 from opsmith.codegen.package import Package
 from opsmith.codegen.views import bindings, definitions, eager, grouped, ir_ops, methods
 from opsmith.codegen.views.entries import make_entries, make_speller
@@ -21,8 +22,10 @@ FORMAT = 1
 
 def render(package: Package) -> dict[str, str]:
     """The text of each file of the generated package, by its name."""
+    package = with_attachments(package)
     speller = make_speller(package)
     entries = make_entries(package, speller)
+    public = [entry for entry in entries if not entry.spec.name.startswith("_")]
     environment = _environment()
 
     def module(name: str, summary: str, **views: object) -> tuple[str, str]:
@@ -48,7 +51,7 @@ def render(package: Package) -> dict[str, str]:
                 "_C_ops",
                 "A function for each op. It runs the op at once, or appends it to the program being built.",
                 bindings=bindings.bindings(entries),
-                exported=bindings.exported(form.name for entry in entries for form in entry.forms),
+                exported=bindings.exported(form.name for entry in public for form in entry.forms),
             ),
             module(
                 "eager",

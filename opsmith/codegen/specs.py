@@ -142,6 +142,12 @@ class Input:
     amp_keep: bool = False
     skip_transform: bool = False
     support_trans_dtype: bool = False
+    no_gradient: bool = False
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the spec says that no gradient flows to it. None does if its elements are never read."""
+        return self.no_gradient or self.no_need_buffer
 
 
 @dataclass(frozen=True, slots=True)
@@ -324,6 +330,11 @@ class OpSpec:
         if self.inplace_only:
             return self.name
         return f"{self.name}_" if self.inplace and not self.is_backward else None
+
+    @property
+    def trait_names(self) -> list[str]:
+        """Its traits, without their namespaces."""
+        return [trait.rpartition("::")[2] for trait in self.traits]
 
 
 class Source(Enum):

@@ -185,6 +185,7 @@ linear = _rt.Op(
     infer_meta=_rt.Function("..kernels.linalg", "LinearInferMeta", ("x", "weight", "bias")),
     kernels=(_rt.Function("..kernels.linalg", "linear", ("x", "weight", "bias")),),
     composite=_rt.Function("..kernels.linalg_grads", "linear_rule", ("x", "weight", "bias")),
+    traits=("DecomposableTrait",),
     samples=(
         {"x": {"shape": (3, 5)}, "weight": {"shape": (5, 4)}, "bias": {"shape": (4,)}},
         {"x": {"shape": (2, 17, 8)}, "weight": {"shape": (8, 128)}, "bias": {"shape": (128,)}},
@@ -2324,6 +2325,7 @@ conv2d_bias = _rt.Op(
             "data_format",
         ),
     ),
+    traits=("DecomposableTrait",),
 )
 
 # From ops.yaml.

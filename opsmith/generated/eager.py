@@ -79,6 +79,7 @@ class AssignGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.assign
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
@@ -105,6 +106,7 @@ class CastGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.cast
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -133,6 +135,7 @@ class AddGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.add
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
@@ -168,6 +171,7 @@ class SubtractGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.subtract
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
@@ -203,6 +207,7 @@ class MultiplyGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.multiply
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, y: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -260,6 +265,7 @@ class NegativeGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.negative
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
@@ -295,6 +301,7 @@ class ScaleGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.scale
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], scale: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -342,6 +349,7 @@ class MatmulGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.matmul
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -376,6 +384,7 @@ class LinearGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.linear
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -406,6 +415,7 @@ class ExpGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.exp
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -551,6 +561,7 @@ class SqrtGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.sqrt
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -586,6 +597,7 @@ class RsqrtGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.rsqrt
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -621,6 +633,7 @@ class ReciprocalGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.reciprocal
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -832,6 +845,7 @@ class TanhGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.tanh
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -1221,6 +1235,7 @@ class MaximumGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.maximum
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, y: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -1256,6 +1271,7 @@ class MinimumGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.minimum
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, y: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -1396,6 +1412,7 @@ class AddNGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.add_n
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], inputs: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -1422,6 +1439,7 @@ class WhereGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.where
     grads = ("required",)
+    left_out = (0,)
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], condition: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -1457,6 +1475,7 @@ class ClipGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.clip
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -1793,6 +1812,7 @@ class ReluGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.relu
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -2014,6 +2034,7 @@ class SigmoidGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.sigmoid
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -2101,6 +2122,7 @@ class SiluGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.silu
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -2158,6 +2180,7 @@ class GeluGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.gelu
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, approximate: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -2285,6 +2308,7 @@ class TrilGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.tril
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], diagonal: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -2324,6 +2348,7 @@ class TriuGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.triu
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], diagonal: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -2387,6 +2412,7 @@ class AssignOutGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.assign_out
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
@@ -2626,6 +2652,7 @@ class DropoutGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.dropout
     grads = ("required", "unused")
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -2686,6 +2713,7 @@ class SumGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.sum
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -2719,6 +2747,7 @@ class MeanGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.mean
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -2750,6 +2779,7 @@ class ReduceAsGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.reduce_as
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -2776,6 +2806,7 @@ class SpreadGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.spread
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -2809,6 +2840,7 @@ class MaxGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.max
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -2840,6 +2872,7 @@ class MinGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.min
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -2871,6 +2904,7 @@ class ShareAmongTiesGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.share_among_ties
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -2934,6 +2968,7 @@ class SoftmaxGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.softmax
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out: _Any, axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -2962,6 +2997,7 @@ class LogSoftmaxGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.log_softmax
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out: _Any, axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -2990,6 +3026,7 @@ class LogsumexpGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.logsumexp
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -3021,6 +3058,7 @@ class ProdGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.prod
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -3052,6 +3090,7 @@ class ProdOfOthersGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.prod_of_others
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3079,6 +3118,7 @@ class CumsumGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.cumsum
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -3115,6 +3155,7 @@ class VarGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.var
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -3148,6 +3189,7 @@ class PNormGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.p_norm
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -3181,6 +3223,7 @@ class LayerNormGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.layer_norm
     grads = ("required", "unused", "unused")
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -3247,6 +3290,7 @@ class RmsNormGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.rms_norm
     grads = ("required", "unused")
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -3289,6 +3333,7 @@ class BatchNormGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.batch_norm
     grads = ("required", "optional", "optional")
+    left_out = (1, 2)
 
     @staticmethod
     def backward(
@@ -3399,6 +3444,7 @@ class ReshapeGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.reshape
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3437,6 +3483,7 @@ class ReshapeAsGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.reshape_as
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3464,6 +3511,7 @@ class TransposeGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.transpose
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], perm: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3502,6 +3550,7 @@ class UnsqueezeGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.unsqueeze
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3540,6 +3589,7 @@ class SqueezeGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.squeeze
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3578,6 +3628,7 @@ class FlattenGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.flatten
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3622,6 +3673,7 @@ class ExpandGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.expand
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3650,6 +3702,7 @@ class ExpandAsGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.expand_as
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3677,6 +3730,7 @@ class SubscriptGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.subscript
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -3709,6 +3763,7 @@ class OverwriteGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.overwrite
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
@@ -3766,6 +3821,7 @@ class ConcatGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.concat
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3794,6 +3850,7 @@ class SplitGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.split
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3824,6 +3881,7 @@ class SplitWithNumGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.split_with_num
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3855,6 +3913,7 @@ class SplitAsGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.split_as
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3884,6 +3943,7 @@ class StackGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.stack
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3912,6 +3972,7 @@ class UnbindGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.unbind
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3941,6 +4002,7 @@ class FlipGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.flip
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3968,6 +4030,7 @@ class RollGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.roll
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], shifts: _Any, axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -3996,6 +4059,7 @@ class TileGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.tile
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, repeat_times: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -4023,6 +4087,7 @@ class PadGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.pad
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -4056,6 +4121,7 @@ class IndexGetGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.index_get
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -4086,6 +4152,7 @@ class GatherGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.gather
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -4116,6 +4183,7 @@ class IndexSelectGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.index_select
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -4146,6 +4214,7 @@ class GatherNdGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.gather_nd
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, index: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -4172,6 +4241,7 @@ class TakeAlongAxisGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.take_along_axis
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -4202,6 +4272,7 @@ class EmbeddingGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.embedding
     grads = ("required",)
+    left_out = (0,)
 
     @staticmethod
     def backward(
@@ -4232,6 +4303,7 @@ class MaskedSelectGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.masked_select
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], x: _Any, mask: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -4269,6 +4341,7 @@ class IndexPutGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.index_put
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -4328,6 +4401,7 @@ class ScatterGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.scatter
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -4373,6 +4447,7 @@ class PutAlongAxisGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.put_along_axis
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -4483,6 +4558,7 @@ class ArgsortGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.argsort
     grads = ("required", "unused")
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -4517,6 +4593,7 @@ class TopkGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.topk
     grads = ("required", "unused")
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -4553,6 +4630,7 @@ class CrossEntropyGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.cross_entropy
     grads = ("required", "unused")
+    left_out = (1, 2)
 
     @staticmethod
     def backward(
@@ -4604,6 +4682,7 @@ class NllLossGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.nll_loss
     grads = ("required",)
+    left_out = (1, 2)
 
     @staticmethod
     def backward(
@@ -4725,6 +4804,7 @@ class BceLossGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.bce_loss
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], input: _Any, label: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -4766,6 +4846,7 @@ class MaskedSoftmaxGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.masked_softmax
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
@@ -4794,6 +4875,7 @@ class Conv2dGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.conv2d
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -4875,6 +4957,7 @@ class Conv2dBiasGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.conv2d_bias
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -4970,6 +5053,7 @@ class Conv2dBackwardInputGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.conv2d_backward_input
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -5053,6 +5137,7 @@ class Conv2dBackwardFilterGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.conv2d_backward_filter
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -5136,6 +5221,7 @@ class Conv2dTransposeGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.conv2d_transpose
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -5233,6 +5319,7 @@ class Pool2dGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.pool2d
     grads = ("required", "unused")
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -5367,6 +5454,7 @@ class MaxPool2dWithIndexGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.max_pool2d_with_index
     grads = ("required", "unused")
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -5477,6 +5565,7 @@ class Pool2dPickGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.pool2d_pick
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -5614,6 +5703,7 @@ class Pool2dSpreadGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.pool2d_spread
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -7466,6 +7556,7 @@ class SubscriptGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.subscript_grad
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -7499,6 +7590,7 @@ class TileGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.tile_grad
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], repeat_times: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
@@ -7526,6 +7618,7 @@ class PadGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.pad_grad
     grads = ("required",)
+    left_out = ()
 
     @staticmethod
     def backward(
@@ -7557,6 +7650,7 @@ class IndexGetGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.index_get_grad
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], indices: _Any, axis: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
@@ -7587,6 +7681,7 @@ class GatherGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.gather_grad
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], index: _Any, axis: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
@@ -7615,6 +7710,7 @@ class IndexSelectGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.index_select_grad
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], index: _Any, axis: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
@@ -7645,6 +7741,7 @@ class GatherNdGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.gather_nd_grad
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], index: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
@@ -7671,6 +7768,7 @@ class TakeAlongAxisGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.take_along_axis_grad
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -7703,6 +7801,7 @@ class EmbeddingGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.embedding_grad
     grads = ("required",)
+    left_out = (0,)
 
     @staticmethod
     def backward(
@@ -7735,6 +7834,7 @@ class MaskedSelectGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.masked_select_grad
     grads = ("required",)
+    left_out = (1,)
 
     @staticmethod
     def backward(_wanted: tuple[bool, ...], mask: _Any, grad_x_grad: _Any) -> tuple[_Any, ...]:
@@ -7761,6 +7861,7 @@ class IndexPutGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.index_put_grad
     grads = ("required", "required")
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -7810,6 +7911,7 @@ class ScatterGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.scatter_grad
     grads = ("required", "required")
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -7851,6 +7953,7 @@ class PutAlongAxisGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.put_along_axis_grad
     grads = ("required", "required")
+    left_out = (1,)
 
     @staticmethod
     def backward(
@@ -7960,6 +8063,7 @@ class NllLossGradGradNode(_rt.GradNode):
     __slots__ = ()
     op = _ops.nll_loss_grad
     grads = ("required",)
+    left_out = (1, 2)
 
     @staticmethod
     def backward(

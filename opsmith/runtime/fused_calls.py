@@ -21,8 +21,17 @@ from opsmith.runtime.op import Op
 _casts: dict[Any, list[tuple[int, DType]] | None] = {}
 
 
+def is_decomposable(op_class: type[SpecOp]) -> bool:
+    """Whether its rule may stand in for its kernel. That gives it the gradient of the rule's ops, and not its own."""
+    traits = op_class.definition.traits
+    return "DecomposableTrait" in traits or not (op_class.grad_node or "ForwardOnlyTrait" in traits)
+
+
 def route_fused(op_class: type[SpecOp], *arguments: Any) -> Any:
     op, policy = op_class.definition, mode.amp
+    if not is_decomposable(op_class):
+        assert mode.route is not None
+        return mode.route(op_class, *arguments)
     if autocast.is_cast_whole(op):
         return autocast.cast_whole(op, functools.partial(route_fused, op_class), *arguments)
     if mode.handler is not None:

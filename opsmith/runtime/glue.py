@@ -10,6 +10,7 @@ from opsmith.runtime.autocast import cast_whole, is_cast_whole
 from opsmith.runtime.autograd.aliasing import link_view
 from opsmith.runtime.autograd.derived import DerivedGradNode
 from opsmith.runtime.autograd.node import GradNode, MissingGradNode, any_tracked, shape_only
+from opsmith.runtime.composites import copy_results, result_metas, with_gradient
 from opsmith.runtime.dtypes import (
     DType,
     bfloat16,
@@ -69,6 +70,7 @@ __all__ = [
     "bfloat16",
     "bool_",
     "cast_whole",
+    "copy_results",
     "float16",
     "float32",
     "float64",
@@ -85,9 +87,11 @@ __all__ = [
     "operator",
     "require_format",
     "require_specs",
+    "result_metas",
     "role",
     "route_fused",
     "run_grouped",
     "shape_only",
     "uint8",
+    "with_gradient",
 ]  # fmt: skip

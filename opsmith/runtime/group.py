@@ -188,8 +188,9 @@ class Group:
 def _records_gradient(call: _Call) -> bool:
     if not mode.grad_enabled:
         return False
-    if call.op.name.endswith("_") and call.op_class.grad_node is None:  # as optimizer ops are
-        return not all(base_of(tensor).is_leaf for tensor in call.written)
+    if call.op.name.endswith("_") and not (call.op_class.grad_node or call.op_class.derived):  # as optimizer ops are
+        writes_leaves = all(base_of(tensor).is_leaf for tensor in call.written)
+        return not writes_leaves or bool(inplace.tracked_sources(call.op, call.arguments))
     return inplace.any_history(call.flat)
 
 

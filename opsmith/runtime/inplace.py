@@ -18,27 +18,43 @@ if TYPE_CHECKING:
 
 
 def update(op: Op, key: object, functional: Callable[..., Any] | None, arguments: Sequence[Any]) -> Any:
-    if key is None or op.has_views:
+    if op.has_views:
         assert functional is not None
-        return _through_functional(op, functional, op.check(*arguments))
+        return through_functional(op, functional, op.check(*arguments))
     run = op.inplace_plans.get(key) or op.plan_inplace(key, arguments)
     flat = op.run_arguments(arguments)
     recording = mode.grad_enabled and any_history(flat)
     written = targets_of(op, arguments)
     if recording and functional is not None:
-        return _through_functional(op, functional, arguments)
-    if overlaps(written, flat):
-        return _with_copies(op, arguments, written)
+        return through_functional(op, functional, arguments)
     try:
-        fresh = run(*flat)
+        fresh = _with_copies(op, arguments, written) if overlaps(written, flat) else run(*flat)
     finally:
         for tensor in written:
             tensor._storage.version += 1
-    for base in map(base_of, written) if recording else ():
-        if not base.is_leaf:
-            MissingGradNode(op, (base,), (base,))
+    outputs = (fresh,) if len(op.outputs) == 1 else fresh
+    if recording:
+        _refuse_gradients(op, arguments, written, outputs)
+    return results_of(op, arguments, outputs)
+
+
+def _refuse_gradients(op: Op, arguments: Sequence[object], written: list[Tensor], outputs: Sequence[object]) -> None:
+    """The op has no gradient, so make it an error to ask for one through anything that it has computed."""
+    sources = tracked_sources(op, arguments)
+    for base in map(base_of, written):
+        if not base.is_leaf or (sources and not base._tracked):
+            MissingGradNode(op, (base, *sources), (base,))
             refresh_views(base)
-    return results_of(op, arguments, (fresh,) if len(op.outputs) == 1 else fresh)
+    if "ForwardOnlyTrait" not in op.traits:
+        MissingGradNode(op, arguments[: len(op.inputs)], outputs)
+
+
+def tracked_sources(op: Op, arguments: Sequence[object]) -> list[Tensor]:
+    """The inputs that an in-place call only reads, and that a gradient should flow back to."""
+    if "ForwardOnlyTrait" in op.traits:
+        return []
+    read = (arguments[at] for at, spec in enumerate(op.inputs) if at not in op.targets and not spec.shape_only)
+    return [tensor for tensor in flatten(read) if tensor is not None and tensor._tracked]
 
 
 def any_history(values: Sequence[Any]) -> bool:
@@ -92,10 +108,7 @@ def _with_copies(op: Op, arguments: Sequence[Any], written: list[Tensor]) -> Any
     inputs = [value if at in op.targets else safe(value) for at, value in enumerate(arguments[:count])]
     changed = (*inputs, *arguments[count:])
     key = ("copied", call_key(op, changed))
-    fresh = (op.inplace_plans.get(key) or op.plan_inplace(key, changed))(*op.run_arguments(changed))
-    for tensor in written:
-        tensor._storage.version += 1
-    return results_of(op, arguments, (fresh,) if len(op.outputs) == 1 else fresh)
+    return (op.inplace_plans.get(key) or op.plan_inplace(key, changed))(*op.run_arguments(changed))
 
 
 def byte_span(tensor: Tensor) -> tuple[int, int]:
@@ -115,7 +128,7 @@ def call_key(op: Op, arguments: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(key)
 
 
-def _through_functional(op: Op, functional: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+def through_functional(op: Op, functional: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     """Compute out of place and copy back, so that the gradient sees the old values."""
     count = len(op.inputs)
     op.check_inputs(arguments[:count])

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from opsmith.runtime import inplace, planner
+from opsmith.runtime import composites, inplace, planner
 from opsmith.runtime.attributes import CONVERTERS, Mismatch, describe, require_int64
 from opsmith.runtime.backend import Run
 from opsmith.runtime.caching import remember
@@ -217,6 +217,9 @@ class Op:
 
     def update(self, key: object, functional: Callable[..., Any] | None, *arguments: Any) -> Any:
         """Run the in-place form. `functional` is the out-of-place one, through which gradients are recorded."""
+        if key is None:  # it has no kernel
+            assert functional is not None
+            return composites.update(self, functional, arguments)
         return inplace.update(self, key, functional, arguments)
 
     def returned(self, outputs: Sequence[Any]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 class _Roles:
     add: Callable[..., Any]  # (x, y): sums gradients
+    assign_: Callable[..., object]  # (x, target): writes back the results of an in-place op that is made of others
     cast: Callable[..., Any]  # (x, dtype)
     copy: Callable[..., Any]  # (x): a contiguous, differentiable copy
     full: Callable[..., Any]  # (shape, value, dtype, place): constants

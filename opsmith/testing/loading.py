@@ -47,7 +47,7 @@ def load_library(source: Source) -> Library:
 def forward_ops(library: Library, names: Sequence[str] | None = None) -> list[Op]:
     """The ops that users call, or those of them in `names`. Gradient entries are reached through these."""
     bindings = importlib.import_module(f"{library.package}._C_ops")
-    ops = {name: op for name, op in library.ops.items() if name in vars(bindings) and not op.is_backward}
+    ops = {name: op for name, op in library.ops.items() if name in bindings.__all__ and not op.is_backward}
     if isinstance(names, str):
         raise UsageError(f"ops must be a list of names, such as [{names!r}]")
     for name in names or ():

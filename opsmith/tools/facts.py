@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from opsmith.codegen.specs import python_name
-from opsmith.codegen.views.entries import Autograd, Entry, Route, trait_names
+from opsmith.codegen.views.entries import Autograd, Entry, Route
 from opsmith.runtime.dtypes import ALL_DTYPES
 from opsmith.runtime.marks import BACKENDS, Kernel
 from opsmith.tools.opened import Opened
@@ -66,11 +66,13 @@ def _amp(library: Opened, entry: Entry) -> str:
 def _gradient(entry: Entry) -> str:
     if entry.autograd is Autograd.DERIVED:
         return "derived from the kernel, to any order"
-    if entry.gradient:
-        return f"`{entry.gradient.spec.name}`"
+    if entry.spec.backward:
+        return f"`{entry.spec.backward.text}`"
+    if "ForwardOnlyTrait" in entry.spec.trait_names:
+        return "none; its result is a constant"
     if not entry.dispatched or (entry.route is Route.EITHER and entry.spec.is_backward):
         return "from the ops that it is made of"
-    return "none; its result is a constant" if "ForwardOnlyTrait" in trait_names(entry.spec) else "none"
+    return "none"
 
 
 def _names(names: Iterable[str]) -> str:

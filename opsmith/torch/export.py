@@ -15,6 +15,7 @@ from torch.autograd import forward_ad
 from opsmith.runtime import autocast
 from opsmith.runtime.autograd.derived import gradient_class
 from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.fused_calls import is_decomposable
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.library import Library, libraries
 from opsmith.torch import bridge, shapes
@@ -185,7 +186,8 @@ class Export:
     def _autocast(self, device_type: str, *given: Any) -> Any:
         """opsmith's level O1, in PyTorch's autocast dtype."""
         op, arguments = self.op, list(self.signature.complete(given))
-        if op.kernels and op.composite and op.amp is None:  # a fused op is cast as its parts would be
+        # A fused op is cast as its parts would be.
+        if op.kernels and op.composite and op.amp is None and is_decomposable(self.op_class):
             return self._by_rule(op.decompose, arguments)
         half = bridge.dtype_of(torch.get_autocast_dtype(device_type), "the autocast dtype")
         kinds = [self._dtypes(at, arguments[at]) for at in range(self.signature.count)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -175,5 +176,5 @@ def _saved_positions(op_class: Any) -> Sequence[int]:
 def _shape_only(op_class: Any) -> set[str]:
     """The `no_need_buffer` inputs of the backward entry, which is the one op that the generated node names."""
     ops = op_class.definition.library.ops
-    named = op_class.grad_node.backward.__code__.co_names if op_class.grad_node else ()
+    named = inspect.unwrap(op_class.grad_node.backward).__code__.co_names if op_class.grad_node else ()
     return {spec.name for name in named if name in ops for spec in ops[name].inputs if spec.shape_only}

@@ -32,6 +32,7 @@ def register(library: str | ModuleType, namespace: str | None = None, *, ops: It
         raise ValueError(f"register: namespace must be an identifier, got {namespace!r}")
     # The in-place form of a view changes a tensor's shape, which a custom operator cannot do.
     classes = {name: x for name, x in op_classes(found).items() if not (x.inplace and x.definition.has_views)}
+    classes = {name: x for name, x in classes.items() if not name.startswith("_")}
     if ops is not None:
         chosen = _chosen(ops, list(classes), found)
         classes = {name: x for name, x in classes.items() if name in chosen or x.definition.name in chosen}

@@ -155,7 +155,7 @@ def test_own_infer_meta_comes_before_the_built_in(linked):
 
 def test_an_unmarked_twin_of_a_built_in_infer_meta_is_pointed_out(read):
     findings = read(op(SAME), f"{ELEMENTWISE}\ndef SameInferMeta(x): ...")[1]
-    assert "mark it @infer_meta" in findings.warnings[0].message
+    assert "mark it @infer_meta" in findings.errors[0].message
 
 
 def test_infer_meta_takes_the_kernels_param_by_default(linked):

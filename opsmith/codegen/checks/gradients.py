@@ -31,6 +31,8 @@ def check_gradients(index: Index) -> dict[str, Gradient]:
             _bind_attributes(draft, signature, op, index),
             _bind_outputs(draft, signature, index),
         )
+        if op is not None and op.signature.complete and signature.complete:
+            _check_no_gradient(op, wirings[draft.spec.name], index)
     _check_cycles(index)
     return wirings
 
@@ -168,6 +170,13 @@ def _bind_outputs(draft: Draft, forward: Signature, index: Index) -> tuple[int |
             problem = f"the output '{output.name}' is not named after an input of 'forward', so it is unused"
             index.warning(draft, output.location, problem, output.name, known)
     return tuple(known.get(output.name) for output in draft.spec.outputs)
+
+
+def _check_no_gradient(op: Draft, gradient: Gradient, index: Index) -> None:
+    for position, tensor in enumerate(op.spec.inputs):
+        if tensor.no_gradient and position in gradient.outputs:
+            problem = f"'{tensor.name}' is in 'no_gradient', but '{gradient.spec.name}' gives its gradient"
+            index.error(op, tensor.location, problem)
 
 
 def _check_type(draft: Draft, ours: Member, theirs: Member, index: Index) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from opsmith.codegen.attachments import obstacle
 from opsmith.codegen.findings import Findings
 from opsmith.codegen.library.builtin import BuiltinInferMetas
 from opsmith.codegen.library.catalog import KERNEL_MARKS, Catalog
@@ -11,14 +12,15 @@ from opsmith.codegen.library.fit import Use, check_kind, check_names, count_prob
 from opsmith.codegen.library.layout import BUILTIN_PACKAGE
 from opsmith.codegen.library.scan import Mark, Marked
 from opsmith.codegen.package import Function, Implementation, Package, infer_meta_params
-from opsmith.codegen.specs import Call, CallArgument, Constant, InferMeta, Name, OpSpec
+from opsmith.codegen.specs import Call, CallArgument, Constant, Gradient, InferMeta, Name, OpSpec
 
 
 def link(
     package: Package, catalog: Catalog, builtins: BuiltinInferMetas | None, findings: Findings
 ) -> dict[str, Implementation]:
     linker = _Linker(catalog, builtins, findings)
-    linked = {name: linker.link(op, package.rule(op)) for name, op in package.specs.ops.items()}
+    specs = package.specs
+    linked = {name: linker.link(op, package.rule(op), specs.gradients.get(name)) for name, op in specs.ops.items()}
     check_names(linker.uses, findings)
     return linked
 
@@ -28,9 +30,9 @@ class _Linker:
         self._catalog, self._builtins, self._findings = catalog, builtins, findings
         self.uses: list[Use] = []
 
-    def link(self, op: OpSpec, rule: Call | None) -> Implementation:
+    def link(self, op: OpSpec, rule: Call | None, gradient: Gradient | None) -> Implementation:
         if op.kernel is None:
-            self._check_without_kernel(op)
+            self._check_without_kernel(op, gradient)
         dense = op.kernel is not None and op.kernel.dense is not None
         return Implementation(
             kernels=self._kernels(op),
@@ -39,16 +41,15 @@ class _Linker:
             composite=self._composite(op, rule, required=not dense) if rule else None,
         )
 
-    def _check_without_kernel(self, op: OpSpec) -> None:
+    def _check_without_kernel(self, op: OpSpec, gradient: Gradient | None) -> None:
         findings = self._findings
         if op.invoke is None and op.composite is None:
             findings.error(op.location, f"{op.name}: an entry needs one of 'kernel', 'invoke' or 'composite'")
             return
         if op.auto_backward:
             findings.error(op.location, f"{op.name}: 'backward : auto' needs an @elementwise kernel")
-        elif op.backward and not op.is_backward:
-            problem = "'backward' is not used, since the gradient comes from the ops that this one calls"
-            findings.warning(op.backward.location, f"{op.name}: {problem}")
+        elif op.backward and gradient and (reason := obstacle(op, gradient)):
+            findings.error(op.backward.location, f"{op.name}: 'backward' cannot be used, since {reason}")
         if scalar := next((item for item in op.inputs if item.scalar), None):
             findings.error(scalar.location, f"{op.name}: 'scalars' needs an @elementwise or @lowering kernel")
 
@@ -74,8 +75,8 @@ class _Linker:
             self._missing(op, name, "infer_meta function", (Mark.INFER_META,), others)
             return None
         if reason := self._catalog.explain(name.text, (Mark.INFER_META,)):
-            notice = f"the built-in '{name.text}' is used, since the one {reason}"
-            self._findings.warning(name.location, f"{op.name}: {notice}")
+            problem = f"the built-in '{name.text}' would be used, since the one {reason}"
+            self._findings.error(name.location, f"{op.name}: {problem}")
         # The mistake is in the user's spec, since they cannot change the function.
         if problem := count_problem(use_of(op, builtin, infer_meta_params(op))):
             self._findings.error(name.location, f"{op.name}: {problem}; 'param' says what is passed")

@@ -25,6 +25,7 @@ _FLAGS = {
     "optional": (wanted.TENSOR, "optional"),
     "intermediate": (wanted.OUTPUT, "intermediate"),
     "no_need_buffer": (wanted.INPUT, "no_need_buffer"),
+    "no_gradient": (wanted.INPUT, "no_gradient"),
     "promote": (wanted.INPUT, "promote"),
     "scalars": (wanted.INPUT, "scalar"),
     "amp_keep": (wanted.INPUT, "amp_keep"),
@@ -175,6 +176,8 @@ def _check_body(fields: Fields, report: Reporter) -> None:
     backward = fields.name("backward")
     if backward and backward.text == "auto" and not written.keys() & {"kernel", "invoke", "composite"}:
         report.error(backward.location, "'backward : auto' needs a kernel to derive the gradient from")
+    if "no_gradient" in written and ("backward" not in written or (backward and backward.text == "auto")):
+        report.error(written["no_gradient"], "'no_gradient' is only for an op whose 'backward' names an entry")
 
 
 def _methods(fields: Fields, scope: Scope) -> tuple[Name, ...]:

@@ -77,6 +77,7 @@ KEYS = (
     Key("view", _K.TEXT, _OPS, "Pairs (input -> output) where the output shares the input's storage."),
     Key("intermediate", _K.NAMES, _OPS, "Outputs that are kept for the gradient but not returned."),
     Key("no_need_buffer", _K.NAMES, _OPS, "Inputs of which only the shape and dtype are read."),
+    Key("no_gradient", _K.NAMES, _OPS, "Inputs that the backward entry leaves out because no gradient flows to them."),
     Key("method", _K.NAMES, _FORWARD, "Tensor methods and operators that call this op."),
     Key("role", _K.TEXT, _OPS, "The name by which the runtime looks this op up."),
     Key("promote", _K.NAMES, _OPS, "Tensor inputs whose dtypes are promoted to a common one."),

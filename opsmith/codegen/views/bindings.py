@@ -75,6 +75,11 @@ def _binding(entry: Entry, form: Form) -> Binding:
             differentiable = _by_rule(entry)
         elif entry.route is Route.EITHER and not form.inplace:
             result = replace(result, function="_rt.route_fused")
+    if entry.attachment:
+        own = arguments[: len(op.arguments)]
+        result = Invocation(
+            "_rt.with_gradient", [entry.definition, f"_self.{entry.attachment}", f"lambda: {result}", *own]
+        )
     if not (entry.dispatched or op.is_backward or form.inplace) and op.inputs:
         whole = Invocation("_rt.cast_whole", [entry.definition, f"_self.{form.name}", *arguments])
     doc = docstring(entry.doc(form))

@@ -9,7 +9,7 @@ from typing import Any
 from opsmith.codegen.package import Function
 from opsmith.codegen.specs import CallArgument, Constant, KeySource, Name, Sample, TensorSample, python_name
 from opsmith.codegen.views import spelling
-from opsmith.codegen.views.entries import Entry, file_name, trait_names
+from opsmith.codegen.views.entries import Entry, file_name
 from opsmith.codegen.views.text import WIDTH, literal, string, tuple_of
 
 
@@ -50,7 +50,7 @@ def _fields(entry: Entry) -> Iterator[tuple[str, str | None]]:
         yield "skip_if", _name(op.inputs[op.skip_if].name)
     if entry.selective:
         yield "selective", "True"
-    yield "traits", tuple_of(map(string, trait_names(op)))
+    yield "traits", tuple_of(map(string, op.trait_names))
     if entry.legacy_name:
         yield "legacy_name", string(entry.legacy_name)
     if amp := "none" if op.is_backward else op.amp:

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
+from opsmith.codegen.attachments import attachment_name
 from opsmith.codegen.package import Callee, Implementation, Package, infer_meta_params
 from opsmith.codegen.specs import (
     Attribute,
@@ -72,6 +73,7 @@ class Entry:
     autograd: Autograd
     gradient: Gradient | None
     node_class: str | None
+    attachment: str | None  # the private op that gives it its stated gradient, if it is made of other ops
 
     @property
     def selective(self) -> bool:
@@ -174,6 +176,7 @@ def _entry(op: OpSpec, package: Package, speller: Speller, classes: set[str]) ->
         autograd=autograd,
         gradient=gradient if autograd is Autograd.NODE else None,
         node_class=unique(f"{_camel(op.name)}GradNode", classes) if autograd is Autograd.NODE else None,
+        attachment=attachment_name(op) if attachment_name(op) in specs.ops else None,
     )
 
 
@@ -201,11 +204,7 @@ def _autograd(op: OpSpec, route: Route, gradient: Gradient | None) -> Autograd:
         return Autograd.NODE
     if op.auto_backward:
         return Autograd.DERIVED
-    return Autograd.NOTHING if "ForwardOnlyTrait" in trait_names(op) else Autograd.MISSING
-
-
-def trait_names(op: OpSpec) -> list[str]:
-    return [trait.rpartition("::")[2] for trait in op.traits]
+    return Autograd.NOTHING if "ForwardOnlyTrait" in op.trait_names else Autograd.MISSING
 
 
 def _camel(name: str) -> str:

@@ -45,7 +45,7 @@ def claims(entries: Sequence[Entry], speller: Speller) -> Claims:
                 if len(entry.forms) > 1 and f"{name}_" not in explicit:
                     found.methods.append(_method(entry, f"{name}_", entry.forms[1], speller))
         if op.role is not None:
-            found.roles.append((op.role.text, op.name))
+            found.roles.append((op.role.text, entry.forms[-1].name if op.role.text.endswith("_") else op.name))
     return found
 
 

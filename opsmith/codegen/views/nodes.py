@@ -17,6 +17,7 @@ class Node:
     doc: str
     definition: str
     grads: Sequence[str]  # how the backward entry needs the gradient of each forward output
+    left_out: Sequence[str]  # the positions of the forward inputs whose gradient it owes, and does not give
     parameters: Sequence[str]  # the saved values, then those gradients
     backward: str
     arguments: Sequence[str]
@@ -54,6 +55,7 @@ def node(entry: Entry) -> Node | None:
             '"unused"' if item is None else '"optional"' if item.optional else '"required"'
             for item in map(incoming.get, range(len(op.outputs)))
         ],
+        left_out=[str(at) for at, item in enumerate(op.inputs) if gradients[at] == "None" and not item.is_constant],
         parameters=parameters,
         backward=backward.name,
         arguments=_arguments(gradient),

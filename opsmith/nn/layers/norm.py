@@ -137,7 +137,9 @@ class _BatchNorm(Layer):
             wanted = " or ".join(map(str, self._ranks))
             raise ValueError(f"{type(self).__name__}: the input must have {wanted} axes, got shape {input.shape}")
         options = self.training, self._momentum, self._epsilon, self._data_format, self._use_global_stats
-        return batch_norm(input, self._mean, self._variance, self.weight, self.bias, *options)
+        # Unfreezing every parameter of a model must not train these.
+        mean, variance = (x if x.stop_gradient else x.detach() for x in (self._mean, self._variance))
+        return batch_norm(input, mean, variance, self.weight, self.bias, *options)
 
     def extra_repr(self) -> str:
         return f"num_features={self._mean.shape[0]}, momentum={self._momentum}, epsilon={self._epsilon}"

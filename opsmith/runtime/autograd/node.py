@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from opsmith.runtime.copying import zeros_view
 from opsmith.runtime.meta import Layout
@@ -15,6 +16,7 @@ from opsmith.runtime.tensor import Tensor, new_tensor
 if TYPE_CHECKING:
     from opsmith.runtime.op import Op
 
+T = TypeVar("T")
 _order = itertools.count(0, -1)
 _SEQUENCES = (list, tuple)
 
@@ -29,6 +31,7 @@ class GradNode:
     __slots__ = ("edges", "hooks", "input_lengths", "layouts", "order", "output_lengths", "saved", "versions")
     op: Op
     grads: ClassVar[tuple[str, ...]] = ()  # for each output, whether its gradient is required, optional or unused
+    left_out: ClassVar[tuple[int, ...]]  # the inputs that have a gradient which `backward` does not give
     backward: ClassVar[Callable[..., Sequence[Any]]]
     has_lists = takes_first_only = False
 
@@ -57,6 +60,8 @@ class GradNode:
             cls.has_lists = cls.op.has_lists
             used = [index for index, use in enumerate(cls.grads) if use != "unused"]
             cls.takes_first_only = used == [0] and not cls.has_lists
+            if left_out := vars(cls).get("left_out", _possibly_left_out(cls)):
+                cls.backward = staticmethod(_refusing(cls.op, left_out, cls.backward))
 
     @property
     def name(self) -> str:
@@ -115,6 +120,30 @@ class GradNode:
             return self.backward(wanted, *saved, *given)
         flags = tuple(any(flag) if isinstance(flag, list) else flag for flag in regroup(wanted, self.input_lengths))
         return flatten_like(self.backward(flags, *saved, *given), self.input_lengths)
+
+
+def _possibly_left_out(node: type[GradNode]) -> tuple[int, ...]:
+    """For generated code that does not say. Its `backward` has a variable for each gradient that it gives."""
+    code, inputs = node.backward.__code__, node.op.inputs
+    given = set(code.co_varnames[code.co_argcount :]) - {"_"}
+    return () if len(given) == len(inputs) else tuple(at for at, spec in enumerate(inputs) if not spec.shape_only)
+
+
+def _refusing(op: Op, left_out: Sequence[int], backward: Callable[..., Sequence[T]]) -> Callable[..., Sequence[T]]:
+    """`backward`, raising where a gradient is wanted that it leaves out, which would else count as zero."""
+
+    @functools.wraps(backward)
+    def checked(wanted: tuple[bool, ...], *arguments: object) -> Sequence[T]:
+        found = backward(wanted, *arguments)
+        for at in left_out:
+            if wanted[at] and found[at] is None:
+                raise RuntimeError(
+                    f"{op.name} has no gradient for its input {op.inputs[at].name!r}, which its backward entry leaves "
+                    "out; detach() that input, or list it under `no_gradient` in the spec"
+                )
+        return found
+
+    return checked
 
 
 class MissingGradNode(GradNode):
