@@ -1204,7 +1204,7 @@
     param : [min, max, seed]
     data_type : dtype
     backend : place
-  traits : ForwardOnlyTrait, SideEffectTrait
+  traits : ForwardOnlyTrait, SideEffectTrait, RandomTrait
 
 - op : gaussian
   doc : Normal samples. A seed of 0 draws from the global generator, and any other repeats itself.
@@ -1218,7 +1218,7 @@
     param : [mean, std, seed]
     data_type : dtype
     backend : place
-  traits : ForwardOnlyTrait, SideEffectTrait
+  traits : ForwardOnlyTrait, SideEffectTrait, RandomTrait
 
 - op : truncated_gaussian_random
   doc : Normal samples that lie in [a, b]. A seed of 0 draws from the global generator.
@@ -1232,7 +1232,7 @@
     param : [mean, std, seed, a, b]
     data_type : dtype
     backend : place
-  traits : ForwardOnlyTrait, SideEffectTrait
+  traits : ForwardOnlyTrait, SideEffectTrait, RandomTrait
 
 - op : uniform_inplace
   doc : Uniform samples from [min, max), shaped like x.
@@ -1246,7 +1246,7 @@
     param : [min, max, seed]
     data_type : x
   inplace : (x -> out)
-  traits : ForwardOnlyTrait, SideEffectTrait
+  traits : ForwardOnlyTrait, SideEffectTrait, RandomTrait
   amp : none
 
 - op : gaussian_inplace
@@ -1261,7 +1261,7 @@
     param : [mean, std, seed]
     data_type : x
   inplace : (x -> out)
-  traits : ForwardOnlyTrait, SideEffectTrait
+  traits : ForwardOnlyTrait, SideEffectTrait, RandomTrait
   amp : none
 
 - op : randint
@@ -1276,7 +1276,7 @@
     param : [low, high]
     data_type : dtype
     backend : place
-  traits : ForwardOnlyTrait, SideEffectTrait
+  traits : ForwardOnlyTrait, SideEffectTrait, RandomTrait
 
 - op : randperm
   doc : The numbers from 0 to n - 1 in a random order.
@@ -1290,7 +1290,7 @@
     param : []
     data_type : dtype
     backend : place
-  traits : ForwardOnlyTrait, SideEffectTrait
+  traits : ForwardOnlyTrait, SideEffectTrait, RandomTrait
 
 - op : bernoulli
   doc : Zeros and ones, each a one with the probability that x gives for it.
@@ -1300,7 +1300,7 @@
     func : UnchangedInferMeta
   kernel :
     func : bernoulli
-  traits : ForwardOnlyTrait, SideEffectTrait
+  traits : ForwardOnlyTrait, SideEffectTrait, RandomTrait
 
 - op : multinomial
   doc : Indices into the last axis of x, drawn in proportion to the weights there.
@@ -1312,7 +1312,7 @@
   kernel :
     func : multinomial
     param : [x, replacement]
-  traits : ForwardOnlyTrait, SideEffectTrait
+  traits : ForwardOnlyTrait, SideEffectTrait, RandomTrait
   method : multinomial
 
 - op : dropout
@@ -1332,7 +1332,7 @@
   optional : seed_tensor
   intermediate : mask
   backward : dropout_grad
-  traits : SideEffectTrait
+  traits : SideEffectTrait, RandomTrait
 
 # Reductions
 
@@ -2836,6 +2836,20 @@
     param : [x, reduce_type]
   inplace : (x -> out)
   traits : ForwardOnlyTrait, SideEffectTrait, InPlaceKernelTrait
+
+- op : barrier
+  doc : >
+    Wait until every rank has got here, and return x. Ranks that give different texts as `purpose` raise. `ring_id`
+    must be 0.
+  args : (Tensor x, int ring_id = 0, str purpose = "barrier()")
+  output : Tensor(out)
+  infer_meta :
+    func : BarrierInferMeta
+    param : [x, ring_id, purpose]
+  kernel :
+    func : barrier
+    param : [x, purpose]
+  traits : ForwardOnlyTrait, SideEffectTrait
 
 - op : broadcast
   doc : The x of the rank `root`, on every rank. `ring_id` must be 0.

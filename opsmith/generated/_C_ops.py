@@ -57,6 +57,7 @@ __all__ = [
     "atan_",
     "atanh",
     "atanh_",
+    "barrier",
     "batch_norm",
     "batch_norm_grad",
     "bce_loss",
@@ -4839,6 +4840,17 @@ def all_reduce_(x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _r
     if _mode.route is None:
         return _eager.all_reduce_(x, ring_id, reduce_type)
     return _mode.route(_ir.AllReduce_Op, x, ring_id, reduce_type)
+
+
+def barrier(x: _rt.TensorLike, ring_id: int = 0, purpose: str = "barrier()") -> _rt.TensorLike:
+    """Wait until every rank has got here, and return x. Ranks that give different texts as `purpose` raise.
+    `ring_id` must be 0.
+
+    Generated from `barrier` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.barrier(x, ring_id, purpose)
+    return _mode.route(_ir.BarrierOp, x, ring_id, purpose)
 
 
 def broadcast(x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.TensorLike:

@@ -1156,7 +1156,7 @@ uniform = _rt.Op(
     kernels=(_rt.Function("..kernels.random", "uniform", ("min", "max", "seed")),),
     data_type=("dtype",),
     backend=("place",),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
     legacy_name="uniform_random",
 )
 
@@ -1177,7 +1177,7 @@ gaussian = _rt.Op(
     kernels=(_rt.Function("..kernels.random", "gaussian", ("mean", "std", "seed")),),
     data_type=("dtype",),
     backend=("place",),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
     legacy_name="gaussian_random",
 )
 
@@ -1202,7 +1202,7 @@ truncated_gaussian_random = _rt.Op(
     kernels=(_rt.Function("..kernels.random", "truncated_gaussian", ("mean", "std", "seed", "a", "b")),),
     data_type=("dtype",),
     backend=("place",),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
 )
 
 # From ops.yaml.
@@ -1219,7 +1219,7 @@ uniform_inplace = _rt.Op(
     infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.random", "uniform", ("min", "max", "seed")),),
     data_type=("x",),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
     amp="none",
 )
 
@@ -1237,7 +1237,7 @@ gaussian_inplace = _rt.Op(
     infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.random", "gaussian", ("mean", "std", "seed")),),
     data_type=("x",),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
     amp="none",
 )
 
@@ -1257,7 +1257,7 @@ randint = _rt.Op(
     kernels=(_rt.Function("..kernels.sampling", "randint", ("low", "high")),),
     data_type=("dtype",),
     backend=("place",),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
 )
 
 # From ops.yaml.
@@ -1272,7 +1272,7 @@ randperm = _rt.Op(
     kernels=(_rt.Function("..kernels.sampling", "randperm", ()),),
     data_type=("dtype",),
     backend=("place",),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
 )
 
 # From ops.yaml.
@@ -1283,7 +1283,7 @@ bernoulli = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.sampling", "bernoulli", ("x",)),),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
 )
 
 # From ops.yaml.
@@ -1297,7 +1297,7 @@ multinomial = _rt.Op(
         "..kernels.sampling", "MultinomialInferMeta", ("x", "num_samples", "replacement")
     ),
     kernels=(_rt.Function("..kernels.sampling", "multinomial", ("x", "replacement")),),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
 )
 
 # From ops.yaml.
@@ -1323,7 +1323,7 @@ dropout = _rt.Op(
         ),
     ),
     data_type=("x",),
-    traits=("SideEffectTrait",),
+    traits=("SideEffectTrait", "RandomTrait"),
 )
 
 # From ops.yaml.
@@ -3927,6 +3927,18 @@ all_reduce = _rt.Op(
     infer_meta=_rt.Function("..kernels.collectives", "AllReduceInferMeta", ("x", "ring_id", "reduce_type")),
     kernels=(_rt.Function("..kernels.collectives", "all_reduce", ("x", "reduce_type")),),
     traits=("ForwardOnlyTrait", "SideEffectTrait", "InPlaceKernelTrait"),
+)
+
+# From ops.yaml.
+barrier = _rt.Op(
+    _LIBRARY,
+    "barrier",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("ring_id", "int"), _rt.Attribute("purpose", "str")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.collectives", "BarrierInferMeta", ("x", "ring_id", "purpose")),
+    kernels=(_rt.Function("..kernels.collectives", "barrier", ("x", "purpose")),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
 )
 
 # From ops.yaml.

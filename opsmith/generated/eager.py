@@ -7066,6 +7066,21 @@ def all_reduce_(x: _rt.Tensor, ring_id: int, reduce_type: int) -> _rt.Tensor:
     return _ops.all_reduce.update(_key, all_reduce, x, ring_id, reduce_type)
 
 
+def barrier(x: _rt.Tensor, ring_id: int, purpose: str) -> _rt.Tensor:
+    """Generated from `barrier` in ops.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.barrier.attribute(0, ring_id)
+    if purpose.__class__ is not str:
+        purpose = _ops.barrier.attribute(1, purpose)
+    try:
+        _key = (x._layout, ring_id, purpose)
+    except (AttributeError, TypeError):
+        raise _ops.barrier.bad_inputs(x) from None
+    _run = _ops.barrier.plans.get(_key) or _ops.barrier.plan(_key, x, ring_id, purpose)
+    out = _run(x)
+    return out
+
+
 def broadcast(x: _rt.Tensor, ring_id: int, root: int) -> _rt.Tensor:
     """Generated from `broadcast` in ops.yaml."""
     if ring_id.__class__ is not int:

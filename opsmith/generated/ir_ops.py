@@ -6893,6 +6893,23 @@ class AllReduce_Op(_rt.SpecOp):
         return _cls.append(x, ring_id, reduce_type)
 
 
+class BarrierOp(_rt.SpecOp):
+    """`barrier` in a program. Generated from `barrier` in ops.yaml."""
+
+    op_name = "pd_op.barrier"
+    definition = _ops.barrier
+    run_eagerly = staticmethod(_eager.barrier)
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    purpose = _rt.AttributeField("purpose")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, purpose: str = "barrier()") -> _rt.TensorLike:
+        return _cls.append(x, ring_id, purpose)
+
+
 class BroadcastOp(_rt.SpecOp):
     """`broadcast` in a program. Generated from `broadcast` in ops.yaml."""
 

@@ -36,6 +36,21 @@ def all_reduce(ctx: Context, x: Buffer, reduce_type: int, out: Buffer) -> None:
 
 
 @infer_meta
+def BarrierInferMeta(x: Meta, ring_id: int, purpose: str) -> Meta:
+    _check_ring(ring_id)
+    return x
+
+
+@lowering(dtypes=ALL_DTYPES)
+def barrier(ctx: Context, x: Buffer, purpose: str, out: Buffer) -> None:
+    def wait(source: Array, target: Array) -> None:
+        world.meet(purpose)
+        target[...] = source
+
+    _exchange(ctx, x, out, wait)
+
+
+@infer_meta
 def DistBroadcastInferMeta(x: Meta, ring_id: int, root: int) -> Meta:
     _check_ring(ring_id)
     if not 0 <= root < world.size:
