@@ -48,10 +48,15 @@ def all_gather(tensor_list: list[Any], tensor: Any, group: None = None, sync_op:
 def barrier(group: None = None) -> None:
     """Wait until every rank has got here."""
     require_no_group("barrier", group)
+    meet("barrier()")
+
+
+def meet(purpose: str) -> None:
+    """Wait for the other ranks, eagerly or in a program, and raise if they have come for something else."""
     if not in_dynamic_mode():
-        _C_ops.all_reduce(_C_ops.full([1], 0, "bool"))
+        _C_ops.barrier(_C_ops.full([1], 0, "bool"), 0, purpose)
     elif world.size > 1:
-        world.meet("barrier()")
+        world.meet(purpose)
 
 
 def _check_options(caller: str, group: object, sync_op: bool) -> None:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import numbers
 from collections.abc import Iterator
 from typing import Any
 
-from opsmith import _C_ops
 from opsmith.distributed.job import require_no_group
-from opsmith.distributed.reducer import Reducer
+from opsmith.distributed.reducer import Options, Reducer, depend_on
 from opsmith.nn.layer import Layer
-from opsmith.runtime.mode import casting, mode
+from opsmith.runtime.ir.builder import in_dynamic_mode
+from opsmith.runtime.mode import mode
+from opsmith.runtime.nesting import flatten_nest
 from opsmith.runtime.tensor import Tensor
 from opsmith.runtime.world import world
-from opsmith.tensor.creation import load_into
+
+_numbers = itertools.count(1)
 
 
 class DataParallel(Layer):
@@ -44,33 +47,42 @@ class DataParallel(Layer):
             raise TypeError("DataParallel: the layer must be made in eager mode; in a program, use all_reduce")
         super().__init__(f"{layers.full_name()}_data_parallel")
         self._layers, self.training = layers, layers.training
-        self._reducer = Reducer(dict(layers.named_parameters()), *limits, bool(find_unused_parameters))
+        label = f"DataParallel {next(_numbers)}, a {type(layers).__name__}"
+        self._options = Options(label, *limits, bool(find_unused_parameters))
+        self._own_reducer = Reducer(layers, self._options)
         if world.size > 1:
-            world.meet(f"DataParallel({len(state)} tensors)")
-            with casting(None):
-                for tensor in state:
-                    load_into(tensor, _C_ops.broadcast(tensor.detach()))
-            self._reducer.attach()
+            self._own_reducer.start()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if world.size > 1:  # a copied parameter belongs to no reducer
-            self._reducer.attach()
+        if self._own_reducer is None:  # a deep copy, which one rank may make alone
+            self._options = self._options._replace(label=f"a copy of {self._options.label}")
+            self._own_reducer = Reducer(self._layers, self._options)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if getattr(mode.handler, "makes_variables", False) and mode.grad_enabled:
             raise NotImplementedError("DataParallel cannot average a static program's gradients; use all_reduce")
-        return self._layers(*inputs, **kwargs)
+        if world.size == 1 or not mode.grad_enabled:
+            return self._layers(*inputs, **kwargs)
+        reducer = self._own_reducer
+        if reducer.has_started:
+            reducer.adopt_new(reducer.parameters())
+        output = self._layers(*inputs, **kwargs)
+        if self._options.allows_unused and in_dynamic_mode():
+            trained = {parameter for parameter in reducer.parameters() if parameter._tracked}
+            reducer.is_awaited = bool(trained) and not _depends_on(output, trained)
+        return output
 
     @contextlib.contextmanager
     def no_sync(self) -> Iterator[None]:
         """A `backward()` in this block only adds to the rank's own gradients. The next one outside averages the sum."""
-        self._reducer.announce()
-        before, self._reducer.is_on = self._reducer.is_on, False
+        switch = self._own_reducer.switch
+        depend_on(switch)
+        before, switch.is_on = switch.is_on, False
         try:
             yield
         finally:
-            self._reducer.is_on = before
+            switch.is_on = before
 
     def state_dict(
         self,
@@ -83,6 +95,20 @@ class DataParallel(Layer):
         """The wrapped layer's own state, so that a checkpoint loads with or without the wrapper."""
         state = self._layers.state_dict(destination, include_sublayers, structured_name_prefix, use_hook, keep_vars)
         return super().state_dict(state, False, structured_name_prefix, use_hook, keep_vars)
+
+
+def _depends_on(output: object, parameters: set[Tensor]) -> bool:
+    """Whether a gradient can flow from the output to one of the parameters."""
+    edges = [x._edge or x for x in flatten_nest(output)[0] if isinstance(x, Tensor) and x._tracked]
+    seen = set()
+    for edge in edges:  # breadth first, since the last layer's parameters are near
+        if not isinstance(edge, tuple):
+            if edge in parameters:
+                return True
+        elif edge[0] not in seen:
+            seen.add(edge[0])
+            edges.extend(edge[0].edges)
+    return False
 
 
 def _bytes(name: str, mebibytes: Any) -> float:

@@ -3,71 +3,108 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
-from typing import Any
+import weakref
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opsmith import _C_ops
+from opsmith.distributed.collectives import meet
+from opsmith.nn.layer import Layer
+from opsmith.nn.parameter import Parameter
 from opsmith.runtime.ir.builder import in_dynamic_mode
-from opsmith.runtime.mode import casting, mode, no_grad
+from opsmith.runtime.mode import casting, handled_by, mode, no_grad
 from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import Tensor, TensorBase, as_gradient_of
 from opsmith.runtime.world import ReduceOp, world
+from opsmith.tensor.creation import load_into
 
 _serial = itertools.count()
+_reducers: weakref.WeakValueDictionary[int, Reducer] = weakref.WeakValueDictionary()  # the oldest first
+
+
+class Options(NamedTuple):
+    label: str  # the same on every rank
+    first_bytes: float
+    later_bytes: float
+    allows_unused: bool
+
+
+@dataclass
+class Switch:
+    """What `no_sync` turns off. It is an object of its own, so that a trace can depend on it alone."""
+
+    is_on: bool = True
 
 
 class Reducer:
-    """A backward pass that reaches one of its parameters calls it at the end, eagerly or while it is traced."""
+    """Serves whichever parameters its layer has at the time. They and the layer keep it alive, as a wrapper may not."""
 
-    def __init__(self, parameters: Mapping[str, Tensor], first_bytes: float, later_bytes: float, unused: bool) -> None:
-        self._parameters, self._allows_unused = dict(parameters), unused
-        self._limits = first_bytes, later_bytes
-        self.is_on = True
+    def __init__(self, layer: Layer, options: Options) -> None:
+        self.layer, self.options, self.switch = layer, options, Switch()
+        self.has_started = False
+        self.is_awaited = False  # the other ranks' next backward pass may reach the layer, though ours cannot
+        self.is_behind = False  # it holds gradients from under `no_sync`
+        vars(layer)["_reducer"] = _reducers[next(_serial)] = self
+        world.reducers.average = _average
+        world.reducers.epoch += 1
 
-    def attach(self) -> None:
-        self.order = next(_serial)
-        for parameter in self._parameters.values():
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """A copy of the layer is not wrapped."""
+        return type(None), ()
+
+    def parameters(self) -> dict[Tensor, str]:
+        return {tensor: name for name, tensor in self.layer.named_parameters() if isinstance(tensor, Tensor)}
+
+    def start(self) -> None:
+        """Give every rank the parameters and buffers of rank 0."""
+        self._adopt(list(self.parameters()), self.layer.buffers())
+
+    def adopt_new(self, parameters: Iterable[Tensor]) -> None:
+        """The same for the parameters that have been added since."""
+        if new := [parameter for parameter in parameters if parameter._reducer is None]:
+            self._adopt(new, [])
+
+    def _adopt(self, parameters: list[Tensor], buffers: list[Tensor]) -> None:
+        world.meet(f"DataParallel({len(parameters) + len(buffers)} tensors)")
+        with handled_by(None), casting(None):
+            for tensor in parameters + buffers:
+                shared = _C_ops.broadcast(tensor.detach())
+                if not np.array_equal(shared._host(), tensor._host()):  # a write would spoil a graph that has saved it
+                    load_into(tensor, shared)
+        for parameter in parameters:
             parameter._reducer = self
+        self.has_started = True
 
-    def announce(self) -> None:
-        """A function that is being traced must learn that it depends on `is_on`."""
-        if mode.handler is not None:
-            mode.handler.before_gradient_access((), self)
-
-    def __call__(self) -> None:
-        self.announce()
-        if not self.is_on:
+    def average(self, parameters: dict[Tensor, str], reached: set[Tensor]) -> None:
+        depend_on(self.switch)
+        if in_dynamic_mode():
+            self.is_awaited, self.is_behind = False, not self.switch.is_on
+        if not self.switch.is_on:
             return
+        self.adopt_new(parameters)
+        # One that was frozen between the two passes has a gradient too.
+        trained = {tensor: name for tensor, name in parameters.items() if tensor._tracked or tensor in reached}
+        if mode.handler is not None:
+            mode.handler.before_gradient_access(trained)
+        may_lack = self.options.allows_unused or not reached
+        if not may_lack:
+            _require_gradients(trained)
+        elif not in_dynamic_mode():  # which parameters get a gradient would have to be settled at each call
+            raise NotImplementedError("DataParallel: with find_unused_parameters, call backward() outside to_static")
+        names = zlib.crc32(ascii(list(trained.values())).encode())
         with no_grad(), casting(None):
-            for bucket in self._buckets(self._with_gradients()):
+            # Sizes alone would not tell one model, or one choice of frozen parameters, from another.
+            meet(f"the gradients of {self.options.label} ({len(trained)} trainable parameters, checksum {names:08x})")
+            for bucket in self._buckets(_used_anywhere(list(trained)) if may_lack else list(trained)):
                 flat = [parameter._grad.reshape([-1]) for parameter in bucket]
                 mean = _C_ops.all_reduce_(_C_ops.concat(flat), 0, ReduceOp.AVG.value)
                 for parameter, part in zip(bucket, _C_ops.split(mean, [x.size for x in bucket]), strict=True):
                     # Memory of its own, or a write to one gradient would count as a write to all.
                     parameter._grad = part.reshape(parameter.shape).clone()
-
-    def _with_gradients(self) -> list[Tensor]:
-        """The parameters that have a gradient on some rank. Those that have none here are given zeros."""
-        trained = {name: parameter for name, parameter in self._parameters.items() if parameter._tracked}
-        if mode.handler is not None:
-            mode.handler.before_gradient_access(trained.values())
-        has_one = [isinstance(parameter._grad, TensorBase) for parameter in trained.values()]
-        if not self._allows_unused:
-            if not all(has_one):
-                name = list(trained)[has_one.index(False)]
-                raise RuntimeError(f"DataParallel: {name!r} got no gradient; pass find_unused_parameters=True")
-            return list(trained.values())
-        if not in_dynamic_mode():  # which parameters get a gradient would have to be settled at each call
-            raise NotImplementedError("DataParallel: with find_unused_parameters, call backward() outside to_static")
-        world.all_reduce(np.array(has_one, bool), anywhere := np.empty(len(has_one), bool), ReduceOp.MAX)
-        used = list(itertools.compress(trained.values(), anywhere))
-        for parameter in used:
-            if not isinstance(parameter._grad, Tensor):
-                zeros = _C_ops.full(parameter.shape, 0, parameter.dtype, place_of(parameter))
-                parameter._grad = as_gradient_of(parameter, zeros)
-        return used
 
     def _buckets(self, parameters: list[Tensor]) -> Iterator[list[Tensor]]:
         kinds: dict[Any, list[Tensor]] = {}
@@ -75,12 +112,61 @@ class Reducer:
             kinds.setdefault((parameter._grad.dtype, parameter._layout.backend), []).append(parameter)
         for (dtype, _), members in kinds.items():
             bucket: list[Tensor] = []
-            room = self._limits[0]
+            room = self.options.first_bytes
             for parameter in members:
                 size = parameter.size * dtype.itemsize
                 if bucket and size > room:
                     yield bucket
-                    bucket, room = [], self._limits[1]
+                    bucket, room = [], self.options.later_bytes
                 bucket.append(parameter)
                 room -= size
             yield bucket
+
+
+def depend_on(state: object) -> None:
+    """Tell a function that is being traced."""
+    if mode.handler is not None:
+        mode.handler.before_gradient_access((), state)
+
+
+def _require_gradients(parameters: dict[Tensor, str]) -> None:
+    for parameter, name in parameters.items():
+        if not isinstance(parameter._grad, TensorBase):
+            raise RuntimeError(f"DataParallel: {name!r} got no gradient; pass find_unused_parameters=True")
+
+
+def _used_anywhere(parameters: list[Tensor]) -> list[Tensor]:
+    """The parameters that have a gradient on some rank. Those that have none here are given zeros."""
+    has_one = np.array([isinstance(parameter._grad, Tensor) for parameter in parameters], bool)
+    world.all_reduce(has_one, has_one, ReduceOp.MAX)
+    used = list(itertools.compress(parameters, has_one))
+    for parameter in used:
+        if not isinstance(parameter._grad, Tensor):
+            zeros = _C_ops.full(parameter.shape, 0, parameter.dtype, place_of(parameter))
+            parameter._grad = as_gradient_of(parameter, zeros)
+    return used
+
+
+def _average(leaves: set[Tensor]) -> None:
+    """End a backward pass, eager or traced, by calling the reducers that it concerns, the oldest first."""
+    parameters = {reducer: reducer.parameters() for reducer in _reducers.values()}
+    reached = _without_repeats({reducer: leaves.intersection(own) for reducer, own in parameters.items()})
+    is_eager, is_synced = in_dynamic_mode(), any(reducer.switch.is_on for reducer in reached)
+    if not is_eager and any(isinstance(leaf, Parameter) for leaf in leaves.difference(*reached.values())):
+        for reducer in parameters:  # such a parameter may yet be given to one of them
+            for layer in reducer.layer.sublayers(include_self=True):
+                depend_on(layer._parameters)
+                depend_on(layer._sub_layers)
+    for reducer, own in parameters.items():
+        is_due = is_eager and (reducer.is_awaited or (reducer.is_behind and is_synced))
+        if reducer in reached or is_due:
+            reducer.average(own, reached.get(reducer, set()))
+
+
+def _without_repeats(reached: dict[Reducer, set[Tensor]]) -> dict[Reducer, set[Tensor]]:
+    """Wrappers may share parameters. One is left out if newer ones, or a larger one, average all that it would."""
+    needed: dict[Reducer, set[Tensor]] = {}
+    for reducer, own in reversed(reached.items()):
+        if own.difference(*needed.values()):
+            needed[reducer] = own
+    return {reducer: own for reducer, own in needed.items() if not any(own < other for other in needed.values())}

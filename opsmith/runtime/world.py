@@ -6,13 +6,17 @@ import enum
 import hashlib
 import os
 import signal
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from opsmith.runtime.dtypes import as_dtype
+from opsmith.runtime.tensor import Tensor
 
 Array = np.ndarray[Any, Any]
+PIECE_BYTES = 2**26  # of one MPI call, whose counts may be 32-bit; it bounds the temporary arrays too
 _LAUNCHERS = (("PMI_RANK", "PMI_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"))
 
 
@@ -34,6 +38,14 @@ def _as_launched() -> tuple[int, int]:
     return 0, 1
 
 
+@dataclass
+class Reducers:
+    """What a backward pass knows of `DataParallel`. A trace holds for as long as this stays the same."""
+
+    average: Callable[[set[Tensor]], None] | None = None  # takes the leaves that the pass has reached
+    epoch: int = 0
+
+
 class World:
     """It knows its rank and size from the launcher, and can exchange data once it has joined.
 
@@ -43,6 +55,7 @@ class World:
     def __init__(self) -> None:
         self.rank, self.size = _as_launched()
         self.is_initialized = False
+        self.reducers = Reducers()
         self._mpi: Any = None
         self._comm: Any = None
         self._process = 0
@@ -51,6 +64,7 @@ class World:
         self._mpi, self._process = mpi, os.getpid()
         self._comm = mpi.COMM_WORLD.Dup()  # so that the user's own messages cannot meet ours
         self.rank, self.size = self._comm.Get_rank(), self._comm.Get_size()
+        self.reducers.epoch += 1
 
     @property
     def is_connected(self) -> bool:
@@ -92,28 +106,46 @@ class World:
             name = "LOR" if how in (ReduceOp.SUM, ReduceOp.MAX) else "LAND"
         else:
             name = "SUM" if how is ReduceOp.AVG else how.name
-        wide = np.empty(array.shape, np.float32) if dtype.is_half else out
-        wide[...] = array
-        with np.errstate(all="ignore"):
-            if dtype.kind == "float" and name in ("MAX", "MIN"):  # MPI's own may lose a NaN, and on some ranks only
-                stacked = np.empty((self.size, *wide.shape), wide.dtype)
-                self._comm.Allgather(_bytes(wide), _bytes(stacked))
-                (np.max if name == "MAX" else np.min)(stacked, axis=0, out=wide)
-            else:
-                self._comm.Allreduce(self._mpi.IN_PLACE, wide.reshape(-1), getattr(self._mpi, name))
-            if how is ReduceOp.AVG:
-                wide /= self.size
-            out[...] = wide
+        gathers = dtype.kind == "float" and name in ("MAX", "MIN")  # MPI's own may lose a NaN, on some ranks only
+        source, target = array.reshape(-1), out.reshape(-1)
+        for piece in _pieces(array.size, dtype.compute.itemsize * (self.size if gathers else 1)):
+            wide = np.empty_like(target[piece], np.float32) if dtype.is_half else target[piece]
+            wide[...] = source[piece]
+            with np.errstate(all="ignore"):
+                if gathers:
+                    (np.max if name == "MAX" else np.min)(self._stacked(wide), axis=0, out=wide)
+                else:
+                    self._comm.Allreduce(self._mpi.IN_PLACE, wide, getattr(self._mpi, name))
+                if how is ReduceOp.AVG:
+                    wide /= self.size
+                target[piece] = wide
 
     def broadcast(self, array: Array, out: Array, root: int) -> None:
         self.meet(f"broadcast({_describe(array)}, from rank {root})")
         out[...] = array
-        self._comm.Bcast(_bytes(out), root)
+        for piece in _pieces(out.nbytes, 1):
+            self._comm.Bcast(_bytes(out)[piece], root)
 
     def all_gather(self, array: Array, out: Array) -> None:
         """The ranks' arrays, one after another."""
         self.meet(f"all_gather({_describe(array)})")
-        self._comm.Allgather(_bytes(array), _bytes(out))
+        if out.nbytes <= PIECE_BYTES:
+            self._comm.Allgather(_bytes(array), _bytes(out))
+            return
+        rows = _bytes(out).reshape(self.size, -1)
+        for piece in _pieces(array.nbytes, self.size):
+            rows[:, piece] = self._stacked(_bytes(array)[piece])
+
+    def _stacked(self, piece: Array) -> Array:
+        """A row for each rank."""
+        stacked = np.empty((self.size, piece.size), piece.dtype)
+        self._comm.Allgather(_bytes(piece), _bytes(stacked))
+        return stacked
+
+
+def _pieces(count: int, itemsize: int) -> Iterator[slice]:
+    step = max(1, PIECE_BYTES // itemsize)
+    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def _bytes(array: Array) -> Array:

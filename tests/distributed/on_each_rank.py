@@ -1,7 +1,9 @@
 """What test_two_ranks.py runs under mpiexec. A launch takes seconds, so one launch makes every check."""
 
 import copy
+import gc
 import os
+import pickle
 import sys
 
 import numpy as np
@@ -203,6 +205,186 @@ def check_unused_parameters():
     assert [None if p.grad is None else p.grad.tolist() for p in model.parameters()] == [[0.5, 0.5], [0.5, 0.5], None]
     with pytest.raises(RuntimeError, match="got no gradient; pass find_unused_parameters"):
         opsmith.DataParallel(Branches())().backward()
+
+
+def gradients_of(model):
+    return [None if p.grad is None else p.grad.tolist() for p in model.parameters()]
+
+
+class Weights(nn.Layer):
+    """Each weight that is used gets the gradient 1 on rank 0, and 2 on rank 1."""
+
+    def __init__(self, *names):
+        super().__init__()
+        for name in names:
+            self.grow(name)
+
+    def grow(self, name):
+        setattr(self, name, self.create_parameter([], default_initializer=nn.initializer.Constant(RANK + 3.0)))
+
+    def forward(self):
+        return sum(parameter.astype("float32") for parameter in self.parameters()) * (RANK + 1.0)
+
+
+def check_changes_after_wrapping():
+    def add_a_layer(net):
+        net.child = Weights("c")
+
+    def replace_all(net):
+        net.grow("a")
+        net.grow("b")
+
+    def unfreeze(net):
+        net.b.stop_gradient = False
+
+    def tie(net):
+        net.b = net.a
+
+    changes = [
+        (lambda net: net.grow("c"), [1.5, None, 1.5]),
+        (add_a_layer, [1.5, None, 1.5]),
+        (replace_all, [1.5, 1.5]),
+        (unfreeze, [1.5, 1.5]),
+        (tie, [1.5]),
+        (lambda net: delattr(net, "b"), [1.5]),
+        (lambda net: net.to(dtype="float64"), [1.5, None]),
+    ]
+    for change, expected in changes:
+        for traced, dropped in ((False, False), (False, True), (True, False), (True, True)):
+            net = Weights("a", "b")
+            net.b.stop_gradient = True
+            model = opsmith.DataParallel(net)
+            model = net if dropped else model
+
+            def step(model=model):
+                loss = model()
+                loss.backward()
+                return loss
+
+            run = opsmith.jit.to_static(step) if traced else step
+            run()
+            net.clear_gradients(False)
+            change(net)
+            if dropped and change is replace_all:
+                gc.collect()
+            loss = run()
+            assert gradients_of(net) == expected, (change, traced, dropped)
+            assert {parameter.item() for parameter in net.parameters()} == {3}
+            assert dropped or loss.item() == 3 * len(expected) * (RANK + 1)
+
+
+def check_a_trace_from_before():
+    net, other = Weights("a"), Weights("b")
+    step = opsmith.jit.to_static(lambda: (net() + other()).backward())
+
+    def gradients():
+        net.clear_gradients(False)
+        other.clear_gradients(False)
+        step()
+        return net.a.grad.item(), other.b.grad.item()
+
+    assert gradients() == (RANK + 1, RANK + 1)
+    opsmith.DataParallel(net)
+    assert gradients() == (1.5, RANK + 1)
+    wrapper = opsmith.DataParallel(nn.Sequential())
+    assert gradients() == (1.5, RANK + 1)
+    wrapper._layers.append(other)
+    assert gradients() == (1.5, 1.5)
+
+
+def check_copies():
+    net = Weights("a")
+    model = opsmith.DataParallel(net)
+    if RANK == 0:
+        copy.deepcopy(model)()
+    for twin in (copy.copy(model), copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        twin().backward()
+        assert gradients_of(twin) == [1.5]
+        with twin.no_sync():
+            twin().backward()
+        assert gradients_of(twin) == [2.5 + RANK]
+        twin().backward()
+    (teacher := copy.deepcopy(net))().backward()
+    assert gradients_of(teacher) == [RANK + 1]
+
+
+def check_several_wrappers():
+    first, second = Weights("a", "b"), Weights("a", "b")
+    second.a = first.a
+    one, two = opsmith.DataParallel(first), opsmith.DataParallel(second)
+    for used in (one, two):
+        used().backward()
+        assert gradients_of(used) == [1.5, 1.5]
+        used.clear_gradients(False)
+
+    one, two = opsmith.DataParallel(Weights("a")), opsmith.DataParallel(Weights("a"))
+    with one.no_sync(), two.no_sync():
+        (one() + two()).backward()
+    two().backward()
+    assert gradients_of(one) + gradients_of(two) == [1.5, 3]
+    for wrap in (lambda step: step, opsmith.jit.to_static):
+        with pytest.raises(RuntimeError, match=r"out of step.*the gradients of DataParallel"):
+            wrap(lambda: (one, two)[RANK]().backward())()
+
+
+def check_freezing():
+    model = opsmith.DataParallel(net := Weights("a", "b"))
+    loss = model()
+    net.a.stop_gradient = True
+    loss.backward()
+    assert gradients_of(net) == [1.5, 1.5]
+    net.a.stop_gradient, net.b.stop_gradient = RANK == 0, RANK == 1
+    with pytest.raises(RuntimeError, match=r"out of step.*1 trainable parameters"):
+        model().backward()
+
+
+def check_a_rank_that_uses_no_parameter():
+    class Skipped(Weights):
+        def forward(self, x):
+            return x if RANK else x * self.a
+
+    model = opsmith.DataParallel(Skipped("a"), find_unused_parameters=True)
+    model(opsmith.to_tensor(4.0, stop_gradient=False)).backward()
+    assert gradients_of(model) == [2]
+
+
+def check_pieces():
+    class Measuring:
+        def __init__(self, comm):
+            self.comm, self.largest = comm, 0
+
+        def __getattr__(self, name):
+            def call(*arguments):
+                self.largest = max(self.largest, *(getattr(x, "nbytes", 0) for x in arguments))
+                return getattr(self.comm, name)(*arguments)
+
+            return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("opsmith.runtime.world.PIECE_BYTES", 20)
+        patch.setattr(world, "_comm", comm := Measuring(world._comm))
+        both = np.array([range(23), range(23, 0, -1)])
+        references = {ReduceOp.SUM: both.sum(0), ReduceOp.MAX: both.max(0), ReduceOp.AVG: both.mean(0)}
+        for dtype in ("bfloat16", "float64"):
+            for op, expected in references.items():
+                dist.all_reduce(x := own(*both, dtype=dtype), op)
+                assert x.tolist() == expected.tolist(), (dtype, op)
+            dist.broadcast(x := own(*both, dtype=dtype), 1)
+            assert x.tolist() == both[1].tolist()
+            assert _C_ops.all_gather(own(*both, dtype=dtype)).tolist() == both.ravel().tolist()
+    assert comm.largest == 20
+
+
+def check_a_failure_inside_a_handler():
+    def fail(evidence):
+        raise KeyError
+
+    try:
+        fail("kept")
+    except KeyError as outer:
+        with pytest.raises(RuntimeError, match="out of step"):
+            dist.all_reduce(own([1], [1, 2]))
+        assert outer.__traceback__.tb_next.tb_frame.f_locals == {"evidence": "kept"}
 
 
 def check_overflow():

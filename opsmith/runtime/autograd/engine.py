@@ -43,9 +43,11 @@ def _backward(tensors: Sequence[Tensor], grads: Sequence[Tensor | None], retain_
 
 
 def reduce_gradients(leaves: Iterable[Tensor]) -> None:
-    """Call the reducers of the leaves that a backward pass has reached, in an order that all ranks share."""
-    for reducer in sorted({leaf._reducer for leaf in leaves} - {None}, key=lambda reducer: reducer.order):
-        reducer()
+    """Have each `DataParallel` average the gradients that a backward pass has given it."""
+    if mode.handler is not None:  # a trace must not outlive a wrapping that comes later
+        mode.handler.before_gradient_access((), world.reducers)
+    if world.size > 1 and world.reducers.average is not None:
+        world.reducers.average(set(leaves))
 
 
 def gradients(
