@@ -8,7 +8,10 @@ import opsmith.tensor  # noqa: F401 - the engine sums and casts with built-in op
 from opsmith.runtime.autograd import engine
 from opsmith.runtime.ir.backward import append_gradients
 from opsmith.runtime.ir.builder import adopt, in_dynamic_mode
+from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor, TensorBase
+
+_UNUSED = "grad: the outputs do not depend on input {}; pass allow_unused=True to get None"
 
 
 def as_list(values: Any, kind: type, caller: str, name: str) -> list[Any]:
@@ -63,5 +66,9 @@ def grad(
         grads = append_gradients(outputs, inputs, seeds, list(map(adopt, blocked)), create_graph=create_graph)
     for position, found in enumerate(grads):
         if found is None and not allow_unused:
-            raise ValueError(f"grad: the outputs do not depend on input {position}; pass allow_unused=True to get None")
+            raise ValueError(_UNUSED.format(position))
+        if kind is not Tensor and allow_unused:
+            mode.handler.before_presence_test(found)
+        elif kind is not Tensor:
+            mode.handler.require_presence(found, _UNUSED.format(position))
     return grads

@@ -118,7 +118,7 @@ class StaticFunction:
         for trace in self._by_layouts.get(quick, ()):
             if trace.holds(args):
                 self._last = trace
-                return trace(list(args))
+                return self._traced_function(*args) if trace.needs_eager_mode else trace(list(args))
 
         leaves, nesting = flatten_nest(self._bind(args, kwargs))
         first = next((leaf for leaf in leaves if isinstance(leaf, Tensor)), None)
@@ -137,7 +137,7 @@ class StaticFunction:
         if quick is not None and not kwargs and len(tensors) == len(args):
             remember(self._by_layouts, quick, traces, _MAX_SIGNATURES)
         self._last = found
-        return found(tensors)
+        return self._traced_function(*args, **kwargs) if found.needs_eager_mode else found(tensors)
 
     def trace_specs(self, input_spec: Sequence[Any] | None) -> Trace:
         """A trace for arguments that are known only by their InputSpecs. It can be looked at and saved."""

@@ -1,68 +1,220 @@
-"""Makes a traced program one node of eager autograd."""
+"""Makes a traced program part of eager autograd.
+
+The ops that serve the same set of results form one node, so a function with one result is one node. With several, the
+engine sees how they depend on each other: it leaves out what only an unused result needs, and a hook on one result
+gets what flows into it from another.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import collections
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from opsmith.jit.sharing import Sharing
+from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.node import GradNode
 from opsmith.runtime.copying import zeros_view
 from opsmith.runtime.ir import builder
-from opsmith.runtime.ir.backward import append_gradients
+from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.backward import apart, as_defined, building_gradients
 from opsmith.runtime.ir.builtin import ShapeOp, TensorOp
-from opsmith.runtime.ir.core import Operation, Program, Value
+from opsmith.runtime.ir.core import Block, Operation, Program, Value
 from opsmith.runtime.ir.executor import live_ops
+from opsmith.runtime.ir.history import History, Splice, Step, Version, joint_reach
 from opsmith.runtime.ir.passes.simplify import forget_buffers
+from opsmith.runtime.ir.presence import Gradient
+from opsmith.runtime.ir.reverse import Edits, Reverse
 from opsmith.runtime.ir.routine import Routine
-from opsmith.runtime.tensor import Tensor
+from opsmith.runtime.ir.runner import has_unknown_size
+from opsmith.runtime.meta import Layout, Meta
+from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 
 class Differentiated:
-    """A program as a forward routine that also returns what its gradient needs, and a backward routine."""
+    """A program as a forward routine that also returns what its gradient needs, and a backward routine for each node.
+
+    `copies` maps the outputs that are copies of written arguments to those, whose history they are to carry.
+    """
 
     def __init__(
-        self, name: str, program: Program, feeds: Sequence[Value], outputs: Sequence[Value], sources: Sequence[Value]
+        self,
+        name: str,
+        program: Program,
+        feeds: Sequence[Value],
+        outputs: Sequence[Value],
+        sources: Sequence[Value],
+        copies: Mapping[Value, Value],
     ) -> None:
         joint = program.clone()
-        feeds, outputs, sources = ([joint._originals[x] for x in values] for values in (feeds, outputs, sources))
-        self.name, self.count = name, len(outputs)
-        self.tracked = [index for index, output in enumerate(outputs) if output._tracked]
-        with builder.appending_to(joint.global_block(), builder.Builder()):
-            seeds = [builder.feed(f"seed of {index}", outputs[index].meta) for index in self.tracked]
-            grads = append_gradients([outputs[index] for index in self.tracked], sources, seeds)
-        forget_buffers(joint)
-        ops = joint.global_block().ops
-        start = ops.index(seeds[0].get_defining_op())
-        self.reached = [index for index, grad in enumerate(grads) if grad is not None]
-        results = [grad for grad in grads if grad is not None]
-        later = live_ops(ops[start:], results)
+        block, twin = joint.global_block(), joint._originals.__getitem__
+        ends = [twin(copies.get(output, output)) for output in outputs]
+        feeds, outputs, sources = (list(map(twin, values)) for values in (feeds, outputs, sources))
+        originals = _originals(block, outputs, sources)
+        extra = [x for x in dict.fromkeys(x for found in originals for x in found) if x not in set(outputs)]
+        outputs, ends = [*outputs, *extra], [*ends, *extra]
+        self.count = len(outputs)
+        positions = {output: index for index, output in enumerate(outputs)}
+        self.originals = [(index, [positions[x] for x in found]) for index, found in enumerate(originals) if found]
 
-        made = {value for op in ops[start:] for value in op._results}
-        used = dict.fromkeys([*(x for op in later for x in (*op.operands_source(), *op._captures())), *results])
-        outer = [value for value in used if value.initialized() and value not in made and value.constant is None]
-        self.held = [value.op.tensor for value in outer if isinstance(value.op, TensorOp)]
-        saved = [value for value in outer if not isinstance(value.op, (TensorOp, ShapeOp))]
-        self.forward = Routine(ops[:start], feeds, [*outputs, *saved], backend=program._backend)
-        self.backward = Routine(later, [*saved, *seeds], results, backend=program._backend)
-        self.depends_on = _seeds_behind(later, seeds, results)
+        with (
+            builder.appending_to(block, builder.Builder()),
+            building_gradients(block, create_graph=False),
+            as_defined(block),
+        ):
+            reverse = Reverse(block, sources, set(), Aliases(block.ops), Edits(), doomed=lambda root: False)
+            versions = list(map(reverse.history.version, ends))
+            parts = [_Part(name, reverse, *cut) for cut in _cuts(reverse.history, versions)]
+        forget_buffers(joint)
+
+        # A call lists the sources, then the outputs, and then stand-ins for the other values that join two nodes.
+        slots = {reverse.history.of_source(x): index for index, x in enumerate(sources)}
+        slots = {version: len(sources) + index for index, version in reversed(list(enumerate(versions)))} | slots
+        self.repeats = [
+            (index, None if version is None else slots[version])
+            for index, version in enumerate(versions)
+            if outputs[index]._tracked and (version is None or slots[version] != len(sources) + index)
+        ]
+        hidden = [version for part in parts for version in part.outputs if version not in slots]
+        slots |= {version: index for index, version in enumerate(hidden, len(sources) + self.count)}
+        saved = [x for part in parts for x in part.saved] + [x.value for x in hidden if has_unknown_size(x.value)]
+        fetched = {value: index for index, value in enumerate(dict.fromkeys(saved), self.count)}
+        self.hidden: list[int | Layout] = [
+            fetched[x.value] if has_unknown_size(x.value) else _layout(x.value, program._backend) for x in hidden
+        ]
+        self.nodes = [
+            (part.backward(program._backend), [slots[x] for x in part.inputs], [slots[x] for x in part.outputs])
+            for part in parts
+        ]
+        self.picks = [[fetched[value] for value in part.saved] for part in parts]
+        later = {op for part in parts for op in part.ops}
+        ops = [op for op in block.ops if op not in later]
+        self.forward = Routine(ops, feeds, [*outputs, *fetched], backend=program._backend)
 
     def __call__(self, arguments: Sequence[Tensor], sources: Sequence[Tensor]) -> list[Tensor]:
         results = self.forward(arguments)
         outputs = [tensor.detach() for tensor in results[: self.count]]  # one of them may be an argument itself
-        inputs, tracked = [sources[index] for index in self.reached], [outputs[index] for index in self.tracked]
-        _ProgramNode(inputs, tracked, [self, *self.held, *results[self.count :]])
+        tensors = [*sources, *outputs]
+        for at in self.hidden:
+            tensors.append((results[at] if isinstance(at, int) else zeros_view(at)).detach())
+        for (backward, inputs, made), picks in zip(self.nodes, self.picks, strict=True):
+            ends = [tensors[at] for at in inputs], [tensors[at] for at in made]
+            if isinstance(backward, str):
+                RefusingNode(*ends, [backward])
+            else:
+                _ProgramNode(*ends, [backward, *backward.held, *[results[at] for at in picks]])
+        for index, slot in self.repeats:
+            if slot is not None and slot < len(sources):
+                outputs[index] = sources[slot]
+            else:
+                outputs[index]._edge, outputs[index]._tracked = None if slot is None else tensors[slot]._edge, True
+        for index, candidates in self.originals:
+            outputs[index] = next((outputs[at] for at in candidates if results[at] is results[index]), outputs[index])
         return outputs
 
 
-def _seeds_behind(ops: Sequence[Operation], seeds: Sequence[Value], results: Sequence[Value]) -> list[int]:
-    """For each result, a bit for each seed that it depends on."""
-    masks = {seed: 1 << index for index, seed in enumerate(seeds)}
-    for op in ops:
-        mask = 0
-        for value in (*op.operands_source(), *op._captures()):
-            mask |= masks.get(value, 0)
-        masks.update(dict.fromkeys(op._results, mask) if mask else {})
-    return [masks.get(result, -1) for result in results]
+def _originals(block: Block, outputs: Sequence[Value], sources: Sequence[Value]) -> list[list[Value]]:
+    """For each output, the earlier values that it may be and whose gradient may also come by another way."""
+    sharing, given = Sharing(block), set(sources)
+    is_alone = sum(output._tracked for output in outputs) == 1
+    return [[x for x in sharing.originals(y) if x in given or (x._tracked and not is_alone)] for y in outputs]
+
+
+def _layout(value: Value, backend: str) -> Layout:
+    assert isinstance(value.type, Meta)
+    return Layout.of(value.type.shape, value.type.dtype, None, backend)
+
+
+def _cuts(
+    history: History, ends: Sequence[Version | None]
+) -> list[tuple[list[Step | Splice], list[Version], list[Version]]]:
+    """The steps, the inputs and the outputs of each node, with those that others depend on first."""
+    reach = history.reach(ends)
+    groups: dict[int, list[Step | Splice]] = collections.defaultdict(list)
+    for step in history.steps:
+        groups[joint_reach(reach, step)].append(step)
+    runs = [groups[mask] for mask in sorted(groups, key=int.bit_count, reverse=True) if mask]
+    made = [dict.fromkeys(x for step in steps for x in step.outputs if x) for steps in runs]
+    read = [
+        list(dict.fromkeys(x for step in steps for x in step.inputs if x and x not in own))
+        for steps, own in zip(runs, made, strict=True)
+    ]
+    shared = {*ends, *(x for inputs in read for x in inputs)}
+    return list(zip(runs, read, ([x for x in own if x in shared] for own in made), strict=True))
+
+
+class _Part:
+    """The gradient ops of one node, or the reason why it has none, which matters only if a gradient gets there."""
+
+    def __init__(
+        self, name: str, reverse: Reverse, steps: list[Step | Splice], inputs: list[Version], outputs: list[Version]
+    ) -> None:
+        self.name, self.inputs, self.outputs, self.refusal = name, inputs, outputs, ""
+        self.ops: list[Operation] = []
+        self.results: list[Value] = []
+        block = reverse.block
+        start = len(block._ops)
+        try:
+            with Edits() as reverse.edits, builder.all_or_nothing():
+                self.seeds = [builder.feed(f"seed {start}.{at}", x.value.meta) for at, x in enumerate(outputs)]
+                doubtful = range(len(outputs) if len(outputs) > 1 else 0)  # a node that runs has at least one
+                self.given = [builder.feed(f"given {start}.{at}", Meta((), dtypes.bool_)) for at in doubtful]
+                seeds = [
+                    Gradient(x, tuple(self.given[at : at + 1]), is_cleared=True) for at, x in enumerate(self.seeds)
+                ]
+                found = reverse.propagate(steps, zip(outputs, seeds, strict=True), inputs)
+                self.grads = [grad for grad in found if grad]
+                self.results = apart([grad.value for grad in self.grads], self.seeds, block._ops[start:])  # type: ignore[assignment]
+                self.ops = block._ops[start:]
+        except RuntimeError as error:
+            self.refusal = f"{name}: {error}"
+            return
+        self.inputs = [version for version, grad in zip(inputs, found, strict=True) if grad]
+        given = set(self.given)
+        self.flags = list(dict.fromkeys(flag for grad in self.grads for flag in grad.flags if flag not in given))
+
+    @functools.cached_property
+    def live(self) -> list[Operation]:
+        return [] if self.refusal else live_ops(self.ops, [*self.results, *self.flags])
+
+    @functools.cached_property
+    def outer(self) -> list[Value]:
+        """What it reads of the forward part."""
+        made = {value for op in self.ops for value in op._results}
+        used = dict.fromkeys(
+            [*(x for op in self.live for x in (*op.operands_source(), *op._captures())), *self.results]
+        )
+        return [value for value in used if value.initialized() and value not in made and value.constant is None]
+
+    @functools.cached_property
+    def saved(self) -> list[Value]:
+        return [value for value in self.outer if not isinstance(value.op, (TensorOp, ShapeOp))]
+
+    def backward(self, backend: str) -> _Backward | str:
+        if self.refusal:
+            return self.refusal
+        inputs, outputs = [*self.saved, *self.seeds, *self.given], [*self.results, *self.flags]
+        bits = {flag: 1 << index for index, flag in enumerate([*self.given, *self.flags])}
+        return _Backward(
+            self.name,
+            Routine(self.live, inputs, outputs, backend=backend),
+            [value.op.tensor for value in self.outer if isinstance(value.op, TensorOp)],
+            [tensor_from_array(np.array(truth), backend) for truth in (False, True) if self.given],
+            [sum(map(bits.__getitem__, grad.flags)) for grad in self.grads] if bits else None,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class _Backward:
+    name: str
+    routine: Routine  # from what is saved, the seeds, and whether each is given, to the gradients and further flags
+    held: list[Tensor]
+    truths: list[Tensor]  # False and True, if there are several seeds
+    masks: list[int] | None  # for each gradient, a bit for each of its flags
 
 
 class _ProgramNode(GradNode):
@@ -76,11 +228,16 @@ class _ProgramNode(GradNode):
     def apply(self, grads: list[Any], wanted: tuple[bool, ...], create_graph: bool) -> Sequence[Any]:
         if create_graph:
             raise RuntimeError(f"{self.name} has no gradient of the second order; call opsmith.grad inside it")
-        function, *saved = self.restore(False)
-        given = sum(1 << index for index, grad in enumerate(grads) if grad is not None)
+        backward, *saved = self.restore(False)
+        given = [grad is not None for grad in grads] if backward.truths else []
         seeds = [zeros_view(layout) if g is None else g for g, layout in zip(grads, self.layouts, strict=True)]  # type: ignore[arg-type]
-        found = function.backward([*map(_fresh, saved[len(function.held) :]), *seeds])
-        return [grad if mask & given else None for grad, mask in zip(found, function.depends_on, strict=True)]
+        found: list[Tensor] = backward.routine(
+            [*map(_fresh, saved[len(backward.held) :]), *seeds, *[backward.truths[flag] for flag in given]]
+        )
+        if backward.masks is None:
+            return found
+        true = sum(1 << index for index, flag in enumerate([*given, *found[len(backward.masks) :]]) if flag)
+        return [grad if mask & true or not mask else None for grad, mask in zip(found, backward.masks, strict=False)]
 
 
 def _fresh(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Appends a parsed program's ops to the program that is being built, as the code that first made them would."""
+"""Calls a parsed program's ops as the code that first made them would: to build another program, or eagerly."""
 
 from __future__ import annotations
 
@@ -8,21 +8,27 @@ from typing import Any
 from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.group import Group
 from opsmith.runtime.ir import control
-from opsmith.runtime.ir.builder import adopt, appending_to, current_block, emit
+from opsmith.runtime.ir.builder import adopt, appending_to, current_block, emit, in_dynamic_mode
 from opsmith.runtime.ir.builtin import CombineOp, FetchOp, SourceOp, SplitOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Value, types_of
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.mode import mode, set_grad_enabled
+from opsmith.runtime.nesting import flatten_nest
 
 _STACK_OPS = (control.NewStackOp, control.PushOp, control.PopOp, control.HasElementsOp)
 _IMPLIED = (SourceOp, CombineOp, SplitOp, control.YieldOp, FetchOp)
 REPLAYABLE = (SpecOp, control.IfOp, control.WhileOp, *_STACK_OPS, *_IMPLIED)
 
 
+def runs_eagerly(program: Program) -> bool:
+    """Gradient ops use stacks and intermediate results, which eager calls do not have."""
+    return not any(isinstance(op, _STACK_OPS) for op in program.global_block().walk())
+
+
 def replay(program: Program, sources: Iterable[tuple[Value, Any]]) -> list[Value]:
     """What `program` fetches, given a tensor or a value for each of its feeds and variables."""
-    player = _Player()
-    player.values.update((saved, adopt(given)) for saved, given in sources)
+    player = _EagerPlayer() if in_dynamic_mode() else _Player()
+    player.values.update((saved, given if in_dynamic_mode() else adopt(given)) for saved, given in sources)
     return player.block(program.global_block())
 
 
@@ -88,6 +94,39 @@ class _Player:
         results = control.build_while(condition, initial, body)
         for saved, value, argument in zip(op._results, results, block._arguments, strict=True):
             self.link(saved, value, [argument])
+
+
+class _EagerPlayer(_Player):
+    """Its values are tensors."""
+
+    def link(self, saved: Value, value: Value, causes: Sequence[Value | None]) -> None:
+        is_stopped = not saved._tracked and any(cause is not None and cause._tracked for cause in causes)
+        self.values[saved] = value.detach() if is_stopped else value
+
+    def call(self, op: SpecOp) -> None:
+        if op._results and all(map(_is_only_an_attribute, op._results)):
+            return
+        arguments, kind = self.mapped(op.arguments()), type(op)
+        with set_grad_enabled(mode.grad_enabled and op._records):
+            results = kind.run_eagerly(*arguments) if mode.route is None else mode.route(kind, *arguments)
+        saved = flatten_nest(op.definition.returned(op._outputs()))[0]
+        for value, tensor in zip(saved, flatten_nest(results)[0], strict=True):
+            if value is not None:
+                self.link(value, tensor, [] if op.inplace else flatten(op._inputs()))
+
+    def branch(self, op: control.IfOp) -> None:
+        block = op._blocks[not self.mapped(op.operand(0).source())]
+        for saved, tensor, cause in zip(op._results, self.block(block), control.yielded(block), strict=True):
+            self.link(saved, tensor, [cause])
+
+    def loop(self, op: control.WhileOp) -> None:
+        (block,), (again, *tensors) = op._blocks, self.mapped(op.operands_source())
+        while again:
+            for saved, tensor, result in zip(block._arguments, tensors, op._results, strict=True):
+                self.link(saved, tensor, [result])
+            again, *tensors = self.block(block)
+        for saved, tensor, argument in zip(op._results, tensors, block._arguments, strict=True):
+            self.link(saved, tensor, [argument])
 
 
 def _is_only_an_attribute(value: Value) -> bool:

@@ -121,6 +121,8 @@ def _trace(name: str, function: Any, arguments: Any) -> tuple[Program, Any]:
         builder.emit(FetchOp([builder.adopt(x) for x in flatten_nest(result)[0] if isinstance(x, (Tensor, Value))]))
     if tracer.ran_backward or tracer.initial_grads:
         raise NotImplementedError(f"jit.save: {name} calls backward() or uses a tensor's grad; save the model alone")
+    if tracer.tests_presence:
+        raise NotImplementedError(f"jit.save: {name} takes a gradient that is None for some inputs only")
     if any(isinstance(value, Value) and value.successor is not None for value in (*leaves, *tracer.outer)):
         raise NotImplementedError(f"jit.save: {name} reshapes an outer tensor in place")
     for op in tracer.program.global_block().walk():

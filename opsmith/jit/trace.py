@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from opsmith.jit.gradient import Differentiated, RefusingNode
+from opsmith.jit.sharing import Sharing
 from opsmith.jit.tracer import Tracer
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.core import Value
+from opsmith.runtime.ir.presence import any_of
 from opsmith.runtime.ir.routine import Routine
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.meta import Meta
@@ -49,6 +51,7 @@ class Trace:
                     tracer.stand_in(value, feed.example)
             try:
                 self.result = call(tracer, list(self.feeds))
+                presences = {tensor: tracer.presence_of(tensor) for tensor in tracer.initial_grads}
             finally:
                 final_grads = tracer.restore_gradients()
             final_grads = {tensor: _copied(grad) for tensor, grad in final_grads.items()}
@@ -56,13 +59,21 @@ class Trace:
             self._places |= {x: _Place("fixed", t) for x, t in tracer.outer.items() if x not in self._places}
             self._note_results(tracer)
             grad_places = {tensor: self._place_of(grad) for tensor, grad in final_grads.items()}
+            flags = {frozenset(found): found for found in presences.values() if found}
+            flag_places = {kind: self._place_of(any_of(found)) for kind, found in flags.items()}
+            self._required = [(self._place_of(flag), message) for flag, message in tracer.required]
             self._note_writes(tracer)
+            meet_in_a_region = self._note_views(tracer)
 
         owner = {tensor: self._places[value] for value, tensor in reversed(tracer.outer.items())}
         owner = {tensor: owner.get(tensor, _Place("fixed", tensor)) for tensor in tracer.initial_grads}
         self._grad_states = [(owner[tensor], _state(grad)) for tensor, grad in tracer.initial_grads.items()]
         self._grad_feeds = [owner[tensor] for tensor in tracer.grad_feeds]
         self._grad_results = [(owner[tensor], place) for tensor, place in grad_places.items()]
+        self._doubtful_grads = [
+            (place, [owner[tensor] for tensor, found in presences.items() if frozenset(found) == kind])
+            for kind, place in flag_places.items()
+        ]
         self._captured = [place.at for place in self._places.values() if place.kind == "fixed"]
         self._flags = [tensor._tracked for tensor in self._captured]
         self._metas, self._epochs = self._describe_captured(), (rebinds[0], edits[0])
@@ -84,9 +95,13 @@ class Trace:
         self._no_gradient = f"to_static({name}) calls backward() itself, so its results have no further gradient"
         try:
             if self._tracked and not tracer.ran_backward:
-                self._differentiated = Differentiated(f"to_static({name})", self.program, inputs, self.outputs, sources)
+                self._differentiated = Differentiated(
+                    f"to_static({name})", self.program, inputs, self.outputs, sources, self._copies
+                )
         except RuntimeError as error:  # as in eager mode, it matters only if somebody asks for the gradient
             self._no_gradient = f"to_static({name}): {error}"
+        # The program cannot give these what eager mode would, so the caller runs the function itself in its place.
+        self.needs_eager_mode = tracer.tests_presence or (meet_in_a_region and self._differentiated is not None)
         self._routine = Routine(ops, inputs, self.outputs, backend=self.program._backend)
 
     def _describe_captured(self) -> list[Any]:
@@ -141,11 +156,13 @@ class Trace:
         }
         self._reshaped = [self._places[value] for value in tracer.outer if aliases.root(value) in reshaped]
         self._rewritten: list[tuple[_Place, _Place]] = []
+        self._copies: dict[Value, Value] = {}
         for value in tracer.outer:
             if value.successor is not None:
                 raise NotImplementedError(f"to_static: {self.name} reshapes an outer tensor in place")
             if aliases.root(value) in recorded:
-                self._rewritten.append((self._places[value], self._place_of(roles.copy(value))))
+                self._copies[copy := roles.copy(value)] = value
+                self._rewritten.append((self._places[value], self._place_of(copy)))
         fixed = [place.at._storage for place in self._places.values() if place.kind == "fixed"]
         self._fixed_storages = set(fixed)
         self._written_storages = {place.at._storage for place in self._written if place.kind == "fixed"}
@@ -153,6 +170,24 @@ class Trace:
             raise _aliased(self.name)
         outer = set(map(aliases.root, [*tracer.outer, *tracer.grad_feeds.values()]))
         self._aliasing = [index for index, value in enumerate(self.outputs) if aliases.root(value) in outer]
+
+    def _note_views(self, tracer: Tracer) -> bool:
+        """Find the results that may be views of an outer tensor, or of the same one as another result.
+
+        Returns whether two results meet inside a branch or a loop, where no tensor of the caller can stand for that.
+        """
+        sharing, views = Sharing(self.program.global_block()), dict[Value, list[int]]()
+        for index, output in enumerate(self.outputs):
+            for base in sharing.bases(output):
+                views.setdefault(base, []).append(index)
+        do_meet = sharing.meet_in_a_region(self.outputs)
+        self._views = [
+            (self._place_of(base), index)
+            for base, found in views.items()
+            if base in tracer.outer or len(found) > 1
+            for index in found
+        ]
+        return do_meet
 
     def holds(self, arguments: Sequence[Tensor]) -> bool:
         if self._epochs != (rebinds[0], edits[0]):
@@ -190,13 +225,19 @@ class Trace:
             if self._tracked:
                 sources = list(map(find, self._sources))
                 RefusingNode(sources, [results[index] for index in self._tracked], [self._no_gradient])
-        for index in self._aliasing:
-            for tensor in (*arguments, *self._captured):
-                link_view(tensor, results[index])
+        for place, message in self._required:
+            if not find(place):
+                raise ValueError(message)
+        for place, index in self._views:
+            if (base := find(place)) is not results[index]:
+                link_view(base, results[index])
         for target, value in self._rewritten:
             adopt_history(find(target), find(value))
         for (kind, at), grad in self._grad_results:
             (at if kind == "fixed" else arguments[at])._grad = grad.at if grad.kind == "fixed" else find(grad)
+        for flag, owners in self._doubtful_grads:
+            for place in () if find(flag) else owners:
+                find(place)._grad = None
         if self._nesting is LEAF:
             return find(self._leaves[0])
         result = rebuild_nest(self._nesting, list(map(find, self._leaves)))

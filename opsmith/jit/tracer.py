@@ -14,6 +14,7 @@ from opsmith.runtime.ir.backward import append_gradients
 from opsmith.runtime.ir.builtin import CombineOp, TensorOp
 from opsmith.runtime.ir.core import Operation, Program, Value
 from opsmith.runtime.ir.history import inputs_of, outputs_of
+from opsmith.runtime.ir.presence import Flags, any_of, either
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.mode import mode, no_grad
 from opsmith.runtime.roles import roles
@@ -32,6 +33,9 @@ class Tracer(builder.Builder):
         self.initial_grads: dict[Tensor, Any] = {}
         self.grad_feeds: dict[Tensor, Value] = {}
         self.ran_backward = False
+        self.tests_presence = False  # whether Python has seen a gradient that is None on some runs only
+        self.required: list[tuple[Value, str]] = []  # flags that must be true, and the error if one is not
+        self._presence_when_cleared: dict[Tensor, Flags] = {}
         self._leaf_grads: dict[Value, Value] = {}  # of the leaves that the function made itself
         self._spent: set[Operation] = set()  # those that a backward() has passed through for good
 
@@ -77,14 +81,46 @@ class Tracer(builder.Builder):
             raise NotImplementedError("to_static: gradients cannot be used or updated under a tensor condition")
         if owner is not None:
             self.recording.watch(owner)
-        for tensor in (tensor for tensor in tensors if tensor not in self.initial_grads):
+        for tensor in tensors:
+            self._presence_when_cleared[tensor] = self.presence_of(tensor)  # clearing makes zeros only of a gradient
+            if tensor in self.initial_grads:
+                continue
             self.initial_grads[tensor] = tensor._grad
             if isinstance(tensor._grad, Tensor):  # it is another tensor at each call
                 name = f"grad_{len(self.grad_feeds)}"
                 tensor._grad = self.grad_feeds[tensor] = builder.feed(name, tensor._grad.meta)
 
+    def presence_of(self, tensor: Tensor) -> Flags:
+        """The flags without which the tensor's `grad` is None."""
+        if tensor._grad is ZEROED:
+            return self._presence_when_cleared.get(tensor, ())
+        return tensor._grad.presence if isinstance(tensor._grad, Value) else ()
+
+    def before_gradient_read(self, tensor: Tensor) -> None:
+        self.before_presence_test(self.gradient_for_update(tensor))
+
+    def gradient_for_update(self, tensor: Tensor) -> Tensor | Value | None:
+        self.before_gradient_access([tensor])
+        if tensor._grad is ZEROED:
+            with no_grad():
+                zeros = as_gradient_of(tensor, roles.full_like(tensor, 0.0))
+            zeros.presence, tensor._grad = self.presence_of(tensor), zeros
+        grad: Tensor | Value | None = tensor._grad
+        return grad
+
+    def before_presence_test(self, grad: Tensor | Value | None) -> None:
+        self.tests_presence |= isinstance(grad, Value) and bool(grad.presence)
+
+    def require_presence(self, grad: Value, message: str) -> None:
+        if grad.presence:
+            self.required.append((any_of(grad.presence), message))
+            grad.presence = ()
+
     def gradient_of(self, value: Value) -> Any:
-        return self.outer[value].grad if value in self.outer else self._leaf_grads.get(value)
+        if value in self.outer:
+            return self.outer[value].grad
+        self.before_presence_test(grad := self._leaf_grads.get(value))
+        return grad
 
     def clear_gradient(self, value: Value, set_to_zero: bool) -> None:
         if value in self.outer:
@@ -116,8 +152,9 @@ class Tracer(builder.Builder):
             self.before_gradient_access([tensor])
             with no_grad():
                 grad = as_gradient_of(tensor, grad)
-                is_first = tensor._grad is None or tensor._grad is ZEROED
-                tensor._grad = roles.copy(grad) if is_first else roles.add(tensor._grad, grad)
+                old, presence = tensor._grad, self.presence_of(tensor)
+                tensor._grad = roles.copy(grad) if old is None or old is ZEROED else roles.add(old, grad)
+                tensor._grad.presence = grad.presence if old is None else either([presence, grad.presence])
         reached = (value for value, grad in zip(sources, grads, strict=True) if grad is not None)
         reduce_gradients(self.outer[value] for value in reached if value in self.outer)
 

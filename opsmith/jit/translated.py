@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.jit.model_file import Contents, decode_nest
-from opsmith.jit.replay import REPLAYABLE, replay
+from opsmith.jit.replay import REPLAYABLE, replay, runs_eagerly
 from opsmith.jit.trace import Feed, Trace
 from opsmith.nn.layer import Layer
 from opsmith.nn.parameter import Parameter
@@ -41,6 +41,7 @@ class SavedFunction:
             raise ValueError("the program is not that of a model")
         self._inputs = decode_nest(interface["inputs"], iter(self.feeds))
         self._outputs = flatten_nest(decode_nest(interface["outputs"], iter(ops[-1].operands_source())))
+        self._runs_eagerly = runs_eagerly(self.program)
         self._traces: dict[Any, Trace] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -56,12 +57,12 @@ class SavedFunction:
         if trace is None or not trace.holds(inputs):
             feeds = [Feed(feed.name, feed.meta, tensor) for feed, tensor in zip(self.feeds, inputs, strict=True)]
             trace = remember(self._traces, key, Trace(self.name, feeds, lambda _, fed: self._build(fed, held)), 16)
-        return trace(inputs)
+        return self._build(inputs, held) if trace.needs_eager_mode and self._runs_eagerly else trace(inputs)
 
     def _build(self, inputs: Sequence[Any], held: Sequence[Any]) -> Any:
         # Every float input was saved with a gradient, unless the model itself stopped that.
         inputs = [
-            adopt(x).detach() if x._tracked and not feed._tracked else x
+            (x if in_dynamic_mode() else adopt(x)).detach() if x._tracked and not feed._tracked else x
             for feed, x in zip(self.feeds, inputs, strict=True)
         ]
         results = iter(replay(self.program, zip([*self.feeds, *self.held], [*inputs, *held], strict=True)))

@@ -21,7 +21,8 @@ from opsmith.runtime import naming
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.group import Group, Replay
 from opsmith.runtime.ir import builder
-from opsmith.runtime.ir.core import Value
+from opsmith.runtime.ir.core import Block, Value
+from opsmith.runtime.ir.presence import skip_unless
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.mode import casting, handled_by, mode, no_grad
 from opsmith.runtime.places import place_of, relocate
@@ -238,7 +239,8 @@ class Optimizer:
         if parameters is None:
             raise RuntimeError("in eager mode, an optimizer needs `parameters`")
         blocked = {item if isinstance(item, str) else item.name for item in no_grad_set or ()}
-        return [(p, p.grad) for p in parameters if p._tracked and p.grad is not None and p.name not in blocked]
+        pairs = [(p, _gradient_of(p)) for p in parameters if p._tracked and p.name not in blocked]
+        return [pair for pair in pairs if pair[1] is not None]
 
     def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Any]:
         """Update the parameters with these gradients, and return the ops that this added to a program."""
@@ -290,7 +292,7 @@ class Optimizer:
             mode.handler.before_gradient_access(self._parameter_list, self)
 
     def _current_gradients(self) -> list[Pair]:
-        return [(param, param.grad) for param in parameters_of(self._param_groups) if param._tracked]
+        return [(param, _gradient_of(param)) for param in parameters_of(self._param_groups) if param._tracked]
 
     def _update(self, pairs: Sequence[Pair], *, record: bool = False) -> Replay | None:
         """Make every tensor that is needed, and then update in one group. `record` asks for a way to repeat that."""
@@ -307,13 +309,30 @@ class Optimizer:
                     pieces = self._grad_clip, self._decay_of, self._master_weights, recorder.scratch
                     work.append((group, Gradients(members, *pieces)))
             record = record and all(gradients.is_fixed for _, gradients in work)
+            doubtful = {param: grad for param, grad in pairs if isinstance(grad, Value) and grad.presence}
+            for grad in () if all(gradients.is_fixed for _, gradients in work) else doubtful.values():
+                mode.handler.before_presence_test(grad)  # a user's clip has seen it
             with Group(recorder.skip, None if record else recorder.echo) as launch:
                 for group, gradients in work:
                     with self._options_of(group):
-                        for pair in gradients.apply(block):
-                            self._append_optimize_op(block, pair)
+                        self._append_updates(block, gradients.apply(block), doubtful)
         recorder.echo = None if record else launch.echo()
         return launch.replay([grad for _, grad in pairs]) if record else None
+
+    def _append_updates(self, block: Block, pairs: list[Pair], doubtful: Mapping[TensorBase, Value]) -> None:
+        """A parameter in `doubtful` is left alone, with its state, on the runs where it has no gradient."""
+        later: dict[tuple[int, ...], list[Pair]] = {}
+        for pair in pairs:
+            if pair[0] in doubtful:
+                later.setdefault(tuple(map(id, doubtful[pair[0]].presence)), []).append(pair)
+            else:
+                self._append_optimize_op(block, pair)
+        # The flags come first, so that these updates are neighbours and share a launch.
+        skips = [skip_unless(doubtful[members[0][0]].presence) for members in later.values()]
+        for skip, members in zip(skips, later.values(), strict=True):
+            with builder.skipping_if(skip):
+                for pair in members:
+                    self._append_optimize_op(block, pair)
 
     def _follow_parameters(self) -> None:
         """Bring the state to the devices that its parameters have been moved to."""
@@ -362,6 +381,10 @@ class Optimizer:
         pieces += [group.get(key) for group in self._param_groups for key in ("grad_clip", "weight_decay")]
         objects = {id(piece): vars(piece) for piece in pieces if hasattr(piece, "__dict__")}
         return [self._param_groups, *objects.values()]
+
+
+def _gradient_of(param: Tensor) -> TensorBase | None:
+    return param.grad if builder.in_dynamic_mode() else mode.handler.gradient_for_update(param)
 
 
 def _check_decay(owner: object, name: str, decay: Any) -> Any:

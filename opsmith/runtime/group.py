@@ -111,6 +111,9 @@ class Group:
     def before_gradient_access(self, tensors: Iterable[Tensor], owner: object = None) -> None:
         pass
 
+    def before_gradient_read(self, tensor: Tensor) -> None:
+        pass
+
     def replay(self, varying: Sequence[Tensor]) -> Replay | None:
         """A way to repeat what the block did, with other tensors for `varying`, if one launch was all it did."""
         if len(self._launched) != 1 or not self._only_held_calls or len(set(varying)) != len(varying):

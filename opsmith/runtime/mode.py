@@ -25,7 +25,10 @@ class Handler(Protocol):
         """Called before Python reads or writes a tensor's elements."""
 
     def before_gradient_access(self, tensors: Iterable[Any], owner: object = None) -> None:
-        """Called before the `grad` of these tensors is read or set, by `owner` if that is an optimizer."""
+        """Called before the `grad` of these tensors is used or set, by `owner` if that is an optimizer."""
+
+    def before_gradient_read(self, tensor: Any) -> None:
+        """Called, in place of that, before the `grad` property hands one out."""
 
 
 @dataclass(eq=False, frozen=True, slots=True)

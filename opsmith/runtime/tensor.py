@@ -178,7 +178,7 @@ class Tensor(TensorBase):
     @property
     def grad(self) -> Tensor | None:
         if mode.handler is not None:
-            mode.handler.before_gradient_access([self])
+            mode.handler.before_gradient_read(self)
         if self._grad is ZEROED:
             dtype = self.dtype.compute if self._master_grad else self.dtype
             self._grad = tensor_from_array(np.zeros(self._layout.shape, dtype.numpy), self._layout.backend)

@@ -104,6 +104,9 @@ class Router:
     def before_gradient_access(self, tensors: Iterable[Any], owner: object = None) -> None:
         pass
 
+    def before_gradient_read(self, tensor: Any) -> None:
+        pass
+
     def run(self, rule: Callable[..., Any], *arguments: Any) -> Any:
         """Call `rule` with this handler, whatever mode opsmith itself is in."""
         state = vars(mode)

@@ -27,7 +27,7 @@ class Aliases:
                 elif isinstance(op, TensorOp):  # two eager tensors may be views of each other
                     self._join(op.result(0), storages.setdefault(op.tensor._storage, op.result(0)))
                 elif op._blocks:
-                    for result, source in _passed_on(op):
+                    for result, source in passed_on(op):
                         self._join(result, source)
         self.written = set(map(self.root, written))
 
@@ -66,7 +66,7 @@ def writes(op: Operation) -> list[Value]:
     return [old for _, old, written in op._shared() if written] if isinstance(op, SpecOp) and op.inplace else []
 
 
-def _passed_on(op: Operation) -> Iterator[tuple[Value, Value]]:
+def passed_on(op: Operation) -> Iterator[tuple[Value, Value]]:
     """Each result of a region op, with each value that it may turn out to be."""
     if isinstance(op, (IfOp, BundleOp)):
         for block in op._blocks:

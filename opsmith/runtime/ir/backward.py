@@ -10,9 +10,11 @@ from opsmith.collector import collector_paused
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builder import adopt, all_or_nothing, appending_to, program_guard
 from opsmith.runtime.ir.core import Block, Operation, Value
+from opsmith.runtime.ir.presence import Gradient
 from opsmith.runtime.ir.reverse import Edits, Reverse
 from opsmith.runtime.mode import differentiating, enable_grad, no_grad
 from opsmith.runtime.roles import roles
+from opsmith.runtime.tensor import Tensor
 
 
 @collector_paused()
@@ -26,19 +28,35 @@ def append_gradients(
 ) -> list[Value | None]:
     """The gradient for each input, or None for one that the outputs do not depend on.
 
-    The forward part gains a copy of each value that a gradient needs and a later op overwrites.
+    One that exists on some runs only is zeros on the others, and has the flags that tell which as its `presence`. The
+    forward part gains a copy of each value that a gradient needs and a later op overwrites.
     """
     block = outputs[0].block
     if block is None or block.parent is not None:
         raise ValueError("the value to differentiate must be in the outermost block of a program")
-    recording = enable_grad() if create_graph else no_grad()
-    with program_guard(block.program), appending_to(block), recording, differentiating(None):
+    with building_gradients(block, create_graph=create_graph):
         sources, targets = list(map(adopt, inputs)), list(map(adopt, outputs))
         with Edits() as edits, all_or_nothing(), as_defined(block):
             forward = block.ops
             reverse = Reverse(block, sources, set(blocked), Aliases(forward), edits, doomed=lambda root: False)
-            grads = reverse.run(targets, seeds)
-            return _apart(grads, seeds, block._ops[len(forward) :])
+            found = reverse.run(targets, list(map(_seed, targets, seeds)))
+            grads = apart([grad and grad.cleared() for grad in found], seeds, block._ops[len(forward) :])
+    for value, grad in zip(grads, found, strict=True):
+        if value is not None and grad is not None:
+            value.presence = grad.flags
+    return grads
+
+
+@contextlib.contextmanager
+def building_gradients(block: Block, *, create_graph: bool) -> Iterator[None]:
+    recording = enable_grad() if create_graph else no_grad()
+    with program_guard(block.program), appending_to(block), recording, differentiating(None):
+        yield
+
+
+def _seed(target: Value, seed: Tensor | Value | None) -> Gradient:
+    value = roles.full_like(target, 1.0) if seed is None else adopt(seed)
+    return Gradient(value, () if seed is None else tuple(map(adopt, value.presence)))
 
 
 @contextlib.contextmanager
@@ -56,7 +74,7 @@ def as_defined(block: Block) -> Iterator[None]:
             value.successor = successor
 
 
-def _apart(grads: list[Value | None], seeds: Sequence[Any], ops: Sequence[Operation]) -> list[Value | None]:
+def apart(grads: list[Value | None], seeds: Sequence[Any], ops: Sequence[Operation]) -> list[Value | None]:
     """Copy the gradients that share memory, as those of `a + b` do. The copy runs only if one is written or fetched."""
     aliases = Aliases(ops)
     taken = {aliases.root(adopt(seed)) for seed in seeds if seed is not None}

@@ -34,6 +34,19 @@ class Builder:
     def before_gradient_access(self, tensors: Iterable[Tensor], owner: object = None) -> None:
         pass
 
+    def before_gradient_read(self, tensor: Tensor) -> None:
+        pass
+
+    def gradient_for_update(self, tensor: Tensor) -> Tensor | Value | None:
+        """`grad`, for a caller that honours its `presence`."""
+        return tensor.grad
+
+    def before_presence_test(self, grad: Tensor | Value | None) -> None:
+        """Python code is about to get a gradient, and may ask whether it is None."""
+
+    def require_presence(self, grad: Value, message: str) -> None:
+        """A run on which this gradient does not exist is an error in eager mode."""
+
     def capture(self, tensor: Tensor) -> Operation:
         """The operation that stands for an eager tensor, made at its first use."""
         return TensorOp(tensor)
@@ -85,6 +98,15 @@ def skip_flag() -> Any:
 
 def set_skip_flag(flag: Any) -> None:
     _position.skip = flag
+
+
+@contextlib.contextmanager
+def skipping_if(flag: Value) -> Iterator[None]:
+    before, _position.skip = _position.skip, flag
+    try:
+        yield
+    finally:
+        _position.skip = before
 
 
 @contextlib.contextmanager

@@ -34,6 +34,9 @@ class Value(TensorBase):
     persistable = False
     constant: tuple[Any, ...] | None = None  # its elements, where they are known and it serves as an attribute
     successor: Value | None = None  # what this Python object has stood for since an in-place view op, like reshape_
+    presence: tuple[
+        Value, ...
+    ] = ()  # of a gradient that exists on some runs only: bools, one of which is true on those
 
     def __init__(self, type: Type, owner: Operation | Block | None = None) -> None:
         self.type = type

@@ -9,6 +9,8 @@ or a loop, and one whose reach depends on an unknown size, because that decides 
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,6 +49,14 @@ class Splice:
     part: Version | None
     result: Version
 
+    @property
+    def inputs(self) -> list[Version | None]:
+        return [self.whole, self.part]
+
+    @property
+    def outputs(self) -> list[Version | None]:
+        return [self.result]
+
 
 def inputs_of(op: Operation) -> list[Any]:
     """Flat, with None for absent ones. A region op's are the loop's initial values, and then what it captures."""
@@ -83,6 +93,17 @@ class History:
         """What a gradient is taken for: an input as it came in, and a result of this block as it ends up."""
         is_input = value.block is not self.block or value.op is None or isinstance(value.op, SourceOp)
         return self._sources.get(value) if is_input else self.version(value)
+
+    def reach(self, ends: Sequence[Version | None]) -> dict[Version | None, int]:
+        """For each version, a bit for each of `ends` that is computed from it, or is it."""
+        masks: dict[Version | None, int] = {}
+        for index, end in enumerate(ends):
+            if end is not None:
+                masks[end] = masks.get(end, 0) | 1 << index
+        for step in reversed(self.steps):
+            if mask := joint_reach(masks, step):
+                masks.update({version: masks.get(version, 0) | mask for version in step.inputs if version})
+        return masks
 
     def _current(self, value: Value) -> Version | None:
         chain = [self._same.get(value, value)]
@@ -176,6 +197,10 @@ class History:
             self._spoiled.update(dict.fromkeys(others, op))
             seen |= others
             pending += others
+
+
+def joint_reach(masks: dict[Version | None, int], step: Step | Splice) -> int:
+    return functools.reduce(operator.or_, (masks.get(version, 0) for version in step.outputs))
 
 
 def _differentiates(op: SpecOp) -> bool:

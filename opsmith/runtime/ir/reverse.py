@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
+from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.derived import derived_gradients
 from opsmith.runtime.autograd.node import (
     arrange_grads,
@@ -18,7 +20,7 @@ from opsmith.runtime.autograd.node import (
     regroup,
 )
 from opsmith.runtime.ir.aliases import Aliases
-from opsmith.runtime.ir.builder import appending_to, emit
+from opsmith.runtime.ir.builder import adopt, appending_to, emit
 from opsmith.runtime.ir.control import (
     HasElementsOp,
     IfOp,
@@ -30,11 +32,16 @@ from opsmith.runtime.ir.control import (
     new_region,
     yielded,
 )
-from opsmith.runtime.ir.core import Block, Operation, Value, types_of
+from opsmith.runtime.ir.core import Block, Operation, Type, Value, types_of
 from opsmith.runtime.ir.history import History, Splice, Step, Version, inputs_of, outputs_of, overwritten_later
+from opsmith.runtime.ir.presence import Gradient, any_of, constant_flag, either, exists
 from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.meta import Meta
 from opsmith.runtime.mode import Forward, differentiating, mode
 from opsmith.runtime.roles import roles
+
+Gradients = list[Gradient | None]
+_FLAG = Meta((), dtypes.bool_)
 
 
 class Edits:
@@ -85,32 +92,43 @@ class Reverse:
         self.history = History(block, sources, blocked, aliases)
         self.positions = {op: position for position, op in enumerate(self.ops)}
         self.last_write = overwritten_later(self.ops, aliases)
-        self.totals: dict[Version | None, Any] = {}
+        self.totals: dict[Version | None, Gradient] = {}
 
-    def run(self, outputs: Sequence[Value], seeds: Sequence[Any]) -> list[Value | None]:
-        for output, seed in zip(outputs, seeds, strict=True):
-            if version := self.history.version(output):
-                self.add(version, roles.full_like(output, 1.0) if seed is None else seed, "the result", unsure=False)
+    def run(self, outputs: Sequence[Value], seeds: Sequence[Gradient | None]) -> Gradients:
+        """The gradient for each source."""
+        pairs = [(self.history.version(x), seed) for x, seed in zip(outputs, seeds, strict=True) if seed is not None]
         wanted = list(map(self.history.of_source, self.sources))
-        for step in reversed(self.history.steps):
-            with differentiating(_forward(step.op)):
-                if isinstance(step, Splice):
-                    self.splice(step)
-                elif any(version in self.totals for version in step.outputs):
-                    self.step(step)
+        return self.propagate(self.history.steps, pairs, wanted)
+
+    def propagate(
+        self,
+        steps: Sequence[Step | Splice],
+        seeds: Iterable[tuple[Version | None, Gradient]],
+        wanted: Iterable[Version | None],
+    ) -> Gradients:
+        self.totals = {}
+        for version, seed in seeds:
+            self.add(version, seed, "the result", unsure=False)
+        for step in reversed(steps):
+            if any(version in self.totals for version in step.outputs):
+                with differentiating(_forward(step.op)):
+                    self.splice(step) if isinstance(step, Splice) else self.step(step)
         return list(map(self.totals.get, wanted))
 
-    def add(self, version: Version | None, grad: Any, op_name: str, *, unsure: bool) -> None:
+    def add(self, version: Version | None, grad: Gradient | None, op_name: str, *, unsure: bool) -> None:
         if version is not None and grad is not None:
             # An unknown size may turn out to be 1, and so to have been broadcast.
-            grad = fit_gradient(grad, version.value, op_name, may_broadcast=unsure and -1 in version.value.shape)
-            self.totals[version] = roles.add(self.totals[version], grad) if version in self.totals else grad
+            may_broadcast = unsure and -1 in version.value.shape
+            grad = replace(grad, value=fit_gradient(grad.value, version.value, op_name, may_broadcast=may_broadcast))
+            self.totals[version] = self.totals[version] + grad if version in self.totals else grad
 
     def step(self, step: Step) -> None:
         op, grads = step.op, [self.totals.get(version) for version in step.outputs]
         wanted = [version is not None for version in step.inputs]
         if isinstance(op, SpecOp):
-            found = self.rule(op, grads, wanted)
+            flags = either(grad.flags for grad in grads if grad)
+            given = [grad and (grad.value if set(grad.flags) == set(flags) else grad.cleared()) for grad in grads]
+            found = [None if value is None else Gradient(adopt(value), flags) for value in self.rule(op, given, wanted)]
         elif not isinstance(op, (IfOp, WhileOp)) or any(isinstance(inner, PopOp) for inner in op._blocks[0]._ops):
             raise NotImplementedError(f"{op.op_name}: a branch or a loop has no gradient of the second order")
         else:
@@ -120,21 +138,18 @@ class Reverse:
             self.add(version, grad, op.op_name.partition(".")[2], unsure=unsure)
 
     def splice(self, step: Splice) -> None:
-        grad, op = self.totals.get(step.result), step.op
-        if grad is None:
-            return
+        grad, op = self.totals[step.result], step.op
         source = next(old for new, old, _ in op._shared() if new is outputs_of(op)[step.index])
         again, at = self.kept(op, op.arguments()), next(i for i, x in enumerate(op._inputs()) if x is source)
-        again[at] = grad
+        again[at] = grad.value
         part = flatten([_out_of_place(op)(*again)])[step.index]
-        self.add(step.part, part, op.definition.name, unsure=False)
+        self.add(step.part, replace(grad, value=part), op.definition.name, unsure=False)
         if step.whole is not None:
             grads = [roles.full_like(part, 1.0) if i == step.index else None for i in range(len(outputs_of(op)))]
             wanted = [value is source for value in inputs_of(op)]
             covered = self.rule(op, grads, wanted)[wanted.index(True)]
-            self.add(
-                step.whole, roles.select(roles.cast(covered, "bool"), _zeros_like(grad), grad), "a view", unsure=False
-            )
+            rest = roles.select(roles.cast(covered, "bool"), _zeros_like(grad.value), grad.value)
+            self.add(step.whole, replace(grad, value=rest), "a view", unsure=False)
 
     def rule(self, op: SpecOp, flat_grads: list[Any], flat_wanted: list[bool]) -> list[Any]:
         inputs, results = op._inputs(), op._outputs()
@@ -169,55 +184,63 @@ class Reverse:
 
         return list(map(keep, values))
 
-    def branch(self, op: Operation, grads: list[Any], wanted: list[bool]) -> list[Any]:
+    def branch(self, op: Operation, grads: Gradients, wanted: list[bool]) -> Gradients:
+        """A branch that yields the gradients of what is captured, and a flag for each on which the sides differ."""
         sources = [value for value, flag in zip(inputs_of(op), wanted, strict=True) if flag]
         stack = self.edits.insert(op, lambda: emit(NewStackOp()).result(0))
-        (condition,), regions = self.kept(op, op.operands_source()), []
-        for forward in op._blocks:
-            regions.append(new_region())
-            with self.reversing(forward, regions[-1], stack):
-                found = self.inner(op, forward, sources, yielded(forward), grads)
-                emit(
-                    YieldOp([_zeros_like(x) if grad is None else grad for x, grad in zip(sources, found, strict=True)])
-                )
-        return _scatter(self.finish(IfOp(condition, *regions)), wanted)
+        (condition,), regions, sides = self.kept(op, op.operands_source()), [new_region(), new_region()], []
+        for forward, region in zip(op._blocks, regions, strict=True):
+            with self.reversing(forward, region, stack):
+                sides.append(self.inner(op, forward, sources).run(yielded(forward), grads))
+        reached = {x: pair for x, pair in zip(sources, zip(*sides, strict=True), strict=True) if any(pair)}
+        kinds = {x: tuple(grad and frozenset(grad.flags) for grad in pair) for x, pair in reached.items()}
+        differing = {kind: reached[x] for x, kind in kinds.items() if kind[0] != kind[1]}
+        for side, region in enumerate(regions):
+            with appending_to(region):
+                values = [_or_zeros(pair[side], x) for x, pair in reached.items()]
+                emit(YieldOp([*values, *(exists(pair[side]) for pair in differing.values())]))
+        results = self.finish(IfOp(condition, *regions))
+        flags, found = dict(zip(differing, results[len(reached) :], strict=True)), {}
+        for (x, pair), value in zip(reached.items(), results, strict=False):
+            given = [grad for grad in pair if grad]
+            is_cleared = all(grad.is_cleared or not grad.flags for grad in given)
+            found[x] = Gradient(value, (flags[kinds[x]],) if kinds[x] in flags else given[0].flags, is_cleared)
+        return list(map(found.get, inputs_of(op)))
 
-    def loop(self, op: Operation, grads: list[Any], wanted: list[bool]) -> list[Any]:
-        """A loop that pops one turn after another, carrying the gradients of the values and of what is captured."""
+    def loop(self, op: Operation, grads: Gradients, wanted: list[bool]) -> Gradients:
+        """A loop that pops one turn after another. It carries the gradients of the values, the sums of those of what
+        is captured, and flags for both.
+        """
         (forward,), count = op._blocks, len(op._results)
-        carried = [index for index, argument in enumerate(forward.args()) if argument._tracked]
         captured = [value for value, flag in zip(inputs_of(op)[count:], wanted[count:], strict=True) if flag]
-        sources = [forward.args()[index] for index in carried] + captured
-        initial = [_zeros_like(op.result(index)) if grads[index] is None else grads[index] for index in carried]
-        initial += map(_zeros_like, captured)
-        stack = self.edits.insert(op, lambda: emit(NewStackOp()).result(0))
-        region = new_region(types_of(sources))
-        with self.reversing(forward, region, stack):
-            incoming, sums = region.args()[: len(carried)], region.args()[len(carried) :]
-            found = self.inner(op, forward, sources, [yielded(forward)[1 + index] for index in carried], incoming)
-            following = [
-                _zeros_like(x) if grad is None else grad
-                for x, grad in zip(sources[: len(carried)], found, strict=False)
-            ]
-            following += [
-                s if grad is None else roles.add(s, grad) for s, grad in zip(sums, found[len(carried) :], strict=True)
-            ]
-            emit(YieldOp([emit(HasElementsOp(stack)).result(0), *following]))
-        results = self.finish(WhileOp(emit(HasElementsOp(stack)).result(0), initial, region))
-        return _scatter(results, [index in carried for index in range(count)] + wanted[count:])
+        inner, ends = self.inner(op, forward, [*forward.args(), *captured]), yielded(forward)[1:]
+        live = _live_values(inner.history, forward.args(), ends, grads)
+        stack, carried = self.edits.insert(op, lambda: emit(NewStackOp()).result(0)), _Carried()
+        arriving = {at: carried.gradient(grads[at], op.result(at)) for at in live}
+        with self.reversing(forward, carried.region, stack):
+            found = inner.run(ends, list(map(arriving.get, range(count))))
+            for at, grad in arriving.items():
+                carried.following[grad.value] = _or_zeros(found[at], forward.args()[at])
+                carried.following[grad.flags[0]] = exists(found[at])
+        sure = _sure_flags([(grads[at], grad.flags[0], found[at]) for at, grad in arriving.items()])
+        sums = carried.sums({x: grad for x, grad in zip(captured, found[count:], strict=True) if grad}, sure)
+        with appending_to(carried.region):
+            emit(YieldOp([emit(HasElementsOp(stack)).result(0), *map(carried.following.__getitem__, carried.initial)]))
+        loop = WhileOp(emit(HasElementsOp(stack)).result(0), list(carried.initial.values()), carried.region)
+        final = dict(zip(carried.initial, self.finish(loop), strict=True))
+        return [
+            grad and Gradient(final[grad.value], tuple(final[x] for x in grad.flags if x not in sure), grad.is_cleared)
+            for grad in (*map(arriving.get, range(count)), *map(sums.get, inputs_of(op)[count:]))
+        ]
 
-    def inner(
-        self, op: Operation, forward: Block, sources: list[Value], outputs: Sequence[Value], seeds: Sequence[Any]
-    ) -> list[Value | None]:
+    def inner(self, op: Operation, forward: Block, sources: list[Value]) -> Reverse:
         # A later turn of a loop comes after an earlier one, so its own writes count too.
         start = self.positions[op] + isinstance(op, IfOp)
 
         def doomed(root: Value) -> bool:
             return self.doomed(root) or self.last_write.get(root, -1) >= start
 
-        pairs = [(output, seed) for output, seed in zip(outputs, seeds, strict=True) if seed is not None]
-        reverse = Reverse(forward, sources, self.blocked, self.aliases, self.edits, doomed)
-        return reverse.run([output for output, _ in pairs], [seed for _, seed in pairs])
+        return Reverse(forward, sources, self.blocked, self.aliases, self.edits, doomed)
 
     @contextlib.contextmanager
     def reversing(self, forward: Block, region: Block, stack: Value) -> Iterator[None]:
@@ -242,6 +265,57 @@ class Reverse:
         return op.results()
 
 
+class _Carried:
+    """The values of a loop that is being built. Each is an argument of `region`, with a first and a next value."""
+
+    def __init__(self) -> None:
+        self.region = new_region()
+        self.initial: dict[Value, Value] = {}
+        self.following: dict[Value, Value] = {}
+
+    def add(self, first: Value, kind: Type) -> Value:
+        self.region._arguments.append(argument := Value(kind, self.region))
+        self.initial[argument] = first
+        return argument
+
+    def gradient(self, first: Gradient | None, of: Value) -> Gradient:
+        return Gradient(self.add(_or_zeros(first, of), of.type), (self.add(exists(first), _FLAG),))
+
+    def sums(self, terms: dict[Value, Gradient], sure: set[Value]) -> dict[Value, Gradient]:
+        """Each turn's gradients, added up. Those that exist in the same turns share a flag."""
+        flags: dict[frozenset[Value], Value] = {}
+        sums = {}
+        for x, term in terms.items():
+            grad = term if sure.isdisjoint(term.flags) else Gradient(term.value)
+            total, kind = self.add(_zeros_like(x), x.type), frozenset(grad.flags)
+            if kind not in flags:
+                flags[kind] = self.add(constant_flag(False), _FLAG)
+                with appending_to(self.region):
+                    self.following[flags[kind]] = any_of((flags[kind], exists(grad)))
+            with appending_to(self.region):
+                self.following[total] = roles.add(total, grad.cleared())
+            sums[x] = Gradient(total, (flags[kind],), is_cleared=True)
+        return sums
+
+
+def _live_values(history: History, starts: list[Value], ends: list[Value], grads: Gradients) -> list[int]:
+    """The positions of the loop's values that have a gradient after some number of turns."""
+    reach = history.reach(list(map(history.version, ends)))
+    masks = [reach.get(history.of_source(start), 0) for start in starts]
+    live, before = sum(1 << at for at, grad in enumerate(grads) if grad), 0
+    while live != before:
+        before, live = live, live | sum(1 << at for at, mask in enumerate(masks) if mask & live)
+    return [at for at in range(len(starts)) if live >> at & 1]
+
+
+def _sure_flags(carried: list[tuple[Gradient | None, Value, Gradient | None]]) -> set[Value]:
+    """Given each carried gradient as it starts, its flag, and as it follows: the flags that are true in every turn."""
+    sure = {flag: after.flags for first, flag, after in carried if first and after and not first.flags}
+    while doubtful := [flag for flag, causes in sure.items() if causes and sure.keys().isdisjoint(causes)]:
+        del sure[doubtful[0]]
+    return set(sure)
+
+
 def _forward(op: Operation) -> Forward:
     if isinstance(op, SpecOp):
         return Forward(op.definition.name, op.definition, op.location)
@@ -252,10 +326,10 @@ def _out_of_place(op: SpecOp) -> Any:
     return getattr(op.definition.library.namespace, op.definition.name)
 
 
-def _zeros_like(value: Value) -> Any:
-    return roles.full_like(value, 0.0)
+def _zeros_like(value: Value) -> Value:
+    zeros: Value = roles.full_like(value, 0.0)
+    return zeros
 
 
-def _scatter(values: Sequence[Any], flags: Sequence[bool]) -> list[Any]:
-    items = iter(values)
-    return [next(items) if flag else None for flag in flags]
+def _or_zeros(grad: Gradient | None, like: Value) -> Value:
+    return grad.value if grad else _zeros_like(like)

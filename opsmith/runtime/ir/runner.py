@@ -50,7 +50,7 @@ def _needs(op: Operation) -> Iterator[Value]:
         yield from (x for block in op._blocks for inner in block._ops for x in _needs(inner))
 
 
-def _has_unknown_size(value: Value) -> bool:
+def has_unknown_size(value: Value) -> bool:
     return isinstance(value.type, Meta) and -1 in value.type.shape
 
 
@@ -102,7 +102,7 @@ class Stretch:
 
         def is_alike(other: Operation) -> bool:  # these go at once, or many of them would take quadratic time
             is_same = type(other) is type(op)
-            return other is op or (is_same and (acts_on_host or any(map(_has_unknown_size, other._results))))
+            return other is op or (is_same and (acts_on_host or any(map(has_unknown_size, other._results))))
 
         needed, parts = set(self.outputs), []
         for live, run in itertools.groupby(reversed(self.ops), is_alike):

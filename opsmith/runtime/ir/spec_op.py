@@ -94,6 +94,7 @@ class SpecOp(Operation):
             )
             self.location = mode.gradient_of.location if mode.gradient_of else next(user_lines(), None)
             self._note_history()
+            self._note_presence()
         return op.returned(self._outputs())
 
     @classmethod
@@ -186,6 +187,14 @@ class SpecOp(Operation):
                 _track_memory(old)
             else:
                 new._tracked = old._tracked
+
+    def _note_presence(self) -> None:
+        """A gradient that is scaled, cast or added to others is still missing on the runs where all of them are."""
+        inputs = [value for value in flatten(self._inputs()) if value is not None]
+        for result in self._results if any(value.presence for value in inputs) else ():
+            alike = [x.presence for x in inputs if isinstance(result.type, Meta) and x.shape == result.shape]
+            if all(alike):
+                result.presence = tuple(dict.fromkeys(flatten(alike)))
 
     @classmethod
     def _operand(cls, name: str, value: Any) -> Value:

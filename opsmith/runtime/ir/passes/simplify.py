@@ -59,7 +59,9 @@ def remove_identities(program: Program) -> None:
             is_apart = is_copy and (
                 aliases.is_written(source) or aliases.is_written(result) or aliases.root(result) in fetched
             )
-            if is_same and not is_apart:
+            # Whether a region gives back the very tensor that it got decides that tensor's history.
+            is_yielded = any(isinstance(user, YieldOp) for user in result.all_used_ops())
+            if is_same and not is_apart and not (is_yielded and aliases.root(result) in fetched):
                 result.replace_all_uses_with(source)
 
 
