@@ -55,6 +55,10 @@ class Tracer(builder.Builder):
             value._tracked = tensor._tracked
             self.flag_changed(value)
 
+    def after_rollback(self) -> None:
+        for value in [value for value in self.outer if value.program is None]:
+            del self.outer[value], self.tracks[value]
+
     def flag_changed(self, value: Value) -> None:
         """A value has one `stop_gradient` for all its uses, while in eager mode each use keeps the one that it met."""
         for op in value.all_used_ops():

@@ -54,6 +54,9 @@ class Builder:
     def reuse(self, tensor: Tensor, value: Value) -> None:
         """Called at each later use."""
 
+    def after_rollback(self) -> None:
+        """Called when ops have been taken back, which captures may be among."""
+
 
 class _Position(threading.local):
     def __init__(self) -> None:
@@ -148,6 +151,8 @@ def all_or_nothing() -> Iterator[None]:
     except BaseException:
         block.replace_ops(block._ops[:length])
         program._imports = {key: value for key, value in program._imports.items() if value.program is program}
+        if isinstance(mode.handler, Builder):
+            mode.handler.after_rollback()
         raise
 
 
