@@ -12,6 +12,7 @@ from opsmith.runtime.context import Context, NeedsData
 from opsmith.runtime.copying import require_writable, zeros_view
 from opsmith.runtime.inference import Inferred, in_context, infer, is_per_tensor, members
 from opsmith.runtime.marks import Elementwise, Kernel, View
+from opsmith.runtime.masters import MASTER, refresh_masters, with_current_master
 from opsmith.runtime.meta import Layout, Meta, shapes_agree
 from opsmith.runtime.plan import Origin, PerTensor
 
@@ -130,6 +131,8 @@ def _lower(context: Context, op: Op, inferred: Inferred, values: dict[str, Any],
     if isinstance(kernel, Elementwise):
         _sweep(context, op, inferred, kernel, values, outputs)
     else:
+        if inplace and any(spec.inplace == MASTER for spec in op.outputs):
+            refresh_masters(context, values)
         outputs = _launch(context, op, inferred, values, outputs)
     for index, target in enumerate(targets):
         if target and not op.outputs[index].view:
@@ -176,7 +179,10 @@ def _sweep(
                 operands[name] = PerTensor(member[name])
             elif member[name] is not None and member[name].size == 1 and member[name].ndim > rank:
                 operands[name] = member[name].reshape()
-        context.map(body, *inferred.function.select(operands), out=results, dtype=inferred.dtype)
+        swept, inputs = with_current_master(
+            body, inferred.function.parameters, inferred.function.select(operands), member
+        )
+        context.map(swept, *inputs, out=results, dtype=inferred.dtype)
 
 
 def _launch(context: Context, op: Op, inferred: Inferred, values: dict[str, Any], outputs: list[Any]) -> list[Any]:
