@@ -61,6 +61,9 @@ def p_norm_grad(ops: Any, x: Any, out: Any, out_grad: Any, porder: float, axis: 
         return ops.full_like(x, 0)
     if math.isinf(porder):
         return ops.sign(x) * ops.share_among_ties(ops.abs(x), out, out_grad, axis, keepdim)
+    if x.dtype.is_half and porder != 1:  # `out` has been rounded, perhaps to infinity
+        x, out_grad = ops.cast(x, "float32"), ops.cast(out_grad, "float32")
+        out = ops.p_norm(x, porder, axis, keepdim)
     grad = ops.spread(out_grad, x, axis, keepdim, False)
     if porder == 1:
         return ops.sign(x) * grad

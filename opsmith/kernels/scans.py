@@ -77,6 +77,8 @@ def prod(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
 
 @composite
 def prod_grad(ops: Any, x: Any, out_grad: Any, axis: Axes, keepdim: bool) -> Any:
+    if x.dtype.is_half:
+        x, out_grad = ops.cast(x, "float32"), ops.cast(out_grad, "float32")
     return ops.prod_of_others(x, axis) * ops.spread(out_grad, x, axis, keepdim, False)
 
 

@@ -193,5 +193,8 @@ def _log_total(peak: float, total: float) -> float:
 @composite
 def logsumexp_grad(ops: Any, x: Any, out: Any, out_grad: Any, axis: Axes, keepdim: bool) -> Any:
     # The shares are made to add up to 1 again, since `out` has been rounded at the size of x.
+    if x.dtype.is_half:
+        x, out_grad = ops.cast(x, "float32"), ops.cast(out_grad, "float32")
+        out = ops.logsumexp(x, axis, keepdim)
     shares = ops.exp(x - ops.spread(out, x, axis, keepdim, False))
     return shares / ops.sum(shares, axis, None, True) * ops.spread(out_grad, x, axis, keepdim, False)

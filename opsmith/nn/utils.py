@@ -7,7 +7,7 @@ from typing import Any
 
 from opsmith import tensor
 from opsmith.runtime.methods import named
-from opsmith.runtime.mode import no_grad
+from opsmith.runtime.mode import casting, no_grad
 from opsmith.runtime.tensor import TensorBase
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
@@ -26,10 +26,11 @@ def clip_grad_norm_(parameters: Any, max_norm: float, norm_type: float = 2.0, er
     if not grads:
         return tensor.zeros([])
     dtype = "float64" if any(grad.dtype == "float64" for grad in grads) else "float32"
-    total = tensor.norm(tensor.stack([tensor.norm(grad, norm_type, dtype=dtype) for grad in grads]), norm_type)
+    with casting(None):
+        total = tensor.norm(tensor.stack([tensor.norm(grad, norm_type, dtype=dtype) for grad in grads]), norm_type)
+        factor = tensor.clip(max_norm / (total + 1e-6), max=1.0)
     if error_if_nonfinite and not math.isfinite(total):
         raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {total}, so they cannot be clipped")
-    factor = tensor.clip(max_norm / (total + 1e-6), max=1.0)
     for grad in grads:
         grad.multiply_(factor)
     return total

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import TYPE_CHECKING, Any
 
 from opsmith.runtime.caching import remember
@@ -46,8 +46,11 @@ class Policy:
 
     def target(self, op: Op, kinds: Sequence[Any]) -> DType | None:
         """The dtype that the op is to run in, given that of each input. None leaves the call alone."""
+        return self.dtype_for(op, {kind for _, kind in _floats(op, kinds, kept=False)})
+
+    def dtype_for(self, op: Op, found: Set[DType]) -> DType | None:
+        """The same, given the dtypes of the float inputs that have a say."""
         amp_class = self.class_of(op)
-        found = {kind for _, kind in _floats(op, kinds, kept=False)}
         if amp_class == "none" or op.has_views or not found or float64 in found:
             return None
         if amp_class == "white":
@@ -55,7 +58,7 @@ class Policy:
         elif amp_class == "float32" or self.level == "OD" or (amp_class == "black" and self.level == "O1"):
             dtype = float32
         elif self.promote:
-            dtype = found.pop() if len(found) == 1 else float32
+            dtype = next(iter(found)) if len(found) == 1 else float32
         else:
             dtype = self.dtype
         return next((choice for choice in (dtype, float32) if _has_kernel(op, choice)), None)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
-from opsmith.generated import _C_ops
+from opsmith.generated import _C_ops, definitions
 from opsmith.runtime import normalize_axes
 from opsmith.runtime.methods import method, named
+from opsmith.runtime.mode import mode
 from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.manipulation import moveaxis, rank_of, swapaxes
+from opsmith.tensor.precision import in_float32
 
 __all__ = ["addmm", "bmm", "diag", "diagonal", "dot", "matrix_transpose", "mm", "mv", "outer", "trace"]
 
@@ -50,8 +52,14 @@ def mv(x: Any, vec: Any, name: str | None = None) -> Any:
 def addmm(input: Any, x: Any, y: Any, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Any:
     """`beta * input + alpha * (x @ y)`."""
     _require_ranks("addmm", x, y, (2, 2))
-    product = _C_ops.matmul(x, y)
-    return named(_C_ops.expand_as(input, product) * beta + product * alpha, name)
+
+    def combine(input: TensorBase, x: TensorBase, y: TensorBase) -> TensorBase:
+        product = _C_ops.matmul(x, y)
+        return cast(TensorBase, _C_ops.expand_as(input, product) * beta + product * alpha)
+
+    if not (x.dtype.is_half and y.dtype.is_half):  # mixed precision may choose half for the product, as for `linear`
+        return named(combine(input, x, y), name)
+    return named(in_float32(definitions.add, combine, input, x, y), name)
 
 
 @method
@@ -59,8 +67,14 @@ def dot(x: Any, y: Any, name: str | None = None) -> Any:
     """The inner product of two vectors, or of each row of x with that row of y."""
     _require_ranks("dot", x, y, (1, 1), (2, 2))
     _require_equal("dot", "shapes", x.shape, y.shape)
+    if x.dtype.is_half and y.dtype is x.dtype and mode.amp is None:  # a product widens as it goes
+        return named(_C_ops.squeeze(_C_ops.matmul(_C_ops.unsqueeze(x, -2), _C_ops.unsqueeze(y, -1)), [-2, -1]), name)
+    return named(in_float32(definitions.multiply, _summed_products, x, y), name)
+
+
+def _summed_products(x: TensorBase, y: TensorBase) -> TensorBase:
     product = _C_ops.multiply(x, y)
-    return named(_C_ops.sum(product, -1, product.dtype), name)
+    return cast(TensorBase, _C_ops.sum(product, -1, product.dtype))
 
 
 @method

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from opsmith.generated import _C_ops
+from opsmith.generated import _C_ops, definitions
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.methods import method, named
 from opsmith.runtime.tensor import TensorBase
+from opsmith.tensor.precision import in_float32
 
 __all__ = [
     "all",
@@ -139,8 +140,7 @@ def var(
 @method
 def std(x: Any, axis: Axis = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None) -> Any:
     """The square root of `var`."""
-    half = x.dtype if isinstance(x, TensorBase) and x.dtype.is_half else None  # its square may not fit in float16
-    return named(cast_if(_C_ops.sqrt(var(cast_if(x, half and "float32"), axis, unbiased, keepdim)), half), name)
+    return named(in_float32(definitions.divide, lambda x: _C_ops.sqrt(var(x, axis, unbiased, keepdim)), x), name)
 
 
 @method

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith import _C_ops
+from opsmith.generated import definitions
 from opsmith.nn.functional.noise import dropout
 from opsmith.runtime.meta import broadcast_shapes, shapes_agree, sizes_agree
 from opsmith.runtime.methods import named
 from opsmith.runtime.tensor import TensorBase
+from opsmith.tensor.precision import in_float32
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -53,12 +55,34 @@ def scaled_dot_product_attention(
     if not sizes_agree(q[-2], k[-2]):
         key, value = (_C_ops.flatten(_C_ops.stack([x] * (q[-2] // k[-2]), 3), 2, 3) for x in (key, value))
     query, key, value = (_C_ops.transpose(x, HEADS_FIRST) for x in (query, key, value))
-    weights = attention_weights(caller, query, key, attn_mask, is_causal, scale, dropout_p, training)
-    out = _C_ops.transpose(_C_ops.matmul(weights, value), HEADS_FIRST)
+    (out,) = attend(caller, query, key, value, attn_mask, is_causal, scale, dropout_p, training)
+    out = _C_ops.transpose(out, HEADS_FIRST)
     return named(_C_ops.squeeze(out, [0]) if len(q) == 3 else out, name)
 
 
-def attention_weights(
+def attend(
+    caller: str,
+    query: TensorBase,
+    key: TensorBase,
+    value: TensorBase,
+    mask: TensorBase | None,
+    is_causal: bool,
+    scale: float | None,
+    dropout_p: float,
+    training: bool,
+    need_weights: bool = False,
+) -> tuple[TensorBase, ...]:
+    """The result, and with `need_weights` the weights, from tensors of [batch, heads, length, size]."""
+
+    def run(query: TensorBase, key: TensorBase, value: TensorBase) -> tuple[TensorBase, ...]:
+        weights = _weights(caller, query, key, mask, is_causal, scale, dropout_p, training)
+        out = _C_ops.matmul(weights, value)
+        return (out, weights) if need_weights else (out,)
+
+    return in_float32(definitions.matmul, run, query, key, value)
+
+
+def _weights(
     caller: str, query: Any, key: Any, mask: Any, is_causal: bool, scale: float | None, dropout_p: float, training: bool
 ) -> Any:
     """[batch, heads, queries, keys], from tensors of [batch, heads, length, size]."""

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith import _C_ops
+from opsmith.generated import definitions
 from opsmith.runtime.meta import normalize_axis, shapes_agree
 from opsmith.runtime.methods import named
 from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import TensorBase
+from opsmith.tensor.precision import in_float32, widened
 
 __all__ = [
     "binary_cross_entropy",
@@ -65,7 +67,9 @@ def cross_entropy(
         if soft and ignore_index >= 0:
             raise ValueError(f"cross_entropy: soft labels have no class to ignore, got ignore_index={ignore_index}")
         options = None if soft else ignore_index, reduction, use_softmax, label_smoothing
-        loss = _composed_cross_entropy(input, label, weight, *options)
+        loss = in_float32(
+            definitions.cross_entropy, lambda x: _composed_cross_entropy(x, label, weight, *options), input
+        )
     if reduction == "none":
         loss = _swap_last(loss, axis)
         loss = loss if has_axis else _C_ops.squeeze(loss, [axis])
@@ -76,8 +80,6 @@ def _composed_cross_entropy(
     input: Any, label: Any, weight: Any, ignore_index: int | None, reduction: str, use_softmax: bool, smoothing: float
 ) -> Any:
     """Over the last axis, which the losses keep with size 1. `ignore_index` is None for soft labels."""
-    dtype = input.dtype
-    input = _as(input, dtype.compute)
     scores = _C_ops.log_softmax(input, -1) if use_softmax else input
     if weight is not None:
         _check_tensors("cross_entropy", weight=weight)
@@ -107,7 +109,7 @@ def _composed_cross_entropy(
         losses = losses * shares
     else:
         shares = kept
-    return _as(_reduce_weighted(losses, shares, reduction), dtype)
+    return _reduce_weighted(losses, shares, reduction)
 
 
 def softmax_with_cross_entropy(
@@ -138,12 +140,17 @@ def nll_loss(
     if not _is_learned(weight):
         return named(_C_ops.nll_loss(input, label, weight, ignore_index, reduction), name)
     check_reduction(reduction, "nll_loss")
+    options = label, weight, ignore_index, reduction
+    return named(in_float32(definitions.nll_loss, lambda x: _composed_nll_loss(x, *options), input), name)
+
+
+def _composed_nll_loss(input: Any, label: Any, weight: Any, ignore_index: int, reduction: str) -> Any:
     losses = _C_ops.nll_loss(input, label, None, ignore_index, "none")
     if not shapes_agree(tuple(weight.shape), (input.shape[1],)):
         raise ValueError(f"nll_loss: weight must have shape [{input.shape[1]}], got {weight.shape}")
     table = _C_ops.expand_as(_C_ops.reshape(_as(weight, input.dtype), [-1] + [1] * (input.ndim - 2)), input)
     shares = -_C_ops.nll_loss(table, label, None, ignore_index, "none")
-    return named(_reduce_weighted(losses * shares, shares, reduction), name)
+    return _reduce_weighted(losses * shares, shares, reduction)
 
 
 def square_error_cost(input: Any, label: Any) -> Any:
@@ -153,12 +160,20 @@ def square_error_cost(input: Any, label: Any) -> Any:
 
 def mse_loss(input: Any, label: Any, reduction: str = "mean", name: str | None = None) -> Any:
     """The squared difference."""
-    return named(_reduce(_C_ops.squared_error(input, label), reduction, "mse_loss"), name)
+
+    def loss(input: TensorBase, label: TensorBase) -> object:
+        return _reduce(_C_ops.squared_error(input, label), reduction, "mse_loss")
+
+    return named(in_float32(definitions.squared_error, loss, input, label), name)
 
 
 def l1_loss(input: Any, label: Any, reduction: str = "mean", name: str | None = None) -> Any:
     """The absolute difference."""
-    return named(_reduce(_C_ops.abs(_C_ops.subtract(input, label)), reduction, "l1_loss"), name)
+
+    def loss(input: TensorBase, label: TensorBase) -> object:
+        return _reduce(_C_ops.abs(_C_ops.subtract(input, label)), reduction, "l1_loss")
+
+    return named(in_float32(definitions.abs if reduction == "none" else definitions.mean, loss, input, label), name)
 
 
 def smooth_l1_loss(
@@ -169,15 +184,23 @@ def smooth_l1_loss(
         raise ValueError(f"smooth_l1_loss: delta cannot be negative, got {delta}")
     if delta == 0 and not is_huber:
         return l1_loss(input, label, reduction, name)
-    loss = _reduce(_C_ops.huber_loss(input, label, delta), reduction, "smooth_l1_loss")
-    return named(loss if is_huber else loss / delta, name)
+
+    def loss(input: TensorBase, label: TensorBase) -> object:
+        huber = _reduce(_C_ops.huber_loss(input, label, delta), reduction, "smooth_l1_loss")
+        return huber if is_huber else huber / delta
+
+    return named(in_float32(definitions.huber_loss, loss, input, label), name)
 
 
 def binary_cross_entropy(
     input: Any, label: Any, weight: Any = None, reduction: str = "mean", name: str | None = None
 ) -> Any:
     """`-label * log(input) - (1 - label) * log(1 - input)`, times `weight`."""
-    return named(_reduce(_C_ops.bce_loss(input, label), reduction, "binary_cross_entropy", weight), name)
+
+    def loss(input: TensorBase, label: TensorBase, weight: TensorBase | None) -> object:
+        return _reduce(_C_ops.bce_loss(input, label), reduction, "binary_cross_entropy", weight)
+
+    return named(in_float32(definitions.bce_loss, loss, input, label, weight), name)
 
 
 def binary_cross_entropy_with_logits(
@@ -189,17 +212,25 @@ def binary_cross_entropy_with_logits(
     name: str | None = None,
 ) -> Any:
     """`binary_cross_entropy` of sigmoid(logit), for logits of any size. `pos_weight` multiplies the first term."""
-    losses = _C_ops.bce_with_logits(logit, label, pos_weight)
-    return named(_reduce(losses, reduction, "binary_cross_entropy_with_logits", weight), name)
+
+    def loss(logit: TensorBase, label: TensorBase, weight: TensorBase | None) -> object:
+        losses = _C_ops.bce_with_logits(logit, label, widened(pos_weight))
+        return _reduce(losses, reduction, "binary_cross_entropy_with_logits", weight)
+
+    return named(in_float32(definitions.bce_with_logits, loss, logit, label, weight), name)
 
 
 def kl_div(input: Any, label: Any, reduction: str = "mean", log_target: bool = False, name: str | None = None) -> Any:
     """`label * (log(label) - input)`, for log probabilities. "batchmean" divides the sum by the first size."""
     check_reduction(reduction, "kl_div", "batchmean")
-    losses = _C_ops.kl_terms(input, label, log_target)
-    if reduction == "batchmean":
-        losses, reduction = _C_ops.mean(losses, [0]), "sum"
-    return named(_reduce(losses, reduction, "kl_div"), name)
+
+    def loss(input: TensorBase, label: TensorBase) -> object:
+        losses = _C_ops.kl_terms(input, label, log_target)
+        if reduction == "batchmean":
+            return _C_ops.sum(_C_ops.mean(losses, [0]))
+        return _reduce(losses, reduction, "kl_div")
+
+    return named(in_float32(definitions.kl_terms, loss, input, label), name)
 
 
 def check_reduction(reduction: str, caller: str, *others: str) -> None:

@@ -6,13 +6,14 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from opsmith.generated import _C_ops
+from opsmith.generated import _C_ops, definitions
 from opsmith.runtime.meta import shapes_agree
 from opsmith.runtime.methods import named
 from opsmith.runtime.mode import no_grad
 from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.manipulation import moveaxis, rank_of
+from opsmith.tensor.precision import in_float32, widened
 from opsmith.tensor.reduction import cast_if, refuse_out
 
 __all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
@@ -23,19 +24,23 @@ def normalize(
 ) -> Any:
     """x divided by its p-norm along `axis`, or by `epsilon` if that is larger."""
     refuse_out("normalize", out)
-    half = x.dtype if isinstance(x, TensorBase) and x.dtype.is_half else None  # float16 would round epsilon to zero
-    x = cast_if(x, half and "float32")
-    norm = _C_ops.p_norm(x, p, axis, True)
-    return named(cast_if(x / _C_ops.maximum(norm, _C_ops.full((), epsilon, norm.dtype, place_of(x))), half), name)
+
+    def normalized(x: TensorBase) -> object:
+        norm = _C_ops.p_norm(x, p, axis, True)
+        return x / _C_ops.maximum(norm, _C_ops.full((), epsilon, norm.dtype, place_of(x)))
+
+    return named(in_float32(definitions.divide, normalized, x), name)
 
 
 def cosine_similarity(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-08) -> Any:
     """The inner product along `axis`, divided by the product of the norms, or by `eps` if that is larger."""
-    half = x1.dtype if isinstance(x1, TensorBase) and x1.dtype.is_half else None
-    x1, x2 = cast_if(x1, half and "float32"), cast_if(x2, half and "float32")
-    product = _C_ops.multiply(x1, x2)
-    a, b = (_C_ops.p_norm(_C_ops.expand_as(x, product), 2.0, axis, False) for x in (x1, x2))
-    return cast_if(product.sum(axis) / (a * b).clip(eps), half)
+
+    def cosine(x1: TensorBase, x2: TensorBase) -> object:
+        product = _C_ops.multiply(x1, x2)
+        a, b = (_C_ops.p_norm(_C_ops.expand_as(x, product), 2.0, axis, False) for x in (x1, x2))
+        return product.sum(axis) / (a * b).clip(eps)
+
+    return in_float32(definitions.divide, cosine, x1, x2)
 
 
 def group_norm(
@@ -53,13 +58,17 @@ def group_norm(
     last = data_format.endswith("C")
     if rank_of("group_norm", x) < 2 or num_groups < 1 or x.shape[-1 if last else 1] % num_groups:
         raise ValueError(f"group_norm: the channels of shape {x.shape} do not make {num_groups} equal groups")
-    x = moveaxis(x, -1, 1) if last else x
-    channels, ones = x.shape[1], [1] * (x.ndim - 2)
-    rows = _C_ops.reshape(x, [0, num_groups, -1])
-    out = _C_ops.reshape_as(_C_ops.layer_norm(rows, None, None, epsilon, -1), x)
-    out = out if weight is None else out * weight.reshape([channels, *ones])
-    out = out if bias is None else out + bias.reshape([channels, *ones])
-    return named(cast_if(moveaxis(out, 1, -1) if last else out, x.dtype), name)
+
+    def standardized(x: TensorBase) -> object:
+        x = moveaxis(x, -1, 1) if last else x
+        channels, ones = x.shape[1], [1] * (x.ndim - 2)
+        rows = _C_ops.reshape(x, [0, num_groups, -1])
+        out = _C_ops.reshape_as(_C_ops.layer_norm(rows, None, None, epsilon, -1), x)
+        out = out if weight is None else out * widened(weight).reshape([channels, *ones])
+        out = out if bias is None else out + widened(bias).reshape([channels, *ones])
+        return cast_if(moveaxis(out, 1, -1) if last else out, x.dtype)
+
+    return named(in_float32(definitions.divide, standardized, x), name)
 
 
 def layer_norm(

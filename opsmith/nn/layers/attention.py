@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from opsmith import _C_ops
 from opsmith.nn import functional as F
-from opsmith.nn.functional.attention import HEADS_FIRST, attention_weights
+from opsmith.nn.functional.attention import HEADS_FIRST, attend
 from opsmith.nn.layer import Layer
 from opsmith.nn.layers import norm
 from opsmith.nn.layers.common import Linear
@@ -72,9 +72,10 @@ class MultiHeadAttention(Layer):
                 k, v = cache = self.Cache(_C_ops.concat([cache.k, k], 2), _C_ops.concat([cache.v, v], 2))
             elif cache is not None:
                 raise TypeError(f"MultiHeadAttention: cache must come from gen_cache, got {type(cache).__name__}")
-        weights = attention_weights("MultiHeadAttention", q, k, attn_mask, False, None, self.dropout, self.training)
-        out = self.out_proj(_C_ops.flatten(_C_ops.transpose(_C_ops.matmul(weights, v), HEADS_FIRST), 2, 3))
-        extras = [weights] * bool(self.need_weights) + [cache] * (cache is not None)
+        options = attn_mask, False, None, self.dropout, self.training, bool(self.need_weights)
+        heads, *weights = attend("MultiHeadAttention", q, k, v, *options)
+        out = self.out_proj(_C_ops.flatten(_C_ops.transpose(heads, HEADS_FIRST), 2, 3))
+        extras = weights + [cache] * (cache is not None)
         return (out, *extras) if extras else out
 
     def compute_kv(self, key: Any, value: Any) -> tuple[Any, Any]:

@@ -1,0 +1,45 @@
+"""Functions that are made of several ops compute half precision in float32 and round once, as one op does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar, cast
+
+from opsmith.generated import _C_ops
+from opsmith.runtime import autocast
+from opsmith.runtime.dtypes import DType, float32
+from opsmith.runtime.mode import casting, mode
+from opsmith.runtime.op import Op
+from opsmith.runtime.tensor import TensorBase
+
+T = TypeVar("T")
+
+
+def in_float32(like: Op, function: Callable[..., T], *arguments: object) -> T:
+    """`function(*arguments)` on float32 for half precision, with no op inside it cast by mixed precision.
+
+    Its result, a tensor or a tuple of them, is rounded to the dtype in which the op `like` would run on the arguments.
+    """
+    floats = [x for x in arguments if isinstance(x, TensorBase) and x.dtype.kind == "float"]
+    if mode.route is None and not any(x.dtype.is_half for x in floats):
+        return function(*arguments)
+    dtype = _result_dtype(like, floats)
+    with casting(autocast.OFF):
+        result = function(*map(widened, arguments))
+        return cast(T, tuple(_rounded(x, dtype) for x in result) if type(result) is tuple else _rounded(result, dtype))
+
+
+def widened(x: T) -> T:
+    return cast(T, _C_ops.cast(x, float32)) if isinstance(x, TensorBase) and x.dtype.is_half else x
+
+
+def _result_dtype(like: Op, floats: Sequence[TensorBase]) -> DType | None:
+    found = {x.dtype for x in floats if x.ndim} or {x.dtype for x in floats}
+    if mode.amp is not None and mode.amp.is_on:
+        return mode.amp.dtype_for(like, found)
+    return found.pop() if len(found) == 1 else None
+
+
+def _rounded(x: object, dtype: DType | None) -> object:
+    is_wider = isinstance(x, TensorBase) and x.dtype.kind == "float" and dtype is not None and dtype.is_half
+    return _C_ops.cast(x, dtype) if is_wider else x
