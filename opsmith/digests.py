@@ -2,15 +2,16 @@
 
 import codecs
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 SPEC_FILES = ("ops.yaml", "backward.yaml", "op_compat.yaml")
 
 
-def spec_digests(folder: Path) -> dict[str, str]:
-    """A digest of each spec file in `folder` that can be read, by its name."""
+def spec_digests(folder: Path, names: Iterable[str] = SPEC_FILES) -> dict[str, str]:
+    """A digest of each spec file that can be read, by its path from `folder`."""
     digests = {}
-    for name in SPEC_FILES:
+    for name in names:
         try:
             data = (folder / name).read_bytes()
         except OSError:

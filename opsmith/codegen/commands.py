@@ -56,7 +56,7 @@ def gen(paths: Sequence[Path], out: Path | None = None, keep_going: bool = False
     """With `drift`, only report how the files on the disk differ from what would be written."""
     layout = _library(paths)
     folder = _destination(layout, out, keep_going)
-    package, findings = _read(paths, layout)
+    package, findings = _read(paths, layout, out)
     # If not one entry could be read, going on would only replace a working package with an empty one.
     if findings.has_errors and not (keep_going and (package.specs.ops or package.specs.left_out)):
         return _fail(findings, "" if drift else "; nothing was written")
@@ -112,8 +112,8 @@ def _destination(layout: Layout | None, out: Path | None, keep_going: bool) -> P
     return layout.generated
 
 
-def _read(paths: Sequence[Path], layout: Layout | None) -> tuple[Package, Findings]:
-    package, findings = read_files(paths) if layout is None else read_library(layout)
+def _read(paths: Sequence[Path], layout: Layout | None, out: Path | None = None) -> tuple[Package, Findings]:
+    package, findings = read_files(paths, out) if layout is None else read_library(layout)
     sys.stderr.write(findings.render())
     return package, findings
 

@@ -39,7 +39,10 @@ class Package:
     callees: Mapping[str, Callee]  # by the name of each entry that invokes an op
     implementations: Mapping[str, Implementation] = field(default_factory=dict)
     is_builtin: bool = False
-    digests: Mapping[str, str] = field(default_factory=dict)  # of a library's spec files, by name
+    digests: Mapping[str, str] = field(
+        default_factory=dict
+    )  # of the spec files, by path from the package's parent
+    is_library: bool = True  # or else it is made from spec files alone
 
     def rule(self, op: OpSpec) -> Call | None:
         """The call of a hand-written function that stands for `op`: an `invoke` of one, or `composite`."""

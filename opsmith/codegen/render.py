@@ -12,7 +12,7 @@ from opsmith.codegen.package import Package
 from opsmith.codegen.views import bindings, definitions, eager, grouped, ir_ops, methods
 from opsmith.codegen.views.entries import make_entries, make_speller
 from opsmith.codegen.views.preamble import preamble
-from opsmith.codegen.views.text import tuple_of
+from opsmith.codegen.views.text import string, tuple_of
 from opsmith.codegen.wrapping import wrap
 from opsmith.codegen.writer import STAMP
 
@@ -39,7 +39,8 @@ def render(package: Package) -> dict[str, str]:
                 "__init__",
                 "The code generated for an op library. Call its ops through `_C_ops`.",
                 format=FORMAT,
-                digests=package.digests,
+                digests={string(path): digest for path, digest in package.digests.items()},
+                is_library=package.is_library,
                 is_builtin=package.is_builtin,
             ),
             module(

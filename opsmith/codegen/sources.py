@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,10 +19,16 @@ from opsmith.codegen.specs import OpSpec
 from opsmith.digests import spec_digests
 
 
-def read_files(paths: Sequence[Path]) -> tuple[Package, Findings]:
-    """Spec files as one set, with no kernels."""
+def read_files(paths: Sequence[Path], out: Path | None = None) -> tuple[Package, Findings]:
+    """Spec files as one set, with no kernels. The package in `out` will look for them from there."""
+    digests = {}
+    if out is not None:
+        parent = out.resolve().parent
+        files = [path.resolve() for path in paths if path.is_file()]  # a pipe can be read only once
+        by_path = spec_digests(Path(), map(str, files))
+        digests = {Path(os.path.relpath(path, parent)).as_posix(): digest for path, digest in by_path.items()}
     specs, findings = load_specs(paths)
-    return Package(specs, find_callees(specs, {})), findings
+    return Package(specs, find_callees(specs, {}), digests=digests, is_library=False), findings
 
 
 def read_library(layout: Layout, builtin: Layout | None = None) -> tuple[Package, Findings]:

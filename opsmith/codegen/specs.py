@@ -193,7 +193,14 @@ class ShapeOf:
     of: Name
 
 
-CallArgument: TypeAlias = Name | Constant | DtypeOf | ShapeOf
+@dataclass(frozen=True, slots=True)
+class Not:
+    """`!flag`."""
+
+    of: Name
+
+
+CallArgument: TypeAlias = Name | Constant | DtypeOf | ShapeOf | Not
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,7 +257,7 @@ class Kernel:
     params_given: bool
     data_type: KeySource | None = None
     backend: KeySource | None = None
-    layout: Name | None = None
+    layout: KeySource | None = None
     force_backend: Name | None = None
 
     @property

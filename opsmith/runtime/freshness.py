@@ -33,25 +33,39 @@ def require_specs(package: str, digests: Mapping[str, str]) -> None:
     folder = _spec_folder(package)
     if folder is None or (current := spec_digests(folder)) == digests:
         return
+    raise _stale(package, digests, current, gen_command(package))
+
+
+def require_spec_files(package: str, digests: Mapping[str, str]) -> None:
+    """The same for a package that was generated from spec files alone, unless it has been moved away from them."""
+    folder = Path(sys.modules[package].__file__ or "").resolve().parent
+    current = spec_digests(folder.parent, digests)
+    if current and current != digests:
+        files = " ".join(_as_typed((folder.parent / name).resolve()) for name in current)
+        raise _stale(package, digests, current, f"opsmith gen {files} --out {_as_typed(folder)}")
+
+
+def _stale(package: str, digests: Mapping[str, str], current: Mapping[str, str], command: str) -> ImportError:
     changes = [
         f"{name} was {'added' if name not in digests else 'edited' if name in current else 'removed'}"
-        for name in SPEC_FILES
+        for name in {**digests, **current}
         if current.get(name) != digests.get(name)
     ]
-    problem = f"{package} is older than its specs ({', '.join(changes)})"
-    raise ImportError(f"{problem}; run `{gen_command(package)}`", name=package)
+    return ImportError(f"{package} is older than its specs ({', '.join(changes)}); run `{command}`", name=package)
 
 
 def gen_command(package: str) -> str:
     """The command that generates an imported package again, as it would be typed in the current folder."""
+    folder = _spec_folder(package)
+    return f"opsmith gen {'FOLDER' if folder is None else _as_typed(folder)}"
+
+
+def _as_typed(path: Path) -> str:
     import shlex
 
-    folder = _spec_folder(package)
-    if folder is None:
-        return "opsmith gen FOLDER"
     with contextlib.suppress(ValueError, OSError):
-        folder = folder.relative_to(Path.cwd())
-    return f"opsmith gen {shlex.quote(str(folder)) if os.name == 'posix' else folder}"
+        path = path.relative_to(Path.cwd())
+    return shlex.quote(str(path)) if os.name == "posix" else str(path)
 
 
 def _spec_folder(package: str) -> Path | None:

@@ -24,7 +24,7 @@ from opsmith.runtime.dtypes import (
     int64,
     uint8,
 )
-from opsmith.runtime.freshness import require_format, require_specs
+from opsmith.runtime.freshness import require_format, require_spec_files, require_specs
 from opsmith.runtime.fused_calls import route_fused
 from opsmith.runtime.group import run_grouped
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField, SpecOp
@@ -86,6 +86,7 @@ __all__ = [
     "named",
     "operator",
     "require_format",
+    "require_spec_files",
     "require_specs",
     "result_metas",
     "role",

@@ -100,3 +100,17 @@ def test_a_kernel_that_has_moved_names_the_command(folder, load):
     (folder / "kernels.py").unlink()
     with pytest.raises(ImportError, match=r"aging\.kernels has no 'aged'; run `opsmith gen aging`"):
         load().aged(to_tensor([1.0]))
+
+
+def test_a_package_from_spec_files_notices_them_until_it_is_moved_away(opsmith, python, tmp_path):
+    (tmp_path / "specs").mkdir()
+    spec, other = tmp_path / "specs" / 'the "first".yaml', tmp_path / "specs" / "second.yaml"
+    spec.write_text(OPS)
+    other.write_text("[]")
+    assert opsmith("gen", spec, other, "--out", "made")[0] == 0
+    assert python("-c", "import made").returncode == 0
+    spec.write_text(OPS.replace("#1", "#2"))
+    command = """opsmith gen 'specs/the "first".yaml' specs/second.yaml --out made"""
+    assert python("-c", "import made").stderr.endswith(f'(specs/the "first".yaml was edited); run `{command}`\n')
+    shutil.rmtree(tmp_path / "specs")
+    assert python("-c", "import made").returncode == 0

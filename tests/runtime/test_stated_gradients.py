@@ -173,3 +173,8 @@ def test_nor_does_it_in_a_group(ops):
         ops.gather_into_(total, x)
     with pytest.raises(RuntimeError, match="gather_into_ has no gradient"):
         (total + x).backward()
+
+
+def test_a_negated_flag(ops):
+    assert eagerly(lambda x: ops.running(x, False), [1.0, 2.0]) == [[1, 3], [2, 1]]
+    assert eagerly(lambda x: ops.running(x, True), [1.0, 2.0]) == [[3, 2], [1, 2]]

@@ -124,7 +124,7 @@ def test_a_mistake_in_args_is_reported_once(expect, args, word):
     [
         ("§Tensor out", "Tensor(name)"),
         ("§tensor(out)", "?Tensor"),
-        ("Tensor, §Tensor", "twice"),
+        ("Tensor(out), Tensor(§out)", "twice"),
         ("Tensor(a){§2}", "no length"),
         ("Tensor[](§a)", "needs a length"),
         ("Tensor[](a){§x}", "integer attribute"),

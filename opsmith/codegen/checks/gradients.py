@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from opsmith.codegen.checks.index import Index
+from opsmith.codegen.findings import nearest
 from opsmith.codegen.parsing.entry import Draft
 from opsmith.codegen.parsing.scope import Member, type_name
 from opsmith.codegen.parsing.signature import Signature
@@ -147,11 +148,20 @@ def _bind_attributes(draft: Draft, forward: Signature, op: Draft | None, index: 
                 _check_type(draft, attribute, other, index)
         elif attribute.default is not None:
             bindings.append(Binding(Source.DEFAULT, own))
+            if meant := _misspelt(name, positions.keys() - {other.name for other in draft.spec.attributes}):
+                problem = f"the attribute '{name}' is not in 'forward', so it would always have its default"
+                index.error(draft, attribute.location, problem, name, [meant])
         # Without the op there is no telling whether this is a trailing attribute that `forward` left off.
         elif op and not (forward.might_have(name) or op.signature.might_have(name)):
             problem = f"the attribute '{name}' is not in 'forward', so it needs a default"
             index.error(draft, attribute.location, problem, name, positions)
     return tuple(bindings)
+
+
+def _misspelt(name: str, unused: Iterable[str]) -> str | None:
+    """Short names are all alike, and `beta2` beside `beta1` is no slip."""
+    stem = name.rstrip("0123456789")
+    return nearest(name, sorted(other for other in unused if len(other) > 3 and other.rstrip("0123456789") != stem))
 
 
 def _family(type: AttrType) -> tuple[bool, AttrType]:

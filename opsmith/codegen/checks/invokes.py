@@ -20,6 +20,7 @@ from opsmith.codegen.specs import (
     DtypeOf,
     Input,
     Name,
+    Not,
     OpSpec,
     Output,
 )
@@ -107,6 +108,10 @@ def _fit(
         if type is not None and (isinstance(member, Attribute) or type in _TENSOR_LIKE):
             return argument
         at, passed = argument.location, f"the {type_name(member)} '{argument.text}'"
+    elif isinstance(argument, Not):
+        if type in (AttrType.BOOL, AttrType.SCALAR):
+            return argument
+        at, passed = argument.of.location, "a bool"
     else:
         is_dtype = isinstance(argument, DtypeOf)
         if type is AttrType.DATA_TYPE if is_dtype else type and type.item in (AttrType.INT, AttrType.INT64):

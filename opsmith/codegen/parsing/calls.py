@@ -9,6 +9,7 @@ from opsmith.codegen.parsing.nodes import Scalar
 from opsmith.codegen.parsing.scope import (
     ANYTHING,
     ARGUMENT,
+    FLAG,
     INPUT,
     ONE_INPUT,
     OUTPUT,
@@ -17,10 +18,11 @@ from opsmith.codegen.parsing.scope import (
     type_name,
 )
 from opsmith.codegen.parsing.syntax import IDENTIFIER, TextError, expect_end, split
-from opsmith.codegen.specs import Alias, Call, CallArgument, Constant, DtypeOf, Name, ShapeOf
+from opsmith.codegen.specs import Alias, Call, CallArgument, Constant, DtypeOf, Name, Not, ShapeOf
 
 _CALLEE = re.compile(rf"\s*+({IDENTIFIER})\s*+\(")
 _PROPERTY = re.compile(rf"\s*+({IDENTIFIER})\s*+\.\s*+(\w++)\s*+\(\s*+\)\s*+")
+_NEGATED = re.compile(rf"\s*+!\s*+({IDENTIFIER})\s*+")
 _KEYWORD = re.compile(rf"\s*+({IDENTIFIER})\s*+=\s*+(.*+)", re.DOTALL)
 _PAIR = re.compile(r"\s*+(\w++)\s*+->\s*+(\w++)\s*+")
 _OPENING = re.compile(r"\s*+\(")
@@ -48,6 +50,10 @@ def _argument(scalar: Scalar, start: int, end: int, key: str, scope: Scope) -> C
             problem = f"'{key}' can pass a tensor's dtype() or shape(), not its {match[2]}()"
             scope.report.error(scalar.locate(match.start(2)), problem, match[2], ("dtype", "shape"))
         return DtypeOf(tensor) if match[2] == "dtype" else ShapeOf(tensor)
+    if match := _NEGATED.fullmatch(scalar.value, start, end):
+        flag = scalar.name(*match.span(1))
+        scope.find(flag, key, FLAG)
+        return Not(flag)
     # In a composite this restates the default of an argument. In an invoke it would look like a keyword.
     if key == "composite" and (match := _KEYWORD.fullmatch(scalar.value, start, end)):
         name_or_constant(scalar.name(*match.span(2)), key, scope, ARGUMENT)

@@ -31,6 +31,10 @@ def parse_compat(node: Mapping, report: Reporter) -> CompatEntry | None:
     name = fields.name("op")
     op = _renamed(name, "op", report) if name else None
     backward = [_renamed(name, "backward", report) for name in fields.names.get("backward", ())]
+    if op and (legacy := fields.name("op_name")):
+        op = Renamed(op.name, legacy.text, op.location)
+    if op and (legacy := fields.name("grad_op_name")):
+        backward.insert(0, Renamed(f"{op.name}_grad", legacy.text, legacy.location))
     inputs, outputs, attrs = (
         tuple(Renamed(name.text, old.value.strip(), name.location) for name, old in fields.text_maps.get(key, ()))
         for key in ("inputs", "outputs", "attrs")

@@ -22,6 +22,7 @@ _LAYOUTS: dict[str, str | None] = {
     **{f"DataLayout::{name}": name for name in ("ANY", "ALL_LAYOUT", "NCHW", "NHWC", "NCDHW", "NDHWC")},
 }
 _PLACES = {"CPUPlace": "cpu", "GPUPlace": "gpu"}
+_BACKENDS = {"Backend::UNDEFINED": None, "Backend::CPU": "cpu", "Backend::GPU": "gpu"}
 _FLT_MAX = 3.4028234663852886e38
 _FLT_OVERFLOW = 2.0**128 - 2.0**103  # the least number that rounds to infinity in 32 bits
 _NAMED: dict[str, int | float] = {
@@ -62,7 +63,7 @@ def _guess(token: str) -> AttrType:
         return AttrType.DATA_TYPE
     if token.startswith("DataLayout::"):
         return AttrType.DATA_LAYOUT
-    if token in _PLACES:
+    if token in _PLACES or token in _BACKENDS:
         return AttrType.PLACE
     return AttrType.SCALAR_LIST if token == "{" else AttrType.SCALAR
 
@@ -80,6 +81,8 @@ def _value(tokens: Tokens, type: AttrType) -> Value:
         if tokens.accept("{"):
             tokens.expect("}")
             return None
+        if tokens.token in _BACKENDS:
+            return _BACKENDS[tokens.take()]
         place = _choice(tokens, _PLACES, "CPUPlace(), GPUPlace() or {}")
         tokens.expect("(", ")")
         return place

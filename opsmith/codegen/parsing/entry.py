@@ -6,19 +6,19 @@ import keyword
 from dataclasses import dataclass, replace
 from typing import Any
 
-from opsmith.codegen.findings import Findings
+from opsmith.codegen.findings import Findings, nearest
 from opsmith.codegen.parsing import scope as wanted
 from opsmith.codegen.parsing.calls import parse_aliases, parse_call
 from opsmith.codegen.parsing.fields import Fields
 from opsmith.codegen.parsing.kernel import parse_infer_meta, parse_kernel
-from opsmith.codegen.parsing.keys import AMP_CLASSES, Section
+from opsmith.codegen.parsing.keys import AMP_CLASSES, TRAITS, Section
 from opsmith.codegen.parsing.lengths import references
 from opsmith.codegen.parsing.nodes import Mapping
 from opsmith.codegen.parsing.samples import parse_samples
 from opsmith.codegen.parsing.scope import Scope
 from opsmith.codegen.parsing.signature import Signature, parse_forward, parse_signature
 from opsmith.codegen.parsing.syntax import QUALIFIED, Reporter, is_identifier
-from opsmith.codegen.specs import Forward, Name, OpSpec, Size
+from opsmith.codegen.specs import Forward, InferMeta, Kernel, Name, OpSpec, Size
 
 # Each name list, what it may name, and the flag that it sets on an input or output.
 _FLAGS = {
@@ -61,16 +61,16 @@ def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: F
     signature = parse_signature(texts.get("args"), texts.get("output"), report)
     scope = Scope(signature, report)
     _set_flags(fields, scope)
-    _check_lengths(fields, scope)
     _check_body(fields, report)
 
     kernel = parse_kernel(sections["kernel"], scope) if "kernel" in sections else None
-    infer_meta = parse_infer_meta(sections["infer_meta"], kernel, scope) if "infer_meta" in sections else None
+    infer_meta = _infer_meta(fields, kernel, scope)
     forward = forward_signature = None
     if "forward" in texts:
         op, forward_signature = parse_forward(texts["forward"], report)
         parts = forward_signature
         forward = Forward(op, tuple(parts.inputs), tuple(parts.attributes), tuple(parts.outputs)) if op else None
+    _check_lengths(fields, scope, forward_signature)
     backward = fields.name("backward")
     auto = backward is not None and backward.text == "auto"
     role = fields.name("role")
@@ -79,6 +79,7 @@ def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: F
     support_tensor = _distinct(fields, "support_tensor", report)
     for attribute in support_tensor:
         scope.find(attribute, "support_tensor", wanted.ATTRIBUTE)
+    interfaces = _class_names(fields, "interfaces", report)
 
     spec = OpSpec(
         name=name.text if name else "",
@@ -100,8 +101,8 @@ def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: F
         role=role,
         skip_if=_skip_if(fields, name, scope),
         amp=_amp_class(fields, name, report),
-        traits=_class_names(fields, "traits", report),
-        interfaces=_class_names(fields, "interfaces", report),
+        traits=_class_names(fields, "traits", report) + tuple(name for name in interfaces if name.endswith("Trait")),
+        interfaces=interfaces,
         support_tensor=tuple(attribute.text for attribute in support_tensor),
         support_dygraph_mode=fields.flags.get("support_dygraph_mode"),
         samples=parse_samples(fields.raw.get("samples"), scope),
@@ -155,11 +156,29 @@ def _set_flags(fields: Fields, scope: Scope) -> None:
         signature.outputs = [replace(t, **outputs[t.name]) if t.name in outputs else t for t in signature.outputs]
 
 
-def _check_lengths(fields: Fields, scope: Scope) -> None:
-    needed = "infer_meta" in fields.written and "kernel" in fields.written
+def _infer_meta(fields: Fields, kernel: Kernel | None, scope: Scope) -> InferMeta | None:
+    section = fields.sections.get("infer_meta")
+    if section is None:
+        return None
+    if "invoke" not in fields.written:
+        return parse_infer_meta(section, kernel, scope)
+    # An op that invokes another never calls it, so a mistake there does no harm.
+    aside = Reporter(Findings(), None)
+    infer_meta = parse_infer_meta(section, kernel, Scope(scope.signature, aside))
+    for mistake in aside.findings.errors:
+        scope.report.warning(mistake.location, f"{mistake.message}; beside 'invoke', 'infer_meta' is not used")
+    return None if aside.failed else infer_meta
+
+
+def _check_lengths(fields: Fields, scope: Scope, forward: Signature | None) -> None:
+    """A gradient is as long as its input, so a backward entry need not say, and may refer to that input."""
+    needed = "infer_meta" in fields.written and "kernel" in fields.written and "forward" not in fields.written
+    forward_lists = {tensor.name for tensor in forward.inputs if tensor.is_list} if forward else set()
     for output in scope.signature.outputs:
         if output.length is not None:
             for part in references(output.length):
+                if isinstance(part, Size) and part.of.text in forward_lists:
+                    continue
                 if isinstance(part, Name):
                     scope.find(part, "output", wanted.INTEGER)
                 else:
@@ -217,6 +236,8 @@ def _class_names(fields: Fields, key: str, report: Reporter) -> tuple[str, ...]:
     for name in names:
         if not QUALIFIED.fullmatch(name.text):
             report.error(name.location, f"'{name.text}' in '{key}' is not a name such as pir::SideEffectTrait")
+        elif (last := name.text.rpartition("::")[2]) not in TRAITS and (meant := nearest(last, TRAITS)):
+            report.suggest(name.location, f"'{last}' in '{key}' would have no effect", meant)
         elif key == "interfaces" and name.text.endswith("Trait"):
-            report.warning(name.location, f"'{name.text}' looks like a trait, but is under 'interfaces'")
+            report.warning(name.location, f"'{name.text}' is under 'interfaces', but is taken as a trait")
     return tuple(name.text for name in names)

@@ -11,7 +11,7 @@ from opsmith.codegen.findings import Findings, nearest
 from opsmith.codegen.parsing.compat import parse_compat
 from opsmith.codegen.parsing.entry import Draft, parse_entry
 from opsmith.codegen.parsing.fields import Fields
-from opsmith.codegen.parsing.keys import KEYS_IN, Section
+from opsmith.codegen.parsing.keys import FORMER_KEYS, KEYS_IN, Section
 from opsmith.codegen.parsing.nodes import Broken, Mapping, Node, Scalar, describe
 from opsmith.codegen.parsing.reader import read_entries
 from opsmith.codegen.parsing.signature import parse_attributes
@@ -30,7 +30,7 @@ _HINTS = {
 }
 _OP_SECTIONS = (Section.FORWARD, Section.BACKWARD)
 _LIBRARY_FILES = ("ops.yaml", "backward.yaml")
-_NAME_LINE = re.compile(r"^[-{ \t]*+(op|backward_op)[ \t]*+:[ \t\"']*+(\w++)", re.MULTILINE)
+_NAME_LINE = re.compile(r"^[-{ \t]*+(op|backward_op|api|backward_api)[ \t]*+:[ \t\"']*+(\w++)", re.MULTILINE)
 
 
 @dataclass(slots=True)
@@ -51,6 +51,7 @@ def parse_file(path: str, parsed: Parsed, findings: Findings) -> None:
         return
     if file_name not in _LIBRARY_FILES and all(_is_name(entry) for entry in entries):
         return  # a plain list of names, which excludes ops from a format that opsmith does not write
+    entries = list(map(_with_current_keys, entries))
     section = _kind(entries, file_name)
     if file_name in _LIBRARY_FILES and section not in _OP_SECTIONS:
         problem = f"this file declares no ops, since each entry has the keys of {section.value}"
@@ -65,6 +66,17 @@ def parse_file(path: str, parsed: Parsed, findings: Findings) -> None:
             _add_op(entry, section, parsed, findings)
         else:
             _add_other(entry, section, parsed, findings)
+
+
+def _with_current_keys(entry: Node) -> Node:
+    def current(key: Node) -> Node:
+        if isinstance(key, Scalar) and key.value in FORMER_KEYS:
+            return Scalar(FORMER_KEYS[key.value], key.location, plain=True)
+        return key
+
+    if not isinstance(entry, Mapping):
+        return entry
+    return Mapping(entry.location, [(current(key), value) for key, value in entry.pairs])
 
 
 def _is_name(entry: Node) -> bool:
@@ -95,7 +107,7 @@ def _add_broken(entry: Broken, parsed: Parsed) -> None:
         line += entry.text.count("\n", seen, match.start())
         seen = match.start()
         name = Name(match[2], entry.location._replace(line=line, column=match.start(2) - seen + 1))
-        parsed.drafts.append(Draft.unreadable(name, match[1] == "backward_op"))
+        parsed.drafts.append(Draft.unreadable(name, match[1].startswith("backward")))
 
 
 def _add_op(entry: Mapping, section: Section, parsed: Parsed, findings: Findings) -> None:

@@ -9,11 +9,12 @@ from opsmith.codegen.parsing.constants import DTYPES
 from opsmith.codegen.parsing.fields import Fields
 from opsmith.codegen.parsing.nodes import Scalar
 from opsmith.codegen.parsing.scope import (
+    ANYTHING,
     ARGUMENT,
     DTYPE_SOURCE,
     FLAG,
     INPUT,
-    OUTPUT,
+    LAYOUT_SOURCE,
     PLACE_SOURCE,
     Scope,
     Wanted,
@@ -32,8 +33,8 @@ def parse_infer_meta(fields: Fields, kernel: Kernel | None, scope: Scope) -> Inf
         if name and not QUALIFIED.fullmatch(name.text):
             scope.report.error(name.location, f"'infer_meta.{key}' must name one function, not '{name.text}'")
     params = kernel.params if kernel and "param" not in fields.lists else _params(fields, "infer_meta", scope)
-    local_shape = _member(fields, "infer_meta", "local_shape", scope, OUTPUT)
-    global_shape = _member(fields, "infer_meta", "global_shape", scope, OUTPUT)
+    local_shape = _member(fields, "infer_meta", "local_shape", scope, ANYTHING)
+    global_shape = _member(fields, "infer_meta", "global_shape", scope, ANYTHING)
     if func is None:
         return None
     rule = spmd_rule.text if spmd_rule else None
@@ -41,14 +42,14 @@ def parse_infer_meta(fields: Fields, kernel: Kernel | None, scope: Scope) -> Inf
 
 
 def parse_kernel(fields: Fields, scope: Scope) -> Kernel:
-    func, data_type, backend = (fields.texts.get(key) for key in ("func", "data_type", "backend"))
+    func, data_type, backend, layout = (fields.texts.get(key) for key in ("func", "data_type", "backend", "layout"))
     return Kernel(
         funcs=_funcs(func, scope) if func else (),
         params=_params(fields, "kernel", scope),
         params_given="param" in fields.lists,
         data_type=_data_type(data_type, scope) if data_type else None,
         backend=_key_source(backend, "kernel.backend", scope, PLACE_SOURCE) if backend else None,
-        layout=_member(fields, "kernel", "layout", scope, INPUT),
+        layout=_key_source(layout, "kernel.layout", scope, LAYOUT_SOURCE) if layout else None,
         force_backend=_member(fields, "kernel", "force_backend", scope, FLAG),
     )
 

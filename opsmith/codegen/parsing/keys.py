@@ -53,6 +53,8 @@ class Key:
 
 
 AMP_CLASSES = ("white", "black", "float32", "none")
+# The traits that a result depends on. Any other name is allowed, but not a near miss of one of these.
+TRAITS = ("ForwardOnlyTrait", "SideEffectTrait")
 SAMPLE_DTYPES = ("float16", "bfloat16", "float32", "float64", "uint8", "int8", "int16", "int32", "int64", "bool")
 _S, _K = Section, Kind
 _OPS = (_S.FORWARD, _S.BACKWARD)
@@ -98,12 +100,14 @@ KEYS = (
     Key("func", _K.TEXT, _META, "The function that gives the outputs' shapes and dtypes.", True),
     Key("param", _K.LIST, (*_META, *_KERNEL), "The arguments passed, in order. The default is all."),
     Key("spmd_rule", _K.TEXT, _META, "The sharding rule for distributed tensors."),
-    Key("local_shape", _K.TEXT, _META, "An output whose shape on one shard needs separate handling."),
-    Key("global_shape", _K.TEXT, _META, "An output whose whole shape needs separate handling."),
+    Key("local_shape", _K.TEXT, _META, "An output or attribute whose shape on one shard needs separate handling."),
+    Key("global_shape", _K.TEXT, _META, "An output or attribute whose whole shape needs separate handling."),
     Key("func", _K.TEXT, _KERNEL, "One or more kernels, each with an optional {storage -> storage}.", True),
     Key("data_type", _K.TEXT, _KERNEL, "The tensor or DataType attribute that picks the kernel's dtype."),
     Key("backend", _K.TEXT, _KERNEL, "The tensor or Place attribute that picks the device."),
-    Key("layout", _K.TEXT, _KERNEL, "The tensor that picks the layout."),
+    Key("layout", _K.TEXT, _KERNEL, "The tensor or DataLayout attribute that picks the layout."),
+    Key("use_gpudnn", _K.ANY, _KERNEL, "Whether Paddle prefers a cuDNN kernel. Ignored."),
+    Key("use_cudnn", _K.ANY, _KERNEL, "Whether Paddle prefers a cuDNN kernel. Ignored."),
     Key("force_backend", _K.TEXT, _KERNEL, "A bool attribute that pins the op to the CPU."),
     Key("skip_transform", _K.NAMES, (_S.DATA_TRANSFORM,), "Inputs that are never moved or converted."),
     Key("support_trans_dtype", _K.NAMES, (_S.DATA_TRANSFORM,), "Inputs that may be cast for the kernel."),
@@ -115,6 +119,8 @@ KEYS = (
     # op_compat.yaml
     Key("op", _K.TEXT, _COMPAT, "The op's name, then its legacy name in brackets if it had one.", True),
     Key("backward", _K.NAMES, _COMPAT, "Its gradient ops by order, each with an optional legacy name."),
+    Key("op_name", _K.TEXT, _COMPAT, "Its legacy name, as files of 2022 give it."),
+    Key("grad_op_name", _K.TEXT, _COMPAT, "The legacy name of its gradient, as files of 2022 give it."),
     Key("inputs", _K.TEXT_MAP, _COMPAT, "Legacy names of inputs."),
     Key("outputs", _K.TEXT_MAP, _COMPAT, "Legacy names of outputs."),
     Key("attrs", _K.TEXT_MAP, _COMPAT, "Legacy names of attributes."),
@@ -149,6 +155,7 @@ KEYS = (
     Key("fix_bug", _K.TEXT, _ACTION, "Marks a change of behaviour alone."),
     Key("extra_args", _K.TEXT_OR_EMPTY, _ONEDNN, "Attributes that only oneDNN kernels read."),
     Key("data_format_tensors", _K.NAMES, _ONEDNN, "Tensors whose layout follows data_format."),
+    Key("layout_transform", _K.ANY, _ONEDNN, "Tensors whose layout follows an attribute."),
     Key("dynamic_fallback", _K.BOOL, _ONEDNN, "Whether the op may fall back to a plain kernel."),
     Key("name", _K.NAMES, _API, "The public Python names of the op."),
     Key("args_alias", _K.ANY, _API, "Other keywords for its arguments."),
@@ -156,4 +163,6 @@ KEYS = (
     Key("args_mapper", _K.ANY, _API, "A hand-written argument parser."),
 )
 
+# What started an entry until September 2022.
+FORMER_KEYS = {"api": "op", "sparse_api": "op", "backward_api": "backward_op", "sparse_bw_api": "backward_op"}
 KEYS_IN = {section: {key.name: key for key in KEYS if section in key.where} for section in Section}

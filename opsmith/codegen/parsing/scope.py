@@ -44,6 +44,9 @@ DTYPE_SOURCE = Wanted(
     "a tensor input or DataType attribute", lambda m: isinstance(m, Input) or _typed(m, AttrType.DATA_TYPE)
 )
 PLACE_SOURCE = Wanted("a tensor input or Place attribute", lambda m: isinstance(m, Input) or _typed(m, AttrType.PLACE))
+LAYOUT_SOURCE = Wanted(
+    "a tensor input or DataLayout attribute", lambda m: isinstance(m, Input) or _typed(m, AttrType.DATA_LAYOUT)
+)
 
 
 def type_name(member: Member) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from dataclasses import dataclass, field
 
@@ -29,8 +30,13 @@ _TYPES: dict[str, tuple[AttrType, AttrType | None]] = {
 _TYPE_NAMES = (*_TENSORS, *_TYPES)
 # What people who come from Python or C++ write, and an edit distance would not find.
 _FOREIGN = {"string": "str", "std::string": "str", "long": "int64_t", "int64": "int64_t", "dtype": "DataType"}
+# How types were spelt in early 2022: under other names, or as C++ passes them.
+_FORMER = {"ScalarArray": "IntArray", "Backend": "Place", "size_t": "int64_t"}
+_REFERENCE = re.compile(r"const(?:std::vector<([\w:]++)>|([\w:]++))&")
 _ARGUMENT = re.compile(
-    r"\s*+([\w:]++(?:\s*+\(\s*+\w*+\s*+\))?+(?:\s*+\[\s*+\])*+)\s*+([^\s=]++)\s*+(?:=\s*+(.*+))?", re.DOTALL
+    r"\s*+(const\s++[\w:<>]++\s*+&|[\w:]++(?:\s*+\(\s*+\w*+\s*+\))?+(?:\s*+\[\s*+\])*+)"
+    r"\s*+([^\s=]++)\s*+(?:=\s*+(.*+))?",
+    re.DOTALL,
 )
 _OUTPUT = re.compile(
     r"\s*+(\w++(?:\s*+\[\s*+\])?+)\s*+(?:\(\s*+([^\s@()]++)(?:@(\w++))?\s*+\)\s*+)?(?:\{([^{}]*+)\}\s*+)?"
@@ -141,7 +147,7 @@ class _Arguments:
         at = self.scalar.locate(match.start(2))
         named = _claim(name, at, "argument", self.taken, self.report)
         if type_name not in _TENSORS and type_name not in _TYPES:
-            type_name = "".join(type_name.split())
+            type_name = _current_type("".join(type_name.split()))
         if type_name in _TENSORS:
             if self.signature.attributes:
                 attribute = self.signature.attributes[0].name
@@ -186,6 +192,12 @@ class _Arguments:
         return Constant(value, text, self.scalar.locate(match.start(3)))
 
 
+def _current_type(name: str) -> str:
+    if match := _REFERENCE.fullmatch(name):
+        name = (match[1] or match[2]).replace("std::string", "str") + ("[]" if match[1] else "")
+    return _FORMER.get(name, name)
+
+
 def _read_outputs(signature: Signature, scalar: Scalar, start: int, key: str, report: Reporter) -> None:
     text = scalar.value
     try:
@@ -195,6 +207,8 @@ def _read_outputs(signature: Signature, scalar: Scalar, start: int, key: str, re
         signature.give_up(f"{text[start:]} out")
         return
     taken: dict[str, str] = {}
+    written = {match[2] for span in spans if (match := _OUTPUT.fullmatch(text, *span))}
+    unnamed = (name for number in itertools.count() if (name := f"out{number or ''}") not in written)
     for begin, end in spans:
         match = _OUTPUT.fullmatch(text, begin, end)
         type_name = "".join(match[1].split()) if match else ""
@@ -204,7 +218,7 @@ def _read_outputs(signature: Signature, scalar: Scalar, start: int, key: str, re
             report.error(piece.location, problem, type_name, _TENSORS)
             signature.give_up(f"{piece.text} out")
             continue
-        name, is_list = match[2] or "out", _TENSORS[type_name]
+        name, is_list = match[2] or next(unnamed), _TENSORS[type_name]
         at = scalar.locate(match.start(2 if match[2] else 1))
         length = None
         if match[4] is not None and not is_list:

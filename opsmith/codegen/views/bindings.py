@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from opsmith.codegen.package import Callee
-from opsmith.codegen.specs import Call, CallArgument, Constant, DtypeOf, Name, ShapeOf, python_name
+from opsmith.codegen.specs import Call, CallArgument, Constant, DtypeOf, Name, Not, ShapeOf, python_name
 from opsmith.codegen.views.entries import WANTED, Entry, Form, Route, is_selective
 from opsmith.codegen.views.text import docstring, literal, tuple_of
 
@@ -124,6 +124,8 @@ def _argument(item: CallArgument) -> str:
             return f"{python_name(item.of.text)}.dtype"
         case ShapeOf():
             return f"{python_name(item.of.text)}.shape"
+        case Not():
+            return f"not {python_name(item.of.text)}"
         case Name():
             return python_name(item.text)
 

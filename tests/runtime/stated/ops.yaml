@@ -91,3 +91,15 @@
   output : Tensor(total_out)
   kernel : {func : gather_into}
   inplace : (total -> total_out)
+
+- op : running
+  args : (Tensor x, bool from_end)
+  output : Tensor(out)
+  invoke : cumsum(x, 0, false, false, from_end)
+  backward : running_grad
+
+- backward_op : running_grad
+  forward : running (Tensor x, bool from_end) -> Tensor(out)
+  args : (Tensor out_grad, bool from_end)
+  output : Tensor(x_grad)
+  invoke : running(out_grad, !from_end)
