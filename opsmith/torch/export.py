@@ -18,7 +18,7 @@ from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.fused_calls import is_decomposable
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.library import Library, libraries
-from opsmith.torch import bridge, shapes
+from opsmith.torch import bridge, cache_key, random, shapes
 from opsmith.torch.gradients import Gradient
 from opsmith.torch.launching import CudaLauncher, Launcher
 from opsmith.torch.rules import Router, unwrap, wrap
@@ -51,7 +51,7 @@ class Export:
         self._launcher, self._cuda_launcher = Launcher(self.signature), CudaLauncher(self.signature)
         self.run = self._launcher.run
         library = _library(namespace)
-        is_random = "SideEffectTrait" in op.traits
+        is_random = "RandomTrait" in op.traits
         tags = [torch.Tag.pt2_compliant_tag, *[torch.Tag.nondeterministic_seeded] * is_random]
         library.define(self.signature.schema(name), tags=tags)
         self.overload = getattr(getattr(torch.ops, namespace), name).default
@@ -65,9 +65,12 @@ class Export:
             library.impl(name, self._elsewhere, "CompositeExplicitAutograd")
             library.impl(name, self._elsewhere, "NestedTensorCPU")
             library.impl(name, self._autograd(), "Autograd", with_keyset=True)
-            fake = functools.partial(shapes.fake_call, self.signature)
-            torch.library.register_fake(self.overload, fake, lib=library)
-            if is_random:  # or torch.compile would take two equal calls for one
+            torch.library.register_fake(self.overload, self._fake, lib=library)
+            if is_random:
+                if namespace == PARTS:
+                    self.seeded = random.define_seeded(library, name, self.signature, self._on_any, self._fake)
+                random.seed_in_graphs(library, self.overload, self.signature, lambda: part(op_class).seeded)
+            elif "SideEffectTrait" in op.traits:  # or torch.compile would take two equal calls for one
                 library._register_effectful_op(f"{namespace}::{name}", torch._library.effects.EffectType.ORDERED)
         is_cast = op.amp is not None or bool(op.kernels)  # any other is cast part by part
         if is_cast and op.inputs and not (op.amp == "none" or op.has_views or op_class.inplace):
@@ -95,11 +98,19 @@ class Export:
 
     def _elsewhere(self, *given: Any) -> Any:
         """Reached with no tensors at all, or with one that `borrow` will refuse."""
-        arguments = self.signature.complete(given)
-        self._launcher.borrow(arguments)
-        return self._on_cuda(*given) if self.signature.device_of(arguments) is bridge.CUDA else self._on_cpu(*given)
+        self._launcher.borrow(self.signature.complete(given))
+        return self._on_any(*given)
+
+    def _on_any(self, *given: object) -> object:
+        is_cuda = self.signature.device_of(self.signature.complete(given)) is bridge.CUDA
+        return self._on_cuda(*given) if is_cuda else self._on_cpu(*given)
+
+    def _fake(self, *given: object) -> object:
+        cache_key.tag_graph(self.op.library)
+        return shapes.fake_call(self.signature, *given)
 
     def _through_parts(self, *given: Any) -> Any:
+        cache_key.tag_graph(self.op.library)
         arguments = self.signature.complete(given)
         if self.op_class.inplace and not (self.op.kernels or self.op.name.endswith("_")):
             return self._through_functional(arguments)
@@ -271,9 +282,9 @@ class _Parts(torch._ops._OpNamespace):  # type: ignore[misc]
     __module__ = "torch._ops"  # compiled code spells an operator's path from this
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _part_names:
+        if (plain := name.removesuffix(random.SEEDED)) not in _part_names:
             for library in [x for x in libraries.values() if name.startswith(_prefix(x))]:
-                base, *derivations = name.removeprefix(_prefix(library)).split("__derived")
+                base, *derivations = plain.removeprefix(_prefix(library)).split("__derived")
                 if op_class := op_classes(library).get(base):
                     for _ in derivations:
                         op_class = gradient_class(part(op_class).op)

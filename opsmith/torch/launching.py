@@ -25,6 +25,7 @@ from opsmith.runtime.meta import dense_strides
 from opsmith.runtime.op import MAX_PLANS
 from opsmith.runtime.plan import Plan, Sweep
 from opsmith.torch import bridge
+from opsmith.torch.random import SeededContext, with_generator
 from opsmith.torch.schema import Signature
 
 _Tensor = torch.Tensor
@@ -97,14 +98,17 @@ class Launcher:
             return self._plan(arguments, self.borrow(arguments), live=True)(arguments, [])
 
     def _plan(self, arguments: Sequence[Any], call: Sequence[Any], *, live: bool) -> Step:
-        signature, context = self.signature, Context(self.device.type, live=live)
+        signature, context = self.signature, SeededContext(self.device, live=live)
         declared = planner.declare(context, self.op, call)
         lowered = planner.lower_call(context, self.op, declared, inplace=signature.inplace)
         outputs = [value if at in signature.results else None for at, value in enumerate(lowered)]
         buffers = [buffer and _handed_over(context, buffer) for buffer in flatten(outputs)]
         made, plan = [buffer for buffer in buffers if buffer], context.finish([])
-        plan = dataclasses.replace(plan, parameters=(*plan.parameters, *(buffer.slot for buffer in made)))
+        extra = made if context.generator is None else [*made, context.generator]
+        plan = dataclasses.replace(plan, parameters=(*plan.parameters, *(buffer.slot for buffer in extra)))
         launch = get_backend(context.backend).prepare(plan)
+        if context.generator is not None:
+            launch = functools.partial(with_generator, launch, self.device)
         if self.device is bridge.CPU and _may_use_threads(plan):
             launch = functools.partial(_on_torch_threads, launch)
 

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from opsmith.runtime.library import Library, libraries
+from opsmith.torch import cache_key
 from opsmith.torch.export import Export, op_classes
 
 _exports: dict[tuple[str, str], Export] = {}
@@ -36,6 +37,7 @@ def register(library: str | ModuleType, namespace: str | None = None, *, ops: It
     if ops is not None:
         chosen = _chosen(ops, list(classes), found)
         classes = {name: x for name, x in classes.items() if name in chosen or x.definition.name in chosen}
+    cache_key.source_digest(found)  # now, since the files may be edited while this process runs
     with _lock:
         new = {
             name: x

@@ -54,14 +54,14 @@ def usual(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_values_and_gradients_are_opsmith_s_own(name):
+def test_values_and_gradients_are_opsmith_s_own(name, monkeypatch):
+    monkeypatch.setattr("opsmith.torch.random._generator", lambda _: torch.tensor([7, 0]))  # as the sample is seeded
     for sample in usual(name):
         with sample.blamed():
             (tensors, arguments), own = call_of(sample, requires_grad=True), sample.tensors()
             for tensor, twin in zip(tensors, own, strict=True):
                 twin.stop_gradient = not tensor.requires_grad
             expected = leaves(sample.call(own))
-            opsmith.seed(7)
             results = leaves(getattr(OPS, name)(*arguments))
             assert_equal(tensors, own)
             if sample.subject.written:
