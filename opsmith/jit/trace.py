@@ -75,10 +75,10 @@ class Trace:
             for kind, place in flag_places.items()
         ]
         self._captured = [place.at for place in self._places.values() if place.kind == "fixed"]
-        self._flags = [tensor._tracked for tensor in self._captured]
         self._metas, self._epochs = self._describe_captured(), (rebinds[0], edits[0])
         self._updated = [place.at for place, _ in self._grad_states if place.kind == "fixed"]
         self._options = _options(self._updated)
+        self._guard_tensors(tracer)
 
         # The function's own changes of stop_gradient. Those of a fixed tensor are among its stores as well, but a
         # gradient is linked before these are made.
@@ -103,6 +103,18 @@ class Trace:
         # The program cannot give these what eager mode would, so the caller runs the function itself in its place.
         self.needs_eager_mode = tracer.tests_presence or (meet_in_a_region and self._differentiated is not None)
         self._routine = Routine(ops, inputs, self.outputs, backend=self.program._backend)
+
+    def _guard_tensors(self, tracer: Tracer) -> None:
+        """A backward() in the program serves only leaves with no hooks."""
+        for tensor in (*self._captured, *self._updated):
+            tracer.recording.watch_attributes(tensor, "_tracked")
+        self._leaf_arguments: list[tuple[int, bool]] = []
+        for value, tensor in tracer.receivers.items():
+            kind, at = self._places[value]
+            if kind == "fixed":
+                tracer.recording.watch_attributes(tensor, "_hooks", "_edge")
+            else:
+                self._leaf_arguments.append((at, tensor._master_grad))
 
     def _describe_captured(self) -> list[Any]:
         """With the program's back end, which is the default one if no tensor binds it."""
@@ -198,7 +210,10 @@ class Trace:
             grad = (at if kind == "fixed" else arguments[at])._grad
             if grad is not state and _state(grad) != state:
                 return False
-        return [tensor._tracked for tensor in self._captured] == self._flags and self._guards.hold()
+        for at, master_grad in self._leaf_arguments:
+            if not arguments[at].is_leaf or arguments[at]._hooks or arguments[at]._master_grad != master_grad:
+                return False
+        return self._guards.hold()
 
     def __call__(self, arguments: list[Tensor]) -> Any:
         results: list[Tensor] = []

@@ -33,6 +33,7 @@ class Tracer(builder.Builder):
         self.initial_grads: dict[Tensor, Any] = {}
         self.grad_feeds: dict[Tensor, Value] = {}
         self.ran_backward = False
+        self.receivers: dict[Value, Tensor] = {}  # the outer leaves that a backward() has given a gradient
         self.tests_presence = False  # whether Python has seen a gradient that is None on some runs only
         self.required: list[tuple[Value, str]] = []  # flags that must be true, and the error if one is not
         self._presence_when_cleared: dict[Tensor, Flags] = {}
@@ -152,7 +153,8 @@ class Tracer(builder.Builder):
                 continue
             if not tensor.is_leaf or tensor._hooks:
                 why = "has a hook" if tensor._hooks else "was computed outside"
-                raise NotImplementedError(f"to_static: backward() inside the function reaches a tensor that {why}")
+                raise refusal(f"backward() inside a to_static function reaches a tensor that {why}")
+            self.receivers[value] = tensor
             self.before_gradient_access([tensor])
             with no_grad():
                 grad = as_gradient_of(tensor, grad)

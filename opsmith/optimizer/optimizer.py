@@ -256,7 +256,7 @@ class Optimizer:
                 if getattr(mode.handler, "makes_variables", True):
                     program.before_run.append(answer.require)
                 else:
-                    mode.handler.recording.guards.add(answer.holds)
+                    mode.handler.recording.watch_result(answer.holds)
         return added
 
     def minimize(

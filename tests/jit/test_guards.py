@@ -112,8 +112,9 @@ def test_a_cached_function_keeps_no_values_and_is_guarded(monkeypatch):
 
     guards = record(lambda x: x * mask(2)).guards
     assert mask(2).tolist() == [1, 1]
-    assert guards.hold()
     monkeypatch.setenv("MASK_GAIN", "2")
+    assert guards.hold()
+    mask.cache_clear()
     assert not guards.hold()
 
 

@@ -5,27 +5,26 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
-import datetime
 import functools
-import io
 import logging
 import operator
-import os
-import random
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from opsmith.jit.conversion import host, numbers
+from opsmith.jit.conversion import host, library, numbers
 from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.functions import converted, is_converted, with_parts
-from opsmith.jit.conversion.guards import CONTAINERS, MISSING
-from opsmith.jit.conversion.sources import is_users, nested_codes
-from opsmith.jit.conversion.state import Snapshot, Trace, active, cell_value, current
+from opsmith.jit.conversion.guards import CONTAINERS
+from opsmith.jit.conversion.sources import is_users
+from opsmith.jit.conversion.state import Snapshot, Trace, active, cell_value
+from opsmith.jit.conversion.watching import Depth, hand_over, watch
 from opsmith.nn.layer import Layer
 from opsmith.runtime import dtypes
+from opsmith.runtime.mode import handled_by
 from opsmith.runtime.tensor import TensorBase
 
 # Stand-ins for functions that would need a tensor's elements. One returns NotImplemented to let the original run.
@@ -33,9 +32,6 @@ substitutes: dict[Any, Callable[..., Any]] = {}
 _MUTATORS = {"append", "appendleft", "extend", "extendleft", "insert", "pop", "popleft", "popitem", "remove", "clear"}
 _MUTATORS |= {"sort", "reverse", "rotate", "update", "add", "discard", "fill", "put", "__setitem__", "__delitem__"}
 _LOGGING = ("debug", "info", "warning", "error", "critical", "log")
-_IMPURE_MODULES = ("random", "time", "secrets", "uuid", "numpy.random")
-_IMPURE_OWNERS = (random.Random, np.random.RandomState, np.random.Generator, io.IOBase)
-_IMPURE = (open, input, os.urandom, datetime.datetime.now, datetime.datetime.today, datetime.date.today)
 _TAKE_CALLBACKS = (map, filter, sorted, min, max, functools.reduce)
 _COPIERS = (copy.copy, copy.deepcopy, dataclasses.replace)
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, type)
@@ -46,6 +42,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return callee(*args, **kwargs)
     if isinstance(callee, types.MethodType) and (is_users(callee.__func__) or _stands_for(callee.__func__)):
         return call(callee.__func__, callee.__self__, *args, **kwargs)
+    if hasattr(type(callee), "cache_clear") and is_users(callee.__wrapped__):
+        return _call_cached(callee, trace, args, kwargs)
     if (inner := _stands_for(callee)) is not None:
         return call(inner, *args, **kwargs)
     if isinstance(callee, functools.partial):
@@ -53,10 +51,12 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
             trace.reach((callee.args, callee.keywords))
         return call(callee.func, *callee.args, *args, **callee.keywords | kwargs)
     if is_users(callee):
-        return _twin(callee, trace, args)(*args, **kwargs)
+        return _twin(callee, trace)(*args, **kwargs)
     if is_users(method := type(callee).__call__):
+        trace.guard_attribute(type(callee), "__call__")
         return call(method, callee, *args, **kwargs)
     if isinstance(callee, Layer):
+        trace.guard_attribute(type(callee), "__call__")
         return callee(*args, **kwargs)  # which comes back through `enter_layer`
     if isinstance(callee, type) and is_users(callee.__init__):  # type: ignore[misc]
         return _construct(callee, trace, args, kwargs)
@@ -76,33 +76,41 @@ def _stands_for(callee: Any) -> Any:
         return inner
     wrapped = getattr(callee, "__wrapped__", None)
     if hasattr(callee, "cache_clear") and is_users(wrapped):
-        return wrapped  # a cache must not keep this program's values, nor hide what the function reads
+        return wrapped
     if isinstance(callee, types.FunctionType) and (is_users(wrapped) or _stands_for(wrapped)):
         shim, cells = types.CellType(functools.partial(call, wrapped)), callee.__closure__ or ()
         return with_parts(callee, callee.__code__, [shim if cell_value(c, None) is wrapped else c for c in cells])
     return None
 
 
-def _twin(function: types.FunctionType, trace: Trace, args: tuple[Any, ...]) -> Callable[..., Any]:
+def _call_cached(cached: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A `functools.cache` function gives what its cache holds, as in eager mode. That cannot be a program's values."""
+    if any(isinstance(thing, TensorBase) or id(thing) in trace.made for thing in trace.reachable([args, kwargs])):
+        return call(cached.__wrapped__, *args, **kwargs)
+
+    def look_up() -> object:
+        with handled_by(None):
+            return cached(*args, **kwargs)
+
+    result = look_up()
+    trace.guard_result(look_up, may_settle=True)
+    trace.reach(result)
+    return result
+
+
+def _twin(function: types.FunctionType, trace: Trace) -> Callable[..., Any]:
+    """The function itself if it has no source. It is then guarded as any other unconverted code is."""
     if is_converted(function):
         return function
-    trace.reach(function.__defaults__)
-    trace.reach(tuple((function.__kwdefaults__ or {}).values()))
-    if (twin := converted(function)) is not None:
-        return twin
-    # Without its source it runs as it is, so guard all that it can name.
-    names = function.__globals__
-    used = [name for code in nested_codes(function.__code__) for name in code.co_names if name in names]
-    for name in used:
-        trace.read(names, name, functools.partial(names.get, name, MISSING))
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        trace.read(cell, name, functools.partial(cell_value, cell, MISSING))
-    for thing in (*args, *map(names.get, used), *(cell_value(cell, None) for cell in function.__closure__ or ())):
-        trace.watch(thing)
-    return function
+    trace.guard_attribute(function, "__code__")
+    for name in ("__defaults__", "__kwdefaults__"):
+        if getattr(function, name):
+            trace.reach(trace.guard_attribute(function, name))
+    return converted(function) or function
 
 
 def _construct(kind: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    trace.guard_attribute(kind, "__init__")
     thing = object.__new__(kind) if kind.__new__ is object.__new__ else call(kind.__new__, kind, *args, **kwargs)
     if isinstance(thing, kind):
         if id(thing) not in trace.outer:
@@ -113,12 +121,10 @@ def _construct(kind: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str,
 
 def _call_library(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     owner, name = getattr(callee, "__self__", None), getattr(callee, "__name__", type(callee).__name__)
-    module = getattr(callee, "__module__", None) or type(callee if owner is None else owner).__module__
-    package, everything = module.partition(".")[0], (*args, *kwargs.values())
+    package, everything = library.package_of(callee), (*args, *kwargs.values())
     if package == "logging" and name in _LOGGING and (owner is None or isinstance(owner, logging.Logger)):
         return host.call_later(callee, *args, **kwargs)
-    is_impure = package in _IMPURE_MODULES or module.startswith("numpy.random") or isinstance(owner, _IMPURE_OWNERS)
-    if is_impure or (isinstance(callee, (*_FUNCTIONS, types.MethodType)) and callee in _IMPURE):
+    if library.is_refused(callee):
         raise refusal(f"{name}() would be called once, when the program is built, and not at each run")
     reads_elements = isinstance(owner, TensorBase) and name in ("numpy", "tolist")
     if reads_elements or (package == "numpy" and host.holds_tensors(everything)):
@@ -129,12 +135,7 @@ def _call_library(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict
         numbers.refuse_as_key(args[0])
     if isinstance(owner, (*CONTAINERS, np.ndarray)) and name in _MUTATORS:
         trace.before_change(owner)
-    if isinstance(owner, Layer):
-        _watch_layers(owner, trace, called=name in ("forward", "__call__"))
-    elif not isinstance(callee, _FUNCTIONS) or owner is not None:
-        hand_over(callee if owner is None else owner)
-    for thing in everything:
-        hand_over(thing)
+    _guard_call(callee, trace, args, kwargs)
     if package == "opsmith" or any(callee is other for other in _TAKE_CALLBACKS):
         adapt = functools.partial(
             _adapted, narrow=package == "opsmith" and not any(map(_is_double, (owner, *everything)))
@@ -153,6 +154,28 @@ def _call_library(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict
     return result
 
 
+def _guard_call(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Guard what a library's function can read: its object, its arguments and its module's state."""
+    owner = getattr(callee, "__self__", None)
+    if library.is_getter(callee) and not host.holds_tensors((owner, args, kwargs)):
+        trace.guard_result(functools.partial(callee, *args, **kwargs))
+        return
+    if library.has_hidden_state(callee):
+        if trace.regions and library.package_of(callee) in sys.stdlib_module_names:
+            raise refusal(f"{callee.__name__}() may have effects, so it cannot be called under a tensor condition")
+        trace.guards.never_hold()
+    if library.package_of(callee) == "opsmith":
+        depth = Depth.OPTIONS
+    else:
+        depth = Depth.ITEMS if library.only_rearranges(callee) else Depth.ALL
+    if isinstance(owner, Layer) and callee.__name__ in ("forward", "__call__"):
+        watch(trace, owner, Depth.CALL)
+    elif not (isinstance(owner, types.ModuleType) or (depth is Depth.ITEMS and isinstance(owner, CONTAINERS))):
+        watch(trace, callee if owner is None else owner, depth)
+    for thing in (*args, *kwargs.values()):
+        hand_over(thing, depth)
+
+
 def _is_double(thing: Any) -> bool:
     if isinstance(thing, TensorBase):
         return thing.dtype is dtypes.float64 and not numbers.is_symbolic(thing)
@@ -169,29 +192,6 @@ def _adapted(argument: Any, *, narrow: bool) -> Any:
     return argument
 
 
-def hand_over(thing: Any) -> None:
-    """Guard an object that unconverted code is about to look at."""
-    trace = current()
-    if isinstance(thing, Layer):
-        _watch_layers(thing, trace, called=False)
-    else:
-        trace.before_advance(thing)
-        trace.watch(thing)
-
-
-def _watch_layers(layer: Layer, trace: Trace, *, called: bool) -> None:
-    """The user's own sublayers are guarded attribute by attribute, as their converted code reads them."""
-    if not trace.is_outer(layer):
-        return
-    for member in layer.sublayers(include_self=True):
-        if not is_users(type(member).forward) or (called and member is layer):
-            trace.watch_layer(member, called=called)
-        elif not called:
-            trace.read(member, "training", functools.partial(getattr, member, "training"))
-            for table in (member._parameters, member._buffers, member._sub_layers):
-                trace.guard_contents(table)
-
-
 def enter_layer(layer: Layer) -> Callable[..., Any]:
     """What `Layer.__call__` is to call its hooks and its forward through."""
     if (trace := active()) is None:
@@ -199,7 +199,6 @@ def enter_layer(layer: Layer) -> Callable[..., Any]:
     if trace.is_outer(layer):
         trace.guard_contents(layer._pre_hooks)
         trace.guard_contents(layer._post_hooks)
-        trace.read(type(layer), "forward", functools.partial(getattr, type(layer), "forward"))
-        if is_users(type(layer).forward):
-            trace.read(layer, "own forward", functools.partial(vars(layer).get, "forward"))
+        trace.guard_name(vars(layer), "forward")
+    trace.guard_attribute(type(layer), "forward")
     return call

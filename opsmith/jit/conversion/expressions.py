@@ -93,6 +93,15 @@ class ExpressionRewriter(ast.NodeTransformer):
         value = self.visit(node.value)
         return ast.Starred(invoke("iterable", value) if isinstance(node.ctx, ast.Load) else value, node.ctx)
 
+    def visit_keyword(self, node: ast.keyword) -> ast.keyword:
+        value = self.visit(node.value)
+        return ast.keyword(node.arg, value if node.arg else invoke("unpacked", value))
+
+    def visit_Dict(self, node: ast.Dict) -> ast.Dict:
+        self.generic_visit(node)
+        node.values = [x if key else invoke("unpacked", x) for key, x in zip(node.keys, node.values, strict=True)]
+        return node
+
     def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
         if self.scope.native:
             return ast.NamedExpr(node.target, self.visit(node.value))

@@ -149,6 +149,7 @@ class Paths:
     def follow(self, path: Callable[[], Any]) -> Any:
         """Run one path. If the user's code raises on it, the program does so when it gets there."""
         trace = current()
+        broken = trace.guards.broken()
         trace.regions.append(self._older)
         try:
             value = path()
@@ -170,6 +171,8 @@ class Paths:
             if snapshot.changed():
                 kind = type(snapshot.container).__name__
                 raise self.line.error(f"a {kind} that was made outside this tensor condition is changed under it")
+        if trace.guards.broken() - broken:
+            raise self.line.error("code that is not converted changes the caller's state under this tensor condition")
         return value
 
     def state(self, live: Live, value: Any = None) -> State:

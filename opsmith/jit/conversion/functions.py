@@ -19,8 +19,12 @@ _twins: dict[int, types.CodeType | None] = {}
 _rewritten: set[int] = set()
 
 
+def is_rewritten(code: types.CodeType) -> bool:
+    return id(code) in _rewritten
+
+
 def is_converted(function: types.FunctionType) -> bool:
-    return id(function.__code__) in _rewritten
+    return is_rewritten(function.__code__)
 
 
 def converted(function: types.FunctionType) -> types.FunctionType | None:

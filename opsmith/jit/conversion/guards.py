@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import collections
-import itertools
+import keyword
 import operator
 import types
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Final
 
 import numpy as np
@@ -14,9 +14,9 @@ import numpy as np
 MISSING: Final[Any] = object()
 CONTAINERS = (list, dict, set, collections.deque, bytearray)
 PLAIN = (bool, int, float, complex, str, bytes, range, np.generic, type(None))
-_LARGEST_ARRAY = 1 << 16  # elements; a larger one is guarded by identity alone
-_WARM, _MOST_COMPILED = 8, 10_000
-_flat, _call = itertools.chain.from_iterable, operator.call
+_WARM = 8  # checks, after which the guards are compiled
+_MOST_UNROLLED = 512  # items of one container
+Namer = Callable[[object], str]  # gives the name under which compiled code finds an object
 
 
 def same(a: Any, b: Any) -> bool:
@@ -34,86 +34,162 @@ def contents(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else list(container)
 
 
-class Guards:
-    """Once they have held a few times, the usual case, in which every object is the same one, is compiled."""
+class Guard:
+    """One fact about Python state."""
 
-    def __init__(self) -> None:
-        self._readers: list[Callable[[], Any]] = []
-        self._read: list[Any] = []
-        self._makers: list[Callable[[], Any]] = []  # readers that make a new but equal object each time
-        self._made: list[Any] = []
-        self._sized: list[Collection[Any]] = []
-        self._sizes: list[int] = []
-        self._views: list[Collection[Any]] = []
-        self._items: list[Any] = []
-        self._unchanged: Callable[[], bool] = bool
-        self._times_held = 0
+    may_settle = False  # whether merely reading the state may change it once, as it fills a cache
 
-    def hold(self) -> bool:
+    def holds(self) -> bool:
+        raise NotImplementedError
+
+    def lines(self, name: Namer) -> list[str]:
+        """Code that returns False unless it holds. The usual case, in which nothing was assigned, makes no call."""
+        return [f"if not {name(self.holds)}(): return False"]
+
+    def _unless(self, unchanged: str, name: Namer) -> list[str]:
+        return [f"if not ({unchanged} or {name(self.holds)}()): return False"]
+
+
+class ResultGuard(Guard):
+    """A function with no effects gives the same result."""
+
+    def __init__(self, reader: Callable[[], object]) -> None:
+        self._reader = reader
+        self._result = self._read()
+
+    def _read(self) -> object:
+        result = self._reader()
+        return tuple(result.items()) if isinstance(result, dict) else result
+
+    def holds(self) -> bool:
+        return same(self._read(), self._result)
+
+
+class AttributeGuard(Guard):
+    def __init__(self, owner: object, attribute: str) -> None:
+        self._owner, self._attribute = owner, attribute
+        self.value = self._read()
+
+    def _read(self) -> object:
         try:
-            if self._makers and list(map(_call, self._makers)) != self._made:
-                return False
-            return self._unchanged() or self._equal()
-        except (ValueError, TypeError):  # an emptied cell, a container of another length, or an array for a method
-            return False
+            return getattr(self._owner, self._attribute, MISSING)
+        except ValueError:  # an empty cell
+            return MISSING
 
-    def _equal(self) -> bool:
-        if list(map(len, self._sized)) != self._sizes:
-            return False
-        read, items = list(map(_call, self._readers)), list(_flat(self._views))
-        pairs = read + items, self._read + self._items
-        if not (all(map(operator.is_, *pairs)) or all(map(same, *pairs))):
-            return False
-        self._read, self._items = read, items
-        self._times_held += 1
-        if self._times_held == _WARM and len(items) < _MOST_COMPILED:
-            self._unchanged = self._compile()
-        return True
+    def holds(self) -> bool:
+        return same(self._read(), self.value)
 
-    def _compile(self) -> Callable[[], bool]:
-        """Straight-line identity tests, which take a third of the time that a loop in C does."""
-        names: dict[str, Any] = {}
+    def lines(self, name: Namer) -> list[str]:
+        attribute, value = self._attribute, self.value
+        if value is MISSING or not (attribute.isascii() and attribute.isidentifier()) or keyword.iskeyword(attribute):
+            return super().lines(name)
+        found = f"{name(self._owner)}.{attribute}"
+        if isinstance(value, (types.MethodType, types.BuiltinMethodType)):  # each read binds it anew
+            return self._unless(f"{name(value.__eq__)}({found}) is True", name)
+        return self._unless(f"{found} is {name(value)}", name)
 
-        def name(thing: Any) -> str:
-            names[key := f"k{len(names)}"] = thing
-            return key
 
-        items = iter(self._items)
-        lines = [
-            f"if {name(reader)}() is not {name(value)}: return False"
-            for reader, value in zip(self._readers, self._read, strict=True)
-        ]
-        lines += [f"if {name(container)}: return False" for container in self._sized if not container]
-        for view in self._views:
-            lines.append("".join(f"v{index}, " for index in range(len(view))) + f"= {name(view)}")
-            lines += [f"if v{index} is not {name(next(items))}: return False" for index in range(len(view))]
-        exec("\n ".join(["def unchanged():", *lines, "return True"]), names)
-        return names["unchanged"]  # type: ignore[no-any-return]
+class GlobalGuard(Guard):
+    def __init__(self, names: Mapping[str, object], key: str) -> None:
+        self._names, self._key, self.value = names, key, names.get(key, MISSING)
 
-    def _reset(self) -> None:
-        self._unchanged, self._times_held = bool, 0
+    def holds(self) -> bool:
+        return same(self._names.get(self._key, MISSING), self.value)
 
-    def add(self, reader: Callable[[], Any]) -> None:
-        self._reset()
-        value = reader()
-        is_made = isinstance(value, (types.MethodType, types.BuiltinMethodType))
-        (self._makers if is_made else self._readers).append(reader)
-        (self._made if is_made else self._read).append(value)
+    def lines(self, name: Namer) -> list[str]:
+        names, key = name(self._names), name(self._key)
+        if self.value is MISSING:
+            return self._unless(f"{key} not in {names}", name)
+        return self._unless(f"{names}[{key}] is {name(self.value)}", name)
 
-    def add_container(self, container: Any, *, keys: bool = True) -> None:
-        self._reset()
-        self._sized.append(container)
-        self._sizes.append(len(container))
-        if len(container):
-            views = ([container] if keys else []) + ([container.values()] if isinstance(container, dict) else [])
-            self._views += views
-            self._items += _flat(views)
 
-    def add_array(self, array: np.ndarray[Any, Any]) -> None:
-        if array.size <= _LARGEST_ARRAY:
-            self._makers.append(lambda: (array.shape, array.dtype, array.tobytes()))
-            self._made.append(self._makers[-1]())
+class ItemsGuard(Guard):
+    """A container, or a view of a dict, has the same items in the same order."""
+
+    def __init__(self, items: Collection[object]) -> None:
+        self._items, self._saved = items, list(items)
+
+    def holds(self) -> bool:
+        items, saved = self._items, self._saved
+        return len(items) == len(saved) and (all(map(operator.is_, items, saved)) or all(map(same, items, saved)))
+
+    def lines(self, name: Namer) -> list[str]:
+        if not self._saved:
+            return [f"if {name(self._items)}: return False"]
+        if len(self._saved) > _MOST_UNROLLED:
+            return super().lines(name)
+        targets = "".join(f"v{index}, " for index in range(len(self._saved)))
+        unchanged = " and ".join(f"v{index} is {name(item)}" for index, item in enumerate(self._saved))
+        return [f"{targets}= {name(self._items)}", *self._unless(unchanged, name)]
+
+
+class ArrayGuard(Guard):
+    def __init__(self, array: np.ndarray[Any, Any]) -> None:
+        self._array, self._form = array, (array.shape, array.dtype)
+        self._saved = bytearray(self._bytes())
+
+    def _bytes(self) -> bytes | memoryview:
+        array = np.asarray(self._array)
+        if array.flags.c_contiguous and array.size and not array.dtype.hasobject:
+            return array.reshape(-1).view(np.uint8).data
+        return array.tobytes()
+
+    def holds(self) -> bool:
+        now: object = self._bytes()
+        return (self._array.shape, self._array.dtype) == self._form and self._saved == now
+
+
+class _Never(Guard):
+    may_settle = True
+
+    def holds(self) -> bool:
+        return False
+
+
+class Guards:
+    def __init__(self) -> None:
+        self._guards: list[Guard] = []
+        self._compiled: Callable[[], bool] | None = None
+        self._checks = 0
+
+    def add(self, guard: Guard) -> None:
+        self._guards.append(guard)
+        self._compiled, self._checks = None, 0
 
     def never_hold(self) -> None:
-        self._makers.append(bool)
-        self._made.append(True)
+        """For a trace that depends on state which cannot be checked, or has effects which only tracing repeats."""
+        self.add(_Never())
+
+    def hold(self) -> bool:
+        if self._compiled is None:
+            self._checks += 1
+            if self._checks < _WARM:
+                return all(map(_holds, self._guards))
+            self._compiled = self._compile()
+        try:
+            return self._compiled()
+        except Exception:  # something is gone, or has another length; tracing again reports it if that is an error
+            return False
+
+    def broken(self) -> set[Guard]:
+        """Those whose state has been written."""
+        return {guard for guard in self._guards if not (guard.may_settle or _holds(guard))}
+
+    def _compile(self) -> Callable[[], bool]:
+        names: dict[str, Any] = {}
+
+        def name(thing: object) -> str:
+            names[key := f"k{id(thing)}"] = thing
+            return key
+
+        lines = [line for guard in self._guards for line in guard.lines(name)]
+        exec("\n ".join(["def hold():", *lines, "return True"]), names)
+        hold: Callable[[], bool] = names["hold"]
+        return hold
+
+
+def _holds(guard: Guard) -> bool:
+    try:
+        return guard.holds()
+    except Exception:
+        return False

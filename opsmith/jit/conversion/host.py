@@ -9,6 +9,7 @@ from typing import Any
 from opsmith.jit.conversion import numbers
 from opsmith.jit.conversion.errors import raised_at, refusal
 from opsmith.jit.conversion.state import active, current
+from opsmith.jit.conversion.watching import Depth, watch
 from opsmith.runtime.ir.builder import adopt, emit
 from opsmith.runtime.ir.builtin import HostOp
 from opsmith.runtime.nesting import flatten_nest, rebuild_nest
@@ -43,12 +44,14 @@ def holds_tensors(thing: Any) -> bool:
 
 
 def text(*parts: Any) -> Any:
-    return Text(parts) if holds_tensors(parts) else str(Text(parts))
+    return Text(parts) if holds_tensors(parts) else str(Text(printable(parts)))
 
 
 def printable(value: Any) -> Any:
     if holds_tensors(value):
         raise refusal("a tensor has no text until the program runs; pass it, or an f-string, straight to print")
+    if trace := active():
+        watch(trace, value, Depth.ALL)
     return value
 
 

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from opsmith import _C_ops
 from opsmith.jit.conversion import calls, numbers, protocols
 from opsmith.jit.conversion.frames import set_cell
-from opsmith.jit.conversion.guards import MISSING
+from opsmith.jit.conversion.guards import MISSING, PLAIN
 from opsmith.jit.conversion.merging import Unusable
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import Trace, active, cell_value, current
+from opsmith.jit.conversion.watching import Depth, watch
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.mode import mode
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.tensor import Tensor, TensorBase
 
-_METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType, classmethod, staticmethod)
+_METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType, functools.cached_property)
+_ARRAY_FORM = ("shape", "dtype", "ndim", "size")
 
 
 def local(value: Any) -> Any:
@@ -33,6 +38,14 @@ def reached(names: dict[str, Any]) -> dict[str, Any]:
     if trace := active():
         trace.reach(names)
     return names
+
+
+def imported(here: Callable[[], None], module: str, names: tuple[str, ...]) -> None:
+    """Guard what `from module import names` has read, in the module that the function `here` is from."""
+    if trace := active():
+        source = importlib.import_module(module, here.__globals__.get("__package__"))
+        for name in names:
+            trace.reach(trace.guard_attribute(source, name))
 
 
 class Place:
@@ -67,9 +80,10 @@ class Variable(Place):
         code, cells, names = self.reader.__code__, self.reader.__closure__, self.reader.__globals__
         if cells:
             value = self.reader()
-            trace.read(cells[0], code.co_freevars[0], functools.partial(getattr, cells[0], "cell_contents"))
+            if (id(cells[0]), code.co_freevars[0]) not in trace.writes:
+                trace.reach(trace.guard_attribute(cells[0], "cell_contents"))
         else:
-            trace.read(names, code.co_names[0], functools.partial(names.get, code.co_names[0], MISSING))
+            trace.reach(trace.guard_global(names, code.co_names[0]))
             value = self.reader()
         return _not_advanced(value)
 
@@ -132,33 +146,72 @@ class Attribute(Place):
                 [numbers.size_of(owner, at) for at in sizes] if name == "shape" else numbers.item(_C_ops.numel(owner))
             )
         declared, attributes = self._declared(), getattr(owner, "__dict__", {})
+        if isinstance(owner, TensorBase) and name not in attributes and is_users(own := _tensor_method(trace, name)):
+            return types.MethodType(own, owner)
         if isinstance(declared, property) and is_users(declared.fget):
+            self._guard_class(trace)
             return calls.call(declared.fget, self.owner.__self__ if type(owner) is super else owner)
         if isinstance(declared, functools.cached_property) and name not in attributes:
-            self._guard(trace, functools.partial(attributes.get, name, MISSING))
+            self._guard_absent(trace)
             return self.assign(calls.call(declared.func, owner))
         fallback = getattr(type(owner), "__getattr__", None)
         if declared is MISSING and name not in attributes and is_users(fallback):
-            self._guard(trace, functools.partial(attributes.get, name, MISSING))
+            self._guard_absent(trace)
+            trace.guard_attribute(type(owner), "__getattr__")
             return calls.call(fallback, owner, name)
+        if isinstance(owner, TensorBase) and declared is not MISSING:
+            return self._of_tensor(trace)
         is_stored = not hasattr(type(declared), "__get__") or isinstance(declared, types.MemberDescriptorType)
-        if isinstance(owner, super) or (isinstance(owner, TensorBase) and declared is not MISSING):
-            pass
+        if isinstance(owner, super):
+            self._guard_class(trace)
+            if isinstance(declared, property):
+                return self._computed(trace, self.owner.__self__)
         elif name == "__dict__" and trace.is_outer(owner):
             trace.reach(attributes)
-        elif is_stored or isinstance(declared, _METHODS):
+        elif isinstance(owner, np.ndarray) and name in _ARRAY_FORM:
+            if trace.is_outer(owner):
+                trace.measure(owner)
+        elif is_stored or isinstance(declared, (*_METHODS, classmethod)) or hasattr(declared, "__wrapped__"):
             if not isinstance(declared, types.MethodDescriptorType):
-                self._guard(trace, functools.partial(getattr, owner, name, MISSING))
+                self._guard(trace)
         else:
-            trace.watch(owner)
+            return self._computed(trace, owner)
         return _not_advanced(getattr(owner, name))
 
-    def _guard(self, trace: Trace, reader: Callable[[], Any]) -> None:
+    def _guard(self, trace: Trace) -> None:
         if trace.is_outer(self.owner):
-            trace.read(self.owner, self.name, reader)
-        elif id(self.owner) in trace.made and self.name not in getattr(self.owner, "__dict__", (self.name,)):
-            kind = type(self.owner)
-            trace.read(kind, self.name, functools.partial(getattr, kind, self.name, MISSING))
+            trace.reach(trace.guard_attribute(self.owner, self.name))
+        elif id(self.owner) in trace.made and self.name not in getattr(self.owner, "__dict__", ()):
+            self._guard_class(trace)
+
+    def _guard_class(self, trace: Trace) -> None:
+        owner = self.owner
+        if isinstance(owner, super):
+            owner = super(owner.__thisclass__, owner.__self_class__)  # type: ignore[attr-defined]
+        trace.reach(trace.guard_attribute(owner if isinstance(owner, super) else type(owner), self.name))
+
+    def _guard_absent(self, trace: Trace) -> None:
+        self._guard_class(trace)
+        if trace.is_outer(self.owner) and hasattr(self.owner, "__dict__") and not isinstance(self.owner, type):
+            trace.guard_name(vars(self.owner), self.name)
+
+    def _computed(self, trace: Trace, instance: object) -> Any:
+        """The value of a descriptor that is not converted."""
+        if self.name not in ("__class__", "__name__", *getattr(type(instance), "_fields", ())):
+            watch(trace, (instance, self._declared()), Depth.OPTIONS)
+        value = getattr(self.owner, self.name)
+        if isinstance(value, PLAIN) and trace.is_outer(instance):  # it may come from state that is not watched
+            trace.guard_attribute(self.owner, self.name)
+        return _not_advanced(value)
+
+    def _of_tensor(self, trace: Trace) -> Any:
+        tensor, name = self.owner, self.name
+        value = getattr(tensor, name)
+        if isinstance(tensor, Tensor) and name != "grad":  # which the tracer follows
+            trace.guard_tensor(tensor)
+            if not isinstance(value, (TensorBase, list, types.MethodType)):
+                trace.reach(trace.guard_attribute(tensor, name))
+        return value
 
     def set(self, value: Any) -> None:
         owner, name, declared, trace = self.owner, self.name, self._declared(), active()
@@ -167,6 +220,8 @@ class Attribute(Place):
         elif trace and trace.is_outer(owner):
             if value is MISSING:
                 self.get()
+            if isinstance(owner, Tensor):
+                trace.guard_tensor(owner)
             is_slot = hasattr(type(declared), "__set__")
             old = getattr(owner, name, MISSING) if is_slot else getattr(owner, "__dict__", {}).get(name, MISSING)
             trace.write(owner, name, value, functools.partial(_set_attribute, owner, name), old)
@@ -179,6 +234,14 @@ class Attribute(Place):
                 mode.handler.flag_changed(owner)  # type: ignore[union-attr]
 
 
+def _tensor_method(trace: Trace, name: str) -> Any:
+    """What the Tensor class has under a name. The user may have put a function there, which a program's values lack."""
+    if not callable(found := getattr(Tensor, name, None)):
+        return None
+    trace.guard_attribute(Tensor, name)
+    return found
+
+
 @dataclass
 class Item(Place):
     owner: Any
@@ -186,6 +249,8 @@ class Item(Place):
 
     def get(self) -> Any:
         self._check_key()
+        if (trace := active()) and type(self.owner) is np.ndarray and trace.is_outer(self.owner) and self._is_basic():
+            return self._part_of_array(trace)
         found = protocols.special(self.owner, "__getitem__", self.key)
         return self.owner[self.key] if found is MISSING else found
 
@@ -200,6 +265,19 @@ class Item(Place):
             del self.owner[self.key]
         else:
             self.owner[self.key] = value
+
+    def _is_basic(self) -> bool:
+        parts = self.key if isinstance(self.key, tuple) else (self.key,)
+        return all(type(part) in (int, slice, types.NoneType, types.EllipsisType) for part in parts)
+
+    def _part_of_array(self, trace: Trace) -> Any:
+        """Only this part has to be compared at each call."""
+        trace.measure(self.owner)
+        part = self.owner[self.key]
+        if not isinstance(part, np.ndarray) or self.owner.dtype.hasobject:
+            trace.guard_contents(self.owner[*np.index_exp[self.key], ...] if np.isscalar(part) else self.owner)
+        trace.reach(part)
+        return part
 
     def _check_key(self) -> None:
         if isinstance(self.owner, dict):

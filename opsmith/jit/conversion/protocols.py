@@ -13,7 +13,10 @@ from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.guards import CONTAINERS, MISSING
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import active, is_traced
+from opsmith.jit.conversion.watching import Depth, hand_over, watch
 from opsmith.runtime import dtypes
+
+_ITEM_ACCESS = ("__getitem__", "__setitem__", "__delitem__", "__len__")
 
 
 @dataclass
@@ -30,12 +33,21 @@ class TensorRange:
 
 def special(thing: Any, name: str, *arguments: Any) -> Any:
     """The result of the user's special method, converted. MISSING if Python may as well call it."""
-    if active() is None:
+    if (trace := active()) is None:
         return MISSING
     if is_users(method := getattr(type(thing), name, None)):
+        trace.guard_attribute(type(thing), name)
         return calls.call(method, thing, *arguments)
-    if method is not None:
-        calls.hand_over(thing)
+    if method is None:
+        return MISSING
+    is_container = isinstance(thing, (*CONTAINERS, tuple))
+    if is_container and name in _ITEM_ACCESS:  # its items were guarded when it was reached, and are not looked into
+        return MISSING
+    depth = (
+        Depth.ITEMS if name in (*_ITEM_ACCESS, "__iter__", "__add__", "__iadd__") and is_container else Depth.OPTIONS
+    )
+    for operand in (thing, *arguments):
+        hand_over(operand, depth)
     return MISSING
 
 
@@ -91,11 +103,13 @@ def binary(name: str, a: Any, b: Any) -> Any:
         if plain == "mod" and isinstance(a, str):
             host.printable(b)
         if numbers.is_symbolic(a) or numbers.is_symbolic(b):
+            watch(trace, (a, b), Depth.OPTIONS)
             return numbers.apply(getattr(operator, f"__{plain}__"), a, b)
         own = f"__{name}__" if hasattr(type(a), f"__{name}__") else f"__{plain}__"
         if (result := special(a, own, b)) is not MISSING and result is not NotImplemented:
             return result
-        calls.hand_over(b)
+        if not isinstance(a, (*CONTAINERS, tuple)):
+            hand_over(b, Depth.OPTIONS)
     return getattr(operator, f"__{name}__")(a, b)
 
 
@@ -107,11 +121,18 @@ def iterable(items: Any) -> Any:
     return items if (result := special(items, "__iter__")) is MISSING else result
 
 
-def matched(subject: Any) -> Any:
+def unpacked(items: Any) -> Any:
+    """The value of an assignment to several targets, or what follows `**`. Python itself takes it apart."""
+    if trace := active():
+        watch(trace, items, Depth.ITEMS)
+    return items
+
+
+def matched(subject: Any, *patterns: object) -> Any:
     if host.holds_tensors(subject):
         raise refusal("a match statement cannot look at tensors; use if")
     if active():
-        calls.hand_over(subject)
+        hand_over(subject, Depth.ALL)
     return subject
 
 

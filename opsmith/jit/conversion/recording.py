@@ -6,15 +6,17 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
 from opsmith.jit.conversion import substitutes  # noqa: F401
 from opsmith.jit.conversion.calls import call, enter_layer
 from opsmith.jit.conversion.errors import ConversionError, as_refusal
 from opsmith.jit.conversion.guards import CONTAINERS
 from opsmith.jit.conversion.state import Trace, Write, running
+from opsmith.jit.conversion.unconverted import observing
+from opsmith.jit.conversion.watching import Depth, watch_object
 from opsmith.nn.layer import tracers
+from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.ir.core import Value
+from opsmith.runtime.mode import mode
 from opsmith.runtime.nesting import flatten_nest, rebuild_nest
 
 
@@ -30,12 +32,18 @@ class Recording:
         self.guards = self._trace.guards
         self.stores: list[tuple[Callable[[Any], None], Any]] = []
 
-    def watch(self, thing: Any) -> None:
-        """Guard an object's attributes and the small containers among them, or a container's items."""
-        if isinstance(thing, (*CONTAINERS, tuple, np.ndarray)):
-            self._trace.reach(thing)
-        else:
-            self._trace.watch(thing)
+    def watch(self, thing: object) -> None:
+        """Guard an object's attributes, and all that they hold."""
+        watch_object(self._trace, thing, Depth.OPTIONS)
+
+    def watch_attributes(self, owner: object, *names: str) -> None:
+        """Guard these attributes, and the items of the containers among them."""
+        for name in names:
+            self._trace.reach(self._trace.guard_attribute(owner, name))
+
+    def watch_result(self, function: Callable[[], object]) -> None:
+        """Guard the result of a function that has no effects."""
+        self._trace.guard_result(function)
 
     def is_number(self, value: Any) -> bool:
         """Whether the eager function would have a Python number in this value's place."""
@@ -45,7 +53,10 @@ class Recording:
         trace = self._trace
         if running.trace is trace:  # unconverted code has called back
             return call(function, *args, **kwargs)
-        trace.reach((*args, *kwargs.values()), guarded=False)
+        for leaf in flatten_nest((args, kwargs))[0]:
+            trace.reach(leaf)
+        trace.reach((*args, *kwargs.values()), guarded=False)  # the lists and dicts round them are made for each trace
+        modes = _modes()
         try:
             with self._running():
                 result = call(function, *args, **kwargs)
@@ -63,7 +74,10 @@ class Recording:
         if trace.escaped is not None:
             cause, line = trace.escaped
             raise line.error(f"{cause!r} was raised under this tensor condition, and caught outside it") from cause
-        if not self.guards.hold():  # unconverted code has changed something, which only another trace does again
+        for array in trace.arrays.values():
+            trace.guard_contents(array)
+        # If unconverted code has changed something, only another trace does that again.
+        if _modes() != modes or not self.guards.hold():
             self.guards.never_hold()
         return result
 
@@ -72,7 +86,8 @@ class Recording:
         before, running.trace = running.trace, self._trace
         tracers.append(enter_layer)
         try:
-            yield
+            with observing(self._trace):
+                yield
         finally:
             tracers.pop()
             running.trace = before
@@ -108,3 +123,7 @@ class Recording:
             setter(rebuild_nest(nesting, [leaf.item() if is_number else leaf for leaf, is_number in pairs]))
 
         return set_with_numbers, value
+
+
+def _modes() -> tuple[object, ...]:
+    return mode.grad_enabled, mode.amp, mode.watchers, get_default_dtype()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dataclasses
 import functools
 import io
@@ -13,15 +14,24 @@ from typing import Any
 import numpy as np
 
 from opsmith.jit.conversion.errors import Line, refusal, user_line
-from opsmith.jit.conversion.guards import CONTAINERS, PLAIN, Guards, contents, same
+from opsmith.jit.conversion.guards import (
+    CONTAINERS,
+    MISSING,
+    PLAIN,
+    ArrayGuard,
+    AttributeGuard,
+    GlobalGuard,
+    Guard,
+    Guards,
+    ItemsGuard,
+    ResultGuard,
+    contents,
+    same,
+)
 from opsmith.runtime.ir.builder import in_dynamic_mode
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.mode import mode
-from opsmith.runtime.tensor import TensorBase
-
-_SMALL = 256  # items, for a container inside an object that is watched as a whole
-_CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.MethodType)
-_LAYER_TABLES = ("_parameters", "_buffers", "_transient", "_state_hooks")  # which calling a layer does not depend on
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 
 class Snapshot:
@@ -74,6 +84,7 @@ class Trace:
         self.raised: dict[int, BaseException] = {}  # by the user's raise statements
         self.escaped: tuple[BaseException, Line] | None = None  # an exception that broke off a region
         self.handlers = 0  # try statements that are open
+        self.arrays: dict[int, np.ndarray[Any, Any]] = {}  # outer ones whose use is not known; guarded at the end
         self._guarded: dict[tuple[int, str], Any] = {}
 
     def is_outer(self, thing: Any) -> bool:
@@ -82,66 +93,83 @@ class Trace:
             return id(thing) in self.outer
         return not (isinstance(thing, (*PLAIN, Value, slice)) or id(thing) in self.made or thing is mode)
 
-    def _is_new(self, holder: Any, name: str) -> bool:
+    def is_new(self, holder: object, name: str) -> bool:
+        """True once for each part of an object, unless the trace itself has set it."""
         key = (id(holder), name)
         new = key not in self._guarded and key not in self.writes
         self._guarded[key] = holder
         return new
 
-    def read(self, holder: Any, name: str, reader: Callable[[], Any]) -> None:
-        """Guard one variable or attribute, unless the trace itself has set it."""
-        if self._is_new(holder, name):
-            self.guards.add(reader)
-            self.reach(reader())
+    def guard_attribute(self, owner: object, name: str) -> object:
+        """Returns the value, or None if it is guarded already."""
+        if not self.is_new(owner, name):
+            return None
+        self.guards.add(guard := AttributeGuard(owner, name))
+        return guard.value
+
+    def guard_name(self, names: dict[str, Any], name: str) -> object:
+        """Guard an entry of a namespace. Returns the value, or None if it is guarded already."""
+        if not self.is_new(names, name):
+            return None
+        self.guards.add(guard := GlobalGuard(names, name))
+        return guard.value
+
+    def guard_global(self, names: dict[str, Any], name: str) -> object:
+        value = self.guard_name(names, name)
+        return self.guard_name(vars(builtins), name) if value is MISSING else value
+
+    def guard_result(self, reader: Callable[[], object], *, may_settle: bool = False) -> None:
+        self._add(ResultGuard(reader), may_settle)
+
+    def guard_contents(self, container: Any) -> None:
+        if not self.is_new(container, "[]"):
+            return
+        if isinstance(container, np.ndarray):
+            self.guards.add(ArrayGuard(container))
+            return
+        self.guards.add(ItemsGuard(container))
+        if isinstance(container, dict) and container:
+            self.guards.add(ItemsGuard(container.values()))
+
+    def guard_attributes(self, owner: object, *, may_settle: bool = False) -> None:
+        if self.is_new(owner, "{}"):
+            self._add(ItemsGuard(vars(owner).values()), may_settle)
+
+    def guard_tensor(self, tensor: Tensor) -> None:
+        """Its elements are an input of the program, but Python can read its shape and its flag."""
+        self.guard_attribute(tensor, "_layout")
+        self.guard_attribute(tensor, "_tracked")
+
+    def _add(self, guard: Guard, may_settle: bool) -> None:
+        guard.may_settle = may_settle
+        self.guards.add(guard)
 
     def reach(self, thing: Any, *, guarded: bool = True) -> None:
         """Note an object from outside. A container's contents are guarded and protected, however deep."""
-        if isinstance(thing, (*PLAIN, TensorBase)) or id(thing) in self.outer:
+        if isinstance(thing, (*PLAIN, TensorBase)) or thing is MISSING or id(thing) in self.outer:
             return
         self.outer[id(thing)] = thing
         if isinstance(thing, (*CONTAINERS, np.ndarray)):
             self.protect(thing, "it belongs to the caller, and the program would not change it again at each run")
-            if guarded:
+            if not guarded:
+                self.is_new(thing, "[]")
+            elif isinstance(thing, np.ndarray):
+                self.arrays[id(thing)] = thing
+            else:
                 self.guard_contents(thing)
         if isinstance(thing, (*CONTAINERS, tuple, frozenset)):
             for item in contents(thing):
                 self.reach(item, guarded=guarded)
 
+    def measure(self, array: np.ndarray[Any, Any]) -> None:
+        """An outer array is asked for its shape, or for a part. The rest is guarded only if something else reads it."""
+        self.arrays.pop(id(array), None)
+        for name in ("shape", "strides", "dtype"):
+            self.guard_attribute(array, name)
+
     def protect(self, container: Any, why: str) -> None:
         if id(container) not in self.protected:
             self.protected[id(container)] = (Snapshot(container), user_line(), why)
-
-    def guard_contents(self, container: Any) -> None:
-        if self._is_new(container, "[]"):
-            (self.guards.add_array if isinstance(container, np.ndarray) else self.guards.add_container)(container)
-
-    def watch(self, thing: Any, *, skipping: Iterable[str] = ()) -> None:
-        """Guard all the attributes of an object that unconverted code uses, and the small containers among them."""
-        if isinstance(thing, (TensorBase, *_CODE)) or not self.is_outer(thing):
-            return
-        for kind in type(thing).__mro__:
-            for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
-                if isinstance(slot, types.MemberDescriptorType):
-                    self.read(thing, name, functools.partial(getattr, thing, name, None))
-        attributes = getattr(thing, "__dict__", None)
-        if isinstance(attributes, dict):
-            if self._is_new(attributes, "{}"):
-                self.guards.add_container(attributes, keys=False)
-            for name, item in attributes.items():
-                if name not in skipping:
-                    self._watch_small(item, name == "_sub_layers")
-
-    def _watch_small(self, item: Any, any_size: bool = False) -> None:
-        if isinstance(item, np.ndarray):
-            self.guard_contents(item)
-        elif isinstance(item, (*CONTAINERS, tuple)) and (any_size or len(item) <= _SMALL) and self._is_new(item, "()"):
-            if not isinstance(item, tuple):
-                self.guard_contents(item)
-            for inner in contents(item):
-                self._watch_small(inner)
-
-    def watch_layer(self, layer: Any, *, called: bool) -> None:
-        self.watch(layer, skipping=_LAYER_TABLES if called else ())
 
     def before_change(self, thing: Any) -> None:
         """Refuse to change a container, or the attributes of an object that the trace made, where that is wrong."""

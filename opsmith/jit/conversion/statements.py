@@ -6,6 +6,7 @@ A return, break or continue tells the frame and leaves that function; what it ma
 from __future__ import annotations
 
 import ast
+import copy
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -180,6 +181,16 @@ class Rewriter(ExpressionRewriter):
 
     visit_Nonlocal = visit_Global
 
+    def visit_Assign(self, node: ast.Assign) -> ast.Assign:
+        self.generic_visit(node)
+        if any(isinstance(target, (ast.Tuple, ast.List)) for target in node.targets):
+            node.value = invoke("unpacked", node.value)
+        return node
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
+        module, names = "." * node.level + (node.module or ""), tuple(alias.name for alias in node.names)
+        return [node, ast.Expr(invoke("imported", thunk(ast.Constant(None)), module, names))]
+
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         return ast.Assign([self.visit(node.target)], self.visit(node.value)) if node.value else ast.Pass()
 
@@ -209,7 +220,11 @@ class Rewriter(ExpressionRewriter):
         return self._blocks(node)
 
     def visit_Match(self, node: ast.Match) -> Any:
-        node.subject = invoke("matched", self.visit(node.subject))
+        patterns = [part for case in node.cases for part in ast.walk(case.pattern)]
+        named = [part.value for part in patterns if isinstance(part, ast.MatchValue)]
+        named += [part.cls for part in patterns if isinstance(part, ast.MatchClass)]
+        # A pattern has to stay as it is written, so what it names is read once more, to be guarded.
+        node.subject = invoke("matched", self.visit(node.subject), *(self.visit(copy.deepcopy(x)) for x in named))
         for case in node.cases:
             case.guard = case.guard and invoke("known", self.visit(case.guard))
             self._blocks(case)

@@ -5,20 +5,25 @@ from __future__ import annotations
 import functools
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from typing import Any
+
+import numpy as np
 
 from opsmith import _C_ops
 from opsmith.jit.conversion import host, numbers
 from opsmith.jit.conversion.branches import choose, negation, truth
 from opsmith.jit.conversion.calls import call, substitutes
 from opsmith.jit.conversion.errors import refusal
-from opsmith.jit.conversion.guards import MISSING
+from opsmith.jit.conversion.guards import CONTAINERS, MISSING
 from opsmith.jit.conversion.places import Attribute
 from opsmith.jit.conversion.protocols import TensorRange, binary, iterable, special, unary
+from opsmith.jit.conversion.sources import is_users
+from opsmith.jit.conversion.state import current
 from opsmith.runtime import dtypes
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.core import Value
+from opsmith.runtime.mode import handled_by
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 _PYTHON_TYPES = {"bool": bool, "int": int, "float": float}
@@ -47,9 +52,24 @@ def _round(number: Any, ndigits: int | None = None) -> Any:
 
 
 def _len(thing: Any) -> Any:
+    trace = current()
+    if isinstance(thing, Tensor):
+        trace.guard_tensor(thing)
     if isinstance(thing, TensorBase) and thing.ndim:
         return numbers.size_of(thing, 0)
-    return NotImplemented if (length := special(thing, "__len__")) is MISSING else length
+    if is_users(getattr(type(thing), "__len__", None)):
+        return special(thing, "__len__")
+    if isinstance(thing, np.ndarray) and trace.is_outer(thing):
+        trace.measure(thing)
+    elif trace.is_outer(thing) and not isinstance(thing, (*CONTAINERS, tuple)) and trace.is_new(thing, "len()"):
+        trace.guard_result(functools.partial(_eager_len, thing))
+    return _eager_len(thing)
+
+
+def _eager_len(thing: Sized) -> int:
+    """Whatever a loader, say, reads to find its length, only the length has to be guarded."""
+    with handled_by(None):
+        return len(thing)
 
 
 def _range(*bounds: Any) -> Any:
