@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +17,13 @@ import numpy as np
 
 from opsmith.jit.sharing import Sharing
 from opsmith.runtime import dtypes
-from opsmith.runtime.autograd.node import GradNode
+from opsmith.runtime.autograd.node import GradNode, shape_only
 from opsmith.runtime.copying import zeros_view
 from opsmith.runtime.ir import builder
-from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.aliases import Aliases, nested, reads_only_shape
 from opsmith.runtime.ir.backward import apart, as_defined, building_gradients
 from opsmith.runtime.ir.builtin import ShapeOp, TensorOp
-from opsmith.runtime.ir.core import Block, Operation, Program, Value
+from opsmith.runtime.ir.core import STACK, Block, Operation, Program, Value
 from opsmith.runtime.ir.executor import live_ops
 from opsmith.runtime.ir.history import History, Splice, Step, Version, joint_reach
 from opsmith.runtime.ir.passes.simplify import forget_buffers
@@ -86,10 +86,11 @@ class Differentiated:
         self.hidden: list[int | Layout] = [
             fetched[x.value] if has_unknown_size(x.value) else _layout(x.value, program._backend) for x in hidden
         ]
-        self.nodes = [
-            (part.backward(program._backend), [slots[x] for x in part.inputs], [slots[x] for x in part.outputs])
-            for part in parts
-        ]
+        self.nodes = []
+        for part in parts:
+            # One that reads a stack has no gradient, and depends on whatever filled the stack.
+            inputs = [slots[x] for x in part.inputs] if slots.keys() >= set(part.inputs) else range(len(sources))
+            self.nodes.append((part.backward(program._backend), inputs, [slots[x] for x in part.outputs]))
         self.picks = [[fetched[value] for value in part.saved] for part in parts]
         later = {op for part in parts for op in part.ops}
         ops = [op for op in block.ops if op not in later]
@@ -106,7 +107,7 @@ class Differentiated:
             if isinstance(backward, str):
                 RefusingNode(*ends, [backward])
             else:
-                _ProgramNode(*ends, [backward, *backward.held, *[results[at] for at in picks]])
+                _ProgramNode(*ends, backward, [results[at] for at in picks])
         for index, slot in self.repeats:
             if slot is not None and slot < len(sources):
                 outputs[index] = sources[slot]
@@ -198,11 +199,15 @@ class _Part:
         if self.refusal:
             return self.refusal
         inputs, outputs = [*self.saved, *self.seeds, *self.given], [*self.results, *self.flags]
+        ops, results = {inner for op in self.live for inner in nested(op)}, set(self.results)
+        uses = [[use for use in value.uses if use._owner in ops] for value in self.saved]
         bits = {flag: 1 << index for index, flag in enumerate([*self.given, *self.flags])}
         return _Backward(
             self.name,
             Routine(self.live, inputs, outputs, backend=backend),
             [value.op.tensor for value in self.outer if isinstance(value.op, TensorOp)],
+            [at for at, x in enumerate(self.saved) if x not in results and all(map(reads_only_shape, uses[at]))],
+            [at for at, x in enumerate(self.saved) if x.type == STACK],
             [tensor_from_array(np.array(truth), backend) for truth in (False, True) if self.given],
             [sum(map(bits.__getitem__, grad.flags)) for grad in self.grads] if bits else None,
         )
@@ -213,6 +218,8 @@ class _Backward:
     name: str
     routine: Routine  # from what is saved, the seeds, and whether each is given, to the gradients and further flags
     held: list[Tensor]
+    shapes_only: list[int]  # positions among what is saved, as are `stacks`
+    stacks: list[int]
     truths: list[Tensor]  # False and True, if there are several seeds
     masks: list[int] | None  # for each gradient, a bit for each of its flags
 
@@ -221,9 +228,15 @@ class _ProgramNode(GradNode):
     __slots__ = ("name",)
     name: str
 
-    def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], saved: list[Any]) -> None:
-        self.name = saved[0].name
-        super().__init__(inputs, outputs, saved)
+    def __init__(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], backward: _Backward, saved: list[Any]
+    ) -> None:
+        self.name = backward.name
+        for at in backward.shapes_only:
+            saved[at] = shape_only(saved[at])
+        super().__init__(inputs, outputs, [backward, *backward.held, *saved])
+        for at in backward.stacks:  # what is on them must not be changed either
+            self._keep(_tensors_on(saved[at]))
 
     def apply(self, grads: list[Any], wanted: tuple[bool, ...], create_graph: bool) -> Sequence[Any]:
         if create_graph:
@@ -238,6 +251,12 @@ class _ProgramNode(GradNode):
             return found
         true = sum(1 << index for index, flag in enumerate([*given, *found[len(backward.masks) :]]) if flag)
         return [grad if mask & true or not mask else None for grad, mask in zip(found, backward.masks, strict=False)]
+
+
+def _tensors_on(stack: list[list[Any]]) -> Iterator[Tensor]:
+    for values in stack:
+        for value in values:
+            yield from _tensors_on(value) if value.__class__ is list else (value,)
 
 
 def _fresh(value: Any) -> Any:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from opsmith.runtime.ir.builtin import TensorOp
+from opsmith.runtime.ir.builtin import CombineOp, TensorOp
 from opsmith.runtime.ir.control import IfOp, WhileOp, yielded
-from opsmith.runtime.ir.core import Operation, Value
+from opsmith.runtime.ir.core import Operand, Operation, Value
 from opsmith.runtime.ir.fused import BundleOp
 from opsmith.runtime.ir.spec_op import SpecOp
 
@@ -64,6 +64,16 @@ def nested(op: Operation) -> Iterator[Operation]:
 
 def writes(op: Operation) -> list[Value]:
     return [old for _, old, written in op._shared() if written] if isinstance(op, SpecOp) and op.inplace else []
+
+
+def reads_only_shape(use: Operand) -> bool:
+    op = use._owner
+    if isinstance(op, CombineOp):
+        return all(map(reads_only_shape, op.result(0).uses))
+    if not isinstance(op, SpecOp) or (at := op._operands.index(use)) >= len(op.definition.inputs):
+        return False
+    spec = op.definition.inputs[at]
+    return spec.shape_only and not any(spec.name in (output.view, output.inplace) for output in op.definition.outputs)
 
 
 def passed_on(op: Operation) -> Iterator[tuple[Value, Value]]:

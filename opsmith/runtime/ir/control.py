@@ -88,6 +88,7 @@ class NewStackOp(StackOp):
 
 class PushOp(StackOp):
     op_name = "cf.tuple_push"
+    shapes_only: Sequence[int] = ()  # the positions of the values whose elements are never read again
 
     def __init__(self, stack: Value, values: Sequence[Value]) -> None:
         super().__init__([stack, *values], {}, ())

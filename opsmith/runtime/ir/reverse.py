@@ -19,7 +19,7 @@ from opsmith.runtime.autograd.node import (
     no_gradient,
     regroup,
 )
-from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.aliases import Aliases, reads_only_shape
 from opsmith.runtime.ir.builder import adopt, appending_to, emit
 from opsmith.runtime.ir.control import (
     HasElementsOp,
@@ -250,13 +250,14 @@ class Reverse:
             yield
         region.sees = None
         saved = [value for value in region.free_values() if value.block is forward]
-        self.edits.insert(forward._ops[-1], lambda: emit(PushOp(stack, saved)))
+        push = self.edits.insert(forward._ops[-1], lambda: emit(PushOp(stack, saved)))
         pop = PopOp(stack, types_of(saved))
         for value, popped in zip(saved, pop._results, strict=True):
             popped.constant = value.constant
             for use in list(value.uses):
                 if use._owner.block and use._owner.block.is_within(region):
                     use.set_source(popped)
+        push.shapes_only = [at for at, x in enumerate(pop._results) if all(map(reads_only_shape, x.uses))]
         region.replace_ops([pop, *region._ops])
 
     def finish(self, op: Operation) -> list[Value]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.autograd.node import flatten, shape_only
 from opsmith.runtime.caching import remember
 from opsmith.runtime.ir import control
 from opsmith.runtime.ir.aliases import Aliases
@@ -229,7 +229,9 @@ def _host_stage(op: Operation, aliases: Aliases, watched: bool) -> Any:
         elif isinstance(op, control.NewStackOp):
             outcome = [[]]
         elif isinstance(op, control.PushOp):
-            values[0].append(values[1:])
+            values[0].append(kept := values[1:])
+            for at in op.shapes_only:
+                kept[at] = shape_only(kept[at])
         elif isinstance(op, control.PopOp):
             outcome = values[0].pop()
         elif isinstance(op, control.HasElementsOp):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from typing import Any
 
-from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.aliases import Aliases, reads_only_shape
 from opsmith.runtime.ir.builtin import CombineOp, ShapeOp
 from opsmith.runtime.ir.control import YieldOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Value
@@ -39,9 +39,7 @@ def forget_buffers(program: Program) -> None:
             continue
         for spec, operand in zip(op.definition.inputs, op._operands, strict=False):
             meta = operand._source.type
-            if not (spec.shape_only and isinstance(meta, Meta)) or -1 in meta.shape:
-                continue
-            if not any(spec.name in (output.view, output.inplace) for output in op.definition.outputs):
+            if spec.shape_only and isinstance(meta, Meta) and -1 not in meta.shape and reads_only_shape(operand):
                 stand_ins[meta] = stand_ins.get(meta) or ShapeOp(meta)
                 operand.set_source(stand_ins[meta].result(0))
     program.global_block().replace_ops([*stand_ins.values(), *program.global_block()._ops])
