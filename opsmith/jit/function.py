@@ -16,6 +16,7 @@ from opsmith.jit.trace import Feed, Trace
 from opsmith.jit.tracer import Tracer
 from opsmith.nn.layer import Layer
 from opsmith.runtime import dtypes
+from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.caching import remember
 from opsmith.runtime.ir.builder import in_dynamic_mode
 from opsmith.runtime.ir.core import Program, Value
@@ -118,6 +119,8 @@ class StaticFunction:
         for trace in self._by_layouts.get(quick, ()):
             if trace.holds(args):
                 self._last = trace
+                if trace.uses_gradients and not trace.needs_eager_mode:
+                    return self._run_exclusively(trace, list(args), args, kwargs)
                 return self._traced_function(*args) if trace.needs_eager_mode else trace(list(args))
 
         leaves, nesting = flatten_nest(self._bind(args, kwargs))
@@ -137,7 +140,16 @@ class StaticFunction:
         if quick is not None and not kwargs and len(tensors) == len(args):
             remember(self._by_layouts, quick, traces, _MAX_SIGNATURES)
         self._last = found
+        if found.uses_gradients and not found.needs_eager_mode:
+            return self._run_exclusively(found, tensors, args, kwargs)
         return self._traced_function(*args, **kwargs) if found.needs_eager_mode else found(tensors)
+
+    def _run_exclusively(
+        self, trace: Trace, tensors: list[Tensor], args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> object:
+        """No other thread adds to a `grad` during the run. One may have done so since the trace was chosen."""
+        with gradient_lock:
+            return trace(tensors) if trace.fits_gradients(tensors) else self(*args, **kwargs)
 
     def trace_specs(self, input_spec: Sequence[Any] | None) -> Trace:
         """A trace for arguments that are known only by their InputSpecs. It can be looked at and saved."""

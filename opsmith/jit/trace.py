@@ -68,6 +68,7 @@ class Trace:
         owner = {tensor: self._places[value] for value, tensor in reversed(tracer.outer.items())}
         owner = {tensor: owner.get(tensor, _Place("fixed", tensor)) for tensor in tracer.initial_grads}
         self._grad_states = [(owner[tensor], _state(grad)) for tensor, grad in tracer.initial_grads.items()]
+        self.uses_gradients = bool(self._grad_states)
         self._grad_feeds = [owner[tensor] for tensor in tracer.grad_feeds]
         self._grad_results = [(owner[tensor], place) for tensor, place in grad_places.items()]
         self._doubtful_grads = [
@@ -206,14 +207,20 @@ class Trace:
             if self._describe_captured() != self._metas or _options(self._updated) != self._options:
                 return False
             self._epochs = rebinds[0], edits[0]
-        for (kind, at), state in self._grad_states:
-            grad = (at if kind == "fixed" else arguments[at])._grad
-            if grad is not state and _state(grad) != state:
-                return False
+        if self.uses_gradients and not self.fits_gradients(arguments):
+            return False
         for at, master_grad in self._leaf_arguments:
             if not arguments[at].is_leaf or arguments[at]._hooks or arguments[at]._master_grad != master_grad:
                 return False
         return self._guards.hold()
+
+    def fits_gradients(self, arguments: Sequence[Tensor]) -> bool:
+        """Whether each `grad` that it uses is absent, cleared or present, as when it was traced."""
+        for (kind, at), state in self._grad_states:
+            grad = (at if kind == "fixed" else arguments[at])._grad
+            if grad is not state and _state(grad) != state:
+                return False
+        return True
 
     def __call__(self, arguments: list[Tensor]) -> Any:
         results: list[Tensor] = []

@@ -8,6 +8,7 @@ from typing import Any
 from opsmith.jit.conversion import Recording
 from opsmith.jit.conversion.errors import refusal
 from opsmith.runtime.autograd.engine import reduce_gradients
+from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import nested
 from opsmith.runtime.ir.backward import append_gradients
@@ -90,6 +91,8 @@ class Tracer(builder.Builder):
             self._presence_when_cleared[tensor] = self.presence_of(tensor)  # clearing makes zeros only of a gradient
             if tensor in self.initial_grads:
                 continue
+            if not self.initial_grads:
+                gradient_lock.acquire()  # until `restore_gradients`, since no other thread may see a value in a `grad`
             self.initial_grads[tensor] = tensor._grad
             if isinstance(tensor._grad, Tensor):  # it is another tensor at each call
                 name = f"grad_{len(self.grad_feeds)}"
@@ -169,6 +172,8 @@ class Tracer(builder.Builder):
         final = {tensor: tensor._grad for tensor in self.initial_grads}
         for tensor, grad in self.initial_grads.items():
             tensor._grad = grad
+        if self.initial_grads:
+            gradient_lock.release()
         return final
 
 
