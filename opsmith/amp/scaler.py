@@ -6,17 +6,19 @@ import contextlib
 import functools
 import math
 import numbers
-from collections.abc import Mapping, Sequence
-from typing import Any
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opsmith import _C_ops
 from opsmith.optimizer.optimizer import Optimizer, Pair
+from opsmith.runtime.autograd.scaling import Scaled, ScaledLossNode, Unscaled, scaling_of
 from opsmith.runtime.copying import copy_into
 from opsmith.runtime.group import Group
 from opsmith.runtime.ir import builder
-from opsmith.runtime.ir.core import Value
+from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.mode import casting, mode, no_grad
 from opsmith.runtime.places import follower, place_of, relocate
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
@@ -25,6 +27,17 @@ from opsmith.runtime.world import ReduceOp, world
 _LARGEST = float(np.finfo(np.float32).max)
 _RULE = ("incr_every_n_steps", "decr_every_n_nan_or_inf", "incr_ratio", "decr_ratio")
 _RANGES = {"scale": (0, _LARGEST), "incr_ratio": (1, math.inf), "decr_ratio": (0, 1)}
+
+
+class _Stage(NamedTuple):
+    """How far an optimizer has come since `update`."""
+
+    method: str  # the last one called for it
+    is_overtaken: bool = False  # whether another loss has been scaled since
+
+
+_Stages = dict[Optimizer, _Stage]
+_traced_stages: weakref.WeakKeyDictionary[Program, dict[GradScaler, _Stages]] = weakref.WeakKeyDictionary()
 
 
 class GradScaler:
@@ -52,7 +65,10 @@ class GradScaler:
         self._scale = follower(np.array(self._initial, np.float32))
         self._good, self._bad = (follower(np.zeros(1, np.int32)) for _ in range(2))
         self._overflowed: dict[Optimizer, Tensor] = {}  # at each one's latest step
-        self._stages: dict[Optimizer, str] = {}  # the last method called for each since `update`
+        self._unscaled: dict[Optimizer, Unscaled] = {}
+        self._eager_stages: _Stages = {}
+        self._present = Scaled(self._scale)  # by whatever the scale is when a gradient is unscaled
+        self._snapshot: tuple[object, Scaled] = None, self._present
 
     def scale(self, var: Any) -> Any:
         """`var` times the scale. Half precision is raised to float32 first, where the product has room."""
@@ -62,14 +78,26 @@ class GradScaler:
         if not self._enable:
             return var
         self._follow(var)
+        if stages := self._stages:
+            self._mark_replaced_gradients()
+            stages.update({optimizer: stage._replace(is_overtaken=True) for optimizer, stage in stages.items()})
         with casting(None):
-            return _C_ops.multiply(_C_ops.cast(var, "float32") if var.dtype.is_half else var, self._scale)
+            scaling = self._scaling()
+            product = _C_ops.multiply(_C_ops.cast(var, "float32") if var.dtype.is_half else var, scaling.factor)
+        if not isinstance(product, Tensor):
+            product.loss_scaling = scaling
+        elif product._tracked:
+            ScaledLossNode(product, loss := product.detach(), scaling)
+            return loss
+        return product
 
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the optimizer's gradients by the scale, so that they can be read or clipped before `step`."""
         _require_optimizer("unscale_", optimizer)
         if self._enable:
-            self._refuse("unscale_", optimizer, after=("unscale_", "step"))
+            self._refuse("unscale_", optimizer, after=("step",))
+            if not self._needs_unscaling("unscale_", optimizer):
+                self._refuse("unscale_", optimizer, after=("unscale_",))
             optimizer._require_eager_parameters()
             self._unscale(optimizer, optimizer._current_gradients())
 
@@ -80,14 +108,22 @@ class GradScaler:
             optimizer.step()
             return
         self._refuse("step", optimizer, after=("step",))
-        if optimizer not in self._stages:
+        if self._needs_unscaling("step", optimizer):
             self.unscale_(optimizer)
         self._guarded(optimizer, optimizer.step)
 
     def update(self) -> None:
         """Count the steps since the last call as one, good or bad, and adjust the scale."""
-        flags = [self._overflowed[optimizer] for optimizer in self._stages]
-        self._stages.clear()
+        stages = self._stages
+        flags = [self._overflowed[optimizer] for optimizer in stages]
+        for optimizer, stage in stages.items():
+            unscaled = self._unscaled[optimizer]
+            for grad in _gradients(optimizer):
+                if grad._scaling is None and not stage.is_overtaken:
+                    grad._scaling = unscaled
+                if isinstance(grad, Tensor):
+                    grad._writes_at_update = grad._storage.writes
+        stages.clear()
         if flags and self._is_dynamic:
             with no_grad(), casting(None):
                 found = functools.reduce(_C_ops.logical_or, flags)
@@ -99,11 +135,12 @@ class GradScaler:
         if not self._enable:
             return optimizer.minimize(loss, *args, **kwargs)
         self._refuse("minimize", optimizer, after=("step",))
+        needs_unscaling = self._needs_unscaling("minimize", optimizer)
         pairs = optimizer.backward(loss, *args, **kwargs)
         startup = args[0] if args else kwargs.get("startup_program")
         is_built = isinstance(loss, Value)
         with builder.program_guard(loss.program, startup) if is_built else contextlib.nullcontext():
-            return self._apply(optimizer, pairs), pairs
+            return self._apply(optimizer, pairs, needs_unscaling), pairs
 
     def step_was_skipped(self, optimizer: Optimizer | None = None) -> bool:
         """Whether the latest step of this optimizer, or of any, overflowed. It waits for the device."""
@@ -112,29 +149,97 @@ class GradScaler:
         flags = [flag for owner, flag in self._overflowed.items() if optimizer is None or owner is optimizer]
         return any(map(bool, flags))
 
-    def _apply(self, optimizer: Optimizer, pairs: Sequence[Pair]) -> list[Any]:
-        if optimizer not in self._stages:
+    def _apply(self, optimizer: Optimizer, pairs: Sequence[Pair], needs_unscaling: bool = True) -> list[Any]:
+        if needs_unscaling:
             self._unscale(optimizer, pairs)
         ops = self._guarded(optimizer, lambda: optimizer.apply_gradients(pairs))
         self.update()
         return ops or []
 
+    @property
+    def _stages(self) -> _Stages:
+        """A trace works on a copy. It holds only where the stages are as it found them, and each run sets them."""
+        if getattr(mode.handler, "makes_variables", True):
+            return self._eager_stages
+        copies, eager = _traced_stages.setdefault(mode.handler.program, {}), self._eager_stages
+        if self not in copies:
+            copy = copies[self] = dict(eager)
+            found, rule, is_dynamic = dict(eager), self._rule, self._is_dynamic
+            mode.handler.recording.guards.add(
+                lambda: eager == found and self._rule == rule and self._is_dynamic == is_dynamic
+            )
+
+            def set_stages() -> None:
+                eager.clear()
+                eager.update(copy)
+
+            mode.handler.program.before_run.append(set_stages)
+        return copies[self]
+
+    def _is_pending(self, optimizer: Optimizer) -> bool:
+        return optimizer in self._stages
+
+    def _scaling(self) -> Scaled:
+        """A copy of the scale, which an `update` between a backward pass and its step leaves alone."""
+        if not builder.in_dynamic_mode():
+            is_traced = not getattr(mode.handler, "makes_variables", True)
+            return Scaled(_C_ops.assign(self._scale), self._present) if is_traced else self._present
+        storage = self._scale._storage
+        if self._snapshot[0] != (storage, storage.writes):
+            self._snapshot = (storage, storage.writes), Scaled(_C_ops.assign(self._scale), self._present)
+        return self._snapshot[1]
+
+    def _mark_replaced_gradients(self) -> None:
+        """What has taken an unscaled gradient's place, such as its clipped copy, is unscaled too."""
+        for optimizer, stage in self._stages.items():
+            for grad in () if stage.is_overtaken else _gradients(optimizer):
+                if grad._scaling is None:
+                    grad._scaling = self._unscaled[optimizer]
+
+    def _needs_unscaling(self, caller: str, optimizer: Optimizer) -> bool:
+        """Whether the optimizer's gradients have not been unscaled, or a backward pass has brought new ones since."""
+        stage = self._stages.get(optimizer)
+        if stage is None:
+            return True
+        scalings = [grad._scaling for grad in _gradients(optimizer)]
+        if any(isinstance(scaling, Scaled) for scaling in scalings):
+            return True
+        if stage.is_overtaken and None in scalings:
+            raise RuntimeError(
+                f"GradScaler.{caller}: a gradient has been replaced since unscale_() and a later scale(), so it is not "
+                "known whether it is scaled; call update() when you give up a step"
+            )
+        return False
+
     def _unscale(self, optimizer: Optimizer, pairs: Sequence[Pair]) -> None:
         if optimizer not in self._overflowed:
-            self._overflowed[optimizer] = follower(np.zeros(1, bool))
-        grads = [grad for _, grad in pairs if grad is not None]
+            flag = self._overflowed[optimizer] = follower(np.zeros(1, bool))
+            self._unscaled[optimizer] = Unscaled(flag, functools.partial(self._is_pending, optimizer))
+        self._mark_replaced_gradients()
+        grads = list(dict.fromkeys([grad for _, grad in pairs if grad is not None]))
         self._follow(grads[0] if grads else self._scale)
-        with no_grad():
-            flag = self._overflowed[optimizer]
-            found = (
-                _C_ops.check_finite_and_unscale_(grads, self._scale)[1]
-                if grads
-                else _C_ops.full([1], 0, "bool", place_of(flag))
-            )
+        by_scaling: dict[Scaled | Unscaled, list[TensorBase]] = {}
+        for grad in grads:
+            by_scaling.setdefault(scaling_of(grad) or self._present, []).append(grad)
+        flag, unscaled = self._overflowed[optimizer], self._unscaled[optimizer]
+        with no_grad(), casting(None):
+            flags = [self._divide(members, scaling) for scaling, members in by_scaling.items()]
+            found = functools.reduce(_C_ops.logical_or, flags) if flags else _C_ops.full([1], 0, "bool", place_of(flag))
             if world.is_connected:  # a rank that stepped alone would part from the others for good
                 found = _C_ops.all_reduce(found, 0, ReduceOp.MAX.value)
             _C_ops.assign_out_(found, flag)
-        self._stages[optimizer] = "unscale_"
+        for grad in grads:
+            grad._scaling = unscaled
+        self._stages[optimizer] = _Stage("unscale_")
+
+    @staticmethod
+    def _divide(grads: list[TensorBase], scaling: Scaled | Unscaled) -> object:
+        """Unscale gradients, or only check those that are unscaled already. Returns whether one overflowed."""
+        if isinstance(scaling, Scaled):
+            return _C_ops.check_finite_and_unscale_(grads, scaling.factor)[1]
+        found = _C_ops.check_finite_and_unscale_(grads, _C_ops.full((), 1.0, "float32", place_of(grads[0])))[1]
+        # Clipping may have hidden an overflow since.
+        return _C_ops.logical_or(found, scaling.overflowed) if scaling.is_pending() else found
 
     def _follow(self, partner: Any) -> None:
         """In a program, the state is moved when that runs."""
@@ -152,12 +257,15 @@ class GradScaler:
                 result = update()
         else:  # its Python code may keep state of its own, which no flag would hold still
             result = None if flag else update()
-        self._stages[optimizer] = "step"
+        stages = self._stages
+        stages[optimizer] = stages[optimizer]._replace(method="step")
         return result
 
     def _refuse(self, caller: str, optimizer: Optimizer, after: tuple[str, ...]) -> None:
-        if (stage := self._stages.get(optimizer)) in after:
-            raise RuntimeError(f"GradScaler.{caller}: {stage}() has been called on this optimizer since update()")
+        if (stage := self._stages.get(optimizer)) is not None and stage.method in after:
+            raise RuntimeError(
+                f"GradScaler.{caller}: {stage.method}() has been called on this optimizer since update()"
+            )
 
     def state_dict(self) -> dict[str, Any]:
         """The scale, the counts and the settings; empty if the scaler is disabled."""
@@ -248,6 +356,14 @@ def _checked(name: str, value: Any) -> Any:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) < 1 << 31:
         raise ValueError(f"GradScaler: {name} must be an int from {low} to 2**31 - 1, got {value!r}")
     return int(value)
+
+
+def _gradients(optimizer: Optimizer) -> Iterator[TensorBase]:
+    """Those that are neither absent nor cleared."""
+    optimizer._announce()
+    for param in optimizer._parameter_list:
+        if isinstance(param, Tensor) and isinstance(param._grad, TensorBase):
+            yield param._grad
 
 
 def _write(tensor: Tensor, value: float) -> None:

@@ -20,6 +20,7 @@ from opsmith.runtime.storage import Storage
 
 if TYPE_CHECKING:
     from opsmith.runtime.autograd.node import GradNode
+    from opsmith.runtime.autograd.scaling import Scaled, Unscaled
 
 # What `clear_grad` leaves: a gradient of zeros that takes no memory until something reads it.
 ZEROED: Any = object()
@@ -37,6 +38,8 @@ class TensorBase:
     _name: str | None
     _name_prefix: str
     _master_grad = False  # whether its gradient is kept in float32 while it is of half precision itself
+    _is_number = False  # whether it stands for a Python number, as an operand that adapts to the others
+    _scaling: Scaled | Unscaled | None = None  # what a gradient knows of loss scaling
     optimize_attr, regularizer, need_clip = Option(CountedDict(learning_rate=1.0)), Option(None), Option(True)
 
     @property
@@ -128,6 +131,7 @@ class Tensor(TensorBase):
     _views: Any = None
     _master: Any = None  # a weak reference to the float32 copy that an optimizer updates
     _reducer: Any = None  # what averages its gradient over the ranks; see `engine.reduce_gradients`
+    _writes_at_update = -1  # of an unscaled gradient's storage, when its scaler was last updated
     _follows = False  # see `places.follower`
     _hooks: dict[object, Callable[[Any], Any]] | None = None
     _name: str | None = None
@@ -326,7 +330,7 @@ class Tensor(TensorBase):
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        links = ("_views", "_hooks", "_master", "_reducer")
+        links = ("_views", "_hooks", "_master", "_scaling", "_reducer")
         state = {key: value for key, value in vars(self).items() if key not in links}
         return _restore, (type(self), self.numpy(), self._layout.backend, self._tracked), state
 

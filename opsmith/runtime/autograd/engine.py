@@ -13,6 +13,7 @@ from heapq import heappop, heappush
 from typing import Any
 
 from opsmith.runtime.autograd.node import GradNode, fit_gradient
+from opsmith.runtime.autograd.scaling import at_scale, scaled_losses, scaling_behind
 from opsmith.runtime.backend import misplaced
 from opsmith.runtime.copying import zeros_view
 from opsmith.runtime.mode import Forward, differentiating, mode, set_grad_enabled
@@ -34,10 +35,15 @@ def _backward(tensors: Sequence[Tensor], grads: Sequence[Tensor | None], retain_
     before, mode.grad_enabled = mode.grad_enabled, False
     try:
         leaves = _propagate(_seeds("backward", tensors, grads), retain_graph, False, None, {})
+        scaling = scaling_behind(tensors) if scaled_losses else None
         for leaf, box in leaves.items():
+            if scaling is not None and isinstance(leaf._grad, Tensor):
+                leaf._grad = at_scale(leaf._grad, scaling)
             _accumulate(leaf, box)
         if world.size > 1:
             reduce_gradients(leaves)
+        for leaf in leaves if scaling is not None else ():
+            leaf._grad._scaling = scaling
     finally:
         mode.grad_enabled = before
 
@@ -66,7 +72,12 @@ def gradients(
         caught: dict[Any, Any] = {edge: None for edge in targets if isinstance(edge, tuple)}
         leaves = _propagate(seeds, retain_graph, create_graph, useful, caught)
         boxes = [[caught[e]] if isinstance(e, tuple) else leaves.get(e, [None]) for e in targets]
-        return [None if box[0] is None else _owned(box) for box in boxes]
+        found = [None if box[0] is None else _owned(box) for box in boxes]
+    if scaled_losses and (scaling := scaling_behind(outputs)) is not None:
+        for grad in found:
+            if grad is not None:
+                grad._scaling = scaling
+    return found
 
 
 def _edge_of(tensor: Tensor) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from opsmith.collector import collector_paused
+from opsmith.runtime.autograd.scaling import Scaled
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builder import adopt, all_or_nothing, appending_to, program_guard
 from opsmith.runtime.ir.core import Block, Operation, Value
@@ -41,10 +42,25 @@ def append_gradients(
             reverse = Reverse(block, sources, set(blocked), Aliases(forward), edits, doomed=lambda root: False)
             found = reverse.run(targets, list(map(_seed, targets, seeds)))
             grads = apart([grad and grad.cleared() for grad in found], seeds, block._ops[len(forward) :])
+    scaling = _scaling_behind(targets)
     for value, grad in zip(grads, found, strict=True):
         if value is not None and grad is not None:
-            value.presence = grad.flags
+            value.presence, value._scaling = grad.flags, scaling
     return grads
+
+
+def _scaling_behind(values: Sequence[Value]) -> Scaled | None:
+    """The one scale of the scaled losses that these values are computed from."""
+    stack, seen, found = list(values), set(values), set()
+    while stack:
+        value = stack.pop()
+        if value.loss_scaling is not None:
+            found.add(value.loss_scaling)
+        elif value.op is not None and (value._tracked or isinstance(value.type, tuple)):
+            earlier = set(value.op.operands_source()) - seen
+            seen |= earlier
+            stack += earlier
+    return found.pop() if len(found) == 1 else None
 
 
 @contextlib.contextmanager

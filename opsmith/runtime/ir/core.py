@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, Literal
 
+from opsmith.runtime.autograd.scaling import Scaled
 from opsmith.runtime.backend import Place, as_place, default_place
 from opsmith.runtime.meta import Meta
 from opsmith.runtime.mode import mode, no_grad
@@ -34,6 +35,7 @@ class Value(TensorBase):
     persistable = False
     constant: tuple[Any, ...] | None = None  # its elements, where they are known and it serves as an attribute
     successor: Value | None = None  # what this Python object has stood for since an in-place view op, like reshape_
+    loss_scaling: Scaled | None = None  # of a loss that a scaler has multiplied
     presence: tuple[
         Value, ...
     ] = ()  # of a gradient that exists on some runs only: bools, one of which is true on those
