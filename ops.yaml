@@ -2781,6 +2781,23 @@
   inplace : (result -> result_out)
   traits : ForwardOnlyTrait
 
+- op : adjust_master_gradient_
+  doc : The same as `adjust_gradient_`, with the decay taken from a half-precision parameter's master weight.
+  args : (Tensor result, Tensor grad, Tensor param, Tensor master_param, Tensor factor, double low, double high,
+    double l1 = 0, double l2 = 0)
+  output : Tensor(result_out)
+  infer_meta :
+    func : AdjustMasterGradientInferMeta
+    param : [result, grad, param, master_param]
+  kernel :
+    func : adjust_gradient
+    param : [grad, master_param, factor, low, high, l1, l2]
+  optional : factor
+  scalars : factor
+  promote : grad, master_param
+  inplace : (result -> result_out)
+  traits : ForwardOnlyTrait
+
 # Loss scaling
 
 - op : check_finite_and_unscale_

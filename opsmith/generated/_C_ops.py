@@ -32,6 +32,7 @@ __all__ = [
     "add_n",
     "add_n_grad",
     "adjust_gradient_",
+    "adjust_master_gradient_",
     "all",
     "all_gather",
     "all_reduce",
@@ -4753,6 +4754,30 @@ def adjust_gradient_(
     if _mode.route is None:
         return _eager.adjust_gradient_(result, grad, param, factor, low, high, l1, l2)
     return _mode.route(_ir.AdjustGradient_Op, result, grad, param, factor, low, high, l1, l2)
+
+
+def adjust_master_gradient_(
+    result: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    param: _rt.TensorLike,
+    master_param: _rt.TensorLike,
+    factor: _rt.TensorLike | None,
+    low: float,
+    high: float,
+    l1: float = 0.0,
+    l2: float = 0.0,
+) -> _rt.TensorLike:
+    """The same as `adjust_gradient_`, with the decay taken from a half-precision parameter's master weight.
+
+    Works in place: it writes into `result`.
+
+    Generated from `adjust_master_gradient_` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.adjust_master_gradient_(result, grad, param, master_param, factor, low, high, l1, l2)
+    return _mode.route(
+        _ir.AdjustMasterGradient_Op, result, grad, param, master_param, factor, low, high, l1, l2
+    )
 
 
 def check_finite_and_unscale_(

@@ -8,7 +8,7 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "028ee899d8b5b87e",
+        "ops.yaml": "19d066e0e8534dd3",
         "backward.yaml": "b0cd8c79ae4c43da",
         "op_compat.yaml": "eba49ad56ed7a7c1",
     },

@@ -3845,6 +3845,39 @@ adjust_gradient_ = _rt.Op(
 )
 
 # From ops.yaml.
+adjust_master_gradient_ = _rt.Op(
+    _LIBRARY,
+    "adjust_master_gradient_",
+    inputs=(
+        _rt.Input("result"),
+        _rt.Input("grad", promote=True),
+        _rt.Input("param"),
+        _rt.Input("master_param", promote=True),
+        _rt.Input("factor", optional=True, scalar=True),
+    ),
+    attributes=(
+        _rt.Attribute("low", "double", runtime=True),
+        _rt.Attribute("high", "double", runtime=True),
+        _rt.Attribute("l1", "double", runtime=True),
+        _rt.Attribute("l2", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("result_out", inplace="result"),),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.gradients",
+        "AdjustMasterGradientInferMeta",
+        ("result", "grad", "param", "master_param"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.gradients",
+            "adjust_gradient",
+            ("grad", "master_param", "factor", "low", "high", "l1", "l2"),
+        ),
+    ),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
 check_finite_and_unscale_ = _rt.Op(
     _LIBRARY,
     "check_finite_and_unscale_",

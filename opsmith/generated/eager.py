@@ -6973,6 +6973,41 @@ def adjust_gradient_(
     return _ops.adjust_gradient_.update(_key, None, result, grad, param, factor, low, high, l1, l2)
 
 
+def adjust_master_gradient_(
+    result: _rt.Tensor,
+    grad: _rt.Tensor,
+    param: _rt.Tensor,
+    master_param: _rt.Tensor,
+    factor: _rt.Tensor | None,
+    low: float,
+    high: float,
+    l1: float,
+    l2: float,
+) -> _rt.Tensor:
+    """Generated from `adjust_master_gradient_` in ops.yaml."""
+    if low.__class__ is not float:
+        low = _ops.adjust_master_gradient_.attribute(0, low)
+    if high.__class__ is not float:
+        high = _ops.adjust_master_gradient_.attribute(1, high)
+    if l1.__class__ is not float:
+        l1 = _ops.adjust_master_gradient_.attribute(2, l1)
+    if l2.__class__ is not float:
+        l2 = _ops.adjust_master_gradient_.attribute(3, l2)
+    try:
+        _key = (
+            result._layout,
+            grad._layout,
+            param._layout,
+            master_param._layout,
+            None if factor is None else factor._layout,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.adjust_master_gradient_.bad_inputs(result, grad, param, master_param, factor) from None
+    return _ops.adjust_master_gradient_.update(
+        _key, None, result, grad, param, master_param, factor, low, high, l1, l2
+    )
+
+
 def check_finite_and_unscale_(
     x: _rt.Sequence[_rt.Tensor], scale: _rt.Tensor
 ) -> tuple[list[_rt.Tensor], _rt.Tensor]:

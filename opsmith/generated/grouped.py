@@ -1066,6 +1066,17 @@ def adjust_gradient_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor |
     _rt.run_grouped(_C_ops.adjust_gradient_, calls, skip)
 
 
+def adjust_master_gradient_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.adjust_master_gradient_(*call)` for every call, as one launch.
+
+    A call is `(result, grad, param, master_param, factor, low, high, l1, l2)`. Nothing is written if `skip`
+    holds true.
+
+    Generated from `adjust_master_gradient_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.adjust_master_gradient_, calls, skip)
+
+
 def check_finite_and_unscale_(
     calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None
 ) -> None:

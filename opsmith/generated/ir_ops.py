@@ -6787,6 +6787,41 @@ class AdjustGradient_Op(_rt.SpecOp):
         return _cls.append(result, grad, param, factor, low, high, l1, l2)
 
 
+class AdjustMasterGradient_Op(_rt.SpecOp):
+    """`adjust_master_gradient_` in a program. Generated from `adjust_master_gradient_` in ops.yaml."""
+
+    op_name = "pd_op.adjust_master_gradient_"
+    definition = _ops.adjust_master_gradient_
+    run_eagerly = staticmethod(_eager.adjust_master_gradient_)
+    inplace = True
+
+    result_ = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    param = _rt.OperandField(2)
+    master_param = _rt.OperandField(3)
+    factor = _rt.OperandField(4)
+    low = _rt.AttributeField("low")
+    high = _rt.AttributeField("high")
+    l1 = _rt.AttributeField("l1")
+    l2 = _rt.AttributeField("l2")
+    result_out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        result: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        param: _rt.TensorLike,
+        master_param: _rt.TensorLike,
+        factor: _rt.TensorLike | None,
+        low: float,
+        high: float,
+        l1: float = 0.0,
+        l2: float = 0.0,
+    ) -> _rt.TensorLike:
+        return _cls.append(result, grad, param, master_param, factor, low, high, l1, l2)
+
+
 class CheckFiniteAndUnscale_Op(_rt.SpecOp):
     """`check_finite_and_unscale_` in a program. Generated from `check_finite_and_unscale_` in ops.yaml."""
 

@@ -177,8 +177,7 @@ def add(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.Te
 
     Generated from `add` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.add(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.add, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -189,8 +188,7 @@ def add_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.T
 
     Generated from `add` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.add_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.add_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -199,8 +197,7 @@ def subtract(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _
 
     Generated from `subtract` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.subtract(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.subtract, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -211,8 +208,7 @@ def subtract_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
     Generated from `subtract` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.subtract_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.subtract_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -221,8 +217,7 @@ def multiply(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _
 
     Generated from `multiply` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.multiply(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.multiply, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -233,8 +228,7 @@ def multiply_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
     Generated from `multiply` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.multiply_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.multiply_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -243,8 +237,7 @@ def divide(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt
 
     Generated from `divide` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.divide(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.divide, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -255,8 +248,7 @@ def divide_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _r
 
     Generated from `divide` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.divide_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.divide_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -880,8 +872,7 @@ def maximum(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _r
 
     Generated from `maximum` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.maximum(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.maximum, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -892,8 +883,7 @@ def maximum_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _
 
     Generated from `maximum` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.maximum_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.maximum_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -902,8 +892,7 @@ def minimum(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _r
 
     Generated from `minimum` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.minimum(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.minimum, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -914,8 +903,7 @@ def minimum_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _
 
     Generated from `minimum` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.minimum_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.minimum_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -924,8 +912,7 @@ def fmax(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.T
 
     Generated from `fmax` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.fmax(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.fmax, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -934,8 +921,7 @@ def fmin(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.T
 
     Generated from `fmin` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.fmin(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.fmin, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -944,8 +930,7 @@ def floor_divide(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) 
 
     Generated from `floor_divide` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.floor_divide(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.floor_divide, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -956,8 +941,7 @@ def floor_divide_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None)
 
     Generated from `floor_divide` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.floor_divide_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.floor_divide_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -966,8 +950,7 @@ def remainder(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
     Generated from `remainder` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.remainder(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.remainder, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -978,8 +961,7 @@ def remainder_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
 
     Generated from `remainder` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.remainder_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.remainder_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -988,8 +970,7 @@ def mod(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.Te
 
     Generated from `remainder` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.remainder(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.remainder, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1000,8 +981,7 @@ def mod_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.T
 
     Generated from `remainder` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.remainder_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.remainder_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1010,8 +990,7 @@ def floor_mod(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
     Generated from `remainder` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.remainder(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.remainder, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1022,8 +1001,7 @@ def floor_mod_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
 
     Generated from `remainder` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.remainder_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.remainder_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1032,8 +1010,7 @@ def atan2(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.
 
     Generated from `atan2` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.atan2(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.atan2, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1044,8 +1021,7 @@ def lerp(
 
     Generated from `lerp` in ops.yaml.
     """
-    (x, y, weight) = _rt.as_operands(x, y, weight)
-    return _rt.named(_C_ops.lerp(x, y, weight), name)
+    return _rt.named(_rt.with_operands(_C_ops.lerp, (0, 1, 2), x, y, weight), name)
 
 
 @_rt.method
@@ -1058,8 +1034,7 @@ def lerp_(
 
     Generated from `lerp` in ops.yaml.
     """
-    (x, y, weight) = _rt.as_operands(x, y, weight)
-    return _rt.named(_C_ops.lerp_(x, y, weight), name)
+    return _rt.named(_rt.with_operands(_C_ops.lerp_, (0, 1, 2), x, y, weight), name)
 
 
 @_rt.method
@@ -1068,8 +1043,7 @@ def equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.
 
     Generated from `equal` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.equal(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.equal, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1078,8 +1052,7 @@ def not_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
     Generated from `not_equal` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.not_equal(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.not_equal, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1088,8 +1061,7 @@ def less_than(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
     Generated from `less_than` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.less_than(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.less_than, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1098,8 +1070,7 @@ def less(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.T
 
     Generated from `less_than` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.less_than(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.less_than, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1108,8 +1079,7 @@ def less_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
 
     Generated from `less_equal` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.less_equal(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.less_equal, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1118,8 +1088,7 @@ def greater_than(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) 
 
     Generated from `greater_than` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.greater_than(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.greater_than, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1128,8 +1097,7 @@ def greater(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _r
 
     Generated from `greater_than` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.greater_than(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.greater_than, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1138,8 +1106,7 @@ def greater_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None)
 
     Generated from `greater_equal` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.greater_equal(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.greater_equal, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1182,8 +1149,7 @@ def isclose(
 
     Generated from `isclose` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.isclose(x, y, rtol, atol, equal_nan), name)
+    return _rt.named(_rt.with_operands(_C_ops.isclose, (0, 1), x, y, rtol, atol, equal_nan), name)
 
 
 @_rt.method
@@ -1192,8 +1158,7 @@ def equal_all(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
     Generated from `equal_all` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.equal_all(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.equal_all, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1202,8 +1167,7 @@ def logical_and(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
     Generated from `logical_and` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.logical_and(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.logical_and, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1212,8 +1176,7 @@ def logical_or(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
 
     Generated from `logical_or` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.logical_or(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.logical_or, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1222,8 +1185,7 @@ def logical_xor(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
     Generated from `logical_xor` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.logical_xor(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.logical_xor, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1241,8 +1203,7 @@ def bitwise_and(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
     Generated from `bitwise_and` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.bitwise_and(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.bitwise_and, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1253,8 +1214,7 @@ def bitwise_and_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) 
 
     Generated from `bitwise_and` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.bitwise_and_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.bitwise_and_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1263,8 +1223,7 @@ def bitwise_or(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
 
     Generated from `bitwise_or` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.bitwise_or(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.bitwise_or, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1275,8 +1234,7 @@ def bitwise_or_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
     Generated from `bitwise_or` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.bitwise_or_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.bitwise_or_, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1285,8 +1243,7 @@ def bitwise_xor(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
     Generated from `bitwise_xor` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.bitwise_xor(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.bitwise_xor, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1297,8 +1254,7 @@ def bitwise_xor_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) 
 
     Generated from `bitwise_xor` in ops.yaml.
     """
-    (x, y) = _rt.as_operands(x, y)
-    return _rt.named(_C_ops.bitwise_xor_(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.bitwise_xor_, (0, 1), x, y), name)
 
 
 @_rt.method

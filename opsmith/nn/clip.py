@@ -80,8 +80,13 @@ class Adjustments:
         for norm in self._norms:
             _C_ops.clip_factor_(*norm)
         for x in self.items:
-            if x.result is not None:
-                _C_ops.adjust_gradient_(x.result, x.grad, x.weights, x.factor, x.low, x.high, x.l1, x.l2)
+            if x.result is None:
+                continue
+            numbers = x.factor, x.low, x.high, x.l1, x.l2
+            if x.weights is None or x.weights is x.param:
+                _C_ops.adjust_gradient_(x.result, x.grad, x.weights, *numbers)
+            else:
+                _C_ops.adjust_master_gradient_(x.result, x.grad, x.param, x.weights, *numbers)
         return [(item.param, item.grad if item.result is None else item.result) for item in self.items]
 
 

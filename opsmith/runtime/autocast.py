@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import TYPE_CHECKING, Any
 
@@ -44,13 +45,18 @@ class Policy:
             casts = remember(self._casts, key, tuple(casts_to(self.target(op, kinds), op, kinds)), 4096)
         return apply_casts(casts, arguments) if casts else arguments
 
-    def target(self, op: Op, kinds: Sequence[Any]) -> DType | None:
-        """The dtype that the op is to run in, given that of each input. None leaves the call alone."""
-        return self.dtype_for(op, {kind for _, kind in _floats(op, kinds, kept=False)})
+    def target(self, op: Op, kinds: Sequence[Any], wholes: Sequence[Op] = ()) -> DType | None:
+        """The dtype that the op is to run in, given that of each input. None leaves the call alone.
 
-    def dtype_for(self, op: Op, found: Set[DType]) -> DType | None:
+        `wholes` are the ops that it is a part of, outermost first. The first with a class lends it that.
+        """
+        return self.dtype_for(op, {kind for _, kind in _floats(op, kinds, kept=False)}, wholes)
+
+    def dtype_for(self, op: Op, found: Set[DType], wholes: Sequence[Op] = ()) -> DType | None:
         """The same, given the dtypes of the float inputs that have a say."""
         amp_class = self.class_of(op)
+        if amp_class != "none":
+            amp_class = next(filter(None, map(self.class_of, wholes)), amp_class)
         if amp_class == "none" or op.has_views or not found or float64 in found:
             return None
         if amp_class == "white":
@@ -69,9 +75,13 @@ OFF = policy("O0", float16, True, frozenset(), frozenset())
 
 
 def input_dtypes(op: Op, arguments: Sequence[Any]) -> list[Any]:
-    """A dtype for each tensor, a tuple for a list, and None for anything else, which the op itself will judge."""
+    """A dtype for each tensor, a tuple for a list, and None for anything else, which the op itself will judge.
+
+    A tensor that stands for a Python number has None too: it has no say in the op's dtype, and is never rounded.
+    """
     return [
-        value.dtype if isinstance(value, TensorBase) else _item_dtypes(value) for value in arguments[: len(op.inputs)]
+        (None if value._is_number else value.dtype) if isinstance(value, TensorBase) else _item_dtypes(value)
+        for value in arguments[: len(op.inputs)]
     ]
 
 
@@ -123,13 +133,30 @@ def apply_casts(casts: Iterable[tuple[int, DType]], arguments: Sequence[Any]) ->
     return arguments
 
 
+class _Wholes(threading.local):
+    ops: tuple[Op, ...] = ()  # those whose parts are being added to a program, outermost first
+
+
+wholes = _Wholes()
+
+
 def is_cast_whole(op: Op) -> bool:
-    """Whether an op that is made of other ops has a class of its own, which then stands in for theirs."""
-    return mode.amp is not None and mode.amp.is_on and mode.amp.class_of(op) is not None
+    """Whether an op that is made of other ops has a class of its own, which then stands in for theirs.
+
+    For a program that is built outside `auto_cast`, a later policy will decide.
+    """
+    if mode.amp is None:
+        return getattr(mode.handler, "makes_variables", False) and op not in wholes.ops
+    return mode.amp.is_on and mode.amp.class_of(op) is not None
 
 
 def cast_whole(op: Op, binding: Callable[..., Any], *arguments: Any) -> Any:
-    assert mode.amp is not None
+    if mode.amp is None:
+        outer, wholes.ops = wholes.ops, (*wholes.ops, op)
+        try:
+            return binding(*arguments)
+        finally:
+            wholes.ops = outer
     fitted = mode.amp.cast(op, arguments)
     with casting(OFF):
         return binding(*fitted)

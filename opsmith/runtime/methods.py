@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from opsmith.runtime.roles import claim, roles
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 _UNARY = ("__neg__", "__pos__", "__abs__", "__invert__")
 _NOT_REFLECTED = ("__rshift__",)
 # With a Python number these are `x * factor + bias`, which needs no second tensor and rounds only once.
@@ -30,6 +31,7 @@ _AS_SCALE: dict[str, Callable[[Any], tuple[Any, Any]]] = {
     "__mul__": lambda number: (number, -0.0),
     "__rmul__": lambda number: (number, -0.0),
 }
+_CONVERTIBLE = (numbers.Real, np.ndarray, np.generic)
 _constants: dict[Any, Tensor] = {}
 
 
@@ -49,9 +51,11 @@ def operator(name: str, binding: Callable[..., Any]) -> None:
         if not isinstance(other, TensorBase):
             if as_scale and other.__class__ in (float, int) and self.dtype.kind == "float":
                 return roles.scale(self, *as_scale(float(other)))
-            if not isinstance(other, (numbers.Real, np.ndarray, np.generic)):
+            if not isinstance(other, _CONVERTIBLE):
                 return NotImplemented
-            other = as_operand(other, self.dtype, self)
+            if self.dtype.is_half and not self.ndim:
+                return with_operands(binding, (0, 1), *((other, self) if reflected else (self, other)))
+            other = as_operand(other, self.dtype, self, is_promoted=True)
         return binding(other, self) if reflected else binding(self, other)
 
     function = binding if name in _UNARY else functools.wraps(binding, assigned=("__module__", "__doc__"))(apply)
@@ -68,19 +72,47 @@ def named(result: Any, name: str | None) -> Any:
     return result
 
 
+def with_operands(binding: Callable[..., T], promoted: Sequence[int], *arguments: object) -> T:
+    """Call a binding, with any numbers and arrays at the `promoted` positions made into tensors."""
+    values = [arguments[position] for position in promoted]
+    tensors = [value for value in values if isinstance(value, TensorBase)]
+    if len(tensors) == len(values):
+        return binding(*arguments)
+    like, near, filled = _leading_dtype(tensors), tensors[0] if tensors else None, list(arguments)
+    for position, value in zip(promoted, values, strict=True):
+        if isinstance(value, _CONVERTIBLE):
+            filled[position] = as_operand(value, like, near, is_promoted=True)
+    result = binding(*filled)
+    # Among operands that are all 0-d, a number's float32 has won the promotion.
+    is_widened = like is not None and like.is_half and isinstance(result, TensorBase) and not result.ndim
+    if is_widened and result.dtype is dtypes.float32 and not any(isinstance(value, np.ndarray) for value in values):
+        return cast(T, roles.cast(result, like))
+    return result
+
+
 def as_operands(*values: Any, near: Any = None) -> tuple[Any, ...]:
-    """The values with numbers and arrays made into tensors, of a dtype that suits the first tensor among them.
+    """The values with numbers and arrays made into tensors, of a dtype that suits the tensors among them.
 
-    They go on its device, or if there is none on that of `near`.
+    They go on the first tensor's device, or if there is none on that of `near`. Beside half-precision tensors that
+    are all 0-d a number is rounded, so arithmetic goes through `with_operands`.
     """
-    first = next((value for value in values if isinstance(value, TensorBase)), None)
-    like, near = (None, near) if first is None else (first.dtype, first)
-    convertible = (numbers.Real, np.ndarray, np.generic)
-    return tuple([as_operand(value, like, near) if isinstance(value, convertible) else value for value in values])
+    tensors = [value for value in values if isinstance(value, TensorBase)]
+    if len(tensors) == len(values):
+        return values
+    like, near = _leading_dtype(tensors), tensors[0] if tensors else near
+    is_promoted = any(tensor.ndim for tensor in tensors)
+    return tuple([as_operand(x, like, near, is_promoted) if isinstance(x, _CONVERTIBLE) else x for x in values])
 
 
-def as_operand(value: Any, like: DType | None, near: Any) -> Any:
-    """A number adapts to the tensor that it meets, unless it is of a higher kind or does not fit."""
+def _leading_dtype(tensors: Sequence[TensorBase]) -> DType | None:
+    return functools.reduce(dtypes.wider, [tensor.dtype for tensor in tensors]) if tensors else None
+
+
+def as_operand(value: Any, like: DType | None, near: Any, is_promoted: bool = False) -> Any:
+    """A number adapts to the tensor that it meets, unless it is of a higher kind or does not fit.
+
+    As an input that its op promotes, it is float32 beside half precision, which is computed in float32.
+    """
     if isinstance(value, np.ndarray):
         return beside(value, near)
     value = value.item() if isinstance(value, np.generic) else value
@@ -97,9 +129,17 @@ def as_operand(value: Any, like: DType | None, near: Any) -> Any:
         if not -(1 << 63) <= value < 1 << 63:
             raise OverflowError(f"the number {value} does not fit in int64")
         dtype = dtypes.int64
+    if is_promoted and dtype is like:
+        dtype = dtype.compute
     if mode.handler is not None:
-        return roles.full((), value, dtype, place_of(near))
+        return _number(value, dtype, place_of(near), is_promoted)
     place = near._layout.backend if isinstance(near, Tensor) else default_place[0]
-    key = (value or repr(value), dtype, place)
+    key = (value or repr(value), dtype, place, is_promoted)
     found = _constants.get(key)
-    return remember(_constants, key, roles.full((), value, dtype, place), 256) if found is None else found
+    return remember(_constants, key, _number(value, dtype, place, is_promoted), 256) if found is None else found
+
+
+def _number(value: float, dtype: DType, place: object, is_promoted: bool) -> TensorBase:
+    tensor: TensorBase = roles.full((), value, dtype, place)
+    tensor._is_number = is_promoted
+    return tensor

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opsmith.generated import _C_ops
-from opsmith.runtime.methods import as_operands, method, named
+from opsmith.runtime.methods import as_operands, method, named, with_operands
 
 __all__ = [
     "allclose",
@@ -48,8 +48,7 @@ def allclose(
     x: Any, y: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False, name: str | None = None
 ) -> Any:
     """One bool, set if `isclose` holds for every element."""
-    x, y = as_operands(x, y)
-    return named(_C_ops.isclose(x, y, rtol, atol, equal_nan).all(), name)
+    return named(with_operands(_C_ops.isclose, (0, 1), x, y, rtol, atol, equal_nan).all(), name)
 
 
 @method
@@ -89,7 +88,7 @@ def _store(flags: Any, x: Any, name: str | None) -> Any:
 
 def _in_place(test: Callable[..., Any]) -> Callable[..., Any]:
     def function(x: Any, y: Any, name: str | None = None) -> Any:
-        return _store(test(*as_operands(x, y)), x, name)
+        return _store(with_operands(test, (0, 1), x, y), x, name)
 
     function.__name__ = function.__qualname__ = f"{test.__name__}_"
     function.__doc__ = f"Overwrite x with `{test.__name__}(x, y)`, as ones and zeros of x's own dtype."

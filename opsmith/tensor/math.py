@@ -10,7 +10,7 @@ import numpy as np
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.dtypes import get_default_dtype
-from opsmith.runtime.methods import as_operands, method, named
+from opsmith.runtime.methods import as_operands, method, named, with_operands
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.limits import finfo
 
@@ -94,7 +94,7 @@ def _power(x: Any, y: Any, suffix: str) -> Any:
         if y in _POWERS:
             return getattr(_C_ops, _POWERS[y] + suffix)(x)
         return getattr(_C_ops, "pow" + suffix)(x, float(y))
-    return getattr(_C_ops, "elementwise_pow" + suffix)(*as_operands(x, y))
+    return with_operands(getattr(_C_ops, "elementwise_pow" + suffix), (0, 1), x, y)
 
 
 @method

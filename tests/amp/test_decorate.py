@@ -185,6 +185,10 @@ def test_lists_can_be_edited_and_an_unscaled_loss_has_a_scale_of_one():
     assert float(wrapped.get_loss_scaling()) == 1
 
 
-def test_listing_an_op_that_programs_hold_as_parts_warns():
-    with pytest.warns(UserWarning, match="only the parts of linear"):
-        static.amp.decorate(paddle.optimizer.SGD(0.1), static.amp.CustomOpLists(custom_black_list=["linear"]))
+def test_a_list_may_name_an_op_that_programs_hold_as_parts():
+    with static.program_guard(static.Program(), static.Program()):
+        layer, x = nn.Linear(2, 2), static.data("x", [1, 2])
+        out, product = layer(x), x @ layer.weight
+        lists = static.amp.CustomOpLists(custom_black_list=["linear"])
+        static.amp.decorate(paddle.optimizer.SGD(0.1), lists, "O2").minimize((out + product).mean())
+    assert (out.dtype, product.dtype) == ("float32", "float16")

@@ -13,7 +13,7 @@ def master_of(optimizer):
     return optimizer.state_dict()["param_0.master"]
 
 
-@pytest.mark.parametrize(("name", "options"), [*((name, {}) for name in OPTIONS)])
+@pytest.mark.parametrize(("name", "options"), [*((name, {}) for name in OPTIONS), ("SGD", {"weight_decay": 0.5})])
 def test_a_partial_write_through_numpy(name, options):
     params, twins = parameters([(6,)], "float16"), parameters([(6,)], "float16")
     optimizer, twin = make(name, params, **options), make(name, twins, **options)

@@ -1,5 +1,6 @@
 """Half precision is computed in float32 and rounded once, with Python numbers and across several ops."""
 
+import operator
 
 import numpy as np
 import pytest
@@ -9,11 +10,51 @@ import opsmith as paddle
 from opsmith import amp, nn, static
 from opsmith.nn import functional as F
 
+halves = pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+WITH_A_NUMBER = {
+    "/": operator.truediv,
+    "reflected /": lambda x, number: number / x,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "reflected **": lambda x, number: number ** x.clip(-2, 0.5),
+    "<": operator.lt,
+    "==": operator.eq,
+    "divide": paddle.divide,
+    "divide_": lambda x, number: x.clone().divide_(number),
+    "multiply": lambda x, number: paddle.multiply(number, x),
+    "subtract": paddle.subtract,
+    "lerp": lambda x, number: paddle.lerp(x, x * 0, number),
+    "less_than_": lambda x, number: x.clone().less_than_(number),
+}
+
 
 def assert_rounded_once(found, wide, dtype):
     expected = wide if wide.dtype == "bool" else wide.astype(dtype)
     assert found.meta == expected.meta
     assert_array_equal(found.astype("float32").numpy(), expected.astype("float32").numpy())
+
+
+@halves
+@pytest.mark.parametrize("name", WITH_A_NUMBER)
+def test_a_number_is_not_rounded_first(name, dtype):
+    function, x = WITH_A_NUMBER[name], paddle.to_tensor([0.0, 2.0**-10, 256.0, 772.0, 2048.0], dtype)
+    for number in (1e-8, 257, 2049, 65536):
+        for operand in (x, x[1], x[3]):
+            assert_rounded_once(function(operand, number), function(operand.astype("float32"), number), dtype)
+
+
+@pytest.mark.parametrize("options", [{"enable": False}, {"level": "O1"}, {"level": "O2", "use_promote": False}])
+@pytest.mark.parametrize("convert", [lambda function: function, paddle.jit.to_static])
+def test_a_number_under_auto_cast_and_its_gradient(convert, options):
+    def divide(x):
+        return x / 65536
+
+    x = paddle.full([2], 1000.0, "float16")
+    x.stop_gradient = False
+    with amp.auto_cast(**options):
+        out = convert(divide)(x)
+    out.backward(paddle.full([2], 512.0, "float16"))
+    assert (out.dtype, out.tolist(), x.grad.tolist()) == ("float16", [1000 / 65536] * 2, [2**-7] * 2)
 
 
 def random(*shape, dtype, low=-2.0, high=2.0, seed=0):
@@ -74,11 +115,11 @@ def test_a_program_that_is_cast_after_it_is_built():
     main, startup = static.Program(), static.Program()
     with static.program_guard(main, startup):
         x = static.data("x", [1, 2, 1, 64]) * static.create_parameter([1], "float32", default_initializer=ONE)
-        out = F.scaled_dot_product_attention(x, x, x)
+        out = F.scaled_dot_product_attention(x, x, x) / 65536
         static.amp.decorate(paddle.optimizer.SGD(0.0), level="O2").minimize(out.mean())
     executor = static.Executor()
     executor.run(startup)
-    assert_allclose(executor.run(main, {"x": np.full([1, 2, 1, 64], 100, "float32")}, [out])[0], 100)
+    assert_allclose(executor.run(main, {"x": np.full([1, 2, 1, 64], 100, "float32")}, [out])[0], 100 / 65536)
 
 
 ONE = nn.initializer.Constant(1.0)

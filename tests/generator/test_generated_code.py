@@ -119,7 +119,7 @@ def test_definitions(code):
             "twice",
             [
                 "x, = _ops.twice.check(x)",
-                "if _mode.amp is not None and _rt.is_cast_whole(_ops.twice):",
+                "if _mode.route is not None and _rt.is_cast_whole(_ops.twice):",
                 "    return _rt.cast_whole(_ops.twice, _self.twice, x)",
                 "return _builtin.stretch(x, 2.0)",
             ],
@@ -221,8 +221,7 @@ def test_no_field_can_hide_what_op_classes_inherit():
 def test_methods_and_roles(code):
     assert code.names("methods") == ["times", "times_"]
     assert code.body("methods", "times_") == [
-        "x, y = _rt.as_operands(x, y)",
-        "return _rt.named(_C_ops.scale_(x, y, scale), name)",
+        "return _rt.named(_rt.with_operands(_C_ops.scale_, (0, 1), x, y, scale), name)",
     ]
     assert code["methods.py"].endswith('_rt.operator("__mul__", _C_ops.scale)\n_rt.role("multiply", _C_ops.scale)\n')
 

@@ -17,8 +17,7 @@ class Method:
     doc: str
     parameters: Sequence[str]
     returns: str
-    promoted: Sequence[str]  # the inputs that may be given as numbers
-    binding: str
+    function: str
     arguments: Sequence[str]
     named: bool  # whether it takes `name`, for the result
 
@@ -53,13 +52,15 @@ def _method(entry: Entry, name: str, form: Form, speller: Speller) -> Method:
     op = entry.spec
     named = "name" not in entry.arguments and entry.returns != "None"
     extra = [f"name: {speller.builtin('str')} | None = None"] if named else []
+    function, arguments = f"_C_ops.{form.name}", list(entry.arguments)
+    if promoted := tuple(at for at, item in enumerate(op.inputs) if item.promote and not item.is_list):
+        function, arguments = "_rt.with_operands", [function, str(promoted), *arguments]  # these may be numbers
     return Method(
         name=name,
         doc=docstring(entry.doc(form)),
         parameters=[*entry.parameters, *extra],
         returns=entry.returns,
-        promoted=[python_name(item.name) for item in op.inputs if item.promote and not item.is_list],
-        binding=form.name,
-        arguments=entry.arguments,
+        function=function,
+        arguments=arguments,
         named=named,
     )

@@ -35,6 +35,12 @@ def AdjustGradientInferMeta(result: Meta, grad: Meta, param: Meta | None) -> Non
             raise ValueError(f"argument {name!r} must be floats of grad's shape {list(grad.shape)}")
 
 
+@infer_meta
+def AdjustMasterGradientInferMeta(result: Meta, grad: Meta, param: Meta, master_param: Meta) -> None:
+    AdjustGradientInferMeta(result, grad, param)
+    AdjustGradientInferMeta(result, grad, master_param)
+
+
 @elementwise
 def adjust_gradient(
     grad: float, param: float | None, factor: float | None, low: float, high: float, l1: float, l2: float

@@ -104,7 +104,7 @@ class _Rewriter:
         if self.policy is None or is_settled or any(x._name in self.black for x in (*op.operands_source(), *results)):
             return None
         kinds = autocast.input_dtypes(op.definition, op._inputs())
-        dtype = self.policy.target(op.definition, kinds)
+        dtype = self.policy.target(op.definition, kinds, op._wholes)
         return None if dtype is None and len(kinds) > 1 else autocast.casts_to(dtype, op.definition, kinds)
 
     def cast(self, operand: Operand, dtype: DType | None) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from opsmith.runtime import dtypes
+from opsmith.runtime import autocast, dtypes
 from opsmith.runtime.autograd.node import GradNode, flatten
 from opsmith.runtime.inference import infer, kernel_dtype
 from opsmith.runtime.ir.builder import adopt, all_or_nothing, current_block, emit, skip_flag
@@ -64,6 +64,7 @@ class SpecOp(Operation):
     run_eagerly: ClassVar[Callable[..., Any]]
     location: Location | None = None  # of the user's code that built it
     _records = False  # whether gradients were being recorded when it was built
+    _wholes: tuple[Op, ...] = ()  # the ops that it is a part of, outermost first
     _under_amp = False  # whether an `auto_cast` block chose its precision, even a disabled one
     _gradient_of: Forward | None = None
 
@@ -92,6 +93,7 @@ class SpecOp(Operation):
                 mode.amp is not None,
                 mode.gradient_of,
             )
+            self._wholes = autocast.wholes.ops
             self.location = mode.gradient_of.location if mode.gradient_of else next(user_lines(), None)
             self._note_history()
             self._note_presence()

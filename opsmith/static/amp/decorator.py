@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from opsmith.runtime.copying import converted, copy_into
 from opsmith.runtime.ir import builder, precision
 from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.ir.scope import Scope, global_scope
-from opsmith.runtime.library import libraries, op_names
+from opsmith.runtime.library import op_names
 from opsmith.runtime.tensor import Tensor
 
 
@@ -68,10 +67,6 @@ def decorate(
     policy = make_policy(caller, level, dtype, use_promote, lists.white_list, lists.black_list)
     if lists.amp_dtype not in (None, policy.dtype):
         raise ValueError(f"{caller}: amp_lists is for {lists.amp_dtype}, and dtype is {policy.dtype}")
-    for op in (op for library in libraries.values() for op in library.ops.values()):
-        if op.names & (policy.white | policy.black) and (op.composite is not None or not op.kernels):
-            advice = "list those, or build it in an auto_cast block"
-            warnings.warn(f"{caller}: a program holds only the parts of {op.name}; {advice}", stacklevel=2)
     is_scaled = policy.is_on and (policy.dtype == "float16" or bool(use_dynamic_loss_scaling))
     rule = incr_ratio, decr_ratio, incr_every_n_steps, decr_every_n_nan_or_inf, use_dynamic_loss_scaling is not False
     scaler = GradScaler(is_scaled, init_loss_scaling, *rule)
@@ -165,7 +160,7 @@ class OptimizerWithMixedPrecision:
         """After the startup program, fit the scope and a test program to the parameters that "O2" has lowered.
 
         `test_program` computes in float32 as it was built, unless `use_fp16_test`. `rewrite_master_weight` copies the
-        parameters into their master weights, which is needed after loading new values into them.
+        parameters into their master weights at once, which drops the extra precision of those.
         """
         place = as_place(place)
         scope, dtype = global_scope() if scope is None else scope, self._policy.dtype

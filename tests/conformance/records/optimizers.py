@@ -335,3 +335,10 @@ record(
     case(state((2, 3)), T(2, 3), state((2, 3)), None, -np.inf, np.inf, 0.0, 0.5),
     case(T(), T(), None, None, -1.0, 1.0),
 )
+record(
+    "adjust_master_gradient_",
+    lambda grad, param, master_param, factor, low, high, l1, l2: adjust_gradient(
+        grad, current(param, master_param), factor, low, high, l1, l2
+    ),
+    case(state((N,)), T(N), T(N), state((N,)), one(0.5), -0.5, 0.75, 0.25, 0.5).only(*HALVES),
+)
