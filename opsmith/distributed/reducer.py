@@ -7,7 +7,7 @@ import weakref
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,12 +16,18 @@ from opsmith.distributed.collectives import meet
 from opsmith.nn.layer import Layer
 from opsmith.nn.parameter import Parameter
 from opsmith.runtime.ir.builder import in_dynamic_mode
+from opsmith.runtime.ir.core import Value
+from opsmith.runtime.ir.presence import any_of, constant_flag
 from opsmith.runtime.mode import casting, handled_by, mode, no_grad
 from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import Tensor, TensorBase, as_gradient_of
 from opsmith.runtime.world import ReduceOp, world
 from opsmith.tensor.creation import load_into
 
+if TYPE_CHECKING:
+    from opsmith.jit.tracer import Tracer
+
+_NO_GRADIENT = "DataParallel: {!r} got no gradient; pass find_unused_parameters=True"
 _serial = itertools.count()
 _reducers: weakref.WeakValueDictionary[int, Reducer] = weakref.WeakValueDictionary()  # the oldest first
 
@@ -93,18 +99,27 @@ class Reducer:
         may_lack = self.options.allows_unused or not reached
         if not may_lack:
             _require_gradients(trained)
-        elif not in_dynamic_mode():  # which parameters get a gradient would have to be settled at each call
-            raise NotImplementedError("DataParallel: with find_unused_parameters, call backward() outside to_static")
         names = zlib.crc32(ascii(list(trained.values())).encode())
         with no_grad(), casting(None):
             # Sizes alone would not tell one model, or one choice of frozen parameters, from another.
             meet(f"the gradients of {self.options.label} ({len(trained)} trainable parameters, checksum {names:08x})")
-            for bucket in self._buckets(_used_anywhere(list(trained)) if may_lack else list(trained)):
-                flat = [parameter._grad.reshape([-1]) for parameter in bucket]
-                mean = _C_ops.all_reduce_(_C_ops.concat(flat), 0, ReduceOp.AVG.value)
-                for parameter, part in zip(bucket, _C_ops.split(mean, [x.size for x in bucket]), strict=True):
-                    # Memory of its own, or a write to one gradient would count as a write to all.
-                    parameter._grad = part.reshape(parameter.shape).clone()
+            if not may_lack:
+                self._exchange(list(trained))
+            elif not in_dynamic_mode():
+                flags = _flags_of_use(list(trained))
+                self._exchange(list(trained))
+                for parameter, flag in zip(trained, flags, strict=True):
+                    parameter._grad.presence = (flag,)
+            else:
+                self._exchange(_used_anywhere(list(trained)))
+
+    def _exchange(self, parameters: list[Tensor]) -> None:
+        for bucket in self._buckets(parameters):
+            flat = [parameter._grad.reshape([-1]) for parameter in bucket]
+            mean = _C_ops.all_reduce_(_C_ops.concat(flat), 0, ReduceOp.AVG.value)
+            for parameter, part in zip(bucket, _C_ops.split(mean, [x.size for x in bucket]), strict=True):
+                # Memory of its own, or a write to one gradient would count as a write to all.
+                parameter._grad = part.reshape(parameter.shape).clone()
 
     def _buckets(self, parameters: list[Tensor]) -> Iterator[list[Tensor]]:
         kinds: dict[Any, list[Tensor]] = {}
@@ -131,8 +146,11 @@ def depend_on(state: object) -> None:
 
 def _require_gradients(parameters: dict[Tensor, str]) -> None:
     for parameter, name in parameters.items():
-        if not isinstance(parameter._grad, TensorBase):
-            raise RuntimeError(f"DataParallel: {name!r} got no gradient; pass find_unused_parameters=True")
+        grad = parameter._grad
+        if not isinstance(grad, TensorBase):
+            raise RuntimeError(_NO_GRADIENT.format(name))
+        if isinstance(grad, Value):  # it may exist on some runs only
+            cast("Tracer", mode.handler).require_presence(grad, _NO_GRADIENT.format(name))
 
 
 def _used_anywhere(parameters: list[Tensor]) -> list[Tensor]:
@@ -142,9 +160,25 @@ def _used_anywhere(parameters: list[Tensor]) -> list[Tensor]:
     used = list(itertools.compress(parameters, has_one))
     for parameter in used:
         if not isinstance(parameter._grad, Tensor):
-            zeros = _C_ops.full(parameter.shape, 0, parameter.dtype, place_of(parameter))
-            parameter._grad = as_gradient_of(parameter, zeros)
+            parameter._grad = _zero_gradient(parameter)
     return used
+
+
+def _flags_of_use(parameters: list[Tensor]) -> list[Value]:
+    """The same in a trace, where only a run can tell. So all get a gradient, and a bool that says if it counts."""
+    tracer, has_one = cast("Tracer", mode.handler), []
+    for parameter in parameters:
+        grad = tracer.gradient_for_update(parameter)
+        flags = tracer.presence_of(parameter)
+        has_one.append(any_of(flags) if flags else constant_flag(grad is not None))
+        if grad is None:
+            parameter._grad = _zero_gradient(parameter)
+    anywhere = _C_ops.all_reduce(_C_ops.stack(has_one), 0, ReduceOp.MAX.value)
+    return [anywhere[index] for index in range(len(parameters))]
+
+
+def _zero_gradient(parameter: Tensor) -> object:
+    return as_gradient_of(parameter, _C_ops.full(parameter.shape, 0, parameter.dtype, place_of(parameter)))
 
 
 def _average(leaves: set[Tensor]) -> None:

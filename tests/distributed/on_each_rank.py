@@ -348,6 +348,37 @@ def check_a_rank_that_uses_no_parameter():
     assert gradients_of(model) == [2]
 
 
+def check_branches_in_a_traced_step():
+    class Gated(Weights):
+        def forward(self, x):
+            return x * self.a if x > 0 else x * self.b
+
+    for wrap in (lambda step: step, opsmith.jit.to_static):
+        model = opsmith.DataParallel(Gated("a", "b", "c"), find_unused_parameters=True)
+        optimizer = opsmith.optimizer.SGD(1.0, parameters=model.parameters(), weight_decay=1.0)
+
+        def step(x, model=model, optimizer=optimizer):
+            model(x).backward()
+            optimizer.step()
+
+        run = wrap(step)
+        for x, gradients, values in (
+            (own(2, 4), [3, None, None], [-3, 3, 3]),
+            (own(2, -4), [1, -2, None], [-1, 2, 3]),
+        ):
+            run(x)
+            assert gradients_of(model) == gradients
+            assert [parameter.item() for parameter in model.parameters()] == values
+            model.clear_gradients(False)
+        strict = opsmith.DataParallel(Gated("a", "b"))
+        with pytest.raises((RuntimeError, ValueError), match="'b' got no gradient"):
+            wrap(lambda x, strict=strict: strict(x).backward())(own(2, 4))
+
+    model = opsmith.DataParallel(Branches(), find_unused_parameters=True)
+    opsmith.jit.to_static(lambda: model().backward())()
+    assert gradients_of(model) == [[0.5, 0.5], [0.5, 0.5], None]
+
+
 def check_pieces():
     class Measuring:
         def __init__(self, comm):
