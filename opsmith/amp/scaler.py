@@ -14,7 +14,7 @@ import numpy as np
 
 from opsmith import _C_ops
 from opsmith.optimizer.optimizer import Optimizer, Pair
-from opsmith.runtime.autograd.scaling import Scaled, ScaledLossNode, Unscaled, scaling_of
+from opsmith.runtime.autograd.scaling import Scaled, Unscaled, as_scaled_loss, scaling_of
 from opsmith.runtime.copying import copy_into
 from opsmith.runtime.group import Group
 from opsmith.runtime.ir import builder
@@ -84,11 +84,9 @@ class GradScaler:
         with casting(None):
             scaling = self._scaling()
             product = _C_ops.multiply(_C_ops.cast(var, "float32") if var.dtype.is_half else var, scaling.factor)
-        if not isinstance(product, Tensor):
-            product.loss_scaling = scaling
-        elif product._tracked:
-            ScaledLossNode(product, loss := product.detach(), scaling)
-            return loss
+        if isinstance(product, Tensor):
+            return as_scaled_loss(product, scaling)
+        product.loss_scaling = scaling
         return product
 
     def unscale_(self, optimizer: Optimizer) -> None:
@@ -165,7 +163,7 @@ class GradScaler:
         if self not in copies:
             copy = copies[self] = dict(eager)
             found, rule, is_dynamic = dict(eager), self._rule, self._is_dynamic
-            mode.handler.recording.guards.add(
+            mode.handler.recording.watch_result(
                 lambda: eager == found and self._rule == rule and self._is_dynamic == is_dynamic
             )
 

@@ -9,6 +9,7 @@ from opsmith.jit.gradient import Differentiated, RefusingNode
 from opsmith.jit.sharing import Sharing
 from opsmith.jit.tracer import Tracer
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view
+from opsmith.runtime.autograd.scaling import lasting_scaling_of, with_scaling
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.core import Value
@@ -69,6 +70,7 @@ class Trace:
         owner = {tensor: owner.get(tensor, _Place("fixed", tensor)) for tensor in tracer.initial_grads}
         self._grad_states = [(owner[tensor], _state(grad)) for tensor, grad in tracer.initial_grads.items()]
         self.uses_gradients = bool(self._grad_states)
+        self._scaled = [at for at, x in enumerate(self.outputs) if x._scaling or x.loss_scaling]
         self._grad_feeds = [owner[tensor] for tensor in tracer.grad_feeds]
         self._grad_results = [(owner[tensor], place) for tensor, place in grad_places.items()]
         self._doubtful_grads = [
@@ -247,6 +249,8 @@ class Trace:
             if self._tracked:
                 sources = list(map(find, self._sources))
                 RefusingNode(sources, [results[index] for index in self._tracked], [self._no_gradient])
+        for at in self._scaled:
+            results[at] = with_scaling(results[at], self.outputs[at]._scaling, self.outputs[at].loss_scaling)
         for place, message in self._required:
             if not find(place):
                 raise ValueError(message)
@@ -287,7 +291,9 @@ class Trace:
 
 
 def _state(grad: Any) -> Any:
-    return grad.meta if isinstance(grad, Tensor) else grad
+    if not isinstance(grad, Tensor):
+        return grad
+    return grad.meta if grad._scaling is None else (grad.meta, lasting_scaling_of(grad))
 
 
 def _copied(grad: Any) -> Any:

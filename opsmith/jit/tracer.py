@@ -9,6 +9,7 @@ from opsmith.jit.conversion import Recording
 from opsmith.jit.conversion.errors import refusal
 from opsmith.runtime.autograd.engine import reduce_gradients
 from opsmith.runtime.autograd.lock import gradient_lock
+from opsmith.runtime.autograd.scaling import Scaled, Unscaled, at_scale, lasting_scaling_of
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import nested
 from opsmith.runtime.ir.backward import append_gradients
@@ -96,7 +97,8 @@ class Tracer(builder.Builder):
             self.initial_grads[tensor] = tensor._grad
             if isinstance(tensor._grad, Tensor):  # it is another tensor at each call
                 name = f"grad_{len(self.grad_feeds)}"
-                tensor._grad = self.grad_feeds[tensor] = builder.feed(name, tensor._grad.meta)
+                feed = self.grad_feeds[tensor] = builder.feed(name, tensor._grad.meta)
+                feed._scaling, tensor._grad = lasting_scaling_of(tensor._grad), feed
 
     def presence_of(self, tensor: Tensor) -> Flags:
         """The flags without which the tensor's `grad` is None."""
@@ -146,6 +148,7 @@ class Tracer(builder.Builder):
         self.ran_backward = True
         if not retain_graph:
             self._spent.update(_behind(loss, ops))
+        scalings: dict[Tensor, Scaled | Unscaled | None] = {}
         for value, grad in zip(sources, grads, strict=True):
             if grad is None:
                 continue
@@ -160,12 +163,17 @@ class Tracer(builder.Builder):
             self.receivers[value] = tensor
             self.before_gradient_access([tensor])
             with no_grad():
-                grad = as_gradient_of(tensor, grad)
+                scaling, grad = grad._scaling, as_gradient_of(tensor, grad)
                 old, presence = tensor._grad, self.presence_of(tensor)
+                if isinstance(scaling, Scaled) and isinstance(old, Value):
+                    old = at_scale(old, scaling)
+                scalings[tensor] = scaling
                 tensor._grad = roles.copy(grad) if old is None or old is ZEROED else roles.add(old, grad)
                 tensor._grad.presence = grad.presence if old is None else either([presence, grad.presence])
         reached = (value for value, grad in zip(sources, grads, strict=True) if grad is not None)
         reduce_gradients(self.outer[value] for value in reached if value in self.outer)
+        for tensor, scaling in scalings.items():
+            tensor._grad._scaling = scaling
 
     def restore_gradients(self) -> dict[Tensor, Any]:
         """Put the gradients back as they were, and return what the function left in them."""

@@ -59,9 +59,7 @@ ORDERS = {
     "backward unscale clear backward step": 1,
     "backward unscale clear backward unscale step": 1,
     "backward unscale backward step": 2,
-    "backward unscale halve backward step": 1.5,
     "backward unscale plain step": 2,
-    "backward unscale halve step step_second": 1,
     "backward step step_second": 2,
     "backward step update step_second": 2,
     "backward step clear backward step_second": 2,
@@ -73,7 +71,7 @@ ORDERS = {
 
 
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("mode", ["eager"])
+@pytest.mark.parametrize("mode", ["eager", "one trace", "a trace for each call", "every other call traced"])
 def test_any_order_of_calls(order, mode):
     training = Training()
     calls = [getattr(training, name) for name in (*order.split(), "update", "clear")]

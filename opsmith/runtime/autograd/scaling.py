@@ -38,8 +38,19 @@ def scaling_of(grad: TensorBase) -> Scaled | Unscaled | None:
 
 def lasting_scaling_of(grad: TensorBase) -> Scaled | Unscaled | None:
     """The same, as one of a few objects that a trace can be guarded by."""
-    scaling = scaling_of(grad)
-    return scaling.lasting or scaling if isinstance(scaling, Scaled) else scaling
+    return _lasting(scaling_of(grad))
+
+
+def _lasting(scaling: Scaled | Unscaled | None) -> Scaled | Unscaled | None:
+    return (scaling.lasting or scaling) if isinstance(scaling, Scaled) else scaling
+
+
+def with_scaling(result: Tensor, as_gradient: Scaled | Unscaled | None, as_loss: Scaled | None) -> Tensor:
+    """The result of a trace, with what its value knew of loss scaling."""
+    if as_loss is not None:
+        return as_scaled_loss(result, as_loss.lasting or as_loss)
+    result._scaling, result._writes_at_update = _lasting(as_gradient), result._storage.writes
+    return result
 
 
 def at_scale(grad: TensorBase, wanted: Scaled) -> TensorBase:
@@ -68,6 +79,14 @@ class ScaledLossNode(GradNode):
 
 
 scaled_losses: set[weakref.ref[ScaledLossNode]] = set()  # while it is empty, no graph needs to be searched
+
+
+def as_scaled_loss(product: Tensor, scaling: Scaled) -> Tensor:
+    if not product._tracked:
+        return product
+    loss = product.detach()
+    ScaledLossNode(product, loss, scaling)
+    return loss
 
 
 def scaling_behind(tensors: Iterable[Tensor]) -> Scaled | None:
