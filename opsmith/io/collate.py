@@ -21,7 +21,7 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
     if isinstance(first, (str, bytes)):
         return list(batch)
     if isinstance(first, (Tensor, np.ndarray, np.generic, numbers.Real)):
-        arrays = [np.asarray(sample) for sample in batch]
+        arrays = [as_array(sample) for sample in batch]
         if len(shapes := {array.shape for array in arrays}) > 1:
             raise ValueError(
                 f"DataLoader: cannot stack samples of shapes {sorted(map(list, shapes))}; pad them in a collate_fn"
@@ -36,6 +36,11 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
             raise ValueError(f"DataLoader: every sample of a batch must have {len(first)} fields")
         return [default_collate_fn(field) for field in zip(*batch, strict=True)]
     raise TypeError(f"DataLoader: cannot make a batch of {type(first).__name__}; give a collate_fn")
+
+
+def as_array(value: object) -> np.ndarray[tuple[int, ...], np.dtype[np.generic]]:
+    """Only to be read, so autograd need not watch it as it does `numpy.asarray` of a tensor."""
+    return value._host() if isinstance(value, Tensor) else np.asarray(value)
 
 
 def as_tensors(batch: Any, place: str | None) -> Any:

@@ -6,9 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from opsmith.io.collate import as_tensors, default_collate_fn
+from opsmith.io.collate import as_array, as_tensors, default_collate_fn
 from opsmith.io.datasets import IterableDataset, Subset, TensorDataset
 from opsmith.io.samplers import (
     BatchSampler,
@@ -158,7 +156,7 @@ class _ByIndex:
 def _rows(column: Any, indices: list[int]) -> Any:
     if isinstance(column, Tensor) and column._layout.backend != "cpu":  # they are picked where they lie
         return column.detach()[indices]
-    return np.asarray(column)[indices]
+    return as_array(column)[indices]
 
 
 class _FromStream:

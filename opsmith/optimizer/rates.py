@@ -122,7 +122,7 @@ class Rates:
             for (multiple, dtype, _, ratio), tensor in self._tensors.items():
                 rate = self._rate(multiple, ratio)
                 if (backend := tensor._layout.backend) == "cpu":
-                    np.asarray(tensor)[0] = rate
+                    tensor._host()[0] = rate
                 else:
                     copy_into(tensor, tensor_from_array(np.array([rate], dtype.numpy), backend))
 

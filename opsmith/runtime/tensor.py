@@ -12,6 +12,7 @@ import numpy as np
 from opsmith.runtime import naming
 from opsmith.runtime.backend import Place, as_place, get_backend, gpu_backend, misplaced
 from opsmith.runtime.dtypes import DType
+from opsmith.runtime.foreign import lend_until_freed
 from opsmith.runtime.meta import Layout, Meta
 from opsmith.runtime.mode import mode
 from opsmith.runtime.options import CountedDict, Option
@@ -272,7 +273,11 @@ class Tensor(TensorBase):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if self._layout.backend == "cpu":
-            return np.array(self._host(), dtype, copy=copy)
+            own = self._host()
+            array = np.array(own, dtype, copy=copy)
+            if array.base is own.base:  # which every view of it keeps alive
+                lend_until_freed(self, own.base)
+            return array
         if copy is False:
             raise ValueError("NumPy cannot share the memory of a tensor on the GPU; call cpu() or numpy() for a copy")
         array = np.asarray(self._host(), dtype)

@@ -72,6 +72,12 @@ def pack(array: Array, device: tuple[int, int], **options: Any) -> Any:
     return capsule
 
 
+def mark_read_only(capsule: object) -> None:
+    """Capsules from before DLPack 1.0 have no such flag."""
+    if _is_valid(capsule, b"dltensor_versioned"):
+        _Versioned.from_address(_pointer(capsule, b"dltensor_versioned")).flags |= _READ_ONLY
+
+
 def device_of(capsule: object) -> tuple[int, int]:
     description = _describe(capsule)[0]
     return description.device_type, description.device_id

@@ -61,6 +61,8 @@ def from_dlpack(dlpack: Any, device: Any = None, copy: bool | None = None) -> Te
 def _capsule_of(producer: Any) -> Any:
     is_on_gpu = hasattr(producer, "__dlpack_device__") and producer.__dlpack_device__()[0] == capsules.CUDA[0]
     options = {"stream": gpu_backend().device.stream() or _DEFAULT_STREAM} if is_on_gpu else {}
+    if isinstance(producer, Tensor):  # as it lies, whatever its strides
+        options["copy"] = False
     try:
         return producer.__dlpack__(max_version=(1, 0), **options)
     except TypeError:  # a producer from before DLPack 1.0
@@ -100,7 +102,9 @@ def __dlpack__(
         choices = "the CPU" if own == capsules.CPU else "its GPU or the CPU"
         raise BufferError(f"__dlpack__: cannot export to the device {device}, only to {choices}")
     if copy is None and min(x.strides, default=0) < 0:
-        copy = True  # negative strides abort a process that gives them to PyTorch
+        # Negative strides abort a process that gives them to PyTorch. A write to the copy would be lost.
+        capsules.mark_read_only(capsule := __dlpack__(x, stream, max_version, dl_device, copy=True))
+        return capsule
     if device == capsules.CPU:
         if stream not in (None, _NO_ORDERING):
             raise ValueError(f"__dlpack__: the CPU has no streams, got stream={stream!r}")

@@ -10,6 +10,7 @@ the host's.
 from __future__ import annotations
 
 import bisect
+import gc
 import threading
 import weakref
 from typing import Any, NamedTuple
@@ -18,10 +19,11 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from opsmith.runtime.backend import get_backend
+from opsmith.runtime.foreign import lend_until_freed, shared
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.mode import mode
 from opsmith.runtime.storage import Storage
-from opsmith.runtime.tensor import Tensor
+from opsmith.runtime.tensor import Tensor, rebinds
 
 Array = np.ndarray[Any, Any]
 
@@ -31,6 +33,11 @@ class _Borrowed(Storage):
 
     __slots__ = ("__weakref__",)
     is_borrowed = True
+
+    def __init__(self, block: list[Array], address: int) -> None:
+        super().__init__(block, address)
+        shared[id(self)] = []
+        weakref.finalize(self, shared.pop, id(self)).atexit = False
 
     @property
     def storage(self) -> Storage:
@@ -82,9 +89,22 @@ class _Spans:
                 known = live[0][0]
                 if isinstance(owner, _Borrowed) and (start < known.start or end > known.end):
                     owner.block.append(array)
+                for _, other in live[1:]:
+                    _merge(other.storage, owner.storage)
                 start, end = min(start, known.start), max(end, live[-1][0].end)
             self.spans[first:last] = [_Span(start, end, weakref.ref(owner))]
         return owner
+
+
+def _merge(old: Storage, new: Storage) -> None:
+    """Two imports have turned out to be parts of one block. It is rare, so the tensors on one are searched for."""
+    if old is not new and isinstance(old, _Borrowed):
+        for holder in gc.get_referrers(old):
+            if isinstance(holder, Tensor):
+                holder._storage = new
+        if isinstance(new, _Borrowed):
+            new.block += old.block
+        rebinds[0] += 1
 
 
 _SHARED = _Spans()
@@ -112,6 +132,7 @@ def lend(tensor: Tensor) -> Array:
     if mode.handler is not None:
         mode.handler.before_host_access()
     array = get_backend("cpu").to_host(tensor)
+    lend_until_freed(tensor, array)
     return writable(array, _SHARED.claim(array, _Loan(tensor._storage))) if array.size else array
 
 

@@ -41,6 +41,9 @@ def test_negative_strides_are_exported_in_place_only_on_demand():
     tensor = opsmith.from_numpy(array)
     assert np.from_dlpack(tensor).strides == (8,) and np.from_dlpack(tensor).tolist() == [3, 2, 1, 0]
     assert np.shares_memory(np.from_dlpack(tensor, copy=False), array)
+    assert opsmith.from_dlpack(tensor).data_ptr() == tensor.data_ptr()
+    with pytest.raises(ValueError, match="read-only"):
+        np.from_dlpack(tensor)[0] = 1
 
 
 @pytest.mark.parametrize("take", [opsmith.from_numpy, opsmith.from_dlpack])
@@ -74,6 +77,52 @@ def test_autograd_sees_a_write_through_a_tensor_that_came_back(way_back):
     way_back(x).add_(opsmith.ones([3]))
     with pytest.raises(RuntimeError, match="changed in place"):
         y.backward()
+
+
+def product(x):
+    w = opsmith.ones(x.shape)
+    w.stop_gradient = False
+    return w, x * w
+
+
+@pytest.mark.parametrize("size", [4, 1 << 21])
+@pytest.mark.parametrize("take", [opsmith.from_numpy, opsmith.from_dlpack])
+def test_autograd_sees_a_write_to_an_array_that_came_in(take, size):
+    array = np.arange(size + 1, dtype="float32")
+    w, y = product(take(array)[:-1])
+    array[-1] = -1  # which is no part of it
+    y.backward(retain_graph=True)
+    assert np.array_equal(w.grad.numpy(), array[:-1])
+    array[:2] = 1, 0
+    with pytest.raises(RuntimeError, match="changed in place"):
+        y.backward()
+
+
+@pytest.mark.parametrize("give", [np.asarray, np.from_dlpack])
+@pytest.mark.parametrize("when", ["before", "after", "briefly"])
+@pytest.mark.parametrize("wrap", [lambda f: f, opsmith.jit.to_static], ids=["eager", "traced"])
+def test_autograd_sees_a_write_to_a_tensor_that_went_out(give, when, wrap):
+    x, w = opsmith.ones([3]) * opsmith.ones([3]), opsmith.to_tensor([1.0, 2, 3], stop_gradient=False)
+    multiply = wrap(lambda x, w: x * w)
+    array = give(x)[1:] if when == "before" else None
+    y = multiply(x, w)
+    array = give(x)[1:] if array is None else array
+    y.backward(retain_graph=True)
+    array[0] = 5
+    later = multiply(x, w)
+    if when == "briefly":
+        del array
+    with pytest.raises(RuntimeError, match="changed in place"):
+        y.backward()
+    later.backward()
+    assert w.grad.tolist() == [2, 6, 2]
+
+
+def test_an_import_that_spans_two_others_overlaps_both():
+    array = np.ones(100, "float32")
+    first, second = opsmith.from_dlpack(array[:10]), opsmith.from_dlpack(array[10:99])
+    opsmith.from_dlpack(array)[11:].add_(second)
+    assert array.tolist() == [1] * 11 + [2] * 89 and first.tolist() == [1] * 10
 
 
 def test_what_cannot_be_shared_is_refused_or_copied_on_request():

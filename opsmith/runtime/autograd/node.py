@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from opsmith.runtime.copying import zeros_view
+from opsmith.runtime.foreign import Contents, count_writes, shared
 from opsmith.runtime.meta import Layout
 from opsmith.runtime.roles import roles
 from opsmith.runtime.storage import Storage
@@ -52,7 +53,8 @@ class GradNode:
                 tensor._edge, tensor._tracked = (self, len(layouts)), True
             layouts.append(None if tensor is None else tensor._layout)
         self.layouts = layouts
-        self.versions: list[tuple[Storage, int]] = []
+        # Each with its block, by which a loan sees that it is saved, or with its contents if it is shared already.
+        self.versions: list[tuple[Storage, int | None, object]] = []
         self.saved: list[Any] | None = self._keep(saved)
 
     def __init_subclass__(cls) -> None:
@@ -72,11 +74,14 @@ class GradNode:
         for value in values:
             if isinstance(value, Tensor):
                 storage = value._storage
-                self.versions.append((storage, storage.version + storage.batch.count))
                 edge = value._edge
                 if edge is not None and edge[0] is self:  # holding the output itself would make a cycle
                     value = new_tensor(value._layout, value._storage, value._address)
                     value._grad = edge[1]  # marks it as this output, for `_reattach`
+                if shared and id(storage) in shared and value._layout.backend == "cpu":
+                    self.versions.append((storage, None, Contents(value)))
+                else:
+                    self.versions.append((storage, storage.version + storage.batch.count, storage.block))
             elif self.has_lists and value.__class__ in _SEQUENCES and value and isinstance(value[0], Tensor):
                 value = self._keep(value)
             kept.append(value)
@@ -88,13 +93,22 @@ class GradNode:
                 f"the gradient of {self.name} has run already and its tensors are freed; "
                 "pass retain_graph=True to go backward twice"
             )
-        for storage, version in self.versions:
-            if storage.version + storage.batch.count != version:
-                raise RuntimeError(
-                    f"a tensor that the gradient of {self.name} needs has been changed in place "
-                    f"(it is at version {storage.writes}, and was at {version}); change a clone instead"
-                )
+        for storage, version, contents in self.versions:
+            if shared:
+                count_writes(storage)
+            if storage.version + storage.batch.count == version:
+                continue
+            if not isinstance(contents, Contents):
+                raise self._overwritten(f"it is at version {storage.writes}, and was at {version}")
+            if contents.have_changed():
+                raise self._overwritten("another library shares its memory")
         return list(map(self._reattach, self.saved)) if create_graph else self.saved
+
+    def _overwritten(self, detail: str) -> RuntimeError:
+        return RuntimeError(
+            f"a tensor that the gradient of {self.name} needs has been changed in place ({detail}); "
+            "change a clone instead"
+        )
 
     def _reattach(self, value: Any) -> Any:
         if isinstance(value, list):
