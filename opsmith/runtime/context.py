@@ -14,6 +14,7 @@ import numpy as np
 from opsmith.runtime import dtypes
 from opsmith.runtime.backend import as_place, get_backend
 from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.compiler.constants import require_unchanged
 from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
 from opsmith.runtime.marks import Elementwise, Kernel, elementwise
 from opsmith.runtime.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
@@ -111,6 +112,7 @@ class Context:
         inputs = tuple(x.broadcast_to(shape) if isinstance(x, Buffer) else x for x in inputs)
         if (written and 0 not in shape) or any(isinstance(x, PerTensor) for x in outputs):
             real = _real_type([dtype] if dtype else [x.dtype for x in lanes])
+            require_unchanged(body.function)
             self._add(Sweep, inputs, outputs, body=body, shape=shape, real=real)
 
     def launch(
@@ -139,6 +141,7 @@ class Context:
         passed = self._stage(inputs, staged, read=True), self._stage(outputs, staged, read=False)
         work = sum(x.size for x in read + written) if work is None else work
         real = _real_type([x.dtype for x in read + written])
+        require_unchanged(kernel.function)
         self._add(Call, *passed, kernel=kernel, real=real, work=work, blocks=blocks)
         for target in self.each(written):
             self.copy(staged.get(target, target), target)

@@ -1,13 +1,17 @@
 """Content hashes of kernels: their code, everything they call, and the constants they read.
 
-Line numbers and file names are left out, so editing one kernel does not recompile its neighbours.
+Line numbers and file names are left out, so editing one kernel does not recompile its neighbours. An object whose
+content cannot be read gets a random name, so no other process finds what was compiled with it.
 """
 
 from __future__ import annotations
 
+import collections
+import enum
 import functools
 import hashlib
-import re
+import os
+import struct
 import sys
 import types
 from collections.abc import Iterator
@@ -17,12 +21,17 @@ from typing import Any
 import numpy as np
 
 from opsmith.runtime.compiler.intrinsics import Intrinsic
-from opsmith.runtime.compiler.names import MISSING, helper_function, is_library_module, look_up
+from opsmith.runtime.compiler.names import MISSING, helper_function, is_library_module, is_own, look_up
+
+_Pieces = Iterator[str | bytes]
+_Names = tuple[str, ...]
+_PLAIN = frozenset({str, bytes, int, bool, type(None), type(...), range})
+_unreadable: dict[int, tuple[object, bytes]] = {}
 
 
 def fingerprint(*values: object) -> str:
     digest = hashlib.sha256()
-    for piece in _describe(values, {}, ()):
+    for piece in _Describer().whole(values):
         digest.update(piece if isinstance(piece, bytes) else piece.encode(errors="backslashreplace"))
         digest.update(b"\0")
     return digest.hexdigest()
@@ -36,57 +45,142 @@ def file_digest(path: str | Path) -> str:
         return ""
 
 
-def _describe(value: Any, seen: dict[int, int], names: tuple[str, ...]) -> Iterator[str | bytes]:
-    """`names` are the attributes that the code in question could be reading from a module."""
-    if isinstance(value, (tuple, list)):
-        yield f"{type(value).__name__}{getattr(value, '_fields', '')} of {len(value)}"
-        for item in value:
-            yield from _describe(item, seen, names)
-    elif isinstance(value, dict):
-        yield from _describe(list(value.items()), seen, names)
-    elif isinstance(value, (set, frozenset)):
-        yield repr(sorted(map(repr, value)))
-    elif isinstance(value, np.ndarray):
-        yield from (str(value.dtype), str(value.shape), value.tobytes())
-    elif isinstance(value, types.CodeType):
-        yield repr((value.co_argcount, value.co_kwonlyargcount, value.co_names, value.co_varnames))
-        yield from (value.co_code, value.co_exceptiontable, repr(value.co_freevars))
-        yield from _describe(value.co_consts, seen, names)
-    elif isinstance(value, types.ModuleType):
-        yield value.__name__
-        if not is_library_module(value) and id(value) not in seen:
-            seen[id(value)] = -1
-            yield from _describe([(n, vars(value)[n]) for n in names if n in vars(value)], seen, names)
-            del seen[id(value)]
-    elif definition := _intrinsic_definition(value):
-        yield from (definition.__qualname__, file_digest(definition.__code__.co_filename))
-        yield from _describe_function(definition, seen)
-    elif function := helper_function(value):
-        yield from _describe_function(function, seen)
-    elif isinstance(value, type) and (home := sys.modules.get(value.__module__)) and not is_library_module(home):
-        yield from (repr(value), file_digest(getattr(home, "__file__", None) or ""))  # it may write IR
-    elif isinstance(value, types.FunctionType):
-        yield f"{value.__module__}.{value.__qualname__}"
-    elif isinstance(value, (str, bytes)):
-        yield repr(value)
-    elif inner := getattr(value, "__wrapped__", None):
-        yield from _describe(inner, seen, names)
-    else:  # an address in the text would make every process compile anew
-        yield re.sub(r" at 0x[0-9a-f]+", "", f"{type(value).__name__} {value!r}")
+class _Describer:
+    def __init__(self) -> None:
+        self.seen: dict[int, tuple[int, object]] = {}
+        self.open: list[int] = []
+        self.modules: dict[types.ModuleType, set[str]] = {}  # authors', with the attributes described so far
+        self.names: dict[str, None] = {}
+
+    def whole(self, value: object) -> _Pieces:
+        """A module can be passed from one function to another, so any name that one uses may be its attribute."""
+        yield from self.describe(value, ())
+        while pending := [(m, n) for m, done in self.modules.items() for n in self.names if n not in done]:
+            for module, name in pending:
+                self.modules[module].add(name)
+                if (found := getattr(module, name, MISSING)) is not MISSING:
+                    yield from self.describe((module.__name__, name, found), ())
+
+    def describe(self, value: Any, names: _Names) -> _Pieces:
+        """`names` are the attributes that the code in question could be reading from one of opsmith's modules."""
+        if type(value) in _PLAIN:
+            yield repr(value)
+        elif type(value) is float:
+            yield b"float" + struct.pack("d", value)
+        elif type(value) is tuple:
+            yield f"tuple of {len(value)}"
+            for item in value:
+                yield from self.describe(item, names)
+        elif id(value) in self.open:
+            yield f"enclosing {self.open.index(id(value))}"
+        elif function := helper_function(value):
+            yield from self.function(function)
+        else:
+            self.open.append(id(value))
+            yield from self.compound(value, names)
+            self.open.pop()
+
+    def compound(self, value: Any, names: _Names) -> _Pieces:
+        if isinstance(value, (tuple, list, dict)):
+            items = tuple(value.items() if isinstance(value, dict) else value)
+            yield from self.describe((type(value), items, getattr(value, "__dict__", None)), names)
+        elif isinstance(value, (set, frozenset)):
+            yield repr(sorted(map(fingerprint, value)))
+        elif isinstance(value, (np.ndarray, np.generic)):
+            yield repr((type(value), value.dtype, value.shape, value.strides))
+            yield from self.describe(value.tolist(), names) if value.dtype.hasobject else [value.tobytes()]
+        elif isinstance(value, types.CodeType):
+            yield repr((value.co_argcount, value.co_kwonlyargcount, value.co_names, value.co_varnames))
+            yield from (value.co_code, value.co_exceptiontable, repr(value.co_freevars))
+            yield from self.describe(value.co_consts, names)
+        elif isinstance(value, types.ModuleType):
+            yield value.__name__
+            if is_own(value.__name__):
+                yield from self.describe(tuple((n, vars(value)[n]) for n in names if n in vars(value)), names)
+            elif not is_library_module(value):
+                self.modules.setdefault(value, set())
+        elif definition := _intrinsic_definition(value):
+            yield from (definition.__qualname__, file_digest(definition.__code__.co_filename))
+            yield from self.function(definition)
+        elif isinstance(value, type):
+            yield from self.class_(value)
+        elif isinstance(value, enum.Enum):
+            yield from self.describe((type(value), value.name, value.value), names)
+        elif isinstance(value, (types.FunctionType, np.ufunc)):
+            yield f"{getattr(value, '__module__', '')}.{value.__name__}"
+        elif _is_library_method(value):
+            yield f"{type(value.__self__).__module__}.{value.__name__}"
+        elif isinstance(value, (property, functools.cached_property)):
+            yield from self.describe(value.fget if isinstance(value, property) else value.func, names)
+        elif isinstance(value, types.MethodType):
+            yield from self.describe((value.__func__, value.__self__), names)
+        elif inner := getattr(value, "__dict__", {}).get("__wrapped__") or getattr(value, "__func__", None):
+            yield from self.describe((inner, getattr(value, "types", None)), names)  # `numba.vectorize` has types
+        elif is_own(type(value).__module__) or type(value).__module__.startswith("numba.core.types"):
+            yield f"{type(value).__name__} {value!r}"
+        else:
+            yield from self.instance(value, names)
+
+    def is_new(self, value: object) -> bool:
+        return self.seen.setdefault(id(value), (count := len(self.seen), value))[0] == count
+
+    def function(self, function: types.FunctionType) -> _Pieces:
+        if not self.is_new(function):
+            yield f"function {self.seen[id(function)][0]}"
+            return
+        names = tuple(dict.fromkeys(_names(function.__code__)))
+        self.names |= dict.fromkeys(names)
+        defaults = (function.__defaults__, tuple(sorted((function.__kwdefaults__ or {}).items())))
+        yield from self.describe((function.__code__, defaults), names)
+        for name in names:
+            if (value := look_up(function, name)) is not MISSING:
+                yield name
+                yield from self.describe(value, names)
+
+    def class_(self, kind: type) -> _Pieces:
+        yield f"{kind.__module__}.{kind.__qualname__}"
+        home = sys.modules.get(kind.__module__)
+        if type(kind).__name__ == "JitClassType":
+            yield _random_name(kind)
+        elif is_own(kind.__module__):
+            yield file_digest(getattr(home, "__file__", None) or "")  # it may write IR
+        elif not (home and is_library_module(home) and hasattr(home, kind.__name__)) and self.is_new(kind):
+            if issubclass(kind, enum.Enum):
+                yield from self.describe(tuple((name, member.value) for name, member in kind.__members__.items()), ())
+            members = tuple((name, value) for name, value in vars(kind).items() if _is_authored(name, value))
+            yield from self.describe((kind.__bases__, members, getattr(kind.__new__, "__defaults__", None)), ())
+
+    def instance(self, value: object, names: _Names) -> _Pieces:
+        """What pickle would be given, since a repr may be cut short or show only an address."""
+        if isinstance(value, types.BuiltinFunctionType) and isinstance(value.__self__, types.ModuleType):
+            yield f"{value.__module__}.{value.__name__}"
+            return
+        try:
+            parts = value.__reduce_ex__(4)
+        except Exception:  # which is up to the object's class
+            yield _random_name(value)
+            return
+        state = [parts] if isinstance(parts, str) else [list(p) if isinstance(p, Iterator) else p for p in parts]
+        yield from self.describe((type(value), *state), names)
 
 
-def _describe_function(function: types.FunctionType, seen: dict[int, int]) -> Iterator[str | bytes]:
-    if id(function) in seen:
-        yield f"function {seen[id(function)]}"
-        return
-    seen[id(function)] = len(seen)
-    names = tuple(dict.fromkeys(_names(function.__code__)))
-    defaults = (function.__defaults__, sorted((function.__kwdefaults__ or {}).items()))
-    yield from _describe((function.__code__, defaults), seen, names)
-    for name in names:
-        if (value := look_up(function, name)) is not MISSING:
-            yield name
-            yield from _describe(value, seen, names)
+def _is_library_method(value: Any) -> bool:
+    """As `numpy.random.random` is, of a generator whose state compiled code does not use."""
+    home = sys.modules.get(type(getattr(value, "__self__", None)).__module__)
+    name = getattr(value, "__name__", "") if callable(value) and hasattr(value, "__self__") else ""
+    return bool(name and home and is_library_module(home) and getattr(home, name, None) is value)
+
+
+def _is_authored(name: str, value: object) -> bool:
+    """Whether a member of a class is its author's, and not what Python keeps there for itself."""
+    if name.startswith("_") and name.endswith("_"):
+        return isinstance(value, types.FunctionType) and not value.__code__.co_filename.startswith("<string")
+    fields = (types.MemberDescriptorType, types.GetSetDescriptorType, collections._tuplegetter)  # type: ignore[attr-defined]
+    return name != "_abc_impl" and not isinstance(value, fields)
+
+
+def _random_name(value: object) -> bytes:
+    return _unreadable.setdefault(id(value), (value, os.urandom(16)))[1]
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

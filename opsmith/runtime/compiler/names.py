@@ -29,6 +29,10 @@ def is_library_module(module: types.ModuleType) -> bool:
     return module.__name__.partition(".")[0] in _NUMBA_KNOWS
 
 
+def is_own(module_name: str | None) -> bool:
+    return str(module_name).partition(".")[0] == "opsmith"
+
+
 def helper_function(value: object) -> types.FunctionType | None:
     """The Python function to compile along with a kernel that calls `value`, if there is one."""
     if isinstance(value, Marked):

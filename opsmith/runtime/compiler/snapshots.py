@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import linecache
+import time
 import types
+import weakref
 
 _lines: dict[str, list[str]] = {}
+marked_at: weakref.WeakKeyDictionary[types.FunctionType, int] = weakref.WeakKeyDictionary()
 
 
 def remember_source(function: types.FunctionType) -> None:
     _lines[function.__code__.co_filename] = _current(function)
+    marked_at[function] = time.monotonic_ns()
 
 
 def candidate_sources(function: types.FunctionType) -> list[str]:
