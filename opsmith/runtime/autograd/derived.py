@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opsmith.runtime.autograd.node import GradNode, arrange_grads, flatten, flatten_like, regroup
+from opsmith.runtime.compiler.constants import require_unchanged
 from opsmith.runtime.copying import zeros_view
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.library import Constant, Function
@@ -99,21 +100,24 @@ def gradient_class(op: Op) -> type[SpecOp]:
 
 def _gradient_body(op: Op, body: Elementwise, function: Function) -> Any:
     from opsmith.runtime.compiler.differentiate import define, tangent
+    from opsmith.runtime.compiler.slopes import times
 
+    require_unchanged(body.function)
     parameters = [f"p{position}" for position in range(len(function.parameters))]
     grads = [f"g{index}" for index in range(len(op.outputs))]
-    lines, namespace = [f"def {body.name}_grad({', '.join(parameters + grads)}):"], {}
+    lines, namespace = [f"def {body.name}_grad({', '.join(parameters + grads)}):"], {"times": times}
     for index, spec in enumerate(op.inputs):
         active = tuple(i for i, p in enumerate(function.parameters) if not isinstance(p, Constant) and p == spec.name)
         lines.append(f"    r{index} = -0.0")  # which, unlike 0.0, vanishes from a sum
-        if not active or body.parameters[active[0]] in body.fixed:
+        fixed = body.fixed.get(body.parameters[active[0]]) if active else None
+        if not active or (fixed and fixed.kind != "float"):
             continue
         namespace[f"by_{index}"] = tangent(body.function, active)
         lines.append(f"    if p{active[0]} is not None:")
         lines.append(f"        slopes{index} = by_{index}({', '.join(['1.0'] * len(active) + parameters)})")
         for position, grad in enumerate(grads):
             slope = f"slopes{index}[{position}]" if len(grads) > 1 else f"slopes{index}"
-            lines += [f"        if {grad} is not None:", f"            r{index} = r{index} + {grad} * {slope}"]
+            lines += [f"        if {grad} is not None:", f"            r{index} = r{index} + times({slope}, {grad})"]
     lines.append(f"    return {', '.join(f'r{index}' for index in range(len(op.inputs)))}")
     tree = ast.parse("\n".join(lines)).body[0]
     assert isinstance(tree, ast.FunctionDef)

@@ -1,13 +1,17 @@
 """Differentiates an elementwise body, branches, loops and helpers included, by rewriting its source.
 
 Each statement that changes a variable gains one that changes the variable's tangent. A derivative that is known
-to be zero is left out, so that `0 * inf` cannot poison the result. The output is an ordinary function, and can be
-differentiated in turn. Its repeated subexpressions are left for LLVM to merge.
+to be zero is left out, and one that is zero at run time beats an infinite factor. Where an exponential is divided by
+or has its logarithm taken, its relative tangent `da / a` is used, which stays finite when `a` overflows.
+
+The output is an ordinary function, and can be differentiated in turn. Its repeated subexpressions are left for LLVM
+to merge.
 """
 
 from __future__ import annotations
 
 import ast
+import collections
 import copy
 import itertools
 import linecache
@@ -18,6 +22,9 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.runtime.compiler import slopes
+from opsmith.runtime.compiler.constants import derived_from
+from opsmith.runtime.compiler.fingerprint import fingerprint
 from opsmith.runtime.compiler.names import MISSING, helper_function, look_up
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.stand_ins import stand_in
@@ -30,10 +37,6 @@ _ROOT_PI = 2 / math.sqrt(math.pi)
 _RULES: dict[Any, tuple[str, ...]] = {
     math.exp: ("_math.exp(a)",),
     math.expm1: ("_math.exp(a)",),
-    math.log: ("1.0 / a",),
-    math.log1p: ("1.0 / (1.0 + a)",),
-    math.log2: (f"{1 / math.log(2)} / a",),
-    math.log10: (f"{1 / math.log(10)} / a",),
     math.sqrt: ("0.5 / _math.sqrt(a)",),
     math.sin: ("_math.cos(a)",),
     math.cos: ("-_math.sin(a)",),
@@ -44,12 +47,12 @@ _RULES: dict[Any, tuple[str, ...]] = {
     math.sinh: ("_math.cosh(a)",),
     math.cosh: ("_math.sinh(a)",),
     math.tanh: ("1.0 - _math.tanh(a) ** 2",),
-    math.asinh: ("1.0 / _math.sqrt(a * a + 1.0)",),
-    math.acosh: ("1.0 / _math.sqrt((a - 1.0) * (a + 1.0))",),
+    math.asinh: ("1.0 / (_math.sqrt(a * a + 1.0) if _math.fabs(a) < 1e8 else _math.fabs(a))",),
+    math.acosh: ("1.0 / (_math.sqrt(a - 1.0) * _math.sqrt(a + 1.0))",),
     math.atanh: ("1.0 / ((1.0 - a) * (1.0 + a))",),
     math.erf: (f"{_ROOT_PI} * _math.exp(-a * a)",),
     math.erfc: (f"{-_ROOT_PI} * _math.exp(-a * a)",),
-    math.atan2: ("b / (a * a + b * b)", "-a / (a * a + b * b)"),
+    math.atan2: ("_slopes.by_squares(b, a)", "-_slopes.by_squares(a, b)"),
     math.hypot: ("a / _math.hypot(a, b)", "b / _math.hypot(a, b)"),
     math.copysign: ("_math.copysign(1.0, a) * _math.copysign(1.0, b)", ""),
     math.pow: ("0.0 if b == 0 else b * a ** (b - 1)", "0.0 if a == 0 and b >= 0 else a**b * _math.log(a)"),
@@ -68,8 +71,24 @@ _RULES |= {pow: _RULES[math.pow], math.fabs: _RULES[abs], np.abs: _RULES[abs]}
 _RULES |= {
     getattr(np, f.__name__): rule for f, rule in _RULES.items() if isinstance(getattr(np, f.__name__, 0), np.ufunc)
 }
+_LOGARITHMS: dict[object, float] = {
+    getattr(home, name): factor
+    for home in (math, np)
+    for name, factor in {"log": 1.0, "log1p": 1.0, "log2": 1 / math.log(2), "log10": 1 / math.log(10)}.items()
+}
+# The derivative over the value, for what grows like an exponential. Those of the second table pass through zero.
+_RATES: dict[object, str] = {
+    **dict.fromkeys((math.exp, np.exp), "1.0"),
+    **dict.fromkeys((math.cosh, np.cosh), "_math.tanh(a)"),
+    np.exp2: f"{math.log(2)}",
+}
+_SINGULAR_RATES: dict[object, str] = {
+    **dict.fromkeys((math.expm1, np.expm1), "-1.0 / _math.expm1(-a)"),
+    **dict.fromkeys((math.sinh, np.sinh), "1.0 / _math.tanh(a)"),
+}
+_MODULES = {"_math": math, "_slopes": slopes}
 _numbers = itertools.count()
-_tangents: dict[tuple[types.FunctionType, tuple[int, ...]], types.FunctionType] = {}
+_tangents: dict[tuple[types.FunctionType, tuple[int, ...], str], types.FunctionType] = {}
 
 
 def define(tree: ast.FunctionDef, namespace: dict[str, Any]) -> types.FunctionType:
@@ -83,9 +102,12 @@ def define(tree: ast.FunctionDef, namespace: dict[str, Any]) -> types.FunctionTy
 
 def tangent(function: types.FunctionType, active: tuple[int, ...]) -> types.FunctionType:
     """A function of the tangents of the `active` parameters and then of all parameters, giving the result's."""
-    if (function, active) not in _tangents:
-        _tangents[function, active] = _Differentiator(function, active).build()
-    return _tangents[function, active]
+    # A helper may outlive the kernel that first used it, and its globals may have changed since.
+    key = function, active, fingerprint(function)
+    if key not in _tangents:
+        _tangents[key] = _Differentiator(function, active).build()
+        derived_from[_tangents[key]] = function
+    return _tangents[key]
 
 
 def _fill(template: str, *arguments: Expression) -> ast.expr:
@@ -109,6 +131,31 @@ def _sum(*terms: Expression) -> Expression:
     return total
 
 
+def _is_finite_number(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, (int, float)) and 0 < abs(node.value) < 1e30
+
+
+def _times(slope: ast.expr, tangent: Expression) -> Expression:
+    if tangent is None or (isinstance(slope, ast.Constant) and slope.value == 1):
+        return tangent
+    return _fill("a * b" if _is_finite_number(slope) else "_slopes.times(a, b)", slope, tangent)
+
+
+def _over(tangent: Expression, divisor: ast.expr) -> Expression:
+    return tangent and _fill("a / b" if _is_finite_number(divisor) else "_slopes.over(a, b)", tangent, divisor)
+
+
+def _negated(tangent: Expression) -> Expression:
+    return tangent and _fill("-a", tangent)
+
+
+def _terms(node: ast.expr) -> list[ast.expr]:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Add, ast.Sub)):
+        right = _terms(node.right)
+        return _terms(node.left) + (right if isinstance(node.op, ast.Add) else [_fill("-a", term) for term in right])
+    return [node]
+
+
 class _Differentiator:
     def __init__(self, function: types.FunctionType, active: tuple[int, ...]) -> None:
         self.function, self.tree = function, syntax_tree(function)
@@ -118,7 +165,7 @@ class _Differentiator:
         self.prefix = next(
             p for p in (f"d{n}_" for n in itertools.count()) if not any(x.startswith(p) for x in self.locals)
         )
-        self.namespace: dict[str, Any] = {"_math": math}
+        self.namespace: dict[str, Any] = dict(_MODULES)
         self.active = set(self.seeds)
         assignments = [n for n in ast.walk(self.tree) if isinstance(n, (ast.Assign, ast.AugAssign, ast.AnnAssign))]
         for _ in assignments:  # enough rounds to follow the longest chain
@@ -126,6 +173,21 @@ class _Differentiator:
                 self.active |= {
                     n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
                 }
+        stores = [n.id for n in ast.walk(self.tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+        counts = collections.Counter(stores + self.parameters)
+        self.assigned_once = {name for name, count in counts.items() if count == 1}
+        # The variables that have a relative tangent, whether it is finite even at a zero, and those of them in use.
+        self.relatives: dict[str, bool] = {}
+        self.wanted_relatives: set[str] = set()
+
+    def resolve(self, node: ast.expr) -> object:
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in _MODULES:
+            return getattr(_MODULES[node.value.id], node.attr, MISSING)
+        return resolve(self.function, node, self.locals)
+
+    def callee(self, node: ast.Call) -> object:
+        callee = self.resolve(node.func)
+        return callee if node.keywords else stand_in(callee, len(node.args))
 
     def build(self) -> types.FunctionType:
         for node in ast.walk(self.tree):
@@ -133,7 +195,11 @@ class _Differentiator:
                 raise self.refuse(node)
         tree = copy.copy(self.tree)
         late = [name for name in self.parameters if name in self.active and name not in self.seeds]
-        tree.body = [*(ast.parse(f"{self.prefix}{name} = 0.0").body[0] for name in late), *self.block(tree.body)]
+        wanted = None
+        while wanted != self.wanted_relatives:  # each round finds the relative tangents that the last one lacked
+            wanted = set(self.wanted_relatives)
+            body = self.block(self.tree.body)
+        tree.body = [*(ast.parse(f"{self.prefix}{name} = 0.0").body[0] for name in late), *body]
         tree.args = copy.copy(tree.args)
         tree.args.args = [ast.arg(self.prefix + name) for name in self.seeds] + tree.args.args
         tree.name += "_tangent"
@@ -175,14 +241,87 @@ class _Differentiator:
                 value = ast.copy_location(ast.BinOp(node.target, node.op, node.value), node)
             if not all(isinstance(n, (ast.Name, ast.Tuple, ast.Store)) for t in targets for n in ast.walk(t)):
                 raise self.refuse(node)
-            slopes = self.shaped(value)
-            if isinstance(slopes, ast.Constant):  # which cannot be unpacked
+            tangents = self.shaped(value)
+            if isinstance(tangents, ast.Constant):  # which cannot be unpacked
                 names = [n for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)]
-                return [ast.Assign(list(map(self.renamed, names)), slopes), node]
-            return [ast.Assign([self.renamed(target) for target in targets], slopes), node]
+                return [ast.Assign(list(map(self.renamed, names)), tangents), node]
+            update = ast.Assign([self.renamed(target) for target in targets], tangents)
+            return [update, *self.assign_relative(targets[0], value), node]
         if hasattr(node, "body") or (isinstance(node, ast.Expr) and self.changes_a_container(node)):
             raise self.refuse(node)
         return [node]
+
+    def assign_relative(self, target: ast.expr, value: ast.expr) -> list[ast.stmt]:
+        if not (isinstance(target, ast.Name) and target.id in self.assigned_once and self.grows(value)):
+            return []
+        self.relatives[target.id] = self.is_exponential(value)
+        if target.id not in self.wanted_relatives:
+            return []
+        return [ast.Assign([ast.Name(f"{self.prefix}0{target.id}", ast.Store())], _or_zero(self.relative(value)))]
+
+    def factors(self, node: ast.expr) -> list[tuple[ast.expr, ast.expr]] | None:
+        """The active factors of a product, a quotient or a fixed power, each with its exponent."""
+        found: list[tuple[ast.expr, ast.expr]]
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, (ast.USub, ast.UAdd)):
+            found = [(node.operand, ast.Constant(1.0))]
+        elif isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Mult, ast.Div)):
+            found = [
+                (node.left, ast.Constant(1.0)),
+                (node.right, _fill("1.0" if type(node.op) is ast.Mult else "-1.0")),
+            ]
+        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow) and not self.is_active(node.right):
+            found = [(node.left, node.right)]
+        elif isinstance(node, ast.Call) and self.callee(node) in (math.sqrt, np.sqrt):
+            found = [(node.args[0], ast.Constant(0.5))]
+        else:
+            return None
+        return [pair for pair in found if self.is_active(pair[0])]
+
+    def rate(self, node: ast.expr, rates: dict[object, str]) -> tuple[ast.expr, ast.expr] | None:
+        """For a function that grows like an exponential: its derivative over its value, and its argument."""
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow) and not self.is_active(node.left):
+            return _fill("0.0 if a == 0 else _math.log(a)", node.left), node.right
+        if isinstance(node, ast.Call) and len(node.args) == 1 and (rule := rates.get(self.callee(node))):
+            return _fill(rule, node.args[0]), node.args[0]
+        return None
+
+    def is_exponential(self, node: ast.expr) -> bool:
+        """Whether its relative tangent is finite everywhere."""
+        if (factors := self.factors(node)) is not None:
+            return bool(factors) and all(self.is_exponential(factor) for factor, _ in factors)
+        return self.relatives.get(node.id, False) if isinstance(node, ast.Name) else bool(self.rate(node, _RATES))
+
+    def grows(self, node: ast.expr) -> bool:
+        """Whether `relative` has a better way than to divide the tangent by the value."""
+        if not self.is_active(node):
+            return False
+        if (factors := self.factors(node)) is not None:
+            return any(self.grows(factor) for factor, _ in factors)
+        if len(terms := _terms(node)) > 1:
+            return any(self.is_active(term) and self.is_exponential(term) for term in terms)
+        return (
+            node.id in self.relatives if isinstance(node, ast.Name) else bool(self.rate(node, _RATES | _SINGULAR_RATES))
+        )
+
+    def relative(self, node: ast.expr) -> Expression:
+        """The tangent divided by the value."""
+        if not self.grows(node):
+            return _over(self.derive(node), node)
+        if isinstance(node, ast.Name):
+            self.wanted_relatives.add(node.id)
+            return ast.Name(f"{self.prefix}0{node.id}", ast.Load())
+        if (factors := self.factors(node)) is not None:
+            return _sum(*(_times(exponent, self.relative(factor)) for factor, exponent in factors))
+        if rate := self.rate(node, _RATES | _SINGULAR_RATES):
+            return _times(rate[0], self.derive(rate[1]))
+        terms = _terms(node)
+        return _sum(*(self.part(term, _or_zero(_sum(*terms[:i], *terms[i + 1 :]))) for i, term in enumerate(terms)))
+
+    def part(self, term: ast.expr, rest: ast.expr) -> Expression:
+        """The tangent of `term`, divided by `term + rest`."""
+        if self.is_active(term) and self.is_exponential(term):
+            return _times(_fill("_slopes.share(a, b)", term, rest), self.relative(term))
+        return _over(self.derive(term), _fill("a + b", term, rest))
 
     def changes_a_container(self, node: ast.Expr) -> bool:
         """As `terms.append(x)` does, which would hide `x` from the search for what depends on it."""
@@ -200,7 +339,7 @@ class _Differentiator:
             return ast.Tuple([self.shaped(item) for item in node.elts], ast.Load())
         if isinstance(node, ast.IfExp):
             return ast.IfExp(node.test, self.shaped(node.body), self.shaped(node.orelse))
-        if isinstance(node, ast.Call) and helper_function(resolve(self.function, node.func, self.locals)):
+        if isinstance(node, ast.Call) and helper_function(self.resolve(node.func)):
             return _or_zero(self.call(node))
         return _or_zero(self.derive(node))
 
@@ -230,34 +369,49 @@ class _Differentiator:
 
     def binary(self, node: ast.BinOp) -> Expression:
         a, b = node.left, node.right
+        if isinstance(node.op, ast.Div):
+            return self.quotient(a, b, node)
         da, db = self.derive(a), self.derive(b)
         if isinstance(node.op, ast.Add):
             return _sum(da, db)
         if isinstance(node.op, ast.Sub):
-            return _sum(da, db and _fill("-a", db))
+            return _sum(da, _negated(db))
         if isinstance(node.op, ast.Mult):
-            return _sum(da and _fill("a * b", da, b), db and _fill("a * b", a, db))
-        if isinstance(node.op, ast.Div):
-            return _sum(da and _fill("a / b", da, b), db and _fill("-(a / b) * c / b", a, b, db))
+            return _sum(_times(b, da), _times(a, db))
         if isinstance(node.op, ast.Mod):
-            return _sum(da, db and _fill("-(a // b) * c", a, b, db))
+            return _sum(da, _times(_fill("-(a // b)", a, b), db))
         if not isinstance(node.op, ast.Pow):
             return None  # floor division and bit operations are piecewise constant
         if isinstance(b, ast.Constant) and isinstance(b.value, (int, float)):
-            return da and _fill(f"{b.value} * a ** {b.value - 1} * b", a, da) if b.value else None
+            return _times(_fill(f"{b.value} * a ** {b.value - 1}", a), da) if b.value else None
         return self.chain(_RULES[math.pow], [a, b])
+
+    def quotient(self, a: ast.expr, b: ast.expr, value: ast.expr) -> Expression:
+        if not self.grows(b):
+            return _over(_sum(self.derive(a), _negated(_times(value, self.derive(b)))), b)
+        if self.is_active(a) and self.is_exponential(a):
+            return _times(value, _sum(self.relative(a), _negated(self.relative(b))))
+        return _sum(_over(self.derive(a), b), _negated(_times(value, self.relative(b))))
 
     def chain(self, partials: Sequence[str], arguments: Sequence[ast.expr]) -> Expression:
         inner = [
             self.derive(argument) if partial else None for partial, argument in zip(partials, arguments, strict=True)
         ]
-        return _sum(*(d and _fill("a * b", _fill(p, *arguments), d) for p, d in zip(partials, inner, strict=True)))
+        return _sum(*(d and _times(_fill(p, *arguments), d) for p, d in zip(partials, inner, strict=True)))
 
     def call(self, node: ast.Call) -> Expression:
-        callee, arguments = resolve(self.function, node.func, self.locals), node.args
+        callee, arguments = self.callee(node), node.args
         if any(isinstance(argument, ast.Starred) for argument in arguments):
             raise self.refuse(node)
-        callee = callee if node.keywords else stand_in(callee, len(arguments))
+        if callee is slopes.times:
+            return self.binary(ast.BinOp(arguments[0], ast.Mult(), arguments[1]))
+        if callee is slopes.over:
+            return self.quotient(arguments[0], arguments[1], node)
+        if callee is slopes.share:
+            a, b = arguments
+            return _sum(
+                _times(_fill("_slopes.share(b, a)", a, b), self.part(a, b)), _negated(_times(node, self.part(b, a)))
+            )
         if helper := helper_function(callee):
             names = helper.__code__.co_varnames[: helper.__code__.co_argcount + helper.__code__.co_kwonlyargcount]
             given = dict(enumerate(arguments)) | {names.index(k.arg): k.value for k in node.keywords if k.arg in names}
@@ -277,6 +431,9 @@ class _Differentiator:
             return None
         if callee is math.log and len(arguments) == 2:
             return self.derive(_fill("a(b) / a(c)", node.func, *arguments))
+        if callee in _LOGARITHMS and len(arguments) == 1:
+            argument = _fill("1.0 + a", *arguments) if callee in (math.log1p, np.log1p) else arguments[0]
+            return _times(ast.Constant(_LOGARITHMS[callee]), self.relative(argument))
         if callee is not MISSING and callee in _RULES and len(_RULES[callee]) == len(arguments):
             return self.chain(_RULES[callee], arguments)
         raise self.refuse(node)

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.runtime.compiler import slopes
 from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, ir, types
 
 _FLOAT_INSTRUCTIONS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
@@ -75,6 +76,33 @@ def binary(function: Callable[[Any, Any], Any], real: str) -> Intrinsic:
     def python(a: Any, b: Any) -> Any:
         are_numbers = isinstance(a, _NUMBERS) and isinstance(b, _NUMBERS)
         return function(*_in_common(real, (a, b), function is operator.truediv)) if are_numbers else function(a, b)
+
+    return _named(function.__name__, definition, python)
+
+
+@functools.cache
+def zero_first(function: Callable[[float, float], float], real: str) -> Intrinsic:
+    """`slopes.times` or `slopes.over`, with no branch, and in a form that LLVM drops for a constant operand."""
+
+    def definition(typing: Any, a: Any, b: Any) -> Any:
+        if not (_is_number(a) and _is_number(b)):
+            return None
+        common = _common(real, (a, b), force_float=True)
+
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            zero = values[0].type(0)
+            if function is slopes.over:
+                result, is_zero = builder.fdiv(*values), builder.fcmp_ordered("==", values[0], zero)
+            else:
+                result = builder.fmul(*values)
+                is_zero = builder.or_(builder.fcmp_ordered("==", values[1], zero), builder.fcmp_ordered("ord", *values))
+            return builder.select(builder.and_(builder.fcmp_unordered("uno", result, result), is_zero), zero, result)
+
+        return common(common, common), emit
+
+    def python(a: Any, b: Any) -> Any:
+        x, y = _in_common(real, (a, b), force_float=True)
+        return type(x)(function(x, y))
 
     return _named(function.__name__, definition, python)
 

@@ -14,18 +14,20 @@ import operator
 import re
 import types
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from opsmith.runtime.compiler import scalar
+from opsmith.runtime.compiler import products, scalar, slopes, unsigned
+from opsmith.runtime.compiler.constants import reads
 from opsmith.runtime.compiler.fingerprint import fingerprint
 from opsmith.runtime.compiler.intrinsics import Intrinsic
 from opsmith.runtime.compiler.names import MISSING, helper_function, is_cuda_module, is_prange, look_up
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.specialize import always_raises, fold
 from opsmith.runtime.compiler.stand_ins import stand_in
+from opsmith.runtime.compiler.unsigned_syntax import UnsignedRewriter, as_load
 from opsmith.runtime.errors import KernelCompileError
 
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
@@ -56,6 +58,8 @@ class Flavour:
     native: Callable[[Any], Any] = operator.attrgetter("for_numba")  # an Intrinsic, or `numba.cuda`, as it is called
     prange: Callable[[int, int, int], range] | None = None  # with none, it is `range`
     roundings: Mapping[Any, str] = field(default_factory=lambda: scalar.ROUNDINGS)
+    of_gpus: Mapping[int, Intrinsic | None] = field(default_factory=dict)  # by id, what stands for a `gpu` function
+    unsigned: bool = False  # set by `translate` for a kernel that names an unsigned type
 
 
 def translate(
@@ -66,7 +70,13 @@ def translate(
     `tree` is the function's definition, where the caller has edited it.
     """
     namespace: dict[str, Any] = {"__name__": function.__module__}
-    return _define(function, flavour, real, tree or syntax_tree(function), namespace, lambda copy: None)
+    tree = tree or syntax_tree(function)
+    if any(unsigned.is_named_by((read.value, read.function.__code__.co_consts)) for read in reads(function)):
+        flavour = replace(flavour, unsigned=True)
+        for parameter in tree.args.args if real else ():  # an element of a uint8 tensor is an integer like any other
+            widened = ast.Call(Bound.to(unsigned.signed(8)), [ast.Name(parameter.arg, ast.Load())], [])
+            tree.body.insert(0, ast.copy_location(ast.Assign([ast.Name(parameter.arg, ast.Store())], widened), tree))
+    return _define(function, flavour, real, tree, namespace, lambda copy: None)
 
 
 def _define(
@@ -78,6 +88,10 @@ def _define(
     publish: Callable[[types.FunctionType], None],
 ) -> types.FunctionType:
     rewriter = (_Rewriter if real is None else _ScalarRewriter)(function, flavour, real, tree)
+    if flavour.unsigned:
+        namespace[unsigned.MARK] = True
+        UnsignedRewriter(tree, rewriter.resolve, Bound.to, rewriter.operation).generic_visit(tree)
+        rewriter = type(rewriter)(function, flavour, real, ast.fix_missing_locations(tree))
     module = ast.fix_missing_locations(ast.Module([rewriter.generic_visit(tree)], []))  # type: ignore[list-item]
     exec(compile(module, function.__code__.co_filename, "exec"), namespace)
     copy: types.FunctionType = namespace.pop(tree.name)
@@ -109,7 +123,7 @@ def bind(value: Any, flavour: Flavour, real: str | None) -> Any:
             return range if is_prange(value) else value
         value = _Settled(helper, {})
     function = value.function
-    key = fingerprint(function, value.constants, function.__code__.co_filename, flavour.name, real)
+    key = fingerprint(function, value.constants, function.__code__.co_filename, flavour.name, flavour.unsigned, real)
 
     def publish(copy: types.FunctionType) -> None:
         named = function.__code__.co_varnames[function.__code__.co_argcount : copy.__code__.co_argcount]
@@ -141,6 +155,9 @@ class Bound(ast.Name):
         node = cls("", ast.Load())
         node.value = value
         return node
+
+    def __deepcopy__(self, memo: object) -> Bound:
+        return ast.copy_location(Bound.to(self.value), self)
 
 
 def resolve(function: types.FunctionType, node: ast.expr, local_names: set[str]) -> Any:
@@ -195,6 +212,8 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node, ast.Attribute) and is_cuda_module(self.resolve(node.value)):
             return self.generic_visit(node)  # Numba knows `cuda.threadIdx` only as an attribute of that module
         value = self.resolve(node)
+        if (value := self.flavour.of_gpus.get(id(value), value)) is None and self.resolve(node) is not None:
+            raise self.refuse(node, f"runs on the CPU, and {ast.unparse(node)} is only for backend='cuda'")
         if value is not MISSING:
             return self.constant(value, node)
         is_global = isinstance(node, ast.Name) and node.id not in self.locals
@@ -228,6 +247,10 @@ class _Rewriter(ast.NodeTransformer):
             raise self.refuse(node, f"is compiled, and {ast.unparse(node.func)} needs the interpreter; {advice}")
         if any(isinstance(argument, ast.Starred) for argument in node.args):
             return self.generic_visit(node)
+        if id(callee) in self.flavour.of_gpus:
+            return self.generic_visit(node)
+        if product := self.product(callee, node):
+            return product
         if not node.keywords and (other := self.stand_in(callee, node)) is not callee:
             callee, node.func = other, ast.copy_location(Bound.to(other), node)
         if helper := helper_function(callee):
@@ -238,6 +261,32 @@ class _Rewriter(ast.NodeTransformer):
 
     def stand_in(self, callee: Any, node: ast.Call) -> Any:
         return callee
+
+    def operation(self, function: unsigned.Operation, right: ast.expr) -> unsigned.Operation | None:
+        """What computes `function` for operands that are not unsigned, if Numba's own rules do not."""
+        return None
+
+    def product(self, callee: object, node: ast.Call) -> ast.expr | None:
+        arguments = [*node.args, *(keyword.value for keyword in node.keywords if keyword.arg == "out")]
+        if len(arguments) != len(node.args) + len(node.keywords):
+            return None
+        if isinstance(node.func, ast.Attribute) and node.func.attr == "dot" and callee is MISSING:
+            callee, arguments = np.dot, [node.func.value, *arguments]
+        forms = {2: products.product, 3: products.product_into} if callee is np.dot or callee is np.matmul else {}
+        form = products.flat_product if callee is np.vdot else forms.get(len(arguments))
+        return form and self.call(form, [self.visit(argument) for argument in arguments], node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        return self.call(products.product, [node.left, node.right], node) if isinstance(node.op, ast.MatMult) else node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        if not isinstance(node.op, ast.MatMult):
+            return self.generic_visit(node)
+        operands = [as_load(node.target), node.value, as_load(node.target)]
+        return ast.copy_location(
+            ast.Expr(self.call(products.product_into, list(map(self.visit, operands)), node)), node
+        )
 
     def settle(self, helper: types.FunctionType, call: ast.Call) -> None:
         """Have `call` use a copy of the helper in which the strings and Nones that it passes are constants."""
@@ -332,6 +381,19 @@ class _ScalarRewriter(_Rewriter):
         # A helper would narrow the float64 that this function asked for.
         return callee if self.real == "widest" and isinstance(other, types.FunctionType) else other
 
+    def operation(self, function: unsigned.Operation, right: ast.expr) -> unsigned.Operation | None:
+        if function is operator.pow:
+            is_negated = isinstance(right, ast.UnaryOp) and isinstance(right.op, ast.USub)
+            return scalar.power(self.flavour.maths[math.pow], self.real, is_negated)
+        if function in (max, min):
+            return scalar.extreme(function, self.real)
+        return scalar.binary(function, self.real) if function in _OPERATORS.values() else None
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if (callee := self.resolve(node.func)) is slopes.times or callee is slopes.over:
+            return self.call(scalar.zero_first(callee, self.real), [self.visit(a) for a in node.args], node)
+        return super().visit_Call(node)
+
     def visit_arguments(self, node: ast.arguments) -> ast.AST:
         """Numba needs the defaults of an inner function to stay literals."""
         node.defaults = [item if isinstance(item, ast.Constant) else self.visit(item) for item in node.defaults]
@@ -352,7 +414,7 @@ class _ScalarRewriter(_Rewriter):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         if not isinstance(node.target, ast.Name):
-            return self.generic_visit(node)
+            return super().visit_AugAssign(node)
         old = ast.copy_location(ast.Name(node.target.id, ast.Load()), node)
         new = ast.copy_location(ast.BinOp(old, node.op, node.value), node)
         return self.visit(ast.copy_location(ast.Assign([node.target], new), node))
@@ -361,7 +423,7 @@ class _ScalarRewriter(_Rewriter):
         if isinstance(node.op, ast.Pow):
             return self.power(node.left, node.right, node)
         if type(node.op) not in _OPERATORS:
-            return self.generic_visit(node)
+            return super().visit_BinOp(node)
         operation = scalar.binary(_OPERATORS[type(node.op)], self.real)
         return self.call(operation, [self.visit(node.left), self.visit(node.right)], node)
 

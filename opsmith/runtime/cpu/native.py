@@ -24,10 +24,11 @@ from typing import Any
 import numpy as np
 
 from opsmith.collector import collector_paused
-from opsmith.runtime.compiler import cache
+from opsmith.runtime.compiler import cache, unsigned
 from opsmith.runtime.compiler.fingerprint import file_digest, fingerprint
 from opsmith.runtime.compiler.intrinsics import ir, numba, types
 from opsmith.runtime.compiler.progress import compiling
+from opsmith.runtime.cpu.checked import checked_numba, is_defined
 from opsmith.runtime.cpu.target import target
 from opsmith.runtime.errors import KernelCompileError
 
@@ -63,7 +64,7 @@ class Request:
 
     def assembly(self) -> str:
         """The cache holds only object code, so this compiles afresh."""
-        with _lock, numba.core.compiler_lock.global_compiler_lock:
+        with _lock, checked_numba():
             return str(self.build().library.get_asm_str())
 
 
@@ -90,10 +91,10 @@ def load(label: str, identity: tuple[object, ...], build: Callable[[], Built]) -
         if key not in _loaded:
             artifact = cache.read(key)
             if artifact is None:
-                with compiling(label), collector_paused(), numba.core.compiler_lock.global_compiler_lock:
+                with compiling(label), collector_paused(), checked_numba():
                     artifact = _extract(label, build())
                 cache.write(key, artifact)
-            _loaded[key] = _link(artifact)
+            _loaded[key] = _link(label, artifact)
         return _loaded[key]
 
 
@@ -107,6 +108,7 @@ def compile_now(function: python_types.FunctionType, signature: Any, inline: boo
     dispatcher = jit(function, inline)
     with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
         dispatcher.compile(signature)
+    unsigned.refuse_float_joins(dispatcher, set())
     (result,) = dispatcher.overloads.values()
     return result
 
@@ -160,18 +162,27 @@ def _extract(label: str, built: Built) -> cache.Artifact:
         )
     module, process = built.library._final_module, ctypes.CDLL(None)
     declared = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
-    foreign = [n for n in declared if not n.startswith("llvm.") and n != _DESTRUCTOR and not hasattr(process, n)]
-    facts = {**built.facts, "symbols": dict(built.symbols), "needs_numba": bool(foreign)}
+    imported = [name for name in declared if not name.startswith("llvm.") and name != _DESTRUCTOR]
+    needs_numba = not all(hasattr(process, name) for name in imported)
+    facts = {**built.facts, "symbols": dict(built.symbols), "imported": imported, "needs_numba": needs_numba}
     return cache.Artifact(built.library._get_compiled_object(), facts)
 
 
-def _link(artifact: cache.Artifact) -> Loaded:
+def _link(label: str, artifact: cache.Artifact) -> Loaded:
     import llvmlite.binding as llvm
 
+    if target().missing:
+        raise KernelCompileError(
+            f"code for {target().name} cannot run on this processor, which lacks {', '.join(target().missing)}; "
+            "change or unset NUMBA_CPU_NAME and NUMBA_CPU_FEATURES"
+        )
     if artifact.facts["needs_numba"]:
-        numba.core.runtime.rtsys.initialize(compiler())
+        with checked_numba():
+            numba.core.runtime.rtsys.initialize(compiler())
     elif not llvm.address_of_symbol(_DESTRUCTOR):
         llvm.add_symbol(_DESTRUCTOR, ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value)
+    if undefined := [name for name in artifact.facts["imported"] if not is_defined(name)]:
+        raise KernelCompileError(f"{label} uses the symbol {undefined[0]!r}, which nothing in this process defines")
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     # An engine of its own keeps each object's weak symbols from binding to another's.
