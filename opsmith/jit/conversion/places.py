@@ -217,6 +217,8 @@ class Attribute(Place):
         owner, name, declared, trace = self.owner, self.name, self._declared(), active()
         if trace and value is not MISSING and isinstance(declared, property) and is_users(declared.fset):
             calls.call(declared.fset, owner, value)
+        elif isinstance(owner, Tensor) and name == "grad" and value is not MISSING:
+            owner.grad = value  # the tracer repeats it, in order with whatever else changes the gradient
         elif trace and trace.is_outer(owner):
             if value is MISSING:
                 self.get()
