@@ -16,7 +16,7 @@ import numpy as np
 from opsmith.runtime.buffer import Buffer
 from opsmith.runtime.compiler.intrinsics import Intrinsic, ir, types
 from opsmith.runtime.context import Context
-from opsmith.runtime.dtypes import DType, bfloat16, float16
+from opsmith.runtime.dtypes import DType, bfloat16, float16, float32
 from opsmith.runtime.marks import Elementwise, elementwise
 
 PARAM, MASTER = "param", "master_param"  # as optimizer ops name their inputs
@@ -59,7 +59,12 @@ def _current_float16(param: float, master: float) -> float:
     return master if rounded == param else param
 
 
-_CURRENT = {float16: _current_float16, bfloat16: _current_bfloat16}
+@elementwise
+def _current_float32(param: float, master: float) -> float:
+    return param  # it has been converted back since the master weight was made
+
+
+_CURRENT = {float16: _current_float16, bfloat16: _current_bfloat16, float32: _current_float32}
 
 
 def refresh_masters(context: Context, values: Mapping[str, object]) -> None:
@@ -67,7 +72,7 @@ def refresh_masters(context: Context, values: Mapping[str, object]) -> None:
     params, masters = values.get(PARAM), values.get(MASTER)
     are_lists = isinstance(params, list) and isinstance(masters, list)
     for param, master in context.each(zip(params, masters, strict=True) if are_lists else [(params, masters)]):
-        if dtype := _half_of(param, master):
+        if dtype := _paired_dtype(param, master):
             context.map(_CURRENT[dtype], param, master, out=master)
 
 
@@ -75,7 +80,7 @@ def with_current_master(
     body: Elementwise, names: Sequence[object], inputs: Sequence[object], values: Mapping[str, object]
 ) -> tuple[Elementwise, Sequence[object]]:
     """A body and its inputs that do the same on the fly, which costs no further pass over memory."""
-    dtype = _half_of(values.get(PARAM), values.get(MASTER))
+    dtype = _paired_dtype(values.get(PARAM), values.get(MASTER))
     if dtype is None or MASTER not in names:
         return body, inputs
     if PARAM not in names:
@@ -83,10 +88,10 @@ def with_current_master(
     return _wrapped(body, len(names), names.index(PARAM), names.index(MASTER), dtype), inputs
 
 
-def _half_of(param: object, master: object) -> DType | None:
+def _paired_dtype(param: object, master: object) -> DType | None:
     if not (isinstance(param, Buffer) and isinstance(master, Buffer)):
         return None
-    is_pair = param.dtype.is_half and master.dtype is param.dtype.compute and master.shape == param.shape
+    is_pair = param.dtype in _CURRENT and master.dtype is float32 and master.shape == param.shape
     return param.dtype if is_pair else None
 
 

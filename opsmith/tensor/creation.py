@@ -209,7 +209,7 @@ def set_value(x: Any, value: Any) -> None:
 
 
 def load_into(target: Tensor, source: Tensor) -> None:
-    """Overwrite a tensor, and its master weight, which the next step would otherwise bring the old values back from.
+    """Overwrite a tensor, and give its master weight the full precision of a float32 source.
 
     Where the master rounds to the new value it stays, so a model and its optimizer can be loaded in either order.
     """

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opsmith as paddle
-from opsmith import _C_ops
+from opsmith import _C_ops, static
 from tests.optimizers.kit import OPTIONS, make, parameters, train
 
 
@@ -59,3 +59,25 @@ def test_a_write_inside_a_traced_step():
     for _ in range(3):
         step()
     assert_allclose(master_of(optimizer).numpy(), [-(2**-12)] * 2 + [*(start[2:] - 3 * 2**-12)], rtol=1e-6)
+
+
+def test_a_parameter_that_has_become_float32():
+    (w,) = params = parameters([(4,)], "float16")
+    optimizer = paddle.optimizer.SGD(0.0, params, multi_precision=True)
+    train(optimizer, params, [0])
+    w.data = paddle.full([4], 0.1)
+    train(optimizer, params, [1])
+    assert_array_equal(w.numpy(), np.float32([0.1] * 4))
+
+
+def test_a_write_to_a_programs_scope():
+    main, startup, scope = static.Program(), static.Program(), static.Scope()
+    with static.program_guard(main, startup):
+        w = static.create_parameter([2], "float16")
+        paddle.optimizer.SGD(0.25, multi_precision=True).minimize(w.sum())
+    executor = static.Executor()
+    executor.run(startup, scope=scope)
+    executor.run(main, scope=scope)
+    scope.variables[w.name][:] = 1.0
+    executor.run(main, scope=scope)
+    assert scope.variables[w.name].tolist() == [0.75, 0.75]

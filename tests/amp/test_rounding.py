@@ -71,6 +71,7 @@ SEVERAL_OPS = {
     "kl_div": lambda x, y: F.kl_div(x, y, "batchmean"),
     "soft_labels": lambda x, y: F.cross_entropy(x, y, soft_label=True),
     "addmm": lambda x, y: paddle.addmm(y[1, :3], x[0, :3], y[0], 0.3, 0.7),
+    "conv2d_transpose": lambda x, y: F.conv2d_transpose(x[None], y.reshape([4, 4, 2, 2]), y[0, 0]),
     "std": lambda x, y: x.std(1),
     "logsumexp": lambda x, y: x.logsumexp(1),
     "norm": lambda x, y: x.norm(3, 1),

@@ -5,8 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith import _C_ops
+from opsmith.generated import definitions
 from opsmith.nn.functional.windows import per_axis, read_padding, require_format
 from opsmith.runtime.methods import named
+from opsmith.runtime.tensor import TensorBase
+from opsmith.tensor.precision import in_float32
 
 __all__ = ["conv1d", "conv2d", "conv2d_transpose"]
 
@@ -85,9 +88,18 @@ def conv2d_transpose(
     extra = per_axis("output_padding", output_padding)
     size = () if output_size is None else per_axis("output_size", output_size)
     strides, dilations = per_axis("stride", stride), per_axis("dilation", dilation)
-    out = _C_ops.conv2d_transpose(x, weight, strides, sides, extra, size, algorithm, groups, dilations, data_format)
+    attributes = strides, sides, extra, size, algorithm, groups, dilations, data_format
     if bias is None:
-        return named(out, name)
-    if list(bias.shape) != [out.shape[data_format.index("C")]]:
-        raise ValueError(f"conv2d_transpose: bias must have a number for each output channel, got shape {bias.shape}")
-    return named(_C_ops.add(out, _C_ops.unsqueeze(bias, [1, 2]) if data_format == "NCHW" else bias), name)
+        return named(_C_ops.conv2d_transpose(x, weight, *attributes), name)
+
+    def with_bias(x: TensorBase, weight: TensorBase, bias: TensorBase) -> object:
+        out = _C_ops.conv2d_transpose(x, weight, *attributes)
+        if list(bias.shape) != [out.shape[data_format.index("C")]]:
+            raise ValueError(
+                f"conv2d_transpose: bias must have a number for each output channel, got shape {bias.shape}"
+            )
+        return _C_ops.add(out, _C_ops.unsqueeze(bias, [1, 2]) if data_format == "NCHW" else bias)
+
+    if all(isinstance(tensor, TensorBase) and tensor.dtype.is_half for tensor in (x, weight, bias)):
+        return named(in_float32(definitions.conv2d_transpose, with_bias, x, weight, bias), name)
+    return named(with_bias(x, weight, bias), name)
