@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from opsmith.runtime import naming
+from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.backend import Place, as_place, get_backend, gpu_backend, misplaced
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.foreign import lend_until_freed
@@ -186,7 +187,9 @@ class Tensor(TensorBase):
             mode.handler.before_gradient_read(self)
         if self._grad is ZEROED:
             dtype = self.dtype.compute if self._master_grad else self.dtype
-            self._grad = tensor_from_array(np.zeros(self._layout.shape, dtype.numpy), self._layout.backend)
+            zeros = tensor_from_array(np.zeros(self._layout.shape, dtype.numpy), self._layout.backend)
+            with gradient_lock:  # another thread may have stored a gradient meanwhile
+                self._grad = zeros if self._grad is ZEROED else self._grad
         return self._grad  # type: ignore[no-any-return]
 
     @grad.setter

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
+from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.autograd.node import GradNode, fit_gradient
 from opsmith.runtime.autograd.scaling import at_scale, scaled_losses, scaling_behind
 from opsmith.runtime.backend import misplaced
@@ -36,14 +37,15 @@ def _backward(tensors: Sequence[Tensor], grads: Sequence[Tensor | None], retain_
     try:
         leaves = _propagate(_seeds("backward", tensors, grads), retain_graph, False, None, {})
         scaling = scaling_behind(tensors) if scaled_losses else None
-        for leaf, box in leaves.items():
-            if scaling is not None and isinstance(leaf._grad, Tensor):
-                leaf._grad = at_scale(leaf._grad, scaling)
-            _accumulate(leaf, box)
-        if world.size > 1:
-            reduce_gradients(leaves)
-        for leaf in leaves if scaling is not None else ():
-            leaf._grad._scaling = scaling
+        with gradient_lock:
+            for leaf, box in leaves.items():
+                if scaling is not None and isinstance(leaf._grad, Tensor):
+                    leaf._grad = at_scale(leaf._grad, scaling)
+                _accumulate(leaf, box)
+            if world.size > 1:
+                reduce_gradients(leaves)
+            for leaf in leaves if scaling is not None else ():
+                leaf._grad._scaling = scaling
     finally:
         mode.grad_enabled = before
 
@@ -249,6 +251,7 @@ def retain_grads(tensor: Tensor) -> None:
 
     def keep(grad: Tensor) -> None:
         if (alive := reference()) is not None:
-            _accumulate(alive, [grad])
+            with gradient_lock:
+                _accumulate(alive, [grad])
 
     hooks[_RETAIN] = keep
