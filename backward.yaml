@@ -324,6 +324,12 @@
   output : Tensor(x_grad)
   composite : var_grad(x, out_grad, axis, keepdim, correction)
 
+- backward_op : std_grad
+  forward : std (Tensor x, IntArray axis, bool keepdim, double correction) -> Tensor(out)
+  args : (Tensor x, Tensor out, Tensor out_grad, IntArray axis, bool keepdim, double correction)
+  output : Tensor(x_grad)
+  composite : std_grad(x, out, out_grad, axis, keepdim, correction)
+
 - backward_op : p_norm_grad
   forward : p_norm (Tensor x, double porder, IntArray axis, bool keepdim) -> Tensor(out)
   args : (Tensor x, Tensor out, Tensor out_grad, double porder, IntArray axis, bool keepdim)

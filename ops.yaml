@@ -1545,6 +1545,18 @@
   backward : var_grad
   amp : black
 
+- op : std
+  doc : The square root of `var`. Where the elements are equal, its gradient is zero.
+  args : (Tensor x, IntArray axis = {}, bool keepdim = false, double correction = 1)
+  output : Tensor(out)
+  infer_meta :
+    func : ReduceInferMeta
+    param : [x, axis, keepdim]
+  kernel :
+    func : std
+    param : [x, axis, correction]
+  backward : std_grad
+
 - op : p_norm
   doc : >
     The vector norm of order `porder` over `axis`, or over every axis if it is empty. Order 0 counts the elements that

@@ -39,9 +39,7 @@ class Package:
     callees: Mapping[str, Callee]  # by the name of each entry that invokes an op
     implementations: Mapping[str, Implementation] = field(default_factory=dict)
     is_builtin: bool = False
-    digests: Mapping[str, str] = field(
-        default_factory=dict
-    )  # of the spec files, by path from the package's parent
+    digests: Mapping[str, str] = field(default_factory=dict)  # of the spec files, by path from the package's parent
     is_library: bool = True  # or else it is made from spec files alone
 
     def rule(self, op: OpSpec) -> Call | None:

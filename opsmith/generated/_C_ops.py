@@ -365,6 +365,8 @@ __all__ = [
     "squeeze_grad",
     "stack",
     "stack_grad",
+    "std",
+    "std_grad",
     "subscript",
     "subscript_double_grad",
     "subscript_grad",
@@ -2645,6 +2647,18 @@ def var(
     if _mode.route is None:
         return _eager.var(x, axis, keepdim, correction)
     return _mode.route(_ir.VarOp, x, axis, keepdim, correction)
+
+
+def std(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, correction: float = 1.0
+) -> _rt.TensorLike:
+    """The square root of `var`. Where the elements are equal, its gradient is zero.
+
+    Generated from `std` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.std(x, axis, keepdim, correction)
+    return _mode.route(_ir.StdOp, x, axis, keepdim, correction)
 
 
 def p_norm(
@@ -5342,6 +5356,21 @@ def var_grad(
     Generated from `var_grad` in backward.yaml.
     """
     return _ops.var_grad.rule(x, out_grad, axis, keepdim, correction)
+
+
+def std_grad(
+    x: _rt.TensorLike,
+    out: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    axis: _rt.IntArray,
+    keepdim: bool,
+    correction: float,
+) -> _rt.TensorLike:
+    """The gradient of `std`.
+
+    Generated from `std_grad` in backward.yaml.
+    """
+    return _ops.std_grad.rule(x, out, out_grad, axis, keepdim, correction)
 
 
 def p_norm_grad(

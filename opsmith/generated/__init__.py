@@ -8,8 +8,8 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "19d066e0e8534dd3",
-        "backward.yaml": "b0cd8c79ae4c43da",
+        "ops.yaml": "fc78912d95d7c841",
+        "backward.yaml": "0e06d1d1473401b1",
         "op_compat.yaml": "eba49ad56ed7a7c1",
     },
 )

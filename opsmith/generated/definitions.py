@@ -1540,6 +1540,21 @@ var = _rt.Op(
 )
 
 # From ops.yaml.
+std = _rt.Op(
+    _LIBRARY,
+    "std",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "IntArray"),
+        _rt.Attribute("keepdim", "bool"),
+        _rt.Attribute("correction", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.moments", "std", ("x", "axis", "correction")),),
+)
+
+# From ops.yaml.
 p_norm = _rt.Op(
     _LIBRARY,
     "p_norm",
@@ -4515,6 +4530,24 @@ var_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function(
         "..kernels.moments", "var_grad", ("x", "out_grad", "axis", "keepdim", "correction")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From backward.yaml.
+std_grad = _rt.Op(
+    _LIBRARY,
+    "std_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray"),
+        _rt.Attribute("keepdim", "bool"),
+        _rt.Attribute("correction", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.moments", "std_grad", ("x", "out", "out_grad", "axis", "keepdim", "correction")
     ),
     amp="none",
     is_backward=True,

@@ -3183,6 +3183,46 @@ def var(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool, correction: float) -> 
     return out
 
 
+class StdGradNode(_rt.GradNode):
+    """The gradient of `std`, by `std_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.std
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        out: _Any,
+        axis: _Any,
+        keepdim: _Any,
+        correction: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.std_grad(x, out, out_grad, axis, keepdim, correction)
+        return (x_grad,)
+
+
+def std(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool, correction: float) -> _rt.Tensor:
+    """Generated from `std` in ops.yaml."""
+    axis = _ops.std.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.std.attribute(1, keepdim)
+    if correction.__class__ is not float:
+        correction = _ops.std.attribute(2, correction)
+    try:
+        _key = (x._layout, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.std.bad_inputs(x) from None
+    _run = _ops.std.plans.get(_key) or _ops.std.plan(_key, x, axis, keepdim, correction)
+    out = _run(x, correction)
+    if x._tracked and _mode.grad_enabled:
+        StdGradNode((x,), (out,), (x, out, axis, keepdim, correction))
+    return out
+
+
 class PNormGradNode(_rt.GradNode):
     """The gradient of `p_norm`, by `p_norm_grad` in backward.yaml."""
 

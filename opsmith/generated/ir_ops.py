@@ -3736,6 +3736,30 @@ class VarOp(_rt.SpecOp):
         return (self.x, self.axis, self.keepdim, self.correction)
 
 
+class StdOp(_rt.SpecOp):
+    """`std` in a program. Generated from `std` in ops.yaml."""
+
+    op_name = "pd_op.std"
+    definition = _ops.std
+    run_eagerly = staticmethod(_eager.std)
+    grad_node = _eager.StdGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    correction = _rt.AttributeField("correction")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, correction: float = 1.0
+    ) -> _rt.TensorLike:
+        return _cls.append(x, axis, keepdim, correction)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.out, self.axis, self.keepdim, self.correction)
+
+
 class PNormOp(_rt.SpecOp):
     """`p_norm` in a program. Generated from `p_norm` in ops.yaml."""
 
@@ -7785,6 +7809,33 @@ class VarGradOp(_rt.SpecOp):
         correction: float,
     ) -> _rt.TensorLike:
         return _C_ops.var_grad(x, out_grad, axis, keepdim, correction)
+
+
+class StdGradOp(_rt.SpecOp):
+    """`std_grad` in a program. Generated from `std_grad` in backward.yaml."""
+
+    op_name = "pd_op.std_grad"
+    definition = _ops.std_grad
+
+    x = _rt.OperandField(0)
+    out = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    correction = _rt.AttributeField("correction")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axis: _rt.IntArray,
+        keepdim: bool,
+        correction: float,
+    ) -> _rt.TensorLike:
+        return _C_ops.std_grad(x, out, out_grad, axis, keepdim, correction)
 
 
 class PNormGradOp(_rt.SpecOp):

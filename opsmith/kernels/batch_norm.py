@@ -247,6 +247,7 @@ def batch_norm_grad_rule(
 ) -> Any:
     axes = tuple(axis for axis in range(x.ndim) if axis != _CHANNEL_AXES[layout] % x.ndim)
     if is_test:  # the op is linear then, and it passes no gradient to the statistics
+        mean, variance = mean.detach(), variance.detach()
         x_grad = ops.batch_norm(out_grad, ops.full_like(mean, 0), variance, scale, None, True, epsilon, layout)[0]
         product = out_grad * ops.batch_norm(x, mean, variance, None, None, True, epsilon, layout)[0]
     else:

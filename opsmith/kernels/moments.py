@@ -11,6 +11,7 @@ import numpy as np
 from opsmith.kernels.lanes import LANES, fold, load, neutral, prefetch, widen
 from opsmith.kernels.reducing import Axes, count_over, reduce, reduced_axes
 from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, lowering, shapes_agree
+from opsmith.runtime.marks import Elementwise
 
 
 def moments(x: Any, start: int, runs: int, step: int, length: int) -> tuple[Any, Any]:
@@ -54,10 +55,20 @@ def vector_or(ctx: Context, given: Buffer | None, default: float, size: int, dty
 
 @lowering
 def var(ctx: Context, x: Buffer, axis: Axes, correction: float, out: Buffer) -> None:
+    _from_squares(ctx, _per_degree, x, axis, correction, out)
+
+
+@lowering
+def std(ctx: Context, x: Buffer, axis: Axes, correction: float, out: Buffer) -> None:
+    _from_squares(ctx, _root_per_degree, x, axis, correction, out)
+
+
+def _from_squares(ctx: Context, finish: Elementwise, x: Buffer, axis: Axes, correction: float, out: Buffer) -> None:
+    """The sum of squared deviations is in float64, where it fits even if the variance of float32 does not."""
     axes = reduced_axes(axis, x.ndim)
     mean = reduce(ctx, "sum", x, axes, term="wide x", mean=True)
     squares = reduce(ctx, "sum", x, axes, term="(x - c)^2", center=mean)
-    ctx.map(_per_degree, squares, float(count_over(x, axes)), correction, out=out.reshape(*squares.shape))
+    ctx.map(finish, squares, float(count_over(x, axes)), correction, out=out.reshape(*squares.shape))
 
 
 @elementwise
@@ -65,16 +76,38 @@ def _per_degree(squares: float, count: float, correction: float) -> float:
     return squares / (count - correction) if count > correction else math.nan
 
 
+@elementwise
+def _root_per_degree(squares: float, count: float, correction: float) -> float:
+    return math.sqrt(squares / (count - correction)) if count > correction else math.nan
+
+
 @composite
 def var_grad(ops: Any, x: Any, out_grad: Any, axis: Axes, keepdim: bool, correction: float) -> Any:
-    count = count_over(x, reduced_axes(axis, x.ndim))
-    x, out_grad = _widened(ops, x), _widened(ops, out_grad)
+    x = _widened(ops, x)
+    return _centered(ops, x, axis) * _share_per_degree(ops, x, 2 * _widened(ops, out_grad), axis, keepdim, correction)
+
+
+@composite
+def std_grad(ops: Any, x: Any, out: Any, out_grad: Any, axis: Axes, keepdim: bool, correction: float) -> Any:
+    if x.dtype.is_half:  # `out` has been rounded
+        x = _widened(ops, x)
+        out = ops.std(x, axis, keepdim, correction)
+    # Zero stands in for the slope at the kink, where all elements are equal.
+    size = ops.spread(ops.where(out == 0, ops.full_like(out, math.inf), out), x, axis, keepdim, False)
+    return (
+        _centered(ops, x, axis) / size * _share_per_degree(ops, x, _widened(ops, out_grad), axis, keepdim, correction)
+    )
+
+
+def _share_per_degree(ops: Any, x: Any, amount: Any, axis: Axes, keepdim: bool, correction: float) -> Any:
+    """`amount` over the degrees of freedom, for each element of x."""
     if -1 in x.shape:
         degrees = ops.sum(ops.full_like(x, 1), axis, None, keepdim) - correction
-        factor = 2 * out_grad / ops.where(degrees > 0, degrees, ops.full_like(degrees, math.nan))
+        share = amount / ops.where(degrees > 0, degrees, ops.full_like(degrees, math.nan))
     else:
-        factor = out_grad * (2 / (count - correction) if count > correction else math.nan)
-    return _centered(ops, x, axis) * ops.spread(factor, x, axis, keepdim, False)
+        count = count_over(x, reduced_axes(axis, x.ndim))
+        share = amount * (1 / (count - correction) if count > correction else math.nan)
+    return ops.spread(share, x, axis, keepdim, False)
 
 
 def _widened(ops: Any, x: Any) -> Any:
@@ -92,7 +125,10 @@ def standardize_rule(
     """The gradient of x through `standardised x * scale`, and the terms that add up to those of scale and a bias."""
     x, out_grad = _widened(ops, x), _widened(ops, out_grad)
     deviation = _centered(ops, x, axes) if center else x
-    inverse = ops.rsqrt(ops.mean(deviation * deviation, axes, True) + epsilon)
+    # Any constant unit gives the same result, and this one keeps the squares in range.
+    unit = ops.clip(ops.p_norm(deviation.detach(), 2.0, axes, True), 1.0, math.inf)
+    scaled = deviation / unit
+    inverse = ops.rsqrt(ops.mean(scaled * scaled, axes, True) + epsilon / unit / unit) / unit
     standard, grad = deviation * inverse, out_grad if scale is None else out_grad * ops.cast(scale, x.dtype)
     across = grad - standard * ops.mean(grad * standard, axes, True)
     return (across - ops.mean(grad, axes, True) if center else across) * inverse, out_grad * standard, out_grad

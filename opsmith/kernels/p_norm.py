@@ -69,6 +69,10 @@ def p_norm_grad(ops: Any, x: Any, out: Any, out_grad: Any, porder: float, axis: 
         return ops.sign(x) * grad
     # Zero stands in for the slope at a kink. No division by zero may happen even in a branch that is not taken.
     norm = ops.where(out == 0, ops.full_like(out, math.inf), out)
+    if 0 < porder < 1:  # the ratio may vanish where its negative power is finite
+        size = ops.where(x == 0, ops.full_like(x, 1), ops.abs(x))
+        whole = ops.pow(ops.where(out == 0, ops.full_like(out, 1), out), 1 - porder)
+        return ops.sign(x) * ops.pow(size, porder - 1) * ops.spread(whole, x, axis, keepdim, False) * grad
     ratio = x / ops.spread(norm, x, axis, keepdim, False)
     if porder == 2:
         return ratio * grad

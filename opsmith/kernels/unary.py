@@ -59,7 +59,7 @@ def rsqrt(x: float) -> float:
 
 @elementwise
 def rsqrt_grad(out: float, out_grad: float) -> float:
-    return -0.5 * out_grad * out**3
+    return -0.5 * out_grad * out * out * out  # from the left, since the cube alone may overflow
 
 
 @elementwise(dtypes=ALL_DTYPES)

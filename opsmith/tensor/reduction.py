@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from opsmith.generated import _C_ops, definitions
+from opsmith.generated import _C_ops
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.methods import method, named
 from opsmith.runtime.tensor import TensorBase
-from opsmith.tensor.precision import in_float32
 
 __all__ = [
     "all",
@@ -139,8 +138,8 @@ def var(
 
 @method
 def std(x: Any, axis: Axis = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None) -> Any:
-    """The square root of `var`."""
-    return named(in_float32(definitions.divide, lambda x: _C_ops.sqrt(var(x, axis, unbiased, keepdim)), x), name)
+    """The square root of `var`. Where the elements are equal, its gradient is zero."""
+    return named(_C_ops.std(x, axis, keepdim, 1.0 if unbiased is None else float(bool(unbiased))), name)
 
 
 @method

@@ -16,6 +16,7 @@ REDUCTIONS = {
     "all": (lambda x, axis: x.all(axis), np.all),
     "mean": (lambda x, axis: x.mean(axis), np.mean),
     "var": (lambda x, axis: x.var(axis, False), np.var),
+    "std": (lambda x, axis: x.std(axis, False), np.std),
     "logsumexp": (lambda x, axis: x.logsumexp(axis), np.logaddexp.reduce),
     "norm 1": (lambda x, axis: x.norm(1, axis), lambda x, axis: x.sum(axis)),
     "norm 3": (lambda x, axis: x.norm(3, axis), lambda x, axis: (x**3).sum(axis) ** (1 / 3)),

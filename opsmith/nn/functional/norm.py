@@ -36,9 +36,12 @@ def cosine_similarity(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-08) -> An
     """The inner product along `axis`, divided by the product of the norms, or by `eps` if that is larger."""
 
     def cosine(x1: TensorBase, x2: TensorBase) -> object:
-        product = _C_ops.multiply(x1, x2)
-        a, b = (_C_ops.p_norm(_C_ops.expand_as(x, product), 2.0, axis, False) for x in (x1, x2))
-        return product.sum(axis) / (a * b).clip(eps)
+        whole = _C_ops.multiply(x1.detach(), x2.detach())  # for its shape
+        a, b = (_C_ops.p_norm(_C_ops.expand_as(x, whole), 2.0, axis, True) for x in (x1, x2))
+        # Each vector is divided by its own norm first, since the products of large ones overflow.
+        is_small, one = a.detach() * b.detach() < eps, _C_ops.full_like(a, 1)
+        terms = (x1 / _C_ops.where(is_small, one, a)) * (x2 / _C_ops.where(is_small, one, b))
+        return (terms.sum(axis, keepdim=True) / _C_ops.where(is_small, _C_ops.full_like(a, eps), one)).squeeze(axis)
 
     return in_float32(definitions.divide, cosine, x1, x2)
 
@@ -104,6 +107,10 @@ def _first_axis(function: str, x: Any, normalized_shape: Any) -> int:
     return -len(sizes)
 
 
+def _constant(x: object) -> object:
+    return x.detach() if isinstance(x, TensorBase) and not x.stop_gradient else x
+
+
 def batch_norm(
     x: Any,
     running_mean: Any,
@@ -123,6 +130,8 @@ def batch_norm(
     towards them. Otherwise it uses the running ones. `use_global_stats` makes that choice whatever `training` is.
     """
     is_test = not training if use_global_stats is None else bool(use_global_stats)
+    if not is_test:  # the result does not depend on them then
+        running_mean, running_var = _constant(running_mean), _constant(running_var)
     out, mean, variance = _C_ops.batch_norm(x, running_mean, running_var, weight, bias, is_test, epsilon, data_format)
     if not is_test:
         with no_grad():

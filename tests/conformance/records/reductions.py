@@ -63,6 +63,10 @@ def var(x, axis, keepdim, correction):
     return result if keepdim else result.squeeze(over)
 
 
+def std(x, axis, keepdim, correction):
+    return np.sqrt(var(x, axis, keepdim, correction))
+
+
 def p_norm(x, porder, axis, keepdim):
     return np.linalg.vector_norm(x, ord=porder, axis=axes(axis, x), keepdims=keepdim)
 
@@ -103,6 +107,7 @@ record(
     case(T()),
 )
 record("var", var, *reductions()[:-1], case(T(3, 4), [1], correction=0), case(T(2, 1), [1]).no_grad())
+record("std", std, *reductions()[:-1], case(T(3, 4), [1], correction=0), case(T(2, 1), [1]).no_grad())
 record(
     "p_norm",
     p_norm,
