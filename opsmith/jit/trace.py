@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from opsmith.jit.gradient import Differentiated, RefusingNode
 from opsmith.jit.sharing import Sharing
-from opsmith.jit.tracer import Tracer
+from opsmith.jit.tracer import Tracer, own_leaves
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view
 from opsmith.runtime.autograd.scaling import lasting_scaling_of, with_scaling
 from opsmith.runtime.ir import builder
@@ -104,7 +104,9 @@ class Trace:
         except RuntimeError as error:  # as in eager mode, it matters only if somebody asks for the gradient
             self._no_gradient = f"to_static({name}): {error}"
         # The program cannot give these what eager mode would, so the caller runs the function itself in its place.
-        self.needs_eager_mode = tracer.tests_presence or (meet_in_a_region and self._differentiated is not None)
+        self.needs_eager_mode = (
+            tracer.tests_presence or self._returns_a_leaf or (meet_in_a_region and self._differentiated is not None)
+        )
         self._routine = Routine(ops, inputs, self.outputs, backend=self.program._backend)
 
     def _guard_tensors(self, tracer: Tracer) -> None:
@@ -160,6 +162,8 @@ class Trace:
             for _, old, written in op._shared()
             if written and old._tracked
         }
+        leaves = {value for value in own_leaves(ops) if aliases.root(value) not in recorded}
+        self._returns_a_leaf = not leaves.isdisjoint(self.outputs)  # whose `grad` the caller may read
         self._written = [self._places[value] for value in tracer.outer if aliases.is_written(value)]
         # Their gradient was built for a reshape that is a view, which that of a strided tensor may not be.
         reshaped = recorded & {

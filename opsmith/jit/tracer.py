@@ -143,7 +143,7 @@ class Tracer(builder.Builder):
             raise RuntimeError("backward: this tensor does not depend on any tensor with stop_gradient=False")
         self.before_gradient_access(())
         ops = self.program.global_block().ops
-        sources = self.sources() + _own_leaves(ops)
+        sources = self.sources() + own_leaves(ops)
         grads = append_gradients([loss], sources, [None if seed is None else builder.adopt(seed)])
         self.ran_backward = True
         if not retain_graph:
@@ -185,7 +185,7 @@ class Tracer(builder.Builder):
         return final
 
 
-def _own_leaves(ops: list[Operation]) -> list[Value]:
+def own_leaves(ops: list[Operation]) -> list[Value]:
     """The results that were given stop_gradient=False."""
     return [
         value

@@ -151,6 +151,17 @@ def test_a_program_skips_the_side_not_taken(way):
         assert_allclose(model.state()[0], want, rtol=1e-5)
 
 
+@pytest.mark.parametrize("mix", [lambda g, other: g + other, lambda g, other: (g[:].add_(other), g)[1]])
+def test_a_gradient_exists_once_something_else_has_gone_into_it(mix):
+    model, main = Experts(), static.Program()
+    with static.program_guard(main):
+        x = static.data("x", [2])
+        (grad,) = static.gradients(cond(x.sum() > 0, lambda: x * model.first, lambda: x), model.first)
+        optimizer.SGD(0.25).apply_gradients([(model.first, mix(grad, x))])
+    static.Executor().run(main, {"x": [-1.0, -2.0]})
+    assert model.first.tolist() == [1.25, 1.5]
+
+
 def test_a_loop_of_no_turns_leaves_variables_of_the_scope_alone():
     main, startup, executor = static.Program(), static.Program(), static.Executor()
     with static.program_guard(main, startup), static.scope_guard(static.Scope()):

@@ -191,3 +191,20 @@ def test_a_write_to_a_result_of_which_only_the_shape_is_saved_does_no_harm():
     x = leaf([1.0, 2.0])
     to_static(widened, [static.InputSpec([None])])(x).scale_(2.0).sum().backward()
     assert x.grad.tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_a_leaf_that_the_function_makes_and_returns_has_its_grad(is_inside):
+    @to_static
+    def probe(x):
+        z = x * 2
+        z.stop_gradient = False
+        loss = (z * z).sum()
+        if is_inside:
+            loss.backward()
+        return z, loss
+
+    z, loss = probe(to_tensor([1.0, 2.0]))
+    if not is_inside:
+        loss.backward()
+    assert z.grad.tolist() == [4, 8]

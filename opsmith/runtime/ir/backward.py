@@ -46,6 +46,7 @@ def append_gradients(
     for value, grad in zip(grads, found, strict=True):
         if value is not None and grad is not None:
             value.presence, value._scaling = grad.flags, scaling
+            block.program._has_presence |= bool(grad.flags)
     return grads
 
 

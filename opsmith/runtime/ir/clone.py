@@ -67,6 +67,7 @@ def clone_program(program: Program, for_test: bool) -> Program:
     clone._imports = {key: values[value] for key, value in program._imports.items() if value in values}
     clone._originals = values | {old: values[own] for old, own in program._originals.items() if own in values}
     clone.before_run, clone._claim = list(program.before_run), program._claim
+    clone._has_presence = program._has_presence
     if program._forward_ends and not for_test:
         clone._forward_ends = clone.global_block()._ops[ops.index(program._forward_ends)]
     return clone

@@ -96,7 +96,8 @@ class SpecOp(Operation):
             self._wholes = autocast.wholes.ops
             self.location = mode.gradient_of.location if mode.gradient_of else next(user_lines(), None)
             self._note_history()
-            self._note_presence()
+            if current_block().program._has_presence:
+                self._note_presence()
         return op.returned(self._outputs())
 
     @classmethod
@@ -191,12 +192,19 @@ class SpecOp(Operation):
                 new._tracked = old._tracked
 
     def _note_presence(self) -> None:
-        """A gradient that is scaled, cast or added to others is still missing on the runs where all of them are."""
+        """A gradient that is scaled, cast or added to others is still missing on the runs where all of them are.
+
+        Once anything else has gone into it, such as another rank's gradient, it always exists.
+        """
         inputs = [value for value in flatten(self._inputs()) if value is not None]
-        for result in self._results if any(value.presence for value in inputs) else ():
+        is_derived = any(value.presence for value in inputs) and "SideEffectTrait" not in self.definition.traits
+        for result in self._results if is_derived else ():
             alike = [x.presence for x in inputs if isinstance(result.type, Meta) and x.shape == result.shape]
             if all(alike):
                 result.presence = tuple(dict.fromkeys(flatten(alike)))
+        for new, old, written in self._shared() if self.inplace and not self.definition.has_lists else ():
+            for value in _memory_behind(old) if written else ():
+                value.presence = value.presence and new.presence
 
     @classmethod
     def _operand(cls, name: str, value: Any) -> Value:
@@ -232,6 +240,13 @@ class SpecOp(Operation):
 
 def _is_flag(value: Value) -> bool:
     return isinstance(value.type, Meta) and value.type.size == 1 and value.type.dtype is dtypes.bool_
+
+
+def _memory_behind(value: Value) -> Iterator[Value]:
+    """A value, and those that it is a view or a later state of."""
+    yield value
+    while isinstance(value.op, SpecOp) and (olds := [old for new, old, _ in value.op._shared() if new is value]):
+        yield (value := olds[0])
 
 
 def _same_tensor(value: Value) -> list[Value]:
