@@ -23,6 +23,7 @@ import types
 import typing
 import weakref
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace as Box
 
 import numpy as np
@@ -412,6 +413,75 @@ def logging_level():
     return lambda x: x * logger.getEffectiveLevel(), partial(logger.setLevel, logging.DEBUG)
 
 
+@case
+def class_body():
+    box = Box(w=1.0)
+
+    def function(x):
+        class Local:
+            w = box.w
+
+        return x * Local.w
+
+    return function, setter(box, "w")
+
+
+@case
+def class_namespace():
+    kind = type("Holder", (), {"w": 1.0})
+    return lambda x: x * vars(kind)["w"], setter(kind, "w")
+
+
+@case
+def single_dispatch():
+    @functools.singledispatch
+    def weight(value):
+        return 1.0
+
+    return lambda x: x * weight(1), partial(weight.register, int, lambda value: 2.0)
+
+
+@case
+def chained_comparison_in_a_generator():
+    level = np.ones(1)
+
+    def weights():
+        yield 1 if 0 < level < 2 else 2
+
+    return lambda x: x * len(level) * next(weights()), partial(level.fill, 3)
+
+
+@case
+def detached_tensor_given_other_memory():
+    tensor = opsmith.ones([2])
+    return lambda x: x * tensor.detach(), setter(tensor, "data", opsmith.zeros([2]))
+
+
+@case
+def item_moved_to_the_next_list():
+    first, second = [1, 2], [3]
+    return lambda x: x * len(first) / len(second), lambda: second.insert(0, first.pop())
+
+
+@case
+def equal_item_of_another_kind():
+    items = [1]
+    return lambda x: x * (type(items[0]) is int), partial(operator.setitem, items, 0, True)
+
+
+@uncheckable
+def checkpoint():
+    path = Path(os.environ["STALE_FOLDER"], "w")
+    opsmith.save({"w": 1.0}, path)
+    return lambda x: x * opsmith.load(path)["w"], partial(opsmith.save, {"w": 2.0}, path)
+
+
+@uncheckable
+def new_parameters():
+    opsmith.seed(0)
+    return lambda x: nn.Linear(2, 2)(x), dict
+
+
 @uncheckable
 def working_folder():
     os.chdir(os.sep)
@@ -436,7 +506,8 @@ def write_without_source():
 
 
 @pytest.fixture(autouse=True)
-def restored(monkeypatch):
+def restored(monkeypatch, tmp_path):
+    monkeypatch.setenv("STALE_FOLDER", str(tmp_path))
     monkeypatch.chdir(".")
     monkeypatch.setenv("STALE_W", "")
     monkeypatch.setitem(sys.modules, "stale_settings", None)

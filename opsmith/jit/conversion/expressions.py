@@ -145,7 +145,8 @@ class ExpressionRewriter(ast.NodeTransformer):
         if len(names) == 1:
             return invoke("binary", names[0], self.visit(node.left), self.visit(node.comparators[0]))
         if self.scope.native:
-            return self.generic_visit(node)
+            left, *others = (invoke("unpacked", self.visit(x)) for x in (node.left, *node.comparators))
+            return ast.Compare(left, node.ops, list(others))
         return invoke("chain", names, self.visit(node.left), *(thunk(self.visit(x)) for x in node.comparators))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import ctypes
 import keyword
 import operator
 import types
@@ -15,7 +16,6 @@ MISSING: Final[Any] = object()
 CONTAINERS = (list, dict, set, collections.deque, bytearray)
 PLAIN = (bool, int, float, complex, str, bytes, range, np.generic, type(None))
 _WARM = 8  # checks, after which the guards are compiled
-_MOST_UNROLLED = 512  # items of one container
 Namer = Callable[[object], str]  # gives the name under which compiled code finds an object
 
 
@@ -107,20 +107,39 @@ class ItemsGuard(Guard):
     """A container, or a view of a dict, has the same items in the same order."""
 
     def __init__(self, items: Collection[object]) -> None:
-        self._items, self._saved = items, list(items)
+        self.items, self.saved = items, list(items)
 
     def holds(self) -> bool:
-        items, saved = self._items, self._saved
+        items, saved = self.items, self.saved
         return len(items) == len(saved) and (all(map(operator.is_, items, saved)) or all(map(same, items, saved)))
 
     def lines(self, name: Namer) -> list[str]:
-        if not self._saved:
-            return [f"if {name(self._items)}: return False"]
-        if len(self._saved) > _MOST_UNROLLED:
-            return super().lines(name)
-        targets = "".join(f"v{index}, " for index in range(len(self._saved)))
-        unchanged = " and ".join(f"v{index} is {name(item)}" for index, item in enumerate(self._saved))
-        return [f"{targets}= {name(self._items)}", *self._unless(unchanged, name)]
+        return super().lines(name) if self.saved else [f"if {name(self.items)}: return False"]
+
+
+class _JoinedItemsGuard(Guard):
+    """Many containers in one tuple, whose items' identities are compared as one block of memory."""
+
+    def __init__(self, guards: list[ItemsGuard]) -> None:
+        self._guards = guards
+        self._saved = tuple(item for guard in guards for item in (*guard.saved, MISSING))
+        self._addresses = _addresses_in(self._saved)
+
+    def lines(self, name: Namer) -> list[str]:
+        joined = "".join(f"*{name(guard.items)}, {name(MISSING)}, " for guard in self._guards)
+        unchanged = f"{name(_addresses_in)}(items) == {name(self)}._addresses"
+        return [f"items = ({joined})", f"if not ({unchanged} or {name(self._accepts)}(items)): return False"]
+
+    def _accepts(self, items: tuple[object, ...]) -> bool:
+        """Equal items take the place of the old ones, so that the next comparison is quick again."""
+        if not same(items, self._saved):
+            return False
+        self._saved, self._addresses = items, _addresses_in(items)
+        return True
+
+
+def _addresses_in(items: tuple[object, ...]) -> bytes:
+    return ctypes.string_at(id(items) + tuple.__basicsize__, len(items) * tuple.__itemsize__)
 
 
 class ArrayGuard(Guard):
@@ -182,7 +201,11 @@ class Guards:
             names[key := f"k{id(thing)}"] = thing
             return key
 
-        lines = [line for guard in self._guards for line in guard.lines(name)]
+        filled = [guard for guard in self._guards if isinstance(guard, ItemsGuard) and guard.saved]
+        guards = [guard for guard in self._guards if not (isinstance(guard, ItemsGuard) and guard.saved)]
+        if filled:
+            guards.append(_JoinedItemsGuard(filled))
+        lines = [line for guard in guards for line in guard.lines(name)]
         exec("\n ".join(["def hold():", *lines, "return True"]), names)
         hold: Callable[[], bool] = names["hold"]
         return hold

@@ -24,12 +24,13 @@ _REFUSED = (open, input, os.urandom, datetime.datetime.now, datetime.datetime.to
 _PURE_PACKAGES = frozenset(
     """
     abc argparse array ast base64 binascii bisect builtins cmath collections configparser contextlib
-    contextvars copy dataclasses datetime decimal enum fnmatch fractions functools hashlib heapq importlib inspect
+    contextvars copy dataclasses datetime enum fnmatch fractions functools hashlib heapq importlib inspect
     itertools json keyword logging math ml_dtypes numbers numpy operator opsmith pprint re reprlib statistics string
     struct textwrap types typing unicodedata warnings weakref zlib
     """.split()  # noqa: SIM905
 )
 _PURE = (os.fspath, os.path.join, os.path.basename, os.path.dirname, os.path.split, os.path.splitext, pathlib.Path)
+_OPSMITH_IO = ("opsmith.serialization", "opsmith.jit.saving", "opsmith.io.", "opsmith.runtime.naming")
 _NUMPY_IO = ("load", "save", "fromfile", "fromregex", "genfromtxt", "memmap", "geterr", "seterr")
 _REARRANGERS: tuple[object, ...] = (list, tuple, dict, set, frozenset, enumerate, zip, reversed, iter, next, slice)
 _REARRANGERS += (itertools.chain, itertools.islice, itertools.pairwise, itertools.product, itertools.zip_longest)
@@ -94,6 +95,8 @@ def has_hidden_state(callee: object) -> bool:
     if isinstance(callee, type) and (issubclass(callee, BaseException) or not is_library_class(callee)):
         return False  # the user's code is seen when it runs
     if package == "opsmith":
+        if _module_of(callee).startswith(_OPSMITH_IO):
+            return True
         is_switch = isinstance(callee, types.FunctionType) and callee.__qualname__ == name
         return is_switch and name.startswith(("set_", "enable_", "disable_")) and name != "set_value"
     if package == "numpy":

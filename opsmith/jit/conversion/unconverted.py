@@ -9,6 +9,7 @@ import contextlib
 import dis
 import functools
 import gc
+import inspect
 import os
 import sys
 import types
@@ -21,8 +22,10 @@ from opsmith.jit.conversion.guards import MISSING
 from opsmith.jit.conversion.sources import nested_codes
 from opsmith.jit.conversion.state import Trace, cell_value
 from opsmith.jit.conversion.watching import RUNTIME, Depth, watch
+from opsmith.nn.parameter import create_parameter
 from opsmith.runtime.lines import is_generated, is_library_file
 from opsmith.runtime.mode import mode
+from opsmith.runtime.tensor import Tensor
 
 # What these call is no part of the traced function: kernels, schedules, imports and finalizers.
 _NOT_TRACED = (*RUNTIME, "importlib", "_frozen_importlib", "weakref")
@@ -67,6 +70,11 @@ class _Observer:
             caller = frame.f_back
             if caller is not None and _is_unconverted(caller) and _is_traced(caller):
                 self._guard_getter(frame)
+        elif code is Tensor.detach.__code__:  # the program captures the result, which stays on the present memory
+            for name in ("_layout", "_storage", "_address"):
+                self._trace.guard_attribute(frame.f_locals["self"], name)
+        elif code is create_parameter.__code__:  # each call has to make its own
+            self._trace.guards.never_hold()
 
     def _guard_frame(self, frame: types.FrameType) -> None:
         code, trace = frame.f_code, self._trace
@@ -143,7 +151,9 @@ class _Observer:
 def _is_unconverted(frame: types.FrameType) -> bool:
     """The methods that Python writes for a named tuple, or for a library's dataclass, are not the user's."""
     code, names = frame.f_code, frame.f_globals
-    if is_rewritten(code) or is_library_file(code.co_filename) or is_library_file(names.get("__file__") or ""):
+    if is_rewritten(code):
+        return not code.co_flags & inspect.CO_OPTIMIZED  # the body of a class is left as it is
+    if is_library_file(code.co_filename) or is_library_file(names.get("__file__") or ""):
         return False
     return not (is_generated(names) or "_tuple_new" in names)
 

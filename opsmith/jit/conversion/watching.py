@@ -12,6 +12,7 @@ import functools
 import gc
 import inspect
 import operator
+import sys
 import threading
 import types
 import weakref
@@ -23,7 +24,7 @@ import numpy as np
 from opsmith.jit.conversion import library
 from opsmith.jit.conversion.guards import CONTAINERS, MISSING, PLAIN, contents
 from opsmith.jit.conversion.sources import is_users
-from opsmith.jit.conversion.state import Trace, current
+from opsmith.jit.conversion.state import Trace, cell_value, current
 from opsmith.nn.layer import Layer
 from opsmith.nn.parameter import is_parameter
 from opsmith.runtime.options import CountedDict
@@ -49,6 +50,7 @@ _TRANSPARENT: tuple[type, ...] = (
     staticmethod, classmethod,
 )  # fmt: skip
 _SEEN_THROUGH = (*CONTAINERS, tuple, frozenset, np.ndarray, types.SimpleNamespace, BaseException, threading.local)
+_USUALLY_OUTER = (Layer, Tensor, type, types.MappingProxyType)  # however they were come by
 _SLOTS_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _LAYER_TABLES = ("_parameters", "_buffers", "_transient", "_state_hooks")  # which calling a layer does not depend on
 
@@ -91,7 +93,7 @@ class _Walk:
             thing, is_outer = pending.pop()
             if type(thing) in PLAIN or thing is MISSING:
                 continue
-            is_outer = is_outer or id(thing) in trace.outer or isinstance(thing, (Layer, Tensor, type))
+            is_outer = is_outer or id(thing) in trace.outer or isinstance(thing, _USUALLY_OUTER)
             is_outer = is_outer and id(thing) not in trace.made
             if trace.is_new(thing, str(self.depth)) if is_outer else id(thing) not in seen:
                 seen[id(thing)] = thing
@@ -174,6 +176,9 @@ class _Walk:
             self.trace.guards.never_hold()
         owner = getattr(function, "__self__", None)
         if isinstance(function, types.FunctionType):
+            if library.package_of(function) in sys.stdlib_module_names:  # as `singledispatch` keeps its registry
+                for cell in function.__closure__ or ():
+                    watch(self.trace, cell_value(cell, None), self.depth, is_outer=True)
             return list(vars(function).values())
         return () if isinstance(owner, types.ModuleType) else [owner]
 
@@ -198,6 +203,9 @@ class _Walk:
             return [reader()]
         if hasattr(kind, "cache_info"):
             trace.guard_result(lambda: thing.cache_info().currsize, may_settle=True)
+            return ()
+        if kind.__module__.startswith("opsmith.io."):  # a loader or a sampler draws its order anew
+            trace.guards.never_hold()
             return ()
         if isinstance(thing, _TRANSPARENT):
             return gc.get_referents(thing)
