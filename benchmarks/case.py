@@ -16,6 +16,7 @@ SUITES = (
     "optimizers",
     "ops",
     "shapes",
+    "indexing",
     "images",
     "training",
     "programs",

@@ -78,7 +78,7 @@ def _row_factors(
     return targets, factors
 
 
-@kernel
+@kernel(check_bounds=False)
 def _factors(label: Any, weight: Any, ignore_index: int, classes: int, mean: bool, targets: Any, factors: Any) -> None:
     total = 0.0
     for row in range(len(label)):
@@ -106,7 +106,7 @@ def _finish(ctx: Context, losses: Buffer, reduction: str, out: Buffer) -> None:
         ctx.fill(out, math.nan if reduction == "mean" else 0.0)
 
 
-@kernel
+@kernel(check_bounds=False)
 def _total(losses: Any, out: Any) -> None:
     total = 0.0
     for row in range(len(losses)):
@@ -135,7 +135,7 @@ def nll_loss(
     _finish(ctx, losses, reduction, out)
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False, check_races=False)
 def _pick(scores: Any, targets: Any, factors: Any, losses: Any) -> None:
     inner, zero = scores.shape[2], losses.dtype.type(0)
     for row in prange(len(targets)):
@@ -160,7 +160,7 @@ def nll_loss_grad(
     ctx.launch(_place, targets, factors, _upstream(ctx, out_grad, factors), grads, out=grads, work=label.size)
 
 
-@kernel(backend="any")
+@kernel(backend="any", check_bounds=False, check_races=False)
 def _place(targets: Any, factors: Any, upstream: Any, zeros: Any, grads: Any) -> None:
     inner = grads.shape[2]
     for row in prange(len(targets)):
@@ -192,7 +192,7 @@ def cross_entropy(
     _finish(ctx, losses, reduction, loss)
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _normalize(logits: Any, normalizer: Any) -> None:
     classes = logits.shape[1]
     for row in prange(len(logits)):
@@ -205,7 +205,7 @@ def _normalize(logits: Any, normalizer: Any) -> None:
         normalizer[row, 0], normalizer[row, 1] = peak, fold("sum", totals)
 
 
-@kernel
+@kernel(check_bounds=False)
 def _losses(logits: Any, normalizer: Any, targets: Any, factors: Any, losses: Any) -> None:
     for row in range(len(losses)):
         losses[row] = math.log(normalizer[row, 1])
@@ -236,7 +236,7 @@ def cross_entropy_grad(
         ctx.launch(_rows_grad, *inputs, upstream, out=logits_grad.reshape(rows, classes), work=4 * logits.size)
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _rows_grad(logits: Any, normalizer: Any, targets: Any, factors: Any, upstream: Any, grads: Any) -> None:
     classes = logits.shape[1]
     for row in prange(len(logits)):

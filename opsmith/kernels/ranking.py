@@ -112,7 +112,7 @@ def argmin(ctx: Context, x: Buffer, axis: int, flatten: bool, out: Buffer) -> No
     _find(ctx, x, axis, flatten, False, out)
 
 
-@kernel(backend="any", dtypes=ALL_DTYPES)
+@kernel(backend="any", dtypes=ALL_DTYPES, check_bounds=False, check_races=False)
 def _extreme(x: Any, largest: bool, out: Any) -> None:
     for line in prange(len(x)):
         row = x[line]
@@ -164,7 +164,7 @@ def rank(ctx: Context, x: Buffer, axis: int, descending: bool, out: Buffer, indi
         ctx.copy(source.reshape(*target.shape), target)
 
 
-@kernel(dtypes=ALL_DTYPES)
+@kernel(dtypes=ALL_DTYPES, check_bounds=False, check_races=False)
 def _best(x: Any, descending: bool, values: Any, positions: Any) -> None:
     last = values.shape[1] - 1
     for line in prange(len(x)):
@@ -178,7 +178,7 @@ def _best(x: Any, descending: bool, values: Any, positions: Any) -> None:
                 kept[slot], places[slot] = value, i
 
 
-@kernel(dtypes=ALL_DTYPES)
+@kernel(dtypes=ALL_DTYPES, check_bounds=False, check_races=False)
 def _radix_sort(x: Any, infinity: int, descending: bool, keys: Any, counts: Any, places: Any) -> None:
     """Sort integers, or floats given as their bits and those of `infinity`. The order ends in `places[:, 0]`."""
     length, top = x.shape[1], 56 if x.itemsize == 8 else 24  # the shift of the digit that holds the sign

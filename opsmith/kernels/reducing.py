@@ -238,7 +238,7 @@ def _stream(x: Any, at: int, left: int, fill: Any) -> Any:
     return load(x, at, left, fill)
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _rows(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out: Any) -> None:
     rows, length, pieces = x.shape[0], x.shape[1], out.shape[1]
     block = max(_STRIP // length, 1)
@@ -268,7 +268,7 @@ def _rows(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out: A
             out[row, piece, 0] = result if divisor is None or divisor == 1 else result / divisor
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _small_planes(key: str, out_key: str, how: str, x: Any, divisor: Any, out: Any, *, workspace: Any) -> None:
     """Each plane gets a lane."""
     (planes, length, inner), size, space = x.shape, x.itemsize, address_of(workspace)
@@ -290,7 +290,7 @@ def _small_planes(key: str, out_key: str, how: str, x: Any, divisor: Any, out: A
         move(out_key, (address_of(out) + first * out.strides[0], out.strides[0], out.itemsize), made, count, inner)
 
 
-@kernel
+@kernel(check_bounds=False, check_races=False)
 def _columns(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out: Any, *, workspace: Any) -> None:
     length, inner, pieces = x.shape[1], x.shape[2], out.shape[1]
     strips, start = (inner + _STRIP - 1) // _STRIP, neutral(how, x)

@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from opsmith.runtime.dtypes import DType, Kind, as_dtype
 from opsmith.runtime.meta import Meta, Shape, dense_strides, is_dense
@@ -58,6 +61,25 @@ class Buffer:
     @property
     def is_contiguous(self) -> bool:
         return is_dense(self.shape, self.strides)
+
+    def overlaps(self, other: Buffer) -> bool:
+        """Whether the two have a byte in common."""
+        return self.slot is other.slot and np.shares_memory(self._outline(), other._outline())
+
+    @property
+    def overlaps_itself(self) -> bool:
+        """Whether two elements share memory, as in a broadcast."""
+        if self.is_contiguous or not self.size:
+            return False
+        rests = (self[(0,) * axis] for axis in range(self.ndim))
+        return any(rest[:1].overlaps(rest[1:]) for rest in rests)
+
+    def _outline(self) -> np.ndarray[Any, Any]:
+        """An array of this layout at a made-up address, which must never be read."""
+        size = self.dtype.itemsize
+        layout = {"shape": self.shape, "strides": tuple(size * stride for stride in self.strides)}
+        interface = {"version": 3, "typestr": f"|V{size}", "data": ((1 << 62) + self.offset, True), **layout}
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
 
     def as_strided(self, shape: Iterable[int], strides: Iterable[int], offset: int = 0) -> Buffer:
         """Any window on the same memory, starting `offset` elements on. Nothing checks its bounds."""

@@ -20,6 +20,7 @@ from opsmith.runtime.marks import Elementwise, Kernel, elementwise
 from opsmith.runtime.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
 from opsmith.runtime.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Product, Sweep
 from opsmith.runtime.tensor import Tensor, tensor_from_array
+from opsmith.runtime.writes import WriteGuard, written_inputs
 
 T = TypeVar("T")
 
@@ -44,6 +45,7 @@ class Context:
         self._steps: list[list[Launch]] = []
         self._skips: tuple[Buffer, ...] = ()
         self._epilogue: tuple[Buffer | None, bool] | None = None
+        self._guard: WriteGuard | None = None
 
     @property
     def threads(self) -> int:
@@ -61,10 +63,13 @@ class Context:
 
     def constant(self, value: Any, dtype: object = None) -> Buffer:
         """A buffer that holds an array or a number known now, or that is a long-lived Tensor."""
-        if not isinstance(value, Tensor):
-            array = np.array(value, None if dtype is None else as_dtype(dtype).numpy)
-            value = tensor_from_array(array, self.backend)
-        return self._buffer(Slot(fixed=value), value)
+        if isinstance(value, Tensor):
+            return self._buffer(Slot(fixed=value), value)
+        array = np.array(value, None if dtype is None else as_dtype(dtype).numpy)
+        buffer = self.constant(tensor_from_array(array, self.backend))
+        if self._guard:
+            self._guard.read_only[buffer.slot] = "a constant"
+        return buffer
 
     def _buffer(self, slot: Slot, tensor: Tensor) -> Buffer:
         layout = tensor._layout
@@ -79,7 +84,17 @@ class Context:
             return x
         result = self.scratch(x.shape, dtype)
         self.copy(x, result)
+        if self._guard:
+            self._guard.copied(x, result)
         return result
+
+    def _apart(self, x: Buffer, targets: Iterable[Buffer]) -> Buffer:
+        """`x`, or a copy of it if writing the targets element by element would change it before it is read."""
+        if not (self._guard and any(x != target and x.overlaps(target) for target in targets)):
+            return x
+        copy = self.scratch(x.shape, x.dtype)
+        self.copy(x, copy)
+        return copy
 
     def reshape(self, x: Buffer, shape: Iterable[int]) -> Buffer:
         """`x` in another shape, copied only if its strides require it."""
@@ -88,7 +103,7 @@ class Context:
 
     def copy(self, source: Buffer, target: Buffer) -> None:
         """Write `source` into `target`, broadcasting it and converting its dtype."""
-        source = source.broadcast_to(target.shape)
+        source = self._apart(source, [target]).broadcast_to(target.shape)
         if target.size and source != target:
             self._add(Copy, (source,), (target,))
 
@@ -109,7 +124,7 @@ class Context:
             raise ValueError(f"the outputs of {body.name} must have one shape, got {[list(x.shape) for x in written]}")
         if len(inputs) != len(body.parameters):
             raise TypeError(f"{body.name} takes {len(body.parameters)} arguments, got {len(inputs)}")
-        inputs = tuple(x.broadcast_to(shape) if isinstance(x, Buffer) else x for x in inputs)
+        inputs = tuple(self._apart(x, written).broadcast_to(shape) if isinstance(x, Buffer) else x for x in inputs)
         if (written and 0 not in shape) or any(isinstance(x, PerTensor) for x in outputs):
             real = _real_type([dtype] if dtype else [x.dtype for x in lanes])
             require_unchanged(body.function)
@@ -121,7 +136,7 @@ class Context:
         """Run a `@kernel` on `inputs`, then `out` (a buffer or a tuple of them).
 
         A buffer that is strided or of half precision goes through a contiguous float32 copy, unless it is
-        passed as `buffer.pointer()`. An output starts undefined, unless it is an input too. Lists of numbers
+        passed as `buffer.pointer()`. An output starts undefined, unless it has been written. Lists of numbers
         arrive as arrays, and tuples as tuples. `work` is the cost in elements touched, which decides whether
         threads are worth waking. `blocks` sizes a GPU's grid, which by default has a thread for each element of
         the largest array.
@@ -138,11 +153,19 @@ class Context:
         if written and not any(x.size for x in written):
             return
         staged: dict[Buffer, Buffer] = {}
+        # A kernel may add to an output, or write only a part of it.
+        updated = [x for x in outputs if self._guard and any(map(self._guard.has_contents, _buffers([x])))]
+        self._stage(tuple(updated), staged, read=True)
         passed = self._stage(inputs, staged, read=True), self._stage(outputs, staged, read=False)
         work = sum(x.size for x in read + written) if work is None else work
         real = _real_type([x.dtype for x in read + written])
         require_unchanged(kernel.function)
         self._add(Call, *passed, kernel=kernel, real=real, work=work, blocks=blocks)
+        if self._guard and not kernel.is_built_in:
+            changed, originals = written_inputs(kernel, *passed), {copy: x for x, copy in staged.items()}
+            self._guard.write(changed)
+            written = list(dict.fromkeys(written + [originals.get(x, x) for x in changed]))
+            self._guard.require_apart(staged.keys() & written, written)
         for target in self.each(written):
             self.copy(staged.get(target, target), target)
 
@@ -203,6 +226,8 @@ class Context:
         """Run what is planned so far, and fetch `x` to the host. The op is then planned anew on every call."""
         if not self._live:
             raise NeedsData
+        if self._guard:
+            self._guard.read([x])
         backend = get_backend(self.backend)
         for slot in (*(s for step in self._steps for launch in step for s in launch.slots()), x.slot):
             if slot.nbytes is not None:
@@ -216,6 +241,8 @@ class Context:
 
         It fills `target`, which may be on the memory of `source` if `out` is `x`. On a GPU this costs a `read`.
         """
+        if self._guard and x != out:
+            function, x = _with_read_only_source(function), self._apart(x, [out])
         if self.backend != "cpu":
             made = np.empty(out.shape, out.dtype.numpy)
             function(np.ascontiguousarray(self.read(x)).reshape(x.shape), made)
@@ -243,6 +270,8 @@ class Context:
         return Plan(self.backend, tuple(self._parameters), tuple(map(tuple, self._steps)), tuple(results))
 
     def _add(self, kind: type[Launch], inputs: tuple[Any, ...], outputs: tuple[Any, ...], **fields: Any) -> None:
+        if self._guard:
+            self._guard.record(inputs, outputs)
         fields |= {"skips": self._skips, "op_name": self.op_name, "origin": self._origin}
         self._steps.append([kind(inputs=inputs, outputs=outputs, **fields)])
 
@@ -259,6 +288,14 @@ class Context:
             if read:
                 self.copy(value, staged[value])
         return staged[value]
+
+
+def _with_read_only_source(function: Callable[..., object]) -> Callable[..., object]:
+    def called(source: np.ndarray[Any, Any], target: np.ndarray[Any, Any]) -> None:
+        source.flags.writeable = False
+        function(source, target)
+
+    return called
 
 
 def _is_number_list(value: Any) -> bool:

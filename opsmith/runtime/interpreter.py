@@ -11,6 +11,7 @@ import numpy as np
 from opsmith.runtime import dtypes
 from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.compiler.taint import taint_of
 from opsmith.runtime.cpu.runner import WORKSPACE_BYTES
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.marks import Marked
@@ -107,7 +108,8 @@ class Interpreter:
         return float(real.numpy.type(value)) if isinstance(value, float) else value
 
     def _call(self, launch: Call, frame: Frame) -> None:
-        kernel = self.copier(launch.kernel).copy(launch.kernel.function, is_scalar=False)
+        taint = taint_of(launch.kernel.function) if launch.kernel.check_bounds else None
+        kernel = self.copier(launch.kernel).copy(launch.kernel.function, is_scalar=False, taint=taint)
         arguments = self._argument((*launch.inputs, *launch.outputs), frame, launch.real)
         code = kernel.__code__
         if "workspace" in code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]:

@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 
 from opsmith.runtime import quiet_math
+from opsmith.runtime.compiler.index_checks import SliceEnds, faults
 from opsmith.runtime.compiler.intrinsics import Intrinsic
 from opsmith.runtime.compiler.names import helper_function, is_prange, look_up
 from opsmith.runtime.compiler.source import syntax_tree
+from opsmith.runtime.compiler.taint import Taint
 from opsmith.runtime.compiler.translate import local_names, resolve
 
 _OPERATORS = {
@@ -33,18 +35,33 @@ class NeedsCompiler(Exception):
 class Elements:
     """An array under a subscript. It gives Python's numbers, and stores any number as compiled code would.
 
-    `negated` says, for each axis, which of its start and stop are written with a minus sign.
+    `negated` says, for each axis, which of its start and stop are written with a minus sign. `ends` are the bounds
+    of slices that come from data, which are checked and not cut short.
     """
+
+    ends: SliceEnds = frozenset()
 
     def __init__(self, array: np.ndarray[Any, Any], negated: tuple[tuple[bool, bool], ...]) -> None:
         self.array, self.negated = array, negated
 
     def __getitem__(self, index: Any) -> Any:
+        self._check_slices(index)
         value = self.array[index]
         return value.item() if isinstance(value, np.generic) and value.dtype != np.uint64 else value
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        self._check_slices(index)
         self.array[index] = storable(value, self.array.dtype)
+
+    def _check_slices(self, index: Any) -> None:
+        for text, values in faults(self.array.shape, index, self.ends, wraps=True) if self.ends else ():
+            raise IndexError(text.partition(" ")[2].format(*values))
+
+
+def _with_ends(value: object, ends: SliceEnds) -> object:
+    if isinstance(value, Elements):
+        value.ends = ends
+    return value
 
 
 def storable(value: Any, dtype: np.dtype[Any]) -> Any:
@@ -61,14 +78,14 @@ class Copier:
 
     def __init__(self, elements: type[Elements] = Elements) -> None:
         self._elements = elements
-        self._copies: dict[tuple[types.FunctionType, bool], types.FunctionType | None] = {}
+        self._copies: dict[tuple[types.FunctionType, bool, Taint | None], types.FunctionType | None] = {}
 
-    def copy(self, function: types.FunctionType, *, is_scalar: bool) -> types.FunctionType:
+    def copy(self, function: types.FunctionType, *, is_scalar: bool, taint: Taint | None = None) -> types.FunctionType:
         """Raises NeedsCompiler if the function, or a helper of it, uses an intrinsic."""
-        key = function, is_scalar
+        key = function, is_scalar, taint
         if key not in self._copies:
             tree = syntax_tree(function)
-            rewriter = _Rewriter(function, tree, is_scalar, self._subscripted)
+            rewriter = _Rewriter(function, tree, is_scalar, self._subscripted, taint)
             module = ast.fix_missing_locations(ast.Module([rewriter.visit(tree)], []))
             cells = {name: look_up(function, name) for name in function.__code__.co_freevars}
             namespace, defined = function.__globals__ | cells, dict[str, Any]()
@@ -77,7 +94,7 @@ class Copier:
             copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
             try:
                 namespace |= rewriter.bound
-                namespace |= {name: self._callee(value, is_scalar) for name, value in rewriter.callees.items()}
+                namespace |= {name: self._callee(value, is_scalar, taint) for name, value in rewriter.callees.items()}
             except NeedsCompiler:
                 self._copies[key] = None
             except BaseException:
@@ -87,10 +104,10 @@ class Copier:
             raise NeedsCompiler
         return found
 
-    def _callee(self, value: Any, is_scalar: bool) -> types.FunctionType:
+    def _callee(self, value: Any, is_scalar: bool, taint: Taint | None) -> types.FunctionType:
         if (helper := helper_function(value)) is None:
             raise NeedsCompiler
-        return self.copy(helper, is_scalar=is_scalar)
+        return self.copy(helper, is_scalar=is_scalar, taint=taint)
 
     def _subscripted(self, value: Any, negated: tuple[tuple[bool, bool], ...]) -> Any:
         return self._elements(value, negated) if isinstance(value, np.ndarray) else value
@@ -108,9 +125,15 @@ def _is_negated(node: ast.expr | None) -> bool:
 
 class _Rewriter(ast.NodeTransformer):
     def __init__(
-        self, function: types.FunctionType, tree: ast.FunctionDef, is_scalar: bool, subscripted: Callable[..., Any]
+        self,
+        function: types.FunctionType,
+        tree: ast.FunctionDef,
+        is_scalar: bool,
+        subscripted: Callable[..., Any],
+        taint: Taint | None,
     ) -> None:
         self.function, self.locals, self.subscripted = function, local_names(tree), subscripted
+        self.taint = taint
         self.maths = quiet_math.SCALAR_FUNCTIONS if is_scalar else quiet_math.FUNCTIONS
         self.bound: dict[str, Any] = {}
         self.callees: dict[str, Any] = {}
@@ -164,8 +187,11 @@ class _Rewriter(ast.NodeTransformer):
             else (_is_negated(axis),) * 2
             for axis in axes
         )
+        ends = self.taint.slice_ends(self.function, node.slice) if self.taint else None
         self.generic_visit(node)
         node.value = self.call(self.subscripted, [node.value, ast.Constant(negated)], node)
+        if ends:
+            node.value = self.call(_with_ends, [node.value, self.bind(ends, node, self.bound)], node)
         return node
 
 

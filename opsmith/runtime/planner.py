@@ -15,6 +15,7 @@ from opsmith.runtime.marks import Elementwise, Kernel, View
 from opsmith.runtime.masters import MASTER, refresh_masters, with_current_master
 from opsmith.runtime.meta import Layout, Meta, shapes_agree
 from opsmith.runtime.plan import Origin, PerTensor
+from opsmith.runtime.writes import WriteGuard
 
 if TYPE_CHECKING:
     from opsmith.runtime.op import Input, Op
@@ -102,6 +103,8 @@ def lower_call(context: Context, op: Op, arguments: Sequence[Any], *, inplace: b
             return _lower(context, op, inferred, values, inplace)
     except (ValueError, IndexError, MemoryError) as error:
         raise in_context(error, op, metas) from None
+    finally:
+        context._guard = None
 
 
 def _each(function: Callable[[Any], Any], value: Any) -> Any:
@@ -192,12 +195,18 @@ def _launch(context: Context, op: Op, inferred: Inferred, values: dict[str, Any]
     given = values | {s.name: _each(promoted, values[s.name]) for s in op.inputs if s.promote or s.castable}
     kernel, arguments = inferred.kernel, inferred.function.select(given)
     returned = None
+    # The conformance tests audit the writes of built-in ops, so planning them need not.
+    guard = None if kernel.is_built_in else WriteGuard({s.name: given[s.name] for s in op.inputs}, outputs)
+    context._guard = guard
     if not isinstance(kernel, Kernel):
         returned = kernel(context, *arguments, *outputs)
     elif not any(isinstance(output, Meta) for output in flatten(outputs)):
         context.launch(kernel, *(_as_kernel_argument(value) for value in arguments), out=tuple(outputs))
     if returned is not None:
         outputs = [returned] if len(outputs) == 1 else list(returned)
+    context._guard = None
+    if guard:
+        guard.finish(outputs)
     if len(outputs) != len(op.outputs):
         raise ValueError(f"its lowering returned {len(outputs)} results for {len(op.outputs)} outputs")
 

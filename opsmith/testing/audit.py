@@ -102,7 +102,7 @@ class Auditor(Interpreter):
 
     def copier(self, marked: Marked) -> Copier:
         """Built-in kernels clip slices on purpose, and an author who calls one could do nothing about it."""
-        return super().copier(marked) if _is_built_in(marked) else _CHECKING
+        return super().copier(marked) if marked.is_built_in else _CHECKING
 
     def tensor(self, buffer: Buffer, frame: Frame) -> Tensor:
         base = frame[buffer.slot]
@@ -128,7 +128,7 @@ class Auditor(Interpreter):
         except NeedsCompiler:
             assert isinstance(launch, (Sweep, Call))
             marked = launch.body if isinstance(launch, Sweep) else launch.kernel
-            if not _is_built_in(marked):
+            if not marked.is_built_in:
                 self.unseen.add(marked.name)
             raise
         except ValueError as error:
@@ -140,10 +140,6 @@ class Auditor(Interpreter):
     def _protected_among(self, values: Iterable[Any], frame: Frame) -> list[str]:
         names = (self._protected.get(frame[buffer.slot]._storage) for buffer in _buffers(values))
         return list(dict.fromkeys(filter(None, names)))
-
-
-def _is_built_in(marked: Marked) -> bool:
-    return marked.function.__module__.startswith("opsmith.")
 
 
 def _undeclared(names: list[str]) -> Fault:

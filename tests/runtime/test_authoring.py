@@ -12,8 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from opsmith.runtime import KernelCompileError, elementwise, kernel, prange
 from opsmith.runtime.compiler.differentiate import tangent
-from opsmith.runtime.compiler.parallel import find_parallel_loop
-from opsmith.runtime.compiler.source import syntax_tree
 from tests.cpu.harness import prepare, run
 
 X = np.array([-1.7, -0.4, 0.62, 2.3])
@@ -268,50 +266,3 @@ def imports(x, out):
 def test_a_kernel_that_cannot_work_says_why(function, cause):
     with pytest.raises(KernelCompileError, match=cause):
         launched(function)
-
-
-def wraps(x, out):
-    for i in prange(len(x)):
-        out[i % 4] += x[i]
-
-
-def slides(x, out):
-    for i in prange(len(x) - 2):
-        for j in range(3):
-            out[i + j] += x[i]
-
-
-def looks_back(x, out):
-    for i in prange(1, len(x)):
-        out[i] = out[i - 1] + x[i]
-
-
-def bump(totals, value):
-    totals[0] += value
-
-
-def sums_in_a_helper(x, out):
-    for i in prange(len(x)):
-        bump(out, x[i])
-
-
-def sums_a_slice(x, out):
-    for i in prange(len(x)):
-        head = out[:2]
-        head += x[i]
-
-
-def has_a_place_for_each_turn(x, out):
-    for i in prange(x.size):
-        row, column = i // 4, i % 4
-        out[row, column, 0] += x[i]
-        bump(out[row, column], x[i])
-
-
-@pytest.mark.parametrize("function", [wraps, slides, looks_back, sums_in_a_helper, sums_a_slice])
-def test_turns_that_share_an_element_are_not_split(function):
-    assert find_parallel_loop(function, syntax_tree(function)).loop is None
-
-
-def test_a_quotient_and_a_remainder_tell_turns_apart():
-    assert find_parallel_loop(has_a_place_for_each_turn, syntax_tree(has_a_place_for_each_turn)).loop

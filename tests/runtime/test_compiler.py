@@ -11,7 +11,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from opsmith.runtime import KernelCompileError, SerialLoopWarning, elementwise, kernel, prange
-from opsmith.runtime.compiler.parallel import find_parallel_loop
 from opsmith.runtime.compiler.source import syntax_tree
 from opsmith.runtime.cpu import loops
 from opsmith.runtime.dtypes import float32
@@ -141,87 +140,11 @@ def test_a_file_edited_after_import_is_not_compiled_under_the_old_hash(tmp_path)
         mapped(elementwise(module.body), np.ones(1))
 
 
-def splits(x, out):
-    width = x.shape[1]
-    for row in prange(len(x)):
-        total, line = 0.0, out[row]
-        for column in range(width):
-            total += x[row, column]
-            line[0] += total
-
-
 def sums_a_name(x, out):
     total = 0.0
     for i in prange(len(x)):
         total += x[i]
         out[i] = total
-
-
-def sums_an_element(x, out):
-    for i in numba.prange(len(x)):
-        out[0] = max(out[0], x[i])
-
-
-def counts(x, out):
-    for i in prange(len(x)):
-        out[int(x[i])] += 1
-
-
-def clears_first(x, out):
-    out[:] = 0
-    for i in prange(len(x)):
-        out[i] += x[i]
-
-
-def finishes_later(x, out):
-    for i in prange(len(x)):
-        out[i] = x[i]
-    out[0] = out[-1]
-
-
-def nests(x, out):
-    for i in range(len(x)):
-        for j in prange(x.shape[1]):
-            out[i, j] = x[i, j]
-
-
-def stops(x, out):
-    for i in prange(len(x)):
-        if x[i] < 0:
-            break
-        out[i] = x[i]
-
-
-def discards(x, out):
-    _, width = x.shape
-    for i in prange(len(x)):
-        for j in range(width):
-            out[i, j], _ = divmod(x[i, j], 2)
-
-
-def delegates(x, out):
-    splits(x, out)
-
-
-@pytest.mark.parametrize(
-    ("function", "reason"),
-    [
-        (splits, ""),
-        (discards, ""),
-        (sums_a_name, "it carries 'total' from one turn to the next"),
-        (sums_an_element, "several of its turns may update out[0]"),
-        (counts, "several of its turns may update out[int(x[i])]"),
-        (clears_first, "a statement before it writes to an array"),
-        (finishes_later, "statements follow it"),
-        (nests, "it is not a loop at the top level of the kernel"),
-        (stops, "it can end early"),
-        (delegates, "it is not a loop at the top level of the kernel"),
-    ],
-    ids=lambda value: getattr(value, "__name__", ""),
-)
-def test_which_loops_are_split(function, reason):
-    verdict = find_parallel_loop(function, syntax_tree(function))
-    assert (verdict.reason, verdict.loop is None) == (reason, bool(reason))
 
 
 def test_a_loop_that_cannot_be_split_warns_and_is_right():

@@ -28,7 +28,7 @@ def row_factors(
         ctx.map(_part_of, factors, reduce(ctx, "sum", factors, [0], out=ctx.scratch([1], factors.dtype)), out=factors)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _weigh(label: Any, weight: Any, ignore_index: int, classes: int, targets: Any, factors: Any) -> None:
     real = factors.dtype.type
     for row in prange(len(label)):
@@ -59,7 +59,7 @@ def row_losses(
     ctx.launch(_losses, logits, normalizer, targets, factors, out=losses, blocks=blocks)
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _normalize(logits: Any, size: int, normalizer: Any) -> None:
     team, (rows, classes) = teams.join(size, 1), logits.shape
     for row in teams.tasks(team, rows):
@@ -68,7 +68,7 @@ def _normalize(logits: Any, size: int, normalizer: Any) -> None:
             normalizer[row, 0], normalizer[row, 1] = peak, total
 
 
-@kernel(backend="cuda")
+@kernel(backend="cuda", check_bounds=False)
 def _losses(logits: Any, normalizer: Any, targets: Any, factors: Any, losses: Any) -> None:
     for row in prange(len(losses)):
         target, peak, total = targets[row], normalizer[row, 0], normalizer[row, 1]

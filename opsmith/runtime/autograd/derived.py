@@ -93,7 +93,7 @@ def gradient_class(op: Op) -> type[SpecOp]:
         selective=True,
         amp="none",
     )
-    gradient.body = Elementwise(_gradient_body(op, body, function), body.dtypes, {})
+    gradient.body = Elementwise(_gradient_body(op, body, function), body.dtypes, {}, body.check_bounds)
     fields = {"op_name": f"pd_op.{gradient.name}", "definition": gradient}
     return type(f"{gradient.name}_op", (_GradientOperation,), fields)
 

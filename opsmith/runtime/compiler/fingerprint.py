@@ -22,6 +22,7 @@ import numpy as np
 
 from opsmith.runtime.compiler.intrinsics import Intrinsic
 from opsmith.runtime.compiler.names import MISSING, helper_function, is_library_module, is_own, look_up
+from opsmith.runtime.marks import Kernel, Marked
 
 _Pieces = Iterator[str | bytes]
 _Names = tuple[str, ...]
@@ -74,6 +75,8 @@ class _Describer:
         elif id(value) in self.open:
             yield f"enclosing {self.open.index(id(value))}"
         elif function := helper_function(value):
+            if isinstance(value, Marked):
+                yield repr((value.check_bounds, isinstance(value, Kernel) and value.check_races))
             yield from self.function(function)
         else:
             self.open.append(id(value))

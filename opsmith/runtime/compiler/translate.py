@@ -60,6 +60,7 @@ class Flavour:
     roundings: Mapping[Any, str] = field(default_factory=lambda: scalar.ROUNDINGS)
     of_gpus: Mapping[int, Intrinsic | None] = field(default_factory=dict)  # by id, what stands for a `gpu` function
     unsigned: bool = False  # set by `translate` for a kernel that names an unsigned type
+    prepare: Callable[[types.FunctionType, ast.FunctionDef], None] | None = None  # edits each definition first
 
 
 def translate(
@@ -87,6 +88,8 @@ def _define(
     namespace: dict[str, Any],
     publish: Callable[[types.FunctionType], None],
 ) -> types.FunctionType:
+    if flavour.prepare:
+        flavour.prepare(function, tree)
     rewriter = (_Rewriter if real is None else _ScalarRewriter)(function, flavour, real, tree)
     if flavour.unsigned:
         namespace[unsigned.MARK] = True

@@ -9,23 +9,23 @@ import ast
 import copy
 import functools
 import itertools
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from opsmith.runtime.compiler.bounds import with_bounds_checks
 from opsmith.runtime.compiler.diagnose import explain
 from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, intrinsic, ir, types
 from opsmith.runtime.compiler.operands import Argument
-from opsmith.runtime.compiler.parallel import find_parallel_loop
-from opsmith.runtime.compiler.source import point_at, syntax_tree
-from opsmith.runtime.compiler.specialize import specialize
+from opsmith.runtime.compiler.parallel import find_parallel_loop, warn_serial
+from opsmith.runtime.compiler.parameters import specialized_tree
+from opsmith.runtime.compiler.source import point_at
 from opsmith.runtime.compiler.translate import Bound, translate
 from opsmith.runtime.cpu import convert, native
 from opsmith.runtime.cpu.flavour import flavour
 from opsmith.runtime.cpu.primitives import as_pointer, resolve_reference
 from opsmith.runtime.cpu.runner import WORKSPACE_BYTES
 from opsmith.runtime.dtypes import DType, uint8
-from opsmith.runtime.errors import KernelCompileError, SerialLoopWarning
+from opsmith.runtime.errors import KernelCompileError
 from opsmith.runtime.marks import Kernel
 
 SHARES = 1 << 20  # the `total` of a kernel with a parallel loop
@@ -35,16 +35,13 @@ _PARAMETERS = ("_arguments", "_frame", "_begin", "_end", "_total", "_workspace")
 
 @functools.lru_cache(maxsize=4096)
 def compiled_kernel(kernel: Kernel, arguments: tuple[Argument, ...], real: DType) -> tuple[int, bool]:
-    """The kernel's address, and whether it can be split."""
+    """The kernel's address, and whether its usual launch can be split."""
     label = f"{kernel.name} ({', '.join(dict.fromkeys(_dtypes(arguments)))})"
     loaded = native.load(
         label, (kernel, arguments, real, WORKSPACE_BYTES), lambda: _build(kernel, arguments, real, label)
     )
     if serial := loaded.facts["serial"]:
-        message = f"the prange loop of {kernel.name} runs on one thread, because {serial}"
-        code = kernel.function.__code__
-        line = code.co_firstlineno + loaded.facts["offset"]
-        warnings.warn_explicit(message, SerialLoopWarning, code.co_filename, line, kernel.function.__module__)
+        warn_serial(kernel, loaded.facts["offset"], serial)
     return loaded.addresses["kernel"], loaded.facts["parallel"]
 
 
@@ -53,25 +50,23 @@ def _dtypes(arguments: tuple[Argument, ...]) -> Iterator[DType]:
 
 
 def _build(kernel: Kernel, arguments: tuple[Argument, ...], real: DType, label: str) -> native.Built:
-    tree, code = syntax_tree(kernel.function), kernel.function.__code__
-    specialize(tree, {i: argument.detail for i, argument in enumerate(arguments) if argument.role == "constant"})
+    tree, code = specialized_tree(kernel, arguments), kernel.function.__code__
     for node in _own_statements(tree.body):
         if isinstance(node, ast.Return) and node.value and ast.unparse(node.value) != "None":
             message = f"{label} returns a value; a kernel writes into its output arguments"
             raise KernelCompileError(point_at(code.co_filename, node.lineno, message))
     _check_rebinding(tree, [a for a in arguments if a.role != "constant"], label, code.co_filename)
-    verdict = find_parallel_loop(kernel.function, tree)
+    verdict = find_parallel_loop(kernel, tree, arguments)
     if verdict.loop:
         _take_share(verdict.loop)
     _unpack_parameters(tree, _unpacker(tuple(a for a in arguments if a.role != "constant"), real), kernel)
 
-    function = translate(kernel.function, flavour(), None, tree)
+    function = translate(kernel.function, with_bounds_checks(flavour(), kernel), None, tree)
     try:
         result = native.compile_now(function, types.void(*[types.int64] * len(_PARAMETERS)))
     except Exception as error:  # Numba lets errors of any type out
         raise explain(error, function, label) from error
-    offset = verdict.line - code.co_firstlineno if verdict.filename == code.co_filename else 0
-    facts = {"parallel": verdict.loop is not None, "serial": verdict.reason, "offset": offset}
+    facts = {"parallel": verdict.loop is not None, "serial": verdict.reason, "offset": verdict.offset}
     return native.Built(result.library, {"kernel": result.fndesc.mangled_name}, facts)
 
 

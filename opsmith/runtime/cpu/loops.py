@@ -11,6 +11,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from opsmith.runtime.compiler.bounds import with_bounds_checks
 from opsmith.runtime.compiler.diagnose import explain
 from opsmith.runtime.compiler.intrinsics import cgutils, ir, types
 from opsmith.runtime.compiler.operands import Operand, plain_parameters
@@ -49,7 +50,7 @@ def _build(
     tree = syntax_tree(body.function)
     specialize(tree, {i: operand.detail for i, operand in enumerate(inputs) if operand.role == "constant"})
     inputs = plain_parameters(tree, [operand for operand in inputs if operand.role != "constant"], body.function)
-    function = translate(body.function, flavour(), real.name, tree)
+    function = translate(body.function, with_bounds_checks(flavour(), body), real.name, tree)
     try:
         result = native.compile_now(function, tuple(_argument_type(x, real) for x in inputs), inline=True)
     except Exception as error:  # Numba lets errors of any type out

@@ -8,11 +8,10 @@ from types import FunctionType
 from typing import Any
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.compiler.bounds import with_bounds_checks
 from opsmith.runtime.compiler.names import helper_function, is_cuda_module, look_up
 from opsmith.runtime.compiler.operands import Argument, plain_parameters
-from opsmith.runtime.compiler.parallel import find_parallel_loop
-from opsmith.runtime.compiler.source import syntax_tree
-from opsmith.runtime.compiler.specialize import specialize
+from opsmith.runtime.compiler.parameters import specialized_tree
 from opsmith.runtime.compiler.translate import Flavour, translate
 from opsmith.runtime.cuda import memory
 from opsmith.runtime.cuda.code import Source, define
@@ -26,17 +25,12 @@ SKIP_COUNT, SKIPS_AT, ARGUMENTS = range(HEADER_WORDS, HEADER_WORDS + 3)
 
 
 @functools.lru_cache(maxsize=4096)
-def kernel_source(kernel: Kernel, arguments: tuple[Argument, ...], real: DType) -> Source:
-    """A kernel for any back end runs on one thread, unless its `prange` loop would be split on a CPU too."""
+def kernel_source(kernel: Kernel, arguments: tuple[Argument, ...], real: DType, is_serial: bool) -> Source:
     shown = dict.fromkeys(argument.detail[0] for argument in arguments if argument.role == "array")
-    constants = {i: argument.detail for i, argument in enumerate(arguments) if argument.role == "constant"}
-
-    def specialized() -> Any:
-        specialize(tree := syntax_tree(kernel.function), constants)
-        return tree
 
     def build(flavour: Flavour) -> FunctionType:
-        tree, given = specialized(), [argument for argument in arguments if argument.role != "constant"]
+        tree = specialized_tree(kernel, arguments)
+        given = [argument for argument in arguments if argument.role != "constant"]
         plain_parameters(tree, given, kernel.function)
         names: dict[str, Any] = {"word": memory.word, "is_skipped": is_skipped}
         words = itertools.count(ARGUMENTS)
@@ -62,10 +56,9 @@ def kernel_source(kernel: Kernel, arguments: tuple[Argument, ...], real: DType) 
             f"    if not is_skipped(table, word(table, {SKIP_COUNT}), word(table, {SKIPS_AT})):",
             f"        kernel({', '.join(map(unpacked, given))})",
         ]
-        function = flavour.jit(translate(kernel.function, flavour, None, tree), False)
+        function = flavour.jit(translate(kernel.function, with_bounds_checks(flavour, kernel), None, tree), False)
         return define(f"launch_{kernel.name.lstrip('_')}", lines, names, {"kernel": function}, flavour)
 
-    is_serial = kernel.backend != "cuda" and find_parallel_loop(kernel.function, specialized()).loop is None
     threads = 1 if is_serial else kernel.threads or MAX_THREADS
     fits_any_grid = kernel.threads is None and not _uses_numba_cuda(kernel.function, set())
     label = f"{kernel.name} ({', '.join(shown)})"

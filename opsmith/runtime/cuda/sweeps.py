@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.buffer import Buffer
+from opsmith.runtime.compiler.bounds import with_bounds_checks
 from opsmith.runtime.compiler.intrinsics import Intrinsic, types
 from opsmith.runtime.compiler.operands import Operand, plain_parameters
 from opsmith.runtime.compiler.source import syntax_tree
@@ -138,7 +139,8 @@ def sweep_source(
         tree = syntax_tree(author)
         specialize(tree, {i: operand.detail for i, operand in enumerate(inputs) if operand.role == "constant"})
         given = plain_parameters(tree, [operand for operand in inputs if operand.role != "constant"], author)
-        function = flavour.jit(translate(author, flavour, real and real.name, tree), True)
+        checked = with_bounds_checks(flavour, body) if body else flavour
+        function = flavour.jit(translate(author, checked, real and real.name, tree), True)
         writer = _Writer(given, outputs, real)
         name = f"sweep_{body.name}" if body and body.name.isidentifier() else "sweep"
         return define(name, writer.kernel(), writer.names, {"body": function}, flavour)

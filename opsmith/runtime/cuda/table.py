@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 from opsmith.runtime import dtypes, timeline
 from opsmith.runtime.buffer import Buffer, Number, Slot
 from opsmith.runtime.compiler.operands import Operand, describe_arguments, describe_operand
+from opsmith.runtime.compiler.parallel import can_split
+from opsmith.runtime.compiler.parameters import USUAL, launch_facts
 from opsmith.runtime.context import _identity
 from opsmith.runtime.cuda import entry, failure, sweeps
 from opsmith.runtime.cuda.code import Source
@@ -121,7 +123,10 @@ class _Encoder:
         arguments, flat = describe_arguments((*launch.inputs, *launch.outputs))
         if not all(isinstance(value, (Buffer, Number, int, float)) for value in flat):
             raise TypeError(f"{launch.op_name}: {launch.kernel.name} runs on a GPU, where it cannot take a pointer()")
-        source = entry.kernel_source(launch.kernel, arguments, launch.real)
+        kernel, is_serial = launch.kernel, False
+        if kernel.backend != "cuda":  # its loop gets the grid only if a CPU would split it too
+            is_serial = not can_split(kernel, arguments, launch_facts(launch) if kernel.check_races else USUAL)
+        source = entry.kernel_source(kernel, arguments, launch.real, is_serial)
         words = _constants([len(launch.skips), entry.ARGUMENTS + len(flat)])
         words += [self.reference(value, launch.real) for value in (*flat, *launch.skips)]
         largest = max((value.size for value in flat if isinstance(value, Buffer)), default=1)

@@ -64,4 +64,5 @@ def _joined(lines: tuple[_Line, ...], count: int, returned: tuple[str, ...]) -> 
     text.append(f"    return {', '.join(returned)}")
     tree = ast.parse("\n".join(text)).body[0]
     assert isinstance(tree, ast.FunctionDef)
-    return Elementwise(define(tree, {f"f{index}": line[0] for index, line in enumerate(lines)}), ALL_DTYPES, {})
+    bodies = {f"f{index}": line[0] for index, line in enumerate(lines)}
+    return Elementwise(define(tree, bodies), ALL_DTYPES, {}, any(body.check_bounds for body in bodies.values()))

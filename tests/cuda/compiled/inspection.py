@@ -3,7 +3,7 @@
 import ast
 import re
 
-from opsmith.runtime.compiler.parallel import _with_helpers
+from opsmith.runtime.compiler.parallel import with_helpers
 from opsmith.runtime.compiler.source import syntax_tree
 
 ELF = b"\x7fELF"
@@ -21,7 +21,7 @@ def dtypes_of(source):
 
 
 def asks_for_doubles(source):
-    functions = [function for function, _ in _with_helpers(source.author, syntax_tree(source.author))]
+    functions = [function for function, _ in with_helpers(source.author, syntax_tree(source.author))]
     names = {name for function in functions for name in function.__code__.co_names}
     return "float64" in dtypes_of(source) or bool(names & _USES_DOUBLES)
 

@@ -190,3 +190,25 @@ assert given.items() >= wanted.items(), given
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+TABLE = np.arange(4, dtype="float32")
+
+
+@kernel(backend="any")
+def looks_up(x, out):
+    for i in prange(len(x)):
+        k = int(x[i])
+        out[i] = x[k:][k] + x.flat[k] + x[0]
+
+
+def test_index_checks_compile(built):
+    plan(lambda ctx, x, out: ctx.launch(looks_up, x, out=out))
+    plan(lambda ctx, x, out: ctx.map(elementwise(_from_table), x, out=out))
+    assert ["atom.global.cas" in (ptx := binaries[0].ptx) or "atom.cas" in ptx for binaries in built().values()] == [
+        True
+    ] * 2
+
+
+def _from_table(x):
+    return TABLE[int(x)]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import opsmith
+from opsmith.runtime import SerialLoopWarning
 from tests.cuda.library import KERNELS, command, write
 
 
@@ -35,6 +36,24 @@ def test_block_sums_take_any_size_of_block(tmp_path, monkeypatch, threads):
     kernels = KERNELS.replace('name="row_energy"', f'name="row_energy", threads={threads}')
     ops = ops_of(write(tmp_path / f"block_of_{threads}", kernels), monkeypatch)
     assert ops.row_energy(opsmith.ones([1, threads])).tolist() == [threads]
+
+
+@pytest.mark.parametrize(
+    ("name", "statement"),
+    [("read", "out[row] = x[row][int(x[row, 0])]"), ("atomic", "gpu.atomic_add(out, int(x[row, 0]), x[row, 1])")],
+)
+def test_an_index_from_data_is_checked(tmp_path, monkeypatch, name, statement):
+    ops = ops_of(write(tmp_path / f"gpu_{name}", KERNELS.replace("out[row] = x[row, 0]", statement)), monkeypatch)
+    ops.row_first(opsmith.ones([2, 2])).numpy()
+    with pytest.raises(IndexError, match="row_first: index 2 is out of range for axis 0 of size 2"):
+        ops.row_first(opsmith.full([2, 2], 2.0)).numpy()
+
+
+def test_dependent_turns_run_on_one_thread(tmp_path, monkeypatch):
+    kernels = KERNELS.replace("out[row] = x[row, 0]", "out[row] = x[row, 0] + (out[row - 1] if row else 0)")
+    ops = ops_of(write(tmp_path / "gpu_recurrence", kernels), monkeypatch)
+    with pytest.warns(SerialLoopWarning, match="row_first runs on one thread"):
+        assert ops.row_first(opsmith.ones([30, 1])).tolist() == list(range(1, 31))
 
 
 def test_an_op_without_a_cuda_kernel_does_not_fall_back(tmp_path, monkeypatch):
