@@ -77,7 +77,7 @@ class Builder:
             case {"tensor": name, **rest} if not self.return_numpy:
                 if name not in self.tensors:
                     self.tensors[name] = _on_default_device(self.arrays.pop(name))
-                    self.tensors[name]._name = rest.get("name")
+                    self.tensors[name]._name = str(rest["name"]) if "name" in rest else None
                 return self.tensors[name]
             case {"tensor": name} | {"array": name}:
                 return self.arrays[name]

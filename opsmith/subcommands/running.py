@@ -1,6 +1,5 @@
 """The subcommands that run a library's kernels, or look after compiled ones."""
 
-import os
 from typing import Annotated
 
 import typer
@@ -47,10 +46,10 @@ def compile(
     ] = None,
 ) -> None:
     """Fill the kernel cache, so that first calls need not wait for the compiler."""
+    from opsmith.runtime.cores import usable_cores
     from opsmith.testing import commands
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    raise typer.Exit(commands.compile(library, ops, dtypes, jobs or cores, backend, architectures or ()))
+    raise typer.Exit(commands.compile(library, ops, dtypes, jobs or usable_cores(), backend, architectures or ()))
 
 
 @app.command()

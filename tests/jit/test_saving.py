@@ -259,11 +259,9 @@ def test_a_failed_save_leaves_the_old_model(path, monkeypatch):
     ("damage", "message"),
     [
         (lambda data: data[:-5], "cut short"),
-        (lambda data: b"", "empty"),
+        (lambda data: b"", "cut short"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "do not match its checksum"),
         (lambda data: data.replace(b"transpose_x=false", b"transpose_x= true"), "do not match its checksum"),
-        (lambda data: data.replace(b'model_format\\",1', b'model_format\\",2'), "format 2, but .* reads up to 1"),
-        (lambda data: data.replace(b"interface", b"enterface"), "a part of a model is missing"),
         (lambda data: b"\x80\x04" + data, "looks like a pickle"),
     ],
 )
@@ -271,6 +269,22 @@ def test_a_damaged_or_newer_file_is_refused(path, damage, message):
     jit.save(nn.Linear(4, 2), path, SPECS)
     (file,) = path.parent.iterdir()
     file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(ValueError, match=message):
+        jit.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model_format": 2}, "format 2, but .* reads up to 1"),
+        ({"interface": None}, "a part of a model is missing"),
+        ({"program": ""}, "do not match its checksum"),
+    ],
+)
+def test_a_whole_checkpoint_that_is_no_such_model_is_refused(path, change, message):
+    jit.save(nn.Linear(4, 2), path, SPECS)
+    (file,) = path.parent.iterdir()
+    opsmith.save(opsmith.load(file) | change, file)
     with pytest.raises(ValueError, match=message):
         jit.load(path)
 
