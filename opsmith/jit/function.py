@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import functools
 import inspect
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from opsmith.jit.conversion import Recording
+from opsmith.jit.arguments import Arguments
+from opsmith.jit.conversion import ConversionError, Recording
+from opsmith.jit.conversion.errors import definition_line
+from opsmith.jit.results import Template
+from opsmith.jit.specialization import Specialization, Specs
 from opsmith.jit.trace import Feed, Trace
 from opsmith.jit.tracer import Tracer
 from opsmith.nn.layer import Layer
@@ -23,12 +27,10 @@ from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.meta import Meta, shapes_agree
 from opsmith.runtime.mode import mode, no_grad
 from opsmith.runtime.nesting import flatten_nest, rebuild_nest
-from opsmith.runtime.places import beside
 from opsmith.runtime.tensor import Tensor
 from opsmith.static.input_spec import InputSpec
 
 _MAX_SIGNATURES, _MAX_TRACES_EACH = 64, 8
-_PLAIN = (bool, int, float, str, bytes, type(None), range, dtypes.DType, np.generic)
 _enabled = True
 
 
@@ -76,18 +78,28 @@ class StaticFunction:
         self._traced_function, self.input_spec = function, input_spec
         self._name = getattr(function, "__qualname__", type(function).__name__)
         self._specs = None if input_spec is None else _as_specs(input_spec)
-        self._by_signature: dict[Any, list[Trace]] = {}
-        self._by_layouts: dict[Any, list[Trace]] = {}  # the same lists, for calls with nothing but tensors
+        self._by_signature: dict[Any, list[Specialization]] = {}
+        self._by_layouts: dict[Any, list[Trace]] = {}  # for calls with nothing but tensors
+        self._by_identity: dict[int, object] = {}  # arguments for which no copy can stand
         self._last: Trace | None = None
 
     def __get__(self, instance: object, owner: type | None = None) -> StaticFunction:
         """As a method, each instance gets traces of its own."""
         if instance is None:
             return self
-        cache = vars(instance).setdefault("_static_methods", {})
-        if self._name not in cache:
-            cache[self._name] = StaticFunction(types.MethodType(self._traced_function, instance), self.input_spec)
-        return cache[self._name]  # type: ignore[no-any-return]
+        methods: _Methods | None = vars(instance).get("_static_methods")
+        if methods is None or methods.instance is not instance:  # a shallow copy starts with the original's
+            methods = vars(instance)["_static_methods"] = _Methods(instance)
+        if self not in methods.bound:
+            methods.bound[self] = StaticFunction(types.MethodType(self._traced_function, instance), self.input_spec)
+        return methods.bound[self]
+
+    def _for_copy(self, original: Layer, twin: Layer) -> StaticFunction:
+        """What a shallow copy of a converted layer has as its `forward`."""
+        method = self._traced_function
+        if not (isinstance(method, types.MethodType) and method.__self__ is original):
+            return self
+        return StaticFunction(types.MethodType(method.__func__, twin), self.input_spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StaticFunction, (self._traced_function, self.input_spec)
@@ -119,48 +131,87 @@ class StaticFunction:
         for trace in self._by_layouts.get(quick, ()):
             if trace.holds(args):
                 self._last = trace
-                if trace.uses_gradients and not trace.needs_eager_mode:
-                    return self._run_exclusively(trace, list(args), args, kwargs)
-                return self._traced_function(*args) if trace.needs_eager_mode else trace(list(args))
+                if trace.uses_gradients or trace.needs_eager_mode or trace.can_refuse:
+                    return self._run(trace, list(args), (), args, kwargs)
+                return trace(list(args))
+        return self._call_by_signature(*self._bind(args, kwargs), None if kwargs else quick)
 
-        leaves, nesting = flatten_nest(self._bind(args, kwargs))
-        first = next((leaf for leaf in leaves if isinstance(leaf, Tensor)), None)
-        leaves = [beside(leaf, first) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
-        tensors = list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Tensor)))
-        feeds = self._feeds([leaf for leaf in leaves if isinstance(leaf, Tensor)])
-        index = {tensor: position for position, tensor in enumerate(tensors)}
-        described = tuple(index[leaf] if isinstance(leaf, Tensor) else _described(leaf) for leaf in leaves)
-        kinds = tuple((feeds[tensor].meta, tensor._tracked, tensor._layout.backend) for tensor in tensors)
-        signature = (mode.grad_enabled, mode.amp, dtypes._default, nesting, described, kinds)
-        traces = self._by_signature.get(signature) or remember(self._by_signature, signature, [], _MAX_SIGNATURES)
-        found = next((trace for trace in traces if trace.holds(tensors)), None)
-        if found is None:
-            found = self._trace([feeds[tensor] for tensor in tensors], nesting, leaves, index)
-            traces[:] = [found, *traces[: _MAX_TRACES_EACH - 1]]
-        if quick is not None and not kwargs and len(tensors) == len(args):
-            remember(self._by_layouts, quick, traces, _MAX_SIGNATURES)
-        self._last = found
-        if found.uses_gradients and not found.needs_eager_mode:
-            return self._run_exclusively(found, tensors, args, kwargs)
-        return self._traced_function(*args, **kwargs) if found.needs_eager_mode else found(tensors)
+    def _call_by_signature(self, args: tuple[Any, ...], kwargs: dict[str, Any], quick: Hashable) -> Any:
+        arguments = Arguments(args, kwargs, self._by_identity)
+        self._go_by_identity(arguments.unopened)
+        specs = self._match_specs(args, kwargs, arguments) if self._specs else {}
+        metas = [(specs.get(id(x), x).meta, x._tracked, x._layout.backend) for x in arguments.tensors]
+        shapes = [specs[id(x)].meta if id(x) in specs else x.shape for x in arguments.arrays]
+        context = mode.grad_enabled, mode.amp, dtypes._default
+        signature = (*context, arguments.structure, arguments.described, *metas, *shapes)
+        kept = self._by_signature.get(signature) or remember(self._by_signature, signature, [], _MAX_SIGNATURES)
+        for found in kept:
+            inputs = None if found.also_outer(arguments) else found.inputs(arguments)
+            if inputs is not None and found.trace.holds(inputs[0]):
+                break
+        else:
+            try:
+                found = Specialization(self._name, self._traced_function, arguments, specs)
+                needed = found.also_outer(arguments)
+            except ConversionError:  # the function may need an object itself, and not its copy
+                if not (needed := arguments.instances()):
+                    raise
+            if needed:
+                self._go_by_identity(needed)
+                return self._call_by_signature(args, kwargs, None)
+            if (inputs := found.inputs(arguments)) is None:
+                raise definition_line(self._traced_function).error("NumPy calls on an argument cannot be repeated")
+            kept[:] = [found, *kept[: _MAX_TRACES_EACH - 1]]
+        if quick is not None and len(arguments.tensors) == len(args) and all(isinstance(x, Tensor) for x in args):
+            remember(self._by_layouts, quick, [each.trace for each in kept], _MAX_SIGNATURES)
+        self._last = found.trace
+        if found.prefers_eager_mode:
+            with contextlib.suppress(TypeError, AttributeError):  # unless an array has to be a tensor there
+                return self._traced_function(*args, **kwargs)
+            found.prefers_eager_mode = False
+        return self._run(found.trace, *inputs, args, kwargs)
 
-    def _run_exclusively(
-        self, trace: Trace, tensors: list[Tensor], args: tuple[object, ...], kwargs: dict[str, object]
+    def _run(
+        self,
+        trace: Trace,
+        tensors: list[Tensor],
+        objects: Sequence[object],
+        args: tuple[object, ...],
+        kwargs: dict[str, object],
     ) -> object:
-        """No other thread adds to a `grad` during the run. One may have done so since the trace was chosen."""
-        with gradient_lock:
-            return trace(tensors) if trace.fits_gradients(tensors) else self(*args, **kwargs)
+        """A run that the program cannot follow is repeated in eager mode, unless it may have had an effect."""
+        if not trace.needs_eager_mode:
+            try:
+                if not trace.uses_gradients:
+                    return trace(tensors, objects)
+                with gradient_lock:  # another thread may have added to a `grad` since the trace was chosen
+                    return trace(tensors, objects) if trace.fits_gradients(tensors) else self(*args, **kwargs)
+            except ConversionError:
+                if trace.has_effects:
+                    raise
+        return self._traced_function(*args, **kwargs)
+
+    def _go_by_identity(self, things: Sequence[object]) -> None:
+        if things:
+            if len(self._by_identity) > _MAX_SIGNATURES:
+                self._by_identity.clear()
+            self._by_identity.update((id(thing), thing) for thing in things)
 
     def trace_specs(self, input_spec: Sequence[Any] | None) -> Trace:
         """A trace for arguments that are known only by their InputSpecs. It can be looked at and saved."""
         if input_spec is None:
             raise ValueError(f"{self._name} has not been called, and has no input_spec to trace it from")
-        leaves, nesting = flatten_nest((tuple(_as_specs(input_spec, flat=False)), {}))
-        leaves = [copy.copy(leaf) if isinstance(leaf, InputSpec) else leaf for leaf in leaves]  # one may come twice
-        index = {leaf: position for position, leaf in enumerate(x for x in leaves if isinstance(x, InputSpec))}
-        feeds = [Feed(spec.name or f"x{position}", spec.meta, None) for spec, position in index.items()]
+        leaves, nesting = flatten_nest(tuple(_as_specs(input_spec, flat=False)))
+        specs = [leaf for leaf in leaves if isinstance(leaf, InputSpec)]
+
+        def call(tracer: Tracer, values: list[Value]) -> Template:
+            remaining, recording = iter(values), tracer.recording
+            args = rebuild_nest(nesting, [next(remaining) if isinstance(x, InputSpec) else x for x in leaves])
+            result = recording.call(self._traced_function, *args)
+            return Template(recording._trace, result, recording.stores)
+
         with no_grad():
-            return self._trace(feeds, nesting, leaves, index)
+            return Trace(self._name, [Feed(x.name or f"x{at}", x.meta, None) for at, x in enumerate(specs)], call)
 
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not _enabled or in_dynamic_mode():
@@ -178,36 +229,33 @@ class StaticFunction:
         bound = inspect.signature(self._traced_function).bind(*args, **kwargs)
         return bound.args, bound.kwargs
 
-    def _feeds(self, tensors: list[Tensor]) -> dict[Tensor, Feed]:
-        specs, feeds = self._specs or [], dict[Tensor, Feed]()
-        if len(specs) > len(tensors):
-            raise ValueError(
-                f"{self._name}: input_spec describes {len(specs)} tensors, and the call has {len(tensors)}"
-            )
-        for position, tensor in enumerate(tensors):
-            name, meta = f"x{position}", tensor.meta
-            if position < len(specs):
-                name, meta = specs[position].name or name, specs[position].meta
-                if tensor.dtype is not meta.dtype or not shapes_agree(tensor.meta.shape, meta.shape):
-                    raise ValueError(f"{self._name}: input_spec says that {name!r} is {meta}, got {tensor.meta}")
-            feeds.setdefault(tensor, Feed(name, meta, tensor))
-        return feeds
+    def _match_specs(self, args: tuple[Any, ...], kwargs: dict[str, Any], arguments: Arguments) -> Specs:
+        """`input_spec` describes the leading tensors and arrays. Those in objects count if the others are too few."""
+        specs = self._specs or []
+        given = [x for x in flatten_nest((args, kwargs))[0] if isinstance(x, (Tensor, np.ndarray))]
+        if len(specs) > len(given):
+            given = [x for x in arguments.leaves if isinstance(x, (Tensor, np.ndarray))]
+        if len(specs) > len(given):
+            raise ValueError(f"{self._name}: input_spec describes {len(specs)} tensors, and the call has {len(given)}")
+        matched: dict[int, InputSpec] = {}
+        for position, (spec, x) in enumerate(zip(specs, given, strict=False)):
+            meta = x.meta if isinstance(x, Tensor) else Meta(x.shape, dtypes.as_dtype(x.dtype))
+            if meta.dtype is not spec.meta.dtype or not shapes_agree(meta.shape, spec.meta.shape):
+                name = spec.name or f"x{position}"
+                raise ValueError(f"{self._name}: input_spec says that {name!r} is {spec.meta}, got {meta}")
+            matched.setdefault(id(x), spec)
+        return matched
 
-    def _trace(self, feeds: list[Feed], nesting: Any, leaves: list[Any], index: dict[Any, int]) -> Trace:
-        def call(tracer: Tracer, values: list[Value]) -> Any:
-            given = [values[index[x]] if isinstance(x, (Tensor, InputSpec)) else x for x in leaves]
-            args, kwargs = rebuild_nest(nesting, given)
-            result = tracer.recording.call(self._traced_function, *args, **kwargs)
-            after, shape = flatten_nest((args, kwargs))
-            if shape != nesting or any(a is not b for a, b in zip(after, given, strict=True)):
-                raise NotImplementedError(f"to_static: {self._name} changes a list or a dict that it was given")
-            return result
 
-        trace = Trace(self._name, feeds, call)
-        specs = [InputSpec(feed.meta.shape, feed.meta.dtype) for feed in feeds]
-        described = [specs[index[x]] if isinstance(x, (Tensor, InputSpec)) else x for x in leaves]
-        trace.arguments = rebuild_nest(nesting, described)
-        return trace
+class _Methods:
+    """An instance's `to_static` methods. A deep copy or a pickle of the instance starts without any."""
+
+    def __init__(self, instance: object = None) -> None:
+        self.instance = instance
+        self.bound: dict[StaticFunction, StaticFunction] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Methods, ()
 
 
 def _as_specs(input_spec: Sequence[Any], *, flat: bool = True) -> list[Any]:
@@ -216,22 +264,3 @@ def _as_specs(input_spec: Sequence[Any], *, flat: bool = True) -> list[Any]:
     leaves, nesting = flatten_nest(list(input_spec))
     leaves = [InputSpec(leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
     return [leaf for leaf in leaves if isinstance(leaf, InputSpec)] if flat else rebuild_nest(nesting, leaves)
-
-
-class _Same:
-    """Compares by identity, and keeps its object alive so that the identity is not reused."""
-
-    def __init__(self, value: object) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.value is self.value
-
-
-def _described(leaf: Any) -> Any:
-    if isinstance(leaf, (*_PLAIN, slice, Meta)):
-        return type(leaf), repr(leaf)
-    return (leaf.__func__, _Same(leaf.__self__)) if isinstance(leaf, types.MethodType) else _Same(leaf)

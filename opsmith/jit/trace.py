@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from opsmith.jit.conversion.checks import has_effects, uncaught
+from opsmith.jit.conversion.guards import same
 from opsmith.jit.gradient import Differentiated, RefusingNode
+from opsmith.jit.results import Template
 from opsmith.jit.sharing import Sharing
 from opsmith.jit.tracer import Tracer, own_leaves
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view
@@ -18,10 +21,9 @@ from opsmith.runtime.ir.routine import Routine
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.meta import Meta
 from opsmith.runtime.mode import mode
-from opsmith.runtime.nesting import LEAF, flatten_nest, rebuild_nest
 from opsmith.runtime.options import edits
 from opsmith.runtime.roles import roles
-from opsmith.runtime.tensor import Tensor, TensorBase, rebinds
+from opsmith.runtime.tensor import Tensor, rebinds
 
 
 class Feed(NamedTuple):
@@ -40,8 +42,11 @@ class _Place(NamedTuple):
 class Trace:
     arguments: Any  # (args, kwargs) with an InputSpec for each tensor, from which `jit.save` can trace it again
 
-    def __init__(self, name: str, feeds: Sequence[Feed], call: Callable[[Tracer, list[Value]], Any]) -> None:
+    def __init__(self, name: str, feeds: Sequence[Feed], call: Callable[[Tracer, list[Value]], Template]) -> None:
+        """`call` runs the function on a value for each feed. It may add further feeds to that list."""
         tracer = Tracer()
+        state = tracer.recording._trace
+        state.calls_python, self._handlers = True, state.passed_handlers
         self.name, self.program, self._guards = name, tracer.program, tracer.recording.guards
         self.outputs: list[Value] = []
         with builder.appending_to(self.program.global_block(), tracer):
@@ -51,14 +56,14 @@ class Trace:
                     self.program._bind_to(feed.example._layout.backend, f"argument {feed.name!r} of {name}")
                     tracer.stand_in(value, feed.example)
             try:
-                self.result = call(tracer, list(self.feeds))
+                self._template = call(tracer, self.feeds)
                 presences = {tensor: tracer.presence_of(tensor) for tensor in tracer.initial_grads}
             finally:
                 final_grads = tracer.restore_gradients()
             final_grads = {tensor: _copied(grad) for tensor, grad in final_grads.items()}
             self._places = {value: _Place("argument", index) for index, value in enumerate(self.feeds)}
             self._places |= {x: _Place("fixed", t) for x, t in tracer.outer.items() if x not in self._places}
-            self._note_results(tracer)
+            self._leaves = list(map(self._place_of, self._template.values))
             grad_places = {tensor: self._place_of(grad) for tensor, grad in final_grads.items()}
             flags = {frozenset(found): found for found in presences.values() if found}
             flag_places = {kind: self._place_of(any_of(found)) for kind, found in flags.items()}
@@ -90,6 +95,8 @@ class Trace:
             for value, tracked in tracer.tracks.items()
             if tracked != tracer.outer[value]._tracked and (tracked or self._places[value].kind == "argument")
         ]
+        places = {value: index for index, value in enumerate(self.feeds)}
+        self._facts = [(places[x], question, answer) for x, question, answer in state.facts if x in places]
         sources = tracer.sources()
         self._sources = [self._places[value] for value in sources]
         inputs, ops = [*self.feeds, *tracer.grad_feeds.values()], self.program.global_block().ops
@@ -107,6 +114,9 @@ class Trace:
         self.needs_eager_mode = (
             tracer.tests_presence or self._returns_a_leaf or (meet_in_a_region and self._differentiated is not None)
         )
+        self.needs_eager_mode |= not self._template.is_complete
+        self.can_refuse = state.can_refuse
+        self.has_effects = bool(self._written or self._grad_feeds) or has_effects(self.program)
         self._routine = Routine(ops, inputs, self.outputs, backend=self.program._backend)
 
     def _guard_tensors(self, tracer: Tracer) -> None:
@@ -125,21 +135,8 @@ class Trace:
         """With the program's back end, which is the default one if no tensor binds it."""
         return [self.program._backend, *((x.meta, x._follows or x._layout.backend) for x in self._captured)]
 
-    def _note_results(self, tracer: Tracer) -> None:
-        stores = tracer.recording.stores
-        self._setters = [setter for setter, _ in stores]
-        leaves, self._nesting = flatten_nest([self.result, *(value for _, value in stores)] if stores else self.result)
-        self._leaves = [self._place_of(leaf) for leaf in leaves]
-        for index, leaf in enumerate(flatten_nest(self.result)[0]):
-            if isinstance(leaf, Value) and tracer.recording.is_number(leaf):  # a Python number in eager mode too
-                self._leaves[index] = self._leaves[index]._replace(kind="number")
-
     def _place_of(self, leaf: Any) -> _Place:
         if not isinstance(leaf, Value):
-            if _holds_values(leaf):
-                raise TypeError(
-                    f"to_static: {self.name} returns tensors in a {type(leaf).__name__}; use a dict or a tuple"
-                )
             return _Place("fixed", leaf)
         value = builder.adopt(leaf)
         while isinstance(value.op, SpecOp) and (
@@ -209,6 +206,9 @@ class Trace:
         return do_meet
 
     def holds(self, arguments: Sequence[Tensor]) -> bool:
+        for at, question, answer in self._facts:
+            if not same(question(arguments[at]), answer):
+                return False
         if self._epochs != (rebinds[0], edits[0]):
             if self._describe_captured() != self._metas or _options(self._updated) != self._options:
                 return False
@@ -228,13 +228,11 @@ class Trace:
                 return False
         return True
 
-    def __call__(self, arguments: list[Tensor]) -> Any:
+    def __call__(self, arguments: list[Tensor], objects: Sequence[object] = ()) -> Any:
         results: list[Tensor] = []
 
         def find(place: _Place) -> Any:
             kind, at = place
-            if kind == "number":
-                return results[at].item()
             return results[at] if kind == "result" else at if kind == "fixed" else arguments[at]
 
         for place, tracked in self._flipped:
@@ -244,10 +242,16 @@ class Trace:
         inputs = arguments + [find(place)._grad for place in self._grad_feeds] if self._grad_feeds else arguments
         for prepare in self.program.before_run:
             prepare()
-        if self._differentiated is not None:
-            results = self._differentiated(inputs, list(map(find, self._sources)))
-        else:
-            results = self._routine(inputs)
+        try:
+            if self._differentiated is not None:
+                results = self._differentiated(inputs, list(map(find, self._sources)))
+            else:
+                results = self._routine(inputs)
+        except Exception as error:
+            if refusal := uncaught(self._handlers, error):
+                raise refusal from error
+            raise
+        if self._differentiated is None:
             for index in self._aliasing:
                 results[index] = results[index].detach()
             if self._tracked:
@@ -268,14 +272,9 @@ class Trace:
         for flag, owners in self._doubtful_grads:
             for place in () if find(flag) else owners:
                 find(place)._grad = None
-        if self._nesting is LEAF:
+        if self._template.is_one_tensor:
             return find(self._leaves[0])
-        result = rebuild_nest(self._nesting, list(map(find, self._leaves)))
-        if not self._setters:
-            return result
-        for setter, value in zip(self._setters, result[1:], strict=True):
-            setter(value)
-        return result[0]
+        return self._template.fill(list(map(find, self._leaves)), objects)
 
     def _check_writes(self, arguments: list[Tensor], find: Callable[[_Place], Any]) -> None:
         storages = [tensor._storage for tensor in arguments]
@@ -307,11 +306,6 @@ def _copied(grad: Any) -> Any:
 
 def _options(parameters: Any) -> list[Any]:
     return [(dict(p.optimize_attr), id(p.regularizer), p.need_clip, p._master_grad) for p in parameters]
-
-
-def _holds_values(leaf: Any) -> bool:
-    fields = () if isinstance(leaf, TensorBase) else getattr(leaf, "__dict__", {}).values()
-    return any(isinstance(item, Value) for item in flatten_nest(list(fields))[0])
 
 
 def _aliased(name: str) -> Exception:

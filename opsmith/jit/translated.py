@@ -10,6 +10,7 @@ import numpy as np
 
 from opsmith.jit.model_file import Contents, decode_nest
 from opsmith.jit.replay import REPLAYABLE, replay, runs_eagerly
+from opsmith.jit.results import Template
 from opsmith.jit.trace import Feed, Trace
 from opsmith.nn.layer import Layer
 from opsmith.nn.parameter import Parameter
@@ -56,7 +57,10 @@ class SavedFunction:
         trace = self._traces.get(key)
         if trace is None or not trace.holds(inputs):
             feeds = [Feed(feed.name, feed.meta, tensor) for feed, tensor in zip(self.feeds, inputs, strict=True)]
-            trace = remember(self._traces, key, Trace(self.name, feeds, lambda _, fed: self._build(fed, held)), 16)
+            trace = Trace(
+                self.name, feeds, lambda tracer, fed: Template(tracer.recording._trace, self._build(fed, held))
+            )
+            remember(self._traces, key, trace, 16)
         return self._build(inputs, held) if trace.needs_eager_mode and self._runs_eagerly else trace(inputs)
 
     def _build(self, inputs: Sequence[Any], held: Sequence[Any]) -> Any:

@@ -120,6 +120,13 @@ class Layer:
                     own[table][name] = value
         super().__setattr__(name, value)
 
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        if hasattr(vars(self).get("forward"), "_for_copy"):  # `to_static` has bound it to this layer
+            vars(twin)["forward"] = vars(self)["forward"]._for_copy(self, twin)
+        return twin
+
     def __delattr__(self, name: str) -> None:
         held = [table for table in (self._parameters, self._buffers, self._sub_layers) if name in table]
         for table in held:

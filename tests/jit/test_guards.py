@@ -133,7 +133,7 @@ def test_writes_are_undone_and_handed_back():
     (count, one), (keep, rows), (total, _) = recording.stores
     assert [type(row) for row in rows] == [Value, Value]
     assert recording.guards.hold()
-    count(one), keep(["a", "b"]), total(paddle.to_tensor(1.5))
+    count(one), keep(["a", "b"]), total(1.5)
     assert (calls, vars(box)) == (1, {"rows": ["a", "b"], "total": 1.5})
     assert not recording.guards.hold()
 

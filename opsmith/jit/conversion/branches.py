@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from opsmith import _C_ops
-from opsmith.jit.conversion import host, numbers
-from opsmith.jit.conversion.errors import as_refusal, refusal
+from opsmith.jit.conversion import checks, host, numbers
+from opsmith.jit.conversion.errors import as_refusal, refusal, user_line
 from opsmith.jit.conversion.frames import ONWARD, Frame, Live
 from opsmith.jit.conversion.protocols import binary, python_truth
-from opsmith.jit.conversion.state import Trace, active, current, is_traced
+from opsmith.jit.conversion.state import active, current, is_traced
 from opsmith.runtime import dtypes
+from opsmith.runtime.ir.builder import current_block
+from opsmith.runtime.nesting import flatten_nest
 
 Thunk = Callable[[], Any]
 
@@ -73,13 +75,23 @@ def check(condition: Any, message: Thunk | None) -> None:
 
 
 @contextmanager
-def catching() -> Iterator[None]:
-    trace = active() or Trace()
+def catching(*clauses: Thunk) -> Iterator[None]:
+    """The body of a try statement. Each of `clauses` gives what one except clause catches."""
+    if (trace := active()) is None:
+        yield
+        return
+    line, block = user_line(), current_block()
+    start = len(block._ops)
     trace.handlers += 1
     try:
         yield
     finally:
         trace.handlers -= 1
+    catches: list[Any] = []
+    for clause in clauses:
+        with suppress(NameError, AttributeError):  # Python would not have evaluated it yet
+            catches += flatten_nest(clause())[0]
+    checks.note_handler(checks.Handler(line, tuple(catches)), block._ops[start:])
 
 
 def caught(frame: Frame | None) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.jit.conversion import host, library, numbers
+from opsmith.jit.conversion import arrays, facts, host, kinds, library, numbers
 from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.functions import converted, is_converted, with_parts
 from opsmith.jit.conversion.guards import CONTAINERS
@@ -133,6 +133,7 @@ def _call_library(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict
         host.printable(everything)
     if isinstance(owner, (dict, set)) and args:
         numbers.refuse_as_key(args[0])
+        args = (facts.as_key(owner, args[0]), *args[1:])
     if isinstance(owner, (*CONTAINERS, np.ndarray)) and name in _MUTATORS:
         trace.before_change(owner)
     _guard_call(callee, trace, args, kwargs)
@@ -143,7 +144,12 @@ def _call_library(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict
         args, kwargs = tuple(map(adapt, args)), {key: adapt(value) for key, value in kwargs.items()}
     may_change = trace.regions and hasattr(owner, "__dict__") and not isinstance(owner, (TensorBase, types.ModuleType))
     before = Snapshot(vars(owner)) if may_change and not isinstance(owner, type) and trace.is_outer(owner) else None
-    result = callee(*args, **kwargs)
+    if package == "opsmith":
+        args, kwargs = kinds.with_own_shapes((owner, args, kwargs))[1:]
+    if package == "opsmith" and arrays.holds_arrays(everything):
+        result = arrays.call_op(callee, args, kwargs)
+    else:
+        result = callee(*args, **kwargs)
     if before is not None and before.changed():
         before.restore()
         raise refusal(f"{name}() changes a {type(owner).__name__} of the caller's under a tensor condition")

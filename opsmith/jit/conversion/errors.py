@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import traceback
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opsmith.runtime.compiler.source import point_at
 from opsmith.runtime.ir.core import Value
@@ -28,6 +29,16 @@ class Line(NamedTuple):
 def user_line() -> Line:
     """Where the innermost of the user's running functions is."""
     return Line(*next(user_lines(), ("<unknown>", 0)))
+
+
+def definition_line(function: Any) -> Line:
+    """Where a function is defined, or else where the user calls it."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return (
+        user_line()
+        if code is None or is_library_file(code.co_filename)
+        else Line(code.co_filename, code.co_firstlineno)
+    )
 
 
 def refusal(message: str) -> ConversionError:

@@ -16,7 +16,7 @@ from opsmith.jit.conversion.statements import Rewriter, define
 
 # By id, since code objects from different files can be equal. None stands for code without source.
 _twins: dict[int, types.CodeType | None] = {}
-_rewritten: set[int] = set()
+_rewritten: dict[int, frozenset[str]] = {}  # with the free variables that are the original function's
 
 
 def is_rewritten(code: types.CodeType) -> bool:
@@ -25,6 +25,11 @@ def is_rewritten(code: types.CodeType) -> bool:
 
 def is_converted(function: types.FunctionType) -> bool:
     return is_rewritten(function.__code__)
+
+
+def outer_variables(function: types.FunctionType) -> frozenset[str]:
+    """Those of a converted closure that outlast the call that made it."""
+    return _rewritten[id(function.__code__)]
 
 
 def converted(function: types.FunctionType) -> types.FunctionType | None:
@@ -61,10 +66,16 @@ def _compile(node: Definition, owner: str, code: types.CodeType) -> types.CodeTy
     with warnings.catch_warnings(action="ignore"):  # the import has given them already
         outermost = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
     new = _named(next(inner for inner in nested_codes(outermost) if inner.co_name == function.name), code)
-    for inner in nested_codes(new):
-        _rewritten.add(id(inner))
-        weakref.finalize(inner, _rewritten.discard, id(inner))
+    _register(new, frozenset(new.co_freevars))
     return new
+
+
+def _register(code: types.CodeType, outer: frozenset[str]) -> None:
+    _rewritten[id(code)] = outer
+    weakref.finalize(code, _rewritten.pop, id(code), None)
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            _register(inner, outer - frozenset(code.co_cellvars))
 
 
 def _locate(node: ast.AST, line: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from opsmith.jit.conversion import numbers
+from opsmith.jit.conversion import arrays, numbers
 from opsmith.jit.conversion.errors import raised_at, refusal
 from opsmith.jit.conversion.state import active, current
 from opsmith.jit.conversion.watching import Depth, watch
@@ -56,7 +56,7 @@ def printable(value: Any) -> Any:
 
 
 def call_later(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
-    leaves, nesting = flatten_nest((args, kwargs))
+    leaves, nesting = flatten_nest(arrays.with_elements((args, kwargs)))
     places = {at: numbers.is_symbolic(leaf) for at, leaf in enumerate(leaves) if isinstance(leaf, TensorBase)}
     tracked = [leaves[at]._tracked for at in places]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Final
 
 from opsmith import _C_ops
-from opsmith.jit.conversion import numbers
+from opsmith.jit.conversion import kinds, numbers
 from opsmith.jit.conversion.errors import ConversionError, Line, refusal
 from opsmith.jit.conversion.guards import MISSING, same
 from opsmith.jit.conversion.state import current
@@ -50,6 +50,7 @@ class Carried:
     dtype: DType
     ndim: int
     is_number: bool
+    kinds: frozenset[kinds.Kind]  # with several, a tag is carried too
     shape: tuple[int, ...] = field(default=(), compare=False)
 
 
@@ -79,9 +80,9 @@ def _parts(value: Any) -> dict[Any, Any] | None:
 def _opened(value: Any, outside: Block) -> Form:
     """The form of a value that is not the same object on every path."""
     if numbers.is_number(value):
-        return Carried(numbers.dtype_of(value), 0, True)
+        return Carried(numbers.dtype_of(value), 0, True, kinds.kinds_of(value))
     if isinstance(value, TensorBase):
-        return Carried(value.dtype, value.ndim, False, tuple(value.shape))
+        return Carried(value.dtype, value.ndim, False, kinds.kinds_of(value), tuple(value.shape))
     if (parts := _parts(value)) is None:
         return Fixed(value)
     return Nest(type(value), tuple(parts), [_form_of(item, outside) for item in parts.values()], value)
@@ -108,8 +109,10 @@ def _join(form: Form, value: Any, outside: Block) -> Form:
         items = [_join(a, b, outside) for a, b in zip(form.items, (_parts(value) or {}).values(), strict=True)]
         return dataclasses.replace(form, items=items)
     if isinstance(form, Carried) and isinstance(other, Carried):
+        both = form.kinds | other.kinds
+        form, other = dataclasses.replace(form, kinds=both), dataclasses.replace(other, kinds=both)
         if form.is_number and other.is_number:
-            return Carried(numbers.widest(form.dtype, other.dtype), 0, True)
+            return dataclasses.replace(form, dtype=numbers.widest(form.dtype, other.dtype))
         number, tensor = (form, other) if form.is_number else (other, form)
         if form == other or (number.is_number and numbers.beside(number.dtype, tensor.dtype) is tensor.dtype):
             return tensor
@@ -152,15 +155,18 @@ def leaves(form: Form, value: Any) -> Iterator[Any]:
         if value is DEAD:
             yield roles.full(shape, 0, form.dtype)
         elif numbers.is_number(value):
-            scalar = numbers.as_tensor(value, form.dtype)
+            scalar = numbers.exactly(value, form.dtype)
             yield _C_ops.assign(_C_ops.expand(scalar, shape)) if shape else scalar
         else:
             yield value if value.dtype is form.dtype else roles.cast(value, form.dtype)
+        if len(form.kinds) > 1:
+            yield kinds.tag_of(0 if value is DEAD else value)
 
 
 def rebuild(form: Form, results: Iterator[Any]) -> Any:
     if isinstance(form, Carried):
-        return numbers.marked(next(results)) if form.is_number else next(results)
+        value = numbers.marked(next(results)) if form.is_number else next(results)
+        return kinds.tagged(value, next(results), form.kinds) if len(form.kinds) > 1 else value
     if not isinstance(form, Nest):
         return form.value if isinstance(form, Fixed) else form
     items, kind = [rebuild(item, results) for item in form.items], form.kind

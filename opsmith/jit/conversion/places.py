@@ -13,18 +13,19 @@ from typing import Any
 import numpy as np
 
 from opsmith import _C_ops
-from opsmith.jit.conversion import calls, numbers, protocols
+from opsmith.jit.conversion import arrays, calls, facts, kinds, numbers, protocols
 from opsmith.jit.conversion.frames import set_cell
 from opsmith.jit.conversion.guards import MISSING, PLAIN
 from opsmith.jit.conversion.merging import Unusable
 from opsmith.jit.conversion.sources import is_users
-from opsmith.jit.conversion.state import Trace, active, cell_value, current
+from opsmith.jit.conversion.state import Trace, active, cell_value, current, is_traced
 from opsmith.jit.conversion.watching import Depth, watch
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 _METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType, functools.cached_property)
+_OF_EAGER_TENSORS = ("name", "persistable", "__class__")  # which a value has too, but with its own answers
 _ARRAY_FORM = ("shape", "dtype", "ndim", "size")
 
 
@@ -138,6 +139,9 @@ class Attribute(Place):
         owner, name = self.owner, self.name
         if (trace := active()) is None:
             return getattr(owner, name)
+        if arrays.is_array(owner):
+            return arrays.type_of(owner) if name == "__class__" else getattr(owner, name)
+        owner = kinds.with_own_shapes(owner) if isinstance(owner, Value) else owner
         if isinstance(owner, TensorBase) and name == "item":
             return functools.partial(numbers.element, owner)
         if isinstance(owner, Value) and name in ("shape", "size") and -1 in owner.shape:
@@ -148,6 +152,8 @@ class Attribute(Place):
         declared, attributes = self._declared(), getattr(owner, "__dict__", {})
         if isinstance(owner, TensorBase) and name not in attributes and is_users(own := _tensor_method(trace, name)):
             return types.MethodType(own, owner)
+        if (found := self._of_argument(declared)) is not MISSING:
+            return found
         if isinstance(declared, property) and is_users(declared.fget):
             self._guard_class(trace)
             return calls.call(declared.fget, self.owner.__self__ if type(owner) is super else owner)
@@ -177,6 +183,15 @@ class Attribute(Place):
         else:
             return self._computed(trace, owner)
         return _not_advanced(getattr(owner, name))
+
+    def _of_argument(self, declared: object) -> Any:
+        """An attribute that a tensor argument has, and that the value which stands for it lacks."""
+        owner, name = self.owner, self.name
+        if not facts.is_argument(owner) or name in vars(owner) or callable(vars(Tensor).get(name)):
+            return MISSING
+        if declared is MISSING or name in _OF_EAGER_TENSORS:
+            return facts.ask(owner, lambda tensor: getattr(tensor, name, MISSING))
+        return MISSING
 
     def _guard(self, trace: Trace) -> None:
         if trace.is_outer(self.owner):
@@ -249,6 +264,10 @@ class Item(Place):
     owner: Any
     key: Any
 
+    def __post_init__(self) -> None:
+        if is_traced(self.owner):
+            self.owner, self.key = kinds.with_own_shapes(self.owner), arrays.as_tensors(self.key)
+
     def get(self) -> Any:
         self._check_key()
         if (trace := active()) and type(self.owner) is np.ndarray and trace.is_outer(self.owner) and self._is_basic():
@@ -266,7 +285,7 @@ class Item(Place):
         if value is MISSING:
             del self.owner[self.key]
         else:
-            self.owner[self.key] = value
+            self.owner[self.key] = arrays.as_tensors(value) if is_traced(self.owner) else value
 
     def _is_basic(self) -> bool:
         parts = self.key if isinstance(self.key, tuple) else (self.key,)
@@ -284,3 +303,4 @@ class Item(Place):
     def _check_key(self) -> None:
         if isinstance(self.owner, dict):
             numbers.refuse_as_key(self.key)
+            self.key = facts.as_key(self.owner, self.key)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from opsmith.jit.conversion import calls, host, numbers
-from opsmith.jit.conversion.errors import refusal
+import numpy as np
+
+from opsmith.jit.conversion import arrays, calls, checks, facts, host, kinds, numbers
+from opsmith.jit.conversion.errors import refusal, user_line
 from opsmith.jit.conversion.guards import CONTAINERS, MISSING
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import active, is_traced
 from opsmith.jit.conversion.watching import Depth, hand_over, watch
 from opsmith.runtime import dtypes
+from opsmith.runtime.ir.builder import current_block
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 _ITEM_ACCESS = ("__getitem__", "__setitem__", "__delitem__", "__len__")
 
@@ -60,8 +65,10 @@ def python_truth(value: Any) -> bool:
 
 def unary(name: str, operand: Any) -> Any:
     function = getattr(operator, name)
+    if kinds.is_mixed(operand):
+        return kinds.apply(function, operand)
     if numbers.is_symbolic(operand):
-        return numbers.marked(function(numbers.as_tensor(operand, numbers.widest(operand.dtype, dtypes.int64))))
+        return numbers.apply(function, operand)
     return function(operand) if (result := special(operand, f"__{name}__")) is MISSING else result
 
 
@@ -72,11 +79,18 @@ def _contains(items: Any, item: Any) -> Any:
         return functools.reduce(lambda found, other: binary("or", found, binary("eq", item, other)), items, False)
     if isinstance(items, (dict, set, frozenset)):
         numbers.refuse_as_key(item)
+        item = facts.as_key(items, item)
     return item in items
 
 
 def _identical(a: Any, b: Any) -> Any:
     for number, other in ((a, b), (b, a)):
+        if arrays.is_array(number) and (arrays.is_array(other) or isinstance(other, np.ndarray)):
+            return arrays.is_same(number, other)
+        if kinds.is_mixed(number) and type(other) is bool and number.size == 1:
+            return binary("and", kinds.is_instance(number, bool), numbers.item(number == other))
+        if isinstance(other, Tensor) and facts.is_argument(number):
+            return facts.ask(number, functools.partial(operator.is_, other))
         if numbers.is_symbolic(number) and number.dtype is dtypes.bool_ and type(other) is bool:
             return numbers.apply(operator.eq, number, other)
     return a is b
@@ -102,6 +116,10 @@ def binary(name: str, a: Any, b: Any) -> Any:
             trace.before_change(a)
         if plain == "mod" and isinstance(a, str):
             host.printable(b)
+        if trace.has_arrays and (isinstance(a, TensorBase) or isinstance(b, TensorBase)):
+            a, b = arrays.as_operands(a, b)
+        if kinds.is_mixed(a) or kinds.is_mixed(b):
+            return kinds.apply(getattr(operator, f"__{plain}__"), a, b)
         if numbers.is_symbolic(a) or numbers.is_symbolic(b):
             watch(trace, (a, b), Depth.OPTIONS)
             return numbers.apply(getattr(operator, f"__{plain}__"), a, b)
@@ -145,7 +163,11 @@ class Managed:
     def __enter__(self) -> Any:
         if not hasattr(type(self.manager), "__exit__"):
             raise TypeError(f"{type(self.manager).__name__!r} object does not support the context manager protocol")
+        self._start = len(current_block()._ops)
         return calls.call(type(self.manager).__enter__, self.manager)
 
     def __exit__(self, *details: Any) -> Any:
+        if isinstance(self.manager, contextlib.suppress) and active():
+            handler = checks.Handler(user_line(), vars(self.manager)["_exceptions"])
+            checks.note_handler(handler, current_block()._ops[self._start :])
         return calls.call(type(self.manager).__exit__, self.manager, *details)

@@ -9,15 +9,13 @@ from typing import Any
 from opsmith.jit.conversion import substitutes  # noqa: F401
 from opsmith.jit.conversion.calls import call, enter_layer
 from opsmith.jit.conversion.errors import ConversionError, as_refusal
-from opsmith.jit.conversion.guards import CONTAINERS
-from opsmith.jit.conversion.state import Trace, Write, running
+from opsmith.jit.conversion.state import Trace, running
 from opsmith.jit.conversion.unconverted import observing
 from opsmith.jit.conversion.watching import Depth, watch_object
 from opsmith.nn.layer import tracers
 from opsmith.runtime.dtypes import get_default_dtype
-from opsmith.runtime.ir.core import Value
 from opsmith.runtime.mode import mode
-from opsmith.runtime.nesting import flatten_nest, rebuild_nest
+from opsmith.runtime.nesting import flatten_nest
 
 
 class Recording:
@@ -45,10 +43,6 @@ class Recording:
         """Guard the result of a function that has no effects."""
         self._trace.guard_result(function)
 
-    def is_number(self, value: Any) -> bool:
-        """Whether the eager function would have a Python number in this value's place."""
-        return isinstance(value, Value) and value in self._trace.numbers
-
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         trace = self._trace
         if running.trace is trace:  # unconverted code has called back
@@ -60,7 +54,7 @@ class Recording:
         try:
             with self._running():
                 result = call(function, *args, **kwargs)
-                self.stores = [self._store(name, write) for (_, name), write in trace.writes.items()]
+                self.stores = [(write.setter, write.value) for write in trace.writes.values()]
         except Exception as error:
             if isinstance(error, RecursionError) and trace.escaped is not None:
                 raise trace.escaped[1].error("a tensor condition cannot end a recursion; use a loop") from None
@@ -101,28 +95,6 @@ class Recording:
                 snapshot.restore()
                 error = line.error(f"a {type(snapshot.container).__name__} that is used here was changed, but {why}")
         return error
-
-    def _store(self, name: str, write: Write) -> tuple[Callable[[Any], None], Any]:
-        setter, value, trace = write.setter, write.value, self._trace
-        held = list(trace.reachable([value]))
-        if id(value) in trace.outer or not any(isinstance(thing, (Value, *CONTAINERS)) for thing in held):
-            return lambda _: setter(value), None
-        leaves, nesting = flatten_nest(value)
-        for leaf in leaves:
-            inside = [] if isinstance(leaf, Value) else list(trace.reachable([leaf]))
-            if any(isinstance(thing, Value) for thing in inside):
-                raise write.line.error(f"{name!r} cannot keep a {type(leaf).__name__} that holds the program's tensors")
-            if any(isinstance(thing, CONTAINERS) for thing in inside):
-                self.guards.never_hold()  # each call has to make its own
-        are_numbers = list(map(self.is_number, leaves))
-        if not any(are_numbers):
-            return setter, value
-
-        def set_with_numbers(filled: Any) -> None:
-            pairs = zip(flatten_nest(filled)[0], are_numbers, strict=True)
-            setter(rebuild_nest(nesting, [leaf.item() if is_number else leaf for leaf, is_number in pairs]))
-
-        return set_with_numbers, value
 
 
 def _modes() -> tuple[object, ...]:

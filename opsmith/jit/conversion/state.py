@@ -9,7 +9,7 @@ import io
 import threading
 import types
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -32,6 +32,11 @@ from opsmith.runtime.ir.builder import in_dynamic_mode
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor, TensorBase
+
+if TYPE_CHECKING:
+    from opsmith.jit.conversion.checks import Handler
+    from opsmith.jit.conversion.facts import Fact
+    from opsmith.jit.conversion.kinds import Mixed
 
 
 class Snapshot:
@@ -74,6 +79,12 @@ class Trace:
     def __init__(self) -> None:
         self.guards = Guards()
         self.numbers: set[Value] = set()  # the values that stand for Python numbers
+        self.mixed: dict[Value, Mixed] = {}  # the values whose Python type a tensor decides
+        self.facts: list[Fact] = []
+        self.passed_handlers: list[Handler] = []
+        self.can_refuse = False  # whether a run may raise a ConversionError
+        self.has_arrays = False  # whether any argument is a NumPy array
+        self.calls_python = False  # whether the program may, which one that is to be saved may not
         self.frames: list[Any] = []
         self.shared: list[tuple[str, types.CellType]] = []  # variables that nested functions assign
         self.regions: list[dict[int, Any]] = []  # for each open one, the objects that are older than it
@@ -146,7 +157,12 @@ class Trace:
 
     def reach(self, thing: Any, *, guarded: bool = True) -> None:
         """Note an object from outside. A container's contents are guarded and protected, however deep."""
-        if isinstance(thing, (*PLAIN, TensorBase)) or thing is MISSING or id(thing) in self.outer:
+        if (
+            isinstance(thing, (*PLAIN, TensorBase))
+            or thing is MISSING
+            or id(thing) in self.outer
+            or id(thing) in self.made
+        ):
             return
         self.outer[id(thing)] = thing
         if isinstance(thing, (*CONTAINERS, np.ndarray)):

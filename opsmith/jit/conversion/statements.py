@@ -241,7 +241,8 @@ class Rewriter(ExpressionRewriter):
             handler.type = handler.type and self.visit(handler.type)
             handler.body = [ast.Expr(invoke("caught", load(_FRAME) if framed else None)), *self._block(handler.body)]
         if node.handlers and framed:
-            node.body = [_inside(invoke("catching"), node.body)]
+            clauses = [thunk(copy.deepcopy(handler.type) or load("BaseException")) for handler in node.handlers]
+            node.body = [_inside(invoke("catching", *clauses), node.body)]
         if node.finalbody and framed:
             node.finalbody = [_inside(invoke("suspended", on=_FRAME), node.finalbody)]
         return node

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from opsmith import _C_ops
-from opsmith.jit.conversion import host, numbers
+from opsmith.jit.conversion import arrays, facts, host, kinds, numbers
 from opsmith.jit.conversion.branches import choose, negation, truth
 from opsmith.jit.conversion.calls import call, substitutes
 from opsmith.jit.conversion.errors import refusal
@@ -20,11 +20,14 @@ from opsmith.jit.conversion.places import Attribute
 from opsmith.jit.conversion.protocols import TensorRange, binary, iterable, special, unary
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import current
+from opsmith.nn.parameter import Parameter
 from opsmith.runtime import dtypes
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.mode import handled_by
 from opsmith.runtime.tensor import Tensor, TensorBase
+from opsmith.tensor.creation import is_tensor, to_tensor
+from opsmith.tensor.interop import from_numpy
 
 _PYTHON_TYPES = {"bool": bool, "int": int, "float": float}
 
@@ -33,10 +36,31 @@ def _number(dtype: DType, value: Any = None, *more: Any, **options: Any) -> Any:
     return numbers.item(value, dtype) if isinstance(value, TensorBase) else NotImplemented
 
 
-def _math(op: Callable[[Any], Any], dtype: DType, value: Any, *more: Any) -> Any:
-    if more or not isinstance(value, TensorBase):
-        return NotImplemented
-    return numbers.marked(numbers.as_tensor(op(numbers.item(value, dtypes.float64)), dtype))
+def _math(convert: Callable[[Any, Any], Any], op: Callable[[Any], Any], value: Any, *more: Any) -> Any:
+    return NotImplemented if more or not isinstance(value, TensorBase) else convert(op, value)
+
+
+def _pow(*operands: Any, **options: Any) -> Any:
+    return binary("pow", *operands) if len(operands) == 2 and not options else NotImplemented
+
+
+def _divmod(a: Any, b: Any) -> Any:
+    if numbers.is_symbolic(a) or numbers.is_symbolic(b):
+        return binary("floordiv", a, b), binary("mod", a, b)
+    return NotImplemented
+
+
+def _to_tensor(data: Any, dtype: Any = None, *more: Any, **options: Any) -> Any:
+    if arrays.is_array(data):
+        return to_tensor(arrays.as_tensor(data), dtype, *more, **options)
+    if kinds.is_mixed(data) and dtype is None:
+        copy = _C_ops.assign(kinds.widest(data))
+        return call(to_tensor, numbers.marked(copy) if numbers.is_symbolic(data) else copy, None, *more, **options)
+    return NotImplemented
+
+
+def _from_numpy(ndarray: Any) -> Any:
+    return arrays.as_tensor(ndarray, is_shared=True) if arrays.is_array(ndarray) else NotImplemented
 
 
 def _round(number: Any, ndigits: int | None = None) -> Any:
@@ -117,13 +141,24 @@ def _any(items: Any, test: Callable[[Any], Any] = truth) -> Any:
 
 
 def _type(thing: Any, *more: Any) -> Any:
+    if arrays.is_array(thing):
+        return arrays.type_of(thing)
+    if kinds.is_mixed(thing):
+        thing = kinds.widest(thing)
+    if facts.is_argument(thing):
+        return facts.ask(thing, type)
     if more or not isinstance(thing, Value):
         return NotImplemented if more else type(thing)
     return _PYTHON_TYPES[thing.dtype.kind] if numbers.is_symbolic(thing) else Tensor
 
 
-def _isinstance(thing: Any, kinds: Any) -> bool:
-    return issubclass(_type(thing), kinds) if isinstance(thing, Value) else isinstance(thing, kinds)
+def _isinstance(thing: Any, classes: Any) -> Any:
+    if kinds.is_mixed(thing):
+        return kinds.is_instance(thing, classes)
+    if facts.is_argument(thing) and issubclass(Parameter, classes) == issubclass(Tensor, classes):
+        return issubclass(Tensor, classes)
+    stands_in = isinstance(thing, Value) or arrays.is_array(thing)
+    return issubclass(_type(thing), classes) if stands_in else isinstance(thing, classes)
 
 
 def _getattr(owner: Any, name: str, default: Any = MISSING) -> Any:
@@ -156,6 +191,11 @@ substitutes.update(
         print: functools.partial(host.call_later, print),
         type: _type,
         isinstance: _isinstance,
+        pow: _pow,
+        divmod: _divmod,
+        to_tensor: _to_tensor,
+        from_numpy: _from_numpy,
+        is_tensor: lambda x: _isinstance(x, Tensor),
         callable: callable,
         id: id,
         super: super,
@@ -166,10 +206,13 @@ substitutes.update(
         vars: lambda owner: Attribute(owner, "__dict__").get(),
         os.getenv: functools.partial(call, os.environ.get),
         round: _round,
-        math.floor: functools.partial(_math, _C_ops.floor, dtypes.int64),
-        math.ceil: functools.partial(_math, _C_ops.ceil, dtypes.int64),
+        math.floor: functools.partial(_math, numbers.rounded, _C_ops.floor),
+        math.ceil: functools.partial(_math, numbers.rounded, _C_ops.ceil),
     }
 )
+substitutes[arrays.call_method] = arrays.call_method
+for _function in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray):
+    substitutes[_function] = functools.partial(arrays.deferred, _function)
 substitutes.update(dict.fromkeys((str, repr, format), _text))
 for _name in ("sqrt", "exp", "log", "sin", "cos", "tanh"):
-    substitutes[getattr(math, _name)] = functools.partial(_math, getattr(_C_ops, _name), dtypes.float64)
+    substitutes[getattr(math, _name)] = functools.partial(_math, numbers.real_function, getattr(_C_ops, _name))
