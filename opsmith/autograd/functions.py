@@ -7,8 +7,7 @@ from typing import Any
 import opsmith.tensor  # noqa: F401 - the engine sums and casts with built-in ops
 from opsmith.runtime.autograd import engine
 from opsmith.runtime.ir.backward import append_gradients
-from opsmith.runtime.ir.builder import adopt, in_dynamic_mode
-from opsmith.runtime.mode import mode
+from opsmith.runtime.ir.builder import adopt, current_builder, in_dynamic_mode
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 _UNUSED = "grad: the outputs do not depend on input {}; pass allow_unused=True to get None"
@@ -63,12 +62,13 @@ def grad(
             outputs, seeds = [outputs[at] for at in kept], [seeds[at] for at in kept]
         grads = engine.gradients(outputs, inputs, seeds, retain, create_graph, blocked)
     else:
+        current_builder().before_grad(list(map(adopt, outputs)), list(map(adopt, [*inputs, *blocked])))
         grads = append_gradients(outputs, inputs, seeds, list(map(adopt, blocked)), create_graph=create_graph)
     for position, found in enumerate(grads):
         if found is None and not allow_unused:
             raise ValueError(_UNUSED.format(position))
         if kind is not Tensor and allow_unused:
-            mode.handler.before_presence_test(found)
+            current_builder().before_presence_test(found)
         elif kind is not Tensor:
-            mode.handler.require_presence(found, _UNUSED.format(position))
+            current_builder().require_presence(found, _UNUSED.format(position))
     return grads

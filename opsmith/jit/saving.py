@@ -122,7 +122,10 @@ def _trace(name: str, function: Any, arguments: Any) -> tuple[Program, Any]:
     if tracer.ran_backward or tracer.initial_grads:
         raise NotImplementedError(f"jit.save: {name} calls backward() or uses a tensor's grad; save the model alone")
     if tracer.tests_presence:
-        raise NotImplementedError(f"jit.save: {name} takes a gradient that is None for some inputs only")
+        raise NotImplementedError(
+            f"jit.save: {name} takes a gradient that is None for some inputs only, or one for a value that a branch "
+            "or a loop both uses and passes on"
+        )
     if any(isinstance(value, Value) and value.successor is not None for value in (*leaves, *tracer.outer)):
         raise NotImplementedError(f"jit.save: {name} reshapes an outer tensor in place")
     for op in tracer.program.global_block().walk():

@@ -52,6 +52,13 @@ class Sharing:
                 return True
         return False
 
+    def is_bypassed(self, value: Value, outputs: Sequence[Value]) -> bool:
+        """Whether a result of a branch or a loop may also go into `outputs` under the name that it had before."""
+        if value not in self._same:
+            return False
+        others = _behind(self._block, outputs, but=value)
+        return not others.isdisjoint(self.originals(value)) or self._is_behind(value, self._block, others)
+
     def _is_behind(self, value: Value, block: Block, others: Collection[Value]) -> bool:
         """Whether a region of `block` may yield `value` and also use it for one of `others`."""
         for result in _closure(value, self._parents):

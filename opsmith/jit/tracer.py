@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from opsmith.jit.conversion import Recording
 from opsmith.jit.conversion.errors import refusal
+from opsmith.jit.sharing import Sharing
 from opsmith.runtime.autograd.engine import reduce_gradients
 from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.autograd.scaling import Scaled, Unscaled, at_scale, lasting_scaling_of
@@ -36,7 +37,7 @@ class Tracer(builder.Builder):
         self.grad_feeds: dict[Tensor, Value] = {}
         self.ran_backward = False
         self.receivers: dict[Value, Tensor] = {}  # the outer leaves that a backward() has given a gradient
-        self.tests_presence = False  # whether Python has seen a gradient that is None on some runs only
+        self.tests_presence = False  # whether Python has got a gradient that no value of a program can stand for
         self.required: list[tuple[Value, str]] = []  # flags that must be true, and the error if one is not
         self._presence_when_cleared: dict[Tensor, Flags] = {}
         self._leaf_grads: dict[Value, Value] = {}  # of the leaves that the function made itself
@@ -120,6 +121,11 @@ class Tracer(builder.Builder):
 
     def before_presence_test(self, grad: Tensor | Value | None) -> None:
         self.tests_presence |= isinstance(grad, Value) and bool(grad.presence)
+
+    def before_grad(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> None:
+        if results := [value for value in inputs if value.op is not None and value.op._blocks]:
+            sharing = Sharing(self.program.global_block())
+            self.tests_presence |= any(sharing.is_bypassed(value, outputs) for value in results)
 
     def require_presence(self, grad: Value, message: str) -> None:
         if grad.presence:

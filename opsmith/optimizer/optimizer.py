@@ -311,7 +311,7 @@ class Optimizer:
             record = record and all(gradients.is_fixed for _, gradients in work)
             doubtful = {param: grad for param, grad in pairs if isinstance(grad, Value) and grad.presence}
             for grad in () if all(gradients.is_fixed for _, gradients in work) else doubtful.values():
-                mode.handler.before_presence_test(grad)  # a user's clip has seen it
+                builder.current_builder().before_presence_test(grad)  # a user's clip has seen it
             with Group(recorder.skip, None if record else recorder.echo) as launch:
                 for group, gradients in work:
                     with self._options_of(group):
@@ -384,7 +384,7 @@ class Optimizer:
 
 
 def _gradient_of(param: Tensor) -> TensorBase | None:
-    return param.grad if builder.in_dynamic_mode() else mode.handler.gradient_for_update(param)
+    return param.grad if builder.in_dynamic_mode() else builder.current_builder().gradient_for_update(param)
 
 
 def _check_decay(owner: object, name: str, decay: Any) -> Any:

@@ -118,6 +118,22 @@ def test_with_backward_inside(file, seed):
     assert_same(accumulate(jit.to_static), accumulate(lambda function: function))
 
 
+def test_with_grad_inside(file, seed):
+    """For the last result, through the others. The loss uses it too, so that its gradient is never missing."""
+
+    def between(model, *arguments):
+        results = model(*arguments)
+        loss = sum((result * result).sum() for result in results) + (arguments[0] * arguments[1]).sum()
+        return [result.detach() for result in results], opsmith.grad(loss, results[-1], allow_unused=True)
+
+    traced, model = jit.to_static(between), Model(file)
+    for arguments, _ in calls(seed):
+        (results, grads), (want_results, want_grads) = (f(model, *arguments) for f in (traced, between))
+        assert_same([arrays(results)], [arrays(want_results)])
+        if want_grads[0] is not None:  # a branch's result needs a gradient if that of either side does
+            assert_same([arrays(grads)], [arrays(want_grads)])
+
+
 def test_in_a_program_that_trains(file, seed):
     eager, built, main = Model(file), Model(file), static.Program()
     optimizers = [opsmith.optimizer.SGD(1e-3, model.parameters(), weight_decay=20.0) for model in (eager, built)]

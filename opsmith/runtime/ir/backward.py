@@ -41,7 +41,7 @@ def append_gradients(
             forward = block.ops
             reverse = Reverse(block, sources, set(blocked), Aliases(forward), edits, doomed=lambda root: False)
             found = reverse.run(targets, list(map(_seed, targets, seeds)))
-            grads = apart([grad and grad.cleared() for grad in found], seeds, block._ops[len(forward) :])
+            grads = apart([grad.cleared() if grad else None for grad in found], seeds, block._ops[len(forward) :])
     scaling = _scaling_behind(targets)
     for value, grad in zip(grads, found, strict=True):
         if value is not None and grad is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from opsmith.runtime.backend import as_place
@@ -44,6 +44,9 @@ class Builder:
     def before_presence_test(self, grad: Tensor | Value | None) -> None:
         """Python code is about to get a gradient, and may ask whether it is None."""
 
+    def before_grad(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> None:
+        """The gradient of `outputs` is about to be taken for these values, or stopped at them."""
+
     def require_presence(self, grad: Value, message: str) -> None:
         """A run on which this gradient does not exist is an error in eager mode."""
 
@@ -80,6 +83,10 @@ def disable_static(place: object = None) -> None:
 
 def in_dynamic_mode() -> bool:
     return not isinstance(mode.handler, Builder)
+
+
+def current_builder() -> Builder:
+    return mode.handler if isinstance(mode.handler, Builder) else _builder
 
 
 def default_main_program() -> Program:
@@ -151,8 +158,7 @@ def all_or_nothing() -> Iterator[None]:
     except BaseException:
         block.replace_ops(block._ops[:length])
         program._imports = {key: value for key, value in program._imports.items() if value.program is program}
-        if isinstance(mode.handler, Builder):
-            mode.handler.after_rollback()
+        current_builder().after_rollback()
         raise
 
 
@@ -160,7 +166,7 @@ def adopt(value: Tensor | Value) -> Value:
     """The current program's value for a tensor, for a variable of another program, or for one of its own."""
     program = default_main_program()
     if isinstance(value, Tensor):
-        builder = mode.handler if isinstance(mode.handler, Builder) else _builder
+        builder = current_builder()
         if value in program._imports:
             builder.reuse(value, program._imports[value])
         else:
