@@ -183,12 +183,10 @@ class _Walk:
         return () if isinstance(owner, types.ModuleType) else [owner]
 
     def _class(self, kind: type) -> Iterator[object]:
-        if _is_immutable(kind) or kind.__module__.startswith(RUNTIME):
+        """A library's class is taken to stay as it is, but for the methods that converted code looks up."""
+        if _is_immutable(kind) or library.is_library_class(kind):
             return
-        if library.is_library_class(kind) and library.package_of(kind) != "opsmith":
-            return
-        if kind is not Layer:
-            self.trace.guard_attributes(kind, may_settle=True)
+        self.trace.guard_attributes(kind, may_settle=True)
         yield from kind.__bases__
         for name, item in list(vars(kind).items()):
             is_code = hasattr(type(item), "__get__") and library.is_library_class(type(item))
