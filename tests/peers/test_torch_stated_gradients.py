@@ -1,5 +1,6 @@
 """The gradient that a spec states holds in PyTorch too."""
 
+import importlib
 import shutil
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 
 import opsmith.torch
 from opsmith.codegen import commands
+from opsmith.torch import optim
 
 
 @pytest.fixture(scope="module")
@@ -51,3 +53,14 @@ def test_an_in_place_op_made_of_others(ops):
     ops.step_(param, torch.ones(2), previous, None)
     ops.step_(param, torch.ones(2), previous, torch.tensor([True]))
     assert [param.tolist(), previous.tolist()] == [[2, 2], [3, 3]]
+
+
+def test_an_optimizer_from_such_an_op(ops):
+    weights = [torch.full([2], 8.0, requires_grad=True) for _ in range(2)]
+    optimizer = optim.from_op(importlib.import_module("torch_stated_ops.generated._C_ops").step_)(weights)
+    for _ in range(3):
+        optimizer.zero_grad()
+        sum((weight * weight / 4).sum() for weight in weights).backward()
+        optimizer.step()
+    assert [weight.tolist() for weight in weights] == [[1, 1], [1, 1]]
+    assert optimizer.state[weights[1]]["previous"].tolist() == [2, 2]

@@ -11,6 +11,7 @@ import pytest
 import opsmith
 from opsmith import static
 from opsmith.codegen import commands
+from opsmith.nn.initializer import Constant
 from opsmith.runtime import glue
 from opsmith.runtime.group import Group
 from opsmith.testing.loading import forward_ops
@@ -178,3 +179,38 @@ def test_nor_does_it_in_a_group(ops):
 def test_a_negated_flag(ops):
     assert eagerly(lambda x: ops.running(x, False), [1.0, 2.0]) == [[1, 3], [2, 1]]
     assert eagerly(lambda x: ops.running(x, True), [1.0, 2.0]) == [[3, 2], [1, 2]]
+
+
+@pytest.mark.parametrize("is_fixed", [False, True])
+@pytest.mark.parametrize("wrap", [lambda step: step, opsmith.jit.to_static])
+def test_an_optimizer_whose_op_is_made_of_others(ops, wrap, is_fixed):
+    class Descent(opsmith.optimizer.Optimizer):
+        _update_is_fixed = is_fixed
+
+        def _create_accumulators(self, block, parameters):
+            for param in parameters:
+                self._add_accumulator("previous", param)
+
+        def _append_optimize_op(self, block, param_and_grad):
+            param, grad = param_and_grad
+            ops.step_(param, grad, self._get_accumulator("previous", param))
+
+    weights = [opsmith.create_parameter([2], "float32", default_initializer=Constant(8.0)) for _ in range(2)]
+    optimizer, scaler = Descent(1.0, weights), opsmith.amp.GradScaler(init_loss_scaling=4.0)
+
+    @wrap
+    def step(factor):
+        loss = sum((weight * weight * factor).sum() for weight in weights)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.clear_grad()
+
+    for factor in (0.25, 0.25, np.inf, 0.25):
+        step(opsmith.to_tensor(factor, "float32"))
+    assert [weight.tolist() for weight in weights] == [[1, 1], [1, 1]]
+    for _ in range(3):
+        sum(weight.sum() for weight in weights).backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    assert [weight.tolist() for weight in weights] == [[-2, -2], [-2, -2]]

@@ -75,8 +75,8 @@ class _Linker:
             self._missing(op, name, "infer_meta function", (Mark.INFER_META,), others)
             return None
         if reason := self._catalog.explain(name.text, (Mark.INFER_META,)):
-            problem = f"the built-in '{name.text}' would be used, since the one {reason}"
-            self._findings.error(name.location, f"{op.name}: {problem}")
+            notice = f"the built-in '{name.text}' would be used, since the one {reason}"
+            self._findings.error(name.location, f"{op.name}: {notice}")
         # The mistake is in the user's spec, since they cannot change the function.
         if problem := count_problem(use_of(op, builtin, infer_meta_params(op))):
             self._findings.error(name.location, f"{op.name}: {problem}; 'param' says what is passed")
