@@ -7,8 +7,8 @@ import functools
 import math
 import numbers
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from opsmith.runtime.mode import casting, mode, no_grad
 from opsmith.runtime.places import follower, place_of, relocate
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 from opsmith.runtime.world import ReduceOp, world
+
+if TYPE_CHECKING:
+    from opsmith.jit.tracer import Tracer
 
 _LARGEST = float(np.finfo(np.float32).max)
 _RULE = ("incr_every_n_steps", "decr_every_n_nan_or_inf", "incr_ratio", "decr_ratio")
@@ -157,13 +160,13 @@ class GradScaler:
     @property
     def _stages(self) -> _Stages:
         """A trace works on a copy. It holds only where the stages are as it found them, and each run sets them."""
-        if getattr(mode.handler, "makes_variables", True):
+        if mode.handler is None or (tracer := _tracer()) is None:
             return self._eager_stages
-        copies, eager = _traced_stages.setdefault(mode.handler.program, {}), self._eager_stages
+        copies, eager = _traced_stages.setdefault(tracer.program, {}), self._eager_stages
         if self not in copies:
             copy = copies[self] = dict(eager)
             found, rule, is_dynamic = dict(eager), self._rule, self._is_dynamic
-            mode.handler.recording.watch_result(
+            tracer.recording.watch_result(
                 lambda: eager == found and self._rule == rule and self._is_dynamic == is_dynamic
             )
 
@@ -171,7 +174,7 @@ class GradScaler:
                 eager.clear()
                 eager.update(copy)
 
-            mode.handler.program.before_run.append(set_stages)
+            tracer.program.before_run.append(set_stages)
         return copies[self]
 
     def _is_pending(self, optimizer: Optimizer) -> bool:
@@ -180,8 +183,7 @@ class GradScaler:
     def _scaling(self) -> Scaled:
         """A copy of the scale, which an `update` between a backward pass and its step leaves alone."""
         if not builder.in_dynamic_mode():
-            is_traced = not getattr(mode.handler, "makes_variables", True)
-            return Scaled(_C_ops.assign(self._scale), self._present) if is_traced else self._present
+            return self._present if _tracer() is None else Scaled(_C_ops.assign(self._scale), self._present)
         storage = self._scale._storage
         if self._snapshot[0] != (storage, storage.writes):
             self._snapshot = (storage, storage.writes), Scaled(_C_ops.assign(self._scale), self._present)
@@ -356,12 +358,15 @@ def _checked(name: str, value: Any) -> Any:
     return int(value)
 
 
-def _gradients(optimizer: Optimizer) -> Iterator[TensorBase]:
+def _tracer() -> Tracer | None:
+    return None if getattr(mode.handler, "makes_variables", True) else cast("Tracer", mode.handler)
+
+
+def _gradients(optimizer: Optimizer) -> list[Tensor | Value]:
     """Those that are neither absent nor cleared."""
     optimizer._announce()
-    for param in optimizer._parameter_list:
-        if isinstance(param, Tensor) and isinstance(param._grad, TensorBase):
-            yield param._grad
+    grads = [param._grad for param in optimizer._parameter_list if isinstance(param, Tensor)]
+    return [grad for grad in grads if isinstance(grad, (Tensor, Value))]
 
 
 def _write(tensor: Tensor, value: float) -> None:

@@ -55,6 +55,8 @@ def refuse_while_tracing() -> None:
 class Rates:
     """One tensor for each device, dtype and multiple of the rate that a recorded step or a program still uses."""
 
+    source: Any  # a float, or a function that gives one
+
     def __init__(self, source: Any, override: float | None = None) -> None:
         self._tensors: weakref.WeakValueDictionary[_Key, Tensor] = weakref.WeakValueDictionary()
         self.lent: dict[_Key, Tensor] = {}  # in this update
@@ -87,7 +89,7 @@ class Rates:
             raise TypeError(f"learning_rate must be a float or a scheduler, got {type(source).__name__}")
         if not callable(source) and not source >= 0:
             raise ValueError(f"learning_rate must be at least 0, got {source}")
-        self.source: Any = source if callable(source) else float(source)
+        self.source = source if callable(source) else float(source)
 
     def value(self) -> float:
         source = self.source
@@ -113,8 +115,8 @@ class Rates:
         if value == self._written and not self._has_ratios:
             return
         with handled_by(None):
-            for ratio in self._ratios.values() if self._has_ratios else ():
-                if ratio.has_changed():
+            for asked in self._ratios.values() if self._has_ratios else ():
+                if asked.has_changed():
                     self._written = math.nan  # stays so if a later one raises
             if value == self._written:
                 return

@@ -70,8 +70,10 @@ _CURRENT = {float16: _current_float16, bfloat16: _current_bfloat16, float32: _cu
 def refresh_masters(context: Context, values: Mapping[str, object]) -> None:
     """Plan a pass that brings the master weights among an op's arguments up to date."""
     params, masters = values.get(PARAM), values.get(MASTER)
-    are_lists = isinstance(params, list) and isinstance(masters, list)
-    for param, master in context.each(zip(params, masters, strict=True) if are_lists else [(params, masters)]):
+    pairs = [(params, masters)]
+    if isinstance(params, list) and isinstance(masters, list):
+        pairs = list(zip(params, masters, strict=True))
+    for param, master in context.each(pairs):
         if dtype := _paired_dtype(param, master):
             context.map(_CURRENT[dtype], param, master, out=master)
 

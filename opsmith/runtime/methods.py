@@ -32,7 +32,7 @@ _AS_SCALE: dict[str, Callable[[Any], tuple[Any, Any]]] = {
     "__rmul__": lambda number: (number, -0.0),
 }
 _CONVERTIBLE = (numbers.Real, np.ndarray, np.generic)
-_constants: dict[Any, Tensor] = {}
+_constants: dict[Any, TensorBase] = {}
 
 
 def method(function: F) -> F:
@@ -83,9 +83,10 @@ def with_operands(binding: Callable[..., T], promoted: Sequence[int], *arguments
         if isinstance(value, _CONVERTIBLE):
             filled[position] = as_operand(value, like, near, is_promoted=True)
     result = binding(*filled)
+    if like is None or not like.is_half or any(isinstance(value, np.ndarray) for value in values):
+        return result
     # Among operands that are all 0-d, a number's float32 has won the promotion.
-    is_widened = like is not None and like.is_half and isinstance(result, TensorBase) and not result.ndim
-    if is_widened and result.dtype is dtypes.float32 and not any(isinstance(value, np.ndarray) for value in values):
+    if isinstance(result, TensorBase) and not result.ndim and result.dtype is dtypes.float32:
         return cast(T, roles.cast(result, like))
     return result
 
@@ -140,6 +141,6 @@ def as_operand(value: Any, like: DType | None, near: Any, is_promoted: bool = Fa
 
 
 def _number(value: float, dtype: DType, place: object, is_promoted: bool) -> TensorBase:
-    tensor: TensorBase = roles.full((), value, dtype, place)
+    tensor = roles.full((), value, dtype, place)
     tensor._is_number = is_promoted
-    return tensor
+    return cast(TensorBase, tensor)

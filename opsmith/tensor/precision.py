@@ -10,7 +10,7 @@ from opsmith.runtime import autocast
 from opsmith.runtime.dtypes import DType, float32
 from opsmith.runtime.mode import casting, mode
 from opsmith.runtime.op import Op
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 T = TypeVar("T")
 
@@ -20,13 +20,18 @@ def in_float32(like: Op, function: Callable[..., T], *arguments: object) -> T:
 
     Its result, a tensor or a tuple of them, is rounded to the dtype in which the op `like` would run on the arguments.
     """
-    floats = [x for x in arguments if isinstance(x, TensorBase) and x.dtype.kind == "float"]
-    if mode.route is None and not any(x.dtype.is_half for x in floats):
-        return function(*arguments)
-    dtype = _result_dtype(like, floats)
+    if mode.route is None:
+        for x in arguments:
+            if isinstance(x, Tensor) and x._layout.dtype.is_half:
+                break
+        else:
+            return function(*arguments)
+    dtype = _result_dtype(like, [x for x in arguments if isinstance(x, TensorBase) and x.dtype.kind == "float"])
     with casting(autocast.OFF):
-        result = function(*map(widened, arguments))
-        return cast(T, tuple(_rounded(x, dtype) for x in result) if type(result) is tuple else _rounded(result, dtype))
+        result: object = function(*map(widened, arguments))
+        if isinstance(result, tuple):
+            return cast(T, tuple(_rounded(x, dtype) for x in result))
+        return cast(T, _rounded(result, dtype))
 
 
 def widened(x: T) -> T:

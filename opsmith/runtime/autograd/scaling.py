@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import cast
+from typing import TypeVar, cast
 
 from opsmith.runtime.autograd.node import GradNode
 from opsmith.runtime.roles import roles
 from opsmith.runtime.tensor import Tensor, TensorBase
+
+G = TypeVar("G", bound=TensorBase)
 
 
 class Scaled:
@@ -53,14 +55,14 @@ def with_scaling(result: Tensor, as_gradient: Scaled | Unscaled | None, as_loss:
     return result
 
 
-def at_scale(grad: TensorBase, wanted: Scaled) -> TensorBase:
+def at_scale(grad: G, wanted: Scaled) -> G:
     """A gradient that one of the `wanted` scale can be added to."""
     scaling = scaling_of(grad)
     if scaling is None or scaling is wanted:
         return grad
-    factor = wanted.factor / scaling.factor if isinstance(scaling, Scaled) else wanted.factor
-    product = cast(TensorBase, grad * factor)
-    return product if product.dtype is grad.dtype else cast(TensorBase, roles.cast(product, grad.dtype))
+    factor = wanted.factor.divide(scaling.factor) if isinstance(scaling, Scaled) else wanted.factor
+    product = cast(G, grad.multiply(factor))
+    return product if product.dtype is grad.dtype else cast(G, roles.cast(product, grad.dtype))
 
 
 class ScaledLossNode(GradNode):
