@@ -47,7 +47,8 @@ class Elements:
     def __getitem__(self, index: Any) -> Any:
         self._check_slices(index)
         value = self.array[index]
-        return value.item() if isinstance(value, np.generic) and value.dtype != np.uint64 else value
+        wraps = isinstance(value, np.unsignedinteger) and value.itemsize > 1  # as no tensor's element does
+        return value.item() if isinstance(value, np.generic) and not wraps else value
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self._check_slices(index)

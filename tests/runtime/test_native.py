@@ -22,19 +22,18 @@ def launch(function, *inputs, out):
 
 
 @kernel(backend="any")
-def tally(x, counts, out):
+def tally(x, last, out):
     for i in prange(len(x)):
         gpu.atomic_add(out, x[i], 1)
-        gpu.atomic_add(counts, 0, 1)
-        gpu.atomic_max(counts, 1, i)
+        gpu.atomic_max(last, 0, i)
 
 
 def test_atomics_lose_no_update_and_check_their_index():
-    x, counts = np.arange(2_000_000) % 4, np.zeros(2, "int32")
-    assert_array_equal(launch(tally, x, counts, out=np.zeros((2, 2), "float32")), np.full((2, 2), 500_000))
-    assert counts.tolist() == [2_000_000, 1_999_999]
+    x, last = np.arange(2_000_000) % 4, np.zeros(1, "int32")
+    assert_array_equal(launch(tally, x, last, out=np.zeros((2, 2), "float32")), np.full((2, 2), 500_000))
+    assert last.tolist() == [1_999_999]
     with pytest.raises(IndexError):
-        launch(tally, np.array([4]), counts, out=np.zeros((2, 2), "float32"))
+        launch(tally, np.array([4]), last, out=np.zeros((2, 2), "float32"))
 
 
 @pytest.mark.parametrize("name", [n for n in gpu.__all__ if n.islower() and not n.startswith("atomic")])

@@ -92,6 +92,24 @@ def test_a_uint8_element_stays_an_integer_beside_unsigned_numbers():
     assert swept(body, x) == expected(body, x)
 
 
+def test_a_kernel_computes_with_uint8_elements_in_64_bits():
+    def difference(a, b):
+        return a - b
+
+    @kernel
+    def measures(x, out):
+        total = 0
+        for value in x:
+            total += value
+        out[:] = x * 0.5
+        out[0], out[1] = difference(x[0], x[1]), total
+        out[2] += out[x[0] - 1]
+
+    out = np.zeros(3)
+    run(lambda ctx, x, out: ctx.launch(measures, x, out=out), np.array([1, 200, 100], "uint8"), out)
+    assert out.tolist() == [-199, 301, -149]
+
+
 def test_an_integer_outside_the_unsigned_type_raises_as_in_numpy():
     body = elementwise(lambda x: np.uint8(1) + x)
     with pytest.raises(OverflowError, match="uint8"):

@@ -23,7 +23,7 @@ from opsmith.runtime.compiler import products, scalar, slopes, unsigned
 from opsmith.runtime.compiler.constants import reads
 from opsmith.runtime.compiler.fingerprint import fingerprint
 from opsmith.runtime.compiler.intrinsics import Intrinsic
-from opsmith.runtime.compiler.names import MISSING, helper_function, is_cuda_module, is_prange, look_up
+from opsmith.runtime.compiler.names import MISSING, helper_function, is_cuda_module, is_own, is_prange, look_up
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.specialize import always_raises, fold
 from opsmith.runtime.compiler.stand_ins import stand_in
@@ -59,21 +59,27 @@ class Flavour:
     prange: Callable[[int, int, int], range] | None = None  # with none, it is `range`
     roundings: Mapping[Any, str] = field(default_factory=lambda: scalar.ROUNDINGS)
     of_gpus: Mapping[int, Intrinsic | None] = field(default_factory=dict)  # by id, what stands for a `gpu` function
-    unsigned: bool = False  # set by `translate` for a kernel that names an unsigned type
+    unsigned: int = 0  # set by `translate`: the bits of the narrowest unsigned type that wraps, or 0 for Numba's rules
     prepare: Callable[[types.FunctionType, ast.FunctionDef], None] | None = None  # edits each definition first
 
 
 def translate(
-    function: types.FunctionType, flavour: Flavour, real: str | None, tree: ast.FunctionDef | None = None
+    function: types.FunctionType,
+    flavour: Flavour,
+    real: str | None,
+    tree: ast.FunctionDef | None = None,
+    *,
+    takes_bytes: bool = False,
 ) -> types.FunctionType:
     """`real` is the float type of an elementwise body, or None to keep Numba's own typing rules.
 
-    `tree` is the function's definition, where the caller has edited it.
+    `tree` is the function's definition, where the caller has edited it. `takes_bytes` says that it gets a uint8 array.
     """
     namespace: dict[str, Any] = {"__name__": function.__module__}
     tree = tree or syntax_tree(function)
-    if any(unsigned.is_named_by((read.value, read.function.__code__.co_consts)) for read in reads(function)):
-        flavour = replace(flavour, unsigned=True)
+    named = unsigned.names_in([(read.value, read.function.__code__.co_consts) for read in reads(function)])
+    if named or (takes_bytes and not is_own(function.__module__)):
+        flavour = replace(flavour, unsigned=8 if "uint8" in named else 16)
         for parameter in tree.args.args if real else ():  # an element of a uint8 tensor is an integer like any other
             widened = ast.Call(Bound.to(unsigned.signed(8)), [ast.Name(parameter.arg, ast.Load())], [])
             tree.body.insert(0, ast.copy_location(ast.Assign([ast.Name(parameter.arg, ast.Store())], widened), tree))
@@ -93,7 +99,9 @@ def _define(
     rewriter = (_Rewriter if real is None else _ScalarRewriter)(function, flavour, real, tree)
     if flavour.unsigned:
         namespace[unsigned.MARK] = True
-        UnsignedRewriter(tree, rewriter.resolve, Bound.to, rewriter.operation).generic_visit(tree)
+        UnsignedRewriter(tree, rewriter.resolve, Bound.to, rewriter.operation, flavour.unsigned == 8).generic_visit(
+            tree
+        )
         rewriter = type(rewriter)(function, flavour, real, ast.fix_missing_locations(tree))
     module = ast.fix_missing_locations(ast.Module([rewriter.generic_visit(tree)], []))  # type: ignore[list-item]
     exec(compile(module, function.__code__.co_filename, "exec"), namespace)

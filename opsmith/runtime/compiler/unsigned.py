@@ -1,4 +1,4 @@
-"""Unsigned arithmetic as NumPy 2 does it, for a kernel that names an unsigned type.
+"""Unsigned arithmetic as NumPy 2 does it, for a kernel that names an unsigned type or takes uint8.
 
 Numba makes a signed integer or a float of an unsigned and a signed one, and widens narrow types. Here a signed
 operand is like Python's int: it takes the unsigned operand's type, and the result wraps at that type's width.
@@ -39,16 +39,16 @@ _SHIFTS: dict[Operation, str] = {operator.lshift: "shl", operator.rshift: "lshr"
 _INTEGERS = (int, np.integer, np.bool_)
 
 
-def is_named_by(value: object) -> bool:
-    """Whether a constant is an unsigned type, or holds numbers of one."""
+def names_in(value: object) -> set[str]:
+    """The unsigned types that a constant stands for, or holds numbers of."""
     if isinstance(value, (tuple, list)):
-        return any(map(is_named_by, value))
+        return {name for item in value for name in names_in(item)}
     if isinstance(value, (np.ndarray, np.generic)):
         value = value.dtype
-    if isinstance(value, type):
-        return issubclass(value, np.unsignedinteger)
+    if isinstance(value, type) and issubclass(value, np.unsignedinteger):
+        value = value.__name__
     is_spelt = isinstance(value, (str, np.dtype)) or type(value).__module__.startswith("numba.core.types")
-    return is_spelt and str(value).startswith("uint")
+    return {str(value)} if is_spelt and str(value).startswith("uint") else set()
 
 
 def refuse_float_joins(dispatcher: Any, seen: set[int]) -> None:
@@ -71,6 +71,10 @@ def refuse_float_joins(dispatcher: Any, seen: set[int]) -> None:
 
 def _is_unsigned(kind: Any) -> bool:
     return isinstance(kind, types.Integer) and not kind.signed
+
+
+def _as_compiled(value: object) -> object:
+    return np.uint64(value) if type(value) is int and value >= 2**63 else value
 
 
 def _common(operands: tuple[Any, ...]) -> Any:
@@ -165,6 +169,7 @@ def binary(function: Operation, otherwise: Operation) -> Intrinsic:
         return (types.boolean if function in COMPARISONS else common)(*kinds), emit
 
     def python(a: Any, b: Any) -> Any:
+        a, b = map(_as_compiled, (a, b))
         unsigned = [x.dtype for x in (a, b) if isinstance(x, np.unsignedinteger)]
         if not (unsigned and isinstance(a, _INTEGERS) and isinstance(b, _INTEGERS)):
             return otherwise(a, b)
@@ -208,6 +213,7 @@ def signed(bits: int) -> Intrinsic:
         return kind(kind), emit
 
     def python(value: Any) -> Any:
+        value = _as_compiled(value)
         return value.astype(name) if isinstance(value, np.unsignedinteger) and 8 * value.itemsize <= bits else value
 
     return Intrinsic(definition, python)

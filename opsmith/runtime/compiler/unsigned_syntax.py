@@ -46,7 +46,10 @@ def as_load(target: ast.Name | ast.Attribute | ast.Subscript) -> ast.expr:
 
 
 class UnsignedRewriter(ast.NodeTransformer):
-    """`resolve` gives a global's value, `bound` names a value, and `usual` is the operation on other operands."""
+    """`resolve` gives a global's value, `bound` names a value, and `usual` is the operation on other operands.
+
+    Unless `names_bytes`, every uint8 is an element of a tensor.
+    """
 
     def __init__(
         self,
@@ -54,8 +57,9 @@ class UnsignedRewriter(ast.NodeTransformer):
         resolve: Callable[[ast.expr], object],
         bound: Callable[[object], ast.expr],
         usual: Callable[[Operation, ast.expr], Operation | None],
+        names_bytes: bool,
     ) -> None:
-        self.resolve, self.bound, self.usual = resolve, bound, usual
+        self.resolve, self.bound, self.usual, self.names_bytes = resolve, bound, usual, names_bytes
         self.temporaries = itertools.count()
         self.values: dict[str, list[ast.expr]] = collections.defaultdict(list)
         for node in ast.walk(copy.deepcopy(tree)):
@@ -119,7 +123,10 @@ class UnsignedRewriter(ast.NodeTransformer):
         has_signed = any(all(kind in (np.int64, np.int32) for kind in kinds) for kinds in casts)
         found = []
         for node in nodes:
-            is_element = all(isinstance(source, ast.Subscript) for source in self.sources(node))
+            if self.names_bytes:
+                is_element = all(isinstance(source, ast.Subscript) for source in self.sources(node))
+            else:
+                is_element = not isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Constant)) and self.integer(node) is None
             bits, visited = 32 if has_signed else 8 if is_element else 0, self.visit(node)
             found.append(self.call(unsigned.signed(bits), [visited], node) if bits else visited)
         return found

@@ -61,7 +61,8 @@ def _build(kernel: Kernel, arguments: tuple[Argument, ...], real: DType, label: 
         _take_share(verdict.loop)
     _unpack_parameters(tree, _unpacker(tuple(a for a in arguments if a.role != "constant"), real), kernel)
 
-    function = translate(kernel.function, with_bounds_checks(flavour(), kernel), None, tree)
+    takes_bytes = uint8 in _dtypes(arguments)
+    function = translate(kernel.function, with_bounds_checks(flavour(), kernel), None, tree, takes_bytes=takes_bytes)
     try:
         result = native.compile_now(function, types.void(*[types.int64] * len(_PARAMETERS)))
     except Exception as error:  # Numba lets errors of any type out

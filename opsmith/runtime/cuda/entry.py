@@ -56,7 +56,8 @@ def kernel_source(kernel: Kernel, arguments: tuple[Argument, ...], real: DType, 
             f"    if not is_skipped(table, word(table, {SKIP_COUNT}), word(table, {SKIPS_AT})):",
             f"        kernel({', '.join(map(unpacked, given))})",
         ]
-        function = flavour.jit(translate(kernel.function, with_bounds_checks(flavour, kernel), None, tree), False)
+        checked, takes_bytes = with_bounds_checks(flavour, kernel), dtypes.uint8 in shown
+        function = flavour.jit(translate(kernel.function, checked, None, tree, takes_bytes=takes_bytes), False)
         return define(f"launch_{kernel.name.lstrip('_')}", lines, names, {"kernel": function}, flavour)
 
     threads = 1 if is_serial else kernel.threads or MAX_THREADS

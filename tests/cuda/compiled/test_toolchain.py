@@ -109,6 +109,23 @@ def test_an_integer_on_another_path_does_not_widen_a_float(built, body):
     assert ".f64" not in binary.ptx
 
 
+@elementwise
+def bucket(x):
+    return max((np.uint64(x) * 0x9E3779B97F4A7C15) >> 60, 1)
+
+
+@kernel(backend="any")
+def squared_length(x, out):
+    out[0] = x @ x
+
+
+def test_unsigned_arithmetic_and_inner_products_compile(built):
+    plan(lambda context, x, out: context.map(bucket, x, out=out))
+    plan(lambda context, x, out: context.launch(squared_length, x, out=out))
+    (hashing, _), (summing, _) = built().values()
+    assert "shr.u64" in hashing.ptx and "fma.rn.f64" in summing.ptx
+
+
 def test_the_checks_can_fail(built):
     plan(lambda context, x, out: context.launch(widens, x, out=out))
     assert ["computes in float64" in fault for fault in faults(*built().popitem())] == [True]
