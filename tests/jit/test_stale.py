@@ -469,6 +469,39 @@ def equal_item_of_another_kind():
     return lambda x: x * (type(items[0]) is int), partial(operator.setitem, items, 0, True)
 
 
+@case
+def special_method_added():
+    holder = type("Holder", (), {})()
+    return lambda x: x * bool(holder), setter(type(holder), "__len__", lambda self: 0)
+
+
+@case
+def class_replaced():
+    holder = Inner()
+    return lambda x: x * isinstance(holder, Inner), setter(holder, "__class__", Outer)
+
+
+@case
+def start_of_a_sum():
+    start = np.ones(2, "float32")
+    return lambda x: x * len(start) * opsmith.to_tensor(sum([1], start)), partial(start.fill, 2)
+
+
+@case
+def callback_of_a_layer_that_keeps_its_result():
+    class Keeping(Scale):
+        def forward(self, x):
+            (self.last,) = map(super().forward, [partial(self.scaled, x)()])
+            return self.last * ("log" in self.files)
+
+        def scaled(self, x):
+            return x * self.w
+
+    layer = Keeping()
+    layer.files = {"log": sys.stdout}
+    return layer, setter(layer, "w")
+
+
 @uncheckable
 def checkpoint():
     path = Path(os.environ["STALE_FOLDER"], "w")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import functools
 import io
 import itertools
 import os
@@ -11,6 +12,7 @@ import pathlib
 import random
 import sys
 import types
+import typing
 
 import numpy as np
 
@@ -33,6 +35,7 @@ _PURE = (os.fspath, os.path.join, os.path.basename, os.path.dirname, os.path.spl
 _OPSMITH_IO = ("opsmith.serialization", "opsmith.jit.saving", "opsmith.io.", "opsmith.runtime.naming")
 _NUMPY_IO = ("load", "save", "fromfile", "fromregex", "genfromtxt", "memmap", "geterr", "seterr")
 _REARRANGERS: tuple[object, ...] = (list, tuple, dict, set, frozenset, enumerate, zip, reversed, iter, next, slice)
+_REARRANGERS += (functools.partial, typing.cast)
 _REARRANGERS += (itertools.chain, itertools.islice, itertools.pairwise, itertools.product, itertools.zip_longest)
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type)
 

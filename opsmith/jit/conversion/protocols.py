@@ -14,6 +14,7 @@ import numpy as np
 from opsmith.jit.conversion import arrays, calls, checks, facts, host, kinds, numbers
 from opsmith.jit.conversion.errors import refusal, user_line
 from opsmith.jit.conversion.guards import CONTAINERS, MISSING
+from opsmith.jit.conversion.library import is_library_class
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import active, is_traced
 from opsmith.jit.conversion.watching import Depth, hand_over, watch
@@ -40,17 +41,18 @@ def special(thing: Any, name: str, *arguments: Any) -> Any:
     """The result of the user's special method, converted. MISSING if Python may as well call it."""
     if (trace := active()) is None:
         return MISSING
-    if is_users(method := getattr(type(thing), name, None)):
+    method = getattr(type(thing), name, None)
+    if not is_library_class(type(thing)):
         trace.guard_attribute(type(thing), name)
+    if is_users(method):
         return calls.call(method, thing, *arguments)
     if method is None:
         return MISSING
     is_container = isinstance(thing, (*CONTAINERS, tuple))
-    if is_container and name in _ITEM_ACCESS:  # its items were guarded when it was reached, and are not looked into
+    is_lookup = name == "__contains__" and isinstance(thing, (dict, set))
+    if is_container and (is_lookup or name in _ITEM_ACCESS):  # its items were guarded when it was reached
         return MISSING
-    depth = (
-        Depth.ITEMS if name in (*_ITEM_ACCESS, "__iter__", "__add__", "__iadd__") and is_container else Depth.OPTIONS
-    )
+    depth = Depth.ITEMS if is_container and name in ("__iter__", "__add__", "__iadd__") else Depth.OPTIONS
     for operand in (thing, *arguments):
         hand_over(operand, depth)
     return MISSING

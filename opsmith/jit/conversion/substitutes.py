@@ -16,10 +16,12 @@ from opsmith.jit.conversion.branches import choose, negation, truth
 from opsmith.jit.conversion.calls import call, substitutes
 from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.guards import CONTAINERS, MISSING
+from opsmith.jit.conversion.library import is_library_class
 from opsmith.jit.conversion.places import Attribute
 from opsmith.jit.conversion.protocols import TensorRange, binary, iterable, special, unary
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import current
+from opsmith.jit.conversion.watching import Depth, watch
 from opsmith.nn.parameter import Parameter
 from opsmith.runtime import dtypes
 from opsmith.runtime.dtypes import DType
@@ -119,6 +121,7 @@ def _extreme(original: Callable[..., Any], beats: str, *args: Any, **options: An
         return NotImplemented
     items = list(iterable(args[0]) if len(args) == 1 else args)
     if not any(isinstance(item, TensorBase) for item in items):
+        watch(current(), items, Depth.ALL)
         return original(items)
     return functools.reduce(lambda best, item: choose(binary(beats, item, best), lambda: item, lambda: best), items)
 
@@ -126,6 +129,7 @@ def _extreme(original: Callable[..., Any], beats: str, *args: Any, **options: An
 def _sum(items: Any, /, start: Any = 0) -> Any:
     items = list(iterable(items))
     if not any(isinstance(item, TensorBase) for item in (start, *items)):
+        watch(current(), (start, items), Depth.ALL)
         return sum(items, start)
     return functools.reduce(functools.partial(binary, "add"), items, start)
 
@@ -148,7 +152,7 @@ def _type(thing: Any, *more: Any) -> Any:
     if facts.is_argument(thing):
         return facts.ask(thing, type)
     if more or not isinstance(thing, Value):
-        return NotImplemented if more else type(thing)
+        return NotImplemented if more else type(_with_class_guarded(thing))
     return _PYTHON_TYPES[thing.dtype.kind] if numbers.is_symbolic(thing) else Tensor
 
 
@@ -158,7 +162,13 @@ def _isinstance(thing: Any, classes: Any) -> Any:
     if facts.is_argument(thing) and issubclass(Parameter, classes) == issubclass(Tensor, classes):
         return issubclass(Tensor, classes)
     stands_in = isinstance(thing, Value) or arrays.is_array(thing)
-    return issubclass(_type(thing), classes) if stands_in else isinstance(thing, classes)
+    return issubclass(_type(thing), classes) if stands_in else isinstance(_with_class_guarded(thing), classes)
+
+
+def _with_class_guarded(thing: object) -> object:
+    if id(thing) in current().outer and not is_library_class(type(thing)):
+        current().guard_attribute(thing, "__class__")
+    return thing
 
 
 def _getattr(owner: Any, name: str, default: Any = MISSING) -> Any:

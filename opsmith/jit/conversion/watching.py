@@ -170,9 +170,10 @@ class _Walk:
         return [vars(layer).get(name) for name in ("_sub_layers", *_LAYER_TABLES)]
 
     def _function(self, function: Any) -> Iterable[object]:
-        """What the user's functions name is guarded if they run."""
-        is_private = is_users(getattr(function, "__func__", function)) or "<locals>" in function.__qualname__
-        if not is_private and library.has_hidden_state(function):
+        """What the user's functions name, and a method's object, are guarded if they run unconverted."""
+        if is_users(getattr(function, "__func__", function)):
+            return list(vars(function).values())
+        if "<locals>" not in function.__qualname__ and library.has_hidden_state(function):
             self.trace.guards.never_hold()
         owner = getattr(function, "__self__", None)
         if isinstance(function, types.FunctionType):
