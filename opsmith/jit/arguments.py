@@ -28,11 +28,12 @@ class Arguments:
 
     def __init__(self, args: tuple[object, ...], kwargs: dict[str, object], by_identity: Container[int]) -> None:
         self._by_identity = by_identity
-        self.unopened: list[object] = []  # objects of the user's that were searched in vain
+        self.unopened: dict[int, object] = {}  # objects of the user's that were searched in vain
         self.leaves, self.opened, self.structure = flatten((args, kwargs), self._opens)
         self.objects = [*self.opened, *self.leaves]
         self.tensors: list[Tensor] = []
         self.arrays: list[np.ndarray[Any, Any]] = []
+        self.sets: list[Any] = []  # which are described by value, and so traced as copies
         first: dict[int, int] = {}
         described: list[object] = []
         for position, leaf in enumerate(self.leaves):
@@ -46,8 +47,12 @@ class Arguments:
             elif isinstance(leaf, np.ndarray):
                 self.arrays.append(leaf)
                 described.append((type(leaf), leaf.dtype))  # its shape may be left open by an InputSpec
+            elif id(leaf) in by_identity:
+                described.append(_Same(leaf))
             else:
-                described.append(_Same(leaf) if id(leaf) in by_identity else _described(leaf))
+                described.append(_described(leaf))
+                if type(leaf) in (set, bytearray):
+                    self.sets.append(leaf)
         self.described = tuple(described)
 
     def instances(self) -> list[object]:
@@ -56,14 +61,18 @@ class Arguments:
 
     def _opens(self, thing: Any) -> bool:
         kind = type(thing)
-        if kind is Tensor or kind in _EXACT or id(thing) in self._by_identity or not _is_data(kind):
+        if kind is Tensor or kind in _EXACT or id(thing) in self._by_identity:
+            return False
+        if kind is tuple or kind is list or (kind is dict and not thing):
+            return True
+        if not _is_data(kind):
             return False
         if isinstance(thing, dict):  # a tensor is a key by its identity
             return not any(isinstance(key, TensorBase) for key in thing)
         if base_of(kind) is not object or dataclasses.is_dataclass(kind):
             return True
         if not _is_batch(thing):
-            self.unopened.append(thing)
+            self.unopened[id(thing)] = thing
             return False
         return True
 

@@ -134,11 +134,13 @@ class StaticFunction:
                 if trace.uses_gradients or trace.needs_eager_mode or trace.can_refuse:
                     return self._run(trace, list(args), (), args, kwargs)
                 return trace(list(args))
+        if len(self._by_identity) > _MAX_SIGNATURES:
+            self._by_identity.clear()
         return self._call_by_signature(*self._bind(args, kwargs), None if kwargs else quick)
 
     def _call_by_signature(self, args: tuple[Any, ...], kwargs: dict[str, Any], quick: Hashable) -> Any:
         arguments = Arguments(args, kwargs, self._by_identity)
-        self._go_by_identity(arguments.unopened)
+        self._by_identity.update(arguments.unopened)
         specs = self._match_specs(args, kwargs, arguments) if self._specs else {}
         metas = [(specs.get(id(x), x).meta, x._tracked, x._layout.backend) for x in arguments.tensors]
         shapes = [specs[id(x)].meta if id(x) in specs else x.shape for x in arguments.arrays]
@@ -153,11 +155,11 @@ class StaticFunction:
             try:
                 found = Specialization(self._name, self._traced_function, arguments, specs)
                 needed = found.also_outer(arguments)
-            except ConversionError:  # the function may need an object itself, and not its copy
+            except Exception:  # the function may need an object itself, and not its copy
                 if not (needed := arguments.instances()):
                     raise
             if needed:
-                self._go_by_identity(needed)
+                self._by_identity.update((id(thing), thing) for thing in needed)
                 return self._call_by_signature(args, kwargs, None)
             if (inputs := found.inputs(arguments)) is None:
                 raise definition_line(self._traced_function).error("NumPy calls on an argument cannot be repeated")
@@ -190,12 +192,6 @@ class StaticFunction:
                 if trace.has_effects:
                     raise
         return self._traced_function(*args, **kwargs)
-
-    def _go_by_identity(self, things: Sequence[object]) -> None:
-        if things:
-            if len(self._by_identity) > _MAX_SIGNATURES:
-                self._by_identity.clear()
-            self._by_identity.update((id(thing), thing) for thing in things)
 
     def trace_specs(self, input_spec: Sequence[Any] | None) -> Trace:
         """A trace for arguments that are known only by their InputSpecs. It can be looked at and saved."""

@@ -18,7 +18,7 @@ from opsmith.jit.conversion.arrays import ArrayArgument, is_array, number_of
 from opsmith.jit.conversion.functions import is_converted, outer_variables
 from opsmith.jit.conversion.guards import CONTAINERS, MISSING, PLAIN
 from opsmith.jit.conversion.state import Trace, cell_value
-from opsmith.jit.structure import Call, base_of, flatten, rebuild
+from opsmith.jit.structure import Builder, Call, base_of, flatten, plain_builder, rebuild
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.tensor import TensorBase
 
@@ -46,6 +46,10 @@ class Template:
         remaker = _Remaker(trace, set(positions))
         self._leaves, _, self._structure = flatten(root, remaker)
         self.is_complete = not remaker.has_failed  # a generator, say, cannot be made anew
+        try:
+            rebuild(self._structure, self._leaves)
+        except NotImplementedError:
+            self.is_complete = False
         self._slots = [at for at, leaf in enumerate(self._leaves) if isinstance(leaf, Value)]
         self.values: list[Value] = [self._leaves[at] for at in self._slots]
         self._numbers: list[int] = []
@@ -60,10 +64,17 @@ class Template:
             elif is_array(leaf) or id(leaf) in positions:
                 self._given.append((at, len(given) + number_of(leaf) if is_array(leaf) else positions[id(leaf)]))
                 self._leaves[at] = None
+        self._build_plain: Builder | None = None  # for tensors and constants in plain containers
+        if not (self._numbers or self._mixed or self._given or stores):
+            getters = {at: operator.itemgetter(index) for index, at in enumerate(self._slots)}
+            leaves = (getters.get(at) or _constant(leaf) for at, leaf in enumerate(self._leaves))
+            self._build_plain = plain_builder(self._structure, leaves)
         self.is_one_tensor = self._structure is None and len(self.values) == 1 and not self._numbers
 
     def fill(self, tensors: Sequence[Any], given: Sequence[object]) -> Any:
         """`given` has this call's arguments, and then what NumPy has computed from them."""
+        if self._build_plain is not None:
+            return self._build_plain(tensors)
         leaves = self._leaves.copy()
         for at, tensor in zip(self._slots, tensors, strict=False):
             leaves[at] = tensor
@@ -79,6 +90,10 @@ class Template:
         for setter, value in zip(self._setters, result[1:], strict=True):
             setter(value)
         return result[0]
+
+
+def _constant(value: object) -> Builder:
+    return lambda _: value
 
 
 def _has_identity(thing: object) -> bool:

@@ -72,8 +72,8 @@ class Specialization:
         originals = map(id, [*arguments.tensors, *arguments.arrays])
         given = list(map(array_tracer.tensor, given)) if arrays_are_tensors else given
         stand_ins = dict(zip(originals, [*values[: len(arguments.tensors)], *given], strict=True))
+        stand_ins |= {id(items): items.copy() for items in arguments.sets}
         leaves = [stand_ins.get(id(leaf), leaf) for leaf in arguments.leaves]
-        leaves = [stand_ins.setdefault(id(x), x.copy()) if type(x) in (set, bytearray) else x for x in leaves]
         (args, kwargs), copies = rebuild(arguments.structure, leaves)
 
         objects = [thing for thing in copies if not isinstance(thing, (*CONTAINERS, tuple))]
@@ -99,8 +99,7 @@ class Specialization:
 
     def also_outer(self, arguments: Arguments) -> list[object]:
         """The parts of the arguments that the function reaches in another way too. No copy can stand for those."""
-        found = [thing for thing in arguments.opened if id(thing) in self._outer and type(thing) is not tuple]
-        found += [thing for thing in arguments.leaves if id(thing) in self._outer and type(thing) in (set, bytearray)]
+        found = [x for x in arguments.opened + arguments.sets if id(x) in self._outer and type(x) is not tuple]
         if self._captured and not self._captured.isdisjoint(arguments.tensors):
             found += arguments.instances()
         return found

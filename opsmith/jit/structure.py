@@ -33,6 +33,7 @@ class Node(NamedTuple):
 
 
 Structure = Node | int | None  # None for a leaf, and a number for an object that was met before
+Builder = Callable[[Any], object]
 
 
 def _by_class(function: Callable[[type], T]) -> Callable[[type], T]:
@@ -107,6 +108,8 @@ class _Walk:
         kind = type(thing)
         if kind is tuple or kind is list:
             return Node(kind, (), tuple(map(self.visit, thing)))
+        if kind is dict:
+            return Node(kind, (), tuple(map(self.visit, [*thing, *thing.values()])))
         attributes = attributes_of(thing)
         return Node(kind, tuple(attributes), tuple(map(self.visit, [*items_of(thing), *attributes.values()])))
 
@@ -115,6 +118,26 @@ def rebuild(structure: Structure, leaves: Sequence[object]) -> tuple[Any, list[o
     """The root, and the new counterpart of each object that was taken apart."""
     built: list[object] = []
     return _build(structure, iter(leaves), built), built
+
+
+def plain_builder(node: Structure, leaves: Iterator[Builder]) -> Builder | None:
+    """A quicker `rebuild` for tuples, lists and dicts that are each met once, given a function for each leaf."""
+    if node is None:
+        return next(leaves)
+    if isinstance(node, int) or node.names:
+        return None
+    kind, found = node.kind, [plain_builder(part, leaves) for part in node.parts]
+    parts = [part for part in found if part is not None]
+    if len(parts) < len(found):
+        return None
+    if kind is dict:
+        pairs = list(zip(parts, parts[len(parts) // 2 :], strict=False))
+        return lambda source: {key(source): value(source) for key, value in pairs}
+    if kind is list:
+        return lambda source: [part(source) for part in parts]
+    if kind is not Call and base_of(kind) is tuple:
+        return lambda source: tuple.__new__(kind, [part(source) for part in parts])
+    return None
 
 
 def _build(node: Structure, leaves: Iterator[object], built: list[Any]) -> Any:

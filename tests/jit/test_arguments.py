@@ -105,12 +105,18 @@ def test_one_object_passed_twice_is_not_two(make):
     assert [are_one(a, a), are_one(a, b), are_one(b, b), are_one(b, a)] == [True, False, True, False]
 
 
-@pytest.mark.parametrize("make", [list, lambda: Batch(1), lambda: opsmith.ones([1]), lambda: np.ones(1)])
+@pytest.mark.parametrize("make", [list, set, lambda: Batch(1), lambda: opsmith.ones([1]), lambda: np.ones(1)])
 @pytest.mark.parametrize("order", [(0, 1, 0, 1), (1, 0, 1, 0)])
 def test_an_argument_may_also_be_an_outer_object(make, order):
     known = make()
     is_known = to_static(lambda thing: thing is known)
     assert [is_known(known if pick else make()) for pick in order] == list(map(bool, order))
+
+
+def test_an_object_is_a_key_by_its_identity():
+    gains = {Plain(to_tensor(1.0)): gain for gain in (2, 3)}
+    scale = to_static(lambda batch: batch.x * gains[batch])
+    assert [scale(batch).item() for batch in gains] == [2, 3]
 
 
 def test_a_write_through_an_argument_is_seen_through_its_other_name():

@@ -23,6 +23,13 @@ class Level(enum.Enum):
     LOW = 1
 
 
+def recursive(x):
+    def power(n):
+        return x * power(n - 1) if n else 1
+
+    return power
+
+
 def counter(x):
     total = x
 
@@ -49,6 +56,7 @@ def counter(x):
         (lambda x: types.SimpleNamespace(n=int(x)), lambda out: vars(out).pop("n")),
         (lambda x: functools.partial(max, x * 2), lambda larger: larger(to_tensor(3.0)).item()),
         (lambda x: (x * k for k in range(2)), lambda items: [y.item() for y in items]),
+        (recursive, lambda power: power(2).item()),
         (counter, lambda add: (add().item(), add().item())),
         (lambda x: [[x]] * 2, lambda rows: rows[0] is rows[1]),
         (lambda x: Level(1), lambda level: level is Level.LOW),
