@@ -5,6 +5,10 @@ class KernelCompileError(RuntimeError):
     """A kernel cannot be compiled. The message points at its author's line."""
 
 
+class ReadOnlyError(ValueError):
+    """An op would write to an input or a constant."""
+
+
 class SerialLoopWarning(UserWarning):
     """A `prange` loop cannot be split over threads, and runs on one."""
 

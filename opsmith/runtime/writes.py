@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from opsmith.runtime.buffer import Buffer, Pointer, Slot
+from opsmith.runtime.errors import ReadOnlyError
 from opsmith.runtime.marks import Kernel
 from opsmith.runtime.plan import PerTensor
 
@@ -48,7 +49,7 @@ class WriteGuard:
     def write(self, buffers: Iterable[Buffer]) -> None:
         for buffer in buffers:
             if buffer.slot in self.read_only:
-                raise ValueError(f"it writes to {self.read_only[buffer.slot]}, which this call must not change")
+                raise ReadOnlyError(f"it writes to {self.read_only[buffer.slot]}, which this call must not change")
             self._written.add(buffer.slot)
             for slot, was_read in list(self._ahead.items()):
                 if was_read and self._sources[slot].overlaps(buffer):  # it is copied back

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.errors import KernelCompileError
+from opsmith.runtime.errors import KernelCompileError, ReadOnlyError
 from opsmith.runtime.mode import casting, handled_by
 from opsmith.runtime.op import Op
 from opsmith.runtime.switch import interpreted_by
@@ -95,6 +95,8 @@ class _Examination:
                 check, message = Check.GPU, f"{type(error).__name__}: {message}"
             elif isinstance(error, KernelCompileError):
                 check = Check.COMPILED
+            elif isinstance(error, ReadOnlyError):
+                check = Check.MUTATION
             elif isinstance(error, ValueError) and any(word in message for word in _SHAPE_WORDS):
                 check = Check.SHAPES
             else:

@@ -137,8 +137,8 @@ class _Checker(ast.NodeTransformer):
         for version in (quick, loop):
             version.iter = _call(range, *map(_load, names))
             self.generic_visit(version)
-        test = ast.BoolOp(ast.And(), list(tests.values())) if len(tests) > 1 else next(iter(tests.values()))
-        return [ast.copy_location(statement, loop) for statement in (*setup, ast.If(test, [quick], [loop]))]
+        passes = ast.BoolOp(ast.And(), list(tests.values())) if len(tests) > 1 else tests.popitem()[1]
+        return [ast.copy_location(statement, loop) for statement in (*setup, ast.If(passes, [quick], [loop]))]
 
     def is_simple(self, loop: ast.For) -> bool:
         """Whether it is an innermost loop over a range, whose variable nothing else sets."""

@@ -157,7 +157,7 @@ def checker(
 
     def simulated(array: Any, index: Any) -> Any:
         if isinstance(array, (np.ndarray, np.flatiter, tuple)):
-            shape = [array.size] if is_atomic else array.shape if isinstance(array, np.ndarray) else [len(array)]
+            shape = (array.reshape(-1) if is_atomic else array).shape if isinstance(array, np.ndarray) else [len(array)]
             for text, values in faults(shape, index, ends, wraps=not is_atomic):
                 fail(text, values)
         return {"index": index, "array": array, "both": (array, index)}[gives]
