@@ -175,16 +175,15 @@ def _standardized(deviation: float, variance: float, epsilon: float) -> float:
 def _grad_terms(
     high: float, mean: float, variance: float, scale: float, total: float, product: float, share: float, epsilon: float
 ) -> Any:
-    """x's gradient is `grad * factor + (x - high) * slope + offset`."""
+    """x's gradient is `(grad + (x - high) * slope + offset) * factor`. `slope * factor` alone may vanish."""
     inverse = 1 / math.sqrt(variance + epsilon)
-    factor = scale * inverse
-    slope = -factor * inverse * inverse * product * share if share else 0.0
-    return factor, slope, -factor * total * share - (mean - high) * slope if share else 0.0
+    slope = -inverse * inverse * product * share if share else 0.0
+    return scale * inverse, slope, -total * share - (mean - high) * slope if share else 0.0
 
 
 @elementwise
 def _normalized_grad(x: float, grad: float, high: float, factor: float, slope: float, offset: float) -> float:
-    return grad * factor + (x - high) * slope + offset
+    return (grad + (x - high) * slope + offset) * factor
 
 
 @elementwise
@@ -228,7 +227,7 @@ def _planes_grad(
                 for i in range(0, inner, LANES):
                     deviation, grad = load(x, at + i, inner - i, 0) - high, load(out_grad, at + i, inner - i, 0)
                     prefetch(x_grad, at + i + channels * inner)
-                    store(x_grad, at + i, inner - i, grad * factor + deviation * slope + offset)
+                    store(x_grad, at + i, inner - i, (grad + deviation * slope + offset) * factor)
 
 
 @composite("batch_norm_grad")

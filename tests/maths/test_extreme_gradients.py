@@ -18,6 +18,11 @@ def gradient(function, values, seed=1.0, dtype="float32", create_graph=False):
     return opsmith.grad(out, [x], [seeds], create_graph=create_graph)[0].numpy()
 
 
+def batch_norm_of_a_row(x):
+    statistics = opsmith.zeros([1]), opsmith.ones([1])
+    return F.batch_norm(x.t(), *statistics, training=True, epsilon=1e-12, data_format="NC").t()
+
+
 @pytest.mark.parametrize(
     ("function", "at", "seed", "expected"),
     [
@@ -39,6 +44,7 @@ def test_at_a_point(function, at, seed, expected):
         (F.normalize, -1, [1e30]),
         (lambda x: F.cosine_similarity(x, x.flip([1])), -1, [1e30]),
         (lambda x: F.layer_norm(x, 3, epsilon=1e-12), -1, [1e30]),
+        (batch_norm_of_a_row, -1, [1e30]),
     ],
 )
 @pytest.mark.parametrize("create_graph", [False, True])
