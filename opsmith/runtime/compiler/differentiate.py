@@ -141,6 +141,12 @@ def _times(slope: ast.expr, tangent: Expression) -> Expression:
     return _fill("a * b" if _is_finite_number(slope) else "_slopes.times(a, b)", slope, tangent)
 
 
+def _chained(slope: Expression, tangent: Expression) -> Expression:
+    if slope and _is_finite_number(slope):
+        return _times(slope, tangent)
+    return slope and tangent and _fill("_slopes.chained(a, b)", slope, tangent)
+
+
 def _over(tangent: Expression, divisor: ast.expr) -> Expression:
     return tangent and _fill("a / b" if _is_finite_number(divisor) else "_slopes.over(a, b)", tangent, divisor)
 
@@ -397,7 +403,7 @@ class _Differentiator:
         inner = [
             self.derive(argument) if partial else None for partial, argument in zip(partials, arguments, strict=True)
         ]
-        return _sum(*(d and _times(_fill(p, *arguments), d) for p, d in zip(partials, inner, strict=True)))
+        return _sum(*(d and _chained(_fill(p, *arguments), d) for p, d in zip(partials, inner, strict=True)))
 
     def call(self, node: ast.Call) -> Expression:
         callee, arguments = self.callee(node), node.args
@@ -405,6 +411,9 @@ class _Differentiator:
             raise self.refuse(node)
         if callee is slopes.times:
             return self.binary(ast.BinOp(arguments[0], ast.Mult(), arguments[1]))
+        if callee is slopes.chained:
+            a, b = arguments
+            return _sum(_chained(self.derive(a), b), _chained(a, self.derive(b)))
         if callee is slopes.over:
             return self.quotient(arguments[0], arguments[1], node)
         if callee is slopes.share:

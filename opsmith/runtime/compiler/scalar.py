@@ -82,7 +82,7 @@ def binary(function: Callable[[Any, Any], Any], real: str) -> Intrinsic:
 
 @functools.cache
 def zero_first(function: Callable[[float, float], float], real: str) -> Intrinsic:
-    """`slopes.times` or `slopes.over`, with no branch, and in a form that LLVM drops for a constant operand."""
+    """A product or a quotient of `slopes.py`, with no branch, in a form that LLVM drops for a constant operand."""
 
     def definition(typing: Any, a: Any, b: Any) -> Any:
         if not (_is_number(a) and _is_number(b)):
@@ -94,8 +94,9 @@ def zero_first(function: Callable[[float, float], float], real: str) -> Intrinsi
             if function is slopes.over:
                 result, is_zero = builder.fdiv(*values), builder.fcmp_ordered("==", values[0], zero)
             else:
-                result = builder.fmul(*values)
-                is_zero = builder.or_(builder.fcmp_ordered("==", values[1], zero), builder.fcmp_ordered("ord", *values))
+                result, is_zero = builder.fmul(*values), builder.fcmp_ordered("ord", *values)
+            if function is slopes.chained:
+                is_zero = builder.or_(is_zero, builder.fcmp_ordered("==", values[1], zero))
             return builder.select(builder.and_(builder.fcmp_unordered("uno", result, result), is_zero), zero, result)
 
         return common(common, common), emit

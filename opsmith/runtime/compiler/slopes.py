@@ -1,6 +1,6 @@
 """The arithmetic of derived gradients, in which a zero factor beats an infinite one.
 
-These are the definitions. In compiled code `scalar.zero_first` takes the place of `times` and `over`.
+These are the definitions. In compiled code `scalar.zero_first` takes the place of the first three.
 """
 
 from __future__ import annotations
@@ -8,8 +8,12 @@ from __future__ import annotations
 import math
 
 
-def times(slope: float, tangent: float) -> float:
-    """A tangent of zero also beats a slope that is undefined."""
+def times(a: float, b: float) -> float:
+    return 0.0 if (a == 0 and math.isinf(b)) or (b == 0 and math.isinf(a)) else a * b
+
+
+def chained(slope: float, tangent: float) -> float:
+    """`times`, where a tangent of zero also beats a slope that is undefined, as that of `hypot` is at the origin."""
     return 0.0 if tangent == 0 or (slope == 0 and math.isinf(tangent)) else slope * tangent
 
 

@@ -401,7 +401,8 @@ class _ScalarRewriter(_Rewriter):
         return scalar.binary(function, self.real) if function in _OPERATORS.values() else None
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if (callee := self.resolve(node.func)) is slopes.times or callee is slopes.over:
+        callee = self.resolve(node.func)
+        if any(callee is function for function in (slopes.times, slopes.chained, slopes.over)):
             return self.call(scalar.zero_first(callee, self.real), [self.visit(a) for a in node.args], node)
         return super().visit_Call(node)
 
