@@ -8,7 +8,7 @@ from typing import Any
 
 from opsmith.collector import collector_paused
 from opsmith.runtime.autograd.scaling import Scaled
-from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.aliases import Aliases, passed_on
 from opsmith.runtime.ir.builder import adopt, all_or_nothing, appending_to, program_guard
 from opsmith.runtime.ir.core import Block, Operation, Value
 from opsmith.runtime.ir.presence import Gradient
@@ -58,7 +58,8 @@ def _scaling_behind(values: Sequence[Value]) -> Scaled | None:
         if value.loss_scaling is not None:
             found.add(value.loss_scaling)
         elif value.op is not None and (value._tracked or isinstance(value.type, tuple)):
-            earlier = set(value.op.operands_source()) - seen
+            yields = [source for result, source in passed_on(value.op) if result is value]
+            earlier = {*value.op.operands_source(), *yields} - seen
             seen |= earlier
             stack += earlier
     return found.pop() if len(found) == 1 else None
