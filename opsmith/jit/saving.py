@@ -121,7 +121,7 @@ def _trace(name: str, function: Any, arguments: Any) -> tuple[Program, Any]:
         builder.emit(FetchOp([builder.adopt(x) for x in flatten_nest(result)[0] if isinstance(x, (Tensor, Value))]))
     if tracer.ran_backward or tracer.initial_grads:
         raise NotImplementedError(f"jit.save: {name} calls backward() or uses a tensor's grad; save the model alone")
-    if tracer.tests_presence:
+    if tracer.needs_eager_mode:
         raise NotImplementedError(
             f"jit.save: {name} takes a gradient that is None for some inputs only, or one for a value that a branch "
             "or a loop both uses and passes on"

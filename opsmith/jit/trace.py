@@ -112,7 +112,7 @@ class Trace:
             self._no_gradient = f"to_static({name}): {error}"
         # The program cannot give these what eager mode would, so the caller runs the function itself in its place.
         self.needs_eager_mode = (
-            tracer.tests_presence or self._returns_a_leaf or (meet_in_a_region and self._differentiated is not None)
+            tracer.needs_eager_mode or self._returns_a_leaf or (meet_in_a_region and self._differentiated is not None)
         )
         self.needs_eager_mode |= not self._template.is_complete
         self.can_refuse = state.can_refuse

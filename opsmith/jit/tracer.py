@@ -37,7 +37,7 @@ class Tracer(builder.Builder):
         self.grad_feeds: dict[Tensor, Value] = {}
         self.ran_backward = False
         self.receivers: dict[Value, Tensor] = {}  # the outer leaves that a backward() has given a gradient
-        self.tests_presence = False  # whether Python has got a gradient that no value of a program can stand for
+        self.needs_eager_mode = False  # whether Python has got a gradient that no value of a program can stand for
         self.required: list[tuple[Value, str]] = []  # flags that must be true, and the error if one is not
         self._presence_when_cleared: dict[Tensor, Flags] = {}
         self._leaf_grads: dict[Value, Value] = {}  # of the leaves that the function made itself
@@ -120,12 +120,12 @@ class Tracer(builder.Builder):
         return grad
 
     def before_presence_test(self, grad: Tensor | Value | None) -> None:
-        self.tests_presence |= isinstance(grad, Value) and bool(grad.presence)
+        self.needs_eager_mode |= isinstance(grad, Value) and bool(grad.presence)
 
     def before_grad(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> None:
         if results := [value for value in inputs if value.op is not None and value.op._blocks]:
             sharing = Sharing(self.program.global_block())
-            self.tests_presence |= any(sharing.is_bypassed(value, outputs) for value in results)
+            self.needs_eager_mode |= any(sharing.is_bypassed(value, outputs) for value in results)
 
     def require_presence(self, grad: Value, message: str) -> None:
         if grad.presence:
