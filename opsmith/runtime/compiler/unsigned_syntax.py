@@ -187,7 +187,8 @@ class UnsignedRewriter(ast.NodeTransformer):
             pick = unsigned.binary(callee, self.usual(callee, node) or callee)
             return functools.reduce(lambda a, b: self.call(pick, [a, b], node), self.operands(*node.args))
         if callee is divmod and count == 2:
-            parts = [self.apply(f, *copy.deepcopy(node.args)) for f in (operator.floordiv, operator.mod)]
+            a, b = node.args
+            parts = [self.apply(f, copy.deepcopy(a), copy.deepcopy(b)) for f in (operator.floordiv, operator.mod)]
             return ast.copy_location(ast.Tuple(parts, ast.Load()), node)
         if callee is pow and count == 2:
             return self.apply(operator.pow, node.args[0], node.args[1])
