@@ -7,7 +7,7 @@ import copy
 import functools
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from opsmith import _C_ops
 from opsmith.nn.clip import Scratch
@@ -29,6 +29,9 @@ from opsmith.runtime.places import place_of, relocate
 from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase, rebinds
 from opsmith.static.functions import append_backward
 from opsmith.utils.hyperparameters import require_range
+
+if TYPE_CHECKING:
+    from opsmith.jit.tracer import Tracer
 
 Pair = tuple[Any, Any]
 Check = Callable[[object, str, Any], Any]
@@ -256,7 +259,7 @@ class Optimizer:
                 if getattr(mode.handler, "makes_variables", True):
                     program.before_run.append(answer.require)
                 else:
-                    mode.handler.recording.watch_result(answer.holds)
+                    cast("Tracer", mode.handler).recording.watch_result(answer.holds)
         return added
 
     def minimize(
