@@ -8,6 +8,7 @@ import opsmith.tensor  # noqa: F401 - the engine sums and casts with built-in op
 from opsmith.runtime.autograd import engine
 from opsmith.runtime.ir.backward import append_gradients
 from opsmith.runtime.ir.builder import adopt, current_builder, in_dynamic_mode
+from opsmith.runtime.ir.core import Value
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 _UNUSED = "grad: the outputs do not depend on input {}; pass allow_unused=True to get None"
@@ -69,6 +70,6 @@ def grad(
             raise ValueError(_UNUSED.format(position))
         if kind is not Tensor and allow_unused:
             current_builder().before_presence_test(found)
-        elif kind is not Tensor:
+        elif isinstance(found, Value):
             current_builder().require_presence(found, _UNUSED.format(position))
     return grads
