@@ -148,7 +148,8 @@ class _Remaker:
 
     def _reduced(self, thing: Any) -> bool | Call:
         """For an instance of a built-in class, such as a set, a `zip` or a `partial`."""
-        is_value = type(thing).__hash__ not in (None, object.__hash__)
+        hasher: object = type(thing).__hash__
+        is_value = hasher is not None and hasher is not object.__hash__
         if is_value and not isinstance(thing, frozenset):
             return False
         try:
