@@ -137,6 +137,7 @@ def test_what_else_a_tensor_argument_has_is_seen():
         lambda x: (x.name, x.is_leaf),
         lambda x: getattr(x, "tag", None),
         lambda x: (isinstance(x, type(weight)), type(x)),
+        lambda x: id(x) == id(weight),
         lambda x: (x in rates, rates.get(x)),
     ]
     for question in questions:

@@ -13,7 +13,7 @@ from opsmith.jit import to_static
 def outcome(function, *values):
     try:
         result = function(to_tensor(values, "float64"))
-    except (ArithmeticError, ValueError) as error:
+    except (ArithmeticError, ValueError, TypeError) as error:
         return type(error)
     return (result.dtype, result.tolist()) if isinstance(result, opsmith.Tensor) else (type(result), result)
 
@@ -104,6 +104,8 @@ def test_a_type_that_a_tensor_decides_is_kept(function):
         lambda x: (weight(x) * x.sum()).sum(),
         lambda x: weight(x) * x.reshape([2, 1]),
         lambda x: to_tensor(weight(x)),
+        lambda x: len(weight(x)),
+        lambda x: sum(weight(x)),
         lambda x: to_tensor(0.5 if x[0] > 0 else 3),
         lambda x: x.astype("int64") * (0.5 if x[0] > 0 else 3),
     ],

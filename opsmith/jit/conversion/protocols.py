@@ -136,6 +136,7 @@ def binary(name: str, a: Any, b: Any) -> Any:
 def iterable(items: Any) -> Any:
     if trace := active():
         trace.before_advance(items)
+        items = kinds.with_own_shapes(items) if kinds.is_mixed(items) else items
     if is_traced(items) and items.ndim and items.shape[0] < 0:
         raise refusal("a tensor of unknown length can only be iterated by a for statement")
     return items if (result := special(items, "__iter__")) is MISSING else result

@@ -82,7 +82,7 @@ def _len(thing: Any) -> Any:
     if isinstance(thing, Tensor):
         trace.guard_tensor(thing)
     if isinstance(thing, TensorBase) and thing.ndim:
-        return numbers.size_of(thing, 0)
+        return numbers.size_of(kinds.with_own_shapes(thing), 0)
     if is_users(getattr(type(thing), "__len__", None)):
         return special(thing, "__len__")
     if isinstance(thing, np.ndarray) and trace.is_outer(thing):
@@ -207,7 +207,7 @@ substitutes.update(
         from_numpy: _from_numpy,
         is_tensor: lambda x: _isinstance(x, Tensor),
         callable: callable,
-        id: id,
+        id: lambda thing: facts.ask(thing, id) if facts.is_argument(thing) else id(thing),
         super: super,
         getattr: _getattr,
         hasattr: lambda owner, name: _getattr(owner, name, Attribute) is not Attribute,
