@@ -91,6 +91,22 @@ def test_plain_python_checks_a_slice_from_data_too():
             reached(FORMS["slice"], 4)
 
 
+@kernel
+def takes(x, ids, out):
+    out[:1] = x.take(ids[:1], axis=0) + np.take_along_axis(x, ids[1:], 0)
+
+
+def test_numpys_functions_of_indices_are_checked():
+    def taken(*ids):
+        run(lambda ctx, x, ids, out: ctx.launch(takes, x, ids, out=out), TABLE, np.array(ids), out := np.zeros(1))
+        return out[0]
+
+    assert taken(0, -1) == 23
+    for ids in ((4, 0), (0, 4)):
+        with pytest.raises(IndexError, match="index 4 is out of range"):
+            taken(*ids)
+
+
 def differences(x, lag, out):
     for row in prange(len(x)):
         for i in range(out.shape[1]):

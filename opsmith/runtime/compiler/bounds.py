@@ -16,9 +16,12 @@ import operator
 import types
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from opsmith.runtime.compiler.accesses import assigned_names
 from opsmith.runtime.compiler.fingerprint import fingerprint
-from opsmith.runtime.compiler.index_checks import checker, is_in_range
+from opsmith.runtime.compiler.index_checks import assume_nonnegative, checker, is_in_range
 from opsmith.runtime.compiler.intrinsics import Intrinsic
 from opsmith.runtime.compiler.names import MISSING, is_cuda_module, is_prange
 from opsmith.runtime.compiler.taint import Taint, taint_of
@@ -41,6 +44,14 @@ def with_bounds_checks(flavour: Flavour, marked: Marked) -> Flavour:
 
     name = f"{flavour.name} {fingerprint(taint.summary, doubles_loops)}"  # helpers are kept by it
     return dataclasses.replace(flavour, name=name, prepare=prepare)
+
+
+def _checked_along(array: NDArray[np.generic], indices: NDArray[np.int64], axis: int | None) -> NDArray[np.int64]:
+    size = array.size if axis is None else array.shape[axis]
+    for index in np.asarray(indices).flat:
+        if not -size <= index < size:
+            raise IndexError(f"index {index} is out of range for an axis of size {size}")
+    return indices
 
 
 def _call(function: object, *arguments: ast.expr) -> ast.Call:
@@ -105,9 +116,23 @@ class _Checker(ast.NodeTransformer):
             case _:
                 is_numbas = False
         self.generic_visit(node)
+        if is_plain:
+            self.check_take(node, callee)
         if (is_ours or is_numbas) and is_plain and len(node.args) == 3 and "compare" not in ast.unparse(node.func):
             node.args[1] = _call(checker(self.fail, is_atomic=is_ours), _copy(node.args[0]), node.args[1])
         return node
+
+    def check_take(self, node: ast.Call, callee: object) -> None:
+        """Numba's own versions of these functions index without a check."""
+        given: list[ast.expr] = list(node.args)
+        if callee is MISSING and isinstance(node.func, ast.Attribute) and node.func.attr == "take":
+            given.insert(0, node.func.value)
+        elif not any(callee is function for function in (np.take, np.take_along_axis, np.put_along_axis)):
+            return
+        axes = [*given[3 if callee is np.put_along_axis else 2 :], *(k.value for k in node.keywords if k.arg == "axis")]
+        if len(given) > 1:
+            axis = _copy(axes[0]) if axes else ast.Constant(None)
+            node.args[len(node.args) - len(given) + 1] = _call(_checked_along, _copy(given[0]), given[1], axis)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         node.annotation = ast.Constant(None)
@@ -132,8 +157,9 @@ class _Checker(ast.NodeTransformer):
             for array, index in even.values()
             for turn in _first_and_last(names)
         }
-        if isinstance(loop.iter.func, Bound):  # a share of a split loop: this spares LLVM the case of a negative start
-            tests["start"] = ast.Compare(_load(names[0]), [ast.GtE()], [ast.Constant(0)])
+        if isinstance(loop.iter.func, Bound):  # a share of a split loop, in which LLVM would wrap every index
+            tests["sign"] = ast.Compare(_call(min, *_first_and_last(names)), [ast.GtE()], [ast.Constant(0)])
+            quick.body.insert(0, ast.Expr(_call(assume_nonnegative, _load(loop.target.id))))
         for version in (quick, loop):
             version.iter = _call(range, *map(_load, names))
             self.generic_visit(version)

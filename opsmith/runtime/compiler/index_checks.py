@@ -200,3 +200,12 @@ def is_in_range(typing: Any, array: Any, index: Any) -> Any:
         return result
 
     return types.boolean(array, index), emit
+
+
+@intrinsic
+def assume_nonnegative(typing: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        builder.assume(builder.icmp_signed(">=", values[0], values[0].type(0)))
+        return context.get_dummy_value()
+
+    return types.void(types.int64), emit
