@@ -107,6 +107,25 @@ def test_numpys_functions_of_indices_are_checked():
             taken(*ids)
 
 
+@kernel
+def gathers_rows(table, ids, out):
+    for i in prange(len(ids)):
+        for j in range(out.shape[1]):
+            out[i, j] = table[ids[i], j - 1]
+
+
+def test_each_axis_of_a_gather_of_rows_is_checked():
+    def rows(index, width):
+        arrays = TABLE.reshape(2, 2), np.array([index]), np.zeros((1, width))
+        run(lambda ctx, table, ids, out: ctx.launch(gathers_rows, table, ids, out=out), *arrays)
+        return arrays[-1].tolist()
+
+    assert rows(-1, 3) == [[13, 12, 13]]
+    for index, width, axis in ((2, 3, 0), (1, 4, 1)):
+        with pytest.raises(IndexError, match=f"index 2 is out of range for axis {axis}"):
+            rows(index, width)
+
+
 def differences(x, lag, out):
     for row in prange(len(x)):
         for i in range(out.shape[1]):

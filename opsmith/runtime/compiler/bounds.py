@@ -82,6 +82,7 @@ class _Checker(ast.NodeTransformer):
         self.function, self.fail, self.taint, self.doubles_loops = function, fail, taint, doubles_loops
         self.resolve = functools.partial(resolve, function, local_names=local_names(tree))
         self.exempt: set[ast.AST] = set()
+        self.tested: dict[ast.AST, frozenset[int]] = {}
         self.names = (f"_checked_{number}" for number in itertools.count())
 
     def is_constant(self, node: ast.AST) -> bool:
@@ -104,7 +105,8 @@ class _Checker(ast.NodeTransformer):
             both = _call(checker(self.fail, ends, gives="both"), node.value, _as_value(node.slice))
             return ast.copy_location(_call(operator.getitem, ast.Starred(both, ast.Load())), node)
         else:
-            node.slice = _call(checker(self.fail, ends), _copy(node.value), _as_value(node.slice))
+            check = checker(self.fail, ends, tested=self.tested.get(node, frozenset()))
+            node.slice = _call(check, _copy(node.value), _as_value(node.slice))
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -143,10 +145,11 @@ class _Checker(ast.NodeTransformer):
             return self.generic_visit(loop)
         assert isinstance(loop.iter, ast.Call)
         quick = ast.copy_location(ast.For(_copy(loop.target), loop.iter, list(map(_copy, loop.body)), []), loop)
-        even = _EvenIndices(loop.target.id, quick.body).found
-        if not even:
+        indices = _EvenIndices(loop.target.id, quick.body)
+        if not (even := indices.found):
             return self.generic_visit(loop)
-        self.exempt |= even.keys()
+        self.exempt |= even.keys() - indices.partly.keys()
+        self.tested |= indices.partly
         names = [next(self.names) for _ in loop.iter.args]
         setup: list[ast.stmt] = [
             ast.Assign([ast.Name(name, ast.Store())], self.visit(bound))
@@ -203,6 +206,7 @@ class _EvenIndices:
         self.variable, self.changing = variable, assigned_names(body)
         self.known: dict[str, ast.expr] = {}  # as in `k = i * n + j`
         self.found: dict[ast.AST, tuple[ast.expr, ast.expr]] = {}
+        self.partly: dict[ast.AST, frozenset[int]] = {}  # the positions that are linear, as in `table[ids[i], j]`
         for statement in body:
             self.known = {name: x for name, x in self.known.items() if name not in assigned_names([statement])}
             for node in reversed(list(ast.walk(statement))):  # inner ones first
@@ -215,12 +219,19 @@ class _EvenIndices:
     def consider(self, node: ast.Subscript) -> None:
         array, index = _substituted(node.value, self.known), _substituted(node.slice, self.known)
         if isinstance(node.value, ast.Subscript):  # `x[i][j]`, whose row is tested first
-            is_steady = node.value in self.found and all(self.degree(x) == 0 for x in self.found[node.value])
+            is_steady = node.value in self.found.keys() - self.partly.keys() and all(
+                self.degree(x) == 0 for x in self.found[node.value]
+            )
         else:
             owner = array.value if isinstance(array, ast.Attribute) and array.attr in ("flat", "T") else array
             is_steady = isinstance(owner, ast.Name) and self.degree(owner) == 0
         if is_steady and self.degree(index) <= 1:
             self.found[node] = array, index
+        elif is_steady and isinstance(index, ast.Tuple) and not any(isinstance(x, ast.Slice) for x in index.elts):
+            linear = {at: item for at, item in enumerate(index.elts) if self.degree(item) <= 1}
+            if linear:
+                items = [linear.get(at, ast.Constant(0)) for at in range(len(index.elts))]
+                self.found[node], self.partly[node] = (array, ast.Tuple(items, ast.Load())), frozenset(linear)
 
     def degree(self, node: ast.expr) -> int:
         """As a polynomial in the loop's variable, or 2 or more for anything else."""

@@ -89,6 +89,10 @@ class _Emitter:
             builder.store(wrapped, result)
         return builder.load(result)
 
+    def wrapped(self, kind: Any, value: Any, axis: int) -> Any:
+        builder, index = self.builder, self.context.cast(self.builder, value, kind, types.int64)
+        return builder.select(cgutils.is_neg_int(builder, index), builder.add(index, self.shape[axis]), index)
+
     def slice_end(self, end: Any, axis: int) -> None:
         builder, size = self.builder, self.shape[axis]
         self.fail_if(builder.icmp_unsigned(">", builder.add(end, size), builder.add(size, size)), _SLICE, end, axis)
@@ -113,10 +117,12 @@ def checker(
     *,
     gives: Literal["index", "array", "both"] = "index",
     is_atomic: bool = False,
+    tested: frozenset[int] = frozenset(),
 ) -> Intrinsic:
     """`check(array, index)`, which raises IndexError or gives an equivalent index, or the array, or both.
 
     Slices are cut short as usual, except at `ends`. The index of an atomic update is flat, and never negative.
+    In an index of integers, those at the positions `tested` are known to be in range.
     """
 
     def check_index(typing: Any, array: Any, index: Any) -> Any:
@@ -137,7 +143,9 @@ def checker(
                 emitter = _Emitter(context, builder, fail, shape, wraps=not is_atomic)
                 items = zip(kinds, _items(builder, index, values[1]), _first_axes(widths, len(shape)), strict=True)
                 for position, (kind, item, axis) in enumerate(items):
-                    if _are_integers([kind]):
+                    if is_replaced and position in tested:
+                        found.append(emitter.wrapped(kind, item, axis))
+                    elif _are_integers([kind]):
                         found.append(emitter.integer(kind, item, axis))
                     elif isinstance(kind, types.Array):
                         emitter.array(kind, item, axis)
