@@ -7,7 +7,7 @@ import itertools
 import json
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from opsmith.jit import model_file
@@ -18,8 +18,9 @@ from opsmith.jit.translated import SavedFunction, TranslatedLayer
 from opsmith.nn.layer import Layer
 from opsmith.nn.parameter import Parameter
 from opsmith.runtime.ir import builder
+from opsmith.runtime.ir.aliases import nested
 from opsmith.runtime.ir.builtin import FetchOp, HostOp, StateOp, TensorOp
-from opsmith.runtime.ir.core import Program, Value
+from opsmith.runtime.ir.core import Value
 from opsmith.runtime.mode import enable_grad
 from opsmith.runtime.nesting import flatten_nest, rebuild_nest
 from opsmith.runtime.tensor import Tensor
@@ -40,8 +41,11 @@ def save(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | N
     owner = owner if isinstance(owner, Layer) else Layer()
     name, arguments = getattr(plain, "__name__", type(plain).__name__), _arguments(layer, input_spec)
     inputs = model_file.encode_nest(arguments, lambda leaf: isinstance(leaf, InputSpec), "inputs")
-    with _in_eval_mode(owner):
-        program, result = _trace(name, plain, arguments)
+    tracer, result = _trace_in_eval_mode(name, plain, arguments, owner)
+    program = tracer.program
+    if any(isinstance(leaf, Value) for _, stored in tracer.recording.stores for leaf in flatten_nest(stored)[0]):
+        message = f"jit.save: {name} assigns a tensor to an attribute or an outer variable; the saved model will not"
+        warnings.warn(message, stacklevel=2)
     outputs = model_file.encode_nest(result, lambda leaf: isinstance(leaf, (Tensor, Value)), "outputs")
 
     captured = [op.tensor for op in program.global_block().ops if isinstance(op, TensorOp)]
@@ -101,9 +105,36 @@ def _in_eval_mode(layer: Layer) -> Iterator[None]:
             part.training = training
 
 
-def _trace(name: str, function: Any, arguments: Any) -> tuple[Program, Any]:
+def _trace_in_eval_mode(
+    name: str, function: Callable[..., object], arguments: object, owner: Layer
+) -> tuple[Tracer, object]:
+    """Only a trace shows which layers a function reaches, so it is repeated until all of them are in eval mode."""
+    switched: set[int] = set()
+    waiting = [owner]
+    with contextlib.ExitStack() as modes:
+        while True:
+            for layer in waiting:
+                if id(layer) not in switched:
+                    modes.enter_context(_in_eval_mode(layer))
+                    switched.update(map(id, layer.sublayers(include_self=True)))
+            tracer, failure = Tracer(), None
+            try:
+                result = _trace(tracer, name, function, arguments)
+            except Exception as error:  # which may be of training mode's making
+                failure = error
+            waiting = [
+                layer for layer in tracer.recording.layers_read() if layer.training and id(layer) not in switched
+            ]
+            if waiting:
+                continue
+            if failure is not None:
+                raise failure
+            return tracer, result
+
+
+def _trace(tracer: Tracer, name: str, function: Any, arguments: Any) -> object:
     """Gradients are on, and every input has one, so that the program shows where the model itself stops them."""
-    tracer, (leaves, nesting), numbers = Tracer(), flatten_nest(arguments), itertools.count()
+    (leaves, nesting), numbers = flatten_nest(arguments), itertools.count()
 
     def feed(spec: InputSpec) -> Value:
         number = next(numbers)
@@ -132,10 +163,24 @@ def _trace(name: str, function: Any, arguments: Any) -> tuple[Program, Any]:
         if isinstance(op, StateOp) or not isinstance(op, REPLAYABLE):
             what = "calls back into Python, as print and assert do" if isinstance(op, HostOp) else f"has a {op.op_name}"
             raise NotImplementedError(f"jit.save: {name} {what}, which cannot be saved")
-    if any(isinstance(leaf, Value) for _, stored in tracer.recording.stores for leaf in flatten_nest(stored)[0]):
-        message = f"jit.save: {name} assigns a tensor to an attribute or an outer variable; the saved model will not"
-        warnings.warn(message, stacklevel=3)
-    return tracer.program, result
+    _refuse_carried_state(tracer, name, [leaf for leaf in leaves if isinstance(leaf, Value)])
+    return result
+
+
+def _refuse_carried_state(tracer: Tracer, name: str, inputs: list[Value]) -> None:
+    """Filling a cache that no input affects is harmless, since the saved model computes it anew at each call."""
+    varying = set(inputs)
+    for op in tracer.program.global_block().ops:
+        if any(not varying.isdisjoint(part.operands_source()) for part in nested(op)):
+            varying.update(op.results())
+    for attribute, write in tracer.recording.carried_state().items():
+        stored = [leaf for leaf in flatten_nest(write.value)[0] if isinstance(leaf, Value)]
+        replaces_tensor = any(isinstance(leaf, Tensor) for leaf in flatten_nest(write.old)[0])
+        if stored and (replaces_tensor or not varying.isdisjoint(stored)):
+            raise NotImplementedError(
+                f"jit.save: {name} carries a tensor from call to call in {attribute!r}, which a saved model cannot; "
+                "pass it in and return it, or write into a buffer in place"
+            )
 
 
 def _members(owner: Layer, captured: Sequence[Tensor]) -> list[tuple[str, str, Tensor]]:

@@ -243,6 +243,38 @@ def test_an_assignment_that_is_lost_is_reported(path):
         jit.save(Recurrent(), path, SPECS)
 
 
+@pytest.mark.parametrize("first", [None, 0.0])
+def test_state_that_is_carried_between_calls_is_refused(path, first):
+    class Recurrent(nn.Layer):
+        def forward(self, x):
+            self.state = x if self.state is None else self.state + 1
+            return self.state
+
+    model = Recurrent()
+    model.state = None if first is None else opsmith.to_tensor(first)
+    with pytest.raises(NotImplementedError, match="from call to call in 'state'"):
+        jit.save(model, path, SPECS)
+
+
+@pytest.mark.parametrize("way", ["call", "forward", "flag", "unregistered"])
+def test_every_layer_that_is_reached_is_saved_in_eval_mode(path, way):
+    model = nn.Sequential(nn.BatchNorm1D(4), nn.Dropout(0.5))
+
+    class Holder(nn.Layer):
+        def forward(self, x):
+            return model(x)
+
+    function = {
+        "call": lambda x: model(x),
+        "forward": lambda x: model[1].forward(model[0].forward(x)),
+        "flag": lambda x: nn.functional.dropout(model[0](x), training=model.training),
+        "unregistered": Holder(),
+    }[way]
+    jit.save(function, path, SPECS)
+    assert all(layer.training for layer in model.sublayers(include_self=True))
+    close(jit.load(path)(batch()), model.eval()(batch()))
+
+
 def test_a_failed_save_leaves_the_old_model(path, monkeypatch):
     def full_disk(_):
         raise OSError("no space left")

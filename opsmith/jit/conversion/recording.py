@@ -9,10 +9,10 @@ from typing import Any
 from opsmith.jit.conversion import substitutes  # noqa: F401
 from opsmith.jit.conversion.calls import call, enter_layer
 from opsmith.jit.conversion.errors import ConversionError, as_refusal
-from opsmith.jit.conversion.state import Trace, running
+from opsmith.jit.conversion.state import Trace, Write, running
 from opsmith.jit.conversion.unconverted import observing
 from opsmith.jit.conversion.watching import Depth, watch_object
-from opsmith.nn.layer import tracers
+from opsmith.nn.layer import Layer, tracers
 from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.mode import mode
 from opsmith.runtime.nesting import flatten_nest
@@ -42,6 +42,15 @@ class Recording:
     def watch_result(self, function: Callable[[], object]) -> None:
         """Guard the result of a function that has no effects."""
         self._trace.guard_result(function)
+
+    def layers_read(self) -> list[Layer]:
+        """The layers from outside that the function has called or looked at."""
+        holders = {id(holder): holder for holder in self._trace._guarded.values()}
+        return [holder for holder in holders.values() if isinstance(holder, Layer)]
+
+    def carried_state(self) -> dict[str, Write]:
+        """By name, the outer variables and attributes that the function first read and then set."""
+        return {key[1]: write for key, write in self._trace.writes.items() if key in self._trace._guarded}
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         trace = self._trace

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import dataclasses
-import functools
 import io
 import threading
 import types
@@ -68,9 +67,12 @@ class Snapshot:
 @dataclasses.dataclass
 class Write:
     setter: Callable[[Any], None]
-    undo: Callable[[], None]
+    old: object
     value: Any
     line: Line
+
+    def undo(self) -> None:
+        self.setter(self.old)
 
 
 class Trace:
@@ -209,8 +211,8 @@ class Trace:
             raise refusal(f"{name!r} belongs to the caller, and cannot be set under a tensor condition")
         setter(value)
         earlier = self.writes.get((id(holder), name))
-        undo = earlier.undo if earlier else functools.partial(setter, old)
-        self.writes[id(holder), name] = Write(setter, undo, value, user_line())
+        old = earlier.old if earlier else old
+        self.writes[id(holder), name] = Write(setter, old, value, user_line())
 
     def reachable(self, roots: Iterable[Any]) -> Iterator[Any]:
         """Everything that the roots hold, without looking inside outer objects."""
