@@ -12,12 +12,9 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from opsmith.runtime.compiler.bounds import with_bounds_checks
 from opsmith.runtime.compiler.diagnose import explain
 from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, intrinsic, ir, types
 from opsmith.runtime.compiler.operands import Argument
-from opsmith.runtime.compiler.parallel import find_parallel_loop, warn_serial
-from opsmith.runtime.compiler.parameters import specialized_tree
 from opsmith.runtime.compiler.source import point_at
 from opsmith.runtime.compiler.translate import Bound, translate
 from opsmith.runtime.cpu import convert, native
@@ -41,6 +38,8 @@ def compiled_kernel(kernel: Kernel, arguments: tuple[Argument, ...], real: DType
         label, (kernel, arguments, real, WORKSPACE_BYTES), lambda: _build(kernel, arguments, real, label)
     )
     if serial := loaded.facts["serial"]:
+        from opsmith.runtime.compiler.parallel import warn_serial
+
         warn_serial(kernel, loaded.facts["offset"], serial)
     return loaded.addresses["kernel"], loaded.facts["parallel"]
 
@@ -50,6 +49,11 @@ def _dtypes(arguments: tuple[Argument, ...]) -> Iterator[DType]:
 
 
 def _build(kernel: Kernel, arguments: tuple[Argument, ...], real: DType, label: str) -> native.Built:
+    # A process whose kernels are all cached starts sooner without these.
+    from opsmith.runtime.compiler.bounds import with_bounds_checks
+    from opsmith.runtime.compiler.parallel import find_parallel_loop
+    from opsmith.runtime.compiler.parameters import specialized_tree
+
     tree, code = specialized_tree(kernel, arguments), kernel.function.__code__
     for node in _own_statements(tree.body):
         if isinstance(node, ast.Return) and node.value and ast.unparse(node.value) != "None":

@@ -11,7 +11,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from opsmith.runtime.compiler.bounds import with_bounds_checks
 from opsmith.runtime.compiler.diagnose import explain
 from opsmith.runtime.compiler.intrinsics import cgutils, ir, types
 from opsmith.runtime.compiler.operands import Operand, plain_parameters
@@ -47,6 +46,8 @@ def compiled_loop(
 def _build(
     body: Elementwise, inputs: Sequence[Operand], outputs: Sequence[Operand], real: DType, fixed: Lanes, label: str
 ) -> native.Built:
+    from opsmith.runtime.compiler.bounds import with_bounds_checks
+
     tree = syntax_tree(body.function)
     specialize(tree, {i: operand.detail for i, operand in enumerate(inputs) if operand.role == "constant"})
     inputs = plain_parameters(tree, [operand for operand in inputs if operand.role != "constant"], body.function)

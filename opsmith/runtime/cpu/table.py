@@ -12,8 +12,6 @@ from typing import Any
 from opsmith.runtime import timeline
 from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.compiler.operands import describe_arguments, describe_operand
-from opsmith.runtime.compiler.parallel import can_split
-from opsmith.runtime.compiler.parameters import USUAL, launch_facts
 from opsmith.runtime.cpu import callback, runner, sweep
 from opsmith.runtime.cpu.entry import SHARES, compiled_kernel
 from opsmith.runtime.cpu.loops import compiled_loop
@@ -129,8 +127,12 @@ class _Encoder:
     def _call(self, launch: Call) -> Task:
         arguments, flat = describe_arguments((*launch.inputs, *launch.outputs))
         address, is_parallel = compiled_kernel(launch.kernel, arguments, launch.real)
-        if is_parallel and launch.kernel.check_races and (facts := launch_facts(launch)) != USUAL:
-            is_parallel = can_split(launch.kernel, arguments, facts)
+        if is_parallel and launch.kernel.check_races:
+            from opsmith.runtime.compiler.parallel import can_split
+            from opsmith.runtime.compiler.parameters import USUAL, launch_facts
+
+            facts = launch_facts(launch)
+            is_parallel = facts == USUAL or can_split(launch.kernel, arguments, facts)
         return Task(address, self.references(flat), SHARES if is_parallel else 1, launch.work, launch)
 
     def _sweep(self, launch: Sweep) -> list[Task | None]:
