@@ -711,7 +711,8 @@
   kernel :
     func : equal
   promote : x, y
-  traits : ForwardOnlyTrait
+  traits : ForwardOnlyTrait, ComparisonTrait
+  amp : none
   method : equal, __eq__
 
 - op : not_equal
@@ -723,7 +724,8 @@
   kernel :
     func : not_equal
   promote : x, y
-  traits : ForwardOnlyTrait
+  traits : ForwardOnlyTrait, ComparisonTrait
+  amp : none
   method : not_equal, __ne__
 
 - op : less_than
@@ -735,7 +737,8 @@
   kernel :
     func : less_than
   promote : x, y
-  traits : ForwardOnlyTrait
+  traits : ForwardOnlyTrait, ComparisonTrait
+  amp : none
   method : less_than, less, __lt__
 
 - op : less_equal
@@ -747,7 +750,8 @@
   kernel :
     func : less_equal
   promote : x, y
-  traits : ForwardOnlyTrait
+  traits : ForwardOnlyTrait, ComparisonTrait
+  amp : none
   method : less_equal, __le__
 
 - op : greater_than
@@ -759,7 +763,8 @@
   kernel :
     func : greater_than
   promote : x, y
-  traits : ForwardOnlyTrait
+  traits : ForwardOnlyTrait, ComparisonTrait
+  amp : none
   method : greater_than, greater, __gt__
 
 - op : greater_equal
@@ -771,7 +776,8 @@
   kernel :
     func : greater_equal
   promote : x, y
-  traits : ForwardOnlyTrait
+  traits : ForwardOnlyTrait, ComparisonTrait
+  amp : none
   method : greater_equal, __ge__
 
 - op : isnan
@@ -820,7 +826,8 @@
   kernel :
     func : isclose
   promote : x, y
-  traits : ForwardOnlyTrait
+  traits : ForwardOnlyTrait, ComparisonTrait
+  amp : none
   method : isclose
 
 - op : equal_all
@@ -832,7 +839,8 @@
   kernel :
     func : equal_all
   promote : x, y
-  traits : ForwardOnlyTrait
+  traits : ForwardOnlyTrait, ComparisonTrait
+  amp : none
   method : equal_all
 
 - op : logical_and

@@ -651,7 +651,8 @@ equal = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.logic", "equal", ("x", "y")),),
-    traits=("ForwardOnlyTrait",),
+    traits=("ForwardOnlyTrait", "ComparisonTrait"),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -662,7 +663,8 @@ not_equal = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.logic", "not_equal", ("x", "y")),),
-    traits=("ForwardOnlyTrait",),
+    traits=("ForwardOnlyTrait", "ComparisonTrait"),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -673,7 +675,8 @@ less_than = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.logic", "less_than", ("x", "y")),),
-    traits=("ForwardOnlyTrait",),
+    traits=("ForwardOnlyTrait", "ComparisonTrait"),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -684,7 +687,8 @@ less_equal = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.logic", "less_equal", ("x", "y")),),
-    traits=("ForwardOnlyTrait",),
+    traits=("ForwardOnlyTrait", "ComparisonTrait"),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -695,7 +699,8 @@ greater_than = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.logic", "greater_than", ("x", "y")),),
-    traits=("ForwardOnlyTrait",),
+    traits=("ForwardOnlyTrait", "ComparisonTrait"),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -706,7 +711,8 @@ greater_equal = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.logic", "greater_equal", ("x", "y")),),
-    traits=("ForwardOnlyTrait",),
+    traits=("ForwardOnlyTrait", "ComparisonTrait"),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -761,7 +767,8 @@ isclose = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.logic", "isclose", ("x", "y", "rtol", "atol", "equal_nan")),),
-    traits=("ForwardOnlyTrait",),
+    traits=("ForwardOnlyTrait", "ComparisonTrait"),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -772,7 +779,8 @@ equal_all = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.logic", "EqualAllInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.logic", "equal_all", ("x", "y")),),
-    traits=("ForwardOnlyTrait",),
+    traits=("ForwardOnlyTrait", "ComparisonTrait"),
+    amp="none",
 )
 
 # From ops.yaml.

@@ -1043,7 +1043,7 @@ def equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.
 
     Generated from `equal` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.equal, (0, 1), x, y), name)
+    return _rt.named(_rt.with_compared(_C_ops.equal, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1052,7 +1052,7 @@ def not_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
     Generated from `not_equal` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.not_equal, (0, 1), x, y), name)
+    return _rt.named(_rt.with_compared(_C_ops.not_equal, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1061,7 +1061,7 @@ def less_than(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
     Generated from `less_than` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.less_than, (0, 1), x, y), name)
+    return _rt.named(_rt.with_compared(_C_ops.less_than, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1070,7 +1070,7 @@ def less(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.T
 
     Generated from `less_than` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.less_than, (0, 1), x, y), name)
+    return _rt.named(_rt.with_compared(_C_ops.less_than, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1079,7 +1079,7 @@ def less_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
 
     Generated from `less_equal` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.less_equal, (0, 1), x, y), name)
+    return _rt.named(_rt.with_compared(_C_ops.less_equal, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1088,7 +1088,7 @@ def greater_than(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) 
 
     Generated from `greater_than` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.greater_than, (0, 1), x, y), name)
+    return _rt.named(_rt.with_compared(_C_ops.greater_than, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1097,7 +1097,7 @@ def greater(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _r
 
     Generated from `greater_than` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.greater_than, (0, 1), x, y), name)
+    return _rt.named(_rt.with_compared(_C_ops.greater_than, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1106,7 +1106,7 @@ def greater_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None)
 
     Generated from `greater_equal` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.greater_equal, (0, 1), x, y), name)
+    return _rt.named(_rt.with_compared(_C_ops.greater_equal, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1149,7 +1149,7 @@ def isclose(
 
     Generated from `isclose` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.isclose, (0, 1), x, y, rtol, atol, equal_nan), name)
+    return _rt.named(_rt.with_compared(_C_ops.isclose, (0, 1), x, y, rtol, atol, equal_nan), name)
 
 
 @_rt.method
@@ -1158,7 +1158,7 @@ def equal_all(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
     Generated from `equal_all` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.equal_all, (0, 1), x, y), name)
+    return _rt.named(_rt.with_compared(_C_ops.equal_all, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -1593,12 +1593,12 @@ _rt.operator("__floordiv__", _C_ops.floor_divide)
 _rt.operator("__rfloordiv__", _C_ops.floor_divide)
 _rt.operator("__mod__", _C_ops.remainder)
 _rt.operator("__rmod__", _C_ops.remainder)
-_rt.operator("__eq__", _C_ops.equal)
-_rt.operator("__ne__", _C_ops.not_equal)
-_rt.operator("__lt__", _C_ops.less_than)
-_rt.operator("__le__", _C_ops.less_equal)
-_rt.operator("__gt__", _C_ops.greater_than)
-_rt.operator("__ge__", _C_ops.greater_equal)
+_rt.operator("__eq__", _C_ops.equal, compares=True)
+_rt.operator("__ne__", _C_ops.not_equal, compares=True)
+_rt.operator("__lt__", _C_ops.less_than, compares=True)
+_rt.operator("__le__", _C_ops.less_equal, compares=True)
+_rt.operator("__gt__", _C_ops.greater_than, compares=True)
+_rt.operator("__ge__", _C_ops.greater_equal, compares=True)
 _rt.operator("__and__", _C_ops.bitwise_and)
 _rt.operator("__rand__", _C_ops.bitwise_and)
 _rt.operator("__or__", _C_ops.bitwise_or)

@@ -29,7 +29,7 @@ from opsmith.runtime.fused_calls import route_fused
 from opsmith.runtime.group import run_grouped
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField, SpecOp
 from opsmith.runtime.library import Constant, Function, Library
-from opsmith.runtime.methods import as_operands, method, named, operator, with_operands
+from opsmith.runtime.methods import as_operands, method, named, operator, with_compared, with_operands
 from opsmith.runtime.mode import mode
 from opsmith.runtime.op import Attribute, Input, Op, Output, layouts
 from opsmith.runtime.roles import role
@@ -94,6 +94,7 @@ __all__ = [
     "run_grouped",
     "shape_only",
     "uint8",
+    "with_compared",
     "with_gradient",
     "with_operands",
 ]  # fmt: skip

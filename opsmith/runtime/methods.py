@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
@@ -13,7 +14,7 @@ from opsmith.runtime import dtypes
 from opsmith.runtime.backend import default_place
 from opsmith.runtime.caching import remember
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.mode import mode
+from opsmith.runtime.mode import casting, mode
 from opsmith.runtime.places import beside, place_of
 from opsmith.runtime.roles import claim, roles
 from opsmith.runtime.tensor import Tensor, TensorBase
@@ -44,7 +45,7 @@ def method(function: F) -> F:
     return function
 
 
-def operator(name: str, binding: Callable[..., Any]) -> None:
+def operator(name: str, binding: Callable[..., Any], *, compares: bool = False) -> None:
     reflected, as_scale = name.startswith("__r") and name not in _NOT_REFLECTED, _AS_SCALE.get(name)
 
     def apply(self: Any, other: Any) -> Any:
@@ -53,9 +54,13 @@ def operator(name: str, binding: Callable[..., Any]) -> None:
                 return roles.scale(self, *as_scale(float(other)))
             if not isinstance(other, _CONVERTIBLE):
                 return NotImplemented
-            if self.dtype.is_half and not self.ndim:
-                return with_operands(binding, (0, 1), *((other, self) if reflected else (self, other)))
+            if self.dtype.is_half:
+                other = comparable(other, self.dtype) if compares else other
+                if not self.ndim:
+                    return with_operands(binding, (0, 1), *((other, self) if reflected else (self, other)))
             other = as_operand(other, self.dtype, self, is_promoted=True)
+        elif compares and (other._is_number or self._is_number):
+            return with_compared(binding, (0, 1), self, other)
         return binding(other, self) if reflected else binding(self, other)
 
     function = binding if name in _UNARY else functools.wraps(binding, assigned=("__module__", "__doc__"))(apply)
@@ -89,6 +94,35 @@ def with_operands(binding: Callable[..., T], promoted: Sequence[int], *arguments
     if isinstance(result, TensorBase) and not result.ndim and result.dtype is dtypes.float32:
         return cast(T, roles.cast(result, like))
     return result
+
+
+def with_compared(binding: Callable[..., T], promoted: Sequence[int], *arguments: object) -> T:
+    """`with_operands` for an op with the ComparisonTrait."""
+    values = [arguments[position] for position in promoted]
+    like = _leading_dtype([value for value in values if isinstance(value, TensorBase) and not value._is_number])
+    if like is not None and like.is_half:
+        arguments = tuple(comparable(x, like) if at in promoted else x for at, x in enumerate(arguments))
+    return with_operands(binding, promoted, *arguments)
+
+
+def comparable(value: Any, half: DType) -> Any:
+    """A number as a tensor of dtype `half` would hold it, unless that is zero or infinite. Anything else stays."""
+    if isinstance(value, (numbers.Real, np.floating)):
+        return _rounded(float(value), half) or value
+    if not (isinstance(value, TensorBase) and value._is_number):
+        return value
+    with casting(None):
+        rounded = roles.cast(roles.cast(value, half), half.compute)
+        number = ((rounded == 0) | rounded.isinf()).where(roles.cast(value, half.compute), rounded)
+    number._is_number = True
+    return number
+
+
+@functools.lru_cache(256)
+def _rounded(value: float, half: DType) -> float | None:
+    with np.errstate(all="ignore"):
+        rounded = float(np.float32(value).astype(half.numpy))  # through float32, as in every cast
+    return rounded if math.isfinite(rounded) else None
 
 
 def as_operands(*values: Any, near: Any = None) -> tuple[Any, ...]:

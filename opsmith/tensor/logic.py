@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opsmith.generated import _C_ops
-from opsmith.runtime.methods import as_operands, method, named, with_operands
+from opsmith.runtime.methods import as_operands, method, named, with_compared, with_operands
 
 __all__ = [
     "allclose",
@@ -48,7 +48,7 @@ def allclose(
     x: Any, y: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False, name: str | None = None
 ) -> Any:
     """One bool, set if `isclose` holds for every element."""
-    return named(with_operands(_C_ops.isclose, (0, 1), x, y, rtol, atol, equal_nan).all(), name)
+    return named(with_compared(_C_ops.isclose, (0, 1), x, y, rtol, atol, equal_nan).all(), name)
 
 
 @method
@@ -86,9 +86,9 @@ def _store(flags: Any, x: Any, name: str | None) -> Any:
     return named(_C_ops.assign_out_(_C_ops.cast(flags, x.dtype), x), name)
 
 
-def _in_place(test: Callable[..., Any]) -> Callable[..., Any]:
+def _in_place(test: Callable[..., Any], call: Callable[..., Any] = with_compared) -> Callable[..., Any]:
     def function(x: Any, y: Any, name: str | None = None) -> Any:
-        return _store(with_operands(test, (0, 1), x, y), x, name)
+        return _store(call(test, (0, 1), x, y), x, name)
 
     function.__name__ = function.__qualname__ = f"{test.__name__}_"
     function.__doc__ = f"Overwrite x with `{test.__name__}(x, y)`, as ones and zeros of x's own dtype."
@@ -101,9 +101,9 @@ less_than_ = _in_place(_C_ops.less_than)
 less_equal_ = _in_place(_C_ops.less_equal)
 greater_than_ = _in_place(_C_ops.greater_than)
 greater_equal_ = _in_place(_C_ops.greater_equal)
-logical_and_ = _in_place(_C_ops.logical_and)
-logical_or_ = _in_place(_C_ops.logical_or)
-logical_xor_ = _in_place(_C_ops.logical_xor)
+logical_and_ = _in_place(_C_ops.logical_and, with_operands)
+logical_or_ = _in_place(_C_ops.logical_or, with_operands)
+logical_xor_ = _in_place(_C_ops.logical_xor, with_operands)
 
 
 @method

@@ -17,14 +17,19 @@ WITH_A_NUMBER = {
     "//": operator.floordiv,
     "%": operator.mod,
     "reflected **": lambda x, number: number ** x.clip(-2, 0.5),
-    "<": operator.lt,
-    "==": operator.eq,
     "divide": paddle.divide,
     "divide_": lambda x, number: x.clone().divide_(number),
     "multiply": lambda x, number: paddle.multiply(number, x),
     "subtract": paddle.subtract,
     "lerp": lambda x, number: paddle.lerp(x, x * 0, number),
-    "less_than_": lambda x, number: x.clone().less_than_(number),
+}
+COMPARISONS = {
+    "==": (operator.eq, operator.eq),
+    "<": (operator.lt, operator.lt),
+    "reflected <": (lambda x, number: number < x, operator.gt),
+    "equal": (lambda x, number: paddle.equal(number, x), operator.eq),
+    "less_than_": (lambda x, number: x.clone().less_than_(number) == 1, operator.lt),
+    "isclose": (lambda x, number: paddle.isclose(x, number, atol=0.0), operator.eq),
 }
 
 
@@ -41,6 +46,33 @@ def test_a_number_is_not_rounded_first(name, dtype):
     for number in (1e-8, 257, 2049, 65536):
         for operand in (x, x[1], x[3]):
             assert_rounded_once(function(operand, number), function(operand.astype("float32"), number), dtype)
+
+
+@halves
+@pytest.mark.parametrize("name", COMPARISONS)
+def test_a_comparison_rounds_a_number_but_not_to_zero_or_infinity(name, dtype):
+    function, reference = COMPARISONS[name]
+    x = paddle.to_tensor([0.0, 0.1, 2049, np.inf], dtype)
+    held = x.astype("float64").numpy()
+    from_a_tensor = paddle.jit.to_static(lambda x, number: function(x, number.item()))
+    for number, meant in ((0.1, held[1]), (2049, held[2]), (1e-42, 1e-42), (3.4e38, 3.4e38)):
+        expected = reference(held, meant)
+        assert_array_equal(function(x, number).numpy(), expected)
+        assert_array_equal([bool(function(item, number)) for item in x], expected)
+        if name in ("==", "<", "reflected <"):
+            assert_array_equal(from_a_tensor(x, paddle.to_tensor(number, "float64")).numpy(), expected)
+
+
+def test_auto_cast_does_not_round_one_side_of_a_comparison():
+    with amp.auto_cast(level="O2", use_promote=False):
+        assert paddle.full([1], 0.1) == 0.1
+
+
+@pytest.mark.parametrize("shape", [[], [1]])
+def test_a_number_that_depends_on_a_tensor_is_not_rounded_first(shape):
+    divide = paddle.jit.to_static(lambda x, count: x / count.item())
+    out = divide(paddle.full(shape, 1024, "float16"), paddle.to_tensor(65536))
+    assert (out.dtype, out.item()) == ("float16", 2**-6)
 
 
 @pytest.mark.parametrize("options", [{"enable": False}, {"level": "O1"}, {"level": "O2", "use_promote": False}])

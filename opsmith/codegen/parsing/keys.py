@@ -54,7 +54,7 @@ class Key:
 
 AMP_CLASSES = ("white", "black", "float32", "none")
 # The traits that a result depends on. Any other name is allowed, but not a near miss of one of these.
-TRAITS = ("ForwardOnlyTrait", "SideEffectTrait")
+TRAITS = ("ForwardOnlyTrait", "SideEffectTrait", "ComparisonTrait")
 SAMPLE_DTYPES = ("float16", "bfloat16", "float32", "float64", "uint8", "int8", "int16", "int32", "int64", "bool")
 _S, _K = Section, Kind
 _OPS = (_S.FORWARD, _S.BACKWARD)

@@ -25,8 +25,8 @@ class Method:
 @dataclass(slots=True)
 class Claims:
     methods: list[Method] = field(default_factory=list)
-    operators: list[tuple[str, str]] = field(default_factory=list)  # what is claimed, and the binding
-    roles: list[tuple[str, str]] = field(default_factory=list)
+    operators: list[tuple[str, str, bool]] = field(default_factory=list)  # with the binding, and whether it compares
+    roles: list[tuple[str, str]] = field(default_factory=list)  # with the binding
 
 
 def claims(entries: Sequence[Entry], speller: Speller) -> Claims:
@@ -36,7 +36,7 @@ def claims(entries: Sequence[Entry], speller: Speller) -> Claims:
         op = entry.spec
         for name in (python_name(method.text) for method in op.methods):
             if name.startswith("__") and name.endswith("__"):
-                found.operators.append((name, op.name))
+                found.operators.append((name, op.name, "ComparisonTrait" in op.trait_names))
             elif name.endswith("_") and name[:-1] in {method.text for method in op.methods} | {op.name}:
                 found.methods.append(_method(entry, name, entry.forms[-1], speller))
             else:
@@ -54,7 +54,8 @@ def _method(entry: Entry, name: str, form: Form, speller: Speller) -> Method:
     extra = [f"name: {speller.builtin('str')} | None = None"] if named else []
     function, arguments = f"_C_ops.{form.name}", list(entry.arguments)
     if promoted := tuple(at for at, item in enumerate(op.inputs) if item.promote and not item.is_list):
-        function, arguments = "_rt.with_operands", [function, str(promoted), *arguments]  # these may be numbers
+        arguments = [function, str(promoted), *arguments]  # these may be numbers
+        function = "_rt.with_compared" if "ComparisonTrait" in op.trait_names else "_rt.with_operands"
     return Method(
         name=name,
         doc=docstring(entry.doc(form)),

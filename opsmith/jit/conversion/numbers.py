@@ -42,6 +42,7 @@ def refuse_as_key(key: Any) -> None:
 
 def marked(value: Any) -> Any:
     current().numbers.add(value)
+    value._is_number = True
     return value
 
 
@@ -138,11 +139,21 @@ def apply(function: Callable[..., Any], *operands: Any) -> Any:
         return marked(_arithmetic(function, a, b))
     if isinstance(a, TensorBase) and isinstance(b, TensorBase):
         number, tensor = (a, b) if is_symbolic(a) else (b, a)
+        if tensor.dtype.is_half:
+            return _with_half(function, tensor, number, tensor is a)
         if not (tensor.ndim and number.dtype.kind == tensor.dtype.kind == "int"):  # else it keeps its range
             dtype = beside(number.dtype, tensor.dtype)
             number = exactly(number, dtype) if dtype.kind == "int" else as_tensor(number, dtype)
         return function(tensor, number) if tensor is a else function(number, tensor)
     return function(a, b)
+
+
+def _with_half(function: Callable[[Any, Any], Any], tensor: Any, number: Any, is_tensor_first: bool) -> Any:
+    """As in eager mode, the number is taken in float32, and the result is rounded once."""
+    number = _C_ops.cast(number, dtypes.float32)
+    number._is_number = True
+    result = function(tensor, number) if is_tensor_first else function(number, tensor)
+    return result if tensor.ndim or result.dtype is not dtypes.float32 else _C_ops.cast(result, tensor.dtype)
 
 
 def _arithmetic(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
