@@ -21,8 +21,12 @@ REPLAYABLE = (SpecOp, control.IfOp, control.WhileOp, *_STACK_OPS, *_IMPLIED)
 
 
 def runs_eagerly(program: Program) -> bool:
-    """Gradient ops use stacks and intermediate results, which eager calls do not have."""
-    return not any(isinstance(op, _STACK_OPS) for op in program.global_block().walk())
+    """Gradient ops may use intermediate results, which eager calls do not return."""
+    ops = [op for op in program.global_block().walk() if isinstance(op, SpecOp)]
+    hidden = [
+        x for op in ops for x, spec in zip(op._outputs(), op.definition.outputs, strict=True) if spec.intermediate
+    ]
+    return all(value is None or value.use_empty() for value in flatten(hidden))
 
 
 def replay(program: Program, sources: Iterable[tuple[Value, Any]]) -> list[Value]:
@@ -45,9 +49,7 @@ class _Player:
             elif isinstance(op, control.WhileOp):
                 self.loop(op)
             elif isinstance(op, _STACK_OPS):
-                twin = type(op).__new__(type(op))
-                Operation.__init__(twin, self.mapped(op.operands_source()), {}, types_of(op._results))
-                self.values.update(zip(op._results, emit(twin)._results, strict=True))
+                self.values.update(zip(op._results, self.use_stack(op), strict=True))
         return self.mapped(block._ops[-1].operands_source())  # type: ignore[no-any-return]
 
     def mapped(self, item: Any) -> Any:
@@ -72,6 +74,11 @@ class _Player:
         for saved, value in zip(flatten(op._outputs()), flatten(twin._outputs()), strict=True):
             if saved is not None:
                 self.link(saved, value, causes)
+
+    def use_stack(self, op: Operation) -> list[Value]:
+        twin = type(op).__new__(type(op))
+        Operation.__init__(twin, self.mapped(op.operands_source()), {}, types_of(op._results))
+        return emit(twin).results()
 
     def branch(self, op: control.IfOp) -> None:
         sides: list[Any] = []
@@ -113,6 +120,15 @@ class _EagerPlayer(_Player):
         for value, tensor in zip(saved, flatten_nest(results)[0], strict=True):
             if value is not None:
                 self.link(value, tensor, [] if op.inplace else flatten(op._inputs()))
+
+    def use_stack(self, op: Operation) -> list[Any]:
+        if isinstance(op, control.NewStackOp):
+            return [[]]
+        stack, *tensors = self.mapped(op.operands_source())
+        if isinstance(op, control.PushOp):
+            stack.append(tensors)
+            return []
+        return list(stack.pop()) if isinstance(op, control.PopOp) else [bool(stack)]
 
     def branch(self, op: control.IfOp) -> None:
         block = op._blocks[not self.mapped(op.operand(0).source())]

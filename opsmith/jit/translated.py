@@ -61,7 +61,14 @@ class SavedFunction:
                 self.name, feeds, lambda tracer, fed: Template(tracer.recording._trace, self._build(fed, held))
             )
             remember(self._traces, key, trace, 16)
-        return self._build(inputs, held) if trace.needs_eager_mode and self._runs_eagerly else trace(inputs)
+        if not trace.needs_eager_mode:
+            return trace(inputs)
+        if not self._runs_eagerly:
+            raise NotImplementedError(
+                f"{self.name} takes a gradient itself, and one of its results goes into another inside a branch or a "
+                "loop; call it under no_grad(), or save it with one of those results detached"
+            )
+        return self._build(inputs, held)
 
     def _build(self, inputs: Sequence[Any], held: Sequence[Any]) -> Any:
         # Every float input was saved with a gradient, unless the model itself stopped that.

@@ -208,3 +208,31 @@ def test_a_leaf_that_the_function_makes_and_returns_has_its_grad(is_inside):
     if not is_inside:
         loss.backward()
     assert z.grad.tolist() == [4, 8]
+
+
+def with_a_slope(x, activation):
+    first, second = chained_in_a_loop(x)
+    y = activation(x) * x if x.sum() > 0 else x * 3
+    return first, second + opsmith.grad(y.sum() + second.sum(), x, retain_graph=True)[0].sum()
+
+
+def test_a_loaded_model_that_takes_a_gradient_has_related_results(tmp_path):
+    def function(x):
+        return with_a_slope(x, opsmith.tanh)
+
+    jit.save(function, tmp_path / "model", [static.InputSpec([None])])
+    loaded = jit.load(tmp_path / "model")
+    for sign in (1.0, -1.0):
+        for use in [*USES, lambda x, first, second: [first, second]]:
+            assert_same(function, loaded, use, sign)
+
+
+def test_a_loaded_model_refuses_gradients_that_would_miss_a_path(tmp_path):
+    def function(x):
+        return with_a_slope(x, lambda x: opsmith.nn.functional.layer_norm(x[None], 3)[0])
+
+    jit.save(function, tmp_path / "model", [static.InputSpec([3])])
+    loaded, x = jit.load(tmp_path / "model"), leaf([1.0, 2.0, 3.0])
+    with pytest.raises(NotImplementedError, match="goes into another inside a branch or a loop"):
+        loaded(x)
+    assert_allclose(opsmith.no_grad()(loaded)(x)[1].numpy(), function(x)[1].numpy(), rtol=1e-5)
