@@ -5,6 +5,7 @@ Each case makes a function of one tensor, and a change that alters its result.
 
 import array
 import collections
+import contextlib
 import contextvars
 import copy
 import ctypes
@@ -726,3 +727,28 @@ def test_backward_looks_at_each_argument_that_it_reaches(why):
         x = x * 2
     with pytest.raises(jit.ConversionError, match=why):
         function(x)
+
+
+def test_decorated_methods_keep_their_trace_while_other_attributes_change():
+    class Trainer:
+        def __init__(self):
+            self.steps, self.scale, self.random = 0, 1, np.random.default_rng(0)
+
+        @contextlib.contextmanager
+        def doubled(self):
+            self.scale *= 2
+            yield
+            self.scale //= 2
+
+        @opsmith.no_grad()
+        def evaluate(self, x):
+            with self.doubled():
+                return x * self.scale
+
+    trainer, x = Trainer(), opsmith.to_tensor([1.0])
+    traced = jit.to_static(trainer.evaluate)
+    assert traced(x).item() == 2
+    program, trainer.steps = traced.main_program, 1
+    assert (traced(x).item(), traced.main_program) == (2, program)
+    trainer.scale = 3
+    assert traced(x).item() == 6

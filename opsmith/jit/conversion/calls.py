@@ -34,6 +34,7 @@ _MUTATORS |= {"sort", "reverse", "rotate", "update", "add", "discard", "fill", "
 _LOGGING = ("debug", "info", "warning", "error", "critical", "log")
 _TAKE_CALLBACKS = (map, filter, sorted, min, max, functools.reduce)
 _COPIERS = (copy.copy, copy.deepcopy, dataclasses.replace)
+_PASSING_ON = ("contextlib", "opsmith.runtime.mode")
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, type)
 
 
@@ -45,6 +46,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if hasattr(type(callee), "cache_clear") and is_users(callee.__wrapped__):
         return _call_cached(callee, trace, args, kwargs)
     if (inner := _stands_for(callee)) is not None:
+        if _only_passes_on(callee):
+            return _noted(inner(*args, **kwargs), trace)
         return call(inner, *args, **kwargs)
     if isinstance(callee, functools.partial):
         if trace.is_outer(callee):
@@ -81,6 +84,17 @@ def _stands_for(callee: Any) -> Any:
         shim, cells = types.CellType(functools.partial(call, wrapped)), callee.__closure__ or ()
         return with_parts(callee, callee.__code__, [shim if cell_value(c, None) is wrapped else c for c in cells])
     return None
+
+
+def _only_passes_on(decorated: object) -> bool:
+    """Whether it is a wrapper, such as that of `no_grad` or `contextmanager`, that looks at no argument."""
+    return isinstance(decorated, types.FunctionType) and library.module_of(decorated) in _PASSING_ON
+
+
+def _noted(result: object, trace: Trace) -> object:
+    if isinstance(result, contextlib.ContextDecorator) and id(result) not in trace.outer:  # from a @contextmanager
+        trace.made[id(result)] = result
+    return result
 
 
 def _call_cached(cached: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -154,10 +168,9 @@ def _call_library(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict
         before.restore()
         raise refusal(f"{name}() changes a {type(owner).__name__} of the caller's under a tensor condition")
     is_made = isinstance(callee, type) or any(callee is other for other in _COPIERS)
-    is_made = is_made or isinstance(result, contextlib.ContextDecorator)  # from a @contextmanager function
     if is_made and not isinstance(result, (TensorBase, type)) and id(result) not in trace.outer:
         trace.made[id(result)] = result
-    return result
+    return _noted(result, trace)
 
 
 def _guard_call(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

@@ -40,7 +40,7 @@ _REARRANGERS += (itertools.chain, itertools.islice, itertools.pairwise, itertool
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type)
 
 
-def _module_of(callee: object) -> str:
+def module_of(callee: object) -> str:
     function, owner = getattr(callee, "__func__", callee), getattr(callee, "__self__", None)
     if isinstance(function, types.FunctionType):  # a decorator's wrapper has the `__module__` of what it wraps
         names = function.__globals__
@@ -51,7 +51,7 @@ def _module_of(callee: object) -> str:
 
 def package_of(callee: object) -> str:
     """With the C part of a standard module, such as `_operator`, under that module's name."""
-    return _module_of(callee).partition(".")[0].removeprefix("_")
+    return module_of(callee).partition(".")[0].removeprefix("_")
 
 
 def is_library_module(module: object) -> bool:
@@ -70,7 +70,7 @@ def is_library_class(kind: type) -> bool:
 
 def is_refused(callee: object) -> bool:
     """Whether it gives another result at every call, which no trace could be kept for."""
-    module = _module_of(callee)
+    module = module_of(callee)
     if any(module == name or module.startswith(f"{name}.") for name in _REFUSED_MODULES):
         return True
     owner = getattr(callee, "__self__", None)
@@ -98,7 +98,7 @@ def has_hidden_state(callee: object) -> bool:
     if isinstance(callee, type) and (issubclass(callee, BaseException) or not is_library_class(callee)):
         return False  # the user's code is seen when it runs
     if package == "opsmith":
-        if _module_of(callee).startswith(_OPSMITH_IO):
+        if module_of(callee).startswith(_OPSMITH_IO):
             return True
         is_switch = isinstance(callee, types.FunctionType) and callee.__qualname__ == name
         return is_switch and name.startswith(("set_", "enable_", "disable_")) and name != "set_value"

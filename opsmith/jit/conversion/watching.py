@@ -6,6 +6,7 @@ Where that includes state which Python cannot see, the guards never hold, and th
 from __future__ import annotations
 
 import _thread
+import contextlib
 import contextvars
 import enum
 import functools
@@ -22,6 +23,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.jit.conversion import library
+from opsmith.jit.conversion.functions import is_rewritten
 from opsmith.jit.conversion.guards import CONTAINERS, MISSING, PLAIN, contents
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import Trace, cell_value, current
@@ -119,6 +121,8 @@ class _Walk:
         if isinstance(thing, types.ModuleType):
             parts = () if library.is_library_module(thing) else self.attributes(thing, is_outer=True)
             return [part for part in parts if not isinstance(part, types.ModuleType)]
+        if not is_outer and _manages_converted_code(thing):
+            return ()
         if not is_outer:
             return gc.get_referents(thing) if _is_written_in_c(kind) else self.attributes(thing, is_outer=False)
         return self._instance(thing)
@@ -221,6 +225,12 @@ class _Walk:
                 return ()
             trace.guard_result(lambda: memoryview(thing).tobytes())
         return self.attributes(thing, is_outer=True)
+
+
+def _manages_converted_code(thing: object) -> bool:
+    """Whether it comes from a `contextmanager` function, which guards what it reads by itself."""
+    generator = vars(thing).get("gen") if isinstance(thing, contextlib.ContextDecorator) else None
+    return isinstance(generator, types.GeneratorType) and is_rewritten(generator.gi_code)
 
 
 def _is_immutable(kind: type) -> bool:
