@@ -77,6 +77,19 @@ class Arguments:
         return True
 
 
+def describe_flat(args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[object, ...] | None:
+    """A quicker description, for a call with nothing but tensors and plain values. None for any other."""
+    described: list[object] = [*kwargs]
+    for value in (*args, *kwargs.values()):
+        if isinstance(value, Tensor):
+            described.append(None)
+        elif type(value) in _EXACT or type(value) is float:
+            described.append(_described(value))
+        else:
+            return None
+    return tuple(described)
+
+
 def _is_data(kind: type) -> bool:
     """Whether a copy can stand for an instance."""
     if (base := base_of(kind)) is None or kind is Meta:

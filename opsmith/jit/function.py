@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import types
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.jit.arguments import Arguments
+from opsmith.jit.arguments import Arguments, describe_flat
 from opsmith.jit.conversion import ConversionError, Recording
 from opsmith.jit.conversion.errors import definition_line
 from opsmith.jit.results import Template
@@ -79,7 +78,7 @@ class StaticFunction:
         self._name = getattr(function, "__qualname__", type(function).__name__)
         self._specs = None if input_spec is None else _as_specs(input_spec)
         self._by_signature: dict[Any, list[Specialization]] = {}
-        self._by_layouts: dict[Any, list[Trace]] = {}  # for calls with nothing but tensors
+        self._by_layouts: dict[Any, list[Trace]] = {}  # for calls with nothing but tensors and plain values
         self._by_identity: dict[int, object] = {}  # arguments for which no copy can stand
         self._last: Trace | None = None
 
@@ -117,26 +116,23 @@ class StaticFunction:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not _enabled or mode.handler is not None:
             return self._inline(args, kwargs)
-        try:
-            quick = (
-                mode.grad_enabled,
-                mode.amp,
-                dtypes._default,
-                *[(x._layout, x._tracked) for x in args],
-                len(set(args)),
-                *kwargs,
-            )
-        except (AttributeError, TypeError):
-            quick = None
+        tensors = [x for x in args if isinstance(x, Tensor)]
+        others: tuple[object, ...] | None = ()
+        if kwargs or len(tensors) < len(args):
+            tensors += [x for x in kwargs.values() if isinstance(x, Tensor)]
+            others = None if kwargs and self._specs else describe_flat(args, kwargs)
+        layouts = [(x._layout, x._tracked) for x in tensors]
+        quick = (mode.grad_enabled, mode.amp, dtypes._default, others, len(set(tensors)), *layouts)
         for trace in self._by_layouts.get(quick, ()):
-            if trace.holds(args):
+            if trace.holds(tensors):
                 self._last = trace
                 if trace.uses_gradients or trace.needs_eager_mode or trace.can_refuse:
-                    return self._run(trace, list(args), (), args, kwargs)
-                return trace(list(args))
+                    return self._run(trace, tensors, (), args, kwargs)
+                return trace(tensors)
         if len(self._by_identity) > _MAX_SIGNATURES:
             self._by_identity.clear()
-        return self._call_by_signature(*self._bind(args, kwargs), None if kwargs else quick)
+        is_flat = others is not None and len(set(tensors)) == len(tensors)
+        return self._call_by_signature(*self._bind(args, kwargs), quick if is_flat else None)
 
     def _call_by_signature(self, args: tuple[Any, ...], kwargs: dict[str, Any], quick: Hashable) -> Any:
         arguments = Arguments(args, kwargs, self._by_identity)
@@ -164,12 +160,16 @@ class StaticFunction:
             if (inputs := found.inputs(arguments)) is None:
                 raise definition_line(self._traced_function).error("NumPy calls on an argument cannot be repeated")
             kept[:] = [found, *kept[: _MAX_TRACES_EACH - 1]]
-        if quick is not None and len(arguments.tensors) == len(args) and all(isinstance(x, Tensor) for x in args):
+        if quick is not None:
             remember(self._by_layouts, quick, [each.trace for each in kept], _MAX_SIGNATURES)
         self._last = found.trace
         if found.prefers_eager_mode:
-            with contextlib.suppress(TypeError, AttributeError):  # unless an array has to be a tensor there
+            before = found.trace.effects_so_far(inputs[0])
+            try:
                 return self._traced_function(*args, **kwargs)
+            except (TypeError, AttributeError):  # an array has to be a tensor there, as it is in the program
+                if found.trace.effects_so_far(inputs[0]) != before or not found.trace.holds(inputs[0]):
+                    raise
             found.prefers_eager_mode = False
         return self._run(found.trace, *inputs, args, kwargs)
 
@@ -182,7 +182,7 @@ class StaticFunction:
         kwargs: dict[str, object],
     ) -> object:
         """A run that the program cannot follow is repeated in eager mode, unless it may have had an effect."""
-        if not trace.needs_eager_mode:
+        if not (trace.needs_eager_mode or trace.misses_a_path(tensors)):
             try:
                 if not trace.uses_gradients:
                     return trace(tensors, objects)

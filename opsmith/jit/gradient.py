@@ -253,6 +253,18 @@ class _ProgramNode(GradNode):
         return [grad if mask & true or not mask else None for grad, mask in zip(found, backward.masks, strict=False)]
 
 
+def depends_on(tensors: Sequence[Tensor], target: Tensor) -> bool:
+    """Whether a gradient could flow from one of the eager tensors to `target`."""
+    pending, seen = [x._edge or x for x in tensors], set[object]()
+    while pending:
+        if (edge := pending.pop()) in seen:
+            continue
+        seen.add(edge)
+        if isinstance(edge, tuple):
+            pending += edge[0].edges
+    return (target._edge or target) in seen
+
+
 def _tensors_on(stack: list[list[Any]]) -> Iterator[Tensor]:
     for values in stack:
         for value in values:

@@ -41,7 +41,7 @@ class Template:
     ) -> None:
         positions = {id(thing): at for at, thing in enumerate(given) if _has_identity(thing)}
         self._setters = [setter for setter, _ in stores]
-        self.has_stores = bool(stores)
+        self._has_stores = bool(stores)
         root = [result, *(value for _, value in stores)] if stores else result
         remaker = _Remaker(trace, set(positions))
         self._leaves, _, self._structure = flatten(root, remaker)
@@ -85,7 +85,7 @@ class Template:
         for at, position in self._given:
             leaves[at] = given[position]
         result = rebuild(self._structure, leaves)[0]
-        if not self.has_stores:
+        if not self._has_stores:
             return result
         for setter, value in zip(self._setters, result[1:], strict=True):
             setter(value)

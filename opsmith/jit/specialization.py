@@ -43,7 +43,7 @@ class Specialization:
             self._steps.left_numpy = isinstance(error, ConversionError)
         trace = self.trace
         trace.needs_eager_mode |= self._steps.is_shared and bool(trace._written or trace._aliasing)
-        self.prefers_eager_mode = self._steps.left_numpy and not (trace.has_effects or trace._template.has_stores)
+        self.prefers_eager_mode = self._steps.left_numpy
 
     def _traced(self, arguments: Arguments, specs: Specs, *, arrays_are_tensors: bool) -> Trace:
         self._steps = arrays.ArraySteps()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from opsmith.jit.conversion.checks import has_effects, uncaught
 from opsmith.jit.conversion.guards import same
-from opsmith.jit.gradient import Differentiated, RefusingNode
+from opsmith.jit.gradient import Differentiated, RefusingNode, depends_on
 from opsmith.jit.results import Template
 from opsmith.jit.sharing import Sharing
 from opsmith.jit.tracer import Tracer, own_leaves
@@ -97,8 +97,10 @@ class Trace:
         ]
         places = {value: index for index, value in enumerate(self.feeds)}
         self._facts = [(places[x], question, answer) for x, question, answer in state.facts if x in places]
+        self._note_identities(tracer)
         sources = tracer.sources()
         self._sources = [self._places[value] for value in sources]
+        self._differentiated_for = [self._places[value] for value in tracer.differentiated_for]
         inputs, ops = [*self.feeds, *tracer.grad_feeds.values()], self.program.global_block().ops
         self._tracked = [index for index, value in enumerate(self.outputs) if value._tracked and sources]
         self._differentiated = None
@@ -115,7 +117,7 @@ class Trace:
             tracer.needs_eager_mode or self._returns_a_leaf or (meet_in_a_region and self._differentiated is not None)
         )
         self.needs_eager_mode |= not self._template.is_complete
-        self.can_refuse = state.can_refuse
+        self.can_refuse = state.can_refuse or bool(self._differentiated_for)
         self.has_effects = bool(self._written or self._grad_feeds) or has_effects(self.program)
         self._routine = Routine(ops, inputs, self.outputs, backend=self.program._backend)
 
@@ -130,6 +132,14 @@ class Trace:
                 tracer.recording.watch_attributes(tensor, "_hooks", "_edge")
             else:
                 self._leaf_arguments.append((at, tensor._master_grad))
+
+    def _note_identities(self, tracer: Tracer) -> None:
+        """An argument whose `grad` is used may also be a tensor that the function names. It then has one for both."""
+        named = {*self._captured, *tracer.named}
+        for (kind, at), _ in self._grad_states:
+            if kind == "argument":
+                example = tracer.outer[self.feeds[at]]
+                self._facts.append((at, lambda x: x if x in named else None, example if example in named else None))
 
     def _describe_captured(self) -> list[Any]:
         """With the program's back end, which is the default one if no tensor binds it."""
@@ -227,6 +237,22 @@ class Trace:
             if grad is not state and _state(grad) != state:
                 return False
         return True
+
+    def misses_a_path(self, arguments: Sequence[Tensor]) -> bool:
+        """Whether it takes the gradient for an outer tensor that another one is, or was computed from."""
+        for place in self._differentiated_for:
+            places = [place, *(source for source in self._sources if source is not place)]
+            target, *others = [at if kind == "fixed" else arguments[at] for kind, at in places]
+            if depends_on(others, target):
+                return True
+        return False
+
+    def effects_so_far(self, arguments: Sequence[Tensor]) -> list[object]:
+        """What differs once the function has written to an outer tensor or a `grad`."""
+        places = [*self._written, *(place for place, _ in self._grad_states)]
+        tensors = [at if kind == "fixed" else arguments[at] for kind, at in places]
+        tensors += [tensor._grad for tensor in tensors if isinstance(tensor._grad, Tensor)]
+        return [(tensor._storage, tensor.inplace_version) for tensor in tensors]
 
     def __call__(self, arguments: list[Tensor], objects: Sequence[object] = ()) -> Any:
         results: list[Tensor] = []

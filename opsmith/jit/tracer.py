@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -34,6 +35,8 @@ class Tracer(builder.Builder):
         self.outer: dict[Value, Tensor] = {}  # the tensor behind each feed and each captured value
         self.tracks: dict[Value, bool] = {}  # whether each of those needs a gradient, as the function last had it
         self.initial_grads: dict[Tensor, Any] = {}
+        self.named: set[Tensor] = set()  # those of them that the function has reached other than through a value
+        self.differentiated_for: set[Value] = set()  # the outer values that `opsmith.grad` was asked about
         self.grad_feeds: dict[Tensor, Value] = {}
         self.ran_backward = False
         self.receivers: dict[Value, Tensor] = {}  # the outer leaves that a backward() has given a gradient
@@ -90,6 +93,7 @@ class Tracer(builder.Builder):
         if owner is not None:
             self.recording.watch(owner)
         for tensor in tensors:
+            self.named.add(tensor)
             self._presence_when_cleared[tensor] = self.presence_of(tensor)  # clearing makes zeros only of a gradient
             if tensor in self.initial_grads:
                 continue
@@ -100,6 +104,14 @@ class Tracer(builder.Builder):
                 name = f"grad_{len(self.grad_feeds)}"
                 feed = self.grad_feeds[tensor] = builder.feed(name, tensor._grad.meta)
                 feed._scaling, tensor._grad = lasting_scaling_of(tensor._grad), feed
+
+    @contextlib.contextmanager
+    def _through(self, value: Value) -> Iterator[Tensor]:
+        """The tensor behind an outer value, for an access that does not make it one of `named`."""
+        was_named = (tensor := self.outer[value]) in self.named
+        yield tensor
+        if not was_named:
+            self.named.discard(tensor)
 
     def presence_of(self, tensor: Tensor) -> Flags:
         """The flags without which the tensor's `grad` is None."""
@@ -123,6 +135,7 @@ class Tracer(builder.Builder):
         self.needs_eager_mode |= isinstance(grad, Value) and bool(grad.presence)
 
     def before_grad(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> None:
+        self.differentiated_for.update(value for value in inputs if value in self.outer)
         if results := [value for value in inputs if value.op is not None and value.op._blocks]:
             sharing = Sharing(self.program.global_block())
             self.needs_eager_mode |= any(sharing.is_bypassed(value, outputs) for value in results)
@@ -134,13 +147,15 @@ class Tracer(builder.Builder):
 
     def gradient_of(self, value: Value) -> Any:
         if value in self.outer:
-            return self.outer[value].grad
+            with self._through(value) as tensor:
+                return tensor.grad
         self.before_presence_test(grad := self._leaf_grads.get(value))
         return grad
 
     def clear_gradient(self, value: Value, set_to_zero: bool) -> None:
         if value in self.outer:
-            self.outer[value].clear_gradient(set_to_zero)
+            with self._through(value) as tensor:
+                tensor.clear_gradient(set_to_zero)
         elif (grad := self._leaf_grads.pop(value, None)) is not None and set_to_zero:
             self._leaf_grads[value] = roles.full_like(grad, 0.0)
 
@@ -167,7 +182,8 @@ class Tracer(builder.Builder):
                 why = "has a hook" if tensor._hooks else "was computed outside"
                 raise refusal(f"backward() inside a to_static function reaches a tensor that {why}")
             self.receivers[value] = tensor
-            self.before_gradient_access([tensor])
+            with self._through(value):
+                self.before_gradient_access([tensor])
             with no_grad():
                 scaling, grad = grad._scaling, as_gradient_of(tensor, grad)
                 old, presence = tensor._grad, self.presence_of(tensor)

@@ -280,3 +280,67 @@ def test_a_copy_of_a_layer_runs_itself(make, duplicate):
     twin = duplicate(head)
     twin.temperature = 4.0
     assert (twin(x).item(), head(x).item()) == (0.25, 1)
+
+
+def test_an_argument_may_be_a_tensor_that_the_function_names():
+    def run(wrap, order):
+        weight, other = (to_tensor([value], stop_gradient=False) for value in (2.0, 3.0))
+        accumulate = wrap(lambda w: (weight * 5 + w * w).sum().backward())
+        differentiate = wrap(lambda w: opsmith.grad((weight * 5 + w * w).sum(), w)[0].item())
+        clear = wrap(lambda w: (weight.clear_gradient(), w * 2)[1].item())
+        found = []
+        for w in [weight, other, weight, other, other, weight][order:]:
+            accumulate(w)
+            found += [differentiate(w), plain(weight.grad), plain(other.grad)]
+        return [*found, clear(weight), accumulate(other), clear(other), plain(weight.grad), plain(other.grad)]
+
+    for order in (0, 1):
+        assert run(to_static, order) == run(lambda function: function, order)
+
+
+def test_a_gradient_inside_passes_through_what_the_caller_computed():
+    traced = to_static(lambda x, y: opsmith.grad((x * y).sum(), x)[0])
+    x, z = (to_tensor([value], stop_gradient=False) for value in (2.0, 5.0))
+    assert [traced(x, y).item() for y in (z * 3, x * 3, z, x)] == [15, 12, 5, 4]
+    assert not traced._last.misses_a_path([x * 2, z * 3])
+
+
+def test_plain_arguments_are_told_apart_by_kind_position_and_name():
+    def function(a=1, b=1, c=1):
+        return repr(a if not opsmith.is_tensor(a) else None), a * 2 + b * 3 + c * 5
+
+    traced, x, y = to_static(function), to_tensor([1.0]), to_tensor([7.0])
+    calls = [((value, x), {}) for value in (1, True, 1.0, 0.0, -0.0)] + [((x, 1), {}), ((x, x, y), {}), ((x, y, y), {})]
+    calls += [((), {"b": x, "c": y}), ((), {"c": x, "b": y}), ((x,), {"b": 2}), ((x,), {"c": 2}), ((x,), {"c": x})]
+    for args, kwargs in calls * 2:
+        assert plain(traced(*args, **kwargs)) == plain(function(*args, **kwargs))
+
+
+def test_a_dict_whose_keys_are_its_attributes():
+    class Config(dict):
+        __getattr__ = dict.__getitem__
+
+    assert to_static(lambda config, x: x * config["scale"])(Config(scale=2), to_tensor([1.0])).item() == 2
+
+
+def test_an_array_that_a_tensor_picks_is_an_array_in_a_function_with_effects():
+    runs = to_tensor(0)
+
+    @to_static
+    def pick(a, b, x):
+        runs.add_(1)
+        return (a if x > 0 else b) / 2
+
+    for x, want in ((1.0, 0.5), (-1.0, 1.5)):
+        found = pick(np.array([1]), np.array([3]), to_tensor(x))
+        assert (type(found), found.dtype, found.tolist()) == (np.ndarray, np.float64, [want])
+    assert runs.item() == 2
+
+
+def test_an_effect_is_not_repeated_when_a_picked_array_has_to_be_a_tensor():
+    runs, a, index = to_tensor(0), np.array([-1.0, 2.0]), to_tensor([0, 1])
+    assert to_static(lambda a, index: (a[index].abs(), runs.add_(1))[0])(a, index).tolist() == [1, 2]
+    assert runs.item() == 1
+    with pytest.raises(AttributeError, match="abs"):
+        to_static(lambda a, index: (runs.add_(1), a[index].abs())[1])(a, index)
+    assert runs.item() == 2
