@@ -144,3 +144,20 @@ def test_a_saved_model_fails_too(tmp_path):
     jit.save(lambda x: x * (1 / int(x[0])), tmp_path / "model", [static.InputSpec([1], "float64")])
     loaded = jit.load(tmp_path / "model")
     assert (outcome(loaded, 2), outcome(loaded, 0)) == ((opsmith.float64, [1]), ZeroDivisionError)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "number", "factor"),
+    [("float16", 1e-8, 1), ("float16", 1e5, 1), ("bfloat16", 0.1, 1), ("float32", 1e-60, 1), ("float16", 2.0, 1e5)],
+)
+def test_a_float_is_not_rounded_to_the_dtype_of_another_path(dtype, number, factor):
+    def function(x):
+        return (x.sum().astype(dtype) if x.sum() > 0 else number) * factor
+
+    assert_repeated_or_refused(function, [0.25], [-1.0], "does not fit in that dtype")
+
+
+def test_a_float_that_fits_the_dtype_of_another_path_needs_no_eager_mode():
+    runs = to_tensor(0)
+    traced = to_static(lambda x: (runs.add_(1), (x.sum().astype("float16") if x.sum() > 0 else 0.5) * 3)[1])
+    assert outcome(traced, -1.0) == (float, 1.5)

@@ -13,10 +13,13 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from opsmith import _C_ops
 from opsmith.jit.conversion import checks, numbers
 from opsmith.jit.conversion.state import current, running
 from opsmith.runtime import dtypes
+from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.mode import no_grad
 from opsmith.runtime.nesting import flatten_nest, rebuild_nest
@@ -41,6 +44,8 @@ _TYPES = {Kind.BOOL: bool, Kind.INT: int, Kind.FLOAT: float, Kind.SCALAR: Tensor
 _MISFIT = (
     "a tensor decides whether this is a Python number or of which type, and the result's shape or dtype would vary"
 )
+_HALVES = (dtypes.float16, dtypes.bfloat16)
+_PRECISION = 2.0**-23  # of float32, in which ops on narrower tensors take their numbers
 
 
 def is_mixed(thing: object) -> bool:
@@ -64,6 +69,33 @@ def _tag(kind: Kind) -> Any:
 def tagged(value: Value, tag: Value, kinds: frozenset[Kind]) -> Value:
     current().mixed[value] = Mixed(tag, kinds)
     return value
+
+
+def in_tensors_place(number: Any, dtype: DType) -> Any:
+    """A number as a tensor of another path's dtype, refused in a run where that would change it."""
+    narrow = numbers.exactly(number, dtype)
+    if numbers.dtype_of(number).kind != "float" or dtype is dtypes.float64:
+        return narrow
+    if numbers.is_symbolic(number):
+        return narrow if dtype is dtypes.float32 else _unchanged(narrow, number)
+    with np.errstate(all="ignore"):
+        error = abs(float(np.float64(number).astype(dtype.numpy)) - float(number))
+    if error > _tolerance(dtype) * abs(float(number)):
+        return _unchanged(narrow, numbers.as_tensor(number, dtypes.float64))
+    return narrow
+
+
+def _tolerance(dtype: DType) -> float:
+    """A saved model has no eager mode to turn to, so there a float only has to be within the dtype's range."""
+    return _PRECISION if current().calls_python or dtype is dtypes.float32 else 2.0**-7
+
+
+def _unchanged(narrow: Value, exact: Any, applies: Value | None = None) -> Any:
+    with no_grad():
+        error = abs(numbers.as_tensor(narrow, dtypes.float64) - exact)
+        differs = (error > abs(exact) * _tolerance(narrow.dtype)).any()
+    message = f"a float that is a {narrow.dtype} tensor on another path does not fit in that dtype"
+    return checks.refused(narrow, differs if applies is None else applies & differs, message)
 
 
 def restored(tensor: Tensor, tag: Tensor) -> Any:
@@ -120,6 +152,10 @@ def apply(function: Callable[..., Any], *operands: Any) -> Any:
         result = checks.refused(result, _either(cases.pop(None)), _MISFIT)
     if is_number:
         numbers.marked(result)
+    elif result.dtype in _HALVES and (plain := [*cases.get(Kind.INT, ()), *cases.get(Kind.FLOAT, ())]):
+        with no_grad():
+            exact = function(*(numbers.as_tensor(operand, dtypes.float64) for operand in operands))
+        result = _unchanged(result, exact, _either(plain))
     outcomes = sorted(kind for kind in cases if kind is not None)
     if len(outcomes) < 2:
         return result

@@ -155,7 +155,7 @@ def leaves(form: Form, value: Any) -> Iterator[Any]:
         if value is DEAD:
             yield roles.full(shape, 0, form.dtype)
         elif numbers.is_number(value):
-            scalar = numbers.exactly(value, form.dtype)
+            scalar = kinds.in_tensors_place(value, form.dtype)
             yield _C_ops.assign(_C_ops.expand(scalar, shape)) if shape else scalar
         else:
             yield value if value.dtype is form.dtype else roles.cast(value, form.dtype)
