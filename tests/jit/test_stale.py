@@ -752,3 +752,22 @@ def test_decorated_methods_keep_their_trace_while_other_attributes_change():
     assert (traced(x).item(), traced.main_program) == (2, program)
     trainer.scale = 3
     assert traced(x).item() == 6
+
+
+def test_tensors_that_unconverted_code_stores_are_those_of_the_run():
+    source = "def keep(x):\n global last\n box.total = box.total + x\n box.table['x'] = x * 2\n last = (x * 3,)"
+    box = Box(total=0, table={})
+    names = without_source(source, box=box)
+    keep = names["keep"]
+    traced = jit.to_static(lambda x: keep(x))
+    for value, total in ((1.0, 1), (2.0, 3)):
+        traced(opsmith.to_tensor(value))
+        assert [box.total.item(), box.table["x"].item(), names["last"][0].item()] == [total, value * 2, value * 3]
+
+
+def test_unconverted_code_leaves_no_value_in_a_list():
+    box = Box(seen=[1])
+    keep = without_source("def keep(box, x):\n box.seen.append(x * 2)")["keep"]
+    with pytest.raises(jit.ConversionError, match="puts a tensor into a list"):
+        jit.to_static(lambda x: keep(box, x))(opsmith.to_tensor(1.0))
+    assert box.seen == [1]

@@ -7,7 +7,7 @@ import ctypes
 import keyword
 import operator
 import types
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import Any, Final
 
 import numpy as np
@@ -67,37 +67,37 @@ class ResultGuard(Guard):
 
 class AttributeGuard(Guard):
     def __init__(self, owner: object, attribute: str) -> None:
-        self._owner, self._attribute = owner, attribute
-        self.value = self._read()
+        self.owner, self.attribute = owner, attribute
+        self.value = self.read()
 
-    def _read(self) -> object:
+    def read(self) -> object:
         try:
-            return getattr(self._owner, self._attribute, MISSING)
+            return getattr(self.owner, self.attribute, MISSING)
         except ValueError:  # an empty cell
             return MISSING
 
     def holds(self) -> bool:
-        return same(self._read(), self.value)
+        return same(self.read(), self.value)
 
     def lines(self, name: Namer) -> list[str]:
-        attribute, value = self._attribute, self.value
+        attribute, value = self.attribute, self.value
         if value is MISSING or not (attribute.isascii() and attribute.isidentifier()) or keyword.iskeyword(attribute):
             return super().lines(name)
-        found = f"{name(self._owner)}.{attribute}"
+        found = f"{name(self.owner)}.{attribute}"
         if isinstance(value, (types.MethodType, types.BuiltinMethodType)):  # each read binds it anew
             return self._unless(f"{name(value.__eq__)}({found}) is True", name)
         return self._unless(f"{found} is {name(value)}", name)
 
 
 class GlobalGuard(Guard):
-    def __init__(self, names: Mapping[str, object], key: str) -> None:
-        self._names, self._key, self.value = names, key, names.get(key, MISSING)
+    def __init__(self, names: dict[str, object], key: str) -> None:
+        self.names, self.key, self.value = names, key, names.get(key, MISSING)
 
     def holds(self) -> bool:
-        return same(self._names.get(self._key, MISSING), self.value)
+        return same(self.names.get(self.key, MISSING), self.value)
 
     def lines(self, name: Namer) -> list[str]:
-        names, key = name(self._names), name(self._key)
+        names, key = name(self.names), name(self.key)
         if self.value is MISSING:
             return self._unless(f"{key} not in {names}", name)
         return self._unless(f"{names}[{key}] is {name(self.value)}", name)

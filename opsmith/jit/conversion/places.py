@@ -95,20 +95,20 @@ class Variable(Place):
             setter = functools.partial(set_cell, holder)
         else:
             holder, name, old = names, code.co_names[0], names.get(code.co_names[0], MISSING)
-            setter = functools.partial(_set_global, names, name)
+            setter = functools.partial(set_name, names, name)
         if (trace := active()) is None or self.is_inner:
             setter(value)
         else:
             trace.write(holder, name, value, setter, old)
 
 
-def _set_global(names: dict[str, Any], name: str, value: Any) -> None:
+def set_name(names: dict[str, Any], name: str, value: Any) -> None:
     names[name] = value
     if value is MISSING:
         del names[name]
 
 
-def _set_attribute(owner: Any, name: str, value: Any) -> None:
+def set_attribute(owner: Any, name: str, value: Any) -> None:
     if value is not MISSING:
         setattr(owner, name, value)
     else:
@@ -241,7 +241,7 @@ class Attribute(Place):
                 trace.guard_tensor(owner)
             is_slot = hasattr(type(declared), "__set__")
             old = getattr(owner, name, MISSING) if is_slot else getattr(owner, "__dict__", {}).get(name, MISSING)
-            trace.write(owner, name, value, functools.partial(_set_attribute, owner, name), old)
+            trace.write(owner, name, value, functools.partial(set_attribute, owner, name), old)
         else:
             if trace:
                 trace.before_change(owner)

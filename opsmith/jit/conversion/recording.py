@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from opsmith.jit.conversion import substitutes  # noqa: F401
+from opsmith.jit.conversion import leftovers, substitutes  # noqa: F401
 from opsmith.jit.conversion.calls import call, enter_layer
 from opsmith.jit.conversion.errors import ConversionError, as_refusal
 from opsmith.jit.conversion.state import Trace, Write, running
@@ -72,6 +72,7 @@ class Recording:
             raise refused from error
         finally:
             changed = self._undo()
+            left = leftovers.take_back(trace)
         if changed is not None:
             raise changed
         if trace.escaped is not None:
@@ -80,7 +81,8 @@ class Recording:
         for array in trace.arrays.values():
             trace.guard_contents(array)
         # If unconverted code has changed something, only another trace does that again.
-        if _modes() != modes or not self.guards.hold():
+        self.stores += [(write.setter, write.value) for write in left]
+        if left or _modes() != modes or not self.guards.hold():
             self.guards.never_hold()
         return result
 

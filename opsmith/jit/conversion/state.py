@@ -51,6 +51,10 @@ class Snapshot:
         now = contents(self.container)
         return len(now) != len(self._saved) or not all(map(same, now, self._saved))
 
+    def items(self) -> dict[object, object]:
+        """What a dict held."""
+        return dict(zip(self._saved, self._saved[len(self._saved) // 2 :], strict=False))
+
     def restore(self) -> None:
         container, saved = self.container, self._saved
         if isinstance(container, np.ndarray):
@@ -58,7 +62,7 @@ class Snapshot:
             return
         container.clear()
         if isinstance(container, dict):
-            for key, value in zip(saved, saved[len(saved) // 2 :], strict=False):
+            for key, value in self.items().items():
                 container[key] = value
         else:
             (container.update if isinstance(container, set) else container.extend)(saved)
@@ -93,6 +97,7 @@ class Trace:
         self.made: dict[int, Any] = {}  # objects other than containers, made during the trace
         self.outer: dict[int, Any] = {}
         self.protected: dict[int, tuple[Snapshot, Line, str]] = {}  # with where it was met, and why it must not change
+        self.exposed: list[Snapshot] = []  # the guarded containers and attribute dicts, which are not all protected
         self.writes: dict[tuple[int, str], Write] = {}
         self.raised: dict[int, BaseException] = {}  # by the user's raise statements
         self.escaped: tuple[BaseException, Line] | None = None  # an exception that broke off a region
@@ -140,6 +145,7 @@ class Trace:
         if isinstance(container, np.ndarray):
             self.guards.add(ArrayGuard(container))
             return
+        self.exposed.append(Snapshot(container))
         self.guards.add(ItemsGuard(container))
         if isinstance(container, dict) and container:
             self.guards.add(ItemsGuard(container.values()))
@@ -147,6 +153,8 @@ class Trace:
     def guard_attributes(self, owner: object, *, may_settle: bool = False) -> None:
         if self.is_new(owner, "{}"):
             self._add(ItemsGuard(vars(owner).values()), may_settle)
+            if not may_settle:
+                self.exposed.append(Snapshot(vars(owner)))
 
     def guard_tensor(self, tensor: Tensor) -> None:
         """Its elements are an input of the program, but Python can read its shape and its flag."""
