@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith.runtime import ALL_DTYPES, NUMBERS, composite, elementwise
+from opsmith.runtime.compiler.slopes import over, times
 
 
 @elementwise(dtypes=ALL_DTYPES)
@@ -40,6 +41,19 @@ def multiply_grad(ops: Any, x: Any, y: Any, out_grad: Any, x_grad: bool, y_grad:
 @elementwise(dtypes=ALL_DTYPES)
 def divide(x: float, y: float) -> float:
     return x / y
+
+
+def product_over(a: float, b: float, divisor: float) -> float:
+    """`a * b / divisor`. The smaller factor is the one that grows, so that no step overflows before the result does."""
+    divides_a = (abs(a) < abs(b)) == (abs(divisor) < 1)
+    return times(over(a if divides_a else b, divisor), b if divides_a else a)
+
+
+def _by_divisor(x: float, y: float, out_grad: float) -> float:
+    return -product_over(x / y, out_grad, y)
+
+
+divide._gradients[1] = _by_divisor
 
 
 @elementwise(dtypes=NUMBERS)

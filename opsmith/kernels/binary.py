@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.arithmetic import add
+from opsmith.kernels.arithmetic import add, product_over
 from opsmith.runtime import (
     ALL_DTYPES,
     NUMBERS,
@@ -21,6 +21,7 @@ from opsmith.runtime import (
     shapes_agree,
 )
 from opsmith.runtime.compiler.intrinsics import Intrinsic, types
+from opsmith.runtime.compiler.slopes import times
 
 
 def _are_integers(typing: Any, x: Any, y: Any) -> Any:
@@ -47,6 +48,20 @@ def power(x: float, y: float) -> float:
 def power_of_number(x: float, y: float) -> float:
     # y is the same for every element, so this test is made once, outside the loop.
     return x * x * x if y == 3 else _power(x, y)
+
+
+def _by_base(x: float, y: float, out_grad: float) -> float:
+    raised = x ** (y if y < 0 else y - 1)  # a negative power is finite where the next lower one may not be
+    if y < 0:
+        return y * product_over(raised, out_grad, x)
+    return 0.0 if y == 0 else times(y * raised, out_grad)
+
+
+def _by_base_of_number(x: float, y: float, out_grad: float) -> float:
+    return times(3 * x * x, out_grad) if y == 3 else _by_base(x, y, out_grad)
+
+
+power._gradients[0], power_of_number._gradients[0] = _by_base, _by_base_of_number
 
 
 @elementwise(dtypes=ALL_DTYPES)

@@ -57,6 +57,9 @@ class Elementwise(Marked):
         self.fixed: dict[str, DType] = {name: as_dtype(dtype) for name, dtype in fixed.items()}
         if unknown := sorted(self.fixed.keys() - set(self.parameters)):
             raise ValueError(f"{self.name}: `fixed` names {unknown[0]!r}, which is not a parameter")
+        # By a parameter's position: what `backward : auto` calls with the arguments and the output's gradient, in
+        # place of multiplying that by the slope. It is for a slope that could overflow where the product does not.
+        self._gradients: dict[int, Function] = {}
 
 
 class Kernel(Marked):

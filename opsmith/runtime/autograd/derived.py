@@ -112,8 +112,12 @@ def _gradient_body(op: Op, body: Elementwise, function: Function) -> Any:
         fixed = body.fixed.get(body.parameters[active[0]]) if active else None
         if not active or (fixed and fixed.kind != "float"):
             continue
-        namespace[f"by_{index}"] = tangent(body.function, active)
         lines.append(f"    if p{active[0]} is not None:")
+        if len(active) == 1 and active[0] in body._gradients:
+            namespace[f"by_{index}"] = body._gradients[active[0]]
+            lines += ["        if g0 is not None:", f"            r{index} = by_{index}({', '.join(parameters)}, g0)"]
+            continue
+        namespace[f"by_{index}"] = tangent(body.function, active)
         lines.append(f"        slopes{index} = by_{index}({', '.join(['1.0'] * len(active) + parameters)})")
         for position, grad in enumerate(grads):
             slope = f"slopes{index}[{position}]" if len(grads) > 1 else f"slopes{index}"
