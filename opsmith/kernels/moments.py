@@ -10,6 +10,7 @@ import numpy as np
 
 from opsmith.kernels.lanes import LANES, fold, load, neutral, prefetch, widen
 from opsmith.kernels.reducing import Axes, count_over, reduce, reduced_axes
+from opsmith.kernels.squares import sum_of_squares
 from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, lowering, shapes_agree
 from opsmith.runtime.marks import Elementwise
 
@@ -67,18 +68,18 @@ def _from_squares(ctx: Context, finish: Elementwise, x: Buffer, axis: Axes, corr
     """The sum of squared deviations is in float64, where it fits even if the variance of float32 does not."""
     axes = reduced_axes(axis, x.ndim)
     mean = reduce(ctx, "sum", x, axes, term="wide x", mean=True)
-    squares = reduce(ctx, "sum", x, axes, term="(x - c)^2", center=mean)
-    ctx.map(finish, squares, float(count_over(x, axes)), correction, out=out.reshape(*squares.shape))
+    squares, unit = sum_of_squares(ctx, x, axes, mean)
+    ctx.map(finish, squares, unit, float(count_over(x, axes)), correction, out=out.reshape(*squares.shape))
 
 
 @elementwise
-def _per_degree(squares: float, count: float, correction: float) -> float:
-    return squares / (count - correction) if count > correction else math.nan
+def _per_degree(squares: float, unit: float, count: float, correction: float) -> float:
+    return squares / (count - correction) * unit * unit if count > correction else math.nan
 
 
 @elementwise
-def _root_per_degree(squares: float, count: float, correction: float) -> float:
-    return math.sqrt(squares / (count - correction)) if count > correction else math.nan
+def _root_per_degree(squares: float, unit: float, count: float, correction: float) -> float:
+    return math.sqrt(squares / (count - correction)) * unit if count > correction else math.nan
 
 
 @composite

@@ -1,4 +1,4 @@
-"""Vector norms. Powers are taken so that they neither overflow nor vanish for float32."""
+"""Vector norms. Powers are taken so that they neither overflow nor vanish."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 from opsmith.kernels.extremes import ExtremeInferMeta
 from opsmith.kernels.reducing import Axes, Mapped, ReduceInferMeta, kept_shape, reduce, reduced_axes
+from opsmith.kernels.squares import sum_of_squares
 from opsmith.runtime import Buffer, Context, Meta, composite, dtypes, elementwise, infer_meta, lowering
 
 
@@ -24,7 +25,7 @@ def p_norm(ctx: Context, x: Buffer, porder: float, axis: Axes, out: Buffer) -> N
     if not x.size:
         ctx.fill(out, 0.0 if porder >= 0 else math.inf)
     elif porder == 2:
-        ctx.map(_root, reduce(ctx, "sum", x, axes, term="(x - c)^2"), out=out)
+        ctx.map(_root, *sum_of_squares(ctx, x, axes), out=out)
     elif porder in (0, 1, math.inf, -math.inf):
         sizes = Mapped(x.dtype.compute, _size, (porder == 0,))
         reduce(ctx, {math.inf: "max", -math.inf: "min"}.get(porder, "sum"), x, axes, mapped=sizes, out=out)
@@ -36,8 +37,8 @@ def p_norm(ctx: Context, x: Buffer, porder: float, axis: Axes, out: Buffer) -> N
 
 
 @elementwise
-def _root(total: float) -> float:
-    return math.sqrt(total)
+def _root(total: float, unit: float) -> float:
+    return math.sqrt(total) * unit
 
 
 @elementwise
