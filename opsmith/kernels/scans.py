@@ -33,15 +33,21 @@ def CumsumInferMeta(x: Meta, axis: int, flatten: bool) -> Meta:
 @lowering(dtypes=ALL_DTYPES)
 def cumsum(ctx: Context, x: Buffer, axis: int, exclusive: bool, reverse: bool, out: Buffer) -> None:
     shape = around(out.shape, axis)
-    x = ctx.contiguous(x, out.dtype.compute).reshape(*shape)
+    wide = out.dtype.compute
     if ctx.backend == "cuda":
-        cuda_scans.scan(ctx, "sum", x, exclusive, reverse, out.reshape(*shape))
-    else:
-        ctx.launch(_cumsum, x, exclusive, reverse, out=out.reshape(*shape))
+        cuda_scans.scan(ctx, "sum", ctx.contiguous(x, wide).reshape(*shape), exclusive, reverse, out.reshape(*shape))
+    elif x.dtype is wide:
+        ctx.launch(_cumsum, ctx.reshape(x, shape), exclusive, reverse, out=out.reshape(*shape))
+    else:  # x is converted into the sums' own memory
+        sums = out if out.dtype is wide else ctx.scratch(out.shape, wide)
+        ctx.copy(x, sums.reshape(*x.shape))
+        ctx.launch(_cumsum, None, exclusive, reverse, out=sums.reshape(*shape))
+        ctx.copy(sums, out)
 
 
 @kernel(check_bounds=False, check_races=False)
-def _cumsum(x: Any, exclusive: bool, reverse: bool, out: Any, *, workspace: Any) -> None:
+def _cumsum(source: Any, exclusive: bool, reverse: bool, out: Any, *, workspace: Any) -> None:
+    x = out if source is None else source
     outer, length, inner = x.shape
     strips, zeros = (inner + _STRIP - 1) // _STRIP, neutral("sum", x)
     totals = typed_like(workspace, zeros)

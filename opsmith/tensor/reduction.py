@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import builtins
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from opsmith.generated import _C_ops
-from opsmith.runtime.dtypes import as_dtype
+from opsmith.generated import _C_ops, definitions
+from opsmith.runtime.dtypes import as_dtype, float32, float64
+from opsmith.runtime.meta import normalize_axes
 from opsmith.runtime.methods import method, named
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.mode import casting, mode
+from opsmith.runtime.op import Op
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 __all__ = [
     "all",
@@ -29,6 +33,7 @@ __all__ = [
 
 Axis = int | Sequence[int] | None
 _INFINITY = float("inf")
+_LARGE, _PARTS = 1 << 22, 32  # an input of this many elements is cast in so many parts
 
 
 @method
@@ -37,6 +42,9 @@ def sum(
 ) -> Any:
     """The sum. Bools and integers give int64 unless `dtype` is given."""
     refuse_out("sum", out)
+    if mode.amp is not None and dtype is None and _is_widened_by_amp(definitions.sum, x):
+        with casting(None):
+            return named(_C_ops.sum(x, axis, float32, keepdim), name)
     return named(_C_ops.sum(x, axis, dtype, keepdim), name)
 
 
@@ -46,11 +54,44 @@ def mean(
 ) -> Any:
     """The mean. If `dtype` is given, x is cast to it first."""
     refuse_out("mean", out)
+    if mode.amp is not None and dtype is None and _is_widened_by_amp(definitions.mean, x):
+        with casting(None):
+            return mean(x, axis, keepdim, name, dtype=float32)
     if _widens(x, dtype) and x.size > 0:  # a sum converts its input piece by piece, where a cast would copy it all
         total = _C_ops.sum(x, axis, "float64", keepdim)
         if total.size > 0:
             return named(cast_if(total / (x.size // total.size), dtype), name)
     return named(_C_ops.mean(cast_if(x, dtype), axis, keepdim), name)
+
+
+def _is_large(x: object) -> bool:
+    """Whether it is worth sparing a cast of x. A program, and a tool that watches ops, get the plain ones."""
+    return isinstance(x, Tensor) and x.size >= _LARGE and mode.handler is None and not mode.watchers
+
+
+def _is_widened_by_amp(op: Op, x: Any) -> bool:
+    policy = mode.amp
+    if policy is None or not (policy.is_on and _is_large(x) and x.dtype.is_half):
+        return False
+    return policy.dtype_for(op, {x.dtype}) is float32
+
+
+def _in_parts(reduce: Callable[[Any, Axis], Any], x: Any, axis: Axis, keepdim: bool, dtype: Any) -> Any:
+    """Cast and reduce a part of x at a time. `reduce` keeps its axes, and must serve for its own results too."""
+    axes = normalize_axes(axis if isinstance(axis, Sequence) else [] if axis is None else [axis], x.ndim)
+    axes, along = axes or tuple(range(x.ndim)), x.shape.index(builtins.max(x.shape))
+    wide = float64 if as_dtype(dtype).kind == "float" else dtype  # as the running totals of one op are
+    step, before = -(-x.shape[along] // _PARTS), (slice(None),) * along
+    parts = (x[(*before, slice(at, at + step))] for at in range(0, x.shape[along], step))
+    result = _C_ops.concat([reduce(cast_if(cast_if(part, dtype), wide), axes) for part in parts], along)
+    result = cast_if(reduce(result, axes) if along in axes else result, dtype)
+    return result if keepdim else _C_ops.squeeze(result, axes)
+
+
+def _casts_in_parts(x: Any, axis: Axis, dtype: Any) -> bool:
+    """A gradient would keep every part."""
+    is_plain = axis is None or isinstance(axis, (int, list, tuple))
+    return _is_large(x) and is_plain and as_dtype(dtype).itemsize > x.dtype.itemsize and not x._tracked
 
 
 def _widens(x: object, dtype: object) -> bool:
@@ -111,6 +152,8 @@ def prod(
 ) -> Any:
     """The product. If `dtype` is given, x is cast to it first."""
     refuse_out("prod", out)
+    if dtype is not None and _casts_in_parts(x, axis, dtype):
+        return named(_in_parts(lambda part, axes: _C_ops.prod(part, axes, True), x, axis, keepdim, dtype), name)
     return named(_C_ops.prod(cast_if(x, dtype), axis, keepdim), name)
 
 
@@ -158,7 +201,7 @@ def norm(
     magnitudes in a column and p=inf that in a row; their negatives give the smallest.
     """
     refuse_out("norm", out)
-    x, axes = cast_if(x, dtype), list(axis) if isinstance(axis, (list, tuple)) else [] if axis is None else [axis]
+    axes = list(axis) if isinstance(axis, (list, tuple)) else [] if axis is None else [axis]
     if len(axes) > 2:
         raise ValueError(f"norm: axis must name one axis or two, got {axis}")
     if p == "nuc" or (len(axes) == 2 and p in (2, -2)):
@@ -166,10 +209,15 @@ def norm(
     if isinstance(p, str) and p != "fro":
         raise ValueError(f"norm: p must be a number, 'fro' or None, got {p!r}")
     if p is None or isinstance(p, str) or len(axes) < 2:
-        return named(_C_ops.p_norm(x, 2.0 if p is None or isinstance(p, str) else p, axes, keepdim), name)
+        order = 2.0 if p is None or isinstance(p, str) else p
+        if dtype is not None and order != 0 and _casts_in_parts(x, axis, dtype):
+            return named(
+                _in_parts(lambda part, at: _C_ops.p_norm(part, order, at, True), x, axes, keepdim, dtype), name
+            )
+        return named(_C_ops.p_norm(cast_if(x, dtype), order, axes, keepdim), name)
     if abs(p) not in (1, _INFINITY):
         raise ValueError(f"norm: for a matrix, p must be 'fro', 1, -1, inf or -inf, got {p!r}")
-    sums = _C_ops.p_norm(x, 1.0, axes[abs(p) != 1], True)
+    sums = _C_ops.p_norm(cast_if(x, dtype), 1.0, axes[abs(p) != 1], True)
     return named((_C_ops.max if p > 0 else _C_ops.min)(sums, axes, keepdim), name)
 
 

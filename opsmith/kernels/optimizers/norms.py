@@ -11,10 +11,12 @@ import numpy as np
 
 from opsmith.kernels.cuda import tensor_lists
 from opsmith.kernels.reducing import reduce
+from opsmith.kernels.slabs import SMALLEST
 from opsmith.runtime import Buffer, Context, kernel, prange
 from opsmith.runtime.cpu.reductions import loose_add
 
 PIECE = 1 << 14
+_MOST_LAUNCHES = 64
 _FEW = 64  # pieces, which one thread of a GPU adds sooner than another launch would
 
 
@@ -27,14 +29,28 @@ def flat(ctx: Context, x: Buffer) -> Buffer:
 
 
 def sum_squares(ctx: Context, tensors: Sequence[Buffer]) -> Buffer:
-    """The pieces of all these tensors, end to end, in one launch."""
+    """The pieces of all these tensors, end to end. It is one launch, unless much half precision is to be widened."""
     ends = [0, *itertools.accumulate(map(count_pieces, tensors))]
     sums = ctx.scratch((ends[-1],), "float64")
     if ctx.backend == "cuda":
         tensor_lists.sum_squares(ctx, tensors, PIECE, sums)
         return sums
-    for index, x in ctx.each(enumerate(tensors)):
-        ctx.launch(_sum_squares, flat(ctx, x), out=sums[ends[index] : ends[index + 1]])
+    limit = max(SMALLEST["cpu"], sum(x.size for x in tensors) // _MOST_LAUNCHES) // PIECE * PIECE + PIECE
+    batches: list[list[tuple[Buffer, int]]] = [[]]
+    widened = 0
+    for x, first in zip(tensors, ends, strict=False):
+        if not (x.dtype.is_half and x.is_contiguous):
+            batches[0].append((x, first))
+            continue
+        for start in range(0, x.size, limit):
+            if widened >= limit:
+                batches, widened = [*batches, []], 0
+            part = flat(ctx, x)[start : start + limit]
+            batches[-1].append((part, first + start // PIECE))
+            widened += part.size
+    for batch in batches:
+        for part, first in ctx.each(batch):
+            ctx.launch(_sum_squares, flat(ctx, part), out=sums[first : first + count_pieces(part)])
     return sums
 
 
