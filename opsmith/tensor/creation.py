@@ -49,7 +49,7 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
         tensor = moved(data, backend)
         tensor = converted(data, as_dtype(dtype or data.dtype)) if tensor is data else tensor
     elif isinstance(data, TensorBase) and not isinstance(data, Tensor):
-        tensor = _C_ops.cast(data, dtype)
+        tensor = _C_ops.cast(data.detach(), dtype)
     else:
         tensor = tensor_from_array(_as_array(data, dtype), backend if in_dynamic_mode() else "cpu")
     if not in_dynamic_mode() and isinstance(tensor, Tensor):
