@@ -161,7 +161,7 @@ class StaticFunction:
                 raise definition_line(self._traced_function).error("NumPy calls on an argument cannot be repeated")
             kept[:] = [found, *kept[: _MAX_TRACES_EACH - 1]]
         if quick is not None:
-            remember(self._by_layouts, quick, [each.trace for each in kept], _MAX_SIGNATURES)
+            remember(self._by_layouts, quick, [x.trace for x in kept if not x.prefers_eager_mode], _MAX_SIGNATURES)
         self._last = found.trace
         if found.prefers_eager_mode:
             before = found.trace.effects_so_far(inputs[0])

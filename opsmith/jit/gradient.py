@@ -265,6 +265,13 @@ def depends_on(tensors: Sequence[Tensor], target: Tensor) -> bool:
     return (target._edge or target) in seen
 
 
+def has_hooks(tensor: Tensor) -> bool:
+    if tensor._edge is None:
+        return bool(tensor._hooks)
+    node, index = tensor._edge
+    return bool(node.hooks and node.hooks.get(index))
+
+
 def _tensors_on(stack: list[list[Any]]) -> Iterator[Tensor]:
     for values in stack:
         for value in values:

@@ -29,6 +29,8 @@ Specs = Mapping[int, InputSpec]  # by the id of the tensor or array that each de
 class Specialization:
     """The function is traced on copies of the containers and objects that `arguments` has taken apart."""
 
+    prefers_eager_mode: bool
+
     def __init__(self, name: str, function: Callable[..., Any], arguments: Arguments, specs: Specs) -> None:
         self._name, self._function = name, function
         try:
@@ -40,10 +42,9 @@ class Specialization:
                 self.trace = self._traced(arguments, specs, arrays_are_tensors=True)
             except Exception:
                 raise error from None
-            self._steps.left_numpy = isinstance(error, ConversionError)
+            self.prefers_eager_mode = isinstance(error, ConversionError)
         trace = self.trace
         trace.needs_eager_mode |= self._steps.is_shared and bool(trace._written or trace._aliasing)
-        self.prefers_eager_mode = self._steps.left_numpy
 
     def _traced(self, arguments: Arguments, specs: Specs, *, arrays_are_tensors: bool) -> Trace:
         self._steps = arrays.ArraySteps()
@@ -93,7 +94,7 @@ class Specialization:
             new = attributes_of(thing)
             changed = [name for name in old | new if not same(old.get(name, MISSING), new.get(name, MISSING))]
             stores += [(_assign, (thing, name, new.get(name, MISSING))) for name in changed]
-        self._outer = state.outer
+        self._outer, self.prefers_eager_mode = state.outer, state.left_numpy
         self._captured = {tracer.outer[value] for value in tracer.outer.keys() - values}
         return Template(state, result, stores, [*copies, *leaves])
 

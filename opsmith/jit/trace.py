@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from opsmith.jit.conversion.checks import has_effects, uncaught
 from opsmith.jit.conversion.guards import same
-from opsmith.jit.gradient import Differentiated, RefusingNode, depends_on
+from opsmith.jit.gradient import Differentiated, RefusingNode, depends_on, has_hooks
 from opsmith.jit.results import Template
 from opsmith.jit.sharing import Sharing
 from opsmith.jit.tracer import Tracer, own_leaves
+from opsmith.jit.tracking import append_flags
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view
 from opsmith.runtime.autograd.scaling import lasting_scaling_of, with_scaling
 from opsmith.runtime.ir import builder
@@ -70,6 +71,8 @@ class Trace:
             self._required = [(self._place_of(flag), message) for flag, message in tracer.required]
             self._note_writes(tracer)
             meet_in_a_region = self._note_views(tracer)
+            in_doubt = append_flags(self.program.global_block(), self.outputs)
+            self._doubtful_results = [(index, self._place_of(flag)) for index, flag in in_doubt.items()]
 
         owner = {tensor: self._places[value] for value, tensor in reversed(tracer.outer.items())}
         owner = {tensor: owner.get(tensor, _Place("fixed", tensor)) for tensor in tracer.initial_grads}
@@ -103,6 +106,8 @@ class Trace:
         self._differentiated_for = [self._places[value] for value in tracer.differentiated_for]
         inputs, ops = [*self.feeds, *tracer.grad_feeds.values()], self.program.global_block().ops
         self._tracked = [index for index, value in enumerate(self.outputs) if value._tracked and sources]
+        positions = {op: position for position, op in enumerate(ops)}
+        self._tracked.sort(key=lambda index: positions[self.outputs[index].get_defining_op()])
         self._differentiated = None
         self._no_gradient = f"to_static({name}) calls backward() itself, so its results have no further gradient"
         try:
@@ -239,11 +244,11 @@ class Trace:
         return True
 
     def misses_a_path(self, arguments: Sequence[Tensor]) -> bool:
-        """Whether it takes the gradient for an outer tensor that another one is, or was computed from."""
+        """Whether it takes the gradient for an outer tensor that has a hook, or that another one is or comes from."""
         for place in self._differentiated_for:
             places = [place, *(source for source in self._sources if source is not place)]
             target, *others = [at if kind == "fixed" else arguments[at] for kind, at in places]
-            if depends_on(others, target):
+            if has_hooks(target) or depends_on(others, target):
                 return True
         return False
 
@@ -280,9 +285,13 @@ class Trace:
         if self._differentiated is None:
             for index in self._aliasing:
                 results[index] = results[index].detach()
-            if self._tracked:
-                sources = list(map(find, self._sources))
-                RefusingNode(sources, [results[index] for index in self._tracked], [self._no_gradient])
+            origins = list(map(find, self._sources)) if self._tracked else []
+            for index in self._tracked:  # each may be computed from those before it
+                RefusingNode(origins, [results[index]], [self._no_gradient])
+                origins = [results[index]]
+        for index, flag in self._doubtful_results:
+            if not find(flag):
+                results[index] = results[index].detach()
         for at in self._scaled:
             results[at] = with_scaling(results[at], self.outputs[at]._scaling, self.outputs[at].loss_scaling)
         for place, message in self._required:

@@ -9,6 +9,7 @@ from typing import Any
 from opsmith.jit.conversion import Recording
 from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.sharing import Sharing
+from opsmith.jit.tracking import is_doubtful
 from opsmith.runtime.autograd.engine import reduce_gradients
 from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.autograd.scaling import Scaled, Unscaled, at_scale, lasting_scaling_of
@@ -78,6 +79,10 @@ class Tracer(builder.Builder):
                     )
         if value in self.tracks:
             self.tracks[value] = value._tracked
+
+    def before_flag_access(self, value: Value) -> None:
+        """Python code is about to read a value's `stop_gradient`, or to clear it."""
+        self.needs_eager_mode |= value not in self.outer and is_doubtful(value)
 
     def sources(self) -> list[Value]:
         return [value for value, tracked in self.tracks.items() if tracked]

@@ -73,6 +73,7 @@ def differentiate_outside(model, seed):
         anchor = to_tensor([1.0], "float64", stop_gradient=False)  # the results may have no gradient at all
         loss = anchor.sum() + sum((result * result).sum() for result in used)
         records += [arrays(results), arrays(opsmith.grad(loss, leaves, retain_graph=True, allow_unused=True))]
+        records.append([None if result.stop_gradient else np.ones(1) for result in results])
         watched = results[draw.integers(len(results))]
         if not watched.stop_gradient:
             hook = watched.register_hook(lambda grad: grad * 2)

@@ -344,3 +344,19 @@ def test_an_effect_is_not_repeated_when_a_picked_array_has_to_be_a_tensor():
     with pytest.raises(AttributeError, match="abs"):
         to_static(lambda a, index: (runs.add_(1), a[index].abs())[1])(a, index)
     assert runs.item() == 2
+
+
+def test_a_gradient_inside_meets_the_hooks_of_an_argument():
+    traced, x = to_static(lambda x: opsmith.grad((x * x).sum(), x)[0]), to_tensor([2.0], stop_gradient=False)
+    for argument, want in ((x, 4), (x * 2, 8)):
+        assert traced(argument).item() == want
+        argument.register_hook(lambda grad: grad * 10)
+        assert traced(argument).item() == want * 10
+
+
+def test_numpy_values_that_a_tensor_decides_stay_numpys():
+    table = np.array([1, 2], "int8")
+    for function in (lambda x: table * int(x), lambda x: table[0] if x > 2 else table[1]):
+        traced = to_static(function)
+        for x in map(to_tensor, (3.0, 2.0, 3.0)):
+            assert repr(traced(x)) == repr(function(x))

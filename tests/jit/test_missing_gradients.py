@@ -228,3 +228,43 @@ def test_a_write_to_a_cleared_gradient_does_not_outlast_the_call():
     for _ in range(2):
         w.clear_grad()
         assert nudge().tolist() == w.grad.tolist() == [1]
+
+
+def in_a_branch(x, w):
+    return ((x * w).sum() if x.sum() > 0 else opsmith.zeros([])) * 2
+
+
+def in_a_loop(x, w):
+    a, b = x, x
+    for _ in range(int(x.sum())):
+        a, b = b, (b * w if x.sum() < 3 else b.detach())
+    return a.sum() + x.sum()
+
+
+def asked_inside(x, w):
+    return w * (2 if in_a_branch(x, w).stop_gradient else 3)
+
+
+def made_a_leaf(x, w):
+    loss = in_a_branch(x, w)
+    loss.stop_gradient = False
+    return loss
+
+
+def copied_to_a_leaf(x, w):
+    return to_tensor(in_a_branch(x, w), stop_gradient=False) * 2
+
+
+@pytest.mark.parametrize("function", [in_a_branch, in_a_loop, asked_inside, made_a_leaf, copied_to_a_leaf])
+def test_a_result_needs_a_gradient_only_on_the_runs_where_it_does_in_eager_mode(function):
+    traced, w = to_static(function), to_tensor([2.0], stop_gradient=False)
+    for value in (-1.0, 1.0, 2.0, 3.0):
+        got, want = (each(to_tensor([value]), w) for each in (traced, function))
+        assert (got.stop_gradient, got.tolist()) == (want.stop_gradient, want.tolist())
+    assert traced._last.needs_eager_mode == (function in (asked_inside, made_a_leaf))
+
+
+def test_a_copy_by_to_tensor_is_a_new_leaf():
+    x = to_tensor([2.0], stop_gradient=False)
+    to_static(lambda x: (to_tensor(x * 2, stop_gradient=False) * x).sum())(x).backward()
+    assert x.grad.item() == 4

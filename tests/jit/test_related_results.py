@@ -236,3 +236,14 @@ def test_a_loaded_model_refuses_gradients_that_would_miss_a_path(tmp_path):
     with pytest.raises(NotImplementedError, match="goes into another inside a branch or a loop"):
         loaded(x)
     assert_allclose(opsmith.no_grad()(loaded)(x)[1].numpy(), function(x)[1].numpy(), rtol=1e-5)
+
+
+def test_results_of_a_function_that_goes_backward_do_not_seem_unrelated():
+    @to_static
+    def step(x):
+        loss = (y := x * 2).sum()
+        loss.backward(retain_graph=True)
+        return loss, y
+
+    with pytest.raises(RuntimeError, match="calls backward"):
+        opsmith.grad(*step(leaf([1.0])), allow_unused=True)

@@ -55,7 +55,6 @@ class ArraySteps:
         self.fed: list[int] = []  # the values that the program takes, after its tensor arguments
         self.needs_arrays = False  # whether the function asks for their type, or tries to change them
         self.is_shared = False  # whether one is given to `from_numpy`
-        self.left_numpy = False  # whether the program has a tensor where eager code would still have an array
 
     def replay(self, arrays: Sequence[Array]) -> list[Any] | None:
         """The values for other arguments, unless the trace does not hold for those."""
@@ -200,7 +199,7 @@ class ArrayArgument:
 
     def __getitem__(self, key: Any) -> Any:
         if any(isinstance(leaf, TensorBase) for leaf in flatten_nest(key)[0]):
-            self._tracer.record.left_numpy = True
+            self._tracer.trace.left_numpy = True
             return as_tensor(self)[as_tensors(key)]
         return self._tracer.apply(operator.getitem, self, key)
 
@@ -268,7 +267,7 @@ def as_operands(*operands: Any) -> list[Any]:
     converted = list(operands)
     for at, operand in enumerate(operands):
         if is_array(operand):
-            operand._tracer.record.left_numpy |= any(map(numbers.is_symbolic, operands))
+            operand._tracer.trace.left_numpy |= any(map(numbers.is_symbolic, operands))
             converted[at] = numbers.item(as_tensor(operand)) if _is_scalar(operand) else as_tensor(operand)
     return converted
 

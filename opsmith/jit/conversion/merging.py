@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+import numpy as np
+
 from opsmith import _C_ops
 from opsmith.jit.conversion import kinds, numbers
 from opsmith.jit.conversion.errors import ConversionError, Line, refusal
@@ -155,6 +157,7 @@ def leaves(form: Form, value: Any) -> Iterator[Any]:
         if value is DEAD:
             yield roles.full(shape, 0, form.dtype)
         elif numbers.is_number(value):
+            current().left_numpy |= isinstance(value, np.number) and not isinstance(value, float)
             scalar = kinds.in_tensors_place(value, form.dtype)
             yield _C_ops.assign(_C_ops.expand(scalar, shape)) if shape else scalar
         else:

@@ -26,6 +26,7 @@ from opsmith.runtime.tensor import Tensor, TensorBase
 
 _METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType, functools.cached_property)
 _OF_EAGER_TENSORS = ("name", "persistable", "__class__")  # which a value has too, but with its own answers
+_FLAGS = ("stop_gradient", "requires_grad")
 _ARRAY_FORM = ("shape", "dtype", "ndim", "size")
 
 
@@ -142,6 +143,7 @@ class Attribute(Place):
         if arrays.is_array(owner):
             return arrays.type_of(owner) if name == "__class__" else getattr(owner, name)
         owner = kinds.with_own_shapes(owner) if isinstance(owner, Value) else owner
+        self._before_flag_access()
         if isinstance(owner, TensorBase) and name == "item":
             return functools.partial(numbers.element, owner)
         if isinstance(owner, Value) and name in ("shape", "size") and -1 in owner.shape:
@@ -183,6 +185,10 @@ class Attribute(Place):
         else:
             return self._computed(trace, owner)
         return _not_advanced(getattr(owner, name))
+
+    def _before_flag_access(self) -> None:
+        if self.name in _FLAGS and isinstance(self.owner, Value) and hasattr(mode.handler, "flag_changed"):
+            mode.handler.before_flag_access(self.owner)  # type: ignore[union-attr]
 
     def _of_argument(self, declared: object) -> Any:
         """An attribute that a tensor argument has, and that the value which stands for it lacks."""
@@ -245,6 +251,8 @@ class Attribute(Place):
         else:
             if trace:
                 trace.before_change(owner)
+            if value is (name == "requires_grad"):  # it is to need a gradient
+                self._before_flag_access()
             tracked = owner._tracked if isinstance(owner, Value) else None
             delattr(owner, name) if value is MISSING else setattr(owner, name, value)
             if tracked is not None and owner._tracked != tracked and hasattr(mode.handler, "flag_changed"):

@@ -120,6 +120,8 @@ def binary(name: str, a: Any, b: Any) -> Any:
             host.printable(b)
         if trace.has_arrays and (isinstance(a, TensorBase) or isinstance(b, TensorBase)):
             a, b = arrays.as_operands(a, b)
+        if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+            trace.left_numpy |= numbers.is_symbolic(a) or numbers.is_symbolic(b)
         if kinds.is_mixed(a) or kinds.is_mixed(b):
             return kinds.apply(getattr(operator, f"__{plain}__"), a, b)
         if numbers.is_symbolic(a) or numbers.is_symbolic(b):

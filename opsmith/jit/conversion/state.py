@@ -90,6 +90,7 @@ class Trace:
         self.passed_handlers: list[Handler] = []
         self.can_refuse = False  # whether a run may raise a ConversionError
         self.has_arrays = False  # whether any argument is a NumPy array
+        self.left_numpy = False  # whether the program has a tensor where eager code would have NumPy's array or scalar
         self.calls_python = False  # whether the program may, which one that is to be saved may not
         self.frames: list[Any] = []
         self.shared: list[tuple[str, types.CellType]] = []  # variables that nested functions assign

@@ -182,6 +182,10 @@ class Operation:
         for operand in self._operands:
             operand._source.uses[operand] = None
 
+    def _add_operand(self, value: Value) -> None:
+        self._operands.append(operand := Operand(self, value))
+        value.uses[operand] = None
+
     def name(self) -> str:
         return self.op_name
 
