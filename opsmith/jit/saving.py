@@ -155,7 +155,7 @@ def _trace(tracer: Tracer, name: str, function: Any, arguments: Any) -> object:
     if tracer.needs_eager_mode:
         raise NotImplementedError(
             f"jit.save: {name} takes a gradient that is None for some inputs only, or one for a value that a branch "
-            "or a loop both uses and passes on"
+            "or a loop both uses and passes on, or it uses the stop_gradient of a value where a tensor decides that"
         )
     if any(isinstance(value, Value) and value.successor is not None for value in (*leaves, *tracer.outer)):
         raise NotImplementedError(f"jit.save: {name} reshapes an outer tensor in place")
