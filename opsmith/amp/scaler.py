@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from opsmith.jit.tracer import Tracer
 
 _LARGEST = float(np.finfo(np.float32).max)
+_UNCHANGED = contextlib.nullcontext()
 _RULE = ("incr_every_n_steps", "decr_every_n_nan_or_inf", "incr_ratio", "decr_ratio")
 _RANGES = {"scale": (0, _LARGEST), "incr_ratio": (1, math.inf), "decr_ratio": (0, 1)}
 
@@ -84,7 +85,7 @@ class GradScaler:
         if stages := self._stages:
             self._mark_replaced_gradients()
             stages.update({optimizer: stage._replace(is_overtaken=True) for optimizer, stage in stages.items()})
-        with casting(None):
+        with _UNCHANGED if mode.amp is None else casting(None):
             scaling = self._scaling()
             product = _C_ops.multiply(_C_ops.cast(var, "float32") if var.dtype.is_half else var, scaling.factor)
         if isinstance(product, Tensor):
@@ -110,7 +111,8 @@ class GradScaler:
             return
         self._refuse("step", optimizer, after=("step",))
         if self._needs_unscaling("step", optimizer):
-            self.unscale_(optimizer)
+            optimizer._require_eager_parameters()
+            self._unscale(optimizer, optimizer._current_gradients())
         self._guarded(optimizer, optimizer.step)
 
     def update(self) -> None:
@@ -126,9 +128,10 @@ class GradScaler:
                     grad._writes_at_update = grad._storage.writes
         stages.clear()
         if flags and self._is_dynamic:
-            with no_grad(), casting(None):
-                found = functools.reduce(_C_ops.logical_or, flags)
-                _C_ops.update_loss_scaling_(None, found, self._scale, self._good, self._bad, *self._rule.values())
+            found = functools.reduce(_C_ops.logical_or, flags)
+            _C_ops.update_loss_scaling_(None, found, self._scale, self._good, self._bad, *self._rule.values())
+            if (tracer := _tracer()) is not None:
+                tracer.scalings.pop(self, None)
 
     def minimize(self, optimizer: Optimizer, loss: Any, *args: Any, **kwargs: Any) -> tuple[list[Any], list[Pair]]:
         """`optimizer.minimize` on a scaled loss, skipped on overflow, and then `update`. It returns the same."""
@@ -182,12 +185,18 @@ class GradScaler:
 
     def _scaling(self) -> Scaled:
         """A copy of the scale, which an `update` between a backward pass and its step leaves alone."""
-        if not builder.in_dynamic_mode():
-            return self._present if _tracer() is None else Scaled(_C_ops.assign(self._scale), self._present)
-        storage = self._scale._storage
-        if self._snapshot[0] != (storage, storage.writes):
-            self._snapshot = (storage, storage.writes), Scaled(_C_ops.assign(self._scale), self._present)
-        return self._snapshot[1]
+        if builder.in_dynamic_mode():
+            storage = self._scale._storage
+            if self._snapshot[0] != (storage, storage.writes):
+                self._snapshot = (storage, storage.writes), Scaled(_C_ops.assign(self._scale))
+            return self._snapshot[1]
+        if (tracer := _tracer()) is None:
+            return self._present
+        scaling = tracer.scalings.get(self)
+        if scaling is None or cast(Value, scaling.factor).program is None:  # its op has been taken back
+            with builder.appending_to(tracer.program.global_block()):  # so that every branch shares it
+                scaling = tracer.scalings[self] = Scaled(_C_ops.assign(self._scale))
+        return scaling
 
     def _mark_replaced_gradients(self) -> None:
         """What has taken an unscaled gradient's place, such as its clipped copy, is unscaled too."""
@@ -222,7 +231,7 @@ class GradScaler:
         for grad in grads:
             by_scaling.setdefault(scaling_of(grad) or self._present, []).append(grad)
         flag, unscaled = self._overflowed[optimizer], self._unscaled[optimizer]
-        with no_grad(), casting(None):
+        with no_grad():
             flags = [self._divide(members, scaling) for scaling, members in by_scaling.items()]
             found = functools.reduce(_C_ops.logical_or, flags) if flags else _C_ops.full([1], 0, "bool", place_of(flag))
             if world.is_connected:  # a rank that stepped alone would part from the others for good
@@ -258,7 +267,7 @@ class GradScaler:
         else:  # its Python code may keep state of its own, which no flag would hold still
             result = None if flag else update()
         stages = self._stages
-        stages[optimizer] = stages[optimizer]._replace(method="step")
+        stages[optimizer] = _Stage("step", stages[optimizer].is_overtaken)
         return result
 
     def _refuse(self, caller: str, optimizer: Optimizer, after: tuple[str, ...]) -> None:

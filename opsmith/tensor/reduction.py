@@ -201,7 +201,7 @@ def norm(
     magnitudes in a column and p=inf that in a row; their negatives give the smallest.
     """
     refuse_out("norm", out)
-    axes = list(axis) if isinstance(axis, (list, tuple)) else [] if axis is None else [axis]
+    axes = list(axis) if isinstance(axis, Sequence) else [] if axis is None else [axis]
     if len(axes) > 2:
         raise ValueError(f"norm: axis must name one axis or two, got {axis}")
     if p == "nuc" or (len(axes) == 2 and p in (2, -2)):

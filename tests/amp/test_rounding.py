@@ -59,8 +59,7 @@ def test_a_comparison_rounds_a_number_but_not_to_zero_or_infinity(name, dtype):
         expected = reference(held, meant)
         assert_array_equal(function(x, number).numpy(), expected)
         assert_array_equal([bool(function(item, number)) for item in x], expected)
-        if name in ("==", "<", "reflected <"):
-            assert_array_equal(from_a_tensor(x, paddle.to_tensor(number, "float64")).numpy(), expected)
+        assert_array_equal(from_a_tensor(x, paddle.to_tensor(number, "float64")).numpy(), expected)
 
 
 def test_auto_cast_does_not_round_one_side_of_a_comparison():

@@ -102,6 +102,48 @@ def test_an_update_between_a_backward_pass_and_its_step():
     assert (a.item(), b.item(), scaler.get_loss_scaling()) == (-1, -1, 32)
 
 
+@pytest.mark.parametrize("traced", ["", "scale", "backward", "steps", "scale steps", "backward steps"])
+def test_an_update_while_a_gradient_waits_outside_a_trace(traced):
+    a, b, scaler = parameter([0.0]), parameter([0.0]), amp.GradScaler(init_loss_scaling=8.0, incr_every_n_steps=1)
+    first, second = make("SGD", [a], 1.0), make("SGD", [b], 1.0)
+
+    def maybe_traced(name, function):
+        return paddle.jit.to_static(function) if name in traced else function
+
+    def take_step(optimizer):
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.clear_grad()
+
+    scale = maybe_traced("scale", lambda: scaler.scale((a + b).sum()))
+    backward = maybe_traced("backward", lambda: scale().backward())
+    steps = [maybe_traced("steps", lambda optimizer=optimizer: take_step(optimizer)) for optimizer in (first, second)]
+    for _ in range(3):
+        for call in (backward, steps[0], backward, steps[1], steps[0]):
+            call()
+    assert (a.item(), b.item()) == (-6, -6)
+
+
+@pytest.mark.parametrize("convert", [lambda function: function, paddle.jit.to_static])
+def test_one_backward_pass_through_several_scaled_losses(convert):
+    a, b = parameter([0.0]), parameter([0.0])
+    one, other = amp.GradScaler(init_loss_scaling=8.0), amp.GradScaler(init_loss_scaling=256.0)
+    optimizer = make("SGD", [a, b], 1.0)
+
+    def step(scaler, at):
+        loss = one.scale(a.sum()) if a.sum() < 1 else one.scale(2 * a.sum())
+        (loss + scaler.scale((a, b)[at].sum())).backward()
+        one.step(optimizer)
+        one.update()
+        optimizer.clear_grad()
+
+    convert(step)(one, 0)
+    convert(step)(other, 1)
+    with pytest.raises(RuntimeError, match="different loss scales"):
+        convert(step)(other, 0)
+    assert (a.item(), b.item(), a.grad.item()) == (-3, -1, 0)
+
+
 def test_a_gradient_that_is_refilled_in_place():
     training = Training()
     training.w.grad = paddle.zeros([1])

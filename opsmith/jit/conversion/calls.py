@@ -207,7 +207,9 @@ def _adapted(argument: Any, *, narrow: bool) -> Any:
         return functools.wraps(argument)(functools.partial(call, argument))
     if narrow and numbers.is_symbolic(argument):
         is_float = argument.dtype.kind == "float"
-        return numbers.as_tensor(argument, dtypes.get_default_dtype()) if is_float else argument.clone()
+        number = numbers.as_tensor(argument, dtypes.get_default_dtype()) if is_float else argument.clone()
+        number._is_number = True
+        return number
     return argument
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.autograd.node import GradNode, fit_gradient
-from opsmith.runtime.autograd.scaling import at_scale, scaled_losses, scaling_behind
+from opsmith.runtime.autograd.scaling import at_scale, scaled_losses, scalings_behind
 from opsmith.runtime.backend import misplaced
 from opsmith.runtime.copying import zeros_view
 from opsmith.runtime.mode import Forward, differentiating, mode, set_grad_enabled
@@ -36,15 +36,15 @@ def _backward(tensors: Sequence[Tensor], grads: Sequence[Tensor | None], retain_
     before, mode.grad_enabled = mode.grad_enabled, False
     try:
         leaves = _propagate(_seeds("backward", tensors, grads), retain_graph, False, None, {})
-        scaling = scaling_behind(tensors) if scaled_losses else None
+        scalings = scalings_behind(tensors, leaves) if scaled_losses else None
         with gradient_lock:
             for leaf, box in leaves.items():
-                if scaling is not None and isinstance(leaf._grad, Tensor):
-                    leaf._grad = at_scale(leaf._grad, scaling)
+                if scalings and isinstance(leaf._grad, Tensor) and leaf in scalings:
+                    leaf._grad = at_scale(leaf._grad, scalings[leaf])
                 _accumulate(leaf, box)
             if world.size > 1:
                 reduce_gradients(leaves)
-            for leaf in leaves if scaling is not None else ():
+            for leaf, scaling in scalings.items() if scalings else ():
                 leaf._grad._scaling = scaling
     finally:
         mode.grad_enabled = before
@@ -75,10 +75,10 @@ def gradients(
         leaves = _propagate(seeds, retain_graph, create_graph, useful, caught)
         boxes = [[caught[e]] if isinstance(e, tuple) else leaves.get(e, [None]) for e in targets]
         found = [None if box[0] is None else _owned(box) for box in boxes]
-    if scaled_losses and (scaling := scaling_behind(outputs)) is not None:
-        for grad in found:
+    if scaled_losses and (scalings := scalings_behind(outputs, targets)):
+        for target, grad in zip(targets, found, strict=True):
             if grad is not None:
-                grad._scaling = scaling
+                grad._scaling = scalings.get(target)
     return found
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import TypeVar, cast
 
 from opsmith.runtime.autograd.node import GradNode
@@ -11,15 +12,16 @@ from opsmith.runtime.roles import roles
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 G = TypeVar("G", bound=TensorBase)
+K = TypeVar("K", bound=Hashable)
 
 
 class Scaled:
-    """The gradient is `factor` times too large. `lasting` stands in for this where it enters or leaves a trace."""
+    """The gradient is `factor` times too large."""
 
-    __slots__ = ("factor", "lasting")
+    __slots__ = ("factor",)
 
-    def __init__(self, factor: TensorBase, lasting: Scaled | None = None) -> None:
-        self.factor, self.lasting = factor, lasting
+    def __init__(self, factor: TensorBase) -> None:
+        self.factor = factor
 
 
 class Unscaled:
@@ -38,20 +40,11 @@ def scaling_of(grad: TensorBase) -> Scaled | Unscaled | None:
     return None if is_settled and grad._writes_at_update != grad._storage.writes else scaling
 
 
-def lasting_scaling_of(grad: TensorBase) -> Scaled | Unscaled | None:
-    """The same, as one of a few objects that a trace can be guarded by."""
-    return _lasting(scaling_of(grad))
-
-
-def _lasting(scaling: Scaled | Unscaled | None) -> Scaled | Unscaled | None:
-    return (scaling.lasting or scaling) if isinstance(scaling, Scaled) else scaling
-
-
-def with_scaling(result: Tensor, as_gradient: Scaled | Unscaled | None, as_loss: Scaled | None) -> Tensor:
+def with_scaling(result: Tensor, scaling: Scaled | Unscaled | None, *, is_loss: bool) -> Tensor:
     """The result of a trace, with what its value knew of loss scaling."""
-    if as_loss is not None:
-        return as_scaled_loss(result, as_loss.lasting or as_loss)
-    result._scaling, result._writes_at_update = _lasting(as_gradient), result._storage.writes
+    if is_loss and isinstance(scaling, Scaled):
+        return as_scaled_loss(result, scaling)
+    result._scaling, result._writes_at_update = scaling, result._storage.writes
     return result
 
 
@@ -91,16 +84,43 @@ def as_scaled_loss(product: Tensor, scaling: Scaled) -> Tensor:
     return loss
 
 
-def scaling_behind(tensors: Iterable[Tensor]) -> Scaled | None:
-    """The one scale of the scaled losses that these tensors are computed from."""
-    stack = [tensor._edge[0] for tensor in tensors if tensor._edge is not None]
-    seen, found = set(stack), set()
+def scalings_behind(tensors: Iterable[Tensor], targets: Iterable[K]) -> dict[K, Scaled]:
+    """The scale of the gradient that these tensors send to each leaf or edge, if it comes through a scaled loss."""
+    roots = [tensor._edge or tensor for tensor in tensors]
+    if len(roots) == 1 and isinstance(roots[0], tuple) and isinstance(roots[0][0], ScaledLossNode):
+        return dict.fromkeys(targets, roots[0][0].scaling)
+    edges = _edges_behind(roots, past_losses=False)
+    losses = {edge[0] for edge in edges if isinstance(edge, tuple) and isinstance(edge[0], ScaledLossNode)}
+    scalings = {loss.scaling for loss in losses}
+    if len(scalings) == 1 and all(isinstance(edge, tuple) for edge in edges):
+        return dict.fromkeys(targets, scalings.pop())
+    reached = [(loss.scaling, _edges_behind(loss.edges, past_losses=True)) for loss in losses]
+    return scalings_of(targets, reached, lambda a, b: float(a.factor) == float(b.factor))
+
+
+def scalings_of(
+    targets: Iterable[K],
+    reached: Sequence[tuple[Scaled, Container[K]]],
+    are_equal: Callable[[Scaled, Scaled], bool] = operator.is_,
+) -> dict[K, Scaled]:
+    """For each target, the one scale of the losses whose gradients reach it."""
+    found: dict[K, Scaled] = {}
+    for target in targets if reached else ():
+        for scaling in (scaling for scaling, behind in reached if target in behind):
+            if found.setdefault(target, scaling) is not scaling and not are_equal(found[target], scaling):
+                raise RuntimeError(
+                    "one backward pass would add up gradients of different loss scales, which could not be unscaled; "
+                    "scale the losses with one GradScaler and no update() between, or call backward() on each"
+                )
+    return found
+
+
+def _edges_behind(edges: Iterable[object], *, past_losses: bool) -> set[object]:
+    stack = list(seen := set(edges) - {None})
     while stack:
-        node = stack.pop()
-        if isinstance(node, ScaledLossNode):
-            found.add(node.scaling)
-            continue
-        earlier = {edge[0] for edge in node.edges if isinstance(edge, tuple)} - seen
-        seen |= earlier
-        stack += earlier
-    return found.pop() if len(found) == 1 else None
+        edge = stack.pop()
+        if isinstance(edge, tuple) and (past_losses or not isinstance(edge[0], ScaledLossNode)):
+            earlier = set(edge[0].edges) - seen - {None}
+            seen |= earlier
+            stack += earlier
+    return seen

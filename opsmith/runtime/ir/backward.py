@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from opsmith.collector import collector_paused
-from opsmith.runtime.autograd.scaling import Scaled
+from opsmith.runtime.autograd.scaling import Scaled, scalings_of
 from opsmith.runtime.ir.aliases import Aliases, passed_on
 from opsmith.runtime.ir.builder import adopt, all_or_nothing, appending_to, program_guard
 from opsmith.runtime.ir.core import Block, Operation, Value
@@ -37,32 +37,38 @@ def append_gradients(
         raise ValueError("the value to differentiate must be in the outermost block of a program")
     with building_gradients(block, create_graph=create_graph):
         sources, targets = list(map(adopt, inputs)), list(map(adopt, outputs))
+        scalings = _scalings_behind(targets, sources)
         with Edits() as edits, all_or_nothing(), as_defined(block):
             forward = block.ops
             reverse = Reverse(block, sources, set(blocked), Aliases(forward), edits, doomed=lambda root: False)
             found = reverse.run(targets, list(map(_seed, targets, seeds)))
             grads = apart([grad.cleared() if grad else None for grad in found], seeds, block._ops[len(forward) :])
-    scaling = _scaling_behind(targets)
-    for value, grad in zip(grads, found, strict=True):
+    for source, value, grad in zip(sources, grads, found, strict=True):
         if value is not None and grad is not None:
-            value.presence, value._scaling = grad.flags, scaling
+            value.presence, value._scaling = grad.flags, scalings.get(source)
             block.program._has_presence |= bool(grad.flags)
     return grads
 
 
-def _scaling_behind(values: Sequence[Value]) -> Scaled | None:
-    """The one scale of the scaled losses that these values are computed from."""
-    stack, seen, found = list(values), set(values), set()
+def _scalings_behind(outputs: Sequence[Value], sources: Sequence[Value]) -> dict[Value, Scaled]:
+    """The scale of each source's gradient, if it comes through a scaled loss."""
+    losses = [(x.loss_scaling, x) for x in _values_behind(outputs, past_losses=False) if x.loss_scaling is not None]
+    if len({scaling for scaling, _ in losses}) == 1:
+        return dict.fromkeys(sources, losses[0][0])
+    return scalings_of(sources, [(scaling, _values_behind([loss], past_losses=True)) for scaling, loss in losses])
+
+
+def _values_behind(values: Sequence[Value], *, past_losses: bool) -> set[Value]:
+    stack, seen = list(values), set(values)
     while stack:
         value = stack.pop()
-        if value.loss_scaling is not None:
-            found.add(value.loss_scaling)
-        elif value.op is not None and (value._tracked or isinstance(value.type, tuple)):
+        is_open = (value._tracked or isinstance(value.type, tuple)) and (past_losses or value.loss_scaling is None)
+        if value.op is not None and is_open:
             yields = [source for result, source in passed_on(value.op) if result is value]
             earlier = {*value.op.operands_source(), *yields} - seen
             seen |= earlier
             stack += earlier
-    return found.pop() if len(found) == 1 else None
+    return seen
 
 
 @contextlib.contextmanager
