@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from opsmith.jit.conversion.checks import has_effects, uncaught
 from opsmith.jit.conversion.guards import same
@@ -13,7 +13,7 @@ from opsmith.jit.sharing import Sharing
 from opsmith.jit.tracer import Tracer, own_leaves
 from opsmith.jit.tracking import append_flags
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view
-from opsmith.runtime.autograd.scaling import lasting_scaling_of, with_scaling
+from opsmith.runtime.autograd.scaling import Scaled, scaling_of, with_scaling
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.core import Value
@@ -71,6 +71,7 @@ class Trace:
             self._required = [(self._place_of(flag), message) for flag, message in tracer.required]
             self._note_writes(tracer)
             meet_in_a_region = self._note_views(tracer)
+            self._note_scalings()
             in_doubt = append_flags(self.program.global_block(), self.outputs)
             self._doubtful_results = [(index, self._place_of(flag)) for index, flag in in_doubt.items()]
 
@@ -78,8 +79,12 @@ class Trace:
         owner = {tensor: owner.get(tensor, _Place("fixed", tensor)) for tensor in tracer.initial_grads}
         self._grad_states = [(owner[tensor], _state(grad)) for tensor, grad in tracer.initial_grads.items()]
         self.uses_gradients = bool(self._grad_states)
-        self._scaled = [at for at, x in enumerate(self.outputs) if x._scaling or x.loss_scaling]
         self._grad_feeds = [owner[tensor] for tensor in tracer.grad_feeds]
+        sharers: dict[Scaled, list[_Place]] = {}
+        for tensor in tracer.grad_feeds:
+            if isinstance(scaling := tracer.initial_grads[tensor]._scaling, Scaled):
+                sharers.setdefault(tracer.scalings[scaling], []).append(owner[tensor])
+        self._scale_feeds = list(sharers.values())  # for each, the tensors whose gradients come in at that scale
         self._grad_results = [(owner[tensor], place) for tensor, place in grad_places.items()]
         self._doubtful_grads = [
             (place, [owner[tensor] for tensor, found in presences.items() if frozenset(found) == kind])
@@ -104,7 +109,8 @@ class Trace:
         sources = tracer.sources()
         self._sources = [self._places[value] for value in sources]
         self._differentiated_for = [self._places[value] for value in tracer.differentiated_for]
-        inputs, ops = [*self.feeds, *tracer.grad_feeds.values()], self.program.global_block().ops
+        inputs = [*self.feeds, *tracer.grad_feeds.values(), *(cast(Value, scaling.factor) for scaling in sharers)]
+        ops = self.program.global_block().ops
         self._tracked = [index for index, value in enumerate(self.outputs) if value._tracked and sources]
         positions = {op: position for position, op in enumerate(ops)}
         self._tracked.sort(key=lambda index: positions[self.outputs[index].get_defining_op()])
@@ -162,6 +168,11 @@ class Trace:
             self._places[value] = _Place("result", len(self.outputs))
             self.outputs.append(value)
         return self._places[value]
+
+    def _note_scalings(self) -> None:
+        """The scale of a result is a result too, since the scaler may move on before that is unscaled."""
+        self._scaled = [(at, found) for at, x in enumerate(self.outputs) if (found := x.loss_scaling or x._scaling)]
+        self._scales = {x: self._place_of(x.factor) for _, x in self._scaled if isinstance(x, Scaled)}
 
     def _note_writes(self, tracer: Tracer) -> None:
         """Find the outer tensors that are written, and those whose history a write changes."""
@@ -241,6 +252,9 @@ class Trace:
             grad = (at if kind == "fixed" else arguments[at])._grad
             if grad is not state and _state(grad) != state:
                 return False
+        for places in self._scale_feeds:
+            if len({(at if kind == "fixed" else arguments[at])._grad._scaling for kind, at in places}) > 1:
+                return False
         return True
 
     def misses_a_path(self, arguments: Sequence[Tensor]) -> bool:
@@ -271,6 +285,8 @@ class Trace:
         if self._written:
             self._check_writes(arguments, find)
         inputs = arguments + [find(place)._grad for place in self._grad_feeds] if self._grad_feeds else arguments
+        for places in self._scale_feeds:
+            inputs.append(find(places[0])._grad._scaling.factor)
         for prepare in self.program.before_run:
             prepare()
         try:
@@ -292,8 +308,11 @@ class Trace:
         for index, flag in self._doubtful_results:
             if not find(flag):
                 results[index] = results[index].detach()
-        for at in self._scaled:
-            results[at] = with_scaling(results[at], self.outputs[at]._scaling, self.outputs[at].loss_scaling)
+        if self._scaled:
+            scales: dict[object, Scaled] = {x: Scaled(find(place)) for x, place in self._scales.items()}
+            for at, scaling in self._scaled:
+                is_loss = self.outputs[at].loss_scaling is not None
+                results[at] = with_scaling(results[at], scales.get(scaling, scaling), is_loss=is_loss)
         for place, message in self._required:
             if not find(place):
                 raise ValueError(message)
@@ -331,7 +350,9 @@ class Trace:
 def _state(grad: Any) -> Any:
     if not isinstance(grad, Tensor):
         return grad
-    return grad.meta if grad._scaling is None else (grad.meta, lasting_scaling_of(grad))
+    if grad._scaling is None:
+        return grad.meta
+    return grad.meta, Scaled if isinstance(grad._scaling, Scaled) else scaling_of(grad)
 
 
 def _copied(grad: Any) -> Any:

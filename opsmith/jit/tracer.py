@@ -12,7 +12,7 @@ from opsmith.jit.sharing import Sharing
 from opsmith.jit.tracking import is_doubtful
 from opsmith.runtime.autograd.engine import reduce_gradients
 from opsmith.runtime.autograd.lock import gradient_lock
-from opsmith.runtime.autograd.scaling import Scaled, Unscaled, at_scale, lasting_scaling_of
+from opsmith.runtime.autograd.scaling import Scaled, Unscaled, at_scale, scaling_of
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import nested
 from opsmith.runtime.ir.backward import append_gradients
@@ -39,6 +39,8 @@ class Tracer(builder.Builder):
         self.named: set[Tensor] = set()  # those of them that the function has reached other than through a value
         self.differentiated_for: set[Value] = set()  # the outer values that `opsmith.grad` was asked about
         self.grad_feeds: dict[Tensor, Value] = {}
+        # What stands for each scale that a gradient comes in with, and for each scaler's present one.
+        self.scalings: dict[object, Scaled] = {}
         self.ran_backward = False
         self.receivers: dict[Value, Tensor] = {}  # the outer leaves that a backward() has given a gradient
         self.needs_eager_mode = False  # whether Python has got a gradient that no value of a program can stand for
@@ -108,7 +110,14 @@ class Tracer(builder.Builder):
             if isinstance(tensor._grad, Tensor):  # it is another tensor at each call
                 name = f"grad_{len(self.grad_feeds)}"
                 feed = self.grad_feeds[tensor] = builder.feed(name, tensor._grad.meta)
-                feed._scaling, tensor._grad = lasting_scaling_of(tensor._grad), feed
+                feed._scaling, tensor._grad = self._fed(scaling_of(tensor._grad)), feed
+
+    def _fed(self, scaling: Scaled | Unscaled | None) -> Scaled | Unscaled | None:
+        if not isinstance(scaling, Scaled):
+            return scaling
+        if scaling not in self.scalings:
+            self.scalings[scaling] = Scaled(builder.feed(f"grad_scale_{len(self.grad_feeds)}", scaling.factor.meta))
+        return self.scalings[scaling]
 
     @contextlib.contextmanager
     def _through(self, value: Value) -> Iterator[Tensor]:

@@ -100,7 +100,7 @@ def scalings_behind(tensors: Iterable[Tensor], targets: Iterable[K]) -> dict[K, 
 
 def scalings_of(
     targets: Iterable[K],
-    reached: Sequence[tuple[Scaled, Container[K]]],
+    reached: Sequence[tuple[Scaled, Container[object]]],
     are_equal: Callable[[Scaled, Scaled], bool] = operator.is_,
 ) -> dict[K, Scaled]:
     """For each target, the one scale of the losses whose gradients reach it."""
