@@ -160,12 +160,16 @@ class Context:
         work = sum(x.size for x in read + written) if work is None else work
         real = _real_type([x.dtype for x in read + written])
         require_unchanged(kernel.function)
-        self._add(Call, *passed, kernel=kernel, real=real, work=work, blocks=blocks)
-        if self._guard and not kernel.is_built_in:
-            changed, originals = written_inputs(kernel, *passed), {copy: x for x, copy in staged.items()}
-            self._guard.write(changed)
+        guard = None if kernel.is_built_in else self._guard
+        changed, at_risk = written_inputs(kernel, *passed) if guard else ([], [])
+        private = {x: self._copy_of(x) for x in at_risk if guard and x.slot in guard.read_only}
+        self._add(Call, _replaced(passed[0], private), passed[1], kernel=kernel, real=real, work=work, blocks=blocks)
+        if guard:
+            guard.write(changed)
+            changed += [copy for x, copy in staged.items() if copy in at_risk and guard.can_write(x)]
+            originals = {copy: x for x, copy in staged.items()}
             written = list(dict.fromkeys(written + [originals.get(x, x) for x in changed]))
-            self._guard.require_apart(staged.keys() & written, written)
+            guard.require_apart(staged.keys() & written, written)
         for target in self.each(written):
             self.copy(staged.get(target, target), target)
 
@@ -186,10 +190,12 @@ class Context:
             self.fill(out, 0)
 
     def _dense_matrices(self, x: Buffer) -> Buffer:
-        distinct = x[:1] if x.strides[0] == 0 else x
-        copy = self.scratch(distinct.shape, x.dtype)
-        self.copy(distinct, copy)
-        return copy.broadcast_to(x.shape)
+        return self._copy_of(x[:1] if x.strides[0] == 0 else x).broadcast_to(x.shape)
+
+    def _copy_of(self, x: Buffer) -> Buffer:
+        copy = self.scratch(x.shape, x.dtype)
+        self.copy(x, copy)
+        return copy
 
     def each(self, items: Iterable[T]) -> Iterator[T]:
         """Loop over independent pieces of work. Their first launches run as one, then their second, and so on."""
@@ -308,6 +314,13 @@ def _buffers(values: Iterable[Any]) -> Iterator[Buffer]:
             yield from _buffers(value)
         elif isinstance(value, (Buffer, Pointer)):
             yield value.buffer if isinstance(value, Pointer) else value
+
+
+def _replaced(values: tuple[object, ...], copies: dict[Buffer, Buffer]) -> tuple[object, ...]:
+    return tuple(
+        _replaced(x, copies) if isinstance(x, tuple) else copies.get(x, x) if isinstance(x, Buffer) else x
+        for x in values
+    )
 
 
 def _real_type(candidates: Iterable[DType]) -> DType:

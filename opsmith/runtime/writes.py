@@ -62,6 +62,9 @@ class WriteGuard:
         if any(a != b and a.overlaps(b) for a, b in itertools.product(staged, written)):
             raise ValueError("a kernel writes to two buffers that overlap, and to one of them through a copy")
 
+    def can_write(self, buffer: Buffer) -> bool:
+        return not (buffer.slot in self.read_only or buffer.slot in self._sources or buffer.overlaps_itself)
+
     def has_contents(self, buffer: Buffer) -> bool:
         return buffer.slot.nbytes is None or buffer.slot in self._written
 
@@ -77,13 +80,17 @@ class WriteGuard:
                 raise ValueError(_HIDDEN_COPY.format(self._sources[slot].meta))
 
 
-def written_inputs(kernel: Kernel, inputs: Sequence[object], outputs: Sequence[object]) -> list[Buffer]:
-    """Those of a launch's inputs that the kernel writes to."""
+def written_inputs(kernel: Kernel, inputs: Sequence[object], outputs: Sequence[object]) -> list[list[Buffer]]:
+    """Those of a launch's inputs that the kernel writes to, and those that it may."""
     from opsmith.runtime.compiler.operands import describe_arguments
     from opsmith.runtime.compiler.parameters import leaves, written_leaves
 
-    written = written_leaves(kernel, describe_arguments((*inputs, *outputs))[0])
-    return list(_buffers(value for at, value in enumerate(leaves(inputs)) if at in written))
+    certain, possible = written_leaves(kernel, describe_arguments((*inputs, *outputs))[0])
+    given = list(enumerate(leaves(inputs)))
+    return [
+        list(_buffers(x for at, x in given if at in certain)),
+        [x for at, x in given if at in possible and isinstance(x, Buffer)],
+    ]
 
 
 def _buffers(values: Iterable[object]) -> Iterator[Buffer]:

@@ -11,6 +11,7 @@ import opsmith
 from opsmith.codegen import commands
 
 HEADER = """
+import numpy as np
 from opsmith.runtime import elementwise, kernel, lowering
 
 @kernel
@@ -30,6 +31,18 @@ def spoils(x, out):
 def both(first, second):
     clear(first)
     clear(second)
+
+@kernel
+def edits_copies(x, out):
+    picked, column, lower = x[0][np.arange(2)], np.ascontiguousarray(x[:, 1]), np.tril(x)
+    picked[0], column[0], lower[0, 0] = 1, 2, 3
+    out[0, 0] = picked[0] + column[0] + lower[0, 0]
+
+@kernel
+def hides_a_write(x, out):
+    rows = [x[0]]
+    rows[0][0] = 9
+    out[1, 0] = x[0, 0]
 
 @elementwise
 def twice(x):
@@ -67,6 +80,9 @@ ACCEPTED = {
     "ctx.launch(spoils, out[:, ::2], out=ctx.scratch([1, 1], x.dtype))": X * [[0, 1, 0, 1], [1, 1, 1, 1]],
     "ctx.copy(out[:, ::-1], out)": X[:, ::-1],
     "ctx.map(twice, out[:1, 1:2], out=out)": X * 0 + 2,
+    "ctx.launch(edits_copies, x, out=out)": X + 6 * (X == 0),
+    "ctx.launch(hides_a_write, x, out=out)": X + 5 * (X == 4),
+    "ctx.launch(hides_a_write, out[:, ::2], out=ctx.scratch([2, 1], x.dtype))": X + 9 * (X == 0),
 }
 NAMES = {body: f"op{number}" for number, body in enumerate([*REFUSED, *ACCEPTED])}
 
@@ -100,4 +116,6 @@ def test_a_write_that_would_go_astray_is_refused(ops, body):
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize("body", ACCEPTED)
 def test_other_writes_arrive(ops, body, dtype):
-    assert getattr(ops, NAMES[body])(opsmith.to_tensor(X, dtype)).tolist() == ACCEPTED[body].tolist()
+    x = opsmith.to_tensor(X, dtype)
+    assert getattr(ops, NAMES[body])(x).tolist() == ACCEPTED[body].tolist()
+    assert x.tolist() == X.tolist()

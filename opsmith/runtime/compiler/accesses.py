@@ -135,7 +135,7 @@ class Accesses:
         if all(isinstance(value, Polynomial) for value in present):
             return self._number()
         regions, ranks = regions_of(tuple(values)), set(map(rank_of, present))
-        regions = [Region(region.root) for region in regions] if anywhere else regions
+        regions = [region.anywhere for region in regions] if anywhere else regions
         is_alike = len(ranks) == 1 and all(isinstance(value, View) for value in present)
         return View.within(regions, ranks.pop() if is_alike else None)
 
@@ -238,7 +238,7 @@ class Accesses:
         if isinstance(joined, Slice):
             return View()
         if isinstance(joined, View):
-            return View.within([Region(region.root) for region in joined.regions], joined.rank)
+            return View.within([region.anywhere for region in joined.regions], joined.rank)
         return self._number() if isinstance(joined, Polynomial) else joined
 
     def _item(self, node: ast.expr) -> Value:
@@ -386,6 +386,7 @@ class Accesses:
     def _list(self, items: Sequence[Value], node: ast.expr) -> Value:
         if not items or any(rank_of(item) != 0 for item in items):  # it could come to hold any array
             self.obscure.append(ast.unparse(node))
+            self._note(tuple(items), Use.UNKNOWN, node)
         return self._allocated(1)
 
     def _index(self, array: Value, index: Value, node: ast.AST) -> Value:
@@ -397,10 +398,13 @@ class Accesses:
             return self._join([*array]) if isinstance(index, Polynomial) else View.within(regions_of(array))
         if not isinstance(array, View):
             return self._allocated(None)
-        part = subscript(array, index if isinstance(index, tuple) else [index])
+        items = index if isinstance(index, tuple) else [index]
+        part = subscript(array, items)
         if not part.rank:
             self._note(part, Use.READ, node)
-        is_element = part.rank == 0 and not any(is_static(x, ...) for x in (index if type(index) is tuple else [index]))
+        if ranks := [item.rank for item in items if isinstance(item, View)]:  # indexing with an array copies
+            return self._allocated(None) if any(ranks) else View.view_or_copy(part.regions)
+        is_element = part.rank == 0 and not any(is_static(item, ...) for item in items)
         return self._number() if is_element else part
 
     def _attribute(self, owner: Value, node: ast.Attribute) -> Value:
@@ -464,7 +468,7 @@ class Accesses:
         keywords = {keyword.arg or "": self._evaluate(keyword.value) for keyword in node.keywords}
         if not isinstance(callee, Static) or _draws_numbers(callee.value):
             self.obscure.append(ast.unparse(node))
-            return self._allocated(None)
+            return self._unknown([*arguments, *keywords.values()], node)
         function = callee.value
         if isinstance(function, _Closure) or helper_function(function):
             return self._inline(function, arguments, keywords, node)
@@ -524,7 +528,10 @@ class Accesses:
         given = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], tuple) else tuple(arguments)
         sizes = [size for size in given if isinstance(size, Polynomial)]
         if not isinstance(owner, View) or name not in ("ravel", "reshape") or len(sizes) < len(given):
-            return View.within(regions_of(owner), rank_of(owner) if name in ("view", "transpose") else None)
+            keeps_rank = name in ("asarray", "flip", "swapaxes", "transpose", "view")
+            return View.within(regions_of(owner), rank_of(owner) if keeps_rank else None)
+        if name == "ravel" and not owner.is_contiguous:
+            return View.view_or_copy(owner.regions, 1)
         if name == "ravel" or len(sizes) == 1:
             known = [size for size in owner.shape if size is not None]
             return relabel(owner, "flat", [_product(known) if len(known) == owner.rank else None])
@@ -554,6 +561,9 @@ class Accesses:
             return self._allocated(len(first) if isinstance(first, tuple) else 1 if rank_of(first) == 0 else None)
         if function in effects.ALLOCATORS_LIKE:
             return self._allocated(rank_of(first))
+        if function is np.ascontiguousarray:
+            is_same = isinstance(first, View) and first.is_contiguous
+            return first if is_same else View.view_or_copy(regions_of(first), rank_of(first))
         if function in effects.VIEWERS:
             return self._reshaped(first, getattr(function, "__name__", ""), given[1:])
         if isinstance(function, np.ufunc) and not function.signature:
@@ -578,7 +588,7 @@ class Accesses:
         if "as_strided" in ast.unparse(node.func):  # its result can leave its argument
             self.obscure.append(ast.unparse(node))
         self._note(tuple(arguments), Use.UNKNOWN, node)
-        return View.within([*regions_of(tuple(arguments)), *self._allocated(None).regions])
+        return View.view_or_copy([*regions_of(tuple(arguments)), *self._allocated(None).regions])
 
 
 def _draws_numbers(function: object) -> bool:

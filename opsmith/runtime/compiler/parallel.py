@@ -78,13 +78,13 @@ def warn_serial(kernel: Kernel, offset: int, reason: str) -> None:
 
 
 def _obstacle(accesses: Accesses) -> str:
+    if accesses.obscure:
+        return f"what `{accesses.obscure[0]}` touches is unknown"
     shared = [access for access in accesses.found if access.region.root != WORKSPACE]
     if any(not (x.in_loop or x.use is Use.READ or isinstance(x.region.root, Local)) for x in shared):
         return "a statement before it writes to an array"
     if accesses.carried:
         return f"it carries {accesses.carried[0]!r} from one turn to the next"
-    if accesses.obscure:
-        return f"what `{accesses.obscure[0]}` touches is unknown"
     first = next((x for x in accesses.found if x.region.root == WORKSPACE and x.in_loop), None)
     if first is not None and (first.use is Use.READ or first.is_conditional):
         return "a turn may read what an earlier one left in the workspace"

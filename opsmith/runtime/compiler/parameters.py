@@ -106,8 +106,10 @@ def _unknown(lower: tuple[Polynomial, ...], *, is_integer: bool = True) -> Polyn
 
 
 @functools.lru_cache(maxsize=4096)
-def written_leaves(kernel: Kernel, arguments: tuple[Argument, ...]) -> frozenset[object]:
-    """The positions of the arrays that the kernel has a statement to write to."""
+def written_leaves(kernel: Kernel, arguments: tuple[Argument, ...]) -> tuple[set[object], set[object]]:
+    """The positions of the arrays that the kernel has a statement to write to, and of the others that it may change."""
     tree = specialized_tree(kernel, arguments)
     accesses = Accesses(kernel.function, tree, symbolic_parameters(kernel, tree, arguments, USUAL), None)
-    return frozenset(x.region.root for x in accesses.found if x.use not in (Use.READ, Use.UNKNOWN))
+    writes = [access for access in accesses.found if access.use is not Use.READ]
+    certain = {x.region.root for x in writes if x.use is not Use.UNKNOWN and not x.region.may_be_copy}
+    return certain, {x.region.root for x in writes} - certain

@@ -23,6 +23,11 @@ class Region:
     root: Hashable
     layout: Hashable = None
     positions: tuple[Position, ...] = ()
+    may_be_copy: bool = False  # as the result of an unknown function may
+
+    @property
+    def anywhere(self) -> Region:
+        return Region(self.root, may_be_copy=self.may_be_copy)
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,21 @@ class View:
     def within(cls, regions: Iterable[Region], rank: int | None = None) -> View:
         return cls(tuple(dict.fromkeys(regions)), None if rank is None else (None,) * rank, (None,) * (rank or 0))
 
+    @classmethod
+    def view_or_copy(cls, regions: Iterable[Region], rank: int | None = None) -> View:
+        return cls.within((replace(region, may_be_copy=True) for region in regions), rank)
+
     @property
     def rank(self) -> int | None:
         return None if self.axes is None else len(self.axes)
+
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether it is known to be the last axes of an array, whole and in order."""
+        if not (self.regions and self.axes):
+            return False
+        count = len(self.regions[0].positions)
+        return self.axes == tuple(range(count - len(self.axes), count)) and None not in self.shape
 
 
 @dataclass(frozen=True)
