@@ -110,6 +110,23 @@ def test_a_kernel_computes_with_uint8_elements_in_64_bits():
     assert out.tolist() == [-199, 301, -149]
 
 
+def test_a_signed_number_takes_the_type_of_an_unsigned_array():
+    @kernel
+    def hashes(x, step, out):
+        narrow, wide = x.astype(np.uint32), x.astype(np.uint64)
+        narrow ^= (narrow - step) >> 28
+        results = narrow + (1 + wide) % 7
+        for i in range(len(out)):
+            out[i] = results[i]
+
+    out, want = np.zeros_like(X), np.zeros_like(X)
+    hashes(X, 1, want)
+    run(lambda ctx, x, out: ctx.launch(hashes, x, 1, out=out), X, out)
+    assert out.tolist() == want.tolist()
+    with pytest.raises(OverflowError, match="uint32"):
+        run(lambda ctx, x, out: ctx.launch(hashes, x, -1, out=out), X, out)
+
+
 def test_an_integer_outside_the_unsigned_type_raises_as_in_numpy():
     body = elementwise(lambda x: np.uint8(1) + x)
     with pytest.raises(OverflowError, match="uint8"):

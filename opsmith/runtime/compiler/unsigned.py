@@ -105,22 +105,28 @@ def _overflow(common: object) -> str:
     return f"an integer that is combined with a {common} is out of that type's range"
 
 
+def _require_in_range(context: Any, builder: Any, common: Any, value: Any, unless: Any = None) -> None:
+    is_outside = builder.icmp_unsigned(">", value, value.type(min(common.maxval, types.int64.maxval)))
+    with builder.if_then(is_outside if unless is None else builder.and_(is_outside, builder.not_(unless)), False):
+        context.call_conv.return_user_exc(builder, OverflowError, (_overflow(common),))
+
+
+def _wraps(function: Operation, common: Any) -> bool:
+    """Whether a negative operand is taken as the unsigned number that it wraps to."""
+    return function in _MODULAR and common.bitwidth == 64
+
+
 def _compute(function: Operation, common: Any, context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     """Works in 64 bits, and LLVM narrows what it can."""
     (a, b), word = values, values[0].type
-
-    def require_in_range(value: Any, unless: Any = None) -> None:
-        is_outside = builder.icmp_unsigned(">", value, word(min(common.maxval, types.int64.maxval)))
-        with builder.if_then(is_outside if unless is None else builder.and_(is_outside, builder.not_(unless)), False):
-            context.call_conv.return_user_exc(builder, OverflowError, (_overflow(common),))
-
+    require_in_range = functools.partial(_require_in_range, context, builder, common)
     if function in (max, min):
         is_second = _compare("<" if function is max else ">", builder, kinds, values)
         result = builder.select(is_second, b, a)
         require_in_range(result, builder.select(is_second, *(is_second.type(not k.signed) for k in kinds[::-1])))
         return result
     for kind, value in zip(kinds, values, strict=True):
-        if kind.signed and not (function in _MODULAR and common.bitwidth == 64):
+        if kind.signed and not _wraps(function, common):
             require_in_range(value)
     if function in _MODULAR:
         return getattr(builder, _MODULAR[function])(a, b)
@@ -148,11 +154,35 @@ def _as_numba_does(function: Callable[..., Any], typing: Any, operands: tuple[An
     )
 
 
+def _is_unsigned_array(kind: Any) -> bool:
+    """An array of uint8 is left to Numba, which widens it, as the elements of a uint8 tensor are."""
+    return isinstance(kind, types.Array) and _is_unsigned(kind.dtype) and kind.dtype.bitwidth > 8
+
+
+def _with_array(function: Operation, on_arrays: Operation, typing: Any, operands: tuple[Any, Any]) -> Any:
+    """An unsigned array and a signed number, which is converted to the array's type first."""
+    at = 0 if _is_unsigned_array(operands[1]) else 1
+    common = operands[1 - at].dtype
+    signature, emit_converted = _as_numba_does(on_arrays, typing, (*operands[:at], common, *operands[at + 1 :]))
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        values = list(values)
+        if not _wraps(function, common):
+            _require_in_range(context, builder, common, values[at])
+        values[at] = context.cast(builder, values[at], types.int64, common)
+        return emit_converted(context, builder, signature, values)
+
+    return signature.return_type(*operands[:at], types.int64, *operands[at + 1 :]), emit
+
+
 @functools.cache
 def binary(function: Operation, otherwise: Operation) -> Intrinsic:
     """`function` if the operands are integers and one is unsigned, and else `otherwise`."""
 
     def definition(typing: Any, a: Any, b: Any) -> Any:
+        has_signed = any(isinstance(kind, types.Integer) and kind.signed for kind in (a, b))
+        if has_signed and any(map(_is_unsigned_array, (a, b))) and function not in (*COMPARISONS, max, min):
+            return _with_array(function, function if isinstance(otherwise, Intrinsic) else otherwise, typing, (a, b))
         if (common := _common((a, b))) is None:
             if isinstance(otherwise, Intrinsic):
                 return otherwise.definition(typing, a, b)
