@@ -1,5 +1,6 @@
 """Derived gradients where a factor is zero or infinite, or where a part of the formula overflows."""
 
+import importlib
 import math
 
 import numba
@@ -7,6 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import opsmith
+from opsmith.codegen import commands
 from opsmith.runtime import elementwise, interpret
 from opsmith.runtime.compiler.differentiate import tangent
 from opsmith.runtime.cpu import loops
@@ -43,6 +46,22 @@ def softplus(x):
     return math.log(total) + math.log1p(grown)
 
 
+def denominator(x, scale):
+    return scale + math.exp(x)
+
+
+def softplus_in_steps(x):
+    total, small = math.exp(x), math.exp(-x)
+    total += 1
+    first = math.log(total)
+    if x > 0:
+        total = small + 1
+        first += x + math.log(total)
+    else:
+        first += math.log(denominator(x, 1.0))
+    return first + math.log(denominator(x, scale=1.0))
+
+
 def log_cosh(x):
     return math.log(math.cosh(x)) + math.log(math.exp(x) + math.exp(-x))
 
@@ -63,6 +82,8 @@ CASES = [
     (swish, 2, 4 * UP * DOWN * (1 + X * (DOWN - UP))),
     (softplus, 1, 2 * logistic(X)),
     (softplus, 2, 2 * logistic(X) * logistic(-X)),
+    (softplus_in_steps, 1, 3 * logistic(X)),
+    (softplus_in_steps, 2, 3 * logistic(X) * logistic(-X)),
     (log_cosh, 1, 2 * np.tanh(X)),
 ]
 
@@ -79,6 +100,20 @@ def test_no_rule_squares_a_large_argument():
         return math.asinh(x) + math.acosh(x) + math.atan2(x, 1e30)
 
     assert_allclose(derivative(inverses, [1e30]), [2.5e-30], rtol=1e-5)
+
+
+def test_a_float_with_a_dtype_of_its_own_has_a_gradient(tmp_path, monkeypatch):
+    (folder := tmp_path / "fixed_ops").mkdir()
+    spec = "- op : weigh\n  args : (Tensor x, Tensor w)\n  output : Tensor(out)\n  backward : auto\n"
+    (folder / "ops.yaml").write_text(spec + "  kernel : {func : weigh, data_type : x}\n")
+    body = "@elementwise(fixed={'w': 'float64'})\ndef weigh(x, w):\n    return x * w * w\n"
+    (folder / "kernels.py").write_text(f"from opsmith.runtime import elementwise\n{body}")
+    assert commands.gen([folder]) == 0
+    monkeypatch.syspath_prepend(tmp_path)
+    x = opsmith.to_tensor([2.0, 3.0], stop_gradient=False)
+    w = opsmith.to_tensor([5.0], "float64", stop_gradient=False)
+    importlib.import_module("fixed_ops.generated._C_ops").weigh(x, w).sum().backward()
+    assert (x.grad.tolist(), w.grad.tolist(), w.grad.dtype) == ([25, 25], [50], w.dtype)
 
 
 def test_a_derived_gradient_vectorises():

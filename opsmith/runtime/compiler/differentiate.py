@@ -11,21 +11,22 @@ to merge.
 from __future__ import annotations
 
 import ast
-import collections
 import copy
 import itertools
 import linecache
 import math
 import types
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from opsmith.runtime.compiler import slopes
+from opsmith.runtime.compiler.accesses import assigned_names
 from opsmith.runtime.compiler.constants import derived_from
 from opsmith.runtime.compiler.fingerprint import fingerprint
-from opsmith.runtime.compiler.names import MISSING, helper_function, look_up
+from opsmith.runtime.compiler.names import MISSING, helper_function, is_own, look_up
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.stand_ins import stand_in
 from opsmith.runtime.compiler.translate import local_names, resolve
@@ -88,7 +89,13 @@ _SINGULAR_RATES: dict[object, str] = {
 }
 _MODULES = {"_math": math, "_slopes": slopes}
 _numbers = itertools.count()
-_tangents: dict[tuple[types.FunctionType, tuple[int, ...], str], types.FunctionType] = {}
+_tangents: dict[object, _Derived] = {}
+
+
+@dataclass(frozen=True)
+class _Derived:
+    function: types.FunctionType
+    results: list[tuple[bool, bool]]  # for each `return` of the original, whether it grows and is exponential
 
 
 def define(tree: ast.FunctionDef, namespace: dict[str, Any]) -> types.FunctionType:
@@ -102,11 +109,16 @@ def define(tree: ast.FunctionDef, namespace: dict[str, Any]) -> types.FunctionTy
 
 def tangent(function: types.FunctionType, active: tuple[int, ...]) -> types.FunctionType:
     """A function of the tangents of the `active` parameters and then of all parameters, giving the result's."""
+    return _derived(function, active, is_relative=False).function
+
+
+def _derived(function: types.FunctionType, active: tuple[int, ...], *, is_relative: bool) -> _Derived:
     # A helper may outlive the kernel that first used it, and its globals may have changed since.
-    key = function, active, fingerprint(function)
+    key = function, active, is_relative, fingerprint(function)
     if key not in _tangents:
-        _tangents[key] = _Differentiator(function, active).build()
-        derived_from[_tangents[key]] = function
+        differentiator = _Differentiator(function, active, is_relative)
+        _tangents[key] = _Derived(differentiator.build(), differentiator.results)
+        derived_from[_tangents[key].function] = function
     return _tangents[key]
 
 
@@ -163,8 +175,8 @@ def _terms(node: ast.expr) -> list[ast.expr]:
 
 
 class _Differentiator:
-    def __init__(self, function: types.FunctionType, active: tuple[int, ...]) -> None:
-        self.function, self.tree = function, syntax_tree(function)
+    def __init__(self, function: types.FunctionType, active: tuple[int, ...], is_relative: bool) -> None:
+        self.function, self.tree, self.is_relative = function, syntax_tree(function), is_relative
         self.locals = local_names(self.tree)
         self.parameters = [argument.arg for argument in self.tree.args.args + self.tree.args.kwonlyargs]
         self.seeds = [self.parameters[position] for position in active]
@@ -179,12 +191,10 @@ class _Differentiator:
                 self.active |= {
                     n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
                 }
-        stores = [n.id for n in ast.walk(self.tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
-        counts = collections.Counter(stores + self.parameters)
-        self.assigned_once = {name for name, count in counts.items() if count == 1}
-        # The variables that have a relative tangent, whether it is finite even at a zero, and those of them in use.
+        # The variables that have a relative tangent here, whether it is finite even at a zero, and those in use.
         self.relatives: dict[str, bool] = {}
         self.wanted_relatives: set[str] = set()
+        self.results: list[tuple[bool, bool]] = []
 
     def resolve(self, node: ast.expr) -> object:
         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in _MODULES:
@@ -203,7 +213,7 @@ class _Differentiator:
         late = [name for name in self.parameters if name in self.active and name not in self.seeds]
         wanted = None
         while wanted != self.wanted_relatives:  # each round finds the relative tangents that the last one lacked
-            wanted = set(self.wanted_relatives)
+            wanted, self.relatives, self.results = set(self.wanted_relatives), {}, []
             body = self.block(self.tree.body)
         tree.body = [*(ast.parse(f"{self.prefix}{name} = 0.0").body[0] for name in late), *body]
         tree.args = copy.copy(tree.args)
@@ -230,16 +240,19 @@ class _Differentiator:
             if isinstance(node, ast.For) and (self.is_active(node.iter) or self.is_active(node.target)):
                 raise self.refuse(node)
             changed = copy.copy(node)
-            changed.body, changed.orelse = self.block(node.body), self.block(node.orelse)
+            changed.body, changed.orelse = self.branches(node, [node.body, node.orelse])
             return [changed]
         if isinstance(node, ast.Match):
             captures = any(isinstance(n, (ast.MatchAs, ast.MatchStar)) and n.name for n in ast.walk(node))
             if captures and self.is_active(node):
                 raise self.refuse(node)
-            cases = [ast.match_case(case.pattern, case.guard, self.block(case.body)) for case in node.cases]
+            bodies = self.branches(node, [case.body for case in node.cases])
+            cases = [ast.match_case(x.pattern, x.guard, body) for x, body in zip(node.cases, bodies, strict=True)]
             return [ast.Match(node.subject, cases)]
         if isinstance(node, ast.Return) and node.value:
-            return [ast.Return(self.shaped(node.value))]
+            grows = self.grows(node.value)
+            self.results.append((grows, grows and self.is_exponential(node.value)))
+            return [ast.Return(_or_zero(self.relative(node.value)) if self.is_relative else self.shaped(node.value))]
         if isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)) and node.value and self.is_active(node):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             value = node.value
@@ -247,23 +260,44 @@ class _Differentiator:
                 value = ast.copy_location(ast.BinOp(node.target, node.op, node.value), node)
             if not all(isinstance(n, (ast.Name, ast.Tuple, ast.Store)) for t in targets for n in ast.walk(t)):
                 raise self.refuse(node)
-            tangents = self.shaped(value)
+            tangents, relatives = self.shaped(value), self.assign_relatives(node, targets[0], value)
             if isinstance(tangents, ast.Constant):  # which cannot be unpacked
                 names = [n for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)]
                 return [ast.Assign(list(map(self.renamed, names)), tangents), node]
             update = ast.Assign([self.renamed(target) for target in targets], tangents)
-            return [update, *self.assign_relative(targets[0], value), node]
+            return [*relatives, update, node]
         if hasattr(node, "body") or (isinstance(node, ast.Expr) and self.changes_a_container(node)):
             raise self.refuse(node)
         return [node]
 
-    def assign_relative(self, target: ast.expr, value: ast.expr) -> list[ast.stmt]:
-        if not (isinstance(target, ast.Name) and target.id in self.assigned_once and self.grows(value)):
+    def branches(self, node: ast.stmt, blocks: Sequence[Sequence[ast.stmt]]) -> list[list[ast.stmt]]:
+        """A variable that one of the blocks assigns has no relative tangent after them, nor at the top of a loop."""
+        after = {name: kind for name, kind in self.relatives.items() if name not in assigned_names([node])}
+        before, found = after if isinstance(node, (ast.For, ast.While)) else self.relatives, []
+        for block in blocks:
+            self.relatives = dict(before)
+            found.append(self.block(block))
+        self.relatives = after
+        return found
+
+    def assign_relatives(self, node: ast.stmt, target: ast.expr, value: ast.expr) -> list[ast.stmt]:
+        pairs = [(target, value)]
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            pairs = list(zip(target.elts, value.elts, strict=False))
+        growing = {name.id: x for name, x in pairs if isinstance(name, ast.Name) and self.grows(x)}
+        wanted = {name: _or_zero(self.relative(x)) for name, x in growing.items() if name in self.wanted_relatives}
+        kept = {name: kind for name, kind in self.relatives.items() if name not in assigned_names([node])}
+        self.relatives = kept | {name: self.is_exponential(x) for name, x in growing.items()}
+        names: list[ast.expr] = [ast.Name(f"{self.prefix}0{name}", ast.Store()) for name in wanted]
+        return [ast.Assign([ast.Tuple(names, ast.Store())], ast.Tuple([*wanted.values()], ast.Load()))] * bool(wanted)
+
+    def helper_results(self, node: ast.expr) -> list[tuple[bool, bool]]:
+        """The `results` of the helper that `node` calls, if it calls one."""
+        helper = helper_function(self.callee(node)) if isinstance(node, ast.Call) else None
+        if helper is None or is_own(helper.__module__):  # the slopes have rules, and the stand-ins do not grow
             return []
-        self.relatives[target.id] = self.is_exponential(value)
-        if target.id not in self.wanted_relatives:
-            return []
-        return [ast.Assign([ast.Name(f"{self.prefix}0{target.id}", ast.Store())], _or_zero(self.relative(value)))]
+        assert isinstance(node, ast.Call)
+        return _derived(helper, tuple(self.helper_seeds(helper, node)), is_relative=False).results
 
     def factors(self, node: ast.expr) -> list[tuple[ast.expr, ast.expr]] | None:
         """The active factors of a product, a quotient or a fixed power, each with its exponent."""
@@ -295,6 +329,8 @@ class _Differentiator:
         """Whether its relative tangent is finite everywhere."""
         if (factors := self.factors(node)) is not None:
             return bool(factors) and all(self.is_exponential(factor) for factor, _ in factors)
+        if results := self.helper_results(node):
+            return all(is_exponential for _, is_exponential in results)
         return self.relatives.get(node.id, False) if isinstance(node, ast.Name) else bool(self.rate(node, _RATES))
 
     def grows(self, node: ast.expr) -> bool:
@@ -305,6 +341,8 @@ class _Differentiator:
             return any(self.grows(factor) for factor, _ in factors)
         if len(terms := _terms(node)) > 1:
             return any(self.is_active(term) and self.is_exponential(term) for term in terms)
+        if results := self.helper_results(node):
+            return any(grows for grows, _ in results)
         return (
             node.id in self.relatives if isinstance(node, ast.Name) else bool(self.rate(node, _RATES | _SINGULAR_RATES))
         )
@@ -320,6 +358,8 @@ class _Differentiator:
             return _sum(*(_times(exponent, self.relative(factor)) for factor, exponent in factors))
         if rate := self.rate(node, _RATES | _SINGULAR_RATES):
             return _times(rate[0], self.derive(rate[1]))
+        if isinstance(node, ast.Call) and (helper := helper_function(self.callee(node))):
+            return self.call_helper(helper, node, is_relative=True)
         terms = _terms(node)
         return _sum(*(self.part(term, _or_zero(_sum(*terms[:i], *terms[i + 1 :]))) for i, term in enumerate(terms)))
 
@@ -405,6 +445,22 @@ class _Differentiator:
         ]
         return _sum(*(d and _chained(_fill(p, *arguments), d) for p, d in zip(partials, inner, strict=True)))
 
+    def helper_seeds(self, helper: types.FunctionType, node: ast.Call) -> dict[int, ast.expr]:
+        """The tangents of a call's arguments, by the position of their parameters."""
+        code = helper.__code__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        given = dict(enumerate(node.args)) | {names.index(k.arg): k.value for k in node.keywords if k.arg in names}
+        unnamed = [*node.args[code.co_argcount :], *(k for k in node.keywords if k.arg not in names)]
+        if helper is self.function or any(map(self.is_active, unnamed)):
+            raise self.refuse(node)
+        return {position: d for position, value in sorted(given.items()) if (d := self.derive(value))}
+
+    def call_helper(self, helper: types.FunctionType, node: ast.Call, *, is_relative: bool) -> ast.expr:
+        seeds = self.helper_seeds(helper, node)
+        name = f"{self.prefix}{len(self.namespace)}_{helper.__code__.co_name.strip('<>')}"
+        self.namespace[name] = _derived(helper, tuple(seeds), is_relative=is_relative).function
+        return ast.Call(ast.Name(name, ast.Load()), [*seeds.values(), *node.args], node.keywords)
+
     def call(self, node: ast.Call) -> Expression:
         callee, arguments = self.callee(node), node.args
         if any(isinstance(argument, ast.Starred) for argument in arguments):
@@ -422,15 +478,7 @@ class _Differentiator:
                 _times(_fill("_slopes.share(b, a)", a, b), self.part(a, b)), _negated(_times(node, self.part(b, a)))
             )
         if helper := helper_function(callee):
-            names = helper.__code__.co_varnames[: helper.__code__.co_argcount + helper.__code__.co_kwonlyargcount]
-            given = dict(enumerate(arguments)) | {names.index(k.arg): k.value for k in node.keywords if k.arg in names}
-            seeds = {position: d for position, value in sorted(given.items()) if (d := self.derive(value))}
-            unnamed = [*arguments[helper.__code__.co_argcount :], *(k for k in node.keywords if k.arg not in names)]
-            if helper is self.function or any(map(self.is_active, unnamed)):
-                raise self.refuse(node)
-            name = f"{self.prefix}{len(self.namespace)}_{helper.__code__.co_name.strip('<>')}"
-            self.namespace[name] = tangent(helper, tuple(seeds))
-            return ast.Call(ast.Name(name, ast.Load()), [*seeds.values(), *arguments], node.keywords)
+            return self.call_helper(helper, node, is_relative=False)
         if callee in (max, min) and len(arguments) > 1:
             first = arguments[0] if len(arguments) == 2 else ast.Call(node.func, arguments[:-1], [])
             return self.derive(
