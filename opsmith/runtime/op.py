@@ -13,6 +13,7 @@ from opsmith.runtime import composites, inplace, planner
 from opsmith.runtime.attributes import CONVERTERS, Mismatch, describe, require_int64
 from opsmith.runtime.backend import Run
 from opsmith.runtime.caching import remember
+from opsmith.runtime.compiler.constants import agreeing_with_kernels
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.errors import ArgumentTypeError
 from opsmith.runtime.library import Function, Library
@@ -146,7 +147,7 @@ class Op:
         """The composite rule, ready to take its arguments."""
         assert self.composite is not None
         function = self.library.load(self.composite, self.name, "composite rule")
-        return functools.partial(function, self.library.namespace)
+        return functools.partial(agreeing_with_kernels(function), self.library.namespace)
 
     def decompose(self, *arguments: Any) -> Any:
         assert self.composite is not None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from opsmith.runtime.autograd.node import flatten, lengths, regroup
 from opsmith.runtime.backend import Run, default_place, get_backend, misplaced
 from opsmith.runtime.buffer import Buffer
+from opsmith.runtime.compiler.constants import require_unchanged
 from opsmith.runtime.context import Context, NeedsData
 from opsmith.runtime.copying import require_writable, zeros_view
 from opsmith.runtime.inference import Inferred, in_context, infer, is_per_tensor, members
@@ -199,6 +200,8 @@ def _launch(context: Context, op: Op, inferred: Inferred, values: dict[str, Any]
     guard = None if kernel.is_built_in else WriteGuard({s.name: given[s.name] for s in op.inputs}, outputs)
     context._guard = guard
     if not isinstance(kernel, Kernel):
+        if guard:
+            require_unchanged(kernel.function, is_compiled=False)
         returned = kernel(context, *arguments, *outputs)
     elif not any(isinstance(output, Meta) for output in flatten(outputs)):
         context.launch(kernel, *(_as_kernel_argument(value) for value in arguments), out=tuple(outputs))

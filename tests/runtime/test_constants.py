@@ -89,6 +89,57 @@ def test_a_gradient_sees_the_global_that_its_op_saw(tmp_path, monkeypatch):
     assert y.item() == x.grad.item() == 2
 
 
+SHARING_OPS = """
+- op : gain
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta : {func : UnchangedInferMeta}
+  kernel : {func : gain}
+  backward : gain_grad
+- backward_op : gain_grad
+  forward : gain (Tensor x) -> Tensor(out)
+  args : (Tensor out_grad)
+  output : Tensor(x_grad)
+  composite : gain_grad(out_grad)
+"""
+SHARING_KERNELS = """
+from opsmith.runtime import composite, elementwise, lowering
+GAIN, SIGN, PLANS = 2.0, 1, 0
+
+@elementwise
+def times(x, factor):
+    return x * factor
+
+@lowering
+def gain(ctx, x, out):
+    global PLANS
+    PLANS += 1
+    ctx.map(times, x, GAIN, out=out)
+
+@composite
+def gain_grad(ops, out_grad):
+    return out_grad * GAIN * SIGN
+"""
+
+
+def test_a_lowering_and_a_rule_agree_on_a_global(tmp_path, monkeypatch):
+    (folder := tmp_path / "sharing_ops").mkdir()
+    (folder / "ops.yaml").write_text(SHARING_OPS)
+    (folder / "kernels.py").write_text(SHARING_KERNELS)
+    assert commands.gen([folder]) == 0
+    monkeypatch.syspath_prepend(tmp_path)
+    ops, kernels = (importlib.import_module(f"sharing_ops.{name}") for name in ("generated._C_ops", "kernels"))
+    y = ops.gain(x := opsmith.to_tensor([1.0], stop_gradient=False))
+    assert opsmith.grad(y, x, retain_graph=True)[0].item() == 2
+    kernels.SIGN = -1  # which only the rule reads
+    assert opsmith.grad(y, x, retain_graph=True)[0].item() == -2
+    assert ops.gain(opsmith.ones([2])).tolist() == [2, 2]
+    kernels.GAIN = 9.0
+    for call in (y.backward, lambda: ops.gain(x.astype("float64"))):
+        with pytest.raises(KernelCompileError, match="GAIN"):
+            call()
+
+
 @dataclasses.dataclass
 class Hidden:
     value: float = dataclasses.field(repr=False)
