@@ -14,7 +14,7 @@ import numpy as np
 
 from opsmith import _C_ops
 from opsmith.optimizer.optimizer import Optimizer, Pair
-from opsmith.runtime.autograd.scaling import Scaled, Unscaled, as_scaled_loss, scaling_of
+from opsmith.runtime.autograd.scaling import Scaled, ScalingNode, Unscaled, as_scaled_loss, scaling_of
 from opsmith.runtime.copying import copy_into
 from opsmith.runtime.group import Group
 from opsmith.runtime.ir import builder
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from opsmith.jit.tracer import Tracer
 
 _LARGEST = float(np.finfo(np.float32).max)
-_UNCHANGED = contextlib.nullcontext()
 _RULE = ("incr_every_n_steps", "decr_every_n_nan_or_inf", "incr_ratio", "decr_ratio")
 _RANGES = {"scale": (0, _LARGEST), "incr_ratio": (1, math.inf), "decr_ratio": (0, 1)}
 
@@ -40,6 +39,7 @@ class _Stage(NamedTuple):
     is_overtaken: bool = False  # whether another loss has been scaled since
 
 
+_UNSCALED = _Stage("unscale_")
 _Stages = dict[Optimizer, _Stage]
 _traced_stages: weakref.WeakKeyDictionary[Program, dict[GradScaler, _Stages]] = weakref.WeakKeyDictionary()
 
@@ -85,9 +85,14 @@ class GradScaler:
         if stages := self._stages:
             self._mark_replaced_gradients()
             stages.update({optimizer: stage._replace(is_overtaken=True) for optimizer, stage in stages.items()})
-        with _UNCHANGED if mode.amp is None else casting(None):
+        if mode.route is None and mode.grad_enabled and isinstance(var, Tensor) and var._tracked:
             scaling = self._scaling()
-            product = _C_ops.multiply(_C_ops.cast(var, "float32") if var.dtype.is_half else var, scaling.factor)
+            product = _times(var.detach(), scaling)
+            ScalingNode(var, product, scaling)
+            return product
+        with casting(None):
+            scaling = self._scaling()
+            product = _times(var, scaling)
         if isinstance(product, Tensor):
             return as_scaled_loss(product, scaling)
         product.loss_scaling = scaling
@@ -224,7 +229,8 @@ class GradScaler:
         if optimizer not in self._overflowed:
             flag = self._overflowed[optimizer] = follower(np.zeros(1, bool))
             self._unscaled[optimizer] = Unscaled(flag, functools.partial(self._is_pending, optimizer))
-        self._mark_replaced_gradients()
+        if stages := self._stages:
+            self._mark_replaced_gradients()
         grads = list(dict.fromkeys([grad for _, grad in pairs if grad is not None]))
         self._follow(grads[0] if grads else self._scale)
         by_scaling: dict[Scaled | Unscaled, list[TensorBase]] = {}
@@ -239,7 +245,7 @@ class GradScaler:
             _C_ops.assign_out_(found, flag)
         for grad in grads:
             grad._scaling = unscaled
-        self._stages[optimizer] = _Stage("unscale_")
+        stages[optimizer] = _UNSCALED
 
     @staticmethod
     def _divide(grads: list[TensorBase], scaling: Scaled | Unscaled) -> object:
@@ -365,6 +371,10 @@ def _checked(name: str, value: Any) -> Any:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) < 1 << 31:
         raise ValueError(f"GradScaler: {name} must be an int from {low} to 2**31 - 1, got {value!r}")
     return int(value)
+
+
+def _times(loss: TensorBase, scaling: Scaled) -> Any:
+    return _C_ops.multiply(_C_ops.cast(loss, "float32") if loss.dtype.is_half else loss, scaling.factor)
 
 
 def _tracer() -> Tracer | None:

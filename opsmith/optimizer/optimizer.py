@@ -295,7 +295,8 @@ class Optimizer:
             mode.handler.before_gradient_access(self._parameter_list, self)
 
     def _current_gradients(self) -> list[Pair]:
-        return [(param, _gradient_of(param)) for param in parameters_of(self._param_groups) if param._tracked]
+        parameters, is_eager = parameters_of(self._param_groups), builder.in_dynamic_mode()
+        return [(param, param.grad if is_eager else _gradient_of(param)) for param in parameters if param._tracked]
 
     def _update(self, pairs: Sequence[Pair], *, record: bool = False) -> Replay | None:
         """Make every tensor that is needed, and then update in one group. `record` asks for a way to repeat that."""

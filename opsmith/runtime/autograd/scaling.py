@@ -73,6 +73,15 @@ class ScaledLossNode(GradNode):
         return grads
 
 
+class ScalingNode(ScaledLossNode):
+    """Stands for the product with the scale as well, which spares an eager step the nodes of its ops."""
+
+    __slots__ = ()
+
+    def apply(self, grads: list[Tensor], wanted: tuple[bool, ...], create_graph: bool) -> Sequence[Tensor]:
+        return [grads[0].multiply(self.scaling.factor)]
+
+
 scaled_losses: set[weakref.ref[ScaledLossNode]] = set()  # while it is empty, no graph needs to be searched
 
 
