@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import copy
 import functools
+import gc
+import threading
 import types
 from collections.abc import Iterator
 
@@ -13,6 +15,7 @@ from opsmith.runtime.compiler.source import _holds
 from opsmith.runtime.lines import is_generated, is_library_file
 
 Definition = ast.FunctionDef | ast.Lambda
+_parsing = threading.Lock()
 
 
 def is_users(function: object) -> bool:
@@ -51,11 +54,23 @@ def _spans(node: Definition, code: types.CodeType) -> bool:
     )
 
 
+def _parsed(text: str) -> ast.Module:
+    """Python 3.11 raises SystemError if a finalizer lets another thread in that parses too."""
+    with _parsing:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return ast.parse(text)
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
 @functools.lru_cache(maxsize=64)
 def _definitions(text: str) -> dict[tuple[str, int], list[tuple[Definition, str]]]:
     found: dict[tuple[str, int], list[tuple[Definition, str]]] = {}
     try:
-        pending: list[tuple[ast.AST, str]] = [(ast.parse(text), "")]
+        pending: list[tuple[ast.AST, str]] = [(_parsed(text), "")]
     except SyntaxError:
         return found
     while pending:
