@@ -116,12 +116,12 @@ class StaticFunction:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not _enabled or mode.handler is not None:
             return self._inline(args, kwargs)
-        tensors = [x for x in args if isinstance(x, Tensor)]
+        tensors, layouts = [*args], [(x._layout, x._tracked) for x in args if isinstance(x, Tensor)]
         others: tuple[object, ...] | None = ()
-        if kwargs or len(tensors) < len(args):
-            tensors += [x for x in kwargs.values() if isinstance(x, Tensor)]
+        if kwargs or len(layouts) < len(args):
+            tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
+            layouts = [(x._layout, x._tracked) for x in tensors]
             others = None if kwargs and self._specs else describe_flat(args, kwargs)
-        layouts = [(x._layout, x._tracked) for x in tensors]
         quick = (mode.grad_enabled, mode.amp, dtypes._default, others, len(set(tensors)), *layouts)
         for trace in self._by_layouts.get(quick, ()):
             if trace.holds(tensors):
