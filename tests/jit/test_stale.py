@@ -12,6 +12,7 @@ import ctypes
 import dataclasses
 import enum
 import functools
+import gc
 import itertools
 import json
 import logging
@@ -771,3 +772,19 @@ def test_unconverted_code_leaves_no_value_in_a_list():
     with pytest.raises(jit.ConversionError, match="puts a tensor into a list"):
         jit.to_static(lambda x: keep(box, x))(opsmith.to_tensor(1.0))
     assert box.seen == [1]
+
+
+def test_a_callback_of_the_collector_is_no_part_of_a_trace():
+    phases = []
+
+    @jit.to_static
+    def function(x):
+        sizes = [[size] for size in range(5000)]
+        return x * len(sizes) if x.sum() > 0 else x
+
+    gc.callbacks.append(lambda phase, info: phases.append(phase))
+    try:
+        programs = [(function(opsmith.ones([1])), function.main_program)[1] for _ in range(2)]
+    finally:
+        gc.callbacks.pop()
+    assert programs[0] is programs[1]

@@ -16,6 +16,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+from opsmith.collector import collector_paused
 from opsmith.jit.conversion import library
 from opsmith.jit.conversion.functions import is_rewritten
 from opsmith.jit.conversion.guards import MISSING
@@ -48,7 +49,9 @@ def observing(trace: Trace) -> Iterator[None]:
 
     sys.settrace(on_call)
     try:
-        yield
+        # Its callbacks, such as JAX's, would pass for code that the function has called.
+        with collector_paused():
+            yield
     finally:
         if sys.gettrace() is on_call:
             sys.settrace(before)
