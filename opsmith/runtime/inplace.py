@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view, refresh_views
 from opsmith.runtime.autograd.node import MissingGradNode, flatten
+from opsmith.runtime.backend import Run
 from opsmith.runtime.copying import copy_into, copy_of, require_writable
 from opsmith.runtime.mode import mode
 from opsmith.runtime.roles import roles
@@ -27,8 +28,10 @@ def update(op: Op, key: object, functional: Callable[..., Any] | None, arguments
     written = targets_of(op, arguments)
     if recording and functional is not None:
         return through_functional(op, functional, arguments)
+    if overlaps(written, flat):
+        run, flat = _plan_with_copies(op, arguments, written)
     try:
-        fresh = _with_copies(op, arguments, written) if overlaps(written, flat) else run(*flat)
+        fresh = run(*flat)
     finally:
         for tensor in written:
             tensor._storage.version += 1
@@ -89,8 +92,8 @@ def overlaps(written: list[Tensor], flat: list[Any]) -> bool:
     return bool(shared) and any(tensor._storage in shared for tensor in written)
 
 
-def _with_copies(op: Op, arguments: Sequence[Any], written: list[Tensor]) -> Any:
-    """Read from copies of the inputs that the call would overwrite as it goes."""
+def _plan_with_copies(op: Op, arguments: Sequence[Any], written: list[Tensor]) -> tuple[Run, list[object]]:
+    """A plan and its arguments, which read from copies of the inputs that the call would overwrite as it goes."""
     spans: dict[object, list[tuple[int, int]]] = {}
     for tensor in (tensor for tensor in written if tensor.size):
         spans.setdefault(tensor._storage, []).append(byte_span(tensor))
@@ -108,7 +111,7 @@ def _with_copies(op: Op, arguments: Sequence[Any], written: list[Tensor]) -> Any
     inputs = [value if at in op.targets else safe(value) for at, value in enumerate(arguments[:count])]
     changed = (*inputs, *arguments[count:])
     key = ("copied", call_key(op, changed))
-    return (op.inplace_plans.get(key) or op.plan_inplace(key, changed))(*op.run_arguments(changed))
+    return op.inplace_plans.get(key) or op.plan_inplace(key, changed), op.run_arguments(changed)
 
 
 def byte_span(tensor: Tensor) -> tuple[int, int]:

@@ -21,11 +21,12 @@ from opsmith.torch.shapes import each, meta_of, revealed
 class Operand(TensorBase):
     """A PyTorch tensor as a rule sees it."""
 
-    __slots__ = ("_meta", "tensor")
+    __slots__ = ("_is_number", "_meta", "tensor")
 
     def __init__(self, tensor: torch.Tensor) -> None:
         self.tensor = tensor
         self._meta: Meta | None = None
+        self._is_number = False
 
     @property
     def meta(self) -> Meta:

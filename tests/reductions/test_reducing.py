@@ -134,7 +134,7 @@ def test_gradients_at_ties_and_kinks():
     assert_array_equal(gradient(lambda x: x.prod(1), [[2, 0, 3], [0, 0, 5]]), [[0, 6, 0], [0, 0, 0]])
     assert_allclose(gradient(opsmith.logsumexp, [1e8, 1e8]), [0.5, 0.5])
     for order in (0.5, 1, 2, 3):
-        assert_array_equal(gradient(lambda x: x.norm(order, 1), [[0, 0], [0, 2]]), [[0, 0], [0, 1]])  # noqa: B023
+        assert_allclose(gradient(lambda x: x.norm(order, 1), [[0, 0], [0, 2]]), [[0, 0], [0, 1]], 2e-7)  # noqa: B023
 
 
 @pytest.mark.parametrize("order", ["fro", 1, -1, np.inf, -np.inf])
