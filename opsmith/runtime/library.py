@@ -48,6 +48,8 @@ class Library:
                 f"{op_name}: there is no {what} {function.name!r}, because this package was generated from specs alone"
             )
         name = function.module
+        if self.package != BUILT_IN and name.startswith("opsmith.kernels."):
+            name = _built_in_module(function.name)
         if name.startswith("..") and "." not in self.package:  # the library's own folder is on sys.path
             name = name[2:]
         name = importlib.util.resolve_name(name, self.package)
@@ -83,6 +85,15 @@ class Library:
                 if current in vars(bindings):
                     return vars(bindings)[current]
         raise AttributeError(f"module {bindings.__name__!r} has no op {name!r}")
+
+
+def _built_in_module(infer_meta: str) -> str:
+    """A stored package says where a built-in infer_meta function was then, so only its name counts."""
+    importlib.import_module(BUILT_IN)
+    for op in libraries[BUILT_IN].ops.values():
+        if op.infer_meta is not None and op.infer_meta.name == infer_meta and op.infer_meta.module is not None:
+            return importlib.util.resolve_name(op.infer_meta.module, BUILT_IN)
+    return "opsmith.kernels.meta"
 
 
 def op_names(names: object, what: str) -> frozenset[str]:
