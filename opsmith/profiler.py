@@ -11,7 +11,7 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from opsmith.runtime import timeline
+from opsmith.runtime.core import timeline
 from opsmith.runtime.cpu.pool import POOL
 
 __all__ = ["Event", "OpTime", "Profiler", "RecordEvent"]

@@ -70,8 +70,8 @@ def _custom_op() -> Activation:
     """The same kernels, launched by the same code on the same memory, and called as directly as ours."""
     import torch
 
-    from opsmith.runtime.autograd.derived import gradient_class
-    from opsmith.runtime.library import libraries
+    from opsmith.runtime.ir.derived_op import gradient_class
+    from opsmith.runtime.ops.library import libraries
     from opsmith.torch.export import op_classes, part
 
     _exported()

@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import opsmith.tensor  # noqa: F401 - the built-in ops must be known by name
-from opsmith.runtime import autocast
 from opsmith.runtime.backend import as_place
+from opsmith.runtime.core.mode import at_each_resumption, casting, mode
 from opsmith.runtime.dtypes import DType, as_dtype, float16
-from opsmith.runtime.library import libraries, op_names
-from opsmith.runtime.mode import at_each_resumption, casting, mode
+from opsmith.runtime.ops import autocast
+from opsmith.runtime.ops.library import libraries, op_names
 
 Names = Collection[str] | None
 

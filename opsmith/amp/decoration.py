@@ -10,12 +10,12 @@ from typing import Any
 from opsmith.amp.casting import require_half, require_level
 from opsmith.nn.layer import Layer
 from opsmith.optimizer.optimizer import Optimizer
-from opsmith.runtime.copying import converted
 from opsmith.runtime.dtypes import DType, as_dtype, float32
 from opsmith.runtime.ir import precision
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.options import edits
+from opsmith.runtime.planning.copying import converted
 from opsmith.runtime.tensor import Tensor
 
 

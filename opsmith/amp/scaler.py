@@ -15,14 +15,14 @@ import numpy as np
 from opsmith import _C_ops
 from opsmith.optimizer.optimizer import Optimizer, Pair
 from opsmith.runtime.autograd.scaling import Scaled, ScalingNode, Unscaled, as_scaled_loss, scaling_of
-from opsmith.runtime.copying import copy_into
-from opsmith.runtime.group import Group
+from opsmith.runtime.core.mode import casting, mode, no_grad
+from opsmith.runtime.core.mpi import ReduceOp, world
+from opsmith.runtime.eager.group import Group
+from opsmith.runtime.eager.placement import follower, place_of, relocate
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Program, Value
-from opsmith.runtime.mode import casting, mode, no_grad
-from opsmith.runtime.places import follower, place_of, relocate
+from opsmith.runtime.planning.copying import copy_into
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
-from opsmith.runtime.world import ReduceOp, world
 
 if TYPE_CHECKING:
     from opsmith.jit.tracer import Tracer

@@ -7,7 +7,7 @@ from typing import Any
 from opsmith.device import cuda
 from opsmith.runtime.backend import Place, as_place
 from opsmith.runtime.cuda.device import is_simulated, missing_packages
-from opsmith.runtime.places import set_default_place
+from opsmith.runtime.eager.placement import set_default_place
 
 __all__ = ["cuda", "get_device", "is_compiled_with_cuda", "set_device", "synchronize"]
 

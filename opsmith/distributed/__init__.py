@@ -3,7 +3,7 @@
 from opsmith.distributed.collectives import all_gather, all_reduce, barrier, broadcast
 from opsmith.distributed.job import get_rank, get_world_size, init_parallel_env, is_initialized
 from opsmith.distributed.parallel import DataParallel
-from opsmith.runtime.world import ReduceOp
+from opsmith.runtime.core.mpi import ReduceOp
 
 __all__ = [
     "DataParallel",

@@ -6,10 +6,10 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.distributed.job import require_no_group
+from opsmith.runtime.core.mode import casting, no_grad
+from opsmith.runtime.core.mpi import ReduceOp, world
 from opsmith.runtime.ir.builder import in_dynamic_mode
-from opsmith.runtime.mode import casting, no_grad
 from opsmith.runtime.tensor import TensorBase
-from opsmith.runtime.world import ReduceOp, world
 
 
 def all_reduce(tensor: Any, op: int = ReduceOp.SUM, group: None = None, sync_op: bool = True) -> None:

@@ -7,7 +7,7 @@ import sys
 import time
 from typing import Any
 
-from opsmith.runtime.world import world
+from opsmith.runtime.core.mpi import world
 
 
 class _ReportAndAbort:

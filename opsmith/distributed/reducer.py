@@ -15,13 +15,13 @@ from opsmith import _C_ops
 from opsmith.distributed.collectives import meet
 from opsmith.nn.layer import Layer
 from opsmith.nn.parameter import Parameter
+from opsmith.runtime.core.mode import casting, handled_by, mode, no_grad
+from opsmith.runtime.core.mpi import ReduceOp, world
+from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.ir.builder import in_dynamic_mode
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.ir.presence import any_of, constant_flag
-from opsmith.runtime.mode import casting, handled_by, mode, no_grad
-from opsmith.runtime.places import place_of
+from opsmith.runtime.ir.gradients.presence import any_of, constant_flag
 from opsmith.runtime.tensor import Tensor, TensorBase, as_gradient_of
-from opsmith.runtime.world import ReduceOp, world
 from opsmith.tensor.creation import load_into
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.runtime.backend import default_place
-from opsmith.runtime.places import transfer
+from opsmith.runtime.eager.placement import transfer
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 

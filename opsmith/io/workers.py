@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opsmith.runtime.cpu.pool import set_num_threads
-from opsmith.runtime.places import leave_gpu
+from opsmith.runtime.eager.placement import leave_gpu
 from opsmith.tensor.random import seed
 
 

@@ -14,8 +14,8 @@ import numpy as np
 from opsmith.jit.conversion.guards import CONTAINERS
 from opsmith.jit.structure import attributes_of, base_of, flatten, items_of
 from opsmith.nn.layer import Layer
-from opsmith.runtime.lines import is_library_file
-from opsmith.runtime.meta import Meta
+from opsmith.runtime.core.meta import Meta
+from opsmith.runtime.core.user_lines import is_library_file
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 _EXACT = frozenset([bool, int, str, bytes, type(None), type(...)])

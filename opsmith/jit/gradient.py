@@ -18,20 +18,20 @@ import numpy as np
 from opsmith.jit.sharing import Sharing
 from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.node import GradNode, shape_only
-from opsmith.runtime.copying import zeros_view
+from opsmith.runtime.core.meta import Layout, Meta
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import Aliases, nested, reads_only_shape
-from opsmith.runtime.ir.backward import apart, as_defined, building_gradients
 from opsmith.runtime.ir.builtin import ShapeOp, TensorOp
 from opsmith.runtime.ir.core import STACK, Block, Operation, Program, Value
-from opsmith.runtime.ir.executor import live_ops
-from opsmith.runtime.ir.history import History, Splice, Step, Version, joint_reach
+from opsmith.runtime.ir.execution.executor import live_ops
+from opsmith.runtime.ir.execution.routine import Routine
+from opsmith.runtime.ir.execution.runner import has_unknown_size
+from opsmith.runtime.ir.gradients.backward import apart, as_defined, building_gradients
+from opsmith.runtime.ir.gradients.history import History, Splice, Step, Version, joint_reach
+from opsmith.runtime.ir.gradients.presence import Gradient
+from opsmith.runtime.ir.gradients.reverse import Edits, Reverse
 from opsmith.runtime.ir.passes.simplify import forget_buffers
-from opsmith.runtime.ir.presence import Gradient
-from opsmith.runtime.ir.reverse import Edits, Reverse
-from opsmith.runtime.ir.routine import Routine
-from opsmith.runtime.ir.runner import has_unknown_size
-from opsmith.runtime.meta import Layout, Meta
+from opsmith.runtime.planning.copying import zeros_view
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 

@@ -17,12 +17,12 @@ from opsmith.jit.tracer import Tracer
 from opsmith.jit.translated import SavedFunction, TranslatedLayer
 from opsmith.nn.layer import Layer
 from opsmith.nn.parameter import Parameter
+from opsmith.runtime.core.mode import enable_grad
+from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import nested
 from opsmith.runtime.ir.builtin import FetchOp, HostOp, StateOp, TensorOp
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.mode import enable_grad
-from opsmith.runtime.nesting import flatten_nest, rebuild_nest
 from opsmith.runtime.tensor import Tensor
 from opsmith.static.input_spec import InputSpec
 

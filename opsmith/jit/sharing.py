@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Sequence
 from opsmith.runtime.ir.aliases import passed_on
 from opsmith.runtime.ir.control import WhileOp, yielded
 from opsmith.runtime.ir.core import Block, Operation, Value
-from opsmith.runtime.ir.history import inputs_of, outputs_of
+from opsmith.runtime.ir.gradients.history import inputs_of, outputs_of
 from opsmith.runtime.ir.spec_op import SpecOp
 
 _Links = dict[Value, list[Value]]

@@ -16,10 +16,10 @@ from opsmith.jit.results import Template
 from opsmith.jit.structure import attributes_of, rebuild, set_attribute
 from opsmith.jit.trace import Feed, Trace
 from opsmith.jit.tracer import Tracer
+from opsmith.runtime.core.mode import handled_by
+from opsmith.runtime.eager.placement import beside
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.mode import handled_by
-from opsmith.runtime.places import beside
 from opsmith.runtime.tensor import Tensor
 from opsmith.static.input_spec import InputSpec
 

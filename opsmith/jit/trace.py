@@ -14,16 +14,16 @@ from opsmith.jit.tracer import Tracer, own_leaves
 from opsmith.jit.tracking import append_flags
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view
 from opsmith.runtime.autograd.scaling import Scaled, scaling_of, with_scaling
+from opsmith.runtime.core.meta import Meta
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.roles import roles
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.ir.presence import any_of
-from opsmith.runtime.ir.routine import Routine
+from opsmith.runtime.ir.execution.routine import Routine
+from opsmith.runtime.ir.gradients.presence import any_of
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.meta import Meta
-from opsmith.runtime.mode import mode
 from opsmith.runtime.options import edits
-from opsmith.runtime.roles import roles
 from opsmith.runtime.tensor import Tensor, rebinds
 
 

@@ -13,16 +13,16 @@ from opsmith.jit.tracking import is_doubtful
 from opsmith.runtime.autograd.engine import reduce_gradients
 from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.autograd.scaling import Scaled, Unscaled, at_scale, scaling_of
+from opsmith.runtime.core.mode import mode, no_grad
+from opsmith.runtime.core.roles import roles
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import nested
-from opsmith.runtime.ir.backward import append_gradients
 from opsmith.runtime.ir.builtin import CombineOp, TensorOp
 from opsmith.runtime.ir.core import Operation, Program, Value
-from opsmith.runtime.ir.history import inputs_of, outputs_of
-from opsmith.runtime.ir.presence import Flags, any_of, either
+from opsmith.runtime.ir.gradients.backward import append_gradients
+from opsmith.runtime.ir.gradients.history import inputs_of, outputs_of
+from opsmith.runtime.ir.gradients.presence import Flags, any_of, either
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.mode import mode, no_grad
-from opsmith.runtime.roles import roles
 from opsmith.runtime.tensor import ZEROED, Tensor, as_gradient_of
 
 

@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.control import IfOp, WhileOp, yielded
 from opsmith.runtime.ir.core import Block, Operation, Value
-from opsmith.runtime.ir.history import inputs_of, outputs_of
-from opsmith.runtime.ir.presence import Flags, any_of, constant_flag, either
-from opsmith.runtime.ir.reverse import Edits
+from opsmith.runtime.ir.gradients.history import inputs_of, outputs_of
+from opsmith.runtime.ir.gradients.presence import Flags, any_of, constant_flag, either
+from opsmith.runtime.ir.gradients.reverse import Edits
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.meta import Meta
 
 _FLAG = Meta((), dtypes.bool_)
 

@@ -14,16 +14,16 @@ from opsmith.jit.results import Template
 from opsmith.jit.trace import Feed, Trace
 from opsmith.nn.layer import Layer
 from opsmith.nn.parameter import Parameter
-from opsmith.runtime import naming
 from opsmith.runtime.backend import default_place
-from opsmith.runtime.caching import remember
+from opsmith.runtime.core import naming
+from opsmith.runtime.core.caching import remember
+from opsmith.runtime.core.meta import shapes_agree
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
+from opsmith.runtime.eager.placement import beside, place_of
 from opsmith.runtime.ir.builder import adopt, in_dynamic_mode
 from opsmith.runtime.ir.builtin import DataOp, FetchOp, SourceOp
 from opsmith.runtime.ir.core import Program, Value
-from opsmith.runtime.meta import shapes_agree
-from opsmith.runtime.mode import mode
-from opsmith.runtime.nesting import flatten_nest, rebuild_nest
-from opsmith.runtime.places import beside, place_of
 from opsmith.runtime.tensor import TensorBase, tensor_from_array
 from opsmith.static.input_spec import InputSpec
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from opsmith.runtime import ALL_DTYPES, Buffer, Context, Meta, infer_meta, lowering
-from opsmith.runtime.world import Array, ReduceOp, world
+from opsmith.runtime.core.mpi import Array, ReduceOp, world
 
 
 def _check_ring(ring_id: int) -> None:

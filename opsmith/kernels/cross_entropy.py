@@ -9,8 +9,8 @@ from opsmith.kernels.cuda import cross_entropy as cuda_entropy
 from opsmith.kernels.lanes import LANES, combine, decay, fold, load, neutral, store, widen
 from opsmith.kernels.reducing import around, reduce
 from opsmith.runtime import Buffer, Context, Meta, composite, infer_meta, kernel, lowering, prange, shapes_agree
+from opsmith.runtime.core.meta import normalize_axis
 from opsmith.runtime.cpu.reductions import loose_add
-from opsmith.runtime.meta import normalize_axis
 
 _REDUCTIONS = ("mean", "sum", "none")
 

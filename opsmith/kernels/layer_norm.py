@@ -10,7 +10,7 @@ from opsmith.kernels.lanes import LANES, fold, load, neutral, store, widen
 from opsmith.kernels.moments import moments, require_epsilon, require_floats, standardize_rule, vector_or
 from opsmith.kernels.reducing import reduce, require_like
 from opsmith.runtime import Buffer, Context, Meta, composite, infer_meta, kernel, lowering, normalize_axis, prange
-from opsmith.runtime.meta import element_count
+from opsmith.runtime.core.meta import element_count
 
 _BLOCK = 1024  # short rows go through each stage this many elements at a time, so that their latencies overlap
 _RUN = 64  # rows whose weight gradients are added in the input's type

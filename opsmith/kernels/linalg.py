@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from opsmith.kernels.gemm import gemm
-from opsmith.runtime.buffer import Buffer
-from opsmith.runtime.context import Context
+from opsmith.runtime.core.meta import Meta, Shape, broadcast_shapes, sizes_agree
 from opsmith.runtime.dtypes import NUMBERS
-from opsmith.runtime.marks import infer_meta, lowering
-from opsmith.runtime.meta import Meta, Shape, broadcast_shapes, sizes_agree
+from opsmith.runtime.planning.buffer import Buffer
+from opsmith.runtime.planning.context import Context
+from opsmith.runtime.planning.marks import infer_meta, lowering
 
 
 @infer_meta

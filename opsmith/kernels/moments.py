@@ -12,7 +12,7 @@ from opsmith.kernels.lanes import LANES, fold, load, neutral, prefetch, widen
 from opsmith.kernels.reducing import Axes, count_over, reduce, reduced_axes
 from opsmith.kernels.squares import sum_of_squares
 from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, lowering, shapes_agree
-from opsmith.runtime.marks import Elementwise
+from opsmith.runtime.planning.marks import Elementwise
 
 
 def moments(x: Any, start: int, runs: int, step: int, length: int) -> tuple[Any, Any]:

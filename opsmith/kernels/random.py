@@ -16,7 +16,7 @@ from opsmith.kernels.meta import CreateInferMeta
 from opsmith.kernels.streams import BLOCK, stream_of, unit_interval
 from opsmith.runtime import Buffer, Context, DType, Meta, Number, elementwise, infer_meta, kernel, lowering, prange
 from opsmith.runtime.backend import get_backend
-from opsmith.runtime.copying import copy_into
+from opsmith.runtime.planning.copying import copy_into
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 _on_device: dict[str, Tensor] = {}

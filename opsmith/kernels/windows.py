@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opsmith.runtime import Buffer, Meta
-from opsmith.runtime.meta import Shape
+from opsmith.runtime.core.meta import Shape
 
 _ALGORITHMS = ("EXPLICIT", "SAME", "VALID")
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from opsmith import _C_ops
-from opsmith.runtime.group import Group
-from opsmith.runtime.mode import no_grad
-from opsmith.runtime.places import place_of
+from opsmith.runtime.core.mode import no_grad
+from opsmith.runtime.eager.group import Group
+from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.tensor import Tensor
 from opsmith.utils.hyperparameters import require_float, require_positive
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from opsmith import _C_ops
+from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.mode import no_grad
-from opsmith.runtime.places import moved, place_of
+from opsmith.runtime.eager.placement import moved, place_of
 from opsmith.tensor.creation import to_tensor
 
 __all__ = [

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from opsmith.nn.initializer import Initializer
 from opsmith.nn.parameter import create_parameter, is_parameter
 from opsmith.nn.state import fitting_value, load_all
-from opsmith.runtime import naming
 from opsmith.runtime.autograd.engine import HookHandle
 from opsmith.runtime.backend import as_place
-from opsmith.runtime.copying import converted
+from opsmith.runtime.core import naming
 from opsmith.runtime.dtypes import DType, as_dtype, get_default_dtype
+from opsmith.runtime.eager.placement import moved, relocate
 from opsmith.runtime.ir.builder import default_main_program
-from opsmith.runtime.places import moved, relocate
+from opsmith.runtime.planning.copying import converted
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 # Not empty while to_static traces in some thread. Given a layer, an entry says what to call its code through.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opsmith.nn.initializer import Constant, Initializer, XavierUniform
-from opsmith.runtime import naming
+from opsmith.runtime.core import naming
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.ir.builder import variable
 from opsmith.runtime.ir.builtin import ParameterOp

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from opsmith.runtime.copying import copy_of, require_writable
-from opsmith.runtime.inplace import byte_span
+from opsmith.runtime.eager.inplace import byte_span
+from opsmith.runtime.planning.copying import copy_of, require_writable
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.tensor.creation import load_into
 

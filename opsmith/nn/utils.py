@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from opsmith import tensor
-from opsmith.runtime.methods import named
-from opsmith.runtime.mode import casting, no_grad
+from opsmith.runtime.core.mode import casting, no_grad
+from opsmith.runtime.eager.methods import named
 from opsmith.runtime.tensor import TensorBase
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]

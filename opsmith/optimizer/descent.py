@@ -12,7 +12,7 @@ from opsmith import _C_ops
 from opsmith.optimizer.gradients import l2_coefficient
 from opsmith.optimizer.optimizer import Optimizer, Pair
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.places import follower
+from opsmith.runtime.eager.placement import follower
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.utils.hyperparameters import require_count, require_float, require_positive
 

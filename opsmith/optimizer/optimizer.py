@@ -17,15 +17,15 @@ from opsmith.optimizer.groups import as_groups, multiples_of, parameters_of
 from opsmith.optimizer.lr import LRScheduler
 from opsmith.optimizer.rates import Rates
 from opsmith.optimizer.recording import Answer, Recorder, Recording
-from opsmith.runtime import naming
+from opsmith.runtime.core import naming
+from opsmith.runtime.core.mode import casting, handled_by, mode, no_grad
 from opsmith.runtime.dtypes import as_dtype
-from opsmith.runtime.group import Group, Replay
+from opsmith.runtime.eager.group import Group, Replay
+from opsmith.runtime.eager.placement import place_of, relocate
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Block, Value
-from opsmith.runtime.ir.presence import skip_unless
+from opsmith.runtime.ir.gradients.presence import skip_unless
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.mode import casting, handled_by, mode, no_grad
-from opsmith.runtime.places import place_of, relocate
 from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase, rebinds
 from opsmith.static.functions import append_backward
 from opsmith.utils.hyperparameters import require_range

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime.copying import copy_into
+from opsmith.runtime.core.mode import handled_by, mode
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.mode import handled_by, mode
-from opsmith.runtime.places import follower
+from opsmith.runtime.eager.placement import follower
+from opsmith.runtime.planning.copying import copy_into
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 
 

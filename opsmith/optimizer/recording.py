@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from opsmith.nn.clip import Scratch
-from opsmith.runtime.echo import Echo
-from opsmith.runtime.group import Replay
+from opsmith.runtime.eager.group import Replay
+from opsmith.runtime.eager.group_matcher import Echo
 from opsmith.runtime.options import CountedDict, edits
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from opsmith.optimizer.groups import multiples_of
 from opsmith.optimizer.lr import LRScheduler
-from opsmith.runtime.copying import copy_into, copy_of
-from opsmith.runtime.ir.scope import global_scope
-from opsmith.runtime.mode import no_grad
-from opsmith.runtime.places import moved
+from opsmith.runtime.core.mode import no_grad
+from opsmith.runtime.eager.placement import moved
+from opsmith.runtime.ir.execution.scope import global_scope
+from opsmith.runtime.planning.copying import copy_into, copy_of
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 if TYPE_CHECKING:

@@ -1,13 +1,9 @@
 """What op authors import. The modules inside this package are private."""
 
 from opsmith.runtime import gpu
-from opsmith.runtime.buffer import Buffer, Number
 from opsmith.runtime.compiler.progress import watch_compiles
-from opsmith.runtime.context import Context
-from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, INTEGERS, NUMBERS, DType
-from opsmith.runtime.errors import KernelCompileError, SerialLoopWarning
-from opsmith.runtime.marks import composite, elementwise, infer_meta, kernel, lowering, prange, view
-from opsmith.runtime.meta import (
+from opsmith.runtime.core.errors import KernelCompileError, SerialLoopWarning
+from opsmith.runtime.core.meta import (
     UNKNOWN,
     Meta,
     broadcast_shapes,
@@ -16,8 +12,12 @@ from opsmith.runtime.meta import (
     shapes_agree,
     sizes_agree,
 )
-from opsmith.runtime.plan import PerTensor
-from opsmith.runtime.switch import interpret
+from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, INTEGERS, NUMBERS, DType
+from opsmith.runtime.interpreter.selection import interpret
+from opsmith.runtime.planning.buffer import Buffer, Number
+from opsmith.runtime.planning.context import Context
+from opsmith.runtime.planning.marks import composite, elementwise, infer_meta, kernel, lowering, prange, view
+from opsmith.runtime.planning.plan import PerTensor
 
 __all__ = [
     "ALL_DTYPES",

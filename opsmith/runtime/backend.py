@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 if TYPE_CHECKING:
-    from opsmith.runtime.buffer import Slot
-    from opsmith.runtime.meta import Layout
-    from opsmith.runtime.plan import Plan
+    from opsmith.runtime.core.meta import Layout
+    from opsmith.runtime.planning.buffer import Slot
+    from opsmith.runtime.planning.plan import Plan
     from opsmith.runtime.tensor import Tensor
 
 Run = Callable[..., Any]

@@ -6,11 +6,10 @@ Users keep generated packages, so what format 1 imports from here has to go on w
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-from opsmith.runtime.autocast import cast_whole, is_cast_whole
 from opsmith.runtime.autograd.aliasing import link_view
-from opsmith.runtime.autograd.derived import DerivedGradNode
 from opsmith.runtime.autograd.node import GradNode, MissingGradNode, any_tracked, shape_only
-from opsmith.runtime.composites import copy_results, result_metas, with_gradient
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.roles import role
 from opsmith.runtime.dtypes import (
     DType,
     bfloat16,
@@ -24,15 +23,16 @@ from opsmith.runtime.dtypes import (
     int64,
     uint8,
 )
-from opsmith.runtime.freshness import require_format, require_spec_files, require_specs
-from opsmith.runtime.fused_calls import route_fused
-from opsmith.runtime.group import run_grouped
+from opsmith.runtime.eager.group import run_grouped
+from opsmith.runtime.eager.methods import as_operands, method, named, operator, with_compared, with_operands
+from opsmith.runtime.ir.composite_calls import route_fused
+from opsmith.runtime.ir.composites import copy_results, result_metas, with_gradient
+from opsmith.runtime.ir.derived_op import DerivedGradNode
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField, SpecOp
-from opsmith.runtime.library import Constant, Function, Library
-from opsmith.runtime.methods import as_operands, method, named, operator, with_compared, with_operands
-from opsmith.runtime.mode import mode
-from opsmith.runtime.op import Attribute, Input, Op, Output, layouts
-from opsmith.runtime.roles import role
+from opsmith.runtime.ops.autocast import cast_whole, is_cast_whole
+from opsmith.runtime.ops.definition import Attribute, Input, Op, Output, layouts
+from opsmith.runtime.ops.freshness import require_format, require_spec_files, require_specs
+from opsmith.runtime.ops.library import Constant, Function, Library
 from opsmith.runtime.tensor import Tensor
 
 TensorLike: TypeAlias = Any  # a Tensor, or a Value while a program is being built

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opsmith.runtime import naming
 from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.backend import Place, as_place, get_backend, gpu_backend, misplaced
+from opsmith.runtime.core import naming
+from opsmith.runtime.core.foreign_writes import lend_until_freed
+from opsmith.runtime.core.meta import Layout, Meta
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.roles import roles
+from opsmith.runtime.core.storage import Storage
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.foreign import lend_until_freed
-from opsmith.runtime.meta import Layout, Meta
-from opsmith.runtime.mode import mode
 from opsmith.runtime.options import CountedDict, Option
-from opsmith.runtime.roles import roles
-from opsmith.runtime.storage import Storage
 
 if TYPE_CHECKING:
     from opsmith.runtime.autograd.node import GradNode

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from opsmith.nn.parameter import create_parameter
 from opsmith.runtime.ir.builder import default_main_program, default_startup_program, program_guard
 from opsmith.runtime.ir.core import Program
-from opsmith.runtime.ir.executor import Executor
-from opsmith.runtime.ir.scope import Scope, global_scope, scope_guard
+from opsmith.runtime.ir.execution.executor import Executor
+from opsmith.runtime.ir.execution.scope import Scope, global_scope, scope_guard
 from opsmith.static import nn
 from opsmith.static.functions import append_backward, data, gradients
 from opsmith.static.input_spec import InputSpec

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opsmith.autograd.functions import as_list, seeds_for
+from opsmith.runtime.core.meta import Meta
+from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.ir import builder
-from opsmith.runtime.ir.backward import append_gradients
 from opsmith.runtime.ir.core import Program, Value
-from opsmith.runtime.meta import Meta
-from opsmith.runtime.mode import no_grad
+from opsmith.runtime.ir.gradients.backward import append_gradients
 from opsmith.runtime.tensor import TensorBase, as_gradient_of
 
 

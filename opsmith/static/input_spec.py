@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Self
 
-from opsmith.runtime.meta import Meta
+from opsmith.runtime.core.meta import Meta
 
 
 class InputSpec:

@@ -46,7 +46,7 @@ def compile(
     ] = None,
 ) -> None:
     """Fill the kernel cache, so that first calls need not wait for the compiler."""
-    from opsmith.runtime.cores import usable_cores
+    from opsmith.runtime.core.cores import usable_cores
     from opsmith.testing import commands
 
     raise typer.Exit(commands.compile(library, ops, dtypes, jobs or usable_cores(), backend, architectures or ()))

@@ -9,12 +9,12 @@ import numpy as np
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.backend import as_place, misplaced
-from opsmith.runtime.copying import converted, copy_into
+from opsmith.runtime.core.mode import casting, handled_by, no_grad
 from opsmith.runtime.dtypes import as_dtype, get_default_dtype
+from opsmith.runtime.eager.methods import method, named
+from opsmith.runtime.eager.placement import moved, place_of, relocate
 from opsmith.runtime.ir.builder import adopt, default_main_program, in_dynamic_mode
-from opsmith.runtime.methods import method, named
-from opsmith.runtime.mode import casting, handled_by, no_grad
-from opsmith.runtime.places import moved, place_of, relocate
+from opsmith.runtime.planning.copying import converted, copy_into
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 
 __all__ = [

@@ -6,7 +6,7 @@ from typing import Any
 
 from opsmith.generated import _C_ops
 from opsmith.runtime import normalize_axis
-from opsmith.runtime.methods import method, named
+from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor import subscripts
 from opsmith.tensor.search import plain

@@ -6,9 +6,9 @@ from typing import Any, cast
 
 from opsmith.generated import _C_ops, definitions
 from opsmith.runtime import normalize_axes
-from opsmith.runtime.methods import method, named
-from opsmith.runtime.mode import mode
-from opsmith.runtime.places import place_of
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.eager.methods import method, named
+from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.manipulation import moveaxis, rank_of, swapaxes
 from opsmith.tensor.precision import in_float32

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opsmith.generated import _C_ops
-from opsmith.runtime.methods import as_operands, method, named, with_compared, with_operands
+from opsmith.runtime.eager.methods import as_operands, method, named, with_compared, with_operands
 
 __all__ = [
     "allclose",

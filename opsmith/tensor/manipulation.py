@@ -9,8 +9,8 @@ from typing import Any
 
 from opsmith.generated import _C_ops
 from opsmith.runtime import normalize_axes, normalize_axis
-from opsmith.runtime.methods import method, named
-from opsmith.runtime.places import place_of
+from opsmith.runtime.eager.methods import method, named
+from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.creation import to_tensor
 from opsmith.tensor.search import plain

@@ -10,7 +10,7 @@ import numpy as np
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.dtypes import get_default_dtype
-from opsmith.runtime.methods import as_operands, method, named, with_operands
+from opsmith.runtime.eager.methods import as_operands, method, named, with_operands
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.limits import finfo
 

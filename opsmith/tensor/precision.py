@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
 from opsmith.generated import _C_ops
-from opsmith.runtime import autocast
+from opsmith.runtime.core.mode import casting, mode
 from opsmith.runtime.dtypes import DType, float32
-from opsmith.runtime.mode import casting, mode
-from opsmith.runtime.op import Op
+from opsmith.runtime.ops import autocast
+from opsmith.runtime.ops.definition import Op
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 T = TypeVar("T")

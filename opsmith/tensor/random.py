@@ -11,7 +11,7 @@ from opsmith.generated import _C_ops
 from opsmith.kernels.random import forks, read_state, write_state
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.dtypes import get_default_dtype
-from opsmith.runtime.methods import as_operands, method, named
+from opsmith.runtime.eager.methods import as_operands, method, named
 from opsmith.runtime.tensor import TensorBase
 
 __all__ = [

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opsmith.generated import _C_ops, definitions
+from opsmith.runtime.core.meta import normalize_axes
+from opsmith.runtime.core.mode import casting, mode
 from opsmith.runtime.dtypes import as_dtype, float32, float64
-from opsmith.runtime.meta import normalize_axes
-from opsmith.runtime.methods import method, named
-from opsmith.runtime.mode import casting, mode
-from opsmith.runtime.op import Op
+from opsmith.runtime.eager.methods import method, named
+from opsmith.runtime.ops.definition import Op
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 __all__ = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from opsmith.generated import _C_ops
-from opsmith.runtime.methods import method, named
+from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.tensor import Tensor
 
 __all__ = ["argmax", "argmin", "argsort", "nonzero", "sort", "topk"]

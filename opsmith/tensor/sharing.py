@@ -19,10 +19,10 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from opsmith.runtime.backend import get_backend
-from opsmith.runtime.foreign import lend_until_freed, shared
-from opsmith.runtime.meta import Layout
-from opsmith.runtime.mode import mode
-from opsmith.runtime.storage import Storage
+from opsmith.runtime.core.foreign_writes import lend_until_freed, shared
+from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.storage import Storage
 from opsmith.runtime.tensor import Tensor, rebinds
 
 Array = np.ndarray[Any, Any]

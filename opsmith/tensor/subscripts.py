@@ -12,9 +12,9 @@ import numpy as np
 
 from opsmith.generated import _C_ops
 from opsmith.runtime import DType
-from opsmith.runtime.methods import as_operand
-from opsmith.runtime.places import beside, place_of
-from opsmith.runtime.rows import leading_rows
+from opsmith.runtime.eager.methods import as_operand
+from opsmith.runtime.eager.placement import beside, place_of
+from opsmith.runtime.eager.row_views import leading_rows
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.creation import to_tensor
 

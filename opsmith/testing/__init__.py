@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from opsmith.codegen.errors import UsageError
 from opsmith.runtime.backend import as_place
-from opsmith.runtime.op import Op
+from opsmith.runtime.ops.definition import Op
 from opsmith.testing.checks import examine
 from opsmith.testing.loading import LibraryError, Source, dtype_list, forward_ops, load_library
 from opsmith.testing.samples import calls_for

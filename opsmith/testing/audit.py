@@ -7,11 +7,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from opsmith.runtime.buffer import Buffer, Pointer
-from opsmith.runtime.interpreter import Array, Frame, Interpreter
-from opsmith.runtime.marks import Marked
-from opsmith.runtime.plain import Copier, Elements, NeedsCompiler, storable
-from opsmith.runtime.plan import Call, Launch, PerTensor, Sweep
+from opsmith.runtime.interpreter.plan_interpreter import Array, Frame, Interpreter
+from opsmith.runtime.interpreter.python_kernels import Copier, Elements, NeedsCompiler, storable
+from opsmith.runtime.planning.buffer import Buffer, Pointer
+from opsmith.runtime.planning.marks import Marked
+from opsmith.runtime.planning.plan import Call, Launch, PerTensor, Sweep
 from opsmith.runtime.tensor import Tensor
 from opsmith.testing.verdicts import Check, Fault
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.meta import Meta
-from opsmith.runtime.op import Op
+from opsmith.runtime.ops.definition import Op
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 Range = tuple[float, float]

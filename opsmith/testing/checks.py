@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.core.errors import KernelCompileError, ReadOnlyError
+from opsmith.runtime.core.mode import casting, handled_by
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.errors import KernelCompileError, ReadOnlyError
-from opsmith.runtime.mode import casting, handled_by
-from opsmith.runtime.op import Op
-from opsmith.runtime.switch import interpreted_by
+from opsmith.runtime.interpreter.selection import interpreted_by
+from opsmith.runtime.ops.definition import Op
 from opsmith.testing import shapes
 from opsmith.testing.audit import Auditor
 from opsmith.testing.cases import Case, named_inputs

@@ -23,7 +23,7 @@ from opsmith.runtime.backend import as_place
 from opsmith.runtime.cuda.device import NoGpuError, use_device
 from opsmith.runtime.cuda.simulator import Offline
 from opsmith.runtime.dtypes import DType, float32
-from opsmith.runtime.op import Op
+from opsmith.runtime.ops.definition import Op
 from opsmith.testing.checks import examine
 from opsmith.testing.loading import LibraryError, dtype_list, forward_ops, load_library
 from opsmith.testing.search import dtypes_of

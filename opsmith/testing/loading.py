@@ -17,8 +17,8 @@ from opsmith.codegen import commands
 from opsmith.codegen.errors import UsageError
 from opsmith.codegen.library.layout import Layout, find_layout
 from opsmith.runtime.dtypes import DType, as_dtype
-from opsmith.runtime.library import Library, libraries
-from opsmith.runtime.op import Op
+from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.library import Library, libraries
 
 Source = str | os.PathLike[str]
 

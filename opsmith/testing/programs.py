@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from opsmith.runtime.meta import shapes_agree
+from opsmith.runtime.core.meta import shapes_agree
 from opsmith.static import Executor, Program, Scope, data, gradients, program_guard
 from opsmith.tensor.random import seed
 from opsmith.testing.trials import Array, Trial, binding, named_outputs, weights_for

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from opsmith.runtime import dtypes
-from opsmith.runtime.op import Op
+from opsmith.runtime.ops.definition import Op
 from opsmith.testing.audit import Auditor, FloatIndex, WrongRank
 from opsmith.testing.cases import Case, Draw
 from opsmith.testing.comparing import is_finite

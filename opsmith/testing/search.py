@@ -11,9 +11,9 @@ from typing import Any
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.dtypes import DType, as_dtype
-from opsmith.runtime.inference import infer
-from opsmith.runtime.marks import Elementwise, Kernel
-from opsmith.runtime.op import Attribute, Input, Op
+from opsmith.runtime.ops.definition import Attribute, Input, Op
+from opsmith.runtime.ops.inference import infer
+from opsmith.runtime.planning.marks import Elementwise, Kernel
 from opsmith.static import data
 from opsmith.testing.cases import Case, Draw
 from opsmith.testing.programs import new_program

@@ -14,9 +14,9 @@ import numpy as np
 from opsmith import get_device, set_device
 from opsmith.autograd.functions import grad
 from opsmith.runtime.autograd.node import flatten
-from opsmith.runtime.mode import enable_grad
-from opsmith.runtime.op import Op
-from opsmith.runtime.switch import interpreted_by
+from opsmith.runtime.core.mode import enable_grad
+from opsmith.runtime.interpreter.selection import interpreted_by
+from opsmith.runtime.ops.definition import Op
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.tensor.random import get_rng_state, seed, set_rng_state
 from opsmith.testing.audit import Auditor

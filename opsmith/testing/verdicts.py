@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from opsmith.runtime.op import Op
+from opsmith.runtime.ops.definition import Op
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _NOT_THE_AUTHOR = (

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opsmith.runtime.backend import Run
-from opsmith.runtime.buffer import Slot
 from opsmith.runtime.compiler.progress import watch_compiles
 from opsmith.runtime.cpu.pool import POOL
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.group import run_grouped
-from opsmith.runtime.interpreter import Compile, Frame, Interpreter
-from opsmith.runtime.op import Op
-from opsmith.runtime.plan import Launch, Plan
-from opsmith.runtime.switch import interpreted_by
+from opsmith.runtime.eager.group import run_grouped
+from opsmith.runtime.interpreter.plan_interpreter import Compile, Frame, Interpreter
+from opsmith.runtime.interpreter.selection import interpreted_by
+from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.planning.buffer import Slot
+from opsmith.runtime.planning.plan import Launch, Plan
 from opsmith.runtime.tensor import tensor_from_array
 from opsmith.testing.cases import named_inputs
 from opsmith.testing.samples import has_cpu_kernel, valid_cases

@@ -7,9 +7,9 @@ import importlib
 from opsmith.codegen.errors import OutputError, UsageError
 from opsmith.runtime.cpu import entry, loops, native
 from opsmith.runtime.dtypes import as_dtype
-from opsmith.runtime.library import libraries
-from opsmith.runtime.marks import Marked
-from opsmith.runtime.op import Op
+from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.library import libraries
+from opsmith.runtime.planning.marks import Marked
 from opsmith.testing.samples import calls_for
 from opsmith.tools.opened import reported
 

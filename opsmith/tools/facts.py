@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from opsmith.codegen.specs import python_name
 from opsmith.codegen.views.entries import Autograd, Entry, Route
 from opsmith.runtime.dtypes import ALL_DTYPES
-from opsmith.runtime.marks import BACKENDS, Kernel
+from opsmith.runtime.planning.marks import BACKENDS, Kernel
 from opsmith.tools.opened import Opened
 
 _RUNTIME_NAME = re.compile(r"\b_(?:rt|builtins)\.(?:(Tensor|DType|Place)Like)?")

@@ -17,9 +17,9 @@ from opsmith.codegen.findings import nearest
 from opsmith.codegen.library.layout import BUILTIN_PACKAGE, Layout, builtin_layout, find_layout
 from opsmith.codegen.sources import read_library
 from opsmith.codegen.views.entries import Entry, make_entries, make_speller
-from opsmith.runtime.library import Library, libraries
-from opsmith.runtime.marks import Marked
-from opsmith.runtime.op import Op
+from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.library import Library, libraries
+from opsmith.runtime.planning.marks import Marked
 
 
 @dataclass(frozen=True)

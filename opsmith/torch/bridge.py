@@ -9,11 +9,11 @@ import torch
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.backend import gpu_backend
+from opsmith.runtime.core.errors import ArgumentTypeError, UnsupportedDTypeError
+from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.core.storage import Storage
 from opsmith.runtime.cpu.pool import GuestThreads
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.errors import ArgumentTypeError, UnsupportedDTypeError
-from opsmith.runtime.meta import Layout
-from opsmith.runtime.storage import Storage
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 TO_TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL_DTYPES}

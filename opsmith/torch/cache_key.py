@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 from opsmith.runtime.compiler.fingerprint import fingerprint
-from opsmith.runtime.library import BUILT_IN, Library, libraries
+from opsmith.runtime.ops.library import BUILT_IN, Library, libraries
 
 _MARK = " opsmith:"
 

@@ -12,12 +12,12 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from opsmith.runtime import autocast
-from opsmith.runtime.autograd.derived import gradient_class
 from opsmith.runtime.autograd.node import flatten
-from opsmith.runtime.fused_calls import is_decomposable
+from opsmith.runtime.ir.composite_calls import is_decomposable
+from opsmith.runtime.ir.derived_op import gradient_class
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.library import Library, libraries
+from opsmith.runtime.ops import autocast
+from opsmith.runtime.ops.library import Library, libraries
 from opsmith.torch import bridge, cache_key, random, shapes
 from opsmith.torch.gradients import Gradient
 from opsmith.torch.launching import CudaLauncher, Launcher

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from opsmith.runtime.autograd.derived import derived_gradients, gradient_class
 from opsmith.runtime.autograd.node import (
     arrange_grads,
     fit_gradient,
@@ -20,6 +19,7 @@ from opsmith.runtime.autograd.node import (
     no_gradient,
     regroup,
 )
+from opsmith.runtime.ir.derived_op import derived_gradients, gradient_class
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField
 from opsmith.torch.rules import Operand, Router, rule_device, unwrap, wrap
 

@@ -14,16 +14,16 @@ from typing import Any
 
 import torch
 
-from opsmith.runtime import planner
 from opsmith.runtime.autograd.node import flatten, lengths, regroup
 from opsmith.runtime.backend import get_backend
-from opsmith.runtime.buffer import Buffer
-from opsmith.runtime.caching import remember
-from opsmith.runtime.context import Context, NeedsData
+from opsmith.runtime.core.caching import remember
+from opsmith.runtime.core.meta import dense_strides
 from opsmith.runtime.cpu.runner import PARALLEL_WORK
-from opsmith.runtime.meta import dense_strides
-from opsmith.runtime.op import MAX_PLANS
-from opsmith.runtime.plan import Plan, Sweep
+from opsmith.runtime.ops import lowering
+from opsmith.runtime.ops.definition import MAX_PLANS
+from opsmith.runtime.planning.buffer import Buffer
+from opsmith.runtime.planning.context import Context, NeedsData
+from opsmith.runtime.planning.plan import Plan, Sweep
 from opsmith.torch import bridge
 from opsmith.torch.random import SeededContext, with_generator
 from opsmith.torch.schema import Signature
@@ -99,8 +99,8 @@ class Launcher:
 
     def _plan(self, arguments: Sequence[Any], call: Sequence[Any], *, live: bool) -> Step:
         signature, context = self.signature, SeededContext(self.device, live=live)
-        declared = planner.declare(context, self.op, call)
-        lowered = planner.lower_call(context, self.op, declared, inplace=signature.inplace)
+        declared = lowering.declare(context, self.op, call)
+        lowered = lowering.lower_call(context, self.op, declared, inplace=signature.inplace)
         outputs = [value if at in signature.results else None for at, value in enumerate(lowered)]
         buffers = [buffer and _handed_over(context, buffer) for buffer in flatten(outputs)]
         made, plan = [buffer for buffer in buffers if buffer], context.finish([])

@@ -13,9 +13,9 @@ import torch
 from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from opsmith.kernels.random import is_generator_state
-from opsmith.runtime.buffer import Buffer, Slot
-from opsmith.runtime.context import Context
 from opsmith.runtime.dtypes import int64
+from opsmith.runtime.planning.buffer import Buffer, Slot
+from opsmith.runtime.planning.context import Context
 from opsmith.torch import bridge
 from opsmith.torch.schema import Signature
 

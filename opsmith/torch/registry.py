@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from opsmith.runtime.library import Library, libraries
+from opsmith.runtime.ops.library import Library, libraries
 from opsmith.torch import cache_key
 from opsmith.torch.export import Export, op_classes
 

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 
 import opsmith.tensor  # noqa: F401 - a rule may use any method of a tensor
-from opsmith.runtime.meta import Meta
-from opsmith.runtime.mode import mode
+from opsmith.runtime.core.meta import Meta
+from opsmith.runtime.core.mode import mode
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.torch import bridge
 from opsmith.torch.shapes import each, meta_of, revealed

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from opsmith.runtime.inference import infer
-from opsmith.runtime.meta import Meta, SymbolicSize
+from opsmith.runtime.core.meta import Meta, SymbolicSize
+from opsmith.runtime.ops.inference import infer
 from opsmith.torch import bridge
 from opsmith.torch.schema import Signature
 

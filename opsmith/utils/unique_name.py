@@ -1,5 +1,5 @@
 """The numbering of parameters and layers."""
 
-from opsmith.runtime.naming import generate, guard
+from opsmith.runtime.core.naming import generate, guard
 
 __all__ = ["generate", "guard"]

@@ -17,7 +17,7 @@ import yaml
 from opsmith import _C_ops
 from opsmith.generated import definitions, ir_ops
 from opsmith.runtime.dtypes import FLOATS, DType, as_dtype
-from opsmith.runtime.op import Op, Output
+from opsmith.runtime.ops.definition import Op, Output
 from tests.conformance import kit
 from tests.conformance.devices import IS_SIMULATED, ON_GPU
 

@@ -8,9 +8,9 @@ import numpy as np
 
 import opsmith
 from opsmith.runtime.backend import get_backend
+from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.cuda.device import is_simulated
 from opsmith.runtime.cuda.sweeps import CHUNK
-from opsmith.runtime.meta import Layout
 from opsmith.runtime.tensor import new_tensor
 
 ON_GPU = opsmith.get_device() != "cpu"

@@ -20,8 +20,8 @@ import numpy as np
 
 import opsmith
 from opsmith.generated import _C_ops
+from opsmith.runtime.core.mode import mode
 from opsmith.runtime.dtypes import as_dtype
-from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor
 from tests.conformance.catalog import OPS, SUBJECTS, Subject, entries
 from tests.conformance.derivatives import differentiable, float_outputs, pull_back

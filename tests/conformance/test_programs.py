@@ -2,7 +2,7 @@
 
 import opsmith
 from opsmith import static
-from opsmith.runtime.meta import shapes_agree
+from opsmith.runtime.core.meta import shapes_agree
 from tests.conformance.catalog import for_each_op
 from tests.conformance.derivatives import differentiable, float_outputs, gradients, weights_for
 from tests.conformance.kit import N

@@ -9,10 +9,10 @@ import pytest
 from opsmith.kernels import linalg
 from opsmith.kernels.gemm import gemm, small
 from opsmith.kernels.gemm.shape import Tile
-from opsmith.runtime.context import Context
+from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.cpu import entry
 from opsmith.runtime.dtypes import as_dtype
-from opsmith.runtime.meta import Meta
+from opsmith.runtime.planning.context import Context
 from tests.cpu.harness import before_a_guard_page, run
 
 LAYOUTS = ["rows", "columns", "spaced", "reversed"]

@@ -12,10 +12,10 @@ from opsmith.kernels.gemm import gemm, shape, tile
 from opsmith.kernels.gemm.epilogue import Destination
 from opsmith.kernels.gemm.packing import Panels, pack_a, pack_b
 from opsmith.kernels.gemm.shape import Tile
-from opsmith.runtime.context import Context
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 from opsmith.runtime.cpu.target import Target
 from opsmith.runtime.dtypes import bfloat16, float16, float32
+from opsmith.runtime.planning.context import Context
 from tests.cpu.harness import run
 from tests.cpu.test_gemm import LAYOUTS, SHAPES, before_a_guard_page, check, check_shapes, numbers, repeated
 

@@ -14,8 +14,8 @@ import opsmith
 from opsmith import _C_ops, nn, static
 from opsmith import distributed as dist
 from opsmith.distributed import ReduceOp
+from opsmith.runtime.core.mpi import world
 from opsmith.runtime.dtypes import ALL_DTYPES
-from opsmith.runtime.world import world
 
 RANK = dist.get_rank()
 RANDOM = np.random.default_rng(0)
@@ -392,7 +392,7 @@ def check_pieces():
             return call
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("opsmith.runtime.world.PIECE_BYTES", 20)
+        patch.setattr("opsmith.runtime.core.mpi.PIECE_BYTES", 20)
         patch.setattr(world, "_comm", comm := Measuring(world._comm))
         both = np.array([range(23), range(23, 0, -1)])
         references = {ReduceOp.SUM: both.sum(0), ReduceOp.MAX: both.max(0), ReduceOp.AVG: both.mean(0)}

@@ -18,7 +18,7 @@ from opsmith import static
 from opsmith.codegen import commands
 from opsmith.jit import model_file
 from opsmith.runtime.ir.core import VerifyError
-from opsmith.runtime.ir.tokens import ParseError
+from opsmith.runtime.ir.text.tokens import ParseError
 from tests.fuzz.kit import damaged_bytes, damaged_text, examples
 from tests.ir.test_text import round_trip, training_program
 

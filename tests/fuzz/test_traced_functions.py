@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import opsmith
 from opsmith import jit, nn, static, to_tensor
-from opsmith.runtime.ir import lower
+from opsmith.runtime.ir.execution import lower
 from tests.fuzz.functions import Writer
 from tests.fuzz.kit import ROUNDS
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from opsmith.generated import definitions
-from opsmith.runtime.autograd.derived import gradient_class
+from opsmith.runtime.ir.derived_op import gradient_class
 
 ENTRY = """\
 - op : root

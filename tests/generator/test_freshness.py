@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from opsmith import to_tensor
-from opsmith.runtime.library import libraries
+from opsmith.runtime.ops.library import libraries
 
 ROOT = Path(__file__).resolve().parents[2]
 OPS = """\

@@ -8,7 +8,7 @@ import pytest
 import opsmith
 from opsmith import jit, static
 from opsmith.codegen import commands
-from opsmith.runtime.library import libraries
+from opsmith.runtime.ops.library import libraries
 
 OPS = """
 - op : relu

@@ -2,7 +2,7 @@
 
 import pytest
 
-from opsmith.runtime.ir import lower
+from opsmith.runtime.ir.execution import lower
 from tests.ir.random_programs import Writer, compare
 
 

@@ -20,7 +20,7 @@ from opsmith.codegen import commands
 from opsmith.runtime.ir import builder, passes
 from opsmith.runtime.ir.builtin import ConstantOp, FetchOp, HostOp
 from opsmith.runtime.ir.core import VerifyError
-from opsmith.runtime.ir.tokens import ParseError, Tokens
+from opsmith.runtime.ir.text.tokens import ParseError, Tokens
 from tests.conformance.catalog import SUBJECTS
 from tests.conformance.derivatives import differentiable, float_outputs
 from tests.conformance.samples import samples

@@ -16,7 +16,7 @@ import pytest
 import opsmith as paddle
 from opsmith import nn, static
 from opsmith.jit.conversion import ConversionError, Recording
-from opsmith.runtime.nesting import flatten_nest
+from opsmith.runtime.core.nesting import flatten_nest
 from opsmith.runtime.tensor import TensorBase
 
 INPUTS = [np.array(row, "float32") for row in ([1, 2, 3], [-1, -2, 0.5], [0.25, -0.5, 0.125], [9, -3, 4])]

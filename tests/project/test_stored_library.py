@@ -8,7 +8,7 @@ import pytest
 import opsmith
 from opsmith import static
 from opsmith.runtime import glue
-from opsmith.runtime.library import Function, libraries
+from opsmith.runtime.ops.library import Function, libraries
 from tests.samples.library_v1.generated import _C_ops, grouped
 from tests.samples.library_v1_built_in.generated import _C_ops as naming_built_ins
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from opsmith.runtime.cores import usable_cores
+from opsmith.runtime.core.cores import usable_cores
 
 V1, V2 = "cgroup cgroup rw,cpu,cpuacct", "cgroup2 cgroup2 rw"
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 import opsmith
 from opsmith import _C_ops, ones, to_tensor, zeros
 from opsmith.runtime.cpu.backend import CpuBackend
-from opsmith.runtime.group import Group
+from opsmith.runtime.eager.group import Group
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 import opsmith
 from opsmith.profiler import Profiler, RecordEvent
-from opsmith.runtime import timeline
+from opsmith.runtime.core import timeline
 
 
 def launches(profile):

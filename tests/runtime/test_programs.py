@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 
 import opsmith
 from opsmith import _C_ops, nn, static
+from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.ir.core import VerifyError
-from opsmith.runtime.meta import Meta
 
 X = np.array([[1, -2, 3], [-4, 5, 6]], "float32")
 

@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 
 from opsmith.runtime import SerialLoopWarning, kernel, prange
 from opsmith.runtime.compiler.operands import Argument
-from opsmith.runtime.compiler.parallel import find_parallel_loop
-from opsmith.runtime.compiler.parameters import USUAL, LaunchFacts, specialized_tree
+from opsmith.runtime.compiler.safety.parallel import find_parallel_loop
+from opsmith.runtime.compiler.safety.parameters import USUAL, LaunchFacts, specialized_tree
 from opsmith.runtime.dtypes import float64
 from tests.cpu.harness import run
 

@@ -13,7 +13,7 @@ from opsmith import static
 from opsmith.codegen import commands
 from opsmith.nn.initializer import Constant
 from opsmith.runtime import glue
-from opsmith.runtime.group import Group
+from opsmith.runtime.eager.group import Group
 from opsmith.testing.loading import forward_ops
 
 

@@ -14,10 +14,10 @@ import numpy as np
 
 from opsmith.amp.debugging.numerics import DebugMode, NonFiniteError, at_lines, elements, finding, require_mode
 from opsmith.runtime.autograd.node import flatten
-from opsmith.runtime.library import op_names
-from opsmith.runtime.lines import user_lines
-from opsmith.runtime.mode import Call, mode, set_watchers
-from opsmith.runtime.op import Op
+from opsmith.runtime.core.mode import Call, mode, set_watchers
+from opsmith.runtime.core.user_lines import user_lines
+from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.library import op_names
 from opsmith.runtime.tensor import Tensor
 
 

@@ -14,12 +14,12 @@ import numpy as np
 
 from opsmith import _C_ops
 from opsmith.runtime.compiler.source import point_at
+from opsmith.runtime.core.mode import casting, no_grad, watched_by
+from opsmith.runtime.core.user_lines import Location, user_lines
+from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.builtin import HostOp
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.lines import Location, user_lines
-from opsmith.runtime.mode import casting, no_grad, watched_by
-from opsmith.runtime.places import place_of
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 _FLOAT16_MAX = float(np.finfo(np.float16).max)

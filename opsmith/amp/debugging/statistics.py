@@ -7,12 +7,12 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from opsmith.runtime.core.mode import Call, Forward, mode, set_watchers
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.fused_calls import parts_of
-from opsmith.runtime.inference import kernel_dtype
+from opsmith.runtime.ir.composite_calls import parts_of
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.mode import Call, Forward, mode, set_watchers
-from opsmith.runtime.op import Op
+from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.inference import kernel_dtype
 
 COLUMNS = ("float16", "bfloat16", "float32", "other")
 

@@ -21,10 +21,10 @@ from opsmith.jit.conversion import numbers
 from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.guards import PLAIN
 from opsmith.jit.conversion.state import Trace, current
+from opsmith.runtime.core.nesting import Nesting, flatten_nest, rebuild_nest
+from opsmith.runtime.core.user_lines import is_library_file
 from opsmith.runtime.ir.builder import all_or_nothing, default_main_program
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.lines import is_library_file
-from opsmith.runtime.nesting import Nesting, flatten_nest, rebuild_nest
 from opsmith.runtime.tensor import TensorBase
 
 Array = np.ndarray[Any, Any]

@@ -14,8 +14,8 @@ from opsmith.jit.conversion.frames import ONWARD, Frame, Live
 from opsmith.jit.conversion.protocols import binary, python_truth
 from opsmith.jit.conversion.state import active, current, is_traced
 from opsmith.runtime import dtypes
+from opsmith.runtime.core.nesting import flatten_nest
 from opsmith.runtime.ir.builder import current_block
-from opsmith.runtime.nesting import flatten_nest
 
 Thunk = Callable[[], Any]
 

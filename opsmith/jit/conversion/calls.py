@@ -24,7 +24,7 @@ from opsmith.jit.conversion.state import Snapshot, Trace, active, cell_value
 from opsmith.jit.conversion.watching import Depth, hand_over, watch
 from opsmith.nn.layer import Layer
 from opsmith.runtime import dtypes
-from opsmith.runtime.mode import handled_by
+from opsmith.runtime.core.mode import handled_by
 from opsmith.runtime.tensor import TensorBase
 
 # Stand-ins for functions that would need a tensor's elements. One returns NotImplemented to let the original run.
@@ -34,7 +34,7 @@ _MUTATORS |= {"sort", "reverse", "rotate", "update", "add", "discard", "fill", "
 _LOGGING = ("debug", "info", "warning", "error", "critical", "log")
 _TAKE_CALLBACKS = (map, filter, sorted, min, max, functools.reduce)
 _COPIERS = (copy.copy, copy.deepcopy, dataclasses.replace)
-_PASSING_ON = ("contextlib", "opsmith.runtime.mode")
+_PASSING_ON = ("contextlib", "opsmith.runtime.core.mode")
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, type)
 
 

@@ -7,9 +7,9 @@ import traceback
 from typing import Any, NamedTuple
 
 from opsmith.runtime.compiler.source import point_at
+from opsmith.runtime.core.mode import Handler
+from opsmith.runtime.core.user_lines import is_library_file, user_lines
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.lines import is_library_file, user_lines
-from opsmith.runtime.mode import Handler
 
 _DENY_ELEMENTS = (Value._has_no_elements.__name__, Handler.before_host_access.__name__)
 

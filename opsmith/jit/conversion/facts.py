@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from opsmith.jit.conversion.state import active, current
+from opsmith.runtime.core.mode import mode
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor
 
 

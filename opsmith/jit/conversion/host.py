@@ -10,9 +10,9 @@ from opsmith.jit.conversion import arrays, numbers
 from opsmith.jit.conversion.errors import raised_at, refusal
 from opsmith.jit.conversion.state import active, current
 from opsmith.jit.conversion.watching import Depth, watch
+from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
 from opsmith.runtime.ir.builder import adopt, emit
 from opsmith.runtime.ir.builtin import HostOp
-from opsmith.runtime.nesting import flatten_nest, rebuild_nest
 from opsmith.runtime.tensor import TensorBase
 
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {-1: lambda x: x, ord("s"): str, ord("r"): repr, ord("a"): ascii}

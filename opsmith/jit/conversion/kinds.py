@@ -19,11 +19,11 @@ from opsmith import _C_ops
 from opsmith.jit.conversion import checks, numbers
 from opsmith.jit.conversion.state import current, running
 from opsmith.runtime import dtypes
+from opsmith.runtime.core.mode import no_grad
+from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
+from opsmith.runtime.core.roles import roles
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.mode import no_grad
-from opsmith.runtime.nesting import flatten_nest, rebuild_nest
-from opsmith.runtime.roles import roles
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 

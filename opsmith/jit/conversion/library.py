@@ -17,7 +17,7 @@ import typing
 import numpy as np
 
 from opsmith.jit.conversion.guards import CONTAINERS
-from opsmith.runtime.lines import is_generated, is_library_file
+from opsmith.runtime.core.user_lines import is_generated, is_library_file
 
 _REFUSED_MODULES = ("random", "time", "secrets", "uuid", "numpy.random")
 _REFUSED_OWNERS = (random.Random, np.random.RandomState, np.random.Generator, io.IOBase)
@@ -32,7 +32,7 @@ _PURE_PACKAGES = frozenset(
     """.split()  # noqa: SIM905
 )
 _PURE = (os.fspath, os.path.join, os.path.basename, os.path.dirname, os.path.split, os.path.splitext, pathlib.Path)
-_OPSMITH_IO = ("opsmith.serialization", "opsmith.jit.saving", "opsmith.io.", "opsmith.runtime.naming")
+_OPSMITH_IO = ("opsmith.serialization", "opsmith.jit.saving", "opsmith.io.", "opsmith.runtime.core.naming")
 _NUMPY_IO = ("load", "save", "fromfile", "fromregex", "genfromtxt", "memmap", "geterr", "seterr")
 _REARRANGERS: tuple[object, ...] = (list, tuple, dict, set, frozenset, enumerate, zip, reversed, iter, next, slice)
 _REARRANGERS += (functools.partial, typing.cast)

@@ -16,10 +16,10 @@ from opsmith.jit.conversion import kinds, numbers
 from opsmith.jit.conversion.errors import ConversionError, Line, refusal
 from opsmith.jit.conversion.guards import MISSING, same
 from opsmith.jit.conversion.state import current
-from opsmith.runtime.autocast import common_dtype
+from opsmith.runtime.core.roles import roles
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.core import Block, Value
-from opsmith.runtime.roles import roles
+from opsmith.runtime.ops.autocast import common_dtype
 from opsmith.runtime.tensor import TensorBase
 
 DEAD: Final[Any] = object()  # on this path, nothing reads the variable

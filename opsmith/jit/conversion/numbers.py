@@ -14,10 +14,10 @@ from opsmith.jit.conversion import checks
 from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.state import current, running
 from opsmith.runtime import dtypes
+from opsmith.runtime.core.mode import no_grad
+from opsmith.runtime.core.roles import roles
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.mode import no_grad
-from opsmith.runtime.roles import roles
 from opsmith.runtime.tensor import TensorBase
 
 _DTYPES = {"bool": dtypes.bool_, "int": dtypes.int64, "float": dtypes.float64}

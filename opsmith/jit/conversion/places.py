@@ -20,8 +20,8 @@ from opsmith.jit.conversion.merging import Unusable
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import Trace, active, cell_value, current, is_traced
 from opsmith.jit.conversion.watching import Depth, watch
+from opsmith.runtime.core.mode import mode
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 _METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType, functools.cached_property)

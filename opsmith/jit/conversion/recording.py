@@ -13,9 +13,9 @@ from opsmith.jit.conversion.state import Trace, Write, running
 from opsmith.jit.conversion.unconverted import observing
 from opsmith.jit.conversion.watching import Depth, watch_object
 from opsmith.nn.layer import Layer, tracers
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.nesting import flatten_nest
 from opsmith.runtime.dtypes import get_default_dtype
-from opsmith.runtime.mode import mode
-from opsmith.runtime.nesting import flatten_nest
 
 
 class Recording:

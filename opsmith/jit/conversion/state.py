@@ -27,9 +27,9 @@ from opsmith.jit.conversion.guards import (
     contents,
     same,
 )
+from opsmith.runtime.core.mode import mode
 from opsmith.runtime.ir.builder import in_dynamic_mode
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.mode import mode
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 if TYPE_CHECKING:

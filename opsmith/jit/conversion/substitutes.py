@@ -24,9 +24,9 @@ from opsmith.jit.conversion.state import current
 from opsmith.jit.conversion.watching import Depth, watch
 from opsmith.nn.parameter import Parameter
 from opsmith.runtime import dtypes
+from opsmith.runtime.core.mode import handled_by
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.mode import handled_by
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.creation import is_tensor, to_tensor
 from opsmith.tensor.interop import from_numpy

@@ -24,8 +24,8 @@ from opsmith.jit.conversion.sources import nested_codes
 from opsmith.jit.conversion.state import Trace, cell_value
 from opsmith.jit.conversion.watching import RUNTIME, Depth, watch
 from opsmith.nn.parameter import create_parameter
-from opsmith.runtime.lines import is_generated, is_library_file
-from opsmith.runtime.mode import mode
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.user_lines import is_generated, is_library_file
 from opsmith.runtime.tensor import Tensor
 
 # What these call is no part of the traced function: kernels, schedules, imports and finalizers.
@@ -167,7 +167,7 @@ def _is_traced(frame: types.FrameType | None) -> bool:
         module = str(frame.f_globals.get("__name__"))
         if module.startswith(f"{__package__}.calls"):
             break
-        is_decorator = module == "opsmith.runtime.mode"
+        is_decorator = module == "opsmith.runtime.core.mode"
         if frame.f_code.co_name == "__del__" or (module.startswith(_NOT_TRACED) and not is_decorator):
             return False
         frame = frame.f_back

@@ -18,7 +18,7 @@ from opsmith.runtime import (
     shapes_agree,
     sizes_agree,
 )
-from opsmith.runtime.meta import Shape
+from opsmith.runtime.core.meta import Shape
 
 
 class Options(NamedTuple):

@@ -14,8 +14,8 @@ from opsmith.kernels.cuda.products import finish, multiply, room_for_sums
 from opsmith.kernels.cuda.windows import Axis, blocks_for, place_under, unravel, window_over
 from opsmith.kernels.windows import Slide
 from opsmith.runtime import Buffer, Context, kernel, prange
+from opsmith.runtime.core.meta import Shape
 from opsmith.runtime.dtypes import INTEGERS, DType
-from opsmith.runtime.meta import Shape
 
 Slides = tuple[Slide, Slide]
 COLUMN_BYTES = 256 << 20  # the batch is cut into pieces whose columns fit, but an image is never cut

@@ -19,7 +19,7 @@ from opsmith.kernels.gemm.routines import (
 )
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime.dtypes import NUMBERS
-from opsmith.runtime.marks import kernel, prange
+from opsmith.runtime.planning.marks import kernel, prange
 
 Operand = tuple[Any, int, int]  # a pointer, and the row and column strides in bytes
 Integers = tuple[int, ...]

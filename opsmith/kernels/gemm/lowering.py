@@ -9,9 +9,9 @@ from opsmith.kernels.gemm.blocking import REDUCE, Blocking, Product, choose_bloc
 from opsmith.kernels.gemm.kernel import matrix_product
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.kernels.gemm.small import plan_small
-from opsmith.runtime.buffer import Buffer, Pointer
-from opsmith.runtime.context import Context
 from opsmith.runtime.dtypes import int64
+from opsmith.runtime.planning.buffer import Buffer, Pointer
+from opsmith.runtime.planning.context import Context
 
 
 def gemm(

@@ -21,7 +21,7 @@ from opsmith.kernels.gemm.epilogue import Destination
 from opsmith.kernels.gemm.packing import Panels
 from opsmith.kernels.gemm.shape import Tile
 from opsmith.runtime.compiler.intrinsics import cgutils, intrinsic, ir, types
-from opsmith.runtime.cpu import moving
+from opsmith.runtime.cpu import matrix_copy
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 
 
@@ -55,7 +55,7 @@ def move(typing_context: Any, key: Any, to: Any, source: Any, rows: Any, columns
     """Copy one window in `Tile.dtype` to another."""
 
     def write(e: Emitter, tile: Tile, *operands: Any) -> None:
-        moving.move(e, tile.dtype.itemsize, *operands)
+        matrix_copy.move(e, tile.dtype.itemsize, *operands)
 
     return typed_routine(write, (Window, Window), key, to, source, rows, columns)
 

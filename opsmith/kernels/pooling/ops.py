@@ -12,8 +12,8 @@ from opsmith.kernels.pooling import general, places, squares
 from opsmith.kernels.sums import sum_to
 from opsmith.kernels.windows import Slide, channels_first, image_meta, image_shape, require_pair, slides
 from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, lowering, shapes_agree
+from opsmith.runtime.core.meta import Shape
 from opsmith.runtime.dtypes import float32, int32, uint8
-from opsmith.runtime.meta import Shape
 
 Array = np.ndarray[Any, Any]
 _BAND_PIXELS = 1024  # a staged band this large stays in the cache

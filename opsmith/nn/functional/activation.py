@@ -6,7 +6,7 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.generated.methods import sigmoid, tanh, tanh_
-from opsmith.runtime.methods import named
+from opsmith.runtime.eager.methods import named
 
 __all__ = [
     "elu",

@@ -7,7 +7,7 @@ from typing import Any
 from opsmith import _C_ops
 from opsmith.generated import definitions
 from opsmith.nn.functional.windows import per_axis, read_padding, require_format
-from opsmith.runtime.methods import named
+from opsmith.runtime.eager.methods import named
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.precision import in_float32
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith import _C_ops
-from opsmith.runtime.methods import named
-from opsmith.runtime.mode import no_grad
+from opsmith.runtime.core.mode import no_grad
+from opsmith.runtime.eager.methods import named
 from opsmith.runtime.tensor import TensorBase
 
 __all__ = ["embedding"]

@@ -6,9 +6,9 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.generated import definitions
-from opsmith.runtime.meta import normalize_axis, shapes_agree
-from opsmith.runtime.methods import named
-from opsmith.runtime.places import place_of
+from opsmith.runtime.core.meta import normalize_axis, shapes_agree
+from opsmith.runtime.eager.methods import named
+from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.precision import in_float32, widened
 

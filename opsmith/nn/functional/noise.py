@@ -7,7 +7,7 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.kernels.dropout import check_options
-from opsmith.runtime.methods import named
+from opsmith.runtime.eager.methods import named
 from opsmith.runtime.tensor import TensorBase
 
 __all__ = ["dropout", "dropout2d"]

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from opsmith.generated import _C_ops, definitions
-from opsmith.runtime.meta import shapes_agree
-from opsmith.runtime.methods import named
-from opsmith.runtime.mode import no_grad
-from opsmith.runtime.places import place_of
+from opsmith.runtime.core.meta import shapes_agree
+from opsmith.runtime.core.mode import no_grad
+from opsmith.runtime.eager.methods import named
+from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.manipulation import moveaxis, rank_of
 from opsmith.tensor.precision import in_float32, widened

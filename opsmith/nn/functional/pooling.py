@@ -6,7 +6,7 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.nn.functional.windows import per_axis, read_padding, require_format
-from opsmith.runtime.methods import named
+from opsmith.runtime.eager.methods import named
 
 __all__ = ["adaptive_avg_pool2d", "adaptive_max_pool2d", "avg_pool2d", "max_pool2d"]
 

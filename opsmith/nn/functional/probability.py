@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith.generated import _C_ops
-from opsmith.runtime.methods import named
+from opsmith.runtime.eager.methods import named
 from opsmith.tensor.reduction import cast_if
 
 __all__ = ["log_softmax", "softmax"]

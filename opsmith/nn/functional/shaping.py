@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith import _C_ops
-from opsmith.runtime.methods import named
+from opsmith.runtime.eager.methods import named
 from opsmith.runtime.tensor import TensorBase
 
 __all__ = ["pad"]

@@ -13,7 +13,7 @@ from opsmith.nn.layers import norm
 from opsmith.nn.layers.common import Linear
 from opsmith.nn.layers.containers import LayerList
 from opsmith.nn.layers.noise import Dropout
-from opsmith.runtime.places import place_of
+from opsmith.runtime.eager.placement import place_of
 
 __all__ = ["MultiHeadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
 

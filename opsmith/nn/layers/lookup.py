@@ -6,7 +6,7 @@ from typing import Any
 
 from opsmith.nn.functional.lookup import embedding, padding_row, refuse_options
 from opsmith.nn.layer import Layer
-from opsmith.runtime.mode import no_grad
+from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.tensor import Tensor
 
 __all__ = ["Embedding"]

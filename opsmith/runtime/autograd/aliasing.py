@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from opsmith.runtime.autograd.node import GradNode
-from opsmith.runtime.copying import copy_into, copy_of, zeros_view
-from opsmith.runtime.meta import Layout
-from opsmith.runtime.mode import mode
-from opsmith.runtime.roles import roles
+from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.roles import roles
+from opsmith.runtime.planning.copying import copy_into, copy_of, zeros_view
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 

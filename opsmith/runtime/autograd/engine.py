@@ -16,11 +16,11 @@ from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.autograd.node import GradNode, fit_gradient
 from opsmith.runtime.autograd.scaling import at_scale, scaled_losses, scalings_behind
 from opsmith.runtime.backend import misplaced
-from opsmith.runtime.copying import zeros_view
-from opsmith.runtime.mode import Forward, differentiating, mode, set_grad_enabled
-from opsmith.runtime.roles import roles
+from opsmith.runtime.core.mode import Forward, differentiating, mode, set_grad_enabled
+from opsmith.runtime.core.mpi import world
+from opsmith.runtime.core.roles import roles
+from opsmith.runtime.planning.copying import zeros_view
 from opsmith.runtime.tensor import ZEROED, Tensor, as_gradient_of
-from opsmith.runtime.world import world
 
 Hook = Callable[[Any], Any]
 

@@ -7,15 +7,15 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from opsmith.runtime.copying import zeros_view
-from opsmith.runtime.foreign import Contents, count_writes, shared
-from opsmith.runtime.meta import Layout
-from opsmith.runtime.roles import roles
-from opsmith.runtime.storage import Storage
+from opsmith.runtime.core.foreign_writes import Contents, count_writes, shared
+from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.core.roles import roles
+from opsmith.runtime.core.storage import Storage
+from opsmith.runtime.planning.copying import zeros_view
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 if TYPE_CHECKING:
-    from opsmith.runtime.op import Op
+    from opsmith.runtime.ops.definition import Op
 
 T = TypeVar("T")
 _order = itertools.count(0, -1)

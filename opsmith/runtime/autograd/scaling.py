@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import TypeVar, cast
 
 from opsmith.runtime.autograd.node import GradNode
-from opsmith.runtime.roles import roles
+from opsmith.runtime.core.roles import roles
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 G = TypeVar("G", bound=TensorBase)

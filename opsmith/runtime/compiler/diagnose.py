@@ -7,7 +7,7 @@ import traceback
 import types
 
 from opsmith.runtime.compiler.source import point_at
-from opsmith.runtime.errors import KernelCompileError
+from opsmith.runtime.core.errors import KernelCompileError
 
 _PLACE = re.compile(r'File "([^"]+)", line (\d+)|During: [^\n]* at (\S+) \((\d+)\)')
 _NOISE = re.compile(r"Failed in \w+ mode pipeline|^Internal error|^Pass |^$")

@@ -23,14 +23,14 @@ from typing import Any
 import numpy as np
 
 from opsmith.runtime.compiler import slopes
-from opsmith.runtime.compiler.accesses import assigned_names
 from opsmith.runtime.compiler.constants import derived_from
 from opsmith.runtime.compiler.fingerprint import fingerprint
 from opsmith.runtime.compiler.names import MISSING, helper_function, is_own, look_up
+from opsmith.runtime.compiler.safety.accesses import assigned_names
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.stand_ins import stand_in
 from opsmith.runtime.compiler.translate import local_names, resolve
-from opsmith.runtime.errors import KernelCompileError
+from opsmith.runtime.core.errors import KernelCompileError
 
 Expression = ast.expr | None  # None is a tangent of zero
 _ROOT_PI = 2 / math.sqrt(math.pi)

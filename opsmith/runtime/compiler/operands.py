@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from opsmith.runtime.buffer import Buffer, Number, Pointer
 from opsmith.runtime.compiler.source import point_at
 from opsmith.runtime.compiler.translate import Bound
+from opsmith.runtime.core.errors import KernelCompileError
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.errors import KernelCompileError
-from opsmith.runtime.plan import PerTensor
+from opsmith.runtime.planning.buffer import Buffer, Number, Pointer
+from opsmith.runtime.planning.plan import PerTensor
 
 
 class Operand(NamedTuple):

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opsmith.runtime.compiler.fingerprint import fingerprint
-from opsmith.runtime.compiler.snapshots import candidate_sources
-from opsmith.runtime.errors import KernelCompileError
+from opsmith.runtime.core.errors import KernelCompileError
+from opsmith.runtime.planning.source_snapshots import candidate_sources
 
 
 def syntax_tree(function: types.FunctionType) -> ast.FunctionDef:

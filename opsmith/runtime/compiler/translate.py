@@ -28,7 +28,7 @@ from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.specialize import always_raises, fold
 from opsmith.runtime.compiler.stand_ins import stand_in
 from opsmith.runtime.compiler.unsigned_syntax import UnsignedRewriter, as_load
-from opsmith.runtime.errors import KernelCompileError
+from opsmith.runtime.core.errors import KernelCompileError
 
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,

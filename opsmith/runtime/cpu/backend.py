@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from opsmith.runtime.backend import Run
-from opsmith.runtime.buffer import Slot
+from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.core.storage import Storage
 from opsmith.runtime.cpu import failure, launcher, memory, runner, table
+from opsmith.runtime.cpu.native_helpers import native_address
 from opsmith.runtime.cpu.pool import POOL
-from opsmith.runtime.cpu.support import native_address
 from opsmith.runtime.dtypes import as_dtype, bfloat16
-from opsmith.runtime.meta import Layout
-from opsmith.runtime.plan import Plan, pack_scratch, slots_in
-from opsmith.runtime.storage import Storage
-from opsmith.runtime.switch import current_interpreter
+from opsmith.runtime.interpreter.selection import current_interpreter
+from opsmith.runtime.planning.buffer import Slot
+from opsmith.runtime.planning.plan import Plan, pack_scratch, slots_in
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 _GIL_WORK = 100_000  # below this, getting the GIL back could take longer than the work

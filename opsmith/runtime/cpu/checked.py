@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from opsmith.runtime.compiler.intrinsics import numba
+from opsmith.runtime.core.errors import KernelCompileError
 from opsmith.runtime.cpu.target import target
-from opsmith.runtime.errors import KernelCompileError
 
 if TYPE_CHECKING:
     from llvmlite.binding import ModuleRef

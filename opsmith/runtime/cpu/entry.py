@@ -17,13 +17,13 @@ from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, intrinsic, i
 from opsmith.runtime.compiler.operands import Argument
 from opsmith.runtime.compiler.source import point_at
 from opsmith.runtime.compiler.translate import Bound, translate
+from opsmith.runtime.core.errors import KernelCompileError
 from opsmith.runtime.cpu import convert, native
-from opsmith.runtime.cpu.flavour import flavour
 from opsmith.runtime.cpu.primitives import as_pointer, resolve_reference
 from opsmith.runtime.cpu.runner import WORKSPACE_BYTES
+from opsmith.runtime.cpu.translation import flavour
 from opsmith.runtime.dtypes import DType, uint8
-from opsmith.runtime.errors import KernelCompileError
-from opsmith.runtime.marks import Kernel
+from opsmith.runtime.planning.marks import Kernel
 
 SHARES = 1 << 20  # the `total` of a kernel with a parallel loop
 _CLOSURES = (ast.FunctionDef, ast.Lambda, ast.comprehension)
@@ -38,7 +38,7 @@ def compiled_kernel(kernel: Kernel, arguments: tuple[Argument, ...], real: DType
         label, (kernel, arguments, real, WORKSPACE_BYTES), lambda: _build(kernel, arguments, real, label)
     )
     if serial := loaded.facts["serial"]:
-        from opsmith.runtime.compiler.parallel import warn_serial
+        from opsmith.runtime.compiler.safety.parallel import warn_serial
 
         warn_serial(kernel, loaded.facts["offset"], serial)
     return loaded.addresses["kernel"], loaded.facts["parallel"]
@@ -50,9 +50,9 @@ def _dtypes(arguments: tuple[Argument, ...]) -> Iterator[DType]:
 
 def _build(kernel: Kernel, arguments: tuple[Argument, ...], real: DType, label: str) -> native.Built:
     # A process whose kernels are all cached starts sooner without these.
-    from opsmith.runtime.compiler.bounds import with_bounds_checks
-    from opsmith.runtime.compiler.parallel import find_parallel_loop
-    from opsmith.runtime.compiler.parameters import specialized_tree
+    from opsmith.runtime.compiler.safety.bounds import with_bounds_checks
+    from opsmith.runtime.compiler.safety.parallel import find_parallel_loop
+    from opsmith.runtime.compiler.safety.parameters import specialized_tree
 
     tree, code = specialized_tree(kernel, arguments), kernel.function.__code__
     for node in _own_statements(tree.body):

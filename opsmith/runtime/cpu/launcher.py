@@ -11,10 +11,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from opsmith.runtime.core.storage import Storage
+from opsmith.runtime.cpu.native_helpers import native_address
 from opsmith.runtime.cpu.primitives import c_function, call, free, malloc, words
 from opsmith.runtime.cpu.runner import FRAME_NAME, FRAME_RECORD, FRAME_SLOTS, FRAME_STATUS, INTERRUPTED
-from opsmith.runtime.cpu.support import native_address
-from opsmith.runtime.storage import Storage
 from opsmith.runtime.tensor import Tensor
 
 (

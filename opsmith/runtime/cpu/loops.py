@@ -17,12 +17,12 @@ from opsmith.runtime.compiler.operands import Operand, plain_parameters
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.specialize import always_raises, specialize
 from opsmith.runtime.compiler.translate import translate
+from opsmith.runtime.core.errors import KernelCompileError
 from opsmith.runtime.cpu import convert, native
-from opsmith.runtime.cpu.flavour import flavour
 from opsmith.runtime.cpu.primitives import as_pointer, resolve_reference
+from opsmith.runtime.cpu.translation import flavour
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.errors import KernelCompileError
-from opsmith.runtime.marks import Elementwise
+from opsmith.runtime.planning.marks import Elementwise
 
 Lanes = tuple[int, ...]
 
@@ -46,7 +46,7 @@ def compiled_loop(
 def _build(
     body: Elementwise, inputs: Sequence[Operand], outputs: Sequence[Operand], real: DType, fixed: Lanes, label: str
 ) -> native.Built:
-    from opsmith.runtime.compiler.bounds import with_bounds_checks
+    from opsmith.runtime.compiler.safety.bounds import with_bounds_checks
 
     tree = syntax_tree(body.function)
     specialize(tree, {i: operand.detail for i, operand in enumerate(inputs) if operand.role == "constant"})

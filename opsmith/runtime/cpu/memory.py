@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime.storage import Storage
+from opsmith.runtime.core.storage import Storage
 
 POOLED_BYTES = 1 << 17
 _SPARE_FLOOR = 64 << 20

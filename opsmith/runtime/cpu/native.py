@@ -28,9 +28,9 @@ from opsmith.runtime.compiler import cache, unsigned
 from opsmith.runtime.compiler.fingerprint import file_digest, fingerprint
 from opsmith.runtime.compiler.intrinsics import ir, numba, types
 from opsmith.runtime.compiler.progress import compiling
+from opsmith.runtime.core.errors import KernelCompileError
 from opsmith.runtime.cpu.checked import checked_numba, is_defined
 from opsmith.runtime.cpu.target import target
-from opsmith.runtime.errors import KernelCompileError
 
 # Reached only for arrays that Numba allocated, so code that allocates none does not need Numba for it.
 _DESTRUCTOR = "NRT_MemInfo_call_dtor"
@@ -144,7 +144,9 @@ def _toolchain() -> str:
     runtime = Path(__file__).parent.parent
     # These only use compiled code, or are compiled and so hashed like any kernel.
     users = ("backend", "callback", "launcher", "memory", "pool", "runner", "sweep", "table")
-    sources = sorted(p for p in (*runtime.glob("compiler/*.py"), *runtime.glob("cpu/**/*.py")) if p.stem not in users)
+    sources = sorted(
+        p for p in (*runtime.glob("compiler/**/*.py"), *runtime.glob("cpu/**/*.py")) if p.stem not in users
+    )
     spec = importlib.util.find_spec("numba")
     numba_version = file_digest(Path(spec.origin).with_name("_version.py")) if spec and spec.origin else ""
     unrelated = ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR", "NUMBA_THREADING_LAYER", "NUMBA_ENABLE_CUDASIM")

@@ -9,9 +9,9 @@ import os
 import threading
 from collections.abc import Callable
 
-from opsmith.runtime.cores import usable_cores
+from opsmith.runtime.core.cores import usable_cores
 from opsmith.runtime.cpu import runner
-from opsmith.runtime.cpu.support import native_address
+from opsmith.runtime.cpu.native_helpers import native_address
 
 MAX_THREADS = 256
 

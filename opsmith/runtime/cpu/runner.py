@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import time
 
+from opsmith.runtime.core.timeline import CAPACITY, COUNT, END, EVENT_WORDS, EVENTS, LABEL, START, THREAD
 from opsmith.runtime.cpu.failure import OUT_OF_MEMORY, OWN_ERROR
 from opsmith.runtime.cpu.primitives import (
     atomic_add,
@@ -27,7 +28,6 @@ from opsmith.runtime.cpu.primitives import (
     try_call,
     words,
 )
-from opsmith.runtime.timeline import CAPACITY, COUNT, END, EVENT_WORDS, EVENTS, LABEL, START, THREAD
 
 WORKSPACE_BYTES = 4 << 20
 PARALLEL_WORK = 48_000  # elements touched; less is done before another core has fetched the data

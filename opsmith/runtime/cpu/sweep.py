@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from opsmith.runtime.buffer import Buffer
+from opsmith.runtime.core.meta import is_dense
 from opsmith.runtime.cpu.primitives import call, words
-from opsmith.runtime.meta import is_dense
+from opsmith.runtime.planning.buffer import Buffer
 
 Integers = tuple[int, ...]
 LOOP, LANES, INPUTS, OTHERS, RANK, BLOCK_PLANES, BLOCK_ROWS, BLOCK_COLUMNS, PLANES_FIRST, SHAPE = range(10)

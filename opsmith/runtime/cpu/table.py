@@ -9,16 +9,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opsmith.runtime import timeline
-from opsmith.runtime.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.compiler.operands import describe_arguments, describe_operand
+from opsmith.runtime.core import timeline
 from opsmith.runtime.cpu import callback, runner, sweep
 from opsmith.runtime.cpu.entry import SHARES, compiled_kernel
 from opsmith.runtime.cpu.loops import compiled_loop
-from opsmith.runtime.cpu.movers import mover
-from opsmith.runtime.cpu.support import native_address
+from opsmith.runtime.cpu.native_helpers import native_address
+from opsmith.runtime.cpu.strided_copy import mover
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Sweep
+from opsmith.runtime.planning.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.planning.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Sweep
 
 Locate = Callable[[Slot], tuple[int, int]]
 _MAX_WORK = 1 << 48
@@ -128,8 +128,8 @@ class _Encoder:
         arguments, flat = describe_arguments((*launch.inputs, *launch.outputs))
         address, is_parallel = compiled_kernel(launch.kernel, arguments, launch.real)
         if is_parallel and launch.kernel.check_races:
-            from opsmith.runtime.compiler.parallel import can_split
-            from opsmith.runtime.compiler.parameters import USUAL, launch_facts
+            from opsmith.runtime.compiler.safety.parallel import can_split
+            from opsmith.runtime.compiler.safety.parameters import USUAL, launch_facts
 
             facts = launch_facts(launch)
             is_parallel = facts == USUAL or can_split(launch.kernel, arguments, facts)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from opsmith.runtime.compiler import cache
 from opsmith.runtime.compiler.fingerprint import fingerprint
-from opsmith.runtime.errors import KernelCompileError
+from opsmith.runtime.core.errors import KernelCompileError
 
 # The features that LLVM uses unasked. Others, which a virtual machine often hides, only come with an intrinsic.
 _USED_UNASKED = ("avx", "sse", "ssse", "fma", "f16c", "bmi", "lzcnt", "popcnt", "movbe", "gfni", "xop", "tbm", "sve")

@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime import dtypes, timeline
+from opsmith.runtime import dtypes
 from opsmith.runtime.backend import Run
-from opsmith.runtime.buffer import Buffer, Slot
-from opsmith.runtime.copying import copy_of
+from opsmith.runtime.core import timeline
+from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.core.storage import Storage
 from opsmith.runtime.cuda import failure, table
 from opsmith.runtime.cuda.device import Block, current_device
 from opsmith.runtime.cuda.threads import MAX_THREADS
 from opsmith.runtime.dtypes import DType, as_dtype
-from opsmith.runtime.meta import Layout
-from opsmith.runtime.plan import Plan, pack_scratch, slots_in
-from opsmith.runtime.storage import Storage
-from opsmith.runtime.switch import current_interpreter
+from opsmith.runtime.interpreter.selection import current_interpreter
+from opsmith.runtime.planning.buffer import Buffer, Slot
+from opsmith.runtime.planning.copying import copy_of
+from opsmith.runtime.planning.plan import Plan, pack_scratch, slots_in
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 _ALIGNMENT = 256  # of scratch memory, which cuBLAS's fastest kernels ask for

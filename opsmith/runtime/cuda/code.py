@@ -18,8 +18,8 @@ from opsmith.runtime.compiler.diagnose import explain
 from opsmith.runtime.compiler.fingerprint import file_digest, fingerprint
 from opsmith.runtime.compiler.progress import compiling
 from opsmith.runtime.compiler.translate import Flavour, bind
+from opsmith.runtime.core.errors import KernelCompileError
 from opsmith.runtime.cuda import failure
-from opsmith.runtime.errors import KernelCompileError
 
 _PORTABLE = 80  # PTX for this architecture assembles for every later one, and nothing here uses their instructions
 _lock = threading.RLock()
@@ -98,7 +98,7 @@ def _toolchain() -> str:
     runtime = Path(__file__).parent.parent
     users = ("backend", "device", "hardware", "simulator", "table")  # of compiled code
     sources = [
-        *runtime.glob("compiler/*.py"),
+        *runtime.glob("compiler/**/*.py"),
         *runtime.glob("cuda/*.py"),
         runtime / "cpu/convert.py",
         runtime / "cpu/halves.py",

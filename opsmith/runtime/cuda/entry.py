@@ -8,10 +8,10 @@ from types import FunctionType
 from typing import Any
 
 from opsmith.runtime import dtypes
-from opsmith.runtime.compiler.bounds import with_bounds_checks
 from opsmith.runtime.compiler.names import helper_function, is_cuda_module, look_up
 from opsmith.runtime.compiler.operands import Argument, plain_parameters
-from opsmith.runtime.compiler.parameters import specialized_tree
+from opsmith.runtime.compiler.safety.bounds import with_bounds_checks
+from opsmith.runtime.compiler.safety.parameters import specialized_tree
 from opsmith.runtime.compiler.translate import Flavour, translate
 from opsmith.runtime.cuda import memory
 from opsmith.runtime.cuda.code import Source, define
@@ -19,7 +19,7 @@ from opsmith.runtime.cuda.failure import HEADER_WORDS, STATUS
 from opsmith.runtime.cuda.sweeps import is_skipped
 from opsmith.runtime.cuda.threads import MAX_THREADS
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.marks import Kernel
+from opsmith.runtime.planning.marks import Kernel
 
 SKIP_COUNT, SKIPS_AT, ARGUMENTS = range(HEADER_WORDS, HEADER_WORDS + 3)
 

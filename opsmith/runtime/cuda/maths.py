@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime import quiet_math
 from opsmith.runtime.compiler.intrinsics import Intrinsic, types
 from opsmith.runtime.cuda.threads import call
+from opsmith.runtime.interpreter import ieee_math
 
 _UNARY = """acos acosh asin asinh atan atanh cos cosh erf erfc exp expm1 fabs lgamma log log10 log1p log2 sin sinh sqrt
 tan tanh"""
@@ -37,7 +37,7 @@ def _libdevice(name: str, function: Callable[..., Any], arity: int) -> Intrinsic
 
     def simulated(*operands: Any) -> Any:
         floats = {type(operand) for operand in operands if isinstance(operand, (float, np.floating))}
-        result = quiet_math.FUNCTIONS.get(function, function)(*map(float, operands))
+        result = ieee_math.FUNCTIONS.get(function, function)(*map(float, operands))
         return np.float32(result) if floats == {np.float32} else np.float64(result)
 
     definition = unary if arity == 1 else binary

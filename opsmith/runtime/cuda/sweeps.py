@@ -13,10 +13,9 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from opsmith.runtime import dtypes
-from opsmith.runtime.buffer import Buffer
-from opsmith.runtime.compiler.bounds import with_bounds_checks
 from opsmith.runtime.compiler.intrinsics import Intrinsic, types
 from opsmith.runtime.compiler.operands import Operand, plain_parameters
+from opsmith.runtime.compiler.safety.bounds import with_bounds_checks
 from opsmith.runtime.compiler.source import syntax_tree
 from opsmith.runtime.compiler.specialize import specialize
 from opsmith.runtime.compiler.translate import Flavour, translate
@@ -24,7 +23,8 @@ from opsmith.runtime.cuda import memory, threads
 from opsmith.runtime.cuda.code import Source, define
 from opsmith.runtime.cuda.failure import HEADER_WORDS, STATUS
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.marks import Elementwise
+from opsmith.runtime.planning.buffer import Buffer
+from opsmith.runtime.planning.marks import Elementwise
 
 CHUNK = 4096  # elements
 CHUNKS, TASKS, RECORD_WORDS, RECORDS = range(HEADER_WORDS, HEADER_WORDS + 4)

@@ -11,17 +11,18 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from opsmith.runtime import dtypes, timeline
-from opsmith.runtime.buffer import Buffer, Number, Slot
+from opsmith.runtime import dtypes
 from opsmith.runtime.compiler.operands import Operand, describe_arguments, describe_operand
-from opsmith.runtime.compiler.parallel import can_split
-from opsmith.runtime.compiler.parameters import USUAL, launch_facts
-from opsmith.runtime.context import _identity
+from opsmith.runtime.compiler.safety.parallel import can_split
+from opsmith.runtime.compiler.safety.parameters import USUAL, launch_facts
+from opsmith.runtime.core import timeline
 from opsmith.runtime.cuda import entry, failure, sweeps
 from opsmith.runtime.cuda.code import Source
 from opsmith.runtime.cuda.device import Gemm
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.plan import Call, Copy, Launch, PerTensor, Plan, Product, Sweep
+from opsmith.runtime.planning.buffer import Buffer, Number, Slot
+from opsmith.runtime.planning.context import _identity
+from opsmith.runtime.planning.plan import Call, Copy, Launch, PerTensor, Plan, Product, Sweep
 
 Word = tuple[int, int]  # a position in the frame, and what to add to the entry there
 Locate = Callable[[Slot, DType], Word]  # the dtype is the one that a float is wanted in

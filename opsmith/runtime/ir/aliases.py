@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from opsmith.runtime.ir.builtin import CombineOp, TensorOp
+from opsmith.runtime.ir.bundles import BundleOp
 from opsmith.runtime.ir.control import IfOp, WhileOp, yielded
 from opsmith.runtime.ir.core import Operand, Operation, Value
-from opsmith.runtime.ir.fused import BundleOp
 from opsmith.runtime.ir.spec_op import SpecOp
 
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from opsmith.runtime.backend import as_place
+from opsmith.runtime.core.meta import Meta
+from opsmith.runtime.core.mode import casting, handled_by, mode, no_grad, set_handler
+from opsmith.runtime.eager.placement import set_default_place
 from opsmith.runtime.ir.builtin import DataOp, ParameterOp, SetParameterOp, SetStateOp, StateOp, TensorOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Value
-from opsmith.runtime.meta import Meta
-from opsmith.runtime.mode import casting, handled_by, mode, no_grad, set_handler
-from opsmith.runtime.places import set_default_place
 from opsmith.runtime.tensor import Tensor
 
 O = TypeVar("O", bound=Operation)  # noqa: E741

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.ir.core import Operation, Value, VerifyError, types_of
-from opsmith.runtime.meta import Meta
 from opsmith.runtime.tensor import Tensor
 
 

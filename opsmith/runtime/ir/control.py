@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 from opsmith.runtime import dtypes
-from opsmith.runtime.autocast import common_dtype
+from opsmith.runtime.core.meta import Meta, shapes_agree
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.roles import roles
 from opsmith.runtime.ir.builder import adopt, all_or_nothing, appending_to, current_block, emit
 from opsmith.runtime.ir.core import STACK, Block, Operation, Type, Value, VerifyError, show_type, types_of
-from opsmith.runtime.meta import Meta, shapes_agree
-from opsmith.runtime.mode import mode
-from opsmith.runtime.roles import roles
+from opsmith.runtime.ops.autocast import common_dtype
 
 # Stands for a variable that has no value on one path, and that nothing reads on that path.
 ABSENT: Final[Any] = object()

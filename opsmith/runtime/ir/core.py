@@ -12,9 +12,9 @@ from typing import Any, Final, Literal
 
 from opsmith.runtime.autograd.scaling import Scaled
 from opsmith.runtime.backend import Place, as_place, default_place
-from opsmith.runtime.meta import Meta
-from opsmith.runtime.mode import mode, no_grad
-from opsmith.runtime.roles import roles
+from opsmith.runtime.core.meta import Meta
+from opsmith.runtime.core.mode import mode, no_grad
+from opsmith.runtime.core.roles import roles
 from opsmith.runtime.tensor import TensorBase
 
 STACK: Final = "stack"  # the type of what control flow saves for its gradient
@@ -345,7 +345,7 @@ class Program:
         try:
             _verify(self._block, set())
         except VerifyError as error:
-            from opsmith.runtime.ir.printer import excerpt
+            from opsmith.runtime.ir.text.printer import excerpt
 
             assert error.op is not None
             error.reason, error.args = str(error), (f"{error}\n{excerpt(self, error.op)}",)
@@ -354,24 +354,24 @@ class Program:
     @staticmethod
     def parse(text: str) -> Program:
         """The verified program for which `str` gives `text`. Any op library that it names must be imported already."""
-        from opsmith.runtime.ir.parser import parse_program
+        from opsmith.runtime.ir.text.parser import parse_program
 
         return parse_program(text)
 
     def __str__(self) -> str:
-        from opsmith.runtime.ir.printer import print_program
+        from opsmith.runtime.ir.text.printer import print_program
 
         return print_program(self)
 
     def to_dot(self) -> str:
         """The data flow as a Graphviz graph, with each region as a cluster."""
-        from opsmith.runtime.ir.drawing import to_dot
+        from opsmith.runtime.ir.text.drawing import to_dot
 
         return to_dot(self)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         """What a notebook shows: the graph if Graphviz is installed, and else the text."""
-        from opsmith.runtime.ir.drawing import to_svg
+        from opsmith.runtime.ir.text.drawing import to_svg
 
         svg = to_svg(self)
         return {"text/plain": str(self)} | ({"image/svg+xml": svg} if svg else {})

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from opsmith.runtime import autocast
 from opsmith.runtime.autograd.node import flatten
-from opsmith.runtime.copying import converted
+from opsmith.runtime.core.meta import Meta
+from opsmith.runtime.core.mode import casting, enable_grad
+from opsmith.runtime.core.roles import roles
 from opsmith.runtime.dtypes import DType, float32
 from opsmith.runtime.ir.aliases import Aliases
-from opsmith.runtime.ir.backward import as_defined
 from opsmith.runtime.ir.builder import emit
 from opsmith.runtime.ir.builtin import CombineOp, SplitOp, StateOp, TensorOp
 from opsmith.runtime.ir.core import Operand, Operation, Program, Value, types_of
-from opsmith.runtime.ir.reverse import Edits
+from opsmith.runtime.ir.gradients.backward import as_defined
+from opsmith.runtime.ir.gradients.reverse import Edits
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.meta import Meta
-from opsmith.runtime.mode import casting, enable_grad
-from opsmith.runtime.roles import roles
+from opsmith.runtime.ops import autocast
+from opsmith.runtime.planning.copying import converted
 
 
 def lowerable_parameters(program: Program) -> list[Value]:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from opsmith.runtime.autograd.node import flatten
-from opsmith.runtime.buffer import Buffer
-from opsmith.runtime.context import Context, NeedsData
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.op import is_symbolic
-from opsmith.runtime.planner import lower_call
+from opsmith.runtime.ops.definition import is_symbolic
+from opsmith.runtime.ops.lowering import lower_call
+from opsmith.runtime.planning.buffer import Buffer
+from opsmith.runtime.planning.context import Context, NeedsData
 
 
 def stays_a_view(base: Value, chain: Sequence[tuple[SpecOp, Value]], size: int) -> bool | None:

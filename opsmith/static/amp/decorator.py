@@ -9,13 +9,13 @@ from opsmith.amp.casting import Names, make_policy, require_half
 from opsmith.amp.decoration import use_master_gradients, use_master_weights
 from opsmith.amp.scaler import GradScaler
 from opsmith.optimizer.optimizer import Optimizer, Pair
-from opsmith.runtime.autocast import Policy
 from opsmith.runtime.backend import as_place, misplaced
-from opsmith.runtime.copying import converted, copy_into
 from opsmith.runtime.ir import builder, precision
 from opsmith.runtime.ir.core import Program, Value
-from opsmith.runtime.ir.scope import Scope, global_scope
-from opsmith.runtime.library import op_names
+from opsmith.runtime.ir.execution.scope import Scope, global_scope
+from opsmith.runtime.ops.autocast import Policy
+from opsmith.runtime.ops.library import op_names
+from opsmith.runtime.planning.copying import converted, copy_into
 from opsmith.runtime.tensor import Tensor
 
 

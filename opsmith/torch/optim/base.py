@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from opsmith.runtime.copying import copy_into
-from opsmith.runtime.echo import Echo
-from opsmith.runtime.group import Group, Replay
-from opsmith.runtime.meta import Layout
-from opsmith.runtime.mode import casting, handled_by, no_grad
+from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.core.mode import casting, handled_by, no_grad
+from opsmith.runtime.eager.group import Group, Replay
+from opsmith.runtime.eager.group_matcher import Echo
+from opsmith.runtime.planning.copying import copy_into
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.torch.bridge import borrow, borrow_like, torch_stream, torch_threads
 

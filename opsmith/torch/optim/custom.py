@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 import torch
 
-from opsmith.runtime.library import libraries
-from opsmith.runtime.op import Op
+from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.library import libraries
 from opsmith.runtime.tensor import Tensor
 from opsmith.torch.optim.base import FusedOptimizer, Options, State, wide
 

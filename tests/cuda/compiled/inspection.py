@@ -3,7 +3,7 @@
 import ast
 import re
 
-from opsmith.runtime.compiler.parallel import with_helpers
+from opsmith.runtime.compiler.safety.parallel import with_helpers
 from opsmith.runtime.compiler.source import syntax_tree
 
 ELF = b"\x7fELF"

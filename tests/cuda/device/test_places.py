@@ -11,7 +11,7 @@ import opsmith
 from opsmith import _C_ops, nn
 from opsmith.io import DataLoader, TensorDataset
 from opsmith.runtime.backend import gpu_backend
-from opsmith.runtime.group import Group
+from opsmith.runtime.eager.group import Group
 
 CPU = opsmith.CPUPlace()
 VALUES = np.array([[1.0, 2.0], [3.0, 4.0]], "float32")

@@ -12,7 +12,7 @@ from opsmith.kernels.pooling import ops as pooling
 from opsmith.kernels.windows import slides
 from opsmith.runtime import Context
 from opsmith.runtime.backend import get_backend
-from opsmith.runtime.plan import Call, Product
+from opsmith.runtime.planning.plan import Call, Product
 
 
 def numbers(ctx, shape, dtype="float32"):

@@ -10,7 +10,7 @@ from opsmith.kernels import loss_scaling
 from opsmith.kernels.cuda import teams
 from opsmith.kernels.optimizers import norms
 from opsmith.runtime import gpu
-from opsmith.runtime.switch import forget_plans
+from opsmith.runtime.interpreter.selection import forget_plans
 
 LONG = 67
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.bundles import EpilogueOp
 from opsmith.runtime.ir.core import Program
-from opsmith.runtime.ir.fused import EpilogueOp
 from opsmith.runtime.ir.passes.order import Order, is_plain, open_blocks
 from opsmith.runtime.ir.spec_op import SpecOp
 

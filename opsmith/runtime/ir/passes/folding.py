@@ -6,15 +6,15 @@ from typing import Any
 
 from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.backend import as_place
-from opsmith.runtime.copying import zeros_view
+from opsmith.runtime.core.meta import Layout, Meta
+from opsmith.runtime.eager.placement import moved
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import ConstantOp
 from opsmith.runtime.ir.core import Operation, Program, Value
 from opsmith.runtime.ir.passes.order import fetched_memory
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.meta import Layout, Meta
-from opsmith.runtime.op import is_symbolic
-from opsmith.runtime.places import moved
+from opsmith.runtime.ops.definition import is_symbolic
+from opsmith.runtime.planning.copying import zeros_view
 from opsmith.runtime.tensor import Tensor
 
 _LARGEST_CONSTANT = 1 << 16  # elements; a larger one would hold more memory than it saves time

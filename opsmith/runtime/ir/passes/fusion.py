@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.bundles import FusedOp
 from opsmith.runtime.ir.core import Operation, Program
-from opsmith.runtime.ir.fused import FusedOp
 from opsmith.runtime.ir.passes.order import Order, is_plain, open_blocks
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.marks import Elementwise
-from opsmith.runtime.meta import Meta
+from opsmith.runtime.planning.marks import Elementwise
 
 _LONGEST_CHAIN = 24  # beyond this, registers spill and compiling takes long
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import SourceOp
+from opsmith.runtime.ir.bundles import GroupOp
 from opsmith.runtime.ir.core import Operation, Program, Value
-from opsmith.runtime.ir.fused import GroupOp
 from opsmith.runtime.ir.passes.order import open_blocks
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.op import is_symbolic
+from opsmith.runtime.ops.definition import is_symbolic
 
 
 def group_updates(program: Program) -> None:

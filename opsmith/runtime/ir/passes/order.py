@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import FetchOp
+from opsmith.runtime.ir.bundles import BundleOp
 from opsmith.runtime.ir.control import PushOp
 from opsmith.runtime.ir.core import STACK, Block, Operation, Program, Value
-from opsmith.runtime.ir.fused import BundleOp
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.op import is_symbolic
+from opsmith.runtime.ops.definition import is_symbolic
 
 
 class Order:

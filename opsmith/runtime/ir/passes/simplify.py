@@ -5,13 +5,13 @@ from __future__ import annotations
 import collections
 from typing import Any
 
+from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.ir.aliases import Aliases, reads_only_shape
 from opsmith.runtime.ir.builtin import CombineOp, ShapeOp
 from opsmith.runtime.ir.control import YieldOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Value
 from opsmith.runtime.ir.passes.order import fetched_memory
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.meta import Meta
 
 
 def eliminate_dead_code(program: Program) -> None:

@@ -1,0 +1,1 @@
+"""Proves that a `prange` loop may be split, and checks indices."""

@@ -1,0 +1,36 @@
+"""Compiles the back end's own native functions: the runner, the workers, the sweep and the launcher."""
+
+from __future__ import annotations
+
+import functools
+import types as python_types
+from collections.abc import Callable
+from typing import Any
+
+from opsmith.runtime.compiler.intrinsics import ir, types
+from opsmith.runtime.compiler.translate import translate
+from opsmith.runtime.cpu import native
+from opsmith.runtime.cpu.translation import flavour
+
+
+@functools.cache
+def native_address(function: Callable[..., Any], *, for_c: bool = False) -> int:
+    """The address of a function of int64s. With `for_c` it has C's convention, and must never fail."""
+    assert isinstance(function, python_types.FunctionType)
+
+    def build() -> native.Built:
+        parameters = (types.int64,) * function.__code__.co_argcount
+        result = native.compile_now(translate(function, flavour(), None), parameters)
+        if not for_c:
+            return native.Built(result.library, {"main": result.fndesc.mangled_name})
+        context, word = native.compiler(), ir.IntType(64)
+        module = context.create_module(function.__name__)
+        wrapper = ir.Function(
+            module, ir.FunctionType(word, [word] * len(parameters)), f"{result.fndesc.mangled_name}.c"
+        )
+        builder = ir.IRBuilder(wrapper.append_basic_block())
+        _, value = context.call_internal_no_propagate(builder, result.fndesc, result.signature, wrapper.args)
+        builder.ret(value if value.type == word else word(0))
+        return native.Built(native.finish_module(module, result), {"main": wrapper.name})
+
+    return native.load(f"the runtime ({function.__name__})", (function, for_c), build).addresses["main"]

@@ -1,0 +1,1 @@
+"""One call, run now: dispatch, in-place forms, groups, and the methods of tensors."""

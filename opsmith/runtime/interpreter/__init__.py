@@ -1,0 +1,1 @@
+"""Runs plans with their kernels as plain Python."""

@@ -1,0 +1,128 @@
+"""`backward : auto`: the gradient of an elementwise op as another elementwise op, derived from its body."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from opsmith.runtime.autograd.node import GradNode, arrange_grads, flatten, flatten_like, regroup
+from opsmith.runtime.compiler.constants import require_unchanged
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.roles import roles
+from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.ops.definition import Attribute, Input, Op, Output
+from opsmith.runtime.ops.library import Constant, Function
+from opsmith.runtime.planning.copying import zeros_view
+from opsmith.runtime.planning.marks import Elementwise, Marked
+
+
+class DerivedGradNode(GradNode):
+    __slots__ = ("op",)
+    has_lists = True
+
+    def __init__(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any], attributes: Sequence[Any]) -> None:
+        self.op = op
+        super().__init__(inputs, outputs, (*inputs, *attributes))
+
+    def apply(self, grads: list[Any], wanted: tuple[bool, ...], create_graph: bool) -> Sequence[Any]:
+        saved = self.restore(create_graph)
+        if not self.op.has_lists:
+            return derived_gradients(self.op, wanted, saved, grads)
+        zeros = regroup([layout and zeros_view(layout) for layout in self.layouts], self.output_lengths)
+        given = arrange_grads(
+            self.op, ["optional"] * len(zeros), regroup(grads, self.output_lengths), zeros, lambda z: z
+        )
+        flags = tuple(any(flatten([flag])) for flag in regroup(wanted, self.input_lengths))
+        return flatten_like(derived_gradients(self.op, flags, saved, given), self.input_lengths or ())
+
+
+def derived_gradients(op: Op, wanted: tuple[bool, ...], arguments: Sequence[Any], grads: Sequence[Any]) -> list[Any]:
+    """A gradient or None for each input of `op`. In eager mode or in a program, as the mode says."""
+    op_class, count = gradient_class(op), len(op.inputs)
+    call = (*arguments[:count], *grads, *arguments[count : len(arguments) - op.selective], wanted)
+    found = op_class.run_eagerly(*call) if mode.route is None else mode.route(op_class, *call)
+    results = list(found) if count > 1 else [found]
+    for index, spec in enumerate(op.inputs if op.has_lists else ()):
+        if not spec.is_list and results[index] is not None:  # one tensor served every position of the lists
+            results[index] = functools.reduce(roles.add, (roles.reduce_as(g, arguments[index]) for g in results[index]))
+    return results
+
+
+class _GradientOp(Op):
+    body: Elementwise
+
+    def implementation(self, backend: str | None = None) -> tuple[Marked, Function]:
+        return self.body, self.kernels[0]
+
+
+class _GradientOperation(SpecOp):
+    derived = True
+
+    @classmethod
+    def run_eagerly(cls, *arguments: Any) -> Any:
+        op = cls.definition
+        outputs, inputs = op.run(arguments), arguments[: len(op.inputs)]
+        if mode.grad_enabled and any(tensor is not None and tensor._tracked for tensor in flatten(inputs)):
+            DerivedGradNode(op, inputs, outputs, arguments[len(op.inputs) :])
+        return op.returned(outputs)
+
+
+@functools.cache
+def gradient_class(op: Op) -> type[SpecOp]:
+    """The op `NAME_grad(inputs, output gradients, attributes, wanted)`, with one result for each input."""
+    body, function = op.implementation()
+    assert isinstance(body, Elementwise)
+    grads = [f"_{op.name}_{index}_grad" for index in range(len(op.outputs))]
+    kept = op.attributes[: len(op.attributes) - op.selective]
+    gradient = _GradientOp(
+        op.library,
+        f"{op.name}_grad",
+        inputs=(
+            *(Input(x.name, optional=x.optional, is_list=x.is_list, castable=True) for x in op.inputs),
+            *(
+                Input(name, optional=True, is_list=o.is_list, castable=True)
+                for name, o in zip(grads, op.outputs, strict=True)
+            ),
+        ),
+        attributes=(*(Attribute(a.name, a.type, runtime=a.runtime) for a in kept), Attribute("_wanted", "bool[]")),
+        outputs=tuple(Output(f"{x.name}_grad", is_list=op.has_lists) for x in op.inputs),
+        kernels=(Function(None, f"{body.name}_grad", (*function.parameters, *grads)),),
+        data_type=tuple(grads),
+        selective=True,
+        amp="none",
+    )
+    gradient.body = Elementwise(_gradient_body(op, body, function), body.dtypes, {}, body.check_bounds)
+    fields = {"op_name": f"pd_op.{gradient.name}", "definition": gradient}
+    return type(f"{gradient.name}_op", (_GradientOperation,), fields)
+
+
+def _gradient_body(op: Op, body: Elementwise, function: Function) -> Any:
+    from opsmith.runtime.compiler.differentiate import define, tangent
+    from opsmith.runtime.compiler.slopes import times
+
+    require_unchanged(body.function)
+    parameters = [f"p{position}" for position in range(len(function.parameters))]
+    grads = [f"g{index}" for index in range(len(op.outputs))]
+    lines, namespace = [f"def {body.name}_grad({', '.join(parameters + grads)}):"], {"times": times}
+    for index, spec in enumerate(op.inputs):
+        active = tuple(i for i, p in enumerate(function.parameters) if not isinstance(p, Constant) and p == spec.name)
+        lines.append(f"    r{index} = -0.0")  # which, unlike 0.0, vanishes from a sum
+        fixed = body.fixed.get(body.parameters[active[0]]) if active else None
+        if not active or (fixed and fixed.kind != "float"):
+            continue
+        lines.append(f"    if p{active[0]} is not None:")
+        if len(active) == 1 and active[0] in body._gradients:
+            namespace[f"by_{index}"] = body._gradients[active[0]]
+            lines += ["        if g0 is not None:", f"            r{index} = by_{index}({', '.join(parameters)}, g0)"]
+            continue
+        namespace[f"by_{index}"] = tangent(body.function, active)
+        lines.append(f"        slopes{index} = by_{index}({', '.join(['1.0'] * len(active) + parameters)})")
+        for position, grad in enumerate(grads):
+            slope = f"slopes{index}[{position}]" if len(grads) > 1 else f"slopes{index}"
+            lines += [f"        if {grad} is not None:", f"            r{index} = r{index} + times({slope}, {grad})"]
+    lines.append(f"    return {', '.join(f'r{index}' for index in range(len(op.inputs)))}")
+    tree = ast.parse("\n".join(lines)).body[0]
+    assert isinstance(tree, ast.FunctionDef)
+    return define(tree, namespace)

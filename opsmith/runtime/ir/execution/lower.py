@@ -1,0 +1,168 @@
+"""Lowers a run of operations, with no control flow between them, to one plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith.collector import collector_paused
+from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.backend import Run, get_backend
+from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.core.storage import WriteBatch
+from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp, TensorOp
+from opsmith.runtime.ir.bundles import BundleOp, EpilogueOp, FusedOp, GroupOp
+from opsmith.runtime.ir.control import yielded
+from opsmith.runtime.ir.core import Operation, Value
+from opsmith.runtime.ir.execution.join_sweeps import join_sweeps
+from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.ops.definition import is_symbolic
+from opsmith.runtime.ops.lowering import lower_call
+from opsmith.runtime.planning.buffer import Buffer
+from opsmith.runtime.planning.context import Context, NeedsData
+from opsmith.runtime.planning.copying import zeros_view
+from opsmith.runtime.planning.plan import Origin
+from opsmith.runtime.tensor import Tensor
+
+
+class Unplannable(Exception):
+    """The launches of `op` depend on data that is computed earlier in the same run of operations."""
+
+    def __init__(self, op: Operation) -> None:
+        self.op = op
+
+
+@dataclass(frozen=True, slots=True)
+class Lowered:
+    run: Run
+    written: WriteBatch  # of the tensors that the plan holds
+    written_inputs: list[int]
+
+
+def held_tensor(value: Value) -> Tensor | None:
+    """The tensor that a value is on every run, if there is one."""
+    if isinstance(value.op, (TensorOp, ConstantOp)):
+        return value.op.tensor
+    if isinstance(value.op, ShapeOp):
+        return zeros_view(Layout.of(value.meta.shape, value.dtype, None, backend_of(value.op)))
+    return None
+
+
+def backend_of(op: Operation) -> str:
+    assert op.block is not None
+    return op.block.program._backend
+
+
+@collector_paused()
+def lower_ops(
+    ops: Sequence[Operation],
+    inputs: Mapping[Value, Tensor],
+    numbers: Mapping[Value, Any],
+    outputs: Sequence[Value],
+    aliases: Aliases,
+    *,
+    live: bool,
+) -> Lowered:
+    """`numbers` holds the values that serve as attributes. A live plan has its inputs built in, and is good once."""
+    lowering = _Lowering(Context(backend_of(ops[0]), live=live), numbers, aliases)
+    lowering.buffers.update({value: lowering.context.parameter(tensor) for value, tensor in inputs.items()})
+    positions = {lowering.buffers[value].slot: index for index, value in enumerate(inputs)}
+    for op in ops:
+        try:
+            lowering.lower(op)
+        except NeedsData:
+            raise Unplannable(op) from None
+    plan = lowering.context.finish([lowering.buffer(value) for value in outputs])
+    written = lowering.written
+    held = [slot.fixed._storage for slot in written if slot.fixed is not None]
+    given = [] if live else [positions[slot] for slot in written if slot in positions]
+    return Lowered(get_backend(plan.backend).prepare(plan), WriteBatch(held), given)
+
+
+class _Lowering:
+    def __init__(self, context: Context, numbers: Mapping[Value, Any], aliases: Aliases) -> None:
+        self.context, self.numbers, self.aliases = context, numbers, aliases
+        self.buffers: dict[Value, Buffer] = {}
+        self.written: dict[Any, None] = {}
+
+    def buffer(self, value: Any) -> Any:
+        if value is None or isinstance(value, list):
+            return value and list(map(self.buffer, value))
+        if value not in self.buffers:
+            self.buffers[value] = self.context.constant(held_tensor(value))
+        return self.buffers[value]
+
+    def lower(self, op: Operation) -> None:
+        if isinstance(op, SpecOp):
+            self.call(op)
+        elif isinstance(op, BundleOp):
+            if isinstance(op, GroupOp):
+                for member in self.context.each(op.members()):
+                    self.call(member)
+            elif isinstance(op, FusedOp):
+                self.fused(op)
+            elif isinstance(op, EpilogueOp):
+                self.epilogue(*op.members())
+            self.buffers.update(zip(op._results, map(self.buffer, yielded(op._blocks[0])), strict=True))
+
+    def call(self, op: SpecOp) -> None:
+        definition, arguments = op.definition, op.arguments()
+        count = len(definition.inputs)
+        arguments[:count] = map(self.buffer, arguments[:count])
+        for position in range(count, len(arguments)):
+            if is_symbolic(value := arguments[position]):
+                arguments[position] = definition.attribute(position - count, self.number(value))
+        if op.inplace and not definition.has_views:
+            self.protect(op, arguments)
+        with self.context.skipped_if(self.buffer(op._skip())):
+            outputs = lower_call(self.context, definition, arguments, inplace=op.inplace)
+        self.buffers.update(zip(flatten(op._outputs()), flatten(outputs), strict=True))
+
+    def number(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return [item if not isinstance(item, Value) else self.number(item).item() for item in value]
+        if value not in self.numbers:
+            raise NeedsData
+        return self.numbers[value]
+
+    def protect(self, op: SpecOp, arguments: list[Any]) -> None:
+        """Copy the inputs that may overlap a target although they came into the plan as separate tensors."""
+        positions, values = op.definition.written_positions, op._inputs()
+        targets = [buffer for buffer in flatten(arguments[position] for position in positions) if buffer]
+        self.written.update(dict.fromkeys(buffer.slot for buffer in targets))
+        roots = self.aliases.written_by(op)
+        for position, value in enumerate(values):
+            if position not in positions and isinstance(value, Value) and self.aliases.root(value) in roots:
+                source = arguments[position]
+                arguments[position] = self.context.scratch(source.shape, source.dtype)
+                self.context.copy(source, arguments[position])
+
+    def fused(self, op: FusedOp) -> None:
+        start = len(self.context._steps)
+        for member in op.members():
+            self.call(member)
+        steps = self.context._steps
+        apart, steps[start:] = steps[start:], []
+        kept = [self.buffers[value] for value in yielded(op._blocks[0])]
+        self.context._origin = Origin("+".join(member.definition.name for member in op.members()))
+        if not join_sweeps(self.context, [launch for step in apart for launch in step], kept):
+            steps += apart
+
+    def epilogue(self, product: SpecOp, *rest: SpecOp) -> None:
+        bias = next((x for op in rest for x in op._inputs() if x.block is not product.block), None)
+        rectify = "RectifierTrait" in rest[-1].definition.traits
+        # With unknown sizes, the "bias" may turn out to be the larger operand.
+        if bias is None or -1 not in product.result(0).shape:
+            self.context._epilogue = self.buffer(bias), rectify
+            self.call(product)
+            taken, self.context._epilogue = self.context._epilogue is None, None
+        else:
+            self.call(product)
+            taken = False
+        for op in rest:
+            if taken:
+                self.buffers[op.result(0)] = self.buffers[product.result(0)]
+            else:
+                self.call(op)

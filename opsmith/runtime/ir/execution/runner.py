@@ -1,0 +1,245 @@
+"""Runs a block: straight stretches as native plans, and Python only for what steers between them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from opsmith.runtime.autograd.node import flatten, shape_only
+from opsmith.runtime.core.caching import remember
+from opsmith.runtime.core.meta import Meta
+from opsmith.runtime.core.mode import Call, announce
+from opsmith.runtime.ir import control
+from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.builtin import CombineOp, FetchOp, HostOp, SourceOp, SplitOp
+from opsmith.runtime.ir.bundles import BundleOp
+from opsmith.runtime.ir.core import Block, Operation, Value
+from opsmith.runtime.ir.execution.lower import Lowered, Unplannable, backend_of, held_tensor, lower_ops
+from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.tensor import tensor_from_array
+
+
+class Environment(dict[Value, Any]):
+    """The tensors of one run, and its stacks, which are lists."""
+
+    def __missing__(self, value: Value) -> Any:
+        return held_tensor(value)
+
+
+def _reads(op: Operation) -> tuple[list[Value], list[Value]]:
+    """The tensors that an op's launches read, and the values that it needs on the host as attributes."""
+    if isinstance(op, BundleOp):
+        inside = op._blocks[0]
+        return [x for member in op.members() for x in _reads(member)[0] if x.block is not inside], []
+    assert isinstance(op, SpecOp)
+    arguments, count = op.arguments(), len(op.definition.inputs)
+    parts = [*arguments[:count], op._skip()], arguments[count:]
+    tensors, numbers = ([x for x in flatten(part) if isinstance(x, Value)] for part in parts)
+    return tensors, numbers
+
+
+def _needs(op: Operation) -> Iterator[Value]:
+    """Every value whose tensor must exist when `op` runs."""
+    if isinstance(op, (SpecOp, BundleOp)):
+        yield from flatten(_reads(op))
+    elif not isinstance(op, (CombineOp, SplitOp)):
+        yield from op.operands_source()
+        yield from (x for block in op._blocks for inner in block._ops for x in _needs(inner))
+
+
+def has_unknown_size(value: Value) -> bool:
+    return isinstance(value.type, Meta) and -1 in value.type.shape
+
+
+class Stretch:
+    """Operations that are lowered together, once for each set of input layouts and attribute values."""
+
+    def __init__(self, ops: list[Operation], needed_later: set[Value], aliases: Aliases, *, live: bool = False) -> None:
+        self.ops, self.aliases, self.live = ops, aliases, live
+        made = dict.fromkeys(
+            x for op in ops for x in (flatten(op._outputs()) if isinstance(op, SpecOp) else op._results)
+        )
+        reads = [_reads(op) for op in ops]
+        outer = dict.fromkeys(x for tensors, _ in reads for x in tensors if x not in made)
+        self.inputs = [value for value in outer if held_tensor(value) is None]
+        self.numbers = list(dict.fromkeys(value for _, numbers in reads for value in numbers))
+        self.outputs = [value for value in made if value in needed_later]
+        self.plans: dict[Any, Lowered] = {}
+        self.parts: list[Stretch] = []
+
+    def __call__(self, environment: Environment) -> None:
+        if self.parts:
+            for part in self.parts:
+                part(environment)
+            return
+        tensors = [environment[value] for value in self.inputs]
+        key: Any = tuple([tensor._layout for tensor in tensors])
+        if self.numbers:
+            key = (key, *(environment[value].numpy().tobytes() for value in self.numbers))
+        lowered = self.plans.get(key)
+        if lowered is None:
+            inputs, numbers = dict(zip(self.inputs, tensors, strict=True)), {x: environment[x] for x in self.numbers}
+            try:
+                lowered = lower_ops(self.ops, inputs, numbers, self.outputs, self.aliases, live=self.live)
+            except Unplannable as obstacle:
+                self._split_at(obstacle.op)
+                self(environment)
+                return
+            if not self.live:
+                remember(self.plans, key, lowered, 256)
+        lowered.written.record()
+        for index in lowered.written_inputs:
+            tensors[index]._storage.version += 1
+        environment.update(zip(self.outputs, lowered.run() if self.live else lowered.run(*tensors), strict=False))
+
+    def _split_at(self, op: Operation) -> None:
+        """Set apart an op that needs its data on the host, and which is therefore planned anew on each run."""
+
+        acts_on_host = isinstance(op, SpecOp) and "SideEffectTrait" in op.definition.traits and not _reads(op)[1]
+
+        def is_alike(other: Operation) -> bool:  # these go at once, or many of them would take quadratic time
+            is_same = type(other) is type(op)
+            return other is op or (is_same and (acts_on_host or any(map(has_unknown_size, other._results))))
+
+        needed, parts = set(self.outputs), []
+        for live, run in itertools.groupby(reversed(self.ops), is_alike):
+            for ops in [[member] for member in run] if live else [list(run)[::-1]]:
+                parts.append(Stretch(ops, needed, self.aliases, live=live))
+                needed.update(value for member in ops for value in _needs(member))
+        self.parts = parts[::-1]
+
+
+class _Watched(Stretch):
+    """One operation, which the thread's watchers are shown once it has run."""
+
+    def __init__(self, op: SpecOp, aliases: Aliases) -> None:
+        super().__init__([op], {value for value in flatten(op._outputs()) if value is not None}, aliases)
+        self.op = op
+
+    def __call__(self, environment: Environment) -> None:
+        def found(value: Any) -> Any:
+            if isinstance(value, (list, tuple)):
+                return list(map(found, value))
+            return environment[value] if isinstance(value, Value) else value
+
+        super().__call__(environment)
+        op = self.op
+        announce(
+            Call(type(op), found(op.arguments()), op.definition.returned(found(op._outputs())), op._gradient_of, op)
+        )
+
+
+class BlockRunner:
+    def __init__(self, block: Block, aliases: Aliases, *, watched: bool = False) -> None:
+        self.arguments = block.args()
+        *ops, last = block._ops
+        assert isinstance(last, (FetchOp, control.YieldOp))
+        self.results = last.operands_source()
+        runs: list[Operation | list[Operation]] = []
+        made: set[Value] = set()
+        for op in ops:
+            if isinstance(op, (SpecOp, BundleOp)):
+                if all(x.constant is not None and _only_an_attribute(x) for x in op._results) and not op._has_effect():
+                    continue
+                # An attribute is read before the stretch runs, so it cannot be computed or changed inside.
+                numbers = _reads(op)[1]
+                is_open = bool(runs) and isinstance(runs[-1], list) and not watched
+                if not is_open or any(x in made or aliases.is_written(x) for x in numbers):
+                    runs.append([])
+                    made = set()
+                runs[-1].append(op)  # type: ignore[union-attr]
+                made.update(flatten(op._outputs()) if isinstance(op, SpecOp) else op._results)
+            elif not isinstance(op, (SourceOp, CombineOp, SplitOp)):
+                runs.append(op)
+        needed = set(self.results)
+        self.stages: list[Any] = []
+        for run in reversed(runs):
+            members = run if isinstance(run, list) else [run]
+            own = {x for op in members for x in (flatten(op._outputs()) if isinstance(op, SpecOp) else op._results)}
+            if not isinstance(run, list):
+                self.stages.append(_host_stage(run, aliases, watched))
+            elif watched and isinstance(run[0], SpecOp):
+                self.stages.append(_Watched(run[0], aliases))
+            else:
+                self.stages.append(Stretch(run, needed & own, aliases))
+            needed.update(value for op in members for value in _needs(op))
+        self.stages.reverse()
+
+    def __call__(self, environment: Environment, arguments: Sequence[Any] = ()) -> list[Any]:
+        environment.update(zip(self.arguments, arguments, strict=False))
+        for stage in self.stages:
+            stage(environment)
+        return [environment[value] for value in self.results]
+
+    def shortcut(self, inputs: list[Value], tensors: Sequence[Any]) -> Callable[[Sequence[Any]], list[Any]] | None:
+        """If the block has run as one plan, a quicker way to run it again on tensors of these layouts."""
+        stretch = self.stages[0] if len(self.stages) == 1 else None
+        if type(stretch) is not Stretch or stretch.parts or stretch.numbers:
+            return None
+        given, made = ({value: index for index, value in enumerate(values)} for values in (inputs, stretch.outputs))
+        if not (given.keys() >= set(stretch.inputs) and made.keys() >= set(self.results)):
+            return None
+        order, picks = [given[value] for value in stretch.inputs], [made[value] for value in self.results]
+        lowered = stretch.plans[tuple(tensors[index]._layout for index in order)]
+        run, record, written = lowered.run, lowered.written.record, [order[at] for at in lowered.written_inputs]
+        takes_all, gives_all = order == list(range(len(inputs))), picks == list(range(len(made)))
+
+        def again(tensors: Sequence[Any]) -> list[Any]:
+            record()
+            for index in written:
+                tensors[index]._storage.version += 1
+            results = run(*(tensors if takes_all else [tensors[index] for index in order]))
+            return list(results) if gives_all else [results[index] for index in picks]
+
+        return again
+
+
+def _only_an_attribute(value: Value) -> bool:
+    def is_attribute(user: Operation, operand: Value) -> bool:
+        if isinstance(user, CombineOp):
+            return all(is_attribute(other, user.result(0)) for other in user.result(0).all_used_ops())
+        return isinstance(user, SpecOp) and all(
+            x is not operand for x in user.operands_source()[: len(user.definition.inputs)]
+        )
+
+    return all(is_attribute(user, value) for user in value.all_used_ops())
+
+
+def _host_stage(op: Operation, aliases: Aliases, watched: bool) -> Any:
+    operands, results = op.operands_source(), op.results()
+    regions = [BlockRunner(block, aliases, watched=watched) for block in op._blocks]
+    truth = (
+        [tensor_from_array(np.array(flag), backend_of(op)) for flag in (False, True)]
+        if isinstance(op, control.HasElementsOp)
+        else []
+    )
+
+    def stage(environment: Environment) -> None:
+        values = [environment[value] for value in operands]
+        outcome: Sequence[Any] = ()
+        if isinstance(op, control.IfOp):
+            outcome = regions[not values[0]](environment)
+        elif isinstance(op, control.WhileOp):
+            while values[0]:
+                values = regions[0](environment, values[1:])
+            outcome = values[1:]
+        elif isinstance(op, control.NewStackOp):
+            outcome = [[]]
+        elif isinstance(op, control.PushOp):
+            values[0].append(kept := values[1:])
+            for at in op.shapes_only:
+                kept[at] = shape_only(kept[at])
+        elif isinstance(op, control.PopOp):
+            outcome = values[0].pop()
+        elif isinstance(op, control.HasElementsOp):
+            outcome = [truth[bool(values[0])]]
+        elif isinstance(op, HostOp):
+            op.function(*values)
+        else:
+            raise NotImplementedError(f"{op.op_name} cannot run here")
+        environment.update(zip(results, outcome, strict=True))
+
+    return stage

@@ -1,0 +1,1 @@
+"""What an op is: its definition, its inference, its lowering and its casts."""

@@ -1,0 +1,215 @@
+"""An op's kernel dtype and output metas. Eager mode and programs both ask here."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from opsmith.runtime import dtypes
+from opsmith.runtime.core.errors import ArgumentTypeError, UnsupportedDTypeError
+from opsmith.runtime.core.meta import Meta, broadcast_shapes, shapes_agree
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.ops.library import Function
+from opsmith.runtime.planning.marks import Elementwise, Marked
+
+if TYPE_CHECKING:
+    from opsmith.runtime.ops.definition import Input, Op, Output
+
+
+@dataclass(frozen=True, slots=True)
+class Inferred:
+    kernel: Marked
+    function: Function
+    dtype: DType
+    outputs: list[Any]  # a Meta, a list of them, or None, for each output
+
+
+def infer(op: Op, arguments: Sequence[Any], *, inplace: bool, backend: str | None = None) -> Inferred:
+    """`arguments` has a Meta, a list of Metas or None for each input, and then the attributes."""
+    kernel, function = op.implementation(backend)
+    values = dict(zip(op.argument_names, arguments, strict=True))
+    try:
+        dtype = _kernel_dtype(op, kernel, function, values)
+        if isinstance(kernel, Elementwise):
+            _check_operand_dtypes(op, kernel, function, values, dtype)
+        _check_scalars(op, values)
+        outputs = _outputs(op, kernel, function, values, dtype, inplace)
+        if inplace:
+            _check_targets(op, values, outputs)
+    except (ValueError, TypeError, IndexError) as error:
+        raise in_context(error, op, arguments) from None
+    return Inferred(kernel, function, dtype, outputs)
+
+
+def kernel_dtype(op: Op, arguments: Sequence[Any]) -> DType:
+    return _kernel_dtype(op, *op.implementation(), dict(zip(op.argument_names, arguments, strict=True)))
+
+
+def in_context(error: Exception, op: Op, arguments: Sequence[Any]) -> Exception:
+    """The same error, with the op's name before it and the op's tensors after it."""
+    shown = []
+    for spec, value in zip(op.inputs, arguments, strict=False):
+        if value is not None:
+            items = ", ".join(map(str, value[:4])) + ", ..." * (len(value) > 4) if spec.is_list else value
+            shown.append(f"{spec.name}: [{items}]" if spec.is_list else f"{spec.name}: {items}")
+    error.args = (f"{op.name}: {error}" + (f" (got {', '.join(shown)})" if shown else ""),)
+    return error
+
+
+def _tensors(op: Op, values: dict[str, Any]) -> Iterator[tuple[Input, Meta]]:
+    for spec in op.inputs:
+        value = values[spec.name]
+        yield from ((spec, meta) for meta in ((value or ()) if spec.is_list else (value,)) if meta is not None)
+
+
+def _fixed(kernel: Marked, function: Function) -> dict[Any, DType]:
+    """`fixed` by the spec's names, which need not be the function's."""
+    pairs = zip(function.parameters, kernel.parameters, strict=False)
+    return (
+        {name: kernel.fixed[own] for name, own in pairs if own in kernel.fixed}
+        if isinstance(kernel, Elementwise)
+        else {}
+    )
+
+
+def _kernel_dtype(op: Op, kernel: Marked, function: Function, values: dict[str, Any]) -> DType:
+    tensors = list(_tensors(op, values))
+    promoted = [(spec.name, meta) for spec, meta in tensors if spec.promote]
+    candidates: list[tuple[str, DType]] = []
+    for source in op.data_type:
+        if isinstance(source, DType) or isinstance(values[source], DType):
+            candidates.append((source, source if isinstance(source, DType) else values[source]))
+        elif not any(name == source for name, _ in promoted):
+            candidates += [(source, meta.dtype) for spec, meta in tensors if spec.name == source]
+    if promoted:
+        candidates.append((promoted[0][0], _promote(promoted)))
+    fixed = _fixed(kernel, function)
+    candidates += [(spec.name, meta.dtype) for spec, meta in tensors if not spec.scalar and spec.name not in fixed]
+    name, dtype = candidates[0] if candidates else ("dtype", dtypes.float32)
+    if candidates and dtype not in kernel.dtypes:
+        raise UnsupportedDTypeError(f"there is no kernel for {name!r} of {dtype}; it takes {', '.join(kernel.dtypes)}")
+    return dtype
+
+
+def _promote(operands: list[tuple[str, Meta]]) -> DType:
+    """The wider dtype wins, but a 0-d tensor adapts to a larger one of its own kind or above."""
+    sized = [(name, meta.dtype) for name, meta in operands if meta.shape]
+    for name, dtype in sized[1:]:
+        if dtype is not sized[0][1] and not (dtype.kind == sized[0][1].kind == "float"):
+            raise ArgumentTypeError(f"{sized[0][0]!r} is {sized[0][1]} and {name!r} is {dtype}; cast one of them")
+    widest = functools.reduce(dtypes.wider, (meta.dtype for _, meta in operands))
+    common = functools.reduce(dtypes.wider, (dtype for _, dtype in sized)) if sized else widest
+    return widest if dtypes.outranks(widest, common) else common
+
+
+def _check_operand_dtypes(op: Op, kernel: Elementwise, function: Function, values: dict[str, Any], key: DType) -> None:
+    fixed, written = _fixed(kernel, function), {output.inplace for output in op.outputs}
+    for spec, meta in _tensors(op, values):
+        dtype = meta.dtype
+        if spec.name in fixed:
+            fits = dtype is fixed[spec.name]
+        elif dtype is key or spec.promote or spec.castable or spec.name not in function.parameters:
+            fits = True
+        elif dtype.kind == "float" and key.kind == "float":
+            is_number = spec.scalar or (meta.size == 1 and spec.name not in written)
+            fits = is_number or (key.is_half and dtype is dtypes.float32)
+        else:
+            fits = dtype.kind != "float" and dtype in kernel.dtypes and bool(op.data_type or spec.scalar)
+        if not fits:
+            raise ArgumentTypeError(f"argument {spec.name!r} must be {fixed.get(spec.name, key)}, not {dtype}")
+
+
+def _check_scalars(op: Op, values: dict[str, Any]) -> None:
+    written = {output.inplace for output in op.outputs}
+    for spec, meta in _tensors(op, values):
+        if spec.name == op.skip_if and (meta.size not in (1, -1) or meta.dtype is not dtypes.bool_):
+            raise ValueError(f"argument {spec.name!r} must be one bool")
+        if spec.scalar and meta.size not in (1, -1) and spec.name not in written:
+            raise ValueError(f"argument {spec.name!r} must have one element")
+
+
+def is_per_tensor(spec: Input, value: Any) -> bool:
+    """State that is declared scalar may also be shaped like the parameter, and is then swept like it."""
+    return spec.scalar and value.size == 1
+
+
+def _outputs(
+    op: Op, kernel: Marked, function: Function, values: dict[str, Any], dtype: DType, inplace: bool
+) -> list[Any]:
+    outputs: Any = None
+    if op.infer_meta is not None:
+        seen = dict(values)
+        for spec in (spec for spec in op.inputs if spec.promote and values[spec.name] is not None):
+            value = values[spec.name]
+            seen[spec.name] = [Meta(m.shape, dtype) for m in value] if spec.is_list else Meta(value.shape, dtype)
+        outputs = op.library.load(op.infer_meta, op.name, "infer_meta function")(*op.infer_meta.select(seen))
+    if outputs is not None:
+        outputs = [outputs] if len(op.outputs) == 1 else outputs
+    elif isinstance(kernel, Elementwise):
+        outputs = _elementwise_outputs(op, function, values, dtype, inplace)
+    elif all(output.inplace for output in op.outputs):
+        outputs = [values[output.inplace or ""] for output in op.outputs]
+    if not isinstance(outputs, (list, tuple)) or len(outputs) != len(op.outputs):
+        raise TypeError(f"infer_meta must return {len(op.outputs)} results, one for each output, not {outputs!r}")
+    return [_checked(spec, meta, values, op.selective) for spec, meta in zip(op.outputs, outputs, strict=True)]
+
+
+def _checked(spec: Output, meta: Any, values: dict[str, Any], selective: bool) -> Any:
+    if (spec.inplace and values[spec.inplace] in (None, [])) or (meta is None and (spec.optional or selective)):
+        return None
+    items = meta if spec.is_list and isinstance(meta, (list, tuple)) else None if spec.is_list else [meta]
+    if items is None or not all(isinstance(item, Meta) for item in items):
+        wanted = "a list of Metas" if spec.is_list else "a Meta"
+        raise TypeError(f"infer_meta must return {wanted} for the output {spec.name!r}, not {meta!r}")
+    return list(items) if spec.is_list else meta
+
+
+def members(op: Op, values: dict[str, Any]) -> list[dict[str, Any]]:
+    """An elementwise call on lists, as one call for each position in them. A list of one serves every position."""
+    lists = {spec.name: values[spec.name] for spec in op.inputs if spec.is_list}
+    count = max((len(value or ()) for value in lists.values()), default=0)
+    if not lists:
+        return [values]
+    shareable = {spec.name for spec in op.inputs if spec.scalar} - {output.inplace for output in op.outputs}
+    for attribute in op.attributes[: -1 if op.selective else None]:
+        if isinstance(values[attribute.name], tuple):
+            lists[attribute.name] = values[attribute.name]
+            shareable.add(attribute.name)
+    for name, value in lists.items():
+        if value and len(value) != count and not (len(value) == 1 and name in shareable):
+            raise ValueError(f"argument {name!r} has {len(value)} items, where {count} are needed")
+    return [values | {name: v[i % len(v)] if v else None for name, v in lists.items()} for i in range(count)]
+
+
+def _elementwise_outputs(op: Op, function: Function, values: dict[str, Any], dtype: DType, inplace: bool) -> list[Any]:
+    specs = {spec.name: spec for spec in op.inputs}
+    columns: list[list[Any]] = [[] for _ in op.outputs]
+    for member in members(op, values):
+        present = [(specs[name], member[name]) for name in function.parameters if name in specs and member[name]]
+        shape = broadcast_shapes(*(meta.shape for spec, meta in present if not is_per_tensor(spec, meta)))
+        for column, output in zip(columns, op.outputs, strict=True):
+            old = member[output.inplace] if output.inplace else None
+            if old is None:
+                column.append(Meta(shape, dtype))
+            elif is_per_tensor(specs[output.inplace or ""], old) or (
+                inplace and old.size == Meta(shape, dtype).size == 1
+            ):
+                column.append(old)
+            else:
+                column.append(Meta(shape, dtype if specs[output.inplace or ""].promote else old.dtype))
+    return [column if output.is_list else column[0] for column, output in zip(columns, op.outputs, strict=True)]
+
+
+def _check_targets(op: Op, values: dict[str, Any], outputs: list[Any]) -> None:
+    for spec, meta in zip(op.outputs, outputs, strict=True):
+        if spec.inplace is None or meta is None or spec.view:
+            continue
+        old = values[spec.inplace]
+        if spec.is_list and len(old) != len(meta):
+            raise ValueError(f"{len(meta)} results cannot be written into the {len(old)} of {spec.inplace!r}")
+        for before, after in zip(old, meta, strict=True) if spec.is_list else [(old, meta)]:
+            convertible = before.dtype is after.dtype or before.dtype.kind == after.dtype.kind == "float"
+            if not (convertible and shapes_agree(before.shape, after.shape)):
+                raise ValueError(f"a result of {after} cannot be written into {spec.inplace!r}, which is {before}")

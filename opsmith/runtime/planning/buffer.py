@@ -1,0 +1,184 @@
+"""The stand-ins for tensors and numbers that a lowering plans with."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from opsmith.runtime.core.meta import Meta, Shape, dense_strides, is_dense
+from opsmith.runtime.dtypes import DType, Kind, as_dtype
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    """Memory or a number whose address or value is filled in when the plan runs.
+
+    It is a parameter of the plan, or `nbytes` that the plan allocates, or the memory of the tensor `fixed`.
+    """
+
+    nbytes: int | None = None
+    fixed: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """An attribute whose value is passed on each call. To look at one while planning, give it to infer_meta."""
+
+    slot: Slot
+    kind: Kind
+
+    def __bool__(self) -> bool:
+        raise TypeError("this attribute is not known while planning; list it in infer_meta.param")
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """A strided window on a slot. `strides` count elements, and `offset` counts bytes."""
+
+    slot: Slot
+    shape: Shape
+    dtype: DType
+    strides: Shape
+    offset: int = 0
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def meta(self) -> Meta:
+        return Meta(self.shape, self.dtype)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return is_dense(self.shape, self.strides)
+
+    def overlaps(self, other: Buffer) -> bool:
+        """Whether the two have a byte in common."""
+        return self.slot is other.slot and np.shares_memory(self._outline(), other._outline())
+
+    @property
+    def overlaps_itself(self) -> bool:
+        """Whether two elements share memory, as in a broadcast."""
+        if self.is_contiguous or not self.size:
+            return False
+        rests = (self[(0,) * axis] for axis in range(self.ndim))
+        return any(rest[:1].overlaps(rest[1:]) for rest in rests)
+
+    def _outline(self) -> np.ndarray[Any, Any]:
+        """An array of this layout at a made-up address, which must never be read."""
+        size = self.dtype.itemsize
+        layout = {"shape": self.shape, "strides": tuple(size * stride for stride in self.strides)}
+        interface = {"version": 3, "typestr": f"|V{size}", "data": ((1 << 62) + self.offset, True), **layout}
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+    def as_strided(self, shape: Iterable[int], strides: Iterable[int], offset: int = 0) -> Buffer:
+        """Any window on the same memory, starting `offset` elements on. Nothing checks its bounds."""
+        start = self.offset + offset * self.dtype.itemsize
+        return Buffer(self.slot, tuple(shape), self.dtype, tuple(strides), start)
+
+    def transpose(self, *axes: int) -> Buffer:
+        return self.as_strided((self.shape[a] for a in axes), (self.strides[a] for a in axes))
+
+    def swapaxes(self, a: int, b: int) -> Buffer:
+        axes = list(range(self.ndim))
+        axes[a], axes[b] = axes[b], axes[a]
+        return self.transpose(*axes)
+
+    def broadcast_to(self, shape: Iterable[int]) -> Buffer:
+        shape = tuple(shape)
+        if shape == self.shape:
+            return self
+        extra = len(shape) - self.ndim
+        sizes, strides = (1,) * extra + self.shape, (0,) * extra + self.strides
+        if extra < 0 or any(old not in (1, new) for old, new in zip(sizes, shape, strict=True)):
+            raise ValueError(f"shape {list(self.shape)} does not broadcast to {list(shape)}")
+        return self.as_strided(shape, (0 if n == 1 else s for n, s in zip(sizes, strides, strict=True)))
+
+    def try_reshape(self, shape: Iterable[int]) -> Buffer | None:
+        """The same elements in another shape, or None if the strides rule that out."""
+        shape = tuple(shape)
+        if math.prod(shape) != self.size:
+            raise ValueError(f"cannot reshape {list(self.shape)} to {list(shape)}")
+        if self.is_contiguous:
+            return self.as_strided(shape, dense_strides(shape))
+        old = [(n, stride) for n, stride in zip(self.shape, self.strides, strict=True) if n != 1]
+        strides, left, step = [], 1, 1  # `left` elements remain of an evenly spaced run
+        for size in reversed(shape):
+            while left % size:
+                n, stride = old.pop()
+                if left == 1:
+                    step = stride
+                elif stride != step * left:
+                    return None
+                left *= n
+            strides.append(step)
+            left, step = left // size, step * size
+        return self.as_strided(shape, reversed(strides))
+
+    def reshape(self, *shape: int) -> Buffer:
+        """Like `try_reshape`, where that is sure to work. `Context.reshape` copies if it must."""
+        result = self.try_reshape(shape)
+        if result is None:
+            raise ValueError(f"reshaping strides {list(self.strides)} to {list(shape)} needs a copy")
+        return result
+
+    def __getitem__(self, index: Any) -> Buffer:
+        """Basic indexing, as in NumPy: integers, slices, None and one Ellipsis."""
+        items = list(index) if isinstance(index, tuple) else [index]
+        spare = self.ndim - sum(item is not None and item is not ... for item in items)
+        if spare < 0:
+            raise IndexError(f"too many indices for a tensor with {self.ndim} axes")
+        at = items.index(...) if ... in items else len(items)
+        items[at : at + 1] = [slice(None)] * spare
+        shape, strides, offset, axis = [], [], 0, 0
+        for item in items:
+            if item is None:
+                shape.append(1)
+                strides.append(0)
+                continue
+            size, stride = self.shape[axis], self.strides[axis]
+            if isinstance(item, slice):
+                picked = range(size)[item]
+                shape.append(len(picked))
+                strides.append(stride * picked.step if len(picked) > 1 else stride)
+                offset += stride * picked.start if picked else 0
+            elif -size <= item < size:
+                offset += stride * (item % size)
+            else:
+                raise IndexError(f"index {item} is out of range for axis {axis} of size {size}")
+            axis += 1
+        return self.as_strided(shape, strides, offset)
+
+    def leading_dimension(self) -> tuple[bool, int] | None:
+        """As BLAS sees the last two axes: whether they lie column by column, and the step between lines."""
+        (rows, columns), (down, across) = self.shape[-2:], self.strides[-2:]
+        if (across == 1 or columns == 1) and (rows == 1 or down >= columns):
+            return False, columns if rows == 1 else down
+        if (down == 1 or rows == 1) and (columns == 1 or across >= rows):
+            return True, rows if columns == 1 else across
+        return None
+
+    def bits(self) -> Buffer:
+        """The same memory as integers, so that one kernel moves elements of any dtype of a width."""
+        dtype = as_dtype(f"int{8 * self.dtype.itemsize}")
+        return Buffer(self.slot, self.shape, dtype, self.strides, self.offset)
+
+    def pointer(self) -> Pointer:
+        return Pointer(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Pointer:
+    """Passes a buffer to a kernel as it lies: a typed pointer to its first element (uint16 for halves)."""
+
+    buffer: Buffer

@@ -1,0 +1,328 @@
+"""The context in which a lowering plans its launches."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from opsmith.runtime import dtypes
+from opsmith.runtime.backend import as_place, get_backend
+from opsmith.runtime.compiler.constants import require_unchanged
+from opsmith.runtime.core.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
+from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
+from opsmith.runtime.planning.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.planning.marks import Elementwise, Kernel, elementwise
+from opsmith.runtime.planning.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Product, Sweep
+from opsmith.runtime.planning.write_checks import WriteGuard, written_inputs
+from opsmith.runtime.tensor import Tensor, tensor_from_array
+
+T = TypeVar("T")
+
+
+class NeedsData(Exception):
+    """A lowering has asked for the contents of a buffer, so its plan holds for one call only."""
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def _identity(value: float) -> float:
+    return value
+
+
+class Context:
+    """Collects launches. Nothing runs here: the plan is made once for given shapes, and run many times."""
+
+    def __init__(self, backend: str = "cpu", *, live: bool = False) -> None:
+        self.backend = backend
+        self.op_name, self._origin = "", Origin("copy")
+        self._live = live
+        self._parameters: list[Slot] = []
+        self._steps: list[list[Launch]] = []
+        self._skips: tuple[Buffer, ...] = ()
+        self._epilogue: tuple[Buffer | None, bool] | None = None
+        self._guard: WriteGuard | None = None
+
+    @property
+    def threads(self) -> int:
+        """How many threads share a `prange` loop."""
+        return get_backend(self.backend).threads()
+
+    def scratch(self, shape: Iterable[int], dtype: object) -> Buffer:
+        """New, contiguous memory with undefined contents."""
+        shape, dtype = tuple(shape), as_dtype(dtype)
+        if shape and min(shape) < 0:
+            raise ValueError(f"cannot allocate shape {list(shape)}")
+        if math.prod(max(size, 1) for size in shape) * dtype.itemsize > MAX_BYTES:
+            raise MemoryError(f"a {dtype} tensor of shape {list(shape)} is too large")
+        return Buffer(Slot(math.prod(shape) * dtype.itemsize), shape, dtype, dense_strides(shape))
+
+    def constant(self, value: Any, dtype: object = None) -> Buffer:
+        """A buffer that holds an array or a number known now, or that is a long-lived Tensor."""
+        if isinstance(value, Tensor):
+            return self._buffer(Slot(fixed=value), value)
+        array = np.array(value, None if dtype is None else as_dtype(dtype).numpy)
+        buffer = self.constant(tensor_from_array(array, self.backend))
+        if self._guard:
+            self._guard.read_only[buffer.slot] = "a constant"
+        return buffer
+
+    def _buffer(self, slot: Slot, tensor: Tensor) -> Buffer:
+        layout = tensor._layout
+        if layout.backend != self.backend:  # the last guard: a kernel must never get another device's address
+            raise ValueError(f"a {layout.meta} tensor on {tensor.place!r} cannot be used on {as_place(self.backend)!r}")
+        return Buffer(slot, layout.shape, layout.dtype, layout.strides)
+
+    def contiguous(self, x: Buffer, dtype: object = None) -> Buffer:
+        """`x` itself if it is contiguous and has this dtype, or else a copy that is."""
+        dtype = x.dtype if dtype is None else as_dtype(dtype)
+        if x.is_contiguous and x.dtype is dtype:
+            return x
+        result = self.scratch(x.shape, dtype)
+        self.copy(x, result)
+        if self._guard:
+            self._guard.copied(x, result)
+        return result
+
+    def _apart(self, x: Buffer, targets: Iterable[Buffer]) -> Buffer:
+        """`x`, or a copy of it if writing the targets element by element would change it before it is read."""
+        if not (self._guard and any(x != target and x.overlaps(target) for target in targets)):
+            return x
+        copy = self.scratch(x.shape, x.dtype)
+        self.copy(x, copy)
+        return copy
+
+    def reshape(self, x: Buffer, shape: Iterable[int]) -> Buffer:
+        """`x` in another shape, copied only if its strides require it."""
+        shape = tuple(shape)
+        return x.try_reshape(shape) or self.contiguous(x).reshape(*shape)
+
+    def copy(self, source: Buffer, target: Buffer) -> None:
+        """Write `source` into `target`, broadcasting it and converting its dtype."""
+        source = self._apart(source, [target]).broadcast_to(target.shape)
+        if target.size and source != target:
+            self._add(Copy, (source,), (target,))
+
+    def fill(self, target: Buffer, value: Number | float) -> None:
+        self.map(_identity, value, out=target)
+
+    def map(self, body: Elementwise, *inputs: Any, out: Any, dtype: DType | None = None) -> None:
+        """Run an `@elementwise` body over broadcast inputs, which may also be numbers, strings or None.
+
+        `out` is a buffer or a tuple, with None for a result that is not wanted. Wrap a one-element operand in
+        `PerTensor` to keep it from broadcasting. `dtype` is what to compute in; by default the widest float.
+        """
+        outputs = tuple(out) if isinstance(out, (tuple, list)) else (out,)
+        lanes = [x for x in (*outputs, *inputs) if isinstance(x, Buffer)]
+        written = [x for x in outputs if isinstance(x, Buffer)]
+        shape = written[0].shape if written else broadcast_shapes(*(x.shape for x in lanes))
+        if any(x.shape != shape for x in written):
+            raise ValueError(f"the outputs of {body.name} must have one shape, got {[list(x.shape) for x in written]}")
+        if len(inputs) != len(body.parameters):
+            raise TypeError(f"{body.name} takes {len(body.parameters)} arguments, got {len(inputs)}")
+        inputs = tuple(self._apart(x, written).broadcast_to(shape) if isinstance(x, Buffer) else x for x in inputs)
+        if (written and 0 not in shape) or any(isinstance(x, PerTensor) for x in outputs):
+            real = _real_type([dtype] if dtype else [x.dtype for x in lanes])
+            require_unchanged(body.function)
+            self._add(Sweep, inputs, outputs, body=body, shape=shape, real=real)
+
+    def launch(
+        self, kernel: Kernel, *inputs: Any, out: Any, work: int | None = None, blocks: int | None = None
+    ) -> None:
+        """Run a `@kernel` on `inputs`, then `out` (a buffer or a tuple of them).
+
+        A buffer that is strided or of half precision goes through a contiguous float32 copy, unless it is
+        passed as `buffer.pointer()`. An output starts undefined, unless it has been written. Lists of numbers
+        arrive as arrays, and tuples as tuples. `work` is the cost in elements touched, which decides whether
+        threads are worth waking. `blocks` sizes a GPU's grid, which by default has a thread for each element of
+        the largest array.
+        """
+        if not kernel.serves(self.backend):
+            raise NotImplementedError(
+                f"{self.op_name}: its kernel {kernel.name} is for {kernel.backend}, not {self.backend}"
+            )
+        outputs = tuple(out) if isinstance(out, tuple) else (out,)
+        if len(inputs) + len(outputs) != len(kernel.parameters):
+            given = len(inputs) + len(outputs)
+            raise TypeError(f"{kernel.name} takes {len(kernel.parameters)} arguments, got {given}")
+        written, read = list(_buffers(outputs)), list(_buffers(inputs))
+        if written and not any(x.size for x in written):
+            return
+        staged: dict[Buffer, Buffer] = {}
+        # A kernel may add to an output, or write only a part of it.
+        updated = [x for x in outputs if self._guard and any(map(self._guard.has_contents, _buffers([x])))]
+        self._stage(tuple(updated), staged, read=True)
+        passed = self._stage(inputs, staged, read=True), self._stage(outputs, staged, read=False)
+        work = sum(x.size for x in read + written) if work is None else work
+        real = _real_type([x.dtype for x in read + written])
+        require_unchanged(kernel.function)
+        guard = None if kernel.is_built_in else self._guard
+        changed, at_risk = written_inputs(kernel, *passed) if guard else ([], [])
+        private = {x: self._copy_of(x) for x in at_risk if guard and x.slot in guard.read_only}
+        self._add(Call, _replaced(passed[0], private), passed[1], kernel=kernel, real=real, work=work, blocks=blocks)
+        if guard:
+            guard.write(changed)
+            changed += [copy for x, copy in staged.items() if copy in at_risk and guard.can_write(x)]
+            originals = {copy: x for x, copy in staged.items()}
+            written = list(dict.fromkeys(written + [originals.get(x, x) for x in changed]))
+            guard.require_apart(staged.keys() & written, written)
+        for target in self.each(written):
+            self.copy(staged.get(target, target), target)
+
+    def product(self, a: Buffer, b: Buffer, out: Buffer, *, accumulate: bool = False) -> None:
+        """On a GPU, `out = a @ b` or `out += a @ b` by cuBLAS, for floats of [batch, rows, columns].
+
+        An operand is copied if cuBLAS cannot take its strides. `out` is contiguous, and may be float32 for halves.
+        """
+        fits = a.ndim == b.ndim == 3 and b.shape[:2] == a.shape[::2] and out.shape == (*a.shape[:2], b.shape[2])
+        is_typed = a.dtype is b.dtype and a.dtype.kind == "float" and out.dtype in (a.dtype, a.dtype.compute)
+        if self.backend != "cuda" or self._skips or not (fits and is_typed and out.is_contiguous):
+            raise ValueError(f"cuBLAS cannot multiply {a.meta} by {b.meta} into {out.meta} here")
+        if a.size and b.size:
+            operands = [x if x.leading_dimension() and x.strides[0] >= 0 else self._dense_matrices(x) for x in (a, b)]
+            dense = out.as_strided(out.shape, dense_strides(out.shape))
+            self._add(Product, tuple(operands), (dense,), accumulate=accumulate)
+        elif not accumulate:
+            self.fill(out, 0)
+
+    def _dense_matrices(self, x: Buffer) -> Buffer:
+        return self._copy_of(x[:1] if x.strides[0] == 0 else x).broadcast_to(x.shape)
+
+    def _copy_of(self, x: Buffer) -> Buffer:
+        copy = self.scratch(x.shape, x.dtype)
+        self.copy(x, copy)
+        return copy
+
+    def each(self, items: Iterable[T]) -> Iterator[T]:
+        """Loop over independent pieces of work. Their first launches run as one, then their second, and so on."""
+        before, branches = self._steps, []
+        for item in items:
+            self._steps = []
+            yield item
+            branches.append(self._steps)
+        self._steps = before
+        for stage in itertools.zip_longest(*branches, fillvalue=()):
+            before.append([launch for step in stage for launch in step])
+
+    @contextlib.contextmanager
+    def skipped_if(self, flag: Buffer | None) -> Iterator[None]:
+        """Launches planned inside do nothing when the one-element bool `flag` is set."""
+        if flag is not None and (flag.size != 1 or flag.dtype is not dtypes.bool_):
+            raise ValueError(f"a skip flag must be one bool, got {flag.meta}")
+        before = self._skips
+        self._skips += () if flag is None else (flag,)
+        try:
+            yield
+        finally:
+            self._skips = before
+
+    def take_epilogue(self) -> tuple[Buffer | None, bool]:
+        """The bias to add to the result, and whether to rectify it then, where a program has fused those in.
+
+        A lowering that calls this must apply both. Give its op the EpilogueTrait to be offered any.
+        """
+        offer, self._epilogue = self._epilogue, None
+        return offer or (None, False)
+
+    def read(self, x: Buffer) -> np.ndarray[Any, Any]:
+        """Run what is planned so far, and fetch `x` to the host. The op is then planned anew on every call."""
+        if not self._live:
+            raise NeedsData
+        if self._guard:
+            self._guard.read([x])
+        backend = get_backend(self.backend)
+        for slot in (*(s for step in self._steps for launch in step for s in launch.slots()), x.slot):
+            if slot.nbytes is not None:
+                slot.fixed, slot.nbytes = backend.empty(Layout.of((slot.nbytes,), dtypes.uint8)), None
+        (result,) = backend.prepare(self.finish([x]))()
+        self._steps = []
+        return result.numpy()  # type: ignore[no-any-return]
+
+    def on_host(self, function: Callable[..., object], x: Buffer, *, out: Buffer) -> None:
+        """Have the plan call `function(source, target)` with contiguous arrays, which it must not keep.
+
+        It fills `target`, which may be on the memory of `source` if `out` is `x`. On a GPU this costs a `read`.
+        """
+        if self._guard and x != out:
+            function, x = _with_read_only_source(function), self._apart(x, [out])
+        if self.backend != "cpu":
+            made = np.empty(out.shape, out.dtype.numpy)
+            function(np.ascontiguousarray(self.read(x)).reshape(x.shape), made)
+            self.copy(self.constant(get_backend(self.backend).from_host(made)), out)
+            return
+        target = out if out.is_contiguous else self.scratch(out.shape, out.dtype)
+        self._add(HostCall, (self.contiguous(x),), (target,), function=function)
+        self.copy(target, out)
+
+    def parameter(self, value: Any) -> Any:
+        """Declare the next argument of the plan, given an example: a Tensor, a number, or None.
+
+        In a live context the example is the argument.
+        """
+        slot = Slot(fixed=value if self._live else None)
+        if not self._live:
+            self._parameters.append(slot)
+        if isinstance(value, Tensor):
+            return self._buffer(slot, value)
+        if value is None:
+            return None
+        return Number(slot, "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "float")
+
+    def finish(self, results: Sequence[Buffer | None]) -> Plan:
+        return Plan(self.backend, tuple(self._parameters), tuple(map(tuple, self._steps)), tuple(results))
+
+    def _add(self, kind: type[Launch], inputs: tuple[Any, ...], outputs: tuple[Any, ...], **fields: Any) -> None:
+        if self._guard:
+            self._guard.record(inputs, outputs)
+        fields |= {"skips": self._skips, "op_name": self.op_name, "origin": self._origin}
+        self._steps.append([kind(inputs=inputs, outputs=outputs, **fields)])
+
+    def _stage(self, value: Any, staged: dict[Buffer, Buffer], *, read: bool) -> Any:
+        if isinstance(value, (tuple, list)) and not _is_number_list(value):
+            return tuple(self._stage(item, staged, read=read) for item in value)
+        if isinstance(value, list):
+            kind = float if any(isinstance(item, float) for item in value) else type(value[0]) if value else int
+            return self.constant(value, kind)
+        if not isinstance(value, Buffer) or (value.is_contiguous and not value.dtype.is_half):
+            return value
+        if value not in staged:
+            staged[value] = self.scratch(value.shape, value.dtype.compute)
+            if read:
+                self.copy(value, staged[value])
+        return staged[value]
+
+
+def _with_read_only_source(function: Callable[..., object]) -> Callable[..., object]:
+    def called(source: np.ndarray[Any, Any], target: np.ndarray[Any, Any]) -> None:
+        source.flags.writeable = False
+        function(source, target)
+
+    return called
+
+
+def _is_number_list(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, (int, float)) for item in value)
+
+
+def _buffers(values: Iterable[Any]) -> Iterator[Buffer]:
+    for value in values:
+        if isinstance(value, (tuple, list)):
+            yield from _buffers(value)
+        elif isinstance(value, (Buffer, Pointer)):
+            yield value.buffer if isinstance(value, Pointer) else value
+
+
+def _replaced(values: tuple[object, ...], copies: dict[Buffer, Buffer]) -> tuple[object, ...]:
+    return tuple(
+        _replaced(x, copies) if isinstance(x, tuple) else copies.get(x, x) if isinstance(x, Buffer) else x
+        for x in values
+    )
+
+
+def _real_type(candidates: Iterable[DType]) -> DType:
+    floats = [dtype.compute for dtype in candidates if dtype.kind == "float"]
+    return functools.reduce(dtypes.wider, floats) if floats else dtypes.float64

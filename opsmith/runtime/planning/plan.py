@@ -1,0 +1,147 @@
+"""A plan: the launches that compute one op, a group of ops or a program, for known shapes."""
+
+from __future__ import annotations
+
+import bisect
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.planning.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.planning.marks import Elementwise, Kernel
+
+_size = operator.itemgetter(0)
+
+
+@dataclass(frozen=True, slots=True)
+class PerTensor:
+    """A one-element operand of a sweep: read before the first element, and written after the last."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Origin:
+    """The call that a launch is part of. A profile shows `label`, and Ctrl-C stops a plan only between calls."""
+
+    label: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Launch:
+    inputs: tuple[Any, ...]
+    outputs: tuple[Any, ...]
+    skips: tuple[Buffer, ...]  # it does nothing if one of these flags is set
+    op_name: str
+    origin: Origin
+
+    def slots(self) -> Iterator[Slot]:
+        return slots_in((self.inputs, self.outputs, self.skips))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Copy(Launch):
+    """From one buffer to another of the same shape, converting the dtype."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sweep(Launch):
+    """An elementwise body over buffers that all have `shape`, computing in the float type `real`."""
+
+    body: Elementwise
+    shape: tuple[int, ...]
+    real: DType
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Call(Launch):
+    """A `@kernel`, whose float attributes have the type `real`."""
+
+    kernel: Kernel
+    real: DType
+    work: int
+    blocks: int | None = None  # on a GPU
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HostCall(Launch):
+    """A Python function of two contiguous arrays, a source and a target."""
+
+    function: Callable[..., object]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Product(Launch):
+    """A batch of matrix products by a GPU's BLAS."""
+
+    accumulate: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Steps run in order; the launches of one step are independent, and go to the device together."""
+
+    backend: str
+    parameters: tuple[Slot, ...]
+    steps: tuple[tuple[Launch, ...], ...]
+    results: tuple[Buffer | None, ...]
+
+
+def slots_in(values: Iterable[Any]) -> Iterator[Slot]:
+    for value in values:
+        if isinstance(value, (Buffer, Number)):
+            yield value.slot
+        elif isinstance(value, (PerTensor, Pointer)):
+            yield value.buffer.slot
+        elif isinstance(value, (tuple, list)):
+            yield from slots_in(value)
+
+
+def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
+    """Offsets in one arena for the memory that the plan allocates and does not return, and the arena's size.
+
+    A block is reused once the last step that touches it is over, or in that step by a sweep that can work in place.
+    """
+    kept = set(slots_in(plan.results))
+    spans: dict[Slot, list[int]] = {}
+    for index, step in enumerate(plan.steps):
+        for slot in (slot for launch in step for slot in launch.slots()):
+            if slot.nbytes is not None and slot not in kept:
+                spans.setdefault(slot, [index, index])[1] = index
+    offsets: dict[Slot, int] = {}
+    free: list[tuple[int, int]] = []  # (size, offset), by size
+    ending: dict[int, dict[Slot, tuple[int, int]]] = {}
+    total = released = 0
+    for slot, (first, last) in spans.items():
+        while released < first:
+            for block in ending.pop(released, {}).values():
+                bisect.insort_left(free, block, key=_size)
+            released += 1
+        size = -(-(slot.nbytes or 0) // alignment) * alignment
+        fit = bisect.bisect_left(free, size, key=_size)  # of equal blocks the latest freed, which is still in cache
+        spent = ending.get(first, {})
+        if donor := next((other for other in _overwritable(plan.steps[first], slot) if other in spent), None):
+            size, offsets[slot] = spent.pop(donor)
+        elif fit < len(free) and free[fit][0] <= 2 * size:
+            size, offsets[slot] = free.pop(fit)
+        else:
+            offsets[slot], total = total, total + size
+        ending.setdefault(last, {})[slot] = size, offsets[slot]
+    return offsets, total
+
+
+def _overwritable(step: tuple[Launch, ...], slot: Slot) -> Iterator[Slot]:
+    """The slots that a lone sweep only reads, each element just where it writes the same one of `slot`."""
+    sweep = step[0]
+    if len(step) > 1 or not isinstance(sweep, Sweep) or sweep.skips:
+        return
+    uses = list(sweep.slots())
+    out = next((x for x in sweep.outputs if isinstance(x, Buffer) and x.slot is slot), None)
+    if out is None or uses.count(slot) > 1:
+        return
+    for x in sweep.inputs:
+        is_alike = isinstance(x, Buffer) and x.dtype is out.dtype and (x.strides, x.offset) == (out.strides, out.offset)
+        if is_alike and x.slot.nbytes == slot.nbytes and uses.count(x.slot) == 1:
+            yield x.slot
