@@ -1775,7 +1775,7 @@
 # Basic indexing
 
 - op : subscript
-  doc : The view that integers, slices, None and Ellipsis select. opsmith/kernels/slicing.py explains the pattern.
+  doc : The view that integers, slices, None and Ellipsis select. opsmith/kernels/shape/slicing.py explains the pattern.
   args : (Tensor x, str pattern, IntArray numbers)
   output : Tensor(out)
   infer_meta :

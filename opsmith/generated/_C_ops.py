@@ -2889,7 +2889,7 @@ def expand_as(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
 
 
 def subscript(x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.TensorLike:
-    """The view that integers, slices, None and Ellipsis select. opsmith/kernels/slicing.py explains the
+    """The view that integers, slices, None and Ellipsis select. opsmith/kernels/shape/slicing.py explains the
     pattern.
 
     Generated from `subscript` in ops.yaml.

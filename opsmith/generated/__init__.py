@@ -8,7 +8,7 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "02383a3ee86df8a2",
+        "ops.yaml": "773eb6a08d86c840",
         "backward.yaml": "0e06d1d1473401b1",
         "op_compat.yaml": "eba49ad56ed7a7c1",
     },

@@ -17,7 +17,7 @@ full = _rt.Op(
     ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.meta", "CreateInferMeta", ("shape", "dtype")),
-    kernels=(_rt.Function("..kernels.constants", "full", ("value",)),),
+    kernels=(_rt.Function("..kernels.creation.constants", "full", ("value",)),),
     data_type=("dtype",),
     backend=("place",),
     traits=("ForwardOnlyTrait",),
@@ -36,7 +36,7 @@ full_like = _rt.Op(
     ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.meta", "CreateLikeInferMeta", ("x", "dtype")),
-    kernels=(_rt.Function("..kernels.constants", "full", ("value",)),),
+    kernels=(_rt.Function("..kernels.creation.constants", "full", ("value",)),),
     data_type=("dtype", "x"),
     backend=("place", "x"),
     traits=("ForwardOnlyTrait",),
@@ -53,8 +53,8 @@ full_int_array = _rt.Op(
         _rt.Attribute("place", "Place"),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.constants", "VectorInferMeta", ("value", "dtype")),
-    kernels=(_rt.Function("..kernels.constants", "full_int_array", ("value",)),),
+    infer_meta=_rt.Function("..kernels.creation.constants", "VectorInferMeta", ("value", "dtype")),
+    kernels=(_rt.Function("..kernels.creation.constants", "full_int_array", ("value",)),),
     data_type=("dtype",),
     backend=("place",),
     traits=("ForwardOnlyTrait",),
@@ -66,8 +66,8 @@ shape = _rt.Op(
     "shape",
     inputs=(_rt.Input("input", shape_only=True),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.constants", "ShapeInferMeta", ("input",)),
-    kernels=(_rt.Function("..kernels.constants", "shape", ("input",)),),
+    infer_meta=_rt.Function("..kernels.creation.constants", "ShapeInferMeta", ("input",)),
+    kernels=(_rt.Function("..kernels.creation.constants", "shape", ("input",)),),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -78,7 +78,7 @@ assign = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.constants", "copy", ("x",)),),
+    kernels=(_rt.Function("..kernels.creation.constants", "copy", ("x",)),),
     traits=("IdentityTrait",),
     amp="none",
 )
@@ -91,7 +91,7 @@ cast = _rt.Op(
     attributes=(_rt.Attribute("dtype", "DataType"),),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.meta", "CreateLikeInferMeta", ("x", "dtype")),
-    kernels=(_rt.Function("..kernels.constants", "copy", ("x",)),),
+    kernels=(_rt.Function("..kernels.creation.constants", "copy", ("x",)),),
     data_type=("x",),
     traits=("IdentityTrait",),
     amp="none",
@@ -103,7 +103,7 @@ add = _rt.Op(
     "add",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.arithmetic", "add", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.arithmetic", "add", ("x", "y")),),
     traits=("BiasTrait",),
     legacy_name="elementwise_add",
 )
@@ -114,7 +114,7 @@ subtract = _rt.Op(
     "subtract",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.arithmetic", "subtract", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.arithmetic", "subtract", ("x", "y")),),
     legacy_name="elementwise_sub",
 )
 
@@ -124,7 +124,7 @@ multiply = _rt.Op(
     "multiply",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.arithmetic", "multiply", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.arithmetic", "multiply", ("x", "y")),),
     legacy_name="elementwise_mul",
 )
 
@@ -135,7 +135,7 @@ divide = _rt.Op(
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.arithmetic", "divide", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.arithmetic", "divide", ("x", "y")),),
     legacy_name="elementwise_div",
 )
 
@@ -145,7 +145,7 @@ negative = _rt.Op(
     "negative",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.arithmetic", "negative", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.arithmetic", "negative", ("x",)),),
 )
 
 # From ops.yaml.
@@ -159,7 +159,9 @@ scale = _rt.Op(
         _rt.Attribute("bias_after_scale", "bool"),
     ),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.arithmetic", "scale", ("x", "scale", "bias", "bias_after_scale")),),
+    kernels=(
+        _rt.Function("..kernels.elementwise.arithmetic", "scale", ("x", "scale", "bias", "bias_after_scale")),
+    ),
 )
 
 # From ops.yaml.
@@ -169,8 +171,10 @@ matmul = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("y")),
     attributes=(_rt.Attribute("transpose_x", "bool"), _rt.Attribute("transpose_y", "bool")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.linalg", "MatmulInferMeta", ("x", "y", "transpose_x", "transpose_y")),
-    kernels=(_rt.Function("..kernels.linalg", "matmul", ("x", "y", "transpose_x", "transpose_y")),),
+    infer_meta=_rt.Function(
+        "..kernels.linalg.matmul", "MatmulInferMeta", ("x", "y", "transpose_x", "transpose_y")
+    ),
+    kernels=(_rt.Function("..kernels.linalg.matmul", "matmul", ("x", "y", "transpose_x", "transpose_y")),),
     traits=("EpilogueTrait",),
     legacy_name="matmul_v2",
     amp="white",
@@ -182,9 +186,9 @@ linear = _rt.Op(
     "linear",
     inputs=(_rt.Input("x"), _rt.Input("weight"), _rt.Input("bias", optional=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.linalg", "LinearInferMeta", ("x", "weight", "bias")),
-    kernels=(_rt.Function("..kernels.linalg", "linear", ("x", "weight", "bias")),),
-    composite=_rt.Function("..kernels.linalg_grads", "linear_rule", ("x", "weight", "bias")),
+    infer_meta=_rt.Function("..kernels.linalg.matmul", "LinearInferMeta", ("x", "weight", "bias")),
+    kernels=(_rt.Function("..kernels.linalg.matmul", "linear", ("x", "weight", "bias")),),
+    composite=_rt.Function("..kernels.linalg.matmul_grads", "linear_rule", ("x", "weight", "bias")),
     traits=("DecomposableTrait",),
     samples=(
         {"x": {"shape": (3, 5)}, "weight": {"shape": (5, 4)}, "bias": {"shape": (4,)}},
@@ -199,7 +203,7 @@ exp = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "exp", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "exp", ("x",)),),
     amp="black",
 )
 
@@ -210,7 +214,7 @@ expm1 = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "expm1", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "expm1", ("x",)),),
     amp="black",
 )
 
@@ -221,7 +225,7 @@ log = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "log", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "log", ("x",)),),
     amp="black",
 )
 
@@ -232,7 +236,7 @@ log2 = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "log2", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "log2", ("x",)),),
     amp="black",
 )
 
@@ -243,7 +247,7 @@ log10 = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "log10", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "log10", ("x",)),),
     amp="black",
 )
 
@@ -254,7 +258,7 @@ log1p = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "log1p", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "log1p", ("x",)),),
 )
 
 # From ops.yaml.
@@ -264,7 +268,7 @@ sqrt = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "sqrt", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "sqrt", ("x",)),),
 )
 
 # From ops.yaml.
@@ -274,7 +278,7 @@ rsqrt = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "rsqrt", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "rsqrt", ("x",)),),
     amp="black",
 )
 
@@ -285,7 +289,7 @@ reciprocal = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "reciprocal", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "reciprocal", ("x",)),),
     amp="black",
 )
 
@@ -296,7 +300,7 @@ sin = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "sin", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "sin", ("x",)),),
 )
 
 # From ops.yaml.
@@ -306,7 +310,7 @@ cos = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "cos", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "cos", ("x",)),),
 )
 
 # From ops.yaml.
@@ -316,7 +320,7 @@ tan = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "tan", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "tan", ("x",)),),
     amp="black",
 )
 
@@ -327,7 +331,7 @@ asin = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "asin", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "asin", ("x",)),),
     amp="black",
 )
 
@@ -338,7 +342,7 @@ acos = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "acos", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "acos", ("x",)),),
     amp="black",
 )
 
@@ -349,7 +353,7 @@ atan = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "atan", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "atan", ("x",)),),
 )
 
 # From ops.yaml.
@@ -359,7 +363,7 @@ sinh = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "sinh", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "sinh", ("x",)),),
     amp="black",
 )
 
@@ -370,7 +374,7 @@ cosh = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "cosh", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "cosh", ("x",)),),
     amp="black",
 )
 
@@ -381,7 +385,7 @@ tanh = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "tanh", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "tanh", ("x",)),),
 )
 
 # From ops.yaml.
@@ -391,7 +395,7 @@ asinh = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "asinh", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "asinh", ("x",)),),
 )
 
 # From ops.yaml.
@@ -401,7 +405,7 @@ acosh = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "acosh", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "acosh", ("x",)),),
 )
 
 # From ops.yaml.
@@ -411,7 +415,7 @@ atanh = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "atanh", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "atanh", ("x",)),),
     amp="black",
 )
 
@@ -422,7 +426,7 @@ erf = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.unary", "erf", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "erf", ("x",)),),
 )
 
 # From ops.yaml.
@@ -431,7 +435,7 @@ square = _rt.Op(
     "square",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.unary", "square", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "square", ("x",)),),
     amp="black",
 )
 
@@ -441,7 +445,7 @@ abs = _rt.Op(
     "abs",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.unary", "absolute", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "absolute", ("x",)),),
 )
 
 # From ops.yaml.
@@ -450,7 +454,7 @@ sign = _rt.Op(
     "sign",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.unary", "sign", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "sign", ("x",)),),
 )
 
 # From ops.yaml.
@@ -459,7 +463,7 @@ floor = _rt.Op(
     "floor",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.unary", "floor", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "floor", ("x",)),),
 )
 
 # From ops.yaml.
@@ -468,7 +472,7 @@ ceil = _rt.Op(
     "ceil",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.unary", "ceil", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "ceil", ("x",)),),
 )
 
 # From ops.yaml.
@@ -477,7 +481,7 @@ trunc = _rt.Op(
     "trunc",
     inputs=(_rt.Input("input"),),
     outputs=(_rt.Output("out", inplace="input"),),
-    kernels=(_rt.Function("..kernels.unary", "trunc", ("input",)),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "trunc", ("input",)),),
 )
 
 # From ops.yaml.
@@ -487,7 +491,7 @@ round = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("decimals", "int"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.unary", "round_to", ("x", "decimals")),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "round_to", ("x", "decimals")),),
 )
 
 # From ops.yaml.
@@ -501,7 +505,7 @@ nan_to_num = _rt.Op(
         _rt.Attribute("neginf", "double", runtime=True),
     ),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.unary", "nan_to_num", ("x", "nan", "posinf", "neginf")),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "nan_to_num", ("x", "nan", "posinf", "neginf")),),
 )
 
 # From ops.yaml.
@@ -511,7 +515,7 @@ fill = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("value", "Scalar", runtime=True),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.unary", "fill", ("x", "value")),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "fill", ("x", "value")),),
     amp="none",
 )
 
@@ -522,7 +526,7 @@ pow = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("y", "Scalar", runtime=True),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.binary", "power_of_number", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "power_of_number", ("x", "y")),),
     amp="black",
 )
 
@@ -532,7 +536,7 @@ elementwise_pow = _rt.Op(
     "elementwise_pow",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.binary", "power", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "power", ("x", "y")),),
 )
 
 # From ops.yaml.
@@ -541,7 +545,7 @@ maximum = _rt.Op(
     "maximum",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.binary", "maximum", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "maximum", ("x", "y")),),
     legacy_name="elementwise_max",
 )
 
@@ -551,7 +555,7 @@ minimum = _rt.Op(
     "minimum",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.binary", "minimum", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "minimum", ("x", "y")),),
     legacy_name="elementwise_min",
 )
 
@@ -561,7 +565,7 @@ fmax = _rt.Op(
     "fmax",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    kernels=(_rt.Function("..kernels.binary", "fmax", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "fmax", ("x", "y")),),
     legacy_name="elementwise_fmax",
 )
 
@@ -571,7 +575,7 @@ fmin = _rt.Op(
     "fmin",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    kernels=(_rt.Function("..kernels.binary", "fmin", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "fmin", ("x", "y")),),
     legacy_name="elementwise_fmin",
 )
 
@@ -581,7 +585,7 @@ floor_divide = _rt.Op(
     "floor_divide",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.binary", "floor_divide", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "floor_divide", ("x", "y")),),
     legacy_name="elementwise_floordiv",
 )
 
@@ -591,7 +595,7 @@ remainder = _rt.Op(
     "remainder",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.binary", "remainder", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "remainder", ("x", "y")),),
     legacy_name="elementwise_mod",
 )
 
@@ -602,7 +606,7 @@ atan2 = _rt.Op(
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.binary", "atan2", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "atan2", ("x", "y")),),
 )
 
 # From ops.yaml.
@@ -611,7 +615,7 @@ lerp = _rt.Op(
     "lerp",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True), _rt.Input("weight", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.binary", "lerp", ("x", "y", "weight")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "lerp", ("x", "y", "weight")),),
 )
 
 # From ops.yaml.
@@ -620,8 +624,8 @@ add_n = _rt.Op(
     "add_n",
     inputs=(_rt.Input("inputs", is_list=True),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.binary", "AddNInferMeta", ("inputs",)),
-    kernels=(_rt.Function("..kernels.binary", "add_n", ("inputs",)),),
+    infer_meta=_rt.Function("..kernels.elementwise.binary", "AddNInferMeta", ("inputs",)),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "add_n", ("inputs",)),),
 )
 
 # From ops.yaml.
@@ -630,7 +634,7 @@ where = _rt.Op(
     "where",
     inputs=(_rt.Input("condition"), _rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.logic", "where", ("condition", "x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "where", ("condition", "x", "y")),),
 )
 
 # From ops.yaml.
@@ -640,7 +644,7 @@ clip = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("min", "Scalar", runtime=True), _rt.Attribute("max", "Scalar", runtime=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.logic", "clip", ("x", "min", "max")),),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "clip", ("x", "min", "max")),),
 )
 
 # From ops.yaml.
@@ -649,8 +653,8 @@ equal = _rt.Op(
     "equal",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.logic", "equal", ("x", "y")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "equal", ("x", "y")),),
     traits=("ForwardOnlyTrait", "ComparisonTrait"),
     amp="none",
 )
@@ -661,8 +665,8 @@ not_equal = _rt.Op(
     "not_equal",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.logic", "not_equal", ("x", "y")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "not_equal", ("x", "y")),),
     traits=("ForwardOnlyTrait", "ComparisonTrait"),
     amp="none",
 )
@@ -673,8 +677,8 @@ less_than = _rt.Op(
     "less_than",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.logic", "less_than", ("x", "y")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "less_than", ("x", "y")),),
     traits=("ForwardOnlyTrait", "ComparisonTrait"),
     amp="none",
 )
@@ -685,8 +689,8 @@ less_equal = _rt.Op(
     "less_equal",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.logic", "less_equal", ("x", "y")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "less_equal", ("x", "y")),),
     traits=("ForwardOnlyTrait", "ComparisonTrait"),
     amp="none",
 )
@@ -697,8 +701,8 @@ greater_than = _rt.Op(
     "greater_than",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.logic", "greater_than", ("x", "y")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "greater_than", ("x", "y")),),
     traits=("ForwardOnlyTrait", "ComparisonTrait"),
     amp="none",
 )
@@ -709,8 +713,8 @@ greater_equal = _rt.Op(
     "greater_equal",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.logic", "greater_equal", ("x", "y")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "greater_equal", ("x", "y")),),
     traits=("ForwardOnlyTrait", "ComparisonTrait"),
     amp="none",
 )
@@ -721,8 +725,8 @@ isnan = _rt.Op(
     "isnan",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.logic", "isnan", ("x",)),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "isnan", ("x",)),),
     traits=("ForwardOnlyTrait",),
     legacy_name="isnan_v2",
     amp="none",
@@ -734,8 +738,8 @@ isinf = _rt.Op(
     "isinf",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.logic", "isinf", ("x",)),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "isinf", ("x",)),),
     traits=("ForwardOnlyTrait",),
     legacy_name="isinf_v2",
     amp="none",
@@ -747,8 +751,8 @@ isfinite = _rt.Op(
     "isfinite",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.logic", "isfinite", ("x",)),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "isfinite", ("x",)),),
     traits=("ForwardOnlyTrait",),
     legacy_name="isfinite_v2",
     amp="none",
@@ -765,8 +769,10 @@ isclose = _rt.Op(
         _rt.Attribute("equal_nan", "bool"),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.logic", "isclose", ("x", "y", "rtol", "atol", "equal_nan")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(
+        _rt.Function("..kernels.elementwise.logic", "isclose", ("x", "y", "rtol", "atol", "equal_nan")),
+    ),
     traits=("ForwardOnlyTrait", "ComparisonTrait"),
     amp="none",
 )
@@ -777,8 +783,8 @@ equal_all = _rt.Op(
     "equal_all",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "EqualAllInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.logic", "equal_all", ("x", "y")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "EqualAllInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "equal_all", ("x", "y")),),
     traits=("ForwardOnlyTrait", "ComparisonTrait"),
     amp="none",
 )
@@ -789,8 +795,8 @@ logical_and = _rt.Op(
     "logical_and",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.logic", "logical_and", ("x", "y")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "logical_and", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -800,8 +806,8 @@ logical_or = _rt.Op(
     "logical_or",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.logic", "logical_or", ("x", "y")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "logical_or", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -811,8 +817,8 @@ logical_xor = _rt.Op(
     "logical_xor",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.logic", "logical_xor", ("x", "y")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "logical_xor", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -822,8 +828,8 @@ logical_not = _rt.Op(
     "logical_not",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.logic", "BoolResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.logic", "logical_not", ("x",)),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "logical_not", ("x",)),),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -833,7 +839,7 @@ bitwise_and = _rt.Op(
     "bitwise_and",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.logic", "bitwise_and", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "bitwise_and", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -843,7 +849,7 @@ bitwise_or = _rt.Op(
     "bitwise_or",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.logic", "bitwise_or", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "bitwise_or", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -853,7 +859,7 @@ bitwise_xor = _rt.Op(
     "bitwise_xor",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.logic", "bitwise_xor", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "bitwise_xor", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -863,7 +869,7 @@ bitwise_not = _rt.Op(
     "bitwise_not",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.logic", "bitwise_not", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "bitwise_not", ("x",)),),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -873,7 +879,7 @@ bitwise_left_shift = _rt.Op(
     "bitwise_left_shift",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.logic", "bitwise_left_shift", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "bitwise_left_shift", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -883,7 +889,7 @@ bitwise_right_shift = _rt.Op(
     "bitwise_right_shift",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.logic", "bitwise_right_shift", ("x", "y")),),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "bitwise_right_shift", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -893,7 +899,7 @@ relu = _rt.Op(
     "relu",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "relu", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "relu", ("x",)),),
     traits=("RectifierTrait",),
 )
 
@@ -903,7 +909,7 @@ relu6 = _rt.Op(
     "relu6",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "relu6", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "relu6", ("x",)),),
 )
 
 # From ops.yaml.
@@ -913,7 +919,7 @@ leaky_relu = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("negative_slope", "float", runtime=True),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "leaky_relu", ("x", "negative_slope")),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "leaky_relu", ("x", "negative_slope")),),
 )
 
 # From ops.yaml.
@@ -923,7 +929,7 @@ hardtanh = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("t_min", "float", runtime=True), _rt.Attribute("t_max", "float", runtime=True)),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "hardtanh", ("x", "t_min", "t_max")),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "hardtanh", ("x", "t_min", "t_max")),),
     legacy_name="brelu",
 )
 
@@ -936,7 +942,7 @@ hardsigmoid = _rt.Op(
         _rt.Attribute("slope", "float", runtime=True), _rt.Attribute("offset", "float", runtime=True)
     ),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "hardsigmoid", ("x", "slope", "offset")),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "hardsigmoid", ("x", "slope", "offset")),),
     legacy_name="hard_sigmoid",
 )
 
@@ -946,7 +952,7 @@ hardswish = _rt.Op(
     "hardswish",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "hardswish", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "hardswish", ("x",)),),
     legacy_name="hard_swish",
 )
 
@@ -957,7 +963,7 @@ elu = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("alpha", "float", runtime=True),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "elu", ("x", "alpha")),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "elu", ("x", "alpha")),),
 )
 
 # From ops.yaml.
@@ -969,7 +975,7 @@ selu = _rt.Op(
         _rt.Attribute("scale", "double", runtime=True), _rt.Attribute("alpha", "double", runtime=True)
     ),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "selu", ("x", "scale", "alpha")),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "selu", ("x", "scale", "alpha")),),
 )
 
 # From ops.yaml.
@@ -979,7 +985,7 @@ sigmoid = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.activations", "sigmoid", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "sigmoid", ("x",)),),
 )
 
 # From ops.yaml.
@@ -988,7 +994,7 @@ logsigmoid = _rt.Op(
     "logsigmoid",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "logsigmoid", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "logsigmoid", ("x",)),),
 )
 
 # From ops.yaml.
@@ -1000,7 +1006,7 @@ softplus = _rt.Op(
         _rt.Attribute("beta", "float", runtime=True), _rt.Attribute("threshold", "float", runtime=True)
     ),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "softplus", ("x", "beta", "threshold")),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "softplus", ("x", "beta", "threshold")),),
     amp="black",
 )
 
@@ -1010,7 +1016,7 @@ silu = _rt.Op(
     "silu",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "silu", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "silu", ("x",)),),
 )
 
 # From ops.yaml.
@@ -1019,7 +1025,7 @@ mish = _rt.Op(
     "mish",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "mish", ("x",)),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "mish", ("x",)),),
 )
 
 # From ops.yaml.
@@ -1029,7 +1035,7 @@ gelu = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("approximate", "bool"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.activations", "gelu", ("x", "approximate")),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "gelu", ("x", "approximate")),),
 )
 
 # From ops.yaml.
@@ -1044,8 +1050,10 @@ arange = _rt.Op(
         _rt.Attribute("place", "Place"),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.patterns", "ArangeInferMeta", ("start", "end", "step", "dtype")),
-    kernels=(_rt.Function("..kernels.patterns", "arange", ("start", "step")),),
+    infer_meta=_rt.Function(
+        "..kernels.creation.ranges_and_diagonals", "ArangeInferMeta", ("start", "end", "step", "dtype")
+    ),
+    kernels=(_rt.Function("..kernels.creation.ranges_and_diagonals", "arange", ("start", "step")),),
     data_type=("dtype",),
     backend=("place",),
     traits=("ForwardOnlyTrait",),
@@ -1064,8 +1072,10 @@ linspace = _rt.Op(
         _rt.Attribute("place", "Place"),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.patterns", "LinspaceInferMeta", ("start", "stop", "number", "dtype")),
-    kernels=(_rt.Function("..kernels.patterns", "linspace", ("start", "stop")),),
+    infer_meta=_rt.Function(
+        "..kernels.creation.ranges_and_diagonals", "LinspaceInferMeta", ("start", "stop", "number", "dtype")
+    ),
+    kernels=(_rt.Function("..kernels.creation.ranges_and_diagonals", "linspace", ("start", "stop")),),
     data_type=("dtype",),
     backend=("place",),
     traits=("ForwardOnlyTrait",),
@@ -1082,8 +1092,10 @@ eye = _rt.Op(
         _rt.Attribute("place", "Place"),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.patterns", "EyeInferMeta", ("num_rows", "num_columns", "dtype")),
-    kernels=(_rt.Function("..kernels.patterns", "eye", ()),),
+    infer_meta=_rt.Function(
+        "..kernels.creation.ranges_and_diagonals", "EyeInferMeta", ("num_rows", "num_columns", "dtype")
+    ),
+    kernels=(_rt.Function("..kernels.creation.ranges_and_diagonals", "eye", ()),),
     data_type=("dtype",),
     backend=("place",),
     traits=("ForwardOnlyTrait",),
@@ -1096,8 +1108,8 @@ tril = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("diagonal", "int64_t"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    infer_meta=_rt.Function("..kernels.patterns", "TriangleInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.patterns", "tril", ("x", "diagonal")),),
+    infer_meta=_rt.Function("..kernels.creation.ranges_and_diagonals", "TriangleInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.creation.ranges_and_diagonals", "tril", ("x", "diagonal")),),
 )
 
 # From ops.yaml.
@@ -1107,8 +1119,8 @@ triu = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("diagonal", "int64_t"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    infer_meta=_rt.Function("..kernels.patterns", "TriangleInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.patterns", "triu", ("x", "diagonal")),),
+    infer_meta=_rt.Function("..kernels.creation.ranges_and_diagonals", "TriangleInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.creation.ranges_and_diagonals", "triu", ("x", "diagonal")),),
 )
 
 # From ops.yaml.
@@ -1118,8 +1130,10 @@ one_hot = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("num_classes", "Scalar", operand=True),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.patterns", "OneHotInferMeta", ("x", "num_classes")),
-    kernels=(_rt.Function("..kernels.patterns", "one_hot", ("x",)),),
+    infer_meta=_rt.Function(
+        "..kernels.creation.ranges_and_diagonals", "OneHotInferMeta", ("x", "num_classes")
+    ),
+    kernels=(_rt.Function("..kernels.creation.ranges_and_diagonals", "one_hot", ("x",)),),
     traits=("ForwardOnlyTrait",),
     legacy_name="one_hot_v2",
 )
@@ -1130,8 +1144,8 @@ numel = _rt.Op(
     "numel",
     inputs=(_rt.Input("x", shape_only=True),),
     outputs=(_rt.Output("size"),),
-    infer_meta=_rt.Function("..kernels.patterns", "NumelInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.patterns", "numel", ("x",)),),
+    infer_meta=_rt.Function("..kernels.creation.ranges_and_diagonals", "NumelInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.creation.ranges_and_diagonals", "numel", ("x",)),),
     traits=("ForwardOnlyTrait",),
     legacy_name="size",
 )
@@ -1143,7 +1157,7 @@ assign_out = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("output")),
     outputs=(_rt.Output("out", inplace="output"),),
     infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.constants", "copy", ("x",)),),
+    kernels=(_rt.Function("..kernels.creation.constants", "copy", ("x",)),),
     amp="none",
 )
 
@@ -1161,7 +1175,7 @@ uniform = _rt.Op(
     ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.meta", "CreateInferMeta", ("shape", "dtype")),
-    kernels=(_rt.Function("..kernels.random", "uniform", ("min", "max", "seed")),),
+    kernels=(_rt.Function("..kernels.random.distributions", "uniform", ("min", "max", "seed")),),
     data_type=("dtype",),
     backend=("place",),
     traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
@@ -1182,7 +1196,7 @@ gaussian = _rt.Op(
     ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.meta", "CreateInferMeta", ("shape", "dtype")),
-    kernels=(_rt.Function("..kernels.random", "gaussian", ("mean", "std", "seed")),),
+    kernels=(_rt.Function("..kernels.random.distributions", "gaussian", ("mean", "std", "seed")),),
     data_type=("dtype",),
     backend=("place",),
     traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
@@ -1205,9 +1219,15 @@ truncated_gaussian_random = _rt.Op(
     ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function(
-        "..kernels.random", "TruncatedGaussianInferMeta", ("shape", "mean", "std", "a", "b", "dtype")
+        "..kernels.random.distributions",
+        "TruncatedGaussianInferMeta",
+        ("shape", "mean", "std", "a", "b", "dtype"),
     ),
-    kernels=(_rt.Function("..kernels.random", "truncated_gaussian", ("mean", "std", "seed", "a", "b")),),
+    kernels=(
+        _rt.Function(
+            "..kernels.random.distributions", "truncated_gaussian", ("mean", "std", "seed", "a", "b")
+        ),
+    ),
     data_type=("dtype",),
     backend=("place",),
     traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
@@ -1225,7 +1245,7 @@ uniform_inplace = _rt.Op(
     ),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.random", "uniform", ("min", "max", "seed")),),
+    kernels=(_rt.Function("..kernels.random.distributions", "uniform", ("min", "max", "seed")),),
     data_type=("x",),
     traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
     amp="none",
@@ -1243,7 +1263,7 @@ gaussian_inplace = _rt.Op(
     ),
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.random", "gaussian", ("mean", "std", "seed")),),
+    kernels=(_rt.Function("..kernels.random.distributions", "gaussian", ("mean", "std", "seed")),),
     data_type=("x",),
     traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
     amp="none",
@@ -1261,8 +1281,10 @@ randint = _rt.Op(
         _rt.Attribute("place", "Place"),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.sampling", "RandintInferMeta", ("low", "high", "shape", "dtype")),
-    kernels=(_rt.Function("..kernels.sampling", "randint", ("low", "high")),),
+    infer_meta=_rt.Function(
+        "..kernels.random.sampling", "RandintInferMeta", ("low", "high", "shape", "dtype")
+    ),
+    kernels=(_rt.Function("..kernels.random.sampling", "randint", ("low", "high")),),
     data_type=("dtype",),
     backend=("place",),
     traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
@@ -1276,8 +1298,8 @@ randperm = _rt.Op(
         _rt.Attribute("n", "int64_t"), _rt.Attribute("dtype", "DataType"), _rt.Attribute("place", "Place")
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.sampling", "RandpermInferMeta", ("n", "dtype")),
-    kernels=(_rt.Function("..kernels.sampling", "randperm", ()),),
+    infer_meta=_rt.Function("..kernels.random.sampling", "RandpermInferMeta", ("n", "dtype")),
+    kernels=(_rt.Function("..kernels.random.sampling", "randperm", ()),),
     data_type=("dtype",),
     backend=("place",),
     traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
@@ -1290,7 +1312,7 @@ bernoulli = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
-    kernels=(_rt.Function("..kernels.sampling", "bernoulli", ("x",)),),
+    kernels=(_rt.Function("..kernels.random.sampling", "bernoulli", ("x",)),),
     traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
 )
 
@@ -1302,9 +1324,9 @@ multinomial = _rt.Op(
     attributes=(_rt.Attribute("num_samples", "int64_t"), _rt.Attribute("replacement", "bool")),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function(
-        "..kernels.sampling", "MultinomialInferMeta", ("x", "num_samples", "replacement")
+        "..kernels.random.sampling", "MultinomialInferMeta", ("x", "num_samples", "replacement")
     ),
-    kernels=(_rt.Function("..kernels.sampling", "multinomial", ("x", "replacement")),),
+    kernels=(_rt.Function("..kernels.random.sampling", "multinomial", ("x", "replacement")),),
     traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
 )
 
@@ -1323,11 +1345,13 @@ dropout = _rt.Op(
     ),
     outputs=(_rt.Output("out"), _rt.Output("mask", intermediate=True)),
     infer_meta=_rt.Function(
-        "..kernels.dropout", "DropoutInferMeta", ("x", "seed_tensor", "p", "mode", "axis")
+        "..kernels.random.dropout", "DropoutInferMeta", ("x", "seed_tensor", "p", "mode", "axis")
     ),
     kernels=(
         _rt.Function(
-            "..kernels.dropout", "dropout", ("x", "seed_tensor", "p", "is_test", "mode", "seed", "fix_seed")
+            "..kernels.random.dropout",
+            "dropout",
+            ("x", "seed_tensor", "p", "is_test", "mode", "seed", "fix_seed"),
         ),
     ),
     data_type=("x",),
@@ -1345,8 +1369,8 @@ sum = _rt.Op(
         _rt.Attribute("keepdim", "bool"),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.sums", "SumInferMeta", ("x", "axis", "dtype", "keepdim")),
-    kernels=(_rt.Function("..kernels.sums", "sum_axes", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.reduction.sums", "SumInferMeta", ("x", "axis", "dtype", "keepdim")),
+    kernels=(_rt.Function("..kernels.reduction.sums", "sum_axes", ("x", "axis")),),
     data_type=("x",),
     legacy_name="reduce_sum",
     amp="black",
@@ -1359,8 +1383,8 @@ mean = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.sums", "mean_axes", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.reduction.reduce", "ReduceInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.reduction.sums", "mean_axes", ("x", "axis")),),
     legacy_name="reduce_mean",
     amp="black",
 )
@@ -1371,8 +1395,8 @@ reduce_as = _rt.Op(
     "reduce_as",
     inputs=(_rt.Input("x"), _rt.Input("target", shape_only=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.sums", "ReduceAsInferMeta", ("x", "target")),
-    kernels=(_rt.Function("..kernels.sums", "reduce_as", ("x",)),),
+    infer_meta=_rt.Function("..kernels.reduction.sums", "ReduceAsInferMeta", ("x", "target")),
+    kernels=(_rt.Function("..kernels.reduction.sums", "reduce_as", ("x",)),),
     data_type=("x",),
     traits=("IdentityTrait",),
 )
@@ -1386,8 +1410,8 @@ spread = _rt.Op(
         _rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool"), _rt.Attribute("mean", "bool")
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.sums", "SpreadInferMeta", ("x", "like", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.sums", "spread_axes", ("x", "axis", "mean")),),
+    infer_meta=_rt.Function("..kernels.reduction.sums", "SpreadInferMeta", ("x", "like", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.reduction.sums", "spread_axes", ("x", "axis", "mean")),),
     data_type=("x",),
 )
 
@@ -1398,8 +1422,8 @@ max = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.extremes", "ExtremeInferMeta", ("x", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.extremes", "max_axes", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.reduction.extremes", "ExtremeInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.reduction.extremes", "max_axes", ("x", "axis")),),
     legacy_name="reduce_max",
 )
 
@@ -1410,8 +1434,8 @@ min = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.extremes", "ExtremeInferMeta", ("x", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.extremes", "min_axes", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.reduction.extremes", "ExtremeInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.reduction.extremes", "min_axes", ("x", "axis")),),
     legacy_name="reduce_min",
 )
 
@@ -1423,9 +1447,13 @@ share_among_ties = _rt.Op(
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function(
-        "..kernels.extremes", "ShareAmongTiesInferMeta", ("x", "extreme", "amount", "axis", "keepdim")
+        "..kernels.reduction.extremes",
+        "ShareAmongTiesInferMeta",
+        ("x", "extreme", "amount", "axis", "keepdim"),
     ),
-    kernels=(_rt.Function("..kernels.extremes", "share_among_ties", ("x", "extreme", "amount", "axis")),),
+    kernels=(
+        _rt.Function("..kernels.reduction.extremes", "share_among_ties", ("x", "extreme", "amount", "axis")),
+    ),
 )
 
 # From ops.yaml.
@@ -1435,8 +1463,8 @@ any = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.extremes", "TruthInferMeta", ("x", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.extremes", "any_axes", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.reduction.extremes", "TruthInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.reduction.extremes", "any_axes", ("x", "axis")),),
     traits=("ForwardOnlyTrait",),
     legacy_name="reduce_any",
 )
@@ -1448,8 +1476,8 @@ all = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.extremes", "TruthInferMeta", ("x", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.extremes", "all_axes", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.reduction.extremes", "TruthInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.reduction.extremes", "all_axes", ("x", "axis")),),
     traits=("ForwardOnlyTrait",),
     legacy_name="reduce_all",
 )
@@ -1461,8 +1489,8 @@ softmax = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.softmax", "SoftmaxInferMeta", ("x", "axis")),
-    kernels=(_rt.Function("..kernels.softmax", "softmax", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.normalization.softmax", "SoftmaxInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.normalization.softmax", "softmax", ("x", "axis")),),
     amp="black",
 )
 
@@ -1473,8 +1501,8 @@ log_softmax = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.softmax", "SoftmaxInferMeta", ("x", "axis")),
-    kernels=(_rt.Function("..kernels.softmax", "log_softmax", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.normalization.softmax", "SoftmaxInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.normalization.softmax", "log_softmax", ("x", "axis")),),
     amp="black",
 )
 
@@ -1485,8 +1513,8 @@ logsumexp = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.softmax", "logsumexp", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.reduction.reduce", "ReduceInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.normalization.softmax", "logsumexp", ("x", "axis")),),
     amp="black",
 )
 
@@ -1497,8 +1525,8 @@ prod = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.scans", "prod", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.reduction.reduce", "ReduceInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.reduction.scans", "prod", ("x", "axis")),),
     legacy_name="reduce_prod",
     amp="black",
 )
@@ -1510,8 +1538,8 @@ prod_of_others = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.scans", "ProdOfOthersInferMeta", ("x", "axis")),
-    kernels=(_rt.Function("..kernels.scans", "prod_of_others", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.reduction.scans", "ProdOfOthersInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.reduction.scans", "prod_of_others", ("x", "axis")),),
 )
 
 # From ops.yaml.
@@ -1526,8 +1554,8 @@ cumsum = _rt.Op(
         _rt.Attribute("reverse", "bool"),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.scans", "CumsumInferMeta", ("x", "axis", "flatten")),
-    kernels=(_rt.Function("..kernels.scans", "cumsum", ("x", "axis", "exclusive", "reverse")),),
+    infer_meta=_rt.Function("..kernels.reduction.scans", "CumsumInferMeta", ("x", "axis", "flatten")),
+    kernels=(_rt.Function("..kernels.reduction.scans", "cumsum", ("x", "axis", "exclusive", "reverse")),),
     amp="black",
 )
 
@@ -1542,8 +1570,8 @@ var = _rt.Op(
         _rt.Attribute("correction", "double", runtime=True),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.moments", "var", ("x", "axis", "correction")),),
+    infer_meta=_rt.Function("..kernels.reduction.reduce", "ReduceInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.reduction.moments", "var", ("x", "axis", "correction")),),
     amp="black",
 )
 
@@ -1558,8 +1586,8 @@ std = _rt.Op(
         _rt.Attribute("correction", "double", runtime=True),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.reducing", "ReduceInferMeta", ("x", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.moments", "std", ("x", "axis", "correction")),),
+    infer_meta=_rt.Function("..kernels.reduction.reduce", "ReduceInferMeta", ("x", "axis", "keepdim")),
+    kernels=(_rt.Function("..kernels.reduction.moments", "std", ("x", "axis", "correction")),),
 )
 
 # From ops.yaml.
@@ -1571,8 +1599,10 @@ p_norm = _rt.Op(
         _rt.Attribute("porder", "double"), _rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.p_norm", "PNormInferMeta", ("x", "porder", "axis", "keepdim")),
-    kernels=(_rt.Function("..kernels.p_norm", "p_norm", ("x", "porder", "axis")),),
+    infer_meta=_rt.Function(
+        "..kernels.reduction.p_norm", "PNormInferMeta", ("x", "porder", "axis", "keepdim")
+    ),
+    kernels=(_rt.Function("..kernels.reduction.p_norm", "p_norm", ("x", "porder", "axis")),),
     amp="black",
 )
 
@@ -1590,9 +1620,13 @@ layer_norm = _rt.Op(
         _rt.Output("out"), _rt.Output("mean", intermediate=True), _rt.Output("inverse_std", intermediate=True)
     ),
     infer_meta=_rt.Function(
-        "..kernels.layer_norm", "LayerNormInferMeta", ("x", "scale", "bias", "epsilon", "begin_norm_axis")
+        "..kernels.normalization.layer_norm",
+        "LayerNormInferMeta",
+        ("x", "scale", "bias", "epsilon", "begin_norm_axis"),
     ),
-    kernels=(_rt.Function("..kernels.layer_norm", "layer_norm", ("x", "scale", "bias", "epsilon")),),
+    kernels=(
+        _rt.Function("..kernels.normalization.layer_norm", "layer_norm", ("x", "scale", "bias", "epsilon")),
+    ),
     data_type=("x",),
     amp="black",
 )
@@ -1605,9 +1639,9 @@ rms_norm = _rt.Op(
     attributes=(_rt.Attribute("epsilon", "float"), _rt.Attribute("begin_norm_axis", "int")),
     outputs=(_rt.Output("out"), _rt.Output("inverse_rms", intermediate=True)),
     infer_meta=_rt.Function(
-        "..kernels.layer_norm", "RmsNormInferMeta", ("x", "scale", "epsilon", "begin_norm_axis")
+        "..kernels.normalization.layer_norm", "RmsNormInferMeta", ("x", "scale", "epsilon", "begin_norm_axis")
     ),
-    kernels=(_rt.Function("..kernels.layer_norm", "rms_norm", ("x", "scale", "epsilon")),),
+    kernels=(_rt.Function("..kernels.normalization.layer_norm", "rms_norm", ("x", "scale", "epsilon")),),
     data_type=("x",),
     amp="black",
 )
@@ -1630,13 +1664,13 @@ batch_norm = _rt.Op(
     ),
     outputs=(_rt.Output("out"), _rt.Output("saved_mean"), _rt.Output("saved_variance")),
     infer_meta=_rt.Function(
-        "..kernels.batch_norm",
+        "..kernels.normalization.batch_norm",
         "BatchNormInferMeta",
         ("x", "mean", "variance", "scale", "bias", "epsilon", "data_format"),
     ),
     kernels=(
         _rt.Function(
-            "..kernels.batch_norm",
+            "..kernels.normalization.batch_norm",
             "batch_norm",
             ("x", "mean", "variance", "scale", "bias", "is_test", "epsilon", "data_format"),
         ),
@@ -1652,11 +1686,13 @@ update_running_stats_ = _rt.Op(
     attributes=(_rt.Attribute("momentum", "float", runtime=True), _rt.Attribute("is_test", "bool")),
     outputs=(_rt.Output("mean_out", inplace="mean"), _rt.Output("variance_out", inplace="variance")),
     infer_meta=_rt.Function(
-        "..kernels.batch_norm", "RunningStatsInferMeta", ("mean", "variance", "batch_mean", "batch_variance")
+        "..kernels.normalization.batch_norm",
+        "RunningStatsInferMeta",
+        ("mean", "variance", "batch_mean", "batch_variance"),
     ),
     kernels=(
         _rt.Function(
-            "..kernels.batch_norm",
+            "..kernels.normalization.batch_norm",
             "update_running_stats",
             ("batch_mean", "batch_variance", "momentum", "is_test"),
         ),
@@ -1672,8 +1708,8 @@ reshape = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("shape", "IntArray", operand=True),),
     outputs=(_rt.Output("out", inplace="x", view="x"),),
-    infer_meta=_rt.Function("..kernels.views", "ReshapeInferMeta", ("x", "shape")),
-    kernels=(_rt.Function("..kernels.views", "reshape", ("x",)),),
+    infer_meta=_rt.Function("..kernels.shape.views", "ReshapeInferMeta", ("x", "shape")),
+    kernels=(_rt.Function("..kernels.shape.views", "reshape", ("x",)),),
     traits=("IdentityTrait",),
     legacy_name="reshape2",
 )
@@ -1684,8 +1720,8 @@ reshape_as = _rt.Op(
     "reshape_as",
     inputs=(_rt.Input("x"), _rt.Input("like", shape_only=True)),
     outputs=(_rt.Output("out", view="x"),),
-    infer_meta=_rt.Function("..kernels.views", "ReshapeAsInferMeta", ("x", "like")),
-    kernels=(_rt.Function("..kernels.views", "reshape", ("x",)),),
+    infer_meta=_rt.Function("..kernels.shape.views", "ReshapeAsInferMeta", ("x", "like")),
+    kernels=(_rt.Function("..kernels.shape.views", "reshape", ("x",)),),
     data_type=("x",),
     traits=("IdentityTrait",),
 )
@@ -1697,8 +1733,8 @@ transpose = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("perm", "int[]"),),
     outputs=(_rt.Output("out", inplace="x", view="x"),),
-    infer_meta=_rt.Function("..kernels.views", "TransposeInferMeta", ("x", "perm")),
-    kernels=(_rt.Function("..kernels.views", "transpose", ("x", "perm")),),
+    infer_meta=_rt.Function("..kernels.shape.views", "TransposeInferMeta", ("x", "perm")),
+    kernels=(_rt.Function("..kernels.shape.views", "transpose", ("x", "perm")),),
     legacy_name="transpose2",
 )
 
@@ -1709,8 +1745,8 @@ unsqueeze = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"),),
     outputs=(_rt.Output("out", inplace="x", view="x"),),
-    infer_meta=_rt.Function("..kernels.views", "UnsqueezeInferMeta", ("x", "axis")),
-    kernels=(_rt.Function("..kernels.views", "reshape", ("x",)),),
+    infer_meta=_rt.Function("..kernels.shape.views", "UnsqueezeInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.shape.views", "reshape", ("x",)),),
     legacy_name="unsqueeze2",
 )
 
@@ -1721,8 +1757,8 @@ squeeze = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"),),
     outputs=(_rt.Output("out", inplace="x", view="x"),),
-    infer_meta=_rt.Function("..kernels.views", "SqueezeInferMeta", ("x", "axis")),
-    kernels=(_rt.Function("..kernels.views", "reshape", ("x",)),),
+    infer_meta=_rt.Function("..kernels.shape.views", "SqueezeInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.shape.views", "reshape", ("x",)),),
     legacy_name="squeeze2",
 )
 
@@ -1733,8 +1769,8 @@ flatten = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("start_axis", "int"), _rt.Attribute("stop_axis", "int")),
     outputs=(_rt.Output("out", inplace="x", view="x"),),
-    infer_meta=_rt.Function("..kernels.views", "FlattenInferMeta", ("x", "start_axis", "stop_axis")),
-    kernels=(_rt.Function("..kernels.views", "reshape", ("x",)),),
+    infer_meta=_rt.Function("..kernels.shape.views", "FlattenInferMeta", ("x", "start_axis", "stop_axis")),
+    kernels=(_rt.Function("..kernels.shape.views", "reshape", ("x",)),),
     legacy_name="flatten_contiguous_range",
 )
 
@@ -1745,8 +1781,8 @@ expand = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("shape", "IntArray", operand=True),),
     outputs=(_rt.Output("out", view="x"),),
-    infer_meta=_rt.Function("..kernels.views", "ExpandInferMeta", ("x", "shape")),
-    kernels=(_rt.Function("..kernels.views", "expand", ("x",)),),
+    infer_meta=_rt.Function("..kernels.shape.views", "ExpandInferMeta", ("x", "shape")),
+    kernels=(_rt.Function("..kernels.shape.views", "expand", ("x",)),),
     legacy_name="expand_v2",
 )
 
@@ -1756,8 +1792,8 @@ expand_as = _rt.Op(
     "expand_as",
     inputs=(_rt.Input("x"), _rt.Input("y", shape_only=True)),
     outputs=(_rt.Output("out", view="x"),),
-    infer_meta=_rt.Function("..kernels.views", "ExpandAsInferMeta", ("x", "y")),
-    kernels=(_rt.Function("..kernels.views", "expand", ("x",)),),
+    infer_meta=_rt.Function("..kernels.shape.views", "ExpandAsInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.shape.views", "expand", ("x",)),),
     data_type=("x",),
     traits=("IdentityTrait",),
     legacy_name="expand_as_v2",
@@ -1770,8 +1806,8 @@ subscript = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("pattern", "str"), _rt.Attribute("numbers", "IntArray", operand=True)),
     outputs=(_rt.Output("out", view="x"),),
-    infer_meta=_rt.Function("..kernels.slicing", "SubscriptInferMeta", ("x", "pattern", "numbers")),
-    kernels=(_rt.Function("..kernels.slicing", "subscript", ("x", "pattern", "numbers")),),
+    infer_meta=_rt.Function("..kernels.shape.slicing", "SubscriptInferMeta", ("x", "pattern", "numbers")),
+    kernels=(_rt.Function("..kernels.shape.slicing", "subscript", ("x", "pattern", "numbers")),),
 )
 
 # From ops.yaml.
@@ -1780,7 +1816,7 @@ overwrite = _rt.Op(
     "overwrite",
     inputs=(_rt.Input("x"), _rt.Input("value")),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.slicing", "overwrite", ("x", "value")),),
+    kernels=(_rt.Function("..kernels.shape.slicing", "overwrite", ("x", "value")),),
     amp="none",
 )
 
@@ -1790,7 +1826,7 @@ masked_fill = _rt.Op(
     "masked_fill",
     inputs=(_rt.Input("x"), _rt.Input("mask"), _rt.Input("value")),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.slicing", "masked_fill", ("x", "mask", "value")),),
+    kernels=(_rt.Function("..kernels.shape.slicing", "masked_fill", ("x", "mask", "value")),),
 )
 
 # From ops.yaml.
@@ -1800,8 +1836,8 @@ concat = _rt.Op(
     inputs=(_rt.Input("x", is_list=True),),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.joining", "ConcatInferMeta", ("x", "axis")),
-    kernels=(_rt.Function("..kernels.joining", "concat", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.shape.joining", "ConcatInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.shape.joining", "concat", ("x", "axis")),),
 )
 
 # From ops.yaml.
@@ -1811,8 +1847,8 @@ split = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("sections", "IntArray"), _rt.Attribute("axis", "int")),
     outputs=(_rt.Output("out", view="x", is_list=True),),
-    infer_meta=_rt.Function("..kernels.joining", "SplitInferMeta", ("x", "sections", "axis")),
-    kernels=(_rt.Function("..kernels.joining", "split", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.shape.joining", "SplitInferMeta", ("x", "sections", "axis")),
+    kernels=(_rt.Function("..kernels.shape.joining", "split", ("x", "axis")),),
 )
 
 # From ops.yaml.
@@ -1822,8 +1858,8 @@ split_with_num = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("num", "int"), _rt.Attribute("axis", "int")),
     outputs=(_rt.Output("out", view="x", is_list=True),),
-    infer_meta=_rt.Function("..kernels.joining", "SplitWithNumInferMeta", ("x", "num", "axis")),
-    kernels=(_rt.Function("..kernels.joining", "split", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.shape.joining", "SplitWithNumInferMeta", ("x", "num", "axis")),
+    kernels=(_rt.Function("..kernels.shape.joining", "split", ("x", "axis")),),
 )
 
 # From ops.yaml.
@@ -1833,8 +1869,8 @@ split_as = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("like", is_list=True, shape_only=True)),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("out", view="x", is_list=True),),
-    infer_meta=_rt.Function("..kernels.joining", "SplitAsInferMeta", ("x", "like", "axis")),
-    kernels=(_rt.Function("..kernels.joining", "split", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.shape.joining", "SplitAsInferMeta", ("x", "like", "axis")),
+    kernels=(_rt.Function("..kernels.shape.joining", "split", ("x", "axis")),),
     data_type=("x",),
     samples=({"x": {"shape": (5, 3)}, "like": ({"shape": (2, 3)}, {"shape": (3, 3)})},),
 )
@@ -1846,8 +1882,8 @@ stack = _rt.Op(
     inputs=(_rt.Input("x", is_list=True),),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.joining", "StackInferMeta", ("x", "axis")),
-    kernels=(_rt.Function("..kernels.joining", "stack", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.shape.joining", "StackInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.shape.joining", "stack", ("x", "axis")),),
 )
 
 # From ops.yaml.
@@ -1857,8 +1893,8 @@ unbind = _rt.Op(
     inputs=(_rt.Input("input"),),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("out", view="input", is_list=True),),
-    infer_meta=_rt.Function("..kernels.joining", "UnbindInferMeta", ("input", "axis")),
-    kernels=(_rt.Function("..kernels.joining", "unbind", ("input", "axis")),),
+    infer_meta=_rt.Function("..kernels.shape.joining", "UnbindInferMeta", ("input", "axis")),
+    kernels=(_rt.Function("..kernels.shape.joining", "unbind", ("input", "axis")),),
 )
 
 # From ops.yaml.
@@ -1868,8 +1904,8 @@ flip = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "int[]"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.rearranging", "FlipInferMeta", ("x", "axis")),
-    kernels=(_rt.Function("..kernels.rearranging", "flip", ("x", "axis")),),
+    infer_meta=_rt.Function("..kernels.indexing.rearranging", "FlipInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.indexing.rearranging", "flip", ("x", "axis")),),
 )
 
 # From ops.yaml.
@@ -1879,8 +1915,8 @@ roll = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("shifts", "IntArray"), _rt.Attribute("axis", "IntArray")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.rearranging", "RollInferMeta", ("x", "shifts", "axis")),
-    kernels=(_rt.Function("..kernels.rearranging", "roll", ("x", "shifts", "axis")),),
+    infer_meta=_rt.Function("..kernels.indexing.rearranging", "RollInferMeta", ("x", "shifts", "axis")),
+    kernels=(_rt.Function("..kernels.indexing.rearranging", "roll", ("x", "shifts", "axis")),),
 )
 
 # From ops.yaml.
@@ -1890,8 +1926,8 @@ tile = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("repeat_times", "IntArray"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.rearranging", "TileInferMeta", ("x", "repeat_times")),
-    kernels=(_rt.Function("..kernels.rearranging", "tile", ("x", "repeat_times")),),
+    infer_meta=_rt.Function("..kernels.indexing.rearranging", "TileInferMeta", ("x", "repeat_times")),
+    kernels=(_rt.Function("..kernels.indexing.rearranging", "tile", ("x", "repeat_times")),),
 )
 
 # From ops.yaml.
@@ -1905,8 +1941,8 @@ pad = _rt.Op(
         _rt.Attribute("mode", "str"),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.rearranging", "PadInferMeta", ("x", "paddings", "mode")),
-    kernels=(_rt.Function("..kernels.rearranging", "pad", ("x", "paddings", "pad_value", "mode")),),
+    infer_meta=_rt.Function("..kernels.indexing.rearranging", "PadInferMeta", ("x", "paddings", "mode")),
+    kernels=(_rt.Function("..kernels.indexing.rearranging", "pad", ("x", "paddings", "pad_value", "mode")),),
 )
 
 # From ops.yaml.
@@ -1916,8 +1952,8 @@ index_get = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("indices", is_list=True)),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.gathering", "IndexGetInferMeta", ("x", "indices", "axis")),
-    kernels=(_rt.Function("..kernels.gathering", "index_get", ("x", "indices", "axis")),),
+    infer_meta=_rt.Function("..kernels.indexing.gathering", "IndexGetInferMeta", ("x", "indices", "axis")),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "index_get", ("x", "indices", "axis")),),
 )
 
 # From ops.yaml.
@@ -1927,8 +1963,8 @@ gather = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("index")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.gathering", "GatherInferMeta", ("x", "index", "axis")),
-    kernels=(_rt.Function("..kernels.gathering", "gather", ("x", "index", "axis")),),
+    infer_meta=_rt.Function("..kernels.indexing.gathering", "GatherInferMeta", ("x", "index", "axis")),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "gather", ("x", "index", "axis")),),
 )
 
 # From ops.yaml.
@@ -1938,8 +1974,8 @@ index_select = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("index")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.gathering", "GatherInferMeta", ("x", "index", "axis")),
-    kernels=(_rt.Function("..kernels.gathering", "gather", ("x", "index", "axis")),),
+    infer_meta=_rt.Function("..kernels.indexing.gathering", "GatherInferMeta", ("x", "index", "axis")),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "gather", ("x", "index", "axis")),),
 )
 
 # From ops.yaml.
@@ -1948,8 +1984,8 @@ gather_nd = _rt.Op(
     "gather_nd",
     inputs=(_rt.Input("x"), _rt.Input("index")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.gathering", "GatherNdInferMeta", ("x", "index")),
-    kernels=(_rt.Function("..kernels.gathering", "gather_nd", ("x", "index")),),
+    infer_meta=_rt.Function("..kernels.indexing.gathering", "GatherNdInferMeta", ("x", "index")),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "gather_nd", ("x", "index")),),
 )
 
 # From ops.yaml.
@@ -1959,8 +1995,10 @@ take_along_axis = _rt.Op(
     inputs=(_rt.Input("arr"), _rt.Input("indices")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.gathering", "TakeAlongAxisInferMeta", ("arr", "indices", "axis")),
-    kernels=(_rt.Function("..kernels.gathering", "take_along_axis", ("arr", "indices", "axis")),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.gathering", "TakeAlongAxisInferMeta", ("arr", "indices", "axis")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "take_along_axis", ("arr", "indices", "axis")),),
 )
 
 # From ops.yaml.
@@ -1970,8 +2008,10 @@ embedding = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("weight")),
     attributes=(_rt.Attribute("padding_idx", "int64_t"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.gathering", "EmbeddingInferMeta", ("x", "weight", "padding_idx")),
-    kernels=(_rt.Function("..kernels.gathering", "embedding", ("x", "weight", "padding_idx")),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.gathering", "EmbeddingInferMeta", ("x", "weight", "padding_idx")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "embedding", ("x", "weight", "padding_idx")),),
     data_type=("weight",),
     legacy_name="lookup_table_v2",
 )
@@ -1982,8 +2022,8 @@ masked_select = _rt.Op(
     "masked_select",
     inputs=(_rt.Input("x"), _rt.Input("mask")),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.gathering", "MaskedSelectInferMeta", ("x", "mask")),
-    kernels=(_rt.Function("..kernels.gathering", "masked_select", ("x", "mask")),),
+    infer_meta=_rt.Function("..kernels.indexing.gathering", "MaskedSelectInferMeta", ("x", "mask")),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "masked_select", ("x", "mask")),),
 )
 
 # From ops.yaml.
@@ -1992,8 +2032,8 @@ nonzero = _rt.Op(
     "nonzero",
     inputs=(_rt.Input("condition"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.gathering", "NonzeroInferMeta", ("condition",)),
-    kernels=(_rt.Function("..kernels.gathering", "nonzero", ("condition",)),),
+    infer_meta=_rt.Function("..kernels.indexing.gathering", "NonzeroInferMeta", ("condition",)),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "nonzero", ("condition",)),),
     traits=("ForwardOnlyTrait",),
     legacy_name="where_index",
 )
@@ -2005,9 +2045,13 @@ index_put = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("indices", is_list=True), _rt.Input("value")),
     attributes=(_rt.Attribute("accumulate", "bool"), _rt.Attribute("axis", "int")),
     outputs=(_rt.Output("out", inplace="x"),),
-    infer_meta=_rt.Function("..kernels.scattering", "IndexPutInferMeta", ("x", "indices", "value", "axis")),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.scattering", "IndexPutInferMeta", ("x", "indices", "value", "axis")
+    ),
     kernels=(
-        _rt.Function("..kernels.scattering", "index_put", ("x", "indices", "value", "accumulate", "axis")),
+        _rt.Function(
+            "..kernels.indexing.scattering", "index_put", ("x", "indices", "value", "accumulate", "axis")
+        ),
     ),
     traits=("InPlaceKernelTrait",),
 )
@@ -2019,8 +2063,10 @@ scatter = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("updates")),
     attributes=(_rt.Attribute("overwrite", "bool"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    infer_meta=_rt.Function("..kernels.scattering", "ScatterInferMeta", ("x", "index", "updates")),
-    kernels=(_rt.Function("..kernels.scattering", "scatter", ("x", "index", "updates", "overwrite")),),
+    infer_meta=_rt.Function("..kernels.indexing.scattering", "ScatterInferMeta", ("x", "index", "updates")),
+    kernels=(
+        _rt.Function("..kernels.indexing.scattering", "scatter", ("x", "index", "updates", "overwrite")),
+    ),
     traits=("InPlaceKernelTrait",),
 )
 
@@ -2034,11 +2080,13 @@ put_along_axis = _rt.Op(
     ),
     outputs=(_rt.Output("out", inplace="arr"),),
     infer_meta=_rt.Function(
-        "..kernels.scattering", "PutAlongAxisInferMeta", ("arr", "indices", "values", "axis", "reduce")
+        "..kernels.indexing.scattering",
+        "PutAlongAxisInferMeta",
+        ("arr", "indices", "values", "axis", "reduce"),
     ),
     kernels=(
         _rt.Function(
-            "..kernels.scattering",
+            "..kernels.indexing.scattering",
             "put_along_axis",
             ("arr", "indices", "values", "axis", "reduce", "include_self"),
         ),
@@ -2059,9 +2107,9 @@ argmax = _rt.Op(
     ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function(
-        "..kernels.ranking", "ArgExtremeInferMeta", ("x", "axis", "keepdims", "flatten", "dtype")
+        "..kernels.sorting.ops", "ArgExtremeInferMeta", ("x", "axis", "keepdims", "flatten", "dtype")
     ),
-    kernels=(_rt.Function("..kernels.ranking", "argmax", ("x", "axis", "flatten")),),
+    kernels=(_rt.Function("..kernels.sorting.ops", "argmax", ("x", "axis", "flatten")),),
     data_type=("x",),
     traits=("ForwardOnlyTrait",),
     legacy_name="arg_max",
@@ -2080,9 +2128,9 @@ argmin = _rt.Op(
     ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function(
-        "..kernels.ranking", "ArgExtremeInferMeta", ("x", "axis", "keepdims", "flatten", "dtype")
+        "..kernels.sorting.ops", "ArgExtremeInferMeta", ("x", "axis", "keepdims", "flatten", "dtype")
     ),
-    kernels=(_rt.Function("..kernels.ranking", "argmin", ("x", "axis", "flatten")),),
+    kernels=(_rt.Function("..kernels.sorting.ops", "argmin", ("x", "axis", "flatten")),),
     data_type=("x",),
     traits=("ForwardOnlyTrait",),
     legacy_name="arg_min",
@@ -2097,8 +2145,8 @@ argsort = _rt.Op(
         _rt.Attribute("axis", "int"), _rt.Attribute("descending", "bool"), _rt.Attribute("stable", "bool")
     ),
     outputs=(_rt.Output("out"), _rt.Output("indices")),
-    infer_meta=_rt.Function("..kernels.ranking", "ArgsortInferMeta", ("x", "axis")),
-    kernels=(_rt.Function("..kernels.ranking", "rank", ("x", "axis", "descending")),),
+    infer_meta=_rt.Function("..kernels.sorting.ops", "ArgsortInferMeta", ("x", "axis")),
+    kernels=(_rt.Function("..kernels.sorting.ops", "rank", ("x", "axis", "descending")),),
 )
 
 # From ops.yaml.
@@ -2113,8 +2161,8 @@ topk = _rt.Op(
         _rt.Attribute("sorted", "bool"),
     ),
     outputs=(_rt.Output("out"), _rt.Output("indices")),
-    infer_meta=_rt.Function("..kernels.ranking", "TopkInferMeta", ("x", "k", "axis")),
-    kernels=(_rt.Function("..kernels.ranking", "rank", ("x", "axis", "largest")),),
+    infer_meta=_rt.Function("..kernels.sorting.ops", "TopkInferMeta", ("x", "k", "axis")),
+    kernels=(_rt.Function("..kernels.sorting.ops", "rank", ("x", "axis", "largest")),),
     legacy_name="top_k_v2",
 )
 
@@ -2126,11 +2174,11 @@ cross_entropy = _rt.Op(
     attributes=(_rt.Attribute("ignore_index", "int64_t"), _rt.Attribute("reduction", "str")),
     outputs=(_rt.Output("loss"), _rt.Output("normalizer", intermediate=True)),
     infer_meta=_rt.Function(
-        "..kernels.cross_entropy", "CrossEntropyInferMeta", ("logits", "label", "weight", "reduction")
+        "..kernels.losses.cross_entropy", "CrossEntropyInferMeta", ("logits", "label", "weight", "reduction")
     ),
     kernels=(
         _rt.Function(
-            "..kernels.cross_entropy",
+            "..kernels.losses.cross_entropy",
             "cross_entropy",
             ("logits", "label", "weight", "ignore_index", "reduction"),
         ),
@@ -2151,11 +2199,13 @@ nll_loss = _rt.Op(
     ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function(
-        "..kernels.cross_entropy", "NllLossInferMeta", ("input", "label", "weight", "reduction", "axis")
+        "..kernels.losses.cross_entropy",
+        "NllLossInferMeta",
+        ("input", "label", "weight", "reduction", "axis"),
     ),
     kernels=(
         _rt.Function(
-            "..kernels.cross_entropy",
+            "..kernels.losses.cross_entropy",
             "nll_loss",
             ("input", "label", "weight", "ignore_index", "reduction", "axis"),
         ),
@@ -2171,7 +2221,9 @@ cross_entropy_terms = _rt.Op(
     inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
     attributes=(_rt.Attribute("log_input", "bool"),),
     outputs=(_rt.Output("out"),),
-    kernels=(_rt.Function("..kernels.losses", "cross_entropy_terms", ("input", "label", "log_input")),),
+    kernels=(
+        _rt.Function("..kernels.losses.paired", "cross_entropy_terms", ("input", "label", "log_input")),
+    ),
     amp="black",
 )
 
@@ -2182,8 +2234,8 @@ kl_terms = _rt.Op(
     inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
     attributes=(_rt.Attribute("log_target", "bool"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.losses", "PairedLossInferMeta", ("input", "label")),
-    kernels=(_rt.Function("..kernels.losses", "kl_terms", ("input", "label", "log_target")),),
+    infer_meta=_rt.Function("..kernels.losses.paired", "PairedLossInferMeta", ("input", "label")),
+    kernels=(_rt.Function("..kernels.losses.paired", "kl_terms", ("input", "label", "log_target")),),
     amp="black",
 )
 
@@ -2193,7 +2245,7 @@ squared_error = _rt.Op(
     "squared_error",
     inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
     outputs=(_rt.Output("out"),),
-    kernels=(_rt.Function("..kernels.losses", "squared_error", ("input", "label")),),
+    kernels=(_rt.Function("..kernels.losses.paired", "squared_error", ("input", "label")),),
     amp="black",
 )
 
@@ -2204,8 +2256,8 @@ huber_loss = _rt.Op(
     inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
     attributes=(_rt.Attribute("delta", "float", runtime=True),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.losses", "PairedLossInferMeta", ("input", "label")),
-    kernels=(_rt.Function("..kernels.losses", "huber_loss", ("input", "label", "delta")),),
+    infer_meta=_rt.Function("..kernels.losses.paired", "PairedLossInferMeta", ("input", "label")),
+    kernels=(_rt.Function("..kernels.losses.paired", "huber_loss", ("input", "label", "delta")),),
     amp="black",
 )
 
@@ -2215,8 +2267,8 @@ bce_loss = _rt.Op(
     "bce_loss",
     inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.losses", "PairedLossInferMeta", ("input", "label")),
-    kernels=(_rt.Function("..kernels.losses", "bce_loss", ("input", "label")),),
+    infer_meta=_rt.Function("..kernels.losses.paired", "PairedLossInferMeta", ("input", "label")),
+    kernels=(_rt.Function("..kernels.losses.paired", "bce_loss", ("input", "label")),),
     amp="black",
 )
 
@@ -2230,8 +2282,10 @@ bce_with_logits = _rt.Op(
         _rt.Input("pos_weight", optional=True, promote=True),
     ),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.losses", "BceWithLogitsInferMeta", ("logit", "label", "pos_weight")),
-    kernels=(_rt.Function("..kernels.losses", "bce_with_logits", ("logit", "label", "pos_weight")),),
+    infer_meta=_rt.Function(
+        "..kernels.losses.paired", "BceWithLogitsInferMeta", ("logit", "label", "pos_weight")
+    ),
+    kernels=(_rt.Function("..kernels.losses.paired", "bce_with_logits", ("logit", "label", "pos_weight")),),
     amp="black",
 )
 
@@ -2242,8 +2296,12 @@ masked_softmax = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("mask", optional=True)),
     attributes=(_rt.Attribute("is_causal", "bool"),),
     outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.attention", "MaskedSoftmaxInferMeta", ("x", "mask")),
-    kernels=(_rt.Function("..kernels.attention", "masked_softmax", ("x", "mask", "is_causal")),),
+    infer_meta=_rt.Function(
+        "..kernels.normalization.masked_softmax", "MaskedSoftmaxInferMeta", ("x", "mask")
+    ),
+    kernels=(
+        _rt.Function("..kernels.normalization.masked_softmax", "masked_softmax", ("x", "mask", "is_causal")),
+    ),
     data_type=("x",),
     amp="black",
 )
@@ -2816,7 +2874,7 @@ rmsprop_ = _rt.Op(
         _rt.Output("master_param_out", inplace="master_param"),
     ),
     infer_meta=_rt.Function(
-        "..kernels.optimizers.squares",
+        "..kernels.optimizers.adaptive",
         "RmspropInferMeta",
         (
             "param",
@@ -2832,7 +2890,7 @@ rmsprop_ = _rt.Op(
     ),
     kernels=(
         _rt.Function(
-            "..kernels.optimizers.squares",
+            "..kernels.optimizers.adaptive",
             "rmsprop",
             (
                 "param",
@@ -3273,13 +3331,13 @@ adagrad_ = _rt.Op(
         _rt.Output("master_param_out", inplace="master_param"),
     ),
     infer_meta=_rt.Function(
-        "..kernels.optimizers.squares",
+        "..kernels.optimizers.adaptive",
         "AdagradInferMeta",
         ("param", "grad", "moment", "master_param", "multi_precision"),
     ),
     kernels=(
         _rt.Function(
-            "..kernels.optimizers.squares",
+            "..kernels.optimizers.adaptive",
             "adagrad",
             ("param", "grad", "moment", "learning_rate", "master_param", "epsilon"),
         ),
@@ -3313,13 +3371,13 @@ adadelta_ = _rt.Op(
         _rt.Output("master_param_out", inplace="master_param"),
     ),
     infer_meta=_rt.Function(
-        "..kernels.optimizers.squares",
+        "..kernels.optimizers.adaptive",
         "AdadeltaInferMeta",
         ("param", "grad", "avg_squared_grad", "avg_squared_update", "master_param", "multi_precision"),
     ),
     kernels=(
         _rt.Function(
-            "..kernels.optimizers.squares",
+            "..kernels.optimizers.adaptive",
             "adadelta",
             (
                 "param",
@@ -3906,8 +3964,10 @@ check_finite_and_unscale_ = _rt.Op(
     "check_finite_and_unscale_",
     inputs=(_rt.Input("x", is_list=True), _rt.Input("scale", scalar=True)),
     outputs=(_rt.Output("out", inplace="x", is_list=True), _rt.Output("found_infinite")),
-    infer_meta=_rt.Function("..kernels.loss_scaling", "CheckFiniteAndUnscaleInferMeta", ("x", "scale")),
-    kernels=(_rt.Function("..kernels.loss_scaling", "check_finite_and_unscale", ("x", "scale")),),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.loss_scaling", "CheckFiniteAndUnscaleInferMeta", ("x", "scale")
+    ),
+    kernels=(_rt.Function("..kernels.optimizers.loss_scaling", "check_finite_and_unscale", ("x", "scale")),),
     traits=("ForwardOnlyTrait",),
     legacy_name="check_finite_and_unscale",
 )
@@ -3937,13 +3997,13 @@ update_loss_scaling_ = _rt.Op(
         _rt.Output("out_bad_steps", inplace="in_bad_steps"),
     ),
     infer_meta=_rt.Function(
-        "..kernels.loss_scaling",
+        "..kernels.optimizers.loss_scaling",
         "UpdateLossScalingInferMeta",
         ("x", "found_infinite", "prev_loss_scaling", "in_good_steps", "in_bad_steps"),
     ),
     kernels=(
         _rt.Function(
-            "..kernels.loss_scaling",
+            "..kernels.optimizers.loss_scaling",
             "update_loss_scaling",
             (
                 "x",
@@ -4027,7 +4087,7 @@ assign_grad = _rt.Op(
     "assign_grad",
     inputs=(_rt.Input("out_grad"),),
     outputs=(_rt.Output("x_grad"),),
-    composite=_rt.Function("..kernels.constants", "pass_on", ("out_grad",)),
+    composite=_rt.Function("..kernels.creation.constants", "pass_on", ("out_grad",)),
     amp="none",
     is_backward=True,
 )
@@ -4049,7 +4109,7 @@ add_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
-    composite=_rt.Function("..kernels.arithmetic", "add_grad", ("out_grad",)),
+    composite=_rt.Function("..kernels.elementwise.arithmetic", "add_grad", ("out_grad",)),
     selective=True,
     amp="none",
     is_backward=True,
@@ -4062,7 +4122,7 @@ subtract_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
-    composite=_rt.Function("..kernels.arithmetic", "subtract_grad", ("out_grad", "y_grad")),
+    composite=_rt.Function("..kernels.elementwise.arithmetic", "subtract_grad", ("out_grad", "y_grad")),
     selective=True,
     amp="none",
     is_backward=True,
@@ -4076,7 +4136,7 @@ multiply_grad = _rt.Op(
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
     composite=_rt.Function(
-        "..kernels.arithmetic", "multiply_grad", ("x", "y", "out_grad", "x_grad", "y_grad")
+        "..kernels.elementwise.arithmetic", "multiply_grad", ("x", "y", "out_grad", "x_grad", "y_grad")
     ),
     selective=True,
     amp="none",
@@ -4116,7 +4176,7 @@ matmul_grad = _rt.Op(
     ),
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
     composite=_rt.Function(
-        "..kernels.linalg_grads",
+        "..kernels.linalg.matmul_grads",
         "matmul_grad",
         ("x", "y", "out_grad", "transpose_x", "transpose_y", "x_grad", "y_grad"),
     ),
@@ -4138,9 +4198,13 @@ linear_grad = _rt.Op(
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("x_grad"), _rt.Output("weight_grad"), _rt.Output("bias_grad", optional=True)),
     infer_meta=_rt.Function("..kernels.meta", "GeneralTernaryGradInferMeta", ("x", "weight", "bias")),
-    kernels=(_rt.Function("..kernels.linalg_grads", "linear_grad", ("x", "weight", "bias", "out_grad")),),
+    kernels=(
+        _rt.Function("..kernels.linalg.matmul_grads", "linear_grad", ("x", "weight", "bias", "out_grad")),
+    ),
     composite=_rt.Function(
-        "..kernels.linalg_grads", "linear_grad_rule", ("x", "weight", "out_grad", "x_grad", "weight_grad")
+        "..kernels.linalg.matmul_grads",
+        "linear_grad_rule",
+        ("x", "weight", "out_grad", "x_grad", "weight_grad"),
     ),
     selective=True,
     amp="none",
@@ -4153,7 +4217,7 @@ exp_grad = _rt.Op(
     "exp_grad",
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
-    kernels=(_rt.Function("..kernels.unary", "exp_grad", ("out", "out_grad")),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "exp_grad", ("out", "out_grad")),),
     amp="none",
     is_backward=True,
 )
@@ -4164,7 +4228,7 @@ sqrt_grad = _rt.Op(
     "sqrt_grad",
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
-    kernels=(_rt.Function("..kernels.unary", "sqrt_grad", ("out", "out_grad")),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "sqrt_grad", ("out", "out_grad")),),
     amp="none",
     is_backward=True,
 )
@@ -4175,7 +4239,7 @@ rsqrt_grad = _rt.Op(
     "rsqrt_grad",
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
-    kernels=(_rt.Function("..kernels.unary", "rsqrt_grad", ("out", "out_grad")),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "rsqrt_grad", ("out", "out_grad")),),
     amp="none",
     is_backward=True,
 )
@@ -4186,7 +4250,7 @@ reciprocal_grad = _rt.Op(
     "reciprocal_grad",
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
-    kernels=(_rt.Function("..kernels.unary", "reciprocal_grad", ("out", "out_grad")),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "reciprocal_grad", ("out", "out_grad")),),
     amp="none",
     is_backward=True,
 )
@@ -4197,7 +4261,7 @@ tanh_grad = _rt.Op(
     "tanh_grad",
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
-    kernels=(_rt.Function("..kernels.unary", "tanh_grad", ("out", "out_grad")),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "tanh_grad", ("out", "out_grad")),),
     amp="none",
     is_backward=True,
 )
@@ -4209,7 +4273,7 @@ maximum_grad = _rt.Op(
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True), _rt.Input("out_grad", promote=True)),
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
-    kernels=(_rt.Function("..kernels.binary", "maximum_grad", ("x", "y", "out_grad")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "maximum_grad", ("x", "y", "out_grad")),),
     selective=True,
     amp="none",
     is_backward=True,
@@ -4222,7 +4286,7 @@ minimum_grad = _rt.Op(
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True), _rt.Input("out_grad", promote=True)),
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
-    kernels=(_rt.Function("..kernels.binary", "minimum_grad", ("x", "y", "out_grad")),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "minimum_grad", ("x", "y", "out_grad")),),
     selective=True,
     amp="none",
     is_backward=True,
@@ -4234,7 +4298,7 @@ add_n_grad = _rt.Op(
     "add_n_grad",
     inputs=(_rt.Input("inputs", is_list=True, shape_only=True), _rt.Input("out_grad")),
     outputs=(_rt.Output("inputs_grad", is_list=True),),
-    composite=_rt.Function("..kernels.binary", "add_n_grad", ("inputs", "out_grad")),
+    composite=_rt.Function("..kernels.elementwise.binary", "add_n_grad", ("inputs", "out_grad")),
     amp="none",
     is_backward=True,
 )
@@ -4246,7 +4310,7 @@ where_grad = _rt.Op(
     inputs=(_rt.Input("condition"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
-    kernels=(_rt.Function("..kernels.logic", "where_grad", ("condition", "out_grad")),),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "where_grad", ("condition", "out_grad")),),
     selective=True,
     amp="none",
     is_backward=True,
@@ -4259,7 +4323,7 @@ clip_grad = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("min", "Scalar", runtime=True), _rt.Attribute("max", "Scalar", runtime=True)),
     outputs=(_rt.Output("x_grad"),),
-    kernels=(_rt.Function("..kernels.logic", "clip_grad", ("x", "out_grad", "min", "max")),),
+    kernels=(_rt.Function("..kernels.elementwise.logic", "clip_grad", ("x", "out_grad", "min", "max")),),
     amp="none",
     is_backward=True,
 )
@@ -4270,7 +4334,7 @@ relu_grad = _rt.Op(
     "relu_grad",
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
-    kernels=(_rt.Function("..kernels.activations", "relu_grad", ("out", "out_grad")),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "relu_grad", ("out", "out_grad")),),
     amp="none",
     is_backward=True,
 )
@@ -4281,7 +4345,7 @@ sigmoid_grad = _rt.Op(
     "sigmoid_grad",
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
-    kernels=(_rt.Function("..kernels.activations", "sigmoid_grad", ("out", "out_grad")),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "sigmoid_grad", ("out", "out_grad")),),
     amp="none",
     is_backward=True,
 )
@@ -4292,7 +4356,7 @@ silu_grad = _rt.Op(
     "silu_grad",
     inputs=(_rt.Input("x"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
-    kernels=(_rt.Function("..kernels.activations", "silu_grad", ("x", "out_grad")),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "silu_grad", ("x", "out_grad")),),
     amp="none",
     is_backward=True,
 )
@@ -4304,7 +4368,9 @@ gelu_grad = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("approximate", "bool"),),
     outputs=(_rt.Output("x_grad"),),
-    kernels=(_rt.Function("..kernels.activations", "gelu_grad", ("x", "out_grad", "approximate")),),
+    kernels=(
+        _rt.Function("..kernels.elementwise.activations", "gelu_grad", ("x", "out_grad", "approximate")),
+    ),
     amp="none",
     is_backward=True,
 )
@@ -4337,7 +4403,7 @@ assign_out_grad = _rt.Op(
     "assign_out_grad",
     inputs=(_rt.Input("out_grad"),),
     outputs=(_rt.Output("x_grad"),),
-    composite=_rt.Function("..kernels.constants", "pass_on", ("out_grad",)),
+    composite=_rt.Function("..kernels.creation.constants", "pass_on", ("out_grad",)),
     amp="none",
     is_backward=True,
 )
@@ -4354,7 +4420,9 @@ dropout_grad = _rt.Op(
     ),
     outputs=(_rt.Output("x_grad"),),
     kernels=(
-        _rt.Function("..kernels.dropout", "apply_dropout", ("mask", "out_grad", "p", "is_test", "mode")),
+        _rt.Function(
+            "..kernels.random.dropout", "apply_dropout", ("mask", "out_grad", "p", "is_test", "mode")
+        ),
     ),
     amp="none",
     is_backward=True,
@@ -4401,7 +4469,9 @@ spread_grad = _rt.Op(
         _rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool"), _rt.Attribute("mean", "bool")
     ),
     outputs=(_rt.Output("x_grad"),),
-    composite=_rt.Function("..kernels.sums", "spread_grad", ("out_grad", "axis", "keepdim", "mean")),
+    composite=_rt.Function(
+        "..kernels.reduction.sums", "spread_grad", ("out_grad", "axis", "keepdim", "mean")
+    ),
     amp="none",
     is_backward=True,
 )
@@ -4436,7 +4506,9 @@ share_among_ties_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("amount_grad"),),
     composite=_rt.Function(
-        "..kernels.extremes", "share_among_ties_grad", ("x", "extreme", "out_grad", "axis", "keepdim")
+        "..kernels.reduction.extremes",
+        "share_among_ties_grad",
+        ("x", "extreme", "out_grad", "axis", "keepdim"),
     ),
     amp="none",
     is_backward=True,
@@ -4449,9 +4521,13 @@ softmax_grad = _rt.Op(
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
-    infer_meta=_rt.Function("..kernels.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")),
-    kernels=(_rt.Function("..kernels.softmax", "softmax_grad", ("out", "out_grad", "axis")),),
-    composite=_rt.Function("..kernels.softmax", "softmax_grad_rule", ("out", "out_grad", "axis")),
+    infer_meta=_rt.Function(
+        "..kernels.normalization.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")
+    ),
+    kernels=(_rt.Function("..kernels.normalization.softmax", "softmax_grad", ("out", "out_grad", "axis")),),
+    composite=_rt.Function(
+        "..kernels.normalization.softmax", "softmax_grad_rule", ("out", "out_grad", "axis")
+    ),
     amp="none",
     is_backward=True,
 )
@@ -4463,9 +4539,15 @@ log_softmax_grad = _rt.Op(
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
-    infer_meta=_rt.Function("..kernels.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")),
-    kernels=(_rt.Function("..kernels.softmax", "log_softmax_grad", ("out", "out_grad", "axis")),),
-    composite=_rt.Function("..kernels.softmax", "log_softmax_grad_rule", ("out", "out_grad", "axis")),
+    infer_meta=_rt.Function(
+        "..kernels.normalization.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")
+    ),
+    kernels=(
+        _rt.Function("..kernels.normalization.softmax", "log_softmax_grad", ("out", "out_grad", "axis")),
+    ),
+    composite=_rt.Function(
+        "..kernels.normalization.softmax", "log_softmax_grad_rule", ("out", "out_grad", "axis")
+    ),
     amp="none",
     is_backward=True,
 )
@@ -4478,7 +4560,7 @@ logsumexp_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function(
-        "..kernels.softmax", "logsumexp_grad", ("x", "out", "out_grad", "axis", "keepdim")
+        "..kernels.normalization.softmax", "logsumexp_grad", ("x", "out", "out_grad", "axis", "keepdim")
     ),
     amp="none",
     is_backward=True,
@@ -4491,7 +4573,7 @@ prod_grad = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("x_grad"),),
-    composite=_rt.Function("..kernels.scans", "prod_grad", ("x", "out_grad", "axis", "keepdim")),
+    composite=_rt.Function("..kernels.reduction.scans", "prod_grad", ("x", "out_grad", "axis", "keepdim")),
     amp="none",
     is_backward=True,
 )
@@ -4503,8 +4585,10 @@ prod_of_others_grad = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "IntArray"),),
     outputs=(_rt.Output("x_grad"),),
-    infer_meta=_rt.Function("..kernels.scans", "ProdOfOthersGradInferMeta", ("x", "out_grad", "axis")),
-    kernels=(_rt.Function("..kernels.scans", "prod_of_others_grad", ("x", "out_grad", "axis")),),
+    infer_meta=_rt.Function(
+        "..kernels.reduction.scans", "ProdOfOthersGradInferMeta", ("x", "out_grad", "axis")
+    ),
+    kernels=(_rt.Function("..kernels.reduction.scans", "prod_of_others_grad", ("x", "out_grad", "axis")),),
     amp="none",
     is_backward=True,
 )
@@ -4519,7 +4603,7 @@ cumsum_grad = _rt.Op(
     ),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function(
-        "..kernels.scans", "cumsum_grad", ("x", "out_grad", "axis", "exclusive", "reverse")
+        "..kernels.reduction.scans", "cumsum_grad", ("x", "out_grad", "axis", "exclusive", "reverse")
     ),
     amp="none",
     is_backward=True,
@@ -4537,7 +4621,7 @@ var_grad = _rt.Op(
     ),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function(
-        "..kernels.moments", "var_grad", ("x", "out_grad", "axis", "keepdim", "correction")
+        "..kernels.reduction.moments", "var_grad", ("x", "out_grad", "axis", "keepdim", "correction")
     ),
     amp="none",
     is_backward=True,
@@ -4555,7 +4639,7 @@ std_grad = _rt.Op(
     ),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function(
-        "..kernels.moments", "std_grad", ("x", "out", "out_grad", "axis", "keepdim", "correction")
+        "..kernels.reduction.moments", "std_grad", ("x", "out", "out_grad", "axis", "keepdim", "correction")
     ),
     amp="none",
     is_backward=True,
@@ -4573,7 +4657,7 @@ p_norm_grad = _rt.Op(
     ),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function(
-        "..kernels.p_norm", "p_norm_grad", ("x", "out", "out_grad", "porder", "axis", "keepdim")
+        "..kernels.reduction.p_norm", "p_norm_grad", ("x", "out", "out_grad", "porder", "axis", "keepdim")
     ),
     amp="none",
     is_backward=True,
@@ -4600,17 +4684,19 @@ layer_norm_grad = _rt.Op(
         _rt.Output("x_grad"), _rt.Output("scale_grad", optional=True), _rt.Output("bias_grad", optional=True)
     ),
     infer_meta=_rt.Function(
-        "..kernels.layer_norm",
+        "..kernels.normalization.layer_norm",
         "LayerNormGradInferMeta",
         ("x", "scale", "bias", "mean", "inverse_std", "out_grad", "begin_norm_axis"),
     ),
     kernels=(
         _rt.Function(
-            "..kernels.layer_norm", "layer_norm_grad", ("x", "scale", "mean", "inverse_std", "out_grad")
+            "..kernels.normalization.layer_norm",
+            "layer_norm_grad",
+            ("x", "scale", "mean", "inverse_std", "out_grad"),
         ),
     ),
     composite=_rt.Function(
-        "..kernels.layer_norm",
+        "..kernels.normalization.layer_norm",
         "layer_norm_grad_rule",
         ("x", "scale", "bias", "out_grad", "epsilon", "begin_norm_axis"),
     ),
@@ -4634,15 +4720,19 @@ rms_norm_grad = _rt.Op(
     ),
     outputs=(_rt.Output("x_grad"), _rt.Output("scale_grad", optional=True)),
     infer_meta=_rt.Function(
-        "..kernels.layer_norm",
+        "..kernels.normalization.layer_norm",
         "RmsNormGradInferMeta",
         ("x", "scale", "inverse_rms", "out_grad", "begin_norm_axis"),
     ),
     kernels=(
-        _rt.Function("..kernels.layer_norm", "rms_norm_grad", ("x", "scale", "inverse_rms", "out_grad")),
+        _rt.Function(
+            "..kernels.normalization.layer_norm", "rms_norm_grad", ("x", "scale", "inverse_rms", "out_grad")
+        ),
     ),
     composite=_rt.Function(
-        "..kernels.layer_norm", "rms_norm_grad_rule", ("x", "scale", "out_grad", "epsilon", "begin_norm_axis")
+        "..kernels.normalization.layer_norm",
+        "rms_norm_grad_rule",
+        ("x", "scale", "out_grad", "epsilon", "begin_norm_axis"),
     ),
     data_type=("x",),
     selective=True,
@@ -4674,7 +4764,7 @@ batch_norm_grad = _rt.Op(
         _rt.Output("x_grad"), _rt.Output("scale_grad", optional=True), _rt.Output("bias_grad", optional=True)
     ),
     infer_meta=_rt.Function(
-        "..kernels.batch_norm",
+        "..kernels.normalization.batch_norm",
         "BatchNormGradInferMeta",
         (
             "x",
@@ -4690,7 +4780,7 @@ batch_norm_grad = _rt.Op(
     ),
     kernels=(
         _rt.Function(
-            "..kernels.batch_norm",
+            "..kernels.normalization.batch_norm",
             "batch_norm_grad",
             (
                 "x",
@@ -4707,7 +4797,7 @@ batch_norm_grad = _rt.Op(
         ),
     ),
     composite=_rt.Function(
-        "..kernels.batch_norm",
+        "..kernels.normalization.batch_norm",
         "batch_norm_grad_rule",
         (
             "x",
@@ -4755,7 +4845,7 @@ transpose_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     attributes=(_rt.Attribute("perm", "int[]"),),
     outputs=(_rt.Output("x_grad"),),
-    composite=_rt.Function("..kernels.views", "transpose_grad", ("out_grad", "perm")),
+    composite=_rt.Function("..kernels.shape.views", "transpose_grad", ("out_grad", "perm")),
     amp="none",
     is_backward=True,
 )
@@ -4818,9 +4908,9 @@ subscript_grad = _rt.Op(
     attributes=(_rt.Attribute("pattern", "str"), _rt.Attribute("numbers", "IntArray", operand=True)),
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function(
-        "..kernels.slicing", "SubscriptGradInferMeta", ("x", "out_grad", "pattern", "numbers")
+        "..kernels.shape.slicing", "SubscriptGradInferMeta", ("x", "out_grad", "pattern", "numbers")
     ),
-    kernels=(_rt.Function("..kernels.slicing", "subscript_grad", ("out_grad", "pattern", "numbers")),),
+    kernels=(_rt.Function("..kernels.shape.slicing", "subscript_grad", ("out_grad", "pattern", "numbers")),),
     data_type=("out_grad",),
     amp="none",
     is_backward=True,
@@ -4844,7 +4934,7 @@ overwrite_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("x_grad"), _rt.Output("value_grad")),
-    composite=_rt.Function("..kernels.slicing", "overwrite_grad", ("out_grad", "x_grad")),
+    composite=_rt.Function("..kernels.shape.slicing", "overwrite_grad", ("out_grad", "x_grad")),
     selective=True,
     amp="none",
     is_backward=True,
@@ -4934,7 +5024,7 @@ roll_grad = _rt.Op(
     inputs=(_rt.Input("out_grad"),),
     attributes=(_rt.Attribute("shifts", "IntArray"), _rt.Attribute("axis", "IntArray")),
     outputs=(_rt.Output("x_grad"),),
-    composite=_rt.Function("..kernels.rearranging", "roll_grad", ("out_grad", "shifts", "axis")),
+    composite=_rt.Function("..kernels.indexing.rearranging", "roll_grad", ("out_grad", "shifts", "axis")),
     amp="none",
     is_backward=True,
 )
@@ -4946,8 +5036,10 @@ tile_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("repeat_times", "IntArray"),),
     outputs=(_rt.Output("x_grad"),),
-    infer_meta=_rt.Function("..kernels.rearranging", "TileGradInferMeta", ("x", "out_grad", "repeat_times")),
-    kernels=(_rt.Function("..kernels.rearranging", "tile_grad", ("out_grad", "repeat_times")),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.rearranging", "TileGradInferMeta", ("x", "out_grad", "repeat_times")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.rearranging", "tile_grad", ("out_grad", "repeat_times")),),
     data_type=("out_grad",),
     amp="none",
     is_backward=True,
@@ -4972,9 +5064,9 @@ pad_grad = _rt.Op(
     attributes=(_rt.Attribute("paddings", "IntArray"), _rt.Attribute("mode", "str")),
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function(
-        "..kernels.rearranging", "PadGradInferMeta", ("x", "out_grad", "paddings", "mode")
+        "..kernels.indexing.rearranging", "PadGradInferMeta", ("x", "out_grad", "paddings", "mode")
     ),
-    kernels=(_rt.Function("..kernels.rearranging", "pad_grad", ("out_grad", "paddings", "mode")),),
+    kernels=(_rt.Function("..kernels.indexing.rearranging", "pad_grad", ("out_grad", "paddings", "mode")),),
     data_type=("out_grad",),
     amp="none",
     is_backward=True,
@@ -4999,9 +5091,11 @@ index_get_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
     infer_meta=_rt.Function(
-        "..kernels.gathering", "IndexGetGradInferMeta", ("x", "indices", "out_grad", "axis")
+        "..kernels.indexing.gathering", "IndexGetGradInferMeta", ("x", "indices", "out_grad", "axis")
     ),
-    kernels=(_rt.Function("..kernels.gathering", "index_get_grad", ("indices", "out_grad", "axis")),),
+    kernels=(
+        _rt.Function("..kernels.indexing.gathering", "index_get_grad", ("indices", "out_grad", "axis")),
+    ),
     data_type=("out_grad",),
     amp="none",
     is_backward=True,
@@ -5025,8 +5119,10 @@ gather_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("index"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
-    infer_meta=_rt.Function("..kernels.gathering", "GatherGradInferMeta", ("x", "index", "out_grad", "axis")),
-    kernels=(_rt.Function("..kernels.gathering", "gather_grad", ("index", "out_grad", "axis")),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.gathering", "GatherGradInferMeta", ("x", "index", "out_grad", "axis")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "gather_grad", ("index", "out_grad", "axis")),),
     data_type=("out_grad",),
     amp="none",
     is_backward=True,
@@ -5050,8 +5146,10 @@ index_select_grad = _rt.Op(
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("index"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
-    infer_meta=_rt.Function("..kernels.gathering", "GatherGradInferMeta", ("x", "index", "out_grad", "axis")),
-    kernels=(_rt.Function("..kernels.gathering", "gather_grad", ("index", "out_grad", "axis")),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.gathering", "GatherGradInferMeta", ("x", "index", "out_grad", "axis")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "gather_grad", ("index", "out_grad", "axis")),),
     data_type=("out_grad",),
     amp="none",
     is_backward=True,
@@ -5074,8 +5172,10 @@ gather_nd_grad = _rt.Op(
     "gather_nd_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("index"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
-    infer_meta=_rt.Function("..kernels.gathering", "GatherNdGradInferMeta", ("x", "index", "out_grad")),
-    kernels=(_rt.Function("..kernels.gathering", "gather_nd_grad", ("index", "out_grad")),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.gathering", "GatherNdGradInferMeta", ("x", "index", "out_grad")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "gather_nd_grad", ("index", "out_grad")),),
     data_type=("out_grad",),
     amp="none",
     is_backward=True,
@@ -5099,9 +5199,11 @@ take_along_axis_grad = _rt.Op(
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("arr_grad"),),
     infer_meta=_rt.Function(
-        "..kernels.gathering", "TakeAlongAxisGradInferMeta", ("arr", "indices", "out_grad", "axis")
+        "..kernels.indexing.gathering", "TakeAlongAxisGradInferMeta", ("arr", "indices", "out_grad", "axis")
     ),
-    kernels=(_rt.Function("..kernels.gathering", "take_along_axis_grad", ("indices", "out_grad", "axis")),),
+    kernels=(
+        _rt.Function("..kernels.indexing.gathering", "take_along_axis_grad", ("indices", "out_grad", "axis")),
+    ),
     data_type=("out_grad",),
     amp="none",
     is_backward=True,
@@ -5126,9 +5228,11 @@ embedding_grad = _rt.Op(
     attributes=(_rt.Attribute("padding_idx", "int64_t"),),
     outputs=(_rt.Output("weight_grad"),),
     infer_meta=_rt.Function(
-        "..kernels.gathering", "EmbeddingGradInferMeta", ("x", "weight", "out_grad", "padding_idx")
+        "..kernels.indexing.gathering", "EmbeddingGradInferMeta", ("x", "weight", "out_grad", "padding_idx")
     ),
-    kernels=(_rt.Function("..kernels.gathering", "embedding_grad", ("x", "out_grad", "padding_idx")),),
+    kernels=(
+        _rt.Function("..kernels.indexing.gathering", "embedding_grad", ("x", "out_grad", "padding_idx")),
+    ),
     data_type=("out_grad",),
     amp="none",
     is_backward=True,
@@ -5151,8 +5255,10 @@ masked_select_grad = _rt.Op(
     "masked_select_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("mask"), _rt.Input("out_grad")),
     outputs=(_rt.Output("x_grad"),),
-    infer_meta=_rt.Function("..kernels.gathering", "MaskedSelectGradInferMeta", ("x", "mask", "out_grad")),
-    kernels=(_rt.Function("..kernels.gathering", "masked_select_grad", ("mask", "out_grad")),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.gathering", "MaskedSelectGradInferMeta", ("x", "mask", "out_grad")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "masked_select_grad", ("mask", "out_grad")),),
     data_type=("out_grad",),
     amp="none",
     is_backward=True,
@@ -5183,10 +5289,14 @@ index_put_grad = _rt.Op(
     ),
     outputs=(_rt.Output("x_grad"), _rt.Output("value_grad")),
     infer_meta=_rt.Function(
-        "..kernels.scattering", "IndexPutGradInferMeta", ("x", "indices", "value", "out_grad", "axis")
+        "..kernels.indexing.scattering",
+        "IndexPutGradInferMeta",
+        ("x", "indices", "value", "out_grad", "axis"),
     ),
     kernels=(
-        _rt.Function("..kernels.scattering", "index_put_grad", ("indices", "out_grad", "accumulate", "axis")),
+        _rt.Function(
+            "..kernels.indexing.scattering", "index_put_grad", ("indices", "out_grad", "accumulate", "axis")
+        ),
     ),
     data_type=("out_grad",),
     selective=True,
@@ -5218,9 +5328,11 @@ scatter_grad = _rt.Op(
     attributes=(_rt.Attribute("overwrite", "bool"), _rt.Attribute("_wanted", "bool[]")),
     outputs=(_rt.Output("x_grad"), _rt.Output("updates_grad")),
     infer_meta=_rt.Function(
-        "..kernels.scattering", "ScatterGradInferMeta", ("x", "index", "updates", "out_grad")
+        "..kernels.indexing.scattering", "ScatterGradInferMeta", ("x", "index", "updates", "out_grad")
     ),
-    kernels=(_rt.Function("..kernels.scattering", "scatter_grad", ("index", "out_grad", "overwrite")),),
+    kernels=(
+        _rt.Function("..kernels.indexing.scattering", "scatter_grad", ("index", "out_grad", "overwrite")),
+    ),
     data_type=("out_grad",),
     selective=True,
     amp="none",
@@ -5256,13 +5368,13 @@ put_along_axis_grad = _rt.Op(
     ),
     outputs=(_rt.Output("arr_grad"), _rt.Output("values_grad")),
     infer_meta=_rt.Function(
-        "..kernels.scattering",
+        "..kernels.indexing.scattering",
         "PutAlongAxisGradInferMeta",
         ("arr", "indices", "values", "out_grad", "axis", "reduce"),
     ),
     kernels=(
         _rt.Function(
-            "..kernels.scattering",
+            "..kernels.indexing.scattering",
             "put_along_axis_grad",
             ("indices", "out_grad", "axis", "reduce", "include_self"),
         ),
@@ -5322,19 +5434,19 @@ cross_entropy_grad = _rt.Op(
     attributes=(_rt.Attribute("ignore_index", "int64_t"), _rt.Attribute("reduction", "str")),
     outputs=(_rt.Output("logits_grad"),),
     infer_meta=_rt.Function(
-        "..kernels.cross_entropy",
+        "..kernels.losses.cross_entropy",
         "CrossEntropyGradInferMeta",
         ("logits", "label", "weight", "normalizer", "loss_grad", "reduction"),
     ),
     kernels=(
         _rt.Function(
-            "..kernels.cross_entropy",
+            "..kernels.losses.cross_entropy",
             "cross_entropy_grad",
             ("logits", "label", "weight", "normalizer", "loss_grad", "ignore_index", "reduction"),
         ),
     ),
     composite=_rt.Function(
-        "..kernels.cross_entropy",
+        "..kernels.losses.cross_entropy",
         "cross_entropy_grad_rule",
         ("logits", "label", "weight", "loss_grad", "ignore_index", "reduction"),
     ),
@@ -5360,13 +5472,13 @@ nll_loss_grad = _rt.Op(
     ),
     outputs=(_rt.Output("input_grad"),),
     infer_meta=_rt.Function(
-        "..kernels.cross_entropy",
+        "..kernels.losses.cross_entropy",
         "NllLossGradInferMeta",
         ("input", "label", "weight", "out_grad", "reduction", "axis"),
     ),
     kernels=(
         _rt.Function(
-            "..kernels.cross_entropy",
+            "..kernels.losses.cross_entropy",
             "nll_loss_grad",
             ("label", "weight", "out_grad", "ignore_index", "reduction", "axis"),
         ),
@@ -5398,7 +5510,7 @@ bce_loss_grad = _rt.Op(
     inputs=(_rt.Input("input"), _rt.Input("label"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("input_grad"), _rt.Output("label_grad")),
-    kernels=(_rt.Function("..kernels.losses", "bce_loss_grad", ("input", "label", "out_grad")),),
+    kernels=(_rt.Function("..kernels.losses.paired", "bce_loss_grad", ("input", "label", "out_grad")),),
     selective=True,
     amp="none",
     is_backward=True,
@@ -5411,9 +5523,13 @@ masked_softmax_grad = _rt.Op(
     inputs=(_rt.Input("out"), _rt.Input("out_grad")),
     attributes=(_rt.Attribute("axis", "int"),),
     outputs=(_rt.Output("x_grad"),),
-    infer_meta=_rt.Function("..kernels.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")),
-    kernels=(_rt.Function("..kernels.softmax", "softmax_grad", ("out", "out_grad", "axis")),),
-    composite=_rt.Function("..kernels.softmax", "softmax_grad_rule", ("out", "out_grad", "axis")),
+    infer_meta=_rt.Function(
+        "..kernels.normalization.softmax", "SoftmaxGradInferMeta", ("out", "out_grad", "axis")
+    ),
+    kernels=(_rt.Function("..kernels.normalization.softmax", "softmax_grad", ("out", "out_grad", "axis")),),
+    composite=_rt.Function(
+        "..kernels.normalization.softmax", "softmax_grad_rule", ("out", "out_grad", "axis")
+    ),
     amp="none",
     is_backward=True,
 )

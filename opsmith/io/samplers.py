@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from opsmith.kernels.random import read_state, write_state
+from opsmith.kernels.random.distributions import read_state, write_state
 from opsmith.runtime.core.mpi import world
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.generated import _C_ops
-from opsmith.kernels.random import forks, read_state, write_state
+from opsmith.kernels.random.distributions import forks, read_state, write_state
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.eager.methods import as_operands, method, named

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 import torch
 from torch._subclasses.functional_tensor import FunctionalTensorMode
 
-from opsmith.kernels.random import is_generator_state
+from opsmith.kernels.random.distributions import is_generator_state
 from opsmith.runtime.dtypes import int64
 from opsmith.runtime.planning.buffer import Buffer, Slot
 from opsmith.runtime.planning.context import Context

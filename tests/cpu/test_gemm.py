@@ -6,9 +6,9 @@ import itertools
 import numpy as np
 import pytest
 
-from opsmith.kernels import linalg
 from opsmith.kernels.gemm import gemm, small
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.linalg import matmul
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.cpu import entry
 from opsmith.runtime.dtypes import as_dtype
@@ -175,9 +175,9 @@ def test_matmul(x_shape, y_shape, transpose_x, transpose_y):
     x, y = numbers(rng, x_shape), numbers(rng, y_shape)
     expected = x @ y
     x, y = (z.mT.copy() if flag and z.ndim > 1 else z for z, flag in ((x, transpose_x), (y, transpose_y)))
-    meta = linalg.MatmulInferMeta(Meta(x.shape, x.dtype), Meta(y.shape, y.dtype), transpose_x, transpose_y)
+    meta = matmul.MatmulInferMeta(Meta(x.shape, x.dtype), Meta(y.shape, y.dtype), transpose_x, transpose_y)
     out = np.full(meta.shape, np.nan, np.float32)
-    run(lambda ctx, x, y, out: linalg.matmul(ctx, x, y, transpose_x, transpose_y, out), x, y, out)
+    run(lambda ctx, x, y, out: matmul.matmul(ctx, x, y, transpose_x, transpose_y, out), x, y, out)
     np.testing.assert_array_equal(out, expected, strict=True)
 
 
@@ -186,9 +186,9 @@ def test_matmul(x_shape, y_shape, transpose_x, transpose_y):
 def test_linear(x_shape, bias_shape):
     rng = np.random.default_rng(0)
     x, weight, bias = (shape and numbers(rng, shape) for shape in (x_shape, (5, 6), bias_shape))
-    meta = linalg.LinearInferMeta(*(shape and Meta(shape, "float32") for shape in (x_shape, (5, 6), bias_shape)))
+    meta = matmul.LinearInferMeta(*(shape and Meta(shape, "float32") for shape in (x_shape, (5, 6), bias_shape)))
     out = np.full(meta.shape, np.nan, np.float32)
-    run(linalg.linear, x, weight, bias, out)
+    run(matmul.linear, x, weight, bias, out)
     np.testing.assert_array_equal(out, x @ weight + (0 if bias is None else bias), strict=True)
 
 
@@ -197,20 +197,20 @@ def single(*shape):
 
 
 def test_unknown_sizes():
-    assert linalg.MatmulInferMeta(single(-1, -1, -1, 4), single(3, 5, -1), True, True) == single(-1, 3, 4, 5)
-    assert linalg.LinearInferMeta(single(-1, 4), single(4, -1), single(6)) == single(-1, -1)
+    assert matmul.MatmulInferMeta(single(-1, -1, -1, 4), single(3, 5, -1), True, True) == single(-1, 3, 4, 5)
+    assert matmul.LinearInferMeta(single(-1, 4), single(4, -1), single(6)) == single(-1, -1)
 
 
 @pytest.mark.parametrize(
     ("infer", "args", "message"),
     [
-        (linalg.MatmulInferMeta, (single(), single(2), False, False), "at least one axis"),
-        (linalg.MatmulInferMeta, (single(2, 3), single(3, 4), True, False), "inner sizes are 2 and 3"),
-        (linalg.MatmulInferMeta, (single(2, 3, 3), single(4, 3, 3), False, False), "batch axes"),
-        (linalg.MatmulInferMeta, (single(2), Meta([2], "float64"), False, False), "same dtype"),
-        (linalg.LinearInferMeta, (single(2, 3), single(3), None), "two axes"),
-        (linalg.LinearInferMeta, (single(2, 3), single(3, 4), single(3)), "does not broadcast"),
-        (linalg.LinearInferMeta, (single(2, 3), single(3, 4), Meta([4], "float16")), "same dtype"),
+        (matmul.MatmulInferMeta, (single(), single(2), False, False), "at least one axis"),
+        (matmul.MatmulInferMeta, (single(2, 3), single(3, 4), True, False), "inner sizes are 2 and 3"),
+        (matmul.MatmulInferMeta, (single(2, 3, 3), single(4, 3, 3), False, False), "batch axes"),
+        (matmul.MatmulInferMeta, (single(2), Meta([2], "float64"), False, False), "same dtype"),
+        (matmul.LinearInferMeta, (single(2, 3), single(3), None), "two axes"),
+        (matmul.LinearInferMeta, (single(2, 3), single(3, 4), single(3)), "does not broadcast"),
+        (matmul.LinearInferMeta, (single(2, 3), single(3, 4), Meta([4], "float16")), "same dtype"),
     ],
 )
 def test_bad_operands(infer, args, message):

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from llvmlite import ir
 
-from opsmith.kernels.gemm import gemm, shape, tile
+from opsmith.kernels.gemm import gemm, tile
 from opsmith.kernels.gemm.epilogue import Destination
 from opsmith.kernels.gemm.packing import Panels, pack_a, pack_b
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd import tile_shape
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 from opsmith.runtime.cpu.target import Target
 from opsmith.runtime.dtypes import bfloat16, float16, float32
@@ -112,7 +113,7 @@ def test_the_emulation_agrees_with_the_instruction(monkeypatch):
     ],
 )
 def test_pairs_are_chosen_only_with_the_instruction(monkeypatch, dtype, features, pairing):
-    monkeypatch.setattr(shape, "target", lambda: Target("x86_64", "any", frozenset(features)))
+    monkeypatch.setattr(tile_shape, "target", lambda: Target("x86_64", "any", frozenset(features)))
     chosen = Tile.for_target(dtype)
     assert chosen.pairing == pairing
     assert Tile.from_key(chosen.key) == chosen

@@ -11,7 +11,7 @@ import pytest
 
 import opsmith
 from opsmith.kernels.gemm import gemm
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.compiler.intrinsics import intrinsic, types
 from opsmith.runtime.cpu import halves
 from opsmith.runtime.dtypes import as_dtype, bfloat16, float16

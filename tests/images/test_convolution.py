@@ -4,7 +4,7 @@ import pytest
 import opsmith
 from opsmith import _C_ops, nn, static
 from opsmith.kernels.conv import products
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.nn import functional as F
 from tests.images.references import convolution, first
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opsmith
-from opsmith.kernels import slabs
+from opsmith.kernels.reduction import slabs
 from opsmith.runtime.cpu import memory
 from opsmith.tensor import reduction
 

@@ -202,7 +202,7 @@ def test_a_key_is_the_same_in_every_process(python):
     code = f"""
         import sys
         sys.path[:] = {sys.path!r}
-        from opsmith.kernels import dropout, sampling
+        from opsmith.kernels.random import dropout, sampling
         from opsmith.runtime.compiler.fingerprint import fingerprint
         from opsmith.runtime.cpu import runner
         from opsmith.runtime.planning.marks import Elementwise, Kernel

@@ -10,8 +10,8 @@ import numpy as np
 
 from opsmith.kernels.conv.tile import PAIR_BYTES
 from opsmith.kernels.conv.winograd import POINTS
-from opsmith.kernels.gemm.shape import Tile
-from opsmith.kernels.windows import Slide
+from opsmith.kernels.simd.tile_shape import Tile
+from opsmith.kernels.windows.geometry import Slide
 from opsmith.runtime.cpu.runner import WORKSPACE_BYTES
 
 _BLOCK_BYTES = 320 << 10  # what a block touches stays in the second-level cache

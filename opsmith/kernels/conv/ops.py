@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from opsmith.kernels.conv import products
 from opsmith.kernels.conv.products import Slides
-from opsmith.kernels.windows import channels_first, image_meta, image_shape, require_pair, slides
+from opsmith.kernels.windows.geometry import channels_first, image_meta, image_shape, require_pair, slides
 from opsmith.runtime import (
     Buffer,
     Context,

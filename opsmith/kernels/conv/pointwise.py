@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opsmith.kernels.conv.layout import Reading
 from opsmith.kernels.gemm import gemm
-from opsmith.kernels.sums import sum_to
+from opsmith.kernels.reduction.sums import sum_to
 from opsmith.runtime import Buffer, Context
 
 _LARGE = 256  # pixels; a shorter plane leaves too much of the last tile idle

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.activations import relu
-from opsmith.kernels.conv import kernels, pointwise
+from opsmith.kernels.conv import im2col_cuda, kernels, pointwise
 from opsmith.kernels.conv.layout import Layout, Reading, ceil_div
 from opsmith.kernels.conv.masked import lowering as masked
 from opsmith.kernels.conv.planar import lowering as planar
 from opsmith.kernels.conv.winograd import POINTS
-from opsmith.kernels.cuda import conv as cuda_conv
-from opsmith.kernels.gemm.shape import Tile
-from opsmith.kernels.sums import sum_to
-from opsmith.kernels.windows import Slide
+from opsmith.kernels.elementwise.activations import relu
+from opsmith.kernels.reduction.sums import sum_to
+from opsmith.kernels.simd.tile_shape import Tile
+from opsmith.kernels.windows.geometry import Slide
 from opsmith.runtime import Buffer, Context
 
 Slides = tuple[Slide, Slide]
@@ -34,7 +33,7 @@ def forward(
     rectify: bool,
 ) -> None:
     if ctx.backend == "cuda":
-        cuda_conv.forward(ctx, x, filter, bias, slides, groups, out, rectify)
+        im2col_cuda.forward(ctx, x, filter, bias, slides, groups, out, rectify)
         return
     down, across = map(Reading.forward, slides)
     _convolve(ctx, x, _grouped(ctx, filter, groups), bias, down, across, out, rectify)
@@ -43,7 +42,7 @@ def forward(
 def transposed(ctx: Context, grad: Buffer, filter: Buffer, slides: Slides, groups: int, out: Buffer) -> None:
     """The gradient of the input, which is a convolution too, with channels and filters swapped."""
     if ctx.backend == "cuda":
-        cuda_conv.transposed(ctx, grad, filter, slides, groups, out)
+        im2col_cuda.transposed(ctx, grad, filter, slides, groups, out)
         return
     down, across = map(Reading.backward, slides, grad.shape[2:])
     _convolve(ctx, grad, _grouped(ctx, filter, groups).swapaxes(1, 2), None, down, across, out, False)
@@ -54,7 +53,7 @@ def filter_gradient(
 ) -> None:
     is_empty = not (x.size and grad.size)
     if is_empty or ctx.backend == "cuda":
-        ctx.fill(out, 0) if is_empty else cuda_conv.filter_gradient(ctx, x, grad, slides, groups, out)
+        ctx.fill(out, 0) if is_empty else im2col_cuda.filter_gradient(ctx, x, grad, slides, groups, out)
         if bias_out:
             bias_gradient(ctx, grad, bias_out)
         return

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.compiler.intrinsics import ir
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opsmith.kernels.conv.tile import Table
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.compiler.intrinsics import ir
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window

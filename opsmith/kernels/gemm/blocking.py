@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from opsmith.kernels.gemm.dots import DOT_ROWS
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 
 TILES, DOTS, REDUCE = range(3)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opsmith.kernels.gemm.epilogue import Destination, store_sums
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 

@@ -17,7 +17,7 @@ from opsmith.kernels.gemm.routines import (
     pack_columns,
     store_sums,
 )
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.dtypes import NUMBERS
 from opsmith.runtime.planning.marks import kernel, prange
 

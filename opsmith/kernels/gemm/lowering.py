@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from opsmith.kernels.cuda import products as cuda_products
+from opsmith.kernels.gemm import lowering_cuda
 from opsmith.kernels.gemm.blocking import REDUCE, Blocking, Product, choose_blocking, is_better_transposed
 from opsmith.kernels.gemm.kernel import matrix_product
-from opsmith.kernels.gemm.shape import Tile
 from opsmith.kernels.gemm.small import plan_small
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.dtypes import int64
 from opsmith.runtime.planning.buffer import Buffer, Pointer
 from opsmith.runtime.planning.context import Context
@@ -32,7 +32,7 @@ def gemm(
     if out.size == 0:
         return
     if ctx.backend == "cuda":
-        cuda_products.gemm(ctx, a, b, out, bias, relu, accumulate)
+        lowering_cuda.gemm(ctx, a, b, out, bias, relu, accumulate)
         return
     has_bias = bias is not None
     bias = b.as_strided(out.shape, [0] * out.ndim) if bias is None else bias.broadcast_to(out.shape)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from opsmith.kernels.gemm.pairs import join
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 from opsmith.runtime.dtypes import float32

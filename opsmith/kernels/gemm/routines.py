@@ -19,7 +19,7 @@ from opsmith.kernels.gemm import epilogue, packing
 from opsmith.kernels.gemm import tile as _tile
 from opsmith.kernels.gemm.epilogue import Destination
 from opsmith.kernels.gemm.packing import Panels
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.compiler.intrinsics import cgutils, intrinsic, ir, types
 from opsmith.runtime.cpu import matrix_copy
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window

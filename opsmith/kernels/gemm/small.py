@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from opsmith.kernels.gemm.routines import address_of, move
-from opsmith.kernels.gemm.shape import Tile
-from opsmith.kernels.lanes import LANES, combine, load, store, typed_like
+from opsmith.kernels.simd.tile_shape import Tile
+from opsmith.kernels.simd.vectors import LANES, combine, load, store, typed_like
 from opsmith.runtime import Buffer, Context, kernel, prange
 
 Matrices = tuple[Any, int, int, int, int]  # see `_listed`

@@ -12,7 +12,7 @@ from typing import Any
 from opsmith.kernels.gemm.epilogue import Destination, store_sums
 from opsmith.kernels.gemm.packing import Panels
 from opsmith.kernels.gemm.pairs import dot2
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opsmith.kernels.cuda import averaged_descent
+from opsmith.kernels.optimizers import asgd_cuda
 from opsmith.kernels.optimizers.checks import check_scalars, check_update, columns
 from opsmith.kernels.optimizers.norms import PIECE, flat
 from opsmith.runtime import Buffer, Context, Meta, PerTensor, elementwise, infer_meta, kernel, lowering, prange
@@ -110,7 +110,7 @@ def asgd(
     rows = dense[0].reshape(param.size), dense[1].reshape(param.size), dense[2].reshape(y.shape[0], param.size)
     operands = flat(ctx, grad), learning_rate.reshape(1), n.reshape(1), rows
     if ctx.backend == "cuda":
-        averaged_descent.step(ctx, *operands)
+        asgd_cuda.step(ctx, *operands)
     else:
         ctx.launch(_asgd_ring, *operands, out=rows, work=7 * param.size)
     for source, target in ctx.each(zip((*dense, dense[0]), (*state, master_param and param), strict=True)):

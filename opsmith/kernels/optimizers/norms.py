@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.cuda import tensor_lists
-from opsmith.kernels.reducing import reduce
-from opsmith.kernels.slabs import SMALLEST
+from opsmith.kernels.optimizers import norms_cuda
+from opsmith.kernels.reduction.reduce import reduce
+from opsmith.kernels.reduction.slabs import SMALLEST
 from opsmith.runtime import Buffer, Context, kernel, prange
 from opsmith.runtime.cpu.reductions import loose_add
 
@@ -33,7 +33,7 @@ def sum_squares(ctx: Context, tensors: Sequence[Buffer]) -> Buffer:
     ends = [0, *itertools.accumulate(map(count_pieces, tensors))]
     sums = ctx.scratch((ends[-1],), "float64")
     if ctx.backend == "cuda":
-        tensor_lists.sum_squares(ctx, tensors, PIECE, sums)
+        norms_cuda.sum_squares(ctx, tensors, PIECE, sums)
         return sums
     limit = max(SMALLEST["cpu"], sum(x.size for x in tensors) // _MOST_LAUNCHES) // PIECE * PIECE + PIECE
     batches: list[list[tuple[Buffer, int]]] = [[]]

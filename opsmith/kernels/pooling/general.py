@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from opsmith.kernels.gemm.routines import address_of, move, typed_routine
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime import kernel, prange
 from opsmith.runtime.compiler.intrinsics import intrinsic, ir
 from opsmith.runtime.cpu.elements import Elements

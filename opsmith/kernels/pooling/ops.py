@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsmith.kernels.cuda import pooling as cuda_pooling
-from opsmith.kernels.gemm.shape import Tile
-from opsmith.kernels.pooling import general, places, squares
-from opsmith.kernels.sums import sum_to
-from opsmith.kernels.windows import Slide, channels_first, image_meta, image_shape, require_pair, slides
+from opsmith.kernels.pooling import by_mask, general, general_cuda, two_by_two
+from opsmith.kernels.reduction.sums import sum_to
+from opsmith.kernels.simd.tile_shape import Tile
+from opsmith.kernels.windows.geometry import Slide, channels_first, image_meta, image_shape, require_pair, slides
 from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, lowering, shapes_agree
 from opsmith.runtime.core.meta import Shape
 from opsmith.runtime.dtypes import float32, int32, uint8
@@ -159,7 +158,7 @@ class _Pooling:
     def reduce(self, x: Buffer, down: Array, across: Array, out: Buffer, mask: Buffer | None) -> None:
         """The maxima of these windows if there is a mask to fill, and otherwise their means."""
         if self.ctx.backend == "cuda":
-            cuda_pooling.reduce(self.ctx, self.planes(x), (down, across), self.planes(out), mask and self.planes(mask))
+            general_cuda.reduce(self.ctx, self.planes(x), (down, across), self.planes(out), mask and self.planes(mask))
             return
         ctx, (_, _, height, width) = self.ctx, image_shape(x, self.options.data_format)
         result = out if out.dtype is self.dtype else ctx.scratch(out.shape, self.dtype)
@@ -213,7 +212,7 @@ def pool2d(ctx: Context, x: Buffer, *rest: Any) -> None:
         return
     p = _Pooling(ctx, options, x)
     if p.has_square_kernels(mask):
-        ctx.launch(squares.shrink, p.key, p.rows(x), out=(p.rows(out), mask and p.rows(mask)))
+        ctx.launch(two_by_two.shrink, p.key, p.rows(x), out=(p.rows(out), mask and p.rows(mask)))
     elif mask is None and p.is_whole():
         sums = ctx.scratch(out.shape, p.dtype)
         sum_to(ctx, x, sums)
@@ -239,9 +238,9 @@ def pool2d_pick(ctx: Context, x: Buffer, mask: Buffer | None, *rest: Any) -> Non
         rows, columns = 2 * np.indices(mask.shape[2:])
         ctx.map(_place, corners, ctx.constant(rows * width + columns, int32), ctx.constant(width, int32), out=mask)
     if ctx.backend == "cuda":
-        cuda_pooling.pick(ctx, p.pixels(x), p.pixels(mask), p.pixels(out))
+        general_cuda.pick(ctx, p.pixels(x), p.pixels(mask), p.pixels(out))
     else:
-        ctx.launch(places.pick, p.pixels(x), p.pixels(mask), out=p.pixels(out))
+        ctx.launch(by_mask.pick, p.pixels(x), p.pixels(mask), out=p.pixels(out))
 
 
 @lowering
@@ -251,14 +250,14 @@ def pool2d_spread(ctx: Context, x: Buffer, mask: Buffer | None, grad: Buffer, *r
         return
     p = _Pooling(ctx, options, out)
     if p.has_square_kernels(mask):
-        ctx.launch(squares.grow, p.key, p.rows(grad), mask and p.rows(mask), out=p.rows(out))
+        ctx.launch(two_by_two.grow, p.key, p.rows(grad), mask and p.rows(mask), out=p.rows(out))
         for rim in ctx.each((out[:, :, 2 * grad.shape[2] :], out[..., : 2 * grad.shape[2], 2 * grad.shape[3] :])):
             ctx.fill(rim, 0)
     elif mask and ctx.backend == "cuda":
         down, across = map(_covering, p.windows(), p.sizes)
-        cuda_pooling.spread(ctx, p.planes(grad), p.planes(mask), p.windows(), (down, across), p.planes(out))
+        general_cuda.spread(ctx, p.planes(grad), p.planes(mask), p.windows(), (down, across), p.planes(out))
     elif mask:
-        ctx.launch(places.spread, p.pixels(grad), p.pixels(mask), out=p.pixels(out))
+        ctx.launch(by_mask.spread, p.pixels(grad), p.pixels(mask), out=p.pixels(out))
     else:
         shares = ctx.scratch(grad.shape, p.dtype)
         p.divide(grad, shares)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opsmith import _C_ops
-from opsmith.kernels.dropout import check_options
+from opsmith.kernels.random.dropout import check_options
 from opsmith.runtime.eager.methods import named
 from opsmith.runtime.tensor import TensorBase
 

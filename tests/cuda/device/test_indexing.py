@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opsmith
-from opsmith.kernels.cuda import compaction, ranking, sorting
-from opsmith.kernels.streams import BLOCK
+from opsmith.kernels.indexing import nonzero_cuda
+from opsmith.kernels.random.counter_hash import BLOCK
+from opsmith.kernels.sorting import argmax_cuda, merge_sort_cuda
 from opsmith.runtime.backend import get_backend
 from opsmith.runtime.cuda.device import is_simulated
 
@@ -20,9 +21,9 @@ LONG = 45 if is_simulated() else 20_011
 def small_pieces(monkeypatch):
     """So that the few elements that the simulator has time for still span several of each."""
     if is_simulated():
-        monkeypatch.setattr(compaction, "CHUNK", 7)
-        monkeypatch.setattr(ranking, "CHUNK", 6)
-        monkeypatch.setattr(sorting, "TILE", 10)
+        monkeypatch.setattr(nonzero_cuda, "CHUNK", 7)
+        monkeypatch.setattr(argmax_cuda, "CHUNK", 6)
+        monkeypatch.setattr(merge_sort_cuda, "TILE", 10)
 
 
 def results_on(device, function, arrays):

@@ -5,11 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from opsmith.kernels.conv import products
-from opsmith.kernels.cuda import conv
+from opsmith.kernels.conv import im2col_cuda, products
 from opsmith.kernels.gemm import gemm
 from opsmith.kernels.pooling import ops as pooling
-from opsmith.kernels.windows import slides
+from opsmith.kernels.windows.geometry import slides
 from opsmith.runtime import Context
 from opsmith.runtime.backend import get_backend
 from opsmith.runtime.planning.plan import Call, Product
@@ -139,7 +138,7 @@ def test_convolution(options, layout):
 
 @pytest.mark.parametrize("taps", [(1, 1), (2, 3)])
 def test_a_product_for_each_image(taps, monkeypatch):
-    monkeypatch.setattr(conv, "FEWEST_WINDOWS", 1)
+    monkeypatch.setattr(im2col_cuda, "FEWEST_WINDOWS", 1)
     lower = convolution("NCHW", taps=taps)
     assert [x.outputs[0].shape[0] for x in launches(lower) if isinstance(x, Product)] == [3, 3, 1]
     check(lower)
@@ -149,7 +148,9 @@ def test_a_product_for_each_image(taps, monkeypatch):
     ("layout", "dtype", "groups"), [("NCHW", "float32", 2), ("NHWC", "float32", 1), ("NCHW", "float16", 1)]
 )
 def test_the_batch_is_cut_into_pieces(layout, dtype, groups, monkeypatch):
-    monkeypatch.setattr(conv, "COLUMN_BYTES", 2 * 4 * 6 * 9 * np.dtype(dtype).itemsize)  # two images of the three
+    monkeypatch.setattr(
+        im2col_cuda, "COLUMN_BYTES", 2 * 4 * 6 * 9 * np.dtype(dtype).itemsize
+    )  # two images of the three
     lower = convolution(layout, dtype, groups)
     assert sum(isinstance(x, Product) for x in launches(lower)) >= 6
     check(lower)

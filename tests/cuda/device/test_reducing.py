@@ -6,9 +6,8 @@ import pytest
 import opsmith
 import opsmith.nn.functional as F
 from opsmith import _C_ops
-from opsmith.kernels import loss_scaling
-from opsmith.kernels.cuda import teams
-from opsmith.kernels.optimizers import norms
+from opsmith.kernels.grid import thread_teams
+from opsmith.kernels.optimizers import loss_scaling, norms
 from opsmith.runtime import gpu
 from opsmith.runtime.interpreter.selection import forget_plans
 
@@ -27,9 +26,9 @@ def fresh_plans():
 def arrangement(request, monkeypatch):
     """Lines of LONG elements get teams of two, of a block, or of two for each piece."""
     share, depth = {"pairs": (LONG // 2 + 1, LONG), "blocks": (1, LONG), "pieces": (LONG // 2 + 1, 4)}[request.param]
-    monkeypatch.setattr(teams, "SHARE", share)
-    monkeypatch.setattr(teams, "DEPTH", depth)
-    assert teams.arrange(3, LONG).is_starved == (request.param == "pieces")
+    monkeypatch.setattr(thread_teams, "SHARE", share)
+    monkeypatch.setattr(thread_teams, "DEPTH", depth)
+    assert thread_teams.arrange(3, LONG).is_starved == (request.param == "pieces")
 
 
 def random(*shape, dtype="float32"):
@@ -80,8 +79,8 @@ def test_squares_beyond_the_range_of_float32(scale):
 
 @pytest.mark.parametrize("shape", [(20_000,), (10_000, 2)])
 def test_a_thread_adds_many_terms_accurately(monkeypatch, shape):
-    monkeypatch.setattr(teams, "SHARE", 20_000)
-    monkeypatch.setattr(teams, "DEPTH", 20_000)
+    monkeypatch.setattr(thread_teams, "SHARE", 20_000)
+    monkeypatch.setattr(thread_teams, "DEPTH", 20_000)
     np.testing.assert_allclose(opsmith.full(shape, 1 / 255).mean(0).numpy(), np.float32(1 / 255), rtol=1e-7)
 
 
@@ -130,7 +129,7 @@ def test_gradient_of_a_product_with_a_zero(arrangement):
 
 
 def test_improbable_inputs_are_counted_over_all_blocks(monkeypatch):
-    monkeypatch.setattr(teams, "SHARE", 1)
+    monkeypatch.setattr(thread_teams, "SHARE", 1)
     x = opsmith.full([gpu.MAX_THREADS + 1], 2.0)
     with pytest.raises(ValueError, match=f"but {gpu.MAX_THREADS + 1} of"):
         F.binary_cross_entropy(x, x).numpy()

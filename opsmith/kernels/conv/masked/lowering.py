@@ -8,9 +8,9 @@ from opsmith.kernels.conv.layout import Reading, ceil_div
 from opsmith.kernels.conv.masked.table import TAPS, Axis, Vectors
 from opsmith.kernels.conv.masked.tile import match, slide
 from opsmith.kernels.gemm.routines import address_of
-from opsmith.kernels.gemm.shape import Tile
-from opsmith.kernels.moments import vector_or
-from opsmith.kernels.sums import sum_to
+from opsmith.kernels.reduction.moments import vector_or
+from opsmith.kernels.reduction.sums import sum_to
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime import Buffer, Context, kernel, prange
 
 Planes = tuple[Any, int, int, int]  # a pointer, and the strides in bytes of items, channels and rows

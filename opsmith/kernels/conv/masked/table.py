@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opsmith.kernels.conv.layout import Array, Reading, ceil_div
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 
 TAPS = 3
 # The words of an entry. It has masks for the window's rows, for its columns, and for two rows of results.

@@ -8,7 +8,7 @@ from opsmith.kernels.conv.masked import table
 from opsmith.kernels.conv.masked.table import FORMS, TAPS, Form
 from opsmith.kernels.conv.planar.tile import Rows
 from opsmith.kernels.conv.routines import with_choice
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.compiler.intrinsics import intrinsic, ir
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int

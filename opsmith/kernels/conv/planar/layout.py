@@ -9,7 +9,7 @@ import numpy as np
 
 from opsmith.kernels.conv.layout import Array, Reading, ceil_div, round_up
 from opsmith.kernels.conv.planar.tile import MOST_FILTERS, MOST_VECTORS
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.cpu.runner import WORKSPACE_BYTES
 
 _NEAR_BYTES, _BAND_BYTES = 12 << 10, 128 << 10  # of staged planes: to bundle groups up to, and to cut bands down to

@@ -8,9 +8,9 @@ from opsmith.kernels.conv.layout import Reading, ceil_div, round_up
 from opsmith.kernels.conv.planar import kernels
 from opsmith.kernels.conv.planar.layout import Planes
 from opsmith.kernels.conv.planar.tile import TAPS_AT_ONCE
-from opsmith.kernels.gemm.shape import Tile
-from opsmith.kernels.moments import vector_or
-from opsmith.kernels.sums import sum_to
+from opsmith.kernels.reduction.moments import vector_or
+from opsmith.kernels.reduction.sums import sum_to
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime import Buffer, Context
 
 _TASKS = 16  # not the thread count, so that the order of the sums does not depend on that

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from opsmith.kernels.conv.tile import Table
 from opsmith.kernels.gemm.routines import typed_routine
-from opsmith.kernels.gemm.shape import Tile
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.compiler.intrinsics import intrinsic
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int

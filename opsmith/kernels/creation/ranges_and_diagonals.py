@@ -1,0 +1,163 @@
+"""Tensors made from a rule: ranges, diagonals, triangles and one-hot rows."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from opsmith.kernels.creation import ranges_and_diagonals_cuda
+from opsmith.runtime import (
+    ALL_DTYPES,
+    INTEGERS,
+    NUMBERS,
+    UNKNOWN,
+    Buffer,
+    Context,
+    DType,
+    Meta,
+    infer_meta,
+    kernel,
+    lowering,
+    prange,
+)
+
+
+def _all_whole(*numbers: float) -> bool:
+    return all(isinstance(number, int) for number in numbers)
+
+
+def require_count(name: str, count: int) -> None:
+    if count < 0 and count is not UNKNOWN:
+        raise ValueError(f"{name} cannot be negative, got {count}")
+
+
+@infer_meta
+def ArangeInferMeta(start: float, end: float, step: float, dtype: DType | None) -> Meta:
+    result = dtype or ("int64" if _all_whole(start, end, step) else "float32")
+    if any(number is UNKNOWN for number in (start, end, step)):
+        return Meta([-1], result)
+    if step == 0 or not math.isfinite(step) or not abs((end - start) / step) < 2**63:
+        raise ValueError(f"a step of {step} does not lead from {start} to {end}")
+    # Without the slack, rounding would let arange(1, 1.3, 0.1) reach 1.3.
+    slack = min(4 * math.ulp(max(abs(start), abs(end))) / abs(step), 1e-6)
+    count = -((start - end) // step) if _all_whole(start, end, step) else math.ceil((end - start) / step - slack)
+    return Meta([max(int(count), 0)], result)
+
+
+@lowering(dtypes=NUMBERS)
+def arange(ctx: Context, start: float, step: float, out: Buffer) -> None:
+    terms = ctx.constant([start, step], "int64" if _all_whole(start, step) else "float64")
+    ctx.launch(_progression, terms, out=out)
+
+
+@kernel(backend="any", dtypes=NUMBERS, check_bounds=False, check_races=False)
+def _progression(terms: Any, out: Any) -> None:
+    start, step = terms[0], terms[1]
+    for i in prange(len(out)):
+        out[i] = start + i * step
+
+
+@infer_meta
+def LinspaceInferMeta(start: float, stop: float, number: int, dtype: DType | None) -> Meta:
+    if not isinstance(number, int):
+        raise TypeError(f"num must be an int, got {number}")
+    require_count("num", number)
+    if not math.isfinite(stop - start):
+        raise ValueError(f"start and stop must be finite, got {start} and {stop}")
+    return Meta([number], dtype or "float32")
+
+
+@lowering(dtypes=NUMBERS)
+def linspace(ctx: Context, start: float, stop: float, out: Buffer) -> None:
+    arange(ctx, start, (stop - start) / max(out.size - 1, 1), out)
+    if out.size > 1:
+        ctx.copy(ctx.constant(stop), out[-1])  # exactly, whatever the steps add up to
+
+
+@infer_meta
+def EyeInferMeta(num_rows: int, num_columns: int, dtype: DType | None) -> Meta:
+    require_count("num_rows", num_rows)
+    require_count("num_columns", num_columns)
+    return Meta([num_rows, num_columns], dtype or "float32")
+
+
+@lowering(dtypes=ALL_DTYPES)
+def eye(ctx: Context, out: Buffer) -> None:
+    ctx.fill(out, 0)
+    ctx.fill(out.as_strided([min(out.shape)], [sum(out.strides)]), 1)
+
+
+@infer_meta
+def TriangleInferMeta(x: Meta) -> Meta:
+    if x.ndim < 2:
+        raise ValueError("x must have at least 2 axes")
+    return x
+
+
+@lowering(dtypes=ALL_DTYPES)
+def tril(ctx: Context, x: Buffer, diagonal: int, out: Buffer) -> None:
+    _keep_band(ctx, x, -x.shape[-2], diagonal + 1, out)
+
+
+@lowering(dtypes=ALL_DTYPES)
+def triu(ctx: Context, x: Buffer, diagonal: int, out: Buffer) -> None:
+    _keep_band(ctx, x, diagonal, x.shape[-1], out)
+
+
+def _keep_band(ctx: Context, x: Buffer, first: int, end: int, out: Buffer) -> None:
+    """Copy the diagonals in [first, end), and zero the rest."""
+    height, width = x.shape[-2:]
+    first, end = (min(max(diagonal, -height), width) for diagonal in (first, end))
+    rows = (math.prod(x.shape[:-1]), width)
+    source, target = ctx.reshape(x, rows).bits(), out.reshape(*rows).bits()
+    if ctx.backend == "cuda":
+        return ranges_and_diagonals_cuda.keep_band(ctx, source, height, first, end, target)
+    ctx.launch(_band, source, height, first, end, out=target)
+
+
+@kernel(dtypes=INTEGERS, check_bounds=False, check_races=False)
+def _band(x: Any, height: int, first: int, end: int, out: Any) -> None:
+    for i in prange(len(x)):
+        source, target, row = x[i], out[i], i % height
+        for j in range(len(source)):
+            value = source[j]
+            target[j] = value if (first <= j - row) & (j - row < end) else x.dtype.type(0)
+
+
+@infer_meta
+def OneHotInferMeta(x: Meta, num_classes: int) -> Meta:
+    if not isinstance(num_classes, int):
+        raise TypeError(f"num_classes must be an int, got {num_classes}")
+    require_count("num_classes", num_classes)
+    return Meta([*x.shape, num_classes], "float32")
+
+
+@lowering(dtypes=INTEGERS)
+def one_hot(ctx: Context, x: Buffer, out: Buffer) -> None:
+    if x.size and not out.size:
+        raise IndexError("every label is out of range for 0 classes")
+    labels, rows = ctx.contiguous(x, "int64").reshape(x.size), out.reshape(x.size, out.shape[-1])
+    if ctx.backend == "cuda":
+        return ranges_and_diagonals_cuda.one_hot(ctx, labels, rows)
+    ctx.launch(_one_hot, labels, out=rows)
+
+
+@kernel(check_bounds=False, check_races=False)
+def _one_hot(labels: Any, out: Any) -> None:
+    for i in prange(len(labels)):
+        label, row = labels[i], out[i]
+        if not 0 <= label < len(row):
+            raise IndexError(f"label {label} is out of range for {len(row)} classes")
+        for j in range(len(row)):
+            row[j] = 0
+        row[label] = 1
+
+
+@infer_meta
+def NumelInferMeta(x: Meta) -> Meta:
+    return Meta((), "int64")
+
+
+@lowering(dtypes=ALL_DTYPES)
+def numel(ctx: Context, x: Buffer, out: Buffer) -> None:
+    ctx.fill(out, x.size)

@@ -1,1 +1,0 @@
-"""Block-level CUDA kernels, a module for each family. The lowerings beside this package call them on a GPU."""

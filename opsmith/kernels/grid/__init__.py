@@ -1,0 +1,1 @@
+"""Helpers for CUDA kernels that share work out over a grid. There are no ops here."""

@@ -1,0 +1,1 @@
+"""Ops that read or write the elements that indices or masks choose."""

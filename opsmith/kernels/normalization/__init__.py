@@ -1,0 +1,1 @@
+"""Softmax, and batch, layer and RMS normalisation."""

@@ -1,0 +1,285 @@
+"""batch_norm and its running statistics.
+
+With large planes, one thread takes a channel through both passes while it is in the cache. With small ones, or with
+channels last, or on a GPU, each pass is a launch over all rows.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from opsmith.kernels.reduction.moments import moments, require_epsilon, require_floats, standardize_rule, vector_or
+from opsmith.kernels.reduction.reduce import around, reduce, require_like
+from opsmith.kernels.simd.vectors import LANES, fold, load, neutral, prefetch, store, widen
+from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, kernel, lowering, prange
+
+_CHANNEL_AXES = {"NC": 1, "NCL": 1, "NCHW": 1, "NCDHW": 1, "NLC": -1, "NHWC": -1, "NDHWC": -1}
+_PLANE = 4 * LANES  # smaller planes would leave too many lanes idle
+_ACROSS = (0, 2)  # of [outer, channels, inner]
+
+
+@infer_meta
+def BatchNormInferMeta(
+    x: Meta, mean: Meta, variance: Meta, scale: Meta | None, bias: Meta | None, epsilon: float, data_format: str
+) -> tuple[Meta, Meta, Meta]:
+    require_epsilon(epsilon)
+    if data_format not in _CHANNEL_AXES:
+        raise ValueError(f"data_format must be one of {', '.join(_CHANNEL_AXES)}, not {data_format!r}")
+    if x.ndim < 2:
+        raise ValueError("x needs a batch axis and a channel axis")
+    require_floats([(x.shape[_CHANNEL_AXES[data_format]],)], mean=mean, variance=variance, scale=scale, bias=bias)
+    return x, Meta(mean.shape, "float64"), Meta(mean.shape, "float64")
+
+
+@lowering
+def batch_norm(
+    ctx: Context,
+    x: Buffer,
+    mean: Buffer,
+    variance: Buffer,
+    scale: Buffer | None,
+    bias: Buffer | None,
+    is_test: bool,
+    epsilon: float,
+    data_format: str,
+    out: Buffer,
+    saved_mean: Buffer,
+    saved_variance: Buffer,
+) -> None:
+    _, channels, inner = shape = around(x.shape, _CHANNEL_AXES[data_format])
+    if is_test or not x.size:  # an empty batch leaves the running statistics where they are
+        for source, target in ctx.each([(mean, saved_mean), (variance, saved_variance)]):
+            ctx.copy(source, target)
+    if not x.size:
+        return
+    real = x.dtype.compute
+    x, out = ctx.contiguous(x, real).reshape(*shape), out.reshape(*shape)
+    scale, bias = vector_or(ctx, scale, 1, channels, real), vector_or(ctx, bias, 0, channels, real)
+    if inner >= _PLANE and ctx.backend == "cpu":
+        statistics = saved_mean, saved_variance
+        ctx.launch(_planes, x, scale, bias, statistics if is_test else None, epsilon, out=(out, *statistics))
+        return
+    if not is_test:
+        center = reduce(ctx, "sum", x, _ACROSS, term="wide x", mean=True, out=saved_mean)
+        reduce(ctx, "sum", x, _ACROSS, term="(x - c)^2", center=center, mean=True, out=saved_variance)
+    high, factor, offset = (_per_channel(ctx, x) for _ in range(3))
+    ctx.copy(saved_mean[:, None], high)
+    ctx.map(
+        _terms, high, *(v[:, None] for v in (saved_mean, saved_variance, scale, bias)), epsilon, out=(factor, offset)
+    )
+    ctx.map(_normalized, x, high, factor, offset, out=out)
+
+
+def _per_channel(ctx: Context, x: Buffer) -> Buffer:
+    """Room for a number for each channel. A CPU has it repeated along the plane, so that its vectors stay full."""
+    _, channels, inner = x.shape
+    return ctx.scratch([channels, inner if ctx.backend == "cpu" else 1], x.dtype)
+
+
+@elementwise
+def _terms(high: float, mean: float, variance: float, scale: float, bias: float, epsilon: float) -> Any:
+    """The result is `(x - high) * factor + offset`, where `high` is the mean as nearly as x's type can hold it."""
+    factor = scale / math.sqrt(variance + epsilon)
+    return factor, bias - (mean - high) * factor
+
+
+@elementwise
+def _normalized(x: float, high: float, factor: float, offset: float) -> float:
+    return (x - high) * factor + offset
+
+
+@kernel(check_bounds=False, check_races=False)
+def _planes(x: Any, scale: Any, bias: Any, given: Any, epsilon: float, out: Any, mean: Any, variance: Any) -> None:
+    outer, channels, inner = x.shape
+    for c in prange(channels):
+        if given is None:
+            mean[c], variance[c] = moments(x, c * inner, outer, channels * inner, inner)
+        high = x.dtype.type(mean[c])
+        factor, offset = _terms(high, mean[c], variance[c], scale[c], bias[c], epsilon)
+        for plane in range(outer):
+            at = (plane * channels + c) * inner
+            for i in range(0, inner, LANES):
+                prefetch(out, at + i + channels * inner)
+                store(out, at + i, inner - i, (load(x, at + i, inner - i, 0) - high) * factor + offset)
+
+
+@infer_meta
+def BatchNormGradInferMeta(
+    x: Meta,
+    scale: Meta | None,
+    bias: Meta | None,
+    mean: Meta,
+    variance: Meta,
+    out_grad: Meta,
+    mean_grad: Meta | None,
+    variance_grad: Meta | None,
+    data_format: str,
+) -> tuple[Meta, Meta | None, Meta | None]:
+    BatchNormInferMeta(x, mean, variance, scale, bias, 0, data_format)
+    require_like("out_grad", out_grad, x)
+    require_floats([mean.shape], saved_mean_grad=mean_grad, saved_variance_grad=variance_grad)
+    return x, scale, bias
+
+
+@lowering
+def batch_norm_grad(
+    ctx: Context,
+    x: Buffer,
+    scale: Buffer | None,
+    mean: Buffer,
+    variance: Buffer,
+    out_grad: Buffer,
+    mean_grad: Buffer | None,
+    variance_grad: Buffer | None,
+    is_test: bool,
+    epsilon: float,
+    data_format: str,
+    x_grad: Buffer | None,
+    scale_grad: Buffer | None,
+    bias_grad: Buffer | None,
+) -> None:
+    outer, channels, inner = shape = around(x.shape, _CHANNEL_AXES[data_format])
+    real = x.dtype.compute
+    x, grad = (ctx.contiguous(value, real).reshape(*shape) for value in (x, out_grad))
+    mean, variance = ctx.contiguous(mean, "float64"), ctx.contiguous(variance, "float64")
+    scale, x_grad = vector_or(ctx, scale, 1, channels, real), x_grad and x_grad.reshape(*shape)
+    total, product = (ctx.scratch([channels], "float64") for _ in range(2))
+    share = 0.0 if is_test or not x.size else 1 / (outer * inner)  # of each element in the statistics
+    if inner >= _PLANE and ctx.backend == "cpu":
+        ctx.launch(_planes_grad, x, scale, mean, variance, grad, share, epsilon, out=(x_grad, product, total))
+    else:
+        reduce(ctx, "sum", grad, _ACROSS, out=total)
+        reduce(ctx, "sum", x, _ACROSS, term="(x - c) y", center=mean[None, :, None], y=grad, out=product)
+        high, *terms = (_per_channel(ctx, x) for _ in range(4))
+        ctx.copy(mean[:, None], high)
+        columns = (value[:, None] for value in (mean, variance, scale, total, product))
+        ctx.map(_grad_terms, high, *columns, share, epsilon, out=terms)
+        if x_grad:
+            ctx.map(_normalized_grad, x, grad, high, *terms, out=x_grad)
+    if x_grad and share and (mean_grad or variance_grad):
+        columns = (vector_or(ctx, v, 0, channels, "float64")[:, None] for v in (mean, mean_grad, variance_grad))
+        ctx.map(_through_statistics, x_grad, x, *columns, share, out=x_grad)
+    if scale_grad:
+        ctx.map(_standardized, product, variance, epsilon, out=scale_grad)
+    if bias_grad:
+        ctx.copy(total, bias_grad)
+
+
+@elementwise
+def _standardized(deviation: float, variance: float, epsilon: float) -> float:
+    return deviation / math.sqrt(variance + epsilon)
+
+
+@elementwise
+def _grad_terms(
+    high: float, mean: float, variance: float, scale: float, total: float, product: float, share: float, epsilon: float
+) -> Any:
+    """x's gradient is `(grad + (x - high) * slope + offset) * factor`. `slope * factor` alone may vanish."""
+    inverse = 1 / math.sqrt(variance + epsilon)
+    slope = -inverse * inverse * product * share if share else 0.0
+    return scale * inverse, slope, -total * share - (mean - high) * slope if share else 0.0
+
+
+@elementwise
+def _normalized_grad(x: float, grad: float, high: float, factor: float, slope: float, offset: float) -> float:
+    return (grad + (x - high) * slope + offset) * factor
+
+
+@elementwise
+def _through_statistics(
+    grad: float, x: float, mean: float, mean_grad: float, variance_grad: float, share: float
+) -> Any:
+    return grad + (mean_grad + 2 * (x - mean) * variance_grad) * share
+
+
+@kernel(check_bounds=False, check_races=False)
+def _planes_grad(
+    x: Any,
+    scale: Any,
+    mean: Any,
+    variance: Any,
+    out_grad: Any,
+    share: float,
+    epsilon: float,
+    x_grad: Any,
+    product: Any,
+    total: Any,
+) -> None:
+    outer, channels, inner = x.shape
+    for c in prange(channels):
+        high = x.dtype.type(mean[c])
+        totals = products = neutral("sum", x)
+        for plane in range(outer):
+            at = (plane * channels + c) * inner
+            for i in range(0, inner, LANES):
+                prefetch(x, at + i + channels * inner)
+                prefetch(out_grad, at + i + channels * inner)
+                grad = load(out_grad, at + i, inner - i, 0)
+                totals = totals + widen(grad)
+                products = products + widen((load(x, at + i, inner - i, high) - high) * grad)
+        total[c] = fold("sum", totals)
+        product[c] = fold("sum", products) - (mean[c] - high) * total[c]
+        factor, slope, offset = _grad_terms(high, mean[c], variance[c], scale[c], total[c], product[c], share, epsilon)
+        if x_grad is not None:
+            for plane in range(outer):
+                at = (plane * channels + c) * inner
+                for i in range(0, inner, LANES):
+                    deviation, grad = load(x, at + i, inner - i, 0) - high, load(out_grad, at + i, inner - i, 0)
+                    prefetch(x_grad, at + i + channels * inner)
+                    store(x_grad, at + i, inner - i, (grad + deviation * slope + offset) * factor)
+
+
+@composite("batch_norm_grad")
+def batch_norm_grad_rule(
+    ops: Any,
+    x: Any,
+    scale: Any,
+    mean: Any,
+    variance: Any,
+    out_grad: Any,
+    mean_grad: Any,
+    variance_grad: Any,
+    is_test: bool,
+    epsilon: float,
+    layout: str,
+) -> Any:
+    axes = tuple(axis for axis in range(x.ndim) if axis != _CHANNEL_AXES[layout] % x.ndim)
+    if is_test:  # the op is linear then, and it passes no gradient to the statistics
+        mean, variance = mean.detach(), variance.detach()
+        x_grad = ops.batch_norm(out_grad, ops.full_like(mean, 0), variance, scale, None, True, epsilon, layout)[0]
+        product = out_grad * ops.batch_norm(x, mean, variance, None, None, True, epsilon, layout)[0]
+    else:
+        column = None if scale is None else ops.unsqueeze(scale, axes)
+        x_grad, product, out_grad = standardize_rule(ops, x, column, out_grad, axes, epsilon, center=True)
+        if mean_grad is not None:
+            x_grad = x_grad + ops.spread(mean_grad, x, axes, False, True)
+        if variance_grad is not None:
+            x_grad = x_grad + 2 * (x - ops.unsqueeze(mean, axes)) * ops.spread(variance_grad, x, axes, False, True)
+    wide = "float64" if x.dtype.is_half else None
+    return x_grad, ops.sum(product, axes, wide), ops.sum(out_grad, axes, wide)
+
+
+@infer_meta
+def RunningStatsInferMeta(mean: Meta, variance: Meta, batch_mean: Meta, batch_variance: Meta) -> tuple[Meta, Meta]:
+    require_floats([mean.shape], variance=variance, batch_mean=batch_mean, batch_variance=batch_variance)
+    return mean, variance
+
+
+@lowering
+def update_running_stats(
+    ctx: Context,
+    batch_mean: Buffer,
+    batch_variance: Buffer,
+    momentum: float,
+    is_test: bool,
+    mean: Buffer,
+    variance: Buffer,
+) -> None:
+    for running, batch in ctx.each([] if is_test else [(mean, batch_mean), (variance, batch_variance)]):
+        ctx.map(_moved, running, batch, momentum, out=running)
+
+
+@elementwise
+def _moved(running: float, batch: float, momentum: float) -> float:
+    return running * momentum + batch * (1 - momentum)

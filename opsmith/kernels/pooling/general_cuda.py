@@ -1,0 +1,124 @@
+"""Pooling on a GPU, with a thread for each element written.
+
+Images are [outer, height, width, inner], so that neighbouring threads touch neighbouring memory in either layout. A
+row of `down` or `across` is where a window starts and where it stops. A mask holds places, row * width + column, or
+if it is of bytes the corners of 2 x 2 squares.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from opsmith.kernels.windows.geometry_cuda import blocks_for, unravel
+from opsmith.runtime import Buffer, Context, gpu, kernel, prange
+from opsmith.runtime.dtypes import INTEGERS, int64, uint8
+
+Array = np.ndarray[Any, Any]
+Windows = tuple[Array, Array]  # for each axis, rows of starts, of stops, and of factors of the divisor
+
+
+def reduce(ctx: Context, x: Buffer, windows: Windows, out: Buffer, mask: Buffer | None) -> None:
+    """The maxima of these windows if there is a mask to fill, and otherwise their means."""
+    blocks = blocks_for(out.size)
+    if mask:
+        ctx.launch(_maxima, x, *_tables(ctx, windows), _kind(mask), out=(out, mask), blocks=blocks)
+    else:
+        factors = (ctx.constant(axis[2], x.dtype.compute) for axis in windows)
+        ctx.launch(_means, x, *_tables(ctx, windows), *factors, out=out, blocks=blocks)
+
+
+def pick(ctx: Context, x: Buffer, places: Buffer, out: Buffer) -> None:
+    """Each argument is [outer, pixels, inner]."""
+    ctx.launch(_pick, x.bits(), places[None], out=out.bits()[None], blocks=blocks_for(out.size))
+
+
+def spread(ctx: Context, grad: Buffer, mask: Buffer, windows: Windows, covering: Windows, out: Buffer) -> None:
+    """The transpose of `pick`. `covering` gives the windows that hold each place."""
+    grad, mask = ctx.contiguous(grad, grad.dtype.compute), ctx.contiguous(mask)
+    sums = out if out.is_contiguous and out.dtype is grad.dtype else ctx.scratch(out.shape, grad.dtype)
+    ctx.launch(_gather, grad, mask, *_tables(ctx, covering), _kind(mask), out=sums, blocks=blocks_for(out.size))
+    if mask.dtype is not uint8:
+        ctx.launch(_add_strays, grad, mask, *_tables(ctx, windows), out=sums, blocks=blocks_for(grad.size))
+    ctx.copy(sums, out)
+
+
+def _tables(ctx: Context, windows: Windows) -> list[Buffer]:
+    return [ctx.constant(np.ascontiguousarray(axis[:2].T), int64) for axis in windows]
+
+
+def _kind(mask: Buffer) -> str:
+    return "corners" if mask.dtype is uint8 else "places"
+
+
+@kernel(backend="cuda", check_bounds=False)
+def _maxima(image: Any, down: Any, across: Any, kind: str, out: Any, mask: Any) -> None:
+    """NaN beats every number, and nothing beats NaN. Of equals, the earlier stays."""
+    for at in prange(out.size):
+        item, row, column, lane = unravel(at, out.shape)
+        top, left = down[row, 0], across[column, 0]
+        best, best_y, best_x = image[item, top, left, lane], top, left
+        for y in range(top, down[row, 1]):
+            for x in range(left, across[column, 1]):
+                value = image[item, y, x, lane]
+                if best == best and not value <= best:
+                    best, best_y, best_x = value, y, x
+        out[item, row, column, lane] = best
+        if kind == "corners":
+            mask[item, row, column, lane] = (best_y - top) * 2 + best_x - left
+        else:
+            mask[item, row, column, lane] = best_y * image.shape[2] + best_x
+
+
+@kernel(backend="cuda", check_bounds=False)
+def _means(image: Any, down: Any, across: Any, heights: Any, widths: Any, out: Any) -> None:
+    for at in prange(out.size):
+        item, row, column, lane = unravel(at, out.shape)
+        total = out.dtype.type(0)
+        for y in range(down[row, 0], down[row, 1]):
+            line = out.dtype.type(0)  # summing by rows keeps a large window's error small
+            for x in range(across[column, 0], across[column, 1]):
+                line += image[item, y, x, lane]
+            total += line
+        out[item, row, column, lane] = total / (heights[row] * widths[column])
+
+
+@kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
+def _pick(image: Any, places: Any, out: Any) -> None:
+    pixels = image.shape[1]
+    for at in prange(out.size):
+        _, item, window, lane = unravel(at, out.shape)
+        place = places[0, item, window, lane]
+        if not 0 <= place < pixels:
+            raise IndexError(f"mask holds {place}, which is out of range for {pixels} pixels")
+        out[0, item, window, lane] = image[item, place, lane]
+
+
+@kernel(backend="cuda", check_bounds=False)
+def _gather(grad: Any, mask: Any, down: Any, across: Any, kind: str, out: Any) -> None:
+    """Each pixel sums the gradients of the windows over it that chose it, in a fixed order."""
+    for at in prange(out.size):
+        item, y, x, lane = unravel(at, out.shape)
+        own = y % 2 * 2 + x % 2 if kind == "corners" else y * out.shape[2] + x
+        total = out.dtype.type(0)
+        for row in range(down[y, 0], down[y, 1]):
+            for column in range(across[x, 0], across[x, 1]):
+                if mask[item, row, column, lane] == own:
+                    total += grad[item, row, column, lane]
+        out[item, y, x, lane] = total
+
+
+@kernel(backend="cuda", check_bounds=False)
+def _add_strays(grad: Any, places: Any, down: Any, across: Any, out: Any) -> None:
+    """Add what `_gather` misses: places outside their own window, which only a mask made by hand can hold."""
+    width, lanes = out.shape[2], out.shape[3]
+    pixels = out.shape[1] * width
+    for at in prange(grad.size):
+        item, row, column, lane = unravel(at, grad.shape)
+        place = places[item, row, column, lane]
+        if not 0 <= place < pixels:
+            raise IndexError(f"mask holds {place}, which is out of range for {pixels} pixels")
+        y, x = place // width, place % width
+        if not (down[row, 0] <= y < down[row, 1] and across[column, 0] <= x < across[column, 1]):
+            gpu.atomic_add(out, (item * pixels + place) * lanes + lane, grad[item, row, column, lane])

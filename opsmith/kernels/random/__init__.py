@@ -1,0 +1,1 @@
+"""Random distributions, sampling and dropout."""

@@ -1,0 +1,1 @@
+"""Helpers for CPU kernels that work in vectors. There are no ops here."""

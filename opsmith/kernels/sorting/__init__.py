@@ -1,0 +1,1 @@
+"""Sorting, and the positions of extremes."""
