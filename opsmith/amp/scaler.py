@@ -18,7 +18,7 @@ from opsmith.runtime.autograd.scaling import Scaled, ScalingNode, Unscaled, as_s
 from opsmith.runtime.core.mode import casting, mode, no_grad
 from opsmith.runtime.core.mpi import ReduceOp, world
 from opsmith.runtime.eager.group import Group
-from opsmith.runtime.eager.placement import follower, place_of, relocate
+from opsmith.runtime.eager.placement import device_following_tensor, move_in_place, place_of
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.planning.copying import copy_into
@@ -66,8 +66,8 @@ class GradScaler:
         rule = zip(_RULE, (incr_every_n_steps, decr_every_n_nan_or_inf, incr_ratio, decr_ratio), strict=True)
         self._rule = {name: _checked(name, value) for name, value in rule}
         self._initial = _checked("scale", init_loss_scaling)
-        self._scale = follower(np.array(self._initial, np.float32))
-        self._good, self._bad = (follower(np.zeros(1, np.int32)) for _ in range(2))
+        self._scale = device_following_tensor(np.array(self._initial, np.float32))
+        self._good, self._bad = (device_following_tensor(np.zeros(1, np.int32)) for _ in range(2))
         self._overflowed: dict[Optimizer, Tensor] = {}  # at each one's latest step
         self._unscaled: dict[Optimizer, Unscaled] = {}
         self._eager_stages: _Stages = {}
@@ -227,7 +227,7 @@ class GradScaler:
 
     def _unscale(self, optimizer: Optimizer, pairs: Sequence[Pair]) -> None:
         if optimizer not in self._overflowed:
-            flag = self._overflowed[optimizer] = follower(np.zeros(1, bool))
+            flag = self._overflowed[optimizer] = device_following_tensor(np.zeros(1, bool))
             self._unscaled[optimizer] = Unscaled(flag, functools.partial(self._is_pending, optimizer))
         if stages := self._stages:
             self._mark_replaced_gradients()
@@ -260,7 +260,7 @@ class GradScaler:
         """In a program, the state is moved when that runs."""
         if backend := place_of(partner):
             for tensor in (self._scale, self._good, self._bad, *self._overflowed.values()):
-                relocate(tensor, backend)
+                move_in_place(tensor, backend)
 
     def _guarded(self, optimizer: Optimizer, update: Any) -> Any:
         flag = self._overflowed[optimizer]

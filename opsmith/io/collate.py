@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.runtime.backend import default_place
-from opsmith.runtime.eager.placement import transfer
+from opsmith.runtime.eager.placement import differentiable_copy_to_device
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 
@@ -46,7 +46,11 @@ def as_array(value: object) -> np.ndarray[tuple[int, ...], np.dtype[np.generic]]
 def as_tensors(batch: Any, place: str | None) -> Any:
     """The batch as tensors at `place`. Without one, what is on the host goes to the default device."""
     if isinstance(batch, Tensor):
-        return transfer(batch, place or default_place[0]) if place or batch._layout.backend == "cpu" else batch
+        return (
+            differentiable_copy_to_device(batch, place or default_place[0])
+            if place or batch._layout.backend == "cpu"
+            else batch
+        )
     if isinstance(batch, np.ndarray):
         return batch if batch.dtype.kind in "US" else tensor_from_array(batch, str(place or default_place[0]))
     if isinstance(batch, Mapping):

@@ -17,7 +17,7 @@ from opsmith.jit.conversion import kinds
 from opsmith.jit.conversion.arrays import ArrayArgument, is_array, number_of
 from opsmith.jit.conversion.functions import is_converted, outer_variables
 from opsmith.jit.conversion.guards import CONTAINERS, MISSING, PLAIN
-from opsmith.jit.conversion.state import Trace, cell_value
+from opsmith.jit.conversion.state import TraceState, cell_value
 from opsmith.jit.structure import Builder, Call, base_of, flatten, plain_builder, rebuild
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.tensor import TensorBase
@@ -34,7 +34,7 @@ class Template:
 
     def __init__(
         self,
-        trace: Trace,
+        trace: TraceState,
         result: object,
         stores: Sequence[tuple[Callable[[Any], None], object]] = (),
         given: Sequence[object] = (),
@@ -104,7 +104,7 @@ def _has_identity(thing: object) -> bool:
 class _Remaker:
     """Says how to take a result apart, for `flatten`. `given` has the ids of the arguments."""
 
-    def __init__(self, trace: Trace, given: set[int]) -> None:
+    def __init__(self, trace: TraceState, given: set[int]) -> None:
         self._trace, self._given = trace, given
         self.has_failed = False
         self._cells: set[int] = set()

@@ -17,7 +17,7 @@ from opsmith.jit.structure import attributes_of, rebuild, set_attribute
 from opsmith.jit.trace import Feed, Trace
 from opsmith.jit.tracer import Tracer
 from opsmith.runtime.core.mode import handled_by
-from opsmith.runtime.eager.placement import beside
+from opsmith.runtime.eager.placement import tensor_on_device_of
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.tensor import Tensor
@@ -128,7 +128,7 @@ def _spec(specs: Specs, leaf: Any) -> object:
 
 
 def _as_tensor(array: Any, arguments: Arguments) -> Tensor:
-    return beside(np.asarray(array), arguments.tensors[0] if arguments.tensors else None)
+    return tensor_on_device_of(np.asarray(array), arguments.tensors[0] if arguments.tensors else None)
 
 
 def _assign(change: tuple[object, str, object]) -> None:

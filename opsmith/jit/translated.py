@@ -20,7 +20,7 @@ from opsmith.runtime.core.caching import remember
 from opsmith.runtime.core.meta import shapes_agree
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
-from opsmith.runtime.eager.placement import beside, place_of
+from opsmith.runtime.eager.placement import place_of, tensor_on_device_of
 from opsmith.runtime.ir.builder import adopt, in_dynamic_mode
 from opsmith.runtime.ir.builtin import DataOp, FetchOp, SourceOp
 from opsmith.runtime.ir.core import Program, Value
@@ -88,7 +88,7 @@ class SavedFunction:
                 wanted = ", ".join(f"{feed.name}: {feed.meta}" for feed in self.feeds)
                 raise TypeError(f"{self.name} takes the arguments that it was saved with, or just ({wanted})")
             inputs = [*args, *(kwargs[name] for name in names[len(args) :])]
-        inputs = [beside(x, near) if isinstance(x, np.ndarray) else x for x in inputs]
+        inputs = [tensor_on_device_of(x, near) if isinstance(x, np.ndarray) else x for x in inputs]
         for feed, x in zip(self.feeds, inputs, strict=True):
             if not isinstance(x, TensorBase):
                 raise TypeError(f"{self.name}: input {feed.name!r} must be a Tensor, got {type(x).__name__}")

@@ -11,7 +11,7 @@ import numpy as np
 from opsmith import _C_ops
 from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.eager.placement import moved, place_of
+from opsmith.runtime.eager.placement import copy_to_device, place_of
 from opsmith.tensor.creation import to_tensor
 
 __all__ = [
@@ -39,7 +39,7 @@ class Initializer:
         """Overwrite an existing tensor."""
         with no_grad():
             values, place = self.make(param.shape, param.dtype), place_of(param)
-            param.set_value(moved(values, place) if place and place_of(values) else values)
+            param.set_value(copy_to_device(values, place) if place and place_of(values) else values)
 
 
 class Constant(Initializer):

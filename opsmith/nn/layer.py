@@ -15,7 +15,7 @@ from opsmith.runtime.autograd.engine import HookHandle
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.core import naming
 from opsmith.runtime.dtypes import DType, as_dtype, get_default_dtype
-from opsmith.runtime.eager.placement import moved, relocate
+from opsmith.runtime.eager.placement import copy_to_device, move_in_place
 from opsmith.runtime.ir.builder import default_main_program
 from opsmith.runtime.planning.copying import converted
 from opsmith.runtime.tensor import Tensor, TensorBase
@@ -155,7 +155,7 @@ class Layer:
         name = naming.generate(f"{self._full_name}.{'b' if is_bias else 'w'}")
         parameter = create_parameter(shape, dtype or self._dtype, name, attr, is_bias, default_initializer)
         if place and isinstance(parameter, Tensor):
-            relocate(parameter, place)
+            move_in_place(parameter, place)
         elif place and parameter is not None:
             default_main_program()._bind_to(place, f"the parameter {parameter.name!r}")
         return parameter
@@ -361,9 +361,9 @@ def _move(tensor: Any, place: str) -> None:
     if not isinstance(tensor, Tensor):
         tensor.program._bind_to(place, f"the variable {tensor.name!r}")
     elif tensor._layout.backend != place:
-        tensor._rebind(moved(tensor, place))
+        tensor._rebind(copy_to_device(tensor, place))
         if isinstance(tensor._grad, Tensor):
-            tensor._grad = moved(tensor._grad, place)
+            tensor._grad = copy_to_device(tensor._grad, place)
 
 
 def _register(hooks: dict[object, Any], hook: _Hook, first: bool) -> HookHandle:

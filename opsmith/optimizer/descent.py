@@ -12,7 +12,7 @@ from opsmith import _C_ops
 from opsmith.optimizer.gradients import l2_coefficient
 from opsmith.optimizer.optimizer import Optimizer, Pair
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.eager.placement import follower
+from opsmith.runtime.eager.placement import device_following_tensor
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.utils.hyperparameters import require_count, require_float, require_positive
 
@@ -189,4 +189,4 @@ def _around(owner: object, name: str, value: Any, middle: float) -> tuple[float,
 @functools.lru_cache(maxsize=64)
 def _constant(first: float, second: float, dtype: DType, backend: str | None) -> Tensor:
     array = np.array([first, second], dtype.numpy)
-    return follower(array) if backend is None else tensor_from_array(array, backend)
+    return device_following_tensor(array) if backend is None else tensor_from_array(array, backend)

@@ -21,7 +21,7 @@ from opsmith.runtime.core import naming
 from opsmith.runtime.core.mode import casting, handled_by, mode, no_grad
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.eager.group import Group, Replay
-from opsmith.runtime.eager.placement import place_of, relocate
+from opsmith.runtime.eager.placement import move_in_place, place_of
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Block, Value
 from opsmith.runtime.ir.gradients.presence import skip_unless
@@ -343,7 +343,7 @@ class Optimizer:
         for table in (*self._accumulators.values(), self._master_weights):
             for param, held in table.items():
                 if isinstance(param, Tensor) and isinstance(held, Tensor):
-                    relocate(held, param._layout.backend)
+                    move_in_place(held, param._layout.backend)
         self._recorder.rebinds = rebinds[0]
 
     def _start(self, parameters: Sequence[Any]) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from opsmith.runtime.core.mode import handled_by, mode
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.eager.placement import follower
+from opsmith.runtime.eager.placement import device_following_tensor
 from opsmith.runtime.planning.copying import copy_into
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 
@@ -106,7 +106,7 @@ class Rates:
         key = multiple, dtype, backend, ratio
         if key not in self.lent:
             array = np.array([self._rate(multiple, ratio)], dtype.numpy)
-            new = follower(array) if backend is None else tensor_from_array(array, backend)
+            new = device_following_tensor(array) if backend is None else tensor_from_array(array, backend)
             self.lent[key] = self._tensors.setdefault(key, new)
         return self.lent[key]
 

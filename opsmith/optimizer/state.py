@@ -11,7 +11,7 @@ import numpy as np
 from opsmith.optimizer.groups import multiples_of
 from opsmith.optimizer.lr import LRScheduler
 from opsmith.runtime.core.mode import no_grad
-from opsmith.runtime.eager.placement import moved
+from opsmith.runtime.eager.placement import copy_to_device
 from opsmith.runtime.ir.execution.scope import global_scope
 from opsmith.runtime.planning.copying import copy_into, copy_of
 from opsmith.runtime.tensor import Tensor, tensor_from_array
@@ -71,7 +71,7 @@ def load_state(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
         optimizer._accumulators, optimizer._master_weights, optimizer._started = before
         raise
     for target, source in copies:
-        copy_into(target, moved(source, target._layout.backend))
+        copy_into(target, copy_to_device(source, target._layout.backend))
     _load_rates(optimizer, state)
 
 

@@ -134,7 +134,7 @@ class Tensor(TensorBase):
     _master: Any = None  # a weak reference to the float32 copy that an optimizer updates
     _reducer: Any = None  # what averages its gradient over the ranks; see `engine.reduce_gradients`
     _writes_at_update = -1  # of an unscaled gradient's storage, when its scaler was last updated
-    _follows = False  # see `places.follower`
+    _follows = False  # see `placement.device_following_tensor`
     _hooks: dict[object, Callable[[Any], Any]] | None = None
     _name: str | None = None
     _name_prefix = "generated_tensor"

@@ -12,7 +12,7 @@ from opsmith.runtime.backend import as_place, misplaced
 from opsmith.runtime.core.mode import casting, handled_by, no_grad
 from opsmith.runtime.dtypes import as_dtype, get_default_dtype
 from opsmith.runtime.eager.methods import method, named
-from opsmith.runtime.eager.placement import moved, place_of, relocate
+from opsmith.runtime.eager.placement import copy_to_device, move_in_place, place_of
 from opsmith.runtime.ir.builder import adopt, default_main_program, in_dynamic_mode
 from opsmith.runtime.planning.copying import converted, copy_into
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
@@ -46,7 +46,7 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
     if place is not None and not in_dynamic_mode():
         default_main_program()._bind_to(backend, "the result of to_tensor")
     if isinstance(data, Tensor) and (dtype is None or backend == data._layout.backend != "cpu"):
-        tensor = moved(data, backend)
+        tensor = copy_to_device(data, backend)
         tensor = converted(data, as_dtype(dtype or data.dtype)) if tensor is data else tensor
     elif isinstance(data, TensorBase) and not isinstance(data, Tensor):
         tensor = _C_ops.cast(data.detach(), dtype)
@@ -213,11 +213,11 @@ def load_into(target: Tensor, source: Tensor) -> None:
 
     Where the master rounds to the new value it stays, so a model and its optimizer can be loaded in either order.
     """
-    source = moved(source, target._layout.backend)
+    source = copy_to_device(source, target._layout.backend)
     copy_into(target, source)
     master = target._master and target._master()
     if master is not None and master.shape == target.shape:
-        relocate(master, target._layout.backend)
+        move_in_place(master, target._layout.backend)
         with no_grad(), casting(None), handled_by(None):
             is_current = _C_ops.equal(_C_ops.cast(master, target.dtype), target)
             copy_into(master, _C_ops.where(is_current, master, _C_ops.cast(source, master.dtype)))

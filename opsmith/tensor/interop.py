@@ -11,7 +11,7 @@ from opsmith.runtime.autograd.aliasing import base_of
 from opsmith.runtime.backend import CUDAPlace, as_place, gpu_backend
 from opsmith.runtime.dtypes import ALL_DTYPES, as_dtype
 from opsmith.runtime.eager.methods import method
-from opsmith.runtime.eager.placement import moved, place_of, transfer
+from opsmith.runtime.eager.placement import copy_to_device, differentiable_copy_to_device, place_of
 from opsmith.runtime.ir.builder import default_main_program, in_dynamic_mode
 from opsmith.runtime.planning.copying import copy_into, copy_of
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
@@ -55,7 +55,7 @@ def from_dlpack(dlpack: Any, device: Any = None, copy: bool | None = None) -> Te
     if not array.flags.aligned:
         raise BufferError("from_dlpack: the source is misaligned, which a GPU cannot read")
     source = borrow(writable(array), backend)
-    return copy_of(source) if target == backend else moved(source, target)
+    return copy_of(source) if target == backend else copy_to_device(source, target)
 
 
 def _capsule_of(producer: Any) -> Any:
@@ -110,7 +110,7 @@ def __dlpack__(
             raise ValueError(f"__dlpack__: the CPU has no streams, got stream={stream!r}")
         if copy is False and device != own:
             raise BufferError("__dlpack__: a tensor on the GPU reaches the CPU only as a copy, and copy is False")
-        return capsules.pack(lend(moved(x, "cpu")), capsules.CPU, max_version=max_version, copy=copy)
+        return capsules.pack(lend(copy_to_device(x, "cpu")), capsules.CPU, max_version=max_version, copy=copy)
     if stream is not None and (not isinstance(stream, int) or (stream < 1 and stream != _NO_ORDERING)):
         raise ValueError(f"__dlpack__: stream must be None, -1, 1, 2 or a stream's handle, got {stream!r}")
     capsule = capsules.pack(lend(copy_of(x) if copy else x), capsules.CUDA, max_version=max_version, copy=False)
@@ -133,7 +133,7 @@ def _eager(x: Any, caller: str) -> Tensor:
 
 def _on(x: Any, place: str) -> Any:
     if isinstance(x, Tensor) and in_dynamic_mode():
-        return transfer(x, place)
+        return differentiable_copy_to_device(x, place)
     if not in_dynamic_mode():  # a program cannot change devices, so all of it has to be there
         default_main_program()._bind_to(place, "the result of to(), cpu() or cuda()")
     elif x.place != place:
@@ -187,7 +187,7 @@ def copy_(x: Any, src: Any, blocking: bool = True) -> Any:
     if not isinstance(src, TensorBase):
         raise TypeError(f"copy_: src must be a Tensor, got {type(src).__name__}")
     if isinstance(x, Tensor) and base_of(x).is_leaf:
-        copy_into(x, moved(_eager(src, "copy_"), x._layout.backend))
+        copy_into(x, copy_to_device(_eager(src, "copy_"), x._layout.backend))
     else:  # its history must say where the new values came from
         x[...] = to(src, x)
     return x

@@ -13,7 +13,7 @@ import numpy as np
 from opsmith.generated import _C_ops
 from opsmith.runtime import DType
 from opsmith.runtime.eager.methods import as_operand
-from opsmith.runtime.eager.placement import beside, place_of
+from opsmith.runtime.eager.placement import place_of, tensor_on_device_of
 from opsmith.runtime.eager.row_views import leading_rows
 from opsmith.runtime.tensor import TensorBase
 from opsmith.tensor.creation import to_tensor
@@ -123,9 +123,9 @@ def _as_index(item: Any, x: Any) -> Any:
         return _C_ops.stack(item)
     array = np.asarray(item)
     if array.dtype.kind in "iu" or (not array.size and not isinstance(item, np.ndarray)):
-        return beside((np.minimum(array, _END) if array.dtype == np.uint64 else array).astype(np.int64), x)
+        return tensor_on_device_of((np.minimum(array, _END) if array.dtype == np.uint64 else array).astype(np.int64), x)
     if array.dtype.kind == "b":
-        return beside(array, x)
+        return tensor_on_device_of(array, x)
     raise IndexError(f"an index takes integers, bools, slices, None, ... and lists or tensors of them, got {item!r}")
 
 

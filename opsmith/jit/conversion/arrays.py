@@ -20,7 +20,7 @@ import numpy as np
 from opsmith.jit.conversion import numbers
 from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.guards import PLAIN
-from opsmith.jit.conversion.state import Trace, current
+from opsmith.jit.conversion.state import TraceState, current
 from opsmith.runtime.core.nesting import Nesting, flatten_nest, rebuild_nest
 from opsmith.runtime.core.user_lines import is_library_file
 from opsmith.runtime.ir.builder import all_or_nothing, default_main_program
@@ -73,7 +73,7 @@ class ArrayTracer:
     """Makes the stand-ins for a trace's arrays. `feed` adds an input to the program, given an array and its number."""
 
     def __init__(
-        self, trace: Trace, arrays: Sequence[Array], record: ArraySteps, feed: Callable[[Array, int], Value]
+        self, trace: TraceState, arrays: Sequence[Array], record: ArraySteps, feed: Callable[[Array, int], Value]
     ) -> None:
         self.trace, self.record, self._feed = trace, record, feed
         trace.has_arrays = bool(arrays)

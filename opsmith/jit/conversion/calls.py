@@ -20,7 +20,7 @@ from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.functions import converted, is_converted, with_parts
 from opsmith.jit.conversion.guards import CONTAINERS
 from opsmith.jit.conversion.sources import is_users
-from opsmith.jit.conversion.state import Snapshot, Trace, active, cell_value
+from opsmith.jit.conversion.state import Snapshot, TraceState, active, cell_value
 from opsmith.jit.conversion.watching import Depth, hand_over, watch
 from opsmith.nn.layer import Layer
 from opsmith.runtime import dtypes
@@ -91,13 +91,13 @@ def _only_passes_on(decorated: object) -> bool:
     return isinstance(decorated, types.FunctionType) and library.module_of(decorated) in _PASSING_ON
 
 
-def _noted(result: object, trace: Trace) -> object:
+def _noted(result: object, trace: TraceState) -> object:
     if isinstance(result, contextlib.ContextDecorator) and id(result) not in trace.outer:  # from a @contextmanager
         trace.made[id(result)] = result
     return result
 
 
-def _call_cached(cached: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call_cached(cached: Any, trace: TraceState, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A `functools.cache` function gives what its cache holds, as in eager mode. That cannot be a program's values."""
     if any(isinstance(thing, TensorBase) or id(thing) in trace.made for thing in trace.reachable([args, kwargs])):
         return call(cached.__wrapped__, *args, **kwargs)
@@ -112,7 +112,7 @@ def _call_cached(cached: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[
     return result
 
 
-def _twin(function: types.FunctionType, trace: Trace) -> Callable[..., Any]:
+def _twin(function: types.FunctionType, trace: TraceState) -> Callable[..., Any]:
     """The function itself if it has no source. It is then guarded as any other unconverted code is."""
     if is_converted(function):
         return function
@@ -123,7 +123,7 @@ def _twin(function: types.FunctionType, trace: Trace) -> Callable[..., Any]:
     return converted(function) or function
 
 
-def _construct(kind: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _construct(kind: Any, trace: TraceState, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     trace.guard_attribute(kind, "__init__")
     thing = object.__new__(kind) if kind.__new__ is object.__new__ else call(kind.__new__, kind, *args, **kwargs)
     if isinstance(thing, kind):
@@ -133,7 +133,7 @@ def _construct(kind: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str,
     return thing
 
 
-def _call_library(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call_library(callee: Any, trace: TraceState, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     owner, name = getattr(callee, "__self__", None), getattr(callee, "__name__", type(callee).__name__)
     package, everything = library.package_of(callee), (*args, *kwargs.values())
     if package == "logging" and name in _LOGGING and (owner is None or isinstance(owner, logging.Logger)):
@@ -173,7 +173,7 @@ def _call_library(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict
     return _noted(result, trace)
 
 
-def _guard_call(callee: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _guard_call(callee: Any, trace: TraceState, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Guard what a library's function can read: its object, its arguments and its module's state."""
     owner = getattr(callee, "__self__", None)
     if library.is_getter(callee) and not host.holds_tensors((owner, args, kwargs)):

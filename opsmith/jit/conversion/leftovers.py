@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from opsmith.jit.conversion.errors import refusal, user_line
 from opsmith.jit.conversion.guards import MISSING, AttributeGuard, GlobalGuard
-from opsmith.jit.conversion.places import set_attribute, set_name
-from opsmith.jit.conversion.state import Trace, Write
+from opsmith.jit.conversion.references import set_attribute, set_name
+from opsmith.jit.conversion.state import TraceState, Write
 from opsmith.runtime.ir.core import Value
 
 
-def take_back(trace: Trace) -> list[Write]:
+def take_back(trace: TraceState) -> list[Write]:
     """Undo those assignments, so that they can be made with the tensors of a run."""
     writes = [write for write in _assignments(trace) if _holds_values(trace, write.value)]
     for write in writes:
@@ -27,7 +27,7 @@ def take_back(trace: Trace) -> list[Write]:
     return writes
 
 
-def _assignments(trace: Trace) -> Iterator[Write]:
+def _assignments(trace: TraceState) -> Iterator[Write]:
     line = user_line()
     for guard in trace.guards.broken():
         if isinstance(guard, AttributeGuard):
@@ -44,5 +44,5 @@ def _assignments(trace: Trace) -> Iterator[Write]:
                     yield Write(functools.partial(set_name, names, key), old.get(key, MISSING), value, line)
 
 
-def _holds_values(trace: Trace, thing: object) -> bool:
+def _holds_values(trace: TraceState, thing: object) -> bool:
     return any(isinstance(part, Value) for part in trace.reachable([thing]))

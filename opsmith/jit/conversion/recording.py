@@ -9,7 +9,7 @@ from typing import Any
 from opsmith.jit.conversion import leftovers, substitutes  # noqa: F401
 from opsmith.jit.conversion.calls import call, enter_layer
 from opsmith.jit.conversion.errors import ConversionError, as_refusal
-from opsmith.jit.conversion.state import Trace, Write, running
+from opsmith.jit.conversion.state import TraceState, Write, running
 from opsmith.jit.conversion.unconverted import observing
 from opsmith.jit.conversion.watching import Depth, watch_object
 from opsmith.nn.layer import Layer, tracers
@@ -26,7 +26,7 @@ class Recording:
     """
 
     def __init__(self) -> None:
-        self._trace = Trace()
+        self._trace = TraceState()
         self.guards = self._trace.guards
         self.stores: list[tuple[Callable[[Any], None], Any]] = []
 

@@ -79,7 +79,7 @@ class Write:
         self.setter(self.old)
 
 
-class Trace:
+class TraceState:
     """Its tables go by id, and hold each object so that the id is not reused."""
 
     def __init__(self) -> None:
@@ -250,18 +250,18 @@ def cell_value(cell: types.CellType, default: Any) -> Any:
 
 
 class _Running(threading.local):
-    trace: Trace | None = None
+    trace: TraceState | None = None
 
 
 running = _Running()
 
 
-def active() -> Trace | None:
+def active() -> TraceState | None:
     """None where converted code runs eagerly, as a closure that outlives its trace does."""
     return None if in_dynamic_mode() else running.trace
 
 
-def current() -> Trace:
+def current() -> TraceState:
     assert running.trace is not None
     return running.trace
 

@@ -17,8 +17,8 @@ from opsmith.jit.conversion.calls import call, substitutes
 from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.guards import CONTAINERS, MISSING
 from opsmith.jit.conversion.library import is_library_class
-from opsmith.jit.conversion.places import Attribute
 from opsmith.jit.conversion.protocols import TensorRange, binary, iterable, special, unary
+from opsmith.jit.conversion.references import Attribute
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import current
 from opsmith.jit.conversion.watching import Depth, watch

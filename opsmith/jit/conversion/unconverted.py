@@ -21,7 +21,7 @@ from opsmith.jit.conversion import library
 from opsmith.jit.conversion.functions import is_rewritten
 from opsmith.jit.conversion.guards import MISSING
 from opsmith.jit.conversion.sources import nested_codes
-from opsmith.jit.conversion.state import Trace, cell_value
+from opsmith.jit.conversion.state import TraceState, cell_value
 from opsmith.jit.conversion.watching import RUNTIME, Depth, watch
 from opsmith.nn.parameter import create_parameter
 from opsmith.runtime.core.mode import mode
@@ -33,7 +33,7 @@ _NOT_TRACED = (*RUNTIME, "importlib", "_frozen_importlib", "weakref")
 
 
 @contextlib.contextmanager
-def observing(trace: Trace) -> Iterator[None]:
+def observing(trace: TraceState) -> Iterator[None]:
     """A debugger's or a coverage tool's trace function goes on being called."""
     before: Any = sys.gettrace()
     observer = _Observer(trace)
@@ -60,7 +60,7 @@ def observing(trace: Trace) -> Iterator[None]:
 
 
 class _Observer:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: TraceState) -> None:
         self._trace = trace
         self._seen: dict[int, types.CodeType] = {}
 

@@ -26,7 +26,7 @@ from opsmith.jit.conversion import library
 from opsmith.jit.conversion.functions import is_rewritten
 from opsmith.jit.conversion.guards import CONTAINERS, MISSING, PLAIN, contents
 from opsmith.jit.conversion.sources import is_users
-from opsmith.jit.conversion.state import Trace, cell_value, current
+from opsmith.jit.conversion.state import TraceState, cell_value, current
 from opsmith.nn.layer import Layer
 from opsmith.nn.parameter import is_parameter
 from opsmith.runtime.options import CountedDict
@@ -73,19 +73,19 @@ def hand_over(thing: object, depth: Depth) -> None:
     watch(trace, thing, depth)
 
 
-def watch(trace: Trace, thing: object, depth: Depth, *, is_outer: bool = False) -> None:
+def watch(trace: TraceState, thing: object, depth: Depth, *, is_outer: bool = False) -> None:
     """What the trace has made itself is only looked through, for the outer objects that it holds."""
     _Walk(trace, depth).run([thing], is_outer)
 
 
-def watch_object(trace: Trace, thing: object, depth: Depth) -> None:
+def watch_object(trace: TraceState, thing: object, depth: Depth) -> None:
     """The same for an outer object of any class."""
     walk = _Walk(trace, depth)
     walk.run([thing] if isinstance(thing, CONTAINERS) else walk.attributes(thing, is_outer=True), is_outer=True)
 
 
 class _Walk:
-    def __init__(self, trace: Trace, depth: Depth) -> None:
+    def __init__(self, trace: TraceState, depth: Depth) -> None:
         self.trace, self.depth = trace, depth
 
     def run(self, roots: Iterable[object], is_outer: bool) -> None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from opsmith.kernels.windows.geometry import Slide
+from opsmith.kernels.windows.geometry import WindowAxis
 from opsmith.kernels.windows.geometry_cuda import Axis, blocks_for, place_under, unravel, window_over
 from opsmith.runtime import Buffer, Context, gpu, kernel, prange
 
-Slides = tuple[Slide, Slide]
+Slides = tuple[WindowAxis, WindowAxis]
 
 
 def forward(

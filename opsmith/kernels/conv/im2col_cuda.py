@@ -11,13 +11,13 @@ from typing import Any
 
 from opsmith.kernels.conv import depthwise_cuda
 from opsmith.kernels.gemm.lowering_cuda import finish, multiply, room_for_sums
-from opsmith.kernels.windows.geometry import Slide
+from opsmith.kernels.windows.geometry import WindowAxis
 from opsmith.kernels.windows.geometry_cuda import Axis, blocks_for, place_under, unravel, window_over
 from opsmith.runtime import Buffer, Context, kernel, prange
 from opsmith.runtime.core.meta import Shape
 from opsmith.runtime.dtypes import INTEGERS, DType
 
-Slides = tuple[Slide, Slide]
+Slides = tuple[WindowAxis, WindowAxis]
 COLUMN_BYTES = 256 << 20  # the batch is cut into pieces whose columns fit, but an image is never cut
 FEWEST_WINDOWS = 48  # to fill the tiles of a product for each image
 

@@ -11,7 +11,7 @@ import numpy as np
 from opsmith.kernels.conv.tile import PAIR_BYTES
 from opsmith.kernels.conv.winograd import POINTS
 from opsmith.kernels.simd.tile_shape import Tile
-from opsmith.kernels.windows.geometry import Slide
+from opsmith.kernels.windows.geometry import WindowAxis
 from opsmith.runtime.cpu.runner import WORKSPACE_BYTES
 
 _BLOCK_BYTES = 320 << 10  # what a block touches stays in the second-level cache
@@ -24,7 +24,7 @@ _LINE = 64
 Array = np.ndarray[Any, Any]
 
 
-class Reading(NamedTuple):
+class TapTable(NamedTuple):
     """What the `outputs` along an axis read from the `size` inputs.
 
     Output `i * period + phase` reads input `i * step + offset` with weight `tap`, for each pair in `taps[phase]`.
@@ -38,12 +38,12 @@ class Reading(NamedTuple):
     taps: list[list[tuple[int, int]]]
 
     @classmethod
-    def forward(cls, slide: Slide) -> Reading:
+    def forward(cls, slide: WindowAxis) -> TapTable:
         taps = [(tap, tap * slide.dilation - slide.before) for tap in range(slide.taps)]
         return cls(slide.count(), slide.size, 1, slide.stride, [taps])
 
     @classmethod
-    def backward(cls, slide: Slide, size: int) -> Reading:
+    def backward(cls, slide: WindowAxis, size: int) -> TapTable:
         if min(slide.stride, slide.size) > _MOST_PHASES:
             raise ValueError(f"a transposed convolution's stride is at most {_MOST_PHASES}, got {slide.stride}")
         taps: list[list[tuple[int, int]]] = [[] for _ in range(min(slide.stride, slide.size))]
@@ -64,7 +64,7 @@ class Reading(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """A `Reading` as kernels see it, cut into `blocks` of `block` outputs."""
+    """A `TapTable` as kernels see it, cut into `blocks` of `block` outputs."""
 
     outputs: int
     block: int
@@ -96,7 +96,7 @@ class Layout:
     """`groups` convolutions from `channels` to `filters`. A depthwise one counts as one group, done "lanewise"."""
 
     def __init__(
-        self, tile: Tile, batch: int, groups: int, channels: int, filters: int, down: Reading, across: Reading
+        self, tile: Tile, batch: int, groups: int, channels: int, filters: int, down: TapTable, across: TapTable
     ) -> None:
         self.tile, self.readings, self.method = tile, (down, across), "dense"
         self.size = tile.compute.itemsize
@@ -149,7 +149,7 @@ class Layout:
         return np.concatenate(tables), np.array(phases)
 
     def _cut(self, batch: int) -> tuple[Axis, Axis, Axis]:
-        def whole(reading: Reading) -> Axis:
+        def whole(reading: TapTable) -> Axis:
             period, step, span = reading.period, reading.step, len(reading.offsets)
             if self.method == "winograd":
                 period, step, span = 2, 2, 4

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opsmith.kernels.conv.layout import Reading
+from opsmith.kernels.conv.layout import TapTable
 from opsmith.kernels.gemm import gemm
 from opsmith.kernels.reduction.sums import sum_to
 from opsmith.runtime import Buffer, Context
@@ -10,7 +10,7 @@ from opsmith.runtime import Buffer, Context
 _LARGE = 256  # pixels; a shorter plane leaves too much of the last tile idle
 
 
-def unrolled(x: Buffer, out: Buffer, down: Reading, across: Reading) -> tuple[Buffer, Buffer, Reading, Reading]:
+def unrolled(x: Buffer, out: Buffer, down: TapTable, across: TapTable) -> tuple[Buffer, Buffer, TapTable, TapTable]:
     """The same convolution on images of one row, which are cheaper to move, if it is pointwise."""
     rows = [image.try_reshape((*image.shape[:2], 1, image.shape[2] * image.shape[3])) for image in (x, out)]
     if not (_is_pointwise(down, across) and rows[0] and rows[1]):
@@ -19,7 +19,7 @@ def unrolled(x: Buffer, out: Buffer, down: Reading, across: Reading) -> tuple[Bu
     return rows[0], rows[1], down._replace(outputs=1, size=1), across._replace(outputs=pixels, size=pixels)
 
 
-def is_product(x: Buffer, out: Buffer, down: Reading, across: Reading) -> bool:
+def is_product(x: Buffer, out: Buffer, down: TapTable, across: TapTable) -> bool:
     """The arguments come from `unrolled`."""
     has_planes = x.strides[3] == out.strides[3] == 1 and x.shape[2] == 1 and x.shape[3] >= _LARGE
     return has_planes and _is_pointwise(down, across)
@@ -39,7 +39,7 @@ def filter_gradient(ctx: Context, x: Buffer, grad: Buffer, out: Buffer) -> None:
     sum_to(ctx, each, out[..., 0, 0])
 
 
-def _is_pointwise(*readings: Reading) -> bool:
+def _is_pointwise(*readings: TapTable) -> bool:
     return all(axis.taps == [[(0, 0)]] and axis.step == 1 and axis.outputs == axis.size for axis in readings)
 
 

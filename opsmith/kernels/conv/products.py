@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from opsmith.kernels.conv import im2col_cuda, kernels, pointwise
-from opsmith.kernels.conv.layout import Layout, Reading, ceil_div
+from opsmith.kernels.conv.layout import Layout, TapTable, ceil_div
 from opsmith.kernels.conv.masked import lowering as masked
 from opsmith.kernels.conv.planar import lowering as planar
 from opsmith.kernels.conv.winograd import POINTS
 from opsmith.kernels.elementwise.activations import relu
 from opsmith.kernels.reduction.sums import sum_to
 from opsmith.kernels.simd.tile_shape import Tile
-from opsmith.kernels.windows.geometry import Slide
+from opsmith.kernels.windows.geometry import WindowAxis
 from opsmith.runtime import Buffer, Context
 
-Slides = tuple[Slide, Slide]
+Slides = tuple[WindowAxis, WindowAxis]
 _SHARE_BYTES = 256 << 10  # larger partial sums cost more to add than sharing by blocks saves
 
 
@@ -35,7 +35,7 @@ def forward(
     if ctx.backend == "cuda":
         im2col_cuda.forward(ctx, x, filter, bias, slides, groups, out, rectify)
         return
-    down, across = map(Reading.forward, slides)
+    down, across = map(TapTable.forward, slides)
     _convolve(ctx, x, _grouped(ctx, filter, groups), bias, down, across, out, rectify)
 
 
@@ -44,7 +44,7 @@ def transposed(ctx: Context, grad: Buffer, filter: Buffer, slides: Slides, group
     if ctx.backend == "cuda":
         im2col_cuda.transposed(ctx, grad, filter, slides, groups, out)
         return
-    down, across = map(Reading.backward, slides, grad.shape[2:])
+    down, across = map(TapTable.backward, slides, grad.shape[2:])
     _convolve(ctx, grad, _grouped(ctx, filter, groups).swapaxes(1, 2), None, down, across, out, False)
 
 
@@ -59,7 +59,7 @@ def filter_gradient(
         return
     x, grad, result = _readable(ctx, x), _readable(ctx, grad), _in_compute_type(ctx, out)
     filters = _grouped(ctx, result, groups)
-    x, grad, down, across = pointwise.unrolled(x, grad, *map(Reading.forward, slides))
+    x, grad, down, across = pointwise.unrolled(x, grad, *map(TapTable.forward, slides))
     if vectors := masked.vectors_for(x, grad, filters, down, across):
         masked.filter_gradient(ctx, vectors, x, grad, filters)
     elif planes := planar.planes_for(x, filters, down, across):
@@ -112,8 +112,8 @@ def _convolve(
     x: Buffer,
     filters: Buffer,
     bias: Buffer | None,
-    down: Reading,
-    across: Reading,
+    down: TapTable,
+    across: TapTable,
     out: Buffer,
     rectify: bool,
 ) -> None:
@@ -158,7 +158,7 @@ def _convolve_across(
     ctx.launch(kernels.convolve, layout.tile.key, layout.method, *inputs, out=(_image(out),), work=work)
 
 
-def _layout(x: Buffer, filters: Buffer, down: Reading, across: Reading) -> Layout:
+def _layout(x: Buffer, filters: Buffer, down: TapTable, across: TapTable) -> Layout:
     groups, count, channels = filters.shape[:3]
     return Layout(Tile.for_target(x.dtype.compute), x.shape[0], groups, channels, count, down, across)
 

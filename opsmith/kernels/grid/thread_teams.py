@@ -27,7 +27,7 @@ class Shape(NamedTuple):
     pieces: int  # into which each line must be cut to fill the device
 
     @property
-    def is_starved(self) -> bool:
+    def has_too_few_blocks(self) -> bool:
         """Whether the lines are so few and so long that more launches cost less than a team for each whole line."""
         return self.pieces >= 8
 
@@ -63,7 +63,7 @@ def share(team: Team, begin: int, end: int) -> range:
     return range(begin + team[2], end, team[0])
 
 
-def places(team: Team, line: int, shape: tuple[int, int, int]) -> range:
+def flat_indices(team: Team, line: int, shape: tuple[int, int, int]) -> range:
     """The flat indices of this thread's share of a line, and none for a line past the end."""
     outer, length, inner = shape
     plane = line // inner
@@ -88,7 +88,7 @@ def combine(how: str, a: Any, b: Any) -> Any:
     return b if b < a or b != b else a
 
 
-def gather(how: str, team: Team, value: Any) -> Any:
+def all_reduce(how: str, team: Team, value: Any) -> Any:
     """The members' values combined, in each of them. Every thread of the block must call it."""
     size, gap, rank, _ = team
     if size == 1:
@@ -107,7 +107,7 @@ def gather(how: str, team: Team, value: Any) -> Any:
     return total
 
 
-def add(running: tuple[Any, Any], value: Any) -> tuple[Any, Any]:
+def compensated_add(running: tuple[Any, Any], value: Any) -> tuple[Any, Any]:
     """One more term for a running sum, which is a total and what rounding has dropped from it."""
     total, dropped = running
     later = total + value
@@ -118,4 +118,4 @@ def add(running: tuple[Any, Any], value: Any) -> tuple[Any, Any]:
 def total_of(team: Team, running: tuple[Any, Any]) -> Any:
     """The sum of the members' running sums. Every thread of the block must call it."""
     total, dropped = running
-    return gather("sum", team, total + dropped if math.isfinite(dropped) else total)
+    return all_reduce("sum", team, total + dropped if math.isfinite(dropped) else total)

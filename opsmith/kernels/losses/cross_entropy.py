@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from opsmith.kernels.losses import cross_entropy_cuda
-from opsmith.kernels.reduction.reduce import around, reduce
-from opsmith.kernels.simd.vectors import LANES, combine, decay, fold, load, neutral, store, widen
+from opsmith.kernels.reduction.reduce import outer_axis_inner, reduce
+from opsmith.kernels.simd.vectors import LANES, combine, exp_nonpositive, fold, load, neutral, store, widen
 from opsmith.runtime import Buffer, Context, Meta, composite, infer_meta, kernel, lowering, prange, shapes_agree
 from opsmith.runtime.core.meta import normalize_axis
 from opsmith.runtime.cpu.reductions import loose_add
@@ -131,7 +131,9 @@ def nll_loss(
 ) -> None:
     targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, input.shape[axis], input)
     losses = ctx.scratch(factors.shape, factors.dtype)
-    ctx.launch(_pick, ctx.reshape(input, around(input.shape, axis)), targets, factors, out=losses, work=label.size)
+    ctx.launch(
+        _pick, ctx.reshape(input, outer_axis_inner(input.shape, axis)), targets, factors, out=losses, work=label.size
+    )
     _finish(ctx, losses, reduction, out)
 
 
@@ -153,7 +155,7 @@ def nll_loss_grad(
     axis: int,
     input_grad: Buffer,
 ) -> None:
-    shape = around(input_grad.shape, axis)
+    shape = outer_axis_inner(input_grad.shape, axis)
     targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, shape[1], input_grad)
     grads = input_grad.reshape(*shape)
     ctx.fill(grads, 0.0)
@@ -201,7 +203,7 @@ def _normalize(logits: Any, normalizer: Any) -> None:
             peaks = combine("peak", peaks, load(logits, at + i, classes - i, -math.inf))
         peak = fold("peak", peaks)
         for i in range(0, classes, LANES):
-            totals = totals + widen(decay(load(logits, at + i, classes - i, -math.inf) - peak))
+            totals = totals + widen(exp_nonpositive(load(logits, at + i, classes - i, -math.inf) - peak))
         normalizer[row, 0], normalizer[row, 1] = peak, fold("sum", totals)
 
 
@@ -247,7 +249,9 @@ def _rows_grad(logits: Any, normalizer: Any, targets: Any, factors: Any, upstrea
         factor = factors[row] * upstream[row if len(upstream) > 1 else 0]
         at, peak, share = row * classes, normalizer[row, 0], factor / normalizer[row, 1]
         for i in range(0, classes, LANES):
-            store(grads, at + i, classes - i, decay(load(logits, at + i, classes - i, -math.inf) - peak) * share)
+            store(
+                grads, at + i, classes - i, exp_nonpositive(load(logits, at + i, classes - i, -math.inf) - peak) * share
+            )
         grads[row, targets[row]] -= factor
 
 

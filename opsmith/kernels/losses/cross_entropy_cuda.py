@@ -50,7 +50,7 @@ def row_losses(
     ctx: Context, logits: Buffer, targets: Buffer, factors: Buffer, normalizer: Buffer, losses: Buffer
 ) -> None:
     shape = thread_teams.arrange(*logits.shape)
-    if shape.is_starved:
+    if shape.has_too_few_blocks:
         peak = reduce(ctx, "max", logits, [1], out=normalizer[:, :1])
         reduce(ctx, "sum", logits, [1], term="exp(x - c)", center=peak, out=normalizer[:, 1:])
     else:
@@ -63,7 +63,7 @@ def row_losses(
 def _normalize(logits: Any, size: int, normalizer: Any) -> None:
     team, (rows, classes) = thread_teams.join(size, 1), logits.shape
     for row in thread_teams.tasks(team, rows):
-        peak, total = peak_and_total(team, logits, thread_teams.places(team, row, (rows, classes, 1)))
+        peak, total = peak_and_total(team, logits, thread_teams.flat_indices(team, row, (rows, classes, 1)))
         if thread_teams.leads(team) and row < rows:
             normalizer[row, 0], normalizer[row, 1] = peak, total
 

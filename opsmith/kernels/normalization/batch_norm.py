@@ -10,7 +10,7 @@ import math
 from typing import Any
 
 from opsmith.kernels.reduction.moments import moments, require_epsilon, require_floats, standardize_rule, vector_or
-from opsmith.kernels.reduction.reduce import around, reduce, require_like
+from opsmith.kernels.reduction.reduce import outer_axis_inner, reduce, require_like
 from opsmith.kernels.simd.vectors import LANES, fold, load, neutral, prefetch, store, widen
 from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, kernel, lowering, prange
 
@@ -47,7 +47,7 @@ def batch_norm(
     saved_mean: Buffer,
     saved_variance: Buffer,
 ) -> None:
-    _, channels, inner = shape = around(x.shape, _CHANNEL_AXES[data_format])
+    _, channels, inner = shape = outer_axis_inner(x.shape, _CHANNEL_AXES[data_format])
     if is_test or not x.size:  # an empty batch leaves the running statistics where they are
         for source, target in ctx.each([(mean, saved_mean), (variance, saved_variance)]):
             ctx.copy(source, target)
@@ -139,7 +139,7 @@ def batch_norm_grad(
     scale_grad: Buffer | None,
     bias_grad: Buffer | None,
 ) -> None:
-    outer, channels, inner = shape = around(x.shape, _CHANNEL_AXES[data_format])
+    outer, channels, inner = shape = outer_axis_inner(x.shape, _CHANNEL_AXES[data_format])
     real = x.dtype.compute
     x, grad = (ctx.contiguous(value, real).reshape(*shape) for value in (x, out_grad))
     mean, variance = ctx.contiguous(mean, "float64"), ctx.contiguous(variance, "float64")

@@ -24,7 +24,7 @@ def forward(
     inverse_std: Buffer,
 ) -> None:
     shape = thread_teams.arrange(*x.shape)
-    if not shape.is_starved:
+    if not shape.has_too_few_blocks:
         ctx.launch(_rows, x, scale, bias, epsilon, shape.size, out=(out, mean, inverse_std), blocks=shape.blocks)
         return
     center = mean and reduce(ctx, "sum", x, [1], mean=True, out=mean)
@@ -37,10 +37,10 @@ def forward(
 def _rows(x: Any, scale: Any, bias: Any, epsilon: float, size: int, out: Any, mean: Any, inverse_std: Any) -> None:
     team, (rows, length), real = thread_teams.join(size, 1), x.shape, x.dtype.type
     for row in thread_teams.tasks(team, rows):
-        places, center = thread_teams.places(team, row, (rows, length, 1)), np.float64(0)
+        places, center = thread_teams.flat_indices(team, row, (rows, length, 1)), np.float64(0)
         if mean is not None:
-            center = thread_teams.gather("sum", team, thread_sum("x", x, None, center, places)) / length
-        variance = thread_teams.gather("sum", team, thread_sum("(x - c)^2", x, None, center, places)) / length
+            center = thread_teams.all_reduce("sum", team, thread_sum("x", x, None, center, places)) / length
+        variance = thread_teams.all_reduce("sum", team, thread_sum("(x - c)^2", x, None, center, places)) / length
         wide_inverse = 1 / math.sqrt(variance + epsilon)
         if thread_teams.leads(team) and row < rows:
             inverse_std[row] = wide_inverse
@@ -94,7 +94,7 @@ def backward(
 ) -> None:
     x, out_grad = (ctx.contiguous(value, x.dtype.compute) for value in (x, out_grad))
     statistics, shape = _narrowed(ctx, mean, inverse_std, x), thread_teams.arrange(*x.shape)
-    if x_grad and shape.is_starved:
+    if x_grad and shape.has_too_few_blocks:
         standard, scaled = (ctx.scratch(x.shape, x.dtype) for _ in range(2))
         ctx.map(_grad_terms, x, *statistics, out_grad, scale, out=(standard, scaled))
         level, slope = (ctx.scratch((x.shape[0], 1), x.dtype) for _ in range(2))
@@ -138,8 +138,8 @@ def _rows_grad(
         totals = products = real(0), real(0)
         for i in columns:
             scaled = out_grad[row, i] * scale[i]
-            totals = thread_teams.add(totals, scaled)
-            products = thread_teams.add(products, scaled * _standard(x[row, i], high, low, inverse))
+            totals = thread_teams.compensated_add(totals, scaled)
+            products = thread_teams.compensated_add(products, scaled * _standard(x[row, i], high, low, inverse))
         level = thread_teams.total_of(team, totals) / real(length) if is_centered else real(0)
         slope = thread_teams.total_of(team, products) / real(length)
         for i in columns:
@@ -160,7 +160,10 @@ def _weights_grad(
         for row in thread_teams.share(team, begin, end):
             grad = out_grad[row, column]
             standard = _standard(x[row, column], highs[row, 0], lows[row, 0], inverses[row, 0])
-            totals, products = thread_teams.add(totals, grad), thread_teams.add(products, grad * standard)
+            totals, products = (
+                thread_teams.compensated_add(totals, grad),
+                thread_teams.compensated_add(products, grad * standard),
+            )
         total, product = thread_teams.total_of(team, totals), thread_teams.total_of(team, products)
         if thread_teams.leads(team) and task < scale_grad.size:
             scale_grad.flat[task], bias_grad.flat[task] = product, total

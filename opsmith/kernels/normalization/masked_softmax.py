@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from opsmith.kernels.normalization import softmax_cuda
-from opsmith.kernels.simd.vectors import LANES, combine, decay, fold, load, neutral, store, widen
+from opsmith.kernels.simd.vectors import LANES, combine, exp_nonpositive, fold, load, neutral, store, widen
 from opsmith.runtime import (
     Buffer,
     Context,
@@ -58,7 +58,7 @@ def _rows(x: Any, queries: int, is_causal: bool, out: Any) -> None:
         peak = fold("peak", peaks)
         peak = real(0) if peak == -math.inf else peak
         for i in range(0, seen, LANES):
-            shares = decay(load(x, at + i, seen - i, -math.inf) - peak)
+            shares = exp_nonpositive(load(x, at + i, seen - i, -math.inf) - peak)
             totals = totals + widen(shares)
             store(out, at + i, seen - i, shares)
         total = real(fold("sum", totals))

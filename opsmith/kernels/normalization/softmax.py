@@ -7,8 +7,8 @@ from typing import Any
 
 from opsmith.kernels.grid import thread_teams
 from opsmith.kernels.normalization import softmax_cuda
-from opsmith.kernels.reduction.reduce import Axes, around, reduce, reduce_run, reduced_axes, require_like
-from opsmith.kernels.simd.vectors import LANES, decay, fold, load, neutral, store, typed_like, widen
+from opsmith.kernels.reduction.reduce import Axes, outer_axis_inner, reduce, reduce_run, reduced_axes, require_like
+from opsmith.kernels.simd.vectors import LANES, exp_nonpositive, fold, load, neutral, store, typed_like, widen
 from opsmith.runtime import (
     Buffer,
     Context,
@@ -44,9 +44,9 @@ def log_softmax(ctx: Context, x: Buffer, axis: int, out: Buffer) -> None:
 
 
 def _forward(ctx: Context, form: str, x: Buffer, axis: int, out: Buffer) -> None:
-    shape = around(x.shape, axis)
+    shape = outer_axis_inner(x.shape, axis)
     x, out = ctx.contiguous(x).reshape(*shape), out.reshape(*shape)
-    if ctx.backend == "cuda" and not thread_teams.arrange(*shape).is_starved:
+    if ctx.backend == "cuda" and not thread_teams.arrange(*shape).has_too_few_blocks:
         softmax_cuda.forward(ctx, form, x, out)
     elif ctx.backend == "cpu" and shape[2] == 1 and shape[1] <= _LONGEST:
         ctx.launch(_rows, form, x, out=out)
@@ -94,7 +94,7 @@ def _rows(form: str, x: Any, out: Any, *, workspace: Any) -> None:
             for i in range(row * length, (row + 1) * length, LANES):
                 store(shares, i, LANES, load(x, begin + i, size - i, 0) - peak)
         for i in range(0, size, LANES):
-            store(shares, i, LANES, decay(load(shares, i, LANES, 0)))
+            store(shares, i, LANES, exp_nonpositive(load(shares, i, LANES, 0)))
         for row in range(rows):
             shares[_FACTORS + row] = reduce_run("sum", shares, row * length, length)
         for row in range(_FACTORS, _FACTORS + rows):
@@ -125,9 +125,9 @@ def log_softmax_grad(ctx: Context, out: Buffer, out_grad: Buffer, axis: int, x_g
 
 
 def _backward(ctx: Context, form: str, out: Buffer, grad: Buffer, axis: int, x_grad: Buffer) -> None:
-    shape = around(out.shape, axis)
+    shape = outer_axis_inner(out.shape, axis)
     out, grad, x_grad = (ctx.contiguous(value).reshape(*shape) for value in (out, grad, x_grad))
-    if ctx.backend == "cuda" and not thread_teams.arrange(*shape).is_starved:
+    if ctx.backend == "cuda" and not thread_teams.arrange(*shape).has_too_few_blocks:
         softmax_cuda.backward(ctx, form, out, grad, x_grad)
         return
     if ctx.backend == "cpu" and shape[2] == 1:
@@ -166,7 +166,7 @@ def _rows_grad(form: str, out: Any, out_grad: Any, x_grad: Any) -> None:
                 total = reduce_run("sum", out_grad, at, length)
             for i in range(at, at + length, LANES):
                 y, grad = load(out, i, end - i, 0), load(out_grad, i, end - i, 0)
-                store(x_grad, i, end - i, y * (grad - total) if form == "plain" else grad - decay(y) * total)
+                store(x_grad, i, end - i, y * (grad - total) if form == "plain" else grad - exp_nonpositive(y) * total)
 
 
 @composite("softmax_grad")

@@ -18,13 +18,13 @@ def _peak(team: thread_teams.Team, x: Any, places: range) -> Any:
     peak = x.dtype.type(-math.inf)
     for at in places:
         peak = thread_teams.combine("peak", peak, x.flat[at])
-    return thread_teams.gather("peak", team, peak)
+    return thread_teams.all_reduce("peak", team, peak)
 
 
 def _total(team: thread_teams.Team, x: Any, places: range, peak: Any) -> Any:
     running = x.dtype.type(0), x.dtype.type(0)
     for at in places:
-        running = thread_teams.add(running, math.exp(x.flat[at] - peak))
+        running = thread_teams.compensated_add(running, math.exp(x.flat[at] - peak))
     return thread_teams.total_of(team, running)
 
 
@@ -38,7 +38,7 @@ def peak_and_total(team: thread_teams.Team, x: Any, places: range) -> tuple[Any,
 def _lines(form: str, x: Any, size: int, out: Any) -> None:
     team = thread_teams.join(size, x.shape[2])
     for line in thread_teams.tasks(team, x.shape[0] * x.shape[2]):
-        places = thread_teams.places(team, line, x.shape)
+        places = thread_teams.flat_indices(team, line, x.shape)
         peak, total = peak_and_total(team, x, places)
         factor = x.dtype.type(1) / total if form == "plain" else math.log(total)
         for at in places:
@@ -54,9 +54,9 @@ def backward(ctx: Context, form: str, out: Buffer, out_grad: Buffer, x_grad: Buf
 def _lines_grad(form: str, out: Any, out_grad: Any, size: int, x_grad: Any) -> None:
     team, real = thread_teams.join(size, out.shape[2]), out.dtype.type
     for line in thread_teams.tasks(team, out.shape[0] * out.shape[2]):
-        places, running = thread_teams.places(team, line, out.shape), (real(0), real(0))
+        places, running = thread_teams.flat_indices(team, line, out.shape), (real(0), real(0))
         for at in places:
-            running = thread_teams.add(
+            running = thread_teams.compensated_add(
                 running, out.flat[at] * out_grad.flat[at] if form == "plain" else out_grad.flat[at]
             )
         total = thread_teams.total_of(team, running)

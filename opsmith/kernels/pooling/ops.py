@@ -9,7 +9,7 @@ import numpy as np
 from opsmith.kernels.pooling import by_mask, general, general_cuda, two_by_two
 from opsmith.kernels.reduction.sums import sum_to
 from opsmith.kernels.simd.tile_shape import Tile
-from opsmith.kernels.windows.geometry import Slide, channels_first, image_meta, image_shape, require_pair, slides
+from opsmith.kernels.windows.geometry import WindowAxis, channels_first, image_meta, image_shape, require_pair, slides
 from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, lowering, shapes_agree
 from opsmith.runtime.core.meta import Shape
 from opsmith.runtime.dtypes import float32, int32, uint8
@@ -41,7 +41,7 @@ class Options(NamedTuple):
         is_plain = not is_unusual and self.data_format == "NCHW" and self.padding_algorithm != "SAME"
         return is_plain and (*self.kernel_size, *self.strides) == (2, 2, 2, 2)
 
-    def slides(self, sizes: Shape) -> tuple[Slide, Slide]:
+    def slides(self, sizes: Shape) -> tuple[WindowAxis, WindowAxis]:
         return slides(sizes, self.kernel_size, self.strides, self.paddings, self.padding_algorithm)
 
     def counts(self, sizes: Shape) -> Shape:

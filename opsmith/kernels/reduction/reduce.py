@@ -15,7 +15,7 @@ from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.simd.vectors import (
     LANES,
     combine,
-    decay,
+    exp_nonpositive,
     fold,
     load,
     neutral,
@@ -62,7 +62,7 @@ def count_over(x: Buffer | Meta, axes: Collection[int]) -> int:
     return math.prod(x.shape[i] for i in axes)
 
 
-def around(shape: Axes, axis: int) -> tuple[int, int, int]:
+def outer_axis_inner(shape: Axes, axis: int) -> tuple[int, int, int]:
     """The sizes before, at and after `axis`."""
     axis %= max(len(shape), 1)
     return math.prod(shape[:axis]), math.prod(shape[axis : axis + 1]), math.prod(shape[axis + 1 :])
@@ -184,7 +184,7 @@ def _reduce_whole(
         center = ctx.reshape(center.transpose(*order), [1 if gone else size for gone, size in runs])
         center = ctx.contiguous(center.broadcast_to(kept_shape(shape, pending[:1])), own if "exp" in term else wide)
     while pending:
-        outer, length, inner = around(tuple(shape), pending[0])
+        outer, length, inner = outer_axis_inner(tuple(shape), pending[0])
         pieces = thread_teams.arrange(outer, length, inner).pieces if on_gpu else _pieces(outer, length, inner)
         shape[pending[0]] = pieces
         pending = pending[pieces == 1 :]
@@ -274,7 +274,7 @@ def _rows(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out: A
                         deviation = pad(widen(load(x, at, left, 0)) - c, left)
                         total = total + deviation * deviation
                     else:
-                        total = total + widen(decay(load(x, at, left, -math.inf) - c))
+                        total = total + widen(exp_nonpositive(load(x, at, left, -math.inf) - c))
                     at, left = at + LANES, left - LANES
                 result = fold(how, total)
             out[row, piece, 0] = result if divisor is None or divisor == 1 else result / divisor
@@ -332,7 +332,7 @@ def _columns(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out
                         elif term == "(x - c)^2":
                             total = total + (widen(values) - c) * (widen(values) - c)
                         else:
-                            total = total + widen(decay(values - c))
+                            total = total + widen(exp_nonpositive(values - c))
                         at += inner
                 if top + _DEPTH < end:
                     store(totals, i, LANES, total)

@@ -52,7 +52,7 @@ def _folds(how: str, x: Any, start: Any, size: int, out: Any) -> None:
         total = x[piece[0], piece[2], piece[1]] if start is None else start[0]
         for at in _places(team, piece, x.shape):
             total = thread_teams.combine(how, total, x.flat[at])
-        total = thread_teams.gather(how, team, total)
+        total = thread_teams.all_reduce(how, team, total)
         if thread_teams.leads(team) and task < out.size:
             out.flat[task] = total
 
@@ -79,7 +79,9 @@ def thread_sum(term: str, x: Any, y: Any, center: Any, places: range) -> Any:
     high, running = real(center), (real(0), real(0))
     low = real(center - high) if math.isfinite(high) else real(0)
     for at in places:
-        running = thread_teams.add(running, _term(term, x.flat[at], None if y is None else y.flat[at], high, low))
+        running = thread_teams.compensated_add(
+            running, _term(term, x.flat[at], None if y is None else y.flat[at], high, low)
+        )
     total = np.float64(running[0]) + np.float64(running[1])
     if not math.isfinite(total) or (term == "(x - c)^2" and running[0] < _FAINT):
         total = np.float64(0)
@@ -94,6 +96,6 @@ def _sums(term: str, x: Any, y: Any, center: Any, divisor: int, size: int, out: 
     for task in thread_teams.tasks(team, out.size):
         piece = piece_of(task, x.shape, out.shape[1])
         c = np.float64(0 if center is None else center[piece[0], 0, piece[1]])
-        total = thread_teams.gather("sum", team, thread_sum(term, x, y, c, _places(team, piece, x.shape)))
+        total = thread_teams.all_reduce("sum", team, thread_sum(term, x, y, c, _places(team, piece, x.shape)))
         if thread_teams.leads(team) and task < out.size:
             out.flat[task] = total if divisor == 1 else total / divisor

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith.kernels.reduction import scans_cuda
-from opsmith.kernels.reduction.reduce import Axes, around, count_over, reduce, reduced_axes, require_like
+from opsmith.kernels.reduction.reduce import Axes, count_over, outer_axis_inner, reduce, reduced_axes, require_like
 from opsmith.kernels.simd.vectors import LANES, combine, fold, load, neutral, store, typed_like
 from opsmith.runtime import (
     ALL_DTYPES,
@@ -32,7 +32,7 @@ def CumsumInferMeta(x: Meta, axis: int, flatten: bool) -> Meta:
 
 @lowering(dtypes=ALL_DTYPES)
 def cumsum(ctx: Context, x: Buffer, axis: int, exclusive: bool, reverse: bool, out: Buffer) -> None:
-    shape = around(out.shape, axis)
+    shape = outer_axis_inner(out.shape, axis)
     wide = out.dtype.compute
     if ctx.backend == "cuda":
         scans_cuda.scan(ctx, "sum", ctx.contiguous(x, wide).reshape(*shape), exclusive, reverse, out.reshape(*shape))

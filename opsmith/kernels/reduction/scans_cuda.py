@@ -20,7 +20,7 @@ def scan(ctx: Context, how: str, x: Buffer, exclusive: bool, reverse: bool, out:
         return
     shape, wide = thread_teams.arrange(*x.shape), "float64" if x.dtype.kind == "float" else "int64"
     starts = None
-    if shape.is_starved:
+    if shape.has_too_few_blocks:
         totals, starts = (ctx.scratch((x.shape[0], shape.pieces, x.shape[2]), wide) for _ in range(2))
         reduce_pass(ctx, how, "x", x, None, None, 1, totals)
         scan(ctx, how, totals, True, reverse, starts)

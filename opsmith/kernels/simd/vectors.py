@@ -224,7 +224,7 @@ def combine(typing: Any, how: Any, total: Any, values: Any) -> Any:
 
 
 @intrinsic
-def leading(typing: Any, values: Any) -> Any:
+def arg_start(typing: Any, values: Any) -> Any:
     """The first of a contest: the values, and int32 positions that are all 0."""
     result = types.Tuple([values, _lanes_type()(types.int32)])
 
@@ -235,7 +235,7 @@ def leading(typing: Any, values: Any) -> Any:
 
 
 @intrinsic
-def challenge(typing: Any, how: Any, leaders: Any, values: Any, position: Any) -> Any:
+def arg_update(typing: Any, how: Any, leaders: Any, values: Any, position: Any) -> Any:
     """The leaders for the "max" or "min", after `values` at this position. NaN wins, and of equals the earlier."""
     if not isinstance(how, types.StringLiteral):
         return None
@@ -274,7 +274,7 @@ def fold(typing: Any, how: Any, values: Any) -> Any:
 
 
 @intrinsic
-def decay(typing: Any, values: Any) -> Any:
+def exp_nonpositive(typing: Any, values: Any) -> Any:
     """`exp` of numbers that are not positive, which needs half the steps. What would be subnormal is zero."""
     is_single = values.dtype == types.float32
     places, bias = (23, 127) if is_single else (52, 1023)

@@ -6,14 +6,14 @@ from typing import Any
 
 from opsmith.kernels.gemm.routines import address_of, move
 from opsmith.kernels.simd.tile_shape import Tile
-from opsmith.kernels.simd.vectors import LANES, challenge, leading, load, store, typed_like
+from opsmith.kernels.simd.vectors import LANES, arg_start, arg_update, load, store, typed_like
 from opsmith.runtime import NUMBERS, Buffer, Context, kernel, prange
 
 _STAGE_BYTES = 12 << 10
 _LONG = 256  # such a row is dealt out to the lanes; shorter ones get a lane each
 
 
-def suits(x: Buffer, shape: tuple[int, int, int]) -> bool:
+def can_vectorise(x: Buffer, shape: tuple[int, int, int]) -> bool:
     """`shape` is the sizes before, at and after the axis."""
     outer, length, inner = shape
     has_lines = inner >= LANES // 2 if inner > 1 else outer >= LANES or length >= _LONG
@@ -34,9 +34,9 @@ def find_extremes(ctx: Context, x: Buffer, largest: bool, out: Buffer) -> None:
 
 
 def _positions(how: str, x: Any, at: int, count: int, length: int, step: int) -> Any:
-    leaders = leading(load(x, at, count, 0))
+    leaders = arg_start(load(x, at, count, 0))
     for position in range(1, length):
-        leaders = challenge(how, leaders, load(x, at + position * step, count, 0), position)
+        leaders = arg_update(how, leaders, load(x, at + position * step, count, 0), position)
     return leaders[1]
 
 
@@ -65,10 +65,10 @@ def _short_rows(key: str, how: str, x: Any, run: int, out: Any, *, workspace: An
 def _long_rows(how: str, x: Any, out: Any, *, workspace: Any) -> None:
     length = x.shape[1]
     for row in prange(len(x)):
-        leaders = leading(load(x, row * length, LANES, 0))
+        leaders = arg_start(load(x, row * length, LANES, 0))
         for start in range(LANES, length, LANES):
             first = min(start, length - LANES)  # the last vector overlaps the one before
-            leaders = challenge(how, leaders, load(x, row * length + first, LANES, 0), first)
+            leaders = arg_update(how, leaders, load(x, row * length + first, LANES, 0), first)
         finalists = typed_like(workspace, leaders[1])
         store(finalists, 0, LANES, leaders[1])
         winner = finalists[0] + 0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.kernels.indexing.take_put import select_along, take
-from opsmith.kernels.reduction.reduce import around, kept_shape, reduce
+from opsmith.kernels.reduction.reduce import kept_shape, outer_axis_inner, reduce
 from opsmith.kernels.reduction.slabs import Slabs
 from opsmith.kernels.sorting import argmax_cpu, argmax_cuda, merge_sort_cuda
 from opsmith.kernels.sorting.ordering import precedes
@@ -88,8 +88,8 @@ def _merge_extremes(best: float, where: int, later: float, at: int, start: int, 
 
 def _find_in_whole(ctx: Context, x: Buffer, axis: int, largest: bool, out: Buffer) -> None:
     positions = out if out.dtype == "int64" else ctx.scratch(out.shape, "int64")
-    shape = around(x.shape, axis)
-    if ctx.backend == "cpu" and argmax_cpu.suits(x, shape):
+    shape = outer_axis_inner(x.shape, axis)
+    if ctx.backend == "cpu" and argmax_cpu.can_vectorise(x, shape):
         argmax_cpu.find_extremes(ctx, ctx.contiguous(x, x.dtype.compute).reshape(*shape), largest, positions)
     else:
         rows = _as_rows(ctx, x, axis)

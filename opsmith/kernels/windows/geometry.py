@@ -11,7 +11,7 @@ from opsmith.runtime.core.meta import Shape
 _ALGORITHMS = ("EXPLICIT", "SAME", "VALID")
 
 
-class Slide(NamedTuple):
+class WindowAxis(NamedTuple):
     """How a window of `taps` elements moves along one axis of `size`. Either may be -1, for unknown."""
 
     size: int
@@ -40,7 +40,7 @@ class Slide(NamedTuple):
 
 def slides(
     sizes: Shape, taps: Shape, strides: Shape, paddings: Shape, algorithm: str, dilations: Shape = (1, 1)
-) -> tuple[Slide, Slide]:
+) -> tuple[WindowAxis, WindowAxis]:
     """Check a window's attributes. `paddings` is [height, width] or [top, bottom, left, right]."""
     require_pair("strides", strides)
     require_pair("dilations", dilations)
@@ -50,8 +50,8 @@ def slides(
         raise ValueError(f"paddings must be two or four sizes, none negative, got {list(paddings)}")
     sides = paddings if len(paddings) == 4 else (paddings[0], paddings[0], paddings[1], paddings[1])
 
-    def along(axis: int) -> Slide:
-        bare = Slide(sizes[axis], taps[axis], strides[axis], dilations[axis], 0, 0)
+    def along(axis: int) -> WindowAxis:
+        bare = WindowAxis(sizes[axis], taps[axis], strides[axis], dilations[axis], 0, 0)
         if algorithm == "SAME":
             total = max((bare.size - 1) // bare.stride * bare.stride + bare.span - bare.size, 0)
             return bare._replace(before=total // 2, after=total - total // 2)

@@ -16,7 +16,7 @@ from opsmith.runtime.core.caching import remember
 from opsmith.runtime.core.mode import casting, mode
 from opsmith.runtime.core.roles import claim, roles
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.eager.placement import beside, place_of
+from opsmith.runtime.eager.placement import place_of, tensor_on_device_of
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -149,7 +149,7 @@ def as_operand(value: Any, like: DType | None, near: Any, is_promoted: bool = Fa
     As an input that its op promotes, it is float32 beside half precision, which is computed in float32.
     """
     if isinstance(value, np.ndarray):
-        return beside(value, near)
+        return tensor_on_device_of(value, near)
     value = value.item() if isinstance(value, np.generic) else value
     own = (
         dtypes.bool_

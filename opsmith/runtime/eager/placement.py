@@ -38,35 +38,39 @@ def place_of(partner: object) -> str | None:
     return partner._layout.backend if isinstance(partner, Tensor) and not _is_building() else None
 
 
-def beside(array: np.ndarray[Any, Any], partner: object) -> Tensor:
+def tensor_on_device_of(array: np.ndarray[Any, Any], partner: object) -> Tensor:
     """The array as a tensor that can meet `partner`, or on the default device if that is no tensor."""
-    return follower(array) if _is_building() else tensor_from_array(array, place_of(partner) or str(default_place[0]))
+    return (
+        device_following_tensor(array)
+        if _is_building()
+        else tensor_from_array(array, place_of(partner) or str(default_place[0]))
+    )
 
 
-def follower(array: np.ndarray[Any, Any]) -> Tensor:
+def device_following_tensor(array: np.ndarray[Any, Any]) -> Tensor:
     """A tensor of opsmith's own, such as a learning rate, which a program moves to wherever it is about to run."""
     tensor = tensor_from_array(array)
     tensor._follows = True
     return tensor
 
 
-def moved(tensor: Tensor, backend: str) -> Tensor:
+def copy_to_device(tensor: Tensor, backend: str) -> Tensor:
     """The tensor itself if it is on that device, and else a copy with no history."""
     return tensor if tensor._layout.backend == backend else tensor_from_array(tensor._host(), str(backend))
 
 
-def relocate(tensor: Tensor, backend: str) -> None:
+def move_in_place(tensor: Tensor, backend: str) -> None:
     """Move a tensor itself. Its value stays, so this is no write, and is allowed while a function is traced."""
     if tensor._layout.backend != backend:
         with handled_by(None if _is_building() else mode.handler):
-            copy = moved(tensor, backend)
+            copy = copy_to_device(tensor, backend)
         tensor._layout, tensor._storage, tensor._address = copy._layout, copy._storage, copy._address
         rebinds[0] += 1
 
 
-def transfer(tensor: Tensor, backend: str) -> Tensor:
-    """`moved`, with the gradient flowing back."""
-    result = moved(tensor, backend)
+def differentiable_copy_to_device(tensor: Tensor, backend: str) -> Tensor:
+    """`copy_to_device`, with the gradient flowing back."""
+    result = copy_to_device(tensor, backend)
     if result is not tensor and tensor._tracked and mode.grad_enabled:
         _Transfer((tensor,), (result,), (tensor._layout.backend,))
     return result
@@ -77,4 +81,4 @@ class _Transfer(GradNode):
     name = "a copy to another device"
 
     def apply(self, grads: list[Any], wanted: tuple[bool, ...], create_graph: bool) -> Sequence[Any]:
-        return (transfer(grads[0], *self.restore(False)),)
+        return (differentiable_copy_to_device(grads[0], *self.restore(False)),)

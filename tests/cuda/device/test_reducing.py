@@ -28,7 +28,7 @@ def arrangement(request, monkeypatch):
     share, depth = {"pairs": (LONG // 2 + 1, LONG), "blocks": (1, LONG), "pieces": (LONG // 2 + 1, 4)}[request.param]
     monkeypatch.setattr(thread_teams, "SHARE", share)
     monkeypatch.setattr(thread_teams, "DEPTH", depth)
-    assert thread_teams.arrange(3, LONG).is_starved == (request.param == "pieces")
+    assert thread_teams.arrange(3, LONG).has_too_few_blocks == (request.param == "pieces")
 
 
 def random(*shape, dtype="float32"):

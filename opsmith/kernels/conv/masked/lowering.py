@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opsmith.kernels.conv.layout import Reading, ceil_div
+from opsmith.kernels.conv.layout import TapTable, ceil_div
 from opsmith.kernels.conv.masked.table import TAPS, Axis, Vectors
 from opsmith.kernels.conv.masked.tile import match, slide
 from opsmith.kernels.gemm.routines import address_of
@@ -18,7 +18,7 @@ _TASKS = 16  # not the thread count, so that the order of the sums does not depe
 _MOST_ITEMS = 8  # each is two streams for the prefetcher to follow
 
 
-def vectors_for(x: Buffer, out: Buffer, filters: Buffer, down: Reading, across: Reading) -> Vectors | None:
+def vectors_for(x: Buffer, out: Buffer, filters: Buffer, down: TapTable, across: TapTable) -> Vectors | None:
     """The layout, if this way suits."""
     tile, has_planes = Tile.for_target(x.dtype), x[0, 0].is_contiguous and out[0, 0].is_contiguous
     if not (tile.has_masks and has_planes and filters.shape[1:] == (1, 1, TAPS, TAPS)):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opsmith.kernels.conv.layout import Array, Reading, ceil_div
+from opsmith.kernels.conv.layout import Array, TapTable, ceil_div
 from opsmith.kernels.simd.tile_shape import Tile
 
 TAPS = 3
@@ -39,7 +39,7 @@ class Axis(NamedTuple):
     target: int
 
     @classmethod
-    def of(cls, reading: Reading) -> Axis | None:
+    def of(cls, reading: TapTable) -> Axis | None:
         # How far each tap's input lies from its output, on the finer of their two grids.
         shifts = {tap: at * reading.period - phase for phase, taps in enumerate(reading.taps) for tap, at in taps}
         if sorted(shifts) != list(range(TAPS)) or abs(shifts[1] - shifts[0]) != 1 or reading.step * reading.period > 2:
@@ -52,7 +52,7 @@ class Axis(NamedTuple):
 
 
 class Vectors:
-    def __init__(self, tile: Tile, readings: tuple[Reading, Reading], down: Axis, across: Axis) -> None:
+    def __init__(self, tile: Tile, readings: tuple[TapTable, TapTable], down: Axis, across: Axis) -> None:
         self.tile, self.readings, self.down, self.across = tile, readings, down, across
         step, _, span = FORMS[across.form]
         self.used = (tile.lanes * step - span) // step + 1  # the last inputs of a load are only neighbours

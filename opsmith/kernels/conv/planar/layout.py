@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.conv.layout import Array, Reading, ceil_div, round_up
+from opsmith.kernels.conv.layout import Array, TapTable, ceil_div, round_up
 from opsmith.kernels.conv.planar.tile import MOST_FILTERS, MOST_VECTORS
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.cpu.runner import WORKSPACE_BYTES
@@ -18,9 +18,9 @@ _LONGEST_STRIDE = 4
 
 
 class Planes:
-    """`groups` convolutions from `channels` to `filters`. A turn is one output of each phase of a `Reading`."""
+    """`groups` convolutions from `channels` to `filters`. A turn is one output of each phase of a `TapTable`."""
 
-    def __init__(self, tile: Tile, batch: int, shape: tuple[int, ...], down: Reading, across: Reading) -> None:
+    def __init__(self, tile: Tile, batch: int, shape: tuple[int, ...], down: TapTable, across: TapTable) -> None:
         self.tile, self.batch, self.down, self.across = tile, batch, down, across
         self.groups, self.filters, self.channels = shape[:3]
         self.size = tile.compute.itemsize

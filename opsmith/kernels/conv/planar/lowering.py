@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from opsmith.kernels.conv.layout import Reading, ceil_div, round_up
+from opsmith.kernels.conv.layout import TapTable, ceil_div, round_up
 from opsmith.kernels.conv.planar import kernels
 from opsmith.kernels.conv.planar.layout import Planes
 from opsmith.kernels.conv.planar.tile import TAPS_AT_ONCE
@@ -16,7 +16,7 @@ from opsmith.runtime import Buffer, Context
 _TASKS = 16  # not the thread count, so that the order of the sums does not depend on that
 
 
-def planes_for(x: Buffer, filters: Buffer, down: Reading, across: Reading) -> Planes | None:
+def planes_for(x: Buffer, filters: Buffer, down: TapTable, across: TapTable) -> Planes | None:
     """The layout, if this way suits."""
     planes = Planes(Tile.for_target(x.dtype), x.shape[0], filters.shape, down, across)
     return planes if planes.suits and (x.strides[1] != 1 or x.shape[1] == 1) else None

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.backend import Place
 from opsmith.runtime.core.meta import MAX_RANK, Meta
-from opsmith.runtime.eager.placement import moved, relocate
+from opsmith.runtime.eager.placement import copy_to_device, move_in_place
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import (
     CombineOp,
@@ -76,7 +76,7 @@ class Specializer(Cloner):
             self.program._bind_to(self._variables[op.variable]._layout.backend, f"the variable {op.variable!r}")
             self.add(op, TensorOp(self._variables[op.variable]), into)
         elif isinstance(op, ConstantOp):
-            self.add(op, ConstantOp(moved(op.tensor, self.program._backend)), into)
+            self.add(op, ConstantOp(copy_to_device(op.tensor, self.program._backend)), into)
         else:
             self._check_place(op)
             operands, regions = self.operands_of(op), self.regions_of(op, into)
@@ -87,7 +87,7 @@ class Specializer(Cloner):
     def _check_place(self, op: Operation) -> None:
         if isinstance(op, TensorOp):
             if op.tensor._follows:
-                relocate(op.tensor, self.program._backend)
+                move_in_place(op.tensor, self.program._backend)
             self.program._bind_to(op.tensor._layout.backend, op.describe())
         for name, value in op._attributes.items():
             if isinstance(value, Place):

@@ -7,7 +7,7 @@ from typing import Any
 from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.core.meta import Layout, Meta
-from opsmith.runtime.eager.placement import moved
+from opsmith.runtime.eager.placement import copy_to_device
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import ConstantOp
 from opsmith.runtime.ir.core import Operation, Program, Value
@@ -61,7 +61,7 @@ def evaluate(op: SpecOp, known: dict[Value, Tensor], backend: str) -> list[Tenso
             if value is None or value in known:
                 tensors.append(known.get(value))
             elif isinstance(value.op, ConstantOp):
-                tensors.append(moved(value.op.tensor, backend))
+                tensors.append(copy_to_device(value.op.tensor, backend))
             elif spec.shape_only and -1 not in value.shape:
                 tensors.append(zeros_view(Layout.of(value.meta.shape, value.dtype, None, backend)))
             else:

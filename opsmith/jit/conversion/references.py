@@ -18,7 +18,7 @@ from opsmith.jit.conversion.frames import set_cell
 from opsmith.jit.conversion.guards import MISSING, PLAIN
 from opsmith.jit.conversion.merging import Unusable
 from opsmith.jit.conversion.sources import is_users
-from opsmith.jit.conversion.state import Trace, active, cell_value, current, is_traced
+from opsmith.jit.conversion.state import TraceState, active, cell_value, current, is_traced
 from opsmith.jit.conversion.watching import Depth, watch
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.ir.core import Value
@@ -50,7 +50,7 @@ def imported(here: Callable[[], None], module: str, names: tuple[str, ...]) -> N
             trace.reach(trace.guard_attribute(source, name))
 
 
-class Place:
+class Reference:
     def get(self) -> Any:
         raise NotImplementedError
 
@@ -65,14 +65,14 @@ class Place:
     value = property(lambda self: self.get(), lambda self, value: self.set(value), lambda self: self.set(MISSING))
 
 
-def updater(place: Place, name: str) -> Callable[[Any], None]:
+def updater(place: Reference, name: str) -> Callable[[Any], None]:
     """An augmented assignment, which reads its target before it evaluates its right side."""
     old = place.get()
     return lambda operand: place.set(protocols.binary(name, old, operand))
 
 
 @dataclass
-class Variable(Place):
+class Variable(Reference):
     reader: Any  # `lambda: name`, which shows whether the name is a global or which cell it is in
     is_inner: bool
 
@@ -124,7 +124,7 @@ def _not_advanced(value: Any) -> Any:
 
 
 @dataclass
-class Attribute(Place):
+class Attribute(Reference):
     owner: Any
     name: str
 
@@ -199,24 +199,24 @@ class Attribute(Place):
             return facts.ask(owner, lambda tensor: getattr(tensor, name, MISSING))
         return MISSING
 
-    def _guard(self, trace: Trace) -> None:
+    def _guard(self, trace: TraceState) -> None:
         if trace.is_outer(self.owner):
             trace.reach(trace.guard_attribute(self.owner, self.name))
         elif id(self.owner) in trace.made and self.name not in getattr(self.owner, "__dict__", ()):
             self._guard_class(trace)
 
-    def _guard_class(self, trace: Trace) -> None:
+    def _guard_class(self, trace: TraceState) -> None:
         owner = self.owner
         if isinstance(owner, super):
             owner = super(owner.__thisclass__, owner.__self_class__)  # type: ignore[attr-defined]
         trace.reach(trace.guard_attribute(owner if isinstance(owner, super) else type(owner), self.name))
 
-    def _guard_absent(self, trace: Trace) -> None:
+    def _guard_absent(self, trace: TraceState) -> None:
         self._guard_class(trace)
         if trace.is_outer(self.owner) and hasattr(self.owner, "__dict__") and not isinstance(self.owner, type):
             trace.guard_name(vars(self.owner), self.name)
 
-    def _computed(self, trace: Trace, instance: object) -> Any:
+    def _computed(self, trace: TraceState, instance: object) -> Any:
         """The value of a descriptor that is not converted."""
         if self.name not in ("__class__", "__name__", *getattr(type(instance), "_fields", ())):
             watch(trace, (instance, self._declared()), Depth.OPTIONS)
@@ -225,7 +225,7 @@ class Attribute(Place):
             trace.guard_attribute(self.owner, self.name)
         return _not_advanced(value)
 
-    def _of_tensor(self, trace: Trace) -> Any:
+    def _of_tensor(self, trace: TraceState) -> Any:
         tensor, name = self.owner, self.name
         value = getattr(tensor, name)
         if isinstance(tensor, Tensor) and name != "grad":  # which the tracer follows
@@ -259,7 +259,7 @@ class Attribute(Place):
                 mode.handler.flag_changed(owner)  # type: ignore[union-attr]
 
 
-def _tensor_method(trace: Trace, name: str) -> Any:
+def _tensor_method(trace: TraceState, name: str) -> Any:
     """What the Tensor class has under a name. The user may have put a function there, which a program's values lack."""
     if not callable(found := getattr(Tensor, name, None)):
         return None
@@ -268,7 +268,7 @@ def _tensor_method(trace: Trace, name: str) -> Any:
 
 
 @dataclass
-class Item(Place):
+class Item(Reference):
     owner: Any
     key: Any
 
@@ -299,7 +299,7 @@ class Item(Place):
         parts = self.key if isinstance(self.key, tuple) else (self.key,)
         return all(type(part) in (int, slice, types.NoneType, types.EllipsisType) for part in parts)
 
-    def _part_of_array(self, trace: Trace) -> Any:
+    def _part_of_array(self, trace: TraceState) -> Any:
         """Only this part has to be compared at each call."""
         trace.measure(self.owner)
         part = self.owner[self.key]
