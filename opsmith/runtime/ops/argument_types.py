@@ -1,0 +1,31 @@
+"""The types that public functions give their arguments.
+
+They say `Tensor` for a tensor. While a program is being built a `Value` stands in its place, with the same methods.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opsmith.runtime.tensor import Tensor
+
+Array: TypeAlias = np.ndarray[Any, Any]
+# A DType or its name, a NumPy dtype or scalar type, or Python's bool, int or float.
+DTypeLike: TypeAlias = str | np.dtype[Any] | type[np.generic] | type[float]
+# A Place, or a device's name such as "gpu:0".
+PlaceLike: TypeAlias = str
+
+# To a type checker, `float` covers int and bool.
+Number: TypeAlias = float | np.integer[Any] | np.floating[Any] | np.bool_
+# A number, or a tensor with one element.
+Scalar: TypeAlias = Number | Tensor
+# What arithmetic takes: numbers and arrays are made into tensors.
+Operand: TypeAlias = Tensor | Number | Array
+# What `to_tensor` takes. The sequences may nest.
+TensorData: TypeAlias = Operand | Sequence["TensorData"]
+
+# One int, or one for each axis: a kernel's size, a stride.
+Ints: TypeAlias = int | Sequence[int]
+# Ints that tensors may hold, one each or all in one: a shape, or axes.
+IntArray: TypeAlias = int | Sequence[int | Tensor] | Tensor
