@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from opsmith.amp.casting import require_half, require_level
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 from opsmith.optimizer.optimizer import Optimizer
 from opsmith.runtime.dtypes import DType, as_dtype, float32
 from opsmith.runtime.ir import precision

@@ -10,7 +10,7 @@ from typing import Any
 
 from opsmith.distributed.job import require_no_group
 from opsmith.distributed.reducer import Options, Reducer, depend_on
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.mpi import world
 from opsmith.runtime.core.nesting import flatten_nest

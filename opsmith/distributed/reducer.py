@@ -13,7 +13,7 @@ import numpy as np
 
 from opsmith import _C_ops
 from opsmith.distributed.collectives import meet
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import Parameter
 from opsmith.runtime.core.mode import casting, handled_by, mode, no_grad
 from opsmith.runtime.core.mpi import ReduceOp, world

@@ -13,7 +13,7 @@ import numpy as np
 
 from opsmith.jit.conversion.guards import CONTAINERS
 from opsmith.jit.structure import attributes_of, base_of, flatten, items_of
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.user_lines import is_library_file
 from opsmith.runtime.tensor import Tensor, TensorBase

@@ -17,7 +17,7 @@ from opsmith.jit.results import Template
 from opsmith.jit.specialization import Specialization, Specs
 from opsmith.jit.trace import Feed, Trace
 from opsmith.jit.tracer import Tracer
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.core.caching import remember

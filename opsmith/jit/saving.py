@@ -15,7 +15,7 @@ from opsmith.jit.function import StaticFunction, _as_specs
 from opsmith.jit.replay import REPLAYABLE
 from opsmith.jit.tracer import Tracer
 from opsmith.jit.translated import SavedFunction, TranslatedLayer
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import Parameter
 from opsmith.runtime.core.mode import enable_grad
 from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest

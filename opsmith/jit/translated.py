@@ -12,7 +12,7 @@ from opsmith.jit.model_file import Contents, decode_nest
 from opsmith.jit.replay import REPLAYABLE, replay, runs_eagerly
 from opsmith.jit.results import Template
 from opsmith.jit.trace import Feed, Trace
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import Parameter
 from opsmith.runtime.backend import default_place
 from opsmith.runtime.core import naming

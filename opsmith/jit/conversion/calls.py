@@ -22,7 +22,7 @@ from opsmith.jit.conversion.guards import CONTAINERS
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import Snapshot, TraceState, active, cell_value
 from opsmith.jit.conversion.watching import Depth, hand_over, watch
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 from opsmith.runtime import dtypes
 from opsmith.runtime.core.mode import handled_by
 from opsmith.runtime.tensor import TensorBase

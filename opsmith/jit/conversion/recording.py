@@ -12,7 +12,7 @@ from opsmith.jit.conversion.errors import ConversionError, as_refusal
 from opsmith.jit.conversion.state import TraceState, Write, running
 from opsmith.jit.conversion.unconverted import observing
 from opsmith.jit.conversion.watching import Depth, watch_object
-from opsmith.nn.layer import Layer, tracers
+from opsmith.nn.layer.layers import Layer, tracers
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.nesting import flatten_nest
 from opsmith.runtime.dtypes import get_default_dtype

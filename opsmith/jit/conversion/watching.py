@@ -27,7 +27,7 @@ from opsmith.jit.conversion.functions import is_rewritten
 from opsmith.jit.conversion.guards import CONTAINERS, MISSING, PLAIN, contents
 from opsmith.jit.conversion.sources import is_users
 from opsmith.jit.conversion.state import TraceState, cell_value, current
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import is_parameter
 from opsmith.runtime.options import CountedDict
 from opsmith.runtime.tensor import Tensor, TensorBase

@@ -7,6 +7,7 @@ from typing import Any
 from opsmith import _C_ops
 from opsmith.generated.methods import sigmoid, tanh, tanh_
 from opsmith.runtime.eager.methods import named
+from opsmith.tensor.reduction import cast_if
 
 __all__ = [
     "elu",
@@ -19,14 +20,15 @@ __all__ = [
     "leaky_relu",
     "leaky_relu_",
     "log_sigmoid",
+    "log_softmax",
     "mish",
-    "one_hot",
     "relu",
     "relu6",
     "relu_",
     "selu",
     "sigmoid",
     "silu",
+    "softmax",
     "softplus",
     "swish",
     "tanh",
@@ -135,8 +137,11 @@ def gelu(x: Any, approximate: bool | str = False, name: str | None = None) -> An
     return named(_C_ops.gelu(x, approximate), name)
 
 
-def one_hot(x: Any, num_classes: Any = -1, name: str | None = None) -> Any:
-    """For each label, a float32 row with a one at the label. By default the largest label is the last class."""
-    if isinstance(num_classes, int) and num_classes == -1:
-        num_classes = x.max().astype("int64") + 1
-    return named(_C_ops.one_hot(x, num_classes), name)
+def softmax(x: Any, axis: int = -1, dtype: Any = None, name: str | None = None) -> Any:
+    """`exp(x)`, scaled to add up to 1 along `axis`. If `dtype` is given, x is cast to it first."""
+    return named(_C_ops.softmax(cast_if(x, dtype), axis), name)
+
+
+def log_softmax(x: Any, axis: int = -1, dtype: Any = None, name: str | None = None) -> Any:
+    """The logarithm of `softmax`, which stays finite where that is too small for the dtype."""
+    return named(_C_ops.log_softmax(cast_if(x, dtype), axis), name)

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 from opsmith import _C_ops
 from opsmith.nn import functional as F
-from opsmith.nn.functional.attention import HEADS_FIRST, attend
-from opsmith.nn.layer import Layer
-from opsmith.nn.layers import norm
-from opsmith.nn.layers.common import Linear
-from opsmith.nn.layers.containers import LayerList
-from opsmith.nn.layers.noise import Dropout
+from opsmith.nn.functional.transformer import HEADS_FIRST, attend
+from opsmith.nn.layer import norm
+from opsmith.nn.layer.common import Dropout, Linear
+from opsmith.nn.layer.container import LayerList
+from opsmith.nn.layer.layers import Layer
 from opsmith.runtime.eager.placement import place_of
 
 __all__ = ["MultiHeadAttention", "TransformerEncoder", "TransformerEncoderLayer"]

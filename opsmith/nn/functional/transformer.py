@@ -6,7 +6,7 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.generated import definitions
-from opsmith.nn.functional.noise import dropout
+from opsmith.nn.functional.common import dropout
 from opsmith.runtime.core.meta import broadcast_shapes, shapes_agree, sizes_agree
 from opsmith.runtime.eager.methods import named
 from opsmith.runtime.tensor import TensorBase

@@ -6,7 +6,7 @@ import operator
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import is_parameter
 
 __all__ = ["LayerDict", "LayerList", "ParameterList", "Sequential"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith.nn import functional as F
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 
 __all__ = ["AdaptiveAvgPool2D", "AdaptiveMaxPool2D", "AvgPool2D", "MaxPool2D"]
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from opsmith.nn.functional.norm import as_sizes, batch_norm, group_norm, layer_norm, rms_norm
 from opsmith.nn.initializer import Constant
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import ParamAttr
 from opsmith.runtime.tensor import TensorBase
 

@@ -1,4 +1,4 @@
-"""Embeddings."""
+"""Turns ids into vectors."""
 
 from __future__ import annotations
 
@@ -9,7 +9,14 @@ from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.eager.methods import named
 from opsmith.runtime.tensor import TensorBase
 
-__all__ = ["embedding"]
+__all__ = ["embedding", "one_hot"]
+
+
+def one_hot(x: Any, num_classes: Any = -1, name: str | None = None) -> Any:
+    """For each label, a float32 row with a one at the label. By default the largest label is the last class."""
+    if isinstance(num_classes, int) and num_classes == -1:
+        num_classes = x.max().astype("int64") + 1
+    return named(_C_ops.one_hot(x, num_classes), name)
 
 
 def embedding(

@@ -6,7 +6,7 @@ from typing import Any
 
 from opsmith.nn import functional as F
 from opsmith.nn.functional.loss import check_reduction
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 
 __all__ = [
     "BCELoss",

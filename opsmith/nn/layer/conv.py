@@ -8,7 +8,7 @@ from typing import Any
 from opsmith.nn import functional as F
 from opsmith.nn.functional.windows import per_axis, read_padding, require_format
 from opsmith.nn.initializer import Normal
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 
 __all__ = ["Conv1D", "Conv2D", "Conv2DTranspose"]
 

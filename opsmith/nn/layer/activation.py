@@ -7,7 +7,7 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.nn.functional import activation as F
-from opsmith.nn.layer import Layer
+from opsmith.nn.layer.layers import Layer
 
 __all__ = [
     "ELU",
@@ -18,11 +18,13 @@ __all__ = [
     "Hardtanh",
     "LeakyReLU",
     "LogSigmoid",
+    "LogSoftmax",
     "Mish",
     "ReLU",
     "ReLU6",
     "Sigmoid",
     "Silu",
+    "Softmax",
     "Softplus",
     "Swish",
     "Tanh",
@@ -173,3 +175,26 @@ class GELU(_Activation):
     def __init__(self, approximate: bool | str = False, name: str | None = None) -> None:
         super().__init__(name)
         self._keep(approximate=approximate)
+
+
+class _AlongAxis(Layer):
+    def __init__(self, axis: int = -1, name: str | None = None) -> None:
+        super().__init__(name)
+        self._axis = axis
+
+    def extra_repr(self) -> str:
+        return f"axis={self._axis}"
+
+
+class Softmax(_AlongAxis):
+    """`exp(x)`, scaled to add up to 1 along `axis`."""
+
+    def forward(self, x: Any) -> Any:
+        return _C_ops.softmax(x, self._axis)
+
+
+class LogSoftmax(_AlongAxis):
+    """The logarithm of `Softmax`."""
+
+    def forward(self, x: Any) -> Any:
+        return _C_ops.log_softmax(x, self._axis)

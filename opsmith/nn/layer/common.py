@@ -1,0 +1,178 @@
+"""Linear maps, embeddings, dropout, padding and flattening."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, ClassVar
+
+from opsmith import _C_ops
+from opsmith.nn.functional.common import dropout, dropout2d, pad
+from opsmith.nn.functional.input import embedding, padding_row, refuse_options
+from opsmith.nn.layer.layers import Layer
+from opsmith.runtime.core.mode import no_grad
+from opsmith.runtime.tensor import Tensor
+
+__all__ = ["Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear", "Pad1D", "Pad2D", "Pad3D"]
+
+
+class Identity(Layer):
+    """Returns its input. It takes any arguments, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Any) -> Any:
+        return input
+
+
+class Linear(Layer):
+    """`input @ weight + bias`. The weight is [in_features, out_features]; `bias_attr=False` leaves the bias out."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.weight = self.create_parameter([in_features, out_features], weight_attr)
+        self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
+
+    def forward(self, input: Any) -> Any:
+        return _C_ops.linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.weight.shape[0]}, out_features={self.weight.shape[1]}"
+
+
+class Embedding(Layer):
+    """A table with a trainable row for each id. `nn.functional.embedding` explains the options."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        *,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        refuse_options(sparse, scale_grad_by_freq)
+        if num_embeddings <= 0 or embedding_dim <= 0:
+            raise ValueError(f"Embedding: the table needs positive sizes, got {num_embeddings} by {embedding_dim}")
+        self.padding_idx = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
+        self.max_norm, self.norm_type = max_norm, norm_type
+        self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr, dtype, device=device)
+        # A lookup never reads this row; it is zeroed for those who share the table with another layer.
+        if self.padding_idx is not None and isinstance(self.weight, Tensor):
+            with no_grad():
+                self.weight[self.padding_idx] = 0.0
+
+    def forward(self, x: Any) -> Any:
+        return embedding(x, self.weight, self.padding_idx, self.max_norm, self.norm_type)
+
+    def extra_repr(self) -> str:
+        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        return f"{self.weight.shape[0]}, {self.weight.shape[1]}{padding}"
+
+
+class Dropout(Layer):
+    """Zeroes each element with probability p while training. `functional.dropout` describes the options."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        inplace: bool = False,
+        axis: int | Sequence[int] | None = None,
+        mode: str = "upscale_in_train",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.p, self.inplace, self.axis, self.mode = p, inplace, axis, mode
+
+    def forward(self, input: Any) -> Any:
+        return dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, inplace={self.inplace}, axis={self.axis}, mode={self.mode!r}"
+
+
+class Dropout2D(Layer):
+    """Zeroes whole channels of a batch of images, each with probability p, while training."""
+
+    def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__(name)
+        self.p, self.data_format = p, data_format
+
+    def forward(self, input: Any) -> Any:
+        return dropout2d(input, self.p, self.training, self.data_format)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, data_format={self.data_format!r}"
+
+
+class Flatten(Layer):
+    """Merges the axes from `start_axis` to `stop_axis` into one."""
+
+    def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
+        super().__init__()
+        self.start_axis, self.stop_axis = start_axis, stop_axis
+
+    def forward(self, input: Any) -> Any:
+        return _C_ops.flatten(input, self.start_axis, self.stop_axis)
+
+    def extra_repr(self) -> str:
+        return f"start_axis={self.start_axis}, stop_axis={self.stop_axis}"
+
+
+class _Pad(Layer):
+    _channels_first: ClassVar[str]
+
+    def __init__(
+        self,
+        padding: Any,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        widths = 2 * (len(self._channels_first) - 2)
+        self.padding = [padding] * widths if isinstance(padding, Integral) else padding
+        if len(self.padding) > widths:
+            raise ValueError(f"{type(self).__name__}: padding must be one width or {widths}, got {padding}")
+        self.mode, self.value, self.data_format = mode, value, data_format or self._channels_first
+
+    def forward(self, x: Any) -> Any:
+        return pad(x, self.padding, self.mode, self.value, self.data_format)
+
+    def extra_repr(self) -> str:
+        return f"padding={self.padding}, mode={self.mode}, value={self.value}, data_format={self.data_format}"
+
+
+class Pad1D(_Pad):
+    """Pads sequences, by one width or by [left, right]."""
+
+    _channels_first = "NCL"
+
+
+class Pad2D(_Pad):
+    """Pads images, by one width or by [left, right, top, bottom]."""
+
+    _channels_first = "NCHW"
+
+
+class Pad3D(_Pad):
+    """Pads volumes, by one width or by [left, right, top, bottom, front, back]."""
+
+    _channels_first = "NCDHW"
