@@ -7,6 +7,7 @@ from opsmith.device import get_device, is_compiled_with_cuda, set_device
 from opsmith.distributed import DataParallel
 from opsmith.nn.parameter import ParamAttr, create_parameter
 from opsmith.runtime.backend import CPUPlace, CUDAPlace
+from opsmith.runtime.core.mode import in_dynamic_mode
 from opsmith.runtime.cpu.pool import get_num_threads, set_num_threads
 from opsmith.runtime.dtypes import DType as dtype
 from opsmith.runtime.dtypes import (
@@ -23,7 +24,7 @@ from opsmith.runtime.dtypes import (
     uint8,
 )
 from opsmith.runtime.dtypes import bool_ as bool
-from opsmith.runtime.ir.builder import disable_static, enable_static, in_dynamic_mode
+from opsmith.runtime.ir.builder import disable_static, enable_static
 from opsmith.runtime.tensor import Tensor
 from opsmith.serialization import load, save
 from opsmith.tensor import *  # noqa: F403

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from opsmith.runtime.core.mode import Handler, mode, set_handler
-from opsmith.runtime.ir.builder import enable_static, in_dynamic_mode
+from opsmith.runtime.core.mode import Handler, in_dynamic_mode, mode, set_handler
+from opsmith.runtime.ir.builder import enable_static
 
 __all__ = ["IrGuard"]
 

@@ -15,7 +15,7 @@ import numpy as np
 from opsmith import _C_ops
 from opsmith.optimizer.optimizer import Optimizer, Pair
 from opsmith.runtime.autograd.scaling import Scaled, ScalingNode, Unscaled, as_scaled_loss, scaling_of
-from opsmith.runtime.core.mode import casting, mode, no_grad
+from opsmith.runtime.core.mode import casting, in_dynamic_mode, mode, no_grad
 from opsmith.runtime.core.mpi import ReduceOp, world
 from opsmith.runtime.eager.group import Group
 from opsmith.runtime.eager.placement import device_following_tensor, move_in_place, place_of
@@ -190,7 +190,7 @@ class GradScaler:
 
     def _scaling(self) -> Scaled:
         """A copy of the scale, which an `update` between a backward pass and its step leaves alone."""
-        if builder.in_dynamic_mode():
+        if in_dynamic_mode():
             storage = self._scale._storage
             if self._snapshot[0] != (storage, storage.writes):
                 self._snapshot = (storage, storage.writes), Scaled(_C_ops.assign(self._scale))
@@ -264,7 +264,7 @@ class GradScaler:
 
     def _guarded(self, optimizer: Optimizer, update: Any) -> Any:
         flag = self._overflowed[optimizer]
-        if not builder.in_dynamic_mode():
+        if not in_dynamic_mode():
             with Group(flag):
                 result = update()
         elif optimizer._update_is_fixed and type(optimizer).step is Optimizer.step and not mode.watchers:

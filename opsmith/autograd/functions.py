@@ -6,7 +6,8 @@ from typing import Any
 
 import opsmith.tensor  # noqa: F401 - the engine sums and casts with built-in ops
 from opsmith.runtime.autograd import engine
-from opsmith.runtime.ir.builder import adopt, current_builder, in_dynamic_mode
+from opsmith.runtime.core.mode import in_dynamic_mode
+from opsmith.runtime.ir.builder import adopt, current_builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.gradients.backward import append_gradients
 from opsmith.runtime.tensor import Tensor, TensorBase

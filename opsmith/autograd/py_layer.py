@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from opsmith.runtime.autograd.node import GradNode, any_tracked, flatten, flatten_like, lengths
-from opsmith.runtime.core.mode import mode, no_grad
-from opsmith.runtime.ir.builder import in_dynamic_mode
+from opsmith.runtime.autograd.node import GradNode, any_tracked
+from opsmith.runtime.core.lists import flatten, flatten_like, lengths
+from opsmith.runtime.core.mode import in_dynamic_mode, mode, no_grad
 from opsmith.runtime.planning.copying import copy_of, zeros_view
 from opsmith.runtime.tensor import Tensor
 

@@ -6,9 +6,8 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.distributed.job import require_no_group
-from opsmith.runtime.core.mode import casting, no_grad
+from opsmith.runtime.core.mode import casting, in_dynamic_mode, no_grad
 from opsmith.runtime.core.mpi import ReduceOp, world
-from opsmith.runtime.ir.builder import in_dynamic_mode
 from opsmith.runtime.tensor import TensorBase
 
 

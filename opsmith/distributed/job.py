@@ -8,9 +8,9 @@ import os
 from typing import Any
 
 from opsmith.distributed.failure import end_job_on_exception
+from opsmith.runtime.core.caching import forget_plans
 from opsmith.runtime.core.mpi import world
 from opsmith.runtime.cpu import pool
-from opsmith.runtime.interpreter.selection import forget_plans
 
 
 def init_parallel_env(nccl_config: None = None) -> None:

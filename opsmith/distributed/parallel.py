@@ -11,10 +11,9 @@ from typing import Any
 from opsmith.distributed.job import require_no_group
 from opsmith.distributed.reducer import Options, Reducer, depend_on
 from opsmith.nn.layer.layers import Layer
-from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.mode import in_dynamic_mode, mode
 from opsmith.runtime.core.mpi import world
 from opsmith.runtime.core.nesting import flatten_nest
-from opsmith.runtime.ir.builder import in_dynamic_mode
 from opsmith.runtime.tensor import Tensor
 
 _numbers = itertools.count(1)

@@ -15,10 +15,9 @@ from opsmith import _C_ops
 from opsmith.distributed.collectives import meet
 from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import Parameter
-from opsmith.runtime.core.mode import casting, handled_by, mode, no_grad
+from opsmith.runtime.core.mode import casting, handled_by, in_dynamic_mode, mode, no_grad
 from opsmith.runtime.core.mpi import ReduceOp, world
 from opsmith.runtime.eager.placement import place_of
-from opsmith.runtime.ir.builder import in_dynamic_mode
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.gradients.presence import any_of, constant_flag
 from opsmith.runtime.tensor import Tensor, TensorBase, as_gradient_of

@@ -22,9 +22,8 @@ from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.core.caching import remember
 from opsmith.runtime.core.meta import Meta, shapes_agree
-from opsmith.runtime.core.mode import mode, no_grad
+from opsmith.runtime.core.mode import in_dynamic_mode, mode, no_grad
 from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
-from opsmith.runtime.ir.builder import in_dynamic_mode
 from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.tensor import Tensor
 from opsmith.static.input_spec import InputSpec

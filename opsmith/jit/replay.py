@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from opsmith.runtime.autograd.node import flatten
-from opsmith.runtime.core.mode import mode, set_grad_enabled
+from opsmith.runtime.core.lists import flatten
+from opsmith.runtime.core.mode import in_dynamic_mode, mode, set_grad_enabled
 from opsmith.runtime.core.nesting import flatten_nest
 from opsmith.runtime.eager.group import Group
 from opsmith.runtime.ir import control
-from opsmith.runtime.ir.builder import adopt, appending_to, current_block, emit, in_dynamic_mode
+from opsmith.runtime.ir.builder import adopt, appending_to, current_block, emit
 from opsmith.runtime.ir.builtin import CombineOp, FetchOp, SourceOp, SplitOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Value, types_of
 from opsmith.runtime.ir.spec_op import SpecOp

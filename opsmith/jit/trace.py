@@ -14,6 +14,7 @@ from opsmith.jit.tracer import Tracer, own_leaves
 from opsmith.jit.tracking import append_flags
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view
 from opsmith.runtime.autograd.scaling import Scaled, scaling_of, with_scaling
+from opsmith.runtime.core.caching import rebinds
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles
@@ -24,7 +25,7 @@ from opsmith.runtime.ir.execution.routine import Routine
 from opsmith.runtime.ir.gradients.presence import any_of
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.options import edits
-from opsmith.runtime.tensor import Tensor, rebinds
+from opsmith.runtime.tensor import Tensor
 
 
 class Feed(NamedTuple):

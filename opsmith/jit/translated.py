@@ -18,10 +18,10 @@ from opsmith.runtime.backend import default_place
 from opsmith.runtime.core import naming
 from opsmith.runtime.core.caching import remember
 from opsmith.runtime.core.meta import shapes_agree
-from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.mode import in_dynamic_mode, mode
 from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
 from opsmith.runtime.eager.placement import place_of, tensor_on_device_of
-from opsmith.runtime.ir.builder import adopt, in_dynamic_mode
+from opsmith.runtime.ir.builder import adopt
 from opsmith.runtime.ir.builtin import DataOp, FetchOp, SourceOp
 from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.tensor import TensorBase, tensor_from_array

@@ -18,7 +18,8 @@ from opsmith.optimizer.lr import LRScheduler
 from opsmith.optimizer.rates import Rates
 from opsmith.optimizer.recording import Answer, Recorder, Recording
 from opsmith.runtime.core import naming
-from opsmith.runtime.core.mode import casting, handled_by, mode, no_grad
+from opsmith.runtime.core.caching import rebinds
+from opsmith.runtime.core.mode import casting, handled_by, in_dynamic_mode, mode, no_grad
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.eager.group import Group, Replay
 from opsmith.runtime.eager.placement import move_in_place, place_of
@@ -26,7 +27,7 @@ from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Block, Value
 from opsmith.runtime.ir.gradients.presence import skip_unless
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase, rebinds
+from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase
 from opsmith.static.functions import append_backward
 from opsmith.utils.hyperparameters import require_range
 
@@ -215,7 +216,7 @@ class Optimizer:
     def step(self) -> None:
         """Update every parameter that has a gradient."""
         self._require_eager_parameters()
-        if not builder.in_dynamic_mode():  # inside to_static
+        if not in_dynamic_mode():  # inside to_static
             self.apply_gradients(self._current_gradients())
             return
         self._rates.refresh()
@@ -295,7 +296,7 @@ class Optimizer:
             mode.handler.before_gradient_access(self._parameter_list, self)
 
     def _current_gradients(self) -> list[Pair]:
-        parameters, is_eager = parameters_of(self._param_groups), builder.in_dynamic_mode()
+        parameters, is_eager = parameters_of(self._param_groups), in_dynamic_mode()
         return [(param, param.grad if is_eager else _gradient_of(param)) for param in parameters if param._tracked]
 
     def _update(self, pairs: Sequence[Pair], *, record: bool = False) -> Replay | None:
@@ -388,7 +389,7 @@ class Optimizer:
 
 
 def _gradient_of(param: Tensor) -> TensorBase | None:
-    return param.grad if builder.in_dynamic_mode() else builder.current_builder().gradient_for_update(param)
+    return param.grad if in_dynamic_mode() else builder.current_builder().gradient_for_update(param)
 
 
 def _check_decay(owner: object, name: str, decay: Any) -> Any:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from opsmith.runtime.core.mode import in_dynamic_mode
 from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
 from opsmith.runtime.eager.methods import named
 from opsmith.runtime.ir import control
-from opsmith.runtime.ir.builder import appending_to, in_dynamic_mode
+from opsmith.runtime.ir.builder import appending_to
 from opsmith.runtime.tensor import TensorBase
 
 __all__ = ["cond", "while_loop"]

@@ -10,7 +10,7 @@ import numpy as np
 
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 Range = tuple[float, float]
@@ -36,7 +36,7 @@ class Draw:
 class Case:
     """`values` has a Draw, a list of them or None for each input, and then the attributes."""
 
-    op: Op
+    op: OpDefinition
     values: tuple[Any, ...]
     range: Range = RANGES[0]
     seed: int = 0
@@ -81,7 +81,7 @@ class Case:
         return ", ".join(f"{name}={value}" for name, value in zip(self.op.argument_names, shown, strict=True))
 
 
-def map_inputs(op: Op, arguments: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:
+def map_inputs(op: OpDefinition, arguments: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:
     """The arguments of a call, with `function` applied to each tensor."""
     inputs = [
         None if value is None else list(map(function, value)) if spec.is_list else function(value)
@@ -90,7 +90,7 @@ def map_inputs(op: Op, arguments: Sequence[Any], function: Callable[[Any], Any])
     return [*inputs, *arguments[len(op.inputs) :]]
 
 
-def named_inputs(op: Op, arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+def named_inputs(op: OpDefinition, arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
     for spec, value in zip(op.inputs, arguments, strict=False):
         if spec.is_list:
             yield from ((f"{spec.name}[{index}]", item) for index, item in enumerate(value or ()))

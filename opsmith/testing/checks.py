@@ -11,7 +11,7 @@ from opsmith.runtime.core.errors import KernelCompileError, ReadOnlyError
 from opsmith.runtime.core.mode import casting, handled_by
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.interpreter.selection import interpreted_by
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.testing import shapes
 from opsmith.testing.audit import Auditor
 from opsmith.testing.cases import Case, named_inputs
@@ -27,7 +27,7 @@ _ADVICE = "give a valid call under `samples` in its spec, such as `samples : [{x
 _SHAPE_WORDS = ("infer_meta", "broadcast", "reshape", "shape")
 
 
-def examine(op: Op, wanted: Sequence[DType] | None = None, seed: int = 0, *, on_gpu: bool = False) -> Verdict:
+def examine(op: OpDefinition, wanted: Sequence[DType] | None = None, seed: int = 0, *, on_gpu: bool = False) -> Verdict:
     """Check an op in those of the `wanted` dtypes that it takes, or in all that it takes. It stops at a failure."""
     verdict, reasons = Verdict(op.name), list[str]()
     with keeping_random_state(), handled_by(None), casting(None), interpreted_by(None), on_device("cpu"):
@@ -57,7 +57,7 @@ def examine(op: Op, wanted: Sequence[DType] | None = None, seed: int = 0, *, on_
 
 
 class _Examination:
-    def __init__(self, verdict: Verdict, op: Op, dtype: DType, *, is_widest: bool, on_gpu: bool) -> None:
+    def __init__(self, verdict: Verdict, op: OpDefinition, dtype: DType, *, is_widest: bool, on_gpu: bool) -> None:
         self.verdict, self.op, self.dtype, self.is_widest = verdict, op, dtype, is_widest
         self.on_gpu = on_gpu
         self._trial: Trial | None = None  # what a failure is blamed on

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from opsmith.runtime import dtypes
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.testing.audit import Auditor, FloatIndex, WrongRank
 from opsmith.testing.cases import Case, Draw
 from opsmith.testing.comparing import is_finite
@@ -21,7 +21,7 @@ class Unfit(Exception):
     """A case is not one that the op was written for."""
 
 
-def calls_for(op: Op, dtype: object = "float32", seed: int = 0) -> Iterator[list[Any]]:
+def calls_for(op: OpDefinition, dtype: object = "float32", seed: int = 0) -> Iterator[list[Any]]:
     """Argument lists for the op's binding, each of new Tensors and then attributes. There may be none.
 
     Each has run as plain Python, within bounds and with finite results.
@@ -29,14 +29,14 @@ def calls_for(op: Op, dtype: object = "float32", seed: int = 0) -> Iterator[list
     return (case.arguments() for case in valid_cases(op, dtype, seed))
 
 
-def has_cpu_kernel(op: Op) -> bool:
+def has_cpu_kernel(op: OpDefinition) -> bool:
     try:
         return not op.kernels or bool(op.implementation("cpu"))
     except NotImplementedError:
         return False
 
 
-def valid_cases(op: Op, dtype: object, seed: int = 0) -> Iterator[Case]:
+def valid_cases(op: OpDefinition, dtype: object, seed: int = 0) -> Iterator[Case]:
     if dtypes.as_dtype(dtype) in dtypes_of(op):
         for found in Search(op, dtypes.as_dtype(dtype), seed):
             case = None

@@ -11,7 +11,7 @@ from typing import Any
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.dtypes import DType, as_dtype
-from opsmith.runtime.ops.definition import Attribute, Input, Op
+from opsmith.runtime.ops.definition import Attribute, Input, OpDefinition
 from opsmith.runtime.ops.inference import infer
 from opsmith.runtime.planning.marks import Elementwise, Kernel
 from opsmith.static import data
@@ -27,7 +27,7 @@ _INDEX_NAME = re.compile(r"(^|_)(index|indices|idx|ids?|labels?|positions?|offse
 _INTEGERS = (1, 2, 0, -1, 3, 4)
 
 
-def dtypes_of(op: Op) -> tuple[DType, ...]:
+def dtypes_of(op: OpDefinition) -> tuple[DType, ...]:
     """Those that its kernel declares, or the floats for an op that is made of others."""
     return op.implementation()[0].dtypes if op.kernels else dtypes.FLOATS
 
@@ -50,7 +50,7 @@ def refusal(case: Case) -> Exception | None:
 class Search:
     """The cases of one op in one dtype: its samples with the gaps filled, or else one for each usual shape."""
 
-    def __init__(self, op: Op, dtype: DType, seed: int = 0) -> None:
+    def __init__(self, op: OpDefinition, dtype: DType, seed: int = 0) -> None:
         self.op, self.dtype, self.seed = op, dtype, seed
         self.first_refusal: tuple[Case, Exception] | None = None
         self.refused_samples: list[tuple[Case, Exception]] = []

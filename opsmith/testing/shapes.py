@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Meta, broadcast_shapes, shapes_agree
 from opsmith.runtime.ops.inference import infer, is_per_tensor, members
 from opsmith.runtime.planning.marks import Elementwise

@@ -13,10 +13,10 @@ import numpy as np
 
 from opsmith import get_device, set_device
 from opsmith.autograd.functions import grad
-from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.mode import enable_grad
 from opsmith.runtime.interpreter.selection import interpreted_by
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.tensor.random import get_rng_state, seed, set_rng_state
 from opsmith.testing.audit import Auditor
@@ -31,13 +31,13 @@ class NoGradient(Exception):
     """The specs give no gradient for these inputs."""
 
 
-def binding(op: Op, *, inplace: bool = False) -> Callable[..., Any]:
+def binding(op: OpDefinition, *, inplace: bool = False) -> Callable[..., Any]:
     """The op's function in its library's `_C_ops`."""
     name = f"{op.name.removesuffix('_')}_" if inplace else op.name
     return getattr(importlib.import_module(f"{op.library.package}._C_ops"), name)  # type: ignore[no-any-return]
 
 
-def named_outputs(op: Op, returned: Any) -> Named:
+def named_outputs(op: OpDefinition, returned: Any) -> Named:
     shown = [output for output in op.outputs if not output.intermediate]
     found = {}
     for spec, value in zip(shown, returned if len(shown) > 1 else [returned], strict=False):
@@ -67,7 +67,7 @@ class Trial:
     place: str = "cpu"
 
     @property
-    def op(self) -> Op:
+    def op(self) -> OpDefinition:
         return self.case.op
 
     def inputs(self) -> dict[str, Array]:

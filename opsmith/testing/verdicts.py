@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _NOT_THE_AUTHOR = (
@@ -90,7 +90,7 @@ def is_deliberate(error: BaseException) -> bool:
     return authors_line(error) == (last.filename, last.lineno) and (last.line or "").startswith("raise ")
 
 
-def definition_line(op: Op, *, of_infer_meta: bool = False) -> Line | None:
+def definition_line(op: OpDefinition, *, of_infer_meta: bool = False) -> Line | None:
     """Where the function that computes an op starts, or its infer_meta function if that is the author's own."""
     functions = (op.infer_meta,) * of_infer_meta + (*op.kernels, op.composite)
     for function in functions:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.ir.composite_calls import is_decomposable
 from opsmith.runtime.ir.derived_op import gradient_class
 from opsmith.runtime.ir.spec_op import SpecOp

@@ -10,15 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from opsmith.runtime.autograd.node import (
-    arrange_grads,
-    fit_gradient,
-    flatten,
-    flatten_like,
-    lengths,
-    no_gradient,
-    regroup,
-)
+from opsmith.runtime.autograd.node import arrange_grads, fit_gradient, no_gradient
+from opsmith.runtime.core.lists import flatten, flatten_like, lengths, regroup
 from opsmith.runtime.ir.derived_op import derived_gradients, gradient_class
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField
 from opsmith.torch.rules import Operand, Router, rule_device, unwrap, wrap

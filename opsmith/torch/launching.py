@@ -14,9 +14,9 @@ from typing import Any
 
 import torch
 
-from opsmith.runtime.autograd.node import flatten, lengths, regroup
 from opsmith.runtime.backend import get_backend
 from opsmith.runtime.core.caching import remember
+from opsmith.runtime.core.lists import flatten, lengths, regroup
 from opsmith.runtime.core.meta import dense_strides
 from opsmith.runtime.cpu.runner import PARALLEL_WORK
 from opsmith.runtime.ops import lowering

@@ -81,6 +81,8 @@ def _tensor_of(value: Any) -> Any:
 class Router:
     """The handler of `_C_ops` calls while a rule runs. `find` gives the export of an op."""
 
+    builds_program = False
+
     def __init__(self, find: Callable[[Any], Any], device: torch.device, *, direct: bool) -> None:
         self.find, self.device, self.direct = find, device, direct
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.backend import Place
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.torch import bridge

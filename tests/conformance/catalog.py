@@ -17,13 +17,13 @@ import yaml
 from opsmith import _C_ops
 from opsmith.generated import definitions, ir_ops
 from opsmith.runtime.dtypes import FLOATS, DType, as_dtype
-from opsmith.runtime.ops.definition import Op, Output
+from opsmith.runtime.ops.definition import OpDefinition, Output
 from tests.conformance import kit
 from tests.conformance.devices import IS_SIMULATED, ON_GPU
 
 _LIKE_OTHERS = ("int8", "int16", "int32")
 HERE = Path(__file__).parent
-OPS = {op.name: op for op in vars(definitions).values() if isinstance(op, Op)}
+OPS = {op.name: op for op in vars(definitions).values() if isinstance(op, OpDefinition)}
 _IR_OPS = {cls.definition.name: cls for cls in vars(ir_ops).values() if hasattr(cls, "definition")}
 
 
@@ -38,7 +38,7 @@ class Subject:
 
     family: str
     record: kit.Record
-    op: Op
+    op: OpDefinition
 
     @property
     def name(self) -> str:

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from opsmith.amp.debugging.numerics import DebugMode, NonFiniteError, at_lines, elements, finding, require_mode
-from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.mode import Call, mode, set_watchers
 from opsmith.runtime.core.user_lines import user_lines
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.library import op_names
 from opsmith.runtime.tensor import Tensor
 
@@ -93,7 +93,7 @@ def _floats(names: Sequence[str], values: Sequence[Any]) -> Iterator[tuple[str, 
         yield from ((name, x) for x in flatten([value]) if isinstance(x, Tensor) and x.dtype.kind == "float")
 
 
-def _results(op: Op, result: Any) -> Iterator[tuple[str, Tensor]]:
+def _results(op: OpDefinition, result: Any) -> Iterator[tuple[str, Tensor]]:
     names = [output.name for output in op.outputs if not output.intermediate]
     return _floats(names, result if len(names) > 1 else [result])
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from opsmith import _C_ops
 from opsmith.runtime.compiler.source import point_at
-from opsmith.runtime.core.mode import casting, no_grad, watched_by
+from opsmith.runtime.core.mode import casting, in_dynamic_mode, no_grad, watched_by
 from opsmith.runtime.core.user_lines import Location, user_lines
 from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.ir import builder
@@ -79,7 +79,7 @@ def check_numerics(
     subject = (repr(var_name) if var_name else "the result") + (f" of {maker}" if maker else "")
     lines = list(itertools.islice(user_lines(), 1))
     report = functools.partial(_report, subject, lines, require_mode("check_numerics", debug_mode))
-    if isinstance(tensor, Tensor) and builder.in_dynamic_mode():
+    if isinstance(tensor, Tensor) and in_dynamic_mode():
         report(tensor)
     else:
         builder.emit(HostOp(report, [builder.adopt(tensor)]))

@@ -11,7 +11,7 @@ from opsmith.runtime.core.mode import Call, Forward, mode, set_watchers
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.composite_calls import parts_of
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.inference import kernel_dtype
 
 COLUMNS = ("float16", "bfloat16", "float32", "other")
@@ -26,7 +26,7 @@ class Counts:
         self._seen: set[SpecOp] = set()  # of that gradient; meeting one again means another run of it
 
     def __call__(self, call: Call) -> None:
-        op: Op = call.op_class.definition
+        op: OpDefinition = call.op_class.definition
         if call.operation is not None:
             self.add_operations([call.operation])
         elif call.gradient_of is not None:
@@ -80,7 +80,7 @@ def _eager_name(op_class: Any) -> str:
     return name if op_class.inplace else op_class.definition.legacy_name or name
 
 
-def _dtype_of(op: Op, arguments: Any) -> DType:
+def _dtype_of(op: OpDefinition, arguments: Any) -> DType:
     checked, count = op.check(*arguments), len(op.inputs)
     metas = [
         x and [item.meta for item in x] if isinstance(x, (list, tuple)) else None if x is None else x.meta

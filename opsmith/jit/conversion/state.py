@@ -27,8 +27,7 @@ from opsmith.jit.conversion.guards import (
     contents,
     same,
 )
-from opsmith.runtime.core.mode import mode
-from opsmith.runtime.ir.builder import in_dynamic_mode
+from opsmith.runtime.core.mode import in_dynamic_mode, mode
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.tensor import Tensor, TensorBase
 

@@ -5,21 +5,19 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from opsmith.runtime.core.foreign_writes import Contents, count_writes, shared
+from opsmith.runtime.core.lists import SEQUENCES, flatten, flatten_like, lengths, regroup
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.core.storage import Storage
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.planning.copying import zeros_view
 from opsmith.runtime.tensor import Tensor, new_tensor
 
-if TYPE_CHECKING:
-    from opsmith.runtime.ops.definition import Op
-
 T = TypeVar("T")
 _order = itertools.count(0, -1)
-_SEQUENCES = (list, tuple)
 
 
 class GradNode:
@@ -30,7 +28,7 @@ class GradNode:
     """
 
     __slots__ = ("edges", "hooks", "input_lengths", "layouts", "order", "output_lengths", "saved", "versions")
-    op: Op
+    op: OpDefinition
     grads: ClassVar[tuple[str, ...]] = ()  # for each output, whether its gradient is required, optional or unused
     left_out: ClassVar[tuple[int, ...]]  # the inputs that have a gradient which `backward` does not give
     backward: ClassVar[Callable[..., Sequence[Any]]]
@@ -82,7 +80,7 @@ class GradNode:
                     self.versions.append((storage, None, Contents(value)))
                 else:
                     self.versions.append((storage, storage.version + storage.batch.count, storage.block))
-            elif self.has_lists and value.__class__ in _SEQUENCES and value and isinstance(value[0], Tensor):
+            elif self.has_lists and value.__class__ in SEQUENCES and value and isinstance(value[0], Tensor):
                 value = self._keep(value)
             kept.append(value)
         return kept
@@ -143,7 +141,9 @@ def _possibly_left_out(node: type[GradNode]) -> tuple[int, ...]:
     return () if len(given) == len(inputs) else tuple(at for at, spec in enumerate(inputs) if not spec.shape_only)
 
 
-def _refusing(op: Op, left_out: Sequence[int], backward: Callable[..., Sequence[T]]) -> Callable[..., Sequence[T]]:
+def _refusing(
+    op: OpDefinition, left_out: Sequence[int], backward: Callable[..., Sequence[T]]
+) -> Callable[..., Sequence[T]]:
     """`backward`, raising where a gradient is wanted that it leaves out, which would else count as zero."""
 
     @functools.wraps(backward)
@@ -166,7 +166,7 @@ class MissingGradNode(GradNode):
     __slots__ = ("op",)
     has_lists = True
 
-    def __init__(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    def __init__(self, op: OpDefinition, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         self.op = op
         super().__init__(inputs, outputs, ())
 
@@ -174,12 +174,16 @@ class MissingGradNode(GradNode):
         raise no_gradient(self.op)
 
 
-def no_gradient(op: Op) -> RuntimeError:
+def no_gradient(op: OpDefinition) -> RuntimeError:
     return RuntimeError(f"{op.name} has no gradient: its spec has no `backward`; detach() its inputs or its result")
 
 
 def arrange_grads(
-    op: Op, uses: Sequence[str], grads: Sequence[Any], outputs: Sequence[Any], zeros_like: Callable[[Any], Any]
+    op: OpDefinition,
+    uses: Sequence[str],
+    grads: Sequence[Any],
+    outputs: Sequence[Any],
+    zeros_like: Callable[[Any], Any],
 ) -> list[Any]:
     """The output gradients as a backward entry takes them: zeros for those that are required but absent."""
     given: list[Any] = []
@@ -212,28 +216,8 @@ def shape_only(value: Any) -> Any:
     """What to save of a `no_need_buffer` input: its shape and dtype, and not its memory."""
     if isinstance(value, Tensor):
         return zeros_view(value._layout)
-    return list(map(shape_only, value)) if isinstance(value, _SEQUENCES) else value
+    return list(map(shape_only, value)) if isinstance(value, SEQUENCES) else value
 
 
 def any_tracked(tensors: Iterable[Tensor] | None) -> bool:
     return any(tensor._tracked for tensor in tensors or ())
-
-
-def lengths(values: Sequence[Any]) -> list[int | None]:
-    return [len(value) if isinstance(value, _SEQUENCES) else None for value in values]
-
-
-def flatten(values: Iterable[Any]) -> list[Any]:
-    return [item for value in values for item in (value if isinstance(value, _SEQUENCES) else (value,))]
-
-
-def flatten_like(values: Sequence[Any], sizes: Sequence[int | None]) -> list[Any]:
-    """Like `flatten`, where None may stand for a whole list."""
-    return flatten([None] * n if v is None and n is not None else v for v, n in zip(values, sizes, strict=True))
-
-
-def regroup(flat: Sequence[Any], sizes: Sequence[int | None] | None) -> list[Any]:
-    if sizes is None:
-        return list(flat)
-    items = iter(flat)
-    return [next(items) if size is None else list(itertools.islice(items, size)) for size in sizes]

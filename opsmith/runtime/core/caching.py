@@ -1,10 +1,14 @@
-"""A bound for the dicts that cache plans, which hot paths read directly."""
+"""How the dicts that cache plans, which hot paths read directly, are bounded and emptied."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+from opsmith.runtime.tensor import rebinds as rebinds  # TEMPORARY
+
 T = TypeVar("T")
+_forgetters: list[Callable[[], None]] = []
 
 
 def remember(cache: dict[Any, T], key: object, value: T, limit: int) -> T:
@@ -14,3 +18,14 @@ def remember(cache: dict[Any, T], key: object, value: T, limit: int) -> T:
             cache.pop(old, None)
     cache[key] = value
     return value
+
+
+def on_forget(callback: Callable[[], None]) -> None:
+    """Have `forget_plans` call a function that empties a cache."""
+    _forgetters.append(callback)
+
+
+def forget_plans() -> None:
+    for callback in _forgetters:
+        callback()
+    rebinds[0] += 1  # programs and replayed optimizer steps plan anew when this moves

@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 if TYPE_CHECKING:
     from opsmith.runtime.core.user_lines import Location
     from opsmith.runtime.ops.autocast import Policy
-    from opsmith.runtime.ops.definition import Op
+    from opsmith.runtime.ops.definition import OpDefinition
 
 
 class Handler(Protocol):
     """Takes a thread's `_C_ops` calls: to append them to a program, or to gather them into one launch."""
+
+    builds_program: bool
 
     def __call__(self, op_class: Any, *arguments: Any) -> Any: ...
 
@@ -36,7 +38,7 @@ class Forward:
     """One forward call, whose gradient is being computed. `op` is None for a PyLayer or a traced function."""
 
     name: str
-    op: Op | None
+    op: OpDefinition | None
     location: Location | None = None
 
 
@@ -66,9 +68,24 @@ class _Mode(threading.local):
         self.watchers: tuple[Watcher, ...] = ()
         self.gradient_of: Forward | None = None
         self.grad_enabled = True
+        self.skip: Any = None
 
 
 mode = _Mode()
+
+
+def in_dynamic_mode() -> bool:
+    handler = mode.handler
+    return handler is None or not handler.builds_program
+
+
+def skip_flag() -> Any:
+    """The bool that turns off the in-place ops that are appended to a program now."""
+    return mode.skip
+
+
+def set_skip_flag(flag: Any) -> None:
+    mode.skip = flag
 
 
 def _reroute() -> None:
@@ -80,7 +97,7 @@ def _intercept(op_class: Any, *given: Any) -> Any:
     if policy is not None and policy.is_on and not op_class.inplace:
         arguments = policy.cast(op_class.definition, given)  # type: ignore[assignment]
     result = op_class.run_eagerly(*arguments) if handler is None else handler(op_class, *arguments)
-    if mode.watchers and not getattr(handler, "builds_program", False):
+    if mode.watchers and (handler is None or not handler.builds_program):
         announce(Call(op_class, arguments, result, mode.gradient_of))
     return result
 

@@ -8,27 +8,27 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opsmith.runtime.autograd.aliasing import base_of
-from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.backend import Run, get_backend, misplaced
-from opsmith.runtime.core.caching import remember
-from opsmith.runtime.core.mode import mode, set_handler
+from opsmith.runtime.core.caching import on_forget, rebinds, remember
+from opsmith.runtime.core.lists import flatten
+from opsmith.runtime.core.mode import in_dynamic_mode, mode, set_handler, set_skip_flag, skip_flag
 from opsmith.runtime.core.storage import Storage, WriteBatch
 from opsmith.runtime.eager import inplace
 from opsmith.runtime.eager.group_matcher import Echo
-from opsmith.runtime.ir import builder
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.lowering import backend_of, declare, lower_call
 from opsmith.runtime.planning.context import Context, NeedsData
 from opsmith.runtime.planning.plan import Plan
-from opsmith.runtime.tensor import Tensor, TensorBase, rebinds
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 _plans: dict[Any, tuple[Plan, Run]] = {}
+on_forget(_plans.clear)
 
 
 @dataclass(slots=True)
 class _Call:
     op_class: Any
-    op: Op
+    op: OpDefinition
     arguments: tuple[Any, ...]
     flat: list[Any]
     written: list[Tensor]
@@ -46,8 +46,10 @@ class Group:
     Code that runs the same block again and again passes the last group's `echo()` to the next.
     """
 
+    builds_program = False
+
     def __init__(self, skip: Any = None, echo: Echo | None = None) -> None:
-        if skip is not None and not isinstance(skip, Tensor if builder.in_dynamic_mode() else TensorBase):
+        if skip is not None and not isinstance(skip, Tensor if in_dynamic_mode() else TensorBase):
             raise TypeError(f"skip must be a Tensor holding one bool, got {type(skip).__name__}")
         self._skip: Any = skip
         self._stages: list[list[_Call]] = []
@@ -65,15 +67,15 @@ class Group:
         if self._outer is None:
             set_handler(self)
         elif self._skip is not None:
-            if builder.in_dynamic_mode() or builder.skip_flag() is not None:
+            if in_dynamic_mode() or skip_flag() is not None:
                 raise ValueError("a skip flag works only on an outermost group")
-            builder.set_skip_flag(self._skip)
+            set_skip_flag(self._skip)
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         set_handler(self._outer)
         if self._outer is not None and self._skip is not None:
-            builder.set_skip_flag(None)
+            set_skip_flag(None)
         if kind is not None:
             return
         if self._echo is not None and len(self._echoed) == len(self._echo.calls):
@@ -82,7 +84,7 @@ class Group:
             self._flush()
 
     def __call__(self, op_class: Any, *arguments: Any) -> Any:
-        op: Op = op_class.definition
+        op: OpDefinition = op_class.definition
         if self._echo is not None and op_class.inplace:
             if self._echo.matches(len(self._echoed), op_class, arguments, self._flat):
                 self._echoed.append((op_class, arguments))

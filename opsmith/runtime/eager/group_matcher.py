@@ -11,10 +11,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opsmith.runtime.backend import Run
+from opsmith.runtime.core.caching import rebinds
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.storage import Storage, WriteBatch
-from opsmith.runtime.tensor import Tensor, rebinds
+from opsmith.runtime.tensor import Tensor
 
 
 class Echo:

@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view, refresh_views
-from opsmith.runtime.autograd.node import MissingGradNode, flatten
+from opsmith.runtime.autograd.node import MissingGradNode
 from opsmith.runtime.backend import Run
+from opsmith.runtime.core.caching import remember
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles
+from opsmith.runtime.ops.definition import MAX_PLANS, OpDefinition
+from opsmith.runtime.ops.lowering import prepare_call
 from opsmith.runtime.planning.copying import copy_into, copy_of, require_writable
 from opsmith.runtime.tensor import Tensor
 
-if TYPE_CHECKING:
-    from opsmith.runtime.ops.definition import Op
 
-
-def update(op: Op, key: object, functional: Callable[..., Any] | None, arguments: Sequence[Any]) -> Any:
+def update(op: OpDefinition, key: object, functional: Callable[..., Any] | None, arguments: Sequence[Any]) -> Any:
     if op.has_views:
         assert functional is not None
         return through_functional(op, functional, op.check(*arguments))
-    run = op.inplace_plans.get(key) or op.plan_inplace(key, arguments)
+    run = op.inplace_plans.get(key) or plan_inplace(op, key, arguments)
     flat = op.run_arguments(arguments)
     recording = mode.grad_enabled and any_history(flat)
     written = targets_of(op, arguments)
@@ -41,7 +42,14 @@ def update(op: Op, key: object, functional: Callable[..., Any] | None, arguments
     return results_of(op, arguments, outputs)
 
 
-def _refuse_gradients(op: Op, arguments: Sequence[object], written: list[Tensor], outputs: Sequence[object]) -> None:
+def plan_inplace(op: OpDefinition, key: object, arguments: Sequence[Any]) -> Run:
+    op.check_call(arguments)
+    return remember(op.inplace_plans, key, prepare_call(op, arguments, inplace=True), MAX_PLANS)
+
+
+def _refuse_gradients(
+    op: OpDefinition, arguments: Sequence[object], written: list[Tensor], outputs: Sequence[object]
+) -> None:
     """The op has no gradient, so make it an error to ask for one through anything that it has computed."""
     sources = tracked_sources(op, arguments)
     for base in map(base_of, written):
@@ -52,7 +60,7 @@ def _refuse_gradients(op: Op, arguments: Sequence[object], written: list[Tensor]
         MissingGradNode(op, arguments[: len(op.inputs)], outputs)
 
 
-def tracked_sources(op: Op, arguments: Sequence[object]) -> list[Tensor]:
+def tracked_sources(op: OpDefinition, arguments: Sequence[object]) -> list[Tensor]:
     """The inputs that an in-place call only reads, and that a gradient should flow back to."""
     if "ForwardOnlyTrait" in op.traits:
         return []
@@ -68,7 +76,7 @@ def any_history(values: Sequence[Any]) -> bool:
     return False
 
 
-def targets_of(op: Op, arguments: Sequence[Any]) -> list[Tensor]:
+def targets_of(op: OpDefinition, arguments: Sequence[Any]) -> list[Tensor]:
     written = []
     for position in op.written_positions:
         if (value := arguments[position]) is not None:
@@ -76,7 +84,7 @@ def targets_of(op: Op, arguments: Sequence[Any]) -> list[Tensor]:
     return flatten(written) if op.has_lists else written
 
 
-def results_of(op: Op, arguments: Sequence[Any], fresh: Sequence[Any]) -> Any:
+def results_of(op: OpDefinition, arguments: Sequence[Any], fresh: Sequence[Any]) -> Any:
     if op.pick_targets is not None:
         return op.pick_targets(arguments)
     return op.returned([new if at is None else arguments[at] for at, new in zip(op.targets, fresh, strict=True)])
@@ -92,7 +100,7 @@ def overlaps(written: list[Tensor], flat: list[Any]) -> bool:
     return bool(shared) and any(tensor._storage in shared for tensor in written)
 
 
-def _plan_with_copies(op: Op, arguments: Sequence[Any], written: list[Tensor]) -> tuple[Run, list[object]]:
+def _plan_with_copies(op: OpDefinition, arguments: Sequence[Any], written: list[Tensor]) -> tuple[Run, list[object]]:
     """A plan and its arguments, which read from copies of the inputs that the call would overwrite as it goes."""
     spans: dict[object, list[tuple[int, int]]] = {}
     for tensor in (tensor for tensor in written if tensor.size):
@@ -111,7 +119,7 @@ def _plan_with_copies(op: Op, arguments: Sequence[Any], written: list[Tensor]) -
     inputs = [value if at in op.targets else safe(value) for at, value in enumerate(arguments[:count])]
     changed = (*inputs, *arguments[count:])
     key = ("copied", call_key(op, changed))
-    return op.inplace_plans.get(key) or op.plan_inplace(key, changed), op.run_arguments(changed)
+    return op.inplace_plans.get(key) or plan_inplace(op, key, changed), op.run_arguments(changed)
 
 
 def byte_span(tensor: Tensor) -> tuple[int, int]:
@@ -121,7 +129,7 @@ def byte_span(tensor: Tensor) -> tuple[int, int]:
     return tensor._address + sum(r for r in reach if r < 0), tensor._address + sum(r for r in reach if r > 0) + size
 
 
-def call_key(op: Op, arguments: Sequence[Any]) -> tuple[Any, ...]:
+def call_key(op: OpDefinition, arguments: Sequence[Any]) -> tuple[Any, ...]:
     """A key with the same information as the one that the generated dispatcher builds inline."""
     key: list[Any] = [op]
     for spec, value in zip(op.inputs, arguments, strict=False):
@@ -131,7 +139,7 @@ def call_key(op: Op, arguments: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(key)
 
 
-def through_functional(op: Op, functional: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+def through_functional(op: OpDefinition, functional: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     """Compute out of place and copy back, so that the gradient sees the old values."""
     count = len(op.inputs)
     op.check_inputs(arguments[:count])
@@ -177,7 +185,7 @@ def through_functional(op: Op, functional: Callable[..., Any], arguments: Sequen
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def _fitted(op: Op, spec: Any, target: Tensor, value: Tensor) -> Any:
+def _fitted(op: OpDefinition, spec: Any, target: Tensor, value: Tensor) -> Any:
     if value.shape != target.shape or (
         value.dtype is not target.dtype and {value.dtype.kind, target.dtype.kind} != {"float"}
     ):

@@ -10,9 +10,9 @@ import numpy as np
 
 from opsmith.runtime.autograd.node import GradNode
 from opsmith.runtime.backend import CPUPlace, Place, bar_gpu, default_place
-from opsmith.runtime.core.mode import handled_by, mode
-from opsmith.runtime.interpreter.selection import forget_plans
-from opsmith.runtime.tensor import Tensor, rebinds, tensor_from_array
+from opsmith.runtime.core.caching import forget_plans, rebinds
+from opsmith.runtime.core.mode import handled_by, in_dynamic_mode, mode
+from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 
 def set_default_place(place: Place) -> None:
@@ -29,22 +29,16 @@ def leave_gpu(reason: str) -> None:
         forget_plans()
 
 
-def _is_building() -> bool:
-    return getattr(mode.handler, "builds_program", False)
-
-
 def place_of(partner: object) -> str | None:
     """The `place` argument for a tensor that is to meet `partner`. A program names none, and so runs anywhere."""
-    return partner._layout.backend if isinstance(partner, Tensor) and not _is_building() else None
+    return partner._layout.backend if isinstance(partner, Tensor) and in_dynamic_mode() else None
 
 
 def tensor_on_device_of(array: np.ndarray[Any, Any], partner: object) -> Tensor:
     """The array as a tensor that can meet `partner`, or on the default device if that is no tensor."""
-    return (
-        device_following_tensor(array)
-        if _is_building()
-        else tensor_from_array(array, place_of(partner) or str(default_place[0]))
-    )
+    if not in_dynamic_mode():
+        return device_following_tensor(array)
+    return tensor_from_array(array, place_of(partner) or str(default_place[0]))
 
 
 def device_following_tensor(array: np.ndarray[Any, Any]) -> Tensor:
@@ -62,7 +56,7 @@ def copy_to_device(tensor: Tensor, backend: str) -> Tensor:
 def move_in_place(tensor: Tensor, backend: str) -> None:
     """Move a tensor itself. Its value stays, so this is no write, and is allowed while a function is traced."""
     if tensor._layout.backend != backend:
-        with handled_by(None if _is_building() else mode.handler):
+        with handled_by(mode.handler if in_dynamic_mode() else None):
             copy = copy_to_device(tensor, backend)
         tensor._layout, tensor._storage, tensor._address = copy._layout, copy._storage, copy._address
         rebinds[0] += 1

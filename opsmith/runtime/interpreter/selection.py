@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from opsmith.runtime.core.caching import forget_plans
+
 if TYPE_CHECKING:
     from opsmith.runtime.interpreter.plan_interpreter import Interpreter
 
@@ -53,17 +55,3 @@ def interpreted_by(interpreter: Interpreter | None) -> Iterator[None]:
     finally:
         _chosen.pop()
         forget_plans()
-
-
-def forget_plans() -> None:
-    from opsmith.runtime import tensor  # which all lead back here
-    from opsmith.runtime.eager import group  # which all lead back here
-    from opsmith.runtime.ops import definition as op  # which all lead back here
-    from opsmith.runtime.planning import copying  # which all lead back here
-
-    for definition in list(op.every_op):
-        definition.plans.clear()
-        definition.inplace_plans.clear()
-    copying._copies.clear()
-    group._plans.clear()
-    tensor.rebinds[0] += 1  # programs and replayed optimizer steps plan anew when this moves

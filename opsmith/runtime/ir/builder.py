@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.core.meta import Meta
-from opsmith.runtime.core.mode import casting, handled_by, mode, no_grad, set_handler
+from opsmith.runtime.core.mode import casting, handled_by, in_dynamic_mode, mode, no_grad, set_handler
 from opsmith.runtime.eager.placement import set_default_place
 from opsmith.runtime.ir.builtin import DataOp, ParameterOp, SetParameterOp, SetStateOp, StateOp, TensorOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Value
@@ -64,7 +64,6 @@ class Builder:
 class _Position(threading.local):
     def __init__(self) -> None:
         self.block, self.startup = _DEFAULTS[0].global_block(), _DEFAULTS[1]
-        self.skip: Any = None
 
 
 _builder, _position = Builder(), _Position()
@@ -79,10 +78,6 @@ def disable_static(place: object = None) -> None:
     """From now on, this thread's ops run eagerly. A `place` becomes the default one."""
     set_default_place(as_place(place))
     set_handler(None)
-
-
-def in_dynamic_mode() -> bool:
-    return not isinstance(mode.handler, Builder)
 
 
 def current_builder() -> Builder:
@@ -101,22 +96,13 @@ def current_block() -> Block:
     return _position.block
 
 
-def skip_flag() -> Any:
-    """The bool that turns off the in-place ops that are appended now."""
-    return _position.skip
-
-
-def set_skip_flag(flag: Any) -> None:
-    _position.skip = flag
-
-
 @contextlib.contextmanager
 def skipping_if(flag: Value) -> Iterator[None]:
-    before, _position.skip = _position.skip, flag
+    before, mode.skip = mode.skip, flag
     try:
         yield
     finally:
-        _position.skip = before
+        mode.skip = before
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Program
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ops import autocast
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 
 _casts: dict[Any, list[tuple[int, DType]] | None] = {}
 
@@ -50,7 +50,7 @@ def route_fused(op_class: type[SpecOp], *arguments: Any) -> Any:
     return result
 
 
-def parts_of(op: Op, arguments: Sequence[Any]) -> list[SpecOp]:
+def parts_of(op: OpDefinition, arguments: Sequence[Any]) -> list[SpecOp]:
     """The ops that a program would show for this eager call, less the constants that serve as attributes."""
     block = Program().global_block()
     with builder.appending_to(block, builder.Builder()), no_grad():
@@ -58,7 +58,7 @@ def parts_of(op: Op, arguments: Sequence[Any]) -> list[SpecOp]:
     return [part for part in block._ops if isinstance(part, SpecOp) and part.definition.inputs]
 
 
-def _uniform_casts(op: Op, kinds: Sequence[Any], parts: Sequence[SpecOp]) -> list[tuple[int, DType]] | None:
+def _uniform_casts(op: OpDefinition, kinds: Sequence[Any], parts: Sequence[SpecOp]) -> list[tuple[int, DType]] | None:
     """The casts after which the kernel does what its parts would; None if they do not all run in one dtype."""
     used = {part.kernel_dtype() for part in parts if "IdentityTrait" not in part.definition.traits}
     dtype = used.pop() if len(used) == 1 else None

@@ -4,31 +4,28 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from opsmith.runtime.autograd.aliasing import base_of
-from opsmith.runtime.autograd.node import flatten, lengths, regroup
+from opsmith.runtime.core.lists import flatten, lengths, regroup
 from opsmith.runtime.core.meta import Meta, shapes_agree
-from opsmith.runtime.core.mode import mode, no_grad
+from opsmith.runtime.core.mode import in_dynamic_mode, mode, no_grad
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.dtypes import ALL_DTYPES
 from opsmith.runtime.eager import inplace
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.planning.buffer import Buffer
 from opsmith.runtime.planning.context import Context
 from opsmith.runtime.planning.marks import lowering
 from opsmith.runtime.tensor import Tensor, TensorBase
 
-if TYPE_CHECKING:
-    from opsmith.runtime.ops.definition import Op
-
 Binding = Callable[..., object]
 
 
-def with_gradient(op: Op, attach: Binding, compute: Callable[[], object], *arguments: object) -> object:
+def with_gradient(op: OpDefinition, attach: Binding, compute: Callable[[], object], *arguments: object) -> object:
     """What `compute` gives, with the history that `attach` records in place of that of the op's parts."""
     inputs, attributes = arguments[: len(op.inputs)], arguments[len(op.inputs) :]
     # A saved program may be trained later, through inputs that need no gradient now.
-    may_be_wanted = getattr(mode.handler, "builds_program", False) or any(
+    may_be_wanted = not in_dynamic_mode() or any(
         isinstance(x, TensorBase) and not x.stop_gradient for x in flatten(inputs)
     )
     if not (mode.grad_enabled and may_be_wanted):
@@ -51,7 +48,7 @@ def copy_results(ctx: Context, *buffers: Buffer | list[Buffer] | None) -> None:
             ctx.copy(result, output)
 
 
-def update(op: Op, functional: Binding, arguments: Sequence[object]) -> object:
+def update(op: OpDefinition, functional: Binding, arguments: Sequence[object]) -> object:
     """The in-place form: compute out of place, and write back."""
     arguments = op.check(*arguments)
     if op.skip_if is not None:
@@ -66,7 +63,7 @@ def update(op: Op, functional: Binding, arguments: Sequence[object]) -> object:
         return _write_with_ops(op, functional, arguments)
 
 
-def _write_with_ops(op: Op, functional: Binding, arguments: Sequence[object]) -> object:
+def _write_with_ops(op: OpDefinition, functional: Binding, arguments: Sequence[object]) -> object:
     """The writes are ops too, so that a program holds them, and a group can gather or skip them."""
     if op.has_views:
         raise NotImplementedError(f"{op.name}: a view that is made of other ops has no in-place form in a program")
@@ -88,7 +85,7 @@ def _write_with_ops(op: Op, functional: Binding, arguments: Sequence[object]) ->
     return inplace.results_of(op, arguments, results)
 
 
-def _skippable(op: Op, functional: Binding) -> Binding:
+def _skippable(op: OpDefinition, functional: Binding) -> Binding:
     """`functional`, giving back the old values where the op's `skip_if` input is true."""
     position = op.argument_names.index(op.skip_if)
 
@@ -113,7 +110,7 @@ def _copied(value: object) -> object:
     return None if value is None else roles.copy(value)
 
 
-def _results(op: Op, returned: object) -> Sequence[object]:
+def _results(op: OpDefinition, returned: object) -> Sequence[object]:
     """What a binding returned, as one item for each output that is not intermediate."""
     count = sum(not output.intermediate for output in op.outputs)
     if count == 1:
@@ -123,6 +120,6 @@ def _results(op: Op, returned: object) -> Sequence[object]:
     return returned
 
 
-def _by_output(op: Op, returned: object) -> list[object]:
+def _by_output(op: OpDefinition, returned: object) -> list[object]:
     results = iter(_results(op, returned))
     return [None if output.intermediate else next(results) for output in op.outputs]

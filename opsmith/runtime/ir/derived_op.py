@@ -7,12 +7,14 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from opsmith.runtime.autograd.node import GradNode, arrange_grads, flatten, flatten_like, regroup
+from opsmith.runtime.autograd.node import GradNode, arrange_grads
 from opsmith.runtime.compiler.constants import require_unchanged
+from opsmith.runtime.core.lists import flatten, flatten_like, regroup
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles
+from opsmith.runtime.eager.dispatch import Op
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.ops.definition import Attribute, Input, Op, Output
+from opsmith.runtime.ops.definition import Attribute, Input, Output
 from opsmith.runtime.ops.library import Constant, Function
 from opsmith.runtime.planning.copying import zeros_view
 from opsmith.runtime.planning.marks import Elementwise, Marked

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import casting, enable_grad
 from opsmith.runtime.core.roles import roles

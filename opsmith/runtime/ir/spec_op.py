@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from opsmith.runtime import dtypes
-from opsmith.runtime.autograd.node import GradNode, flatten
+from opsmith.runtime.autograd.node import GradNode
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import UNKNOWN, Meta
-from opsmith.runtime.core.mode import Forward, mode
+from opsmith.runtime.core.mode import Forward, mode, skip_flag
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.core.user_lines import Location, user_lines
-from opsmith.runtime.ir.builder import adopt, all_or_nothing, current_block, emit, skip_flag
+from opsmith.runtime.eager.dispatch import Op
+from opsmith.runtime.ir.builder import adopt, all_or_nothing, current_block, emit
 from opsmith.runtime.ir.builtin import CombineOp, SplitOp, unpack
 from opsmith.runtime.ir.core import Operation, Type, Value, VerifyError, show_type, types_of
 from opsmith.runtime.ops import autocast
-from opsmith.runtime.ops.definition import Attribute, Op, is_symbolic
+from opsmith.runtime.ops.definition import Attribute, is_symbolic
 from opsmith.runtime.ops.inference import infer, kernel_dtype
 from opsmith.runtime.tensor import Tensor, TensorBase
 

@@ -5,17 +5,15 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opsmith.runtime.core.caching import remember
 from opsmith.runtime.core.mode import casting, mode
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.dtypes import DType, float16, float32, float64
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.planning.marks import Elementwise
 from opsmith.runtime.tensor import TensorBase
-
-if TYPE_CHECKING:
-    from opsmith.runtime.ops.definition import Op
 
 LEVELS = ("O0", "OD", "O1", "O2")
 
@@ -27,16 +25,16 @@ class Policy:
         self.level, self.dtype, self.promote, self.white, self.black = level, dtype, promote, white, black
         self.is_on = level != "O0"
         self._casts: dict[Any, tuple[tuple[int, DType], ...]] = {}
-        self._listed: dict[Op, str | None] = {}
+        self._listed: dict[OpDefinition, str | None] = {}
 
-    def class_of(self, op: Op) -> str | None:
+    def class_of(self, op: OpDefinition) -> str | None:
         """The class that a custom list or the spec gives the op. None means that it follows its inputs."""
         if op not in self._listed:
             is_white, is_black = not self.white.isdisjoint(op.names), not self.black.isdisjoint(op.names)
             self._listed[op] = "white" if is_white else "float32" if is_black else op.amp
         return self._listed[op]
 
-    def cast(self, op: Op, arguments: Sequence[Any]) -> Sequence[Any]:
+    def cast(self, op: OpDefinition, arguments: Sequence[Any]) -> Sequence[Any]:
         """The arguments with which an out-of-place call runs."""
         kinds = input_dtypes(op, arguments)
         key = (op, *kinds)
@@ -45,14 +43,14 @@ class Policy:
             casts = remember(self._casts, key, tuple(casts_to(self.target(op, kinds), op, kinds)), 4096)
         return apply_casts(casts, arguments) if casts else arguments
 
-    def target(self, op: Op, kinds: Sequence[Any], wholes: Sequence[Op] = ()) -> DType | None:
+    def target(self, op: OpDefinition, kinds: Sequence[Any], wholes: Sequence[OpDefinition] = ()) -> DType | None:
         """The dtype that the op is to run in, given that of each input. None leaves the call alone.
 
         `wholes` are the ops that it is a part of, outermost first. The first with a class lends it that.
         """
         return self.dtype_for(op, {kind for _, kind in _floats(op, kinds, kept=False)}, wholes)
 
-    def dtype_for(self, op: Op, found: Set[DType], wholes: Sequence[Op] = ()) -> DType | None:
+    def dtype_for(self, op: OpDefinition, found: Set[DType], wholes: Sequence[OpDefinition] = ()) -> DType | None:
         """The same, given the dtypes of the float inputs that have a say."""
         amp_class = self.class_of(op)
         if amp_class != "none":
@@ -74,7 +72,7 @@ policy = functools.cache(Policy)
 OFF = policy("O0", float16, True, frozenset(), frozenset())
 
 
-def input_dtypes(op: Op, arguments: Sequence[Any]) -> list[Any]:
+def input_dtypes(op: OpDefinition, arguments: Sequence[Any]) -> list[Any]:
     """A dtype for each tensor, a tuple for a list, and None for anything else, which the op itself will judge.
 
     A tensor that stands for a Python number has None too: it has no say in the op's dtype, and is never rounded.
@@ -90,7 +88,7 @@ def _item_dtypes(value: Any) -> tuple[DType, ...] | None:
     return tuple([item.dtype for item in value]) if is_list else None
 
 
-def _floats(op: Op, kinds: Sequence[Any], *, kept: bool) -> Iterator[tuple[int, DType]]:
+def _floats(op: OpDefinition, kinds: Sequence[Any], *, kept: bool) -> Iterator[tuple[int, DType]]:
     """The position and dtype of each float input whose elements are read: those that may stay float32, or the rest."""
     pinned = _pinned(op)
     for position, (spec, kind) in enumerate(zip(op.inputs, kinds, strict=True)):
@@ -99,7 +97,7 @@ def _floats(op: Op, kinds: Sequence[Any], *, kept: bool) -> Iterator[tuple[int, 
             yield from ((position, item) for item in items if item.kind == "float")
 
 
-def _pinned(op: Op) -> set[Any]:
+def _pinned(op: OpDefinition) -> set[Any]:
     """The inputs for which an elementwise body demands one dtype."""
     body, function = op.implementation() if op.kernels else (None, None)
     if function is None or not isinstance(body, Elementwise):
@@ -107,11 +105,11 @@ def _pinned(op: Op) -> set[Any]:
     return {name for name, own in zip(function.parameters, body.parameters, strict=False) if own in body.fixed}
 
 
-def _has_kernel(op: Op, dtype: DType) -> bool:
+def _has_kernel(op: OpDefinition, dtype: DType) -> bool:
     return not op.kernels or dtype in op.implementation()[0].dtypes
 
 
-def casts_to(dtype: DType | None, op: Op, kinds: Sequence[Any]) -> list[tuple[int, DType]]:
+def casts_to(dtype: DType | None, op: OpDefinition, kinds: Sequence[Any]) -> list[tuple[int, DType]]:
     """The position of each input that needs a cast if the op is to run in `dtype`, with that dtype."""
     if dtype is None:
         return []
@@ -134,13 +132,13 @@ def apply_casts(casts: Iterable[tuple[int, DType]], arguments: Sequence[Any]) ->
 
 
 class _Wholes(threading.local):
-    ops: tuple[Op, ...] = ()  # those whose parts are being added to a program, outermost first
+    ops: tuple[OpDefinition, ...] = ()  # those whose parts are being added to a program, outermost first
 
 
 wholes = _Wholes()
 
 
-def is_cast_whole(op: Op) -> bool:
+def is_cast_whole(op: OpDefinition) -> bool:
     """Whether an op that is made of other ops has a class of its own, which then stands in for theirs.
 
     For a program that is built outside `auto_cast`, a later policy will decide.
@@ -150,7 +148,7 @@ def is_cast_whole(op: Op) -> bool:
     return mode.amp.is_on and mode.amp.class_of(op) is not None
 
 
-def cast_whole(op: Op, binding: Callable[..., Any], *arguments: Any) -> Any:
+def cast_whole(op: OpDefinition, binding: Callable[..., Any], *arguments: Any) -> Any:
     if mode.amp is None:
         outer, wholes.ops = wholes.ops, (*wholes.ops, op)
         try:

@@ -1,4 +1,4 @@
-"""An op's definition, and the slow paths of its generated dispatcher."""
+"""An op's definition, and the checks of its arguments."""
 
 from __future__ import annotations
 
@@ -11,20 +11,17 @@ from typing import Any
 
 from opsmith.runtime.backend import Run
 from opsmith.runtime.compiler.constants import agreeing_with_kernels
-from opsmith.runtime.core.caching import remember
+from opsmith.runtime.core.caching import on_forget
 from opsmith.runtime.core.errors import ArgumentTypeError
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.eager import inplace
-from opsmith.runtime.ir import composites
-from opsmith.runtime.ops import lowering
 from opsmith.runtime.ops.attributes import CONVERTERS, Mismatch, describe, require_int64
 from opsmith.runtime.ops.library import Function, Library
 from opsmith.runtime.planning.marks import Kernel, Marked
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 MAX_PLANS = 512  # for each op
-every_op: weakref.WeakSet[Op] = weakref.WeakSet()
+_every_op: weakref.WeakSet[OpDefinition] = weakref.WeakSet()
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +60,7 @@ class Output:
 
 
 @dataclass(eq=False, repr=False)
-class Op:
+class OpDefinition:
     library: Library
     name: str
     _: KW_ONLY
@@ -87,7 +84,7 @@ class Op:
 
     def __post_init__(self) -> None:
         self.library.ops[self.name] = self
-        every_op.add(self)
+        _every_op.add(self)
         self.has_lists = any(tensor.is_list for tensor in self.inputs) or any(o.is_list for o in self.outputs)
         self.has_views = any(output.view for output in self.outputs)
         self._converters = [CONVERTERS[attribute.type] for attribute in self.attributes]
@@ -204,27 +201,6 @@ class Op:
             except Mismatch as wanted:
                 raise self._mismatch(position, str(wanted), arguments[position]) from None
 
-    def plan(self, key: object, *arguments: Any) -> Run:
-        self.check_call(arguments)
-        return remember(self.plans, key, lowering.prepare_call(self, arguments, inplace=False), MAX_PLANS)
-
-    def run(self, arguments: Sequence[Any]) -> list[Any]:
-        """Every output of a call on checked arguments, without the generated dispatcher and without history."""
-        key = inplace.call_key(self, arguments)
-        outputs = (self.plans.get(key) or self.plan(key, *arguments))(*self.run_arguments(arguments))
-        return [outputs] if len(self.outputs) == 1 else list(outputs)
-
-    def plan_inplace(self, key: object, arguments: Sequence[Any]) -> Run:
-        self.check_call(arguments)
-        return remember(self.inplace_plans, key, lowering.prepare_call(self, arguments, inplace=True), MAX_PLANS)
-
-    def update(self, key: object, functional: Callable[..., Any] | None, *arguments: Any) -> Any:
-        """Run the in-place form. `functional` is the out-of-place one, through which gradients are recorded."""
-        if key is None:  # it has no kernel
-            assert functional is not None
-            return composites.update(self, functional, arguments)
-        return inplace.update(self, key, functional, arguments)
-
     def returned(self, outputs: Sequence[Any]) -> Any:
         """What a binding returns, given every output."""
         shown = tuple([value for value, spec in zip(outputs, self.outputs, strict=True) if not spec.intermediate])
@@ -246,6 +222,23 @@ class Op:
     @functools.cached_property
     def _runtime_positions(self) -> list[int]:
         return [position for position, spec in enumerate(self.attributes, len(self.inputs)) if spec.runtime]
+
+
+def __getattr__(name: str) -> Any:  # TEMPORARY
+    if name != "Op":
+        raise AttributeError(name)
+    from opsmith.runtime.eager.dispatch import Op
+
+    return Op
+
+
+def _forget_plans() -> None:
+    for op in list(_every_op):
+        op.plans.clear()
+        op.inplace_plans.clear()
+
+
+on_forget(_forget_plans)
 
 
 def is_symbolic(value: object) -> bool:

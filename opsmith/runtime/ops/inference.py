@@ -5,17 +5,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.core.errors import ArgumentTypeError, UnsupportedDTypeError
 from opsmith.runtime.core.meta import Meta, broadcast_shapes, shapes_agree
 from opsmith.runtime.dtypes import DType
+from opsmith.runtime.ops.definition import Input, OpDefinition, Output
 from opsmith.runtime.ops.library import Function
 from opsmith.runtime.planning.marks import Elementwise, Marked
-
-if TYPE_CHECKING:
-    from opsmith.runtime.ops.definition import Input, Op, Output
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +24,7 @@ class Inferred:
     outputs: list[Any]  # a Meta, a list of them, or None, for each output
 
 
-def infer(op: Op, arguments: Sequence[Any], *, inplace: bool, backend: str | None = None) -> Inferred:
+def infer(op: OpDefinition, arguments: Sequence[Any], *, inplace: bool, backend: str | None = None) -> Inferred:
     """`arguments` has a Meta, a list of Metas or None for each input, and then the attributes."""
     kernel, function = op.implementation(backend)
     values = dict(zip(op.argument_names, arguments, strict=True))
@@ -43,11 +41,11 @@ def infer(op: Op, arguments: Sequence[Any], *, inplace: bool, backend: str | Non
     return Inferred(kernel, function, dtype, outputs)
 
 
-def kernel_dtype(op: Op, arguments: Sequence[Any]) -> DType:
+def kernel_dtype(op: OpDefinition, arguments: Sequence[Any]) -> DType:
     return _kernel_dtype(op, *op.implementation(), dict(zip(op.argument_names, arguments, strict=True)))
 
 
-def in_context(error: Exception, op: Op, arguments: Sequence[Any]) -> Exception:
+def in_context(error: Exception, op: OpDefinition, arguments: Sequence[Any]) -> Exception:
     """The same error, with the op's name before it and the op's tensors after it."""
     shown = []
     for spec, value in zip(op.inputs, arguments, strict=False):
@@ -58,7 +56,7 @@ def in_context(error: Exception, op: Op, arguments: Sequence[Any]) -> Exception:
     return error
 
 
-def _tensors(op: Op, values: dict[str, Any]) -> Iterator[tuple[Input, Meta]]:
+def _tensors(op: OpDefinition, values: dict[str, Any]) -> Iterator[tuple[Input, Meta]]:
     for spec in op.inputs:
         value = values[spec.name]
         yield from ((spec, meta) for meta in ((value or ()) if spec.is_list else (value,)) if meta is not None)
@@ -74,7 +72,7 @@ def _fixed(kernel: Marked, function: Function) -> dict[Any, DType]:
     )
 
 
-def _kernel_dtype(op: Op, kernel: Marked, function: Function, values: dict[str, Any]) -> DType:
+def _kernel_dtype(op: OpDefinition, kernel: Marked, function: Function, values: dict[str, Any]) -> DType:
     tensors = list(_tensors(op, values))
     promoted = [(spec.name, meta) for spec, meta in tensors if spec.promote]
     candidates: list[tuple[str, DType]] = []
@@ -104,7 +102,9 @@ def _promote(operands: list[tuple[str, Meta]]) -> DType:
     return widest if dtypes.outranks(widest, common) else common
 
 
-def _check_operand_dtypes(op: Op, kernel: Elementwise, function: Function, values: dict[str, Any], key: DType) -> None:
+def _check_operand_dtypes(
+    op: OpDefinition, kernel: Elementwise, function: Function, values: dict[str, Any], key: DType
+) -> None:
     fixed, written = _fixed(kernel, function), {output.inplace for output in op.outputs}
     for spec, meta in _tensors(op, values):
         dtype = meta.dtype
@@ -121,7 +121,7 @@ def _check_operand_dtypes(op: Op, kernel: Elementwise, function: Function, value
             raise ArgumentTypeError(f"argument {spec.name!r} must be {fixed.get(spec.name, key)}, not {dtype}")
 
 
-def _check_scalars(op: Op, values: dict[str, Any]) -> None:
+def _check_scalars(op: OpDefinition, values: dict[str, Any]) -> None:
     written = {output.inplace for output in op.outputs}
     for spec, meta in _tensors(op, values):
         if spec.name == op.skip_if and (meta.size not in (1, -1) or meta.dtype is not dtypes.bool_):
@@ -136,7 +136,7 @@ def is_per_tensor(spec: Input, value: Any) -> bool:
 
 
 def _outputs(
-    op: Op, kernel: Marked, function: Function, values: dict[str, Any], dtype: DType, inplace: bool
+    op: OpDefinition, kernel: Marked, function: Function, values: dict[str, Any], dtype: DType, inplace: bool
 ) -> list[Any]:
     outputs: Any = None
     if op.infer_meta is not None:
@@ -166,7 +166,7 @@ def _checked(spec: Output, meta: Any, values: dict[str, Any], selective: bool) -
     return list(items) if spec.is_list else meta
 
 
-def members(op: Op, values: dict[str, Any]) -> list[dict[str, Any]]:
+def members(op: OpDefinition, values: dict[str, Any]) -> list[dict[str, Any]]:
     """An elementwise call on lists, as one call for each position in them. A list of one serves every position."""
     lists = {spec.name: values[spec.name] for spec in op.inputs if spec.is_list}
     count = max((len(value or ()) for value in lists.values()), default=0)
@@ -183,7 +183,9 @@ def members(op: Op, values: dict[str, Any]) -> list[dict[str, Any]]:
     return [values | {name: v[i % len(v)] if v else None for name, v in lists.items()} for i in range(count)]
 
 
-def _elementwise_outputs(op: Op, function: Function, values: dict[str, Any], dtype: DType, inplace: bool) -> list[Any]:
+def _elementwise_outputs(
+    op: OpDefinition, function: Function, values: dict[str, Any], dtype: DType, inplace: bool
+) -> list[Any]:
     specs = {spec.name: spec for spec in op.inputs}
     columns: list[list[Any]] = [[] for _ in op.outputs]
     for member in members(op, values):
@@ -202,7 +204,7 @@ def _elementwise_outputs(op: Op, function: Function, values: dict[str, Any], dty
     return [column if output.is_list else column[0] for column, output in zip(columns, op.outputs, strict=True)]
 
 
-def _check_targets(op: Op, values: dict[str, Any], outputs: list[Any]) -> None:
+def _check_targets(op: OpDefinition, values: dict[str, Any], outputs: list[Any]) -> None:
     for spec, meta in zip(op.outputs, outputs, strict=True):
         if spec.inplace is None or meta is None or spec.view:
             continue

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from opsmith.runtime.ops.freshness import gen_command
 
 if TYPE_CHECKING:
-    from opsmith.runtime.ops.definition import Op
+    from opsmith.runtime.ops.definition import OpDefinition
 
 BUILT_IN = "opsmith.generated"
 libraries: dict[str, Library] = {}  # those that are imported
@@ -39,7 +39,7 @@ class Function:
 class Library:
     def __init__(self, package: str | None) -> None:
         self.package = package or ""
-        self.ops: dict[str, Op] = {}
+        self.ops: dict[str, OpDefinition] = {}
         libraries[self.package] = self
 
     def load(self, function: Function, op_name: str, what: str) -> Any:
@@ -68,7 +68,7 @@ class Library:
         """What composite rules call ops through: this library's bindings, and then the built-in ones."""
         return _Namespace([importlib.import_module(f"{package}._C_ops") for package in (self.package, BUILT_IN)])
 
-    def find(self, name: str) -> Op:
+    def find(self, name: str) -> OpDefinition:
         """The op with this current or legacy name."""
         found = self.ops.get(name) or next((op for op in self.ops.values() if op.legacy_name == name), None)
         if found is None:

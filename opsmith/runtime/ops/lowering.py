@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from opsmith.runtime.autograd.node import flatten, lengths, regroup
 from opsmith.runtime.backend import Run, default_place, get_backend, misplaced
 from opsmith.runtime.compiler.constants import require_unchanged
+from opsmith.runtime.core.lists import flatten, lengths, regroup
 from opsmith.runtime.core.meta import Layout, Meta, shapes_agree
+from opsmith.runtime.ops.definition import Input, OpDefinition
 from opsmith.runtime.ops.inference import Inferred, in_context, infer, is_per_tensor, members
 from opsmith.runtime.ops.master_weights import MASTER, refresh_masters, with_current_master
 from opsmith.runtime.planning.buffer import Buffer
@@ -18,11 +19,8 @@ from opsmith.runtime.planning.marks import Elementwise, Kernel, View
 from opsmith.runtime.planning.plan import Origin, PerTensor
 from opsmith.runtime.planning.write_checks import WriteGuard
 
-if TYPE_CHECKING:
-    from opsmith.runtime.ops.definition import Input, Op
 
-
-def prepare_call(op: Op, arguments: Sequence[Any], *, inplace: bool) -> Run:
+def prepare_call(op: OpDefinition, arguments: Sequence[Any], *, inplace: bool) -> Run:
     """A function of `op.run_arguments(...)` for every call whose key equals this one's.
 
     It returns all outputs, or the only one bare. The outputs that it writes in place come back as None.
@@ -43,7 +41,7 @@ def prepare_call(op: Op, arguments: Sequence[Any], *, inplace: bool) -> Run:
         return plan_and_run
 
 
-def _prepare(op: Op, arguments: Sequence[Any], inplace: bool, *, live: bool) -> Run:
+def _prepare(op: OpDefinition, arguments: Sequence[Any], inplace: bool, *, live: bool) -> Run:
     context = Context(backend_of(op, arguments), live=live)
     outputs = lower_call(context, op, declare(context, op, arguments), inplace=inplace)
     if inplace:
@@ -56,7 +54,7 @@ def _prepare(op: Op, arguments: Sequence[Any], inplace: bool, *, live: bool) -> 
     return lambda *flat: list(run(*flat)) if bare else tuple(regroup(run(*flat), sizes))
 
 
-def backend_of(op: Op, arguments: Sequence[Any]) -> str:
+def backend_of(op: OpDefinition, arguments: Sequence[Any]) -> str:
     """Where an eager call runs: at a Place attribute if it has one, or else with its tensors, which must agree."""
     tensors = [
         (spec, tensor)
@@ -74,7 +72,7 @@ def backend_of(op: Op, arguments: Sequence[Any]) -> str:
     return str(places[0][1] if places else tensors[0][1].place if tensors else default_place[0])
 
 
-def declare(context: Context, op: Op, arguments: Sequence[Any]) -> list[Any]:
+def declare(context: Context, op: OpDefinition, arguments: Sequence[Any]) -> list[Any]:
     """The arguments of an eager call as parameters of a plan, in the order of `op.run_arguments`."""
 
     def parameter(spec: Input, tensor: Any) -> Any:
@@ -92,7 +90,7 @@ def declare(context: Context, op: Op, arguments: Sequence[Any]) -> list[Any]:
     return inputs + [context.parameter(value) if spec.runtime else value for spec, value in attributes]
 
 
-def lower_call(context: Context, op: Op, arguments: Sequence[Any], *, inplace: bool) -> list[Any]:
+def lower_call(context: Context, op: OpDefinition, arguments: Sequence[Any], *, inplace: bool) -> list[Any]:
     """Plan a call on Buffers, and return a Buffer, a list of them or None for each output."""
     metas = [_each(lambda buffer: buffer.meta, value) for value in arguments[: len(op.inputs)]]
     metas += arguments[len(op.inputs) :]
@@ -112,7 +110,7 @@ def _each(function: Callable[[Any], Any], value: Any) -> Any:
     return None if value is None else list(map(function, value)) if isinstance(value, list) else function(value)
 
 
-def _lower(context: Context, op: Op, inferred: Inferred, values: dict[str, Any], inplace: bool) -> list[Any]:
+def _lower(context: Context, op: OpDefinition, inferred: Inferred, values: dict[str, Any], inplace: bool) -> list[Any]:
     kernel = inferred.kernel
     wanted = values[op.attributes[-1].name] if op.selective else [True] * len(op.outputs)
     if len(wanted) != len(op.outputs):
@@ -146,12 +144,14 @@ def _lower(context: Context, op: Op, inferred: Inferred, values: dict[str, Any],
     return [output if needed else None for output, needed in zip(outputs, wanted, strict=True)]
 
 
-def _writes_in_place(op: Op) -> bool:
+def _writes_in_place(op: OpDefinition) -> bool:
     """A kernel that also has an out-of-place form must say that its output may be its input."""
     return op.name.endswith("_") or "InPlaceKernelTrait" in op.traits
 
 
-def _read_before_written(context: Context, op: Op, values: dict[str, Any], targets: list[Any]) -> dict[str, Any]:
+def _read_before_written(
+    context: Context, op: OpDefinition, values: dict[str, Any], targets: list[Any]
+) -> dict[str, Any]:
     """Copies of the inputs that lie on a target's memory, as in a program's `x[1:] = x[:-1]`."""
     slots, written = {target.slot for target in targets if target}, {spec.inplace for spec in op.outputs}
 
@@ -166,7 +166,12 @@ def _read_before_written(context: Context, op: Op, values: dict[str, Any], targe
 
 
 def _sweep(
-    context: Context, op: Op, inferred: Inferred, body: Elementwise, values: dict[str, Any], outputs: list[Any]
+    context: Context,
+    op: OpDefinition,
+    inferred: Inferred,
+    body: Elementwise,
+    values: dict[str, Any],
+    outputs: list[Any],
 ) -> None:
     specs = {spec.name: spec for spec in op.inputs}
     for index, member in context.each(enumerate(members(op, values))):
@@ -189,7 +194,9 @@ def _sweep(
         context.map(swept, *inputs, out=results, dtype=inferred.dtype)
 
 
-def _launch(context: Context, op: Op, inferred: Inferred, values: dict[str, Any], outputs: list[Any]) -> list[Any]:
+def _launch(
+    context: Context, op: OpDefinition, inferred: Inferred, values: dict[str, Any], outputs: list[Any]
+) -> list[Any]:
     def promoted(buffer: Buffer) -> Buffer:
         return buffer if buffer.dtype is inferred.dtype else context.contiguous(buffer, inferred.dtype)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.runtime.backend import Run, get_backend, misplaced
-from opsmith.runtime.core.caching import remember
+from opsmith.runtime.core.caching import on_forget, remember
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.dtypes import DType
@@ -17,6 +17,7 @@ from opsmith.runtime.tensor import Tensor, new_tensor, tensor_from_array
 _copies: dict[tuple[Layout, Layout], Run] = {}
 _zeros: dict[str, Tensor] = {}
 _shape_only: dict[Layout, Tensor] = {}
+on_forget(_copies.clear)
 
 
 def copy_into(target: Tensor, source: Tensor) -> None:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.library import libraries
 from opsmith.runtime.tensor import Tensor
 from opsmith.torch.optim.base import FusedOptimizer, Options, State, wide
@@ -62,7 +62,7 @@ def from_op(op: Callable[..., Any], initial: Mapping[str, float | str] | None = 
     return type("".join(word.capitalize() for word in name.split("_")), (_FromOp,), fields)
 
 
-def _definition_of(binding: Any) -> Op:
+def _definition_of(binding: Any) -> OpDefinition:
     library = libraries.get(getattr(binding, "__module__", "").removesuffix("._C_ops"))
     name = getattr(binding, "__name__", "")
     found = library and name.endswith("_") and (library.ops.get(name) or library.ops.get(name[:-1]))
@@ -77,7 +77,7 @@ def _option(name: str) -> str:
 
 class _FromOp(FusedOptimizer):
     _binding: ClassVar[Callable[..., Any]]
-    _op: ClassVar[Op]
+    _op: ClassVar[OpDefinition]
     _options: ClassVar[dict[str, Any]]
     _initial: ClassVar[dict[str, float | str]]
 

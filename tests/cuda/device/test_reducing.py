@@ -9,7 +9,7 @@ from opsmith import _C_ops
 from opsmith.kernels.grid import thread_teams
 from opsmith.kernels.optimizers import loss_scaling, norms
 from opsmith.runtime import gpu
-from opsmith.runtime.interpreter.selection import forget_plans
+from opsmith.runtime.core.caching import forget_plans
 
 LONG = 67
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from opsmith.collector import collector_paused
-from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.backend import Run, get_backend
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.storage import WriteBatch
 from opsmith.runtime.ir.aliases import Aliases

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opsmith.collector import collector_paused
-from opsmith.runtime.core.caching import remember
+from opsmith.runtime.core.caching import rebinds, remember
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.ir import passes
 from opsmith.runtime.ir.aliases import Aliases
@@ -17,7 +17,7 @@ from opsmith.runtime.ir.execution.runner import BlockRunner, Environment
 from opsmith.runtime.ir.execution.specialize import Specializer
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.planning.copying import copy_of
-from opsmith.runtime.tensor import Tensor, rebinds
+from opsmith.runtime.tensor import Tensor
 
 
 @dataclass(slots=True)

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime.autograd.node import flatten, shape_only
+from opsmith.runtime.autograd.node import shape_only
 from opsmith.runtime.core.caching import remember
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import Call, announce
 from opsmith.runtime.ir import control

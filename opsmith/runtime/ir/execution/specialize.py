@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.backend import Place
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import MAX_RANK, Meta
 from opsmith.runtime.eager.placement import copy_to_device, move_in_place
 from opsmith.runtime.ir.aliases import Aliases

@@ -15,7 +15,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.ir.aliases import Aliases, nested, writes
 from opsmith.runtime.ir.builtin import SourceOp
 from opsmith.runtime.ir.bundles import BundleOp

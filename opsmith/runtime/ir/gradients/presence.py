@@ -12,8 +12,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.core.mode import skip_flag
 from opsmith.runtime.core.roles import roles
-from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
 
 Flags = tuple[Value, ...]  # empty for a gradient that always exists
@@ -59,6 +59,6 @@ def constant_flag(truth: bool) -> Value:
 
 def skip_unless(flags: Flags) -> Value:
     """The present skip flag, which is also set when none of `flags` is true."""
-    outer = builder.skip_flag()
+    outer = skip_flag()
     skip: Value = roles.select(any_of(flags), constant_flag(False) if outer is None else outer, constant_flag(True))
     return skip

@@ -9,15 +9,8 @@ from dataclasses import replace
 from typing import Any, Self
 
 from opsmith.runtime import dtypes
-from opsmith.runtime.autograd.node import (
-    arrange_grads,
-    fit_gradient,
-    flatten,
-    flatten_like,
-    lengths,
-    no_gradient,
-    regroup,
-)
+from opsmith.runtime.autograd.node import arrange_grads, fit_gradient, no_gradient
+from opsmith.runtime.core.lists import flatten, flatten_like, lengths, regroup
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import Forward, differentiating, mode
 from opsmith.runtime.core.roles import roles

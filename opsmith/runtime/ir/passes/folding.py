@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from opsmith.runtime.autograd.node import flatten
 from opsmith.runtime.backend import as_place
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Layout, Meta
 from opsmith.runtime.eager.placement import copy_to_device
 from opsmith.runtime.ir.aliases import Aliases

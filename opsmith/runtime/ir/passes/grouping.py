@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import SourceOp
 from opsmith.runtime.ir.bundles import GroupOp

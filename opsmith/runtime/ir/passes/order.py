@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Sequence
 
-from opsmith.runtime.autograd.node import flatten
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import FetchOp
 from opsmith.runtime.ir.bundles import BundleOp
