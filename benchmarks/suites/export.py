@@ -51,7 +51,7 @@ def _compiled() -> Activation:
 @functools.cache
 def _exported() -> Activation:
     import opsmith.torch
-    from opsmith.codegen import commands
+    from opsmith.cli import generate
 
     root = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, root, ignore_errors=True)
@@ -59,7 +59,7 @@ def _exported() -> Activation:
     folder.mkdir()
     (folder / "ops.yaml").write_text(_SPEC)
     (folder / "kernels.py").write_text(_KERNELS)
-    commands.gen([folder])
+    generate.gen([folder])
     sys.path.append(str(root))
     gated: Activation = opsmith.torch.register("bench_ops").gated
     return gated

@@ -7,3 +7,11 @@ class UsageError(Exception):
 
 class OutputError(Exception):
     """The output cannot be made, or cannot be put where it belongs."""
+
+
+class LibraryError(Exception):
+    """A library has mistakes that keep it from being generated or imported."""
+
+
+class FindingsError(LibraryError):
+    """A library did not pass `opsmith check`. The message is that command's whole report."""

@@ -91,6 +91,11 @@ class Findings:
         """Remember a file's text for excerpts. A file that was not added is read when it is needed."""
         self._sources[path] = text
 
+    def summary(self) -> str:
+        """Such as "no errors" or "2 errors, 1 warning"."""
+        errors = counted(len(self.errors), "error") if self.errors else "no errors"
+        return f"{errors}, {counted(len(self.warnings), 'warning')}" if self.warnings else errors
+
     def render(self) -> str:
         """Every finding, as it goes to standard error. Empty if there is none."""
         return "".join(self.render_one(finding) for finding in self)
@@ -125,6 +130,10 @@ class Findings:
                     text = ""
             self._lines[path] = _LINE_END.split(text)
         return self._lines[path]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:

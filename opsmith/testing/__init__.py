@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from opsmith.codegen.errors import UsageError
+from opsmith.codegen.errors import LibraryError, UsageError
+from opsmith.loading import Source, dtype_list, forward_ops, load_library
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.ops.definition import Op
 from opsmith.testing.checks import examine
-from opsmith.testing.loading import LibraryError, Source, dtype_list, forward_ops, load_library
 from opsmith.testing.samples import calls_for
 
 __all__ = ["calls_for", "check_library", "check_op", "op_names"]

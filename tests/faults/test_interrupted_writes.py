@@ -8,7 +8,8 @@ import sys
 import pytest
 
 import opsmith
-from opsmith.codegen import commands, writer
+from opsmith.cli import generate
+from opsmith.codegen import writer
 
 LIMIT = """
 import resource, signal
@@ -66,7 +67,7 @@ def library(tmp_path):
     (folder := tmp_path / "renamed").mkdir()
     (folder / "kernels.py").write_text(KERNEL)
     (folder / "ops.yaml").write_text(SPEC.format("old"))
-    assert commands.gen([folder]) == 0
+    assert generate.gen([folder]) == 0
     (folder / "ops.yaml").write_text(SPEC.format("new"))
     return folder
 
@@ -79,7 +80,7 @@ def test_gen(interrupted, library, python):
     before = generated(library)
     interrupted("import sys, opsmith.cli\nsys.argv[1:] = 'gen', 'renamed'\nlimit(600)\nopsmith.cli.main()")
     assert generated(library) == before
-    assert commands.gen([library]) == 0
+    assert generate.gen([library]) == 0
     script = "import opsmith; from renamed.generated import _C_ops; print(_C_ops.new(opsmith.ones([])).item())"
     assert python(script) == "0.5"
 
@@ -90,7 +91,7 @@ def test_gen_stopped_between_two_files_leaves_a_package_that_says_it_is_stale(li
 
     monkeypatch.setattr(writer, "_forget_bytecode", stop)
     with pytest.raises(KeyboardInterrupt):
-        commands.gen([library])
+        generate.gen([library])
     assert "opsmith gen" in python("try: import renamed.generated\nexcept ImportError as error: print(error)")
 
 

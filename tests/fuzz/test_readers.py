@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import opsmith
 from opsmith import static
-from opsmith.codegen import commands
+from opsmith.cli import generate
 from opsmith.jit import model_file
 from opsmith.runtime.ir.core import VerifyError
 from opsmith.runtime.ir.text.tokens import ParseError
@@ -35,7 +35,7 @@ def test_specs_give_findings_or_valid_python(name, data):
     with tempfile.TemporaryDirectory() as root, contextlib.redirect_stderr(io.StringIO()) as errors:
         folder = shutil.copytree(LIBRARY, Path(root, "fuzzed"))
         (folder / name).write_bytes(content)
-        if commands.gen([folder]):
+        if generate.gen([folder]):
             assert "error: " in errors.getvalue() and not (folder / "generated").exists()
         else:
             assert [ast.parse(path.read_bytes()) for path in folder.glob("generated/*.py")]

@@ -34,7 +34,7 @@ def test_show_finds_a_built_in_op_by_its_legacy_name(opsmith):
     status, out, _ = opsmith("show", "matmul_v2")
     assert status == 0
     expected = ("- op : matmul\n", "matmul(x: Tensor, y: Tensor, ", "float32", "ends:   cpu", "class:   white")
-    assert [text for text in (*expected, "matmul_grad", "linalg.py:") if text not in out] == []
+    assert [text for text in (*expected, "matmul_grad", "matmul.py:") if text not in out] == []
 
 
 def test_show_works_in_a_process_that_has_derived_a_gradient(opsmith):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from opsmith.codegen import scaffold
+from opsmith.cli import new
 from opsmith.codegen.schema import schema
 
 
@@ -73,7 +73,7 @@ def test_a_failure_leaves_no_half_library(opsmith, tmp_path, monkeypatch):
     def full(package):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(scaffold, "render", full)
+    monkeypatch.setattr(new, "render", full)
     status, _, err = opsmith("new", "fresh")
     assert (status, list(tmp_path.iterdir())) == (1, [])
     assert "No space left" in err

@@ -7,7 +7,7 @@ import pytest
 
 import opsmith
 from opsmith import jit, static
-from opsmith.codegen import commands
+from opsmith.cli import generate
 from opsmith.runtime.ops.library import libraries
 
 OPS = """
@@ -34,7 +34,7 @@ def twins(tmp_path_factory):
         (root / name).mkdir()
         (root / name / "ops.yaml").write_text(OPS % amp)
         (root / name / "kernels.py").write_text(KERNELS % slope)
-        assert commands.gen([root / name]) == 0
+        assert generate.gen([root / name]) == 0
     sys.path.insert(0, str(root))
     yield [importlib.import_module(f"{name}.generated._C_ops") for name in names]
     sys.path.remove(str(root))

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 import opsmith
 from opsmith import _C_ops, nn, static
 from opsmith.autograd.backward_utils import ValueDict, ValueSet
-from opsmith.codegen import commands
+from opsmith.cli import generate
 from opsmith.runtime.ir import builder, passes
 from opsmith.runtime.ir.builtin import ConstantOp, FetchOp, HostOp
 from opsmith.runtime.ir.core import VerifyError
@@ -142,7 +142,7 @@ def test_only_an_attribute_is_a_constant():
 
 def test_a_library_is_named_and_never_imported(tmp_path, monkeypatch):
     shutil.copytree(Path(__file__).parents[1] / "runtime" / "sample", tmp_path / "printed_ops")
-    assert commands.gen([tmp_path / "printed_ops"]) == 0
+    assert generate.gen([tmp_path / "printed_ops"]) == 0
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(ParseError, match=r"library printed_ops\.generated; import that first"):
         static.Program.parse(X + "%y = pd_op.squash@printed_ops.generated(%x) : float32[2]")

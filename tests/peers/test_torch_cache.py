@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from opsmith.codegen import commands
+from opsmith.cli import generate
 
 OPS = """
 - op : triple
@@ -63,7 +63,7 @@ def test_a_graph_is_served_only_to_the_code_that_it_came_from(tmp_path):
     def run(shift, factor):
         (library / "ops.yaml").write_text(OPS % shift)
         (tmp_path / "elsewhere.py").write_text(f"def factor():\n    return {factor}\n")
-        assert commands.gen([library]) == 0
+        assert generate.gen([library]) == 0
         command = [sys.executable, "-c", RUN]
         done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=600)
         assert done.returncode == 0, done.stderr

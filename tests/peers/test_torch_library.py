@@ -15,7 +15,7 @@ from torch.testing import assert_close
 
 import opsmith
 import opsmith.torch
-from opsmith.codegen import commands
+from opsmith.cli import generate
 from opsmith.runtime.cpu import runner
 from opsmith.torch import bridge
 
@@ -35,7 +35,7 @@ LAYOUTS = {
 def registered(factory, source, name):
     root = factory.mktemp("libraries")
     shutil.copytree(source, root / name)
-    assert commands.gen([root / name]) == 0
+    assert generate.gen([root / name]) == 0
     sys.path.append(str(root))
     return opsmith.torch.register(name)
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import opsmith.torch
-from opsmith.codegen import commands
+from opsmith.cli import generate
 from opsmith.torch import optim
 
 
@@ -17,7 +17,7 @@ from opsmith.torch import optim
 def ops(tmp_path_factory):
     root = tmp_path_factory.mktemp("libraries")
     shutil.copytree(Path(__file__).parents[1] / "runtime" / "stated", root / "torch_stated_ops")
-    assert commands.gen([root / "torch_stated_ops"]) == 0
+    assert generate.gen([root / "torch_stated_ops"]) == 0
     sys.path.append(str(root))
     return opsmith.torch.register("torch_stated_ops")
 

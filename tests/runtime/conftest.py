@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from opsmith.codegen import commands
+from opsmith.cli import generate
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +16,7 @@ def sample(tmp_path_factory):
     """The generated package of the library in sample/."""
     root = tmp_path_factory.mktemp("libraries")
     shutil.copytree(Path(__file__).with_name("sample"), root / "sample_ops")
-    assert commands.gen([root / "sample_ops"]) == 0
+    assert generate.gen([root / "sample_ops"]) == 0
     sys.path.append(str(root))
     importlib.import_module("sample_ops.generated.grouped")
     return importlib.import_module("sample_ops.generated")

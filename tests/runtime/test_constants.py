@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import opsmith
-from opsmith.codegen import commands
+from opsmith.cli import generate
 from opsmith.runtime import Context, KernelCompileError, elementwise
 from opsmith.runtime.compiler.fingerprint import fingerprint
 
@@ -76,7 +76,7 @@ def test_a_gradient_sees_the_global_that_its_op_saw(tmp_path, monkeypatch):
     (folder / "ops.yaml").write_text(spec)
     body = "@elementwise\ndef gain(x):\n    return x * GAIN\n"
     (folder / "kernels.py").write_text(f"from opsmith.runtime import elementwise\nGAIN = 1.0\n{body}")
-    assert commands.gen([folder]) == 0
+    assert generate.gen([folder]) == 0
     monkeypatch.syspath_prepend(tmp_path)
     ops, kernels = (importlib.import_module(f"tuned_ops.{name}") for name in ("generated._C_ops", "kernels"))
     kernels.GAIN = 2.0
@@ -126,7 +126,7 @@ def test_a_lowering_and_a_rule_agree_on_a_global(tmp_path, monkeypatch):
     (folder := tmp_path / "sharing_ops").mkdir()
     (folder / "ops.yaml").write_text(SHARING_OPS)
     (folder / "kernels.py").write_text(SHARING_KERNELS)
-    assert commands.gen([folder]) == 0
+    assert generate.gen([folder]) == 0
     monkeypatch.syspath_prepend(tmp_path)
     ops, kernels = (importlib.import_module(f"sharing_ops.{name}") for name in ("generated._C_ops", "kernels"))
     y = ops.gain(x := opsmith.to_tensor([1.0], stop_gradient=False))

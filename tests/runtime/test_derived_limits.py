@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import opsmith
-from opsmith.codegen import commands
+from opsmith.cli import generate
 from opsmith.runtime import elementwise, interpret
 from opsmith.runtime.compiler.differentiate import tangent
 from opsmith.runtime.cpu import loops
@@ -108,7 +108,7 @@ def test_a_float_with_a_dtype_of_its_own_has_a_gradient(tmp_path, monkeypatch):
     (folder / "ops.yaml").write_text(spec + "  kernel : {func : weigh, data_type : x}\n")
     body = "@elementwise(fixed={'w': 'float64'})\ndef weigh(x, w):\n    return x * w * w\n"
     (folder / "kernels.py").write_text(f"from opsmith.runtime import elementwise\n{body}")
-    assert commands.gen([folder]) == 0
+    assert generate.gen([folder]) == 0
     monkeypatch.syspath_prepend(tmp_path)
     x = opsmith.to_tensor([2.0, 3.0], stop_gradient=False)
     w = opsmith.to_tensor([5.0], "float64", stop_gradient=False)

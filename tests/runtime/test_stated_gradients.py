@@ -10,18 +10,18 @@ import pytest
 
 import opsmith
 from opsmith import static
-from opsmith.codegen import commands
+from opsmith.cli import generate
+from opsmith.loading import forward_ops
 from opsmith.nn.initializer import Constant
 from opsmith.runtime import glue
 from opsmith.runtime.eager.group import Group
-from opsmith.testing.loading import forward_ops
 
 
 @pytest.fixture(scope="module")
 def ops(tmp_path_factory):
     root = tmp_path_factory.mktemp("libraries")
     shutil.copytree(Path(__file__).with_name("stated"), root / "stated_ops")
-    assert commands.gen([root / "stated_ops"]) == 0
+    assert generate.gen([root / "stated_ops"]) == 0
     sys.path.append(str(root))
     return importlib.import_module("stated_ops.generated._C_ops")
 

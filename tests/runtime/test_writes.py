@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import opsmith
-from opsmith.codegen import commands
+from opsmith.cli import generate
 
 HEADER = """
 import numpy as np
@@ -100,7 +100,7 @@ def ops(tmp_path_factory):
     (folder / "ops.yaml").write_text("".join(textwrap.dedent(entry).format(name) for name in NAMES.values()))
     lowerings = (f"@lowering\ndef {name}(ctx, x, out):\n    ctx.copy(x, out); {body}\n" for body, name in NAMES.items())
     (folder / "kernels.py").write_text(HEADER + "".join(lowerings))
-    assert commands.gen([folder]) == 0
+    assert generate.gen([folder]) == 0
     sys.path.append(str(folder.parent))
     return importlib.import_module("writing_ops.generated._C_ops")
 

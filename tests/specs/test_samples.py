@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from opsmith.codegen import commands
+from opsmith.cli import generate
 
 SPEC = """\
 - op : f
@@ -19,7 +19,7 @@ SPEC = """\
 def test_samples_reach_the_definitions_as_plain_data(tmp_path):
     sample = "{x: {values: [1, 2], dtype: int64}, ys: [[2], {range: [0, 1.5]}], z: null, weights: [1], value: true}"
     (spec := tmp_path / "ops.yaml").write_text(SPEC % f"[{sample}, {{n: -3, dtype: int8, flag: false}}]")
-    assert commands.gen([spec], tmp_path / "out") == 0
+    assert generate.gen([spec], tmp_path / "out") == 0
     tree = ast.parse((tmp_path / "out/definitions.py").read_text())
     (found,) = (node.value for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg == "samples")
     x, ys = {"shape": (2,), "dtype": "int64", "values": (1, 2)}, ({"shape": (2,)}, {"range": (0, 1.5)})
@@ -49,7 +49,7 @@ def test_samples_reach_the_definitions_as_plain_data(tmp_path):
 )
 def test_a_mistake_is_placed(tmp_path, capsys, samples, at, message):
     (spec := tmp_path / "ops.yaml").write_text(SPEC % samples)
-    assert commands.check([spec]) == 1
+    assert generate.check([spec]) == 1
     finding = capsys.readouterr().err.splitlines()[0]
     assert finding.startswith(f"{spec}:6:{13 + samples.index(at)}: error:")
     assert message in finding

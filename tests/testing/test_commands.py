@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from opsmith.loading import load_library
 from opsmith.testing import calls_for, check_library, check_op, op_names
-from opsmith.testing.loading import load_library
 
 ROOT = Path(__file__).resolve().parents[2]
 PICKY = (

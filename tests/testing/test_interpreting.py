@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import opsmith
+from opsmith.loading import load_library
 from opsmith.runtime import interpret
-from opsmith.testing.loading import load_library
 
 SPEC = "- {op: f, args: (Tensor x), output: Tensor(out), kernel: {func: f}, inplace: (x -> out), backward: auto}"
 

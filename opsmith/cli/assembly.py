@@ -5,13 +5,13 @@ from __future__ import annotations
 import importlib
 
 from opsmith.codegen.errors import OutputError, UsageError
+from opsmith.loading import author_errors_reported
 from opsmith.runtime.cpu import entry, loops, native
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.ops.definition import Op
 from opsmith.runtime.ops.library import libraries
 from opsmith.runtime.planning.marks import Marked
 from opsmith.testing.samples import calls_for
-from opsmith.tools.opened import reported
 
 
 def assembly(op: Op, dtype_name: str | None) -> list[tuple[str, str]]:
@@ -26,7 +26,7 @@ def assembly(op: Op, dtype_name: str | None) -> list[tuple[str, str]]:
     if taken and dtype.name not in taken:
         raise UsageError(f"{op.name} has no kernel for {dtype.name}; it takes {', '.join(taken)}")
 
-    with reported(f"{op.name} cannot be run"):
+    with author_errors_reported(f"{op.name} cannot be run"):
         arguments = next(calls_for(op, dtype), None)
         if arguments is not None:
             return _listings(op, arguments)

@@ -2,56 +2,32 @@
 
 from __future__ import annotations
 
-import functools
-import gc
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import ParamSpec
 
+from opsmith.cli.status import command
 from opsmith.codegen import writer
-from opsmith.codegen.errors import OutputError, UsageError
-from opsmith.codegen.findings import Findings
+from opsmith.codegen.errors import UsageError
+from opsmith.codegen.findings import Findings, counted
 from opsmith.codegen.library.layout import Layout, find_layout
 from opsmith.codegen.package import Package
 from opsmith.codegen.sources import read_files, read_library
 from opsmith.collector import collector_paused
 
-_P = ParamSpec("_P")
-
-
-def command(function: Callable[_P, int]) -> Callable[_P, int]:
-    """Turn each failure that a user can cause into a message and an exit status."""
-
-    @functools.wraps(function)
-    def run(*args: _P.args, **kwargs: _P.kwargs) -> int:
-        try:
-            with collector_paused():
-                return function(*args, **kwargs)
-        except UsageError as error:
-            message, status = str(error), 2
-        except OutputError as error:
-            message, status = str(error), 1
-        except BrokenPipeError:  # as after `| head`
-            return 1
-        except OSError as error:
-            message, status = f"cannot read {error.filename}: {error.strerror}", 2
-        print(f"opsmith: error: {message}", file=sys.stderr)
-        return status
-
-    return run
-
 
 @command
+@collector_paused()
 def check(paths: Sequence[Path]) -> int:
     package, findings = _read(paths, _library(paths))
     if findings.has_errors:
         return _fail(findings)
-    print(f"{_entries(len(package.specs.ops))} checked: no errors{_warnings(findings)}")
+    print(f"{_entries(len(package.specs.ops))} checked: {findings.summary()}")
     return 0
 
 
 @command
+@collector_paused()
 def gen(paths: Sequence[Path], out: Path | None = None, keep_going: bool = False, drift: bool = False) -> int:
     """With `drift`, only report how the files on the disk differ from what would be written."""
     layout = _library(paths)
@@ -70,7 +46,7 @@ def gen(paths: Sequence[Path], out: Path | None = None, keep_going: bool = False
         writer.apply(changes)
     written, left_out = len(changes.missing) + len(changes.outdated), package.specs.left_out
     notes = [
-        f"{_count(written, 'file')} written" if written else "up to date",
+        f"{counted(written, 'file')} written" if written else "up to date",
         f"{len(changes.stale)} removed" if changes.stale else None,
         f"{_entries(len(left_out))} left out" if left_out else None,
     ]
@@ -81,10 +57,9 @@ def gen(paths: Sequence[Path], out: Path | None = None, keep_going: bool = False
 @command
 def gen_on_save(paths: Sequence[Path], out: Path | None = None, keep_going: bool = False) -> int:
     """`gen`, now and after every change to what it reads, until it is interrupted."""
-    from opsmith.codegen.watching import watch
+    from opsmith.cli.watching import watch
 
     _destination(_library(paths), out, keep_going)  # a wrong call is not mended by saving a file
-    gc.enable()
     watch(paths, lambda: gen(paths, out, keep_going))
     return 0
 
@@ -119,7 +94,7 @@ def _read(paths: Sequence[Path], layout: Layout | None, out: Path | None = None)
 
 
 def _fail(findings: Findings, consequence: str = "") -> int:
-    print(f"{_count(len(findings.errors), 'error')}{_warnings(findings)}{consequence}", file=sys.stderr)
+    print(f"{findings.summary()}{consequence}", file=sys.stderr)
     return 1
 
 
@@ -139,14 +114,5 @@ def _report_drift(changes: writer.Changes) -> int:
     return 1
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
 def _entries(number: int) -> str:
     return "1 entry" if number == 1 else f"{number} entries"
-
-
-def _warnings(findings: Findings) -> str:
-    number = len(findings.warnings)
-    return f", {_count(number, 'warning')}" if number else ""

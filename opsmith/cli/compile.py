@@ -1,4 +1,4 @@
-"""What `opsmith test` and `opsmith compile` do. Each prints what it finds and gives the exit status."""
+"""What `opsmith compile` does."""
 
 from __future__ import annotations
 
@@ -7,72 +7,26 @@ import multiprocessing
 import re
 import sys
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from typing import ParamSpec
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
-from rich.text import Text
-
-from opsmith.codegen.errors import UsageError
-from opsmith.runtime.backend import as_place
-from opsmith.runtime.cuda.device import NoGpuError, use_device
+from opsmith.cli.running import chosen_ops, gpu_errors_reported, progress_bar
+from opsmith.cli.status import command
+from opsmith.cli.warming import Warmed, warm
+from opsmith.codegen.errors import LibraryError, UsageError
+from opsmith.loading import dtype_list, load_library
+from opsmith.runtime.cuda.device import use_device
 from opsmith.runtime.cuda.simulator import Offline
 from opsmith.runtime.dtypes import DType, float32
 from opsmith.runtime.ops.definition import Op
-from opsmith.testing.checks import examine
-from opsmith.testing.loading import LibraryError, dtype_list, forward_ops, load_library
 from opsmith.testing.search import dtypes_of
-from opsmith.testing.verdicts import Check, Verdict
-from opsmith.testing.warming import Warmed, warm
 
-_P = ParamSpec("_P")
-_STYLES = {"passed": "green", "failed": "bold red", "untested": "yellow"}
 _library = functools.cache(load_library)  # for worker processes, which take many ops each
 
 
-def _command(function: Callable[_P, int]) -> Callable[_P, int]:
-    @functools.wraps(function)
-    def run(*args: _P.args, **kwargs: _P.kwargs) -> int:
-        try:
-            return function(*args, **kwargs)
-        except (UsageError, LibraryError, NoGpuError) as error:
-            print(error if "error: " in str(error) else f"opsmith: error: {error}", file=sys.stderr)
-            return 2 if isinstance(error, UsageError) else 1
-
-    return run
-
-
-@_command
-def test(source: str, names: Sequence[str] | None, dtypes: Sequence[str] | None, seed: int, device: str = "cpu") -> int:
-    wanted, started = dtype_list(dtypes), time.perf_counter()
-    try:
-        on_gpu = as_place(device).is_gpu_place()
-    except ValueError as error:
-        raise UsageError(f"--device: {error}") from None
-    ops, verdicts = _ops(source, names), list[Verdict]()
-    with _progress() as progress:
-        task = progress.add_task("", total=len(ops))
-        for op in ops:
-            progress.update(task, description=op.name, refresh=True)
-            verdicts.append(examine(op, wanted, seed, on_gpu=on_gpu))
-            progress.advance(task)
-    console = Console(highlight=False)
-    console.print(_table(verdicts))
-    for verdict in verdicts:
-        for message in (*(f"warning: {verdict.op}: {note}" for note in sorted(verdict.notes)), *verdict.problems()):
-            print(f"\n{message}", file=sys.stderr)
-    counts = Counter(map(_outcome, verdicts))
-    summary = Text(", ").join(Text(f"{counts[name]} {name}", style) for name, style in _STYLES.items() if counts[name])
-    console.print(Text.assemble("\n", summary, f" in {time.perf_counter() - started:.1f} s (seed {seed})"))
-    return 0 if all(verdict.passed for verdict in verdicts) else 1
-
-
-@_command
+@command
+@gpu_errors_reported()
 def compile(
     source: str,
     names: Sequence[str] | None,
@@ -83,12 +37,12 @@ def compile(
 ) -> int:
     wanted, started = dtype_list(dtypes), time.perf_counter()
     targets = _targets(backend, architectures)
-    ops = _ops(source, names)
+    ops = chosen_ops(source, names)
     work = [(op.name, dtype) for op in ops for dtype in _dtypes_to_compile(op, wanted)]
     if not work:
         raise UsageError(f"none of these ops takes {' or '.join(wanted or ())}")
     results = []
-    with _progress() as progress:
+    with progress_bar() as progress:
         task = progress.add_task("starting", total=len(work))
         for result in _warm_all(source, work, min(jobs, len(work)), targets):
             results.append(result)
@@ -106,12 +60,6 @@ def compile(
     what = ("cubin" if targets else "kernel") + "s" * (count != 1)
     print(f"{count} {what} compiled for {len(fed)} of {len(ops)} ops in {seconds:.1f} s")
     return 1 if errors else 0
-
-
-def _ops(source: str, names: Sequence[str] | None) -> list[Op]:
-    if not (ops := forward_ops(load_library(source), names)):
-        raise LibraryError(f"there are no ops in {source}")
-    return ops
 
 
 def _dtypes_to_compile(op: Op, wanted: Sequence[DType] | None) -> list[DType]:
@@ -162,23 +110,3 @@ def _warm_all(source: str, work: Sequence[tuple[str, DType]], jobs: int, targets
         raise LibraryError("a compiling process died; --jobs 1 needs less memory, and shows at which op") from None
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _progress() -> Progress:
-    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
-    console = Console(stderr=True)
-    return Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
-
-
-def _outcome(verdict: Verdict) -> str:
-    return "passed" if verdict.passed else "failed" if verdict.failures else "untested"
-
-
-def _table(verdicts: Sequence[Verdict]) -> Table:
-    table = Table("op", "result", "calls", "checks", box=None, pad_edge=False)
-    for verdict in verdicts:
-        outcome = _outcome(verdict)
-        checks = {failure.check for failure in verdict.failures} or verdict.checks
-        shown = Text(" ".join(check for check in Check if check in checks), "red" if verdict.failures else "dim")
-        table.add_row(verdict.op, Text(outcome, _STYLES[outcome]), str(verdict.calls), shown)
-    return table

@@ -1,4 +1,8 @@
-"""The entry point of the `opsmith` command. The subcommands are declared in subcommands/."""
+"""The `opsmith` command.
+
+app.py declares the subcommands. The module of the same name does each one's work, and generate.py that of `check` and
+`gen`.
+"""
 
 import io
 import sys
@@ -11,10 +15,10 @@ def main() -> None:
     match sys.argv[1:]:
         # The call that follows every edit has no options to parse, and Typer would be a third of its time.
         case ["check" | "gen" as name, path] if not path.startswith("-"):
-            from opsmith.codegen import commands
+            from opsmith.cli import generate
 
-            sys.exit((commands.gen if name == "gen" else commands.check)([Path(path)]))
+            sys.exit((generate.gen if name == "gen" else generate.check)([Path(path)]))
         case _:
-            from opsmith.subcommands import app
+            from opsmith.cli.app import app
 
             app(prog_name="opsmith")

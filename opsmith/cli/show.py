@@ -7,23 +7,25 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from opsmith.codegen.commands import command
+from opsmith.cli import excerpts
+from opsmith.cli.described_library import DescribedLibrary, describe_library
+from opsmith.cli.facts import facts, signatures
+from opsmith.cli.status import command
 from opsmith.codegen.errors import UsageError
 from opsmith.codegen.views.entries import Entry
-from opsmith.tools import excerpts
-from opsmith.tools.facts import facts, signatures
-from opsmith.tools.opened import Opened, open_library
+from opsmith.collector import collector_paused
 
 
 @command
+@collector_paused()
 def show(name: str, where: str | None = None, code: bool = False, asm: bool = False, dtype: str | None = None) -> int:
     if dtype is not None and not asm:
         raise UsageError("--dtype is only for --asm")
-    library = open_library(where)
+    library = describe_library(where)
     entry = library.find(name)
     listings = []
     if asm:
-        from opsmith.tools.assembly import assembly
+        from opsmith.cli.assembly import assembly
 
         listings = assembly(library.op(entry), dtype)
     rows = [*facts(library, entry), *_functions(library, entry)]
@@ -42,7 +44,7 @@ def show(name: str, where: str | None = None, code: bool = False, asm: bool = Fa
     return 0
 
 
-def _functions(library: Opened, entry: Entry) -> Iterator[tuple[str, str]]:
+def _functions(library: DescribedLibrary, entry: Entry) -> Iterator[tuple[str, str]]:
     found = [("Kernel", type(kernel).__name__.lower(), kernel.function) for kernel in library.kernels(entry)]
     if rule := library.rule(entry):
         found.append(("Rule", "composite", rule))

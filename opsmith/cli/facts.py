@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from opsmith.cli.described_library import DescribedLibrary
 from opsmith.codegen.specs import python_name
 from opsmith.codegen.views.entries import Autograd, Entry, Route
 from opsmith.runtime.dtypes import ALL_DTYPES
 from opsmith.runtime.planning.marks import BACKENDS, Kernel
-from opsmith.tools.opened import Opened
 
 _RUNTIME_NAME = re.compile(r"\b_(?:rt|builtins)\.(?:(Tensor|DType|Place)Like)?")
 _WIDTH = 100
@@ -28,12 +28,12 @@ def signatures(entry: Entry) -> list[str]:
     return spelt
 
 
-def facts(library: Opened, entry: Entry) -> list[tuple[str, str]]:
+def facts(library: DescribedLibrary, entry: Entry) -> list[tuple[str, str]]:
     """Each fact that applies to the op, with its label."""
     return [(label, text) for label, text in _facts(library, entry) if text]
 
 
-def _facts(library: Opened, entry: Entry) -> Iterator[tuple[str, str | None]]:
+def _facts(library: DescribedLibrary, entry: Entry) -> Iterator[tuple[str, str | None]]:
     spec = entry.spec
     if kernels := library.kernels(entry):
         taken = {dtype for kernel in kernels for dtype in kernel.dtypes}
@@ -56,7 +56,7 @@ def _facts(library: Opened, entry: Entry) -> Iterator[tuple[str, str | None]]:
     yield "Legacy name", entry.legacy_name and f"`{entry.legacy_name}`"
 
 
-def _amp(library: Opened, entry: Entry) -> str:
+def _amp(library: DescribedLibrary, entry: Entry) -> str:
     op = library.op(entry)
     if op.amp == "none" or op.has_views or entry.spec.inplace_only or not op.inputs:
         return "never cast"

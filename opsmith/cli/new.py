@@ -15,7 +15,7 @@ from pathlib import Path
 import jinja2
 
 from opsmith import __version__
-from opsmith.codegen.commands import command
+from opsmith.cli.status import command
 from opsmith.codegen.errors import OutputError, UsageError
 from opsmith.codegen.library.layout import find_layout
 from opsmith.codegen.render import render

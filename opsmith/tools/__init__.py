@@ -1,1 +1,0 @@
-"""The commands that describe ops. They need both a library's specs and its imported kernels."""
