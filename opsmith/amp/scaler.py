@@ -248,7 +248,7 @@ class GradScaler:
         stages[optimizer] = _UNSCALED
 
     @staticmethod
-    def _divide(grads: list[TensorBase], scaling: Scaled | Unscaled) -> object:
+    def _divide(grads: list[TensorBase], scaling: Scaled | Unscaled) -> Tensor:
         """Unscale gradients, or only check those that are unscaled already. Returns whether one overflowed."""
         if isinstance(scaling, Scaled):
             return _C_ops.check_finite_and_unscale_(grads, scaling.factor)[1]

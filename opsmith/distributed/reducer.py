@@ -163,7 +163,7 @@ def _used_anywhere(parameters: list[Tensor]) -> list[Tensor]:
     return used
 
 
-def _flags_of_use(parameters: list[Tensor]) -> list[Value]:
+def _flags_of_use(parameters: list[Tensor]) -> list[Tensor]:
     """The same in a trace, where only a run can tell. So all get a gradient, and a bool that says if it counts."""
     tracer, has_one = cast("Tracer", mode.handler), []
     for parameter in parameters:

@@ -29,11 +29,11 @@ class FullOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls,
-        shape: _rt.IntArray,
+        shape: _rt.IntArray | None,
         value: _rt.Scalar,
         dtype: _rt.DTypeLike | None = _rt.float32,
         place: _rt.PlaceLike | None = None,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(shape, value, dtype, place)
 
 
@@ -57,7 +57,7 @@ class FullLikeOp(_rt.SpecOp):
         value: _rt.Scalar,
         dtype: _rt.DTypeLike | None = None,
         place: _rt.PlaceLike | None = None,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, value, dtype, place)
 
 
@@ -79,7 +79,7 @@ class FullIntArrayOp(_rt.SpecOp):
         value: _rt.Sequence[int],
         dtype: _rt.DTypeLike | None = _rt.int64,
         place: _rt.PlaceLike | None = None,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(value, dtype, place)
 
 
@@ -94,7 +94,7 @@ class ShapeOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, input: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, input: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(input)
 
 
@@ -110,7 +110,7 @@ class AssignOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -130,7 +130,7 @@ class CastOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, dtype: _rt.DTypeLike | None) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, dtype: _rt.DTypeLike | None) -> _rt.Tensor:
         return _cls.append(x, dtype)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -150,7 +150,7 @@ class AddOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -171,7 +171,7 @@ class Add_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -191,7 +191,7 @@ class SubtractOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -212,7 +212,7 @@ class Subtract_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -232,7 +232,7 @@ class MultiplyOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -253,7 +253,7 @@ class Multiply_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -273,7 +273,7 @@ class DivideOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -291,7 +291,7 @@ class Divide_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -307,7 +307,7 @@ class NegativeOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -327,7 +327,7 @@ class Negative_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -355,7 +355,7 @@ class ScaleOp(_rt.SpecOp):
         scale: _rt.Scalar = 1.0,
         bias: _rt.Scalar = 0.0,
         bias_after_scale: bool = True,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, scale, bias, bias_after_scale)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -384,7 +384,7 @@ class Scale_Op(_rt.SpecOp):
         scale: _rt.Scalar = 1.0,
         bias: _rt.Scalar = 0.0,
         bias_after_scale: bool = True,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, scale, bias, bias_after_scale)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -408,7 +408,7 @@ class MatmulOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, y: _rt.TensorLike, transpose_x: bool = False, transpose_y: bool = False
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, y, transpose_x, transpose_y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -431,7 +431,7 @@ class LinearOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, weight: _rt.TensorLike, bias: _rt.TensorLike | None = None
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, weight, bias)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -450,7 +450,7 @@ class ExpOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -470,7 +470,7 @@ class Exp_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -489,7 +489,7 @@ class Expm1Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -506,7 +506,7 @@ class Expm1_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -522,7 +522,7 @@ class LogOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -539,7 +539,7 @@ class Log_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -555,7 +555,7 @@ class Log2Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -572,7 +572,7 @@ class Log2_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -588,7 +588,7 @@ class Log10Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -605,7 +605,7 @@ class Log10_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -621,7 +621,7 @@ class Log1pOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -638,7 +638,7 @@ class Log1p_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -654,7 +654,7 @@ class SqrtOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -674,7 +674,7 @@ class Sqrt_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -693,7 +693,7 @@ class RsqrtOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -713,7 +713,7 @@ class Rsqrt_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -732,7 +732,7 @@ class ReciprocalOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -752,7 +752,7 @@ class Reciprocal_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -771,7 +771,7 @@ class SinOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -788,7 +788,7 @@ class Sin_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -804,7 +804,7 @@ class CosOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -821,7 +821,7 @@ class Cos_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -837,7 +837,7 @@ class TanOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -854,7 +854,7 @@ class Tan_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -870,7 +870,7 @@ class AsinOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -887,7 +887,7 @@ class Asin_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -903,7 +903,7 @@ class AcosOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -920,7 +920,7 @@ class Acos_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -936,7 +936,7 @@ class AtanOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -953,7 +953,7 @@ class Atan_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -969,7 +969,7 @@ class SinhOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -986,7 +986,7 @@ class Sinh_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1002,7 +1002,7 @@ class CoshOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1019,7 +1019,7 @@ class Cosh_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1035,7 +1035,7 @@ class TanhOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -1055,7 +1055,7 @@ class Tanh_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -1074,7 +1074,7 @@ class AsinhOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1091,7 +1091,7 @@ class Asinh_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1107,7 +1107,7 @@ class AcoshOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1124,7 +1124,7 @@ class Acosh_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1140,7 +1140,7 @@ class AtanhOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1157,7 +1157,7 @@ class Atanh_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1173,7 +1173,7 @@ class ErfOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1190,7 +1190,7 @@ class Erf_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1206,7 +1206,7 @@ class SquareOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1223,7 +1223,7 @@ class Square_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1239,7 +1239,7 @@ class AbsOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1256,7 +1256,7 @@ class Abs_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1272,7 +1272,7 @@ class SignOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1289,7 +1289,7 @@ class Sign_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1305,7 +1305,7 @@ class FloorOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1322,7 +1322,7 @@ class Floor_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1338,7 +1338,7 @@ class CeilOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1355,7 +1355,7 @@ class Ceil_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -1371,7 +1371,7 @@ class TruncOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, input: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, input: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(input)
 
 
@@ -1388,7 +1388,7 @@ class Trunc_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, input: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, input: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(input)
 
 
@@ -1405,7 +1405,7 @@ class RoundOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, decimals: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, decimals: int = 0) -> _rt.Tensor:
         return _cls.append(x, decimals)
 
 
@@ -1423,7 +1423,7 @@ class Round_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, decimals: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, decimals: int = 0) -> _rt.Tensor:
         return _cls.append(x, decimals)
 
 
@@ -1442,7 +1442,7 @@ class NanToNumOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> _rt.Tensor:
         return _cls.append(x, nan, posinf, neginf)
 
 
@@ -1462,7 +1462,7 @@ class NanToNum_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, nan: float, posinf: float, neginf: float) -> _rt.Tensor:
         return _cls.append(x, nan, posinf, neginf)
 
 
@@ -1479,7 +1479,7 @@ class FillOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, value: _rt.Scalar) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, value: _rt.Scalar) -> _rt.Tensor:
         return _cls.append(x, value)
 
 
@@ -1497,7 +1497,7 @@ class Fill_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, value: _rt.Scalar) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, value: _rt.Scalar) -> _rt.Tensor:
         return _cls.append(x, value)
 
 
@@ -1514,7 +1514,7 @@ class PowOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1532,7 +1532,7 @@ class Pow_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1549,7 +1549,7 @@ class ElementwisePowOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1567,7 +1567,7 @@ class ElementwisePow_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1584,7 +1584,7 @@ class MaximumOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -1605,7 +1605,7 @@ class Maximum_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -1625,7 +1625,7 @@ class MinimumOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -1646,7 +1646,7 @@ class Minimum_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -1666,7 +1666,7 @@ class FmaxOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1683,7 +1683,7 @@ class FminOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1700,7 +1700,7 @@ class FloorDivideOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1718,7 +1718,7 @@ class FloorDivide_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1735,7 +1735,7 @@ class RemainderOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1753,7 +1753,7 @@ class Remainder_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1770,7 +1770,7 @@ class Atan2Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1788,7 +1788,7 @@ class LerpOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y, weight)
 
 
@@ -1807,7 +1807,7 @@ class Lerp_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y, weight)
 
 
@@ -1823,7 +1823,7 @@ class AddNOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, inputs: _rt.Sequence[_rt.TensorLike]) -> _rt.TensorLike:
+    def build(_cls, inputs: _rt.Sequence[_rt.TensorLike]) -> _rt.Tensor:
         return _cls.append(inputs)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -1844,7 +1844,7 @@ class WhereOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(condition, x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -1866,7 +1866,7 @@ class Where_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(condition, x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -1887,7 +1887,7 @@ class ClipOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.Tensor:
         return _cls.append(x, min, max)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -1909,7 +1909,7 @@ class Clip_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar) -> _rt.Tensor:
         return _cls.append(x, min, max)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -1928,7 +1928,7 @@ class EqualOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1944,7 +1944,7 @@ class NotEqualOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1960,7 +1960,7 @@ class LessThanOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1976,7 +1976,7 @@ class LessEqualOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -1992,7 +1992,7 @@ class GreaterThanOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2008,7 +2008,7 @@ class GreaterEqualOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2023,7 +2023,7 @@ class IsnanOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2038,7 +2038,7 @@ class IsinfOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2053,7 +2053,7 @@ class IsfiniteOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2079,7 +2079,7 @@ class IscloseOp(_rt.SpecOp):
         rtol: float = 1e-05,
         atol: float = 1e-08,
         equal_nan: bool = False,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, y, rtol, atol, equal_nan)
 
 
@@ -2095,7 +2095,7 @@ class EqualAllOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2111,7 +2111,7 @@ class LogicalAndOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2127,7 +2127,7 @@ class LogicalOrOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2143,7 +2143,7 @@ class LogicalXorOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2158,7 +2158,7 @@ class LogicalNotOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2174,7 +2174,7 @@ class BitwiseAndOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2191,7 +2191,7 @@ class BitwiseAnd_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2207,7 +2207,7 @@ class BitwiseOrOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2224,7 +2224,7 @@ class BitwiseOr_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2240,7 +2240,7 @@ class BitwiseXorOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2257,7 +2257,7 @@ class BitwiseXor_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2272,7 +2272,7 @@ class BitwiseNotOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2288,7 +2288,7 @@ class BitwiseNot_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2304,7 +2304,7 @@ class BitwiseLeftShiftOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2321,7 +2321,7 @@ class BitwiseLeftShift_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2337,7 +2337,7 @@ class BitwiseRightShiftOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2354,7 +2354,7 @@ class BitwiseRightShift_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
 
@@ -2370,7 +2370,7 @@ class ReluOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -2390,7 +2390,7 @@ class Relu_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -2409,7 +2409,7 @@ class Relu6Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2426,7 +2426,7 @@ class Relu6_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2443,7 +2443,7 @@ class LeakyReluOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.Tensor:
         return _cls.append(x, negative_slope)
 
 
@@ -2461,7 +2461,7 @@ class LeakyRelu_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.Tensor:
         return _cls.append(x, negative_slope)
 
 
@@ -2479,7 +2479,7 @@ class HardtanhOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.Tensor:
         return _cls.append(x, t_min, t_max)
 
 
@@ -2498,7 +2498,7 @@ class Hardtanh_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.Tensor:
         return _cls.append(x, t_min, t_max)
 
 
@@ -2516,7 +2516,7 @@ class HardsigmoidOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.5) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.5) -> _rt.Tensor:
         return _cls.append(x, slope, offset)
 
 
@@ -2535,7 +2535,7 @@ class Hardsigmoid_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.5) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.5) -> _rt.Tensor:
         return _cls.append(x, slope, offset)
 
 
@@ -2551,7 +2551,7 @@ class HardswishOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2568,7 +2568,7 @@ class Hardswish_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2585,7 +2585,7 @@ class EluOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, alpha: float = 1.0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, alpha: float = 1.0) -> _rt.Tensor:
         return _cls.append(x, alpha)
 
 
@@ -2603,7 +2603,7 @@ class Elu_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, alpha: float = 1.0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, alpha: float = 1.0) -> _rt.Tensor:
         return _cls.append(x, alpha)
 
 
@@ -2623,7 +2623,7 @@ class SeluOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, scale, alpha)
 
 
@@ -2644,7 +2644,7 @@ class Selu_Op(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, scale, alpha)
 
 
@@ -2660,7 +2660,7 @@ class SigmoidOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -2680,7 +2680,7 @@ class Sigmoid_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -2699,7 +2699,7 @@ class LogsigmoidOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2716,7 +2716,7 @@ class Logsigmoid_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2734,7 +2734,7 @@ class SoftplusOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> _rt.Tensor:
         return _cls.append(x, beta, threshold)
 
 
@@ -2753,7 +2753,7 @@ class Softplus_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, beta: float = 1.0, threshold: float = 20.0) -> _rt.Tensor:
         return _cls.append(x, beta, threshold)
 
 
@@ -2769,7 +2769,7 @@ class SiluOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -2789,7 +2789,7 @@ class Silu_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -2808,7 +2808,7 @@ class MishOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2825,7 +2825,7 @@ class Mish_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -2842,7 +2842,7 @@ class GeluOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, approximate: bool = False) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, approximate: bool = False) -> _rt.Tensor:
         return _cls.append(x, approximate)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -2863,7 +2863,7 @@ class Gelu_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, approximate: bool = False) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, approximate: bool = False) -> _rt.Tensor:
         return _cls.append(x, approximate)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -2892,7 +2892,7 @@ class ArangeOp(_rt.SpecOp):
         step: _rt.Scalar,
         dtype: _rt.DTypeLike | None = None,
         place: _rt.PlaceLike | None = None,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(start, end, step, dtype, place)
 
 
@@ -2918,7 +2918,7 @@ class LinspaceOp(_rt.SpecOp):
         number: _rt.Scalar,
         dtype: _rt.DTypeLike | None = _rt.float32,
         place: _rt.PlaceLike | None = None,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(start, stop, number, dtype, place)
 
 
@@ -2942,7 +2942,7 @@ class EyeOp(_rt.SpecOp):
         num_columns: _rt.Scalar,
         dtype: _rt.DTypeLike | None = _rt.float32,
         place: _rt.PlaceLike | None = None,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(num_rows, num_columns, dtype, place)
 
 
@@ -2959,7 +2959,7 @@ class TrilOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.Tensor:
         return _cls.append(x, diagonal)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -2980,7 +2980,7 @@ class Tril_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.Tensor:
         return _cls.append(x, diagonal)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3000,7 +3000,7 @@ class TriuOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.Tensor:
         return _cls.append(x, diagonal)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3021,7 +3021,7 @@ class Triu_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, diagonal: int = 0) -> _rt.Tensor:
         return _cls.append(x, diagonal)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3040,7 +3040,7 @@ class OneHotOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, num_classes: _rt.Scalar) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, num_classes: _rt.Scalar) -> _rt.Tensor:
         return _cls.append(x, num_classes)
 
 
@@ -3055,7 +3055,7 @@ class NumelOp(_rt.SpecOp):
     size = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -3072,7 +3072,7 @@ class AssignOutOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, output)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3093,7 +3093,7 @@ class AssignOut_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, output)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3118,13 +3118,13 @@ class UniformOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls,
-        shape: _rt.IntArray,
+        shape: _rt.IntArray | None,
         dtype: _rt.DTypeLike | None,
         min: _rt.Scalar,
         max: _rt.Scalar,
         seed: int = 0,
         place: _rt.PlaceLike | None = None,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(shape, dtype, min, max, seed, place)
 
 
@@ -3146,13 +3146,13 @@ class GaussianOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls,
-        shape: _rt.IntArray,
+        shape: _rt.IntArray | None,
         mean: float,
         std: float,
         seed: int,
         dtype: _rt.DTypeLike | None,
         place: _rt.PlaceLike | None = None,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(shape, mean, std, seed, dtype, place)
 
 
@@ -3176,7 +3176,7 @@ class TruncatedGaussianRandomOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls,
-        shape: _rt.IntArray,
+        shape: _rt.IntArray | None,
         mean: float,
         std: float,
         seed: int,
@@ -3184,7 +3184,7 @@ class TruncatedGaussianRandomOp(_rt.SpecOp):
         b: float,
         dtype: _rt.DTypeLike | None,
         place: _rt.PlaceLike | None = None,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(shape, mean, std, seed, a, b, dtype, place)
 
 
@@ -3204,7 +3204,7 @@ class UniformInplaceOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, min: _rt.Scalar = 0.0, max: _rt.Scalar = 1.0, seed: int = 0
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, min, max, seed)
 
 
@@ -3225,7 +3225,7 @@ class UniformInplace_Op(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, min: _rt.Scalar = 0.0, max: _rt.Scalar = 1.0, seed: int = 0
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, min, max, seed)
 
 
@@ -3243,7 +3243,7 @@ class GaussianInplaceOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, mean: float = 0.0, std: float = 1.0, seed: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, mean: float = 0.0, std: float = 1.0, seed: int = 0) -> _rt.Tensor:
         return _cls.append(x, mean, std, seed)
 
 
@@ -3262,7 +3262,7 @@ class GaussianInplace_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, mean: float = 0.0, std: float = 1.0, seed: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, mean: float = 0.0, std: float = 1.0, seed: int = 0) -> _rt.Tensor:
         return _cls.append(x, mean, std, seed)
 
 
@@ -3285,10 +3285,10 @@ class RandintOp(_rt.SpecOp):
         _cls,
         low: int,
         high: int,
-        shape: _rt.IntArray,
+        shape: _rt.IntArray | None,
         dtype: _rt.DTypeLike | None = _rt.int64,
         place: _rt.PlaceLike | None = None,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(low, high, shape, dtype, place)
 
 
@@ -3307,7 +3307,7 @@ class RandpermOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, n: int, dtype: _rt.DTypeLike | None = _rt.int64, place: _rt.PlaceLike | None = None
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(n, dtype, place)
 
 
@@ -3322,7 +3322,7 @@ class BernoulliOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
 
 
@@ -3339,7 +3339,7 @@ class MultinomialOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, num_samples: int = 1, replacement: bool = False) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, num_samples: int = 1, replacement: bool = False) -> _rt.Tensor:
         return _cls.append(x, num_samples, replacement)
 
 
@@ -3373,7 +3373,7 @@ class DropoutOp(_rt.SpecOp):
         seed: int = 0,
         fix_seed: bool = False,
         axis: _rt.Sequence[int] = (),
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, seed_tensor, p, is_test, mode, seed, fix_seed, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3398,10 +3398,10 @@ class SumOp(_rt.SpecOp):
     def build(
         _cls,
         x: _rt.TensorLike,
-        axis: _rt.IntArray = (),
+        axis: _rt.IntArray | None = (),
         dtype: _rt.DTypeLike | None = None,
         keepdim: bool = False,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, axis, dtype, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3422,7 +3422,7 @@ class MeanOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3442,7 +3442,7 @@ class ReduceAsOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, target: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, target: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, target)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3466,8 +3466,8 @@ class SpreadOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, like: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool, mean: bool
-    ) -> _rt.TensorLike:
+        _cls, x: _rt.TensorLike, like: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool, mean: bool
+    ) -> _rt.Tensor:
         return _cls.append(x, like, axis, keepdim, mean)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3488,7 +3488,7 @@ class MaxOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3509,7 +3509,7 @@ class MinOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3537,9 +3537,9 @@ class ShareAmongTiesOp(_rt.SpecOp):
         x: _rt.TensorLike,
         extreme: _rt.TensorLike,
         amount: _rt.TensorLike,
-        axis: _rt.IntArray,
+        axis: _rt.IntArray | None,
         keepdim: bool,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, extreme, amount, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3559,7 +3559,7 @@ class AnyOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
 
@@ -3576,7 +3576,7 @@ class AllOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
 
@@ -3593,7 +3593,7 @@ class SoftmaxOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: int = -1) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3613,7 +3613,7 @@ class LogSoftmaxOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: int = -1) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3634,7 +3634,7 @@ class LogsumexpOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3655,7 +3655,7 @@ class ProdOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3675,7 +3675,7 @@ class ProdOfOthersOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = ()) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3705,7 +3705,7 @@ class CumsumOp(_rt.SpecOp):
         flatten: bool = False,
         exclusive: bool = False,
         reverse: bool = False,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, axis, flatten, exclusive, reverse)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3728,8 +3728,12 @@ class VarOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, correction: float = 1.0
-    ) -> _rt.TensorLike:
+        _cls,
+        x: _rt.TensorLike,
+        axis: _rt.IntArray | None = (),
+        keepdim: bool = False,
+        correction: float = 1.0,
+    ) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim, correction)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3752,8 +3756,12 @@ class StdOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, correction: float = 1.0
-    ) -> _rt.TensorLike:
+        _cls,
+        x: _rt.TensorLike,
+        axis: _rt.IntArray | None = (),
+        keepdim: bool = False,
+        correction: float = 1.0,
+    ) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim, correction)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3776,8 +3784,8 @@ class PNormOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, porder: float = 2.0, axis: _rt.IntArray = (-1,), keepdim: bool = False
-    ) -> _rt.TensorLike:
+        _cls, x: _rt.TensorLike, porder: float = 2.0, axis: _rt.IntArray | None = (-1,), keepdim: bool = False
+    ) -> _rt.Tensor:
         return _cls.append(x, porder, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3809,7 +3817,7 @@ class LayerNormOp(_rt.SpecOp):
         bias: _rt.TensorLike | None = None,
         epsilon: float = 1e-05,
         begin_norm_axis: int = 1,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, scale, bias, epsilon, begin_norm_axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3840,7 +3848,7 @@ class RmsNormOp(_rt.SpecOp):
         scale: _rt.TensorLike | None = None,
         epsilon: float = 1e-05,
         begin_norm_axis: int = 1,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, scale, epsilon, begin_norm_axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3878,7 +3886,7 @@ class BatchNormOp(_rt.SpecOp):
         is_test: bool = False,
         epsilon: float = 1e-05,
         data_format: str = "NCHW",
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(x, mean, variance, scale, bias, is_test, epsilon, data_format)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3920,7 +3928,7 @@ class UpdateRunningStats_Op(_rt.SpecOp):
         batch_variance: _rt.TensorLike,
         momentum: float = 0.9,
         is_test: bool = False,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(mean, variance, batch_mean, batch_variance, momentum, is_test)
 
 
@@ -3937,7 +3945,7 @@ class ReshapeOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray | None) -> _rt.Tensor:
         return _cls.append(x, shape)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3958,7 +3966,7 @@ class Reshape_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray | None) -> _rt.Tensor:
         return _cls.append(x, shape)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3978,7 +3986,7 @@ class ReshapeAsOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, like: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, like: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, like)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3998,7 +4006,7 @@ class TransposeOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.Tensor:
         return _cls.append(x, perm)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4019,7 +4027,7 @@ class Transpose_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.Tensor:
         return _cls.append(x, perm)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4039,7 +4047,7 @@ class UnsqueezeOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4060,7 +4068,7 @@ class Unsqueeze_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4080,7 +4088,7 @@ class SqueezeOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = ()) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4101,7 +4109,7 @@ class Squeeze_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = ()) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4122,7 +4130,7 @@ class FlattenOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.Tensor:
         return _cls.append(x, start_axis, stop_axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4144,7 +4152,7 @@ class Flatten_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.Tensor:
         return _cls.append(x, start_axis, stop_axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4164,7 +4172,7 @@ class ExpandOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray | None) -> _rt.Tensor:
         return _cls.append(x, shape)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4184,7 +4192,7 @@ class ExpandAsOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, y)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4205,7 +4213,7 @@ class SubscriptOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray | None) -> _rt.Tensor:
         return _cls.append(x, pattern, numbers)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4225,7 +4233,7 @@ class OverwriteOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, value)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4246,7 +4254,7 @@ class Overwrite_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, value)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4267,7 +4275,7 @@ class MaskedFillOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, mask, value)
 
 
@@ -4286,7 +4294,7 @@ class MaskedFill_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike, value: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, mask, value)
 
 
@@ -4303,7 +4311,7 @@ class ConcatOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4324,7 +4332,7 @@ class SplitOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, sections: _rt.IntArray, axis: int = 0) -> list[_rt.TensorLike]:
+    def build(_cls, x: _rt.TensorLike, sections: _rt.IntArray | None, axis: int = 0) -> list[_rt.Tensor]:
         return _cls.append(x, sections, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4345,7 +4353,7 @@ class SplitWithNumOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, num: int, axis: int = 0) -> list[_rt.TensorLike]:
+    def build(_cls, x: _rt.TensorLike, num: int, axis: int = 0) -> list[_rt.Tensor]:
         return _cls.append(x, num, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4366,9 +4374,7 @@ class SplitAsOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(
-        _cls, x: _rt.TensorLike, like: _rt.Sequence[_rt.TensorLike], axis: int = 0
-    ) -> list[_rt.TensorLike]:
+    def build(_cls, x: _rt.TensorLike, like: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> list[_rt.Tensor]:
         return _cls.append(x, like, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4388,7 +4394,7 @@ class StackOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4408,7 +4414,7 @@ class UnbindOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, input: _rt.TensorLike, axis: int = 0) -> list[_rt.TensorLike]:
+    def build(_cls, input: _rt.TensorLike, axis: int = 0) -> list[_rt.Tensor]:
         return _cls.append(input, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4428,7 +4434,7 @@ class FlipOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4449,7 +4455,9 @@ class RollOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray = ()) -> _rt.TensorLike:
+    def build(
+        _cls, x: _rt.TensorLike, shifts: _rt.IntArray | None, axis: _rt.IntArray | None = ()
+    ) -> _rt.Tensor:
         return _cls.append(x, shifts, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4469,7 +4477,7 @@ class TileOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, repeat_times: _rt.IntArray | None) -> _rt.Tensor:
         return _cls.append(x, repeat_times)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4492,8 +4500,12 @@ class PadOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, paddings: _rt.IntArray, pad_value: _rt.Scalar = 0.0, mode: str = "constant"
-    ) -> _rt.TensorLike:
+        _cls,
+        x: _rt.TensorLike,
+        paddings: _rt.IntArray | None,
+        pad_value: _rt.Scalar = 0.0,
+        mode: str = "constant",
+    ) -> _rt.Tensor:
         return _cls.append(x, paddings, pad_value, mode)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4514,9 +4526,7 @@ class IndexGetOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(
-        _cls, x: _rt.TensorLike, indices: _rt.Sequence[_rt.TensorLike], axis: int = 0
-    ) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, indices: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.Tensor:
         return _cls.append(x, indices, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4537,7 +4547,7 @@ class GatherOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt.Tensor:
         return _cls.append(x, index, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4558,7 +4568,7 @@ class IndexSelectOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0) -> _rt.Tensor:
         return _cls.append(x, index, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4578,7 +4588,7 @@ class GatherNdOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, index)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4599,7 +4609,7 @@ class TakeAlongAxisOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, arr: _rt.TensorLike, indices: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+    def build(_cls, arr: _rt.TensorLike, indices: _rt.TensorLike, axis: int) -> _rt.Tensor:
         return _cls.append(arr, indices, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4620,7 +4630,7 @@ class EmbeddingOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, weight: _rt.TensorLike, padding_idx: int = -1) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, weight: _rt.TensorLike, padding_idx: int = -1) -> _rt.Tensor:
         return _cls.append(x, weight, padding_idx)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4640,7 +4650,7 @@ class MaskedSelectOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, mask)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4658,7 +4668,7 @@ class NonzeroOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, condition: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, condition: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(condition)
 
 
@@ -4685,7 +4695,7 @@ class IndexPutOp(_rt.SpecOp):
         value: _rt.TensorLike,
         accumulate: bool = False,
         axis: int = 0,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, indices, value, accumulate, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4716,7 +4726,7 @@ class IndexPut_Op(_rt.SpecOp):
         value: _rt.TensorLike,
         accumulate: bool = False,
         axis: int = 0,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, indices, value, accumulate, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4740,7 +4750,7 @@ class ScatterOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, index: _rt.TensorLike, updates: _rt.TensorLike, overwrite: bool = True
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, index, updates, overwrite)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4765,7 +4775,7 @@ class Scatter_Op(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, index: _rt.TensorLike, updates: _rt.TensorLike, overwrite: bool = True
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, index, updates, overwrite)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4797,7 +4807,7 @@ class PutAlongAxisOp(_rt.SpecOp):
         axis: int,
         reduce: str = "assign",
         include_self: bool = True,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(arr, indices, values, axis, reduce, include_self)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4830,7 +4840,7 @@ class PutAlongAxis_Op(_rt.SpecOp):
         axis: int,
         reduce: str = "assign",
         include_self: bool = True,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(arr, indices, values, axis, reduce, include_self)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4859,7 +4869,7 @@ class ArgmaxOp(_rt.SpecOp):
         keepdims: bool = False,
         flatten: bool = False,
         dtype: _rt.DTypeLike | None = _rt.int64,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, axis, keepdims, flatten, dtype)
 
 
@@ -4885,7 +4895,7 @@ class ArgminOp(_rt.SpecOp):
         keepdims: bool = False,
         flatten: bool = False,
         dtype: _rt.DTypeLike | None = _rt.int64,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, axis, keepdims, flatten, dtype)
 
 
@@ -4907,7 +4917,7 @@ class ArgsortOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, axis: int = -1, descending: bool = False, stable: bool = False
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(x, axis, descending, stable)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4933,7 +4943,7 @@ class TopkOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, k: int = 1, axis: int = -1, largest: bool = True, sorted: bool = True
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(x, k, axis, largest, sorted)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4964,7 +4974,7 @@ class CrossEntropyOp(_rt.SpecOp):
         weight: _rt.TensorLike | None = None,
         ignore_index: int = -100,
         reduction: str = "mean",
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(logits, label, weight, ignore_index, reduction)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4996,7 +5006,7 @@ class NllLossOp(_rt.SpecOp):
         ignore_index: int = -100,
         reduction: str = "mean",
         axis: int = 1,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(input, label, weight, ignore_index, reduction, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -5017,7 +5027,7 @@ class CrossEntropyTermsOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike, log_input: bool = True) -> _rt.TensorLike:
+    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike, log_input: bool = True) -> _rt.Tensor:
         return _cls.append(input, label, log_input)
 
 
@@ -5035,7 +5045,7 @@ class KlTermsOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike, log_target: bool = False) -> _rt.TensorLike:
+    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike, log_target: bool = False) -> _rt.Tensor:
         return _cls.append(input, label, log_target)
 
 
@@ -5052,7 +5062,7 @@ class SquaredErrorOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(input, label)
 
 
@@ -5070,7 +5080,7 @@ class HuberLossOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike, delta: float = 1.0) -> _rt.TensorLike:
+    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike, delta: float = 1.0) -> _rt.Tensor:
         return _cls.append(input, label, delta)
 
 
@@ -5087,7 +5097,7 @@ class BceLossOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(input, label)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -5110,7 +5120,7 @@ class BceWithLogitsOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, logit: _rt.TensorLike, label: _rt.TensorLike, pos_weight: _rt.TensorLike | None = None
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(logit, label, pos_weight)
 
 
@@ -5130,7 +5140,7 @@ class MaskedSoftmaxOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, mask: _rt.TensorLike | None = None, is_causal: bool = False
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, mask, is_causal)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -5166,7 +5176,7 @@ class Conv2dOp(_rt.SpecOp):
         dilations: _rt.Sequence[int] = (1, 1),
         groups: int = 1,
         data_format: str = "NCHW",
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(
             input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format
         )
@@ -5215,7 +5225,7 @@ class Conv2dBiasOp(_rt.SpecOp):
         dilations: _rt.Sequence[int] = (1, 1),
         groups: int = 1,
         data_format: str = "NCHW",
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(
             input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format
         )
@@ -5265,7 +5275,7 @@ class Conv2dBackwardInputOp(_rt.SpecOp):
         dilations: _rt.Sequence[int] = (1, 1),
         groups: int = 1,
         data_format: str = "NCHW",
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(
             input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format
         )
@@ -5314,7 +5324,7 @@ class Conv2dBackwardFilterOp(_rt.SpecOp):
         dilations: _rt.Sequence[int] = (1, 1),
         groups: int = 1,
         data_format: str = "NCHW",
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(
             input, filter, grad, strides, paddings, padding_algorithm, dilations, groups, data_format
         )
@@ -5360,12 +5370,12 @@ class Conv2dTransposeOp(_rt.SpecOp):
         strides: _rt.Sequence[int] = (1, 1),
         paddings: _rt.Sequence[int] = (0, 0),
         output_padding: _rt.Sequence[int] = (),
-        output_size: _rt.IntArray = (),
+        output_size: _rt.IntArray | None = (),
         padding_algorithm: str = "EXPLICIT",
         groups: int = 1,
         dilations: _rt.Sequence[int] = (1, 1),
         data_format: str = "NCHW",
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(
             x,
             filter,
@@ -5419,7 +5429,7 @@ class Pool2dOp(_rt.SpecOp):
     def build(
         _cls,
         x: _rt.TensorLike,
-        kernel_size: _rt.IntArray,
+        kernel_size: _rt.IntArray | None,
         strides: _rt.Sequence[int] = (1, 1),
         paddings: _rt.Sequence[int] = (0, 0),
         ceil_mode: bool = False,
@@ -5430,7 +5440,7 @@ class Pool2dOp(_rt.SpecOp):
         adaptive: bool = False,
         padding_algorithm: str = "EXPLICIT",
         divisor: float = 0.0,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(
             x,
             kernel_size,
@@ -5496,7 +5506,7 @@ class MaxPool2dWithIndexOp(_rt.SpecOp):
         ceil_mode: bool = False,
         padding_algorithm: str = "EXPLICIT",
         data_format: str = "NCHW",
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(
             x,
             kernel_size,
@@ -5552,7 +5562,7 @@ class Pool2dPickOp(_rt.SpecOp):
         _cls,
         x: _rt.TensorLike,
         mask: _rt.TensorLike | None,
-        kernel_size: _rt.IntArray,
+        kernel_size: _rt.IntArray | None,
         strides: _rt.Sequence[int] = (1, 1),
         paddings: _rt.Sequence[int] = (0, 0),
         ceil_mode: bool = False,
@@ -5563,7 +5573,7 @@ class Pool2dPickOp(_rt.SpecOp):
         adaptive: bool = False,
         padding_algorithm: str = "EXPLICIT",
         divisor: float = 0.0,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(
             x,
             mask,
@@ -5628,7 +5638,7 @@ class Pool2dSpreadOp(_rt.SpecOp):
         x: _rt.TensorLike,
         mask: _rt.TensorLike | None,
         grad: _rt.TensorLike,
-        kernel_size: _rt.IntArray,
+        kernel_size: _rt.IntArray | None,
         strides: _rt.Sequence[int] = (1, 1),
         paddings: _rt.Sequence[int] = (0, 0),
         ceil_mode: bool = False,
@@ -5639,7 +5649,7 @@ class Pool2dSpreadOp(_rt.SpecOp):
         adaptive: bool = False,
         padding_algorithm: str = "EXPLICIT",
         divisor: float = 0.0,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(
             x,
             mask,
@@ -5698,7 +5708,7 @@ class Sgd_Op(_rt.SpecOp):
         grad: _rt.TensorLike,
         master_param: _rt.TensorLike | None = None,
         multi_precision: bool = False,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(param, learning_rate, grad, master_param, multi_precision)
 
 
@@ -5743,7 +5753,7 @@ class Rmsprop_Op(_rt.SpecOp):
         momentum: float = 0.0,
         centered: bool = False,
         multi_precision: bool = False,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             mean_square,
@@ -5815,15 +5825,7 @@ class Adam_Op(_rt.SpecOp):
         multi_precision: bool = False,
         use_global_beta_pow: bool = False,
         amsgrad: bool = False,
-    ) -> tuple[
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-    ]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             grad,
@@ -5907,15 +5909,7 @@ class Adamw_Op(_rt.SpecOp):
         multi_precision: bool = False,
         use_global_beta_pow: bool = False,
         amsgrad: bool = False,
-    ) -> tuple[
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-    ]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             grad,
@@ -5978,7 +5972,7 @@ class Momentum_Op(_rt.SpecOp):
         regularization_coeff: float = 0.0,
         multi_precision: bool = False,
         rescale_grad: float = 1.0,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             grad,
@@ -6031,7 +6025,7 @@ class MergedMomentum_Op(_rt.SpecOp):
         regularization_coeff: _rt.Sequence[float] = (),
         multi_precision: bool = False,
         rescale_grad: float = 1.0,
-    ) -> tuple[list[_rt.TensorLike], list[_rt.TensorLike], list[_rt.TensorLike]]:
+    ) -> tuple[list[_rt.Tensor], list[_rt.Tensor], list[_rt.Tensor]]:
         return _cls.append(
             param,
             grad,
@@ -6084,7 +6078,7 @@ class LarsMomentum_Op(_rt.SpecOp):
         epsilon: float = 0.0,
         multi_precision: bool = False,
         rescale_grad: float = 1.0,
-    ) -> tuple[list[_rt.TensorLike], list[_rt.TensorLike], list[_rt.TensorLike]]:
+    ) -> tuple[list[_rt.Tensor], list[_rt.Tensor], list[_rt.Tensor]]:
         return _cls.append(
             param,
             grad,
@@ -6132,7 +6126,7 @@ class Asgd_Op(_rt.SpecOp):
         n: _rt.TensorLike,
         master_param: _rt.TensorLike | None = None,
         multi_precision: bool = False,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(param, grad, learning_rate, d, y, n, master_param, multi_precision)
 
 
@@ -6168,7 +6162,7 @@ class Rprop_Op(_rt.SpecOp):
         learning_rate_range: _rt.TensorLike,
         etas: _rt.TensorLike,
         multi_precision: bool = False,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param, grad, prev, learning_rate, master_param, learning_rate_range, etas, multi_precision
         )
@@ -6203,7 +6197,7 @@ class Adagrad_Op(_rt.SpecOp):
         master_param: _rt.TensorLike | None = None,
         epsilon: float = 1e-06,
         multi_precision: bool = False,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(param, grad, moment, learning_rate, master_param, epsilon, multi_precision)
 
 
@@ -6241,7 +6235,7 @@ class Adadelta_Op(_rt.SpecOp):
         rho: float = 0.95,
         epsilon: float = 1e-06,
         multi_precision: bool = False,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             grad,
@@ -6305,13 +6299,13 @@ class MergedAdam_Op(_rt.SpecOp):
         use_global_beta_pow: bool = False,
         amsgrad: bool = False,
     ) -> tuple[
-        list[_rt.TensorLike],
-        list[_rt.TensorLike],
-        list[_rt.TensorLike],
-        list[_rt.TensorLike],
-        list[_rt.TensorLike],
-        list[_rt.TensorLike],
-        list[_rt.TensorLike],
+        list[_rt.Tensor],
+        list[_rt.Tensor],
+        list[_rt.Tensor],
+        list[_rt.Tensor],
+        list[_rt.Tensor],
+        list[_rt.Tensor],
+        list[_rt.Tensor],
     ]:
         return _cls.append(
             param,
@@ -6370,7 +6364,7 @@ class Adamax_Op(_rt.SpecOp):
         beta2: float = 0.999,
         epsilon: float = 1e-08,
         multi_precision: bool = False,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             grad,
@@ -6433,15 +6427,7 @@ class Nadam_Op(_rt.SpecOp):
         epsilon: float = 1e-08,
         momentum_decay: float = 0.004,
         multi_precision: bool = False,
-    ) -> tuple[
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-    ]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             grad,
@@ -6505,15 +6491,7 @@ class Radam_Op(_rt.SpecOp):
         beta2: float = 0.999,
         epsilon: float = 1e-08,
         multi_precision: bool = False,
-    ) -> tuple[
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-        _rt.TensorLike,
-    ]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             grad,
@@ -6579,9 +6557,7 @@ class Lamb_Op(_rt.SpecOp):
         epsilon: float = 1e-06,
         always_adapt: bool = False,
         multi_precision: bool = False,
-    ) -> tuple[
-        _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike
-    ]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             grad,
@@ -6633,7 +6609,7 @@ class TorchSgd_Op(_rt.SpecOp):
         weight_decay: float = 0.0,
         nesterov: bool = False,
         maximize: bool = False,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param, grad, learning_rate, momentum_buffer, momentum, dampening, weight_decay, nesterov, maximize
         )
@@ -6682,7 +6658,7 @@ class TorchAdam_Op(_rt.SpecOp):
         weight_decay: float = 0.0,
         decoupled: bool = False,
         maximize: bool = False,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             grad,
@@ -6741,7 +6717,7 @@ class TorchRmsprop_Op(_rt.SpecOp):
         weight_decay: float = 0.0,
         momentum: float = 0.0,
         maximize: bool = False,
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             grad,
@@ -6774,7 +6750,7 @@ class ClipFactor_Op(_rt.SpecOp):
     @classmethod
     def build(
         _cls, factor: _rt.TensorLike, grads: _rt.Sequence[_rt.TensorLike], max_norm: float
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(factor, grads, max_norm)
 
 
@@ -6807,7 +6783,7 @@ class AdjustGradient_Op(_rt.SpecOp):
         high: float,
         l1: float = 0.0,
         l2: float = 0.0,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(result, grad, param, factor, low, high, l1, l2)
 
 
@@ -6842,7 +6818,7 @@ class AdjustMasterGradient_Op(_rt.SpecOp):
         high: float,
         l1: float = 0.0,
         l2: float = 0.0,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(result, grad, param, master_param, factor, low, high, l1, l2)
 
 
@@ -6862,7 +6838,7 @@ class CheckFiniteAndUnscale_Op(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.Sequence[_rt.TensorLike], scale: _rt.TensorLike
-    ) -> tuple[list[_rt.TensorLike], _rt.TensorLike]:
+    ) -> tuple[list[_rt.Tensor], _rt.Tensor]:
         return _cls.append(x, scale)
 
 
@@ -6902,7 +6878,7 @@ class UpdateLossScaling_Op(_rt.SpecOp):
         incr_ratio: float,
         decr_ratio: float,
         stop_update: _rt.Scalar = False,
-    ) -> tuple[list[_rt.TensorLike], _rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[list[_rt.Tensor], _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             x,
             found_infinite,
@@ -6930,7 +6906,7 @@ class AllReduceOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
         return _cls.append(x, ring_id, reduce_type)
 
 
@@ -6948,7 +6924,7 @@ class AllReduce_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
         return _cls.append(x, ring_id, reduce_type)
 
 
@@ -6965,7 +6941,7 @@ class BarrierOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, purpose: str = "barrier()") -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, purpose: str = "barrier()") -> _rt.Tensor:
         return _cls.append(x, ring_id, purpose)
 
 
@@ -6982,7 +6958,7 @@ class BroadcastOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
         return _cls.append(x, ring_id, root)
 
 
@@ -7000,7 +6976,7 @@ class Broadcast_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
         return _cls.append(x, ring_id, root)
 
 
@@ -7017,7 +6993,7 @@ class AllGatherOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.Tensor:
         return _cls.append(x, ring_id, nranks)
 
 
@@ -7031,7 +7007,7 @@ class AssignGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.assign_grad(out_grad)
 
 
@@ -7046,7 +7022,7 @@ class CastGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.cast_grad(x, out_grad)
 
 
@@ -7064,7 +7040,7 @@ class AddGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _C_ops.add_grad(out_grad, _wanted)
 
 
@@ -7082,7 +7058,7 @@ class SubtractGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _C_ops.subtract_grad(out_grad, _wanted)
 
 
@@ -7106,7 +7082,7 @@ class MultiplyGradOp(_rt.SpecOp):
         y: _rt.TensorLike,
         out_grad: _rt.TensorLike,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _C_ops.multiply_grad(x, y, out_grad, _wanted)
 
 
@@ -7120,7 +7096,7 @@ class NegativeGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.negative_grad(out_grad)
 
 
@@ -7135,7 +7111,7 @@ class ScaleGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, scale: _rt.Scalar) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.TensorLike, scale: _rt.Scalar) -> _rt.Tensor:
         return _C_ops.scale_grad(out_grad, scale)
 
 
@@ -7163,7 +7139,7 @@ class MatmulGradOp(_rt.SpecOp):
         transpose_x: bool,
         transpose_y: bool,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _C_ops.matmul_grad(x, y, out_grad, transpose_x, transpose_y, _wanted)
 
 
@@ -7191,7 +7167,7 @@ class LinearGradOp(_rt.SpecOp):
         bias: _rt.TensorLike | None,
         out_grad: _rt.TensorLike,
         _wanted: _rt.Sequence[bool] = (True, True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike | None]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
         return _cls.append(x, weight, bias, out_grad, _wanted)
 
 
@@ -7208,7 +7184,7 @@ class ExpGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(out, out_grad)
 
 
@@ -7225,7 +7201,7 @@ class SqrtGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(out, out_grad)
 
 
@@ -7242,7 +7218,7 @@ class RsqrtGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(out, out_grad)
 
 
@@ -7259,7 +7235,7 @@ class ReciprocalGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(out, out_grad)
 
 
@@ -7276,7 +7252,7 @@ class TanhGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(out, out_grad)
 
 
@@ -7302,7 +7278,7 @@ class MaximumGradOp(_rt.SpecOp):
         y: _rt.TensorLike,
         out_grad: _rt.TensorLike,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(x, y, out_grad, _wanted)
 
 
@@ -7328,7 +7304,7 @@ class MinimumGradOp(_rt.SpecOp):
         y: _rt.TensorLike,
         out_grad: _rt.TensorLike,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(x, y, out_grad, _wanted)
 
 
@@ -7343,7 +7319,7 @@ class AddNGradOp(_rt.SpecOp):
     inputs_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, inputs: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike) -> list[_rt.TensorLike]:
+    def build(_cls, inputs: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike) -> list[_rt.Tensor]:
         return _C_ops.add_n_grad(inputs, out_grad)
 
 
@@ -7364,7 +7340,7 @@ class WhereGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, condition: _rt.TensorLike, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(condition, out_grad, _wanted)
 
 
@@ -7385,7 +7361,7 @@ class ClipGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, min: _rt.Scalar, max: _rt.Scalar
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, out_grad, min, max)
 
 
@@ -7402,7 +7378,7 @@ class ReluGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(out, out_grad)
 
 
@@ -7419,7 +7395,7 @@ class SigmoidGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(out, out_grad)
 
 
@@ -7436,7 +7412,7 @@ class SiluGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, out_grad)
 
 
@@ -7454,7 +7430,7 @@ class GeluGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, approximate: bool) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, approximate: bool) -> _rt.Tensor:
         return _cls.append(x, out_grad, approximate)
 
 
@@ -7469,7 +7445,7 @@ class TrilGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, diagonal: int) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.TensorLike, diagonal: int) -> _rt.Tensor:
         return _C_ops.tril_grad(out_grad, diagonal)
 
 
@@ -7484,7 +7460,7 @@ class TriuGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, diagonal: int) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.TensorLike, diagonal: int) -> _rt.Tensor:
         return _C_ops.triu_grad(out_grad, diagonal)
 
 
@@ -7498,7 +7474,7 @@ class AssignOutGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.assign_out_grad(out_grad)
 
 
@@ -7520,7 +7496,7 @@ class DropoutGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, mask: _rt.TensorLike, out_grad: _rt.TensorLike, p: _rt.Scalar, is_test: bool, mode: str
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(mask, out_grad, p, is_test, mode)
 
 
@@ -7538,8 +7514,8 @@ class SumGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
-    ) -> _rt.TensorLike:
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
+    ) -> _rt.Tensor:
         return _C_ops.sum_grad(x, out_grad, axis, keepdim)
 
 
@@ -7557,8 +7533,8 @@ class MeanGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
-    ) -> _rt.TensorLike:
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
+    ) -> _rt.Tensor:
         return _C_ops.mean_grad(x, out_grad, axis, keepdim)
 
 
@@ -7573,7 +7549,7 @@ class ReduceAsGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.reduce_as_grad(x, out_grad)
 
 
@@ -7591,8 +7567,8 @@ class SpreadGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool, mean: bool
-    ) -> _rt.TensorLike:
+        _cls, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool, mean: bool
+    ) -> _rt.Tensor:
         return _C_ops.spread_grad(out_grad, axis, keepdim, mean)
 
 
@@ -7615,9 +7591,9 @@ class MaxGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         out: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray,
+        axis: _rt.IntArray | None,
         keepdim: bool,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.max_grad(x, out, out_grad, axis, keepdim)
 
 
@@ -7640,9 +7616,9 @@ class MinGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         out: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray,
+        axis: _rt.IntArray | None,
         keepdim: bool,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.min_grad(x, out, out_grad, axis, keepdim)
 
 
@@ -7665,9 +7641,9 @@ class ShareAmongTiesGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         extreme: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray,
+        axis: _rt.IntArray | None,
         keepdim: bool,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.share_among_ties_grad(x, extreme, out_grad, axis, keepdim)
 
 
@@ -7684,7 +7660,7 @@ class SoftmaxGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _rt.Tensor:
         return _cls.append(out, out_grad, axis)
 
 
@@ -7701,7 +7677,7 @@ class LogSoftmaxGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _rt.Tensor:
         return _cls.append(out, out_grad, axis)
 
 
@@ -7724,9 +7700,9 @@ class LogsumexpGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         out: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray,
+        axis: _rt.IntArray | None,
         keepdim: bool,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.logsumexp_grad(x, out, out_grad, axis, keepdim)
 
 
@@ -7744,8 +7720,8 @@ class ProdGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
-    ) -> _rt.TensorLike:
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
+    ) -> _rt.Tensor:
         return _C_ops.prod_grad(x, out_grad, axis, keepdim)
 
 
@@ -7762,7 +7738,7 @@ class ProdOfOthersGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None) -> _rt.Tensor:
         return _cls.append(x, out_grad, axis)
 
 
@@ -7782,7 +7758,7 @@ class CumsumGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int, exclusive: bool, reverse: bool
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.cumsum_grad(x, out_grad, axis, exclusive, reverse)
 
 
@@ -7804,10 +7780,10 @@ class VarGradOp(_rt.SpecOp):
         _cls,
         x: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray,
+        axis: _rt.IntArray | None,
         keepdim: bool,
         correction: float,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.var_grad(x, out_grad, axis, keepdim, correction)
 
 
@@ -7831,10 +7807,10 @@ class StdGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         out: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray,
+        axis: _rt.IntArray | None,
         keepdim: bool,
         correction: float,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.std_grad(x, out, out_grad, axis, keepdim, correction)
 
 
@@ -7859,9 +7835,9 @@ class PNormGradOp(_rt.SpecOp):
         out: _rt.TensorLike,
         out_grad: _rt.TensorLike,
         porder: float,
-        axis: _rt.IntArray,
+        axis: _rt.IntArray | None,
         keepdim: bool,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.p_norm_grad(x, out, out_grad, porder, axis, keepdim)
 
 
@@ -7897,7 +7873,7 @@ class LayerNormGradOp(_rt.SpecOp):
         epsilon: float,
         begin_norm_axis: int,
         _wanted: _rt.Sequence[bool] = (True, True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike | None, _rt.TensorLike | None]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
         return _cls.append(x, scale, bias, mean, inverse_std, out_grad, epsilon, begin_norm_axis, _wanted)
 
 
@@ -7928,7 +7904,7 @@ class RmsNormGradOp(_rt.SpecOp):
         epsilon: float,
         begin_norm_axis: int,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike | None]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None]:
         return _cls.append(x, scale, inverse_rms, out_grad, epsilon, begin_norm_axis, _wanted)
 
 
@@ -7970,7 +7946,7 @@ class BatchNormGradOp(_rt.SpecOp):
         epsilon: float,
         data_format: str,
         _wanted: _rt.Sequence[bool] = (True, True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike | None, _rt.TensorLike | None]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
         return _cls.append(
             x,
             scale,
@@ -7998,7 +7974,7 @@ class ReshapeGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.reshape_grad(x, out_grad)
 
 
@@ -8013,7 +7989,7 @@ class ReshapeAsGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.reshape_as_grad(x, out_grad)
 
 
@@ -8028,7 +8004,7 @@ class TransposeGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.Tensor:
         return _C_ops.transpose_grad(out_grad, perm)
 
 
@@ -8043,7 +8019,7 @@ class UnsqueezeGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.unsqueeze_grad(x, out_grad)
 
 
@@ -8058,7 +8034,7 @@ class SqueezeGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.squeeze_grad(x, out_grad)
 
 
@@ -8073,7 +8049,7 @@ class FlattenGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.flatten_grad(x, out_grad)
 
 
@@ -8088,7 +8064,7 @@ class ExpandGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.expand_grad(x, out_grad)
 
 
@@ -8103,7 +8079,7 @@ class ExpandAsGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.expand_as_grad(x, out_grad)
 
 
@@ -8123,8 +8099,8 @@ class SubscriptGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray
-    ) -> _rt.TensorLike:
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray | None
+    ) -> _rt.Tensor:
         return _cls.append(x, out_grad, pattern, numbers)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8143,7 +8119,7 @@ class SubscriptDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, grad_x_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.TensorLike:
+    def build(_cls, grad_x_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray | None) -> _rt.Tensor:
         return _C_ops.subscript_double_grad(grad_x_grad, pattern, numbers)
 
 
@@ -8161,7 +8137,7 @@ class OverwriteGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _C_ops.overwrite_grad(out_grad, _wanted)
 
 
@@ -8177,9 +8153,7 @@ class ConcatGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(
-        _cls, x: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike, axis: int
-    ) -> list[_rt.TensorLike]:
+    def build(_cls, x: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike, axis: int) -> list[_rt.Tensor]:
         return _C_ops.concat_grad(x, out_grad, axis)
 
 
@@ -8194,7 +8168,7 @@ class SplitGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
         return _C_ops.split_grad(out_grad, axis)
 
 
@@ -8209,7 +8183,7 @@ class SplitWithNumGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
         return _C_ops.split_with_num_grad(out_grad, axis)
 
 
@@ -8224,7 +8198,7 @@ class SplitAsGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
         return _C_ops.split_as_grad(out_grad, axis)
 
 
@@ -8239,7 +8213,7 @@ class StackGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, axis: int) -> list[_rt.TensorLike]:
+    def build(_cls, out_grad: _rt.TensorLike, axis: int) -> list[_rt.Tensor]:
         return _C_ops.stack_grad(out_grad, axis)
 
 
@@ -8254,7 +8228,7 @@ class UnbindGradOp(_rt.SpecOp):
     input_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
         return _C_ops.unbind_grad(out_grad, axis)
 
 
@@ -8269,7 +8243,7 @@ class FlipGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.TensorLike:
+    def build(_cls, out_grad: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
         return _C_ops.flip_grad(out_grad, axis)
 
 
@@ -8285,7 +8259,9 @@ class RollGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray) -> _rt.TensorLike:
+    def build(
+        _cls, out_grad: _rt.TensorLike, shifts: _rt.IntArray | None, axis: _rt.IntArray | None
+    ) -> _rt.Tensor:
         return _C_ops.roll_grad(out_grad, shifts, axis)
 
 
@@ -8304,8 +8280,8 @@ class TileGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, repeat_times: _rt.IntArray
-    ) -> _rt.TensorLike:
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, repeat_times: _rt.IntArray | None
+    ) -> _rt.Tensor:
         return _cls.append(x, out_grad, repeat_times)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8323,7 +8299,7 @@ class TileDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, grad_x_grad: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.TensorLike:
+    def build(_cls, grad_x_grad: _rt.TensorLike, repeat_times: _rt.IntArray | None) -> _rt.Tensor:
         return _C_ops.tile_double_grad(grad_x_grad, repeat_times)
 
 
@@ -8343,8 +8319,8 @@ class PadGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, paddings: _rt.IntArray, mode: str
-    ) -> _rt.TensorLike:
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, paddings: _rt.IntArray | None, mode: str
+    ) -> _rt.Tensor:
         return _cls.append(x, out_grad, paddings, mode)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8363,7 +8339,7 @@ class PadDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, grad_x_grad: _rt.TensorLike, paddings: _rt.IntArray, mode: str) -> _rt.TensorLike:
+    def build(_cls, grad_x_grad: _rt.TensorLike, paddings: _rt.IntArray | None, mode: str) -> _rt.Tensor:
         return _C_ops.pad_double_grad(grad_x_grad, paddings, mode)
 
 
@@ -8384,7 +8360,7 @@ class IndexGetGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, indices: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike, axis: int
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, indices, out_grad, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8405,7 +8381,7 @@ class IndexGetDoubleGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, indices: _rt.Sequence[_rt.TensorLike], grad_x_grad: _rt.TensorLike, axis: int
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.index_get_double_grad(indices, grad_x_grad, axis)
 
 
@@ -8426,7 +8402,7 @@ class GatherGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, index: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, index, out_grad, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8445,7 +8421,7 @@ class GatherDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+    def build(_cls, index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, axis: int) -> _rt.Tensor:
         return _C_ops.gather_double_grad(index, grad_x_grad, axis)
 
 
@@ -8466,7 +8442,7 @@ class IndexSelectGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, index: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, index, out_grad, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8485,7 +8461,7 @@ class IndexSelectDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+    def build(_cls, index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, axis: int) -> _rt.Tensor:
         return _C_ops.index_select_double_grad(index, grad_x_grad, axis)
 
 
@@ -8503,7 +8479,7 @@ class GatherNdGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, index, out_grad)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8521,7 +8497,7 @@ class GatherNdDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, index: _rt.TensorLike, grad_x_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, index: _rt.TensorLike, grad_x_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.gather_nd_double_grad(index, grad_x_grad)
 
 
@@ -8542,7 +8518,7 @@ class TakeAlongAxisGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, arr: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(arr, indices, out_grad, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8563,7 +8539,7 @@ class TakeAlongAxisDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, indices: _rt.TensorLike, grad_arr_grad: _rt.TensorLike, axis: int) -> _rt.TensorLike:
+    def build(_cls, indices: _rt.TensorLike, grad_arr_grad: _rt.TensorLike, axis: int) -> _rt.Tensor:
         return _C_ops.take_along_axis_double_grad(indices, grad_arr_grad, axis)
 
 
@@ -8584,7 +8560,7 @@ class EmbeddingGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, weight: _rt.TensorLike, out_grad: _rt.TensorLike, padding_idx: int
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(x, weight, out_grad, padding_idx)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8603,7 +8579,7 @@ class EmbeddingDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, grad_weight_grad: _rt.TensorLike, padding_idx: int) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, grad_weight_grad: _rt.TensorLike, padding_idx: int) -> _rt.Tensor:
         return _C_ops.embedding_double_grad(x, grad_weight_grad, padding_idx)
 
 
@@ -8621,7 +8597,7 @@ class MaskedSelectGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x, mask, out_grad)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8640,7 +8616,7 @@ class MaskedSelectDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, mask: _rt.TensorLike, grad_x_grad: _rt.TensorLike) -> _rt.TensorLike:
+    def build(_cls, mask: _rt.TensorLike, grad_x_grad: _rt.TensorLike) -> _rt.Tensor:
         return _C_ops.masked_select_double_grad(mask, grad_x_grad)
 
 
@@ -8672,7 +8648,7 @@ class IndexPutGradOp(_rt.SpecOp):
         accumulate: bool,
         axis: int,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(x, indices, value, out_grad, accumulate, axis, _wanted)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8700,7 +8676,7 @@ class IndexPutDoubleGradOp(_rt.SpecOp):
         grad_value_grad: _rt.TensorLike,
         accumulate: bool,
         axis: int,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.index_put_double_grad(indices, grad_x_grad, grad_value_grad, accumulate, axis)
 
 
@@ -8730,7 +8706,7 @@ class ScatterGradOp(_rt.SpecOp):
         out_grad: _rt.TensorLike,
         overwrite: bool,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(x, index, updates, out_grad, overwrite, _wanted)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8756,7 +8732,7 @@ class ScatterDoubleGradOp(_rt.SpecOp):
         grad_x_grad: _rt.TensorLike,
         grad_updates_grad: _rt.TensorLike,
         overwrite: bool,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.scatter_double_grad(index, grad_x_grad, grad_updates_grad, overwrite)
 
 
@@ -8790,7 +8766,7 @@ class PutAlongAxisGradOp(_rt.SpecOp):
         reduce: str,
         include_self: bool,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(arr, indices, values, out_grad, axis, reduce, include_self, _wanted)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8822,7 +8798,7 @@ class PutAlongAxisDoubleGradOp(_rt.SpecOp):
         axis: int,
         reduce: str,
         include_self: bool,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.put_along_axis_double_grad(
             indices, grad_arr_grad, grad_values_grad, axis, reduce, include_self
         )
@@ -8843,7 +8819,7 @@ class ArgsortGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.argsort_grad(x, indices, out_grad, axis)
 
 
@@ -8862,7 +8838,7 @@ class TopkGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls, x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.topk_grad(x, indices, out_grad, axis)
 
 
@@ -8892,7 +8868,7 @@ class CrossEntropyGradOp(_rt.SpecOp):
         loss_grad: _rt.TensorLike,
         ignore_index: int,
         reduction: str,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(logits, label, weight, normalizer, loss_grad, ignore_index, reduction)
 
 
@@ -8923,7 +8899,7 @@ class NllLossGradOp(_rt.SpecOp):
         ignore_index: int,
         reduction: str,
         axis: int,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _cls.append(input, label, weight, out_grad, ignore_index, reduction, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8953,7 +8929,7 @@ class NllLossDoubleGradOp(_rt.SpecOp):
         ignore_index: int,
         reduction: str,
         axis: int,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.nll_loss_double_grad(label, weight, grad_input_grad, ignore_index, reduction, axis)
 
 
@@ -8979,7 +8955,7 @@ class BceLossGradOp(_rt.SpecOp):
         label: _rt.TensorLike,
         out_grad: _rt.TensorLike,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(input, label, out_grad, _wanted)
 
 
@@ -8996,7 +8972,7 @@ class MaskedSoftmaxGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int = -1) -> _rt.TensorLike:
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int = -1) -> _rt.Tensor:
         return _cls.append(out, out_grad, axis)
 
 
@@ -9032,7 +9008,7 @@ class Conv2dGradOp(_rt.SpecOp):
         groups: int,
         data_format: str,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _C_ops.conv2d_grad(
             input,
             filter,
@@ -9083,7 +9059,7 @@ class Conv2dBiasGradOp(_rt.SpecOp):
         groups: int,
         data_format: str,
         _wanted: _rt.Sequence[bool] = (True, True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             input,
             filter,
@@ -9133,7 +9109,7 @@ class Conv2dBackwardInputGradOp(_rt.SpecOp):
         groups: int,
         data_format: str,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _C_ops.conv2d_backward_input_grad(
             filter,
             grad,
@@ -9182,7 +9158,7 @@ class Conv2dBackwardFilterGradOp(_rt.SpecOp):
         groups: int,
         data_format: str,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _C_ops.conv2d_backward_filter_grad(
             input,
             grad,
@@ -9229,7 +9205,7 @@ class Conv2dTransposeGradOp(_rt.SpecOp):
         dilations: _rt.Sequence[int],
         data_format: str,
         _wanted: _rt.Sequence[bool] = (True, True),
-    ) -> tuple[_rt.TensorLike, _rt.TensorLike]:
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _C_ops.conv2d_transpose_grad(
             x, filter, out_grad, strides, paddings, padding_algorithm, groups, dilations, data_format, _wanted
         )
@@ -9263,7 +9239,7 @@ class Pool2dGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         mask: _rt.TensorLike | None,
         out_grad: _rt.TensorLike,
-        kernel_size: _rt.IntArray,
+        kernel_size: _rt.IntArray | None,
         strides: _rt.Sequence[int],
         paddings: _rt.Sequence[int],
         ceil_mode: bool,
@@ -9274,7 +9250,7 @@ class Pool2dGradOp(_rt.SpecOp):
         adaptive: bool,
         padding_algorithm: str,
         divisor: float,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.pool2d_grad(
             x,
             mask,
@@ -9328,7 +9304,7 @@ class MaxPool2dWithIndexGradOp(_rt.SpecOp):
         ceil_mode: bool,
         padding_algorithm: str,
         data_format: str,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.max_pool2d_with_index_grad(
             x,
             mask,
@@ -9372,7 +9348,7 @@ class Pool2dPickGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         mask: _rt.TensorLike | None,
         out_grad: _rt.TensorLike,
-        kernel_size: _rt.IntArray,
+        kernel_size: _rt.IntArray | None,
         strides: _rt.Sequence[int],
         paddings: _rt.Sequence[int],
         ceil_mode: bool,
@@ -9383,7 +9359,7 @@ class Pool2dPickGradOp(_rt.SpecOp):
         adaptive: bool,
         padding_algorithm: str,
         divisor: float,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.pool2d_pick_grad(
             x,
             mask,
@@ -9428,7 +9404,7 @@ class Pool2dSpreadGradOp(_rt.SpecOp):
         _cls,
         mask: _rt.TensorLike | None,
         out_grad: _rt.TensorLike,
-        kernel_size: _rt.IntArray,
+        kernel_size: _rt.IntArray | None,
         strides: _rt.Sequence[int],
         paddings: _rt.Sequence[int],
         ceil_mode: bool,
@@ -9439,7 +9415,7 @@ class Pool2dSpreadGradOp(_rt.SpecOp):
         adaptive: bool,
         padding_algorithm: str,
         divisor: float,
-    ) -> _rt.TensorLike:
+    ) -> _rt.Tensor:
         return _C_ops.pool2d_spread_grad(
             mask,
             out_grad,

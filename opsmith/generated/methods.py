@@ -154,7 +154,7 @@ __all__ = [
 
 
 @_rt.method
-def cast(x: _rt.TensorLike, dtype: _rt.DTypeLike | None, name: str | None = None) -> _rt.TensorLike:
+def cast(x: _rt.Tensor, dtype: _rt.DTypeLike | None, name: str | None = None) -> _rt.Tensor:
     """A copy of x in another dtype. Floats become integers by dropping the fraction.
 
     Generated from `cast` in ops.yaml.
@@ -163,7 +163,7 @@ def cast(x: _rt.TensorLike, dtype: _rt.DTypeLike | None, name: str | None = None
 
 
 @_rt.method
-def astype(x: _rt.TensorLike, dtype: _rt.DTypeLike | None, name: str | None = None) -> _rt.TensorLike:
+def astype(x: _rt.Tensor, dtype: _rt.DTypeLike | None, name: str | None = None) -> _rt.Tensor:
     """A copy of x in another dtype. Floats become integers by dropping the fraction.
 
     Generated from `cast` in ops.yaml.
@@ -172,7 +172,7 @@ def astype(x: _rt.TensorLike, dtype: _rt.DTypeLike | None, name: str | None = No
 
 
 @_rt.method
-def add(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def add(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x + y, with broadcasting.
 
     Generated from `add` in ops.yaml.
@@ -181,7 +181,7 @@ def add(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.Te
 
 
 @_rt.method
-def add_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def add_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x + y, with broadcasting.
 
     Works in place: it writes into `x`.
@@ -192,7 +192,7 @@ def add_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.T
 
 
 @_rt.method
-def subtract(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def subtract(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x - y, with broadcasting.
 
     Generated from `subtract` in ops.yaml.
@@ -201,7 +201,7 @@ def subtract(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _
 
 
 @_rt.method
-def subtract_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def subtract_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x - y, with broadcasting.
 
     Works in place: it writes into `x`.
@@ -212,7 +212,7 @@ def subtract_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
 
 @_rt.method
-def multiply(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def multiply(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x * y, with broadcasting.
 
     Generated from `multiply` in ops.yaml.
@@ -221,7 +221,7 @@ def multiply(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _
 
 
 @_rt.method
-def multiply_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def multiply_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x * y, with broadcasting.
 
     Works in place: it writes into `x`.
@@ -232,7 +232,7 @@ def multiply_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
 
 @_rt.method
-def divide(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def divide(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x / y, with broadcasting. Integers give float32.
 
     Generated from `divide` in ops.yaml.
@@ -241,7 +241,7 @@ def divide(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt
 
 
 @_rt.method
-def divide_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def divide_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x / y, with broadcasting. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -252,7 +252,7 @@ def divide_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _r
 
 
 @_rt.method
-def neg(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def neg(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """-x.
 
     Generated from `negative` in ops.yaml.
@@ -261,7 +261,7 @@ def neg(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def neg_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def neg_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """-x.
 
     Works in place: it writes into `x`.
@@ -272,7 +272,7 @@ def neg_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def negative(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def negative(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """-x.
 
     Generated from `negative` in ops.yaml.
@@ -281,7 +281,7 @@ def negative(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def negative_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def negative_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """-x.
 
     Works in place: it writes into `x`.
@@ -293,12 +293,12 @@ def negative_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 @_rt.method
 def matmul(
-    x: _rt.TensorLike,
-    y: _rt.TensorLike,
+    x: _rt.Tensor,
+    y: _rt.Tensor,
     transpose_x: bool = False,
     transpose_y: bool = False,
     name: str | None = None,
-) -> _rt.TensorLike:
+) -> _rt.Tensor:
     """The matrix product over the last two axes. Leading axes broadcast, and a 1-D operand is a vector.
 
     Generated from `matmul` in ops.yaml.
@@ -307,7 +307,7 @@ def matmul(
 
 
 @_rt.method
-def exp(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def exp(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """e to the power x. Integers give float32.
 
     Generated from `exp` in ops.yaml.
@@ -316,7 +316,7 @@ def exp(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def exp_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def exp_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """e to the power x. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -327,7 +327,7 @@ def exp_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def expm1(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def expm1(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """exp(x) - 1, accurate near zero. Integers give float32.
 
     Generated from `expm1` in ops.yaml.
@@ -336,7 +336,7 @@ def expm1(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def expm1_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def expm1_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """exp(x) - 1, accurate near zero. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -347,7 +347,7 @@ def expm1_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def log(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def log(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The natural logarithm. Integers give float32.
 
     Generated from `log` in ops.yaml.
@@ -356,7 +356,7 @@ def log(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def log_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def log_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The natural logarithm. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -367,7 +367,7 @@ def log_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def log2(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def log2(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The logarithm to base 2. Integers give float32.
 
     Generated from `log2` in ops.yaml.
@@ -376,7 +376,7 @@ def log2(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def log2_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def log2_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The logarithm to base 2. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -387,7 +387,7 @@ def log2_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def log10(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def log10(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The logarithm to base 10. Integers give float32.
 
     Generated from `log10` in ops.yaml.
@@ -396,7 +396,7 @@ def log10(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def log10_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def log10_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The logarithm to base 10. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -407,7 +407,7 @@ def log10_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def log1p(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def log1p(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """log(1 + x), accurate near zero. Integers give float32.
 
     Generated from `log1p` in ops.yaml.
@@ -416,7 +416,7 @@ def log1p(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def log1p_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def log1p_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """log(1 + x), accurate near zero. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -427,7 +427,7 @@ def log1p_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def sqrt(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def sqrt(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The square root. Integers give float32.
 
     Generated from `sqrt` in ops.yaml.
@@ -436,7 +436,7 @@ def sqrt(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def sqrt_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def sqrt_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The square root. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -447,7 +447,7 @@ def sqrt_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def rsqrt(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def rsqrt(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """1 / sqrt(x). Integers give float32.
 
     Generated from `rsqrt` in ops.yaml.
@@ -456,7 +456,7 @@ def rsqrt(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def rsqrt_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def rsqrt_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """1 / sqrt(x). Integers give float32.
 
     Works in place: it writes into `x`.
@@ -467,7 +467,7 @@ def rsqrt_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def reciprocal(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def reciprocal(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """1 / x. Integers give float32.
 
     Generated from `reciprocal` in ops.yaml.
@@ -476,7 +476,7 @@ def reciprocal(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def reciprocal_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def reciprocal_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """1 / x. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -487,7 +487,7 @@ def reciprocal_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def sin(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def sin(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The sine of an angle in radians. Integers give float32.
 
     Generated from `sin` in ops.yaml.
@@ -496,7 +496,7 @@ def sin(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def sin_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def sin_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The sine of an angle in radians. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -507,7 +507,7 @@ def sin_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def cos(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def cos(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The cosine of an angle in radians. Integers give float32.
 
     Generated from `cos` in ops.yaml.
@@ -516,7 +516,7 @@ def cos(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def cos_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def cos_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The cosine of an angle in radians. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -527,7 +527,7 @@ def cos_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def tan(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def tan(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The tangent of an angle in radians. Integers give float32.
 
     Generated from `tan` in ops.yaml.
@@ -536,7 +536,7 @@ def tan(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def tan_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def tan_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The tangent of an angle in radians. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -547,7 +547,7 @@ def tan_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def asin(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def asin(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse sine. Integers give float32.
 
     Generated from `asin` in ops.yaml.
@@ -556,7 +556,7 @@ def asin(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def asin_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def asin_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse sine. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -567,7 +567,7 @@ def asin_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def acos(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def acos(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse cosine. Integers give float32.
 
     Generated from `acos` in ops.yaml.
@@ -576,7 +576,7 @@ def acos(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def acos_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def acos_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse cosine. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -587,7 +587,7 @@ def acos_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def atan(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def atan(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse tangent. Integers give float32.
 
     Generated from `atan` in ops.yaml.
@@ -596,7 +596,7 @@ def atan(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def atan_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def atan_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse tangent. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -607,7 +607,7 @@ def atan_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def sinh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def sinh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The hyperbolic sine. Integers give float32.
 
     Generated from `sinh` in ops.yaml.
@@ -616,7 +616,7 @@ def sinh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def sinh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def sinh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The hyperbolic sine. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -627,7 +627,7 @@ def sinh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def cosh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def cosh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The hyperbolic cosine. Integers give float32.
 
     Generated from `cosh` in ops.yaml.
@@ -636,7 +636,7 @@ def cosh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def cosh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def cosh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The hyperbolic cosine. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -647,7 +647,7 @@ def cosh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def tanh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def tanh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The hyperbolic tangent. Integers give float32.
 
     Generated from `tanh` in ops.yaml.
@@ -656,7 +656,7 @@ def tanh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def tanh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def tanh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The hyperbolic tangent. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -667,7 +667,7 @@ def tanh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def asinh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def asinh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse hyperbolic sine. Integers give float32.
 
     Generated from `asinh` in ops.yaml.
@@ -676,7 +676,7 @@ def asinh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def asinh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def asinh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse hyperbolic sine. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -687,7 +687,7 @@ def asinh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def acosh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def acosh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse hyperbolic cosine. Integers give float32.
 
     Generated from `acosh` in ops.yaml.
@@ -696,7 +696,7 @@ def acosh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def acosh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def acosh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse hyperbolic cosine. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -707,7 +707,7 @@ def acosh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def atanh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def atanh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse hyperbolic tangent. Integers give float32.
 
     Generated from `atanh` in ops.yaml.
@@ -716,7 +716,7 @@ def atanh(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def atanh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def atanh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The inverse hyperbolic tangent. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -727,7 +727,7 @@ def atanh_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def erf(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def erf(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The error function. Integers give float32.
 
     Generated from `erf` in ops.yaml.
@@ -736,7 +736,7 @@ def erf(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def erf_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def erf_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The error function. Integers give float32.
 
     Works in place: it writes into `x`.
@@ -747,7 +747,7 @@ def erf_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def square(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def square(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """x * x.
 
     Generated from `square` in ops.yaml.
@@ -756,7 +756,7 @@ def square(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def square_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def square_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """x * x.
 
     Works in place: it writes into `x`.
@@ -767,7 +767,7 @@ def square_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def abs(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def abs(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The absolute value. Its gradient at zero is zero.
 
     Generated from `abs` in ops.yaml.
@@ -776,7 +776,7 @@ def abs(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def abs_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def abs_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The absolute value. Its gradient at zero is zero.
 
     Works in place: it writes into `x`.
@@ -787,7 +787,7 @@ def abs_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def sign(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def sign(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The sign, which is -1, 0 or 1. NaN stays NaN.
 
     Generated from `sign` in ops.yaml.
@@ -796,7 +796,7 @@ def sign(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def sign_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def sign_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The sign, which is -1, 0 or 1. NaN stays NaN.
 
     Works in place: it writes into `x`.
@@ -807,7 +807,7 @@ def sign_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def floor(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def floor(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The largest whole number that is not above x.
 
     Generated from `floor` in ops.yaml.
@@ -816,7 +816,7 @@ def floor(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def floor_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def floor_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The largest whole number that is not above x.
 
     Works in place: it writes into `x`.
@@ -827,7 +827,7 @@ def floor_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def ceil(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def ceil(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The smallest whole number that is not below x.
 
     Generated from `ceil` in ops.yaml.
@@ -836,7 +836,7 @@ def ceil(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def ceil_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def ceil_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The smallest whole number that is not below x.
 
     Works in place: it writes into `x`.
@@ -847,7 +847,7 @@ def ceil_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def trunc(input: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def trunc(input: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The input without its fraction.
 
     Generated from `trunc` in ops.yaml.
@@ -856,7 +856,7 @@ def trunc(input: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def trunc_(input: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def trunc_(input: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The input without its fraction.
 
     Works in place: it writes into `input`.
@@ -867,7 +867,7 @@ def trunc_(input: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def maximum(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def maximum(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """The larger of x and y, or NaN if either is. A tie shares the gradient equally.
 
     Generated from `maximum` in ops.yaml.
@@ -876,7 +876,7 @@ def maximum(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _r
 
 
 @_rt.method
-def maximum_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def maximum_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """The larger of x and y, or NaN if either is. A tie shares the gradient equally.
 
     Works in place: it writes into `x`.
@@ -887,7 +887,7 @@ def maximum_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _
 
 
 @_rt.method
-def minimum(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def minimum(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """The smaller of x and y, or NaN if either is. A tie shares the gradient equally.
 
     Generated from `minimum` in ops.yaml.
@@ -896,7 +896,7 @@ def minimum(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _r
 
 
 @_rt.method
-def minimum_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def minimum_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """The smaller of x and y, or NaN if either is. A tie shares the gradient equally.
 
     Works in place: it writes into `x`.
@@ -907,7 +907,7 @@ def minimum_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _
 
 
 @_rt.method
-def fmax(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def fmax(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """The larger of x and y, passing over a NaN. A tie gives x the gradient.
 
     Generated from `fmax` in ops.yaml.
@@ -916,7 +916,7 @@ def fmax(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.T
 
 
 @_rt.method
-def fmin(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def fmin(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """The smaller of x and y, passing over a NaN. A tie gives x the gradient.
 
     Generated from `fmin` in ops.yaml.
@@ -925,7 +925,7 @@ def fmin(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.T
 
 
 @_rt.method
-def floor_divide(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def floor_divide(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x / y rounded down. Dividing an integer by zero raises ZeroDivisionError.
 
     Generated from `floor_divide` in ops.yaml.
@@ -934,7 +934,7 @@ def floor_divide(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) 
 
 
 @_rt.method
-def floor_divide_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def floor_divide_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x / y rounded down. Dividing an integer by zero raises ZeroDivisionError.
 
     Works in place: it writes into `x`.
@@ -945,7 +945,7 @@ def floor_divide_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None)
 
 
 @_rt.method
-def remainder(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def remainder(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """What floor_divide leaves of x, which has the sign of y.
 
     Generated from `remainder` in ops.yaml.
@@ -954,7 +954,7 @@ def remainder(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
 
 @_rt.method
-def remainder_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def remainder_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """What floor_divide leaves of x, which has the sign of y.
 
     Works in place: it writes into `x`.
@@ -965,7 +965,7 @@ def remainder_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
 
 
 @_rt.method
-def mod(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def mod(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """What floor_divide leaves of x, which has the sign of y.
 
     Generated from `remainder` in ops.yaml.
@@ -974,7 +974,7 @@ def mod(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.Te
 
 
 @_rt.method
-def mod_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def mod_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """What floor_divide leaves of x, which has the sign of y.
 
     Works in place: it writes into `x`.
@@ -985,7 +985,7 @@ def mod_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.T
 
 
 @_rt.method
-def floor_mod(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def floor_mod(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """What floor_divide leaves of x, which has the sign of y.
 
     Generated from `remainder` in ops.yaml.
@@ -994,7 +994,7 @@ def floor_mod(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
 
 @_rt.method
-def floor_mod_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def floor_mod_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """What floor_divide leaves of x, which has the sign of y.
 
     Works in place: it writes into `x`.
@@ -1005,7 +1005,7 @@ def floor_mod_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
 
 
 @_rt.method
-def atan2(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def atan2(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """The angle in radians whose tangent is x / y, in the quadrant that their signs give.
 
     Generated from `atan2` in ops.yaml.
@@ -1014,9 +1014,7 @@ def atan2(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.
 
 
 @_rt.method
-def lerp(
-    x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike, name: str | None = None
-) -> _rt.TensorLike:
+def lerp(x: _rt.Operand, y: _rt.Operand, weight: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x + weight * (y - x), exact at weights of 0 and 1.
 
     Generated from `lerp` in ops.yaml.
@@ -1025,9 +1023,7 @@ def lerp(
 
 
 @_rt.method
-def lerp_(
-    x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike, name: str | None = None
-) -> _rt.TensorLike:
+def lerp_(x: _rt.Operand, y: _rt.Operand, weight: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x + weight * (y - x), exact at weights of 0 and 1.
 
     Works in place: it writes into `x`.
@@ -1038,7 +1034,7 @@ def lerp_(
 
 
 @_rt.method
-def equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def equal(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """Whether x == y, with broadcasting.
 
     Generated from `equal` in ops.yaml.
@@ -1047,7 +1043,7 @@ def equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.
 
 
 @_rt.method
-def not_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def not_equal(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """Whether x != y, with broadcasting.
 
     Generated from `not_equal` in ops.yaml.
@@ -1056,7 +1052,7 @@ def not_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
 
 @_rt.method
-def less_than(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def less_than(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """Whether x < y, with broadcasting.
 
     Generated from `less_than` in ops.yaml.
@@ -1065,7 +1061,7 @@ def less_than(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
 
 @_rt.method
-def less(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def less(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """Whether x < y, with broadcasting.
 
     Generated from `less_than` in ops.yaml.
@@ -1074,7 +1070,7 @@ def less(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.T
 
 
 @_rt.method
-def less_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def less_equal(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """Whether x <= y, with broadcasting.
 
     Generated from `less_equal` in ops.yaml.
@@ -1083,7 +1079,7 @@ def less_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
 
 
 @_rt.method
-def greater_than(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def greater_than(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """Whether x > y, with broadcasting.
 
     Generated from `greater_than` in ops.yaml.
@@ -1092,7 +1088,7 @@ def greater_than(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) 
 
 
 @_rt.method
-def greater(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def greater(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """Whether x > y, with broadcasting.
 
     Generated from `greater_than` in ops.yaml.
@@ -1101,7 +1097,7 @@ def greater(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _r
 
 
 @_rt.method
-def greater_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def greater_equal(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """Whether x >= y, with broadcasting.
 
     Generated from `greater_equal` in ops.yaml.
@@ -1110,7 +1106,7 @@ def greater_equal(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None)
 
 
 @_rt.method
-def isnan(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def isnan(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """Whether each element is NaN.
 
     Generated from `isnan` in ops.yaml.
@@ -1119,7 +1115,7 @@ def isnan(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def isinf(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def isinf(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """Whether each element is infinite.
 
     Generated from `isinf` in ops.yaml.
@@ -1128,7 +1124,7 @@ def isinf(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def isfinite(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def isfinite(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """Whether each element is neither infinite nor NaN.
 
     Generated from `isfinite` in ops.yaml.
@@ -1138,13 +1134,13 @@ def isfinite(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 @_rt.method
 def isclose(
-    x: _rt.TensorLike,
-    y: _rt.TensorLike,
+    x: _rt.Operand,
+    y: _rt.Operand,
     rtol: float = 1e-05,
     atol: float = 1e-08,
     equal_nan: bool = False,
     name: str | None = None,
-) -> _rt.TensorLike:
+) -> _rt.Tensor:
     """Whether x equals y, or both are finite and |x - y| <= atol + rtol * |y|.
 
     Generated from `isclose` in ops.yaml.
@@ -1153,7 +1149,7 @@ def isclose(
 
 
 @_rt.method
-def equal_all(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def equal_all(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """One bool, set if x and y have the same shape and elements.
 
     Generated from `equal_all` in ops.yaml.
@@ -1162,7 +1158,7 @@ def equal_all(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> 
 
 
 @_rt.method
-def logical_and(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def logical_and(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """Whether both x and y are nonzero, with broadcasting.
 
     Generated from `logical_and` in ops.yaml.
@@ -1171,7 +1167,7 @@ def logical_and(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
 
 @_rt.method
-def logical_or(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def logical_or(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """Whether x or y is nonzero, with broadcasting.
 
     Generated from `logical_or` in ops.yaml.
@@ -1180,7 +1176,7 @@ def logical_or(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
 
 
 @_rt.method
-def logical_xor(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def logical_xor(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """Whether exactly one of x and y is nonzero, with broadcasting.
 
     Generated from `logical_xor` in ops.yaml.
@@ -1189,7 +1185,7 @@ def logical_xor(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
 
 @_rt.method
-def logical_not(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def logical_not(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """Whether x is zero.
 
     Generated from `logical_not` in ops.yaml.
@@ -1198,7 +1194,7 @@ def logical_not(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def bitwise_and(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def bitwise_and(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x & y, bit by bit, with broadcasting.
 
     Generated from `bitwise_and` in ops.yaml.
@@ -1207,7 +1203,7 @@ def bitwise_and(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
 
 @_rt.method
-def bitwise_and_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def bitwise_and_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x & y, bit by bit, with broadcasting.
 
     Works in place: it writes into `x`.
@@ -1218,7 +1214,7 @@ def bitwise_and_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) 
 
 
 @_rt.method
-def bitwise_or(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def bitwise_or(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x | y, bit by bit, with broadcasting.
 
     Generated from `bitwise_or` in ops.yaml.
@@ -1227,7 +1223,7 @@ def bitwise_or(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) ->
 
 
 @_rt.method
-def bitwise_or_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def bitwise_or_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x | y, bit by bit, with broadcasting.
 
     Works in place: it writes into `x`.
@@ -1238,7 +1234,7 @@ def bitwise_or_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
 
 @_rt.method
-def bitwise_xor(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def bitwise_xor(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x ^ y, bit by bit, with broadcasting.
 
     Generated from `bitwise_xor` in ops.yaml.
@@ -1247,7 +1243,7 @@ def bitwise_xor(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -
 
 
 @_rt.method
-def bitwise_xor_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def bitwise_xor_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x ^ y, bit by bit, with broadcasting.
 
     Works in place: it writes into `x`.
@@ -1258,7 +1254,7 @@ def bitwise_xor_(x: _rt.TensorLike, y: _rt.TensorLike, name: str | None = None) 
 
 
 @_rt.method
-def bitwise_not(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def bitwise_not(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """x with every bit flipped.
 
     Generated from `bitwise_not` in ops.yaml.
@@ -1267,7 +1263,7 @@ def bitwise_not(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def bitwise_not_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def bitwise_not_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """x with every bit flipped.
 
     Works in place: it writes into `x`.
@@ -1278,7 +1274,7 @@ def bitwise_not_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def sigmoid(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def sigmoid(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """1 / (1 + exp(-x)). Integers give float32.
 
     Generated from `sigmoid` in ops.yaml.
@@ -1287,7 +1283,7 @@ def sigmoid(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def sigmoid_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def sigmoid_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """1 / (1 + exp(-x)). Integers give float32.
 
     Works in place: it writes into `x`.
@@ -1298,7 +1294,7 @@ def sigmoid_(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 
 @_rt.method
-def tril(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.TensorLike:
+def tril(x: _rt.Tensor, diagonal: int = 0, name: str | None = None) -> _rt.Tensor:
     """x with zeros above a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
     it.
 
@@ -1308,7 +1304,7 @@ def tril(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.T
 
 
 @_rt.method
-def tril_(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.TensorLike:
+def tril_(x: _rt.Tensor, diagonal: int = 0, name: str | None = None) -> _rt.Tensor:
     """x with zeros above a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
     it.
 
@@ -1320,7 +1316,7 @@ def tril_(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.
 
 
 @_rt.method
-def triu(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.TensorLike:
+def triu(x: _rt.Tensor, diagonal: int = 0, name: str | None = None) -> _rt.Tensor:
     """x with zeros below a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
     it.
 
@@ -1330,7 +1326,7 @@ def triu(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.T
 
 
 @_rt.method
-def triu_(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.TensorLike:
+def triu_(x: _rt.Tensor, diagonal: int = 0, name: str | None = None) -> _rt.Tensor:
     """x with zeros below a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
     it.
 
@@ -1342,7 +1338,7 @@ def triu_(x: _rt.TensorLike, diagonal: int = 0, name: str | None = None) -> _rt.
 
 
 @_rt.method
-def numel(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def numel(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The number of elements, as a 0-d int64 tensor.
 
     Generated from `numel` in ops.yaml.
@@ -1352,8 +1348,8 @@ def numel(x: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
 
 @_rt.method
 def multinomial(
-    x: _rt.TensorLike, num_samples: int = 1, replacement: bool = False, name: str | None = None
-) -> _rt.TensorLike:
+    x: _rt.Tensor, num_samples: int = 1, replacement: bool = False, name: str | None = None
+) -> _rt.Tensor:
     """Indices into the last axis of x, drawn in proportion to the weights there.
 
     Generated from `multinomial` in ops.yaml.
@@ -1362,7 +1358,7 @@ def multinomial(
 
 
 @_rt.method
-def reduce_as(x: _rt.TensorLike, target: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def reduce_as(x: _rt.Tensor, target: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """Sum x down to the shape of `target`, which must broadcast to x's.
 
     Generated from `reduce_as` in ops.yaml.
@@ -1371,7 +1367,7 @@ def reduce_as(x: _rt.TensorLike, target: _rt.TensorLike, name: str | None = None
 
 
 @_rt.method
-def reshape(x: _rt.TensorLike, shape: _rt.IntArray, name: str | None = None) -> _rt.TensorLike:
+def reshape(x: _rt.Tensor, shape: _rt.IntArray | None, name: str | None = None) -> _rt.Tensor:
     """x in another shape, sharing memory where strides allow. One size may be -1, and 0 copies x's size
     there.
 
@@ -1381,7 +1377,7 @@ def reshape(x: _rt.TensorLike, shape: _rt.IntArray, name: str | None = None) -> 
 
 
 @_rt.method
-def reshape_(x: _rt.TensorLike, shape: _rt.IntArray, name: str | None = None) -> _rt.TensorLike:
+def reshape_(x: _rt.Tensor, shape: _rt.IntArray | None, name: str | None = None) -> _rt.Tensor:
     """x in another shape, sharing memory where strides allow. One size may be -1, and 0 copies x's size
     there.
 
@@ -1393,7 +1389,7 @@ def reshape_(x: _rt.TensorLike, shape: _rt.IntArray, name: str | None = None) ->
 
 
 @_rt.method
-def transpose(x: _rt.TensorLike, perm: _rt.Sequence[int], name: str | None = None) -> _rt.TensorLike:
+def transpose(x: _rt.Tensor, perm: _rt.Sequence[int], name: str | None = None) -> _rt.Tensor:
     """A view of x whose axis i is x's axis perm[i].
 
     Generated from `transpose` in ops.yaml.
@@ -1402,7 +1398,7 @@ def transpose(x: _rt.TensorLike, perm: _rt.Sequence[int], name: str | None = Non
 
 
 @_rt.method
-def transpose_(x: _rt.TensorLike, perm: _rt.Sequence[int], name: str | None = None) -> _rt.TensorLike:
+def transpose_(x: _rt.Tensor, perm: _rt.Sequence[int], name: str | None = None) -> _rt.Tensor:
     """A view of x whose axis i is x's axis perm[i].
 
     Works in place: it writes into `x`.
@@ -1413,7 +1409,7 @@ def transpose_(x: _rt.TensorLike, perm: _rt.Sequence[int], name: str | None = No
 
 
 @_rt.method
-def unsqueeze(x: _rt.TensorLike, axis: _rt.IntArray, name: str | None = None) -> _rt.TensorLike:
+def unsqueeze(x: _rt.Tensor, axis: _rt.IntArray | None, name: str | None = None) -> _rt.Tensor:
     """A view of x with an axis of size 1 inserted at each `axis` in turn.
 
     Generated from `unsqueeze` in ops.yaml.
@@ -1422,7 +1418,7 @@ def unsqueeze(x: _rt.TensorLike, axis: _rt.IntArray, name: str | None = None) ->
 
 
 @_rt.method
-def unsqueeze_(x: _rt.TensorLike, axis: _rt.IntArray, name: str | None = None) -> _rt.TensorLike:
+def unsqueeze_(x: _rt.Tensor, axis: _rt.IntArray | None, name: str | None = None) -> _rt.Tensor:
     """A view of x with an axis of size 1 inserted at each `axis` in turn.
 
     Works in place: it writes into `x`.
@@ -1433,7 +1429,7 @@ def unsqueeze_(x: _rt.TensorLike, axis: _rt.IntArray, name: str | None = None) -
 
 
 @_rt.method
-def squeeze(x: _rt.TensorLike, axis: _rt.IntArray = (), name: str | None = None) -> _rt.TensorLike:
+def squeeze(x: _rt.Tensor, axis: _rt.IntArray | None = (), name: str | None = None) -> _rt.Tensor:
     """A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
 
     Generated from `squeeze` in ops.yaml.
@@ -1442,7 +1438,7 @@ def squeeze(x: _rt.TensorLike, axis: _rt.IntArray = (), name: str | None = None)
 
 
 @_rt.method
-def squeeze_(x: _rt.TensorLike, axis: _rt.IntArray = (), name: str | None = None) -> _rt.TensorLike:
+def squeeze_(x: _rt.Tensor, axis: _rt.IntArray | None = (), name: str | None = None) -> _rt.Tensor:
     """A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
 
     Works in place: it writes into `x`.
@@ -1453,9 +1449,7 @@ def squeeze_(x: _rt.TensorLike, axis: _rt.IntArray = (), name: str | None = None
 
 
 @_rt.method
-def flatten(
-    x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1, name: str | None = None
-) -> _rt.TensorLike:
+def flatten(x: _rt.Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> _rt.Tensor:
     """x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow.
 
     Generated from `flatten` in ops.yaml.
@@ -1464,9 +1458,7 @@ def flatten(
 
 
 @_rt.method
-def flatten_(
-    x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1, name: str | None = None
-) -> _rt.TensorLike:
+def flatten_(x: _rt.Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> _rt.Tensor:
     """x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow.
 
     Works in place: it writes into `x`.
@@ -1477,7 +1469,7 @@ def flatten_(
 
 
 @_rt.method
-def unbind(input: _rt.TensorLike, axis: int = 0, name: str | None = None) -> list[_rt.TensorLike]:
+def unbind(input: _rt.Tensor, axis: int = 0, name: str | None = None) -> list[_rt.Tensor]:
     """Views of each slice of `input` along `axis`, without that axis.
 
     Generated from `unbind` in ops.yaml.
@@ -1486,7 +1478,7 @@ def unbind(input: _rt.TensorLike, axis: int = 0, name: str | None = None) -> lis
 
 
 @_rt.method
-def flip(x: _rt.TensorLike, axis: _rt.Sequence[int], name: str | None = None) -> _rt.TensorLike:
+def flip(x: _rt.Tensor, axis: _rt.Sequence[int], name: str | None = None) -> _rt.Tensor:
     """A copy of x in reverse order along each `axis`.
 
     Generated from `flip` in ops.yaml.
@@ -1496,8 +1488,8 @@ def flip(x: _rt.TensorLike, axis: _rt.Sequence[int], name: str | None = None) ->
 
 @_rt.method
 def roll(
-    x: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray = (), name: str | None = None
-) -> _rt.TensorLike:
+    x: _rt.Tensor, shifts: _rt.IntArray | None, axis: _rt.IntArray | None = (), name: str | None = None
+) -> _rt.Tensor:
     """x shifted along each `axis`, or as if flattened if there is none. What leaves one end enters at the
     other.
 
@@ -1507,7 +1499,7 @@ def roll(
 
 
 @_rt.method
-def tile(x: _rt.TensorLike, repeat_times: _rt.IntArray, name: str | None = None) -> _rt.TensorLike:
+def tile(x: _rt.Tensor, repeat_times: _rt.IntArray | None, name: str | None = None) -> _rt.Tensor:
     """x repeated along each axis. The shorter of its shape and repeat_times gains leading ones.
 
     Generated from `tile` in ops.yaml.
@@ -1516,9 +1508,7 @@ def tile(x: _rt.TensorLike, repeat_times: _rt.IntArray, name: str | None = None)
 
 
 @_rt.method
-def index_select(
-    x: _rt.TensorLike, index: _rt.TensorLike, axis: int = 0, name: str | None = None
-) -> _rt.TensorLike:
+def index_select(x: _rt.Tensor, index: _rt.Tensor, axis: int = 0, name: str | None = None) -> _rt.Tensor:
     """The slices of x along `axis` that the vector `index` names.
 
     Generated from `index_select` in ops.yaml.
@@ -1527,7 +1517,7 @@ def index_select(
 
 
 @_rt.method
-def gather_nd(x: _rt.TensorLike, index: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def gather_nd(x: _rt.Tensor, index: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """The elements or slices of x at the coordinates that lie along the last axis of index.
 
     Generated from `gather_nd` in ops.yaml.
@@ -1536,7 +1526,7 @@ def gather_nd(x: _rt.TensorLike, index: _rt.TensorLike, name: str | None = None)
 
 
 @_rt.method
-def masked_select(x: _rt.TensorLike, mask: _rt.TensorLike, name: str | None = None) -> _rt.TensorLike:
+def masked_select(x: _rt.Tensor, mask: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """A vector of the elements of x where mask is set. The two broadcast.
 
     Generated from `masked_select` in ops.yaml.
@@ -1546,12 +1536,8 @@ def masked_select(x: _rt.TensorLike, mask: _rt.TensorLike, name: str | None = No
 
 @_rt.method
 def scatter(
-    x: _rt.TensorLike,
-    index: _rt.TensorLike,
-    updates: _rt.TensorLike,
-    overwrite: bool = True,
-    name: str | None = None,
-) -> _rt.TensorLike:
+    x: _rt.Tensor, index: _rt.Tensor, updates: _rt.Tensor, overwrite: bool = True, name: str | None = None
+) -> _rt.Tensor:
     """x with each row that index names replaced by its last update, or else by the sum of its updates.
 
     Generated from `scatter` in ops.yaml.
@@ -1561,12 +1547,8 @@ def scatter(
 
 @_rt.method
 def scatter_(
-    x: _rt.TensorLike,
-    index: _rt.TensorLike,
-    updates: _rt.TensorLike,
-    overwrite: bool = True,
-    name: str | None = None,
-) -> _rt.TensorLike:
+    x: _rt.Tensor, index: _rt.Tensor, updates: _rt.Tensor, overwrite: bool = True, name: str | None = None
+) -> _rt.Tensor:
     """x with each row that index names replaced by its last update, or else by the sum of its updates.
 
     Works in place: it writes into `x`.

@@ -4,7 +4,7 @@ Users keep generated packages, so what format 1 imports from here has to go on w
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from opsmith.runtime.autograd.aliasing import link_view
 from opsmith.runtime.autograd.node import GradNode, MissingGradNode, any_tracked, shape_only
@@ -29,17 +29,14 @@ from opsmith.runtime.ir.composite_calls import route_fused
 from opsmith.runtime.ir.composites import copy_results, result_metas, with_gradient
 from opsmith.runtime.ir.derived_op import DerivedGradNode
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField, SpecOp
+from opsmith.runtime.ops.argument_types import DTypeLike, IntArray, Operand, PlaceLike, Scalar
 from opsmith.runtime.ops.autocast import cast_whole, is_cast_whole
 from opsmith.runtime.ops.definition import Attribute, Input, Op, Output, layouts
 from opsmith.runtime.ops.freshness import require_format, require_spec_files, require_specs
 from opsmith.runtime.ops.library import Constant, Function, Library
-from opsmith.runtime.tensor import Tensor
+from opsmith.runtime.tensor import Tensor, TensorBase
 
-TensorLike: TypeAlias = Any  # a Tensor, or a Value while a program is being built
-Scalar: TypeAlias = Any  # a number or a one-element tensor
-IntArray: TypeAlias = Any  # a list of ints and one-element tensors, one int, or a tensor
-DTypeLike: TypeAlias = Any  # a DType, a NumPy dtype or a name; None derives it
-PlaceLike: TypeAlias = Any  # a Place or a device's name; None derives it
+TensorLike: TypeAlias = TensorBase  # a Tensor, or a Value while a program is being built
 
 __all__ = [
     "Attribute",
@@ -56,6 +53,7 @@ __all__ = [
     "Library",
     "MissingGradNode",
     "Op",
+    "Operand",
     "OperandField",
     "Output",
     "PlaceLike",

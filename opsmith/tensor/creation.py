@@ -14,6 +14,7 @@ from opsmith.runtime.dtypes import as_dtype, get_default_dtype
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.eager.placement import copy_to_device, move_in_place, place_of
 from opsmith.runtime.ir.builder import adopt, default_main_program, in_dynamic_mode
+from opsmith.runtime.ops.argument_types import DTypeLike, IntArray, PlaceLike, Scalar, TensorData
 from opsmith.runtime.planning.copying import converted, copy_into
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 
@@ -37,7 +38,9 @@ __all__ = [
 ]
 
 
-def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
+def to_tensor(
+    data: TensorData, dtype: DTypeLike | None = None, place: PlaceLike | None = None, stop_gradient: bool = True
+) -> Tensor:
     """A new tensor holding a copy of `data`. Python floats get the default dtype, and Python ints int64.
 
     Without `place`, the copy of a tensor stays on its device, and anything else goes to the default one.
@@ -61,7 +64,7 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
     return tensor
 
 
-def _as_array(data: Any, dtype: Any) -> np.ndarray[Any, Any]:
+def _as_array(data: TensorData, dtype: DTypeLike | None) -> np.ndarray[Any, Any]:
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -76,7 +79,7 @@ def _as_array(data: Any, dtype: Any) -> np.ndarray[Any, Any]:
         return array.astype(as_dtype(dtype).numpy, copy=False)
 
 
-def _has_own_dtype(data: Any) -> bool:
+def _has_own_dtype(data: TensorData) -> bool:
     """As in Paddle, a list of tensors keeps their dtype, and a list of NumPy's values does not."""
     first = data
     while isinstance(first, (list, tuple)) and first:
@@ -84,7 +87,7 @@ def _has_own_dtype(data: Any) -> bool:
     return hasattr(data, "dtype") or isinstance(first, Tensor)
 
 
-def shape(input: Any) -> Any:
+def shape(input: Tensor) -> Tensor:
     """The sizes as an int64 tensor, which in a program holds those that are known only when it runs."""
     return _C_ops.shape(input)
 
@@ -93,43 +96,49 @@ def is_tensor(x: object) -> bool:
     return isinstance(x, TensorBase)
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None, name: str | None = None) -> Any:
+def full(shape: IntArray, fill_value: Scalar, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """A tensor filled with one value. Without `dtype`, a bool gives bool and any other number the default dtype."""
     if dtype is None:
         dtype = "bool" if isinstance(fill_value, (bool, np.bool_)) else get_default_dtype()
     return named(_C_ops.full(shape, fill_value, dtype), name)
 
 
-def zeros(shape: Any, dtype: Any = None, name: str | None = None) -> Any:
+def zeros(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     return full(shape, 0.0, dtype, name)
 
 
-def ones(shape: Any, dtype: Any = None, name: str | None = None) -> Any:
+def ones(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     return full(shape, 1.0, dtype, name)
 
 
-def full_like(x: Any, fill_value: Any, dtype: Any = None, name: str | None = None) -> Any:
+def full_like(x: Tensor, fill_value: Scalar, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     return named(_C_ops.full_like(x, fill_value, dtype), name)
 
 
-def zeros_like(x: Any, dtype: Any = None, name: str | None = None) -> Any:
+def zeros_like(x: Tensor, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     return full_like(x, 0.0, dtype, name)
 
 
-def ones_like(x: Any, dtype: Any = None, name: str | None = None) -> Any:
+def ones_like(x: Tensor, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     return full_like(x, 1.0, dtype, name)
 
 
-def empty(shape: Any, dtype: Any = None, name: str | None = None) -> Any:
+def empty(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """A tensor that is meant to be overwritten. It holds zeros, so that a run never depends on old memory."""
     return zeros(shape, dtype, name)
 
 
-def empty_like(x: Any, dtype: Any = None, name: str | None = None) -> Any:
+def empty_like(x: Tensor, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     return zeros_like(x, dtype, name)
 
 
-def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None, name: str | None = None) -> Any:
+def arange(
+    start: Scalar = 0,
+    end: Scalar | None = None,
+    step: Scalar = 1,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
     """The numbers from `start` in steps of `step`, stopping short of `end`. A lone argument is `end`.
 
     Without `dtype`, integers give int64, and a float among them gives the default dtype.
@@ -141,22 +150,29 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None, na
     return named(_C_ops.arange(start, end, step, dtype), name)
 
 
-def _is_floating(value: Any) -> bool:
+def _is_floating(value: Scalar) -> bool:
     return value.is_floating_point() if isinstance(value, TensorBase) else isinstance(value, (float, np.floating))
 
 
-def linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: str | None = None) -> Any:
+def linspace(
+    start: Scalar, stop: Scalar, num: int | Tensor, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, both included."""
     return named(_C_ops.linspace(start, stop, num, dtype or get_default_dtype()), name)
 
 
-def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None, name: str | None = None) -> Any:
+def eye(
+    num_rows: int | Tensor,
+    num_columns: int | Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
     """A matrix with ones on its diagonal and zeros elsewhere. It is square by default."""
     columns = num_rows if num_columns is None else num_columns
     return named(_C_ops.eye(num_rows, columns, dtype or get_default_dtype()), name)
 
 
-def assign(x: Any, output: Any = None) -> Any:
+def assign(x: TensorData, output: Tensor | None = None) -> Tensor:
     """A copy of a tensor, an array or a list. It is written into `output`, of the same shape, if that is given.
 
     As in Paddle, Python floats give float64 here, and a lone number gives shape [1].
@@ -171,24 +187,24 @@ def assign(x: Any, output: Any = None) -> Any:
     return _C_ops.assign(x) if source is x else source
 
 
-def clone(x: Any, name: str | None = None) -> Any:
+def clone(x: Tensor, name: str | None = None) -> Tensor:
     """A copy, through which gradients flow."""
     return named(_C_ops.assign(x), name)
 
 
 @method
-def fill_(x: Any, value: Any) -> Any:
+def fill_(x: Tensor, value: Scalar) -> Tensor:
     """Set every element to `value`."""
     return _C_ops.fill_(x, value)
 
 
 @method
-def zero_(x: Any) -> Any:
+def zero_(x: Tensor) -> Tensor:
     return _C_ops.fill_(x, 0)
 
 
 @method
-def set_value(x: Any, value: Any) -> None:
+def set_value(x: Tensor, value: TensorData) -> None:
     """Overwrite the elements with those of an array or tensor of the same shape and dtype, unseen by autograd."""
     if not isinstance(x, Tensor):
         raise TypeError("set_value: a program's value has no elements; set the variable in its scope")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from opsmith.generated import _C_ops
 from opsmith.runtime import normalize_axis
 from opsmith.runtime.eager.methods import method, named
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.ops.argument_types import TensorData
+from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor import subscripts
 from opsmith.tensor.search import plain
 from opsmith.tensor.subscripts import as_values
@@ -28,13 +29,13 @@ method(subscripts.__setitem__)
 
 
 @method
-def gather(x: Any, index: Any, axis: Any = None, name: str | None = None) -> Any:
+def gather(x: Tensor, index: Tensor, axis: int | Tensor | None = None, name: str | None = None) -> Tensor:
     """The slices along `axis` (0 by default) that `index` names. A 0-d index takes that axis away."""
     return named(_C_ops.gather(x, index, 0 if axis is None else plain(axis)), name)
 
 
 @method
-def take_along_axis(arr: Any, indices: Any, axis: int, broadcast: bool = True) -> Any:
+def take_along_axis(arr: Tensor, indices: Tensor, axis: int, broadcast: bool = True) -> Tensor:
     """From each line along `axis`, the elements that the matching line of `indices` names.
 
     On the other axes `indices` broadcasts to `arr`, or else covers just a leading part of it.
@@ -44,14 +45,14 @@ def take_along_axis(arr: Any, indices: Any, axis: int, broadcast: bool = True) -
 
 @method
 def put_along_axis(
-    arr: Any,
-    indices: Any,
-    values: Any,
+    arr: Tensor,
+    indices: Tensor,
+    values: TensorData,
     axis: int,
     reduce: str = "assign",
     include_self: bool = True,
     broadcast: bool = True,
-) -> Any:
+) -> Tensor:
     """`arr` with `values` written ("assign") or added ("add") where `take_along_axis` reads.
 
     Without `include_self`, an element that is added to starts from zero.
@@ -63,14 +64,14 @@ def put_along_axis(
 
 @method
 def put_along_axis_(
-    arr: Any,
-    indices: Any,
-    values: Any,
+    arr: Tensor,
+    indices: Tensor,
+    values: TensorData,
     axis: int,
     reduce: str = "assign",
     include_self: bool = True,
     broadcast: bool = True,
-) -> Any:
+) -> Tensor:
     """`put_along_axis`, written into `arr`."""
     target, values = arr, as_values(values, arr)
     if not broadcast:
@@ -85,7 +86,7 @@ def _supported(reduce: str) -> str:
     return reduce
 
 
-def _leading(x: Any, like: Any, axis: int | None) -> Any:
+def _leading(x: Tensor, like: Tensor, axis: int | None) -> Tensor:
     """The corner of `x` that is as large as `like` on every axis but `axis`."""
     if not (isinstance(x, TensorBase) and isinstance(like, TensorBase) and x.ndim == like.ndim):
         return x  # the op says what is wrong
@@ -94,24 +95,28 @@ def _leading(x: Any, like: Any, axis: int | None) -> Any:
 
 
 @method
-def masked_fill(x: Any, mask: Any, value: Any, name: str | None = None) -> Any:
+def masked_fill(x: Tensor, mask: Tensor, value: TensorData, name: str | None = None) -> Tensor:
     """`x` with `value`, a number or a tensor, wherever the bool `mask` is set. All three broadcast."""
     return named(_C_ops.masked_fill(x, mask, as_values(value, x)), name)
 
 
 @method
-def masked_fill_(x: Any, mask: Any, value: Any, name: str | None = None) -> Any:
+def masked_fill_(x: Tensor, mask: Tensor, value: TensorData, name: str | None = None) -> Tensor:
     """`masked_fill`, written into `x`."""
     return named(_C_ops.masked_fill_(x, mask, as_values(value, x)), name)
 
 
 @method
-def index_put(x: Any, indices: Any, value: Any, accumulate: bool = False, name: str | None = None) -> Any:
+def index_put(
+    x: Tensor, indices: Sequence[Tensor], value: TensorData, accumulate: bool = False, name: str | None = None
+) -> Tensor:
     """`x` with `value` written, or added, at `x[indices]`, where `indices` is a tuple of tensors."""
     return named(_C_ops.index_put(x, indices, as_values(value, x), accumulate), name)
 
 
 @method
-def index_put_(x: Any, indices: Any, value: Any, accumulate: bool = False, name: str | None = None) -> Any:
+def index_put_(
+    x: Tensor, indices: Sequence[Tensor], value: TensorData, accumulate: bool = False, name: str | None = None
+) -> Tensor:
     """`index_put`, written into `x`."""
     return named(_C_ops.index_put_(x, indices, as_values(value, x), accumulate), name)

@@ -13,6 +13,7 @@ from opsmith.runtime.dtypes import ALL_DTYPES, as_dtype
 from opsmith.runtime.eager.methods import method
 from opsmith.runtime.eager.placement import copy_to_device, differentiable_copy_to_device, place_of
 from opsmith.runtime.ir.builder import default_main_program, in_dynamic_mode
+from opsmith.runtime.ops.argument_types import DTypeLike, PlaceLike
 from opsmith.runtime.planning.copying import copy_into, copy_of
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 from opsmith.tensor import capsules
@@ -32,7 +33,7 @@ def from_numpy(ndarray: Array) -> Tensor:
     return borrow(ndarray)
 
 
-def from_dlpack(dlpack: Any, device: Any = None, copy: bool | None = None) -> Tensor:
+def from_dlpack(dlpack: object, device: PlaceLike | None = None, copy: bool | None = None) -> Tensor:
     """A tensor on the memory of another library's array, or of a capsule, on the CPU or the GPU.
 
     It copies only with `copy=True`, or to reach another `device`.
@@ -58,7 +59,7 @@ def from_dlpack(dlpack: Any, device: Any = None, copy: bool | None = None) -> Te
     return copy_of(source) if target == backend else copy_to_device(source, target)
 
 
-def _capsule_of(producer: Any) -> Any:
+def _capsule_of(producer: Any) -> object:
     is_on_gpu = hasattr(producer, "__dlpack_device__") and producer.__dlpack_device__()[0] == capsules.CUDA[0]
     options = {"stream": gpu_backend().device.stream() or _DEFAULT_STREAM} if is_on_gpu else {}
     if isinstance(producer, Tensor):  # as it lies, whatever its strides
@@ -77,22 +78,24 @@ def _obstacle(array: Array, caller: str) -> str | None:
         raise TypeError(f"{caller}: {array.dtype} is not one of the dtypes {', '.join(ALL_DTYPES)}") from None
     if not array.dtype.isnative:
         return "not in this machine's byte order"
-    return "read-only" if not array.flags.writeable else None if array.flags.aligned else "misaligned"
+    if not array.flags.writeable:
+        return "read-only"
+    return None if array.flags.aligned else "misaligned"
 
 
-def to_dlpack(x: Tensor) -> Any:
+def to_dlpack(x: Tensor) -> object:
     """A DLPack capsule on the tensor's memory, which one consumer can take."""
     return __dlpack__(_eager(x, "to_dlpack").detach())
 
 
 @method
 def __dlpack__(
-    x: Any,
-    stream: Any = None,
+    x: Tensor,
+    stream: int | None = None,
     max_version: tuple[int, int] | None = None,
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
-) -> Any:
+) -> object:
     """What `numpy.from_dlpack`, `torch.from_dlpack` and their like call."""
     if not _eager(x, "__dlpack__").stop_gradient:
         raise BufferError("__dlpack__: gradients cannot follow a tensor into another library; export its detach()")
@@ -121,17 +124,17 @@ def __dlpack__(
 
 
 @method
-def __dlpack_device__(x: Any) -> tuple[int, int]:
+def __dlpack_device__(x: Tensor) -> tuple[int, int]:
     return capsules.CUDA if x.place.is_gpu_place() else capsules.CPU
 
 
-def _eager(x: Any, caller: str) -> Tensor:
+def _eager(x: object, caller: str) -> Tensor:
     if not isinstance(x, Tensor):
         raise TypeError(f"{caller}: expected a Tensor that holds elements, got {type(x).__name__}")
     return x
 
 
-def _on(x: Any, place: str) -> Any:
+def _on(x: Tensor, place: str) -> Tensor:
     if isinstance(x, Tensor) and in_dynamic_mode():
         return differentiable_copy_to_device(x, place)
     if not in_dynamic_mode():  # a program cannot change devices, so all of it has to be there
@@ -142,28 +145,28 @@ def _on(x: Any, place: str) -> Any:
 
 
 @method
-def cpu(x: Any) -> Any:
+def cpu(x: Tensor) -> Tensor:
     """The tensor in host memory: itself if it is there, and else a copy through which gradients flow."""
     return _on(x, "cpu")
 
 
 @method
-def cuda(x: Any, device_id: int | None = None, blocking: bool = True) -> Any:
+def cuda(x: Tensor, device_id: int | None = None, blocking: bool = True) -> Tensor:
     """The tensor on the GPU, as `cpu` is for the host. Whatever `blocking` says, the copy is queued like any op."""
     return _on(x, CUDAPlace(0 if device_id is None else device_id))
 
 
 @method
 def to(
-    x: Any,
-    *targets: Any,
-    device: Any = None,
-    dtype: Any = None,
-    other: Any = None,
+    x: Tensor,
+    *targets: PlaceLike | DTypeLike | Tensor | bool | None,
+    device: PlaceLike | None = None,
+    dtype: DTypeLike | None = None,
+    other: Tensor | None = None,
     blocking: bool | None = None,
     non_blocking: bool | None = None,
     copy: bool = False,
-) -> Any:
+) -> Tensor:
     """The tensor on a device, in a dtype, or like another tensor. It is `x` itself if that needs no change.
 
     Gradients flow back. Whatever `blocking` says, only a copy to the CPU waits.
@@ -182,7 +185,7 @@ def to(
 
 
 @method
-def copy_(x: Any, src: Any, blocking: bool = True) -> Any:
+def copy_(x: Tensor, src: Tensor, blocking: bool = True) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast, converted and from any device. A leaf stays a leaf."""
     if not isinstance(src, TensorBase):
         raise TypeError(f"copy_: src must be a Tensor, got {type(src).__name__}")

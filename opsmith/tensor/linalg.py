@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
-
 from opsmith.generated import _C_ops, definitions
 from opsmith.runtime import normalize_axes
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.eager.placement import place_of
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.manipulation import moveaxis, rank_of, swapaxes
 from opsmith.tensor.precision import in_float32
 
 __all__ = ["addmm", "bmm", "diag", "diagonal", "dot", "matrix_transpose", "mm", "mv", "outer", "trace"]
 
 
-def _require_ranks(caller: str, x: Any, y: Any, *ranks: tuple[int, int]) -> None:
+def _require_ranks(caller: str, x: Tensor, y: Tensor, *ranks: tuple[int, int]) -> None:
     if (rank_of(caller, x), rank_of(caller, y)) not in ranks:
         allowed = ", or ".join(f"{a} and {b}" for a, b in ranks)
         raise ValueError(f"{caller}: the operands must have {allowed} axes, got shapes {x.shape} and {y.shape}")
@@ -28,13 +26,13 @@ def _require_equal(caller: str, what: str, a: list[int], b: list[int]) -> None:
 
 
 @method
-def mm(input: Any, mat2: Any, name: str | None = None) -> Any:
+def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:
     """The same as `matmul`."""
     return named(_C_ops.matmul(input, mat2), name)
 
 
 @method
-def bmm(x: Any, y: Any, name: str | None = None) -> Any:
+def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The products of two batches of matrices."""
     _require_ranks("bmm", x, y, (3, 3))
     _require_equal("bmm", "batch sizes", x.shape[:1], y.shape[:1])
@@ -42,20 +40,22 @@ def bmm(x: Any, y: Any, name: str | None = None) -> Any:
 
 
 @method
-def mv(x: Any, vec: Any, name: str | None = None) -> Any:
+def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
     """A matrix times a vector."""
     _require_ranks("mv", x, vec, (2, 1))
     return named(_C_ops.matmul(x, vec), name)
 
 
 @method
-def addmm(input: Any, x: Any, y: Any, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Any:
+def addmm(
+    input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
+) -> Tensor:
     """`beta * input + alpha * (x @ y)`."""
     _require_ranks("addmm", x, y, (2, 2))
 
-    def combine(input: TensorBase, x: TensorBase, y: TensorBase) -> TensorBase:
+    def combine(input: Tensor, x: Tensor, y: Tensor) -> Tensor:
         product = _C_ops.matmul(x, y)
-        return cast(TensorBase, _C_ops.expand_as(input, product) * beta + product * alpha)
+        return _C_ops.expand_as(input, product) * beta + product * alpha
 
     if not (x.dtype.is_half and y.dtype.is_half):  # mixed precision may choose half for the product, as for `linear`
         return named(combine(input, x, y), name)
@@ -63,7 +63,7 @@ def addmm(input: Any, x: Any, y: Any, beta: float = 1.0, alpha: float = 1.0, nam
 
 
 @method
-def dot(x: Any, y: Any, name: str | None = None) -> Any:
+def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The inner product of two vectors, or of each row of x with that row of y."""
     _require_ranks("dot", x, y, (1, 1), (2, 2))
     _require_equal("dot", "shapes", x.shape, y.shape)
@@ -72,19 +72,19 @@ def dot(x: Any, y: Any, name: str | None = None) -> Any:
     return named(in_float32(definitions.multiply, _summed_products, x, y), name)
 
 
-def _summed_products(x: TensorBase, y: TensorBase) -> TensorBase:
+def _summed_products(x: Tensor, y: Tensor) -> Tensor:
     product = _C_ops.multiply(x, y)
-    return cast(TensorBase, _C_ops.sum(product, -1, product.dtype))
+    return _C_ops.sum(product, -1, product.dtype)
 
 
 @method
-def outer(x: Any, y: Any, name: str | None = None) -> Any:
+def outer(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The matrix of each element of x times each element of y."""
     return named(_C_ops.multiply(_C_ops.flatten(x, 0, -1)[:, None], _C_ops.flatten(y, 0, -1)), name)
 
 
 @method
-def matrix_transpose(x: Any, name: str | None = None) -> Any:
+def matrix_transpose(x: Tensor, name: str | None = None) -> Tensor:
     """A view with the last two axes exchanged."""
     return swapaxes(x, -2, -1, name)
 
@@ -93,7 +93,7 @@ TensorBase.mT = property(matrix_transpose)  # type: ignore[attr-defined]
 
 
 @method
-def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Any:
+def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
     """The elements whose index on `axis2` exceeds that on `axis1` by `offset`, along a new last axis.
 
     It is a view if the two axes can be flattened into one without a copy.
@@ -108,13 +108,13 @@ def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str 
 
 
 @method
-def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Any:
+def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
     """The sum of `diagonal`."""
     return named(_C_ops.sum(diagonal(x, offset, axis1, axis2), -1, x.dtype), name)
 
 
 @method
-def diag(x: Any, offset: int = 0, padding_value: float = 0, name: str | None = None) -> Any:
+def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: str | None = None) -> Tensor:
     """The diagonal of a matrix, or the matrix that has a vector on its diagonal and `padding_value` elsewhere."""
     if rank_of("diag", x) == 2:
         return named(_C_ops.assign(diagonal(x, offset)), name)

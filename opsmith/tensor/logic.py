@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, cast, overload
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.eager.methods import as_operands, method, named, with_compared, with_operands
+from opsmith.runtime.ops.argument_types import Operand
+from opsmith.runtime.tensor import Tensor
+from opsmith.tensor.search import nonzero
 
 __all__ = [
     "allclose",
@@ -29,51 +32,65 @@ __all__ = [
 ]
 
 
+@overload
+def where(condition: Tensor, x: Operand, y: Operand, name: str | None = None) -> Tensor: ...
+@overload
+def where(condition: Tensor, *, name: str | None = None) -> tuple[Tensor, ...]: ...
 @method
-def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Any:
+def where(
+    condition: Tensor, x: Operand | None = None, y: Operand | None = None, name: str | None = None
+) -> Tensor | tuple[Tensor, ...]:
     """x where `condition` is set, and y elsewhere. With neither, the indices of the set elements, an axis each."""
     if x is None and y is None:
-        return named(condition.nonzero(as_tuple=True), name)
+        return named(nonzero(condition, as_tuple=True), name)
     return named(_C_ops.where(condition, *as_operands(x, y, near=condition)), name)
 
 
 @method
-def where_(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Any:
+def where_(condition: Tensor, x: Tensor | None = None, y: Operand | None = None, name: str | None = None) -> Tensor:
     """Overwrite x with y where `condition` is not set."""
-    return named(_C_ops.where_(condition, x, as_operands(x, y)[1]), name)
+    return named(_C_ops.where_(condition, cast(Tensor, x), as_operands(x, y)[1]), name)
 
 
 @method
 def allclose(
-    x: Any, y: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False, name: str | None = None
-) -> Any:
+    x: Operand, y: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False, name: str | None = None
+) -> Tensor:
     """One bool, set if `isclose` holds for every element."""
-    return named(with_compared(_C_ops.isclose, (0, 1), x, y, rtol, atol, equal_nan).all(), name)
+    return named(_C_ops.all(with_compared(_C_ops.isclose, (0, 1), x, y, rtol, atol, equal_nan), None, False), name)
 
 
 @method
-def bitwise_left_shift(x: Any, y: Any, is_arithmetic: bool = True, out: None = None, name: str | None = None) -> Any:
+def bitwise_left_shift(
+    x: Operand, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
+) -> Tensor:
     """x << y. Arithmetic and logical shifts to the left are the same."""
     return named(_C_ops.bitwise_left_shift(*_shift_operands(x, y, True, out)), name)
 
 
 @method
-def bitwise_left_shift_(x: Any, y: Any, is_arithmetic: bool = True, out: None = None, name: str | None = None) -> Any:
+def bitwise_left_shift_(
+    x: Tensor, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
+) -> Tensor:
     return named(_C_ops.bitwise_left_shift_(*_shift_operands(x, y, True, out)), name)
 
 
 @method
-def bitwise_right_shift(x: Any, y: Any, is_arithmetic: bool = True, out: None = None, name: str | None = None) -> Any:
+def bitwise_right_shift(
+    x: Operand, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
+) -> Tensor:
     """x >> y, keeping the sign."""
     return named(_C_ops.bitwise_right_shift(*_shift_operands(x, y, is_arithmetic, out)), name)
 
 
 @method
-def bitwise_right_shift_(x: Any, y: Any, is_arithmetic: bool = True, out: None = None, name: str | None = None) -> Any:
+def bitwise_right_shift_(
+    x: Tensor, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
+) -> Tensor:
     return named(_C_ops.bitwise_right_shift_(*_shift_operands(x, y, is_arithmetic, out)), name)
 
 
-def _shift_operands(x: Any, y: Any, is_arithmetic: bool, out: object) -> tuple[Any, ...]:
+def _shift_operands(x: Operand, y: Operand, is_arithmetic: bool, out: object) -> tuple[Any, ...]:
     if not is_arithmetic:
         raise NotImplementedError("bitwise_right_shift: is_arithmetic=False is not supported; mask the result instead")
     if out is not None:
@@ -81,13 +98,17 @@ def _shift_operands(x: Any, y: Any, is_arithmetic: bool, out: object) -> tuple[A
     return as_operands(x, y)
 
 
-def _store(flags: Any, x: Any, name: str | None) -> Any:
+def _store(flags: Tensor, x: Tensor, name: str | None) -> Tensor:
     """Other tensors may share x's memory, so x keeps its dtype and takes the answers as ones and zeros."""
     return named(_C_ops.assign_out_(_C_ops.cast(flags, x.dtype), x), name)
 
 
-def _in_place(test: Callable[..., Any], call: Callable[..., Any] = with_compared) -> Callable[..., Any]:
-    def function(x: Any, y: Any, name: str | None = None) -> Any:
+class _InPlaceTest(Protocol):
+    def __call__(self, x: Tensor, y: Operand, name: str | None = None) -> Tensor: ...
+
+
+def _in_place(test: Callable[..., Tensor], call: Callable[..., Tensor] = with_compared) -> _InPlaceTest:
+    def function(x: Tensor, y: Operand, name: str | None = None) -> Tensor:
         return _store(call(test, (0, 1), x, y), x, name)
 
     function.__name__ = function.__qualname__ = f"{test.__name__}_"
@@ -107,6 +128,6 @@ logical_xor_ = _in_place(_C_ops.logical_xor, with_operands)
 
 
 @method
-def logical_not_(x: Any, name: str | None = None) -> Any:
+def logical_not_(x: Tensor, name: str | None = None) -> Tensor:
     """Overwrite x with ones where it is zero, and zeros elsewhere."""
     return _store(_C_ops.logical_not(x), x, name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from opsmith.generated import _C_ops
 from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.eager.methods import as_operands, method, named, with_operands
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.ops.argument_types import Operand, Scalar
+from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.limits import finfo
 
 __all__ = [
@@ -30,17 +32,18 @@ __all__ = [
 
 # The ops that are several times quicker than a general power.
 _POWERS = {2: "square", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
+_BINDINGS: Mapping[str, Callable[..., Tensor]] = vars(_C_ops)
 
 
 @method
 def scale(
-    x: Any,
-    scale: Any = 1.0,
+    x: Tensor,
+    scale: Scalar = 1.0,
     bias: float = 0.0,
     bias_after_scale: bool = True,
     act: None = None,
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """`x * scale + bias`, or `(x + bias) * scale`."""
     _refuse_activation(act)
     return named(_C_ops.scale(x, scale, bias, bias_after_scale), name)
@@ -48,13 +51,13 @@ def scale(
 
 @method
 def scale_(
-    x: Any,
-    scale: Any = 1.0,
+    x: Tensor,
+    scale: Scalar = 1.0,
     bias: float = 0.0,
     bias_after_scale: bool = True,
     act: None = None,
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     _refuse_activation(act)
     return named(_C_ops.scale_(x, scale, bias, bias_after_scale), name)
 
@@ -64,7 +67,7 @@ def _refuse_activation(act: object) -> None:
         raise NotImplementedError(f"scale: act={act!r} is not supported; apply the activation to the result")
 
 
-def _kind(x: Any) -> str | None:
+def _kind(x: object) -> str | None:
     """None for what is no tensor, which is left for the op to refuse."""
     return x.dtype.kind if isinstance(x, TensorBase) else None
 
@@ -74,53 +77,53 @@ def _is_float(number: object) -> bool:
 
 
 @method
-def pow(x: Any, y: Any, name: str | None = None) -> Any:
+def pow(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x to the power y, which is a tensor or a number. Integers to the power of a float give floats."""
     return named(_power(x, y, ""), name)
 
 
 @method
-def pow_(x: Any, y: Any, name: str | None = None) -> Any:
+def pow_(x: Tensor, y: Operand, name: str | None = None) -> Tensor:
     return named(_power(x, y, "_"), name)
 
 
 @method
-def __pow__(x: Any, y: Any) -> Any:
+def __pow__(x: Tensor, y: Operand) -> Tensor:
     return _power(x, y, "") if isinstance(y, (TensorBase, numbers.Real, np.ndarray, np.generic)) else NotImplemented
 
 
-def _power(x: Any, y: Any, suffix: str) -> Any:
+def _power(x: Operand, y: Operand, suffix: str) -> Tensor:
     if _kind(x) == "float" and isinstance(y, (int, float)):
         if y in _POWERS:
-            return getattr(_C_ops, _POWERS[y] + suffix)(x)
-        return getattr(_C_ops, "pow" + suffix)(x, float(y))
-    return with_operands(getattr(_C_ops, "elementwise_pow" + suffix), (0, 1), x, y)
+            return _BINDINGS[_POWERS[y] + suffix](x)
+        return _BINDINGS["pow" + suffix](x, float(y))
+    return with_operands(_BINDINGS["elementwise_pow" + suffix], (0, 1), x, y)
 
 
 @method
-def __pos__(x: Any) -> Any:
+def __pos__(x: Tensor) -> Tensor:
     return x
 
 
 @method
-def round(x: Any, decimals: int = 0, name: str | None = None) -> Any:
+def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
     """x to `decimals` places. A tie goes to the even neighbour."""
     return named(_C_ops.assign(x) if _is_round(x, decimals) else _C_ops.round(x, decimals), name)
 
 
 @method
-def round_(x: Any, decimals: int = 0, name: str | None = None) -> Any:
+def round_(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
     return named(x if _is_round(x, decimals) else _C_ops.round_(x, decimals), name)
 
 
-def _is_round(x: Any, decimals: int) -> bool:
+def _is_round(x: Tensor, decimals: int) -> bool:
     if _kind(x) == "int" and decimals < 0:
         raise NotImplementedError(f"round: decimals={decimals} is not supported for integers; cast x to a float dtype")
     return _kind(x) == "int"
 
 
 @method
-def clip(x: Any, min: Any = None, max: Any = None, name: str | None = None) -> Any:
+def clip(x: Tensor, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor:
     """x kept within [min, max]. A bound is a number, a tensor that broadcasts, or None for no bound."""
     if _kind(x) == "int" and (_is_float(min) or _is_float(max)):
         x = _C_ops.cast(x, get_default_dtype())
@@ -132,13 +135,13 @@ def clip(x: Any, min: Any = None, max: Any = None, name: str | None = None) -> A
 
 
 @method
-def clip_(x: Any, min: Any = None, max: Any = None, name: str | None = None) -> Any:
+def clip_(x: Tensor, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor:
     if _kind(x) == "float" and not (isinstance(min, TensorBase) or isinstance(max, TensorBase)):
         return named(_C_ops.clip_(x, *_bounds(x, min, max)), name)
     return named(_C_ops.assign_out_(clip(_C_ops.assign(x), min, max), x), name)
 
 
-def _bounds(x: Any, low: Any, high: Any) -> tuple[Any, Any]:
+def _bounds(x: Tensor, low: Any, high: Any) -> tuple[Any, Any]:
     least, most = (-(1 << 63), (1 << 63) - 1) if _kind(x) == "int" else (-math.inf, math.inf)
     low, high = least if low is None else low, most if high is None else high
     if not low <= high:
@@ -150,24 +153,24 @@ def _bounds(x: Any, low: Any, high: Any) -> tuple[Any, Any]:
 
 @method
 def nan_to_num(
-    x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: str | None = None
-) -> Any:
+    x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: str | None = None
+) -> Tensor:
     """x with its NaNs and infinities replaced; the infinities, by default, with the dtype's extreme values."""
     return named(_C_ops.nan_to_num(x, nan, *_extremes(x, posinf, neginf)), name)
 
 
 @method
 def nan_to_num_(
-    x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: str | None = None
-) -> Any:
+    x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: str | None = None
+) -> Tensor:
     return named(_C_ops.nan_to_num_(x, nan, *_extremes(x, posinf, neginf)), name)
 
 
-def _extremes(x: Any, high: float | None, low: float | None) -> tuple[float, float]:
+def _extremes(x: Tensor, high: float | None, low: float | None) -> tuple[float, float]:
     largest = finfo(x.dtype if _kind(x) == "float" else float).max
     return largest if high is None else high, -largest if low is None else low
 
 
-def add_n(inputs: Any, name: str | None = None) -> Any:
+def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     """The sum of a list of tensors of one shape and dtype."""
     return named(_C_ops.add_n([inputs] if isinstance(inputs, TensorBase) else inputs), name)

@@ -46,5 +46,6 @@ def _result_dtype(like: Op, floats: Sequence[TensorBase]) -> DType | None:
 
 
 def _rounded(x: object, dtype: DType | None) -> object:
-    is_wider = isinstance(x, TensorBase) and x.dtype.kind == "float" and dtype is not None and dtype.is_half
-    return _C_ops.cast(x, dtype) if is_wider else x
+    if isinstance(x, TensorBase) and x.dtype.kind == "float" and dtype is not None and dtype.is_half:
+        return _C_ops.cast(x, dtype)
+    return x

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from opsmith.kernels.random.distributions import forks, read_state, write_state
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.eager.methods import as_operands, method, named
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.ops.argument_types import Array, DTypeLike, IntArray, PlaceLike
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 __all__ = [
     "bernoulli",
@@ -37,11 +38,11 @@ def seed(seed: int) -> None:
     set_rng_state([_restarted(operator.index(seed) % 2**63)])
 
 
-def _restarted(seed: int) -> np.ndarray[Any, Any]:
+def _restarted(seed: int) -> Array:
     return np.array([seed, 0])
 
 
-def get_rng_state(device: Any = None) -> list[Any]:
+def get_rng_state(device: PlaceLike | None = None) -> list[Array]:
     """Where one device's generator stands, or by default every one: a list of arrays, which `save` can store.
 
     The CPU's comes first. The GPU's follows, unless it has drawn nothing since they were seeded together.
@@ -52,13 +53,13 @@ def get_rng_state(device: Any = None) -> list[Any]:
     return [cpu] if np.array_equal(gpu, _restarted(cpu[0])) else [cpu, gpu]
 
 
-def _state_of(backend: str) -> np.ndarray[Any, Any]:
+def _state_of(backend: str) -> Array:
     """The seed and the counter. The CPU's also counts the forked children, if any, since their seeds depend on that."""
     state = read_state(backend)
     return np.append(state, forks.count) if backend == "cpu" and forks.count else state
 
 
-def set_rng_state(state_list: list[Any], device: Any = None) -> None:
+def set_rng_state(state_list: Sequence[Array | Tensor], device: PlaceLike | None = None) -> None:
     """Take the generators back to where `get_rng_state` found them, given the same `device`."""
     backends = ["cpu", "cuda"] if device is None else [as_place(device)]
     states = [np.asarray(state) for state in state_list]
@@ -71,35 +72,40 @@ def set_rng_state(state_list: list[Any], device: Any = None) -> None:
 
 
 def uniform(
-    shape: Any, dtype: Any = None, min: float = 0.0, max: float = 1.0, seed: int = 0, name: str | None = None
-) -> Any:
+    shape: IntArray,
+    dtype: DTypeLike | None = None,
+    min: float = 0.0,
+    max: float = 1.0,
+    seed: int = 0,
+    name: str | None = None,
+) -> Tensor:
     """Uniform samples from [min, max). A seed other than 0 gives the same samples on every call."""
     _check_range(min, max)
     return named(_C_ops.uniform(shape, dtype or get_default_dtype(), min, max, seed), name)
 
 
 @method
-def uniform_(x: Any, min: float = 0.0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Any:
+def uniform_(x: Tensor, min: float = 0.0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
     """Overwrite x with uniform samples from [min, max)."""
     _check_range(min, max)
     return named(_C_ops.uniform_inplace_(x, min, max, seed), name)
 
 
-def _check_range(low: Any, high: Any) -> None:
+def _check_range(low: float, high: float) -> None:
     if not (isinstance(low, TensorBase) or isinstance(high, TensorBase) or low <= high):
         raise ValueError(f"uniform: min must not exceed max, got {low} and {high}")
 
 
-def rand(shape: Any, dtype: Any = None, name: str | None = None) -> Any:
+def rand(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """Uniform samples from [0, 1)."""
     return uniform(shape, dtype, 0.0, 1.0, name=name)
 
 
-def rand_like(input: Any, name: str | None = None, *, dtype: Any = None) -> Any:
+def rand_like(input: Tensor, name: str | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
     return named(_C_ops.uniform_inplace(_like(input, dtype)), name)
 
 
-def randn(shape: Any, dtype: Any = None, name: str | None = None) -> Any:
+def randn(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """Standard normal samples."""
     return named(_C_ops.gaussian(shape, 0.0, 1.0, 0, dtype or get_default_dtype()), name)
 
@@ -107,15 +113,17 @@ def randn(shape: Any, dtype: Any = None, name: str | None = None) -> Any:
 standard_normal = randn
 
 
-def randn_like(x: Any, dtype: Any = None, name: str | None = None) -> Any:
+def randn_like(x: Tensor, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     return named(_C_ops.gaussian_inplace(_like(x, dtype)), name)
 
 
-def _like(x: Any, dtype: Any) -> Any:
+def _like(x: Tensor, dtype: DTypeLike | None) -> Tensor:
     return x if dtype is None else _C_ops.full_like(x, 0.0, dtype)
 
 
-def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None, name: str | None = None) -> Any:
+def normal(
+    mean: float | Tensor = 0.0, std: float | Tensor = 1.0, shape: IntArray | None = None, name: str | None = None
+) -> Tensor:
     """Normal samples, of `shape` if `mean` and `std` are numbers, and otherwise of the shape that they broadcast to."""
     _check_spread(std)
     if not (isinstance(mean, TensorBase) or isinstance(std, TensorBase)):
@@ -124,37 +132,42 @@ def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None, name: str | None 
         return named(_C_ops.gaussian(shape, mean, std, 0, get_default_dtype()), name)
     if shape is not None:
         raise ValueError("normal: shape cannot be given when mean or std is a tensor")
-    mean, std = as_operands(mean, std)
-    return named(mean + std * randn_like(mean + std), name)
+    center, spread = as_operands(mean, std)
+    samples: Tensor = center + spread * randn_like(center + spread)
+    return named(samples, name)
 
 
 @method
-def normal_(x: Any, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Any:
+def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
     """Overwrite x with normal samples."""
     _check_spread(std)
     return named(_C_ops.gaussian_inplace_(x, mean, std), name)
 
 
-def _check_spread(std: Any) -> None:
+def _check_spread(std: float | Tensor) -> None:
     if not (isinstance(std, TensorBase) or std >= 0):
         raise ValueError(f"normal: std cannot be negative, got {std}")
 
 
 def randint(
-    low: int = 0, high: int | None = None, shape: Any = (1,), dtype: Any = None, name: str | None = None
-) -> Any:
+    low: int = 0,
+    high: int | None = None,
+    shape: IntArray = (1,),
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
     """Whole numbers from [low, high), or without `high` from [0, low)."""
     if high is None:
         low, high = 0, low
     return named(_C_ops.randint(low, high, shape, dtype or "int64"), name)
 
 
-def randperm(n: int, dtype: Any = "int64", name: str | None = None) -> Any:
+def randperm(n: int, dtype: DTypeLike = "int64", name: str | None = None) -> Tensor:
     """The numbers from 0 to n - 1 in a random order."""
     return named(_C_ops.randperm(n, dtype or "int64"), name)
 
 
 @method
-def bernoulli(x: Any, p: float | None = None, name: str | None = None) -> Any:
+def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Tensor:
     """Zeros and ones shaped like x, each a one with probability `p`, or without it the one that x gives."""
     return named(_C_ops.bernoulli(x if p is None else _C_ops.full_like(x, p)), name)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from opsmith.generated import _C_ops, definitions
 from opsmith.runtime.core.meta import normalize_axes
 from opsmith.runtime.core.mode import casting, mode
 from opsmith.runtime.dtypes import as_dtype, float32, float64
 from opsmith.runtime.eager.methods import method, named
+from opsmith.runtime.ops.argument_types import DTypeLike
 from opsmith.runtime.ops.definition import Op
 from opsmith.runtime.tensor import Tensor, TensorBase
 
@@ -38,8 +38,14 @@ _LARGE, _PARTS = 1 << 22, 32  # an input of this many elements is cast in so man
 
 @method
 def sum(
-    x: Any, axis: Axis = None, dtype: Any = None, keepdim: bool = False, name: str | None = None, *, out: None = None
-) -> Any:
+    x: Tensor,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    out: None = None,
+) -> Tensor:
     """The sum. Bools and integers give int64 unless `dtype` is given."""
     refuse_out("sum", out)
     if mode.amp is not None and dtype is None and _is_widened_by_amp(definitions.sum, x):
@@ -50,8 +56,14 @@ def sum(
 
 @method
 def mean(
-    x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, dtype: Any = None, out: None = None
-) -> Any:
+    x: Tensor,
+    axis: Axis = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+) -> Tensor:
     """The mean. If `dtype` is given, x is cast to it first."""
     refuse_out("mean", out)
     if mode.amp is not None and dtype is None and _is_widened_by_amp(definitions.mean, x):
@@ -64,22 +76,30 @@ def mean(
     return named(_C_ops.mean(cast_if(x, dtype), axis, keepdim), name)
 
 
+def _listed(axis: Axis) -> list[int]:
+    if axis is None:
+        return []
+    return list(axis) if isinstance(axis, Sequence) else [axis]
+
+
 def _is_large(x: object) -> bool:
     """Whether it is worth sparing a cast of x. A program, and a tool that watches ops, get the plain ones."""
     return isinstance(x, Tensor) and x.size >= _LARGE and mode.handler is None and not mode.watchers
 
 
-def _is_widened_by_amp(op: Op, x: Any) -> bool:
+def _is_widened_by_amp(op: Op, x: Tensor) -> bool:
     policy = mode.amp
     if policy is None or not (policy.is_on and _is_large(x) and x.dtype.is_half):
         return False
     return policy.dtype_for(op, {x.dtype}) is float32
 
 
-def _in_parts(reduce: Callable[[Any, Axis], Any], x: Any, axis: Axis, keepdim: bool, dtype: Any) -> Any:
+def _in_parts(
+    reduce: Callable[[Tensor, Axis], Tensor], x: Tensor, axis: Axis, keepdim: bool, dtype: DTypeLike
+) -> Tensor:
     """Cast and reduce a part of x at a time. `reduce` keeps its axes, and must serve for its own results too."""
-    axes = normalize_axes(axis if isinstance(axis, Sequence) else [] if axis is None else [axis], x.ndim)
-    axes, along = axes or tuple(range(x.ndim)), x.shape.index(builtins.max(x.shape))
+    axes = normalize_axes(_listed(axis), x.ndim) or tuple(range(x.ndim))
+    along = x.shape.index(builtins.max(x.shape))
     wide = float64 if as_dtype(dtype).kind == "float" else dtype  # as the running totals of one op are
     step, before = -(-x.shape[along] // _PARTS), (slice(None),) * along
     parts = (x[(*before, slice(at, at + step))] for at in range(0, x.shape[along], step))
@@ -88,7 +108,7 @@ def _in_parts(reduce: Callable[[Any, Axis], Any], x: Any, axis: Axis, keepdim: b
     return result if keepdim else _C_ops.squeeze(result, axes)
 
 
-def _casts_in_parts(x: Any, axis: Axis, dtype: Any) -> bool:
+def _casts_in_parts(x: Tensor, axis: Axis, dtype: DTypeLike) -> bool:
     """A gradient would keep every part."""
     is_plain = axis is None or isinstance(axis, (int, list, tuple))
     return _is_large(x) and is_plain and as_dtype(dtype).itemsize > x.dtype.itemsize and not x._tracked
@@ -103,53 +123,58 @@ def _widens(x: object, dtype: object) -> bool:
 
 
 @method
-def max(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, out: None = None) -> Any:
+def max(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, out: None = None) -> Tensor:
     """The largest element. A NaN wins, and elements that tie share the gradient."""
     refuse_out("max", out)
     return named(_C_ops.max(x, axis, keepdim), name)
 
 
 @method
-def min(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, out: None = None) -> Any:
+def min(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, out: None = None) -> Tensor:
     """The smallest element. A NaN wins, and elements that tie share the gradient."""
     refuse_out("min", out)
     return named(_C_ops.min(x, axis, keepdim), name)
 
 
 @method
-def amax(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+def amax(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The same as `max`."""
     return named(_C_ops.max(x, axis, keepdim), name)
 
 
 @method
-def amin(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+def amin(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The same as `min`."""
     return named(_C_ops.min(x, axis, keepdim), name)
 
 
 @method
-def any(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+def any(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """Whether some element is not zero."""
     return named(_C_ops.any(x, axis, keepdim), name)
 
 
 @method
-def all(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+def all(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """Whether no element is zero."""
     return named(_C_ops.all(x, axis, keepdim), name)
 
 
 @method
-def logsumexp(x: Any, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Any:
+def logsumexp(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """`log(sum(exp(x)))`, without overflow."""
     return named(_C_ops.logsumexp(x, axis, keepdim), name)
 
 
 @method
 def prod(
-    x: Any, axis: Axis = None, keepdim: bool = False, dtype: Any = None, out: None = None, name: str | None = None
-) -> Any:
+    x: Tensor,
+    axis: Axis = None,
+    keepdim: bool = False,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    name: str | None = None,
+) -> Tensor:
     """The product. If `dtype` is given, x is cast to it first."""
     refuse_out("prod", out)
     if dtype is not None and _casts_in_parts(x, axis, dtype):
@@ -158,21 +183,21 @@ def prod(
 
 
 @method
-def cumsum(x: Any, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Any:
+def cumsum(x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """Running sums along `axis`, or of the flattened x. Bools and integers give int64 unless `dtype` is given."""
     return named(cast_if(_C_ops.cumsum(cast_if(x, dtype), -1 if axis is None else axis, axis is None), dtype), name)
 
 
 @method
 def var(
-    x: Any,
+    x: Tensor,
     axis: Axis = None,
     unbiased: bool | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
     correction: float = 1,
-) -> Any:
+) -> Tensor:
     """The variance. It divides by `n - correction`, or by n if `unbiased` is False."""
     if unbiased is not None and correction != 1:
         raise ValueError("var: give `unbiased` or `correction`, not both")
@@ -180,28 +205,28 @@ def var(
 
 
 @method
-def std(x: Any, axis: Axis = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None) -> Any:
+def std(x: Tensor, axis: Axis = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The square root of `var`. Where the elements are equal, its gradient is zero."""
     return named(_C_ops.std(x, axis, keepdim, 1.0 if unbiased is None else float(bool(unbiased))), name)
 
 
 @method
 def norm(
-    x: Any,
+    x: Tensor,
     p: float | str | None = None,
     axis: Axis = None,
     keepdim: bool = False,
     out: None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """A vector norm along one axis or of the flattened x, or a matrix norm over two axes.
 
     The default is the root of the sum of squares, which is also p="fro". For a matrix, p=1 is the largest sum of
     magnitudes in a column and p=inf that in a row; their negatives give the smallest.
     """
     refuse_out("norm", out)
-    axes = list(axis) if isinstance(axis, Sequence) else [] if axis is None else [axis]
+    axes = _listed(axis)
     if len(axes) > 2:
         raise ValueError(f"norm: axis must name one axis or two, got {axis}")
     if p == "nuc" or (len(axes) == 2 and p in (2, -2)):
@@ -217,11 +242,13 @@ def norm(
         return named(_C_ops.p_norm(cast_if(x, dtype), order, axes, keepdim), name)
     if abs(p) not in (1, _INFINITY):
         raise ValueError(f"norm: for a matrix, p must be 'fro', 1, -1, inf or -inf, got {p!r}")
-    sums = _C_ops.p_norm(cast_if(x, dtype), 1.0, axes[abs(p) != 1], True)
-    return named((_C_ops.max if p > 0 else _C_ops.min)(sums, axes, keepdim), name)
+    summed_axis = axes[0] if abs(p) == 1 else axes[1]
+    sums = _C_ops.p_norm(cast_if(x, dtype), 1.0, summed_axis, True)
+    extreme = _C_ops.max if p > 0 else _C_ops.min
+    return named(extreme(sums, axes, keepdim), name)
 
 
-def cast_if(x: Any, dtype: Any) -> Any:
+def cast_if(x: Tensor, dtype: DTypeLike | None) -> Tensor:
     return x if dtype is None or (isinstance(x, TensorBase) and x.dtype is as_dtype(dtype)) else _C_ops.cast(x, dtype)
 
 

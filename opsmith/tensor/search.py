@@ -2,59 +2,85 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, overload
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.eager.methods import method, named
+from opsmith.runtime.ops.argument_types import DTypeLike
 from opsmith.runtime.tensor import Tensor
 
 __all__ = ["argmax", "argmin", "argsort", "nonzero", "sort", "topk"]
 
 
 class TopK(NamedTuple):
-    values: Any
-    indices: Any
+    values: Tensor
+    indices: Tensor
 
 
-def plain(number: Any) -> Any:
+def plain(number: int | Tensor) -> int:
     """An axis or a count may be given as a tensor of one integer."""
     return number.__index__() if isinstance(number, Tensor) else number
 
 
 @method
-def argmax(x: Any, axis: Any = None, keepdim: bool = False, dtype: Any = "int64", name: str | None = None) -> Any:
+def argmax(
+    x: Tensor,
+    axis: int | Tensor | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+) -> Tensor:
     """The position of the first largest element along `axis`, or in the flattened tensor. NaN wins."""
     return named(_C_ops.argmax(x, 0 if axis is None else plain(axis), keepdim, axis is None, dtype), name)
 
 
 @method
-def argmin(x: Any, axis: Any = None, keepdim: bool = False, dtype: Any = "int64", name: str | None = None) -> Any:
+def argmin(
+    x: Tensor,
+    axis: int | Tensor | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+) -> Tensor:
     """The position of the first smallest element along `axis`, or in the flattened tensor. NaN wins."""
     return named(_C_ops.argmin(x, 0 if axis is None else plain(axis), keepdim, axis is None, dtype), name)
 
 
 @method
-def argsort(x: Any, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None) -> Any:
+def argsort(
+    x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None
+) -> Tensor:
     """The positions that sort `x` along `axis`. Ties always keep their order, and NaN is largest."""
     return named(_C_ops.argsort(x, axis, descending, stable)[1], name)
 
 
 @method
-def sort(x: Any, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None) -> Any:
+def sort(x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None) -> Tensor:
     """`x` sorted along `axis`. Ties always keep their order, and NaN is largest."""
     return named(_C_ops.argsort(x, axis, descending, stable)[0], name)
 
 
 @method
 def topk(
-    x: Any, k: Any, axis: int | None = None, largest: bool = True, sorted: bool = True, name: str | None = None
-) -> Any:
+    x: Tensor,
+    k: int | Tensor,
+    axis: int | None = None,
+    largest: bool = True,
+    sorted: bool = True,
+    name: str | None = None,
+) -> TopK:
     """The `k` largest or smallest elements along `axis` (the last by default), in order, and their positions."""
     return named(TopK(*_C_ops.topk(x, plain(k), -1 if axis is None else axis, largest, sorted)), name)
 
 
+@overload
+def nonzero(x: Tensor, as_tuple: Literal[False] = False) -> Tensor: ...
+@overload
+def nonzero(x: Tensor, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+@overload
+def nonzero(x: Tensor, as_tuple: bool) -> Tensor | tuple[Tensor, ...]: ...
 @method
-def nonzero(x: Any, as_tuple: bool = False) -> Any:
+def nonzero(x: Tensor, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
     """The coordinates of the elements that are not zero: a row for each, or a vector for each axis."""
     coordinates = _C_ops.nonzero(x)
     return tuple(_C_ops.unbind(coordinates, 1)) if as_tuple else coordinates

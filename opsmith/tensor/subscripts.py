@@ -15,19 +15,20 @@ from opsmith.runtime import DType
 from opsmith.runtime.eager.methods import as_operand
 from opsmith.runtime.eager.placement import place_of, tensor_on_device_of
 from opsmith.runtime.eager.row_views import leading_rows
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.ops.argument_types import Index, TensorData
+from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.creation import to_tensor
 
 _END = (1 << 63) - 1  # a slice's bound that lies beyond any axis
 
 
-def __getitem__(x: Any, index: Any) -> Any:
+def __getitem__(x: Tensor, index: Index) -> Tensor:
     """Index as NumPy does. Integers (0-d tensors too), slices, None and Ellipsis give a view, and the rest a copy."""
     view, tensors, axis = _resolve(x, index)
     return _C_ops.index_get(view, tensors, axis) if tensors else view
 
 
-def __setitem__(x: Any, index: Any, value: Any) -> None:
+def __setitem__(x: Tensor, index: Index, value: TensorData) -> None:
     """Write a number, or anything that broadcasts, into `x[index]`. Of repeated indices the last wins."""
     view, tensors, axis = _resolve(x, index)
     value = as_values(value, x)
@@ -44,7 +45,7 @@ def __setitem__(x: Any, index: Any, value: Any) -> None:
         _C_ops.index_put_(view, tensors, value, False, axis)
 
 
-def as_values(value: Any, x: Any) -> Any:
+def as_values(value: TensorData, x: Tensor) -> Tensor:
     """`value` as a tensor of the dtype of `x`, into which it is about to be written."""
     if not isinstance(x, TensorBase):
         return value  # the op says what is wrong
@@ -62,7 +63,7 @@ def _whole(number: Any, dtype: DType) -> int:
     return int(number)
 
 
-def _resolve(x: Any, index: Any) -> tuple[Any, list[Any], int]:
+def _resolve(x: Tensor, index: Any) -> tuple[Any, list[Any], int]:
     """The view that the basic items select, then the index tensors and the first of the axes that they address."""
     if (rows := leading_rows(x, index)) is not None:
         return rows, [], 0
@@ -116,7 +117,7 @@ def _bound(value: Any) -> Any:
     raise TypeError(f"a slice takes integers, None or tensors of one integer, got {value!r}")
 
 
-def _as_index(item: Any, x: Any) -> Any:
+def _as_index(item: object, x: Tensor) -> TensorBase:
     if isinstance(item, TensorBase):
         return item
     if isinstance(item, (list, tuple)) and item and all(isinstance(part, TensorBase) for part in item):
@@ -129,9 +130,9 @@ def _as_index(item: Any, x: Any) -> Any:
     raise IndexError(f"an index takes integers, bools, slices, None, ... and lists or tensors of them, got {item!r}")
 
 
-def _is_mask(index: Any) -> bool:
-    return index.dtype.kind == "bool"  # type: ignore[no-any-return]
+def _is_mask(index: TensorBase) -> bool:
+    return index.dtype.kind == "bool"
 
 
-def _axes_taken(index: Any) -> int:
+def _axes_taken(index: TensorBase) -> int:
     return index.ndim if _is_mask(index) else 1

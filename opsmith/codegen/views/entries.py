@@ -20,7 +20,7 @@ from opsmith.codegen.specs import (
     Source,
     python_name,
 )
-from opsmith.codegen.views.spelling import TENSOR_LIKE, Speller
+from opsmith.codegen.views.spelling import TENSOR, TENSOR_LIKE, Speller
 from opsmith.codegen.views.text import unique
 
 WANTED = "_wanted"
@@ -162,8 +162,8 @@ def _entry(op: OpSpec, package: Package, speller: Speller, classes: set[str]) ->
         spec=op,
         attributes=attributes,
         arguments=tuple(python_name(argument.name) for argument in op.inputs + attributes),
-        parameters=tuple(speller.parameters(op.inputs, attributes)),
-        returns=speller.returns(op.outputs, TENSOR_LIKE),
+        parameters=tuple(speller.parameters(op.inputs, attributes, TENSOR_LIKE)),
+        returns=speller.returns(op.outputs, TENSOR),
         forms=tuple(Form(name, inplace, unique(f"{_camel(name)}Op", classes)) for name, inplace in _forms(op)),
         route=route,
         callee=package.callees.get(op.name),

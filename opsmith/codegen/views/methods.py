@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from opsmith.codegen.specs import python_name
 from opsmith.codegen.views.entries import Entry, Form
-from opsmith.codegen.views.spelling import Speller
+from opsmith.codegen.views.spelling import TENSOR, Speller
 from opsmith.codegen.views.text import docstring
 
 
@@ -53,13 +53,15 @@ def _method(entry: Entry, name: str, form: Form, speller: Speller) -> Method:
     named = "name" not in entry.arguments and entry.returns != "None"
     extra = [f"name: {speller.builtin('str')} | None = None"] if named else []
     function, arguments = f"_C_ops.{form.name}", list(entry.arguments)
-    if promoted := tuple(at for at, item in enumerate(op.inputs) if item.promote and not item.is_list):
+    promoted = tuple(at for at, item in enumerate(op.inputs) if item.promote and not item.is_list)
+    operands = [op.inputs[at].name for at in promoted]
+    if promoted:
         arguments = [function, str(promoted), *arguments]  # these may be numbers
         function = "_rt.with_compared" if "ComparisonTrait" in op.trait_names else "_rt.with_operands"
     return Method(
         name=name,
         doc=docstring(entry.doc(form)),
-        parameters=[*entry.parameters, *extra],
+        parameters=[*speller.parameters(op.inputs, entry.attributes, TENSOR, operands), *extra],
         returns=entry.returns,
         function=function,
         arguments=arguments,

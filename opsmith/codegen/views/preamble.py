@@ -37,12 +37,13 @@ _PUNCTUATION = str.maketrans(dict.fromkeys("()[].,:=*@-", " "))
 class Preamble:
     exemptions: Sequence[str]
     returns_any: bool
+    forwards: bool
     imports: Sequence[Sequence[str]]
 
 
 def preamble(module: str, body: str) -> Preamble:
     if module == "__init__":  # it checks the format first, and then imports for the effect alone
-        return Preamble(("E402", "F401"), False, [[_IMPORTS[1]["_rt"]]])
+        return Preamble(("E402", "F401"), False, False, [[_IMPORTS[1]["_rt"]]])
     words = set(_PROSE.sub("", body).translate(_PUNCTUATION).split())
     sections = [
         sorted(
@@ -59,6 +60,7 @@ def preamble(module: str, body: str) -> Preamble:
         # These are forced by what the specs say, and judged generously, so one may prove needless.
         exemptions=[*exemptions, "RUF100"] if exemptions else [],
         returns_any="return" in words,  # the runtime cannot know the result type of each op
+        forwards=module == "_C_ops",  # the specs' checks vouch for its calls, and the mode for a tensor's class
         imports=[section for section in sections if section],
     )
 

@@ -9,6 +9,7 @@ from opsmith.codegen.views.text import literal
 
 TENSOR_LIKE = "_rt.TensorLike"
 TENSOR = "_rt.Tensor"
+OPERAND = "_rt.Operand"
 
 PYTHON_TYPES = {
     AttrType.BOOL: "bool",
@@ -20,7 +21,7 @@ PYTHON_TYPES = {
 }
 _ALIASES = {
     AttrType.SCALAR: "_rt.Scalar",
-    AttrType.INT_ARRAY: "_rt.IntArray",
+    AttrType.INT_ARRAY: "_rt.IntArray | None",
     AttrType.DATA_TYPE: "_rt.DTypeLike | None",
     AttrType.PLACE: "_rt.PlaceLike | None",
 }
@@ -57,15 +58,17 @@ class Speller:
     def builtin(self, name: str) -> str:
         return f"_builtins.{name}" if name in self.hidden else name
 
-    def parameters(self, inputs: Sequence[Input], attributes: Sequence[Attribute]) -> list[str]:
-        """The parameters of a public function, with their defaults."""
+    def parameters(
+        self, inputs: Sequence[Input], attributes: Sequence[Attribute], tensor: str, operands: Collection[str] = ()
+    ) -> list[str]:
+        """The parameters of a public function, with their defaults. The inputs named in `operands` may be numbers."""
         spelt = []
         defaulted = True  # whether all that follows has a default
         arguments: list[Input | Attribute] = [*inputs, *attributes]
         for argument in reversed(arguments):
             value = ("None" if argument.optional else None) if isinstance(argument, Input) else default(argument)
             defaulted = defaulted and value is not None
-            parameter = self.parameter(argument, TENSOR_LIKE)
+            parameter = self.parameter(argument, OPERAND if argument.name in operands else tensor)
             spelt.append(f"{parameter} = {value}" if defaulted else parameter)
         return spelt[::-1]
 

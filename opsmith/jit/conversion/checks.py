@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from opsmith import _C_ops
 from opsmith.jit.conversion.errors import ConversionError, Line, refusal, user_line
@@ -15,6 +15,7 @@ from opsmith.runtime.ir.builder import appending_to, emit
 from opsmith.runtime.ir.builtin import HostOp
 from opsmith.runtime.ir.core import Operation, Program, Value
 from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.tensor import TensorBase
 
 _EFFECTS = frozenset(["SideEffectTrait", "RandomTrait"])
 
@@ -26,7 +27,7 @@ class Handler(NamedTuple):
     catches: tuple[type[BaseException], ...]
 
 
-def checked(value: Any, fails: Value, error: Exception) -> Any:
+def checked(value: Any, fails: TensorBase, error: Exception) -> Any:
     """`value`, for use after the program has raised `error` if `fails` is set."""
     if not current().calls_python:  # a saved model has only ops, of which this one raises ZeroDivisionError
         one = 1 // _C_ops.cast(_C_ops.logical_not(fails), dtypes.int64)
@@ -38,11 +39,11 @@ def checked(value: Any, fails: Value, error: Exception) -> Any:
     failing, passing = control.new_region(), control.new_region()
     with appending_to(failing):
         emit(HostOp(_Check(error), []))
-    control.build_if(fails, failing, [], passing, [])
+    control.build_if(cast(Value, fails), failing, [], passing, [])
     return value
 
 
-def refused(value: Any, fails: Value, message: str) -> Any:
+def refused(value: Any, fails: TensorBase, message: str) -> Any:
     return checked(value, fails, refusal(message))
 
 

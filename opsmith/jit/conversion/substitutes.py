@@ -54,7 +54,8 @@ def _divmod(a: Any, b: Any) -> Any:
 
 def _to_tensor(data: Any, dtype: Any = None, *more: Any, **options: Any) -> Any:
     if arrays.is_array(data):
-        return to_tensor(arrays.as_tensor(data), dtype, *more, **options)
+        value: Any = arrays.as_tensor(data)
+        return to_tensor(value, dtype, *more, **options)
     if kinds.is_mixed(data) and dtype is None:
         copy = _C_ops.assign(kinds.widest(data))
         return call(to_tensor, numbers.marked(copy) if numbers.is_symbolic(data) else copy, None, *more, **options)

@@ -67,12 +67,13 @@ def operator(name: str, binding: Callable[..., Any], *, compares: bool = False) 
     claim(TensorBase, name, function, f"the operator {name}")
 
 
-def named(result: Any, name: str | None) -> Any:
+def named(result: T, name: str | None) -> T:
     """Give a public function's result the `name` that its caller asked for."""
     if name is not None:
         if not isinstance(name, str):
             raise TypeError(f"name must be a str or None, got {type(name).__name__}")
-        for index, item in enumerate(result if isinstance(result, (list, tuple)) else (result,)):
+        items: Sequence[Any] = result if isinstance(result, (list, tuple)) else (result,)
+        for index, item in enumerate(items):
             item.name = f"{name}_{index}" if index else name
     return result
 

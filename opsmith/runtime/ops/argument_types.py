@@ -4,6 +4,7 @@ They say `Tensor` for a tensor. While a program is being built a `Value` stands 
 """
 
 from collections.abc import Sequence
+from types import EllipsisType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +25,8 @@ Scalar: TypeAlias = Number | Tensor
 Operand: TypeAlias = Tensor | Number | Array
 # What `to_tensor` takes. The sequences may nest.
 TensorData: TypeAlias = Operand | Sequence["TensorData"]
+# What goes between a tensor's square brackets.
+Index: TypeAlias = TensorData | slice | EllipsisType | tuple["Index", ...] | None
 
 # One int, or one for each axis: a kernel's size, a stride.
 Ints: TypeAlias = int | Sequence[int]
