@@ -16,7 +16,7 @@ from opsmith.cli.status import command
 from opsmith.cli.warming import Warmed, warm
 from opsmith.codegen.errors import LibraryError, UsageError
 from opsmith.loading import dtype_list, load_library
-from opsmith.runtime.cuda.device import use_device
+from opsmith.runtime.cuda.selection import use_device
 from opsmith.runtime.cuda.simulator import Offline
 from opsmith.runtime.dtypes import DType, float32
 from opsmith.runtime.ops.definition import Op

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opsmith.runtime.cuda.threads import (
+from opsmith.runtime.compiler.gpu_intrinsics import (
     MAX_THREADS,
     atomic_add,
     atomic_max,

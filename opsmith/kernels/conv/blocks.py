@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith.kernels.conv.routines import clear
-from opsmith.kernels.gemm.routines import move
+from opsmith.kernels.simd.routines import move
 from opsmith.runtime.cpu.primitives import words
 
 Integers = tuple[int, ...]

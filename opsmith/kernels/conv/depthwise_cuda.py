@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from opsmith.kernels.grid.flat_index import blocks_for
 from opsmith.kernels.windows.geometry import WindowAxis
-from opsmith.kernels.windows.geometry_cuda import Axis, blocks_for, place_under, unravel, window_over
+from opsmith.kernels.windows.geometry_cuda import Axis, place_under, unravel, window_over
 from opsmith.runtime import Buffer, Context, gpu, kernel, prange
 
 Slides = tuple[WindowAxis, WindowAxis]

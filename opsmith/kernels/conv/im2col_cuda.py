@@ -11,8 +11,9 @@ from typing import Any
 
 from opsmith.kernels.conv import depthwise_cuda
 from opsmith.kernels.gemm.lowering_cuda import finish, multiply, room_for_sums
+from opsmith.kernels.grid.flat_index import blocks_for
 from opsmith.kernels.windows.geometry import WindowAxis
-from opsmith.kernels.windows.geometry_cuda import Axis, blocks_for, place_under, unravel, window_over
+from opsmith.kernels.windows.geometry_cuda import Axis, place_under, unravel, window_over
 from opsmith.runtime import Buffer, Context, kernel, prange
 from opsmith.runtime.core.meta import Shape
 from opsmith.runtime.dtypes import INTEGERS, DType

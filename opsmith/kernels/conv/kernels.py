@@ -12,7 +12,7 @@ from opsmith.kernels.conv.blocks import Integers, list_pixels, locate, move_sums
 from opsmith.kernels.conv.routines import clear, multiply, transform
 from opsmith.kernels.conv.tile import PAIR_BYTES
 from opsmith.kernels.conv.winograd import CENTRE, POINTS
-from opsmith.kernels.gemm.routines import address_of, move
+from opsmith.kernels.simd.routines import address_of, move
 from opsmith.runtime import kernel, prange
 
 Strided = tuple[Any, Integers]  # a pointer, and an offset and strides for `placed`

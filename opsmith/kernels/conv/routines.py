@@ -7,7 +7,7 @@ from typing import Any
 
 from opsmith.kernels.conv import tile, winograd
 from opsmith.kernels.conv.tile import Operands, Table
-from opsmith.kernels.gemm.routines import typed_routine
+from opsmith.kernels.simd.routines import typed_routine
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.compiler.intrinsics import intrinsic, types
 from opsmith.runtime.cpu.elements import Elements

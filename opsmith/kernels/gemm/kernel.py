@@ -6,17 +6,8 @@ from typing import Any
 
 from opsmith.kernels.gemm.blocking import A_OFFSET, DOTS, PACKED_ROWS, REDUCE, SUMS_OFFSET
 from opsmith.kernels.gemm.dots import DOT_ROWS
-from opsmith.kernels.gemm.routines import (
-    address_of,
-    at,
-    dots,
-    finish,
-    multiply,
-    pack_a,
-    pack_b,
-    pack_columns,
-    store_sums,
-)
+from opsmith.kernels.gemm.routines import at, dots, finish, multiply, pack_a, pack_b, pack_columns, store_sums
+from opsmith.kernels.simd.routines import address_of
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.dtypes import NUMBERS
 from opsmith.runtime.planning.marks import kernel, prange

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opsmith.kernels.gemm.routines import address_of, move
+from opsmith.kernels.simd.routines import address_of, move
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.simd.vectors import LANES, combine, load, store, typed_like
 from opsmith.runtime import Buffer, Context, kernel, prange

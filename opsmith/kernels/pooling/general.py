@@ -10,7 +10,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from opsmith.kernels.gemm.routines import address_of, move, typed_routine
+from opsmith.kernels.simd.routines import address_of, move, typed_routine
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime import kernel, prange
 from opsmith.runtime.compiler.intrinsics import intrinsic, ir

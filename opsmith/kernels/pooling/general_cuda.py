@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.windows.geometry_cuda import blocks_for, unravel
+from opsmith.kernels.grid.flat_index import blocks_for
+from opsmith.kernels.windows.geometry_cuda import unravel
 from opsmith.runtime import Buffer, Context, gpu, kernel, prange
 from opsmith.runtime.dtypes import INTEGERS, int64, uint8
 

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from opsmith.kernels.gemm.routines import address_of, typed_routine
 from opsmith.kernels.pooling.general import beats
+from opsmith.kernels.simd.routines import address_of, typed_routine
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime import kernel, prange
 from opsmith.runtime.compiler.intrinsics import intrinsic, ir

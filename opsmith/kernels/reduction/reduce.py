@@ -7,10 +7,10 @@ import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from opsmith.kernels.gemm.routines import address_of, move
 from opsmith.kernels.grid import thread_teams
 from opsmith.kernels.reduction import reduce_cuda
 from opsmith.kernels.reduction.slabs import Slabs
+from opsmith.kernels.simd.routines import address_of, move
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.simd.vectors import (
     LANES,

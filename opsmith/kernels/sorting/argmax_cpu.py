@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opsmith.kernels.gemm.routines import address_of, move
+from opsmith.kernels.simd.routines import address_of, move
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.simd.vectors import LANES, arg_start, arg_update, load, store, typed_like
 from opsmith.runtime import NUMBERS, Buffer, Context, kernel, prange

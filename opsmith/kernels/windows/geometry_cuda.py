@@ -1,14 +1,8 @@
-"""The index arithmetic that convolution and pooling share on a GPU. An `axis` is the fields of a `Slide`."""
+"""The index arithmetic that convolution and pooling share on a GPU. An `axis` is the fields of a `WindowAxis`."""
 
 from __future__ import annotations
 
-from opsmith.runtime import gpu
-
 Axis = tuple[int, int, int, int, int, int]
-
-
-def blocks_for(threads: int) -> int:
-    return -(-threads // gpu.MAX_THREADS)
 
 
 def unravel(at: int, shape: tuple[int, ...]) -> tuple[int, int, int, int]:

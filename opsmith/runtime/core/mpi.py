@@ -8,12 +8,14 @@ import os
 import signal
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from opsmith.runtime.dtypes import as_dtype
-from opsmith.runtime.tensor import Tensor
+
+if TYPE_CHECKING:
+    from opsmith.runtime.tensor import Tensor
 
 Array = np.ndarray[Any, Any]
 PIECE_BYTES = 2**26  # of one MPI call, whose counts may be 32-bit; it bounds the temporary arrays too

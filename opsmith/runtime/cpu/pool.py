@@ -12,6 +12,7 @@ from collections.abc import Callable
 from opsmith.runtime.core.cores import usable_cores
 from opsmith.runtime.cpu import runner
 from opsmith.runtime.cpu.native_helpers import native_address
+from opsmith.runtime.planning.plan import WORKSPACE_BYTES
 
 MAX_THREADS = 256
 
@@ -39,7 +40,7 @@ class _Lines:
 
     def __init__(self) -> None:
         self.address = _allocate(runner.FIRST_THREAD + runner.LINE * MAX_THREADS)
-        self._line(0)[runner.WORKSPACE] = _allocate(runner.WORKSPACE_BYTES)
+        self._line(0)[runner.WORKSPACE] = _allocate(WORKSPACE_BYTES)
         self._words(0)[runner.THREADS] = 1
 
     def _words(self, offset: int) -> ctypes.Array[ctypes.c_int64]:
@@ -74,7 +75,7 @@ class Pool(_Lines):
             for thread in range(self._started, self.size):
                 work = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(native_address(runner.work, for_c=True))
                 line = self._line(thread)
-                line[runner.WORKSPACE] = line[runner.WORKSPACE] or _allocate(runner.WORKSPACE_BYTES)
+                line[runner.WORKSPACE] = line[runner.WORKSPACE] or _allocate(WORKSPACE_BYTES)
                 line[runner.LOCK] = _held_lock()
                 _thread.start_new_thread(work, (self.address, thread))
                 self._started += 1
@@ -101,7 +102,7 @@ class _Team(_Lines):
 
     def grow(self, size: int) -> None:
         for line in map(self._line, range(size)):
-            line[runner.WORKSPACE] = line[runner.WORKSPACE] or _allocate(runner.WORKSPACE_BYTES)
+            line[runner.WORKSPACE] = line[runner.WORKSPACE] or _allocate(WORKSPACE_BYTES)
         self._words(0)[runner.THREADS] = max(size, self._words(0)[runner.THREADS])
 
 

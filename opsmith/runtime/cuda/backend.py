@@ -11,12 +11,13 @@ import numpy as np
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.backend import Run
+from opsmith.runtime.compiler.gpu_intrinsics import MAX_THREADS
 from opsmith.runtime.core import timeline
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.storage import Storage
 from opsmith.runtime.cuda import failure, table
-from opsmith.runtime.cuda.device import Block, current_device
-from opsmith.runtime.cuda.threads import MAX_THREADS
+from opsmith.runtime.cuda.device import Block
+from opsmith.runtime.cuda.selection import current_device
 from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.interpreter.selection import current_interpreter
 from opsmith.runtime.planning.buffer import Buffer, Slot

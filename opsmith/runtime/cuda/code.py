@@ -96,7 +96,7 @@ def _assemble(ptx: cache.Artifact, arch: int) -> cache.Artifact:
 @functools.cache
 def _toolchain() -> str:
     runtime = Path(__file__).parent.parent
-    users = ("backend", "device", "hardware", "simulator", "table")  # of compiled code
+    users = ("backend", "device", "hardware", "selection", "simulator", "table")  # of compiled code
     sources = [
         *runtime.glob("compiler/**/*.py"),
         *runtime.glob("cuda/*.py"),

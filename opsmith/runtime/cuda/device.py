@@ -1,4 +1,4 @@
-"""The little that the back end needs of a GPU, and the choice among a real one, the simulator and none."""
+"""The little that the back end needs of a GPU, and what says whether there can be one."""
 
 from __future__ import annotations
 
@@ -66,9 +66,6 @@ class NoGpuError(RuntimeError):
     """A GPU was asked for, and the message says what is missing."""
 
 
-_chosen: list[Device] = []
-
-
 def is_simulated() -> bool:
     return os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0")
 
@@ -82,24 +79,3 @@ def missing_packages(*, to_run: bool = True) -> list[str]:
 def require_packages(*, to_run: bool) -> None:
     if missing := missing_packages(to_run=to_run):
         raise NoGpuError(f"the GPU back end needs {' and '.join(missing)}; {_INSTALL}")
-
-
-def current_device() -> Device:
-    if not _chosen:
-        if is_simulated():
-            from opsmith.runtime.cuda.simulator import Simulator
-
-            _chosen.append(Simulator())
-        else:
-            require_packages(to_run=True)
-            from opsmith.runtime.cuda.hardware import Hardware
-
-            _chosen.append(Hardware())
-    return _chosen[0]
-
-
-def use_device(device: Device) -> None:
-    """Settle which device this process has, before anything has asked for one."""
-    if _chosen:
-        raise RuntimeError("this process has a GPU device already")
-    _chosen.append(device)

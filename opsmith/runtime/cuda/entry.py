@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.compiler.gpu_intrinsics import MAX_THREADS
 from opsmith.runtime.compiler.names import helper_function, is_cuda_module, look_up
 from opsmith.runtime.compiler.operands import Argument, plain_parameters
 from opsmith.runtime.compiler.safety.bounds import with_bounds_checks
@@ -17,7 +18,6 @@ from opsmith.runtime.cuda import memory
 from opsmith.runtime.cuda.code import Source, define
 from opsmith.runtime.cuda.failure import HEADER_WORDS, STATUS
 from opsmith.runtime.cuda.sweeps import is_skipped
-from opsmith.runtime.cuda.threads import MAX_THREADS
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.planning.marks import Kernel
 

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.runtime.compiler.gpu_intrinsics import Simulated, shared_variable
 from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, ir, types
 from opsmith.runtime.cuda.memory import pointer_to
-from opsmith.runtime.cuda.threads import Simulated, shared_variable
 
 MAX_VALUES = 6
 RECORD_WORDS = 2 + 2 * MAX_VALUES  # the message's number, the op's, and then (is_float, bits) for each value

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.runtime.compiler.gpu_intrinsics import call
 from opsmith.runtime.compiler.intrinsics import Intrinsic, types
-from opsmith.runtime.cuda.threads import call
 from opsmith.runtime.interpreter import ieee_math
 
 _UNARY = """acos acosh asin asinh atan atanh cos cosh erf erfc exp expm1 fabs lgamma log log10 log1p log2 sin sinh sqrt

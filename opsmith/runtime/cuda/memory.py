@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.compiler.gpu_intrinsics import GLOBAL, Simulated, assembly, make_array
 from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, ir, types
 from opsmith.runtime.cpu import convert, halves
-from opsmith.runtime.cuda.threads import GLOBAL, Simulated, assembly, make_array
 from opsmith.runtime.dtypes import DType
 
 VECTOR_BYTES = 16

@@ -13,13 +13,14 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.compiler import gpu_intrinsics
 from opsmith.runtime.compiler.intrinsics import Intrinsic, types
 from opsmith.runtime.compiler.operands import Operand, plain_parameters
 from opsmith.runtime.compiler.safety.bounds import with_bounds_checks
 from opsmith.runtime.compiler.source import syntax_tree
 from opsmith.runtime.compiler.specialize import specialize
 from opsmith.runtime.compiler.translate import Flavour, translate
-from opsmith.runtime.cuda import memory, threads
+from opsmith.runtime.cuda import memory
 from opsmith.runtime.cuda.code import Source, define
 from opsmith.runtime.cuda.failure import HEADER_WORDS, STATUS
 from opsmith.runtime.dtypes import DType
@@ -109,10 +110,10 @@ def _task_of(table: int, chunk: int) -> int:
 
 def _is_last_chunk(task: int) -> bool:
     """True in one thread, once every chunk of the task has read its per-tensor inputs."""
-    threads.syncthreads()
-    if threads.thread_index():
+    gpu_intrinsics.syncthreads()
+    if gpu_intrinsics.thread_index():
         return False
-    threads.fence()
+    gpu_intrinsics.fence()
     if memory.count_up(task + 8 * CHUNKS_DONE) < (memory.word(task, SIZE) - 1) // CHUNK:
         return False
     _store_word(task + 8 * CHUNKS_DONE, 0)  # the table may be launched again
@@ -145,7 +146,7 @@ def sweep_source(
         name = f"sweep_{body.name}" if body and body.name.isidentifier() else "sweep"
         return define(name, writer.kernel(), writer.names, {"body": function}, flavour)
 
-    return Source(label, ("sweep", body, inputs, outputs, real), build, author, threads.MAX_THREADS)
+    return Source(label, ("sweep", body, inputs, outputs, real), build, author, gpu_intrinsics.MAX_THREADS)
 
 
 class _Writer:
@@ -156,8 +157,12 @@ class _Writer:
         self.lanes = [i for i, operand in enumerate(self.operands) if operand.role == "lane"]
         self.length = vector_length([self.operands[i].detail for i in self.lanes])
         self.names: dict[str, Any] = {"word": memory.word, "task_of": _task_of, "is_skipped": is_skipped}
-        self.names |= {"is_last_chunk": _is_last_chunk, "thread": threads.thread_index, "threads": threads.thread_count}
-        self.names |= {"block": threads.block_index, "blocks": threads.block_count, "quotient": _quotient}
+        self.names |= {
+            "is_last_chunk": _is_last_chunk,
+            "thread": gpu_intrinsics.thread_index,
+            "threads": gpu_intrinsics.thread_count,
+        }
+        self.names |= {"block": gpu_intrinsics.block_index, "blocks": gpu_intrinsics.block_count, "quotient": _quotient}
 
     def kernel(self) -> list[str]:
         chunk = [

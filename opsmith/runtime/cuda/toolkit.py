@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
+from opsmith.runtime.compiler.gpu_intrinsics import Simulated, grid_range
 from opsmith.runtime.compiler.intrinsics import Intrinsic, types
 from opsmith.runtime.compiler.translate import Flavour
 from opsmith.runtime.cuda import failure, maths
-from opsmith.runtime.cuda.threads import Simulated, grid_range
 
 _simulating = threading.Lock()  # the simulator runs one launch at a time
 

@@ -12,12 +12,21 @@ from opsmith.runtime import dtypes
 from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.compiler.safety.taint import taint_of
 from opsmith.runtime.core.meta import Layout
-from opsmith.runtime.cpu.runner import WORKSPACE_BYTES
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.interpreter.python_kernels import Copier, NeedsCompiler, storable
 from opsmith.runtime.planning.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.planning.marks import Marked
-from opsmith.runtime.planning.plan import Call, Copy, HostCall, Launch, PerTensor, Plan, Sweep, slots_in
+from opsmith.runtime.planning.plan import (
+    WORKSPACE_BYTES,
+    Call,
+    Copy,
+    HostCall,
+    Launch,
+    PerTensor,
+    Plan,
+    Sweep,
+    slots_in,
+)
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 Array = np.ndarray[Any, Any]

@@ -12,6 +12,7 @@ from opsmith.runtime.dtypes import DType
 from opsmith.runtime.planning.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.planning.marks import Elementwise, Kernel
 
+WORKSPACE_BYTES = 4 << 20  # of the `workspace` that a CPU kernel may ask for
 _size = operator.itemgetter(0)
 
 

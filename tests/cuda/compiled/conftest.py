@@ -3,7 +3,7 @@
 import pytest
 
 import opsmith
-from opsmith.runtime.cuda.device import use_device
+from opsmith.runtime.cuda.selection import use_device
 from opsmith.runtime.cuda.simulator import Offline
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from opsmith.kernels.conv.layout import TapTable, ceil_div
 from opsmith.kernels.conv.masked.table import TAPS, Axis, Vectors
 from opsmith.kernels.conv.masked.tile import match, slide
-from opsmith.kernels.gemm.routines import address_of
 from opsmith.kernels.reduction.moments import vector_or
 from opsmith.kernels.reduction.sums import sum_to
+from opsmith.kernels.simd.routines import address_of
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime import Buffer, Context, kernel, prange
 

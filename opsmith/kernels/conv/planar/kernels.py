@@ -7,7 +7,7 @@ from typing import Any
 from opsmith.kernels.conv.planar.tile import match, slide
 from opsmith.kernels.conv.routines import clear
 from opsmith.kernels.conv.tile import PAIR_BYTES
-from opsmith.kernels.gemm.routines import address_of, move
+from opsmith.kernels.simd.routines import address_of, move
 from opsmith.runtime import kernel, prange
 
 Strided = tuple[Any, tuple[int, ...]]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from opsmith.kernels.conv.tile import Table
-from opsmith.kernels.gemm.routines import typed_routine
+from opsmith.kernels.simd.routines import typed_routine
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.compiler.intrinsics import intrinsic
 from opsmith.runtime.cpu.elements import Elements

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from opsmith.runtime.compiler.gpu_intrinsics import atomic_add, atomic_max
 from opsmith.runtime.compiler.names import MISSING, helper_function, is_prange, look_up
 from opsmith.runtime.compiler.safety import effects
 from opsmith.runtime.compiler.safety.polynomial import ONE, ZERO, Arithmetic, Polynomial, Signs, Symbol, counter
@@ -31,7 +32,6 @@ from opsmith.runtime.compiler.safety.regions import (
     subscript,
 )
 from opsmith.runtime.compiler.source import syntax_tree
-from opsmith.runtime.cuda.threads import atomic_add, atomic_max
 
 _CARRIED = Static(object())  # what a name holds that an earlier turn may have set
 _NONE = Static(None)

@@ -20,13 +20,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opsmith.runtime.compiler.fingerprint import fingerprint
+from opsmith.runtime.compiler.gpu_intrinsics import atomic_add, atomic_max
 from opsmith.runtime.compiler.intrinsics import Intrinsic
 from opsmith.runtime.compiler.names import MISSING, is_cuda_module, is_prange
 from opsmith.runtime.compiler.safety.accesses import assigned_names
 from opsmith.runtime.compiler.safety.index_checks import assume_nonnegative, checker, is_in_range
 from opsmith.runtime.compiler.safety.taint import Taint, taint_of
 from opsmith.runtime.compiler.translate import Bound, Flavour, local_names, resolve
-from opsmith.runtime.cuda.threads import atomic_add, atomic_max
 from opsmith.runtime.planning.marks import Kernel, Marked
 
 Node = TypeVar("Node", bound=ast.AST)
