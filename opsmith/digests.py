@@ -1,7 +1,7 @@
 """What generated code remembers of its specs. The generator and the runtime share this, so it imports neither."""
 
-import codecs
 import hashlib
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -23,7 +23,7 @@ def spec_digests(folder: Path, names: Iterable[str] = SPEC_FILES) -> dict[str, s
 def _substance(data: bytes) -> str:
     """The text without what cannot change an op: its encoding, line ends, blank lines, comments and `---`."""
     lines = []
-    for line in data.decode(_encoding(data), "replace").splitlines():
+    for line in data.decode(json.detect_encoding(data), "replace").splitlines():
         if "#" in line:
             code = "" if line.lstrip().startswith("#") else line.partition(" #")[0]
             # After a quote, only a parser could tell a comment from text.
@@ -31,9 +31,3 @@ def _substance(data: bytes) -> str:
         if (line := line.rstrip()) not in ("", "---"):
             lines.append(line)
     return "\n".join(lines)
-
-
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"

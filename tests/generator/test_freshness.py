@@ -61,9 +61,10 @@ def test_changed_specs_name_the_command_which_mends_it(folder, load, opsmith, na
         OPS.replace("\n", "\r\n").encode(),
         OPS.encode("utf-8-sig"),
         OPS.encode("utf-16"),
+        OPS.encode("utf-32"),
         ("# It's new.\n\n" + OPS.replace("Tensor\n", "Tensor  # the op's result\n  # more\n")).encode(),
     ],
-    ids=["line ends", "byte order mark", "utf-16", "comments"],
+    ids=["line ends", "byte order mark", "utf-16", "utf-32", "comments"],
 )
 def test_what_cannot_change_an_op_does_not_count(folder, load, opsmith, data):
     (folder / "ops.yaml").write_bytes(data)

@@ -35,6 +35,9 @@ def parser(request, monkeypatch):
         PLAIN.encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
         b"\xfe\xff" + PLAIN.encode("utf-16-be"),
+        PLAIN.encode("utf-16-le"),
+        PLAIN.encode("utf-32"),
+        b"\0\0\xfe\xff" + PLAIN.encode("utf-32-be"),
         PLAIN.replace("\n", "\r\n").encode(),
         PLAIN.replace("\n", "\r").encode(),
         PLAIN.rstrip(),
@@ -48,7 +51,7 @@ def parser(request, monkeypatch):
         PLAIN.replace("op : fade", "op : &name fade").replace("func : fade", "func : *name"),
         PLAIN.replace("  output : Tensor(out)", "  <<: [{output : Tensor, op : other}, {output : Tensor(b)}]"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_same_result(sound, saved):
     op = sound(saved).ops["fade"]
@@ -120,6 +123,8 @@ def test_bad_yaml_costs_only_its_entry(expect):
     [
         (b"\x89PNG\r\n\0\0", 1, "binary"),
         ("- op : a\n  doc : Größe\n".encode("latin-1"), 2, "UTF-8"),
+        (b"\xef\xbb\xbf- op : a\n\xf6", 2, "0xf6 is not valid UTF-8"),
+        ("- op : a\n".encode("utf-16") + b"x", 2, "0x78 is not valid UTF-16"),
         (b"- op : a\n  doc : \x1b[0m\n", 2, "U+001B"),
         (b"op : a\n", 1, "list of entries"),
         (b"- a\n", 1, "mapping"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 from pathlib import Path
 
@@ -11,14 +11,6 @@ from opsmith.codegen.specs import Location
 
 MAX_BYTES = 16 * 1024 * 1024
 
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 # YAML 1.1 ends a line at the first three and editors do not; the last is pasted from web pages.
 _ODD_SPACE = re.compile("[\x85\u2028\u2029\xa0]")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
@@ -38,19 +30,17 @@ def read_source(path: str, findings: Findings) -> str | None:
         findings.error(Location(path, 1, 1), "this file is over the size limit of 16 MiB")
         return None
 
-    mark, encoding = next((pair for pair in _MARKS if data.startswith(pair[0])), (b"", "utf-8"))
-    data = data[len(mark) :]
-    if encoding == "utf-8" and b"\0" in data:
-        problem = "this file is binary, or UTF-16 without a byte order mark; save it as UTF-8 text"
-        findings.error(Location(path, 1, 1), problem)
-        return None
+    encoding = json.detect_encoding(data)  # YAML has the same encodings as JSON, and tells them apart alike
     try:
         text = _normalise(data.decode(encoding))
     except UnicodeDecodeError as error:
+        if error.encoding == "utf-8" and b"\0" in data:
+            findings.error(Location(path, 1, 1), "this file is binary; save it as UTF-8 text")
+            return None
         findings.add_source(path, data.decode(encoding, "replace"))
         findings.error(
-            _end_of(path, _normalise(data[: error.start].decode(encoding))),
-            f"byte 0x{data[error.start]:02x} is not valid {encoding.upper()}; save the file as UTF-8",
+            _end_of(path, _normalise(error.object[: error.start].decode(encoding))),
+            f"byte 0x{error.object[error.start]:02x} is not valid {error.encoding.upper()}; save the file as UTF-8",
         )
         return None
 
