@@ -19,7 +19,7 @@ from opsmith.codegen.library.layout import BUILTIN_PACKAGE, Layout, builtin_layo
 from opsmith.codegen.sources import read_library
 from opsmith.collector import collector_paused
 from opsmith.runtime.dtypes import DType, as_dtype
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.library import Library, libraries
 
 Source = str | os.PathLike[str]
@@ -66,7 +66,7 @@ def author_errors_reported(problem: str) -> Iterator[None]:
         raise LibraryError(f"{problem}: {origin}{error}") from error
 
 
-def forward_ops(library: Library, names: Sequence[str] | None = None) -> list[Op]:
+def forward_ops(library: Library, names: Sequence[str] | None = None) -> list[OpDefinition]:
     """The ops that users call, or those of them in `names`. Gradient entries are reached through these."""
     bindings = importlib.import_module(f"{library.package}._C_ops")
     ops = {name: op for name, op in library.ops.items() if name in bindings.__all__ and not op.is_backward}

@@ -8,13 +8,13 @@ from opsmith.codegen.errors import OutputError, UsageError
 from opsmith.loading import author_errors_reported
 from opsmith.runtime.cpu import entry, loops, native
 from opsmith.runtime.dtypes import as_dtype
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.library import libraries
 from opsmith.runtime.planning.marks import Marked
 from opsmith.testing.samples import calls_for
 
 
-def assembly(op: Op, dtype_name: str | None) -> list[tuple[str, str]]:
+def assembly(op: OpDefinition, dtype_name: str | None) -> list[tuple[str, str]]:
     """The label and listing of each kernel that a sample call launches."""
     taken = [dtype.name for dtype in op.implementation()[0].dtypes] if op.kernels else []
     if dtype_name is None:
@@ -33,7 +33,7 @@ def assembly(op: Op, dtype_name: str | None) -> list[tuple[str, str]]:
     raise OutputError(f"no valid {dtype.name} input could be made for {op.name}; give its spec `samples`")
 
 
-def _listings(op: Op, arguments: list[object]) -> list[tuple[str, str]]:
+def _listings(op: OpDefinition, arguments: list[object]) -> list[tuple[str, str]]:
     binding = getattr(importlib.import_module(f"{op.library.package}._C_ops"), op.name)
     _forget_plans()
     with native.recorded() as requests:

@@ -19,7 +19,7 @@ from opsmith.loading import dtype_list, load_library
 from opsmith.runtime.cuda.selection import use_device
 from opsmith.runtime.cuda.simulator import Offline
 from opsmith.runtime.dtypes import DType, float32
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.testing.search import dtypes_of
 
 _library = functools.cache(load_library)  # for worker processes, which take many ops each
@@ -62,7 +62,7 @@ def compile(
     return 1 if errors else 0
 
 
-def _dtypes_to_compile(op: Op, wanted: Sequence[DType] | None) -> list[DType]:
+def _dtypes_to_compile(op: OpDefinition, wanted: Sequence[DType] | None) -> list[DType]:
     try:
         taken = dtypes_of(op)
     except Exception as error:  # importing the kernels runs the author's code

@@ -12,7 +12,7 @@ from opsmith.codegen.library.layout import BUILTIN_PACKAGE, Layout
 from opsmith.codegen.sources import read_library
 from opsmith.codegen.views.entries import Entry, make_entries, make_speller
 from opsmith.loading import author_errors_reported, layout_of, load_library
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.library import Library
 from opsmith.runtime.planning.marks import Marked
 
@@ -38,7 +38,7 @@ class DescribedLibrary:
             hint = "; for an op of your own, give --library" if self.layout.is_builtin else ""
         raise UsageError(f"{self.name} has no op called {name!r}{hint}")
 
-    def op(self, entry: Entry) -> Op:
+    def op(self, entry: Entry) -> OpDefinition:
         return self.runtime.ops[entry.spec.name]
 
     def kernels(self, entry: Entry) -> list[Marked]:

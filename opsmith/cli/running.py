@@ -11,10 +11,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from opsmith.codegen.errors import LibraryError, OutputError
 from opsmith.loading import forward_ops, load_library
 from opsmith.runtime.cuda.device import NoGpuError
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 
 
-def chosen_ops(source: str, names: Sequence[str] | None) -> list[Op]:
+def chosen_ops(source: str, names: Sequence[str] | None) -> list[OpDefinition]:
     if not (ops := forward_ops(load_library(source), names)):
         raise LibraryError(f"there are no ops in {source}")
     return ops

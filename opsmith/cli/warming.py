@@ -15,7 +15,7 @@ from opsmith.runtime.dtypes import DType
 from opsmith.runtime.eager.group import run_grouped
 from opsmith.runtime.interpreter.plan_interpreter import Compile, Frame, Interpreter
 from opsmith.runtime.interpreter.selection import interpreted_by
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.planning.buffer import Slot
 from opsmith.runtime.planning.plan import Launch, Plan
 from opsmith.runtime.tensor import tensor_from_array
@@ -47,7 +47,7 @@ class Warmed:
     errors: list[str] = field(default_factory=list)
 
 
-def warm(op: Op, dtype: DType, place: str = "cpu") -> Warmed:
+def warm(op: OpDefinition, dtype: DType, place: str = "cpu") -> Warmed:
     """Compile the op, its in-place and grouped forms, and its gradient. For CUDA, the device must be one that only
     compiles."""
     warmed = Warmed(op.name)

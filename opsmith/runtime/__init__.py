@@ -1,6 +1,7 @@
 """What op authors import. The modules inside this package are private."""
 
 from opsmith.runtime import gpu
+from opsmith.runtime.autograd import engine as _engine  # noqa: F401 (it gives tensors their `backward`)
 from opsmith.runtime.compiler.progress import watch_compiles
 from opsmith.runtime.core.errors import KernelCompileError, SerialLoopWarning
 from opsmith.runtime.core.meta import (

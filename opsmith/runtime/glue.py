@@ -23,15 +23,16 @@ from opsmith.runtime.dtypes import (
     int64,
     uint8,
 )
+from opsmith.runtime.eager.composites import copy_results, result_metas, with_gradient
+from opsmith.runtime.eager.dispatch import Op
 from opsmith.runtime.eager.group import run_grouped
 from opsmith.runtime.eager.methods import as_operands, method, named, operator, with_compared, with_operands
 from opsmith.runtime.ir.composite_calls import route_fused
-from opsmith.runtime.ir.composites import copy_results, result_metas, with_gradient
 from opsmith.runtime.ir.derived_op import DerivedGradNode
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField, SpecOp
 from opsmith.runtime.ops.argument_types import DTypeLike, IntArray, Operand, PlaceLike, Scalar
 from opsmith.runtime.ops.autocast import cast_whole, is_cast_whole
-from opsmith.runtime.ops.definition import Attribute, Input, Op, Output, layouts
+from opsmith.runtime.ops.definition import Attribute, Input, Output, layouts
 from opsmith.runtime.ops.freshness import require_format, require_spec_files, require_specs
 from opsmith.runtime.ops.library import Constant, Function, Library
 from opsmith.runtime.tensor import Tensor, TensorBase

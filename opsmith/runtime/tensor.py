@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ import numpy as np
 from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.backend import Place, as_place, get_backend, gpu_backend, misplaced
 from opsmith.runtime.core import naming
-from opsmith.runtime.core.foreign_writes import lend_until_freed
+from opsmith.runtime.core.caching import rebinds
 from opsmith.runtime.core.meta import Layout, Meta
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles
@@ -21,14 +20,25 @@ from opsmith.runtime.dtypes import DType
 from opsmith.runtime.options import CountedDict, Option
 
 if TYPE_CHECKING:
+    from opsmith.runtime.autograd.engine import HookHandle
     from opsmith.runtime.autograd.node import GradNode
     from opsmith.runtime.autograd.scaling import Scaled, Unscaled
     from opsmith.runtime.ops.argument_types import Index, Operand, TensorData
 
 # What `clear_grad` leaves: a gradient of zeros that takes no memory until something reads it.
 ZEROED: Any = object()
-# How often any tensor has been pointed at other memory. Whatever holds on to addresses watches this.
-rebinds = [0]
+
+
+class _AutogradCalls:
+    """What a tensor's methods need of autograd, which is built on tensors. `autograd/engine.py` fills it."""
+
+    backward: Callable[[list[Tensor], list[Tensor | None], bool], None]
+    register_hook: Callable[[Tensor, Callable[[Tensor], Tensor | None]], HookHandle]
+    retain_grads: Callable[[Tensor], None]
+    lend_until_freed: Callable[[Tensor, object], None]
+
+
+autograd_calls = _AutogradCalls()
 
 
 class TensorBase:
@@ -253,15 +263,15 @@ class Tensor(TensorBase):
 
     def backward(self, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
         """Add this tensor's gradient, weighted by `grad_tensor` (ones by default), to each leaf's `grad`."""
-        _engine().backward([self], [grad_tensor], retain_graph)
+        autograd_calls.backward([self], [grad_tensor], retain_graph)
 
-    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> Any:
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
         """Call `hook` with this tensor's gradient, which its result replaces. `.remove()` the handle to stop."""
-        return _engine().register_hook(self, hook)
+        return autograd_calls.register_hook(self, hook)
 
     def retain_grads(self) -> None:
         """Fill `grad` in the backward pass even though this is no leaf."""
-        _engine().retain_grads(self)
+        autograd_calls.retain_grads(self)
 
     def detach(self) -> Tensor:
         """A tensor on the same memory, with no history."""
@@ -318,7 +328,7 @@ class Tensor(TensorBase):
             own = self._host()
             array = np.array(own, dtype, copy=copy)
             if array.base is own.base:  # which every view of it keeps alive
-                lend_until_freed(self, own.base)
+                autograd_calls.lend_until_freed(self, own.base)
             return array
         if copy is False:
             raise ValueError("NumPy cannot share the memory of a tensor on the GPU; call cpu() or numpy() for a copy")
@@ -404,10 +414,3 @@ def _restore(kind: type[Tensor], array: np.ndarray[Any, Any], backend: str, trac
     tensor = new_tensor(data._layout, data._storage, data._address, kind)
     tensor._tracked = tracked
     return tensor
-
-
-@functools.cache
-def _engine() -> Any:
-    from opsmith.runtime.autograd import engine
-
-    return engine

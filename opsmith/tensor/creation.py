@@ -9,11 +9,11 @@ import numpy as np
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.backend import as_place, misplaced
-from opsmith.runtime.core.mode import casting, handled_by, no_grad
+from opsmith.runtime.core.mode import casting, handled_by, in_dynamic_mode, no_grad
 from opsmith.runtime.dtypes import as_dtype, get_default_dtype
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.eager.placement import copy_to_device, move_in_place, place_of
-from opsmith.runtime.ir.builder import adopt, default_main_program, in_dynamic_mode
+from opsmith.runtime.ir.builder import adopt, default_main_program
 from opsmith.runtime.ops.argument_types import DTypeLike, IntArray, PlaceLike, Scalar, TensorData
 from opsmith.runtime.planning.copying import converted, copy_into
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array

@@ -9,10 +9,11 @@ import numpy as np
 from opsmith.generated import _C_ops
 from opsmith.runtime.autograd.aliasing import base_of
 from opsmith.runtime.backend import CUDAPlace, as_place, gpu_backend
+from opsmith.runtime.core.mode import in_dynamic_mode
 from opsmith.runtime.dtypes import ALL_DTYPES, as_dtype
 from opsmith.runtime.eager.methods import method
 from opsmith.runtime.eager.placement import copy_to_device, differentiable_copy_to_device, place_of
-from opsmith.runtime.ir.builder import default_main_program, in_dynamic_mode
+from opsmith.runtime.ir.builder import default_main_program
 from opsmith.runtime.ops.argument_types import DTypeLike, PlaceLike
 from opsmith.runtime.planning.copying import copy_into, copy_of
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array

@@ -9,13 +9,13 @@ from opsmith.generated import _C_ops
 from opsmith.runtime.core.mode import casting, mode
 from opsmith.runtime.dtypes import DType, float32
 from opsmith.runtime.ops import autocast
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 T = TypeVar("T")
 
 
-def in_float32(like: Op, function: Callable[..., T], *arguments: object) -> T:
+def in_float32(like: OpDefinition, function: Callable[..., T], *arguments: object) -> T:
     """`function(*arguments)` on float32 for half precision, with no op inside it cast by mixed precision.
 
     Its result, a tensor or a tuple of them, is rounded to the dtype in which the op `like` would run on the arguments.
@@ -38,7 +38,7 @@ def widened(x: T) -> T:
     return cast(T, _C_ops.cast(x, float32)) if isinstance(x, TensorBase) and x.dtype.is_half else x
 
 
-def _result_dtype(like: Op, floats: Sequence[TensorBase]) -> DType | None:
+def _result_dtype(like: OpDefinition, floats: Sequence[TensorBase]) -> DType | None:
     found = {x.dtype for x in floats if x.ndim} or {x.dtype for x in floats}
     if mode.amp is not None and mode.amp.is_on:
         return mode.amp.dtype_for(like, found)

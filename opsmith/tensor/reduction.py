@@ -11,7 +11,7 @@ from opsmith.runtime.core.mode import casting, mode
 from opsmith.runtime.dtypes import as_dtype, float32, float64
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.ops.argument_types import DTypeLike
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 __all__ = [
@@ -87,7 +87,7 @@ def _is_large(x: object) -> bool:
     return isinstance(x, Tensor) and x.size >= _LARGE and mode.handler is None and not mode.watchers
 
 
-def _is_widened_by_amp(op: Op, x: Tensor) -> bool:
+def _is_widened_by_amp(op: OpDefinition, x: Tensor) -> bool:
     policy = mode.amp
     if policy is None or not (policy.is_on and _is_large(x) and x.dtype.is_half):
         return False

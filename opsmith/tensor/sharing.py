@@ -18,12 +18,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from opsmith.runtime.autograd.foreign_writes import lend_until_freed, shared
 from opsmith.runtime.backend import get_backend
-from opsmith.runtime.core.foreign_writes import lend_until_freed, shared
+from opsmith.runtime.core.caching import rebinds
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.storage import Storage
-from opsmith.runtime.tensor import Tensor, rebinds
+from opsmith.runtime.tensor import Tensor
 
 Array = np.ndarray[Any, Any]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from opsmith.codegen.errors import LibraryError, UsageError
 from opsmith.loading import Source, dtype_list, forward_ops, load_library
 from opsmith.runtime.backend import as_place
-from opsmith.runtime.ops.definition import Op
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.testing.checks import examine
 from opsmith.testing.samples import calls_for
 
@@ -52,7 +52,7 @@ def op_names(library: Source) -> list[str]:
         raise ValueError(str(error)) from None
 
 
-def _ops(library: Source, names: Sequence[str] | None) -> list[Op]:
+def _ops(library: Source, names: Sequence[str] | None) -> list[OpDefinition]:
     try:
         ops = forward_ops(load_library(library), names)
     except LibraryError as error:

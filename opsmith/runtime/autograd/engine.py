@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
+from opsmith.runtime.autograd.foreign_writes import lend_until_freed
 from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.autograd.node import GradNode, fit_gradient
 from opsmith.runtime.autograd.scaling import at_scale, scaled_losses, scalings_behind
@@ -20,7 +21,7 @@ from opsmith.runtime.core.mode import Forward, differentiating, mode, set_grad_e
 from opsmith.runtime.core.mpi import world
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.planning.copying import zeros_view
-from opsmith.runtime.tensor import ZEROED, Tensor, as_gradient_of
+from opsmith.runtime.tensor import ZEROED, Tensor, as_gradient_of, autograd_calls
 
 Hook = Callable[[Any], Any]
 
@@ -255,3 +256,9 @@ def retain_grads(tensor: Tensor) -> None:
                 _accumulate(alive, [grad])
 
     hooks[_RETAIN] = keep
+
+
+autograd_calls.backward = backward
+autograd_calls.register_hook = register_hook
+autograd_calls.retain_grads = retain_grads
+autograd_calls.lend_until_freed = lend_until_freed

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from opsmith.runtime.core.foreign_writes import Contents, count_writes, shared
+from opsmith.runtime.autograd.foreign_writes import Contents, count_writes, shared
 from opsmith.runtime.core.lists import SEQUENCES, flatten, flatten_like, lengths, regroup
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.roles import roles

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from opsmith.runtime.tensor import rebinds as rebinds  # TEMPORARY
-
 T = TypeVar("T")
+# How often any tensor has been pointed at other memory. Whatever holds on to addresses watches this.
+rebinds = [0]
 _forgetters: list[Callable[[], None]] = []
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from opsmith.runtime.backend import Run
 from opsmith.runtime.core.caching import remember
-from opsmith.runtime.eager import inplace
-from opsmith.runtime.ir import composites
+from opsmith.runtime.eager import composites, inplace
 from opsmith.runtime.ops import lowering
 from opsmith.runtime.ops.definition import MAX_PLANS, OpDefinition
 

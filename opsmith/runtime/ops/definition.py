@@ -224,14 +224,6 @@ class OpDefinition:
         return [position for position, spec in enumerate(self.attributes, len(self.inputs)) if spec.runtime]
 
 
-def __getattr__(name: str) -> Any:  # TEMPORARY
-    if name != "Op":
-        raise AttributeError(name)
-    from opsmith.runtime.eager.dispatch import Op
-
-    return Op
-
-
 def _forget_plans() -> None:
     for op in list(_every_op):
         op.plans.clear()
