@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from opsmith import _C_ops
+from opsmith.runtime.ir.core import Block
+from opsmith.runtime.tensor import Tensor
 from opsmith.utils.hyperparameters import require_range
 
 __all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
@@ -13,7 +13,7 @@ __all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
 class WeightDecayRegularizer:
     """A subclass's `__call__` returns the term to add to a parameter's gradient."""
 
-    def __call__(self, param: Any, grad: Any, block: Any = None) -> Any:
+    def __call__(self, param: Tensor, grad: Tensor, block: Block | None = None) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define __call__")
 
 
@@ -36,12 +36,12 @@ class _Penalty(WeightDecayRegularizer):
 class L1Decay(_Penalty):
     """Adds `coeff * sign(param)`."""
 
-    def __call__(self, param: Any, grad: Any, block: Any = None) -> Any:
+    def __call__(self, param: Tensor, grad: Tensor, block: Block | None = None) -> Tensor:
         return _C_ops.scale(_C_ops.sign(param), self._coeff)
 
 
 class L2Decay(_Penalty):
     """Adds `coeff * param`. A float given as `weight_decay` means the same."""
 
-    def __call__(self, param: Any, grad: Any, block: Any = None) -> Any:
+    def __call__(self, param: Tensor, grad: Tensor, block: Block | None = None) -> Tensor:
         return _C_ops.scale(param, self._coeff)

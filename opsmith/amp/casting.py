@@ -6,16 +6,19 @@ import inspect
 import threading
 import warnings
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import opsmith.tensor  # noqa: F401 - the built-in ops must be known by name
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.core.mode import at_each_resumption, casting, mode
 from opsmith.runtime.dtypes import DType, as_dtype, float16
 from opsmith.runtime.ops import autocast
+from opsmith.runtime.ops.argument_types import DTypeLike, PlaceLike
 from opsmith.runtime.ops.library import libraries, op_names
 
 Names = Collection[str] | None
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def auto_cast(
@@ -23,9 +26,9 @@ def auto_cast(
     custom_white_list: Names = None,
     custom_black_list: Names = None,
     level: str = "O1",
-    dtype: Any = "float16",
+    dtype: DTypeLike = "float16",
     use_promote: bool = True,
-) -> Any:
+) -> _Block:
     """A context manager or decorator inside which ops cast their float inputs, by the class in their spec.
 
     White ops, such as matmul, run in `dtype`. At "O1" black ones, such as exp and sums, run in float32, and the
@@ -57,13 +60,15 @@ class _Block:
     def __exit__(self, *_: object) -> None:
         self._entered.blocks.pop().__exit__(None, None, None)
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
         if inspect.isgeneratorfunction(function):
             return at_each_resumption(self, function)
         return casting(self._policy)(function)
 
 
-def make_policy(caller: str, level: str, dtype: Any, use_promote: bool, white: Names, black: Names) -> autocast.Policy:
+def make_policy(
+    caller: str, level: str, dtype: DTypeLike, use_promote: bool, white: Names, black: Names
+) -> autocast.Policy:
     level, dtype = require_level(caller, level), require_half(caller, dtype)
     lists = op_names(white, f"{caller}: custom_white_list"), op_names(black, f"{caller}: custom_black_list")
     policy = autocast.policy(level, dtype, bool(use_promote) or level != "O2", *lists)
@@ -101,23 +106,23 @@ def require_half(caller: str, dtype: Any) -> DType:
     return found
 
 
-def is_autocast_enabled(device_type: Any = None) -> bool:
+def is_autocast_enabled(device_type: PlaceLike | None = None) -> bool:
     """Whether this thread is inside an enabled `auto_cast` block, which holds for every device."""
     as_place(device_type)
     return mode.amp is not None and mode.amp.is_on
 
 
-def get_autocast_dtype(device_type: Any = None) -> DType:
+def get_autocast_dtype(device_type: PlaceLike | None = None) -> DType:
     """The half-precision dtype of the present block; float16 outside any."""
     as_place(device_type)
     return float16 if mode.amp is None else mode.amp.dtype
 
 
-def is_float16_supported(device: Any = None) -> bool:
+def is_float16_supported(device: PlaceLike | None = None) -> bool:
     """True for every device that opsmith runs on."""
     return bool(as_place(device))
 
 
-def is_bfloat16_supported(device: Any = None) -> bool:
+def is_bfloat16_supported(device: PlaceLike | None = None) -> bool:
     """True for every device that opsmith runs on."""
     return bool(as_place(device))

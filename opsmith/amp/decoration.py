@@ -14,20 +14,21 @@ from opsmith.runtime.dtypes import DType, as_dtype, float32
 from opsmith.runtime.ir import precision
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.core import Program, Value
+from opsmith.runtime.ops.argument_types import DTypeLike
 from opsmith.runtime.options import edits
 from opsmith.runtime.planning.copying import converted
 from opsmith.runtime.tensor import Tensor
 
 
 def decorate(
-    models: Any,
-    optimizers: Any = None,
+    models: Layer | Sequence[Layer],
+    optimizers: Optimizer | Sequence[Optimizer] | None = None,
     level: str = "O1",
-    dtype: Any = "float16",
+    dtype: DTypeLike = "float16",
     master_weight: bool | None = None,
-    save_dtype: Any = None,
+    save_dtype: DTypeLike | None = None,
     master_grad: bool = False,
-    excluded_layers: Any = None,
+    excluded_layers: Layer | type[Layer] | Sequence[Layer | type[Layer]] | None = None,
 ) -> Any:
     """At "O2", convert the float32 parameters and buffers of `models` to `dtype`, in place. Other levels keep them.
 

@@ -74,7 +74,7 @@ class GradScaler:
         self._present = Scaled(self._scale)  # by whatever the scale is when a gradient is unscaled
         self._snapshot: tuple[object, Scaled] = None, self._present
 
-    def scale(self, var: Any) -> Any:
+    def scale(self, var: Tensor) -> Tensor:
         """`var` times the scale. Half precision is raised to float32 first, where the product has room."""
         if not isinstance(var, TensorBase) or var.dtype.kind != "float":
             got = var.meta if isinstance(var, TensorBase) else type(var).__name__
@@ -138,7 +138,7 @@ class GradScaler:
             if (tracer := _tracer()) is not None:
                 tracer.scalings.pop(self, None)
 
-    def minimize(self, optimizer: Optimizer, loss: Any, *args: Any, **kwargs: Any) -> tuple[list[Any], list[Pair]]:
+    def minimize(self, optimizer: Optimizer, loss: Tensor, *args: Any, **kwargs: Any) -> tuple[list[Any], list[Pair]]:
         """`optimizer.minimize` on a scaled loss, skipped on overflow, and then `update`. It returns the same."""
         _require_optimizer("minimize", optimizer)
         if not self._enable:
@@ -373,7 +373,7 @@ def _checked(name: str, value: Any) -> Any:
     return int(value)
 
 
-def _times(loss: TensorBase, scaling: Scaled) -> Any:
+def _times(loss: TensorBase, scaling: Scaled) -> Tensor:
     return _C_ops.multiply(_C_ops.cast(loss, "float32") if loss.dtype.is_half else loss, scaling.factor)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import opsmith.tensor  # noqa: F401 - the engine sums and casts with built-in ops
@@ -11,6 +12,9 @@ from opsmith.runtime.ir.builder import adopt, current_builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.gradients.backward import append_gradients
 from opsmith.runtime.tensor import Tensor, TensorBase
+
+Tensors = Tensor | Sequence[Tensor]
+Seeds = Tensor | Sequence[Tensor | None]  # a gradient for each output, where None means ones
 
 _UNUSED = "grad: the outputs do not depend on input {}; pass allow_unused=True to get None"
 
@@ -24,27 +28,29 @@ def as_list(values: Any, kind: type, caller: str, name: str) -> list[Any]:
 
 
 def seeds_for(outputs: list[Any], grads: Any, caller: str, name: str) -> list[Any]:
-    seeds = [None] * len(outputs) if grads is None else list(grads) if isinstance(grads, (list, tuple)) else [grads]
+    if grads is None:
+        return [None] * len(outputs)
+    seeds = list(grads) if isinstance(grads, (list, tuple)) else [grads]
     if len(seeds) != len(outputs):
         raise ValueError(f"{caller}: {name} has {len(seeds)} items for {len(outputs)} outputs")
     return seeds
 
 
-def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False) -> None:
+def backward(tensors: Tensors, grad_tensors: Seeds | None = None, retain_graph: bool = False) -> None:
     """Add the gradients of several tensors to the leaves' `grad`."""
     tensors = as_list(tensors, Tensor, "backward", "tensors")
     engine.backward(tensors, seeds_for(tensors, grad_tensors, "backward", "grad_tensors"), retain_graph)
 
 
 def grad(
-    outputs: Any,
-    inputs: Any,
-    grad_outputs: Any = None,
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Seeds | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool = False,
-    no_grad_vars: Any = None,
+    no_grad_vars: Tensors | set[Tensor] | None = None,
 ) -> list[Any]:
     """The gradient of `outputs` for each of `inputs`, leaving every `grad` as it is.
 

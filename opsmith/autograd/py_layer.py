@@ -20,14 +20,14 @@ class PyLayerContext:
         self._constants: Sequence[Any] = ()
         self._materialize = True
 
-    def save_for_backward(self, *tensors: Any) -> None:
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep these for `backward`, which then raises if one has been changed in place."""
         self._saved = tensors
 
     def saved_tensor(self) -> tuple[Any, ...]:
         return tuple(self._saved)
 
-    def mark_non_differentiable(self, *args: Any) -> None:
+    def mark_non_differentiable(self, *args: Tensor) -> None:
         """No gradient flows through these outputs."""
         self._constants = args
 
@@ -61,7 +61,9 @@ class PyLayer:
         _Node(cls, context, inputs, made, outputs)
         fresh = iter(outputs)
         items = [next(fresh) if isinstance(item, Tensor) else item for item in items]
-        return tuple(items) if isinstance(result, tuple) else items if isinstance(result, list) else items[0]
+        if isinstance(result, tuple):
+            return tuple(items)
+        return items if isinstance(result, list) else items[0]
 
 
 def _holds_tensors(value: Any) -> bool:

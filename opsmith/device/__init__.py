@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from opsmith.device import cuda
 from opsmith.runtime.backend import Place, as_place
 from opsmith.runtime.cuda.device import is_simulated, missing_packages
 from opsmith.runtime.eager.placement import set_default_place
+from opsmith.runtime.ops.argument_types import PlaceLike
 
 __all__ = ["cuda", "get_device", "is_compiled_with_cuda", "set_device", "synchronize"]
 
 
-def set_device(device: Any) -> Place:
+def set_device(device: PlaceLike) -> Place:
     """Choose where new tensors live, "cpu" or "gpu", in every thread. Returns that place."""
     set_default_place(place := as_place(device))
     return place
@@ -28,7 +27,7 @@ def is_compiled_with_cuda() -> bool:
     return is_simulated() or not missing_packages()
 
 
-def synchronize(device: Any = None) -> None:
+def synchronize(device: PlaceLike | None = None) -> None:
     """Wait for the work queued on a device, by default the current one, and raise the error of any kernel."""
     if as_place(device).is_gpu_place():
         cuda.synchronize()

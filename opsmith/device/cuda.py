@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from opsmith.runtime.backend import CUDAPlace, as_place, gpu_backend
 from opsmith.runtime.cuda.device import NoGpuError
+from opsmith.runtime.ops.argument_types import PlaceLike
 
 __all__ = ["device_count", "synchronize"]
 
@@ -19,7 +18,7 @@ def device_count() -> int:
     return 1
 
 
-def synchronize(device: Any = None) -> None:
+def synchronize(device: PlaceLike | int | None = None) -> None:
     """Wait for the work on the current stream, and raise the error of any kernel that has failed."""
     place = CUDAPlace(device or 0) if device is None or type(device) is int else as_place(device)
     if not place.is_gpu_place():

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from opsmith import _C_ops
 from opsmith.distributed.job import require_no_group
 from opsmith.runtime.core.mode import casting, in_dynamic_mode, no_grad
 from opsmith.runtime.core.mpi import ReduceOp, world
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 
-def all_reduce(tensor: Any, op: int = ReduceOp.SUM, group: None = None, sync_op: bool = True) -> None:
+def all_reduce(tensor: Tensor, op: int = ReduceOp.SUM, group: None = None, sync_op: bool = True) -> None:
     """Overwrite `tensor` with the sum of every rank's, or with what else `op` names."""
     _check_options("all_reduce", group, sync_op)
     with no_grad():
         _C_ops.all_reduce_(tensor, 0, int(op) if isinstance(op, ReduceOp) else op)
 
 
-def broadcast(tensor: Any, src: int, group: None = None, sync_op: bool = True) -> None:
+def broadcast(tensor: Tensor, src: int, group: None = None, sync_op: bool = True) -> None:
     """Overwrite `tensor` with that of the rank `src`."""
     _check_options("broadcast", group, sync_op)
     with no_grad():
         _C_ops.broadcast_(tensor, 0, src)
 
 
-def all_gather(tensor_list: list[Any], tensor: Any, group: None = None, sync_op: bool = True) -> None:
+def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: None = None, sync_op: bool = True) -> None:
     """Collect every rank's `tensor`. An empty list is extended, and one with a tensor for each rank is written into."""
     _check_options("all_gather", group, sync_op)
     if not isinstance(tensor_list, list):

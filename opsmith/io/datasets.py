@@ -5,12 +5,24 @@ from __future__ import annotations
 import itertools
 import math
 import numbers
-from collections.abc import Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterator, Sequence, Sized
+from typing import Any, Generic, Protocol, TypeVar
 
 from opsmith.io.samplers import host_generator
+from opsmith.runtime.ops.argument_types import Array
+from opsmith.runtime.tensor import Tensor
 
 T = TypeVar("T")
+
+
+class Indexable(Protocol):
+    """Samples that are read by position: a Dataset, a list, an array."""
+
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+class SizedIndexable(Indexable, Sized, Protocol):
+    """The same, with a length."""
 
 
 class Dataset(Generic[T]):
@@ -30,7 +42,7 @@ class IterableDataset(Dataset[T]):
 class TensorDataset(Dataset[tuple[Any, ...]]):
     """Sample `i` is the tuple of row `i` of each tensor or array."""
 
-    def __init__(self, tensors: Sequence[Any]) -> None:
+    def __init__(self, tensors: Sequence[Tensor | Array]) -> None:
         if not isinstance(tensors, (list, tuple)) or not all(hasattr(tensor, "shape") for tensor in tensors):
             raise TypeError("TensorDataset: expected a list of tensors or arrays")
         shapes = [list(tensor.shape) for tensor in tensors]
@@ -48,7 +60,7 @@ class TensorDataset(Dataset[tuple[Any, ...]]):
 class Subset(Dataset[Any]):
     """The samples of a data set at the given indices."""
 
-    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
+    def __init__(self, dataset: Indexable, indices: Sequence[int]) -> None:
         self.dataset, self.indices = dataset, indices
 
     def __getitem__(self, idx: int) -> Any:
@@ -58,7 +70,7 @@ class Subset(Dataset[Any]):
         return len(self.indices)
 
 
-def random_split(dataset: Any, lengths: Sequence[float], generator: Any = None) -> list[Subset]:
+def random_split(dataset: SizedIndexable, lengths: Sequence[float], generator: None = None) -> list[Subset]:
     """Deal a data set at random into parts. `lengths` are counts that add up to its size, or fractions of 1."""
     if generator is not None:
         raise NotImplementedError("random_split: generator is not supported; call opsmith.seed")

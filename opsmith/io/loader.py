@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from typing import Any, cast
 
 from opsmith.io.collate import as_array, as_tensors, default_collate_fn
-from opsmith.io.datasets import IterableDataset, Subset, TensorDataset
+from opsmith.io.datasets import Indexable, IterableDataset, Subset, TensorDataset
 from opsmith.io.samplers import (
     BatchSampler,
     RandomSampler,
@@ -19,6 +19,7 @@ from opsmith.io.samplers import (
 )
 from opsmith.io.workers import Exhausted, Workers
 from opsmith.runtime.backend import as_place
+from opsmith.runtime.ops.argument_types import PlaceLike
 from opsmith.runtime.tensor import Tensor
 
 
@@ -32,11 +33,11 @@ class DataLoader:
 
     def __init__(
         self,
-        dataset: Any,
-        feed_list: Sequence[Any] | None = None,
-        places: Any = None,
+        dataset: Indexable,
+        feed_list: Sequence[Tensor] | None = None,
+        places: PlaceLike | Sequence[PlaceLike] | None = None,
         return_list: bool = True,
-        batch_sampler: Any = None,
+        batch_sampler: Iterable[Sequence[int]] | None = None,
         batch_size: int | None = 1,
         shuffle: bool = False,
         drop_last: bool = False,
@@ -74,9 +75,10 @@ class DataLoader:
             if batch_size not in (1, None) or shuffle or drop_last:
                 raise ValueError("DataLoader: batch_sampler replaces batch_size, shuffle and drop_last")
         elif batch_size is None:
-            self._order = RandomSampler(dataset) if shuffle else SequenceSampler(dataset)
+            sized = cast(Sized, dataset)
+            self._order = RandomSampler(sized) if shuffle else SequenceSampler(sized)
         else:
-            self._order = batch_sampler = BatchSampler(dataset, None, shuffle, batch_size, drop_last)
+            self._order = batch_sampler = BatchSampler(cast(Sized, dataset), None, shuffle, batch_size, drop_last)
         self.dataset, self.batch_sampler, self.collate_fn = dataset, batch_sampler, collate_fn
         self.batch_size, self.drop_last = batch_size, drop_last
         self.feed_list, self.return_list = feed_list or (), return_list
@@ -147,7 +149,8 @@ class _ByIndex:
         if not self.batched:
             return self.collate(dataset[indices]) if self.collate else dataset[indices]
         while type(dataset) is Subset:
-            dataset, indices = dataset.dataset, [dataset.indices[index] for index in indices]
+            indices = [dataset.indices[index] for index in indices]
+            dataset = dataset.dataset
         if type(dataset) is TensorDataset and self.collate is None:  # whole columns at once
             return [_rows(column, list(indices)) for column in dataset.tensors]
         return (self.collate or default_collate_fn)([dataset[index] for index in indices])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,8 +46,8 @@ def in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[lis
 class Sampler:
     """An order of indices. Subclasses define `__iter__`, and `__len__` if they can."""
 
-    def __init__(self, data_source: Any = None) -> None:
-        self.data_source = data_source
+    def __init__(self, data_source: Sized | None = None) -> None:
+        self.data_source: Any = data_source  # each subclass knows whether it has one
 
     def __iter__(self) -> Iterator[Any]:
         raise NotImplementedError(f"{type(self).__name__} must define __iter__")
@@ -67,7 +67,11 @@ class RandomSampler(Sampler):
     """Indices in a new random order on each pass. If `generator` is given, they are the items that it yields."""
 
     def __init__(
-        self, data_source: Any, replacement: bool = False, num_samples: int | None = None, generator: Any = None
+        self,
+        data_source: Sized,
+        replacement: bool = False,
+        num_samples: int | None = None,
+        generator: Iterable[int] | None = None,
     ) -> None:
         super().__init__(data_source)
         if num_samples is not None:
@@ -95,8 +99,8 @@ class BatchSampler(Sampler):
 
     def __init__(
         self,
-        dataset: Any = None,
-        sampler: Any = None,
+        dataset: Sized | None = None,
+        sampler: Iterable[int] | None = None,
         shuffle: bool = False,
         batch_size: int = 1,
         drop_last: bool = False,
@@ -104,13 +108,14 @@ class BatchSampler(Sampler):
         super().__init__(dataset)
         if (dataset is None) == (sampler is None):
             raise ValueError("BatchSampler: give either dataset or sampler")
-        if sampler is None:
+        if dataset is not None:
             if not hasattr(dataset, "__len__"):
                 raise TypeError(f"BatchSampler: the data set must have a length, and {type(dataset).__name__} has none")
             sampler = RandomSampler(dataset) if shuffle else SequenceSampler(dataset)
         elif shuffle:
             raise ValueError("BatchSampler: a sampler decides the order, so shuffle must be False")
-        self.sampler, self.shuffle, self.drop_last = sampler, shuffle, drop_last
+        self.sampler: Any = sampler  # it needs a length only for `len()`
+        self.shuffle, self.drop_last = shuffle, drop_last
         self.batch_size = check_count("BatchSampler", "batch_size", batch_size, 1)
 
     def __iter__(self) -> Iterator[list[int]]:
@@ -129,7 +134,7 @@ class DistributedBatchSampler(BatchSampler):
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: Sized,
         batch_size: int,
         num_replicas: int | None = None,
         rank: int | None = None,

@@ -6,7 +6,7 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -28,6 +28,8 @@ from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.tensor import Tensor
 from opsmith.static.input_spec import InputSpec
 
+L = TypeVar("L", bound=Layer)
+
 _MAX_SIGNATURES, _MAX_TRACES_EACH = 64, 8
 _enabled = True
 
@@ -38,14 +40,48 @@ def enable_to_static(enable_to_static_bool: bool) -> None:
     _enabled = bool(enable_to_static_bool)
 
 
-def to_static(
-    function: Any = None,
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, function: L) -> L: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, function: Callable[..., object]) -> StaticFunction: ...
+
+
+@overload
+def to_static(  # type: ignore[overload-overlap]  # a layer is callable too
+    function: L,
     input_spec: Sequence[Any] | None = None,
     build_strategy: None = None,
     backend: None = None,
     *,
     full_graph: bool = True,
-) -> Any:
+) -> L: ...
+@overload
+def to_static(
+    function: Callable[..., object],
+    input_spec: Sequence[Any] | None = None,
+    build_strategy: None = None,
+    backend: None = None,
+    *,
+    full_graph: bool = True,
+) -> StaticFunction: ...
+@overload
+def to_static(
+    function: None = None,
+    input_spec: Sequence[Any] | None = None,
+    build_strategy: None = None,
+    backend: None = None,
+    *,
+    full_graph: bool = True,
+) -> _Decorator: ...
+def to_static(
+    function: Callable[..., object] | None = None,
+    input_spec: Sequence[Any] | None = None,
+    build_strategy: None = None,
+    backend: None = None,
+    *,
+    full_graph: bool = True,
+) -> Callable[..., object]:
     """Run a function, or a layer's `forward`, as a program. Also works as a decorator.
 
     `input_spec` has an InputSpec for each leading tensor argument; sizes that it leaves open share one trace. The

@@ -27,7 +27,12 @@ from opsmith.runtime.tensor import Tensor
 from opsmith.static.input_spec import InputSpec
 
 
-def save(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | None = None, **configs: Any) -> None:
+def save(
+    layer: Layer | Callable[..., object],
+    path: str | os.PathLike[str],
+    input_spec: Sequence[Any] | None = None,
+    **configs: object,
+) -> None:
     """Trace a layer in eval mode, or a function, and write it to `path` + ".model.safetensors" in one step.
 
     Without `input_spec`, it must have been given to `to_static`, with an `input_spec` or else a call since.
@@ -64,7 +69,7 @@ def save(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | N
     model_file.write(file, contents)
 
 
-def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
+def load(path: str | os.PathLike[str], **configs: object) -> TranslatedLayer:
     """The model that `jit.save` wrote, in eval mode. No code in the file is run; import its op libraries first."""
     _refuse_options("jit.load", configs)
     file = model_file.file_for(path, "jit.load")

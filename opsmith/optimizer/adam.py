@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from opsmith import _C_ops
+from opsmith.optimizer.argument_types import GradClip, LearningRate, Parameters, WeightDecay
 from opsmith.optimizer.optimizer import Optimizer, Pair, fraction
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.ir.core import Block
+from opsmith.runtime.tensor import Tensor
 
 
 class MomentOptimizer(Optimizer):
@@ -15,13 +17,13 @@ class MomentOptimizer(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
-        parameters: Iterable[Any] | None = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        parameters: Parameters | None = None,
+        weight_decay: WeightDecay | None = None,
+        grad_clip: GradClip | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
@@ -34,7 +36,7 @@ class MomentOptimizer(Optimizer):
         op: Callable[..., Any],
         pair: Pair,
         state: Sequence[str],
-        ratio: Callable[[TensorBase], float] | None = None,
+        ratio: Callable[[Tensor], float] | None = None,
         **options: Any,
     ) -> None:
         """These ops all take the pair, the rate, their state and the master weights, in that order."""
@@ -65,13 +67,13 @@ class Adam(MomentOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
-        parameters: Iterable[Any] | None = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        parameters: Parameters | None = None,
+        weight_decay: WeightDecay | None = None,
+        grad_clip: GradClip | None = None,
         lazy_mode: bool = False,
         multi_precision: bool = False,
         use_multi_tensor: bool = False,
@@ -83,11 +85,11 @@ class Adam(MomentOptimizer):
             raise NotImplementedError(f"{type(self).__name__}: lazy_mode is for sparse gradients, and these are dense")
         self._multi_precision, self._amsgrad = multi_precision, amsgrad
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         moments = self._STATE[: 3 if self._amsgrad else 2]
         self._add_accumulators(parameters, *moments, beta1_pow_acc=self._beta1, beta2_pow_acc=self._beta2)
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         self._call(_C_ops.adam_, param_and_grad, self._STATE, skip_update=None, amsgrad=self._amsgrad)
 
 
@@ -102,16 +104,16 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
-        parameters: Iterable[Any] | None = None,
+        parameters: Parameters | None = None,
         weight_decay: float = 0.01,
         use_lowprecision_moment: bool = False,
-        lr_ratio: Callable[[Any], float] | None = None,
+        lr_ratio: Callable[[Tensor], float] | None = None,
         apply_decay_param_fun: Callable[[str], bool] | None = None,
-        grad_clip: Any = None,
+        grad_clip: GradClip | None = None,
         lazy_mode: bool = False,
         multi_precision: bool = False,
         amsgrad: bool = False,
@@ -127,7 +129,7 @@ class AdamW(Adam):
     def _decay_of(self, param: Any) -> Any:
         return None if param.regularizer is None else super()._decay_of(param)
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param, decays = param_and_grad[0], self._apply_decay_param_fun
         self._call(
             _C_ops.adamw_,
@@ -150,10 +152,10 @@ class Adamax(MomentOptimizer):
 
     _update_is_fixed = True
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         self._add_accumulators(parameters, "moment", "inf_norm", beta1_pow_acc=self._beta1)
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         self._call(_C_ops.adamax_, param_and_grad, ("moment", "inf_norm", "beta1_pow_acc"))
         _C_ops.scale_(self._get_accumulator("beta1_pow_acc", param_and_grad[0]), self._beta1)
 
@@ -166,23 +168,23 @@ class NAdam(MomentOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.002,
+        learning_rate: LearningRate = 0.002,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         momentum_decay: float = 0.004,
-        parameters: Iterable[Any] | None = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        parameters: Parameters | None = None,
+        weight_decay: WeightDecay | None = None,
+        grad_clip: GradClip | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, name)
         self._momentum_decay = self._option("momentum_decay", momentum_decay)
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         self._add_accumulators(parameters, "moment1", "moment2", **dict.fromkeys(self._POWERS, 1.0))
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         state = *self._POWERS, "moment1", "moment2"
         self._call(_C_ops.nadam_, param_and_grad, state, momentum_decay=self._momentum_decay)
 
@@ -196,8 +198,8 @@ class RAdam(MomentOptimizer):
     _update_is_fixed = True
     _POWERS = ("beta1_pow", "beta2_pow", "rho")
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         self._add_accumulators(parameters, "moment1", "moment2", **dict.fromkeys(self._POWERS, 1.0))
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         self._call(_C_ops.radam_, param_and_grad, (*self._POWERS, "moment1", "moment2"))

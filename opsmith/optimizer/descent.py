@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from opsmith import _C_ops
+from opsmith.optimizer.argument_types import GradClip, LearningRate, Parameters, WeightDecay
 from opsmith.optimizer.gradients import l2_coefficient
 from opsmith.optimizer.optimizer import Optimizer, Pair
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.eager.placement import device_following_tensor
+from opsmith.runtime.ir.core import Block
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.utils.hyperparameters import require_count, require_float, require_positive
 
@@ -24,17 +26,17 @@ class SGD(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
-        parameters: Iterable[Any] | None = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        learning_rate: LearningRate = 0.001,
+        parameters: Parameters | None = None,
+        weight_decay: WeightDecay | None = None,
+        grad_clip: GradClip | None = None,
         multi_precision: bool = False,
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._multi_precision = multi_precision
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
         _C_ops.sgd_(param, self._create_param_lr(param_and_grad), grad, *self._master(param))
 
@@ -52,12 +54,12 @@ class Momentum(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         momentum: float = 0.9,
-        parameters: Iterable[Any] | None = None,
+        parameters: Parameters | None = None,
         use_nesterov: bool = False,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        weight_decay: WeightDecay | None = None,
+        grad_clip: GradClip | None = None,
         multi_precision: bool = False,
         rescale_grad: float = 1.0,
         use_multi_tensor: bool = False,
@@ -68,7 +70,7 @@ class Momentum(Optimizer):
         self._rescale_grad = self._option("rescale_grad", rescale_grad, require_float)
         self._use_nesterov, self._multi_precision = use_nesterov, multi_precision
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         self._add_accumulators(parameters, "velocity")
 
     def _decay_of(self, param: Any) -> Any:
@@ -76,7 +78,7 @@ class Momentum(Optimizer):
         decay = super()._decay_of(param)
         return decay if l2_coefficient(decay) is None else None
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
         master, multi_precision = self._master(param)
         decay = l2_coefficient(super()._decay_of(param)) or 0.0
@@ -105,11 +107,11 @@ class ASGD(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         batch_num: int = 1,
-        parameters: Iterable[Any] | None = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        parameters: Parameters | None = None,
+        weight_decay: WeightDecay | None = None,
+        grad_clip: GradClip | None = None,
         multi_precision: bool = False,
         name: str | None = None,
     ) -> None:
@@ -117,13 +119,13 @@ class ASGD(Optimizer):
         self._batch_num = self._option("batch_num", batch_num, require_count)
         self._multi_precision = multi_precision
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         for param in parameters:
             self._add_accumulator("d", param)
             self._add_accumulator("y", param, shape=[self._batch_num, *param.shape])
             self._add_accumulator("m", param, "int64", shape=[1])
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
         total, ring, count = self._get_accumulators(param, "d", "y", "m")
         if len(ring) != self._batch_num:
@@ -145,9 +147,9 @@ class Rprop(Optimizer):
         self,
         learning_rate: float = 0.001,
         learning_rate_range: Sequence[float] = (1e-5, 50),
-        parameters: Iterable[Any] | None = None,
+        parameters: Parameters | None = None,
         etas: Sequence[float] = (0.5, 1.2),
-        grad_clip: Any = None,
+        grad_clip: GradClip | None = None,
         multi_precision: bool = False,
         name: str | None = None,
     ) -> None:
@@ -158,17 +160,17 @@ class Rprop(Optimizer):
         self._etas = self._option("etas", etas, functools.partial(_around, middle=1))
         self._multi_precision = multi_precision
 
-    def set_lr(self, value: Any) -> None:
+    def set_lr(self, value: float) -> None:
         raise RuntimeError("Rprop adapts a step size for each element, and has no learning rate to set")
 
     set_lr_scheduler = set_lr  # type: ignore[assignment]
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         for param in parameters:
             self._add_accumulator("prevs", param)
             self._add_accumulator("learning_rates", param, fill_value=self.get_lr() * self._rate_multiple(param))
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
         master, multi_precision = self._master(param)
         backend = param._layout.backend if isinstance(param, Tensor) else None

@@ -7,7 +7,10 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.optimizer.adam import MomentOptimizer
+from opsmith.optimizer.argument_types import GradClip, LearningRate, Parameters, WeightDecay
 from opsmith.optimizer.optimizer import Optimizer, Pair
+from opsmith.runtime.ir.core import Block
+from opsmith.runtime.tensor import Tensor
 from opsmith.utils.hyperparameters import require_float
 
 
@@ -24,14 +27,14 @@ class Lamb(MomentOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         lamb_weight_decay: float = 0.01,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-6,
-        parameters: Iterable[Any] | None = None,
-        grad_clip: Any = None,
-        exclude_from_weight_decay_fn: Callable[[Any], bool] | None = None,
+        parameters: Parameters | None = None,
+        grad_clip: GradClip | None = None,
+        exclude_from_weight_decay_fn: Callable[[Tensor], bool] | None = None,
         multi_precision: bool = False,
         always_adapt: bool = False,
         name: str | None = None,
@@ -41,10 +44,10 @@ class Lamb(MomentOptimizer):
         self._exclude_from_weight_decay_fn = exclude_from_weight_decay_fn
         self._multi_precision, self._always_adapt = multi_precision, always_adapt
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         self._add_accumulators(parameters, "moment1", "moment2", beta1_pow_acc=self._beta1, beta2_pow_acc=self._beta2)
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         excludes = self._exclude_from_weight_decay_fn
         is_excluded = excludes is not None and self._ask("exclude_from_weight_decay_fn", excludes, param_and_grad[0])
         self._call(
@@ -72,13 +75,13 @@ class LarsMomentumOptimizer(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any,
+        learning_rate: LearningRate,
         momentum: float,
         lars_coeff: float = 0.001,
         lars_weight_decay: float = 0.0005,
-        parameter_list: Iterable[Any] | None = None,
-        regularization: Any = None,
-        grad_clip: Any = None,
+        parameter_list: Parameters | None = None,
+        regularization: WeightDecay | None = None,
+        grad_clip: GradClip | None = None,
         name: str | None = None,
         exclude_from_weight_decay: Iterable[str] | None = None,
         epsilon: float = 0,
@@ -94,10 +97,10 @@ class LarsMomentumOptimizer(Optimizer):
         self._rescale_grad = self._option("rescale_grad", rescale_grad, require_float)
         self._multi_precision = multi_precision
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         self._add_accumulators(parameters, "velocity")
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
         master, multi_precision = self._master(param)
         is_excluded = any(part in param.name for part in self._exclude_from_weight_decay)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 from opsmith import _C_ops
 from opsmith.nn.clip import Scratch
 from opsmith.optimizer import state
+from opsmith.optimizer.argument_types import GradClip, LearningRate, Parameters, WeightDecay
 from opsmith.optimizer.gradients import Gradients
 from opsmith.optimizer.groups import as_groups, multiples_of, parameters_of
 from opsmith.optimizer.lr import LRScheduler
@@ -24,7 +25,7 @@ from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.eager.group import Group, Replay
 from opsmith.runtime.eager.placement import move_in_place, place_of
 from opsmith.runtime.ir import builder
-from opsmith.runtime.ir.core import Block, Value
+from opsmith.runtime.ir.core import Block, Program, Value
 from opsmith.runtime.ir.gradients.presence import skip_unless
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase
@@ -52,10 +53,10 @@ class Optimizer:
 
     def __init__(
         self,
-        learning_rate: Any,
-        parameters: Iterable[Any] | None = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        learning_rate: LearningRate,
+        parameters: Parameters | None = None,
+        weight_decay: WeightDecay | None = None,
+        grad_clip: GradClip | None = None,
         name: str | None = None,
     ) -> None:
         self._recorder = Recorder()
@@ -91,10 +92,10 @@ class Optimizer:
 
     # For subclasses
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         """Call `_add_accumulator` for the state of parameters that are about to get their first update."""
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> Any:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> Any:
         """Update one parameter, by calling an in-place op of `_C_ops`."""
         raise NotImplementedError(f"{type(self).__name__} must define _append_optimize_op")
 
@@ -138,7 +139,7 @@ class Optimizer:
         """An op's `master_param` and `multi_precision`."""
         return self._master_weights.get(param), param in self._master_weights
 
-    def _create_param_lr(self, param_and_grad: Pair, lr_ratio: Callable[[TensorBase], float] | None = None) -> Any:
+    def _create_param_lr(self, param_and_grad: Pair, lr_ratio: Callable[[Tensor], float] | None = None) -> Any:
         """The parameter's learning rate, as a one-element tensor, times what `lr_ratio` says before each step."""
         param = param_and_grad[0]
         backend = param._layout.backend if isinstance(param, Tensor) else None
@@ -230,7 +231,11 @@ class Optimizer:
             recorder.keep(Recording(replay, parameters, active, self._settings(), self._rates.lent, recorder.answers))
 
     def backward(
-        self, loss: Any, startup_program: Any = None, parameters: Iterable[Any] | None = None, no_grad_set: Any = None
+        self,
+        loss: TensorBase,
+        startup_program: Program | None = None,
+        parameters: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
     ) -> list[Pair]:
         """(parameter, gradient) pairs. A program gets its backward pass; eager code has run `loss.backward()`."""
         if not isinstance(loss, TensorBase):
@@ -264,7 +269,11 @@ class Optimizer:
         return added
 
     def minimize(
-        self, loss: Any, startup_program: Any = None, parameters: Iterable[Any] | None = None, no_grad_set: Any = None
+        self,
+        loss: TensorBase,
+        startup_program: Program | None = None,
+        parameters: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
     ) -> tuple[list[Any], list[Pair]]:
         """`backward` and then `apply_gradients`. Returns the results of the second and of the first."""
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)

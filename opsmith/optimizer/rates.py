@@ -15,15 +15,15 @@ from opsmith.runtime.core.mode import handled_by, mode
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.eager.placement import device_following_tensor
 from opsmith.runtime.planning.copying import copy_into
-from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
+from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 
 @dataclass(eq=False)
 class Ratio:
     """A further multiple of one parameter's rate, which the user's function is asked for before every step."""
 
-    function: Callable[[TensorBase], float]
-    param: TensorBase
+    function: Callable[[Tensor], float]
+    param: Tensor
     value: float = field(init=False)
 
     def __post_init__(self) -> None:
@@ -98,7 +98,7 @@ class Rates:
     def begin_update(self) -> None:
         self._lent_before, self.lent = self.lent, {}
 
-    def ratio(self, function: Callable[[TensorBase], float], param: TensorBase) -> Ratio:
+    def ratio(self, function: Callable[[Tensor], float], param: Tensor) -> Ratio:
         key, self._has_ratios = (id(function), id(param)), True
         return self._ratios.get(key) or self._ratios.setdefault(key, Ratio(function, param))
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from opsmith import _C_ops
+from opsmith.optimizer.argument_types import GradClip, LearningRate, Parameters, WeightDecay
 from opsmith.optimizer.optimizer import Optimizer, Pair, fraction
+from opsmith.runtime.ir.core import Block
+from opsmith.runtime.tensor import Tensor
 
 
 class Adagrad(Optimizer):
@@ -21,11 +23,11 @@ class Adagrad(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any,
+        learning_rate: LearningRate,
         epsilon: float = 1e-6,
-        parameters: Iterable[Any] | None = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        parameters: Parameters | None = None,
+        weight_decay: WeightDecay | None = None,
+        grad_clip: GradClip | None = None,
         name: str | None = None,
         initial_accumulator_value: float = 0.0,
     ) -> None:
@@ -33,11 +35,11 @@ class Adagrad(Optimizer):
         self._epsilon = self._option("epsilon", epsilon)
         self._initial_accumulator_value = self._option("initial_accumulator_value", initial_accumulator_value)
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         for param in parameters:
             self._add_accumulator("moment", param, fill_value=self._initial_accumulator_value)
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
         master, multi_precision = self._master(param)
         moment, rate = self._get_accumulator("moment", param), self._create_param_lr(param_and_grad)
@@ -58,22 +60,22 @@ class Adadelta(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         epsilon: float = 1e-6,
         rho: float = 0.95,
-        parameters: Iterable[Any] | None = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        parameters: Parameters | None = None,
+        weight_decay: WeightDecay | None = None,
+        grad_clip: GradClip | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._epsilon = self._option("epsilon", epsilon)
         self._rho = self._option("rho", rho, fraction)
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         self._add_accumulators(parameters, *self._STATE)
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
         master, multi_precision = self._master(param)
         (grads, updates), rate = self._get_accumulators(param, *self._STATE), self._create_param_lr(param_and_grad)
@@ -95,14 +97,14 @@ class RMSProp(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any,
+        learning_rate: LearningRate,
         rho: float = 0.95,
         epsilon: float = 1e-6,
         momentum: float = 0.0,
         centered: bool = False,
-        parameters: Iterable[Any] | None = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        parameters: Parameters | None = None,
+        weight_decay: WeightDecay | None = None,
+        grad_clip: GradClip | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
@@ -111,11 +113,11 @@ class RMSProp(Optimizer):
         self._momentum = self._option("momentum", momentum)
         self._centered = centered
 
-    def _create_accumulators(self, block: Any, parameters: Sequence[Any]) -> None:
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         # Without momentum, leaving its buffer out saves two of the step's seven streams of memory.
         self._add_accumulators(parameters, *itertools.compress(self._STATE, (True, self._momentum, self._centered)))
 
-    def _append_optimize_op(self, block: Any, param_and_grad: Pair) -> None:
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param, grad = param_and_grad
         master, multi_precision = self._master(param)
         square, moment, mean = self._get_accumulators(param, *self._STATE)

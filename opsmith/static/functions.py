@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
-from opsmith.autograd.functions import as_list, seeds_for
+from opsmith.autograd.functions import Seeds, Tensors, as_list, seeds_for
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.ir.gradients.backward import append_gradients
-from opsmith.runtime.tensor import TensorBase, as_gradient_of
+from opsmith.runtime.ops.argument_types import DTypeLike
+from opsmith.runtime.tensor import Tensor, TensorBase, as_gradient_of
 
 
-def data(name: str, shape: Sequence[int | None], dtype: Any = None) -> Any:
+def data(name: str, shape: Sequence[int | None], dtype: DTypeLike | None = None) -> Tensor:
     """A value that is fed to each run under `name`. A size of -1 or None may differ from run to run."""
     if not isinstance(name, str):
         raise TypeError(f"static.data: name must be a str, got {type(name).__name__}")
@@ -23,21 +24,28 @@ def data(name: str, shape: Sequence[int | None], dtype: Any = None) -> Any:
         meta = Meta([-1 if size is None else size for size in shape], dtype or get_default_dtype())
     except (TypeError, ValueError) as error:
         raise type(error)(f"static.data: {name!r} cannot have shape {shape!r} and dtype {dtype!r}: {error}") from None
-    return builder.feed(name, meta)
+    return cast(Tensor, builder.feed(name, meta))  # functions and layers say Tensor, and take a Value too
 
 
-def gradients(targets: Any, inputs: Any, target_gradients: Any = None, no_grad_set: Any = None) -> list[Any]:
+def gradients(
+    targets: Tensors,
+    inputs: Tensors,
+    target_gradients: Seeds | None = None,
+    no_grad_set: Iterable[Tensor | str] | None = None,
+) -> list[Any]:
     """Append the ops that compute the gradient of `targets` for each input; None where there is none."""
-    targets, inputs = (
-        as_list(targets, Value, "gradients", "targets"),
-        as_list(inputs, TensorBase, "gradients", "inputs"),
-    )
-    seeds = seeds_for(targets, target_gradients, "gradients", "target_gradients")
-    blocked = _values(targets[0].program, no_grad_set or (), "no_grad_set")
-    return append_gradients(targets, inputs, seeds, blocked, create_graph=True)
+    outputs = as_list(targets, Value, "gradients", "targets")
+    sources = as_list(inputs, TensorBase, "gradients", "inputs")
+    seeds = seeds_for(outputs, target_gradients, "gradients", "target_gradients")
+    blocked = _values(outputs[0].program, no_grad_set or (), "no_grad_set")
+    return append_gradients(outputs, sources, seeds, blocked, create_graph=True)
 
 
-def append_backward(loss: Any, parameter_list: Iterable[Any] | None = None, no_grad_set: Any = None) -> list[Any]:
+def append_backward(
+    loss: TensorBase,
+    parameter_list: Iterable[Tensor | str] | None = None,
+    no_grad_set: Iterable[Tensor | str] | None = None,
+) -> list[Any]:
     """Append the backward pass, and return (parameter, gradient) for each trainable parameter that `loss` uses."""
     if not isinstance(loss, Value) or loss.program is None:
         raise TypeError(f"append_backward: loss must be a value of a program, got {type(loss).__name__}")

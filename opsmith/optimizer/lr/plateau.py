@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
 
 from opsmith.optimizer.lr.base import LRScheduler
+from opsmith.runtime.ops.argument_types import Operand
 from opsmith.utils.hyperparameters import require_choice, require_count, require_range
 
 
@@ -46,7 +46,7 @@ class ReduceOnPlateau(LRScheduler):
         super().state_keys()
         self.keys += ["best", "cooldown_counter", "num_bad_epochs"]
 
-    def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
+    def step(self, metrics: Operand, epoch: int | None = None) -> None:  # type: ignore[override]
         """Take this epoch's metric: a number, or a tensor or array with one element."""
         metric = float(metrics.item() if hasattr(metrics, "item") else metrics)
         self.last_epoch = self.last_epoch + 1 if epoch is None else require_count(self, "epoch", epoch, 0)

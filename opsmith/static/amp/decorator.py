@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from opsmith.amp.casting import Names, make_policy, require_half
 from opsmith.amp.decoration import use_master_gradients, use_master_weights
@@ -13,10 +13,11 @@ from opsmith.runtime.backend import as_place, misplaced
 from opsmith.runtime.ir import builder, precision
 from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.ir.execution.scope import Scope, global_scope
+from opsmith.runtime.ops.argument_types import DTypeLike, PlaceLike
 from opsmith.runtime.ops.autocast import Policy
 from opsmith.runtime.ops.library import op_names
 from opsmith.runtime.planning.copying import converted, copy_into
-from opsmith.runtime.tensor import Tensor
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 
 class AutoMixedPrecisionLists:
@@ -27,7 +28,7 @@ class AutoMixedPrecisionLists:
         custom_white_list: Names = None,
         custom_black_list: Names = None,
         custom_black_varnames: Names = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         caller = type(self).__name__
         self.white_list = set(op_names(custom_white_list, f"{caller}: custom_white_list"))
@@ -42,7 +43,7 @@ def decorate(
     optimizer: Optimizer,
     amp_lists: AutoMixedPrecisionLists | None = None,
     level: str = "O1",
-    dtype: Any = "float16",
+    dtype: DTypeLike = "float16",
     master_weight: bool | None = None,
     master_grad: bool = False,
     init_loss_scaling: float = 2**16,
@@ -102,10 +103,10 @@ class OptimizerWithMixedPrecision:
 
     def backward(
         self,
-        loss: Any,
-        startup_program: Any = None,
-        parameter_list: Iterable[Any] | None = None,
-        no_grad_set: Any = None,
+        loss: TensorBase,
+        startup_program: Program | None = None,
+        parameter_list: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
     ) -> list[Pair]:
         """Cast the ops built so far, except those from `auto_cast` blocks, and append the scaled loss's gradient."""
         if not isinstance(loss, Value) or loss.program is None:
@@ -122,7 +123,7 @@ class OptimizerWithMixedPrecision:
         if self._master_grad:
             use_master_gradients([*program.all_parameters(), *self._optimizer._parameter_list])
         with builder.program_guard(program, startup_program):
-            self._scaled_loss = self.scaler.scale(loss)
+            self._scaled_loss = cast(Value, self.scaler.scale(cast(Tensor, loss)))
             return self._optimizer.backward(self._scaled_loss, startup_program, parameter_list, no_grad_set)
 
     def apply_gradients(self, params_grads: Sequence[Pair]) -> list[Any]:
@@ -133,10 +134,10 @@ class OptimizerWithMixedPrecision:
 
     def minimize(
         self,
-        loss: Any,
-        startup_program: Any = None,
-        parameter_list: Iterable[Any] | None = None,
-        no_grad_set: Any = None,
+        loss: TensorBase,
+        startup_program: Program | None = None,
+        parameter_list: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
     ) -> tuple[list[Any], list[Pair]]:
         pairs = self.backward(loss, startup_program, parameter_list, no_grad_set)
         with builder.program_guard(loss.program, startup_program):
@@ -151,7 +152,7 @@ class OptimizerWithMixedPrecision:
 
     def amp_init(
         self,
-        place: Any,
+        place: PlaceLike,
         scope: Scope | None = None,
         test_program: Program | None = None,
         use_fp16_test: bool = False,
