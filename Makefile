@@ -7,7 +7,7 @@ PEERS := $(VENV)/.peers
 CUDA := $(VENV)/.cuda
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal --maxprocesses
 
-.PHONY: demo gen test lint test-all test-peers test-cuda fuzz gpu-check bench clean
+.PHONY: demo gen test lint test-all test-slow test-peers test-cuda fuzz gpu-check bench clean
 
 demo: gen ## Train an MLP on handwritten digits, eagerly and as a program
 	$(BIN)/python examples/digits_mlp.py
@@ -17,8 +17,8 @@ gen: $(SETUP) ## Render the specs into opsmith/generated, the op reference and t
 	$(BIN)/opsmith docs --out docs/ops.md
 	$(BIN)/opsmith schema > opsmith/spec.schema.json
 
-test: $(SETUP) ## Run the tests that need no other framework
-	$(PYTEST) 8
+test: $(SETUP) ## Check every op in its usual dtype, and run the other quick tests
+	$(PYTEST) 8 -m "not slow"
 
 lint: $(SETUP) ## Check style, types, import layers, and that generated code is current
 	$(BIN)/ruff check .
@@ -28,7 +28,10 @@ lint: $(SETUP) ## Check style, types, import layers, and that generated code is 
 	$(BIN)/opsmith gen . --check
 	$(BIN)/opsmith docs --out docs/ops.md --check
 
-test-all: test test-peers test-cuda ## Run every test that needs no GPU
+test-all: test test-slow test-peers test-cuda ## Run every test that needs no GPU
+
+test-slow: $(SETUP) ## Run what `make test` leaves out: the other dtypes, second orders, bad calls and long runs
+	$(PYTEST) 8 -m slow
 
 test-peers: $(PEERS) ## Compare with PaddlePaddle and PyTorch
 	$(PYTEST) 8 tests/peers

@@ -1,7 +1,5 @@
 """`--device gpu` runs the conformance suite and tests/cuda/device on a GPU, or in Numba's simulator."""
 
-import contextlib
-
 import pytest
 
 import opsmith
@@ -12,17 +10,17 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out of `make test`, and run by `make test-slow`")
     if config.getoption("device") == "gpu":
         opsmith.set_device("gpu")
 
 
 @pytest.fixture(autouse=True)
-def leave_the_gpu_clean(request):
-    """A kernel's error surfaces at the next read, which must not be another test's."""
+def raise_deferred_gpu_errors(request):
+    """A kernel's error surfaces only at the next read, so one that a test leaves unread fails that test."""
     yield
     if request.config.getoption("device") == "gpu":
         from opsmith.runtime.backend import get_backend
 
         opsmith.set_device("gpu")
-        with contextlib.suppress(Exception):
-            get_backend("cuda").synchronize()
+        get_backend("cuda").synchronize()

@@ -210,6 +210,7 @@ def test_a_loaded_model_is_cast_like_its_source(tmp_path):
 @both_dtypes
 @pytest.mark.parametrize("level", ["O1", "O2"])
 @pytest.mark.parametrize("use_promote", [True, False])
+@pytest.mark.slow
 def test_layers_run_and_stay_near_float32(level, dtype, use_promote):
     class Net(nn.Layer):
         def __init__(self):

@@ -22,6 +22,7 @@ def trained(net, level, dtype, traced):
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.parametrize("level", ["O1", "O2"])
 @pytest.mark.parametrize("net", NETS)
+@pytest.mark.slow
 def test_both_modes_agree_and_reach_the_accuracy_of_float32(net, level, dtype):
     exact, wanted = trained(net, "O0", "float16", False)
     (eager, first), (traced, second) = (trained(net, level, dtype, flag) for flag in (False, True))
@@ -32,5 +33,6 @@ def test_both_modes_agree_and_reach_the_accuracy_of_float32(net, level, dtype):
 
 
 @pytest.mark.parametrize("model", [LARGE_MLP, CNN, TRANSFORMER], ids=["mlp", "cnn", "transformer"])
+@pytest.mark.slow
 def test_o2_keeps_little_more_than_half_the_activations(model):
     assert 0.45 < _activations(model, "O2")() / _activations(model, "O0")() <= 0.6

@@ -44,6 +44,11 @@ class Sample:
     def arrays(self) -> list[np.ndarray]:
         return [operand.array for operand in self.operands]
 
+    @property
+    def is_usual(self) -> bool:
+        """Whether this is the one dtype in which `make test` checks the case."""
+        return self.dtype is allowed_dtypes(self.subject, self.case)[0]
+
     def tensors(self) -> list[Any]:
         return [opsmith.to_tensor(array) for array in self.arrays]
 
@@ -124,10 +129,15 @@ def draw(subject: Subject, case: Case, dtype: DType, size: int = USUAL_SIZE) -> 
     return Sample(subject, case, dtype, size, template, operands)
 
 
+def allowed_dtypes(subject: Subject, case: Case) -> list[DType]:
+    """The dtypes that both allow, with the most usual first."""
+    allowed = [dtype for dtype in subject.dtypes if case.dtypes is None or dtype in case.dtypes]
+    return sorted(allowed, key=lambda dtype: PREFERRED.index(dtype) if dtype in PREFERRED else len(PREFERRED))
+
+
 def samples(subject: Subject, *dtypes: str) -> Iterator[Sample]:
     """Each case in those of `dtypes` that it and the op allow; with none given, in its one most usual dtype."""
     for case in subject.record.cases:
-        allowed = [dtype for dtype in subject.dtypes if case.dtypes is None or dtype in case.dtypes]
-        allowed.sort(key=lambda dtype: PREFERRED.index(dtype) if dtype in PREFERRED else len(PREFERRED))
+        allowed = allowed_dtypes(subject, case)
         for dtype in [dtype for dtype in allowed if dtype in dtypes] if dtypes else allowed[:1]:
             yield draw(subject, case, dtype)

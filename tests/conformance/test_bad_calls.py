@@ -52,6 +52,7 @@ def worker():
     worker.stop()
 
 
+@pytest.mark.slow
 @for_each_op()
 def test_bad_calls(subject, worker):
     if faults := worker.faults(subject.name):

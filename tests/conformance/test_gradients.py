@@ -17,24 +17,43 @@ from tests.conformance.samples import samples, widened
 from tests.conformance.verdicts import assert_close, assert_same, assert_unchanged, tolerance_for
 
 
-@for_each_op(lambda subject: subject.has_gradient)
+def is_differentiated(subject):
+    return subject.has_gradient and "gradient" not in subject.record.skip
+
+
+@for_each_op(is_differentiated)
 def test_gradient(subject):
     exact = list(exact_samples(subject))
     assert exact, "no case can be differentiated in float64"
     for sample in exact:
         with sample.blamed():
             assert_matches_differences(*as_function(sample), slack=subject.record.tolerance)
+    compare_with_float64(subject, "float32")
 
-    # Asking for one gradient takes other paths than asking for all. The first case is enough: each path compiles.
-    sample, tensors = exact[0], exact[0].tensors()
+
+@pytest.mark.slow
+@for_each_op(lambda subject: is_differentiated(subject) and not subject.is_random)
+def test_gradient_in_half_precision(subject):
+    compare_with_float64(subject, "float16", "bfloat16")
+
+
+@pytest.mark.slow
+@for_each_op(is_differentiated)
+def test_lone_gradients(subject):
+    """Asking for one gradient takes other paths than asking for all. The first case is enough: each path compiles."""
+    sample = next(exact_samples(subject))
+    tensors = sample.tensors()
     with sample.blamed():
         together = gradients(sample, tensors)
         assert_unchanged(sample, tensors)
         for position, expected in zip(differentiable(sample), together, strict=True):
             assert_same(sample, gradients(sample, sample.tensors(), positions=[position]), expected, "a lone gradient")
 
+
+def compare_with_float64(subject, *dtypes):
+    exact = list(exact_samples(subject))
     cases = [sample.case for sample in exact]
-    for sample in samples(subject, "float32", "float16", "bfloat16"):
+    for sample in samples(subject, *dtypes):
         if any(sample.case is case for case in cases) and not subject.is_random:
             with sample.blamed():
                 wide = [
@@ -47,7 +66,8 @@ def test_gradient(subject):
                     assert_close(narrow.numpy(), expected.numpy(), 10 * tolerance_for(sample), "the gradient")
 
 
-@for_each_op(lambda subject: subject.has_gradient and "gradient" not in subject.record.skip)
+@pytest.mark.slow
+@for_each_op(is_differentiated)
 def test_second_order(subject):
     for sample in exact_samples(subject):
         function, point, names = as_function(sample)

@@ -23,6 +23,7 @@ from tests.conformance.verdicts import assert_same, assert_unchanged, expectatio
 
 SIZES = (0, 1, 7, 8, 9, 15, 16, 17, 33, 64, 65, 131)
 LAYOUTS = ("transposed", "sliced", "reversed", "broadcast")
+INPLACE_DTYPES = ("float32", "float16", "int64", "bool")
 
 
 def run_and_verify(sample, slack=1):
@@ -34,8 +35,16 @@ def run_and_verify(sample, slack=1):
 
 @for_each_op()
 def test_values(subject):
-    for sample in samples(subject, *subject.dtypes):
+    for sample in samples(subject):
         run_and_verify(sample)
+
+
+@pytest.mark.slow
+@for_each_op(lambda subject: len(subject.dtypes) > 1 and "values" not in subject.record.skip)
+def test_values_in_other_dtypes(subject):
+    for sample in samples(subject, *subject.dtypes):
+        if not sample.is_usual:
+            run_and_verify(sample)
 
 
 def sizes_for(sample):
@@ -151,8 +160,18 @@ def test_aliasing(subject):
 
 @for_each_op(lambda subject: subject.inplace_binding)
 def test_inplace(subject):
+    check_inplace(subject, [sample for sample in samples(subject, *INPLACE_DTYPES) if sample.is_usual])
+
+
+@pytest.mark.slow
+@for_each_op(lambda subject: subject.inplace_binding and "inplace" not in subject.record.skip)
+def test_inplace_in_other_dtypes(subject):
+    check_inplace(subject, [sample for sample in samples(subject, *INPLACE_DTYPES) if not sample.is_usual])
+
+
+def check_inplace(subject, chosen):
     targets = {spec.inplace for spec in subject.op.outputs}
-    for usual, layout in itertools.product(samples(subject, "float32", "float16", "int64", "bool"), (None, "sliced")):
+    for usual, layout in itertools.product(chosen, (None, "sliced")):
         sample = relaid(usual, layout) if layout else usual
         with sample.blamed(layout or ""):
             expected = sample.call(sample.tensors())

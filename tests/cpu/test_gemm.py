@@ -73,6 +73,7 @@ def test_every_edge_of_the_tile():
 
 
 @pytest.mark.parametrize(("vector_bytes", "vectors"), [(64, 4), (16, 4), (16, 2)], ids=["avx512", "neon", "sse2"])
+@pytest.mark.slow
 def test_tiles_of_other_processors(monkeypatch, vector_bytes, vectors):
     monkeypatch.setattr(Tile, "for_target", lambda dtype: Tile(dtype, vector_bytes, vectors))
     shapes = SHAPES + [(4 + n % 9, 9, n) for n in range(4, 70, 4)]

@@ -156,6 +156,7 @@ def test_a_product_rounds_every_tie(dtype):
     check_product(a, b, a.astype(np.float64) @ b.astype(np.float64))
 
 
+@pytest.mark.slow
 def test_the_avx512_tiles_convert_alike(dtype, monkeypatch):
     pairing = "emulated" if dtype is bfloat16 else ""
     monkeypatch.setattr(Tile, "for_target", lambda dtype: Tile(dtype, 64, 4, pairing))
@@ -163,6 +164,7 @@ def test_the_avx512_tiles_convert_alike(dtype, monkeypatch):
     test_a_product_rounds_every_tie(dtype)
 
 
+@pytest.mark.slow
 def test_a_processor_with_no_conversion_instructions(dtype):
     others = f"[{dtype}] and not no_conversion_instructions and not avx512"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", others]

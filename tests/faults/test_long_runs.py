@@ -63,6 +63,7 @@ def test_the_process_goes_on_after_an_allocation_that_cannot_succeed(python):
 
 
 @reads_proc
+@pytest.mark.slow
 def test_memory_is_flat_over_100_000_training_steps(python):
     script = """
         model, x = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2)), opsmith.ones([3, 4])
@@ -78,6 +79,7 @@ def test_memory_is_flat_over_100_000_training_steps(python):
 
 
 @reads_proc
+@pytest.mark.slow
 def test_memory_is_flat_over_100_000_shapes(python):
     script = """
         import numpy as np
@@ -90,6 +92,7 @@ def test_memory_is_flat_over_100_000_shapes(python):
     assert float(python(RESIDENT + script)) < 5
 
 
+@pytest.mark.slow
 def test_a_chain_of_100_000_ops_runs_backward_and_is_freed(python):
     script = """
         import gc, sys

@@ -1,4 +1,4 @@
-"""`make test` tries the same few inputs each time. `make fuzz` sets FUZZ_ROUNDS, and tries many new ones."""
+"""The tests try the same few inputs each time. `make fuzz` sets FUZZ_ROUNDS, and tries many new ones."""
 
 import os
 import re

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,6 +29,7 @@ def call_with_anything(subject, at_start, data):
     assert mutations.fault_in_call(name, arguments, at_start) is None
 
 
+@pytest.mark.slow
 def test_calls():
     """In a process of its own, with little memory, and with its inputs against pages that cannot be read."""
     script = "from tests.fuzz.test_calls import *; mutations.limit_memory(); call_with_anything()"

@@ -14,6 +14,7 @@ SETS = {
 
 
 @pytest.mark.parametrize("name", SETS)
+@pytest.mark.slow
 def test_each_set_gives_a_package_that_imports(shared, opsmith, python, name):
     files = [shared / "paddle-specs" / f"{file}.yaml" for file in SETS[name]]
     assert opsmith("gen", *files, "--out", "corpus", "--keep-going")[0] == 0

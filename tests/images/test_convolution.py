@@ -153,6 +153,7 @@ def test_an_infinity_reaches_only_the_taps_that_read_it(request, method, size, s
 
 
 @pytest.mark.parametrize(("vector_bytes", "vectors"), [(16, 4), (32, 2)])
+@pytest.mark.slow
 def test_planes_on_other_processors(monkeypatch, planes, vector_bytes, vectors):
     monkeypatch.setattr(Tile, "for_target", lambda dtype: Tile(dtype, vector_bytes, vectors))
     check_with_gradients(normal(2, 6, 17, vector_bytes), normal(6, 2, 3, 2), strides=[2, 1], groups=3)
@@ -174,6 +175,7 @@ def test_a_block_too_large_for_the_workspace(layouts):
 
 
 @pytest.mark.parametrize(("vector_bytes", "vectors"), [(16, 4), (32, 2)])
+@pytest.mark.slow
 def test_the_tiles_of_other_processors(monkeypatch, layouts, vector_bytes, vectors):
     monkeypatch.setattr(Tile, "for_target", lambda dtype: Tile(dtype, vector_bytes, vectors))
     check_with_gradients(normal(2, 11, 7, vector_bytes), normal(27, 11, 3, 2), strides=[2, 1])

@@ -11,11 +11,13 @@ def check(seed, length):
     assert compare(source, seed, gradients=True) or compare(source, seed, gradients=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1, 4))
 def test_with_fused_kernels(seed):
     check(seed, 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(100, 120))
 def test_with_the_members_of_fused_ops_run_apart(seed, monkeypatch):
     """Every pass still moves what it moves, and no chain takes time to compile."""

@@ -195,6 +195,7 @@ def test_a_layer_applies_its_function_with_its_options(layer, function, options)
     assert layer(**options)(x).tolist() == function(x, **options).tolist()
 
 
+@pytest.mark.slow
 def test_index_arithmetic_is_64_bit():
     x = opsmith.ones([2**31 + 8], "uint8")
     np.asarray(x)[-3:] = [2, 3, 4]

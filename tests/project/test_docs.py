@@ -2,7 +2,7 @@
 
 A block whose first line is a comment with a path is added to that file. Console blocks are commands, and the other
 Python blocks of a page are one script. tests/peers/test_docs.py runs what needs another framework, and the two CUDA
-test sets run gpu.md. The README's `make demo` is test_demo.py, and its `make test` is what runs all this.
+test sets run gpu.md. The README's `make demo` is test_demo.py, and its `make test` is what runs this file.
 """
 
 import os
@@ -16,6 +16,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FIRST_PAGES = ("README.md", "adding-an-op.md")  # `make test` runs these, and `make test-slow` the others
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NAMED = re.compile(r"# (\S+\.(?:py|yaml))\n")
 PEERS = re.compile(r"^\s*(import|from) (opsmith\.)?torch\b|^\$ python -m benchmarks", re.MULTILINE)
@@ -58,7 +59,11 @@ def needs_nothing(page):
     return has_code and not needs_peers(page) and page.name != "gpu.md"
 
 
-@pytest.mark.parametrize("page", list(filter(needs_nothing, PAGES)), ids=lambda page: page.name)
+def in_its_tier(page):
+    return pytest.param(page, id=page.name, marks=[] if page.name in FIRST_PAGES else [pytest.mark.slow])
+
+
+@pytest.mark.parametrize("page", [in_its_tier(page) for page in PAGES if needs_nothing(page)])
 def test_the_code_runs(page, tmp_path):
     run_page(page, tmp_path)
 

@@ -192,7 +192,7 @@ from opsmith.runtime.cuda import device, hardware
 for path in re.findall(r"\b(?:cupy|runtime)(?:\.\w+)+", open(hardware.__file__).read().partition("_OLDEST")[2]):
     eval(path, vars(hardware))
 assert [hardware._DATA_TYPES[n] for n in ("float32", "float64", "float16", "bfloat16")] == [
-    getattr(hardware.runtime, f"CUDA_R_{n}", 14) for n in ("32F", "64F", "16F", "16BF")]
+    getattr(hardware.runtime, f"CUDA_R_{n}") for n in ("32F", "64F", "16F", "16BF")]
 assert list(hardware._COMPUTE_TYPES.values()) == [cublas.CUBLAS_COMPUTE_32F, cublas.CUBLAS_COMPUTE_64F]
 assert (cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T, cublas.CUBLAS_GEMM_DEFAULT) == (0, 1, hardware._DEFAULT_ALGORITHM)
 names = re.findall(r"(\w+)[,)]", cublas.gemmStridedBatchedEx.__doc__.splitlines()[0])
