@@ -85,7 +85,7 @@ def authors_line(error: BaseException) -> Line | None:
 def is_deliberate(error: BaseException) -> bool:
     """Whether the op refused its input on purpose: by a `raise` of the author's, or through a helper for shapes."""
     last = traceback.extract_tb(error.__traceback__)[-1]
-    if last.filename == str(_PACKAGE / "runtime" / "meta.py"):
+    if last.filename == str(_PACKAGE / "runtime" / "core" / "meta.py"):
         return last.name != "__init__"
     return authors_line(error) == (last.filename, last.lineno) and (last.line or "").startswith("raise ")
 
