@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opsmith.kernels.creation import ranges_and_diagonals_cuda
+import numpy as np
+
 from opsmith.runtime import (
     ALL_DTYPES,
     INTEGERS,
@@ -15,6 +16,7 @@ from opsmith.runtime import (
     Context,
     DType,
     Meta,
+    elementwise,
     infer_meta,
     kernel,
     lowering,
@@ -107,21 +109,17 @@ def triu(ctx: Context, x: Buffer, diagonal: int, out: Buffer) -> None:
 def _keep_band(ctx: Context, x: Buffer, first: int, end: int, out: Buffer) -> None:
     """Copy the diagonals in [first, end), and zero the rest."""
     height, width = x.shape[-2:]
-    first, end = (min(max(diagonal, -height), width) for diagonal in (first, end))
-    rows = (math.prod(x.shape[:-1]), width)
-    source, target = ctx.reshape(x, rows).bits(), out.reshape(*rows).bits()
-    if ctx.backend == "cuda":
-        return ranges_and_diagonals_cuda.keep_band(ctx, source, height, first, end, target)
-    ctx.launch(_band, source, height, first, end, out=target)
+    if not x.size:
+        return
+    diagonals = np.arange(1 - height, width)
+    is_kept = ctx.constant((first <= diagonals) & (diagonals < end))
+    mask = is_kept.as_strided((height, width), (-1, 1), height - 1)  # element (i, j) is on the diagonal j - i
+    ctx.map(_kept_or_zero, x.bits(), mask, out=out.bits())
 
 
-@kernel(dtypes=INTEGERS, check_bounds=False, check_races=False)
-def _band(x: Any, height: int, first: int, end: int, out: Any) -> None:
-    for i in prange(len(x)):
-        source, target, row = x[i], out[i], i % height
-        for j in range(len(source)):
-            value = source[j]
-            target[j] = value if (first <= j - row) & (j - row < end) else x.dtype.type(0)
+@elementwise(dtypes=INTEGERS)
+def _kept_or_zero(x: int, is_kept: bool) -> int:
+    return x if is_kept else 0
 
 
 @infer_meta
@@ -137,19 +135,16 @@ def one_hot(ctx: Context, x: Buffer, out: Buffer) -> None:
     if x.size and not out.size:
         raise IndexError("every label is out of range for 0 classes")
     labels, rows = ctx.contiguous(x, "int64").reshape(x.size), out.reshape(x.size, out.shape[-1])
-    if ctx.backend == "cuda":
-        return ranges_and_diagonals_cuda.one_hot(ctx, labels, rows)
-    ctx.launch(_one_hot, labels, out=rows)
+    ctx.fill(rows, 0)
+    ctx.launch(_set_ones, labels, out=rows)
 
 
-@kernel(check_bounds=False, check_races=False)
-def _one_hot(labels: Any, out: Any) -> None:
+@kernel(backend="any", check_bounds=False, check_races=False)
+def _set_ones(labels: Any, out: Any) -> None:
     for i in prange(len(labels)):
         label, row = labels[i], out[i]
         if not 0 <= label < len(row):
             raise IndexError(f"label {label} is out of range for {len(row)} classes")
-        for j in range(len(row)):
-            row[j] = 0
         row[label] = 1
 
 
