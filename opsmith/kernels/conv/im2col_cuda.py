@@ -31,15 +31,16 @@ _CHANNELS_LAST = 0, 3, 4, 2, 1  # one matrix, so that an NHWC result needs no re
 def forward(
     ctx: Context, x: Buffer, filter: Buffer, bias: Buffer | None, slides: Slides, groups: int, out: Buffer, relu: bool
 ) -> None:
+    bias_planes = None if bias is None else bias[:, None, None]
     if not (x.size and out.size):
-        finish(ctx, ctx.constant(0, out.dtype), bias and bias[:, None, None], relu, out)
+        finish(ctx, ctx.constant(0, out.dtype), bias_planes, relu, out)
     elif _is_depthwise(filter, groups):
         depthwise_cuda.forward(ctx, x, filter, bias, slides, out, relu)
     else:
         plan = _Unfolding(ctx, x, out, slides, groups)
         weights = plan.weights(filter)
         for piece in plan.pieces(x.dtype):
-            plan.product(weights, plan.unfolded(x[piece]), out[piece], bias and bias[:, None, None], relu)
+            plan.product(weights, plan.unfolded(x[piece]), out[piece], bias_planes, relu)
 
 
 def transposed(ctx: Context, grad: Buffer, filter: Buffer, slides: Slides, groups: int, out: Buffer) -> None:

@@ -100,7 +100,7 @@ def ConvBiasGradInferMeta(input: Meta, filter: Meta, bias: Meta, out_grad: Meta,
 def conv2d(ctx: Context, input: Buffer, filter: Buffer, *rest: Any) -> None:
     options, out = Options(*rest[:-1]), rest[-1]
     addend, rectify = ctx.take_epilogue()
-    bias = addend and options.image(addend.broadcast_to(out.shape))
+    bias = None if addend is None else options.image(addend.broadcast_to(out.shape))
     # The kernel adds one number for each channel; anything else is added afterwards.
     if bias and (not out.size or any(bias.strides[axis] and bias.shape[axis] > 1 for axis in (0, 2, 3))):
         products.forward(
@@ -108,7 +108,8 @@ def conv2d(ctx: Context, input: Buffer, filter: Buffer, *rest: Any) -> None:
         )
         ctx.map(_finish, out, addend, rectify, out=out)
     else:
-        bias = bias and bias[0, :, 0, 0]
+        if bias is not None:
+            bias = bias[0, :, 0, 0]
         products.forward(
             ctx, options.image(input), filter, bias, *options.planned(input, filter), options.image(out), rectify
         )

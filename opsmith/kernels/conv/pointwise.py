@@ -28,7 +28,7 @@ def is_product(x: Buffer, out: Buffer, down: TapTable, across: TapTable) -> bool
 def convolve(ctx: Context, x: Buffer, filters: Buffer, bias: Buffer | None, out: Buffer, rectify: bool) -> None:
     groups, count, channels = filters.shape[:3]
     weights = filters[..., 0, 0].broadcast_to((x.shape[0], groups, count, channels))
-    column = bias and ctx.contiguous(bias, out.dtype).reshape(groups, count, 1)
+    column = None if bias is None else ctx.contiguous(bias, out.dtype).reshape(groups, count, 1)
     gemm(ctx, weights, _matrices(x, groups), _matrices(out, groups), column, rectify)
 
 

@@ -22,7 +22,9 @@ def plan_small(ctx: Context, a: Buffer, b: Buffer, bias: Buffer | None, out: Buf
     if out.dtype not in ("float32", "float64") or not (out.is_contiguous and a.size):
         return False
     if a.ndim == 2 and out.shape[1] < tile.lanes and a.shape[1] <= 32:  # each row is a product of its own
-        a, b, bias, out = a[:, None], b.broadcast_to((a.shape[0], *b.shape)), bias and bias[:, None], out[:, None]
+        a, b, out = a[:, None], b.broadcast_to((a.shape[0], *b.shape)), out[:, None]
+        if bias is not None:
+            bias = bias[:, None]
     (m, k), n = a.shape[-2:], b.shape[-1]
     count, elements = math.prod(out.shape[:-2]), m * k + k * n + m * n
     if count < _FEWEST or elements > _MOST_ELEMENTS:

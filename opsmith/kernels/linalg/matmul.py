@@ -61,10 +61,15 @@ def _matrix_axes(shape: Shape, transpose: bool) -> Shape:
 
 
 def _broadcast_product(ctx: Context, x: Buffer, y: Buffer, out: Buffer, bias: Buffer | None, relu: bool) -> None:
-    bias = bias and bias.broadcast_to(out.shape)
+    if bias is not None:
+        bias = bias.broadcast_to(out.shape)
     if y.ndim == 1:
-        y, out, bias = y[:, None], out[..., None], bias and bias[..., None]
+        y, out = y[:, None], out[..., None]
+        if bias is not None:
+            bias = bias[..., None]
     if x.ndim == 1:
-        x, out, bias = x[None], out[..., None, :], bias and bias[..., None, :]
+        x, out = x[None], out[..., None, :]
+        if bias is not None:
+            bias = bias[..., None, :]
     batch = out.shape[:-2]
     gemm(ctx, x.broadcast_to(batch + x.shape[-2:]), y.broadcast_to(batch + y.shape[-2:]), out, bias, relu)

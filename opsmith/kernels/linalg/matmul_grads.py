@@ -25,7 +25,8 @@ def matmul_grad(
         da = ops.matmul(b, grad, transpose_y, True) if transpose_x else ops.matmul(grad, b, False, not transpose_y)
     if y_grad:
         if b.ndim == 2 and a.ndim > 2 and not transpose_x and min(b.shape) > 0:  # one product also sums the batch
-            a, grad = ops.reshape(a, [-1, b.shape[transpose_y]]), ops.reshape(grad, [-1, b.shape[not transpose_y]])
+            depth, width = reversed(b.shape) if transpose_y else b.shape
+            a, grad = ops.reshape(a, [-1, depth]), ops.reshape(grad, [-1, width])
         db = ops.matmul(grad, a, True, transpose_x) if transpose_y else ops.matmul(a, grad, not transpose_x, False)
         db = ops.sum(db, -1) if y.ndim == 1 else db
     return da, db

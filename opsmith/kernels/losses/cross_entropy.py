@@ -69,7 +69,8 @@ def _row_factors(
     """Checks the labels. Returns them flat, with -1 for those ignored, and what multiplies each row's loss."""
     label = ctx.reshape(ctx.contiguous(label, "int64"), [label.size])
     targets, factors = ctx.scratch(label.shape, "int64"), ctx.scratch(label.shape, like.dtype.compute)
-    weight = weight and ctx.contiguous(weight, factors.dtype)
+    if weight is not None:
+        weight = ctx.contiguous(weight, factors.dtype)
     options = ignore_index, classes, reduction == "mean"
     if ctx.backend == "cuda":
         cross_entropy_cuda.row_factors(ctx, label, weight, *options, out=(targets, factors))

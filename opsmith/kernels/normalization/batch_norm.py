@@ -143,7 +143,9 @@ def batch_norm_grad(
     real = x.dtype.compute
     x, grad = (ctx.contiguous(value, real).reshape(*shape) for value in (x, out_grad))
     mean, variance = ctx.contiguous(mean, "float64"), ctx.contiguous(variance, "float64")
-    scale, x_grad = vector_or(ctx, scale, 1, channels, real), x_grad and x_grad.reshape(*shape)
+    scale = vector_or(ctx, scale, 1, channels, real)
+    if x_grad is not None:
+        x_grad = x_grad.reshape(*shape)
     total, product = (ctx.scratch([channels], "float64") for _ in range(2))
     share = 0.0 if is_test or not x.size else 1 / (outer * inner)  # of each element in the statistics
     if inner >= _PLANE and ctx.backend == "cpu":

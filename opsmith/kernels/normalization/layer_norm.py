@@ -42,13 +42,19 @@ def layer_norm(
     mean: Buffer | None,
     inverse_std: Buffer,
 ) -> None:
-    mean, inverse_std = _flat(mean), inverse_std.reshape(inverse_std.size)
+    inverse_std = inverse_std.reshape(inverse_std.size)
+    if mean is not None:
+        mean = mean.reshape(mean.size)
     if not x.size:
-        for statistic in filter(None, (mean, inverse_std)):
-            ctx.fill(statistic, math.nan)
+        if mean is not None:
+            ctx.fill(mean, math.nan)
+        ctx.fill(inverse_std, math.nan)
         return
     shape, real = (inverse_std.size, x.size // inverse_std.size), x.dtype.compute
-    weights = vector_or(ctx, scale, 1, shape[1], real), mean and vector_or(ctx, bias, 0, shape[1], real)
+    scale = vector_or(ctx, scale, 1, shape[1], real)
+    if mean is not None:  # rms_norm has neither a mean nor a bias
+        bias = vector_or(ctx, bias, 0, shape[1], real)
+    weights = scale, bias
     if ctx.backend == "cuda":
         layer_norm_cuda.forward(ctx, ctx.reshape(x, shape), *weights, epsilon, out.reshape(*shape), mean, inverse_std)
     else:
@@ -58,10 +64,6 @@ def layer_norm(
 @lowering
 def rms_norm(ctx: Context, x: Buffer, scale: Buffer | None, epsilon: float, out: Buffer, inverse_rms: Buffer) -> None:
     layer_norm(ctx, x, scale, None, epsilon, out, None, inverse_rms)
-
-
-def _flat(x: Buffer | None) -> Buffer | None:
-    return x and x.reshape(x.size)
 
 
 @kernel(check_bounds=False, check_races=False)
@@ -129,21 +131,26 @@ def layer_norm_grad(
     bias_grad: Buffer | None,
 ) -> None:
     if not x.size:
-        for grad in filter(None, (scale_grad, bias_grad)):
-            ctx.fill(grad, 0)
+        for grad in (scale_grad, bias_grad):
+            if grad is not None:
+                ctx.fill(grad, 0)
         return
     rows, length = shape = inverse_std.size, x.size // inverse_std.size
     real, run = x.dtype.compute, min(max(rows // 8, 1), _RUN)
-    statistics = mean and _flat(ctx.contiguous(mean)), ctx.contiguous(inverse_std).reshape(rows)
+    if mean is not None:
+        mean = ctx.contiguous(mean).reshape(mean.size)
+    if x_grad is not None:
+        x_grad = x_grad.reshape(*shape)
+    statistics = mean, ctx.contiguous(inverse_std).reshape(rows)
     inputs = ctx.reshape(x, shape), vector_or(ctx, scale, 1, length, real), *statistics, ctx.reshape(out_grad, shape)
     if ctx.backend == "cuda":
-        layer_norm_cuda.backward(ctx, *inputs, x_grad and x_grad.reshape(*shape), scale_grad, bias_grad)
+        layer_norm_cuda.backward(ctx, *inputs, x_grad, scale_grad, bias_grad)
         return
     # Whole vectors, since a processor cannot pass a masked store on to the next row's load.
     partials = ctx.scratch((2, -(-rows // run), -(-length // LANES) * LANES), real)
-    ctx.launch(_rows_grad, *inputs, run, out=(x_grad.reshape(*shape) if x_grad else ctx.scratch(shape, real), partials))
+    ctx.launch(_rows_grad, *inputs, run, out=(ctx.scratch(shape, real) if x_grad is None else x_grad, partials))
     for index, result in ctx.each(enumerate((scale_grad, bias_grad))):
-        if result:
+        if result is not None:
             reduce(ctx, "sum", partials[index, :, :length], [0], out=result)
 
 

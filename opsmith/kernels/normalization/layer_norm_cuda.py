@@ -27,7 +27,7 @@ def forward(
     if not shape.has_too_few_blocks:
         ctx.launch(_rows, x, scale, bias, epsilon, shape.size, out=(out, mean, inverse_std), blocks=shape.blocks)
         return
-    center = mean and reduce(ctx, "sum", x, [1], mean=True, out=mean)
+    center = None if mean is None else reduce(ctx, "sum", x, [1], mean=True, out=mean)
     variance = reduce(ctx, "sum", x, [1], term="(x - c)^2", center=center, mean=True)
     ctx.map(_inverse_root, variance[:, 0], epsilon, out=inverse_std)
     ctx.map(_normalized, x, *_narrowed(ctx, mean, inverse_std, x), scale, bias, out=out)

@@ -113,8 +113,9 @@ def asgd(
         asgd_cuda.step(ctx, *operands)
     else:
         ctx.launch(_asgd_ring, *operands, out=rows, work=7 * param.size)
-    for source, target in ctx.each(zip((*dense, dense[0]), (*state, master_param and param), strict=True)):
-        if target:
+    rounded_param = None if master_param is None else param
+    for source, target in ctx.each(zip((*dense, dense[0]), (*state, rounded_param), strict=True)):
+        if target is not None:
             ctx.copy(source, target)
 
 

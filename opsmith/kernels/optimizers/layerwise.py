@@ -54,7 +54,7 @@ def lars_momentum(
             sums, trust = sum_squares(ctx, [value, grad]), ctx.scratch((1,), "float64")
             sums = condensed(ctx, sums.reshape(2, count_pieces(param)))
             ctx.launch(_lars_trust, sums, coeff, decay, epsilon, rescale, out=trust)
-        inputs = value, grad, velocity, PerTensor(rate), trust and PerTensor(trust), mu, decay, rescale
+        inputs = value, grad, velocity, PerTensor(rate), None if trust is None else PerTensor(trust), mu, decay, rescale
         ctx.map(_lars, *inputs, out=(param, velocity, master), dtype=param.dtype)
 
 
@@ -134,7 +134,7 @@ def lamb(
         inputs = *(flat(ctx, x) for x in tensors), beta1_pow.reshape(1), beta2_pow.reshape(1)
         ctx.launch(_lamb_squares, *inputs, *numbers, out=sums)
         ctx.launch(_lamb_trust, sums, out=trust)
-    scalars = *powers, PerTensor(learning_rate), trust and PerTensor(trust)
+    scalars = *powers, PerTensor(learning_rate), None if trust is None else PerTensor(trust)
     outputs = param, moment1, moment2, *powers, master_param
     ctx.map(_lamb, *tensors, *scalars, *numbers, out=outputs, dtype=param.dtype)
 

@@ -158,7 +158,8 @@ class _Pooling:
     def reduce(self, x: Buffer, down: Array, across: Array, out: Buffer, mask: Buffer | None) -> None:
         """The maxima of these windows if there is a mask to fill, and otherwise their means."""
         if self.ctx.backend == "cuda":
-            general_cuda.reduce(self.ctx, self.planes(x), (down, across), self.planes(out), mask and self.planes(mask))
+            mask_planes = None if mask is None else self.planes(mask)
+            general_cuda.reduce(self.ctx, self.planes(x), (down, across), self.planes(out), mask_planes)
             return
         ctx, (_, _, height, width) = self.ctx, image_shape(x, self.options.data_format)
         result = out if out.dtype is self.dtype else ctx.scratch(out.shape, self.dtype)
@@ -176,9 +177,10 @@ class _Pooling:
         workers = min(images * -(-channels // general.BUNDLE) * len(tops), 2 * ctx.threads)
         stage = ctx.scratch((workers, tallest * width, general.BUNDLE), self.dtype)
         shape = workers, band * across.shape[1], general.BUNDLE
-        stages = stage, ctx.scratch(shape, self.dtype), mask and ctx.scratch(shape, int32)
+        stages = stage, ctx.scratch(shape, self.dtype), None if mask is None else ctx.scratch(shape, int32)
         inputs = strided(ctx.contiguous(x, self.dtype)), self._table(down), self._table(across)
-        keys, outputs = (self.key, Tile.for_target(float32).key), (strided(result), mask and strided(mask))
+        keys = self.key, Tile.for_target(float32).key
+        outputs = strided(result), None if mask is None else strided(mask)
         sizes, work = (images, channels, width, band), 2 * (x.size + out.size)
         ctx.launch(general.pool, *keys, *inputs, sizes, out=(*stages, *outputs), work=work)
         ctx.copy(result, out)
@@ -212,7 +214,8 @@ def pool2d(ctx: Context, x: Buffer, *rest: Any) -> None:
         return
     p = _Pooling(ctx, options, x)
     if p.has_square_kernels(mask):
-        ctx.launch(two_by_two.shrink, p.key, p.rows(x), out=(p.rows(out), mask and p.rows(mask)))
+        mask_rows = None if mask is None else p.rows(mask)
+        ctx.launch(two_by_two.shrink, p.key, p.rows(x), out=(p.rows(out), mask_rows))
     elif mask is None and p.is_whole():
         sums = ctx.scratch(out.shape, p.dtype)
         sum_to(ctx, x, sums)
@@ -250,7 +253,8 @@ def pool2d_spread(ctx: Context, x: Buffer, mask: Buffer | None, grad: Buffer, *r
         return
     p = _Pooling(ctx, options, out)
     if p.has_square_kernels(mask):
-        ctx.launch(two_by_two.grow, p.key, p.rows(grad), mask and p.rows(mask), out=p.rows(out))
+        mask_rows = None if mask is None else p.rows(mask)
+        ctx.launch(two_by_two.grow, p.key, p.rows(grad), mask_rows, out=p.rows(out))
         for rim in ctx.each((out[:, :, 2 * grad.shape[2] :], out[..., : 2 * grad.shape[2], 2 * grad.shape[3] :])):
             ctx.fill(rim, 0)
     elif mask and ctx.backend == "cuda":

@@ -172,12 +172,16 @@ def _reduce_whole(
     target = result.transpose(*order)
     if x.dtype is dtypes.bool_ and own is dtypes.int8:
         x = x.bits()
-    x, y = ctx.contiguous(x.transpose(*order), own), y and ctx.contiguous(y.transpose(*order), own)
+    x = ctx.contiguous(x.transpose(*order), own)
+    if y is not None:
+        y = ctx.contiguous(y.transpose(*order), own)
     sized = [(axis in axes, size) for axis, size in zip(order, x.shape, strict=True) if size != 1]
     runs = [(gone, math.prod(n for _, n in run)) for gone, run in itertools.groupby(sized, lambda item: item[0])]
-    runs = runs if any(gone for gone, _ in runs) else [(True, 1), *runs]
+    if not any(gone for gone, _ in runs):
+        runs.insert(0, (True, 1))
     on_gpu = ctx.backend == "cuda"
-    runs = runs if on_gpu else _with_wider_rows(runs)
+    if not on_gpu:
+        runs = _with_wider_rows(runs)
     shape = [size for _, size in runs]
     pending = sorted((i for i, (gone, _) in enumerate(runs) if gone), key=lambda i: -shape[i])
     if center is not None:
@@ -187,11 +191,16 @@ def _reduce_whole(
         outer, length, inner = outer_axis_inner(tuple(shape), pending[0])
         pieces = thread_teams.arrange(outer, length, inner).pieces if on_gpu else _pieces(outer, length, inner)
         shape[pending[0]] = pieces
-        pending = pending[pieces == 1 :]
+        if pieces == 1:  # otherwise the next pass reduces the pieces
+            pending.pop(0)
         is_direct = not pending and target.is_contiguous and target.dtype in (own if on_gpu else x.dtype, wide)
         totals = (target if is_direct else ctx.scratch(shape, wide)).reshape(outer, pieces, inner)
         x = x.reshape(outer, length, inner)
-        operands = x, y and y.reshape(*x.shape), center and center.reshape(outer, 1, inner)
+        if y is not None:
+            y = y.reshape(*x.shape)
+        if center is not None:
+            center = center.reshape(outer, 1, inner)
+        operands = x, y, center
         divisor = (1 if pending else count) if is_float else None
         if on_gpu:
             reduce_cuda.reduce_pass(ctx, how, term, *operands, divisor or 1, totals)

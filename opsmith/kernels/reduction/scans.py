@@ -113,12 +113,18 @@ def prod_of_others_grad(ctx: Context, x: Buffer, out_grad: Buffer | None, axis: 
     axes = reduced_axes(axis, x.ndim)
     order, length = sorted(range(x.ndim), key=lambda axis: axis in axes), count_over(x, axes)
     shape = x.size // length, length
-    rows, direction = (v and ctx.contiguous(v.transpose(*order), "float64").reshape(*shape) for v in (x, out_grad))
+
+    def as_rows(value: Buffer) -> Buffer:
+        return ctx.contiguous(value.transpose(*order), "float64").reshape(*shape)
+
+    rows = as_rows(x)
+    direction = None if out_grad is None else as_rows(out_grad)
     result = ctx.scratch(shape, "float64")
-    if ctx.backend == "cuda" and rows and not direction:
+    if ctx.backend == "cuda" and direction is None:
         scans_cuda.products_of_others(ctx, rows, result)
     else:
-        ctx.launch(_others, rows, direction, out=(result, direction and ctx.scratch(shape, "float64")))
+        slopes = None if direction is None else ctx.scratch(shape, "float64")
+        ctx.launch(_others, rows, direction, out=(result, slopes))
     target = out.transpose(*order)
     ctx.copy(result.reshape(*target.shape), target)
 

@@ -17,7 +17,9 @@ from opsmith.runtime.cpu.vector_math import coefficients
 
 LANES = 16  # LLVM splits a vector into as many registers as the processor needs
 _ARITHMETIC = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
-_LN2 = (0.693115234375, 3.1946184945309415e-05), (0.6931471806019545, -4.2009150726810846e-11)  # short part, rest
+# log(2) as a short part and the rest
+_LN2_SINGLE = 0.693115234375, 3.1946184945309415e-05
+_LN2_DOUBLE = 0.6931471806019545, -4.2009150726810846e-11
 
 
 @functools.cache
@@ -225,7 +227,7 @@ def combine(typing: Any, how: Any, total: Any, values: Any) -> Any:
 
 @intrinsic
 def arg_start(typing: Any, values: Any) -> Any:
-    """The first of a contest: the values, and int32 positions that are all 0."""
+    """The starting state of an argmax in each lane: the values, and int32 positions that are all 0."""
     result = types.Tuple([values, _lanes_type()(types.int32)])
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -293,7 +295,7 @@ def exp_nonpositive(typing: Any, values: Any) -> Any:
         floor, rounder = number(-bias * math.log(2)), number(1.5 * 2.0**places + bias)
         rest = _combine(builder, "peak", args[0], floor)
         rounded = mul_add(rest, number(1 / math.log(2)), rounder)
-        for part in _LN2[not is_single]:
+        for part in _LN2_SINGLE if is_single else _LN2_DOUBLE:
             rest = mul_add(builder.fsub(rounded, rounder), number(-part), rest)
         total = number(series[-1])
         for coefficient in reversed(series[:-1]):

@@ -1,4 +1,4 @@
-"""argmax and argmin in vectors, where each lane holds a contest of its own."""
+"""argmax and argmin in vectors, where each lane keeps its own extreme and the position of it."""
 
 from __future__ import annotations
 
@@ -34,10 +34,10 @@ def find_extremes(ctx: Context, x: Buffer, largest: bool, out: Buffer) -> None:
 
 
 def _positions(how: str, x: Any, at: int, count: int, length: int, step: int) -> Any:
-    leaders = arg_start(load(x, at, count, 0))
+    extremes = arg_start(load(x, at, count, 0))
     for position in range(1, length):
-        leaders = arg_update(how, leaders, load(x, at + position * step, count, 0), position)
-    return leaders[1]
+        extremes = arg_update(how, extremes, load(x, at + position * step, count, 0), position)
+    return extremes[1]
 
 
 @kernel(dtypes=NUMBERS, check_bounds=False, check_races=False)
@@ -65,15 +65,15 @@ def _short_rows(key: str, how: str, x: Any, run: int, out: Any, *, workspace: An
 def _long_rows(how: str, x: Any, out: Any, *, workspace: Any) -> None:
     length = x.shape[1]
     for row in prange(len(x)):
-        leaders = arg_start(load(x, row * length, LANES, 0))
+        extremes = arg_start(load(x, row * length, LANES, 0))
         for start in range(LANES, length, LANES):
             first = min(start, length - LANES)  # the last vector overlaps the one before
-            leaders = arg_update(how, leaders, load(x, row * length + first, LANES, 0), first)
-        finalists = typed_like(workspace, leaders[1])
-        store(finalists, 0, LANES, leaders[1])
-        winner = finalists[0] + 0
+            extremes = arg_update(how, extremes, load(x, row * length + first, LANES, 0), first)
+        candidates = typed_like(workspace, extremes[1])
+        store(candidates, 0, LANES, extremes[1])
+        chosen = candidates[0] + 0
         for lane in range(1, LANES):
-            earlier, later = min(winner, finalists[lane] + lane), max(winner, finalists[lane] + lane)
+            earlier, later = min(chosen, candidates[lane] + lane), max(chosen, candidates[lane] + lane)
             best, value = x[row, earlier], x[row, later]
-            winner = earlier if best != best or (value <= best if how == "max" else value >= best) else later
-        out[row] = winner
+            chosen = earlier if best != best or (value <= best if how == "max" else value >= best) else later
+        out[row] = chosen

@@ -24,8 +24,10 @@ def vectors_for(x: Buffer, out: Buffer, filters: Buffer, down: TapTable, across:
     if not (tile.has_masks and has_planes and filters.shape[1:] == (1, 1, TAPS, TAPS)):
         return None
     vertical, horizontal = Axis.of(down), Axis.of(across)
-    vectors = vertical and horizontal and Vectors(tile, (down, across), vertical, horizontal)
-    return vectors if vectors and vectors.suits else None
+    if vertical is None or horizontal is None:
+        return None
+    vectors = Vectors(tile, (down, across), vertical, horizontal)
+    return vectors if vectors.suits else None
 
 
 def convolve(
