@@ -17,12 +17,12 @@ from opsmith.optimizer.gradients import Gradients
 from opsmith.optimizer.groups import as_groups, multiples_of, parameters_of
 from opsmith.optimizer.lr import LRScheduler
 from opsmith.optimizer.rates import Rates
-from opsmith.optimizer.recording import Answer, Recorder, Recording
+from opsmith.optimizer.recording import Answer, RecordedStep, Recorder
 from opsmith.runtime.core import naming
 from opsmith.runtime.core.caching import rebinds
 from opsmith.runtime.core.mode import casting, handled_by, in_dynamic_mode, mode, no_grad
 from opsmith.runtime.dtypes import as_dtype
-from opsmith.runtime.eager.group import Group, Replay
+from opsmith.runtime.eager.group import BoundLaunch, Group
 from opsmith.runtime.eager.placement import move_in_place, place_of
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Block, Program, Value
@@ -225,10 +225,11 @@ class Optimizer:
             return
         parameters = vars(self)["_parameter_list"] = parameters_of(self._param_groups)  # they may have been edited
         pairs = [(param, param.grad) for param in parameters if param._tracked and param._grad is not None]
-        if replay := self._update(pairs, record=self._update_is_fixed and self._recorder.is_worth_recording()):
+        if launch := self._update(pairs, record=self._update_is_fixed and self._recorder.is_worth_recording()):
             active = [param for param, _ in pairs]
             recorder = self._recorder
-            recorder.keep(Recording(replay, parameters, active, self._settings(), self._rates.lent, recorder.answers))
+            step = RecordedStep(launch, parameters, active, self._settings(), self._rates.lent, recorder.answers)
+            recorder.keep(step)
 
     def backward(
         self,
@@ -308,7 +309,7 @@ class Optimizer:
         parameters, is_eager = parameters_of(self._param_groups), in_dynamic_mode()
         return [(param, param.grad if is_eager else _gradient_of(param)) for param in parameters if param._tracked]
 
-    def _update(self, pairs: Sequence[Pair], *, record: bool = False) -> Replay | None:
+    def _update(self, pairs: Sequence[Pair], *, record: bool = False) -> BoundLaunch | None:
         """Make every tensor that is needed, and then update in one group. `record` asks for a way to repeat that."""
         block, recorder = builder.default_main_program().global_block(), self._recorder
         if recorder.rebinds != rebinds[0]:
@@ -326,12 +327,12 @@ class Optimizer:
             doubtful = {param: grad for param, grad in pairs if isinstance(grad, Value) and grad.presence}
             for grad in () if all(gradients.is_fixed for _, gradients in work) else doubtful.values():
                 builder.current_builder().before_presence_test(grad)  # a user's clip has seen it
-            with Group(recorder.skip, None if record else recorder.echo) as launch:
+            with Group(recorder.skip, None if record else recorder.matcher) as calls:
                 for group, gradients in work:
                     with self._options_of(group):
                         self._append_updates(block, gradients.apply(block), doubtful)
-        recorder.echo = None if record else launch.echo()
-        return launch.replay([grad for _, grad in pairs]) if record else None
+        recorder.matcher = None if record else calls.matcher()
+        return calls.bound_launch([grad for _, grad in pairs]) if record else None
 
     def _append_updates(self, block: Block, pairs: list[Pair], doubtful: Mapping[TensorBase, Value]) -> None:
         """A parameter in `doubtful` is left alone, with its state, on the runs where it has no gradient."""

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from opsmith.nn.clip import Scratch
-from opsmith.runtime.eager.group import Replay
-from opsmith.runtime.eager.group_matcher import Echo
+from opsmith.runtime.eager.group import BoundLaunch
+from opsmith.runtime.eager.group_matcher import GroupMatcher
 from opsmith.runtime.options import CountedDict, edits
 
 
@@ -27,14 +27,14 @@ class Answer(NamedTuple):
             raise RuntimeError(f"{self.option} has changed its answer since minimize(); build the program again")
 
 
-class Recording:
+class RecordedStep:
     """The launch that updated `active`, some of `parameters`, and the settings that it was made from."""
 
     skip: Any = None
 
     def __init__(
         self,
-        replay: Replay,
+        launch: BoundLaunch,
         parameters: Sequence[Any],
         active: list[Any],
         settings: Iterable[object],
@@ -44,7 +44,7 @@ class Recording:
         self.active, self._answers = active, answers
         updated = set(active)
         self._idle = [param for param in parameters if param not in updated]
-        self._replay, self._rates = replay, rates  # a rate is kept up to date only while something holds it
+        self._launch, self._rates = launch, rates  # a rate is kept up to date only while something holds it
         self._attributes = [param.optimize_attr for param in active]
         # A plain dict that a user assigned does not announce its changes, so it is compared at every step.
         self._settings = [*settings, *(own for own in self._attributes if not isinstance(own, CountedDict))]
@@ -69,7 +69,7 @@ class Recording:
         if self._idle and any(p._tracked and p._grad is not None for p in self._idle):
             return False
         # Only `grad` makes the zeros that a cleared gradient stands for, and it is slower.
-        return self._replay([p._grad for p in self.active if p._tracked]) or self._replay(
+        return self._launch([p._grad for p in self.active if p._tracked]) or self._launch(
             [p.grad for p in self.active if p._tracked]
         )
 
@@ -82,10 +82,10 @@ class Recorder:
 
     def __init__(self) -> None:
         self.scratch = Scratch()
-        self.echo: Echo | None = None  # for steps that cannot skip the hooks
+        self.matcher: GroupMatcher | None = None  # for steps that cannot skip the hooks
         self.skip: Any = None  # the flag that turns the present step off
         self.answers: list[Answer] = []  # of the latest update
-        self._recordings: list[Recording] = []
+        self._recordings: list[RecordedStep] = []
         self._misses = 0
         self.rebinds = -1  # as of when the state was last seen to be beside its parameters
 
@@ -104,7 +104,7 @@ class Recorder:
         """Recording costs many steps, so it gets rarer while settings change at every step."""
         return self._misses & (self._misses - 1) == 0 or self._misses % 128 == 0
 
-    def keep(self, recording: Recording) -> None:
+    def keep(self, recording: RecordedStep) -> None:
         recording.skip = self.skip
         others = [old for old in self._recordings if list(map(id, old.active)) != list(map(id, recording.active))]
         self._recordings = [recording, *others[:1]]

@@ -78,19 +78,19 @@ def test_an_optimizer_of_ones_own_has_its_hook_called_at_every_step():
     assert_allclose(parameters[1].numpy(), -(1 + 1 / 2 + 1 / 3 + 1 / 4))
 
 
-def test_an_echo_repeats_a_block_with_new_inputs_and_notices_any_other_change(ops):
+def test_an_matcher_repeats_a_block_with_new_inputs_and_notices_any_other_change(ops):
     (param, _, _, count), other = drifts([3])[0], zeros([3])
 
-    def block(echo, target, grad, pull, peek=False):
-        with opsmith.no_grad(), Group(echo=echo) as group:
+    def block(matcher, target, grad, pull, peek=False):
+        with opsmith.no_grad(), Group(matcher=matcher) as group:
             ops.drift_(target, opsmith.full([3], grad), ones([1]), count, None, pull)
             seen = (param * 1).tolist() if peek else None
-        return group.echo(), seen
+        return group.matcher(), seen
 
-    echo, _ = block(None, param, 1.0, 0.0)
-    assert block(echo, param, 4.0, 0.5)[0] is echo
+    matcher, _ = block(None, param, 1.0, 0.0)
+    assert block(matcher, param, 4.0, 0.5)[0] is matcher
     assert param.tolist() == [-2.5] * 3
-    assert block(echo, other, 3.0, 0.0)[0] is not echo
+    assert block(matcher, other, 3.0, 0.0)[0] is not matcher
     assert (param.tolist(), other.tolist()) == ([-2.5] * 3, [-1] * 3)
-    assert block(echo, param, 4.0, 0.0, peek=True)[1] == [-3.5] * 3
+    assert block(matcher, param, 4.0, 0.0, peek=True)[1] == [-3.5] * 3
     assert (count.item(), param.inplace_version) == (4, 3)

@@ -14,7 +14,7 @@ from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.mode import in_dynamic_mode, mode, set_handler, set_skip_flag, skip_flag
 from opsmith.runtime.core.storage import Storage, WriteBatch
 from opsmith.runtime.eager import inplace
-from opsmith.runtime.eager.group_matcher import Echo
+from opsmith.runtime.eager.group_matcher import GroupMatcher
 from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.lowering import backend_of, declare, lower_call
 from opsmith.runtime.planning.context import Context, NeedsData
@@ -43,12 +43,12 @@ class Group:
     and anything else that touches a held tensor first runs what is held. If the block raises, held calls are
     dropped. Where a program is being built it only hands `skip` to the calls, since the executor groups them.
 
-    Code that runs the same block again and again passes the last group's `echo()` to the next.
+    Code that runs the same block again and again passes the last group's `matcher()` to the next.
     """
 
     builds_program = False
 
-    def __init__(self, skip: Any = None, echo: Echo | None = None) -> None:
+    def __init__(self, skip: Any = None, matcher: GroupMatcher | None = None) -> None:
         if skip is not None and not isinstance(skip, Tensor if in_dynamic_mode() else TensorBase):
             raise TypeError(f"skip must be a Tensor holding one bool, got {type(skip).__name__}")
         self._skip: Any = skip
@@ -57,9 +57,9 @@ class Group:
         self._last_read: dict[Storage, int] = {}
         self._launched: list[tuple[Plan, list[Any], list[Tensor]]] = []
         self._only_held_calls = True
-        self._echo = echo if echo is not None and skip is None and echo.is_current else None
-        self._echoed: list[tuple[Any, tuple[Any, ...]]] = []
-        self._flat = list(echo.flat) if echo else []
+        self._matcher = matcher if matcher is not None and skip is None and matcher.is_current else None
+        self._matched: list[tuple[Any, tuple[Any, ...]]] = []
+        self._flat = list(matcher.flat) if matcher else []
         self._last_calls: list[_Call] = []
 
     def __enter__(self) -> Group:
@@ -78,18 +78,18 @@ class Group:
             set_skip_flag(None)
         if kind is not None:
             return
-        if self._echo is not None and len(self._echoed) == len(self._echo.calls):
-            self._echo.run(self._flat)
+        if self._matcher is not None and len(self._matched) == len(self._matcher.calls):
+            self._matcher.run(self._flat)
         else:
             self._flush()
 
     def __call__(self, op_class: Any, *arguments: Any) -> Any:
         op: OpDefinition = op_class.definition
-        if self._echo is not None and op_class.inplace:
-            if self._echo.matches(len(self._echoed), op_class, arguments, self._flat):
-                self._echoed.append((op_class, arguments))
+        if self._matcher is not None and op_class.inplace:
+            if self._matcher.matches(len(self._matched), op_class, arguments, self._flat):
+                self._matched.append((op_class, arguments))
                 return inplace.results_of(op, arguments, op.targets)
-            self._stop_echo()
+            self._stop_matching()
         count = len(op.inputs)
         op.check_inputs(arguments[:count])
         if op_class.inplace and None not in op.targets and not op.has_views:
@@ -100,8 +100,8 @@ class Group:
                 return inplace.results_of(op, arguments, op.targets)
         self._only_held_calls = False
         touched = {t._storage for t in flatten(arguments[:count]) if t is not None}
-        if self._echo is not None and self._echo.has_written(touched, len(self._echoed)):
-            self._stop_echo()
+        if self._matcher is not None and self._matcher.has_written(touched, len(self._matched)):
+            self._stop_matching()
         if op_class.inplace or not touched.isdisjoint(self._last_write):
             self._flush()
         return self._run_alone(op_class, arguments)
@@ -116,26 +116,26 @@ class Group:
     def before_gradient_read(self, tensor: Tensor) -> None:
         pass
 
-    def replay(self, varying: Sequence[Tensor]) -> Replay | None:
+    def bound_launch(self, varying: Sequence[Tensor]) -> BoundLaunch | None:
         """A way to repeat what the block did, with other tensors for `varying`, if one launch was all it did."""
         if len(self._launched) != 1 or not self._only_held_calls or len(set(varying)) != len(varying):
             return None
-        return Replay.of(*self._launched[0], varying)
+        return BoundLaunch.of(*self._launched[0], varying)
 
-    def echo(self) -> Echo | None:
+    def matcher(self) -> GroupMatcher | None:
         """What lets the next group skip the work of gathering, for as long as its calls look like this one's."""
-        if self._echo is not None or len(self._launched) != 1 or self._skip is not None:
-            return self._echo
+        if self._matcher is not None or len(self._launched) != 1 or self._skip is not None:
+            return self._matcher
         calls = self._last_calls
         if any(call.op.has_lists for call in calls):
             return None
-        return Echo(
+        return GroupMatcher(
             [(call.op_class, call.arguments, call.start) for call in calls], self._last_run, self._launched[0][1]
         )
 
-    def _stop_echo(self) -> None:
-        echoed, self._echo, self._echoed = self._echoed, None, []
-        for op_class, arguments in echoed:
+    def _stop_matching(self) -> None:
+        matched, self._matcher, self._matched = self._matched, None, []
+        for op_class, arguments in matched:
             self(op_class, *arguments)
 
     def _run_alone(self, op_class: Any, arguments: Sequence[Any]) -> Any:
@@ -161,7 +161,7 @@ class Group:
         self._stages[stage].append(call)
 
     def _flush(self) -> None:
-        self._stop_echo()
+        self._stop_matching()
         stages, self._stages, self._last_write, self._last_read = self._stages, [], {}, {}
         if not stages:
             return
@@ -216,7 +216,7 @@ def _prepare(stages: list[list[_Call]], skip: Tensor | None) -> tuple[Plan, Run]
 
 
 @dataclass(frozen=True, slots=True)
-class Replay:
+class BoundLaunch:
     """A group's launch with every address built in, except those of a few tensors that change."""
 
     run: Run
@@ -227,7 +227,7 @@ class Replay:
     rebinds: int
 
     @classmethod
-    def of(cls, plan: Plan, flat: list[Any], written: list[Tensor], varying: Sequence[Tensor]) -> Replay | None:
+    def of(cls, plan: Plan, flat: list[Any], written: list[Tensor], varying: Sequence[Tensor]) -> BoundLaunch | None:
         positions = {id(tensor): index for index, tensor in enumerate(varying)}
         if any(id(tensor) in positions for tensor in written):
             return None

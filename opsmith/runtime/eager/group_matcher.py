@@ -1,6 +1,6 @@
 """Recognises a block of in-place calls that was seen before, so that its launch runs with no new analysis.
 
-Unlike a `Replay` it sees every call, so it is safe for code that nobody has promised to be the same each time.
+Unlike a `BoundLaunch` it sees every call, so it is safe for code that nobody has promised to be the same each time.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from opsmith.runtime.core.storage import Storage, WriteBatch
 from opsmith.runtime.tensor import Tensor
 
 
-class Echo:
+class GroupMatcher:
     """Calls match if they write the same tensors. What they only read may change, as long as the plan still fits."""
 
     def __init__(self, calls: Sequence[tuple[Any, Sequence[Any], int]], run: Run, flat: Sequence[Any]) -> None:

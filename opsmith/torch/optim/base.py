@@ -13,8 +13,8 @@ import torch
 
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.mode import casting, handled_by, no_grad
-from opsmith.runtime.eager.group import Group, Replay
-from opsmith.runtime.eager.group_matcher import Echo
+from opsmith.runtime.eager.group import BoundLaunch, Group
+from opsmith.runtime.eager.group_matcher import GroupMatcher
 from opsmith.runtime.planning.copying import copy_into
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.torch.bridge import borrow, borrow_like, torch_stream, torch_threads
@@ -47,8 +47,8 @@ class _Launches:
         self.numbers: dict[tuple[int, str, Any, str], tuple[Tensor, float]] = {}
         self.layouts: list[Layout] = []  # of the gradients
         self.key: list[Any] | None = None
-        self.replay: Replay | None = None
-        self.echo: Echo | None = None
+        self.bound: BoundLaunch | None = None
+        self.matcher: GroupMatcher | None = None
 
 
 class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
@@ -102,7 +102,7 @@ class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
                     copy_into(tensor, tensor_from_array(np.array(groups[index][name], dtype.numpy), backend))
                     launches.numbers[index, name, dtype, backend] = tensor, groups[index][name]
             is_repeat, launches.key = key == launches.key, None
-            if not (is_repeat and launches.replay and launches.replay(grads)):
+            if not (is_repeat and launches.bound and launches.bound(grads)):
                 self._launch(launches, groups, active, grads, record=is_repeat)
             launches.key = key
         torch.autograd.graph.increment_version(params)
@@ -123,21 +123,22 @@ class FusedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         *,
         record: bool,
     ) -> None:
-        launches.replay, launches.layouts, calls = None, [grad._layout for grad in grads], []
+        launches.bound, launches.layouts, calls = None, [grad._layout for grad in grads], []
         for index, (options, params) in enumerate(zip(groups, active, strict=True)):
             self._check(options)
             for param in params:
                 member, made = self._member(launches, param, options)
                 fed = {name: self._number(index, name, options[name], member.param) for name in self._fed}
                 calls.append((param, member, options | fed, made))
-        with Group(echo=None if record else launches.echo) as launch:
+        with Group(matcher=None if record else launches.matcher) as group:
             for (_, member, options, made), grad in zip(calls, grads, strict=True):
                 self._update(member.param, grad, member.state, options, bool(made))
         for param, member, _, made in calls:  # only now, so that a step which fails is still the first
             if made:
                 self.state[param].update(made)
             launches.members[param] = Member(member.param, member.state, self._memory_of(param))
-        launches.replay, launches.echo = (launch.replay(grads), None) if record else (None, launch.echo())
+        launches.bound = group.bound_launch(grads) if record else None
+        launches.matcher = None if record else group.matcher()
 
     def _number(self, index: int, name: str, value: float, like: Tensor) -> Tensor:
         numbers, key = self._launches.numbers, (index, name, like.dtype.compute, like._layout.backend)
