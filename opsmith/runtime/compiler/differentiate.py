@@ -13,7 +13,6 @@ from __future__ import annotations
 import ast
 import copy
 import itertools
-import linecache
 import math
 import types
 from collections.abc import Sequence
@@ -29,6 +28,7 @@ from opsmith.runtime.compiler.names import MISSING, helper_function, is_own, loo
 from opsmith.runtime.compiler.safety.accesses import assigned_names
 from opsmith.runtime.compiler.source import point_at, syntax_tree
 from opsmith.runtime.compiler.stand_ins import stand_in
+from opsmith.runtime.compiler.synthesis import assign, define
 from opsmith.runtime.compiler.translate import local_names, resolve
 from opsmith.runtime.core.errors import KernelCompileError
 
@@ -88,7 +88,6 @@ _SINGULAR_RATES: dict[object, str] = {
     **dict.fromkeys((math.sinh, np.sinh), "1.0 / _math.tanh(a)"),
 }
 _MODULES = {"_math": math, "_slopes": slopes}
-_numbers = itertools.count()
 _tangents: dict[object, _Derived] = {}
 
 
@@ -96,15 +95,6 @@ _tangents: dict[object, _Derived] = {}
 class _Derived:
     function: types.FunctionType
     results: list[tuple[bool, bool]]  # for each `return` of the original, whether it grows and is exponential
-
-
-def define(tree: ast.FunctionDef, namespace: dict[str, Any]) -> types.FunctionType:
-    """A function from a definition made here, with source that the compiler and tracebacks can read."""
-    text, filename = ast.unparse(ast.fix_missing_locations(tree)) + "\n", f"[derived {next(_numbers)}: {tree.name}]"
-    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
-    scratch: dict[str, types.FunctionType] = {}
-    exec(compile(text, filename, "exec"), {"__name__": __name__, **namespace}, scratch)
-    return scratch[tree.name]
 
 
 def tangent(function: types.FunctionType, active: tuple[int, ...]) -> types.FunctionType:
@@ -138,8 +128,9 @@ def _or_zero(expression: Expression) -> ast.expr:
 
 def _sum(*terms: Expression) -> Expression:
     total = None
-    for term in filter(None, terms):
-        total = term if total is None else _fill("a + b", total, term)
+    for term in terms:
+        if term is not None:
+            total = term if total is None else _fill("a + b", total, term)
     return total
 
 
@@ -154,17 +145,21 @@ def _times(slope: ast.expr, tangent: Expression) -> Expression:
 
 
 def _chained(slope: Expression, tangent: Expression) -> Expression:
-    if slope and _is_finite_number(slope):
+    if slope is None or tangent is None:
+        return None
+    if _is_finite_number(slope):
         return _times(slope, tangent)
-    return slope and tangent and _fill("_slopes.chained(a, b)", slope, tangent)
+    return _fill("_slopes.chained(a, b)", slope, tangent)
 
 
 def _over(tangent: Expression, divisor: ast.expr) -> Expression:
-    return tangent and _fill("a / b" if _is_finite_number(divisor) else "_slopes.over(a, b)", tangent, divisor)
+    if tangent is None:
+        return None
+    return _fill("a / b" if _is_finite_number(divisor) else "_slopes.over(a, b)", tangent, divisor)
 
 
 def _negated(tangent: Expression) -> Expression:
-    return tangent and _fill("-a", tangent)
+    return None if tangent is None else _fill("-a", tangent)
 
 
 def _terms(node: ast.expr) -> list[ast.expr]:
@@ -215,13 +210,13 @@ class _Differentiator:
         while wanted != self.wanted_relatives:  # each round finds the relative tangents that the last one lacked
             wanted, self.relatives, self.results = set(self.wanted_relatives), {}, []
             body = self.block(self.tree.body)
-        tree.body = [*(ast.parse(f"{self.prefix}{name} = 0.0").body[0] for name in late), *body]
+        tree.body = [*(assign([self.prefix + name], ast.Constant(0.0)) for name in late), *body]
         tree.args = copy.copy(tree.args)
         tree.args.args = [ast.arg(self.prefix + name) for name in self.seeds] + tree.args.args
         tree.name += "_tangent"
         free = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name)} - self.locals - self.namespace.keys()
         known = {name: value for name in free if (value := look_up(self.function, name)) is not MISSING}
-        result = define(tree, known | self.namespace)
+        result = define(tree, known | self.namespace, f"{self.function.__name__}_tangent")
         result.__defaults__, result.__kwdefaults__ = self.function.__defaults__, self.function.__kwdefaults__
         return result
 
@@ -288,8 +283,10 @@ class _Differentiator:
         wanted = {name: _or_zero(self.relative(x)) for name, x in growing.items() if name in self.wanted_relatives}
         kept = {name: kind for name, kind in self.relatives.items() if name not in assigned_names([node])}
         self.relatives = kept | {name: self.is_exponential(x) for name, x in growing.items()}
+        if not wanted:
+            return []
         names: list[ast.expr] = [ast.Name(f"{self.prefix}0{name}", ast.Store()) for name in wanted]
-        return [ast.Assign([ast.Tuple(names, ast.Store())], ast.Tuple([*wanted.values()], ast.Load()))] * bool(wanted)
+        return [ast.Assign([ast.Tuple(names, ast.Store())], ast.Tuple([*wanted.values()], ast.Load()))]
 
     def helper_results(self, node: ast.expr) -> list[tuple[bool, bool]]:
         """The `results` of the helper that `node` calls, if it calls one."""
@@ -397,7 +394,8 @@ class _Differentiator:
         if isinstance(node, (ast.Tuple, ast.IfExp)):
             return self.shaped(node)
         if isinstance(node, ast.Subscript):
-            return (whole := self.derive(node.value)) and ast.Subscript(whole, node.slice, ast.Load())
+            whole = self.derive(node.value)
+            return None if whole is None else ast.Subscript(whole, node.slice, ast.Load())
         if isinstance(node, ast.BoolOp) and not any(map(self.derive, node.values)):
             return None
         if isinstance(node, ast.BoolOp):
@@ -406,7 +404,7 @@ class _Differentiator:
             return self.derive(_fill(template, node.values[0], rest))
         if isinstance(node, ast.UnaryOp):
             inner = self.derive(node.operand) if isinstance(node.op, (ast.USub, ast.UAdd)) else None
-            return inner and ast.UnaryOp(node.op, inner)
+            return None if inner is None else ast.UnaryOp(node.op, inner)
         if isinstance(node, ast.BinOp):
             return self.binary(node)
         if isinstance(node, ast.Call):
@@ -429,7 +427,7 @@ class _Differentiator:
         if not isinstance(node.op, ast.Pow):
             return None  # floor division and bit operations are piecewise constant
         if isinstance(b, ast.Constant) and isinstance(b.value, (int, float)):
-            return _times(_fill(f"{b.value} * a ** {b.value - 1}", a), da) if b.value else None
+            return _times(_fill("b * a ** c", a, b, ast.Constant(b.value - 1)), da) if b.value else None
         return self.chain(_RULES[math.pow], [a, b])
 
     def quotient(self, a: ast.expr, b: ast.expr, value: ast.expr) -> Expression:
@@ -443,7 +441,7 @@ class _Differentiator:
         inner = [
             self.derive(argument) if partial else None for partial, argument in zip(partials, arguments, strict=True)
         ]
-        return _sum(*(d and _chained(_fill(p, *arguments), d) for p, d in zip(partials, inner, strict=True)))
+        return _sum(*(_chained(_fill(p, *arguments), d) for p, d in zip(partials, inner, strict=True) if d is not None))
 
     def helper_seeds(self, helper: types.FunctionType, node: ast.Call) -> dict[int, ast.expr]:
         """The tangents of a call's arguments, by the position of their parameters."""

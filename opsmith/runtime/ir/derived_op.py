@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 from opsmith.runtime.autograd.node import GradNode, arrange_grads
 from opsmith.runtime.compiler.constants import require_unchanged
+from opsmith.runtime.compiler.synthesis import assign, build_function, call, if_not_none, return_variables, variable
 from opsmith.runtime.core.lists import flatten, flatten_like, regroup
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles
@@ -32,7 +34,8 @@ class DerivedGradNode(GradNode):
         saved = self.restore(create_graph)
         if not self.op.has_lists:
             return derived_gradients(self.op, wanted, saved, grads)
-        zeros = regroup([layout and zeros_view(layout) for layout in self.layouts], self.output_lengths)
+        views = [None if layout is None else zeros_view(layout) for layout in self.layouts]
+        zeros = regroup(views, self.output_lengths)
         given = arrange_grads(
             self.op, ["optional"] * len(zeros), regroup(grads, self.output_lengths), zeros, lambda z: z
         )
@@ -43,8 +46,8 @@ class DerivedGradNode(GradNode):
 def derived_gradients(op: Op, wanted: tuple[bool, ...], arguments: Sequence[Any], grads: Sequence[Any]) -> list[Any]:
     """A gradient or None for each input of `op`. In eager mode or in a program, as the mode says."""
     op_class, count = gradient_class(op), len(op.inputs)
-    call = (*arguments[:count], *grads, *arguments[count : len(arguments) - op.selective], wanted)
-    found = op_class.run_eagerly(*call) if mode.route is None else mode.route(op_class, *call)
+    passed = (*arguments[:count], *grads, *arguments[count : len(arguments) - op.selective], wanted)
+    found = op_class.run_eagerly(*passed) if mode.route is None else mode.route(op_class, *passed)
     results = list(found) if count > 1 else [found]
     for index, spec in enumerate(op.inputs if op.has_lists else ()):
         if not spec.is_list and results[index] is not None:  # one tensor served every position of the lists
@@ -100,31 +103,44 @@ def gradient_class(op: Op) -> type[SpecOp]:
     return type(f"{gradient.name}_op", (_GradientOperation,), fields)
 
 
-def _gradient_body(op: Op, body: Elementwise, function: Function) -> Any:
-    from opsmith.runtime.compiler.differentiate import define, tangent
+def _gradient_body(op: Op, body: Elementwise, function: Function) -> FunctionType:
+    from opsmith.runtime.compiler.differentiate import tangent
     from opsmith.runtime.compiler.slopes import times
 
     require_unchanged(body.function)
     parameters = [f"p{position}" for position in range(len(function.parameters))]
     grads = [f"g{index}" for index in range(len(op.outputs))]
-    lines, namespace = [f"def {body.name}_grad({', '.join(parameters + grads)}):"], {"times": times}
-    for index, spec in enumerate(op.inputs):
+    results = [f"r{index}" for index in range(len(op.inputs))]
+    arguments = [variable(name) for name in parameters]
+    namespace: dict[str, object] = {"times": times}
+    statements: list[ast.stmt] = []
+    for index, (spec, result) in enumerate(zip(op.inputs, results, strict=True)):
+        statements.append(assign([result], ast.Constant(-0.0)))  # which, unlike 0.0, vanishes from a sum
         active = tuple(i for i, p in enumerate(function.parameters) if not isinstance(p, Constant) and p == spec.name)
-        lines.append(f"    r{index} = -0.0")  # which, unlike 0.0, vanishes from a sum
         fixed = body.fixed.get(body.parameters[active[0]]) if active else None
         if not active or (fixed and fixed.kind != "float"):
             continue
-        lines.append(f"    if p{active[0]} is not None:")
+        derivative, slopes = f"by_{index}", f"slopes{index}"
         if len(active) == 1 and active[0] in body._gradients:
-            namespace[f"by_{index}"] = body._gradients[active[0]]
-            lines += ["        if g0 is not None:", f"            r{index} = by_{index}({', '.join(parameters)}, g0)"]
-            continue
-        namespace[f"by_{index}"] = tangent(body.function, active)
-        lines.append(f"        slopes{index} = by_{index}({', '.join(['1.0'] * len(active) + parameters)})")
-        for position, grad in enumerate(grads):
-            slope = f"slopes{index}[{position}]" if len(grads) > 1 else f"slopes{index}"
-            lines += [f"        if {grad} is not None:", f"            r{index} = r{index} + times({slope}, {grad})"]
-    lines.append(f"    return {', '.join(f'r{index}' for index in range(len(op.inputs)))}")
-    tree = ast.parse("\n".join(lines)).body[0]
-    assert isinstance(tree, ast.FunctionDef)
-    return define(tree, namespace)
+            namespace[derivative] = body._gradients[active[0]]
+            stated = call(derivative, [*arguments, variable(grads[0])])
+            block = [if_not_none(grads[0], [assign([result], stated)])]
+        else:
+            namespace[derivative] = tangent(body.function, active)
+            seeds = [ast.Constant(1.0) for _ in active]
+            block = [assign([slopes], call(derivative, [*seeds, *arguments])), *_chain_rule(result, slopes, grads)]
+        statements.append(if_not_none(parameters[active[0]], block))
+    statements.append(return_variables(results))
+    return build_function(f"{body.name}_grad", parameters + grads, statements, namespace)
+
+
+def _chain_rule(result: str, slopes: str, grads: Sequence[str]) -> list[ast.stmt]:
+    """Statements that add each output's slope, times its gradient if it has one, to `result`."""
+    statements = []
+    for position, grad in enumerate(grads):
+        slope = variable(slopes)
+        if len(grads) > 1:
+            slope = ast.Subscript(slope, ast.Constant(position), ast.Load())
+        total = ast.BinOp(variable(result), ast.Add(), call("times", [slope, variable(grad)]))
+        statements.append(if_not_none(grad, [assign([result], total)]))
+    return statements

@@ -9,11 +9,11 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType
 
 import numpy as np
 
 from opsmith.runtime.compiler.intrinsics import Intrinsic, ir, types
+from opsmith.runtime.compiler.synthesis import build_function, call, variable
 from opsmith.runtime.dtypes import DType, bfloat16, float16, float32
 from opsmith.runtime.planning.buffer import Buffer
 from opsmith.runtime.planning.context import Context
@@ -99,12 +99,9 @@ def _paired_dtype(param: object, master: object) -> DType | None:
 
 @functools.cache
 def _wrapped(body: Elementwise, count: int, param: int, master: int, dtype: DType) -> Elementwise:
-    from opsmith.runtime.compiler.differentiate import define
-
     parameters = [f"x{index}" for index in range(count)]
-    arguments = parameters[: len(body.parameters)]
-    arguments[master] = f"current(x{param}, x{master})"
-    tree = ast.parse(f"def with_master({', '.join(parameters)}): return body({', '.join(arguments)})").body[0]
-    assert isinstance(tree, ast.FunctionDef)
-    function: FunctionType = define(tree, {"body": body, "current": _CURRENT[dtype]})
+    arguments = [variable(name) for name in parameters[: len(body.parameters)]]
+    arguments[master] = call("current", [variable(parameters[param]), variable(parameters[master])])
+    statements = [ast.Return(call("update", arguments))]
+    function = build_function("with_master", parameters, statements, {"update": body, "current": _CURRENT[dtype]})
     return Elementwise(function, body.dtypes, {}, body.check_bounds)

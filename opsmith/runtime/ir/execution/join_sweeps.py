@@ -7,14 +7,15 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from opsmith.runtime.compiler.synthesis import assign, build_function, call, return_variables, variable
 from opsmith.runtime.dtypes import ALL_DTYPES
 from opsmith.runtime.planning.buffer import Buffer, Slot
 from opsmith.runtime.planning.context import Context
 from opsmith.runtime.planning.marks import Elementwise
 from opsmith.runtime.planning.plan import Launch, PerTensor, Sweep
 
-# A body, the names of its arguments, and the name and kind of each result.
-_Line = tuple[Elementwise, tuple[str, ...], tuple[tuple[str, str], ...]]
+# A body, the names of its arguments (None for an absent one), and the name and kind of each result.
+_Line = tuple[Elementwise, tuple[str | None, ...], tuple[tuple[str, str], ...]]
 
 
 def join_sweeps(context: Context, launches: Sequence[Launch], kept: Sequence[Buffer]) -> bool:
@@ -26,9 +27,9 @@ def join_sweeps(context: Context, launches: Sequence[Launch], kept: Sequence[Buf
     inputs: list[Any] = []
     lines: list[_Line] = []
 
-    def name_of(value: Any) -> str:
+    def name_of(value: Any) -> str | None:
         if value is None:
-            return "None"
+            return None
         if isinstance(value, Buffer) and value.slot in made:
             return made[value.slot]
         if not (isinstance(value, Buffer) and value in inputs):
@@ -55,14 +56,15 @@ def join_sweeps(context: Context, launches: Sequence[Launch], kept: Sequence[Buf
 
 @functools.lru_cache(maxsize=1024)
 def _joined(lines: tuple[_Line, ...], count: int, returned: tuple[str, ...]) -> Elementwise:
-    from opsmith.runtime.compiler.differentiate import define
-
-    text = [f"def fused({', '.join(f'x{index}' for index in range(count))}):"]
-    for index, (_, arguments, results) in enumerate(lines):
-        text.append(f"    {', '.join(name for name, _ in results)} = f{index}({', '.join(arguments)})")
-        text += [f"    {name} = {kind}({name})" for name, kind in results if kind]  # as a store would convert it
-    text.append(f"    return {', '.join(returned)}")
-    tree = ast.parse("\n".join(text)).body[0]
-    assert isinstance(tree, ast.FunctionDef)
-    bodies = {f"f{index}": line[0] for index, line in enumerate(lines)}
-    return Elementwise(define(tree, bodies), ALL_DTYPES, {}, any(body.check_bounds for body in bodies.values()))
+    bodies: dict[str, Elementwise] = {}
+    statements = []
+    for index, (body, arguments, results) in enumerate(lines):
+        bodies[f"f{index}"] = body
+        values = [ast.Constant(None) if name is None else variable(name) for name in arguments]
+        statements.append(assign([name for name, _ in results], call(f"f{index}", values)))
+        for name, kind in results:
+            if kind:  # convert it, as a store would
+                statements.append(assign([name], call(kind, [variable(name)])))
+    statements.append(return_variables(returned))
+    function = build_function("fused", [f"x{index}" for index in range(count)], statements, bodies)
+    return Elementwise(function, ALL_DTYPES, {}, any(body.check_bounds for body in bodies.values()))
