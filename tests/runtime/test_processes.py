@@ -46,6 +46,22 @@ def private_cache(tmp_path):
     return folder
 
 
+PROGRESS = """
+import opsmith
+from opsmith.runtime import watch_compiles
+
+x, names = opsmith.to_tensor([[1.0, 2.0, 4.0]], stop_gradient=False), []
+out_grad = opsmith.to_tensor([[1.0, 0.0, 0.0]])
+with watch_compiles(names.append):
+    opsmith.grad(opsmith.nn.functional.layer_norm(x, [3]), x, out_grad)
+print(*sorted({name.split(" (")[0] for name in names if name and not name.startswith("the runtime")}))
+"""
+
+
+def test_progress_names_the_op_and_not_its_kernels(python, private_cache):
+    assert python(PROGRESS, OPSMITH_CACHE_DIR=str(private_cache)) == "layer_norm layer_norm_grad"
+
+
 def test_the_cache_follows_callees_and_constants_and_survives_damage(python, tmp_path, private_cache):
     def run(helpers):
         (tmp_path / "helpers.py").write_text(helpers)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opsmith.runtime.compiler.intrinsics import ir, types
+from opsmith.runtime.compiler.progress import for_op
 from opsmith.runtime.compiler.translate import translate
 from opsmith.runtime.cpu import native
 from opsmith.runtime.cpu.translation import flavour
@@ -33,4 +34,5 @@ def native_address(function: Callable[..., Any], *, for_c: bool = False) -> int:
         builder.ret(value if value.type == word else word(0))
         return native.Built(native.finish_module(module, result), {"main": wrapper.name})
 
-    return native.load(f"the runtime ({function.__name__})", (function, for_c), build).addresses["main"]
+    with for_op(""):  # it serves them all
+        return native.load(f"the runtime ({function.__name__})", (function, for_c), build).addresses["main"]

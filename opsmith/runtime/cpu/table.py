@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opsmith.runtime.compiler.operands import describe_arguments, describe_operand
+from opsmith.runtime.compiler.progress import for_op
 from opsmith.runtime.core import timeline
 from opsmith.runtime.cpu import callback, runner, sweep
 from opsmith.runtime.cpu.entry import SHARES, compiled_kernel
@@ -104,14 +105,15 @@ class _Encoder:
 
     def tasks(self, launch: Launch) -> list[Task | None]:
         """The phases of a launch, in order."""
-        if isinstance(launch, Sweep):
-            return self._sweep(launch)
-        if isinstance(launch, Call):
-            return [self._call(launch)]
-        assert isinstance(launch, Copy)
-        source, target = lanes = (*launch.inputs, *launch.outputs)
-        walk = sweep.plan_walk(lanes, staging=False)
-        return [self._walk(launch, walk, lanes, [(0, 0), (mover(source.dtype, target.dtype), 0)], 0, 1, [])]
+        with for_op(launch.op_name):
+            if isinstance(launch, Sweep):
+                return self._sweep(launch)
+            if isinstance(launch, Call):
+                return [self._call(launch)]
+            assert isinstance(launch, Copy)
+            source, target = lanes = (*launch.inputs, *launch.outputs)
+            walk = sweep.plan_walk(lanes, staging=False)
+            return [self._walk(launch, walk, lanes, [(0, 0), (mover(source.dtype, target.dtype), 0)], 0, 1, [])]
 
     def references(self, values: Iterable[Any]) -> list[int]:
         words: list[int] = []

@@ -12,6 +12,7 @@ import numpy as np
 from opsmith.runtime import dtypes
 from opsmith.runtime.backend import Run
 from opsmith.runtime.compiler.gpu_intrinsics import MAX_THREADS
+from opsmith.runtime.compiler.progress import for_op
 from opsmith.runtime.core import timeline
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.storage import Storage
@@ -87,7 +88,9 @@ class _Runner:
         self._parameters = {slot: at for at, slot in enumerate(slot for slot in plan.parameters if slot not in bound)}
         returned = [slot for slot in dict.fromkeys(slots_in(plan.results)) if slot.nbytes is not None]
         offsets, arena = pack_scratch(plan, _ALIGNMENT)
-        self._sizes = [slot.nbytes or 0 for slot in returned] + [arena] * bool(offsets)
+        self._sizes = [slot.nbytes or 0 for slot in returned]
+        if offsets:
+            self._sizes.append(arena)
         self._allocated = {slot: (at, 0) for at, slot in enumerate(returned)}
         self._allocated |= {slot: (len(returned), offset) for slot, offset in offsets.items()}
         self._given: dict[
@@ -99,7 +102,7 @@ class _Runner:
         self._positions, self._constants = np.array(encoded.words, np.int64).reshape(-1, 2).T.copy()
         self._launches = [self._launcher(launch) for launch in encoded.launches]
         self._labels = encoded.labels
-        self._results = [result and self._finder(result) for result in plan.results]
+        self._results = [None if result is None else self._finder(result) for result in plan.results]
         self._uploaded: tuple[list[int], int, Any, Block] | None = None
 
     def _locate(self, slot: Slot, real: DType) -> table.Word:
@@ -120,7 +123,8 @@ class _Runner:
         if isinstance(launch, table.ProductLaunch):
             gemm = functools.partial(device.gemm, launch.gemm)
             return lambda words, address: gemm(*words[start : start + 3].tolist())
-        function, blocks = device.load(launch.source), launch.blocks
+        with for_op(launch.op_name):
+            function, blocks = device.load(launch.source), launch.blocks
         return lambda words, address: function(blocks, address + 8 * start)
 
     def _finder(self, result: Buffer) -> Any:
@@ -161,7 +165,7 @@ class _Runner:
             else:
                 for launch in self._launches:
                     launch(uploaded[2], uploaded[3][1])
-        results = tuple([find and find(arguments, fresh) for find in self._results])
+        results = tuple([None if find is None else find(arguments, fresh) for find in self._results])
         return results[0] if self._bare else results
 
 

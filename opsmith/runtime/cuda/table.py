@@ -34,6 +34,7 @@ class KernelLaunch(NamedTuple):
     source: Source
     blocks: int
     start: int  # of its words
+    op_name: str
 
 
 class ProductLaunch(NamedTuple):
@@ -117,7 +118,7 @@ class _Encoder:
 
     def add(self, source: Source, name: str, blocks: int, words: list[Word], *, always: bool = False) -> None:
         blocks = 1 if source.threads == 1 else min(blocks, _MAX_BLOCKS) if source.fits_any_grid else blocks
-        self.table.launches.append(KernelLaunch(source, max(blocks, 1), len(self.table.words)))
+        self.table.launches.append(KernelLaunch(source, max(blocks, 1), len(self.table.words), name))
         self.table.words += [(STATUS, 8 * failure.ALL_CLEAR if always else 0), (ZERO, failure.op_number(name)), *words]
 
     def call(self, launch: Call) -> None:
