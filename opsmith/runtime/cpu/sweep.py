@@ -9,7 +9,7 @@ from typing import Any
 
 from opsmith.runtime.core.meta import is_dense
 from opsmith.runtime.cpu.primitives import call, words
-from opsmith.runtime.planning.buffer import Buffer
+from opsmith.runtime.planning.buffer import Buffer, merged_axes
 
 Integers = tuple[int, ...]
 LOOP, LANES, INPUTS, OTHERS, RANK, BLOCK_PLANES, BLOCK_ROWS, BLOCK_COLUMNS, PLANES_FIRST, SHAPE = range(10)
@@ -52,13 +52,7 @@ class Walk:
 
 def plan_walk(lanes: Sequence[Buffer], *, staging: bool) -> Walk:
     """Order the axes as the last lane lies in memory, merge those that allow it, and choose the block."""
-    axes = [(size, [lane.strides[axis] for lane in lanes]) for axis, size in enumerate(lanes[0].shape) if size != 1]
-    axes.sort(key=lambda axis: -abs(axis[1][-1]))
-    merged: list[tuple[int, list[int]]] = []
-    for size, strides in axes:
-        if merged and all(outer == size * inner for outer, inner in zip(merged[-1][1], strides, strict=True)):
-            size *= merged.pop()[0]
-        merged.append((size, strides))
+    merged = merged_axes(lanes)
     merged[:0] = [(1, [0] * len(lanes))] * (3 - len(merged))
 
     width, inner = merged[-1]

@@ -24,7 +24,7 @@ from opsmith.runtime.cuda import memory
 from opsmith.runtime.cuda.code import Source, define
 from opsmith.runtime.cuda.failure import HEADER_WORDS, STATUS
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.planning.buffer import Buffer
+from opsmith.runtime.planning.buffer import Buffer, merged_axes
 from opsmith.runtime.planning.marks import Elementwise
 
 CHUNK = 4096  # elements
@@ -53,17 +53,11 @@ class Walk(NamedTuple):
 
 def plan_walk(lanes: Sequence[Buffer]) -> Walk:
     """Order the axes as the last lane lies in memory, so that neighbouring threads write neighbouring elements."""
-    shape = lanes[0].shape if lanes else (0,)
-    axes = [(n, [x.strides[axis] * x.dtype.itemsize for x in lanes]) for axis, n in enumerate(shape) if n != 1]
-    axes.reverse()
-    walk = Walk([], [])
-    for size, strides in sorted(axes, key=lambda axis: abs(axis[1][-1]) if lanes else 0):
-        if walk.sizes and strides == [walk.sizes[-1] * inner for inner in walk.strides[-1]]:
-            walk.sizes[-1] *= size
-        else:
-            walk.sizes.append(size)
-            walk.strides.append(strides)
-    return walk if walk.sizes else Walk([1], [[lane.dtype.itemsize for lane in lanes]])
+    if not lanes:
+        return Walk([0], [[]])
+    axes = merged_axes(lanes)[::-1] or [(1, [1] * len(lanes))]
+    in_bytes = [[step * lane.dtype.itemsize for step, lane in zip(steps, lanes, strict=True)] for _, steps in axes]
+    return Walk([size for size, _ in axes], in_bytes)
 
 
 def vector_length(lanes: Sequence[DType]) -> int:
@@ -141,7 +135,7 @@ def sweep_source(
         specialize(tree, {i: operand.detail for i, operand in enumerate(inputs) if operand.role == "constant"})
         given = plain_parameters(tree, [operand for operand in inputs if operand.role != "constant"], author)
         checked = with_bounds_checks(flavour, body) if body else flavour
-        function = flavour.jit(translate(author, checked, real and real.name, tree), True)
+        function = flavour.jit(translate(author, checked, None if real is None else real.name, tree), True)
         writer = _Writer(given, outputs, real)
         name = f"sweep_{body.name}" if body and body.name.isidentifier() else "sweep"
         return define(name, writer.kernel(), writer.names, {"body": function}, flavour)

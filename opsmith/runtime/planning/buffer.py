@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -182,3 +182,18 @@ class Pointer:
     """Passes a buffer to a kernel as it lies: a typed pointer to its first element (uint16 for halves)."""
 
     buffer: Buffer
+
+
+def merged_axes(buffers: Sequence[Buffer]) -> list[tuple[int, list[int]]]:
+    """The fewest axes that cover buffers of one shape, each as its size and its stride in every buffer.
+
+    They come outermost first, as the last buffer lies in memory. Axes of size 1 are left out.
+    """
+    axes = [(size, [x.strides[axis] for x in buffers]) for axis, size in enumerate(buffers[0].shape) if size != 1]
+    axes.sort(key=lambda axis: -abs(axis[1][-1]))
+    merged: list[tuple[int, list[int]]] = []
+    for size, strides in axes:
+        if merged and merged[-1][1] == [size * stride for stride in strides]:
+            size *= merged.pop()[0]
+        merged.append((size, strides))
+    return merged
