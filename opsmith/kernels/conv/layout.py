@@ -59,7 +59,7 @@ class TapTable(NamedTuple):
         return range(min(offsets), max(offsets) + 1)
 
     @property
-    def suits_winograd(self) -> bool:
+    def can_use_winograd(self) -> bool:
         return self.period == self.step == 1 and len(self.taps[0]) == len(self.offsets) == 3
 
 
@@ -102,7 +102,7 @@ class Layout:
         self.size = tile.compute.itemsize
         if channels == filters == 1 and groups > 1:
             self.method, groups, channels, filters = "lanewise", 1, groups, groups
-        elif down.suits_winograd and across.suits_winograd and self.size == 4 and min(channels, filters) >= 16:
+        elif down.can_use_winograd and across.can_use_winograd and self.size == 4 and min(channels, filters) >= 16:
             squares = batch * ceil_div(down.outputs, 2) * ceil_div(across.outputs, 2)
             # Transforming the weights has to be repaid, and so do squares that overhang.
             if squares >= max(64, channels // 4) and 6 * squares < 2 * batch * down.outputs * across.outputs:

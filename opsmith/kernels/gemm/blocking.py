@@ -35,11 +35,11 @@ class Product(NamedTuple):
 
     def work(self, tile: Tile) -> int:
         """The cost in elements touched, weighted so that threads join in from about 2.5 us."""
-        width = self.n if self.suits_dots else _ceil(self.n, tile.lanes) * tile.lanes
+        width = self.n if self.prefers_dots else _ceil(self.n, tile.lanes) * tile.lanes
         return self.batch * (self.m * width * self.k // 3 + (self.m + self.n) * self.k + self.m * self.n + 100)
 
     @property
-    def suits_dots(self) -> bool:
+    def prefers_dots(self) -> bool:
         return self.n <= _FEW and self.a[1] == 1 and self.k >= 16 * self.n
 
 
@@ -58,8 +58,8 @@ class Blocking(NamedTuple):
 
 def is_better_transposed(tile: Tile, p: Product) -> bool:
     """Whether to compute the transpose of the output, as the transpose of B times that of A."""
-    if p.suits_dots or p.transposed().suits_dots:
-        return not p.suits_dots or (p.transposed().suits_dots and p.m < p.n)
+    if p.prefers_dots or p.transposed().prefers_dots:
+        return not p.prefers_dots or (p.transposed().prefers_dots and p.m < p.n)
     if p.n == 1 or p.m == 1:
         return p.n == 1 and p.m > 1
     # Vectors run along the output's rows. Idle lanes cost more than scattered stores once K is long.
@@ -76,7 +76,7 @@ def choose_blocking(tile: Tile, p: Product, threads: int) -> Blocking:
     splits = _splits(p)
     k = max(_ceil(p.k, splits), 1)
     threads = _ceil(threads, p.batch * splits) if p.batch * splits < 4 * threads else 1
-    if p.suits_dots:
+    if p.prefers_dots:
         row_blocks = max(min(threads, p.m // DOT_ROWS), _ceil(p.m * p.n * size, _SUMS_BYTES // 2))
         return Blocking(DOTS, splits, row_blocks, 1, _even(k, 4096), False, converts or p.b[0] != 1, converts)
 
@@ -117,7 +117,7 @@ def _splits(p: Product) -> int:
     The count ignores how many threads there are, so that the result does too.
     """
     outputs = p.batch * p.m * p.n
-    if outputs > 1 << 14 or p.batch >= 32 or (p.suits_dots and p.m >= 256):
+    if outputs > 1 << 14 or p.batch >= 32 or (p.prefers_dots and p.m >= 256):
         return 1
     # With few rows the partial sums are small beside B, and each thread gets whole rows of it to stream.
     shortest = 128 * p.m if p.m < 8 and p.b[1] == 1 and p.n >= 256 else 1024

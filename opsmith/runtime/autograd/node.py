@@ -126,7 +126,8 @@ class GradNode:
         saved = self.restore(create_graph)
         if self.takes_first_only and grads[0] is not None and (len(grads) == 1 or all(g is None for g in grads[1:])):
             return self.backward(wanted, *saved, grads[0])
-        zeros = regroup([layout and zeros_view(layout) for layout in self.layouts], self.output_lengths)
+        views = [None if layout is None else zeros_view(layout) for layout in self.layouts]
+        zeros = regroup(views, self.output_lengths)
         given = arrange_grads(self.op, self.grads, regroup(grads, self.output_lengths), zeros, lambda zero: zero)
         if self.input_lengths is None:
             return self.backward(wanted, *saved, *given)

@@ -55,7 +55,7 @@ def describe_operand(value: Any, lane_type: Callable[[Buffer], DType]) -> Operan
     if isinstance(value, PerTensor):
         return Operand("scalar", value.buffer.dtype)
     if _is_constant(value):
-        return Operand("constant", value and str(value))
+        return Operand("constant", None if value is None else str(value))
     if isinstance(value, tuple):
         return Operand("constant", value) if _is_text(value) else Operand("numbers", tuple(map(_kind, value)))
     return Operand("number", _kind(value))
@@ -67,7 +67,7 @@ def describe_arguments(values: Sequence[Any]) -> tuple[tuple[Argument, ...], lis
 
     def describe(value: Any) -> Argument:
         if _is_constant(value):
-            return Argument("constant", value and str(value))
+            return Argument("constant", None if value is None else str(value))
         if isinstance(value, tuple):
             return Argument("constant", value) if _is_text(value) else Argument("tuple", tuple(map(describe, value)))
         flat.append(value)

@@ -211,7 +211,9 @@ def rounding(function: Callable[..., Any], name: str) -> Intrinsic:
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
             if not isinstance(value, types.Float):
                 return values[0]
-            suffix = f".f{value.bitwidth}" if name.startswith("llvm.") else "f" * (value.bitwidth == 32)
+            suffix = "f" if value.bitwidth == 32 else ""
+            if name.startswith("llvm."):
+                suffix = f".f{value.bitwidth}"
             kind = ir.FunctionType(values[0].type, [values[0].type])
             return builder.call(cgutils.get_or_insert_function(builder.module, kind, name + suffix), values)
 

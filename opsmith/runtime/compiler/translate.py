@@ -285,7 +285,9 @@ class _Rewriter(ast.NodeTransformer):
             callee, arguments = np.dot, [node.func.value, *arguments]
         forms = {2: products.product, 3: products.product_into} if callee is np.dot or callee is np.matmul else {}
         form = products.flat_product if callee is np.vdot else forms.get(len(arguments))
-        return form and self.call(form, [self.visit(argument) for argument in arguments], node)
+        if form is None:
+            return None
+        return self.call(form, [self.visit(argument) for argument in arguments], node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
@@ -319,7 +321,9 @@ class _Rewriter(ast.NodeTransformer):
             top, bottom = (ast.copy_location(ast.Call(node.func, [a], []), node) for a in node.args)
             return self.visit(ast.copy_location(ast.BinOp(top, ast.Div(), bottom), node))  # type: ignore[no-any-return]
         if self.flavour.prange and is_prange(callee):
-            given: list[ast.expr] = [ast.Constant(0)] * (len(node.args) == 1) + [self.visit(a) for a in node.args]
+            given: list[ast.expr] = [self.visit(argument) for argument in node.args]
+            if len(given) == 1:
+                given.insert(0, ast.Constant(0))
             return self.call(self.flavour.prange, [*given, ast.Constant(1)][:3], node)
         if callee in self.flavour.maths:
             return self.call(self.flavour.maths[callee], [self.visit(a) for a in node.args], node)
@@ -359,7 +363,8 @@ def _joining_values(tree: ast.FunctionDef) -> set[ast.AST]:
             values += [node.body, node.orelse]
         elif isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value:
             names = [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
-            values += [node.value] * any(counts[name] > 1 for name in names)
+            if any(counts[name] > 1 for name in names):
+                values.append(node.value)
     return {item for value in values for item in (value.elts if isinstance(value, ast.Tuple) else [value])}
 
 

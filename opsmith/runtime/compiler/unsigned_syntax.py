@@ -208,5 +208,6 @@ class UnsignedRewriter(ast.NodeTransformer):
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
         kinds = {kind for result in self.results for kind in self.unsigned_types(result)}
-        node.value = node.value and self.joining(node.value, kinds)
+        if node.value is not None:
+            node.value = self.joining(node.value, kinds)
         return node

@@ -28,7 +28,7 @@ def move(e: Emitter, size: int, to: Window, source: Window, rows: Int, columns: 
     keeps = e.builder.or_(keeps, e.builder.not_(to.row_stride.equals(size)))
     windows = (_turned_unless(keeps, window) for window in (to, source))
     shape = rows.where(keeps, columns), columns.where(keeps, rows)
-    name = f"move_{size}" + "_stack" * bool(stack)
+    name = f"move_{size}_stack" if stack else f"move_{size}"
     e.call(name, lambda inner, *rest: _Move(inner, size, *rest).write(), *windows, *shape, *stack)
 
 

@@ -50,7 +50,9 @@ def target() -> Target:
     if not name and flags is None and not without_avx:
         return Target(machine, llvm.get_host_cpu_name(), frozenset(f for f in host if host[f]), host.flatten())
     if flags is None:
-        flags = ",".join(filter(None, ["" if name else host.flatten(), "-avx" * without_avx]))
+        flags = "" if name else host.flatten()
+        if without_avx:
+            flags = f"{flags},-avx" if flags else "-avx"
     name = name or llvm.get_host_cpu_name()
     features = _features(name, flags, sorted(host))
     missing = tuple(feature for feature in features if feature.startswith(_USED_UNASKED) and not host[feature])

@@ -39,9 +39,10 @@ def _answer(name: str, flags: str, candidates: list[str], module: str) -> list[s
     machine.emit_object(llvm.parse_assembly(module))
 
     # LLVM has no call that lists a processor's features. But it inlines a function only into one that has them all.
+    earlier = f"{flags}," if flags else ""
     probes = llvm.parse_assembly(
         "\n".join(
-            f'define internal i32 @needs{i}() "target-features"="{flags}{"," * bool(flags)}+{feature}" {{\n'
+            f'define internal i32 @needs{i}() "target-features"="{earlier}+{feature}" {{\n'
             f"  %x = load volatile i32, ptr @word\n  ret i32 %x\n}}\n"
             f"define i32 @has{i}() {{\n  %x = call i32 @needs{i}()\n  ret i32 %x\n}}"
             for i, feature in enumerate(candidates)

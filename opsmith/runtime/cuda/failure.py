@@ -102,6 +102,7 @@ def as_exception(record: np.ndarray[Any, Any]) -> BaseException:
     name, _, template = messages[int(record[0])].partition(" ")
     values = [bits.view(np.float64).item() if is_float else int(bits) for is_float, bits in record[2:].reshape(-1, 2)]
     op_name = list(_op_names)[record[1]]
-    error: BaseException = pkgutil.resolve_name(name)(f"{op_name}: " * bool(op_name) + template.format(*values))
+    message = template.format(*values)
+    error: BaseException = pkgutil.resolve_name(name)(f"{op_name}: {message}" if op_name else message)
     error.add_note("This happened on the GPU before the present call, and the launches since then did nothing.")
     return error

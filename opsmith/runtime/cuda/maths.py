@@ -25,7 +25,8 @@ def _libdevice(name: str, function: Callable[..., Any], arity: int) -> Intrinsic
         kind = types.float32 if floats == {types.float32} else types.float64
 
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            return call(builder, f"__nv_{name}{'f' * (kind == types.float32)}", values[0].type, *values)
+            suffix = "f" if kind == types.float32 else ""
+            return call(builder, f"__nv_{name}{suffix}", values[0].type, *values)
 
         return kind(*[kind] * arity), emit
 

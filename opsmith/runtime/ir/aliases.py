@@ -23,7 +23,8 @@ class Aliases:
                 if isinstance(op, SpecOp):
                     for new, old, is_write in op._shared() if op.inplace or op.definition.has_views else ():
                         self._join(new, old)
-                        written += [old] * is_write
+                        if is_write:
+                            written.append(old)
                 elif isinstance(op, TensorOp):  # two eager tensors may be views of each other
                     self._join(op.result(0), storages.setdefault(op.tensor._storage, op.result(0)))
                 elif op._blocks:

@@ -54,7 +54,7 @@ class Policy:
         """The same, given the dtypes of the float inputs that have a say."""
         amp_class = self.class_of(op)
         if amp_class != "none":
-            amp_class = next(filter(None, map(self.class_of, wholes)), amp_class)
+            amp_class = next((outer for outer in map(self.class_of, wholes) if outer), amp_class)
         if amp_class == "none" or op.has_views or not found or float64 in found:
             return None
         if amp_class == "white":

@@ -49,9 +49,12 @@ def in_context(error: Exception, op: OpDefinition, arguments: Sequence[Any]) -> 
     """The same error, with the op's name before it and the op's tensors after it."""
     shown = []
     for spec, value in zip(op.inputs, arguments, strict=False):
-        if value is not None:
-            items = ", ".join(map(str, value[:4])) + ", ..." * (len(value) > 4) if spec.is_list else value
-            shown.append(f"{spec.name}: [{items}]" if spec.is_list else f"{spec.name}: {items}")
+        if value is None:
+            continue
+        if spec.is_list:
+            items = ", ".join(map(str, value[:4]))
+            value = f"[{items}, ...]" if len(value) > 4 else f"[{items}]"
+        shown.append(f"{spec.name}: {value}")
     error.args = (f"{op.name}: {error}" + (f" (got {', '.join(shown)})" if shown else ""),)
     return error
 

@@ -19,7 +19,7 @@ _MOST_ITEMS = 8  # each is two streams for the prefetcher to follow
 
 
 def vectors_for(x: Buffer, out: Buffer, filters: Buffer, down: TapTable, across: TapTable) -> Vectors | None:
-    """The layout, if this way suits."""
+    """The layout, if this way is worthwhile."""
     tile, has_planes = Tile.for_target(x.dtype), x[0, 0].is_contiguous and out[0, 0].is_contiguous
     if not (tile.has_masks and has_planes and filters.shape[1:] == (1, 1, TAPS, TAPS)):
         return None
@@ -27,7 +27,7 @@ def vectors_for(x: Buffer, out: Buffer, filters: Buffer, down: TapTable, across:
     if vertical is None or horizontal is None:
         return None
     vectors = Vectors(tile, (down, across), vertical, horizontal)
-    return vectors if vectors.suits else None
+    return vectors if vectors.is_worthwhile else None
 
 
 def convolve(

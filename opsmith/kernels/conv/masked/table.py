@@ -61,7 +61,7 @@ class Vectors:
         self.runs, self.run = (1, down.lanes * across.lanes) if is_flat else (down.lanes, across.lanes)
 
     @property
-    def suits(self) -> bool:
+    def is_worthwhile(self) -> bool:
         pixels = self.readings[0].size * self.readings[1].size
         fits = self.runs * ceil_div(self.run, self.used) <= _MOST_VECTORS and pixels <= _MOST_PIXELS
         is_roomy = self.run >= _SHORTEST_RUN and self.runs * self.run >= _FEWEST_LANES

@@ -49,7 +49,7 @@ class Planes:
         self.ends = list(itertools.accumulate(length * self.size for length in regions))
 
     @property
-    def suits(self) -> bool:
+    def is_worthwhile(self) -> bool:
         strides = [stride for axis in (self.down, self.across) for stride in (axis.step, axis.period)]
         is_roomy = self.rows * self.columns >= _FEWEST_PIXELS and self.width > 0 and self.pitch <= 2 * self.columns
         fits = self.filters <= MOST_FILTERS and max(strides) <= _LONGEST_STRIDE and self.ends[-1] <= WORKSPACE_BYTES

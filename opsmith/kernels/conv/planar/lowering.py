@@ -17,9 +17,9 @@ _TASKS = 16  # not the thread count, so that the order of the sums does not depe
 
 
 def planes_for(x: Buffer, filters: Buffer, down: TapTable, across: TapTable) -> Planes | None:
-    """The layout, if this way suits."""
+    """The layout, if this way is worthwhile."""
     planes = Planes(Tile.for_target(x.dtype), x.shape[0], filters.shape, down, across)
-    return planes if planes.suits and (x.strides[1] != 1 or x.shape[1] == 1) else None
+    return planes if planes.is_worthwhile and (x.strides[1] != 1 or x.shape[1] == 1) else None
 
 
 def convolve(

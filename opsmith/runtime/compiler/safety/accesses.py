@@ -208,7 +208,8 @@ class Accesses:
         given = [x if isinstance(x := self._evaluate(node), Polynomial) else self._number() for node in bounds]
         if any(isinstance(node, ast.Starred) for node in bounds) or not given:
             given = [self._number() for _ in range(3)]
-        start, stop, step = [*[ZERO] * (len(given) == 1), *given, ONE][:3]
+        start, stop = (ZERO, given[0]) if len(given) == 1 else given[:2]
+        step = given[2] if len(given) > 2 else ONE
         return counter(start, stop, step, varies=varies)
 
     def _repeat(self, loop: ast.For | ast.While) -> None:

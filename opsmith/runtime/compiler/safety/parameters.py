@@ -87,7 +87,8 @@ def symbolic_parameters(
         at = next(positions)
         if role == "number":
             is_bounded = detail == "int" and at not in facts.signed
-            return _unknown((ZERO if at in facts.zero else ONE,) * is_bounded, is_integer=detail == "int")
+            least = ZERO if at in facts.zero else ONE
+            return _unknown((least,) if is_bounded else (), is_integer=detail == "int")
         layout = min([at, *(a for a, b, is_same in facts.overlapping if is_same and b == at)])
         shape = [_unknown((ZERO if at in facts.empty else ONE,)) for _ in range(detail[1] if role == "array" else 1)]
         return View.whole(root(at), layout, shape)

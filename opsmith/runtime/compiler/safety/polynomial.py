@@ -139,7 +139,8 @@ class Arithmetic:
         signs = Signs(dividend)
         is_natural = signs.is_nonnegative(dividend)
         least = ONE if signs.is_nonnegative(dividend - divisor) else ZERO
-        result = self._symbol("//", (dividend, divisor), (least,) * is_natural, (dividend,) * is_natural)
+        lower, upper = ((least,), (dividend,)) if is_natural else ((), ())
+        result = self._symbol("//", (dividend, divisor), lower, upper)
         self._quotients[result] = dividend, divisor
         return result
 

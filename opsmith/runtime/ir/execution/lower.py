@@ -88,8 +88,10 @@ class _Lowering:
         self.written: dict[Any, None] = {}
 
     def buffer(self, value: Any) -> Any:
-        if value is None or isinstance(value, list):
-            return value and list(map(self.buffer, value))
+        if value is None:
+            return None
+        if isinstance(value, list):
+            return list(map(self.buffer, value))
         if value not in self.buffers:
             self.buffers[value] = self.context.constant(held_tensor(value))
         return self.buffers[value]

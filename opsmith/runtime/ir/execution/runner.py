@@ -212,17 +212,16 @@ def _only_an_attribute(value: Value) -> bool:
 def _host_stage(op: Operation, aliases: Aliases, watched: bool) -> Any:
     operands, results = op.operands_source(), op.results()
     regions = [BlockRunner(block, aliases, watched=watched) for block in op._blocks]
-    truth = (
-        [tensor_from_array(np.array(flag), backend_of(op)) for flag in (False, True)]
-        if isinstance(op, control.HasElementsOp)
-        else []
-    )
+    truth = {}
+    if isinstance(op, control.HasElementsOp):
+        truth = {flag: tensor_from_array(np.array(flag), backend_of(op)) for flag in (False, True)}
 
     def stage(environment: Environment) -> None:
         values = [environment[value] for value in operands]
         outcome: Sequence[Any] = ()
         if isinstance(op, control.IfOp):
-            outcome = regions[not values[0]](environment)
+            branch = regions[0] if values[0] else regions[1]
+            outcome = branch(environment)
         elif isinstance(op, control.WhileOp):
             while values[0]:
                 values = regions[0](environment, values[1:])

@@ -117,7 +117,8 @@ class History:
         for view in reversed(chain[:-1]):
             op, parent = self._views[view]
             if self._derived_from[view] is not (now := self._versions.get(parent)):
-                self._derived_from[view], self._versions[view] = now, now and Version(view)
+                self._derived_from[view] = now
+                self._versions[view] = None if now is None else Version(view)
                 inputs = [now if self._same.get(x, x) is parent else None for x in inputs_of(op)]
                 outputs = [self._versions[view] if x is view else None for x in outputs_of(op)]
                 self.steps.append(Step(op, inputs, outputs))

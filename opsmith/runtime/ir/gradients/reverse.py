@@ -128,7 +128,10 @@ class Reverse:
         wanted = [version is not None for version in step.inputs]
         if isinstance(op, SpecOp):
             flags = either(grad.flags for grad in grads if grad)
-            given = [grad and (grad.value if set(grad.flags) == set(flags) else grad.cleared()) for grad in grads]
+            given: list[Value | None] = [None] * len(grads)
+            for index, grad in enumerate(grads):
+                if grad is not None:
+                    given[index] = grad.value if set(grad.flags) == set(flags) else grad.cleared()
             found = [None if value is None else Gradient(adopt(value), flags) for value in self.rule(op, given, wanted)]
         elif not isinstance(op, (IfOp, WhileOp)) or any(isinstance(inner, PopOp) for inner in op._blocks[0]._ops):
             raise NotImplementedError(f"{op.op_name}: a branch or a loop has no gradient of the second order")
@@ -194,7 +197,9 @@ class Reverse:
             with self.reversing(forward, region, stack):
                 sides.append(self.inner(op, forward, sources).run(yielded(forward), grads))
         reached = {x: pair for x, pair in zip(sources, zip(*sides, strict=True), strict=True) if any(pair)}
-        kinds = {x: tuple(grad and frozenset(grad.flags) for grad in pair) for x, pair in reached.items()}
+        kinds = {
+            x: tuple(None if grad is None else frozenset(grad.flags) for grad in pair) for x, pair in reached.items()
+        }
         differing = {kind: reached[x] for x, kind in kinds.items() if kind[0] != kind[1]}
         for side, region in enumerate(regions):
             with appending_to(region):
@@ -229,8 +234,12 @@ class Reverse:
             emit(YieldOp([emit(HasElementsOp(stack)).result(0), *map(carried.following.__getitem__, carried.initial)]))
         loop = WhileOp(emit(HasElementsOp(stack)).result(0), list(carried.initial.values()), carried.region)
         final = dict(zip(carried.initial, self.finish(loop), strict=True))
+
+        def after_loop(grad: Gradient) -> Gradient:
+            return Gradient(final[grad.value], tuple(final[x] for x in grad.flags if x not in sure), grad.is_cleared)
+
         return [
-            grad and Gradient(final[grad.value], tuple(final[x] for x in grad.flags if x not in sure), grad.is_cleared)
+            None if grad is None else after_loop(grad)
             for grad in (*map(arriving.get, range(count)), *map(sums.get, inputs_of(op)[count:]))
         ]
 

@@ -57,7 +57,8 @@ class _Graph:
             yield f"{indent}{self.node(op)} [label={_label(full_name(op), *constants, *attributes_of(op))}{shape}]"
             self.edges += [self.edge(value, op) for value in operands if value.constant is None]
             for index, inner in enumerate(op._blocks):
-                cluster, title = f"cluster_{self.node(inner)}", op.op_name + f" {index}" * (len(op._blocks) > 1)
+                cluster = f"cluster_{self.node(inner)}"
+                title = f"{op.op_name} {index}" if len(op._blocks) > 1 else op.op_name
                 yield f"{indent}subgraph {cluster} {{"
                 yield f"{indent}  label={_label(title)}; style=dashed"
                 yield from self.block(inner, indent + "  ")
