@@ -10,7 +10,7 @@ from opsmith.runtime.cpu import entry, loops, native
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.library import libraries
-from opsmith.runtime.planning.marks import Marked
+from opsmith.runtime.plans.marks import Marked
 from opsmith.testing.samples import calls_for
 
 

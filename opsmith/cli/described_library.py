@@ -14,7 +14,7 @@ from opsmith.codegen.views.entries import Entry, make_entries, make_speller
 from opsmith.loading import author_errors_reported, layout_of, load_library
 from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.library import Library
-from opsmith.runtime.planning.marks import Marked
+from opsmith.runtime.plans.marks import Marked
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from opsmith.cli.described_library import DescribedLibrary
 from opsmith.codegen.specs import python_name
 from opsmith.codegen.views.entries import Autograd, Entry, Route
 from opsmith.runtime.dtypes import ALL_DTYPES
-from opsmith.runtime.planning.marks import BACKENDS, Kernel
+from opsmith.runtime.plans.marks import BACKENDS, Kernel
 
 _RUNTIME_NAME = re.compile(r"\b_(?:rt|builtins)\.(?:(Tensor|DType|Place)Like)?")
 _WIDTH = 100

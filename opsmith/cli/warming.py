@@ -16,8 +16,8 @@ from opsmith.runtime.eager.group import run_grouped
 from opsmith.runtime.interpreter.plan_interpreter import Compile, Frame, Interpreter
 from opsmith.runtime.interpreter.selection import interpreted_by
 from opsmith.runtime.ops.definition import OpDefinition
-from opsmith.runtime.planning.buffer import Slot
-from opsmith.runtime.planning.plan import Launch, Plan
+from opsmith.runtime.plans.buffer import Slot
+from opsmith.runtime.plans.plan import Launch, Plan
 from opsmith.runtime.tensor import tensor_from_array
 from opsmith.testing.cases import named_inputs
 from opsmith.testing.samples import has_cpu_kernel, valid_cases

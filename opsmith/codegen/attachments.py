@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from opsmith.codegen.names import unique
 from opsmith.codegen.package import Function, Implementation, Package
 from opsmith.codegen.specs import Binding, Gradient, InferMeta, Input, Kernel, KernelFunc, Name, OpSpec, Source
-from opsmith.codegen.views.text import unique
 
 _GLUE = "opsmith.runtime.glue"
 _IMPLEMENTATION = Implementation((Function(_GLUE, "copy_results"),), Function(_GLUE, "result_metas"))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from opsmith import _C_ops
+from opsmith.autograd.ir_backward import append_backward
 from opsmith.nn.clip import Scratch
 from opsmith.optimizer import state
 from opsmith.optimizer.argument_types import GradClip, LearningRate, Parameters, WeightDecay
@@ -29,7 +30,6 @@ from opsmith.runtime.ir.core import Block, Program, Value
 from opsmith.runtime.ir.gradients.presence import skip_unless
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase
-from opsmith.static.functions import append_backward
 from opsmith.utils.hyperparameters import require_range
 
 if TYPE_CHECKING:

@@ -15,10 +15,10 @@ from opsmith.runtime.core.meta import (
 )
 from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, INTEGERS, NUMBERS, DType
 from opsmith.runtime.interpreter.selection import interpret
-from opsmith.runtime.planning.buffer import Buffer, Number
 from opsmith.runtime.planning.context import Context
-from opsmith.runtime.planning.marks import composite, elementwise, infer_meta, kernel, lowering, prange, view
-from opsmith.runtime.planning.plan import PerTensor
+from opsmith.runtime.plans.buffer import Buffer, Number
+from opsmith.runtime.plans.marks import composite, elementwise, infer_meta, kernel, lowering, prange, view
+from opsmith.runtime.plans.plan import PerTensor
 
 __all__ = [
     "ALL_DTYPES",

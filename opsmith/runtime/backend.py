@@ -12,8 +12,8 @@ import numpy as np
 
 if TYPE_CHECKING:
     from opsmith.runtime.core.meta import Layout
-    from opsmith.runtime.planning.buffer import Slot
-    from opsmith.runtime.planning.plan import Plan
+    from opsmith.runtime.plans.buffer import Slot
+    from opsmith.runtime.plans.plan import Plan
     from opsmith.runtime.tensor import Tensor
 
 Run = Callable[..., Any]

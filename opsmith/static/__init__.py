@@ -3,13 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from opsmith.autograd.ir_backward import append_backward, gradients
 from opsmith.nn.parameter import create_parameter
 from opsmith.runtime.ir.builder import default_main_program, default_startup_program, program_guard
 from opsmith.runtime.ir.core import Program
 from opsmith.runtime.ir.execution.executor import Executor
 from opsmith.runtime.ir.execution.scope import Scope, global_scope, scope_guard
 from opsmith.static import nn
-from opsmith.static.functions import append_backward, data, gradients
+from opsmith.static.functions import data
 from opsmith.static.input_spec import InputSpec
 
 __all__ = [
@@ -35,6 +36,6 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name == "amp":  # it wraps optimizers, which import this package
+        if name == "amp":  # it loads the optimizers, which many programs do not need
             return importlib.import_module("opsmith.static.amp")
         raise AttributeError(f"module 'opsmith.static' has no attribute {name!r}")

@@ -9,9 +9,9 @@ import numpy as np
 
 from opsmith.runtime.interpreter.plan_interpreter import Array, Frame, Interpreter
 from opsmith.runtime.interpreter.python_kernels import Copier, Elements, NeedsCompiler, storable
-from opsmith.runtime.planning.buffer import Buffer, Pointer
-from opsmith.runtime.planning.marks import Marked
-from opsmith.runtime.planning.plan import Call, Launch, PerTensor, Sweep
+from opsmith.runtime.plans.buffer import Buffer, Pointer
+from opsmith.runtime.plans.marks import Marked
+from opsmith.runtime.plans.plan import Call, Launch, PerTensor, Sweep
 from opsmith.runtime.tensor import Tensor
 from opsmith.testing.verdicts import Check, Fault
 

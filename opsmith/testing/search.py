@@ -13,7 +13,7 @@ from opsmith.runtime import dtypes
 from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.ops.definition import Attribute, Input, OpDefinition
 from opsmith.runtime.ops.inference import infer
-from opsmith.runtime.planning.marks import Elementwise, Kernel
+from opsmith.runtime.plans.marks import Elementwise, Kernel
 from opsmith.static import data
 from opsmith.testing.cases import Case, Draw
 from opsmith.testing.programs import new_program

@@ -8,7 +8,7 @@ from typing import Any
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Meta, broadcast_shapes, shapes_agree
 from opsmith.runtime.ops.inference import infer, is_per_tensor, members
-from opsmith.runtime.planning.marks import Elementwise
+from opsmith.runtime.plans.marks import Elementwise
 from opsmith.testing.cases import Case
 from opsmith.testing.verdicts import Check, Fault, authors_line, definition_line, is_deliberate
 

@@ -21,9 +21,9 @@ from opsmith.runtime.core.meta import dense_strides
 from opsmith.runtime.cpu.runner import PARALLEL_WORK
 from opsmith.runtime.ops import lowering
 from opsmith.runtime.ops.definition import MAX_PLANS
-from opsmith.runtime.planning.buffer import Buffer
 from opsmith.runtime.planning.context import Context, NeedsData
-from opsmith.runtime.planning.plan import Plan, Sweep
+from opsmith.runtime.plans.buffer import Buffer
+from opsmith.runtime.plans.plan import Plan, Sweep
 from opsmith.torch import bridge
 from opsmith.torch.random import SeededContext, with_generator
 from opsmith.torch.schema import Signature

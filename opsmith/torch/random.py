@@ -14,8 +14,8 @@ from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from opsmith.kernels.random.distributions import is_generator_state
 from opsmith.runtime.dtypes import int64
-from opsmith.runtime.planning.buffer import Buffer, Slot
 from opsmith.runtime.planning.context import Context
+from opsmith.runtime.plans.buffer import Buffer, Slot
 from opsmith.torch import bridge
 from opsmith.torch.schema import Signature
 

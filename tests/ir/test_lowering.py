@@ -12,7 +12,7 @@ import opsmith
 from opsmith import nn, static
 from opsmith.runtime import watch_compiles
 from opsmith.runtime.cpu.backend import CpuBackend
-from opsmith.runtime.planning.plan import pack_scratch
+from opsmith.runtime.plans.plan import pack_scratch
 
 
 @pytest.fixture

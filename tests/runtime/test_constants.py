@@ -205,7 +205,7 @@ def test_a_key_is_the_same_in_every_process(python):
         from opsmith.kernels.random import dropout, sampling
         from opsmith.runtime.compiler.fingerprint import fingerprint
         from opsmith.runtime.cpu import runner
-        from opsmith.runtime.planning.marks import Elementwise, Kernel
+        from opsmith.runtime.plans.marks import Elementwise, Kernel
         kernels = [f for f in (vars(dropout) | vars(sampling)).values() if isinstance(f, (Elementwise, Kernel))]
         print(fingerprint(runner.run_table, kernels))
     """

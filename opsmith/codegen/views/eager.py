@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from opsmith.codegen.names import unique
 from opsmith.codegen.specs import Attribute, AttrType, Input, Source, python_name
 from opsmith.codegen.views.entries import WANTED, Autograd, Entry, saved_values
 from opsmith.codegen.views.nodes import Node, node
 from opsmith.codegen.views.spelling import PYTHON_TYPES, TENSOR, Speller
-from opsmith.codegen.views.text import docstring, tuple_of, unique
+from opsmith.codegen.views.text import docstring, tuple_of
 
 
 @dataclass(frozen=True, slots=True)

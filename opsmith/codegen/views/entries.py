@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from opsmith.codegen.attachments import attachment_name
+from opsmith.codegen.names import unique
 from opsmith.codegen.package import Callee, Implementation, Package, infer_meta_params
 from opsmith.codegen.specs import (
     Attribute,
@@ -21,7 +22,6 @@ from opsmith.codegen.specs import (
     python_name,
 )
 from opsmith.codegen.views.spelling import TENSOR, TENSOR_LIKE, Speller
-from opsmith.codegen.views.text import unique
 
 WANTED = "_wanted"
 _NUMBERS = (AttrType.FLOAT, AttrType.DOUBLE, AttrType.SCALAR)

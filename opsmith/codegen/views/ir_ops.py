@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from opsmith.codegen.names import unique
 from opsmith.codegen.specs import Source, python_name
 from opsmith.codegen.views.entries import Autograd, Entry, Form, saved_values
-from opsmith.codegen.views.text import docstring, unique
+from opsmith.codegen.views.text import docstring
 
 # What every op class has already. A field of such a name gains a `_`.
 RESERVED = frozenset(

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from opsmith.codegen.names import unique
 from opsmith.codegen.specs import Gradient, Source, python_name
 from opsmith.codegen.views import spelling
 from opsmith.codegen.views.entries import WANTED, Entry, file_name, is_selective, saved_values
-from opsmith.codegen.views.text import docstring, tuple_of, unique
+from opsmith.codegen.views.text import docstring, tuple_of
 
 
 @dataclass(frozen=True, slots=True)

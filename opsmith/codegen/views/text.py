@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import textwrap
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from opsmith.codegen.specs import Value
 
@@ -56,14 +56,6 @@ def docstring(paragraphs: Iterable[str | None], indent: int = 4) -> str:
             lines += textwrap.wrap(line, room, subsequent_indent=margin, break_long_words=False, break_on_hyphens=False)
     margin = " " * indent
     return "\n".join([lines[0], *(margin + line if line else "" for line in lines[1:]), margin + '"""'])
-
-
-def unique(name: str, taken: set[str], reserved: Collection[str] = ()) -> str:
-    """`name`, with as many `_` after it as make it new. It is added to `taken`."""
-    while name in taken or name in reserved:
-        name += "_"
-    taken.add(name)
-    return name
 
 
 def _escape(text: str) -> str:

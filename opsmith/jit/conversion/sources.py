@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from opsmith.runtime.compiler.source import _holds
 from opsmith.runtime.core.user_lines import is_generated, is_library_file
-from opsmith.runtime.planning.source_snapshots import candidate_sources
+from opsmith.runtime.plans.source_snapshots import candidate_sources
 
 Definition = ast.FunctionDef | ast.Lambda
 _parsing = threading.Lock()

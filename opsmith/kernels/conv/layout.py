@@ -12,7 +12,7 @@ from opsmith.kernels.conv.tile import PAIR_BYTES
 from opsmith.kernels.conv.winograd import POINTS
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.windows.geometry import WindowAxis
-from opsmith.runtime.planning.plan import WORKSPACE_BYTES
+from opsmith.runtime.plans.plan import WORKSPACE_BYTES
 
 _BLOCK_BYTES = 320 << 10  # what a block touches stays in the second-level cache
 _NEAR_BYTES = 20 << 10

@@ -10,7 +10,7 @@ from opsmith.kernels.gemm.routines import at, dots, finish, multiply, pack_a, pa
 from opsmith.kernels.simd.routines import address_of
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.dtypes import NUMBERS
-from opsmith.runtime.planning.marks import kernel, prange
+from opsmith.runtime.plans.marks import kernel, prange
 
 Operand = tuple[Any, int, int]  # a pointer, and the row and column strides in bytes
 Integers = tuple[int, ...]

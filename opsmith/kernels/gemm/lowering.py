@@ -10,8 +10,8 @@ from opsmith.kernels.gemm.kernel import matrix_product
 from opsmith.kernels.gemm.small import plan_small
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.dtypes import int64
-from opsmith.runtime.planning.buffer import Buffer, Pointer
 from opsmith.runtime.planning.context import Context
+from opsmith.runtime.plans.buffer import Buffer, Pointer
 
 
 def gemm(

@@ -5,9 +5,9 @@ from __future__ import annotations
 from opsmith.kernels.gemm import gemm
 from opsmith.runtime.core.meta import Meta, Shape, broadcast_shapes, sizes_agree
 from opsmith.runtime.dtypes import NUMBERS
-from opsmith.runtime.planning.buffer import Buffer
 from opsmith.runtime.planning.context import Context
-from opsmith.runtime.planning.marks import infer_meta, lowering
+from opsmith.runtime.plans.buffer import Buffer
+from opsmith.runtime.plans.marks import infer_meta, lowering
 
 
 @infer_meta

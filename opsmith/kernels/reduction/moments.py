@@ -12,7 +12,7 @@ from opsmith.kernels.reduction.reduce import Axes, count_over, reduce, reduced_a
 from opsmith.kernels.reduction.squares import sum_of_squares
 from opsmith.kernels.simd.vectors import LANES, fold, load, neutral, prefetch, widen
 from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, lowering, shapes_agree
-from opsmith.runtime.planning.marks import Elementwise
+from opsmith.runtime.plans.marks import Elementwise
 
 
 def moments(x: Any, start: int, runs: int, step: int, length: int) -> tuple[Any, Any]:

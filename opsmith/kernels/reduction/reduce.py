@@ -37,7 +37,7 @@ from opsmith.runtime import (
     prange,
     shapes_agree,
 )
-from opsmith.runtime.planning.marks import Elementwise
+from opsmith.runtime.plans.marks import Elementwise
 
 Axes = tuple[int, ...]
 _STRIP = 2048  # columns whose totals stay in the first-level cache

@@ -21,7 +21,7 @@ import numpy as np
 from opsmith.runtime.compiler.fingerprint import fingerprint
 from opsmith.runtime.compiler.names import MISSING, helper_function, is_own, look_up
 from opsmith.runtime.core.errors import KernelCompileError
-from opsmith.runtime.planning.source_snapshots import marked_at
+from opsmith.runtime.plans.source_snapshots import marked_at
 
 P = ParamSpec("P")
 T = TypeVar("T")

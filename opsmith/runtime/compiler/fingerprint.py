@@ -22,7 +22,7 @@ import numpy as np
 
 from opsmith.runtime.compiler.intrinsics import Intrinsic
 from opsmith.runtime.compiler.names import MISSING, helper_function, is_library_module, is_own, look_up
-from opsmith.runtime.planning.marks import Kernel, Marked
+from opsmith.runtime.plans.marks import Kernel, Marked
 
 _Pieces = Iterator[str | bytes]
 _Names = tuple[str, ...]

@@ -8,7 +8,7 @@ import sys
 import types
 from typing import Any
 
-from opsmith.runtime.planning.marks import Marked, prange
+from opsmith.runtime.plans.marks import Marked, prange
 
 MISSING: Any = object()
 # Numba has implementations of its own for what these packages define.

@@ -11,8 +11,8 @@ from opsmith.runtime.compiler.source import point_at
 from opsmith.runtime.compiler.translate import Bound
 from opsmith.runtime.core.errors import KernelCompileError
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.planning.buffer import Buffer, Number, Pointer
-from opsmith.runtime.planning.plan import PerTensor
+from opsmith.runtime.plans.buffer import Buffer, Number, Pointer
+from opsmith.runtime.plans.plan import PerTensor
 
 
 class Operand(NamedTuple):

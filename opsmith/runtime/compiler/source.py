@@ -13,7 +13,7 @@ from pathlib import Path
 
 from opsmith.runtime.compiler.fingerprint import fingerprint
 from opsmith.runtime.core.errors import KernelCompileError
-from opsmith.runtime.planning.source_snapshots import candidate_sources
+from opsmith.runtime.plans.source_snapshots import candidate_sources
 
 
 def syntax_tree(function: types.FunctionType) -> ast.FunctionDef:

@@ -17,8 +17,8 @@ from opsmith.runtime.cpu.native_helpers import native_address
 from opsmith.runtime.cpu.pool import POOL
 from opsmith.runtime.dtypes import as_dtype, bfloat16
 from opsmith.runtime.interpreter.selection import current_interpreter
-from opsmith.runtime.planning.buffer import Slot
-from opsmith.runtime.planning.plan import Plan, pack_scratch, slots_in
+from opsmith.runtime.plans.buffer import Slot
+from opsmith.runtime.plans.plan import Plan, pack_scratch, slots_in
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 _GIL_WORK = 100_000  # below this, getting the GIL back could take longer than the work

@@ -13,7 +13,7 @@ import numpy as np
 from opsmith.runtime.cpu.launcher import call_python, decref
 from opsmith.runtime.cpu.primitives import words
 from opsmith.runtime.cpu.runner import FRAME_STATUS, INTERRUPTED, give_gil, take_gil
-from opsmith.runtime.planning.buffer import Buffer
+from opsmith.runtime.plans.buffer import Buffer
 
 
 def call_back(arguments: int, frame: int, begin: int, end: int, total: int, workspace: int) -> None:

@@ -22,8 +22,8 @@ from opsmith.runtime.cpu import convert, native
 from opsmith.runtime.cpu.primitives import as_pointer, resolve_reference
 from opsmith.runtime.cpu.translation import flavour
 from opsmith.runtime.dtypes import DType, uint8
-from opsmith.runtime.planning.marks import Kernel
-from opsmith.runtime.planning.plan import WORKSPACE_BYTES
+from opsmith.runtime.plans.marks import Kernel
+from opsmith.runtime.plans.plan import WORKSPACE_BYTES
 
 SHARES = 1 << 20  # the `total` of a kernel with a parallel loop
 _CLOSURES = (ast.FunctionDef, ast.Lambda, ast.comprehension)

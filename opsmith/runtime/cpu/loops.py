@@ -22,7 +22,7 @@ from opsmith.runtime.cpu import convert, native
 from opsmith.runtime.cpu.primitives import as_pointer, resolve_reference
 from opsmith.runtime.cpu.translation import flavour
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.planning.marks import Elementwise
+from opsmith.runtime.plans.marks import Elementwise
 
 Lanes = tuple[int, ...]
 

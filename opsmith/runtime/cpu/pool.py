@@ -12,7 +12,7 @@ from collections.abc import Callable
 from opsmith.runtime.core.cores import usable_cores
 from opsmith.runtime.cpu import runner
 from opsmith.runtime.cpu.native_helpers import native_address
-from opsmith.runtime.planning.plan import WORKSPACE_BYTES
+from opsmith.runtime.plans.plan import WORKSPACE_BYTES
 
 MAX_THREADS = 256
 

@@ -28,7 +28,7 @@ from opsmith.runtime.cpu.primitives import (
     try_call,
     words,
 )
-from opsmith.runtime.planning.plan import WORKSPACE_BYTES
+from opsmith.runtime.plans.plan import WORKSPACE_BYTES
 
 PARALLEL_WORK = 48_000  # elements touched; less is done before another core has fetched the data
 PART_WORK = 1_000_000  # above this a thread's share is cut finer, so that idle threads can take some

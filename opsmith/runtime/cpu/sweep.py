@@ -9,7 +9,7 @@ from typing import Any
 
 from opsmith.runtime.core.meta import is_dense
 from opsmith.runtime.cpu.primitives import call, words
-from opsmith.runtime.planning.buffer import Buffer, merged_axes
+from opsmith.runtime.plans.buffer import Buffer, merged_axes
 
 Integers = tuple[int, ...]
 LOOP, LANES, INPUTS, OTHERS, RANK, BLOCK_PLANES, BLOCK_ROWS, BLOCK_COLUMNS, PLANES_FIRST, SHAPE = range(10)

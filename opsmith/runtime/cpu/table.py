@@ -18,8 +18,8 @@ from opsmith.runtime.cpu.loops import compiled_loop
 from opsmith.runtime.cpu.native_helpers import native_address
 from opsmith.runtime.cpu.strided_copy import mover
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.planning.buffer import Buffer, Number, Pointer, Slot
-from opsmith.runtime.planning.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Sweep
+from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.plans.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Sweep
 
 Locate = Callable[[Slot], tuple[int, int]]
 _MAX_WORK = 1 << 48

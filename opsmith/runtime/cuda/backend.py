@@ -21,9 +21,9 @@ from opsmith.runtime.cuda.device import Block
 from opsmith.runtime.cuda.selection import current_device
 from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.interpreter.selection import current_interpreter
-from opsmith.runtime.planning.buffer import Buffer, Slot
 from opsmith.runtime.planning.copying import copy_of
-from opsmith.runtime.planning.plan import Plan, pack_scratch, slots_in
+from opsmith.runtime.plans.buffer import Buffer, Slot
+from opsmith.runtime.plans.plan import Plan, pack_scratch, slots_in
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 _ALIGNMENT = 256  # of scratch memory, which cuBLAS's fastest kernels ask for

@@ -19,7 +19,7 @@ from opsmith.runtime.cuda.code import Source, define
 from opsmith.runtime.cuda.failure import HEADER_WORDS, STATUS
 from opsmith.runtime.cuda.sweeps import is_skipped
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.planning.marks import Kernel
+from opsmith.runtime.plans.marks import Kernel
 
 SKIP_COUNT, SKIPS_AT, ARGUMENTS = range(HEADER_WORDS, HEADER_WORDS + 3)
 

@@ -24,8 +24,8 @@ from opsmith.runtime.cuda import memory
 from opsmith.runtime.cuda.code import Source, define
 from opsmith.runtime.cuda.failure import HEADER_WORDS, STATUS
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.planning.buffer import Buffer, merged_axes
-from opsmith.runtime.planning.marks import Elementwise
+from opsmith.runtime.plans.buffer import Buffer, merged_axes
+from opsmith.runtime.plans.marks import Elementwise
 
 CHUNK = 4096  # elements
 CHUNKS, TASKS, RECORD_WORDS, RECORDS = range(HEADER_WORDS, HEADER_WORDS + 4)

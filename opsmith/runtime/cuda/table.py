@@ -20,9 +20,9 @@ from opsmith.runtime.cuda import entry, failure, sweeps
 from opsmith.runtime.cuda.code import Source
 from opsmith.runtime.cuda.device import Gemm
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.planning.buffer import Buffer, Number, Slot
 from opsmith.runtime.planning.context import _identity
-from opsmith.runtime.planning.plan import Call, Copy, Launch, PerTensor, Plan, Product, Sweep
+from opsmith.runtime.plans.buffer import Buffer, Number, Slot
+from opsmith.runtime.plans.plan import Call, Copy, Launch, PerTensor, Plan, Product, Sweep
 
 Word = tuple[int, int]  # a position in the frame, and what to add to the entry there
 Locate = Callable[[Slot, DType], Word]  # the dtype is the one that a float is wanted in

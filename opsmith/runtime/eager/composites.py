@@ -13,9 +13,9 @@ from opsmith.runtime.core.roles import roles
 from opsmith.runtime.dtypes import ALL_DTYPES
 from opsmith.runtime.eager import inplace
 from opsmith.runtime.ops.definition import OpDefinition
-from opsmith.runtime.planning.buffer import Buffer
 from opsmith.runtime.planning.context import Context
-from opsmith.runtime.planning.marks import lowering
+from opsmith.runtime.plans.buffer import Buffer
+from opsmith.runtime.plans.marks import lowering
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 Binding = Callable[..., object]

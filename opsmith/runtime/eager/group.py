@@ -18,7 +18,7 @@ from opsmith.runtime.eager.group_matcher import GroupMatcher
 from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.lowering import backend_of, declare, lower_call
 from opsmith.runtime.planning.context import Context, NeedsData
-from opsmith.runtime.planning.plan import Plan
+from opsmith.runtime.plans.plan import Plan
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 _plans: dict[Any, tuple[Plan, Run]] = {}

@@ -14,9 +14,9 @@ from opsmith.runtime.compiler.safety.taint import taint_of
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.interpreter.python_kernels import Copier, NeedsCompiler, storable
-from opsmith.runtime.planning.buffer import Buffer, Number, Pointer, Slot
-from opsmith.runtime.planning.marks import Marked
-from opsmith.runtime.planning.plan import (
+from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.plans.marks import Marked
+from opsmith.runtime.plans.plan import (
     WORKSPACE_BYTES,
     Call,
     Copy,

@@ -16,17 +16,19 @@ from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.eager.dispatch import Op
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.ops.definition import Attribute, Input, Output
+from opsmith.runtime.ops.definition import Attribute, Input, OpDefinition, Output
 from opsmith.runtime.ops.library import Constant, Function
 from opsmith.runtime.planning.copying import zeros_view
-from opsmith.runtime.planning.marks import Elementwise, Marked
+from opsmith.runtime.plans.marks import Elementwise, Marked
 
 
 class DerivedGradNode(GradNode):
     __slots__ = ("op",)
     has_lists = True
 
-    def __init__(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any], attributes: Sequence[Any]) -> None:
+    def __init__(
+        self, op: OpDefinition, inputs: Sequence[Any], outputs: Sequence[Any], attributes: Sequence[Any]
+    ) -> None:
         self.op = op
         super().__init__(inputs, outputs, (*inputs, *attributes))
 
@@ -43,7 +45,9 @@ class DerivedGradNode(GradNode):
         return flatten_like(derived_gradients(self.op, flags, saved, given), self.input_lengths or ())
 
 
-def derived_gradients(op: Op, wanted: tuple[bool, ...], arguments: Sequence[Any], grads: Sequence[Any]) -> list[Any]:
+def derived_gradients(
+    op: OpDefinition, wanted: tuple[bool, ...], arguments: Sequence[Any], grads: Sequence[Any]
+) -> list[Any]:
     """A gradient or None for each input of `op`. In eager mode or in a program, as the mode says."""
     op_class, count = gradient_class(op), len(op.inputs)
     passed = (*arguments[:count], *grads, *arguments[count : len(arguments) - op.selective], wanted)
@@ -75,7 +79,7 @@ class _GradientOperation(SpecOp):
 
 
 @functools.cache
-def gradient_class(op: Op) -> type[SpecOp]:
+def gradient_class(op: OpDefinition) -> type[SpecOp]:
     """The op `NAME_grad(inputs, output gradients, attributes, wanted)`, with one result for each input."""
     body, function = op.implementation()
     assert isinstance(body, Elementwise)
@@ -103,7 +107,7 @@ def gradient_class(op: Op) -> type[SpecOp]:
     return type(f"{gradient.name}_op", (_GradientOperation,), fields)
 
 
-def _gradient_body(op: Op, body: Elementwise, function: Function) -> FunctionType:
+def _gradient_body(op: OpDefinition, body: Elementwise, function: Function) -> FunctionType:
     from opsmith.runtime.compiler.differentiate import tangent
     from opsmith.runtime.compiler.slopes import times
 

@@ -10,8 +10,8 @@ from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ops.definition import is_symbolic
 from opsmith.runtime.ops.lowering import lower_call
-from opsmith.runtime.planning.buffer import Buffer
 from opsmith.runtime.planning.context import Context, NeedsData
+from opsmith.runtime.plans.buffer import Buffer
 
 
 def stays_a_view(base: Value, chain: Sequence[tuple[SpecOp, Value]], size: int) -> bool | None:

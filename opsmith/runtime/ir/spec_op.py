@@ -17,7 +17,7 @@ from opsmith.runtime.ir.builder import adopt, all_or_nothing, current_block, emi
 from opsmith.runtime.ir.builtin import CombineOp, SplitOp, unpack
 from opsmith.runtime.ir.core import Operation, Type, Value, VerifyError, show_type, types_of
 from opsmith.runtime.ops import autocast
-from opsmith.runtime.ops.definition import Attribute, is_symbolic
+from opsmith.runtime.ops.definition import Attribute, OpDefinition, is_symbolic
 from opsmith.runtime.ops.inference import infer, kernel_dtype
 from opsmith.runtime.tensor import Tensor, TensorBase
 
@@ -67,7 +67,7 @@ class SpecOp(Operation):
     run_eagerly: ClassVar[Callable[..., Any]]
     location: Location | None = None  # of the user's code that built it
     _records = False  # whether gradients were being recorded when it was built
-    _wholes: tuple[Op, ...] = ()  # the ops that it is a part of, outermost first
+    _wholes: tuple[OpDefinition, ...] = ()  # the ops that it is a part of, outermost first
     _under_amp = False  # whether an `auto_cast` block chose its precision, even a disabled one
     _gradient_of: Forward | None = None
 

@@ -12,7 +12,7 @@ from opsmith.runtime.core.mode import casting, mode
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.dtypes import DType, float16, float32, float64
 from opsmith.runtime.ops.definition import OpDefinition
-from opsmith.runtime.planning.marks import Elementwise
+from opsmith.runtime.plans.marks import Elementwise
 from opsmith.runtime.tensor import TensorBase
 
 LEVELS = ("O0", "OD", "O1", "O2")

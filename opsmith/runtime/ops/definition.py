@@ -17,7 +17,7 @@ from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ops.attributes import CONVERTERS, Mismatch, describe, require_int64
 from opsmith.runtime.ops.library import Function, Library
-from opsmith.runtime.planning.marks import Kernel, Marked
+from opsmith.runtime.plans.marks import Kernel, Marked
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 MAX_PLANS = 512  # for each op

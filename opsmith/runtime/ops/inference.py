@@ -13,7 +13,7 @@ from opsmith.runtime.core.meta import Meta, broadcast_shapes, shapes_agree
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ops.definition import Input, OpDefinition, Output
 from opsmith.runtime.ops.library import Function
-from opsmith.runtime.planning.marks import Elementwise, Marked
+from opsmith.runtime.plans.marks import Elementwise, Marked
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,12 +12,12 @@ from opsmith.runtime.core.meta import Layout, Meta, shapes_agree
 from opsmith.runtime.ops.definition import Input, OpDefinition
 from opsmith.runtime.ops.inference import Inferred, in_context, infer, is_per_tensor, members
 from opsmith.runtime.ops.master_weights import MASTER, refresh_masters, with_current_master
-from opsmith.runtime.planning.buffer import Buffer
 from opsmith.runtime.planning.context import Context, NeedsData
 from opsmith.runtime.planning.copying import require_writable, zeros_view
-from opsmith.runtime.planning.marks import Elementwise, Kernel, View
-from opsmith.runtime.planning.plan import Origin, PerTensor
 from opsmith.runtime.planning.write_checks import WriteGuard
+from opsmith.runtime.plans.buffer import Buffer
+from opsmith.runtime.plans.marks import Elementwise, Kernel, View
+from opsmith.runtime.plans.plan import Origin, PerTensor
 
 
 def prepare_call(op: OpDefinition, arguments: Sequence[Any], *, inplace: bool) -> Run:

@@ -15,9 +15,9 @@ import numpy as np
 from opsmith.runtime.compiler.intrinsics import Intrinsic, ir, types
 from opsmith.runtime.compiler.synthesis import build_function, call, variable
 from opsmith.runtime.dtypes import DType, bfloat16, float16, float32
-from opsmith.runtime.planning.buffer import Buffer
 from opsmith.runtime.planning.context import Context
-from opsmith.runtime.planning.marks import Elementwise, elementwise
+from opsmith.runtime.plans.buffer import Buffer
+from opsmith.runtime.plans.marks import Elementwise, elementwise
 
 PARAM, MASTER = "param", "master_param"  # as optimizer ops name their inputs
 

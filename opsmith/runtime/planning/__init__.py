@@ -1,1 +1,1 @@
-"""What a lowering works with: the marks of an author's functions, buffers, the context, and the plan."""
+"""How a plan is made: the `Context` that a lowering works with, its checks, and raw copies."""

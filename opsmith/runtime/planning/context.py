@@ -16,10 +16,10 @@ from opsmith.runtime.backend import as_place, get_backend
 from opsmith.runtime.compiler.constants import require_unchanged
 from opsmith.runtime.core.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
 from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
-from opsmith.runtime.planning.buffer import Buffer, Number, Pointer, Slot
-from opsmith.runtime.planning.marks import Elementwise, Kernel, elementwise
-from opsmith.runtime.planning.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Product, Sweep
 from opsmith.runtime.planning.write_checks import WriteGuard, written_inputs
+from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.plans.marks import Elementwise, Kernel, elementwise
+from opsmith.runtime.plans.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Product, Sweep
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 T = TypeVar("T")

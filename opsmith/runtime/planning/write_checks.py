@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from opsmith.runtime.core.errors import ReadOnlyError
-from opsmith.runtime.planning.buffer import Buffer, Pointer, Slot
-from opsmith.runtime.planning.marks import Kernel
-from opsmith.runtime.planning.plan import PerTensor
+from opsmith.runtime.plans.buffer import Buffer, Pointer, Slot
+from opsmith.runtime.plans.marks import Kernel
+from opsmith.runtime.plans.plan import PerTensor
 
 _HIDDEN_COPY = (
     "it writes to a copy that ctx.reshape or ctx.contiguous made of a {} buffer, which is left unchanged; "

@@ -7,7 +7,7 @@ import numpy as np
 
 import opsmith
 import opsmith.kernels
-from opsmith.runtime.planning.marks import Kernel
+from opsmith.runtime.plans.marks import Kernel
 from tests.conformance.catalog import SUBJECTS, for_each_op
 from tests.conformance.derivatives import differentiable, gradients
 from tests.conformance.samples import samples

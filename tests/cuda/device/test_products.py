@@ -11,7 +11,7 @@ from opsmith.kernels.pooling import ops as pooling
 from opsmith.kernels.windows.geometry import slides
 from opsmith.runtime import Context
 from opsmith.runtime.backend import get_backend
-from opsmith.runtime.planning.plan import Call, Product
+from opsmith.runtime.plans.plan import Call, Product
 
 
 def numbers(ctx, shape, dtype="float32"):

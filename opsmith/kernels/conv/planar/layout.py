@@ -10,7 +10,7 @@ import numpy as np
 from opsmith.kernels.conv.layout import Array, TapTable, ceil_div, round_up
 from opsmith.kernels.conv.planar.tile import MOST_FILTERS, MOST_VECTORS
 from opsmith.kernels.simd.tile_shape import Tile
-from opsmith.runtime.planning.plan import WORKSPACE_BYTES
+from opsmith.runtime.plans.plan import WORKSPACE_BYTES
 
 _NEAR_BYTES, _BAND_BYTES = 12 << 10, 128 << 10  # of staged planes: to bundle groups up to, and to cut bands down to
 _FEWEST_PIXELS = 36

@@ -27,7 +27,7 @@ from opsmith.runtime.compiler.safety.accesses import assigned_names
 from opsmith.runtime.compiler.safety.index_checks import assume_nonnegative, checker, is_in_range
 from opsmith.runtime.compiler.safety.taint import Taint, taint_of
 from opsmith.runtime.compiler.translate import Bound, Flavour, local_names, resolve
-from opsmith.runtime.planning.marks import Kernel, Marked
+from opsmith.runtime.plans.marks import Kernel, Marked
 
 Node = TypeVar("Node", bound=ast.AST)
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)

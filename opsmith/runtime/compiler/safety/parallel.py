@@ -28,7 +28,7 @@ from opsmith.runtime.compiler.safety.parameters import (
 from opsmith.runtime.compiler.source import syntax_tree
 from opsmith.runtime.compiler.translate import local_names, resolve
 from opsmith.runtime.core.errors import SerialLoopWarning
-from opsmith.runtime.planning.marks import Kernel
+from opsmith.runtime.plans.marks import Kernel
 
 _COMMUTING = (Use.READ, Use.ATOMIC_ADD, Use.ATOMIC_MAX)  # each with its own kind
 

@@ -14,9 +14,9 @@ from opsmith.runtime.compiler.safety.polynomial import ONE, ZERO, Polynomial, Sy
 from opsmith.runtime.compiler.safety.regions import Static, Value, View
 from opsmith.runtime.compiler.source import syntax_tree
 from opsmith.runtime.compiler.specialize import specialize
-from opsmith.runtime.planning.buffer import Buffer, Number, Pointer
-from opsmith.runtime.planning.marks import Kernel
-from opsmith.runtime.planning.plan import Call
+from opsmith.runtime.plans.buffer import Buffer, Number, Pointer
+from opsmith.runtime.plans.marks import Kernel
+from opsmith.runtime.plans.plan import Call
 
 WORKSPACE = "workspace"
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from opsmith.runtime.compiler.synthesis import assign, build_function, call, return_variables, variable
 from opsmith.runtime.dtypes import ALL_DTYPES
-from opsmith.runtime.planning.buffer import Buffer, Slot
 from opsmith.runtime.planning.context import Context
-from opsmith.runtime.planning.marks import Elementwise
-from opsmith.runtime.planning.plan import Launch, PerTensor, Sweep
+from opsmith.runtime.plans.buffer import Buffer, Slot
+from opsmith.runtime.plans.marks import Elementwise
+from opsmith.runtime.plans.plan import Launch, PerTensor, Sweep
 
 # A body, the names of its arguments (None for an absent one), and the name and kind of each result.
 _Line = tuple[Elementwise, tuple[str | None, ...], tuple[tuple[str, str], ...]]

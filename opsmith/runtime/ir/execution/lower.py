@@ -20,10 +20,10 @@ from opsmith.runtime.ir.execution.join_sweeps import join_sweeps
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ops.definition import is_symbolic
 from opsmith.runtime.ops.lowering import lower_call
-from opsmith.runtime.planning.buffer import Buffer
 from opsmith.runtime.planning.context import Context, NeedsData
 from opsmith.runtime.planning.copying import zeros_view
-from opsmith.runtime.planning.plan import Origin
+from opsmith.runtime.plans.buffer import Buffer
+from opsmith.runtime.plans.plan import Origin
 from opsmith.runtime.tensor import Tensor
 
 

@@ -8,7 +8,7 @@ from opsmith.runtime.ir.bundles import FusedOp
 from opsmith.runtime.ir.core import Operation, Program
 from opsmith.runtime.ir.passes.order import Order, is_plain, open_blocks
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.planning.marks import Elementwise
+from opsmith.runtime.plans.marks import Elementwise
 
 _LONGEST_CHAIN = 24  # beyond this, registers spill and compiling takes long
 

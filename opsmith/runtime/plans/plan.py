@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.planning.buffer import Buffer, Number, Pointer, Slot
-from opsmith.runtime.planning.marks import Elementwise, Kernel
+from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.plans.marks import Elementwise, Kernel
 
 WORKSPACE_BYTES = 4 << 20  # of the `workspace` that a CPU kernel may ask for
 _size = operator.itemgetter(0)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, overload
 
 from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, DType, as_dtype
-from opsmith.runtime.planning.source_snapshots import remember_source
+from opsmith.runtime.plans.source_snapshots import remember_source
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
