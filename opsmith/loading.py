@@ -132,6 +132,8 @@ def _make_importable(layout: Layout) -> str:
     """Returns the name under which the library's package can be imported."""
     importlib.invalidate_caches()
     package = layout.package.resolve()
+    if _package_folder(package.name) == package:  # as `src.myops` is, once it is installed
+        return package.name
     root = package.parent if layout.package == layout.folder else layout.folder.resolve()
     name = ".".join(package.relative_to(root).parts)
     if str(root) not in sys.path:
