@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
+from types import FunctionType
 
 from opsmith.codegen.errors import OutputError, UsageError
 from opsmith.codegen.findings import nearest
@@ -46,13 +46,13 @@ class DescribedLibrary:
         with author_errors_reported(f"the kernel of {op.name} cannot be loaded"):
             return [self.runtime.load(function, op.name, "kernel") for function in op.kernels]
 
-    def rule(self, entry: Entry) -> Callable[..., object] | None:
+    def rule(self, entry: Entry) -> FunctionType | None:
         """The entry's composite function, or None."""
         op = self.op(entry)
         if op.composite is None or op.composite.module is None:
             return None
         with author_errors_reported(f"the rule of {op.name} cannot be loaded"):
-            rule: Callable[..., object] = self.runtime.load(op.composite, op.name, "composite rule")
+            rule: FunctionType = self.runtime.load(op.composite, op.name, "composite rule")
         return rule
 
 
