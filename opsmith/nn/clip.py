@@ -17,7 +17,7 @@ from opsmith.utils.hyperparameters import require_float, require_positive
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 
-Pair = tuple[Any, Any]
+Pair = tuple[Tensor, Tensor]  # a parameter and its gradient
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from opsmith import _C_ops
 from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.eager.placement import copy_to_device, place_of
+from opsmith.runtime.ops.argument_types import TensorData
+from opsmith.runtime.tensor import Tensor
 from opsmith.tensor.creation import to_tensor
 
 __all__ = [
@@ -32,10 +34,10 @@ __all__ = [
 class Initializer:
     """Subclasses make the values with ops, and so serve eager mode and startup programs alike."""
 
-    def make(self, shape: Sequence[int], dtype: DType) -> Any:
+    def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define make(shape, dtype)")
 
-    def __call__(self, param: Any) -> None:
+    def __call__(self, param: Tensor) -> None:
         """Overwrite an existing tensor."""
         with no_grad():
             values, place = self.make(param.shape, param.dtype), place_of(param)
@@ -46,17 +48,17 @@ class Constant(Initializer):
     def __init__(self, value: float = 0.0) -> None:
         self.value = value
 
-    def make(self, shape: Sequence[int], dtype: DType) -> Any:
+    def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
         return _C_ops.full(shape, self.value, dtype)
 
 
 class Assign(Initializer):
     """The values of an array, list or tensor."""
 
-    def __init__(self, value: Any, name: str | None = None) -> None:
+    def __init__(self, value: TensorData, name: str | None = None) -> None:
         self.value, self.name = np.array(value), name
 
-    def make(self, shape: Sequence[int], dtype: DType) -> Any:
+    def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
         if self.value.size != math.prod(shape) or self.value.squeeze().shape not in (
             tuple(size for size in shape if size != 1),
             (self.value.size,),
@@ -71,7 +73,7 @@ class Uniform(Initializer):
             raise ValueError(f"Uniform: low must not exceed high, got {low} and {high}")
         self.low, self.high, self.name = float(low), float(high), name
 
-    def make(self, shape: Sequence[int], dtype: DType) -> Any:
+    def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
         return _C_ops.uniform(shape, dtype, self.low, self.high)
 
 
@@ -81,7 +83,7 @@ class Normal(Initializer):
             raise ValueError(f"Normal: std cannot be negative, got {std}")
         self.mean, self.std, self.name = mean, std, name
 
-    def make(self, shape: Sequence[int], dtype: DType) -> Any:
+    def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
         return _C_ops.gaussian(shape, self.mean, self.std, 0, dtype)
 
 
@@ -93,7 +95,7 @@ class TruncatedNormal(Initializer):
     ) -> None:
         self.mean, self.std, self.a, self.b, self.name = mean, std, a, b, name
 
-    def make(self, shape: Sequence[int], dtype: DType) -> Any:
+    def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
         return _C_ops.truncated_gaussian_random(shape, self.mean, self.std, 0, self.a, self.b, dtype)
 
 
@@ -105,7 +107,7 @@ class _Scaled(Initializer):
     def _deviation(self, fan_in: int, fan_out: int) -> float:
         raise NotImplementedError
 
-    def make(self, shape: Sequence[int], dtype: DType) -> Any:
+    def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
         std = self._deviation(*_fans(shape))
         if self._is_uniform:
             return _C_ops.uniform(shape, dtype, -math.sqrt(3) * std, math.sqrt(3) * std)
@@ -119,7 +121,8 @@ class _Xavier(_Scaled):
         self.fan_in, self.fan_out, self.gain, self.name = fan_in, fan_out, gain, name
 
     def _deviation(self, fan_in: int, fan_out: int) -> float:
-        return self.gain * math.sqrt(2 / ((self.fan_in or fan_in) + (self.fan_out or fan_out) or 1))
+        fans = (self.fan_in or fan_in) + (self.fan_out or fan_out)
+        return self.gain * math.sqrt(2 / (fans or 1))  # an empty parameter may have no fans
 
 
 class XavierNormal(_Xavier):
@@ -134,7 +137,11 @@ class XavierUniform(_Xavier):
 
 class _Kaiming(_Scaled):
     def __init__(
-        self, fan_in: float | None = None, negative_slope: float = 0.0, nonlinearity: str = "relu", mode: str = "fan_in"
+        self,
+        fan_in: float | None = None,
+        negative_slope: float = 0.0,
+        nonlinearity: str = "relu",
+        mode: Literal["fan_in", "fan_out"] = "fan_in",
     ) -> None:
         if mode not in ("fan_in", "fan_out"):
             raise ValueError(f"{type(self).__name__}: mode must be 'fan_in' or 'fan_out', got {mode!r}")
@@ -143,7 +150,8 @@ class _Kaiming(_Scaled):
         self.fan_in, self.mode, self.gain = fan_in, mode, calculate_gain(nonlinearity, negative_slope)
 
     def _deviation(self, fan_in: int, fan_out: int) -> float:
-        return self.gain / math.sqrt((fan_out if self.mode == "fan_out" else self.fan_in or fan_in) or 1)
+        fan = fan_out if self.mode == "fan_out" else (self.fan_in or fan_in)
+        return self.gain / math.sqrt(fan or 1)  # an empty parameter may have no fan
 
 
 class KaimingNormal(_Kaiming):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from opsmith.nn.initializer import Constant, Initializer, XavierUniform
+from opsmith.regularizer import WeightDecayRegularizer
 from opsmith.runtime.core import naming
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.ir.builder import variable
 from opsmith.runtime.ir.builtin import ParameterOp
 from opsmith.runtime.ir.core import Value
+from opsmith.runtime.ops.argument_types import DTypeLike
 from opsmith.runtime.options import CountedDict
 from opsmith.runtime.tensor import Tensor
 
@@ -43,7 +45,7 @@ class ParamAttr:
     name: str | None = None
     initializer: Initializer | None = None
     learning_rate: float = 1.0
-    regularizer: Any = None
+    regularizer: WeightDecayRegularizer | None = None
     trainable: bool = True
     do_model_average: bool = True
     need_clip: bool = True
@@ -52,8 +54,10 @@ class ParamAttr:
     def of(cls, attr: object) -> ParamAttr:
         if attr is None or attr is True:
             return cls()
-        if isinstance(attr, (str, Initializer)):
-            return cls(name=attr) if isinstance(attr, str) else cls(initializer=attr)
+        if isinstance(attr, str):
+            return cls(name=attr)
+        if isinstance(attr, Initializer):
+            return cls(initializer=attr)
         if not isinstance(attr, ParamAttr):
             raise TypeError(
                 f"a parameter's attr must be a ParamAttr, a name or an Initializer, got {type(attr).__name__}"
@@ -61,14 +65,20 @@ class ParamAttr:
         return attr
 
 
+# A parameter's options, or only its name or its initializer. False leaves the parameter out.
+ParamAttrLike: TypeAlias = ParamAttr | str | Initializer | bool
+# With `Any` for None, `layer.weight.shape` needs no check for a parameter that was left out.
+ParameterOrNone: TypeAlias = Parameter | Any
+
+
 def create_parameter(
     shape: Sequence[int],
-    dtype: Any,
+    dtype: DTypeLike,
     name: str | None = None,
-    attr: Any = None,
+    attr: ParamAttrLike | None = None,
     is_bias: bool = False,
     default_initializer: Initializer | None = None,
-) -> Any:
+) -> ParameterOrNone:
     """A parameter, or None if `attr` is False. In a program it is set by the startup program."""
     if attr is False:
         return None

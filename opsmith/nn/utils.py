@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from opsmith import tensor
 from opsmith.runtime.core.mode import casting, no_grad
 from opsmith.runtime.eager.methods import named
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
 
 
-def _gradients(parameters: Any) -> list[Any]:
+def _gradients(parameters: Any) -> list[Tensor]:
     parameters = [parameters] if isinstance(parameters, TensorBase) else parameters
     return [grad.detach() for parameter in dict.fromkeys(parameters) if (grad := parameter.grad) is not None]
 
 
-def clip_grad_norm_(parameters: Any, max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False) -> Any:
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
+) -> Tensor:
     """Scale the gradients in place so that their joint norm is at most `max_norm`. Returns the norm from before."""
     if not max_norm >= 0:
         raise ValueError(f"clip_grad_norm_: max_norm must be at least 0, got {max_norm}")
@@ -36,18 +39,18 @@ def clip_grad_norm_(parameters: Any, max_norm: float, norm_type: float = 2.0, er
     return total
 
 
-def clip_grad_value_(parameters: Any, clip_value: float) -> None:
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Keep each element of the gradients within `clip_value` of zero, in place."""
     for grad in _gradients(parameters):
         grad.clip_(-clip_value, clip_value)
 
 
-def parameters_to_vector(parameters: Any, name: str | None = None) -> Any:
+def parameters_to_vector(parameters: Iterable[Tensor], name: str | None = None) -> Tensor:
     """The elements of all the parameters in one vector."""
     return named(tensor.concat([parameter.flatten() for parameter in parameters]), name)
 
 
-def vector_to_parameters(vec: Any, parameters: Any, name: str | None = None) -> None:
+def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor], name: str | None = None) -> None:
     """Undo `parameters_to_vector`, writing into the parameters."""
     parameters = list(parameters)
     with no_grad():

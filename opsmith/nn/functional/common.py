@@ -3,32 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from opsmith import _C_ops
 from opsmith.kernels.random.dropout import check_options
+from opsmith.nn.argument_types import DataFormat, DropoutMode, Format2D, PadMode
 from opsmith.runtime.eager.methods import named
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.ops.argument_types import Ints, Scalar
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 __all__ = ["dropout", "dropout2d", "linear", "pad"]
 
 _PAD_FORMATS = ("NCL", "NLC", "NCHW", "NHWC", "NCDHW", "NDHWC")
 
 
-def linear(x: Any, weight: Any, bias: Any = None, name: str | None = None) -> Any:
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
     """`x @ weight + bias`, for a weight of shape [in_features, out_features]."""
     return named(_C_ops.linear(x, weight, bias), name)
 
 
 def dropout(
-    x: Any,
-    p: Any = 0.5,
-    axis: int | Sequence[int] | None = None,
+    x: Tensor,
+    p: Scalar = 0.5,
+    axis: Ints | None = None,
     training: bool = True,
     inplace: bool = False,
-    mode: str = "upscale_in_train",
+    mode: DropoutMode = "upscale_in_train",
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """Zero each element with probability p (Srivastava et al., 2014).
 
     "upscale_in_train" divides the rest by 1 - p, and returns x itself outside training. "downscale_in_infer"
@@ -39,12 +40,16 @@ def dropout(
         check_options(p, mode)
         if p == 0 or (not training and mode == "upscale_in_train"):
             return x
-    axes = () if axis is None else (axis,) if isinstance(axis, int) else axis
+    if axis is None:
+        axis = ()
+    axes = (axis,) if isinstance(axis, int) else axis
     out = _C_ops.dropout(x, None, p, not training, mode, 0, False, axes)
     return named(_C_ops.assign_out_(out, x) if inplace else out, name)
 
 
-def dropout2d(x: Any, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None) -> Any:
+def dropout2d(
+    x: Tensor, p: float = 0.5, training: bool = True, data_format: Format2D = "NCHW", name: str | None = None
+) -> Tensor:
     """Zero whole channels of a batch of images, each with probability p."""
     if data_format not in ("NCHW", "NHWC"):
         raise ValueError(f"dropout2d: data_format must be 'NCHW' or 'NHWC', got {data_format!r}")
@@ -54,14 +59,14 @@ def dropout2d(x: Any, p: float = 0.5, training: bool = True, data_format: str = 
 
 
 def pad(
-    x: Any,
-    pad: Any,
-    mode: str = "constant",
+    x: Tensor,
+    pad: Sequence[int | Tensor] | Tensor,
+    mode: PadMode = "constant",
     value: float = 0.0,
-    data_format: str | None = None,
+    data_format: DataFormat | None = None,
     pad_from_left_axis: bool = True,
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """Widen `x` with `value`, or in the mode "reflect", "replicate" or "circular".
 
     `pad` holds a width before and after each axis, from the last spatial axis backwards: [left, right, top, bottom].
@@ -74,10 +79,12 @@ def pad(
     if not hasattr(pad, "__len__"):
         raise TypeError(f"pad: pad must be a list of widths, got {type(pad).__name__}")
     count, odd = divmod(len(pad), 2)
-    trailing = int((data_format or "").endswith("C") and (mode != "constant" or count == x.ndim - 2))
+    channels_last = data_format is not None and data_format.endswith("C")
+    pads_spatial_axes = mode != "constant" or count == x.ndim - 2
+    trailing = 1 if channels_last and pads_spatial_axes else 0  # axes after the padded ones
     if odd or count + trailing > x.ndim:
         raise ValueError(f"pad: {len(pad)} widths do not pair up with axes of shape {x.shape}")
     if not (mode == "constant" and count == x.ndim and pad_from_left_axis):
-        widths = [pad[2 * axis + side] for axis in reversed(range(count)) for side in (0, 1)]
+        widths: list[int | Tensor] = [pad[2 * axis + side] for axis in reversed(range(count)) for side in (0, 1)]
         pad = [0, 0] * (x.ndim - count - trailing) + widths + [0, 0] * trailing
     return named(_C_ops.pad(x, pad, value, mode), name)

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from opsmith import _C_ops
 from opsmith.generated import definitions
+from opsmith.nn.argument_types import Format1D, Format2D, Padding
 from opsmith.nn.functional.windows import per_axis, read_padding, require_format
 from opsmith.runtime.eager.methods import named
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.ops.argument_types import Ints
+from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.precision import in_float32
 
 __all__ = ["conv1d", "conv2d", "conv2d_transpose"]
 
 
 def conv2d(
-    x: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Padding = 0,
+    dilation: Ints = 1,
     groups: int = 1,
-    data_format: str = "NCHW",
+    data_format: Format2D = "NCHW",
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """Slide each filter of `weight` [out_channels, in_channels / groups, height, width] over a batch of images.
 
     `padding` is a size, [height, width], [top, bottom, left, right], a pair for each axis of `x`, "VALID" for none,
@@ -38,16 +38,16 @@ def conv2d(
 
 
 def conv1d(
-    x: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Padding = 0,
+    dilation: Ints = 1,
     groups: int = 1,
-    data_format: str = "NCL",
+    data_format: Format1D = "NCL",
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """`conv2d` along one axis, for a weight of shape [out_channels, in_channels / groups, length]."""
     sides, algorithm = read_padding(padding, require_format(data_format, ("NCL", "NLC")))
     if x.ndim != 3 or weight.ndim != 3:
@@ -58,27 +58,27 @@ def conv1d(
         _C_ops.unsqueeze(weight, [2]),
         bias,
         (1, *per_axis("stride", stride, 1)),
-        (0, 0, *sides) if algorithm == "EXPLICIT" else algorithm,
+        (0, 0, *sides) if algorithm == "EXPLICIT" else padding,
         (1, *per_axis("dilation", dilation, 1)),
         groups,
-        data_format.replace("L", "HW"),
+        "NCHW" if data_format == "NCL" else "NHWC",
     )
     return named(_C_ops.squeeze(out, [height]), name)
 
 
 def conv2d_transpose(
-    x: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    dilation: Any = 1,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Padding = 0,
+    output_padding: Ints = 0,
+    dilation: Ints = 1,
     groups: int = 1,
-    output_size: Any = None,
-    data_format: str = "NCHW",
+    output_size: Ints | None = None,
+    data_format: Format2D = "NCHW",
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """The transpose of `conv2d`, for a weight of shape [in_channels, out_channels / groups, height, width].
 
     With a stride, images of several sizes convolve to the size of `x`. `output_size` names one of them, or
@@ -92,7 +92,7 @@ def conv2d_transpose(
     if bias is None:
         return named(_C_ops.conv2d_transpose(x, weight, *attributes), name)
 
-    def with_bias(x: TensorBase, weight: TensorBase, bias: TensorBase) -> object:
+    def with_bias(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         out = _C_ops.conv2d_transpose(x, weight, *attributes)
         if list(bias.shape) != [out.shape[data_format.index("C")]]:
             raise ValueError(

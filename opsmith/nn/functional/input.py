@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from opsmith import _C_ops
 from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.eager.methods import named
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 __all__ = ["embedding", "one_hot"]
 
 
-def one_hot(x: Any, num_classes: Any = -1, name: str | None = None) -> Any:
+def one_hot(x: Tensor, num_classes: int | Tensor = -1, name: str | None = None) -> Tensor:
     """For each label, a float32 row with a one at the label. By default the largest label is the last class."""
     if isinstance(num_classes, int) and num_classes == -1:
         num_classes = x.max().astype("int64") + 1
@@ -20,15 +18,15 @@ def one_hot(x: Any, num_classes: Any = -1, name: str | None = None) -> Any:
 
 
 def embedding(
-    x: Any,
-    weight: Any,
+    x: Tensor,
+    weight: Tensor,
     padding_idx: int | None = None,
     max_norm: float | None = None,
     norm_type: float = 2.0,
     sparse: bool = False,
     scale_grad_by_freq: bool = False,
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """The row of `weight` for each id in `x`. The id `padding_idx` gives zeros, and its row no gradient.
 
     With `max_norm`, rows that are looked up are first scaled down to that `norm_type`-norm, in `weight` itself.
@@ -53,7 +51,7 @@ def padding_row(padding_idx: int, rows: int) -> int:
     return padding_idx % rows
 
 
-def _limit_norms(x: Any, weight: Any, max_norm: float, norm_type: float) -> None:
+def _limit_norms(x: Tensor, weight: Tensor, max_norm: float, norm_type: float) -> None:
     if not (max_norm > 0 and 0 < norm_type < float("inf")):
         raise ValueError(f"embedding: max_norm and norm_type must be positive and finite, got {max_norm}, {norm_type}")
     with no_grad():

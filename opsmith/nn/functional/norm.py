@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 from opsmith.generated import _C_ops, definitions
+from opsmith.nn.argument_types import DataFormat
 from opsmith.runtime.core.meta import shapes_agree
 from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.eager.methods import named
 from opsmith.runtime.eager.placement import place_of
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.ops.argument_types import Ints
+from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.manipulation import moveaxis, rank_of
 from opsmith.tensor.precision import in_float32, widened
 from opsmith.tensor.reduction import cast_if, refuse_out
@@ -20,41 +21,44 @@ __all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "norma
 
 
 def normalize(
-    x: Any, p: float = 2, axis: int = 1, epsilon: float = 1e-12, out: None = None, name: str | None = None
-) -> Any:
+    x: Tensor, p: float = 2, axis: int = 1, epsilon: float = 1e-12, out: None = None, name: str | None = None
+) -> Tensor:
     """x divided by its p-norm along `axis`, or by `epsilon` if that is larger."""
     refuse_out("normalize", out)
 
-    def normalized(x: TensorBase) -> object:
+    def normalized(x: Tensor) -> Tensor:
         norm = _C_ops.p_norm(x, p, axis, True)
         return x / _C_ops.maximum(norm, _C_ops.full((), epsilon, norm.dtype, place_of(x)))
 
     return named(in_float32(definitions.divide, normalized, x), name)
 
 
-def cosine_similarity(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-08) -> Any:
+def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-08) -> Tensor:
     """The inner product along `axis`, divided by the product of the norms, or by `eps` if that is larger."""
 
-    def cosine(x1: TensorBase, x2: TensorBase) -> object:
+    def cosine(x1: Tensor, x2: Tensor) -> Tensor:
         whole = _C_ops.multiply(x1.detach(), x2.detach())  # for its shape
         a, b = (_C_ops.p_norm(_C_ops.expand_as(x, whole), 2.0, axis, True) for x in (x1, x2))
         # Each vector is divided by its own norm first, since the products of large ones overflow.
-        is_small, one = a.detach() * b.detach() < eps, _C_ops.full_like(a, 1)
+        is_small = a.detach() * b.detach() < eps
+        one = _C_ops.full_like(a, 1)
         terms = (x1 / _C_ops.where(is_small, one, a)) * (x2 / _C_ops.where(is_small, one, b))
-        return (terms.sum(axis, keepdim=True) / _C_ops.where(is_small, _C_ops.full_like(a, eps), one)).squeeze(axis)
+        total = terms.sum(axis, keepdim=True)
+        cosines: Tensor = (total / _C_ops.where(is_small, _C_ops.full_like(a, eps), one)).squeeze(axis)
+        return cosines
 
     return in_float32(definitions.divide, cosine, x1, x2)
 
 
 def group_norm(
-    x: Any,
+    x: Tensor,
     num_groups: int,
     epsilon: float = 1e-05,
-    weight: Any = None,
-    bias: Any = None,
-    data_format: str = "NCHW",
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    data_format: DataFormat = "NCHW",
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """Standardise each sample's groups of channels, then scale and shift each channel."""
     if data_format not in ("NCL", "NCHW", "NCDHW", "NLC", "NHWC", "NDHWC"):
         raise ValueError(f"group_norm: data_format must be like 'NCHW' or 'NHWC', got {data_format!r}")
@@ -62,7 +66,7 @@ def group_norm(
     if rank_of("group_norm", x) < 2 or num_groups < 1 or x.shape[-1 if last else 1] % num_groups:
         raise ValueError(f"group_norm: the channels of shape {x.shape} do not make {num_groups} equal groups")
 
-    def standardized(x: TensorBase) -> object:
+    def standardized(x: Tensor) -> Tensor:
         x = moveaxis(x, -1, 1) if last else x
         channels, ones = x.shape[1], [1] * (x.ndim - 2)
         rows = _C_ops.reshape(x, [0, num_groups, -1])
@@ -75,55 +79,55 @@ def group_norm(
 
 
 def layer_norm(
-    x: Any,
-    normalized_shape: int | Sequence[int],
-    weight: Any = None,
-    bias: Any = None,
+    x: Tensor,
+    normalized_shape: Ints,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
     epsilon: float = 1e-05,
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """Standardise x over its last axes, whose sizes are `normalized_shape`, then scale and shift it."""
     return named(_C_ops.layer_norm(x, weight, bias, epsilon, _first_axis("layer_norm", x, normalized_shape)), name)
 
 
 def rms_norm(
-    input: Any, normalized_shape: int | Sequence[int], weight: Any = None, eps: float = 1e-05, name: str | None = None
-) -> Any:
+    input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float = 1e-05, name: str | None = None
+) -> Tensor:
     """Divide by the root mean square over the last axes, whose sizes are `normalized_shape`, then scale."""
     return named(_C_ops.rms_norm(input, weight, eps, _first_axis("rms_norm", input, normalized_shape)), name)
 
 
-def as_sizes(function: str, normalized_shape: Any) -> tuple[int, ...]:
+def as_sizes(function: str, normalized_shape: Ints) -> tuple[int, ...]:
     sizes = tuple(normalized_shape) if isinstance(normalized_shape, (list, tuple)) else (normalized_shape,)
     if not sizes or not all(isinstance(size, (int, numbers.Integral)) for size in sizes):
         raise TypeError(f"{function}: normalized_shape must be an int or a list of them, got {normalized_shape!r}")
     return sizes
 
 
-def _first_axis(function: str, x: Any, normalized_shape: Any) -> int:
+def _first_axis(function: str, x: Tensor, normalized_shape: Ints) -> int:
     sizes = as_sizes(function, normalized_shape)
     if isinstance(x, TensorBase) and not shapes_agree(tuple(x.shape[-len(sizes) :]), sizes):
         raise ValueError(f"{function}: the input's shape {x.shape} does not end in normalized_shape {list(sizes)}")
     return -len(sizes)
 
 
-def _constant(x: object) -> object:
+def _constant(x: Tensor) -> Tensor:
     return x.detach() if isinstance(x, TensorBase) and not x.stop_gradient else x
 
 
 def batch_norm(
-    x: Any,
-    running_mean: Any,
-    running_var: Any,
-    weight: Any = None,
-    bias: Any = None,
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
     training: bool = False,
     momentum: float = 0.9,
     epsilon: float = 1e-05,
-    data_format: str = "NCHW",
+    data_format: DataFormat | Literal["NC"] = "NCHW",
     use_global_stats: bool | None = None,
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """Standardise each channel, then scale and shift it.
 
     In training it uses the batch's mean and biased variance, and moves the running ones `1 - momentum` of the way

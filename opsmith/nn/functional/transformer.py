@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from opsmith import _C_ops
 from opsmith.generated import definitions
 from opsmith.nn.functional.common import dropout
 from opsmith.runtime.core.meta import broadcast_shapes, shapes_agree, sizes_agree
 from opsmith.runtime.eager.methods import named
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.precision import in_float32
 
 __all__ = ["scaled_dot_product_attention"]
@@ -18,10 +16,10 @@ HEADS_FIRST = [0, 2, 1, 3]  # also the way back
 
 
 def scaled_dot_product_attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     training: bool = True,
@@ -29,7 +27,7 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = True,
     name: str | None = None,
-) -> Any:
+) -> Tensor:
     """`softmax(scale * query @ key^T) @ value`, on tensors of [batch, length, heads, size] or without the batch.
 
     `attn_mask` broadcasts to [batch, heads, queries, keys]. Bools say which keys a query may see, and floats are
@@ -62,19 +60,19 @@ def scaled_dot_product_attention(
 
 def attend(
     caller: str,
-    query: TensorBase,
-    key: TensorBase,
-    value: TensorBase,
-    mask: TensorBase | None,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
     is_causal: bool,
     scale: float | None,
     dropout_p: float,
     training: bool,
     need_weights: bool = False,
-) -> tuple[TensorBase, ...]:
+) -> tuple[Tensor, ...]:
     """The result, and with `need_weights` the weights, from tensors of [batch, heads, length, size]."""
 
-    def run(query: TensorBase, key: TensorBase, value: TensorBase) -> tuple[TensorBase, ...]:
+    def run(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, ...]:
         weights = _weights(caller, query, key, mask, is_causal, scale, dropout_p, training)
         out = _C_ops.matmul(weights, value)
         return (out, weights) if need_weights else (out,)
@@ -83,8 +81,15 @@ def attend(
 
 
 def _weights(
-    caller: str, query: Any, key: Any, mask: Any, is_causal: bool, scale: float | None, dropout_p: float, training: bool
-) -> Any:
+    caller: str,
+    query: Tensor,
+    key: Tensor,
+    mask: Tensor | None,
+    is_causal: bool,
+    scale: float | None,
+    dropout_p: float,
+    training: bool,
+) -> Tensor:
     """[batch, heads, queries, keys], from tensors of [batch, heads, length, size]."""
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"{caller}: the chance of dropout must be from 0 to 1, got {dropout_p}")
@@ -96,14 +101,15 @@ def _weights(
     if mask is not None:
         _check_mask(caller, mask, tuple(scores.shape))
         if mask.dtype.kind == "float":
-            scores, mask = scores + (mask if mask.dtype is scores.dtype else mask.astype(scores.dtype)), None
+            scores = scores + (mask if mask.dtype is scores.dtype else mask.astype(scores.dtype))
+            mask = None
         elif mask.dtype.kind == "int":
             mask = mask.astype("bool")
     weights = _C_ops.masked_softmax(scores, mask, is_causal)
     return dropout(weights, dropout_p) if training and dropout_p else weights
 
 
-def _check_mask(caller: str, mask: Any, shape: tuple[int, ...]) -> None:
+def _check_mask(caller: str, mask: Tensor, shape: tuple[int, ...]) -> None:
     if not isinstance(mask, TensorBase):
         raise TypeError(f"{caller}: the mask must be a Tensor, got {type(mask).__name__}")
     try:

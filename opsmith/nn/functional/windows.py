@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from opsmith.nn.argument_types import Padding
+
 
 def per_axis(name: str, value: Any, axes: int = 2) -> tuple[int, ...]:
     """An integer for each spatial axis, from one or from a list."""
@@ -17,7 +19,7 @@ def per_axis(name: str, value: Any, axes: int = 2) -> tuple[int, ...]:
         raise TypeError(f"{name} must be an integer or a list of {axes}, got {value!r}") from None
 
 
-def read_padding(padding: Any, data_format: str) -> tuple[tuple[int, ...], str]:
+def read_padding(padding: Padding, data_format: str) -> tuple[tuple[int, ...], str]:
     """The padding before and after each spatial axis, and the op's `padding_algorithm`."""
     axes = len(data_format) - 2
     if isinstance(padding, str):
@@ -34,7 +36,9 @@ def read_padding(padding: Any, data_format: str) -> tuple[tuple[int, ...], str]:
     if len(padding) not in (axes, 2 * axes):
         raise ValueError(f"padding must have a size for each of {axes} axes, or for each side of them, got {padding!r}")
     sides = per_axis("padding", padding, len(padding))
-    return tuple(sides[i * len(sides) // (2 * axes)] for i in range(2 * axes)), "EXPLICIT"
+    if len(sides) == axes:
+        sides = tuple(size for size in sides for _ in ("before", "after"))
+    return sides, "EXPLICIT"
 
 
 def require_format(data_format: str, allowed: tuple[str, str] = ("NCHW", "NHWC")) -> str:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Literal
 
 from opsmith import _C_ops
 from opsmith.nn.functional import activation as F
 from opsmith.nn.layer.layers import Layer
+from opsmith.runtime.tensor import Tensor
 
 __all__ = [
     "ELU",
@@ -34,18 +35,19 @@ __all__ = [
 class _Activation(Layer):
     """Passes its options, which are attributes, to `_function`."""
 
-    _function: Callable[..., Any]
+    _function: Callable[..., Tensor]
     _options: tuple[str, ...] = ()
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__(name)
 
-    def _keep(self, **options: Any) -> None:
+    def _keep(self, **options: object) -> None:
         vars(self).update(options, _options=tuple(options))
 
-    def forward(self, x: Any) -> Any:
-        function = self._function
-        return function(x, *[getattr(self, option) for option in self._options]) if self._options else function(x)
+    def forward(self, x: Tensor) -> Tensor:
+        if not self._options:
+            return self._function(x)
+        return self._function(x, *[getattr(self, option) for option in self._options])
 
     def extra_repr(self) -> str:
         return ", ".join(f"{option}={getattr(self, option)!r}" for option in self._options)
@@ -172,7 +174,7 @@ class GELU(_Activation):
 
     _function = staticmethod(F.gelu)
 
-    def __init__(self, approximate: bool | str = False, name: str | None = None) -> None:
+    def __init__(self, approximate: bool | Literal["none", "tanh"] = False, name: str | None = None) -> None:
         super().__init__(name)
         self._keep(approximate=approximate)
 
@@ -189,12 +191,12 @@ class _AlongAxis(Layer):
 class Softmax(_AlongAxis):
     """`exp(x)`, scaled to add up to 1 along `axis`."""
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> Tensor:
         return _C_ops.softmax(x, self._axis)
 
 
 class LogSoftmax(_AlongAxis):
     """The logarithm of `Softmax`."""
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> Tensor:
         return _C_ops.log_softmax(x, self._axis)

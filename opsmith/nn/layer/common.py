@@ -4,25 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 from opsmith import _C_ops
+from opsmith.nn.argument_types import DataFormat, DropoutMode, Format2D, PadMode
 from opsmith.nn.functional.common import dropout, dropout2d, pad
 from opsmith.nn.functional.input import embedding, padding_row, refuse_options
 from opsmith.nn.layer.layers import Layer
+from opsmith.nn.parameter import ParamAttrLike
 from opsmith.runtime.core.mode import no_grad
+from opsmith.runtime.ops.argument_types import DTypeLike, Ints, PlaceLike
 from opsmith.runtime.tensor import Tensor
 
 __all__ = ["Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear", "Pad1D", "Pad2D", "Pad3D"]
+
+T = TypeVar("T")
 
 
 class Identity(Layer):
     """Returns its input. It takes any arguments, so that it can stand in for another layer."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__()
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: T) -> T:
         return input
 
 
@@ -33,15 +38,15 @@ class Linear(Layer):
         self,
         in_features: int,
         out_features: int,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: ParamAttrLike | None = None,
+        bias_attr: ParamAttrLike | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name)
         self.weight = self.create_parameter([in_features, out_features], weight_attr)
         self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Tensor) -> Tensor:
         return _C_ops.linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
@@ -61,9 +66,9 @@ class Embedding(Layer):
         *,
         scale_grad_by_freq: bool = False,
         sparse: bool = False,
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: Any = None,
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
+        weight_attr: ParamAttrLike | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name)
@@ -78,7 +83,7 @@ class Embedding(Layer):
             with no_grad():
                 self.weight[self.padding_idx] = 0.0
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> Tensor:
         return embedding(x, self.weight, self.padding_idx, self.max_norm, self.norm_type)
 
     def extra_repr(self) -> str:
@@ -93,14 +98,14 @@ class Dropout(Layer):
         self,
         p: float = 0.5,
         inplace: bool = False,
-        axis: int | Sequence[int] | None = None,
-        mode: str = "upscale_in_train",
+        axis: Ints | None = None,
+        mode: DropoutMode = "upscale_in_train",
         name: str | None = None,
     ) -> None:
         super().__init__(name)
         self.p, self.inplace, self.axis, self.mode = p, inplace, axis, mode
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Tensor) -> Tensor:
         return dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)
 
     def extra_repr(self) -> str:
@@ -110,11 +115,11 @@ class Dropout(Layer):
 class Dropout2D(Layer):
     """Zeroes whole channels of a batch of images, each with probability p, while training."""
 
-    def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
+    def __init__(self, p: float = 0.5, data_format: Format2D = "NCHW", name: str | None = None) -> None:
         super().__init__(name)
         self.p, self.data_format = p, data_format
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Tensor) -> Tensor:
         return dropout2d(input, self.p, self.training, self.data_format)
 
     def extra_repr(self) -> str:
@@ -128,7 +133,7 @@ class Flatten(Layer):
         super().__init__()
         self.start_axis, self.stop_axis = start_axis, stop_axis
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Tensor) -> Tensor:
         return _C_ops.flatten(input, self.start_axis, self.stop_axis)
 
     def extra_repr(self) -> str:
@@ -136,24 +141,24 @@ class Flatten(Layer):
 
 
 class _Pad(Layer):
-    _channels_first: ClassVar[str]
+    _channels_first: ClassVar[DataFormat]
 
     def __init__(
         self,
-        padding: Any,
-        mode: str = "constant",
+        padding: int | Sequence[int | Tensor] | Tensor,
+        mode: PadMode = "constant",
         value: float = 0.0,
-        data_format: str | None = None,
+        data_format: DataFormat | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name)
         widths = 2 * (len(self._channels_first) - 2)
-        self.padding = [padding] * widths if isinstance(padding, Integral) else padding
+        self.padding = [padding] * widths if isinstance(padding, (int, Integral)) else padding
         if len(self.padding) > widths:
             raise ValueError(f"{type(self).__name__}: padding must be one width or {widths}, got {padding}")
         self.mode, self.value, self.data_format = mode, value, data_format or self._channels_first
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> Tensor:
         return pad(x, self.padding, self.mode, self.value, self.data_format)
 
     def extra_repr(self) -> str:

@@ -7,7 +7,7 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import Any, Self
 
 from opsmith.nn.layer.layers import Layer
-from opsmith.nn.parameter import is_parameter
+from opsmith.nn.parameter import Parameter, is_parameter
 
 __all__ = ["LayerDict", "LayerList", "ParameterList", "Sequential"]
 
@@ -93,11 +93,12 @@ class _Row(Layer):
 class Sequential(_Row):
     """Runs layers in turn. Give it layers, (name, layer) pairs, or one dict of them."""
 
-    def __init__(self, *layers: Any) -> None:
+    def __init__(self, *layers: Layer | tuple[str, Layer] | Mapping[str, Layer]) -> None:
         super().__init__()
+        items: Iterable[Any] = layers
         if len(layers) == 1 and isinstance(layers[0], Mapping):
-            layers = tuple(layers[0].items())
-        for index, item in enumerate(layers):
+            items = layers[0].items()
+        for index, item in enumerate(items):
             is_pair = isinstance(item, (tuple, list)) and len(item) == 2 and isinstance(item[0], str)
             name, layer = item if is_pair else (str(index), item)
             if name in self._sub_layers:
@@ -130,7 +131,7 @@ class LayerList(_Row):
 class ParameterList(_Row):
     """A list of parameters, which belong to the layer that holds the list."""
 
-    def __init__(self, parameters: Iterable[Any] | None = None) -> None:
+    def __init__(self, parameters: Iterable[Parameter] | None = None) -> None:
         super().__init__()
         self.extend(() if parameters is None else parameters)
 
@@ -152,12 +153,13 @@ class ParameterList(_Row):
 class LayerDict(Layer):
     """A dict of layers in the order they were added, whose parameters belong to the layer that holds the dict."""
 
-    def __init__(self, sublayers: Any = None) -> None:
+    def __init__(self, sublayers: Mapping[str, Layer] | Iterable[tuple[str, Layer]] | None = None) -> None:
         super().__init__()
         self.update(() if sublayers is None else sublayers)
 
-    def __getitem__(self, key: str) -> Any:
-        return self._sub_layers[key]
+    def __getitem__(self, key: str) -> Layer:
+        sublayer: Layer = self._sub_layers[key]
+        return sublayer
 
     def __setitem__(self, key: str, sublayer: Layer) -> None:
         self.add_sublayer(key, sublayer)
@@ -177,13 +179,13 @@ class LayerDict(Layer):
     def keys(self) -> KeysView[str]:
         return self._sub_layers.keys()
 
-    def values(self) -> ValuesView[Any]:
+    def values(self) -> ValuesView[Layer]:
         return self._sub_layers.values()
 
-    def items(self) -> ItemsView[str, Any]:
+    def items(self) -> ItemsView[str, Layer]:
         return self._sub_layers.items()
 
-    def pop(self, key: str) -> Any:
+    def pop(self, key: str) -> Layer:
         sublayer = self[key]
         delattr(self, key)
         return sublayer
@@ -192,7 +194,7 @@ class LayerDict(Layer):
         for key in list(self):
             self.pop(key)
 
-    def update(self, sublayers: Any) -> None:
+    def update(self, sublayers: Mapping[str, Layer] | Iterable[tuple[str, Layer]]) -> None:
         """Add or replace layers, from a mapping or from (key, layer) pairs."""
         for key, sublayer in dict(sublayers).items():
             self[key] = sublayer

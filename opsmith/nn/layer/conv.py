@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Literal
 
 from opsmith.nn import functional as F
+from opsmith.nn.argument_types import DataFormat, Format1D, Format2D, Padding
 from opsmith.nn.functional.windows import per_axis, read_padding, require_format
 from opsmith.nn.initializer import Normal
 from opsmith.nn.layer.layers import Layer
+from opsmith.nn.parameter import ParamAttrLike
+from opsmith.runtime.ops.argument_types import DTypeLike, Ints, PlaceLike
+from opsmith.runtime.tensor import Tensor
 
 __all__ = ["Conv1D", "Conv2D", "Conv2DTranspose"]
 
@@ -16,13 +21,21 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 class _Convolution(Layer):
-    _formats = "NCHW", "NHWC"
+    _formats: tuple[DataFormat, DataFormat] = "NCHW", "NHWC"
 
     def _configure(
-        self, sizes: tuple[int, int, Any], stride: Any, padding: Any, dilation: Any, groups: int, data_format: str
+        self,
+        sizes: tuple[int, int, Ints],
+        stride: Ints,
+        padding: Padding,
+        dilation: Ints,
+        groups: int,
+        data_format: DataFormat,
     ) -> None:
         self._in_channels, self._out_channels, kernel_size = sizes
-        self._data_format, axes = require_format(data_format, self._formats), len(data_format) - 2
+        require_format(data_format, self._formats)
+        self._data_format = data_format
+        axes = len(data_format) - 2
         self._kernel_size = per_axis("kernel_size", kernel_size, axes)
         self._stride, self._dilation = per_axis("stride", stride, axes), per_axis("dilation", dilation, axes)
         self._padding, self._groups = padding, groups
@@ -38,10 +51,14 @@ class _Convolution(Layer):
 
     def extra_repr(self) -> str:
         shown = [f"{self._in_channels}, {self._out_channels}, kernel_size={list(self._kernel_size)}"]
-        shown += [f"stride={list(self._stride)}"] * (max(self._stride) > 1)
-        shown += [f"padding={self._padding}"] * (self._padding != 0)
-        shown += [f"dilation={list(self._dilation)}"] * (max(self._dilation) > 1)
-        shown += [f"groups={self._groups}"] * (self._groups > 1)
+        if max(self._stride) > 1:
+            shown.append(f"stride={list(self._stride)}")
+        if self._padding != 0:
+            shown.append(f"padding={self._padding}")
+        if max(self._dilation) > 1:
+            shown.append(f"dilation={list(self._dilation)}")
+        if self._groups > 1:
+            shown.append(f"groups={self._groups}")
         return ", ".join([*shown, f"data_format={self._data_format}"])
 
 
@@ -50,19 +67,19 @@ class _Forward(_Convolution):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Padding = 0,
+        dilation: Ints = 1,
         groups: int = 1,
         *,
         bias: bool = True,
-        padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str | None = None,
+        padding_mode: Literal["zeros", "reflect", "replicate", "circular"] = "zeros",
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
+        weight_attr: ParamAttrLike | None = None,
+        bias_attr: ParamAttrLike | None = None,
+        data_format: Format1D | Format2D | None = None,
     ) -> None:
         super().__init__(dtype=dtype)
         sizes = in_channels, out_channels, kernel_size
@@ -77,10 +94,11 @@ class _Forward(_Convolution):
         self.weight = self.create_parameter(shape, weight_attr, default_initializer=normal, device=device)
         self.bias = self.create_parameter([out_channels], bias_attr if bias else False, is_bias=True, device=device)
 
-    def _apply_with(self, convolve: Any, x: Any) -> Any:
+    def _apply_with(self, convolve: Callable[..., Tensor], x: Tensor) -> Tensor:
         padding = self._padding
         if self._padding_mode != "zeros":
-            sides, padding = read_padding(padding, self._data_format)[0], 0
+            sides, _ = read_padding(padding, self._data_format)
+            padding = 0
             x = F.pad(x, [*sides[2:], *sides[:2]], self._padding_mode, data_format=self._data_format)
         return convolve(
             x, self.weight, self.bias, self._stride, padding, self._dilation, self._groups, self._data_format
@@ -92,7 +110,7 @@ class Conv1D(_Forward):
 
     _formats = "NCL", "NLC"
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> Tensor:
         return self._apply_with(F.conv1d, x)
 
 
@@ -103,26 +121,28 @@ class Conv2D(_Forward):
     "reflect", "replicate" or "circular". `bias=False` or `bias_attr=False` leaves the bias out.
     """
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> Tensor:
         return self._apply_with(F.conv2d, x)
 
 
 class Conv2DTranspose(_Convolution):
     """`F.conv2d_transpose` with its own weight and bias. An `output_size` in a call overrides `output_padding`."""
 
+    _data_format: Format2D
+
     def __init__(
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        output_padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Padding = 0,
+        output_padding: Ints = 0,
+        dilation: Ints = 1,
         groups: int = 1,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCHW",
+        weight_attr: ParamAttrLike | None = None,
+        bias_attr: ParamAttrLike | None = None,
+        data_format: Format2D = "NCHW",
     ) -> None:
         super().__init__("conv2d_transpose")
         self._configure((in_channels, out_channels, kernel_size), stride, padding, dilation, groups, data_format)
@@ -130,7 +150,7 @@ class Conv2DTranspose(_Convolution):
         self.weight = self.create_parameter([in_channels, out_channels // groups, *self._kernel_size], weight_attr)
         self.bias = self.create_parameter([out_channels], bias_attr, is_bias=True)
 
-    def forward(self, x: Any, output_size: Any = None) -> Any:
+    def forward(self, x: Tensor, output_size: Ints | None = None) -> Tensor:
         extra = self._output_padding if output_size is None else 0
         window = self._stride, self._padding, extra, self._dilation, self._groups
         return F.conv2d_transpose(x, self.weight, self.bias, *window, output_size, self._data_format)

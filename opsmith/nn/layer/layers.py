@@ -6,10 +6,10 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from opsmith.nn.initializer import Initializer
-from opsmith.nn.parameter import create_parameter, is_parameter
+from opsmith.nn.parameter import ParamAttrLike, Parameter, ParameterOrNone, create_parameter, is_parameter
 from opsmith.nn.state import fitting_value, load_all
 from opsmith.runtime.autograd.engine import HookHandle
 from opsmith.runtime.backend import as_place
@@ -17,11 +17,15 @@ from opsmith.runtime.core import naming
 from opsmith.runtime.dtypes import DType, as_dtype, get_default_dtype
 from opsmith.runtime.eager.placement import copy_to_device, move_in_place
 from opsmith.runtime.ir.builder import default_main_program
+from opsmith.runtime.ops.argument_types import Array, DTypeLike, PlaceLike
 from opsmith.runtime.planning.copying import converted
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 # Not empty while to_static traces in some thread. Given a layer, an entry says what to call its code through.
 tracers: list[Callable[[Layer], Callable[..., Any]]] = []
+
+P = TypeVar("P", bound=Parameter | None)
+L = TypeVar("L", bound="Layer | None")
 
 
 class _Hook(NamedTuple):
@@ -33,7 +37,7 @@ class _Hook(NamedTuple):
 class Layer:
     """Collects the parameters and layers that are assigned to its attributes. Subclasses define `forward`."""
 
-    def __init__(self, name_scope: str | None = None, dtype: Any = None) -> None:
+    def __init__(self, name_scope: str | None = None, dtype: DTypeLike | None = None) -> None:
         # These also sit in the instance's dict, so that reading one costs no more than any attribute.
         vars(self).update(_parameters={}, _buffers={}, _sub_layers={})
         self.training = True
@@ -61,7 +65,9 @@ class Layer:
         output, waiting = None, list(self._post_hooks.values())
 
         def after(hook: _Hook) -> Any:
-            return call(hook.call, self, inputs, *([options] if hook.with_kwargs else []), output)
+            if hook.with_kwargs:
+                return call(hook.call, self, inputs, options, output)
+            return call(hook.call, self, inputs, output)
 
         try:
             for hook in list(self._pre_hooks.values()):
@@ -101,9 +107,13 @@ class Layer:
         """Call `hook(state)` on each state dict of this layer; a result replaces it."""
         return _register(self._state_hooks, _Hook(hook), False)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: Tensor) -> None:
         own = vars(self)
-        home = "_parameters" if is_parameter(value) else "_sub_layers" if isinstance(value, Layer) else None
+        home = None
+        if is_parameter(value):
+            home = "_parameters"
+        elif isinstance(value, Layer):
+            home = "_sub_layers"
         if "_parameters" not in own:
             if home:
                 raise RuntimeError(f"{type(self).__name__} must call super().__init__() before it sets {name!r}")
@@ -144,12 +154,12 @@ class Layer:
     def create_parameter(
         self,
         shape: Sequence[int],
-        attr: Any = None,
-        dtype: Any = None,
+        attr: ParamAttrLike | None = None,
+        dtype: DTypeLike | None = None,
         is_bias: bool = False,
         default_initializer: Initializer | None = None,
-        device: Any = None,
-    ) -> Any:
+        device: PlaceLike | None = None,
+    ) -> ParameterOrNone:
         """A parameter named after this layer. Assign it to an attribute to have it collected."""
         place = None if device is None else as_place(device)
         name = naming.generate(f"{self._full_name}.{'b' if is_bias else 'w'}")
@@ -160,19 +170,19 @@ class Layer:
             default_main_program()._bind_to(place, f"the parameter {parameter.name!r}")
         return parameter
 
-    def add_parameter(self, name: str, parameter: Any) -> Any:
+    def add_parameter(self, name: str, parameter: P) -> P:
         if parameter is not None and not is_parameter(parameter):
             raise TypeError(f"add_parameter: {name!r} must be a parameter, got {type(parameter).__name__}")
         self._attach("_parameters", name, parameter)
         return parameter
 
-    def add_sublayer(self, name: str, sublayer: Layer | None) -> Any:
+    def add_sublayer(self, name: str, sublayer: L) -> L:
         if sublayer is not None and not isinstance(sublayer, Layer):
             raise TypeError(f"add_sublayer: {name!r} must be a Layer, got {type(sublayer).__name__}")
         self._attach("_sub_layers", name, sublayer)
         return sublayer
 
-    def _attach(self, table: str, name: str, member: Any) -> None:
+    def _attach(self, table: str, name: str, member: object) -> None:
         if not isinstance(name, str):
             raise TypeError(f"the name of a layer's member must be a str, got {type(name).__name__}")
         if not name:
@@ -185,14 +195,17 @@ class Layer:
     def _is_reserved(self, name: str) -> bool:
         return name == "training" or (name not in vars(self) and callable(getattr(type(self), name, None)))
 
-    def register_buffer(self, name: str, tensor: Any, persistable: bool = True) -> None:
+    def register_buffer(self, name: str, tensor: Tensor | None, persistable: bool = True) -> None:
         """Keep a tensor that is not trained. A persistable one is part of the state dict."""
         if is_parameter(tensor) or not (tensor is None or isinstance(tensor, TensorBase)):
             raise TypeError(f"register_buffer: {name!r} must be a plain Tensor, got {type(tensor).__name__}")
         if hasattr(self, name) and name not in self._buffers:
             raise KeyError(f"register_buffer: {name!r} is an attribute already")
         self._buffers[name] = vars(self)[name] = tensor
-        (self._transient.discard if persistable else self._transient.add)(name)
+        if persistable:
+            self._transient.discard(name)
+        else:
+            self._transient.add(name)
 
     def named_children(self) -> Iterator[tuple[str, Layer]]:
         return ((name, layer) for name, layer in self._sub_layers.items() if layer is not None)
@@ -228,7 +241,8 @@ class Layer:
 
     def _members(self, table: str, prefix: str, deep: bool, once: bool) -> Iterator[tuple[str, Any]]:
         seen: set[int] = set()
-        for path, layer in self.named_sublayers(prefix, True, None, once) if deep else [(prefix, self)]:
+        layers = self.named_sublayers(prefix, include_self=True, remove_duplicate=once) if deep else [(prefix, self)]
+        for path, layer in layers:
             for name, tensor in vars(layer)[table].items():
                 if tensor is not None and not (once and id(tensor) in seen):
                     seen.add(id(tensor))
@@ -236,18 +250,18 @@ class Layer:
 
     def named_parameters(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Any]]:
+    ) -> Iterator[tuple[str, Parameter]]:
         return self._members("_parameters", prefix, include_sublayers, remove_duplicate)
 
-    def parameters(self, include_sublayers: bool = True) -> list[Any]:
+    def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
         return [parameter for _, parameter in self.named_parameters("", include_sublayers)]
 
     def named_buffers(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Any]]:
+    ) -> Iterator[tuple[str, Tensor]]:
         return self._members("_buffers", prefix, include_sublayers, remove_duplicate)
 
-    def buffers(self, include_sublayers: bool = True) -> list[Any]:
+    def buffers(self, include_sublayers: bool = True) -> list[Tensor]:
         return [buffer for _, buffer in self.named_buffers("", include_sublayers)]
 
     def apply(self, fn: Callable[[Layer], object]) -> Self:
@@ -266,7 +280,11 @@ class Layer:
         return self.train(False)
 
     def to(
-        self, device: Any = None, dtype: Any = None, blocking: bool | None = None, non_blocking: bool | None = None
+        self,
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
+        blocking: bool | None = None,
+        non_blocking: bool | None = None,
     ) -> Self:
         """Move the parameters, gradients and buffers to a device, and convert the floating-point ones, in place.
 
@@ -278,14 +296,15 @@ class Layer:
         if dtype is not None:
             self._convert_floats(as_dtype(dtype))
         if place is not None:
-            for tensor in self.parameters() + self.buffers():
+            for tensor in [*self.parameters(), *self.buffers()]:
                 _move(tensor, place)
         return self
 
     def _convert_floats(self, dtype: DType) -> None:
         if dtype.kind != "float":
             raise TypeError(f"to: a layer's dtype must be a floating-point one, got {dtype}")
-        tensors = [t for t in self.parameters() + self.buffers() if t.dtype.kind == "float" and t.dtype is not dtype]
+        members = [*self.parameters(), *self.buffers()]
+        tensors = [t for t in members if t.dtype.kind == "float" and t.dtype is not dtype]
         if not all(isinstance(tensor, Tensor) for tensor in tensors):
             raise TypeError("to: the variables of a program keep their dtype; build the layer in the one you want")
         for tensor in tensors:
@@ -295,7 +314,7 @@ class Layer:
         for layer in self.sublayers(include_self=True):
             layer._dtype = dtype
 
-    def astype(self, dtype: Any = None) -> Self:
+    def astype(self, dtype: DTypeLike | None = None) -> Self:
         """The same as `to(dtype=dtype)`."""
         return self.to(dtype=as_dtype(dtype))
 
@@ -305,27 +324,29 @@ class Layer:
 
     def state_dict(
         self,
-        destination: dict[str, Any] | None = None,
+        destination: dict[str, Tensor] | None = None,
         include_sublayers: bool = True,
         structured_name_prefix: str = "",
         use_hook: bool = True,
         keep_vars: bool = True,
-    ) -> dict[str, Any]:
+    ) -> dict[str, Tensor]:
         """The parameters and persistable buffers by their path of attribute names: themselves, or else detached."""
         state = {} if destination is None else destination
         kept = {name: buffer for name, buffer in self._buffers.items() if name not in self._transient}
         for name, tensor in (self._parameters | kept).items():
             if tensor is not None:
                 state[structured_name_prefix + name] = tensor if keep_vars else tensor.detach()
-        for name, layer in self.named_children() if include_sublayers else ():
-            state.update(layer.state_dict(None, True, f"{structured_name_prefix}{name}.", use_hook, keep_vars))
-        for hook in list(self._state_hooks.values()) if use_hook else ():
-            if (changed := hook.call(state)) is not None:
-                state = changed
+        if include_sublayers:
+            for name, layer in self.named_children():
+                state.update(layer.state_dict(None, True, f"{structured_name_prefix}{name}.", use_hook, keep_vars))
+        if use_hook:
+            for hook in list(self._state_hooks.values()):
+                if (changed := hook.call(state)) is not None:
+                    state = changed
         return state
 
     def set_state_dict(
-        self, state_dict: Mapping[str, Any], use_structured_name: bool = True
+        self, state_dict: Mapping[str, Tensor | Array], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
         """Copy values in, and return the missing and the unexpected keys. If a value does not fit, nothing changes."""
         if not isinstance(state_dict, Mapping):
@@ -338,10 +359,8 @@ class Layer:
             wanted, given = list(own)[:3], list(state_dict)[:3]
             raise ValueError(f"set_state_dict: no key fits; the layer's first are {wanted}, and the dict's {given}")
         load_all({name: (own[name], value) for name, value in values.items()})
-        missing, unexpected = (
-            [name for name in own if name not in values],
-            [name for name in state_dict if name not in own],
-        )
+        missing = [name for name in own if name not in values]
+        unexpected = [name for name in state_dict if name not in own]
         if missing or unexpected:
             warnings.warn(f"set_state_dict: missing keys {missing}, unexpected keys {unexpected}", stacklevel=2)
         return missing, unexpected
@@ -353,7 +372,9 @@ class Layer:
 
     def __repr__(self) -> str:
         lines = [f"({name}): {layer!r}".replace("\n", "\n  ") for name, layer in self.named_children()]
-        body = "".join(f"\n  {line}" for line in lines) + "\n" * bool(lines)
+        body = "".join(f"\n  {line}" for line in lines)
+        if lines:
+            body += "\n"
         return f"{type(self).__name__}({self.extra_repr()}{body})"
 
 
@@ -371,8 +392,9 @@ def _register(hooks: dict[object, Any], hook: _Hook, first: bool) -> HookHandle:
         raise TypeError(f"a hook must be callable, got {type(hook.call).__name__}")
     handle = HookHandle(hooks)
     hooks[handle] = hook
-    for other in list(hooks)[:-1] if first else ():
-        hooks[other] = hooks.pop(other)
+    if first:
+        for other in list(hooks)[:-1]:  # each moves behind the new one
+            hooks[other] = hooks.pop(other)
     return handle
 
 

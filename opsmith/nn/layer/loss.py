@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from opsmith.nn import functional as F
+from opsmith.nn.argument_types import Reduction
 from opsmith.nn.functional.loss import check_reduction
 from opsmith.nn.layer.layers import Layer
+from opsmith.runtime.tensor import Tensor
 
 __all__ = [
     "BCELoss",
@@ -23,7 +25,7 @@ __all__ = [
 class _Loss(Layer):
     _other_reductions: tuple[str, ...] = ()
 
-    def __init__(self, reduction: str, name: str | None = None) -> None:
+    def __init__(self, reduction: Any, name: str | None = None) -> None:
         super().__init__(name)
         check_reduction(reduction, type(self).__name__, *self._other_reductions)
         self.reduction = reduction
@@ -34,9 +36,9 @@ class CrossEntropyLoss(_Loss):
 
     def __init__(
         self,
-        weight: Any = None,
+        weight: Tensor | None = None,
         ignore_index: int = -100,
-        reduction: str = "mean",
+        reduction: Reduction = "mean",
         soft_label: bool = False,
         axis: int = -1,
         use_softmax: bool = True,
@@ -47,7 +49,7 @@ class CrossEntropyLoss(_Loss):
         self.weight, self.ignore_index, self.soft_label = weight, ignore_index, soft_label
         self.axis, self.use_softmax, self.label_smoothing = axis, use_softmax, label_smoothing
 
-    def forward(self, input: Any, label: Any) -> Any:
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
         options = self.soft_label, self.axis, self.use_softmax, self.label_smoothing
         return F.cross_entropy(input, label, self.weight, self.ignore_index, self.reduction, *options)
 
@@ -56,32 +58,36 @@ class NLLLoss(_Loss):
     """See `functional.nll_loss`."""
 
     def __init__(
-        self, weight: Any = None, ignore_index: int = -100, reduction: str = "mean", name: str | None = None
+        self,
+        weight: Tensor | None = None,
+        ignore_index: int = -100,
+        reduction: Reduction = "mean",
+        name: str | None = None,
     ) -> None:
         super().__init__(reduction, name)
         self.weight, self.ignore_index = weight, ignore_index
 
-    def forward(self, input: Any, label: Any) -> Any:
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.nll_loss(input, label, self.weight, self.ignore_index, self.reduction)
 
 
 class MSELoss(_Loss):
     """See `functional.mse_loss`."""
 
-    def __init__(self, reduction: str = "mean") -> None:
+    def __init__(self, reduction: Reduction = "mean") -> None:
         super().__init__(reduction)
 
-    def forward(self, input: Any, label: Any) -> Any:
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.mse_loss(input, label, self.reduction)
 
 
 class L1Loss(_Loss):
     """See `functional.l1_loss`."""
 
-    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+    def __init__(self, reduction: Reduction = "mean", name: str | None = None) -> None:
         super().__init__(reduction, name)
 
-    def forward(self, input: Any, label: Any) -> Any:
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.l1_loss(input, label, self.reduction)
 
 
@@ -89,23 +95,23 @@ class SmoothL1Loss(_Loss):
     """See `functional.smooth_l1_loss`."""
 
     def __init__(
-        self, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
+        self, reduction: Reduction = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
     ) -> None:
         super().__init__(reduction, name)
         self.delta, self.is_huber = delta, is_huber
 
-    def forward(self, input: Any, label: Any) -> Any:
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
 
 
 class BCELoss(_Loss):
     """See `functional.binary_cross_entropy`."""
 
-    def __init__(self, weight: Any = None, reduction: str = "mean", name: str | None = None) -> None:
+    def __init__(self, weight: Tensor | None = None, reduction: Reduction = "mean", name: str | None = None) -> None:
         super().__init__(reduction, name)
         self.weight = weight
 
-    def forward(self, input: Any, label: Any) -> Any:
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.binary_cross_entropy(input, label, self.weight, self.reduction)
 
 
@@ -113,12 +119,16 @@ class BCEWithLogitsLoss(_Loss):
     """See `functional.binary_cross_entropy_with_logits`."""
 
     def __init__(
-        self, weight: Any = None, reduction: str = "mean", pos_weight: Any = None, name: str | None = None
+        self,
+        weight: Tensor | None = None,
+        reduction: Reduction = "mean",
+        pos_weight: Tensor | None = None,
+        name: str | None = None,
     ) -> None:
         super().__init__(reduction, name)
         self.weight, self.pos_weight = weight, pos_weight
 
-    def forward(self, logit: Any, label: Any) -> Any:
+    def forward(self, logit: Tensor, label: Tensor) -> Tensor:
         return F.binary_cross_entropy_with_logits(logit, label, self.weight, self.reduction, self.pos_weight)
 
 
@@ -127,9 +137,9 @@ class KLDivLoss(_Loss):
 
     _other_reductions = ("batchmean",)
 
-    def __init__(self, reduction: str = "mean", log_target: bool = False) -> None:
+    def __init__(self, reduction: Reduction | Literal["batchmean"] = "mean", log_target: bool = False) -> None:
         super().__init__(reduction)
         self.log_target = log_target
 
-    def forward(self, input: Any, label: Any) -> Any:
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.kl_div(input, label, self.reduction, self.log_target)

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, Literal
 
+from opsmith.nn.argument_types import DataFormat, Format1D, Format3D
 from opsmith.nn.functional.norm import as_sizes, batch_norm, group_norm, layer_norm, rms_norm
 from opsmith.nn.initializer import Constant
 from opsmith.nn.layer.layers import Layer
-from opsmith.nn.parameter import ParamAttr
-from opsmith.runtime.tensor import TensorBase
+from opsmith.nn.parameter import ParamAttr, ParamAttrLike
+from opsmith.runtime.ops.argument_types import DTypeLike, Ints, PlaceLike
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 __all__ = ["BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "GroupNorm", "LayerNorm", "RMSNorm"]
 
 
 class _OverLastAxes(Layer):
     def __init__(
-        self, shape: int | Sequence[int], epsilon: float, weight_attr: Any, name: str | None, dtype: Any, device: Any
+        self,
+        shape: Ints,
+        epsilon: float,
+        weight_attr: ParamAttrLike | None,
+        name: str | None,
+        dtype: DTypeLike | None,
+        device: PlaceLike | None,
     ) -> None:
         super().__init__(name, dtype)
         self._normalized_shape, self._epsilon = list(as_sizes(type(self).__name__, shape)), epsilon
@@ -35,22 +42,22 @@ class LayerNorm(_OverLastAxes):
 
     def __init__(
         self,
-        normalized_shape: int | Sequence[int],
+        normalized_shape: Ints,
         epsilon: float = 1e-05,
         *,
         elementwise_affine: bool = True,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
+        weight_attr: ParamAttrLike | None = None,
+        bias_attr: ParamAttrLike | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(normalized_shape, epsilon, weight_attr if elementwise_affine else False, name, dtype, device)
         bias_attr = bias_attr if elementwise_affine and bias else False
         self.bias = self.create_parameter([math.prod(self._normalized_shape)], bias_attr, is_bias=True)
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Tensor) -> Tensor:
         return layer_norm(input, self._normalized_shape, self.weight, self.bias, self._epsilon)
 
 
@@ -59,18 +66,18 @@ class RMSNorm(_OverLastAxes):
 
     def __init__(
         self,
-        normalized_shape: int | Sequence[int],
+        normalized_shape: Ints,
         epsilon: float = 1e-05,
         *,
         elementwise_affine: bool = True,
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: Any = None,
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
+        weight_attr: ParamAttrLike | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(normalized_shape, epsilon, weight_attr if elementwise_affine else False, name, dtype, device)
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Tensor) -> Tensor:
         return rms_norm(input, self._normalized_shape, self.weight, self._epsilon)
 
 
@@ -84,11 +91,11 @@ class GroupNorm(Layer):
         epsilon: float = 1e-05,
         *,
         affine: bool = True,
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCHW",
+        device: PlaceLike | None = None,
+        dtype: DTypeLike | None = None,
+        weight_attr: ParamAttrLike | None = None,
+        bias_attr: ParamAttrLike | None = None,
+        data_format: DataFormat = "NCHW",
         name: str | None = None,
     ) -> None:
         super().__init__(name, dtype)
@@ -100,7 +107,7 @@ class GroupNorm(Layer):
     def extra_repr(self) -> str:
         return f"num_groups={self._num_groups}, epsilon={self._epsilon}"
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Tensor) -> Tensor:
         return group_norm(input, self._num_groups, self._epsilon, self.weight, self.bias, self._data_format)
 
 
@@ -115,9 +122,9 @@ class _BatchNorm(Layer):
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-05,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCHW",
+        weight_attr: ParamAttrLike | None = None,
+        bias_attr: ParamAttrLike | None = None,
+        data_format: DataFormat | Literal["NC"] = "NCHW",
         use_global_stats: bool | None = None,
         name: str | None = None,
     ) -> None:
@@ -132,7 +139,7 @@ class _BatchNorm(Layer):
         self._mean = self.create_parameter(shape, frozen, dtype, default_initializer=Constant(0.0))
         self._variance = self.create_parameter(shape, frozen, dtype, default_initializer=Constant(1.0))
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Tensor) -> Tensor:
         if isinstance(input, TensorBase) and input.ndim not in self._ranks:
             wanted = " or ".join(map(str, self._ranks))
             raise ValueError(f"{type(self).__name__}: the input must have {wanted} axes, got shape {input.shape}")
@@ -155,9 +162,9 @@ class BatchNorm1D(_BatchNorm):
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-05,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCL",
+        weight_attr: ParamAttrLike | None = None,
+        bias_attr: ParamAttrLike | None = None,
+        data_format: Format1D | Literal["NC"] = "NCL",
         use_global_stats: bool | None = None,
         name: str | None = None,
     ) -> None:
@@ -180,9 +187,9 @@ class BatchNorm3D(_BatchNorm):
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-05,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCDHW",
+        weight_attr: ParamAttrLike | None = None,
+        bias_attr: ParamAttrLike | None = None,
+        data_format: Format3D = "NCDHW",
         use_global_stats: bool | None = None,
         name: str | None = None,
     ) -> None:

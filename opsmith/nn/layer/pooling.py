@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from opsmith.nn import functional as F
+from opsmith.nn.argument_types import Format2D, OutputSize, Padding, TensorOrTuple
 from opsmith.nn.layer.layers import Layer
+from opsmith.runtime.ops.argument_types import Ints
+from opsmith.runtime.tensor import Tensor
 
 __all__ = ["AdaptiveAvgPool2D", "AdaptiveMaxPool2D", "AvgPool2D", "MaxPool2D"]
 
 
 class _Windowed(Layer):
-    def __init__(self, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool, data_format: str) -> None:
+    def __init__(
+        self, kernel_size: Ints, stride: Ints | None, padding: Padding, ceil_mode: bool, data_format: Format2D
+    ) -> None:
         super().__init__()
         self.ksize, self.stride, self.padding = kernel_size, stride, padding
         self.ceil_mode, self.data_format = ceil_mode, data_format
@@ -25,18 +28,18 @@ class MaxPool2D(_Windowed):
 
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Padding = 0,
         return_mask: bool = False,
         ceil_mode: bool = False,
-        data_format: str = "NCHW",
+        data_format: Format2D = "NCHW",
         name: str | None = None,
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode, data_format)
         self.return_mask, self.name = return_mask, name
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> TensorOrTuple:
         window = self.ksize, self.stride, self.padding
         return F.max_pool2d(x, *window, self.return_mask, self.ceil_mode, self.data_format, self.name)
 
@@ -46,19 +49,19 @@ class AvgPool2D(_Windowed):
 
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Padding = 0,
         ceil_mode: bool = False,
         exclusive: bool = True,
         divisor_override: float | None = None,
-        data_format: str = "NCHW",
+        data_format: Format2D = "NCHW",
         name: str | None = None,
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode, data_format)
         self.exclusive, self.divisor, self.name = exclusive, divisor_override, name
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> Tensor:
         window = self.ksize, self.stride, self.padding
         return F.avg_pool2d(x, *window, self.ceil_mode, self.exclusive, self.divisor, self.data_format, self.name)
 
@@ -66,11 +69,11 @@ class AvgPool2D(_Windowed):
 class AdaptiveAvgPool2D(Layer):
     """Averages an image of any size down to `output_size`."""
 
-    def __init__(self, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> None:
+    def __init__(self, output_size: OutputSize, data_format: Format2D = "NCHW", name: str | None = None) -> None:
         super().__init__()
         self.output_size, self.data_format, self.name = output_size, data_format, name
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> Tensor:
         return F.adaptive_avg_pool2d(x, self.output_size, self.data_format, self.name)
 
     def extra_repr(self) -> str:
@@ -80,11 +83,11 @@ class AdaptiveAvgPool2D(Layer):
 class AdaptiveMaxPool2D(Layer):
     """Takes an image of any size down to `output_size` by maxima."""
 
-    def __init__(self, output_size: Any, return_mask: bool = False, name: str | None = None) -> None:
+    def __init__(self, output_size: OutputSize, return_mask: bool = False, name: str | None = None) -> None:
         super().__init__()
         self.output_size, self.return_mask, self.name = output_size, return_mask, name
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> TensorOrTuple:
         return F.adaptive_max_pool2d(x, self.output_size, self.return_mask, self.name)
 
     def extra_repr(self) -> str:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from opsmith import _C_ops
 from opsmith.nn import functional as F
+from opsmith.nn.argument_types import TensorOrTuple
 from opsmith.nn.functional.transformer import HEADS_FIRST, attend
 from opsmith.nn.layer import norm
 from opsmith.nn.layer.common import Dropout, Linear
 from opsmith.nn.layer.container import LayerList
 from opsmith.nn.layer.layers import Layer
+from opsmith.nn.parameter import ParamAttrLike
 from opsmith.runtime.eager.placement import place_of
+from opsmith.runtime.tensor import Tensor
 
 __all__ = ["MultiHeadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
 
@@ -26,14 +29,14 @@ class MultiHeadAttention(Layer):
     class Cache(NamedTuple):
         """The projected keys and values of earlier calls, [batch, heads, length, size]. Each call adds to them."""
 
-        k: Any
-        v: Any
+        k: Tensor
+        v: Tensor
 
     class StaticCache(NamedTuple):
         """Projected keys and values that take the place of those of each call."""
 
-        k: Any
-        v: Any
+        k: Tensor
+        v: Tensor
 
     def __init__(
         self,
@@ -43,21 +46,29 @@ class MultiHeadAttention(Layer):
         kdim: int | None = None,
         vdim: int | None = None,
         need_weights: bool = False,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: ParamAttrLike | None = None,
+        bias_attr: ParamAttrLike | None = None,
     ) -> None:
         super().__init__()
         if embed_dim < 1 or num_heads < 1 or embed_dim % num_heads:
             raise ValueError(f"MultiHeadAttention: embed_dim {embed_dim} does not split into {num_heads} heads")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
-        self.kdim, self.vdim = embed_dim if kdim is None else kdim, embed_dim if vdim is None else vdim
+        self.kdim = embed_dim if kdim is None else kdim
+        self.vdim = embed_dim if vdim is None else vdim
         self.dropout, self.need_weights = dropout, need_weights
-        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (
-            Linear(features, embed_dim, weight_attr, bias_attr)
-            for features in (embed_dim, self.kdim, self.vdim, embed_dim)
-        )
+        self.q_proj = Linear(embed_dim, embed_dim, weight_attr, bias_attr)
+        self.k_proj = Linear(self.kdim, embed_dim, weight_attr, bias_attr)
+        self.v_proj = Linear(self.vdim, embed_dim, weight_attr, bias_attr)
+        self.out_proj = Linear(embed_dim, embed_dim, weight_attr, bias_attr)
 
-    def forward(self, query: Any, key: Any = None, value: Any = None, attn_mask: Any = None, cache: Any = None) -> Any:
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor | None = None,
+        value: Tensor | None = None,
+        attn_mask: Tensor | None = None,
+        cache: Cache | StaticCache | None = None,
+    ) -> TensorOrTuple:
         """The result; then the weights, with `need_weights`; then the cache, if one was given.
 
         `key` and `value` default to `query`. `attn_mask` is as in `scaled_dot_product_attention`.
@@ -68,20 +79,23 @@ class MultiHeadAttention(Layer):
         else:
             k, v = self.compute_kv(query if key is None else key, query if value is None else value)
             if isinstance(cache, self.Cache):
-                k, v = cache = self.Cache(_C_ops.concat([cache.k, k], 2), _C_ops.concat([cache.v, v], 2))
+                k, v = _C_ops.concat([cache.k, k], 2), _C_ops.concat([cache.v, v], 2)
+                cache = self.Cache(k, v)
             elif cache is not None:
                 raise TypeError(f"MultiHeadAttention: cache must come from gen_cache, got {type(cache).__name__}")
         options = attn_mask, False, None, self.dropout, self.training, bool(self.need_weights)
         heads, *weights = attend("MultiHeadAttention", q, k, v, *options)
         out = self.out_proj(_C_ops.flatten(_C_ops.transpose(heads, HEADS_FIRST), 2, 3))
-        extras = weights + [cache] * (cache is not None)
+        extras = weights if cache is None else [*weights, cache]
         return (out, *extras) if extras else out
 
-    def compute_kv(self, key: Any, value: Any) -> tuple[Any, Any]:
+    def compute_kv(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         """The projections of key and value, as [batch, heads, length, size]."""
         return self._heads(self.k_proj, key), self._heads(self.v_proj, value)
 
-    def gen_cache(self, key: Any, value: Any = None, type: Any = Cache) -> Any:
+    def gen_cache(
+        self, key: Tensor, value: Tensor | None = None, type: type[Cache | StaticCache] = Cache
+    ) -> Cache | StaticCache:
         """A StaticCache of the projections of key and value, or a Cache.
 
         A Cache holds `key` and `value` as they are, or without `value` starts empty, for a batch like `key`.
@@ -96,10 +110,13 @@ class MultiHeadAttention(Layer):
             key = value = _C_ops.unsqueeze(batch, [1, 2, 3]) * empty
         return self.Cache(key, value)
 
-    def _heads(self, projection: Layer, x: Any) -> Any:
+    def _heads(self, projection: Layer, x: Tensor) -> Tensor:
         if getattr(x, "ndim", 3) != 3:
             raise ValueError(f"MultiHeadAttention: expected [batch, length, features], got shape {x.shape}")
         return _C_ops.transpose(_C_ops.reshape(projection(x), [0, 0, self.num_heads, self.head_dim]), HEADS_FIRST)
+
+
+AnyCache: TypeAlias = MultiHeadAttention.Cache | MultiHeadAttention.StaticCache
 
 
 class TransformerEncoderLayer(Layer):
@@ -118,8 +135,8 @@ class TransformerEncoderLayer(Layer):
         attn_dropout: float | None = None,
         act_dropout: float | None = None,
         normalize_before: bool = False,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: ParamAttrLike | Sequence[ParamAttrLike | None] | None = None,
+        bias_attr: ParamAttrLike | Sequence[ParamAttrLike | None] | None = None,
         layer_norm_eps: float = 1e-5,
     ) -> None:
         config = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
@@ -136,7 +153,7 @@ class TransformerEncoderLayer(Layer):
         self.norm1, self.norm2 = norm.LayerNorm(d_model, layer_norm_eps), norm.LayerNorm(d_model, layer_norm_eps)
         self.dropout1, self.dropout2 = Dropout(dropout), Dropout(dropout)
 
-    def forward(self, src: Any, src_mask: Any = None, cache: Any = None) -> Any:
+    def forward(self, src: Tensor, src_mask: Tensor | None = None, cache: AnyCache | None = None) -> TensorOrTuple:
         before = self.normalize_before
         attended = self.self_attn(self.norm1(src) if before else src, None, None, src_mask, cache)
         if cache is not None:
@@ -148,7 +165,7 @@ class TransformerEncoderLayer(Layer):
         x = x if before else self.norm2(x)
         return x if cache is None else (x, cache)
 
-    def gen_cache(self, src: Any) -> Any:
+    def gen_cache(self, src: Tensor) -> AnyCache:
         """An empty cache, for feeding a sequence in pieces."""
         return self.self_attn.gen_cache(src)
 
@@ -164,7 +181,9 @@ class TransformerEncoder(Layer):
         self.layers = LayerList([encoder_layer, *others])
         self.num_layers, self.norm = num_layers, norm
 
-    def forward(self, src: Any, src_mask: Any = None, cache: Sequence[Any] | None = None) -> Any:
+    def forward(
+        self, src: Tensor, src_mask: Tensor | None = None, cache: Sequence[AnyCache] | None = None
+    ) -> TensorOrTuple:
         if cache is not None and len(cache) != len(self.layers):
             raise ValueError(f"TransformerEncoder: expected {len(self.layers)} caches, got {len(cache)}")
         caches = []
@@ -177,12 +196,12 @@ class TransformerEncoder(Layer):
         src = src if self.norm is None else self.norm(src)
         return src if cache is None else (src, caches)
 
-    def gen_cache(self, src: Any) -> list[Any]:
+    def gen_cache(self, src: Tensor) -> list[AnyCache]:
         """An empty cache for each layer."""
         return [layer.gen_cache(src) for layer in self.layers]
 
 
-def _pair(name: str, attr: Any) -> Sequence[Any]:
+def _pair(name: str, attr: Any) -> Sequence[ParamAttrLike | None]:
     if not isinstance(attr, (list, tuple)):
         return attr, attr
     if len(attr) != 2:
