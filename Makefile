@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 SETUP := $(VENV)/.installed
 PEERS := $(VENV)/.peers
 CUDA := $(VENV)/.cuda
+STUB := opsmith/runtime/core/tensor_methods.pyi
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal --maxprocesses
 
 .PHONY: demo gen test lint test-all test-slow test-peers test-cuda fuzz gpu-check bench clean
@@ -12,10 +13,11 @@ PYTEST := $(BIN)/pytest -q -n auto --dist worksteal --maxprocesses
 demo: gen ## Train an MLP on handwritten digits, eagerly and as a program
 	$(BIN)/python examples/digits_mlp.py
 
-gen: $(SETUP) ## Render the specs into opsmith/generated, the op reference and the JSON Schema
+gen: $(SETUP) ## Render the specs into opsmith/generated, the op reference, the JSON Schema and Tensor's stub
 	$(BIN)/opsmith gen .
 	$(BIN)/opsmith docs --out docs/ops.md
 	$(BIN)/opsmith schema > opsmith/spec.schema.json
+	$(BIN)/python -m opsmith.tensor.stub | $(BIN)/ruff format --stdin-filename $(STUB) > $(STUB)
 
 test: $(SETUP) ## Check every op in its usual dtype, and run the other quick tests
 	$(PYTEST) 8 -m "not slow"

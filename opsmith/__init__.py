@@ -1,10 +1,10 @@
 """One YAML entry and one Python function make an op. The public names are those of paddlepaddle 3.3.
 
 Nothing is imported until a name is used, so that `opsmith gen` works while generated code is missing or broken.
+Type checkers read __init__.pyi instead.
 """
 
 import importlib
-from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
@@ -33,20 +33,18 @@ _SUBPACKAGES = (
     "utils",
 )
 
-if TYPE_CHECKING:
-    from opsmith._api import *  # noqa: F403
-else:
 
-    def __getattr__(name):
-        if name in _SUBPACKAGES:
-            return importlib.import_module(f"opsmith.{name}")
-        # `from opsmith import cli` asks here first, and must not load the front end.
-        if name == "__all__" or not (name.startswith("_") or name in ("cli", "codegen", "generated", "kernels")):
-            api = importlib.import_module("opsmith._api")
-            if name == "__all__" or name in api.__all__:
-                value = globals()[name] = getattr(api, name)
-                return value
-        raise AttributeError(f"module 'opsmith' has no attribute {name!r}")
+def __getattr__(name: str) -> object:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"opsmith.{name}")
+    # `from opsmith import cli` asks here first, and must not load the front end.
+    if name == "__all__" or not (name.startswith("_") or name in ("cli", "codegen", "generated", "kernels")):
+        api = importlib.import_module("opsmith._api")
+        if name == "__all__" or name in api.__all__:
+            value = globals()[name] = getattr(api, name)
+            return value
+    raise AttributeError(f"module 'opsmith' has no attribute {name!r}")
 
-    def __dir__():
-        return sorted({*__getattr__("__all__"), *_SUBPACKAGES, "__version__"})
+
+def __dir__() -> list[str]:
+    return sorted({*importlib.import_module("opsmith._api").__all__, *_SUBPACKAGES, "__version__"})

@@ -1,5 +1,7 @@
 """The names at the top of the package."""
 
+from typing import TYPE_CHECKING
+
 from opsmith import tensor as _tensor
 from opsmith.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from opsmith.base import get_flags, set_flags
@@ -67,4 +69,5 @@ __all__ = [
     "set_num_threads",
     "uint8",
 ]
-__all__ += _tensor.__all__
+if not TYPE_CHECKING:  # __init__.pyi shows these to type checkers
+    __all__ += _tensor.__all__

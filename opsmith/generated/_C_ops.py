@@ -423,7 +423,7 @@ __all__ = [
 
 
 def full(
-    shape: _rt.IntArray | None,
+    shape: _rt.IntArray,
     value: _rt.Scalar,
     dtype: _rt.DTypeLike | None = _rt.float32,
     place: _rt.PlaceLike | None = None,
@@ -2306,7 +2306,7 @@ def assign_out_(x: _rt.TensorLike, output: _rt.TensorLike) -> _rt.Tensor:
 
 
 def uniform(
-    shape: _rt.IntArray | None,
+    shape: _rt.IntArray,
     dtype: _rt.DTypeLike | None,
     min: _rt.Scalar,
     max: _rt.Scalar,
@@ -2324,7 +2324,7 @@ def uniform(
 
 
 def gaussian(
-    shape: _rt.IntArray | None,
+    shape: _rt.IntArray,
     mean: float,
     std: float,
     seed: int,
@@ -2341,7 +2341,7 @@ def gaussian(
 
 
 def truncated_gaussian_random(
-    shape: _rt.IntArray | None,
+    shape: _rt.IntArray,
     mean: float,
     std: float,
     seed: int,
@@ -2410,7 +2410,7 @@ def gaussian_inplace_(x: _rt.TensorLike, mean: float = 0.0, std: float = 1.0, se
 def randint(
     low: int,
     high: int,
-    shape: _rt.IntArray | None,
+    shape: _rt.IntArray,
     dtype: _rt.DTypeLike | None = _rt.int64,
     place: _rt.PlaceLike | None = None,
 ) -> _rt.Tensor:
@@ -2476,10 +2476,7 @@ def dropout(
 
 
 def sum(
-    x: _rt.TensorLike,
-    axis: _rt.IntArray | None = (),
-    dtype: _rt.DTypeLike | None = None,
-    keepdim: bool = False,
+    x: _rt.TensorLike, axis: _rt.IntArray = (), dtype: _rt.DTypeLike | None = None, keepdim: bool = False
 ) -> _rt.Tensor:
     """The sum over `axis`, or over every axis if it is empty. Bools and integers give int64 unless dtype is
     set.
@@ -2491,7 +2488,7 @@ def sum(
     return _mode.route(_ir.SumOp, x, axis, dtype, keepdim)
 
 
-def mean(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+def mean(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
     """The mean over `axis`, or over every axis if it is empty.
 
     Generated from `mean` in ops.yaml.
@@ -2512,7 +2509,7 @@ def reduce_as(x: _rt.TensorLike, target: _rt.TensorLike) -> _rt.Tensor:
 
 
 def spread(
-    x: _rt.TensorLike, like: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool, mean: bool
+    x: _rt.TensorLike, like: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool, mean: bool
 ) -> _rt.Tensor:
     """Repeat x over the axes that a reduction of `like` over `axis` took away, dividing by their size for a
     mean.
@@ -2524,7 +2521,7 @@ def spread(
     return _mode.route(_ir.SpreadOp, x, like, axis, keepdim, mean)
 
 
-def max(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+def max(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
     """The largest element over `axis`, or over every axis if it is empty. Ties share the gradient.
 
     Generated from `max` in ops.yaml.
@@ -2534,7 +2531,7 @@ def max(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False
     return _mode.route(_ir.MaxOp, x, axis, keepdim)
 
 
-def min(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+def min(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
     """The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient.
 
     Generated from `min` in ops.yaml.
@@ -2545,11 +2542,7 @@ def min(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False
 
 
 def share_among_ties(
-    x: _rt.TensorLike,
-    extreme: _rt.TensorLike,
-    amount: _rt.TensorLike,
-    axis: _rt.IntArray | None,
-    keepdim: bool,
+    x: _rt.TensorLike, extreme: _rt.TensorLike, amount: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
 ) -> _rt.Tensor:
     """Divide `amount` among the elements of x that equal `extreme`, which is x's max or min over `axis`.
 
@@ -2560,7 +2553,7 @@ def share_among_ties(
     return _mode.route(_ir.ShareAmongTiesOp, x, extreme, amount, axis, keepdim)
 
 
-def any(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+def any(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
     """Whether some element over `axis`, or over every axis if it is empty, is not zero.
 
     Generated from `any` in ops.yaml.
@@ -2570,7 +2563,7 @@ def any(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False
     return _mode.route(_ir.AnyOp, x, axis, keepdim)
 
 
-def all(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+def all(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
     """Whether no element over `axis`, or over every axis if it is empty, is zero.
 
     Generated from `all` in ops.yaml.
@@ -2600,7 +2593,7 @@ def log_softmax(x: _rt.TensorLike, axis: int = -1) -> _rt.Tensor:
     return _mode.route(_ir.LogSoftmaxOp, x, axis)
 
 
-def logsumexp(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+def logsumexp(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
     """log(sum(exp(x))) over `axis`, or over every axis if it is empty, without overflow.
 
     Generated from `logsumexp` in ops.yaml.
@@ -2610,7 +2603,7 @@ def logsumexp(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool =
     return _mode.route(_ir.LogsumexpOp, x, axis, keepdim)
 
 
-def prod(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+def prod(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
     """The product over `axis`, or over every axis if it is empty.
 
     Generated from `prod` in ops.yaml.
@@ -2620,7 +2613,7 @@ def prod(x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = Fals
     return _mode.route(_ir.ProdOp, x, axis, keepdim)
 
 
-def prod_of_others(x: _rt.TensorLike, axis: _rt.IntArray | None = ()) -> _rt.Tensor:
+def prod_of_others(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.Tensor:
     """For each element, the product of all the others over `axis`.
 
     Generated from `prod_of_others` in ops.yaml.
@@ -2644,7 +2637,7 @@ def cumsum(
 
 
 def var(
-    x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False, correction: float = 1.0
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, correction: float = 1.0
 ) -> _rt.Tensor:
     """The sum of squared deviations from the mean over `axis`, divided by their number less `correction`.
 
@@ -2656,7 +2649,7 @@ def var(
 
 
 def std(
-    x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False, correction: float = 1.0
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, correction: float = 1.0
 ) -> _rt.Tensor:
     """The square root of `var`. Where the elements are equal, its gradient is zero.
 
@@ -2668,7 +2661,7 @@ def std(
 
 
 def p_norm(
-    x: _rt.TensorLike, porder: float = 2.0, axis: _rt.IntArray | None = (-1,), keepdim: bool = False
+    x: _rt.TensorLike, porder: float = 2.0, axis: _rt.IntArray = (-1,), keepdim: bool = False
 ) -> _rt.Tensor:
     """The vector norm of order `porder` over `axis`, or over every axis if it is empty. Order 0 counts the
     elements that are not zero, and the infinities give the largest and the smallest magnitude.
@@ -2752,7 +2745,7 @@ def update_running_stats_(
     )
 
 
-def reshape(x: _rt.TensorLike, shape: _rt.IntArray | None) -> _rt.Tensor:
+def reshape(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.Tensor:
     """x in another shape, sharing memory where strides allow. One size may be -1, and 0 copies x's size
     there.
 
@@ -2763,7 +2756,7 @@ def reshape(x: _rt.TensorLike, shape: _rt.IntArray | None) -> _rt.Tensor:
     return _mode.route(_ir.ReshapeOp, x, shape)
 
 
-def reshape_(x: _rt.TensorLike, shape: _rt.IntArray | None) -> _rt.Tensor:
+def reshape_(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.Tensor:
     """x in another shape, sharing memory where strides allow. One size may be -1, and 0 copies x's size
     there.
 
@@ -2808,7 +2801,7 @@ def transpose_(x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.Tensor:
     return _mode.route(_ir.Transpose_Op, x, perm)
 
 
-def unsqueeze(x: _rt.TensorLike, axis: _rt.IntArray | None) -> _rt.Tensor:
+def unsqueeze(x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.Tensor:
     """A view of x with an axis of size 1 inserted at each `axis` in turn.
 
     Generated from `unsqueeze` in ops.yaml.
@@ -2818,7 +2811,7 @@ def unsqueeze(x: _rt.TensorLike, axis: _rt.IntArray | None) -> _rt.Tensor:
     return _mode.route(_ir.UnsqueezeOp, x, axis)
 
 
-def unsqueeze_(x: _rt.TensorLike, axis: _rt.IntArray | None) -> _rt.Tensor:
+def unsqueeze_(x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.Tensor:
     """A view of x with an axis of size 1 inserted at each `axis` in turn.
 
     Works in place: it writes into `x`.
@@ -2830,7 +2823,7 @@ def unsqueeze_(x: _rt.TensorLike, axis: _rt.IntArray | None) -> _rt.Tensor:
     return _mode.route(_ir.Unsqueeze_Op, x, axis)
 
 
-def squeeze(x: _rt.TensorLike, axis: _rt.IntArray | None = ()) -> _rt.Tensor:
+def squeeze(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.Tensor:
     """A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
 
     Generated from `squeeze` in ops.yaml.
@@ -2840,7 +2833,7 @@ def squeeze(x: _rt.TensorLike, axis: _rt.IntArray | None = ()) -> _rt.Tensor:
     return _mode.route(_ir.SqueezeOp, x, axis)
 
 
-def squeeze_(x: _rt.TensorLike, axis: _rt.IntArray | None = ()) -> _rt.Tensor:
+def squeeze_(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.Tensor:
     """A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
 
     Works in place: it writes into `x`.
@@ -2874,7 +2867,7 @@ def flatten_(x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt
     return _mode.route(_ir.Flatten_Op, x, start_axis, stop_axis)
 
 
-def expand(x: _rt.TensorLike, shape: _rt.IntArray | None) -> _rt.Tensor:
+def expand(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.Tensor:
     """A view of x broadcast to `shape`, in which -1 keeps x's size.
 
     Generated from `expand` in ops.yaml.
@@ -2894,7 +2887,7 @@ def expand_as(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     return _mode.route(_ir.ExpandAsOp, x, y)
 
 
-def subscript(x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray | None) -> _rt.Tensor:
+def subscript(x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
     """The view that integers, slices, None and Ellipsis select. opsmith/kernels/shape/slicing.py explains the
     pattern.
 
@@ -2959,7 +2952,7 @@ def concat(x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.Tensor:
     return _mode.route(_ir.ConcatOp, x, axis)
 
 
-def split(x: _rt.TensorLike, sections: _rt.IntArray | None, axis: int = 0) -> list[_rt.Tensor]:
+def split(x: _rt.TensorLike, sections: _rt.IntArray, axis: int = 0) -> list[_rt.Tensor]:
     """Views of consecutive parts of x along `axis`, of the sizes `sections`. A size of -1 takes what is left.
 
     Generated from `split` in ops.yaml.
@@ -3019,7 +3012,7 @@ def flip(x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
     return _mode.route(_ir.FlipOp, x, axis)
 
 
-def roll(x: _rt.TensorLike, shifts: _rt.IntArray | None, axis: _rt.IntArray | None = ()) -> _rt.Tensor:
+def roll(x: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray = ()) -> _rt.Tensor:
     """x shifted along each `axis`, or as if flattened if there is none. What leaves one end enters at the
     other.
 
@@ -3030,7 +3023,7 @@ def roll(x: _rt.TensorLike, shifts: _rt.IntArray | None, axis: _rt.IntArray | No
     return _mode.route(_ir.RollOp, x, shifts, axis)
 
 
-def tile(x: _rt.TensorLike, repeat_times: _rt.IntArray | None) -> _rt.Tensor:
+def tile(x: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.Tensor:
     """x repeated along each axis. The shorter of its shape and repeat_times gains leading ones.
 
     Generated from `tile` in ops.yaml.
@@ -3041,7 +3034,7 @@ def tile(x: _rt.TensorLike, repeat_times: _rt.IntArray | None) -> _rt.Tensor:
 
 
 def pad(
-    x: _rt.TensorLike, paddings: _rt.IntArray | None, pad_value: _rt.Scalar = 0.0, mode: str = "constant"
+    x: _rt.TensorLike, paddings: _rt.IntArray, pad_value: _rt.Scalar = 0.0, mode: str = "constant"
 ) -> _rt.Tensor:
     """x widened by paddings, which has a width before and after each axis in turn. A negative width crops.
 
@@ -3526,7 +3519,7 @@ def conv2d_transpose(
     strides: _rt.Sequence[int] = (1, 1),
     paddings: _rt.Sequence[int] = (0, 0),
     output_padding: _rt.Sequence[int] = (),
-    output_size: _rt.IntArray | None = (),
+    output_size: _rt.IntArray = (),
     padding_algorithm: str = "EXPLICIT",
     groups: int = 1,
     dilations: _rt.Sequence[int] = (1, 1),
@@ -3567,7 +3560,7 @@ def conv2d_transpose(
 
 def pool2d(
     x: _rt.TensorLike,
-    kernel_size: _rt.IntArray | None,
+    kernel_size: _rt.IntArray,
     strides: _rt.Sequence[int] = (1, 1),
     paddings: _rt.Sequence[int] = (0, 0),
     ceil_mode: bool = False,
@@ -3662,7 +3655,7 @@ def max_pool2d_with_index(
 def pool2d_pick(
     x: _rt.TensorLike,
     mask: _rt.TensorLike | None,
-    kernel_size: _rt.IntArray | None,
+    kernel_size: _rt.IntArray,
     strides: _rt.Sequence[int] = (1, 1),
     paddings: _rt.Sequence[int] = (0, 0),
     ceil_mode: bool = False,
@@ -3716,7 +3709,7 @@ def pool2d_spread(
     x: _rt.TensorLike,
     mask: _rt.TensorLike | None,
     grad: _rt.TensorLike,
-    kernel_size: _rt.IntArray | None,
+    kernel_size: _rt.IntArray,
     strides: _rt.Sequence[int] = (1, 1),
     paddings: _rt.Sequence[int] = (0, 0),
     ceil_mode: bool = False,
@@ -5186,9 +5179,7 @@ def dropout_grad(
     return _mode.route(_ir.DropoutGradOp, mask, out_grad, p, is_test, mode)
 
 
-def sum_grad(
-    x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
-) -> _rt.Tensor:
+def sum_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
     """The gradient of `sum`.
 
     Generated from `sum_grad` in backward.yaml.
@@ -5196,9 +5187,7 @@ def sum_grad(
     return _self.spread(out_grad, x, axis, keepdim, False)
 
 
-def mean_grad(
-    x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
-) -> _rt.Tensor:
+def mean_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
     """The gradient of `mean`.
 
     Generated from `mean_grad` in backward.yaml.
@@ -5214,7 +5203,7 @@ def reduce_as_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
     return _self.expand_as(out_grad, x)
 
 
-def spread_grad(out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool, mean: bool) -> _rt.Tensor:
+def spread_grad(out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool, mean: bool) -> _rt.Tensor:
     """The gradient of `spread`.
 
     Generated from `spread_grad` in backward.yaml.
@@ -5223,7 +5212,7 @@ def spread_grad(out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bo
 
 
 def max_grad(
-    x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
+    x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
 ) -> _rt.Tensor:
     """The gradient of `max`.
 
@@ -5233,7 +5222,7 @@ def max_grad(
 
 
 def min_grad(
-    x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
+    x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
 ) -> _rt.Tensor:
     """The gradient of `min`.
 
@@ -5243,11 +5232,7 @@ def min_grad(
 
 
 def share_among_ties_grad(
-    x: _rt.TensorLike,
-    extreme: _rt.TensorLike,
-    out_grad: _rt.TensorLike,
-    axis: _rt.IntArray | None,
-    keepdim: bool,
+    x: _rt.TensorLike, extreme: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
 ) -> _rt.Tensor:
     """The gradient of `share_among_ties`.
 
@@ -5281,7 +5266,7 @@ def log_softmax_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -
 
 
 def logsumexp_grad(
-    x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
+    x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
 ) -> _rt.Tensor:
     """The gradient of `logsumexp`.
 
@@ -5290,9 +5275,7 @@ def logsumexp_grad(
     return _ops.logsumexp_grad.rule(x, out, out_grad, axis, keepdim)
 
 
-def prod_grad(
-    x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
-) -> _rt.Tensor:
+def prod_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
     """The gradient of `prod`.
 
     Generated from `prod_grad` in backward.yaml.
@@ -5300,7 +5283,7 @@ def prod_grad(
     return _ops.prod_grad.rule(x, out_grad, axis, keepdim)
 
 
-def prod_of_others_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None) -> _rt.Tensor:
+def prod_of_others_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray) -> _rt.Tensor:
     """The gradient of `prod_of_others`.
 
     Generated from `prod_of_others_grad` in backward.yaml.
@@ -5321,7 +5304,7 @@ def cumsum_grad(
 
 
 def var_grad(
-    x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool, correction: float
+    x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool, correction: float
 ) -> _rt.Tensor:
     """The gradient of `var`.
 
@@ -5334,7 +5317,7 @@ def std_grad(
     x: _rt.TensorLike,
     out: _rt.TensorLike,
     out_grad: _rt.TensorLike,
-    axis: _rt.IntArray | None,
+    axis: _rt.IntArray,
     keepdim: bool,
     correction: float,
 ) -> _rt.Tensor:
@@ -5350,7 +5333,7 @@ def p_norm_grad(
     out: _rt.TensorLike,
     out_grad: _rt.TensorLike,
     porder: float,
-    axis: _rt.IntArray | None,
+    axis: _rt.IntArray,
     keepdim: bool,
 ) -> _rt.Tensor:
     """The gradient of `p_norm`.
@@ -5540,7 +5523,7 @@ def expand_as_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
 
 
 def subscript_grad(
-    x: _rt.TensorLike, out_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray | None
+    x: _rt.TensorLike, out_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray
 ) -> _rt.Tensor:
     """The gradient of `subscript`.
 
@@ -5551,9 +5534,7 @@ def subscript_grad(
     return _mode.route(_ir.SubscriptGradOp, x, out_grad, pattern, numbers)
 
 
-def subscript_double_grad(
-    grad_x_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray | None
-) -> _rt.Tensor:
+def subscript_double_grad(grad_x_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
     """The gradient of `subscript_grad`.
 
     Generated from `subscript_double_grad` in backward.yaml.
@@ -5629,7 +5610,7 @@ def flip_grad(out_grad: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
     return _self.flip(out_grad, axis)
 
 
-def roll_grad(out_grad: _rt.TensorLike, shifts: _rt.IntArray | None, axis: _rt.IntArray | None) -> _rt.Tensor:
+def roll_grad(out_grad: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray) -> _rt.Tensor:
     """The gradient of `roll`.
 
     Generated from `roll_grad` in backward.yaml.
@@ -5637,7 +5618,7 @@ def roll_grad(out_grad: _rt.TensorLike, shifts: _rt.IntArray | None, axis: _rt.I
     return _ops.roll_grad.rule(out_grad, shifts, axis)
 
 
-def tile_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, repeat_times: _rt.IntArray | None) -> _rt.Tensor:
+def tile_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.Tensor:
     """The gradient of `tile`.
 
     Generated from `tile_grad` in backward.yaml.
@@ -5647,7 +5628,7 @@ def tile_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, repeat_times: _rt.Int
     return _mode.route(_ir.TileGradOp, x, out_grad, repeat_times)
 
 
-def tile_double_grad(grad_x_grad: _rt.TensorLike, repeat_times: _rt.IntArray | None) -> _rt.Tensor:
+def tile_double_grad(grad_x_grad: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.Tensor:
     """The gradient of `tile_grad`.
 
     Generated from `tile_double_grad` in backward.yaml.
@@ -5655,9 +5636,7 @@ def tile_double_grad(grad_x_grad: _rt.TensorLike, repeat_times: _rt.IntArray | N
     return _self.tile(grad_x_grad, repeat_times)
 
 
-def pad_grad(
-    x: _rt.TensorLike, out_grad: _rt.TensorLike, paddings: _rt.IntArray | None, mode: str
-) -> _rt.Tensor:
+def pad_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, paddings: _rt.IntArray, mode: str) -> _rt.Tensor:
     """The gradient of `pad`.
 
     Generated from `pad_grad` in backward.yaml.
@@ -5667,7 +5646,7 @@ def pad_grad(
     return _mode.route(_ir.PadGradOp, x, out_grad, paddings, mode)
 
 
-def pad_double_grad(grad_x_grad: _rt.TensorLike, paddings: _rt.IntArray | None, mode: str) -> _rt.Tensor:
+def pad_double_grad(grad_x_grad: _rt.TensorLike, paddings: _rt.IntArray, mode: str) -> _rt.Tensor:
     """The gradient of `pad_grad`.
 
     Generated from `pad_double_grad` in backward.yaml.
@@ -6220,7 +6199,7 @@ def pool2d_grad(
     x: _rt.TensorLike,
     mask: _rt.TensorLike | None,
     out_grad: _rt.TensorLike,
-    kernel_size: _rt.IntArray | None,
+    kernel_size: _rt.IntArray,
     strides: _rt.Sequence[int],
     paddings: _rt.Sequence[int],
     ceil_mode: bool,
@@ -6290,7 +6269,7 @@ def pool2d_pick_grad(
     x: _rt.TensorLike,
     mask: _rt.TensorLike | None,
     out_grad: _rt.TensorLike,
-    kernel_size: _rt.IntArray | None,
+    kernel_size: _rt.IntArray,
     strides: _rt.Sequence[int],
     paddings: _rt.Sequence[int],
     ceil_mode: bool,
@@ -6327,7 +6306,7 @@ def pool2d_pick_grad(
 def pool2d_spread_grad(
     mask: _rt.TensorLike | None,
     out_grad: _rt.TensorLike,
-    kernel_size: _rt.IntArray | None,
+    kernel_size: _rt.IntArray,
     strides: _rt.Sequence[int],
     paddings: _rt.Sequence[int],
     ceil_mode: bool,

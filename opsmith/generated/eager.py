@@ -15,7 +15,7 @@ from . import eager as _self
 
 
 def full(
-    shape: _rt.IntArray | None, value: _rt.Scalar, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None
+    shape: _rt.IntArray, value: _rt.Scalar, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None
 ) -> _rt.Tensor:
     """Generated from `full` in ops.yaml."""
     shape = _ops.full.attribute(0, shape)
@@ -2443,7 +2443,7 @@ def assign_out_(x: _rt.Tensor, output: _rt.Tensor) -> _rt.Tensor:
 
 
 def uniform(
-    shape: _rt.IntArray | None,
+    shape: _rt.IntArray,
     dtype: _rt.DTypeLike | None,
     min: _rt.Scalar,
     max: _rt.Scalar,
@@ -2468,7 +2468,7 @@ def uniform(
 
 
 def gaussian(
-    shape: _rt.IntArray | None,
+    shape: _rt.IntArray,
     mean: float,
     std: float,
     seed: int,
@@ -2493,7 +2493,7 @@ def gaussian(
 
 
 def truncated_gaussian_random(
-    shape: _rt.IntArray | None,
+    shape: _rt.IntArray,
     mean: float,
     std: float,
     seed: int,
@@ -2590,7 +2590,7 @@ def gaussian_inplace_(x: _rt.Tensor, mean: float, std: float, seed: int) -> _rt.
 
 
 def randint(
-    low: int, high: int, shape: _rt.IntArray | None, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None
+    low: int, high: int, shape: _rt.IntArray, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None
 ) -> _rt.Tensor:
     """Generated from `randint` in ops.yaml."""
     if low.__class__ is not int:
@@ -2723,7 +2723,7 @@ class SumGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def sum(x: _rt.Tensor, axis: _rt.IntArray | None, dtype: _rt.DTypeLike | None, keepdim: bool) -> _rt.Tensor:
+def sum(x: _rt.Tensor, axis: _rt.IntArray, dtype: _rt.DTypeLike | None, keepdim: bool) -> _rt.Tensor:
     """Generated from `sum` in ops.yaml."""
     axis = _ops.sum.attribute(0, axis)
     if dtype.__class__ is not _rt.DType:
@@ -2757,7 +2757,7 @@ class MeanGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def mean(x: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool) -> _rt.Tensor:
+def mean(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
     """Generated from `mean` in ops.yaml."""
     axis = _ops.mean.attribute(0, axis)
     if keepdim.__class__ is not bool:
@@ -2816,9 +2816,7 @@ class SpreadGradNode(_rt.GradNode):
         return (x_grad, None)
 
 
-def spread(
-    x: _rt.Tensor, like: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool, mean: bool
-) -> _rt.Tensor:
+def spread(x: _rt.Tensor, like: _rt.Tensor, axis: _rt.IntArray, keepdim: bool, mean: bool) -> _rt.Tensor:
     """Generated from `spread` in ops.yaml."""
     axis = _ops.spread.attribute(0, axis)
     if keepdim.__class__ is not bool:
@@ -2852,7 +2850,7 @@ class MaxGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def max(x: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool) -> _rt.Tensor:
+def max(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
     """Generated from `max` in ops.yaml."""
     axis = _ops.max.attribute(0, axis)
     if keepdim.__class__ is not bool:
@@ -2884,7 +2882,7 @@ class MinGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def min(x: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool) -> _rt.Tensor:
+def min(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
     """Generated from `min` in ops.yaml."""
     axis = _ops.min.attribute(0, axis)
     if keepdim.__class__ is not bool:
@@ -2917,7 +2915,7 @@ class ShareAmongTiesGradNode(_rt.GradNode):
 
 
 def share_among_ties(
-    x: _rt.Tensor, extreme: _rt.Tensor, amount: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool
+    x: _rt.Tensor, extreme: _rt.Tensor, amount: _rt.Tensor, axis: _rt.IntArray, keepdim: bool
 ) -> _rt.Tensor:
     """Generated from `share_among_ties` in ops.yaml."""
     axis = _ops.share_among_ties.attribute(0, axis)
@@ -2936,7 +2934,7 @@ def share_among_ties(
     return out
 
 
-def any(x: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool) -> _rt.Tensor:
+def any(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
     """Generated from `any` in ops.yaml."""
     axis = _ops.any.attribute(0, axis)
     if keepdim.__class__ is not bool:
@@ -2950,7 +2948,7 @@ def any(x: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool) -> _rt.Tensor:
     return out
 
 
-def all(x: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool) -> _rt.Tensor:
+def all(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
     """Generated from `all` in ops.yaml."""
     axis = _ops.all.attribute(0, axis)
     if keepdim.__class__ is not bool:
@@ -3038,7 +3036,7 @@ class LogsumexpGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def logsumexp(x: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool) -> _rt.Tensor:
+def logsumexp(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
     """Generated from `logsumexp` in ops.yaml."""
     axis = _ops.logsumexp.attribute(0, axis)
     if keepdim.__class__ is not bool:
@@ -3070,7 +3068,7 @@ class ProdGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def prod(x: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool) -> _rt.Tensor:
+def prod(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
     """Generated from `prod` in ops.yaml."""
     axis = _ops.prod.attribute(0, axis)
     if keepdim.__class__ is not bool:
@@ -3100,7 +3098,7 @@ class ProdOfOthersGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def prod_of_others(x: _rt.Tensor, axis: _rt.IntArray | None) -> _rt.Tensor:
+def prod_of_others(x: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
     """Generated from `prod_of_others` in ops.yaml."""
     axis = _ops.prod_of_others.attribute(0, axis)
     try:
@@ -3167,7 +3165,7 @@ class VarGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def var(x: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool, correction: float) -> _rt.Tensor:
+def var(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool, correction: float) -> _rt.Tensor:
     """Generated from `var` in ops.yaml."""
     axis = _ops.var.attribute(0, axis)
     if keepdim.__class__ is not bool:
@@ -3207,7 +3205,7 @@ class StdGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def std(x: _rt.Tensor, axis: _rt.IntArray | None, keepdim: bool, correction: float) -> _rt.Tensor:
+def std(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool, correction: float) -> _rt.Tensor:
     """Generated from `std` in ops.yaml."""
     axis = _ops.std.attribute(0, axis)
     if keepdim.__class__ is not bool:
@@ -3241,7 +3239,7 @@ class PNormGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def p_norm(x: _rt.Tensor, porder: float, axis: _rt.IntArray | None, keepdim: bool) -> _rt.Tensor:
+def p_norm(x: _rt.Tensor, porder: float, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
     """Generated from `p_norm` in ops.yaml."""
     if porder.__class__ is not float:
         porder = _ops.p_norm.attribute(0, porder)
@@ -3494,7 +3492,7 @@ class ReshapeGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def reshape(x: _rt.Tensor, shape: _rt.IntArray | None) -> _rt.Tensor:
+def reshape(x: _rt.Tensor, shape: _rt.IntArray) -> _rt.Tensor:
     """Generated from `reshape` in ops.yaml."""
     shape = _ops.reshape.attribute(0, shape)
     try:
@@ -3509,7 +3507,7 @@ def reshape(x: _rt.Tensor, shape: _rt.IntArray | None) -> _rt.Tensor:
     return out
 
 
-def reshape_(x: _rt.Tensor, shape: _rt.IntArray | None) -> _rt.Tensor:
+def reshape_(x: _rt.Tensor, shape: _rt.IntArray) -> _rt.Tensor:
     """Generated from `reshape` in ops.yaml."""
     shape = _ops.reshape.attribute(0, shape)
     try:
@@ -3600,7 +3598,7 @@ class UnsqueezeGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def unsqueeze(x: _rt.Tensor, axis: _rt.IntArray | None) -> _rt.Tensor:
+def unsqueeze(x: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
     """Generated from `unsqueeze` in ops.yaml."""
     axis = _ops.unsqueeze.attribute(0, axis)
     try:
@@ -3615,7 +3613,7 @@ def unsqueeze(x: _rt.Tensor, axis: _rt.IntArray | None) -> _rt.Tensor:
     return out
 
 
-def unsqueeze_(x: _rt.Tensor, axis: _rt.IntArray | None) -> _rt.Tensor:
+def unsqueeze_(x: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
     """Generated from `unsqueeze` in ops.yaml."""
     axis = _ops.unsqueeze.attribute(0, axis)
     try:
@@ -3639,7 +3637,7 @@ class SqueezeGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def squeeze(x: _rt.Tensor, axis: _rt.IntArray | None) -> _rt.Tensor:
+def squeeze(x: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
     """Generated from `squeeze` in ops.yaml."""
     axis = _ops.squeeze.attribute(0, axis)
     try:
@@ -3654,7 +3652,7 @@ def squeeze(x: _rt.Tensor, axis: _rt.IntArray | None) -> _rt.Tensor:
     return out
 
 
-def squeeze_(x: _rt.Tensor, axis: _rt.IntArray | None) -> _rt.Tensor:
+def squeeze_(x: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
     """Generated from `squeeze` in ops.yaml."""
     axis = _ops.squeeze.attribute(0, axis)
     try:
@@ -3723,7 +3721,7 @@ class ExpandGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def expand(x: _rt.Tensor, shape: _rt.IntArray | None) -> _rt.Tensor:
+def expand(x: _rt.Tensor, shape: _rt.IntArray) -> _rt.Tensor:
     """Generated from `expand` in ops.yaml."""
     shape = _ops.expand.attribute(0, shape)
     try:
@@ -3782,7 +3780,7 @@ class SubscriptGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def subscript(x: _rt.Tensor, pattern: str, numbers: _rt.IntArray | None) -> _rt.Tensor:
+def subscript(x: _rt.Tensor, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
     """Generated from `subscript` in ops.yaml."""
     if pattern.__class__ is not str:
         pattern = _ops.subscript.attribute(0, pattern)
@@ -3900,7 +3898,7 @@ class SplitGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def split(x: _rt.Tensor, sections: _rt.IntArray | None, axis: int) -> list[_rt.Tensor]:
+def split(x: _rt.Tensor, sections: _rt.IntArray, axis: int) -> list[_rt.Tensor]:
     """Generated from `split` in ops.yaml."""
     sections = _ops.split.attribute(0, sections)
     if axis.__class__ is not int:
@@ -4080,7 +4078,7 @@ class RollGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def roll(x: _rt.Tensor, shifts: _rt.IntArray | None, axis: _rt.IntArray | None) -> _rt.Tensor:
+def roll(x: _rt.Tensor, shifts: _rt.IntArray, axis: _rt.IntArray) -> _rt.Tensor:
     """Generated from `roll` in ops.yaml."""
     shifts = _ops.roll.attribute(0, shifts)
     axis = _ops.roll.attribute(1, axis)
@@ -4109,7 +4107,7 @@ class TileGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def tile(x: _rt.Tensor, repeat_times: _rt.IntArray | None) -> _rt.Tensor:
+def tile(x: _rt.Tensor, repeat_times: _rt.IntArray) -> _rt.Tensor:
     """Generated from `tile` in ops.yaml."""
     repeat_times = _ops.tile.attribute(0, repeat_times)
     try:
@@ -4139,7 +4137,7 @@ class PadGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def pad(x: _rt.Tensor, paddings: _rt.IntArray | None, pad_value: _rt.Scalar, mode: str) -> _rt.Tensor:
+def pad(x: _rt.Tensor, paddings: _rt.IntArray, pad_value: _rt.Scalar, mode: str) -> _rt.Tensor:
     """Generated from `pad` in ops.yaml."""
     paddings = _ops.pad.attribute(0, paddings)
     if pad_value.__class__ is not float:
@@ -5299,7 +5297,7 @@ def conv2d_transpose(
     strides: _rt.Sequence[int],
     paddings: _rt.Sequence[int],
     output_padding: _rt.Sequence[int],
-    output_size: _rt.IntArray | None,
+    output_size: _rt.IntArray,
     padding_algorithm: str,
     groups: int,
     dilations: _rt.Sequence[int],
@@ -5402,7 +5400,7 @@ class Pool2dGradNode(_rt.GradNode):
 
 def pool2d(
     x: _rt.Tensor,
-    kernel_size: _rt.IntArray | None,
+    kernel_size: _rt.IntArray,
     strides: _rt.Sequence[int],
     paddings: _rt.Sequence[int],
     ceil_mode: bool,
@@ -5649,7 +5647,7 @@ class Pool2dPickGradNode(_rt.GradNode):
 def pool2d_pick(
     x: _rt.Tensor,
     mask: _rt.Tensor | None,
-    kernel_size: _rt.IntArray | None,
+    kernel_size: _rt.IntArray,
     strides: _rt.Sequence[int],
     paddings: _rt.Sequence[int],
     ceil_mode: bool,
@@ -5786,7 +5784,7 @@ def pool2d_spread(
     x: _rt.Tensor,
     mask: _rt.Tensor | None,
     grad: _rt.Tensor,
-    kernel_size: _rt.IntArray | None,
+    kernel_size: _rt.IntArray,
     strides: _rt.Sequence[int],
     paddings: _rt.Sequence[int],
     ceil_mode: bool,
@@ -7462,7 +7460,7 @@ def log_softmax_grad(out: _rt.Tensor, out_grad: _rt.Tensor, axis: int) -> _rt.Te
     return x_grad
 
 
-def prod_of_others_grad(x: _rt.Tensor, out_grad: _rt.Tensor, axis: _rt.IntArray | None) -> _rt.Tensor:
+def prod_of_others_grad(x: _rt.Tensor, out_grad: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
     """Generated from `prod_of_others_grad` in backward.yaml."""
     axis = _ops.prod_of_others_grad.attribute(0, axis)
     try:
@@ -7658,9 +7656,7 @@ class SubscriptGradGradNode(_rt.GradNode):
         return (None, grad_out_grad)
 
 
-def subscript_grad(
-    x: _rt.Tensor, out_grad: _rt.Tensor, pattern: str, numbers: _rt.IntArray | None
-) -> _rt.Tensor:
+def subscript_grad(x: _rt.Tensor, out_grad: _rt.Tensor, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
     """Generated from `subscript_grad` in backward.yaml."""
     if pattern.__class__ is not str:
         pattern = _ops.subscript_grad.attribute(0, pattern)
@@ -7692,7 +7688,7 @@ class TileGradGradNode(_rt.GradNode):
         return (None, grad_out_grad)
 
 
-def tile_grad(x: _rt.Tensor, out_grad: _rt.Tensor, repeat_times: _rt.IntArray | None) -> _rt.Tensor:
+def tile_grad(x: _rt.Tensor, out_grad: _rt.Tensor, repeat_times: _rt.IntArray) -> _rt.Tensor:
     """Generated from `tile_grad` in backward.yaml."""
     repeat_times = _ops.tile_grad.attribute(0, repeat_times)
     try:
@@ -7722,7 +7718,7 @@ class PadGradGradNode(_rt.GradNode):
         return (None, grad_out_grad)
 
 
-def pad_grad(x: _rt.Tensor, out_grad: _rt.Tensor, paddings: _rt.IntArray | None, mode: str) -> _rt.Tensor:
+def pad_grad(x: _rt.Tensor, out_grad: _rt.Tensor, paddings: _rt.IntArray, mode: str) -> _rt.Tensor:
     """Generated from `pad_grad` in backward.yaml."""
     paddings = _ops.pad_grad.attribute(0, paddings)
     if mode.__class__ is not str:

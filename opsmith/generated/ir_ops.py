@@ -29,7 +29,7 @@ class FullOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls,
-        shape: _rt.IntArray | None,
+        shape: _rt.IntArray,
         value: _rt.Scalar,
         dtype: _rt.DTypeLike | None = _rt.float32,
         place: _rt.PlaceLike | None = None,
@@ -3118,7 +3118,7 @@ class UniformOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls,
-        shape: _rt.IntArray | None,
+        shape: _rt.IntArray,
         dtype: _rt.DTypeLike | None,
         min: _rt.Scalar,
         max: _rt.Scalar,
@@ -3146,7 +3146,7 @@ class GaussianOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls,
-        shape: _rt.IntArray | None,
+        shape: _rt.IntArray,
         mean: float,
         std: float,
         seed: int,
@@ -3176,7 +3176,7 @@ class TruncatedGaussianRandomOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls,
-        shape: _rt.IntArray | None,
+        shape: _rt.IntArray,
         mean: float,
         std: float,
         seed: int,
@@ -3285,7 +3285,7 @@ class RandintOp(_rt.SpecOp):
         _cls,
         low: int,
         high: int,
-        shape: _rt.IntArray | None,
+        shape: _rt.IntArray,
         dtype: _rt.DTypeLike | None = _rt.int64,
         place: _rt.PlaceLike | None = None,
     ) -> _rt.Tensor:
@@ -3398,7 +3398,7 @@ class SumOp(_rt.SpecOp):
     def build(
         _cls,
         x: _rt.TensorLike,
-        axis: _rt.IntArray | None = (),
+        axis: _rt.IntArray = (),
         dtype: _rt.DTypeLike | None = None,
         keepdim: bool = False,
     ) -> _rt.Tensor:
@@ -3422,7 +3422,7 @@ class MeanOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3466,7 +3466,7 @@ class SpreadOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, like: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool, mean: bool
+        _cls, x: _rt.TensorLike, like: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool, mean: bool
     ) -> _rt.Tensor:
         return _cls.append(x, like, axis, keepdim, mean)
 
@@ -3488,7 +3488,7 @@ class MaxOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3509,7 +3509,7 @@ class MinOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3537,7 +3537,7 @@ class ShareAmongTiesOp(_rt.SpecOp):
         x: _rt.TensorLike,
         extreme: _rt.TensorLike,
         amount: _rt.TensorLike,
-        axis: _rt.IntArray | None,
+        axis: _rt.IntArray,
         keepdim: bool,
     ) -> _rt.Tensor:
         return _cls.append(x, extreme, amount, axis, keepdim)
@@ -3559,7 +3559,7 @@ class AnyOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
 
@@ -3576,7 +3576,7 @@ class AllOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
 
@@ -3634,7 +3634,7 @@ class LogsumexpOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3655,7 +3655,7 @@ class ProdOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = (), keepdim: bool = False) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3675,7 +3675,7 @@ class ProdOfOthersOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = ()) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3728,11 +3728,7 @@ class VarOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls,
-        x: _rt.TensorLike,
-        axis: _rt.IntArray | None = (),
-        keepdim: bool = False,
-        correction: float = 1.0,
+        _cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, correction: float = 1.0
     ) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim, correction)
 
@@ -3756,11 +3752,7 @@ class StdOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls,
-        x: _rt.TensorLike,
-        axis: _rt.IntArray | None = (),
-        keepdim: bool = False,
-        correction: float = 1.0,
+        _cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False, correction: float = 1.0
     ) -> _rt.Tensor:
         return _cls.append(x, axis, keepdim, correction)
 
@@ -3784,7 +3776,7 @@ class PNormOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, porder: float = 2.0, axis: _rt.IntArray | None = (-1,), keepdim: bool = False
+        _cls, x: _rt.TensorLike, porder: float = 2.0, axis: _rt.IntArray = (-1,), keepdim: bool = False
     ) -> _rt.Tensor:
         return _cls.append(x, porder, axis, keepdim)
 
@@ -3945,7 +3937,7 @@ class ReshapeOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray | None) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.Tensor:
         return _cls.append(x, shape)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -3966,7 +3958,7 @@ class Reshape_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray | None) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.Tensor:
         return _cls.append(x, shape)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4047,7 +4039,7 @@ class UnsqueezeOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4068,7 +4060,7 @@ class Unsqueeze_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4088,7 +4080,7 @@ class SqueezeOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = ()) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4109,7 +4101,7 @@ class Squeeze_Op(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray | None = ()) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.Tensor:
         return _cls.append(x, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4172,7 +4164,7 @@ class ExpandOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray | None) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.Tensor:
         return _cls.append(x, shape)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4213,7 +4205,7 @@ class SubscriptOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray | None) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
         return _cls.append(x, pattern, numbers)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4332,7 +4324,7 @@ class SplitOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, sections: _rt.IntArray | None, axis: int = 0) -> list[_rt.Tensor]:
+    def build(_cls, x: _rt.TensorLike, sections: _rt.IntArray, axis: int = 0) -> list[_rt.Tensor]:
         return _cls.append(x, sections, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4455,9 +4447,7 @@ class RollOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(
-        _cls, x: _rt.TensorLike, shifts: _rt.IntArray | None, axis: _rt.IntArray | None = ()
-    ) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray = ()) -> _rt.Tensor:
         return _cls.append(x, shifts, axis)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4477,7 +4467,7 @@ class TileOp(_rt.SpecOp):
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, repeat_times: _rt.IntArray | None) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.Tensor:
         return _cls.append(x, repeat_times)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -4500,11 +4490,7 @@ class PadOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls,
-        x: _rt.TensorLike,
-        paddings: _rt.IntArray | None,
-        pad_value: _rt.Scalar = 0.0,
-        mode: str = "constant",
+        _cls, x: _rt.TensorLike, paddings: _rt.IntArray, pad_value: _rt.Scalar = 0.0, mode: str = "constant"
     ) -> _rt.Tensor:
         return _cls.append(x, paddings, pad_value, mode)
 
@@ -5370,7 +5356,7 @@ class Conv2dTransposeOp(_rt.SpecOp):
         strides: _rt.Sequence[int] = (1, 1),
         paddings: _rt.Sequence[int] = (0, 0),
         output_padding: _rt.Sequence[int] = (),
-        output_size: _rt.IntArray | None = (),
+        output_size: _rt.IntArray = (),
         padding_algorithm: str = "EXPLICIT",
         groups: int = 1,
         dilations: _rt.Sequence[int] = (1, 1),
@@ -5429,7 +5415,7 @@ class Pool2dOp(_rt.SpecOp):
     def build(
         _cls,
         x: _rt.TensorLike,
-        kernel_size: _rt.IntArray | None,
+        kernel_size: _rt.IntArray,
         strides: _rt.Sequence[int] = (1, 1),
         paddings: _rt.Sequence[int] = (0, 0),
         ceil_mode: bool = False,
@@ -5562,7 +5548,7 @@ class Pool2dPickOp(_rt.SpecOp):
         _cls,
         x: _rt.TensorLike,
         mask: _rt.TensorLike | None,
-        kernel_size: _rt.IntArray | None,
+        kernel_size: _rt.IntArray,
         strides: _rt.Sequence[int] = (1, 1),
         paddings: _rt.Sequence[int] = (0, 0),
         ceil_mode: bool = False,
@@ -5638,7 +5624,7 @@ class Pool2dSpreadOp(_rt.SpecOp):
         x: _rt.TensorLike,
         mask: _rt.TensorLike | None,
         grad: _rt.TensorLike,
-        kernel_size: _rt.IntArray | None,
+        kernel_size: _rt.IntArray,
         strides: _rt.Sequence[int] = (1, 1),
         paddings: _rt.Sequence[int] = (0, 0),
         ceil_mode: bool = False,
@@ -7514,7 +7500,7 @@ class SumGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
     ) -> _rt.Tensor:
         return _C_ops.sum_grad(x, out_grad, axis, keepdim)
 
@@ -7533,7 +7519,7 @@ class MeanGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
     ) -> _rt.Tensor:
         return _C_ops.mean_grad(x, out_grad, axis, keepdim)
 
@@ -7566,9 +7552,7 @@ class SpreadGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(
-        _cls, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool, mean: bool
-    ) -> _rt.Tensor:
+    def build(_cls, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool, mean: bool) -> _rt.Tensor:
         return _C_ops.spread_grad(out_grad, axis, keepdim, mean)
 
 
@@ -7591,7 +7575,7 @@ class MaxGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         out: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray | None,
+        axis: _rt.IntArray,
         keepdim: bool,
     ) -> _rt.Tensor:
         return _C_ops.max_grad(x, out, out_grad, axis, keepdim)
@@ -7616,7 +7600,7 @@ class MinGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         out: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray | None,
+        axis: _rt.IntArray,
         keepdim: bool,
     ) -> _rt.Tensor:
         return _C_ops.min_grad(x, out, out_grad, axis, keepdim)
@@ -7641,7 +7625,7 @@ class ShareAmongTiesGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         extreme: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray | None,
+        axis: _rt.IntArray,
         keepdim: bool,
     ) -> _rt.Tensor:
         return _C_ops.share_among_ties_grad(x, extreme, out_grad, axis, keepdim)
@@ -7700,7 +7684,7 @@ class LogsumexpGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         out: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray | None,
+        axis: _rt.IntArray,
         keepdim: bool,
     ) -> _rt.Tensor:
         return _C_ops.logsumexp_grad(x, out, out_grad, axis, keepdim)
@@ -7720,7 +7704,7 @@ class ProdGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None, keepdim: bool
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, keepdim: bool
     ) -> _rt.Tensor:
         return _C_ops.prod_grad(x, out_grad, axis, keepdim)
 
@@ -7738,7 +7722,7 @@ class ProdOfOthersGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray | None) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray) -> _rt.Tensor:
         return _cls.append(x, out_grad, axis)
 
 
@@ -7780,7 +7764,7 @@ class VarGradOp(_rt.SpecOp):
         _cls,
         x: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray | None,
+        axis: _rt.IntArray,
         keepdim: bool,
         correction: float,
     ) -> _rt.Tensor:
@@ -7807,7 +7791,7 @@ class StdGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         out: _rt.TensorLike,
         out_grad: _rt.TensorLike,
-        axis: _rt.IntArray | None,
+        axis: _rt.IntArray,
         keepdim: bool,
         correction: float,
     ) -> _rt.Tensor:
@@ -7835,7 +7819,7 @@ class PNormGradOp(_rt.SpecOp):
         out: _rt.TensorLike,
         out_grad: _rt.TensorLike,
         porder: float,
-        axis: _rt.IntArray | None,
+        axis: _rt.IntArray,
         keepdim: bool,
     ) -> _rt.Tensor:
         return _C_ops.p_norm_grad(x, out, out_grad, porder, axis, keepdim)
@@ -8099,7 +8083,7 @@ class SubscriptGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray | None
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray
     ) -> _rt.Tensor:
         return _cls.append(x, out_grad, pattern, numbers)
 
@@ -8119,7 +8103,7 @@ class SubscriptDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, grad_x_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray | None) -> _rt.Tensor:
+    def build(_cls, grad_x_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
         return _C_ops.subscript_double_grad(grad_x_grad, pattern, numbers)
 
 
@@ -8259,9 +8243,7 @@ class RollGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(
-        _cls, out_grad: _rt.TensorLike, shifts: _rt.IntArray | None, axis: _rt.IntArray | None
-    ) -> _rt.Tensor:
+    def build(_cls, out_grad: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray) -> _rt.Tensor:
         return _C_ops.roll_grad(out_grad, shifts, axis)
 
 
@@ -8279,9 +8261,7 @@ class TileGradOp(_rt.SpecOp):
     x_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, repeat_times: _rt.IntArray | None
-    ) -> _rt.Tensor:
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.Tensor:
         return _cls.append(x, out_grad, repeat_times)
 
     def saved(self) -> tuple[_Any, ...]:
@@ -8299,7 +8279,7 @@ class TileDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, grad_x_grad: _rt.TensorLike, repeat_times: _rt.IntArray | None) -> _rt.Tensor:
+    def build(_cls, grad_x_grad: _rt.TensorLike, repeat_times: _rt.IntArray) -> _rt.Tensor:
         return _C_ops.tile_double_grad(grad_x_grad, repeat_times)
 
 
@@ -8319,7 +8299,7 @@ class PadGradOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, paddings: _rt.IntArray | None, mode: str
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, paddings: _rt.IntArray, mode: str
     ) -> _rt.Tensor:
         return _cls.append(x, out_grad, paddings, mode)
 
@@ -8339,7 +8319,7 @@ class PadDoubleGradOp(_rt.SpecOp):
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, grad_x_grad: _rt.TensorLike, paddings: _rt.IntArray | None, mode: str) -> _rt.Tensor:
+    def build(_cls, grad_x_grad: _rt.TensorLike, paddings: _rt.IntArray, mode: str) -> _rt.Tensor:
         return _C_ops.pad_double_grad(grad_x_grad, paddings, mode)
 
 
@@ -9239,7 +9219,7 @@ class Pool2dGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         mask: _rt.TensorLike | None,
         out_grad: _rt.TensorLike,
-        kernel_size: _rt.IntArray | None,
+        kernel_size: _rt.IntArray,
         strides: _rt.Sequence[int],
         paddings: _rt.Sequence[int],
         ceil_mode: bool,
@@ -9348,7 +9328,7 @@ class Pool2dPickGradOp(_rt.SpecOp):
         x: _rt.TensorLike,
         mask: _rt.TensorLike | None,
         out_grad: _rt.TensorLike,
-        kernel_size: _rt.IntArray | None,
+        kernel_size: _rt.IntArray,
         strides: _rt.Sequence[int],
         paddings: _rt.Sequence[int],
         ceil_mode: bool,
@@ -9404,7 +9384,7 @@ class Pool2dSpreadGradOp(_rt.SpecOp):
         _cls,
         mask: _rt.TensorLike | None,
         out_grad: _rt.TensorLike,
-        kernel_size: _rt.IntArray | None,
+        kernel_size: _rt.IntArray,
         strides: _rt.Sequence[int],
         paddings: _rt.Sequence[int],
         ceil_mode: bool,

@@ -1367,7 +1367,7 @@ def reduce_as(x: _rt.Tensor, target: _rt.Tensor, name: str | None = None) -> _rt
 
 
 @_rt.method
-def reshape(x: _rt.Tensor, shape: _rt.IntArray | None, name: str | None = None) -> _rt.Tensor:
+def reshape(x: _rt.Tensor, shape: _rt.IntArray, name: str | None = None) -> _rt.Tensor:
     """x in another shape, sharing memory where strides allow. One size may be -1, and 0 copies x's size
     there.
 
@@ -1377,7 +1377,7 @@ def reshape(x: _rt.Tensor, shape: _rt.IntArray | None, name: str | None = None) 
 
 
 @_rt.method
-def reshape_(x: _rt.Tensor, shape: _rt.IntArray | None, name: str | None = None) -> _rt.Tensor:
+def reshape_(x: _rt.Tensor, shape: _rt.IntArray, name: str | None = None) -> _rt.Tensor:
     """x in another shape, sharing memory where strides allow. One size may be -1, and 0 copies x's size
     there.
 
@@ -1409,7 +1409,7 @@ def transpose_(x: _rt.Tensor, perm: _rt.Sequence[int], name: str | None = None) 
 
 
 @_rt.method
-def unsqueeze(x: _rt.Tensor, axis: _rt.IntArray | None, name: str | None = None) -> _rt.Tensor:
+def unsqueeze(x: _rt.Tensor, axis: _rt.IntArray, name: str | None = None) -> _rt.Tensor:
     """A view of x with an axis of size 1 inserted at each `axis` in turn.
 
     Generated from `unsqueeze` in ops.yaml.
@@ -1418,7 +1418,7 @@ def unsqueeze(x: _rt.Tensor, axis: _rt.IntArray | None, name: str | None = None)
 
 
 @_rt.method
-def unsqueeze_(x: _rt.Tensor, axis: _rt.IntArray | None, name: str | None = None) -> _rt.Tensor:
+def unsqueeze_(x: _rt.Tensor, axis: _rt.IntArray, name: str | None = None) -> _rt.Tensor:
     """A view of x with an axis of size 1 inserted at each `axis` in turn.
 
     Works in place: it writes into `x`.
@@ -1429,7 +1429,7 @@ def unsqueeze_(x: _rt.Tensor, axis: _rt.IntArray | None, name: str | None = None
 
 
 @_rt.method
-def squeeze(x: _rt.Tensor, axis: _rt.IntArray | None = (), name: str | None = None) -> _rt.Tensor:
+def squeeze(x: _rt.Tensor, axis: _rt.IntArray = (), name: str | None = None) -> _rt.Tensor:
     """A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
 
     Generated from `squeeze` in ops.yaml.
@@ -1438,7 +1438,7 @@ def squeeze(x: _rt.Tensor, axis: _rt.IntArray | None = (), name: str | None = No
 
 
 @_rt.method
-def squeeze_(x: _rt.Tensor, axis: _rt.IntArray | None = (), name: str | None = None) -> _rt.Tensor:
+def squeeze_(x: _rt.Tensor, axis: _rt.IntArray = (), name: str | None = None) -> _rt.Tensor:
     """A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
 
     Works in place: it writes into `x`.
@@ -1487,9 +1487,7 @@ def flip(x: _rt.Tensor, axis: _rt.Sequence[int], name: str | None = None) -> _rt
 
 
 @_rt.method
-def roll(
-    x: _rt.Tensor, shifts: _rt.IntArray | None, axis: _rt.IntArray | None = (), name: str | None = None
-) -> _rt.Tensor:
+def roll(x: _rt.Tensor, shifts: _rt.IntArray, axis: _rt.IntArray = (), name: str | None = None) -> _rt.Tensor:
     """x shifted along each `axis`, or as if flattened if there is none. What leaves one end enters at the
     other.
 
@@ -1499,7 +1497,7 @@ def roll(
 
 
 @_rt.method
-def tile(x: _rt.Tensor, repeat_times: _rt.IntArray | None, name: str | None = None) -> _rt.Tensor:
+def tile(x: _rt.Tensor, repeat_times: _rt.IntArray, name: str | None = None) -> _rt.Tensor:
     """x repeated along each axis. The shorter of its shape and repeat_times gains leading ones.
 
     Generated from `tile` in ops.yaml.

@@ -30,7 +30,8 @@ from opsmith.runtime.eager.methods import as_operands, method, named, operator, 
 from opsmith.runtime.ir.composite_calls import route_fused
 from opsmith.runtime.ir.derived_op import DerivedGradNode
 from opsmith.runtime.ir.spec_op import AttributeField, OperandField, ResultField, SpecOp
-from opsmith.runtime.ops.argument_types import DTypeLike, IntArray, Operand, PlaceLike, Scalar
+from opsmith.runtime.ops import argument_types
+from opsmith.runtime.ops.argument_types import DTypeLike, Operand, PlaceLike, Scalar
 from opsmith.runtime.ops.autocast import cast_whole, is_cast_whole
 from opsmith.runtime.ops.definition import Attribute, Input, Output, layouts
 from opsmith.runtime.ops.freshness import require_format, require_spec_files, require_specs
@@ -38,6 +39,7 @@ from opsmith.runtime.ops.library import Constant, Function, Library
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 TensorLike: TypeAlias = TensorBase  # a Tensor, or a Value while a program is being built
+IntArray: TypeAlias = argument_types.IntArray | None  # to an op, None is an empty list
 
 __all__ = [
     "Attribute",

@@ -3,6 +3,8 @@
 A function with no logic of its own is generated from its op's `method` key; the modules here hold the rest.
 """
 
+from typing import TYPE_CHECKING
+
 from opsmith.generated import methods as _methods
 from opsmith.generated.methods import *  # noqa: F403
 from opsmith.tensor import (
@@ -30,16 +32,19 @@ from opsmith.tensor.random import *  # noqa: F403
 from opsmith.tensor.reduction import *  # noqa: F403
 from opsmith.tensor.search import *  # noqa: F403
 
-__all__: list[str] = []
-__all__ += _methods.__all__
-__all__ += creation.__all__
-__all__ += indexing.__all__
-__all__ += interop.__all__
-__all__ += limits.__all__
-__all__ += linalg.__all__
-__all__ += logic.__all__
-__all__ += manipulation.__all__
-__all__ += math.__all__
-__all__ += random.__all__
-__all__ += reduction.__all__
-__all__ += search.__all__
+if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and without any follows the stars above
+    _modules = (
+        _methods,
+        creation,
+        indexing,
+        interop,
+        limits,
+        linalg,
+        logic,
+        manipulation,
+        math,
+        random,
+        reduction,
+        search,
+    )
+    __all__ = [name for module in _modules for name in module.__all__]

@@ -89,7 +89,7 @@ def matrix_transpose(x: Tensor, name: str | None = None) -> Tensor:
     return swapaxes(x, -2, -1, name)
 
 
-TensorBase.mT = property(matrix_transpose)  # type: ignore[attr-defined]
+TensorBase.mT = property(matrix_transpose)  # type: ignore[assignment, method-assign]
 
 
 @method

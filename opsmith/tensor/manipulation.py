@@ -11,7 +11,7 @@ from opsmith.generated import _C_ops
 from opsmith.runtime import normalize_axes, normalize_axis
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.eager.placement import place_of
-from opsmith.runtime.ops.argument_types import IntArray, Ints
+from opsmith.runtime.ops.argument_types import Bounds, IntArray, Ints
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.creation import to_tensor
 from opsmith.tensor.search import plain
@@ -33,8 +33,6 @@ __all__ = [
     "t",
     "unstack",
 ]
-
-Bounds = Sequence[int | Tensor] | Tensor  # one for each axis
 
 
 def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
@@ -130,7 +128,7 @@ def _reverse_axes(x: Tensor) -> Tensor:
     return _C_ops.transpose(x, tuple(range(x.ndim - 1, -1, -1)))
 
 
-TensorBase.T = property(_reverse_axes)  # type: ignore[attr-defined]
+TensorBase.T = property(_reverse_axes)  # type: ignore[assignment, method-assign]
 
 
 @method

@@ -10,7 +10,7 @@ from opsmith.runtime.core.meta import normalize_axes
 from opsmith.runtime.core.mode import casting, mode
 from opsmith.runtime.dtypes import as_dtype, float32, float64
 from opsmith.runtime.eager.methods import method, named
-from opsmith.runtime.ops.argument_types import DTypeLike
+from opsmith.runtime.ops.argument_types import Axis, DTypeLike
 from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.tensor import Tensor, TensorBase
 
@@ -31,7 +31,6 @@ __all__ = [
     "var",
 ]
 
-Axis = int | Sequence[int] | None
 _INFINITY = float("inf")
 _LARGE, _PARTS = 1 << 22, 32  # an input of this many elements is cast in so many parts
 

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple, overload
+from typing import Literal, overload
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.eager.methods import method, named
-from opsmith.runtime.ops.argument_types import DTypeLike
+from opsmith.runtime.ops.argument_types import DTypeLike, TopK
 from opsmith.runtime.tensor import Tensor
 
 __all__ = ["argmax", "argmin", "argsort", "nonzero", "sort", "topk"]
-
-
-class TopK(NamedTuple):
-    values: Tensor
-    indices: Tensor
 
 
 def plain(number: int | Tensor) -> int:

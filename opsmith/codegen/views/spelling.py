@@ -21,7 +21,7 @@ PYTHON_TYPES = {
 }
 _ALIASES = {
     AttrType.SCALAR: "_rt.Scalar",
-    AttrType.INT_ARRAY: "_rt.IntArray | None",
+    AttrType.INT_ARRAY: "_rt.IntArray",
     AttrType.DATA_TYPE: "_rt.DTypeLike | None",
     AttrType.PLACE: "_rt.PlaceLike | None",
 }

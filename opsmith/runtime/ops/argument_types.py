@@ -1,15 +1,15 @@
-"""The types that public functions give their arguments.
+"""The types that public functions give their arguments and results.
 
 They say `Tensor` for a tensor. While a program is being built a `Value` stands in its place, with the same methods.
 """
 
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opsmith.runtime.tensor import Tensor
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 Array: TypeAlias = np.ndarray[Any, Any]
 # A DType or its name, a NumPy dtype or scalar type, or Python's bool, int or float.
@@ -22,9 +22,9 @@ Number: TypeAlias = float | np.integer[Any] | np.floating[Any] | np.bool_
 # A number, or a tensor with one element.
 Scalar: TypeAlias = Number | Tensor
 # What arithmetic takes: numbers and arrays are made into tensors.
-Operand: TypeAlias = Tensor | Number | Array
+Operand: TypeAlias = TensorBase | Number | Array
 # What `to_tensor` takes. The sequences may nest.
-TensorData: TypeAlias = Operand | Sequence["TensorData"]
+TensorData: TypeAlias = Tensor | Number | Array | Sequence["TensorData"]
 # What goes between a tensor's square brackets.
 Index: TypeAlias = TensorData | slice | EllipsisType | tuple["Index", ...] | None
 
@@ -32,3 +32,12 @@ Index: TypeAlias = TensorData | slice | EllipsisType | tuple["Index", ...] | Non
 Ints: TypeAlias = int | Sequence[int]
 # Ints that tensors may hold, one each or all in one: a shape, or axes.
 IntArray: TypeAlias = int | Sequence[int | Tensor] | Tensor
+# The axes of a reduction, where None means all of them.
+Axis: TypeAlias = Ints | None
+# A slice's starts, ends or strides, one for each axis.
+Bounds: TypeAlias = Sequence[int | Tensor] | Tensor
+
+
+class TopK(NamedTuple):
+    values: Tensor
+    indices: Tensor

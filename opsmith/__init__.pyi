@@ -1,0 +1,28 @@
+"""What type checkers and editors see of the package, which at run time loads each name when it is first used."""
+
+from opsmith import _C_ops as _C_ops
+from opsmith import amp as amp
+from opsmith import autograd as autograd
+from opsmith import base as base
+from opsmith import device as device
+from opsmith import distributed as distributed
+from opsmith import incubate as incubate
+from opsmith import io as io
+from opsmith import jit as jit
+from opsmith import linalg as linalg
+from opsmith import nn as nn
+from opsmith import optimizer as optimizer
+from opsmith import pir as pir
+from opsmith import pir_utils as pir_utils
+from opsmith import profiler as profiler
+from opsmith import regularizer as regularizer
+from opsmith import runtime as runtime
+from opsmith import static as static
+from opsmith import tensor as tensor
+from opsmith import testing as testing
+from opsmith import torch as torch
+from opsmith import utils as utils
+from opsmith._api import *  # noqa: F403
+from opsmith.tensor import *  # noqa: F403
+
+__version__: str
