@@ -147,11 +147,19 @@ def test(
     device: Annotated[
         str, typer.Option(metavar="cpu|gpu", help="With gpu, also compare its results with the CPU's.")
     ] = "cpu",
+    references: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--reference",
+            metavar="OP=MODULE:FUNCTION",
+            help="A NumPy function that the op must match. May be repeated.",
+        ),
+    ] = None,
 ) -> None:
     """Check that a library's ops do what their specs say, on inputs made from the specs."""
     from opsmith.cli.test import test
 
-    raise typer.Exit(test(library, ops, dtypes, seed, device))
+    raise typer.Exit(test(library, ops, dtypes, seed, device, references or ()))
 
 
 @app.command()

@@ -18,16 +18,24 @@ from opsmith.testing.cases import Case, named_inputs
 from opsmith.testing.comparing import Array, is_finite, require_same, require_written
 from opsmith.testing.derivatives import require_derivative
 from opsmith.testing.programs import program_results
+from opsmith.testing.references import Reference, require_reference
 from opsmith.testing.samples import Unfit, fitted, has_cpu_kernel
 from opsmith.testing.search import Search, dtypes_of
-from opsmith.testing.trials import NoGradient, Trial, keeping_random_state, on_device
+from opsmith.testing.trials import NoGradient, Trial, fits_in_place, keeping_random_state, on_device
 from opsmith.testing.verdicts import Check, Failure, Fault, Verdict, authors_line, definition_line
 
 _ADVICE = "give a valid call under `samples` in its spec, such as `samples : [{x : {shape : [2, 3], range : [1, 2]}}]`"
 _SHAPE_WORDS = ("infer_meta", "broadcast", "reshape", "shape")
 
 
-def examine(op: OpDefinition, wanted: Sequence[DType] | None = None, seed: int = 0, *, on_gpu: bool = False) -> Verdict:
+def examine(
+    op: OpDefinition,
+    wanted: Sequence[DType] | None = None,
+    seed: int = 0,
+    *,
+    on_gpu: bool = False,
+    reference: Reference | None = None,
+) -> Verdict:
     """Check an op in those of the `wanted` dtypes that it takes, or in all that it takes. It stops at a failure."""
     verdict, reasons = Verdict(op.name), list[str]()
     with keeping_random_state(), handled_by(None), casting(None), interpreted_by(None), on_device("cpu"):
@@ -43,7 +51,8 @@ def examine(op: OpDefinition, wanted: Sequence[DType] | None = None, seed: int =
         missed = []
         for dtype in chosen:
             before = verdict.calls
-            reasons += _Examination(verdict, op, dtype, is_widest=dtype is chosen[0], on_gpu=on_gpu).run(seed)
+            examination = _Examination(verdict, op, dtype, reference, is_widest=dtype is chosen[0], on_gpu=on_gpu)
+            reasons += examination.run(seed)
             if verdict.failures:
                 return verdict
             missed += [dtype] * (verdict.calls == before)
@@ -57,9 +66,18 @@ def examine(op: OpDefinition, wanted: Sequence[DType] | None = None, seed: int =
 
 
 class _Examination:
-    def __init__(self, verdict: Verdict, op: OpDefinition, dtype: DType, *, is_widest: bool, on_gpu: bool) -> None:
+    def __init__(
+        self,
+        verdict: Verdict,
+        op: OpDefinition,
+        dtype: DType,
+        reference: Reference | None,
+        *,
+        is_widest: bool,
+        on_gpu: bool,
+    ) -> None:
         self.verdict, self.op, self.dtype, self.is_widest = verdict, op, dtype, is_widest
-        self.on_gpu = on_gpu
+        self.reference, self.on_gpu = reference, on_gpu
         self._trial: Trial | None = None  # what a failure is blamed on
 
     def run(self, seed: int) -> list[str]:
@@ -114,6 +132,9 @@ class _Examination:
             shapes.require_swept_shape(case)
         case = fitted(case)
         forward = self._compare(Trial(case))
+        if self.reference is not None:
+            require_reference(Trial(case), forward, self.reference, self.dtype)
+            done.add(Check.REFERENCE)
         if op.kernels:
             shapes.require_unknown_sizes(case)
         self._in_program(Trial(case), forward)
@@ -121,9 +142,10 @@ class _Examination:
         self.verdict.calls += 1
         if op.name.endswith("_"):
             return
-        if any(output.inplace for output in op.outputs) and self._fits_in_place(case, forward):
+        if any(output.inplace for output in op.outputs) and fits_in_place(op, Trial(case).inputs(), forward):
             inplace = self._compare(Trial(case, inplace=True))
-            require_same(Check.MUTATION, inplace, forward, ("in place", "out of place"), self.dtype)
+            stored = {name: array.astype(inplace.get(name, array).dtype) for name, array in forward.items()}
+            require_same(Check.MUTATION, inplace, stored, ("in place", "out of place"), self.dtype)
         for order in (1, 2) if is_first and self.is_widest else (1,):
             if by := self._differentiable(case, order):
                 self._differentiate(Trial(case, order, by))
@@ -158,11 +180,6 @@ class _Examination:
     def _in_program(self, trial: Trial, eager: dict[str, Array]) -> None:
         if is_finite(eager):
             require_same(Check.PROGRAM, program_results(trial), eager, ("in a program", "eagerly"), self.dtype)
-
-    def _fits_in_place(self, case: Case, results: dict[str, Array]) -> bool:
-        inputs = Trial(case).inputs()
-        pairs = [(inputs.get(o.inplace or ""), results.get(o.name)) for o in self.op.outputs if not o.view]
-        return all(a is None or b is None or (a.shape, a.dtype) == (b.shape, b.dtype) for a, b in pairs)
 
     def _differentiable(self, case: Case, order: int) -> tuple[str, ...]:
         """The inputs for which the specs give a gradient of this order."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime.dtypes import DType, as_dtype
+from opsmith.runtime.dtypes import DType
 from opsmith.testing.verdicts import Check, Fault
 
 Array = np.ndarray[Any, Any]
@@ -19,14 +19,41 @@ def element(name: str, index: Any) -> str:
     return f"{name}{[int(i) for i in index]}" if len(index) else name
 
 
+def is_float(array: Array) -> bool:
+    return bool(array.dtype.kind == "f" or array.dtype.name == "bfloat16")
+
+
+def widened(array: Array) -> Array:
+    """A copy, in float64 if it holds floats."""
+    return array.astype(np.float64 if is_float(array) else array.dtype)
+
+
 def is_finite(results: Mapping[str, Array]) -> bool:
     return all(np.isfinite(array.astype(np.float64)).all() for array in results.values())
+
+
+def require_close(
+    check: Check, name: str, found: Array, expected: Array, ways: tuple[str, str], *, rtol: float = 0, atol: float = 0
+) -> None:
+    """Floats agree within the tolerances, and others exactly. `ways` says how each of the two was computed."""
+    if found.shape != expected.shape:
+        raise Fault(check, f"{name} has shape {list(found.shape)} {ways[0]}, but {list(expected.shape)} {ways[1]}")
+    a, b = widened(found), widened(expected)
+    with np.errstate(all="ignore"):
+        differs = ~np.isclose(a, b, rtol, atol, equal_nan=True) if is_float(a) else a != b
+    if differs.any():
+        at = tuple(np.argwhere(differs)[0])
+        count = f"{differs.sum()} of {differs.size} elements differ"
+        shown = [f"{a[at]:.7g}", f"{b[at]:.7g}"]
+        if shown[0] == shown[1]:
+            shown = [str(a[at]), str(b[at])]
+        raise Fault(check, f"{element(name, at)} is {shown[0]} {ways[0]}, but {shown[1]} {ways[1]} ({count})")
 
 
 def require_same(
     check: Check, found: Mapping[str, Array], expected: Mapping[str, Array], ways: tuple[str, str], dtype: DType
 ) -> None:
-    """`ways` says how each was computed, and `dtype` is the precision that it was computed in."""
+    """The same results, with the same dtypes. `dtype` is the precision that they were computed in."""
     for name in expected:
         if name not in found:
             raise Fault(check, f"there is no {name} {ways[0]}, but there is {ways[1]}")
@@ -34,16 +61,14 @@ def require_same(
         if (a.shape, a.dtype) != (b.shape, b.dtype):
             metas = [f"{array.dtype}{list(array.shape)} {way}" for array, way in zip((a, b), ways, strict=True)]
             raise Fault(check, f"{name} is {metas[0]}, but {metas[1]}")
-        differs = a != b
-        if as_dtype(b.dtype).kind == "float":
-            share = max(_TOLERANCES[b.dtype.name], _TOLERANCES.get(dtype, 0))
-            a, b = a.astype(np.float64), b.astype(np.float64)
-            scale = np.abs(b[np.isfinite(b)]).max(initial=0)
-            differs = ~np.isclose(a, b, rtol=0, atol=share * (scale + 0.01), equal_nan=True)
-        if differs.any():
-            at = tuple(np.argwhere(differs)[0])
-            count = f"{differs.sum()} of {differs.size} elements differ"
-            raise Fault(check, f"{element(name, at)} is {a[at]:.7g} {ways[0]}, but {b[at]:.7g} {ways[1]} ({count})")
+        require_close(check, name, a, b, ways, atol=rounding_allowance(b, dtype))
+
+
+def rounding_allowance(expected: Array, dtype: DType) -> float:
+    """How far rounding may move an element of a result that was computed in `dtype`."""
+    share = max(_TOLERANCES.get(expected.dtype.name, 0), _TOLERANCES.get(dtype, 0))
+    values = expected.astype(np.float64)
+    return share * (float(np.abs(values[np.isfinite(values)]).max(initial=0)) + 0.01)
 
 
 def require_written(first: Mapping[str, Array], second: Mapping[str, Array]) -> None:

@@ -2,18 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from opsmith.testing.comparing import Array, element
+from opsmith.testing.comparing import Array, element, widened
 from opsmith.testing.trials import Trial, weights_for
 from opsmith.testing.verdicts import Check, Fault
 
 _MAX_PROBES = 64  # for each input
 # Steps, and the tolerance. A later step is tried only where the one before disagrees, as it may have crossed a kink.
 _SETTINGS = {8: ((1e-6, 1e-8, 1e-4), 1e-5), 4: ((4e-3, 3e-4, 3e-2), 5e-3)}
+_DIRECTIONAL_STEPS = (1e-6, 2e-8)  # the second is for when the first steps over a kink
+
+
+def weighted_change(after: Mapping[str, Array], before: Mapping[str, Array], weights: Mapping[str, Array]) -> float:
+    """How much the weighted sum of the results grew. A constant NaN or infinity adds nothing."""
+    total = 0.0
+    for name, weight in weights.items():
+        new, old = widened(after[name]), widened(before[name])
+        moved = (new != old) & ~(np.isnan(new) & np.isnan(old))
+        total += float(np.sum((new[moved] - old[moved]) * weight[moved]))
+    return total
+
+
+def require_directional_derivative(
+    function: Callable[[dict[str, Array]], Mapping[str, Array]],
+    inputs: dict[str, Array],
+    weights: Mapping[str, Array],
+    gradients: Mapping[str, Array],
+    tolerance: float,
+) -> None:
+    """Compare along one random direction for each input, which a wrong element anywhere would upset.
+
+    This takes two calls for an input of any size, but needs float64 inputs that lie clear of kinks.
+    """
+    rng = np.random.default_rng(2)
+    for name, gradient in gradients.items():
+        direction = rng.uniform(0.5, 1, gradient.shape) * rng.choice([-1, 1], gradient.shape)
+        terms = gradient * direction
+        for step in _DIRECTIONAL_STEPS:
+            ahead = function(inputs | {name: inputs[name] + step * direction})
+            behind = function(inputs | {name: inputs[name] - step * direction})
+            slope = weighted_change(ahead, behind, weights) / (2 * step)
+            if abs(slope - terms.sum()) <= tolerance * max(1, float(np.linalg.norm(terms))):
+                break
+        else:
+            message = f"the gradient of {name} gives a slope of {terms.sum()}, but finite differences give {slope}"
+            raise Fault(Check.GRADIENT, message)
 
 
 def require_derivative(trial: Trial, gradients: Mapping[str, Array]) -> None:
@@ -34,16 +71,13 @@ def require_derivative(trial: Trial, gradients: Mapping[str, Array]) -> None:
         moved = inputs[name].copy()
         moved[index] += step * max(1, abs(moved[index]))
         run, found = float(moved[index]) - float(inputs[name][index]), before.arrays(inputs | {name: moved})
-        rise = noise = 0.0
+        noise = 0.0
         for output, weight in weights.items():
             if found[output].shape != weight.shape:
                 return np.nan, np.nan
-            change = found[output].astype(np.float64) - centre[output]
-            rise += float((weight * change).sum())
-            noise += (
-                4 * epsilon * float(np.abs(centre[output])[change != 0].sum() + np.abs(centre[output]).max(initial=0))
-            )
-        return rise / run, noise / abs(run)
+            sizes, changed = np.abs(centre[output]), widened(found[output]) != centre[output]
+            noise += 4 * epsilon * float(sizes[changed].sum() + sizes.max(initial=0))
+        return weighted_change(found, centre, weights) / run, noise / abs(run)
 
     rng = np.random.default_rng(trial.case.seed)
     for name in trial.by:
@@ -54,7 +88,7 @@ def require_derivative(trial: Trial, gradients: Mapping[str, Array]) -> None:
             for step in steps:
                 (left, left_noise), (right, right_noise) = slope(name, index, -step), slope(name, index, step)
                 noise = max(left_noise, right_noise)
-                if not np.isfinite([left, right]).all():
+                if not np.isfinite([left, right, noise]).all():
                     break
                 slack = tolerance * (min(abs(left), abs(right)) + 0.01) + noise
                 is_sharp = not estimates or noise < 0.1 * abs(value - estimates[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,13 +16,13 @@ from opsmith.autograd.functions import grad
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.mode import enable_grad
 from opsmith.runtime.interpreter.selection import interpreted_by
-from opsmith.runtime.ops.definition import OpDefinition
+from opsmith.runtime.ops.definition import OpDefinition, Output
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.tensor.random import get_rng_state, seed, set_rng_state
 from opsmith.testing.audit import Auditor
 from opsmith.testing.cases import Case, map_inputs, named_inputs
+from opsmith.testing.comparing import Array, is_float
 
-Array = np.ndarray[Any, Any]
 Named = dict[str, Any]
 Protect = Callable[[Iterable[tuple[str, Tensor]]], None]
 
@@ -37,14 +37,32 @@ def binding(op: OpDefinition, *, inplace: bool = False) -> Callable[..., Any]:
     return getattr(importlib.import_module(f"{op.library.package}._C_ops"), name)  # type: ignore[no-any-return]
 
 
+def returned_outputs(op: OpDefinition) -> list[Output]:
+    """The outputs that the op's binding returns."""
+    return [output for output in op.outputs if not output.intermediate]
+
+
 def named_outputs(op: OpDefinition, returned: Any) -> Named:
-    shown = [output for output in op.outputs if not output.intermediate]
+    shown = returned_outputs(op)
     found = {}
     for spec, value in zip(shown, returned if len(shown) > 1 else [returned], strict=False):
         for index, item in enumerate(flatten([value])):
             if item is not None:
                 found[f"{spec.name}[{index}]" if spec.is_list else spec.name] = item
     return found
+
+
+def fits_in_place(op: OpDefinition, inputs: Mapping[str, Array], results: Mapping[str, Array]) -> bool:
+    """Whether each result can be written into its target, which may be of another float dtype."""
+    targets = {output.name: output.inplace for output in op.outputs if output.inplace and not output.view}
+    for name, result in results.items():
+        output, bracket, index = name.partition("[")
+        target = inputs.get(f"{targets[output]}{bracket}{index}") if output in targets else None
+        if target is not None:
+            takes_dtype = target.dtype == result.dtype or (is_float(target) and is_float(result))
+            if target.shape != result.shape or not takes_dtype:
+                return False
+    return True
 
 
 def weights_for(results: Named) -> dict[str, Array]:

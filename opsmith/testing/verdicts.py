@@ -27,6 +27,7 @@ class Check(StrEnum):
     WRITTEN = "written"
     MUTATION = "mutation"
     COMPILED = "compiled"
+    REFERENCE = "reference"
     GRADIENT = "gradient"
     PROGRAM = "program"
     GPU = "gpu"

@@ -18,6 +18,7 @@ from opsmith import _C_ops
 from opsmith.generated import definitions, ir_ops
 from opsmith.runtime.dtypes import FLOATS, DType, as_dtype
 from opsmith.runtime.ops.definition import OpDefinition, Output
+from opsmith.testing.trials import returned_outputs
 from tests.conformance import kit
 from tests.conformance.devices import IS_SIMULATED, ON_GPU
 
@@ -65,7 +66,7 @@ class Subject:
 
     @property
     def returned(self) -> list[Output]:
-        return [output for output in self.op.outputs if not output.intermediate]
+        return returned_outputs(self.op)
 
     @property
     def written(self) -> set[str]:

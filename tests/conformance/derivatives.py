@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 import opsmith
+from opsmith.testing.comparing import is_float
+from opsmith.testing.derivatives import require_directional_derivative
 from tests.conformance.catalog import Subject
-from tests.conformance.samples import Sample, is_float, leaves, samples
+from tests.conformance.samples import Sample, leaves, samples
 
 Function = Callable[[list[Any]], list[Any]]
-STEPS = (1e-6, 2e-8)  # the second is for when the first steps over a kink
 TOLERANCE = 2e-6
 
 
@@ -86,32 +87,22 @@ def as_function(sample: Sample) -> tuple[Function, list[np.ndarray], list[str]]:
 
 
 def assert_matches_differences(function: Function, point: list[np.ndarray], names: list[str], slack: float) -> None:
-    """Compare along one random direction for each input, which a wrong element anywhere would upset."""
+    labels = [f"{name} (input {position})" for position, name in enumerate(names)]
 
-    def at(arrays: list[np.ndarray]) -> tuple[list[Any], list[Any]]:
-        inputs = [opsmith.to_tensor(np.asarray(array), stop_gradient=False) for array in arrays]
-        return inputs, function(inputs)
+    def tracked(arrays: Iterable[np.ndarray]) -> list[Any]:
+        return [opsmith.to_tensor(np.asarray(array), stop_gradient=False) for array in arrays]
 
-    inputs, outputs = at(point)
+    def evaluate(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {str(at): output.numpy() for at, output in enumerate(function(tracked(arrays.values())))}
+
+    inputs = tracked(point)
+    outputs = function(inputs)
     weights = weights_for(outputs)
     grads = pull_back(outputs, inputs, [opsmith.to_tensor(weight) for weight in weights])
-    rng = np.random.default_rng(2)
-    for position, (name, grad) in enumerate(zip(names, grads, strict=True)):
-        direction = rng.uniform(0.5, 1, grad.shape) * rng.choice([-1, 1], grad.shape)
-        terms = grad.numpy() * direction
-        for step in STEPS:
-            ahead, behind = (
-                at([*point[:position], point[position] + signed * direction, *point[position + 1 :]])[1]
-                for signed in (step, -step)
-            )
-            changes = zip(ahead, behind, weights, strict=True)
-            slope = sum(_change(a.numpy(), b.numpy(), weight) for a, b, weight in changes) / (2 * step)
-            if abs(slope - terms.sum()) <= slack * TOLERANCE * max(1, np.linalg.norm(terms)):
-                break
-        else:
-            raise AssertionError(f"the gradient of {name} gives a slope of {terms.sum()}, and differences {slope}")
-
-
-def _change(ahead: np.ndarray, behind: np.ndarray, weight: np.ndarray) -> float:
-    moved = (ahead != behind) & ~(np.isnan(ahead) & np.isnan(behind))  # a constant NaN or infinity has no slope
-    return float(np.sum((ahead[moved] - behind[moved]) * weight[moved]))
+    require_directional_derivative(
+        evaluate,
+        dict(zip(labels, point, strict=True)),
+        {str(at): weight for at, weight in enumerate(weights)},
+        {label: grad.numpy() for label, grad in zip(labels, grads, strict=True)},
+        slack * TOLERANCE,
+    )

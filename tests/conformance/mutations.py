@@ -23,10 +23,11 @@ from opsmith.generated import _C_ops
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.tensor import Tensor
+from opsmith.testing.comparing import is_float
 from tests.conformance.catalog import OPS, SUBJECTS, Subject, entries
 from tests.conformance.derivatives import differentiable, float_outputs, pull_back
 from tests.conformance.devices import shared
-from tests.conformance.samples import Sample, is_float, leaves, samples, walk
+from tests.conformance.samples import Sample, leaves, samples, walk
 
 PAIRS = 25  # calls with two damaged arguments, for each binding and sample
 SPARE_MEMORY = 3 << 29  # under 2**31 bytes, so that a huge size is refused at once

@@ -13,6 +13,7 @@ import numpy as np
 
 import opsmith
 from opsmith.runtime.dtypes import DType, as_dtype
+from opsmith.testing.comparing import is_float
 from tests.conformance.catalog import Subject
 from tests.conformance.kit import DTYPE, WIDE, Case, Domain, Indices, N, T, given
 
@@ -84,14 +85,6 @@ def leaves(value: Any) -> list[Any]:
     if isinstance(value, (list, tuple)):
         return [leaf for item in value for leaf in leaves(item)]
     return [] if value is None else [value]
-
-
-def is_float(array: np.ndarray) -> bool:
-    return array.dtype.kind == "f" or array.dtype.name == "bfloat16"
-
-
-def widened(array: np.ndarray) -> np.ndarray:
-    return array.astype(np.float64 if is_float(array) else array.dtype)
 
 
 def varies(case: Case) -> bool:

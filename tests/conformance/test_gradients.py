@@ -3,6 +3,7 @@
 import pytest
 
 import opsmith
+from opsmith.testing.comparing import widened
 from tests.conformance.catalog import for_each_op
 from tests.conformance.derivatives import (
     as_function,
@@ -13,7 +14,7 @@ from tests.conformance.derivatives import (
     pull_back,
     weights_for,
 )
-from tests.conformance.samples import samples, widened
+from tests.conformance.samples import samples
 from tests.conformance.verdicts import assert_close, assert_same, assert_unchanged, tolerance_for
 
 

@@ -1,59 +1,51 @@
 """An op in a program: what is inferred, and what is computed."""
 
-import opsmith
-from opsmith import static
-from opsmith.runtime.core.meta import shapes_agree
+import numpy as np
+
+from opsmith.testing.programs import ProgramCall, require_inferred
+from opsmith.testing.trials import named_outputs
 from tests.conformance.catalog import for_each_op
-from tests.conformance.derivatives import differentiable, float_outputs, gradients, weights_for
+from tests.conformance.derivatives import differentiable, gradients, weights_for
 from tests.conformance.kit import N
-from tests.conformance.samples import leaves, samples
-from tests.conformance.verdicts import assert_same, verify
-
-
-def declare(name, array, shape):
-    return static.data(name, shape, array.dtype)
-
-
-def assert_inferred(values, tensors):
-    for value, tensor in zip(values, tensors, strict=True):
-        agree = value.dtype == tensor.dtype and shapes_agree(value.meta.shape, tensor.meta.shape)
-        assert agree, f"{value.meta} was inferred for a result of {tensor.meta}"
+from tests.conformance.samples import samples
+from tests.conformance.verdicts import assert_same, named_arrays, verify
 
 
 def check_program(sample, shapes, *, may_refuse):
-    subject, program = sample.subject, static.Program()
+    subject, program = sample.subject, ProgramCall()
     eager = sample.call(sample.tensors())
     positions = [] if subject.is_random or "gradient" in subject.record.skip else differentiable(sample)
-    feed = {f"x{position}": array for position, array in enumerate(sample.arrays)}
-    with static.program_guard(program, static.Program()):
-        inputs = [declare(*item, shape) for item, shape in zip(feed.items(), shapes, strict=True)]
-        for position in positions:
-            inputs[position].stop_gradient = False
+    with program.building():
+        inputs = [
+            program.input(f"input{at}", array, shape, tracked=at in positions)
+            for at, (array, shape) in enumerate(zip(sample.arrays, shapes, strict=True))
+        ]
         try:
             result = sample.call(inputs)
         except (ValueError, NotImplementedError) as error:
             if may_refuse and subject.name in str(error):
                 return
             raise
-        outputs, grads = leaves(result), []
-        assert_inferred(outputs, leaves(eager))
-        if positions and (targets := float_outputs(result)):
-            weights = {f"w{at}": weight for at, weight in enumerate(weights_for(float_outputs(eager)))}
-            seeds = [declare(*item, target.shape) for item, target in zip(weights.items(), targets, strict=True)]
-            grads = static.gradients(targets, [inputs[position] for position in positions], seeds)
-            feed |= weights
+        outputs, expected = named_outputs(subject.op, result), named_arrays(sample, eager)
+        assert outputs.keys() == expected.keys()
+        require_inferred(outputs, expected)
+        floats = {
+            name: tensor for name, tensor in named_outputs(subject.op, eager).items() if tensor.is_floating_point()
+        }
+        sources = {f"input{at}": inputs[at] for at in positions if floats}
+        weights = dict(zip(floats, weights_for(list(floats.values())), strict=True))
+        grads = program.gradients(outputs, sources, weights) if sources else {}
 
-    fetched = static.Executor().run(program, feed, outputs + leaves(grads), scope=static.Scope(), return_numpy=False)
-    assert_inferred(outputs + leaves(grads), fetched)
-    computed, rest = fetched[: len(outputs)], iter(fetched[len(outputs) :])
+    fetched = program.run(outputs | grads)
+    computed = [fetched[name] for name in outputs]
     if not subject.is_random:
         assert_same(sample, computed, eager, "the program's result")
     elif len(computed) == 1:
         verify(sample, computed[0])
-    if grads:
-        for grad, expected in zip(grads, gradients(sample, sample.tensors()), strict=True):
-            found = opsmith.zeros_like(expected) if grad is None else next(rest)
-            assert_same(sample, found, expected, "the program's gradient", slack=10)
+    if sources:
+        for name, grad in zip(sources, gradients(sample, sample.tensors()), strict=True):
+            found = fetched.get(f"{name}_grad", np.zeros_like(grad.numpy()))
+            assert_same(sample, found, grad, "the program's gradient", slack=10)
 
 
 @for_each_op()

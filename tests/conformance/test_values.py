@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from opsmith.runtime.cpu.runner import PARALLEL_WORK
+from opsmith.testing.cases import named_inputs
+from opsmith.testing.trials import fits_in_place
 from tests.conformance.catalog import for_each_op
 from tests.conformance.derivatives import (
     as_function,
@@ -19,7 +21,7 @@ from tests.conformance.derivatives import (
 from tests.conformance.devices import GPU_SIZES, IS_SIMULATED, ON_GPU, shared, shares_memory, synchronize, write_back
 from tests.conformance.kit import Indices, N, T
 from tests.conformance.samples import draw, leaves, samples, varies
-from tests.conformance.verdicts import assert_same, assert_unchanged, expectation, verify
+from tests.conformance.verdicts import assert_same, assert_unchanged, expectation, named_arrays, verify
 
 SIZES = (0, 1, 7, 8, 9, 15, 16, 17, 33, 64, 65, 131)
 LAYOUTS = ("transposed", "sliced", "reversed", "broadcast")
@@ -177,7 +179,8 @@ def check_inplace(subject, chosen):
             expected = sample.call(sample.tensors())
             tensors = list(map(shared, relaid(usual, layout).arrays)) if layout else sample.tensors()
             arguments = sample.arguments(tensors)
-            if not fits(subject, arguments, expected):
+            inputs = dict(named_inputs(subject.op, list(sample.arguments(sample.arrays).values())))
+            if not fits_in_place(subject.op, inputs, named_arrays(sample, expected)):
                 with pytest.raises((ValueError, TypeError), match=subject.name):
                     sample.call(tensors, subject.inplace_binding)
                 assert_unchanged(sample, tensors)
@@ -200,16 +203,6 @@ def check_inplace(subject, chosen):
 
 def by_output(subject, *results):
     return zip(subject.returned, *([[r] for r in results] if len(subject.returned) == 1 else results), strict=True)
-
-
-def fits(subject, arguments, result):
-    """Whether each result can be written into its target."""
-    return all(
-        old.shape == new.shape and (old.dtype == new.dtype or old.dtype.kind == new.dtype.kind == "float")
-        for spec, value in by_output(subject, result)
-        if spec.inplace and not spec.view
-        for old, new in zip(leaves(arguments[spec.inplace]), leaves(value), strict=True)
-    )
 
 
 def is_checked_index(spec):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import inspect
-import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from opsmith.runtime.dtypes import as_dtype
-from tests.conformance.samples import Sample, is_float, leaves, walk, widened
+from opsmith.testing.comparing import is_float, require_close, widened
+from opsmith.testing.references import answer_by_output, call_reference, paired_outputs
+from opsmith.testing.trials import named_outputs
+from opsmith.testing.verdicts import Check
+from tests.conformance.samples import Sample, leaves, walk
 
 TOLERANCES = {"float64": 1e-10, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 
@@ -21,17 +23,13 @@ def to_arrays(result: Any) -> Any:
 
 def assert_close(actual: np.ndarray, expected: Any, tolerance: float, what: str = "the result") -> None:
     """Floats agree within `tolerance`, relative to each value or to the typical one. Others agree exactly."""
-    expected = np.asarray(expected)
-    assert actual.shape == expected.shape, f"{what} has shape {actual.shape}, not {expected.shape}"
     with np.errstate(all="ignore"):
-        rounded = widened(expected.astype(actual.dtype))
-        if not is_float(actual):
-            np.testing.assert_array_equal(actual, rounded, err_msg=what)
-            return
-        finite = abs(rounded[np.isfinite(rounded)])
-        typical = max(1.0, float(np.median(finite))) if finite.size else 1.0
-        if not np.allclose(widened(actual), rounded, tolerance, tolerance * typical, equal_nan=True):
-            np.testing.assert_allclose(widened(actual), rounded, tolerance, tolerance * typical, err_msg=what)
+        rounded = widened(np.asarray(expected).astype(actual.dtype))
+    finite = abs(rounded[np.isfinite(rounded)].astype(np.float64))
+    typical = max(1.0, float(np.median(finite))) if finite.size else 1.0
+    require_close(
+        Check.REFERENCE, what, actual, rounded, ("here", "is expected"), rtol=tolerance, atol=tolerance * typical
+    )
 
 
 def tolerance_for(sample: Sample, *results: np.ndarray) -> float:
@@ -53,44 +51,35 @@ def assert_unchanged(sample: Sample, tensors: list[Any], but: Any = ()) -> None:
             assert tensor.numpy().tobytes() == operand.array.tobytes(), f"{operand.argument!r} was changed"
 
 
+def named_arrays(sample: Sample, result: Any) -> dict[str, np.ndarray]:
+    """What a binding returned, by the names of the outputs."""
+    return {name: np.array(tensor) for name, tensor in named_outputs(sample.subject.op, result).items()}
+
+
 def _ask(function: Callable[..., Any], sample: Sample, *first: Any) -> Any:
-    """Call a reference or a check with the arguments that it names."""
     arguments = sample.arguments([widened(array) for array in sample.arrays])
-    with np.errstate(all="ignore"):
-        if not isinstance(function, types.FunctionType):
-            return function(*first, *list(arguments.values())[: len(sample.subject.op.inputs)])
-        parameters = list(inspect.signature(function).parameters.values())[len(first) :]
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-            return function(*first, **arguments)
-        names = [p.name for p in parameters if p.name in arguments or p.default is p.empty]
-        if arguments.keys() >= set(names):
-            return function(*first, **{name: arguments[name] for name in names})
-        return function(*first, *list(arguments.values())[: len(names)])
+    return call_reference(function, sample.subject.op, arguments, *first)
 
 
-def expectation(sample: Sample) -> tuple[Any, ...]:
-    """What the reference gives for each returned output, with `...` for those on which it is silent."""
-    returned, reference = sample.subject.returned, sample.subject.record.reference
-    expected = _ask(reference, sample) if reference else {}
-    if isinstance(expected, dict):
-        assert expected.keys() <= {output.name for output in returned}, "the reference names an unknown output"
-        return tuple(expected.get(output.name, ...) for output in returned)
-    return (expected,) if len(returned) == 1 else tuple(expected)
+def expectation(sample: Sample) -> Any:
+    """The reference's answer. With no reference, it names no output."""
+    reference = sample.subject.record.reference
+    return _ask(reference, sample) if reference else {}
 
 
 def verify(sample: Sample, result: Any, slack: float = 1) -> None:
     """`result` is what the record says that it should be."""
     subject, arrays = sample.subject, to_arrays(result)
-    outputs = (arrays,) if len(subject.returned) == 1 else arrays
-    for spec, actual, expected in zip(subject.returned, outputs, expectation(sample), strict=True):
-        if expected is ...:
-            continue
-        assert (actual is None) == (expected is None), f"{spec.name} is absent from only one of op and reference"
-        if actual is not None:
-            for got, wanted in zip(actual, expected, strict=True) if spec.is_list else [(actual, expected)]:
-                allowed = _dtypes(sample, np.asarray(wanted), is_first=spec is subject.returned[0])
-                assert not allowed or got.dtype.name in allowed, f"{spec.name} is {got.dtype}, not one of {allowed}"
-                assert_close(got, wanted, slack * tolerance_for(sample, got), spec.name)
+    answer, outputs = expectation(sample), (arrays,) if len(subject.returned) == 1 else arrays
+    for spec, actual, expected in zip(
+        subject.returned, outputs, answer_by_output(subject.returned, answer), strict=True
+    ):
+        if expected is not ...:
+            assert (actual is None) == (expected is None), f"{spec.name} is absent from only one of op and reference"
+    for spec, name, got, wanted in paired_outputs(subject.op, named_arrays(sample, result), answer):
+        allowed = _dtypes(sample, wanted, is_first=spec is subject.returned[0])
+        assert not allowed or got.dtype.name in allowed, f"{name} is {got.dtype}, not one of {allowed}"
+        assert_close(got, wanted, slack * tolerance_for(sample, got), name)
     if subject.record.check:
         holds = _ask(subject.record.check, sample, walk(lambda a: None if a is None else widened(a), arrays))
         assert holds is None or np.all(holds), "the record's check does not hold"

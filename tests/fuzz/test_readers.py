@@ -4,12 +4,14 @@ import ast
 import contextlib
 import functools
 import io
+import re
 import shutil
 import struct
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,14 +21,20 @@ from opsmith.cli import generate
 from opsmith.jit import model_file
 from opsmith.runtime.ir.core import VerifyError
 from opsmith.runtime.ir.text.tokens import ParseError
+from tests.conformance.catalog import OPS
 from tests.fuzz.kit import damaged_bytes, damaged_text, examples
 from tests.ir.test_text import round_trip, training_program
 
 TESTS = Path(__file__).parents[1]
 LIBRARY = TESTS / "runtime/sample"
 CHECKPOINT = (TESTS / "samples/checkpoint_format_1.safetensors").read_bytes()
+# What only a call can show: the model takes other arguments, or an unknown size does not suit an op or a condition.
+RUN_TIME_REFUSAL = re.compile(
+    rf"takes the arguments that it was saved with|: input .+ must be |^({'|'.join(OPS)}): |^only a one-element tensor"
+)
 
 
+@pytest.mark.slow
 @examples(100)
 @given(st.sampled_from(sorted(path.name for path in LIBRARY.glob("*.yaml"))), st.data())
 def test_specs_give_findings_or_valid_python(name, data):
@@ -102,5 +110,7 @@ def test_a_saved_model_with_a_right_checksum_is_refused_or_runs(part, data):
             assert str(error).startswith("jit.load: ")
             return
     for sign in (1, -1):
-        with contextlib.suppress(ValueError, TypeError):
+        try:
             model(opsmith.to_tensor(sign * np.ones((1, 2), "float32")))
+        except (ValueError, TypeError) as error:
+            assert RUN_TIME_REFUSAL.search(str(error)), error
