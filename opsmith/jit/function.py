@@ -19,8 +19,8 @@ from opsmith.jit.trace import Feed, Trace
 from opsmith.jit.tracer import Tracer
 from opsmith.nn.layer.layers import Layer
 from opsmith.runtime import dtypes
-from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.core.caching import remember
+from opsmith.runtime.core.gradient_lock import gradient_lock
 from opsmith.runtime.core.meta import Meta, shapes_agree
 from opsmith.runtime.core.mode import in_dynamic_mode, mode, no_grad
 from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest

@@ -11,8 +11,8 @@ from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.sharing import Sharing
 from opsmith.jit.tracking import is_doubtful
 from opsmith.runtime.autograd.engine import reduce_gradients
-from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.autograd.scaling import Scaled, Unscaled, at_scale, scaling_of
+from opsmith.runtime.core.gradient_lock import gradient_lock
 from opsmith.runtime.core.mode import mode, no_grad
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.ir import builder

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.backend import Place, as_place, get_backend, gpu_backend, misplaced
 from opsmith.runtime.core import naming
 from opsmith.runtime.core.caching import rebinds
+from opsmith.runtime.core.gradient_lock import gradient_lock
 from opsmith.runtime.core.meta import Layout, Meta
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles

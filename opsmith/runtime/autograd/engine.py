@@ -13,10 +13,10 @@ from heapq import heappop, heappush
 from typing import Any
 
 from opsmith.runtime.autograd.foreign_writes import lend_until_freed
-from opsmith.runtime.autograd.lock import gradient_lock
 from opsmith.runtime.autograd.node import GradNode, fit_gradient
 from opsmith.runtime.autograd.scaling import at_scale, scaled_losses, scalings_behind
 from opsmith.runtime.backend import misplaced
+from opsmith.runtime.core.gradient_lock import gradient_lock
 from opsmith.runtime.core.mode import Forward, differentiating, mode, set_grad_enabled
 from opsmith.runtime.core.mpi import world
 from opsmith.runtime.core.roles import roles
