@@ -103,5 +103,6 @@ def _wrapped(body: Elementwise, count: int, param: int, master: int, dtype: DTyp
     arguments = [variable(name) for name in parameters[: len(body.parameters)]]
     arguments[master] = call("current", [variable(parameters[param]), variable(parameters[master])])
     statements = [ast.Return(call("update", arguments))]
-    function = build_function("with_master", parameters, statements, {"update": body, "current": _CURRENT[dtype]})
+    namespace = {"update": body, "current": _CURRENT[dtype]}
+    function = build_function(f"{body.name}_with_master", parameters, statements, namespace)
     return Elementwise(function, body.dtypes, {}, body.check_bounds)
