@@ -37,6 +37,8 @@ FUNCTIONS = {
     for name in module.__all__
     if inspect.isfunction(getattr(module, name)) and name not in TAKE_NO_TENSOR
 }
+# The running statistics have no gradient, and asking for one is an error.
+FUNCTIONS["F.batch_norm"] = lambda x, mean, variance: F.batch_norm(x, mean.detach(), variance.detach())
 
 
 def placed(value, place, tracked=False):
