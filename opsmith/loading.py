@@ -91,6 +91,8 @@ def dtype_list(names: Sequence[object] | None) -> list[DType] | None:
 
 
 def _is_package_name(source: Source) -> bool:
+    if source == BUILTIN_PACKAGE:  # even beside a clone of that name
+        return True
     if not isinstance(source, str) or (Path(source) / "ops.yaml").is_file():
         return False
     return all(part.isidentifier() for part in source.split("."))

@@ -42,6 +42,13 @@ def test_show_works_in_a_process_that_has_derived_a_gradient(opsmith):
     assert opsmith("show", "sin")[0] == 0
 
 
+def test_a_clone_in_the_current_folder_does_not_stand_in_for_the_built_in_library(library, python):
+    library(ENTRY, KERNELS, name="opsmith")
+    done = python("-P", "-m", "opsmith", "show", "tanh")
+    assert done.returncode == 0, done.stderr
+    assert "@elementwise tanh" in done.stdout
+
+
 def test_show_gives_the_entry_as_written_and_its_generated_code(run):
     status, out, _ = run("show", "root", "--library", "lib", "--code")
     assert status == 0
