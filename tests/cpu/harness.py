@@ -1,4 +1,4 @@
-"""Runs a lowering on NumPy arrays, with no generated code. `Context` is in opsmith/runtime/context.py."""
+"""Runs a lowering on NumPy arrays, with no generated code. `Context` is in opsmith/runtime/planning/context.py."""
 
 import ctypes
 import math
