@@ -159,11 +159,15 @@ class StaticFunction:
             others = None if kwargs and self._specs else describe_flat(args, kwargs)
         quick = (mode.grad_enabled, mode.amp, dtypes._default, others, len(set(tensors)), *layouts)
         for trace in self._by_layouts.get(quick, ()):
-            if trace.holds(tensors):
+            may_run_eagerly = trace.needs_eager_mode or trace.can_refuse
+            if trace.uses_gradients and not may_run_eagerly:
+                with gradient_lock:  # taken first, so that a training step checks its gradients only once
+                    if trace.holds(tensors):
+                        self._last = trace
+                        return trace(tensors)
+            elif trace.holds(tensors):
                 self._last = trace
-                if trace.uses_gradients or trace.needs_eager_mode or trace.can_refuse:
-                    return self._run(trace, tensors, (), args, kwargs)
-                return trace(tensors)
+                return self._run(trace, tensors, (), args, kwargs) if may_run_eagerly else trace(tensors)
         if len(self._by_identity) > _MAX_SIGNATURES:
             self._by_identity.clear()
         is_flat = others is not None and len(set(tensors)) == len(tensors)
