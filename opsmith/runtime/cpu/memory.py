@@ -89,7 +89,7 @@ class _Pool:
                     self.held -= size
                     self.peak = max(self.peak - size, self.in_use)
                     _discard_pages(address, size)
-                    del block
+                    del block  # only now, since malloc may give its pages to another owner
 
 
 def _discard_pages(address: int, size: int) -> None:
