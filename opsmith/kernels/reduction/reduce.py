@@ -38,6 +38,7 @@ from opsmith.runtime import (
     shapes_agree,
 )
 from opsmith.runtime.plans.marks import Elementwise
+from opsmith.runtime.plans.plan import Reduce
 
 Axes = tuple[int, ...]
 _STRIP = 2048  # columns whose totals stay in the first-level cache
@@ -114,21 +115,47 @@ def reduce(
     `center` (or 0), shaped like the result. With "x" a few elements at a time are combined in their own type, which
     "wide x" forgoes. Without `out`, which must be contiguous, sums and products have 64 bits.
     """
-    own, wide = _working_dtypes(how, x.dtype if mapped is None else mapped.dtype)
+    wide = _working_dtypes(how, x.dtype if mapped is None else mapped.dtype)[1]
     kept = kept_shape(x.shape, axes)
     result = ctx.scratch(kept, wide) if out is None else out.reshape(*kept)
     if not x.size:
         ctx.fill(result, math.nan if mean else {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf}[how])
         return result
 
-    count, order = count_over(x, axes) if mean else 1, _memory_order(x)
+    count = count_over(x, axes) if mean else 1
+    if term == "x" and mapped is None:
+        ctx._reduce(how, x, result, count, _alone)
+    else:
+        _reduce_in_slabs(ctx, how, term, x, y, center, mapped, axes, count, result)
+    return result
+
+
+def _alone(ctx: Context, launch: Reduce) -> None:
+    (x,), (out,) = launch.inputs, launch.outputs
+    _reduce_in_slabs(ctx, launch.how, "x", x, None, None, None, launch.axes, launch.divisor, out)
+
+
+def _reduce_in_slabs(
+    ctx: Context,
+    how: str,
+    term: str,
+    x: Buffer,
+    y: Buffer | None,
+    center: Buffer | None,
+    mapped: Mapped | None,
+    axes: Collection[int],
+    count: int,
+    result: Buffer,
+) -> None:
+    own, wide = _working_dtypes(how, x.dtype if mapped is None else mapped.dtype)
+    order = _memory_order(x)
     operands = [operand.transpose(*order) for operand in (x, y) if operand is not None]
     if mapped is None and all(operand.is_contiguous and operand.dtype is own for operand in operands):
         _reduce_whole(ctx, how, term, x, y, center, axes, count, result)
-        return result
+        return
 
     slabs = Slabs(ctx, x, axes)
-    is_direct = slabs.partial_shape == kept
+    is_direct = slabs.partial_shape == result.shape
     partials = result if is_direct else ctx.scratch(slabs.partial_shape, wide)
     for slab in slabs:
         part = x[slab.inputs] if mapped is None else mapped.of(ctx, x[slab.inputs], slab.results)
@@ -138,7 +165,6 @@ def reduce(
         _reduce_whole(ctx, how, term, part, y_part, center_part, axes, divisor, partials[slab.partials])
     if not is_direct:
         _reduce_whole(ctx, how, "x", partials, None, None, axes, count, result)
-    return result
 
 
 def _working_dtypes(how: str, dtype: DType) -> tuple[DType, DType]:

@@ -17,6 +17,7 @@ from opsmith.runtime.cpu.native_helpers import native_address
 from opsmith.runtime.cpu.pool import POOL
 from opsmith.runtime.dtypes import as_dtype, bfloat16
 from opsmith.runtime.interpreter.selection import current_interpreter
+from opsmith.runtime.planning.reductions import expand_reductions
 from opsmith.runtime.plans.buffer import Slot
 from opsmith.runtime.plans.plan import Plan, pack_scratch, slots_in
 from opsmith.runtime.tensor import Tensor, new_tensor
@@ -79,6 +80,7 @@ class CpuBackend:
         return np.asarray(_Exported(tensor)).view(tensor._layout.dtype.numpy)
 
     def prepare(self, plan: Plan, *, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
+        plan = expand_reductions(plan)
         if interpreter := current_interpreter():
             return interpreter.prepare(plan, self._compile, bare=bare, bound=bound or {})
         return self._compile(plan, bare, bound)

@@ -22,6 +22,7 @@ from opsmith.runtime.cuda.selection import current_device
 from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.interpreter.selection import current_interpreter
 from opsmith.runtime.planning.copying import copy_of
+from opsmith.runtime.planning.reductions import expand_reductions
 from opsmith.runtime.plans.buffer import Buffer, Slot
 from opsmith.runtime.plans.plan import Plan, pack_scratch, slots_in
 from opsmith.runtime.tensor import Tensor, new_tensor
@@ -79,7 +80,7 @@ class CudaBackend:
             raise NotImplementedError(
                 "kernels run as plain Python only on the CPU; for a GPU, set NUMBA_ENABLE_CUDASIM=1"
             )
-        return _Runner(self, plan, bare, bound or {})
+        return _Runner(self, expand_reductions(plan), bare, bound or {})
 
 
 class _Runner:

@@ -19,7 +19,7 @@ from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
 from opsmith.runtime.planning.write_checks import WriteGuard, written_inputs
 from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.plans.marks import Elementwise, Kernel, elementwise
-from opsmith.runtime.plans.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Product, Sweep
+from opsmith.runtime.plans.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Product, Reduce, Sweep
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 T = TypeVar("T")
@@ -129,6 +129,11 @@ class Context:
             real = _real_type([dtype] if dtype else [x.dtype for x in lanes])
             require_unchanged(body.function)
             self._add(Sweep, inputs, outputs, body=body, shape=shape, real=real)
+
+    def _reduce(self, how: str, x: Buffer, out: Buffer, divisor: int, alone: Callable[[Context, Reduce], None]) -> None:
+        """Reduce the axes of `x` that have size 1 in `out`."""
+        axes = tuple(axis for axis, size in enumerate(out.shape) if size != x.shape[axis])
+        self._add(Reduce, (x,), (out,), how=how, axes=axes, divisor=divisor, alone=alone)
 
     def launch(
         self, kernel: Kernel, *inputs: Any, out: Any, work: int | None = None, blocks: int | None = None

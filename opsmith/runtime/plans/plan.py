@@ -57,6 +57,19 @@ class Sweep(Launch):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Reduce(Launch):
+    """The "sum", "prod", "max" or "min" of a buffer over `axes`, into one of its rank that has size 1 there.
+
+    Long sums and products are kept in 64 bits, and divided by `divisor` before they are rounded. A NaN wins.
+    """
+
+    how: str
+    axes: tuple[int, ...]
+    divisor: int
+    alone: Callable[[Any, Reduce], None]  # plans it in a Context, if it is fused with nothing
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Call(Launch):
     """A `@kernel`, whose float attributes have the type `real`."""
 

@@ -11,6 +11,7 @@ from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.storage import WriteBatch
+from opsmith.runtime.fusion import fuse
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp, TensorOp
 from opsmith.runtime.ir.bundles import BundleOp, EpilogueOp, FusedOp, GroupOp
@@ -74,7 +75,7 @@ def lower_ops(
             lowering.lower(op)
         except NeedsData:
             raise Unplannable(op) from None
-    plan = lowering.context.finish([lowering.buffer(value) for value in outputs])
+    plan = fuse(lowering.context.finish([lowering.buffer(value) for value in outputs]))
     written = lowering.written
     held = [slot.fixed._storage for slot in written if slot.fixed is not None]
     given = [] if live else [positions[slot] for slot in written if slot in positions]
