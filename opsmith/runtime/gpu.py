@@ -10,11 +10,13 @@ from typing import Any
 
 from opsmith.runtime.compiler.gpu_intrinsics import (
     MAX_THREADS,
+    WARP,
     atomic_add,
     atomic_max,
     block_count,
     block_index,
     shared,
+    shuffle,
     syncthreads,
     thread_count,
     thread_index,
@@ -22,6 +24,7 @@ from opsmith.runtime.compiler.gpu_intrinsics import (
 
 __all__ = [
     "MAX_THREADS",
+    "WARP",
     "atomic_add",
     "atomic_max",
     "block_count",
@@ -33,12 +36,13 @@ __all__ = [
     "block_sum",
     "blocks",
     "shared",
+    "shuffle",
     "syncthreads",
     "thread_count",
     "thread_index",
     "threads",
 ]
-_LARGEST_BLOCK = 1024  # that a kernel's mark can ask for
+_MOST_WARPS = 32  # in the largest block that a kernel's mark can ask for
 
 
 def blocks(count: int) -> range:
@@ -61,17 +65,20 @@ def _combine(how: int, a: Any, b: Any) -> Any:
 
 
 def _reduce(how: int, value: Any) -> Any:
-    partial, own = shared(_LARGEST_BLOCK, value), thread_index()
-    partial[own] = value
+    """Each warp reduces its own values by shuffles, and then every thread combines the warps' results in order."""
+    partial, own = shared(_MOST_WARPS, value), thread_index()
+    lane, reach = own & (WARP - 1), WARP >> 1
+    while reach:
+        other = shuffle(value, lane + reach)
+        if lane < reach and own + reach < thread_count():
+            value = type(value)(_combine(how, value, other))
+        reach >>= 1
+    if lane == 0:
+        partial[own // WARP] = value
     syncthreads()
-    left = thread_count()
-    while left > 1:
-        half = (left + 1) >> 1
-        if own + half < left:
-            partial[own] = _combine(how, partial[own], partial[own + half])
-        syncthreads()
-        left = half
     total = partial[0]
+    for warp in range(1, (thread_count() + WARP - 1) // WARP):
+        total = type(total)(_combine(how, total, partial[warp]))
     syncthreads()  # before the next call overwrites it
     return total
 
@@ -97,17 +104,20 @@ def block_min(value: Any) -> Any:
 
 def block_scan(value: Any) -> tuple[Any, Any]:
     """The sum over this thread and those before it, and the sum over the whole block."""
-    partial, own = shared(_LARGEST_BLOCK, value), thread_index()
-    partial[own] = value
-    syncthreads()
-    reach = 1
-    while reach < thread_count():
-        earlier = partial[max(own - reach, 0)]
-        syncthreads()
-        if own >= reach:
-            partial[own] += earlier
-        syncthreads()
+    partial, own = shared(_MOST_WARPS, value), thread_index()
+    lane, reach = own & (WARP - 1), 1
+    while reach < WARP:
+        earlier = shuffle(value, lane - reach)
+        if lane >= reach:
+            value = type(value)(earlier + value)
         reach <<= 1
-    sums = partial[own], partial[thread_count() - 1]
+    if lane == WARP - 1 or own == thread_count() - 1:
+        partial[own // WARP] = value
     syncthreads()
-    return sums
+    total = partial[0]
+    for warp in range(1, (thread_count() + WARP - 1) // WARP):
+        if warp == own // WARP:
+            value = type(value)(total + value)
+        total = type(total)(total + partial[warp])
+    syncthreads()  # before the next call overwrites it
+    return value, total

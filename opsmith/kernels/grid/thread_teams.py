@@ -14,7 +14,6 @@ from opsmith.runtime import gpu
 SHARE = 8  # elements for each thread, below which a team does not grow
 DEPTH = 32  # elements for each thread, below which a line is not cut into pieces
 BLOCKS = 1024  # enough to fill a device
-_WARP = 32
 
 Team = tuple[int, int, int, int]  # its size, its members' distance in the block, this thread's rank, and its number
 
@@ -33,7 +32,7 @@ class Shape(NamedTuple):
 
 
 def arrange(outer: int, length: int, inner: int = 1) -> Shape:
-    size = min(_power_of_two(-(-length // SHARE)), gpu.MAX_THREADS // min(_power_of_two(inner), _WARP))
+    size = min(_power_of_two(-(-length // SHARE)), gpu.MAX_THREADS // min(_power_of_two(inner), gpu.WARP))
     blocks = max(-(-outer * inner * size // gpu.MAX_THREADS), 1)
     return Shape(size, blocks, max(min(BLOCKS // blocks, length // (size * DEPTH)), 1))
 
@@ -89,20 +88,28 @@ def combine(how: str, a: Any, b: Any) -> Any:
 
 
 def all_reduce(how: str, team: Team, value: Any) -> Any:
-    """The members' values combined, in each of them. Every thread of the block must call it."""
+    """The members' values combined, in each of them. Every thread of the block must call it.
+
+    The members within a warp use shuffles. Only a team that spans several warps needs shared memory and barriers.
+    """
     size, gap, rank, _ = team
     if size == 1:
         return value
-    partial, own = gpu.shared(gpu.MAX_THREADS, value), gpu.thread_index()
+    own, in_warp = gpu.thread_index(), min(size, max(gpu.WARP // gap, 1))
+    reach = in_warp >> 1
+    while reach:  # the first member in each warp ends with that warp's result
+        value = type(value)(combine(how, value, gpu.shuffle(value, own + reach * gap)))
+        reach >>= 1
+    leader = own - rank * gap
+    if in_warp == size:
+        return gpu.shuffle(value, leader)
+    partial = gpu.shared(gpu.MAX_THREADS, value)
     partial[own] = value
     gpu.syncthreads()
-    half = size >> 1
-    while half:
-        if rank < half:
-            partial[own] = combine(how, partial[own], partial[own + half * gap])
-        gpu.syncthreads()
-        half >>= 1
-    total = partial[own - rank * gap]
+    total, member = partial[leader], in_warp
+    while member < size:
+        total = type(total)(combine(how, total, partial[leader + member * gap]))
+        member += in_warp
     gpu.syncthreads()  # before the next call overwrites it
     return total
 

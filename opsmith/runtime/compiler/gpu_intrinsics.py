@@ -1,4 +1,4 @@
-"""Thread indices, barriers, shared memory and atomics: each as NVVM IR, and as Python for the simulator."""
+"""Thread indices, barriers, shuffles, shared memory and atomics: each as NVVM IR, and as Python for the simulator."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, ir, types
 
 MAX_THREADS = 256  # in a block, unless a kernel asks for another number
+WARP = 32  # threads
 GLOBAL, SHARED = 1, 3  # NVVM's address spaces
 
 
@@ -21,6 +22,9 @@ class Simulated:
     cuda: Any = None  # the simulator's stand-in for the `cuda` module
     shared: dict[Any, Any] = {}  # noqa: RUF012
     atomics = threading.Lock()
+    shuffling = threading.Condition()
+    offered: dict[tuple[int, int], list[object]] = {}  # noqa: RUF012 - to shuffles so far, by block and thread
+    exited: set[tuple[int, int]] = set()  # noqa: RUF012
 
 
 def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -91,6 +95,44 @@ def _fence(typing: Any) -> Any:
 
 syncthreads = Intrinsic(_syncthreads, lambda: Simulated.cuda.syncthreads())
 fence = Intrinsic(_fence, lambda: None)
+
+
+def _shuffle(typing: Any, value: Any, lane: Any) -> Any:
+    """`shuffle(value, lane)`: the number that another thread of this warp passes. All of the warp must make the call.
+
+    The lane is taken modulo 32. One beyond the end of the block gives an undefined number.
+    """
+    kind = types.unliteral(value)
+    if not isinstance(kind, (types.Integer, types.Float, types.Boolean)) or not isinstance(lane, types.Integer):
+        return None
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        word, bits = ir.IntType(32), ir.IntType(getattr(kind, "bitwidth", 1))
+        pair, wide = ir.LiteralStructType([word, ir.IntType(1)]), ir.IntType(max(bits.width, 32))
+        every_lane, by_index, last_lane = word(-1), word(0), word(WARP - 1)
+        sent, received = builder.zext(builder.bitcast(values[0], bits), wide), wide(0)
+        for shift in map(wide, range(0, wide.width, 32)):  # the instruction moves 32 bits
+            part = builder.trunc(builder.lshr(sent, shift), word)
+            found = call(builder, "llvm.nvvm.shfl.sync.i32", pair, every_lane, by_index, part, values[1], last_lane)
+            received = builder.or_(received, builder.shl(builder.zext(builder.extract_value(found, 0), wide), shift))
+        return builder.bitcast(builder.trunc(received, bits), values[0].type)
+
+    return kind(kind, types.int32), emit
+
+
+def _simulated_shuffle(value: object, lane: int) -> object:
+    block, own = block_index(), thread_index()
+    source = block, own - own % WARP + int(lane) % WARP
+    with Simulated.shuffling:
+        sent, received = (Simulated.offered.setdefault(thread, []) for thread in ((block, own), source))
+        sent.append(value)
+        Simulated.shuffling.notify_all()
+        if source[1] < thread_count():
+            Simulated.shuffling.wait_for(lambda: len(received) >= len(sent) or source in Simulated.exited)
+        return received[len(sent) - 1] if len(received) >= len(sent) else value
+
+
+shuffle = Intrinsic(_shuffle, _simulated_shuffle)
 _sites = itertools.count()
 
 

@@ -1,13 +1,15 @@
-"""A kernel's source, and its PTX and cubins in the disk cache."""
+"""A kernel's source, and its NVVM IR, PTX and cubins in the disk cache."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.metadata
 import os
 import sys
 import threading
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import FunctionType
@@ -38,6 +40,15 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Intermediate:
+    """What Numba makes of a source, and NVVM turns into PTX."""
+
+    name: str
+    modules: list[str]
+    messages: list[str]  # of the errors that it may record
+
+
+@dataclass(frozen=True)
 class Binary:
     name: str
     ptx: str
@@ -55,10 +66,23 @@ def define(name: str, lines: list[str], names: dict[str, Any], ready: dict[str, 
     return function
 
 
+def source_key(source: Source, arch: int = _PORTABLE) -> str:
+    return fingerprint(_toolchain(), source.identity, source.threads, min(arch, _PORTABLE))
+
+
+def intermediate(source: Source, arch: int = _PORTABLE) -> Intermediate:
+    with _lock:
+        key = fingerprint(source_key(source, arch), "ir")
+        found = cache.read(key) or _stored(key, lambda: _lower(source, min(arch, _PORTABLE)), f"{source.label} to IR")
+    return Intermediate(found.facts["name"], zlib.decompress(found.code).decode().split("\0"), found.facts["messages"])
+
+
 def binary(source: Source, arch: int) -> Binary:
     with _lock:
-        key = fingerprint(_toolchain(), source.identity, source.threads, min(arch, _PORTABLE))
-        ptx = cache.read(key) or _stored(key, lambda: _compile(source, min(arch, _PORTABLE)), f"{source.label} to PTX")
+        key = source_key(source, arch)
+        if (ptx := cache.read(key)) is None:
+            lowered = intermediate(source, arch)
+            ptx = _stored(key, lambda: _compile(source, lowered, min(arch, _PORTABLE)), f"{source.label} to PTX")
         key = fingerprint(key, arch)
         cubin = cache.read(key) or _stored(key, lambda: _assemble(ptx, arch), f"{source.label} for sm_{arch}")
     for text in ptx.facts["messages"]:
@@ -73,17 +97,31 @@ def _stored(key: str, make: Callable[[], cache.Artifact], label: str) -> cache.A
     return artifact
 
 
-def _compile(source: Source, arch: int) -> cache.Artifact:
-    from opsmith.runtime.cuda import toolkit
-
+@contextlib.contextmanager
+def _explaining_errors(source: Source) -> Iterator[None]:
     try:
-        ptx, name = toolkit.compile_ptx(source.build(toolkit.COMPILED), arch, source.threads)
+        yield
     except KernelCompileError:
         raise
     except Exception as error:  # Numba lets errors of any type out
         raise explain(error, source.author, f"{source.label} for CUDA") from error
+
+
+def _lower(source: Source, arch: int) -> cache.Artifact:
+    from opsmith.runtime.cuda import toolkit
+
+    with _explaining_errors(source):
+        modules, name = toolkit.compile_ir(source.build(toolkit.COMPILED), arch, source.threads)
     messages = list(failure.messages.values())  # those of helpers that were compiled earlier are among them
-    return cache.Artifact(ptx.encode(), {"name": name, "messages": messages})
+    return cache.Artifact(zlib.compress("\0".join(modules).encode(), 1), {"name": name, "messages": messages})
+
+
+def _compile(source: Source, lowered: Intermediate, arch: int) -> cache.Artifact:
+    from opsmith.runtime.cuda import toolkit
+
+    with _explaining_errors(source):
+        ptx, name = toolkit.compile_ptx(lowered.modules, arch)
+    return cache.Artifact(ptx.encode(), {"name": name, "messages": lowered.messages})
 
 
 def _assemble(ptx: cache.Artifact, arch: int) -> cache.Artifact:

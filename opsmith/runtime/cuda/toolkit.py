@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from opsmith.runtime.compiler.gpu_intrinsics import Simulated, grid_range
+from opsmith.runtime.compiler.gpu_intrinsics import Simulated, block_index, grid_range, thread_index
 from opsmith.runtime.compiler.intrinsics import Intrinsic, types
 from opsmith.runtime.compiler.translate import Flavour
 from opsmith.runtime.cuda import failure, maths
@@ -74,8 +74,9 @@ def _compiling_for(capability: tuple[int, int]) -> Iterator[None]:
         cuda.dispatcher.get_current_device = before
 
 
-def compile_ptx(function: FunctionType, arch: int, threads: int) -> tuple[str, str]:
-    """The PTX of a kernel that calls `function(table)` and records any exception, and that kernel's name."""
+def compile_ir(function: FunctionType, arch: int, threads: int) -> tuple[list[str], str]:
+    """The NVVM IR modules of a kernel that calls `function(table)` and records any exception, and the kernel's name."""
+    from numba.cuda import compiler
 
     def guarded(typing: Any, table: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -94,9 +95,20 @@ def compile_ptx(function: FunctionType, arch: int, threads: int) -> tuple[str, s
         run(table)
 
     kernel.__name__ = kernel.__qualname__ = function.__name__  # which profilers show
-    with _compiling_for(divmod(arch, 10)):
+    with _compiling_for(divmod(arch, 10)), compiler.global_compiler_lock:
         inner = _device_function(function, True).compile_device((types.int64,), types.void)
-        ptx, _ = cuda.compile_ptx(kernel, types.void(types.int64), cc=divmod(arch, 10), launch_bounds=threads)
+        library, _ = compiler._compile_pyfunc_with_fixup(  # the public functions go straight on to PTX
+            kernel, types.void(types.int64), device=False, cc=divmod(arch, 10), abi="numba", launch_bounds=threads
+        )
+        return library.llvm_strs, library._entry_name
+
+
+def compile_ptx(modules: list[str], arch: int) -> tuple[str, str]:
+    """The PTX of a kernel's modules, and the kernel's name there."""
+    from numba.cuda.cudadrv import nvrtc, nvvm
+
+    with warnings.catch_warnings(action="ignore"):
+        ptx = nvvm.compile_ir(modules, opt=3, arch=nvrtc.get_arch_option(*divmod(arch, 10))).decode().strip("\0\n")
     return ptx, re.findall(r"\.entry\s+([\w$]+)", ptx)[0]
 
 
@@ -122,6 +134,10 @@ def _simulated_kernel(function: Callable[[int], None], table: int) -> None:
             function(table)
     except failure.Failed as failed:
         failed.record(table)
+    finally:
+        with Simulated.shuffling:
+            Simulated.exited.add((block_index(), thread_index()))
+            Simulated.shuffling.notify_all()
 
 
 def simulate(function: Callable[[int], None], blocks: int, threads: int, table: int) -> None:
@@ -133,3 +149,5 @@ def simulate(function: Callable[[int], None], blocks: int, threads: int, table: 
         finally:
             sys.setswitchinterval(interval)
             Simulated.shared.clear()
+            Simulated.offered.clear()
+            Simulated.exited.clear()
