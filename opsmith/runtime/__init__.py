@@ -17,7 +17,7 @@ from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, INTEGERS, NUMBERS, DType
 from opsmith.runtime.interpreter.selection import interpret
 from opsmith.runtime.planning.context import Context
 from opsmith.runtime.plans.buffer import Buffer, Number
-from opsmith.runtime.plans.marks import composite, elementwise, infer_meta, kernel, lowering, prange, view
+from opsmith.runtime.plans.marks import arraywise, composite, elementwise, infer_meta, kernel, lowering, prange, view
 from opsmith.runtime.plans.plan import PerTensor
 
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "Number",
     "PerTensor",
     "SerialLoopWarning",
+    "arraywise",
     "broadcast_shapes",
     "composite",
     "elementwise",

@@ -62,6 +62,10 @@ class Elementwise(Marked):
         self._gradients: dict[int, Function] = {}
 
 
+class Arraywise(Marked):
+    pass
+
+
 class Kernel(Marked):
     def __init__(
         self,
@@ -111,6 +115,18 @@ def elementwise(
     `{"mask": "bool"}`. `check_bounds=False` promises that every index into a table is in range.
     """
     return _now_or_later(function, lambda f: Elementwise(f, dtypes, fixed, check_bounds))
+
+
+@overload
+def arraywise(function: Function, /) -> Arraywise: ...
+@overload
+def arraywise(*, dtypes: Iterable[object] = ...) -> Callable[[Function], Arraywise]: ...
+def arraywise(function: Function | None = None, /, *, dtypes: Iterable[object] = FLOATS) -> Any:
+    """Mark a NumPy function of whole arrays: its parameters are `kernel.param`, and it returns one array an output.
+
+    `dtypes` lists what the op's main dtype may be. Half-precision tensors arrive as float32.
+    """
+    return _now_or_later(function, lambda f: Arraywise(f, dtypes))
 
 
 @overload
