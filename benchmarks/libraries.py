@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
 import importlib
 import os
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -49,3 +55,18 @@ def jitted(function: Callable[..., Any], *arrays: Array) -> Work:
 
     compiled, inputs = jax.jit(function), jax.device_put(arrays)
     return lambda: jax.block_until_ready(compiled(*inputs))
+
+
+def generated_library(name: str, specs: str, kernels: str) -> ModuleType:
+    """Write an op library into a folder that lasts as long as the process, and import its generated package."""
+    from opsmith.cli import generate
+
+    root = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, root, ignore_errors=True)
+    (root / name).mkdir()
+    (root / name / "ops.yaml").write_text(specs)
+    (root / name / "kernels.py").write_text(kernels)
+    generate.gen([root / name])
+    sys.path.append(str(root))
+    importlib.import_module(f"{name}.generated._C_ops")
+    return importlib.import_module(f"{name}.generated")

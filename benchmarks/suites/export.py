@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import atexit
 import functools
-import shutil
-import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from benchmarks.case import Case, Work
+from benchmarks.libraries import generated_library
 
 _SPEC = """\
 - op : gated
@@ -51,16 +47,8 @@ def _compiled() -> Activation:
 @functools.cache
 def _exported() -> Activation:
     import opsmith.torch
-    from opsmith.cli import generate
 
-    root = Path(tempfile.mkdtemp())
-    atexit.register(shutil.rmtree, root, ignore_errors=True)
-    folder = root / "bench_ops"
-    folder.mkdir()
-    (folder / "ops.yaml").write_text(_SPEC)
-    (folder / "kernels.py").write_text(_KERNELS)
-    generate.gen([folder])
-    sys.path.append(str(root))
+    generated_library("bench_ops", _SPEC, _KERNELS)
     gated: Activation = opsmith.torch.register("bench_ops").gated
     return gated
 
