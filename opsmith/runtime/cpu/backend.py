@@ -91,7 +91,7 @@ class CpuBackend:
         returned = [slot for slot in dict.fromkeys(slots_in(plan.results)) if slot.nbytes is not None]
         places = {slot: (position, 0) for position, slot in enumerate(parameters + returned, runner.FRAME_SLOTS)}
         sizes = [slot.nbytes or 0 for slot in returned]
-        offsets, arena = pack_scratch(plan, 64)
+        offsets, arena = pack_scratch(plan, table.ALIGNMENT)
         if offsets:
             position = runner.FRAME_SLOTS + len(places)
             places |= {slot: (position, offset) for slot, offset in offsets.items()}

@@ -4,7 +4,8 @@ A table is int64 words, linked by byte offsets from its start: a count of steps,
 which points at the step's tasks. The tasks of a step are laid end to end by their work, and that line is cut
 into equal parts for the threads. So one large tensor and a thousand small ones are split alike.
 
-A frame holds what differs between runs: an error record, then the addresses and numbers that arguments refer to.
+A frame holds what differs between runs: an error record, the threads that this run may use, then the addresses and
+numbers that arguments refer to.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ MAX_PARTS_EACH = 8
 
 STEP_TASKS, STEP_COUNT, STEP_WORK, STEP_LABEL, STEP_OPENS_CALL, STEP_WORDS = range(6)
 TASK_FUNCTION, TASK_ARGUMENTS, TASK_SIZE, TASK_WORK, TASK_SKIPS, TASK_SKIP_COUNT, TASK_NAME, TASK_WORDS = range(8)
-FRAME_ZERO, FRAME_STATUS, FRAME_RECORD, FRAME_NAME, FRAME_SLOTS = range(5)
+FRAME_ZERO, FRAME_STATUS, FRAME_RECORD, FRAME_NAME, FRAME_POOL, FRAME_THREADS, FRAME_SPIN_NS, FRAME_SLOTS = range(8)
 INTERRUPTED = -100  # a status: Python code, such as a signal handler, has raised, and its exception is set
 
 # The pool is an array of lines, so that no two threads spin on one: three shared ones, then one a thread.
@@ -77,6 +78,8 @@ def run_table(table: int, frame: int, pool: int) -> None:
     threads = words(pool)[THREADS] if owns_pool else 1
     if is_guest:
         threads = min(threads, guest_threads)
+    words(frame)[FRAME_POOL], words(frame)[FRAME_THREADS] = pool, threads
+    words(frame)[FRAME_SPIN_NS] = _GUEST_SPIN_NS if is_guest else _SPIN_NS
     for index in range(words(table)[0]):
         step = table + 8 * (1 + index * STEP_WORDS)
         work = words(step)[STEP_WORK]
@@ -91,30 +94,7 @@ def run_table(table: int, frame: int, pool: int) -> None:
                     break
         unchecked_work += work
         started = _now() if log else 0
-        if threads == 1 or work < PARALLEL_WORK:
-            _run_part(table, step, frame, 0, 1, workspace)
-        else:
-            parts_each = min(max(work // (threads * PART_WORK), 1), MAX_PARTS_EACH)
-            job = words(pool + JOB)
-            job[JOB_TABLE], job[JOB_STEP], job[JOB_FRAME] = table, step, frame
-            job[JOB_THREADS], job[JOB_PARTS_EACH] = threads, parts_each
-            job[JOB_SPIN_NS] = _GUEST_SPIN_NS if is_guest else _SPIN_NS
-            words(pool + DONE)[0] = 0
-            for thread in range(threads):
-                line = pool + FIRST_THREAD + LINE * thread
-                atomic_swap(line + 8 * PENDING, parts_each)
-                if atomic_load(line + 8 * ASLEEP) and atomic_swap(line + 8 * ASLEEP, 0):
-                    _release_lock(words(line)[LOCK])
-            if words(pool)[TEAM_START]:
-                call_c(words(pool)[TEAM_START], words(pool)[TEAM_MEMBER], pool, threads, 0)
-            else:
-                _take_parts(pool, 0)
-            spins = 0
-            while atomic_load(pool + DONE) < threads * parts_each:
-                pause()
-                spins += 1
-                if spins > 2000:
-                    _sched_yield()
+        run_step(table, step, frame, workspace)
         if log:
             _note(log, words(step)[STEP_LABEL], started)
         if words(frame)[FRAME_STATUS]:
@@ -123,6 +103,34 @@ def run_table(table: int, frame: int, pool: int) -> None:
         atomic_swap(pool + 8 * BUSY, 0)
     else:
         free(block)
+
+
+def run_step(table: int, step: int, frame: int, workspace: int) -> None:
+    pool, threads, work = words(frame)[FRAME_POOL], words(frame)[FRAME_THREADS], words(step)[STEP_WORK]
+    if threads == 1 or work < PARALLEL_WORK:
+        _run_part(table, step, frame, 0, 1, workspace)
+        return
+    parts_each = min(max(work // (threads * PART_WORK), 1), MAX_PARTS_EACH)
+    job = words(pool + JOB)
+    job[JOB_TABLE], job[JOB_STEP], job[JOB_FRAME] = table, step, frame
+    job[JOB_THREADS], job[JOB_PARTS_EACH] = threads, parts_each
+    job[JOB_SPIN_NS] = words(frame)[FRAME_SPIN_NS]
+    words(pool + DONE)[0] = 0
+    for thread in range(threads):
+        line = pool + FIRST_THREAD + LINE * thread
+        atomic_swap(line + 8 * PENDING, parts_each)
+        if atomic_load(line + 8 * ASLEEP) and atomic_swap(line + 8 * ASLEEP, 0):
+            _release_lock(words(line)[LOCK])
+    if words(pool)[TEAM_START]:
+        call_c(words(pool)[TEAM_START], words(pool)[TEAM_MEMBER], pool, threads, 0)
+    else:
+        _take_parts(pool, 0)
+    spins = 0
+    while atomic_load(pool + DONE) < threads * parts_each:
+        pause()
+        spins += 1
+        if spins > 2000:
+            _sched_yield()
 
 
 def _now() -> int:

@@ -6,22 +6,23 @@ import itertools
 import math
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from opsmith.runtime.compiler.operands import describe_arguments, describe_operand
 from opsmith.runtime.compiler.progress import for_op
 from opsmith.runtime.core import timeline
-from opsmith.runtime.cpu import callback, runner, sweep
+from opsmith.runtime.cpu import callback, runner, sweep, turns
 from opsmith.runtime.cpu.entry import SHARES, compiled_kernel
 from opsmith.runtime.cpu.loops import compiled_loop
 from opsmith.runtime.cpu.native_helpers import native_address
 from opsmith.runtime.cpu.strided_copy import mover
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
-from opsmith.runtime.plans.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Sweep
+from opsmith.runtime.plans.plan import Call, Copy, HostCall, Launch, Loop, Origin, PerTensor, Plan, Sweep, pack_scratch
 
 Locate = Callable[[Slot], tuple[int, int]]
+ALIGNMENT = 64  # of scratch memory
 _MAX_WORK = 1 << 48
 
 
@@ -45,36 +46,9 @@ class Table:
 
 def encode(plan: Plan, locate: Locate) -> Table:
     """`locate` gives a slot's place in the frame, and an offset to add to what is there."""
-    encoder = _Encoder(locate)
-    steps = []
-    for launches in plan.steps:
-        # Python is called from the caller's thread and in order, so each such launch is a step to itself.
-        steps += [[encoder.host_call(launch)] for launch in launches if isinstance(launch, HostCall)]
-        phases = itertools.zip_longest(*(encoder.tasks(x) for x in launches if not isinstance(x, HostCall)))
-        steps += [tasks for phase in phases if (tasks := [task for task in phase if task])]
-    words = [len(steps)] + [0] * (runner.STEP_WORDS * len(steps))
-    names: dict[str, int] = {}
-    total, is_parallel = 0, False
-    earlier: dict[Origin, None] = {}
-    for index, tasks in enumerate(steps):
-        start, costs = len(words), [min(max(task.work, 1), _MAX_WORK) for task in tasks]
-        total += sum(costs)
-        if len(tasks) == 1 and tasks[0].size == 1:
-            costs = [1]  # no use waking anyone
-        is_parallel |= sum(costs) >= runner.PARALLEL_WORK
-        origins = dict.fromkeys(task.launch.origin for task in tasks)
-        label, opens = timeline.label_number(origin.label for origin in origins), origins.keys().isdisjoint(earlier)
-        at, earlier = 1 + index * runner.STEP_WORDS, origins
-        words[at : at + runner.STEP_WORDS] = 8 * start, len(tasks), sum(costs), label, int(opens)
-        words += [0] * (runner.TASK_WORDS * len(tasks))
-        for task, cost in zip(tasks, costs, strict=True):
-            arguments, skips = 8 * len(words), 8 * (len(words) + len(task.arguments))
-            words += task.arguments + encoder.references(task.launch.skips)
-            name = names.setdefault(task.launch.op_name, len(names))
-            record = task.function, arguments, task.size, cost, skips, len(task.launch.skips), name
-            words[start : start + runner.TASK_WORDS] = record
-            start += runner.TASK_WORDS
-    return Table(words, list(names), total, is_parallel, encoder.callbacks)
+    encoder = _Encoder(locate, _Common())
+    words, work = encoder.table(plan)
+    return Table(words, list(encoder.common.names), work, encoder.common.is_parallel, encoder.common.callbacks)
 
 
 def as_word(value: float) -> int:
@@ -92,19 +66,68 @@ def _lane_type(buffer: Buffer, real: DType, is_input: bool) -> DType:
     return real if is_input and buffer.dtype.kind == "float" else buffer.dtype.compute
 
 
-class _Encoder:
-    def __init__(self, locate: Locate) -> None:
-        self.locate = locate
-        self.callbacks: list[object] = []
+def _needs_own_step(launch: Launch) -> bool:
+    """Python is called from the caller's thread and in order, and an ordered loop hands out steps of its own."""
+    return isinstance(launch, HostCall) or (isinstance(launch, Loop) and not launch.shared)
 
-    def host_call(self, launch: HostCall) -> Task:
+
+@dataclass
+class _Common:
+    """What a table has in common with those of its loops."""
+
+    names: dict[str, int] = field(default_factory=dict)
+    callbacks: list[object] = field(default_factory=list)
+    is_parallel: bool = False
+
+
+class _Encoder:
+    def __init__(self, locate: Locate, common: _Common) -> None:
+        self.locate, self.common = locate, common
+
+    def table(self, plan: Plan) -> tuple[list[int], int]:
+        """The words of a plan, and its work."""
+        steps: list[list[Task]] = []
+        for launches in plan.steps:
+            groups = [[launch] for launch in launches if _needs_own_step(launch)]
+            for group in (*groups, [launch for launch in launches if not _needs_own_step(launch)]):
+                phases = itertools.zip_longest(*map(self.tasks, group))
+                steps += [tasks for phase in phases if (tasks := [task for task in phase if task])]
+        words = [len(steps)] + [0] * (runner.STEP_WORDS * len(steps))
+        total, names = 0, self.common.names
+        earlier: dict[Origin, None] = {}
+        for index, tasks in enumerate(steps):
+            start, costs = len(words), [min(max(task.work, 1), _MAX_WORK) for task in tasks]
+            total += sum(costs)
+            if len(tasks) == 1 and tasks[0].size == 1:
+                costs = [1]  # no use waking anyone
+            self.common.is_parallel |= sum(costs) >= runner.PARALLEL_WORK
+            origins = dict.fromkeys(task.launch.origin for task in tasks)
+            label = timeline.label_number(origin.label for origin in origins)
+            opens, earlier = origins.keys().isdisjoint(earlier), origins
+            at = 1 + index * runner.STEP_WORDS
+            words[at : at + runner.STEP_WORDS] = 8 * start, len(tasks), sum(costs), label, int(opens)
+            words += [0] * (runner.TASK_WORDS * len(tasks))
+            for task, cost in zip(tasks, costs, strict=True):
+                arguments, skips = 8 * len(words), 8 * (len(words) + len(task.arguments))
+                words += task.arguments + self.references(task.launch.skips)
+                name = names.setdefault(task.launch.op_name, len(names))
+                record = task.function, arguments, task.size, cost, skips, len(task.launch.skips), name
+                words[start : start + runner.TASK_WORDS] = record
+                start += runner.TASK_WORDS
+        return words, total
+
+    def _host_call(self, launch: HostCall) -> Task:
         buffers = *launch.inputs, *launch.outputs
-        self.callbacks.append(callback.with_arrays(launch.function, buffers))
-        arguments = [id(self.callbacks[-1]), *self.references(buffers)]
+        self.common.callbacks.append(callback.with_arrays(launch.function, buffers))
+        arguments = [id(self.common.callbacks[-1]), *self.references(buffers)]
         return Task(native_address(callback.call_back), arguments, 1, 1, launch)
 
     def tasks(self, launch: Launch) -> list[Task | None]:
         """The phases of a launch, in order."""
+        if isinstance(launch, HostCall):
+            return [self._host_call(launch)]
+        if isinstance(launch, Loop):
+            return self._loop(launch)
         with for_op(launch.op_name):
             if isinstance(launch, Sweep):
                 return self._sweep(launch)
@@ -125,6 +148,33 @@ class _Encoder:
             else:
                 words += runner.FRAME_ZERO, as_word(value)
         return words
+
+    def _loop(self, loop: Loop) -> list[Task | None]:
+        bindings = sorted(loop.bindings, key=lambda binding: not binding.moves)
+        offsets, scratch = pack_scratch(loop.body, ALIGNMENT)
+        places = {slot: (turns.FRAME_SCRATCH, offset) for slot, offset in offsets.items()}
+        places |= {binding.slot: (at, 0) for at, binding in enumerate(bindings, turns.FIRST_BINDING)}
+
+        def locate(slot: Slot) -> tuple[int, int]:
+            return places.get(slot) or self.locate(slot)  # a constant, which is the same in every frame
+
+        body, work = _Encoder(locate, self.common).table(loop.body)
+        records: list[int] = []
+        picks: list[int] = []
+        first_pick = turns.HEADER_WORDS + turns.BINDING_WORDS * len(bindings)
+        for binding in bindings:
+            records += self.locate(binding.outer) if binding.outer else (runner.FRAME_ZERO, 0)
+            records += binding.stride, 8 * (first_pick + len(picks)) if binding.table else 0
+            picks += binding.table
+        reserved = loop.bookkeeping_bytes
+        words = [*self.locate(loop.memory), *self.references((loop.start, loop.stop)), loop.count, loop.workers]
+        words += reserved + scratch, reserved, 8 * (first_pick + len(picks)), len(bindings)
+        words.append(sum(binding.moves for binding in bindings))
+        whole, work = words + records + picks + body, loop.count * work
+        if not loop.shared:
+            return [Task(native_address(turns.run_in_order), whole, 1, work, loop)]
+        run = Task(native_address(turns.run_shared), whole, SHARES if loop.workers > 1 else 1, work, loop)
+        return [Task(native_address(turns.deal_turns), words, 1, 1, loop), run]
 
     def _call(self, launch: Call) -> Task:
         arguments, flat = describe_arguments((*launch.inputs, *launch.outputs))

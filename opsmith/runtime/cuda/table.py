@@ -5,6 +5,8 @@ A word is a constant plus one entry of the frame, which holds the addresses and 
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 import struct
 from collections.abc import Callable, Iterable, Sequence
@@ -22,11 +24,12 @@ from opsmith.runtime.cuda.device import Gemm
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.planning.context import _identity
 from opsmith.runtime.plans.buffer import Buffer, Number, Slot
-from opsmith.runtime.plans.plan import Call, Copy, Launch, PerTensor, Plan, Product, Sweep
+from opsmith.runtime.plans.plan import Call, Copy, Launch, Loop, PerTensor, Plan, Product, Sweep, pack_scratch
 
 Word = tuple[int, int]  # a position in the frame, and what to add to the entry there
 Locate = Callable[[Slot, DType], Word]  # the dtype is the one that a float is wanted in
 ZERO, STATUS, FRAME_SLOTS = range(3)
+ALIGNMENT = 256  # of scratch memory, which cuBLAS's fastest kernels ask for
 _MAX_BLOCKS = 1 << 16  # of a kernel that strides over its work
 
 
@@ -61,22 +64,72 @@ def as_word(value: float, real: DType) -> int:
 
 
 def encode(plan: Plan, locate: Locate) -> Table:
-    encoder = _Encoder(locate)
+    table = Table()
+    _encode_steps(table, _pieces(plan, None), locate)
+    return table
+
+
+class _Piece(NamedTuple):
+    """Launches that are encoded once, however many turns run them. A word's position here is one in `slots`."""
+
+    table: Table
+    slots: list[tuple[Slot, DType]]
+
+
+class _Body(NamedTuple):
+    loop: Loop
+    pieces: list[_Piece | _Body]
+    offsets: dict[Slot, int]  # of its scratch, in the loop's memory
+
+
+def _pieces(plan: Plan, label: int | None) -> list[_Piece | _Body]:
+    """All that is in a loop has the loop's `label` in a profile."""
+    pieces: list[_Piece | _Body] = []
+    encoder = _Encoder()
     for step in plan.steps:
-        alike: dict[tuple[Source, str], list[Launch]] = {}
-        for launch in step:
-            if isinstance(launch, Call):
-                encoder.call(launch)
-            elif isinstance(launch, Product):
-                encoder.product(launch)
-            else:
-                launch = _as_bits(launch)
-                alike.setdefault((_sweep_source(launch), launch.op_name), []).append(launch)
-        for (source, name), tasks in alike.items():
-            encoder.sweep(source, name, tasks)
-        label = timeline.label_number(launch.origin.label for launch in step)
-        encoder.table.labels += [label] * (len(encoder.table.launches) - len(encoder.table.labels))
-    return encoder.table
+        own = timeline.label_number(launch.origin.label for launch in step) if label is None else label
+        encoder.step([launch for launch in step if not isinstance(launch, Loop)], own)
+        for loop in (launch for launch in step if isinstance(launch, Loop)):
+            offsets = pack_scratch(loop.body, ALIGNMENT)[0]
+            pieces += _Piece(encoder.table, list(encoder.slots)), _Body(loop, _pieces(loop.body, own), offsets)
+            encoder = _Encoder()
+    return [*pieces, _Piece(encoder.table, list(encoder.slots))]
+
+
+def _encode_steps(table: Table, pieces: list[_Piece | _Body], locate: Locate) -> None:
+    for piece in pieces:
+        if isinstance(piece, _Body):
+            _encode_turns(table, piece, locate)
+            continue
+        places = [(ZERO, 0), (STATUS, 0), *itertools.starmap(locate, piece.slots)]
+        table.launches += [launch._replace(start=launch.start + len(table.words)) for launch in piece.table.launches]
+        table.words += [(places[at][0], places[at][1] + constant) for at, constant in piece.table.words]
+        table.labels += piece.table.labels
+
+
+def _encode_turns(table: Table, body: _Body, locate: Locate) -> None:
+    """Launches come from the host, so each turn gets its own copy of the words. Its kernels are the same ones."""
+    loop, bindings = body.loop, {binding.slot: binding for binding in body.loop.bindings}
+
+    def known(bound: int | Number) -> int:
+        position, value = locate(bound.slot, dtypes.int64) if isinstance(bound, Number) else (ZERO, bound)
+        if position != ZERO:
+            raise ValueError(f"{loop.op_name}: on a GPU, the turns of a loop must be known while planning")
+        return value
+
+    def locate_in(turn: int, slot: Slot, real: DType) -> Word:
+        outer: Slot | None
+        if slot in body.offsets:
+            outer, shift = loop.memory, body.offsets[slot]
+        elif slot in bindings:
+            outer, shift = bindings[slot].outer, bindings[slot].shift(turn)
+        else:
+            return locate(slot, real)  # a constant
+        position, offset = locate(outer, real) if outer else (ZERO, 0)
+        return position, offset + shift
+
+    for turn in range(max(known(loop.start), 0), min(known(loop.stop), loop.count)):
+        _encode_steps(table, body.pieces, functools.partial(locate_in, turn))
 
 
 def _as_bits(launch: Launch) -> Launch:
@@ -106,15 +159,30 @@ def _constants(values: Iterable[int]) -> list[Word]:
 
 
 class _Encoder:
-    def __init__(self, locate: Locate) -> None:
-        self.locate, self.table = locate, Table()
+    def __init__(self) -> None:
+        self.table = Table()
+        self.slots: dict[tuple[Slot, DType], int] = {}
+
+    def step(self, launches: Sequence[Launch], label: int) -> None:
+        alike: dict[tuple[Source, str], list[Launch]] = {}
+        for launch in launches:
+            if isinstance(launch, Call):
+                self.call(launch)
+            elif isinstance(launch, Product):
+                self.product(launch)
+            else:
+                launch = _as_bits(launch)
+                alike.setdefault((_sweep_source(launch), launch.op_name), []).append(launch)
+        for (source, name), tasks in alike.items():
+            self.sweep(source, name, tasks)
+        self.table.labels += [label] * (len(self.table.launches) - len(self.table.labels))
 
     def reference(self, value: Any, real: DType = dtypes.float64) -> Word:
         value = value.buffer if isinstance(value, PerTensor) else value
         if not isinstance(value, (Buffer, Number)):
             return ZERO, as_word(value, real)
-        position, offset = self.locate(value.slot, real)
-        return position, offset + (value.offset if isinstance(value, Buffer) else 0)
+        position = self.slots.setdefault((value.slot, real), FRAME_SLOTS + len(self.slots))
+        return position, value.offset if isinstance(value, Buffer) else 0
 
     def add(self, source: Source, name: str, blocks: int, words: list[Word], *, always: bool = False) -> None:
         blocks = 1 if source.threads == 1 else min(blocks, _MAX_BLOCKS) if source.fits_any_grid else blocks

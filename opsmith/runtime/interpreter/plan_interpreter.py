@@ -22,10 +22,13 @@ from opsmith.runtime.plans.plan import (
     Copy,
     HostCall,
     Launch,
+    Loop,
     PerTensor,
     Plan,
     Sweep,
     slots_in,
+    with_operands,
+    with_slots,
 )
 from opsmith.runtime.tensor import Tensor, new_tensor
 
@@ -44,16 +47,11 @@ class Interpreter:
     def prepare(self, plan: Plan, compile: Compile, *, bare: bool, bound: Mapping[Slot, Any]) -> Run:
         """`compile` is the back end's own way, for the launches that have no other."""
         parameters = [slot for slot in plan.parameters if slot not in bound]
-        launches = [launch for step in plan.steps for launch in step]
-        slots = {*slots_in(plan.results), *(slot for launch in launches for slot in launch.slots())}
 
         def run(*arguments: Any) -> Any:
             frame = {**bound, **dict(zip(parameters, arguments, strict=True))}
-            frame |= {slot: self._fill_in(slot, plan.backend) for slot in slots - frame.keys()}
             with np.errstate(all="ignore"):
-                for launch in launches:
-                    if not any(self.array(flag, frame).any() for flag in launch.skips):
-                        self._launch_named(launch, frame, plan.backend, compile)
+                self._run(plan, frame, {}, compile)
             results = tuple(None if result is None else self.tensor(result, frame) for result in plan.results)
             return results[0] if bare else results
 
@@ -84,6 +82,36 @@ class Interpreter:
             target = self.array(launch.outputs[0], frame)
             target[...] = self.array(launch.inputs[0], frame).astype(target.dtype)
 
+    def _run(self, plan: Plan, frame: Frame, shifts: Mapping[Slot, int], compile: Compile) -> None:
+        """`shifts` holds the bytes by which the turns of enclosing loops have moved a slot's buffers."""
+
+        def shifted(x: Buffer | Number) -> Buffer | Number:
+            return dataclasses.replace(x, offset=x.offset + shifts.get(x.slot, 0)) if isinstance(x, Buffer) else x
+
+        launches = [launch for step in plan.steps for launch in step]
+        slots = {*slots_in(plan.results), *(slot for launch in launches for slot in launch.slots())}
+        frame |= {slot: self._fill_in(slot, plan.backend) for slot in slots - frame.keys()}
+        for launch in launches:
+            launch = with_operands(launch, shifted) if shifts else launch
+            if any(self.array(flag, frame).any() for flag in launch.skips):
+                continue
+            if isinstance(launch, Loop):
+                self._loop(launch, frame, shifts, compile)
+            else:
+                self._launch_named(launch, frame, plan.backend, compile)
+
+    def _loop(self, loop: Loop, frame: Frame, shifts: Mapping[Slot, int], compile: Compile) -> None:
+        start, stop = (frame[x.slot] if isinstance(x, Number) else x for x in (loop.start, loop.stop))
+        for turn in range(max(start, 0), min(stop, loop.count)):
+            inner, moved = Frame(), dict[Slot, int]()
+            for binding in loop.bindings:
+                value = inner[binding.slot] = frame[binding.outer] if binding.outer else 0
+                if binding.outer and isinstance(value, Tensor):
+                    moved[binding.slot] = shifts.get(binding.outer, 0) + binding.shift(turn)
+                elif binding.moves:
+                    inner[binding.slot] += binding.shift(turn)
+            self._run(loop.body, inner, moved, compile)
+
     def _fill_in(self, slot: Slot, backend: str) -> Any:
         if slot.nbytes is None:
             return slot.fixed
@@ -101,8 +129,7 @@ class Interpreter:
                 error.args = (f"{launch.op_name}: {error.args[0]}",)
             raise
         fixed = {slot: Slot(fixed=frame[slot]) for slot in launch.slots()}
-        inputs, outputs = _moved(launch.inputs, fixed), _moved(launch.outputs, fixed)
-        compile(Plan(backend, (), ((dataclasses.replace(launch, inputs=inputs, outputs=outputs, skips=()),),), ()))()
+        compile(Plan(backend, (), ((dataclasses.replace(with_slots(launch, fixed), skips=()),),), ()))()
 
     def _argument(self, value: Any, frame: Frame, real: DType) -> Any:
         if isinstance(value, Pointer):
@@ -158,11 +185,3 @@ class Interpreter:
 def _numbers(array: Array) -> list[Any]:
     """The elements as Python's own numbers, in row-major order."""
     return (array if array.dtype.kind in "biu" else array.astype(np.float64)).ravel().tolist()
-
-
-def _moved(value: Any, slots: Mapping[Slot, Slot]) -> Any:
-    if isinstance(value, (Buffer, Number)):
-        return dataclasses.replace(value, slot=slots[value.slot])
-    if isinstance(value, (PerTensor, Pointer)):
-        return type(value)(_moved(value.buffer, slots))
-    return tuple(_moved(item, slots) for item in value) if isinstance(value, tuple) else value

@@ -16,10 +16,23 @@ from opsmith.runtime.backend import as_place, get_backend
 from opsmith.runtime.compiler.constants import require_unchanged
 from opsmith.runtime.core.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
 from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
+from opsmith.runtime.planning.turns import Turn
 from opsmith.runtime.planning.write_checks import WriteGuard, written_inputs
 from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.plans.marks import Elementwise, Kernel, elementwise
-from opsmith.runtime.plans.plan import Call, Copy, HostCall, Launch, Origin, PerTensor, Plan, Product, Reduce, Sweep
+from opsmith.runtime.plans.plan import (
+    Call,
+    Copy,
+    HostCall,
+    Launch,
+    Loop,
+    Origin,
+    PerTensor,
+    Plan,
+    Product,
+    Reduce,
+    Sweep,
+)
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 T = TypeVar("T")
@@ -37,7 +50,7 @@ def _identity(value: float) -> float:
 class Context:
     """Collects launches. Nothing runs here: the plan is made once for given shapes, and run many times."""
 
-    def __init__(self, backend: str = "cpu", *, live: bool = False) -> None:
+    def __init__(self, backend: str = "cpu", *, live: bool = False, threads: int | None = None) -> None:
         self.backend = backend
         self.op_name, self._origin = "", Origin("copy")
         self._live = live
@@ -46,11 +59,14 @@ class Context:
         self._skips: tuple[Buffer, ...] = ()
         self._epilogue: tuple[Buffer | None, bool] | None = None
         self._guard: WriteGuard | None = None
+        self._threads = threads
+        self._turns: list[Turn] = []  # of the loops that are being planned, outermost first
+        self._expired: set[Slot] = set()  # what belonged to the bodies of finished loops
 
     @property
     def threads(self) -> int:
         """How many threads share a `prange` loop."""
-        return get_backend(self.backend).threads()
+        return self._threads or get_backend(self.backend).threads()
 
     def scratch(self, shape: Iterable[int], dtype: object) -> Buffer:
         """New, contiguous memory with undefined contents."""
@@ -59,7 +75,10 @@ class Context:
             raise ValueError(f"cannot allocate shape {list(shape)}")
         if math.prod(max(size, 1) for size in shape) * dtype.itemsize > MAX_BYTES:
             raise MemoryError(f"a {dtype} tensor of shape {list(shape)} is too large")
-        return Buffer(Slot(math.prod(shape) * dtype.itemsize), shape, dtype, dense_strides(shape))
+        slot = Slot(math.prod(shape) * dtype.itemsize)
+        if self._turns:
+            self._turns[-1].private.add(slot)
+        return Buffer(slot, shape, dtype, dense_strides(shape))
 
     def constant(self, value: Any, dtype: object = None) -> Buffer:
         """A buffer that holds an array or a number known now, or that is a long-lived Tensor."""
@@ -214,6 +233,41 @@ class Context:
             before.append([launch for step in stage for launch in step])
 
     @contextlib.contextmanager
+    def loop(
+        self, count: int, *, shared: bool = False, start: int | Number = 0, stop: int | Number | None = None
+    ) -> Iterator[Turn]:
+        """Launches planned inside run once for each turn below `count`, or only for those from `start` to `stop`.
+
+        Turns run in order, unless they are `shared` among the threads, and then none may touch what another writes.
+        Scratch memory made inside lasts for one turn, and each thread has its own.
+        """
+        turn, on_cpu = Turn(count, shared=shared), self.backend == "cpu"
+        workers = min(self.threads, max(count, 1)) if shared and on_cpu else 1
+        threads = 1 if shared and on_cpu else self.threads
+        before = self._steps, self._threads, self.op_name, self._origin
+        self._steps, self._threads = [], threads
+        self._turns.append(turn)
+        try:
+            yield turn
+            steps = turn.close(self._steps)
+        finally:
+            self._turns.pop()
+            self._steps, self._threads, self.op_name, self._origin = before
+        self._expired |= turn.private | turn.bindings.keys()
+        if not (count and steps):
+            return
+        stop = count if stop is None else stop
+        inputs, outputs = turn.operands(steps)
+        inputs += tuple(bound for bound in (start, stop) if isinstance(bound, Number))
+        if self._guard:
+            self._guard.read(_buffers(inputs))
+            self._guard.write(_buffers(outputs))
+        body, bindings = Plan(self.backend, tuple(turn.bindings), steps, ()), tuple(turn.bindings.values())
+        fields: dict[str, Any] = {"skips": (), "op_name": self.op_name, "origin": self._origin, "memory": Slot()}
+        fields |= {"count": count, "start": start, "stop": stop, "shared": shared, "workers": workers}
+        self.append(Loop(inputs=inputs, outputs=outputs, body=body, bindings=bindings, threads=threads, **fields))
+
+    @contextlib.contextmanager
     def skipped_if(self, flag: Buffer | None) -> Iterator[None]:
         """Launches planned inside do nothing when the one-element bool `flag` is set."""
         if flag is not None and (flag.size != 1 or flag.dtype is not dtypes.bool_):
@@ -235,6 +289,8 @@ class Context:
 
     def read(self, x: Buffer) -> np.ndarray[Any, Any]:
         """Run what is planned so far, and fetch `x` to the host. The op is then planned anew on every call."""
+        if self._turns:
+            raise ValueError("the contents of a buffer cannot be read inside a loop, which is planned only once")
         if not self._live:
             raise NeedsData
         if self._guard:
@@ -252,6 +308,8 @@ class Context:
 
         It fills `target`, which may be on the memory of `source` if `out` is `x`. On a GPU this costs a `read`.
         """
+        if any(turn.shared for turn in self._turns):
+            raise ValueError("a loop whose turns are shared among threads cannot call Python")
         if self._guard and x != out:
             function, x = _with_read_only_source(function), self._apart(x, [out])
         if self.backend != "cpu":
@@ -280,11 +338,17 @@ class Context:
     def finish(self, results: Sequence[Buffer | None]) -> Plan:
         return Plan(self.backend, tuple(self._parameters), tuple(map(tuple, self._steps)), tuple(results))
 
+    def append(self, launch: Launch) -> None:
+        """Add a launch that is already made, as a step."""
+        if self._expired and not self._expired.isdisjoint(launch.slots()):
+            raise ValueError("a buffer or a number that belongs to a loop's turn is used after the loop")
+        self._steps.append([launch])
+
     def _add(self, kind: type[Launch], inputs: tuple[Any, ...], outputs: tuple[Any, ...], **fields: Any) -> None:
         if self._guard:
             self._guard.record(inputs, outputs)
         fields |= {"skips": self._skips, "op_name": self.op_name, "origin": self._origin}
-        self._steps.append([kind(inputs=inputs, outputs=outputs, **fields)])
+        self.append(kind(inputs=inputs, outputs=outputs, **fields))
 
     def _stage(self, value: Any, staged: dict[Buffer, Buffer], *, read: bool) -> Any:
         if isinstance(value, (tuple, list)) and not _is_number_list(value):

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import bisect
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.plans.marks import Elementwise, Kernel
 
 WORKSPACE_BYTES = 4 << 20  # of the `workspace` that a CPU kernel may ask for
+L = TypeVar("L", bound="Launch")
 _size = operator.itemgetter(0)
 
 
@@ -94,6 +95,46 @@ class Product(Launch):
 
 
 @dataclass(frozen=True, slots=True)
+class Binding:
+    """A parameter of a loop's body. On each turn it holds the address or the number in `outer`, or 0, plus a shift."""
+
+    slot: Slot
+    outer: Slot | None
+    stride: int = 0
+    table: tuple[int, ...] = ()
+
+    @property
+    def moves(self) -> bool:
+        return bool(self.stride or self.table)
+
+    def shift(self, turn: int) -> int:
+        return turn * self.stride + (self.table[turn] if self.table else 0)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Loop(Launch):
+    """A body that runs for the turns from `start` to `stop`, out of `count`.
+
+    The body is closed: it reaches outer memory only through `bindings`, and what it allocates lasts for one turn.
+    `inputs` and `outputs` are the outer windows that it reads and writes in all turns together.
+    """
+
+    body: Plan
+    bindings: tuple[Binding, ...]
+    count: int
+    start: int | Number
+    stop: int | Number
+    shared: bool  # the turns are independent, and `workers` threads take them
+    workers: int
+    threads: int  # how many share a launch of the body
+    memory: Slot  # holds each worker's bookkeeping and scratch; `pack_scratch` finds its size
+
+    @property
+    def bookkeeping_bytes(self) -> int:
+        return (2 + len(self.bindings) // 32) * 256
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     """Steps run in order; the launches of one step are independent, and go to the device together."""
 
@@ -113,6 +154,32 @@ def slots_in(values: Iterable[Any]) -> Iterator[Slot]:
             yield from slots_in(value)
 
 
+def with_operands(launch: L, change: Callable[[Any], Any]) -> L:
+    """The launch, with `change` applied to each of its Buffers and Numbers."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, (Buffer, Number)):
+            return change(value)
+        if isinstance(value, (PerTensor, Pointer)):
+            return type(value)(change(value.buffer))
+        return tuple(map(changed, value)) if isinstance(value, tuple) else value
+
+    return replace(launch, inputs=changed(launch.inputs), outputs=changed(launch.outputs), skips=changed(launch.skips))
+
+
+def with_slots(launch: L, slots: Mapping[Slot, Slot]) -> L:
+    """The launch, with each of these slots in place of its key."""
+
+    def moved(value: Any) -> Any:
+        return replace(value, slot=slots[value.slot]) if getattr(value, "slot", None) in slots else value
+
+    launch = with_operands(launch, moved)
+    if isinstance(launch, Loop):
+        bindings = tuple(replace(x, outer=slots.get(x.outer, x.outer)) if x.outer else x for x in launch.bindings)
+        return replace(launch, bindings=bindings, start=moved(launch.start), stop=moved(launch.stop))
+    return launch
+
+
 def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
     """Offsets in one arena for the memory that the plan allocates and does not return, and the arena's size.
 
@@ -120,7 +187,12 @@ def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
     """
     kept = set(slots_in(plan.results))
     spans: dict[Slot, list[int]] = {}
+    loop_bytes: dict[Slot, int] = {}
     for index, step in enumerate(plan.steps):
+        for loop in (launch for launch in step if isinstance(launch, Loop)):
+            needed = loop.workers * (loop.bookkeeping_bytes + pack_scratch(loop.body, alignment)[1])
+            loop_bytes[loop.memory] = max(needed, loop_bytes.get(loop.memory, 0))
+            spans.setdefault(loop.memory, [index, index])[1] = index
         for slot in (slot for launch in step for slot in launch.slots()):
             if slot.nbytes is not None and slot not in kept:
                 spans.setdefault(slot, [index, index])[1] = index
@@ -133,7 +205,7 @@ def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
             for block in ending.pop(released, {}).values():
                 bisect.insort_left(free, block, key=_size)
             released += 1
-        size = -(-(slot.nbytes or 0) // alignment) * alignment
+        size = -(-loop_bytes.get(slot, slot.nbytes or 0) // alignment) * alignment
         fit = bisect.bisect_left(free, size, key=_size)  # of equal blocks the latest freed, which is still in cache
         spent = ending.get(first, {})
         if donor := next((other for other in _overwritable(plan.steps[first], slot) if other in spent), None):
