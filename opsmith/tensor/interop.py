@@ -9,6 +9,7 @@ import numpy as np
 from opsmith.generated import _C_ops
 from opsmith.runtime.autograd.aliasing import base_of
 from opsmith.runtime.backend import CUDAPlace, as_place, gpu_backend
+from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.mode import in_dynamic_mode
 from opsmith.runtime.dtypes import ALL_DTYPES, as_dtype
 from opsmith.runtime.eager.methods import method
@@ -18,7 +19,7 @@ from opsmith.runtime.ops.argument_types import DTypeLike, PlaceLike
 from opsmith.runtime.planning.copying import copy_into, copy_of
 from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 from opsmith.tensor import capsules
-from opsmith.tensor.sharing import Array, borrow, lend, writable
+from opsmith.tensor.sharing import Array, borrow, borrow_on_gpu, lend, lend_on_gpu
 
 __all__ = ["from_dlpack", "from_numpy", "to_dlpack"]
 
@@ -46,18 +47,34 @@ def from_dlpack(dlpack: object, device: PlaceLike | None = None, copy: bool | No
     target = str(place or backend)
     if copy is False and target != backend:
         raise BufferError(f"from_dlpack: the source is on {as_place(backend)!r}, so copy=False cannot give {place!r}")
+    is_copied = bool(copy) or target != backend
+    if backend != "cpu":
+        return _from_gpu(capsules.unpack_from_gpu(capsule), target, is_copied)
     array = capsules.unpack(capsule)
-    obstacle, is_copied = _obstacle(array, "from_dlpack"), copy or target != backend
-    if not array.size or (is_copied and backend == "cpu"):
+    obstacle = _obstacle(array, "from_dlpack")
+    if is_copied or not array.size:
         return tensor_from_array(array, target)
-    if obstacle and not is_copied:
-        raise BufferError(f"from_dlpack: the source is {obstacle}, so it cannot be shared; pass copy=True")
-    if not is_copied:
-        return borrow(array, backend)
-    if not array.flags.aligned:
+    if obstacle:
+        raise _not_shareable(obstacle)
+    return borrow(array)
+
+
+def _from_gpu(region: capsules.Region, target: str, is_copied: bool) -> Tensor:
+    obstacle, dtype = _obstacle(region.stand_in, "from_dlpack"), as_dtype(region.stand_in.dtype)
+    if 0 in region.shape:
+        return tensor_from_array(np.empty(region.shape, dtype.numpy), target)
+    if region.address % dtype.itemsize:
         raise BufferError("from_dlpack: the source is misaligned, which a GPU cannot read")
-    source = borrow(writable(array), backend)
-    return copy_of(source) if target == backend else copy_to_device(source, target)
+    if obstacle and not is_copied:
+        raise _not_shareable(obstacle)
+    source = borrow_on_gpu(Layout.of(region.shape, dtype, region.strides, "cuda"), region.address, region.stand_in)
+    if target == "cpu":
+        return copy_to_device(source, target)
+    return copy_of(source) if is_copied else source
+
+
+def _not_shareable(obstacle: str) -> BufferError:
+    return BufferError(f"from_dlpack: the source is {obstacle}, so it cannot be shared; pass copy=True")
 
 
 def _capsule_of(producer: Any) -> object:
@@ -107,17 +124,25 @@ def __dlpack__(
         raise BufferError(f"__dlpack__: cannot export to the device {device}, only to {choices}")
     if copy is None and min(x.strides, default=0) < 0:
         # Negative strides abort a process that gives them to PyTorch. A write to the copy would be lost.
-        capsules.mark_read_only(capsule := __dlpack__(x, stream, max_version, dl_device, copy=True))
+        capsule = __dlpack__(x, stream, max_version, dl_device, copy=True)
+        capsules.set_flag(capsule, capsules.READ_ONLY)
         return capsule
     if device == capsules.CPU:
         if stream not in (None, _NO_ORDERING):
             raise ValueError(f"__dlpack__: the CPU has no streams, got stream={stream!r}")
-        if copy is False and device != own:
+        if device == own:
+            return capsules.pack(lend(x), max_version=max_version, copy=copy)
+        if copy is False:
             raise BufferError("__dlpack__: a tensor on the GPU reaches the CPU only as a copy, and copy is False")
-        return capsules.pack(lend(copy_to_device(x, "cpu")), capsules.CPU, max_version=max_version, copy=copy)
+        capsule = capsules.pack(lend(copy_to_device(x, "cpu")), max_version=max_version, copy=False)
+        capsules.set_flag(capsule, capsules.IS_COPIED)
+        return capsule
     if stream is not None and (not isinstance(stream, int) or (stream < 1 and stream != _NO_ORDERING)):
         raise ValueError(f"__dlpack__: stream must be None, -1, 1, 2 or a stream's handle, got {stream!r}")
-    capsule = capsules.pack(lend(copy_of(x) if copy else x), capsules.CUDA, max_version=max_version, copy=False)
+    exported = copy_of(x) if copy else x
+    capsule = capsules.pack_from_gpu(exported, lend_on_gpu(exported), max_version)
+    if copy:
+        capsules.set_flag(capsule, capsules.IS_COPIED)
     if stream != _NO_ORDERING:
         gpu = gpu_backend().device
         gpu.order_streams(gpu.stream(), 0 if stream in (None, _DEFAULT_STREAM) else stream)

@@ -2,9 +2,7 @@
 
 In-place ops find overlapping operands, and autograd finds overwritten ones, by comparing Storage objects. So
 memory that comes in twice, or goes out and comes back, must get the Storage that it has already.
-
-For a GPU's memory an array here only describes the addresses, and must never be read. CUDA keeps those apart from
-the host's.
+CUDA keeps a GPU's addresses apart from the host's, so one list of ranges serves both.
 """
 
 from __future__ import annotations
@@ -24,18 +22,18 @@ from opsmith.runtime.core.caching import rebinds
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.storage import Storage
-from opsmith.runtime.tensor import Tensor
+from opsmith.runtime.tensor import Tensor, new_tensor
 
 Array = np.ndarray[Any, Any]
 
 
 class _Borrowed(Storage):
-    """Another library's memory. `block` lists the arrays that keep it alive."""
+    """Another library's memory. `block` lists what keeps it alive."""
 
     __slots__ = ("__weakref__",)
     is_borrowed = True
 
-    def __init__(self, block: list[Array], address: int) -> None:
+    def __init__(self, block: list[object], address: int) -> None:
         super().__init__(block, address)
         shared[id(self)] = []
         weakref.finalize(self, shared.pop, id(self)).atexit = False
@@ -75,9 +73,9 @@ class _Spans:
         self.limit = 64
         self.lock = threading.RLock()
 
-    def claim(self, array: Array, new: _Borrowed | _Loan) -> _Borrowed | _Loan:
-        """The owner of memory that the array overlaps, or else `new`."""
-        start, end = byte_bounds(array)
+    def claim(self, bounds: tuple[int, int], keep: object, new: _Borrowed | _Loan) -> _Borrowed | _Loan:
+        """The owner of memory that these bytes overlap, or else `new`. `keep` keeps the bytes alive."""
+        start, end = bounds
         with self.lock:
             if len(self.spans) > self.limit:
                 self.spans = [span for span in self.spans if span.owner() is not None]
@@ -89,7 +87,7 @@ class _Spans:
             if live:
                 known = live[0][0]
                 if isinstance(owner, _Borrowed) and (start < known.start or end > known.end):
-                    owner.block.append(array)
+                    owner.block.append(keep)
                 for _, other in live[1:]:
                     _merge(other.storage, owner.storage)
                 start, end = min(start, known.start), max(end, live[-1][0].end)
@@ -111,11 +109,9 @@ def _merge(old: Storage, new: Storage) -> None:
 _SHARED = _Spans()
 
 
-def borrow(array: Array, backend: str = "cpu") -> Tensor:
-    """A tensor on the array's memory, which is that of `backend`."""
+def borrow(array: Array) -> Tensor:
+    """A tensor on the array's memory."""
     tensor = get_backend("cpu").from_host(array, share=True)
-    if backend != "cpu":
-        tensor._layout = Layout.of(array.shape, tensor.dtype, tensor._layout.strides, backend)
     if array.size:
         whole = array  # slices of one array count as one block, as a tensor's views do
         while isinstance(whole.base, np.ndarray):
@@ -124,17 +120,42 @@ def borrow(array: Array, backend: str = "cpu") -> Tensor:
         if isinstance(exported, Storage):
             tensor._storage = exported
         else:
-            tensor._storage = _SHARED.claim(whole, _Borrowed([whole], tensor._address)).storage
+            tensor._storage = _SHARED.claim(byte_bounds(whole), whole, _Borrowed([whole], tensor._address)).storage
     return tensor
 
 
 def lend(tensor: Tensor) -> Array:
     """An array on the tensor's memory, which `borrow` recognises after a trip through any other library."""
-    if mode.handler is not None:
-        mode.handler.before_host_access()
+    _run_held_calls()
     array = get_backend("cpu").to_host(tensor)
     lend_until_freed(tensor, array)
-    return writable(array, _SHARED.claim(array, _Loan(tensor._storage))) if array.size else array
+    return writable(array, _SHARED.claim(byte_bounds(array), array, _Loan(tensor._storage))) if array.size else array
+
+
+def borrow_on_gpu(layout: Layout, address: int, keep: object) -> Tensor:
+    """A tensor with elements, on a GPU's memory that `keep` keeps alive."""
+    owner = _SHARED.claim(_bounds(layout, address), keep, _Borrowed([keep], address))
+    return new_tensor(layout, owner.storage, address)
+
+
+def lend_on_gpu(tensor: Tensor) -> object:
+    """What another library must keep alive while it uses the memory. `borrow_on_gpu` recognises that meanwhile."""
+    _run_held_calls()
+    loan = _Loan(tensor._storage)
+    if not tensor.size:
+        return loan
+    return loan, _SHARED.claim(_bounds(tensor._layout, tensor._address), tensor._storage.block, loan)
+
+
+def _bounds(layout: Layout, address: int) -> tuple[int, int]:
+    itemsize = layout.dtype.itemsize
+    reaches = [(size - 1) * stride * itemsize for size, stride in zip(layout.shape, layout.strides, strict=True)]
+    return address + sum(min(x, 0) for x in reaches), address + sum(max(x, 0) for x in reaches) + itemsize
+
+
+def _run_held_calls() -> None:
+    if mode.handler is not None:
+        mode.handler.before_host_access()
 
 
 def writable(array: Array, keep: object = None) -> Array:

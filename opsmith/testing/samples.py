@@ -24,7 +24,8 @@ class Unfit(Exception):
 def calls_for(op: OpDefinition, dtype: object = "float32", seed: int = 0) -> Iterator[list[Any]]:
     """Argument lists for the op's binding, each of new Tensors and then attributes. There may be none.
 
-    Each has run as plain Python, within bounds and with finite results.
+    Each has run as plain Python, within bounds and with finite results. Where the op fails on input that it
+    accepted, that error is raised.
     """
     return (case.arguments() for case in valid_cases(op, dtype, seed))
 
@@ -40,7 +41,7 @@ def valid_cases(op: OpDefinition, dtype: object, seed: int = 0) -> Iterator[Case
     if dtypes.as_dtype(dtype) in dtypes_of(op):
         for found in Search(op, dtypes.as_dtype(dtype), seed):
             case = None
-            with keeping_random_state(), contextlib.suppress(Exception):  # telling why is for the checks
+            with keeping_random_state(), contextlib.suppress(Unfit):
                 case = fitted(found)
             if case is not None:
                 yield case

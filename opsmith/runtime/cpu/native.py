@@ -151,7 +151,14 @@ def _toolchain() -> str:
     numba_version = file_digest(Path(spec.origin).with_name("_version.py")) if spec and spec.origin else ""
     unrelated = ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR", "NUMBA_THREADING_LAYER", "NUMBA_ENABLE_CUDASIM")
     settings = sorted((k, v) for k, v in os.environ.items() if k.startswith("NUMBA_") and k not in unrelated)
-    versions = (sys.version, sys.platform, np.__version__, llvmlite.__version__, numba_version)
+    versions = (
+        sys.implementation.cache_tag,
+        sys.abiflags,
+        sys.platform,
+        np.__version__,
+        llvmlite.__version__,
+        numba_version,
+    )
     cpu = target()
     return fingerprint(list(map(file_digest, sources)), versions, settings, cpu.machine, cpu.name, cpu.features)
 

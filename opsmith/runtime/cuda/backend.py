@@ -24,7 +24,7 @@ from opsmith.runtime.interpreter.selection import current_interpreter
 from opsmith.runtime.planning.copying import copy_of
 from opsmith.runtime.planning.reductions import expand_reductions
 from opsmith.runtime.plans.buffer import Buffer, Slot
-from opsmith.runtime.plans.plan import Plan, pack_scratch, slots_in
+from opsmith.runtime.plans.plan import Copy, Plan, pack_scratch, slots_in
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 _ALIGNMENT = 256  # of scratch memory, which cuBLAS's fastest kernels ask for
@@ -52,8 +52,9 @@ class CudaBackend:
 
     def to_host(self, tensor: Tensor) -> np.ndarray[Any, Any]:
         dense = tensor if tensor._layout.is_contiguous else copy_of(tensor)
-        self.synchronize()
-        return self.device.download(dense._address, dense.size, dense.dtype).reshape(dense.shape)
+        array = self.device.download(dense._address, dense.size, dense.dtype)
+        self.poll()  # the download has waited, so the alarm is up to date
+        return array.reshape(dense.shape)
 
     def synchronize(self) -> None:
         """Wait for the current stream, and raise the error of any kernel that has failed."""
@@ -76,7 +77,8 @@ class CudaBackend:
         return status
 
     def prepare(self, plan: Plan, *, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
-        if current_interpreter():
+        # A copy has no kernel to interpret. `seed` makes one for the GPU's generator, even while CPU ops are debugged.
+        if current_interpreter() and not all(isinstance(launch, Copy) for step in plan.steps for launch in step):
             raise NotImplementedError(
                 "kernels run as plain Python only on the CPU; for a GPU, set NUMBA_ENABLE_CUDASIM=1"
             )

@@ -20,6 +20,7 @@ from opsmith.runtime.dtypes import DType
 _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}  # cudaDataType
 _COMPUTE_TYPES = {"float32": 68, "float64": 70}  # cublasComputeType_t; neither allows TF32
 _DEFAULT_ALGORITHM = -1
+_FULL_PRECISION_SUMS = 16  # CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, on top of the default mode
 _OLDEST = 75
 
 
@@ -73,15 +74,21 @@ class Hardware:
         from cupy.cuda import cublas  # loading it takes a while
 
         factors, kind = np.array([1, gemm.accumulate], gemm.dtype.compute.numpy), _DATA_TYPES[gemm.dtype]
-        cublas.gemmStridedBatchedEx(
-            cupy.cuda.device.get_cublas_handle(), *map(int, gemm.transposed), gemm.m, gemm.n, gemm.k,
-            factors.ctypes.data,
-            a, kind, gemm.leads[0], gemm.strides[0],
-            b, kind, gemm.leads[1], gemm.strides[1],
-            factors.ctypes.data + factors.itemsize,
-            c, _DATA_TYPES[gemm.out_dtype], gemm.leads[2], gemm.strides[2],
-            gemm.batch, _COMPUTE_TYPES[gemm.dtype.compute], _DEFAULT_ALGORITHM,
-        )  # fmt: skip
+        handle = cupy.cuda.device.get_cublas_handle()
+        mode = cublas.getMathMode(handle)  # the handle is CuPy's, whose own products keep their mode
+        cublas.setMathMode(handle, _FULL_PRECISION_SUMS)
+        try:
+            cublas.gemmStridedBatchedEx(
+                handle, *map(int, gemm.transposed), gemm.m, gemm.n, gemm.k,
+                factors.ctypes.data,
+                a, kind, gemm.leads[0], gemm.strides[0],
+                b, kind, gemm.leads[1], gemm.strides[1],
+                factors.ctypes.data + factors.itemsize,
+                c, _DATA_TYPES[gemm.out_dtype], gemm.leads[2], gemm.strides[2],
+                gemm.batch, _COMPUTE_TYPES[gemm.dtype.compute], _DEFAULT_ALGORITHM,
+            )  # fmt: skip
+        finally:
+            cublas.setMathMode(handle, mode)
 
     def stream(self) -> int:
         return int(cupy.cuda.get_current_stream().ptr)

@@ -1,11 +1,17 @@
 """DLPack and the CUDA array interface, for tensors on the GPU."""
 
+import ctypes
+import gc
+import sys
+import weakref
+
 import numpy as np
 import pytest
 
 import opsmith
 from opsmith.runtime.backend import gpu_backend
 from opsmith.runtime.cuda.device import is_simulated
+from opsmith.tensor import capsules
 
 
 def matrix(dtype="float32"):
@@ -36,6 +42,74 @@ def test_it_copies_on_request():
         x.__dlpack__(dl_device=(1, 0), copy=False)
     with pytest.raises((BufferError, RuntimeError), match="device"):
         np.from_dlpack(x)
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x[::-1, 1:], lambda x: x[1, 1], lambda x: x[:1, :1]])
+@pytest.mark.parametrize("max_version", [None, (1, 0)])
+def test_no_array_points_at_the_device(view, max_version):
+    """A traceback that prints its locals would read such an array, which ends the process."""
+    x, addresses = matrix(), []
+    part = view(x)
+
+    def note_arrays(frame, event, result):
+        arrays = [value for value in (result, *frame.f_locals.values()) if isinstance(value, np.ndarray)]
+        addresses.extend(array.__array_interface__["data"][0] for array in arrays)
+
+    sys.setprofile(note_arrays)
+    try:
+        back = opsmith.from_dlpack(part.__dlpack__(max_version=max_version, copy=False))
+    finally:
+        sys.setprofile(None)
+    assert addresses and not [address for address in addresses if 0 <= address - x.data_ptr() < 24]
+    assert back.data_ptr() == part.data_ptr() and back.tolist() == part.tolist()
+
+
+def header(capsule):
+    return capsules._Versioned.from_address(capsules._pointer(capsule, b"dltensor_versioned"))
+
+
+@pytest.mark.parametrize(
+    ("step", "options", "flags"),
+    [(1, {}, 0), (1, {"copy": True}, 2), (1, {"dl_device": (1, 0)}, 2), (-1, {}, 3), (-1, {"copy": False}, 0)],
+)
+def test_a_capsule_says_whether_it_is_a_copy(step, options, flags):
+    """DLPack's flag 1 is READ_ONLY, and 2 is IS_COPIED."""
+    capsule = matrix()[::step].__dlpack__(max_version=(1, 0), **options)
+    assert header(capsule).flags == flags
+
+
+def test_another_librarys_offset_and_flags_are_heeded():
+    def foreign(offset, flags=0):
+        capsule = matrix()[0, :2].__dlpack__(max_version=(1, 0))
+        managed = header(capsule)
+        managed.flags, managed.tensor.byte_offset = flags, offset
+        managed.tensor.strides = ctypes.POINTER(ctypes.c_int64)()
+        return capsule
+
+    assert opsmith.from_dlpack(foreign(8)).tolist() == opsmith.from_dlpack(foreign(8, 1), copy=True).tolist() == [3, 4]
+    with pytest.raises(BufferError, match="read-only"):
+        opsmith.from_dlpack(foreign(0, 1))
+    with pytest.raises(BufferError, match="misaligned"):
+        opsmith.from_dlpack(foreign(1), copy=True)
+
+
+def test_a_capsule_keeps_the_memory_for_as_long_as_it_lives():
+    x = matrix()
+    x._storage.block = holder = type("Holder", (), {"block": x._storage.block})()
+    is_held, capsule = weakref.ref(holder), opsmith.to_dlpack(x)
+    del x, holder
+    gc.collect()
+    assert is_held()
+    del capsule
+    gc.collect()
+    assert not is_held()
+
+
+def test_reading_a_tensor_waits_once(monkeypatch):
+    x, device, waits = matrix(), gpu_backend().device, []
+    download = device.download
+    monkeypatch.setattr(device, "download", lambda *arguments: waits.append(arguments) or download(*arguments))
+    assert x.numpy().sum() == 21 and len(waits) == 1
 
 
 @pytest.mark.parametrize(("stream", "waits"), [(None, [(0, 0)]), (1, [(0, 0)]), (2, [(0, 2)]), (-1, [])])

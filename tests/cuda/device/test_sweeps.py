@@ -32,9 +32,10 @@ def test_broadcasts_with_rows_that_hold_whole_vectors_or_not(other, width):
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_conversions_round_to_even(dtype):
-    values = np.arange(0, 0x7C00, 1 if not is_simulated() else 61, dtype="uint16").view(dtype)
-    ties = (values.astype("float64") + np.nextafter(values, dtype(np.inf)).astype("float64")).astype("float32") / 2
+    """Every step starts from the largest float16, whose neighbour is infinite."""
+    values = np.arange(0x7BFF, -1, -61 if is_simulated() else -1).astype("uint16").view(dtype)
     with np.errstate(over="ignore"):
+        ties = (values.astype("float64") + np.nextafter(values, dtype(np.inf)).astype("float64")).astype("float32") / 2
         np.testing.assert_array_equal(opsmith.to_tensor(-ties).astype(values.dtype).numpy(), (-ties).astype(dtype))
     np.testing.assert_array_equal(opsmith.to_tensor(values).astype("float32").numpy(), values.astype("float32"))
 
