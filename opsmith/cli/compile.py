@@ -13,14 +13,15 @@ from concurrent.futures.process import BrokenProcessPool
 
 from opsmith.cli.running import chosen_ops, gpu_errors_reported, progress_bar
 from opsmith.cli.status import command
-from opsmith.cli.warming import Warmed, warm
 from opsmith.codegen.errors import LibraryError, UsageError
 from opsmith.loading import dtype_list, load_library
 from opsmith.runtime.cuda.selection import use_device
 from opsmith.runtime.cuda.simulator import Offline
 from opsmith.runtime.dtypes import DType, float32
 from opsmith.runtime.ops.definition import OpDefinition
+from opsmith.runtime.ops.library import BUILT_IN
 from opsmith.testing.search import dtypes_of
+from opsmith.testing.warming import Warmed, warm
 
 _library = functools.cache(load_library)  # for worker processes, which take many ops each
 
@@ -50,15 +51,19 @@ def compile(
     fed, tried = {result.op for result in results if result.calls}, dict.fromkeys(name for name, _ in work)
     if other := [op.name for op in ops if op.name not in tried]:
         print(f"warning: these ops take none of the dtypes asked for: {', '.join(other)}", file=sys.stderr)
-    if unfed := [name for name in tried if name not in fed]:
+    failed = {result.op for result in results if result.error is not None}
+    errors = [f"{result.op} ({result.given}): {result.error}" for result in results if result.error is not None]
+    unfed = [name for name in tried if name not in fed and name not in failed]
+    if unfed and ops[0].library.package == BUILT_IN:
+        errors.append(f"no valid input was found for the built-in {', '.join(unfed)}")
+    elif unfed:
         advice = "they compile on first use; `opsmith test` says why, and `samples` in a spec gives an input"
         print(f"warning: no valid input was found for {', '.join(unfed)}: {advice}", file=sys.stderr)
-    errors = [error for result in results for error in result.errors]
     for error in errors:
         print(f"error: {error}", file=sys.stderr)
     count, seconds = sum(result.compiled for result in results), time.perf_counter() - started
     what = ("cubin" if targets else "kernel") + "s" * (count != 1)
-    print(f"{count} {what} compiled for {len(fed)} of {len(ops)} ops in {seconds:.1f} s")
+    print(f"{count} {what} compiled for {len(fed - failed)} of {len(ops)} ops in {seconds:.1f} s")
     return 1 if errors else 0
 
 

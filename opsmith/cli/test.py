@@ -18,6 +18,7 @@ from opsmith.codegen.errors import UsageError
 from opsmith.loading import dtype_list
 from opsmith.runtime.backend import as_place
 from opsmith.testing.checks import examine
+from opsmith.testing.cuda_build import check_cuda_builds
 from opsmith.testing.references import Reference, validate_references
 from opsmith.testing.verdicts import Check, Verdict
 
@@ -48,6 +49,9 @@ def test(
             progress.update(task, description=op.name, refresh=True)
             verdicts.append(examine(op, wanted, seed, on_gpu=on_gpu, reference=references.get(op.name)))
             progress.advance(task)
+        if on_gpu:
+            progress.update(task, description="compiling for CUDA", refresh=True)
+            check_cuda_builds(source, ops, verdicts, wanted)
     console = Console(highlight=False)
     console.print(_table(verdicts))
     for verdict in verdicts:

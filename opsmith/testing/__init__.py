@@ -39,6 +39,10 @@ def check_library(
         raise ValueError(str(error)) from None
     on_gpu = as_place(device).is_gpu_place()
     verdicts = [examine(op, wanted, seed, on_gpu=on_gpu, reference=references.get(op.name)) for op in chosen]
+    if on_gpu:
+        from opsmith.testing.cuda_build import check_cuda_builds  # its child process must not find it imported
+
+        check_cuda_builds(library, chosen, verdicts, wanted)
     _require_none(problem for verdict in verdicts for problem in verdict.problems())
 
 

@@ -7,6 +7,8 @@ import time
 import pytest
 
 from opsmith.runtime.compiler import cache
+from opsmith.runtime.cpu import native
+from opsmith.runtime.cuda import code
 
 ARTIFACT = cache.Artifact(b"code", {"a": 1})
 
@@ -84,3 +86,10 @@ def test_eight_processes_fill_it_at_once(kernels, monkeypatch, python):
     monkeypatch.undo()  # so that the runtime's own kernels come from the usual cache
     assert python(script) == f"{[0] * 8} True"
     assert {path.suffix for path in kernels.iterdir()} == {".kernel"}
+
+
+def test_keys_do_not_depend_on_when_python_was_built(monkeypatch):
+    toolchains = native._toolchain.__wrapped__, code._toolchain.__wrapped__
+    before = [toolchain() for toolchain in toolchains]
+    monkeypatch.setattr(sys, "version", sys.version.replace("(", "(another build, "))
+    assert [toolchain() for toolchain in toolchains] == before

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from opsmith.cli import compile as compile_command
 from opsmith.loading import load_library
 from opsmith.testing import calls_for, check_library, check_op, op_names
 
@@ -117,6 +118,16 @@ def test_the_example_library_passes(tmp_path):
     for name in ("ops.yaml", "backward.yaml", "kernels.py"):
         shutil.copyfile(Path(os.environ["OPSMITH_SHARED"], "example-library/myops", name), folder / name)
     check_library(folder)
+
+
+def test_compile_does_not_take_an_error_for_a_lack_of_input(library, capsys, monkeypatch):
+    folder = library(PICKY % SAMPLE, KERNELS.replace("math.log(x - n)", "x.missing"))
+    assert compile_command.compile(str(folder), None, None, 1) == 1
+    printed = capsys.readouterr()
+    assert "missing" in printed.err and "no valid input" not in printed.err and "0 of 1 ops" in printed.out
+    monkeypatch.setattr("opsmith.testing.warming.valid_cases", lambda op, dtype: [])
+    assert compile_command.compile("opsmith", ["sum"], None, 1) == 1
+    assert "error: no valid input was found for the built-in sum" in capsys.readouterr().err
 
 
 def test_after_compile_nothing_is_left_to_compile(library, tmp_path):

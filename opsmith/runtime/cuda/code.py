@@ -144,7 +144,7 @@ def _toolchain() -> str:
     digests = [file_digest(path) for path in sorted(sources) if path.stem not in users]
     packages = ("numba", "numba-cuda", "llvmlite", "nvidia-nvvm", "nvidia-nvjitlink")
     settings = sorted((name, value) for name, value in os.environ.items() if name.startswith("NUMBA_CUDA_"))
-    return fingerprint("cuda", digests, sys.version, list(map(_version, packages)), settings)
+    return fingerprint("cuda", digests, sys.implementation.cache_tag, list(map(_version, packages)), settings)
 
 
 def _version(package: str) -> str:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import re
 import sys
 import threading
@@ -62,9 +63,22 @@ COMPILED = Flavour(
 SIMULATED = Flavour("simulator", lambda function, inline: function, maths.MATHS, failure.fail, _simulated, grid_range)
 
 
+@functools.cache
+def _import_array_functions() -> None:
+    """numba-cuda overloads `np.row_stack` as it imports these, and NumPy 2.5 has dropped that name."""
+    if hasattr(np, "row_stack"):
+        return
+    vars(np)["row_stack"] = lambda tup: np.vstack(tup)
+    try:
+        importlib.import_module("numba.cuda.np.arrayobj")
+    finally:
+        del vars(np)["row_stack"]
+
+
 @contextlib.contextmanager
 def _compiling_for(capability: tuple[int, int]) -> Iterator[None]:
     """numba-cuda asks the driver which device a called function is for, even when it was told."""
+    _import_array_functions()
     before = cuda.dispatcher.get_current_device
     cuda.dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
     try:

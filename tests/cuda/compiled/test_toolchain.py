@@ -12,6 +12,7 @@ import pytest
 
 import opsmith
 from opsmith import nn
+from opsmith.cli import compile as compile_command
 from opsmith.runtime import Context, KernelCompileError, elementwise, kernel, prange
 from opsmith.runtime.backend import get_backend
 from tests.cuda.compiled.inspection import VECTOR, faults
@@ -157,6 +158,17 @@ def test_the_command_builds_cubins_that_a_later_run_finds(tmp_path):
     assert counts[1] == 0
 
 
+def test_the_command_leaves_out_no_built_in_op(built, offline, monkeypatch, capsys):
+    """The search reseeds every generator, and so reaches the GPU once a random op has started its generator."""
+    monkeypatch.setattr(offline, "load", lambda source: lambda *_: None)
+    monkeypatch.setattr(compile_command, "_compile_only", lambda targets: None)
+    opsmith.rand([1])
+    opsmith.set_device("cpu")
+    assert compile_command.compile("opsmith", None, None, 1, "cuda", ["sm_90"]) == 0
+    printed = capsys.readouterr()
+    assert re.search(r" for (\d{3}) of \1 ops", printed.out) and not printed.err
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -182,7 +194,7 @@ def test_nan_is_tested_for_on_the_way_to_an_integer(built):
 def test_the_seam_fits_cupys_interface():
     """Nothing here can run it, but every name and argument list that it uses can be held against the real CuPy."""
     script = r"""
-import re
+import importlib.metadata, re
 from unittest import mock
 import cupy, numpy as np
 from cupy.cuda import cublas
@@ -198,8 +210,14 @@ assert (cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T, cublas.CUBLAS_GEMM_DEFAULT) == (
 names = re.findall(r"(\w+)[,)]", cublas.gemmStridedBatchedEx.__doc__.splitlines()[0])
 gemm = device.Gemm((True, False), 2, 3, 4, 5, (6, 7, 8), (9, 10, 11), dtypes.float16, dtypes.float32, True)
 cupy.cuda.device.get_cublas_handle = mock.Mock()
-with mock.patch.object(cublas, "gemmStridedBatchedEx") as call:
+modes, during = [cublas.CUBLAS_TENSOR_OP_MATH], []
+cublas.getMathMode = mock.create_autospec(cublas.getMathMode, side_effect=lambda handle: modes[-1])
+cublas.setMathMode = mock.create_autospec(cublas.setMathMode, side_effect=lambda handle, mode: modes.append(mode))
+with mock.patch.object(cublas, "gemmStridedBatchedEx", side_effect=lambda *_: during.append(modes[-1])) as call:
     hardware.Hardware.gemm(None, gemm, 100, 200, 300)
+(header,) = (file for file in importlib.metadata.files("nvidia-cublas") if file.name == "cublas_api.h")
+full_sums = re.search(r"CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION = (\d+)", header.read_text())[1]
+assert during == [int(full_sums)] and modes[-1] == modes[0], modes
 given = dict(zip(names, call.call_args.args, strict=True))
 wanted = dict(transa=1, transb=0, m=2, n=3, k=4, batchCount=5, lda=6, ldb=7, ldc=8, strideA=9, strideB=10, strideC=11)
 wanted |= dict(A=100, B=200, C=300, Atype=2, Btype=2, Ctype=0, computeType=68, beta=given["alpha"] + 4)

@@ -68,3 +68,19 @@ def test_the_test_command_compares_with_the_cpu(tmp_path):
     assert done.returncode == 1
     assert "row_energy fails the gpu check" in done.stderr
     assert "1 passed, 1 failed" in done.stdout
+
+
+def test_the_test_command_fails_a_kernel_that_only_the_simulator_can_run(tmp_path):
+    kernels = KERNELS.replace("import math", "import math\n\nimport numpy as np")
+    folder = write(tmp_path / "gpu_allocates", kernels.replace("x.dtype.type(0)", "np.zeros(x.shape[1]).sum()"))
+    done = command("test", folder, "--device", "gpu", "--dtype", "float32", "--op", "row_energy", "--op", "row_first")
+    assert done.returncode == 1 and "1 passed, 1 failed" in done.stdout
+    assert "row_energy fails the gpu check" in done.stderr and "for CUDA does not compile" in done.stderr
+
+
+def test_the_gpus_generator_can_be_seeded_while_cpu_kernels_are_interpreted():
+    opsmith.seed(3)
+    first = opsmith.rand([2]).tolist()
+    with opsmith.runtime.interpret():
+        opsmith.seed(3)
+    assert opsmith.rand([2]).tolist() == first

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from opsmith.runtime.backend import Run
@@ -44,7 +44,8 @@ class Warmed:
     op: str
     calls: int = 0
     compiled: int = 0
-    errors: list[str] = field(default_factory=list)
+    error: str | None = None
+    given: str = ""  # the input that led to the error
 
 
 def warm(op: OpDefinition, dtype: DType, place: str = "cpu") -> Warmed:
@@ -58,14 +59,15 @@ def warm(op: OpDefinition, dtype: DType, place: str = "cpu") -> Warmed:
     with watch_compiles(count):
         if place == "cpu":
             POOL.start()  # its workers are compiled too, and no sample is large enough to wake them
-        for case in valid_cases(op, dtype) if has_cpu_kernel(op) or place == "cpu" else Search(op, dtype, 0):
-            warmed.calls += 1
-            try:
+        try:
+            warmed.given = searching = f"while looking for {dtype} input"
+            for case in valid_cases(op, dtype) if has_cpu_kernel(op) or place == "cpu" else Search(op, dtype, 0):
+                warmed.calls, warmed.given = warmed.calls + 1, str(case)
                 with interpreted_by(DryRun() if place == "cpu" else None):
                     _every_form(Trial(case, place=place))
-            except Exception as error:  # a kernel that does not compile must not stop the others
-                warmed.errors.append(f"{op.name} ({case}): {error}")
-                break
+                warmed.given = searching
+        except Exception as error:  # a kernel that does not compile must not stop the others
+            warmed.error = str(error)
     return warmed
 
 
