@@ -103,9 +103,9 @@ class Launcher:
         lowered = lowering.lower_call(context, self.op, declared, inplace=signature.inplace)
         outputs = [value if at in signature.results else None for at, value in enumerate(lowered)]
         buffers = [buffer and _handed_over(context, buffer) for buffer in flatten(outputs)]
-        made, plan = [buffer for buffer in buffers if buffer], context.finish([])
+        made, plan = [buffer for buffer in buffers if buffer], lowering.finish(context, buffers)
         extra = made if context.generator is None else [*made, context.generator]
-        plan = dataclasses.replace(plan, parameters=(*plan.parameters, *(buffer.slot for buffer in extra)))
+        plan = dataclasses.replace(plan, parameters=(*plan.parameters, *(buffer.slot for buffer in extra)), results=())
         launch = get_backend(context.backend).prepare(plan)
         if context.generator is not None:
             launch = functools.partial(with_generator, launch, self.device)

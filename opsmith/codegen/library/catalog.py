@@ -9,7 +9,7 @@ from opsmith.codegen.findings import Findings
 from opsmith.codegen.library.scan import Mark, Marked, Scan
 from opsmith.codegen.specs import python_name
 
-KERNEL_MARKS = (Mark.ELEMENTWISE, Mark.KERNEL, Mark.LOWERING, Mark.VIEW)
+KERNEL_MARKS = (Mark.ELEMENTWISE, Mark.ARRAYWISE, Mark.KERNEL, Mark.LOWERING, Mark.VIEW)
 
 
 class Catalog:

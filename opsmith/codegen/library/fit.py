@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from opsmith.codegen.findings import Findings, nearest
-from opsmith.codegen.library.scan import Mark, Marked
+from opsmith.codegen.library.scan import FORMULAS, Mark, Marked
 from opsmith.codegen.specs import CallArgument, Constant, Name, OpSpec, python_name
 
 _COMPILED = (Mark.ELEMENTWISE, Mark.KERNEL)
@@ -51,7 +51,7 @@ def check_names(uses: Sequence[Use], findings: Findings) -> None:
     # A function that has one op's names may serve other ops under theirs.
     exact = {use.function.location for use in uses if _names(use) == list(use.passed)}
     for use in uses:
-        if use.function.mark in _COMPILED and use.function.location not in exact:
+        if use.function.mark in (*_COMPILED, Mark.ARRAYWISE) and use.function.location not in exact:
             for parameter, problem, meant in _slips(use):
                 findings.error(parameter.location, f"{use.op.name}: {problem}", meant)
 
@@ -60,13 +60,14 @@ def check_kind(op: OpSpec, function: Marked, findings: Findings) -> None:
     """What an entry asks of its kernel beyond the parameters."""
     mark = function.mark
     actual = f"but '{function.attribute}' is marked {mark}"
-    if op.infer_meta is None and mark is not Mark.ELEMENTWISE:
-        findings.error(op.location, f"{op.name}: only an @elementwise op may leave out 'infer_meta', {actual}")
-    if op.auto_backward and mark is not Mark.ELEMENTWISE:
-        findings.error(op.location, f"{op.name}: 'backward : auto' needs an @elementwise kernel, {actual}")
+    formula = "an @elementwise or @arraywise"
+    if op.infer_meta is None and mark not in FORMULAS:
+        findings.error(op.location, f"{op.name}: only {formula} op may leave out 'infer_meta', {actual}")
+    if op.auto_backward and mark not in FORMULAS:
+        findings.error(op.location, f"{op.name}: 'backward : auto' needs {formula} kernel, {actual}")
     scalar = next((item for item in op.inputs if item.scalar), None)
-    if scalar and mark not in (Mark.ELEMENTWISE, Mark.LOWERING):
-        findings.error(scalar.location, f"{op.name}: 'scalars' needs @elementwise or @lowering, {actual}")
+    if scalar and mark not in (*FORMULAS, Mark.LOWERING):
+        findings.error(scalar.location, f"{op.name}: 'scalars' needs @elementwise, @arraywise or @lowering, {actual}")
     if mark is Mark.ELEMENTWISE:
         has_lists = any(item.is_list for item in op.inputs)
         for output in (output for output in op.outputs if output.is_list != has_lists):
@@ -74,7 +75,10 @@ def check_kind(op: OpSpec, function: Marked, findings: Findings) -> None:
             findings.error(output.location, f"{op.name}: with an @elementwise kernel '{output.name}' must be {wanted}")
     if mark is Mark.VIEW and not op.view:
         findings.error(op.location, f"{op.name}: there is no 'view : (input -> output)', {actual}")
-    for length, location in function.returned_tuples:
+    if mark is Mark.ARRAYWISE and op.view:
+        findings.error(op.view[0].location, f"{op.name}: 'view' needs a @view function, {actual}")
+    is_one_list = mark is Mark.ARRAYWISE and len(op.outputs) == 1 and op.outputs[0].is_list
+    for length, location in () if is_one_list else function.returned_tuples:
         if length != len(op.outputs):
             outputs = ", ".join(output.name for output in op.outputs)
             returned = f"{length} value{'s' * (length != 1)}"

@@ -47,11 +47,11 @@ class _Linker:
             findings.error(op.location, f"{op.name}: an entry needs one of 'kernel', 'invoke' or 'composite'")
             return
         if op.auto_backward:
-            findings.error(op.location, f"{op.name}: 'backward : auto' needs an @elementwise kernel")
+            findings.error(op.location, f"{op.name}: 'backward : auto' needs an @elementwise or @arraywise kernel")
         elif op.backward and gradient and (reason := obstacle(op, gradient)):
             findings.error(op.backward.location, f"{op.name}: 'backward' cannot be used, since {reason}")
         if scalar := next((item for item in op.inputs if item.scalar), None):
-            findings.error(scalar.location, f"{op.name}: 'scalars' needs an @elementwise or @lowering kernel")
+            findings.error(scalar.location, f"{op.name}: 'scalars' needs @elementwise, @arraywise or @lowering")
 
     def _kernels(self, op: OpSpec) -> tuple[Function, ...]:
         if op.kernel is None or (dense := op.kernel.dense) is None:

@@ -18,6 +18,7 @@ _RUNTIME = "opsmith.runtime"
 
 class Mark(Enum):
     ELEMENTWISE = "elementwise"
+    ARRAYWISE = "arraywise"
     KERNEL = "kernel"
     LOWERING = "lowering"
     VIEW = "view"
@@ -28,6 +29,7 @@ class Mark(Enum):
         return f"@{self.value}"
 
 
+FORMULAS = (Mark.ELEMENTWISE, Mark.ARRAYWISE)  # these return their results, and give infer_meta and a gradient too
 _MARKS = {mark.value: mark for mark in Mark}
 
 
@@ -178,7 +180,7 @@ class _Scanner:
             defaults=len(node.args.defaults),
             variadic=node.args.vararg is not None,
             backend=backend,
-            returned_tuples=tuple(self._returned_tuples(node)) if mark is Mark.ELEMENTWISE else (),
+            returned_tuples=tuple(self._returned_tuples(node)) if mark in FORMULAS else (),
         )
 
     def _returned_tuples(self, function: ast.FunctionDef) -> Iterator[tuple[int, Location]]:

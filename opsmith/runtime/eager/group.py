@@ -16,7 +16,7 @@ from opsmith.runtime.core.storage import Storage, WriteBatch
 from opsmith.runtime.eager import inplace
 from opsmith.runtime.eager.group_matcher import GroupMatcher
 from opsmith.runtime.ops.definition import OpDefinition
-from opsmith.runtime.ops.lowering import backend_of, declare, lower_call
+from opsmith.runtime.ops.lowering import backend_of, declare, finish, lower_call
 from opsmith.runtime.planning.context import Context, NeedsData
 from opsmith.runtime.plans.plan import Plan
 from opsmith.runtime.tensor import Tensor, TensorBase
@@ -211,7 +211,7 @@ def _prepare(stages: list[list[_Call]], skip: Tensor | None) -> tuple[Plan, Run]
                     what = f"{call.op.name}: argument {call.op.inputs[0].name!r}"
                     raise misplaced(what, backend, "its group's first call", context.backend)
                 lower_call(context, call.op, declare(context, call.op, call.arguments), inplace=True)
-    plan = context.finish([])
+    plan = finish(context, [])
     return plan, get_backend(plan.backend).prepare(plan)
 
 

@@ -97,7 +97,7 @@ def current_block() -> Block:
 
 
 @contextlib.contextmanager
-def skipping_if(flag: Value) -> Iterator[None]:
+def skipping_if(flag: Value | None) -> Iterator[None]:
     before, mode.skip = mode.skip, flag
     try:
         yield

@@ -1,4 +1,4 @@
-"""`backward : auto`: the gradient of an elementwise op as another elementwise op, derived from its body."""
+"""`backward : auto`: the gradient of an elementwise or arraywise op as another op of its kind, from its body."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ops.definition import Attribute, Input, OpDefinition, Output
 from opsmith.runtime.ops.library import Constant, Function
 from opsmith.runtime.planning.copying import zeros_view
-from opsmith.runtime.plans.marks import Elementwise, Marked
+from opsmith.runtime.plans.marks import Arraywise, Elementwise, Marked
 
 
 class DerivedGradNode(GradNode):
@@ -54,13 +54,14 @@ def derived_gradients(
     found = op_class.run_eagerly(*passed) if mode.route is None else mode.route(op_class, *passed)
     results = list(found) if count > 1 else [found]
     for index, spec in enumerate(op.inputs if op.has_lists else ()):
-        if not spec.is_list and results[index] is not None:  # one tensor served every position of the lists
+        if not spec.is_list and isinstance(results[index], list):  # one tensor served every position of the lists
             results[index] = functools.reduce(roles.add, (roles.reduce_as(g, arguments[index]) for g in results[index]))
     return results
 
 
-class _GradientOp(Op):
-    body: Elementwise
+class GradientOp(Op):
+    forward: OpDefinition
+    body: Marked  # for an arraywise op the forward body, whose trace is differentiated
 
     def implementation(self, backend: str | None = None) -> tuple[Marked, Function]:
         return self.body, self.kernels[0]
@@ -82,27 +83,31 @@ class _GradientOperation(SpecOp):
 def gradient_class(op: OpDefinition) -> type[SpecOp]:
     """The op `NAME_grad(inputs, output gradients, attributes, wanted)`, with one result for each input."""
     body, function = op.implementation()
-    assert isinstance(body, Elementwise)
+    assert isinstance(body, (Elementwise, Arraywise))
+    is_swept = isinstance(body, Elementwise)
     grads = [f"_{op.name}_{index}_grad" for index in range(len(op.outputs))]
     kept = op.attributes[: len(op.attributes) - op.selective]
-    gradient = _GradientOp(
+    swept = [Input(x.name, optional=x.optional, is_list=x.is_list, castable=True) for x in op.inputs]
+    gradient = GradientOp(
         op.library,
         f"{op.name}_grad",
         inputs=(
-            *(Input(x.name, optional=x.optional, is_list=x.is_list, castable=True) for x in op.inputs),
+            *(swept if is_swept else op.inputs),
             *(
                 Input(name, optional=True, is_list=o.is_list, castable=True)
                 for name, o in zip(grads, op.outputs, strict=True)
             ),
         ),
         attributes=(*(Attribute(a.name, a.type, runtime=a.runtime) for a in kept), Attribute("_wanted", "bool[]")),
-        outputs=tuple(Output(f"{x.name}_grad", is_list=op.has_lists) for x in op.inputs),
+        outputs=tuple(Output(f"{x.name}_grad", is_list=op.has_lists if is_swept else x.is_list) for x in op.inputs),
         kernels=(Function(None, f"{body.name}_grad", (*function.parameters, *grads)),),
-        data_type=tuple(grads),
+        data_type=tuple(grads) if is_swept else op.data_type,
         selective=True,
         amp="none",
     )
-    gradient.body = Elementwise(_gradient_body(op, body, function), body.dtypes, {}, body.check_bounds)
+    gradient.forward, gradient.body = op, body
+    if isinstance(body, Elementwise):
+        gradient.body = Elementwise(_gradient_body(op, body, function), body.dtypes, {}, body.check_bounds)
     fields = {"op_name": f"pd_op.{gradient.name}", "definition": gradient}
     return type(f"{gradient.name}_op", (_GradientOperation,), fields)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,8 @@ from opsmith.runtime.core.meta import Meta, broadcast_shapes, shapes_agree
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ops.definition import Input, OpDefinition, Output
 from opsmith.runtime.ops.library import Function
-from opsmith.runtime.plans.marks import Elementwise, Marked
+from opsmith.runtime.planning.bodies import tracer
+from opsmith.runtime.plans.marks import Arraywise, Elementwise, Marked
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,7 @@ def in_context(error: Exception, op: OpDefinition, arguments: Sequence[Any]) -> 
     return error
 
 
-def _tensors(op: OpDefinition, values: dict[str, Any]) -> Iterator[tuple[Input, Meta]]:
+def _tensors(op: OpDefinition, values: Mapping[str, Any]) -> Iterator[tuple[Input, Meta]]:
     for spec in op.inputs:
         value = values[spec.name]
         yield from ((spec, meta) for meta in ((value or ()) if spec.is_list else (value,)) if meta is not None)
@@ -76,7 +77,35 @@ def _fixed(kernel: Marked, function: Function) -> dict[Any, DType]:
 
 
 def _kernel_dtype(op: OpDefinition, kernel: Marked, function: Function, values: dict[str, Any]) -> DType:
+    if isinstance(kernel, Arraywise):
+        candidates = _body_dtypes(op, values)
+    else:
+        tensors, fixed = list(_tensors(op, values)), _fixed(kernel, function)
+        candidates = _declared_dtypes(op, tensors, values)
+        candidates += [(spec.name, meta.dtype) for spec, meta in tensors if not spec.scalar and spec.name not in fixed]
+    name, dtype = candidates[0] if candidates else ("dtype", dtypes.float32)
+    if candidates and dtype not in kernel.dtypes and not (isinstance(kernel, Arraywise) and kernel.takes_any_dtype):
+        raise UnsupportedDTypeError(f"there is no kernel for {name!r} of {dtype}; it takes {', '.join(kernel.dtypes)}")
+    return dtype
+
+
+def body_dtype(op: OpDefinition, values: Mapping[str, object]) -> DType:
+    """The dtype of a call of an `@arraywise` op."""
+    return next((dtype for _, dtype in _body_dtypes(op, values)), dtypes.float32)
+
+
+def _body_dtypes(op: OpDefinition, values: Mapping[str, object]) -> list[tuple[str, DType]]:
+    """Unless the spec says otherwise, a float64 input comes first, and then the other floats in their order."""
     tensors = list(_tensors(op, values))
+    inputs = [(spec.name, meta.dtype) for spec, meta in tensors if not spec.scalar]
+    inputs.sort(key=lambda item: (item[1] is not dtypes.float64, item[1].kind != "float"))
+    return _declared_dtypes(op, tensors, values) + inputs
+
+
+def _declared_dtypes(
+    op: OpDefinition, tensors: Sequence[tuple[Input, Meta]], values: Mapping[str, Any]
+) -> list[tuple[str, DType]]:
+    """What `data_type` and `promote` give, each with the name of its argument."""
     promoted = [(spec.name, meta) for spec, meta in tensors if spec.promote]
     candidates: list[tuple[str, DType]] = []
     for source in op.data_type:
@@ -86,12 +115,7 @@ def _kernel_dtype(op: OpDefinition, kernel: Marked, function: Function, values: 
             candidates += [(source, meta.dtype) for spec, meta in tensors if spec.name == source]
     if promoted:
         candidates.append((promoted[0][0], _promote(promoted)))
-    fixed = _fixed(kernel, function)
-    candidates += [(spec.name, meta.dtype) for spec, meta in tensors if not spec.scalar and spec.name not in fixed]
-    name, dtype = candidates[0] if candidates else ("dtype", dtypes.float32)
-    if candidates and dtype not in kernel.dtypes:
-        raise UnsupportedDTypeError(f"there is no kernel for {name!r} of {dtype}; it takes {', '.join(kernel.dtypes)}")
-    return dtype
+    return candidates
 
 
 def _promote(operands: list[tuple[str, Meta]]) -> DType:
@@ -152,6 +176,8 @@ def _outputs(
         outputs = [outputs] if len(op.outputs) == 1 else outputs
     elif isinstance(kernel, Elementwise):
         outputs = _elementwise_outputs(op, function, values, dtype, inplace)
+    elif isinstance(kernel, Arraywise):
+        outputs = tracer().infer_outputs(op, values, dtype)
     elif all(output.inplace for output in op.outputs):
         outputs = [values[output.inplace or ""] for output in op.outputs]
     if not isinstance(outputs, (list, tuple)) or len(outputs) != len(op.outputs):

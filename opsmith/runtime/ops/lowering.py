@@ -2,53 +2,95 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from opsmith.runtime.backend import Run, default_place, get_backend, misplaced
 from opsmith.runtime.compiler.constants import require_unchanged
+from opsmith.runtime.core.caching import remember
 from opsmith.runtime.core.lists import flatten, lengths, regroup
 from opsmith.runtime.core.meta import Layout, Meta, shapes_agree
-from opsmith.runtime.ops.definition import Input, OpDefinition
+from opsmith.runtime.fusion import fuse
+from opsmith.runtime.ops.definition import MAX_PLANS, Input, OpDefinition
 from opsmith.runtime.ops.inference import Inferred, in_context, infer, is_per_tensor, members
 from opsmith.runtime.ops.master_weights import MASTER, refresh_masters, with_current_master
-from opsmith.runtime.planning.context import Context, NeedsData
+from opsmith.runtime.planning.bodies import tracer
+from opsmith.runtime.planning.context import Context, NeedsData, NeedsNumbers
 from opsmith.runtime.planning.copying import require_writable, zeros_view
 from opsmith.runtime.planning.write_checks import WriteGuard
-from opsmith.runtime.plans.buffer import Buffer
-from opsmith.runtime.plans.marks import Elementwise, Kernel, View
-from opsmith.runtime.plans.plan import Origin, PerTensor
+from opsmith.runtime.plans.buffer import Buffer, Number
+from opsmith.runtime.plans.marks import Arraywise, Elementwise, Kernel, View
+from opsmith.runtime.plans.plan import Origin, PerTensor, Plan
 
 
-def prepare_call(op: OpDefinition, arguments: Sequence[Any], *, inplace: bool) -> Run:
+def prepare_call(op: OpDefinition, arguments: Sequence[Any], *, inplace: bool, known: Collection[int] = ()) -> Run:
     """A function of `op.run_arguments(...)` for every call whose key equals this one's.
 
     It returns all outputs, or the only one bare. The outputs that it writes in place come back as None.
+    The run-time attributes at the positions `known` are planned for as they are now.
     """
+    context = Context(backend_of(op, arguments))
+    declared = declare(context, op, arguments)
     try:
-        return _prepare(op, arguments, inplace, live=False)
+        return _prepare(context, op, [arguments[at] if at in known else x for at, x in enumerate(declared)], inplace)
+    except NeedsNumbers as need:
+        needed = [at for at, x in enumerate(declared) if isinstance(x, Number) and x.slot in need.slots]
+        return _planned_by_value(op, _call_maker(op, arguments), inplace, [*known, *needed])
     except NeedsData:
-        sizes = [len(value or ()) if spec.is_list else None for spec, value in zip(op.inputs, arguments, strict=False)]
-        attributes = arguments[len(op.inputs) :]
+        make_call = _call_maker(op, arguments)
 
-        def plan_and_run(*flat: Any) -> Any:
-            numbers = iter(flat[sum(1 if size is None else size for size in sizes) :])
-            now = [
-                next(numbers) if spec.runtime else value for spec, value in zip(op.attributes, attributes, strict=True)
-            ]
-            return _prepare(op, [*regroup(flat, sizes), *now], inplace, live=True)()
+    def plan_and_run(*flat: Any) -> Any:
+        call = make_call(flat)
+        live = Context(backend_of(op, call), live=True)
+        return _prepare(live, op, declare(live, op, call), inplace)()
 
-        return plan_and_run
+    return plan_and_run
 
 
-def _prepare(op: OpDefinition, arguments: Sequence[Any], inplace: bool, *, live: bool) -> Run:
-    context = Context(backend_of(op, arguments), live=live)
-    outputs = lower_call(context, op, declare(context, op, arguments), inplace=inplace)
+_CallMaker = Callable[[Sequence[object]], list[object]]
+
+
+def _call_maker(op: OpDefinition, arguments: Sequence[Any]) -> _CallMaker:
+    """The inverse of `op.run_arguments`, for calls with the key of this one."""
+    sizes = [len(value or ()) if spec.is_list else None for spec, value in zip(op.inputs, arguments, strict=False)]
+    attributes = list(zip(op.attributes, arguments[len(op.inputs) :], strict=True))
+
+    def make_call(flat: Sequence[object]) -> list[object]:
+        numbers = iter(flat[sum(1 if size is None else size for size in sizes) :])
+        return [*regroup(flat, sizes), *(next(numbers) if spec.runtime else value for spec, value in attributes)]
+
+    return make_call
+
+
+def _planned_by_value(op: OpDefinition, make_call: _CallMaker, inplace: bool, known: Sequence[int]) -> Run:
+    """Keeps a plan for each value of the run-time attributes that an `@arraywise` body looks at."""
+    plans: dict[object, Run] = {}
+    runtime = [at for at, spec in enumerate(op.attributes, len(op.inputs)) if spec.runtime]
+    from_end = [runtime.index(at) - len(runtime) for at in known]
+
+    def run(*flat: Any) -> Any:
+        key = tuple([flat[at] if flat[at] and flat[at] == flat[at] else repr(flat[at]) for at in from_end])  # -0.0, NaN
+        found = plans.get(key)
+        if found is None:
+            found = remember(plans, key, prepare_call(op, make_call(flat), inplace=inplace, known=known), MAX_PLANS)
+        return found(*flat)
+
+    return run
+
+
+def finish(context: Context, results: Sequence[Buffer | None]) -> Plan:
+    """The plan of eager calls. A body's launches are fused, while those that a lowering chose stand as they are."""
+    plan = context.finish(results)
+    return fuse(plan) if context._has_bodies else plan
+
+
+def _prepare(context: Context, op: OpDefinition, declared: Sequence[Any], inplace: bool) -> Run:
+    outputs = lower_call(context, op, declared, inplace=inplace)
     if inplace:
         outputs = [None if spec.inplace else value for spec, value in zip(op.outputs, outputs, strict=True)]
     sizes, bare = lengths(outputs), len(outputs) == 1
     has_lists = any(size is not None for size in sizes)
-    run = get_backend(context.backend).prepare(context.finish(flatten(outputs)), bare=bare and not has_lists)
+    run = get_backend(context.backend).prepare(finish(context, flatten(outputs)), bare=bare and not has_lists)
     if not has_lists:
         return run
     return lambda *flat: list(run(*flat)) if bare else tuple(regroup(run(*flat), sizes))
@@ -96,7 +138,10 @@ def lower_call(context: Context, op: OpDefinition, arguments: Sequence[Any], *, 
     metas += arguments[len(op.inputs) :]
     inferred = infer(op, metas, inplace=inplace, backend=context.backend)
     values = dict(zip(op.argument_names, arguments, strict=True))
-    context.op_name, context._origin = op.name, Origin(op.name)
+    if context._whole:
+        context.op_name = f"{context._whole}: {op.name}"
+    else:
+        context.op_name, context._origin = op.name, Origin(op.name)
     try:
         with context.skipped_if(values[op.skip_if] if op.skip_if else None):
             return _lower(context, op, inferred, values, inplace)
@@ -118,12 +163,14 @@ def _lower(context: Context, op: OpDefinition, inferred: Inferred, values: dict[
     targets = [values[spec.inplace] if inplace and spec.inplace else None for spec in op.outputs]
     for spec, target in zip(op.outputs, targets, strict=True):
         _each(lambda buffer: require_writable(buffer, repr(spec.inplace)), target)  # noqa: B023
-    writes_directly = isinstance(kernel, Elementwise) or _writes_in_place(op)
+    # A body's results are all computed before any target is written. The fuser removes the copies that it safely can.
+    writes_directly = isinstance(kernel, Elementwise) or (_writes_in_place(op) and not isinstance(kernel, Arraywise))
     if inplace and writes_directly:
         values = values | _read_before_written(context, op, values, flatten(targets))
 
     def allocate(meta: Meta) -> Any:
-        return meta if isinstance(kernel, View) or -1 in meta.shape else context.scratch(meta.shape, meta.dtype)
+        is_returned = isinstance(kernel, (View, Arraywise)) or -1 in meta.shape
+        return meta if is_returned else context.scratch(meta.shape, meta.dtype)
 
     outputs = []
     for spec, meta, target, needed in zip(op.outputs, inferred.outputs, targets, wanted, strict=True):
@@ -135,7 +182,10 @@ def _lower(context: Context, op: OpDefinition, inferred: Inferred, values: dict[
     else:
         if inplace and any(spec.inplace == MASTER for spec in op.outputs):
             refresh_masters(context, values)
-        outputs = _launch(context, op, inferred, values, outputs)
+        if isinstance(kernel, Arraywise):
+            outputs = _trace(context, op, values, outputs, targets)
+        else:
+            outputs = _launch(context, op, inferred, values, outputs)
     for index, target in enumerate(targets):
         if target and not op.outputs[index].view:
             for source, into in context.each(zip(flatten([outputs[index]]), flatten([target]), strict=True)):
@@ -192,6 +242,29 @@ def _sweep(
             body, inferred.function.parameters, inferred.function.select(operands), member
         )
         context.map(swept, *inputs, out=results, dtype=inferred.dtype)
+
+
+def _trace(
+    context: Context, op: OpDefinition, values: dict[str, Any], metas: list[Any], targets: list[Any]
+) -> list[Any]:
+    def stored(buffer: Buffer, meta: Meta, target: object) -> Buffer:
+        if buffer.size == 1 and not meta.shape:
+            buffer = buffer.reshape()
+        return buffer if target else context.contiguous(buffer, meta.dtype)  # where half precision is rounded
+
+    results, outputs = tracer().lower_op(context, op, values), list[Any]()
+    for spec, result, meta, target in zip(op.outputs, results, metas, targets, strict=True):
+        if meta is None:
+            outputs.append(None)
+            continue
+        buffers, promised = flatten([result]), flatten([meta])
+        if result is None:
+            raise ValueError(f"its body gives no result for {spec.name!r}, but infer_meta says that there is one")
+        if len(buffers) == len(promised):
+            buffers = [stored(buffer, item, target) for buffer, item in zip(buffers, promised, strict=True)]
+        _check_result(spec.name, buffers, promised, written=bool(spec.inplace))
+        outputs.append(buffers if spec.is_list else buffers[0])
+    return outputs
 
 
 def _launch(

@@ -16,10 +16,11 @@ from opsmith.runtime.backend import as_place, get_backend
 from opsmith.runtime.compiler.constants import require_unchanged
 from opsmith.runtime.core.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
 from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
+from opsmith.runtime.planning.bodies import tracer
 from opsmith.runtime.planning.turns import Turn
 from opsmith.runtime.planning.write_checks import WriteGuard, written_inputs
 from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
-from opsmith.runtime.plans.marks import Elementwise, Kernel, elementwise
+from opsmith.runtime.plans.marks import Arraywise, Elementwise, Kernel, elementwise
 from opsmith.runtime.plans.plan import (
     Call,
     Copy,
@@ -42,6 +43,13 @@ class NeedsData(Exception):
     """A lowering has asked for the contents of a buffer, so its plan holds for one call only."""
 
 
+class NeedsNumbers(NeedsData):
+    """An `@arraywise` body looks at these run-time attributes. A caller may plan it for each value that they take."""
+
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        self.slots = slots
+
+
 @elementwise(dtypes=ALL_DTYPES)
 def _identity(value: float) -> float:
     return value
@@ -59,6 +67,8 @@ class Context:
         self._skips: tuple[Buffer, ...] = ()
         self._epilogue: tuple[Buffer | None, bool] | None = None
         self._guard: WriteGuard | None = None
+        self._whole = ""  # the op whose `@arraywise` body is being planned
+        self._has_bodies = False
         self._threads = threads
         self._turns: list[Turn] = []  # of the loops that are being planned, outermost first
         self._expired: set[Slot] = set()  # what belonged to the bodies of finished loops
@@ -153,6 +163,29 @@ class Context:
         """Reduce the axes of `x` that have size 1 in `out`."""
         axes = tuple(axis for axis, size in enumerate(out.shape) if size != x.shape[axis])
         self._add(Reduce, (x,), (out,), how=how, axes=axes, divisor=divisor, alone=alone)
+
+    def call(self, body: Arraywise, *inputs: object, out: Buffer | Sequence[Buffer | None] | None = None) -> Any:
+        """Plan an `@arraywise` body on buffers, lists of them and attributes, and return its result or results.
+
+        They are new buffers, and half precision gives float32. With `out`, a buffer or a tuple with None for a result
+        that is not wanted, they are also written there.
+        """
+        if not isinstance(body, Arraywise):
+            raise TypeError(f"ctx.call takes an @arraywise function, got {body!r}")
+        if self._guard:
+            self._guard.read(_buffers(inputs))
+        results = tracer().lower_body(self, body, inputs)
+        if self._guard:
+            self._guard.write(_buffers(results))
+        targets = [None] * len(results) if out is None else [out] if isinstance(out, Buffer) else out
+        if len(targets) != len(results):
+            raise ValueError(f"{body.name} has {len(results)} results, but `out` has {len(targets)} buffers")
+        for result, target in zip(results, targets, strict=True):
+            if target is not None:
+                if not isinstance(result, Buffer):
+                    raise ValueError(f"{body.name} gives no single array to write into {target.meta}")
+                self.copy(result, target)
+        return results[0] if len(results) == 1 else tuple(results)
 
     def launch(
         self, kernel: Kernel, *inputs: Any, out: Any, work: int | None = None, blocks: int | None = None

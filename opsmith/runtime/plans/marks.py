@@ -63,7 +63,9 @@ class Elementwise(Marked):
 
 
 class Arraywise(Marked):
-    pass
+    def __init__(self, function: Function, dtypes: Iterable[object] | None) -> None:
+        super().__init__(function, FLOATS if dtypes is None else dtypes)
+        self.takes_any_dtype = dtypes is None  # as NumPy does; it is then tested and compiled in the floats
 
 
 class Kernel(Marked):
@@ -120,11 +122,11 @@ def elementwise(
 @overload
 def arraywise(function: Function, /) -> Arraywise: ...
 @overload
-def arraywise(*, dtypes: Iterable[object] = ...) -> Callable[[Function], Arraywise]: ...
-def arraywise(function: Function | None = None, /, *, dtypes: Iterable[object] = FLOATS) -> Any:
+def arraywise(*, dtypes: Iterable[object] | None = ...) -> Callable[[Function], Arraywise]: ...
+def arraywise(function: Function | None = None, /, *, dtypes: Iterable[object] | None = None) -> Any:
     """Mark a NumPy function of whole arrays: its parameters are `kernel.param`, and it returns one array an output.
 
-    `dtypes` lists what the op's main dtype may be. Half-precision tensors arrive as float32.
+    `dtypes` limits what the op's dtype may be. Half-precision tensors arrive as float32.
     """
     return _now_or_later(function, lambda f: Arraywise(f, dtypes))
 

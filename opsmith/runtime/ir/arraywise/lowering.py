@@ -1,0 +1,112 @@
+"""Lowers the trace of a body into its caller's plan, where the fuser can join it to its neighbours."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from opsmith.runtime.core.lists import flatten, lengths, regroup
+from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.eager.placement import copy_to_device
+from opsmith.runtime.ir.aliases import Aliases
+from opsmith.runtime.ir.arraywise.formulas import BodyFormula, Formula, OpFormula
+from opsmith.runtime.ir.arraywise.tracing import traces_of
+from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp
+from opsmith.runtime.ir.core import Value
+from opsmith.runtime.ir.execution.lower import _Lowering
+from opsmith.runtime.ir.execution.runner import _only_an_attribute
+from opsmith.runtime.ops.definition import OpDefinition
+from opsmith.runtime.planning.bodies import Buffers
+from opsmith.runtime.planning.context import Context
+from opsmith.runtime.planning.copying import zeros_view
+from opsmith.runtime.plans.buffer import Buffer
+from opsmith.runtime.plans.marks import Arraywise
+from opsmith.runtime.tensor import tensor_from_array
+
+
+def lower_op(context: Context, op: OpDefinition, values: Mapping[str, object]) -> list[Buffers]:
+    return _lower(context, OpFormula(op), [values[name] for name in op.argument_names])
+
+
+def lower_body(context: Context, body: Arraywise, arguments: Sequence[object]) -> list[Buffers]:
+    return _lower(context, BodyFormula(body), arguments)
+
+
+def _lower(context: Context, formula: Formula, arguments: Sequence[object]) -> list[Buffers]:
+    trace, *others = traces_of(formula, list(map(_meta, arguments)))
+    if others:
+        raise ValueError("its body branches on a size that depends on an array's values; use np.where")
+    trace.optimize()
+    ops = trace.program.global_block().ops
+    lowering = _BodyLowering(context, {}, Aliases(ops))
+    with _inside_body(context):
+        for at, feeds in trace.feeds.items():
+            for value, argument in zip(feeds, flatten([arguments[at]]), strict=True):
+                if value.uses:
+                    lowering.buffers[value] = _fed(context, value, argument)
+        for op in ops:
+            if not all(result.constant is not None and _only_an_attribute(result) for result in op._results):
+                lowering.lower(op)
+        results = trace.results
+        given = [x for x in flatten(arguments) if isinstance(x, Buffer)]
+        return regroup(_owned(context, lowering.buffer(flatten(results)), given), lengths(results))
+
+
+def _meta(argument: object) -> object:
+    if isinstance(argument, (list, tuple)) and any(isinstance(item, Buffer) for item in argument):
+        return list(map(_meta, argument))
+    return argument.meta if isinstance(argument, Buffer) else argument
+
+
+@contextlib.contextmanager
+def _inside_body(context: Context) -> Iterator[None]:
+    """The body's ops are named as parts of the caller's, and get neither its epilogue nor its guard."""
+    outer = context.op_name, context._whole, context._epilogue, context._guard
+    context._whole, context._epilogue, context._guard = context._whole or context.op_name, None, None
+    context._has_bodies = True
+    try:
+        yield
+    finally:
+        context.op_name, context._whole, context._epilogue, context._guard = outer
+
+
+def _fed(context: Context, value: Value, argument: Buffer | float) -> Buffer:
+    if isinstance(argument, Buffer) and argument.dtype is value.dtype:
+        return argument
+    buffer = context.scratch(value.shape, value.dtype)
+    if isinstance(argument, Buffer):
+        context.copy(argument, buffer)
+    else:
+        context.fill(buffer, argument)
+    return buffer
+
+
+def _owned(context: Context, results: Sequence[Buffer | None], inputs: Sequence[Buffer]) -> list[Buffer | None]:
+    """Copy each result that lies on an input, a constant or another result, so that any of them may be written."""
+    taken, owned = {buffer.slot for buffer in inputs}, list(results)
+    for index, result in enumerate(results):
+        if result is not None and (result.slot in taken or result.slot.nbytes != result.size * result.dtype.itemsize):
+            owned[index] = context._copy_of(result)
+        elif result is not None:
+            taken.add(result.slot)
+    return owned
+
+
+class _BodyLowering(_Lowering):
+    """A trace is for any device, and has no runner to cut it where it needs a number on the host."""
+
+    def buffer(self, value: object) -> Any:
+        if isinstance(value, Value) and value not in self.buffers:
+            backend = self.context.backend
+            if isinstance(value.op, ConstantOp):
+                self.buffers[value] = self.context.constant(copy_to_device(value.op.tensor, backend))
+            elif isinstance(value.op, ShapeOp):
+                layout = Layout.of(value.meta.shape, value.dtype, None, backend)
+                self.buffers[value] = self.context.constant(zeros_view(layout))
+        return super().buffer(value)
+
+    def number(self, value: object) -> object:
+        if isinstance(value, Value):
+            return tensor_from_array(self.context.read(self.buffer(value)), "cpu")
+        return super().number(value)
