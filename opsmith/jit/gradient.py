@@ -19,6 +19,7 @@ from opsmith.jit.sharing import Sharing
 from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.node import GradNode, shape_only
 from opsmith.runtime.core.meta import Layout, Meta
+from opsmith.runtime.core.roles import roles
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.aliases import Aliases, nested, reads_only_shape
 from opsmith.runtime.ir.builtin import ShapeOp, TensorOp
@@ -29,6 +30,7 @@ from opsmith.runtime.ir.execution.runner import has_unknown_size
 from opsmith.runtime.ir.gradients.backward import apart, as_defined, building_gradients
 from opsmith.runtime.ir.gradients.history import History, Splice, Step, Version, joint_reach
 from opsmith.runtime.ir.gradients.presence import Gradient
+from opsmith.runtime.ir.gradients.recomputation import choose_recomputation
 from opsmith.runtime.ir.gradients.reverse import Edits, Reverse
 from opsmith.runtime.ir.passes.simplify import forget_buffers
 from opsmith.runtime.planning.copying import zeros_view
@@ -70,6 +72,15 @@ class Differentiated:
             versions = list(map(reverse.history.version, ends))
             parts = [_Part(name, reverse, *cut) for cut in _cuts(reverse.history, versions)]
         forget_buffers(joint)
+        later = {op for part in parts for op in part.ops}
+        with (
+            builder.appending_to(block, builder.Builder()),
+            building_gradients(block, create_graph=False),
+            as_defined(block),
+        ):
+            forward = [op for op in block.ops if op not in later]
+            for part in parts:
+                part.recompute(forward, outputs)
 
         # A call lists the sources, then the outputs, and then stand-ins for the other values that join two nodes.
         slots = {reverse.history.of_source(x): index for index, x in enumerate(sources)}
@@ -81,7 +92,7 @@ class Differentiated:
         ]
         hidden = [version for part in parts for version in part.outputs if version not in slots]
         slots |= {version: index for index, version in enumerate(hidden, len(sources) + self.count)}
-        saved = [x for part in parts for x in part.saved] + [x.value for x in hidden if has_unknown_size(x.value)]
+        saved = [x for part in parts for x in part.fetched] + [x.value for x in hidden if has_unknown_size(x.value)]
         fetched = {value: index for index, value in enumerate(dict.fromkeys(saved), self.count)}
         self.hidden: list[int | Layout] = [
             fetched[x.value] if has_unknown_size(x.value) else _layout(x.value, program._backend) for x in hidden
@@ -91,8 +102,7 @@ class Differentiated:
             # One that reads a stack has no gradient, and depends on whatever filled the stack.
             inputs = [slots[x] for x in part.inputs] if slots.keys() >= set(part.inputs) else range(len(sources))
             self.nodes.append((part.backward(program._backend), inputs, [slots[x] for x in part.outputs]))
-        self.picks = [[fetched[value] for value in part.saved] for part in parts]
-        later = {op for part in parts for op in part.ops}
+        self.picks = [[fetched[value] for value in part.fetched] for part in parts]
         ops = [op for op in block.ops if op not in later]
         self.forward = Routine(ops, feeds, [*outputs, *fetched], backend=program._backend)
 
@@ -157,6 +167,8 @@ class _Part:
         self.name, self.inputs, self.outputs, self.refusal = name, inputs, outputs, ""
         self.ops: list[Operation] = []
         self.results: list[Value] = []
+        self.live: list[Operation] = []
+        self.copies: dict[Value, Value] = {}
         block = reverse.block
         start = len(block._ops)
         try:
@@ -178,14 +190,18 @@ class _Part:
         given = set(self.given)
         self.flags = list(dict.fromkeys(flag for grad in self.grads for flag in grad.flags if flag not in given))
 
-    @functools.cached_property
-    def live(self) -> list[Operation]:
-        return [] if self.refusal else live_ops(self.ops, [*self.results, *self.flags])
+    def recompute(self, forward: Sequence[Operation], outputs: Sequence[Value]) -> None:
+        """Settle the ops that its backward routine runs: its own, after the forward ones that are cheaper to repeat."""
+        if self.refusal:
+            return
+        self.live = live_ops(self.ops, [*self.results, *self.flags])
+        chosen = choose_recomputation(forward, self.live, self.outer(), outputs)
+        self.live = [*chosen.ops, *self.live]
+        self.copies = {value: roles.copy(value) for value in chosen.copied}
 
-    @functools.cached_property
     def outer(self) -> list[Value]:
         """What it reads of the forward part."""
-        made = {value for op in self.ops for value in op._results}
+        made = {value for op in (*self.ops, *self.live) for value in op._results}
         used = dict.fromkeys(
             [*(x for op in self.live for x in (*op.operands_source(), *op._captures())), *self.results]
         )
@@ -193,7 +209,12 @@ class _Part:
 
     @functools.cached_property
     def saved(self) -> list[Value]:
-        return [value for value in self.outer if not isinstance(value.op, (TensorOp, ShapeOp))]
+        return [x for x in self.outer() if x in self.copies or not isinstance(x.op, (TensorOp, ShapeOp))]
+
+    @property
+    def fetched(self) -> list[Value]:
+        """What the forward routine returns for each of `saved`."""
+        return [self.copies.get(value, value) for value in self.saved]
 
     def backward(self, backend: str) -> _Backward | str:
         if self.refusal:
@@ -205,7 +226,7 @@ class _Part:
         return _Backward(
             self.name,
             Routine(self.live, inputs, outputs, backend=backend),
-            [value.op.tensor for value in self.outer if isinstance(value.op, TensorOp)],
+            [value.op.tensor for value in self.outer() if isinstance(value.op, TensorOp) and value not in self.copies],
             [at for at, x in enumerate(self.saved) if x not in results and all(map(reads_only_shape, uses[at]))],
             [at for at, x in enumerate(self.saved) if x.type == STACK],
             [tensor_from_array(np.array(truth), backend) for truth in (False, True) if self.given],
