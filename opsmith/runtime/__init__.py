@@ -3,6 +3,7 @@
 from opsmith.runtime import gpu
 from opsmith.runtime.autograd import engine as _engine  # noqa: F401 (it gives tensors their `backward`)
 from opsmith.runtime.compiler.progress import watch_compiles
+from opsmith.runtime.core.array_functions import stop_gradient
 from opsmith.runtime.core.errors import KernelCompileError, SerialLoopWarning
 from opsmith.runtime.core.meta import (
     UNKNOWN,
@@ -48,6 +49,7 @@ __all__ = [
     "prange",
     "shapes_agree",
     "sizes_agree",
+    "stop_gradient",
     "view",
     "watch_compiles",
 ]

@@ -1,0 +1,303 @@
+"""Reading and writing by index.
+
+Integers, slices, None and Ellipsis select a view. Arrays and lists are then applied to that view together.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import cast
+
+import numpy as np
+
+from opsmith.arraywise.array import (
+    Array,
+    Traced,
+    TracedNumber,
+    apply,
+    as_array,
+    as_size,
+    dispatch,
+    from_numpy,
+    map_nested,
+    writable,
+    write_result,
+)
+from opsmith.arraywise.promotion import converted
+from opsmith.arraywise.shapes import (
+    along,
+    expand_dims,
+    expanded,
+    is_known,
+    one_axis,
+    ravel,
+    reshape,
+    squeeze,
+    transpose,
+)
+from opsmith.arraywise.table import Section
+from opsmith.arraywise.terms import Source
+from opsmith.arraywise.ufuncs import call, choose
+from opsmith.generated import _C_ops
+from opsmith.runtime.core.meta import shapes_agree
+
+implements = Section("Indexing")
+_END = (1 << 63) - 1  # a slice's bound that lies beyond any axis
+
+
+@dataclass
+class _Index:
+    pattern: str = ""  # and `numbers`, as the op `subscript` takes them
+    numbers: list[int] = field(default_factory=list)
+    arrays: list[Array] = field(default_factory=list)
+    axes: list[int] = field(default_factory=list)  # of the view, which the arrays address
+    stand_apart: bool = False  # then the arrays' axes come first in the result
+
+    def view_of(self, x: Array) -> Array:
+        if not self.pattern.strip(":"):
+            view = x.viewed(lambda whole: whole, lambda _, part: part, keeps_order=True)
+        else:
+            view = x.viewed(self._get, self._put, keeps_order=not self.pattern.strip(":n"))
+        if self.stand_apart:
+            return transpose(view, self.axes + [axis for axis in range(view.ndim) if axis not in self.axes])
+        return view
+
+    def _get(self, whole: Array) -> Array:
+        return apply(_C_ops.subscript, whole, self.pattern, self.numbers)
+
+    def _put(self, whole: Array, part: Array) -> Array:
+        return apply(_C_ops.subscript_put, whole, part, self.pattern, self.numbers)
+
+    @property
+    def first_axis(self) -> int:
+        return 0 if self.stand_apart else self.axes[0]
+
+
+def _parse(x: Array, index: object) -> _Index:
+    items = [_item(item) for item in (index if isinstance(index, tuple) else (index,))]
+    if sum(item is ... for item in items) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    used = sum(map(_axes_taken, items))
+    if used > x.ndim:
+        raise IndexError(f"too many indices for array: array is {x.ndim}-dimensional, but {used} were indexed")
+    parsed = _Index()
+    for item in items:
+        if item is ...:
+            parsed.pattern += ":" * (x.ndim - used)
+        elif item is None:
+            parsed.pattern += "n"
+        elif isinstance(item, slice):
+            _add_slice(parsed, item)
+        elif isinstance(item, Array):
+            _add_array(parsed, item, x)
+        else:
+            parsed.pattern += "i"
+            parsed.numbers.append(cast(int, item))
+    # Beside an array, an integer counts as one too.
+    places = [at for at, item in enumerate(items) if isinstance(item, (int, Traced))]
+    parsed.stand_apart = bool(parsed.arrays) and places[-1] - places[0] >= len(places)
+    return parsed
+
+
+def _item(item: object) -> object:
+    if item is None or item is ... or isinstance(item, slice):
+        return item
+    if isinstance(item, TracedNumber) and item.python_type is int:
+        return as_size(item)
+    if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
+        return int(item)
+    if isinstance(item, np.ndarray) and item.dtype.kind == "u":
+        item = item.astype(np.int64)
+    array = as_array(np.zeros(0, np.int64) if isinstance(item, (list, tuple)) and not item else item)
+    if array.kind == "float":
+        raise IndexError("only integers, slices, ..., None and arrays of integers or bools are valid indices")
+    return array
+
+
+def _axes_taken(item: object) -> int:
+    if isinstance(item, Array) and item.kind == "bool":
+        return item.ndim
+    return 0 if item is None or item is ... else 1
+
+
+def _add_slice(parsed: _Index, item: slice) -> None:
+    def bound(value: object, default: int) -> int:
+        size = default if value is None else as_size(value)
+        return max(-_END, min(size, _END)) if is_known(size) else size
+
+    step = 1 if item.step is None else item.step.__index__()
+    if item.start is None and item.stop is None and step == 1:
+        parsed.pattern += ":"
+    else:
+        parsed.pattern += "s"
+        parsed.numbers += bound(item.start, 0 if step > 0 else -1), bound(item.stop, _END if step > 0 else -_END), step
+
+
+def _add_array(parsed: _Index, item: Array, x: Array) -> None:
+    first = len(parsed.pattern) - parsed.pattern.count("i")
+    arrays, is_mask = [item], item.kind == "bool"
+    if is_mask and not item.ndim:
+        arrays = [expand_dims(item, 0)]
+        parsed.pattern += "n"
+    else:
+        start = len(parsed.pattern) - parsed.pattern.count("n")
+        if is_mask and not shapes_agree(item.sizes, covered := x.sizes[start : start + item.ndim]):
+            raise IndexError(f"a mask of shape {item.sizes} does not match axes of sizes {covered}")
+        parsed.pattern += ":" * _axes_taken(item)
+    parsed.axes += range(first, first + max(_axes_taken(item), 1))
+    parsed.arrays += arrays
+
+
+def _positions(arrays: list[Array]) -> list[Array]:
+    """A constant mask selects a known number of elements."""
+    is_fixed = [x.kind == "bool" and x.term.source is Source.CONSTANT for x in arrays]
+    return [part for x, fixed in zip(arrays, is_fixed, strict=True) for part in (nonzero(x) if fixed else [x])]
+
+
+@implements(np.ndarray.__getitem__, effect="views")
+def _get_item(x: Array, index: object) -> object:
+    parsed = _parse(x, index)
+    has_ellipsis = any(item is ... for item in (index if isinstance(index, tuple) else (index,)))
+    is_element = parsed.pattern == "i" * x.ndim and not has_ellipsis
+    if is_element and x.term.source is Source.CONSTANT and is_known(*parsed.numbers):
+        return x.known("indexing")[tuple(parsed.numbers)]
+    view = parsed.view_of(x)
+    if not parsed.arrays:
+        return Array(view.term, is_scalar=True) if is_element else view
+    try:
+        result = apply(_C_ops.index_get, view, _positions(parsed.arrays), parsed.first_axis)
+    except ValueError as error:
+        raise IndexError(f"the index arrays do not broadcast together: {error}") from None
+    is_permuted = result.term.is_permuted or (parsed.first_axis > 0 and result.ndim > 1)
+    return Array(result.term.laid_out(is_permuted), is_scalar=not result.ndim and not has_ellipsis)
+
+
+def _trimmed(value: Array, ndim: int) -> Array:
+    """A value that is assigned may have extra leading axes of size 1."""
+    return squeeze(value, range(value.ndim - ndim)) if value.ndim > ndim else value
+
+
+def put(x: object, index: object, given: object, accumulate: bool) -> None:
+    target = writable(x)
+    parsed = _parse(target, index)
+    view, value = parsed.view_of(target), converted(given, target.dtype)
+    if not parsed.arrays:
+        value = _trimmed(value, view.ndim)
+        view.cell.write(expanded(view + value if accumulate else value, view.shape).term)
+        return
+    first, after = parsed.arrays[0], view.ndim - parsed.first_axis - len(parsed.axes)
+    if len(parsed.arrays) == 1 and first.kind == "bool" and value.ndim <= after and not accumulate:
+        # This needs no count of the selected elements.
+        mask = expand_dims(first, tuple(range(first.ndim, first.ndim + after)))
+        view.cell.write(choose(mask, expanded(value, view.shape), view).term)
+        return
+    selected = max(1 if array.kind == "bool" else array.ndim for array in parsed.arrays)
+    value = _trimmed(value, parsed.first_axis + selected + after)
+    view.cell.write(apply(_C_ops.index_put, view, _positions(parsed.arrays), value, accumulate, parsed.first_axis).term)
+
+
+@implements(np.ndarray.__setitem__, effect="writes")
+def _set_item(x: Array, index: object, value: object) -> None:
+    put(x, index, value, accumulate=False)
+
+
+def _integers(indices: object) -> Array:
+    array = as_array(_item(indices))
+    if array.kind != "int":
+        raise IndexError(f"indices must be integers, not {array.dtype}")
+    return array
+
+
+def _limited(indices: object, size: int, mode: str) -> Array:
+    array = as_array(_item(indices)).to(np.int64)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
+    if mode == "clip":
+        return call(np.minimum, call(np.maximum, array, 0), size - 1)
+    return array % size if mode == "wrap" else array
+
+
+@implements(np.take, np.ndarray.take)
+def take(a: object, indices: object, axis: int | None = None, *, mode: str = "raise") -> Array:
+    x = ravel(a) if axis is None else as_array(a)
+    axis = one_axis(axis or 0, x.ndim)
+    return x[
+        along(axis, indices if type(indices) is int and mode == "raise" else _limited(indices, x.shape[axis], mode))
+    ]
+
+
+@implements(np.put, np.ndarray.put, effect="writes")
+def _put_flat(a: object, ind: object, v: object, mode: str = "raise") -> None:
+    target = writable(a)
+    flat, positions = Array(ravel(target).term), ravel(_limited(ind, target.size, mode))
+    flat[positions] = dispatch(np.resize, as_array(v), positions.shape)
+    target[...] = reshape(flat, target.shape)
+
+
+def _lines(x: Array, indices: object, axis: int) -> tuple[Array, int]:
+    positions = _integers(indices)
+    if positions.ndim != x.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    return positions, one_axis(axis, x.ndim)
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: object, indices: object, axis: int | None = -1) -> Array:
+    x = ravel(arr) if axis is None else as_array(arr)
+    return apply(_C_ops.take_along_axis, x, *_lines(x, indices, axis or 0))
+
+
+@implements(np.put_along_axis, effect="writes")
+def _put_along_axis(arr: object, indices: object, values: object, axis: int | None) -> None:
+    x = ravel(writable(arr)) if axis is None else writable(arr)
+    positions, axis = _lines(x, indices, axis or 0)
+    grid = list(_ix(*(dispatch(np.arange, size) for size in x.shape)))
+    grid[axis] = positions
+    x[tuple(grid)] = values
+
+
+@implements(np.ix_)
+def _ix(*args: object) -> tuple[Array, ...]:
+    vectors = [as_array(_item(item)) for item in args]
+    if any(x.ndim != 1 for x in vectors):
+        raise ValueError("Cross index must be 1 dimensional")
+    vectors = [nonzero(x)[0] if x.kind == "bool" else x for x in vectors]
+    return tuple(expand_dims(x, [i for i in range(len(args)) if i != axis]) for axis, x in enumerate(vectors))
+
+
+@implements(np.nonzero, np.ndarray.nonzero)
+def nonzero(a: object) -> tuple[Array, ...]:
+    x = as_array(a)
+    if not x.ndim:
+        raise ValueError("nonzero needs an array with at least one axis")
+    if x.term.source is Source.CONSTANT:
+        return cast(tuple[Array, ...], map_nested(from_numpy, np.nonzero(x.known("nonzero"))))
+    coordinates = apply(_C_ops.nonzero, x)
+    return tuple(coordinates[:, axis] for axis in range(x.ndim))
+
+
+implements(np.flatnonzero)(lambda a: nonzero(ravel(a))[0])
+implements(np.argwhere)(lambda a: dispatch(np.stack, nonzero(a), axis=1))
+implements(np.extract)(lambda condition, arr: ravel(arr)[nonzero(ravel(condition))])
+implements(np.compress)(lambda condition, a, axis=None: take(a, nonzero(condition)[0], axis))
+
+
+@implements(np.copyto, effect="writes")
+def _copyto(dst: object, src: object, casting: str = "same_kind", where: object = True) -> None:
+    target = writable(dst)
+    value = converted(src, np.result_type(target.dtype, src)) if type(src) in (int, float) else as_array(src)  # type: ignore[call-overload]
+    write_result(target, value if where is True else choose(where, value, target), casting)
+
+
+@implements(np.ndarray.fill, effect="writes")
+def _fill(a: Array, value: object) -> None:
+    a[...] = reshape(converted(value, a.dtype), ())
+
+
+@implements(np.fill_diagonal, effect="writes")
+def _fill_diagonal(a: object, val: object) -> None:
+    target = writable(a)
+    if target.ndim < 2 or (target.ndim > 2 and any(size != target.shape[0] for size in target.shape)):
+        raise ValueError(f"fill_diagonal needs a matrix or an array whose axes are equally long, got {target.shape}")
+    steps = as_array(dispatch(np.arange, min(target.shape)))
+    target[(steps,) * target.ndim] = dispatch(np.resize, converted(val, target.dtype), steps.shape)

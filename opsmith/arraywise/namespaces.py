@@ -1,0 +1,149 @@
+"""Gives a body, and the helpers that it calls, a NumPy whose creation functions are traced too.
+
+NumPy hands a call over only if an argument is traced, which `np.arange(n)` has none of. So each function is copied with
+other globals, and the author's modules and NumPy itself stay as they are. Code that this does not reach, such as a
+class's methods, makes real arrays. Those become constants, and the result is the same.
+"""
+
+from __future__ import annotations
+
+import builtins
+import dis
+import functools
+import math
+import types
+from collections.abc import Callable, Iterator, Sized
+from typing import NoReturn, cast
+
+import numpy as np
+
+from opsmith.arraywise.array import Array, TracedNumber, dispatch, from_numpy
+from opsmith.arraywise.errors import TraceError
+from opsmith.arraywise.table import TABLE
+from opsmith.runtime.core.user_lines import is_library_file
+from opsmith.runtime.plans.marks import Marked
+
+
+def with_traced_numpy(function: Callable[..., object]) -> Callable[..., object]:
+    return cast(Callable[..., object], _Translator().translate(function))
+
+
+class _Translator:
+    def __init__(self) -> None:
+        self._copies: dict[types.FunctionType, types.FunctionType] = {}
+        self._builtins = vars(builtins) | {"len": _len, "isinstance": _isinstance, "__import__": self._import}
+
+    def translate(self, value: object) -> object:
+        if isinstance(value, np.ndarray):
+            return from_numpy(value, "an array from outside the body")
+        if isinstance(value, types.ModuleType):
+            is_ours = value is math or value.__name__.partition(".")[0] in ("numpy", "opsmith")
+            is_authors = not is_library_file(getattr(value, "__file__", None) or "<frozen>")
+            return _Module(value, self.translate) if is_ours or is_authors else value
+        module = _module_of(value)
+        if module.startswith("numpy.random"):
+            return _Random()
+        if isinstance(value, Marked):
+            return self.translate(value.function)
+        if isinstance(value, functools.partial):
+            keywords = {name: self.translate(item) for name, item in value.keywords.items()}
+            return functools.partial(self._callable(value.func), *map(self.translate, value.args), **keywords)
+        if not callable(value) or isinstance(value, (type, np.ufunc)):
+            return value
+        if isinstance(value, types.FunctionType) and _is_authors(value):
+            return self._copies.get(value) or self._copy(value)
+        if module.partition(".")[0] == "numpy" or (module.partition(".")[0] in ("math", "opsmith") and value in TABLE):
+            return functools.partial(dispatch, value)
+        return value
+
+    def _callable(self, function: object) -> Callable[..., object]:
+        return cast(Callable[..., object], self.translate(function))
+
+    def _copy(self, function: types.FunctionType) -> types.FunctionType:
+        names = _globals_read(function.__code__)
+        if names is None:
+            return function
+        namespace = function.__globals__ | {"__builtins__": self._builtins}
+        old_cells = function.__closure__ or ()
+        cells = tuple(types.CellType() if self._may_change(cell) else cell for cell in old_cells)
+        copy = self._copies[function] = types.FunctionType(function.__code__, namespace, None, None, cells)
+        vars(copy).update(vars(function))
+        # Only now that the copy is known, as helpers may call each other.
+        namespace.update({name: self.translate(namespace[name]) for name in names if name in namespace})
+        for old, new in zip(old_cells, cells, strict=True):
+            if new is not old:
+                new.cell_contents = self.translate(old.cell_contents)
+        copy.__defaults__ = tuple(map(self.translate, function.__defaults__ or ()))
+        copy.__kwdefaults__ = {name: self.translate(item) for name, item in (function.__kwdefaults__ or {}).items()}
+        return copy
+
+    @staticmethod
+    def _may_change(cell: types.CellType) -> bool:
+        """Other cells stay shared, so that `nonlocal` works."""
+        try:
+            value = cell.cell_contents
+        except ValueError:
+            return False
+        return callable(value) or isinstance(value, types.ModuleType) or _module_of(value).startswith("numpy")
+
+    def _import(self, name: str, *args: object, **kwargs: object) -> object:
+        return self.translate(__import__(name, *args, **kwargs))  # type: ignore[arg-type]
+
+
+class _Module:
+    def __init__(self, module: types.ModuleType, translate: Callable[[object], object]) -> None:
+        self.__module, self.__translate = module, translate
+
+    def __getattr__(self, name: str) -> object:
+        return self.__translate(getattr(self.__module, name))
+
+
+class _Random:
+    """Numbers drawn while tracing would be the same on every call."""
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TraceError("np.random is not supported in an @arraywise body; pass the random numbers as an input")
+
+    def __getattr__(self, name: str) -> _Random:
+        return self
+
+
+def _module_of(value: object) -> str:
+    owner = getattr(value, "__self__", None) if callable(value) else None
+    if owner is not None and type(owner).__module__.startswith("numpy.random"):
+        return "numpy.random"
+    return str(getattr(value, "__module__", None) or type(value).__module__)
+
+
+def _is_authors(function: types.FunctionType) -> bool:
+    is_built_in_body = str(function.__module__).startswith("opsmith.kernels.")
+    return is_built_in_body or not is_library_file(function.__code__.co_filename)
+
+
+@functools.lru_cache(1024)
+def _globals_read(code: types.CodeType) -> frozenset[str] | None:
+    """None if it assigns to a global, which a copy's caller would not see."""
+    steps = [step for part in _nested_code(code) for step in dis.get_instructions(part)]
+    if any(step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL") for step in steps):
+        return None
+    return frozenset(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+
+
+def _nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _nested_code(constant)
+
+
+def _len(value: Sized) -> int:
+    """Unlike `len`, it may give a size that is not known yet."""
+    return value.shape[0] if isinstance(value, Array) and value.ndim else len(value)
+
+
+def _isinstance(value: object, kinds: type | tuple[type, ...]) -> bool:
+    if isinstance(value, TracedNumber):
+        return issubclass(value.python_type, kinds)
+    if isinstance(value, Array):
+        return issubclass(value.dtype.type if value.is_scalar else np.ndarray, kinds)
+    return isinstance(value, kinds)

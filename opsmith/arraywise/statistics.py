@@ -1,0 +1,158 @@
+"""Means, variances and norms, spelt as sums so that they fuse with what is around them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from opsmith.arraywise.array import Array, Op, apply, as_array, dispatch, product
+from opsmith.arraywise.errors import unsupported
+from opsmith.arraywise.promotion import common_dtype, floating
+from opsmith.arraywise.reductions import largest, reduced_axes, smallest, total
+from opsmith.arraywise.shapes import Axes, expand_dims, expanded, is_same, many_axes, transpose
+from opsmith.arraywise.table import Section
+from opsmith.arraywise.ufuncs import call, choose
+from opsmith.generated import _C_ops
+
+implements = Section("Statistics and norms", gives_scalars=True)
+
+
+def _count(x: Array, axis: Axes | None, keepdims: bool, where: object) -> Array | int:
+    if where is True:
+        return product([x.shape[at] for at in reduced_axes(axis, x)])
+    return total(expanded(as_array(where), x.shape), axis, keepdims=keepdims).to(x.dtype)
+
+
+def _widened(a: object, dtype: object) -> tuple[Array, object]:
+    """The array in the dtype to compute in, and the dtype of the result."""
+    x = floating(a) if dtype is None else as_array(a).to(dtype)
+    return x.to(np.float32) if x.cell.meta.dtype.is_half else x, x.dtype
+
+
+@implements(np.mean, np.ndarray.mean)
+def mean(
+    a: object, axis: Axes | None = None, dtype: object = None, *, keepdims: bool = False, where: object = True
+) -> Array:
+    x, wanted = _widened(a, dtype)
+    if where is True and x.kind == "float" and (axes := reduced_axes(axis, x)):
+        return apply(_C_ops.mean, x, axes, bool(keepdims)).to(wanted)
+    return (total(x, axis, keepdims=keepdims, where=where) / _count(x, axis, keepdims, where)).to(wanted)
+
+
+@implements(np.var, np.ndarray.var)
+def var(
+    a: object,
+    axis: Axes | None = None,
+    dtype: object = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: object = True,
+    correction: float | None = None,
+) -> Array:
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    x, wanted = _widened(a, dtype)
+    squares = (x - mean(x, axis, keepdims=True, where=where)) ** 2
+    freedom = call(np.maximum, _count(x, axis, keepdims, where) - (ddof if correction is None else correction), 0)
+    return (total(squares, axis, keepdims=keepdims, where=where) / freedom.to(x.dtype)).to(wanted)
+
+
+@implements(np.std, np.ndarray.std)
+def _std(a: object, axis: Axes | None = None, dtype: object = None, **options: object) -> Array:
+    return _root(as_array(dispatch(np.var, as_array(a), axis, dtype, **options)))
+
+
+def _root(square: Array) -> Array:
+    """A square root whose gradient at zero is zero, as that of `abs` is, and not NaN."""
+    is_zero = square == 0
+    return choose(is_zero, 0, call(np.sqrt, choose(is_zero, 1, square)))
+
+
+def _skipping_nan(original: Op) -> Callable[..., object]:
+    def reduction(
+        a: object, axis: Axes | None = None, dtype: object = None, *, where: object = True, **options: object
+    ) -> object:
+        x = as_array(a)
+        is_number = ~call(np.isnan, x)
+        kept = is_number if where is True else is_number & where
+        return dispatch(original, choose(is_number, x, False), axis, dtype, where=kept, **options)
+
+    return reduction
+
+
+for _skipping, _plain in {
+    np.nansum: np.sum,
+    np.nanprod: np.prod,
+    np.nanmean: np.mean,
+    np.nanvar: np.var,
+    np.nanstd: np.std,
+}.items():
+    implements(_skipping)(_skipping_nan(_plain))  # type: ignore[arg-type]
+
+
+@implements(np.average)
+def _average(
+    a: object, axis: Axes | None = None, weights: object = None, returned: bool = False, *, keepdims: bool = False
+) -> Array | tuple[Array, Array]:
+    x = as_array(a)
+    if weights is None:
+        result = mean(x, axis, keepdims=keepdims)
+        scale = as_array(_count(x, axis, keepdims, True)).to(result.dtype)
+    else:
+        w = as_array(weights)
+        if w.ndim != x.ndim and axis is not None:
+            axes = many_axes(axis, x.ndim)
+            w = transpose(w, sorted(range(len(axes)), key=axes.__getitem__))
+            w = expand_dims(w, [at for at in range(x.ndim) if at not in axes])
+        elif not is_same(w.shape, x.shape) and w.shape != x.shape:
+            raise TypeError("Axis must be specified when shapes of a and weights differ.")
+        dtype = common_dtype(floating(x), w)
+        scale = total(w, axis, dtype, keepdims=keepdims)
+        result = total(x.to(dtype) * w, axis, keepdims=keepdims) / scale
+    return (result, expanded(scale, result.shape)) if returned else result
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: object, *, axis: Axes | None = None, keepdims: bool = False, ord: float = 2) -> Array:
+    values = floating(x)
+    if isinstance(ord, str):
+        raise ValueError(f"Invalid norm order {ord!r} for vectors")
+    if ord == 2:
+        return _root(total(values**2, axis, keepdims=keepdims))
+    if ord == 1:
+        return total(abs(values), axis, keepdims=keepdims)
+    if ord == 0:
+        return total((values != 0).to(values.dtype), axis, keepdims=keepdims)
+    if ord == math.inf:
+        return largest(abs(values), axis, keepdims=keepdims, initial=0 if 0 in values.sizes else None)
+    if ord == -math.inf:
+        return smallest(abs(values), axis, keepdims=keepdims)
+    return (total(abs(values) ** ord, axis, keepdims=keepdims) ** (1 / ord)).to(values.dtype)
+
+
+@implements(np.linalg.norm)
+def _norm(x: object, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False) -> Array:
+    values = floating(x)
+    axes = many_axes(axis, values.ndim)
+    if (ord is None and (axis is None or len(axes) <= 2)) or (ord in ("fro", "f") and len(axes) == 2):
+        return vector_norm(values, axis=axes, keepdims=keepdims)
+    if len(axes) == 1:
+        return vector_norm(values, axis=axes, keepdims=keepdims, ord=ord)  # type: ignore[arg-type]
+    if len(axes) != 2:
+        raise ValueError("Improper number of dimensions to norm.")
+    if ord in (2, -2, "nuc"):
+        raise unsupported(f"np.linalg.norm of a matrix with ord={ord!r}, which needs singular values,")
+    if ord not in (1, -1, math.inf, -math.inf):
+        raise ValueError("Invalid norm order for matrices.")
+    sums = total(abs(values), axes[0] if ord in (1, -1) else axes[1], keepdims=True)
+    if ord in (1, math.inf):
+        return largest(sums, axes, keepdims=keepdims, initial=0 if 0 in values.sizes else None)
+    return smallest(sums, axes, keepdims=keepdims)
+
+
+@implements(np.linalg.matrix_norm)
+def _matrix_norm(x: object, *, keepdims: bool = False, ord: float | str = "fro") -> Array:
+    return _norm(x, ord, (-2, -1), keepdims)
