@@ -1,17 +1,21 @@
-"""`--device gpu` runs the conformance suite and tests/cuda/device on a GPU, or in Numba's simulator."""
+"""`--device gpu` runs the conformance suite and tests/cuda/device on a GPU, and `--device emulator` without one."""
 
 import pytest
 
 import opsmith
+from tests.cuda import emulator
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", default="cpu", choices=("cpu", "gpu"), help="the default device of new tensors")
+    devices = ("cpu", "gpu", "emulator")
+    parser.addoption("--device", default="cpu", choices=devices, help="the default device of new tensors")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out of `make test`, and run by `make test-slow`")
-    if config.getoption("device") == "gpu":
+    if config.getoption("device") == "emulator":
+        emulator.install()
+    if config.getoption("device") != "cpu":
         opsmith.set_device("gpu")
 
 
@@ -19,7 +23,7 @@ def pytest_configure(config):
 def raise_deferred_gpu_errors(request):
     """A kernel's error surfaces only at the next read, so one that a test leaves unread fails that test."""
     yield
-    if request.config.getoption("device") == "gpu":
+    if request.config.getoption("device") != "cpu":
         from opsmith.runtime.backend import get_backend
 
         opsmith.set_device("gpu")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import sys
 import threading
 from typing import Any
@@ -133,7 +132,6 @@ def _simulated_shuffle(value: object, lane: int) -> object:
 
 
 shuffle = Intrinsic(_shuffle, _simulated_shuffle)
-_sites = itertools.count()
 
 
 def _shared(typing: Any, size: Any, like: Any) -> Any:
@@ -145,7 +143,7 @@ def _shared(typing: Any, size: Any, like: Any) -> Any:
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         element = context.get_data_type(kind.dtype)
         memory = ir.ArrayType(element, size.literal_value)
-        variable = shared_variable(builder.module, f"opsmith_shared_{next(_sites)}", memory, "internal")
+        variable = shared_variable(builder.module, builder.module.get_unique_name("opsmith_shared"), memory, "internal")
         data = builder.bitcast(variable, element.as_pointer(SHARED))
         return make_array(context, builder, kind, data, [ir.IntType(64)(size.literal_value)])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -85,6 +86,15 @@ class CudaBackend:
         return _Runner(self, expand_reductions(plan), bare, bound or {})
 
 
+def _block_sizes(offsets: Mapping[Slot, int], arena: int) -> dict[int, int]:
+    """By its offset, the most bytes that each block of an arena has to hold. A loop's memory fills its block."""
+    ends = dict(itertools.pairwise([*sorted(set(offsets.values())), arena]))
+    sizes = dict.fromkeys(ends, 0)
+    for slot, offset in offsets.items():
+        sizes[offset] = max(sizes[offset], ends[offset] - offset if slot.nbytes is None else slot.nbytes)
+    return sizes
+
+
 class _Runner:
     def __init__(self, backend: CudaBackend, plan: Plan, bare: bool, bound: Mapping[Slot, Any]) -> None:
         self._backend, self._bare, self._bound = backend, bare, bound
@@ -92,10 +102,15 @@ class _Runner:
         returned = [slot for slot in dict.fromkeys(slots_in(plan.results)) if slot.nbytes is not None]
         offsets, arena = pack_scratch(plan, _ALIGNMENT)
         self._sizes = [slot.nbytes or 0 for slot in returned]
-        if offsets:
-            self._sizes.append(arena)
         self._allocated = {slot: (at, 0) for at, slot in enumerate(returned)}
-        self._allocated |= {slot: (len(returned), offset) for slot, offset in offsets.items()}
+        if backend.device.checks_bounds:  # each block of the arena is an allocation, so that an overrun shows
+            blocks = _block_sizes(offsets, arena)
+            places = {offset: at for at, offset in enumerate(blocks, len(returned))}
+            self._sizes += blocks.values()
+            self._allocated |= {slot: (places[offset], 0) for slot, offset in offsets.items()}
+        elif offsets:
+            self._sizes.append(arena)
+            self._allocated |= {slot: (len(returned), offset) for slot, offset in offsets.items()}
         self._given: dict[
             tuple[int, DType], int
         ] = {}  # from an argument, in some float type, to its place in the frame

@@ -38,6 +38,8 @@ class Gemm(NamedTuple):
 class Device(Protocol):
     """Everything is queued on the current stream. Only `download` waits."""
 
+    checks_bounds: bool  # whether a kernel that strays from an allocation is stopped
+
     def allocate(self, nbytes: int) -> Block: ...
 
     def upload(self, data: np.ndarray[Any, Any]) -> Block:

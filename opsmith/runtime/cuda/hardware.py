@@ -33,6 +33,8 @@ class _ForeignStream:
 
 
 class Hardware:
+    checks_bounds = False
+
     def __init__(self) -> None:
         try:
             self.arch = int(cupy.cuda.Device(0).compute_capability)

@@ -1,6 +1,9 @@
-"""The choice of this process's GPU: a real one, or the simulator."""
+"""The choice of this process's GPU: a real one, the simulator, or one that a test supplies."""
 
 from __future__ import annotations
+
+import os
+import pkgutil
 
 from opsmith.runtime.cuda.device import Device, is_simulated, require_packages
 
@@ -13,6 +16,8 @@ def current_device() -> Device:
             from opsmith.runtime.cuda.simulator import Simulator
 
             _chosen.append(Simulator())
+        elif name := os.environ.get("OPSMITH_CUDA_DEVICE"):  # a class, as `module:name`
+            _chosen.append(pkgutil.resolve_name(name)())
         else:
             require_packages(to_run=True)
             from opsmith.runtime.cuda.hardware import Hardware

@@ -19,6 +19,7 @@ _ALIGNMENT = 256
 
 
 class _HostMemory:
+    checks_bounds = False
     waits = launches = 0  # for tests
     _stream = 0
 
