@@ -58,13 +58,17 @@ def show(
     code: Annotated[bool, typer.Option("--code", help="Add the code generated for it.")] = False,
     asm: Annotated[bool, typer.Option("--asm", help="Add the assembly of its kernels, for this CPU.")] = False,
     dtype: Annotated[
-        list[str] | None, typer.Option("--dtype", metavar="DTYPE", help="For --asm. The default is float32.")
+        list[str] | None, typer.Option("--dtype", metavar="DTYPE", help="Of the sample call. The default is float32.")
+    ] = None,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option("--shape", metavar="INPUT=A,B", help="Plan an @arraywise op for an input of this shape."),
     ] = None,
 ) -> None:
-    """Print an op's spec, signature, dtypes and back ends."""
+    """Print an op's spec, signature, dtypes and back ends, and what its body is fused into."""
     from opsmith.cli.show import show
 
-    raise typer.Exit(show(op, _once(library, "--library"), code, asm, _once(dtype, "--dtype")))
+    raise typer.Exit(show(op, _once(library, "--library"), code, asm, _once(dtype, "--dtype"), shape or ()))
 
 
 @app.command()

@@ -7,15 +7,15 @@ import importlib
 from opsmith.codegen.errors import OutputError, UsageError
 from opsmith.loading import author_errors_reported
 from opsmith.runtime.cpu import entry, loops, native
-from opsmith.runtime.dtypes import as_dtype
+from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.library import libraries
 from opsmith.runtime.plans.marks import Marked
 from opsmith.testing.samples import calls_for
 
 
-def assembly(op: OpDefinition, dtype_name: str | None) -> list[tuple[str, str]]:
-    """The label and listing of each kernel that a sample call launches."""
+def sample_dtype(op: OpDefinition, dtype_name: str | None) -> DType:
+    """The dtype that `--dtype` names, or by default float32 if the op takes it."""
     taken = [dtype.name for dtype in op.implementation()[0].dtypes] if op.kernels else []
     if dtype_name is None:
         dtype_name = "float32" if "float32" in taken or not taken else taken[0]
@@ -25,7 +25,11 @@ def assembly(op: OpDefinition, dtype_name: str | None) -> list[tuple[str, str]]:
         raise UsageError(f"--dtype: {error}") from None
     if taken and dtype.name not in taken:
         raise UsageError(f"{op.name} has no kernel for {dtype.name}; it takes {', '.join(taken)}")
+    return dtype
 
+
+def assembly(op: OpDefinition, dtype: DType) -> list[tuple[str, str]]:
+    """The label and listing of each kernel that a sample call launches."""
     with author_errors_reported(f"{op.name} cannot be run"):
         arguments = next(calls_for(op, dtype), None)
         if arguments is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from opsmith.cli import excerpts
@@ -14,20 +14,37 @@ from opsmith.cli.status import command
 from opsmith.codegen.errors import UsageError
 from opsmith.codegen.views.entries import Entry
 from opsmith.collector import collector_paused
+from opsmith.runtime.plans.marks import Arraywise
 
 
 @command
 @collector_paused()
-def show(name: str, where: str | None = None, code: bool = False, asm: bool = False, dtype: str | None = None) -> int:
-    if dtype is not None and not asm:
-        raise UsageError("--dtype is only for --asm")
+def show(
+    name: str,
+    where: str | None = None,
+    code: bool = False,
+    asm: bool = False,
+    dtype: str | None = None,
+    shapes: Sequence[str] = (),
+) -> int:
     library = describe_library(where)
     entry = library.find(name)
-    listings = []
-    if asm:
-        from opsmith.cli.assembly import assembly
+    has_body = any(isinstance(kernel, Arraywise) for kernel in library.kernels(entry))
+    if dtype is not None and not (asm or has_body):
+        raise UsageError("--dtype is only for --asm, and for an @arraywise op")
+    if shapes and not has_body:
+        raise UsageError("--shape is only for an @arraywise op")
+    listings, report = [], []
+    if asm or has_body:
+        from opsmith.cli.assembly import assembly, sample_dtype
+        from opsmith.cli.launches import launch_report, parse_shapes
 
-        listings = assembly(library.op(entry), dtype)
+        op = library.op(entry)
+        chosen = sample_dtype(op, dtype)
+        if has_body:
+            report = launch_report(op, chosen, parse_shapes(shapes), is_derived=entry.spec.auto_backward)
+        if asm:
+            listings = assembly(op, chosen)
     rows = [*facts(library, entry), *_functions(library, entry)]
 
     at = entry.spec.location
@@ -35,6 +52,8 @@ def show(name: str, where: str | None = None, code: bool = False, asm: bool = Fa
     _print("\n".join(signatures(entry)) + "\n", "python")
     for label, text in rows:
         print(f"{label + ':':13}{text.replace('`', '')}")
+    if report:
+        print("", *report, sep="\n")
     for path, text in excerpts.generated_code(library.layout.generated, entry) if code else ():
         _print(f"\n# {_near(path)}\n{text}", "python")
     for label, text in listings:

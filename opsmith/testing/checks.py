@@ -14,6 +14,7 @@ from opsmith.runtime.interpreter.selection import interpreted_by
 from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.testing import shapes
 from opsmith.testing.audit import Auditor
+from opsmith.testing.bodies import has_body, require_body, with_stopped_values_held
 from opsmith.testing.cases import Case, named_inputs
 from opsmith.testing.comparing import Array, is_finite, require_same, require_written
 from opsmith.testing.derivatives import require_derivative
@@ -132,6 +133,9 @@ class _Examination:
             shapes.require_swept_shape(case)
         case = fitted(case)
         forward = self._compare(Trial(case))
+        if has_body(op):
+            require_body(Trial(case), forward, self.dtype)
+            done.add(Check.REFERENCE)
         if self.reference is not None:
             require_reference(Trial(case), forward, self.reference, self.dtype)
             done.add(Check.REFERENCE)
@@ -153,7 +157,9 @@ class _Examination:
     def _differentiate(self, trial: Trial) -> None:
         gradients = self._compare(trial)
         if self.is_widest and not self.dtype.is_half:
-            require_derivative(trial, gradients)
+            held = with_stopped_values_held(trial) if has_body(self.op) else None
+            if held is None or trial.order == 1:  # differences of a gradient would move the stopped values too
+                require_derivative(trial, gradients, held)
             self.verdict.checks.add(Check.GRADIENT)
         elif self.is_widest:
             self.verdict.notes.add("finite differences need float32 or float64, so the gradient is not checked")

@@ -11,6 +11,7 @@ from opsmith.testing.comparing import Array, element, widened
 from opsmith.testing.trials import Trial, weights_for
 from opsmith.testing.verdicts import Check, Fault
 
+Evaluate = Callable[[dict[str, Array]], dict[str, Array]]
 _MAX_PROBES = 64  # for each input
 # Steps, and the tolerance. A later step is tried only where the one before disagrees, as it may have crossed a kink.
 _SETTINGS = {8: ((1e-6, 1e-8, 1e-4), 1e-5), 4: ((4e-3, 3e-4, 3e-2), 5e-3)}
@@ -53,13 +54,17 @@ def require_directional_derivative(
             raise Fault(Check.GRADIENT, message)
 
 
-def require_derivative(trial: Trial, gradients: Mapping[str, Array]) -> None:
-    """Each element must lie between the slopes to its left and to its right, which holds at a kink or a jump too."""
+def require_derivative(trial: Trial, gradients: Mapping[str, Array], evaluate: Evaluate | None = None) -> None:
+    """Each element must lie between the slopes to its left and to its right, which holds at a kink or a jump too.
+
+    The slopes are those of `evaluate`, which by default is the trial of the order before.
+    """
     before, inputs = replace(trial, order=trial.order - 1), trial.inputs()
+    evaluate = evaluate or before.arrays
     results = before.results(inputs)
     constants = {name for name, result in results.items() if result.stop_gradient and not before.order}
     weights = {name: weight for name, weight in weights_for(results).items() if name not in constants}
-    centre = {name: results[name].numpy().astype(np.float64) for name in weights}
+    centre = {name: array.astype(np.float64) for name, array in evaluate(inputs).items() if name in weights}
     itemsize = min(array.itemsize for array in (*weights.values(), *(inputs[name] for name in trial.by)))
     if itemsize not in _SETTINGS:
         return
@@ -70,7 +75,7 @@ def require_derivative(trial: Trial, gradients: Mapping[str, Array]) -> None:
         """The slope, and how much of it rounding could account for."""
         moved = inputs[name].copy()
         moved[index] += step * max(1, abs(moved[index]))
-        run, found = float(moved[index]) - float(inputs[name][index]), before.arrays(inputs | {name: moved})
+        run, found = float(moved[index]) - float(inputs[name][index]), evaluate(inputs | {name: moved})
         noise = 0.0
         for output, weight in weights.items():
             if found[output].shape != weight.shape:

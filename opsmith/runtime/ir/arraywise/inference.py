@@ -27,8 +27,10 @@ def infer_outputs(op: OpDefinition, values: Mapping[str, object], dtype: DType) 
         # The body saw float32. Only on float64 does it show which of its float32 results it has asked for.
         wide = flatten(_traced(op, list(map(_as_float64, arguments))))
         follows = [meta is not None and meta.dtype is dtypes.float64 for meta in wide]
-    if dtype.kind == "float":
-        flat = [Meta(meta.shape, dtype) if flag else meta for meta, flag in zip(flat, follows, strict=True)]
+    asks_for_float64 = any(argument is dtypes.float64 for argument in arguments)
+    for at, meta in enumerate(flat if dtype.kind == "float" else ()):
+        if follows[at] and not (asks_for_float64 and meta.dtype is dtypes.float64):
+            flat[at] = Meta(meta.shape, dtype)
     pairs = zip(op.outputs, regroup(flat, sizes), strict=True)
     return [_as_target(metas, values[spec.inplace]) if spec.inplace else metas for spec, metas in pairs]
 
@@ -56,7 +58,7 @@ def _as_float64(argument: object) -> object:
         return list(map(_as_float64, argument))
     if isinstance(argument, Meta) and argument.dtype.kind == "float":
         return Meta(argument.shape, dtypes.float64)
-    return dtypes.float64 if isinstance(argument, DType) and argument.is_half else argument
+    return argument
 
 
 def _as_target(result: Metas, target: object) -> Metas:

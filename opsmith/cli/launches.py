@@ -1,0 +1,116 @@
+"""What the fuser makes of an `@arraywise` op and of its gradient, for `opsmith show`. Nothing is run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from opsmith.codegen.errors import OutputError, UsageError
+from opsmith.loading import author_errors_reported
+from opsmith.runtime.core.lists import flatten
+from opsmith.runtime.core.meta import Meta, Shape, dense_strides
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.fusion import recorded_notes
+from opsmith.runtime.ir.derived_op import gradient_class
+from opsmith.runtime.ops.definition import OpDefinition
+from opsmith.runtime.ops.inference import infer
+from opsmith.runtime.ops.lowering import finish, lower_call
+from opsmith.runtime.planning.context import Context, NeedsData
+from opsmith.runtime.plans.buffer import Buffer, Slot
+from opsmith.runtime.plans.plan import Call, Launch, Loop, Plan
+from opsmith.testing.cases import Case, Draw, map_inputs
+from opsmith.testing.search import Search
+
+
+def parse_shapes(options: Sequence[str]) -> dict[str, Shape]:
+    shapes = {}
+    for option in options:
+        match = re.fullmatch(r"(\w+)=((?:[0-9]{1,15}(?:,[0-9]{1,15})*)?)", option)
+        if match is None:
+            raise UsageError(f"--shape must be like x=2000,768, got {option!r}")
+        if match[1] in shapes:
+            raise UsageError(f"--shape is given twice for {match[1]!r}")
+        shapes[match[1]] = tuple(int(size) for size in match[2].split(",") if size)
+    return shapes
+
+
+def launch_report(op: OpDefinition, dtype: DType, shapes: Mapping[str, Shape], *, is_derived: bool) -> list[str]:
+    """The lines for a sample call, in which the named inputs have `shapes`."""
+    names = [spec.name for spec in op.inputs]
+    if unknown := [name for name in shapes if name not in names]:
+        raise UsageError(f"--shape names {unknown[0]!r}, but the inputs of {op.name} are {', '.join(names)}")
+    with author_errors_reported(f"{op.name} cannot be planned"):
+        search = Search(op, dtype)
+        case = next(iter(search), None)
+        if case is not None:
+            return list(_report(_reshaped(case, shapes), is_derived))
+    reason = f" ({search.first_refusal[1]})" if search.first_refusal else ""
+    raise OutputError(f"no valid {dtype} input could be made for {op.name}{reason}; give its spec `samples`")
+
+
+def _reshaped(case: Case, shapes: Mapping[str, Shape]) -> Case:
+    values = list(case.values)
+    for at, spec in enumerate(case.op.inputs):
+        if spec.name in shapes:
+            draws = flatten([values[at] or case.draws()[0]])
+            draws = [Draw(shapes[spec.name], draw.dtype) for draw in draws]
+            values[at] = draws if spec.is_list else draws[0]
+    return replace(case, values=tuple(values))
+
+
+def _report(case: Case, is_derived: bool) -> Iterator[str]:
+    op, metas = case.op, case.map(lambda draw: draw.meta)
+    count, inplace = len(op.inputs), op.name.endswith("_")
+    yield f"Launches for {re.sub(r' in [-0-9.e]+', '', str(case))}:"
+    yield from _planned(op, metas, inplace)
+    wanted = tuple(any(map(_is_float, flatten([x]))) for x in metas[:count])
+    outputs = infer(op, metas, inplace=False).outputs if is_derived and any(wanted) else ()
+    if outputs and not any(meta is not None and -1 in meta.shape for meta in flatten(outputs)):
+        grads = [x if any(map(_is_float, flatten([x]))) else None for x in outputs]
+        attributes = metas[count : len(metas) - op.selective]
+        yield "Launches for its gradient:"
+        yield from _planned(gradient_class(op).definition, [*metas[:count], *grads, *attributes, wanted], False)
+
+
+def _is_float(meta: Meta | None) -> bool:
+    return meta is not None and meta.dtype.kind == "float"
+
+
+def _planned(op: OpDefinition, metas: Sequence[object], inplace: bool) -> Iterator[str]:
+    context = Context()
+
+    def parameter(meta: Meta) -> Buffer:
+        context._parameters.append(slot := Slot())
+        return Buffer(slot, meta.shape, meta.dtype, dense_strides(meta.shape))
+
+    try:
+        with recorded_notes() as notes:
+            plan = finish(context, flatten(lower_call(context, op, map_inputs(op, metas, parameter), inplace=inplace)))
+    except NeedsData:
+        yield "  They depend on the elements of an array, and so are planned anew on every call."
+        return
+    yield from _lines(plan, op.name, "  ")
+    for note in notes:
+        yield f"  Not fused: {_parts(note.op_name, op.name)}: {note.reason}"
+
+
+def _lines(plan: Plan, whole: str, margin: str) -> Iterator[str]:
+    for launch in (launch for step in plan.steps for launch in step):
+        if isinstance(launch, Loop):
+            how = "over blocks, shared by the threads" if launch.shared else "in order"
+            yield f"{margin}loop of {launch.count} turns {how}:"
+            yield from _lines(launch.body, whole, margin + "  ")
+        else:
+            written = ", ".join(str(x.meta) for x in launch.outputs if isinstance(x, Buffer))
+            yield f"{margin}{_kind(launch)}: {_parts(launch.op_name, whole)}" + (f" -> {written}" if written else "")
+
+
+def _kind(launch: Launch) -> str:
+    if isinstance(launch, Call):
+        return f"kernel {launch.kernel.name}"
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(launch).__name__).lower()
+
+
+def _parts(op_name: str, whole: str) -> str:
+    return op_name.replace(f"{whole}: ", "")
