@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, TypeVar, cast
 
 import numpy as np
@@ -31,4 +33,21 @@ def stop_gradient(x: T) -> T:
     """`x`, with no gradient flowing back through it."""
     if (traced := first_traced([x])) is not None:
         return cast(T, traced.__array_function__(stop_gradient, (), (x,), {}))
-    return x
+    return x if _stopping.by is None else cast(T, _stopping.by(x))
+
+
+class _Stopping(threading.local):
+    by: Callable[[object], object] | None = None
+
+
+_stopping = _Stopping()
+
+
+@contextlib.contextmanager
+def stopping_gradients_by(function: Callable[[object], object]) -> Iterator[None]:
+    """On NumPy arrays `stop_gradient` calls this, so that finite differences can hold its values fixed."""
+    before, _stopping.by = _stopping.by, function
+    try:
+        yield
+    finally:
+        _stopping.by = before

@@ -34,9 +34,7 @@ def lower_body(context: Context, body: Arraywise, arguments: Sequence[object]) -
 
 
 def _lower(context: Context, formula: Formula, arguments: Sequence[object]) -> list[Buffers]:
-    trace, *others = traces_of(formula, list(map(_meta, arguments)))
-    if others:
-        raise ValueError("its body branches on a size that depends on an array's values; use np.where")
+    (trace,) = traces_of(formula, list(map(_meta, arguments)))
     trace.optimize()
     ops = trace.program.global_block().ops
     lowering = _BodyLowering(context, {}, Aliases(ops))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -131,11 +132,16 @@ class _Looked(BaseException):
 
 @collector_paused()
 def _explore(formula: Formula, arguments: Sequence[object], floats: frozenset[int]) -> list[Trace] | _Needs:
+    trace = functools.partial(_trace, formula, arguments, floats)
     try:
-        traces: list[Trace] = front_end().explore(lambda: _trace(formula, arguments, floats))
+        traces: list[Trace] = front_end().explore(trace) if any(map(_is_unknown, flatten(arguments))) else [trace()]
     except _Looked as looked:
         return _Needs(looked.positions)
     return traces
+
+
+def _is_unknown(x: object) -> bool:
+    return x is UNKNOWN or (isinstance(x, Meta) and any(isinstance(size, int) and size == -1 for size in x.shape))
 
 
 class _Builder(Builder):
@@ -185,7 +191,7 @@ def _trace(formula: Formula, arguments: Sequence[object], floats: frozenset[int]
         try:
             results = formula([stand_in(at, x) for at, x in enumerate(arguments)])
         except numpy.NeedsValue as need:
-            if positions := floats_behind([need.tensor]):
+            if positions := floats_behind([need.tensor]) if hasattr(need, "tensor") else floats:
                 raise _Looked(positions) from None
             raise ValueError("its body needs a number that is not known until the program runs") from None
     # An op's attribute is part of its plan, so a float that becomes one has to be known.
