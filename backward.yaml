@@ -467,6 +467,12 @@
   output : Tensor(grad_out_grad)
   invoke : subscript(grad_x_grad, pattern, numbers)
 
+- backward_op : subscript_put_grad
+  forward : subscript_put (Tensor x, Tensor value, str pattern, IntArray numbers) -> Tensor(out)
+  args : (Tensor out_grad, str pattern, IntArray numbers)
+  output : Tensor(x_grad), Tensor(value_grad)
+  composite : subscript_put_grad(out_grad, pattern, numbers, x_grad)
+
 - backward_op : overwrite_grad
   forward : overwrite (Tensor x, Tensor value) -> Tensor(out)
   args : (Tensor out_grad)

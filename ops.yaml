@@ -281,6 +281,14 @@
   backward : sqrt_grad
   method : sqrt
 
+- op : cbrt
+  doc : The cube root, which has the sign of x.
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : cbrt
+  backward : auto
+
 - op : rsqrt
   doc : 1 / sqrt(x). Integers give float32.
   args : (Tensor x)
@@ -656,6 +664,33 @@
   promote : x, y
   backward : auto
   method : atan2
+
+- op : hypot
+  doc : sqrt(x * x + y * y), with broadcasting, which overflows only if the result does.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : hypot
+  promote : x, y
+  backward : auto
+
+- op : copysign
+  doc : The magnitude of x with the sign of y, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : copysign
+  promote : x, y
+  backward : auto
+
+- op : gcd
+  doc : The greatest common divisor of two integers, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : gcd
+  promote : x, y
+  traits : ForwardOnlyTrait
 
 - op : lerp
   doc : x + weight * (y - x), exact at weights of 0 and 1.
@@ -1784,6 +1819,17 @@
     func : subscript
   view : (x -> out)
   backward : subscript_grad
+
+- op : subscript_put
+  doc : A copy of x with `value`, of the same shape, in place of the part that `subscript` selects.
+  args : (Tensor x, Tensor value, str pattern, IntArray numbers)
+  output : Tensor(out)
+  infer_meta :
+    func : SubscriptPutInferMeta
+  kernel :
+    func : subscript_put
+  backward : subscript_put_grad
+  amp : none
 
 - op : overwrite
   doc : The elements of `value` in place of x's. In place and on a view, this is assignment.

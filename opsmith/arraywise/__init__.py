@@ -4,14 +4,18 @@ The function sees `Array`s, which turn each NumPy call into calls of built-in op
 """
 
 from opsmith.arraywise import (  # noqa: F401 - each adds its functions to the table
+    binary_formats,
     creation,
     elementwise,
     indexing,
     joining,
     numbers,
+    padding,
     products,
     reductions,
+    scans,
     shapes,
+    sorting,
     statistics,
     ufuncs,
 )

@@ -22,6 +22,7 @@ from opsmith.arraywise.shapes import (
     expand_dims,
     expanded,
     is_known,
+    is_one_value,
     one_axis,
     ravel,
     with_depth,
@@ -104,15 +105,11 @@ def _block(arrays: object) -> Array:
 implements(np.append)(lambda arr, values, axis=None: concatenate([arr, values], axis))
 
 
-def _is_one_number(value: object) -> bool:
-    return not isinstance(value, (list, tuple, range)) and not getattr(value, "ndim", 0)
-
-
 @implements(np.array_split, effect="views")
 def _array_split(ary: object, indices_or_sections: object, axis: int = 0) -> list[Array]:
     x = as_array(ary)
     axis = one_axis(axis, x.ndim)
-    if _is_one_number(indices_or_sections):
+    if is_one_value(indices_or_sections):
         count = operator.index(cast(SupportsIndex, indices_or_sections))
         if count <= 0:
             raise ValueError("number sections must be larger than 0.")
@@ -132,7 +129,7 @@ def _array_split(ary: object, indices_or_sections: object, axis: int = 0) -> lis
 def _split(ary: object, indices_or_sections: object, axis: int = 0) -> list[Array]:
     x = as_array(ary)
     size = x.shape[one_axis(axis, x.ndim)]
-    if _is_one_number(indices_or_sections) and is_known(size) and size % cast(int, indices_or_sections):
+    if is_one_value(indices_or_sections) and is_known(size) and size % cast(int, indices_or_sections):
         raise ValueError(f"an axis of size {size} does not split into {indices_or_sections} equal parts")
     return _array_split(x, indices_or_sections, axis)
 
@@ -165,7 +162,7 @@ def _repeat(a: object, repeats: object, axis: int | None = None) -> Array:
     x = ravel(a) if axis is None else at_least(as_array(a), 1)
     axis = one_axis(axis or 0, x.ndim)
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    if not _is_one_number(repeats):
+    if not is_one_value(repeats):
         counts = repeats.known("np.repeat with an array of counts") if isinstance(repeats, Traced) else repeats
         return take(x, np.repeat(np.arange(operator.index(size)), counts), axis)  # type: ignore[call-overload]
     (count,) = as_shape(repeats)

@@ -16,6 +16,7 @@ from opsmith.arraywise.promotion import converted
 from opsmith.arraywise.shapes import (
     Axes,
     along,
+    detached,
     expand_dims,
     expanded,
     is_known,
@@ -110,7 +111,7 @@ def _in_any_order(ufunc: np.ufunc, x: Array, axes: tuple[int, ...], keepdims: bo
         extreme = _in_any_order(plain, choose(is_nan, -np.inf if ufunc is np.fmax else np.inf, x), axes, keepdims)
         return choose(_in_any_order(np.logical_and, is_nan, axes, keepdims), np.nan, extreme)
     if ufunc is np.logaddexp:
-        peak = _in_any_order(np.maximum, apply(lambda tensor: tensor.detach(), x), axes, True)
+        peak = _in_any_order(np.maximum, detached(x), axes, True)
         peak = choose(call(np.isfinite, peak), peak, 0)
         result = peak + call(np.log, _in_any_order(np.add, call(np.exp, x - peak), axes, True))
         return result if keepdims else squeeze(result, axes)

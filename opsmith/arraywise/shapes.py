@@ -19,9 +19,12 @@ Axes: TypeAlias = int | Sequence[int]
 implements = Section("Shapes and views")
 
 
+def is_one_value(value: object) -> bool:
+    return not isinstance(value, (list, tuple, range)) and not getattr(value, "ndim", 0)
+
+
 def as_shape(shape: object) -> Shape:
-    is_sequence = isinstance(shape, (list, tuple, range)) or (isinstance(shape, (Array, np.ndarray)) and shape.ndim > 0)
-    return tuple(map(as_size, cast(Iterable[object], shape))) if is_sequence else (as_size(shape),)
+    return (as_size(shape),) if is_one_value(shape) else tuple(map(as_size, cast(Iterable[object], shape)))
 
 
 def one_axis(axis: SupportsIndex, ndim: int) -> int:
@@ -263,17 +266,18 @@ def _itself(val: object) -> Array:
     return as_array(val)
 
 
+def detached(x: Array) -> Array:
+    return apply(lambda tensor: tensor.detach(), x)
+
+
 @Section("From opsmith.runtime")(array_functions.stop_gradient, effect="views")
 def _stop_gradient(x: object) -> object:
-    def detach(whole: Array) -> Array:
-        return apply(lambda tensor: tensor.detach(), whole)
-
     def stopped(value: object) -> object:
         if not isinstance(value, Array) or value.kind != "float":
             return value
         if value.is_scalar:
-            return Array(detach(value).term, is_scalar=True)
-        return value.viewed(detach, lambda _, part: part, keeps_order=True)
+            return Array(detached(value).term, is_scalar=True)
+        return value.viewed(detached, lambda _, part: part, keeps_order=True)
 
     return map_nested(stopped, x)
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 import numpy as np
 
 from opsmith.arraywise.errors import TraceError
-from opsmith.arraywise.unknown_sizes import current_path
+from opsmith.arraywise.unknown_sizes import only_shapes_matter
 from opsmith.generated import _C_ops
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import handled_by
@@ -74,7 +74,7 @@ class Term:
 
     def size_along(self, axis: int) -> Term:
         """A size of -1, as a value. Except while shapes are inferred, it is unknown because data decides it."""
-        source = Source.DATA if current_path.get() is None else Source.UNKNOWN_SIZE
+        source = Source.UNKNOWN_SIZE if only_shapes_matter() else Source.DATA
         return Term(Meta((), "int64"), source, lambda: _C_ops.subscript(_C_ops.shape(self.tensor), "i", [axis]))
 
 

@@ -103,6 +103,10 @@ _OPS = {
     np.arcsinh: _C_ops.asinh,
     np.arccosh: _C_ops.acosh,
     np.arctanh: _C_ops.atanh,
+    np.cbrt: _C_ops.cbrt,
+    np.hypot: _C_ops.hypot,
+    np.copysign: _C_ops.copysign,
+    np.gcd: _C_ops.gcd,
     np.sign: _C_ops.sign,
     np.fabs: _C_ops.abs,
     np.rint: _C_ops.round,
@@ -142,6 +146,7 @@ formula(np.trunc)(lambda x: apply(_C_ops.trunc, x) if x.kind == "float" else x)
 formula(np.positive, np.conjugate)(lambda x: x)
 formula(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 formula(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
+formula(np.lcm)(lambda x, y: abs(x) // call(np.gcd, x, y) * abs(y))
 formula(np.exp2)(lambda x: 2.0**x)
 formula(np.heaviside)(lambda x, at_zero: choose(x == 0, at_zero, call(np.sign, call(np.maximum, x, 0))))
 

@@ -33,6 +33,11 @@ class Path:
 current_path: ContextVar[Path | None] = ContextVar("current_path", default=None)
 
 
+def only_shapes_matter() -> bool:
+    """Whether a trace with sizes that are not known is for inference, and so will never run."""
+    return current_path.get() is not None
+
+
 def explore(trace: Callable[[], T]) -> list[T]:
     """What `trace` returns for each way that the body can go. Ways that raise are left out, unless all of them do."""
     outcomes: list[T] = []

@@ -82,6 +82,7 @@ __all__ = [
     "broadcast_",
     "cast",
     "cast_grad",
+    "cbrt",
     "ceil",
     "ceil_",
     "check_finite_and_unscale_",
@@ -101,6 +102,7 @@ __all__ = [
     "conv2d_grad",
     "conv2d_transpose",
     "conv2d_transpose_grad",
+    "copysign",
     "cos",
     "cos_",
     "cosh",
@@ -160,6 +162,7 @@ __all__ = [
     "gaussian",
     "gaussian_inplace",
     "gaussian_inplace_",
+    "gcd",
     "gelu",
     "gelu_",
     "gelu_grad",
@@ -172,6 +175,7 @@ __all__ = [
     "hardtanh",
     "hardtanh_",
     "huber_loss",
+    "hypot",
     "index_get",
     "index_get_double_grad",
     "index_get_grad",
@@ -371,6 +375,8 @@ __all__ = [
     "subscript",
     "subscript_double_grad",
     "subscript_grad",
+    "subscript_put",
+    "subscript_put_grad",
     "subtract",
     "subtract_",
     "subtract_grad",
@@ -804,6 +810,16 @@ def sqrt_(x: _rt.TensorLike) -> _rt.Tensor:
     if _mode.route is None:
         return _eager.sqrt_(x)
     return _mode.route(_ir.Sqrt_Op, x)
+
+
+def cbrt(x: _rt.TensorLike) -> _rt.Tensor:
+    """The cube root, which has the sign of x.
+
+    Generated from `cbrt` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.cbrt(x)
+    return _mode.route(_ir.CbrtOp, x)
 
 
 def rsqrt(x: _rt.TensorLike) -> _rt.Tensor:
@@ -1494,6 +1510,36 @@ def atan2(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     if _mode.route is None:
         return _eager.atan2(x, y)
     return _mode.route(_ir.Atan2Op, x, y)
+
+
+def hypot(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """sqrt(x * x + y * y), with broadcasting, which overflows only if the result does.
+
+    Generated from `hypot` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.hypot(x, y)
+    return _mode.route(_ir.HypotOp, x, y)
+
+
+def copysign(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The magnitude of x with the sign of y, with broadcasting.
+
+    Generated from `copysign` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.copysign(x, y)
+    return _mode.route(_ir.CopysignOp, x, y)
+
+
+def gcd(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The greatest common divisor of two integers, with broadcasting.
+
+    Generated from `gcd` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.gcd(x, y)
+    return _mode.route(_ir.GcdOp, x, y)
 
 
 def lerp(x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.Tensor:
@@ -2896,6 +2942,18 @@ def subscript(x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.Ten
     if _mode.route is None:
         return _eager.subscript(x, pattern, numbers)
     return _mode.route(_ir.SubscriptOp, x, pattern, numbers)
+
+
+def subscript_put(
+    x: _rt.TensorLike, value: _rt.TensorLike, pattern: str, numbers: _rt.IntArray
+) -> _rt.Tensor:
+    """A copy of x with `value`, of the same shape, in place of the part that `subscript` selects.
+
+    Generated from `subscript_put` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.subscript_put(x, value, pattern, numbers)
+    return _mode.route(_ir.SubscriptPutOp, x, value, pattern, numbers)
 
 
 def overwrite(x: _rt.TensorLike, value: _rt.TensorLike) -> _rt.Tensor:
@@ -5540,6 +5598,18 @@ def subscript_double_grad(grad_x_grad: _rt.TensorLike, pattern: str, numbers: _r
     Generated from `subscript_double_grad` in backward.yaml.
     """
     return _self.subscript(grad_x_grad, pattern, numbers)
+
+
+def subscript_put_grad(
+    out_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray, _wanted: _rt.Sequence[bool] = (True, True)
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `subscript_put`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `subscript_put_grad` in backward.yaml.
+    """
+    return _ops.subscript_put_grad.rule(out_grad, pattern, numbers, _wanted[0])
 
 
 def overwrite_grad(

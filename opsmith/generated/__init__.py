@@ -8,8 +8,8 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "773eb6a08d86c840",
-        "backward.yaml": "0e06d1d1473401b1",
+        "ops.yaml": "8bc8b0ca9d359dd0",
+        "backward.yaml": "d5321dafb9b9a636",
         "op_compat.yaml": "eba49ad56ed7a7c1",
     },
 )

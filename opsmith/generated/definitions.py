@@ -272,6 +272,15 @@ sqrt = _rt.Op(
 )
 
 # From ops.yaml.
+cbrt = _rt.Op(
+    _LIBRARY,
+    "cbrt",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.unary", "cbrt", ("x",)),),
+)
+
+# From ops.yaml.
 rsqrt = _rt.Op(
     _LIBRARY,
     "rsqrt",
@@ -607,6 +616,34 @@ atan2 = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.elementwise.binary", "atan2", ("x", "y")),),
+)
+
+# From ops.yaml.
+hypot = _rt.Op(
+    _LIBRARY,
+    "hypot",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "hypot", ("x", "y")),),
+)
+
+# From ops.yaml.
+copysign = _rt.Op(
+    _LIBRARY,
+    "copysign",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "copysign", ("x", "y")),),
+)
+
+# From ops.yaml.
+gcd = _rt.Op(
+    _LIBRARY,
+    "gcd",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "gcd", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
 )
 
 # From ops.yaml.
@@ -1808,6 +1845,20 @@ subscript = _rt.Op(
     outputs=(_rt.Output("out", view="x"),),
     infer_meta=_rt.Function("..kernels.shape.slicing", "SubscriptInferMeta", ("x", "pattern", "numbers")),
     kernels=(_rt.Function("..kernels.shape.slicing", "subscript", ("x", "pattern", "numbers")),),
+)
+
+# From ops.yaml.
+subscript_put = _rt.Op(
+    _LIBRARY,
+    "subscript_put",
+    inputs=(_rt.Input("x"), _rt.Input("value")),
+    attributes=(_rt.Attribute("pattern", "str"), _rt.Attribute("numbers", "IntArray")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.shape.slicing", "SubscriptPutInferMeta", ("x", "value", "pattern", "numbers")
+    ),
+    kernels=(_rt.Function("..kernels.shape.slicing", "subscript_put", ("x", "value", "pattern", "numbers")),),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -4923,6 +4974,25 @@ subscript_double_grad = _rt.Op(
     inputs=(_rt.Input("grad_x_grad"),),
     attributes=(_rt.Attribute("pattern", "str"), _rt.Attribute("numbers", "IntArray", operand=True)),
     outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From backward.yaml.
+subscript_put_grad = _rt.Op(
+    _LIBRARY,
+    "subscript_put_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(
+        _rt.Attribute("pattern", "str"),
+        _rt.Attribute("numbers", "IntArray"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("x_grad"), _rt.Output("value_grad")),
+    composite=_rt.Function(
+        "..kernels.shape.slicing", "subscript_put_grad", ("out_grad", "pattern", "numbers", "x_grad")
+    ),
+    selective=True,
     amp="none",
     is_backward=True,
 )

@@ -591,6 +591,19 @@ def sqrt_(x: _rt.Tensor) -> _rt.Tensor:
     return _ops.sqrt.update(_key, sqrt, x)
 
 
+def cbrt(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `cbrt` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.cbrt.bad_inputs(x) from None
+    _run = _ops.cbrt.plans.get(_key) or _ops.cbrt.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.cbrt, (x,), (out,), ())
+    return out
+
+
 class RsqrtGradNode(_rt.GradNode):
     """The gradient of `rsqrt`, by `rsqrt_grad` in backward.yaml."""
 
@@ -1381,6 +1394,43 @@ def atan2(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
     out = _run(x, y)
     if (x._tracked or y._tracked) and _mode.grad_enabled:
         _rt.DerivedGradNode(_ops.atan2, (x, y), (out,), ())
+    return out
+
+
+def hypot(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `hypot` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.hypot.bad_inputs(x, y) from None
+    _run = _ops.hypot.plans.get(_key) or _ops.hypot.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.hypot, (x, y), (out,), ())
+    return out
+
+
+def copysign(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `copysign` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.copysign.bad_inputs(x, y) from None
+    _run = _ops.copysign.plans.get(_key) or _ops.copysign.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.copysign, (x, y), (out,), ())
+    return out
+
+
+def gcd(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `gcd` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.gcd.bad_inputs(x, y) from None
+    _run = _ops.gcd.plans.get(_key) or _ops.gcd.plan(_key, x, y)
+    out = _run(x, y)
     return out
 
 
@@ -3794,6 +3844,36 @@ def subscript(x: _rt.Tensor, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
     if x._tracked and _mode.grad_enabled:
         SubscriptGradNode((x,), (out,), (_rt.shape_only(x), pattern, numbers))
     _rt.link_view(x, out)
+    return out
+
+
+class SubscriptPutGradNode(_rt.GradNode):
+    """The gradient of `subscript_put`, by `subscript_put_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.subscript_put
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], pattern: _Any, numbers: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad, value_grad = _C_ops.subscript_put_grad(out_grad, pattern, numbers, (_wanted[0], _wanted[1]))
+        return (x_grad, value_grad)
+
+
+def subscript_put(x: _rt.Tensor, value: _rt.Tensor, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `subscript_put` in ops.yaml."""
+    if pattern.__class__ is not str:
+        pattern = _ops.subscript_put.attribute(0, pattern)
+    numbers = _ops.subscript_put.attribute(1, numbers)
+    try:
+        _key = (x._layout, value._layout, pattern, numbers)
+    except (AttributeError, TypeError):
+        raise _ops.subscript_put.bad_inputs(x, value) from None
+    _run = _ops.subscript_put.plans.get(_key) or _ops.subscript_put.plan(_key, x, value, pattern, numbers)
+    out = _run(x, value)
+    if (x._tracked or value._tracked) and _mode.grad_enabled:
+        SubscriptPutGradNode((x, value), (out,), (pattern, numbers))
     return out
 
 

@@ -681,6 +681,22 @@ class Sqrt_Op(_rt.SpecOp):
         return (self.out,)
 
 
+class CbrtOp(_rt.SpecOp):
+    """`cbrt` in a program. Generated from `cbrt` in ops.yaml."""
+
+    op_name = "pd_op.cbrt"
+    definition = _ops.cbrt
+    run_eagerly = staticmethod(_eager.cbrt)
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+
 class RsqrtOp(_rt.SpecOp):
     """`rsqrt` in a program. Generated from `rsqrt` in ops.yaml."""
 
@@ -1764,6 +1780,56 @@ class Atan2Op(_rt.SpecOp):
     definition = _ops.atan2
     run_eagerly = staticmethod(_eager.atan2)
     derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+
+class HypotOp(_rt.SpecOp):
+    """`hypot` in a program. Generated from `hypot` in ops.yaml."""
+
+    op_name = "pd_op.hypot"
+    definition = _ops.hypot
+    run_eagerly = staticmethod(_eager.hypot)
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+
+class CopysignOp(_rt.SpecOp):
+    """`copysign` in a program. Generated from `copysign` in ops.yaml."""
+
+    op_name = "pd_op.copysign"
+    definition = _ops.copysign
+    run_eagerly = staticmethod(_eager.copysign)
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+
+class GcdOp(_rt.SpecOp):
+    """`gcd` in a program. Generated from `gcd` in ops.yaml."""
+
+    op_name = "pd_op.gcd"
+    definition = _ops.gcd
+    run_eagerly = staticmethod(_eager.gcd)
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -4210,6 +4276,30 @@ class SubscriptOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.x, self.pattern, self.numbers)
+
+
+class SubscriptPutOp(_rt.SpecOp):
+    """`subscript_put` in a program. Generated from `subscript_put` in ops.yaml."""
+
+    op_name = "pd_op.subscript_put"
+    definition = _ops.subscript_put
+    run_eagerly = staticmethod(_eager.subscript_put)
+    grad_node = _eager.SubscriptPutGradNode
+
+    x = _rt.OperandField(0)
+    value = _rt.OperandField(1)
+    pattern = _rt.AttributeField("pattern")
+    numbers = _rt.AttributeField("numbers")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, value: _rt.TensorLike, pattern: str, numbers: _rt.IntArray
+    ) -> _rt.Tensor:
+        return _cls.append(x, value, pattern, numbers)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.pattern, self.numbers)
 
 
 class OverwriteOp(_rt.SpecOp):
@@ -8105,6 +8195,30 @@ class SubscriptDoubleGradOp(_rt.SpecOp):
     @classmethod
     def build(_cls, grad_x_grad: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
         return _C_ops.subscript_double_grad(grad_x_grad, pattern, numbers)
+
+
+class SubscriptPutGradOp(_rt.SpecOp):
+    """`subscript_put_grad` in a program. Generated from `subscript_put_grad` in backward.yaml."""
+
+    op_name = "pd_op.subscript_put_grad"
+    definition = _ops.subscript_put_grad
+
+    out_grad = _rt.OperandField(0)
+    pattern = _rt.AttributeField("pattern")
+    numbers = _rt.AttributeField("numbers")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    value_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        out_grad: _rt.TensorLike,
+        pattern: str,
+        numbers: _rt.IntArray,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _C_ops.subscript_put_grad(out_grad, pattern, numbers, _wanted)
 
 
 class OverwriteGradOp(_rt.SpecOp):

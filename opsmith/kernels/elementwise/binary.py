@@ -10,6 +10,7 @@ import numpy as np
 from opsmith.kernels.elementwise.arithmetic import add, product_over
 from opsmith.runtime import (
     ALL_DTYPES,
+    INTEGERS,
     NUMBERS,
     Buffer,
     Context,
@@ -116,6 +117,24 @@ def remainder(x: float, y: float) -> float:
 @elementwise(dtypes=ALL_DTYPES)
 def atan2(x: float, y: float) -> float:
     return math.atan2(x, y)
+
+
+@elementwise
+def hypot(x: float, y: float) -> float:
+    return math.hypot(x, y)
+
+
+@elementwise
+def copysign(x: float, y: float) -> float:
+    return math.copysign(x, y)
+
+
+@elementwise(dtypes=INTEGERS)
+def gcd(x: int, y: int) -> int:
+    a, b = np.int64(x), np.int64(y)
+    while b != 0:
+        a, b = b, a % b
+    return int(abs(a))
 
 
 @elementwise

@@ -52,6 +52,11 @@ def sqrt_grad(out: float, out_grad: float) -> float:
     return 0.5 * out_grad / out
 
 
+@elementwise
+def cbrt(x: float) -> float:
+    return math.cbrt(x)
+
+
 @elementwise(dtypes=ALL_DTYPES)
 def rsqrt(x: float) -> float:
     return 1 / math.sqrt(x)

@@ -97,6 +97,27 @@ def subscript_grad(ctx: Context, out_grad: Buffer, pattern: str, numbers: Ints, 
     ctx.copy(out_grad, x_grad[tuple(_decode(pattern, numbers, x_grad.ndim))])
 
 
+@infer_meta
+def SubscriptPutInferMeta(x: Meta, value: Meta, pattern: str, numbers: Ints) -> Meta:
+    part = SubscriptInferMeta(x, pattern, numbers)
+    if value.dtype is not x.dtype or not shapes_agree(value.shape, part.shape):
+        raise ValueError(f"value must be like the selected part, which is {part}")
+    return x
+
+
+@lowering(dtypes=ALL_DTYPES)
+def subscript_put(ctx: Context, x: Buffer, value: Buffer, pattern: str, numbers: Ints, out: Buffer) -> None:
+    if value.size != x.size:
+        ctx.copy(x, out)
+    ctx.copy(value, out[tuple(_decode(pattern, numbers, x.ndim))])
+
+
+@composite
+def subscript_put_grad(ops: Any, out_grad: Any, pattern: str, numbers: Ints, x_grad: bool) -> Any:
+    part = ops.subscript(out_grad, pattern, numbers)
+    return ops.subscript_put(out_grad, ops.full_like(part, 0.0), pattern, numbers) if x_grad else None, part
+
+
 @elementwise(dtypes=ALL_DTYPES)
 def overwrite(x: float, value: float) -> float:
     return value

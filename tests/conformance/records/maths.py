@@ -42,6 +42,7 @@ for domain, functions in {
         # Integers all take one path, for which one dtype stands.
         unary(name, real(function), domain, special=EXTREMES, dtypes=(*FLOATS, "int32"))
 
+unary("cbrt", np.cbrt, NONZERO)
 unary("square", np.square)
 unary("abs", np.abs, NONZERO)
 unary("sign", np.sign, NONZERO)
@@ -83,6 +84,9 @@ for name in ("floor_divide", "remainder"):
         case(T(2, N, 1, domain=DIVIDEND), T(4, domain=DIVISOR)),
         case(given([7, -7, 7, -7, 6, 0]), given([2, 2, -2, -2, -3, 5])).no_grad().only(*FLOATS, "int8", "int64"),
     )
+binary("hypot", np.hypot, NONZERO, NONZERO)
+binary("copysign", np.copysign, NONZERO, NONZERO)
+binary("gcd", np.gcd, WHOLE, WHOLE)
 binary("atan2", np.arctan2, NONZERO, NONZERO, dtypes=FLOATS)
 record(
     "lerp",

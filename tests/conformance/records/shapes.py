@@ -27,6 +27,12 @@ def subscript(x, pattern, numbers):
     return x[tuple(take() if c == "i" else slice(take(), take(), take()) if c == "s" else plain[c] for c in pattern)]
 
 
+def subscript_put(x, value, pattern, numbers):
+    result = x.copy()
+    result.reshape(-1)[subscript(np.arange(x.size).reshape(x.shape), pattern, numbers)] = value
+    return result
+
+
 def split(x, sections, axis):
     sizes = [x.shape[axis] - sum(sections) - 1 if size == -1 else size for size in sections]
     return np.split(x, np.cumsum(sizes)[:-1], axis)
@@ -50,6 +56,13 @@ record(
     case(T(5, 2), "s", [3, 1, 1]),
     case(T(2, 3), "ii", [1, -2]),
     case(T(), "n.", []),
+)
+record(
+    "subscript_put",
+    subscript_put,
+    case(T(N, 4, 3), T(N, 2), ":si", [1, END, 2, -1]),
+    case(T(2, N), T(1, 2, N), "n.s", [-1, -END, -1]),
+    case(T(2, 3), T(), "ii", [1, -2]),
 )
 record("overwrite", lambda x, value: np.broadcast_to(value, x.shape), case(T(N, 3), T(N, 3)), case(T(2, N), T()))
 record(
