@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from opsmith.kernels.gemm import lowering_cuda
@@ -11,7 +12,9 @@ from opsmith.kernels.gemm.small import plan_small
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.dtypes import int64
 from opsmith.runtime.planning.context import Context
+from opsmith.runtime.planning.structured import plan_structured
 from opsmith.runtime.plans.buffer import Buffer, Pointer
+from opsmith.runtime.plans.plan import StructuredOp
 
 
 def gemm(
@@ -31,11 +34,27 @@ def gemm(
     _check(a, b, out, bias)
     if out.size == 0:
         return
+    if bias is not None:
+        bias = bias.broadcast_to(out.shape)
+    if accumulate or (relu and bias is None):
+        _plan(ctx, a, b, bias, out, relu, accumulate)
+        return
+    *batch, m, n, k = range(out.ndim + 1)
+    axes = (*batch, m, k), (*batch, k, n), (*batch, m, n), (*batch, m, n)
+    plan_structured(ctx, StructuredOp(functools.partial(_plan, relu=relu), (a, b, bias), (out,), axes, is_product=True))
+
+
+def _plan(
+    ctx: Context, a: Buffer, b: Buffer, bias: Buffer | None, out: Buffer, relu: bool, accumulate: bool = False
+) -> None:
+    """Halves may also be summed into a float32 `out`."""
     if ctx.backend == "cuda":
         lowering_cuda.gemm(ctx, a, b, out, bias, relu, accumulate)
         return
+    if a.dtype is not out.dtype:
+        a, b = ctx.contiguous(a, out.dtype), ctx.contiguous(b, out.dtype)
     has_bias = bias is not None
-    bias = b.as_strided(out.shape, [0] * out.ndim) if bias is None else bias.broadcast_to(out.shape)
+    bias = b.as_strided(out.shape, [0] * out.ndim) if bias is None else bias
     a, b, bias, out = _fold_batch(a, b, bias, out)
     if not accumulate and plan_small(ctx, a, b, bias if has_bias else None, out, relu):
         return

@@ -13,6 +13,10 @@ from opsmith.runtime.dtypes import NUMBERS
 
 def gemm(ctx: Context, a: Buffer, b: Buffer, out: Buffer, bias: Buffer | None, relu: bool, accumulate: bool) -> None:
     """The GPU's side of `opsmith.kernels.gemm.gemm`."""
+    if accumulate and out.is_contiguous and out.dtype in ("float32", "float64"):
+        multiply(ctx, a, b, out, accumulate=True)
+        finish(ctx, out, bias, relu, out)
+        return
     sums = ctx.scratch(out.shape, out.dtype.compute) if accumulate else room_for_sums(ctx, out, is_partial=bool(bias))
     multiply(ctx, a, b, sums)
     if accumulate:
@@ -26,8 +30,11 @@ def room_for_sums(ctx: Context, out: Buffer, *, is_partial: bool) -> Buffer:
     return out if out.is_contiguous and dtype is out.dtype else ctx.scratch(out.shape, dtype)
 
 
-def multiply(ctx: Context, a: Buffer, b: Buffer, out: Buffer) -> None:
-    """`out = a @ b`, where `out` or its transpose is contiguous. Operands whose batch axes do not merge are copied."""
+def multiply(ctx: Context, a: Buffer, b: Buffer, out: Buffer, *, accumulate: bool = False) -> None:
+    """`out = a @ b`, where `out` or its transpose is contiguous. Operands whose batch axes do not merge are copied.
+
+    Only floats can `accumulate`.
+    """
     if not out.is_contiguous:
         a, b, out = (x.swapaxes(-1, -2) for x in (b, a, out))
     while a.ndim > 2 and (b.shape[-3] == 1 or b.strides[-3] == 0):  # one tall product is faster than a batch
@@ -39,7 +46,7 @@ def multiply(ctx: Context, a: Buffer, b: Buffer, out: Buffer) -> None:
     batch = math.prod(out.shape[:-2])
     a, b, out = (ctx.reshape(x, (batch, *x.shape[-2:])) for x in (a, b, out))
     if out.dtype.kind == "float":
-        ctx.product(a, b, out)
+        ctx.product(a, b, out, accumulate=accumulate)
     else:
         a, b = (x if x.strides[0] else x[:1] for x in (a, b))
         ctx.launch(_integer_product, a, b, out=out)

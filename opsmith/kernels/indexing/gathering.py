@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from opsmith.kernels.indexing.take_put import Selection, select, select_along, take, take_grad, true_positions
 from opsmith.kernels.reduction.sums import sum_to
 from opsmith.kernels.shape.slicing import gradient_of
 from opsmith.runtime import (
     ALL_DTYPES,
+    INTEGERS,
     Buffer,
     Context,
     Meta,
     broadcast_shapes,
+    elementwise,
     infer_meta,
     kernel,
     lowering,
@@ -20,6 +24,9 @@ from opsmith.runtime import (
     prange,
     shapes_agree,
 )
+from opsmith.runtime.planning.structured import plan_along
+
+_LONGEST_LINE = 1 << 20  # whose positions a plan holds as a constant
 
 
 def require_integers(index: Meta, name: str) -> None:
@@ -140,9 +147,12 @@ def _lines(arr: Buffer, selected: Buffer, axis: int) -> tuple[int, ...]:
 
 
 @lowering(dtypes=ALL_DTYPES)
-def take_along_axis(ctx: Context, arr: Buffer, indices: Buffer, axis: int, out: Buffer) -> Buffer:
-    arr = arr.broadcast_to(_lines(arr, out, axis))
-    return take(ctx, arr, select_elements(ctx, arr, indices, axis))
+def take_along_axis(ctx: Context, arr: Buffer, indices: Buffer, axis: int, out: Buffer) -> None:
+    def lower(ctx: Context, arr: Buffer, indices: Buffer, out: Buffer) -> None:
+        ctx.copy(take(ctx, arr, select_elements(ctx, arr, indices, axis), out if out.is_contiguous else None), out)
+
+    lines = arr.broadcast_to(_lines(arr, out, axis))
+    plan_along(ctx, normalize_axis(axis, arr.ndim), lower, lines, indices.broadcast_to(out.shape), out=[out])
 
 
 @infer_meta
@@ -154,8 +164,36 @@ def TakeAlongAxisGradInferMeta(arr: Meta, indices: Meta, out_grad: Meta, axis: i
 def take_along_axis_grad(ctx: Context, indices: Buffer, out_grad: Buffer, axis: int, arr_grad: Buffer) -> None:
     shape = _lines(arr_grad, out_grad, axis)
     whole = arr_grad if shape == arr_grad.shape else ctx.scratch(shape, arr_grad.dtype)
-    take_grad(ctx, out_grad, select_elements(ctx, whole, indices, axis), whole)
+    indices, axis = indices.broadcast_to(out_grad.shape), normalize_axis(axis, whole.ndim)
+
+    def scatter(ctx: Context, indices: Buffer, out_grad: Buffer, whole: Buffer) -> None:
+        take_grad(ctx, out_grad, select_elements(ctx, whole, indices, axis), whole)
+
+    if whole.ndim and indices.shape[axis] == 1 and 0 < shape[axis] <= _LONGEST_LINE:
+        _place_one_in_each_line(ctx, indices, out_grad, axis, whole)
+    else:
+        plan_along(ctx, axis, scatter, indices, out_grad, out=[whole])
     sum_to(ctx, whole, arr_grad)
+
+
+def _place_one_in_each_line(ctx: Context, indices: Buffer, values: Buffer, axis: int, out: Buffer) -> None:
+    """As a sweep, which fuses with what reads it, so that the zeros are never stored."""
+    size, chosen = out.shape[axis], ctx.scratch(indices.shape, "int32")
+    ctx.map(_checked_position, indices, axis, size, out=chosen)
+    positions = ctx.constant(np.arange(size), "int32")[(slice(None), *[None] * (out.ndim - 1 - axis))]
+    ctx.map(_value_at, positions, chosen, values, out=out)
+
+
+@elementwise(dtypes=INTEGERS)
+def _checked_position(position: int, axis: int, size: int) -> int:
+    if not -size <= position < size:
+        raise IndexError(f"index {position} is out of range for axis {axis} of size {size}")
+    return position + size if position < 0 else position
+
+
+@elementwise(dtypes=ALL_DTYPES)
+def _value_at(position: int, chosen: int, value: float) -> float:
+    return value if position == chosen else 0.0
 
 
 @infer_meta

@@ -116,8 +116,9 @@ def _true_positions(mask: Any, positions: Any) -> None:
         found += 1 if mask[i] else 0
 
 
-def take(ctx: Context, x: Buffer, where: Selection) -> Buffer:
-    out = ctx.scratch(where.shape, x.dtype)
+def take(ctx: Context, x: Buffer, where: Selection, out: Buffer | None = None) -> Buffer:
+    """`out` must be contiguous."""
+    out = out or ctx.scratch(where.shape, x.dtype)
     source, target = where.source(ctx, x), where.selected(ctx, out)
     if ctx.backend == "cuda":
         take_put_cuda.take(ctx, source, where.rows, target)

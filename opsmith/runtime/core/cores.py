@@ -5,6 +5,7 @@ joblib and psutil look at the root control group at most, and miss the quota of 
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -20,6 +21,13 @@ def usable_cores(process: Path = Path("/proc/self")) -> int:
             case [quota, period] if quota.isdecimal():
                 cores = min(cores, math.ceil(int(quota) / int(period)))
     return cores
+
+
+@functools.cache
+def second_level_cache_bytes() -> int:
+    """Of one core. Where the system does not say, a usual size."""
+    kibibytes = _read(Path("/sys/devices/system/cpu/cpu0/cache/index2/size")).strip().removesuffix("K")
+    return min(max(int(kibibytes), 256), 2048) << 10 if kibibytes.isdecimal() else 1 << 20
 
 
 def _control_groups(process: Path) -> Iterator[Path]:

@@ -23,6 +23,7 @@ class Slot:
 
     nbytes: int | None = None
     fixed: Any = None
+    is_constant: bool = False  # `fixed` keeps the contents that it has now
 
 
 @dataclass(frozen=True, slots=True)

@@ -31,6 +31,22 @@ class Origin:
     label: str
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class StructuredOp:
+    """What some launches compute together, in a form that can be planned again for a part of each operand.
+
+    `lower(ctx, *inputs, *outputs)` plans it. `axes` numbers the axes of each operand, as the letters of an einsum do.
+    It may be cut along any number, and None marks an axis that it needs whole. A product has the inputs `a`, `b` and
+    `bias`, and its `lower` also takes `accumulate=True`.
+    """
+
+    lower: Callable[..., None]
+    inputs: tuple[Buffer | None, ...]
+    outputs: tuple[Buffer | None, ...]
+    axes: tuple[tuple[int | None, ...], ...]
+    is_product: bool = False
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Launch:
     inputs: tuple[Any, ...]
@@ -38,6 +54,7 @@ class Launch:
     skips: tuple[Buffer, ...]  # it does nothing if one of these flags is set
     op_name: str
     origin: Origin
+    part_of: StructuredOp | None = None
 
     def slots(self) -> Iterator[Slot]:
         return slots_in((self.inputs, self.outputs, self.skips))
@@ -154,6 +171,14 @@ def slots_in(values: Iterable[Any]) -> Iterator[Slot]:
             yield from slots_in(value)
 
 
+def buffers_in(values: Iterable[object]) -> Iterator[Buffer]:
+    for value in values:
+        if isinstance(value, (Buffer, PerTensor, Pointer)):
+            yield value if isinstance(value, Buffer) else value.buffer
+        elif isinstance(value, (tuple, list)):
+            yield from buffers_in(value)
+
+
 def with_operands(launch: L, change: Callable[[Any], Any]) -> L:
     """The launch, with `change` applied to each of its Buffers and Numbers."""
 
@@ -164,7 +189,8 @@ def with_operands(launch: L, change: Callable[[Any], Any]) -> L:
             return type(value)(change(value.buffer))
         return tuple(map(changed, value)) if isinstance(value, tuple) else value
 
-    return replace(launch, inputs=changed(launch.inputs), outputs=changed(launch.outputs), skips=changed(launch.skips))
+    inputs, outputs, skips = changed(launch.inputs), changed(launch.outputs), changed(launch.skips)
+    return replace(launch, inputs=inputs, outputs=outputs, skips=skips, part_of=None)
 
 
 def with_slots(launch: L, slots: Mapping[Slot, Slot]) -> L:

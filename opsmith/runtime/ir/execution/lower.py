@@ -95,6 +95,7 @@ class _Lowering:
             return list(map(self.buffer, value))
         if value not in self.buffers:
             self.buffers[value] = self.context.constant(held_tensor(value))
+            self.buffers[value].slot.is_constant = isinstance(value.op, ConstantOp)
         return self.buffers[value]
 
     def lower(self, op: Operation) -> None:

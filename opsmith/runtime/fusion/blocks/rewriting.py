@@ -1,0 +1,152 @@
+"""Puts loops over blocks in place of each region that gains from them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from opsmith.runtime.fusion.blocks.graph import Graph, Node, footprint, nodes_of
+from opsmith.runtime.fusion.blocks.limits import Limits
+from opsmith.runtime.fusion.blocks.masks import Mask, find_mask
+from opsmith.runtime.fusion.blocks.nests import plan_checks, plan_nest
+from opsmith.runtime.fusion.blocks.regions import Dimension, Factor, Refused, Region, grow, leaves_whole_ranges, merged
+from opsmith.runtime.fusion.blocks.schedule import choose, require_gain
+from opsmith.runtime.fusion.settings import note
+from opsmith.runtime.planning.context import Context
+from opsmith.runtime.plans.plan import Launch, Origin, Plan
+
+Steps = tuple[tuple[Launch, ...], ...]
+
+
+def rewrite(plan: Plan, limit: Limits) -> Plan:
+    tried: set[int] = set()  # the ids of launches, which the first plan keeps alive
+    current = plan
+    while True:
+        nodes = nodes_of(current)
+        seeds = [node for node in nodes if id(node.launches[0]) not in tried and _expands(node, limit)]
+        if not seeds:
+            return current
+        graph = Graph(nodes, current.results)
+        for seed in seeds:
+            tried.add(id(seed.launches[0]))
+            if seed not in graph.positional and (rewritten := _around(current, graph, seed, limit)):
+                current = rewritten
+                break
+        else:
+            return current
+
+
+def _expands(node: Node, limit: Limits) -> bool:
+    """Whether it makes something large out of less, as a product or a broadcast can."""
+    if not node.inputs or not node.outputs:
+        return False
+    out, sizes = node.outputs[0].buffer, [footprint(x.buffer) for x in node.inputs]
+    given = min(sizes[:2]) if node.is_product else max(sizes)
+    return out.slot.nbytes is not None and footprint(out) >= max(limit.worth_cutting, 2 * given)
+
+
+def _around(plan: Plan, graph: Graph, seed: Node, limit: Limits) -> Plan | None:
+    out = seed.outputs[0]
+    if out.buffer.slot in graph.returned:
+        note(seed.launches[0], "not run in blocks, as its result is kept")
+        return None
+    axes = [axis for axis, size in zip(out.axes, out.buffer.shape, strict=True) if axis is not None and size > 1]
+    refusals = []
+    for axis in [*axes[-2:], *reversed(axes[:-2])]:
+        try:
+            return _along(plan, graph, seed, axes, axis, limit)
+        except Refused as refusal:
+            refusals.append(refusal)
+    for first in refusals[:1]:
+        note(first.node.launches[0], f"not run in blocks, as {first.reason}")
+    return None
+
+
+def _along(plan: Plan, graph: Graph, seed: Node, axes: list[int], axis: int, limit: Limits) -> Plan:
+    """With the rows along one of the `axes` of the seed."""
+    region, (*factors, innermost) = grow(graph, seed, axis, limit.worth_cutting // 4)
+    rows = region.spread(seed, innermost)
+    region.require_separable(rows)
+    require_gain(region, seed, rows, limit)
+    batch = [x for x in axes[:-2] if x < axis]
+    factors = [*(y for x in batch for y in region.dimensions(seed, Factor(x, 1, seed.size(x)))), *factors]
+    dimensions = _merge([*_separable(region, seed, factors), rows])
+
+    ctx = _context(plan, region)
+    schedule = choose(region, seed, dimensions, None, limit, ctx.threads)
+    plan_nest(ctx, region, schedule)
+    steps = ctx.finish(()).steps
+    across = [x for x in axes[-2:] if x != axis]
+    # A GPU's products cannot be skipped by a flag that is on the device.
+    if plan.backend == "cpu" and len(across) == 1 and (mask := _mask(region, seed, dimensions[-1], across[0])):
+        narrow = choose(region, seed, dimensions, mask, limit, ctx.threads)
+        if narrow.mask:
+            ctx, schedule = _context(plan, region), narrow
+            plan_nest(ctx, region, schedule)
+            holds = plan_checks(ctx, mask)
+            again = [tuple(replace(launch, skips=(holds,)) for launch in step) for step in steps]
+            steps = (*ctx.finish(()).steps, *again)
+    note(seed.launches[0], f"runs in {schedule}")
+    return _replaced(plan, region, steps)
+
+
+def _context(plan: Plan, region: Region) -> Context:
+    ctx = Context(plan.backend)
+    ctx.op_name = region.members[0].launches[0].op_name
+    ctx._origin = Origin("+".join(dict.fromkeys(node.launches[0].origin.label for node in region.members)))
+    return ctx
+
+
+def _separable(region: Region, seed: Node, factors: Iterable[Factor]) -> Iterator[Dimension]:
+    for factor in factors:
+        try:
+            dimension = region.spread(seed, factor)
+            region.require_separable(dimension)
+        except Refused:
+            continue
+        yield dimension
+
+
+def _merge(dimensions: list[Dimension]) -> list[Dimension]:
+    result = dimensions[:1]
+    for dimension in dimensions[1:]:
+        both = merged(result[-1], dimension)
+        result[-1:] = [both] if both else [result[-1], dimension]
+    return result
+
+
+def _mask(region: Region, seed: Node, rows: Dimension, axis: int) -> Mask | None:
+    factor = Factor(axis, 1, seed.size(axis))
+    if region.dimensions(seed, factor) != [factor]:
+        return None
+    try:
+        columns = region.spread(seed, factor)
+        region.require_aligned(columns)
+    except Refused:
+        return None
+    for node in columns.factors:
+        # A result that has columns must be a total over the rows, so that what is not visited has a value.
+        is_stored = any(x.buffer.slot in region.escaping and columns.stride(node, x) for x in node.outputs)
+        if is_stored and not rows.is_reduced_by(node):
+            return None
+    return find_mask(region, rows, columns) if leaves_whole_ranges([columns]) else None
+
+
+def _replaced(plan: Plan, region: Region, nest: Steps) -> Plan:
+    graph, gone = region.graph, set(region.members)
+    still_read = {slot for step in nest for launch in step for slot in launch.slots()} | graph.returned
+    for node in reversed(region.nodes):
+        slots = [x.buffer.slot for x in node.outputs]
+        if still_read.isdisjoint(slots) and all((gone | {node}).issuperset(graph.users[slot]) for slot in slots):
+            gone.add(node)
+    later = graph.following(region.members).union(
+        itertools.dropwhile(lambda x: x is not region.members[-1], graph.nodes)
+    )
+
+    def steps_of(nodes: set[Node]) -> Steps:
+        launches = {id(launch) for node in nodes for launch in node.launches}
+        steps = (tuple(launch for launch in step if id(launch) in launches) for step in plan.steps)
+        return tuple(step for step in steps if step)
+
+    return replace(plan, steps=(*steps_of(set(graph.nodes) - later - gone), *nest, *steps_of(later - gone)))
