@@ -7,6 +7,7 @@ import opsmith
 from opsmith.kernels.gemm import gemm
 from opsmith.runtime import Context, elementwise, interpret, kernel
 from opsmith.runtime.backend import get_backend
+from opsmith.runtime.planning.context import NeedsData
 from opsmith.runtime.plans.plan import Loop, pack_scratch
 
 
@@ -155,7 +156,7 @@ def test_misuse_is_refused():
             turn.block(x, 1, axis=1)
         with pytest.raises(ValueError, match="not from 3"):
             turn.pick([1, 2, 3])
-        with pytest.raises(ValueError, match="cannot be read inside a loop"):
+        with pytest.raises(NeedsData, match="cannot read a buffer"):
             ctx.read(row)
         with pytest.raises(ValueError, match="cannot call Python"):
             ctx.on_host(print, row, out=row)

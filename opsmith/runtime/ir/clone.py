@@ -9,7 +9,7 @@ from opsmith.collector import collector_paused
 from opsmith.runtime.ir.aliases import nested, writes
 from opsmith.runtime.ir.builtin import CombineOp, ParameterOp, StateOp, TensorOp
 from opsmith.runtime.ir.control import PopOp
-from opsmith.runtime.ir.core import Block, Operation, Program, Value
+from opsmith.runtime.ir.core import Block, Operation, Program, Type, Value, types_of
 from opsmith.runtime.ir.spec_op import SpecOp
 
 
@@ -31,12 +31,13 @@ class Cloner:
         return [self.values[value] if value._owner else Value(None) for value in op.operands_source()]
 
     def regions_of(self, op: Operation, into: Block) -> list[Block]:
-        blocks = []
-        for block in op._blocks:
-            blocks.append(Block(self.program, into, [argument.type for argument in block._arguments]))
-            self.link(block._arguments, blocks[-1]._arguments)
-            self.copy_ops(block._ops, blocks[-1])
-        return blocks
+        return [self.copy_region(block, into, types_of(block._arguments)) for block in op._blocks]
+
+    def copy_region(self, block: Block, into: Block, argument_types: Iterable[Type]) -> Block:
+        twin = Block(self.program, into, argument_types)
+        self.link(block._arguments, twin._arguments)
+        self.copy_ops(block._ops, twin)
+        return twin
 
     def twin(self, op: Operation, operands: list[Value], blocks: list[Block]) -> Operation:
         twin = copy.copy(op)

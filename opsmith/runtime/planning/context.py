@@ -274,7 +274,7 @@ class Context:
         Turns run in order, unless they are `shared` among the threads, and then none may touch what another writes.
         Scratch memory made inside lasts for one turn, and each thread has its own.
         """
-        turn, on_cpu = Turn(count, shared=shared), self.backend == "cpu"
+        turn, on_cpu = Turn(count, self._turns[-1] if self._turns else None, shared=shared), self.backend == "cpu"
         workers = min(self.threads, max(count, 1)) if shared and on_cpu else 1
         threads = 1 if shared and on_cpu else self.threads
         before = self._steps, self._threads, self.op_name, self._origin
@@ -322,10 +322,8 @@ class Context:
 
     def read(self, x: Buffer) -> np.ndarray[Any, Any]:
         """Run what is planned so far, and fetch `x` to the host. The op is then planned anew on every call."""
-        if self._turns:
-            raise ValueError("the contents of a buffer cannot be read inside a loop, which is planned only once")
-        if not self._live:
-            raise NeedsData
+        if not self._live or self._turns:
+            raise NeedsData("a loop is planned only once, so it cannot read a buffer" if self._turns else "")
         if self._guard:
             self._guard.read([x])
         backend = get_backend(self.backend)

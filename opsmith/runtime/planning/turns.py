@@ -13,8 +13,8 @@ Steps = tuple[tuple[Launch, ...], ...]
 class Turn:
     """Stands for every turn of a loop while its body is planned."""
 
-    def __init__(self, count: int, *, shared: bool) -> None:
-        self.count, self.shared = count, shared
+    def __init__(self, count: int, outer: Turn | None, *, shared: bool) -> None:
+        self.count, self.outer, self.shared = count, outer, shared
         self.private: set[Slot] = set()  # the scratch memory of the body
         self.bindings: dict[Slot, Binding] = {}
         self._slots: dict[tuple[Slot | None, int, tuple[int, ...]], Slot] = {}
@@ -45,6 +45,13 @@ class Turn:
         shape[axis] = size
         slot = self._bind(x.slot, size * x.strides[axis] * x.dtype.itemsize)
         return Buffer(slot, tuple(shape), x.dtype, x.strides, x.offset)
+
+    def lasting(self, x: Buffer) -> Buffer:
+        """Have scratch memory that was made in the body count as made just before the loop."""
+        self.private.remove(x.slot)
+        if self.outer:
+            self.outer.private.add(x.slot)
+        return x
 
     def close(self, steps: Iterable[Iterable[Launch]]) -> Steps:
         """The steps, with a parameter in place of each outer slot. Bindings that they do not use are dropped."""

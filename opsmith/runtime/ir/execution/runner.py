@@ -19,8 +19,11 @@ from opsmith.runtime.ir.builtin import CombineOp, FetchOp, HostOp, SourceOp, Spl
 from opsmith.runtime.ir.bundles import BundleOp
 from opsmith.runtime.ir.core import Block, Operation, Value
 from opsmith.runtime.ir.execution.lower import Lowered, Unplannable, backend_of, held_tensor, lower_ops
+from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.tensor import tensor_from_array
+
+_PLANNED = (SpecOp, BundleOp, ScanOp)  # these become launches, and the others steer from Python
 
 
 class Environment(dict[Value, Any]):
@@ -35,16 +38,21 @@ def _reads(op: Operation) -> tuple[list[Value], list[Value]]:
     if isinstance(op, BundleOp):
         inside = op._blocks[0]
         return [x for member in op.members() for x in _reads(member)[0] if x.block is not inside], []
+    if isinstance(op, ScanOp):
+        parts = [_reads(inner) for inner in op.body._ops if isinstance(inner, _PLANNED)]
+        read = [x for tensors, _ in parts for x in tensors] + control.yielded(op.body)
+        numbers = [x for _, numbers in parts for x in numbers if x.block is not op.body]
+        return op.operands_source() + [x for x in read if x.block is not op.body], numbers
     assert isinstance(op, SpecOp)
     arguments, count = op.arguments(), len(op.definition.inputs)
-    parts = [*arguments[:count], op._skip()], arguments[count:]
-    tensors, numbers = ([x for x in flatten(part) if isinstance(x, Value)] for part in parts)
+    halves = [*arguments[:count], op._skip()], arguments[count:]
+    tensors, numbers = ([x for x in flatten(half) if isinstance(x, Value)] for half in halves)
     return tensors, numbers
 
 
 def _needs(op: Operation) -> Iterator[Value]:
     """Every value whose tensor must exist when `op` runs."""
-    if isinstance(op, (SpecOp, BundleOp)):
+    if isinstance(op, _PLANNED):
         yield from flatten(_reads(op))
     elif not isinstance(op, (CombineOp, SplitOp)):
         yield from op.operands_source()
@@ -142,7 +150,7 @@ class BlockRunner:
         runs: list[Operation | list[Operation]] = []
         made: set[Value] = set()
         for op in ops:
-            if isinstance(op, (SpecOp, BundleOp)):
+            if isinstance(op, _PLANNED):
                 if all(x.constant is not None and _only_an_attribute(x) for x in op._results) and not op._has_effect():
                     continue
                 # An attribute is read before the stretch runs, so it cannot be computed or changed inside.

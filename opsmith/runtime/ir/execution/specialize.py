@@ -24,6 +24,7 @@ from opsmith.runtime.ir.clone import Cloner
 from opsmith.runtime.ir.control import IfOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Type, Value
 from opsmith.runtime.ir.passes.folding import evaluate
+from opsmith.runtime.ir.scan import ScanOp, argument_types
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.tensor import Tensor
 
@@ -77,6 +78,10 @@ class Specializer(Cloner):
             self.add(op, TensorOp(self._variables[op.variable]), into)
         elif isinstance(op, ConstantOp):
             self.add(op, ConstantOp(copy_to_device(op.tensor, self.program._backend)), into)
+        elif isinstance(op, ScanOp):
+            operands = self.operands_of(op)
+            body = self.copy_region(op.body, into, argument_types(operands, op.states))
+            self.add(op, ScanOp(operands, body, states=op.states, reverse=op.reverse), into)
         else:
             self._check_place(op)
             operands, regions = self.operands_of(op), self.regions_of(op, into)

@@ -22,6 +22,7 @@ from opsmith.runtime.ir.bundles import BundleOp
 from opsmith.runtime.ir.control import IfOp, PopOp, WhileOp
 from opsmith.runtime.ir.core import STACK, Block, Operation, Value
 from opsmith.runtime.ir.probing import stays_a_view
+from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
 
 
@@ -60,7 +61,10 @@ class Splice:
 
 def inputs_of(op: Operation) -> list[Any]:
     """Flat, with None for absent ones. A region op's are the loop's initial values, and then what it captures."""
-    return flatten(op._inputs()) if isinstance(op, SpecOp) else op.operands_source()[1:] + op._captures()
+    if isinstance(op, SpecOp):
+        return flatten(op._inputs())
+    operands = op.operands_source()
+    return (operands if isinstance(op, ScanOp) else operands[1:]) + op._captures()
 
 
 def outputs_of(op: Operation) -> list[Any]:
@@ -80,7 +84,7 @@ class History:
         self._doubtful: dict[Value, list[Value]] = {}  # those that share memory for some sizes only
         self._spoiled: dict[Value, SpecOp] = {}  # and a write that may therefore have reached one, or not
         for op in block.ops:
-            if isinstance(op, (SpecOp, IfOp, WhileOp, BundleOp)):
+            if isinstance(op, (SpecOp, IfOp, WhileOp, ScanOp, BundleOp)):
                 self._read(op)
 
     def version(self, value: Value | None) -> Version | None:
@@ -138,6 +142,8 @@ class History:
         if depends and any(outputs):
             self.steps.append(Step(op, inputs, outputs))
         self._versions.update((x, version) for x, version in zip(results, outputs, strict=True) if x is not None)
+        if isinstance(op, ScanOp):  # it writes nothing, and its results are its own
+            return
         if not isinstance(op, SpecOp):
             self._refuse_outer_writes(op, any(inputs))
             self._yielded.update(map(self.aliases.root, results))
@@ -165,7 +171,11 @@ class History:
             target = parent
         if before or version:
             self._spoil_doubtful(op, target)
-        is_own = target.block is self.block and target.op is not None and not target.op._blocks
+        is_own = (
+            target.block is self.block
+            and target.op is not None
+            and not isinstance(target.op, (IfOp, WhileOp, BundleOp))
+        )
         if (before or version) and not (is_own and self.aliases.root(target) not in self._yielded):
             raise _unsupported(op)
 

@@ -39,6 +39,8 @@ from opsmith.runtime.ir.gradients.history import (
     overwritten_later,
 )
 from opsmith.runtime.ir.gradients.presence import Gradient, any_of, constant_flag, either, exists
+from opsmith.runtime.ir.gradients.scan import scan_gradients
+from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
 
 Gradients = list[Gradient | None]
@@ -133,6 +135,8 @@ class Reverse:
                 if grad is not None:
                     given[index] = grad.value if set(grad.flags) == set(flags) else grad.cleared()
             found = [None if value is None else Gradient(adopt(value), flags) for value in self.rule(op, given, wanted)]
+        elif isinstance(op, ScanOp):
+            found = scan_gradients(op, grads, wanted, lambda values: self.kept(op, values), self.pure_block)
         elif not isinstance(op, (IfOp, WhileOp)) or any(isinstance(inner, PopOp) for inner in op._blocks[0]._ops):
             raise NotImplementedError(f"{op.op_name}: a branch or a loop has no gradient of the second order")
         else:
@@ -242,6 +246,12 @@ class Reverse:
             None if grad is None else after_loop(grad)
             for grad in (*map(arriving.get, range(count)), *map(sums.get, inputs_of(op)[count:]))
         ]
+
+    def pure_block(
+        self, block: Block, sources: Sequence[Value], outputs: Sequence[Value], seeds: Gradients
+    ) -> Gradients:
+        """The backward pass of a block in which, and after which, nothing that it reads is written."""
+        return Reverse(block, sources, set(), Aliases(block.ops), self.edits, lambda root: False).run(outputs, seeds)
 
     def inner(self, op: Operation, forward: Block, sources: list[Value]) -> Reverse:
         # A later turn of a loop comes after an earlier one, so its own writes count too.

@@ -11,6 +11,7 @@ from opsmith.runtime.ir.builtin import CombineOp, ShapeOp
 from opsmith.runtime.ir.control import YieldOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Value
 from opsmith.runtime.ir.passes.order import fetched_memory
+from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
 
 
@@ -22,6 +23,8 @@ def eliminate_dead_code(program: Program) -> None:
         for op in reversed(block._ops):
             if isinstance(op, YieldOp) or any(result.uses for result in op._results) or op._has_effect():
                 kept.append(op)
+                if isinstance(op, ScanOp):
+                    op._drop_unused()
                 for inner in op._blocks:
                     sweep(inner)
             else:

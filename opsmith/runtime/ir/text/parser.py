@@ -12,6 +12,7 @@ from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.ir import builtin, bundles, control
 from opsmith.runtime.ir.core import STACK, Block, Operation, Program, Type, Value, VerifyError, show_type, types_of
 from opsmith.runtime.ir.derived_op import gradient_class
+from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ir.text.printer import FORWARD_ENDS
 from opsmith.runtime.ir.text.tokens import Tokens
@@ -51,6 +52,7 @@ _FORMS: dict[type[Operation], _Form] = {
     **dict.fromkeys((builtin.HostOp, builtin.FetchOp, control.YieldOp), _Form(None, 0)),
     control.IfOp: _Form(1, None, 2),
     control.WhileOp: _Form(_SOME, None, 1),
+    ScanOp: _Form(_SOME, None, 1, ("states", "reverse")),
     control.PushOp: _Form(_SOME, 0),
     control.HasElementsOp: _Form(1),
     **dict.fromkeys((bundles.FusedOp, bundles.EpilogueOp, bundles.GroupOp), _Form(0, None, 1)),
@@ -215,7 +217,7 @@ class _Parser:
         if given != form.attributes:
             raise ValueError(f"{name}: expected the attributes {list(form.attributes)}, got {list(attributes)}")
         label = attributes[given[0]] if given else None
-        if given and kind is not builtin.ConstantOp and type(label) is not str:
+        if given and kind not in (builtin.ConstantOp, ScanOp) and type(label) is not str:
             raise TypeError(f"{name}: {given[0]} must be a string")
         if issubclass(kind, builtin.SourceOp):
             return self.source(kind, label, attributes, types[0])
