@@ -9,6 +9,7 @@ from opsmith.arraywise import (  # noqa: F401 - each adds its functions to the t
     elementwise,
     indexing,
     joining,
+    loops,
     numbers,
     padding,
     products,

@@ -14,6 +14,7 @@ from opsmith.runtime.core.meta import (
     shapes_agree,
     sizes_agree,
 )
+from opsmith.runtime.core.scanning import scan
 from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, INTEGERS, NUMBERS, DType
 from opsmith.runtime.interpreter.selection import interpret
 from opsmith.runtime.planning.context import Context
@@ -47,6 +48,7 @@ __all__ = [
     "normalize_axes",
     "normalize_axis",
     "prange",
+    "scan",
     "shapes_agree",
     "sizes_agree",
     "stop_gradient",

@@ -18,6 +18,8 @@ from opsmith.runtime.ir.bundles import BundleOp, EpilogueOp, FusedOp, GroupOp
 from opsmith.runtime.ir.control import yielded
 from opsmith.runtime.ir.core import Operation, Value
 from opsmith.runtime.ir.execution.join_sweeps import join_sweeps
+from opsmith.runtime.ir.execution.scan import lower_scan
+from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ops.definition import is_symbolic
 from opsmith.runtime.ops.lowering import lower_call
@@ -25,7 +27,7 @@ from opsmith.runtime.planning.context import Context, NeedsData
 from opsmith.runtime.planning.copying import zeros_view
 from opsmith.runtime.plans.buffer import Buffer
 from opsmith.runtime.plans.plan import Origin
-from opsmith.runtime.tensor import Tensor
+from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 
 class Unplannable(Exception):
@@ -101,6 +103,8 @@ class _Lowering:
     def lower(self, op: Operation) -> None:
         if isinstance(op, SpecOp):
             self.call(op)
+        elif isinstance(op, ScanOp):
+            self.scan(op)
         elif isinstance(op, BundleOp):
             if isinstance(op, GroupOp):
                 for member in self.context.each(op.members()):
@@ -124,11 +128,22 @@ class _Lowering:
             outputs = lower_call(self.context, definition, arguments, inplace=op.inplace)
         self.buffers.update(zip(flatten(op._outputs()), flatten(outputs), strict=True))
 
+    def scan(self, op: ScanOp) -> None:
+        def step(arguments: list[Buffer]) -> list[Buffer]:
+            self.buffers.update(zip(op.body.args(), arguments, strict=True))
+            for inner in op.body._ops[:-1]:
+                self.lower(inner)
+            return list(map(self.buffer, yielded(op.body)))
+
+        operands = self.buffer(op.operands_source())
+        results = lower_scan(self.context, step, operands[: op.states], operands[op.states :], reverse=op.reverse)
+        self.buffers.update(zip(op._results, results, strict=True))
+
     def number(self, value: Any) -> Any:
         if isinstance(value, tuple):
             return [item if not isinstance(item, Value) else self.number(item).item() for item in value]
-        if value not in self.numbers:
-            raise NeedsData
+        if value not in self.numbers:  # it is computed in this plan, as in a scan's step
+            return tensor_from_array(self.context.read(self.buffer(value)), "cpu")
         return self.numbers[value]
 
     def protect(self, op: SpecOp, arguments: list[Any]) -> None:

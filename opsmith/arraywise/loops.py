@@ -1,0 +1,113 @@
+"""`scan` in a body: one op of the program, whose region is the step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import cast
+
+import numpy as np
+
+from opsmith.arraywise.array import Array, Traced, TracedNumber, as_array, dispatch
+from opsmith.arraywise.table import Section
+from opsmith.arraywise.terms import Term
+from opsmith.runtime.core import scanning
+from opsmith.runtime.core.mode import in_dynamic_mode
+from opsmith.runtime.core.scanning import NUMBERS, Turns, leaves, rebuilt
+from opsmith.runtime.ir.builder import adopt, appending_to
+from opsmith.runtime.ir.control import discard
+from opsmith.runtime.ir.core import Value
+from opsmith.runtime.ir.scan import build_scan, may_be_alike, scan_region
+from opsmith.runtime.tensor import Tensor
+
+implements = Section("From opsmith.runtime")
+
+
+@implements(scanning.scan, effect="creates")
+def scan(step: Callable[..., object], state: object, *inputs: object, axis: int = 0) -> tuple[object, object]:
+    """Turns that change the state's type are traced ahead of the loop. On eager tensors, every turn is."""
+    arrays = list(map(as_array, inputs))
+    length = scanning.scanned_length([x.sizes for x in arrays], axis)
+    arrays = [_moved(x, axis, 0) for x in arrays]
+    turns, pieces = Turns(step, _describe), list[list[Array]]()
+    turns.type_of(state)
+    if length == 0:
+        zeros = [as_array(dispatch(np.zeros, x.shape[1:], x.dtype)) for x in arrays]
+        _, outputs = turns.call(_own(state), [_slice(x.term) for x in zeros])
+        pieces.append([as_array(x)[None][:0] for x in outputs])
+    done = 0
+    while done != length:
+        if not in_dynamic_mode() and (found := _loop(turns, state, [x[done:] if done else x for x in arrays])):
+            state, stacks = found
+            pieces.append(stacks)
+            break
+        after, outputs = turns.call(_own(state), [_slice(as_array(x[done]).term) for x in arrays])
+        turns.count_change(state, after)
+        pieces.append([Array(as_array(x).term)[None] for x in outputs])
+        state, done = after, done + 1
+    for piece in pieces:
+        turns.require_shapes([x.sizes[1:] for x in pieces[0]], [x.sizes[1:] for x in piece])
+    columns = zip(*pieces, strict=True)
+    stacks = [as_array(dispatch(np.concatenate, parts)) if len(parts) > 1 else parts[0] for parts in columns]
+    return state, rebuilt(turns.output, [_moved(x, 0, scanning.stacked_axis(x.ndim, axis)) for x in stacks])
+
+
+def _loop(turns: Turns, state: object, arrays: Sequence[Array]) -> tuple[object, list[Array]] | None:
+    """The last state and the stacks. None, with nothing built, if the step changes the type of this state."""
+    parts = leaves(state)
+    first, inputs = list(map(_value, parts)), list(map(_value, arrays))
+    body = scan_region(first, inputs)
+    try:
+        with appending_to(body):
+            before = rebuilt(state, map(_like, parts, body.args()))
+            after, outputs = turns.call(before, [_slice(Term.of(x)) for x in body.args()[len(parts) :]])
+            ends = list(map(_value, [*leaves(after), *outputs]))
+        if turns.type_of(state) != turns.type_of(after):
+            # A size that is unknown on one side may turn out to be the same.
+            is_alike = len(leaves(after)) == len(first) and all(map(_may_be_alike, first, ends))
+            is_doubtful = is_alike and any(-1 in x.meta.shape for x in (*first, *ends[: len(first)]))
+            if turns.may_change(after) or not is_doubtful:
+                discard(body)
+                return None
+        results = build_scan(first, inputs, body, ends)
+    except BaseException:
+        discard(body)
+        raise
+    return rebuilt(after, map(_like, parts, results)), list(map(Array.of, results[len(parts) :]))
+
+
+def _may_be_alike(a: Value, b: Value) -> bool:
+    return may_be_alike(a.meta, b.meta)
+
+
+def _describe(leaf: object) -> str:
+    if isinstance(leaf, TracedNumber):
+        return leaf.python_type.__name__
+    if type(leaf) in NUMBERS:
+        return type(leaf).__name__
+    if not isinstance(leaf, (Traced, np.ndarray, np.generic)):
+        raise scanning.not_an_array(leaf)
+    return str(as_array(leaf).term.meta)
+
+
+def _value(leaf: object) -> Value:
+    return adopt(cast(Tensor | Value, as_array(leaf).tensor))
+
+
+def _like(leaf: object, value: Value) -> Traced:
+    """A Python number stays one, so that it does not widen the arrays that it meets."""
+    if isinstance(leaf, TracedNumber) or type(leaf) in NUMBERS:
+        return TracedNumber(Term.of(value))
+    return Array.of(value)
+
+
+def _own(state: object) -> object:
+    """A step may write to its state."""
+    return rebuilt(state, (Array(as_array(x).term) if isinstance(x, (Array, np.ndarray)) else x for x in leaves(state)))
+
+
+def _slice(term: Term) -> Array:
+    return Array(term, read_only="a slice of a scan's input", is_scalar=not term.meta.ndim)
+
+
+def _moved(x: Array, source: int, target: int) -> Array:
+    return x if (source - target) % x.ndim == 0 else as_array(dispatch(np.moveaxis, x, source, target))

@@ -1,0 +1,258 @@
+"""`scan`: on NumPy's arrays, and traced. Eager tensors take each turn apart, which makes them a check on gradients."""
+
+import collections
+
+import numpy as np
+import pytest
+
+import opsmith
+from opsmith import static
+from opsmith.arraywise import TraceError, call_body, explore
+from opsmith.runtime import interpret, scan, stop_gradient
+from opsmith.runtime.ir.scan import ScanOp
+
+Pair = collections.namedtuple("Pair", "old new")
+BODIES = {}
+
+
+def shaped(*shapes):
+    return lambda body: BODIES.setdefault(body.__name__, (body, shapes))[0]
+
+
+@shaped((2, 5, 3), (2, 5, 3), (3, 4), (2, 5, 4))
+def state_space(u, delta, a, b):
+    def step(state, u, delta, b):
+        state = np.exp(-np.abs(delta[..., None] * a)) * state + u[..., None] * b[:, None]
+        return state, (state * b[:, None]).sum(axis=-1)
+
+    return scan(step, np.zeros((u.shape[0], *a.shape), u.dtype), u, delta, b, axis=1)
+
+
+@shaped((4, 2, 6), (2, 3), (6, 3))
+def gated_cell(x, first, weight):
+    def step(state, x):
+        h, c = state
+        gate, update = np.split(np.tanh(x + h @ weight.T), 2, axis=-1)
+        c = gate * c + update
+        return (np.tanh(c), c), h
+
+    (h, c), outputs = scan(step, (first, first), x)
+    return h, c, outputs * outputs
+
+
+@shaped((3, 5), (3,))
+def swapped_states_on_the_last_axis(x, first):
+    def step(state, x):
+        return Pair(state.new[::-1], state.old * x), (x, None, [state.old, first])
+
+    state, (same, _, (olds, outer)) = scan(step, Pair(first, 2 * first), x, axis=-1)
+    return state.old, state.new, same, olds, outer
+
+
+@shaped((5, 3))
+def started_from_numbers(x):
+    (a, b), outputs = scan(lambda state, x: ((state[1] * 0.5, np.tanh(state[0] + x)), state[0] + x), (0, 1.0), x)
+    return a, b, outputs
+
+
+@shaped((4, 2, 3), (3,))
+def first_state_is_broadcast(x, first):
+    return scan(lambda state, x: (state * x + state.sum(), x * state), first, x)
+
+
+@shaped((5, 3), (4, 3))
+def integer_states(x, table):
+    def step(state, x):
+        count, best = state
+        return (count + 1, (best + (x > 0).sum()) % 4), table[best] * x * 0.5**count
+
+    (count, best), outputs = scan(step, (0, np.zeros((), np.int64)), x)
+    return count, best, outputs
+
+
+@shaped((5, 3))
+def indexed_by_the_turn(x):
+    _, a = scan(lambda turn, _: (turn + 1, x[turn] * x[4 - turn]), 0, np.arange(5))
+    _, b = scan(lambda _, turn: (None, x[turn] * turn), None, np.arange(5))
+    return a, b
+
+
+@shaped((3, 4, 2), (2,))
+def nested(x, weight):
+    def outer(total, rows):
+        last, outputs = scan(lambda state, row: (np.sin(state * weight + row), state * total), total, rows)
+        return last + outputs.sum(0), outputs
+
+    return scan(outer, weight, x)
+
+
+@shaped((0, 3), (3,))
+def no_turns(x, first):
+    return scan(lambda state, x: (state * x, np.stack([state, x])), first * first, x)
+
+
+@shaped((4, 3), (3,))
+def gradients_that_stop(x, weight):
+    def step(state, x):
+        unused, constant, held = state
+        return (unused * x, np.ones_like(constant), stop_gradient(held * x) + weight), constant * held * x
+
+    return (scan(step, (weight, weight, weight), x)[1],)
+
+
+@shaped((4, 3), (3,))
+def writing_to_the_state(x, first):
+    def step(state, x):
+        state += x
+        state[0] = state[1] * x[2]
+        return state, state
+
+    return *scan(step, first, x), first * first
+
+
+@shaped((4, 3))
+def sizes_that_depend_on_data(x):
+    return scan(lambda total, x: (total + (x[x > 0] ** 2).sum(), total), x[0, 0], x)
+
+
+def samples(shapes):
+    rng = np.random.default_rng(0)
+    return [rng.normal(size=shape) for shape in shapes]
+
+
+def with_gradients(body, inputs, orders):
+    found = results = list(call_body(body, inputs))
+    for order in range(orders):
+        loss = sum((x * x).sum() for x in results if x is not None and x.dtype.kind == "float")
+        results = opsmith.grad([loss], inputs, create_graph=order + 1 < orders, allow_unused=True)
+        found = found + [
+            opsmith.zeros_like(x) if grad is None else grad for x, grad in zip(inputs, results, strict=True)
+        ]
+    return found
+
+
+def check(name, orders):
+    body, shapes = BODIES[name]
+    arrays = samples(shapes)
+    with static.program_guard(program := static.Program()):
+        inputs = [static.data(str(at), shape, "float64") for at, shape in enumerate(shapes)]
+        for x in inputs:
+            x.stop_gradient = False
+        fetched = with_gradients(body, inputs, orders)
+    program.verify()
+    found = static.Executor().run(program, {str(at): x for at, x in enumerate(arrays)}, fetched)
+    for ours, expected in zip(found, body(*arrays), strict=False):
+        np.testing.assert_allclose(ours, expected, rtol=1e-12, strict=True)
+    with interpret():
+        eager = with_gradients(body, [opsmith.to_tensor(x, stop_gradient=False) for x in arrays], orders)
+    for ours, expected in zip(found, eager, strict=True):
+        np.testing.assert_allclose(ours, expected.numpy(), rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_values_and_two_orders_of_gradients(name):
+    with interpret():
+        check(name, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BODIES)
+def test_compiled(name):
+    check(name, 1)
+
+
+def test_a_third_order():
+    with interpret():
+        check("nested", 3)
+
+
+def test_on_numpy_it_is_the_plain_loop():
+    x = np.arange(6.0).reshape(2, 3)
+    last, (sums, before) = scan(lambda total, x: (total + x, (total + x, 1)), 0, x, axis=-1)
+    np.testing.assert_array_equal(last, x.sum(1))
+    np.testing.assert_array_equal(sums, x.cumsum(1))
+    assert before.tolist() == [1, 1, 1]
+    last, none = scan(lambda total, x: (total + x, x.astype("int32")), 7, x[:, :0], axis=1)
+    assert (last, none.shape, none.dtype) == (7, (2, 0), np.int32)
+
+
+def traced(body, *shapes):
+    with static.program_guard(program := static.Program()):
+        results = call_body(body, [static.data(str(at), shape, "float32") for at, shape in enumerate(shapes)])
+    return program, results
+
+
+def test_it_is_one_op_however_long():
+    short, long = (traced(gated_cell, (length, 2, 6), (2, 3), (6, 3))[0].global_block() for length in (2, 10_000))
+    assert [op.name() for op in short.walk()] == [op.name() for op in long.walk()]
+    assert sum(isinstance(op, ScanOp) for op in long.ops) == 1
+
+
+def test_a_number_in_the_state_does_not_widen_arrays():
+    assert traced(integer_states, (5, 3), (4, 3))[1][2].dtype == opsmith.float32
+
+
+@pytest.mark.parametrize(
+    ("body", "shapes", "expected"),
+    [
+        (state_space, [(-1, -1, 3), (-1, -1, 3), (3, 4), (-1, -1, 4)], [[-1, 3, 4], [-1, -1, 3]]),
+        (first_state_is_broadcast, [(-1, -1, 3), (1, 3)], [[-1, 3], [-1, -1, 3]]),
+        (started_from_numbers, [(-1, 3)], [[3], [3], [-1, 3]]),
+    ],
+)
+def test_unknown_sizes(body, shapes, expected):
+    assert explore(lambda: [x.shape for x in traced(body, *shapes)[1]]) == [expected]
+
+
+def flipping(state, x):
+    return state.astype("float64" if state.dtype == np.float32 else "float32"), x
+
+
+MISTAKES = [
+    (
+        lambda x: scan(lambda s, x: (np.concatenate([s, x]), x), x[0], x),
+        ValueError,
+        r"float32\[6\] becomes float32\[9\]",
+    ),
+    (lambda x: scan(flipping, x[0], x), ValueError, r"keep its shape and dtype, but float64\[3\] becomes float32"),
+    (lambda x: scan(lambda s, x: ((s, x), x), x[0], x), ValueError, "keep its shape and dtype"),
+    (lambda x: scan(lambda s, x: (s + x, s), 0.0, x), ValueError, r"output must keep its shape, but changes from \[\]"),
+    (lambda x: scan(lambda s, x: (x, s), None, x), ValueError, "same outputs on every turn, got None and then"),
+    (lambda x: scan(lambda s, x: s + x, x[0], x), TypeError, r"must return \(state, output\), got one result"),
+    (lambda x: scan(lambda s, x: (s, {"x": x}), x[0], x), TypeError, "tuples of them, got dict"),
+    (lambda x: scan(lambda s: (s, s), x), TypeError, "at least one input"),
+    (lambda x: scan(x, x, x), TypeError, "step must be a function"),
+    (
+        lambda x: scan(lambda s, x, y: (s, x), x, x, x[1:]),
+        ValueError,
+        r"equally long on axis 0, got the lengths \[4, 3\]",
+    ),
+    (lambda x: scan(lambda s, x: (s, x), x, x, axis=2), ValueError, "axis 2 is out of range"),
+    (lambda x: scan(lambda s, x: (s, x.sum()), x, x, axis=1), ValueError, "cannot be stacked on axis 1"),
+]
+
+
+@pytest.mark.parametrize(("body", "error", "message"), MISTAKES)
+def test_mistakes_are_refused_alike_on_arrays_and_when_traced(body, error, message):
+    with pytest.raises(error, match=message):
+        body(np.ones((4, 3), "float32"))
+    with pytest.raises(error, match=message):
+        traced(body, (4, 3))
+
+
+def test_a_step_cannot_write_to_its_slices_or_to_outer_arrays():
+    def body(x, to_slice):
+        outer = np.zeros(3, x.dtype)
+
+        def step(state, x):
+            (x if to_slice else outer)[0] = state
+            return state, x
+
+        return scan(step, x[0, 0], x)
+
+    with pytest.raises(ValueError, match="read-only"):
+        body(np.ones((4, 3)), True)
+    with pytest.raises(TraceError, match="slice of a scan's input"):
+        traced(lambda x: body(x, True), (4, 3))
+    with pytest.raises(TraceError, match="an array from outside"):
+        traced(lambda x: body(x, False), (4, 3))
