@@ -847,6 +847,21 @@
 
 # Attention
 
+- backward_op : attention_grad
+  forward : attention (Tensor query, Tensor key, Tensor value, Tensor mask, Tensor seed, double scale, bool is_causal,
+    double dropout_p) -> Tensor(out), Tensor(results), Tensor(statistics)
+  args : (Tensor query, Tensor key, Tensor value, Tensor mask, Tensor seed, Tensor results, Tensor statistics,
+    Tensor out_grad, double scale, bool is_causal, double dropout_p)
+  output : Tensor(query_grad), Tensor(key_grad), Tensor(value_grad), Tensor(mask_grad)
+  infer_meta :
+    func : AttentionGradInferMeta
+    param : [query, key, value, mask, seed, results, statistics, out_grad, dropout_p]
+  kernel :
+    func : attention_grad
+    data_type : query
+  composite : attention_grad(query, key, value, mask, seed, out_grad, scale, is_causal, dropout_p, mask_grad)
+  optional : mask, seed, mask_grad
+
 - backward_op : masked_softmax_grad
   forward : masked_softmax (Tensor x, Tensor mask, bool is_causal) -> Tensor(out)
   args : (Tensor out, Tensor out_grad, int axis = -1)

@@ -2261,6 +2261,25 @@
 
 # Attention
 
+- op : attention
+  doc : >
+    `softmax(scale * query @ key^T) @ value` on [batch, length, heads, size], in memory that is linear in the length.
+    Each head of key and value serves a run of the query's. mask broadcasts to [batch, heads, queries, keys]: bools
+    say which keys are seen, and floats are added to the scores. The weights are dropped as by `dropout` with this seed.
+  args : (Tensor query, Tensor key, Tensor value, Tensor mask, Tensor seed, double scale, bool is_causal = false,
+    double dropout_p = 0.0)
+  output : Tensor(out), Tensor(results), Tensor(statistics)
+  infer_meta :
+    func : AttentionInferMeta
+    param : [query, key, value, mask, seed, dropout_p]
+  kernel :
+    func : attention
+    data_type : query
+  optional : mask, seed
+  intermediate : results, statistics
+  backward : attention_grad
+  amp : float32
+
 - op : masked_softmax
   doc : >
     Softmax over the last axis, among the places where mask is true and, with is_causal, that are not to the right

@@ -59,6 +59,8 @@ __all__ = [
     "atan_",
     "atanh",
     "atanh_",
+    "attention",
+    "attention_grad",
     "barrier",
     "batch_norm",
     "batch_norm_grad",
@@ -3434,6 +3436,28 @@ def bce_with_logits(
     return _mode.route(_ir.BceWithLogitsOp, logit, label, pos_weight)
 
 
+def attention(
+    query: _rt.TensorLike,
+    key: _rt.TensorLike,
+    value: _rt.TensorLike,
+    mask: _rt.TensorLike | None,
+    seed: _rt.TensorLike | None,
+    scale: float,
+    is_causal: bool = False,
+    dropout_p: float = 0.0,
+) -> _rt.Tensor:
+    """`softmax(scale * query @ key^T) @ value` on [batch, length, heads, size], in memory that is linear in
+    the length. Each head of key and value serves a run of the query's. mask broadcasts to [batch, heads,
+    queries, keys]: bools say which keys are seen, and floats are added to the scores. The weights are dropped
+    as by `dropout` with this seed.
+
+    Generated from `attention` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.attention(query, key, value, mask, seed, scale, is_causal, dropout_p)
+    return _mode.route(_ir.AttentionOp, query, key, value, mask, seed, scale, is_causal, dropout_p)
+
+
 def masked_softmax(
     x: _rt.TensorLike, mask: _rt.TensorLike | None = None, is_causal: bool = False
 ) -> _rt.Tensor:
@@ -6055,6 +6079,51 @@ def bce_loss_grad(
     if _mode.route is None:
         return _eager.bce_loss_grad(input, label, out_grad, _wanted)
     return _mode.route(_ir.BceLossGradOp, input, label, out_grad, _wanted)
+
+
+def attention_grad(
+    query: _rt.TensorLike,
+    key: _rt.TensorLike,
+    value: _rt.TensorLike,
+    mask: _rt.TensorLike | None,
+    seed: _rt.TensorLike | None,
+    results: _rt.TensorLike,
+    statistics: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    scale: float,
+    is_causal: bool,
+    dropout_p: float,
+    _wanted: _rt.Sequence[bool] = (True, True, True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """The gradient of `attention`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `attention_grad` in backward.yaml.
+    """
+    if _mode.grad_enabled:
+        return _ops.attention_grad.rule(
+            query, key, value, mask, seed, out_grad, scale, is_causal, dropout_p, _wanted[3]
+        )
+    if _mode.route is None:
+        return _eager.attention_grad(
+            query, key, value, mask, seed, results, statistics, out_grad, scale, is_causal, dropout_p, _wanted
+        )
+    return _mode.route(
+        _ir.AttentionGradOp,
+        query,
+        key,
+        value,
+        mask,
+        seed,
+        results,
+        statistics,
+        out_grad,
+        scale,
+        is_causal,
+        dropout_p,
+        _wanted,
+    )
 
 
 def masked_softmax_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int = -1) -> _rt.Tensor:

@@ -8,8 +8,8 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "8bc8b0ca9d359dd0",
-        "backward.yaml": "d5321dafb9b9a636",
+        "ops.yaml": "247e8950b2e9afd9",
+        "backward.yaml": "dd24bba27536be3f",
         "op_compat.yaml": "eba49ad56ed7a7c1",
     },
 )

@@ -2341,6 +2341,43 @@ bce_with_logits = _rt.Op(
 )
 
 # From ops.yaml.
+attention = _rt.Op(
+    _LIBRARY,
+    "attention",
+    inputs=(
+        _rt.Input("query"),
+        _rt.Input("key"),
+        _rt.Input("value"),
+        _rt.Input("mask", optional=True),
+        _rt.Input("seed", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("scale", "double", runtime=True),
+        _rt.Attribute("is_causal", "bool"),
+        _rt.Attribute("dropout_p", "double"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("results", intermediate=True),
+        _rt.Output("statistics", intermediate=True),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.attention.ops",
+        "AttentionInferMeta",
+        ("query", "key", "value", "mask", "seed", "dropout_p"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.attention.ops",
+            "attention",
+            ("query", "key", "value", "mask", "seed", "scale", "is_causal", "dropout_p"),
+        ),
+    ),
+    data_type=("query",),
+    amp="float32",
+)
+
+# From ops.yaml.
 masked_softmax = _rt.Op(
     _LIBRARY,
     "masked_softmax",
@@ -5581,6 +5618,67 @@ bce_loss_grad = _rt.Op(
     attributes=(_rt.Attribute("_wanted", "bool[]"),),
     outputs=(_rt.Output("input_grad"), _rt.Output("label_grad")),
     kernels=(_rt.Function("..kernels.losses.paired", "bce_loss_grad", ("input", "label", "out_grad")),),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From backward.yaml.
+attention_grad = _rt.Op(
+    _LIBRARY,
+    "attention_grad",
+    inputs=(
+        _rt.Input("query"),
+        _rt.Input("key"),
+        _rt.Input("value"),
+        _rt.Input("mask", optional=True),
+        _rt.Input("seed", optional=True),
+        _rt.Input("results"),
+        _rt.Input("statistics"),
+        _rt.Input("out_grad"),
+    ),
+    attributes=(
+        _rt.Attribute("scale", "double", runtime=True),
+        _rt.Attribute("is_causal", "bool"),
+        _rt.Attribute("dropout_p", "double"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(
+        _rt.Output("query_grad"),
+        _rt.Output("key_grad"),
+        _rt.Output("value_grad"),
+        _rt.Output("mask_grad", optional=True),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.attention.ops",
+        "AttentionGradInferMeta",
+        ("query", "key", "value", "mask", "seed", "results", "statistics", "out_grad", "dropout_p"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.attention.ops",
+            "attention_grad",
+            (
+                "query",
+                "key",
+                "value",
+                "mask",
+                "seed",
+                "results",
+                "statistics",
+                "out_grad",
+                "scale",
+                "is_causal",
+                "dropout_p",
+            ),
+        ),
+    ),
+    composite=_rt.Function(
+        "..kernels.attention.rules",
+        "attention_grad_rule",
+        ("query", "key", "value", "mask", "seed", "out_grad", "scale", "is_causal", "dropout_p", "mask_grad"),
+    ),
+    data_type=("query",),
     selective=True,
     amp="none",
     is_backward=True,

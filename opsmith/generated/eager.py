@@ -4960,6 +4960,94 @@ def bce_with_logits(logit: _rt.Tensor, label: _rt.Tensor, pos_weight: _rt.Tensor
     return out
 
 
+class AttentionGradNode(_rt.GradNode):
+    """The gradient of `attention`, by `attention_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.attention
+    grads = ("required", "unused", "unused")
+    left_out = (4,)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        query: _Any,
+        key: _Any,
+        value: _Any,
+        mask: _Any,
+        seed: _Any,
+        results: _Any,
+        statistics: _Any,
+        scale: _Any,
+        is_causal: _Any,
+        dropout_p: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        query_grad, key_grad, value_grad, mask_grad = _C_ops.attention_grad(
+            query,
+            key,
+            value,
+            mask,
+            seed,
+            results,
+            statistics,
+            out_grad,
+            scale,
+            is_causal,
+            dropout_p,
+            (_wanted[0], _wanted[1], _wanted[2], _wanted[3]),
+        )
+        return (query_grad, key_grad, value_grad, mask_grad, None)
+
+
+def attention(
+    query: _rt.Tensor,
+    key: _rt.Tensor,
+    value: _rt.Tensor,
+    mask: _rt.Tensor | None,
+    seed: _rt.Tensor | None,
+    scale: float,
+    is_causal: bool,
+    dropout_p: float,
+) -> _rt.Tensor:
+    """Generated from `attention` in ops.yaml."""
+    if scale.__class__ is not float:
+        scale = _ops.attention.attribute(0, scale)
+    if is_causal.__class__ is not bool:
+        is_causal = _ops.attention.attribute(1, is_causal)
+    if dropout_p.__class__ is not float:
+        dropout_p = _ops.attention.attribute(2, dropout_p)
+    try:
+        _key = (
+            query._layout,
+            key._layout,
+            value._layout,
+            None if mask is None else mask._layout,
+            None if seed is None else seed._layout,
+            is_causal,
+            dropout_p or repr(dropout_p),
+        )
+    except (AttributeError, TypeError):
+        raise _ops.attention.bad_inputs(query, key, value, mask, seed) from None
+    _run = _ops.attention.plans.get(_key) or _ops.attention.plan(
+        _key, query, key, value, mask, seed, scale, is_causal, dropout_p
+    )
+    out, results, statistics = _run(query, key, value, mask, seed, scale)
+    if (
+        query._tracked
+        or key._tracked
+        or value._tracked
+        or (mask is not None and mask._tracked)
+        or (seed is not None and seed._tracked)
+    ) and _mode.grad_enabled:
+        AttentionGradNode(
+            (query, key, value, mask, seed),
+            (out, results, statistics),
+            (query, key, value, mask, seed, results, statistics, scale, is_causal, dropout_p),
+        )
+    return out
+
+
 class MaskedSoftmaxGradNode(_rt.GradNode):
     """The gradient of `masked_softmax`, by `masked_softmax_grad` in backward.yaml."""
 
@@ -8311,6 +8399,83 @@ def bce_loss_grad(
             _ops.bce_loss_grad, (input, label, out_grad), (input_grad, label_grad), (_wanted,)
         )
     return (input_grad, label_grad)
+
+
+def attention_grad(
+    query: _rt.Tensor,
+    key: _rt.Tensor,
+    value: _rt.Tensor,
+    mask: _rt.Tensor | None,
+    seed: _rt.Tensor | None,
+    results: _rt.Tensor,
+    statistics: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    scale: float,
+    is_causal: bool,
+    dropout_p: float,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """Generated from `attention_grad` in backward.yaml."""
+    if scale.__class__ is not float:
+        scale = _ops.attention_grad.attribute(0, scale)
+    if is_causal.__class__ is not bool:
+        is_causal = _ops.attention_grad.attribute(1, is_causal)
+    if dropout_p.__class__ is not float:
+        dropout_p = _ops.attention_grad.attribute(2, dropout_p)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.attention_grad.attribute(3, _wanted)
+    try:
+        _key = (
+            query._layout,
+            key._layout,
+            value._layout,
+            None if mask is None else mask._layout,
+            None if seed is None else seed._layout,
+            results._layout,
+            statistics._layout,
+            out_grad._layout,
+            is_causal,
+            dropout_p or repr(dropout_p),
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.attention_grad.bad_inputs(
+            query, key, value, mask, seed, results, statistics, out_grad
+        ) from None
+    _run = _ops.attention_grad.plans.get(_key) or _ops.attention_grad.plan(
+        _key,
+        query,
+        key,
+        value,
+        mask,
+        seed,
+        results,
+        statistics,
+        out_grad,
+        scale,
+        is_causal,
+        dropout_p,
+        _wanted,
+    )
+    query_grad, key_grad, value_grad, mask_grad = _run(
+        query, key, value, mask, seed, results, statistics, out_grad, scale
+    )
+    if (
+        query._tracked
+        or key._tracked
+        or value._tracked
+        or (mask is not None and mask._tracked)
+        or (seed is not None and seed._tracked)
+        or results._tracked
+        or statistics._tracked
+        or out_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(
+            _ops.attention_grad,
+            (query, key, value, mask, seed, results, statistics, out_grad),
+            (query_grad, key_grad, value_grad, mask_grad),
+        )
+    return (query_grad, key_grad, value_grad, mask_grad)
 
 
 def masked_softmax_grad(out: _rt.Tensor, out_grad: _rt.Tensor, axis: int) -> _rt.Tensor:

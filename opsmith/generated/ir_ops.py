@@ -5200,6 +5200,55 @@ class BceWithLogitsOp(_rt.SpecOp):
         return _cls.append(logit, label, pos_weight)
 
 
+class AttentionOp(_rt.SpecOp):
+    """`attention` in a program. Generated from `attention` in ops.yaml."""
+
+    op_name = "pd_op.attention"
+    definition = _ops.attention
+    run_eagerly = staticmethod(_eager.attention)
+    grad_node = _eager.AttentionGradNode
+
+    query = _rt.OperandField(0)
+    key = _rt.OperandField(1)
+    value = _rt.OperandField(2)
+    mask = _rt.OperandField(3)
+    seed = _rt.OperandField(4)
+    scale = _rt.AttributeField("scale")
+    is_causal = _rt.AttributeField("is_causal")
+    dropout_p = _rt.AttributeField("dropout_p")
+    out = _rt.ResultField(0)
+    results_ = _rt.ResultField(1)
+    statistics = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        query: _rt.TensorLike,
+        key: _rt.TensorLike,
+        value: _rt.TensorLike,
+        mask: _rt.TensorLike | None,
+        seed: _rt.TensorLike | None,
+        scale: float,
+        is_causal: bool = False,
+        dropout_p: float = 0.0,
+    ) -> _rt.Tensor:
+        return _cls.append(query, key, value, mask, seed, scale, is_causal, dropout_p)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.query,
+            self.key,
+            self.value,
+            self.mask,
+            self.seed,
+            self.results_,
+            self.statistics,
+            self.scale,
+            self.is_causal,
+            self.dropout_p,
+        )
+
+
 class MaskedSoftmaxOp(_rt.SpecOp):
     """`masked_softmax` in a program. Generated from `masked_softmax` in ops.yaml."""
 
@@ -9051,6 +9100,51 @@ class BceLossGradOp(_rt.SpecOp):
         _wanted: _rt.Sequence[bool] = (True, True),
     ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(input, label, out_grad, _wanted)
+
+
+class AttentionGradOp(_rt.SpecOp):
+    """`attention_grad` in a program. Generated from `attention_grad` in backward.yaml."""
+
+    op_name = "pd_op.attention_grad"
+    definition = _ops.attention_grad
+    run_eagerly = staticmethod(_eager.attention_grad)
+
+    query = _rt.OperandField(0)
+    key = _rt.OperandField(1)
+    value = _rt.OperandField(2)
+    mask = _rt.OperandField(3)
+    seed = _rt.OperandField(4)
+    results_ = _rt.OperandField(5)
+    statistics = _rt.OperandField(6)
+    out_grad = _rt.OperandField(7)
+    scale = _rt.AttributeField("scale")
+    is_causal = _rt.AttributeField("is_causal")
+    dropout_p = _rt.AttributeField("dropout_p")
+    _wanted = _rt.AttributeField("_wanted")
+    query_grad = _rt.ResultField(0)
+    key_grad = _rt.ResultField(1)
+    value_grad = _rt.ResultField(2)
+    mask_grad = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        query: _rt.TensorLike,
+        key: _rt.TensorLike,
+        value: _rt.TensorLike,
+        mask: _rt.TensorLike | None,
+        seed: _rt.TensorLike | None,
+        results: _rt.TensorLike,
+        statistics: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        scale: float,
+        is_causal: bool,
+        dropout_p: float,
+        _wanted: _rt.Sequence[bool] = (True, True, True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+        return _cls.append(
+            query, key, value, mask, seed, results, statistics, out_grad, scale, is_causal, dropout_p, _wanted
+        )
 
 
 class MaskedSoftmaxGradOp(_rt.SpecOp):

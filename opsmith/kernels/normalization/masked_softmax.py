@@ -33,7 +33,7 @@ def MaskedSoftmaxInferMeta(x: Meta, mask: Meta | None) -> Meta:
 @lowering
 def masked_softmax(ctx: Context, x: Buffer, mask: Buffer | None, is_causal: bool, out: Buffer) -> None:
     if mask is not None:
-        ctx.map(_hide, x, mask, out=out)
+        ctx.map(hide, x, mask, out=out)
         x = out
     shape = math.prod(x.shape[:-1]), x.shape[-1]
     if ctx.backend == "cuda":
@@ -43,7 +43,7 @@ def masked_softmax(ctx: Context, x: Buffer, mask: Buffer | None, is_causal: bool
 
 
 @elementwise(fixed={"mask": "bool"})
-def _hide(x: float, mask: bool) -> float:
+def hide(x: float, mask: bool) -> float:
     return x if mask else -math.inf
 
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from opsmith import _C_ops
 from opsmith.generated import definitions
-from opsmith.nn.functional.common import dropout
+from opsmith.kernels.attention.rules import HEADS_FIRST, attention_weights
 from opsmith.runtime.core.meta import broadcast_shapes, shapes_agree, sizes_agree
+from opsmith.runtime.dtypes import DType, bool_, int64, wider
 from opsmith.runtime.eager.methods import named
+from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.precision import in_float32
 
 __all__ = ["scaled_dot_product_attention"]
 
-HEADS_FIRST = [0, 2, 1, 3]  # also the way back
+_SEEDS = 1 << 62
 
 
 def scaled_dot_product_attention(
@@ -33,6 +35,7 @@ def scaled_dot_product_attention(
     `attn_mask` broadcasts to [batch, heads, queries, keys]. Bools say which keys a query may see, and floats are
     added to the scores. `is_causal` also hides from query i the keys after i. A query that sees no key gives zeros.
     With `enable_gqa`, keys and values may have fewer heads, each of which serves a run of the query's.
+    The weights are never all in memory, unless the gradient is itself differentiated.
     """
     caller = "scaled_dot_product_attention"
     if backend is not None:
@@ -50,11 +53,7 @@ def scaled_dot_product_attention(
         raise ValueError(f"{caller}: query {q}, key {k} and value {v} do not fit [batch, length, heads, size]")
     if len(q) == 3:
         query, key, value = (_C_ops.unsqueeze(x, [0]) for x in (query, key, value))
-    if not sizes_agree(q[-2], k[-2]):
-        key, value = (_C_ops.flatten(_C_ops.stack([x] * (q[-2] // k[-2]), 3), 2, 3) for x in (key, value))
-    query, key, value = (_C_ops.transpose(x, HEADS_FIRST) for x in (query, key, value))
     (out,) = attend(caller, query, key, value, attn_mask, is_causal, scale, dropout_p, training)
-    out = _C_ops.transpose(out, HEADS_FIRST)
     return named(_C_ops.squeeze(out, [0]) if len(q) == 3 else out, name)
 
 
@@ -70,43 +69,38 @@ def attend(
     training: bool,
     need_weights: bool = False,
 ) -> tuple[Tensor, ...]:
-    """The result, and with `need_weights` the weights, from tensors of [batch, heads, length, size]."""
-
-    def run(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, ...]:
-        weights = _weights(caller, query, key, mask, is_causal, scale, dropout_p, training)
-        out = _C_ops.matmul(weights, value)
-        return (out, weights) if need_weights else (out,)
-
-    return in_float32(definitions.matmul, run, query, key, value)
-
-
-def _weights(
-    caller: str,
-    query: Tensor,
-    key: Tensor,
-    mask: Tensor | None,
-    is_causal: bool,
-    scale: float | None,
-    dropout_p: float,
-    training: bool,
-) -> Tensor:
-    """[batch, heads, queries, keys], from tensors of [batch, heads, length, size]."""
+    """The result, and with `need_weights` the weights, from tensors of [batch, length, heads, size]."""
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"{caller}: the chance of dropout must be from 0 to 1, got {dropout_p}")
+    chance = float(dropout_p) if training else 0.0
     if scale is None:
         if query.shape[-1] < 0:
             raise ValueError(f"{caller}: the size of a head is not known yet, so give scale")
         scale = max(query.shape[-1], 1) ** -0.5
-    scores = _C_ops.matmul(query * scale, key, False, True)
+    batch = query.shape[0] if key.shape[0] == 1 else key.shape[0]
     if mask is not None:
-        _check_mask(caller, mask, tuple(scores.shape))
-        if mask.dtype.kind == "float":
-            scores = scores + (mask if mask.dtype is scores.dtype else mask.astype(scores.dtype))
-            mask = None
-        elif mask.dtype.kind == "int":
-            mask = mask.astype("bool")
-    weights = _C_ops.masked_softmax(scores, mask, is_causal)
-    return dropout(weights, dropout_p) if training and dropout_p else weights
+        _check_mask(caller, mask, (batch, query.shape[2], query.shape[1], key.shape[1]))
+
+    def run(query: Tensor, key: Tensor, value: Tensor, scale: float | Tensor) -> tuple[Tensor, ...]:
+        if isinstance(scale, TensorBase):  # it may need a gradient
+            query, scale = query * scale, 1.0
+        dtype = wider(wider(query.dtype, key.dtype), value.dtype)
+        query, key, value = (_as(x, dtype) for x in (query, key, value))
+        fitted = None if mask is None else _as(mask, dtype if mask.dtype.kind == "float" else bool_)
+        seed = _C_ops.randint(0, _SEEDS, [1], int64, place_of(query)) if chance else None
+        if not need_weights and all(sizes_agree(x.shape[0], batch) for x in (query, key, value)):  # none is broadcast
+            return (_C_ops.attention(query, key, value, fitted, seed, scale, is_causal, chance),)
+        query, key, value = (_C_ops.transpose(x, HEADS_FIRST) for x in (query, key, value))
+        weights = attention_weights(_C_ops, query, key, fitted, scale, is_causal)
+        weights = weights if seed is None else _C_ops.dropout(weights, seed, chance)
+        out = _C_ops.transpose(_C_ops.matmul(weights, value), HEADS_FIRST)
+        return (out, weights) if need_weights else (out,)
+
+    return in_float32(definitions.matmul, run, query, key, value, scale)
+
+
+def _as(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype is dtype else _C_ops.cast(x, dtype)
 
 
 def _check_mask(caller: str, mask: Tensor, shape: tuple[int, ...]) -> None:

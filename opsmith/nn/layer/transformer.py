@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from opsmith import _C_ops
+from opsmith.kernels.attention.rules import HEADS_FIRST
 from opsmith.nn import functional as F
 from opsmith.nn.argument_types import TensorOrTuple
-from opsmith.nn.functional.transformer import HEADS_FIRST, attend
+from opsmith.nn.functional.transformer import attend
 from opsmith.nn.layer import norm
 from opsmith.nn.layer.common import Dropout, Linear
 from opsmith.nn.layer.container import LayerList
@@ -84,8 +85,9 @@ class MultiHeadAttention(Layer):
             elif cache is not None:
                 raise TypeError(f"MultiHeadAttention: cache must come from gen_cache, got {type(cache).__name__}")
         options = attn_mask, False, None, self.dropout, self.training, bool(self.need_weights)
+        q, k, v = (_C_ops.transpose(x, HEADS_FIRST) for x in (q, k, v))
         heads, *weights = attend("MultiHeadAttention", q, k, v, *options)
-        out = self.out_proj(_C_ops.flatten(_C_ops.transpose(heads, HEADS_FIRST), 2, 3))
+        out = self.out_proj(_C_ops.flatten(heads, 2, 3))
         extras = weights if cache is None else [*weights, cache]
         return (out, *extras) if extras else out
 

@@ -1,0 +1,126 @@
+"""The op `attention` and its gradient."""
+
+from __future__ import annotations
+
+from opsmith.kernels.attention import chunked, tiled
+from opsmith.kernels.attention.problem import Gradients, Problem
+from opsmith.runtime import Buffer, Context, Meta, Number, broadcast_shapes, infer_meta, lowering, shapes_agree
+from opsmith.runtime.core.meta import sizes_agree
+
+_DTYPES = "float32", "float64"
+
+
+@infer_meta
+def AttentionInferMeta(
+    query: Meta, key: Meta, value: Meta, mask: Meta | None, seed: Meta | None, dropout_p: float
+) -> tuple[Meta, Meta, Meta]:
+    if not query.ndim == key.ndim == value.ndim == 4:
+        raise ValueError("query, key and value must be [batch, length, heads, size]")
+    (batch, queries, heads, size), key_heads = query.shape, key.shape[2]
+    if not (shapes_agree(key.shape[::3], (batch, size)) and shapes_agree(key.shape[:3], value.shape[:3])):
+        raise ValueError("key needs the batch and size of query, and the length and heads of value")
+    if not (sizes_agree(heads, key_heads) or (key_heads > 0 and heads % key_heads == 0)):
+        raise ValueError("the heads of key must divide those of query")
+    if not query.dtype is key.dtype is value.dtype:
+        raise ValueError("query, key and value must have one dtype")
+    scores = batch, heads, queries, key.shape[1]
+    if mask is not None and not (
+        (mask.dtype.kind == "bool" or mask.dtype is query.dtype)
+        and shapes_agree(broadcast_shapes(scores, mask.shape), scores)
+    ):
+        raise ValueError(f"mask must be of bools or of the dtype of query, and broadcast to {list(scores)}")
+    if not 0 <= dropout_p <= 1:
+        raise ValueError(f"dropout_p must be in [0, 1], got {dropout_p}")
+    if (dropout_p > 0) != (seed is not None) or (seed is not None and (seed.size != 1 or seed.dtype.kind != "int")):
+        raise ValueError("seed must hold one integer if there is dropout, and be absent otherwise")
+    width = value.shape[3]
+    shapes = (batch, queries, heads, width), (batch, heads, queries, width), (batch, heads, 2, queries)
+    out, results, statistics = (Meta(shape, query.dtype) for shape in shapes)
+    return out, results, statistics
+
+
+@lowering(dtypes=_DTYPES)
+def attention(
+    ctx: Context,
+    query: Buffer,
+    key: Buffer,
+    value: Buffer,
+    mask: Buffer | None,
+    seed: Buffer | None,
+    scale: Number,
+    is_causal: bool,
+    dropout_p: float,
+    out: Buffer,
+    results: Buffer,
+    statistics: Buffer,
+) -> None:
+    """The gradient reads `results` and not `out`, which its owner is therefore free to overwrite."""
+    problem = Problem(*_heads_first(query, key, value), mask, seed, scale, is_causal, dropout_p)
+    is_empty = 0 in problem.scores_shape or out.size == 0
+    if not is_empty and tiled.can_plan(ctx, problem):
+        tiled.forward(ctx, problem, out.swapaxes(1, 2), results, statistics)
+        return
+    for unused in ctx.each((results, statistics)):  # the gradient goes by chunks too, and needs neither
+        ctx.fill(unused, 0)
+    if is_empty:
+        ctx.fill(out, 0)
+    else:
+        chunked.forward(ctx, problem, out.swapaxes(1, 2))
+
+
+@infer_meta
+def AttentionGradInferMeta(
+    query: Meta,
+    key: Meta,
+    value: Meta,
+    mask: Meta | None,
+    seed: Meta | None,
+    results: Meta,
+    statistics: Meta,
+    out_grad: Meta,
+    dropout_p: float,
+) -> tuple[Meta, Meta, Meta, Meta | None]:
+    given = {"out_grad": out_grad, "results": results, "statistics": statistics}
+    for name, meta in zip(given, AttentionInferMeta(query, key, value, mask, seed, dropout_p), strict=True):
+        if not (shapes_agree(given[name].shape, meta.shape) and given[name].dtype is meta.dtype):
+            raise ValueError(f"{name} must be {meta}")
+    return query, key, value, mask
+
+
+@lowering(dtypes=_DTYPES)
+def attention_grad(
+    ctx: Context,
+    query: Buffer,
+    key: Buffer,
+    value: Buffer,
+    mask: Buffer | None,
+    seed: Buffer | None,
+    results: Buffer,
+    statistics: Buffer,
+    out_grad: Buffer,
+    scale: Number,
+    is_causal: bool,
+    dropout_p: float,
+    query_grad: Buffer | None,
+    key_grad: Buffer | None,
+    value_grad: Buffer | None,
+    mask_grad: Buffer | None,
+) -> None:
+    problem = Problem(*_heads_first(query, key, value), mask, seed, scale, is_causal, dropout_p)
+    query_grad, key_grad, value_grad = (x and x.swapaxes(1, 2) for x in (query_grad, key_grad, value_grad))
+    if mask_grad is not None and mask_grad.dtype.kind == "bool":
+        ctx.fill(mask_grad, False)
+        mask_grad = None
+    grads = Gradients(query_grad, key_grad, value_grad, mask_grad)
+    if 0 in problem.scores_shape or out_grad.size == 0:
+        for grad in grads:
+            if grad is not None:
+                ctx.fill(grad, 0)
+    elif mask_grad is None and tiled.can_plan(ctx, problem):
+        tiled.backward(ctx, problem, results, statistics, out_grad.swapaxes(1, 2), grads)
+    else:
+        chunked.backward(ctx, problem, out_grad.swapaxes(1, 2), grads)
+
+
+def _heads_first(query: Buffer, key: Buffer, value: Buffer) -> tuple[Buffer, Buffer, Buffer]:
+    return query.swapaxes(1, 2), key.swapaxes(1, 2), value.swapaxes(1, 2)
