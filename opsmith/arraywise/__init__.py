@@ -13,6 +13,7 @@ from opsmith.arraywise import (  # noqa: F401 - each adds its functions to the t
     numbers,
     padding,
     products,
+    protocols,
     reductions,
     scans,
     shapes,

@@ -8,7 +8,8 @@ from typing import cast
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, Traced, TracedNumber, apply, as_array, as_size, dispatch, traced_in
+from opsmith.arraywise.array import Array, Traced, TracedNumber, apply, as_array, as_size, traced_in
+from opsmith.arraywise.dispatch import dispatch
 from opsmith.arraywise.promotion import common_dtype, converted, type_of
 from opsmith.arraywise.shapes import (
     as_shape,
@@ -92,7 +93,7 @@ def arange(start: object = 0, stop: object = None, step: object = None, dtype: o
     low, high, gap = (float(cast(float, bound)) for bound in bounds)
     # NumPy takes the step from its first two elements, after rounding those to the dtype.
     head = np.array([low, low + gap]).astype(wanted)
-    return iota(max(math.ceil((high - low) / gap), 0)).to(wanted) * np.diff(head)[0] + head[0]
+    return iota(max(math.ceil((high - low) / gap), 0)).to(wanted) * as_array(np.diff(head)[0]) + as_array(head[0])
 
 
 @implements(np.linspace, effect="creates")

@@ -6,6 +6,7 @@ import traceback
 
 from opsmith.runtime.compiler.source import point_at
 from opsmith.runtime.core.user_lines import is_generated, is_library_file
+from opsmith.runtime.tensor import TensorBase
 
 
 class TraceError(TypeError):
@@ -17,6 +18,9 @@ class NeedsValue(BaseException):
 
     It is no `Exception`, so that neither the body nor NumPy takes it for a failure that it can handle.
     """
+
+    def __init__(self, tensor: TensorBase) -> None:
+        self.tensor = tensor  # the float, or what was computed from it
 
 
 def unsupported(name: str) -> TraceError:

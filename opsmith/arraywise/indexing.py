@@ -10,20 +10,9 @@ from typing import cast
 
 import numpy as np
 
-from opsmith.arraywise.array import (
-    Array,
-    Traced,
-    TracedNumber,
-    apply,
-    as_array,
-    as_size,
-    dispatch,
-    from_numpy,
-    map_nested,
-    writable,
-    write_result,
-)
-from opsmith.arraywise.promotion import converted
+from opsmith.arraywise.array import Array, Traced, TracedNumber, apply, as_array, as_size, map_nested
+from opsmith.arraywise.dispatch import dispatch, from_numpy, writable, write_result
+from opsmith.arraywise.promotion import common_dtype, converted, type_of
 from opsmith.arraywise.shapes import (
     along,
     expand_dims,
@@ -36,7 +25,7 @@ from opsmith.arraywise.shapes import (
     transpose,
 )
 from opsmith.arraywise.table import Section
-from opsmith.arraywise.terms import Source
+from opsmith.arraywise.terms import Source, Term
 from opsmith.arraywise.ufuncs import call, choose
 from opsmith.generated import _C_ops
 from opsmith.runtime.core.meta import shapes_agree
@@ -106,6 +95,8 @@ def _item(item: object) -> object:
         return as_size(item)
     if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
         return int(item)
+    if isinstance(item, Array) and item.is_scalar and item.kind == "int" and item.term.source is Source.CONSTANT:
+        return int(item)
     if isinstance(item, np.ndarray) and item.dtype.kind == "u":
         item = item.astype(np.int64)
     array = as_array(np.zeros(0, np.int64) if isinstance(item, (list, tuple)) and not item else item)
@@ -160,7 +151,7 @@ def _get_item(x: Array, index: object) -> object:
     has_ellipsis = any(item is ... for item in (index if isinstance(index, tuple) else (index,)))
     is_element = parsed.pattern == "i" * x.ndim and not has_ellipsis
     if is_element and x.term.source is Source.CONSTANT and is_known(*parsed.numbers):
-        return x.known("indexing")[tuple(parsed.numbers)]
+        return Array(Term.constant(np.asarray(x.known("indexing")[tuple(parsed.numbers)])), is_scalar=True)
     view = parsed.view_of(x)
     if not parsed.arrays:
         return Array(view.term, is_scalar=True) if is_element else view
@@ -285,7 +276,7 @@ implements(np.compress)(lambda condition, a, axis=None: take(a, nonzero(conditio
 @implements(np.copyto, effect="writes")
 def _copyto(dst: object, src: object, casting: str = "same_kind", where: object = True) -> None:
     target = writable(dst)
-    value = converted(src, np.result_type(target.dtype, src)) if type(src) in (int, float) else as_array(src)  # type: ignore[call-overload]
+    value = converted(src, common_dtype(target, src)) if isinstance(type_of(src), type) else as_array(src)
     write_result(target, value if where is True else choose(where, value, target), casting)
 
 

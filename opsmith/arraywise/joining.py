@@ -23,6 +23,7 @@ from opsmith.arraywise.shapes import (
     expanded,
     is_known,
     is_one_value,
+    moveaxis,
     one_axis,
     ravel,
     with_depth,
@@ -204,3 +205,16 @@ def _delete(arr: object, obj: object, axis: int | None = None) -> Array:
     axis = one_axis(axis or 0, x.ndim)
     removed = obj.known("np.delete") if isinstance(obj, Traced) else obj
     return take(x, np.delete(np.arange(operator.index(x.shape[axis])), removed), axis)  # type: ignore[call-overload]
+
+
+@implements(np.insert)
+def _insert(arr: object, obj: object, values: object, axis: int | None = None) -> Array:
+    x = ravel(arr) if axis is None else as_array(arr)
+    axis, added = one_axis(axis or 0, x.ndim), at_least(converted(values, x.dtype), x.ndim)
+    places, size = as_array(obj).known("np.insert"), operator.index(x.shape[axis])
+    if not places.ndim:
+        added = moveaxis(added, 0, axis)
+    count = operator.index(added.shape[axis]) if places.size == 1 else places.size
+    added = expanded(added, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+    order = np.insert(np.arange(size), places, np.arange(size, size + count))  # type: ignore[arg-type]
+    return take(concatenate([x, added], axis), order, axis)

@@ -7,7 +7,8 @@ from typing import cast
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, Traced, TracedNumber, as_array, dispatch
+from opsmith.arraywise.array import Array, Traced, TracedNumber, as_array
+from opsmith.arraywise.dispatch import dispatch
 from opsmith.arraywise.table import Section
 from opsmith.arraywise.terms import Term
 from opsmith.runtime.core import scanning

@@ -17,7 +17,8 @@ from typing import NoReturn, cast
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, TracedNumber, dispatch, from_numpy
+from opsmith.arraywise.array import Array, TracedNumber
+from opsmith.arraywise.dispatch import dispatch, from_numpy
 from opsmith.arraywise.errors import TraceError
 from opsmith.arraywise.table import TABLE
 from opsmith.runtime.core.user_lines import is_library_file

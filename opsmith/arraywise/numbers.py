@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, Op, TracedNumber, apply, as_array
+from opsmith.arraywise.array import Array, TracedNumber, apply, as_array
 from opsmith.arraywise.errors import TraceError
 from opsmith.arraywise.table import Section
-from opsmith.arraywise.terms import Source
+from opsmith.arraywise.terms import Op, Source
 from opsmith.arraywise.ufuncs import call
 from opsmith.generated import _C_ops
 

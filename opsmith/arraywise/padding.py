@@ -7,8 +7,9 @@ from typing import cast
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, as_array, as_size, dispatch
+from opsmith.arraywise.array import Array, as_array, as_size
 from opsmith.arraywise.creation import full, iota, linspace
+from opsmith.arraywise.dispatch import dispatch
 from opsmith.arraywise.errors import unsupported
 from opsmith.arraywise.indexing import take
 from opsmith.arraywise.joining import concatenate, implements

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, apply, as_array, product, write_result
+from opsmith.arraywise.array import Array, apply, as_array, product
 from opsmith.arraywise.creation import dtype_or, eye, iota, zeros
+from opsmith.arraywise.dispatch import write_result
 from opsmith.arraywise.errors import unsupported
 from opsmith.arraywise.joining import stack
 from opsmith.arraywise.promotion import common_dtype, converted, promoted

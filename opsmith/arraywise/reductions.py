@@ -8,8 +8,9 @@ from typing import cast
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, apply, as_array, product, writable
+from opsmith.arraywise.array import Array, apply, as_array, product
 from opsmith.arraywise.creation import dtype_or, full
+from opsmith.arraywise.dispatch import writable
 from opsmith.arraywise.errors import unsupported
 from opsmith.arraywise.indexing import put
 from opsmith.arraywise.promotion import converted

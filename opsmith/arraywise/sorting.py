@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, apply_all, as_array, as_size, product, writable
+from opsmith.arraywise.array import Array, apply_all, as_array, as_size, product
 from opsmith.arraywise.creation import full, zeros
+from opsmith.arraywise.dispatch import writable
 from opsmith.arraywise.errors import TraceError, unsupported
 from opsmith.arraywise.indexing import put, take, take_along_axis
 from opsmith.arraywise.promotion import common_dtype, floating, promoted

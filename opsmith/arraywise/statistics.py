@@ -7,12 +7,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, Op, apply, as_array, dispatch, product
+from opsmith.arraywise.array import Array, apply, as_array, product
+from opsmith.arraywise.dispatch import dispatch
 from opsmith.arraywise.errors import unsupported
 from opsmith.arraywise.promotion import common_dtype, floating
 from opsmith.arraywise.reductions import largest, reduced_axes, smallest, total
 from opsmith.arraywise.shapes import Axes, expand_dims, expanded, is_same, many_axes, transpose
 from opsmith.arraywise.table import Section
+from opsmith.arraywise.terms import Op
 from opsmith.arraywise.ufuncs import call, choose
 from opsmith.generated import _C_ops
 

@@ -9,10 +9,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, apply, as_array, writable, write_result
+from opsmith.arraywise.array import Array, apply, as_array
+from opsmith.arraywise.dispatch import writable, write_result
 from opsmith.arraywise.promotion import converted, known_number, promoted, type_of
 from opsmith.arraywise.table import Section
-from opsmith.arraywise.terms import NumpyDType
+from opsmith.arraywise.terms import NumpyDType, Op
 from opsmith.generated import _C_ops
 
 Formula = Callable[..., Array | tuple[Array, ...]]
@@ -57,9 +58,8 @@ def _loop_dtypes(ufunc: np.ufunc, operands: tuple[object, ...], dtype: object, c
         kinds = [np.dtype(np.int64)] * 2
     wanted = None if dtype is None else np.dtype(dtype)  # type: ignore[call-overload]
     signature = (None,) * ufunc.nin + (wanted,) * ufunc.nout
-    resolve = ufunc.resolve_dtypes  # type: ignore[attr-defined]
-    found: tuple[NumpyDType, ...] = resolve((*kinds, *[None] * ufunc.nout), signature=signature, casting=casting)
-    return found
+    resolve: Callable[..., tuple[NumpyDType, ...]] = ufunc.resolve_dtypes
+    return resolve((*kinds, *[None] * ufunc.nout), signature=signature, casting=casting)
 
 
 def _fits(value: object, other: type | NumpyDType) -> bool:
@@ -78,7 +78,7 @@ def call(ufunc: np.ufunc, *operands: object) -> Array:
     return as_array(ufunc(*operands))
 
 
-_OPS = {
+_OPS: dict[np.ufunc, Op] = {
     np.subtract: _C_ops.subtract,
     np.divide: _C_ops.divide,
     np.negative: _C_ops.negative,
@@ -128,7 +128,6 @@ _OPS = {
     np.bitwise_and: _C_ops.bitwise_and,
     np.bitwise_or: _C_ops.bitwise_or,
     np.bitwise_xor: _C_ops.bitwise_xor,
-    np.invert: _C_ops.bitwise_not,
     np.left_shift: _C_ops.bitwise_left_shift,
     np.right_shift: _C_ops.bitwise_right_shift,
 }
@@ -137,6 +136,7 @@ for _ufunc, _op in _OPS.items():
 
 formula(np.add)(lambda x, y: apply(_C_ops.logical_or if x.kind == "bool" else _C_ops.add, x, y))
 formula(np.multiply)(lambda x, y: apply(_C_ops.logical_and if x.kind == "bool" else _C_ops.multiply, x, y))
+formula(np.invert)(lambda x: apply(_C_ops.logical_not if x.kind == "bool" else _C_ops.bitwise_not, x))
 formula(np.fmax)(lambda x, y: apply(_C_ops.fmax if x.kind == "float" else _C_ops.maximum, x, y))
 formula(np.fmin)(lambda x, y: apply(_C_ops.fmin if x.kind == "float" else _C_ops.minimum, x, y))
 formula(np.absolute)(lambda x: x if x.kind == "bool" else apply(_C_ops.abs, x))
