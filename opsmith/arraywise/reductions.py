@@ -60,7 +60,7 @@ def running_dtype(ufunc: np.ufunc, x: Array, dtype: object) -> NumpyDType:
         return dtype_or(dtype, bool)
     if ufunc in (np.add, np.multiply):
         return x.dtype if x.kind == "float" else np.dtype(np.int64)
-    return cast(NumpyDType, ufunc.resolve_dtypes((None, x.dtype, None), reduction=True)[0])  # type: ignore[attr-defined]
+    return cast(NumpyDType, ufunc.resolve_dtypes((None, x.dtype, None), reduction=True)[0])
 
 
 def reduced_axes(axis: Axes | None, x: Array) -> tuple[int, ...]:
@@ -193,7 +193,7 @@ implements(np.argmin, np.ndarray.argmin)(_position_of(_C_ops.argmin))
 def _ufunc_outer(ufunc: np.ufunc, a: object, b: object, dtype: object = None) -> object:
     require_binary(ufunc, "outer")
     x, y = as_array(a), as_array(b)
-    return ufunc(expand_dims(x, tuple(range(x.ndim, x.ndim + y.ndim))), y, dtype=dtype)  # type: ignore[call-overload]
+    return ufunc(expand_dims(x, tuple(range(x.ndim, x.ndim + y.ndim))), y, dtype=dtype)
 
 
 @implements(np.ufunc.at, effect="writes")

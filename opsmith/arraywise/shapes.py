@@ -32,7 +32,7 @@ def one_axis(axis: SupportsIndex, ndim: int) -> int:
 
 
 def many_axes(axis: Axes | None, ndim: int) -> tuple[int, ...]:
-    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)  # type: ignore[arg-type]
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
 
 
 def is_known(*sizes: object) -> bool:

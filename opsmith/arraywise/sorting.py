@@ -203,7 +203,7 @@ def _bincount(x: object, weights: object = None, minlength: int = 0) -> Array:
     if bins.ndim != 1 or bins.kind == "float":
         raise ValueError(f"bincount takes a vector of integers, got {bins.dtype} of shape {bins.shape}")
     if bins.term.source is Source.CONSTANT:
-        count = np.bincount(bins.known("bincount"), minlength=count).size  # type: ignore[arg-type]
+        count = np.bincount(bins.known("bincount"), minlength=count).size
     elif is_known(count) and count <= 0:
         raise TraceError("np.bincount needs `minlength` in an @arraywise body, which is then its result's length")
     counts = zeros(count, int if weights is None else float)
