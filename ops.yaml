@@ -171,7 +171,7 @@
     func : matmul
   backward : matmul_grad
   method : matmul, __matmul__, __rmatmul__
-  traits : EpilogueTrait
+  traits : EpilogueTrait, MatrixProductTrait
   amp : white
 
 - op : linear

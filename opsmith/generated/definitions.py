@@ -175,7 +175,7 @@ matmul = _rt.Op(
         "..kernels.linalg.matmul", "MatmulInferMeta", ("x", "y", "transpose_x", "transpose_y")
     ),
     kernels=(_rt.Function("..kernels.linalg.matmul", "matmul", ("x", "y", "transpose_x", "transpose_y")),),
-    traits=("EpilogueTrait",),
+    traits=("EpilogueTrait", "MatrixProductTrait"),
     legacy_name="matmul_v2",
     amp="white",
 )

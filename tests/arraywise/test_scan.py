@@ -40,6 +40,15 @@ def gated_cell(x, first, weight):
     return h, c, outputs * outputs
 
 
+@shaped((4, 3), (3, 3), (3,), (40 * 3, 3))
+def weights_on_every_side(x, weight, first, wide):
+    def step(h, x):
+        mixed = np.tanh(x @ weight @ weight.T + weight @ h) @ weight @ weight + weight[0]
+        return np.sin(mixed), (np.stack([h, x]) @ weight).T @ np.tanh(wide @ mixed)[:2]
+
+    return scan(step, first, x)
+
+
 @shaped((3, 5), (3,))
 def swapped_states_on_the_last_axis(x, first):
     def step(state, x):
@@ -186,6 +195,21 @@ def test_it_is_one_op_however_long():
     short, long = (traced(gated_cell, (length, 2, 6), (2, 3), (6, 3))[0].global_block() for length in (2, 10_000))
     assert [op.name() for op in short.walk()] == [op.name() for op in long.walk()]
     assert sum(isinstance(op, ScanOp) for op in long.ops) == 1
+
+
+def test_products_with_inputs_and_gradients_of_weights_are_taken_once():
+    def body(x, weight, wide):
+        return scan(lambda h, x: (np.tanh(x @ weight + h @ weight), (x @ wide).max()), x[0], x)
+
+    with static.program_guard(program := static.Program()):
+        shapes = {"x": (7, 2, 3), "weight": (3, 3), "wide": (3, 400)}
+        x, weight, wide = (static.data(name, shape, "float32") for name, shape in shapes.items())
+        weight.stop_gradient = False
+        opsmith.grad([call_body(body, [x, weight, wide])[0].sum()], [weight])
+    forward, backward = (op.body for op in program.global_block().ops if isinstance(op, ScanOp))
+    assert [op.result(0).shape for op in forward.ops if op.name() == "pd_op.matmul"] == [[2, 3], [2, 400]]
+    assert all(result.shape != [3, 3] for op in backward.ops for result in op.results())
+    assert [7, 2, 400] not in [value.shape for op in program.global_block().ops for value in op.results()]
 
 
 def test_a_number_in_the_state_does_not_widen_arrays():

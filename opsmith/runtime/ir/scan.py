@@ -10,6 +10,7 @@ from opsmith.runtime.ir.builder import appending_to, emit
 from opsmith.runtime.ir.builtin import CombineOp
 from opsmith.runtime.ir.control import IfOp, WhileOp, YieldOp, new_region, yielded
 from opsmith.runtime.ir.core import Block, Operation, Type, Value, VerifyError, show_type, types_of
+from opsmith.runtime.ir.scan_products import weight_products
 
 
 class ScanOp(Operation):
@@ -109,8 +110,9 @@ def build_scan(
     """Finish a region from `scan_region` with the next states and the outputs."""
     with appending_to(body):
         emit(YieldOp(ends))
-    op = ScanOp([*states, *inputs], body, states=len(states), reverse=reverse)
     _hoist_invariants(body)
+    inputs = _hoist_products(body, inputs)
+    op = ScanOp([*states, *inputs], body, states=len(states), reverse=reverse)
     tracked = mode.grad_enabled and any(x._tracked for x in (*states, *inputs, *op._captures()))
     for at, (result, end) in enumerate(zip(emit(op)._results, ends, strict=True)):
         result.stop_gradient = not (tracked and (at < len(states) or end._tracked))
@@ -153,6 +155,24 @@ def _hoist_invariants(body: Block) -> None:
             for block in op._blocks:
                 block.parent = op.block
     body._ops = [op for op in body._ops if op.block is body]
+
+
+def _hoist_products(body: Block, inputs: Sequence[Value]) -> list[Value]:
+    """Multiply the slices of an input by a weight all at once, and make the result one more input."""
+    stacks = dict(zip(body.args()[-len(inputs) :], inputs, strict=True))
+    for product in weight_products(body):
+        if product.rows in stacks:
+            stack = product.for_all_turns(stacks[product.rows], product.weight)
+            stacks[argument := add_argument(body, product.op.result(0), len(body.args()))] = stack
+            product.op.result(0).replace_all_uses_with(argument)
+            body.replace_ops([op for op in body._ops if op is not product.op])
+    return list(stacks.values())
+
+
+def add_argument(body: Block, like: Value, position: int) -> Value:
+    body._arguments.insert(position, argument := Value(like.type, body))
+    argument.stop_gradient = False
+    return argument
 
 
 def _values_behind(values: Iterable[Value], block: Block) -> set[Value]:

@@ -15,8 +15,8 @@ from opsmith.runtime.ir.control import discard, yielded
 from opsmith.runtime.ir.core import Block, Value
 from opsmith.runtime.ir.gradients.history import History
 from opsmith.runtime.ir.gradients.presence import Gradient, either
-from opsmith.runtime.ir.scan import ScanOp, build_scan, scan_region
-from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.ir.scan import ScanOp, add_argument, build_scan, scan_region
+from opsmith.runtime.ir.scan_products import products, weight_products
 
 Gradients = list[Gradient | None]
 # (block, sources, outputs, their gradients): appends a block's backward pass, and gives the sources' gradients.
@@ -31,49 +31,89 @@ def scan_gradients(
     differentiate: Differentiate,
 ) -> Gradients:
     """A gradient or None for each operand, and then for each captured value. `kept` saves values from later writes."""
-    count, arguments, ends = op.states, op.body.args(), yielded(op.body)
-    outer, inner = [*op.operands_source(), *op._captures()], [*arguments, *op._captures()]
-    active = _active(op, inner, wanted, grads)
-    carried = [at for at in active if at < count]
-    sliced = [at for at in active if count <= at < len(arguments)]
-    summed = [at for at in active if at >= len(arguments)]
-    if not any(wanted[at] for at in active):
-        return [None] * len(outer)
-
-    saved = [*arguments[:count], *_products(op.body)]
-    history = kept([*map(op.stacked, saved), *outer[count : len(arguments)]])
-    arriving = {at: grad.cleared() for at, grad in enumerate(grads) if grad}
-    stacked_grads = {at: grad for at, grad in arriving.items() if at >= count}
-    first = [arriving[at] if at in arriving else _zeros_like(outer[at]) for at in carried]
-    first += [_zeros_like(outer[at]) for at in summed]
-    inputs = [*history, *stacked_grads.values()]
-    body = scan_region(first, inputs)
-    given = iter(body.args())
-    seeds = {at: next(given) for at in carried}
-    totals = [next(given) for _ in summed]
-    slices = {value: next(given) for value in (*saved, *arguments[count:])}
-    seeds |= {at: next(given) for at in stacked_grads}
-
-    copy = _Copy(body, {x: slices[x] for x in arguments})
-    copy.values.update(zip(inner[len(arguments) :], kept(inner[len(arguments) :]), strict=True))
+    count, arguments, captures = op.states, op.body.args(), op._captures()
+    inner = [*arguments, *captures]
+    positions = _active(op, inner, wanted, grads)
+    if not any(wanted[at] for at in positions):
+        return [None] * len(inner)
+    active = [inner[at] for at in positions]
+    # What a turn reads: its states, its products, which cost more to repeat than to keep, and its slices.
+    saved = [*arguments[:count], *(product.result(0) for product in products(op.body))]
+    stacks = [*map(op.stacked, saved), *op.operands_source()[count:]]
+    stacked = dict(zip([*saved, *arguments[count:]], kept(stacks), strict=True))
+    backward = _Backward(op, active, stacked, dict(zip(captures, kept(captures), strict=True)), grads)
     try:
-        with appending_to(body):
-            copy.copy_ops(op.body._ops[:-1], body)
-            sources = [copy.values[inner[at]] for at in active]
-            outputs = [copy.values[ends[at]] for at in seeds]
-            found = differentiate(body, sources, outputs, list(map(Gradient, seeds.values())))
-            terms = {at: _or_zeros(grad, x) for at, grad, x in zip(active, found, sources, strict=True)}
-            sums = [roles.add(total, terms[at]) for total, at in zip(totals, summed, strict=True)]
-        following = [*(terms[at] for at in carried), *sums, *(terms[at] for at in sliced)]
-        for product in saved[count:]:
-            copy.values[product].replace_all_uses_with(slices[product])
-        results = build_scan(first, inputs, body, following, reverse=not op.reverse)
+        found = backward.build(differentiate)
     except BaseException:
-        discard(body)
+        discard(backward.body)
         raise
     flags = either(grad.flags for grad in grads if grad)
-    by_position = dict(zip(carried + summed + sliced, results, strict=True))
-    return [Gradient(by_position[at], flags) if at in by_position else None for at in range(len(outer))]
+    return [Gradient(found[x], flags) if x in found else None for x in inner]
+
+
+class _Backward(Cloner):
+    """Builds the backward scan. Its keys are values of the forward region, and `values` has their copies."""
+
+    def __init__(
+        self,
+        op: ScanOp,
+        active: Sequence[Value],
+        stacked: dict[Value, Value],
+        captured: dict[Value, Value],
+        grads: Gradients,
+    ) -> None:
+        self.op, self.active, self.stacked, self.captured = op, active, stacked, captured
+        states, chosen = op.body.args()[: op.states], set(active)
+        arriving = {at: grad.cleared() for at, grad in enumerate(grads) if grad}
+        self.carried = {at: state for at, state in enumerate(states) if state in chosen}
+        self.first = [arriving[at] if at in arriving else _zeros_like(op.operand(at).source()) for at in self.carried]
+        output_grads = {at: grad for at, grad in arriving.items() if at >= op.states}
+        self.inputs = [*output_grads.values(), *stacked.values()]
+        self.body = scan_region(self.first, self.inputs)
+        given = iter(self.body.args())
+        self.seeds = {at: next(given) for at in (*self.carried, *output_grads)}
+        self.slices = dict(zip(stacked, given, strict=True))
+        self.program, self.values = self.body.program, captured | {x: self.slices[x] for x in op.body.args()}
+        self.deferred = [product for product in weight_products(op.body) if product.weight in chosen]
+
+    def build(self, differentiate: Differentiate) -> dict[Value, Value]:
+        terms = self._differentiate_turn(differentiate)
+        states = list(self.carried.values())
+        summed = [x for x in self.captured if x in terms]
+        sliced = [x for x in self.op.body.args()[self.op.states :] if x in terms]
+        deferred = [product for product in self.deferred if product.op.result(0) in terms]
+        rows = list(dict.fromkeys(product.rows for product in deferred if product.rows not in self.stacked))
+        sliced += [product.op.result(0) for product in deferred]
+        totals = [add_argument(self.body, x, at) for at, x in enumerate(summed, len(states))]
+        first = [*self.first, *(_zeros_like(self.captured[x]) for x in summed)]
+        with appending_to(self.body):
+            ends = [terms[x] if x in terms else _zeros_like(self.values[x]) for x in states]
+            ends += [roles.add(total, terms[x]) for total, x in zip(totals, summed, strict=True)]
+        ends += [*(terms[x] for x in sliced), *(self.values[x] for x in rows)]
+        for x, value in self.slices.items():
+            self.values[x].replace_all_uses_with(value)
+        results = iter(build_scan(first, self.inputs, self.body, ends, reverse=not self.op.reverse))
+        found = {x: next(results) for x in (*states, *summed, *sliced)}
+        stacked = self.stacked | dict(zip(rows, results, strict=True))
+        for product in deferred:
+            weight = product.weight
+            grad = product.weight_gradient(stacked[product.rows], self.captured[weight], found[product.op.result(0)])
+            found[weight] = roles.add(found[weight], grad) if weight in found else grad
+        return found
+
+    def _differentiate_turn(self, differentiate: Differentiate) -> dict[Value, Value]:
+        """Repeat the step, and give the gradients that one turn finds. A deferred product gets one for its result."""
+        with appending_to(self.body):
+            self.copy_ops(self.op.body._ops[:-1], self.body)
+        for product in self.deferred:
+            # To this pass a view of the weight is not the weight, but a gradient of a higher order flows through it.
+            weight, twin = self.captured[product.weight], self.values[product.op.result(0)].get_defining_op()
+            twin.operand(product.weight_at).set_source(roles.view_as(weight, weight))
+        sources, ends = [*self.active, *(product.op.result(0) for product in self.deferred)], yielded(self.op.body)
+        outputs, seeds = [self.values[ends[at]] for at in self.seeds], list(map(Gradient, self.seeds.values()))
+        with appending_to(self.body):
+            found = differentiate(self.body, [self.values[x] for x in sources], outputs, list(seeds))
+            return {x: adopt(grad.cleared()) for x, grad in zip(sources, found, strict=True) if grad}
 
 
 def _active(op: ScanOp, inner: Sequence[Value], wanted: Sequence[bool], grads: Gradients) -> list[int]:
@@ -89,22 +129,6 @@ def _active(op: ScanOp, inner: Sequence[Value], wanted: Sequence[bool], grads: G
     return [at for at in sorted(varied) if (useful >> at & 1 if at < op.states else masks[at] & useful)]
 
 
-def _products(body: Block) -> list[Value]:
-    """These cost more to compute again than to keep. Dead code elimination drops those that no gradient reads."""
-    return [op.result(0) for op in body._ops if isinstance(op, SpecOp) and "EpilogueTrait" in op.definition.traits]
-
-
-class _Copy(Cloner):
-    """Copies ops within their program."""
-
-    def __init__(self, into: Block, values: dict[Value, Value]) -> None:
-        self.program, self.values = into.program, values
-
-
 def _zeros_like(value: Value) -> Value:
     zeros: Value = roles.full_like(value, 0.0)
     return zeros
-
-
-def _or_zeros(grad: Gradient | None, like: Value) -> Value:
-    return adopt(grad.cleared()) if grad else _zeros_like(like)
