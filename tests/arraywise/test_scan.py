@@ -212,6 +212,23 @@ def test_products_with_inputs_and_gradients_of_weights_are_taken_once():
     assert [7, 2, 400] not in [value.shape for op in program.global_block().ops for value in op.results()]
 
 
+@pytest.mark.parametrize(("rows", "width", "transposed"), [(7, 150, True), (2, 256, False), (20, 200, False)])
+def test_a_weight_that_is_packed_once_gives_the_same_products(rows, width, transposed):
+    def body(x, weight, bias):
+        def step(state, x):
+            h, changing = state
+            h = np.tanh(h @ (weight.T if transposed else weight) + bias + h @ changing + x)
+            return (h, changing * 0.5), h
+
+        return scan(step, (x[0], weight), x)[1]
+
+    rng, shapes = np.random.default_rng(0), [(3, rows, width), (width, width), (width,)]
+    arrays = [rng.normal(size=shape).astype("float32") / 10 for shape in shapes]
+    program, result = traced(body, *shapes)
+    (found,) = static.Executor().run(program, {str(at): x for at, x in enumerate(arrays)}, [result])
+    np.testing.assert_allclose(found, body(*arrays), atol=2e-5)
+
+
 def test_a_number_in_the_state_does_not_widen_arrays():
     assert traced(integer_states, (5, 3), (4, 3))[1][2].dtype == opsmith.float32
 

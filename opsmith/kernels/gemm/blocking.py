@@ -104,6 +104,13 @@ def choose_blocking(tile: Tile, p: Product, threads: int) -> Blocking:
     return Blocking(TILES, splits, row_blocks, column_blocks, depth, packs_a, packs_b, stages)
 
 
+def gains_from_panels(tile: Tile, p: Product) -> bool:
+    """Whether B, if it serves many such products, is worth laying out in panels that need no packing."""
+    panel = p._replace(n=tile.columns, b=(tile.columns, 1))
+    is_plain = tile.compute is tile.dtype and not p.prefers_dots and p.n >= tile.columns
+    return is_plain and _reads_well_in_place(tile, panel, p.k) and not _reads_well_in_place(tile, p, p.k)
+
+
 def _reads_well_in_place(tile: Tile, p: Product, depth: int) -> bool:
     """Whether packing B would cost more than it saves."""
     row_bytes = abs(p.b[0]) * tile.compute.itemsize

@@ -6,12 +6,20 @@ import functools
 import math
 
 from opsmith.kernels.gemm import lowering_cuda
-from opsmith.kernels.gemm.blocking import REDUCE, Blocking, Product, choose_blocking, is_better_transposed
+from opsmith.kernels.gemm.blocking import (
+    REDUCE,
+    Blocking,
+    Product,
+    choose_blocking,
+    gains_from_panels,
+    is_better_transposed,
+)
 from opsmith.kernels.gemm.kernel import matrix_product
 from opsmith.kernels.gemm.small import plan_small
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.dtypes import int64
 from opsmith.runtime.planning.context import Context
+from opsmith.runtime.planning.invariants import copy_ahead, is_invariant
 from opsmith.runtime.planning.structured import plan_structured
 from opsmith.runtime.plans.buffer import Buffer, Pointer
 from opsmith.runtime.plans.plan import StructuredOp
@@ -62,6 +70,26 @@ def _plan(
     if is_better_transposed(tile, product):
         a, b, bias, out = (x.swapaxes(-1, -2) for x in (b, a, bias, out))
         product = product.transposed()
+    if not (a.ndim == 2 and is_invariant(ctx, b) and gains_from_panels(tile, product)):
+        _launch(ctx, tile, a, b, bias, out, (has_bias, accumulate, relu))
+        return
+    # A scan's weight is packed once. Each panel is then a product of its own, which the kernel reads in place.
+    whole, left = divmod(product.n, tile.columns)
+    for first, count, width in ctx.each([(0, whole, tile.columns), (product.n - left, 1, left)]):
+        if width:
+            b_panels, bias_panels, out_panels = (_panels(x[:, first:], count, width) for x in (b, bias, out))
+            operands = a.broadcast_to((count, *a.shape)), copy_ahead(ctx, b_panels), bias_panels, out_panels
+            _launch(ctx, tile, *operands, (has_bias, accumulate, relu))
+
+
+def _panels(x: Buffer, count: int, width: int) -> Buffer:
+    return x.as_strided((count, x.shape[0], width), (width * x.strides[1], *x.strides))
+
+
+def _launch(
+    ctx: Context, tile: Tile, a: Buffer, b: Buffer, bias: Buffer, out: Buffer, flags: tuple[bool, bool, bool]
+) -> None:
+    (has_bias, accumulate, relu), product = flags, _product(a, b, out)
     batch, m, n, k = product[:4]
     blocking = choose_blocking(tile, product, ctx.threads)
 

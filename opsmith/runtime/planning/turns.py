@@ -17,6 +17,10 @@ class Turn:
         self.count, self.outer, self.shared = count, outer, shared
         self.private: set[Slot] = set()  # the scratch memory of the body
         self.bindings: dict[Slot, Binding] = {}
+        self.states: set[Slot] | None = (
+            None  # the outer memory that one turn writes and another reads, if that is known
+        )
+        self.preceding: list[list[Launch]] = []  # then, the steps ahead of the loop
         self._slots: dict[tuple[Slot | None, int, tuple[int, ...]], Slot] = {}
 
     @property

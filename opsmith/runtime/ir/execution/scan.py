@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from opsmith.runtime.planning.context import Context, NeedsData
+from opsmith.runtime.planning.invariants import recurrence
 from opsmith.runtime.plans.buffer import Buffer
 from opsmith.runtime.plans.plan import Origin
 
@@ -40,7 +41,7 @@ def lower_scan(
         _update(context, states, following)
 
     try:
-        with context.loop(length) as turn:
+        with recurrence(context, length, states) as turn:
             plan_turn(turn.of, turn.lasting)
     except NeedsData:
         if not context._live or context._turns:
