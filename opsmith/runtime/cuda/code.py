@@ -15,12 +15,14 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from opsmith.collector import collector_paused
 from opsmith.runtime.compiler import cache
 from opsmith.runtime.compiler.diagnose import explain
 from opsmith.runtime.compiler.fingerprint import file_digest, fingerprint
 from opsmith.runtime.compiler.progress import compiling
 from opsmith.runtime.compiler.translate import Flavour, bind
 from opsmith.runtime.core.errors import KernelCompileError
+from opsmith.runtime.core.frames import with_room_for_frames
 from opsmith.runtime.cuda import failure
 
 _PORTABLE = 80  # PTX for this architecture assembles for every later one, and nothing here uses their instructions
@@ -91,8 +93,8 @@ def binary(source: Source, arch: int) -> Binary:
 
 
 def _stored(key: str, make: Callable[[], cache.Artifact], label: str) -> cache.Artifact:
-    with compiling(label):
-        artifact = make()
+    with compiling(label), collector_paused():
+        artifact = with_room_for_frames(make)
     cache.write(key, artifact)
     return artifact
 
