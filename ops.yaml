@@ -2611,6 +2611,24 @@
   inplace : (param -> param_out), (d -> d_out), (y -> y_out), (master_param -> master_param_out)
   traits : ForwardOnlyTrait
 
+- op : asgd_step_
+  doc : >
+    `asgd_` with a ring `y`, which also counts the step: `n` is the int64 number of steps before this one, and advances.
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor d, Tensor y, Tensor n, Tensor master_param,
+    bool multi_precision = false)
+  output : Tensor(param_out), Tensor(d_out), Tensor(y_out), Tensor(n_out), Tensor(master_param_out)
+  infer_meta :
+    func : AsgdStepInferMeta
+    param : [param, grad, learning_rate, d, y, n, master_param, multi_precision]
+  kernel :
+    func : asgd_step
+    param : [grad, learning_rate]
+    data_type : param
+  optional : master_param
+  scalars : learning_rate, n
+  inplace : (param -> param_out), (d -> d_out), (y -> y_out), (n -> n_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
 - op : rprop_
   doc : >
     One step of Rprop (Riedmiller and Braun, 1993). learning_rate holds a step size for each element, which is
@@ -2705,6 +2723,24 @@
   optional : master_param
   scalars : learning_rate, beta1_pow
   inplace : (param -> param_out), (moment -> moment_out), (inf_norm -> inf_norm_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : adamax_step_
+  doc : One step of `adamax_`, after which beta1_pow advances.
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor moment, Tensor inf_norm, Tensor beta1_pow,
+    Tensor master_param, float beta1 = 0.9, float beta2 = 0.999, float epsilon = 1e-8, bool multi_precision = false)
+  output : Tensor(param_out), Tensor(moment_out), Tensor(inf_norm_out), Tensor(beta1_pow_out), Tensor(master_param_out)
+  infer_meta :
+    func : AdamaxInferMeta
+    param : [param, grad, moment, inf_norm, master_param, multi_precision]
+  kernel :
+    func : adamax_step
+    param : [param, grad, learning_rate, moment, inf_norm, beta1_pow, master_param, beta1, beta2, epsilon]
+    data_type : param
+  optional : master_param
+  scalars : learning_rate, beta1_pow
+  inplace : (param -> param_out), (moment -> moment_out), (inf_norm -> inf_norm_out), (beta1_pow -> beta1_pow_out),
+    (master_param -> master_param_out)
   traits : ForwardOnlyTrait
 
 - op : nadam_

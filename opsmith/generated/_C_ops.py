@@ -26,6 +26,7 @@ __all__ = [
     "adagrad_",
     "adam_",
     "adamax_",
+    "adamax_step_",
     "adamw_",
     "add",
     "add_",
@@ -45,6 +46,7 @@ __all__ = [
     "argsort",
     "argsort_grad",
     "asgd_",
+    "asgd_step_",
     "asin",
     "asin_",
     "asinh",
@@ -4239,6 +4241,28 @@ def asgd_(
     return _mode.route(_ir.Asgd_Op, param, grad, learning_rate, d, y, n, master_param, multi_precision)
 
 
+def asgd_step_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    d: _rt.TensorLike,
+    y: _rt.TensorLike,
+    n: _rt.TensorLike,
+    master_param: _rt.TensorLike | None = None,
+    multi_precision: bool = False,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """`asgd_` with a ring `y`, which also counts the step: `n` is the int64 number of steps before this one,
+    and advances.
+
+    Works in place: it writes into `param`, `d`, `y`, `n`, `master_param`.
+
+    Generated from `asgd_step_` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.asgd_step_(param, grad, learning_rate, d, y, n, master_param, multi_precision)
+    return _mode.route(_ir.AsgdStep_Op, param, grad, learning_rate, d, y, n, master_param, multi_precision)
+
+
 def rprop_(
     param: _rt.TensorLike,
     grad: _rt.TensorLike,
@@ -4443,6 +4467,55 @@ def adamax_(
         )
     return _mode.route(
         _ir.Adamax_Op,
+        param,
+        grad,
+        learning_rate,
+        moment,
+        inf_norm,
+        beta1_pow,
+        master_param,
+        beta1,
+        beta2,
+        epsilon,
+        multi_precision,
+    )
+
+
+def adamax_step_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    moment: _rt.TensorLike,
+    inf_norm: _rt.TensorLike,
+    beta1_pow: _rt.TensorLike,
+    master_param: _rt.TensorLike | None = None,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-08,
+    multi_precision: bool = False,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """One step of `adamax_`, after which beta1_pow advances.
+
+    Works in place: it writes into `param`, `moment`, `inf_norm`, `beta1_pow`, `master_param`.
+
+    Generated from `adamax_step_` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.adamax_step_(
+            param,
+            grad,
+            learning_rate,
+            moment,
+            inf_norm,
+            beta1_pow,
+            master_param,
+            beta1,
+            beta2,
+            epsilon,
+            multi_precision,
+        )
+    return _mode.route(
+        _ir.AdamaxStep_Op,
         param,
         grad,
         learning_rate,

@@ -3356,6 +3356,37 @@ asgd_ = _rt.Op(
 )
 
 # From ops.yaml.
+asgd_step_ = _rt.Op(
+    _LIBRARY,
+    "asgd_step_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("d"),
+        _rt.Input("y"),
+        _rt.Input("n", scalar=True),
+        _rt.Input("master_param", optional=True),
+    ),
+    attributes=(_rt.Attribute("multi_precision", "bool"),),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("d_out", inplace="d"),
+        _rt.Output("y_out", inplace="y"),
+        _rt.Output("n_out", inplace="n"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.descent",
+        "AsgdStepInferMeta",
+        ("param", "grad", "learning_rate", "d", "y", "n", "master_param", "multi_precision"),
+    ),
+    kernels=(_rt.Function("..kernels.optimizers.descent", "asgd_step", ("grad", "learning_rate")),),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
 rprop_ = _rt.Op(
     _LIBRARY,
     "rprop_",
@@ -3610,6 +3641,59 @@ adamax_ = _rt.Op(
     data_type=("param",),
     traits=("ForwardOnlyTrait",),
     legacy_name="adamax",
+)
+
+# From ops.yaml.
+adamax_step_ = _rt.Op(
+    _LIBRARY,
+    "adamax_step_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("moment"),
+        _rt.Input("inf_norm"),
+        _rt.Input("beta1_pow", scalar=True),
+        _rt.Input("master_param", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("beta1", "float", runtime=True),
+        _rt.Attribute("beta2", "float", runtime=True),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("multi_precision", "bool"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("moment_out", inplace="moment"),
+        _rt.Output("inf_norm_out", inplace="inf_norm"),
+        _rt.Output("beta1_pow_out", inplace="beta1_pow"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.adam",
+        "AdamaxInferMeta",
+        ("param", "grad", "moment", "inf_norm", "master_param", "multi_precision"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.adam",
+            "adamax_step",
+            (
+                "param",
+                "grad",
+                "learning_rate",
+                "moment",
+                "inf_norm",
+                "beta1_pow",
+                "master_param",
+                "beta1",
+                "beta2",
+                "epsilon",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
 )
 
 # From ops.yaml.

@@ -6523,6 +6523,37 @@ def asgd_(
     return _ops.asgd_.update(_key, None, param, grad, learning_rate, d, y, n, master_param, multi_precision)
 
 
+def asgd_step_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    d: _rt.Tensor,
+    y: _rt.Tensor,
+    n: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    multi_precision: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `asgd_step_` in ops.yaml."""
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.asgd_step_.attribute(0, multi_precision)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            d._layout,
+            y._layout,
+            n._layout,
+            None if master_param is None else master_param._layout,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.asgd_step_.bad_inputs(param, grad, learning_rate, d, y, n, master_param) from None
+    return _ops.asgd_step_.update(
+        _key, None, param, grad, learning_rate, d, y, n, master_param, multi_precision
+    )
+
+
 def rprop_(
     param: _rt.Tensor,
     grad: _rt.Tensor,
@@ -6752,6 +6783,60 @@ def adamax_(
             param, grad, learning_rate, moment, inf_norm, beta1_pow, master_param
         ) from None
     return _ops.adamax_.update(
+        _key,
+        None,
+        param,
+        grad,
+        learning_rate,
+        moment,
+        inf_norm,
+        beta1_pow,
+        master_param,
+        beta1,
+        beta2,
+        epsilon,
+        multi_precision,
+    )
+
+
+def adamax_step_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    moment: _rt.Tensor,
+    inf_norm: _rt.Tensor,
+    beta1_pow: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    multi_precision: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `adamax_step_` in ops.yaml."""
+    if beta1.__class__ is not float:
+        beta1 = _ops.adamax_step_.attribute(0, beta1)
+    if beta2.__class__ is not float:
+        beta2 = _ops.adamax_step_.attribute(1, beta2)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.adamax_step_.attribute(2, epsilon)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.adamax_step_.attribute(3, multi_precision)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            moment._layout,
+            inf_norm._layout,
+            beta1_pow._layout,
+            None if master_param is None else master_param._layout,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.adamax_step_.bad_inputs(
+            param, grad, learning_rate, moment, inf_norm, beta1_pow, master_param
+        ) from None
+    return _ops.adamax_step_.update(
         _key,
         None,
         param,

@@ -922,6 +922,17 @@ def asgd_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = Non
     _rt.run_grouped(_C_ops.asgd_, calls, skip)
 
 
+def asgd_step_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.asgd_step_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, d, y, n, master_param, multi_precision)`. Nothing is written if
+    `skip` holds true.
+
+    Generated from `asgd_step_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.asgd_step_, calls, skip)
+
+
 def rprop_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.rprop_(*call)` for every call, as one launch.
 
@@ -976,6 +987,17 @@ def adamax_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = N
     Generated from `adamax_` in ops.yaml.
     """
     _rt.run_grouped(_C_ops.adamax_, calls, skip)
+
+
+def adamax_step_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.adamax_step_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, moment, inf_norm, beta1_pow, master_param, beta1, beta2, epsilon,
+    multi_precision)`. Nothing is written if `skip` holds true.
+
+    Generated from `adamax_step_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.adamax_step_, calls, skip)
 
 
 def nadam_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:

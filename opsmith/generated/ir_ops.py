@@ -6255,6 +6255,43 @@ class Asgd_Op(_rt.SpecOp):
         return _cls.append(param, grad, learning_rate, d, y, n, master_param, multi_precision)
 
 
+class AsgdStep_Op(_rt.SpecOp):
+    """`asgd_step_` in a program. Generated from `asgd_step_` in ops.yaml."""
+
+    op_name = "pd_op.asgd_step_"
+    definition = _ops.asgd_step_
+    run_eagerly = staticmethod(_eager.asgd_step_)
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    d = _rt.OperandField(3)
+    y = _rt.OperandField(4)
+    n = _rt.OperandField(5)
+    master_param = _rt.OperandField(6)
+    multi_precision = _rt.AttributeField("multi_precision")
+    param_out = _rt.ResultField(0)
+    d_out = _rt.ResultField(1)
+    y_out = _rt.ResultField(2)
+    n_out = _rt.ResultField(3)
+    master_param_out = _rt.ResultField(4)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        d: _rt.TensorLike,
+        y: _rt.TensorLike,
+        n: _rt.TensorLike,
+        master_param: _rt.TensorLike | None = None,
+        multi_precision: bool = False,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(param, grad, learning_rate, d, y, n, master_param, multi_precision)
+
+
 class Rprop_Op(_rt.SpecOp):
     """`rprop_` in a program. Generated from `rprop_` in ops.yaml."""
 
@@ -6490,6 +6527,61 @@ class Adamax_Op(_rt.SpecOp):
         epsilon: float = 1e-08,
         multi_precision: bool = False,
     ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            param,
+            grad,
+            learning_rate,
+            moment,
+            inf_norm,
+            beta1_pow,
+            master_param,
+            beta1,
+            beta2,
+            epsilon,
+            multi_precision,
+        )
+
+
+class AdamaxStep_Op(_rt.SpecOp):
+    """`adamax_step_` in a program. Generated from `adamax_step_` in ops.yaml."""
+
+    op_name = "pd_op.adamax_step_"
+    definition = _ops.adamax_step_
+    run_eagerly = staticmethod(_eager.adamax_step_)
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    moment = _rt.OperandField(3)
+    inf_norm = _rt.OperandField(4)
+    beta1_pow = _rt.OperandField(5)
+    master_param = _rt.OperandField(6)
+    beta1 = _rt.AttributeField("beta1")
+    beta2 = _rt.AttributeField("beta2")
+    epsilon = _rt.AttributeField("epsilon")
+    multi_precision = _rt.AttributeField("multi_precision")
+    param_out = _rt.ResultField(0)
+    moment_out = _rt.ResultField(1)
+    inf_norm_out = _rt.ResultField(2)
+    beta1_pow_out = _rt.ResultField(3)
+    master_param_out = _rt.ResultField(4)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        moment: _rt.TensorLike,
+        inf_norm: _rt.TensorLike,
+        beta1_pow: _rt.TensorLike,
+        master_param: _rt.TensorLike | None = None,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-08,
+        multi_precision: bool = False,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(
             param,
             grad,

@@ -156,8 +156,7 @@ class Adamax(MomentOptimizer):
         self._add_accumulators(parameters, "moment", "inf_norm", beta1_pow_acc=self._beta1)
 
     def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
-        self._call(_C_ops.adamax_, param_and_grad, ("moment", "inf_norm", "beta1_pow_acc"))
-        _C_ops.scale_(self._get_accumulator("beta1_pow_acc", param_and_grad[0]), self._beta1)
+        self._call(_C_ops.adamax_step_, param_and_grad, ("moment", "inf_norm", "beta1_pow_acc"))
 
 
 class NAdam(MomentOptimizer):

@@ -130,8 +130,8 @@ class ASGD(Optimizer):
         total, ring, count = self._get_accumulators(param, "d", "y", "m")
         if len(ring) != self._batch_num:
             raise ValueError(f"ASGD: batch_num was {len(ring)} at the first step, and cannot change")
-        _C_ops.scale_(count, 1, 1)
-        _C_ops.asgd_(param, grad, self._create_param_lr(param_and_grad), total, ring, count, *self._master(param))
+        rate = self._create_param_lr(param_and_grad)
+        _C_ops.asgd_step_(param, grad, rate, total, ring, count, *self._master(param))
 
 
 class Rprop(Optimizer):

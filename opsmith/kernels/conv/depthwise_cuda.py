@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from opsmith.kernels.grid.flat_index import blocks_for
+from opsmith.kernels.grid.flat_index import blocks_for, coordinates
 from opsmith.kernels.windows.geometry import WindowAxis
 from opsmith.kernels.windows.geometry_cuda import Axis, place_under, unravel, window_over
 from opsmith.runtime import Buffer, Context, gpu, kernel, prange
+from opsmith.runtime.compiler.narrow_indices import index_arithmetic
 
 Slides = tuple[WindowAxis, WindowAxis]
 
@@ -26,6 +27,7 @@ def filter_gradient(ctx: Context, x: Buffer, grad: Buffer, slides: Slides, out: 
     ctx.launch(_depthwise_filter_gradient, x, grad, *slides, out=out, blocks=out.size)
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _depthwise(image: Any, filters: Any, bias: Any, relu: bool, down: Axis, across: Axis, out: Any) -> None:
     copies, zero = len(filters) // image.shape[1], out.dtype.type(0)
@@ -42,6 +44,7 @@ def _depthwise(image: Any, filters: Any, bias: Any, relu: bool, down: Axis, acro
         out[item, filter, row, column] = zero if relu and total < zero else total
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _depthwise_transposed(grad: Any, filters: Any, down: Axis, across: Axis, out: Any) -> None:
     copies = len(filters) // out.shape[1]
@@ -60,18 +63,19 @@ def _depthwise_transposed(grad: Any, filters: Any, down: Axis, across: Axis, out
         out[item, channel, y, x] = total
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _depthwise_filter_gradient(image: Any, grad: Any, down: Axis, across: Axis, out: Any) -> None:
     """A block sums each weight's gradient."""
     items, count, rows, columns = grad.shape
     copies, zero = count // image.shape[1], out.dtype.type(0)
     for weight in gpu.blocks(out.size):
-        filter, _, i, j = unravel(weight, out.shape)
+        filter, i, j = coordinates(weight, (count, out.shape[2], out.shape[3]))
         channel, total = filter // copies, zero
         for at in gpu.threads(items * rows * columns):
-            _, item, row, column = unravel(at, (1, items, rows, columns))
+            item, row, column = coordinates(at, (items, rows, columns))
             y, x = place_under(down, row, i), place_under(across, column, j)
             total += grad[item, filter, row, column] * (zero if y < 0 or x < 0 else image[item, channel, y, x])
         total = gpu.block_sum(total)
         if gpu.thread_index() == 0:
-            out[filter, 0, i, j] = total
+            out.flat[weight] = total

@@ -15,6 +15,7 @@ from opsmith.kernels.grid.flat_index import blocks_for
 from opsmith.kernels.windows.geometry import WindowAxis
 from opsmith.kernels.windows.geometry_cuda import Axis, place_under, unravel, window_over
 from opsmith.runtime import Buffer, Context, kernel, prange
+from opsmith.runtime.compiler.narrow_indices import index_arithmetic
 from opsmith.runtime.core.meta import Shape
 from opsmith.runtime.dtypes import INTEGERS, DType
 
@@ -167,6 +168,7 @@ def _without_taps(order: Shape) -> Shape:
     return tuple(axis - (axis > 2) for axis in order if axis != 2)
 
 
+@index_arithmetic
 @kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _unfold(image: Any, layout: str, down: Axis, across: Axis, windows: Shape, steps: Shape, columns: Any) -> None:
     """im2col, with a thread for each channel of each window. `steps` are the strides of the columns."""
@@ -190,6 +192,7 @@ def _unfold(image: Any, layout: str, down: Axis, across: Axis, windows: Shape, s
                 to += steps[2]
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _fold(columns: Any, layout: str, down: Axis, across: Axis, windows: Shape, steps: Shape, image: Any) -> None:
     """col2im. Each element of the image gathers its own sum, so the order is fixed and nothing is atomic."""

@@ -6,12 +6,14 @@ from typing import Any
 
 from opsmith.kernels.grid.flat_index import blocks_for, coordinates
 from opsmith.runtime import ALL_DTYPES, INTEGERS, Buffer, Context, gpu, kernel, prange
+from opsmith.runtime.compiler.narrow_indices import index_arithmetic
 
 
 def locate_along(ctx: Context, index: Buffer, axis: int, size: int, rows: Buffer) -> None:
     ctx.launch(_locate_along, index, axis, size, out=rows)
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _locate_along(index: Any, axis: int, size: int, rows: Any) -> None:
     for flat in prange(index.size):
@@ -26,6 +28,7 @@ def take(ctx: Context, x: Buffer, rows: Buffer, out: Buffer) -> None:
     ctx.launch(_take, x.bits(), rows, out=out.bits(), blocks=blocks_for(out.size))
 
 
+@index_arithmetic
 @kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _take(x: Any, rows: Any, out: Any) -> None:
     for flat in prange(out.size):
@@ -61,6 +64,7 @@ def assign(ctx: Context, values: Buffer, rows: Buffer, target: Buffer) -> None:
     ctx.launch(_assign, values.bits(), rows, writers, bits, out=bits, blocks=blocks_for(values.size))
 
 
+@index_arithmetic
 @kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _assign(values: Any, rows: Any, writers: Any, old: Any, out: Any) -> None:
     for flat in prange(values.size):
@@ -78,6 +82,7 @@ def accumulate(ctx: Context, values: Buffer, rows: Buffer, target: Buffer) -> No
     ctx.copy(sums, target)
 
 
+@index_arithmetic
 @kernel(backend="cuda", dtypes=ALL_DTYPES, check_bounds=False)
 def _accumulate(values: Any, rows: Any, old: Any, out: Any) -> None:
     for flat in prange(values.size):
@@ -92,6 +97,7 @@ def move_out(ctx: Context, target: Buffer, rows: Buffer, into: Buffer) -> None:
     ctx.launch(_move_out, rows, writers, bits, out=(bits, into.bits()), blocks=blocks_for(into.size))
 
 
+@index_arithmetic
 @kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _move_out(rows: Any, writers: Any, old: Any, x: Any, out: Any) -> None:
     for flat in prange(out.size):

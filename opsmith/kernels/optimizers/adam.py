@@ -134,6 +134,25 @@ def adamax(
     return value, moment, inf_norm, value
 
 
+@elementwise
+def adamax_step(
+    param: float,
+    grad: float,
+    learning_rate: float,
+    moment: float,
+    inf_norm: float,
+    beta1_pow: float,
+    master_param: float | None,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+) -> tuple[float, ...]:
+    value, moment, inf_norm, _ = adamax(
+        param, grad, learning_rate, moment, inf_norm, beta1_pow, master_param, beta1, beta2, epsilon
+    )
+    return value, moment, inf_norm, beta1_pow * beta1, value
+
+
 @infer_meta
 def NadamInferMeta(
     param: Meta,

@@ -100,23 +100,75 @@ def asgd(
     y: Buffer,
     master_param: Buffer | None,
 ) -> None:
-    value = master_param or param
     if y.ndim == param.ndim:
-        inputs = value, grad, PerTensor(learning_rate), d, y, PerTensor(n)
+        inputs = master_param or param, grad, PerTensor(learning_rate), d, y, PerTensor(n)
         ctx.map(_asgd, *inputs, out=(param, d, y, master_param), dtype=param.dtype)
-        return
-    state = value, d, y
+    else:
+        _step_with_ring(ctx, grad, learning_rate, n, (param, d, y, master_param), advances=False)
+
+
+@infer_meta
+def AsgdStepInferMeta(
+    param: Meta,
+    grad: Meta,
+    learning_rate: Meta,
+    d: Meta,
+    y: Meta,
+    n: Meta,
+    master_param: Meta | None,
+    multi_precision: bool,
+) -> None:
+    if y.ndim != param.ndim + 1:
+        raise ValueError("argument 'y' must be a ring of gradients, with one more axis than param")
+    if n.size != 1:
+        raise ValueError("argument 'n' must have one element")
+    AsgdInferMeta(param, grad, learning_rate, d, y, n, master_param, multi_precision)
+
+
+@lowering
+def asgd_step(
+    ctx: Context,
+    grad: Buffer,
+    learning_rate: Buffer,
+    param: Buffer,
+    d: Buffer,
+    y: Buffer,
+    n: Buffer,
+    master_param: Buffer | None,
+) -> None:
+    _step_with_ring(ctx, grad, learning_rate, n, (param, d, y, master_param), advances=True)
+
+
+def _step_with_ring(
+    ctx: Context,
+    grad: Buffer,
+    learning_rate: Buffer,
+    n: Buffer,
+    outputs: tuple[Buffer, Buffer, Buffer, Buffer | None],
+    *,
+    advances: bool,
+) -> None:
+    """With `advances`, `n` does not count this step yet."""
+    param, d, y, master_param = outputs
+    state = master_param or param, d, y
     dense = [ctx.contiguous(buffer) for buffer in state]
     rows = dense[0].reshape(param.size), dense[1].reshape(param.size), dense[2].reshape(y.shape[0], param.size)
     operands = flat(ctx, grad), learning_rate.reshape(1), n.reshape(1), rows
     if ctx.backend == "cuda":
-        asgd_cuda.step(ctx, *operands)
+        asgd_cuda.step(ctx, *operands, advances)
     else:
+        if advances:
+            ctx.map(_incremented, n, out=n)
         ctx.launch(_asgd_ring, *operands, out=rows, work=7 * param.size)
     rounded_param = None if master_param is None else param
     for source, target in ctx.each(zip((*dense, dense[0]), (*state, rounded_param), strict=True)):
         if target is not None:
             ctx.copy(source, target)
+
+
+@elementwise(dtypes=["int64"])
+def _incremented(count: int) -> int:
+    return count + 1
 
 
 @elementwise

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from opsmith.kernels.optimizers import layerwise_cuda
 from opsmith.kernels.optimizers.checks import check_scalars, check_update, columns
-from opsmith.kernels.optimizers.norms import PIECE, condensed, count_pieces, flat, norm_of, sum_squares
+from opsmith.kernels.optimizers.layerwise_rules import lamb_direction, lamb_numbers, lamb_trust, lars_trust
+from opsmith.kernels.optimizers.norms import PIECE, count_pieces, flat, norm_of, sum_squares
 from opsmith.runtime import Buffer, Context, Meta, Number, PerTensor, elementwise, infer_meta, kernel, lowering, prange
 from opsmith.runtime.cpu.reductions import loose_add
 
@@ -52,16 +54,18 @@ def lars_momentum(
         trust = None
         if decay > 0:
             sums, trust = sum_squares(ctx, [value, grad]), ctx.scratch((1,), "float64")
-            sums = condensed(ctx, sums.reshape(2, count_pieces(param)))
-            ctx.launch(_lars_trust, sums, coeff, decay, epsilon, rescale, out=trust)
+            from_sums = layerwise_cuda.lars_trust if ctx.backend == "cuda" else _lars_trust
+            ctx.launch(
+                from_sums, sums.reshape(2, count_pieces(param)), coeff, decay, epsilon, rescale, out=trust, blocks=1
+            )
         inputs = value, grad, velocity, PerTensor(rate), None if trust is None else PerTensor(trust), mu, decay, rescale
         ctx.map(_lars, *inputs, out=(param, velocity, master), dtype=param.dtype)
 
 
-@kernel(backend="any", check_bounds=False)
+@kernel(check_bounds=False)
 def _lars_trust(sums: Any, coeff: float, decay: float, epsilon: float, rescale: float, trust: Any) -> None:
     weight, grad = norm_of(sums[0]), norm_of(sums[1]) * abs(rescale)
-    trust[0] = coeff * weight / (grad + decay * weight + epsilon) if weight > 0 and grad > 0 else 1.0
+    trust[0] = lars_trust(weight, grad, coeff, decay, epsilon)
 
 
 @elementwise
@@ -124,46 +128,18 @@ def lamb(
         ctx.copy(value, param)
         return
     powers, trust = (PerTensor(beta1_pow), PerTensor(beta2_pow)), None
-    if adapts and ctx.backend == "cuda":  # a sweep serves the whole group in one launch, and reads halves as they are
-        direction, trust = ctx.scratch(param.shape, param.dtype.compute), ctx.scratch((1,), "float64")
-        ctx.map(_lamb_step, *tensors, *powers, *numbers, out=direction, dtype=param.dtype)
-        sums = sum_squares(ctx, [value, direction]).reshape(2, count_pieces(param))
-        ctx.launch(_lamb_trust, condensed(ctx, sums), out=trust)
-    elif adapts:  # the direction is worked out twice, since keeping it would take a temporary as large as the parameter
+    if adapts:  # the direction is worked out twice, since keeping it would take a temporary as large as the parameter
         sums, trust = ctx.scratch((2, count_pieces(param)), "float64"), ctx.scratch((1,), "float64")
         inputs = *(flat(ctx, x) for x in tensors), beta1_pow.reshape(1), beta2_pow.reshape(1)
-        ctx.launch(_lamb_squares, *inputs, *numbers, out=sums)
-        ctx.launch(_lamb_trust, sums, out=trust)
+        if ctx.backend == "cuda":
+            ctx.launch(layerwise_cuda.lamb_squares, *inputs, *numbers, out=sums, blocks=count_pieces(param))
+            ctx.launch(layerwise_cuda.lamb_trust, sums, out=trust, blocks=1)
+        else:
+            ctx.launch(_lamb_squares, *inputs, *numbers, out=sums)
+            ctx.launch(_lamb_trust, sums, out=trust)
     scalars = *powers, PerTensor(learning_rate), None if trust is None else PerTensor(trust)
     outputs = param, moment1, moment2, *powers, master_param
     ctx.map(_lamb, *tensors, *scalars, *numbers, out=outputs, dtype=param.dtype)
-
-
-def _lamb_direction(
-    value: float, grad: float, moment1: float, moment2: float, numbers: tuple[float, ...]
-) -> tuple[float, float, float]:
-    one, beta1_pow, beta2_pow, beta1, beta2, epsilon, decay = numbers  # in a kernel, a literal 1 would widen floats
-    moment1 = beta1 * moment1 + (one - beta1) * grad
-    moment2 = beta2 * moment2 + (one - beta2) * grad * grad
-    correction = math.sqrt(one - beta2_pow)
-    step = correction / (one - beta1_pow) * moment1 / (math.sqrt(moment2) + epsilon * correction)
-    return step + decay * value, moment1, moment2
-
-
-@elementwise
-def _lamb_step(
-    value: float,
-    grad: float,
-    moment1: float,
-    moment2: float,
-    beta1_pow: float,
-    beta2_pow: float,
-    beta1: float,
-    beta2: float,
-    epsilon: float,
-    decay: float,
-) -> float:
-    return _lamb_direction(value, grad, moment1, moment2, (1.0, beta1_pow, beta2_pow, beta1, beta2, epsilon, decay))[0]
 
 
 @kernel(check_bounds=False, check_races=False)
@@ -181,20 +157,20 @@ def _lamb_squares(
     sums: Any,
 ) -> None:
     real = value.dtype.type
-    numbers = _in_type(real, beta1_pow[0], beta2_pow[0], beta1, beta2, epsilon, decay)
+    numbers = lamb_numbers(real, beta1_pow[0], beta2_pow[0], beta1, beta2, epsilon, decay)
     for piece in prange(sums.shape[1]):
         start = piece * PIECE
         p, g, m, v = value[start : start + PIECE], grad[start:], moment1[start:], moment2[start:]
         weights = steps = real(0)
         for i in range(len(p)):
-            step = _lamb_direction(p[i], g[i], m[i], v[i], numbers)[0]
+            step = lamb_direction(p[i], g[i], m[i], v[i], numbers)[0]
             weights, steps = loose_add(weights, p[i] * p[i]), loose_add(steps, step * step)
         sums[0, piece], sums[1, piece] = weights, steps
 
 
-@kernel(backend="any", check_bounds=False)
+@kernel(check_bounds=False)
 def _lamb_trust(sums: Any, trust: Any) -> None:
-    trust[0] = _ratio(norm_of(sums[0]), norm_of(sums[1]))
+    trust[0] = lamb_trust(norm_of(sums[0]), norm_of(sums[1]))
 
 
 @kernel(check_bounds=False)
@@ -215,25 +191,17 @@ def _lamb_small(
     workspace: Any,
 ) -> None:
     real, direction = value.dtype.type, workspace.view(value.dtype)
-    numbers = _in_type(real, beta1_pow[0], beta2_pow[0], beta1, beta2, epsilon, decay)
+    numbers = lamb_numbers(real, beta1_pow[0], beta2_pow[0], beta1, beta2, epsilon, decay)
     weights = steps = real(0)
     for i in range(len(value)):
         p = value[i]
-        step, moment1[i], moment2[i] = _lamb_direction(p, grad[i], moment1[i], moment2[i], numbers)
+        step, moment1[i], moment2[i] = lamb_direction(p, grad[i], moment1[i], moment2[i], numbers)
         direction[i], weights, steps = step, loose_add(weights, p * p), loose_add(steps, step * step)
-    scale = real(rate[0] * _ratio(math.sqrt(weights), math.sqrt(steps)))
+    scale = real(rate[0] * lamb_trust(math.sqrt(weights), math.sqrt(steps)))
     for i in range(len(value)):
         value[i] -= scale * direction[i]
     beta1_pow[0] *= beta1
     beta2_pow[0] *= beta2
-
-
-def _in_type(real: Any, a: float, b: float, c: float, d: float, e: float, f: float) -> tuple[float, ...]:
-    return real(1), real(a), real(b), real(c), real(d), real(e), real(f)
-
-
-def _ratio(weight: float, step: float) -> float:
-    return weight / step if weight > 0 and step > 0 else 1.0
 
 
 @elementwise
@@ -252,6 +220,6 @@ def _lamb(
     decay: float,
 ) -> tuple[float, ...]:
     numbers = 1.0, beta1_pow, beta2_pow, beta1, beta2, epsilon, decay
-    step, moment1, moment2 = _lamb_direction(value, grad, moment1, moment2, numbers)
+    step, moment1, moment2 = lamb_direction(value, grad, moment1, moment2, numbers)
     value -= (rate if trust is None else rate * trust) * step
     return value, moment1, moment2, beta1_pow * beta1, beta2_pow * beta2, value

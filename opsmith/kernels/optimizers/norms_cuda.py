@@ -1,74 +1,56 @@
 """Questions about whole lists of flat tensors on a GPU: their sums of squares, and whether they are finite.
 
-A launch takes a batch of tensors, and a block takes a piece of one of them at a time.
+A block takes a piece of one tensor at a time, and the tensors of one dtype share a launch.
 """
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from opsmith.kernels.reduction.reduce_cuda import thread_sum
 from opsmith.runtime import Buffer, Context, gpu, kernel
 
-_BATCH = 8  # a shorter batch is padded, so that one compiled kernel serves lists of any length
+
+def thread_share(piece: int, length: int, size: int) -> range:
+    """In a kernel: this thread's indices in one piece of a tensor, where pieces have `length` elements."""
+    return range(piece * length + gpu.thread_index(), min((piece + 1) * length, size), gpu.thread_count())
 
 
-def _batches(tensors: Sequence[Buffer], piece: int) -> Iterator[tuple[tuple[Buffer, ...], list[int]]]:
-    """Neighbours of one dtype, with the number of the first piece of each, and then the count of their pieces."""
-    for _, group in itertools.groupby((x for x in tensors if x.size), lambda x: x.dtype):
-        while batch := tuple(itertools.islice(group, _BATCH)):
-            starts = [0, *itertools.accumulate(-(-x.size // piece) for x in batch)]
-            yield batch + batch[:1] * (_BATCH - len(batch)), starts
-
-
-def _locate(tensors: Any, starts: Any, number: int, piece: int) -> tuple[Any, range]:
-    """The tensor that has the piece with this number, and this thread's share of that piece."""
-    index = 0
-    while starts[index + 1] <= number:
-        index += 1
-    x, begin = tensors[index], (number - starts[index]) * piece
-    return x, range(begin + gpu.thread_index(), min(begin + piece, len(x)), gpu.thread_count())
-
-
-def sum_squares(ctx: Context, tensors: Sequence[Buffer], piece: int, sums: Buffer) -> None:
+def sum_squares(ctx: Context, tensors: Sequence[Buffer], length: int, sums: Buffer) -> None:
     """One float64 for each piece, end to end."""
-    dense = [ctx.contiguous(x, x.dtype.compute).reshape(x.size) for x in ctx.each(tensors)]
     done = 0
-    for batch, starts in _batches(dense, piece):
-        ctx.launch(_sum_squares, batch, starts, piece, out=sums[done : done + starts[-1]], blocks=starts[-1])
-        done += starts[-1]
+    for x in ctx.each([ctx.contiguous(x).reshape(x.size) for x in ctx.each(tensors)]):
+        pieces = -(-x.size // length)
+        ctx.launch(_sum_squares, x, length, out=sums[done : done + pieces], blocks=pieces)
+        done += pieces
 
 
 @kernel(backend="cuda", check_bounds=False)
-def _sum_squares(tensors: Any, starts: Any, piece: int, sums: Any) -> None:
-    for number in gpu.blocks(len(sums)):
-        x, places = _locate(tensors, starts, number, piece)
-        total = gpu.block_sum(thread_sum("(x - c)^2", x, None, np.float64(0), places))
-        if gpu.thread_index() == 0:
-            sums[number] = total
+def _sum_squares(x: NDArray[np.floating], length: int, sums: NDArray[np.float64], *, piece: int) -> None:
+    total = gpu.block_sum(thread_sum("(x - c)^2", x, None, np.float64(0), thread_share(piece, length, len(x))))
+    if gpu.thread_index() == 0:
+        sums[piece] = total
 
 
 def find_non_finite(
-    ctx: Context, tensors: Sequence[Buffer], exponents: Mapping[Any, int], piece: int, found: Buffer
+    ctx: Context, tensors: Sequence[Buffer], exponents: Mapping[str, int], length: int, found: Buffer
 ) -> None:
     """`exponents` has the bits of each dtype's exponent."""
-    dense = [ctx.contiguous(x).reshape(x.size) for x in ctx.each(tensors)]
+    dense = [ctx.contiguous(x).reshape(x.size) for x in ctx.each(tensors) if x.size]
     ctx.fill(found, False)
-    for batch, starts in _batches(sorted(dense, key=lambda x: str(x.dtype)), piece):
-        bits, mask = tuple(x.bits() for x in batch), exponents[batch[0].dtype]
-        ctx.launch(_find_non_finite, bits, starts, piece, mask, out=found, blocks=starts[-1])
+    for x in ctx.each(dense):
+        ctx.launch(_find_non_finite, x.bits(), length, exponents[x.dtype], out=found, blocks=-(-x.size // length))
 
 
 @kernel(backend="cuda", check_bounds=False)
-def _find_non_finite(tensors: Any, starts: Any, piece: int, mask: int, found: Any) -> None:
+def _find_non_finite(
+    bits: NDArray[np.integer], length: int, mask: int, found: NDArray[np.bool_], *, piece: int
+) -> None:
     is_found = False
-    for number in gpu.blocks(starts[len(starts) - 1]):
-        bits, places = _locate(tensors, starts, number, piece)
-        for at in places:
-            is_found |= bits[at] & mask == mask
+    for at in thread_share(piece, length, len(bits)):
+        is_found |= bits[at] & mask == mask
     if is_found:
         found[0] = True  # all who write it agree

@@ -14,6 +14,7 @@ import numpy as np
 from opsmith.kernels.grid.flat_index import blocks_for
 from opsmith.kernels.windows.geometry_cuda import unravel
 from opsmith.runtime import Buffer, Context, gpu, kernel, prange
+from opsmith.runtime.compiler.narrow_indices import index_arithmetic
 from opsmith.runtime.dtypes import INTEGERS, int64, uint8
 
 Array = np.ndarray[Any, Any]
@@ -53,6 +54,7 @@ def _kind(mask: Buffer) -> str:
     return "corners" if mask.dtype is uint8 else "places"
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _maxima(image: Any, down: Any, across: Any, kind: str, out: Any, mask: Any) -> None:
     """NaN beats every number, and nothing beats NaN. Of equals, the earlier stays."""
@@ -72,6 +74,7 @@ def _maxima(image: Any, down: Any, across: Any, kind: str, out: Any, mask: Any) 
             mask[item, row, column, lane] = best_y * image.shape[2] + best_x
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _means(image: Any, down: Any, across: Any, heights: Any, widths: Any, out: Any) -> None:
     for at in prange(out.size):
@@ -85,6 +88,7 @@ def _means(image: Any, down: Any, across: Any, heights: Any, widths: Any, out: A
         out[item, row, column, lane] = total / (heights[row] * widths[column])
 
 
+@index_arithmetic
 @kernel(backend="cuda", dtypes=INTEGERS, check_bounds=False)
 def _pick(image: Any, places: Any, out: Any) -> None:
     pixels = image.shape[1]
@@ -96,6 +100,7 @@ def _pick(image: Any, places: Any, out: Any) -> None:
         out[0, item, window, lane] = image[item, place, lane]
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _gather(grad: Any, mask: Any, down: Any, across: Any, kind: str, out: Any) -> None:
     """Each pixel sums the gradients of the windows over it that chose it, in a fixed order."""
@@ -110,6 +115,7 @@ def _gather(grad: Any, mask: Any, down: Any, across: Any, kind: str, out: Any) -
         out[item, y, x, lane] = total
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _add_strays(grad: Any, places: Any, down: Any, across: Any, out: Any) -> None:
     """Add what `_gather` misses: places outside their own window, which only a mask made by hand can hold."""

@@ -2,6 +2,7 @@
 
 Its table holds a record for each task, which is one sweep. Tasks are cut into chunks, and each block takes chunks in
 turn. Within a chunk a thread moves 128 bits at a time if the task's strides and addresses allow, and else elements.
+Indices and offsets have 32 bits, unless a lane is too large for that.
 """
 
 from __future__ import annotations
@@ -13,8 +14,8 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from opsmith.runtime import dtypes
-from opsmith.runtime.compiler import gpu_intrinsics
-from opsmith.runtime.compiler.intrinsics import Intrinsic, types
+from opsmith.runtime.compiler import gpu_intrinsics, narrow_indices
+from opsmith.runtime.compiler.intrinsics import Intrinsic
 from opsmith.runtime.compiler.operands import Operand, plain_parameters
 from opsmith.runtime.compiler.safety.bounds import with_bounds_checks
 from opsmith.runtime.compiler.source import syntax_tree
@@ -60,6 +61,12 @@ def plan_walk(lanes: Sequence[Buffer]) -> Walk:
     return Walk([size for size, _ in axes], in_bytes)
 
 
+def fits_32_bits(lane: Buffer) -> bool:
+    """Whether each of its indices does, and each element's distance in bytes from the first."""
+    reach = sum((size - 1) * abs(stride) for size, stride in zip(lane.shape, lane.strides, strict=True))
+    return lane.size < narrow_indices.LIMIT and reach * lane.dtype.itemsize < 2 * narrow_indices.LIMIT
+
+
 def vector_length(lanes: Sequence[DType]) -> int:
     """Enough elements for 128 bits of the narrowest float, or else of the widest lane."""
     sizes = [dtype.itemsize for dtype in lanes if dtype.kind == "float"]
@@ -82,14 +89,14 @@ _load_flag = memory.load(dtypes.bool_, dtypes.bool_)
 
 
 def _unsigned_quotient(typing: Any, a: Any, b: Any) -> Any:
-    """`a // b` without the corrections for signs."""
-    return types.int64(types.int64, types.int64), lambda context, builder, _, values: builder.udiv(*values)
+    """`a // b` without the corrections for signs, in the type of `a`."""
+    return a(a, a), lambda context, builder, _, values: builder.udiv(*values)
 
 
 _quotient = Intrinsic(_unsigned_quotient, operator.floordiv)
 
 
-def _task_of(table: int, chunk: int) -> int:
+def task_of(table: int, chunk: int) -> int:
     """The address of the record of the task that a chunk belongs to."""
     words: int = memory.word(table, RECORD_WORDS)
     low, high = 0, memory.word(table, TASKS) - 1
@@ -123,9 +130,16 @@ def _copy(value: Any) -> Any:
 
 @functools.lru_cache(maxsize=4096)
 def sweep_source(
-    body: Elementwise | None, inputs: tuple[Operand, ...], outputs: tuple[Operand, ...], real: DType | None
+    body: Elementwise | None,
+    inputs: tuple[Operand, ...],
+    outputs: tuple[Operand, ...],
+    real: DType | None,
+    is_narrow: bool,
 ) -> Source:
-    """With no body and no `real` it is a copy, in which a float keeps its own width until it is stored."""
+    """With no body and no `real` it is a copy, in which a float keeps its own width until it is stored.
+
+    `is_narrow` says that every lane `fits_32_bits`.
+    """
     lanes = [operand.detail for operand in (*inputs, *outputs) if operand.role == "lane"]
     label = f"{body.name} ({lanes[0] if lanes else real})" if body else f"copy ({lanes[0]} to {lanes[1]})"
     author: Any = body.function if body else _copy
@@ -136,27 +150,33 @@ def sweep_source(
         given = plain_parameters(tree, [operand for operand in inputs if operand.role != "constant"], author)
         checked = with_bounds_checks(flavour, body) if body else flavour
         function = flavour.jit(translate(author, checked, None if real is None else real.name, tree), True)
-        writer = _Writer(given, outputs, real)
+        writer = _Writer(given, outputs, real, is_narrow)
         name = f"sweep_{body.name}" if body and body.name.isidentifier() else "sweep"
         return define(name, writer.kernel(), writer.names, {"body": function}, flavour)
 
-    return Source(label, ("sweep", body, inputs, outputs, real), build, author, gpu_intrinsics.MAX_THREADS)
+    return Source(label, ("sweep", body, inputs, outputs, real, is_narrow), build, author, gpu_intrinsics.MAX_THREADS)
 
 
 class _Writer:
-    """Writes the kernel's lines. Operand `i` has the address `p{i}`, and a lane also the stride `s{i}`."""
+    """Writes the kernel's lines. Operand `i` has the address `p{i}`, and a lane also the stride `s{i}`.
 
-    def __init__(self, inputs: Sequence[Operand], outputs: Sequence[Operand], real: DType | None) -> None:
+    Numba widens each integer result to 64 bits. `index(...)` takes it back, and LLVM then narrows what led to it.
+    """
+
+    def __init__(
+        self, inputs: Sequence[Operand], outputs: Sequence[Operand], real: DType | None, is_narrow: bool
+    ) -> None:
         self.operands, self.count, self.real = [*inputs, *outputs], len(inputs), real
         self.lanes = [i for i, operand in enumerate(self.operands) if operand.role == "lane"]
         self.length = vector_length([self.operands[i].detail for i in self.lanes])
-        self.names: dict[str, Any] = {"word": memory.word, "task_of": _task_of, "is_skipped": is_skipped}
+        self.names: dict[str, Any] = {"word": memory.word, "task_of": task_of, "is_skipped": is_skipped}
         self.names |= {
             "is_last_chunk": _is_last_chunk,
             "thread": gpu_intrinsics.thread_index,
             "threads": gpu_intrinsics.thread_count,
         }
         self.names |= {"block": gpu_intrinsics.block_index, "blocks": gpu_intrinsics.block_count, "quotient": _quotient}
+        self.names["index"] = narrow_indices.int32 if is_narrow else int
 
     def kernel(self) -> list[str]:
         chunk = [
@@ -185,7 +205,7 @@ class _Writer:
 
     def prologue(self) -> list[str]:
         lines = [
-            f"p{i}, s{i} = word(task, {LANES + 2 * n}), word(task, {LANES + 2 * n + 1})"
+            f"p{i}, s{i} = word(task, {LANES + 2 * n}), index(word(task, {LANES + 2 * n + 1}))"
             for n, i in enumerate(self.lanes)
         ]
         others = [i for i, operand in enumerate(self.operands) if operand.role in ("scalar", "number")]
@@ -220,26 +240,29 @@ class _Writer:
                 f"{self.use('store', i, memory.store(self.operands[i].detail))}(a{i}, {self.result('r', i)})"
             )
         return [
-            f"width, axes_at = word(task, {WIDTH}), word(task, {AXES_AT})",
-            f"first = middle = (chunk - word(task, {FIRST_CHUNK})) * {CHUNK}",
-            f"last = min(first + {CHUNK}, word(task, {SIZE}))",
+            f"width, axes_at = index(word(task, {WIDTH})), word(task, {AXES_AT})",
+            f"first = middle = index((chunk - word(task, {FIRST_CHUNK})) * {CHUNK})",
+            f"last = min(index(first + {CHUNK}), index(word(task, {SIZE})))",
             f"if word(task, {FITS_VECTORS}) and ({' | '.join(masks)}) == 0:",
-            f"    middle = last - ((last - first) & {length - 1})",
-            *_loop("index", f"first + thread() * {length}", "middle", f"threads() * {length}", vectors),
-            *_loop("index", "middle + thread()", "last", "threads()", elements),
+            f"    middle = index(last - ((last - first) & {length - 1}))",
+            *_loop("n", f"first + thread() * {length}", "middle", f"threads() * {length}", vectors, "index"),
+            *_loop("n", "middle + thread()", "last", "threads()", elements, "index"),
         ]
 
     def addresses(self) -> list[str]:
-        """Lines that turn `index` into each lane's address `a{i}`. Dense tensors need no division."""
+        """Lines that turn the element's number `n` into each lane's address `a{i}`. Dense tensors need no division."""
         words = len(self.lanes) + 1
         return [
-            "rest, at = quotient(index, width) if index >= width else 0, axes_at",
-            *(f"a{i} = p{i} + (index - rest * width) * s{i}" for i in self.lanes),
+            "rest, at = quotient(n, width) if n >= width else index(0), axes_at",
+            "position = index(n - rest * width)",
+            *(f"o{i} = index(position * s{i})" for i in self.lanes),
             "while rest:",
-            "    outer = quotient(rest, word(table, at))",
-            "    rest, position = outer, rest - outer * word(table, at)",
-            *(f"    a{i} += position * word(table, at + {n})" for n, i in enumerate(self.lanes, 1)),
+            "    size = index(word(table, at))",
+            "    outer = quotient(rest, size)",
+            "    rest, position = outer, index(rest - outer * size)",
+            *(f"    o{i} = index(o{i} + position * index(word(table, at + {n})))" for n, i in enumerate(self.lanes, 1)),
             f"    at += {words}",
+            *(f"a{i} = p{i} + o{i}" for i in self.lanes),
         ]
 
     def finish(self) -> list[str]:
@@ -258,9 +281,13 @@ class _Writer:
         return name if len(self.operands) == self.count + 1 else f"{name}[{i - self.count}]"
 
 
-def _loop(name: str, start: str, stop: str, step: str, body: Sequence[str]) -> list[str]:
+def _loop(name: str, start: str, stop: str, step: str, body: Sequence[str], cast: str = "") -> list[str]:
     """Unlike `range`, this divides nothing to count its turns, and the compiler does not unroll it."""
-    return [f"{name} = {start}", f"while {name} < {stop}:", *_indented([*body, f"{name} += {step}"])]
+    return [
+        f"{name} = {cast}({start})",
+        f"while {name} < {stop}:",
+        *_indented([*body, f"{name} = {cast}({name} + {step})"]),
+    ]
 
 
 def _indented(lines: Sequence[str]) -> list[str]:

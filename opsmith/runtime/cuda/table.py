@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.compiler.narrow_indices import has_narrow_indices
 from opsmith.runtime.compiler.operands import Operand, describe_arguments, describe_operand
 from opsmith.runtime.compiler.safety.parallel import can_split
 from opsmith.runtime.compiler.safety.parameters import USUAL, launch_facts
@@ -145,7 +146,8 @@ def _sweep_source(launch: Launch) -> Source:
         return tuple(describe_operand(value, lambda buffer: buffer.dtype) for value in values)
 
     body, real = (launch.body, launch.real) if isinstance(launch, Sweep) else (None, None)
-    return sweeps.sweep_source(body, operands(launch.inputs), operands(launch.outputs), real)
+    is_narrow = all(sweeps.fits_32_bits(x) for x in (*launch.inputs, *launch.outputs) if isinstance(x, Buffer))
+    return sweeps.sweep_source(body, operands(launch.inputs), operands(launch.outputs), real, is_narrow)
 
 
 def _fills_new_memory(launch: Launch) -> bool:
@@ -165,9 +167,14 @@ class _Encoder:
 
     def step(self, launches: Sequence[Launch], label: int) -> None:
         alike: dict[tuple[Source, str], list[Launch]] = {}
+        pieced: dict[tuple[Source, str, int], list[tuple[int, list[Word]]]] = {}
         for launch in launches:
             if isinstance(launch, Call):
-                self.call(launch)
+                source, blocks, words = self.call(launch)
+                if entry.takes_pieces(launch.kernel):
+                    pieced.setdefault((source, launch.op_name, len(words)), []).append((blocks, words))
+                else:
+                    self.add(source, launch.op_name, blocks, words)
             elif isinstance(launch, Product):
                 self.product(launch)
             else:
@@ -175,6 +182,8 @@ class _Encoder:
                 alike.setdefault((_sweep_source(launch), launch.op_name), []).append(launch)
         for (source, name), tasks in alike.items():
             self.sweep(source, name, tasks)
+        for (source, name, _), calls in pieced.items():
+            self.pieces(source, name, calls)
         self.table.labels += [label] * (len(self.table.launches) - len(self.table.labels))
 
     def reference(self, value: Any, real: DType = dtypes.float64) -> Word:
@@ -189,18 +198,29 @@ class _Encoder:
         self.table.launches.append(KernelLaunch(source, max(blocks, 1), len(self.table.words), name))
         self.table.words += [(STATUS, 8 * failure.ALL_CLEAR if always else 0), (ZERO, failure.op_number(name)), *words]
 
-    def call(self, launch: Call) -> None:
+    def call(self, launch: Call) -> tuple[Source, int, list[Word]]:
+        """Its code, its number of blocks, and its words."""
         arguments, flat = describe_arguments((*launch.inputs, *launch.outputs))
         if not all(isinstance(value, (Buffer, Number, int, float)) for value in flat):
             raise TypeError(f"{launch.op_name}: {launch.kernel.name} runs on a GPU, where it cannot take a pointer()")
         kernel, is_serial = launch.kernel, False
         if kernel.backend != "cuda":  # its loop gets the grid only if a CPU would split it too
             is_serial = not can_split(kernel, arguments, launch_facts(launch) if kernel.check_races else USUAL)
-        source = entry.kernel_source(kernel, arguments, launch.real, is_serial)
+        is_narrow = has_narrow_indices(kernel, (*launch.inputs, *launch.outputs))
+        source = entry.kernel_source(kernel, arguments, launch.real, is_serial, is_narrow)
         words = _constants([len(launch.skips), entry.ARGUMENTS + len(flat)])
         words += [self.reference(value, launch.real) for value in (*flat, *launch.skips)]
         largest = max((value.size for value in flat if isinstance(value, Buffer)), default=1)
-        self.add(source, launch.op_name, launch.blocks or -(-largest // source.threads), words)
+        return source, launch.blocks or -(-largest // source.threads), words
+
+    def pieces(self, source: Source, name: str, calls: Sequence[tuple[int, list[Word]]]) -> None:
+        """A record is laid out as one call's table is, with the number of its first piece for a header."""
+        records: list[Word] = []
+        count = 0
+        for blocks, words in calls:
+            records += _constants([count] * failure.HEADER_WORDS) + words
+            count += blocks
+        self.add(source, name, count, _constants([count, len(calls), len(records) // len(calls)]) + records)
 
     def sweep(self, source: Source, name: str, tasks: Sequence[Launch]) -> None:
         records: list[list[Word]] = []

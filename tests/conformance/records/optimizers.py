@@ -118,6 +118,10 @@ def asgd(param, grad, learning_rate, d, y, n):
     return {"param": param - learning_rate * d / count, "d": d, "y": ring}
 
 
+def asgd_step(param, grad, learning_rate, d, y, n):
+    return asgd(param, grad, learning_rate, d, y, n + 1) | {"n": n + 1}
+
+
 def rprop(param, grad, prev, learning_rate, learning_rate_range, etas):
     flipped = grad * prev < 0
     size = np.clip(learning_rate * np.select([flipped, grad * prev > 0], etas, 1), *learning_rate_range)
@@ -207,6 +211,11 @@ def adamax(param, grad, learning_rate, moment, inf_norm, beta1_pow, beta1, beta2
     }
 
 
+def adamax_step(param, grad, learning_rate, moment, inf_norm, beta1_pow, beta1, beta2, epsilon):
+    new = adamax(param, grad, learning_rate, moment, inf_norm, beta1_pow, beta1, beta2, epsilon)
+    return new | {"beta1_pow": beta1_pow * beta1}
+
+
 def nadam(
     param, grad, learning_rate, momentum_decay_pow, beta2_pow, mu_product, moment1, moment2, beta1, beta2, epsilon,
     momentum_decay,
@@ -274,6 +283,13 @@ update(
     {"y": state((3, 4)), "n": one(3.0)},
 )
 update(
+    "asgd_step_",
+    asgd_step,
+    lambda shape: rated(d=NONZERO)(shape) | {"y": state((3, *shape)), "n": np.array([5])},
+    {},
+    {"n": np.array([0])},
+)
+update(
     "rprop_",
     rprop,
     lambda shape: {
@@ -308,6 +324,7 @@ update(
     {"weight_decay": 0.2} | SKIP,
 )
 update("adamax_", adamax, rated(moment=NONZERO, inf_norm=POSITIVE, beta1_pow=0.5), BETAS)
+update("adamax_step_", adamax_step, rated(moment=NONZERO, inf_norm=POSITIVE, beta1_pow=0.5), BETAS)
 update(
     "nadam_",
     nadam,

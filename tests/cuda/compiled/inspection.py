@@ -38,7 +38,7 @@ def faults(source, binaries):
     if "float32" in dtypes_of(source) and (found := _ARITHMETIC.search(ptx)) and not asks_for_doubles(source):
         yield f"{source.label} computes in float64, as in {found[0]}"
     if source.identity[0] == "sweep":
-        _, _, inputs, outputs, _ = source.identity
+        inputs, outputs = source.identity[2:4]
         read, written = (
             [x.detail for x in side if x.role == "lane" and x.detail.kind == "float"] for side in (inputs, outputs)
         )

@@ -64,13 +64,6 @@ def test_a_fused_chain_is_one_kernel(built):
     assert_sound(built())
 
 
-def test_indices_have_64_bits(built):
-    opsmith.to_tensor([1.0]) + opsmith.to_tensor([1.0])
-    ((binary, _),) = built().values()
-    assert re.search(r"setp\.\w+\.s64", binary.ptx)
-    assert not re.search(r"cvt\.s64\.s32|mad\.lo\.s32", binary.ptx)
-
-
 @kernel(backend="cuda")
 def widens(x, out):
     for i in prange(len(x)):

@@ -10,6 +10,7 @@ from opsmith.generated import grouped
 from opsmith.runtime.backend import get_backend
 from opsmith.runtime.cuda.device import is_simulated
 from opsmith.runtime.cuda.sweeps import CHUNK
+from tests.cuda.emulator import is_emulated
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8"])
@@ -61,7 +62,7 @@ def test_a_group_is_one_launch_that_writes_each_power_once_and_can_be_skipped():
     assert ours[2][6].item() == pytest.approx(0.9**3)
 
 
-@pytest.mark.skipif(is_simulated(), reason="it takes 2 GiB and two billion elements")
+@pytest.mark.skipif(is_simulated() or is_emulated(), reason="it takes 2 GiB and two billion elements")
 def test_indices_have_64_bits():
     x = _C_ops.full([2**31 + 8], 1, "int8")
     x[-3] = 5

@@ -100,22 +100,30 @@ def test_training_under_amp(style, build, level):
 
 
 OPTIMIZERS = [x for x in opsmith.optimizer.__all__ if x not in ("Optimizer", "lr")]
-LAYERWISE = ("Lamb", "LarsMomentum")  # their norms take launches of their own
-STAGES = {"ASGD": 4, "Adamax": 2}  # calls that depend on one another, each made for all parameters at once
+LAUNCHES = {"Lamb": 3, "LarsMomentum": 3}  # the squares, the trust ratios, and the update
+SIZES = 1, 40_000, *range(3, 12)
+
+
+def stepped(name, place, sizes, **options):
+    """The parameters after three steps, of which the second is counted."""
+    arrays = [np.random.default_rng(size).normal(size=size).astype("float32") for size in sizes]
+    parameters = [opsmith.to_tensor(array, place=place, stop_gradient=False) for array in arrays]
+    optimizer = getattr(opsmith.optimizer, name)(learning_rate=0.1, parameters=parameters, **options)
+    for step in range(3):
+        for parameter, array in zip(parameters, arrays, strict=True):
+            parameter.grad = opsmith.to_tensor(array[::-1] * (step + 0.5), place=place)
+        is_counted = place == "gpu" and step == 1
+        with (
+            counted("waits", 0),
+            counted("launches", LAUNCHES.get(name, 1)) if is_counted else contextlib.nullcontext(),
+        ):
+            optimizer.step()
+    return np.concatenate([parameter.numpy() for parameter in parameters])
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_an_optimizer_updates_all_its_parameters_in_one_launch(name):
+def test_an_optimizers_launches_serve_all_its_parameters(name):
     opsmith.set_device("cpu")
-    found = []
-    for place in ("gpu", "cpu"):
-        parameters = [opsmith.to_tensor(IMAGES[0, 0, :rows], place=place, stop_gradient=False) for rows in (1, 2, 3)]
-        optimizer = getattr(opsmith.optimizer, name)(learning_rate=0.1, parameters=parameters)
-        for parameter in parameters:
-            parameter.grad = parameter.detach() * 0.5
-        optimizer.step()
-        is_counted = place == "gpu" and name not in LAYERWISE
-        with counted("waits", 0), counted("launches", STAGES.get(name, 1)) if is_counted else contextlib.nullcontext():
-            optimizer.step()
-        found.append(parameters[-1].numpy())
-    np.testing.assert_allclose(*found, rtol=1e-4, atol=1e-6)
+    options = {"batch_num": 2} if name == "ASGD" else {}
+    sizes = SIZES if name in ("ASGD", *LAUNCHES) else SIZES[2:]  # several pieces, for the kernels that take them
+    np.testing.assert_allclose(*(stepped(name, place, sizes, **options) for place in ("gpu", "cpu")), 1e-4, 1e-6)

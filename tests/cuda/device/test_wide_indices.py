@@ -1,0 +1,31 @@
+"""The kernels that tensors of 2**30 elements and more get, on small ones."""
+
+import numpy as np
+import pytest
+
+import opsmith
+from opsmith.nn import functional as F
+from opsmith.runtime.compiler import narrow_indices
+from opsmith.runtime.core.caching import forget_plans
+
+CALLS = {
+    "sweep": lambda x: x[:, ::-1].transpose([0, 1, 3, 2]) * x[:1, :, :1],
+    "convolution": lambda x: F.conv2d(x, x[:, :, :3, :3].detach(), stride=2, padding=1),
+    "pooling": lambda x: F.max_pool2d(x, 3, 2, 1),
+    "gather": lambda x: opsmith.gather(x, opsmith.to_tensor([4, 0, 2], place=x.place), axis=2),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_they_give_the_cpus_values_and_gradients(name, monkeypatch):
+    monkeypatch.setattr(narrow_indices, "LIMIT", 0)
+    forget_plans()
+    found = []
+    for place in ("gpu", "cpu"):
+        array = np.random.default_rng(0).normal(size=(2, 3, 5, 5)).astype("float32")
+        x = opsmith.to_tensor(array, place=place, stop_gradient=False)
+        y = CALLS[name](x)
+        y.backward(y.detach())
+        found.append(np.concatenate([y.numpy().ravel(), x.grad.numpy().ravel()]))
+    forget_plans()
+    np.testing.assert_allclose(*found, rtol=1e-4, atol=1e-4)
