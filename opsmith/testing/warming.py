@@ -28,6 +28,8 @@ from opsmith.testing.trials import NoGradient, Trial, binding
 class DryRun(Interpreter):
     """Compiles each plan and launches nothing, so results are zeros."""
 
+    compiles_plans = True
+
     def __init__(self) -> None:
         super().__init__(0)
 

@@ -32,7 +32,7 @@ class Model(nn.Layer):
 
 @pytest.fixture(params=SEEDS)
 def seed(request, monkeypatch):
-    monkeypatch.setattr(lower, "join_sweeps", lambda *_: False)  # so that no chain takes time to compile
+    monkeypatch.setattr(lower, "fuse", lambda plan: plan)  # so that no fused kernel takes time to compile
     return request.param
 
 

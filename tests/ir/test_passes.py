@@ -150,31 +150,6 @@ def test_an_op_that_reads_only_a_shape_lets_go_of_the_tensor():
     assert rewritten(passes.forget_buffers, *lines) == "%0 = shape_only() %4 = tanh(%1) %5 = full_like(%0) fetch(%5)"
 
 
-def test_a_chain_is_fused_with_a_users_op_in_it(sample):
-    squash = "%4 = pd_op.squash@sample_ops.generated(%3) {limit=2.0} : T"
-    got = rewritten(passes.fuse_elementwise, FIRST, squash, "%5 = pd_op.add(%4, %2) : T", "builtin.fetch(%5, %3)")
-    assert got == (
-        "%3, %4 = fused() { %5 = tanh(%0) %6 = squash@sample_ops.generated(%5) %7 = add(%6, %2) yield(%5, %7) } "
-        "fetch(%4, %3)"
-    )
-
-
-@pytest.mark.parametrize(
-    "lines",
-    [
-        [FIRST, "%4 = pd_op.tanh_(%0) : T", USE],
-        [FIRST, "%4 = pd_op.tanh_(%3) : T", USE],
-        [FIRST, f"%4 = pd_op.transpose(%3) {TRANSPOSED}", BOTH],
-        [FIRST, *branch("%4 = pd_op.add_(%1, %3) : T"), USE],
-        ["%3 = pd_op.tanh(%2) : float32[3]", "%4 = pd_op.add(%0, %3) : T"],
-        ['%5 = pd_op.data() {name="h"} : float16[3]', *(f"%{n + 1} = pd_op.tanh(%{n}) : float16[3]" for n in (5, 6))],
-    ],
-    ids=["input written", "result written", "needed between", "needed in a branch", "shapes differ", "half precision"],
-)
-def test_a_chain_is_not_fused(lines):
-    assert_unchanged(passes.fuse_elementwise, lines)
-
-
 BIAS, RELU = "%4 = pd_op.add(%3, %2) : T", "%5 = pd_op.relu(%4) : T"
 
 

@@ -19,7 +19,7 @@ def test_with_fused_kernels(seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(100, 120))
-def test_with_the_members_of_fused_ops_run_apart(seed, monkeypatch):
-    """Every pass still moves what it moves, and no chain takes time to compile."""
-    monkeypatch.setattr(lower, "join_sweeps", lambda *_: False)
+def test_with_every_launch_run_apart(seed, monkeypatch):
+    """Every pass still moves what it moves, and no fused kernel takes time to compile."""
+    monkeypatch.setattr(lower, "fuse", lambda plan: plan)
     check(seed, 12)

@@ -87,7 +87,7 @@ def test_a_training_program_parses_back_after_every_pass():
     for rewrite in passes.PIPELINE:
         rewrite(main)
         round_trip(main)
-    assert all(name in str(main) for name in ("builtin.fused", "builtin.group", "builtin.shape_only", "cf.tuple_pop"))
+    assert all(name in str(main) for name in ("builtin.group", "builtin.shape_only", "cf.tuple_pop"))
 
 
 def test_parsed_programs_run_and_differentiate_as_the_original():

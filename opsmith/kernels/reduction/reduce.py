@@ -124,7 +124,7 @@ def reduce(
 
     count = count_over(x, axes) if mean else 1
     if term == "x" and mapped is None:
-        ctx._reduce(how, x, result, count, _alone)
+        ctx._reduce(how, x, axes, result, count, _alone)
     else:
         _reduce_in_slabs(ctx, how, term, x, y, center, mapped, axes, count, result)
     return result
@@ -132,7 +132,10 @@ def reduce(
 
 def _alone(ctx: Context, launch: Reduce) -> None:
     (x,), (out,) = launch.inputs, launch.outputs
-    _reduce_in_slabs(ctx, launch.how, "x", x, None, None, None, launch.axes, launch.divisor, out)
+    if x.shape == out.shape and x.dtype is out.dtype and launch.divisor == 1:
+        ctx.copy(x, out)
+    else:
+        _reduce_in_slabs(ctx, launch.how, "x", x, None, None, None, launch.axes, launch.divisor, out)
 
 
 def _reduce_in_slabs(

@@ -54,12 +54,12 @@ def reduce_as(ctx: Context, x: Buffer, out: Buffer) -> None:
 
 
 def sum_to(ctx: Context, x: Buffer, out: Buffer) -> None:
-    if x.size == out.size and x.size:
+    if x.size == out.size and x.size and (x.ndim <= out.ndim or not out.is_contiguous):
         ctx.copy(ctx.reshape(x, out.shape), out)
         return
     out.broadcast_to(x.shape)  # raises unless the shapes fit
     kept = (1,) * (x.ndim - out.ndim) + out.shape
-    axes = [i for i, size in enumerate(kept) if size != x.shape[i]]
+    axes = [i for i, size in enumerate(kept) if size != x.shape[i] or i < x.ndim - out.ndim]
     if out.is_contiguous:
         reduce(ctx, "sum", x, axes, out=out)
     else:

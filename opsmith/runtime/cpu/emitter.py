@@ -26,7 +26,7 @@ class Int:
     def __mul__(self, other: Int | int) -> Int:
         return Int(self.builder, self.builder.mul(self.value, _raw(other)))
 
-    def __floordiv__(self, other: int) -> Int:
+    def __floordiv__(self, other: Int | int) -> Int:
         return Int(self.builder, self.builder.udiv(self.value, _raw(other)))
 
     def __mod__(self, other: Int | int) -> Int:

@@ -43,9 +43,10 @@ def compiled_loop(
     )
 
 
-def _build(
-    body: Elementwise, inputs: Sequence[Operand], outputs: Sequence[Operand], real: DType, fixed: Lanes, label: str
-) -> native.Built:
+def typed_body(
+    body: Elementwise, inputs: Sequence[Operand], outputs: Sequence[Operand], real: DType, label: str
+) -> tuple[Any, list[Operand]]:
+    """Numba's CompileResult for a body, and the operands of the parameters that it has left."""
     from opsmith.runtime.compiler.safety.bounds import with_bounds_checks
 
     tree = syntax_tree(body.function)
@@ -58,7 +59,13 @@ def _build(
         raise explain(error, function, label) from error
     if not always_raises(tree):
         _check_results(result.signature.return_type, outputs, body, label)
+    return result, inputs
 
+
+def _build(
+    body: Elementwise, inputs: Sequence[Operand], outputs: Sequence[Operand], real: DType, fixed: Lanes, label: str
+) -> native.Built:
+    result, inputs = typed_body(body, inputs, outputs, real, label)
     module = native.compiler().create_module(f"loop_{body.name}")
     symbols = {"loop": _emit(module, result, inputs, outputs, real, "lane", fixed)}
     if any(operand.role == "scalar" for operand in outputs):
@@ -145,16 +152,16 @@ def _emit(
     else:
         # A long formula over few lanes waits on its own results, which LLVM does not see. Several at once hide that.
         is_narrow = sum(operand.role == "lane" for operand in operands) <= 3
-        _independent_loop(builder, begin, end, turn, group, 4 if is_narrow else 0)
+        # LLVM's own overlap checks would send every in-place call, whose output is an input, to the scalar loop.
+        hints = [["llvm.loop.parallel_accesses", group]]
+        hints += [["llvm.loop.interleave.count", ir.IntType(32)(4)]] if is_narrow else []
+        hinted_loop(builder, begin, end, turn, hints)
     builder.ret(ir.IntType(32)(0))
     return str(builder.function.name)
 
 
-def _independent_loop(builder: Any, begin: Any, end: Any, turn: Any, group: Any, interleave: int) -> None:
-    """A loop over a non-empty range, marked as having independent turns. An `interleave` of 0 is LLVM's choice.
-
-    LLVM's own overlap checks would send every in-place call, whose output is an input, to the scalar loop.
-    """
+def hinted_loop(builder: Any, begin: Any, end: Any, turn: Any, hints: Sequence[list[Any]]) -> None:
+    """A loop over a non-empty range, with hints for LLVM's vectoriser."""
     before, start = builder.block, builder.append_basic_block("turn")
     builder.branch(start)
     builder.position_at_end(start)
@@ -166,8 +173,6 @@ def _independent_loop(builder: Any, begin: Any, end: Any, turn: Any, group: Any,
     done = builder.append_basic_block("done")
     latch = builder.cbranch(builder.icmp_signed("<", following, end), start, done)
     loop = _distinct(builder.module)
-    hints = [["llvm.loop.parallel_accesses", group]]
-    hints += [["llvm.loop.interleave.count", ir.IntType(32)(interleave)]] if interleave else []
     loop.operands = (loop, *map(builder.module.add_metadata, hints))
     latch.set_metadata("llvm.loop", loop)
     builder.position_at_end(done)

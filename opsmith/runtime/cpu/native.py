@@ -49,6 +49,15 @@ class Built:
 
 
 @dataclass(frozen=True)
+class Emitted:
+    """An optimised LLVM module that was made without Numba, the machine that it is for, and its entry points."""
+
+    module: Any
+    machine: Any
+    symbols: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Loaded:
     addresses: Mapping[str, int]
     facts: Mapping[str, Any]
@@ -60,12 +69,15 @@ class Request:
 
     label: str
     identity: tuple[object, ...]
-    build: Callable[[], Built]
+    build: Callable[[], Built | Emitted]
 
     def assembly(self) -> str:
         """The cache holds only object code, so this compiles afresh."""
         with _lock, checked_numba():
-            return str(self.build().library.get_asm_str())
+            built = self.build()
+            if isinstance(built, Emitted):
+                return str(built.machine.emit_assembly(built.module))
+            return str(built.library.get_asm_str())
 
 
 _loaded: dict[str, Loaded] = {}
@@ -82,16 +94,22 @@ def recorded() -> Iterator[Mapping[str, Request]]:
         _recordings.pop()
 
 
-def load(label: str, identity: tuple[object, ...], build: Callable[[], Built]) -> Loaded:
+def cache_key(identity: tuple[object, ...]) -> str:
+    return fingerprint(_toolchain(), identity)
+
+
+def load(
+    label: str, identity: tuple[object, ...], build: Callable[[], Built | Emitted], *, with_numba: bool = True
+) -> Loaded:
     """The code that `build` makes, from the cache if anything was built before for the same `identity`."""
-    key = fingerprint(_toolchain(), identity)
+    key = cache_key(identity)
     with _lock:
         for requests in _recordings:
             requests[key] = Request(label, identity, build)
         if key not in _loaded:
             artifact = cache.read(key)
             if artifact is None:
-                with compiling(label), collector_paused(), checked_numba():
+                with compiling(label), collector_paused(), checked_numba() if with_numba else contextlib.nullcontext():
                     artifact = _extract(label, build())
                 cache.write(key, artifact)
             _loaded[key] = _link(label, artifact)
@@ -144,9 +162,8 @@ def _toolchain() -> str:
     runtime = Path(__file__).parent.parent
     # These only use compiled code, or are compiled and so hashed like any kernel.
     users = ("backend", "callback", "launcher", "memory", "pool", "runner", "sweep", "table")
-    sources = sorted(
-        p for p in (*runtime.glob("compiler/**/*.py"), *runtime.glob("cpu/**/*.py")) if p.stem not in users
-    )
+    patterns = ("compiler/**/*.py", "cpu/*.py", "cpu/vector_math/*.py")  # `cpu/rows` hashes itself
+    sources = sorted(path for pattern in patterns for path in runtime.glob(pattern) if path.stem not in users)
     spec = importlib.util.find_spec("numba")
     numba_version = file_digest(Path(spec.origin).with_name("_version.py")) if spec and spec.origin else ""
     unrelated = ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR", "NUMBA_THREADING_LAYER", "NUMBA_ENABLE_CUDASIM")
@@ -163,18 +180,26 @@ def _toolchain() -> str:
     return fingerprint(list(map(file_digest, sources)), versions, settings, cpu.machine, cpu.name, cpu.features)
 
 
-def _extract(label: str, built: Built) -> cache.Artifact:
-    if built.library.has_dynamic_globals:
+def require_cacheable(library: Any, label: str) -> None:
+    if library.has_dynamic_globals:
         raise KernelCompileError(
             f"{label} does not compile: it refers to an address in this process (a ctypes function or a "
             "global array over 1 MB), which cannot be cached; pass the data as a tensor"
         )
-    module, process = built.library._final_module, ctypes.CDLL(None)
+
+
+def _extract(label: str, built: Built | Emitted) -> cache.Artifact:
+    if isinstance(built, Emitted):
+        module, code, known = built.module, built.machine.emit_object(built.module), {}
+    else:
+        require_cacheable(built.library, label)
+        module, code, known = built.library._final_module, built.library._get_compiled_object(), dict(built.facts)
+    process = ctypes.CDLL(None)
     declared = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
     imported = [name for name in declared if not name.startswith("llvm.") and name != _DESTRUCTOR]
     needs_numba = not all(hasattr(process, name) for name in imported)
-    facts = {**built.facts, "symbols": dict(built.symbols), "imported": imported, "needs_numba": needs_numba}
-    return cache.Artifact(built.library._get_compiled_object(), facts)
+    facts = {**known, "symbols": dict(built.symbols), "imported": imported, "needs_numba": needs_numba}
+    return cache.Artifact(code, facts)
 
 
 def _link(label: str, artifact: cache.Artifact) -> Loaded:

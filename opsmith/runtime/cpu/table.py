@@ -20,6 +20,7 @@ from opsmith.runtime.cpu.strided_copy import mover
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.plans.plan import Call, Copy, HostCall, Launch, Loop, Origin, PerTensor, Plan, Sweep, pack_scratch
+from opsmith.runtime.plans.rows import RowKernel
 
 Locate = Callable[[Slot], tuple[int, int]]
 ALIGNMENT = 64  # of scratch memory
@@ -131,6 +132,8 @@ class _Encoder:
         with for_op(launch.op_name):
             if isinstance(launch, Sweep):
                 return self._sweep(launch)
+            if isinstance(launch, RowKernel):
+                return [self._rows(launch)]
             if isinstance(launch, Call):
                 return [self._call(launch)]
             assert isinstance(launch, Copy)
@@ -175,6 +178,13 @@ class _Encoder:
             return [Task(native_address(turns.run_in_order), whole, 1, work, loop)]
         run = Task(native_address(turns.run_shared), whole, SHARES if loop.workers > 1 else 1, work, loop)
         return [Task(native_address(turns.deal_turns), words, 1, 1, loop), run]
+
+    def _rows(self, launch: RowKernel) -> Task:
+        from opsmith.runtime.cpu.rows import kernel  # plain eager calls never need it
+
+        return Task(
+            kernel.compiled(launch), kernel.arguments(launch, self.references), launch.units, launch.work, launch
+        )
 
     def _call(self, launch: Call) -> Task:
         arguments, flat = describe_arguments((*launch.inputs, *launch.outputs))

@@ -211,7 +211,7 @@ def _prepare(stages: list[list[_Call]], skip: Tensor | None) -> tuple[Plan, Run]
                     what = f"{call.op.name}: argument {call.op.inputs[0].name!r}"
                     raise misplaced(what, backend, "its group's first call", context.backend)
                 lower_call(context, call.op, declare(context, call.op, call.arguments), inplace=True)
-    plan = finish(context, [])
+    plan = finish(context, [], are_parameters_apart=len(stages) == 1)
     return plan, get_backend(plan.backend).prepare(plan)
 
 

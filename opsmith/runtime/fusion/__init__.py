@@ -9,8 +9,13 @@ from opsmith.runtime.plans.plan import Plan
 __all__ = ["fuse", "note", "recorded_notes", "unfused"]
 
 
-def fuse(plan: Plan) -> Plan:
-    """A plan with the same parameters, results and writes to memory that is not its own."""
+def fuse(plan: Plan, *, are_parameters_apart: bool = False) -> Plan:
+    """A plan with the same parameters, results and writes to memory that is not its own.
+
+    `are_parameters_apart` promises that no parameter which is written shares memory with anything else.
+    """
     if not is_enabled():
         return plan
-    return cut_into_blocks(plan)
+    from opsmith.runtime.fusion.row_stage import fuse_rows  # plain eager calls never need it
+
+    return fuse_rows(cut_into_blocks(plan), are_parameters_apart)

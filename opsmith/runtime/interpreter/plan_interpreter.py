@@ -41,6 +41,8 @@ _COPIER = Copier()
 class Interpreter:
     """Stands behind `Backend.prepare`. New memory is filled with the byte `fill`: NaN by default, so that it shows."""
 
+    compiles_plans = False  # otherwise it has no use for row kernels
+
     def __init__(self, fill: int = 0xFF) -> None:
         self.fill = fill
 

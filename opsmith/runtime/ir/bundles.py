@@ -45,12 +45,6 @@ class BundleOp(Operation):
             raise VerifyError(f"{self.op_name}: its region must hold only ops with a spec, and yield its results")
 
 
-class FusedOp(BundleOp):
-    """Elementwise ops that run as one kernel, with no memory for what stays inside."""
-
-    op_name = "builtin.fused"
-
-
 class EpilogueOp(BundleOp):
     """A product, followed by a bias, a rectifier or both, which it applies to each tile before storing it."""
 

@@ -78,10 +78,10 @@ def _planned_by_value(op: OpDefinition, make_call: _CallMaker, inplace: bool, kn
     return run
 
 
-def finish(context: Context, results: Sequence[Buffer | None]) -> Plan:
+def finish(context: Context, results: Sequence[Buffer | None], *, are_parameters_apart: bool = True) -> Plan:
     """The plan of eager calls. A body's launches are fused, while those that a lowering chose stand as they are."""
     plan = context.finish(results)
-    return fuse(plan) if context._has_bodies else plan
+    return fuse(plan, are_parameters_apart=are_parameters_apart) if context._has_bodies else plan
 
 
 def _prepare(context: Context, op: OpDefinition, declared: Sequence[Any], inplace: bool) -> Run:

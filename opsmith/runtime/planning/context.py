@@ -159,10 +159,10 @@ class Context:
             require_unchanged(body.function)
             self._add(Sweep, inputs, outputs, body=body, shape=shape, real=real)
 
-    def _reduce(self, how: str, x: Buffer, out: Buffer, divisor: int, alone: Callable[[Context, Reduce], None]) -> None:
-        """Reduce the axes of `x` that have size 1 in `out`."""
-        axes = tuple(axis for axis, size in enumerate(out.shape) if size != x.shape[axis])
-        self._add(Reduce, (x,), (out,), how=how, axes=axes, divisor=divisor, alone=alone)
+    def _reduce(
+        self, how: str, x: Buffer, axes: Iterable[int], out: Buffer, count: int, alone: Callable[..., None]
+    ) -> None:
+        self._add(Reduce, (x,), (out,), how=how, axes=tuple(sorted(axes)), divisor=count, alone=alone)
 
     def call(self, body: Arraywise, *inputs: object, out: Buffer | Sequence[Buffer | None] | None = None) -> Any:
         """Plan an `@arraywise` body on buffers, lists of them and attributes, and return its result or results.

@@ -59,6 +59,11 @@ class Launch:
     def slots(self) -> Iterator[Slot]:
         return slots_in((self.inputs, self.outputs, self.skips))
 
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether it reads all of its inputs at one position before it writes there."""
+        return isinstance(self, Sweep)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Copy(Launch):
@@ -247,7 +252,7 @@ def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
 def _overwritable(step: tuple[Launch, ...], slot: Slot) -> Iterator[Slot]:
     """The slots that a lone sweep only reads, each element just where it writes the same one of `slot`."""
     sweep = step[0]
-    if len(step) > 1 or not isinstance(sweep, Sweep) or sweep.skips:
+    if len(step) > 1 or not sweep.is_elementwise or sweep.skips:
         return
     uses = list(sweep.slots())
     out = next((x for x in sweep.outputs if isinstance(x, Buffer) and x.slot is slot), None)

@@ -14,10 +14,9 @@ from opsmith.runtime.core.storage import WriteBatch
 from opsmith.runtime.fusion import fuse
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp, TensorOp
-from opsmith.runtime.ir.bundles import BundleOp, EpilogueOp, FusedOp, GroupOp
+from opsmith.runtime.ir.bundles import BundleOp, EpilogueOp, GroupOp
 from opsmith.runtime.ir.control import yielded
 from opsmith.runtime.ir.core import Operation, Value
-from opsmith.runtime.ir.execution.join_sweeps import join_sweeps
 from opsmith.runtime.ir.execution.scan import lower_scan
 from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
@@ -26,7 +25,6 @@ from opsmith.runtime.ops.lowering import lower_call
 from opsmith.runtime.planning.context import Context, NeedsData
 from opsmith.runtime.planning.copying import zeros_view
 from opsmith.runtime.plans.buffer import Buffer
-from opsmith.runtime.plans.plan import Origin
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 
@@ -77,7 +75,9 @@ def lower_ops(
             lowering.lower(op)
         except NeedsData:
             raise Unplannable(op) from None
-    plan = fuse(lowering.context.finish([lowering.buffer(value) for value in outputs]))
+    plan = lowering.context.finish([lowering.buffer(value) for value in outputs])
+    if ops[0].block and ops[0].block.program._is_fused:
+        plan = fuse(plan)
     written = lowering.written
     held = [slot.fixed._storage for slot in written if slot.fixed is not None]
     given = [] if live else [positions[slot] for slot in written if slot in positions]
@@ -109,8 +109,6 @@ class _Lowering:
             if isinstance(op, GroupOp):
                 for member in self.context.each(op.members()):
                     self.call(member)
-            elif isinstance(op, FusedOp):
-                self.fused(op)
             elif isinstance(op, EpilogueOp):
                 self.epilogue(*op.members())
             self.buffers.update(zip(op._results, map(self.buffer, yielded(op._blocks[0])), strict=True))
@@ -157,17 +155,6 @@ class _Lowering:
                 source = arguments[position]
                 arguments[position] = self.context.scratch(source.shape, source.dtype)
                 self.context.copy(source, arguments[position])
-
-    def fused(self, op: FusedOp) -> None:
-        start = len(self.context._steps)
-        for member in op.members():
-            self.call(member)
-        steps = self.context._steps
-        apart, steps[start:] = steps[start:], []
-        kept = [self.buffers[value] for value in yielded(op._blocks[0])]
-        self.context._origin = Origin("+".join(member.definition.name for member in op.members()))
-        if not join_sweeps(self.context, [launch for step in apart for launch in step], kept):
-            steps += apart
 
     def epilogue(self, product: SpecOp, *rest: SpecOp) -> None:
         bias = next((x for op in rest for x in op._inputs() if x.block is not product.block), None)

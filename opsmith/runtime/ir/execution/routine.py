@@ -83,6 +83,7 @@ class Routine:
             self._variants.clear()
             self._rebinds = rebinds[0]
         program = specializer.fetching(self.outputs)
+        program._is_fused = self._optimize
         for rewrite in passes.PIPELINE if self._optimize and not watched else (passes.eliminate_dead_code,):
             rewrite(program)
         aliases = Aliases(program.global_block().ops)

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from opsmith.runtime.ir.core import Program
 from opsmith.runtime.ir.passes.epilogue import fuse_epilogues
 from opsmith.runtime.ir.passes.folding import fold_constants
-from opsmith.runtime.ir.passes.fusion import fuse_elementwise
 from opsmith.runtime.ir.passes.grouping import group_updates
 from opsmith.runtime.ir.passes.simplify import (
     eliminate_common_subexpressions,
@@ -25,7 +24,6 @@ __all__ = [
     "eliminate_dead_code",
     "fold_constants",
     "forget_buffers",
-    "fuse_elementwise",
     "fuse_epilogues",
     "group_updates",
     "remove_identities",
@@ -40,6 +38,5 @@ PIPELINE: tuple[Pass, ...] = (
     eliminate_common_subexpressions,
     eliminate_dead_code,
     fuse_epilogues,
-    fuse_elementwise,
     group_updates,
 )

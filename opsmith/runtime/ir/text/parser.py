@@ -55,7 +55,7 @@ _FORMS: dict[type[Operation], _Form] = {
     ScanOp: _Form(_SOME, None, 1, ("states", "reverse")),
     control.PushOp: _Form(_SOME, 0),
     control.HasElementsOp: _Form(1),
-    **dict.fromkeys((bundles.FusedOp, bundles.EpilogueOp, bundles.GroupOp), _Form(0, None, 1)),
+    **dict.fromkeys((bundles.EpilogueOp, bundles.GroupOp), _Form(0, None, 1)),
 }
 _STRUCTURAL = {kind.op_name: kind for kind in _FORMS}
 

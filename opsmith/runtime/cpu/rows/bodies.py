@@ -1,0 +1,103 @@
+"""An elementwise body as a function of whole vectors, kept as LLVM bitcode.
+
+It is written as a loop over the lanes of one vector, which LLVM's vectoriser turns into straight-line code if it can.
+Numba types a body once, and every row kernel that uses it is then compiled without Numba.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+from opsmith.runtime.compiler import cache
+from opsmith.runtime.compiler.intrinsics import cgutils, ir, types
+from opsmith.runtime.compiler.operands import Operand
+from opsmith.runtime.cpu import convert, loops, native
+from opsmith.runtime.cpu.checked import checked_numba
+from opsmith.runtime.cpu.rows import modules
+from opsmith.runtime.cpu.rows.vectors import lane_count
+from opsmith.runtime.dtypes import DType
+from opsmith.runtime.plans.marks import Elementwise
+from opsmith.runtime.plans.schedule import Apply
+
+
+class VectorBody(NamedTuple):
+    """It has Numba's calling convention, and takes a pointer to each lane, each number's word, and then the results."""
+
+    body: Elementwise
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    real: DType
+
+    @classmethod
+    def of(cls, apply: Apply) -> VectorBody:
+        outputs = tuple(Operand("lane", x.dtype) if x else Operand("constant", None) for x in apply.results)
+        return cls(apply.body, apply.signature, outputs, apply.real)
+
+    @property
+    def symbol(self) -> str:
+        return f"body_{_key(self)}"
+
+    def module(self) -> Any:
+        import llvmlite.binding as llvm
+
+        return llvm.parse_bitcode(_bitcode(self))
+
+
+@functools.lru_cache(maxsize=4096)
+def _key(body: VectorBody) -> str:
+    return native.cache_key(("vector body", modules.source_digests(), *body))
+
+
+@functools.lru_cache(maxsize=1024)
+def _bitcode(body: VectorBody) -> bytes:
+    if (artifact := cache.read(_key(body))) is None:
+        with checked_numba():
+            artifact = cache.Artifact(_build(body).as_bitcode(), {})
+        cache.write(_key(body), artifact)
+    return artifact.code
+
+
+def _build(vector: VectorBody) -> Any:
+    label = f"{vector.body.name} ({vector.real})"
+    scalar, inputs = loops.typed_body(*vector, label)
+    native.require_cacheable(scalar.library, label)
+    context = native.compiler()
+    outputs = [x.detail for x in vector.outputs if x.role == "lane"]
+    kinds = [types.voidptr if x.role == "lane" else types.int64 for x in inputs] + [types.voidptr] * len(outputs)
+    written = ir.Module(vector.symbol)
+    function = ir.Function(written, context.call_conv.get_function_type(types.void, kinds), vector.symbol)
+    function.attributes.add("alwaysinline")
+    builder, parameters = ir.IRBuilder(function.append_basic_block("entry")), function.args[2:]
+    for parameter, kind in zip(parameters, kinds, strict=True):
+        if kind is types.voidptr:
+            parameter.add_attribute("noalias")
+
+    def element(pointer: Any, dtype: DType, lane: Any) -> Any:
+        return builder.gep(builder.bitcast(pointer, convert.memory_type(dtype).as_pointer()), [lane], inbounds=True)
+
+    def read(parameter: Any, operand: Operand, lane: Any) -> Any:
+        if operand.role == "number":
+            return convert.from_word(context, builder, parameter, operand.detail, vector.real)
+        return convert.from_memory(builder, builder.load(element(parameter, operand.detail, lane)), operand.detail)
+
+    def turn(lane: Any) -> None:
+        values = [read(parameter, operand, lane) for parameter, operand in zip(parameters, inputs, strict=False)]
+        returned = context.call_internal(builder, scalar.fndesc, scalar.signature, values)
+        kind = scalar.signature.return_type
+        if kind == types.none:  # it has raised
+            return
+        is_tuple = isinstance(kind, types.BaseTuple)
+        results = zip(cgutils.unpack_tuple(builder, returned), kind, strict=True) if is_tuple else [(returned, kind)]
+        wanted = [result for result, output in zip(results, vector.outputs, strict=True) if output.role == "lane"]
+        for (value, source), dtype, pointer in zip(wanted, outputs, parameters[len(inputs) :], strict=True):
+            builder.store(convert.to_memory(context, builder, value, source, dtype), element(pointer, dtype, lane))
+
+    word = ir.IntType(32)
+    hints = [["llvm.loop.vectorize.width", word(lane_count())], ["llvm.loop.unroll.disable"]]
+    loops.hinted_loop(builder, ir.IntType(64)(0), ir.IntType(64)(lane_count()), turn, hints)
+    builder.ret(word(0))
+    module = modules.parse(written)
+    module.link_in(scalar.library._get_module_for_linking(), preserve=True)
+    modules.optimise(module, vector.symbol, vectorise=True)
+    return module
