@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from opsmith.runtime.ir.scan import build_scan, may_be_alike, scan_region
 from opsmith.runtime.tensor import Tensor
 
 implements = Section("From opsmith.runtime")
+_MOST_KEPT_BYTES, _FEWEST_NESTED = 64 << 20, 16
 
 
 @implements(scanning.scan, effect="creates")
@@ -38,9 +41,9 @@ def scan(step: Callable[..., object], state: object, *inputs: object, axis: int 
     done = 0
     while done != length:
         if not in_dynamic_mode() and (found := _loop(turns, state, [x[done:] if done else x for x in arrays])):
-            state, stacks = found
-            pieces.append(stacks)
-            break
+            state, done = found.state, length - found.turns_left
+            pieces.append(found.stacks)
+            continue
         after, outputs = turns.call(_own(state), [_slice(as_array(x[done]).term) for x in arrays])
         turns.count_change(state, after)
         pieces.append([Array(as_array(x).term)[None] for x in outputs])
@@ -52,8 +55,14 @@ def scan(step: Callable[..., object], state: object, *inputs: object, axis: int 
     return state, rebuilt(turns.output, [_moved(x, 0, scanning.stacked_axis(x.ndim, axis)) for x in stacks])
 
 
-def _loop(turns: Turns, state: object, arrays: Sequence[Array]) -> tuple[object, list[Array]] | None:
-    """The last state and the stacks. None, with nothing built, if the step changes the type of this state."""
+class _Looped(NamedTuple):
+    state: object
+    stacks: list[Array]
+    turns_left: int = 0
+
+
+def _loop(turns: Turns, state: object, arrays: Sequence[Array], *, may_nest: bool = True) -> _Looped | None:
+    """None, with nothing built, if the step changes the type of this state."""
     parts = leaves(state)
     first, inputs = list(map(_value, parts)), list(map(_value, arrays))
     body = scan_region(first, inputs)
@@ -69,11 +78,47 @@ def _loop(turns: Turns, state: object, arrays: Sequence[Array]) -> tuple[object,
             if turns.may_change(after) or not is_doubtful:
                 discard(body)
                 return None
+        if may_nest and _needs_checkpoints(first, inputs, ends[len(first) :]):
+            discard(body)
+            return _nested_loops(turns, state, arrays)
         results = build_scan(first, inputs, body, ends)
     except BaseException:
         discard(body)
         raise
-    return rebuilt(after, map(_like, parts, results)), list(map(Array.of, results[len(parts) :]))
+    return _Looped(rebuilt(after, map(_like, parts, results)), list(map(Array.of, results[len(parts) :])))
+
+
+def _needs_checkpoints(states: Sequence[Value], inputs: Sequence[Value], outputs: Sequence[Value]) -> bool:
+    """Whether the states of all turns, which a gradient keeps, would be most of a large amount of memory."""
+    if not all(type(size) is int and size >= 0 for x in (*states, *inputs, *outputs) for size in x.shape):
+        return False
+    state_bytes, input_bytes, output_bytes = (
+        sum(x.size * x.dtype.itemsize for x in values) for values in (states, inputs, outputs)
+    )
+    length = inputs[0].shape[0]
+    kept, needed = length * state_bytes, input_bytes + length * output_bytes
+    return length >= _FEWEST_NESTED and kept > max(_MOST_KEPT_BYTES, 2 * needed)
+
+
+def _nested_loops(turns: Turns, state: object, arrays: Sequence[Array]) -> _Looped:
+    """A scan over chunks of about sqrt(length) turns. Its gradient keeps a state for each, and repeats the rest."""
+
+    def whole(turns: Turns, state: object, *arrays: Array) -> tuple[object, list[Array]]:
+        found = _loop(turns, state, arrays, may_nest=False)
+        if found is None:
+            raise ValueError("scan: step must do the same each time that it is called")
+        return found.state, found.stacks
+
+    def reshaped(x: Array, leading: tuple[int, ...], replaced: int) -> Array:
+        return as_array(dispatch(np.reshape, x, (*leading, *x.sizes[replaced:])))
+
+    length = arrays[0].sizes[0]
+    root = math.isqrt(length)
+    size = min(range(root, root // 2, -1), key=lambda size: length % size > 0)  # a divisor saves joining the outputs
+    count, left = divmod(length, size)
+    chunks = [reshaped(x[:-left] if left else x, (count, size), 1) for x in arrays]
+    state, stacks = whole(Turns(functools.partial(whole, turns), _describe), state, *chunks)
+    return _Looped(state, [reshaped(x, (count * size,), 2) for x in stacks], left)
 
 
 def _may_be_alike(a: Value, b: Value) -> bool:

@@ -7,7 +7,7 @@ import pytest
 
 import opsmith
 from opsmith import static
-from opsmith.arraywise import TraceError, call_body, explore
+from opsmith.arraywise import TraceError, call_body, explore, loops
 from opsmith.runtime import interpret, scan, stop_gradient
 from opsmith.runtime.ir.scan import ScanOp
 
@@ -140,8 +140,7 @@ def with_gradients(body, inputs, orders):
     return found
 
 
-def check(name, orders):
-    body, shapes = BODIES[name]
+def check(body, shapes, orders):
     arrays = samples(shapes)
     with static.program_guard(program := static.Program()):
         inputs = [static.data(str(at), shape, "float64") for at, shape in enumerate(shapes)]
@@ -153,26 +152,37 @@ def check(name, orders):
     for ours, expected in zip(found, body(*arrays), strict=False):
         np.testing.assert_allclose(ours, expected, rtol=1e-12, strict=True)
     with interpret():
-        eager = with_gradients(body, [opsmith.to_tensor(x, stop_gradient=False) for x in arrays], orders)
+        tensors = [opsmith.to_tensor(x, place="cpu", stop_gradient=False) for x in arrays]
+        eager = with_gradients(body, tensors, orders)
     for ours, expected in zip(found, eager, strict=True):
         np.testing.assert_allclose(ours, expected.numpy(), rtol=1e-9, atol=1e-12)
+    return program
 
 
 @pytest.mark.parametrize("name", BODIES)
 def test_values_and_two_orders_of_gradients(name):
     with interpret():
-        check(name, 2)
+        check(*BODIES[name], 2)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BODIES)
 def test_compiled(name):
-    check(name, 1)
+    check(*BODIES[name], 1)
 
 
 def test_a_third_order():
     with interpret():
-        check("nested", 3)
+        check(*BODIES["nested"], 3)
+
+
+@pytest.mark.parametrize("length", [20, 19])
+def test_large_states_are_kept_only_at_checkpoints(monkeypatch, length):
+    monkeypatch.setattr(loops, "_MOST_KEPT_BYTES", 0)
+    with interpret():
+        program = check(state_space, [(1, length, 6), (1, length, 6), (6, 12), (1, length, 12)], 1)
+    stacks = [x.shape for op in program.global_block().walk() for x in op.results() if isinstance(op, ScanOp)]
+    assert {shape[0] for shape in stacks if shape[1:] == [1, 6, 12]} == ({4, 5} if length == 20 else {4, 3})
 
 
 def test_on_numpy_it_is_the_plain_loop():
