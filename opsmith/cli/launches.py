@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -19,8 +21,11 @@ from opsmith.runtime.ops.lowering import finish, lower_call
 from opsmith.runtime.planning.context import Context, NeedsData
 from opsmith.runtime.plans.buffer import Buffer, Slot
 from opsmith.runtime.plans.plan import Call, Launch, Loop, Plan
+from opsmith.runtime.plans.rows import RowKernel
 from opsmith.testing.cases import Case, Draw, map_inputs
 from opsmith.testing.search import Search
+
+_WIDTH = 120
 
 
 def parse_shapes(options: Sequence[str]) -> dict[str, Shape]:
@@ -90,27 +95,29 @@ def _planned(op: OpDefinition, metas: Sequence[object], inplace: bool) -> Iterat
     except NeedsData:
         yield "  They depend on the elements of an array, and so are planned anew on every call."
         return
-    yield from _lines(plan, op.name, "  ")
-    for note in notes:
-        yield f"  Not fused: {_parts(note.op_name, op.name)}: {note.reason}"
+    lines = [*_lines(plan, op.name, "  "), *(f"  Note on {note.op_name}: {note.reason}" for note in notes)]
+    for line, repeats in itertools.groupby(line.replace(f"{op.name}: ", "") for line in lines):
+        times, margin = len(list(repeats)), " " * (len(line) - len(line.lstrip()) + 4)
+        yield from textwrap.wrap(line + f" ({times} times)" * (times > 1), _WIDTH, subsequent_indent=margin)
 
 
 def _lines(plan: Plan, whole: str, margin: str) -> Iterator[str]:
     for launch in (launch for step in plan.steps for launch in step):
         if isinstance(launch, Loop):
-            how = "over blocks, shared by the threads" if launch.shared else "in order"
-            yield f"{margin}loop of {launch.count} turns {how}:"
+            how = "shared by the threads" if launch.shared else "in order"
+            yield f"{margin}loop of {launch.count}, {how}{', as a fallback' * bool(launch.skips)}:"
             yield from _lines(launch.body, whole, margin + "  ")
         else:
-            written = ", ".join(str(x.meta) for x in launch.outputs if isinstance(x, Buffer))
-            yield f"{margin}{_kind(launch)}: {_parts(launch.op_name, whole)}" + (f" -> {written}" if written else "")
+            members = launch.members if isinstance(launch, RowKernel) else (launch,)
+            parts = " + ".join(member.op_name for member in members if member.op_name != whole)
+            yield f"{margin}{_described(launch)}{f': {parts}' if parts else ''}"
 
 
-def _kind(launch: Launch) -> str:
+def _described(launch: Launch) -> str:
     if isinstance(launch, Call):
         return f"kernel {launch.kernel.name}"
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(launch).__name__).lower()
-
-
-def _parts(op_name: str, whole: str) -> str:
-    return op_name.replace(f"{whole}: ", "")
+    if isinstance(launch, RowKernel):
+        shape = [*launch.rows, *launch.lengths[:1]]
+        return f"fused kernel over {shape}" if launch.members else "kernel that combines the partial results"
+    shapes = (x.shape for x in (*launch.inputs, *launch.outputs) if isinstance(x, Buffer))
+    return f"{type(launch).__name__.lower()} over {list(next(shapes, ()))}"

@@ -13,7 +13,7 @@ from opsmith.runtime import dtypes
 from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.ops.definition import Attribute, Input, OpDefinition
 from opsmith.runtime.ops.inference import infer
-from opsmith.runtime.plans.marks import Elementwise, Kernel
+from opsmith.runtime.plans.marks import Arraywise, Elementwise, Kernel
 from opsmith.static import data
 from opsmith.testing.cases import Case, Draw
 from opsmith.testing.programs import new_program
@@ -58,6 +58,7 @@ class Search:
         self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         kernel, function = op.implementation() if op.kernels else (None, None)
         self._is_unguarded = isinstance(kernel, Kernel)
+        self._may_lead_with_index = isinstance(kernel, Arraywise)  # its dtype is that of its first float
         self._fixed: dict[Any, DType] = {}
         if isinstance(kernel, Elementwise) and function is not None:
             pairs = zip(function.parameters, kernel.parameters, strict=False)
@@ -171,7 +172,7 @@ class Search:
             kinds = [as_dtype(given["dtype"])]
         elif is_flag or spec.name in self._fixed:
             kinds = [self._fixed.get(spec.name, dtypes.bool_)]
-        elif _INDEX_NAME.search(spec.name) and not leads:
+        elif _INDEX_NAME.search(spec.name) and (self._may_lead_with_index or not leads):
             kinds.insert(0, dtypes.int64)
         elif leads and (not self.op.data_type or spec.name in self.op.data_type):
             kinds = kinds[:1]

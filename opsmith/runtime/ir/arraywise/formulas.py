@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Protocol, TypeAlias
 
-from opsmith.runtime.compiler.constants import require_unchanged
 from opsmith.runtime.core.lists import flatten, flatten_like, lengths, regroup
+from opsmith.runtime.core.meta import shapes_agree
 from opsmith.runtime.core.roles import roles
-from opsmith.runtime.dtypes import DType
+from opsmith.runtime.ir.arraywise.front_end import run_body
+from opsmith.runtime.ir.arraywise.reverse import BodyReverse
 from opsmith.runtime.ir.builder import adopt
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ir.derived_op import GradientOp
@@ -23,12 +21,6 @@ from opsmith.runtime.plans.marks import Arraywise
 from opsmith.runtime.tensor import Tensor
 
 Values: TypeAlias = Value | list[Value] | None
-
-
-@functools.cache
-def front_end() -> ModuleType:
-    """The package that turns NumPy's calls into built-in ops. It stands on the runtime, and is loaded when needed."""
-    return importlib.import_module("opsmith.arraywise")
 
 
 class Formula(Protocol):
@@ -42,7 +34,7 @@ class BodyFormula:
     body: Arraywise
 
     def __call__(self, arguments: Sequence[object]) -> list[Values]:
-        returned = _call(self.body, arguments)
+        returned = run_body(self.body, arguments)
         return list(map(_adopted, returned if isinstance(returned, tuple) else [returned]))
 
 
@@ -64,7 +56,7 @@ def _outputs(op: OpDefinition, values: Mapping[str, object], *, is_differentiate
         return _gradients(op, values, wanted, is_differentiated)
     body, function = op.implementation()
     assert isinstance(body, Arraywise)
-    returned = _call(body, function.select({**values, **_converted(op, values)}))
+    returned = run_body(body, function.select({**values, **_converted(op, values)}))
     results = [returned] if len(op.outputs) == 1 else returned
     if not isinstance(results, (tuple, list)) or len(results) != len(op.outputs):
         names = ", ".join(output.name for output in op.outputs)
@@ -73,11 +65,6 @@ def _outputs(op: OpDefinition, values: Mapping[str, object], *, is_differentiate
         _checked(op, body, output, _adopted(result), values) if flag else None
         for output, result, flag in zip(op.outputs, results, wanted, strict=True)
     ]
-
-
-def _call(body: Arraywise, arguments: Sequence[object]) -> object:
-    require_unchanged(body.function)
-    return front_end().call_body(body.function, [x.numpy if isinstance(x, DType) else x for x in arguments])
 
 
 def _adopted(result: object) -> Values:
@@ -138,7 +125,7 @@ def _gradients(
     sources = [value for value in flatten(inputs) if value is not None and value._tracked]
     found: dict[Value, Value | None] = {}
     if targets and sources:
-        appended = append_gradients(targets, sources, seeds, create_graph=is_differentiated)
+        appended = append_gradients(targets, sources, seeds, create_graph=is_differentiated, kind=BodyReverse)
         found = dict(zip(sources, appended, strict=True))
 
     def gradient(value: Value | None) -> Value | None:
@@ -150,6 +137,6 @@ def _gradients(
 
 
 def _as_seed(grad: Value, result: Value) -> Value:
-    if grad.shape != result.shape:
+    if not shapes_agree(grad.meta.shape, result.meta.shape):
         raise ValueError(f"the gradient of a result of shape {result.shape} has the shape {grad.shape}")
     return grad if grad.dtype is result.dtype else roles.cast(grad, result.dtype)

@@ -4,25 +4,19 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from opsmith.runtime.core.lists import flatten, lengths, regroup
-from opsmith.runtime.core.meta import Layout
-from opsmith.runtime.eager.placement import copy_to_device
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.arraywise.formulas import BodyFormula, Formula, OpFormula
 from opsmith.runtime.ir.arraywise.tracing import traces_of
-from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.ir.execution.lower import _Lowering
-from opsmith.runtime.ir.execution.runner import _only_an_attribute
+from opsmith.runtime.ir.execution.lower import Lowering
+from opsmith.runtime.ir.execution.runner import is_only_an_attribute
 from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.planning.bodies import Buffers
 from opsmith.runtime.planning.context import Context
-from opsmith.runtime.planning.copying import zeros_view
 from opsmith.runtime.plans.buffer import Buffer
 from opsmith.runtime.plans.marks import Arraywise
-from opsmith.runtime.tensor import tensor_from_array
 
 
 def lower_op(context: Context, op: OpDefinition, values: Mapping[str, object]) -> list[Buffers]:
@@ -37,14 +31,14 @@ def _lower(context: Context, formula: Formula, arguments: Sequence[object]) -> l
     (trace,) = traces_of(formula, list(map(_meta, arguments)))
     trace.optimize()
     ops = trace.program.global_block().ops
-    lowering = _BodyLowering(context, {}, Aliases(ops))
+    lowering = Lowering(context, {}, Aliases(ops))
     with _inside_body(context):
         for at, feeds in trace.feeds.items():
             for value, argument in zip(feeds, flatten([arguments[at]]), strict=True):
                 if value.uses:
                     lowering.buffers[value] = _fed(context, value, argument)
         for op in ops:
-            if not all(result.constant is not None and _only_an_attribute(result) for result in op._results):
+            if not all(result.constant is not None and is_only_an_attribute(result) for result in op._results):
                 lowering.lower(op)
         results = trace.results
         given = [x for x in flatten(arguments) if isinstance(x, Buffer)]
@@ -89,22 +83,3 @@ def _owned(context: Context, results: Sequence[Buffer | None], inputs: Sequence[
         elif result is not None:
             taken.add(result.slot)
     return owned
-
-
-class _BodyLowering(_Lowering):
-    """A trace is for any device, and has no runner to cut it where it needs a number on the host."""
-
-    def buffer(self, value: object) -> Any:
-        if isinstance(value, Value) and value not in self.buffers:
-            backend = self.context.backend
-            if isinstance(value.op, ConstantOp):
-                self.buffers[value] = self.context.constant(copy_to_device(value.op.tensor, backend))
-            elif isinstance(value.op, ShapeOp):
-                layout = Layout.of(value.meta.shape, value.dtype, None, backend)
-                self.buffers[value] = self.context.constant(zeros_view(layout))
-        return super().buffer(value)
-
-    def number(self, value: object) -> object:
-        if isinstance(value, Value):
-            return tensor_from_array(self.context.read(self.buffer(value)), "cpu")
-        return super().number(value)

@@ -15,7 +15,8 @@ from opsmith.runtime.core.lists import flatten, lengths, regroup
 from opsmith.runtime.core.meta import UNKNOWN, Meta, SymbolicSize
 from opsmith.runtime.core.mode import differentiating, enable_grad, watched_by
 from opsmith.runtime.ir import passes
-from opsmith.runtime.ir.arraywise.formulas import Formula, Values, front_end
+from opsmith.runtime.ir.arraywise.formulas import Formula, Values
+from opsmith.runtime.ir.arraywise.front_end import front_end
 from opsmith.runtime.ir.builder import Builder, appending_to, emit, skipping_if
 from opsmith.runtime.ir.builtin import ConstantOp, DataOp, FetchOp
 from opsmith.runtime.ir.core import Operation, Program, Value
@@ -27,6 +28,9 @@ from opsmith.runtime.plans.buffer import Number
 from opsmith.runtime.tensor import Tensor
 
 _MAX_TRACES = 1024
+# Were a small mask folded, a larger size would fuse into other kernels, and so have to compile.
+_fold_vectors = functools.partial(passes.fold_constants, most_axes=1)
+_PIPELINE = [_fold_vectors if rewrite is passes.fold_constants else rewrite for rewrite in passes.PIPELINE]
 
 
 class Trace:
@@ -45,7 +49,7 @@ class Trace:
         """Run the passes, which inference alone has no need of."""
         with self._lock:
             if not self._is_optimized:
-                for rewrite in passes.PIPELINE:
+                for rewrite in _PIPELINE:
                     rewrite(self.program)
                 self._is_optimized = True
 
@@ -191,7 +195,7 @@ def _trace(formula: Formula, arguments: Sequence[object], floats: frozenset[int]
         try:
             results = formula([stand_in(at, x) for at, x in enumerate(arguments)])
         except numpy.NeedsValue as need:
-            if positions := floats_behind([need.tensor]) if hasattr(need, "tensor") else floats:
+            if positions := floats_behind([need.tensor]):
                 raise _Looked(positions) from None
             raise ValueError("its body needs a number that is not known until the program runs") from None
     # An op's attribute is part of its plan, so a float that becomes one has to be known.

@@ -11,6 +11,7 @@ from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.storage import WriteBatch
+from opsmith.runtime.eager.placement import copy_to_device
 from opsmith.runtime.fusion import fuse
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp, TensorOp
@@ -42,12 +43,14 @@ class Lowered:
     written_inputs: list[int]
 
 
-def held_tensor(value: Value) -> Tensor | None:
-    """The tensor that a value is on every run, if there is one."""
-    if isinstance(value.op, (TensorOp, ConstantOp)):
+def held_tensor(value: Value, backend: str | None = None) -> Tensor | None:
+    """The tensor that a value is on every run, if there is one. `backend` is for a trace that serves any device."""
+    if isinstance(value.op, TensorOp):
         return value.op.tensor
+    if isinstance(value.op, ConstantOp):
+        return value.op.tensor if backend is None else copy_to_device(value.op.tensor, backend)
     if isinstance(value.op, ShapeOp):
-        return zeros_view(Layout.of(value.meta.shape, value.dtype, None, backend_of(value.op)))
+        return zeros_view(Layout.of(value.meta.shape, value.dtype, None, backend or backend_of(value.op)))
     return None
 
 
@@ -67,7 +70,7 @@ def lower_ops(
     live: bool,
 ) -> Lowered:
     """`numbers` holds the values that serve as attributes. A live plan has its inputs built in, and is good once."""
-    lowering = _Lowering(Context(backend_of(ops[0]), live=live), numbers, aliases)
+    lowering = Lowering(Context(backend_of(ops[0]), live=live), numbers, aliases)
     lowering.buffers.update({value: lowering.context.parameter(tensor) for value, tensor in inputs.items()})
     positions = {lowering.buffers[value].slot: index for index, value in enumerate(inputs)}
     for op in ops:
@@ -84,7 +87,9 @@ def lower_ops(
     return Lowered(get_backend(plan.backend).prepare(plan), WriteBatch(held), given)
 
 
-class _Lowering:
+class Lowering:
+    """Lowers operations one by one into a context. `buffers` has those of the values so far."""
+
     def __init__(self, context: Context, numbers: Mapping[Value, Any], aliases: Aliases) -> None:
         self.context, self.numbers, self.aliases = context, numbers, aliases
         self.buffers: dict[Value, Buffer] = {}
@@ -96,7 +101,7 @@ class _Lowering:
         if isinstance(value, list):
             return list(map(self.buffer, value))
         if value not in self.buffers:
-            self.buffers[value] = self.context.constant(held_tensor(value))
+            self.buffers[value] = self.context.constant(held_tensor(value, self.context.backend))
             self.buffers[value].slot.is_constant = isinstance(value.op, ConstantOp)
         return self.buffers[value]
 

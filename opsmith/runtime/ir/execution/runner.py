@@ -151,7 +151,10 @@ class BlockRunner:
         made: set[Value] = set()
         for op in ops:
             if isinstance(op, _PLANNED):
-                if all(x.constant is not None and _only_an_attribute(x) for x in op._results) and not op._has_effect():
+                if (
+                    all(x.constant is not None and is_only_an_attribute(x) for x in op._results)
+                    and not op._has_effect()
+                ):
                     continue
                 # An attribute is read before the stretch runs, so it cannot be computed or changed inside.
                 numbers = _reads(op)[1]
@@ -206,7 +209,7 @@ class BlockRunner:
         return again
 
 
-def _only_an_attribute(value: Value) -> bool:
+def is_only_an_attribute(value: Value) -> bool:
     def is_attribute(user: Operation, operand: Value) -> bool:
         if isinstance(user, CombineOp):
             return all(is_attribute(other, user.result(0)) for other in user.result(0).all_used_ops())

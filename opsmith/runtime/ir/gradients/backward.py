@@ -26,6 +26,7 @@ def append_gradients(
     blocked: Collection[Value] = (),
     *,
     create_graph: bool = False,
+    kind: type[Reverse] = Reverse,
 ) -> list[Value | None]:
     """The gradient for each input, or None for one that the outputs do not depend on.
 
@@ -40,7 +41,7 @@ def append_gradients(
         scalings = _scalings_behind(targets, sources)
         with Edits() as edits, all_or_nothing(), as_defined(block):
             forward = block.ops
-            reverse = Reverse(block, sources, set(blocked), Aliases(forward), edits, doomed=lambda root: False)
+            reverse = kind(block, sources, set(blocked), Aliases(forward), edits, doomed=lambda root: False)
             found = reverse.run(targets, list(map(_seed, targets, seeds)))
             grads = apart([grad.cleared() if grad else None for grad in found], seeds, block._ops[len(forward) :])
     for source, value, grad in zip(sources, grads, found, strict=True):

@@ -251,7 +251,7 @@ class Reverse:
         self, block: Block, sources: Sequence[Value], outputs: Sequence[Value], seeds: Gradients
     ) -> Gradients:
         """The backward pass of a block in which, and after which, nothing that it reads is written."""
-        return Reverse(block, sources, set(), Aliases(block.ops), self.edits, lambda root: False).run(outputs, seeds)
+        return type(self)(block, sources, set(), Aliases(block.ops), self.edits, lambda root: False).run(outputs, seeds)
 
     def inner(self, op: Operation, forward: Block, sources: list[Value]) -> Reverse:
         # A later turn of a loop comes after an earlier one, so its own writes count too.

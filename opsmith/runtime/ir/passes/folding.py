@@ -6,7 +6,7 @@ from typing import Any
 
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.core.lists import flatten
-from opsmith.runtime.core.meta import Layout, Meta
+from opsmith.runtime.core.meta import MAX_RANK, Layout, Meta
 from opsmith.runtime.eager.placement import copy_to_device
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builtin import ConstantOp
@@ -20,7 +20,7 @@ from opsmith.runtime.tensor import Tensor
 _LARGEST_CONSTANT = 1 << 16  # elements; a larger one would hold more memory than it saves time
 
 
-def fold_constants(program: Program) -> None:
+def fold_constants(program: Program, *, most_axes: int = MAX_RANK) -> None:
     """Memory that is written or fetched is left out, as each run needs its own."""
     aliases = Aliases(program.global_block().ops)
     exposed = aliases.written | fetched_memory(program, aliases)
@@ -33,6 +33,8 @@ def fold_constants(program: Program) -> None:
             if not isinstance(op, SpecOp) or not _worth_folding(op):
                 continue
             results = [value for value in flatten(op._outputs()) if value is not None]
+            if any(value.ndim > most_axes for value in results):
+                continue
             tensors = None if any(aliases.root(x) in exposed for x in results) else evaluate(op, {}, backend)
             for value, tensor in zip(results, tensors, strict=True) if tensors else ():
                 ops.append(ConstantOp(tensor))

@@ -1,0 +1,65 @@
+"""The backward pass of a body, in which zero times infinity is zero.
+
+In `np.where(x > 0, np.log(x), 0)` or `x / np.maximum(norm, 1e-12)`, a gradient of zero meets a slope that is infinite
+or NaN. The chain rule alone would give NaN for an element that has no part in the result.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from opsmith.runtime.core.lists import flatten
+from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.roles import roles
+from opsmith.runtime.ir.aliases import reads_only_shape
+from opsmith.runtime.ir.arraywise.front_end import front_end
+from opsmith.runtime.ir.builder import current_block
+from opsmith.runtime.ir.core import Operation, Value
+from opsmith.runtime.ir.gradients.reverse import Reverse
+from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.plans.marks import Elementwise
+
+Floats = np.ndarray[tuple[int, ...], np.dtype[np.floating]]
+
+
+class BodyReverse(Reverse):
+    def rule(self, op: SpecOp, flat_grads: list[Value | None], flat_wanted: list[bool]) -> list[Value | None]:
+        ops = current_block()._ops
+        start = len(ops)
+        found = super().rule(op, flat_grads, flat_wanted)
+        seeds = [grad for grad in flat_grads if grad is not None]
+        if len(seeds) != 1 or not self._may_have_infinite_slope(op, ops[start:]):
+            return found
+        clear = _cleared_where_nan if mode.grad_enabled else _cleared
+        return [
+            front_end().call_body(clear, [grad, *seeds]) if grad is not None and grad.shape == seeds[0].shape else grad
+            for grad in found
+        ]
+
+    def _may_have_infinite_slope(self, op: SpecOp, gradient: Sequence[Operation]) -> bool:
+        if not isinstance(op.definition.implementation()[0], Elementwise):
+            return False
+        values = [x for x in flatten([*op._inputs(), *op._outputs()]) if x is not None and x.dtype.kind == "float"]
+        readers = {use.owner() for x in values for use in x.uses if not reads_only_shape(use)}
+        if readers.isdisjoint(gradient):  # as for a sum
+            return False
+        # A product, whose gradient is products, has an infinite slope only if its result is not finite either.
+        is_product = all(type(part) is type(op) for part in gradient)
+        return self._has_masks or not is_product
+
+    @functools.cached_property
+    def _has_masks(self) -> bool:
+        ops = self.block.program.global_block().walk()
+        return any(isinstance(op, SpecOp) and op.definition.name == roles.select.__name__ for op in ops)
+
+
+def _cleared(grad: Floats, seed: Floats) -> Floats:
+    return np.where(seed == 0, 0, grad)
+
+
+def _cleared_where_nan(grad: Floats, seed: Floats) -> Floats:
+    """For a gradient that is differentiated again: where the seed is zero, it still has a slope along the seed."""
+    return np.where((seed == 0) & np.isnan(grad), 0, grad)
