@@ -14,7 +14,7 @@ def test_a_new_library_is_generated_and_passes_its_own_tests(opsmith, python):
     assert "opsmith test fresh" in out
     assert opsmith("gen", "fresh", "--check")[0] == 0
     done = python("-m", "pytest", "-q", "fresh")
-    assert "2 passed" in done.stdout, done.stdout
+    assert "3 passed" in done.stdout, done.stdout
 
 
 def test_its_specs_name_the_schema(opsmith, tmp_path):
