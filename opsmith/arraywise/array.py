@@ -189,6 +189,7 @@ class Array(Traced, ArrayOperators):
         put: Callable[[Array, Array], Array] | None,
         is_certain: bool = True,
         keeps_order: bool = False,
+        elements: Array | None = None,
     ) -> Array:
         """The view that `get` takes. `put` gives the whole with that part replaced, and is None if it is read-only."""
 
@@ -200,7 +201,7 @@ class Array(Traced, ArrayOperators):
             return put(Array(whole), Array(part)).term
 
         view = View(self.cell, get_term, put_term if put else None, is_certain, keeps_order)
-        return Array(get_term(self.term), None if self.is_scalar else view)
+        return Array(get_term(self.term) if elements is None else elements.term, None if self.is_scalar else view)
 
     def __len__(self) -> int:
         if not self.ndim:

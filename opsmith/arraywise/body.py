@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from opsmith.arraywise.array import Array, Traced, TracedNumber, as_array, map_nested
-from opsmith.arraywise.errors import add_author_line
+from opsmith.arraywise.errors import at_author_line
 from opsmith.arraywise.namespaces import with_traced_numpy
 from opsmith.arraywise.terms import partner
 from opsmith.runtime.core.lists import flatten
@@ -33,8 +33,7 @@ def call_body(function: Callable[..., object], arguments: Sequence[object]) -> o
         with casting(None), np.errstate(all="ignore"):
             return map_nested(_result, with_traced_numpy(function)(*given))
     except (TypeError, ValueError, IndexError, ArithmeticError, AttributeError) as error:
-        add_author_line(error)
-        raise
+        raise at_author_line(error, code) from error.__cause__
     finally:
         partner.reset(token)
 

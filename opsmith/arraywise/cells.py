@@ -56,10 +56,6 @@ class Cell:
             raise TraceError(_MAY_BE_A_COPY)
         return self._view.get(self._view.parent.read())
 
-    def respell(self, term: Term) -> None:
-        """Hold another term for the same elements, which is no write."""
-        self._term = term
-
     def write(self, term: Term) -> None:
         self.require_writable()
         view = self._view

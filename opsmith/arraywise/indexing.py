@@ -46,15 +46,15 @@ class _Index:
         if not self.pattern.strip(":"):
             view = x.viewed(lambda whole: whole, lambda _, part: part, keeps_order=True)
         else:
-            view = x.viewed(self._get, self._put, keeps_order=not self.pattern.strip(":n"))
+            view = x.viewed(self.get, self.put, keeps_order=not self.pattern.strip(":n"))
         if self.stand_apart:
             return transpose(view, self.axes + [axis for axis in range(view.ndim) if axis not in self.axes])
         return view
 
-    def _get(self, whole: Array) -> Array:
+    def get(self, whole: Array) -> Array:
         return apply(_C_ops.subscript, whole, self.pattern, self.numbers)
 
-    def _put(self, whole: Array, part: Array) -> Array:
+    def put(self, whole: Array, part: Array) -> Array:
         return apply(_C_ops.subscript_put, whole, part, self.pattern, self.numbers)
 
     @property
@@ -161,6 +161,12 @@ def _get_item(x: Array, index: object) -> object:
         raise IndexError(f"the index arrays do not broadcast together: {error}") from None
     is_permuted = result.term.is_permuted or (parsed.first_axis > 0 and result.ndim > 1)
     return Array(result.term.laid_out(is_permuted), is_scalar=not result.ndim and not has_ellipsis)
+
+
+def view_at(x: Array, index: object, elements: Array) -> Array:
+    """`x[index]` for a basic index, when an op has given its elements already."""
+    parsed = _parse(x, index)
+    return x.viewed(parsed.get, parsed.put, elements=elements)
 
 
 def _trimmed(value: Array, ndim: int) -> Array:

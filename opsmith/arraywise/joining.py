@@ -11,7 +11,7 @@ import numpy as np
 
 from opsmith.arraywise.array import Array, Traced, apply, apply_all, as_array, product
 from opsmith.arraywise.creation import dtype_or, iota
-from opsmith.arraywise.indexing import take
+from opsmith.arraywise.indexing import take, view_at
 from opsmith.arraywise.promotion import common_dtype, converted
 from opsmith.arraywise.reductions import total
 from opsmith.arraywise.shapes import (
@@ -117,13 +117,13 @@ def _array_split(ary: object, indices_or_sections: object, axis: int = 0) -> lis
         cuts = tuple(itertools.accumulate((x.shape[axis] + count - 1 - i) // count for i in range(count - 1)))
     else:
         cuts = as_shape(indices_or_sections)
-    pieces = [x[along(axis, slice(start, stop))] for start, stop in itertools.pairwise([0, *cuts, None])]
-    sizes = [piece.shape[axis] for piece in pieces]
-    if is_known(x.shape[axis], *sizes) and sum(sizes) == x.shape[axis]:
-        # One op for all the pieces has a join for its gradient, where slices have a sum of padded arrays.
-        for piece, part in zip(pieces, apply_all(_C_ops.split, x, sizes, axis), strict=True):
-            piece.cell.respell(part.term)
-    return pieces
+    parts = [slice(start, stop) for start, stop in itertools.pairwise([0, *cuts, None])]
+    sizes = [len(range(x.shape[axis])[part]) for part in parts] if is_known(x.shape[axis], *cuts) else []
+    if not sizes or sum(sizes) != x.shape[axis]:
+        return [x[along(axis, part)] for part in parts]
+    # One op for all the pieces has a join for its gradient, where slices have a sum of padded arrays.
+    pieces = apply_all(_C_ops.split, x, sizes, axis)
+    return [view_at(x, along(axis, part), piece) for part, piece in zip(parts, pieces, strict=True)]
 
 
 @implements(np.split, effect="views")

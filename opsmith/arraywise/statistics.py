@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from opsmith.arraywise.array import Array, apply, as_array, product
-from opsmith.arraywise.dispatch import dispatch
 from opsmith.arraywise.errors import unsupported
 from opsmith.arraywise.promotion import common_dtype, floating
 from opsmith.arraywise.reductions import largest, reduced_axes, smallest, total
 from opsmith.arraywise.shapes import Axes, expand_dims, expanded, is_same, many_axes, transpose
-from opsmith.arraywise.table import Section
+from opsmith.arraywise.table import TABLE, Section
 from opsmith.arraywise.terms import Op
 from opsmith.arraywise.ufuncs import call, choose
 from opsmith.generated import _C_ops
@@ -63,8 +62,9 @@ def var(
 
 
 @implements(np.std, np.ndarray.std)
-def _std(a: object, axis: Axes | None = None, dtype: object = None, **options: object) -> Array:
-    return _root(as_array(dispatch(np.var, as_array(a), axis, dtype, **options)))
+@functools.wraps(var)
+def _std(*args: object, **kwargs: object) -> Array:
+    return _root(var(*args, **kwargs))  # type: ignore[arg-type]
 
 
 def _root(square: Array) -> Array:
@@ -73,14 +73,15 @@ def _root(square: Array) -> Array:
     return choose(is_zero, 0, call(np.sqrt, choose(is_zero, 1, square)))
 
 
-def _skipping_nan(original: Op) -> Callable[..., object]:
+def _skipping_nan(plain: Op) -> Op:
+    @functools.wraps(plain)
     def reduction(
         a: object, axis: Axes | None = None, dtype: object = None, *, where: object = True, **options: object
     ) -> object:
         x = as_array(a)
         is_number = ~call(np.isnan, x)
         kept = is_number if where is True else is_number & where
-        return dispatch(original, choose(is_number, x, False), axis, dtype, where=kept, **options)
+        return plain(choose(is_number, x, False), axis, dtype, where=kept, **options)
 
     return reduction
 
@@ -92,7 +93,7 @@ for _skipping, _plain in {
     np.nanvar: np.var,
     np.nanstd: np.std,
 }.items():
-    implements(_skipping)(_skipping_nan(_plain))  # type: ignore[arg-type]
+    implements(_skipping)(_skipping_nan(TABLE[_plain].function))
 
 
 @implements(np.average)

@@ -169,6 +169,10 @@ class _Rewriter(ast.NodeTransformer):
         operation = _OPERATORS.get(type(node.op))
         return node if operation is None else self.call(operation, [node.left, node.right], node)
 
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        return self.call(_invert, [node.operand], node) if isinstance(node.op, ast.Invert) else node
+
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         self.generic_visit(node)
         if (operation := _OPERATORS.get(type(node.op))) is None:
@@ -194,6 +198,11 @@ class _Rewriter(ast.NodeTransformer):
         if ends:
             node.value = self.call(_with_ends, [node.value, self.bind(ends, node, self.bound)], node)
         return node
+
+
+def _invert(value: int) -> int:
+    """Python's `~True` is -2, where compiled code gives False."""
+    return not value if isinstance(value, bool) else ~value
 
 
 def _update(operation: Callable[[Any, Any], Any], old: Any, value: Any) -> Any:
