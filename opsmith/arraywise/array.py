@@ -85,9 +85,14 @@ class TracedNumber(Traced):
 
     @classmethod
     def symbolic(cls, symbol: object) -> TracedNumber:
-        """Such sizes occur only while shapes are inferred, so as an operand any value will do."""
+        """Such sizes occur only while shapes are inferred, so as an operand any value will do.
+
+        Asking for its value pins the symbol to it.
+        """
         one = Term.constant(np.array(1))
-        return cls(Term(one.meta, Source.UNKNOWN_SIZE, lambda: one.tensor), symbol)
+        term = Term(one.meta, Source.UNKNOWN_SIZE, lambda: one.tensor)
+        term.evaluate = lambda: np.array(operator.index(cast(SupportsIndex, symbol)))
+        return cls(term, symbol)
 
     @property
     def term(self) -> Term:
@@ -96,11 +101,6 @@ class TracedNumber(Traced):
     @property
     def python_type(self) -> type:
         return {"bool": bool, "int": int, "float": float}[self._term.meta.dtype.kind]
-
-    def known(self, use: str, guesses: Sequence[object] = _GUESSES) -> Data:
-        if self.symbol is not None:
-            return np.array(operator.index(cast(SupportsIndex, self.symbol)))
-        return super().known(use, guesses)
 
     def __bool__(self) -> bool:
         return super().__bool__() if self.symbol is None else bool(self.symbol)
@@ -259,12 +259,13 @@ def as_size(value: object) -> int:
     """An integer that may stay unknown."""
     if isinstance(value, SymbolicSize):
         return cast(int, TracedNumber.symbolic(value))
-    if isinstance(value, Traced) and value.term.source in (Source.UNKNOWN_SIZE, Source.DATA):
-        meta = value.term.meta
-        if meta.dtype.kind == "int" and not meta.ndim and isinstance(value, TracedNumber):
-            return cast(int, value)
-        if meta.dtype.kind == "int" and not meta.ndim and value.term.source is Source.UNKNOWN_SIZE:
-            return cast(int, TracedNumber(value.term))
+    if isinstance(value, TracedNumber) and value.symbol is not None:
+        return cast(int, value)
+    if isinstance(value, Traced) and value.term.evaluate is None:
+        term, is_number = value.term, isinstance(value, TracedNumber)
+        is_size = term.source is Source.UNKNOWN_SIZE or (term.source is Source.DATA and is_number)
+        if is_size and term.meta.dtype.kind == "int" and not term.meta.ndim:
+            return cast(int, value if is_number else TracedNumber(term))
     return operator.index(cast(SupportsIndex, value))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import cast
 
@@ -71,7 +72,9 @@ def ones_like(a: object, dtype: object = None, *, shape: object = None) -> Array
 def iota(count: int) -> Array:
     """`np.arange(count)`."""
     if isinstance(count, TracedNumber) and count.symbol is not None:  # only its shape is asked for
-        return Array(Term.of(zeros(count, np.int64).tensor, Source.UNKNOWN_SIZE))
+        term = Term.of(zeros(count, np.int64).tensor, Source.UNKNOWN_SIZE)
+        term.evaluate = lambda: np.arange(operator.index(count))
+        return Array(term)
     return apply(_C_ops.arange, 0, count, 1, "int64", place())
 
 

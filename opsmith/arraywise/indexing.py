@@ -141,7 +141,7 @@ def _add_array(parsed: _Index, item: Array, x: Array) -> None:
 
 def _positions(arrays: list[Array]) -> list[Array]:
     """A constant mask selects a known number of elements."""
-    is_fixed = [x.kind == "bool" and x.term.source is Source.CONSTANT for x in arrays]
+    is_fixed = [x.kind == "bool" and x.term.evaluate is not None for x in arrays]
     return [part for x, fixed in zip(arrays, is_fixed, strict=True) for part in (nonzero(x) if fixed else [x])]
 
 
@@ -267,7 +267,7 @@ def nonzero(a: object) -> tuple[Array, ...]:
     x = as_array(a)
     if not x.ndim:
         raise ValueError("nonzero needs an array with at least one axis")
-    if x.term.source is Source.CONSTANT:
+    if x.term.evaluate is not None:
         return cast(tuple[Array, ...], map_nested(from_numpy, np.nonzero(x.known("nonzero"))))
     coordinates = apply(_C_ops.nonzero, x)
     return tuple(coordinates[:, axis] for axis in range(x.ndim))

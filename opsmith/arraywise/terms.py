@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeAlias, cast
@@ -14,7 +15,7 @@ import numpy as np
 from opsmith.arraywise.errors import TraceError
 from opsmith.arraywise.unknown_sizes import only_shapes_matter
 from opsmith.generated import _C_ops
-from opsmith.runtime.core.meta import Meta
+from opsmith.runtime.core.meta import Meta, SymbolicSize
 from opsmith.runtime.core.mode import handled_by
 from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.eager.placement import place_of, tensor_on_device_of
@@ -47,7 +48,7 @@ class Term:
         self.meta, self.source, self._make = meta, source, make
         self.is_permuted = False  # whether NumPy may have laid it out in another order than C's
         self.stored: Data | None = None  # of a constant that NumPy itself made
-        self.evaluate: Callable[[], Data] | None = None  # of any constant
+        self.evaluate: Callable[[], Data] | None = None  # of a constant, or of what symbolic sizes decide
 
     @classmethod
     def of(cls, tensor: TensorBase, source: Source = Source.DATA) -> Term:
@@ -103,7 +104,7 @@ def compute(op: Op, *arguments: object) -> list[Term]:
     results = [Term.of(tensor, source) for tensor in _run(op, arguments, lambda term: term.tensor)]
     for position, result in enumerate(results):
         result.is_permuted = result.meta.ndim > 1 and any(term.is_permuted for term in inputs)
-        if source is Source.CONSTANT:
+        if all(term.evaluate is not None for term in inputs):
             result.evaluate = functools.cache(functools.partial(_run_now, op, arguments, position))
     return results
 
@@ -131,7 +132,12 @@ def _run_now(op: Op, arguments: tuple[object, ...], position: int) -> Data:
         assert term.evaluate is not None
         return _tensor_of(term.evaluate())
 
+    def pinned(value: object) -> object:
+        if isinstance(value, (list, tuple)):
+            return list(map(pinned, value))
+        return operator.index(cast(int, value)) if isinstance(value, SymbolicSize) else value
+
     with handled_by(None):
-        data: Data = cast(Tensor, _run(op, arguments, eager)[position]).numpy()
+        data: Data = cast(Tensor, _run(op, tuple(map(pinned, arguments)), eager)[position]).numpy()
     data.flags.writeable = False
     return data

@@ -104,7 +104,7 @@ np.moveaxis(t, (0, 1), (-1, 0)), np.rollaxis(t, 2, 1), np.matrix_transpose(t), n
 np.flip(t), np.flip(t, 1), np.flipud(x), np.fliplr(x), np.rot90(t, 3), np.broadcast_to(v, t.shape), np.broadcast_arrays(v, x[:, :1], 2)
 np.shape(x), np.ndim(t), np.size(t), np.size(t, 1), x.size, len(t), x.itemsize, x.nbytes, np.broadcast_shapes(t.shape, (1, 4)), np.isscalar(x)
 isinstance(x, np.ndarray), isinstance(x.sum(), np.floating), x * np.finfo(x.dtype).eps, f.astype(np.result_type(f, k)), [row for row in x]
-x[1], x[-1, 2], x[:, 1:3], x[::-1, ::2], x[5:], x[-9:9], x[..., None, 0], t[None, ..., -1:0:-2], s[()], s[...], s[None], x[np.int64(1)]
+x[1], x[-1, 2], x[:, 1:3], x[::-1, ::2], x[5:], x[-9:9], x[..., None, 0], t[None, ..., -1:0:-2], s[()], s[...], s[None], x[np.int64(1)], v[: len(x) - 1]
 x[k], x[[0, 2]], x[:, i], x[k, k], x[i, 1], x[k[:, None], k], x[[]], x[k[0]], x[np.arange(x.shape[0]), i[:, 0]], LEVELS[i]
 t[:, k, k], t[[0, 1], :, [1, 3]], t[0, :, k], t[:, 1, k], t[1, ..., k], t[:, [0], None, [1]], t[..., [0]]
 x[m], t[:, m], x[m[:, 0]], x[:, [True, False, True, True]], x[m[:, 0], 1], x[True], x[False], x[:, np.arange(4) % 2 == 0], x[x.sum() > 0]

@@ -40,7 +40,9 @@ def run_line(line):
 def op_names(body, *shapes):
     program, _ = traced(body, shapes, ["float32"] * len(shapes))
     names = [op.op_name.removeprefix("pd_op.") for op in program.global_block().ops]
-    return [name for name in names if name not in ("data", "full", "full_int_array") and not name.startswith("builtin.")]
+    return [
+        name for name in names if name not in ("data", "full", "full_int_array") and not name.startswith("builtin.")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -80,8 +82,9 @@ def op_names(body, *shapes):
     ],
 )
 def test_a_refusal_names_the_cause_and_the_line(line, message):
+    body, names = body_of(line, INPUTS, NAMESPACE)
     with pytest.raises(TraceError, match=rf"^body.py:\d+: .*{message}"):
-        run_line(line)
+        traced(body, [INPUTS[name].shape for name in names], [INPUTS[name].dtype for name in names])
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,8 @@ def SubscriptInferMeta(x: Meta, pattern: str, numbers: Ints) -> Meta:
         if isinstance(item, slice):
             if item.step == 0:
                 raise ValueError("a slice's step cannot be zero")
-            shape.append(-1 if size == -1 or item.start is UNKNOWN else _length(item, size))
+            is_unknown = size == -1 or any(bound is UNKNOWN for bound in (item.start, item.stop, item.step))
+            shape.append(-1 if is_unknown else _length(item, size))
         elif size != -1 and item is not UNKNOWN and not -size <= item < size:
             raise IndexError(f"index {item} is out of range for axis {axis} of size {size}")
         axis += 1
