@@ -1,4 +1,4 @@
-# Every target sets up the virtual environment that it needs.
+# Every target but gpu-check sets up the virtual environment that it needs.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -45,12 +45,8 @@ test-cuda: $(CUDA) ## Run the CUDA kernels in Numba's simulator, and compile the
 fuzz: $(SETUP) ## Feed the parsers, loaders and bindings new damaged input; ROUNDS=200 goes on for longer
 	FUZZ_ROUNDS=$(or $(ROUNDS),30) $(PYTEST) 8 tests/fuzz
 
-gpu-check: $(CUDA) ## On a machine with a GPU: the conformance suite, and then timings beside PyTorch
-	$(BIN)/python -m benchmarks.gpu --probe
-	@$(BIN)/python -c 'import torch' 2>/dev/null || $(BIN)/pip install --quiet --editable ".[torch]"
-	$(PYTEST) 16 --device gpu tests/conformance tests/cuda/device
-	$(BIN)/pytest -q tests/peers/test_torch_cuda.py
-	$(BIN)/python -m benchmarks.gpu
+gpu-check: ## Test and time a GPU with $(PYTHON) as it is; ARGS="smoke" picks stages, and ARGS=--help says more
+	$(PYTHON) -m tests.gpu_check $(ARGS)
 
 bench: $(PEERS) ## Time opsmith beside its peers; ONLY="matmul ops" picks suites, and RECORD=1 updates the docs
 	$(BIN)/python -m benchmarks $(ONLY) $(if $(RECORD),--record)

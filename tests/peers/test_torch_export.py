@@ -74,6 +74,7 @@ def test_values_and_gradients_are_opsmith_s_own(name, monkeypatch):
                 assert_equal([a for a, _ in pairs], [b for _, b in pairs])
 
 
+@pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor")  # opcheck's own, from PyTorch 2.14
 @pytest.mark.parametrize("name", [name for name in NAMES if not BY_NAME[name].is_random])
 def test_opcheck(name):
     sample = usual(name)[0]

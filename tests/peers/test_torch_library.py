@@ -19,7 +19,8 @@ from opsmith.cli import generate
 from opsmith.runtime.cpu import runner
 from opsmith.torch import bridge
 
-pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script:DeprecationWarning")  # PyTorch's own use of it
+# PyTorch's own code causes both. It hides the second in a way that fails where warnings are errors.
+pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script", "ignore:The .grad attribute of a Tensor")
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLE = Path(os.environ.get("OPSMITH_SHARED") or ROOT.parent / "shared") / "example-library" / "myops"
 BUILT_IN = opsmith.torch.register("opsmith")

@@ -9,7 +9,7 @@ import opsmith
 import opsmith.torch
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore:`torch.jit.script:DeprecationWarning"),  # PyTorch's own use of it
+    pytest.mark.filterwarnings("ignore:`torch.jit.script"),  # PyTorch's own use of it
     pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
 ]
 OPS = opsmith.torch.register("opsmith")

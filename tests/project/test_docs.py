@@ -24,7 +24,10 @@ PEERS = re.compile(r"^\s*(import|from) (opsmith\.)?torch\b|^\$ python -m benchma
 
 def run(folder, *command):
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT), "MPIEXEC_TIMEOUT": "600"}
+    modules = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PATH": path, "PYTHONPATH": modules, "MPIEXEC_TIMEOUT": "600"}
+    programs = {"python": [sys.executable], "opsmith": [sys.executable, "-m", "opsmith"]}  # it need not be installed
+    command = [*programs.get(command[0], command[:1]), *command[1:]]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=630)
     assert done.returncode == 0, done.stdout + done.stderr
 
