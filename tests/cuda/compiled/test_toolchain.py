@@ -240,3 +240,17 @@ def test_index_checks_compile(built):
 
 def _from_table(x):
     return TABLE[int(x)]
+
+
+def test_kernels_compile_without_the_name_that_numpy_2_5_dropped(tmp_path):
+    script = """
+import numba, numpy, opsmith
+from opsmith.runtime.cuda import selection, simulator
+vars(numpy).pop("row_stack", None)
+selection.use_device(device := simulator.Offline([80]))
+opsmith.to_tensor([1.0], place="gpu").astype("int32")
+assert device.built and not hasattr(numpy, "row_stack")
+"""
+    env = os.environ | {"OPSMITH_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-W", "error", "-c", script], capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stderr
