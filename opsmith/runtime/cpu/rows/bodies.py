@@ -10,6 +10,7 @@ import functools
 from typing import Any, NamedTuple
 
 from opsmith.runtime.compiler import cache
+from opsmith.runtime.compiler.fingerprint import file_digest
 from opsmith.runtime.compiler.intrinsics import cgutils, ir, types
 from opsmith.runtime.compiler.operands import Operand
 from opsmith.runtime.cpu import convert, loops, native
@@ -46,7 +47,7 @@ class VectorBody(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def _key(body: VectorBody) -> str:
-    return native.cache_key(("vector body", modules.source_digests(), *body))
+    return native.cache_key(("vector body", file_digest(__file__), file_digest(modules.__file__), lane_count(), *body))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -12,12 +12,14 @@ from opsmith.runtime.cpu.emitter import Emitter, Int
 from opsmith.runtime.cpu.primitives import resolve_reference
 from opsmith.runtime.cpu.rows import modules
 from opsmith.runtime.cpu.rows.bodies import VectorBody
-from opsmith.runtime.cpu.rows.passes import PassEmitter
+from opsmith.runtime.cpu.rows.passes import Block, PassEmitter
+from opsmith.runtime.cpu.rows.vectors import lane_count
 from opsmith.runtime.plans.buffer import Buffer
 from opsmith.runtime.plans.rows import RowKernel
-from opsmith.runtime.plans.schedule import Apply, Schedule
+from opsmith.runtime.plans.schedule import Apply, Schedule, Store
 
 _ENTRY = "row_kernel"
+_BLOCK_BYTES = 16 << 10  # half of a small first-level cache
 
 
 def compiled(launch: RowKernel) -> int:
@@ -25,7 +27,7 @@ def compiled(launch: RowKernel) -> int:
 
 
 def arguments(launch: RowKernel, references: Callable[[Iterable[Any]], list[int]]) -> list[int]:
-    """References to the numbers and the places, the partition, the lengths, and then the places' strides.
+    """References to the numbers and the places, the partition, other sizes, and then the places' strides.
 
     Those from piece to piece, from strip to strip and along the columns come first. Then each axis of the rows, the
     innermost first, has its size and its strides. A temporary's reference is its offset in the workspace.
@@ -35,10 +37,17 @@ def arguments(launch: RowKernel, references: Callable[[Iterable[Any]], list[int]
     per_piece, per_strip, *per_axis, steps = zip(*map(launch.strides, places), strict=True)
     axes = list(zip(launch.rows, per_axis, strict=True)) or [(1, (0,) * len(places))]
     words = references([*_numbers(launch), *buffers])
-    words += cut.span, cut.pieces, cut.strips, cut.width, len(axes), *launch.lengths, *per_piece, *per_strip, *steps
+    words += cut.span, cut.pieces, cut.strips, cut.width, len(axes), _block_rows(launch), launch.scratch_bytes
+    words += *launch.lengths, *per_piece, *per_strip, *steps
     for size, strides in reversed(axes):
         words += size, *strides
     return words
+
+
+def _block_rows(launch: RowKernel) -> int:
+    """As many as stay in the first-level cache from one pass to the next."""
+    read = sum(x.shape[-1] * x.dtype.itemsize for x in launch.inputs if isinstance(x, Buffer) and any(x.strides[:-1]))
+    return max(1, min(_BLOCK_BYTES // (read + launch.scratch_bytes + 1), lane_count()))
 
 
 def _numbers(launch: RowKernel) -> list[Any]:
@@ -78,7 +87,7 @@ class _Writer:
         places = zip(given[numbers:], schedule.places, strict=True)
         self.bases = [base + workspace if place.role == "temporary" else base for base, place in places]
         self.cursor = table + 16 * len(given)
-        self.span, self.pieces, self.strips, self.width, self.rank = self._take(5)
+        self.span, self.pieces, self.strips, self.width, self.rank, self.block, self.scratch = self._take(7)
         self.lengths = self._take(lengths)
         self.per_piece, self.per_strip, steps = (self._take(count) for _ in range(3))
         self.axes = self.cursor
@@ -107,14 +116,27 @@ class _Writer:
         first, end = (run * self.span + self.span * at // self.pieces for at in (piece, piece + 1))
         lengths = [(length - strip * self.width).at_most(self.width) for length in self.lengths]
         origins = self._moved(self._moved(self.bases, self.per_piece, piece), self.per_strip, strip)
-        self.passes.row(schedule.opening, origins, lengths)
+        one = self.emitter.constant(1)
+        self.passes.write(schedule.opening, Block(one, lambda _: origins, lengths))
         # A plane is the rows that differ only on the innermost axis.
         with self.emitter.loop(first // height, (end + height - 1) // height) as plane:
             addresses, top = self._plane(origins, plane), plane * height
-            with self.emitter.loop(first - top.at_most(first), (end - top).at_most(height)) as row:
-                self.passes.row(schedule.passes, self._moved(addresses, self.per_row, row), lengths)
+            bottom = (end - top).at_most(height)
+            with self.emitter.loop(first - top.at_most(first), bottom, self.block) as row:
+                locate = functools.partial(self._in_block, self._moved(addresses, self.per_row, row))
+                self.passes.write(schedule.passes, Block((bottom - row).at_most(self.block), locate, lengths))
         if schedule.closing:
-            self.passes.row(schedule.closing, self._plane(origins, first // height), lengths)
+            addresses = self._plane(origins, first // height)
+            self.passes.write(schedule.closing, Block(one, lambda _: addresses, lengths))
+
+    def _in_block(self, firsts: Sequence[Int], row: Int) -> list[Int]:
+        """Each row of a block has its own temporaries, apart from the running totals of the columns."""
+        totals = {x.place for each in self.schedule.opening for x in each.instructions if isinstance(x, Store)}
+        addresses = self._moved(firsts, self.per_row, row)
+        for at, place in enumerate(self.schedule.places):
+            if place.role == "temporary" and at not in totals:
+                addresses[at] += self.scratch * row
+        return addresses
 
     def _plane(self, origins: Sequence[Int], plane: Int) -> list[Int]:
         builder, count = self.emitter.builder, len(origins)

@@ -1,9 +1,15 @@
-"""Writes the passes of a schedule as vector loops. A value that is one number for the row fills a vector too."""
+"""Writes the passes of a schedule as vector loops, for a block of rows.
+
+Each pass takes all rows of the block before the next begins, so that no short row waits for its own reduction. What is
+one number for each row is computed for the whole block at once, with a lane for each row.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from opsmith.runtime import dtypes
@@ -24,9 +30,20 @@ from opsmith.runtime.plans.schedule import (
     Place,
     Store,
     Value,
+    arguments_of,
+    results_of,
 )
 
 Values = dict[Value, Any]
+
+
+@dataclass(frozen=True)
+class Block:
+    """`count` rows, no more than a vector has lanes. `addresses` gives those of the places in one of them."""
+
+    count: Int
+    addresses: Callable[[Int], Sequence[Int]]
+    lengths: Sequence[Int]
 
 
 class PassEmitter:
@@ -35,91 +52,120 @@ class PassEmitter:
     def __init__(self, emitter: Emitter, places: Sequence[Place], numbers: Sequence[Int], steps: Sequence[Int]) -> None:
         self.emitter, self.builder, self.vectors = emitter, emitter.builder, Vectors(emitter.builder)
         self.places, self.numbers, self.steps = places, numbers, steps
+        self._by_row: Values = {}  # the stack slot of each value that has one number for each row
 
-    def row(self, passes: Sequence[Pass], addresses: Sequence[Int], lengths: Sequence[Int]) -> None:
-        values: Values = {}
+    def write(self, passes: Sequence[Pass], block: Block) -> None:
         for each in passes:
             if each.length is None:
-                for instruction in each.instructions:
-                    self._emit(instruction, values, addresses, None)
+                self._across_rows(each, block)
             else:
-                self._columns(each, values, addresses, lengths[each.length])
+                with self.emitter.loop(0, block.count) as row:
+                    self._along_row(each, block, row)
 
     def variable(self, initial: Any) -> Any:
         slot = self._slot(initial.type)
         self.builder.store(initial, slot)
         return slot
 
-    def _columns(self, each: Pass, row_values: Values, addresses: Sequence[Int], length: Int) -> None:
-        """Whole vectors go several abreast, which hides how long each waits for its own results."""
-        builder, lanes = self.builder, lane_count()
+    def _lane(self, value: Value, row: Int) -> Any:
+        if value not in self._by_row:
+            self._by_row[value] = self._slot(vector_type(value.dtype))
+        slot = self._by_row[value]
+        return self.builder.gep(self.builder.bitcast(slot, vector_type(value.dtype).element.as_pointer()), [row.value])
+
+    def _across_rows(self, each: Pass, block: Block) -> None:
+        builder, mask, first = self.builder, self.vectors.mask(block.count), self.emitter.constant(0)
+        loads, stores = ([x for x in each.instructions if isinstance(x, kind)] for kind in (Load, Store))
+        if loads:
+            with self.emitter.loop(0, block.count) as row:
+                for load in loads:
+                    lane = self._lane(load.result, row)
+                    builder.store(
+                        builder.load(block.addresses(row)[load.place].pointer(lane.type.pointee), align=1), lane
+                    )
+        values: Values = {}
+        for instruction in each.instructions:
+            if not isinstance(instruction, (Load, Store)):
+                for value in arguments_of(instruction):
+                    if value not in values:
+                        values[value] = self.vectors.load_some(self._lane(value, first), value.dtype, mask)
+                self._compute(instruction, values)
+                for value in results_of(instruction):
+                    builder.store(
+                        values[value], builder.bitcast(self._lane(value, first), values[value].type.as_pointer())
+                    )
+        if stores:
+            with self.emitter.loop(0, block.count) as row:
+                for store in stores:
+                    number = builder.load(self._lane(store.value, row))
+                    builder.store(number, block.addresses(row)[store.place].pointer(number.type), align=1)
+
+    def _along_row(self, each: Pass, block: Block, row: Int) -> None:
+        builder, vectors, lanes = self.builder, self.vectors, lane_count()
+        addresses, length = block.addresses(row), block.lengths[each.length or 0]
+        made = {value for instruction in each.instructions for value in results_of(instruction)}
+        needed = dict.fromkeys(
+            x for instruction in each.instructions for x in arguments_of(instruction) if x not in made
+        )
+        given = {value: vectors.splat(builder.load(self._lane(value, row))) for value in needed}
         folds = [x for x in each.instructions if isinstance(x, Fold)]
-        totals = {fold: self.variable(neutral(fold.how, fold.result.dtype)) for fold in folds}
-        abreast = 2
+        totals = {fold: _Total(self, fold) for fold in folds}
+
+        def turn(columns: Sequence[Int], mask: Any) -> None:
+            copies = [(dict(given), column) for column in columns]
+            for x in each.instructions:
+                if isinstance(x, Fold):
+                    totals[x].add([values[x.value] for values, _ in copies], mask)
+                    continue
+                for values, column in copies:
+                    if isinstance(x, Load):
+                        values[x.result] = vectors.load(*self._access(x.place, addresses, column, mask))
+                    elif isinstance(x, Store):
+                        vectors.store(values[x.value], *self._access(x.place, addresses, column, mask))
+                    else:
+                        self._compute(x, values)
+
+        abreast = self._abreast(each)
         whole = length.round_down(abreast * lanes)
         with self.emitter.loop(0, whole, abreast * lanes) as column:
-            columns = [column + at * lanes for at in range(abreast)]
-            self._turn(each, row_values, totals, addresses, columns, None)
+            turn([column + at * lanes for at in range(abreast)], None)
         with self.emitter.loop(whole, length, lanes) as column:
-            self._turn(each, row_values, totals, addresses, [column], self.vectors.mask(length - column))
+            turn([column], vectors.mask(length - column))
         for fold, total in totals.items():
-            row_values[fold.result] = self.vectors.across(fold.how, builder.load(total))
+            builder.store(total.result(), self._lane(fold.result, row))
 
-    def _turn(
-        self,
-        each: Pass,
-        row_values: Values,
-        totals: Mapping[Fold, Any],
-        addresses: Sequence[Int],
-        columns: Sequence[Int],
-        mask: Any,
-    ) -> None:
-        copies = [(dict(row_values), column) for column in columns]
-        for instruction in each.instructions:
-            if isinstance(instruction, Fold):
-                self._fold(instruction, totals[instruction], [values[instruction.value] for values, _ in copies], mask)
-            else:
-                for values, column in copies:
-                    self._emit(instruction, values, addresses, column, mask)
+    def _abreast(self, each: Pass) -> int:
+        """With few streams, a pass is bound by how long it waits for its own results. Several vectors hide that."""
+        places = [self.places[x.place] for x in each.instructions if isinstance(x, (Load, Store))]
+        is_double = any(isinstance(x, Apply) and x.real is dtypes.float64 for x in each.instructions)
+        is_narrow = len(places) <= 3 and all(place.step == 1 for place in places)
+        return (4 if is_narrow else 2) // (1 + is_double)
 
-    def _fold(self, fold: Fold, total: Any, parts: list[Any], mask: Any) -> None:
-        """The vectors of one turn are combined in their own type, so that they are widened only once."""
-        vectors, builder = self.vectors, self.builder
-        part = functools.reduce(functools.partial(vectors.combine, fold.how), parts)
-        if mask is not None:
-            part = builder.select(mask, part, neutral(fold.how, fold.value.dtype))
-        part = vectors.convert(part, fold.value.dtype, fold.result.dtype)
-        builder.store(vectors.combine(fold.how, builder.load(total), part), total)
-
-    def _emit(
-        self, instruction: Instruction, values: Values, addresses: Sequence[Int], column: Int | None, mask: Any = None
-    ) -> None:
-        vectors, builder = self.vectors, self.builder
+    def _compute(self, instruction: Instruction, values: Values) -> None:
+        vectors = self.vectors
         match instruction:
-            case Load(result, place):
-                values[result] = vectors.load(*self._access(place, addresses, column, mask))
-            case Store(value, place):
-                vectors.store(values[value], *self._access(place, addresses, column, mask))
             case Convert(result, value):
                 values[result] = vectors.convert(values[value], value.dtype, result.dtype)
             case Neutral(result, how):
                 values[result] = neutral(how, result.dtype)
             case Combine(result, how, total, value):
                 values[result] = vectors.combine(how, values[total], values[value])
+                if how in ("max", "min") and result.dtype.kind == "float":
+                    is_nan = self.builder.fcmp_unordered("uno", values[value], values[value])
+                    values[result] = self.builder.select(is_nan, values[value], values[result])
             case Divide(result, value, divisor):
                 count = vectors.convert(vectors.splat(self.numbers[divisor].value), dtypes.int64, value.dtype)
-                values[result] = builder.fdiv(values[value], count)
+                values[result] = self.builder.fdiv(values[value], count)
             case Apply():
                 self._apply(instruction, values)
 
     def _access(
-        self, index: int, addresses: Sequence[Int], column: Int | None, mask: Any
+        self, index: int, addresses: Sequence[Int], column: Int, mask: Any
     ) -> tuple[Int, dtypes.DType, int | Int, Any]:
         """A temporary that is whole has room for the lanes past its end, and masked stores are slow to read back."""
-        place, address = self.places[index], addresses[index]
-        if column is not None:
-            address += column * (self.steps[index] if place.step is None else place.step * place.dtype.itemsize)
+        place = self.places[index]
         step = self.steps[index] if place.step is None else place.step
+        address = addresses[index] + column * (step if place.step is None else step * place.dtype.itemsize)
         return address, place.dtype, step, None if place.is_whole else mask
 
     def _apply(self, apply: Apply, values: Values) -> None:
@@ -138,3 +184,36 @@ class PassEmitter:
     def _slot(self, kind: Any) -> Any:
         with self.builder.goto_entry_block():
             return self.builder.alloca(kind)
+
+
+class _Total:
+    """The running result of a fold. NaNs are noted apart from an extreme, which then takes one instruction."""
+
+    def __init__(self, passes: PassEmitter, fold: Fold) -> None:
+        self.builder, self.vectors, self.fold = passes.builder, passes.vectors, fold
+        self.total = passes.variable(neutral(fold.how, fold.result.dtype))
+        is_extreme = fold.how in ("max", "min") and fold.value.dtype.kind == "float"
+        self.nans = (
+            passes.variable(ir.Constant(ir.VectorType(ir.IntType(1), lane_count()), None)) if is_extreme else None
+        )
+
+    def add(self, parts: list[Any], mask: Any) -> None:
+        """The vectors of one turn are combined in their own type, so that they are widened only once."""
+        builder, fold = self.builder, self.fold
+        if self.nans is not None:
+            pairs = zip(parts[::2], parts[1::2] or parts, strict=True)
+            found = functools.reduce(builder.or_, (builder.fcmp_unordered("uno", *pair) for pair in pairs))
+            builder.store(builder.or_(builder.load(self.nans), found), self.nans)
+        while len(parts) > 1:
+            parts = [self.vectors.combine(fold.how, *pair) for pair in zip(parts[::2], parts[1::2], strict=True)]
+        part = parts[0] if mask is None else builder.select(mask, parts[0], neutral(fold.how, fold.value.dtype))
+        part = self.vectors.convert(part, fold.value.dtype, fold.result.dtype)
+        builder.store(self.vectors.combine(fold.how, builder.load(self.total), part), self.total)
+
+    def result(self) -> Any:
+        builder = self.builder
+        number = self.vectors.across(self.fold.how, builder.load(self.total))
+        if self.nans is None:
+            return number
+        bits = builder.bitcast(builder.load(self.nans), ir.IntType(lane_count()))
+        return builder.select(builder.icmp_unsigned("==", bits, bits.type(0)), number, number.type(math.nan))

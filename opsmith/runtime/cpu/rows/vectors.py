@@ -50,23 +50,23 @@ class Vectors:
         builder, kind = self.builder, vector_type(dtype)
         if step == 1 and mask is None:
             return builder.load(address.pointer(kind), align=1)
+        if step == 1:
+            return self.load_some(address.pointer(kind.element), dtype, mask)
         first = self.splat(builder.load(address.pointer(kind.element), align=1))
-        if step == 0:
-            return first
         if isinstance(step, Int):
             pointers = self._pointers(address, step, dtype)
             return self._masked("gather", kind, [pointers, _unaligned(), self._or_all(mask), first])
-        if step == 1:
-            return self._masked("load", kind, [address.pointer(kind), _unaligned(), mask, first])
         wide = self._doubled(first, first)
         wide = self._masked("load", wide.type, [address.pointer(wide.type), _unaligned(), self._even(mask), wide])
         return self._shuffle(wide, wide, range(0, 2 * lane_count(), 2))
 
+    def load_some(self, pointer: Any, dtype: DType, mask: Any) -> Any:
+        kind, first = vector_type(dtype), self.splat(self.builder.load(pointer, align=1))
+        return self._masked("load", kind, [self.builder.bitcast(pointer, kind.as_pointer()), _unaligned(), mask, first])
+
     def store(self, value: Any, address: Int, dtype: DType, step: int | Int, mask: Any) -> None:
         builder = self.builder
-        if step == 0:
-            builder.store(builder.extract_element(value, ir.IntType(32)(0)), address.pointer(value.type.element), 1)
-        elif step == 1 and mask is None:
+        if step == 1 and mask is None:
             builder.store(value, address.pointer(value.type), align=1)
         elif isinstance(step, Int):
             pointers = self._pointers(address, step, dtype)
@@ -75,10 +75,6 @@ class Vectors:
             if step == 2:
                 value, mask = self._doubled(value, value), self._even(mask)
             self._masked("store", value.type, [value, address.pointer(value.type), _unaligned(), mask])
-
-    def prefetch(self, address: Int, *, to_write: bool) -> None:
-        hints = map(ir.IntType(32), (int(to_write), 3, 1))
-        self._call("llvm.prefetch.p0", ir.VoidType(), [address.pointer(ir.IntType(8)), *hints])
 
     def convert(self, value: Any, source: DType, dtype: DType) -> Any:
         """By the rules of `convert.to_memory`."""
@@ -108,24 +104,21 @@ class Vectors:
         return value if dtype.itemsize == source.itemsize else builder.trunc(value, kind)
 
     def combine(self, how: str, a: Any, b: Any) -> Any:
-        """A NaN wins."""
+        """An extreme ignores a NaN in `b`."""
         builder, is_float = self.builder, not isinstance(a.type.element, ir.IntType)
         if how == "sum":
             return builder.fadd(a, b) if is_float else builder.add(a, b)
         if how == "prod":
             return builder.fmul(a, b) if is_float else builder.mul(a, b)
-        relation = ">" if how == "max" else "<"
-        if not is_float:
-            return builder.select(builder.icmp_signed(relation, a, b), a, b)
-        extreme = builder.select(builder.fcmp_ordered(relation, b, a), b, a)
-        return builder.select(builder.fcmp_unordered("uno", b, b), b, extreme)
+        compare = builder.fcmp_ordered if is_float else builder.icmp_signed
+        return builder.select(compare(">" if how == "max" else "<", b, a), b, a)
 
     def across(self, how: str, value: Any) -> Any:
-        """The lanes combined, in every lane."""
+        """The lanes combined into one number."""
         while half := value.type.count // 2:
             low, high = (self._shuffle(value, value, range(start, start + half)) for start in (0, half))
             value = self.combine(how, low, high)
-        return self._shuffle(value, value, [0] * lane_count())
+        return self.builder.extract_element(value, ir.IntType(32)(0))
 
     def _pointers(self, address: Int, step: Int, dtype: DType) -> Any:
         builder, steps = self.builder, self.splat(step.value)
