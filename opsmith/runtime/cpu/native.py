@@ -29,6 +29,7 @@ from opsmith.runtime.compiler.fingerprint import file_digest, fingerprint
 from opsmith.runtime.compiler.intrinsics import ir, numba, types
 from opsmith.runtime.compiler.progress import compiling
 from opsmith.runtime.core.errors import KernelCompileError
+from opsmith.runtime.core.frames import with_room_for_frames
 from opsmith.runtime.cpu.checked import checked_numba, is_defined
 from opsmith.runtime.cpu.target import target
 
@@ -110,7 +111,7 @@ def load(
             artifact = cache.read(key)
             if artifact is None:
                 with compiling(label), collector_paused(), checked_numba() if with_numba else contextlib.nullcontext():
-                    artifact = _extract(label, build())
+                    artifact = with_room_for_frames(lambda: _extract(label, build()))
                 cache.write(key, artifact)
             _loaded[key] = _link(label, artifact)
         return _loaded[key]
