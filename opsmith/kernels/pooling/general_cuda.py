@@ -38,8 +38,9 @@ def pick(ctx: Context, x: Buffer, places: Buffer, out: Buffer) -> None:
 
 def spread(ctx: Context, grad: Buffer, mask: Buffer, windows: Windows, covering: Windows, out: Buffer) -> None:
     """The transpose of `pick`. `covering` gives the windows that hold each place."""
-    grad, mask = ctx.contiguous(grad, grad.dtype.compute), ctx.contiguous(mask)
-    sums = out if out.is_contiguous and out.dtype is grad.dtype else ctx.scratch(out.shape, grad.dtype)
+    grad, mask = ctx.contiguous(grad), ctx.contiguous(mask)
+    dtype = out.dtype if mask.dtype is uint8 else out.dtype.compute  # strays are added to the sums afterwards
+    sums = out if out.is_contiguous and out.dtype is dtype else ctx.scratch(out.shape, dtype)
     ctx.launch(_gather, grad, mask, *_tables(ctx, covering), _kind(mask), out=sums, blocks=blocks_for(out.size))
     if mask.dtype is not uint8:
         ctx.launch(_add_strays, grad, mask, *_tables(ctx, windows), out=sums, blocks=blocks_for(grad.size))

@@ -115,7 +115,7 @@ def reduce(
     `center` (or 0), shaped like the result. With "x" a few elements at a time are combined in their own type, which
     "wide x" forgoes. Without `out`, which must be contiguous, sums and products have 64 bits.
     """
-    wide = _working_dtypes(how, x.dtype if mapped is None else mapped.dtype)[1]
+    wide = _working_dtypes(ctx, how, x.dtype if mapped is None else mapped.dtype)[1]
     kept = kept_shape(x.shape, axes)
     result = ctx.scratch(kept, wide) if out is None else out.reshape(*kept)
     if not x.size:
@@ -150,7 +150,7 @@ def _reduce_in_slabs(
     count: int,
     result: Buffer,
 ) -> None:
-    own, wide = _working_dtypes(how, x.dtype if mapped is None else mapped.dtype)
+    own, wide = _working_dtypes(ctx, how, x.dtype if mapped is None else mapped.dtype)
     order = _memory_order(x)
     operands = [operand.transpose(*order) for operand in (x, y) if operand is not None]
     if mapped is None and all(operand.is_contiguous and operand.dtype is own for operand in operands):
@@ -170,11 +170,11 @@ def _reduce_in_slabs(
         _reduce_whole(ctx, how, "x", partials, None, None, axes, count, result)
 
 
-def _working_dtypes(how: str, dtype: DType) -> tuple[DType, DType]:
-    """What the kernels read elements of `dtype` as, and what they keep totals in."""
+def _working_dtypes(ctx: Context, how: str, dtype: DType) -> tuple[DType, DType]:
+    """What the kernels are given elements of `dtype` as, and what they keep totals in."""
     is_extreme = how in ("max", "min")
     if dtype.kind == "float":
-        return dtype.compute, dtype.compute if is_extreme else dtypes.float64
+        return dtype if ctx.backend == "cuda" else dtype.compute, dtype.compute if is_extreme else dtypes.float64
     own = dtypes.int8 if is_extreme and dtype in (dtypes.int8, dtypes.bool_) else dtypes.int64
     return own, own
 
@@ -196,14 +196,14 @@ def _reduce_whole(
     result: Buffer,
 ) -> None:
     """In passes over one run of axes each, the last of which divides by `count`."""
-    own, wide = _working_dtypes(how, x.dtype)
+    own, wide = _working_dtypes(ctx, how, x.dtype)
     is_float, order = x.dtype.kind == "float", _memory_order(x)
     target = result.transpose(*order)
     if x.dtype is dtypes.bool_ and own is dtypes.int8:
         x = x.bits()
     x = ctx.contiguous(x.transpose(*order), own)
     if y is not None:
-        y = ctx.contiguous(y.transpose(*order), own)
+        y = ctx.contiguous(y.transpose(*order), own if y.dtype is own else own.compute)
     sized = [(axis in axes, size) for axis, size in zip(order, x.shape, strict=True) if size != 1]
     runs = [(gone, math.prod(n for _, n in run)) for gone, run in itertools.groupby(sized, lambda item: item[0])]
     if not any(gone for gone, _ in runs):
@@ -215,14 +215,16 @@ def _reduce_whole(
     pending = sorted((i for i, (gone, _) in enumerate(runs) if gone), key=lambda i: -shape[i])
     if center is not None:
         center = ctx.reshape(center.transpose(*order), [1 if gone else size for gone, size in runs])
-        center = ctx.contiguous(center.broadcast_to(kept_shape(shape, pending[:1])), own if "exp" in term else wide)
+        center = center.broadcast_to(kept_shape(shape, pending[:1]))
+        center = ctx.contiguous(center, own.compute if "exp" in term else wide)
     while pending:
         outer, length, inner = outer_axis_inner(tuple(shape), pending[0])
         pieces = thread_teams.arrange(outer, length, inner).pieces if on_gpu else _pieces(outer, length, inner)
         shape[pending[0]] = pieces
         if pieces == 1:  # otherwise the next pass reduces the pieces
             pending.pop(0)
-        is_direct = not pending and target.is_contiguous and target.dtype in (own if on_gpu else x.dtype, wide)
+        writable = (own, own.compute, wide) if on_gpu else (x.dtype, wide)
+        is_direct = not pending and target.is_contiguous and target.dtype in writable
         totals = (target if is_direct else ctx.scratch(shape, wide)).reshape(outer, pieces, inner)
         x = x.reshape(outer, length, inner)
         if y is not None:

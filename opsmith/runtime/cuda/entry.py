@@ -19,7 +19,7 @@ from opsmith.runtime.compiler.operands import Argument, plain_parameters
 from opsmith.runtime.compiler.safety.bounds import with_bounds_checks
 from opsmith.runtime.compiler.safety.parameters import specialized_tree
 from opsmith.runtime.compiler.translate import Flavour, translate
-from opsmith.runtime.cuda import memory
+from opsmith.runtime.cuda import half_arrays, memory
 from opsmith.runtime.cuda.code import Source, define
 from opsmith.runtime.cuda.failure import HEADER_WORDS, STATUS
 from opsmith.runtime.cuda.sweeps import CHUNKS, FIRST_CHUNK, is_skipped, task_of
@@ -58,7 +58,7 @@ def kernel_source(
                 return "None"
             at = next(words)
             if role == "array":
-                names[f"array{at}"] = memory.array(*detail)
+                names[f"array{at}"] = (half_arrays.array if detail[0].is_half else memory.array)(*detail)
                 for _ in range(detail[1]):
                     next(words)
                 return f"array{at}(task, {at})"
@@ -77,6 +77,8 @@ def kernel_source(
         checked, takes_bytes = with_bounds_checks(flavour, kernel), dtypes.uint8 in shown
         if is_narrow:
             checked = with_narrow_indices(checked)
+        if any(dtype.is_half for dtype in shown):
+            checked = half_arrays.with_widening(checked)
         function = flavour.jit(translate(kernel.function, checked, None, tree, takes_bytes=takes_bytes), False)
         return define(f"launch_{kernel.name.lstrip('_')}", lines, names, {"kernel": function}, flavour)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def pointer_to(builder: Any, address: Any, kind: Any, offset: int = 0) -> Any:
     return builder.inttoptr(builder.add(address, address.type(offset)), kind.as_pointer(GLOBAL))
 
 
-def _widen(context: Any, builder: Any, value: Any, dtype: DType, wanted: DType) -> Any:
+def widen(context: Any, builder: Any, value: Any, dtype: DType, wanted: DType) -> Any:
     if dtype is dtypes.float16:
         value = assembly(builder, "cvt.f32.f16 $0, $1;", "=f,h", ir.FloatType(), value)
     else:
@@ -36,7 +37,7 @@ def _widen(context: Any, builder: Any, value: Any, dtype: DType, wanted: DType) 
     return context.cast(builder, value, convert.numba_type(dtype.compute), convert.numba_type(wanted))
 
 
-def _narrow(context: Any, builder: Any, value: Any, source: Any, dtype: DType) -> Any:
+def narrow(context: Any, builder: Any, value: Any, source: Any, dtype: DType) -> Any:
     source = types.unliteral(source)
     if dtype.is_half and not isinstance(source, types.Float):
         wide = types.float64 if getattr(source, "bitwidth", 8) > 16 else types.float32  # so that it rounds only once
@@ -75,7 +76,7 @@ def load(dtype: DType, wanted: DType) -> Intrinsic:
     def load_element(typing: Any, address: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
             place = pointer_to(builder, values[0], convert.memory_type(dtype))
-            return _widen(context, builder, builder.load(place, align=dtype.itemsize), dtype, wanted)
+            return widen(context, builder, builder.load(place, align=dtype.itemsize), dtype, wanted)
 
         return convert.numba_type(wanted)(types.int64), emit
 
@@ -89,7 +90,7 @@ def store(dtype: DType) -> Intrinsic:
     def store_element(typing: Any, address: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
             place = pointer_to(builder, values[0], convert.memory_type(dtype))
-            builder.store(_narrow(context, builder, values[1], value, dtype), place, align=dtype.itemsize)
+            builder.store(narrow(context, builder, values[1], value, dtype), place, align=dtype.itemsize)
             return context.get_dummy_value()
 
         return types.void(types.int64, value), emit
@@ -129,7 +130,7 @@ def load_vector(dtype: DType, wanted: DType, count: int) -> Intrinsic:
                             for shift in range(0, word.type.width, bits.width):
                                 part = builder.trunc(builder.lshr(word, word.type(shift)), bits)
                                 builder.store(builder.bitcast(part, element), next(targets))
-            items = [_widen(context, builder, builder.load(place), dtype, wanted) for place in places]
+            items = [widen(context, builder, builder.load(place), dtype, wanted) for place in places]
             return context.make_tuple(builder, result, items)
 
         return result(types.int64, types.int64), emit
@@ -151,7 +152,7 @@ def store_vector(dtype: DType, count: int) -> Intrinsic:
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
             (vector, size, pieces), bits = _pieces(dtype, count), ir.IntType(8 * dtype.itemsize)
             pairs = zip(cgutils.unpack_tuple(builder, values[1], count), items, strict=True)
-            parts = iter([builder.bitcast(_narrow(context, builder, *pair, dtype), bits) for pair in pairs])
+            parts = iter([builder.bitcast(narrow(context, builder, *pair, dtype), bits) for pair in pairs])
             for piece in range(pieces):
                 words = ir.Constant(vector, ir.Undefined)
                 for at in range(vector.count):
@@ -202,11 +203,11 @@ count_up = Intrinsic(_count_up, _simulated_count_up)
 
 
 @functools.cache
-def array(dtype: DType, rank: int) -> Intrinsic:
+def array(dtype: DType, rank: int, element_type: Callable[[DType], Any] = convert.numba_type) -> Intrinsic:
     """`array(table, index)`: the array whose address is at that word, with its shape after it."""
 
     def unpack_array(typing: Any, table: Any, index: Any) -> Any:
-        kind = types.Array(convert.numba_type(dtype), rank, "C")
+        kind = types.Array(element_type(dtype), rank, "C")
 
         def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
             first = builder.gep(pointer_to(builder, values[0], values[0].type), [values[1]])

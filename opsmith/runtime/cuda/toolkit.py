@@ -36,6 +36,24 @@ def _intrinsic(intrinsic: Intrinsic) -> Any:
     )  # the public one has no options
 
 
+def storage_type(name: str, bits: Any, convert: Callable[..., Any]) -> Any:
+    """A new type for an array's elements, held as `bits`, to which `convert` casts any number that is stored."""
+    from numba.cuda import extending
+    from numba.cuda.datamodel.models import PrimitiveModel
+    from numba.cuda.typeconv import Conversion
+
+    numbers = (types.Float, types.Integer, types.Boolean)
+
+    def can_convert_from(self: Any, context: Any, other: Any) -> Any:
+        return Conversion.unsafe if isinstance(other, numbers) else None
+
+    kind = type(name, (types.Type,), {"can_convert_from": can_convert_from})
+    extending.register_model(kind)(lambda manager, instance: PrimitiveModel(manager, instance, bits))
+    for number in numbers:
+        extending.lower_cast(number, kind)(convert)
+    return kind(name)
+
+
 def _device_function(function: FunctionType, inline: bool) -> Any:
     return cuda.jit(device=True, forceinline=True)(function)
 

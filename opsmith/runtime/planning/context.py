@@ -193,10 +193,10 @@ class Context:
         """Run a `@kernel` on `inputs`, then `out` (a buffer or a tuple of them).
 
         A buffer that is strided or of half precision goes through a contiguous float32 copy, unless it is
-        passed as `buffer.pointer()`. An output starts undefined, unless it has been written. Lists of numbers
-        arrive as arrays, and tuples as tuples. `work` is the cost in elements touched, which decides whether
-        threads are worth waking. `blocks` sizes a GPU's grid, which by default has a thread for each element of
-        the largest array.
+        passed as `buffer.pointer()`. A GPU needs none for halves that the kernel only reads by index, or only writes.
+        An output starts undefined, unless it has been written. Lists of numbers arrive as arrays, and tuples as
+        tuples. `work` is the cost in elements touched, which decides whether threads are worth waking. `blocks` sizes
+        a GPU's grid, which by default has a thread for each element of the largest array.
         """
         if not kernel.serves(self.backend):
             raise NotImplementedError(
@@ -210,6 +210,10 @@ class Context:
         if written and not any(x.size for x in written):
             return
         staged: dict[Buffer, Buffer] = {}
+        if self.backend == "cuda" and any(x.dtype.is_half for x in read + written):
+            from opsmith.runtime.planning.half_uses import unstaged_halves  # which keeps it out of start-up
+
+            staged = {x: x for x in unstaged_halves(kernel, (*inputs, *outputs), read + written)}
         # A kernel may add to an output, or write only a part of it.
         updated = [x for x in outputs if self._guard and any(map(self._guard.has_contents, _buffers([x])))]
         self._stage(tuple(updated), staged, read=True)
