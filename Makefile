@@ -38,9 +38,10 @@ test-slow: $(SETUP) ## Run what `make test` leaves out: the other dtypes, second
 test-peers: $(PEERS) ## Compare with PaddlePaddle and PyTorch
 	$(PYTEST) 8 tests/peers
 
-test-cuda: $(CUDA) ## Run the CUDA kernels in Numba's simulator, and compile them to cubins
-	NUMBA_ENABLE_CUDASIM=1 $(PYTEST) 8 --device gpu tests/conformance tests/cuda/device
+test-cuda: $(CUDA) ## Run the CUDA kernels on the emulator, compile them to cubins, and try Numba's simulator
+	$(PYTEST) 8 --device emulator tests/conformance tests/cuda/device tests/cuda/emulator
 	$(PYTEST) 8 tests/cuda/compiled
+	NUMBA_ENABLE_CUDASIM=1 $(PYTEST) 8 --device gpu -m simulator tests/cuda/device
 
 fuzz: $(SETUP) ## Feed the parsers, loaders and bindings new damaged input; ROUNDS=200 goes on for longer
 	FUZZ_ROUNDS=$(or $(ROUNDS),30) $(PYTEST) 8 tests/fuzz

@@ -13,6 +13,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out of `make test`, and run by `make test-slow`")
+    config.addinivalue_line("markers", "simulator: `make test-cuda` also runs it in Numba's CUDA simulator")
     if config.getoption("device") == "emulator":
         emulator.install()
     if config.getoption("device") != "cpu":

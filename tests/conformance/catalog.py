@@ -18,11 +18,13 @@ from opsmith import _C_ops
 from opsmith.generated import definitions, ir_ops
 from opsmith.runtime.dtypes import FLOATS, DType, as_dtype
 from opsmith.runtime.ops.definition import OpDefinition, Output
+from opsmith.runtime.plans.marks import Elementwise
 from opsmith.testing.trials import returned_outputs
 from tests.conformance import kit
-from tests.conformance.devices import IS_SIMULATED, ON_GPU
+from tests.conformance.devices import ON_GPU, ON_HARDWARE
 
-_LIKE_OTHERS = ("int8", "int16", "int32")
+_LIKE_INT64 = ("int8", "int16", "int32")
+_IN_EVERY_DTYPE = ("cast", "multiply", "bitwise_right_shift", "sum", "gather", "matmul", "adamw_")
 HERE = Path(__file__).parent
 OPS = {op.name: op for op in vars(definitions).values() if isinstance(op, OpDefinition)}
 _IR_OPS = {cls.definition.name: cls for cls in vars(ir_ops).values() if hasattr(cls, "definition")}
@@ -61,8 +63,18 @@ class Subject:
     @property
     def dtypes(self) -> tuple[DType, ...]:
         declared = self.record.dtypes or (self.op.implementation()[0].dtypes if self.op.kernels else FLOATS)
-        is_hardware = ON_GPU and not IS_SIMULATED  # where each dtype costs a second of compiling for every kernel
-        return tuple(dtype for dtype in map(as_dtype, declared) if not (is_hardware and dtype in _LIKE_OTHERS))
+        left_out = self._left_out_on_gpu if ON_GPU else ()
+        return tuple(dtype for dtype in map(as_dtype, declared) if dtype not in left_out)
+
+    @property
+    def _left_out_on_gpu(self) -> tuple[str, ...]:
+        """Each dtype costs a compile of every kernel, so those that differ only in loads and stores go to few ops."""
+        if self.name in _IN_EVERY_DTYPE:
+            return ()
+        if ON_HARDWARE:
+            return _LIKE_INT64
+        is_sweep = self.op.kernels and isinstance(self.op.implementation()[0], Elementwise)
+        return (*_LIKE_INT64, "bfloat16", *(("float16", "uint8") if is_sweep and not self.written else ()))
 
     @property
     def returned(self) -> list[Output]:

@@ -1,4 +1,4 @@
-"""What differs when the suite runs with `--device gpu`."""
+"""What differs when the suite runs with `--device gpu` or `--device emulator`."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.cuda.device import is_simulated
 from opsmith.runtime.cuda.sweeps import CHUNK
 from opsmith.runtime.tensor import new_tensor
+from tests.cuda.emulator import is_emulated
 
 ON_GPU = opsmith.get_device() != "cpu"
-IS_SIMULATED = ON_GPU and is_simulated()
-# Round a vector, a block of threads and a chunk. The simulator takes microseconds for each element.
-GPU_SIZES = (0, 1, 4, 9) if IS_SIMULATED else (0, 1, 7, 8, 9, 33, 255, 256, 257, CHUNK + 5, 5 * CHUNK)
+ON_HARDWARE = ON_GPU and not (is_simulated() or is_emulated())
+# Round a vector, a warp, a block of threads and a chunk, and then enough for several blocks of a sweep.
+GPU_SIZES = (0, 1, 7, 8, 9, 33, 255, 256, 257, CHUNK + 5, 5 * CHUNK)
 
 
 def shared(array: np.ndarray) -> Any:

@@ -18,7 +18,7 @@ from tests.conformance.derivatives import (
     exact_samples,
     gradients,
 )
-from tests.conformance.devices import GPU_SIZES, IS_SIMULATED, ON_GPU, shared, shares_memory, synchronize, write_back
+from tests.conformance.devices import GPU_SIZES, ON_GPU, shared, shares_memory, synchronize, write_back
 from tests.conformance.kit import Indices, N, T
 from tests.conformance.samples import draw, leaves, samples, varies
 from tests.conformance.verdicts import assert_same, assert_unchanged, expectation, named_arrays, verify
@@ -52,7 +52,7 @@ def test_values_in_other_dtypes(subject):
 def sizes_for(sample):
     """The small sizes, then one whose work is just under the threshold for threads, and one over it."""
     if sample.subject.record.sizes is not None:
-        return [size for size in sample.subject.record.sizes if size < 20 or not IS_SIMULATED] or [sample.size]
+        return sample.subject.record.sizes
     if ON_GPU:
         return GPU_SIZES
     rows = [operand.array.size // sample.size for operand in sample.operands if N in operand.spec.shape]

@@ -16,6 +16,7 @@ def ops_of(folder, monkeypatch):
     return importlib.import_module(f"{folder.name}.generated._C_ops")
 
 
+@pytest.mark.simulator
 def test_each_style_runs_and_a_kernels_error_is_reported(tmp_path, monkeypatch):
     ops, array = ops_of(write(tmp_path / "gpu_styles"), monkeypatch), np.arange(60, dtype="float32").reshape(20, 3)
     x = opsmith.to_tensor(array)
@@ -70,6 +71,7 @@ def test_the_test_command_compares_with_the_cpu(tmp_path):
     assert "1 passed, 1 failed" in done.stdout
 
 
+@pytest.mark.simulator
 def test_the_test_command_fails_a_kernel_that_only_the_simulator_can_run(tmp_path):
     kernels = KERNELS.replace("import math", "import math\n\nimport numpy as np")
     folder = write(tmp_path / "gpu_allocates", kernels.replace("x.dtype.type(0)", "np.zeros(x.shape[1]).sum()"))

@@ -10,8 +10,8 @@ import pytest
 
 import opsmith
 from opsmith.runtime.backend import gpu_backend
-from opsmith.runtime.cuda.device import is_simulated
 from opsmith.tensor import capsules
+from tests.conformance.devices import ON_HARDWARE
 
 
 def matrix(dtype="float32"):
@@ -129,7 +129,7 @@ def test_the_array_interface_describes_only_gpu_tensors():
     assert not hasattr(x.cpu(), "__cuda_array_interface__")
 
 
-@pytest.mark.skipif(is_simulated(), reason="CuPy needs a real GPU")
+@pytest.mark.skipif(not ON_HARDWARE, reason="CuPy needs a real GPU")
 def test_cupy_shares_memory_both_ways():
     import cupy
 

@@ -8,22 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opsmith
-from opsmith.kernels.indexing import nonzero_cuda
 from opsmith.kernels.random.counter_hash import BLOCK
-from opsmith.kernels.sorting import argmax_cuda, merge_sort_cuda
 from opsmith.runtime.backend import get_backend
-from opsmith.runtime.cuda.device import is_simulated
+from tests.conformance.devices import ON_HARDWARE
 
-LONG = 45 if is_simulated() else 20_011
-
-
-@pytest.fixture(autouse=True)
-def small_pieces(monkeypatch):
-    """So that the few elements that the simulator has time for still span several of each."""
-    if is_simulated():
-        monkeypatch.setattr(nonzero_cuda, "CHUNK", 7)
-        monkeypatch.setattr(argmax_cuda, "CHUNK", 6)
-        monkeypatch.setattr(merge_sort_cuda, "TILE", 10)
+LONG = 20_011
 
 
 def results_on(device, function, arrays):
@@ -148,7 +137,7 @@ def test_one_devices_state_leaves_the_others():
     assert_array_equal(opsmith.get_rng_state("gpu"), [[5, 6]])
 
 
-@pytest.mark.skipif(not is_simulated(), reason="only the simulator counts waits")
+@pytest.mark.skipif(ON_HARDWARE, reason="a real GPU does not count waits")
 def test_a_program_advances_the_generator_without_a_wait():
     noisy, x = opsmith.jit.to_static(lambda x: x + opsmith.rand([4])), opsmith.zeros([4])
     device = get_backend("cuda").device

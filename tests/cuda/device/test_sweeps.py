@@ -8,9 +8,8 @@ import opsmith
 from opsmith import _C_ops
 from opsmith.generated import grouped
 from opsmith.runtime.backend import get_backend
-from opsmith.runtime.cuda.device import is_simulated
 from opsmith.runtime.cuda.sweeps import CHUNK
-from tests.cuda.emulator import is_emulated
+from tests.conformance.devices import ON_HARDWARE
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8"])
@@ -34,7 +33,7 @@ def test_broadcasts_with_rows_that_hold_whole_vectors_or_not(other, width):
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_conversions_round_to_even(dtype):
     """Every step starts from the largest float16, whose neighbour is infinite."""
-    values = np.arange(0x7BFF, -1, -61 if is_simulated() else -1).astype("uint16").view(dtype)
+    values = np.arange(0x7BFF, -1, -1).astype("uint16").view(dtype)
     with np.errstate(over="ignore"):
         ties = (values.astype("float64") + np.nextafter(values, dtype(np.inf)).astype("float64")).astype("float32") / 2
         np.testing.assert_array_equal(opsmith.to_tensor(-ties).astype(values.dtype).numpy(), (-ties).astype(dtype))
@@ -62,7 +61,7 @@ def test_a_group_is_one_launch_that_writes_each_power_once_and_can_be_skipped():
     assert ours[2][6].item() == pytest.approx(0.9**3)
 
 
-@pytest.mark.skipif(is_simulated() or is_emulated(), reason="it takes 2 GiB and two billion elements")
+@pytest.mark.skipif(not ON_HARDWARE, reason="it takes 2 GiB and two billion elements")
 def test_indices_have_64_bits():
     x = _C_ops.full([2**31 + 8], 1, "int8")
     x[-3] = 5

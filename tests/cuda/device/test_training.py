@@ -10,7 +10,7 @@ import opsmith
 from opsmith import amp, nn, static
 from opsmith.nn import functional as F
 from opsmith.runtime.backend import gpu_backend
-from opsmith.runtime.cuda.device import is_simulated
+from tests.conformance.devices import ON_HARDWARE
 
 IMAGES = np.random.default_rng(0).normal(size=(4, 1, 4, 4)).astype("float32")
 LABELS = np.array([0, 1, 2, 1])
@@ -71,11 +71,11 @@ def program(build, level, place, scheduler):
 
 @contextlib.contextmanager
 def counted(counter, expected):
-    """Only the simulator counts."""
+    """A real GPU does not count."""
     read = functools.partial(getattr, gpu_backend().device, counter, 0)
     before = read()
     yield
-    assert read() - before == expected or not is_simulated()
+    assert read() - before == expected or ON_HARDWARE
 
 
 @pytest.mark.parametrize("level", ["O1", "O2"])

@@ -9,7 +9,7 @@ import numpy as np
 from opsmith.runtime import dtypes
 from opsmith.runtime.cuda.simulator import Simulator
 from tests.cuda.emulator import linking
-from tests.cuda.emulator.state import (
+from tests.cuda.emulator.machine.state import (
     ALLOCATIONS,
     BASE,
     LARGEST,

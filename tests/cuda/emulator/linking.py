@@ -5,18 +5,27 @@ import ctypes.util
 import functools
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import llvmlite.binding as llvm
+import numba
 
 from opsmith.runtime.compiler import cache
 from opsmith.runtime.compiler.fingerprint import file_digest, fingerprint
 from opsmith.runtime.cuda import code, failure
-from tests.cuda.emulator import machine, retarget
+from tests.cuda.emulator import retarget
+from tests.cuda.emulator.machine import accesses, primitives, scheduler  # noqa: F401 - they export functions
 
 HERE = Path(__file__).parent
+MACHINE = HERE / "machine"
 _libm = ctypes.CDLL(ctypes.util.find_library("m"))
-_IN_LIBM = {"isnand": "isnan", "isinfd": "isinf", "isfinited": "finite", "signbitd": "__signbit"}
-_IN_LIBM |= {"signbitf": "__signbitf"}
+_IN_LIBM = {  # by libdevice's name, where the two differ
+    "isnand": "isnan",
+    "isinfd": "isinf",
+    "isfinited": "finite",
+    "signbitd": "__signbit",
+    "signbitf": "__signbitf",
+}
 _loaded = []  # code must outlive its addresses
 
 
@@ -35,15 +44,18 @@ def load_machine(state_address):
     """The function that runs the launch which the state describes."""
     llvm.add_symbol("emulator.state", state_address)
     _export("coroutines.ll")
-    for symbol, compiled in machine.EXPORTS.items():
-        _loaded.append(function := compiled())
-        llvm.add_symbol(symbol, function.address)
+    # Numba would notice a change only in the file of the function that it caches.
+    folder = MACHINE / "__pycache__" / fingerprint(sorted(map(file_digest, MACHINE.glob("*.py"))))[:16]
+    with mock.patch.object(numba.config, "CACHE_DIR", str(folder)):
+        for symbol, (function, signature) in primitives.EXPORTS.items():
+            _loaded.append(compiled := numba.cfunc(signature, cache=True, **primitives.OPTIONS)(function))
+            llvm.add_symbol(symbol, compiled.address)
     _export("instructions.ll")
     return ctypes.CFUNCTYPE(None)(llvm.address_of_symbol("emulator.run"))
 
 
 def _export(file):
-    module = llvm.parse_assembly((HERE / file).read_text())
+    module = llvm.parse_assembly((MACHINE / file).read_text())
     names = [f.name for f in module.functions if not f.is_declaration and f.linkage == llvm.Linkage.external]
     engine = _engine(module)
     engine.finalize_object()
@@ -53,7 +65,7 @@ def _export(file):
 
 @functools.cache
 def _version():
-    digests = [file_digest(HERE / name) for name in ("retarget.py", "state.py")]
+    digests = [file_digest(HERE / name) for name in ("retarget.py", "machine/state.py")]
     return fingerprint(digests, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 

@@ -7,10 +7,10 @@ import re
 import llvmlite.binding as llvm
 
 from opsmith.runtime.compiler.cache import Artifact
-from tests.cuda.emulator.state import SHARED_ARRAYS, SHARED_BYTES, address_of
+from tests.cuda.emulator.machine.state import SHARED_ARRAYS, SHARED_BYTES, address_of
 
 ENTRY, CONSTANTS = "kernel", "constants"
-REGISTERS = ("tid.x", "ntid.x", "ctaid.x", "nctaid.x", "laneid", "warpsize")  # in the order of `machine.register`
+REGISTERS = ("tid.x", "ntid.x", "ctaid.x", "nctaid.x", "laneid", "warpsize")  # in the order of `scheduler.register`
 _TYPE = r"<[^>]*>|\{.*?\}|\[.*?\]|\w+"
 _POINTER = r"ptr (?:[%@][^,]+|null|\w+[ \w]* \(.*\))"
 _LOAD = re.compile(rf"  (\S+) = load (?:volatile )?({_TYPE}), ({_POINTER}), align (\d+)")

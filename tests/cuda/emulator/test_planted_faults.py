@@ -125,6 +125,18 @@ def test_threads_that_do_not_meet():
 
 
 @unchecked
+def raises_before_a_barrier(x, out):
+    if x[gpu.thread_index()] == 70:
+        raise ValueError("seventy")
+    out[gpu.thread_index()] = gpu.block_sum(x[0])
+
+
+def test_a_thread_that_raises_is_not_missed_at_the_barrier():
+    with pytest.raises(ValueError, match="seventy"):
+        run(raises_before_a_barrier, blocks=1)
+
+
+@unchecked
 def arrivals(x, out):
     place = gpu.atomic_add(out, 0, x[1])
     if place < 1023:
