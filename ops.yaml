@@ -2073,6 +2073,10 @@
   inplace : (x -> out)
   backward : index_put_grad
   traits : InPlaceKernelTrait
+  samples :
+    - {x : [3, 5], indices : [{shape : [2], dtype : int64, values : [2, 0]}], value : [2, 5]}
+    - {x : [3, 5], indices : [{shape : [3], dtype : int64, values : [1, 0, 1]}], value : [5], accumulate : true}
+    - {x : [3, 5], indices : [{shape : [3], dtype : bool, values : [1, 0, 1]}], value : [5]}
 
 - op : scatter
   doc : x with each row that index names replaced by its last update, or else by the sum of its updates.
@@ -2628,6 +2632,8 @@
   scalars : learning_rate, n
   inplace : (param -> param_out), (d -> d_out), (y -> y_out), (n -> n_out), (master_param -> master_param_out)
   traits : ForwardOnlyTrait
+  samples :
+    - {param : [5], y : [3, 5], n : {dtype : int64, values : [4]}}
 
 - op : rprop_
   doc : >

@@ -8,7 +8,7 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "78a22bce61909179",
+        "ops.yaml": "184ec545e18eb349",
         "backward.yaml": "dd24bba27536be3f",
         "op_compat.yaml": "eba49ad56ed7a7c1",
     },

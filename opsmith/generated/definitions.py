@@ -2105,6 +2105,24 @@ index_put = _rt.Op(
         ),
     ),
     traits=("InPlaceKernelTrait",),
+    samples=(
+        {
+            "x": {"shape": (3, 5)},
+            "indices": ({"shape": (2,), "dtype": "int64", "values": (2, 0)},),
+            "value": {"shape": (2, 5)},
+        },
+        {
+            "x": {"shape": (3, 5)},
+            "indices": ({"shape": (3,), "dtype": "int64", "values": (1, 0, 1)},),
+            "value": {"shape": (5,)},
+            "accumulate": True,
+        },
+        {
+            "x": {"shape": (3, 5)},
+            "indices": ({"shape": (3,), "dtype": "bool", "values": (1, 0, 1)},),
+            "value": {"shape": (5,)},
+        },
+    ),
 )
 
 # From ops.yaml.
@@ -3384,6 +3402,13 @@ asgd_step_ = _rt.Op(
     kernels=(_rt.Function("..kernels.optimizers.descent", "asgd_step", ("grad", "learning_rate")),),
     data_type=("param",),
     traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "param": {"shape": (5,)},
+            "y": {"shape": (3, 5)},
+            "n": {"shape": (1,), "dtype": "int64", "values": (4,)},
+        },
+    ),
 )
 
 # From ops.yaml.

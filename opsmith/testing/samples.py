@@ -37,27 +37,27 @@ def has_cpu_kernel(op: OpDefinition) -> bool:
         return False
 
 
-def valid_cases(op: OpDefinition, dtype: object, seed: int = 0) -> Iterator[Case]:
+def valid_cases(op: OpDefinition, dtype: object, seed: int = 0, *, finite: bool = True) -> Iterator[Case]:
     if dtypes.as_dtype(dtype) in dtypes_of(op):
         for found in Search(op, dtypes.as_dtype(dtype), seed):
             case = None
             with keeping_random_state(), contextlib.suppress(Unfit):
-                case = fitted(found)
+                case = fitted(found, finite=finite)
             if case is not None:
                 yield case
 
 
-def fitted(case: Case) -> Case:
-    """The case with values that the op takes, and maps to finite results. An error but Unfit is the op's fault."""
+def fitted(case: Case, *, finite: bool = True) -> Case:
+    """The case with values that the op takes, and maps to `finite` results. An error but Unfit is the op's fault."""
     reason = "its results were not finite in any range tried"
     for ranged in case.in_each_range():
         try:
-            if is_finite(Trial(ranged).audited(Auditor(0))):
+            if is_finite(Trial(ranged).audited(Auditor(0))) or not finite:
                 return ranged
         except FloatIndex as error:
             for other in _with_integers(case):
                 with contextlib.suppress(Unfit):
-                    return fitted(other)
+                    return fitted(other, finite=finite)
             raise Unfit(str(error)) from None
         except Exception as error:
             if not (isinstance(error, WrongRank) or is_deliberate(error) or "values to unpack" in str(error)):

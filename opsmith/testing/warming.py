@@ -63,7 +63,8 @@ def warm(op: OpDefinition, dtype: DType, place: str = "cpu") -> Warmed:
             POOL.start()  # its workers are compiled too, and no sample is large enough to wake them
         try:
             warmed.given = searching = f"while looking for {dtype} input"
-            for case in valid_cases(op, dtype) if has_cpu_kernel(op) or place == "cpu" else Search(op, dtype, 0):
+            can_try = has_cpu_kernel(op) or place == "cpu"
+            for case in valid_cases(op, dtype, finite=False) if can_try else Search(op, dtype, 0):
                 warmed.calls, warmed.given = warmed.calls + 1, str(case)
                 with interpreted_by(DryRun() if place == "cpu" else None):
                     _every_form(Trial(case, place=place))

@@ -59,7 +59,7 @@ def main(arguments):
             print(f"{name}: ", end="", flush=True)
             print(f"\n##### {name}", file=log, flush=True)
             stage = STAGES[name]._replace(seconds=float("inf")) if is_rehearsal else STAGES[name]
-            result = results[name] = run_stage(stage, log, sample=options.sample)
+            result = results[name] = run_stage(stage, log, sample=1 if name == "smoke" else options.sample)
             stored.write_text(json.dumps({"heading": heading, "results": results}, indent=1))
             (options.out / "report.md").write_text(report.markdown(heading, STAGES, results))
             print(", ".join(f"{result[key]} {key}" for key in ("passed", "failed", "skipped", "seconds")))

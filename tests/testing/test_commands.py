@@ -125,7 +125,7 @@ def test_compile_does_not_take_an_error_for_a_lack_of_input(library, capsys, mon
     assert compile_command.compile(str(folder), None, None, 1) == 1
     printed = capsys.readouterr()
     assert "missing" in printed.err and "no valid input" not in printed.err and "0 of 1 ops" in printed.out
-    monkeypatch.setattr("opsmith.testing.warming.valid_cases", lambda op, dtype: [])
+    monkeypatch.setattr("opsmith.testing.warming.valid_cases", lambda *_, **__: [])
     assert compile_command.compile("opsmith", ["sum"], None, 1) == 1
     assert "error: no valid input was found for the built-in sum" in capsys.readouterr().err
 

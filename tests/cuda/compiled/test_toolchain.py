@@ -160,6 +160,8 @@ def test_the_command_leaves_out_no_built_in_op(built, offline, monkeypatch, caps
     assert compile_command.compile("opsmith", None, None, 1, "cuda", ["sm_90"]) == 0
     printed = capsys.readouterr()
     assert re.search(r" for (\d{3}) of \1 ops", printed.out) and not printed.err
+    awkward = ["atanh", "log", "index_put", "asgd_step_"]  # some have no finite result in some of these dtypes
+    assert compile_command.compile("opsmith", awkward, ["bool", "int64", "float16"], 1, "cuda", ["sm_90"]) == 0
 
 
 @pytest.mark.parametrize(
