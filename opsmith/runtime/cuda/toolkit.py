@@ -17,12 +17,14 @@ from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numba import cuda
 
 from opsmith.runtime.compiler.gpu_intrinsics import Simulated, block_index, grid_range, thread_index
 from opsmith.runtime.compiler.intrinsics import Intrinsic, types
 from opsmith.runtime.compiler.translate import Flavour
 from opsmith.runtime.cuda import failure, maths
+
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # NumPy 2.5's, about numba-cuda's code
+    from numba import cuda
 
 _simulating = threading.Lock()  # the simulator runs one launch at a time
 

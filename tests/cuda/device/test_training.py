@@ -127,3 +127,19 @@ def test_an_optimizers_launches_serve_all_its_parameters(name):
     options = {"batch_num": 2} if name == "ASGD" else {}
     sizes = SIZES if name in ("ASGD", *LAUNCHES) else SIZES[2:]  # several pieces, for the kernels that take them
     np.testing.assert_allclose(*(stepped(name, place, sizes, **options) for place in ("gpu", "cpu")), 1e-4, 1e-6)
+
+
+@pytest.mark.skipif(ON_HARDWARE, reason="a real GPU does not count")
+@pytest.mark.parametrize("name", ["ASGD", *LAUNCHES])
+def test_master_weights_take_no_launch_for_each_parameter(name):
+    counts = []
+    for count in (2, 10):
+        parameters = [opsmith.to_tensor(IMAGES[0], "float16", stop_gradient=False) for _ in range(count)]
+        optimizer = getattr(opsmith.optimizer, name)(learning_rate=0.1, parameters=parameters, multi_precision=True)
+        for parameter in parameters:
+            parameter.grad = opsmith.to_tensor(IMAGES[1], "float16")
+        optimizer.step()
+        before = gpu_backend().device.launches
+        optimizer.step()
+        counts.append(gpu_backend().device.launches - before)
+    assert counts[0] == counts[1] <= 4
