@@ -177,6 +177,19 @@ def test_slices_are_joined_without_being_stored(halves):
     assert {buffer.slot for buffer in kernel.outputs} == {plan.results[0].slot}
 
 
+def test_the_gradient_of_two_slices_needs_no_memory():
+    def lower(ctx, a, b):
+        padded = [ctx.scratch((7, 50), a.dtype) for _ in range(2)]
+        for whole, part, columns in zip(padded, (a, b), np.s_[:20, 20:], strict=True):
+            ctx.fill(whole, 0.0)
+            ctx.copy(part, whole[:, columns])
+        return [mapped(ctx, add, *padded)]
+
+    (out,), plan = run(lower, a := normal(7, 20), b := normal(7, 30))
+    assert_array_equal(out, np.hstack([a, b]))
+    assert [kernel.scratch_bytes for kernel in launches(plan)] == [0]
+
+
 def test_a_body_sees_only_the_callers_numbers():
     """Past the end of a row, a zero would fail the first body and never leave the second."""
 

@@ -13,6 +13,7 @@ from opsmith.runtime.fusion.grouping import Unfit, fused_names
 from opsmith.runtime.fusion.members import Member, Windows, spans_rows
 from opsmith.runtime.fusion.partition import partition
 from opsmith.runtime.fusion.passes import Draft, PassWriter, Places
+from opsmith.runtime.fusion.splitting import split_at_seams
 from opsmith.runtime.plans.buffer import Buffer, Slot
 from opsmith.runtime.plans.plan import WORKSPACE_BYTES, Launch, Reduce
 from opsmith.runtime.plans.rows import RowKernel
@@ -36,6 +37,8 @@ def row_kernel(
     for member in members:
         length, *sides = member.seen_as(rows)
         seen.append((member.launch, Windows(length, *([x.transpose(*order) for x in side] for side in sides))))
+    if not has_free_columns:
+        seen = split_at_seams(seen)
     scheduler = _Scheduler(
         Dataflow(recipes), seen, tuple(rows[axis] for axis in order[:-1]), len(summed), has_free_columns
     )
@@ -138,7 +141,7 @@ class _Scheduler:
             raise Unfit("the temporaries of a row would not fit in a thread's workspace")
         lengths: list[int] = []
         opening, passes, closing = (tuple(draft.finish(lengths) for draft in part) for part in drafts)
-        launches = tuple(launch for launch, _ in self.members)
+        launches = tuple({id(launch): launch for launch, _ in self.members}.values())
         op_name, origin = fused_names(launches)
         self.unfinished = [replace(reduce, origin=origin) for reduce in self.unfinished]
         return RowKernel(

@@ -75,7 +75,8 @@ class PassEmitter:
 
     def _across_rows(self, each: Pass, block: Block) -> None:
         builder, mask, first = self.builder, self.vectors.mask(block.count), self.emitter.constant(0)
-        loads, stores = ([x for x in each.instructions if isinstance(x, kind)] for kind in (Load, Store))
+        loads = [x for x in each.instructions if isinstance(x, Load)]
+        stores = [x for x in each.instructions if isinstance(x, Store)]
         if loads:
             with self.emitter.loop(0, block.count) as row:
                 for load in loads:
