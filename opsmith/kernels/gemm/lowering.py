@@ -24,6 +24,8 @@ from opsmith.runtime.planning.structured import plan_structured
 from opsmith.runtime.plans.buffer import Buffer, Pointer
 from opsmith.runtime.plans.plan import StructuredOp
 
+_LEAST_GRAM = 384  # rows and columns; the quarters of a smaller product would each be slower
+
 
 def gemm(
     ctx: Context,
@@ -61,6 +63,9 @@ def _plan(
         return
     if a.dtype is not out.dtype:
         a, b = ctx.contiguous(a, out.dtype), ctx.contiguous(b, out.dtype)
+    if bias is None and not (relu or accumulate) and _is_large_gram(a, b):
+        _plan_gram(ctx, a, out)
+        return
     has_bias = bias is not None
     bias = b.as_strided(out.shape, [0] * out.ndim) if bias is None else bias
     a, b, bias, out = _fold_batch(a, b, bias, out)
@@ -108,6 +113,18 @@ def _launch(
     launch(blocking, product.work(tile))
     if is_split:
         launch(blocking._replace(method=REDUCE, row_blocks=min(ctx.threads, -(-m // tile.rows))), partial.size)
+
+
+def _is_large_gram(a: Buffer, b: Buffer) -> bool:
+    return min(a.shape[-2:]) >= _LEAST_GRAM and b == a.swapaxes(-1, -2)
+
+
+def _plan_gram(ctx: Context, a: Buffer, out: Buffer) -> None:
+    """`a @ a.T` is symmetric, so one of its quarters is a copy of another."""
+    top, bottom = slice(a.shape[-2] // 128 * 64), slice(a.shape[-2] // 128 * 64, None)
+    for rows, columns in (top, top), (top, bottom), (bottom, bottom):
+        _plan(ctx, a[..., rows, :], a[..., columns, :].swapaxes(-1, -2), None, out[..., rows, columns], False)
+    ctx.copy(out[..., top, bottom].swapaxes(-1, -2), out[..., bottom, top])
 
 
 def _check(a: Buffer, b: Buffer, out: Buffer, bias: Buffer | None) -> None:

@@ -149,10 +149,10 @@ def _lines(arr: Buffer, selected: Buffer, axis: int) -> tuple[int, ...]:
 @lowering(dtypes=ALL_DTYPES)
 def take_along_axis(ctx: Context, arr: Buffer, indices: Buffer, axis: int, out: Buffer) -> None:
     def lower(ctx: Context, arr: Buffer, indices: Buffer, out: Buffer) -> None:
-        ctx.copy(take(ctx, arr, select_elements(ctx, arr, indices, axis), out if out.is_contiguous else None), out)
+        take(ctx, arr, select_elements(ctx, arr, indices, axis), out)
 
     lines = arr.broadcast_to(_lines(arr, out, axis))
-    plan_along(ctx, normalize_axis(axis, arr.ndim), lower, lines, indices.broadcast_to(out.shape), out=[out])
+    plan_along(ctx, [normalize_axis(axis, arr.ndim)], lower, lines, indices.broadcast_to(out.shape), out=[out])
 
 
 @infer_meta
@@ -172,7 +172,7 @@ def take_along_axis_grad(ctx: Context, indices: Buffer, out_grad: Buffer, axis: 
     if whole.ndim and indices.shape[axis] == 1 and 0 < shape[axis] <= _LONGEST_LINE:
         _place_one_in_each_line(ctx, indices, out_grad, axis, whole)
     else:
-        plan_along(ctx, axis, scatter, indices, out_grad, out=[whole])
+        plan_along(ctx, [axis], scatter, indices, out_grad, out=[whole])
     sum_to(ctx, whole, arr_grad)
 
 

@@ -11,6 +11,7 @@ from opsmith.kernels.simd.vectors import LANES, combine, exp_nonpositive, fold, 
 from opsmith.runtime import Buffer, Context, Meta, composite, infer_meta, kernel, lowering, prange, shapes_agree
 from opsmith.runtime.core.meta import normalize_axis
 from opsmith.runtime.cpu.reductions import loose_add
+from opsmith.runtime.planning.structured import plan_along
 
 _REDUCTIONS = ("mean", "sum", "none")
 
@@ -185,14 +186,22 @@ def cross_entropy(
     """The softmax is never stored: each row's peak and sum of exponentials are enough to make it again."""
     rows, classes = label.size, logits.shape[-1]
     targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits)
-    scores = ctx.reshape(ctx.contiguous(logits, factors.dtype), (rows, classes))
-    normalizer, losses = normalizer.reshape(rows, 2), ctx.scratch([rows], factors.dtype)
+    inputs, losses = (targets[:, None], factors[:, None]), ctx.scratch([rows], factors.dtype)
+    outputs = normalizer.reshape(rows, 2), losses[:, None]
+    plan_along(ctx, [1], _plan_losses, ctx.reshape(logits, (rows, classes)), *inputs, out=outputs)
+    _finish(ctx, losses, reduction, loss)
+
+
+def _plan_losses(
+    ctx: Context, logits: Buffer, targets: Buffer, factors: Buffer, normalizer: Buffer, losses: Buffer
+) -> None:
+    scores = ctx.contiguous(logits, factors.dtype)
+    targets, factors, losses = (column[:, 0] for column in (targets, factors, losses))
     if ctx.backend == "cuda":
         cross_entropy_cuda.row_losses(ctx, scores, targets, factors, normalizer, losses)
     else:
         ctx.launch(_normalize, scores, out=normalizer, work=4 * logits.size)
-        ctx.launch(_losses, scores, normalizer, targets, factors, out=losses, work=8 * rows)
-    _finish(ctx, losses, reduction, loss)
+        ctx.launch(_losses, scores, normalizer, targets, factors, out=losses, work=8 * losses.size)
 
 
 @kernel(check_bounds=False, check_races=False)
@@ -231,12 +240,18 @@ def cross_entropy_grad(
 ) -> None:
     rows, classes = label.size, logits.shape[-1]
     targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits)
-    inputs = ctx.reshape(logits, (rows, classes)), ctx.reshape(normalizer, (rows, 2)), targets, factors
-    upstream = _upstream(ctx, loss_grad, factors)
+    inputs = ctx.reshape(logits, (rows, classes)), ctx.reshape(normalizer, (rows, 2))
+    columns = (x[:, None] for x in (targets, factors, _upstream(ctx, loss_grad, factors).broadcast_to([rows])))
+    plan_along(ctx, [1], _plan_rows_grad, *inputs, *columns, out=[logits_grad.reshape(rows, classes)])
+
+
+def _plan_rows_grad(ctx: Context, logits: Buffer, normalizer: Buffer, *operands: Buffer) -> None:
+    targets, factors, upstream, out = *(column[:, 0] for column in operands[:-1]), operands[-1]
+    inputs = logits, normalizer, targets, factors, upstream if upstream.strides[0] else upstream[:1]
     if ctx.backend == "cuda":
-        cross_entropy_cuda.rows_grad(ctx, *inputs, upstream, logits_grad.reshape(rows, classes))
+        cross_entropy_cuda.rows_grad(ctx, *inputs, out)
     else:
-        ctx.launch(_rows_grad, *inputs, upstream, out=logits_grad.reshape(rows, classes), work=4 * logits.size)
+        ctx.launch(_rows_grad, *inputs, out=out, work=4 * logits.size)
 
 
 @kernel(check_bounds=False, check_races=False)

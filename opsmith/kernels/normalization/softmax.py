@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
+from opsmith.kernels.elementwise.arithmetic import multiply
 from opsmith.kernels.grid import thread_teams
 from opsmith.kernels.normalization import softmax_cuda
-from opsmith.kernels.reduction.reduce import Axes, outer_axis_inner, reduce, reduce_run, reduced_axes, require_like
+from opsmith.kernels.reduction.reduce import Axes, kept_shape, outer_axis_inner, reduce, reduce_run, reduced_axes, require_like
 from opsmith.kernels.simd.vectors import LANES, exp_nonpositive, fold, load, neutral, store, typed_like, widen
 from opsmith.runtime import (
     Buffer,
@@ -21,6 +23,7 @@ from opsmith.runtime import (
     normalize_axis,
     prange,
 )
+from opsmith.runtime.planning.structured import plan_along
 
 _BLOCK = 1024  # short rows go through each stage this many elements at a time, so that their latencies overlap
 _LONGEST = 1 << 18  # of the rows that fit in a workspace
@@ -44,21 +47,32 @@ def log_softmax(ctx: Context, x: Buffer, axis: int, out: Buffer) -> None:
 
 
 def _forward(ctx: Context, form: str, x: Buffer, axis: int, out: Buffer) -> None:
+    axis = normalize_axis(axis, x.ndim)
+    whole, parts = (partial(plan, form, axis) for plan in (_plan_forward, _forward_in_parts))
+    plan_along(ctx, [axis], whole, x, out=[out], in_parts=parts)
+
+
+def _plan_forward(form: str, axis: int, ctx: Context, x: Buffer, out: Buffer) -> None:
     shape = outer_axis_inner(x.shape, axis)
     x, out = ctx.contiguous(x).reshape(*shape), out.reshape(*shape)
     if ctx.backend == "cuda" and not thread_teams.arrange(*shape).has_too_few_blocks:
         softmax_cuda.forward(ctx, form, x, out)
     elif ctx.backend == "cpu" and shape[2] == 1 and shape[1] <= _LONGEST:
         ctx.launch(_rows, form, x, out=out)
-    elif form == "log":
-        peak, total = _peak_and_total(ctx, x, (1,))
+    else:
+        _forward_in_parts(form, 1, ctx, x, out, shares=None if x.dtype.is_half else out)
+
+
+def _forward_in_parts(form: str, axis: int, ctx: Context, x: Buffer, out: Buffer, shares: Buffer | None = None) -> None:
+    if form == "log":
+        peak, total = _peak_and_total(ctx, x, (axis,))
         log_total = ctx.scratch(total.shape, peak.dtype)
         ctx.map(_log_total, 0.0, total, out=log_total)
         ctx.map(_log_share, x, peak, log_total, out=out)
     else:
-        shares = ctx.scratch(shape, x.dtype.compute) if x.dtype.is_half else out
-        ctx.map(_share, x, peak := reduce(ctx, "max", x, [1]), out=shares)
-        ctx.map(_ratio, shares, reduce(ctx, "sum", shares, [1], out=ctx.scratch(peak.shape, peak.dtype)), out=out)
+        shares = shares or ctx.scratch(x.shape, x.dtype.compute)
+        ctx.map(_share, x, peak := reduce(ctx, "max", x, [axis]), out=shares)
+        ctx.map(_ratio, shares, reduce(ctx, "sum", shares, [axis], out=ctx.scratch(peak.shape, peak.dtype)), out=out)
 
 
 def _peak_and_total(ctx: Context, x: Buffer, axes: Axes) -> tuple[Buffer, Buffer]:
@@ -125,6 +139,19 @@ def log_softmax_grad(ctx: Context, out: Buffer, out_grad: Buffer, axis: int, x_g
 
 
 def _backward(ctx: Context, form: str, out: Buffer, grad: Buffer, axis: int, x_grad: Buffer) -> None:
+    axis = normalize_axis(axis, out.ndim)
+    parts = partial(_backward_in_parts, axis) if form == "plain" else None
+    plan_along(ctx, [axis], partial(_plan_backward, form, axis), out, grad, out=[x_grad], in_parts=parts)
+
+
+def _backward_in_parts(axis: int, ctx: Context, out: Buffer, grad: Buffer, x_grad: Buffer) -> None:
+    products = ctx.scratch(out.shape, out.dtype.compute)
+    ctx.map(multiply, out, grad, out=products)
+    total = ctx.scratch(kept_shape(out.shape, [axis]), products.dtype)
+    ctx.map(_share_grad, out, grad, reduce(ctx, "sum", products, [axis], out=total), out=x_grad)
+
+
+def _plan_backward(form: str, axis: int, ctx: Context, out: Buffer, grad: Buffer, x_grad: Buffer) -> None:
     shape = outer_axis_inner(out.shape, axis)
     out, grad, x_grad = (ctx.contiguous(value).reshape(*shape) for value in (out, grad, x_grad))
     if ctx.backend == "cuda" and not thread_teams.arrange(*shape).has_too_few_blocks:
@@ -181,8 +208,17 @@ def log_softmax_grad_rule(ops: Any, out: Any, out_grad: Any, axis: int) -> Any:
 
 @lowering
 def logsumexp(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
-    peak, total = _peak_and_total(ctx, x, reduced_axes(axis, x.ndim))
-    ctx.map(_log_total, peak, total, out=out.reshape(*peak.shape))
+    axes = reduced_axes(axis, x.ndim)
+
+    def whole(ctx: Context, x: Buffer, out: Buffer) -> None:
+        ctx.map(_log_total, *_peak_and_total(ctx, x, axes), out=out)
+
+    def in_parts(ctx: Context, x: Buffer, out: Buffer) -> None:
+        peak, shares = reduce(ctx, "max", x, axes), ctx.scratch(x.shape, x.dtype.compute)
+        ctx.map(_share, x, peak, out=shares)
+        ctx.map(_log_total, peak, reduce(ctx, "sum", shares, axes), out=out)
+
+    plan_along(ctx, axes, whole, x, out=[out.reshape(*kept_shape(x.shape, axes))], in_parts=in_parts)
 
 
 @elementwise

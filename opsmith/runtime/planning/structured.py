@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from opsmith.runtime.planning.context import Context
@@ -18,13 +18,18 @@ def plan_structured(ctx: Context, op: StructuredOp) -> None:
 
 
 def plan_along(
-    ctx: Context, axis: int, lower: Callable[..., None], *inputs: Buffer | None, out: Sequence[Buffer | None]
+    ctx: Context,
+    axes: Collection[int],
+    lower: Callable[..., None],
+    *inputs: Buffer | None,
+    out: Sequence[Buffer | None],
+    in_parts: Callable[..., None] | None = None,
 ) -> None:
-    """Plan `lower(ctx, *inputs, *out)`, which treats each line along `axis` apart from the others.
+    """Plan `lower(ctx, *inputs, *out)`, which works along `axes`, and apart for each index of the others.
 
-    The operands have one rank, and the same sizes on the other axes.
+    The operands have one rank, and the same sizes on the other axes. Only the outputs are sure to be contiguous.
     """
     operands = *inputs, *out
     rank = next(x.ndim for x in operands if x)
-    axes = tuple(None if at == axis else at for at in range(rank))
-    plan_structured(ctx, StructuredOp(lower, inputs, tuple(out), (axes,) * len(operands)))
+    numbers = tuple(None if axis in axes else axis for axis in range(rank))
+    plan_structured(ctx, StructuredOp(lower, inputs, tuple(out), (numbers,) * len(operands), in_parts=in_parts))

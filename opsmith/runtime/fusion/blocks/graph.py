@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opsmith.runtime.plans.buffer import Buffer, Slot
-from opsmith.runtime.plans.plan import Copy, Launch, PerTensor, Plan, Reduce, StructuredOp, Sweep, buffers_in, slots_in
+from opsmith.runtime.plans.plan import Call, Copy, HostCall, Launch, PerTensor, Plan, Reduce, StructuredOp, Sweep, buffers_in, slots_in
 
 _OUTSIDE = Slot()  # stands for all memory that the plan does not own, any two parts of which may be the same
 
@@ -93,6 +93,10 @@ def _describe(node: Node) -> None:
                     operands.append(Operand(x.buffer, (None,) * x.buffer.ndim))
 
 
+def _may_write_anything(launch: Launch) -> bool:
+    return isinstance(launch, HostCall) or (isinstance(launch, Call) and not launch.kernel.is_built_in)
+
+
 class Graph:
     """Sets of nodes are bit masks inside, as a plan can have thousands of launches."""
 
@@ -113,7 +117,6 @@ class Graph:
     def _order(self) -> None:
         last_write: dict[Slot, int] = {}
         any_use: dict[Slot, int] = {}
-        last_opaque = 0
         for node in self.nodes:
             used = set(node.slots())
             written = set(slots_in(launch.outputs for launch in node.launches))
@@ -121,18 +124,16 @@ class Graph:
                 self.users.setdefault(slot, []).append(node)
             for slot in written:
                 self.writers.setdefault(slot, []).append(node)
-            if node.source is None:  # a kernel may also write to an input, such as a generator's state
-                written |= {slot for slot in used if slot.nbytes is not None}
+            if any(map(_may_write_anything, node.launches)):
+                written = used = used | {_OUTSIDE}
             used, written = ({_OUTSIDE if x.nbytes is None else x for x in slots} for slots in (used, written))
-            ancestors = self._bits[node] | (last_opaque if node.source is None else 0)
+            ancestors = self._bits[node]
             for slot in used:
                 ancestors |= (any_use if slot in written else last_write).get(slot, 0)
             for slot in used:
                 any_use[slot] = any_use.get(slot, 0) | ancestors
             last_write |= dict.fromkeys(written, ancestors)
             self._ancestors[node] = ancestors
-            if node.source is None:
-                last_opaque = ancestors
 
     def _is_positional(self, node: Node) -> bool:
         """Whether it is made from positions, constants and flags alone, as a mask is, and so is cheap to repeat."""

@@ -33,8 +33,9 @@ class _Level(NamedTuple):
     turn: Turn
 
 
-def plan_nest(ctx: Context, region: Region, schedule: Schedule) -> None:
-    _Nest(ctx, region, schedule).plan()
+def plan_nest(ctx: Context, region: Region, schedule: Schedule) -> list[Node]:
+    """Returns the copies of its results that it has made needless."""
+    return _Nest(ctx, region, schedule).plan()
 
 
 def plan_checks(ctx: Context, mask: Mask) -> Buffer:
@@ -79,10 +80,13 @@ class _Nest:
         self.group: Turn | None = None
         self.kept = region.escaping | {x.slot for x in schedule.mask.assumed} if schedule.mask else region.escaping
 
-    def plan(self) -> None:
+    def plan(self) -> list[Node]:
         ctx, groups = self.ctx, self.schedule.groups
         combining = [node for node in self.region.nodes if any(x.is_reduced_by(node) for x in self.schedule.loops)]
-        copies = {node: self._room_for_totals(node, max(groups, 1)) for node in combining}
+        # The gradient of a weight is often transposed last, and is too large to have twice.
+        moves = {node: move for node in combining if (move := self.region.final_copy(node))}
+        results = {node: moves[node][1] if node in moves else node.outputs[0].buffer for node in combining}
+        copies = {node: self._room_for_totals(node, out, max(groups, 1)) for node, out in results.items()}
         if groups:
             with ctx.loop(groups, shared=True) as self.group:
                 self._start({node: self.group.of(totals) for node, totals in copies.items()})
@@ -92,13 +96,12 @@ class _Nest:
         else:
             self._start({node: totals[0] for node, totals in copies.items()})
         for node, totals in ctx.each(copies.items()):
-            if totals.slot is not node.outputs[0].buffer.slot:
-                ctx.copy(totals[0], node.outputs[0].buffer)
+            ctx.copy(totals[0], results[node])
+        return [copy for copy, _ in moves.values()]
 
-    def _room_for_totals(self, node: Node, count: int) -> Buffer:
-        out = node.outputs[0].buffer
+    def _room_for_totals(self, node: Node, out: Buffer, count: int) -> Buffer:
         wide = float64 if out.dtype.kind == "float" else int64
-        dtype = out.dtype.compute if node.is_product else wide
+        dtype = node.outputs[0].buffer.dtype.compute if node.is_product else wide
         return out[None] if count == 1 and dtype is out.dtype else self.ctx.scratch((count, *out.shape), dtype)
 
     def _start(self, totals: dict[Node, Buffer]) -> None:
@@ -149,17 +152,17 @@ class _Nest:
     def _compute(self, node: Node, inputs: list[Buffer], outputs: list[Buffer]) -> None:
         ctx, source = self.ctx, node.source
         assert source is not None
-        given, made = _substituted(source.inputs, inputs), _substituted(source.outputs, outputs)
+        takes_strides = node.is_product or not isinstance(source, (Reduce, StructuredOp))
+        dense = [x if takes_strides or x.is_contiguous else ctx.scratch(x.shape, x.dtype) for x in outputs]
+        given, made = _substituted(source.inputs, inputs), _substituted(source.outputs, dense)
         if isinstance(source, StructuredOp):
             source.lower(ctx, *given, *made)
         elif isinstance(source, Sweep):
             ctx.append(replace(source, inputs=given, outputs=made, shape=outputs[0].shape))
-        elif isinstance(source, Reduce) and not outputs[0].is_contiguous:
-            dense = ctx.scratch(outputs[0].shape, outputs[0].dtype)
-            ctx.append(replace(source, inputs=given, outputs=(dense,)))
-            ctx.copy(dense, outputs[0])
         else:
             ctx.append(replace(source, inputs=given, outputs=made))
+        for result, out in zip(dense, outputs, strict=True):
+            ctx.copy(result, out)
 
 
 def _substituted(values: Sequence[object], windows: Sequence[Buffer]) -> tuple[object, ...]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from opsmith.runtime.fusion.blocks.graph import Graph, Node, Operand, footprint
 from opsmith.runtime.plans.buffer import Buffer, Slot
+from opsmith.runtime.plans.plan import Copy
 
 _WIDE_ROW = 16  # elements; what has no more in a row is a statistic of the row
 
@@ -80,6 +81,22 @@ class Region:
                     self.escaping.add(slot)
         self.private |= self.written.keys() - self.escaping
 
+    def final_copy(self, node: Node) -> tuple[Node, Buffer] | None:
+        """The copy that only transposes a node's result, with its target as a window in the result's order."""
+        out = node.outputs[0].buffer
+        others = [user for user in self.graph.users[out.slot] if user is not node]
+        if out.slot in self.graph.returned or len(others) != 1 or not isinstance(others[0].source, Copy):
+            return None
+        source, target = (x.buffer for x in others[0].operands)
+        if target.slot.nbytes is None or self.graph.writers[target.slot] != others or source.dtype is not out.dtype:
+            return None
+        own, read = ([axis for axis in zip(x.shape, x.strides, strict=True) if axis[0] > 1] for x in (out, source))
+        if sorted(own) != sorted(read) or source.offset != out.offset:
+            return None
+        strides = dict(zip(zip(source.shape, source.strides, strict=True), target.strides, strict=True))
+        axes = zip(out.shape, out.strides, strict=True)
+        return others[0], target.as_strided(out.shape, (strides.get(axis, 0) for axis in axes))
+
     def dimensions(self, seed: Node, factor: Factor) -> list[Factor]:
         """A factor of the seed, in as many parts as some node sees it in."""
         try:
@@ -104,6 +121,12 @@ class Region:
                             dimension.factors[other] = (_factor_along(other, access, stride, factor.size),)
                             pending.append(other)
         return dimension
+
+    def has_mask(self, rows: Dimension) -> bool:
+        """Whether it reads a matrix that is known while planning."""
+        graph = self.graph
+        matrices = (x for node in rows.factors for x in node.inputs if rows.stride(node, x) and _is_wide(x, rows))
+        return any(graph.is_positional(x.buffer.slot) or graph.is_constant(x.buffer.slot) for x in matrices)
 
     def require_aligned(self, dimension: Dimension) -> None:
         """Each index must have its own part of an intermediate, which is the same part for every node."""
@@ -144,13 +167,16 @@ def grow(graph: Graph, seed: Node, axis: int, least_bytes: int) -> tuple[Region,
                 if slot.nbytes is None or not rows.stride(node, x):
                     continue
                 if graph.is_positional(slot):
-                    is_wide = footprint(x.buffer) > _WIDE_ROW * rows.size * x.buffer.dtype.itemsize
-                    if is_wide and graph.writers[slot][0].source:
+                    if _is_wide(x, rows) and graph.writers[slot][0].source:
                         copied.add(graph.writers[slot][0])
                 elif slot.nbytes >= least_bytes and _is_main_operand(node, x):
                     members.update(graph.users[slot])
         if count == (len(members), len(copied)):
             return region, factors
+
+
+def _is_wide(x: Operand, rows: Dimension) -> bool:
+    return footprint(x.buffer) > _WIDE_ROW * rows.size * x.buffer.dtype.itemsize
 
 
 def _is_main_operand(node: Node, x: Operand) -> bool:

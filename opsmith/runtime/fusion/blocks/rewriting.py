@@ -29,10 +29,10 @@ def rewrite(plan: Plan, limit: Limits) -> Plan:
             return current
         graph = Graph(nodes, current.results)
         for seed in seeds:
-            tried.add(id(seed.launches[0]))
             if seed not in graph.positional and (rewritten := _around(current, graph, seed, limit)):
                 current = rewritten
                 break
+            tried.add(id(seed.launches[0]))
         else:
             return current
 
@@ -69,17 +69,20 @@ def _along(plan: Plan, graph: Graph, seed: Node, axes: list[int], axis: int, lim
     rows = region.spread(seed, innermost)
     region.require_separable(rows)
     require_gain(region, seed, rows, limit)
+    # A GPU's products cannot be skipped by a flag that is on the device.
+    across = [x for x in axes[-2:] if x != axis]
+    may_skip = plan.backend == "cpu" and len(across) == 1 and region.has_mask(rows)
+    if may_skip and (opened := _opened(plan, region)):
+        return opened
     batch = [x for x in axes[:-2] if x < axis]
     factors = [*(y for x in batch for y in region.dimensions(seed, Factor(x, 1, seed.size(x)))), *factors]
     dimensions = _merge([*_separable(region, seed, factors), rows])
 
     ctx = _context(plan, region)
     schedule = choose(region, seed, dimensions, None, limit, ctx.threads)
-    plan_nest(ctx, region, schedule)
+    needless = plan_nest(ctx, region, schedule)
     steps = ctx.finish(()).steps
-    across = [x for x in axes[-2:] if x != axis]
-    # A GPU's products cannot be skipped by a flag that is on the device.
-    if plan.backend == "cpu" and len(across) == 1 and (mask := _mask(region, seed, dimensions[-1], across[0])):
+    if may_skip and (mask := _mask(region, seed, dimensions[-1], across[0])):
         narrow = choose(region, seed, dimensions, mask, limit, ctx.threads)
         if narrow.mask:
             ctx, schedule = _context(plan, region), narrow
@@ -88,7 +91,24 @@ def _along(plan: Plan, graph: Graph, seed: Node, axes: list[int], axis: int, lim
             again = [tuple(replace(launch, skips=(holds,)) for launch in step) for step in steps]
             steps = (*ctx.finish(()).steps, *again)
     note(seed.launches[0], f"runs in {schedule}")
-    return _replaced(plan, region, steps)
+    return _replaced(plan, region, steps, needless)
+
+
+def _opened(plan: Plan, region: Region) -> Plan | None:
+    """The plan with sweeps and reductions in place of the region's kernels, which a proof cannot see into."""
+    parts: dict[int, Steps] = {}
+    for node in region.members:
+        first = node.launches[0]
+        if (op := first.part_of) and op.in_parts:
+            ctx = Context(plan.backend)
+            ctx.op_name, ctx._origin = first.op_name, first.origin
+            op.in_parts(ctx, *op.inputs, *op.outputs)
+            parts |= dict.fromkeys(map(id, node.launches), ()) | {id(first): ctx.finish(()).steps}
+    steps: list[tuple[Launch, ...]] = []
+    for step in plan.steps:
+        steps.append(tuple(launch for launch in step if id(launch) not in parts))
+        steps += (part for launch in step for part in parts.get(id(launch), ()))
+    return replace(plan, steps=tuple(step for step in steps if step)) if parts else None
 
 
 def _context(plan: Plan, region: Region) -> Context:
@@ -133,8 +153,8 @@ def _mask(region: Region, seed: Node, rows: Dimension, axis: int) -> Mask | None
     return find_mask(region, rows, columns) if leaves_whole_ranges([columns]) else None
 
 
-def _replaced(plan: Plan, region: Region, nest: Steps) -> Plan:
-    graph, gone = region.graph, set(region.members)
+def _replaced(plan: Plan, region: Region, nest: Steps, needless: list[Node]) -> Plan:
+    graph, gone = region.graph, {*region.members, *needless}
     still_read = {slot for step in nest for launch in step for slot in launch.slots()} | graph.returned
     for node in reversed(region.nodes):
         slots = [x.buffer.slot for x in node.outputs]
