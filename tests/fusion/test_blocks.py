@@ -129,8 +129,8 @@ def test_half_precision_gradients_are_summed_in_float32():
         return (x @ weight.T).sum(-1)
 
     x, weight = np.ones((5000, 4), "float16"), drawn([bodies.TABLE], "float16")[0]
-    _, (note,) = compare(formula, [x, weight], tolerance=1e-3)
-    assert note.startswith("runs in")
+    _, notes = compare(formula, [x, weight], tolerance=1e-3)
+    assert notes and all(note.startswith("runs in") for note in notes)
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf, 3e30])
@@ -190,7 +190,7 @@ def shifted(x, y):
         (both_ways, "it combines all rows, and the rows need its result"),
         (shifted, "it reads or writes across rows"),
         (lambda x, y: x @ y.T, "its result is kept"),
-        (lambda x, y: np.tanh(x @ y.T), "its intermediates are not much larger than what must be stored whole"),
+        (lambda x, y: np.tanh(x @ y.T), "its intermediates are not much larger than what is stored whole"),
     ],
 )
 def test_what_cannot_be_cut_says_why(body, reason):

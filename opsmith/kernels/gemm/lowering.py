@@ -51,7 +51,15 @@ def gemm(
         return
     *batch, m, n, k = range(out.ndim + 1)
     axes = (*batch, m, k), (*batch, k, n), (*batch, m, n), (*batch, m, n)
-    plan_structured(ctx, StructuredOp(functools.partial(_plan, relu=relu), (a, b, bias), (out,), axes, is_product=True))
+    whole, parts = (functools.partial(plan, relu=relu) for plan in (_plan, _plan_apart))
+    op = StructuredOp(whole, (a, b, bias), (out,), axes, is_product=True, in_parts=parts if bias else None)
+    plan_structured(ctx, op)
+
+
+def _plan_apart(ctx: Context, a: Buffer, b: Buffer, bias: Buffer, out: Buffer, relu: bool) -> None:
+    sums = ctx.scratch(out.shape, out.dtype)
+    gemm(ctx, a, b, sums)
+    lowering_cuda.finish(ctx, sums, bias, relu, out)
 
 
 def _plan(

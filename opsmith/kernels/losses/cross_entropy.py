@@ -133,10 +133,19 @@ def nll_loss(
 ) -> None:
     targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, input.shape[axis], input)
     losses = ctx.scratch(factors.shape, factors.dtype)
-    ctx.launch(
-        _pick, ctx.reshape(input, outer_axis_inner(input.shape, axis)), targets, factors, out=losses, work=label.size
-    )
+    scores = ctx.reshape(input, outer_axis_inner(input.shape, axis))
+    plan_along(ctx, [1], _plan_pick, scores, *_by_lines(scores, targets, factors), out=_by_lines(scores, losses))
     _finish(ctx, losses, reduction, out)
+
+
+def _by_lines(scores: Buffer, *values: Buffer) -> list[Buffer]:
+    """A number for each line of the scores, with their rank."""
+    return [x.reshape(scores.shape[0], 1, scores.shape[2]) for x in values]
+
+
+def _plan_pick(ctx: Context, scores: Buffer, *by_lines: Buffer) -> None:
+    targets, factors, losses = (ctx.reshape(x, [x.size]) for x in by_lines)
+    ctx.launch(_pick, scores, targets, factors, out=losses, work=losses.size)
 
 
 @kernel(backend="any", check_bounds=False, check_races=False)
@@ -159,9 +168,15 @@ def nll_loss_grad(
 ) -> None:
     shape = outer_axis_inner(input_grad.shape, axis)
     targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, shape[1], input_grad)
-    grads = input_grad.reshape(*shape)
+    grads, upstream = input_grad.reshape(*shape), _upstream(ctx, out_grad, factors).broadcast_to(factors.shape)
+    plan_along(ctx, [1], _plan_place, *_by_lines(grads, targets, factors, upstream), out=[grads])
+
+
+def _plan_place(ctx: Context, targets: Buffer, factors: Buffer, upstream: Buffer, grads: Buffer) -> None:
+    targets, factors, upstream = (ctx.reshape(x, [x.size]) for x in (targets, factors, upstream))
     ctx.fill(grads, 0.0)
-    ctx.launch(_place, targets, factors, _upstream(ctx, out_grad, factors), grads, out=grads, work=label.size)
+    upstream = upstream if upstream.strides[0] else upstream[:1]
+    ctx.launch(_place, targets, factors, upstream, grads, out=grads, work=targets.size)
 
 
 @kernel(backend="any", check_bounds=False, check_races=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,6 +42,10 @@ class Node:
         return isinstance(self.source, StructuredOp) and self.source.is_product
 
     @property
+    def has_parts(self) -> bool:
+        return isinstance(self.source, StructuredOp) and self.source.in_parts is not None
+
+    @property
     def combiner(self) -> str | None:
         """How the results for parts of a reduced axis make up the whole result, if they do."""
         if isinstance(self.source, Reduce):
@@ -51,8 +55,15 @@ class Node:
     def size(self, axis: int) -> int:
         return next(x.buffer.shape[x.axes.index(axis)] for x in self.operands if axis in x.axes)
 
-    def slots(self) -> Iterator[Slot]:
-        return (slot for launch in self.launches for slot in launch.slots())
+    def slots(self) -> set[Slot]:
+        if isinstance(self.source, StructuredOp):
+            return {x.buffer.slot for x in self.operands}
+        return {slot for launch in self.launches for slot in launch.slots()}
+
+    def written(self) -> list[Buffer]:
+        if self.source:
+            return [x.buffer for x in self.outputs]
+        return list(buffers_in(launch.outputs for launch in self.launches))
 
 
 def footprint(x: Buffer) -> int:
@@ -108,7 +119,7 @@ class Graph:
         self._bits = {node: 1 << index for index, node in enumerate(nodes)}
         self._ancestors: dict[Node, int] = {}
         self._order()
-        written = (x for node in nodes for launch in node.launches for x in buffers_in(launch.outputs))
+        written = (x for node in nodes for x in node.written())
         self._changes_integers = any(x.slot.nbytes is None and x.dtype.kind != "float" for x in written)
         for node in nodes:
             if self._is_positional(node):
@@ -118,8 +129,7 @@ class Graph:
         last_write: dict[Slot, int] = {}
         any_use: dict[Slot, int] = {}
         for node in self.nodes:
-            used = set(node.slots())
-            written = set(slots_in(launch.outputs for launch in node.launches))
+            used, written = node.slots(), {x.slot for x in node.written()}
             for slot in used:
                 self.users.setdefault(slot, []).append(node)
             for slot in written:

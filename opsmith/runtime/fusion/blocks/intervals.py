@@ -166,6 +166,17 @@ class Interval:
     __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
 
 
+class _Undecided(Interval):
+    """The result of one comparison, which is the same at every branch that tests it."""
+
+    outcome: bool | None = None
+
+    def __bool__(self) -> bool:
+        if self.outcome is None:
+            self.outcome = super().__bool__()
+        return self.outcome
+
+
 Operand = Interval | float
 UNKNOWN, FALSE, TRUE, EITHER = Interval(-math.inf, math.inf), Interval(0, 0), Interval(1, 1), Interval(0, 1)
 
@@ -210,7 +221,9 @@ def _are_flags(*values: Interval) -> bool:
 
 
 def _truth(a: Interval, b: Interval, *, always: bool, never: bool) -> Interval:
-    return EITHER if _any_unknown(a, b) else TRUE if always else FALSE if never else EITHER
+    if _any_unknown(a, b) or not (always or never):
+        return _Undecided(0, 1)
+    return TRUE if always else FALSE
 
 
 def _largest(a: Operand, b: Operand) -> Interval:

@@ -75,8 +75,6 @@ class Region:
         self.escaping: set[Slot] = set()
         for node in self.members:
             for slot in (x.buffer.slot for x in node.outputs):
-                if slot.nbytes is None or not chosen.issuperset(graph.writers[slot]):
-                    raise Refused(node, "it writes in place")
                 if slot in graph.returned or not chosen.issuperset(graph.users[slot]):
                     self.escaping.add(slot)
         self.private |= self.written.keys() - self.escaping
@@ -141,6 +139,10 @@ class Region:
 
     def require_separable(self, dimension: Dimension) -> None:
         """The blocks of the dimension must need nothing from each other, though they may add to one result."""
+        for node in self.members:
+            for slot in (x.buffer.slot for x in node.outputs):
+                if slot.nbytes is None or not set(self.graph.writers[slot]).issubset(self.members):
+                    raise Refused(node, "it writes in place")
         self.require_aligned(dimension)
         for node in self.nodes:
             if dimension.is_reduced_by(node):

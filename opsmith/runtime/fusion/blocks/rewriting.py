@@ -11,7 +11,7 @@ from opsmith.runtime.fusion.blocks.limits import Limits
 from opsmith.runtime.fusion.blocks.masks import Mask, find_mask
 from opsmith.runtime.fusion.blocks.nests import plan_checks, plan_nest
 from opsmith.runtime.fusion.blocks.regions import Dimension, Factor, Refused, Region, grow, leaves_whole_ranges, merged
-from opsmith.runtime.fusion.blocks.schedule import choose, require_gain
+from opsmith.runtime.fusion.blocks.schedule import choose, gains
 from opsmith.runtime.fusion.settings import note
 from opsmith.runtime.planning.context import Context
 from opsmith.runtime.plans.plan import Launch, Origin, Plan
@@ -63,17 +63,21 @@ def _around(plan: Plan, graph: Graph, seed: Node, limit: Limits) -> Plan | None:
     return None
 
 
-def _along(plan: Plan, graph: Graph, seed: Node, axes: list[int], axis: int, limit: Limits) -> Plan:
+def _along(plan: Plan, graph: Graph, seed: Node, axes: list[int], axis: int, limit: Limits) -> Plan | None:
     """With the rows along one of the `axes` of the seed."""
     region, (*factors, innermost) = grow(graph, seed, axis, limit.worth_cutting // 4)
     rows = region.spread(seed, innermost)
-    region.require_separable(rows)
-    require_gain(region, seed, rows, limit)
-    # A GPU's products cannot be skipped by a flag that is on the device.
     across = [x for x in axes[-2:] if x != axis]
+    # A GPU's products cannot be skipped by a flag that is on the device.
     may_skip = plan.backend == "cpu" and len(across) == 1 and region.has_mask(rows)
-    if may_skip and (opened := _opened(plan, region)):
-        return opened
+    # A proof cannot see into a kernel, and a product with a bias cannot be summed in parts.
+    closed = [node for node in region.members if node.has_parts and (may_skip or rows.is_reduced_by(node))]
+    if closed:
+        return _along(*_opened(plan, seed, closed), axes, axis, limit)
+    region.require_separable(rows)
+    if not gains(region, rows, limit):  # nor would its columns, which only look otherwise beside a large weight
+        note(seed.launches[0], "not run in blocks, as its intermediates are not much larger than what is stored whole")
+        return None
     batch = [x for x in axes[:-2] if x < axis]
     factors = [*(y for x in batch for y in region.dimensions(seed, Factor(x, 1, seed.size(x)))), *factors]
     dimensions = _merge([*_separable(region, seed, factors), rows])
@@ -94,21 +98,23 @@ def _along(plan: Plan, graph: Graph, seed: Node, axes: list[int], axis: int, lim
     return _replaced(plan, region, steps, needless)
 
 
-def _opened(plan: Plan, region: Region) -> Plan | None:
-    """The plan with sweeps and reductions in place of the region's kernels, which a proof cannot see into."""
+def _opened(plan: Plan, seed: Node, nodes: list[Node]) -> tuple[Plan, Graph, Node]:
+    """The plan with each of these structured ops in parts, and its graph and seed."""
     parts: dict[int, Steps] = {}
-    for node in region.members:
-        first = node.launches[0]
-        if (op := first.part_of) and op.in_parts:
-            ctx = Context(plan.backend)
-            ctx.op_name, ctx._origin = first.op_name, first.origin
-            op.in_parts(ctx, *op.inputs, *op.outputs)
-            parts |= dict.fromkeys(map(id, node.launches), ()) | {id(first): ctx.finish(()).steps}
+    for node in nodes:
+        ctx, first = Context(plan.backend), node.launches[0]
+        ctx.op_name, ctx._origin, op = first.op_name, first.origin, first.part_of
+        assert op is not None and op.in_parts is not None
+        op.in_parts(ctx, *op.inputs, *op.outputs)
+        parts |= dict.fromkeys(map(id, node.launches), ()) | {id(first): ctx.finish(()).steps}
     steps: list[tuple[Launch, ...]] = []
     for step in plan.steps:
         steps.append(tuple(launch for launch in step if id(launch) not in parts))
         steps += (part for launch in step for part in parts.get(id(launch), ()))
-    return replace(plan, steps=tuple(step for step in steps if step)) if parts else None
+    plan = replace(plan, steps=tuple(step for step in steps if step))
+    graph = Graph(nodes_of(plan), plan.results)
+    first = parts[id(seed.launches[0])][0][0] if seed in nodes else seed.launches[0]
+    return plan, graph, next(node for node in graph.nodes if node.launches[0] is first)
 
 
 def _context(plan: Plan, region: Region) -> Context:

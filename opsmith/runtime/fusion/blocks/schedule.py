@@ -52,8 +52,8 @@ def largest_bytes(region: Region) -> int:
     return max((slot.nbytes or 0 for slot in written - region.escaping), default=0)
 
 
-def require_gain(region: Region, seed: Node, rows: Dimension, limit: Limits) -> None:
-    """Refuse what would save little memory, since ordinary layers are as fast whole."""
+def gains(region: Region, rows: Dimension, limit: Limits) -> bool:
+    """Whether blocks would save much memory. Ordinary layers are as fast whole."""
     inner = region.private - region.escaping
     outer = [(node, x) for node in region.members for x in node.operands if x.buffer.slot not in inner]
     widest = max((footprint(x.buffer) for node, x in outer if rows.stride(node, x)), default=0)
@@ -61,8 +61,7 @@ def require_gain(region: Region, seed: Node, rows: Dimension, limit: Limits) -> 
     fits_cache = all(footprint(x[(0,) * (x.ndim - 2)]) <= 2 * limit.block for x in repacked)
     has_kernels = any(node.launches[0].part_of for node in region.members)
     factor = 2 if has_kernels and fits_cache else 8
-    if largest_bytes(region) < max(factor * widest, limit.worth_cutting):
-        raise Refused(seed, "its intermediates are not much larger than what must be stored whole")
+    return largest_bytes(region) >= max(factor * widest, limit.worth_cutting)
 
 
 def choose(
