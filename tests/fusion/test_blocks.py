@@ -82,7 +82,7 @@ def test_blocks_give_the_values_and_gradients_of_the_whole(name):
     check_case(name)
 
 
-@pytest.mark.parametrize("name", ["cross entropy", "batches", "small matrices"])
+@pytest.mark.parametrize("name", ["cross entropy", "batches", "halves"])
 def test_chunks_in_order_do_too(name, limit):
     limit(IN_ORDER)
     check_case(name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -33,9 +33,9 @@ class _Level(NamedTuple):
     turn: Turn
 
 
-def plan_nest(ctx: Context, region: Region, schedule: Schedule) -> list[Node]:
-    """Returns the copies of its results that it has made needless."""
-    return _Nest(ctx, region, schedule).plan()
+def plan_nest(ctx: Context, region: Region, schedule: Schedule, targets: Mapping[Node, Buffer]) -> None:
+    """`targets` has where some nodes write, in place of their own outputs."""
+    _Nest(ctx, region, schedule, targets).plan()
 
 
 def plan_checks(ctx: Context, mask: Mask) -> Buffer:
@@ -74,19 +74,18 @@ def _combined(total: float, part: float, how: str) -> float:
 
 
 class _Nest:
-    def __init__(self, ctx: Context, region: Region, schedule: Schedule) -> None:
+    def __init__(self, ctx: Context, region: Region, schedule: Schedule, targets: Mapping[Node, Buffer]) -> None:
         self.ctx, self.region, self.schedule = ctx, region, schedule
+        self.outputs = {node: node.outputs for node in region.nodes}
+        self.outputs |= {node: [Operand(target, node.outputs[0].axes)] for node, target in targets.items()}
         self.totals: dict[Node, Buffer] = {}  # where the nodes that combine all blocks keep their results so far
         self.group: Turn | None = None
         self.kept = region.escaping | {x.slot for x in schedule.mask.assumed} if schedule.mask else region.escaping
 
-    def plan(self) -> list[Node]:
+    def plan(self) -> None:
         ctx, groups = self.ctx, self.schedule.groups
         combining = [node for node in self.region.nodes if any(x.is_reduced_by(node) for x in self.schedule.loops)]
-        # The gradient of a weight is often transposed last, and is too large to have twice.
-        moves = {node: move for node in combining if (move := self.region.final_copy(node))}
-        results = {node: moves[node][1] if node in moves else node.outputs[0].buffer for node in combining}
-        copies = {node: self._room_for_totals(node, out, max(groups, 1)) for node, out in results.items()}
+        copies = {node: self._room_for_totals(node, max(groups, 1)) for node in combining}
         if groups:
             with ctx.loop(groups, shared=True) as self.group:
                 self._start({node: self.group.of(totals) for node, totals in copies.items()})
@@ -96,12 +95,12 @@ class _Nest:
         else:
             self._start({node: totals[0] for node, totals in copies.items()})
         for node, totals in ctx.each(copies.items()):
-            ctx.copy(totals[0], results[node])
-        return [copy for copy, _ in moves.values()]
+            ctx.copy(totals[0], self.outputs[node][0].buffer)
 
-    def _room_for_totals(self, node: Node, out: Buffer, count: int) -> Buffer:
+    def _room_for_totals(self, node: Node, count: int) -> Buffer:
+        out = self.outputs[node][0].buffer
         wide = float64 if out.dtype.kind == "float" else int64
-        dtype = node.outputs[0].buffer.dtype.compute if node.is_product else wide
+        dtype = out.dtype.compute if node.is_product else wide
         return out[None] if count == 1 and dtype is out.dtype else self.ctx.scratch((count, *out.shape), dtype)
 
     def _start(self, totals: dict[Node, Buffer]) -> None:
@@ -135,7 +134,7 @@ class _Nest:
             if node in self.totals:
                 self._accumulate(node, inputs, block.window(node, node.outputs[0]._replace(buffer=self.totals[node])))
             else:
-                self._compute(node, inputs, [block.window(node, x) for x in node.outputs])
+                self._compute(node, inputs, [block.window(node, x) for x in self.outputs[node]])
         for node in self.region.members:
             for x in node.outputs:
                 if x.buffer.slot in self.kept and x.buffer.slot in self.region.private:

@@ -86,7 +86,8 @@ class Region:
         if out.slot in self.graph.returned or len(others) != 1 or not isinstance(others[0].source, Copy):
             return None
         source, target = (x.buffer for x in others[0].operands)
-        if target.slot.nbytes is None or self.graph.writers[target.slot] != others or source.dtype is not out.dtype:
+        is_fresh = target.slot.nbytes is not None and self.graph.writers[target.slot] == others
+        if not (is_fresh and target.dtype is source.dtype is out.dtype):
             return None
         own, read = ([axis for axis in zip(x.shape, x.strides, strict=True) if axis[0] > 1] for x in (out, source))
         if sorted(own) != sorted(read) or source.offset != out.offset:

@@ -84,18 +84,22 @@ def _along(plan: Plan, graph: Graph, seed: Node, axes: list[int], axis: int, lim
 
     ctx = _context(plan, region)
     schedule = choose(region, seed, dimensions, None, limit, ctx.threads)
-    needless = plan_nest(ctx, region, schedule)
+    # The gradient of a weight is often transposed last, and is too large to have twice.
+    totals = (node for node in region.members if node.is_product and rows.is_reduced_by(node))
+    copies = {node: found for node in totals if (found := region.final_copy(node))}
+    targets = {node: target for node, (_, target) in copies.items()}
+    plan_nest(ctx, region, schedule, targets)
     steps = ctx.finish(()).steps
     if may_skip and (mask := _mask(region, seed, dimensions[-1], across[0])):
         narrow = choose(region, seed, dimensions, mask, limit, ctx.threads)
         if narrow.mask:
             ctx, schedule = _context(plan, region), narrow
-            plan_nest(ctx, region, schedule)
+            plan_nest(ctx, region, schedule, targets)
             holds = plan_checks(ctx, mask)
             again = [tuple(replace(launch, skips=(holds,)) for launch in step) for step in steps]
             steps = (*ctx.finish(()).steps, *again)
     note(seed.launches[0], f"runs in {schedule}")
-    return _replaced(plan, region, steps, needless)
+    return _replaced(plan, region, steps, [copy for copy, _ in copies.values()])
 
 
 def _opened(plan: Plan, seed: Node, nodes: list[Node]) -> tuple[Plan, Graph, Node]:
