@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import pytest
 
+import opsmith
 from opsmith.kernels.gemm import gemm, small
 from opsmith.kernels.linalg import matmul
 from opsmith.kernels.simd.tile_shape import Tile
@@ -217,3 +218,11 @@ def test_unknown_sizes():
 def test_bad_operands(infer, args, message):
     with pytest.raises(ValueError, match=message):
         infer(*args)
+
+
+@pytest.mark.parametrize("shape", [(801, 400), (2, 390, 385)])
+def test_a_matrix_times_its_own_transpose(shape):
+    x = np.random.default_rng(0).integers(-3, 4, shape).astype("float32")
+    given = opsmith.to_tensor(x)
+    gram = opsmith.jit.to_static(lambda x: opsmith.matmul(x, x, transpose_y=True))(given)
+    np.testing.assert_array_equal(gram.numpy(), x @ x.mT)

@@ -10,24 +10,28 @@ import opsmith
 from opsmith import static
 from opsmith.arraywise import call_body
 from opsmith.nn import functional
-from opsmith.runtime.backend import default_place, get_backend
-from opsmith.runtime.fusion import blocks, recorded_notes, unfused
+from opsmith.runtime.backend import get_backend
+from opsmith.runtime.fusion import blocks, recorded_notes, row_stage, unfused
 from opsmith.runtime.fusion.blocks.limits import Limits
+from opsmith.runtime.ir.passes import folding
 from opsmith.runtime.plans.plan import Loop, pack_scratch
 from tests.fusion import blocked_bodies as bodies
 
 SHARED = Limits(64 << 10, 16 << 10, 1 << 20, range(16 << 10, 1 << 20), 48)
 IN_ORDER = SHARED._replace(block=0, largest_block=0)
 CASES = bodies.WHOLE_ROWS | bodies.MASKED
+SLOW_TO_FUSE = ["batches", "two products", "halves", "causal", "added", "heads last"]
+FUSE_ROWS = row_stage.fuse_rows
+
+
+def use_limits(monkeypatch, limits):
+    monkeypatch.setattr(blocks, "limits", lambda backend: limits)
 
 
 @pytest.fixture(autouse=True)
-def limit(monkeypatch):
-    def limit(sizes):
-        monkeypatch.setattr(blocks, "limits", lambda backend: sizes if backend == "cpu" else IN_ORDER)
-
-    limit(SHARED)
-    return limit
+def small_blocks(monkeypatch):
+    use_limits(monkeypatch, SHARED)
+    monkeypatch.setattr(row_stage, "fuse_rows", lambda plan, *options: plan)  # each formula would compile its own
 
 
 def drawn(shapes, dtype="float32"):
@@ -74,7 +78,7 @@ def check_case(name):
     (out, *_), (note,) = compare(traced(body), arrays)
     assert_allclose(out, body(*arrays), rtol=1e-3, atol=1e-4)
     assert note.startswith("runs in")
-    assert ("mask hides" in note) == (name in bodies.MASKED and default_place[0] == "cpu")
+    assert ("mask hides" in note) == (name in bodies.MASKED)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -82,9 +86,22 @@ def test_blocks_give_the_values_and_gradients_of_the_whole(name):
     check_case(name)
 
 
+@pytest.mark.parametrize(
+    "name", ["cross entropy", "window", *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW_TO_FUSE)]
+)
+def test_and_with_row_kernels_inside(name, monkeypatch):
+    monkeypatch.setattr(row_stage, "fuse_rows", FUSE_ROWS)
+    check_case(name)
+
+
+def test_a_mask_is_found_in_positions_that_are_not_constants(monkeypatch):
+    monkeypatch.setattr(folding, "_LARGEST_CONSTANT", 1)
+    check_case("segments")
+
+
 @pytest.mark.parametrize("name", ["cross entropy", "batches", "halves"])
-def test_chunks_in_order_do_too(name, limit):
-    limit(IN_ORDER)
+def test_chunks_in_order_do_too(name, monkeypatch):
+    use_limits(monkeypatch, IN_ORDER)
     check_case(name)
 
 
@@ -121,7 +138,7 @@ def built_in_rows(x, weight):
 def test_built_in_kernels_are_cut_too(formula, shapes):
     _, (note,) = compare(formula, drawn(shapes))
     assert note.startswith("runs in")
-    assert ("mask hides" in note) == (formula is masked_softmax and default_place[0] == "cpu")
+    assert ("mask hides" in note) == (formula is masked_softmax)
 
 
 def test_half_precision_gradients_are_summed_in_float32():

@@ -8,7 +8,7 @@ import torch
 from torch._dynamo.source import ConstantSource
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
-import opsmith.torch.shapes  # noqa: F401 - it registers SymInt as a size
+import opsmith.torch.shapes
 from opsmith.arraywise import call_body
 from opsmith.runtime import Meta
 from opsmith.runtime.ir.builder import feed

@@ -22,6 +22,8 @@ from opsmith.runtime import (
     lowering,
     prange,
 )
+from opsmith.runtime.planning.structured import plan_structured
+from opsmith.runtime.plans.plan import StructuredOp
 
 
 def _all_whole(*numbers: float) -> bool:
@@ -48,8 +50,11 @@ def ArangeInferMeta(start: float, end: float, step: float, dtype: DType | None) 
 
 @lowering(dtypes=NUMBERS)
 def arange(ctx: Context, start: float, step: float, out: Buffer) -> None:
-    terms = ctx.constant([start, step], "int64" if _all_whole(start, step) else "float64")
-    ctx.launch(_progression, terms, out=out)
+    def lower(ctx: Context, out: Buffer) -> None:
+        ctx.launch(_progression, ctx.constant([start, step], "float64" if contents is None else "int64"), out=out)
+
+    contents = range(start, start + step * out.size, step) if isinstance(start, int) and isinstance(step, int) else None
+    plan_structured(ctx, StructuredOp(lower, (), (out,), ((None,),), contents=contents))
 
 
 @kernel(backend="any", dtypes=NUMBERS, check_bounds=False, check_races=False)

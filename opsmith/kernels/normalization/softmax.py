@@ -9,7 +9,15 @@ from typing import Any
 from opsmith.kernels.elementwise.arithmetic import multiply
 from opsmith.kernels.grid import thread_teams
 from opsmith.kernels.normalization import softmax_cuda
-from opsmith.kernels.reduction.reduce import Axes, kept_shape, outer_axis_inner, reduce, reduce_run, reduced_axes, require_like
+from opsmith.kernels.reduction.reduce import (
+    Axes,
+    kept_shape,
+    outer_axis_inner,
+    reduce,
+    reduce_run,
+    reduced_axes,
+    require_like,
+)
 from opsmith.kernels.simd.vectors import LANES, exp_nonpositive, fold, load, neutral, store, typed_like, widen
 from opsmith.runtime import (
     Buffer,

@@ -38,7 +38,7 @@ class StructuredOp:
     `lower(ctx, *inputs, *outputs)` plans it. `axes` numbers the axes of each operand, as the letters of an einsum do.
     It may be cut along any number, and None marks an axis that it needs whole. A product has the inputs `a`, `b` and
     `bias`, and its `lower` also takes `accumulate=True`. `in_parts` plans the same as sweeps and reductions, which
-    the fuser can see into.
+    the fuser can see into. `contents` are those of its one output, if they are known.
     """
 
     lower: Callable[..., None]
@@ -47,6 +47,7 @@ class StructuredOp:
     axes: tuple[tuple[int | None, ...], ...]
     is_product: bool = False
     in_parts: Callable[..., None] | None = None
+    contents: range | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,7 +8,19 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opsmith.runtime.plans.buffer import Buffer, Slot
-from opsmith.runtime.plans.plan import Call, Copy, HostCall, Launch, PerTensor, Plan, Reduce, StructuredOp, Sweep, buffers_in, slots_in
+from opsmith.runtime.plans.plan import (
+    Call,
+    Copy,
+    HostCall,
+    Launch,
+    PerTensor,
+    Plan,
+    Reduce,
+    StructuredOp,
+    Sweep,
+    buffers_in,
+    slots_in,
+)
 
 _OUTSIDE = Slot()  # stands for all memory that the plan does not own, any two parts of which may be the same
 
@@ -40,6 +52,10 @@ class Node:
     @property
     def is_product(self) -> bool:
         return isinstance(self.source, StructuredOp) and self.source.is_product
+
+    @property
+    def contents(self) -> range | None:
+        return self.source.contents if isinstance(self.source, StructuredOp) else None
 
     @property
     def has_parts(self) -> bool:
@@ -147,9 +163,9 @@ class Graph:
 
     def _is_positional(self, node: Node) -> bool:
         """Whether it is made from positions, constants and flags alone, as a mask is, and so is cheap to repeat."""
-        if not isinstance(node.source, (Sweep, Copy)):
+        if not isinstance(node.source, (Sweep, Copy)) and node.contents is None:
             return False
-        for slot in slots_in(node.launches[0].outputs):
+        for slot in (x.buffer.slot for x in node.outputs):
             if slot.nbytes is None or len(self.writers[slot]) > 1:
                 return False
         for x, _ in node.inputs:

@@ -203,12 +203,14 @@ class _Proof:
 
     def _positional_bounds(self, x: Buffer) -> Interval:
         (node,) = self.graph.writers[x.slot]
-        launch = node.launches[0]
-        out = next(y for y in launch.outputs if y is not None and y.slot is x.slot)
+        out = next(y for y, _ in node.outputs if y.slot is x.slot)
         covered, index = _covering(x), [slice(None)] * out.ndim
         if out.is_contiguous and not out.offset and out.size in out.shape and out.dtype is x.dtype:
             first = covered.offset // x.dtype.itemsize
             index[out.shape.index(out.size)] = slice(first, first + covered.size)
+        if node.contents is not None:
+            part = node.contents[index[0]]
+            return _read_as(Interval(*sorted((part[0], part[-1]))).stored(out.dtype), out.dtype, x.dtype)
         windows = {y: y if None in axes else y[tuple(index)] for y, axes in node.inputs}
         known = {y: value for y, window in windows.items() if (value := self._known(window)) is not None}
         results = dict(zip((y for y, _ in node.outputs), self._results(node, known), strict=True))

@@ -134,7 +134,7 @@ class _Nest:
             if node in self.totals:
                 self._accumulate(node, inputs, block.window(node, node.outputs[0]._replace(buffer=self.totals[node])))
             else:
-                self._compute(node, inputs, [block.window(node, x) for x in self.outputs[node]])
+                plan_node(self.ctx, node, inputs, [block.window(node, x) for x in self.outputs[node]])
         for node in self.region.members:
             for x in node.outputs:
                 if x.buffer.slot in self.kept and x.buffer.slot in self.region.private:
@@ -145,23 +145,25 @@ class _Nest:
             node.source.lower(self.ctx, *inputs, None, total, accumulate=True)
             return
         part = self.ctx.scratch(total.shape, total.dtype if node.combiner in ("sum", "prod") else inputs[0].dtype)
-        self._compute(node, inputs, [part])
+        plan_node(self.ctx, node, inputs, [part])
         self.ctx.map(_combined, total, part, node.combiner, out=total)
 
-    def _compute(self, node: Node, inputs: list[Buffer], outputs: list[Buffer]) -> None:
-        ctx, source = self.ctx, node.source
-        assert source is not None
-        takes_strides = node.is_product or not isinstance(source, (Reduce, StructuredOp))
-        dense = [x if takes_strides or x.is_contiguous else ctx.scratch(x.shape, x.dtype) for x in outputs]
-        given, made = _substituted(source.inputs, inputs), _substituted(source.outputs, dense)
-        if isinstance(source, StructuredOp):
-            source.lower(ctx, *given, *made)
-        elif isinstance(source, Sweep):
-            ctx.append(replace(source, inputs=given, outputs=made, shape=outputs[0].shape))
-        else:
-            ctx.append(replace(source, inputs=given, outputs=made))
-        for result, out in zip(dense, outputs, strict=True):
-            ctx.copy(result, out)
+
+def plan_node(ctx: Context, node: Node, inputs: list[Buffer], outputs: list[Buffer]) -> None:
+    """Plan a node on these windows of its operands."""
+    source = node.source
+    assert source is not None
+    takes_strides = node.is_product or not isinstance(source, (Reduce, StructuredOp))
+    dense = [x if takes_strides or x.is_contiguous else ctx.scratch(x.shape, x.dtype) for x in outputs]
+    given, made = _substituted(source.inputs, inputs), _substituted(source.outputs, dense)
+    if isinstance(source, StructuredOp):
+        source.lower(ctx, *given, *made)
+    elif isinstance(source, Sweep):
+        ctx.append(replace(source, inputs=given, outputs=made, shape=outputs[0].shape))
+    else:
+        ctx.append(replace(source, inputs=given, outputs=made))
+    for result, out in zip(dense, outputs, strict=True):
+        ctx.copy(result, out)
 
 
 def _substituted(values: Sequence[object], windows: Sequence[Buffer]) -> tuple[object, ...]:

@@ -170,7 +170,7 @@ def grow(graph: Graph, seed: Node, axis: int, least_bytes: int) -> tuple[Region,
                 if slot.nbytes is None or not rows.stride(node, x):
                     continue
                 if graph.is_positional(slot):
-                    if _is_wide(x, rows) and graph.writers[slot][0].source:
+                    if _is_wide(x, rows) and graph.writers[slot][0].contents is None:
                         copied.add(graph.writers[slot][0])
                 elif slot.nbytes >= least_bytes and _is_main_operand(node, x):
                     members.update(graph.users[slot])
