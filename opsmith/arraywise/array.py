@@ -68,7 +68,9 @@ class Traced:
         return hash(self.known("hash()")[()])
 
     def __array__(self, dtype: NumpyDType | None = None, copy: bool | None = None) -> Data:
-        return np.array(self.known("turning it into a real ndarray or scalar, as np.float32(x) does,"), dtype)
+        return np.array(
+            self.known("making a real ndarray or scalar (write x.astype(np.float32) for np.float32(x))"), dtype
+        )
 
 
 class TracedNumber(Traced):

@@ -9,7 +9,7 @@ import numpy as np
 from opsmith.arraywise.array import Array, Traced, TracedNumber, as_array, map_nested
 from opsmith.arraywise.errors import at_author_line
 from opsmith.arraywise.namespaces import with_traced_numpy
-from opsmith.arraywise.terms import partner
+from opsmith.arraywise.terms import is_tracing, partner
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import SymbolicSize
 from opsmith.runtime.core.mode import casting
@@ -29,6 +29,7 @@ def call_body(function: Callable[..., object], arguments: Sequence[object]) -> o
         for at, x in enumerate(arguments)
     ]
     token = partner.set(next((x for x in flatten(arguments) if isinstance(x, TensorBase)), None))
+    tracing = is_tracing.set(True)
     try:
         with casting(None), np.errstate(all="ignore"):
             return map_nested(_result, with_traced_numpy(function)(*given))
@@ -36,6 +37,7 @@ def call_body(function: Callable[..., object], arguments: Sequence[object]) -> o
         raise at_author_line(error, code) from error.__cause__
     finally:
         partner.reset(token)
+        is_tracing.reset(tracing)
 
 
 def _argument(value: object, description: str) -> object:

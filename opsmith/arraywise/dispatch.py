@@ -9,7 +9,7 @@ import numpy as np
 from opsmith.arraywise.array import Array, Traced, TracedNumber, as_array, map_nested, traced_in
 from opsmith.arraywise.errors import TraceError, unsupported
 from opsmith.arraywise.table import TABLE, name_of
-from opsmith.arraywise.terms import Op, Source, Term
+from opsmith.arraywise.terms import Op, Source, Term, is_tracing
 from opsmith.runtime.dtypes import ALL_DTYPES
 
 
@@ -23,6 +23,8 @@ def from_numpy(value: object, read_only: str | None = None) -> object:
 def dispatch(original: Op, /, *args: object, **kwargs: object) -> object:
     """Call one of NumPy's functions or methods, which is its entry in the table unless NumPy can do it now."""
     entry, traced = TABLE.get(original), list(traced_in([args, list(kwargs.values())]))
+    if not is_tracing.get() and all(value.term.source is Source.CONSTANT for value in traced):
+        return _call_on_data(original, args, kwargs)  # a helper has kept a constant, and now runs as plain NumPy
     if entry is None:
         if any(value.term.source is Source.DATA for value in traced):
             raise unsupported(name_of(original))
@@ -46,13 +48,17 @@ def dispatch(original: Op, /, *args: object, **kwargs: object) -> object:
     return map_nested(own, result)
 
 
-def _call_numpy(original: Op, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+def _call_on_data(original: Op, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     def real(value: object) -> object:
         if not isinstance(value, Traced):
             return value
         data = value.known(name_of(original))
         return data.item() if isinstance(value, TracedNumber) else data
 
+    return original(*(map_nested(real, x) for x in args), **{key: map_nested(real, x) for key, x in kwargs.items()})
+
+
+def _call_numpy(original: Op, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     def constant(value: object) -> object:
         if isinstance(value, np.generic) and value.dtype.name in ALL_DTYPES and has_arrays:
             return Array(Term.constant(np.asarray(value)), is_scalar=True)
@@ -60,8 +66,7 @@ def _call_numpy(original: Op, args: tuple[object, ...], kwargs: dict[str, object
         return from_numpy(value, f"the result of {name_of(original)}" if is_view else None)
 
     has_arrays = any(isinstance(x, Array) for x in traced_in([args, list(kwargs.values())]))
-    result = original(*(map_nested(real, x) for x in args), **{key: map_nested(real, x) for key, x in kwargs.items()})
-    return map_nested(constant, result)
+    return map_nested(constant, _call_on_data(original, args, kwargs))
 
 
 def writable(target: object) -> Array:

@@ -46,6 +46,10 @@ class _Translator:
             return _Random()
         if isinstance(value, Marked):
             return self.translate(value.function)
+        if hasattr(value, "cache_clear") and isinstance(
+            inner := getattr(value, "__wrapped__", None), types.FunctionType
+        ):
+            return self.translate(inner) if _is_authors(inner) else value  # a cache would keep traced values
         if isinstance(value, functools.partial):
             keywords = {name: self.translate(item) for name, item in value.keywords.items()}
             return functools.partial(self._callable(value.func), *map(self.translate, value.args), **keywords)

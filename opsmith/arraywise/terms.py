@@ -16,9 +16,11 @@ from opsmith.arraywise.errors import TraceError
 from opsmith.arraywise.unknown_sizes import only_shapes_matter
 from opsmith.generated import _C_ops
 from opsmith.runtime.core.meta import Meta, SymbolicSize
-from opsmith.runtime.core.mode import handled_by
+from opsmith.runtime.core.mode import handled_by, in_dynamic_mode
 from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.eager.placement import place_of, tensor_on_device_of
+from opsmith.runtime.ir.builder import current_block
+from opsmith.runtime.ir.core import Value
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ Op = Callable[..., object]
 
 # One of the body's arguments. What the body creates goes on its device.
 partner: ContextVar[TensorBase | None] = ContextVar("partner", default=None)
+is_tracing = ContextVar("is_tracing", default=False)
 
 
 class Source(enum.IntEnum):
@@ -106,7 +109,16 @@ def compute(op: Op, *arguments: object) -> list[Term]:
         result.is_permuted = result.meta.ndim > 1 and any(term.is_permuted for term in inputs)
         if all(term.evaluate is not None for term in inputs):
             result.evaluate = functools.cache(functools.partial(_run_now, op, arguments, position))
+        if source is Source.CONSTANT:
+            result._make = functools.partial(_usable_or_again, result.tensor, op, arguments, position)
     return results
+
+
+def _usable_or_again(tensor: TensorBase, op: Op, arguments: tuple[object, ...], position: int) -> TensorBase:
+    """A constant may outlive its trace, as when a helper keeps its masks in a dictionary."""
+    if isinstance(tensor, Value) and (in_dynamic_mode() or not current_block().can_use(tensor)):
+        return _run(op, arguments, lambda term: term.tensor)[position]
+    return tensor
 
 
 def _terms_in(value: object) -> Iterator[Term]:

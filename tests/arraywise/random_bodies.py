@@ -112,7 +112,7 @@ def _is_usable(line, name, scopes, largest):
             warnings.simplefilter("error")
             for scope in scopes:
                 exec(line, scope)
-    except (ValueError, IndexError, TypeError, AttributeError, Warning):
+    except (ValueError, IndexError, TypeError, AttributeError, ZeroDivisionError, Warning):
         return False
     exact, high, low, single = (np.asarray(scope[name]) for scope in scopes)
     if exact.size > largest or exact.ndim > 5 or single.dtype != "float32" or not (abs(exact) < 100).all():

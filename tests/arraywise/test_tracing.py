@@ -185,6 +185,27 @@ def test_helpers_that_keep_their_own_numpy_give_the_same_result():
     assert before + 1 == CALLS
 
 
+def test_helpers_may_cache_what_they_make():
+    kept = {}
+
+    def mask(n):
+        return kept.setdefault("mask", np.arange(n) > 1)
+
+    @functools.cache
+    def steps(n):
+        return np.arange(n)
+
+    def body(x):
+        return x * mask(4) + steps(len(x))[:, None]
+
+    for _ in range(2):
+        assert inferred_shapes(body, [[-1, 4]], ["float64"]) == [[[-1, 4]]]
+    wanted = X * [0, 0, 1, 1] + [[0], [1], [2]]
+    assert_same(run(body, X).numpy(), wanted)
+    assert type(body(X)) is np.ndarray
+    assert_same(body(X), wanted)
+
+
 @pytest.mark.parametrize(
     ("body", "names"),
     [
