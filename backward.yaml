@@ -733,9 +733,12 @@
 - backward_op : index_put_double_grad
   forward : index_put_grad (Tensor x, Tensor[] indices, Tensor value, Tensor grad_out,
     bool accumulate, int axis) -> Tensor(grad_x), Tensor(grad_value)
-  args : (Tensor[] indices, Tensor grad_x_grad, Tensor grad_value_grad, bool accumulate, int axis)
+  args : (Tensor x, Tensor[] indices, Tensor value, Tensor grad_x_grad, Tensor grad_value_grad,
+    bool accumulate, int axis)
   output : Tensor(grad_out_grad)
-  invoke : index_put(grad_x_grad, indices, grad_value_grad, accumulate, axis)
+  composite : index_put_double_grad(x, indices, value, grad_x_grad, grad_value_grad, accumulate, axis)
+  optional : grad_x_grad, grad_value_grad
+  no_need_buffer : x, value
 
 - backward_op : scatter_grad
   forward : scatter (Tensor x, Tensor index, Tensor updates, bool overwrite) -> Tensor(out)
@@ -754,9 +757,11 @@
 - backward_op : scatter_double_grad
   forward : scatter_grad (Tensor x, Tensor index, Tensor updates, Tensor grad_out,
     bool overwrite) -> Tensor(grad_x), Tensor(grad_updates)
-  args : (Tensor index, Tensor grad_x_grad, Tensor grad_updates_grad, bool overwrite)
+  args : (Tensor x, Tensor index, Tensor updates, Tensor grad_x_grad, Tensor grad_updates_grad, bool overwrite)
   output : Tensor(grad_out_grad)
-  invoke : scatter(grad_x_grad, index, grad_updates_grad, overwrite)
+  composite : scatter_double_grad(x, index, updates, grad_x_grad, grad_updates_grad, overwrite)
+  optional : grad_x_grad, grad_updates_grad
+  no_need_buffer : x, updates
 
 - backward_op : put_along_axis_grad
   forward : put_along_axis (Tensor arr, Tensor indices, Tensor values,
@@ -776,9 +781,13 @@
 - backward_op : put_along_axis_double_grad
   forward : put_along_axis_grad (Tensor arr, Tensor indices, Tensor values, Tensor grad_out,
     int axis, str reduce, bool include_self) -> Tensor(grad_arr), Tensor(grad_values)
-  args : (Tensor indices, Tensor grad_arr_grad, Tensor grad_values_grad, int axis, str reduce, bool include_self)
+  args : (Tensor arr, Tensor indices, Tensor values, Tensor grad_arr_grad, Tensor grad_values_grad,
+    int axis, str reduce, bool include_self)
   output : Tensor(grad_out_grad)
-  invoke : put_along_axis(grad_arr_grad, indices, grad_values_grad, axis, reduce, include_self)
+  composite : put_along_axis_double_grad(arr, indices, values, grad_arr_grad, grad_values_grad, axis, reduce,
+    include_self)
+  optional : grad_arr_grad, grad_values_grad
+  no_need_buffer : arr, values
 
 # Ranking
 

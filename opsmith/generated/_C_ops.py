@@ -5982,9 +5982,11 @@ def index_put_grad(
 
 
 def index_put_double_grad(
+    x: _rt.TensorLike,
     indices: _rt.Sequence[_rt.TensorLike],
-    grad_x_grad: _rt.TensorLike,
-    grad_value_grad: _rt.TensorLike,
+    value: _rt.TensorLike,
+    grad_x_grad: _rt.TensorLike | None,
+    grad_value_grad: _rt.TensorLike | None,
     accumulate: bool,
     axis: int,
 ) -> _rt.Tensor:
@@ -5992,7 +5994,7 @@ def index_put_double_grad(
 
     Generated from `index_put_double_grad` in backward.yaml.
     """
-    return _self.index_put(grad_x_grad, indices, grad_value_grad, accumulate, axis)
+    return _ops.index_put_double_grad.rule(x, indices, value, grad_x_grad, grad_value_grad, accumulate, axis)
 
 
 def scatter_grad(
@@ -6015,13 +6017,18 @@ def scatter_grad(
 
 
 def scatter_double_grad(
-    index: _rt.TensorLike, grad_x_grad: _rt.TensorLike, grad_updates_grad: _rt.TensorLike, overwrite: bool
+    x: _rt.TensorLike,
+    index: _rt.TensorLike,
+    updates: _rt.TensorLike,
+    grad_x_grad: _rt.TensorLike | None,
+    grad_updates_grad: _rt.TensorLike | None,
+    overwrite: bool,
 ) -> _rt.Tensor:
     """The gradient of `scatter_grad`.
 
     Generated from `scatter_double_grad` in backward.yaml.
     """
-    return _self.scatter(grad_x_grad, index, grad_updates_grad, overwrite)
+    return _ops.scatter_double_grad.rule(x, index, updates, grad_x_grad, grad_updates_grad, overwrite)
 
 
 def put_along_axis_grad(
@@ -6048,9 +6055,11 @@ def put_along_axis_grad(
 
 
 def put_along_axis_double_grad(
+    arr: _rt.TensorLike,
     indices: _rt.TensorLike,
-    grad_arr_grad: _rt.TensorLike,
-    grad_values_grad: _rt.TensorLike,
+    values: _rt.TensorLike,
+    grad_arr_grad: _rt.TensorLike | None,
+    grad_values_grad: _rt.TensorLike | None,
     axis: int,
     reduce: str,
     include_self: bool,
@@ -6059,7 +6068,9 @@ def put_along_axis_double_grad(
 
     Generated from `put_along_axis_double_grad` in backward.yaml.
     """
-    return _self.put_along_axis(grad_arr_grad, indices, grad_values_grad, axis, reduce, include_self)
+    return _ops.put_along_axis_double_grad.rule(
+        arr, indices, values, grad_arr_grad, grad_values_grad, axis, reduce, include_self
+    )
 
 
 def argsort_grad(

@@ -9,7 +9,7 @@ _rt.require_specs(
     __name__,
     {
         "ops.yaml": "184ec545e18eb349",
-        "backward.yaml": "dd24bba27536be3f",
+        "backward.yaml": "7c6c5e1edb90c060",
         "op_compat.yaml": "eba49ad56ed7a7c1",
     },
 )

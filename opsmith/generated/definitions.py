@@ -5524,9 +5524,20 @@ index_put_grad = _rt.Op(
 index_put_double_grad = _rt.Op(
     _LIBRARY,
     "index_put_double_grad",
-    inputs=(_rt.Input("indices", is_list=True), _rt.Input("grad_x_grad"), _rt.Input("grad_value_grad")),
+    inputs=(
+        _rt.Input("x", shape_only=True),
+        _rt.Input("indices", is_list=True),
+        _rt.Input("value", shape_only=True),
+        _rt.Input("grad_x_grad", optional=True),
+        _rt.Input("grad_value_grad", optional=True),
+    ),
     attributes=(_rt.Attribute("accumulate", "bool"), _rt.Attribute("axis", "int")),
     outputs=(_rt.Output("grad_out_grad"),),
+    composite=_rt.Function(
+        "..kernels.indexing.scattering",
+        "index_put_double_grad",
+        ("x", "indices", "value", "grad_x_grad", "grad_value_grad", "accumulate", "axis"),
+    ),
     amp="none",
     is_backward=True,
 )
@@ -5559,9 +5570,20 @@ scatter_grad = _rt.Op(
 scatter_double_grad = _rt.Op(
     _LIBRARY,
     "scatter_double_grad",
-    inputs=(_rt.Input("index"), _rt.Input("grad_x_grad"), _rt.Input("grad_updates_grad")),
+    inputs=(
+        _rt.Input("x", shape_only=True),
+        _rt.Input("index"),
+        _rt.Input("updates", shape_only=True),
+        _rt.Input("grad_x_grad", optional=True),
+        _rt.Input("grad_updates_grad", optional=True),
+    ),
     attributes=(_rt.Attribute("overwrite", "bool"),),
     outputs=(_rt.Output("grad_out_grad"),),
+    composite=_rt.Function(
+        "..kernels.indexing.scattering",
+        "scatter_double_grad",
+        ("x", "index", "updates", "grad_x_grad", "grad_updates_grad", "overwrite"),
+    ),
     amp="none",
     is_backward=True,
 )
@@ -5605,11 +5627,22 @@ put_along_axis_grad = _rt.Op(
 put_along_axis_double_grad = _rt.Op(
     _LIBRARY,
     "put_along_axis_double_grad",
-    inputs=(_rt.Input("indices"), _rt.Input("grad_arr_grad"), _rt.Input("grad_values_grad")),
+    inputs=(
+        _rt.Input("arr", shape_only=True),
+        _rt.Input("indices"),
+        _rt.Input("values", shape_only=True),
+        _rt.Input("grad_arr_grad", optional=True),
+        _rt.Input("grad_values_grad", optional=True),
+    ),
     attributes=(
         _rt.Attribute("axis", "int"), _rt.Attribute("reduce", "str"), _rt.Attribute("include_self", "bool")
     ),
     outputs=(_rt.Output("grad_out_grad"),),
+    composite=_rt.Function(
+        "..kernels.indexing.scattering",
+        "put_along_axis_double_grad",
+        ("arr", "indices", "values", "grad_arr_grad", "grad_values_grad", "axis", "reduce", "include_self"),
+    ),
     amp="none",
     is_backward=True,
 )

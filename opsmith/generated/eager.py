@@ -8203,19 +8203,23 @@ class IndexPutGradGradNode(_rt.GradNode):
 
     __slots__ = ()
     op = _ops.index_put_grad
-    grads = ("required", "required")
+    grads = ("optional", "optional")
     left_out = (1,)
 
     @staticmethod
     def backward(
         _wanted: tuple[bool, ...],
+        x: _Any,
         indices: _Any,
+        value: _Any,
         accumulate: _Any,
         axis: _Any,
         grad_x_grad: _Any,
         grad_value_grad: _Any,
     ) -> tuple[_Any, ...]:
-        grad_out_grad = _C_ops.index_put_double_grad(indices, grad_x_grad, grad_value_grad, accumulate, axis)
+        grad_out_grad = _C_ops.index_put_double_grad(
+            x, indices, value, grad_x_grad, grad_value_grad, accumulate, axis
+        )
         return (None, None, None, grad_out_grad)
 
 
@@ -8244,7 +8248,11 @@ def index_put_grad(
     )
     x_grad, value_grad = _run(x, *indices, value, out_grad)
     if (x._tracked or _rt.any_tracked(indices) or value._tracked or out_grad._tracked) and _mode.grad_enabled:
-        IndexPutGradGradNode((x, indices, value, out_grad), (x_grad, value_grad), (indices, accumulate, axis))
+        IndexPutGradGradNode(
+            (x, indices, value, out_grad),
+            (x_grad, value_grad),
+            (_rt.shape_only(x), indices, _rt.shape_only(value), accumulate, axis),
+        )
     return (x_grad, value_grad)
 
 
@@ -8253,14 +8261,22 @@ class ScatterGradGradNode(_rt.GradNode):
 
     __slots__ = ()
     op = _ops.scatter_grad
-    grads = ("required", "required")
+    grads = ("optional", "optional")
     left_out = (1,)
 
     @staticmethod
     def backward(
-        _wanted: tuple[bool, ...], index: _Any, overwrite: _Any, grad_x_grad: _Any, grad_updates_grad: _Any
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        index: _Any,
+        updates: _Any,
+        overwrite: _Any,
+        grad_x_grad: _Any,
+        grad_updates_grad: _Any,
     ) -> tuple[_Any, ...]:
-        grad_out_grad = _C_ops.scatter_double_grad(index, grad_x_grad, grad_updates_grad, overwrite)
+        grad_out_grad = _C_ops.scatter_double_grad(
+            x, index, updates, grad_x_grad, grad_updates_grad, overwrite
+        )
         return (None, None, None, grad_out_grad)
 
 
@@ -8286,7 +8302,11 @@ def scatter_grad(
     )
     x_grad, updates_grad = _run(x, index, updates, out_grad)
     if (x._tracked or index._tracked or updates._tracked or out_grad._tracked) and _mode.grad_enabled:
-        ScatterGradGradNode((x, index, updates, out_grad), (x_grad, updates_grad), (index, overwrite))
+        ScatterGradGradNode(
+            (x, index, updates, out_grad),
+            (x_grad, updates_grad),
+            (_rt.shape_only(x), index, _rt.shape_only(updates), overwrite),
+        )
     return (x_grad, updates_grad)
 
 
@@ -8295,13 +8315,15 @@ class PutAlongAxisGradGradNode(_rt.GradNode):
 
     __slots__ = ()
     op = _ops.put_along_axis_grad
-    grads = ("required", "required")
+    grads = ("optional", "optional")
     left_out = (1,)
 
     @staticmethod
     def backward(
         _wanted: tuple[bool, ...],
+        arr: _Any,
         indices: _Any,
+        values: _Any,
         axis: _Any,
         reduce: _Any,
         include_self: _Any,
@@ -8309,7 +8331,7 @@ class PutAlongAxisGradGradNode(_rt.GradNode):
         grad_values_grad: _Any,
     ) -> tuple[_Any, ...]:
         grad_out_grad = _C_ops.put_along_axis_double_grad(
-            indices, grad_arr_grad, grad_values_grad, axis, reduce, include_self
+            arr, indices, values, grad_arr_grad, grad_values_grad, axis, reduce, include_self
         )
         return (None, None, None, grad_out_grad)
 
@@ -8352,7 +8374,9 @@ def put_along_axis_grad(
     arr_grad, values_grad = _run(arr, indices, values, out_grad)
     if (arr._tracked or indices._tracked or values._tracked or out_grad._tracked) and _mode.grad_enabled:
         PutAlongAxisGradGradNode(
-            (arr, indices, values, out_grad), (arr_grad, values_grad), (indices, axis, reduce, include_self)
+            (arr, indices, values, out_grad),
+            (arr_grad, values_grad),
+            (_rt.shape_only(arr), indices, _rt.shape_only(values), axis, reduce, include_self),
         )
     return (arr_grad, values_grad)
 

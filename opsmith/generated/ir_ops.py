@@ -8887,7 +8887,7 @@ class IndexPutGradOp(_rt.SpecOp):
         return _cls.append(x, indices, value, out_grad, accumulate, axis, _wanted)
 
     def saved(self) -> tuple[_Any, ...]:
-        return (self.indices, self.accumulate, self.axis)
+        return (self.x, self.indices, self.value, self.accumulate, self.axis)
 
 
 class IndexPutDoubleGradOp(_rt.SpecOp):
@@ -8896,9 +8896,11 @@ class IndexPutDoubleGradOp(_rt.SpecOp):
     op_name = "pd_op.index_put_double_grad"
     definition = _ops.index_put_double_grad
 
-    indices = _rt.OperandField(0)
-    grad_x_grad = _rt.OperandField(1)
-    grad_value_grad = _rt.OperandField(2)
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    value = _rt.OperandField(2)
+    grad_x_grad = _rt.OperandField(3)
+    grad_value_grad = _rt.OperandField(4)
     accumulate = _rt.AttributeField("accumulate")
     axis = _rt.AttributeField("axis")
     grad_out_grad = _rt.ResultField(0)
@@ -8906,13 +8908,15 @@ class IndexPutDoubleGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls,
+        x: _rt.TensorLike,
         indices: _rt.Sequence[_rt.TensorLike],
-        grad_x_grad: _rt.TensorLike,
-        grad_value_grad: _rt.TensorLike,
+        value: _rt.TensorLike,
+        grad_x_grad: _rt.TensorLike | None,
+        grad_value_grad: _rt.TensorLike | None,
         accumulate: bool,
         axis: int,
     ) -> _rt.Tensor:
-        return _C_ops.index_put_double_grad(indices, grad_x_grad, grad_value_grad, accumulate, axis)
+        return _C_ops.index_put_double_grad(x, indices, value, grad_x_grad, grad_value_grad, accumulate, axis)
 
 
 class ScatterGradOp(_rt.SpecOp):
@@ -8945,7 +8949,7 @@ class ScatterGradOp(_rt.SpecOp):
         return _cls.append(x, index, updates, out_grad, overwrite, _wanted)
 
     def saved(self) -> tuple[_Any, ...]:
-        return (self.index, self.overwrite)
+        return (self.x, self.index, self.updates, self.overwrite)
 
 
 class ScatterDoubleGradOp(_rt.SpecOp):
@@ -8954,21 +8958,25 @@ class ScatterDoubleGradOp(_rt.SpecOp):
     op_name = "pd_op.scatter_double_grad"
     definition = _ops.scatter_double_grad
 
-    index = _rt.OperandField(0)
-    grad_x_grad = _rt.OperandField(1)
-    grad_updates_grad = _rt.OperandField(2)
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    updates = _rt.OperandField(2)
+    grad_x_grad = _rt.OperandField(3)
+    grad_updates_grad = _rt.OperandField(4)
     overwrite = _rt.AttributeField("overwrite")
     grad_out_grad = _rt.ResultField(0)
 
     @classmethod
     def build(
         _cls,
+        x: _rt.TensorLike,
         index: _rt.TensorLike,
-        grad_x_grad: _rt.TensorLike,
-        grad_updates_grad: _rt.TensorLike,
+        updates: _rt.TensorLike,
+        grad_x_grad: _rt.TensorLike | None,
+        grad_updates_grad: _rt.TensorLike | None,
         overwrite: bool,
     ) -> _rt.Tensor:
-        return _C_ops.scatter_double_grad(index, grad_x_grad, grad_updates_grad, overwrite)
+        return _C_ops.scatter_double_grad(x, index, updates, grad_x_grad, grad_updates_grad, overwrite)
 
 
 class PutAlongAxisGradOp(_rt.SpecOp):
@@ -9005,7 +9013,7 @@ class PutAlongAxisGradOp(_rt.SpecOp):
         return _cls.append(arr, indices, values, out_grad, axis, reduce, include_self, _wanted)
 
     def saved(self) -> tuple[_Any, ...]:
-        return (self.indices, self.axis, self.reduce, self.include_self)
+        return (self.arr, self.indices, self.values, self.axis, self.reduce, self.include_self)
 
 
 class PutAlongAxisDoubleGradOp(_rt.SpecOp):
@@ -9016,9 +9024,11 @@ class PutAlongAxisDoubleGradOp(_rt.SpecOp):
     op_name = "pd_op.put_along_axis_double_grad"
     definition = _ops.put_along_axis_double_grad
 
-    indices = _rt.OperandField(0)
-    grad_arr_grad = _rt.OperandField(1)
-    grad_values_grad = _rt.OperandField(2)
+    arr = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    values = _rt.OperandField(2)
+    grad_arr_grad = _rt.OperandField(3)
+    grad_values_grad = _rt.OperandField(4)
     axis = _rt.AttributeField("axis")
     reduce = _rt.AttributeField("reduce")
     include_self = _rt.AttributeField("include_self")
@@ -9027,15 +9037,17 @@ class PutAlongAxisDoubleGradOp(_rt.SpecOp):
     @classmethod
     def build(
         _cls,
+        arr: _rt.TensorLike,
         indices: _rt.TensorLike,
-        grad_arr_grad: _rt.TensorLike,
-        grad_values_grad: _rt.TensorLike,
+        values: _rt.TensorLike,
+        grad_arr_grad: _rt.TensorLike | None,
+        grad_values_grad: _rt.TensorLike | None,
         axis: int,
         reduce: str,
         include_self: bool,
     ) -> _rt.Tensor:
         return _C_ops.put_along_axis_double_grad(
-            indices, grad_arr_grad, grad_values_grad, axis, reduce, include_self
+            arr, indices, values, grad_arr_grad, grad_values_grad, axis, reduce, include_self
         )
 
 

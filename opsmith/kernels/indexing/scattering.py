@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from opsmith.kernels.indexing.gathering import (
     GatherInferMeta,
     IndexGetInferMeta,
@@ -12,7 +15,20 @@ from opsmith.kernels.indexing.gathering import (
 from opsmith.kernels.indexing.take_put import Mode, put, put_grad, select
 from opsmith.kernels.shape.slicing import gradient_of
 from opsmith.kernels.shape.views import require_broadcast
-from opsmith.runtime import ALL_DTYPES, Buffer, Context, Meta, infer_meta, lowering, normalize_axis, shapes_agree
+from opsmith.runtime import (
+    ALL_DTYPES,
+    Buffer,
+    Context,
+    Meta,
+    composite,
+    infer_meta,
+    lowering,
+    normalize_axis,
+    shapes_agree,
+)
+
+if TYPE_CHECKING:
+    from opsmith.runtime.tensor import Tensor
 
 Grad = Buffer | None
 
@@ -121,3 +137,51 @@ def put_along_axis_grad(
 ) -> None:
     where = select_elements(ctx, out_grad, indices, axis)
     put_grad(ctx, out_grad, where, _mode_of(reduce, include_self), arr_grad, values_grad)
+
+
+def _or_zeros(ops: ModuleType, grad: Tensor | None, like: Tensor) -> object:
+    """A first gradient that nobody wanted has no gradient of its own."""
+    return ops.full_like(like, 0.0) if grad is None else grad
+
+
+@composite
+def index_put_double_grad(
+    ops: ModuleType,
+    x: Tensor,
+    indices: list[Tensor],
+    value: Tensor,
+    dx: Tensor | None,
+    dvalue: Tensor | None,
+    accumulate: bool,
+    axis: int,
+) -> object:
+    return ops.index_put(_or_zeros(ops, dx, x), indices, _or_zeros(ops, dvalue, value), accumulate, axis)
+
+
+@composite
+def scatter_double_grad(
+    ops: ModuleType,
+    x: Tensor,
+    index: Tensor,
+    updates: Tensor,
+    dx: Tensor | None,
+    dupdates: Tensor | None,
+    overwrite: bool,
+) -> object:
+    return ops.scatter(_or_zeros(ops, dx, x), index, _or_zeros(ops, dupdates, updates), overwrite)
+
+
+@composite
+def put_along_axis_double_grad(
+    ops: ModuleType,
+    arr: Tensor,
+    indices: Tensor,
+    values: Tensor,
+    darr: Tensor | None,
+    dvalues: Tensor | None,
+    axis: int,
+    reduce: str,
+    include_self: bool,
+) -> object:
+    tensors = _or_zeros(ops, darr, arr), indices, _or_zeros(ops, dvalues, values)
+    return ops.put_along_axis(*tensors, axis, reduce, include_self)
