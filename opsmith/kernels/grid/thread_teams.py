@@ -66,7 +66,7 @@ def flat_indices(team: Team, line: int, shape: tuple[int, int, int]) -> range:
     """The flat indices of this thread's share of a line, and none for a line past the end."""
     outer, length, inner = shape
     plane = line // inner
-    first = plane * length * inner + line - plane * inner
+    first = min(plane, outer - 1) * length * inner + (line - plane * inner)  # further on, it could overflow 32 bits
     return range(first + team[2] * inner, first + length * inner if plane < outer else 0, team[0] * inner)
 
 

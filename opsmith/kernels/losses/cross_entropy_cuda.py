@@ -11,6 +11,7 @@ from opsmith.kernels.grid import thread_teams
 from opsmith.kernels.normalization.softmax_cuda import peak_and_total
 from opsmith.kernels.reduction.reduce import reduce
 from opsmith.runtime import Buffer, Context, elementwise, kernel, prange
+from opsmith.runtime.compiler.narrow_indices import index_arithmetic
 
 
 def row_factors(
@@ -59,6 +60,7 @@ def row_losses(
     ctx.launch(_losses, logits, normalizer, targets, factors, out=losses, blocks=blocks)
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _normalize(logits: Any, size: int, normalizer: Any) -> None:
     team, (rows, classes) = thread_teams.join(size, 1), logits.shape

@@ -11,6 +11,7 @@ from opsmith.kernels.grid import thread_teams
 from opsmith.kernels.reduction.reduce import reduce
 from opsmith.kernels.reduction.reduce_cuda import piece_of, thread_sum
 from opsmith.runtime import Buffer, Context, elementwise, kernel
+from opsmith.runtime.compiler.narrow_indices import index_arithmetic
 
 
 def forward(
@@ -33,6 +34,7 @@ def forward(
     ctx.map(_normalized, x, *_narrowed(ctx, mean, inverse_std, x), scale, bias, out=out)
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _rows(x: Any, scale: Any, bias: Any, epsilon: float, size: int, out: Any, mean: Any, inverse_std: Any) -> None:
     team, (rows, length), real = thread_teams.join(size, 1), x.shape, x.dtype.type
@@ -127,6 +129,7 @@ def _x_grad(scaled: float, standard: float, level: float, slope: float, inverse:
     return (scaled - level - standard * slope) * inverse
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _rows_grad(
     x: Any, scale: Any, highs: Any, lows: Any, inverses: Any, out_grad: Any, is_centered: bool, size: int, x_grad: Any
@@ -147,6 +150,7 @@ def _rows_grad(
             x_grad[row, i] = (out_grad[row, i] * scale[i] - level - standard * slope) * inverse
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _weights_grad(
     x: Any, highs: Any, lows: Any, inverses: Any, out_grad: Any, size: int, scale_grad: Any, bias_grad: Any

@@ -7,6 +7,7 @@ from typing import Any
 
 from opsmith.kernels.grid import thread_teams
 from opsmith.runtime import Buffer, Context, kernel
+from opsmith.runtime.compiler.narrow_indices import index_arithmetic
 
 
 def forward(ctx: Context, form: str, x: Buffer, out: Buffer) -> None:
@@ -34,6 +35,7 @@ def peak_and_total(team: thread_teams.Team, x: Any, places: range) -> tuple[Any,
     return peak, _total(team, x, places, peak)
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _lines(form: str, x: Any, size: int, out: Any) -> None:
     team = thread_teams.join(size, x.shape[2])
@@ -50,6 +52,7 @@ def backward(ctx: Context, form: str, out: Buffer, out_grad: Buffer, x_grad: Buf
     ctx.launch(_lines_grad, form, out, out_grad, shape.size, out=x_grad, blocks=shape.blocks)
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _lines_grad(form: str, out: Any, out_grad: Any, size: int, x_grad: Any) -> None:
     team, real = thread_teams.join(size, out.shape[2]), out.dtype.type
@@ -71,11 +74,12 @@ def attend(ctx: Context, x: Buffer, queries: int, is_causal: bool, out: Buffer) 
     ctx.launch(_attend, x, queries, is_causal, shape.size, out=out, blocks=shape.blocks)
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _attend(x: Any, queries: int, is_causal: bool, size: int, out: Any) -> None:
     team, (rows, keys), real = thread_teams.join(size, 1), x.shape, x.dtype.type
     for row in thread_teams.tasks(team, rows):
-        begin = row * keys
+        begin = min(row, rows - 1) * keys
         end = begin + keys if row < rows else begin
         horizon = min(end, begin + row % queries + 1) if is_causal else end
         peak = _peak(team, x, thread_teams.share(team, begin, horizon))

@@ -9,6 +9,7 @@ import numpy as np
 
 from opsmith.kernels.grid import thread_teams
 from opsmith.runtime import Buffer, Context, kernel
+from opsmith.runtime.compiler.narrow_indices import index_arithmetic
 
 _FAINT = np.float32(1e-30)  # a smaller sum of squares may have lost terms to underflow
 
@@ -33,7 +34,9 @@ def piece_of(task: int, shape: tuple[int, int, int], pieces: int) -> tuple[int, 
     if plane >= outer:
         return 0, 0, 0, 0
     piece = row - plane * pieces
-    return plane, task - row * inner, length * piece // pieces, length * (piece + 1) // pieces
+    share, rest = length // pieces, length % pieces  # `length * piece` could overflow 32 bits
+    begin, end = share * piece + rest * piece // pieces, share * (piece + 1) + rest * (piece + 1) // pieces
+    return plane, task - row * inner, begin, end
 
 
 def _places(team: thread_teams.Team, piece: tuple[int, int, int, int], shape: tuple[int, int, int]) -> range:
@@ -90,6 +93,7 @@ def thread_sum(term: str, x: Any, y: Any, center: Any, places: range) -> Any:
     return total
 
 
+@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _sums(term: str, x: Any, y: Any, center: Any, divisor: int, size: int, out: Any) -> None:
     team = thread_teams.join(size, x.shape[2])

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 import opsmith
+from opsmith.kernels.grid import thread_teams
 from opsmith.kernels.indexing import take_put_cuda
+from opsmith.kernels.reduction import reduce_cuda
 from opsmith.nn import functional as F
 from opsmith.runtime import Context, elementwise
 from opsmith.runtime.backend import get_backend
+from opsmith.runtime.compiler.narrow_indices import LIMIT
 
 WIDE_DIVISION = re.compile(r"\b(div|rem)\.[su]64")
 NARROW_DIVISION = re.compile(r"\bdiv\.[su]32")
@@ -73,3 +76,17 @@ def test_window_kernels_take_under_96_registers(built, offline, dtype):
     for source, binaries in windows:
         assert not WIDE_DIVISION.search(binaries[0].ptx), source.label
         assert max(int(re.search(r"(\d+) registers", binary.report)[1]) for binary in binaries) < 96, source.label
+
+
+@pytest.mark.parametrize("shape", [(1, LIMIT - 1, 1), (3, LIMIT // 3, 1), (1, LIMIT // 40, 39), (1, 2, LIMIT // 2 - 1)])
+def test_teams_stay_within_32_bits_up_to_the_limit(shape):
+    """NumPy's int32 warns as it overflows. Teams go up to a block's worth of tasks past the end."""
+    plan, narrow = thread_teams.arrange(*shape), tuple(map(np.int32, shape))
+    team, lines = (plan.size, 1, plan.size - 1, 0), shape[0] * shape[2]
+    narrow_team = tuple(map(np.int32, team))
+    for line in (lines - 1, lines + 255):
+        found = thread_teams.flat_indices(narrow_team, np.int32(line), narrow)
+        assert found == thread_teams.flat_indices(team, line, shape) and bool(found) == (line < lines)
+    last = reduce_cuda.piece_of(np.int32(lines * plan.pieces - 1), narrow, np.int32(plan.pieces))
+    assert last[2:] == (shape[1] * (plan.pieces - 1) // plan.pieces, shape[1])
+    assert reduce_cuda._places(narrow_team, last, narrow)[-1] < np.prod(shape)

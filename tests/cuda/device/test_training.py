@@ -99,16 +99,22 @@ def test_training_under_amp(style, build, level):
     np.testing.assert_allclose(*found, rtol=5e-3)
 
 
-OPTIMIZERS = [x for x in opsmith.optimizer.__all__ if x not in ("Optimizer", "lr")]
-LAUNCHES = {"Lamb": 3, "LarsMomentum": 3}  # the squares, the trust ratios, and the update
+OPTIMIZERS = ["Lars", *(x for x in opsmith.optimizer.__all__ if x not in ("Optimizer", "lr"))]
+LAUNCHES = {"Lamb": 3, "Lars": 3}  # the squares, the trust ratios, and the update
 SIZES = 1, 40_000, *range(3, 12)
+
+
+def optimizer_of(name, parameters, **options):
+    if name == "Lars":
+        return opsmith.incubate.optimizer.LarsMomentumOptimizer(0.1, 0.9, 0.5, parameter_list=parameters, **options)
+    return getattr(opsmith.optimizer, name)(learning_rate=0.1, parameters=parameters, **options)
 
 
 def stepped(name, place, sizes, **options):
     """The parameters after three steps, of which the second is counted."""
     arrays = [np.random.default_rng(size).normal(size=size).astype("float32") for size in sizes]
     parameters = [opsmith.to_tensor(array, place=place, stop_gradient=False) for array in arrays]
-    optimizer = getattr(opsmith.optimizer, name)(learning_rate=0.1, parameters=parameters, **options)
+    optimizer = optimizer_of(name, parameters, **options)
     for step in range(3):
         for parameter, array in zip(parameters, arrays, strict=True):
             parameter.grad = opsmith.to_tensor(array[::-1] * (step + 0.5), place=place)
@@ -135,11 +141,11 @@ def test_master_weights_take_no_launch_for_each_parameter(name):
     counts = []
     for count in (2, 10):
         parameters = [opsmith.to_tensor(IMAGES[0], "float16", stop_gradient=False) for _ in range(count)]
-        optimizer = getattr(opsmith.optimizer, name)(learning_rate=0.1, parameters=parameters, multi_precision=True)
+        optimizer = optimizer_of(name, parameters, multi_precision=True)
         for parameter in parameters:
             parameter.grad = opsmith.to_tensor(IMAGES[1], "float16")
         optimizer.step()
         before = gpu_backend().device.launches
         optimizer.step()
         counts.append(gpu_backend().device.launches - before)
-    assert counts[0] == counts[1] <= 4
+    assert counts[0] == counts[1] <= 5

@@ -12,6 +12,7 @@ CALLS = {
     "sweep": lambda x: x[:, ::-1].transpose([0, 1, 3, 2]) * x[:1, :, :1],
     "convolution": lambda x: F.conv2d(x, x[:, :, :3, :3].detach(), stride=2, padding=1),
     "pooling": lambda x: F.max_pool2d(x, 3, 2, 1),
+    "teams": lambda x: F.softmax(x, 1) * x.sum(2, keepdim=True),
     "gather": lambda x: opsmith.gather(x, opsmith.to_tensor([4, 0, 2], place=x.place), axis=2),
 }
 
