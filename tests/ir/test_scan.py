@@ -5,6 +5,7 @@ import pytest
 
 import opsmith
 from opsmith import static
+from opsmith.runtime import interpret
 from opsmith.runtime.ir import passes
 from opsmith.runtime.ir.builder import appending_to, emit
 from opsmith.runtime.ir.builtin import FetchOp
@@ -110,6 +111,7 @@ def test_gradients_of_two_orders_equal_those_of_the_unrolled_loop():
             second = opsmith.grad([sum((grad * grad).sum() for grad in first)], inputs)
         program.verify()
         assert str(Program.parse(str(program))) == str(program)
-        found.append(static.Executor().run(program, feeds, [*first, *second]))
+        with interpret():
+            found.append(static.Executor().run(program, feeds, [*first, *second]))
     for ours, expected in zip(*found, strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-10)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from opsmith.runtime.fusion.blocks import cut_into_blocks
+from opsmith.runtime.fusion.recurrences import split_recurrences
 from opsmith.runtime.fusion.settings import is_enabled, note, recorded_notes, unfused
 from opsmith.runtime.plans.plan import Plan
 
@@ -18,4 +19,4 @@ def fuse(plan: Plan, *, are_parameters_apart: bool = False) -> Plan:
         return plan
     from opsmith.runtime.fusion.row_stage import fuse_rows  # plain eager calls never need it
 
-    return fuse_rows(cut_into_blocks(plan), are_parameters_apart)
+    return fuse_rows(cut_into_blocks(split_recurrences(plan)), are_parameters_apart)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
 from opsmith.runtime.plans.plan import Binding, Launch, PerTensor, with_slots
@@ -58,13 +59,16 @@ class Turn:
         return x
 
     def close(self, steps: Iterable[Iterable[Launch]]) -> Steps:
-        """The steps, with a parameter in place of each outer slot. Bindings that they do not use are dropped."""
+        """The steps, with a parameter in place of each outer slot. Bindings that they do not use are dropped.
+
+        A structured op still names the outer slots, since it is only ever planned again from outside the loop.
+        """
         steps = [list(step) for step in steps]
         used = dict.fromkeys(slot for step in steps for launch in step for slot in launch.slots())
         outer = [slot for slot in used if slot not in self.private and slot not in self.bindings]
         inner = {slot: self._bind(slot, 0) for slot in outer}
         self.bindings = {slot: self.bindings[slot] for old in used if (slot := inner.get(old, old)) in self.bindings}
-        return tuple(tuple(with_slots(launch, inner) for launch in step) for step in steps)
+        return tuple(tuple(replace(with_slots(x, inner), part_of=x.part_of) for x in step) for step in steps)
 
     def operands(self, steps: Steps) -> tuple[tuple[Buffer | Number, ...], tuple[Buffer | Number, ...]]:
         """The outer windows and numbers that the closed body reads in all its turns, and the windows that it writes."""
