@@ -1,4 +1,4 @@
-"""The ufuncs that look at how a number is stored. Powers of two are exact, so arithmetic in float64 can do it."""
+"""Functions that look at how a number is stored. Powers of two are exact, so arithmetic in float64 can do it."""
 
 from __future__ import annotations
 
@@ -6,10 +6,14 @@ import math
 
 import numpy as np
 
-from opsmith.arraywise.array import Array
-from opsmith.arraywise.shapes import detached
+from opsmith.arraywise.array import Array, as_array
+from opsmith.arraywise.padding import pad
+from opsmith.arraywise.reductions import total
+from opsmith.arraywise.shapes import detached, moveaxis, ravel, with_shape
+from opsmith.arraywise.table import Section
 from opsmith.arraywise.ufuncs import call, choose, formula
 
+implements = Section("Bits")
 _BEYOND = 2200  # an exponent that takes any float64 to zero or to infinity
 
 formula(np.signbit)(lambda x: call(np.copysign, 1, detached(x)) < 0)
@@ -66,3 +70,29 @@ def _bitwise_count(x: Array) -> Array:
     for shift, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
         bits = (bits & mask) + ((bits >> shift) & mask)
     return bits % 255  # the sum of the bytes
+
+
+def _bit_positions(bitorder: str) -> Array:
+    if bitorder not in ("big", "little"):
+        raise ValueError(f"bitorder must be 'big' or 'little', got {bitorder!r}")
+    return as_array(np.arange(8, dtype=np.uint8)[:: -1 if bitorder == "big" else 1])
+
+
+@implements(np.packbits)
+def _packbits(a: object, axis: int | None = None, bitorder: str = "big") -> Array:
+    x = ravel(a) if axis is None else moveaxis(a, axis, -1)
+    if x.kind == "float":
+        raise TypeError("Expected an input array of integer or boolean data type")
+    count = (x.shape[-1] + 7) // 8
+    bits = pad(x != 0, [*[(0, 0)] * (x.ndim - 1), (0, 8 * count - x.shape[-1])])
+    packed = total(with_shape(bits, [*x.shape[:-1], count, 8]) << _bit_positions(bitorder), -1, np.uint8)
+    return moveaxis(packed, -1, axis or 0)
+
+
+@implements(np.unpackbits)
+def _unpackbits(a: object, axis: int | None = None, *, bitorder: str = "big") -> Array:
+    x = ravel(a) if axis is None else moveaxis(a, axis, -1)
+    if x.dtype != np.uint8:
+        raise TypeError("Expected an input array of unsigned byte data type")
+    bits = (x[..., None] >> _bit_positions(bitorder)) & 1
+    return moveaxis(with_shape(bits, [*x.shape[:-1], 8 * x.shape[-1]]), -1, axis or 0)

@@ -21,7 +21,6 @@ from opsmith.arraywise.shapes import (
     is_known,
     moveaxis,
     ravel,
-    require_c_order,
 )
 from opsmith.arraywise.table import Section
 from opsmith.arraywise.terms import NumpyDType, Source, Term, place, supported
@@ -35,11 +34,18 @@ def dtype_or(dtype: object, default: object) -> NumpyDType:
     return np.dtype(default if dtype is None else dtype)  # type: ignore[call-overload,no-any-return]
 
 
+def _ordered(x: Array, order: str, like: Array | None = None) -> Array:
+    """A new array. Its order in memory decides nothing but whether a reshape of it is sure to be a view."""
+    if order not in ("C", "F", "A", "K"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K', got {order!r}")
+    is_permuted = order == "F" or (order != "C" and like is not None and like.term.is_permuted)
+    return Array(x.term.laid_out(is_permuted))
+
+
 @implements(np.full, effect="creates")
 def full(shape: object, fill_value: object, dtype: object = None, order: str = "C") -> Array:
-    require_c_order(order)
     value = as_array(fill_value) if dtype is None else converted(fill_value, dtype_or(dtype, None))
-    return Array(expanded(value, as_shape(shape)).term.laid_out(False))
+    return _ordered(expanded(value, as_shape(shape)), order)
 
 
 @implements(np.zeros, np.empty, effect="creates")
@@ -53,20 +59,20 @@ def ones(shape: object, dtype: object = None, order: str = "C") -> Array:
 
 
 @implements(np.full_like, effect="creates")
-def full_like(a: object, fill_value: object, dtype: object = None, *, shape: object = None) -> Array:
+def full_like(a: object, fill_value: object, dtype: object = None, order: str = "K", *, shape: object = None) -> Array:
     x = as_array(a)
     filled = full(x.shape if shape is None else shape, fill_value, dtype_or(dtype, x.dtype))
-    return Array(filled.term.laid_out(x.term.is_permuted))
+    return _ordered(filled, order, x)
 
 
 @implements(np.zeros_like, np.empty_like, effect="creates")
-def zeros_like(a: object, dtype: object = None, *, shape: object = None) -> Array:
-    return full_like(a, 0, dtype, shape=shape)
+def zeros_like(a: object, dtype: object = None, order: str = "K", *, shape: object = None) -> Array:
+    return full_like(a, 0, dtype, order, shape=shape)
 
 
 @implements(np.ones_like, effect="creates")
-def ones_like(a: object, dtype: object = None, *, shape: object = None) -> Array:
-    return full_like(a, 1, dtype, shape=shape)
+def ones_like(a: object, dtype: object = None, order: str = "K", *, shape: object = None) -> Array:
+    return full_like(a, 1, dtype, order, shape=shape)
 
 
 def iota(count: int) -> Array:
@@ -75,7 +81,9 @@ def iota(count: int) -> Array:
         term = Term.of(zeros(count, np.int64).tensor, Source.UNKNOWN_SIZE)
         term.evaluate = lambda: np.arange(operator.index(count))
         return Array(term)
-    return apply(_C_ops.arange, 0, count, 1, "int64", place())
+    steps = apply(_C_ops.arange, 0, count, 1, "int64", place())
+    steps.term.counts_up = True
+    return steps
 
 
 @implements(np.arange, effect="creates")
@@ -89,10 +97,11 @@ def arange(start: object = 0, stop: object = None, step: object = None, dtype: o
         first, end, stride = map(as_size, bounds)
         if is_known(stride) and stride == 0:
             raise ZeroDivisionError("a range's step cannot be zero")
+        if is_known(first, stride) and (first, stride) == (0, 1):
+            return iota(end).to(wanted)
         if is_known(first, end, stride):
             return apply(_C_ops.arange, first, end, stride, "int64", place()).to(wanted)
-        count = end if is_known(first, stride) and (first, stride) == (0, 1) else -((first - end) // stride)
-        return (iota(count) * stride + first).to(wanted)
+        return (iota(-((first - end) // stride)) * stride + first).to(wanted)
     low, high, gap = (float(cast(float, bound)) for bound in bounds)
     # NumPy takes the step from its first two elements, after rounding those to the dtype.
     head = np.array([low, low + gap]).astype(wanted)
@@ -186,44 +195,51 @@ def _indices(dimensions: object, dtype: object = int, sparse: bool = False) -> o
 
 
 @implements(np.asarray, np.asanyarray, effect="views")
-def _asarray(a: object, dtype: object = None, *, copy: bool | None = None) -> Array:
-    return _array(a, dtype, copy=copy)
+def _asarray(a: object, dtype: object = None, order: str | None = None, *, copy: bool | None = None) -> Array:
+    return _array(a, dtype, copy=copy, order=order or "K")
 
 
 @implements(np.array, effect="views")
-def _array(object: object, dtype: object = None, *, copy: bool | None = True, ndmin: int = 0) -> Array:
+def _array(
+    object: object, dtype: object = None, *, copy: bool | None = True, order: str = "K", ndmin: int = 0
+) -> Array:
     if not any(True for _ in traced_in(object)):
-        return Array(Term.constant(np.array(object, dtype, ndmin=ndmin)))  # type: ignore[call-overload]
+        return Array(Term.constant(np.array(object, dtype, order=order, ndmin=ndmin)))  # type: ignore[call-overload]
     x = as_array(object)
     result = x.to(dtype_or(dtype, x.dtype))
     if copy is False and result is not object:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
-    return at_least(Array(result.term) if copy or result.is_scalar else result, ndmin)
+    if copy or result is not object or result.is_scalar:
+        result = _ordered(result, order, x)
+    elif order == "F" or (order == "C" and not x.cell.is_dense):
+        result = x.viewed(lambda whole: whole, lambda _, part: part, is_certain=False)
+    return at_least(result, ndmin)
 
 
 @implements(np.ascontiguousarray, effect="views")
 def _ascontiguousarray(a: object, dtype: object = None) -> Array:
-    x = at_least(_asarray(a, dtype), 1)
-    return x if x.cell.is_dense else x.viewed(lambda whole: whole, lambda _, part: part, is_certain=False)
+    return at_least(_asarray(a, dtype, "C"), 1)
 
 
 @implements(np.copy)
 def _copy(a: object, order: str = "K") -> Array:
-    term = as_array(a).term
-    return Array(term.laid_out(order == "F" or (order != "C" and term.is_permuted)))
+    return _ordered(as_array(a), order, as_array(a))
 
 
 implements(np.ndarray.copy)(lambda a, order="C": _copy(a, order))
 
 
 @implements(np.astype, np.ndarray.astype, effect="views")
-def _astype(x: object, dtype: object, *, casting: str = "unsafe", copy: bool = True) -> Array:
+def _astype(x: object, dtype: object, order: str = "K", casting: str = "unsafe", *, copy: bool = True) -> Array:
     array, wanted = as_array(x), dtype_or(dtype, float)
     supported(wanted)
     if not np.can_cast(array.dtype, wanted, casting):  # type: ignore[arg-type]
         raise TypeError(f"cannot cast {array.dtype} to {wanted} with casting rule {casting!r}")
-    result = array.to(wanted)
-    return Array(result.term, is_scalar=array.is_scalar) if copy or result is not array else array
+    return (
+        Array(array.to(wanted).term, is_scalar=True)
+        if array.is_scalar
+        else _array(array, wanted, copy=copy or None, order=order)
+    )
 
 
 @implements(np.result_type)

@@ -29,6 +29,7 @@ def dispatch(original: Op, /, *args: object, **kwargs: object) -> object:
         if any(value.term.source is Source.DATA for value in traced):
             raise unsupported(name_of(original))
         return _call_numpy(original, args, kwargs)
+    args, kwargs = entry.with_keywords(original, args, kwargs)
     if entry.effect == "computes" and "out" not in kwargs and all(x.term.stored is not None for x in traced):
         return _call_numpy(original, args, kwargs)
     out = None if isinstance(original, np.ufunc) else kwargs.pop("out", None)

@@ -15,9 +15,11 @@ from opsmith.arraywise.dispatch import dispatch, from_numpy, writable, write_res
 from opsmith.arraywise.promotion import common_dtype, converted, type_of
 from opsmith.arraywise.shapes import (
     along,
+    at_least,
     expand_dims,
     expanded,
     is_known,
+    is_same,
     one_axis,
     ravel,
     reshape,
@@ -155,12 +157,21 @@ def _get_item(x: Array, index: object) -> object:
     view = parsed.view_of(x)
     if not parsed.arrays:
         return Array(view.term, is_scalar=True) if is_element else view
+    if _is_one_from_each_row(view, parsed.arrays):  # a form that can run by blocks of rows
+        return Array(take_along_axis(view, parsed.arrays[1][:, None], 1)[:, 0].term)
     try:
         result = apply(_C_ops.index_get, view, _positions(parsed.arrays), parsed.first_axis)
     except ValueError as error:
         raise IndexError(f"the index arrays do not broadcast together: {error}") from None
     is_permuted = result.term.is_permuted or (parsed.first_axis > 0 and result.ndim > 1)
     return Array(result.term.laid_out(is_permuted), is_scalar=not result.ndim and not has_ellipsis)
+
+
+def _is_one_from_each_row(x: Array, arrays: list[Array]) -> bool:
+    """`x[np.arange(len(x)), labels]`."""
+    if x.ndim != 2 or len(arrays) != 2 or not arrays[0].term.counts_up or arrays[1].kind != "int":
+        return False
+    return is_same(arrays[0].shape, x.shape[:1]) and is_same(arrays[1].shape, x.shape[:1])
 
 
 def view_at(x: Array, index: object, elements: Array) -> Array:
@@ -216,7 +227,7 @@ def _limited(indices: object, size: int, mode: str) -> Array:
 
 @implements(np.take, np.ndarray.take)
 def take(a: object, indices: object, axis: int | None = None, *, mode: str = "raise") -> Array:
-    x = ravel(a) if axis is None else as_array(a)
+    x = ravel(a) if axis is None else at_least(as_array(a), 1)
     axis = one_axis(axis or 0, x.ndim)
     return x[
         along(axis, indices if type(indices) is int and mode == "raise" else _limited(indices, x.shape[axis], mode))
@@ -298,3 +309,10 @@ def _fill_diagonal(a: object, val: object) -> None:
         raise ValueError(f"fill_diagonal needs a matrix or an array whose axes are equally long, got {target.shape}")
     steps = as_array(dispatch(np.arange, min(target.shape)))
     target[(steps,) * target.ndim] = dispatch(np.resize, converted(val, target.dtype), steps.shape)
+
+
+@implements(np.putmask, effect="writes")
+def _putmask(a: object, mask: object, values: object) -> None:
+    target = writable(a)
+    repeated = dispatch(np.resize, converted(values, target.dtype), target.shape)
+    target[...] = choose(reshape(mask, target.shape), repeated, target)

@@ -17,7 +17,7 @@ from typing import NoReturn, cast
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, TracedNumber
+from opsmith.arraywise.array import Array, TracedNumber, as_array, map_nested, traced_in
 from opsmith.arraywise.dispatch import dispatch, from_numpy
 from opsmith.arraywise.errors import TraceError
 from opsmith.arraywise.table import TABLE
@@ -53,7 +53,9 @@ class _Translator:
         if isinstance(value, functools.partial):
             keywords = {name: self.translate(item) for name, item in value.keywords.items()}
             return functools.partial(self._callable(value.func), *map(self.translate, value.args), **keywords)
-        if not callable(value) or isinstance(value, (type, np.ufunc)):
+        if isinstance(value, np.ufunc):
+            return _ufunc(value)
+        if not callable(value) or isinstance(value, type):
             return value
         if isinstance(value, types.FunctionType) and _is_authors(value):
             return self._copies.get(value) or self._copy(value)
@@ -101,6 +103,35 @@ class _Module:
 
     def __getattr__(self, name: str) -> object:
         return self.__translate(getattr(self.__module, name))
+
+
+class _Ufunc:
+    """NumPy does not look for traced arrays inside a list, as in `np.maximum.reduce([a, b])`."""
+
+    def __init__(self, ufunc: np.ufunc) -> None:
+        self.__ufunc = ufunc
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self.__getattr__("__call__")(*args, **kwargs)  # type: ignore[operator]
+
+    def __getattr__(self, name: str) -> object:
+        found = getattr(self.__ufunc, name)
+
+        def call(*args: object, **kwargs: object) -> object:
+            is_joined = [isinstance(x, (list, tuple)) and any(True for _ in traced_in(x)) for x in args]
+            operands = [as_array(x) if flag and name != "at" else x for x, flag in zip(args, is_joined, strict=True)]
+            return map_nested(from_numpy, found(*operands, **kwargs))
+
+        return call if callable(found) else found
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self.__ufunc
+
+    def __hash__(self) -> int:
+        return hash(self.__ufunc)
+
+
+_ufunc = functools.cache(_Ufunc)
 
 
 class _Random:

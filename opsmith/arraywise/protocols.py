@@ -104,6 +104,10 @@ def _attribute(self: Array, name: str) -> object:
 def _operate(name: str, ufunc: np.ufunc, *operands: object) -> object:
     if name in ("eq", "ne") and isinstance(operands[0], TracedNumber) and isinstance(operands[1], str | None):
         return name == "ne"
+    if not any(isinstance(x, Array) for x in operands) and any(isinstance(x, list | tuple | str) for x in operands):
+        return NotImplemented  # as a number does, so that `[0] * n` repeats the list
+    if name == "pow" and isinstance(operands[0], TracedNumber) and type(operands[1]) is int and operands[1] < 0:
+        operands = operands[0], float(operands[1])
     if not all(isinstance(x, TracedNumber) or type(x) in (bool, int, float) for x in operands):
         return dispatch(ufunc, *operands)
     if name in ("eq", "ne") and operands[0] is operands[1] and cast(TracedNumber, operands[0]).python_type is int:

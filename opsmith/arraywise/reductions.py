@@ -141,6 +141,7 @@ def _ufunc_reduce(
     array: object,
     axis: Axes | None = 0,
     dtype: object = None,
+    *,
     keepdims: bool = False,
     initial: object = None,
     where: object = True,

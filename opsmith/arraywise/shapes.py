@@ -287,6 +287,7 @@ implements(np.ndim, np.ndarray.ndim)(lambda a: as_array(a).ndim)
 implements(np.ndarray.dtype)(lambda a: a.dtype)
 implements(np.ndarray.itemsize)(lambda a: a.dtype.itemsize)
 implements(np.ndarray.nbytes)(lambda a: a.dtype.itemsize * a.size)
+implements(np.iscomplexobj)(lambda x: False)
 implements(np.isscalar)(lambda element: isinstance(element, TracedNumber) or getattr(element, "is_scalar", False))
 
 

@@ -45,6 +45,20 @@ class Entry:
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
+    def with_keywords(
+        self, original: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> tuple[tuple[object, ...], dict[str, object]]:
+        """Entries take `out`, and all that follows it in NumPy's signature, by keyword only."""
+        kinds = [parameter.kind for parameter in self._signature.parameters.values()]
+        count = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        if len(args) <= count or inspect.Parameter.VAR_POSITIONAL in kinds:
+            return args, kwargs
+        try:
+            named = list(inspect.signature(original).bind(*args).arguments.items())
+        except (TypeError, ValueError):  # there are too many, or NumPy does not say what they are
+            return args, kwargs
+        return args[:count], dict(named[count:], **kwargs)
+
     def check_arguments(self, original: object, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
         try:
             self._signature.bind(*args, **kwargs)

@@ -50,6 +50,7 @@ class Term:
     def __init__(self, meta: Meta, source: Source, make: Callable[[], TensorBase]) -> None:
         self.meta, self.source, self._make = meta, source, make
         self.is_permuted = False  # whether NumPy may have laid it out in another order than C's
+        self.counts_up = False  # whether it is `np.arange(n)`
         self.stored: Data | None = None  # of a constant that NumPy itself made
         self.evaluate: Callable[[], Data] | None = None  # of a constant, or of what symbolic sizes decide
 

@@ -105,11 +105,11 @@ np.flip(t), np.flip(t, 1), np.flipud(x), np.fliplr(x), np.rot90(t, 3), np.broadc
 np.shape(x), np.ndim(t), np.size(t), np.size(t, 1), x.size, len(t), x.itemsize, x.nbytes, np.broadcast_shapes(t.shape, (1, 4)), np.isscalar(x)
 isinstance(x, np.ndarray), isinstance(x.sum(), np.floating), x * np.finfo(x.dtype).eps, f.astype(np.result_type(f, k)), [row for row in x]
 x[1], x[-1, 2], x[:, 1:3], x[::-1, ::2], x[5:], x[-9:9], x[..., None, 0], t[None, ..., -1:0:-2], s[()], s[...], s[None], x[np.int64(1)], v[: len(x) - 1]
-x[k], x[[0, 2]], x[:, i], x[k, k], x[i, 1], x[k[:, None], k], x[[]], x[k[0]], x[np.arange(x.shape[0]), i[:, 0]], LEVELS[i]
+x[k], x[[0, 2]], x[:, i], x[k, k], x[i, 1], x[k[:, None], k], x[[]], x[k[0]], x[np.arange(x.shape[0]), i[:, 0]], x[np.arange(2), k[:2]], LEVELS[i]
 t[:, k, k], t[[0, 1], :, [1, 3]], t[0, :, k], t[:, 1, k], t[1, ..., k], t[:, [0], None, [1]], t[..., [0]]
 x[m], t[:, m], x[m[:, 0]], x[:, [True, False, True, True]], x[m[:, 0], 1], x[True], x[False], x[:, np.arange(4) % 2 == 0], x[x.sum() > 0]
 x[m].sum(), x[m].mean(), x[m] * len(x[m]), x[m].reshape(-1, 1), np.zeros_like(x[m]), x[m].var(), np.arange(x[m].size)
-np.take(x, i), x.take(k, 1), np.take(x, 1, 0), np.take(v, i * 5, mode="wrap"), np.take(v, i * 5, mode="clip"), np.take(LEVELS, k)
+np.take(x, i), x.take(k, 1), np.take(x, 1, 0), np.take(v, i * 5, mode="wrap"), np.take(v, i * 5, mode="clip"), np.take(LEVELS, k), np.take(s, [0, -1], 0)
 np.take_along_axis(x, i, 1), np.take_along_axis(t, i[None], 1), np.take_along_axis(x, k, None), x[np.ix_(k, [0, 3])]
 np.nonzero(i), m.nonzero(), np.flatnonzero(m), np.argwhere(m), np.extract(m, x), np.compress(m[0], x, 1)
 z = np.zeros_like(t); z[..., ::2] = t[..., 1::2]; z[0, 1] = v; z[1, :, 3] = 5; z[1] += x; z
@@ -150,8 +150,11 @@ np.quantile(x, 0.3, 1), np.quantile(f, 0.3), np.percentile(t, [10, 100], (0, 1),
 [np.quantile(x, [0.2, 0.5], 1, method=how) for how in ("lower", "higher", "nearest", "midpoint")]
 np.searchsorted(np.sort(v), x), np.searchsorted(LEVELS, odd), np.searchsorted(LEVELS, odd, "right"), k.searchsorted(i, "right", k.argsort())
 np.digitize(i, [0, 1, 2]), np.digitize(i, [2, 1, 0], True), np.interp(x, np.sort(v), w[:, 0]), np.interp(odd, [0, 1], [3, 5], -1, 9)
+np.packbits(m), np.packbits(i, 0, "little"), np.unpackbits(u), np.unpackbits(u[None], 0, bitorder="little"), np.iscomplexobj(x)
+np.exp([s, s]), np.maximum.reduce([x, y, p]), np.max(x, 1, None, True), x.sum(0, None, None), np.zeros_like(x, order="F")
+z = x.astype(float, "C"); np.putmask(z, m, v); a = np.asarray(z, order="C"); a += 1; np.clip(y[0], 0, 1, z[0]); z
 np.bincount(k, minlength=5), np.bincount(k, v, 3), np.bincount(np.arange(3))
-x * math.sqrt(len(x)), x[: math.ceil(len(x) / 2)], x * math.log(x.size, 2), x[: math.floor(len(x) / 2)], x * math.pi, stop_gradient(i)
+x * math.sqrt(len(x)), x[: math.ceil(len(x) / 2)], x * math.log(x.size, 2), x[: math.floor(len(x) / 2)], x * math.pi, x * len(x) ** -1, np.array([1] * len(x)), stop_gradient(i)
 """
 
 CASES = [

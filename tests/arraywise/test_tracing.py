@@ -210,6 +210,7 @@ def test_helpers_may_cache_what_they_make():
     ("body", "names"),
     [
         (lambda x: x**2, ["square"]),
+        (lambda x: x[np.arange(3), x.argmax(1)], ["arange", "argmax", "subscript", "take_along_axis", "subscript"]),
         (lambda x: x.astype(x.dtype).copy().reshape(x.shape)[...] * 0.5, ["multiply"]),
         (lambda x: np.einsum("ij,kj->ik", x, x), ["transpose", "matmul"]),
         (lambda x: np.einsum("ij,ij->i", x, x), ["multiply", "sum"]),
