@@ -19,6 +19,7 @@ from opsmith.arraywise import (  # noqa: F401 - each adds its functions to the t
     shapes,
     sorting,
     statistics,
+    taking,
     ufuncs,
 )
 from opsmith.arraywise.array import TracedNumber

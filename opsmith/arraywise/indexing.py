@@ -11,24 +11,21 @@ from typing import cast
 import numpy as np
 
 from opsmith.arraywise.array import Array, Traced, TracedNumber, apply, as_array, as_size, map_nested
-from opsmith.arraywise.dispatch import dispatch, from_numpy, writable, write_result
-from opsmith.arraywise.promotion import common_dtype, converted, type_of
+from opsmith.arraywise.dispatch import from_numpy, writable
+from opsmith.arraywise.promotion import converted
 from opsmith.arraywise.shapes import (
-    along,
-    at_least,
     expand_dims,
     expanded,
     is_known,
     is_same,
     one_axis,
     ravel,
-    reshape,
     squeeze,
     transpose,
 )
 from opsmith.arraywise.table import Section
 from opsmith.arraywise.terms import Source, Term
-from opsmith.arraywise.ufuncs import call, choose
+from opsmith.arraywise.ufuncs import choose
 from opsmith.generated import _C_ops
 from opsmith.runtime.core.meta import shapes_agree
 
@@ -65,7 +62,7 @@ class _Index:
 
 
 def _parse(x: Array, index: object) -> _Index:
-    items = [_item(item) for item in (index if isinstance(index, tuple) else (index,))]
+    items = [as_index(item) for item in (index if isinstance(index, tuple) else (index,))]
     if sum(item is ... for item in items) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
     used = sum(map(_axes_taken, items))
@@ -90,11 +87,12 @@ def _parse(x: Array, index: object) -> _Index:
     return parsed
 
 
-def _item(item: object) -> object:
+def as_index(item: object) -> object:
     if item is None or item is ... or isinstance(item, slice):
         return item
     if isinstance(item, TracedNumber) and item.python_type is int:
-        return as_size(item)
+        # As an op's attribute, a scan's counter would have each turn planned anew.
+        return as_array(item) if item.term.source is Source.DATA else as_size(item)
     if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
         return int(item)
     if isinstance(item, Array) and item.is_scalar and item.kind == "int" and item.term.source is Source.CONSTANT:
@@ -150,7 +148,8 @@ def _positions(arrays: list[Array]) -> list[Array]:
 @implements(np.ndarray.__getitem__, effect="views")
 def _get_item(x: Array, index: object) -> object:
     parsed = _parse(x, index)
-    has_ellipsis = any(item is ... for item in (index if isinstance(index, tuple) else (index,)))
+    items = index if isinstance(index, tuple) else (index,)
+    has_ellipsis = any(item is ... for item in items)
     is_element = parsed.pattern == "i" * x.ndim and not has_ellipsis
     if is_element and x.term.source is Source.CONSTANT and is_known(*parsed.numbers):
         return Array(Term.constant(np.asarray(x.known("indexing")[tuple(parsed.numbers)])), is_scalar=True)
@@ -163,8 +162,20 @@ def _get_item(x: Array, index: object) -> object:
         result = apply(_C_ops.index_get, view, _positions(parsed.arrays), parsed.first_axis)
     except ValueError as error:
         raise IndexError(f"the index arrays do not broadcast together: {error}") from None
+    if result.ndim and len(parsed.arrays) == sum(isinstance(item, TracedNumber) for item in items):
+        return _view_by_counters(view, parsed, result)
     is_permuted = result.term.is_permuted or (parsed.first_axis > 0 and result.ndim > 1)
     return Array(result.term.laid_out(is_permuted), is_scalar=not result.ndim and not has_ellipsis)
+
+
+def _view_by_counters(x: Array, parsed: _Index, elements: Array) -> Array:
+    """To NumPy these indices are plain integers, which give a view."""
+    arrays, axis = parsed.arrays, parsed.first_axis
+    return x.viewed(
+        lambda whole: apply(_C_ops.index_get, whole, arrays, axis),
+        lambda whole, part: apply(_C_ops.index_put, whole, arrays, part, False, axis),
+        elements=elements,
+    )
 
 
 def _is_one_from_each_row(x: Array, arrays: list[Array]) -> bool:
@@ -210,39 +221,13 @@ def _set_item(x: Array, index: object, value: object) -> None:
 
 
 def _integers(indices: object) -> Array:
-    array = as_array(_item(indices))
+    array = as_array(as_index(indices))
     if array.kind != "int":
         raise IndexError(f"indices must be integers, not {array.dtype}")
     return array
 
 
-def _limited(indices: object, size: int, mode: str) -> Array:
-    array = as_array(_item(indices)).to(np.int64)
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
-    if mode == "clip":
-        return call(np.minimum, call(np.maximum, array, 0), size - 1)
-    return array % size if mode == "wrap" else array
-
-
-@implements(np.take, np.ndarray.take)
-def take(a: object, indices: object, axis: int | None = None, *, mode: str = "raise") -> Array:
-    x = ravel(a) if axis is None else at_least(as_array(a), 1)
-    axis = one_axis(axis or 0, x.ndim)
-    return x[
-        along(axis, indices if type(indices) is int and mode == "raise" else _limited(indices, x.shape[axis], mode))
-    ]
-
-
-@implements(np.put, np.ndarray.put, effect="writes")
-def _put_flat(a: object, ind: object, v: object, mode: str = "raise") -> None:
-    target = writable(a)
-    flat, positions = Array(ravel(target).term), ravel(_limited(ind, target.size, mode))
-    flat[positions] = dispatch(np.resize, as_array(v), positions.shape)
-    target[...] = reshape(flat, target.shape)
-
-
-def _lines(x: Array, indices: object, axis: int) -> tuple[Array, int]:
+def line_indices(x: Array, indices: object, axis: int) -> tuple[Array, int]:
     positions = _integers(indices)
     if positions.ndim != x.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
@@ -252,25 +237,7 @@ def _lines(x: Array, indices: object, axis: int) -> tuple[Array, int]:
 @implements(np.take_along_axis)
 def take_along_axis(arr: object, indices: object, axis: int | None = -1) -> Array:
     x = ravel(arr) if axis is None else as_array(arr)
-    return apply(_C_ops.take_along_axis, x, *_lines(x, indices, axis or 0))
-
-
-@implements(np.put_along_axis, effect="writes")
-def _put_along_axis(arr: object, indices: object, values: object, axis: int | None) -> None:
-    x = ravel(writable(arr)) if axis is None else writable(arr)
-    positions, axis = _lines(x, indices, axis or 0)
-    grid = list(_ix(*(dispatch(np.arange, size) for size in x.shape)))
-    grid[axis] = positions
-    x[tuple(grid)] = values
-
-
-@implements(np.ix_)
-def _ix(*args: object) -> tuple[Array, ...]:
-    vectors = [as_array(_item(item)) for item in args]
-    if any(x.ndim != 1 for x in vectors):
-        raise ValueError("Cross index must be 1 dimensional")
-    vectors = [nonzero(x)[0] if x.kind == "bool" else x for x in vectors]
-    return tuple(expand_dims(x, [i for i in range(len(args)) if i != axis]) for axis, x in enumerate(vectors))
+    return apply(_C_ops.take_along_axis, x, *line_indices(x, indices, axis or 0))
 
 
 @implements(np.nonzero, np.ndarray.nonzero)
@@ -282,37 +249,3 @@ def nonzero(a: object) -> tuple[Array, ...]:
         return cast(tuple[Array, ...], map_nested(from_numpy, np.nonzero(x.known("nonzero"))))
     coordinates = apply(_C_ops.nonzero, x)
     return tuple(coordinates[:, axis] for axis in range(x.ndim))
-
-
-implements(np.flatnonzero)(lambda a: nonzero(ravel(a))[0])
-implements(np.argwhere)(lambda a: dispatch(np.stack, nonzero(a), axis=1))
-implements(np.extract)(lambda condition, arr: ravel(arr)[nonzero(ravel(condition))])
-implements(np.compress)(lambda condition, a, axis=None: take(a, nonzero(condition)[0], axis))
-
-
-@implements(np.copyto, effect="writes")
-def _copyto(dst: object, src: object, casting: str = "same_kind", where: object = True) -> None:
-    target = writable(dst)
-    value = converted(src, common_dtype(target, src)) if isinstance(type_of(src), type) else as_array(src)
-    write_result(target, value if where is True else choose(where, value, target), casting)
-
-
-@implements(np.ndarray.fill, effect="writes")
-def _fill(a: Array, value: object) -> None:
-    a[...] = reshape(converted(value, a.dtype), ())
-
-
-@implements(np.fill_diagonal, effect="writes")
-def _fill_diagonal(a: object, val: object) -> None:
-    target = writable(a)
-    if target.ndim < 2 or (target.ndim > 2 and any(size != target.shape[0] for size in target.shape)):
-        raise ValueError(f"fill_diagonal needs a matrix or an array whose axes are equally long, got {target.shape}")
-    steps = as_array(dispatch(np.arange, min(target.shape)))
-    target[(steps,) * target.ndim] = dispatch(np.resize, converted(val, target.dtype), steps.shape)
-
-
-@implements(np.putmask, effect="writes")
-def _putmask(a: object, mask: object, values: object) -> None:
-    target = writable(a)
-    repeated = dispatch(np.resize, converted(values, target.dtype), target.shape)
-    target[...] = choose(reshape(mask, target.shape), repeated, target)

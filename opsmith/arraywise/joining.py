@@ -11,7 +11,7 @@ import numpy as np
 
 from opsmith.arraywise.array import Array, Traced, apply, apply_all, as_array, product
 from opsmith.arraywise.creation import dtype_or, iota
-from opsmith.arraywise.indexing import take, view_at
+from opsmith.arraywise.indexing import view_at
 from opsmith.arraywise.promotion import common_dtype, converted
 from opsmith.arraywise.reductions import total
 from opsmith.arraywise.shapes import (
@@ -30,6 +30,7 @@ from opsmith.arraywise.shapes import (
     with_shape,
 )
 from opsmith.arraywise.table import Section
+from opsmith.arraywise.taking import take
 from opsmith.generated import _C_ops
 
 implements = Section("Joining, splitting and repeating")

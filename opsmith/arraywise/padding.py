@@ -11,9 +11,9 @@ from opsmith.arraywise.array import Array, as_array, as_size
 from opsmith.arraywise.creation import full, iota, linspace
 from opsmith.arraywise.dispatch import dispatch
 from opsmith.arraywise.errors import unsupported
-from opsmith.arraywise.indexing import take
 from opsmith.arraywise.joining import concatenate, implements
 from opsmith.arraywise.shapes import along, flip, is_known, is_one_value, one_axis
+from opsmith.arraywise.taking import take
 from opsmith.arraywise.ufuncs import call, choose
 
 _STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}

@@ -9,7 +9,6 @@ import numpy as np
 
 from opsmith.arraywise.array import Array, Shape, apply, as_array
 from opsmith.arraywise.creation import full, iota
-from opsmith.arraywise.indexing import take
 from opsmith.arraywise.joining import concatenate, stack
 from opsmith.arraywise.padding import pad
 from opsmith.arraywise.products import matmul
@@ -26,6 +25,7 @@ from opsmith.arraywise.shapes import (
     ravel,
 )
 from opsmith.arraywise.table import Section
+from opsmith.arraywise.taking import take
 from opsmith.arraywise.ufuncs import call, choose
 from opsmith.arraywise.unknown_sizes import only_shapes_matter
 from opsmith.generated import _C_ops

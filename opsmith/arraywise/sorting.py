@@ -13,7 +13,7 @@ from opsmith.arraywise.array import Array, apply_all, as_array, as_size, product
 from opsmith.arraywise.creation import full, zeros
 from opsmith.arraywise.dispatch import writable
 from opsmith.arraywise.errors import TraceError, unsupported
-from opsmith.arraywise.indexing import put, take, take_along_axis
+from opsmith.arraywise.indexing import put, take_along_axis
 from opsmith.arraywise.promotion import common_dtype, floating, promoted
 from opsmith.arraywise.reductions import total
 from opsmith.arraywise.shapes import (
@@ -29,6 +29,7 @@ from opsmith.arraywise.shapes import (
     with_shape,
 )
 from opsmith.arraywise.table import Section
+from opsmith.arraywise.taking import take
 from opsmith.arraywise.terms import Source
 from opsmith.arraywise.ufuncs import call, choose
 from opsmith.generated import _C_ops

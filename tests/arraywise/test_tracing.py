@@ -14,7 +14,7 @@ from numpy import arange
 import opsmith
 from opsmith.arraywise import NeedsValue, TracedNumber, TraceError, call_body
 from opsmith.arraywise.listing import markdown
-from opsmith.runtime import arraywise, interpret, stop_gradient
+from opsmith.runtime import arraywise, interpret, scan, stop_gradient
 from tests.arraywise.bodies import assert_same, body_of, inferred_shapes, traced
 from tests.arraywise.numpy_cases import INPUTS, NAMESPACE
 
@@ -249,6 +249,21 @@ def test_known_sizes_stay_known_beside_unknown_ones():
 def test_both_ways_of_a_branch_on_an_unknown_size_are_taken():
     ways = inferred_shapes(lambda x: x[:, :1] if len(x) > 5 else x[:, :2], [[-1, 4]], ["float32"])
     assert sorted(ways) == [[[-1, 1]], [[-1, 2]]]
+
+
+def test_a_scans_counter_indexes_a_view():
+    def body(x):
+        def step(count, row):
+            table = x * 1
+            part = table[count]
+            part += row
+            return count + 1, table
+
+        return scan(step, 0, x)[1]
+
+    program, results = traced(body, [X.shape], [X.dtype])
+    (found,) = opsmith.static.Executor().run(program, {"x0": X}, results)
+    assert_same(found, body(X))
 
 
 def test_stop_gradient():
