@@ -2,19 +2,20 @@
 
 The ops that serve the same set of results form one node, so a function with one result is one node. With several, the
 engine sees how they depend on each other: it leaves out what only an unused result needs, and a hook on one result
-gets what flows into it from another.
+gets what flows into it from another. Where nothing looks between the nodes, they run as one.
 """
 
 from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from opsmith.jit.joint_backward import JointBackward, Piece
 from opsmith.jit.sharing import Sharing
 from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.node import GradNode, shape_only
@@ -102,6 +103,14 @@ class Differentiated:
             # One that reads a stack has no gradient, and depends on whatever filled the stack.
             inputs = [slots[x] for x in part.inputs] if slots.keys() >= set(part.inputs) else range(len(sources))
             self.nodes.append((part.backward(program._backend), inputs, [slots[x] for x in part.outputs]))
+        pieces = [
+            Piece(backward.routine, part.inputs, part.outputs, backward.masks)
+            for part, (backward, _, _) in zip(parts, self.nodes, strict=True)
+            if isinstance(backward, _Backward)
+            and not (backward.stacks or part.flags)
+            and slots.keys() >= set(part.inputs)
+        ]
+        self.joint = JointBackward(pieces, program._backend) if len(pieces) == len(parts) > 1 else None
         self.picks = [[fetched[value] for value in part.fetched] for part in parts]
         ops = [op for op in block.ops if op not in later]
         self.forward = Routine(ops, feeds, [*outputs, *fetched], backend=program._backend)
@@ -112,12 +121,13 @@ class Differentiated:
         tensors = [*sources, *outputs]
         for at in self.hidden:
             tensors.append((results[at] if isinstance(at, int) else zeros_view(at)).detach())
-        for (backward, inputs, made), picks in zip(self.nodes, self.picks, strict=True):
+        call = None if self.joint is None else _Call(self.joint)
+        for number, ((backward, inputs, made), picks) in enumerate(zip(self.nodes, self.picks, strict=True)):
             ends = [tensors[at] for at in inputs], [tensors[at] for at in made]
             if isinstance(backward, str):
                 RefusingNode(*ends, [backward])
             else:
-                _ProgramNode(*ends, backward, [results[at] for at in picks])
+                _ProgramNode(*ends, backward, [results[at] for at in picks], call, number)
         for index, slot in self.repeats:
             if slot is not None and slot < len(sources):
                 outputs[index] = sources[slot]
@@ -245,14 +255,27 @@ class _Backward:
     masks: list[int] | None  # for each gradient, a bit for each of its flags
 
 
+@dataclass(eq=False, slots=True)
+class _Call:
+    """What the nodes of one call know each other by. It holds none of them, as that would make a cycle."""
+
+    joint: JointBackward
+
+
 class _ProgramNode(GradNode):
-    __slots__ = ("name",)
+    __slots__ = ("call", "has_siblings", "name", "number")
     name: str
 
     def __init__(
-        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], backward: _Backward, saved: list[Any]
+        self,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        backward: _Backward,
+        saved: list[Any],
+        call: _Call | None,
+        number: int,
     ) -> None:
-        self.name = backward.name
+        self.name, self.call, self.number, self.has_siblings = backward.name, call, number, call is not None
         for at in backward.shapes_only:
             saved[at] = shape_only(saved[at])
         super().__init__(inputs, outputs, [backward, *backward.held, *saved])
@@ -272,6 +295,35 @@ class _ProgramNode(GradNode):
             return found
         true = sum(1 << index for index, flag in enumerate([*given, *found[len(backward.masks) :]]) if flag)
         return [grad if mask & true or not mask else None for grad, mask in zip(found, backward.masks, strict=False)]
+
+    def apply_jointly(
+        self, pending: dict[GradNode, list[Any]], is_observed: Callable[[GradNode], bool], retain_graph: bool
+    ) -> Iterable[tuple[Any, Any]] | None:
+        """Whatever used the call's results is newer than its nodes, so every gradient from outside has arrived."""
+        assert self.call is not None
+        reached = sorted(self._siblings_among(pending), key=lambda node: node.number)
+        nodes, stack = {node.number: node for node in reached}, list(reached)
+        while stack:
+            for node in self._siblings_among(edge[0] for edge in stack.pop().edges if edge.__class__ is tuple):
+                if node.number not in nodes:
+                    stack.append(nodes.setdefault(node.number, node))
+        if len(nodes) < 2 or any(map(is_observed, nodes.values())):
+            return None
+        arrivals = tuple([(node.number, tuple([grad is not None for grad in pending[node]])) for node in reached])
+        joined = self.call.joint.joined(arrivals)
+        if joined is None or not nodes.keys() >= set(joined.nodes):
+            return None
+        arguments = [grad for node in reached for grad in pending.pop(node) if grad is not None]
+        for number in joined.nodes:
+            backward, *saved = nodes[number].restore(False)
+            arguments += saved[len(backward.held) :]
+        grads = joined.routine(arguments)
+        for number in () if retain_graph else joined.nodes:
+            nodes[number].release()
+        return zip([nodes[number].edges[at] for number, at in joined.edges], grads, strict=True)
+
+    def _siblings_among(self, nodes: Iterable[GradNode]) -> list[_ProgramNode]:
+        return [node for node in nodes if isinstance(node, _ProgramNode) and node.call is self.call]
 
 
 def depends_on(tensors: Sequence[Tensor], target: Tensor) -> bool:

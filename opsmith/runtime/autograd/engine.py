@@ -6,6 +6,7 @@ needed to count dependencies. Leaves are written last: a backward pass that fail
 
 from __future__ import annotations
 
+import functools
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -158,6 +159,11 @@ def _propagate(
         if not queue:
             break
         node = heappop(queue)[1]
+        if node.has_siblings and not (create_graph or is_watched):
+            joined = node.apply_jointly(pending, functools.partial(_is_observed, useful, caught), retain_graph)
+            if joined is not None:
+                arrivals, queue = joined, sorted(entry for entry in queue if entry[1] in pending)
+                continue
         grads, arrivals = pending.pop(node), ()
         if is_watched:
             mode.gradient_of = Forward(node.name, getattr(node, "op", None))
@@ -176,6 +182,12 @@ def _propagate(
         if leaf._hooks:
             box[0] = _run_hooks(leaf._hooks, box[0], keeping=False)
     return leaves
+
+
+def _is_observed(useful: set[Any] | None, caught: dict[Any, Any], node: GradNode) -> bool:
+    """Whether a hook sees the gradient of one of its outputs, or the pass returns one or stops at one."""
+    edges = [] if useful is None else [(node, index) for index in range(len(node.layouts))]
+    return bool(node.hooks) or any(edge in caught or edge not in (useful or ()) for edge in edges)
 
 
 def _run_hooks(hooks: dict[object, Hook], grad: Any, *, keeping: bool) -> Any:

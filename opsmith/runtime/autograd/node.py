@@ -33,6 +33,7 @@ class GradNode:
     left_out: ClassVar[tuple[int, ...]]  # the inputs that have a gradient which `backward` does not give
     backward: ClassVar[Callable[..., Sequence[Any]]]
     has_lists = takes_first_only = False
+    has_siblings = False  # whether it has `apply_jointly`
 
     def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any], saved: Sequence[Any]) -> None:
         self.order = next(_order)  # later nodes sort first
@@ -133,6 +134,15 @@ class GradNode:
             return self.backward(wanted, *saved, *given)
         flags = tuple(any(flag) if isinstance(flag, list) else flag for flag in regroup(wanted, self.input_lengths))
         return flatten_like(self.backward(flags, *saved, *given), self.input_lengths)
+
+    def apply_jointly(
+        self, pending: dict[GradNode, list[Any]], is_observed: Callable[[GradNode], bool], retain_graph: bool
+    ) -> Iterable[tuple[Any, Any]] | None:
+        """Run with the other nodes of its call, take them all out of `pending`, and give each edge with its gradient.
+
+        None, with nothing done, if they have to run one by one, as they do if one of them is observed.
+        """
+        raise NotImplementedError
 
 
 def _possibly_left_out(node: type[GradNode]) -> tuple[int, ...]:
