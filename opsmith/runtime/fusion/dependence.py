@@ -52,6 +52,10 @@ class Node:
     is_witness: bool = False
     earlier: dict[Node, None] = field(default_factory=dict)
 
+    @property
+    def is_opaque(self) -> bool:
+        return not isinstance(self.launch, (Sweep, Copy, Reduce))
+
 
 _ORDER, _EXTERNAL = object(), object()  # keys that stand for no one block of memory
 
@@ -62,13 +66,17 @@ def dependence_graph(plan: Plan, aliasing: Aliasing) -> list[Node]:
     readers: dict[object, list[Node]] = {}
     updates: list[Node] = []
     witnesses: list[Node] = []
+    latest_opaque: list[Node] = []
     for number, step in enumerate(plan.steps):
         added = [Node(launch, number, len(nodes) + at) for at, launch in enumerate(step)]
         accesses = [_accesses(node, aliasing) for node in added]
         for node, (read, written) in zip(added, accesses, strict=True):
             earlier = [other for key in read + written for other in writers.get(key, ())]
             earlier += [other for key in written for other in readers.get(key, ())]
-            earlier += (witnesses if node.is_update else []) + (updates if node.is_witness else [])
+            if node.is_update:
+                earlier += witnesses + latest_opaque
+            if node.is_witness:
+                earlier += updates
             node.earlier = dict.fromkeys(earlier)
         for key in (key for _, written in accesses for key in written):
             writers[key], readers[key] = [], []
@@ -77,8 +85,12 @@ def dependence_graph(plan: Plan, aliasing: Aliasing) -> list[Node]:
                 readers.setdefault(key, []).append(node)
             for key in written:
                 writers[key].append(node)
+        # Opaque launches follow each other and every update, so the latest stand for all that went before.
+        if opaque := [node for node in added if node.is_opaque]:
+            latest_opaque = opaque
+            updates = list(opaque) if updates else []
         updates += [node for node in added if node.is_update]
-        witnesses += [node for node in added if node.is_witness]
+        witnesses += [node for node in added if node.is_witness and not node.is_opaque]
         nodes += added
     return nodes
 
@@ -95,7 +107,7 @@ def _accesses(node: Node, aliasing: Aliasing) -> tuple[list[object], list[object
     if isinstance(launch, Call) and not launch.kernel.is_built_in:
         changed = touched
     node.is_update = any(memory.is_external for memory in changed)
-    if isinstance(launch, (Sweep, Copy, Reduce)):
+    if not node.is_opaque:
         written = [memory.key for memory in changed]
         node.is_witness = any(memory.is_unknown for memory in touched) or can_fail(launch)
     else:  # a kernel may write to any of its arguments, or have other effects
