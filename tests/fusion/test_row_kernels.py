@@ -1,6 +1,7 @@
 """Fused plans give what their launches give one by one, in fewer launches."""
 
 import math
+import time
 
 import numpy as np
 import pytest
@@ -198,6 +199,19 @@ def test_a_body_sees_only_the_callers_numbers():
         return [mapped(ctx, positive, reduced(ctx, "sum", counts, [1]))]
 
     assert_array_equal(run(lower, np.full((3, 19), 8, "float32"))[0][0], np.full((3, 1), 57))
+
+
+def test_a_body_that_does_not_vectorise_compiles_in_silence(capfd):
+    offset = time.time_ns() % 10**9  # so that no cache has it
+
+    @elementwise
+    def checked(x):
+        if x == offset + 0.5:
+            raise ValueError("no")
+        return x
+
+    (out,), _ = run(lambda ctx, x: [mapped(ctx, checked, mapped(ctx, add, x, x))], np.ones(20))
+    assert (out == 2).all() and capfd.readouterr().err == ""
 
 
 def test_a_failure_is_raised_even_where_its_result_is_not_used():

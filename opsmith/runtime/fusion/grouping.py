@@ -11,7 +11,7 @@ from typing import Protocol, Self
 from opsmith.runtime.fusion.dependence import Aliasing, Node, dependence_graph
 from opsmith.runtime.fusion.settings import note
 from opsmith.runtime.plans.buffer import Buffer, Slot
-from opsmith.runtime.plans.plan import Copy, Launch, Origin, Plan, Reduce, Sweep, slots_in
+from opsmith.runtime.plans.plan import Launch, Origin, Plan, slots_in
 
 _MOST_MEMBERS = 96  # beyond this, compiling takes long and little is saved
 _REACH = 512  # launches: how far back a group is looked for
@@ -48,7 +48,7 @@ class _Group:
 
 
 def fuse_groups(plan: Plan, aliasing: Aliasing, start: Start) -> Plan:
-    if sum(isinstance(launch, (Sweep, Copy, Reduce)) for step in plan.steps for launch in step) < 2:
+    if sum(map(len, plan.steps)) < 2:
         return plan
     nodes = dependence_graph(plan, aliasing)
     grouper = _Grouper(start)
@@ -104,7 +104,8 @@ class _Grouper:
         try:
             group.fusion = self.start(node)
         except Unfit as reason:
-            note(node.launch, str(reason))
+            if reason.args:
+                note(node.launch, str(reason))
             return
         touched = set(node.launch.slots())
         sources = [other for other in node.earlier if not touched.isdisjoint(slots_in(other.launch.outputs))]

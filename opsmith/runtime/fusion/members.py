@@ -9,7 +9,7 @@ from typing import NamedTuple
 from opsmith.runtime.fusion.grouping import Unfit
 from opsmith.runtime.fusion.windows import as_rows, breaks
 from opsmith.runtime.plans.buffer import Buffer
-from opsmith.runtime.plans.plan import Copy, Launch, PerTensor, Reduce, Sweep
+from opsmith.runtime.plans.plan import Copy, Launch, Loop, PerTensor, Reduce, Sweep
 
 
 class Windows(NamedTuple):
@@ -32,6 +32,8 @@ class Member:
 
     @classmethod
     def of(cls, launch: Launch, position: int) -> Member:
+        if isinstance(launch, Loop):
+            raise Unfit  # its body is fused by itself
         if not isinstance(launch, (Sweep, Copy, Reduce)):
             raise Unfit("it has a kernel of its own")
         if any(isinstance(x, PerTensor) for x in launch.outputs):

@@ -21,6 +21,8 @@ from opsmith.runtime.dtypes import DType
 from opsmith.runtime.plans.marks import Elementwise
 from opsmith.runtime.plans.schedule import Apply
 
+_TRIAL_LANES = 1024
+
 
 class VectorBody(NamedTuple):
     """It has Numba's calling convention, and takes a pointer to each lane, each number's word, and then the results."""
@@ -63,6 +65,13 @@ def _build(vector: VectorBody) -> Any:
     label = f"{vector.body.name} ({vector.real})"
     scalar, inputs = loops.typed_body(*vector, label)
     native.require_cacheable(scalar.library, label)
+    # LLVM complains on stderr if it is given a width for a loop that it cannot vectorise, so it is asked first.
+    can_vectorise = "llvm.loop.isvectorized" in str(_looped(vector, scalar, inputs, _TRIAL_LANES, 0))
+    return _looped(vector, scalar, inputs, lane_count(), lane_count() if can_vectorise else 1)
+
+
+def _looped(vector: VectorBody, scalar: Any, inputs: list[Operand], lanes: int, width: int) -> Any:
+    """A `width` of 0 is LLVM's choice."""
     context = native.compiler()
     outputs = [x.detail for x in vector.outputs if x.role == "lane"]
     kinds = [types.voidptr if x.role == "lane" else types.int64 for x in inputs] + [types.voidptr] * len(outputs)
@@ -95,8 +104,8 @@ def _build(vector: VectorBody) -> Any:
             builder.store(convert.to_memory(context, builder, value, source, dtype), element(pointer, dtype, lane))
 
     word = ir.IntType(32)
-    hints = [["llvm.loop.vectorize.width", word(lane_count())], ["llvm.loop.unroll.disable"]]
-    loops.hinted_loop(builder, ir.IntType(64)(0), ir.IntType(64)(lane_count()), turn, hints)
+    hints = [["llvm.loop.unroll.disable"], *([["llvm.loop.vectorize.width", word(width)]] if width else [])]
+    loops.hinted_loop(builder, ir.IntType(64)(0), ir.IntType(64)(lanes), turn, hints)
     builder.ret(word(0))
     module = modules.parse(written)
     module.link_in(scalar.library._get_module_for_linking(), preserve=True)
