@@ -53,6 +53,12 @@ def test_a_norm_keeps_only_its_inputs_and_row_statistics():
     assert_gradients_are_eager(rms_norm, result, inputs)
 
 
+def test_the_parts_of_a_join_are_not_kept_for_their_shapes():
+    (x,) = leaves((6, 40))
+    result = to_static(lambda x: opsmith.concat([x * 2, x + 1]))(x)
+    assert kept_shapes(result) == []
+
+
 def test_what_a_product_reads_is_kept():
     def layers(x, first, second):
         return (x @ first).tanh() @ second

@@ -38,11 +38,9 @@ def forget_buffers(program: Program) -> None:
     """Stop ops that read only a known shape from keeping the tensor alive, or from getting in the way of fusion."""
     stand_ins: dict[Meta, Operation] = {}
     for op in program.global_block().walk():
-        if not isinstance(op, SpecOp):
-            continue
-        for spec, operand in zip(op.definition.inputs, op._operands, strict=False):
+        for operand in op._operands:
             meta = operand._source.type
-            if spec.shape_only and isinstance(meta, Meta) and -1 not in meta.shape and reads_only_shape(operand):
+            if isinstance(meta, Meta) and -1 not in meta.shape and reads_only_shape(operand):
                 stand_ins[meta] = stand_ins.get(meta) or ShapeOp(meta)
                 operand.set_source(stand_ins[meta].result(0))
     program.global_block().replace_ops([*stand_ins.values(), *program.global_block()._ops])
