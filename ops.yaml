@@ -137,6 +137,7 @@
   promote : x, y
   inplace : (x -> out)
   backward : auto
+  traits : QuotientTrait
   method : divide, __truediv__, __rtruediv__
 
 - op : negative

@@ -136,6 +136,7 @@ divide = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.elementwise.arithmetic", "divide", ("x", "y")),),
+    traits=("QuotientTrait",),
     legacy_name="elementwise_div",
 )
 

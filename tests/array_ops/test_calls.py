@@ -94,6 +94,12 @@ def test_an_element_that_is_masked_out_adds_nothing_to_a_gradient(ops):
         close(opsmith.grad(grad[::2].sum(), x, retain_graph=True)[0][::2], curvature)
 
 
+def test_a_row_that_is_masked_out_has_a_gradient_of_zero(ops):
+    x = tensor([[1.0, 3.0], [0.0, 0.0]], tracked=True)
+    ops.row_shares(x)[:, 0].sum().backward()
+    close(x.grad, [[3 / 16, -1 / 16], [0, 0]])
+
+
 def test_a_seed_of_zero_still_has_a_gradient(ops):
     x, seed = tensor([0.0], tracked=True), tensor([0.0], tracked=True)
     (grad,) = opsmith.grad(ops.guarded(x)[0], x, seed, create_graph=True)

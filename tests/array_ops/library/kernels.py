@@ -28,6 +28,12 @@ def guarded(x):
 
 
 @arraywise
+def row_shares(x):
+    total = x.sum(axis=-1, keepdims=True)
+    return np.where(total > 0, x / total, 0)
+
+
+@arraywise
 def lookup(ids, table):
     if table.ndim != 2:
         raise ValueError("the table must be a matrix")

@@ -25,6 +25,13 @@
     func : guarded
   backward : auto
 
+- op : row_shares
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : row_shares
+  backward : auto
+
 - op : lookup
   args : (Tensor ids, Tensor table)
   output : Tensor(out)

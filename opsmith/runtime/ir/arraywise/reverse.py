@@ -27,6 +27,8 @@ Floats = np.ndarray[tuple[int, ...], np.dtype[np.floating]]
 
 class BodyReverse(Reverse):
     def rule(self, op: SpecOp, flat_grads: list[Value | None], flat_wanted: list[bool]) -> list[Value | None]:
+        if _has_shared_divisor(op) and flat_wanted[1] and not mode.grad_enabled:
+            return _quotient_gradients(*op._inputs(), *flat_grads)
         ops = current_block()._ops
         start = len(ops)
         found = super().rule(op, flat_grads, flat_wanted)
@@ -54,6 +56,21 @@ class BodyReverse(Reverse):
     def _has_masks(self) -> bool:
         ops = self.block.program.global_block().walk()
         return any(isinstance(op, SpecOp) and op.definition.name == roles.select.__name__ for op in ops)
+
+
+def _has_shared_divisor(op: SpecOp) -> bool:
+    if "QuotientTrait" not in op.definition.traits:
+        return False
+    x, y = op._inputs()
+    return x.type == op.result(0).type and x.dtype is y.dtype and 0 < y.size < x.size
+
+
+def _quotient_gradients(x: Value, y: Value, seed: Value | None) -> list[Value | None]:
+    """The divisor's gradient is summed before it is divided, which leaves one division an element in place of three."""
+    call = front_end().call_body
+    x_grad = call(lambda seed, y: _cleared(seed / y, seed), [seed, y])
+    total = roles.reduce_as(call(lambda x_grad, x: _cleared(x_grad * x, x_grad), [x_grad, x]), y)
+    return [x_grad, call(lambda total, y: _cleared(-total / y, total), [total, y])]
 
 
 def _cleared(grad: Floats, seed: Floats) -> Floats:
