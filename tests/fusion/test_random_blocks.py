@@ -54,7 +54,6 @@ class RandomPlan:
 
     def masked(self, x):
         rows, columns = (self.ctx.constant(np.arange(size)) for size in x.shape[-2:])
-        rows.slot.is_constant = columns.slot.is_constant = True
         behind = self.mapped(subtract, self.mapped(multiply, rows[:, None], 1, dtype="int64"), columns, dtype="int64")
         for sides in self.random.choice([[(behind, 0)], [(-9, behind)], [(behind, 30), (-5, behind)]]):
             x = self.mapped(where, self.mapped(less_than, *sides, dtype="bool"), x, 0.0)

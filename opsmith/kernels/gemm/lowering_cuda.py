@@ -13,7 +13,8 @@ from opsmith.runtime.dtypes import NUMBERS
 
 def gemm(ctx: Context, a: Buffer, b: Buffer, out: Buffer, bias: Buffer | None, relu: bool, accumulate: bool) -> None:
     """The GPU's side of `opsmith.kernels.gemm.gemm`."""
-    if accumulate and out.is_contiguous and out.dtype in ("float32", "float64"):
+    is_dense = out.is_contiguous or out.swapaxes(-1, -2).is_contiguous
+    if accumulate and is_dense and out.dtype in ("float32", "float64"):
         multiply(ctx, a, b, out, accumulate=True)
         finish(ctx, out, bias, relu, out)
         return

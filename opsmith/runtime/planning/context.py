@@ -96,6 +96,7 @@ class Context:
             return self._buffer(Slot(fixed=value), value)
         array = np.array(value, None if dtype is None else as_dtype(dtype).numpy)
         buffer = self.constant(tensor_from_array(array, self.backend))
+        buffer.slot.is_constant = True
         if self._guard:
             self._guard.read_only[buffer.slot] = "a constant"
         return buffer
