@@ -8,8 +8,11 @@ import pytest
 import opsmith
 from opsmith import static
 from opsmith.arraywise import TraceError, call_body, explore, loops
-from opsmith.runtime import interpret, scan, stop_gradient
+from opsmith.runtime import Context, arraywise, interpret, scan, stop_gradient
+from opsmith.runtime.backend import get_backend
+from opsmith.runtime.fusion import fuse
 from opsmith.runtime.ir.scan import ScanOp
+from opsmith.runtime.plans.plan import Loop
 
 Pair = collections.namedtuple("Pair", "old new")
 BODIES = {}
@@ -124,6 +127,11 @@ def sizes_that_depend_on_data(x):
     return scan(lambda total, x: (total + (x[x > 0] ** 2).sum(), total), x[0, 0], x)
 
 
+@shaped((4, 3))
+def slices_from_the_turn(x):
+    return (scan(lambda turn, row: (turn + 1, x[turn : turn + 2].sum(0) * row), 0, x)[1],)
+
+
 def samples(shapes):
     rng = np.random.default_rng(0)
     return [rng.normal(size=shape) for shape in shapes]
@@ -205,6 +213,24 @@ def test_it_is_one_op_however_long():
     short, long = (traced(gated_cell, (length, 2, 6), (2, 3), (6, 3))[0].global_block() for length in (2, 10_000))
     assert [op.name() for op in short.walk()] == [op.name() for op in long.walk()]
     assert sum(isinstance(op, ScanOp) for op in long.ops) == 1
+
+
+def test_an_op_with_a_counter_and_a_float_is_planned_once_as_one_loop():
+    @arraywise
+    def smoothed(x, decay):
+        def step(state, _):
+            turn, average = state
+            average = decay * average + x[turn]
+            return (turn + 1, average), average
+
+        return scan(step, (0, x[0]), x)[1]
+
+    ctx, (x,) = Context(), samples([(6, 3)])
+    plan = fuse(ctx.finish([ctx.call(smoothed, ctx.constant(x), ctx.parameter(0.0))]))
+    assert [launch.count for step in plan.steps for launch in step if isinstance(launch, Loop)] == [6]
+    run = get_backend("cpu").prepare(plan)
+    for decay in (0.5, -2.0):
+        np.testing.assert_allclose(run(decay)[0].numpy(), smoothed(x, decay), rtol=1e-12)
 
 
 def test_products_with_inputs_and_gradients_of_weights_are_taken_once():
