@@ -33,7 +33,7 @@ WRITES = """{z} = {x}.copy(); {z}[{index}] = rate
 {z} = {x} * 1; {z}[{index}] *= {y}.mean()
 {z} = {x} * 2; {z} += {y}
 {z} = np.zeros_like({x}); {z}[..., ::2] = {y}[..., ::2]; {z}[..., 1::2] = {x}[..., 1::2]
-{z} = {x}.copy(); {z}[{y} > 0.1] = 0.5
+{z} = {x}.copy(); {z}[{x} > 0.1] = 0.5
 {z} = {x}.copy(); np.add.at({z}, [0, 0], {y}[0])"""
 TEMPLATES = [
     *(
