@@ -115,6 +115,7 @@ MASKED = {
     "triangle": (attention(lambda q, k: np.tril(np.ones((ROWS, COLUMNS), bool))), sequences()),
     "added": (added_mask, sequences()),
     "no softmax": (retention, sequences()),
+    "one input": (lambda x: window(x, x, x), [(ROWS, WIDTH)]),
     "shared keys": (window, [(2, 4, ROWS, WIDTH), *sequences(2, 1)[1:]]),
     "heads last": (heads_last, [(2, ROWS, 3 * WIDTH)] * 3),
     "padding": (padded, [*sequences(2), (range(30), 2, COLUMNS)]),

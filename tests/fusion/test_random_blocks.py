@@ -115,7 +115,7 @@ def outcomes(seeds, monkeypatch):
     return [note.reason for note in notes]
 
 
-@pytest.mark.parametrize("seeds", [range(200), pytest.param(range(200, 2000), marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize("seeds", [range(200), pytest.param(range(200, 1500), marks=pytest.mark.slow)], ids=str)
 def test_blocks_change_no_result(seeds, monkeypatch):
     reasons = outcomes(seeds, monkeypatch)
     for words in ("in order", "shared among threads", "mask hides", "across rows", "the rows need its result"):

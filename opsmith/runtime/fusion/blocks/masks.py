@@ -30,6 +30,7 @@ _BOUNDS = (1e9, 1e6, 1e3, 16.0)
 
 Given = Buffer | Number
 Tile = dict[Dimension, range]
+Values = dict[Slot, tuple[Interval, DType]]  # with the dtype that each was written in
 
 
 @dataclass(frozen=True)
@@ -102,31 +103,41 @@ class _Proof:
         self.tracked = {x.buffer.slot for node in self.nodes for x in node.outputs if columns.stride(node, x)}
         self._evaluator = Evaluator()
         self._verdicts: dict[tuple[tuple[float, float], ...], bool] = {}
-        self._windows: dict[Buffer, Interval | None] = {}
+        self._steps: dict[tuple[object, ...], list[Interval]] = {}
+        self._windows: dict[tuple[object, ...], Interval] = {}
+        # Each node with its inputs that are known while planning: first those that make the mask, then the rest.
+        nodes = [(node, [x for x in node.inputs if self._is_known(x.buffer)]) for node in self.nodes]
+        self._masking = [(node, inputs) for node, inputs in nodes if node in region.copied]
+        self._masked = [(node, inputs) for node, inputs in nodes if node not in region.copied]
 
     def hides(self, tile: Tile) -> bool:
-        values: dict[Slot, tuple[Interval, DType]] = {}
-        rest: list[tuple[Node, dict[Buffer, Interval]]] = []
-        for node in self.nodes:
-            known = {}
-            for x in node.inputs:
-                if x.buffer.slot in values:
-                    known[x.buffer] = _read_as(*values[x.buffer.slot], x.buffer.dtype)
-                elif (value := self._known(_in_tile(node, x, tile))) is not None:
-                    known[x.buffer] = value
-            if node in self.region.copied:
-                self._store(node, self._results(node, known), values)
-            else:
-                rest.append((node, known))
+        values: Values = {}
+        for node, inputs in self._masking:
+            known = self._known_inputs(node, inputs, tile, values)
+            key = node, *((value.low, value.high) for value in known.values())
+            if key not in self._steps:
+                self._steps[key] = self._results(node, known)
+            self._store(node, self._steps[key], values)
+        rest = [(node, self._known_inputs(node, inputs, tile, values)) for node, inputs in self._masked]
         # Most tiles differ only in how their mask comes about.
-        key = tuple((value.low, value.high) for _, known in rest for value in known.values())
-        if key not in self._verdicts:
-            self._verdicts[key] = all(self._changes_nothing(node, known, values) for node, known in rest)
-        return self._verdicts[key]
+        ends = tuple((value.low, value.high) for _, known in rest for value in known.values())
+        if ends not in self._verdicts:
+            self._verdicts[ends] = all(self._changes_nothing(node, known, values) for node, known in rest)
+        return self._verdicts[ends]
 
-    def _changes_nothing(
-        self, node: Node, known: dict[Buffer, Interval], values: dict[Slot, tuple[Interval, DType]]
-    ) -> bool:
+    def _known_inputs(self, node: Node, inputs: list[Operand], tile: Tile, values: Values) -> dict[Buffer, Interval]:
+        known = {}
+        for x in inputs:
+            if x.buffer.slot in values:
+                known[x.buffer] = _read_as(*values[x.buffer.slot], x.buffer.dtype)
+                continue
+            key = x.buffer, *(part for dimension, part in tile.items() if dimension.stride(node, x)), node
+            if key not in self._windows:
+                self._windows[key] = self._bounds(_in_tile(node, x, tile))
+            known[x.buffer] = self._windows[key]
+        return known
+
+    def _changes_nothing(self, node: Node, known: dict[Buffer, Interval], values: Values) -> bool:
         for x, _ in node.inputs:
             if x.slot in self.tracked:
                 known[x] = _read_as(*values.get(x.slot, (UNKNOWN, x.dtype)), x.dtype)
@@ -145,7 +156,7 @@ class _Proof:
         term = term if node.combiner == "max" else -term
         return term.high == -math.inf or term.high < self._given(out).low
 
-    def _store(self, node: Node, results: list[Interval], values: dict[Slot, tuple[Interval, DType]]) -> None:
+    def _store(self, node: Node, results: list[Interval], values: Values) -> None:
         for (x, _), value in zip(node.outputs, results, strict=True):
             if x.slot in values:
                 value = value.hull(_read_as(*values[x.slot], x.dtype))
@@ -189,17 +200,12 @@ class _Proof:
         is_lost = any(y.buffer.slot is x.slot for node in self.region.copied for y in node.outputs)
         return UNKNOWN if is_rewritten or is_lost else _Assumed(self, x)
 
-    def _known(self, x: Buffer) -> Interval | None:
-        """Bounds on a window of a constant, or of what is made from positions before the region."""
-        if self.graph.is_constant(x.slot):
-            find = _constant_bounds
-        elif self.graph.is_positional(x.slot):
-            find = self._positional_bounds
-        else:
-            return None
-        if x not in self._windows:
-            self._windows[x] = find(x)
-        return self._windows[x]
+    def _is_known(self, x: Buffer) -> bool:
+        return self.graph.is_constant(x.slot) or self.graph.is_positional(x.slot)
+
+    def _bounds(self, x: Buffer) -> Interval:
+        """On a window of a constant, or of what is made from positions."""
+        return _constant_bounds(x) if self.graph.is_constant(x.slot) else self._positional_bounds(x)
 
     def _positional_bounds(self, x: Buffer) -> Interval:
         (node,) = self.graph.writers[x.slot]
@@ -212,7 +218,7 @@ class _Proof:
             part = node.contents[index[0]]
             return _read_as(Interval(*sorted((part[0], part[-1]))).stored(out.dtype), out.dtype, x.dtype)
         windows = {y: y if None in axes else y[tuple(index)] for y, axes in node.inputs}
-        known = {y: value for y, window in windows.items() if (value := self._known(window)) is not None}
+        known = {y: self._bounds(window) for y, window in windows.items() if self._is_known(y)}
         results = dict(zip((y for y, _ in node.outputs), self._results(node, known), strict=True))
         return _read_as(results[out], out.dtype, x.dtype)
 
@@ -243,7 +249,8 @@ def _covering(x: Buffer) -> Buffer:
 
 
 def _constant_bounds(x: Buffer) -> Interval:
-    x = min(x[tuple(slice(None) if stride else slice(1) for stride in x.strides)], _covering(x), key=lambda x: x.size)
+    distinct = x.as_strided((size if stride else 1 for size, stride in zip(x.shape, x.strides, strict=True)), x.strides)
+    x = min(distinct, _covering(x), key=lambda x: x.size)
     whole = x.slot.fixed
     window = new_tensor(Layout.of(x.shape, x.dtype, x.strides), whole._storage, whole._address + x.offset)
     array = get_backend("cpu").to_host(window)

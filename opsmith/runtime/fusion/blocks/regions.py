@@ -21,6 +21,13 @@ class Refused(Exception):
         self.node, self.reason = node, reason
 
 
+class NeedsParts(Exception):
+    """These structured ops can be cut only once they are planned as their parts."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+
+
 class _Finer(Exception):
     """A node sees the dimension as two axes, the inner of this size."""
 
@@ -161,6 +168,10 @@ def grow(graph: Graph, seed: Node, axis: int, least_bytes: int) -> tuple[Region,
     members, copied = {seed}, set[Node]()
     while True:
         region = Region(graph, members, copied - members)
+        # Gradients that are summed may be each other's bias, with rows along different axes.
+        products = (node for node in region.members if node.is_product and node.has_parts)
+        if chained := [node for node in products if node.inputs[-1].buffer.slot in region.written]:
+            raise NeedsParts(chained)
         factors = region.dimensions(seed, Factor(axis, 1, seed.size(axis)))
         rows = region.spread(seed, factors[-1])
         count = len(members), len(copied)

@@ -10,7 +10,16 @@ from opsmith.runtime.fusion.blocks.graph import Graph, Node, footprint, nodes_of
 from opsmith.runtime.fusion.blocks.limits import Limits
 from opsmith.runtime.fusion.blocks.masks import Mask, find_mask
 from opsmith.runtime.fusion.blocks.nests import plan_checks, plan_nest
-from opsmith.runtime.fusion.blocks.regions import Dimension, Factor, Refused, Region, grow, leaves_whole_ranges, merged
+from opsmith.runtime.fusion.blocks.regions import (
+    Dimension,
+    Factor,
+    NeedsParts,
+    Refused,
+    Region,
+    grow,
+    leaves_whole_ranges,
+    merged,
+)
 from opsmith.runtime.fusion.blocks.schedule import choose, gains
 from opsmith.runtime.fusion.settings import note
 from opsmith.runtime.planning.context import Context
@@ -41,9 +50,9 @@ def _expands(node: Node, limit: Limits) -> bool:
     """Whether it makes something large out of less, as a product or a broadcast can."""
     if not node.inputs or not node.outputs:
         return False
-    out, sizes = node.outputs[0].buffer, [footprint(x.buffer) for x in node.inputs]
+    out, sizes = node.outputs[0].buffer, [footprint(x.buffer) // x.buffer.dtype.itemsize for x in node.inputs]
     given = min(sizes[:2]) if node.is_product else max(sizes)
-    return out.slot.nbytes is not None and footprint(out) >= max(limit.worth_cutting, 2 * given)
+    return out.slot.nbytes is not None and footprint(out) >= limit.worth_cutting and out.size >= 2 * given
 
 
 def _around(plan: Plan, graph: Graph, seed: Node, limit: Limits) -> Plan | None:
@@ -65,7 +74,10 @@ def _around(plan: Plan, graph: Graph, seed: Node, limit: Limits) -> Plan | None:
 
 def _along(plan: Plan, graph: Graph, seed: Node, axes: list[int], axis: int, limit: Limits) -> Plan | None:
     """With the rows along one of the `axes` of the seed."""
-    region, (*factors, innermost) = grow(graph, seed, axis, limit.worth_cutting // 4)
+    try:
+        region, (*factors, innermost) = grow(graph, seed, axis, limit.worth_cutting // 4)
+    except NeedsParts as needs:
+        return _along(*_opened(plan, seed, needs.nodes), axes, axis, limit)
     rows = region.spread(seed, innermost)
     across = [x for x in axes[-2:] if x != axis]
     # A GPU's products cannot be skipped by a flag that is on the device.

@@ -12,9 +12,10 @@ from opsmith.runtime.fusion.blocks.limits import Limits
 from opsmith.runtime.fusion.blocks.masks import BAND_ROWS, Mask
 from opsmith.runtime.fusion.blocks.regions import Dimension, Refused, Region, leaves_whole_ranges
 
-_CHUNKS = 10  # so that two live intermediates take less than a quarter of one whole
+_SAVING = 5  # the intermediates of a chunk take this many times less memory than one of them whole
 _FEWEST_SHARED, _MOST_GROUPS = 4, 16  # they do not follow the thread count, so that sums do not
 _MOST_RUNS = 12
+_ROW_MULTIPLE = 16  # rows are columns too, in a gradient, and those go by whole vectors
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,7 @@ def gains(region: Region, rows: Dimension, limit: Limits) -> bool:
     inner = region.private - region.escaping
     outer = [(node, x) for node in region.members for x in node.operands if x.buffer.slot not in inner]
     widest = max((footprint(x.buffer) for node, x in outer if rows.stride(node, x)), default=0)
-    repacked = [x.buffer for node, x in outer if node.is_product and not rows.stride(node, x)]
-    fits_cache = all(footprint(x[(0,) * (x.ndim - 2)]) <= 2 * limit.block for x in repacked)
+    fits_cache = _repacked_bytes(region, rows) <= 2 * limit.block
     has_kernels = any(node.launches[0].part_of for node in region.members)
     factor = 2 if has_kernels and fits_cache else 8
     return largest_bytes(region) >= max(factor * widest, limit.worth_cutting)
@@ -70,18 +70,31 @@ def choose(
     """The last of the `dimensions` is the rows."""
     total, rows = largest_bytes(region), dimensions[-1]
     row_bytes = max(total // math.prod(dimension.size for dimension in dimensions), 1)
-    shares_operand = any(node.is_product and not rows.stride(node, x) for node in rows.factors for x in node.operands)
-    fewest = limit.product_rows if shares_operand else 1
+    repacked = _repacked_bytes(region, rows)
+    fewest = limit.product_rows if repacked else 1
 
     if mask and _visible(mask) < 0.8 and leaves_whole_ranges(dimensions):
         loops = {dimension: _runs(dimension, 1) for dimension in dimensions[:-1]} | {rows: _masked_runs(rows, mask)}
         return _shared(region, loops, mask, threads) or Schedule(loops, False, 0, mask)
-    if min(fewest, rows.size) * row_bytes <= limit.largest_block:
+    if max(min(fewest, rows.size) * row_bytes, repacked) <= limit.largest_block:
         loops = _loops(seed, dimensions, max(limit.block // row_bytes, fewest))
         if schedule := _shared(region, loops, None, threads):
             return schedule
-    chunk = min(max(total // _CHUNKS, limit.chunk.start), limit.chunk.stop)
+    chunk = min(max(total // (_SAVING * _stored_count(region, total)), limit.chunk.start), limit.chunk.stop)
     return Schedule(_loops(seed, dimensions, max(chunk // row_bytes, fewest)), False, 0, None)
+
+
+def _repacked_bytes(region: Region, rows: Dimension) -> int:
+    """The largest matrix that a product goes through again for each block."""
+    products = (node for node in region.members if node.is_product)
+    shared = (x.buffer for node in products for x in node.operands if not rows.stride(node, x))
+    return max((footprint(x[(0,) * (x.ndim - 2)]) for x in shared), default=0)
+
+
+def _stored_count(region: Region, largest: int) -> int:
+    """The intermediates that go to or from a kernel, in units of the largest. Row kernels keep the others at hand."""
+    stored = {x.buffer.slot for node in region.members if node.launches[0].part_of for x in node.operands}
+    return max(round(sum(slot.nbytes or 0 for slot in stored & region.private) / largest), 1)
 
 
 def _loops(seed: Node, dimensions: Sequence[Dimension], rows: int) -> dict[Dimension, list[Run]]:
@@ -93,7 +106,9 @@ def _loops(seed: Node, dimensions: Sequence[Dimension], rows: int) -> dict[Dimen
         raise Refused(seed, "it has too few rows")
     if not leaves_whole_ranges(outer):
         raise Refused(seed, "its rows are interleaved with another axis")
-    size = rows - rows % BAND_ROWS if rows > BAND_ROWS else rows
+    # A last block about as large as the others can have their memory.
+    size = math.ceil(outer[-1].size / math.ceil(outer[-1].size / rows))
+    size += -size % _ROW_MULTIPLE if size > 2 * _ROW_MULTIPLE else 0
     return {dimension: _runs(dimension, size if dimension is outer[-1] else 1) for dimension in outer}
 
 
@@ -114,8 +129,9 @@ def _shared(region: Region, loops: dict[Dimension, list[Run]], mask: Mask | None
     if not totals:
         return Schedule(loops, False, min(turns, 8 * threads), mask)
     # Each group has totals of its own, which must cost less than the intermediates did.
-    computed = largest_bytes(region) * (_visible(mask) if mask else 1)
-    affordable = int(computed / max(node.outputs[0].buffer.size * 4 for node in totals)) // (1 if mask else 8)
+    # A mask's bands are narrow, and threads that shared one block would mostly wait.
+    allowance = largest_bytes(region) * (4 * _visible(mask) if mask else 1 / 8)
+    affordable = int(allowance / max(node.outputs[0].buffer.size * 4 for node in totals))
     groups = min(affordable, turns, _MOST_GROUPS)
     return Schedule(loops, False, 1 << (groups.bit_length() - 1), mask) if groups > 1 else None
 
