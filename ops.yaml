@@ -2821,6 +2821,47 @@
     (beta2_pow -> beta2_pow_out), (master_param -> master_param_out)
   traits : ForwardOnlyTrait
 
+- op : muon_
+  doc : >
+    One step of Muon (Jordan et al., 2024) on a matrix, as in PyTorch: momentum, made nearly orthogonal by Newton-Schulz
+    steps in bfloat16. adjust_lr_fn is "original" or "match_rms_adamw".
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor momentum_buffer, Tensor master_param,
+    double momentum = 0.95, double weight_decay = 0.1, bool nesterov = true,
+    double[] ns_coefficients = {3.4445, -4.775, 2.0315}, int ns_steps = 5, double epsilon = 1e-7,
+    str adjust_lr_fn = "original")
+  output : Tensor(param_out), Tensor(momentum_buffer_out), Tensor(master_param_out)
+  infer_meta :
+    func : MuonInferMeta
+    param : [param, grad, learning_rate, momentum_buffer, master_param, ns_coefficients, ns_steps, adjust_lr_fn]
+  kernel :
+    func : muon
+    data_type : param
+  optional : master_param
+  scalars : learning_rate
+  inplace : (param -> param_out), (momentum_buffer -> momentum_buffer_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
+- op : adafactor_
+  doc : >
+    One step of Adafactor (Shazeer and Stern, 2018), as in PyTorch. A param of two axes or more has row_var and col_var,
+    whose last and second last sizes are 1. Any other has variance.
+  args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor step, Tensor row_var, Tensor col_var, Tensor variance,
+    Tensor master_param, double epsilon1, double epsilon2 = 1e-3, double beta2_decay = -0.8,
+    double clip_threshold = 1.0, double weight_decay = 0, bool maximize = false)
+  output : Tensor(param_out), Tensor(step_out), Tensor(row_var_out), Tensor(col_var_out), Tensor(variance_out),
+    Tensor(master_param_out)
+  infer_meta :
+    func : AdafactorInferMeta
+    param : [param, grad, learning_rate, step, row_var, col_var, variance, master_param]
+  kernel :
+    func : adafactor
+    data_type : param
+  optional : row_var, col_var, variance, master_param
+  scalars : learning_rate, step
+  inplace : (param -> param_out), (step -> step_out), (row_var -> row_var_out), (col_var -> col_var_out),
+    (variance -> variance_out), (master_param -> master_param_out)
+  traits : ForwardOnlyTrait
+
 # PyTorch's forms, for opsmith.torch.optim. An absent buffer turns its option off.
 
 - op : torch_sgd_

@@ -23,6 +23,7 @@ __all__ = [
     "acosh",
     "acosh_",
     "adadelta_",
+    "adafactor_",
     "adagrad_",
     "adam_",
     "adamax_",
@@ -258,6 +259,7 @@ __all__ = [
     "multiply",
     "multiply_",
     "multiply_grad",
+    "muon_",
     "nadam_",
     "nan_to_num",
     "nan_to_num_",
@@ -4708,6 +4710,118 @@ def lamb_(
         epsilon,
         always_adapt,
         multi_precision,
+    )
+
+
+def muon_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    momentum_buffer: _rt.TensorLike,
+    master_param: _rt.TensorLike | None = None,
+    momentum: float = 0.95,
+    weight_decay: float = 0.1,
+    nesterov: bool = True,
+    ns_coefficients: _rt.Sequence[float] = (3.4445, -4.775, 2.0315),
+    ns_steps: int = 5,
+    epsilon: float = 1e-07,
+    adjust_lr_fn: str = "original",
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """One step of Muon (Jordan et al., 2024) on a matrix, as in PyTorch: momentum, made nearly orthogonal by
+    Newton-Schulz steps in bfloat16. adjust_lr_fn is "original" or "match_rms_adamw".
+
+    Works in place: it writes into `param`, `momentum_buffer`, `master_param`.
+
+    Generated from `muon_` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.muon_(
+            param,
+            grad,
+            learning_rate,
+            momentum_buffer,
+            master_param,
+            momentum,
+            weight_decay,
+            nesterov,
+            ns_coefficients,
+            ns_steps,
+            epsilon,
+            adjust_lr_fn,
+        )
+    return _mode.route(
+        _ir.Muon_Op,
+        param,
+        grad,
+        learning_rate,
+        momentum_buffer,
+        master_param,
+        momentum,
+        weight_decay,
+        nesterov,
+        ns_coefficients,
+        ns_steps,
+        epsilon,
+        adjust_lr_fn,
+    )
+
+
+def adafactor_(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    step: _rt.TensorLike,
+    row_var: _rt.TensorLike | None,
+    col_var: _rt.TensorLike | None,
+    variance: _rt.TensorLike | None,
+    master_param: _rt.TensorLike | None,
+    epsilon1: float,
+    epsilon2: float = 0.001,
+    beta2_decay: float = -0.8,
+    clip_threshold: float = 1.0,
+    weight_decay: float = 0.0,
+    maximize: bool = False,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """One step of Adafactor (Shazeer and Stern, 2018), as in PyTorch. A param of two axes or more has row_var
+    and col_var, whose last and second last sizes are 1. Any other has variance.
+
+    Works in place: it writes into `param`, `step`, `row_var`, `col_var`, `variance`, `master_param`.
+
+    Generated from `adafactor_` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.adafactor_(
+            param,
+            grad,
+            learning_rate,
+            step,
+            row_var,
+            col_var,
+            variance,
+            master_param,
+            epsilon1,
+            epsilon2,
+            beta2_decay,
+            clip_threshold,
+            weight_decay,
+            maximize,
+        )
+    return _mode.route(
+        _ir.Adafactor_Op,
+        param,
+        grad,
+        learning_rate,
+        step,
+        row_var,
+        col_var,
+        variance,
+        master_param,
+        epsilon1,
+        epsilon2,
+        beta2_decay,
+        clip_threshold,
+        weight_decay,
+        maximize,
     )
 
 

@@ -8,7 +8,7 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "a7d93ac2d1db3266",
+        "ops.yaml": "5fdee138ee18e732",
         "backward.yaml": "7c6c5e1edb90c060",
         "op_compat.yaml": "eba49ad56ed7a7c1",
     },

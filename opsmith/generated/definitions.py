@@ -3923,6 +3923,130 @@ lamb_ = _rt.Op(
 )
 
 # From ops.yaml.
+muon_ = _rt.Op(
+    _LIBRARY,
+    "muon_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("momentum_buffer"),
+        _rt.Input("master_param", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("momentum", "double", runtime=True),
+        _rt.Attribute("weight_decay", "double", runtime=True),
+        _rt.Attribute("nesterov", "bool"),
+        _rt.Attribute("ns_coefficients", "double[]"),
+        _rt.Attribute("ns_steps", "int"),
+        _rt.Attribute("epsilon", "double", runtime=True),
+        _rt.Attribute("adjust_lr_fn", "str"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("momentum_buffer_out", inplace="momentum_buffer"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.matrices",
+        "MuonInferMeta",
+        (
+            "param",
+            "grad",
+            "learning_rate",
+            "momentum_buffer",
+            "master_param",
+            "ns_coefficients",
+            "ns_steps",
+            "adjust_lr_fn",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.matrices",
+            "muon",
+            (
+                "param",
+                "grad",
+                "learning_rate",
+                "momentum_buffer",
+                "master_param",
+                "momentum",
+                "weight_decay",
+                "nesterov",
+                "ns_coefficients",
+                "ns_steps",
+                "epsilon",
+                "adjust_lr_fn",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
+adafactor_ = _rt.Op(
+    _LIBRARY,
+    "adafactor_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("step", scalar=True),
+        _rt.Input("row_var", optional=True),
+        _rt.Input("col_var", optional=True),
+        _rt.Input("variance", optional=True),
+        _rt.Input("master_param", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("epsilon1", "double", runtime=True),
+        _rt.Attribute("epsilon2", "double", runtime=True),
+        _rt.Attribute("beta2_decay", "double", runtime=True),
+        _rt.Attribute("clip_threshold", "double", runtime=True),
+        _rt.Attribute("weight_decay", "double", runtime=True),
+        _rt.Attribute("maximize", "bool"),
+    ),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("step_out", inplace="step"),
+        _rt.Output("row_var_out", inplace="row_var"),
+        _rt.Output("col_var_out", inplace="col_var"),
+        _rt.Output("variance_out", inplace="variance"),
+        _rt.Output("master_param_out", inplace="master_param"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.matrices",
+        "AdafactorInferMeta",
+        ("param", "grad", "learning_rate", "step", "row_var", "col_var", "variance", "master_param"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.matrices",
+            "adafactor",
+            (
+                "param",
+                "grad",
+                "learning_rate",
+                "step",
+                "row_var",
+                "col_var",
+                "variance",
+                "master_param",
+                "epsilon1",
+                "epsilon2",
+                "beta2_decay",
+                "clip_threshold",
+                "weight_decay",
+                "maximize",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From ops.yaml.
 torch_sgd_ = _rt.Op(
     _LIBRARY,
     "torch_sgd_",

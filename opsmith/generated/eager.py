@@ -7055,6 +7055,131 @@ def lamb_(
     )
 
 
+def muon_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    momentum_buffer: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    momentum: float,
+    weight_decay: float,
+    nesterov: bool,
+    ns_coefficients: _rt.Sequence[float],
+    ns_steps: int,
+    epsilon: float,
+    adjust_lr_fn: str,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `muon_` in ops.yaml."""
+    if momentum.__class__ is not float:
+        momentum = _ops.muon_.attribute(0, momentum)
+    if weight_decay.__class__ is not float:
+        weight_decay = _ops.muon_.attribute(1, weight_decay)
+    if nesterov.__class__ is not bool:
+        nesterov = _ops.muon_.attribute(2, nesterov)
+    ns_coefficients = _ops.muon_.attribute(3, ns_coefficients)
+    if ns_steps.__class__ is not int:
+        ns_steps = _ops.muon_.attribute(4, ns_steps)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.muon_.attribute(5, epsilon)
+    if adjust_lr_fn.__class__ is not str:
+        adjust_lr_fn = _ops.muon_.attribute(6, adjust_lr_fn)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            momentum_buffer._layout,
+            None if master_param is None else master_param._layout,
+            nesterov,
+            ns_coefficients,
+            ns_steps,
+            adjust_lr_fn,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.muon_.bad_inputs(param, grad, learning_rate, momentum_buffer, master_param) from None
+    return _ops.muon_.update(
+        _key,
+        None,
+        param,
+        grad,
+        learning_rate,
+        momentum_buffer,
+        master_param,
+        momentum,
+        weight_decay,
+        nesterov,
+        ns_coefficients,
+        ns_steps,
+        epsilon,
+        adjust_lr_fn,
+    )
+
+
+def adafactor_(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    step: _rt.Tensor,
+    row_var: _rt.Tensor | None,
+    col_var: _rt.Tensor | None,
+    variance: _rt.Tensor | None,
+    master_param: _rt.Tensor | None,
+    epsilon1: float,
+    epsilon2: float,
+    beta2_decay: float,
+    clip_threshold: float,
+    weight_decay: float,
+    maximize: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `adafactor_` in ops.yaml."""
+    if epsilon1.__class__ is not float:
+        epsilon1 = _ops.adafactor_.attribute(0, epsilon1)
+    if epsilon2.__class__ is not float:
+        epsilon2 = _ops.adafactor_.attribute(1, epsilon2)
+    if beta2_decay.__class__ is not float:
+        beta2_decay = _ops.adafactor_.attribute(2, beta2_decay)
+    if clip_threshold.__class__ is not float:
+        clip_threshold = _ops.adafactor_.attribute(3, clip_threshold)
+    if weight_decay.__class__ is not float:
+        weight_decay = _ops.adafactor_.attribute(4, weight_decay)
+    if maximize.__class__ is not bool:
+        maximize = _ops.adafactor_.attribute(5, maximize)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            learning_rate._layout,
+            step._layout,
+            None if row_var is None else row_var._layout,
+            None if col_var is None else col_var._layout,
+            None if variance is None else variance._layout,
+            None if master_param is None else master_param._layout,
+            maximize,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.adafactor_.bad_inputs(
+            param, grad, learning_rate, step, row_var, col_var, variance, master_param
+        ) from None
+    return _ops.adafactor_.update(
+        _key,
+        None,
+        param,
+        grad,
+        learning_rate,
+        step,
+        row_var,
+        col_var,
+        variance,
+        master_param,
+        epsilon1,
+        epsilon2,
+        beta2_decay,
+        clip_threshold,
+        weight_decay,
+        maximize,
+    )
+
+
 def torch_sgd_(
     param: _rt.Tensor,
     grad: _rt.Tensor,

@@ -1035,6 +1035,28 @@ def lamb_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = Non
     _rt.run_grouped(_C_ops.lamb_, calls, skip)
 
 
+def muon_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.muon_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, momentum_buffer, master_param, momentum, weight_decay, nesterov,
+    ns_coefficients, ns_steps, epsilon, adjust_lr_fn)`. Nothing is written if `skip` holds true.
+
+    Generated from `muon_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.muon_, calls, skip)
+
+
+def adafactor_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.adafactor_(*call)` for every call, as one launch.
+
+    A call is `(param, grad, learning_rate, step, row_var, col_var, variance, master_param, epsilon1,
+    epsilon2, beta2_decay, clip_threshold, weight_decay, maximize)`. Nothing is written if `skip` holds true.
+
+    Generated from `adafactor_` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.adafactor_, calls, skip)
+
+
 def torch_sgd_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.torch_sgd_(*call)` for every call, as one launch.
 

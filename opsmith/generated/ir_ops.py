@@ -6794,6 +6794,127 @@ class Lamb_Op(_rt.SpecOp):
         )
 
 
+class Muon_Op(_rt.SpecOp):
+    """`muon_` in a program. Generated from `muon_` in ops.yaml."""
+
+    op_name = "pd_op.muon_"
+    definition = _ops.muon_
+    run_eagerly = staticmethod(_eager.muon_)
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    momentum_buffer = _rt.OperandField(3)
+    master_param = _rt.OperandField(4)
+    momentum = _rt.AttributeField("momentum")
+    weight_decay = _rt.AttributeField("weight_decay")
+    nesterov = _rt.AttributeField("nesterov")
+    ns_coefficients = _rt.AttributeField("ns_coefficients")
+    ns_steps = _rt.AttributeField("ns_steps")
+    epsilon = _rt.AttributeField("epsilon")
+    adjust_lr_fn = _rt.AttributeField("adjust_lr_fn")
+    param_out = _rt.ResultField(0)
+    momentum_buffer_out = _rt.ResultField(1)
+    master_param_out = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        momentum_buffer: _rt.TensorLike,
+        master_param: _rt.TensorLike | None = None,
+        momentum: float = 0.95,
+        weight_decay: float = 0.1,
+        nesterov: bool = True,
+        ns_coefficients: _rt.Sequence[float] = (3.4445, -4.775, 2.0315),
+        ns_steps: int = 5,
+        epsilon: float = 1e-07,
+        adjust_lr_fn: str = "original",
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            param,
+            grad,
+            learning_rate,
+            momentum_buffer,
+            master_param,
+            momentum,
+            weight_decay,
+            nesterov,
+            ns_coefficients,
+            ns_steps,
+            epsilon,
+            adjust_lr_fn,
+        )
+
+
+class Adafactor_Op(_rt.SpecOp):
+    """`adafactor_` in a program. Generated from `adafactor_` in ops.yaml."""
+
+    op_name = "pd_op.adafactor_"
+    definition = _ops.adafactor_
+    run_eagerly = staticmethod(_eager.adafactor_)
+    inplace = True
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    step = _rt.OperandField(3)
+    row_var = _rt.OperandField(4)
+    col_var = _rt.OperandField(5)
+    variance = _rt.OperandField(6)
+    master_param = _rt.OperandField(7)
+    epsilon1 = _rt.AttributeField("epsilon1")
+    epsilon2 = _rt.AttributeField("epsilon2")
+    beta2_decay = _rt.AttributeField("beta2_decay")
+    clip_threshold = _rt.AttributeField("clip_threshold")
+    weight_decay = _rt.AttributeField("weight_decay")
+    maximize = _rt.AttributeField("maximize")
+    param_out = _rt.ResultField(0)
+    step_out = _rt.ResultField(1)
+    row_var_out = _rt.ResultField(2)
+    col_var_out = _rt.ResultField(3)
+    variance_out = _rt.ResultField(4)
+    master_param_out = _rt.ResultField(5)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        step: _rt.TensorLike,
+        row_var: _rt.TensorLike | None,
+        col_var: _rt.TensorLike | None,
+        variance: _rt.TensorLike | None,
+        master_param: _rt.TensorLike | None,
+        epsilon1: float,
+        epsilon2: float = 0.001,
+        beta2_decay: float = -0.8,
+        clip_threshold: float = 1.0,
+        weight_decay: float = 0.0,
+        maximize: bool = False,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            param,
+            grad,
+            learning_rate,
+            step,
+            row_var,
+            col_var,
+            variance,
+            master_param,
+            epsilon1,
+            epsilon2,
+            beta2_decay,
+            clip_threshold,
+            weight_decay,
+            maximize,
+        )
+
+
 class TorchSgd_Op(_rt.SpecOp):
     """`torch_sgd_` in a program. Generated from `torch_sgd_` in ops.yaml."""
 

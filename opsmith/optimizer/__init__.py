@@ -4,6 +4,7 @@ from opsmith.optimizer import lr
 from opsmith.optimizer.adam import Adam, Adamax, AdamW, NAdam, RAdam
 from opsmith.optimizer.descent import ASGD, SGD, Momentum, Rprop
 from opsmith.optimizer.layerwise import Lamb
+from opsmith.optimizer.matrices import Adafactor, Muon
 from opsmith.optimizer.optimizer import Optimizer
 from opsmith.optimizer.squares import Adadelta, Adagrad, RMSProp
 
@@ -11,12 +12,14 @@ __all__ = [
     "ASGD",
     "SGD",
     "Adadelta",
+    "Adafactor",
     "Adagrad",
     "Adam",
     "AdamW",
     "Adamax",
     "Lamb",
     "Momentum",
+    "Muon",
     "NAdam",
     "Optimizer",
     "RAdam",

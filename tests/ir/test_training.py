@@ -15,6 +15,8 @@ def build(name):
     opsmith.seed(1)
     model, rate = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)), optimizer.lr.StepDecay(0.05, 2, 0.5)
     options = {"parameters": model.parameters(), "grad_clip": nn.ClipGradByGlobalNorm(0.5)}
+    if name == "Muon":
+        options["parameters"] = model.parameters()[::2]
     if name != "Rprop":  # which has neither a scheduler nor decay
         options |= {"learning_rate": rate, "lamb_weight_decay" if name == "Lamb" else "weight_decay": 0.1}
     return model, rate, getattr(optimizer, name)(**options)

@@ -8,6 +8,7 @@ import opsmith as paddle
 OPTIONS = {
     "SGD": {},
     "Momentum": {},
+    "Adafactor": {},
     "Adagrad": {},
     "Adadelta": {"epsilon": 0.01},
     "Adam": {},

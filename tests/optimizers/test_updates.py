@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opsmith as paddle
 from opsmith.runtime.cpu import memory
-from tests.optimizers.kit import every_optimizer, make, normal, parameter, parameters, train, values
+from tests.optimizers.kit import OPTIONS, every_optimizer, make, normal, parameter, parameters, train, values
 
 
 @every_optimizer
@@ -82,7 +82,7 @@ def test_a_program_trains_as_eager_code_does(name):
     assert static.state_dict().keys() == optimizer.state_dict().keys()
 
 
-@every_optimizer
+@pytest.mark.parametrize("name", [name for name in OPTIONS if name != "Adafactor"])  # which needs its update twice
 def test_a_large_step_makes_no_temporary_of_the_parameters_size(name, monkeypatch):
     (param,) = parameters([(300_001,)])
     optimizer = make(name, [param])

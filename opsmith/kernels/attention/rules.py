@@ -38,13 +38,13 @@ def attention_grad_rule(
     given_key, given_value, serving = key, value, _serving_heads(ops, query, key)
 
     def dropped(x: Tensor) -> Tensor:
-        return x if seed is None else ops.dropout(x, seed, dropout_p)
+        kept: Tensor = x if seed is None else ops.dropout(x, seed, dropout_p)
+        return kept
 
     def summed_to(like: Tensor, x: Tensor) -> Tensor:
         x = ops.transpose(x, HEADS_FIRST)
-        if serving is not None:
-            x = ops.index_select_grad(like, serving, x, 2)
-        return x
+        total: Tensor = x if serving is None else ops.index_select_grad(like, serving, x, 2)
+        return total
 
     if serving is not None:
         key, value = (ops.index_select(x, serving, 2) for x in (key, value))
@@ -66,5 +66,5 @@ def _serving_heads(ops: ModuleType, query: Tensor, key: Tensor) -> Tensor | None
         return None
     # Counted in tensors, since a program may not know the sizes.
     query_ones, key_ones = (ops.full_like(ops.sum(x, [0, 1, 3]), 1, "int64") for x in (query, key))
-    heads: Tensor = ops.cumsum(query_ones) - 1
-    return heads * key_ones.sum() // query_ones.sum()
+    serving: Tensor = (ops.cumsum(query_ones) - 1) * key_ones.sum() // query_ones.sum()
+    return serving

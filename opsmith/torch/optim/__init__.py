@@ -2,6 +2,6 @@
 
 from opsmith.torch.optim.custom import from_op
 from opsmith.torch.optim.layerwise import Lamb, Lars
-from opsmith.torch.optim.standard import SGD, Adam, AdamW, RMSprop
+from opsmith.torch.optim.standard import SGD, Adafactor, Adam, AdamW, Muon, RMSprop
 
-__all__ = ["SGD", "Adam", "AdamW", "Lamb", "Lars", "RMSprop", "from_op"]
+__all__ = ["SGD", "Adafactor", "Adam", "AdamW", "Lamb", "Lars", "Muon", "RMSprop", "from_op"]

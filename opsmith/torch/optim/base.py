@@ -25,7 +25,7 @@ Options = Mapping[str, Any]
 class State(NamedTuple):
     """How one tensor of a parameter's state starts. By default it is shaped and laid out like the parameter."""
 
-    value: float = 0.0
+    value: float | Callable[[torch.Tensor], torch.Tensor] = 0.0  # or a function of the parameter, which makes it
     shape: tuple[int, ...] | None = None
     dtype: Any = None
 
@@ -188,6 +188,8 @@ def _plain(value: Any) -> Any:
 
 
 def _fresh(param: torch.Tensor, state: State) -> torch.Tensor:
+    if callable(state.value):
+        return state.value(param.detach()).to(param.device, state.dtype, copy=True)
     if state.shape is None:
         return torch.full_like(param, state.value, dtype=state.dtype, requires_grad=False)
     return torch.full(state.shape, state.value, dtype=state.dtype or param.dtype, device=param.device)

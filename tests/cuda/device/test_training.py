@@ -99,7 +99,8 @@ def test_training_under_amp(style, build, level):
     np.testing.assert_allclose(*found, rtol=5e-3)
 
 
-OPTIMIZERS = ["Lars", *(x for x in opsmith.optimizer.__all__ if x not in ("Optimizer", "lr"))]
+MATRIX_OPTIMIZERS = "Muon", "Adafactor"
+OPTIMIZERS = ["Lars", *(x for x in opsmith.optimizer.__all__ if x not in ("Optimizer", "lr", *MATRIX_OPTIMIZERS))]
 LAUNCHES = {"Lamb": 3, "Lars": 3}  # the squares, the trust ratios, and the update
 SIZES = 1, 40_000, *range(3, 12)
 
@@ -118,7 +119,7 @@ def stepped(name, place, sizes, **options):
     for step in range(3):
         for parameter, array in zip(parameters, arrays, strict=True):
             parameter.grad = opsmith.to_tensor(array[::-1] * (step + 0.5), place=place)
-        is_counted = place == "gpu" and step == 1
+        is_counted = place == "gpu" and step == 1 and name not in MATRIX_OPTIMIZERS
         with (
             counted("waits", 0),
             counted("launches", LAUNCHES.get(name, 1)) if is_counted else contextlib.nullcontext(),
@@ -149,3 +150,9 @@ def test_master_weights_take_no_launch_for_each_parameter(name):
         optimizer.step()
         counts.append(gpu_backend().device.launches - before)
     assert counts[0] == counts[1] <= 5
+
+
+@pytest.mark.parametrize("name", MATRIX_OPTIMIZERS)
+def test_an_optimizer_of_matrices_waits_for_nothing(name):
+    opsmith.set_device("cpu")
+    np.testing.assert_allclose(*(stepped(name, place, [(3, 4), (5, 4)]) for place in ("gpu", "cpu")), 1e-4, 1e-6)
