@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import functools
+import operator
+from collections.abc import Iterable, Iterator
 
 import torch
 
@@ -22,6 +24,19 @@ CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)  # the `type` of each i
 
 # Put `with torch_threads:` round a launch, so that it runs on PyTorch's threads and not against them.
 torch_threads = GuestThreads(torch.get_num_threads, torch._C.__file__ if torch.backends.openmp.is_available() else None)
+
+
+def key_bits(*keys: torch._C.DispatchKey) -> int:
+    return int(functools.reduce(operator.or_, map(torch._C.DispatchKeySet, keys)).raw_repr())
+
+
+_Key = torch._C.DispatchKey
+_PLAIN_TENSOR = key_bits(_Key.CPU, _Key.AutogradCPU, _Key.ADInplaceOrView, _Key.AutocastCPU)
+
+
+def are_plain(tensors: Iterable[torch.Tensor | None]) -> bool:
+    """Whether all are dense CPU tensors, which no transform or subclass has wrapped."""
+    return all(x is None or torch._C._dispatch_keys(x).raw_repr() == _PLAIN_TENSOR for x in tensors)
 
 
 def dtype_of(dtype: torch.dtype, what: str) -> DType:

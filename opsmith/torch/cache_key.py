@@ -16,6 +16,7 @@ import torch
 
 from opsmith.runtime.compiler.fingerprint import fingerprint
 from opsmith.runtime.ops.library import BUILT_IN, Library, libraries
+from opsmith.runtime.plans.marks import Arraywise
 
 _MARK = " opsmith:"
 
@@ -59,4 +60,7 @@ def _rules_digest(library: Library) -> str:
             if function is not None:
                 with contextlib.suppress(ImportError, NotImplementedError):  # the op says so when it is called
                     rules.append(library.load(function, op.name, "rule"))
+        with contextlib.suppress(ImportError, NotImplementedError):
+            if op.kernels and isinstance(body := op.implementation()[0], Arraywise):  # it is the infer_meta too
+                rules.append(body.function)
     return fingerprint(rules)[:16]

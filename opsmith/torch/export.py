@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import operator
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +18,7 @@ from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ops import autocast
 from opsmith.runtime.ops.library import Library, libraries
 from opsmith.torch import bridge, cache_key, random, shapes
+from opsmith.torch.batching import Batching
 from opsmith.torch.gradients import Gradient
 from opsmith.torch.launching import CudaLauncher, Launcher
 from opsmith.torch.rules import Router, unwrap, wrap
@@ -28,15 +28,9 @@ PARTS = "opsmith_parts"
 _Key, _KeySet = torch._C.DispatchKey, torch._C.DispatchKeySet
 _BELOW_AUTOGRAD = torch._C._after_autograd_keyset
 
-
-def _bits(*keys: Any) -> int:
-    return int(functools.reduce(operator.or_, map(_KeySet, keys)).raw_repr())
-
-
 # A call with just these keys has dense CPU tensors, and nothing traces or transforms it.
-_PLAIN = _bits(_Key.CPU, _Key.AutogradCPU)
-_PLAIN_TENSOR = _bits(_Key.CPU, _Key.AutogradCPU, _Key.ADInplaceOrView, _Key.AutocastCPU)
-_PLAIN_THREAD = _bits(_Key.BackendSelect, _Key.ADInplaceOrView)
+_PLAIN = bridge.key_bits(_Key.CPU, _Key.AutogradCPU)
+_PLAIN_THREAD = bridge.key_bits(_Key.BackendSelect, _Key.ADInplaceOrView)
 _AUTOCAST = {"cpu": _Key.AutocastCPU, "cuda": _Key.AutocastCUDA}
 _is_grad_enabled, _any_requires_grad = torch.is_grad_enabled, torch._C._any_requires_grad
 
@@ -59,6 +53,7 @@ class Export:
         hides_outputs = namespace != PARTS and any(output.intermediate for output in op.outputs)
         if hides_outputs or not op.kernels:
             library.impl(name, self._through_parts, "CompositeImplicitAutograd")
+            library.impl(name, self._through_parts, "FuncTorchBatchedDecomposition")
         else:
             library.impl(name, self._on_cpu, "CPU")
             library.impl(name, self._on_cuda, "CUDA")
@@ -66,6 +61,7 @@ class Export:
             library.impl(name, self._elsewhere, "NestedTensorCPU")
             library.impl(name, self._autograd(), "Autograd", with_keyset=True)
             torch.library.register_fake(self.overload, self._fake, lib=library)
+            torch.library.register_vmap(self.overload, Batching(self), lib=library)
             if is_random:
                 if namespace == PARTS:
                     self.seeded = random.define_seeded(library, name, self.signature, self._on_any, self._fake)
@@ -87,8 +83,7 @@ class Export:
             return _dispatching(tensors)
         if torch._C._dispatch_tls_local_include_set().raw_repr() & ~_PLAIN_THREAD:
             return _dispatching(tensors)
-        plain = all(x is None or torch._C._dispatch_keys(x).raw_repr() == _PLAIN_TENSOR for x in tensors)
-        return _DIRECT if plain else _dispatching(tensors)
+        return _DIRECT if bridge.are_plain(tensors) else _dispatching(tensors)
 
     def _on_cpu(self, *given: Any) -> Any:
         return self.run(self.signature.complete(given))
@@ -153,7 +148,7 @@ class Export:
             if self.op_class.inplace:
                 return self._write_with_history(compute, arguments)
             if not plain and torch._C._are_functorch_transforms_active():
-                raise NotImplementedError(f"{self.op.name}: torch.func cannot differentiate it; use torch.autograd")
+                return self._gradient.record_in_transform(compute, arguments)
             return self._gradient.record(compute, arguments, plain=plain)
 
         return kernel

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd.forward_ad import _set_fwd_grad_enabled
 
 from opsmith.runtime.autograd.node import arrange_grads, fit_gradient, no_gradient
 from opsmith.runtime.core.lists import flatten, flatten_like, lengths, regroup
@@ -47,6 +49,16 @@ class Gradient:
         sizes: list[int | None] = []
         flat = apply((compute, arguments, sizes), *flatten(inputs))
         return self.signature.pack(regroup(flat, sizes))
+
+    def record_in_transform(self, compute: Callable[[Sequence[object]], object], arguments: Sequence[object]) -> object:
+        """torch.func sends a call through autograd once for each of its levels, and this records it for one."""
+
+        def for_outer_levels(arguments: Sequence[object]) -> object:
+            with torch.enable_grad(), _set_fwd_grad_enabled(True):  # a Function's forward pass turns both off
+                return compute(arguments)
+
+        with enable_single_level_autograd_function():
+            return self.record(for_outer_levels, arguments, plain=True)
 
     def _forward(self, ctx: Any, call: tuple[Any, ...], *inputs: Any) -> Any:
         arguments = call[1]

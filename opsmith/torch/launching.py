@@ -21,8 +21,8 @@ from opsmith.runtime.core.meta import dense_strides
 from opsmith.runtime.cpu.runner import PARALLEL_WORK
 from opsmith.runtime.ops import lowering
 from opsmith.runtime.ops.definition import MAX_PLANS
-from opsmith.runtime.planning.context import Context, NeedsData
-from opsmith.runtime.plans.buffer import Buffer
+from opsmith.runtime.planning.context import Context, NeedsData, NeedsNumbers
+from opsmith.runtime.plans.buffer import Buffer, Number
 from opsmith.runtime.plans.plan import Plan, Sweep
 from opsmith.torch import bridge
 from opsmith.torch.random import SeededContext, with_generator
@@ -84,23 +84,43 @@ class Launcher:
         self.op.check_call(call)
         return call
 
-    def _prepare(self, arguments: Sequence[Any]) -> Step:
+    def _prepare(self, arguments: Sequence[Any], known: Sequence[int] = ()) -> Step:
+        """The run-time attributes at the positions `known` are planned for as they are now."""
         call = self.borrow(arguments)
         self.signature.device_of(arguments)  # which refuses a `place` that is not that of the tensors
+        context = SeededContext(self.device, live=False)
+        declared = lowering.declare(context, self.op, call)
         try:
-            step = self._plan(arguments, call, live=False)
+            step = self._plan(arguments, context, [call[at] if at in known else x for at, x in enumerate(declared)])
+        except NeedsNumbers as need:
+            needed = [at for at, x in enumerate(declared) if isinstance(x, Number) and x.slot in need.slots]
+            return self._planned_by_value([*known, *needed])
         except NeedsData:
             step = self._plan_and_run
         return self._writing(step, call) if self.signature.inplace else step
 
-    def _plan_and_run(self, arguments: Sequence[Any], _: list[Any]) -> Any:
-        with bridge.torch_threads:
-            return self._plan(arguments, self.borrow(arguments), live=True)(arguments, [])
+    def _planned_by_value(self, known: Sequence[int]) -> Step:
+        """Keeps a plan for each value of the run-time attributes that an `@arraywise` body looks at."""
+        steps: dict[str, Step] = {}
 
-    def _plan(self, arguments: Sequence[Any], call: Sequence[Any], *, live: bool) -> Step:
-        signature, context = self.signature, SeededContext(self.device, live=live)
-        declared = lowering.declare(context, self.op, call)
-        lowered = lowering.lower_call(context, self.op, declared, inplace=signature.inplace)
+        def step(arguments: Sequence[Any], words: list[Any]) -> Any:
+            key = repr([arguments[at] for at in known])
+            found = steps.get(key) or remember(steps, key, self._prepare(arguments, known), MAX_PLANS)
+            return found(arguments, words)
+
+        return step
+
+    def _plan_and_run(self, arguments: Sequence[Any], _: list[Any]) -> Any:
+        context = SeededContext(self.device, live=True)
+        with bridge.torch_threads:
+            declared = lowering.declare(context, self.op, self.borrow(arguments))
+            return self._plan(arguments, context, declared)(arguments, [])
+
+    def _lower(self, context: Context, declared: Sequence[object]) -> list[object]:
+        return lowering.lower_call(context, self.op, declared, inplace=self.signature.inplace)
+
+    def _plan(self, arguments: Sequence[Any], context: SeededContext, declared: Sequence[object]) -> Step:
+        signature, lowered = self.signature, self._lower(context, declared)
         outputs = [value if at in signature.results else None for at, value in enumerate(lowered)]
         buffers = [buffer and _handed_over(context, buffer) for buffer in flatten(outputs)]
         made, plan = [buffer for buffer in buffers if buffer], lowering.finish(context, buffers)

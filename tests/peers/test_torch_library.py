@@ -159,8 +159,8 @@ def test_gradients_to_the_second_order(ops):
 def test_a_missing_gradient_is_an_error(ops):
     with pytest.raises(RuntimeError, match="mirror has no gradient"):
         ops.mirror(leaf(3)).sum().backward()
-    with pytest.raises(NotImplementedError, match=r"squash: torch\.func"):
-        torch.func.grad(ops.squash)(torch.ones(()))
+    with pytest.raises(RuntimeError, match="mirror has no gradient"):
+        torch.func.grad(lambda x: ops.mirror(x).sum())(torch.ones(3))
     with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
         ops.squash(torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2)))
 

@@ -24,7 +24,7 @@ Ints = tuple[int, ...]
 @infer_meta
 def ReshapeInferMeta(x: Meta, shape: Ints) -> Meta:
     free = [i for i, size in enumerate(shape) if size == -1 and size is not UNKNOWN]
-    if len(free) > 1 or min(shape, default=0) < -1:
+    if len(free) > 1 or any(size < -1 for size in shape):  # `min` would tie symbolic sizes to one order
         raise ValueError(f"shape {list(shape)} may hold one -1, and no other negative size")
     # In a tensor with no elements, a 0 is more likely meant as a size.
     literal = x.size == 0 and not free
