@@ -46,6 +46,11 @@ def grouped(x, weight):
     return (x @ weight).reshape(-1, 10).max(-1).reshape(len(x), -1).sum(-1)
 
 
+def nearest_codes(x, codes):
+    distances = (codes * codes).sum(-1) - 2 * x @ codes.T
+    return codes[distances.argmin(-1)] + np.sort(distances, axis=-1)[:, :WIDTH]
+
+
 def chamfer(x, y):
     distances = ((x[:, None] - y) ** 2).sum(-1)
     return distances.min(1).mean() + distances.min(0).mean()
@@ -104,6 +109,7 @@ WHOLE_ROWS = {
     "columns": (by_columns, [(ROWS, WIDTH), TABLE]),
     "halves": (gated, [(ROWS, WIDTH), TABLE[::-1], (COLUMNS // 2, WIDTH)]),
     "reshapes": (grouped, [(ROWS, WIDTH), TABLE[::-1]]),
+    "sorting": (nearest_codes, [(ROWS, WIDTH), TABLE]),
     "small matrices": (attention(lambda q, k: behind(q, k) % 3 == 0), sequences(7, 11, rows=24, columns=30)),
     "a mask that is not constant": (attention(in_window, -3.0), sequences()),
 }

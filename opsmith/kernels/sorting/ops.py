@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from opsmith.runtime import (
     normalize_axis,
     prange,
 )
+from opsmith.runtime.planning.structured import plan_along
 
 _DIGITS = 256
 _INFINITY_BITS = {"float32": 0xFF << 23, "float64": 0x7FF << 52}
@@ -60,15 +62,18 @@ def _find(ctx: Context, x: Buffer, axis: int, flatten: bool, largest: bool, out:
     if flatten or not x.ndim:
         x, axis = ctx.reshape(x, [x.size]), 0
     axis %= x.ndim
+    plan_along(ctx, [axis], partial(_plan_find, axis, largest), x, out=[out.reshape(*kept_shape(x.shape, [axis]))])
+
+
+def _plan_find(axis: int, largest: bool, ctx: Context, x: Buffer, out: Buffer) -> None:
     slabs = Slabs(ctx, x, [axis])
     if not x.dtype.is_half or slabs.is_whole:
         _find_in_whole(ctx, x, axis, largest, out)
         return
-    positions = out.reshape(*kept_shape(x.shape, [axis]))
-    extremes = ctx.scratch(positions.shape, x.dtype.compute)
+    extremes = ctx.scratch(out.shape, x.dtype.compute)
     for slab in slabs:
         part = ctx.contiguous(x[slab.inputs], x.dtype.compute)
-        best, where = extremes[slab.results], positions[slab.results]
+        best, where = extremes[slab.results], out[slab.results]
         found = ctx.scratch(where.shape, "int64")
         _find_in_whole(ctx, part, axis, largest, found)
         extreme = reduce(ctx, "max" if largest else "min", part, [axis])
@@ -142,6 +147,10 @@ def TopkInferMeta(x: Meta, k: int, axis: int) -> tuple[Meta, Meta]:
 @lowering(dtypes=ALL_DTYPES)
 def rank(ctx: Context, x: Buffer, axis: int, descending: bool, out: Buffer, indices: Buffer) -> None:
     """The first of each sorted line, as many as `out` has room for."""
+    plan_along(ctx, [normalize_axis(axis, x.ndim)], partial(_plan_rank, axis, descending), x, out=[out, indices])
+
+
+def _plan_rank(axis: int, descending: bool, ctx: Context, x: Buffer, out: Buffer, indices: Buffer) -> None:
     rows, targets = _as_rows(ctx, x, axis), (_axis_last(out, axis), _axis_last(indices, axis))
     count, length = rows.shape
     wanted = targets[0].shape[-1]

@@ -12,6 +12,7 @@ from opsmith.runtime.plans.buffer import Buffer, Slot
 from opsmith.runtime.plans.plan import Copy
 
 _WIDE_ROW = 16  # elements; what has no more in a row is a statistic of the row
+_MOST_NODES = 256
 
 
 class Refused(Exception):
@@ -19,6 +20,10 @@ class Refused(Exception):
 
     def __init__(self, node: Node, reason: str) -> None:
         self.node, self.reason = node, reason
+
+
+class NoGain(Exception):
+    """Blocks would save little memory, and ordinary layers are as fast whole."""
 
 
 class NeedsParts(Exception):
@@ -165,8 +170,8 @@ class Region:
 
 def grow(graph: Graph, seed: Node, axis: int, least_bytes: int) -> tuple[Region, list[Factor]]:
     """The region that uses the large intermediates with rows along an axis of the seed, and that axis's factors."""
-    members, copied = {seed}, set[Node]()
-    while True:
+    members, copied, seed_bytes = {seed}, set[Node](), footprint(seed.outputs[0].buffer)
+    while len(members) <= _MOST_NODES:
         region = Region(graph, members, copied - members)
         # Gradients that are summed may be each other's bias, with rows along different axes.
         products = (node for node in region.members if node.is_product and node.has_parts)
@@ -178,7 +183,11 @@ def grow(graph: Graph, seed: Node, axis: int, least_bytes: int) -> tuple[Region,
         for node in rows.factors:
             for x in node.operands:
                 slot = x.buffer.slot
-                if slot.nbytes is None or not rows.stride(node, x):
+                if not rows.stride(node, x):
+                    continue
+                if (slot.nbytes is None or slot in graph.returned) and 2 * footprint(x.buffer) > seed_bytes:
+                    raise NoGain  # found early, since the region could grow to be a whole network
+                if slot.nbytes is None:
                     continue
                 if graph.is_positional(slot):
                     if _is_wide(x, rows) and graph.writers[slot][0].contents is None:
@@ -187,6 +196,7 @@ def grow(graph: Graph, seed: Node, axis: int, least_bytes: int) -> tuple[Region,
                     members.update(graph.users[slot])
         if count == (len(members), len(copied)):
             return region, factors
+    raise NoGain
 
 
 def _is_wide(x: Operand, rows: Dimension) -> bool:

@@ -14,6 +14,7 @@ from opsmith.runtime.fusion.blocks.regions import (
     Dimension,
     Factor,
     NeedsParts,
+    NoGain,
     Refused,
     Region,
     grow,
@@ -47,10 +48,11 @@ def rewrite(plan: Plan, limit: Limits) -> Plan:
 
 
 def _expands(node: Node, limit: Limits) -> bool:
-    """Whether it makes something large out of less, as a product or a broadcast can."""
-    if not node.inputs or not node.outputs:
+    """Whether it makes something large out of less, as a product can, or two operands that broadcast together."""
+    sizes = [footprint(x.buffer) // x.buffer.dtype.itemsize for x in node.inputs]
+    if sum(size > 1 for size in sizes) < 2 or not node.outputs:
         return False
-    out, sizes = node.outputs[0].buffer, [footprint(x.buffer) // x.buffer.dtype.itemsize for x in node.inputs]
+    out = node.outputs[0].buffer
     given = min(sizes[:2]) if node.is_product else max(sizes)
     return out.slot.nbytes is not None and footprint(out) >= limit.worth_cutting and out.size >= 2 * given
 
@@ -67,12 +69,15 @@ def _around(plan: Plan, graph: Graph, seed: Node, limit: Limits) -> Plan | None:
             return _along(plan, graph, seed, axes, axis, limit)
         except Refused as refusal:
             refusals.append(refusal)
+        except NoGain:  # nor would another axis, though beside a large weight it might seem to
+            refusals = [Refused(seed, "its intermediates are not much larger than what is stored whole")]
+            break
     for first in refusals[:1]:
         note(first.node.launches[0], f"not run in blocks, as {first.reason}")
     return None
 
 
-def _along(plan: Plan, graph: Graph, seed: Node, axes: list[int], axis: int, limit: Limits) -> Plan | None:
+def _along(plan: Plan, graph: Graph, seed: Node, axes: list[int], axis: int, limit: Limits) -> Plan:
     """With the rows along one of the `axes` of the seed."""
     try:
         region, (*factors, innermost) = grow(graph, seed, axis, limit.worth_cutting // 4)
@@ -87,9 +92,8 @@ def _along(plan: Plan, graph: Graph, seed: Node, axes: list[int], axis: int, lim
     if closed:
         return _along(*_opened(plan, seed, closed), axes, axis, limit)
     region.require_separable(rows)
-    if not gains(region, rows, limit):  # nor would its columns, which only look otherwise beside a large weight
-        note(seed.launches[0], "not run in blocks, as its intermediates are not much larger than what is stored whole")
-        return None
+    if not gains(region, rows, limit):
+        raise NoGain
     batch = [x for x in axes[:-2] if x < axis]
     factors = [*(y for x in batch for y in region.dimensions(seed, Factor(x, 1, seed.size(x)))), *factors]
     dimensions = _merge([*_separable(region, seed, factors), rows])

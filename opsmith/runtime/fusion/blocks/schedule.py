@@ -54,7 +54,7 @@ def largest_bytes(region: Region) -> int:
 
 
 def gains(region: Region, rows: Dimension, limit: Limits) -> bool:
-    """Whether blocks would save much memory. Ordinary layers are as fast whole."""
+    """Whether blocks would save much memory."""
     inner = region.private - region.escaping
     outer = [(node, x) for node in region.members for x in node.operands if x.buffer.slot not in inner]
     widest = max((footprint(x.buffer) for node, x in outer if rows.stride(node, x)), default=0)
