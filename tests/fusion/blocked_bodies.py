@@ -48,7 +48,7 @@ def grouped(x, weight):
 
 def nearest_codes(x, codes):
     distances = (codes * codes).sum(-1) - 2 * x @ codes.T
-    return codes[distances.argmin(-1)] + np.sort(distances, axis=-1)[:, :WIDTH]
+    return codes[distances.argmin(-1)] + np.sort(distances, axis=-1)[:, :3].sum(-1, keepdims=True)
 
 
 def chamfer(x, y):

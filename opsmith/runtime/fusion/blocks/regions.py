@@ -183,7 +183,7 @@ def grow(graph: Graph, seed: Node, axis: int, least_bytes: int) -> tuple[Region,
         for node in rows.factors:
             for x in node.operands:
                 slot = x.buffer.slot
-                if not rows.stride(node, x):
+                if slot.is_constant or not rows.stride(node, x):
                     continue
                 if (slot.nbytes is None or slot in graph.returned) and 2 * footprint(x.buffer) > seed_bytes:
                     raise NoGain  # found early, since the region could grow to be a whole network

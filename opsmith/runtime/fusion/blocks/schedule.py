@@ -57,7 +57,8 @@ def gains(region: Region, rows: Dimension, limit: Limits) -> bool:
     """Whether blocks would save much memory."""
     inner = region.private - region.escaping
     outer = [(node, x) for node in region.members for x in node.operands if x.buffer.slot not in inner]
-    widest = max((footprint(x.buffer) for node, x in outer if rows.stride(node, x)), default=0)
+    by_rows = [x.buffer for node, x in outer if rows.stride(node, x) and not x.buffer.slot.is_constant]
+    widest = max(map(footprint, by_rows), default=0)
     fits_cache = _repacked_bytes(region, rows) <= 2 * limit.block
     has_kernels = any(node.launches[0].part_of for node in region.members)
     factor = 2 if has_kernels and fits_cache else 8
