@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.cuda import emulator
 from tests.gpu_check import report
-from tests.gpu_check.stages import ROOT, STAGES, run_stage
+from tests.gpu_check.stages import ROOT, STAGES, run_stage, why_no_gpu
 
 
 def parse(arguments):
@@ -51,6 +51,8 @@ def main(arguments):
         sys.exit(f"{sys.executable} lacks {', '.join(missing)}; name another, as in `make gpu-check PYTHON=...`")
     if importlib.util.find_spec("platformdirs") is None:  # it only chooses the cache's usual folder
         os.environ.setdefault("OPSMITH_CACHE_DIR", str(ROOT / "build/kernel-cache"))
+    if reason := why_no_gpu():
+        sys.exit(f"{reason}\nNo stage can run. To rehearse without a GPU, pass --emulator.")
     options.out.mkdir(parents=True, exist_ok=True)
     stored, names = options.out / "results.json", options.stages or list(STAGES)
     results = earlier_results(stored, heading)

@@ -38,6 +38,13 @@ STAGES = {
 }
 
 
+def why_no_gpu():
+    """The error with which opsmith refuses this machine's GPU, if it does."""
+    command = [sys.executable, "-c", "import opsmith; opsmith.set_device('gpu')"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    return (done.stderr.strip() or f"status {done.returncode}") if done.returncode else None
+
+
 def run_stage(stage, log, *, sample=1):
     """Its result, ready for JSON. `log` is an open file for all that it prints."""
     started, problems, tests, table = time.monotonic(), [], {}, ""

@@ -26,6 +26,7 @@ def stage(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr(stages, "MOST_WORKERS", 1)
     monkeypatch.setattr(report, "missing_modules", lambda is_rehearsal: [])
+    monkeypatch.setattr(check, "why_no_gpu", lambda: None)
     (tmp_path / "conftest.py").write_text(CONFTEST)
 
     def write(name, text, **options):
@@ -60,6 +61,14 @@ def test_it_names_versions_and_missing_packages_with_only_the_standard_library()
     done = subprocess.run([sys.executable, "-S", "-m", "tests.gpu_check"], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 1 and re.search(r"Python 3\.\d+\.\d+, no numpy", done.stdout)
     assert "lacks numpy, numba" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_without_a_gpu_it_says_why_and_runs_no_stage(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(report, "missing_modules", lambda is_rehearsal: [])
+    with pytest.raises(SystemExit, match=r"(?s)NoGpuError.*--emulator"):
+        check.main(["--out", str(tmp_path)])
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_guide_lists_the_stages():

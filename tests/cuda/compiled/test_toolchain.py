@@ -246,9 +246,10 @@ def _from_table(x):
 
 def test_kernels_compile_without_the_name_that_numpy_2_5_dropped(tmp_path):
     script = """
-import numba, numpy, opsmith
+import numba.np.arrayobj, numpy, opsmith  # Numba itself looks for the name only in an older NumPy
 from opsmith.runtime.cuda import selection, simulator
 vars(numpy).pop("row_stack", None)
+numpy.__all__ = [name for name in numpy.__all__ if name != "row_stack"]
 selection.use_device(device := simulator.Offline([80]))
 opsmith.to_tensor([1.0], place="gpu").astype("int32")
 assert device.built and not hasattr(numpy, "row_stack")
