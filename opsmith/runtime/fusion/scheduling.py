@@ -81,6 +81,9 @@ class _Scheduler:
         self.unfinished: list[Reduce] = []
         self.row_totals: list[tuple[Value, Buffer]] = []  # partial results
         self.column_totals: list[tuple[Reduce, Value, Buffer, int | None]] = []  # with the number of a divisor
+        self.opening: list[Draft] = []
+        self.carrying: list[Draft] = []
+        self.closing: list[Draft] = []
         for launch, windows in members:
             if isinstance(launch, Reduce):
                 self._reduce(launch, windows)
@@ -99,16 +102,18 @@ class _Scheduler:
             else:
                 flow.write(out, flow.divided(total, reduce))
             return
-        value = flow.convert(value, total_type(reduce.how, value.dtype))
+        wide = total_type(reduce.how, value.dtype)
         if not _runs_down_columns(reduce, windows):
-            flow.write(out, flow.divided(value, reduce))
-        elif self.partition.pieces == 1:
+            flow.write(out, flow.divided(flow.convert(value, wide), reduce))
+            return
+        value = flow.convert(value, value.dtype.compute if reduce.how == "sum" and wide.kind == "float" else wide)
+        if self.partition.pieces == 1:
             self.column_totals.append(
                 (reduce, value, out, None if reduce.divisor == 1 else flow.number(reduce.divisor))
             )
         else:
             summed = (1,) * (len(self.rows) - len(self.kept))
-            partials = _scratch((self.partition.pieces, *self.kept, *summed, windows.length), value.dtype)
+            partials = _scratch((self.partition.pieces, *self.kept, *summed, windows.length), wide)
             self.column_totals.append((reduce, value, partials.broadcast_to((partials.shape[0], *out.shape)), None))
             self._leave(reduce, partials, out[None])
 
@@ -135,12 +140,13 @@ class _Scheduler:
             writer.fold(fold, length)
         for value, partials in self.row_totals:
             writer.store(value, places.add(partials, "output", 0), flow.sources[value].level, 1, is_last=False)
-        ends = [self._down_columns(writer, *total) for total in self.column_totals]
-        drafts = [opening for opening, _ in ends], writer.drafts(), [closing for _, closing in ends]
+        for total in self.column_totals:
+            self._down_columns(writer, *total)
+        drafts = self.opening, writer.drafts(), self.carrying, self.closing
         if places.scratch_bytes > WORKSPACE_BYTES:
             raise Unfit("the temporaries of a row would not fit in a thread's workspace")
         lengths: list[int] = []
-        opening, passes, closing = (tuple(draft.finish(lengths) for draft in part) for part in drafts)
+        passes = [tuple(draft.finish(lengths) for draft in part) for part in drafts]
         launches = tuple({id(launch): launch for launch, _ in self.members}.values())
         op_name, origin = fused_names(launches)
         self.unfinished = [replace(reduce, origin=origin) for reduce in self.unfinished]
@@ -150,7 +156,7 @@ class _Scheduler:
             skips=launches[0].skips,
             op_name=op_name,
             origin=origin,
-            schedule=Schedule(tuple(places.places), opening, passes, closing),
+            schedule=Schedule(tuple(places.places), *passes),
             rows=self.rows,
             lengths=tuple(lengths),
             partition=self.partition,
@@ -159,25 +165,39 @@ class _Scheduler:
             members=launches,
         )
 
-    def _down_columns(
-        self, writer: PassWriter, reduce: Reduce, value: Value, out: Buffer, divisor: int | None
-    ) -> tuple[Draft, Draft]:
-        """Keep running totals in a temporary row. Gives the passes that clear it and that store it."""
-        length = out.shape[-1]
-        totals = writer.places.temporary(value.dtype, min(length, self.partition.width))
-        start, before, after, total = (self.flow.value(value.dtype) for _ in range(4))
+    def _down_columns(self, writer: PassWriter, reduce: Reduce, value: Value, out: Buffer, divisor: int | None) -> None:
+        """Keep running totals in a temporary row, and store them when the piece is over."""
+        flow, how, length = self.flow, reduce.how, out.shape[-1]
 
-        def accumulate(draft: Draft) -> None:
-            draft.instructions += [Load(before, totals), Combine(after, reduce.how, before, value)]
-            draft.stores.append(Store(after, totals))
+        def clear(draft: Draft, place: int) -> None:
+            draft.instructions.append(Neutral(start := flow.value(writer.places.places[place].dtype), how))
+            draft.stores.append(Store(start, place))
 
-        writer.want(value, self.flow.sources[value].level, length, accumulate)
-        closing = Draft(length, [Load(total, totals)])
+        def new_totals(dtype: DType) -> int:
+            place = writer.places.temporary(dtype, min(length, self.partition.width))
+            clear(self.opening[-1], place)
+            return place
+
+        def accumulate(draft: Draft, place: int, term: Value) -> None:
+            before, after = flow.value(term.dtype), flow.value(term.dtype)
+            draft.instructions += [Load(before, place), Combine(after, how, before, term)]
+            draft.stores.append(Store(after, place))
+
+        self.opening.append(Draft(length))
+        totals = recent = new_totals(value.dtype)
+        writer.want(value, flow.sources[value].level, length, lambda draft: accumulate(draft, recent, value))
+        wide = total_type(how, value.dtype)
+        if wide is not value.dtype:
+            totals, narrow, widened = new_totals(wide), flow.value(value.dtype), flow.value(wide)
+            self.carrying.append(Draft(length, [Load(narrow, recent), Convert(widened, narrow)]))
+            accumulate(self.carrying[-1], totals, widened)
+            clear(self.carrying[-1], recent)
+        closing = Draft(length, [Load(total := flow.value(wide), totals)])
         if divisor is not None:
-            closing.instructions.append(Divide(mean := self.flow.value(total.dtype), total, divisor))
+            closing.instructions.append(Divide(mean := flow.value(wide), total, divisor))
             total = mean
-        if out.dtype is not total.dtype:
-            closing.instructions.append(Convert(rounded := self.flow.value(out.dtype), total))
+        if out.dtype is not wide:
+            closing.instructions.append(Convert(rounded := flow.value(out.dtype), total))
             total = rounded
         closing.stores.append(Store(total, writer.places.add(out, "output", out.strides[-1])))
-        return Draft(length, [Neutral(start, reduce.how)], [Store(start, totals)]), closing
+        self.closing.append(closing)

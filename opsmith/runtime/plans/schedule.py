@@ -15,6 +15,8 @@ from opsmith.runtime.plans.marks import Elementwise
 if TYPE_CHECKING:
     from opsmith.runtime.compiler.operands import Operand
 
+CARRY_ROWS = 16  # a power of two; the error of a sum of so few stays near one rounding
+
 
 @dataclass(frozen=True, slots=True)
 class Value:
@@ -123,11 +125,15 @@ class Pass:
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
-    """`opening` and `closing` run before and after the rows of a piece, for the reductions that run down columns."""
+    """`opening` and `closing` run before and after the rows of a piece, for the reductions that run down columns.
+
+    `carrying` moves float32 sums into float64 ones. It runs at least every `CARRY_ROWS`, and after the last.
+    """
 
     places: tuple[Place, ...]
     opening: tuple[Pass, ...]
     passes: tuple[Pass, ...]
+    carrying: tuple[Pass, ...]
     closing: tuple[Pass, ...]
 
 

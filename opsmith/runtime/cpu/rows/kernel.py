@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from opsmith.runtime.cpu.rows.passes import Block, PassEmitter
 from opsmith.runtime.cpu.rows.vectors import lane_count
 from opsmith.runtime.plans.buffer import Buffer
 from opsmith.runtime.plans.rows import RowKernel
-from opsmith.runtime.plans.schedule import Apply, Schedule, Store
+from opsmith.runtime.plans.schedule import CARRY_ROWS, Apply, Schedule, Store
 
 _ENTRY = "row_kernel"
 _BLOCK_BYTES = 16 << 10  # half of a small first-level cache
@@ -47,7 +48,8 @@ def arguments(launch: RowKernel, references: Callable[[Iterable[Any]], list[int]
 def _block_rows(launch: RowKernel) -> int:
     """As many as stay in the first-level cache from one pass to the next."""
     read = sum(x.shape[-1] * x.dtype.itemsize for x in launch.inputs if isinstance(x, Buffer) and any(x.strides[:-1]))
-    return max(1, min(_BLOCK_BYTES // (read + launch.scratch_bytes + 1), lane_count()))
+    count = max(1, min(_BLOCK_BYTES // (read + launch.scratch_bytes + 1), lane_count()))
+    return math.gcd(1 << count.bit_length() - 1, CARRY_ROWS) if launch.schedule.carrying else count
 
 
 def _numbers(launch: RowKernel) -> list[Any]:
@@ -57,7 +59,7 @@ def _numbers(launch: RowKernel) -> list[Any]:
 @functools.lru_cache(maxsize=4096)
 def _compiled(schedule: Schedule, numbers: int, lengths: int) -> native.Loaded:
     applied = [VectorBody.of(x) for each in schedule.passes for x in each.instructions if isinstance(x, Apply)]
-    identity = modules.source_digests(), repr(schedule), numbers, *(body.symbol for body in applied)
+    identity = modules.source_digests(), CARRY_ROWS, repr(schedule), numbers, *(body.symbol for body in applied)
 
     def build() -> native.Emitted:
         linked = {body.symbol: body.module() for body in applied}
@@ -121,10 +123,14 @@ class _Writer:
         # A plane is the rows that differ only on the innermost axis.
         with self.emitter.loop(first // height, (end + height - 1) // height) as plane:
             addresses, top = self._plane(origins, plane), plane * height
-            bottom = (end - top).at_most(height)
-            with self.emitter.loop(first - top.at_most(first), bottom, self.block) as row:
+            start, bottom = first - top.at_most(first), (end - top).at_most(height)
+            with self.emitter.loop(start, bottom, self.block) as row:
                 locate = functools.partial(self._in_block, self._moved(addresses, self.per_row, row))
                 self.passes.write(schedule.passes, Block((bottom - row).at_most(self.block), locate, lengths))
+                if schedule.carrying:
+                    carry_at = (start + (row - start).round_down(CARRY_ROWS) + CARRY_ROWS).at_most(bottom)
+                    with self.emitter.when(row + self.block >= carry_at):
+                        self.passes.write(schedule.carrying, Block(one, lambda _: origins, lengths))
         if schedule.closing:
             addresses = self._plane(origins, first // height)
             self.passes.write(schedule.closing, Block(one, lambda _: addresses, lengths))
