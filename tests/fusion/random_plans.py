@@ -18,8 +18,8 @@ SHAPES = [(3, 4, 10), (5, 37), (2, 3, 2, 6), (66,), (40, 2, 70), (2, 20000), (30
 class RandomPlan:
     """Its numbers are small whole ones, so that the order of a sum does not matter."""
 
-    def __init__(self, seed, dtype="float64"):
-        self.random, self.dtype, self.ctx = random.Random(seed), dtype, Context()
+    def __init__(self, seed, dtype="float64", backend="cpu"):
+        self.random, self.dtype, self.ctx = random.Random(seed), dtype, Context(backend)
         shape, numbers = self.random.choice(SHAPES), np.random.default_rng(seed)
         self.arrays = [numbers.integers(-2, 3, size).astype(dtype) for size in (shape, shape, shape[-1:])]
         self.buffers = [self.ctx.parameter(opsmith.to_tensor(array)) for array in self.arrays]
@@ -33,7 +33,7 @@ class RandomPlan:
         """The results, and then the arguments as they are left."""
         plan = fuse(self.plan, are_parameters_apart=True) if fused else self.plan
         tensors = list(map(opsmith.to_tensor, self.arrays))
-        return [tensor.numpy() for tensor in (*get_backend("cpu").prepare(plan)(*tensors), *tensors)]
+        return [tensor.numpy() for tensor in (*get_backend(plan.backend).prepare(plan)(*tensors), *tensors)]
 
     def pick(self):
         return self.random.choice(self.buffers[-2:] if self.random.random() < 0.6 else self.buffers)

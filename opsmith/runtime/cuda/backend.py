@@ -19,6 +19,7 @@ from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.storage import Storage
 from opsmith.runtime.cuda import failure, table
 from opsmith.runtime.cuda.device import Block
+from opsmith.runtime.cuda.rows.launching import with_workspaces
 from opsmith.runtime.cuda.selection import current_device
 from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.interpreter.selection import current_interpreter
@@ -83,7 +84,7 @@ class CudaBackend:
             raise NotImplementedError(
                 "kernels run as plain Python only on the CPU; for a GPU, set NUMBA_ENABLE_CUDASIM=1"
             )
-        return _Runner(self, expand_reductions(plan), bare, bound or {})
+        return _Runner(self, with_workspaces(expand_reductions(plan)), bare, bound or {})
 
 
 def _block_sizes(offsets: Mapping[Slot, int], arena: int) -> dict[int, int]:

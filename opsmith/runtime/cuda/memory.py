@@ -55,7 +55,7 @@ def narrow(context: Any, builder: Any, value: Any, source: Any, dtype: DType) ->
     return convert.to_memory(context, builder, value, source, dtype)
 
 
-def _storable(value: Any, dtype: DType) -> Any:
+def storable(value: Any, dtype: DType) -> Any:
     if dtype.kind == "int" and isinstance(value, (float, np.floating)):
         limit = 1 << (63 if dtype.itemsize == 8 else 31)
         value = np.int64(0 if math.isnan(value) else int(max(-limit, min(float(value), limit - 1))))
@@ -96,7 +96,7 @@ def store(dtype: DType) -> Intrinsic:
         return types.void(types.int64, value), emit
 
     def simulated(address: int, value: Any) -> None:
-        host_array(address, 1, dtype)[0] = _storable(value, dtype)
+        host_array(address, 1, dtype)[0] = storable(value, dtype)
 
     return Intrinsic(store_element, simulated)
 
@@ -167,7 +167,7 @@ def store_vector(dtype: DType, count: int) -> Intrinsic:
 
     def simulated(address: int, items: tuple[Any, ...]) -> None:
         _require_aligned(address, dtype, count)
-        host_array(address, count, dtype)[:] = [_storable(item, dtype) for item in items]
+        host_array(address, count, dtype)[:] = [storable(item, dtype) for item in items]
 
     return Intrinsic(store_elements, simulated)
 

@@ -93,7 +93,7 @@ def _unsigned_quotient(typing: Any, a: Any, b: Any) -> Any:
     return a(a, a), lambda context, builder, _, values: builder.udiv(*values)
 
 
-_quotient = Intrinsic(_unsigned_quotient, operator.floordiv)
+quotient = Intrinsic(_unsigned_quotient, operator.floordiv)
 
 
 def task_of(table: int, chunk: int) -> int:
@@ -128,6 +128,18 @@ def _copy(value: Any) -> Any:
     return value
 
 
+def compiled_body(
+    body: Elementwise | None, inputs: Sequence[Operand], real: DType | None, flavour: Flavour
+) -> tuple[object, list[Operand]]:
+    """The body as a kernel calls it, and the operands that it then takes: no constants, and lists spread out."""
+    author: Any = body.function if body else _copy
+    tree = syntax_tree(author)
+    specialize(tree, {i: operand.detail for i, operand in enumerate(inputs) if operand.role == "constant"})
+    given = plain_parameters(tree, [operand for operand in inputs if operand.role != "constant"], author)
+    checked = with_bounds_checks(flavour, body) if body else flavour
+    return flavour.jit(translate(author, checked, None if real is None else real.name, tree), True), given
+
+
 @functools.lru_cache(maxsize=4096)
 def sweep_source(
     body: Elementwise | None,
@@ -145,11 +157,7 @@ def sweep_source(
     author: Any = body.function if body else _copy
 
     def build(flavour: Flavour) -> FunctionType:
-        tree = syntax_tree(author)
-        specialize(tree, {i: operand.detail for i, operand in enumerate(inputs) if operand.role == "constant"})
-        given = plain_parameters(tree, [operand for operand in inputs if operand.role != "constant"], author)
-        checked = with_bounds_checks(flavour, body) if body else flavour
-        function = flavour.jit(translate(author, checked, None if real is None else real.name, tree), True)
+        function, given = compiled_body(body, inputs, real, flavour)
         writer = _Writer(given, outputs, real, is_narrow)
         name = f"sweep_{body.name}" if body and body.name.isidentifier() else "sweep"
         return define(name, writer.kernel(), writer.names, {"body": function}, flavour)
@@ -175,7 +183,7 @@ class _Writer:
             "thread": gpu_intrinsics.thread_index,
             "threads": gpu_intrinsics.thread_count,
         }
-        self.names |= {"block": gpu_intrinsics.block_index, "blocks": gpu_intrinsics.block_count, "quotient": _quotient}
+        self.names |= {"block": gpu_intrinsics.block_index, "blocks": gpu_intrinsics.block_count, "quotient": quotient}
         self.names["index"] = narrow_indices.int32 if is_narrow else int
 
     def kernel(self) -> list[str]:

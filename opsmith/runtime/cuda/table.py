@@ -22,10 +22,12 @@ from opsmith.runtime.core import timeline
 from opsmith.runtime.cuda import entry, failure, sweeps
 from opsmith.runtime.cuda.code import Source
 from opsmith.runtime.cuda.device import Gemm
+from opsmith.runtime.cuda.rows import launching
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.planning.context import _identity
 from opsmith.runtime.plans.buffer import Buffer, Number, Slot
 from opsmith.runtime.plans.plan import Call, Copy, Launch, Loop, PerTensor, Plan, Product, Sweep, pack_scratch
+from opsmith.runtime.plans.rows import RowKernel
 
 Word = tuple[int, int]  # a position in the frame, and what to add to the entry there
 Locate = Callable[[Slot, DType], Word]  # the dtype is the one that a float is wanted in
@@ -177,6 +179,9 @@ class _Encoder:
                     self.add(source, launch.op_name, blocks, words)
             elif isinstance(launch, Product):
                 self.product(launch)
+            elif isinstance(launch, RowKernel):
+                source, blocks, words = launching.encode(launch, self.reference)
+                self.add(source, launch.op_name, blocks, words)
             else:
                 launch = _as_bits(launch)
                 alike.setdefault((_sweep_source(launch), launch.op_name), []).append(launch)

@@ -30,6 +30,7 @@ _READ, _WRITTEN, _LATE = range(3)  # the last is complete only when the kernel i
 
 @dataclass
 class Rows:
+    backend: str
     aliasing: Aliasing
     recipes: Mapping[Slot, Launch]
     counts: frozenset[int]  # of the rows above each break in some operand
@@ -40,9 +41,9 @@ class Rows:
     has_free_columns: bool = True  # whether no column depends on another
 
     @classmethod
-    def of(cls, aliasing: Aliasing, recipes: Mapping[Slot, Launch], node: Node) -> Self:
+    def of(cls, backend: str, aliasing: Aliasing, recipes: Mapping[Slot, Launch], node: Node) -> Self:
         member = Member.of(node.launch, node.index)
-        return cls(aliasing, recipes, member.breaks, [member])
+        return cls(backend, aliasing, recipes, member.breaks, [member])
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,24 +64,26 @@ class Rows:
             whole = replace(base, members=list(base.members), accesses=dict(base.accesses))
             whole._add((later if base is self else self).members)
         else:
-            whole = type(self)(self.aliasing, self.recipes, counts)
+            whole = type(self)(self.backend, self.aliasing, self.recipes, counts)
             whole._add(self.members + later.members)
         whole._require_a_gain(self, later, is_needed)
         return whole
 
     def launches(self, private: set[Slot]) -> list[Launch]:
         members = sorted(self.members, key=lambda member: member.position)
-        kernel, unfinished = row_kernel(members, self.shape, self.summed, self.has_free_columns, private, self.recipes)
+        kernel, unfinished = row_kernel(
+            self.backend, members, self.shape, self.summed, self.has_free_columns, private, self.recipes
+        )
         return [kernel, *map(self._finishing, unfinished)]
 
     def _finishing(self, reduce: Reduce) -> Launch:
-        """The launch that combines partial results. For pieces of columns it is a row kernel, and leaves nothing."""
-        if reduce.inputs[0].ndim == len(self.shape) + 1:
+        """The launch that combines partial results. On a CPU that is a row kernel for pieces of columns."""
+        if self.backend == "cuda" or reduce.inputs[0].ndim == len(self.shape) + 1:
             return reduce
         member = Member.of(reduce, 0)
-        alone = Rows(self.aliasing, {}, member.breaks)
+        alone = Rows(self.backend, self.aliasing, {}, member.breaks)
         alone._add([member])
-        kernel, _ = row_kernel([member], alone.shape, alone.summed, True, set(), {})
+        kernel, _ = row_kernel(self.backend, [member], alone.shape, alone.summed, True, set(), {})
         return replace(kernel, members=())
 
     def _add(self, members: Sequence[Member]) -> None:

@@ -21,6 +21,7 @@ from opsmith.runtime.plans.schedule import Combine, Convert, Divide, Load, Neutr
 
 
 def row_kernel(
+    backend: str,
     members: Sequence[Member],
     rows: tuple[int, ...],
     summed: tuple[int, ...],
@@ -40,7 +41,7 @@ def row_kernel(
     if not has_free_columns:
         seen = split_at_seams(seen)
     scheduler = _Scheduler(
-        Dataflow(recipes), seen, tuple(rows[axis] for axis in order[:-1]), len(summed), has_free_columns
+        backend, Dataflow(recipes), seen, tuple(rows[axis] for axis in order[:-1]), len(summed), has_free_columns
     )
     return scheduler.kernel(private), scheduler.unfinished
 
@@ -62,6 +63,7 @@ def _scratch(shape: tuple[int, ...], dtype: DType) -> Buffer:
 class _Scheduler:
     def __init__(
         self,
+        backend: str,
         flow: Dataflow,
         members: list[tuple[Launch, Windows]],
         rows: tuple[int, ...],
@@ -70,6 +72,7 @@ class _Scheduler:
     ) -> None:
         self.members, self.rows, self.kept = members, rows, rows[: len(rows) - summed]
         self.partition = partition(
+            backend,
             math.prod(rows),
             max(windows.length for _, windows in members),
             math.prod(rows[len(self.kept) :]) if any(_runs_down_columns(*member) for member in members) else None,

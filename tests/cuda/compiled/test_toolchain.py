@@ -60,7 +60,7 @@ def test_integer_arithmetic_that_can_raise(built):
 
 def test_a_fused_chain_is_one_kernel(built):
     opsmith.jit.to_static(lambda x: nn.functional.gelu(x * x + 1) * x.tanh())(opsmith.to_tensor([1.0]))
-    assert [source.label for source in built()] == ["fused (float32)"]
+    assert [source.label for source in built()] == ["row kernel (float32)"]
     assert_sound(built())
 
 
