@@ -46,7 +46,7 @@ def traced(body):
     return lambda *inputs: call_body(body, inputs)
 
 
-def run(formula, arrays):
+def run(formula, arrays, with_result=True):
     """The result and its gradients, from one plan, and what the fuser says of blocks."""
     program, feed = static.Program(), {f"x{at}": x for at, x in enumerate(arrays)}
     with static.program_guard(program):
@@ -58,7 +58,7 @@ def run(formula, arrays):
         feed["seed"] = np.random.default_rng(1).standard_normal(out.shape).astype(out.dtype.numpy)
         grads = static.gradients([out], trained, [static.data("seed", out.shape, out.dtype)])
     with recorded_notes() as notes:
-        results = static.Executor().run(program, feed, [out, *grads])
+        results = static.Executor().run(program, feed, [out, *grads] if with_result else grads)
     return results, [note.reason for note in notes if "blocks" in note.reason]
 
 
@@ -220,7 +220,7 @@ class Planned(Exception):
 
 
 def plan_of(body, metas, monkeypatch):
-    """The plan of a body and its gradients, with the real limits."""
+    """The plan of a body's gradients, with the real limits."""
     monkeypatch.undo()
 
     def refuse(plan, **options):
@@ -229,9 +229,9 @@ def plan_of(body, metas, monkeypatch):
     backend = get_backend("cpu")
     prepare = backend.prepare
     arrays = [np.broadcast_to(np.zeros((), dtype), shape) for shape, dtype in metas]
-    monkeypatch.setattr(backend, "prepare", lambda plan, **o: (refuse if len(plan.results) > 2 else prepare)(plan, **o))
+    monkeypatch.setattr(backend, "prepare", lambda plan, **o: (refuse if len(plan.results) > 1 else prepare)(plan, **o))
     with pytest.raises(Planned) as raised:
-        run(traced(body), arrays)
+        run(traced(body), arrays, with_result=False)
     return raised.value.args[0]
 
 
@@ -241,7 +241,8 @@ def scratch_bytes(plan):
 
 def test_a_linear_loss_takes_a_quarter_of_the_memory_of_its_logits(monkeypatch):
     metas = [((2048, 64), "float32"), ((32000, 64), "float32"), ((2048,), "int64")]
-    assert scratch_bytes(plan_of(bodies.cross_entropy, metas, monkeypatch)) < 2048 * 32000 * 4 / 4
+    # The forward pass takes as much, which the pool may still hold.
+    assert 2 * scratch_bytes(plan_of(bodies.cross_entropy, metas, monkeypatch)) < 2048 * 32000 * 4 / 4
 
 
 def test_the_memory_of_attention_is_linear_in_the_length(monkeypatch):

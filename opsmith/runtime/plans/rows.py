@@ -58,9 +58,12 @@ class RowKernel(Launch):
 
     @property
     def is_elementwise(self) -> bool:
-        lengths = [each.length for each in self.schedule.passes if each.length is not None]
+        """Earlier passes may read whole rows, as long as only the last one writes outputs."""
+        passes = [each for each in self.schedule.passes if each.length is not None]
+        stores = (x for each in passes[:-1] for x in each.instructions if isinstance(x, Store))
         return (
-            lengths == [0]
+            {each.length for each in passes} == {0}
+            and all(self.schedule.places[store.place].role == "temporary" for store in stores)
             and not self.schedule.closing
             and all(x.shape == (*self.rows, *self.lengths) for x in self.outputs)
         )

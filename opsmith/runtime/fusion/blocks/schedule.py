@@ -12,7 +12,7 @@ from opsmith.runtime.fusion.blocks.limits import Limits
 from opsmith.runtime.fusion.blocks.masks import BAND_ROWS, Mask
 from opsmith.runtime.fusion.blocks.regions import Dimension, Refused, Region, leaves_whole_ranges
 
-_SAVING = 5  # the intermediates of a chunk take this many times less memory than one of them whole
+_CHUNKS = 9  # so that a forward and a backward pass together take less than a quarter of an intermediate
 _FEWEST_SHARED, _MOST_GROUPS = 4, 16  # they do not follow the thread count, so that sums do not
 _MOST_RUNS = 12
 _ROW_MULTIPLE = 16  # rows are columns too, in a gradient, and those go by whole vectors
@@ -81,7 +81,7 @@ def choose(
         loops = _loops(seed, dimensions, max(limit.block // row_bytes, fewest))
         if schedule := _shared(region, loops, None, threads):
             return schedule
-    chunk = min(max(total // (_SAVING * _stored_count(region, total)), limit.chunk.start), limit.chunk.stop)
+    chunk = min(max(total // (_CHUNKS * _stored_count(region, total)), limit.chunk.start), limit.chunk.stop)
     return Schedule(_loops(seed, dimensions, max(chunk // row_bytes, fewest)), False, 0, None)
 
 
@@ -93,9 +93,12 @@ def _repacked_bytes(region: Region, rows: Dimension) -> int:
 
 
 def _stored_count(region: Region, largest: int) -> int:
-    """The intermediates that go to or from a kernel, in units of the largest. Row kernels keep the others at hand."""
+    """How many intermediates as large as the largest are stored at once.
+
+    Those between kernels are stored, and a row kernel usually writes its result over its input.
+    """
     stored = {x.buffer.slot for node in region.members if node.launches[0].part_of for x in node.operands}
-    return max(round(sum(slot.nbytes or 0 for slot in stored & region.private) / largest), 1)
+    return max(round(sum(slot.nbytes or 0 for slot in stored & region.private) / largest) - 1, 1)
 
 
 def _loops(seed: Node, dimensions: Sequence[Dimension], rows: int) -> dict[Dimension, list[Run]]:
