@@ -9,10 +9,12 @@ from typing import SupportsIndex, cast
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, Traced, apply, apply_all, as_array, product
+from opsmith.arraywise.array import Array, Traced, apply, apply_all, as_array, product, traced_in
 from opsmith.arraywise.creation import dtype_or, iota
+from opsmith.arraywise.dispatch import from_numpy
+from opsmith.arraywise.errors import unsupported
 from opsmith.arraywise.indexing import view_at
-from opsmith.arraywise.promotion import common_dtype, converted
+from opsmith.arraywise.promotion import common_dtype, converted, promoted
 from opsmith.arraywise.reductions import total
 from opsmith.arraywise.shapes import (
     Axes,
@@ -219,3 +221,22 @@ def _insert(arr: object, obj: object, values: object, axis: int | None = None) -
     added = expanded(added, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
     order = np.insert(np.arange(size), places, np.arange(size, size + count))  # type: ignore[arg-type]
     return take(concatenate([x, added], axis), order, axis)
+
+
+class Joiner:
+    """`np.r_`, or `np.c_`."""
+
+    def __init__(self, as_columns: bool) -> None:
+        self._as_columns = as_columns
+
+    def __getitem__(self, index: object) -> object:
+        items = index if isinstance(index, tuple) else (index,)
+        if not any(True for _ in traced_in(items)):
+            return from_numpy((np.c_ if self._as_columns else np.r_)[items])
+        if any(isinstance(item, str) for item in items):
+            raise unsupported("a directive in np.r_ or np.c_")
+        parts = [np.r_[item] if isinstance(item, slice) else item for item in items]
+        arrays = [at_least(x, 1) for x in promoted(*parts)]
+        if self._as_columns:
+            return Array(concatenate([x[:, None] if x.ndim == 1 else x for x in arrays], -1).term)
+        return Array(concatenate(arrays).term)

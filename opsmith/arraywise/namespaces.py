@@ -8,9 +8,11 @@ class's methods, makes real arrays. Those become constants, and the result is th
 from __future__ import annotations
 
 import builtins
+import copy
 import dis
 import functools
 import math
+import operator
 import types
 from collections.abc import Callable, Iterator, Sized
 from typing import NoReturn, cast
@@ -20,7 +22,9 @@ import numpy as np
 from opsmith.arraywise.array import Array, TracedNumber, as_array, map_nested, traced_in
 from opsmith.arraywise.dispatch import dispatch, from_numpy
 from opsmith.arraywise.errors import TraceError
+from opsmith.arraywise.joining import Joiner
 from opsmith.arraywise.table import TABLE
+from opsmith.arraywise.terms import Source
 from opsmith.runtime.core.user_lines import is_library_file
 from opsmith.runtime.plans.marks import Marked
 
@@ -32,7 +36,8 @@ def with_traced_numpy(function: Callable[..., object]) -> Callable[..., object]:
 class _Translator:
     def __init__(self) -> None:
         self._copies: dict[types.FunctionType, types.FunctionType] = {}
-        self._builtins = vars(builtins) | {"len": _len, "isinstance": _isinstance, "__import__": self._import}
+        self._builtins = vars(builtins) | _BUILT_INS | {"__import__": self._import}
+        self._containers: dict[int, object] = {}
 
     def translate(self, value: object) -> object:
         if isinstance(value, np.ndarray):
@@ -41,6 +46,10 @@ class _Translator:
             is_ours = value is math or value.__name__.partition(".")[0] in ("numpy", "opsmith")
             is_authors = not is_library_file(getattr(value, "__file__", None) or "<frozen>")
             return _Module(value, self.translate) if is_ours or is_authors else value
+        if isinstance(value, (dict, list, tuple)):
+            return self._container(value) if _reaches_numpy(value, set()) else value
+        if value is np.r_ or value is np.c_:
+            return Joiner(as_columns=value is np.c_)
         module = _module_of(value)
         if module.startswith("numpy.random"):
             return _Random()
@@ -66,6 +75,18 @@ class _Translator:
     def _callable(self, function: object) -> Callable[..., object]:
         return cast(Callable[..., object], self.translate(function))
 
+    def _container(self, value: dict[object, object] | list[object] | tuple[object, ...]) -> object:
+        """A copy of a table of helpers or arrays, such as activations or codebooks by name."""
+        if id(value) not in self._containers:
+            self._containers[id(value)] = value  # which is what it finds where it holds itself
+            if isinstance(value, dict):
+                copied = copy.copy(value)
+                copied.update({key: self.translate(item) for key, item in value.items()})
+                self._containers[id(value)] = copied
+            else:
+                self._containers[id(value)] = map_nested(self.translate, value)
+        return self._containers[id(value)]
+
     def _copy(self, function: types.FunctionType) -> types.FunctionType:
         names = _globals_read(function.__code__)
         if names is None:
@@ -73,16 +94,16 @@ class _Translator:
         namespace = function.__globals__ | {"__builtins__": self._builtins}
         old_cells = function.__closure__ or ()
         cells = tuple(types.CellType() if self._may_change(cell) else cell for cell in old_cells)
-        copy = self._copies[function] = types.FunctionType(function.__code__, namespace, None, None, cells)
-        vars(copy).update(vars(function))
+        twin = self._copies[function] = types.FunctionType(function.__code__, namespace, None, None, cells)
+        vars(twin).update(vars(function))
         # Only now that the copy is known, as helpers may call each other.
         namespace.update({name: self.translate(namespace[name]) for name in names if name in namespace})
         for old, new in zip(old_cells, cells, strict=True):
             if new is not old:
                 new.cell_contents = self.translate(old.cell_contents)
-        copy.__defaults__ = tuple(map(self.translate, function.__defaults__ or ()))
-        copy.__kwdefaults__ = {name: self.translate(item) for name, item in (function.__kwdefaults__ or {}).items()}
-        return copy
+        twin.__defaults__ = tuple(map(self.translate, function.__defaults__ or ()))
+        twin.__kwdefaults__ = {name: self.translate(item) for name, item in (function.__kwdefaults__ or {}).items()}
+        return twin
 
     @staticmethod
     def _may_change(cell: types.CellType) -> bool:
@@ -91,7 +112,7 @@ class _Translator:
             value = cell.cell_contents
         except ValueError:
             return False
-        return callable(value) or isinstance(value, types.ModuleType) or _module_of(value).startswith("numpy")
+        return _reaches_numpy(value, set())
 
     def _import(self, name: str, *args: object, **kwargs: object) -> object:
         return self.translate(__import__(name, *args, **kwargs))  # type: ignore[arg-type]
@@ -144,6 +165,16 @@ class _Random:
         return self
 
 
+def _reaches_numpy(value: object, seen: set[int]) -> bool:
+    if not isinstance(value, (dict, list, tuple)):
+        return callable(value) or isinstance(value, types.ModuleType) or _module_of(value).startswith("numpy")
+    if id(value) in seen:
+        return False
+    seen.add(id(value))
+    items = value.values() if isinstance(value, dict) else value
+    return any(_reaches_numpy(item, seen) for item in items if not isinstance(item, (type, np.generic, np.dtype)))
+
+
 def _module_of(value: object) -> str:
     owner = getattr(value, "__self__", None) if callable(value) else None
     if owner is not None and type(owner).__module__.startswith("numpy.random"):
@@ -183,3 +214,23 @@ def _isinstance(value: object, kinds: type | tuple[type, ...]) -> bool:
     if isinstance(value, Array):
         return issubclass(value.dtype.type if value.is_scalar else np.ndarray, kinds)
     return isinstance(value, kinds)
+
+
+class _RangeType(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, range)
+
+    def __call__(cls, *bounds: int) -> range:
+        """For an unknown length it is the count of turns that is guessed, as small lengths all fit in one chunk."""
+        if len(bounds) < 3 or not any(_is_guessed(bound) for bound in bounds[:2]):
+            return range(*bounds)
+        start, stop, step = bounds
+        first, stride = operator.index(start), operator.index(step)
+        return range(first, first + stride * operator.index(-((start - stop) // stride)), stride)
+
+
+def _is_guessed(number: object) -> bool:
+    return isinstance(number, TracedNumber) and number.term.source is Source.UNKNOWN_SIZE and number.symbol is None
+
+
+_BUILT_INS = {"len": _len, "isinstance": _isinstance, "range": _RangeType("range", (), {})}

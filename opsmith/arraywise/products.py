@@ -153,6 +153,18 @@ def _diag(v: object, k: int = 0) -> Array:
     return result
 
 
+implements(np.diagflat)(lambda v, k=0: _diag(ravel(v), k))
+
+
+@implements(np.vander)
+def _vander(x: object, N: int | None = None, increasing: bool = False) -> Array:
+    values = as_array(x)
+    if values.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    powers = iota(values.size if N is None else N)
+    return values[:, None] ** (powers if increasing else powers[::-1])
+
+
 @implements(np.trace, np.ndarray.trace)
 def _trace(a: object, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: object = None) -> Array:
     return total(diagonal(a, offset, axis1, axis2), -1, dtype)

@@ -9,10 +9,8 @@ from typing import cast
 import numpy as np
 
 from opsmith.arraywise.array import Array, apply, as_array, product
-from opsmith.arraywise.creation import dtype_or, full
-from opsmith.arraywise.dispatch import writable
+from opsmith.arraywise.creation import dtype_or, full, iota
 from opsmith.arraywise.errors import unsupported
-from opsmith.arraywise.indexing import put
 from opsmith.arraywise.promotion import converted
 from opsmith.arraywise.shapes import (
     Axes,
@@ -190,16 +188,24 @@ implements(np.argmax, np.ndarray.argmax)(_position_of(_C_ops.argmax))
 implements(np.argmin, np.ndarray.argmin)(_position_of(_C_ops.argmin))
 
 
+def _position_among_numbers(
+    plain: Callable[..., object], worst: float, a: object, axis: int | None = None, *, keepdims: bool = False
+) -> object:
+    """For a slice that is all NaN it reads past the end of a range, which raises as NumPy does."""
+    x = as_array(a)
+    if x.kind != "float":
+        return plain(x, axis, keepdims=keepdims)
+    is_nan, count = call(np.isnan, x), x.size if axis is None else x.shape[axis]
+    found = plain(choose(is_nan, worst, x), axis, keepdims=keepdims)
+    return iota(count)[choose(all_of(is_nan, axis, keepdims=keepdims), count, found)]
+
+
+implements(np.nanargmax)(functools.partial(_position_among_numbers, np.argmax, -np.inf))
+implements(np.nanargmin)(functools.partial(_position_among_numbers, np.argmin, np.inf))
+
+
 @implements(np.ufunc.outer)
 def _ufunc_outer(ufunc: np.ufunc, a: object, b: object, dtype: object = None) -> object:
     require_binary(ufunc, "outer")
     x, y = as_array(a), as_array(b)
     return ufunc(expand_dims(x, tuple(range(x.ndim, x.ndim + y.ndim))), y, dtype=dtype)
-
-
-@implements(np.ufunc.at, effect="writes")
-def _ufunc_at(ufunc: np.ufunc, a: object, indices: object, b: object = None) -> None:
-    if ufunc not in (np.add, np.subtract):
-        raise unsupported(f"{name_of(ufunc)}.at")
-    values = converted(b, writable(a).dtype)
-    put(a, indices, values if ufunc is np.add else -values, accumulate=True)

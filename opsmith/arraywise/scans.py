@@ -9,6 +9,7 @@ import numpy as np
 
 from opsmith.arraywise.array import Array, Shape, apply, as_array
 from opsmith.arraywise.creation import full, iota
+from opsmith.arraywise.errors import unsupported
 from opsmith.arraywise.joining import concatenate, stack
 from opsmith.arraywise.padding import pad
 from opsmith.arraywise.products import matmul
@@ -20,6 +21,7 @@ from opsmith.arraywise.shapes import (
     at_least,
     expanded,
     is_known,
+    many_axes,
     moveaxis,
     one_axis,
     ravel,
@@ -109,6 +111,32 @@ def diff(a: object, n: int = 1, axis: int = -1, prepend: object = None, append: 
         later, earlier = x[along(axis, slice(1, None))], x[along(axis, slice(-1))]
         x = later != earlier if x.kind == "bool" else later - earlier
     return x
+
+
+@implements(np.ediff1d)
+def _ediff1d(ary: object, to_end: object = None, to_begin: object = None) -> Array:
+    steps = diff(ravel(ary))
+    return concatenate([ravel(part).to(steps.dtype) for part in (to_begin, steps, to_end) if part is not None])
+
+
+@implements(np.gradient)
+def _gradient(f: object, *spacings: object, axis: Axes | None = None) -> Array | tuple[Array, ...]:
+    x = as_array(f)
+    x, axes = x if x.kind == "float" else x.to(float), many_axes(axis, x.ndim)
+    if any(as_array(spacing).ndim for spacing in spacings):
+        raise unsupported("np.gradient with coordinates")
+    if len(spacings) not in (0, 1, len(axes)):
+        raise TypeError("invalid number of arguments")
+
+    def slopes(at: int, spacing: object) -> Array:
+        if 0 <= x.sizes[at] < 2:
+            raise ValueError("np.gradient needs at least 2 elements along each axis")
+        y = moveaxis(x, at, 0)
+        steps = concatenate([y[1:2] - y[:1], (y[2:] - y[:-2]) / 2, y[-1:] - y[-2:-1]])
+        return moveaxis((steps / spacing).to(x.dtype), 0, at)
+
+    results = tuple(map(slopes, axes, itertools.cycle(spacings or [1])))
+    return results[0] if len(results) == 1 else results
 
 
 @Section(implements.title, gives_scalars=True)(np.trapezoid)

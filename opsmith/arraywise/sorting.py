@@ -124,6 +124,18 @@ def _median(a: object, axis: Axes | None = None, *, keepdims: bool = False) -> A
     return expand_dims(result, axes) if keepdims else result
 
 
+@implements(np.nanmedian)
+def _nanmedian(a: object, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
+    x = floating(a)
+    axes = many_axes(axis, x.ndim)
+    ranked = _ranked(x, axes)
+    if ranked.sizes[0] == 0:
+        return _median(x, axis, keepdims=keepdims)
+    count = total(~call(np.isnan, ranked), 0, keepdims=True)
+    result = (take_along_axis(ranked, (count - 1) // 2, 0) + take_along_axis(ranked, count // 2, 0))[0] / 2
+    return expand_dims(result, axes) if keepdims else result
+
+
 def _quantile(
     whole: int, a: object, q: object, axis: Axes | None = None, *, method: str = "linear", keepdims: bool = False
 ) -> Array:

@@ -9,9 +9,10 @@ import numpy as np
 
 from opsmith.arraywise.array import Array, apply, as_array, product
 from opsmith.arraywise.errors import unsupported
+from opsmith.arraywise.joining import concatenate
 from opsmith.arraywise.promotion import common_dtype, floating
 from opsmith.arraywise.reductions import largest, reduced_axes, smallest, total
-from opsmith.arraywise.shapes import Axes, expand_dims, expanded, is_same, many_axes, transpose
+from opsmith.arraywise.shapes import Axes, at_least, expand_dims, expanded, is_same, many_axes, transpose
 from opsmith.arraywise.table import TABLE, Section
 from opsmith.arraywise.terms import Op
 from opsmith.arraywise.ufuncs import call, choose
@@ -159,3 +160,27 @@ def _norm(x: object, ord: float | str | None = None, axis: Axes | None = None, k
 @implements(np.linalg.matrix_norm)
 def _matrix_norm(x: object, *, keepdims: bool = False, ord: float | str = "fro") -> Array:
     return _norm(x, ord, (-2, -1), keepdims)
+
+
+@implements(np.cov)
+def _cov(m: object, y: object = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Array:
+    def variables(given: object) -> Array:
+        x = as_array(given).to(float)
+        if x.ndim > 2:
+            raise ValueError("cov takes vectors or matrices")
+        return at_least(x, 2) if rowvar or x.ndim < 2 else transpose(x)
+
+    x = concatenate([variables(given) for given in (m, y) if given is not None])
+    x = x - mean(x, 1, keepdims=True)
+    freedom = call(np.maximum, x.shape[1] - ((0 if bias else 1) if ddof is None else ddof), 0)
+    result = x @ transpose(x) / freedom
+    return result[0, 0] if x.sizes[0] == 1 else result
+
+
+@implements(np.corrcoef)
+def _corrcoef(x: object, y: object = None, rowvar: bool = True) -> Array:
+    moments = _cov(x, y, rowvar)
+    if not moments.ndim:
+        return moments / moments
+    spread = call(np.sqrt, as_array(np.diagonal(moments)))
+    return as_array(np.clip(moments / spread[:, None] / spread, -1, 1))

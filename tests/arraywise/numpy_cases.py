@@ -153,6 +153,14 @@ np.digitize(i, [0, 1, 2]), np.digitize(i, [2, 1, 0], True), np.interp(x, np.sort
 np.packbits(m), np.packbits(i, 0, "little"), np.unpackbits(u), np.unpackbits(u[None], 0, bitorder="little"), np.iscomplexobj(x)
 np.exp([s, s]), np.maximum.reduce([x, y, p]), np.max(x, 1, None, True), x.sum(0, None, None), np.zeros_like(x, order="F")
 z = x.astype(float, "C"); np.putmask(z, m, v); a = np.asarray(z, order="C"); a += 1; np.clip(y[0], 0, 1, z[0]); z
+np.r_[0, v, 1:3, s], np.r_[1.5, f[0]], np.r_[x, y], np.c_[x, y[:, 0]], np.r_[2:5][k], np.diagflat(q, 1), np.vander(v), np.vander(k, 3, True)
+np.cov(x), np.cov(x, y, False, True), np.cov(v), np.cov(f, ddof=0), np.corrcoef(x), np.corrcoef(v, x[0]), np.nanmedian(holes, 1), np.nanmedian(t, (0, 2), keepdims=True)
+np.gradient(x), np.gradient(t, 0.5, s, axis=(2, 1)), np.gradient(f, 2, axis=0), np.gradient(k), np.ediff1d(x), np.ediff1d(v, s, [1, 2])
+np.nanargmax(holes, 0), np.nanargmin(holes), np.nanargmin(i, 1, keepdims=True), np.unravel_index(x.argmax(), x.shape), np.unravel_index(k, (2, 2))
+np.ravel_multi_index((k, k), (3, 5)), np.ravel_multi_index((i, k), (2, 2), "wrap"), x[np.triu_indices_from(x, 1)], x[np.tril_indices_from(x)], q[np.diag_indices_from(q)]
+z = x * 1; z.flat[::5] = v[:2]; z.flat[1] = 7; z, x.T.flat[3], t.flat[k], sum(v.flat), x.compress([True, False, True], 0)
+z = y * 1; np.maximum.at(z, k, w[:, :4]); a = x * 1; np.minimum.at(a, (i, k), y); z, a
+z = np.zeros(3); np.maximum.at(z, i.ravel(), odd); a = np.zeros(3); np.minimum.at(a, i.ravel(), odd); c = k * 1; np.minimum.at(c, k, i[0]); z, a, c
 np.bincount(k, minlength=5), np.bincount(k, v, 3), np.bincount(np.arange(3))
 x * math.sqrt(len(x)), x[: math.ceil(len(x) / 2)], x * math.log(x.size, 2), x[: math.floor(len(x) / 2)], x * math.pi, x * len(x) ** -1, np.array([1] * len(x)), stop_gradient(i)
 """

@@ -54,6 +54,8 @@ def op_names(body, *shapes):
         ("x.tolist()", "ndarray.tolist is not supported"),
         ("x.sum().item()", "ndarray.item is not supported"),
         ("x.strides", "ndarray.strides is not supported"),
+        ("np.r_['1', x, y]", "a directive in np.r_ or np.c_ is not supported"),
+        ("np.gradient(v, v)", "np.gradient with coordinates is not supported"),
         ("np.multiply.at(x * 1, k, 2)", "np.multiply.at is not supported"),
         ("x + np.random.rand(4)", "np.random is not supported"),
         ("x + np.random.default_rng(0).normal(size=4)", "np.random is not supported"),
@@ -110,7 +112,7 @@ def test_a_mistake_raises_what_numpy_raises(line):
     kinds = (ValueError, IndexError, TypeError, OverflowError)
     with pytest.raises(kinds) as wanted:
         body(*(INPUTS[name] for name in names))
-    with pytest.raises(next(kind for kind in kinds if isinstance(wanted.value, kind)), match="^body.py:"):
+    with pytest.raises(next(kind for kind in kinds if isinstance(wanted.value, kind)), match=r"^body\.py:"):
         run_line(line)
 
 
@@ -156,6 +158,8 @@ def closing_over(module):
 
 OTHER_MODULE = types.ModuleType("other")
 OTHER_MODULE.__file__, OTHER_MODULE.steps = "other.py", by_alias
+REGISTRY = {"steps": [by_alias], "codebook": np.array([0.5, 1.5, 2.5])}
+REGISTRY["all"] = REGISTRY
 
 
 @pytest.mark.parametrize(
@@ -163,11 +167,27 @@ OTHER_MODULE.__file__, OTHER_MODULE.steps = "other.py", by_alias
     [
         *(by_alias, by_name, by_local_import, by_other_body, closing_over(np), functools.partial(np.arange, 0)),
         lambda n: OTHER_MODULE.steps(n),
+        lambda n: REGISTRY["steps"][0](n),
+        lambda n, ways=(np.arange,): ways[0](n),
         lambda n, make=np.arange: next(make(n) for _ in "a"),
     ],
 )
 def test_a_range_is_traced_however_numpy_is_reached(steps):
     assert op_names(lambda x: x[steps(3)], [3]) == ["arange", "index_get"]
+
+
+@pytest.mark.parametrize("line", ["np.nanargmax(holes, 1)", "np.unravel_index(k, 2)", "np.ravel_multi_index([i], [3])"])
+def test_values_that_numpy_refuses_are_refused(line):
+    with pytest.raises(IndexError):
+        run_line(line)
+
+
+def test_a_table_in_a_dictionary_is_indexed_by_values():
+    def body(k):
+        return REGISTRY["codebook"][k]
+
+    assert_same(run(body, INPUTS["k"]).numpy(), body(INPUTS["k"]))
+    assert type(REGISTRY["codebook"]) is np.ndarray
 
 
 def test_helpers_that_keep_their_own_numpy_give_the_same_result():
@@ -249,6 +269,16 @@ def test_known_sizes_stay_known_beside_unknown_ones():
 def test_both_ways_of_a_branch_on_an_unknown_size_are_taken():
     ways = inferred_shapes(lambda x: x[:, :1] if len(x) > 5 else x[:, :2], [[-1, 4]], ["float32"])
     assert sorted(ways) == [[[-1, 1]], [[-1, 2]]]
+
+
+def test_the_count_of_chunks_of_an_unknown_size_is_unknown():
+    def body(x):
+        starts = range(0, len(x), 64)
+        assert isinstance(starts, range)
+        return np.stack([x[start : start + 64].sum(0) for start in starts])
+
+    assert sorted(inferred_shapes(body, [[-1, 4]], ["float32"])) == [[[count, 4]] for count in (1, 2, 3, 4)]
+    assert run(body, np.ones((130, 4))).shape == [3, 4]
 
 
 def test_a_scans_counter_indexes_a_view():
