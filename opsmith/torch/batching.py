@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, NoReturn, Protocol
 
 import torch
+from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 from torch.autograd import forward_ad
 
 from opsmith.runtime.core.lists import flatten, flatten_like, lengths, regroup
@@ -20,6 +21,8 @@ from opsmith.torch.schema import Signature
 
 if TYPE_CHECKING:
     from opsmith.torch.export import Export
+
+_Key, _functorch = torch._C.DispatchKey, torch._C._functorch
 
 
 class VmapInfo(Protocol):
@@ -66,19 +69,34 @@ class Batching:
             x if axis is None else x.movedim(axis, 0) for x, axis in zip(flatten(inputs), flat_axes, strict=True)
         ]
         call = _Call(tensors, tuple(axis is not None for axis in flat_axes), sizes, arguments[signature.count :])
-        self._check(info, call)
-        if self._broadcasts(call):
-            result = self.export.overload(*_aligned(call))
-        elif info.batch_size == 0:
-            result = self._without_samples(call)
-        else:
-            result = self._by_samples(call, info.batch_size)
+        self._check(info.randomness, call)
+        result = self.export.overload(*_aligned(call)) if self._broadcasts(call) else self._each(call, info.batch_size)
         outputs = signature.unpack(result)
         out_axes = regroup([None if x is None else 0 for x in flatten(outputs)], lengths(outputs))
         return result, signature.pack(out_axes)
 
-    def _check(self, info: VmapInfo, call: _Call) -> None:
-        if "RandomTrait" in self.op.traits and info.randomness != "different":
+    def draw(self, *given: object) -> object:
+        """Every call of a random op under vmap comes here first, as one with no mapped input never reaches the rule."""
+        interpreter, signature = retrieve_current_functorch_interpreter(), self.signature
+        level, randomness, arguments = interpreter.level(), interpreter.randomness(), signature.complete(given)
+        inputs = arguments[: signature.count]
+        tensors = flatten(inputs)
+        is_mapped = any(x is not None and _functorch.maybe_get_level(x) == level for x in tensors)
+        with _without(_Key.FuncTorchVmapMode):
+            if is_mapped or randomness == "same":
+                return self.export.overload(*given)
+            call = _Call(tensors, (False,) * len(tensors), lengths(inputs), arguments[signature.count :])
+            self._check(randomness, call)
+            with _without(_Key.FuncTorchBatched):
+                outputs = signature.unpack(self._each(call, interpreter.batch_size()))
+        mapped = [None if x is None else _functorch._add_batch_dim(x, 0, level) for x in flatten(outputs)]
+        return signature.pack(regroup(mapped, lengths(outputs)))
+
+    def _each(self, call: _Call, count: int) -> object:
+        return self._by_samples(call, count) if count else self._without_samples(call)
+
+    def _check(self, randomness: str, call: _Call) -> None:
+        if "RandomTrait" in self.op.traits and randomness != "different":
             raise RuntimeError(f"{self.op.name} draws random numbers, so vmap needs randomness='different'")
         tensors, batched = regroup(call.tensors, call.sizes), regroup(call.batched, call.sizes)
         for at in self.signature.written:
@@ -107,7 +125,8 @@ class Batching:
         # In reverse, `unbind` joins the gradients once, where each `select` would make one of the whole batch.
         take = (lambda x: [x[index] for index in range(count)]) if signature.inplace else torch.unbind
         columns = [take(x) if flag else [x] * count for x, flag in zip(call.tensors, call.batched, strict=True)]
-        samples = [signature.unpack(self.export.overload(*call.arguments(row))) for row in zip(*columns, strict=True)]
+        rows = ([column[index] for column in columns] for index in range(count))
+        samples = [signature.unpack(self.export.overload(*call.arguments(row))) for row in rows]
         stacked = [None if xs[0] is None else torch.stack(xs) for xs in zip(*map(flatten, samples), strict=True)]
         return signature.pack(regroup(stacked, lengths(samples[0])))
 
@@ -116,6 +135,11 @@ class Batching:
         outputs = self.signature.unpack(self.export.overload(*call.mapped(lambda x: x.sum(0, dtype=x.dtype))))
         empty = [None if x is None else x[None][:0] for x in flatten(outputs)]
         return self.signature.pack(regroup(empty, lengths(outputs)))
+
+
+def _without(key: torch._C.DispatchKey) -> contextlib.AbstractContextManager[None]:
+    guard: contextlib.AbstractContextManager[None] = torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key))
+    return guard
 
 
 def _are_plain_below_vmap(tensors: Sequence[torch.Tensor | None]) -> bool:

@@ -52,8 +52,9 @@ class Export:
 
         hides_outputs = namespace != PARTS and any(output.intermediate for output in op.outputs)
         if hides_outputs or not op.kernels:
-            library.impl(name, self._through_parts, "CompositeImplicitAutograd")
-            library.impl(name, self._through_parts, "FuncTorchBatchedDecomposition")
+            # vmap must see the parts even if no input is mapped, as one of them may be random.
+            for layer in ("CompositeImplicitAutograd", "FuncTorchBatchedDecomposition", "FuncTorchVmapMode"):
+                library.impl(name, self._through_parts, layer)
         else:
             library.impl(name, self._on_cpu, "CPU")
             library.impl(name, self._on_cuda, "CUDA")
@@ -61,8 +62,9 @@ class Export:
             library.impl(name, self._elsewhere, "NestedTensorCPU")
             library.impl(name, self._autograd(), "Autograd", with_keyset=True)
             torch.library.register_fake(self.overload, self._fake, lib=library)
-            torch.library.register_vmap(self.overload, Batching(self), lib=library)
+            torch.library.register_vmap(self.overload, batching := Batching(self), lib=library)
             if is_random:
+                library.impl(name, batching.draw, "FuncTorchVmapMode")
                 if namespace == PARTS:
                     self.seeded = random.define_seeded(library, name, self.signature, self._on_any, self._fake)
                 random.seed_in_graphs(library, self.overload, self.signature, lambda: part(op_class).seeded)

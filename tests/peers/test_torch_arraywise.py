@@ -183,6 +183,39 @@ def test_vmap_of_built_in_ops():
     assert not torch.equal(first, second)
 
 
+@pytest.mark.parametrize(
+    "draw", [lambda: BUILT_IN.dropout(torch.ones(99)), lambda: BUILT_IN.uniform([99], torch.float32, 0.0, 1.0)]
+)
+def test_a_random_op_with_no_mapped_input_follows_vmaps_randomness(draw):
+    def distinct(*randomness, shape=(2, 3)):
+        def function(x):
+            return x + draw()
+
+        for each in randomness:
+            function = vmap(function, randomness=each)
+        result = function(torch.zeros(shape))
+        assert result.shape == (*shape, 99)
+        return len(result.reshape(-1, 99).unique(dim=0))
+
+    assert distinct("different", "different") == 6
+    assert distinct("same", "different") == 2
+    assert distinct("different", "same") == 3
+    assert distinct("same", "same") == 1
+    assert vmap(lambda x: x + draw(), randomness="different")(torch.zeros(0, 99)).shape == (0, 99)
+    with pytest.raises(RuntimeError, match="randomness='different'"):
+        distinct("different", "error")
+
+
+def test_each_sample_has_the_gradient_of_its_own_draw():
+    def loss(w, x):
+        out = BUILT_IN.dropout(w) * x
+        return out.sum(), out
+
+    grads, out = vmap(grad(loss, has_aux=True), (None, 0), randomness="different")(torch.ones(99), torch.ones(2, 99))
+    assert_close(grads, out)
+    assert not torch.equal(*out)
+
+
 def test_forward_mode_is_refused_inside_transforms(ops):
     with pytest.raises(NotImplementedError, match="forward-mode"):
         torch.func.hessian(lambda x: ops.causal_mix(x).sum())(inputs()[0])
