@@ -19,6 +19,8 @@ from opsmith.runtime.plans.plan import WORKSPACE_BYTES, Launch, Reduce
 from opsmith.runtime.plans.rows import RowKernel
 from opsmith.runtime.plans.schedule import Combine, Convert, Divide, Load, Neutral, Schedule, Store, Value
 
+_MOST_GPU_ROWS = 1 << 30
+
 
 def row_kernel(
     backend: str,
@@ -33,6 +35,8 @@ def row_kernel(
 
     `summed` are the axes of the rows that reductions run down. They go innermost, so that a unit can add up its rows.
     """
+    if backend == "cuda" and math.prod(rows) >= _MOST_GPU_ROWS:
+        raise Unfit("a GPU counts rows in 32 bits")
     order = [*(axis for axis in range(len(rows)) if axis not in summed), *summed, len(rows)]
     seen = []
     for member in members:

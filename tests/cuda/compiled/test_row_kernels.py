@@ -17,6 +17,7 @@ def test_a_row_kernel_moves_vectors_and_shuffles(built, dtype, vector):
     ptx = binaries[0].ptx
     assert re.search(f"ld{vector}", ptx) and re.search(f"st{vector}", ptx) and "shfl.sync" in ptx
     assert ".local" not in ptx
+    assert all(int(re.search(r"(\d+) registers", binary.report)[1]) <= 80 for binary in binaries)  # 3 blocks an SM
 
 
 def test_sums_down_columns_compile(built):

@@ -12,6 +12,7 @@ from types import FunctionType
 
 from opsmith.runtime import dtypes, gpu
 from opsmith.runtime.compiler.fingerprint import file_digest
+from opsmith.runtime.compiler.narrow_indices import int32
 from opsmith.runtime.compiler.synthesis import assign, build_function, call, variable
 from opsmith.runtime.compiler.translate import Flavour, bind
 from opsmith.runtime.cuda import memory
@@ -90,10 +91,6 @@ def _when(condition: _Term, body: list[ast.stmt]) -> list[ast.stmt]:
     return [ast.If(_expression(condition), body, [])] if body else []
 
 
-def _for(name: str, turns: ast.expr, body: list[ast.stmt]) -> ast.stmt:
-    return ast.For(ast.Name(name, ast.Store()), turns, body, [])
-
-
 class _Writer:
     """Place `i` has the address `a{i}`. A value is `v{n}` for the row, or `v{n}_{k}` for a thread's column `k`."""
 
@@ -116,17 +113,18 @@ class _Writer:
         for at in (at for at, place in places if place.role == "temporary"):
             body.append(assign([f"a{at}"], self.call(teams.temporary, "table", self.words_of(at), "team")))
 
-        row = _binary("first", ast.Add(), "turn")
+        row = self.call(int32, _binary("first", ast.Add(), "turn"))
         rows = [assign(["has_row"], _less(row, "end"))]
-        rows += self.addresses(schedule.passes, ast.IfExp(variable("has_row"), row, ast.Constant(0)))
+        rows += self.addresses(schedule.passes, ast.IfExp(variable("has_row"), row, variable("first")))
         rows += self.passes(schedule.passes, "has_row")
         if schedule.carrying:
             rows += _when(self.call(teams.carries, "table", "turn"), self.passes(schedule.carrying, "has_unit"))
         unit = [assign(["has_unit", "piece", "strip", "first", "end"], self.call(teams.find_unit, "table", "unit"))]
         unit += self.passes(schedule.opening, "has_unit")
-        unit.append(_for("turn", call("range", [self.call(memory.word, "table", teams.HEIGHT)]), rows))
+        unit += self.loop("turn", 0, self.call(teams.count, "table", teams.HEIGHT), 1, rows)
         unit += self.addresses(schedule.closing, variable("first")) + self.passes(schedule.closing, "has_unit")
-        body.append(_for("unit", self.call(teams.units, "table", "size", "team"), unit))
+        body.append(assign(["units", "teams"], self.call(teams.unit_range, "table", "size")))
+        body += self.loop("unit", "team", "units", "teams", unit)
         return build_function("row_kernel", ["table"], body, self.namespace)
 
     def call(self, helper: object, *arguments: _Term) -> ast.expr:
@@ -134,6 +132,11 @@ class _Writer:
             self.names[helper] = f"f{len(self.names)}"
             self.namespace[self.names[helper]] = bind(helper, self.flavour, None)
         return call(self.names[helper], list(map(_expression, arguments)))
+
+    def loop(self, name: str, start: _Term, stop: _Term, step: _Term, body: list[ast.stmt]) -> list[ast.stmt]:
+        """Unlike `range`, this divides nothing to count its turns."""
+        advance = assign([name], self.call(int32, _binary(name, ast.Add(), step)))
+        return [assign([name], self.call(int32, start)), ast.While(_less(name, stop), [*body, advance], [])]
 
     def words_of(self, place: int) -> int:
         return self.places_at + teams.PLACE_WORDS * place
@@ -146,7 +149,7 @@ class _Writer:
         if not moving:
             return []
         starts = [self.call(teams.origin, "table", self.words_of(at), "piece", "strip") for at in moving]
-        axis = [assign(["rest", "index"], self.call(teams.divide, "rest", self.call(memory.word, "table", "axis")))]
+        axis = [assign(["rest", "index"], self.call(teams.divide, "rest", self.call(teams.count, "table", "axis")))]
         for at in moving:
             stride = _binary("axis", ast.Add(), 1 + at)
             axis.append(assign([f"a{at}"], self.call(teams.moved, f"a{at}", "index", "table", stride)))
@@ -187,8 +190,7 @@ class _Writer:
         self.by_column |= {value for x in each.instructions if not isinstance(x, Fold) for value in results_of(x)}
         before = [assign([self.name(x.result)], self.neutral(x.how, x.result.dtype)) for x in folds]
         before.append(assign(["columns"], self.call(teams.columns, "table", length, "strip", is_live)))
-        before.append(assign(["column"], self.call(teams.next_column, 0, "rank")))
-        turn = [assign(["count"], _binary("columns", ast.Sub(), "column"))]
+        turn = [assign(["count"], self.call(int32, _binary("columns", ast.Sub(), "column")))]
         for x in each.instructions:
             if isinstance(x, Load):
                 load = elements.column_loader(elements.held_as(x.result.dtype))
@@ -203,10 +205,10 @@ class _Writer:
                 )
             else:
                 turn += [statement for column in range(teams.COLUMNS) for statement in self.computed(x, column)]
-        turn.append(assign(["column"], self.call(teams.next_column, "column", "size")))
+        start, step = (_binary(name, ast.Mult(), teams.COLUMNS) for name in ("rank", "size"))
         totals = [(self.name(x.result), teams.reducer(x.how)) for x in folds]
-        after = [assign([total], self.call(reduce, total, "size", "rank")) for total, reduce in totals]
-        return [*before, ast.While(_less("column", "columns"), turn, []), *after]
+        after = [assign([total], self.call(reduce, total, "size")) for total, reduce in totals]
+        return [*before, *self.loop("column", start, "columns", step, turn), *after]
 
     def name(self, value: Value, column: int = 0) -> str:
         return f"v{value.number}_{column}" if value in self.by_column else f"v{value.number}"

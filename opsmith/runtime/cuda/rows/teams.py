@@ -1,19 +1,22 @@
 """In a row kernel: the header of its table, and how teams of neighbouring threads find their rows and reduce them.
 
 Every thread of a block takes the same turns, so that all can meet. One that has no row gets no columns.
+Rows, units and columns are counted in 32 bits. Numba widens each result, and `int32` takes it back.
 """
 
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import TypeVar
 
 from opsmith.runtime import gpu
+from opsmith.runtime.compiler.intrinsics import Intrinsic, ir, types
 from opsmith.runtime.compiler.narrow_indices import int32
 from opsmith.runtime.cuda.failure import HEADER_WORDS, STATUS
 from opsmith.runtime.cuda.memory import word
-from opsmith.runtime.cuda.sweeps import is_skipped, quotient
+from opsmith.runtime.cuda.sweeps import is_skipped
 from opsmith.runtime.plans.schedule import CARRY_ROWS
 
 COLUMNS = 4  # that a thread takes at a time: 128 bits of float32
@@ -30,38 +33,51 @@ def is_halted(table: int) -> bool:
     return word(word(table, STATUS), 0) != 0 or is_skipped(table, word(table, SKIP_COUNT), word(table, SKIPS_AT))
 
 
-def join(table: int) -> tuple[int, int, int]:
-    """The size of this thread's team, the thread's rank in it, and the team's number in the grid."""
-    size = min(word(table, TEAM), gpu.thread_count())
-    own = gpu.block_index() * gpu.thread_count() + gpu.thread_index()
-    return int32(size), int32(own & (size - 1)), quotient(own, size)
+def _unsigned_quotient(typing: object, a: types.Type, b: types.Type) -> tuple[object, Callable[..., ir.Value]]:
+    return types.int32(types.int32, types.int32), lambda context, builder, _, values: builder.udiv(*values)
 
 
-def units(table: int, size: int, team: int) -> range:
-    """It may run past the last unit."""
-    teams = quotient(gpu.thread_count(), size)
-    return range(team, (word(table, UNITS) + teams - 1) & -teams, gpu.block_count() * teams)
+_quotient = Intrinsic(_unsigned_quotient, operator.floordiv)
+
+
+def count(table: int, index: int) -> int:
+    """A word of the table that fits in 32 bits."""
+    number: int = int32(word(table, index))
+    return number
 
 
 def divide(a: int, b: int) -> tuple[int, int]:
     """`divmod`. Most of these need no division, which a GPU has no instruction for."""
-    whole = a if b == 1 else 0 if a < b else quotient(a, b)
-    return whole, a - whole * b
+    whole = a if b == 1 else int32(0) if a < b else _quotient(a, b)
+    return whole, int32(a - whole * b)
+
+
+def join(table: int) -> tuple[int, int, int]:
+    """The size of this thread's team, the thread's rank in it, and the team's number in the grid."""
+    size = int32(min(count(table, TEAM), gpu.thread_count()))
+    own = gpu.block_index() * gpu.thread_count() + gpu.thread_index()
+    return size, int32(gpu.thread_index() & (size - 1)), _quotient(own, size)
+
+
+def unit_range(table: int, size: int) -> tuple[int, int]:
+    """Where a team's units end, which may be past the last, and the step between them."""
+    teams = _quotient(gpu.thread_count(), size)
+    return int32((count(table, UNITS) + teams - 1) & -teams), int32(gpu.block_count() * teams)
 
 
 def find_unit(table: int, unit: int) -> tuple[bool, int, int, int, int]:
     """Whether there is such a unit, its piece and its strip, its first row, and the row after its last."""
-    if unit >= word(table, UNITS):
-        return False, 0, 0, 0, 0
-    span, pieces = word(table, SPAN), word(table, PIECES)
-    rest, strip = divide(unit, word(table, STRIPS))
+    has_unit, span, pieces = unit < count(table, UNITS), count(table, SPAN), count(table, PIECES)
+    rest, strip = divide(unit if has_unit else int32(0), count(table, STRIPS))
     run, piece = divide(rest, pieces)
-    first, end = divide(span * piece, pieces)[0], divide(span * (piece + 1), pieces)[0]
-    return True, piece, strip, run * span + first, run * span + end
+    height, spare = divide(span, pieces)  # so that no product is larger than the number of rows
+    first = int32(run * span + piece * height + divide(int32(spare * piece), pieces)[0])
+    end = int32(run * span + (piece + 1) * height + divide(int32(spare * (piece + 1)), pieces)[0])
+    return has_unit, piece, strip, first, end if has_unit else first
 
 
 def carries(table: int, turn: int) -> bool:
-    return (turn + 1) % CARRY_ROWS == 0 or turn + 1 == word(table, HEIGHT)
+    return (turn + 1) % CARRY_ROWS == 0 or turn + 1 == count(table, HEIGHT)
 
 
 def origin(table: int, place: int, piece: int, strip: int) -> int:
@@ -75,20 +91,15 @@ def temporary(table: int, place: int, team: int) -> int:
     return int(word(table, WORKSPACE) + team * word(table, SCRATCH) + word(table, place + BASE))
 
 
-def moved(address: int, count: int, table: int, stride: int) -> int:
-    return address + count * int(word(table, stride))
+def moved(address: int, steps: int, table: int, stride: int) -> int:
+    return address + steps * int(word(table, stride))
 
 
 def columns(table: int, length: int, strip: int, has_row: bool) -> int:
     """How many of them a pass covers in this strip."""
     width = word(table, WIDTH)
-    count: int = int32(min(word(table, LENGTHS + length) - strip * width, width) if has_row else 0)
-    return count
-
-
-def next_column(column: int, threads: int) -> int:
-    later: int = int32(column + threads * COLUMNS)
-    return later
+    covered: int = int32(min(word(table, LENGTHS + length) - strip * width, width) if has_row else 0)
+    return covered
 
 
 def _sum(a: N, b: N) -> N:
@@ -114,11 +125,11 @@ COMBINE: dict[str, Callable[[float, float], float]] = {"sum": _sum, "prod": _pro
 def accumulator(how: str) -> Callable[..., float]:
     combine = COMBINE[how]
 
-    def accumulate(total: float, count: int, a: float, b: float, c: float, d: float) -> float:
-        """A turn's `count` values are combined in their own type, so that they are widened only once."""
-        low = combine(a, b) if count > 1 else a
-        high = combine(c, d) if count > 3 else c
-        return combine(total, type(total)(combine(low, high) if count > 2 else low))
+    def accumulate(total: float, taken: int, a: float, b: float, c: float, d: float) -> float:
+        """A turn's `taken` values are combined in their own type, so that they are widened only once."""
+        low = combine(a, b) if taken > 1 else a
+        high = combine(c, d) if taken > 3 else c
+        return combine(total, type(total)(combine(low, high) if taken > 2 else low))
 
     return accumulate
 
@@ -127,23 +138,27 @@ def accumulator(how: str) -> Callable[..., float]:
 def reducer(how: str) -> Callable[..., float]:
     combine = COMBINE[how]
 
-    def all_reduce(value: float, size: int, rank: int) -> float:
-        """The members' values combined, in each of them. A team within one warp needs no barrier."""
-        own, reach = gpu.thread_index(), min(size, gpu.WARP) >> 1
+    def in_warp(value: float, size: int) -> float:
+        """Over each run of `size` lanes, or all 32."""
+        own, reach = gpu.thread_index(), gpu.WARP >> 1
         while reach:
-            value = combine(value, gpu.shuffle(value, own + reach))
+            if reach < size:
+                value = combine(value, gpu.shuffle(value, own + reach))
             reach >>= 1
+        total: float = gpu.shuffle(value, own & -size)
+        return total
+
+    def all_reduce(value: float, size: int) -> float:
+        """The members' values combined, in each of them. A team within one warp needs no barrier."""
+        value = in_warp(value, size)
         if size <= gpu.WARP:
-            value = gpu.shuffle(value, own - rank)
             return value
-        partial, warp = gpu.shared(_WARPS, value), (own - rank) // gpu.WARP
+        partial, own, warps = gpu.shared(_WARPS, value), gpu.thread_index(), int32(size // gpu.WARP)
         if own % gpu.WARP == 0:
             partial[own // gpu.WARP] = value
         gpu.syncthreads()
-        value = partial[warp]
-        for other in range(warp + 1, warp + size // gpu.WARP):
-            value = combine(value, partial[other])
+        value = partial[(own & -size) // gpu.WARP + (own & (warps - 1))]
         gpu.syncthreads()  # before the next call overwrites it
-        return value
+        return in_warp(value, warps)
 
     return all_reduce
