@@ -8,13 +8,6 @@
   output : Tensor(x_grad)
   composite : pass_on(out_grad)
 
-- backward_op : cast_grad
-  forward : cast (Tensor x, DataType dtype) -> Tensor(out)
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  invoke : cast(out_grad, x.dtype())
-  no_need_buffer : x
-
 # Arithmetic
 
 - backward_op : add_grad
@@ -34,18 +27,6 @@
   args : (Tensor x, Tensor y, Tensor out_grad)
   output : Tensor(x_grad), Tensor(y_grad)
   composite : multiply_grad(x, y, out_grad, x_grad, y_grad)
-
-- backward_op : negative_grad
-  forward : negative (Tensor x) -> Tensor(out)
-  args : (Tensor out_grad)
-  output : Tensor(x_grad)
-  invoke : negative(out_grad)
-
-- backward_op : scale_grad
-  forward : scale (Tensor x, Scalar scale, Scalar bias, bool bias_after_scale) -> Tensor(out)
-  args : (Tensor out_grad, Scalar scale)
-  output : Tensor(x_grad)
-  invoke : scale(out_grad, scale, 0.0, true)
 
 # Matrix products
 
@@ -190,18 +171,6 @@
   backward : auto
 
 # Ranges and patterns
-
-- backward_op : tril_grad
-  forward : tril (Tensor x, int64_t diagonal) -> Tensor(out)
-  args : (Tensor out_grad, int64_t diagonal)
-  output : Tensor(x_grad)
-  invoke : tril(out_grad, diagonal)
-
-- backward_op : triu_grad
-  forward : triu (Tensor x, int64_t diagonal) -> Tensor(out)
-  args : (Tensor out_grad, int64_t diagonal)
-  output : Tensor(x_grad)
-  invoke : triu(out_grad, diagonal)
 
 - backward_op : assign_out_grad
   forward : assign_out (Tensor x, Tensor output) -> Tensor(out)
@@ -390,60 +359,11 @@
 
 # Views
 
-- backward_op : reshape_grad
-  forward : reshape (Tensor x, IntArray shape) -> Tensor(out)
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  invoke : reshape_as(out_grad, x)
-  no_need_buffer : x
-
-- backward_op : reshape_as_grad
-  forward : reshape_as (Tensor x, Tensor like) -> Tensor(out)
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  invoke : reshape_as(out_grad, x)
-  no_need_buffer : x
-
 - backward_op : transpose_grad
   forward : transpose (Tensor x, int[] perm) -> Tensor(out)
   args : (Tensor out_grad, int[] perm)
   output : Tensor(x_grad)
   composite : transpose_grad(out_grad, perm)
-
-- backward_op : unsqueeze_grad
-  forward : unsqueeze (Tensor x, IntArray axis) -> Tensor(out)
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  invoke : reshape_as(out_grad, x)
-  no_need_buffer : x
-
-- backward_op : squeeze_grad
-  forward : squeeze (Tensor x, IntArray axis) -> Tensor(out)
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  invoke : reshape_as(out_grad, x)
-  no_need_buffer : x
-
-- backward_op : flatten_grad
-  forward : flatten (Tensor x, int start_axis, int stop_axis) -> Tensor(out)
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  invoke : reshape_as(out_grad, x)
-  no_need_buffer : x
-
-- backward_op : expand_grad
-  forward : expand (Tensor x, IntArray shape) -> Tensor(out)
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  invoke : reduce_as(out_grad, x)
-  no_need_buffer : x
-
-- backward_op : expand_as_grad
-  forward : expand_as (Tensor x, Tensor y) -> Tensor(out)
-  args : (Tensor x, Tensor out_grad)
-  output : Tensor(x_grad)
-  invoke : reduce_as(out_grad, x)
-  no_need_buffer : x
 
 # Basic indexing
 
@@ -479,52 +399,7 @@
   output : Tensor(x_grad), Tensor(value_grad)
   composite : overwrite_grad(out_grad, x_grad)
 
-# Joining
-
-- backward_op : concat_grad
-  forward : concat (Tensor[] x, int axis) -> Tensor(out)
-  args : (Tensor[] x, Tensor out_grad, int axis)
-  output : Tensor[](x_grad)
-  invoke : split_as(out_grad, x, axis)
-  no_need_buffer : x
-
-- backward_op : split_grad
-  forward : split (Tensor x, IntArray sections, int axis) -> Tensor[](out)
-  args : (Tensor[] out_grad, int axis)
-  output : Tensor(x_grad)
-  invoke : concat(out_grad, axis)
-
-- backward_op : split_with_num_grad
-  forward : split_with_num (Tensor x, int num, int axis) -> Tensor[](out)
-  args : (Tensor[] out_grad, int axis)
-  output : Tensor(x_grad)
-  invoke : concat(out_grad, axis)
-
-- backward_op : split_as_grad
-  forward : split_as (Tensor x, Tensor[] like, int axis) -> Tensor[](out)
-  args : (Tensor[] out_grad, int axis)
-  output : Tensor(x_grad)
-  invoke : concat(out_grad, axis)
-
-- backward_op : stack_grad
-  forward : stack (Tensor[] x, int axis) -> Tensor(out)
-  args : (Tensor out_grad, int axis)
-  output : Tensor[](x_grad)
-  invoke : unbind(out_grad, axis)
-
-- backward_op : unbind_grad
-  forward : unbind (Tensor input, int axis) -> Tensor[](out)
-  args : (Tensor[] out_grad, int axis)
-  output : Tensor(input_grad)
-  invoke : stack(out_grad, axis)
-
 # Rearranging
-
-- backward_op : flip_grad
-  forward : flip (Tensor x, int[] axis) -> Tensor(out)
-  args : (Tensor out_grad, int[] axis)
-  output : Tensor(x_grad)
-  invoke : flip(out_grad, axis)
 
 - backward_op : roll_grad
   forward : roll (Tensor x, IntArray shifts, IntArray axis) -> Tensor(out)
@@ -956,19 +831,6 @@
   output : Tensor(x_grad)
   composite : max_pool2d_with_index_grad(x, mask, out_grad, kernel_size, strides, paddings, global_pooling, adaptive,
     ceil_mode, padding_algorithm, data_format)
-  no_need_buffer : x
-
-- backward_op : pool2d_pick_grad
-  forward : pool2d_pick (Tensor x, Tensor mask, IntArray kernel_size, int[] strides, int[] paddings, bool ceil_mode,
-    bool exclusive, str data_format, str pooling_type, bool global_pooling, bool adaptive, str padding_algorithm,
-    double divisor) -> Tensor(out)
-  args : (Tensor x, Tensor mask, Tensor out_grad, IntArray kernel_size, int[] strides, int[] paddings, bool ceil_mode,
-    bool exclusive, str data_format, str pooling_type, bool global_pooling, bool adaptive, str padding_algorithm,
-    double divisor)
-  output : Tensor(x_grad)
-  invoke : pool2d_spread(x, mask, out_grad, kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
-    pooling_type, global_pooling, adaptive, padding_algorithm, divisor)
-  optional : mask
   no_need_buffer : x
 
 - backward_op : pool2d_spread_grad

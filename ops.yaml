@@ -58,6 +58,7 @@
     func : shape
   no_need_buffer : input
   traits : ForwardOnlyTrait
+  function : shape(input)
 
 - op : assign
   doc : A contiguous copy of x.
@@ -71,6 +72,7 @@
   role : copy
   traits : IdentityTrait
   amp : none
+  function : clone
 
 - op : cast
   doc : A copy of x in another dtype. Floats become integers by dropping the fraction.
@@ -83,7 +85,7 @@
     func : copy
     param : [x]
     data_type : x
-  backward : cast_grad
+  adjoint : cast(out_grad, x.dtype())
   method : cast, astype
   role : cast
   traits : IdentityTrait
@@ -147,7 +149,7 @@
   kernel :
     func : negative
   inplace : (x -> out)
-  backward : negative_grad
+  adjoint : negative(out_grad)
   method : neg, negative, __neg__
 
 - op : scale
@@ -157,7 +159,7 @@
   kernel :
     func : scale
   inplace : (x -> out)
-  backward : scale_grad
+  adjoint : scale(out_grad, scale, 0.0, true)
   role : scale
 
 # Matrix products
@@ -171,12 +173,12 @@
   kernel :
     func : matmul
   backward : matmul_grad
-  method : matmul, __matmul__, __rmatmul__
+  method : matmul, mm(x as input, y as mat2, name), __matmul__, __rmatmul__
   traits : EpilogueTrait, MatrixProductTrait
   amp : white
 
 - op : linear
-  doc : x @ weight + bias in one launch. A program shows the product and the sum as two ops.
+  doc : x @ weight + bias in one launch, for a weight of [in_features, out_features]. A program shows two ops.
   args : (Tensor x, Tensor weight, Tensor bias)
   output : Tensor(out)
   infer_meta :
@@ -187,6 +189,7 @@
   optional : bias
   backward : linear_grad
   traits : DecomposableTrait
+  functional : linear
   samples :
     - {x : [3, 5], weight : [5, 4], bias : [4]}
     - {x : [2, 17, 8], weight : [8, 128], bias : [128]}
@@ -428,6 +431,8 @@
   inplace : (x -> out)
   backward : tanh_grad
   method : tanh
+  functional : tanh, tanh_
+  layer : Tanh
 
 - op : asinh
   doc : The inverse hyperbolic sine. Integers give float32.
@@ -1002,6 +1007,8 @@
   inplace : (x -> out)
   backward : relu_grad
   traits : RectifierTrait
+  functional : relu, relu_
+  layer : ReLU
 
 - op : relu6
   doc : min(max(x, 0), 6).
@@ -1011,6 +1018,8 @@
     func : relu6
   inplace : (x -> out)
   backward : auto
+  functional : relu6
+  layer : ReLU6
 
 - op : leaky_relu
   doc : x where it is not negative, and negative_slope * x elsewhere.
@@ -1020,15 +1029,20 @@
     func : leaky_relu
   inplace : (x -> out)
   backward : auto
+  functional : leaky_relu, leaky_relu_
+  layer : LeakyReLU
 
 - op : hardtanh
-  doc : x kept within [t_min, t_max].
+  doc : x kept between a lower and an upper bound.
   args : (Tensor x, float t_min = -1.0, float t_max = 1.0)
+  require : t_min <= t_max
   output : Tensor(out)
   kernel :
     func : hardtanh
   inplace : (x -> out)
   backward : auto
+  functional : hardtanh(x, t_min as min, t_max as max, name), hardtanh_
+  layer : Hardtanh
 
 - op : hardsigmoid
   doc : slope * x + offset, kept within [0, 1].
@@ -1038,33 +1052,41 @@
     func : hardsigmoid
   inplace : (x -> out)
   backward : auto
+  functional : hardsigmoid
+  layer : Hardsigmoid(name)
 
 - op : hardswish
-  doc : x * relu6(x + 3) / 6.
+  doc : x * relu6(x + 3) / 6 (Howard et al., 2019).
   args : (Tensor x)
   output : Tensor(out)
   kernel :
     func : hardswish
   inplace : (x -> out)
   backward : auto
+  functional : hardswish
+  layer : Hardswish
 
 - op : elu
-  doc : x where it is positive, and alpha * (exp(x) - 1) elsewhere.
+  doc : x where it is positive, and alpha * (exp(x) - 1) elsewhere (Clevert et al., 2015).
   args : (Tensor x, float alpha = 1.0)
   output : Tensor(out)
   kernel :
     func : elu
   inplace : (x -> out)
   backward : auto
+  functional : elu, elu_
+  layer : ELU
 
 - op : selu
-  doc : scale * elu(x, alpha).
+  doc : scale * elu(x, alpha). The defaults keep a mean of 0 and a variance of 1 (Klambauer et al., 2017).
   args : (Tensor x, double scale = 1.0507009873554805, double alpha = 1.6732632423543772)
   output : Tensor(out)
   kernel :
     func : selu
   inplace : (x -> out)
   backward : auto
+  functional : selu
+  layer : SELU
 
 - op : sigmoid
   doc : 1 / (1 + exp(-x)). Integers give float32.
@@ -1077,6 +1099,8 @@
   inplace : (x -> out)
   backward : sigmoid_grad
   method : sigmoid
+  functional : sigmoid
+  layer : Sigmoid
 
 - op : logsigmoid
   doc : log(sigmoid(x)).
@@ -1086,16 +1110,21 @@
     func : logsigmoid
   inplace : (x -> out)
   backward : auto
+  functional : log_sigmoid
+  layer : LogSigmoid
 
 - op : softplus
   doc : log(1 + exp(beta * x)) / beta, or x once beta * x passes `threshold`.
   args : (Tensor x, float beta = 1.0, float threshold = 20.0)
+  require : beta != 0
   output : Tensor(out)
   kernel :
     func : softplus
   inplace : (x -> out)
   backward : auto
   amp : black
+  functional : softplus
+  layer : Softplus
 
 - op : silu
   doc : x * sigmoid(x).
@@ -1105,15 +1134,19 @@
     func : silu
   inplace : (x -> out)
   backward : silu_grad
+  functional : silu(x, inplace, name), swish
+  layer : Silu, Swish(name)
 
 - op : mish
-  doc : x * tanh(softplus(x)).
+  doc : x * tanh(softplus(x)) (Misra, 2019).
   args : (Tensor x)
   output : Tensor(out)
   kernel :
     func : mish
   inplace : (x -> out)
   backward : auto
+  functional : mish
+  layer : Mish
 
 - op : gelu
   doc : x times the normal distribution function of x, or with `approximate` a tanh that is close to it.
@@ -1178,7 +1211,7 @@
   kernel :
     func : tril
   inplace : (x -> out)
-  backward : tril_grad
+  adjoint : tril(out_grad, diagonal)
   method : tril
 
 - op : triu
@@ -1191,7 +1224,7 @@
   kernel :
     func : triu
   inplace : (x -> out)
-  backward : triu_grad
+  adjoint : triu(out_grad, diagonal)
   method : triu
 
 - op : one_hot
@@ -1700,7 +1733,7 @@
     param : [x]
   view : (x -> out)
   inplace : (x -> out)
-  backward : reshape_grad
+  adjoint : reshape_as(out_grad, x)
   method : reshape
   traits : IdentityTrait
 
@@ -1717,7 +1750,7 @@
     data_type : x
   view : (x -> out)
   no_need_buffer : like
-  backward : reshape_as_grad
+  adjoint : reshape_as(out_grad, x)
   traits : IdentityTrait
 
 - op : transpose
@@ -1745,7 +1778,7 @@
     param : [x]
   view : (x -> out)
   inplace : (x -> out)
-  backward : unsqueeze_grad
+  adjoint : reshape_as(out_grad, x)
   method : unsqueeze
 
 - op : squeeze
@@ -1760,7 +1793,7 @@
     param : [x]
   view : (x -> out)
   inplace : (x -> out)
-  backward : squeeze_grad
+  adjoint : reshape_as(out_grad, x)
   method : squeeze
 
 - op : flatten
@@ -1775,7 +1808,7 @@
     param : [x]
   view : (x -> out)
   inplace : (x -> out)
-  backward : flatten_grad
+  adjoint : reshape_as(out_grad, x)
   method : flatten
 
 - op : expand
@@ -1789,7 +1822,7 @@
     func : expand
     param : [x]
   view : (x -> out)
-  backward : expand_grad
+  adjoint : reduce_as(out_grad, x)
 
 - op : expand_as
   doc : A view of x broadcast to the shape of y.
@@ -1804,7 +1837,7 @@
     data_type : x
   view : (x -> out)
   no_need_buffer : y
-  backward : expand_as_grad
+  adjoint : reduce_as(out_grad, x)
   traits : IdentityTrait
   role : view_as
 
@@ -1861,7 +1894,7 @@
     func : ConcatInferMeta
   kernel :
     func : concat
-  backward : concat_grad
+  adjoint : split_as(out_grad, x, axis)
 
 - op : split
   doc : Views of consecutive parts of x along `axis`, of the sizes `sections`. A size of -1 takes what is left.
@@ -1874,7 +1907,7 @@
     func : split
     param : [x, axis]
   view : (x -> out)
-  backward : split_grad
+  adjoint : concat(out_grad, axis)
 
 - op : split_with_num
   doc : Views of `num` equal parts of x along `axis`.
@@ -1887,7 +1920,7 @@
     func : split
     param : [x, axis]
   view : (x -> out)
-  backward : split_with_num_grad
+  adjoint : concat(out_grad, axis)
 
 - op : split_as
   doc : Views of consecutive parts of x along `axis`, shaped like the tensors of `like`.
@@ -1902,7 +1935,7 @@
     data_type : x
   view : (x -> out)
   no_need_buffer : like
-  backward : split_as_grad
+  adjoint : concat(out_grad, axis)
   samples :
     - {x : [5, 3], like : [[2, 3], [3, 3]]}
 
@@ -1914,7 +1947,8 @@
     func : StackInferMeta
   kernel :
     func : stack
-  backward : stack_grad
+  adjoint : unbind(out_grad, axis)
+  function : stack
 
 - op : unbind
   doc : Views of each slice of `input` along `axis`, without that axis.
@@ -1925,7 +1959,7 @@
   kernel :
     func : unbind
   view : (input -> out)
-  backward : unbind_grad
+  adjoint : stack(out_grad, axis)
   method : unbind
 
 # Rearranging
@@ -1938,7 +1972,7 @@
     func : FlipInferMeta
   kernel :
     func : flip
-  backward : flip_grad
+  adjoint : flip(out_grad, axis)
   method : flip
 
 - op : roll
@@ -2418,7 +2452,8 @@
     func : pool2d_pick
     data_type : x
   optional : mask
-  backward : pool2d_pick_grad
+  adjoint : pool2d_spread(x, mask, out_grad, kernel_size, strides, paddings, ceil_mode, exclusive, data_format,
+    pooling_type, global_pooling, adaptive, padding_algorithm, divisor)
   samples :
     - {x : [2, 3, 4, 5], mask : {shape : [2, 3, 3, 4], dtype : int32}, kernel_size : [2, 2]}
 

@@ -14,7 +14,7 @@ from opsmith.codegen.specs import OpSpec
 from opsmith.codegen.views.entries import Entry
 
 _DASH = re.compile(r"( *)-(?: |$)")
-_MODULES = ("definitions", "_C_ops", "eager", "ir_ops", "grouped", "methods")
+_MODULES = ("definitions", "_C_ops", "eager", "ir_ops", "grouped")
 
 
 def spec_text(spec: OpSpec) -> str:
@@ -41,9 +41,11 @@ def generated_code(folder: Path, entry: Entry) -> Iterator[tuple[Path, str]]:
     """What each generated module has for the entry."""
     forms = {name for form in entry.forms for name in (form.name, form.ir_class)}
     names = {entry.spec.name, entry.functional, entry.node_class, *forms}
-    for module in _MODULES:
+    public = {"methods": entry.spec.methods + entry.spec.functions, "functional": entry.spec.functionals}
+    modules = dict.fromkeys(_MODULES, names)
+    modules |= {module: {name.text for name in claimed} for module, claimed in public.items() if claimed}
+    for module, wanted in modules.items():
         path = folder / f"{module}.py"
-        wanted = {method.text for method in entry.spec.methods} if module == "methods" else names
         text = path.read_text(encoding="utf-8")
         lines = text.split("\n")
         nodes = [node for node in ast.parse(text).body if _defined(node) in wanted]

@@ -9,7 +9,7 @@ import jinja2
 
 from opsmith.codegen.attachments import with_attachments
 from opsmith.codegen.package import Package
-from opsmith.codegen.views import bindings, definitions, eager, grouped, ir_ops, methods
+from opsmith.codegen.views import bindings, definitions, eager, grouped, ir_ops, methods, public
 from opsmith.codegen.views.entries import make_entries, make_speller
 from opsmith.codegen.views.preamble import preamble
 from opsmith.codegen.views.text import string, tuple_of
@@ -18,6 +18,8 @@ from opsmith.codegen.writer import STAMP
 
 # The version of the contract between generated code and the runtime, which refuses any other.
 FORMAT = 1
+# The built-in layers stand on `nn`, which stands on the generated package, so they are written into `nn`.
+_BUILT_IN_LAYERS = "../nn/layer/generated.py"
 
 
 def render(package: Package) -> dict[str, str]:
@@ -25,15 +27,17 @@ def render(package: Package) -> dict[str, str]:
     package = with_attachments(package)
     speller = make_speller(package)
     entries = make_entries(package, speller)
-    public = [entry for entry in entries if not entry.spec.name.startswith("_")]
+    shown = [entry for entry in entries if not entry.spec.name.startswith("_")]
     environment = _environment()
 
     def module(name: str, summary: str, **views: object) -> tuple[str, str]:
         body = wrap(environment.get_template(f"{name}.py.jinja").render(builtin=speller.builtin, **views))
         frame = environment.get_template("module.py.jinja")
-        return f"{name}.py", frame.render(stamp=STAMP, summary=summary, top=preamble(name, body), body=body)
+        top = preamble(name, body, package.is_builtin)
+        path = _BUILT_IN_LAYERS if package.is_builtin and name == "layers" else f"{name}.py"
+        return path, frame.render(stamp=STAMP, summary=summary, top=top, body=body)
 
-    return dict(
+    files = dict(
         [
             module(
                 "__init__",
@@ -52,7 +56,7 @@ def render(package: Package) -> dict[str, str]:
                 "_C_ops",
                 "A function for each op. It runs the op at once, or appends it to the program being built.",
                 bindings=bindings.bindings(entries),
-                exported=bindings.exported(form.name for entry in public for form in entry.forms),
+                exported=bindings.exported(form.name for entry in shown for form in entry.forms),
             ),
             module(
                 "eager",
@@ -63,12 +67,20 @@ def render(package: Package) -> dict[str, str]:
             module("grouped", "Many calls of an in-place op as one launch.", groups=grouped.groups(entries)),
             module(
                 "methods",
-                "The Tensor methods, operators and roles that ops claim.",
+                "The functions, Tensor methods, operators and roles that ops claim.",
                 claims=(claims := methods.claims(entries, speller)),
-                exported=bindings.exported(method.name for method in claims.methods),
+                functions=claims.functions,
+                exported=bindings.exported(function.name for function in claims.functions),
             ),
         ]
     )
+    if functions := public.functionals(entries, speller):
+        names = bindings.exported(function.name for function in functions)
+        files.update([module("functional", "The functions beneath layers.", functions=functions, exported=names)])
+    if layers := public.layers(entries, speller):
+        names = bindings.exported(layer.name for layer in layers)
+        files.update([module("layers", "The layers that hold an op's options.", layers=layers, exported=names)])
+    return files
 
 
 def _environment() -> jinja2.Environment:

@@ -20,6 +20,7 @@ _PLAIN: dict[Kind, Schema] = {
     Kind.TEXT_OR_EMPTY: {"type": [*_SCALARS, "null"]},
     Kind.BOOL: {"enum": [True, False, "yes", "no", "on", "off"]},
     Kind.NAMES: {"type": ["string", "array"], "items": _TEXT},
+    Kind.SIGNATURES: {"type": ["string", "array"], "items": _TEXT},
     Kind.LIST: {"type": "array", "items": _TEXT},
     Kind.TEXT_MAP: {"type": "object", "additionalProperties": _TEXT},
     Kind.ANY: {},

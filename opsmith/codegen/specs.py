@@ -291,6 +291,45 @@ Sample: TypeAlias = "tuple[tuple[str, TensorSample | tuple[TensorSample, ...] | 
 
 
 @dataclass(frozen=True, slots=True)
+class Requirement:
+    """One comparison of `require`. After `in`, the constant is a list."""
+
+    attribute: str
+    comparison: str
+    other: Name | Constant
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """A parameter of a public function or a layer. `name` and `inplace` stand for no argument of the op."""
+
+    name: str  # as Python spells it
+    argument: Input | Attribute | None
+    default: Constant | None
+
+
+@dataclass(frozen=True, slots=True)
+class PublicName(Name):
+    """A function that calls the op. The arguments that it leaves out have their defaults."""
+
+    parameters: tuple[Parameter, ...]
+    inplace: bool = False  # whether it calls the in-place form
+
+    def in_place(self, name: str) -> PublicName:
+        """Its in-place twin, which has no use for `inplace`."""
+        parameters = tuple(p for p in self.parameters if p.argument or p.name != "inplace")
+        return PublicName(name, self.location, parameters, inplace=True)
+
+
+@dataclass(frozen=True, slots=True)
+class PublicLayer(Name):
+    """A Layer. Its constructor takes `options`, and its `forward` the tensors of `function`."""
+
+    function: PublicName
+    options: tuple[Parameter, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class OpSpec:
     """A forward entry, or a backward entry if it has a `forward`. `location` is that of its name."""
 
@@ -309,7 +348,11 @@ class OpSpec:
     backward: Name | None = None  # None for `backward : auto`, and if the gradient entry was left out
     auto_backward: bool = False
     doc: str | None = None
-    methods: tuple[Name, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    methods: tuple[PublicName, ...] = ()
+    functions: tuple[PublicName, ...] = ()
+    functionals: tuple[PublicName, ...] = ()
+    layers: tuple[PublicLayer, ...] = ()
     role: Name | None = None
     skip_if: int | None = None  # a position in `inputs`
     amp: str | None = None

@@ -13,7 +13,11 @@ from opsmith.runtime.glue import mode as _mode
 from . import _C_ops as _self
 from . import definitions as _ops
 from . import eager as _eager
-from . import ir_ops as _ir
+
+if _TYPE_CHECKING:
+    from . import ir_ops as _ir
+else:
+    _ir = _rt.DeferredModule(".ir_ops", "_ir", globals())  # type: ignore[assignment]
 
 __all__ = [
     "abs",
@@ -506,6 +510,14 @@ def cast(x: _rt.TensorLike, dtype: _rt.DTypeLike | None) -> _rt.Tensor:
     return _mode.route(_ir.CastOp, x, dtype)
 
 
+def cast_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `cast`.
+
+    Generated from `cast_grad` in ops.yaml.
+    """
+    return _self.cast(out_grad, x.dtype)
+
+
 def add(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     """x + y, with broadcasting.
 
@@ -616,6 +628,14 @@ def negative_(x: _rt.TensorLike) -> _rt.Tensor:
     return _mode.route(_ir.Negative_Op, x)
 
 
+def negative_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `negative`.
+
+    Generated from `negative_grad` in ops.yaml.
+    """
+    return _self.negative(out_grad)
+
+
 def scale(
     x: _rt.TensorLike, scale: _rt.Scalar = 1.0, bias: _rt.Scalar = 0.0, bias_after_scale: bool = True
 ) -> _rt.Tensor:
@@ -642,6 +662,14 @@ def scale_(
     return _mode.route(_ir.Scale_Op, x, scale, bias, bias_after_scale)
 
 
+def scale_grad(out_grad: _rt.TensorLike, scale: _rt.Scalar) -> _rt.Tensor:
+    """The gradient of `scale`.
+
+    Generated from `scale_grad` in ops.yaml.
+    """
+    return _self.scale(out_grad, scale, 0.0, True)
+
+
 def matmul(
     x: _rt.TensorLike, y: _rt.TensorLike, transpose_x: bool = False, transpose_y: bool = False
 ) -> _rt.Tensor:
@@ -655,7 +683,7 @@ def matmul(
 
 
 def linear(x: _rt.TensorLike, weight: _rt.TensorLike, bias: _rt.TensorLike | None = None) -> _rt.Tensor:
-    """x @ weight + bias in one launch. A program shows the product and the sum as two ops.
+    """x @ weight + bias in one launch, for a weight of [in_features, out_features]. A program shows two ops.
 
     Generated from `linear` in ops.yaml.
     """
@@ -1975,7 +2003,7 @@ def leaky_relu_(x: _rt.TensorLike, negative_slope: float = 0.01) -> _rt.Tensor:
 
 
 def hardtanh(x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.Tensor:
-    """x kept within [t_min, t_max].
+    """x kept between a lower and an upper bound.
 
     Generated from `hardtanh` in ops.yaml.
     """
@@ -1985,7 +2013,7 @@ def hardtanh(x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.
 
 
 def hardtanh_(x: _rt.TensorLike, t_min: float = -1.0, t_max: float = 1.0) -> _rt.Tensor:
-    """x kept within [t_min, t_max].
+    """x kept between a lower and an upper bound.
 
     Works in place: it writes into `x`.
 
@@ -2019,7 +2047,7 @@ def hardsigmoid_(x: _rt.TensorLike, slope: float = 0.1666667, offset: float = 0.
 
 
 def hardswish(x: _rt.TensorLike) -> _rt.Tensor:
-    """x * relu6(x + 3) / 6.
+    """x * relu6(x + 3) / 6 (Howard et al., 2019).
 
     Generated from `hardswish` in ops.yaml.
     """
@@ -2029,7 +2057,7 @@ def hardswish(x: _rt.TensorLike) -> _rt.Tensor:
 
 
 def hardswish_(x: _rt.TensorLike) -> _rt.Tensor:
-    """x * relu6(x + 3) / 6.
+    """x * relu6(x + 3) / 6 (Howard et al., 2019).
 
     Works in place: it writes into `x`.
 
@@ -2041,7 +2069,7 @@ def hardswish_(x: _rt.TensorLike) -> _rt.Tensor:
 
 
 def elu(x: _rt.TensorLike, alpha: float = 1.0) -> _rt.Tensor:
-    """x where it is positive, and alpha * (exp(x) - 1) elsewhere.
+    """x where it is positive, and alpha * (exp(x) - 1) elsewhere (Clevert et al., 2015).
 
     Generated from `elu` in ops.yaml.
     """
@@ -2051,7 +2079,7 @@ def elu(x: _rt.TensorLike, alpha: float = 1.0) -> _rt.Tensor:
 
 
 def elu_(x: _rt.TensorLike, alpha: float = 1.0) -> _rt.Tensor:
-    """x where it is positive, and alpha * (exp(x) - 1) elsewhere.
+    """x where it is positive, and alpha * (exp(x) - 1) elsewhere (Clevert et al., 2015).
 
     Works in place: it writes into `x`.
 
@@ -2065,7 +2093,7 @@ def elu_(x: _rt.TensorLike, alpha: float = 1.0) -> _rt.Tensor:
 def selu(
     x: _rt.TensorLike, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772
 ) -> _rt.Tensor:
-    """scale * elu(x, alpha).
+    """scale * elu(x, alpha). The defaults keep a mean of 0 and a variance of 1 (Klambauer et al., 2017).
 
     Generated from `selu` in ops.yaml.
     """
@@ -2077,7 +2105,7 @@ def selu(
 def selu_(
     x: _rt.TensorLike, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772
 ) -> _rt.Tensor:
-    """scale * elu(x, alpha).
+    """scale * elu(x, alpha). The defaults keep a mean of 0 and a variance of 1 (Klambauer et al., 2017).
 
     Works in place: it writes into `x`.
 
@@ -2177,7 +2205,7 @@ def silu_(x: _rt.TensorLike) -> _rt.Tensor:
 
 
 def mish(x: _rt.TensorLike) -> _rt.Tensor:
-    """x * tanh(softplus(x)).
+    """x * tanh(softplus(x)) (Misra, 2019).
 
     Generated from `mish` in ops.yaml.
     """
@@ -2187,7 +2215,7 @@ def mish(x: _rt.TensorLike) -> _rt.Tensor:
 
 
 def mish_(x: _rt.TensorLike) -> _rt.Tensor:
-    """x * tanh(softplus(x)).
+    """x * tanh(softplus(x)) (Misra, 2019).
 
     Works in place: it writes into `x`.
 
@@ -2291,6 +2319,14 @@ def tril_(x: _rt.TensorLike, diagonal: int = 0) -> _rt.Tensor:
     return _mode.route(_ir.Tril_Op, x, diagonal)
 
 
+def tril_grad(out_grad: _rt.TensorLike, diagonal: int) -> _rt.Tensor:
+    """The gradient of `tril`.
+
+    Generated from `tril_grad` in ops.yaml.
+    """
+    return _self.tril(out_grad, diagonal)
+
+
 def triu(x: _rt.TensorLike, diagonal: int = 0) -> _rt.Tensor:
     """x with zeros below a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above
     it.
@@ -2313,6 +2349,14 @@ def triu_(x: _rt.TensorLike, diagonal: int = 0) -> _rt.Tensor:
     if _mode.route is None:
         return _eager.triu_(x, diagonal)
     return _mode.route(_ir.Triu_Op, x, diagonal)
+
+
+def triu_grad(out_grad: _rt.TensorLike, diagonal: int) -> _rt.Tensor:
+    """The gradient of `triu`.
+
+    Generated from `triu_grad` in ops.yaml.
+    """
+    return _self.triu(out_grad, diagonal)
 
 
 def one_hot(x: _rt.TensorLike, num_classes: _rt.Scalar) -> _rt.Tensor:
@@ -2821,6 +2865,14 @@ def reshape_(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.Tensor:
     return _mode.route(_ir.Reshape_Op, x, shape)
 
 
+def reshape_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `reshape`.
+
+    Generated from `reshape_grad` in ops.yaml.
+    """
+    return _self.reshape_as(out_grad, x)
+
+
 def reshape_as(x: _rt.TensorLike, like: _rt.TensorLike) -> _rt.Tensor:
     """x in the shape of `like`, which a program may know only when it runs.
 
@@ -2829,6 +2881,14 @@ def reshape_as(x: _rt.TensorLike, like: _rt.TensorLike) -> _rt.Tensor:
     if _mode.route is None:
         return _eager.reshape_as(x, like)
     return _mode.route(_ir.ReshapeAsOp, x, like)
+
+
+def reshape_as_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `reshape_as`.
+
+    Generated from `reshape_as_grad` in ops.yaml.
+    """
+    return _self.reshape_as(out_grad, x)
 
 
 def transpose(x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.Tensor:
@@ -2875,6 +2935,14 @@ def unsqueeze_(x: _rt.TensorLike, axis: _rt.IntArray) -> _rt.Tensor:
     return _mode.route(_ir.Unsqueeze_Op, x, axis)
 
 
+def unsqueeze_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `unsqueeze`.
+
+    Generated from `unsqueeze_grad` in ops.yaml.
+    """
+    return _self.reshape_as(out_grad, x)
+
+
 def squeeze(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.Tensor:
     """A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
 
@@ -2895,6 +2963,14 @@ def squeeze_(x: _rt.TensorLike, axis: _rt.IntArray = ()) -> _rt.Tensor:
     if _mode.route is None:
         return _eager.squeeze_(x, axis)
     return _mode.route(_ir.Squeeze_Op, x, axis)
+
+
+def squeeze_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `squeeze`.
+
+    Generated from `squeeze_grad` in ops.yaml.
+    """
+    return _self.reshape_as(out_grad, x)
 
 
 def flatten(x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt.Tensor:
@@ -2919,6 +2995,14 @@ def flatten_(x: _rt.TensorLike, start_axis: int = 0, stop_axis: int = -1) -> _rt
     return _mode.route(_ir.Flatten_Op, x, start_axis, stop_axis)
 
 
+def flatten_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `flatten`.
+
+    Generated from `flatten_grad` in ops.yaml.
+    """
+    return _self.reshape_as(out_grad, x)
+
+
 def expand(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.Tensor:
     """A view of x broadcast to `shape`, in which -1 keeps x's size.
 
@@ -2929,6 +3013,14 @@ def expand(x: _rt.TensorLike, shape: _rt.IntArray) -> _rt.Tensor:
     return _mode.route(_ir.ExpandOp, x, shape)
 
 
+def expand_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `expand`.
+
+    Generated from `expand_grad` in ops.yaml.
+    """
+    return _self.reduce_as(out_grad, x)
+
+
 def expand_as(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     """A view of x broadcast to the shape of y.
 
@@ -2937,6 +3029,14 @@ def expand_as(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     if _mode.route is None:
         return _eager.expand_as(x, y)
     return _mode.route(_ir.ExpandAsOp, x, y)
+
+
+def expand_as_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `expand_as`.
+
+    Generated from `expand_as_grad` in ops.yaml.
+    """
+    return _self.reduce_as(out_grad, x)
 
 
 def subscript(x: _rt.TensorLike, pattern: str, numbers: _rt.IntArray) -> _rt.Tensor:
@@ -3016,6 +3116,14 @@ def concat(x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.Tensor:
     return _mode.route(_ir.ConcatOp, x, axis)
 
 
+def concat_grad(x: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike, axis: int) -> list[_rt.Tensor]:
+    """The gradient of `concat`.
+
+    Generated from `concat_grad` in ops.yaml.
+    """
+    return _self.split_as(out_grad, x, axis)
+
+
 def split(x: _rt.TensorLike, sections: _rt.IntArray, axis: int = 0) -> list[_rt.Tensor]:
     """Views of consecutive parts of x along `axis`, of the sizes `sections`. A size of -1 takes what is left.
 
@@ -3024,6 +3132,14 @@ def split(x: _rt.TensorLike, sections: _rt.IntArray, axis: int = 0) -> list[_rt.
     if _mode.route is None:
         return _eager.split(x, sections, axis)
     return _mode.route(_ir.SplitOp, x, sections, axis)
+
+
+def split_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
+    """The gradient of `split`.
+
+    Generated from `split_grad` in ops.yaml.
+    """
+    return _self.concat(out_grad, axis)
 
 
 def split_with_num(x: _rt.TensorLike, num: int, axis: int = 0) -> list[_rt.Tensor]:
@@ -3036,6 +3152,14 @@ def split_with_num(x: _rt.TensorLike, num: int, axis: int = 0) -> list[_rt.Tenso
     return _mode.route(_ir.SplitWithNumOp, x, num, axis)
 
 
+def split_with_num_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
+    """The gradient of `split_with_num`.
+
+    Generated from `split_with_num_grad` in ops.yaml.
+    """
+    return _self.concat(out_grad, axis)
+
+
 def split_as(x: _rt.TensorLike, like: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> list[_rt.Tensor]:
     """Views of consecutive parts of x along `axis`, shaped like the tensors of `like`.
 
@@ -3044,6 +3168,14 @@ def split_as(x: _rt.TensorLike, like: _rt.Sequence[_rt.TensorLike], axis: int = 
     if _mode.route is None:
         return _eager.split_as(x, like, axis)
     return _mode.route(_ir.SplitAsOp, x, like, axis)
+
+
+def split_as_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
+    """The gradient of `split_as`.
+
+    Generated from `split_as_grad` in ops.yaml.
+    """
+    return _self.concat(out_grad, axis)
 
 
 def stack(x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.Tensor:
@@ -3056,6 +3188,14 @@ def stack(x: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.Tensor:
     return _mode.route(_ir.StackOp, x, axis)
 
 
+def stack_grad(out_grad: _rt.TensorLike, axis: int) -> list[_rt.Tensor]:
+    """The gradient of `stack`.
+
+    Generated from `stack_grad` in ops.yaml.
+    """
+    return _self.unbind(out_grad, axis)
+
+
 def unbind(input: _rt.TensorLike, axis: int = 0) -> list[_rt.Tensor]:
     """Views of each slice of `input` along `axis`, without that axis.
 
@@ -3066,6 +3206,14 @@ def unbind(input: _rt.TensorLike, axis: int = 0) -> list[_rt.Tensor]:
     return _mode.route(_ir.UnbindOp, input, axis)
 
 
+def unbind_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
+    """The gradient of `unbind`.
+
+    Generated from `unbind_grad` in ops.yaml.
+    """
+    return _self.stack(out_grad, axis)
+
+
 def flip(x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
     """A copy of x in reverse order along each `axis`.
 
@@ -3074,6 +3222,14 @@ def flip(x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
     if _mode.route is None:
         return _eager.flip(x, axis)
     return _mode.route(_ir.FlipOp, x, axis)
+
+
+def flip_grad(out_grad: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
+    """The gradient of `flip`.
+
+    Generated from `flip_grad` in ops.yaml.
+    """
+    return _self.flip(out_grad, axis)
 
 
 def roll(x: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray = ()) -> _rt.Tensor:
@@ -3777,6 +3933,44 @@ def pool2d_pick(
         _ir.Pool2dPickOp,
         x,
         mask,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
+
+
+def pool2d_pick_grad(
+    x: _rt.TensorLike,
+    mask: _rt.TensorLike | None,
+    out_grad: _rt.TensorLike,
+    kernel_size: _rt.IntArray,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+    divisor: float,
+) -> _rt.Tensor:
+    """The gradient of `pool2d_pick`.
+
+    Generated from `pool2d_pick_grad` in ops.yaml.
+    """
+    return _self.pool2d_spread(
+        x,
+        mask,
+        out_grad,
         kernel_size,
         strides,
         paddings,
@@ -5165,14 +5359,6 @@ def assign_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
     return _ops.assign_grad.rule(out_grad)
 
 
-def cast_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-    """The gradient of `cast`.
-
-    Generated from `cast_grad` in backward.yaml.
-    """
-    return _self.cast(out_grad, x.dtype)
-
-
 def add_grad(
     out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
 ) -> tuple[_rt.Tensor, _rt.Tensor]:
@@ -5207,22 +5393,6 @@ def multiply_grad(
     Generated from `multiply_grad` in backward.yaml.
     """
     return _ops.multiply_grad.rule(x, y, out_grad, _wanted[0], _wanted[1])
-
-
-def negative_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
-    """The gradient of `negative`.
-
-    Generated from `negative_grad` in backward.yaml.
-    """
-    return _self.negative(out_grad)
-
-
-def scale_grad(out_grad: _rt.TensorLike, scale: _rt.Scalar) -> _rt.Tensor:
-    """The gradient of `scale`.
-
-    Generated from `scale_grad` in backward.yaml.
-    """
-    return _self.scale(out_grad, scale, 0.0, True)
 
 
 def matmul_grad(
@@ -5410,22 +5580,6 @@ def gelu_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, approximate: bool) ->
     if _mode.route is None:
         return _eager.gelu_grad(x, out_grad, approximate)
     return _mode.route(_ir.GeluGradOp, x, out_grad, approximate)
-
-
-def tril_grad(out_grad: _rt.TensorLike, diagonal: int) -> _rt.Tensor:
-    """The gradient of `tril`.
-
-    Generated from `tril_grad` in backward.yaml.
-    """
-    return _self.tril(out_grad, diagonal)
-
-
-def triu_grad(out_grad: _rt.TensorLike, diagonal: int) -> _rt.Tensor:
-    """The gradient of `triu`.
-
-    Generated from `triu_grad` in backward.yaml.
-    """
-    return _self.triu(out_grad, diagonal)
 
 
 def assign_out_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -5727,68 +5881,12 @@ def batch_norm_grad(
     )
 
 
-def reshape_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-    """The gradient of `reshape`.
-
-    Generated from `reshape_grad` in backward.yaml.
-    """
-    return _self.reshape_as(out_grad, x)
-
-
-def reshape_as_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-    """The gradient of `reshape_as`.
-
-    Generated from `reshape_as_grad` in backward.yaml.
-    """
-    return _self.reshape_as(out_grad, x)
-
-
 def transpose_grad(out_grad: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.Tensor:
     """The gradient of `transpose`.
 
     Generated from `transpose_grad` in backward.yaml.
     """
     return _ops.transpose_grad.rule(out_grad, perm)
-
-
-def unsqueeze_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-    """The gradient of `unsqueeze`.
-
-    Generated from `unsqueeze_grad` in backward.yaml.
-    """
-    return _self.reshape_as(out_grad, x)
-
-
-def squeeze_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-    """The gradient of `squeeze`.
-
-    Generated from `squeeze_grad` in backward.yaml.
-    """
-    return _self.reshape_as(out_grad, x)
-
-
-def flatten_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-    """The gradient of `flatten`.
-
-    Generated from `flatten_grad` in backward.yaml.
-    """
-    return _self.reshape_as(out_grad, x)
-
-
-def expand_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-    """The gradient of `expand`.
-
-    Generated from `expand_grad` in backward.yaml.
-    """
-    return _self.reduce_as(out_grad, x)
-
-
-def expand_as_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-    """The gradient of `expand_as`.
-
-    Generated from `expand_as_grad` in backward.yaml.
-    """
-    return _self.reduce_as(out_grad, x)
 
 
 def subscript_grad(
@@ -5833,62 +5931,6 @@ def overwrite_grad(
     Generated from `overwrite_grad` in backward.yaml.
     """
     return _ops.overwrite_grad.rule(out_grad, _wanted[0])
-
-
-def concat_grad(x: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike, axis: int) -> list[_rt.Tensor]:
-    """The gradient of `concat`.
-
-    Generated from `concat_grad` in backward.yaml.
-    """
-    return _self.split_as(out_grad, x, axis)
-
-
-def split_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
-    """The gradient of `split`.
-
-    Generated from `split_grad` in backward.yaml.
-    """
-    return _self.concat(out_grad, axis)
-
-
-def split_with_num_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
-    """The gradient of `split_with_num`.
-
-    Generated from `split_with_num_grad` in backward.yaml.
-    """
-    return _self.concat(out_grad, axis)
-
-
-def split_as_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
-    """The gradient of `split_as`.
-
-    Generated from `split_as_grad` in backward.yaml.
-    """
-    return _self.concat(out_grad, axis)
-
-
-def stack_grad(out_grad: _rt.TensorLike, axis: int) -> list[_rt.Tensor]:
-    """The gradient of `stack`.
-
-    Generated from `stack_grad` in backward.yaml.
-    """
-    return _self.unbind(out_grad, axis)
-
-
-def unbind_grad(out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
-    """The gradient of `unbind`.
-
-    Generated from `unbind_grad` in backward.yaml.
-    """
-    return _self.stack(out_grad, axis)
-
-
-def flip_grad(out_grad: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
-    """The gradient of `flip`.
-
-    Generated from `flip_grad` in backward.yaml.
-    """
-    return _self.flip(out_grad, axis)
 
 
 def roll_grad(out_grad: _rt.TensorLike, shifts: _rt.IntArray, axis: _rt.IntArray) -> _rt.Tensor:
@@ -6599,44 +6641,6 @@ def max_pool2d_with_index_grad(
         ceil_mode,
         padding_algorithm,
         data_format,
-    )
-
-
-def pool2d_pick_grad(
-    x: _rt.TensorLike,
-    mask: _rt.TensorLike | None,
-    out_grad: _rt.TensorLike,
-    kernel_size: _rt.IntArray,
-    strides: _rt.Sequence[int],
-    paddings: _rt.Sequence[int],
-    ceil_mode: bool,
-    exclusive: bool,
-    data_format: str,
-    pooling_type: str,
-    global_pooling: bool,
-    adaptive: bool,
-    padding_algorithm: str,
-    divisor: float,
-) -> _rt.Tensor:
-    """The gradient of `pool2d_pick`.
-
-    Generated from `pool2d_pick_grad` in backward.yaml.
-    """
-    return _self.pool2d_spread(
-        x,
-        mask,
-        out_grad,
-        kernel_size,
-        strides,
-        paddings,
-        ceil_mode,
-        exclusive,
-        data_format,
-        pooling_type,
-        global_pooling,
-        adaptive,
-        padding_algorithm,
-        divisor,
     )
 
 

@@ -8,8 +8,8 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "5fdee138ee18e732",
-        "backward.yaml": "7c6c5e1edb90c060",
+        "ops.yaml": "d97b137e0b19c086",
+        "backward.yaml": "77deeb5b713ee671",
         "op_compat.yaml": "eba49ad56ed7a7c1",
     },
 )

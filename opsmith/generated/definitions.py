@@ -98,6 +98,16 @@ cast = _rt.Op(
 )
 
 # From ops.yaml.
+cast_grad = _rt.Op(
+    _LIBRARY,
+    "cast_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
 add = _rt.Op(
     _LIBRARY,
     "add",
@@ -150,6 +160,16 @@ negative = _rt.Op(
 )
 
 # From ops.yaml.
+negative_grad = _rt.Op(
+    _LIBRARY,
+    "negative_grad",
+    inputs=(_rt.Input("out_grad"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
 scale = _rt.Op(
     _LIBRARY,
     "scale",
@@ -163,6 +183,17 @@ scale = _rt.Op(
     kernels=(
         _rt.Function("..kernels.elementwise.arithmetic", "scale", ("x", "scale", "bias", "bias_after_scale")),
     ),
+)
+
+# From ops.yaml.
+scale_grad = _rt.Op(
+    _LIBRARY,
+    "scale_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("scale", "Scalar", runtime=True, operand=True),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
 )
 
 # From ops.yaml.
@@ -965,9 +996,10 @@ hardtanh = _rt.Op(
     _LIBRARY,
     "hardtanh",
     inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("t_min", "float", runtime=True), _rt.Attribute("t_max", "float", runtime=True)),
+    attributes=(_rt.Attribute("t_min", "float"), _rt.Attribute("t_max", "float")),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.elementwise.activations", "hardtanh", ("x", "t_min", "t_max")),),
+    requirements=(_rt.Requirement("t_min", "<=", "t_max"),),
     legacy_name="brelu",
 )
 
@@ -1040,11 +1072,10 @@ softplus = _rt.Op(
     _LIBRARY,
     "softplus",
     inputs=(_rt.Input("x"),),
-    attributes=(
-        _rt.Attribute("beta", "float", runtime=True), _rt.Attribute("threshold", "float", runtime=True)
-    ),
+    attributes=(_rt.Attribute("beta", "float"), _rt.Attribute("threshold", "float", runtime=True)),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.elementwise.activations", "softplus", ("x", "beta", "threshold")),),
+    requirements=(_rt.Requirement("beta", "!=", _rt.Constant(0.0)),),
     amp="black",
 )
 
@@ -1151,6 +1182,17 @@ tril = _rt.Op(
 )
 
 # From ops.yaml.
+tril_grad = _rt.Op(
+    _LIBRARY,
+    "tril_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("diagonal", "int64_t"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
 triu = _rt.Op(
     _LIBRARY,
     "triu",
@@ -1159,6 +1201,17 @@ triu = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     infer_meta=_rt.Function("..kernels.creation.ranges_and_diagonals", "TriangleInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.creation.ranges_and_diagonals", "triu", ("x", "diagonal")),),
+)
+
+# From ops.yaml.
+triu_grad = _rt.Op(
+    _LIBRARY,
+    "triu_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("diagonal", "int64_t"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
 )
 
 # From ops.yaml.
@@ -1753,6 +1806,16 @@ reshape = _rt.Op(
 )
 
 # From ops.yaml.
+reshape_grad = _rt.Op(
+    _LIBRARY,
+    "reshape_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
 reshape_as = _rt.Op(
     _LIBRARY,
     "reshape_as",
@@ -1762,6 +1825,16 @@ reshape_as = _rt.Op(
     kernels=(_rt.Function("..kernels.shape.views", "reshape", ("x",)),),
     data_type=("x",),
     traits=("IdentityTrait",),
+)
+
+# From ops.yaml.
+reshape_as_grad = _rt.Op(
+    _LIBRARY,
+    "reshape_as_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
 )
 
 # From ops.yaml.
@@ -1789,6 +1862,16 @@ unsqueeze = _rt.Op(
 )
 
 # From ops.yaml.
+unsqueeze_grad = _rt.Op(
+    _LIBRARY,
+    "unsqueeze_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
 squeeze = _rt.Op(
     _LIBRARY,
     "squeeze",
@@ -1798,6 +1881,16 @@ squeeze = _rt.Op(
     infer_meta=_rt.Function("..kernels.shape.views", "SqueezeInferMeta", ("x", "axis")),
     kernels=(_rt.Function("..kernels.shape.views", "reshape", ("x",)),),
     legacy_name="squeeze2",
+)
+
+# From ops.yaml.
+squeeze_grad = _rt.Op(
+    _LIBRARY,
+    "squeeze_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
 )
 
 # From ops.yaml.
@@ -1813,6 +1906,16 @@ flatten = _rt.Op(
 )
 
 # From ops.yaml.
+flatten_grad = _rt.Op(
+    _LIBRARY,
+    "flatten_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
 expand = _rt.Op(
     _LIBRARY,
     "expand",
@@ -1822,6 +1925,16 @@ expand = _rt.Op(
     infer_meta=_rt.Function("..kernels.shape.views", "ExpandInferMeta", ("x", "shape")),
     kernels=(_rt.Function("..kernels.shape.views", "expand", ("x",)),),
     legacy_name="expand_v2",
+)
+
+# From ops.yaml.
+expand_grad = _rt.Op(
+    _LIBRARY,
+    "expand_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
 )
 
 # From ops.yaml.
@@ -1835,6 +1948,16 @@ expand_as = _rt.Op(
     data_type=("x",),
     traits=("IdentityTrait",),
     legacy_name="expand_as_v2",
+)
+
+# From ops.yaml.
+expand_as_grad = _rt.Op(
+    _LIBRARY,
+    "expand_as_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
 )
 
 # From ops.yaml.
@@ -1893,6 +2016,17 @@ concat = _rt.Op(
 )
 
 # From ops.yaml.
+concat_grad = _rt.Op(
+    _LIBRARY,
+    "concat_grad",
+    inputs=(_rt.Input("x", is_list=True, shape_only=True), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad", is_list=True),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
 split = _rt.Op(
     _LIBRARY,
     "split",
@@ -1904,6 +2038,17 @@ split = _rt.Op(
 )
 
 # From ops.yaml.
+split_grad = _rt.Op(
+    _LIBRARY,
+    "split_grad",
+    inputs=(_rt.Input("out_grad", is_list=True),),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
 split_with_num = _rt.Op(
     _LIBRARY,
     "split_with_num",
@@ -1912,6 +2057,17 @@ split_with_num = _rt.Op(
     outputs=(_rt.Output("out", view="x", is_list=True),),
     infer_meta=_rt.Function("..kernels.shape.joining", "SplitWithNumInferMeta", ("x", "num", "axis")),
     kernels=(_rt.Function("..kernels.shape.joining", "split", ("x", "axis")),),
+)
+
+# From ops.yaml.
+split_with_num_grad = _rt.Op(
+    _LIBRARY,
+    "split_with_num_grad",
+    inputs=(_rt.Input("out_grad", is_list=True),),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
 )
 
 # From ops.yaml.
@@ -1928,6 +2084,17 @@ split_as = _rt.Op(
 )
 
 # From ops.yaml.
+split_as_grad = _rt.Op(
+    _LIBRARY,
+    "split_as_grad",
+    inputs=(_rt.Input("out_grad", is_list=True),),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
 stack = _rt.Op(
     _LIBRARY,
     "stack",
@@ -1936,6 +2103,17 @@ stack = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.shape.joining", "StackInferMeta", ("x", "axis")),
     kernels=(_rt.Function("..kernels.shape.joining", "stack", ("x", "axis")),),
+)
+
+# From ops.yaml.
+stack_grad = _rt.Op(
+    _LIBRARY,
+    "stack_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad", is_list=True),),
+    amp="none",
+    is_backward=True,
 )
 
 # From ops.yaml.
@@ -1950,6 +2128,17 @@ unbind = _rt.Op(
 )
 
 # From ops.yaml.
+unbind_grad = _rt.Op(
+    _LIBRARY,
+    "unbind_grad",
+    inputs=(_rt.Input("out_grad", is_list=True),),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("input_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
 flip = _rt.Op(
     _LIBRARY,
     "flip",
@@ -1958,6 +2147,17 @@ flip = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.indexing.rearranging", "FlipInferMeta", ("x", "axis")),
     kernels=(_rt.Function("..kernels.indexing.rearranging", "flip", ("x", "axis")),),
+)
+
+# From ops.yaml.
+flip_grad = _rt.Op(
+    _LIBRARY,
+    "flip_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("axis", "int[]"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
 )
 
 # From ops.yaml.
@@ -2852,6 +3052,29 @@ pool2d_pick = _rt.Op(
             "kernel_size": (2, 2),
         },
     ),
+)
+
+# From ops.yaml.
+pool2d_pick_grad = _rt.Op(
+    _LIBRARY,
+    "pool2d_pick_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("mask", optional=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("kernel_size", "IntArray"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("pooling_type", "str"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("divisor", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
 )
 
 # From ops.yaml.
@@ -4415,16 +4638,6 @@ assign_grad = _rt.Op(
 )
 
 # From backward.yaml.
-cast_grad = _rt.Op(
-    _LIBRARY,
-    "cast_grad",
-    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
 add_grad = _rt.Op(
     _LIBRARY,
     "add_grad",
@@ -4461,27 +4674,6 @@ multiply_grad = _rt.Op(
         "..kernels.elementwise.arithmetic", "multiply_grad", ("x", "y", "out_grad", "x_grad", "y_grad")
     ),
     selective=True,
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-negative_grad = _rt.Op(
-    _LIBRARY,
-    "negative_grad",
-    inputs=(_rt.Input("out_grad"),),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-scale_grad = _rt.Op(
-    _LIBRARY,
-    "scale_grad",
-    inputs=(_rt.Input("out_grad"),),
-    attributes=(_rt.Attribute("scale", "Scalar", runtime=True, operand=True),),
-    outputs=(_rt.Output("x_grad"),),
     amp="none",
     is_backward=True,
 )
@@ -4693,28 +4885,6 @@ gelu_grad = _rt.Op(
     kernels=(
         _rt.Function("..kernels.elementwise.activations", "gelu_grad", ("x", "out_grad", "approximate")),
     ),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-tril_grad = _rt.Op(
-    _LIBRARY,
-    "tril_grad",
-    inputs=(_rt.Input("out_grad"),),
-    attributes=(_rt.Attribute("diagonal", "int64_t"),),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-triu_grad = _rt.Op(
-    _LIBRARY,
-    "triu_grad",
-    inputs=(_rt.Input("out_grad"),),
-    attributes=(_rt.Attribute("diagonal", "int64_t"),),
-    outputs=(_rt.Output("x_grad"),),
     amp="none",
     is_backward=True,
 )
@@ -5141,26 +5311,6 @@ batch_norm_grad = _rt.Op(
 )
 
 # From backward.yaml.
-reshape_grad = _rt.Op(
-    _LIBRARY,
-    "reshape_grad",
-    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-reshape_as_grad = _rt.Op(
-    _LIBRARY,
-    "reshape_as_grad",
-    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
 transpose_grad = _rt.Op(
     _LIBRARY,
     "transpose_grad",
@@ -5168,56 +5318,6 @@ transpose_grad = _rt.Op(
     attributes=(_rt.Attribute("perm", "int[]"),),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.shape.views", "transpose_grad", ("out_grad", "perm")),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-unsqueeze_grad = _rt.Op(
-    _LIBRARY,
-    "unsqueeze_grad",
-    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-squeeze_grad = _rt.Op(
-    _LIBRARY,
-    "squeeze_grad",
-    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-flatten_grad = _rt.Op(
-    _LIBRARY,
-    "flatten_grad",
-    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-expand_grad = _rt.Op(
-    _LIBRARY,
-    "expand_grad",
-    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-expand_as_grad = _rt.Op(
-    _LIBRARY,
-    "expand_as_grad",
-    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
-    outputs=(_rt.Output("x_grad"),),
     amp="none",
     is_backward=True,
 )
@@ -5277,83 +5377,6 @@ overwrite_grad = _rt.Op(
     outputs=(_rt.Output("x_grad"), _rt.Output("value_grad")),
     composite=_rt.Function("..kernels.shape.slicing", "overwrite_grad", ("out_grad", "x_grad")),
     selective=True,
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-concat_grad = _rt.Op(
-    _LIBRARY,
-    "concat_grad",
-    inputs=(_rt.Input("x", is_list=True, shape_only=True), _rt.Input("out_grad")),
-    attributes=(_rt.Attribute("axis", "int"),),
-    outputs=(_rt.Output("x_grad", is_list=True),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-split_grad = _rt.Op(
-    _LIBRARY,
-    "split_grad",
-    inputs=(_rt.Input("out_grad", is_list=True),),
-    attributes=(_rt.Attribute("axis", "int"),),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-split_with_num_grad = _rt.Op(
-    _LIBRARY,
-    "split_with_num_grad",
-    inputs=(_rt.Input("out_grad", is_list=True),),
-    attributes=(_rt.Attribute("axis", "int"),),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-split_as_grad = _rt.Op(
-    _LIBRARY,
-    "split_as_grad",
-    inputs=(_rt.Input("out_grad", is_list=True),),
-    attributes=(_rt.Attribute("axis", "int"),),
-    outputs=(_rt.Output("x_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-stack_grad = _rt.Op(
-    _LIBRARY,
-    "stack_grad",
-    inputs=(_rt.Input("out_grad"),),
-    attributes=(_rt.Attribute("axis", "int"),),
-    outputs=(_rt.Output("x_grad", is_list=True),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-unbind_grad = _rt.Op(
-    _LIBRARY,
-    "unbind_grad",
-    inputs=(_rt.Input("out_grad", is_list=True),),
-    attributes=(_rt.Attribute("axis", "int"),),
-    outputs=(_rt.Output("input_grad"),),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-flip_grad = _rt.Op(
-    _LIBRARY,
-    "flip_grad",
-    inputs=(_rt.Input("out_grad"),),
-    attributes=(_rt.Attribute("axis", "int[]"),),
-    outputs=(_rt.Output("x_grad"),),
     amp="none",
     is_backward=True,
 )
@@ -6247,29 +6270,6 @@ max_pool2d_with_index_grad = _rt.Op(
             "data_format",
         ),
     ),
-    amp="none",
-    is_backward=True,
-)
-
-# From backward.yaml.
-pool2d_pick_grad = _rt.Op(
-    _LIBRARY,
-    "pool2d_pick_grad",
-    inputs=(_rt.Input("x", shape_only=True), _rt.Input("mask", optional=True), _rt.Input("out_grad")),
-    attributes=(
-        _rt.Attribute("kernel_size", "IntArray"),
-        _rt.Attribute("strides", "int[]"),
-        _rt.Attribute("paddings", "int[]"),
-        _rt.Attribute("ceil_mode", "bool"),
-        _rt.Attribute("exclusive", "bool"),
-        _rt.Attribute("data_format", "str"),
-        _rt.Attribute("pooling_type", "str"),
-        _rt.Attribute("global_pooling", "bool"),
-        _rt.Attribute("adaptive", "bool"),
-        _rt.Attribute("padding_algorithm", "str"),
-        _rt.Attribute("divisor", "double", runtime=True),
-    ),
-    outputs=(_rt.Output("x_grad"),),
     amp="none",
     is_backward=True,
 )

@@ -101,7 +101,7 @@ def assign(x: _rt.Tensor) -> _rt.Tensor:
 
 
 class CastGradNode(_rt.GradNode):
-    """The gradient of `cast`, by `cast_grad` in backward.yaml."""
+    """The gradient of `cast`, by `cast_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.cast
@@ -260,7 +260,7 @@ def divide_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
 
 
 class NegativeGradNode(_rt.GradNode):
-    """The gradient of `negative`, by `negative_grad` in backward.yaml."""
+    """The gradient of `negative`, by `negative_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.negative
@@ -296,7 +296,7 @@ def negative_(x: _rt.Tensor) -> _rt.Tensor:
 
 
 class ScaleGradNode(_rt.GradNode):
-    """The gradient of `scale`, by `scale_grad` in backward.yaml."""
+    """The gradient of `scale`, by `scale_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.scale
@@ -1947,11 +1947,11 @@ def hardtanh(x: _rt.Tensor, t_min: float, t_max: float) -> _rt.Tensor:
     if t_max.__class__ is not float:
         t_max = _ops.hardtanh.attribute(1, t_max)
     try:
-        _key = x._layout
+        _key = (x._layout, t_min or repr(t_min), t_max or repr(t_max))
     except (AttributeError, TypeError):
         raise _ops.hardtanh.bad_inputs(x) from None
     _run = _ops.hardtanh.plans.get(_key) or _ops.hardtanh.plan(_key, x, t_min, t_max)
-    out = _run(x, t_min, t_max)
+    out = _run(x)
     if x._tracked and _mode.grad_enabled:
         _rt.DerivedGradNode(_ops.hardtanh, (x,), (out,), (t_min, t_max))
     return out
@@ -1964,7 +1964,7 @@ def hardtanh_(x: _rt.Tensor, t_min: float, t_max: float) -> _rt.Tensor:
     if t_max.__class__ is not float:
         t_max = _ops.hardtanh.attribute(1, t_max)
     try:
-        _key = x._layout
+        _key = (x._layout, t_min or repr(t_min), t_max or repr(t_max))
     except (AttributeError, TypeError):
         raise _ops.hardtanh.bad_inputs(x) from None
     return _ops.hardtanh.update(_key, hardtanh, x, t_min, t_max)
@@ -2143,11 +2143,11 @@ def softplus(x: _rt.Tensor, beta: float, threshold: float) -> _rt.Tensor:
     if threshold.__class__ is not float:
         threshold = _ops.softplus.attribute(1, threshold)
     try:
-        _key = x._layout
+        _key = (x._layout, beta or repr(beta))
     except (AttributeError, TypeError):
         raise _ops.softplus.bad_inputs(x) from None
     _run = _ops.softplus.plans.get(_key) or _ops.softplus.plan(_key, x, beta, threshold)
-    out = _run(x, beta, threshold)
+    out = _run(x, threshold)
     if x._tracked and _mode.grad_enabled:
         _rt.DerivedGradNode(_ops.softplus, (x,), (out,), (beta, threshold))
     return out
@@ -2160,7 +2160,7 @@ def softplus_(x: _rt.Tensor, beta: float, threshold: float) -> _rt.Tensor:
     if threshold.__class__ is not float:
         threshold = _ops.softplus.attribute(1, threshold)
     try:
-        _key = x._layout
+        _key = (x._layout, beta or repr(beta))
     except (AttributeError, TypeError):
         raise _ops.softplus.bad_inputs(x) from None
     return _ops.softplus.update(_key, softplus, x, beta, threshold)
@@ -2353,7 +2353,7 @@ def eye(
 
 
 class TrilGradNode(_rt.GradNode):
-    """The gradient of `tril`, by `tril_grad` in backward.yaml."""
+    """The gradient of `tril`, by `tril_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.tril
@@ -2393,7 +2393,7 @@ def tril_(x: _rt.Tensor, diagonal: int) -> _rt.Tensor:
 
 
 class TriuGradNode(_rt.GradNode):
-    """The gradient of `triu`, by `triu_grad` in backward.yaml."""
+    """The gradient of `triu`, by `triu_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.triu
@@ -3529,7 +3529,7 @@ def update_running_stats_(
 
 
 class ReshapeGradNode(_rt.GradNode):
-    """The gradient of `reshape`, by `reshape_grad` in backward.yaml."""
+    """The gradient of `reshape`, by `reshape_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.reshape
@@ -3568,7 +3568,7 @@ def reshape_(x: _rt.Tensor, shape: _rt.IntArray) -> _rt.Tensor:
 
 
 class ReshapeAsGradNode(_rt.GradNode):
-    """The gradient of `reshape_as`, by `reshape_as_grad` in backward.yaml."""
+    """The gradient of `reshape_as`, by `reshape_as_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.reshape_as
@@ -3635,7 +3635,7 @@ def transpose_(x: _rt.Tensor, perm: _rt.Sequence[int]) -> _rt.Tensor:
 
 
 class UnsqueezeGradNode(_rt.GradNode):
-    """The gradient of `unsqueeze`, by `unsqueeze_grad` in backward.yaml."""
+    """The gradient of `unsqueeze`, by `unsqueeze_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.unsqueeze
@@ -3674,7 +3674,7 @@ def unsqueeze_(x: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
 
 
 class SqueezeGradNode(_rt.GradNode):
-    """The gradient of `squeeze`, by `squeeze_grad` in backward.yaml."""
+    """The gradient of `squeeze`, by `squeeze_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.squeeze
@@ -3713,7 +3713,7 @@ def squeeze_(x: _rt.Tensor, axis: _rt.IntArray) -> _rt.Tensor:
 
 
 class FlattenGradNode(_rt.GradNode):
-    """The gradient of `flatten`, by `flatten_grad` in backward.yaml."""
+    """The gradient of `flatten`, by `flatten_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.flatten
@@ -3758,7 +3758,7 @@ def flatten_(x: _rt.Tensor, start_axis: int, stop_axis: int) -> _rt.Tensor:
 
 
 class ExpandGradNode(_rt.GradNode):
-    """The gradient of `expand`, by `expand_grad` in backward.yaml."""
+    """The gradient of `expand`, by `expand_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.expand
@@ -3787,7 +3787,7 @@ def expand(x: _rt.Tensor, shape: _rt.IntArray) -> _rt.Tensor:
 
 
 class ExpandAsGradNode(_rt.GradNode):
-    """The gradient of `expand_as`, by `expand_as_grad` in backward.yaml."""
+    """The gradient of `expand_as`, by `expand_as_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.expand_as
@@ -3936,7 +3936,7 @@ def masked_fill_(x: _rt.Tensor, mask: _rt.Tensor, value: _rt.Tensor) -> _rt.Tens
 
 
 class ConcatGradNode(_rt.GradNode):
-    """The gradient of `concat`, by `concat_grad` in backward.yaml."""
+    """The gradient of `concat`, by `concat_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.concat
@@ -3965,7 +3965,7 @@ def concat(x: _rt.Sequence[_rt.Tensor], axis: int) -> _rt.Tensor:
 
 
 class SplitGradNode(_rt.GradNode):
-    """The gradient of `split`, by `split_grad` in backward.yaml."""
+    """The gradient of `split`, by `split_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.split
@@ -3996,7 +3996,7 @@ def split(x: _rt.Tensor, sections: _rt.IntArray, axis: int) -> list[_rt.Tensor]:
 
 
 class SplitWithNumGradNode(_rt.GradNode):
-    """The gradient of `split_with_num`, by `split_with_num_grad` in backward.yaml."""
+    """The gradient of `split_with_num`, by `split_with_num_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.split_with_num
@@ -4028,7 +4028,7 @@ def split_with_num(x: _rt.Tensor, num: int, axis: int) -> list[_rt.Tensor]:
 
 
 class SplitAsGradNode(_rt.GradNode):
-    """The gradient of `split_as`, by `split_as_grad` in backward.yaml."""
+    """The gradient of `split_as`, by `split_as_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.split_as
@@ -4058,7 +4058,7 @@ def split_as(x: _rt.Tensor, like: _rt.Sequence[_rt.Tensor], axis: int) -> list[_
 
 
 class StackGradNode(_rt.GradNode):
-    """The gradient of `stack`, by `stack_grad` in backward.yaml."""
+    """The gradient of `stack`, by `stack_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.stack
@@ -4087,7 +4087,7 @@ def stack(x: _rt.Sequence[_rt.Tensor], axis: int) -> _rt.Tensor:
 
 
 class UnbindGradNode(_rt.GradNode):
-    """The gradient of `unbind`, by `unbind_grad` in backward.yaml."""
+    """The gradient of `unbind`, by `unbind_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.unbind
@@ -4117,7 +4117,7 @@ def unbind(input: _rt.Tensor, axis: int) -> list[_rt.Tensor]:
 
 
 class FlipGradNode(_rt.GradNode):
-    """The gradient of `flip`, by `flip_grad` in backward.yaml."""
+    """The gradient of `flip`, by `flip_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.flip
@@ -5768,7 +5768,7 @@ def max_pool2d_with_index(
 
 
 class Pool2dPickGradNode(_rt.GradNode):
-    """The gradient of `pool2d_pick`, by `pool2d_pick_grad` in backward.yaml."""
+    """The gradient of `pool2d_pick`, by `pool2d_pick_grad` in ops.yaml."""
 
     __slots__ = ()
     op = _ops.pool2d_pick

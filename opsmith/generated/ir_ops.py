@@ -137,6 +137,21 @@ class CastOp(_rt.SpecOp):
         return (self.x,)
 
 
+class CastGradOp(_rt.SpecOp):
+    """`cast_grad` in a program. Generated from `cast_grad` in ops.yaml."""
+
+    op_name = "pd_op.cast_grad"
+    definition = _ops.cast_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.cast_grad(x, out_grad)
+
+
 class AddOp(_rt.SpecOp):
     """`add` in a program. Generated from `add` in ops.yaml."""
 
@@ -334,6 +349,20 @@ class Negative_Op(_rt.SpecOp):
         return ()
 
 
+class NegativeGradOp(_rt.SpecOp):
+    """`negative_grad` in a program. Generated from `negative_grad` in ops.yaml."""
+
+    op_name = "pd_op.negative_grad"
+    definition = _ops.negative_grad
+
+    out_grad = _rt.OperandField(0)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.negative_grad(out_grad)
+
+
 class ScaleOp(_rt.SpecOp):
     """`scale` in a program. Generated from `scale` in ops.yaml."""
 
@@ -389,6 +418,21 @@ class Scale_Op(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.scale,)
+
+
+class ScaleGradOp(_rt.SpecOp):
+    """`scale_grad` in a program. Generated from `scale_grad` in ops.yaml."""
+
+    op_name = "pd_op.scale_grad"
+    definition = _ops.scale_grad
+
+    out_grad = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, scale: _rt.Scalar) -> _rt.Tensor:
+        return _C_ops.scale_grad(out_grad, scale)
 
 
 class MatmulOp(_rt.SpecOp):
@@ -3053,6 +3097,21 @@ class Tril_Op(_rt.SpecOp):
         return (self.diagonal,)
 
 
+class TrilGradOp(_rt.SpecOp):
+    """`tril_grad` in a program. Generated from `tril_grad` in ops.yaml."""
+
+    op_name = "pd_op.tril_grad"
+    definition = _ops.tril_grad
+
+    out_grad = _rt.OperandField(0)
+    diagonal = _rt.AttributeField("diagonal")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, diagonal: int) -> _rt.Tensor:
+        return _C_ops.tril_grad(out_grad, diagonal)
+
+
 class TriuOp(_rt.SpecOp):
     """`triu` in a program. Generated from `triu` in ops.yaml."""
 
@@ -3092,6 +3151,21 @@ class Triu_Op(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.diagonal,)
+
+
+class TriuGradOp(_rt.SpecOp):
+    """`triu_grad` in a program. Generated from `triu_grad` in ops.yaml."""
+
+    op_name = "pd_op.triu_grad"
+    definition = _ops.triu_grad
+
+    out_grad = _rt.OperandField(0)
+    diagonal = _rt.AttributeField("diagonal")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, diagonal: int) -> _rt.Tensor:
+        return _C_ops.triu_grad(out_grad, diagonal)
 
 
 class OneHotOp(_rt.SpecOp):
@@ -4031,6 +4105,21 @@ class Reshape_Op(_rt.SpecOp):
         return (self.x,)
 
 
+class ReshapeGradOp(_rt.SpecOp):
+    """`reshape_grad` in a program. Generated from `reshape_grad` in ops.yaml."""
+
+    op_name = "pd_op.reshape_grad"
+    definition = _ops.reshape_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.reshape_grad(x, out_grad)
+
+
 class ReshapeAsOp(_rt.SpecOp):
     """`reshape_as` in a program. Generated from `reshape_as` in ops.yaml."""
 
@@ -4049,6 +4138,21 @@ class ReshapeAsOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.x,)
+
+
+class ReshapeAsGradOp(_rt.SpecOp):
+    """`reshape_as_grad` in a program. Generated from `reshape_as_grad` in ops.yaml."""
+
+    op_name = "pd_op.reshape_as_grad"
+    definition = _ops.reshape_as_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.reshape_as_grad(x, out_grad)
 
 
 class TransposeOp(_rt.SpecOp):
@@ -4133,6 +4237,21 @@ class Unsqueeze_Op(_rt.SpecOp):
         return (self.x,)
 
 
+class UnsqueezeGradOp(_rt.SpecOp):
+    """`unsqueeze_grad` in a program. Generated from `unsqueeze_grad` in ops.yaml."""
+
+    op_name = "pd_op.unsqueeze_grad"
+    definition = _ops.unsqueeze_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.unsqueeze_grad(x, out_grad)
+
+
 class SqueezeOp(_rt.SpecOp):
     """`squeeze` in a program. Generated from `squeeze` in ops.yaml."""
 
@@ -4172,6 +4291,21 @@ class Squeeze_Op(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.x,)
+
+
+class SqueezeGradOp(_rt.SpecOp):
+    """`squeeze_grad` in a program. Generated from `squeeze_grad` in ops.yaml."""
+
+    op_name = "pd_op.squeeze_grad"
+    definition = _ops.squeeze_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.squeeze_grad(x, out_grad)
 
 
 class FlattenOp(_rt.SpecOp):
@@ -4217,6 +4351,21 @@ class Flatten_Op(_rt.SpecOp):
         return (self.x,)
 
 
+class FlattenGradOp(_rt.SpecOp):
+    """`flatten_grad` in a program. Generated from `flatten_grad` in ops.yaml."""
+
+    op_name = "pd_op.flatten_grad"
+    definition = _ops.flatten_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.flatten_grad(x, out_grad)
+
+
 class ExpandOp(_rt.SpecOp):
     """`expand` in a program. Generated from `expand` in ops.yaml."""
 
@@ -4237,6 +4386,21 @@ class ExpandOp(_rt.SpecOp):
         return (self.x,)
 
 
+class ExpandGradOp(_rt.SpecOp):
+    """`expand_grad` in a program. Generated from `expand_grad` in ops.yaml."""
+
+    op_name = "pd_op.expand_grad"
+    definition = _ops.expand_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.expand_grad(x, out_grad)
+
+
 class ExpandAsOp(_rt.SpecOp):
     """`expand_as` in a program. Generated from `expand_as` in ops.yaml."""
 
@@ -4255,6 +4419,21 @@ class ExpandAsOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.x,)
+
+
+class ExpandAsGradOp(_rt.SpecOp):
+    """`expand_as_grad` in a program. Generated from `expand_as_grad` in ops.yaml."""
+
+    op_name = "pd_op.expand_as_grad"
+    definition = _ops.expand_as_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.expand_as_grad(x, out_grad)
 
 
 class SubscriptOp(_rt.SpecOp):
@@ -4400,6 +4579,22 @@ class ConcatOp(_rt.SpecOp):
         return (self.x, self.axis)
 
 
+class ConcatGradOp(_rt.SpecOp):
+    """`concat_grad` in a program. Generated from `concat_grad` in ops.yaml."""
+
+    op_name = "pd_op.concat_grad"
+    definition = _ops.concat_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike, axis: int) -> list[_rt.Tensor]:
+        return _C_ops.concat_grad(x, out_grad, axis)
+
+
 class SplitOp(_rt.SpecOp):
     """`split` in a program. Generated from `split` in ops.yaml."""
 
@@ -4419,6 +4614,21 @@ class SplitOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.axis,)
+
+
+class SplitGradOp(_rt.SpecOp):
+    """`split_grad` in a program. Generated from `split_grad` in ops.yaml."""
+
+    op_name = "pd_op.split_grad"
+    definition = _ops.split_grad
+
+    out_grad = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
+        return _C_ops.split_grad(out_grad, axis)
 
 
 class SplitWithNumOp(_rt.SpecOp):
@@ -4442,6 +4652,21 @@ class SplitWithNumOp(_rt.SpecOp):
         return (self.axis,)
 
 
+class SplitWithNumGradOp(_rt.SpecOp):
+    """`split_with_num_grad` in a program. Generated from `split_with_num_grad` in ops.yaml."""
+
+    op_name = "pd_op.split_with_num_grad"
+    definition = _ops.split_with_num_grad
+
+    out_grad = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
+        return _C_ops.split_with_num_grad(out_grad, axis)
+
+
 class SplitAsOp(_rt.SpecOp):
     """`split_as` in a program. Generated from `split_as` in ops.yaml."""
 
@@ -4461,6 +4686,21 @@ class SplitAsOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.axis,)
+
+
+class SplitAsGradOp(_rt.SpecOp):
+    """`split_as_grad` in a program. Generated from `split_as_grad` in ops.yaml."""
+
+    op_name = "pd_op.split_as_grad"
+    definition = _ops.split_as_grad
+
+    out_grad = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
+        return _C_ops.split_as_grad(out_grad, axis)
 
 
 class StackOp(_rt.SpecOp):
@@ -4483,6 +4723,21 @@ class StackOp(_rt.SpecOp):
         return (self.axis,)
 
 
+class StackGradOp(_rt.SpecOp):
+    """`stack_grad` in a program. Generated from `stack_grad` in ops.yaml."""
+
+    op_name = "pd_op.stack_grad"
+    definition = _ops.stack_grad
+
+    out_grad = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, axis: int) -> list[_rt.Tensor]:
+        return _C_ops.stack_grad(out_grad, axis)
+
+
 class UnbindOp(_rt.SpecOp):
     """`unbind` in a program. Generated from `unbind` in ops.yaml."""
 
@@ -4503,6 +4758,21 @@ class UnbindOp(_rt.SpecOp):
         return (self.axis,)
 
 
+class UnbindGradOp(_rt.SpecOp):
+    """`unbind_grad` in a program. Generated from `unbind_grad` in ops.yaml."""
+
+    op_name = "pd_op.unbind_grad"
+    definition = _ops.unbind_grad
+
+    out_grad = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    input_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
+        return _C_ops.unbind_grad(out_grad, axis)
+
+
 class FlipOp(_rt.SpecOp):
     """`flip` in a program. Generated from `flip` in ops.yaml."""
 
@@ -4521,6 +4791,21 @@ class FlipOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.axis,)
+
+
+class FlipGradOp(_rt.SpecOp):
+    """`flip_grad` in a program. Generated from `flip_grad` in ops.yaml."""
+
+    op_name = "pd_op.flip_grad"
+    definition = _ops.flip_grad
+
+    out_grad = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
+        return _C_ops.flip_grad(out_grad, axis)
 
 
 class RollOp(_rt.SpecOp):
@@ -5730,6 +6015,64 @@ class Pool2dPickOp(_rt.SpecOp):
             self.adaptive,
             self.padding_algorithm,
             self.divisor,
+        )
+
+
+class Pool2dPickGradOp(_rt.SpecOp):
+    """`pool2d_pick_grad` in a program. Generated from `pool2d_pick_grad` in ops.yaml."""
+
+    op_name = "pd_op.pool2d_pick_grad"
+    definition = _ops.pool2d_pick_grad
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    exclusive = _rt.AttributeField("exclusive")
+    data_format = _rt.AttributeField("data_format")
+    pooling_type = _rt.AttributeField("pooling_type")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    divisor = _rt.AttributeField("divisor")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        mask: _rt.TensorLike | None,
+        out_grad: _rt.TensorLike,
+        kernel_size: _rt.IntArray,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        ceil_mode: bool,
+        exclusive: bool,
+        data_format: str,
+        pooling_type: str,
+        global_pooling: bool,
+        adaptive: bool,
+        padding_algorithm: str,
+        divisor: float,
+    ) -> _rt.Tensor:
+        return _C_ops.pool2d_pick_grad(
+            x,
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
         )
 
 
@@ -7349,21 +7692,6 @@ class AssignGradOp(_rt.SpecOp):
         return _C_ops.assign_grad(out_grad)
 
 
-class CastGradOp(_rt.SpecOp):
-    """`cast_grad` in a program. Generated from `cast_grad` in backward.yaml."""
-
-    op_name = "pd_op.cast_grad"
-    definition = _ops.cast_grad
-
-    x = _rt.OperandField(0)
-    out_grad = _rt.OperandField(1)
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-        return _C_ops.cast_grad(x, out_grad)
-
-
 class AddGradOp(_rt.SpecOp):
     """`add_grad` in a program. Generated from `add_grad` in backward.yaml."""
 
@@ -7422,35 +7750,6 @@ class MultiplyGradOp(_rt.SpecOp):
         _wanted: _rt.Sequence[bool] = (True, True),
     ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _C_ops.multiply_grad(x, y, out_grad, _wanted)
-
-
-class NegativeGradOp(_rt.SpecOp):
-    """`negative_grad` in a program. Generated from `negative_grad` in backward.yaml."""
-
-    op_name = "pd_op.negative_grad"
-    definition = _ops.negative_grad
-
-    out_grad = _rt.OperandField(0)
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
-        return _C_ops.negative_grad(out_grad)
-
-
-class ScaleGradOp(_rt.SpecOp):
-    """`scale_grad` in a program. Generated from `scale_grad` in backward.yaml."""
-
-    op_name = "pd_op.scale_grad"
-    definition = _ops.scale_grad
-
-    out_grad = _rt.OperandField(0)
-    scale = _rt.OperandField(1)
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, scale: _rt.Scalar) -> _rt.Tensor:
-        return _C_ops.scale_grad(out_grad, scale)
 
 
 class MatmulGradOp(_rt.SpecOp):
@@ -7770,36 +8069,6 @@ class GeluGradOp(_rt.SpecOp):
     @classmethod
     def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, approximate: bool) -> _rt.Tensor:
         return _cls.append(x, out_grad, approximate)
-
-
-class TrilGradOp(_rt.SpecOp):
-    """`tril_grad` in a program. Generated from `tril_grad` in backward.yaml."""
-
-    op_name = "pd_op.tril_grad"
-    definition = _ops.tril_grad
-
-    out_grad = _rt.OperandField(0)
-    diagonal = _rt.AttributeField("diagonal")
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, diagonal: int) -> _rt.Tensor:
-        return _C_ops.tril_grad(out_grad, diagonal)
-
-
-class TriuGradOp(_rt.SpecOp):
-    """`triu_grad` in a program. Generated from `triu_grad` in backward.yaml."""
-
-    op_name = "pd_op.triu_grad"
-    definition = _ops.triu_grad
-
-    out_grad = _rt.OperandField(0)
-    diagonal = _rt.AttributeField("diagonal")
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, diagonal: int) -> _rt.Tensor:
-        return _C_ops.triu_grad(out_grad, diagonal)
 
 
 class AssignOutGradOp(_rt.SpecOp):
@@ -8299,36 +8568,6 @@ class BatchNormGradOp(_rt.SpecOp):
         )
 
 
-class ReshapeGradOp(_rt.SpecOp):
-    """`reshape_grad` in a program. Generated from `reshape_grad` in backward.yaml."""
-
-    op_name = "pd_op.reshape_grad"
-    definition = _ops.reshape_grad
-
-    x = _rt.OperandField(0)
-    out_grad = _rt.OperandField(1)
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-        return _C_ops.reshape_grad(x, out_grad)
-
-
-class ReshapeAsGradOp(_rt.SpecOp):
-    """`reshape_as_grad` in a program. Generated from `reshape_as_grad` in backward.yaml."""
-
-    op_name = "pd_op.reshape_as_grad"
-    definition = _ops.reshape_as_grad
-
-    x = _rt.OperandField(0)
-    out_grad = _rt.OperandField(1)
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-        return _C_ops.reshape_as_grad(x, out_grad)
-
-
 class TransposeGradOp(_rt.SpecOp):
     """`transpose_grad` in a program. Generated from `transpose_grad` in backward.yaml."""
 
@@ -8342,81 +8581,6 @@ class TransposeGradOp(_rt.SpecOp):
     @classmethod
     def build(_cls, out_grad: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.Tensor:
         return _C_ops.transpose_grad(out_grad, perm)
-
-
-class UnsqueezeGradOp(_rt.SpecOp):
-    """`unsqueeze_grad` in a program. Generated from `unsqueeze_grad` in backward.yaml."""
-
-    op_name = "pd_op.unsqueeze_grad"
-    definition = _ops.unsqueeze_grad
-
-    x = _rt.OperandField(0)
-    out_grad = _rt.OperandField(1)
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-        return _C_ops.unsqueeze_grad(x, out_grad)
-
-
-class SqueezeGradOp(_rt.SpecOp):
-    """`squeeze_grad` in a program. Generated from `squeeze_grad` in backward.yaml."""
-
-    op_name = "pd_op.squeeze_grad"
-    definition = _ops.squeeze_grad
-
-    x = _rt.OperandField(0)
-    out_grad = _rt.OperandField(1)
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-        return _C_ops.squeeze_grad(x, out_grad)
-
-
-class FlattenGradOp(_rt.SpecOp):
-    """`flatten_grad` in a program. Generated from `flatten_grad` in backward.yaml."""
-
-    op_name = "pd_op.flatten_grad"
-    definition = _ops.flatten_grad
-
-    x = _rt.OperandField(0)
-    out_grad = _rt.OperandField(1)
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-        return _C_ops.flatten_grad(x, out_grad)
-
-
-class ExpandGradOp(_rt.SpecOp):
-    """`expand_grad` in a program. Generated from `expand_grad` in backward.yaml."""
-
-    op_name = "pd_op.expand_grad"
-    definition = _ops.expand_grad
-
-    x = _rt.OperandField(0)
-    out_grad = _rt.OperandField(1)
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-        return _C_ops.expand_grad(x, out_grad)
-
-
-class ExpandAsGradOp(_rt.SpecOp):
-    """`expand_as_grad` in a program. Generated from `expand_as_grad` in backward.yaml."""
-
-    op_name = "pd_op.expand_as_grad"
-    definition = _ops.expand_as_grad
-
-    x = _rt.OperandField(0)
-    out_grad = _rt.OperandField(1)
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
-        return _C_ops.expand_as_grad(x, out_grad)
 
 
 class SubscriptGradOp(_rt.SpecOp):
@@ -8499,112 +8663,6 @@ class OverwriteGradOp(_rt.SpecOp):
         _cls, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
     ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _C_ops.overwrite_grad(out_grad, _wanted)
-
-
-class ConcatGradOp(_rt.SpecOp):
-    """`concat_grad` in a program. Generated from `concat_grad` in backward.yaml."""
-
-    op_name = "pd_op.concat_grad"
-    definition = _ops.concat_grad
-
-    x = _rt.OperandField(0)
-    out_grad = _rt.OperandField(1)
-    axis = _rt.AttributeField("axis")
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.Sequence[_rt.TensorLike], out_grad: _rt.TensorLike, axis: int) -> list[_rt.Tensor]:
-        return _C_ops.concat_grad(x, out_grad, axis)
-
-
-class SplitGradOp(_rt.SpecOp):
-    """`split_grad` in a program. Generated from `split_grad` in backward.yaml."""
-
-    op_name = "pd_op.split_grad"
-    definition = _ops.split_grad
-
-    out_grad = _rt.OperandField(0)
-    axis = _rt.AttributeField("axis")
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
-        return _C_ops.split_grad(out_grad, axis)
-
-
-class SplitWithNumGradOp(_rt.SpecOp):
-    """`split_with_num_grad` in a program. Generated from `split_with_num_grad` in backward.yaml."""
-
-    op_name = "pd_op.split_with_num_grad"
-    definition = _ops.split_with_num_grad
-
-    out_grad = _rt.OperandField(0)
-    axis = _rt.AttributeField("axis")
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
-        return _C_ops.split_with_num_grad(out_grad, axis)
-
-
-class SplitAsGradOp(_rt.SpecOp):
-    """`split_as_grad` in a program. Generated from `split_as_grad` in backward.yaml."""
-
-    op_name = "pd_op.split_as_grad"
-    definition = _ops.split_as_grad
-
-    out_grad = _rt.OperandField(0)
-    axis = _rt.AttributeField("axis")
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
-        return _C_ops.split_as_grad(out_grad, axis)
-
-
-class StackGradOp(_rt.SpecOp):
-    """`stack_grad` in a program. Generated from `stack_grad` in backward.yaml."""
-
-    op_name = "pd_op.stack_grad"
-    definition = _ops.stack_grad
-
-    out_grad = _rt.OperandField(0)
-    axis = _rt.AttributeField("axis")
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, axis: int) -> list[_rt.Tensor]:
-        return _C_ops.stack_grad(out_grad, axis)
-
-
-class UnbindGradOp(_rt.SpecOp):
-    """`unbind_grad` in a program. Generated from `unbind_grad` in backward.yaml."""
-
-    op_name = "pd_op.unbind_grad"
-    definition = _ops.unbind_grad
-
-    out_grad = _rt.OperandField(0)
-    axis = _rt.AttributeField("axis")
-    input_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, out_grad: _rt.Sequence[_rt.TensorLike], axis: int) -> _rt.Tensor:
-        return _C_ops.unbind_grad(out_grad, axis)
-
-
-class FlipGradOp(_rt.SpecOp):
-    """`flip_grad` in a program. Generated from `flip_grad` in backward.yaml."""
-
-    op_name = "pd_op.flip_grad"
-    definition = _ops.flip_grad
-
-    out_grad = _rt.OperandField(0)
-    axis = _rt.AttributeField("axis")
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, out_grad: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
-        return _C_ops.flip_grad(out_grad, axis)
 
 
 class RollGradOp(_rt.SpecOp):
@@ -9730,64 +9788,6 @@ class MaxPool2dWithIndexGradOp(_rt.SpecOp):
             ceil_mode,
             padding_algorithm,
             data_format,
-        )
-
-
-class Pool2dPickGradOp(_rt.SpecOp):
-    """`pool2d_pick_grad` in a program. Generated from `pool2d_pick_grad` in backward.yaml."""
-
-    op_name = "pd_op.pool2d_pick_grad"
-    definition = _ops.pool2d_pick_grad
-
-    x = _rt.OperandField(0)
-    mask = _rt.OperandField(1)
-    out_grad = _rt.OperandField(2)
-    kernel_size = _rt.AttributeField("kernel_size")
-    strides = _rt.AttributeField("strides")
-    paddings = _rt.AttributeField("paddings")
-    ceil_mode = _rt.AttributeField("ceil_mode")
-    exclusive = _rt.AttributeField("exclusive")
-    data_format = _rt.AttributeField("data_format")
-    pooling_type = _rt.AttributeField("pooling_type")
-    global_pooling = _rt.AttributeField("global_pooling")
-    adaptive = _rt.AttributeField("adaptive")
-    padding_algorithm = _rt.AttributeField("padding_algorithm")
-    divisor = _rt.AttributeField("divisor")
-    x_grad = _rt.ResultField(0)
-
-    @classmethod
-    def build(
-        _cls,
-        x: _rt.TensorLike,
-        mask: _rt.TensorLike | None,
-        out_grad: _rt.TensorLike,
-        kernel_size: _rt.IntArray,
-        strides: _rt.Sequence[int],
-        paddings: _rt.Sequence[int],
-        ceil_mode: bool,
-        exclusive: bool,
-        data_format: str,
-        pooling_type: str,
-        global_pooling: bool,
-        adaptive: bool,
-        padding_algorithm: str,
-        divisor: float,
-    ) -> _rt.Tensor:
-        return _C_ops.pool2d_pick_grad(
-            x,
-            mask,
-            out_grad,
-            kernel_size,
-            strides,
-            paddings,
-            ceil_mode,
-            exclusive,
-            data_format,
-            pooling_type,
-            global_pooling,
-            adaptive,
-            padding_algorithm,
-            divisor,
         )
 
 

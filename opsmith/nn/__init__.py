@@ -1,12 +1,15 @@
 """Layers, and the functions beneath them."""
 
+from typing import TYPE_CHECKING
+
 from opsmith.nn import clip, functional, initializer, utils
 from opsmith.nn.clip import *  # noqa: F403
-from opsmith.nn.layer import activation, common, container, conv, loss, norm, pooling, transformer
+from opsmith.nn.layer import activation, common, container, conv, generated, loss, norm, pooling, transformer
 from opsmith.nn.layer.activation import *  # noqa: F403
 from opsmith.nn.layer.common import *  # noqa: F403
 from opsmith.nn.layer.container import *  # noqa: F403
 from opsmith.nn.layer.conv import *  # noqa: F403
+from opsmith.nn.layer.generated import *  # noqa: F403
 from opsmith.nn.layer.layers import Layer
 from opsmith.nn.layer.loss import *  # noqa: F403
 from opsmith.nn.layer.norm import *  # noqa: F403
@@ -19,7 +22,10 @@ __all__ += activation.__all__
 __all__ += common.__all__
 __all__ += container.__all__
 __all__ += conv.__all__
+__all__ += generated.__all__
 __all__ += loss.__all__
 __all__ += norm.__all__
 __all__ += pooling.__all__
 __all__ += transformer.__all__
+if not TYPE_CHECKING:  # `activation` lists some generated layers too
+    __all__ = sorted(set(__all__))

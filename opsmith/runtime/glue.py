@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from opsmith.runtime.autograd.aliasing import link_view
 from opsmith.runtime.autograd.node import GradNode, MissingGradNode, any_tracked, shape_only
+from opsmith.runtime.core.deferred import DeferredModule
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import role
 from opsmith.runtime.dtypes import (
@@ -36,6 +37,7 @@ from opsmith.runtime.ops.autocast import cast_whole, is_cast_whole
 from opsmith.runtime.ops.definition import Attribute, Input, Output, layouts
 from opsmith.runtime.ops.freshness import require_format, require_spec_files, require_specs
 from opsmith.runtime.ops.library import Constant, Function, Library
+from opsmith.runtime.ops.requirements import Requirement
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 TensorLike: TypeAlias = TensorBase  # a Tensor, or a Value while a program is being built
@@ -47,6 +49,7 @@ __all__ = [
     "Constant",
     "DType",
     "DTypeLike",
+    "DeferredModule",
     "DerivedGradNode",
     "Function",
     "GradNode",
@@ -60,6 +63,7 @@ __all__ = [
     "OperandField",
     "Output",
     "PlaceLike",
+    "Requirement",
     "ResultField",
     "Scalar",
     "Sequence",

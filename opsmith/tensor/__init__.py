@@ -1,6 +1,6 @@
 """Functions on tensors. Importing this package also gives tensors their methods.
 
-A function with no logic of its own is generated from its op's `method` key; the modules here hold the rest.
+A function with no logic of its own is generated from its op's spec; the modules here hold the rest.
 """
 
 from typing import TYPE_CHECKING

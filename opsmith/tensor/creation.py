@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from opsmith.generated import _C_ops
+from opsmith.generated.methods import clone as clone
+from opsmith.generated.methods import shape as shape
 from opsmith.runtime.backend import as_place, misplaced
 from opsmith.runtime.core.mode import casting, handled_by, in_dynamic_mode, no_grad
 from opsmith.runtime.dtypes import as_dtype, get_default_dtype
@@ -21,7 +23,6 @@ from opsmith.runtime.tensor import Tensor, TensorBase, tensor_from_array
 __all__ = [
     "arange",
     "assign",
-    "clone",
     "empty",
     "empty_like",
     "eye",
@@ -31,7 +32,6 @@ __all__ = [
     "linspace",
     "ones",
     "ones_like",
-    "shape",
     "to_tensor",
     "zeros",
     "zeros_like",
@@ -85,11 +85,6 @@ def _has_own_dtype(data: TensorData) -> bool:
     while isinstance(first, (list, tuple)) and first:
         first = first[0]
     return hasattr(data, "dtype") or isinstance(first, Tensor)
-
-
-def shape(input: Tensor) -> Tensor:
-    """The sizes as an int64 tensor, which in a program holds those that are known only when it runs."""
-    return _C_ops.shape(input)
 
 
 def is_tensor(x: object) -> bool:
@@ -185,11 +180,6 @@ def assign(x: TensorData, output: Tensor | None = None) -> Tensor:
         with no_grad() if is_parameter else contextlib.nullcontext():  # it is being set, and stays a leaf
             return _C_ops.assign_out_(source, output)
     return _C_ops.assign(x) if source is x else source
-
-
-def clone(x: Tensor, name: str | None = None) -> Tensor:
-    """A copy, through which gradients flow."""
-    return named(_C_ops.assign(x), name)
 
 
 @method

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from opsmith.generated import _C_ops, definitions
+from opsmith.generated.methods import mm as mm
 from opsmith.runtime import normalize_axes
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.eager.methods import method, named
@@ -11,7 +12,7 @@ from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.manipulation import moveaxis, rank_of, swapaxes
 from opsmith.tensor.precision import in_float32
 
-__all__ = ["addmm", "bmm", "diag", "diagonal", "dot", "matrix_transpose", "mm", "mv", "outer", "trace"]
+__all__ = ["addmm", "bmm", "diag", "diagonal", "dot", "matrix_transpose", "mv", "outer", "trace"]
 
 
 def _require_ranks(caller: str, x: Tensor, y: Tensor, *ranks: tuple[int, int]) -> None:
@@ -23,12 +24,6 @@ def _require_ranks(caller: str, x: Tensor, y: Tensor, *ranks: tuple[int, int]) -
 def _require_equal(caller: str, what: str, a: list[int], b: list[int]) -> None:
     if any(m != n and min(m, n) >= 0 for m, n in zip(a, b, strict=True)):
         raise ValueError(f"{caller}: the {what} must be equal, got {a} and {b}")
-
-
-@method
-def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:
-    """The same as `matmul`."""
-    return named(_C_ops.matmul(input, mat2), name)
 
 
 @method

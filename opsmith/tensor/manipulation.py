@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from opsmith.generated import _C_ops
+from opsmith.generated.methods import stack as stack
 from opsmith.runtime import normalize_axes, normalize_axis
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.eager.placement import place_of
@@ -27,17 +28,11 @@ __all__ = [
     "repeat_interleave",
     "slice",
     "split",
-    "stack",
     "strided_slice",
     "swapaxes",
     "t",
     "unstack",
 ]
-
-
-def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
-    """Tensors of one shape, joined along a new axis."""
-    return named(_C_ops.stack(x, axis), name)
 
 
 def concat(x: Sequence[Tensor], axis: int | Tensor = 0, name: str | None = None) -> Tensor:

@@ -48,7 +48,7 @@ class Index:
 
 
 def check_claims(index: Index) -> None:
-    """In-place forms, methods and roles each belong to one op."""
+    """In-place forms, public names and roles each belong to one op."""
     for name, owner in index.inplace_forms.items():
         if twin := index.drafts.get(name):
             where = _line(owner.spec.location)
@@ -56,12 +56,20 @@ def check_claims(index: Index) -> None:
     claimed: dict[tuple[str, str], Draft] = {}
     for draft in index.drafts.values():
         spec = draft.spec
-        for what, names in (("method", spec.methods), ("role", (spec.role,) if spec.role else ())):
+        claims = {
+            "method": spec.methods,
+            "function": spec.functions,
+            "functional": spec.functionals,
+            "layer": spec.layers,
+            "role": (spec.role,) if spec.role else (),
+        }
+        for what, names in claims.items():
             for claim in names:
-                first = claimed.setdefault((what, claim.text), draft)
-                if first is not draft:
+                key = ("function" if what == "method" else what, claim.text)  # a method is a function too
+                if first := claimed.get(key):
                     owner_at = f"'{first.spec.name}' at {_line(first.spec.location)}"
                     index.error(draft, claim.location, f"the {what} '{claim.text}' already belongs to {owner_at}")
+                claimed.setdefault(key, draft)
 
 
 def _line(location: Location) -> str:

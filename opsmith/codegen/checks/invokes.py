@@ -50,7 +50,7 @@ def check_invokes(index: Index, extra_ops: Collection[str]) -> None:
                 index.error(
                     draft,
                     name.location,
-                    f"'invoke' calls '{name.text}', which is not an op",
+                    f"'{draft.call_key}' calls '{name.text}', which is not an op",
                     name.text,
                     known,
                 )
@@ -70,16 +70,19 @@ def _check_call(draft: Draft, call: Call, callee: OpSpec, index: Index) -> None:
     while count and isinstance(last := call.arguments[count - 1], Name) and last.text in outputs:
         count -= 1
     if count > len(parameters):
-        index.error(draft, at, f"'invoke' passes {count} arguments, but '{callee.name}' takes {len(parameters)}")
+        index.error(
+            draft, at, f"'{draft.call_key}' passes {count} arguments, but '{callee.name}' takes {len(parameters)}"
+        )
         return
     for parameter in parameters[count:]:
         if not (parameter.optional if isinstance(parameter, Input) else parameter.default):
-            index.error(draft, at, f"'invoke' passes nothing for '{parameter.name}' of '{callee.name}'")
+            index.error(draft, at, f"'{draft.call_key}' passes nothing for '{parameter.name}' of '{callee.name}'")
             return
     returned = [type_name(output) for output in callee.outputs if not output.intermediate]
     declared = [type_name(output) for output in spec.outputs]
     if declared not in (returned, [type_name(output) for output in callee.outputs]):
-        index.error(draft, at, f"'{callee.name}' returns ({', '.join(returned)}), which does not match 'output'")
+        wanted = "'output'" if draft.call_key == "invoke" else "the first input"
+        index.error(draft, at, f"'{callee.name}' returns ({', '.join(returned)}), which does not match {wanted}")
     fitted = tuple(
         _fit(argument, parameter, members, draft, index)
         for argument, parameter in zip(call.arguments[:count], parameters, strict=False)
@@ -117,7 +120,7 @@ def _fit(
         if type is AttrType.DATA_TYPE if is_dtype else type and type.item in (AttrType.INT, AttrType.INT64):
             return argument
         at, passed = argument.of.location, "a dtype" if is_dtype else "a shape"
-    index.error(draft, at, f"'invoke' passes {passed} for the {type_name(parameter)} '{parameter.name}'")
+    index.error(draft, at, f"'{draft.call_key}' passes {passed} for the {type_name(parameter)} '{parameter.name}'")
     return argument
 
 
@@ -132,4 +135,4 @@ def _check_cycles(index: Index) -> None:
             draft = index.callee(draft.spec.invoke.callee.text)
         if draft and draft.spec.invoke and draft.spec.name in path:
             circle = " -> ".join([*path[path.index(draft.spec.name) :], draft.spec.name])
-            index.error(draft, draft.spec.invoke.callee.location, f"'invoke' goes in a circle: {circle}")
+            index.error(draft, draft.spec.invoke.callee.location, f"'{draft.call_key}' goes in a circle: {circle}")

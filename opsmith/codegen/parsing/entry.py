@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import keyword
 from dataclasses import dataclass, replace
 from typing import Any
 
 from opsmith.codegen.findings import Findings, nearest
 from opsmith.codegen.parsing import scope as wanted
+from opsmith.codegen.parsing.adjoint import adjoint_entry
 from opsmith.codegen.parsing.calls import parse_aliases, parse_call
 from opsmith.codegen.parsing.fields import Fields
 from opsmith.codegen.parsing.kernel import parse_infer_meta, parse_kernel
 from opsmith.codegen.parsing.keys import AMP_CLASSES, TRAITS, Section
 from opsmith.codegen.parsing.lengths import references
-from opsmith.codegen.parsing.nodes import Mapping
+from opsmith.codegen.parsing.nodes import Mapping, Scalar
+from opsmith.codegen.parsing.public import check_name, with_public_names
+from opsmith.codegen.parsing.requirements import parse_requirements
 from opsmith.codegen.parsing.samples import parse_samples
 from opsmith.codegen.parsing.scope import Scope
 from opsmith.codegen.parsing.signature import Signature, parse_forward, parse_signature
@@ -44,6 +46,8 @@ class Draft:
     forward_signature: Signature | None = None
     sound: bool = True
     backward_unread: bool = False  # it has, or may have, a `backward` that could not be read
+    adjoint: Draft | None = None  # the backward entry that its `adjoint` stands for
+    call_key: str = "invoke"  # the key under which the author wrote `spec.invoke`
 
     @classmethod
     def unreadable(cls, name: Name, is_backward: bool) -> Draft:
@@ -57,7 +61,7 @@ def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: F
     fields = Fields(node, Section.BACKWARD if is_backward else Section.FORWARD, report)
     texts, sections = fields.texts, fields.sections
     if name:
-        _check_name(name, "op", report)
+        check_name(name, "op", report)
     signature = parse_signature(texts.get("args"), texts.get("output"), report)
     scope = Scope(signature, report)
     _set_flags(fields, scope)
@@ -97,7 +101,7 @@ def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: F
         backward=None if auto else backward,
         auto_backward=auto,
         doc=(texts["doc"].value.strip() or None) if "doc" in texts else None,
-        methods=_methods(fields, scope),
+        requirements=parse_requirements(texts.get("require"), scope),
         role=role,
         skip_if=_skip_if(fields, name, scope),
         amp=_amp_class(fields, name, report),
@@ -107,24 +111,25 @@ def parse_entry(node: Mapping, name: Name | None, is_backward: bool, findings: F
         support_dygraph_mode=fields.flags.get("support_dygraph_mode"),
         samples=parse_samples(fields.raw.get("samples"), scope),
     )
+    spec = with_public_names(spec, fields, scope)
     if name is None:
         return None
     if spec.inplace_only and not is_backward and "inplace" not in fields.written:
         report.warning(name.location, "a final '_' marks an in-place op, but there is no 'inplace'")
     backward_unread = backward is None and "backward" in fields.written
-    return Draft(spec, is_backward, signature, forward_signature, not report.failed, backward_unread)
+    draft = Draft(spec, is_backward, signature, forward_signature, backward_unread=backward_unread)
+    if "adjoint" in texts:
+        _add_adjoint(draft, texts["adjoint"], report)
+    draft.sound = not report.failed
+    return draft
 
 
-def _check_name(name: Name, what: str, report: Reporter) -> None:
-    if not is_identifier(name.text):
-        problem = "must be made of ASCII letters, digits and '_', and start with a letter"
-    elif keyword.iskeyword(name.text):
-        problem = "is a Python keyword"
-    elif what == "op" and name.text[0] == "_":
-        problem = "starts with '_', which is kept for generated code"
-    else:
-        return
-    report.error(name.location, f"the {what} name '{name.text}' {problem}")
+def _add_adjoint(draft: Draft, call: Scalar, report: Reporter) -> None:
+    entry = adjoint_entry(draft.spec, call, report) if draft.signature.complete else None
+    if entry is not None and not report.failed:
+        draft.spec = replace(draft.spec, backward=Name(entry.name, entry.location))
+        signature = Signature(list(entry.inputs), list(entry.attributes), list(entry.outputs))
+        draft.adjoint = Draft(entry, True, signature, draft.signature, call_key="adjoint")
 
 
 def _distinct(fields: Fields, key: str, report: Reporter) -> list[Name]:
@@ -195,18 +200,11 @@ def _check_body(fields: Fields, report: Reporter) -> None:
     backward = fields.name("backward")
     if backward and backward.text == "auto" and not written.keys() & {"kernel", "invoke", "composite"}:
         report.error(backward.location, "'backward : auto' needs a kernel to derive the gradient from")
-    if "no_gradient" in written and ("backward" not in written or (backward and backward.text == "auto")):
+    if "adjoint" in written and "backward" in written:
+        report.error(written["adjoint"], "an op has either 'adjoint' or 'backward', not both")
+    is_stated = "adjoint" in written or ("backward" in written and not (backward and backward.text == "auto"))
+    if "no_gradient" in written and not is_stated:
         report.error(written["no_gradient"], "'no_gradient' is only for an op whose 'backward' names an entry")
-
-
-def _methods(fields: Fields, scope: Scope) -> tuple[Name, ...]:
-    methods = _distinct(fields, "method", scope.report)
-    for method in methods:
-        _check_name(method, "method", scope.report)
-    inputs = scope.signature.inputs
-    if methods and scope.signature.complete and (not inputs or inputs[0].is_list):
-        scope.report.error(methods[0].location, "'method' needs an op whose first argument is a Tensor")
-    return tuple(methods)
 
 
 def _skip_if(fields: Fields, op: Name | None, scope: Scope) -> int | None:

@@ -79,12 +79,14 @@ class Fields:
                 self.texts[name] = Scalar("", at, True) if node.is_null else node
             elif kind is Kind.NAMES and not node.is_null:
                 self.names[name] = self._split(name, node)
+            elif kind is Kind.SIGNATURES and not node.is_null:
+                self.lists[name] = [node]
             elif kind is Kind.BOOL and node.value.strip().lower() in _FLAGS:
                 self.flags[name] = _FLAGS[node.value.strip().lower()]
             else:
                 self._wrong(key, at if node.is_null else node.location, node)
         elif isinstance(node, Sequence):
-            if kind is Kind.LIST:
+            if kind in (Kind.LIST, Kind.SIGNATURES):
                 self.lists[name] = [text for item in node.items if (text := self._text(name, item))]
             elif kind is Kind.NAMES:
                 items = [text for item in node.items if (text := self._text(name, item))]

@@ -119,7 +119,7 @@ def _add_op(entry: Mapping, section: Section, parsed: Parsed, findings: Findings
     value = values.get("backward_op" if is_backward else "op")
     name = value.name() if isinstance(value, Scalar) and not value.is_null and value.value.strip() else None
     if draft := parse_entry(entry, name, is_backward, findings):
-        parsed.drafts.append(draft)
+        parsed.drafts += [draft, draft.adjoint] if draft.adjoint else [draft]
     else:
         parsed.names_lost = True
 

@@ -33,6 +33,7 @@ class Kind(Enum):
     TEXT_OR_EMPTY = "text, or nothing"
     BOOL = "true or false"
     NAMES = "names with commas between them, or a list of names"
+    SIGNATURES = "names or signatures with commas between them, or a list of names"
     LIST = "a list such as [a, b]"
     TEXT_MAP = "a mapping from names to text"
     SECTION = "a mapping"
@@ -80,7 +81,12 @@ KEYS = (
     Key("intermediate", _K.NAMES, _OPS, "Outputs that are kept for the gradient but not returned."),
     Key("no_need_buffer", _K.NAMES, _OPS, "Inputs of which only the shape and dtype are read."),
     Key("no_gradient", _K.NAMES, _OPS, "Inputs that the backward entry leaves out because no gradient flows to them."),
-    Key("method", _K.NAMES, _FORWARD, "Tensor methods and operators that call this op."),
+    Key("adjoint", _K.TEXT, _FORWARD, "The call that gives the gradient of an op that is linear in its first input."),
+    Key("require", _K.TEXT, _FORWARD, "Comparisons that the attributes must satisfy, such as beta > 0."),
+    Key("method", _K.SIGNATURES, _FORWARD, "Tensor methods and operators that call this op."),
+    Key("function", _K.SIGNATURES, _FORWARD, "Public functions that call this op, and are no methods."),
+    Key("functional", _K.SIGNATURES, _FORWARD, "Functions of nn.functional that call this op."),
+    Key("layer", _K.SIGNATURES, _FORWARD, "Layers that hold the options of the op's first functional."),
     Key("role", _K.TEXT, _OPS, "The name by which the runtime looks this op up."),
     Key("promote", _K.NAMES, _OPS, "Tensor inputs whose dtypes are promoted to a common one."),
     Key("scalars", _K.NAMES, _OPS, "Tensor inputs that hold one element for each tensor updated."),

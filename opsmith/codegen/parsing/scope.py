@@ -33,6 +33,10 @@ ONE_INPUT = Wanted("a Tensor input", lambda m: isinstance(m, Input) and not m.is
 OUTPUT = Wanted("an output", lambda m: isinstance(m, Output))
 TENSOR = Wanted("a tensor input or output", lambda m: not isinstance(m, Attribute))
 FLAG = Wanted("a bool attribute", lambda m: _typed(m, AttrType.BOOL))
+PLAIN_ATTRIBUTE = Wanted(
+    "a bool, int, float or str attribute",
+    lambda m: _typed(m, AttrType.BOOL, AttrType.INT, AttrType.INT64, AttrType.FLOAT, AttrType.DOUBLE, AttrType.STR),
+)
 INTEGER = Wanted(
     "an integer attribute", lambda m: _typed(m, AttrType.INT, AttrType.INT64, AttrType.SCALAR, AttrType.BOOL)
 )

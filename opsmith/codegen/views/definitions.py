@@ -7,7 +7,16 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from opsmith.codegen.package import Function
-from opsmith.codegen.specs import CallArgument, Constant, KeySource, Name, Sample, TensorSample, python_name
+from opsmith.codegen.specs import (
+    CallArgument,
+    Constant,
+    KeySource,
+    Name,
+    Requirement,
+    Sample,
+    TensorSample,
+    python_name,
+)
 from opsmith.codegen.views import spelling
 from opsmith.codegen.views.entries import Entry, file_name
 from opsmith.codegen.views.text import WIDTH, literal, string, tuple_of
@@ -46,6 +55,7 @@ def _fields(entry: Entry) -> Iterator[tuple[str, str | None]]:
     if op.kernel:
         yield "data_type", _key_source(op.kernel.data_type)
         yield "backend", _key_source(op.kernel.backend)
+    yield "requirements", tuple_of(map(_requirement, op.requirements))
     if op.skip_if is not None:
         yield "skip_if", _name(op.inputs[op.skip_if].name)
     if entry.selective:
@@ -122,6 +132,10 @@ def _param(param: CallArgument) -> str:
     if isinstance(param, Constant):
         return f"_rt.Constant({literal(param.value)})"
     return _name(param.text if isinstance(param, Name) else param.of.text)
+
+
+def _requirement(item: Requirement) -> str:
+    return f'_rt.Requirement({_name(item.attribute)}, "{item.comparison}", {_param(item.other)})'
 
 
 def _key_source(source: KeySource | None) -> str | None:

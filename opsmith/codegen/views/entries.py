@@ -133,7 +133,10 @@ def make_speller(package: Package) -> Speller:
     hidden = set(package.specs.ops)
     for op in package.specs.ops.values():
         hidden.update([item.name for item in op.arguments], [output.name for output in op.outputs])
-        hidden.update(method.text for method in op.methods)
+        for public in op.methods + op.functions + op.functionals:
+            hidden.update([public.text], [parameter.name for parameter in public.parameters])
+        for layer in op.layers:
+            hidden.update([layer.text], [parameter.name for parameter in layer.options])
     return Speller(hidden)
 
 
@@ -155,6 +158,10 @@ def _entry(op: OpSpec, package: Package, speller: Speller, classes: set[str]) ->
     autograd = _autograd(op, route, gradient)
     params = infer_meta_params(op)
     planned = {param.text for param in params if isinstance(param, Name)}
+    for requirement in op.requirements:  # checked once for each plan
+        planned.add(requirement.attribute)
+        if isinstance(requirement.other, Name):
+            planned.add(requirement.other.text)
     if op.kernel and op.kernel.data_type:
         planned.update(candidate.text for candidate in op.kernel.data_type.candidates)
     compat = specs.compat.get(op.name)

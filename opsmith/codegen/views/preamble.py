@@ -18,6 +18,7 @@ _IMPORTS = (
     },
     {
         "_builtin": "from opsmith.generated import _C_ops as _builtin",
+        "_Layer": "from opsmith.nn.layer.layers import Layer as _Layer",
         "_rt": "from opsmith.runtime import glue as _rt",
         "_mode": "from opsmith.runtime.glue import mode as _mode",
     },
@@ -29,6 +30,11 @@ _IMPORTS = (
         "_ir": "from . import ir_ops as _ir",
     },
 )
+# The built-in ops load the classes for programs when they first need one, which keeps them out of start-up.
+_DEFERRED_IR = """if _TYPE_CHECKING:
+    from . import ir_ops as _ir
+else:
+    _ir = _rt.DeferredModule(".ir_ops", "_ir", globals())  # type: ignore[assignment]"""
 _PROSE = re.compile(r'"(?:""(?s:.*?)"""|(?:[^"\\\n]++|\\.)*+")|#.*')  # docstrings, strings and comments
 _PUNCTUATION = str.maketrans(dict.fromkeys("()[].,:=*@-", " "))
 
@@ -41,10 +47,13 @@ class Preamble:
     imports: Sequence[Sequence[str]]
 
 
-def preamble(module: str, body: str) -> Preamble:
+def preamble(module: str, body: str, is_builtin: bool) -> Preamble:
     if module == "__init__":  # it checks the format first, and then imports for the effect alone
         return Preamble(("E402", "F401"), False, False, [[_IMPORTS[1]["_rt"]]])
     words = set(_PROSE.sub("", body).translate(_PUNCTUATION).split())
+    defers = is_builtin and "_ir" in words
+    if defers:
+        words.remove("_ir")
     sections = [
         sorted(
             (line.format(module=module) for name, line in section.items() if name in words),
@@ -52,6 +61,10 @@ def preamble(module: str, body: str) -> Preamble:
         )
         for section in _IMPORTS
     ]
+    if defers:
+        sections.append([_DEFERRED_IR])
+    if is_builtin and module == "layers":  # it lies outside the package
+        sections[1:] = [["from opsmith.generated import _C_ops", *sections[1]]]
     if "def" in words:
         alias = " as _annotations" if "annotations" in words else ""  # an op may have that name
         sections.insert(0, [f"from __future__ import annotations{alias}"])

@@ -37,15 +37,21 @@ def dtype(name: str) -> str:
 
 
 def default(attribute: Attribute) -> str | None:
-    return None if attribute.default is None else _value(attribute.default.value, attribute.type)
+    return None if attribute.default is None else value(attribute.default.value, attribute.type)
 
 
-def _value(value: Value, kind: AttrType) -> str:
-    if kind is AttrType.DATA_TYPE and isinstance(value, str):
-        return dtype(value)
-    if kind in (AttrType.FLOAT, AttrType.DOUBLE) and isinstance(value, int):
-        return literal(float(value))
-    return literal(value)
+def value(constant: Value, kind: AttrType | None) -> str:
+    if kind is AttrType.DATA_TYPE and isinstance(constant, str):
+        return dtype(constant)
+    if kind in (AttrType.FLOAT, AttrType.DOUBLE) and isinstance(constant, int):
+        return literal(float(constant))
+    return literal(constant)
+
+
+def with_defaults(parameters: Sequence[tuple[str, str | None]]) -> list[str]:
+    """Each parameter with its default, unless one after it has none."""
+    required = max((at for at, (_, default) in enumerate(parameters) if default is None), default=-1)
+    return [text if at <= required else f"{text} = {default}" for at, (text, default) in enumerate(parameters)]
 
 
 class Speller:
@@ -58,27 +64,18 @@ class Speller:
     def builtin(self, name: str) -> str:
         return f"_builtins.{name}" if name in self.hidden else name
 
-    def parameters(
-        self, inputs: Sequence[Input], attributes: Sequence[Attribute], tensor: str, operands: Collection[str] = ()
-    ) -> list[str]:
-        """The parameters of a public function, with their defaults. The inputs named in `operands` may be numbers."""
-        spelt = []
-        defaulted = True  # whether all that follows has a default
-        arguments: list[Input | Attribute] = [*inputs, *attributes]
-        for argument in reversed(arguments):
-            value = ("None" if argument.optional else None) if isinstance(argument, Input) else default(argument)
-            defaulted = defaulted and value is not None
-            parameter = self.parameter(argument, OPERAND if argument.name in operands else tensor)
-            spelt.append(f"{parameter} = {value}" if defaulted else parameter)
-        return spelt[::-1]
+    def parameters(self, inputs: Sequence[Input], attributes: Sequence[Attribute], tensor: str) -> list[str]:
+        """The parameters of a binding, with their defaults."""
+        tensors = [(self.parameter(item, tensor), "None" if item.optional else None) for item in inputs]
+        return with_defaults([*tensors, *((self.parameter(item, tensor), default(item)) for item in attributes)])
 
     def parameter(self, argument: Input | Attribute, tensor: str) -> str:
+        return f"{python_name(argument.name)}: {self.annotation(argument, tensor)}"
+
+    def annotation(self, argument: Input | Attribute, tensor: str) -> str:
         if isinstance(argument, Attribute):
-            annotation = self._attribute_types[argument.type]
-        else:
-            annotation = f"_rt.Sequence[{tensor}]" if argument.is_list else tensor
-            annotation += " | None" if argument.optional else ""
-        return f"{python_name(argument.name)}: {annotation}"
+            return self._attribute_types[argument.type]
+        return (f"_rt.Sequence[{tensor}]" if argument.is_list else tensor) + (" | None" if argument.optional else "")
 
     def returns(self, outputs: Sequence[Output], tensor: str) -> str:
         results = [

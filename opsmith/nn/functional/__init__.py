@@ -1,5 +1,9 @@
 """Layers' computations as plain functions."""
 
+from typing import TYPE_CHECKING
+
+from opsmith.generated import functional as _generated
+from opsmith.generated.functional import *  # noqa: F403
 from opsmith.nn.functional import activation, common, conv, input, loss, norm, pooling, transformer
 from opsmith.nn.functional.activation import *  # noqa: F403
 from opsmith.nn.functional.common import *  # noqa: F403
@@ -11,6 +15,7 @@ from opsmith.nn.functional.pooling import *  # noqa: F403
 from opsmith.nn.functional.transformer import *  # noqa: F403
 
 __all__: list[str] = []
+__all__ += _generated.__all__
 __all__ += activation.__all__
 __all__ += common.__all__
 __all__ += conv.__all__
@@ -19,3 +24,5 @@ __all__ += loss.__all__
 __all__ += norm.__all__
 __all__ += pooling.__all__
 __all__ += transformer.__all__
+if not TYPE_CHECKING:  # `activation` and `common` list some generated functions too
+    __all__ = sorted(set(__all__))

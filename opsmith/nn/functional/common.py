@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opsmith import _C_ops
+from opsmith.generated.functional import linear
 from opsmith.kernels.random.dropout import check_options
 from opsmith.nn.argument_types import DataFormat, DropoutMode, Format2D, PadMode
 from opsmith.runtime.eager.methods import named
@@ -14,11 +15,6 @@ from opsmith.runtime.tensor import Tensor, TensorBase
 __all__ = ["dropout", "dropout2d", "linear", "pad"]
 
 _PAD_FORMATS = ("NCL", "NLC", "NCHW", "NHWC", "NCDHW", "NDHWC")
-
-
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
-    """`x @ weight + bias`, for a weight of shape [in_features, out_features]."""
-    return named(_C_ops.linear(x, weight, bias), name)
 
 
 def dropout(

@@ -1,12 +1,28 @@
-"""Activation layers. Each applies the function of the same name in `nn.functional`."""
+"""Activation layers. Those with no logic of their own are generated from their ops' specs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Literal
 
 from opsmith import _C_ops
 from opsmith.nn.functional import activation as F
+from opsmith.nn.layer.generated import (
+    ELU,
+    SELU,
+    Hardsigmoid,
+    Hardswish,
+    Hardtanh,
+    LeakyReLU,
+    LogSigmoid,
+    Mish,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    Silu,
+    Softplus,
+    Swish,
+    Tanh,
+)
 from opsmith.nn.layer.layers import Layer
 from opsmith.runtime.tensor import Tensor
 
@@ -32,151 +48,18 @@ __all__ = [
 ]
 
 
-class _Activation(Layer):
-    """Passes its options, which are attributes, to `_function`."""
-
-    _function: Callable[..., Tensor]
-    _options: tuple[str, ...] = ()
-
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(name)
-
-    def _keep(self, **options: object) -> None:
-        vars(self).update(options, _options=tuple(options))
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not self._options:
-            return self._function(x)
-        return self._function(x, *[getattr(self, option) for option in self._options])
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{option}={getattr(self, option)!r}" for option in self._options)
-
-
-class ReLU(_Activation):
-    """max(x, 0)."""
-
-    _function = staticmethod(_C_ops.relu)
-
-
-class ReLU6(_Activation):
-    """min(max(x, 0), 6)."""
-
-    _function = staticmethod(F.relu6)
-
-
-class LeakyReLU(_Activation):
-    """x where it is not negative, and `negative_slope * x` elsewhere."""
-
-    _function = staticmethod(F.leaky_relu)
-
-    def __init__(self, negative_slope: float = 0.01, name: str | None = None) -> None:
-        super().__init__(name)
-        self._keep(negative_slope=negative_slope)
-
-
-class Hardtanh(_Activation):
-    """x kept within [min, max]."""
-
-    _function = staticmethod(F.hardtanh)
-
-    def __init__(self, min: float = -1.0, max: float = 1.0, name: str | None = None) -> None:
-        super().__init__(name)
-        self._keep(min=min, max=max)
-
-
-class Hardsigmoid(_Activation):
-    """x / 6 + 1 / 2, kept within [0, 1]."""
-
-    _function = staticmethod(F.hardsigmoid)
-
-
-class Hardswish(_Activation):
-    """x * relu6(x + 3) / 6."""
-
-    _function = staticmethod(F.hardswish)
-
-
-class ELU(_Activation):
-    """x where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
-
-    _function = staticmethod(F.elu)
-
-    def __init__(self, alpha: float = 1.0, name: str | None = None) -> None:
-        super().__init__(name)
-        self._keep(alpha=alpha)
-
-
-class SELU(_Activation):
-    """`scale * elu(x, alpha)`."""
-
-    _function = staticmethod(F.selu)
-
-    def __init__(
-        self, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772, name: str | None = None
-    ) -> None:
-        super().__init__(name)
-        self._keep(scale=scale, alpha=alpha)
-
-
-class Sigmoid(_Activation):
-    """1 / (1 + exp(-x))."""
-
-    _function = staticmethod(_C_ops.sigmoid)
-
-
-class LogSigmoid(_Activation):
-    """log(sigmoid(x))."""
-
-    _function = staticmethod(F.log_sigmoid)
-
-
-class Tanh(_Activation):
-    """The hyperbolic tangent."""
-
-    _function = staticmethod(_C_ops.tanh)
-
-
-class Softplus(_Activation):
-    """`log(1 + exp(beta * x)) / beta`, or x once `beta * x` passes `threshold`."""
-
-    _function = staticmethod(F.softplus)
-
-    def __init__(self, beta: float = 1, threshold: float = 20, name: str | None = None) -> None:
-        super().__init__(name)
-        self._keep(beta=beta, threshold=threshold)
-
-
-class Silu(_Activation):
-    """x * sigmoid(x)."""
-
-    _function = staticmethod(F.silu)
-
-    def __init__(self, inplace: bool = False, name: str | None = None) -> None:
-        super().__init__(name)
-        self._keep(inplace=inplace)
-
-
-class Swish(_Activation):
-    """x * sigmoid(x)."""
-
-    _function = staticmethod(F.swish)
-
-
-class Mish(_Activation):
-    """x * tanh(softplus(x))."""
-
-    _function = staticmethod(F.mish)
-
-
-class GELU(_Activation):
+class GELU(Layer):
     """x times the normal distribution function of x, or with `approximate` a tanh that is close to it."""
-
-    _function = staticmethod(F.gelu)
 
     def __init__(self, approximate: bool | Literal["none", "tanh"] = False, name: str | None = None) -> None:
         super().__init__(name)
-        self._keep(approximate=approximate)
+        self.approximate = approximate
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.gelu(x, self.approximate)
+
+    def extra_repr(self) -> str:
+        return f"approximate={self.approximate!r}"
 
 
 class _AlongAxis(Layer):
@@ -200,3 +83,8 @@ class LogSoftmax(_AlongAxis):
 
     def forward(self, x: Tensor) -> Tensor:
         return _C_ops.log_softmax(x, self._axis)
+
+
+# A pickled layer names its module, which for these has always been this one.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -418,7 +418,7 @@ class TensorMethods:
     def minimum_(self, y: Operand, name: str | None = None) -> Tensor:
         "The smaller of x and y, or NaN if either is. A tie shares the gradient equally."
     def mm(self, mat2: Tensor, name: str | None = None) -> Tensor:
-        "The same as `matmul`."
+        "The matrix product over the last two axes. Leading axes broadcast, and a 1-D operand is a vector."
     def mod(self, y: Operand, name: str | None = None) -> Tensor:
         "What floor_divide leaves of x, which has the sign of y."
     def mod_(self, y: Operand, name: str | None = None) -> Tensor:

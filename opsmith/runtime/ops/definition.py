@@ -17,6 +17,7 @@ from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ops.attributes import CONVERTERS, Mismatch, describe, require_int64
 from opsmith.runtime.ops.library import Function, Library
+from opsmith.runtime.ops.requirements import Requirement
 from opsmith.runtime.plans.marks import Kernel, Marked
 from opsmith.runtime.tensor import Tensor, TensorBase
 
@@ -72,6 +73,7 @@ class OpDefinition:
     composite: Function | None = None
     data_type: tuple[str | DType, ...] = ()
     backend: tuple[str, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
     skip_if: str | None = None
     selective: bool = False  # the last attribute says which outputs are wanted
     traits: tuple[str, ...] = ()
@@ -165,7 +167,16 @@ class OpDefinition:
         count = len(self.inputs)
         self.check_inputs(arguments[:count], TensorBase)
         attributes = enumerate(arguments[count:])
-        return (*arguments[:count], *(v if is_symbolic(v) else self.attribute(i, v) for i, v in attributes))
+        checked = (*arguments[:count], *(v if is_symbolic(v) else self.attribute(i, v) for i, v in attributes))
+        if self.requirements:
+            self.check_requirements(checked)
+        return checked
+
+    def check_requirements(self, arguments: Sequence[object]) -> None:
+        values = dict(zip(self.argument_names, arguments, strict=True))
+        for requirement in self.requirements:
+            if problem := requirement.violation(values):
+                raise ValueError(f"{self.name}: {problem}")
 
     def check_inputs(self, inputs: Sequence[Any], kind: type = Tensor) -> None:
         for position, (spec, value) in enumerate(zip(self.inputs, inputs, strict=True)):

@@ -27,6 +27,7 @@ class Inferred:
 
 def infer(op: OpDefinition, arguments: Sequence[Any], *, inplace: bool, backend: str | None = None) -> Inferred:
     """`arguments` has a Meta, a list of Metas or None for each input, and then the attributes."""
+    op.check_requirements(arguments)
     kernel, function = op.implementation(backend)
     values = dict(zip(op.argument_names, arguments, strict=True))
     try:
