@@ -13,9 +13,9 @@ def locate_along(ctx: Context, index: Buffer, axis: int, size: int, rows: Buffer
     ctx.launch(_locate_along, index, axis, size, out=rows)
 
 
-@index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
 def _locate_along(index: Any, axis: int, size: int, rows: Any) -> None:
+    """It keeps 64 bits: `rows` are places in a tensor that it is not given, which may be far larger than `index`."""
     for flat in prange(index.size):
         plane, j, i = coordinates(flat, index.shape)
         position = index[plane, j, i]

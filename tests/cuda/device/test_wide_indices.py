@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import opsmith
+from opsmith.kernels.indexing.take_put import select_along
 from opsmith.nn import functional as F
+from opsmith.runtime import Context
+from opsmith.runtime.backend import get_backend
 from opsmith.runtime.compiler import narrow_indices
 from opsmith.runtime.core.caching import forget_plans
 
@@ -30,3 +33,10 @@ def test_they_give_the_cpus_values_and_gradients(name, monkeypatch):
         found.append(np.concatenate([y.numpy().ravel(), x.grad.numpy().ravel()]))
     forget_plans()
     np.testing.assert_allclose(*found, rtol=1e-4, atol=1e-4)
+
+
+def test_a_few_indices_reach_far_into_a_huge_tensor():
+    context, index = Context("cuda"), opsmith.full([5, 1], -1, "int64")
+    rows = select_along(context, (5, 10**9), context.parameter(index), 1).rows
+    (found,) = get_backend("cuda").prepare(context.finish([rows]))(index)
+    assert found.tolist() == [row * 10**9 - 1 for row in range(1, 6)]
