@@ -45,7 +45,7 @@ def unstaged_halves(kernel: Kernel, values: Sequence[object], buffers: Iterable[
     given = dict(zip(kernel.parameters, values, strict=True))
     arrays = {name: x for name, x in given.items() if isinstance(x, Buffer)}
     halves = [x for x in arrays.values() if x.dtype.is_half and x.is_contiguous]
-    if not halves:
+    if not halves or _makes_slices(kernel.function):
         return []
     constants = tuple((name, x) for name, x in given.items() if x is None or isinstance(x, str))
     found = _uses(kernel.function, constants, tuple(_View(name, x.ndim) for name, x in arrays.items()))
@@ -56,6 +56,22 @@ def unstaged_halves(kernel: Kernel, values: Sequence[object], buffers: Iterable[
         return functools.reduce(Use.__or__, (use for x, use in uses if x == half or x.overlaps(half)))
 
     return [x for x in halves if use_of_memory(x) != Use.ANY]
+
+
+@functools.lru_cache(maxsize=1024)
+def _makes_slices(kernel: FunctionType) -> bool:
+    """Whether it or a helper has a `slice` object, with which an index that looks like a number gives a view."""
+    functions = [kernel]
+    for function in functions:
+        tree = syntax_tree(function)
+        names = local_names(tree)
+        for node in ast.walk(tree):
+            value = resolve(function, node, names) if isinstance(node, ast.expr) else None
+            if value is slice or isinstance(value, slice):
+                return True
+            if (helper := helper_function(value)) and helper not in functions:
+                functions.append(helper)
+    return False
 
 
 @functools.lru_cache(maxsize=1024)
@@ -72,7 +88,7 @@ class _Scope:
         self.function, self.uses, self.callers = function, uses, callers
         self.tree = syntax_tree(function)
         self.locals = local_names(self.tree)
-        self.names: dict[str, _Views] = {}
+        self.names: dict[str, _Views] = {}  # with no views for a name that is given something else
 
     def run(self, constants: _Constants, arguments: Mapping[str, _Views]) -> None:
         fold(self.tree, dict(constants))
@@ -101,7 +117,8 @@ class _Scope:
             case ast.AugAssign(target, _, value):
                 self.escape([_root(target), value, target])
             case ast.IfExp(test, body, otherwise):
-                return self.escape([test]) | self.views(body) | self.views(otherwise)
+                self.escape([test])
+                return self.either(self.views(body), self.views(otherwise))
             case ast.Compare(left, [ast.Is() | ast.IsNot()], [ast.Constant(None)]):
                 self.views(left)
             case ast.Attribute(owner, name) if name in _METADATA:
@@ -118,13 +135,20 @@ class _Scope:
                 self.escape(ast.iter_child_nodes(node))
         return frozenset()
 
+    def either(self, first: _Views, second: _Views) -> _Views:
+        """Arrays that meet in one variable must have one type, and float32 is the only one that all can have."""
+        if {view.parameter for view in first} != {view.parameter for view in second}:
+            self.note(first | second, Use.ANY)
+        return first | second
+
     def reshaped(self, owner: ast.expr, rank: int) -> _Views:
         return frozenset(view._replace(rank=rank) for view in self.views(owner))
 
     def assign(self, target: ast.expr, value: ast.expr) -> None:
         match target, value:
             case ast.Name(name), _:
-                self.names[name] = self.views(value) | self.names.get(name, frozenset())
+                views = self.views(value)
+                self.names[name] = self.either(views, self.names.get(name, views))
             case ast.Tuple(targets), ast.Tuple(values) if len(targets) == len(values):
                 for pair in zip(targets, values, strict=True):
                     self.assign(*pair)

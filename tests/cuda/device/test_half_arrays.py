@@ -72,6 +72,44 @@ def test_an_output_that_is_read_back_is_rounded_once():
     assert (result(plan, x) == 4104).all()
 
 
+def _head(count):
+    return slice(0, count)
+
+
+@cuda
+def accumulates_in_a_named_slice(x, out):
+    for row in prange(len(x)):
+        part = out[row, _head(3)]
+        for i in range(3):
+            part[i] = 4096
+            for _ in range(8):
+                part[i] = part[i] + x[row, i]
+
+
+@cuda
+def chooses_an_array(x, out):
+    for row in prange(len(x)):
+        out[row, 0] = 4096
+        source = x if row > 5 else out
+        for i in (1, 2, 0):
+            out[row, i] = source[row, 0] + 8
+
+
+@cuda
+def replaces_an_array(x, out):
+    source = x[0]
+    if len(x) > 5:
+        source = gpu.shared(3, x[0, 0])
+    for i in prange(out.size):
+        out.flat[i] = source[0] * 4104
+
+
+@pytest.mark.parametrize("function", [accumulates_in_a_named_slice, chooses_an_array, replaces_an_array])
+def test_an_array_under_another_name_is_still_float32(function):
+    x = opsmith.ones([2, 3], "float16")
+    assert (result(planned(function, x), x) == 4104).all()
+
+
 def _first(array):
     return array[0, 0]
 
@@ -82,8 +120,8 @@ def _itself(array):
 
 @cuda
 def reads_back_in_a_helper(x, out):
-    alias = x if len(x) > 5 else out
-    out[0, 0] = 1
+    alias = out
+    out[0, 0] = x[0, 0]
     out[0, 1] = _first(alias)
 
 
