@@ -6,7 +6,10 @@ the simulator run them on a small grid. Importing this module loads no CUDA pack
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from opsmith.runtime.compiler.gpu_intrinsics import (
     MAX_THREADS,
@@ -21,6 +24,7 @@ from opsmith.runtime.compiler.gpu_intrinsics import (
     thread_count,
     thread_index,
 )
+from opsmith.runtime.compiler.intrinsics import Intrinsic, types
 
 __all__ = [
     "MAX_THREADS",
@@ -55,6 +59,17 @@ def threads(count: int) -> range:
     return range(thread_index(), count, thread_count())
 
 
+def _typed_term(typing: object, value: types.Type) -> tuple[object, Callable[..., object]]:
+    """`_term(value)`: a bool or a short integer as int64, in which a sum has room, and any other number as it is."""
+    kind = types.unliteral(value)
+    if isinstance(kind, types.Boolean) or (isinstance(kind, types.Integer) and kind.bitwidth < 64):
+        kind = types.int64
+    return kind(kind), lambda context, builder, signature, values: values[0]
+
+
+_term = Intrinsic(_typed_term, lambda value: np.int64(value) if np.can_cast(type(value), np.int64) else value)
+
+
 def _combine(how: int, a: Any, b: Any) -> Any:
     if how == 0:
         return a + b
@@ -85,11 +100,11 @@ def _reduce(how: int, value: Any) -> Any:
 
 def block_sum(value: Any) -> Any:
     """The sum over the block's threads, in each of them. Like the others below, every thread must call it."""
-    return _reduce(0, value)
+    return _reduce(0, _term(value))
 
 
 def block_prod(value: Any) -> Any:
-    return _reduce(1, value)
+    return _reduce(1, _term(value))
 
 
 def block_max(value: Any) -> Any:
@@ -104,6 +119,10 @@ def block_min(value: Any) -> Any:
 
 def block_scan(value: Any) -> tuple[Any, Any]:
     """The sum over this thread and those before it, and the sum over the whole block."""
+    return _scan(_term(value))
+
+
+def _scan(value: Any) -> tuple[Any, Any]:
     partial, own = shared(_MOST_WARPS, value), thread_index()
     lane, reach = own & (WARP - 1), 1
     while reach < WARP:

@@ -33,6 +33,20 @@ def test_a_block_of_any_size(threads, dtype):
     np.testing.assert_array_equal(run(kernel(backend="cuda", threads=threads)(over_the_block), x, rows=5), expected)
 
 
+@kernel(backend="cuda", threads=70)
+def counts(x, out):
+    own = gpu.thread_index()
+    out[0, own], out[1, own] = gpu.block_sum(x[own] > 0), gpu.block_sum(np.int8(x[own]))
+    out[2, own], out[3, own] = gpu.block_scan(x[own] > 0)[0], gpu.block_prod(np.int8(1 + own % 2))
+
+
+@pytest.mark.simulator
+def test_bools_and_short_integers_add_up_in_64_bits():
+    x = np.arange(70) % 3 * 50
+    expected = np.broadcast_arrays((x > 0).sum(), x.sum(), (x > 0).cumsum(), 2**35)
+    np.testing.assert_array_equal(run(counts, x, rows=4), expected)
+
+
 @kernel(backend="cuda", threads=gpu.MAX_THREADS, check_bounds=False)
 def over_teams(x, size, inner, out):
     team, own = thread_teams.join(size, inner), gpu.thread_index()
