@@ -51,7 +51,33 @@ def test_softmax_is_accurate_down_to_the_smallest_shares(dtype, depth):
     assert F.log_softmax(to_tensor([0, -1000]), dtype=dtype).tolist() == [0, -1000]
 
 
-@pytest.mark.parametrize("shape", [(300, 5), (3, 1500)])
+ROW_FUNCTIONS = {
+    "softmax": F.softmax,
+    "log_softmax": F.log_softmax,
+    "masked_softmax": lambda x: opsmith._C_ops.masked_softmax(x, x < 2),
+    "layer_norm": lambda x: F.layer_norm(x, 70),
+    "rms_norm": lambda x: F.rms_norm(x, 70),
+}
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float32", *(pytest.param(x, marks=pytest.mark.slow) for x in ("float64", "float16"))]
+)
+@pytest.mark.parametrize("name", ROW_FUNCTIONS)
+def test_a_row_has_the_same_result_in_a_large_tensor_as_in_a_small_one(name, dtype):
+    """The first goes through a fused body, and the second through a kernel."""
+    values, limits, found = normal(500, 70).astype(dtype), np.finfo(dtype), []
+    values[0], values[1, :5], values[2, 3], values[3, 3], values[4] = -np.inf, -np.inf, np.nan, np.inf, 3
+    values[5] *= np.sqrt(limits.max) / 8 if dtype == "float64" else limits.max / 8
+    for rows in 500, 10:
+        x = to_tensor(values[:rows], stop_gradient=False)
+        out = ROW_FUNCTIONS[name](x)
+        out.backward(to_tensor(normal(500, 70)[::-1][:rows].astype(dtype)))
+        found.append([out.numpy()[:10], x.grad.numpy()[:10]])
+    assert_allclose(*found, rtol=8 * limits.eps, atol=8 * limits.eps)
+
+
+@pytest.mark.parametrize("shape", [(300, 5), (3, 1500), (30, 1500)])
 def test_layer_norm_about_a_large_mean(shape):
     assert_standardises(nn.LayerNorm(shape[1]), normal(*shape) * 4 + 1e6, 1)
 

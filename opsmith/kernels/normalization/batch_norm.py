@@ -1,7 +1,7 @@
 """batch_norm and its running statistics.
 
-With large planes, one thread takes a channel through both passes while it is in the cache. With small ones, or with
-channels last, or on a GPU, each pass is a launch over all rows.
+A CPU thread takes a channel through both passes while it is in the cache. With planes of a few elements, or with
+channels last, or on a GPU, it is an `@arraywise` body.
 """
 
 from __future__ import annotations
@@ -9,14 +9,27 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
+from opsmith.kernels.normalization.bodies import Floats, mean_and_variance
 from opsmith.kernels.reduction.moments import moments, require_epsilon, require_floats, standardize_rule, vector_or
-from opsmith.kernels.reduction.reduce import outer_axis_inner, reduce, require_like
+from opsmith.kernels.reduction.reduce import outer_axis_inner, require_like
 from opsmith.kernels.simd.vectors import LANES, fold, load, neutral, prefetch, store, widen
-from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, kernel, lowering, prange
+from opsmith.runtime import (
+    Buffer,
+    Context,
+    Meta,
+    arraywise,
+    composite,
+    elementwise,
+    infer_meta,
+    kernel,
+    lowering,
+    prange,
+)
 
 _CHANNEL_AXES = {"NC": 1, "NCL": 1, "NCHW": 1, "NCDHW": 1, "NLC": -1, "NHWC": -1, "NDHWC": -1}
-_PLANE = 4 * LANES  # smaller planes would leave too many lanes idle
-_ACROSS = (0, 2)  # of [outer, channels, inner]
+_PLANE = LANES // 2  # smaller planes would leave too many lanes idle
 
 
 @infer_meta
@@ -54,39 +67,46 @@ def batch_norm(
     if not x.size:
         return
     real = x.dtype.compute
-    x, out = ctx.contiguous(x, real).reshape(*shape), out.reshape(*shape)
+    x, out = ctx.reshape(x, shape), out.reshape(*shape)
     scale, bias = vector_or(ctx, scale, 1, channels, real), vector_or(ctx, bias, 0, channels, real)
+    statistics = saved_mean, saved_variance
     if inner >= _PLANE and ctx.backend == "cpu":
-        statistics = saved_mean, saved_variance
         ctx.launch(_planes, x, scale, bias, statistics if is_test else None, epsilon, out=(out, *statistics))
         return
     if not is_test:
-        center = reduce(ctx, "sum", x, _ACROSS, term="wide x", mean=True, out=saved_mean)
-        reduce(ctx, "sum", x, _ACROSS, term="(x - c)^2", center=center, mean=True, out=saved_variance)
-    high, factor, offset = (_per_channel(ctx, x) for _ in range(3))
-    ctx.copy(saved_mean[:, None], high)
-    ctx.map(
-        _terms, high, *(v[:, None] for v in (saved_mean, saved_variance, scale, bias)), epsilon, out=(factor, offset)
-    )
-    ctx.map(_normalized, x, high, factor, offset, out=out)
+        ctx.call(_statistics, x, out=statistics)
+    ctx.call(_normalized, x, *statistics, scale, bias, epsilon, out=out)
 
 
-def _per_channel(ctx: Context, x: Buffer) -> Buffer:
-    """Room for a number for each channel. A CPU has it repeated along the plane, so that its vectors stay full."""
-    _, channels, inner = x.shape
-    return ctx.scratch([channels, inner if ctx.backend == "cpu" else 1], x.dtype)
+def _spread(column: Floats, x: Floats) -> Floats:
+    """A number for each channel, to meet x of [outer, channels, inner]. Repeated, it fills a small plane's vectors."""
+    if x.shape[2] < _PLANE:
+        return np.repeat(column, x.shape[2]).reshape(x.shape[1:])
+    return column[:, None]
 
 
-@elementwise
+def _total(x: Floats) -> Floats:
+    """For each channel, in float64."""
+    return x.sum(0, np.float64).sum(1) if x.shape[2] < _PLANE else x.sum((0, 2), np.float64)
+
+
+@arraywise
+def _statistics(x: Floats) -> tuple[Floats, Floats]:
+    count = x.shape[0] * x.shape[2]
+    return mean_and_variance(x, x[0, :, 0], lambda terms: _total(terms) / count, lambda column: _spread(column, x))
+
+
+@arraywise
+def _normalized(x: Floats, mean: Floats, variance: Floats, scale: Floats, bias: Floats, epsilon: float) -> Floats:
+    high, factor = mean.astype(x.dtype), scale / np.sqrt(variance + epsilon)
+    offset = bias - (mean - high) * factor
+    return (x - _spread(high, x)) * _spread(factor.astype(x.dtype), x) + _spread(offset.astype(x.dtype), x)
+
+
 def _terms(high: float, mean: float, variance: float, scale: float, bias: float, epsilon: float) -> Any:
     """The result is `(x - high) * factor + offset`, where `high` is the mean as nearly as x's type can hold it."""
     factor = scale / math.sqrt(variance + epsilon)
     return factor, bias - (mean - high) * factor
-
-
-@elementwise
-def _normalized(x: float, high: float, factor: float, offset: float) -> float:
-    return (x - high) * factor + offset
 
 
 @kernel(check_bounds=False, check_races=False)
@@ -141,7 +161,7 @@ def batch_norm_grad(
 ) -> None:
     outer, channels, inner = shape = outer_axis_inner(x.shape, _CHANNEL_AXES[data_format])
     real = x.dtype.compute
-    x, grad = (ctx.contiguous(value, real).reshape(*shape) for value in (x, out_grad))
+    x, grad = ctx.reshape(x, shape), ctx.reshape(out_grad, shape)
     mean, variance = ctx.contiguous(mean, "float64"), ctx.contiguous(variance, "float64")
     scale = vector_or(ctx, scale, 1, channels, real)
     if x_grad is not None:
@@ -151,14 +171,7 @@ def batch_norm_grad(
     if inner >= _PLANE and ctx.backend == "cpu":
         ctx.launch(_planes_grad, x, scale, mean, variance, grad, share, epsilon, out=(x_grad, product, total))
     else:
-        reduce(ctx, "sum", grad, _ACROSS, out=total)
-        reduce(ctx, "sum", x, _ACROSS, term="(x - c) y", center=mean[None, :, None], y=grad, out=product)
-        high, *terms = (_per_channel(ctx, x) for _ in range(4))
-        ctx.copy(mean[:, None], high)
-        columns = (value[:, None] for value in (mean, variance, scale, total, product))
-        ctx.map(_grad_terms, high, *columns, share, epsilon, out=terms)
-        if x_grad:
-            ctx.map(_normalized_grad, x, grad, high, *terms, out=x_grad)
+        ctx.call(_gradients, x, scale, mean, variance, grad, bool(share), epsilon, out=(x_grad, product, total))
     if x_grad and share and (mean_grad or variance_grad):
         columns = (vector_or(ctx, v, 0, channels, "float64")[:, None] for v in (mean, mean_grad, variance_grad))
         ctx.map(_through_statistics, x_grad, x, *columns, share, out=x_grad)
@@ -173,7 +186,6 @@ def _standardized(deviation: float, variance: float, epsilon: float) -> float:
     return deviation / math.sqrt(variance + epsilon)
 
 
-@elementwise
 def _grad_terms(
     high: float, mean: float, variance: float, scale: float, total: float, product: float, share: float, epsilon: float
 ) -> Any:
@@ -183,9 +195,20 @@ def _grad_terms(
     return scale * inverse, slope, -total * share - (mean - high) * slope if share else 0.0
 
 
-@elementwise
-def _normalized_grad(x: float, grad: float, high: float, factor: float, slope: float, offset: float) -> float:
-    return (grad + (x - high) * slope + offset) * factor
+@arraywise
+def _gradients(
+    x: Floats, scale: Floats, mean: Floats, variance: Floats, grad: Floats, is_training: bool, epsilon: float
+) -> tuple[Floats, Floats, Floats]:
+    """That of x as `_grad_terms` has it, and the sums of `grad * (x - mean)` and of `grad`."""
+    high, inverse = mean.astype(x.dtype), 1 / np.sqrt(variance + epsilon)
+    deviation, total = x - _spread(high, x), _total(grad)
+    product = _total(deviation * grad) - (mean - high) * total
+    if is_training:
+        count = x.shape[0] * x.shape[2]
+        slope = -inverse * inverse * product / count
+        offset = -total / count - (mean - high) * slope
+        grad = grad + deviation * _spread(slope.astype(x.dtype), x) + _spread(offset.astype(x.dtype), x)
+    return grad * _spread((scale * inverse).astype(x.dtype), x), product, total
 
 
 @elementwise

@@ -5,11 +5,24 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opsmith.kernels.normalization import layer_norm_cuda
+import numpy as np
+
+from opsmith.kernels.normalization.bodies import SHORT_ROW, SMALL, Floats, centered, mean_and_variance
 from opsmith.kernels.reduction.moments import moments, require_epsilon, require_floats, standardize_rule, vector_or
 from opsmith.kernels.reduction.reduce import reduce, require_like
 from opsmith.kernels.simd.vectors import LANES, fold, load, neutral, store, widen
-from opsmith.runtime import Buffer, Context, Meta, composite, infer_meta, kernel, lowering, normalize_axis, prange
+from opsmith.runtime import (
+    Buffer,
+    Context,
+    Meta,
+    arraywise,
+    composite,
+    infer_meta,
+    kernel,
+    lowering,
+    normalize_axis,
+    prange,
+)
 from opsmith.runtime.core.meta import element_count
 
 _BLOCK = 1024  # short rows go through each stage this many elements at a time, so that their latencies overlap
@@ -51,14 +64,25 @@ def layer_norm(
         ctx.fill(inverse_std, math.nan)
         return
     shape, real = (inverse_std.size, x.size // inverse_std.size), x.dtype.compute
+    x, outputs = ctx.reshape(x, shape), (out.reshape(*shape), mean, inverse_std)
     scale = vector_or(ctx, scale, 1, shape[1], real)
     if mean is not None:  # rms_norm has neither a mean nor a bias
         bias = vector_or(ctx, bias, 0, shape[1], real)
-    weights = scale, bias
-    if ctx.backend == "cuda":
-        layer_norm_cuda.forward(ctx, ctx.reshape(x, shape), *weights, epsilon, out.reshape(*shape), mean, inverse_std)
+    if ctx.backend == "cpu" and (shape[1] < SHORT_ROW or x.size <= SMALL):
+        ctx.launch(_rows, x, scale, bias, epsilon, out=outputs)
     else:
-        ctx.launch(_rows, ctx.reshape(x, shape), *weights, epsilon, out=(out.reshape(*shape), mean, inverse_std))
+        ctx.call(_normalized, x, scale, bias, epsilon, out=outputs)
+
+
+@arraywise
+def _normalized(x: Floats, scale: Floats, bias: Floats | None, epsilon: float) -> tuple[Floats, Floats | None, Floats]:
+    if bias is None:
+        wide = x.astype(np.float64)
+        inverse = 1 / np.sqrt((wide * wide).mean(1, keepdims=True) + epsilon)
+        return x * (scale * inverse.astype(x.dtype)), None, inverse[:, 0]
+    mean, variance = mean_and_variance(x, x[:, 0], lambda terms: terms.mean(1), lambda column: column[:, None])
+    inverse = 1 / np.sqrt(variance + epsilon)
+    return centered(x, mean[:, None]) * (scale * inverse[:, None].astype(x.dtype)) + bias, mean, inverse
 
 
 @lowering
@@ -143,8 +167,9 @@ def layer_norm_grad(
         x_grad = x_grad.reshape(*shape)
     statistics = mean, ctx.contiguous(inverse_std).reshape(rows)
     inputs = ctx.reshape(x, shape), vector_or(ctx, scale, 1, length, real), *statistics, ctx.reshape(out_grad, shape)
-    if ctx.backend == "cuda":
-        layer_norm_cuda.backward(ctx, *inputs, x_grad, scale_grad, bias_grad)
+    if ctx.backend != "cpu":  # whose kernel is faster, as it adds up runs of rows before it widens them
+        weight_grads = (None if grad is None else grad.reshape(length) for grad in (scale_grad, bias_grad))
+        ctx.call(_gradients, *inputs, out=(x_grad, *weight_grads))
         return
     # Whole vectors, since a processor cannot pass a masked store on to the next row's load.
     partials = ctx.scratch((2, -(-rows // run), -(-length // LANES) * LANES), real)
@@ -152,6 +177,18 @@ def layer_norm_grad(
     for index, result in ctx.each(enumerate((scale_grad, bias_grad))):
         if result is not None:
             reduce(ctx, "sum", partials[index, :, :length], [0], out=result)
+
+
+@arraywise
+def _gradients(
+    x: Floats, scale: Floats, mean: Floats | None, inverse_std: Floats, out_grad: Floats
+) -> tuple[Floats, Floats, Floats]:
+    inverse, scaled = inverse_std[:, None].astype(x.dtype), out_grad * scale
+    standard = (x if mean is None else centered(x, mean[:, None])) * inverse
+    along = standard * (scaled * standard).mean(1, keepdims=True)
+    if mean is not None:
+        scaled = scaled - scaled.mean(1, keepdims=True)
+    return (scaled - along) * inverse, (out_grad * standard).sum(0), out_grad.sum(0)
 
 
 @lowering

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opsmith.kernels.normalization import softmax_cuda
+import numpy as np
+
+from opsmith.kernels.normalization.bodies import SMALL, Floats
 from opsmith.kernels.simd.vectors import LANES, combine, exp_nonpositive, fold, load, neutral, store, widen
 from opsmith.runtime import (
     Buffer,
     Context,
     Meta,
+    arraywise,
     broadcast_shapes,
     elementwise,
     infer_meta,
@@ -32,14 +35,28 @@ def MaskedSoftmaxInferMeta(x: Meta, mask: Meta | None) -> Meta:
 
 @lowering
 def masked_softmax(ctx: Context, x: Buffer, mask: Buffer | None, is_causal: bool, out: Buffer) -> None:
+    if not x.size:
+        return
+    if ctx.backend != "cpu" or not (is_causal or x.size <= SMALL):  # the kernel skips what a causal mask hides
+        ctx.call(_masked_softmax, x, mask, is_causal, out=out)
+        return
     if mask is not None:
         ctx.map(hide, x, mask, out=out)
         x = out
     shape = math.prod(x.shape[:-1]), x.shape[-1]
-    if ctx.backend == "cuda":
-        softmax_cuda.attend(ctx, ctx.reshape(x, shape), x.shape[-2], is_causal, out.reshape(*shape))
-    else:
-        ctx.launch(_rows, ctx.reshape(x, shape), x.shape[-2], is_causal, out=out.reshape(*shape), work=4 * x.size)
+    ctx.launch(_rows, ctx.reshape(x, shape), x.shape[-2], is_causal, out=out.reshape(*shape), work=4 * x.size)
+
+
+@arraywise
+def _masked_softmax(x: Floats, mask: Floats | None, is_causal: bool) -> Floats:
+    if mask is not None:
+        x = np.where(mask, x, -np.inf)
+    if is_causal:
+        x = np.where(np.arange(x.shape[-2])[:, None] >= np.arange(x.shape[-1]), x, -np.inf)
+    peak = x.max(-1, keepdims=True)
+    shares = np.exp(x - np.where(peak == -np.inf, 0, peak))
+    total = shares.sum(-1, keepdims=True)
+    return shares * np.where(total == 0, 0, 1 / total)
 
 
 @elementwise(fixed={"mask": "bool"})
