@@ -5,14 +5,28 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opsmith.kernels.losses import cross_entropy_cuda
-from opsmith.kernels.reduction.reduce import outer_axis_inner, reduce
-from opsmith.kernels.simd.vectors import LANES, combine, exp_nonpositive, fold, load, neutral, store, widen
-from opsmith.runtime import Buffer, Context, Meta, composite, infer_meta, kernel, lowering, prange, shapes_agree
+import numpy as np
+from numpy.typing import NDArray
+
+from opsmith.kernels.reduction.reduce import kept_shape, outer_axis_inner, reduce
+from opsmith.runtime import (
+    Buffer,
+    Context,
+    Meta,
+    arraywise,
+    composite,
+    elementwise,
+    infer_meta,
+    kernel,
+    lowering,
+    prange,
+    shapes_agree,
+)
 from opsmith.runtime.core.meta import normalize_axis
-from opsmith.runtime.cpu.reductions import loose_add
 from opsmith.runtime.planning.structured import plan_along
 
+Floats = NDArray[np.floating]
+Integers = NDArray[np.signedinteger]
 _REDUCTIONS = ("mean", "sum", "none")
 
 
@@ -58,66 +72,110 @@ def CrossEntropyGradInferMeta(
     return NllLossGradInferMeta(logits, label, weight, loss_grad, reduction, -1)
 
 
-def _row_factors(
-    ctx: Context,
-    label: Buffer,
-    weight: Buffer | None,
-    ignore_index: int,
-    reduction: str,
-    classes: int,
-    like: Buffer,
-) -> tuple[Buffer, Buffer]:
-    """Checks the labels. Returns them flat, with -1 for those ignored, and what multiplies each row's loss."""
-    label = ctx.reshape(ctx.contiguous(label, "int64"), [label.size])
-    targets, factors = ctx.scratch(label.shape, "int64"), ctx.scratch(label.shape, like.dtype.compute)
-    if weight is not None:
-        weight = ctx.contiguous(weight, factors.dtype)
-    options = ignore_index, classes, reduction == "mean"
-    if ctx.backend == "cuda":
-        cross_entropy_cuda.row_factors(ctx, label, weight, *options, out=(targets, factors))
-    else:
-        ctx.launch(_factors, label, weight, *options, out=(targets, factors))
-    return targets, factors
+def _target_dtype(scores: Buffer) -> str:
+    """Narrow targets are compared in as many lanes as the scores have."""
+    return "int32" if scores.shape[1] < 1 << 31 else "int64"
 
 
-@kernel(check_bounds=False)
-def _factors(label: Any, weight: Any, ignore_index: int, classes: int, mean: bool, targets: Any, factors: Any) -> None:
-    total = 0.0
-    for row in range(len(label)):
+class _Labels:
+    """The checked labels of scores of shape [outer, classes, inner], each with the shape [outer, 1, inner]."""
+
+    def __init__(self, ctx: Context, label: Buffer, weight: Buffer | None, ignore_index: int, scores: Buffer) -> None:
+        shape, dtype = kept_shape(scores.shape, [1]), scores.dtype.compute
+        self.targets, self.weights = ctx.scratch(shape, _target_dtype(scores)), ctx.scratch(shape, dtype)
+        flat = ctx.contiguous(label, "int64").reshape(label.size)
+        table = None if weight is None else ctx.contiguous(weight, dtype)
+        outputs = self.targets.reshape(label.size), self.weights.reshape(label.size)
+        ctx.launch(_weigh, flat, table, ignore_index, scores.shape[1], out=outputs)
+
+    def divisor(self, ctx: Context, reduction: str) -> Buffer | None:
+        return reduce(ctx, "sum", self.weights, range(3)).reshape() if reduction == "mean" else None
+
+    def factors(self, ctx: Context, grad: Buffer, reduction: str) -> Buffer:
+        """The gradient of each line's loss."""
+        factors, divisor = ctx.scratch(self.weights.shape, self.weights.dtype), self.divisor(ctx, reduction)
+        upstream = ctx.reshape(grad, factors.shape if reduction == "none" else ())
+        ctx.map(_weighted, upstream, self.weights, divisor, out=factors, dtype=factors.dtype)
+        return factors
+
+
+@kernel(backend="any", check_bounds=False, check_races=False)
+def _weigh(
+    label: Integers, table: Floats | None, ignore_index: int, classes: int, targets: Integers, weights: Floats
+) -> None:
+    """An ignored label becomes -1."""
+    real = weights.dtype.type
+    for row in prange(len(label)):
         target = label[row]
         if target == ignore_index:
-            targets[row], factors[row] = -1, 0
+            targets[row], weights[row] = -1, real(0)
         elif 0 <= target < classes:
-            targets[row], factors[row] = target, 1 if weight is None else weight[target]
+            targets[row], weights[row] = target, real(1) if table is None else table[target]
         else:
             raise IndexError(f"label {target} is out of range for {classes} classes")
-        total += factors[row]
-    if mean and total != 0:
-        for row in range(len(label)):
-            factors[row] /= total
 
 
-def _finish(ctx: Context, losses: Buffer, reduction: str, out: Buffer) -> None:
-    if reduction == "none":
-        ctx.copy(losses, out.reshape(out.size))
-    elif losses.size and ctx.backend == "cuda":
-        reduce(ctx, "sum", losses, [0], out=out)
-    elif losses.size:
-        ctx.launch(_total, losses, out=out.reshape(1))
-    else:
+@elementwise
+def _weighted(value: float, weight: float, divisor: float | None) -> float:
+    if divisor is not None and divisor != 0:
+        weight = weight / divisor
+    return value * weight
+
+
+def _plan_pick(ctx: Context, scores: Buffer, targets: Buffer, picked: Buffer) -> None:
+    flat = ctx.reshape(targets, [targets.size])
+    ctx.launch(_pick, scores, flat, out=picked.reshape(picked.size), work=picked.size)
+
+
+@kernel(backend="any", check_bounds=False, check_races=False)
+def _pick(scores: Floats, targets: Integers, picked: Floats) -> None:
+    inner = scores.shape[2]
+    for line in prange(len(targets)):
+        plane = line if inner == 1 else line // inner
+        picked[line] = scores[plane, max(targets[line], 0), line - plane * inner]
+
+
+@elementwise(fixed={"target": "int64"})
+def _line_loss(target: int, weight: float, picked: float, peak: float | None, total: float | None) -> float:
+    loss = -picked if peak is None or total is None else math.log(total) - (picked - peak)
+    return 0.0 if target < 0 else loss * weight
+
+
+def _plan_loss(
+    ctx: Context, scores: Buffer, labels: _Labels, normalizer: Buffer | None, reduction: str, out: Buffer
+) -> None:
+    if not labels.targets.size:
         ctx.fill(out, math.nan if reduction == "mean" else 0.0)
+        return
+    picked = ctx.scratch(labels.weights.shape, labels.weights.dtype)
+    plan_along(ctx, [1], _plan_pick, scores, labels.targets, out=[picked])
+    losses = out.reshape(*picked.shape) if reduction == "none" else ctx.scratch(picked.shape, picked.dtype)
+    peak, total = (None, None) if normalizer is None else (normalizer[:, :1], normalizer[:, 1:])
+    ctx.map(_line_loss, labels.targets, labels.weights, picked, peak, total, out=losses)
+    if reduction != "none":
+        ctx.map(_weighted, reduce(ctx, "sum", losses, range(3)).reshape(), 1.0, labels.divisor(ctx, reduction), out=out)
 
 
-@kernel(check_bounds=False)
-def _total(losses: Any, out: Any) -> None:
-    total = 0.0
-    for row in range(len(losses)):
-        total = loose_add(total, losses[row])
-    out[0] = total
+def _is_target(targets: Integers, classes: int) -> NDArray[np.bool_]:
+    return np.equal(np.arange(classes, dtype=targets.dtype)[:, None], targets)
 
 
-def _upstream(ctx: Context, out_grad: Buffer, like: Buffer) -> Buffer:
-    return ctx.reshape(ctx.contiguous(out_grad, like.dtype), [out_grad.size])
+@arraywise
+def _nll_loss_grad(targets: Integers, factors: Floats, classes: int) -> Floats:
+    return np.where(_is_target(targets, classes), -factors, 0)
+
+
+@arraywise
+def _normalizer(logits: Floats) -> Floats:
+    """The softmax is never stored: each row's peak and sum of exponentials are enough to make it again."""
+    peak = logits.max(1, keepdims=True)
+    return np.concatenate([peak, np.exp(logits - peak).sum(1, keepdims=True)], 1)
+
+
+@arraywise
+def _cross_entropy_grad(logits: Floats, normalizer: Floats, targets: Integers, factors: Floats) -> Floats:
+    shares = np.exp(logits - normalizer[:, :1]) * (factors / normalizer[:, 1:])
+    return np.where(targets < 0, 0, np.where(_is_target(targets, logits.shape[1]), shares - factors, shares))
 
 
 @lowering
@@ -131,28 +189,8 @@ def nll_loss(
     axis: int,
     out: Buffer,
 ) -> None:
-    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, input.shape[axis], input)
-    losses = ctx.scratch(factors.shape, factors.dtype)
     scores = ctx.reshape(input, outer_axis_inner(input.shape, axis))
-    plan_along(ctx, [1], _plan_pick, scores, *_by_lines(scores, targets, factors), out=_by_lines(scores, losses))
-    _finish(ctx, losses, reduction, out)
-
-
-def _by_lines(scores: Buffer, *values: Buffer) -> list[Buffer]:
-    """A number for each line of the scores, with their rank."""
-    return [x.reshape(scores.shape[0], 1, scores.shape[2]) for x in values]
-
-
-def _plan_pick(ctx: Context, scores: Buffer, *by_lines: Buffer) -> None:
-    targets, factors, losses = (ctx.reshape(x, [x.size]) for x in by_lines)
-    ctx.launch(_pick, scores, targets, factors, out=losses, work=losses.size)
-
-
-@kernel(backend="any", check_bounds=False, check_races=False)
-def _pick(scores: Any, targets: Any, factors: Any, losses: Any) -> None:
-    inner, zero = scores.shape[2], losses.dtype.type(0)
-    for row in prange(len(targets)):
-        losses[row] = zero if targets[row] < 0 else -scores[row // inner, targets[row], row % inner] * factors[row]
+    _plan_loss(ctx, scores, _Labels(ctx, label, weight, ignore_index, scores), None, reduction, out)
 
 
 @lowering
@@ -166,25 +204,9 @@ def nll_loss_grad(
     axis: int,
     input_grad: Buffer,
 ) -> None:
-    shape = outer_axis_inner(input_grad.shape, axis)
-    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, shape[1], input_grad)
-    grads, upstream = input_grad.reshape(*shape), _upstream(ctx, out_grad, factors).broadcast_to(factors.shape)
-    plan_along(ctx, [1], _plan_place, *_by_lines(grads, targets, factors, upstream), out=[grads])
-
-
-def _plan_place(ctx: Context, targets: Buffer, factors: Buffer, upstream: Buffer, grads: Buffer) -> None:
-    targets, factors, upstream = (ctx.reshape(x, [x.size]) for x in (targets, factors, upstream))
-    ctx.fill(grads, 0.0)
-    upstream = upstream if upstream.strides[0] else upstream[:1]
-    ctx.launch(_place, targets, factors, upstream, grads, out=grads, work=targets.size)
-
-
-@kernel(backend="any", check_bounds=False, check_races=False)
-def _place(targets: Any, factors: Any, upstream: Any, zeros: Any, grads: Any) -> None:
-    inner = grads.shape[2]
-    for row in prange(len(targets)):
-        if targets[row] >= 0:
-            grads[row // inner, targets[row], row % inner] = -factors[row] * upstream[row if len(upstream) > 1 else 0]
+    grads = input_grad.reshape(*outer_axis_inner(input_grad.shape, axis))
+    labels = _Labels(ctx, label, weight, ignore_index, grads)
+    ctx.call(_nll_loss_grad, labels.targets, labels.factors(ctx, out_grad, reduction), grads.shape[1], out=grads)
 
 
 @lowering
@@ -198,47 +220,10 @@ def cross_entropy(
     loss: Buffer,
     normalizer: Buffer,
 ) -> None:
-    """The softmax is never stored: each row's peak and sum of exponentials are enough to make it again."""
-    rows, classes = label.size, logits.shape[-1]
-    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits)
-    inputs, losses = (targets[:, None], factors[:, None]), ctx.scratch([rows], factors.dtype)
-    outputs = normalizer.reshape(rows, 2), losses[:, None]
-    plan_along(ctx, [1], _plan_losses, ctx.reshape(logits, (rows, classes)), *inputs, out=outputs)
-    _finish(ctx, losses, reduction, loss)
-
-
-def _plan_losses(
-    ctx: Context, logits: Buffer, targets: Buffer, factors: Buffer, normalizer: Buffer, losses: Buffer
-) -> None:
-    scores = ctx.contiguous(logits, factors.dtype)
-    targets, factors, losses = (column[:, 0] for column in (targets, factors, losses))
-    if ctx.backend == "cuda":
-        cross_entropy_cuda.row_losses(ctx, scores, targets, factors, normalizer, losses)
-    else:
-        ctx.launch(_normalize, scores, out=normalizer, work=4 * logits.size)
-        ctx.launch(_losses, scores, normalizer, targets, factors, out=losses, work=8 * losses.size)
-
-
-@kernel(check_bounds=False, check_races=False)
-def _normalize(logits: Any, normalizer: Any) -> None:
-    classes = logits.shape[1]
-    for row in prange(len(logits)):
-        at, peaks, totals = row * classes, neutral("peak", logits), neutral("sum", logits)
-        for i in range(0, classes, LANES):
-            peaks = combine("peak", peaks, load(logits, at + i, classes - i, -math.inf))
-        peak = fold("peak", peaks)
-        for i in range(0, classes, LANES):
-            totals = totals + widen(exp_nonpositive(load(logits, at + i, classes - i, -math.inf) - peak))
-        normalizer[row, 0], normalizer[row, 1] = peak, fold("sum", totals)
-
-
-@kernel(check_bounds=False)
-def _losses(logits: Any, normalizer: Any, targets: Any, factors: Any, losses: Any) -> None:
-    for row in range(len(losses)):
-        losses[row] = math.log(normalizer[row, 1])
-    for row in range(len(losses)):
-        target = targets[row]
-        losses[row] = 0 if target < 0 else (losses[row] - (logits[row, target] - normalizer[row, 0])) * factors[row]
+    rows, normalizer = ctx.reshape(logits, outer_axis_inner(logits.shape, -1)), normalizer.reshape(label.size, 2, 1)
+    labels = _Labels(ctx, label, weight, ignore_index, rows)
+    ctx.call(_normalizer, rows, out=normalizer)
+    _plan_loss(ctx, rows, labels, normalizer, reduction, loss)
 
 
 @lowering
@@ -253,37 +238,13 @@ def cross_entropy_grad(
     reduction: str,
     logits_grad: Buffer,
 ) -> None:
-    rows, classes = label.size, logits.shape[-1]
-    targets, factors = _row_factors(ctx, label, weight, ignore_index, reduction, classes, logits)
-    inputs = ctx.reshape(logits, (rows, classes)), ctx.reshape(normalizer, (rows, 2))
-    columns = (x[:, None] for x in (targets, factors, _upstream(ctx, loss_grad, factors).broadcast_to([rows])))
-    plan_along(ctx, [1], _plan_rows_grad, *inputs, *columns, out=[logits_grad.reshape(rows, classes)])
-
-
-def _plan_rows_grad(ctx: Context, logits: Buffer, normalizer: Buffer, *operands: Buffer) -> None:
-    targets, factors, upstream, out = *(column[:, 0] for column in operands[:-1]), operands[-1]
-    inputs = logits, normalizer, targets, factors, upstream if upstream.strides[0] else upstream[:1]
-    if ctx.backend == "cuda":
-        cross_entropy_cuda.rows_grad(ctx, *inputs, out)
-    else:
-        ctx.launch(_rows_grad, *inputs, out=out, work=4 * logits.size)
-
-
-@kernel(check_bounds=False, check_races=False)
-def _rows_grad(logits: Any, normalizer: Any, targets: Any, factors: Any, upstream: Any, grads: Any) -> None:
-    classes = logits.shape[1]
-    for row in prange(len(logits)):
-        if targets[row] < 0:
-            for i in range(classes):
-                grads[row, i] = 0
-            continue
-        factor = factors[row] * upstream[row if len(upstream) > 1 else 0]
-        at, peak, share = row * classes, normalizer[row, 0], factor / normalizer[row, 1]
-        for i in range(0, classes, LANES):
-            store(
-                grads, at + i, classes - i, exp_nonpositive(load(logits, at + i, classes - i, -math.inf) - peak) * share
-            )
-        grads[row, targets[row]] -= factor
+    rows, normalizer = (
+        ctx.reshape(logits, outer_axis_inner(logits.shape, -1)),
+        ctx.reshape(normalizer, (label.size, 2, 1)),
+    )
+    labels = _Labels(ctx, label, weight, ignore_index, rows)
+    factors = labels.factors(ctx, loss_grad, reduction)
+    ctx.call(_cross_entropy_grad, rows, normalizer, labels.targets, factors, out=logits_grad.reshape(*rows.shape))
 
 
 @composite("cross_entropy_grad")

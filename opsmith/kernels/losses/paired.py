@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from opsmith.kernels.losses import paired_cuda
+import numpy as np
+from numpy.typing import NDArray
+
+from opsmith.kernels.reduction.mapped import Mapped, reduce_mapped
 from opsmith.runtime import (
     Buffer,
     Context,
@@ -56,21 +58,22 @@ def _bce(input: float, label: float) -> float:
     return (label - 1.0) * _bounded_log(math.log1p(-input)) - label * _bounded_log(math.log(input))
 
 
-@kernel(check_bounds=False)
-def _check_probabilities(input: Any) -> None:
-    outside = 0
-    for i in range(len(input)):
-        outside += (input[i] < 0) | (input[i] > 1)
-    if outside:
-        raise ValueError(f"input must hold probabilities, but {outside} of its elements are outside [0, 1]")
+@elementwise
+def _is_outside(input: float) -> float:
+    return 1.0 if input < 0 or input > 1 else 0.0
+
+
+@kernel(backend="any", check_bounds=False)
+def _require_none(outside: NDArray[np.int64]) -> None:
+    if outside[0]:
+        raise ValueError(f"input must hold probabilities, but {outside[0]} of its elements are outside [0, 1]")
 
 
 @lowering
 def bce_loss(ctx: Context, input: Buffer, label: Buffer, out: Buffer) -> None:
-    if ctx.backend == "cuda":
-        paired_cuda.check_probabilities(ctx, ctx.reshape(input, [input.size]))
-    else:
-        ctx.launch(_check_probabilities, ctx.reshape(input, [input.size]), out=())
+    outside = ctx.scratch([1], "int64")
+    reduce_mapped(ctx, "sum", input, range(input.ndim), Mapped(input.dtype.compute, _is_outside), out=outside)
+    ctx.launch(_require_none, outside, out=())
     ctx.map(_bce, input, label, out=out)
 
 

@@ -30,7 +30,7 @@ def sum_squares(ctx: Context, tensors: Sequence[Buffer], length: int, sums: Buff
 
 @kernel(backend="cuda", check_bounds=False)
 def _sum_squares(x: NDArray[np.floating], length: int, sums: NDArray[np.float64], *, piece: int) -> None:
-    total = gpu.block_sum(thread_sum("(x - c)^2", x, None, np.float64(0), thread_share(piece, length, len(x))))
+    total = gpu.block_sum(thread_sum(x, thread_share(piece, length, len(x)), True))
     if gpu.thread_index() == 0:
         sums[piece] = total
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from opsmith.kernels.reduction.mapped import Mapped, reduce_mapped
 from opsmith.kernels.reduction.reduce import (
     Axes,
-    Mapped,
     ReduceInferMeta,
     count_over,
     kept_shape,
@@ -50,11 +50,12 @@ def all_axes(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
 
 
 def _truth(ctx: Context, how: str, x: Buffer, axis: Axes, out: Buffer) -> None:
-    if x.size:
-        flags = None if x.dtype is out.dtype else Mapped(out.dtype)
-        reduce(ctx, how, x, reduced_axes(axis, x.ndim), mapped=flags, out=out.bits())
-    else:
+    if not x.size:
         ctx.fill(out, how == "min")
+    elif x.dtype is out.dtype:
+        reduce(ctx, how, x, reduced_axes(axis, x.ndim), out=out.bits())
+    else:
+        reduce_mapped(ctx, how, x, reduced_axes(axis, x.ndim), Mapped(out.dtype), out=out.bits())
 
 
 @infer_meta

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.kernels.reduction.mapped import Mapped, reduce_mapped
 from opsmith.kernels.reduction.reduce import Axes, count_over, reduce, reduced_axes
 from opsmith.kernels.reduction.squares import sum_of_squares
 from opsmith.kernels.simd.vectors import LANES, fold, load, neutral, prefetch, widen
-from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, lowering, shapes_agree
+from opsmith.runtime import Buffer, Context, Meta, composite, dtypes, elementwise, lowering, shapes_agree
 from opsmith.runtime.plans.marks import Elementwise
 
 
@@ -64,10 +65,17 @@ def std(ctx: Context, x: Buffer, axis: Axes, correction: float, out: Buffer) -> 
     _from_squares(ctx, _root_per_degree, x, axis, correction, out)
 
 
+def wide_mean(ctx: Context, x: Buffer, axes: Axes, out: Buffer | None = None) -> Buffer:
+    """A mean in which every addition is in float64, to take deviations from."""
+    if x.dtype is dtypes.float64:
+        return reduce(ctx, "sum", x, axes, mean=True, out=out)
+    return reduce_mapped(ctx, "sum", x, axes, Mapped(dtypes.float64), mean=True, out=out)
+
+
 def _from_squares(ctx: Context, finish: Elementwise, x: Buffer, axis: Axes, correction: float, out: Buffer) -> None:
     """The sum of squared deviations is in float64, where it fits even if the variance of float32 does not."""
     axes = reduced_axes(axis, x.ndim)
-    mean = reduce(ctx, "sum", x, axes, term="wide x", mean=True)
+    mean = wide_mean(ctx, x, axes)
     squares, unit = sum_of_squares(ctx, x, axes, mean)
     ctx.map(finish, squares, unit, float(count_over(x, axes)), correction, out=out.reshape(*squares.shape))
 

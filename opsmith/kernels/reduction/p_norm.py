@@ -6,7 +6,8 @@ import math
 from typing import Any
 
 from opsmith.kernels.reduction.extremes import ExtremeInferMeta
-from opsmith.kernels.reduction.reduce import Axes, Mapped, ReduceInferMeta, kept_shape, reduce, reduced_axes
+from opsmith.kernels.reduction.mapped import Mapped, reduce_mapped
+from opsmith.kernels.reduction.reduce import Axes, ReduceInferMeta, kept_shape, reduced_axes
 from opsmith.kernels.reduction.squares import sum_of_squares
 from opsmith.runtime import Buffer, Context, Meta, composite, dtypes, elementwise, infer_meta, lowering
 
@@ -28,11 +29,11 @@ def p_norm(ctx: Context, x: Buffer, porder: float, axis: Axes, out: Buffer) -> N
         ctx.map(_root, *sum_of_squares(ctx, x, axes), out=out)
     elif porder in (0, 1, math.inf, -math.inf):
         sizes = Mapped(x.dtype.compute, _size, (porder == 0,))
-        reduce(ctx, {math.inf: "max", -math.inf: "min"}.get(porder, "sum"), x, axes, mapped=sizes, out=out)
+        reduce_mapped(ctx, {math.inf: "max", -math.inf: "min"}.get(porder, "sum"), x, axes, sizes, out=out)
     else:  # a high power fits only relative to the element that dominates the sum
         dtype = dtypes.float64 if ctx.backend == "cpu" else x.dtype.compute
-        unit = reduce(ctx, "max" if porder > 0 else "min", x, axes, mapped=Mapped(dtype, _size, (False,)))
-        total = reduce(ctx, "sum", x, axes, mapped=Mapped(dtype, _relative_power, (unit, porder)))
+        unit = reduce_mapped(ctx, "max" if porder > 0 else "min", x, axes, Mapped(dtype, _size, (False,)))
+        total = reduce_mapped(ctx, "sum", x, axes, Mapped(dtype, _relative_power, (unit, porder)))
         ctx.map(_relative_root, total, unit, porder, out=out)
 
 

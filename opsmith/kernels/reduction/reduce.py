@@ -4,26 +4,23 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection
+from typing import Any
 
 from opsmith.kernels.grid import thread_teams
 from opsmith.kernels.reduction import reduce_cuda
-from opsmith.kernels.reduction.slabs import Slabs
+from opsmith.kernels.reduction.slabs import Slab, Slabs
 from opsmith.kernels.simd.routines import address_of, move
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.simd.vectors import (
     LANES,
     combine,
-    exp_nonpositive,
     fold,
     load,
     neutral,
-    pad,
     prefetch,
     store,
     typed_like,
-    widen,
 )
 from opsmith.runtime import (
     Buffer,
@@ -37,7 +34,6 @@ from opsmith.runtime import (
     prange,
     shapes_agree,
 )
-from opsmith.runtime.plans.marks import Elementwise
 from opsmith.runtime.plans.plan import Reduce
 
 Axes = tuple[int, ...]
@@ -80,94 +76,51 @@ def require_like(name: str, given: Meta, expected: Meta) -> None:
         raise ValueError(f"{name} must be {expected}")
 
 
-class Mapped(NamedTuple):
-    """What to reduce in place of x: `body(x, *operands)` in this dtype, or without a body x cast to it."""
-
-    dtype: DType
-    body: Elementwise | None = None
-    operands: tuple[Buffer | float, ...] = ()  # a buffer is shaped like the result
-
-    def of(self, ctx: Context, x: Buffer, results: tuple[slice, ...]) -> Buffer:
-        """For a slab of x, which gives these `results`."""
-        if self.body is None:
-            return ctx.contiguous(x, self.dtype)
-        mapped = ctx.scratch(x.shape, self.dtype)
-        ctx.map(self.body, x, *(v[results] if isinstance(v, Buffer) else v for v in self.operands), out=mapped)
-        return mapped
-
-
 def reduce(
-    ctx: Context,
-    how: str,
-    x: Buffer,
-    axes: Collection[int],
-    *,
-    term: str = "x",
-    center: Buffer | None = None,
-    y: Buffer | None = None,
-    mapped: Mapped | None = None,
-    mean: bool = False,
-    out: Buffer | None = None,
+    ctx: Context, how: str, x: Buffer, axes: Collection[int], *, mean: bool = False, out: Buffer | None = None
 ) -> Buffer:
     """The "sum", "prod", "max" or "min" over `axes`, which are kept with size 1. It is contiguous.
 
-    `term` is what is summed: "x", "x y", "(x - c) y", "(x - c)^2" or "exp(x - c)", where y is shaped like x, and c is
-    `center` (or 0), shaped like the result. With "x" a few elements at a time are combined in their own type, which
-    "wide x" forgoes. Without `out`, which must be contiguous, sums and products have 64 bits.
+    A few elements at a time are combined in their own type. Without `out`, which must be contiguous, sums and
+    products have 64 bits.
     """
-    wide = _working_dtypes(ctx, how, x.dtype if mapped is None else mapped.dtype)[1]
-    kept = kept_shape(x.shape, axes)
-    result = ctx.scratch(kept, wide) if out is None else out.reshape(*kept)
-    if not x.size:
-        ctx.fill(result, math.nan if mean else {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf}[how])
-        return result
-
-    count = count_over(x, axes) if mean else 1
-    if term == "x" and mapped is None:
-        ctx._reduce(how, x, axes, result, count, _alone)
+    result = result_for(ctx, how, x.shape, x.dtype, axes, out)
+    if x.size:
+        reduce_into(ctx, how, x, axes, count_over(x, axes) if mean else 1, result)
     else:
-        _reduce_in_slabs(ctx, how, term, x, y, center, mapped, axes, count, result)
+        ctx.fill(result, math.nan if mean else {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf}[how])
     return result
+
+
+def result_for(ctx: Context, how: str, shape: Axes, dtype: DType, axes: Collection[int], out: Buffer | None) -> Buffer:
+    kept = kept_shape(shape, axes)
+    return ctx.scratch(kept, _working_dtypes(ctx, how, dtype)[1]) if out is None else out.reshape(*kept)
+
+
+def reduce_into(ctx: Context, how: str, x: Buffer, axes: Collection[int], divisor: int, out: Buffer) -> None:
+    ctx._reduce(how, x, axes, out, divisor, _alone)
 
 
 def _alone(ctx: Context, launch: Reduce) -> None:
     (x,), (out,) = launch.inputs, launch.outputs
     if x.shape == out.shape and x.dtype is out.dtype and launch.divisor == 1:
         ctx.copy(x, out)
+    elif x.transpose(*memory_order(x)).is_contiguous and x.dtype is _working_dtypes(ctx, launch.how, x.dtype)[0]:
+        _reduce_whole(ctx, launch.how, x, launch.axes, launch.divisor, out)
     else:
-        _reduce_in_slabs(ctx, launch.how, "x", x, None, None, None, launch.axes, launch.divisor, out)
+        slabs = Slabs(ctx, x, launch.axes)
+        reduce_slabs(ctx, launch.how, slabs, lambda slab: x[slab.inputs], x.dtype, launch.divisor, out)
 
 
-def _reduce_in_slabs(
-    ctx: Context,
-    how: str,
-    term: str,
-    x: Buffer,
-    y: Buffer | None,
-    center: Buffer | None,
-    mapped: Mapped | None,
-    axes: Collection[int],
-    count: int,
-    result: Buffer,
+def reduce_slabs(
+    ctx: Context, how: str, slabs: Slabs, values_of: Callable[[Slab], Buffer], dtype: DType, divisor: int, out: Buffer
 ) -> None:
-    own, wide = _working_dtypes(ctx, how, x.dtype if mapped is None else mapped.dtype)
-    order = _memory_order(x)
-    operands = [operand.transpose(*order) for operand in (x, y) if operand is not None]
-    if mapped is None and all(operand.is_contiguous and operand.dtype is own for operand in operands):
-        _reduce_whole(ctx, how, term, x, y, center, axes, count, result)
-        return
-
-    slabs = Slabs(ctx, x, axes)
-    is_direct = slabs.partial_shape == result.shape
-    partials = result if is_direct else ctx.scratch(slabs.partial_shape, wide)
+    is_direct = slabs.partial_shape == out.shape
+    partials = out if is_direct else ctx.scratch(slabs.partial_shape, _working_dtypes(ctx, how, dtype)[1])
     for slab in slabs:
-        part = x[slab.inputs] if mapped is None else mapped.of(ctx, x[slab.inputs], slab.results)
-        y_part = None if y is None else y[slab.inputs]
-        center_part = None if center is None else center[slab.results]
-        divisor = count if is_direct else 1
-        _reduce_whole(ctx, how, term, part, y_part, center_part, axes, divisor, partials[slab.partials])
+        _reduce_whole(ctx, how, values_of(slab), slabs.axes, divisor if is_direct else 1, partials[slab.partials])
     if not is_direct:
-        _reduce_whole(ctx, how, "x", partials, None, None, axes, count, result)
+        _reduce_whole(ctx, how, partials, slabs.axes, divisor, out)
 
 
 def _working_dtypes(ctx: Context, how: str, dtype: DType) -> tuple[DType, DType]:
@@ -179,44 +132,21 @@ def _working_dtypes(ctx: Context, how: str, dtype: DType) -> tuple[DType, DType]
     return own, own
 
 
-def _memory_order(x: Buffer) -> list[int]:
+def memory_order(x: Buffer) -> list[int]:
     """The axes in the order that makes a transposed tensor contiguous."""
     return sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]) or -math.inf)
 
 
-def _reduce_whole(
-    ctx: Context,
-    how: str,
-    term: str,
-    x: Buffer,
-    y: Buffer | None,
-    center: Buffer | None,
-    axes: Collection[int],
-    count: int,
-    result: Buffer,
-) -> None:
+def _reduce_whole(ctx: Context, how: str, x: Buffer, axes: Collection[int], count: int, result: Buffer) -> None:
     """In passes over one run of axes each, the last of which divides by `count`."""
     own, wide = _working_dtypes(ctx, how, x.dtype)
-    is_float, order = x.dtype.kind == "float", _memory_order(x)
+    is_float, order = x.dtype.kind == "float", memory_order(x)
     target = result.transpose(*order)
     if x.dtype is dtypes.bool_ and own is dtypes.int8:
         x = x.bits()
     x = ctx.contiguous(x.transpose(*order), own)
-    if y is not None:
-        y = ctx.contiguous(y.transpose(*order), own if y.dtype is own else own.compute)
-    sized = [(axis in axes, size) for axis, size in zip(order, x.shape, strict=True) if size != 1]
-    runs = [(gone, math.prod(n for _, n in run)) for gone, run in itertools.groupby(sized, lambda item: item[0])]
-    if not any(gone for gone, _ in runs):
-        runs.insert(0, (True, 1))
+    shape, pending = passes_over(ctx, x.shape, [at for at, axis in enumerate(order) if axis in axes])
     on_gpu = ctx.backend == "cuda"
-    if not on_gpu:
-        runs = _with_wider_rows(runs)
-    shape = [size for _, size in runs]
-    pending = sorted((i for i, (gone, _) in enumerate(runs) if gone), key=lambda i: -shape[i])
-    if center is not None:
-        center = ctx.reshape(center.transpose(*order), [1 if gone else size for gone, size in runs])
-        center = center.broadcast_to(kept_shape(shape, pending[:1]))
-        center = ctx.contiguous(center, own.compute if "exp" in term else wide)
     while pending:
         outer, length, inner = outer_axis_inner(tuple(shape), pending[0])
         pieces = thread_teams.arrange(outer, length, inner).pieces if on_gpu else _pieces(outer, length, inner)
@@ -227,26 +157,33 @@ def _reduce_whole(
         is_direct = not pending and target.is_contiguous and target.dtype in writable
         totals = (target if is_direct else ctx.scratch(shape, wide)).reshape(outer, pieces, inner)
         x = x.reshape(outer, length, inner)
-        if y is not None:
-            y = y.reshape(*x.shape)
-        if center is not None:
-            center = center.reshape(outer, 1, inner)
-        operands = x, y, center
         divisor = (1 if pending else count) if is_float else None
         if on_gpu:
-            reduce_cuda.reduce_pass(ctx, how, term, *operands, divisor or 1, totals)
-        elif term == "x" and how != "prod" and length <= _SHORT and inner < LANES // 2 and outer >= _MANY:
+            reduce_cuda.reduce_pass(ctx, how, x, divisor or 1, totals)
+        elif how != "prod" and length <= _SHORT and inner < LANES // 2 and outer >= _MANY:
             keys = (Tile.for_target(buffer.dtype).key for buffer in (x, totals))
             ctx.launch(_small_planes, *keys, how, x, divisor, out=totals)
         else:
-            ctx.launch(_rows if inner == 1 else _columns, how, term, *operands, divisor, out=totals, work=x.size // 2)
-        x, y, center, term = totals, None, None, "x"
+            ctx.launch(_rows if inner == 1 else _columns, how, x, divisor, out=totals, work=x.size // 2)
+        x = totals
     ctx.copy(x.reshape(*target.shape), target)
 
 
 def _pieces(outer: int, length: int, inner: int) -> int:
     tasks = outer * -(-inner // _STRIP)
     return max(1, min(length * min(inner, _STRIP) // _PIECE, _TASKS // tasks))
+
+
+def passes_over(ctx: Context, shape: Axes, axes: Collection[int]) -> tuple[list[int], list[int]]:
+    """The shape with neighbouring axes of one kind merged, and those of its axes that are reduced, longest first."""
+    sized = [(axis in axes, size) for axis, size in enumerate(shape) if size != 1]
+    runs = [(gone, math.prod(n for _, n in run)) for gone, run in itertools.groupby(sized, lambda item: item[0])]
+    if not any(gone for gone, _ in runs):
+        runs.insert(0, (True, 1))
+    if ctx.backend == "cpu":
+        runs = _with_wider_rows(runs)
+    merged = [size for _, size in runs]
+    return merged, sorted((i for i, (gone, _) in enumerate(runs) if gone), key=lambda i: -merged[i])
 
 
 def _with_wider_rows(runs: list[tuple[bool, int]]) -> list[tuple[bool, int]]:
@@ -291,32 +228,14 @@ def _stream(x: Any, at: int, left: int, fill: Any) -> Any:
 
 
 @kernel(check_bounds=False, check_races=False)
-def _rows(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out: Any) -> None:
+def _rows(how: str, x: Any, divisor: Any, out: Any) -> None:
     rows, length, pieces = x.shape[0], x.shape[1], out.shape[1]
     block = max(_STRIP // length, 1)
     for task in prange((rows + block - 1) // block * pieces):
         first, piece = task // pieces * block, task % pieces
         begin, end = length * piece // pieces, length * (piece + 1) // pieces
         for row in range(first, min(first + block, rows)):
-            at, left = row * length + begin, end - begin
-            if term == "x":
-                result = reduce_run(how, x, at, left)
-            else:
-                total, c = neutral(how, x), 0 if center is None else center[row, 0, 0]
-                while left > 0:
-                    if term == "wide x":
-                        total = total + widen(load(x, at, left, 0))
-                    elif term == "x y":
-                        total = total + widen(load(x, at, left, 0) * load(y, at, left, 0))
-                    elif term == "(x - c) y":
-                        total = total + (widen(load(x, at, left, 0)) - c) * widen(load(y, at, left, 0))
-                    elif term == "(x - c)^2":
-                        deviation = pad(widen(load(x, at, left, 0)) - c, left)
-                        total = total + deviation * deviation
-                    else:
-                        total = total + widen(exp_nonpositive(load(x, at, left, -math.inf) - c))
-                    at, left = at + LANES, left - LANES
-                result = fold(how, total)
+            result = reduce_run(how, x, row * length + begin, end - begin)
             out[row, piece, 0] = result if divisor is None or divisor == 1 else result / divisor
 
 
@@ -343,7 +262,7 @@ def _small_planes(key: str, out_key: str, how: str, x: Any, divisor: Any, out: A
 
 
 @kernel(check_bounds=False, check_races=False)
-def _columns(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out: Any, *, workspace: Any) -> None:
+def _columns(how: str, x: Any, divisor: Any, out: Any, *, workspace: Any) -> None:
     length, inner, pieces = x.shape[1], x.shape[2], out.shape[1]
     strips, start = (inner + _STRIP - 1) // _STRIP, neutral(how, x)
     totals = typed_like(workspace, start)
@@ -353,27 +272,15 @@ def _columns(how: str, term: str, x: Any, y: Any, center: Any, divisor: Any, out
         for top in range(begin, end, _DEPTH):
             for i in range(0, width, LANES):
                 total, count = start if top == begin else load(totals, i, LANES, 0), width - i
-                c = 0 if center is None else load(center, plane * inner + left + i, count, 0)
                 at, depth = (plane * length + top) * inner + left + i, min(end - top, _DEPTH)
-                if term == "x" and depth == _DEPTH:  # one widening for all these rows
+                if depth == _DEPTH:  # one widening for all these rows
                     values = load(x, at, count, 0)
                     for row in range(1, _DEPTH):
                         values = combine(how, values, load(x, at + row * inner, count, 0))
                     total = combine(how, total, values)
                 else:
-                    for _ in range(depth):
-                        values = load(x, at, count, 0)
-                        if term in ("x", "wide x"):
-                            total = combine(how, total, values)
-                        elif term == "x y":
-                            total = total + widen(values * load(y, at, count, 0))
-                        elif term == "(x - c) y":
-                            total = total + (widen(values) - c) * widen(load(y, at, count, 0))
-                        elif term == "(x - c)^2":
-                            total = total + (widen(values) - c) * (widen(values) - c)
-                        else:
-                            total = total + widen(exp_nonpositive(values - c))
-                        at += inner
+                    for row in range(depth):
+                        total = combine(how, total, load(x, at + row * inner, count, 0))
                 if top + _DEPTH < end:
                     store(totals, i, LANES, total)
                 else:

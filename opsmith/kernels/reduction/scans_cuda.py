@@ -22,7 +22,7 @@ def scan(ctx: Context, how: str, x: Buffer, exclusive: bool, reverse: bool, out:
     starts = None
     if shape.has_too_few_blocks:
         totals, starts = (ctx.scratch((x.shape[0], shape.pieces, x.shape[2]), wide) for _ in range(2))
-        reduce_pass(ctx, how, "x", x, None, None, 1, totals)
+        reduce_pass(ctx, how, x, 1, totals)
         scan(ctx, how, totals, True, reverse, starts)
     pieces, neutral = shape.pieces if starts else 1, ctx.constant([how == "prod"], wide)
     options = pieces, exclusive, reverse, shape.size

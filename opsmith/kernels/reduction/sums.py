@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from opsmith.kernels.reduction.reduce import Axes, Mapped, ReduceInferMeta, count_over, kept_shape, reduce, reduced_axes
+from opsmith.kernels.reduction.mapped import Mapped, reduce_mapped
+from opsmith.kernels.reduction.reduce import Axes, ReduceInferMeta, count_over, kept_shape, reduce, reduced_axes
 from opsmith.runtime import (
     ALL_DTYPES,
     Buffer,
@@ -29,8 +30,10 @@ def SumInferMeta(x: Meta, axis: Axes, dtype: DType | None, keepdim: bool) -> Met
 @lowering(dtypes=ALL_DTYPES)
 def sum_axes(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
     is_cast = x.dtype.kind != out.dtype.kind and (x.dtype.kind, out.dtype.kind) != ("bool", "int")
-    term = "wide x" if out.dtype == "float64" and x.dtype is not out.dtype and not is_cast else "x"
-    reduce(ctx, "sum", x, reduced_axes(axis, x.ndim), term=term, mapped=Mapped(out.dtype) if is_cast else None, out=out)
+    if is_cast or (out.dtype == "float64" and x.dtype is not out.dtype):
+        reduce_mapped(ctx, "sum", x, reduced_axes(axis, x.ndim), Mapped(out.dtype), out=out)
+    else:
+        reduce(ctx, "sum", x, reduced_axes(axis, x.ndim), out=out)
 
 
 @lowering
