@@ -15,6 +15,7 @@ from opsmith.runtime.fusion.dataflow import Dataflow
 from opsmith.runtime.fusion.windows import keep_to_their_rows, row_extent
 from opsmith.runtime.plans.buffer import Buffer, Slot
 from opsmith.runtime.plans.schedule import (
+    Apply,
     Convert,
     Fold,
     Instruction,
@@ -28,6 +29,7 @@ from opsmith.runtime.plans.schedule import (
 )
 
 _KNOWN_STEPS = (0, 1, 2)  # any other is a run-time value
+_GPU_REPEATS = 3  # steps that a GPU repeats, since its temporaries are in device memory
 _LINE, _PADDING = 64, 64  # bytes, and the elements to a multiple of which a temporary is rounded up
 
 
@@ -92,8 +94,9 @@ class Draft:
 
 
 class PassWriter:
-    def __init__(self, flow: Dataflow, places: Places) -> None:
+    def __init__(self, flow: Dataflow, places: Places, backend: str) -> None:
         self.flow, self.places = flow, places
+        self._repeated_depth = _GPU_REPEATS if backend == "cuda" else 0
         self._drafts: dict[int, dict[int, Draft]] = {}  # by level and length
         self._jobs: list[tuple[int, int, Value, Callable[[Draft], object]]] = []
         self._computed: dict[Value, Draft] = {}
@@ -155,4 +158,19 @@ class PassWriter:
 
     def _is_cheap_to_repeat(self, value: Value) -> bool:
         instruction = self.flow.sources[value].instruction
-        return isinstance(instruction, Convert) and instruction.value in self._homes
+        if isinstance(instruction, Convert) and instruction.value in self._homes:
+            return True
+        return value not in self._homes and self._follows_from_homes(value, self._repeated_depth)
+
+    def _follows_from_homes(self, value: Value, depth: int) -> bool:
+        """What goes into a maximum is never repeated, as it may be compared with that, and could round otherwise."""
+        instruction = self.flow.sources[value].instruction
+        is_compared = any(fold.value == value and fold.how in ("max", "min") for fold, _ in self.flow.folds)
+        if not depth or is_compared or not isinstance(instruction, (Apply, Convert)):
+            return False
+        return all(self._is_at_hand(x) or self._follows_from_homes(x, depth - 1) for x in arguments_of(instruction))
+
+    def _is_at_hand(self, value: Value) -> bool:
+        source = self.flow.sources[value]
+        is_converted = isinstance(source.instruction, Convert) and source.instruction.value in self._homes
+        return source.length == 1 or value in self._homes or is_converted

@@ -84,7 +84,7 @@ class _Scheduler:
             has_folds=any(_is_fold(*member) for member in members),
             is_alone=len(members) == 1,
         )
-        self.flow = flow
+        self.backend, self.flow = backend, flow
         self.unfinished: list[Reduce] = []
         self.row_totals: list[tuple[Value, Buffer]] = []  # partial results
         self.column_totals: list[tuple[Reduce, Value, Buffer, int | None]] = []  # with the number of a divisor
@@ -136,7 +136,7 @@ class _Scheduler:
         flow = self.flow
         private = private - flow.read_first
         places = Places(flow, private, len(self.rows))
-        writer = PassWriter(flow, places)
+        writer = PassWriter(flow, places, self.backend)
         for value in flow.pinned:
             writer.want(value, flow.sources[value].level, flow.sources[value].length, lambda draft: None)
         for write in flow.writes:
