@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from opsmith.runtime.core.lists import flatten, lengths, regroup
 from opsmith.runtime.ir.aliases import Aliases
@@ -17,6 +19,7 @@ from opsmith.runtime.planning.bodies import Buffers
 from opsmith.runtime.planning.context import Context
 from opsmith.runtime.plans.buffer import Buffer
 from opsmith.runtime.plans.marks import Arraywise
+from opsmith.runtime.plans.plan import Launch, Sweep
 
 
 def lower_op(context: Context, op: OpDefinition, values: Mapping[str, object]) -> list[Buffers]:
@@ -33,16 +36,30 @@ def _lower(context: Context, formula: Formula, arguments: Sequence[object]) -> l
     ops = trace.program.global_block().ops
     lowering = Lowering(context, {}, Aliases(ops))
     with _inside_body(context):
+        given: dict[Value, Any] = {}
         for at, feeds in trace.feeds.items():
-            for value, argument in zip(feeds, flatten([arguments[at]]), strict=True):
-                if value.uses:
-                    lowering.buffers[value] = _fed(context, value, argument)
+            given.update(zip(feeds, flatten([arguments[at]]), strict=True))
+        lowering.buffers.update({value: _fed(context, value, x) for value, x in given.items() if value.uses})
+        start = len(context._steps)
         for op in ops:
             if not all(result.constant is not None and is_only_an_attribute(result) for result in op._results):
                 lowering.lower(op)
-        results = trace.results
-        given = [x for x in flatten(arguments) if isinstance(x, Buffer)]
-        return regroup(_owned(context, lowering.buffer(flatten(results)), given), lengths(results))
+        halves = {lowering.buffers[value]: x for value, x in given.items() if value.uses and _is_half(x)}
+        if halves and not context._live:
+            context._steps[start:] = [[_reading(launch, halves) for launch in step] for step in context._steps[start:]]
+        results, inputs = trace.results, [x for x in given.values() if isinstance(x, Buffer)]
+        return regroup(_owned(context, lowering.buffer(flatten(results)), inputs), lengths(results))
+
+
+def _reading(launch: Launch, halves: Mapping[Buffer, Buffer]) -> Launch:
+    """A sweep widens halves as it reads them. A copy would have to be stored, unless all its readers were fused."""
+    if not isinstance(launch, Sweep):
+        return launch
+    return replace(launch, inputs=tuple(halves.get(x, x) if isinstance(x, Buffer) else x for x in launch.inputs))
+
+
+def _is_half(argument: object) -> bool:
+    return isinstance(argument, Buffer) and argument.dtype.is_half
 
 
 def _meta(argument: object) -> object:
