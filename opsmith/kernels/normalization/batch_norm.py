@@ -87,7 +87,8 @@ def _spread(column: Floats, x: Floats) -> Floats:
 
 def _total(x: Floats) -> Floats:
     """For each channel, in float64."""
-    return x.sum(0, np.float64).sum(1) if x.shape[2] < _PLANE else x.sum((0, 2), np.float64)
+    total: Floats = x.sum(0, np.float64).sum(1) if x.shape[2] < _PLANE else x.sum((0, 2), np.float64)
+    return total
 
 
 @arraywise

@@ -24,16 +24,24 @@ def SoftmaxInferMeta(x: Meta, axis: int) -> Meta:
     return x
 
 
+def _peak(x: Floats, axis: int | Axes) -> Floats:
+    return np.max(x, axis, keepdims=True)
+
+
+def _total(x: Floats, axis: int | Axes) -> Floats:
+    return np.sum(x, axis, keepdims=True)
+
+
 @arraywise
 def _softmax(x: Floats, axis: int) -> Floats:
-    shares = np.exp(x - x.max(axis, keepdims=True))
-    return shares * (1 / shares.sum(axis, keepdims=True))
+    shares = np.exp(x - _peak(x, axis))
+    return shares * (1 / _total(shares, axis))
 
 
 @arraywise
 def _log_softmax(x: Floats, axis: int) -> Floats:
-    shifted = x - x.max(axis, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    shifted = x - _peak(x, axis)
+    return shifted - np.log(_total(np.exp(shifted), axis))
 
 
 @lowering
@@ -69,12 +77,12 @@ def SoftmaxGradInferMeta(out: Meta, out_grad: Meta, axis: int) -> Meta:
 
 @arraywise
 def _softmax_grad(out: Floats, out_grad: Floats, axis: int) -> Floats:
-    return out * (out_grad - (out * out_grad).sum(axis, keepdims=True))
+    return out * (out_grad - _total(out * out_grad, axis))
 
 
 @arraywise
 def _log_softmax_grad(out: Floats, out_grad: Floats, axis: int) -> Floats:
-    return out_grad - np.exp(out) * out_grad.sum(axis, keepdims=True)
+    return out_grad - np.exp(out) * _total(out_grad, axis)
 
 
 @lowering
@@ -99,8 +107,8 @@ def log_softmax_grad_rule(ops: Any, out: Any, out_grad: Any, axis: int) -> Any:
 
 @arraywise
 def _logsumexp(x: Floats, axes: Axes) -> Floats:
-    peak = x.max(axes, keepdims=True)
-    return np.where(np.isinf(peak), peak, peak + np.log(np.exp(x - peak).sum(axes, keepdims=True)))
+    peak = _peak(x, axes)
+    return np.where(np.isinf(peak), peak, peak + np.log(_total(np.exp(x - peak), axes)))
 
 
 @lowering
