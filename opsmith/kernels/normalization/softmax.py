@@ -25,11 +25,13 @@ def SoftmaxInferMeta(x: Meta, axis: int) -> Meta:
 
 
 def _peak(x: Floats, axis: int | Axes) -> Floats:
-    return np.max(x, axis, keepdims=True)
+    peak: Floats = x.max(axis, keepdims=True)
+    return peak
 
 
 def _total(x: Floats, axis: int | Axes) -> Floats:
-    return np.sum(x, axis, keepdims=True)
+    total: Floats = x.sum(axis, keepdims=True)
+    return total
 
 
 @arraywise
