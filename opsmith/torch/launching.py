@@ -15,15 +15,18 @@ from typing import Any
 import torch
 
 from opsmith.runtime.backend import get_backend
-from opsmith.runtime.core.caching import remember
+from opsmith.runtime.core.caching import on_forget, remember
 from opsmith.runtime.core.lists import flatten, lengths, regroup
-from opsmith.runtime.core.meta import dense_strides
+from opsmith.runtime.core.meta import Layout, dense_strides
 from opsmith.runtime.cpu.runner import PARALLEL_WORK
+from opsmith.runtime.dtypes import uint8
+from opsmith.runtime.interpreter.selection import current_interpreter
 from opsmith.runtime.ops import lowering
 from opsmith.runtime.ops.definition import MAX_PLANS
 from opsmith.runtime.planning.context import Context, NeedsData, NeedsNumbers
 from opsmith.runtime.plans.buffer import Buffer, Number
 from opsmith.runtime.plans.plan import Plan, Sweep
+from opsmith.runtime.tensor import Storage, new_tensor
 from opsmith.torch import bridge
 from opsmith.torch.random import SeededContext, with_generator
 from opsmith.torch.schema import Signature
@@ -41,6 +44,7 @@ class Launcher:
     def __init__(self, signature: Signature) -> None:
         self.signature, self.op = signature, signature.op
         self._steps: dict[tuple[Any, ...], Step] = {}
+        on_forget(self._steps.clear)
         attributes = list(enumerate(self.op.attributes, signature.count))
         self._inputs = range(signature.count)
         self._numbers = [at for at, spec in attributes if spec.runtime]
@@ -127,6 +131,9 @@ class Launcher:
         extra = made if context.generator is None else [*made, context.generator]
         plan = dataclasses.replace(plan, parameters=(*plan.parameters, *(buffer.slot for buffer in extra)), results=())
         launch = get_backend(context.backend).prepare(plan)
+        if current_interpreter():
+            memory = {x.slot for x in flatten([*declared, *extra]) if isinstance(x, Buffer)}
+            launch = functools.partial(_on_tensors, launch, plan.backend, [x in memory for x in plan.parameters])
         if context.generator is not None:
             launch = functools.partial(with_generator, launch, self.device)
         if self.device is bridge.CPU and _may_use_threads(plan):
@@ -222,6 +229,12 @@ def _may_use_threads(plan: Plan) -> bool:
         return True
     buffers = [x for launch in launches for x in (*launch.inputs, *launch.outputs) if isinstance(x, Buffer)]
     return sum(buffer.size for buffer in buffers) >= PARALLEL_WORK // 64
+
+
+def _on_tensors(launch: Callable[..., object], backend: str, are_addresses: Sequence[bool], *words: int) -> None:
+    """The interpreter reaches memory through tensors, where compiled code takes addresses."""
+    layout, pairs = Layout.of((0,), uint8, None, backend), zip(words, are_addresses, strict=True)
+    launch(*(new_tensor(layout, Storage(None, word), word) if is_address else word for word, is_address in pairs))
 
 
 def _on_torch_threads(launch: Callable[..., Any], *words: Any) -> None:

@@ -10,6 +10,8 @@ from torch.func import grad, jacrev, vmap
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
 
+from opsmith.runtime import interpret
+from opsmith.runtime.interpreter.plan_interpreter import Interpreter
 from opsmith.torch.launching import Launcher
 from tests.peers.test_torch_library import BUILT_IN, opcheck, registered
 
@@ -214,6 +216,20 @@ def test_each_sample_has_the_gradient_of_its_own_draw():
     grads, out = vmap(grad(loss, has_aux=True), (None, 0), randomness="different")(torch.ones(99), torch.ones(2, 99))
     assert_close(grads, out)
     assert not torch.equal(*out)
+
+
+def test_exported_ops_follow_the_interpreters_switch(ops, monkeypatch):
+    launches, launch = [], Interpreter.launch
+    monkeypatch.setattr(Interpreter, "launch", lambda *given: launches.append(given) or launch(*given))
+    x, w = inputs()
+    wanted = ops.scaled_norm(x, w, None, 0.5)
+    with interpret():
+        assert_close(ops.scaled_norm(x, w, None, 0.5), wanted)
+        assert launches
+        assert set(BUILT_IN.dropout(torch.ones(99)).tolist()) == {0, 2}
+    launches.clear()
+    assert_close(ops.scaled_norm(x, w, None, 0.5), wanted)
+    assert not launches
 
 
 def test_forward_mode_is_refused_inside_transforms(ops):
