@@ -100,3 +100,15 @@ def test_a_global_norm_of_half_precision(sizes):
     clipped = opsmith.nn.ClipGradByGlobalNorm(100.0)(pairs)
     assert_allclose(clipped[0][1].numpy(), arrays[0].astype("float64") * 100 / norm, rtol=1e-3)
     assert max(sizes) < arrays[1].nbytes * 1.5
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((150_000, 4), (0,)), ((24, 500, 7, 7), (0, 2, 3)), ((3, 200_000), (1,)), ((5, 40_000, 3), (1,))],
+)
+def test_squares_are_never_all_held(sizes, shape, axes):
+    array = np.random.default_rng(0).normal(100, 1, shape).astype("float32")
+    for view in (array, array[..., ::-1]):
+        found = opsmith.from_numpy(view).var(axes, unbiased=False)
+        assert_allclose(found.numpy(), view.astype("float64").var(axes), rtol=1e-6)
+    assert max(sizes) < array.nbytes / 2
