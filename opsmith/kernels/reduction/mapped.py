@@ -35,8 +35,8 @@ class Mapped:
     body: Elementwise | None = None
     operands: tuple[Buffer | float | None, ...] = ()  # a buffer is shaped like the result
 
-    def of(self, ctx: Context, x: Buffer) -> Buffer:
-        values = ctx.scratch(x.shape, self.dtype)
+    def of(self, ctx: Context, x: Buffer, memory: Buffer | None = None) -> Buffer:
+        values = ctx.scratch(x.shape, self.dtype) if memory is None else memory[: x.size].reshape(*x.shape)
         if self.body is None:
             ctx.copy(x, values)
         else:
@@ -100,8 +100,11 @@ def _reduce_fused_or_in_slabs(
         reduce_into(ctx, how, mapped.of(ctx, x), axes, divisor, out)
         return
 
+    # The slabs take turns in one buffer. If each had its own, the fuser would fill them all at once.
+    memory = ctx.scratch([max(x[slab.inputs].size for slab in slabs)], mapped.dtype)
+
     def values_of(slab: Slab) -> Buffer:
-        return mapped.with_buffers(lambda operand: operand[slab.results]).of(ctx, x[slab.inputs])
+        return mapped.with_buffers(lambda operand: operand[slab.results]).of(ctx, x[slab.inputs], memory)
 
     reduce_slabs(ctx, how, slabs, values_of, mapped.dtype, divisor, out)
 
