@@ -18,6 +18,7 @@ from opsmith.runtime.backend import get_backend
 from opsmith.runtime.core.caching import on_forget, remember
 from opsmith.runtime.core.lists import flatten, lengths, regroup
 from opsmith.runtime.core.meta import Layout, dense_strides
+from opsmith.runtime.core.storage import Storage
 from opsmith.runtime.cpu.runner import PARALLEL_WORK
 from opsmith.runtime.dtypes import uint8
 from opsmith.runtime.interpreter.selection import current_interpreter
@@ -26,7 +27,7 @@ from opsmith.runtime.ops.definition import MAX_PLANS
 from opsmith.runtime.planning.context import Context, NeedsData, NeedsNumbers
 from opsmith.runtime.plans.buffer import Buffer, Number
 from opsmith.runtime.plans.plan import Plan, Sweep
-from opsmith.runtime.tensor import Storage, new_tensor
+from opsmith.runtime.tensor import new_tensor
 from opsmith.torch import bridge
 from opsmith.torch.random import SeededContext, with_generator
 from opsmith.torch.schema import Signature
