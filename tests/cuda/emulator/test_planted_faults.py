@@ -104,6 +104,29 @@ def test_a_race():
 
 
 @unchecked
+def tell(x, is_atomic, first, waits, out):
+    """Thread 0 reads what the threads from `first` on have written."""
+    own = gpu.thread_index()
+    if own >= first and is_atomic:
+        gpu.atomic_add(out, 1, x[1])
+    elif own >= first:
+        out[1] = 1
+    if waits:
+        gpu.syncthreads()
+    nothing = gpu.shuffle(x[0], 0)
+    if own == 0:
+        out[0] = out[1] + nothing
+
+
+@pytest.mark.parametrize(("is_atomic", "first", "expected"), [(False, 1, 1), (True, 0, 256)])
+def test_a_read_of_what_many_threads_write(is_atomic, first, expected):
+    assert run(tell, is_atomic, first, True, blocks=1)[0] == expected
+    for _ in range(100):  # in any order
+        with pytest.raises(KernelFault, match="in a race with"):
+            run(tell, is_atomic, first, False, blocks=1)
+
+
+@unchecked
 def meet(x, skip_barrier, other_barrier, other_shuffle, out):
     own = gpu.thread_index()
     if own == other_shuffle:

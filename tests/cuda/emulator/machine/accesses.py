@@ -87,9 +87,11 @@ def load(address, size, alignment):
         require_host_access(address, size, READ)
         return address
     place, stamps, since = locate(address, size, alignment, READ)
+    if size == 8 and words(place)[0] == state().table:  # every thread has noted it here, for when it fails
+        return place
     for at in stamped_bytes(size):
         written, read = stamps[at], stamps[at + 1]
-        if is_concurrent(written, since) and written & THREAD_MASK != SEVERAL:
+        if is_concurrent(written, since) and read != own_stamp():
             race(written, address, size, READ)
         stamps[at + 1] = read & ~THREAD_MASK | SEVERAL if is_concurrent(read, since) else own_stamp()
     return place
@@ -110,7 +112,10 @@ def store(address, size, alignment):
                 race(written, address, size, WRITE)
             if changes and is_concurrent(read, since):
                 race(read, address, size, WRITE)
-            stamps[at] = written & ~THREAD_MASK | SEVERAL if is_concurrent(written, since) else own_stamp()
+            if is_concurrent(written, since):  # it stores what another has, and so may read that back
+                stamps[at], stamps[at + 1] = written & ~THREAD_MASK | SEVERAL, own_stamp()
+            else:
+                stamps[at] = own_stamp()
     else:
         require_host_access(address, size, WRITE)
     for at in range(size):
@@ -130,8 +135,7 @@ def atomic(address, size):
             race(written, address, size, ATOMIC)
         if is_concurrent(read, since):
             race(read, address, size, ATOMIC)
-        if not is_concurrent(written, since):
-            stamps[at] = own_stamp() | ATOMIC_FLAG
+        stamps[at] = written & ~THREAD_MASK | SEVERAL if is_concurrent(written, since) else own_stamp() | ATOMIC_FLAG
     s.has_acquired |= s.has_fenced
     return place
 
