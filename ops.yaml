@@ -194,6 +194,62 @@
     - {x : [3, 5], weight : [5, 4], bias : [4]}
     - {x : [2, 17, 8], weight : [8, 128], bias : [128]}
 
+- op : kron
+  doc : The Kronecker product, which has a copy of y, times an element of x, in the place of each of those.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : kron
+  promote : x, y
+  backward : auto
+  method : kron
+
+- op : cross
+  doc : The cross products of the vectors along `axis`, which by default is the first of size 3.
+  args : (Tensor x, Tensor y, int axis = 9)
+  output : Tensor(out)
+  kernel :
+    func : cross
+  promote : x, y
+  backward : auto
+  method : cross
+  samples :
+    - {x : [2, 3], y : [2, 3]}
+
+- op : multi_dot
+  doc : The product of matrices, taken in the cheapest order. The first and the last may be vectors.
+  args : (Tensor[] x)
+  output : Tensor(out)
+  kernel :
+    func : multi_dot
+  backward : auto
+  function : multi_dot
+  amp : white
+  samples :
+    - {x : [[2, 3], [3, 4], [4, 2]]}
+
+- op : bilinear
+  doc : For each output i, the first vector times weight[i] times the second, plus bias[0, i]. Rows are samples.
+  args : (Tensor x, Tensor y, Tensor weight, Tensor bias)
+  output : Tensor(out)
+  kernel :
+    func : bilinear
+  optional : bias
+  backward : auto
+  functional : bilinear(x as x1, y as x2, weight, bias, name)
+  samples :
+    - {x : [2, 3], y : [2, 4], weight : [5, 3, 4], bias : [1, 5]}
+
+- op : diag_embed
+  doc : Matrices on the axes dim1 and dim2, with the last axis of input on the diagonal `offset` above the main one.
+  args : (Tensor input, int offset = 0, int dim1 = -2, int dim2 = -1)
+  output : Tensor(out)
+  kernel :
+    func : diag_embed
+  backward : auto
+  method : diag_embed(input, offset, dim1, dim2)
+  functional : diag_embed(input, offset, dim1, dim2)
+
 # Functions of one number
 
 - op : exp
@@ -572,6 +628,28 @@
   backward : auto
   amp : none
 
+- op : stanh
+  doc : scale_b * tanh(scale_a * x).
+  args : (Tensor x, float scale_a = 0.67, float scale_b = 1.7159)
+  output : Tensor(out)
+  kernel :
+    func : stanh
+  backward : auto
+  method : stanh
+
+- op : logit
+  doc : log(x / (1 - x)), with x first kept within [eps, 1 - eps] unless eps is 0.
+  args : (Tensor x, float eps = 1e-6)
+  require : 0 <= eps <= 0.5
+  output : Tensor(out)
+  kernel :
+    func : logit
+  inplace : (x -> out)
+  backward : auto
+  amp : black
+  samples :
+    - {x : {shape : [2, 3], range : [0.1, 0.9]}}
+
 # Functions of two numbers
 
 - op : pow
@@ -718,6 +796,26 @@
   kernel :
     func : add_n
   backward : add_n_grad
+
+- op : heaviside
+  doc : 0 where x is negative, y where it is zero, and 1 where it is positive, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : heaviside
+  promote : x, y
+  backward : auto
+  method : heaviside
+
+- op : nextafter
+  doc : The float that follows x in the direction of y, with broadcasting.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : nextafter
+  traits : ForwardOnlyTrait
+  method : nextafter
+  amp : none
 
 # Selection
 
@@ -1156,6 +1254,126 @@
     func : gelu
   inplace : (x -> out)
   backward : gelu_grad
+
+- op : swish
+  doc : Another name for `silu`.
+  args : (Tensor x)
+  output : Tensor(out)
+  invoke : silu(x)
+
+- op : celu
+  doc : x where it is positive, and alpha * (exp(x / alpha) - 1) elsewhere (Barron, 2017).
+  args : (Tensor x, float alpha = 1.0)
+  require : alpha != 0
+  output : Tensor(out)
+  kernel :
+    func : celu
+  backward : auto
+  functional : celu
+  layer : CELU
+
+- op : hardshrink
+  doc : x where its magnitude is above `threshold`, and 0 elsewhere.
+  args : (Tensor x, float threshold = 0.5)
+  output : Tensor(out)
+  kernel :
+    func : hardshrink
+  backward : auto
+  functional : hardshrink
+  layer : Hardshrink
+
+- op : softshrink
+  doc : x moved towards zero by `threshold`, and no further than zero.
+  args : (Tensor x, float threshold = 0.5)
+  require : threshold >= 0
+  output : Tensor(out)
+  kernel :
+    func : softshrink
+  backward : auto
+  functional : softshrink
+  layer : Softshrink
+
+- op : softsign
+  doc : x / (1 + |x|).
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : softsign
+  backward : auto
+  functional : softsign
+  layer : Softsign
+
+- op : tanh_shrink
+  doc : x - tanh(x).
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : tanh_shrink
+  backward : auto
+  functional : tanhshrink
+  layer : Tanhshrink
+  amp : black
+
+- op : thresholded_relu
+  doc : x where it is above `threshold`, and `value` elsewhere.
+  args : (Tensor x, float threshold = 1.0, float value = 0.0)
+  output : Tensor(out)
+  kernel :
+    func : thresholded_relu
+  inplace : (x -> out)
+  backward : auto
+  functional : thresholded_relu, thresholded_relu_
+  layer : ThresholdedReLU
+
+- op : maxout
+  doc : The largest of each run of `groups` channels along `axis` (Goodfellow et al., 2013). Ties share the gradient.
+  args : (Tensor x, int groups, int axis = 1)
+  require : groups > 0
+  output : Tensor(out)
+  kernel :
+    func : maxout
+  backward : auto
+  functional : maxout
+  layer : Maxout
+  samples :
+    - {x : [2, 6, 2, 2], groups : 3}
+
+- op : prelu
+  doc : >
+    x where it is positive, and alpha * x elsewhere. `mode` says whether one slope serves "all", or there is one for
+    each "channel" or each "element" of a sample.
+  args : (Tensor x, Tensor alpha, str data_format = "NCHW", str mode = "all")
+  require : mode in {"all", "channel", "element"},
+    data_format in {"NC", "NCL", "NCHW", "NCDHW", "NLC", "NHWC", "NDHWC"}
+  output : Tensor(out)
+  kernel :
+    func : prelu
+  backward : auto
+  samples :
+    - {x : [2, 3, 4], alpha : [3], mode : channel}
+
+- op : swiglu
+  doc : silu(x) * y (Shazeer, 2020). Without y, they are the two halves of the last axis of x.
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : swiglu
+  optional : y
+  backward : auto
+  functional : swiglu
+  samples :
+    - {x : [2, 4], y : [2, 4]}
+
+- op : affine_channel
+  doc : x * scale + bias, with a number for each channel. The channels are last unless data_layout is "NCHW".
+  args : (Tensor x, Tensor scale, Tensor bias, str data_layout = "AnyLayout")
+  require : data_layout in {"NCHW", "NHWC", "AnyLayout"}
+  output : Tensor(out)
+  kernel :
+    func : affine_channel
+  backward : auto
+  samples :
+    - {x : [2, 3], scale : [3], bias : [3]}
 
 # Ranges and patterns
 
@@ -1649,6 +1867,117 @@
   backward : p_norm_grad
   amp : black
 
+- op : amax
+  doc : Another name for `max`.
+  args : (Tensor x, int64_t[] axis = {}, bool keepdim = false)
+  output : Tensor(out)
+  invoke : max(x, axis, keepdim)
+
+- op : amin
+  doc : Another name for `min`.
+  args : (Tensor x, int64_t[] axis = {}, bool keepdim = false)
+  output : Tensor(out)
+  invoke : min(x, axis, keepdim)
+
+- op : mean_all
+  doc : The mean of all elements.
+  args : (Tensor x)
+  output : Tensor(out)
+  invoke : mean(x)
+
+- op : cumprod
+  doc : Running products along `dim`. `exclusive` and `reverse` are as in `cumsum`.
+  args : (Tensor x, int dim, bool exclusive = false, bool reverse = false)
+  output : Tensor(out)
+  kernel :
+    func : cumprod
+  inplace : (x -> out)
+  backward : auto
+  amp : black
+
+- op : logcumsumexp
+  doc : log(cumsum(exp(x))) without overflow, with the options of `cumsum`.
+  args : (Tensor x, int axis = -1, bool flatten = false, bool exclusive = false, bool reverse = false)
+  output : Tensor(out)
+  kernel :
+    func : logcumsumexp
+  backward : auto
+  amp : black
+
+- op : cummax
+  doc : The largest element so far along `axis`, and its position. Of equal ones the last counts, and NaN wins.
+  args : (Tensor x, int axis = -1, DataType dtype = DataType::INT64)
+  output : Tensor(out), Tensor(indices)
+  kernel :
+    func : cummax
+    data_type : x
+  backward : auto
+
+- op : cummin
+  doc : The smallest element so far along `axis`, and its position. Of equal ones the last counts, and NaN wins.
+  args : (Tensor x, int axis = -1, DataType dtype = DataType::INT64)
+  output : Tensor(out), Tensor(indices)
+  kernel :
+    func : cummin
+    data_type : x
+  backward : auto
+
+- op : l1_norm
+  doc : The sum of the magnitudes of all elements.
+  args : (Tensor x)
+  output : Tensor(out)
+  invoke : p_norm(x, 1.0, {}, false)
+
+- op : squared_l2_norm
+  doc : The sum of the squares of all elements, in a tensor of shape [1].
+  args : (Tensor x)
+  output : Tensor(out)
+  kernel :
+    func : squared_l2_norm
+  backward : auto
+  amp : black
+
+- op : frobenius_norm
+  doc : The root of the sum of squares over `axis`, or over every axis with `reduce_all`.
+  args : (Tensor x, IntArray axis, bool keep_dim, bool reduce_all)
+  output : Tensor(out)
+  composite : frobenius_norm(x, axis, keep_dim, reduce_all)
+  amp : black
+
+- op : dist
+  doc : The norm of order p of x - y, with broadcasting.
+  args : (Tensor x, Tensor y, float p = 2.0)
+  output : Tensor(out)
+  composite : dist(x, y, p)
+  method : dist
+  amp : black
+
+- op : renorm
+  doc : x with each slice along `axis` scaled down, if need be, to a p-norm of max_norm.
+  args : (Tensor x, float p, int axis, float max_norm)
+  require : 0 < p <= FLT_MAX, max_norm >= 0
+  output : Tensor(out)
+  kernel :
+    func : renorm
+  inplace : (x -> out)
+  backward : auto
+  method : renorm(x, p, axis, max_norm)
+  amp : black
+  samples :
+    - {x : [3, 4], p : 2, axis : 0, max_norm : 1}
+
+- op : clip_by_norm
+  doc : x scaled down, if need be, to a Euclidean norm of max_norm.
+  args : (Tensor x, float max_norm)
+  require : max_norm > 0
+  output : Tensor(out)
+  kernel :
+    func : clip_by_norm
+  backward : auto
+  amp : black
+  samples :
+    - {x : [3, 4], max_norm : 1}
+
 # Normalisation
 
 - op : layer_norm
@@ -2008,6 +2337,65 @@
     func : pad
   backward : pad_grad
 
+- op : pixel_shuffle
+  doc : Images whose sides are longer by a factor, each square of pixels made from a run of channels (Shi et al., 2016).
+  args : (Tensor x, int upscale_factor = 1, str data_format = "NCHW")
+  require : upscale_factor > 0, data_format in {"NCHW", "NHWC"}
+  output : Tensor(out)
+  kernel :
+    func : pixel_shuffle
+  adjoint : pixel_unshuffle(out_grad, upscale_factor, data_format)
+  functional : pixel_shuffle
+  layer : PixelShuffle
+  samples :
+    - {x : [2, 8, 2, 3], upscale_factor : 2}
+
+- op : pixel_unshuffle
+  doc : The inverse of `pixel_shuffle`, which moves each square of pixels into a run of channels.
+  args : (Tensor x, int downscale_factor = 1, str data_format = "NCHW")
+  require : downscale_factor > 0, data_format in {"NCHW", "NHWC"}
+  output : Tensor(out)
+  kernel :
+    func : pixel_unshuffle
+  adjoint : pixel_shuffle(out_grad, downscale_factor, data_format)
+  functional : pixel_unshuffle
+  layer : PixelUnshuffle
+  samples :
+    - {x : [2, 2, 4, 6], downscale_factor : 2}
+
+- op : channel_shuffle
+  doc : Images whose channels are taken from each of `groups` runs in turn (Zhang et al., 2018).
+  args : (Tensor x, int groups, str data_format = "NCHW")
+  require : groups > 0, data_format in {"NCHW", "NHWC"}
+  output : Tensor(out)
+  kernel :
+    func : channel_shuffle
+  backward : auto
+  functional : channel_shuffle
+  layer : ChannelShuffle
+  samples :
+    - {x : [2, 6, 2, 3], groups : 2}
+
+- op : shuffle_channel
+  doc : The same as `channel_shuffle`, for NCHW images.
+  args : (Tensor x, int group = 1)
+  output : Tensor(out)
+  invoke : channel_shuffle(x, group)
+
+- op : temporal_shift
+  doc : >
+    In each clip of seg_num frames, a share of the channels comes from the frame before, and the next such share from
+    the frame after (Lin et al., 2019).
+  args : (Tensor x, int seg_num, float shift_ratio = 0.25, str data_format = "NCHW")
+  require : seg_num > 0, 0 <= shift_ratio <= 0.5, data_format in {"NCHW", "NHWC"}
+  output : Tensor(out)
+  kernel :
+    func : temporal_shift
+  backward : auto
+  functional : temporal_shift(x, seg_num, shift_ratio, name, data_format)
+  samples :
+    - {x : [6, 4, 2, 2], seg_num : 3}
+
 # Reading by index
 
 - op : index_get
@@ -2094,6 +2482,30 @@
     func : nonzero
   traits : ForwardOnlyTrait
 
+- op : index_sample
+  doc : From each row of the matrix x, the elements that the same row of index names.
+  args : (Tensor x, Tensor index)
+  output : Tensor(out)
+  kernel :
+    func : index_sample
+    data_type : x
+  backward : auto
+  method : index_sample(x, index)
+  samples :
+    - {x : [2, 3], index : {shape : [2, 2], dtype : int64, values : [0, 2, 1, 1]}}
+
+- op : multiplex
+  doc : Each row from the input that the same row of index, which is a column, names.
+  args : (Tensor[] inputs, Tensor index)
+  output : Tensor(out)
+  kernel :
+    func : multiplex
+    data_type : inputs
+  backward : auto
+  function : multiplex
+  samples :
+    - {inputs : [[2, 3], [2, 3]], index : {shape : [2, 1], dtype : int64, values : [1, 0]}}
+
 # Writing by index
 
 - op : index_put
@@ -2139,6 +2551,30 @@
   inplace : (arr -> out)
   backward : put_along_axis_grad
   traits : InPlaceKernelTrait
+
+- op : index_add
+  doc : x with add_value added to the slices along `axis` that the vector `index` names.
+  args : (Tensor x, Tensor index, Tensor add_value, int axis = 0)
+  output : Tensor(out)
+  kernel :
+    func : index_add
+    data_type : x
+  inplace : (x -> out)
+  backward : auto
+  samples :
+    - {x : [3, 2], index : {shape : [2], dtype : int64, values : [2, 2]}, add_value : [2, 2]}
+
+- op : scatter_nd_add
+  doc : x with `updates` added where gather_nd reads.
+  args : (Tensor x, Tensor index, Tensor updates)
+  output : Tensor(out)
+  kernel :
+    func : scatter_nd_add
+    data_type : x
+  backward : auto
+  method : scatter_nd_add
+  samples :
+    - {x : [3, 2], index : {shape : [2, 1], dtype : int64, values : [2, 2]}, updates : [2, 2]}
 
 # Ranking
 
@@ -2191,6 +2627,15 @@
     func : rank
     param : [x, axis, largest]
   backward : topk_grad
+
+- op : kthvalue
+  doc : The kth smallest element along `axis`, counting from 1, and its position. The sort is stable.
+  args : (Tensor x, int k = 1, int axis = -1, bool keepdim = false)
+  require : k > 0
+  output : Tensor(out), Tensor(indices)
+  kernel :
+    func : kthvalue
+  backward : auto
 
 # Losses
 
@@ -2297,6 +2742,67 @@
   promote : logit, label, pos_weight
   backward : auto
   amp : black
+
+- op : log_loss
+  doc : -label * log(input + epsilon) - (1 - label) * log(1 - input + epsilon).
+  args : (Tensor input, Tensor label, float epsilon)
+  output : Tensor(out)
+  infer_meta :
+    func : PairedLossInferMeta
+    param : [input, label]
+  kernel :
+    func : log_loss
+  promote : input, label
+  backward : auto
+  functional : log_loss(input, label, epsilon = 1e-4, name)
+  amp : black
+  samples :
+    - {input : {shape : [2, 3], range : [0.1, 0.9]}, label : [2, 3], epsilon : 0.01}
+
+- op : hinge_loss
+  doc : max(0, 1 - logits) for a label of 1, and max(0, 1 + logits) for a label of 0.
+  args : (Tensor logits, Tensor labels)
+  output : Tensor(loss)
+  infer_meta :
+    func : PairedLossInferMeta
+  kernel :
+    func : hinge_loss
+  promote : logits, labels
+  backward : auto
+  amp : black
+
+- op : sigmoid_cross_entropy_with_logits
+  doc : As `bce_with_logits`, but 0 where the label is ignore_index. `normalize` divides by the number of other labels.
+  args : (Tensor x, Tensor label, Tensor pos_weight, bool normalize = false, int ignore_index = -100)
+  output : Tensor(out)
+  kernel :
+    func : sigmoid_cross_entropy_with_logits
+  optional : pos_weight
+  backward : auto
+  amp : black
+
+- op : kldiv_loss
+  doc : The `kl_terms` with their reduction. "batchmean" divides the sum by the first size.
+  args : (Tensor x, Tensor label, str reduction = "mean", bool log_target = false)
+  require : reduction in {"mean", "sum", "batchmean", "none"}
+  output : Tensor(out)
+  kernel :
+    func : kldiv_loss
+  backward : auto
+  amp : black
+
+- op : label_smooth
+  doc : (1 - epsilon) * label + epsilon * prior_dist, which by default is uniform over the last axis.
+  args : (Tensor label, Tensor prior_dist, float epsilon = 0.0)
+  require : 0 <= epsilon <= 1
+  output : Tensor(out)
+  kernel :
+    func : label_smooth
+  optional : prior_dist
+  backward : auto
+  functional : label_smooth(label, prior_dist, epsilon = 0.1, name)
+  samples :
+    - {label : [2, 3], prior_dist : [1, 3], epsilon : 0.1}
 
 # Attention
 
@@ -2410,6 +2916,46 @@
   kernel :
     func : conv2d_transpose
   backward : conv2d_transpose_grad
+
+- op : unfold
+  doc : >
+    The windows of NCHW images as the columns of [N, C * kernel size, windows]. Sizes are one int or two, and paddings
+    may also be [top, left, bottom, right].
+  args : (Tensor x, int[] kernel_sizes, int[] strides, int[] paddings, int[] dilations)
+  output : Tensor(out)
+  kernel :
+    func : unfold
+  backward : auto
+  functional : unfold(x, kernel_sizes, strides = 1, paddings = 0, dilations = 1, name)
+  layer : Unfold(kernel_sizes, dilations, paddings, strides, name)
+  samples :
+    - {x : [2, 2, 3, 4], kernel_sizes : [2], strides : [1], paddings : [0], dilations : [1]}
+
+- op : fold
+  doc : Images of output_sizes, to which each column of x is added where `unfold` would read it.
+  args : (Tensor x, int[] output_sizes, int[] kernel_sizes, int[] strides, int[] paddings, int[] dilations)
+  output : Tensor(out)
+  kernel :
+    func : fold
+  adjoint : unfold(out_grad, kernel_sizes, strides, paddings, dilations)
+  functional : fold(x, output_sizes, kernel_sizes, strides = 1, paddings = 0, dilations = 1, name)
+  layer : Fold(output_sizes, kernel_sizes, dilations, paddings, strides, name)
+  samples :
+    - {x : [2, 8, 6], output_sizes : [3, 4], kernel_sizes : [2], strides : [1], paddings : [0], dilations : [1]}
+
+- op : affine_grid
+  doc : >
+    For each pixel of images or volumes of a given shape, the point that an affine map takes it to. Coordinates run from
+    -1 to 1, between the centres of the end pixels with align_corners, and else between their outer edges.
+  args : (Tensor input, IntArray output_shape = {}, bool align_corners = true)
+  output : Tensor(output)
+  kernel :
+    func : affine_grid
+  backward : auto
+  functional : affine_grid(input as theta, output_shape as out_shape, align_corners, name)
+  amp : black
+  samples :
+    - {input : [2, 2, 3], output_shape : [2, 1, 3, 4]}
 
 # Pooling
 

@@ -1,5 +1,5 @@
 """Linear algebra."""
 
-from opsmith.tensor import diagonal, matmul, matrix_transpose, norm
+from opsmith.tensor import cross, diagonal, matmul, matrix_transpose, multi_dot, norm
 
-__all__ = ["diagonal", "matmul", "matrix_transpose", "norm"]
+__all__ = ["cross", "diagonal", "matmul", "matrix_transpose", "multi_dot", "norm"]

@@ -53,6 +53,9 @@ def _facts(library: DescribedLibrary, entry: Entry) -> Iterator[tuple[str, str |
         yield "In place", written and f"`{entry.forms[-1].name}` writes into {written}"
     yield "View of", _names(dict.fromkeys(python_name(spec.inputs[pair.input].name) for pair in spec.view))
     yield "Methods", _names(method.text for method in spec.methods)
+    yield "Functions", _names(function.text for function in spec.functions)
+    yield "Functional", _names(function.text for function in spec.functionals)
+    yield "Layers", _names(layer.text for layer in spec.layers)
     yield "Legacy name", entry.legacy_name and f"`{entry.legacy_name}`"
 
 

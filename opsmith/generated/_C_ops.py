@@ -40,10 +40,14 @@ __all__ = [
     "add_n_grad",
     "adjust_gradient_",
     "adjust_master_gradient_",
+    "affine_channel",
+    "affine_grid",
     "all",
     "all_gather",
     "all_reduce",
     "all_reduce_",
+    "amax",
+    "amin",
     "any",
     "arange",
     "argmax",
@@ -75,6 +79,7 @@ __all__ = [
     "bce_loss_grad",
     "bce_with_logits",
     "bernoulli",
+    "bilinear",
     "bitwise_and",
     "bitwise_and_",
     "bitwise_left_shift",
@@ -94,9 +99,12 @@ __all__ = [
     "cbrt",
     "ceil",
     "ceil_",
+    "celu",
+    "channel_shuffle",
     "check_finite_and_unscale_",
     "clip",
     "clip_",
+    "clip_by_norm",
     "clip_factor_",
     "clip_grad",
     "concat",
@@ -116,11 +124,18 @@ __all__ = [
     "cos_",
     "cosh",
     "cosh_",
+    "cross",
     "cross_entropy",
     "cross_entropy_grad",
     "cross_entropy_terms",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumprod_",
     "cumsum",
     "cumsum_grad",
+    "diag_embed",
+    "dist",
     "divide",
     "divide_",
     "dropout",
@@ -159,6 +174,9 @@ __all__ = [
     "floor_divide_",
     "fmax",
     "fmin",
+    "fold",
+    "fold_grad",
+    "frobenius_norm",
     "full",
     "full_int_array",
     "full_like",
@@ -177,14 +195,19 @@ __all__ = [
     "gelu_grad",
     "greater_equal",
     "greater_than",
+    "hardshrink",
     "hardsigmoid",
     "hardsigmoid_",
     "hardswish",
     "hardswish_",
     "hardtanh",
     "hardtanh_",
+    "heaviside",
+    "hinge_loss",
     "huber_loss",
     "hypot",
+    "index_add",
+    "index_add_",
     "index_get",
     "index_get_double_grad",
     "index_get_grad",
@@ -192,6 +215,7 @@ __all__ = [
     "index_put_",
     "index_put_double_grad",
     "index_put_grad",
+    "index_sample",
     "index_select",
     "index_select_double_grad",
     "index_select_grad",
@@ -200,6 +224,11 @@ __all__ = [
     "isinf",
     "isnan",
     "kl_terms",
+    "kldiv_loss",
+    "kron",
+    "kthvalue",
+    "l1_norm",
+    "label_smooth",
     "lamb_",
     "lars_momentum_",
     "layer_norm",
@@ -221,12 +250,16 @@ __all__ = [
     "log10",
     "log10_",
     "log_",
+    "log_loss",
     "log_softmax",
     "log_softmax_grad",
+    "logcumsumexp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logit",
+    "logit_",
     "logsigmoid",
     "logsigmoid_",
     "logsumexp",
@@ -247,7 +280,9 @@ __all__ = [
     "maximum",
     "maximum_",
     "maximum_grad",
+    "maxout",
     "mean",
+    "mean_all",
     "mean_grad",
     "merged_adam_",
     "merged_momentum_",
@@ -259,7 +294,9 @@ __all__ = [
     "mish",
     "mish_",
     "momentum_",
+    "multi_dot",
     "multinomial",
+    "multiplex",
     "multiply",
     "multiply_",
     "multiply_grad",
@@ -270,6 +307,7 @@ __all__ = [
     "negative",
     "negative_",
     "negative_grad",
+    "nextafter",
     "nll_loss",
     "nll_loss_double_grad",
     "nll_loss_grad",
@@ -285,6 +323,10 @@ __all__ = [
     "pad",
     "pad_double_grad",
     "pad_grad",
+    "pixel_shuffle",
+    "pixel_shuffle_grad",
+    "pixel_unshuffle",
+    "pixel_unshuffle_grad",
     "pool2d",
     "pool2d_grad",
     "pool2d_pick",
@@ -293,6 +335,7 @@ __all__ = [
     "pool2d_spread_grad",
     "pow",
     "pow_",
+    "prelu",
     "prod",
     "prod_grad",
     "prod_of_others",
@@ -316,6 +359,8 @@ __all__ = [
     "relu_grad",
     "remainder",
     "remainder_",
+    "renorm",
+    "renorm_",
     "reshape",
     "reshape_",
     "reshape_as",
@@ -339,14 +384,17 @@ __all__ = [
     "scatter_",
     "scatter_double_grad",
     "scatter_grad",
+    "scatter_nd_add",
     "selu",
     "selu_",
     "sgd_",
     "shape",
     "share_among_ties",
     "share_among_ties_grad",
+    "shuffle_channel",
     "sigmoid",
     "sigmoid_",
+    "sigmoid_cross_entropy_with_logits",
     "sigmoid_grad",
     "sign",
     "sign_",
@@ -361,6 +409,8 @@ __all__ = [
     "softmax_grad",
     "softplus",
     "softplus_",
+    "softshrink",
+    "softsign",
     "split",
     "split_as",
     "split_as_grad",
@@ -375,11 +425,13 @@ __all__ = [
     "square",
     "square_",
     "squared_error",
+    "squared_l2_norm",
     "squeeze",
     "squeeze_",
     "squeeze_grad",
     "stack",
     "stack_grad",
+    "stanh",
     "std",
     "std_grad",
     "subscript",
@@ -392,6 +444,8 @@ __all__ = [
     "subtract_grad",
     "sum",
     "sum_grad",
+    "swiglu",
+    "swish",
     "take_along_axis",
     "take_along_axis_double_grad",
     "take_along_axis_grad",
@@ -400,6 +454,10 @@ __all__ = [
     "tanh",
     "tanh_",
     "tanh_grad",
+    "tanh_shrink",
+    "temporal_shift",
+    "thresholded_relu",
+    "thresholded_relu_",
     "tile",
     "tile_double_grad",
     "tile_grad",
@@ -422,6 +480,7 @@ __all__ = [
     "truncated_gaussian_random",
     "unbind",
     "unbind_grad",
+    "unfold",
     "uniform",
     "uniform_inplace",
     "uniform_inplace_",
@@ -690,6 +749,60 @@ def linear(x: _rt.TensorLike, weight: _rt.TensorLike, bias: _rt.TensorLike | Non
     if _mode.route is None:
         return _eager.linear(x, weight, bias)
     return _rt.route_fused(_ir.LinearOp, x, weight, bias)
+
+
+def kron(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The Kronecker product, which has a copy of y, times an element of x, in the place of each of those.
+
+    Generated from `kron` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.kron(x, y)
+    return _mode.route(_ir.KronOp, x, y)
+
+
+def cross(x: _rt.TensorLike, y: _rt.TensorLike, axis: int = 9) -> _rt.Tensor:
+    """The cross products of the vectors along `axis`, which by default is the first of size 3.
+
+    Generated from `cross` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.cross(x, y, axis)
+    return _mode.route(_ir.CrossOp, x, y, axis)
+
+
+def multi_dot(x: _rt.Sequence[_rt.TensorLike]) -> _rt.Tensor:
+    """The product of matrices, taken in the cheapest order. The first and the last may be vectors.
+
+    Generated from `multi_dot` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.multi_dot(x)
+    return _mode.route(_ir.MultiDotOp, x)
+
+
+def bilinear(
+    x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike, bias: _rt.TensorLike | None = None
+) -> _rt.Tensor:
+    """For each output i, the first vector times weight[i] times the second, plus bias[0, i]. Rows are
+    samples.
+
+    Generated from `bilinear` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.bilinear(x, y, weight, bias)
+    return _mode.route(_ir.BilinearOp, x, y, weight, bias)
+
+
+def diag_embed(input: _rt.TensorLike, offset: int = 0, dim1: int = -2, dim2: int = -1) -> _rt.Tensor:
+    """Matrices on the axes dim1 and dim2, with the last axis of input on the diagonal `offset` above the main
+    one.
+
+    Generated from `diag_embed` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.diag_embed(input, offset, dim1, dim2)
+    return _mode.route(_ir.DiagEmbedOp, input, offset, dim1, dim2)
 
 
 def exp(x: _rt.TensorLike) -> _rt.Tensor:
@@ -1384,6 +1497,38 @@ def fill_(x: _rt.TensorLike, value: _rt.Scalar) -> _rt.Tensor:
     return _mode.route(_ir.Fill_Op, x, value)
 
 
+def stanh(x: _rt.TensorLike, scale_a: float = 0.67, scale_b: float = 1.7159) -> _rt.Tensor:
+    """scale_b * tanh(scale_a * x).
+
+    Generated from `stanh` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.stanh(x, scale_a, scale_b)
+    return _mode.route(_ir.StanhOp, x, scale_a, scale_b)
+
+
+def logit(x: _rt.TensorLike, eps: float = 1e-06) -> _rt.Tensor:
+    """log(x / (1 - x)), with x first kept within [eps, 1 - eps] unless eps is 0.
+
+    Generated from `logit` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.logit(x, eps)
+    return _mode.route(_ir.LogitOp, x, eps)
+
+
+def logit_(x: _rt.TensorLike, eps: float = 1e-06) -> _rt.Tensor:
+    """log(x / (1 - x)), with x first kept within [eps, 1 - eps] unless eps is 0.
+
+    Works in place: it writes into `x`.
+
+    Generated from `logit` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.logit_(x, eps)
+    return _mode.route(_ir.Logit_Op, x, eps)
+
+
 def pow(x: _rt.TensorLike, y: _rt.Scalar = 1.0) -> _rt.Tensor:
     """x to the power of the number y.
 
@@ -1606,6 +1751,26 @@ def add_n(inputs: _rt.Sequence[_rt.TensorLike]) -> _rt.Tensor:
     if _mode.route is None:
         return _eager.add_n(inputs)
     return _mode.route(_ir.AddNOp, inputs)
+
+
+def heaviside(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """0 where x is negative, y where it is zero, and 1 where it is positive, with broadcasting.
+
+    Generated from `heaviside` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.heaviside(x, y)
+    return _mode.route(_ir.HeavisideOp, x, y)
+
+
+def nextafter(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The float that follows x in the direction of y, with broadcasting.
+
+    Generated from `nextafter` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.nextafter(x, y)
+    return _mode.route(_ir.NextafterOp, x, y)
 
 
 def where(condition: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
@@ -2248,6 +2413,135 @@ def gelu_(x: _rt.TensorLike, approximate: bool = False) -> _rt.Tensor:
     return _mode.route(_ir.Gelu_Op, x, approximate)
 
 
+def swish(x: _rt.TensorLike) -> _rt.Tensor:
+    """Another name for `silu`.
+
+    Generated from `swish` in ops.yaml.
+    """
+    (x,) = _ops.swish.check(x)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.swish):
+        return _rt.cast_whole(_ops.swish, _self.swish, x)
+    return _self.silu(x)
+
+
+def celu(x: _rt.TensorLike, alpha: float = 1.0) -> _rt.Tensor:
+    """x where it is positive, and alpha * (exp(x / alpha) - 1) elsewhere (Barron, 2017).
+
+    Generated from `celu` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.celu(x, alpha)
+    return _mode.route(_ir.CeluOp, x, alpha)
+
+
+def hardshrink(x: _rt.TensorLike, threshold: float = 0.5) -> _rt.Tensor:
+    """x where its magnitude is above `threshold`, and 0 elsewhere.
+
+    Generated from `hardshrink` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.hardshrink(x, threshold)
+    return _mode.route(_ir.HardshrinkOp, x, threshold)
+
+
+def softshrink(x: _rt.TensorLike, threshold: float = 0.5) -> _rt.Tensor:
+    """x moved towards zero by `threshold`, and no further than zero.
+
+    Generated from `softshrink` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.softshrink(x, threshold)
+    return _mode.route(_ir.SoftshrinkOp, x, threshold)
+
+
+def softsign(x: _rt.TensorLike) -> _rt.Tensor:
+    """x / (1 + |x|).
+
+    Generated from `softsign` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.softsign(x)
+    return _mode.route(_ir.SoftsignOp, x)
+
+
+def tanh_shrink(x: _rt.TensorLike) -> _rt.Tensor:
+    """x - tanh(x).
+
+    Generated from `tanh_shrink` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.tanh_shrink(x)
+    return _mode.route(_ir.TanhShrinkOp, x)
+
+
+def thresholded_relu(x: _rt.TensorLike, threshold: float = 1.0, value: float = 0.0) -> _rt.Tensor:
+    """x where it is above `threshold`, and `value` elsewhere.
+
+    Generated from `thresholded_relu` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.thresholded_relu(x, threshold, value)
+    return _mode.route(_ir.ThresholdedReluOp, x, threshold, value)
+
+
+def thresholded_relu_(x: _rt.TensorLike, threshold: float = 1.0, value: float = 0.0) -> _rt.Tensor:
+    """x where it is above `threshold`, and `value` elsewhere.
+
+    Works in place: it writes into `x`.
+
+    Generated from `thresholded_relu` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.thresholded_relu_(x, threshold, value)
+    return _mode.route(_ir.ThresholdedRelu_Op, x, threshold, value)
+
+
+def maxout(x: _rt.TensorLike, groups: int, axis: int = 1) -> _rt.Tensor:
+    """The largest of each run of `groups` channels along `axis` (Goodfellow et al., 2013). Ties share the
+    gradient.
+
+    Generated from `maxout` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.maxout(x, groups, axis)
+    return _mode.route(_ir.MaxoutOp, x, groups, axis)
+
+
+def prelu(
+    x: _rt.TensorLike, alpha: _rt.TensorLike, data_format: str = "NCHW", mode: str = "all"
+) -> _rt.Tensor:
+    """x where it is positive, and alpha * x elsewhere. `mode` says whether one slope serves "all", or there
+    is one for each "channel" or each "element" of a sample.
+
+    Generated from `prelu` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.prelu(x, alpha, data_format, mode)
+    return _mode.route(_ir.PreluOp, x, alpha, data_format, mode)
+
+
+def swiglu(x: _rt.TensorLike, y: _rt.TensorLike | None = None) -> _rt.Tensor:
+    """silu(x) * y (Shazeer, 2020). Without y, they are the two halves of the last axis of x.
+
+    Generated from `swiglu` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.swiglu(x, y)
+    return _mode.route(_ir.SwigluOp, x, y)
+
+
+def affine_channel(
+    x: _rt.TensorLike, scale: _rt.TensorLike, bias: _rt.TensorLike, data_layout: str = "AnyLayout"
+) -> _rt.Tensor:
+    """x * scale + bias, with a number for each channel. The channels are last unless data_layout is "NCHW".
+
+    Generated from `affine_channel` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.affine_channel(x, scale, bias, data_layout)
+    return _mode.route(_ir.AffineChannelOp, x, scale, bias, data_layout)
+
+
 def arange(
     start: _rt.Scalar,
     end: _rt.Scalar,
@@ -2769,6 +3063,171 @@ def p_norm(
     return _mode.route(_ir.PNormOp, x, porder, axis, keepdim)
 
 
+def amax(x: _rt.TensorLike, axis: _rt.Sequence[int] = (), keepdim: bool = False) -> _rt.Tensor:
+    """Another name for `max`.
+
+    Generated from `amax` in ops.yaml.
+    """
+    (x, axis, keepdim) = _ops.amax.check(x, axis, keepdim)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.amax):
+        return _rt.cast_whole(_ops.amax, _self.amax, x, axis, keepdim)
+    return _self.max(x, axis, keepdim)
+
+
+def amin(x: _rt.TensorLike, axis: _rt.Sequence[int] = (), keepdim: bool = False) -> _rt.Tensor:
+    """Another name for `min`.
+
+    Generated from `amin` in ops.yaml.
+    """
+    (x, axis, keepdim) = _ops.amin.check(x, axis, keepdim)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.amin):
+        return _rt.cast_whole(_ops.amin, _self.amin, x, axis, keepdim)
+    return _self.min(x, axis, keepdim)
+
+
+def mean_all(x: _rt.TensorLike) -> _rt.Tensor:
+    """The mean of all elements.
+
+    Generated from `mean_all` in ops.yaml.
+    """
+    (x,) = _ops.mean_all.check(x)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.mean_all):
+        return _rt.cast_whole(_ops.mean_all, _self.mean_all, x)
+    return _self.mean(x)
+
+
+def cumprod(x: _rt.TensorLike, dim: int, exclusive: bool = False, reverse: bool = False) -> _rt.Tensor:
+    """Running products along `dim`. `exclusive` and `reverse` are as in `cumsum`.
+
+    Generated from `cumprod` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.cumprod(x, dim, exclusive, reverse)
+    return _mode.route(_ir.CumprodOp, x, dim, exclusive, reverse)
+
+
+def cumprod_(x: _rt.TensorLike, dim: int, exclusive: bool = False, reverse: bool = False) -> _rt.Tensor:
+    """Running products along `dim`. `exclusive` and `reverse` are as in `cumsum`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `cumprod` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.cumprod_(x, dim, exclusive, reverse)
+    return _mode.route(_ir.Cumprod_Op, x, dim, exclusive, reverse)
+
+
+def logcumsumexp(
+    x: _rt.TensorLike, axis: int = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+) -> _rt.Tensor:
+    """log(cumsum(exp(x))) without overflow, with the options of `cumsum`.
+
+    Generated from `logcumsumexp` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.logcumsumexp(x, axis, flatten, exclusive, reverse)
+    return _mode.route(_ir.LogcumsumexpOp, x, axis, flatten, exclusive, reverse)
+
+
+def cummax(
+    x: _rt.TensorLike, axis: int = -1, dtype: _rt.DTypeLike | None = _rt.int64
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The largest element so far along `axis`, and its position. Of equal ones the last counts, and NaN wins.
+
+    Generated from `cummax` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.cummax(x, axis, dtype)
+    return _mode.route(_ir.CummaxOp, x, axis, dtype)
+
+
+def cummin(
+    x: _rt.TensorLike, axis: int = -1, dtype: _rt.DTypeLike | None = _rt.int64
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The smallest element so far along `axis`, and its position. Of equal ones the last counts, and NaN
+    wins.
+
+    Generated from `cummin` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.cummin(x, axis, dtype)
+    return _mode.route(_ir.CumminOp, x, axis, dtype)
+
+
+def l1_norm(x: _rt.TensorLike) -> _rt.Tensor:
+    """The sum of the magnitudes of all elements.
+
+    Generated from `l1_norm` in ops.yaml.
+    """
+    (x,) = _ops.l1_norm.check(x)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.l1_norm):
+        return _rt.cast_whole(_ops.l1_norm, _self.l1_norm, x)
+    return _self.p_norm(x, 1.0, (), False)
+
+
+def squared_l2_norm(x: _rt.TensorLike) -> _rt.Tensor:
+    """The sum of the squares of all elements, in a tensor of shape [1].
+
+    Generated from `squared_l2_norm` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.squared_l2_norm(x)
+    return _mode.route(_ir.SquaredL2NormOp, x)
+
+
+def frobenius_norm(x: _rt.TensorLike, axis: _rt.IntArray, keep_dim: bool, reduce_all: bool) -> _rt.Tensor:
+    """The root of the sum of squares over `axis`, or over every axis with `reduce_all`.
+
+    Generated from `frobenius_norm` in ops.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.frobenius_norm):
+        return _rt.cast_whole(_ops.frobenius_norm, _self.frobenius_norm, x, axis, keep_dim, reduce_all)
+    return _ops.frobenius_norm.decompose(x, axis, keep_dim, reduce_all)
+
+
+def dist(x: _rt.TensorLike, y: _rt.TensorLike, p: float = 2.0) -> _rt.Tensor:
+    """The norm of order p of x - y, with broadcasting.
+
+    Generated from `dist` in ops.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.dist):
+        return _rt.cast_whole(_ops.dist, _self.dist, x, y, p)
+    return _ops.dist.decompose(x, y, p)
+
+
+def renorm(x: _rt.TensorLike, p: float, axis: int, max_norm: float) -> _rt.Tensor:
+    """x with each slice along `axis` scaled down, if need be, to a p-norm of max_norm.
+
+    Generated from `renorm` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.renorm(x, p, axis, max_norm)
+    return _mode.route(_ir.RenormOp, x, p, axis, max_norm)
+
+
+def renorm_(x: _rt.TensorLike, p: float, axis: int, max_norm: float) -> _rt.Tensor:
+    """x with each slice along `axis` scaled down, if need be, to a p-norm of max_norm.
+
+    Works in place: it writes into `x`.
+
+    Generated from `renorm` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.renorm_(x, p, axis, max_norm)
+    return _mode.route(_ir.Renorm_Op, x, p, axis, max_norm)
+
+
+def clip_by_norm(x: _rt.TensorLike, max_norm: float) -> _rt.Tensor:
+    """x scaled down, if need be, to a Euclidean norm of max_norm.
+
+    Generated from `clip_by_norm` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.clip_by_norm(x, max_norm)
+    return _mode.route(_ir.ClipByNormOp, x, max_norm)
+
+
 def layer_norm(
     x: _rt.TensorLike,
     scale: _rt.TensorLike | None = None,
@@ -3265,6 +3724,77 @@ def pad(
     return _mode.route(_ir.PadOp, x, paddings, pad_value, mode)
 
 
+def pixel_shuffle(x: _rt.TensorLike, upscale_factor: int = 1, data_format: str = "NCHW") -> _rt.Tensor:
+    """Images whose sides are longer by a factor, each square of pixels made from a run of channels (Shi et
+    al., 2016).
+
+    Generated from `pixel_shuffle` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.pixel_shuffle(x, upscale_factor, data_format)
+    return _mode.route(_ir.PixelShuffleOp, x, upscale_factor, data_format)
+
+
+def pixel_shuffle_grad(out_grad: _rt.TensorLike, upscale_factor: int, data_format: str) -> _rt.Tensor:
+    """The gradient of `pixel_shuffle`.
+
+    Generated from `pixel_shuffle_grad` in ops.yaml.
+    """
+    return _self.pixel_unshuffle(out_grad, upscale_factor, data_format)
+
+
+def pixel_unshuffle(x: _rt.TensorLike, downscale_factor: int = 1, data_format: str = "NCHW") -> _rt.Tensor:
+    """The inverse of `pixel_shuffle`, which moves each square of pixels into a run of channels.
+
+    Generated from `pixel_unshuffle` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.pixel_unshuffle(x, downscale_factor, data_format)
+    return _mode.route(_ir.PixelUnshuffleOp, x, downscale_factor, data_format)
+
+
+def pixel_unshuffle_grad(out_grad: _rt.TensorLike, downscale_factor: int, data_format: str) -> _rt.Tensor:
+    """The gradient of `pixel_unshuffle`.
+
+    Generated from `pixel_unshuffle_grad` in ops.yaml.
+    """
+    return _self.pixel_shuffle(out_grad, downscale_factor, data_format)
+
+
+def channel_shuffle(x: _rt.TensorLike, groups: int, data_format: str = "NCHW") -> _rt.Tensor:
+    """Images whose channels are taken from each of `groups` runs in turn (Zhang et al., 2018).
+
+    Generated from `channel_shuffle` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.channel_shuffle(x, groups, data_format)
+    return _mode.route(_ir.ChannelShuffleOp, x, groups, data_format)
+
+
+def shuffle_channel(x: _rt.TensorLike, group: int = 1) -> _rt.Tensor:
+    """The same as `channel_shuffle`, for NCHW images.
+
+    Generated from `shuffle_channel` in ops.yaml.
+    """
+    (x, group) = _ops.shuffle_channel.check(x, group)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.shuffle_channel):
+        return _rt.cast_whole(_ops.shuffle_channel, _self.shuffle_channel, x, group)
+    return _self.channel_shuffle(x, group)
+
+
+def temporal_shift(
+    x: _rt.TensorLike, seg_num: int, shift_ratio: float = 0.25, data_format: str = "NCHW"
+) -> _rt.Tensor:
+    """In each clip of seg_num frames, a share of the channels comes from the frame before, and the next such
+    share from the frame after (Lin et al., 2019).
+
+    Generated from `temporal_shift` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.temporal_shift(x, seg_num, shift_ratio, data_format)
+    return _mode.route(_ir.TemporalShiftOp, x, seg_num, shift_ratio, data_format)
+
+
 def index_get(x: _rt.TensorLike, indices: _rt.Sequence[_rt.TensorLike], axis: int = 0) -> _rt.Tensor:
     """The elements that integer tensors and masks select together, on consecutive axes of x from `axis` on.
 
@@ -3343,6 +3873,26 @@ def nonzero(condition: _rt.TensorLike) -> _rt.Tensor:
     if _mode.route is None:
         return _eager.nonzero(condition)
     return _mode.route(_ir.NonzeroOp, condition)
+
+
+def index_sample(x: _rt.TensorLike, index: _rt.TensorLike) -> _rt.Tensor:
+    """From each row of the matrix x, the elements that the same row of index names.
+
+    Generated from `index_sample` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.index_sample(x, index)
+    return _mode.route(_ir.IndexSampleOp, x, index)
+
+
+def multiplex(inputs: _rt.Sequence[_rt.TensorLike], index: _rt.TensorLike) -> _rt.Tensor:
+    """Each row from the input that the same row of index, which is a column, names.
+
+    Generated from `multiplex` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.multiplex(inputs, index)
+    return _mode.route(_ir.MultiplexOp, inputs, index)
 
 
 def index_put(
@@ -3441,6 +3991,42 @@ def put_along_axis_(
     return _mode.route(_ir.PutAlongAxis_Op, arr, indices, values, axis, reduce, include_self)
 
 
+def index_add(
+    x: _rt.TensorLike, index: _rt.TensorLike, add_value: _rt.TensorLike, axis: int = 0
+) -> _rt.Tensor:
+    """x with add_value added to the slices along `axis` that the vector `index` names.
+
+    Generated from `index_add` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.index_add(x, index, add_value, axis)
+    return _mode.route(_ir.IndexAddOp, x, index, add_value, axis)
+
+
+def index_add_(
+    x: _rt.TensorLike, index: _rt.TensorLike, add_value: _rt.TensorLike, axis: int = 0
+) -> _rt.Tensor:
+    """x with add_value added to the slices along `axis` that the vector `index` names.
+
+    Works in place: it writes into `x`.
+
+    Generated from `index_add` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.index_add_(x, index, add_value, axis)
+    return _mode.route(_ir.IndexAdd_Op, x, index, add_value, axis)
+
+
+def scatter_nd_add(x: _rt.TensorLike, index: _rt.TensorLike, updates: _rt.TensorLike) -> _rt.Tensor:
+    """x with `updates` added where gather_nd reads.
+
+    Generated from `scatter_nd_add` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.scatter_nd_add(x, index, updates)
+    return _mode.route(_ir.ScatterNdAddOp, x, index, updates)
+
+
 def argmax(
     x: _rt.TensorLike,
     axis: int,
@@ -3497,6 +4083,18 @@ def topk(
     if _mode.route is None:
         return _eager.topk(x, k, axis, largest, sorted)
     return _mode.route(_ir.TopkOp, x, k, axis, largest, sorted)
+
+
+def kthvalue(
+    x: _rt.TensorLike, k: int = 1, axis: int = -1, keepdim: bool = False
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The kth smallest element along `axis`, counting from 1, and its position. The sort is stable.
+
+    Generated from `kthvalue` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.kthvalue(x, k, axis, keepdim)
+    return _mode.route(_ir.KthvalueOp, x, k, axis, keepdim)
 
 
 def cross_entropy(
@@ -3594,6 +4192,67 @@ def bce_with_logits(
     if _mode.route is None:
         return _eager.bce_with_logits(logit, label, pos_weight)
     return _mode.route(_ir.BceWithLogitsOp, logit, label, pos_weight)
+
+
+def log_loss(input: _rt.TensorLike, label: _rt.TensorLike, epsilon: float) -> _rt.Tensor:
+    """-label * log(input + epsilon) - (1 - label) * log(1 - input + epsilon).
+
+    Generated from `log_loss` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.log_loss(input, label, epsilon)
+    return _mode.route(_ir.LogLossOp, input, label, epsilon)
+
+
+def hinge_loss(logits: _rt.TensorLike, labels: _rt.TensorLike) -> _rt.Tensor:
+    """max(0, 1 - logits) for a label of 1, and max(0, 1 + logits) for a label of 0.
+
+    Generated from `hinge_loss` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.hinge_loss(logits, labels)
+    return _mode.route(_ir.HingeLossOp, logits, labels)
+
+
+def sigmoid_cross_entropy_with_logits(
+    x: _rt.TensorLike,
+    label: _rt.TensorLike,
+    pos_weight: _rt.TensorLike | None = None,
+    normalize: bool = False,
+    ignore_index: int = -100,
+) -> _rt.Tensor:
+    """As `bce_with_logits`, but 0 where the label is ignore_index. `normalize` divides by the number of other
+    labels.
+
+    Generated from `sigmoid_cross_entropy_with_logits` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.sigmoid_cross_entropy_with_logits(x, label, pos_weight, normalize, ignore_index)
+    return _mode.route(_ir.SigmoidCrossEntropyWithLogitsOp, x, label, pos_weight, normalize, ignore_index)
+
+
+def kldiv_loss(
+    x: _rt.TensorLike, label: _rt.TensorLike, reduction: str = "mean", log_target: bool = False
+) -> _rt.Tensor:
+    """The `kl_terms` with their reduction. "batchmean" divides the sum by the first size.
+
+    Generated from `kldiv_loss` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.kldiv_loss(x, label, reduction, log_target)
+    return _mode.route(_ir.KldivLossOp, x, label, reduction, log_target)
+
+
+def label_smooth(
+    label: _rt.TensorLike, prior_dist: _rt.TensorLike | None = None, epsilon: float = 0.0
+) -> _rt.Tensor:
+    """(1 - epsilon) * label + epsilon * prior_dist, which by default is uniform over the last axis.
+
+    Generated from `label_smooth` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.label_smooth(label, prior_dist, epsilon)
+    return _mode.route(_ir.LabelSmoothOp, label, prior_dist, epsilon)
 
 
 def attention(
@@ -3798,6 +4457,68 @@ def conv2d_transpose(
         dilations,
         data_format,
     )
+
+
+def unfold(
+    x: _rt.TensorLike,
+    kernel_sizes: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    dilations: _rt.Sequence[int],
+) -> _rt.Tensor:
+    """The windows of NCHW images as the columns of [N, C * kernel size, windows]. Sizes are one int or two,
+    and paddings may also be [top, left, bottom, right].
+
+    Generated from `unfold` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.unfold(x, kernel_sizes, strides, paddings, dilations)
+    return _mode.route(_ir.UnfoldOp, x, kernel_sizes, strides, paddings, dilations)
+
+
+def fold(
+    x: _rt.TensorLike,
+    output_sizes: _rt.Sequence[int],
+    kernel_sizes: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    dilations: _rt.Sequence[int],
+) -> _rt.Tensor:
+    """Images of output_sizes, to which each column of x is added where `unfold` would read it.
+
+    Generated from `fold` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fold(x, output_sizes, kernel_sizes, strides, paddings, dilations)
+    return _mode.route(_ir.FoldOp, x, output_sizes, kernel_sizes, strides, paddings, dilations)
+
+
+def fold_grad(
+    out_grad: _rt.TensorLike,
+    kernel_sizes: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    dilations: _rt.Sequence[int],
+) -> _rt.Tensor:
+    """The gradient of `fold`.
+
+    Generated from `fold_grad` in ops.yaml.
+    """
+    return _self.unfold(out_grad, kernel_sizes, strides, paddings, dilations)
+
+
+def affine_grid(
+    input: _rt.TensorLike, output_shape: _rt.IntArray = (), align_corners: bool = True
+) -> _rt.Tensor:
+    """For each pixel of images or volumes of a given shape, the point that an affine map takes it to.
+    Coordinates run from -1 to 1, between the centres of the end pixels with align_corners, and else between
+    their outer edges.
+
+    Generated from `affine_grid` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.affine_grid(input, output_shape, align_corners)
+    return _mode.route(_ir.AffineGridOp, input, output_shape, align_corners)
 
 
 def pool2d(

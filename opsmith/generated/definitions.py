@@ -229,6 +229,64 @@ linear = _rt.Op(
 )
 
 # From ops.yaml.
+kron = _rt.Op(
+    _LIBRARY,
+    "kron",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.linalg.products", "kron", ("x", "y")),),
+)
+
+# From ops.yaml.
+cross = _rt.Op(
+    _LIBRARY,
+    "cross",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.linalg.products", "cross", ("x", "y", "axis")),),
+    samples=({"x": {"shape": (2, 3)}, "y": {"shape": (2, 3)}},),
+)
+
+# From ops.yaml.
+multi_dot = _rt.Op(
+    _LIBRARY,
+    "multi_dot",
+    inputs=(_rt.Input("x", is_list=True),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.linalg.products", "multi_dot", ("x",)),),
+    amp="white",
+    samples=({"x": ({"shape": (2, 3)}, {"shape": (3, 4)}, {"shape": (4, 2)})},),
+)
+
+# From ops.yaml.
+bilinear = _rt.Op(
+    _LIBRARY,
+    "bilinear",
+    inputs=(_rt.Input("x"), _rt.Input("y"), _rt.Input("weight"), _rt.Input("bias", optional=True)),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.linalg.products", "bilinear", ("x", "y", "weight", "bias")),),
+    samples=(
+        {
+            "x": {"shape": (2, 3)},
+            "y": {"shape": (2, 4)},
+            "weight": {"shape": (5, 3, 4)},
+            "bias": {"shape": (1, 5)},
+        },
+    ),
+)
+
+# From ops.yaml.
+diag_embed = _rt.Op(
+    _LIBRARY,
+    "diag_embed",
+    inputs=(_rt.Input("input"),),
+    attributes=(_rt.Attribute("offset", "int"), _rt.Attribute("dim1", "int"), _rt.Attribute("dim2", "int")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.linalg.products", "diag_embed", ("input", "offset", "dim1", "dim2")),),
+)
+
+# From ops.yaml.
 exp = _rt.Op(
     _LIBRARY,
     "exp",
@@ -561,6 +619,33 @@ fill = _rt.Op(
 )
 
 # From ops.yaml.
+stanh = _rt.Op(
+    _LIBRARY,
+    "stanh",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("scale_a", "float", runtime=True), _rt.Attribute("scale_b", "float", runtime=True)
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "stanh", ("x", "scale_a", "scale_b")),),
+)
+
+# From ops.yaml.
+logit = _rt.Op(
+    _LIBRARY,
+    "logit",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("eps", "float"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "logit", ("x", "eps")),),
+    requirements=(
+        _rt.Requirement("eps", ">=", _rt.Constant(0.0)), _rt.Requirement("eps", "<=", _rt.Constant(0.5))
+    ),
+    amp="black",
+    samples=({"x": {"shape": (2, 3), "range": (0.1, 0.9)}},),
+)
+
+# From ops.yaml.
 pow = _rt.Op(
     _LIBRARY,
     "pow",
@@ -695,6 +780,26 @@ add_n = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.elementwise.binary", "AddNInferMeta", ("inputs",)),
     kernels=(_rt.Function("..kernels.elementwise.binary", "add_n", ("inputs",)),),
+)
+
+# From ops.yaml.
+heaviside = _rt.Op(
+    _LIBRARY,
+    "heaviside",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "heaviside", ("x", "y")),),
+)
+
+# From ops.yaml.
+nextafter = _rt.Op(
+    _LIBRARY,
+    "nextafter",
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.binary", "nextafter", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
 )
 
 # From ops.yaml.
@@ -1105,6 +1210,132 @@ gelu = _rt.Op(
     attributes=(_rt.Attribute("approximate", "bool"),),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.elementwise.activations", "gelu", ("x", "approximate")),),
+)
+
+# From ops.yaml.
+swish = _rt.Op(
+    _LIBRARY,
+    "swish",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+)
+
+# From ops.yaml.
+celu = _rt.Op(
+    _LIBRARY,
+    "celu",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("alpha", "float"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "celu", ("x", "alpha")),),
+    requirements=(_rt.Requirement("alpha", "!=", _rt.Constant(0.0)),),
+)
+
+# From ops.yaml.
+hardshrink = _rt.Op(
+    _LIBRARY,
+    "hardshrink",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("threshold", "float", runtime=True),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "hardshrink", ("x", "threshold")),),
+)
+
+# From ops.yaml.
+softshrink = _rt.Op(
+    _LIBRARY,
+    "softshrink",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("threshold", "float"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "softshrink", ("x", "threshold")),),
+    requirements=(_rt.Requirement("threshold", ">=", _rt.Constant(0.0)),),
+)
+
+# From ops.yaml.
+softsign = _rt.Op(
+    _LIBRARY,
+    "softsign",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "softsign", ("x",)),),
+)
+
+# From ops.yaml.
+tanh_shrink = _rt.Op(
+    _LIBRARY,
+    "tanh_shrink",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "tanh_shrink", ("x",)),),
+    amp="black",
+)
+
+# From ops.yaml.
+thresholded_relu = _rt.Op(
+    _LIBRARY,
+    "thresholded_relu",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("threshold", "float", runtime=True), _rt.Attribute("value", "float", runtime=True)
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(
+        _rt.Function("..kernels.elementwise.activations", "thresholded_relu", ("x", "threshold", "value")),
+    ),
+)
+
+# From ops.yaml.
+maxout = _rt.Op(
+    _LIBRARY,
+    "maxout",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("groups", "int"), _rt.Attribute("axis", "int")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.gates", "maxout", ("x", "groups", "axis")),),
+    requirements=(_rt.Requirement("groups", ">", _rt.Constant(0)),),
+    samples=({"x": {"shape": (2, 6, 2, 2)}, "groups": 3},),
+)
+
+# From ops.yaml.
+prelu = _rt.Op(
+    _LIBRARY,
+    "prelu",
+    inputs=(_rt.Input("x"), _rt.Input("alpha")),
+    attributes=(_rt.Attribute("data_format", "str"), _rt.Attribute("mode", "str")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.gates", "prelu", ("x", "alpha", "data_format", "mode")),),
+    requirements=(
+        _rt.Requirement("mode", "in", _rt.Constant(("all", "channel", "element"))),
+        _rt.Requirement(
+            "data_format", "in", _rt.Constant(("NC", "NCL", "NCHW", "NCDHW", "NLC", "NHWC", "NDHWC"))
+        ),
+    ),
+    samples=({"x": {"shape": (2, 3, 4)}, "alpha": {"shape": (3,)}, "mode": "channel"},),
+)
+
+# From ops.yaml.
+swiglu = _rt.Op(
+    _LIBRARY,
+    "swiglu",
+    inputs=(_rt.Input("x"), _rt.Input("y", optional=True)),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.gates", "swiglu", ("x", "y")),),
+    samples=({"x": {"shape": (2, 4)}, "y": {"shape": (2, 4)}},),
+)
+
+# From ops.yaml.
+affine_channel = _rt.Op(
+    _LIBRARY,
+    "affine_channel",
+    inputs=(_rt.Input("x"), _rt.Input("scale"), _rt.Input("bias")),
+    attributes=(_rt.Attribute("data_layout", "str"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function("..kernels.elementwise.gates", "affine_channel", ("x", "scale", "bias", "data_layout")),
+    ),
+    requirements=(_rt.Requirement("data_layout", "in", _rt.Constant(("NCHW", "NHWC", "AnyLayout"))),),
+    samples=({"x": {"shape": (2, 3)}, "scale": {"shape": (3,)}, "bias": {"shape": (3,)}},),
 )
 
 # From ops.yaml.
@@ -1698,6 +1929,165 @@ p_norm = _rt.Op(
 )
 
 # From ops.yaml.
+amax = _rt.Op(
+    _LIBRARY,
+    "amax",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "int64_t[]"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"),),
+)
+
+# From ops.yaml.
+amin = _rt.Op(
+    _LIBRARY,
+    "amin",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "int64_t[]"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"),),
+)
+
+# From ops.yaml.
+mean_all = _rt.Op(
+    _LIBRARY,
+    "mean_all",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+)
+
+# From ops.yaml.
+cumprod = _rt.Op(
+    _LIBRARY,
+    "cumprod",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("dim", "int"), _rt.Attribute("exclusive", "bool"), _rt.Attribute("reverse", "bool")
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.reduction.running", "cumprod", ("x", "dim", "exclusive", "reverse")),),
+    amp="black",
+)
+
+# From ops.yaml.
+logcumsumexp = _rt.Op(
+    _LIBRARY,
+    "logcumsumexp",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "int"),
+        _rt.Attribute("flatten", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("reverse", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.reduction.running", "logcumsumexp", ("x", "axis", "flatten", "exclusive", "reverse")
+        ),
+    ),
+    amp="black",
+)
+
+# From ops.yaml.
+cummax = _rt.Op(
+    _LIBRARY,
+    "cummax",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "int"), _rt.Attribute("dtype", "DataType")),
+    outputs=(_rt.Output("out"), _rt.Output("indices")),
+    kernels=(_rt.Function("..kernels.reduction.running", "cummax", ("x", "axis", "dtype")),),
+    data_type=("x",),
+)
+
+# From ops.yaml.
+cummin = _rt.Op(
+    _LIBRARY,
+    "cummin",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "int"), _rt.Attribute("dtype", "DataType")),
+    outputs=(_rt.Output("out"), _rt.Output("indices")),
+    kernels=(_rt.Function("..kernels.reduction.running", "cummin", ("x", "axis", "dtype")),),
+    data_type=("x",),
+)
+
+# From ops.yaml.
+l1_norm = _rt.Op(
+    _LIBRARY,
+    "l1_norm",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+)
+
+# From ops.yaml.
+squared_l2_norm = _rt.Op(
+    _LIBRARY,
+    "squared_l2_norm",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.reduction.lengths", "squared_l2_norm", ("x",)),),
+    amp="black",
+)
+
+# From ops.yaml.
+frobenius_norm = _rt.Op(
+    _LIBRARY,
+    "frobenius_norm",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "IntArray"),
+        _rt.Attribute("keep_dim", "bool"),
+        _rt.Attribute("reduce_all", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.reduction.lengths", "frobenius_norm", ("x", "axis", "keep_dim", "reduce_all")
+    ),
+    amp="black",
+)
+
+# From ops.yaml.
+dist = _rt.Op(
+    _LIBRARY,
+    "dist",
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    attributes=(_rt.Attribute("p", "float", runtime=True),),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.reduction.lengths", "dist", ("x", "y", "p")),
+    amp="black",
+)
+
+# From ops.yaml.
+renorm = _rt.Op(
+    _LIBRARY,
+    "renorm",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("p", "float"), _rt.Attribute("axis", "int"), _rt.Attribute("max_norm", "float")
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.reduction.lengths", "renorm", ("x", "p", "axis", "max_norm")),),
+    requirements=(
+        _rt.Requirement("p", ">", _rt.Constant(0.0)),
+        _rt.Requirement("p", "<=", _rt.Constant(3.4028234663852886e+38)),
+        _rt.Requirement("max_norm", ">=", _rt.Constant(0.0)),
+    ),
+    amp="black",
+    samples=({"x": {"shape": (3, 4)}, "p": 2.0, "axis": 0, "max_norm": 1.0},),
+)
+
+# From ops.yaml.
+clip_by_norm = _rt.Op(
+    _LIBRARY,
+    "clip_by_norm",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("max_norm", "float"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.reduction.lengths", "clip_by_norm", ("x", "max_norm")),),
+    requirements=(_rt.Requirement("max_norm", ">", _rt.Constant(0.0)),),
+    amp="black",
+    samples=({"x": {"shape": (3, 4)}, "max_norm": 1.0},),
+)
+
+# From ops.yaml.
 layer_norm = _rt.Op(
     _LIBRARY,
     "layer_norm",
@@ -2198,6 +2588,111 @@ pad = _rt.Op(
 )
 
 # From ops.yaml.
+pixel_shuffle = _rt.Op(
+    _LIBRARY,
+    "pixel_shuffle",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("upscale_factor", "int"), _rt.Attribute("data_format", "str")),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function("..kernels.shape.shuffles", "pixel_shuffle", ("x", "upscale_factor", "data_format")),
+    ),
+    requirements=(
+        _rt.Requirement("upscale_factor", ">", _rt.Constant(0)),
+        _rt.Requirement("data_format", "in", _rt.Constant(("NCHW", "NHWC"))),
+    ),
+    samples=({"x": {"shape": (2, 8, 2, 3)}, "upscale_factor": 2},),
+)
+
+# From ops.yaml.
+pixel_shuffle_grad = _rt.Op(
+    _LIBRARY,
+    "pixel_shuffle_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("upscale_factor", "int"), _rt.Attribute("data_format", "str")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
+pixel_unshuffle = _rt.Op(
+    _LIBRARY,
+    "pixel_unshuffle",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("downscale_factor", "int"), _rt.Attribute("data_format", "str")),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function("..kernels.shape.shuffles", "pixel_unshuffle", ("x", "downscale_factor", "data_format")),
+    ),
+    requirements=(
+        _rt.Requirement("downscale_factor", ">", _rt.Constant(0)),
+        _rt.Requirement("data_format", "in", _rt.Constant(("NCHW", "NHWC"))),
+    ),
+    samples=({"x": {"shape": (2, 2, 4, 6)}, "downscale_factor": 2},),
+)
+
+# From ops.yaml.
+pixel_unshuffle_grad = _rt.Op(
+    _LIBRARY,
+    "pixel_unshuffle_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("downscale_factor", "int"), _rt.Attribute("data_format", "str")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
+channel_shuffle = _rt.Op(
+    _LIBRARY,
+    "channel_shuffle",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("groups", "int"), _rt.Attribute("data_format", "str")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.shape.shuffles", "channel_shuffle", ("x", "groups", "data_format")),),
+    requirements=(
+        _rt.Requirement("groups", ">", _rt.Constant(0)),
+        _rt.Requirement("data_format", "in", _rt.Constant(("NCHW", "NHWC"))),
+    ),
+    samples=({"x": {"shape": (2, 6, 2, 3)}, "groups": 2},),
+)
+
+# From ops.yaml.
+shuffle_channel = _rt.Op(
+    _LIBRARY,
+    "shuffle_channel",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("group", "int"),),
+    outputs=(_rt.Output("out"),),
+)
+
+# From ops.yaml.
+temporal_shift = _rt.Op(
+    _LIBRARY,
+    "temporal_shift",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("seg_num", "int"),
+        _rt.Attribute("shift_ratio", "float"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.shape.shuffles", "temporal_shift", ("x", "seg_num", "shift_ratio", "data_format")
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("seg_num", ">", _rt.Constant(0)),
+        _rt.Requirement("shift_ratio", ">=", _rt.Constant(0.0)),
+        _rt.Requirement("shift_ratio", "<=", _rt.Constant(0.5)),
+        _rt.Requirement("data_format", "in", _rt.Constant(("NCHW", "NHWC"))),
+    ),
+    samples=({"x": {"shape": (6, 4, 2, 2)}, "seg_num": 3},),
+)
+
+# From ops.yaml.
 index_get = _rt.Op(
     _LIBRARY,
     "index_get",
@@ -2291,6 +2786,38 @@ nonzero = _rt.Op(
 )
 
 # From ops.yaml.
+index_sample = _rt.Op(
+    _LIBRARY,
+    "index_sample",
+    inputs=(_rt.Input("x"), _rt.Input("index")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.indexing.picking", "index_sample", ("x", "index")),),
+    data_type=("x",),
+    samples=(
+        {
+            "x": {"shape": (2, 3)},
+            "index": {"shape": (2, 2), "dtype": "int64", "values": (0, 2, 1, 1)},
+        },
+    ),
+)
+
+# From ops.yaml.
+multiplex = _rt.Op(
+    _LIBRARY,
+    "multiplex",
+    inputs=(_rt.Input("inputs", is_list=True), _rt.Input("index")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.indexing.picking", "multiplex", ("inputs", "index")),),
+    data_type=("inputs",),
+    samples=(
+        {
+            "inputs": ({"shape": (2, 3)}, {"shape": (2, 3)}),
+            "index": {"shape": (2, 1), "dtype": "int64", "values": (1, 0)},
+        },
+    ),
+)
+
+# From ops.yaml.
 index_put = _rt.Op(
     _LIBRARY,
     "index_put",
@@ -2365,6 +2892,41 @@ put_along_axis = _rt.Op(
 )
 
 # From ops.yaml.
+index_add = _rt.Op(
+    _LIBRARY,
+    "index_add",
+    inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("add_value")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.indexing.picking", "index_add", ("x", "index", "add_value", "axis")),),
+    data_type=("x",),
+    samples=(
+        {
+            "x": {"shape": (3, 2)},
+            "index": {"shape": (2,), "dtype": "int64", "values": (2, 2)},
+            "add_value": {"shape": (2, 2)},
+        },
+    ),
+)
+
+# From ops.yaml.
+scatter_nd_add = _rt.Op(
+    _LIBRARY,
+    "scatter_nd_add",
+    inputs=(_rt.Input("x"), _rt.Input("index"), _rt.Input("updates")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.indexing.picking", "scatter_nd_add", ("x", "index", "updates")),),
+    data_type=("x",),
+    samples=(
+        {
+            "x": {"shape": (3, 2)},
+            "index": {"shape": (2, 1), "dtype": "int64", "values": (2, 2)},
+            "updates": {"shape": (2, 2)},
+        },
+    ),
+)
+
+# From ops.yaml.
 argmax = _rt.Op(
     _LIBRARY,
     "argmax",
@@ -2434,6 +2996,17 @@ topk = _rt.Op(
     infer_meta=_rt.Function("..kernels.sorting.ops", "TopkInferMeta", ("x", "k", "axis")),
     kernels=(_rt.Function("..kernels.sorting.ops", "rank", ("x", "axis", "largest")),),
     legacy_name="top_k_v2",
+)
+
+# From ops.yaml.
+kthvalue = _rt.Op(
+    _LIBRARY,
+    "kthvalue",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("k", "int"), _rt.Attribute("axis", "int"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"), _rt.Output("indices")),
+    kernels=(_rt.Function("..kernels.sorting.selection", "kthvalue", ("x", "k", "axis", "keepdim")),),
+    requirements=(_rt.Requirement("k", ">", _rt.Constant(0)),),
 )
 
 # From ops.yaml.
@@ -2557,6 +3130,82 @@ bce_with_logits = _rt.Op(
     ),
     kernels=(_rt.Function("..kernels.losses.paired", "bce_with_logits", ("logit", "label", "pos_weight")),),
     amp="black",
+)
+
+# From ops.yaml.
+log_loss = _rt.Op(
+    _LIBRARY,
+    "log_loss",
+    inputs=(_rt.Input("input", promote=True), _rt.Input("label", promote=True)),
+    attributes=(_rt.Attribute("epsilon", "float", runtime=True),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.losses.paired", "PairedLossInferMeta", ("input", "label")),
+    kernels=(_rt.Function("..kernels.losses.labels", "log_loss", ("input", "label", "epsilon")),),
+    amp="black",
+    samples=(
+        {
+            "input": {"shape": (2, 3), "range": (0.1, 0.9)},
+            "label": {"shape": (2, 3)},
+            "epsilon": 0.01,
+        },
+    ),
+)
+
+# From ops.yaml.
+hinge_loss = _rt.Op(
+    _LIBRARY,
+    "hinge_loss",
+    inputs=(_rt.Input("logits", promote=True), _rt.Input("labels", promote=True)),
+    outputs=(_rt.Output("loss"),),
+    infer_meta=_rt.Function("..kernels.losses.paired", "PairedLossInferMeta", ("logits", "labels")),
+    kernels=(_rt.Function("..kernels.losses.labels", "hinge_loss", ("logits", "labels")),),
+    amp="black",
+)
+
+# From ops.yaml.
+sigmoid_cross_entropy_with_logits = _rt.Op(
+    _LIBRARY,
+    "sigmoid_cross_entropy_with_logits",
+    inputs=(_rt.Input("x"), _rt.Input("label"), _rt.Input("pos_weight", optional=True)),
+    attributes=(_rt.Attribute("normalize", "bool"), _rt.Attribute("ignore_index", "int")),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.losses.labels",
+            "sigmoid_cross_entropy_with_logits",
+            ("x", "label", "pos_weight", "normalize", "ignore_index"),
+        ),
+    ),
+    amp="black",
+)
+
+# From ops.yaml.
+kldiv_loss = _rt.Op(
+    _LIBRARY,
+    "kldiv_loss",
+    inputs=(_rt.Input("x"), _rt.Input("label")),
+    attributes=(_rt.Attribute("reduction", "str"), _rt.Attribute("log_target", "bool")),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function("..kernels.losses.labels", "kldiv_loss", ("x", "label", "reduction", "log_target")),
+    ),
+    requirements=(_rt.Requirement("reduction", "in", _rt.Constant(("mean", "sum", "batchmean", "none"))),),
+    amp="black",
+)
+
+# From ops.yaml.
+label_smooth = _rt.Op(
+    _LIBRARY,
+    "label_smooth",
+    inputs=(_rt.Input("label"), _rt.Input("prior_dist", optional=True)),
+    attributes=(_rt.Attribute("epsilon", "float"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.losses.labels", "label_smooth", ("label", "prior_dist", "epsilon")),),
+    requirements=(
+        _rt.Requirement("epsilon", ">=", _rt.Constant(0.0)),
+        _rt.Requirement("epsilon", "<=", _rt.Constant(1.0)),
+    ),
+    samples=({"label": {"shape": (2, 3)}, "prior_dist": {"shape": (1, 3)}, "epsilon": 0.1},),
 )
 
 # From ops.yaml.
@@ -2874,6 +3523,96 @@ conv2d_transpose = _rt.Op(
             ),
         ),
     ),
+)
+
+# From ops.yaml.
+unfold = _rt.Op(
+    _LIBRARY,
+    "unfold",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("kernel_sizes", "int[]"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("dilations", "int[]"),
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.patches", "unfold", ("x", "kernel_sizes", "strides", "paddings", "dilations")
+        ),
+    ),
+    samples=(
+        {
+            "x": {"shape": (2, 2, 3, 4)},
+            "kernel_sizes": (2,),
+            "strides": (1,),
+            "paddings": (0,),
+            "dilations": (1,),
+        },
+    ),
+)
+
+# From ops.yaml.
+fold = _rt.Op(
+    _LIBRARY,
+    "fold",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("output_sizes", "int[]"),
+        _rt.Attribute("kernel_sizes", "int[]"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("dilations", "int[]"),
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.patches",
+            "fold",
+            ("x", "output_sizes", "kernel_sizes", "strides", "paddings", "dilations"),
+        ),
+    ),
+    samples=(
+        {
+            "x": {"shape": (2, 8, 6)},
+            "output_sizes": (3, 4),
+            "kernel_sizes": (2,),
+            "strides": (1,),
+            "paddings": (0,),
+            "dilations": (1,),
+        },
+    ),
+)
+
+# From ops.yaml.
+fold_grad = _rt.Op(
+    _LIBRARY,
+    "fold_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(
+        _rt.Attribute("kernel_sizes", "int[]"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("dilations", "int[]"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
+affine_grid = _rt.Op(
+    _LIBRARY,
+    "affine_grid",
+    inputs=(_rt.Input("input"),),
+    attributes=(_rt.Attribute("output_shape", "IntArray"), _rt.Attribute("align_corners", "bool")),
+    outputs=(_rt.Output("output"),),
+    kernels=(
+        _rt.Function("..kernels.conv.patches", "affine_grid", ("input", "output_shape", "align_corners")),
+    ),
+    amp="black",
+    samples=({"input": {"shape": (2, 2, 3)}, "output_shape": (2, 1, 3, 4)},),
 )
 
 # From ops.yaml.

@@ -409,6 +409,81 @@ def linear(x: _rt.Tensor, weight: _rt.Tensor, bias: _rt.Tensor | None) -> _rt.Te
     return out
 
 
+def kron(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `kron` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.kron.bad_inputs(x, y) from None
+    _run = _ops.kron.plans.get(_key) or _ops.kron.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.kron, (x, y), (out,), ())
+    return out
+
+
+def cross(x: _rt.Tensor, y: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `cross` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.cross.attribute(0, axis)
+    try:
+        _key = (x._layout, y._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.cross.bad_inputs(x, y) from None
+    _run = _ops.cross.plans.get(_key) or _ops.cross.plan(_key, x, y, axis)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.cross, (x, y), (out,), (axis,))
+    return out
+
+
+def multi_dot(x: _rt.Sequence[_rt.Tensor]) -> _rt.Tensor:
+    """Generated from `multi_dot` in ops.yaml."""
+    try:
+        _key = _rt.layouts(x)
+    except (AttributeError, TypeError):
+        raise _ops.multi_dot.bad_inputs(x) from None
+    _run = _ops.multi_dot.plans.get(_key) or _ops.multi_dot.plan(_key, x)
+    out = _run(*x)
+    if _rt.any_tracked(x) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.multi_dot, (x,), (out,), ())
+    return out
+
+
+def bilinear(x: _rt.Tensor, y: _rt.Tensor, weight: _rt.Tensor, bias: _rt.Tensor | None) -> _rt.Tensor:
+    """Generated from `bilinear` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout, weight._layout, None if bias is None else bias._layout)
+    except (AttributeError, TypeError):
+        raise _ops.bilinear.bad_inputs(x, y, weight, bias) from None
+    _run = _ops.bilinear.plans.get(_key) or _ops.bilinear.plan(_key, x, y, weight, bias)
+    out = _run(x, y, weight, bias)
+    if (
+        x._tracked or y._tracked or weight._tracked or (bias is not None and bias._tracked)
+    ) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.bilinear, (x, y, weight, bias), (out,), ())
+    return out
+
+
+def diag_embed(input: _rt.Tensor, offset: int, dim1: int, dim2: int) -> _rt.Tensor:
+    """Generated from `diag_embed` in ops.yaml."""
+    if offset.__class__ is not int:
+        offset = _ops.diag_embed.attribute(0, offset)
+    if dim1.__class__ is not int:
+        dim1 = _ops.diag_embed.attribute(1, dim1)
+    if dim2.__class__ is not int:
+        dim2 = _ops.diag_embed.attribute(2, dim2)
+    try:
+        _key = (input._layout, offset, dim1, dim2)
+    except (AttributeError, TypeError):
+        raise _ops.diag_embed.bad_inputs(input) from None
+    _run = _ops.diag_embed.plans.get(_key) or _ops.diag_embed.plan(_key, input, offset, dim1, dim2)
+    out = _run(input)
+    if input._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.diag_embed, (input,), (out,), (offset, dim1, dim2))
+    return out
+
+
 class ExpGradNode(_rt.GradNode):
     """The gradient of `exp`, by `exp_grad` in backward.yaml."""
 
@@ -1194,6 +1269,49 @@ def fill_(x: _rt.Tensor, value: _rt.Scalar) -> _rt.Tensor:
     return _ops.fill.update(_key, fill, x, value)
 
 
+def stanh(x: _rt.Tensor, scale_a: float, scale_b: float) -> _rt.Tensor:
+    """Generated from `stanh` in ops.yaml."""
+    if scale_a.__class__ is not float:
+        scale_a = _ops.stanh.attribute(0, scale_a)
+    if scale_b.__class__ is not float:
+        scale_b = _ops.stanh.attribute(1, scale_b)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.stanh.bad_inputs(x) from None
+    _run = _ops.stanh.plans.get(_key) or _ops.stanh.plan(_key, x, scale_a, scale_b)
+    out = _run(x, scale_a, scale_b)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.stanh, (x,), (out,), (scale_a, scale_b))
+    return out
+
+
+def logit(x: _rt.Tensor, eps: float) -> _rt.Tensor:
+    """Generated from `logit` in ops.yaml."""
+    if eps.__class__ is not float:
+        eps = _ops.logit.attribute(0, eps)
+    try:
+        _key = (x._layout, eps or repr(eps))
+    except (AttributeError, TypeError):
+        raise _ops.logit.bad_inputs(x) from None
+    _run = _ops.logit.plans.get(_key) or _ops.logit.plan(_key, x, eps)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.logit, (x,), (out,), (eps,))
+    return out
+
+
+def logit_(x: _rt.Tensor, eps: float) -> _rt.Tensor:
+    """Generated from `logit` in ops.yaml."""
+    if eps.__class__ is not float:
+        eps = _ops.logit.attribute(0, eps)
+    try:
+        _key = (x._layout, eps or repr(eps))
+    except (AttributeError, TypeError):
+        raise _ops.logit.bad_inputs(x) from None
+    return _ops.logit.update(_key, logit, x, eps)
+
+
 def pow(x: _rt.Tensor, y: _rt.Scalar) -> _rt.Tensor:
     """Generated from `pow` in ops.yaml."""
     if y.__class__ is not float:
@@ -1480,6 +1598,30 @@ def add_n(inputs: _rt.Sequence[_rt.Tensor]) -> _rt.Tensor:
     out = _run(*inputs)
     if _rt.any_tracked(inputs) and _mode.grad_enabled:
         AddNGradNode((inputs,), (out,), (_rt.shape_only(inputs),))
+    return out
+
+
+def heaviside(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `heaviside` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.heaviside.bad_inputs(x, y) from None
+    _run = _ops.heaviside.plans.get(_key) or _ops.heaviside.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.heaviside, (x, y), (out,), ())
+    return out
+
+
+def nextafter(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `nextafter` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.nextafter.bad_inputs(x, y) from None
+    _run = _ops.nextafter.plans.get(_key) or _ops.nextafter.plan(_key, x, y)
+    out = _run(x, y)
     return out
 
 
@@ -2262,6 +2404,169 @@ def gelu_(x: _rt.Tensor, approximate: bool) -> _rt.Tensor:
     except (AttributeError, TypeError):
         raise _ops.gelu.bad_inputs(x) from None
     return _ops.gelu.update(_key, gelu, x, approximate)
+
+
+def celu(x: _rt.Tensor, alpha: float) -> _rt.Tensor:
+    """Generated from `celu` in ops.yaml."""
+    if alpha.__class__ is not float:
+        alpha = _ops.celu.attribute(0, alpha)
+    try:
+        _key = (x._layout, alpha or repr(alpha))
+    except (AttributeError, TypeError):
+        raise _ops.celu.bad_inputs(x) from None
+    _run = _ops.celu.plans.get(_key) or _ops.celu.plan(_key, x, alpha)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.celu, (x,), (out,), (alpha,))
+    return out
+
+
+def hardshrink(x: _rt.Tensor, threshold: float) -> _rt.Tensor:
+    """Generated from `hardshrink` in ops.yaml."""
+    if threshold.__class__ is not float:
+        threshold = _ops.hardshrink.attribute(0, threshold)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.hardshrink.bad_inputs(x) from None
+    _run = _ops.hardshrink.plans.get(_key) or _ops.hardshrink.plan(_key, x, threshold)
+    out = _run(x, threshold)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.hardshrink, (x,), (out,), (threshold,))
+    return out
+
+
+def softshrink(x: _rt.Tensor, threshold: float) -> _rt.Tensor:
+    """Generated from `softshrink` in ops.yaml."""
+    if threshold.__class__ is not float:
+        threshold = _ops.softshrink.attribute(0, threshold)
+    try:
+        _key = (x._layout, threshold or repr(threshold))
+    except (AttributeError, TypeError):
+        raise _ops.softshrink.bad_inputs(x) from None
+    _run = _ops.softshrink.plans.get(_key) or _ops.softshrink.plan(_key, x, threshold)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.softshrink, (x,), (out,), (threshold,))
+    return out
+
+
+def softsign(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `softsign` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.softsign.bad_inputs(x) from None
+    _run = _ops.softsign.plans.get(_key) or _ops.softsign.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.softsign, (x,), (out,), ())
+    return out
+
+
+def tanh_shrink(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `tanh_shrink` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.tanh_shrink.bad_inputs(x) from None
+    _run = _ops.tanh_shrink.plans.get(_key) or _ops.tanh_shrink.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.tanh_shrink, (x,), (out,), ())
+    return out
+
+
+def thresholded_relu(x: _rt.Tensor, threshold: float, value: float) -> _rt.Tensor:
+    """Generated from `thresholded_relu` in ops.yaml."""
+    if threshold.__class__ is not float:
+        threshold = _ops.thresholded_relu.attribute(0, threshold)
+    if value.__class__ is not float:
+        value = _ops.thresholded_relu.attribute(1, value)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.thresholded_relu.bad_inputs(x) from None
+    _run = _ops.thresholded_relu.plans.get(_key) or _ops.thresholded_relu.plan(_key, x, threshold, value)
+    out = _run(x, threshold, value)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.thresholded_relu, (x,), (out,), (threshold, value))
+    return out
+
+
+def thresholded_relu_(x: _rt.Tensor, threshold: float, value: float) -> _rt.Tensor:
+    """Generated from `thresholded_relu` in ops.yaml."""
+    if threshold.__class__ is not float:
+        threshold = _ops.thresholded_relu.attribute(0, threshold)
+    if value.__class__ is not float:
+        value = _ops.thresholded_relu.attribute(1, value)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.thresholded_relu.bad_inputs(x) from None
+    return _ops.thresholded_relu.update(_key, thresholded_relu, x, threshold, value)
+
+
+def maxout(x: _rt.Tensor, groups: int, axis: int) -> _rt.Tensor:
+    """Generated from `maxout` in ops.yaml."""
+    if groups.__class__ is not int:
+        groups = _ops.maxout.attribute(0, groups)
+    if axis.__class__ is not int:
+        axis = _ops.maxout.attribute(1, axis)
+    try:
+        _key = (x._layout, groups, axis)
+    except (AttributeError, TypeError):
+        raise _ops.maxout.bad_inputs(x) from None
+    _run = _ops.maxout.plans.get(_key) or _ops.maxout.plan(_key, x, groups, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.maxout, (x,), (out,), (groups, axis))
+    return out
+
+
+def prelu(x: _rt.Tensor, alpha: _rt.Tensor, data_format: str, mode: str) -> _rt.Tensor:
+    """Generated from `prelu` in ops.yaml."""
+    if data_format.__class__ is not str:
+        data_format = _ops.prelu.attribute(0, data_format)
+    if mode.__class__ is not str:
+        mode = _ops.prelu.attribute(1, mode)
+    try:
+        _key = (x._layout, alpha._layout, data_format, mode)
+    except (AttributeError, TypeError):
+        raise _ops.prelu.bad_inputs(x, alpha) from None
+    _run = _ops.prelu.plans.get(_key) or _ops.prelu.plan(_key, x, alpha, data_format, mode)
+    out = _run(x, alpha)
+    if (x._tracked or alpha._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.prelu, (x, alpha), (out,), (data_format, mode))
+    return out
+
+
+def swiglu(x: _rt.Tensor, y: _rt.Tensor | None) -> _rt.Tensor:
+    """Generated from `swiglu` in ops.yaml."""
+    try:
+        _key = (x._layout, None if y is None else y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.swiglu.bad_inputs(x, y) from None
+    _run = _ops.swiglu.plans.get(_key) or _ops.swiglu.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or (y is not None and y._tracked)) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.swiglu, (x, y), (out,), ())
+    return out
+
+
+def affine_channel(x: _rt.Tensor, scale: _rt.Tensor, bias: _rt.Tensor, data_layout: str) -> _rt.Tensor:
+    """Generated from `affine_channel` in ops.yaml."""
+    if data_layout.__class__ is not str:
+        data_layout = _ops.affine_channel.attribute(0, data_layout)
+    try:
+        _key = (x._layout, scale._layout, bias._layout, data_layout)
+    except (AttributeError, TypeError):
+        raise _ops.affine_channel.bad_inputs(x, scale, bias) from None
+    _run = _ops.affine_channel.plans.get(_key) or _ops.affine_channel.plan(_key, x, scale, bias, data_layout)
+    out = _run(x, scale, bias)
+    if (x._tracked or scale._tracked or bias._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.affine_channel, (x, scale, bias), (out,), (data_layout,))
+    return out
 
 
 def arange(
@@ -3307,6 +3612,159 @@ def p_norm(x: _rt.Tensor, porder: float, axis: _rt.IntArray, keepdim: bool) -> _
     return out
 
 
+def cumprod(x: _rt.Tensor, dim: int, exclusive: bool, reverse: bool) -> _rt.Tensor:
+    """Generated from `cumprod` in ops.yaml."""
+    if dim.__class__ is not int:
+        dim = _ops.cumprod.attribute(0, dim)
+    if exclusive.__class__ is not bool:
+        exclusive = _ops.cumprod.attribute(1, exclusive)
+    if reverse.__class__ is not bool:
+        reverse = _ops.cumprod.attribute(2, reverse)
+    try:
+        _key = (x._layout, dim, exclusive, reverse)
+    except (AttributeError, TypeError):
+        raise _ops.cumprod.bad_inputs(x) from None
+    _run = _ops.cumprod.plans.get(_key) or _ops.cumprod.plan(_key, x, dim, exclusive, reverse)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.cumprod, (x,), (out,), (dim, exclusive, reverse))
+    return out
+
+
+def cumprod_(x: _rt.Tensor, dim: int, exclusive: bool, reverse: bool) -> _rt.Tensor:
+    """Generated from `cumprod` in ops.yaml."""
+    if dim.__class__ is not int:
+        dim = _ops.cumprod.attribute(0, dim)
+    if exclusive.__class__ is not bool:
+        exclusive = _ops.cumprod.attribute(1, exclusive)
+    if reverse.__class__ is not bool:
+        reverse = _ops.cumprod.attribute(2, reverse)
+    try:
+        _key = (x._layout, dim, exclusive, reverse)
+    except (AttributeError, TypeError):
+        raise _ops.cumprod.bad_inputs(x) from None
+    return _ops.cumprod.update(_key, cumprod, x, dim, exclusive, reverse)
+
+
+def logcumsumexp(x: _rt.Tensor, axis: int, flatten: bool, exclusive: bool, reverse: bool) -> _rt.Tensor:
+    """Generated from `logcumsumexp` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.logcumsumexp.attribute(0, axis)
+    if flatten.__class__ is not bool:
+        flatten = _ops.logcumsumexp.attribute(1, flatten)
+    if exclusive.__class__ is not bool:
+        exclusive = _ops.logcumsumexp.attribute(2, exclusive)
+    if reverse.__class__ is not bool:
+        reverse = _ops.logcumsumexp.attribute(3, reverse)
+    try:
+        _key = (x._layout, axis, flatten, exclusive, reverse)
+    except (AttributeError, TypeError):
+        raise _ops.logcumsumexp.bad_inputs(x) from None
+    _run = _ops.logcumsumexp.plans.get(_key) or _ops.logcumsumexp.plan(
+        _key, x, axis, flatten, exclusive, reverse
+    )
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.logcumsumexp, (x,), (out,), (axis, flatten, exclusive, reverse))
+    return out
+
+
+def cummax(x: _rt.Tensor, axis: int, dtype: _rt.DTypeLike | None) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `cummax` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.cummax.attribute(0, axis)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.cummax.attribute(1, dtype)
+    try:
+        _key = (x._layout, axis, dtype)
+    except (AttributeError, TypeError):
+        raise _ops.cummax.bad_inputs(x) from None
+    _run = _ops.cummax.plans.get(_key) or _ops.cummax.plan(_key, x, axis, dtype)
+    out, indices = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.cummax, (x,), (out, indices), (axis, dtype))
+    return (out, indices)
+
+
+def cummin(x: _rt.Tensor, axis: int, dtype: _rt.DTypeLike | None) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `cummin` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.cummin.attribute(0, axis)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.cummin.attribute(1, dtype)
+    try:
+        _key = (x._layout, axis, dtype)
+    except (AttributeError, TypeError):
+        raise _ops.cummin.bad_inputs(x) from None
+    _run = _ops.cummin.plans.get(_key) or _ops.cummin.plan(_key, x, axis, dtype)
+    out, indices = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.cummin, (x,), (out, indices), (axis, dtype))
+    return (out, indices)
+
+
+def squared_l2_norm(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `squared_l2_norm` in ops.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.squared_l2_norm.bad_inputs(x) from None
+    _run = _ops.squared_l2_norm.plans.get(_key) or _ops.squared_l2_norm.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.squared_l2_norm, (x,), (out,), ())
+    return out
+
+
+def renorm(x: _rt.Tensor, p: float, axis: int, max_norm: float) -> _rt.Tensor:
+    """Generated from `renorm` in ops.yaml."""
+    if p.__class__ is not float:
+        p = _ops.renorm.attribute(0, p)
+    if axis.__class__ is not int:
+        axis = _ops.renorm.attribute(1, axis)
+    if max_norm.__class__ is not float:
+        max_norm = _ops.renorm.attribute(2, max_norm)
+    try:
+        _key = (x._layout, p or repr(p), axis, max_norm or repr(max_norm))
+    except (AttributeError, TypeError):
+        raise _ops.renorm.bad_inputs(x) from None
+    _run = _ops.renorm.plans.get(_key) or _ops.renorm.plan(_key, x, p, axis, max_norm)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.renorm, (x,), (out,), (p, axis, max_norm))
+    return out
+
+
+def renorm_(x: _rt.Tensor, p: float, axis: int, max_norm: float) -> _rt.Tensor:
+    """Generated from `renorm` in ops.yaml."""
+    if p.__class__ is not float:
+        p = _ops.renorm.attribute(0, p)
+    if axis.__class__ is not int:
+        axis = _ops.renorm.attribute(1, axis)
+    if max_norm.__class__ is not float:
+        max_norm = _ops.renorm.attribute(2, max_norm)
+    try:
+        _key = (x._layout, p or repr(p), axis, max_norm or repr(max_norm))
+    except (AttributeError, TypeError):
+        raise _ops.renorm.bad_inputs(x) from None
+    return _ops.renorm.update(_key, renorm, x, p, axis, max_norm)
+
+
+def clip_by_norm(x: _rt.Tensor, max_norm: float) -> _rt.Tensor:
+    """Generated from `clip_by_norm` in ops.yaml."""
+    if max_norm.__class__ is not float:
+        max_norm = _ops.clip_by_norm.attribute(0, max_norm)
+    try:
+        _key = (x._layout, max_norm or repr(max_norm))
+    except (AttributeError, TypeError):
+        raise _ops.clip_by_norm.bad_inputs(x) from None
+    _run = _ops.clip_by_norm.plans.get(_key) or _ops.clip_by_norm.plan(_key, x, max_norm)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.clip_by_norm, (x,), (out,), (max_norm,))
+    return out
+
+
 class LayerNormGradNode(_rt.GradNode):
     """The gradient of `layer_norm`, by `layer_norm_grad` in backward.yaml."""
 
@@ -4235,6 +4693,112 @@ def pad(x: _rt.Tensor, paddings: _rt.IntArray, pad_value: _rt.Scalar, mode: str)
     return out
 
 
+class PixelShuffleGradNode(_rt.GradNode):
+    """The gradient of `pixel_shuffle`, by `pixel_shuffle_grad` in ops.yaml."""
+
+    __slots__ = ()
+    op = _ops.pixel_shuffle
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], upscale_factor: _Any, data_format: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.pixel_shuffle_grad(out_grad, upscale_factor, data_format)
+        return (x_grad,)
+
+
+def pixel_shuffle(x: _rt.Tensor, upscale_factor: int, data_format: str) -> _rt.Tensor:
+    """Generated from `pixel_shuffle` in ops.yaml."""
+    if upscale_factor.__class__ is not int:
+        upscale_factor = _ops.pixel_shuffle.attribute(0, upscale_factor)
+    if data_format.__class__ is not str:
+        data_format = _ops.pixel_shuffle.attribute(1, data_format)
+    try:
+        _key = (x._layout, upscale_factor, data_format)
+    except (AttributeError, TypeError):
+        raise _ops.pixel_shuffle.bad_inputs(x) from None
+    _run = _ops.pixel_shuffle.plans.get(_key) or _ops.pixel_shuffle.plan(_key, x, upscale_factor, data_format)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        PixelShuffleGradNode((x,), (out,), (upscale_factor, data_format))
+    return out
+
+
+class PixelUnshuffleGradNode(_rt.GradNode):
+    """The gradient of `pixel_unshuffle`, by `pixel_unshuffle_grad` in ops.yaml."""
+
+    __slots__ = ()
+    op = _ops.pixel_unshuffle
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], downscale_factor: _Any, data_format: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.pixel_unshuffle_grad(out_grad, downscale_factor, data_format)
+        return (x_grad,)
+
+
+def pixel_unshuffle(x: _rt.Tensor, downscale_factor: int, data_format: str) -> _rt.Tensor:
+    """Generated from `pixel_unshuffle` in ops.yaml."""
+    if downscale_factor.__class__ is not int:
+        downscale_factor = _ops.pixel_unshuffle.attribute(0, downscale_factor)
+    if data_format.__class__ is not str:
+        data_format = _ops.pixel_unshuffle.attribute(1, data_format)
+    try:
+        _key = (x._layout, downscale_factor, data_format)
+    except (AttributeError, TypeError):
+        raise _ops.pixel_unshuffle.bad_inputs(x) from None
+    _run = _ops.pixel_unshuffle.plans.get(_key) or _ops.pixel_unshuffle.plan(
+        _key, x, downscale_factor, data_format
+    )
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        PixelUnshuffleGradNode((x,), (out,), (downscale_factor, data_format))
+    return out
+
+
+def channel_shuffle(x: _rt.Tensor, groups: int, data_format: str) -> _rt.Tensor:
+    """Generated from `channel_shuffle` in ops.yaml."""
+    if groups.__class__ is not int:
+        groups = _ops.channel_shuffle.attribute(0, groups)
+    if data_format.__class__ is not str:
+        data_format = _ops.channel_shuffle.attribute(1, data_format)
+    try:
+        _key = (x._layout, groups, data_format)
+    except (AttributeError, TypeError):
+        raise _ops.channel_shuffle.bad_inputs(x) from None
+    _run = _ops.channel_shuffle.plans.get(_key) or _ops.channel_shuffle.plan(_key, x, groups, data_format)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.channel_shuffle, (x,), (out,), (groups, data_format))
+    return out
+
+
+def temporal_shift(x: _rt.Tensor, seg_num: int, shift_ratio: float, data_format: str) -> _rt.Tensor:
+    """Generated from `temporal_shift` in ops.yaml."""
+    if seg_num.__class__ is not int:
+        seg_num = _ops.temporal_shift.attribute(0, seg_num)
+    if shift_ratio.__class__ is not float:
+        shift_ratio = _ops.temporal_shift.attribute(1, shift_ratio)
+    if data_format.__class__ is not str:
+        data_format = _ops.temporal_shift.attribute(2, data_format)
+    try:
+        _key = (x._layout, seg_num, shift_ratio or repr(shift_ratio), data_format)
+    except (AttributeError, TypeError):
+        raise _ops.temporal_shift.bad_inputs(x) from None
+    _run = _ops.temporal_shift.plans.get(_key) or _ops.temporal_shift.plan(
+        _key, x, seg_num, shift_ratio, data_format
+    )
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.temporal_shift, (x,), (out,), (seg_num, shift_ratio, data_format))
+    return out
+
+
 class IndexGetGradNode(_rt.GradNode):
     """The gradient of `index_get`, by `index_get_grad` in backward.yaml."""
 
@@ -4455,6 +5019,32 @@ def nonzero(condition: _rt.Tensor) -> _rt.Tensor:
     return out
 
 
+def index_sample(x: _rt.Tensor, index: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `index_sample` in ops.yaml."""
+    try:
+        _key = (x._layout, index._layout)
+    except (AttributeError, TypeError):
+        raise _ops.index_sample.bad_inputs(x, index) from None
+    _run = _ops.index_sample.plans.get(_key) or _ops.index_sample.plan(_key, x, index)
+    out = _run(x, index)
+    if (x._tracked or index._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.index_sample, (x, index), (out,), ())
+    return out
+
+
+def multiplex(inputs: _rt.Sequence[_rt.Tensor], index: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `multiplex` in ops.yaml."""
+    try:
+        _key = (_rt.layouts(inputs), index._layout)
+    except (AttributeError, TypeError):
+        raise _ops.multiplex.bad_inputs(inputs, index) from None
+    _run = _ops.multiplex.plans.get(_key) or _ops.multiplex.plan(_key, inputs, index)
+    out = _run(*inputs, index)
+    if (_rt.any_tracked(inputs) or index._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.multiplex, (inputs, index), (out,), ())
+    return out
+
+
 class IndexPutGradNode(_rt.GradNode):
     """The gradient of `index_put`, by `index_put_grad` in backward.yaml."""
 
@@ -4630,6 +5220,45 @@ def put_along_axis_(
     return _ops.put_along_axis.update(_key, put_along_axis, arr, indices, values, axis, reduce, include_self)
 
 
+def index_add(x: _rt.Tensor, index: _rt.Tensor, add_value: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `index_add` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.index_add.attribute(0, axis)
+    try:
+        _key = (x._layout, index._layout, add_value._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.index_add.bad_inputs(x, index, add_value) from None
+    _run = _ops.index_add.plans.get(_key) or _ops.index_add.plan(_key, x, index, add_value, axis)
+    out = _run(x, index, add_value)
+    if (x._tracked or index._tracked or add_value._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.index_add, (x, index, add_value), (out,), (axis,))
+    return out
+
+
+def index_add_(x: _rt.Tensor, index: _rt.Tensor, add_value: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `index_add` in ops.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.index_add.attribute(0, axis)
+    try:
+        _key = (x._layout, index._layout, add_value._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.index_add.bad_inputs(x, index, add_value) from None
+    return _ops.index_add.update(_key, index_add, x, index, add_value, axis)
+
+
+def scatter_nd_add(x: _rt.Tensor, index: _rt.Tensor, updates: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `scatter_nd_add` in ops.yaml."""
+    try:
+        _key = (x._layout, index._layout, updates._layout)
+    except (AttributeError, TypeError):
+        raise _ops.scatter_nd_add.bad_inputs(x, index, updates) from None
+    _run = _ops.scatter_nd_add.plans.get(_key) or _ops.scatter_nd_add.plan(_key, x, index, updates)
+    out = _run(x, index, updates)
+    if (x._tracked or index._tracked or updates._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.scatter_nd_add, (x, index, updates), (out,), ())
+    return out
+
+
 def argmax(
     x: _rt.Tensor, axis: int, keepdims: bool, flatten: bool, dtype: _rt.DTypeLike | None
 ) -> _rt.Tensor:
@@ -4741,6 +5370,25 @@ def topk(x: _rt.Tensor, k: int, axis: int, largest: bool, sorted: bool) -> tuple
     out, indices = _run(x)
     if x._tracked and _mode.grad_enabled:
         TopkGradNode((x,), (out, indices), (_rt.shape_only(x), indices, axis))
+    return (out, indices)
+
+
+def kthvalue(x: _rt.Tensor, k: int, axis: int, keepdim: bool) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `kthvalue` in ops.yaml."""
+    if k.__class__ is not int:
+        k = _ops.kthvalue.attribute(0, k)
+    if axis.__class__ is not int:
+        axis = _ops.kthvalue.attribute(1, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.kthvalue.attribute(2, keepdim)
+    try:
+        _key = (x._layout, k, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.kthvalue.bad_inputs(x) from None
+    _run = _ops.kthvalue.plans.get(_key) or _ops.kthvalue.plan(_key, x, k, axis, keepdim)
+    out, indices = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.kthvalue, (x,), (out, indices), (k, axis, keepdim))
     return (out, indices)
 
 
@@ -4957,6 +5605,98 @@ def bce_with_logits(logit: _rt.Tensor, label: _rt.Tensor, pos_weight: _rt.Tensor
         logit._tracked or label._tracked or (pos_weight is not None and pos_weight._tracked)
     ) and _mode.grad_enabled:
         _rt.DerivedGradNode(_ops.bce_with_logits, (logit, label, pos_weight), (out,), ())
+    return out
+
+
+def log_loss(input: _rt.Tensor, label: _rt.Tensor, epsilon: float) -> _rt.Tensor:
+    """Generated from `log_loss` in ops.yaml."""
+    if epsilon.__class__ is not float:
+        epsilon = _ops.log_loss.attribute(0, epsilon)
+    try:
+        _key = (input._layout, label._layout)
+    except (AttributeError, TypeError):
+        raise _ops.log_loss.bad_inputs(input, label) from None
+    _run = _ops.log_loss.plans.get(_key) or _ops.log_loss.plan(_key, input, label, epsilon)
+    out = _run(input, label, epsilon)
+    if (input._tracked or label._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.log_loss, (input, label), (out,), (epsilon,))
+    return out
+
+
+def hinge_loss(logits: _rt.Tensor, labels: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `hinge_loss` in ops.yaml."""
+    try:
+        _key = (logits._layout, labels._layout)
+    except (AttributeError, TypeError):
+        raise _ops.hinge_loss.bad_inputs(logits, labels) from None
+    _run = _ops.hinge_loss.plans.get(_key) or _ops.hinge_loss.plan(_key, logits, labels)
+    loss = _run(logits, labels)
+    if (logits._tracked or labels._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.hinge_loss, (logits, labels), (loss,), ())
+    return loss
+
+
+def sigmoid_cross_entropy_with_logits(
+    x: _rt.Tensor, label: _rt.Tensor, pos_weight: _rt.Tensor | None, normalize: bool, ignore_index: int
+) -> _rt.Tensor:
+    """Generated from `sigmoid_cross_entropy_with_logits` in ops.yaml."""
+    if normalize.__class__ is not bool:
+        normalize = _ops.sigmoid_cross_entropy_with_logits.attribute(0, normalize)
+    if ignore_index.__class__ is not int:
+        ignore_index = _ops.sigmoid_cross_entropy_with_logits.attribute(1, ignore_index)
+    try:
+        _key = (
+            x._layout,
+            label._layout,
+            None if pos_weight is None else pos_weight._layout,
+            normalize,
+            ignore_index,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.sigmoid_cross_entropy_with_logits.bad_inputs(x, label, pos_weight) from None
+    _run = (
+        _ops.sigmoid_cross_entropy_with_logits.plans.get(_key)
+        or _ops.sigmoid_cross_entropy_with_logits.plan(_key, x, label, pos_weight, normalize, ignore_index)
+    )
+    out = _run(x, label, pos_weight)
+    if (
+        x._tracked or label._tracked or (pos_weight is not None and pos_weight._tracked)
+    ) and _mode.grad_enabled:
+        _rt.DerivedGradNode(
+            _ops.sigmoid_cross_entropy_with_logits, (x, label, pos_weight), (out,), (normalize, ignore_index)
+        )
+    return out
+
+
+def kldiv_loss(x: _rt.Tensor, label: _rt.Tensor, reduction: str, log_target: bool) -> _rt.Tensor:
+    """Generated from `kldiv_loss` in ops.yaml."""
+    if reduction.__class__ is not str:
+        reduction = _ops.kldiv_loss.attribute(0, reduction)
+    if log_target.__class__ is not bool:
+        log_target = _ops.kldiv_loss.attribute(1, log_target)
+    try:
+        _key = (x._layout, label._layout, reduction, log_target)
+    except (AttributeError, TypeError):
+        raise _ops.kldiv_loss.bad_inputs(x, label) from None
+    _run = _ops.kldiv_loss.plans.get(_key) or _ops.kldiv_loss.plan(_key, x, label, reduction, log_target)
+    out = _run(x, label)
+    if (x._tracked or label._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.kldiv_loss, (x, label), (out,), (reduction, log_target))
+    return out
+
+
+def label_smooth(label: _rt.Tensor, prior_dist: _rt.Tensor | None, epsilon: float) -> _rt.Tensor:
+    """Generated from `label_smooth` in ops.yaml."""
+    if epsilon.__class__ is not float:
+        epsilon = _ops.label_smooth.attribute(0, epsilon)
+    try:
+        _key = (label._layout, None if prior_dist is None else prior_dist._layout, epsilon or repr(epsilon))
+    except (AttributeError, TypeError):
+        raise _ops.label_smooth.bad_inputs(label, prior_dist) from None
+    _run = _ops.label_smooth.plans.get(_key) or _ops.label_smooth.plan(_key, label, prior_dist, epsilon)
+    out = _run(label, prior_dist)
+    if (label._tracked or (prior_dist is not None and prior_dist._tracked)) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.label_smooth, (label, prior_dist), (out,), (epsilon,))
     return out
 
 
@@ -5519,6 +6259,95 @@ def conv2d_transpose(
             (x, filter, strides, paddings, padding_algorithm, groups, dilations, data_format),
         )
     return out
+
+
+def unfold(
+    x: _rt.Tensor,
+    kernel_sizes: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    dilations: _rt.Sequence[int],
+) -> _rt.Tensor:
+    """Generated from `unfold` in ops.yaml."""
+    kernel_sizes = _ops.unfold.attribute(0, kernel_sizes)
+    strides = _ops.unfold.attribute(1, strides)
+    paddings = _ops.unfold.attribute(2, paddings)
+    dilations = _ops.unfold.attribute(3, dilations)
+    try:
+        _key = (x._layout, kernel_sizes, strides, paddings, dilations)
+    except (AttributeError, TypeError):
+        raise _ops.unfold.bad_inputs(x) from None
+    _run = _ops.unfold.plans.get(_key) or _ops.unfold.plan(
+        _key, x, kernel_sizes, strides, paddings, dilations
+    )
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.unfold, (x,), (out,), (kernel_sizes, strides, paddings, dilations))
+    return out
+
+
+class FoldGradNode(_rt.GradNode):
+    """The gradient of `fold`, by `fold_grad` in ops.yaml."""
+
+    __slots__ = ()
+    op = _ops.fold
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        kernel_sizes: _Any,
+        strides: _Any,
+        paddings: _Any,
+        dilations: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.fold_grad(out_grad, kernel_sizes, strides, paddings, dilations)
+        return (x_grad,)
+
+
+def fold(
+    x: _rt.Tensor,
+    output_sizes: _rt.Sequence[int],
+    kernel_sizes: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    dilations: _rt.Sequence[int],
+) -> _rt.Tensor:
+    """Generated from `fold` in ops.yaml."""
+    output_sizes = _ops.fold.attribute(0, output_sizes)
+    kernel_sizes = _ops.fold.attribute(1, kernel_sizes)
+    strides = _ops.fold.attribute(2, strides)
+    paddings = _ops.fold.attribute(3, paddings)
+    dilations = _ops.fold.attribute(4, dilations)
+    try:
+        _key = (x._layout, output_sizes, kernel_sizes, strides, paddings, dilations)
+    except (AttributeError, TypeError):
+        raise _ops.fold.bad_inputs(x) from None
+    _run = _ops.fold.plans.get(_key) or _ops.fold.plan(
+        _key, x, output_sizes, kernel_sizes, strides, paddings, dilations
+    )
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        FoldGradNode((x,), (out,), (kernel_sizes, strides, paddings, dilations))
+    return out
+
+
+def affine_grid(input: _rt.Tensor, output_shape: _rt.IntArray, align_corners: bool) -> _rt.Tensor:
+    """Generated from `affine_grid` in ops.yaml."""
+    output_shape = _ops.affine_grid.attribute(0, output_shape)
+    if align_corners.__class__ is not bool:
+        align_corners = _ops.affine_grid.attribute(1, align_corners)
+    try:
+        _key = (input._layout, output_shape, align_corners)
+    except (AttributeError, TypeError):
+        raise _ops.affine_grid.bad_inputs(input) from None
+    _run = _ops.affine_grid.plans.get(_key) or _ops.affine_grid.plan(_key, input, output_shape, align_corners)
+    output = _run(input)
+    if input._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.affine_grid, (input,), (output,), (output_shape, align_corners))
+    return output
 
 
 class Pool2dGradNode(_rt.GradNode):

@@ -380,6 +380,16 @@ def fill_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = Non
     _rt.run_grouped(_C_ops.fill_, calls, skip)
 
 
+def logit_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.logit_(*call)` for every call, as one launch.
+
+    A call is `(x, eps)`. Nothing is written if `skip` holds true.
+
+    Generated from `logit` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.logit_, calls, skip)
+
+
 def pow_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.pow_(*call)` for every call, as one launch.
 
@@ -670,6 +680,16 @@ def gelu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = Non
     _rt.run_grouped(_C_ops.gelu_, calls, skip)
 
 
+def thresholded_relu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.thresholded_relu_(*call)` for every call, as one launch.
+
+    A call is `(x, threshold, value)`. Nothing is written if `skip` holds true.
+
+    Generated from `thresholded_relu` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.thresholded_relu_, calls, skip)
+
+
 def tril_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.tril_(*call)` for every call, as one launch.
 
@@ -718,6 +738,26 @@ def gaussian_inplace_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor 
     Generated from `gaussian_inplace` in ops.yaml.
     """
     _rt.run_grouped(_C_ops.gaussian_inplace_, calls, skip)
+
+
+def cumprod_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.cumprod_(*call)` for every call, as one launch.
+
+    A call is `(x, dim, exclusive, reverse)`. Nothing is written if `skip` holds true.
+
+    Generated from `cumprod` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.cumprod_, calls, skip)
+
+
+def renorm_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.renorm_(*call)` for every call, as one launch.
+
+    A call is `(x, p, axis, max_norm)`. Nothing is written if `skip` holds true.
+
+    Generated from `renorm` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.renorm_, calls, skip)
 
 
 def update_running_stats_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
@@ -829,6 +869,16 @@ def put_along_axis_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | 
     Generated from `put_along_axis` in ops.yaml.
     """
     _rt.run_grouped(_C_ops.put_along_axis_, calls, skip)
+
+
+def index_add_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.index_add_(*call)` for every call, as one launch.
+
+    A call is `(x, index, add_value, axis)`. Nothing is written if `skip` holds true.
+
+    Generated from `index_add` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.index_add_, calls, skip)
 
 
 def sgd_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:

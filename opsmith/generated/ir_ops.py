@@ -482,6 +482,97 @@ class LinearOp(_rt.SpecOp):
         return (self.x, self.weight, self.bias)
 
 
+class KronOp(_rt.SpecOp):
+    """`kron` in a program. Generated from `kron` in ops.yaml."""
+
+    op_name = "pd_op.kron"
+    definition = _ops.kron
+    run_eagerly = staticmethod(_eager.kron)
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+
+class CrossOp(_rt.SpecOp):
+    """`cross` in a program. Generated from `cross` in ops.yaml."""
+
+    op_name = "pd_op.cross"
+    definition = _ops.cross
+    run_eagerly = staticmethod(_eager.cross)
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, axis: int = 9) -> _rt.Tensor:
+        return _cls.append(x, y, axis)
+
+
+class MultiDotOp(_rt.SpecOp):
+    """`multi_dot` in a program. Generated from `multi_dot` in ops.yaml."""
+
+    op_name = "pd_op.multi_dot"
+    definition = _ops.multi_dot
+    run_eagerly = staticmethod(_eager.multi_dot)
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.Sequence[_rt.TensorLike]) -> _rt.Tensor:
+        return _cls.append(x)
+
+
+class BilinearOp(_rt.SpecOp):
+    """`bilinear` in a program. Generated from `bilinear` in ops.yaml."""
+
+    op_name = "pd_op.bilinear"
+    definition = _ops.bilinear
+    run_eagerly = staticmethod(_eager.bilinear)
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    weight = _rt.OperandField(2)
+    bias = _rt.OperandField(3)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike, bias: _rt.TensorLike | None = None
+    ) -> _rt.Tensor:
+        return _cls.append(x, y, weight, bias)
+
+
+class DiagEmbedOp(_rt.SpecOp):
+    """`diag_embed` in a program. Generated from `diag_embed` in ops.yaml."""
+
+    op_name = "pd_op.diag_embed"
+    definition = _ops.diag_embed
+    run_eagerly = staticmethod(_eager.diag_embed)
+    derived = True
+
+    input = _rt.OperandField(0)
+    offset = _rt.AttributeField("offset")
+    dim1 = _rt.AttributeField("dim1")
+    dim2 = _rt.AttributeField("dim2")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, offset: int = 0, dim1: int = -2, dim2: int = -1) -> _rt.Tensor:
+        return _cls.append(input, offset, dim1, dim2)
+
+
 class ExpOp(_rt.SpecOp):
     """`exp` in a program. Generated from `exp` in ops.yaml."""
 
@@ -1561,6 +1652,59 @@ class Fill_Op(_rt.SpecOp):
         return _cls.append(x, value)
 
 
+class StanhOp(_rt.SpecOp):
+    """`stanh` in a program. Generated from `stanh` in ops.yaml."""
+
+    op_name = "pd_op.stanh"
+    definition = _ops.stanh
+    run_eagerly = staticmethod(_eager.stanh)
+    derived = True
+
+    x = _rt.OperandField(0)
+    scale_a = _rt.AttributeField("scale_a")
+    scale_b = _rt.AttributeField("scale_b")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, scale_a: float = 0.67, scale_b: float = 1.7159) -> _rt.Tensor:
+        return _cls.append(x, scale_a, scale_b)
+
+
+class LogitOp(_rt.SpecOp):
+    """`logit` in a program. Generated from `logit` in ops.yaml."""
+
+    op_name = "pd_op.logit"
+    definition = _ops.logit
+    run_eagerly = staticmethod(_eager.logit)
+    derived = True
+
+    x = _rt.OperandField(0)
+    eps = _rt.AttributeField("eps")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, eps: float = 1e-06) -> _rt.Tensor:
+        return _cls.append(x, eps)
+
+
+class Logit_Op(_rt.SpecOp):
+    """`logit_` in a program. Generated from `logit` in ops.yaml."""
+
+    op_name = "pd_op.logit_"
+    definition = _ops.logit
+    run_eagerly = staticmethod(_eager.logit_)
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    eps = _rt.AttributeField("eps")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, eps: float = 1e-06) -> _rt.Tensor:
+        return _cls.append(x, eps)
+
+
 class PowOp(_rt.SpecOp):
     """`pow` in a program. Generated from `pow` in ops.yaml."""
 
@@ -1938,6 +2082,39 @@ class AddNOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.inputs,)
+
+
+class HeavisideOp(_rt.SpecOp):
+    """`heaviside` in a program. Generated from `heaviside` in ops.yaml."""
+
+    op_name = "pd_op.heaviside"
+    definition = _ops.heaviside
+    run_eagerly = staticmethod(_eager.heaviside)
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+
+class NextafterOp(_rt.SpecOp):
+    """`nextafter` in a program. Generated from `nextafter` in ops.yaml."""
+
+    op_name = "pd_op.nextafter"
+    definition = _ops.nextafter
+    run_eagerly = staticmethod(_eager.nextafter)
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
 
 
 class WhereOp(_rt.SpecOp):
@@ -2980,6 +3157,217 @@ class Gelu_Op(_rt.SpecOp):
         return (self.x, self.approximate)
 
 
+class SwishOp(_rt.SpecOp):
+    """`swish` in a program. Generated from `swish` in ops.yaml."""
+
+    op_name = "pd_op.swish"
+    definition = _ops.swish
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.swish(x)
+
+
+class CeluOp(_rt.SpecOp):
+    """`celu` in a program. Generated from `celu` in ops.yaml."""
+
+    op_name = "pd_op.celu"
+    definition = _ops.celu
+    run_eagerly = staticmethod(_eager.celu)
+    derived = True
+
+    x = _rt.OperandField(0)
+    alpha = _rt.AttributeField("alpha")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, alpha: float = 1.0) -> _rt.Tensor:
+        return _cls.append(x, alpha)
+
+
+class HardshrinkOp(_rt.SpecOp):
+    """`hardshrink` in a program. Generated from `hardshrink` in ops.yaml."""
+
+    op_name = "pd_op.hardshrink"
+    definition = _ops.hardshrink
+    run_eagerly = staticmethod(_eager.hardshrink)
+    derived = True
+
+    x = _rt.OperandField(0)
+    threshold = _rt.AttributeField("threshold")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, threshold: float = 0.5) -> _rt.Tensor:
+        return _cls.append(x, threshold)
+
+
+class SoftshrinkOp(_rt.SpecOp):
+    """`softshrink` in a program. Generated from `softshrink` in ops.yaml."""
+
+    op_name = "pd_op.softshrink"
+    definition = _ops.softshrink
+    run_eagerly = staticmethod(_eager.softshrink)
+    derived = True
+
+    x = _rt.OperandField(0)
+    threshold = _rt.AttributeField("threshold")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, threshold: float = 0.5) -> _rt.Tensor:
+        return _cls.append(x, threshold)
+
+
+class SoftsignOp(_rt.SpecOp):
+    """`softsign` in a program. Generated from `softsign` in ops.yaml."""
+
+    op_name = "pd_op.softsign"
+    definition = _ops.softsign
+    run_eagerly = staticmethod(_eager.softsign)
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+
+class TanhShrinkOp(_rt.SpecOp):
+    """`tanh_shrink` in a program. Generated from `tanh_shrink` in ops.yaml."""
+
+    op_name = "pd_op.tanh_shrink"
+    definition = _ops.tanh_shrink
+    run_eagerly = staticmethod(_eager.tanh_shrink)
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+
+class ThresholdedReluOp(_rt.SpecOp):
+    """`thresholded_relu` in a program. Generated from `thresholded_relu` in ops.yaml."""
+
+    op_name = "pd_op.thresholded_relu"
+    definition = _ops.thresholded_relu
+    run_eagerly = staticmethod(_eager.thresholded_relu)
+    derived = True
+
+    x = _rt.OperandField(0)
+    threshold = _rt.AttributeField("threshold")
+    value = _rt.AttributeField("value")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, threshold: float = 1.0, value: float = 0.0) -> _rt.Tensor:
+        return _cls.append(x, threshold, value)
+
+
+class ThresholdedRelu_Op(_rt.SpecOp):
+    """`thresholded_relu_` in a program. Generated from `thresholded_relu` in ops.yaml."""
+
+    op_name = "pd_op.thresholded_relu_"
+    definition = _ops.thresholded_relu
+    run_eagerly = staticmethod(_eager.thresholded_relu_)
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    threshold = _rt.AttributeField("threshold")
+    value = _rt.AttributeField("value")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, threshold: float = 1.0, value: float = 0.0) -> _rt.Tensor:
+        return _cls.append(x, threshold, value)
+
+
+class MaxoutOp(_rt.SpecOp):
+    """`maxout` in a program. Generated from `maxout` in ops.yaml."""
+
+    op_name = "pd_op.maxout"
+    definition = _ops.maxout
+    run_eagerly = staticmethod(_eager.maxout)
+    derived = True
+
+    x = _rt.OperandField(0)
+    groups = _rt.AttributeField("groups")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, groups: int, axis: int = 1) -> _rt.Tensor:
+        return _cls.append(x, groups, axis)
+
+
+class PreluOp(_rt.SpecOp):
+    """`prelu` in a program. Generated from `prelu` in ops.yaml."""
+
+    op_name = "pd_op.prelu"
+    definition = _ops.prelu
+    run_eagerly = staticmethod(_eager.prelu)
+    derived = True
+
+    x = _rt.OperandField(0)
+    alpha = _rt.OperandField(1)
+    data_format = _rt.AttributeField("data_format")
+    mode = _rt.AttributeField("mode")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, alpha: _rt.TensorLike, data_format: str = "NCHW", mode: str = "all"
+    ) -> _rt.Tensor:
+        return _cls.append(x, alpha, data_format, mode)
+
+
+class SwigluOp(_rt.SpecOp):
+    """`swiglu` in a program. Generated from `swiglu` in ops.yaml."""
+
+    op_name = "pd_op.swiglu"
+    definition = _ops.swiglu
+    run_eagerly = staticmethod(_eager.swiglu)
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike | None = None) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+
+class AffineChannelOp(_rt.SpecOp):
+    """`affine_channel` in a program. Generated from `affine_channel` in ops.yaml."""
+
+    op_name = "pd_op.affine_channel"
+    definition = _ops.affine_channel
+    run_eagerly = staticmethod(_eager.affine_channel)
+    derived = True
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    data_layout = _rt.AttributeField("data_layout")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, scale: _rt.TensorLike, bias: _rt.TensorLike, data_layout: str = "AnyLayout"
+    ) -> _rt.Tensor:
+        return _cls.append(x, scale, bias, data_layout)
+
+
 class ArangeOp(_rt.SpecOp):
     """`arange` in a program. Generated from `arange` in ops.yaml."""
 
@@ -3922,6 +4310,283 @@ class PNormOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.x, self.out, self.porder, self.axis, self.keepdim)
+
+
+class AmaxOp(_rt.SpecOp):
+    """`amax` in a program. Generated from `amax` in ops.yaml."""
+
+    op_name = "pd_op.amax"
+    definition = _ops.amax
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.Sequence[int] = (), keepdim: bool = False) -> _rt.Tensor:
+        return _C_ops.amax(x, axis, keepdim)
+
+
+class AminOp(_rt.SpecOp):
+    """`amin` in a program. Generated from `amin` in ops.yaml."""
+
+    op_name = "pd_op.amin"
+    definition = _ops.amin
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.Sequence[int] = (), keepdim: bool = False) -> _rt.Tensor:
+        return _C_ops.amin(x, axis, keepdim)
+
+
+class MeanAllOp(_rt.SpecOp):
+    """`mean_all` in a program. Generated from `mean_all` in ops.yaml."""
+
+    op_name = "pd_op.mean_all"
+    definition = _ops.mean_all
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.mean_all(x)
+
+
+class CumprodOp(_rt.SpecOp):
+    """`cumprod` in a program. Generated from `cumprod` in ops.yaml."""
+
+    op_name = "pd_op.cumprod"
+    definition = _ops.cumprod
+    run_eagerly = staticmethod(_eager.cumprod)
+    derived = True
+
+    x = _rt.OperandField(0)
+    dim = _rt.AttributeField("dim")
+    exclusive = _rt.AttributeField("exclusive")
+    reverse = _rt.AttributeField("reverse")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, dim: int, exclusive: bool = False, reverse: bool = False
+    ) -> _rt.Tensor:
+        return _cls.append(x, dim, exclusive, reverse)
+
+
+class Cumprod_Op(_rt.SpecOp):
+    """`cumprod_` in a program. Generated from `cumprod` in ops.yaml."""
+
+    op_name = "pd_op.cumprod_"
+    definition = _ops.cumprod
+    run_eagerly = staticmethod(_eager.cumprod_)
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    dim = _rt.AttributeField("dim")
+    exclusive = _rt.AttributeField("exclusive")
+    reverse = _rt.AttributeField("reverse")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, dim: int, exclusive: bool = False, reverse: bool = False
+    ) -> _rt.Tensor:
+        return _cls.append(x, dim, exclusive, reverse)
+
+
+class LogcumsumexpOp(_rt.SpecOp):
+    """`logcumsumexp` in a program. Generated from `logcumsumexp` in ops.yaml."""
+
+    op_name = "pd_op.logcumsumexp"
+    definition = _ops.logcumsumexp
+    run_eagerly = staticmethod(_eager.logcumsumexp)
+    derived = True
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    flatten = _rt.AttributeField("flatten")
+    exclusive = _rt.AttributeField("exclusive")
+    reverse = _rt.AttributeField("reverse")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        axis: int = -1,
+        flatten: bool = False,
+        exclusive: bool = False,
+        reverse: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(x, axis, flatten, exclusive, reverse)
+
+
+class CummaxOp(_rt.SpecOp):
+    """`cummax` in a program. Generated from `cummax` in ops.yaml."""
+
+    op_name = "pd_op.cummax"
+    definition = _ops.cummax
+    run_eagerly = staticmethod(_eager.cummax)
+    derived = True
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    dtype = _rt.AttributeField("dtype")
+    out = _rt.ResultField(0)
+    indices = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, axis: int = -1, dtype: _rt.DTypeLike | None = _rt.int64
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, axis, dtype)
+
+
+class CumminOp(_rt.SpecOp):
+    """`cummin` in a program. Generated from `cummin` in ops.yaml."""
+
+    op_name = "pd_op.cummin"
+    definition = _ops.cummin
+    run_eagerly = staticmethod(_eager.cummin)
+    derived = True
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    dtype = _rt.AttributeField("dtype")
+    out = _rt.ResultField(0)
+    indices = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, axis: int = -1, dtype: _rt.DTypeLike | None = _rt.int64
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, axis, dtype)
+
+
+class L1NormOp(_rt.SpecOp):
+    """`l1_norm` in a program. Generated from `l1_norm` in ops.yaml."""
+
+    op_name = "pd_op.l1_norm"
+    definition = _ops.l1_norm
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.l1_norm(x)
+
+
+class SquaredL2NormOp(_rt.SpecOp):
+    """`squared_l2_norm` in a program. Generated from `squared_l2_norm` in ops.yaml."""
+
+    op_name = "pd_op.squared_l2_norm"
+    definition = _ops.squared_l2_norm
+    run_eagerly = staticmethod(_eager.squared_l2_norm)
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+
+class FrobeniusNormOp(_rt.SpecOp):
+    """`frobenius_norm` in a program. Generated from `frobenius_norm` in ops.yaml."""
+
+    op_name = "pd_op.frobenius_norm"
+    definition = _ops.frobenius_norm
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keep_dim = _rt.AttributeField("keep_dim")
+    reduce_all = _rt.AttributeField("reduce_all")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray, keep_dim: bool, reduce_all: bool) -> _rt.Tensor:
+        return _C_ops.frobenius_norm(x, axis, keep_dim, reduce_all)
+
+
+class DistOp(_rt.SpecOp):
+    """`dist` in a program. Generated from `dist` in ops.yaml."""
+
+    op_name = "pd_op.dist"
+    definition = _ops.dist
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    p = _rt.AttributeField("p")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, p: float = 2.0) -> _rt.Tensor:
+        return _C_ops.dist(x, y, p)
+
+
+class RenormOp(_rt.SpecOp):
+    """`renorm` in a program. Generated from `renorm` in ops.yaml."""
+
+    op_name = "pd_op.renorm"
+    definition = _ops.renorm
+    run_eagerly = staticmethod(_eager.renorm)
+    derived = True
+
+    x = _rt.OperandField(0)
+    p = _rt.AttributeField("p")
+    axis = _rt.AttributeField("axis")
+    max_norm = _rt.AttributeField("max_norm")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, p: float, axis: int, max_norm: float) -> _rt.Tensor:
+        return _cls.append(x, p, axis, max_norm)
+
+
+class Renorm_Op(_rt.SpecOp):
+    """`renorm_` in a program. Generated from `renorm` in ops.yaml."""
+
+    op_name = "pd_op.renorm_"
+    definition = _ops.renorm
+    run_eagerly = staticmethod(_eager.renorm_)
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    p = _rt.AttributeField("p")
+    axis = _rt.AttributeField("axis")
+    max_norm = _rt.AttributeField("max_norm")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, p: float, axis: int, max_norm: float) -> _rt.Tensor:
+        return _cls.append(x, p, axis, max_norm)
+
+
+class ClipByNormOp(_rt.SpecOp):
+    """`clip_by_norm` in a program. Generated from `clip_by_norm` in ops.yaml."""
+
+    op_name = "pd_op.clip_by_norm"
+    definition = _ops.clip_by_norm
+    run_eagerly = staticmethod(_eager.clip_by_norm)
+    derived = True
+
+    x = _rt.OperandField(0)
+    max_norm = _rt.AttributeField("max_norm")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, max_norm: float) -> _rt.Tensor:
+        return _cls.append(x, max_norm)
 
 
 class LayerNormOp(_rt.SpecOp):
@@ -4873,6 +5538,134 @@ class PadOp(_rt.SpecOp):
         return (self.x, self.paddings, self.mode)
 
 
+class PixelShuffleOp(_rt.SpecOp):
+    """`pixel_shuffle` in a program. Generated from `pixel_shuffle` in ops.yaml."""
+
+    op_name = "pd_op.pixel_shuffle"
+    definition = _ops.pixel_shuffle
+    run_eagerly = staticmethod(_eager.pixel_shuffle)
+    grad_node = _eager.PixelShuffleGradNode
+
+    x = _rt.OperandField(0)
+    upscale_factor = _rt.AttributeField("upscale_factor")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, upscale_factor: int = 1, data_format: str = "NCHW") -> _rt.Tensor:
+        return _cls.append(x, upscale_factor, data_format)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.upscale_factor, self.data_format)
+
+
+class PixelShuffleGradOp(_rt.SpecOp):
+    """`pixel_shuffle_grad` in a program. Generated from `pixel_shuffle_grad` in ops.yaml."""
+
+    op_name = "pd_op.pixel_shuffle_grad"
+    definition = _ops.pixel_shuffle_grad
+
+    out_grad = _rt.OperandField(0)
+    upscale_factor = _rt.AttributeField("upscale_factor")
+    data_format = _rt.AttributeField("data_format")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, upscale_factor: int, data_format: str) -> _rt.Tensor:
+        return _C_ops.pixel_shuffle_grad(out_grad, upscale_factor, data_format)
+
+
+class PixelUnshuffleOp(_rt.SpecOp):
+    """`pixel_unshuffle` in a program. Generated from `pixel_unshuffle` in ops.yaml."""
+
+    op_name = "pd_op.pixel_unshuffle"
+    definition = _ops.pixel_unshuffle
+    run_eagerly = staticmethod(_eager.pixel_unshuffle)
+    grad_node = _eager.PixelUnshuffleGradNode
+
+    x = _rt.OperandField(0)
+    downscale_factor = _rt.AttributeField("downscale_factor")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, downscale_factor: int = 1, data_format: str = "NCHW") -> _rt.Tensor:
+        return _cls.append(x, downscale_factor, data_format)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.downscale_factor, self.data_format)
+
+
+class PixelUnshuffleGradOp(_rt.SpecOp):
+    """`pixel_unshuffle_grad` in a program. Generated from `pixel_unshuffle_grad` in ops.yaml."""
+
+    op_name = "pd_op.pixel_unshuffle_grad"
+    definition = _ops.pixel_unshuffle_grad
+
+    out_grad = _rt.OperandField(0)
+    downscale_factor = _rt.AttributeField("downscale_factor")
+    data_format = _rt.AttributeField("data_format")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, downscale_factor: int, data_format: str) -> _rt.Tensor:
+        return _C_ops.pixel_unshuffle_grad(out_grad, downscale_factor, data_format)
+
+
+class ChannelShuffleOp(_rt.SpecOp):
+    """`channel_shuffle` in a program. Generated from `channel_shuffle` in ops.yaml."""
+
+    op_name = "pd_op.channel_shuffle"
+    definition = _ops.channel_shuffle
+    run_eagerly = staticmethod(_eager.channel_shuffle)
+    derived = True
+
+    x = _rt.OperandField(0)
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, groups: int, data_format: str = "NCHW") -> _rt.Tensor:
+        return _cls.append(x, groups, data_format)
+
+
+class ShuffleChannelOp(_rt.SpecOp):
+    """`shuffle_channel` in a program. Generated from `shuffle_channel` in ops.yaml."""
+
+    op_name = "pd_op.shuffle_channel"
+    definition = _ops.shuffle_channel
+
+    x = _rt.OperandField(0)
+    group = _rt.AttributeField("group")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, group: int = 1) -> _rt.Tensor:
+        return _C_ops.shuffle_channel(x, group)
+
+
+class TemporalShiftOp(_rt.SpecOp):
+    """`temporal_shift` in a program. Generated from `temporal_shift` in ops.yaml."""
+
+    op_name = "pd_op.temporal_shift"
+    definition = _ops.temporal_shift
+    run_eagerly = staticmethod(_eager.temporal_shift)
+    derived = True
+
+    x = _rt.OperandField(0)
+    seg_num = _rt.AttributeField("seg_num")
+    shift_ratio = _rt.AttributeField("shift_ratio")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, seg_num: int, shift_ratio: float = 0.25, data_format: str = "NCHW"
+    ) -> _rt.Tensor:
+        return _cls.append(x, seg_num, shift_ratio, data_format)
+
+
 class IndexGetOp(_rt.SpecOp):
     """`index_get` in a program. Generated from `index_get` in ops.yaml."""
 
@@ -5031,6 +5824,40 @@ class NonzeroOp(_rt.SpecOp):
     @classmethod
     def build(_cls, condition: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(condition)
+
+
+class IndexSampleOp(_rt.SpecOp):
+    """`index_sample` in a program. Generated from `index_sample` in ops.yaml."""
+
+    op_name = "pd_op.index_sample"
+    definition = _ops.index_sample
+    run_eagerly = staticmethod(_eager.index_sample)
+    derived = True
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, index)
+
+
+class MultiplexOp(_rt.SpecOp):
+    """`multiplex` in a program. Generated from `multiplex` in ops.yaml."""
+
+    op_name = "pd_op.multiplex"
+    definition = _ops.multiplex
+    run_eagerly = staticmethod(_eager.multiplex)
+    derived = True
+
+    inputs = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, inputs: _rt.Sequence[_rt.TensorLike], index: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(inputs, index)
 
 
 class IndexPutOp(_rt.SpecOp):
@@ -5208,6 +6035,67 @@ class PutAlongAxis_Op(_rt.SpecOp):
         return (self.arr, self.indices, self.values, self.axis, self.reduce, self.include_self)
 
 
+class IndexAddOp(_rt.SpecOp):
+    """`index_add` in a program. Generated from `index_add` in ops.yaml."""
+
+    op_name = "pd_op.index_add"
+    definition = _ops.index_add
+    run_eagerly = staticmethod(_eager.index_add)
+    derived = True
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    add_value = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, index: _rt.TensorLike, add_value: _rt.TensorLike, axis: int = 0
+    ) -> _rt.Tensor:
+        return _cls.append(x, index, add_value, axis)
+
+
+class IndexAdd_Op(_rt.SpecOp):
+    """`index_add_` in a program. Generated from `index_add` in ops.yaml."""
+
+    op_name = "pd_op.index_add_"
+    definition = _ops.index_add
+    run_eagerly = staticmethod(_eager.index_add_)
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    add_value = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, index: _rt.TensorLike, add_value: _rt.TensorLike, axis: int = 0
+    ) -> _rt.Tensor:
+        return _cls.append(x, index, add_value, axis)
+
+
+class ScatterNdAddOp(_rt.SpecOp):
+    """`scatter_nd_add` in a program. Generated from `scatter_nd_add` in ops.yaml."""
+
+    op_name = "pd_op.scatter_nd_add"
+    definition = _ops.scatter_nd_add
+    run_eagerly = staticmethod(_eager.scatter_nd_add)
+    derived = True
+
+    x = _rt.OperandField(0)
+    index = _rt.OperandField(1)
+    updates = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, index: _rt.TensorLike, updates: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, index, updates)
+
+
 class ArgmaxOp(_rt.SpecOp):
     """`argmax` in a program. Generated from `argmax` in ops.yaml."""
 
@@ -5309,6 +6197,28 @@ class TopkOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.x, self.indices, self.axis)
+
+
+class KthvalueOp(_rt.SpecOp):
+    """`kthvalue` in a program. Generated from `kthvalue` in ops.yaml."""
+
+    op_name = "pd_op.kthvalue"
+    definition = _ops.kthvalue
+    run_eagerly = staticmethod(_eager.kthvalue)
+    derived = True
+
+    x = _rt.OperandField(0)
+    k = _rt.AttributeField("k")
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+    indices = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, k: int = 1, axis: int = -1, keepdim: bool = False
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, k, axis, keepdim)
 
 
 class CrossEntropyOp(_rt.SpecOp):
@@ -5483,6 +6393,111 @@ class BceWithLogitsOp(_rt.SpecOp):
         _cls, logit: _rt.TensorLike, label: _rt.TensorLike, pos_weight: _rt.TensorLike | None = None
     ) -> _rt.Tensor:
         return _cls.append(logit, label, pos_weight)
+
+
+class LogLossOp(_rt.SpecOp):
+    """`log_loss` in a program. Generated from `log_loss` in ops.yaml."""
+
+    op_name = "pd_op.log_loss"
+    definition = _ops.log_loss
+    run_eagerly = staticmethod(_eager.log_loss)
+    derived = True
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    epsilon = _rt.AttributeField("epsilon")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, label: _rt.TensorLike, epsilon: float) -> _rt.Tensor:
+        return _cls.append(input, label, epsilon)
+
+
+class HingeLossOp(_rt.SpecOp):
+    """`hinge_loss` in a program. Generated from `hinge_loss` in ops.yaml."""
+
+    op_name = "pd_op.hinge_loss"
+    definition = _ops.hinge_loss
+    run_eagerly = staticmethod(_eager.hinge_loss)
+    derived = True
+
+    logits = _rt.OperandField(0)
+    labels = _rt.OperandField(1)
+    loss = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, logits: _rt.TensorLike, labels: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(logits, labels)
+
+
+class SigmoidCrossEntropyWithLogitsOp(_rt.SpecOp):
+    """`sigmoid_cross_entropy_with_logits` in a program. Generated from `sigmoid_cross_entropy_with_logits` in
+    ops.yaml.
+    """
+
+    op_name = "pd_op.sigmoid_cross_entropy_with_logits"
+    definition = _ops.sigmoid_cross_entropy_with_logits
+    run_eagerly = staticmethod(_eager.sigmoid_cross_entropy_with_logits)
+    derived = True
+
+    x = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    pos_weight = _rt.OperandField(2)
+    normalize = _rt.AttributeField("normalize")
+    ignore_index = _rt.AttributeField("ignore_index")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        label: _rt.TensorLike,
+        pos_weight: _rt.TensorLike | None = None,
+        normalize: bool = False,
+        ignore_index: int = -100,
+    ) -> _rt.Tensor:
+        return _cls.append(x, label, pos_weight, normalize, ignore_index)
+
+
+class KldivLossOp(_rt.SpecOp):
+    """`kldiv_loss` in a program. Generated from `kldiv_loss` in ops.yaml."""
+
+    op_name = "pd_op.kldiv_loss"
+    definition = _ops.kldiv_loss
+    run_eagerly = staticmethod(_eager.kldiv_loss)
+    derived = True
+
+    x = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    reduction = _rt.AttributeField("reduction")
+    log_target = _rt.AttributeField("log_target")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, label: _rt.TensorLike, reduction: str = "mean", log_target: bool = False
+    ) -> _rt.Tensor:
+        return _cls.append(x, label, reduction, log_target)
+
+
+class LabelSmoothOp(_rt.SpecOp):
+    """`label_smooth` in a program. Generated from `label_smooth` in ops.yaml."""
+
+    op_name = "pd_op.label_smooth"
+    definition = _ops.label_smooth
+    run_eagerly = staticmethod(_eager.label_smooth)
+    derived = True
+
+    label = _rt.OperandField(0)
+    prior_dist = _rt.OperandField(1)
+    epsilon = _rt.AttributeField("epsilon")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, label: _rt.TensorLike, prior_dist: _rt.TensorLike | None = None, epsilon: float = 0.0
+    ) -> _rt.Tensor:
+        return _cls.append(label, prior_dist, epsilon)
 
 
 class AttentionOp(_rt.SpecOp):
@@ -5810,6 +6825,110 @@ class Conv2dTransposeOp(_rt.SpecOp):
             self.dilations,
             self.data_format,
         )
+
+
+class UnfoldOp(_rt.SpecOp):
+    """`unfold` in a program. Generated from `unfold` in ops.yaml."""
+
+    op_name = "pd_op.unfold"
+    definition = _ops.unfold
+    run_eagerly = staticmethod(_eager.unfold)
+    derived = True
+
+    x = _rt.OperandField(0)
+    kernel_sizes = _rt.AttributeField("kernel_sizes")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    dilations = _rt.AttributeField("dilations")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        kernel_sizes: _rt.Sequence[int],
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        dilations: _rt.Sequence[int],
+    ) -> _rt.Tensor:
+        return _cls.append(x, kernel_sizes, strides, paddings, dilations)
+
+
+class FoldOp(_rt.SpecOp):
+    """`fold` in a program. Generated from `fold` in ops.yaml."""
+
+    op_name = "pd_op.fold"
+    definition = _ops.fold
+    run_eagerly = staticmethod(_eager.fold)
+    grad_node = _eager.FoldGradNode
+
+    x = _rt.OperandField(0)
+    output_sizes = _rt.AttributeField("output_sizes")
+    kernel_sizes = _rt.AttributeField("kernel_sizes")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    dilations = _rt.AttributeField("dilations")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        output_sizes: _rt.Sequence[int],
+        kernel_sizes: _rt.Sequence[int],
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        dilations: _rt.Sequence[int],
+    ) -> _rt.Tensor:
+        return _cls.append(x, output_sizes, kernel_sizes, strides, paddings, dilations)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.kernel_sizes, self.strides, self.paddings, self.dilations)
+
+
+class FoldGradOp(_rt.SpecOp):
+    """`fold_grad` in a program. Generated from `fold_grad` in ops.yaml."""
+
+    op_name = "pd_op.fold_grad"
+    definition = _ops.fold_grad
+
+    out_grad = _rt.OperandField(0)
+    kernel_sizes = _rt.AttributeField("kernel_sizes")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    dilations = _rt.AttributeField("dilations")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        out_grad: _rt.TensorLike,
+        kernel_sizes: _rt.Sequence[int],
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        dilations: _rt.Sequence[int],
+    ) -> _rt.Tensor:
+        return _C_ops.fold_grad(out_grad, kernel_sizes, strides, paddings, dilations)
+
+
+class AffineGridOp(_rt.SpecOp):
+    """`affine_grid` in a program. Generated from `affine_grid` in ops.yaml."""
+
+    op_name = "pd_op.affine_grid"
+    definition = _ops.affine_grid
+    run_eagerly = staticmethod(_eager.affine_grid)
+    derived = True
+
+    input = _rt.OperandField(0)
+    output_shape = _rt.AttributeField("output_shape")
+    align_corners = _rt.AttributeField("align_corners")
+    output = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, input: _rt.TensorLike, output_shape: _rt.IntArray = (), align_corners: bool = True
+    ) -> _rt.Tensor:
+        return _cls.append(input, output_shape, align_corners)
 
 
 class Pool2dOp(_rt.SpecOp):

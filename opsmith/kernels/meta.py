@@ -1,8 +1,15 @@
-"""infer_meta functions that suit many ops. Any library can name them."""
+"""infer_meta functions that suit many ops. Any library can name them. Below them are checks of arguments."""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, TypeAlias
+
 from opsmith.runtime import UNKNOWN, DType, Meta, broadcast_shapes, infer_meta
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Array: TypeAlias = "np.ndarray"
 
 
 @infer_meta
@@ -52,3 +59,17 @@ def GeneralBinaryGradInferMeta(x: Meta | None, y: Meta | None) -> tuple[Meta | N
 @infer_meta
 def GeneralTernaryGradInferMeta(x: Meta | None, y: Meta | None, z: Meta | None) -> tuple[Meta | None, ...]:
     return x, y, z
+
+
+def check_shape(name: str, array: Array, *sizes: int | str) -> None:
+    """For `@arraywise` bodies. A word among `sizes` stands for any size."""
+    if array.ndim != len(sizes) or any(
+        not isinstance(b, str) and a != b for a, b in zip(array.shape, sizes, strict=True)
+    ):
+        raise ValueError(f"{name} must have the shape [{', '.join(map(str, sizes))}]")
+
+
+def check_integers(name: str, array: Array) -> None:
+    """NumPy would take an index of bools for a mask."""
+    if array.dtype.kind != "i":
+        raise TypeError(f"{name} must hold signed integers")

@@ -18,6 +18,7 @@ from opsmith.tensor import (
     math,
     random,
     reduction,
+    running,
     search,
 )
 from opsmith.tensor.creation import *  # noqa: F403
@@ -30,6 +31,7 @@ from opsmith.tensor.manipulation import *  # noqa: F403
 from opsmith.tensor.math import *  # noqa: F403
 from opsmith.tensor.random import *  # noqa: F403
 from opsmith.tensor.reduction import *  # noqa: F403
+from opsmith.tensor.running import *  # noqa: F403
 from opsmith.tensor.search import *  # noqa: F403
 
 if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and without any follows the stars above
@@ -45,6 +47,7 @@ if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and withou
         math,
         random,
         reduction,
+        running,
         search,
     )
     __all__ = [name for module in _modules for name in module.__all__]

@@ -15,6 +15,8 @@ from opsmith.tensor.subscripts import as_values
 
 __all__ = [
     "gather",
+    "index_add",
+    "index_add_",
     "index_put",
     "index_put_",
     "masked_fill",
@@ -120,3 +122,15 @@ def index_put_(
 ) -> Tensor:
     """`index_put`, written into `x`."""
     return named(_C_ops.index_put_(x, indices, as_values(value, x), accumulate), name)
+
+
+@method
+def index_add(x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None) -> Tensor:
+    """`x` with `alpha * value` added to the slices along `axis` that `index` names."""
+    return named(_C_ops.index_add(x, index, value if alpha == 1 else value * alpha, axis), name)
+
+
+@method
+def index_add_(x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None) -> Tensor:
+    """`index_add`, written into `x`."""
+    return named(_C_ops.index_add_(x, index, value if alpha == 1 else value * alpha, axis), name)

@@ -20,6 +20,8 @@ __all__ = [
     "add_n",
     "clip",
     "clip_",
+    "logit",
+    "logit_",
     "nan_to_num",
     "nan_to_num_",
     "pow",
@@ -169,6 +171,17 @@ def nan_to_num_(
 def _extremes(x: Tensor, high: float | None, low: float | None) -> tuple[float, float]:
     largest = finfo(x.dtype if _kind(x) == "float" else float).max
     return largest if high is None else high, -largest if low is None else low
+
+
+@method
+def logit(x: Tensor, eps: float | None = None, name: str | None = None) -> Tensor:
+    """`log(x / (1 - x))`. With `eps`, x is first kept within [eps, 1 - eps]."""
+    return named(_C_ops.logit(x, 0.0 if eps is None else eps), name)
+
+
+@method
+def logit_(x: Tensor, eps: float | None = None, name: str | None = None) -> Tensor:
+    return named(_C_ops.logit_(x, 0.0 if eps is None else eps), name)
 
 
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:

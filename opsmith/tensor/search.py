@@ -9,7 +9,7 @@ from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.ops.argument_types import DTypeLike, TopK
 from opsmith.runtime.tensor import Tensor
 
-__all__ = ["argmax", "argmin", "argsort", "nonzero", "sort", "topk"]
+__all__ = ["argmax", "argmin", "argsort", "kthvalue", "nonzero", "sort", "topk"]
 
 
 def plain(number: int | Tensor) -> int:
@@ -66,6 +66,14 @@ def topk(
 ) -> TopK:
     """The `k` largest or smallest elements along `axis` (the last by default), in order, and their positions."""
     return named(TopK(*_C_ops.topk(x, plain(k), -1 if axis is None else axis, largest, sorted)), name)
+
+
+@method
+def kthvalue(
+    x: Tensor, k: int, axis: int | None = None, keepdim: bool = False, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The `k`th smallest element along `axis` (the last by default), counting from 1, and its position."""
+    return named(_C_ops.kthvalue(x, k, -1 if axis is None else axis, keepdim), name)
 
 
 @overload

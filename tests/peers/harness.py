@@ -165,7 +165,7 @@ def compare(name: str, arguments: Any, run: Callable[[Any], dict[str, Any]], sla
     assert_agree(*seen, context, slack)
 
 
-def compare_function(path: str, draw: Callable[[Dice], Any]) -> None:
-    for dice in rounds(path):
+def compare_function(path: str, draw: Callable[[Dice], Any], count: int = ROUNDS) -> None:
+    for dice in rounds(path, count):
         arguments = draw(dice)
         compare(path, arguments, lambda library, given=arguments: observe(library, find(library, path), given))

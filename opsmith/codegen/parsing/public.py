@@ -163,8 +163,12 @@ def _default(word: Name, parameter: Parameter, report: Reporter) -> Constant | N
         report.error(word.location, f"'{parameter.name}' is no attribute, so it cannot be given a default")
         return parameter.default
     try:
-        is_none = word.text == "None" and argument.type in _TAKE_NONE
-        return Constant(None if is_none else evaluate(word.text, argument.type), word.text, word.location)
+        if word.text == "None" and argument.type in _TAKE_NONE:
+            return Constant(None, word.text, word.location)
+        is_one_int = argument.type.item in (AttrType.INT, AttrType.INT64) and not word.text.startswith("{")
+        return Constant(
+            evaluate(word.text, argument.type.item if is_one_int else argument.type), word.text, word.location
+        )
     except TextError as error:
         report.error(word.location, f"the default of '{parameter.name}': {error.message}", error.word, error.candidates)
         return argument.default

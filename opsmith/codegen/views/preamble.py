@@ -73,7 +73,8 @@ def preamble(module: str, body: str, is_builtin: bool) -> Preamble:
         # These are forced by what the specs say, and judged generously, so one may prove needless.
         exemptions=[*exemptions, "RUF100"] if exemptions else [],
         returns_any="return" in words,  # the runtime cannot know the result type of each op
-        forwards=module == "_C_ops",  # the specs' checks vouch for its calls, and the mode for a tensor's class
+        # The specs' checks vouch for their calls, and the mode for a tensor's class.
+        forwards=module in ("_C_ops", "methods", "functional", "layers"),
         imports=[section for section in sections if section],
     )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from opsmith.codegen.specs import Attribute, Input, Parameter, PublicLayer, PublicName
+from opsmith.codegen.specs import Attribute, AttrType, Input, Parameter, PublicLayer, PublicName
 from opsmith.codegen.views import spelling
 from opsmith.codegen.views.entries import Entry
 from opsmith.codegen.views.spelling import OPERAND, TENSOR, Speller
@@ -107,6 +107,8 @@ def _annotation(parameter: Parameter, speller: Speller) -> str:
     argument = parameter.argument
     if argument is None:
         return f"{speller.builtin('str')} | None" if parameter.name == "name" else speller.builtin("bool")
+    if isinstance(argument, Attribute) and argument.type in (AttrType.INT_LIST, AttrType.INT64_LIST):
+        return f"{speller.builtin('int')} | {speller.annotation(argument, TENSOR)}"
     takes_numbers = isinstance(argument, Input) and argument.promote and not argument.is_list
     return speller.annotation(argument, OPERAND if takes_numbers else TENSOR)
 

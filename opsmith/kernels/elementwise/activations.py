@@ -147,3 +147,47 @@ def gelu_grad(x: float, out_grad: float, approximate: bool) -> float:
         gate = _sigmoid(x * (_LINEAR + _CUBIC * x * x))
         return out_grad * gate * (1 + x * (1 - gate) * (_LINEAR + 3 * _CUBIC * x * x))
     return out_grad * (_normal_share(x) + _PEAK_DENSITY * x * math.exp(-0.5 * x * x))
+
+
+@elementwise
+def celu(x: float, alpha: float) -> float:
+    return x if x > 0 else alpha * math.expm1(x / alpha)
+
+
+@elementwise
+def hardshrink(x: float, threshold: float) -> float:
+    return 0.0 if abs(x) <= threshold else x
+
+
+@elementwise
+def softshrink(x: float, threshold: float) -> float:
+    return 0.0 if abs(x) <= threshold else x - threshold if x > 0 else x + threshold
+
+
+@elementwise
+def softsign(x: float) -> float:
+    rest = 1 / (1 + abs(x))
+    return x * rest if abs(x) < 1 else 1 - rest if x > 0 else rest - 1
+
+
+@elementwise
+def tanh_shrink(x: float) -> float:
+    return x - math.tanh(x)
+
+
+@elementwise
+def thresholded_relu(x: float, threshold: float, value: float) -> float:
+    return value if x <= threshold else x
+
+
+@elementwise
+def stanh(x: float, scale_a: float, scale_b: float) -> float:
+    return scale_b * math.tanh(scale_a * x)
+
+
+@elementwise
+def logit(x: float, eps: float) -> float:
+    if eps > 0 and (x < eps or 1 - x < eps):
+        bound = math.log(eps / (1 - eps))  # 1 - eps may round to 1
+        return bound if x < eps else -bound
+    return math.log(x / (1 - x))

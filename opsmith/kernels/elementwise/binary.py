@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.kernels.elementwise.arithmetic import add, product_over
+from opsmith.kernels.meta import Array
 from opsmith.runtime import (
     ALL_DTYPES,
     INTEGERS,
@@ -15,6 +16,7 @@ from opsmith.runtime import (
     Buffer,
     Context,
     Meta,
+    arraywise,
     composite,
     elementwise,
     infer_meta,
@@ -162,3 +164,13 @@ def add_n(ctx: Context, inputs: list[Buffer], out: Buffer) -> None:
 @composite
 def add_n_grad(ops: Any, inputs: list[Any], out_grad: Any) -> Any:
     return [out_grad] * len(inputs)
+
+
+@elementwise(dtypes=NUMBERS)
+def heaviside(x: float, y: float) -> float:
+    return y if x == 0 else 1 if x > 0 else 0 if x < 0 else x
+
+
+@arraywise(dtypes=("float32", "float64"))
+def nextafter(x: Array, y: Array) -> Array:
+    return np.nextafter(x, y)  # type: ignore[no-any-return]

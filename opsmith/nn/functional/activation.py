@@ -29,7 +29,7 @@ from opsmith.generated.functional import (
 )
 from opsmith.runtime.eager.methods import named
 from opsmith.runtime.ops.argument_types import DTypeLike
-from opsmith.runtime.tensor import Tensor
+from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.reduction import cast_if
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "log_sigmoid",
     "log_softmax",
     "mish",
+    "prelu",
     "relu",
     "relu6",
     "relu_",
@@ -69,6 +70,12 @@ def gelu(x: Tensor, approximate: bool | Literal["none", "tanh"] = False, name: s
             raise ValueError(f"gelu: approximate must be a bool, 'none' or 'tanh', got {approximate!r}")
         approximate = approximate == "tanh"
     return named(_C_ops.gelu(x, approximate), name)
+
+
+def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """x where it is positive, and `weight * x` elsewhere, with one weight or one for each channel (He et al., 2015)."""
+    is_shared = isinstance(weight, TensorBase) and weight.shape in ([], [1])
+    return named(_C_ops.prelu(x, weight, data_format, "all" if is_shared else "channel"), name)
 
 
 def softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:

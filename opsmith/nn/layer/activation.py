@@ -6,6 +6,7 @@ from typing import Literal
 
 from opsmith import _C_ops
 from opsmith.nn.functional import activation as F
+from opsmith.nn.initializer import Constant
 from opsmith.nn.layer.generated import (
     ELU,
     SELU,
@@ -24,6 +25,7 @@ from opsmith.nn.layer.generated import (
     Tanh,
 )
 from opsmith.nn.layer.layers import Layer
+from opsmith.nn.parameter import ParamAttrLike
 from opsmith.runtime.tensor import Tensor
 
 __all__ = [
@@ -37,6 +39,7 @@ __all__ = [
     "LogSigmoid",
     "LogSoftmax",
     "Mish",
+    "PReLU",
     "ReLU",
     "ReLU6",
     "Sigmoid",
@@ -60,6 +63,25 @@ class GELU(Layer):
 
     def extra_repr(self) -> str:
         return f"approximate={self.approximate!r}"
+
+
+class PReLU(Layer):
+    """`functional.prelu` with learned slopes, which start at `init`: one, or one for each channel."""
+
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        weight_attr: ParamAttrLike | None = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self._weight = self.create_parameter([num_parameters], weight_attr, default_initializer=Constant(init))
+        self.data_format = data_format
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.prelu(x, self._weight, self.data_format)
 
 
 class _AlongAxis(Layer):

@@ -16,7 +16,7 @@ from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.ops.argument_types import DTypeLike, Ints, PlaceLike
 from opsmith.runtime.tensor import Tensor
 
-__all__ = ["Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear", "Pad1D", "Pad2D", "Pad3D"]
+__all__ = ["Bilinear", "Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear", "Pad1D", "Pad2D", "Pad3D"]
 
 T = TypeVar("T")
 
@@ -51,6 +51,26 @@ class Linear(Layer):
 
     def extra_repr(self) -> str:
         return f"in_features={self.weight.shape[0]}, out_features={self.weight.shape[1]}"
+
+
+class Bilinear(Layer):
+    """`x1 @ weight[i] @ x2 + bias[i]` for each output i, on batches of vectors."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        weight_attr: ParamAttrLike | None = None,
+        bias_attr: ParamAttrLike | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
+        self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return _C_ops.bilinear(x1, x2, self.weight, self.bias)
 
 
 class Embedding(Layer):

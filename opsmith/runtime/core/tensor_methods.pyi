@@ -238,14 +238,32 @@ class TensorMethods:
         "The hyperbolic cosine. Integers give float32."
     def cpu(self) -> Tensor:
         "The tensor in host memory: itself if it is there, and else a copy through which gradients flow."
+    def cross(self, y: Operand, axis: int = 9, name: str | None = None) -> Tensor:
+        "The cross products of the vectors along `axis`, which by default is the first of size 3."
     def cuda(self, device_id: int | None = None, blocking: bool = True) -> Tensor:
         "The tensor on the GPU, as `cpu` is for the host. Whatever `blocking` says, the copy is queued like any op."
+    def cummax(
+        self, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
+    ) -> tuple[Tensor, Tensor]:
+        "The largest element so far, and its position as `dtype`. Of equal ones the last counts, and NaN wins."
+    def cummin(
+        self, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
+    ) -> tuple[Tensor, Tensor]:
+        "The smallest element so far, and its position as `dtype`. Of equal ones the last counts, and NaN wins."
+    def cumprod(self, dim: int | None = None, *, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+        "Running products along `dim`. If `dtype` is given, x is cast to it first."
+    def cumprod_(self, dim: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+        "`cumprod`, written into x, which keeps its shape and dtype."
     def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
         "Running sums along `axis`, or of the flattened x. Bools and integers give int64 unless `dtype` is given."
     def diag(self, offset: int = 0, padding_value: float = 0, name: str | None = None) -> Tensor:
         "The diagonal of a matrix, or the matrix that has a vector on its diagonal and `padding_value` elsewhere."
+    def diag_embed(self, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+        "Matrices on the axes dim1 and dim2, with the last axis of input on the diagonal `offset` above the main one."
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
         "The elements whose index on `axis2` exceeds that on `axis1` by `offset`, along a new last axis."
+    def dist(self, y: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
+        "The norm of order p of x - y, with broadcasting."
     def divide(self, y: Operand, name: str | None = None) -> Tensor:
         "x / y, with broadcasting. Integers give float32."
     def divide_(self, y: Operand, name: str | None = None) -> Tensor:
@@ -280,7 +298,7 @@ class TensorMethods:
         "x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow."
     def flatten_(self, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
         "x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow."
-    def flip(self, axis: Sequence[int], name: str | None = None) -> Tensor:
+    def flip(self, axis: int | Sequence[int], name: str | None = None) -> Tensor:
         "A copy of x in reverse order along each `axis`."
     def floor(self, name: str | None = None) -> Tensor:
         "The largest whole number that is not above x."
@@ -312,6 +330,12 @@ class TensorMethods:
         "Whether x > y, with broadcasting."
     def greater_than_(self, y: Operand, name: str | None = None) -> Tensor:
         "Overwrite x with `greater_than(x, y)`, as ones and zeros of x's own dtype."
+    def heaviside(self, y: Operand, name: str | None = None) -> Tensor:
+        "0 where x is negative, y where it is zero, and 1 where it is positive, with broadcasting."
+    def index_add(self, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None) -> Tensor:
+        "`x` with `alpha * value` added to the slices along `axis` that `index` names."
+    def index_add_(self, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None) -> Tensor:
+        "`index_add`, written into `x`."
     def index_put(
         self, indices: Sequence[Tensor], value: TensorData, accumulate: bool = False, name: str | None = None
     ) -> Tensor:
@@ -320,6 +344,8 @@ class TensorMethods:
         self, indices: Sequence[Tensor], value: TensorData, accumulate: bool = False, name: str | None = None
     ) -> Tensor:
         "`index_put`, written into `x`."
+    def index_sample(self, index: Tensor) -> Tensor:
+        "From each row of the matrix x, the elements that the same row of index names."
     def index_select(self, index: Tensor, axis: int = 0, name: str | None = None) -> Tensor:
         "The slices of x along `axis` that the vector `index` names."
     def isclose(
@@ -332,6 +358,12 @@ class TensorMethods:
         "Whether each element is infinite."
     def isnan(self, name: str | None = None) -> Tensor:
         "Whether each element is NaN."
+    def kron(self, y: Operand, name: str | None = None) -> Tensor:
+        "The Kronecker product, which has a copy of y, times an element of x, in the place of each of those."
+    def kthvalue(
+        self, k: int, axis: int | None = None, keepdim: bool = False, name: str | None = None
+    ) -> tuple[Tensor, Tensor]:
+        "The `k`th smallest element along `axis` (the last by default), counting from 1, and its position."
     def lerp(self, y: Operand, weight: Operand, name: str | None = None) -> Tensor:
         "x + weight * (y - x), exact at weights of 0 and 1."
     def lerp_(self, y: Operand, weight: Operand, name: str | None = None) -> Tensor:
@@ -362,6 +394,8 @@ class TensorMethods:
         "The logarithm to base 2. Integers give float32."
     def log_(self, name: str | None = None) -> Tensor:
         "The natural logarithm. Integers give float32."
+    def logcumsumexp(self, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+        "`log(cumsum(exp(x)))`, without overflow. If `dtype` is given, x is cast to it first."
     def logical_and(self, y: Operand, name: str | None = None) -> Tensor:
         "Whether both x and y are nonzero, with broadcasting."
     def logical_and_(self, y: Operand, name: str | None = None) -> Tensor:
@@ -378,6 +412,9 @@ class TensorMethods:
         "Whether exactly one of x and y is nonzero, with broadcasting."
     def logical_xor_(self, y: Operand, name: str | None = None) -> Tensor:
         "Overwrite x with `logical_xor(x, y)`, as ones and zeros of x's own dtype."
+    def logit(self, eps: float | None = None, name: str | None = None) -> Tensor:
+        "`log(x / (1 - x))`. With `eps`, x is first kept within [eps, 1 - eps]."
+    def logit_(self, eps: float | None = None, name: str | None = None) -> Tensor: ...
     def logsumexp(self, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
         "`log(sum(exp(x)))`, without overflow."
     @property
@@ -448,6 +485,8 @@ class TensorMethods:
         "-x."
     def negative_(self, name: str | None = None) -> Tensor:
         "-x."
+    def nextafter(self, y: Tensor, name: str | None = None) -> Tensor:
+        "The float that follows x in the direction of y, with broadcasting."
     @overload
     def nonzero(self, as_tuple: Literal[False] = False) -> Tensor:
         "The coordinates of the elements that are not zero: a row for each, or a vector for each axis."
@@ -519,6 +558,10 @@ class TensorMethods:
         "What floor_divide leaves of x, which has the sign of y."
     def remainder_(self, y: Operand, name: str | None = None) -> Tensor:
         "What floor_divide leaves of x, which has the sign of y."
+    def renorm(self, p: float, axis: int, max_norm: float) -> Tensor:
+        "x with each slice along `axis` scaled down, if need be, to a p-norm of max_norm."
+    def renorm_(self, p: float, axis: int, max_norm: float) -> Tensor:
+        "x with each slice along `axis` scaled down, if need be, to a p-norm of max_norm."
     def repeat_interleave(self, repeats: int | Tensor, axis: int | None = None, name: str | None = None) -> Tensor:
         "Each slice along `axis`, or each element, several times in a row. `repeats` is one count, or one for each."
     def reshape(self, shape: IntArray | None, name: str | None = None) -> Tensor:
@@ -555,6 +598,8 @@ class TensorMethods:
         "x with each row that index names replaced by its last update, or else by the sum of its updates."
     def scatter_(self, index: Tensor, updates: Tensor, overwrite: bool = True, name: str | None = None) -> Tensor:
         "x with each row that index names replaced by its last update, or else by the sum of its updates."
+    def scatter_nd_add(self, index: Tensor, updates: Tensor, name: str | None = None) -> Tensor:
+        "x with `updates` added where gather_nd reads."
     def set_value(self, value: TensorData) -> None:
         "Overwrite the elements with those of an array or tensor of the same shape and dtype, unseen by autograd."
     def sigmoid(self, name: str | None = None) -> Tensor:
@@ -591,6 +636,8 @@ class TensorMethods:
         "A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named."
     def squeeze_(self, axis: IntArray | None = (), name: str | None = None) -> Tensor:
         "A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named."
+    def stanh(self, scale_a: float = 0.67, scale_b: float = 1.7159, name: str | None = None) -> Tensor:
+        "scale_b * tanh(scale_a * x)."
     def std(self, axis: Axis = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None) -> Tensor:
         "The square root of `var`. Where the elements are equal, its gradient is zero."
     def strided_slice(
@@ -649,9 +696,9 @@ class TensorMethods:
         "The `k` largest or smallest elements along `axis` (the last by default), in order, and their positions."
     def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
         "The sum of `diagonal`."
-    def transpose(self, perm: Sequence[int], name: str | None = None) -> Tensor:
+    def transpose(self, perm: int | Sequence[int], name: str | None = None) -> Tensor:
         "A view of x whose axis i is x's axis perm[i]."
-    def transpose_(self, perm: Sequence[int], name: str | None = None) -> Tensor:
+    def transpose_(self, perm: int | Sequence[int], name: str | None = None) -> Tensor:
         "A view of x whose axis i is x's axis perm[i]."
     def tril(self, diagonal: int = 0, name: str | None = None) -> Tensor:
         "x with zeros above a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above it."
