@@ -48,8 +48,8 @@ def test_the_process_goes_on_after_an_allocation_that_cannot_succeed(python):
     script = """
         import resource
         x = opsmith.ones([50_000])
-        traced = opsmith.jit.to_static(lambda x: (x[:, None] @ x[None, :]).sum())
-        calls = [lambda x: (x[:, None] + x).sum(), lambda x: x.tile([len(x)]).sum(), traced]
+        traced = opsmith.jit.to_static(lambda x: x[:, None] @ x[None, :])
+        calls = [lambda x: (x[:, None] + x).sum(), lambda x: x.tile([len(x)]).sum(), lambda x: traced(x).sum()]
         expected = [call(x[:500]).item() for call in calls]
         used = int(open("/proc/self/statm").read().split()[0]) * 4096
         resource.setrlimit(resource.RLIMIT_AS, (used + (2 << 30),) * 2)
