@@ -227,9 +227,9 @@ def test_in_place_twin(path):
         (x, *args), options = FUNCTIONS[path](d)
 
         def run(library, given=(x, *args), options=options):
-            def written(x, *args):
+            def written(x, *rest):
                 x = x.detach().clone()
-                find(library, f"{path}_")(x, *args, **options)
+                find(library, f"{path}_")(x, *rest, **options)
                 return x.detach().flatten()
 
             return observe(library, written, call(*given))
