@@ -129,3 +129,17 @@ def test_pointwise_layers():
 def test_mistakes(call, message):
     with pytest.raises(ValueError, match=message):
         call(opsmith.ones([2, 3], "float64"))
+
+
+@pytest.mark.parametrize("rows", [5, 700])  # a kernel takes a small batch, and a fused body a large one
+def test_cross_entropy_is_the_same_in_small_and_large_batches(rows):
+    rng = np.random.default_rng(0)
+    scores, label = 30 * rng.standard_normal((rows, 67)), rng.integers(0, 67, rows)
+    scores[:, 3], label[label == 3], label[1] = -np.inf, 4, -100
+    logits = opsmith.to_tensor(scores, "float32", stop_gradient=False)
+    loss = opsmith.nn.functional.cross_entropy(logits, opsmith.to_tensor(label))
+    loss.backward()
+    logs, is_target = scores - np.logaddexp.reduce(scores, 1, keepdims=True), np.arange(67) == label[:, None]
+    np.testing.assert_allclose(loss.item(), -logs[is_target].mean(), rtol=1e-6)
+    expected = (np.exp(logs) - is_target) * (label >= 0)[:, None]
+    np.testing.assert_allclose(logits.grad.numpy() * (rows - 1), expected, atol=1e-5)

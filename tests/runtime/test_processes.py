@@ -173,6 +173,17 @@ def test_a_start_imports_ml_dtypes_only_for_bfloat16(python):
     assert python(script).split() == ["False", "bfloat16"]
 
 
+def test_a_small_training_step_loads_neither_the_tracer_nor_ml_dtypes(python):
+    script = """
+        import sys, opsmith
+        model = opsmith.nn.Linear(2, 3)
+        opsmith.nn.functional.cross_entropy(model(opsmith.ones([4, 2])), opsmith.zeros([4], "int64")).backward()
+        opsmith.optimizer.SGD(parameters=model.parameters()).step()
+        print([name for name in ("ml_dtypes", "opsmith.arraywise.array") if name in sys.modules])
+    """
+    assert python(script).split() == ["[]"]
+
+
 def test_results_do_not_depend_on_the_thread_count():
     x, before = opsmith.randn([1000, 700]), opsmith.get_num_threads()
     results = set()

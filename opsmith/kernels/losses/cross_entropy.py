@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from opsmith.kernels.losses import cross_entropy_rows
+from opsmith.kernels.losses.cross_entropy_rows import Floats, Integers
+from opsmith.kernels.normalization.bodies import SMALL
 from opsmith.kernels.reduction.reduce import kept_shape, outer_axis_inner, reduce
 from opsmith.runtime import (
     Buffer,
@@ -25,8 +28,6 @@ from opsmith.runtime import (
 from opsmith.runtime.core.meta import normalize_axis
 from opsmith.runtime.planning.structured import plan_along
 
-Floats = NDArray[np.floating]
-Integers = NDArray[np.signedinteger]
 _REDUCTIONS = ("mean", "sum", "none")
 
 
@@ -222,7 +223,10 @@ def cross_entropy(
 ) -> None:
     rows, normalizer = ctx.reshape(logits, outer_axis_inner(logits.shape, -1)), normalizer.reshape(label.size, 2, 1)
     labels = _Labels(ctx, label, weight, ignore_index, rows)
-    ctx.call(_normalizer, rows, out=normalizer)
+    if _is_small(ctx, rows):
+        ctx.launch(cross_entropy_rows.normalize, rows, out=normalizer, work=4 * rows.size)
+    else:
+        ctx.call(_normalizer, rows, out=normalizer)
     _plan_loss(ctx, rows, labels, normalizer, reduction, loss)
 
 
@@ -243,8 +247,16 @@ def cross_entropy_grad(
         ctx.reshape(normalizer, (label.size, 2, 1)),
     )
     labels = _Labels(ctx, label, weight, ignore_index, rows)
-    factors = labels.factors(ctx, loss_grad, reduction)
-    ctx.call(_cross_entropy_grad, rows, normalizer, labels.targets, factors, out=logits_grad.reshape(*rows.shape))
+    inputs = rows, normalizer, labels.targets, labels.factors(ctx, loss_grad, reduction)
+    grads = logits_grad.reshape(*rows.shape)
+    if _is_small(ctx, rows):
+        ctx.launch(cross_entropy_rows.differentiate, *inputs, out=grads, work=4 * rows.size)
+    else:
+        ctx.call(_cross_entropy_grad, *inputs, out=grads)
+
+
+def _is_small(ctx: Context, logits: Buffer) -> bool:
+    return ctx.backend == "cpu" and logits.size <= SMALL
 
 
 @composite("cross_entropy_grad")

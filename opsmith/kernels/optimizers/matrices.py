@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 Array: TypeAlias = "NDArray[np.floating]"
 RATE_ADJUSTMENTS = ("original", "match_rms_adamw")
 MOST_STEPS = 99
-_BFLOAT16 = bfloat16.numpy
 
 
 @infer_meta
@@ -81,14 +80,14 @@ def _orthogonalized(x: Array, coefficients: tuple[float, float, float], steps: i
     x = _rounded(x)
     x = _rounded(x / _rounded(np.maximum(np.sqrt(np.sum(x * x)), epsilon)))
     for _ in range(steps):
-        narrow = x.astype(_BFLOAT16)
+        narrow = x.astype(bfloat16.numpy)
         gram = _rounded(narrow @ narrow.T)
         x = _rounded(a * x + _rounded(b * gram + c * (gram @ gram)) @ x)
     return x
 
 
 def _rounded(x: Array) -> Array:
-    return x.astype(_BFLOAT16).astype(np.float32)
+    return x.astype(bfloat16.numpy).astype(np.float32)
 
 
 @infer_meta
