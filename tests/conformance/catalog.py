@@ -73,8 +73,18 @@ class Subject:
             return ()
         if ON_HARDWARE:
             return _LIKE_INT64
-        is_sweep = self.op.kernels and isinstance(self.op.implementation()[0], Elementwise)
-        return (*_LIKE_INT64, "bfloat16", *(("float16", "uint8") if is_sweep and not self.written else ()))
+        return (*_LIKE_INT64, "bfloat16", *(("float16", "uint8") if self._is_plain_sweep else ()))
+
+    @property
+    def _is_plain_sweep(self) -> bool:
+        return bool(self.op.kernels) and isinstance(self.op.implementation()[0], Elementwise) and not self.written
+
+    @property
+    def fused_samples(self) -> int | None:
+        """How many of its samples run in fused programs, or None for all. Each costs the emulator new kernels."""
+        if ON_HARDWARE or not ON_GPU or self.name in _IN_EVERY_DTYPE:
+            return None
+        return 0 if self._is_plain_sweep else 1
 
     @property
     def returned(self) -> list[Output]:

@@ -1,7 +1,10 @@
 """An op in a program: what is inferred, and what is computed."""
 
+import itertools
+
 import numpy as np
 
+from opsmith.runtime.fusion import unfused
 from opsmith.testing.programs import ProgramCall, require_inferred
 from opsmith.testing.trials import named_outputs
 from tests.conformance.catalog import for_each_op
@@ -48,13 +51,22 @@ def check_program(sample, shapes, *, may_refuse):
             assert_same(sample, found, grad, "the program's gradient", slack=10)
 
 
+def check_declared_shapes(sample):
+    known = [operand.array.shape for operand in sample.operands]
+    batched = [tuple(-1 if size is N else size for size in operand.spec.shape) for operand in sample.operands]
+    # An op may need some sizes, as one that returns a tensor for each row does, but must then say so.
+    unknown = [(-1,) * len(shape) for shape in known]
+    for shapes in dict.fromkeys(map(tuple, (known, batched, unknown))):
+        with sample.blamed(f"declared as {shapes}"):
+            check_program(sample, shapes, may_refuse=list(shapes) not in (known, batched))
+
+
 @for_each_op()
 def test_program(subject):
-    for sample in samples(subject):
-        known = [operand.array.shape for operand in sample.operands]
-        batched = [tuple(-1 if size is N else size for size in operand.spec.shape) for operand in sample.operands]
-        # An op may need some sizes, as one that returns a tensor for each row does, but must then say so.
-        unknown = [(-1,) * len(shape) for shape in known]
-        for shapes in dict.fromkeys(map(tuple, (known, batched, unknown))):
-            with sample.blamed(f"declared as {shapes}"):
-                check_program(sample, shapes, may_refuse=list(shapes) not in (known, batched))
+    remaining = iter(samples(subject))
+    for sample in itertools.islice(remaining, subject.fused_samples):
+        check_declared_shapes(sample)
+    if subject.fused_samples is not None:
+        with unfused():
+            for sample in remaining:
+                check_declared_shapes(sample)
