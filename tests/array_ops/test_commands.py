@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import opsmith
@@ -115,6 +116,30 @@ def test_a_changed_global_never_reaches_only_the_gradient(library):
     op.implementation()[0].function.__globals__["FACTOR"] = 3
     with pytest.raises(KernelCompileError, match="helper reads FACTOR, which has changed"):
         out.backward()
+
+
+@pytest.mark.parametrize("change", [{"factor": 3}, {"offset": 1}, {"table": np.zeros(1)}])
+def test_a_dictionary_that_is_read_by_a_method_may_not_change(library, change):
+    kernels = (
+        "import numpy as np\nCONFIG = {'factor': 2, 'table': np.ones(1)}\n@arraywise\n"
+        "def scaled(x): return x * CONFIG.get('factor') * (CONFIG.get('table') + CONFIG.get('offset', 0))"
+    )
+    op = load_library(library(kernels)).ops["scaled"]
+    out = binding(op)(opsmith.to_tensor([1.0], stop_gradient=False))
+    op.implementation()[0].function.__globals__["CONFIG"].update(change)
+    with pytest.raises(KernelCompileError, match="scaled reads CONFIG, which has changed"):
+        out.backward()
+
+
+def test_plain_calls_may_fill_a_bodys_cache(library):
+    kernels = (
+        "import numpy as np\nRAMPS = {}\n@arraywise\ndef scaled(x):\n"
+        "    if len(x) not in RAMPS: RAMPS[len(x)] = np.arange(len(x))\n    return x * RAMPS[len(x)]"
+    )
+    op = load_library(library(kernels)).ops["scaled"]
+    for size in (2, 3):
+        wanted = op.implementation()[0].function(np.ones(size))
+        assert binding(op)(opsmith.ones([size])).tolist() == wanted.tolist() == list(range(size))
 
 
 def test_a_body_may_keep_state_of_its_own(library):
