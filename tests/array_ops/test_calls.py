@@ -87,11 +87,20 @@ def test_a_masked_log_sum_has_the_softmax_for_its_gradient(ops, stop):
 def test_an_element_that_is_masked_out_adds_nothing_to_a_gradient(ops):
     x, s = tensor([-1.0, 0.0, 200.0], tracked=True), 1 / (1 + np.e)
     slopes = [[s, 0.5, 1], [0, 0, 1 + np.log(200)], [-1, 0, 1]]
-    curvatures = [[s * (1 - s), 0], [0, 1 / 200], [0, 0]]
+    curvatures = [[s * (1 - s), 0.25, 0], [0, 0, 1 / 200], [0, 0, 0]]
     for out, slope, curvature in zip(ops.guarded(x), slopes, curvatures, strict=True):
         (grad,) = opsmith.grad(out.sum(), x, create_graph=True)
         close(grad, slope)
-        close(opsmith.grad(grad[::2].sum(), x, retain_graph=True)[0][::2], curvature)
+        close(opsmith.grad(grad.sum(), x, retain_graph=True)[0], curvature)
+
+
+def test_each_result_of_an_elementwise_gradient_is_masked_by_itself(ops):
+    x, y = tensor([-1.0, 2.0], tracked=True), tensor([3.0, 3.0], tracked=True)
+    first = opsmith.grad(ops.guarded_power(x, y).sum(), [x, y], create_graph=True)
+    along_x, along_y = opsmith.grad(first[0].sum() + first[1].sum(), [x, y])
+    mixed = 4 + 12 * np.log(2)
+    close(along_x, [0, 12 + mixed])
+    close(along_y, [0, mixed + 8 * np.log(2) ** 2])
 
 
 def test_a_row_that_is_masked_out_has_a_gradient_of_zero(ops):

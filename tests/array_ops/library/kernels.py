@@ -28,6 +28,11 @@ def guarded(x):
 
 
 @arraywise
+def guarded_power(x, y):
+    return np.where(x > 0, x**y, 0)
+
+
+@arraywise
 def row_shares(x):
     total = x.sum(axis=-1, keepdims=True)
     return np.where(total > 0, x / total, 0)

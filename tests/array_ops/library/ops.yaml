@@ -25,6 +25,13 @@
     func : guarded
   backward : auto
 
+- op : guarded_power
+  args : (Tensor x, Tensor y)
+  output : Tensor(out)
+  kernel :
+    func : guarded_power
+  backward : auto
+
 - op : row_shares
   args : (Tensor x)
   output : Tensor(out)

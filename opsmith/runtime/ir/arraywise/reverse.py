@@ -16,7 +16,7 @@ from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.ir.aliases import reads_only_shape
 from opsmith.runtime.ir.arraywise.front_end import front_end
-from opsmith.runtime.ir.builder import current_block
+from opsmith.runtime.ir.builder import adopt, current_block
 from opsmith.runtime.ir.core import Operation, Value
 from opsmith.runtime.ir.gradients.reverse import Reverse
 from opsmith.runtime.ir.spec_op import SpecOp
@@ -29,21 +29,33 @@ class BodyReverse(Reverse):
     def rule(self, op: SpecOp, flat_grads: list[Value | None], flat_wanted: list[bool]) -> list[Value | None]:
         if _has_shared_divisor(op) and flat_wanted[1] and not mode.grad_enabled:
             return _quotient_gradients(*op._inputs(), *flat_grads)
-        ops = current_block()._ops
+        if not isinstance(op.definition.implementation()[0], Elementwise):
+            return super().rule(op, flat_grads, flat_wanted)
+        # A result at a time, as one may be masked out where another is not.
+        parts = [self._through(op, at, seed, flat_wanted) for at, seed in enumerate(flat_grads) if seed is not None]
+        terms = ([grad for grad in grads if grad is not None] for grads in zip(*parts, strict=True))
+        return [functools.reduce(roles.add, grads) if grads else None for grads in terms]
+
+    def _through(self, op: SpecOp, position: int, seed: Value, wanted: list[bool]) -> list[Value | None]:
+        """The gradients that come from one result of an elementwise op."""
+
+        def gradients(seed: Value) -> list[Value | None]:
+            seeds = [seed if at == position else None for at in range(len(flatten(op._outputs())))]
+            return Reverse.rule(self, op, seeds, wanted)
+
+        ops, call = current_block()._ops, front_end().call_body
         start = len(ops)
-        found = super().rule(op, flat_grads, flat_wanted)
-        seeds = [grad for grad in flat_grads if grad is not None]
-        if len(seeds) != 1 or not self._may_have_infinite_slope(op, ops[start:]):
+        found = gradients(seed)
+        if not self._may_have_infinite_slope(op, ops[start:]):
             return found
-        clear = _cleared_where_nan if mode.grad_enabled else _cleared
+        clear = _along_slope if mode.grad_enabled else _cleared
+        given = gradients(adopt(roles.full_like(seed, 1))) if mode.grad_enabled else found
         return [
-            front_end().call_body(clear, [grad, *seeds]) if grad is not None and grad.shape == seeds[0].shape else grad
-            for grad in found
+            call(clear, [x, seed]) if grad is not None and grad.shape == seed.shape else grad
+            for grad, x in zip(found, given, strict=True)
         ]
 
     def _may_have_infinite_slope(self, op: SpecOp, gradient: Sequence[Operation]) -> bool:
-        if not isinstance(op.definition.implementation()[0], Elementwise):
-            return False
         values = [x for x in flatten([*op._inputs(), *op._outputs()]) if x is not None and x.dtype.kind == "float"]
         readers = {use.owner() for x in values for use in x.uses if not reads_only_shape(use)}
         if readers.isdisjoint(gradient):  # as for a sum
@@ -77,6 +89,6 @@ def _cleared(grad: Floats, seed: Floats) -> Floats:
     return np.where(seed == 0, 0, grad)
 
 
-def _cleared_where_nan(grad: Floats, seed: Floats) -> Floats:
-    """For a gradient that is differentiated again: where the seed is zero, it still has a slope along the seed."""
-    return np.where((seed == 0) & np.isnan(grad), 0, grad)
+def _along_slope(slope: Floats, seed: Floats) -> Floats:
+    """For a gradient that is differentiated again: a seed of zero masks the slope's gradient, but has one itself."""
+    return np.where((seed == 0) & ~np.isfinite(slope), 0, seed * slope)
