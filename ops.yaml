@@ -1700,6 +1700,7 @@
     func : max_axes
     param : [x, axis]
   backward : max_grad
+  method : amax(x, axis = None, keepdim, name)
 
 - op : min
   doc : The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient.
@@ -1712,6 +1713,7 @@
     func : min_axes
     param : [x, axis]
   backward : min_grad
+  method : amin(x, axis = None, keepdim, name)
 
 - op : share_among_ties
   doc : Divide `amount` among the elements of x that equal `extreme`, which is x's max or min over `axis`.
@@ -1737,6 +1739,7 @@
     func : any_axes
     param : [x, axis]
   traits : ForwardOnlyTrait
+  method : any(x, axis = None, keepdim, name)
 
 - op : all
   doc : Whether no element over `axis`, or over every axis if it is empty, is zero.
@@ -1749,6 +1752,7 @@
     func : all_axes
     param : [x, axis]
   traits : ForwardOnlyTrait
+  method : all(x, axis = None, keepdim, name)
 
 # Softmax
 
@@ -1786,6 +1790,7 @@
     param : [x, axis]
   backward : logsumexp_grad
   amp : black
+  method : logsumexp(x, axis = None, keepdim, name)
 
 # Products, running sums, variances and norms
 
@@ -2704,6 +2709,7 @@
   promote : input, label
   backward : auto
   amp : black
+  functional : square_error_cost(input, label)
 
 - op : huber_loss
   doc : Half the squared difference up to a difference of delta, and a straight line beyond.

@@ -8,7 +8,7 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "4412383fe5ac0861",
+        "ops.yaml": "af0cc3e8ef52ef5f",
         "backward.yaml": "77deeb5b713ee671",
         "op_compat.yaml": "eba49ad56ed7a7c1",
     },

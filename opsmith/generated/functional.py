@@ -42,6 +42,7 @@ __all__ = [
     "softplus",
     "softshrink",
     "softsign",
+    "square_error_cost",
     "swiglu",
     "swish",
     "tanh",
@@ -386,6 +387,14 @@ def temporal_shift(
     Generated from `temporal_shift` in ops.yaml.
     """
     return _rt.named(_C_ops.temporal_shift(x, seg_num, shift_ratio, data_format), name)
+
+
+def square_error_cost(input: _rt.Operand, label: _rt.Operand) -> _rt.Tensor:
+    """(input - label) squared, with broadcasting.
+
+    Generated from `squared_error` in ops.yaml.
+    """
+    return _rt.with_operands(_C_ops.squared_error, (0, 1), input, label)
 
 
 def log_loss(

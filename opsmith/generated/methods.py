@@ -18,6 +18,10 @@ __all__ = [
     "acosh_",
     "add",
     "add_",
+    "all",
+    "amax",
+    "amin",
+    "any",
     "asin",
     "asin_",
     "asinh",
@@ -97,6 +101,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logsumexp",
     "masked_select",
     "matmul",
     "maximum",
@@ -1472,6 +1477,61 @@ def reduce_as(x: _rt.Tensor, target: _rt.Tensor, name: str | None = None) -> _rt
     Generated from `reduce_as` in ops.yaml.
     """
     return _rt.named(_C_ops.reduce_as(x, target), name)
+
+
+@_rt.method
+def amax(
+    x: _rt.Tensor, axis: _rt.IntArray = None, keepdim: bool = False, name: str | None = None
+) -> _rt.Tensor:
+    """The largest element over `axis`, or over every axis if it is empty. Ties share the gradient.
+
+    Generated from `max` in ops.yaml.
+    """
+    return _rt.named(_C_ops.max(x, axis, keepdim), name)
+
+
+@_rt.method
+def amin(
+    x: _rt.Tensor, axis: _rt.IntArray = None, keepdim: bool = False, name: str | None = None
+) -> _rt.Tensor:
+    """The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient.
+
+    Generated from `min` in ops.yaml.
+    """
+    return _rt.named(_C_ops.min(x, axis, keepdim), name)
+
+
+@_rt.method
+def any(
+    x: _rt.Tensor, axis: _rt.IntArray = None, keepdim: bool = False, name: str | None = None
+) -> _rt.Tensor:
+    """Whether some element over `axis`, or over every axis if it is empty, is not zero.
+
+    Generated from `any` in ops.yaml.
+    """
+    return _rt.named(_C_ops.any(x, axis, keepdim), name)
+
+
+@_rt.method
+def all(
+    x: _rt.Tensor, axis: _rt.IntArray = None, keepdim: bool = False, name: str | None = None
+) -> _rt.Tensor:
+    """Whether no element over `axis`, or over every axis if it is empty, is zero.
+
+    Generated from `all` in ops.yaml.
+    """
+    return _rt.named(_C_ops.all(x, axis, keepdim), name)
+
+
+@_rt.method
+def logsumexp(
+    x: _rt.Tensor, axis: _rt.IntArray = None, keepdim: bool = False, name: str | None = None
+) -> _rt.Tensor:
+    """log(sum(exp(x))) over `axis`, or over every axis if it is empty, without overflow.
+
+    Generated from `logsumexp` in ops.yaml.
+    """
+    return _rt.named(_C_ops.logsumexp(x, axis, keepdim), name)
 
 
 @_rt.method

@@ -6,6 +6,11 @@ import builtins
 from collections.abc import Callable, Sequence
 
 from opsmith.generated import _C_ops, definitions
+from opsmith.generated.methods import all as all
+from opsmith.generated.methods import amax as amax
+from opsmith.generated.methods import amin as amin
+from opsmith.generated.methods import any as any
+from opsmith.generated.methods import logsumexp as logsumexp
 from opsmith.runtime.core.meta import normalize_axes
 from opsmith.runtime.core.mode import casting, mode
 from opsmith.runtime.dtypes import as_dtype, float32, float64
@@ -15,12 +20,7 @@ from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 __all__ = [
-    "all",
-    "amax",
-    "amin",
-    "any",
     "cumsum",
-    "logsumexp",
     "max",
     "mean",
     "min",
@@ -133,36 +133,6 @@ def min(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = 
     """The smallest element. A NaN wins, and elements that tie share the gradient."""
     refuse_out("min", out)
     return named(_C_ops.min(x, axis, keepdim), name)
-
-
-@method
-def amax(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """The same as `max`."""
-    return named(_C_ops.max(x, axis, keepdim), name)
-
-
-@method
-def amin(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """The same as `min`."""
-    return named(_C_ops.min(x, axis, keepdim), name)
-
-
-@method
-def any(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """Whether some element is not zero."""
-    return named(_C_ops.any(x, axis, keepdim), name)
-
-
-@method
-def all(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """Whether no element is zero."""
-    return named(_C_ops.all(x, axis, keepdim), name)
-
-
-@method
-def logsumexp(x: Tensor, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """`log(sum(exp(x)))`, without overflow."""
-    return named(_C_ops.logsumexp(x, axis, keepdim), name)
 
 
 @method

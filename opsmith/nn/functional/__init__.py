@@ -24,5 +24,5 @@ __all__ += loss.__all__
 __all__ += norm.__all__
 __all__ += pooling.__all__
 __all__ += transformer.__all__
-if not TYPE_CHECKING:  # `activation` and `common` list some generated functions too
+if not TYPE_CHECKING:  # these modules list some generated functions too
     __all__ = sorted(set(__all__))

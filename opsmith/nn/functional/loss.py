@@ -6,6 +6,7 @@ from typing import Literal
 
 from opsmith import _C_ops
 from opsmith.generated import definitions
+from opsmith.generated.functional import square_error_cost
 from opsmith.nn.argument_types import Reduction, TensorOrTuple
 from opsmith.runtime.core.meta import normalize_axis, shapes_agree
 from opsmith.runtime.dtypes import DType
@@ -161,11 +162,6 @@ def _composed_nll_loss(input: Tensor, label: Tensor, weight: Tensor, ignore_inde
     table = _C_ops.expand_as(_C_ops.reshape(_as(weight, input.dtype), [-1] + [1] * (input.ndim - 2)), input)
     shares = -_C_ops.nll_loss(table, label, None, ignore_index, "none")
     return _reduce_weighted(losses * shares, shares, reduction)
-
-
-def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
-    """The squared difference of each element."""
-    return _C_ops.squared_error(input, label)
 
 
 def mse_loss(input: Tensor, label: Tensor, reduction: Reduction = "mean", name: str | None = None) -> Tensor:

@@ -127,18 +127,18 @@ class TensorMethods:
         "x + y, with broadcasting."
     def addmm(self, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Tensor:
         "`beta * input + alpha * (x @ y)`."
-    def all(self, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-        "Whether no element is zero."
+    def all(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+        "Whether no element over `axis`, or over every axis if it is empty, is zero."
     def allclose(
         self, y: Operand, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False, name: str | None = None
     ) -> Tensor:
         "One bool, set if `isclose` holds for every element."
-    def amax(self, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-        "The same as `max`."
-    def amin(self, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-        "The same as `min`."
-    def any(self, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-        "Whether some element is not zero."
+    def amax(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+        "The largest element over `axis`, or over every axis if it is empty. Ties share the gradient."
+    def amin(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+        "The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient."
+    def any(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+        "Whether some element over `axis`, or over every axis if it is empty, is not zero."
     def argmax(
         self,
         axis: int | Tensor | None = None,
@@ -415,8 +415,8 @@ class TensorMethods:
     def logit(self, eps: float | None = None, name: str | None = None) -> Tensor:
         "`log(x / (1 - x))`. With `eps`, x is first kept within [eps, 1 - eps]."
     def logit_(self, eps: float | None = None, name: str | None = None) -> Tensor: ...
-    def logsumexp(self, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-        "`log(sum(exp(x)))`, without overflow."
+    def logsumexp(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+        "log(sum(exp(x))) over `axis`, or over every axis if it is empty, without overflow."
     @property
     def mT(self) -> Tensor:
         "A view with the last two axes exchanged."
