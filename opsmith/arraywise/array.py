@@ -21,7 +21,7 @@ from opsmith.runtime.tensor import TensorBase
 
 # A size is an int to the type checker. One that is not known yet is a TracedNumber, which has the same operators.
 Shape: TypeAlias = tuple[int, ...]
-_GUESSES = (2, 4, 1, 3)  # for an unknown size that Python needs as a number
+_GUESSES = (2, 4, 1, 3, 67)  # for an unknown size that Python needs as a number
 
 
 class Traced:

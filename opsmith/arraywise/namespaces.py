@@ -13,6 +13,7 @@ import dis
 import functools
 import math
 import operator
+import random
 import types
 from collections.abc import Callable, Iterator, Sized
 from typing import NoReturn, cast
@@ -28,6 +29,8 @@ from opsmith.arraywise.terms import Source
 from opsmith.runtime.core.user_lines import is_library_file
 from opsmith.runtime.plans.marks import Marked
 
+_NO_RANDOM = "np.random is not supported in an @arraywise body, nor is random; pass the random numbers as an input"
+
 
 def with_traced_numpy(function: Callable[..., object]) -> Callable[..., object]:
     return cast(Callable[..., object], _Translator().translate(function))
@@ -42,6 +45,8 @@ class _Translator:
     def translate(self, value: object) -> object:
         if isinstance(value, np.ndarray):
             return from_numpy(value, "an array from outside the body")
+        if _is_random(value):
+            return _Random()
         if isinstance(value, types.ModuleType):
             is_ours = value is math or value.__name__.partition(".")[0] in ("numpy", "opsmith")
             is_authors = not is_library_file(getattr(value, "__file__", None) or "<frozen>")
@@ -51,8 +56,6 @@ class _Translator:
         if value is np.r_ or value is np.c_:
             return Joiner(as_columns=value is np.c_)
         module = _module_of(value)
-        if module.startswith("numpy.random"):
-            return _Random()
         if isinstance(value, Marked):
             return self.translate(value.function)
         if hasattr(value, "cache_clear") and isinstance(
@@ -64,6 +67,8 @@ class _Translator:
             return functools.partial(self._callable(value.func), *map(self.translate, value.args), **keywords)
         if isinstance(value, np.ufunc):
             return _ufunc(value)
+        for method in _methods_of(value):
+            _refuse_random(method)
         if not callable(value) or isinstance(value, type):
             return value
         if isinstance(value, types.FunctionType) and _is_authors(value):
@@ -90,6 +95,7 @@ class _Translator:
     def _copy(self, function: types.FunctionType) -> types.FunctionType:
         names = _globals_read(function.__code__)
         if names is None:
+            _refuse_random(function)
             return function
         namespace = function.__globals__ | {"__builtins__": self._builtins}
         old_cells = function.__closure__ or ()
@@ -159,10 +165,35 @@ class _Random:
     """Numbers drawn while tracing would be the same on every call."""
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
-        raise TraceError("np.random is not supported in an @arraywise body; pass the random numbers as an input")
+        raise TraceError(_NO_RANDOM)
 
     def __getattr__(self, name: str) -> _Random:
         return self
+
+
+def _is_random(value: object) -> bool:
+    if isinstance(value, types.ModuleType):
+        return value is random or value.__name__.startswith("numpy.random")
+    owner = getattr(value, "__self__", value) if callable(value) else value
+    return isinstance(owner, random.Random) or _module_of(value).startswith("numpy.random")
+
+
+def _methods_of(value: object) -> Iterator[types.FunctionType]:
+    """The author's methods of a class, of an instance, or of the owner of a bound method."""
+    owner = value.__self__ if isinstance(value, types.MethodType) else value
+    for kind in (owner if isinstance(owner, type) else type(owner)).__mro__:
+        for name, member in vars(kind).items():
+            method = getattr(member, "__func__", member) if isinstance(member, (staticmethod, classmethod)) else member
+            has_run = name in ("__init__", "__post_init__") and not isinstance(owner, type)
+            if isinstance(method, types.FunctionType) and _is_authors(method) and not has_run:
+                yield method
+
+
+def _refuse_random(function: types.FunctionType) -> None:
+    """For code that runs with its own globals, where a draw could not be noticed."""
+    names = {name for code in _nested_code(function.__code__) for name in code.co_names}
+    if "random" in names or any(_is_random(function.__globals__.get(name)) for name in names):
+        raise TraceError(f"{function.__qualname__} draws random numbers. {_NO_RANDOM}")
 
 
 def _reaches_numpy(value: object, seen: set[int]) -> bool:

@@ -42,6 +42,7 @@ def explore(trace: Callable[[], T]) -> list[T]:
     """What `trace` returns for each way that the body can go. Ways that raise are left out, unless all of them do."""
     outcomes: list[T] = []
     errors: list[Exception] = []
+    has_guessed = False
     pending: deque[list[int]] = deque([[]])
     while pending and len(outcomes) < _MOST_OUTCOMES and len(outcomes) + len(errors) < _MOST_RUNS:
         given = pending.popleft()
@@ -49,6 +50,7 @@ def explore(trace: Callable[[], T]) -> list[T]:
         token = current_path.set(path)
         try:
             outcomes.append(trace())
+            has_guessed |= any(width > 2 for width in path.widths)  # a branch has two ways, and a number more
         except Exception as error:
             errors.append(error)
         finally:
@@ -58,4 +60,6 @@ def explore(trace: Callable[[], T]) -> list[T]:
     if not outcomes:
         # A refusal of the body's own may only mean that a guess was wrong. A fault in the body is one at any size.
         raise next((error for error in errors if isinstance(error, TraceError)), errors[0])
+    if has_guessed and len(outcomes) == 1:  # no other way shows which of its sizes follow from the guess
+        raise TraceError("the shapes of its results depend on an unknown size that Python needs; give the size")
     return outcomes

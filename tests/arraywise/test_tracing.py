@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import random
 import types
 from pathlib import Path
 
@@ -277,8 +278,36 @@ def test_the_count_of_chunks_of_an_unknown_size_is_unknown():
         assert isinstance(starts, range)
         return np.stack([x[start : start + 64].sum(0) for start in starts])
 
-    assert sorted(inferred_shapes(body, [[-1, 4]], ["float32"])) == [[[count, 4]] for count in (1, 2, 3, 4)]
+    assert sorted(inferred_shapes(body, [[-1, 4]], ["float32"])) == [[[count, 4]] for count in (1, 2, 3, 4, 67)]
     assert run(body, np.ones((130, 4))).shape == [3, 4]
+
+
+def test_a_guessed_size_never_passes_for_a_known_one():
+    ways = inferred_shapes(lambda x: x[0, : int(x.shape[0]) // 64], [[-1, 4]], ["float32"])
+    assert {tuple(shape) for (shape,) in ways} == {(0,), (1,)}
+    with pytest.raises(TraceError, match="depend on an unknown size"):
+        inferred_shapes(lambda x: np.repeat(x, [1, 2, 0] + [1] * (len(x) - 3), 0), [[-1, 4]], ["float32"])
+
+
+class Noise:
+    def __call__(self, x):
+        return x + np.random.rand(4)
+
+
+class Projection:
+    def __init__(self):
+        self.matrix = np.random.default_rng(0).normal(size=(4, 2))
+
+    def apply(self, x):
+        return x @ self.matrix
+
+
+def test_random_numbers_are_not_frozen_into_a_trace():
+    noise, projection, x = Noise(), Projection(), np.ones((2, 4))
+    for body in (lambda x: noise(x), lambda x: Noise()(x), lambda x: x * random.random()):
+        with pytest.raises(TraceError, match="pass the random numbers as an input"):
+            run(body, x)
+    assert_same(run(lambda x: projection.apply(x), x).numpy(), projection.apply(x))
 
 
 def test_a_scans_counter_indexes_a_view():
