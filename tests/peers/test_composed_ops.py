@@ -177,7 +177,8 @@ FUNCTIONS = {
     "_C_ops.hinge_loss": lambda d: call(d.floats([5, 1]).astype("float32"), Fixed(d.ints([5, 1], 0, 1, "float32"))),
     "_C_ops.sigmoid_cross_entropy_with_logits": sigmoid_cross_entropy,
     "_C_ops.kldiv_loss": kldiv_loss,
-    "_C_ops.shuffle_channel": lambda d: call(d.floats([2, 6, 2, 3]).astype("float32"), d.between(1, 3)),
+    # Paddle's gradient is not that of its result.
+    "_C_ops.shuffle_channel": lambda d: call(Fixed(d.floats([2, 6, 2, 3]).astype("float32")), d.between(1, 3)),
     "_C_ops.affine_channel": affine_channel,
 }
 LAYERS = {
