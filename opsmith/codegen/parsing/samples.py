@@ -82,13 +82,19 @@ def _tensor(name: str, node: Node, scope: Scope) -> TensorSample:
         if len(bounds) != 2 or not (bounds[0] <= bounds[1] and math.isfinite(bounds[1] - bounds[0])):
             raise _Mistake(nodes["range"].location, "'range' must be [low, high], two finite numbers in that order")
     if "values" in fields.lists:
-        values = tuple(_number(item, "a value") for item in fields.lists["values"])
+        values = tuple(_element(item) for item in fields.lists["values"])
         shape = (len(values),) if shape is None else shape
         if bounds:
             raise _Mistake(fields.written["range"], "a tensor has either 'values' or 'range', not both")
         if len(values) != math.prod(shape):
             raise _Mistake(nodes["values"].location, f"{len(values)} values do not fill the shape {list(shape)}")
     return TensorSample(shape, bounds, dtype.text if dtype else None, values)
+
+
+def _element(node: Node) -> float:
+    if isinstance(node, Scalar) and node.value in ("true", "false"):
+        return int(node.value == "true")
+    return _number(node, "a value")
 
 
 def _shape(node: Node) -> tuple[int, ...]:
