@@ -26,7 +26,7 @@ def in_float32(like: OpDefinition, function: Callable[..., T], *arguments: objec
                 break
         else:
             return function(*arguments)
-    dtype = _result_dtype(like, [x for x in arguments if isinstance(x, TensorBase) and x.dtype.kind == "float"])
+    dtype = result_dtype(like, [x for x in arguments if isinstance(x, TensorBase) and x.dtype.kind == "float"])
     with casting(autocast.OFF):
         result: object = function(*map(widened, arguments))
         if isinstance(result, tuple):
@@ -38,7 +38,7 @@ def widened(x: T) -> T:
     return cast(T, _C_ops.cast(x, float32)) if isinstance(x, TensorBase) and x.dtype.is_half else x
 
 
-def _result_dtype(like: OpDefinition, floats: Sequence[TensorBase]) -> DType | None:
+def result_dtype(like: OpDefinition, floats: Sequence[TensorBase]) -> DType | None:
     found = {x.dtype for x in floats if x.ndim} or {x.dtype for x in floats}
     if mode.amp is not None and mode.amp.is_on:
         return mode.amp.dtype_for(like, found)

@@ -130,3 +130,16 @@ def planned(backend, length, is_causal=True, has_mask=False):
 def test_memory_is_linear_in_the_length(has_mask):
     short, long = (pack_scratch(planned("cpu", length, has_mask=has_mask), 64)[1] for length in (4096, 8192))
     assert long <= 2.1 * short and long < 8 * 8192**2 * 4 / 8
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_half_precision_is_kept_as_it_is_and_rounded_once(create_graph):
+    rng, found = np.random.default_rng(0), []
+    arrays = [rng.standard_normal(shape).astype("float16") for shape in [(2, 9, 2, 4)] * 3 + [(9, 9)]]
+    for dtype in ("float32", "float16"):
+        inputs = [opsmith.to_tensor(x, dtype, stop_gradient=False) for x in arrays]
+        out = opsmith.nn.functional.scaled_dot_product_attention(*inputs)
+        assert any(x is inputs[0] for x in out._edge[0].saved)
+        found.append([out, *opsmith.grad(out, inputs, create_graph=create_graph)])
+    for wide, half in zip(*found, strict=True):
+        assert half.dtype == "float16" and (half.numpy() == wide.numpy().astype("float16")).all()

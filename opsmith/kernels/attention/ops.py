@@ -7,8 +7,6 @@ from opsmith.kernels.attention.problem import Gradients, Problem
 from opsmith.runtime import Buffer, Context, Meta, Number, broadcast_shapes, infer_meta, lowering, shapes_agree
 from opsmith.runtime.core.meta import sizes_agree
 
-_DTYPES = "float32", "float64"
-
 
 @infer_meta
 def AttentionInferMeta(
@@ -25,7 +23,7 @@ def AttentionInferMeta(
         raise ValueError("query, key and value must have one dtype")
     scores = batch, heads, queries, key.shape[1]
     if mask is not None and not (
-        (mask.dtype.kind == "bool" or mask.dtype is query.dtype)
+        (mask.dtype.kind == "bool" or mask.dtype in (query.dtype, query.dtype.compute))
         and shapes_agree(broadcast_shapes(scores, mask.shape), scores)
     ):
         raise ValueError(f"mask must be of bools or of the dtype of query, and broadcast to {list(scores)}")
@@ -35,11 +33,10 @@ def AttentionInferMeta(
         raise ValueError("seed must hold one integer if there is dropout, and be absent otherwise")
     width = value.shape[3]
     shapes = (batch, queries, heads, width), (batch, heads, queries, width), (batch, heads, 2, queries)
-    out, results, statistics = (Meta(shape, query.dtype) for shape in shapes)
-    return out, results, statistics
+    return Meta(shapes[0], query.dtype), Meta(shapes[1], query.dtype.compute), Meta(shapes[2], query.dtype.compute)
 
 
-@lowering(dtypes=_DTYPES)
+@lowering
 def attention(
     ctx: Context,
     query: Buffer,
@@ -55,17 +52,18 @@ def attention(
     statistics: Buffer,
 ) -> None:
     """The gradient reads `results` and not `out`, which its owner is therefore free to overwrite."""
-    problem = Problem(*_heads_first(query, key, value), mask, seed, scale, is_causal, dropout_p)
-    is_empty = 0 in problem.scores_shape or out.size == 0
+    problem = Problem(*_operands(ctx, query, key, value, mask), seed, scale, is_causal, dropout_p)
+    is_empty, wide = 0 in problem.scores_shape or out.size == 0, _wide_target(ctx, out)
     if not is_empty and tiled.can_plan(ctx, problem):
-        tiled.forward(ctx, problem, out.swapaxes(1, 2), results, statistics)
-        return
-    for unused in ctx.each((results, statistics)):  # the gradient goes by chunks too, and needs neither
-        ctx.fill(unused, 0)
-    if is_empty:
-        ctx.fill(out, 0)
+        tiled.forward(ctx, problem, wide.swapaxes(1, 2), results, statistics)
     else:
-        chunked.forward(ctx, problem, out.swapaxes(1, 2))
+        for unused in ctx.each((results, statistics)):  # the gradient goes by chunks too, and needs neither
+            ctx.fill(unused, 0)
+        if is_empty:
+            ctx.fill(wide, 0)
+        else:
+            chunked.forward(ctx, problem, wide.swapaxes(1, 2))
+    ctx.copy(wide, out)
 
 
 @infer_meta
@@ -87,7 +85,7 @@ def AttentionGradInferMeta(
     return query, key, value, mask
 
 
-@lowering(dtypes=_DTYPES)
+@lowering
 def attention_grad(
     ctx: Context,
     query: Buffer,
@@ -106,12 +104,14 @@ def attention_grad(
     value_grad: Buffer | None,
     mask_grad: Buffer | None,
 ) -> None:
-    problem = Problem(*_heads_first(query, key, value), mask, seed, scale, is_causal, dropout_p)
+    problem = Problem(*_operands(ctx, query, key, value, mask), seed, scale, is_causal, dropout_p)
+    out_grad = _widened(ctx, out_grad)
     query_grad, key_grad, value_grad = (x and x.swapaxes(1, 2) for x in (query_grad, key_grad, value_grad))
     if mask_grad is not None and mask_grad.dtype.kind == "bool":
         ctx.fill(mask_grad, False)
         mask_grad = None
-    grads = Gradients(query_grad, key_grad, value_grad, mask_grad)
+    targets = query_grad, key_grad, value_grad, mask_grad
+    grads = Gradients(*(None if x is None else _wide_target(ctx, x) for x in targets))
     if 0 in problem.scores_shape or out_grad.size == 0:
         for grad in grads:
             if grad is not None:
@@ -120,7 +120,22 @@ def attention_grad(
         tiled.backward(ctx, problem, results, statistics, out_grad.swapaxes(1, 2), grads)
     else:
         chunked.backward(ctx, problem, out_grad.swapaxes(1, 2), grads)
+    for grad, target in zip(grads, targets, strict=True):
+        if grad is not None and target is not None:
+            ctx.copy(grad, target)
 
 
-def _heads_first(query: Buffer, key: Buffer, value: Buffer) -> tuple[Buffer, Buffer, Buffer]:
-    return query.swapaxes(1, 2), key.swapaxes(1, 2), value.swapaxes(1, 2)
+def _operands(
+    ctx: Context, query: Buffer, key: Buffer, value: Buffer, mask: Buffer | None
+) -> tuple[Buffer, Buffer, Buffer, Buffer | None]:
+    """With the heads first. Half precision is widened here, so that the gradient keeps it as it is."""
+    query, key, value = (_widened(ctx, x).swapaxes(1, 2) for x in (query, key, value))
+    return query, key, value, None if mask is None else _widened(ctx, mask)
+
+
+def _widened(ctx: Context, x: Buffer) -> Buffer:
+    return ctx.contiguous(x, x.dtype.compute) if x.dtype.is_half else x
+
+
+def _wide_target(ctx: Context, x: Buffer) -> Buffer:
+    return ctx.scratch(x.shape, x.dtype.compute) if x.dtype.is_half else x

@@ -35,6 +35,8 @@ def attention_grad_rule(
     dropout_p: float,
     mask_grad: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    if query.dtype.is_half:
+        query, key, value, out_grad = (ops.cast(x, "float32") for x in (query, key, value, out_grad))
     given_key, given_value, serving = key, value, _serving_heads(ops, query, key)
 
     def dropped(x: Tensor) -> Tensor:

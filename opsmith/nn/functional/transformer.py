@@ -6,11 +6,13 @@ from opsmith import _C_ops
 from opsmith.generated import definitions
 from opsmith.kernels.attention.rules import HEADS_FIRST, attention_weights
 from opsmith.runtime.core.meta import broadcast_shapes, shapes_agree, sizes_agree
+from opsmith.runtime.core.mode import casting
 from opsmith.runtime.dtypes import DType, bool_, int64, wider
 from opsmith.runtime.eager.methods import named
 from opsmith.runtime.eager.placement import place_of
+from opsmith.runtime.ops import autocast
 from opsmith.runtime.tensor import Tensor, TensorBase
-from opsmith.tensor.precision import in_float32
+from opsmith.tensor.precision import in_float32, result_dtype
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -81,14 +83,16 @@ def attend(
     if mask is not None:
         _check_mask(caller, mask, (batch, query.shape[2], query.shape[1], key.shape[1]))
 
+    is_one_op = not need_weights and all(sizes_agree(x.shape[0], batch) for x in (query, key, value))  # no broadcast
+
     def run(query: Tensor, key: Tensor, value: Tensor, scale: float | Tensor) -> tuple[Tensor, ...]:
         if isinstance(scale, TensorBase):  # it may need a gradient
             query, scale = query * scale, 1.0
         dtype = wider(wider(query.dtype, key.dtype), value.dtype)
         query, key, value = (_as(x, dtype) for x in (query, key, value))
-        fitted = None if mask is None else _as(mask, dtype if mask.dtype.kind == "float" else bool_)
+        fitted = None if mask is None else _as(mask, dtype.compute if mask.dtype.kind == "float" else bool_)
         seed = _C_ops.randint(0, _SEEDS, [1], int64, place_of(query)) if chance else None
-        if not need_weights and all(sizes_agree(x.shape[0], batch) for x in (query, key, value)):  # none is broadcast
+        if is_one_op:
             return (_C_ops.attention(query, key, value, fitted, seed, scale, is_causal, chance),)
         query, key, value = (_C_ops.transpose(x, HEADS_FIRST) for x in (query, key, value))
         weights = attention_weights(_C_ops, query, key, fitted, scale, is_causal)
@@ -96,6 +100,10 @@ def attend(
         out = _C_ops.transpose(_C_ops.matmul(weights, value), HEADS_FIRST)
         return (out, weights) if need_weights else (out,)
 
+    is_half = query.dtype.is_half and query.dtype is key.dtype is value.dtype and not isinstance(scale, TensorBase)
+    if is_one_op and is_half and result_dtype(definitions.matmul, [query]) is query.dtype:
+        with casting(autocast.OFF):  # the op itself computes in float32
+            return run(query, key, value, scale)
     return in_float32(definitions.matmul, run, query, key, value, scale)
 
 
