@@ -18,6 +18,7 @@ SUITES = (
     "shapes",
     "indexing",
     "images",
+    "arraywise",
     "training",
     "programs",
     "lowering",

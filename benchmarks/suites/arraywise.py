@@ -35,8 +35,9 @@ def _inputs(op: str, size: int) -> list[Array]:
     if op == "capped_softmax":
         return [10 * normal(size, 1000)]
     if op == "linear_cross_entropy":
-        x, weight = _normals((size, WIDTH), (WORDS, WIDTH))
-        return [x, weight / WIDTH**0.5, np.random.default_rng(0).integers(WORDS, size=size)]
+        words = WORDS * size // TOKENS  # so that a small call leaves no large gradient in the pool
+        x, weight = _normals((size, WIDTH), (words, WIDTH))
+        return [x, weight / WIDTH**0.5, np.random.default_rng(0).integers(words, size=size)]
     if op == "selective_scan":
         u, delta, a, b, c = _normals((4, size, 256), (4, size, 256), (256, 16), (4, size, 16), (4, size, 16))
         return [u, abs(delta) / 10, -abs(a), b, c]
