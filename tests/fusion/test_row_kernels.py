@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 import opsmith
 from opsmith.kernels.elementwise.arithmetic import add, multiply, subtract
 from opsmith.kernels.reduction.reduce import reduce
-from opsmith.runtime import ALL_DTYPES, Context, elementwise, watch_compiles
+from opsmith.runtime import ALL_DTYPES, Context, elementwise, kernel, watch_compiles
 from opsmith.runtime.backend import get_backend
 from opsmith.runtime.dtypes import as_dtype
 from opsmith.runtime.fusion import fuse, recorded_notes
-from opsmith.runtime.plans.plan import Loop
+from opsmith.runtime.plans.plan import Loop, pack_scratch
 from tests.cpu.harness import before_a_guard_page
 from tests.fusion.random_plans import RandomPlan
 
@@ -292,3 +292,26 @@ def test_the_reason_for_leaving_launches_apart_is_recorded():
         (out,), plan = run(lower, x := normal(9, 20))
     assert_array_equal(out, np.diff(x * x, axis=0)[:, 1:])
     assert len(launches(plan)) == 2 and "no rows in common" in notes[0].reason
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_kernel_that_also_reduces_writes_over_its_spent_input(axis):
+    values = np.random.default_rng(0).standard_normal((70, 300), "float32")
+    ctx, x = Context(), opsmith.to_tensor(values)
+    spent, doubled = (ctx.scratch(values.shape, "float32") for _ in range(2))
+    ctx.launch(_copied, ctx.parameter(x), out=spent)
+    ctx.map(add, spent, spent, out=doubled)
+    total, result = reduce(ctx, "sum", doubled, [axis]), ctx.scratch(values.shape, "float32")
+    ctx.launch(_copied, doubled, out=result)
+    plan = fuse(ctx.finish([total, result]))
+    assert pack_scratch(plan, 64)[1] < 2 * values.nbytes
+    total, result = CPU.prepare(plan)(x)
+    assert_array_equal(result.numpy(), 2 * values)
+    assert_allclose(total.numpy(), 2 * values.sum(axis, "float64", keepdims=True), atol=1e-4)
+
+
+@kernel
+def _copied(x, out):
+    for row in range(x.shape[0]):
+        for column in range(x.shape[1]):
+            out[row, column] = x[row, column]

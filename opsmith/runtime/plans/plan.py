@@ -62,8 +62,7 @@ class Launch:
     def slots(self) -> Iterator[Slot]:
         return slots_in((self.inputs, self.outputs, self.skips))
 
-    @property
-    def is_elementwise(self) -> bool:
+    def writes_elementwise(self, out: Buffer) -> bool:
         """Whether it reads all of its inputs at one position before it writes there."""
         return isinstance(self, Sweep)
 
@@ -255,13 +254,13 @@ def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
 def _overwritable(step: tuple[Launch, ...], slot: Slot) -> Iterator[Slot]:
     """The slots that a lone sweep only reads, each element just where it writes the same one of `slot`."""
     sweep = step[0]
-    if len(step) > 1 or not sweep.is_elementwise or sweep.skips:
+    if len(step) > 1 or sweep.skips:
         return
     uses = list(sweep.slots())
     out = next((x for x in sweep.outputs if isinstance(x, Buffer) and x.slot is slot), None)
-    if out is None or uses.count(slot) > 1:
+    if out is None or not sweep.writes_elementwise(out) or uses.count(slot) > 1:
         return
     for x in sweep.inputs:
         is_alike = isinstance(x, Buffer) and x.dtype is out.dtype and (x.strides, x.offset) == (out.strides, out.offset)
-        if is_alike and x.slot.nbytes == slot.nbytes and uses.count(x.slot) == 1:
+        if is_alike and x.shape == out.shape and x.slot.nbytes == slot.nbytes and uses.count(x.slot) == 1:
             yield x.slot

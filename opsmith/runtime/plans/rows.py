@@ -7,9 +7,7 @@ from dataclasses import dataclass
 
 from opsmith.runtime.plans.buffer import Buffer
 from opsmith.runtime.plans.plan import Launch
-from opsmith.runtime.plans.schedule import Apply, Load, Place, Schedule, Store
-
-_COSTS = {Load: 2, Store: 2, Apply: 1}
+from opsmith.runtime.plans.schedule import Apply, Instruction, Load, Place, Schedule, Store
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,21 +50,27 @@ class RowKernel(Launch):
     def work(self) -> int:
         """In elements touched, with each body counted as half of one."""
         passes = [each for each in self.schedule.passes if each.length is not None]
-        costs = (sum(_COSTS.get(type(x), 0) for x in each.instructions) for each in passes)
+        costs = (sum(map(self._cost, each.instructions)) for each in passes)
         per_row = sum(cost * self.lengths[each.length or 0] for cost, each in zip(costs, passes, strict=True))
         return math.prod(self.rows) * (1 + per_row // 2)
 
-    @property
-    def is_elementwise(self) -> bool:
-        """Earlier passes may read whole rows, as long as only the last one writes outputs."""
-        passes = [each for each in self.schedule.passes if each.length is not None]
-        stores = (x for each in passes[:-1] for x in each.instructions if isinstance(x, Store))
-        return (
-            {each.length for each in passes} == {0}
-            and all(self.schedule.places[store.place].role == "temporary" for store in stores)
-            and not self.schedule.closing
-            and all(x.shape == (*self.rows, *self.lengths) for x in self.outputs)
-        )
+    def _cost(self, instruction: Instruction) -> int:
+        if isinstance(instruction, (Load, Store)):  # a temporary stays in the first-level cache
+            return 0 if self.schedule.places[instruction.place].role == "temporary" else 2
+        return 1 if isinstance(instruction, Apply) else 0
+
+    def writes_elementwise(self, out: Buffer) -> bool:
+        """Earlier passes may read whole rows, as long as only the last one writes `out`."""
+        schedule = self.schedule
+        over_columns = [each for each in schedule.passes if each.length is not None]
+        writers = [
+            each
+            for each in (*schedule.opening, *schedule.passes, *schedule.carrying, *schedule.closing)
+            for x in each.instructions
+            if isinstance(x, Store) and self.buffer(schedule.places[x.place]) == out
+        ]
+        is_whole = {each.length for each in over_columns} == {0} and out.shape == (*self.rows, *self.lengths)
+        return is_whole and len(writers) == 1 and writers[0] is over_columns[-1]
 
     def buffer(self, place: Place) -> Buffer:
         buffers = {"input": self.inputs, "output": self.outputs, "temporary": self.temporaries}[place.role]
