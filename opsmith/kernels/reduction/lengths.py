@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -21,12 +21,12 @@ from opsmith.runtime.tensor import Tensor
 
 
 @composite
-def dist(ops: Any, x: Tensor, y: Tensor, p: float) -> object:
+def dist(ops: ModuleType, x: Tensor, y: Tensor, p: float) -> object:
     return ops.p_norm(ops.subtract(x, y), p, ())
 
 
 @composite
-def frobenius_norm(ops: Any, x: Tensor, axis: Sequence[int], keep_dim: bool, reduce_all: bool) -> object:
+def frobenius_norm(ops: ModuleType, x: Tensor, axis: Sequence[int], keep_dim: bool, reduce_all: bool) -> object:
     return ops.p_norm(x, 2.0, () if reduce_all else axis, keep_dim)
 
 

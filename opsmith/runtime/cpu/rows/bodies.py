@@ -7,7 +7,7 @@ Numba types a body once, and every row kernel that uses it is then compiled with
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from opsmith.runtime.compiler import cache
 from opsmith.runtime.compiler.fingerprint import file_digest
@@ -20,6 +20,11 @@ from opsmith.runtime.cpu.rows.vectors import lane_count
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.plans.marks import Elementwise
 from opsmith.runtime.plans.schedule import Apply
+
+if TYPE_CHECKING:
+    from llvmlite import ir as llvm_ir
+    from llvmlite.binding import ModuleRef
+    from numba.core.compiler import CompileResult
 
 _TRIAL_LANES = 1024
 
@@ -41,7 +46,7 @@ class VectorBody(NamedTuple):
     def symbol(self) -> str:
         return f"body_{_key(self)}"
 
-    def module(self) -> Any:
+    def module(self) -> ModuleRef:
         import llvmlite.binding as llvm
 
         return llvm.parse_bitcode(_bitcode(self))
@@ -61,7 +66,7 @@ def _bitcode(body: VectorBody) -> bytes:
     return artifact.code
 
 
-def _build(vector: VectorBody) -> Any:
+def _build(vector: VectorBody) -> ModuleRef:
     label = f"{vector.body.name} ({vector.real})"
     scalar, inputs = loops.typed_body(*vector, label)
     native.require_cacheable(scalar.library, label)
@@ -70,7 +75,7 @@ def _build(vector: VectorBody) -> Any:
     return _looped(vector, scalar, inputs, lane_count(), lane_count() if can_vectorise else 1)
 
 
-def _looped(vector: VectorBody, scalar: Any, inputs: list[Operand], lanes: int, width: int) -> Any:
+def _looped(vector: VectorBody, scalar: CompileResult, inputs: list[Operand], lanes: int, width: int) -> ModuleRef:
     """A `width` of 0 is LLVM's choice."""
     context = native.compiler()
     outputs = [x.detail for x in vector.outputs if x.role == "lane"]
@@ -83,15 +88,15 @@ def _looped(vector: VectorBody, scalar: Any, inputs: list[Operand], lanes: int, 
         if kind is types.voidptr:
             parameter.add_attribute("noalias")
 
-    def element(pointer: Any, dtype: DType, lane: Any) -> Any:
+    def element(pointer: llvm_ir.Value, dtype: DType, lane: llvm_ir.Value) -> llvm_ir.Value:
         return builder.gep(builder.bitcast(pointer, convert.memory_type(dtype).as_pointer()), [lane], inbounds=True)
 
-    def read(parameter: Any, operand: Operand, lane: Any) -> Any:
+    def read(parameter: llvm_ir.Value, operand: Operand, lane: llvm_ir.Value) -> llvm_ir.Value:
         if operand.role == "number":
             return convert.from_word(context, builder, parameter, operand.detail, vector.real)
         return convert.from_memory(builder, builder.load(element(parameter, operand.detail, lane)), operand.detail)
 
-    def turn(lane: Any) -> None:
+    def turn(lane: llvm_ir.Value) -> None:
         values = [read(parameter, operand, lane) for parameter, operand in zip(parameters, inputs, strict=False)]
         returned = context.call_internal(builder, scalar.fndesc, scalar.signature, values)
         kind = scalar.signature.return_type

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from opsmith.runtime.compiler.fingerprint import file_digest
 from opsmith.runtime.cpu.target import target
+
+if TYPE_CHECKING:
+    from llvmlite.binding import ModuleRef, TargetMachine
+    from llvmlite.ir import Module
 
 
 @functools.cache
@@ -17,7 +21,7 @@ def source_digests() -> tuple[str, ...]:
 
 
 @functools.cache
-def machine() -> Any:
+def machine() -> TargetMachine:
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
@@ -28,7 +32,7 @@ def machine() -> Any:
     return family.create_target_machine(cpu=cpu.name, features=cpu.flags, opt=2, **options)
 
 
-def parse(written: Any) -> Any:
+def parse(written: Module) -> ModuleRef:
     """LLVM's own form of a module that was written with `llvmlite.ir`."""
     import llvmlite.binding as llvm
 
@@ -36,7 +40,7 @@ def parse(written: Any) -> Any:
     return llvm.parse_assembly(str(written))
 
 
-def optimise(module: Any, entry: str, *, vectorise: bool) -> None:
+def optimise(module: ModuleRef, entry: str, *, vectorise: bool) -> None:
     """Only the function `entry` stays visible."""
     import llvmlite.binding as llvm
 

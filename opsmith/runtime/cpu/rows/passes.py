@@ -10,7 +10,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.compiler.intrinsics import ir
@@ -34,7 +34,10 @@ from opsmith.runtime.plans.schedule import (
     results_of,
 )
 
-Values = dict[Value, Any]
+if TYPE_CHECKING:
+    from llvmlite import ir as llvm_ir
+
+Values = dict[Value, "llvm_ir.Value"]
 
 
 @dataclass(frozen=True)
@@ -62,12 +65,12 @@ class PassEmitter:
                 with self.emitter.loop(0, block.count) as row:
                     self._along_row(each, block, row)
 
-    def variable(self, initial: Any) -> Any:
+    def variable(self, initial: llvm_ir.Value) -> llvm_ir.Value:
         slot = self._slot(initial.type)
         self.builder.store(initial, slot)
         return slot
 
-    def _lane(self, value: Value, row: Int) -> Any:
+    def _lane(self, value: Value, row: Int) -> llvm_ir.Value:
         if value not in self._by_row:
             self._by_row[value] = self._slot(vector_type(value.dtype))
         slot = self._by_row[value]
@@ -112,7 +115,7 @@ class PassEmitter:
         folds = [x for x in each.instructions if isinstance(x, Fold)]
         totals = {fold: _Total(self, fold) for fold in folds}
 
-        def turn(columns: Sequence[Int], mask: Any) -> None:
+        def turn(columns: Sequence[Int], mask: llvm_ir.Value) -> None:
             copies = [(dict(given), column) for column in columns]
             for x in each.instructions:
                 if isinstance(x, Fold):
@@ -161,8 +164,8 @@ class PassEmitter:
                 self._apply(instruction, values)
 
     def _access(
-        self, index: int, addresses: Sequence[Int], column: Int, mask: Any
-    ) -> tuple[Int, dtypes.DType, int | Int, Any]:
+        self, index: int, addresses: Sequence[Int], column: Int, mask: llvm_ir.Value
+    ) -> tuple[Int, dtypes.DType, int | Int, llvm_ir.Value]:
         """A temporary that is whole has room for the lanes past its end, and masked stores are slow to read back."""
         place = self.places[index]
         step = self.steps[index] if place.step is None else place.step
@@ -182,7 +185,7 @@ class PassEmitter:
             builder.ret(status)
         values.update({value: builder.load(slot) for value, slot in results.items()})
 
-    def _slot(self, kind: Any) -> Any:
+    def _slot(self, kind: llvm_ir.Type) -> llvm_ir.Value:
         with self.builder.goto_entry_block():
             return self.builder.alloca(kind)
 
@@ -198,7 +201,7 @@ class _Total:
             passes.variable(ir.Constant(ir.VectorType(ir.IntType(1), lane_count()), None)) if is_extreme else None
         )
 
-    def add(self, parts: list[Any], mask: Any) -> None:
+    def add(self, parts: list[llvm_ir.Value], mask: llvm_ir.Value) -> None:
         """The vectors of one turn are combined in their own type, so that they are widened only once."""
         builder, fold = self.builder, self.fold
         if self.nans is not None:
@@ -211,7 +214,7 @@ class _Total:
         part = self.vectors.convert(part, fold.value.dtype, fold.result.dtype)
         builder.store(self.vectors.combine(fold.how, builder.load(self.total), part), self.total)
 
-    def result(self) -> Any:
+    def result(self) -> llvm_ir.Value:
         builder = self.builder
         number = self.vectors.across(self.fold.how, builder.load(self.total))
         if self.nans is None:
