@@ -783,8 +783,11 @@ def test_a_callback_of_the_collector_is_no_part_of_a_trace():
         return x * len(sizes) if x.sum() > 0 else x
 
     gc.callbacks.append(lambda phase, info: phases.append(phase))
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1)  # so that one is due the moment that the collector may run again
     try:
         programs = [(function(opsmith.ones([1])), function.main_program)[1] for _ in range(2)]
     finally:
+        gc.set_threshold(*thresholds)
         gc.callbacks.pop()
     assert programs[0] is programs[1]

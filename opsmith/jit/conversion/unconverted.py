@@ -47,16 +47,16 @@ def observing(trace: TraceState) -> Iterator[None]:
         sys.settrace(on_call)  # coverage.py puts itself back
         return local
 
-    sys.settrace(on_call)
-    try:
-        # Its callbacks, such as JAX's, would pass for code that the function has called.
-        with collector_paused():
+    # Its callbacks, such as JAX's, would pass for code that the function has called.
+    with collector_paused():
+        sys.settrace(on_call)
+        try:
             yield
-    finally:
-        if sys.gettrace() is on_call:
-            sys.settrace(before)
-        else:  # a debugger has taken over, and what ran since is not known
-            trace.guards.never_hold()
+        finally:
+            if sys.gettrace() is on_call:
+                sys.settrace(before)
+            else:  # a debugger has taken over, and what ran since is not known
+                trace.guards.never_hold()
 
 
 class _Observer:
