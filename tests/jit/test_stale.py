@@ -784,7 +784,7 @@ def test_a_callback_of_the_collector_is_no_part_of_a_trace():
 
     gc.callbacks.append(lambda phase, info: phases.append(phase))
     thresholds = gc.get_threshold()
-    gc.set_threshold(1)  # so that one is due the moment that the collector may run again
+    gc.set_threshold(1, 1 << 30)  # so that one is due the moment that the collector may run again
     try:
         programs = [(function(opsmith.ones([1])), function.main_program)[1] for _ in range(2)]
     finally:
