@@ -8,7 +8,7 @@ CUDA := $(VENV)/.cuda
 STUB := opsmith/runtime/core/tensor_methods.pyi
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal --maxprocesses
 
-.PHONY: demo gen test lint test-all test-slow test-peers test-cuda fuzz gpu-check bench clean
+.PHONY: demo gen test lint test-all test-slow test-peers test-cuda test-cuda-slow fuzz gpu-check bench clean
 
 demo: gen ## Train an MLP on handwritten digits, eagerly and as a program
 	$(BIN)/python examples/digits_mlp.py
@@ -30,7 +30,7 @@ lint: $(SETUP) ## Check style, types, import layers, and that generated code is 
 	$(BIN)/opsmith gen . --check
 	$(BIN)/opsmith docs --out docs/ops.md --check
 
-test-all: test test-slow test-peers test-cuda ## Run every test that needs no GPU
+test-all: test test-slow test-peers test-cuda test-cuda-slow ## Run every test that needs no GPU
 
 test-slow: $(SETUP) ## Run what `make test` leaves out: the other dtypes, second orders, bad calls and long runs
 	$(PYTEST) 8 -m slow
@@ -39,9 +39,12 @@ test-peers: $(PEERS) ## Compare with PaddlePaddle and PyTorch
 	$(PYTEST) 8 tests/peers
 
 test-cuda: $(CUDA) ## Run the CUDA kernels on the emulator, compile them to cubins, and try Numba's simulator
-	$(PYTEST) 8 --device emulator tests/conformance tests/cuda/device tests/cuda/emulator
+	$(PYTEST) 8 --device emulator -m "not slow" tests/conformance tests/cuda/device tests/cuda/emulator
 	$(PYTEST) 8 tests/cuda/compiled
 	NUMBA_ENABLE_CUDASIM=1 $(PYTEST) 8 --device gpu -m simulator tests/cuda/device
+
+test-cuda-slow: $(CUDA) ## Run the rest of the conformance suite on the emulator: other dtypes, second orders and bad calls
+	$(PYTEST) 8 --device emulator -m slow tests/conformance
 
 fuzz: $(SETUP) ## Feed the parsers, loaders and bindings new damaged input; ROUNDS=200 goes on for longer
 	FUZZ_ROUNDS=$(or $(ROUNDS),30) $(PYTEST) 8 tests/fuzz

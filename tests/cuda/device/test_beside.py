@@ -23,6 +23,9 @@ USUAL = [
     (IMAGE, IMAGE.reshape(2, 2, 2, 2)), (SQUARE, [0], [0], [1]), (SQUARE, [0], [0], [1], [1]),
     (SQUARE, [INDEX], SQUARE), (SQUARE, ROW, ROW), (SQUARE, ROW, ROW, ROW, ROW), (MASK, SQUARE, 0.5),
     (WHOLE % 2, ROW, [2, 2]), (IMAGE, [1, 1, 1, 1]), (WHOLE,), (SQUARE, ROW), (IMAGE,),
+    (IMAGE[0, 0, :, :3], IMAGE[0, 1, :, :3]), (SQUARE, WHOLE % 2), ([SQUARE, SQUARE], INDEX[:, None]),
+    (SQUARE, 2.0, 0, 0.5), (SQUARE, INDEX[:, None], SQUARE), (IMAGE[0, :, :, :3], [2, 1, 2, 2]),
+    (SQUARE, SQUARE, IMAGE[0, :, :, :2]), (IMAGE[0], [2, 2], 1), (IMAGE, 1),
 ]  # fmt: skip
 TAKE_NO_TENSOR = {
     "arange", "create_parameter", "disable_static", "empty", "enable_static", "eye", "finfo", "from_dlpack",
