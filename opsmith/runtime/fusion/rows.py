@@ -25,6 +25,7 @@ _SMALL, _MANY_ROWS = 4096, 8192  # below these, a poor use of vectors costs less
 _LONGEST_ROW = 1 << 18  # whose temporaries still come from a cache
 _WIDEST_STEP = 16  # elements; further apart, a sweep's own transposing is faster
 _SHORTEST_ROW, _SHORT_ROW = 6, 32
+_MOST_ON_GPU = 32  # launches in one kernel
 _READ, _WRITTEN, _LATE = range(3)  # the last is complete only when the kernel is over
 
 
@@ -56,6 +57,8 @@ class Rows:
     def joined(self, later: Self, *, is_needed: bool) -> Self:
         if self._is_scalar and not later._is_scalar:
             raise Unfit  # a single number is best computed ahead of the rows, or from its recipe
+        if self.backend == "cuda" and len(self.members) + len(later.members) > _MOST_ON_GPU:
+            raise Unfit("a longer kernel would spill a GPU's registers")
         counts = self.counts | later.counts
         if any(b % a for a, b in itertools.pairwise(sorted(counts))):
             raise Unfit("they have no rows in common")
