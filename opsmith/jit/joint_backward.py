@@ -10,8 +10,8 @@ from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.ir.builder import Builder, appending_to
 from opsmith.runtime.ir.builtin import DataOp, SourceOp
-from opsmith.runtime.ir.clone import Cloner
-from opsmith.runtime.ir.core import Operation, Program, Value
+from opsmith.runtime.ir.clone import PartCloner
+from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.ir.execution.routine import Routine
 from opsmith.runtime.ir.gradients.backward import building_gradients
 from opsmith.runtime.ir.gradients.history import Version
@@ -97,8 +97,8 @@ def _zeros(like: Value) -> Value:
     return zeros
 
 
-class _Inliner(Cloner):
-    """Copies a routine's ops into a program, with `values` for its inputs. Other sources are copied as they are met."""
+class _Inliner(PartCloner):
+    """Copies a routine's ops into a program, with `values` for its inputs."""
 
     def __init__(self, program: Program, values: Mapping[Value, Value]) -> None:
         self.program, self.values = program, dict(values)
@@ -107,13 +107,3 @@ class _Inliner(Cloner):
         ops = [op for op in piece.routine.ops if not (isinstance(op, SourceOp) and op.result(0) in self.values)]
         self.copy_ops(ops, self.program.global_block())
         return list(map(self._mapped, piece.routine.outputs))
-
-    def operands_of(self, op: Operation) -> list[Value]:
-        return list(map(self._mapped, op.operands_source()))
-
-    def _mapped(self, value: Value) -> Value:
-        if value._owner is None:
-            return Value(None)
-        if value not in self.values:
-            self.copy_op(value.get_defining_op(), self.program.global_block())
-        return self.values[value]

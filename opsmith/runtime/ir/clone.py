@@ -55,6 +55,20 @@ class Cloner:
             self.values[original] = twin
 
 
+class PartCloner(Cloner):
+    """For some of a program's ops. Sources that they use, but that are not among them, are copied when met."""
+
+    def operands_of(self, op: Operation) -> list[Value]:
+        return list(map(self._mapped, op.operands_source()))
+
+    def _mapped(self, value: Value) -> Value:
+        if value._owner is None:
+            return Value(None)
+        if value not in self.values:
+            self.copy_op(value.get_defining_op(), self.program.global_block())
+        return self.values[value]
+
+
 @collector_paused()
 def clone_program(program: Program, for_test: bool) -> Program:
     cloner, ops = Cloner(), program.global_block().ops

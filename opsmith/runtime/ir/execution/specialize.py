@@ -20,7 +20,7 @@ from opsmith.runtime.ir.builtin import (
     StateOp,
     TensorOp,
 )
-from opsmith.runtime.ir.clone import Cloner
+from opsmith.runtime.ir.clone import PartCloner
 from opsmith.runtime.ir.control import IfOp
 from opsmith.runtime.ir.core import Block, Operation, Program, Type, Value
 from opsmith.runtime.ir.passes.folding import evaluate
@@ -29,11 +29,10 @@ from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.tensor import Tensor
 
 
-class Specializer(Cloner):
+class Specializer(PartCloner):
     """`inputs` become feeds of the given types, `variables` fill in for the scope, and every type is inferred anew.
 
-    Sources that the ops use, but that are not among them, are copied when they are met. The copy is bound to
-    `backend`, and so must be every tensor that it holds.
+    The copy is bound to `backend`, and so must be every tensor that it holds.
     """
 
     def __init__(
@@ -57,16 +56,6 @@ class Specializer(Cloner):
     def fetching(self, outputs: Sequence[Value]) -> Program:
         self.program.global_block().append(FetchOp([self._mapped(value) for value in outputs]))
         return self.program
-
-    def operands_of(self, op: Operation) -> list[Value]:
-        return [self._mapped(value) for value in op.operands_source()]
-
-    def _mapped(self, value: Value) -> Value:
-        if value._owner is None:
-            return Value(None)
-        if value not in self.values:
-            self.copy_op(value.get_defining_op(), self.program.global_block())
-        return self.values[value]
 
     def copy_op(self, op: Operation, into: Block) -> None:
         if isinstance(op, SetStateOp):
