@@ -6,9 +6,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 SPEC_FILES = ("ops.yaml", "backward.yaml", "op_compat.yaml")
+FAMILIES = "ops"  # the folder in which a large library keeps a spec file for each family of ops
 
 
-def spec_digests(folder: Path, names: Iterable[str] = SPEC_FILES) -> dict[str, str]:
+def spec_names(folder: Path) -> list[str]:
+    """The spec files that a library may have, by their paths from its folder."""
+    files = (path.name for path in (folder / FAMILIES).glob("*.yaml"))
+    return [*SPEC_FILES, *(f"{FAMILIES}/{name}" for name in sorted(files) if not name.startswith("."))]
+
+
+def spec_digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
     """A digest of each spec file that can be read, by its path from `folder`."""
     digests = {}
     for name in names:

@@ -16,7 +16,7 @@ from opsmith.codegen.library.scan import scan_files
 from opsmith.codegen.load import load_specs
 from opsmith.codegen.package import Package, find_callees
 from opsmith.codegen.specs import OpSpec
-from opsmith.digests import spec_digests
+from opsmith.digests import spec_digests, spec_names
 
 
 def read_files(paths: Sequence[Path], out: Path | None = None) -> tuple[Package, Findings]:
@@ -35,7 +35,8 @@ def read_library(layout: Layout, builtin: Layout | None = None) -> tuple[Package
     """A library with its kernel files. It may use the ops and infer_meta functions of `builtin`."""
     builtin = builtin or builtin_layout()
     builtin_ops: Mapping[str, OpSpec] = {} if layout.is_builtin else BuiltinOps(builtin)
-    digests = spec_digests(layout.folder)  # first, so that an edit during this run still counts as one
+    # First, so that an edit during this run still counts as one.
+    digests = spec_digests(layout.folder, spec_names(layout.folder))
     specs, findings = load_specs(layout.spec_files(), builtin_ops)
     package = Package(specs, find_callees(specs, builtin_ops), is_builtin=layout.is_builtin, digests=digests)
     catalog = Catalog(scan_files(layout.kernel_files().items(), findings), findings)

@@ -6004,74 +6004,6 @@ def update_loss_scaling_(
     )
 
 
-def all_reduce(x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
-    """Combine x over all ranks, element by element. `reduce_type` is 0 for the sum, 1 for the maximum, 2 for
-    the minimum, 3 for the product and 4 for the mean. `ring_id` must be 0.
-
-    Generated from `all_reduce` in ops.yaml.
-    """
-    if _mode.route is None:
-        return _eager.all_reduce(x, ring_id, reduce_type)
-    return _mode.route(_ir.AllReduceOp, x, ring_id, reduce_type)
-
-
-def all_reduce_(x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
-    """Combine x over all ranks, element by element. `reduce_type` is 0 for the sum, 1 for the maximum, 2 for
-    the minimum, 3 for the product and 4 for the mean. `ring_id` must be 0.
-
-    Works in place: it writes into `x`.
-
-    Generated from `all_reduce` in ops.yaml.
-    """
-    if _mode.route is None:
-        return _eager.all_reduce_(x, ring_id, reduce_type)
-    return _mode.route(_ir.AllReduce_Op, x, ring_id, reduce_type)
-
-
-def barrier(x: _rt.TensorLike, ring_id: int = 0, purpose: str = "barrier()") -> _rt.Tensor:
-    """Wait until every rank has got here, and return x. Ranks that give different texts as `purpose` raise.
-    `ring_id` must be 0.
-
-    Generated from `barrier` in ops.yaml.
-    """
-    if _mode.route is None:
-        return _eager.barrier(x, ring_id, purpose)
-    return _mode.route(_ir.BarrierOp, x, ring_id, purpose)
-
-
-def broadcast(x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
-    """The x of the rank `root`, on every rank. `ring_id` must be 0.
-
-    Generated from `broadcast` in ops.yaml.
-    """
-    if _mode.route is None:
-        return _eager.broadcast(x, ring_id, root)
-    return _mode.route(_ir.BroadcastOp, x, ring_id, root)
-
-
-def broadcast_(x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
-    """The x of the rank `root`, on every rank. `ring_id` must be 0.
-
-    Works in place: it writes into `x`.
-
-    Generated from `broadcast` in ops.yaml.
-    """
-    if _mode.route is None:
-        return _eager.broadcast_(x, ring_id, root)
-    return _mode.route(_ir.Broadcast_Op, x, ring_id, root)
-
-
-def all_gather(x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.Tensor:
-    """Every rank's x, joined along the first axis in the order of the ranks. `nranks` is their number, or 0
-    to look it up. `ring_id` must be 0.
-
-    Generated from `all_gather` in ops.yaml.
-    """
-    if _mode.route is None:
-        return _eager.all_gather(x, ring_id, nranks)
-    return _mode.route(_ir.AllGatherOp, x, ring_id, nranks)
-
-
 def assign_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
     """The gradient of `assign`.
 
@@ -7399,6 +7331,74 @@ def pool2d_spread_grad(
         padding_algorithm,
         divisor,
     )
+
+
+def all_reduce(x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
+    """Combine x over all ranks, element by element. `reduce_type` is 0 for the sum, 1 for the maximum, 2 for
+    the minimum, 3 for the product and 4 for the mean. `ring_id` must be 0.
+
+    Generated from `all_reduce` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.all_reduce(x, ring_id, reduce_type)
+    return _mode.route(_ir.AllReduceOp, x, ring_id, reduce_type)
+
+
+def all_reduce_(x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
+    """Combine x over all ranks, element by element. `reduce_type` is 0 for the sum, 1 for the maximum, 2 for
+    the minimum, 3 for the product and 4 for the mean. `ring_id` must be 0.
+
+    Works in place: it writes into `x`.
+
+    Generated from `all_reduce` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.all_reduce_(x, ring_id, reduce_type)
+    return _mode.route(_ir.AllReduce_Op, x, ring_id, reduce_type)
+
+
+def barrier(x: _rt.TensorLike, ring_id: int = 0, purpose: str = "barrier()") -> _rt.Tensor:
+    """Wait until every rank has got here, and return x. Ranks that give different texts as `purpose` raise.
+    `ring_id` must be 0.
+
+    Generated from `barrier` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.barrier(x, ring_id, purpose)
+    return _mode.route(_ir.BarrierOp, x, ring_id, purpose)
+
+
+def broadcast(x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
+    """The x of the rank `root`, on every rank. `ring_id` must be 0.
+
+    Generated from `broadcast` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.broadcast(x, ring_id, root)
+    return _mode.route(_ir.BroadcastOp, x, ring_id, root)
+
+
+def broadcast_(x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
+    """The x of the rank `root`, on every rank. `ring_id` must be 0.
+
+    Works in place: it writes into `x`.
+
+    Generated from `broadcast` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.broadcast_(x, ring_id, root)
+    return _mode.route(_ir.Broadcast_Op, x, ring_id, root)
+
+
+def all_gather(x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.Tensor:
+    """Every rank's x, joined along the first axis in the order of the ranks. `nranks` is their number, or 0
+    to look it up. `ring_id` must be 0.
+
+    Generated from `all_gather` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.all_gather(x, ring_id, nranks)
+    return _mode.route(_ir.AllGatherOp, x, ring_id, nranks)
 
 
 if not _TYPE_CHECKING:

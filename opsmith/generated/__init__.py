@@ -8,9 +8,10 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "af0cc3e8ef52ef5f",
+        "ops.yaml": "1507949e37c5cd04",
         "backward.yaml": "77deeb5b713ee671",
         "op_compat.yaml": "eba49ad56ed7a7c1",
+        "ops/collectives.yaml": "46b9a57b85c7c940",
     },
 )
 

@@ -5317,54 +5317,6 @@ update_loss_scaling_ = _rt.Op(
     ),
 )
 
-# From ops.yaml.
-all_reduce = _rt.Op(
-    _LIBRARY,
-    "all_reduce",
-    inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("ring_id", "int"), _rt.Attribute("reduce_type", "int")),
-    outputs=(_rt.Output("out", inplace="x"),),
-    infer_meta=_rt.Function("..kernels.collectives", "AllReduceInferMeta", ("x", "ring_id", "reduce_type")),
-    kernels=(_rt.Function("..kernels.collectives", "all_reduce", ("x", "reduce_type")),),
-    traits=("ForwardOnlyTrait", "SideEffectTrait", "InPlaceKernelTrait"),
-)
-
-# From ops.yaml.
-barrier = _rt.Op(
-    _LIBRARY,
-    "barrier",
-    inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("ring_id", "int"), _rt.Attribute("purpose", "str")),
-    outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.collectives", "BarrierInferMeta", ("x", "ring_id", "purpose")),
-    kernels=(_rt.Function("..kernels.collectives", "barrier", ("x", "purpose")),),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
-)
-
-# From ops.yaml.
-broadcast = _rt.Op(
-    _LIBRARY,
-    "broadcast",
-    inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("ring_id", "int"), _rt.Attribute("root", "int")),
-    outputs=(_rt.Output("out", inplace="x"),),
-    infer_meta=_rt.Function("..kernels.collectives", "DistBroadcastInferMeta", ("x", "ring_id", "root")),
-    kernels=(_rt.Function("..kernels.collectives", "broadcast", ("x", "root")),),
-    traits=("ForwardOnlyTrait", "SideEffectTrait", "InPlaceKernelTrait"),
-)
-
-# From ops.yaml.
-all_gather = _rt.Op(
-    _LIBRARY,
-    "all_gather",
-    inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("ring_id", "int"), _rt.Attribute("nranks", "int")),
-    outputs=(_rt.Output("out"),),
-    infer_meta=_rt.Function("..kernels.collectives", "AllGatherInferMeta", ("x", "ring_id", "nranks")),
-    kernels=(_rt.Function("..kernels.collectives", "all_gather", ("x",)),),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
-)
-
 # From backward.yaml.
 assign_grad = _rt.Op(
     _LIBRARY,
@@ -7034,4 +6986,52 @@ pool2d_spread_grad = _rt.Op(
     outputs=(_rt.Output("grad_grad"),),
     amp="none",
     is_backward=True,
+)
+
+# From collectives.yaml.
+all_reduce = _rt.Op(
+    _LIBRARY,
+    "all_reduce",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("ring_id", "int"), _rt.Attribute("reduce_type", "int")),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.collectives", "AllReduceInferMeta", ("x", "ring_id", "reduce_type")),
+    kernels=(_rt.Function("..kernels.collectives", "all_reduce", ("x", "reduce_type")),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "InPlaceKernelTrait"),
+)
+
+# From collectives.yaml.
+barrier = _rt.Op(
+    _LIBRARY,
+    "barrier",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("ring_id", "int"), _rt.Attribute("purpose", "str")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.collectives", "BarrierInferMeta", ("x", "ring_id", "purpose")),
+    kernels=(_rt.Function("..kernels.collectives", "barrier", ("x", "purpose")),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From collectives.yaml.
+broadcast = _rt.Op(
+    _LIBRARY,
+    "broadcast",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("ring_id", "int"), _rt.Attribute("root", "int")),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.collectives", "DistBroadcastInferMeta", ("x", "ring_id", "root")),
+    kernels=(_rt.Function("..kernels.collectives", "broadcast", ("x", "root")),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "InPlaceKernelTrait"),
+)
+
+# From collectives.yaml.
+all_gather = _rt.Op(
+    _LIBRARY,
+    "all_gather",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("ring_id", "int"), _rt.Attribute("nranks", "int")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.collectives", "AllGatherInferMeta", ("x", "ring_id", "nranks")),
+    kernels=(_rt.Function("..kernels.collectives", "all_gather", ("x",)),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
 )

@@ -8320,92 +8320,6 @@ def update_loss_scaling_(
     )
 
 
-def all_reduce(x: _rt.Tensor, ring_id: int, reduce_type: int) -> _rt.Tensor:
-    """Generated from `all_reduce` in ops.yaml."""
-    if ring_id.__class__ is not int:
-        ring_id = _ops.all_reduce.attribute(0, ring_id)
-    if reduce_type.__class__ is not int:
-        reduce_type = _ops.all_reduce.attribute(1, reduce_type)
-    try:
-        _key = (x._layout, ring_id, reduce_type)
-    except (AttributeError, TypeError):
-        raise _ops.all_reduce.bad_inputs(x) from None
-    _run = _ops.all_reduce.plans.get(_key) or _ops.all_reduce.plan(_key, x, ring_id, reduce_type)
-    out = _run(x)
-    return out
-
-
-def all_reduce_(x: _rt.Tensor, ring_id: int, reduce_type: int) -> _rt.Tensor:
-    """Generated from `all_reduce` in ops.yaml."""
-    if ring_id.__class__ is not int:
-        ring_id = _ops.all_reduce.attribute(0, ring_id)
-    if reduce_type.__class__ is not int:
-        reduce_type = _ops.all_reduce.attribute(1, reduce_type)
-    try:
-        _key = (x._layout, ring_id, reduce_type)
-    except (AttributeError, TypeError):
-        raise _ops.all_reduce.bad_inputs(x) from None
-    return _ops.all_reduce.update(_key, all_reduce, x, ring_id, reduce_type)
-
-
-def barrier(x: _rt.Tensor, ring_id: int, purpose: str) -> _rt.Tensor:
-    """Generated from `barrier` in ops.yaml."""
-    if ring_id.__class__ is not int:
-        ring_id = _ops.barrier.attribute(0, ring_id)
-    if purpose.__class__ is not str:
-        purpose = _ops.barrier.attribute(1, purpose)
-    try:
-        _key = (x._layout, ring_id, purpose)
-    except (AttributeError, TypeError):
-        raise _ops.barrier.bad_inputs(x) from None
-    _run = _ops.barrier.plans.get(_key) or _ops.barrier.plan(_key, x, ring_id, purpose)
-    out = _run(x)
-    return out
-
-
-def broadcast(x: _rt.Tensor, ring_id: int, root: int) -> _rt.Tensor:
-    """Generated from `broadcast` in ops.yaml."""
-    if ring_id.__class__ is not int:
-        ring_id = _ops.broadcast.attribute(0, ring_id)
-    if root.__class__ is not int:
-        root = _ops.broadcast.attribute(1, root)
-    try:
-        _key = (x._layout, ring_id, root)
-    except (AttributeError, TypeError):
-        raise _ops.broadcast.bad_inputs(x) from None
-    _run = _ops.broadcast.plans.get(_key) or _ops.broadcast.plan(_key, x, ring_id, root)
-    out = _run(x)
-    return out
-
-
-def broadcast_(x: _rt.Tensor, ring_id: int, root: int) -> _rt.Tensor:
-    """Generated from `broadcast` in ops.yaml."""
-    if ring_id.__class__ is not int:
-        ring_id = _ops.broadcast.attribute(0, ring_id)
-    if root.__class__ is not int:
-        root = _ops.broadcast.attribute(1, root)
-    try:
-        _key = (x._layout, ring_id, root)
-    except (AttributeError, TypeError):
-        raise _ops.broadcast.bad_inputs(x) from None
-    return _ops.broadcast.update(_key, broadcast, x, ring_id, root)
-
-
-def all_gather(x: _rt.Tensor, ring_id: int, nranks: int) -> _rt.Tensor:
-    """Generated from `all_gather` in ops.yaml."""
-    if ring_id.__class__ is not int:
-        ring_id = _ops.all_gather.attribute(0, ring_id)
-    if nranks.__class__ is not int:
-        nranks = _ops.all_gather.attribute(1, nranks)
-    try:
-        _key = (x._layout, ring_id, nranks)
-    except (AttributeError, TypeError):
-        raise _ops.all_gather.bad_inputs(x) from None
-    _run = _ops.all_gather.plans.get(_key) or _ops.all_gather.plan(_key, x, ring_id, nranks)
-    out = _run(x)
-    return out
-
-
 def linear_grad(
     x: _rt.Tensor,
     weight: _rt.Tensor,
@@ -9619,3 +9533,89 @@ def conv2d_bias_grad(
             _ops.conv2d_bias_grad, (input, filter, bias, out_grad), (input_grad, filter_grad, bias_grad)
         )
     return (input_grad, filter_grad, bias_grad)
+
+
+def all_reduce(x: _rt.Tensor, ring_id: int, reduce_type: int) -> _rt.Tensor:
+    """Generated from `all_reduce` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.all_reduce.attribute(0, ring_id)
+    if reduce_type.__class__ is not int:
+        reduce_type = _ops.all_reduce.attribute(1, reduce_type)
+    try:
+        _key = (x._layout, ring_id, reduce_type)
+    except (AttributeError, TypeError):
+        raise _ops.all_reduce.bad_inputs(x) from None
+    _run = _ops.all_reduce.plans.get(_key) or _ops.all_reduce.plan(_key, x, ring_id, reduce_type)
+    out = _run(x)
+    return out
+
+
+def all_reduce_(x: _rt.Tensor, ring_id: int, reduce_type: int) -> _rt.Tensor:
+    """Generated from `all_reduce` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.all_reduce.attribute(0, ring_id)
+    if reduce_type.__class__ is not int:
+        reduce_type = _ops.all_reduce.attribute(1, reduce_type)
+    try:
+        _key = (x._layout, ring_id, reduce_type)
+    except (AttributeError, TypeError):
+        raise _ops.all_reduce.bad_inputs(x) from None
+    return _ops.all_reduce.update(_key, all_reduce, x, ring_id, reduce_type)
+
+
+def barrier(x: _rt.Tensor, ring_id: int, purpose: str) -> _rt.Tensor:
+    """Generated from `barrier` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.barrier.attribute(0, ring_id)
+    if purpose.__class__ is not str:
+        purpose = _ops.barrier.attribute(1, purpose)
+    try:
+        _key = (x._layout, ring_id, purpose)
+    except (AttributeError, TypeError):
+        raise _ops.barrier.bad_inputs(x) from None
+    _run = _ops.barrier.plans.get(_key) or _ops.barrier.plan(_key, x, ring_id, purpose)
+    out = _run(x)
+    return out
+
+
+def broadcast(x: _rt.Tensor, ring_id: int, root: int) -> _rt.Tensor:
+    """Generated from `broadcast` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.broadcast.attribute(0, ring_id)
+    if root.__class__ is not int:
+        root = _ops.broadcast.attribute(1, root)
+    try:
+        _key = (x._layout, ring_id, root)
+    except (AttributeError, TypeError):
+        raise _ops.broadcast.bad_inputs(x) from None
+    _run = _ops.broadcast.plans.get(_key) or _ops.broadcast.plan(_key, x, ring_id, root)
+    out = _run(x)
+    return out
+
+
+def broadcast_(x: _rt.Tensor, ring_id: int, root: int) -> _rt.Tensor:
+    """Generated from `broadcast` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.broadcast.attribute(0, ring_id)
+    if root.__class__ is not int:
+        root = _ops.broadcast.attribute(1, root)
+    try:
+        _key = (x._layout, ring_id, root)
+    except (AttributeError, TypeError):
+        raise _ops.broadcast.bad_inputs(x) from None
+    return _ops.broadcast.update(_key, broadcast, x, ring_id, root)
+
+
+def all_gather(x: _rt.Tensor, ring_id: int, nranks: int) -> _rt.Tensor:
+    """Generated from `all_gather` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.all_gather.attribute(0, ring_id)
+    if nranks.__class__ is not int:
+        nranks = _ops.all_gather.attribute(1, nranks)
+    try:
+        _key = (x._layout, ring_id, nranks)
+    except (AttributeError, TypeError):
+        raise _ops.all_gather.bad_inputs(x) from None
+    _run = _ops.all_gather.plans.get(_key) or _ops.all_gather.plan(_key, x, ring_id, nranks)
+    out = _run(x)
+    return out

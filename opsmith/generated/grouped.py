@@ -1199,7 +1199,7 @@ def all_reduce_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None
 
     A call is `(x, ring_id, reduce_type)`. Nothing is written if `skip` holds true.
 
-    Generated from `all_reduce` in ops.yaml.
+    Generated from `all_reduce` in collectives.yaml.
     """
     _rt.run_grouped(_C_ops.all_reduce_, calls, skip)
 
@@ -1209,6 +1209,6 @@ def broadcast_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None 
 
     A call is `(x, ring_id, root)`. Nothing is written if `skip` holds true.
 
-    Generated from `broadcast` in ops.yaml.
+    Generated from `broadcast` in collectives.yaml.
     """
     _rt.run_grouped(_C_ops.broadcast_, calls, skip)

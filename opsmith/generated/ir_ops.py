@@ -8693,110 +8693,6 @@ class UpdateLossScaling_Op(_rt.SpecOp):
         )
 
 
-class AllReduceOp(_rt.SpecOp):
-    """`all_reduce` in a program. Generated from `all_reduce` in ops.yaml."""
-
-    op_name = "pd_op.all_reduce"
-    definition = _ops.all_reduce
-    run_eagerly = staticmethod(_eager.all_reduce)
-
-    x = _rt.OperandField(0)
-    ring_id = _rt.AttributeField("ring_id")
-    reduce_type = _rt.AttributeField("reduce_type")
-    out = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
-        return _cls.append(x, ring_id, reduce_type)
-
-
-class AllReduce_Op(_rt.SpecOp):
-    """`all_reduce_` in a program. Generated from `all_reduce` in ops.yaml."""
-
-    op_name = "pd_op.all_reduce_"
-    definition = _ops.all_reduce
-    run_eagerly = staticmethod(_eager.all_reduce_)
-    inplace = True
-
-    x = _rt.OperandField(0)
-    ring_id = _rt.AttributeField("ring_id")
-    reduce_type = _rt.AttributeField("reduce_type")
-    out = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
-        return _cls.append(x, ring_id, reduce_type)
-
-
-class BarrierOp(_rt.SpecOp):
-    """`barrier` in a program. Generated from `barrier` in ops.yaml."""
-
-    op_name = "pd_op.barrier"
-    definition = _ops.barrier
-    run_eagerly = staticmethod(_eager.barrier)
-
-    x = _rt.OperandField(0)
-    ring_id = _rt.AttributeField("ring_id")
-    purpose = _rt.AttributeField("purpose")
-    out = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, purpose: str = "barrier()") -> _rt.Tensor:
-        return _cls.append(x, ring_id, purpose)
-
-
-class BroadcastOp(_rt.SpecOp):
-    """`broadcast` in a program. Generated from `broadcast` in ops.yaml."""
-
-    op_name = "pd_op.broadcast"
-    definition = _ops.broadcast
-    run_eagerly = staticmethod(_eager.broadcast)
-
-    x = _rt.OperandField(0)
-    ring_id = _rt.AttributeField("ring_id")
-    root = _rt.AttributeField("root")
-    out = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
-        return _cls.append(x, ring_id, root)
-
-
-class Broadcast_Op(_rt.SpecOp):
-    """`broadcast_` in a program. Generated from `broadcast` in ops.yaml."""
-
-    op_name = "pd_op.broadcast_"
-    definition = _ops.broadcast
-    run_eagerly = staticmethod(_eager.broadcast_)
-    inplace = True
-
-    x = _rt.OperandField(0)
-    ring_id = _rt.AttributeField("ring_id")
-    root = _rt.AttributeField("root")
-    out = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
-        return _cls.append(x, ring_id, root)
-
-
-class AllGatherOp(_rt.SpecOp):
-    """`all_gather` in a program. Generated from `all_gather` in ops.yaml."""
-
-    op_name = "pd_op.all_gather"
-    definition = _ops.all_gather
-    run_eagerly = staticmethod(_eager.all_gather)
-
-    x = _rt.OperandField(0)
-    ring_id = _rt.AttributeField("ring_id")
-    nranks = _rt.AttributeField("nranks")
-    out = _rt.ResultField(0)
-
-    @classmethod
-    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.Tensor:
-        return _cls.append(x, ring_id, nranks)
-
-
 class AssignGradOp(_rt.SpecOp):
     """`assign_grad` in a program. Generated from `assign_grad` in backward.yaml."""
 
@@ -10963,3 +10859,107 @@ class Pool2dSpreadGradOp(_rt.SpecOp):
             padding_algorithm,
             divisor,
         )
+
+
+class AllReduceOp(_rt.SpecOp):
+    """`all_reduce` in a program. Generated from `all_reduce` in collectives.yaml."""
+
+    op_name = "pd_op.all_reduce"
+    definition = _ops.all_reduce
+    run_eagerly = staticmethod(_eager.all_reduce)
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    reduce_type = _rt.AttributeField("reduce_type")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
+        return _cls.append(x, ring_id, reduce_type)
+
+
+class AllReduce_Op(_rt.SpecOp):
+    """`all_reduce_` in a program. Generated from `all_reduce` in collectives.yaml."""
+
+    op_name = "pd_op.all_reduce_"
+    definition = _ops.all_reduce
+    run_eagerly = staticmethod(_eager.all_reduce_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    reduce_type = _rt.AttributeField("reduce_type")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
+        return _cls.append(x, ring_id, reduce_type)
+
+
+class BarrierOp(_rt.SpecOp):
+    """`barrier` in a program. Generated from `barrier` in collectives.yaml."""
+
+    op_name = "pd_op.barrier"
+    definition = _ops.barrier
+    run_eagerly = staticmethod(_eager.barrier)
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    purpose = _rt.AttributeField("purpose")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, purpose: str = "barrier()") -> _rt.Tensor:
+        return _cls.append(x, ring_id, purpose)
+
+
+class BroadcastOp(_rt.SpecOp):
+    """`broadcast` in a program. Generated from `broadcast` in collectives.yaml."""
+
+    op_name = "pd_op.broadcast"
+    definition = _ops.broadcast
+    run_eagerly = staticmethod(_eager.broadcast)
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    root = _rt.AttributeField("root")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
+        return _cls.append(x, ring_id, root)
+
+
+class Broadcast_Op(_rt.SpecOp):
+    """`broadcast_` in a program. Generated from `broadcast` in collectives.yaml."""
+
+    op_name = "pd_op.broadcast_"
+    definition = _ops.broadcast
+    run_eagerly = staticmethod(_eager.broadcast_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    root = _rt.AttributeField("root")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
+        return _cls.append(x, ring_id, root)
+
+
+class AllGatherOp(_rt.SpecOp):
+    """`all_gather` in a program. Generated from `all_gather` in collectives.yaml."""
+
+    op_name = "pd_op.all_gather"
+    definition = _ops.all_gather
+    run_eagerly = staticmethod(_eager.all_gather)
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    nranks = _rt.AttributeField("nranks")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.Tensor:
+        return _cls.append(x, ring_id, nranks)

@@ -15,6 +15,7 @@ import pytest
 import yaml
 
 from opsmith import _C_ops
+from opsmith.digests import spec_names
 from opsmith.generated import definitions, ir_ops
 from opsmith.runtime.dtypes import FLOATS, DType, as_dtype
 from opsmith.runtime.ops.definition import OpDefinition, Output
@@ -31,8 +32,11 @@ _IR_OPS = {cls.definition.name: cls for cls in vars(ir_ops).values() if hasattr(
 
 
 @functools.cache
-def entries(file: str) -> list[dict[str, Any]]:
-    return yaml.load((HERE.parents[1] / file).read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+def entries() -> list[dict[str, Any]]:
+    """Every built-in op and backward op, as its spec file has it."""
+    root, loader = HERE.parents[1], getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    files = [root / name for name in spec_names(root) if name != "op_compat.yaml"]
+    return [entry for file in files for entry in yaml.load(file.read_text(), loader)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +102,7 @@ class Subject:
     @property
     def gradient_entries(self) -> list[str]:
         """The names of its backward entry, of that entry's own, and so on."""
-        specs = [*entries("ops.yaml"), *entries("backward.yaml")]
-        following = {spec.get("op") or spec["backward_op"]: spec.get("backward") for spec in specs}
+        following = {spec.get("op") or spec["backward_op"]: spec.get("backward") for spec in entries()}
         names = [self.name]
         while following.get(names[-1]) in following:
             names.append(following[names[-1]])

@@ -35,7 +35,7 @@ NOT_TENSORS = (None, 1.5, "x", [], [None])
 INTEGERS = (0, -1, 1, 2, 7, -7, 2**31 - 1, -(2**31), 2**62, -(2**63), 2**64)
 FLOATS = (0.0, -1.0, 1.5, float("nan"), float("inf"), 1e300)
 ALLOWED = (ValueError, TypeError, IndexError, NotImplementedError, OverflowError, ZeroDivisionError)
-GRADIENT_ENTRIES = {entry["backward_op"] for entry in entries("backward.yaml")}
+GRADIENT_ENTRIES = {entry["backward_op"] for entry in entries() if "backward_op" in entry}
 
 
 class Bare:

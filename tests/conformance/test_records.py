@@ -16,7 +16,8 @@ def test_records_load(family):
 
 def test_every_forward_op_has_one_record():
     counts = collections.Counter(subject.name for subject in SUBJECTS)
-    assert {entry["op"]: counts[entry["op"]] for entry in entries("ops.yaml") if counts[entry["op"]] != 1} == {}
+    names = [entry["op"] for entry in entries() if "op" in entry]
+    assert {name: counts[name] for name in names if counts[name] != 1} == {}
 
 
 @for_each_op()

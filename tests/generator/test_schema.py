@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from opsmith.codegen.schema import schema
-from opsmith.digests import SPEC_FILES
+from opsmith.digests import spec_names
 
 ROOT = Path(__file__).resolve().parents[2]
 OP = {"op": "f", "args": "(Tensor x)", "output": "Tensor", "kernel": {"func": "f"}}
@@ -26,7 +26,7 @@ def test_the_shipped_file_is_what_the_command_prints(opsmith):
     assert (status, out) == (0, (ROOT / "opsmith/spec.schema.json").read_text()), "run `make gen`"
 
 
-@pytest.mark.parametrize("name", SPEC_FILES)
+@pytest.mark.parametrize("name", spec_names(ROOT))
 def test_the_built_in_specs_are_valid(name):
     assert problems(read(ROOT / name)) == []
 

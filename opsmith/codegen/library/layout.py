@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opsmith.codegen.errors import UsageError
-from opsmith.digests import SPEC_FILES
+from opsmith.digests import FAMILIES, SPEC_FILES, spec_names
 
 BUILTIN_PACKAGE = "opsmith"
 _INSTALLED = Path(__file__).resolve().parents[2]
@@ -27,7 +27,7 @@ class Layout:
         return self.package / "generated"
 
     def spec_files(self) -> list[Path]:
-        return [self.folder / name for name in SPEC_FILES if os.path.lexists(self.folder / name)]
+        return [self.folder / name for name in spec_names(self.folder) if os.path.lexists(self.folder / name)]
 
     def kernel_files(self) -> dict[str, Path]:
         """Each kernel file by its module's name within the package, such as `kernels.nn.pooling`."""
@@ -49,6 +49,8 @@ def find_layout(folder: Path) -> Layout:
         slip = (folder / name).with_suffix(".yml")
         if slip.is_file() and not (folder / name).exists():
             raise UsageError(f"{slip} would not be read; rename it to {name}")
+    for slip in (folder / FAMILIES).glob("[!.]*.yml"):
+        raise UsageError(f"{slip} would not be read; rename it to {slip.stem}.yaml")
     package = _configured_package(folder / "pyproject.toml")
     if package is None:
         return Layout(folder, folder)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from opsmith.digests import SPEC_FILES, spec_digests
+from opsmith.digests import SPEC_FILES, spec_digests, spec_names
 
 FORMATS = (1,)  # the versions of generated code that this runtime can run
 
@@ -31,7 +31,7 @@ def require_format(version: object, package: str, *_: object, **__: object) -> N
 def require_specs(package: str, digests: Mapping[str, str]) -> None:
     """Compare the specs, if they are beside the package, with those that it was generated from."""
     folder = _spec_folder(package)
-    if folder is None or (current := spec_digests(folder)) == digests:
+    if folder is None or (current := spec_digests(folder, spec_names(folder))) == digests:
         return
     raise _stale(package, digests, current, gen_command(package))
 
