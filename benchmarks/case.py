@@ -19,6 +19,7 @@ SUITES = (
     "indexing",
     "images",
     "arraywise",
+    "twins",
     "training",
     "programs",
     "lowering",
