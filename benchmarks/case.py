@@ -19,6 +19,7 @@ SUITES = (
     "indexing",
     "images",
     "arraywise",
+    "layers",
     "twins",
     "training",
     "programs",
