@@ -7,9 +7,15 @@ from typing import TYPE_CHECKING, TypeAlias
 from opsmith.runtime import UNKNOWN, DType, Meta, broadcast_shapes, infer_meta
 
 if TYPE_CHECKING:
+    from types import ModuleType
+
     import numpy as np
+    from numpy.typing import NDArray
 
 Array: TypeAlias = "np.ndarray"
+Floats: TypeAlias = "NDArray[np.floating]"
+Integers: TypeAlias = "NDArray[np.signedinteger]"
+Ops: TypeAlias = "ModuleType"  # what a `@composite` rule calls ops through
 
 
 @infer_meta
