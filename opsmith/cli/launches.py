@@ -20,7 +20,7 @@ from opsmith.runtime.ops.inference import infer
 from opsmith.runtime.ops.lowering import finish, lower_call
 from opsmith.runtime.planning.context import Context, NeedsData
 from opsmith.runtime.plans.buffer import Buffer, Slot
-from opsmith.runtime.plans.plan import Call, Launch, Loop, Plan
+from opsmith.runtime.plans.plan import Call, Launch, LibraryCall, Loop, Plan
 from opsmith.runtime.plans.rows import RowKernel
 from opsmith.testing.cases import Case, Draw, map_inputs
 from opsmith.testing.search import Search
@@ -116,6 +116,8 @@ def _lines(plan: Plan, whole: str, margin: str) -> Iterator[str]:
 def _described(launch: Launch) -> str:
     if isinstance(launch, Call):
         return f"kernel {launch.kernel.name}"
+    if isinstance(launch, LibraryCall):
+        return "library call"
     if isinstance(launch, RowKernel):
         shape = [*launch.rows, *launch.lengths[:1]]
         return f"fused kernel over {shape}" if launch.members else "kernel that combines the partial results"

@@ -19,3 +19,10 @@ class UnsupportedDTypeError(TypeError, RuntimeError):
 
 class ArgumentTypeError(TypeError, ValueError):
     """A tensor argument is of the wrong type or dtype. Paddle raises ValueError here, and Python TypeError."""
+
+
+def name_op(error: Exception, op_name: str) -> None:
+    """Start a plain message with the name of the op that failed, unless it does so already."""
+    has_message = len(error.args) == 1 and isinstance(error.args[0], str)
+    if op_name and has_message and not error.args[0].startswith(f"{op_name}: "):
+        error.args = (f"{op_name}: {error.args[0]}",)

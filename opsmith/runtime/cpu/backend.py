@@ -12,7 +12,7 @@ import numpy as np
 from opsmith.runtime.backend import Run
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.storage import Storage
-from opsmith.runtime.cpu import failure, launcher, memory, runner, table
+from opsmith.runtime.cpu import callback, failure, launcher, memory, runner, table
 from opsmith.runtime.cpu.native_helpers import native_address
 from opsmith.runtime.cpu.pool import POOL
 from opsmith.runtime.dtypes import as_dtype, bfloat16
@@ -112,7 +112,8 @@ class CpuBackend:
         words = array.array("q", encoded.words)
         raise_failure = functools.partial(_raise_failure, encoded.op_names)
         objects = [memory.allocate, raise_failure, _PROTOTYPE_STORAGE, Tensor, float, None]
-        recipe = [len(parameters), len(sizes), len(plan.results), bare, encoded.work >= _GIL_WORK]
+        workers_need_gil = encoded.is_parallel and bool(encoded.callbacks)
+        recipe = [len(parameters), len(sizes), len(plan.results), bare, encoded.work >= _GIL_WORK or workers_need_gil]
         recipe += [memory.address_of(words) if words[0] else 0, native_address(runner.run_table), POOL.address]
         recipe += [memory.POOLED_BYTES, *map(id, objects), *sizes]
         for result in plan.results:
@@ -131,6 +132,8 @@ class CpuBackend:
 
 
 def _raise_failure(op_names: list[str], name: int, status: int, record: int) -> None:
+    if status == callback.PYTHON_ERROR:
+        raise callback.take_error(record)
     raise failure.as_exception(op_names[name], status, record)
 
 

@@ -1,7 +1,9 @@
-"""Lets a table of launches call a Python function, on the thread that runs the table."""
+"""Lets a table of launches call a Python function. The pool's threads share a batch, each taking the GIL in turn."""
 
 from __future__ import annotations
 
+import ctypes
+import struct
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -10,39 +12,80 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime.cpu.launcher import call_python, decref
-from opsmith.runtime.cpu.primitives import words
-from opsmith.runtime.cpu.runner import FRAME_STATUS, INTERRUPTED, give_gil, take_gil
-from opsmith.runtime.plans.buffer import Buffer
+from opsmith.runtime.cpu.launcher import call_python, decref, int_value
+from opsmith.runtime.cpu.primitives import compare_and_swap, words
+from opsmith.runtime.cpu.runner import FRAME_RECORD, FRAME_STATUS, INTERRUPTED, give_gil, take_gil
+from opsmith.runtime.plans.buffer import Buffer, Number
+from opsmith.runtime.plans.plan import LibraryCall
+
+PYTHON_ERROR = -101  # a status: the record is the frame's address, under which the exception waits
+_errors: dict[int, list[tuple[int, BaseException]]] = {}  # each with the first row of the part that raised it
 
 
 def call_back(arguments: int, frame: int, begin: int, end: int, total: int, workspace: int) -> None:
-    """A launch whose arguments are a function from `with_arrays`, and references to its source and its target."""
-    given, places = words(arguments), words(frame)
+    """A launch whose one argument is a function from `with_arrays`."""
     state = take_gil()
-    result = call_python(given[0], 2, places[given[1]] + given[2], places[given[3]] + given[4], 0)
+    result = call_python(words(arguments)[0], 3, frame, begin, end)
+    has_failed = result != 0 and int_value(result) != 0
     decref(result)
     give_gil(state)
     if result == 0:
-        places[FRAME_STATUS] = INTERRUPTED
+        words(frame)[FRAME_STATUS] = INTERRUPTED
+    elif has_failed and compare_and_swap(frame + 8 * FRAME_STATUS, 0, PYTHON_ERROR):
+        words(frame)[FRAME_RECORD] = frame
 
 
-def with_arrays(function: Callable[..., object], buffers: Sequence[Buffer]) -> Callable[..., None]:
-    """`function`, for the addresses of these contiguous buffers."""
-    forms = [({"version": 3, "shape": x.shape, "typestr": f"|V{x.dtype.itemsize}"}, x.dtype.numpy) for x in buffers]
+def take_error(record: int) -> BaseException:
+    """That of the earliest part, so that it does not depend on which thread was fastest."""
+    return min(_errors.pop(record), key=lambda failure: failure[0])[1]
 
-    def at(address: int, interface: dict[str, Any], dtype: Any) -> Any:
-        return np.asarray(SimpleNamespace(__array_interface__=interface | {"data": (address, False)})).view(dtype)
 
-    def called(*addresses: int) -> None:
+def with_arrays(launch: LibraryCall, references: Callable[[Sequence[object]], list[int]]) -> Callable[..., bool]:
+    """The launch's function, for a frame and some rows of the batch. It tells whether it has failed."""
+
+    def reader(value: object) -> Callable[[int, int, int], object]:
+        if not isinstance(value, (Buffer, Number)):
+            return lambda frame, begin, end: value
+        position, offset = references([value])
+        convert = _number_maker(value) if isinstance(value, Number) else _array_maker(value, launch)
+
+        def read(frame: int, begin: int, end: int) -> object:
+            found = convert(ctypes.c_int64.from_address(frame + 8 * position).value + offset)
+            return found[begin:end] if launch.is_batched and isinstance(value, Buffer) else found
+
+        return read
+
+    readers = [reader(value) for value in (*launch.inputs, *launch.outputs)]
+
+    def called(frame: int, begin: int, end: int) -> bool:
         outer = sys.exception()  # one that the caller is handling, whose frames are not ours to clear
         try:
-            function(*(at(address, *form) for address, form in zip(addresses, forms, strict=True)))
+            launch.function(*[read(frame, begin, end) for read in readers])
         except BaseException as error:
             _drop_locals(error, {id(outer)})
-            raise
+            _errors.setdefault(frame, []).append((begin, error))
+            return True
+        return False
 
     return called
+
+
+def _number_maker(number: Number) -> Callable[[int], Any]:
+    if number.kind == "float":
+        return lambda word: struct.unpack("d", struct.pack("q", word))[0]
+    return bool if number.kind == "bool" else int
+
+
+def _array_maker(x: Buffer, launch: LibraryCall) -> Callable[[int], Any]:
+    size, dtype, is_read_only = x.dtype.itemsize, x.dtype.numpy, x not in launch.outputs
+    strides = None if x.is_contiguous else tuple(size * stride for stride in x.strides)
+    interface = {"version": 3, "shape": x.shape, "strides": strides, "typestr": f"|V{size}"}
+
+    def at(address: int) -> Any:
+        exported = SimpleNamespace(__array_interface__=interface | {"data": (address, is_read_only)})
+        return np.asarray(exported).view(dtype)
+
+    return at
 
 
 def _drop_locals(error: BaseException | None, seen: set[int]) -> None:

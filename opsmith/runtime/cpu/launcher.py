@@ -63,7 +63,7 @@ decref = c_function("Py_DecRef", "void")
 _new_object = c_function("PyType_GenericAlloc")
 _is_subtype = c_function("PyType_IsSubtype", "int")
 _new_int = c_function("PyLong_FromLongLong")
-_int_value = c_function("PyLong_AsLongLong")
+int_value = c_function("PyLong_AsLongLong")
 _float_bits = c_function("PyFloat_AsDouble", "double")
 _new_bytes = c_function("PyBytes_FromStringAndSize")
 _bytes_address = c_function("PyBytes_AsString")
@@ -79,7 +79,7 @@ _take_gil = c_function("PyEval_RestoreThread", "void")
 
 
 def launch(self: int, arguments: int, count: int) -> Any:
-    recipe = words(_int_value(_tuple_item(self, 0)))
+    recipe = words(int_value(_tuple_item(self, 0)))
     if count != recipe[ARGUMENTS]:
         return _bad_argument()
     first_own, slots = FRAME_SLOTS + count, FRAME_SLOTS + count + recipe[ALLOCATIONS]
@@ -99,10 +99,10 @@ def launch(self: int, arguments: int, count: int) -> Any:
         elif value == recipe[NONE]:
             pass
         elif kind == recipe[TENSOR_TYPE] or _is_subtype(kind, recipe[TENSOR_TYPE]):
-            frame[slot], owners[slot] = _int_value(words(value)[_TENSOR_ADDRESS]), words(value)[_TENSOR_STORAGE]
+            frame[slot], owners[slot] = int_value(words(value)[_TENSOR_ADDRESS]), words(value)[_TENSOR_STORAGE]
             _incref(owners[slot])  # another thread may rebind the tensor while the GIL is released
         else:
-            frame[slot] = _int_value(value)
+            frame[slot] = int_value(value)
             if frame[slot] == -1 and _error_is_set():
                 sound = False
                 break
@@ -115,7 +115,7 @@ def launch(self: int, arguments: int, count: int) -> Any:
             else:
                 owners[slot] = _new_storage(recipe[STORAGE], nbytes)
             sound = owners[slot] != 0
-            frame[slot] = _int_value(words(owners[slot])[_STORAGE_ADDRESS]) if sound else 0
+            frame[slot] = int_value(words(owners[slot])[_STORAGE_ADDRESS]) if sound else 0
 
     if sound and recipe[TABLE]:
         thread = _release_gil() if recipe[RELEASES_GIL] else 0
@@ -183,7 +183,7 @@ def _new_storage(prototype: int, nbytes: int) -> int:
 
 def _new_tensor(prototype: int, storage: int, address: int) -> int:
     number = words(storage)[_STORAGE_ADDRESS]
-    if _int_value(number) == address:
+    if int_value(number) == address:
         _incref(number)
     else:
         number = _new_int(address)

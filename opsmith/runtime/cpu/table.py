@@ -19,7 +19,19 @@ from opsmith.runtime.cpu.native_helpers import native_address
 from opsmith.runtime.cpu.strided_copy import mover
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
-from opsmith.runtime.plans.plan import Call, Copy, HostCall, Launch, Loop, Origin, PerTensor, Plan, Sweep, pack_scratch
+from opsmith.runtime.plans.plan import (
+    Call,
+    Copy,
+    Launch,
+    LibraryCall,
+    Loop,
+    Origin,
+    PerTensor,
+    Plan,
+    Sweep,
+    buffers_in,
+    pack_scratch,
+)
 from opsmith.runtime.plans.rows import RowKernel
 
 Locate = Callable[[Slot], tuple[int, int]]
@@ -68,8 +80,8 @@ def _lane_type(buffer: Buffer, real: DType, is_input: bool) -> DType:
 
 
 def _needs_own_step(launch: Launch) -> bool:
-    """Python is called from the caller's thread and in order, and an ordered loop hands out steps of its own."""
-    return isinstance(launch, HostCall) or (isinstance(launch, Loop) and not launch.shared)
+    """Python functions are called in order, and an ordered loop hands out steps of its own."""
+    return isinstance(launch, LibraryCall) or (isinstance(launch, Loop) and not launch.shared)
 
 
 @dataclass
@@ -117,16 +129,15 @@ class _Encoder:
                 start += runner.TASK_WORDS
         return words, total
 
-    def _host_call(self, launch: HostCall) -> Task:
-        buffers = *launch.inputs, *launch.outputs
-        self.common.callbacks.append(callback.with_arrays(launch.function, buffers))
-        arguments = [id(self.common.callbacks[-1]), *self.references(buffers)]
-        return Task(native_address(callback.call_back), arguments, 1, 1, launch)
+    def _library_call(self, launch: LibraryCall) -> Task:
+        self.common.callbacks.append(callback.with_arrays(launch, self.references))
+        rows = next(buffers_in(launch.outputs)).shape[0] if launch.is_batched else 1
+        return Task(native_address(callback.call_back), [id(self.common.callbacks[-1])], rows, launch.work, launch)
 
     def tasks(self, launch: Launch) -> list[Task | None]:
         """The phases of a launch, in order."""
-        if isinstance(launch, HostCall):
-            return [self._host_call(launch)]
+        if isinstance(launch, LibraryCall):
+            return [self._library_call(launch)]
         if isinstance(launch, Loop):
             return self._loop(launch)
         with for_op(launch.op_name):

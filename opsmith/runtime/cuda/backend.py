@@ -19,6 +19,7 @@ from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.storage import Storage
 from opsmith.runtime.cuda import failure, table
 from opsmith.runtime.cuda.device import Block
+from opsmith.runtime.cuda.libraries import run_library_call
 from opsmith.runtime.cuda.rows.launching import with_workspaces
 from opsmith.runtime.cuda.selection import current_device
 from opsmith.runtime.dtypes import DType, as_dtype
@@ -137,8 +138,12 @@ class _Runner:
         self._keep_alive.append(value._storage)
         return table.ZERO, value._address
 
-    def _launcher(self, launch: table.KernelLaunch | table.ProductLaunch) -> Any:
+    def _launcher(self, launch: table.KernelLaunch | table.ProductLaunch | table.LibraryLaunch) -> Any:
         device, start = self._backend.device, launch.start
+        if isinstance(launch, table.LibraryLaunch):
+            call = functools.partial(run_library_call, device, self._backend.synchronize, launch.call)
+            stop = start + len(launch.call.operands())
+            return lambda words, address: call(words[start:stop].tolist()) if device.runs_launches else None
         if isinstance(launch, table.ProductLaunch):
             gemm = functools.partial(device.gemm, launch.gemm)
             return lambda words, address: gemm(*words[start : start + 3].tolist())

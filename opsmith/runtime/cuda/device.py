@@ -39,11 +39,19 @@ class Device(Protocol):
     """Everything is queued on the current stream. Only `download` waits."""
 
     checks_bounds: bool  # whether a kernel that strays from an allocation is stopped
+    runs_launches: bool  # one that only compiles does not
+
+    @property
+    def as_cupy(self) -> Callable[[int, tuple[int, ...], DType], object] | None:
+        """Makes a CuPy array of the contiguous memory at an address, if the device is one of CuPy's."""
 
     def allocate(self, nbytes: int) -> Block: ...
 
     def upload(self, data: np.ndarray[Any, Any]) -> Block:
         """A copy of a contiguous array, which the caller may change at once."""
+
+    def write(self, address: int, data: np.ndarray[Any, Any]) -> None:
+        """Like `upload`, into memory that exists."""
 
     def download(self, address: int, count: int, dtype: DType) -> np.ndarray[Any, Any]: ...
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from typing import Any
 
 import cupy
@@ -33,7 +34,7 @@ class _ForeignStream:
 
 
 class Hardware:
-    checks_bounds = False
+    checks_bounds, runs_launches = False, True
 
     def __init__(self) -> None:
         try:
@@ -54,6 +55,15 @@ class Hardware:
             data = data.copy()  # CuPy would read it in place, later
         copy = cupy.asarray(data.reshape(-1).view(np.uint8))  # through a pool of pinned memory, without waiting
         return copy, copy.data.ptr
+
+    def write(self, address: int, data: np.ndarray[Any, Any]) -> None:
+        stream = cupy.cuda.get_current_stream()
+        runtime.memcpyAsync(address, data.ctypes.data, data.nbytes, runtime.memcpyHostToDevice, stream.ptr)
+        stream.synchronize()  # the caller may free `data` at once
+
+    def as_cupy(self, address: int, shape: tuple[int, ...], dtype: DType) -> object:
+        memory = cupy.cuda.UnownedMemory(address, math.prod(shape) * dtype.itemsize, None, device_id=0)
+        return cupy.ndarray(shape, dtype.numpy, cupy.cuda.MemoryPointer(memory, 0))
 
     def download(self, address: int, count: int, dtype: DType) -> np.ndarray[Any, Any]:
         array, stream = np.empty(count, dtype.numpy), cupy.cuda.get_current_stream()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +20,7 @@ _ALIGNMENT = 256
 
 
 class _HostMemory:
-    checks_bounds = False
+    checks_bounds, runs_launches, as_cupy = False, True, None
     waits = launches = 0  # for tests
     _stream = 0
 
@@ -32,6 +33,9 @@ class _HostMemory:
         start = address - block.ctypes.data
         block[start : start + data.nbytes] = data.reshape(-1).view(np.uint8)
         return block, address
+
+    def write(self, address: int, data: np.ndarray[Any, Any]) -> None:
+        ctypes.memmove(address, data.ctypes.data, data.nbytes)
 
     def download(self, address: int, count: int, dtype: DType) -> np.ndarray[Any, Any]:
         self.waits += 1
@@ -93,6 +97,8 @@ class Simulator(_HostMemory):
 
 class Offline(_HostMemory):
     """Builds each kernel that it is asked to load, for these architectures, and runs none."""
+
+    runs_launches = False
 
     def __init__(self, architectures: Sequence[int]) -> None:
         require_packages(to_run=False)

@@ -26,7 +26,18 @@ from opsmith.runtime.cuda.rows import launching
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.planning.context import _identity
 from opsmith.runtime.plans.buffer import Buffer, Number, Slot
-from opsmith.runtime.plans.plan import Call, Copy, Launch, Loop, PerTensor, Plan, Product, Sweep, pack_scratch
+from opsmith.runtime.plans.plan import (
+    Call,
+    Copy,
+    Launch,
+    LibraryCall,
+    Loop,
+    PerTensor,
+    Plan,
+    Product,
+    Sweep,
+    pack_scratch,
+)
 from opsmith.runtime.plans.rows import RowKernel
 
 Word = tuple[int, int]  # a position in the frame, and what to add to the entry there
@@ -48,10 +59,15 @@ class ProductLaunch(NamedTuple):
     start: int  # of three words: the addresses of its operands, in cuBLAS's order
 
 
+class LibraryLaunch(NamedTuple):
+    call: LibraryCall
+    start: int  # of a word for each of its operands
+
+
 @dataclass
 class Table:
     words: list[Word] = field(default_factory=list)
-    launches: list[KernelLaunch | ProductLaunch] = field(default_factory=list)
+    launches: list[KernelLaunch | ProductLaunch | LibraryLaunch] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)  # of the launches, in a profile
 
 
@@ -179,6 +195,9 @@ class _Encoder:
                     self.add(source, launch.op_name, blocks, words)
             elif isinstance(launch, Product):
                 self.product(launch)
+            elif isinstance(launch, LibraryCall):
+                self.table.launches.append(LibraryLaunch(launch, len(self.table.words)))
+                self.table.words += map(self.reference, launch.operands())
             elif isinstance(launch, RowKernel):
                 source, blocks, words = launching.encode(launch, self.reference)
                 self.add(source, launch.op_name, blocks, words)

@@ -11,6 +11,7 @@ import numpy as np
 from opsmith.runtime import dtypes
 from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.compiler.safety.taint import taint_of
+from opsmith.runtime.core.errors import name_op
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.interpreter.python_kernels import Copier, NeedsCompiler, storable
@@ -20,8 +21,8 @@ from opsmith.runtime.plans.plan import (
     WORKSPACE_BYTES,
     Call,
     Copy,
-    HostCall,
     Launch,
+    LibraryCall,
     Loop,
     PerTensor,
     Plan,
@@ -77,8 +78,8 @@ class Interpreter:
             self._sweep(launch, frame)
         elif isinstance(launch, Call):
             self._call(launch, frame)
-        elif isinstance(launch, HostCall):
-            launch.function(self.array(launch.inputs[0], frame), self.array(launch.outputs[0], frame))
+        elif isinstance(launch, LibraryCall):
+            launch.function(*(self._library_argument(x, launch, frame) for x in (*launch.inputs, *launch.outputs)))
         else:
             assert isinstance(launch, Copy)
             target = self.array(launch.outputs[0], frame)
@@ -127,8 +128,7 @@ class Interpreter:
         except NeedsCompiler:
             pass
         except Exception as error:
-            if launch.op_name and len(error.args) == 1 and isinstance(error.args[0], str):
-                error.args = (f"{launch.op_name}: {error.args[0]}",)
+            name_op(error, launch.op_name)
             raise
         fixed = {slot: Slot(fixed=frame[slot]) for slot in launch.slots()}
         compile(Plan(backend, (), ((dataclasses.replace(with_slots(launch, fixed), skips=()),),), ()))()
@@ -144,6 +144,13 @@ class Interpreter:
             value = _numbers(self.array(value.buffer, frame))[0]
         value = frame[value.slot] if isinstance(value, Number) else value
         return float(real.numpy.type(value)) if isinstance(value, float) else value
+
+    def _library_argument(self, value: object, launch: LibraryCall, frame: Frame) -> object:
+        if not isinstance(value, Buffer):
+            return frame[value.slot] if isinstance(value, Number) else value
+        array = self.array(value, frame)
+        array.flags.writeable = value in launch.outputs
+        return array
 
     def _call(self, launch: Call, frame: Frame) -> None:
         taint = taint_of(launch.kernel.function) if launch.kernel.check_bounds else None

@@ -24,8 +24,8 @@ from opsmith.runtime.plans.marks import Arraywise, Elementwise, Kernel, elementw
 from opsmith.runtime.plans.plan import (
     Call,
     Copy,
-    HostCall,
     Launch,
+    LibraryCall,
     Loop,
     Origin,
     PerTensor,
@@ -339,23 +339,56 @@ class Context:
         self._steps = []
         return result.numpy()  # type: ignore[no-any-return]
 
-    def on_host(self, function: Callable[..., object], x: Buffer, *, out: Buffer) -> None:
-        """Have the plan call `function(source, target)` with contiguous arrays, which it must not keep.
+    def call_library(
+        self,
+        function: Callable[..., object],
+        *inputs: object,
+        out: Buffer | Sequence[Buffer | None],
+        on_gpu: Callable[..., object] | None = None,
+        batched: bool = False,
+        work: int | None = None,
+    ) -> None:
+        """Have the plan call `function(*inputs, *outputs)`, with a NumPy array, which it must not keep, for a buffer.
 
-        It fills `target`, which may be on the memory of `source` if `out` is `x`. On a GPU this costs a `read`.
+        It fills the outputs, which are contiguous. Inputs may be strided, and are read-only unless they are outputs
+        too. A Number arrives as its value, and anything else as it is. BLAS has one thread meanwhile. With `batched`,
+        our threads each call it on a part of every buffer's first axis, if `work` (elements touched) is worth it.
+        A GPU calls `on_gpu` with CuPy's arrays, or without that moves the data to the host and back.
         """
+        from opsmith.runtime.planning.libraries import library_function  # which keeps it out of start-up
+
+        outputs = (out,) if isinstance(out, Buffer) else tuple(out)
+        buffers = [x for x in (*inputs, *outputs) if isinstance(x, Buffer)]
+        if batched and (len({x.shape[:1] for x in buffers}) != 1 or not buffers[0].ndim):
+            raise ValueError(f"a batch needs one size for every first axis, got {[list(x.shape) for x in buffers]}")
+        if any(x.size for x in _buffers(outputs)):
+            fields = {"is_batched": batched, "work": sum(x.size for x in buffers) if work is None else work}
+            on_gpu = None if on_gpu is None else library_function(on_gpu, self.op_name)
+            self._call_python(library_function(function, self.op_name), inputs, outputs, on_gpu=on_gpu, **fields)
+
+    def on_host(self, function: Callable[..., object], x: Buffer, *, out: Buffer) -> None:
+        """A `call_library` of `function(source, target)` on contiguous arrays, for calls that must always be made.
+
+        It runs even if `out` is empty, and leaves BLAS and the function's errors as they are.
+        """
+        self._call_python(function, [self.contiguous(x)], [out])
+
+    def _call_python(
+        self, function: Callable[..., object], inputs: Sequence[object], outputs: Sequence[Buffer | None], **fields: Any
+    ) -> None:
         if any(turn.shared for turn in self._turns):
             raise ValueError("a loop whose turns are shared among threads cannot call Python")
-        if self._guard and x != out:
-            function, x = _with_read_only_source(function), self._apart(x, [out])
-        if self.backend != "cpu":
-            made = np.empty(out.shape, out.dtype.numpy)
-            function(np.ascontiguousarray(self.read(x)).reshape(x.shape), made)
-            self.copy(self.constant(get_backend(self.backend).from_host(made)), out)
-            return
-        target = out if out.is_contiguous else self.scratch(out.shape, out.dtype)
-        self._add(HostCall, (self.contiguous(x),), (target,), function=function)
-        self.copy(target, out)
+        if any(isinstance(x, (tuple, list)) and any(_buffers(x)) for x in inputs):
+            raise TypeError("a library call takes each buffer as an argument of its own, not in a list")
+        targets = tuple(x if x is None or x.is_contiguous else self.scratch(x.shape, x.dtype) for x in outputs)
+
+        def source(x: Buffer) -> Buffer:
+            return self._apart(x if self.backend == "cpu" else self.contiguous(x), _buffers(targets))
+
+        sources = tuple(source(x) if isinstance(x, Buffer) else x for x in inputs)
+        self._add(LibraryCall, sources, targets, function=function, **fields)
+        for target, output in self.each(zip(_buffers(targets), _buffers(outputs), strict=True)):
+            self.copy(target, output)
 
     def parameter(self, value: Any) -> Any:
         """Declare the next argument of the plan, given an example: a Tensor, a number, or None.
@@ -399,14 +432,6 @@ class Context:
             if read:
                 self.copy(value, staged[value])
         return staged[value]
-
-
-def _with_read_only_source(function: Callable[..., object]) -> Callable[..., object]:
-    def called(source: np.ndarray[Any, Any], target: np.ndarray[Any, Any]) -> None:
-        source.flags.writeable = False
-        function(source, target)
-
-    return called
 
 
 def _is_number_list(value: Any) -> bool:

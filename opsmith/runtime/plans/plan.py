@@ -105,10 +105,16 @@ class Call(Launch):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class HostCall(Launch):
-    """A Python function of two contiguous arrays, a source and a target."""
+class LibraryCall(Launch):
+    """A Python function of NumPy arrays that fills the outputs, which are contiguous. `on_gpu` takes CuPy's arrays."""
 
     function: Callable[..., object]
+    on_gpu: Callable[..., object] | None = None
+    is_batched: bool = False  # threads may each call it on a part of every buffer's first axis
+    work: int = 1
+
+    def operands(self) -> list[Buffer | Number]:
+        return [x for x in (*self.inputs, *self.outputs, *self.skips) if isinstance(x, (Buffer, Number))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

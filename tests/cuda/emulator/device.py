@@ -71,6 +71,9 @@ class Emulator(Simulator):
         allocation.memory[:] = data.reshape(-1).view(np.uint8)
         return allocation, address
 
+    def write(self, address, data):
+        super().write(self._on_host(address, data.nbytes, "an upload"), data)
+
     def download(self, address, count, dtype):
         return super().download(self._on_host(address, count * dtype.itemsize, "a download"), count, dtype)
 

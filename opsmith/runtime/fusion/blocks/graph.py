@@ -11,8 +11,8 @@ from opsmith.runtime.plans.buffer import Buffer, Slot
 from opsmith.runtime.plans.plan import (
     Call,
     Copy,
-    HostCall,
     Launch,
+    LibraryCall,
     PerTensor,
     Plan,
     Reduce,
@@ -121,7 +121,7 @@ def _describe(node: Node) -> None:
 
 
 def _may_write_anything(launch: Launch) -> bool:
-    return isinstance(launch, HostCall) or (isinstance(launch, Call) and not launch.kernel.is_built_in)
+    return isinstance(launch, LibraryCall) or (isinstance(launch, Call) and not launch.kernel.is_built_in)
 
 
 class Graph:
