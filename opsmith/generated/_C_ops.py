@@ -180,6 +180,10 @@ __all__ = [
     "full",
     "full_int_array",
     "full_like",
+    "fused_batch_norm_act",
+    "fused_batch_norm_act_",
+    "fused_bn_add_activation",
+    "fused_bn_add_activation_",
     "gather",
     "gather_double_grad",
     "gather_grad",
@@ -195,6 +199,8 @@ __all__ = [
     "gelu_grad",
     "greater_equal",
     "greater_than",
+    "group_norm",
+    "group_norm_grad",
     "hardshrink",
     "hardsigmoid",
     "hardsigmoid_",
@@ -219,6 +225,7 @@ __all__ = [
     "index_select",
     "index_select_double_grad",
     "index_select_grad",
+    "instance_norm",
     "isclose",
     "isfinite",
     "isinf",
@@ -242,6 +249,7 @@ __all__ = [
     "linear",
     "linear_grad",
     "linspace",
+    "local_response_norm",
     "log",
     "log1p",
     "log1p_",
@@ -411,6 +419,7 @@ __all__ = [
     "softplus_",
     "softshrink",
     "softsign",
+    "spectral_norm",
     "split",
     "split_as",
     "split_as_grad",
@@ -444,8 +453,11 @@ __all__ = [
     "subtract_grad",
     "sum",
     "sum_grad",
+    "sum_over_ranks",
+    "sum_over_ranks_grad",
     "swiglu",
     "swish",
+    "sync_batch_norm_",
     "take_along_axis",
     "take_along_axis_double_grad",
     "take_along_axis_grad",
@@ -7399,6 +7411,302 @@ def all_gather(x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.Tens
     if _mode.route is None:
         return _eager.all_gather(x, ring_id, nranks)
     return _mode.route(_ir.AllGatherOp, x, ring_id, nranks)
+
+
+def group_norm(
+    x: _rt.TensorLike,
+    scale: _rt.TensorLike | None = None,
+    bias: _rt.TensorLike | None = None,
+    epsilon: float = 1e-05,
+    groups: int = -1,
+    data_format: str = "NCHW",
+) -> _rt.Tensor:
+    """Standardise each sample's groups of channels, then scale and shift each channel (Wu and He, 2018). With
+    -1 `groups`, each channel is a group.
+
+    Generated from `group_norm` in norms.yaml.
+    """
+    if _mode.route is None:
+        return _eager.group_norm(x, scale, bias, epsilon, groups, data_format)
+    return _mode.route(_ir.GroupNormOp, x, scale, bias, epsilon, groups, data_format)
+
+
+def group_norm_grad(
+    x: _rt.TensorLike,
+    scale: _rt.TensorLike | None,
+    bias: _rt.TensorLike | None,
+    mean: _rt.TensorLike,
+    variance: _rt.TensorLike,
+    y_grad: _rt.TensorLike,
+    epsilon: float,
+    groups: int,
+    data_format: str,
+    _wanted: _rt.Sequence[bool] = (True, True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """The gradient of `group_norm`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `group_norm_grad` in norms.yaml.
+    """
+    if _mode.grad_enabled:
+        return _ops.group_norm_grad.rule(x, scale, y_grad, epsilon, groups, data_format)
+    if _mode.route is None:
+        return _eager.group_norm_grad(
+            x, scale, bias, mean, variance, y_grad, epsilon, groups, data_format, _wanted
+        )
+    return _mode.route(
+        _ir.GroupNormGradOp, x, scale, bias, mean, variance, y_grad, epsilon, groups, data_format, _wanted
+    )
+
+
+def instance_norm(
+    x: _rt.TensorLike,
+    scale: _rt.TensorLike | None = None,
+    bias: _rt.TensorLike | None = None,
+    epsilon: float = 1e-05,
+) -> _rt.Tensor:
+    """Standardise each channel of each sample, then scale and shift it (Ulyanov et al., 2016). Channels come
+    first.
+
+    Generated from `instance_norm` in norms.yaml.
+    """
+    (x, scale, bias, epsilon) = _ops.instance_norm.check(x, scale, bias, epsilon)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.instance_norm):
+        return _rt.cast_whole(_ops.instance_norm, _self.instance_norm, x, scale, bias, epsilon)
+    return _self.group_norm(x, scale, bias, epsilon)
+
+
+def local_response_norm(
+    x: _rt.TensorLike,
+    size: int,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
+    k: float = 1.0,
+    data_format: str = "NCHW",
+) -> _rt.Tensor:
+    """x over `(k + alpha * m) ** beta`, where m is the mean square of the `size` channels round each
+    (Krizhevsky et al., 2012). Those beyond the ends count as zeros.
+
+    Generated from `local_response_norm` in norms.yaml.
+    """
+    if _mode.route is None:
+        return _eager.local_response_norm(x, size, alpha, beta, k, data_format)
+    return _mode.route(_ir.LocalResponseNormOp, x, size, alpha, beta, k, data_format)
+
+
+def spectral_norm(
+    weight: _rt.TensorLike,
+    u: _rt.TensorLike,
+    v: _rt.TensorLike,
+    dim: int = 0,
+    power_iters: int = 1,
+    eps: float = 1e-12,
+) -> _rt.Tensor:
+    """weight over its largest singular value, as a matrix whose rows lie along `dim` (Miyato et al., 2018).
+    That value comes from `power_iters` steps of the power method from u and v, and the gradient holds the
+    last vectors fixed.
+
+    Generated from `spectral_norm` in norms.yaml.
+    """
+    if _mode.route is None:
+        return _eager.spectral_norm(weight, u, v, dim, power_iters, eps)
+    return _mode.route(_ir.SpectralNormOp, weight, u, v, dim, power_iters, eps)
+
+
+def sum_over_ranks(x: _rt.TensorLike) -> _rt.Tensor:
+    """The sum of x over all ranks. Its gradient is the sum of theirs, so all ranks must take it together too.
+
+    Generated from `sum_over_ranks` in norms.yaml.
+    """
+    if _mode.route is None:
+        return _eager.sum_over_ranks(x)
+    return _mode.route(_ir.SumOverRanksOp, x)
+
+
+def sum_over_ranks_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `sum_over_ranks`.
+
+    Generated from `sum_over_ranks_grad` in norms.yaml.
+    """
+    return _self.sum_over_ranks(out_grad)
+
+
+def _functional_sync_batch_norm_(
+    x: _rt.TensorLike,
+    mean: _rt.TensorLike,
+    variance: _rt.TensorLike,
+    scale: _rt.TensorLike | None,
+    bias: _rt.TensorLike | None,
+    is_test: bool,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+    use_global_stats: bool,
+    trainable_statistics: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """`sync_batch_norm_`, giving new tensors."""
+    return _ops.sync_batch_norm_.decompose(
+        x,
+        mean,
+        variance,
+        scale,
+        bias,
+        is_test,
+        momentum,
+        epsilon,
+        data_format,
+        use_global_stats,
+        trainable_statistics,
+    )
+
+
+def sync_batch_norm_(
+    x: _rt.TensorLike,
+    mean: _rt.TensorLike,
+    variance: _rt.TensorLike,
+    scale: _rt.TensorLike | None,
+    bias: _rt.TensorLike | None,
+    is_test: bool,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+    use_global_stats: bool,
+    trainable_statistics: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """`batch_norm` over the batches of all ranks together, which may differ in size. It uses `mean` and
+    `variance` with `use_global_stats`, or with `is_test` unless `trainable_statistics` is set. Otherwise it
+    moves them towards the batch's. `saved_variance` is the inverse of the standard deviation, and
+    `reserve_space` is empty.
+
+    Works in place: it writes into `mean`, `variance`.
+
+    Generated from `sync_batch_norm_` in norms.yaml.
+    """
+    return _ops.sync_batch_norm_.update(
+        None,
+        _self._functional_sync_batch_norm_,
+        x,
+        mean,
+        variance,
+        scale,
+        bias,
+        is_test,
+        momentum,
+        epsilon,
+        data_format,
+        use_global_stats,
+        trainable_statistics,
+    )
+
+
+def fused_batch_norm_act(
+    x: _rt.TensorLike,
+    scale: _rt.TensorLike,
+    bias: _rt.TensorLike,
+    mean: _rt.TensorLike,
+    variance: _rt.TensorLike,
+    momentum: float,
+    epsilon: float,
+    act_type: str,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """`batch_norm` in training with the channels last, and then the activation. The outputs are as in
+    `sync_batch_norm_`.
+
+    Generated from `fused_batch_norm_act` in norms.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.fused_batch_norm_act):
+        return _rt.cast_whole(
+            _ops.fused_batch_norm_act,
+            _self.fused_batch_norm_act,
+            x,
+            scale,
+            bias,
+            mean,
+            variance,
+            momentum,
+            epsilon,
+            act_type,
+        )
+    return _ops.fused_batch_norm_act.decompose(x, scale, bias, mean, variance, momentum, epsilon, act_type)
+
+
+def fused_batch_norm_act_(
+    x: _rt.TensorLike,
+    scale: _rt.TensorLike,
+    bias: _rt.TensorLike,
+    mean: _rt.TensorLike,
+    variance: _rt.TensorLike,
+    momentum: float,
+    epsilon: float,
+    act_type: str,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """`batch_norm` in training with the channels last, and then the activation. The outputs are as in
+    `sync_batch_norm_`.
+
+    Works in place: it writes into `mean`, `variance`.
+
+    Generated from `fused_batch_norm_act` in norms.yaml.
+    """
+    return _ops.fused_batch_norm_act.update(
+        None, _self.fused_batch_norm_act, x, scale, bias, mean, variance, momentum, epsilon, act_type
+    )
+
+
+def fused_bn_add_activation(
+    x: _rt.TensorLike,
+    z: _rt.TensorLike,
+    scale: _rt.TensorLike,
+    bias: _rt.TensorLike,
+    mean: _rt.TensorLike,
+    variance: _rt.TensorLike,
+    momentum: float,
+    epsilon: float,
+    act_type: str,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """The same as `fused_batch_norm_act`, with z added ahead of the activation.
+
+    Generated from `fused_bn_add_activation` in norms.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.fused_bn_add_activation):
+        return _rt.cast_whole(
+            _ops.fused_bn_add_activation,
+            _self.fused_bn_add_activation,
+            x,
+            z,
+            scale,
+            bias,
+            mean,
+            variance,
+            momentum,
+            epsilon,
+            act_type,
+        )
+    return _ops.fused_bn_add_activation.decompose(
+        x, z, scale, bias, mean, variance, momentum, epsilon, act_type
+    )
+
+
+def fused_bn_add_activation_(
+    x: _rt.TensorLike,
+    z: _rt.TensorLike,
+    scale: _rt.TensorLike,
+    bias: _rt.TensorLike,
+    mean: _rt.TensorLike,
+    variance: _rt.TensorLike,
+    momentum: float,
+    epsilon: float,
+    act_type: str,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """The same as `fused_batch_norm_act`, with z added ahead of the activation.
+
+    Works in place: it writes into `mean`, `variance`.
+
+    Generated from `fused_bn_add_activation` in norms.yaml.
+    """
+    return _ops.fused_bn_add_activation.update(
+        None, _self.fused_bn_add_activation, x, z, scale, bias, mean, variance, momentum, epsilon, act_type
+    )
 
 
 if not _TYPE_CHECKING:

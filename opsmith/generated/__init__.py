@@ -12,6 +12,7 @@ _rt.require_specs(
         "backward.yaml": "77deeb5b713ee671",
         "op_compat.yaml": "eba49ad56ed7a7c1",
         "ops/collectives.yaml": "46b9a57b85c7c940",
+        "ops/norms.yaml": "ea706124cab6e8df",
     },
 )
 

@@ -7035,3 +7035,265 @@ all_gather = _rt.Op(
     kernels=(_rt.Function("..kernels.collectives", "all_gather", ("x",)),),
     traits=("ForwardOnlyTrait", "SideEffectTrait"),
 )
+
+# From norms.yaml.
+group_norm = _rt.Op(
+    _LIBRARY,
+    "group_norm",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("scale", optional=True, amp_keep=True),
+        _rt.Input("bias", optional=True, amp_keep=True),
+    ),
+    attributes=(
+        _rt.Attribute("epsilon", "float"), _rt.Attribute("groups", "int"), _rt.Attribute("data_format", "str")
+    ),
+    outputs=(
+        _rt.Output("y"), _rt.Output("mean", intermediate=True), _rt.Output("variance", intermediate=True)
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.normalization.group_norm",
+        "GroupNormInferMeta",
+        ("x", "scale", "bias", "epsilon", "groups", "data_format"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.normalization.group_norm",
+            "group_norm",
+            ("x", "scale", "bias", "epsilon", "data_format"),
+        ),
+    ),
+    data_type=("x",),
+    amp="black",
+)
+
+# From norms.yaml.
+group_norm_grad = _rt.Op(
+    _LIBRARY,
+    "group_norm_grad",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("scale", optional=True),
+        _rt.Input("bias", optional=True, shape_only=True),
+        _rt.Input("mean"),
+        _rt.Input("variance"),
+        _rt.Input("y_grad"),
+    ),
+    attributes=(
+        _rt.Attribute("epsilon", "float"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(
+        _rt.Output("x_grad"), _rt.Output("scale_grad", optional=True), _rt.Output("bias_grad", optional=True)
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.normalization.group_norm",
+        "GroupNormGradInferMeta",
+        ("x", "scale", "bias", "mean", "variance", "y_grad", "epsilon", "groups", "data_format"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.normalization.group_norm",
+            "group_norm_grad",
+            ("x", "scale", "mean", "variance", "y_grad", "epsilon", "data_format"),
+        ),
+    ),
+    composite=_rt.Function(
+        "..kernels.normalization.group_norm",
+        "group_norm_grad_rule",
+        ("x", "scale", "y_grad", "epsilon", "groups", "data_format"),
+    ),
+    data_type=("x",),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From norms.yaml.
+instance_norm = _rt.Op(
+    _LIBRARY,
+    "instance_norm",
+    inputs=(_rt.Input("x"), _rt.Input("scale", optional=True), _rt.Input("bias", optional=True)),
+    attributes=(_rt.Attribute("epsilon", "float", runtime=True),),
+    outputs=(_rt.Output("y"),),
+)
+
+# From norms.yaml.
+local_response_norm = _rt.Op(
+    _LIBRARY,
+    "local_response_norm",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("size", "int"),
+        _rt.Attribute("alpha", "float", runtime=True),
+        _rt.Attribute("beta", "float", runtime=True),
+        _rt.Attribute("k", "float", runtime=True),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.normalization.divisive",
+            "local_response_norm",
+            ("x", "size", "alpha", "beta", "k", "data_format"),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("size", ">", _rt.Constant(0)),
+        _rt.Requirement("data_format", "in", _rt.Constant(("NCL", "NLC", "NCHW", "NHWC", "NCDHW", "NDHWC"))),
+    ),
+    amp="black",
+    samples=({"x": {"shape": (2, 5, 3)}, "size": 3},),
+)
+
+# From norms.yaml.
+spectral_norm = _rt.Op(
+    _LIBRARY,
+    "spectral_norm",
+    inputs=(_rt.Input("weight"), _rt.Input("u"), _rt.Input("v")),
+    attributes=(
+        _rt.Attribute("dim", "int"),
+        _rt.Attribute("power_iters", "int"),
+        _rt.Attribute("eps", "float", runtime=True),
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.normalization.divisive",
+            "spectral_norm",
+            ("weight", "u", "v", "dim", "power_iters", "eps"),
+        ),
+    ),
+    data_type=("weight",),
+    requirements=(_rt.Requirement("power_iters", ">=", _rt.Constant(0)),),
+    amp="black",
+    samples=({"weight": {"shape": (3, 2, 2)}, "u": {"shape": (3,)}, "v": {"shape": (4,)}},),
+)
+
+# From norms.yaml.
+sum_over_ranks = _rt.Op(
+    _LIBRARY,
+    "sum_over_ranks",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.collectives", "all_reduce", ("x", _rt.Constant(0))),),
+    traits=("SideEffectTrait",),
+)
+
+# From norms.yaml.
+sum_over_ranks_grad = _rt.Op(
+    _LIBRARY,
+    "sum_over_ranks_grad",
+    inputs=(_rt.Input("out_grad"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From norms.yaml.
+sync_batch_norm_ = _rt.Op(
+    _LIBRARY,
+    "sync_batch_norm_",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("mean"),
+        _rt.Input("variance"),
+        _rt.Input("scale", optional=True),
+        _rt.Input("bias", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("momentum", "float", runtime=True),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("use_global_stats", "bool"),
+        _rt.Attribute("trainable_statistics", "bool"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("mean_out", inplace="mean"),
+        _rt.Output("variance_out", inplace="variance"),
+        _rt.Output("saved_mean"),
+        _rt.Output("saved_variance"),
+        _rt.Output("reserve_space"),
+    ),
+    composite=_rt.Function(
+        "..kernels.normalization.batch_norm_variants",
+        "sync_batch_norm",
+        (
+            "x",
+            "mean",
+            "variance",
+            "scale",
+            "bias",
+            "is_test",
+            "momentum",
+            "epsilon",
+            "data_format",
+            "use_global_stats",
+            "trainable_statistics",
+        ),
+    ),
+)
+
+# From norms.yaml.
+fused_batch_norm_act = _rt.Op(
+    _LIBRARY,
+    "fused_batch_norm_act",
+    inputs=(_rt.Input("x"), _rt.Input("scale"), _rt.Input("bias"), _rt.Input("mean"), _rt.Input("variance")),
+    attributes=(
+        _rt.Attribute("momentum", "float", runtime=True),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("act_type", "str"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("mean_out", inplace="mean"),
+        _rt.Output("variance_out", inplace="variance"),
+        _rt.Output("saved_mean"),
+        _rt.Output("saved_variance"),
+        _rt.Output("reserve_space"),
+    ),
+    composite=_rt.Function(
+        "..kernels.normalization.batch_norm_variants",
+        "batch_norm_relu",
+        ("x", "scale", "bias", "mean", "variance", "momentum", "epsilon"),
+    ),
+    requirements=(_rt.Requirement("act_type", "in", _rt.Constant(("relu",))),),
+)
+
+# From norms.yaml.
+fused_bn_add_activation = _rt.Op(
+    _LIBRARY,
+    "fused_bn_add_activation",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("z"),
+        _rt.Input("scale"),
+        _rt.Input("bias"),
+        _rt.Input("mean"),
+        _rt.Input("variance"),
+    ),
+    attributes=(
+        _rt.Attribute("momentum", "float", runtime=True),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("act_type", "str"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("mean_out", inplace="mean"),
+        _rt.Output("variance_out", inplace="variance"),
+        _rt.Output("saved_mean"),
+        _rt.Output("saved_variance"),
+        _rt.Output("reserve_space"),
+    ),
+    composite=_rt.Function(
+        "..kernels.normalization.batch_norm_variants",
+        "batch_norm_add_relu",
+        ("x", "z", "scale", "bias", "mean", "variance", "momentum", "epsilon"),
+    ),
+    requirements=(_rt.Requirement("act_type", "in", _rt.Constant(("relu",))),),
+)

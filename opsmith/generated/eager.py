@@ -9619,3 +9619,211 @@ def all_gather(x: _rt.Tensor, ring_id: int, nranks: int) -> _rt.Tensor:
     _run = _ops.all_gather.plans.get(_key) or _ops.all_gather.plan(_key, x, ring_id, nranks)
     out = _run(x)
     return out
+
+
+class GroupNormGradNode(_rt.GradNode):
+    """The gradient of `group_norm`, by `group_norm_grad` in norms.yaml."""
+
+    __slots__ = ()
+    op = _ops.group_norm
+    grads = ("required", "unused", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        scale: _Any,
+        bias: _Any,
+        mean: _Any,
+        variance: _Any,
+        epsilon: _Any,
+        groups: _Any,
+        data_format: _Any,
+        y_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, scale_grad, bias_grad = _C_ops.group_norm_grad(
+            x,
+            scale,
+            bias,
+            mean,
+            variance,
+            y_grad,
+            epsilon,
+            groups,
+            data_format,
+            (_wanted[0], _wanted[1], _wanted[2]),
+        )
+        return (x_grad, scale_grad, bias_grad)
+
+
+def group_norm(
+    x: _rt.Tensor,
+    scale: _rt.Tensor | None,
+    bias: _rt.Tensor | None,
+    epsilon: float,
+    groups: int,
+    data_format: str,
+) -> _rt.Tensor:
+    """Generated from `group_norm` in norms.yaml."""
+    if epsilon.__class__ is not float:
+        epsilon = _ops.group_norm.attribute(0, epsilon)
+    if groups.__class__ is not int:
+        groups = _ops.group_norm.attribute(1, groups)
+    if data_format.__class__ is not str:
+        data_format = _ops.group_norm.attribute(2, data_format)
+    try:
+        _key = (
+            x._layout,
+            None if scale is None else scale._layout,
+            None if bias is None else bias._layout,
+            epsilon or repr(epsilon),
+            groups,
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.group_norm.bad_inputs(x, scale, bias) from None
+    _run = _ops.group_norm.plans.get(_key) or _ops.group_norm.plan(
+        _key, x, scale, bias, epsilon, groups, data_format
+    )
+    y, mean, variance = _run(x, scale, bias)
+    if (
+        x._tracked or (scale is not None and scale._tracked) or (bias is not None and bias._tracked)
+    ) and _mode.grad_enabled:
+        GroupNormGradNode(
+            (x, scale, bias),
+            (y, mean, variance),
+            (x, scale, _rt.shape_only(bias), mean, variance, epsilon, groups, data_format),
+        )
+    return y
+
+
+def group_norm_grad(
+    x: _rt.Tensor,
+    scale: _rt.Tensor | None,
+    bias: _rt.Tensor | None,
+    mean: _rt.Tensor,
+    variance: _rt.Tensor,
+    y_grad: _rt.Tensor,
+    epsilon: float,
+    groups: int,
+    data_format: str,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """Generated from `group_norm_grad` in norms.yaml."""
+    if epsilon.__class__ is not float:
+        epsilon = _ops.group_norm_grad.attribute(0, epsilon)
+    if groups.__class__ is not int:
+        groups = _ops.group_norm_grad.attribute(1, groups)
+    if data_format.__class__ is not str:
+        data_format = _ops.group_norm_grad.attribute(2, data_format)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.group_norm_grad.attribute(3, _wanted)
+    try:
+        _key = (
+            x._layout,
+            None if scale is None else scale._layout,
+            None if bias is None else bias._layout,
+            mean._layout,
+            variance._layout,
+            y_grad._layout,
+            epsilon or repr(epsilon),
+            groups,
+            data_format,
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.group_norm_grad.bad_inputs(x, scale, bias, mean, variance, y_grad) from None
+    _run = _ops.group_norm_grad.plans.get(_key) or _ops.group_norm_grad.plan(
+        _key, x, scale, bias, mean, variance, y_grad, epsilon, groups, data_format, _wanted
+    )
+    x_grad, scale_grad, bias_grad = _run(x, scale, bias, mean, variance, y_grad)
+    if (
+        x._tracked
+        or (scale is not None and scale._tracked)
+        or (bias is not None and bias._tracked)
+        or mean._tracked
+        or variance._tracked
+        or y_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(
+            _ops.group_norm_grad, (x, scale, bias, mean, variance, y_grad), (x_grad, scale_grad, bias_grad)
+        )
+    return (x_grad, scale_grad, bias_grad)
+
+
+def local_response_norm(
+    x: _rt.Tensor, size: int, alpha: float, beta: float, k: float, data_format: str
+) -> _rt.Tensor:
+    """Generated from `local_response_norm` in norms.yaml."""
+    if size.__class__ is not int:
+        size = _ops.local_response_norm.attribute(0, size)
+    if alpha.__class__ is not float:
+        alpha = _ops.local_response_norm.attribute(1, alpha)
+    if beta.__class__ is not float:
+        beta = _ops.local_response_norm.attribute(2, beta)
+    if k.__class__ is not float:
+        k = _ops.local_response_norm.attribute(3, k)
+    if data_format.__class__ is not str:
+        data_format = _ops.local_response_norm.attribute(4, data_format)
+    try:
+        _key = (x._layout, size, data_format)
+    except (AttributeError, TypeError):
+        raise _ops.local_response_norm.bad_inputs(x) from None
+    _run = _ops.local_response_norm.plans.get(_key) or _ops.local_response_norm.plan(
+        _key, x, size, alpha, beta, k, data_format
+    )
+    out = _run(x, alpha, beta, k)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.local_response_norm, (x,), (out,), (size, alpha, beta, k, data_format))
+    return out
+
+
+def spectral_norm(
+    weight: _rt.Tensor, u: _rt.Tensor, v: _rt.Tensor, dim: int, power_iters: int, eps: float
+) -> _rt.Tensor:
+    """Generated from `spectral_norm` in norms.yaml."""
+    if dim.__class__ is not int:
+        dim = _ops.spectral_norm.attribute(0, dim)
+    if power_iters.__class__ is not int:
+        power_iters = _ops.spectral_norm.attribute(1, power_iters)
+    if eps.__class__ is not float:
+        eps = _ops.spectral_norm.attribute(2, eps)
+    try:
+        _key = (weight._layout, u._layout, v._layout, dim, power_iters)
+    except (AttributeError, TypeError):
+        raise _ops.spectral_norm.bad_inputs(weight, u, v) from None
+    _run = _ops.spectral_norm.plans.get(_key) or _ops.spectral_norm.plan(
+        _key, weight, u, v, dim, power_iters, eps
+    )
+    out = _run(weight, u, v, eps)
+    if (weight._tracked or u._tracked or v._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.spectral_norm, (weight, u, v), (out,), (dim, power_iters, eps))
+    return out
+
+
+class SumOverRanksGradNode(_rt.GradNode):
+    """The gradient of `sum_over_ranks`, by `sum_over_ranks_grad` in norms.yaml."""
+
+    __slots__ = ()
+    op = _ops.sum_over_ranks
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.sum_over_ranks_grad(out_grad)
+        return (x_grad,)
+
+
+def sum_over_ranks(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sum_over_ranks` in norms.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sum_over_ranks.bad_inputs(x) from None
+    _run = _ops.sum_over_ranks.plans.get(_key) or _ops.sum_over_ranks.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SumOverRanksGradNode((x,), (out,), ())
+    return out

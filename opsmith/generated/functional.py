@@ -27,6 +27,7 @@ __all__ = [
     "leaky_relu",
     "leaky_relu_",
     "linear",
+    "local_response_norm",
     "log_loss",
     "log_sigmoid",
     "maxout",
@@ -459,3 +460,20 @@ def affine_grid(
     Generated from `affine_grid` in ops.yaml.
     """
     return _rt.named(_C_ops.affine_grid(theta, out_shape, align_corners), name)
+
+
+def local_response_norm(
+    x: _rt.Tensor,
+    size: int,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
+    k: float = 1.0,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> _rt.Tensor:
+    """x over `(k + alpha * m) ** beta`, where m is the mean square of the `size` channels round each
+    (Krizhevsky et al., 2012). Those beyond the ends count as zeros.
+
+    Generated from `local_response_norm` in norms.yaml.
+    """
+    return _rt.named(_C_ops.local_response_norm(x, size, alpha, beta, k, data_format), name)

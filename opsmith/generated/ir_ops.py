@@ -10963,3 +10963,403 @@ class AllGatherOp(_rt.SpecOp):
     @classmethod
     def build(_cls, x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.Tensor:
         return _cls.append(x, ring_id, nranks)
+
+
+class GroupNormOp(_rt.SpecOp):
+    """`group_norm` in a program. Generated from `group_norm` in norms.yaml."""
+
+    op_name = "pd_op.group_norm"
+    definition = _ops.group_norm
+    run_eagerly = staticmethod(_eager.group_norm)
+    grad_node = _eager.GroupNormGradNode
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    epsilon = _rt.AttributeField("epsilon")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    y = _rt.ResultField(0)
+    mean = _rt.ResultField(1)
+    variance = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        scale: _rt.TensorLike | None = None,
+        bias: _rt.TensorLike | None = None,
+        epsilon: float = 1e-05,
+        groups: int = -1,
+        data_format: str = "NCHW",
+    ) -> _rt.Tensor:
+        return _cls.append(x, scale, bias, epsilon, groups, data_format)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.scale,
+            self.bias,
+            self.mean,
+            self.variance,
+            self.epsilon,
+            self.groups,
+            self.data_format,
+        )
+
+
+class GroupNormGradOp(_rt.SpecOp):
+    """`group_norm_grad` in a program. Generated from `group_norm_grad` in norms.yaml."""
+
+    op_name = "pd_op.group_norm_grad"
+    definition = _ops.group_norm_grad
+    run_eagerly = staticmethod(_eager.group_norm_grad)
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    mean = _rt.OperandField(3)
+    variance = _rt.OperandField(4)
+    y_grad = _rt.OperandField(5)
+    epsilon = _rt.AttributeField("epsilon")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    scale_grad = _rt.ResultField(1)
+    bias_grad = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        scale: _rt.TensorLike | None,
+        bias: _rt.TensorLike | None,
+        mean: _rt.TensorLike,
+        variance: _rt.TensorLike,
+        y_grad: _rt.TensorLike,
+        epsilon: float,
+        groups: int,
+        data_format: str,
+        _wanted: _rt.Sequence[bool] = (True, True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+        return _cls.append(x, scale, bias, mean, variance, y_grad, epsilon, groups, data_format, _wanted)
+
+
+class InstanceNormOp(_rt.SpecOp):
+    """`instance_norm` in a program. Generated from `instance_norm` in norms.yaml."""
+
+    op_name = "pd_op.instance_norm"
+    definition = _ops.instance_norm
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    epsilon = _rt.AttributeField("epsilon")
+    y = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        scale: _rt.TensorLike | None = None,
+        bias: _rt.TensorLike | None = None,
+        epsilon: float = 1e-05,
+    ) -> _rt.Tensor:
+        return _C_ops.instance_norm(x, scale, bias, epsilon)
+
+
+class LocalResponseNormOp(_rt.SpecOp):
+    """`local_response_norm` in a program. Generated from `local_response_norm` in norms.yaml."""
+
+    op_name = "pd_op.local_response_norm"
+    definition = _ops.local_response_norm
+    run_eagerly = staticmethod(_eager.local_response_norm)
+    derived = True
+
+    x = _rt.OperandField(0)
+    size = _rt.AttributeField("size")
+    alpha = _rt.AttributeField("alpha")
+    beta = _rt.AttributeField("beta")
+    k = _rt.AttributeField("k")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        size: int,
+        alpha: float = 0.0001,
+        beta: float = 0.75,
+        k: float = 1.0,
+        data_format: str = "NCHW",
+    ) -> _rt.Tensor:
+        return _cls.append(x, size, alpha, beta, k, data_format)
+
+
+class SpectralNormOp(_rt.SpecOp):
+    """`spectral_norm` in a program. Generated from `spectral_norm` in norms.yaml."""
+
+    op_name = "pd_op.spectral_norm"
+    definition = _ops.spectral_norm
+    run_eagerly = staticmethod(_eager.spectral_norm)
+    derived = True
+
+    weight = _rt.OperandField(0)
+    u = _rt.OperandField(1)
+    v = _rt.OperandField(2)
+    dim = _rt.AttributeField("dim")
+    power_iters = _rt.AttributeField("power_iters")
+    eps = _rt.AttributeField("eps")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        weight: _rt.TensorLike,
+        u: _rt.TensorLike,
+        v: _rt.TensorLike,
+        dim: int = 0,
+        power_iters: int = 1,
+        eps: float = 1e-12,
+    ) -> _rt.Tensor:
+        return _cls.append(weight, u, v, dim, power_iters, eps)
+
+
+class SumOverRanksOp(_rt.SpecOp):
+    """`sum_over_ranks` in a program. Generated from `sum_over_ranks` in norms.yaml."""
+
+    op_name = "pd_op.sum_over_ranks"
+    definition = _ops.sum_over_ranks
+    run_eagerly = staticmethod(_eager.sum_over_ranks)
+    grad_node = _eager.SumOverRanksGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class SumOverRanksGradOp(_rt.SpecOp):
+    """`sum_over_ranks_grad` in a program. Generated from `sum_over_ranks_grad` in norms.yaml."""
+
+    op_name = "pd_op.sum_over_ranks_grad"
+    definition = _ops.sum_over_ranks_grad
+
+    out_grad = _rt.OperandField(0)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.sum_over_ranks_grad(out_grad)
+
+
+class SyncBatchNorm_Op(_rt.SpecOp):
+    """`sync_batch_norm_` in a program. Generated from `sync_batch_norm_` in norms.yaml."""
+
+    op_name = "pd_op.sync_batch_norm_"
+    definition = _ops.sync_batch_norm_
+    inplace = True
+
+    x = _rt.OperandField(0)
+    mean = _rt.OperandField(1)
+    variance = _rt.OperandField(2)
+    scale = _rt.OperandField(3)
+    bias = _rt.OperandField(4)
+    is_test = _rt.AttributeField("is_test")
+    momentum = _rt.AttributeField("momentum")
+    epsilon = _rt.AttributeField("epsilon")
+    data_format = _rt.AttributeField("data_format")
+    use_global_stats = _rt.AttributeField("use_global_stats")
+    trainable_statistics = _rt.AttributeField("trainable_statistics")
+    out = _rt.ResultField(0)
+    mean_out = _rt.ResultField(1)
+    variance_out = _rt.ResultField(2)
+    saved_mean = _rt.ResultField(3)
+    saved_variance = _rt.ResultField(4)
+    reserve_space = _rt.ResultField(5)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        mean: _rt.TensorLike,
+        variance: _rt.TensorLike,
+        scale: _rt.TensorLike | None,
+        bias: _rt.TensorLike | None,
+        is_test: bool,
+        momentum: float,
+        epsilon: float,
+        data_format: str,
+        use_global_stats: bool,
+        trainable_statistics: bool,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _C_ops.sync_batch_norm_(
+            x,
+            mean,
+            variance,
+            scale,
+            bias,
+            is_test,
+            momentum,
+            epsilon,
+            data_format,
+            use_global_stats,
+            trainable_statistics,
+        )
+
+
+class FusedBatchNormActOp(_rt.SpecOp):
+    """`fused_batch_norm_act` in a program. Generated from `fused_batch_norm_act` in norms.yaml."""
+
+    op_name = "pd_op.fused_batch_norm_act"
+    definition = _ops.fused_batch_norm_act
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    mean = _rt.OperandField(3)
+    variance = _rt.OperandField(4)
+    momentum = _rt.AttributeField("momentum")
+    epsilon = _rt.AttributeField("epsilon")
+    act_type = _rt.AttributeField("act_type")
+    out = _rt.ResultField(0)
+    mean_out = _rt.ResultField(1)
+    variance_out = _rt.ResultField(2)
+    saved_mean = _rt.ResultField(3)
+    saved_variance = _rt.ResultField(4)
+    reserve_space = _rt.ResultField(5)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        scale: _rt.TensorLike,
+        bias: _rt.TensorLike,
+        mean: _rt.TensorLike,
+        variance: _rt.TensorLike,
+        momentum: float,
+        epsilon: float,
+        act_type: str,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _C_ops.fused_batch_norm_act(x, scale, bias, mean, variance, momentum, epsilon, act_type)
+
+
+class FusedBatchNormAct_Op(_rt.SpecOp):
+    """`fused_batch_norm_act_` in a program. Generated from `fused_batch_norm_act` in norms.yaml."""
+
+    op_name = "pd_op.fused_batch_norm_act_"
+    definition = _ops.fused_batch_norm_act
+    inplace = True
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    mean = _rt.OperandField(3)
+    variance = _rt.OperandField(4)
+    momentum = _rt.AttributeField("momentum")
+    epsilon = _rt.AttributeField("epsilon")
+    act_type = _rt.AttributeField("act_type")
+    out = _rt.ResultField(0)
+    mean_out = _rt.ResultField(1)
+    variance_out = _rt.ResultField(2)
+    saved_mean = _rt.ResultField(3)
+    saved_variance = _rt.ResultField(4)
+    reserve_space = _rt.ResultField(5)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        scale: _rt.TensorLike,
+        bias: _rt.TensorLike,
+        mean: _rt.TensorLike,
+        variance: _rt.TensorLike,
+        momentum: float,
+        epsilon: float,
+        act_type: str,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _C_ops.fused_batch_norm_act_(x, scale, bias, mean, variance, momentum, epsilon, act_type)
+
+
+class FusedBnAddActivationOp(_rt.SpecOp):
+    """`fused_bn_add_activation` in a program. Generated from `fused_bn_add_activation` in norms.yaml."""
+
+    op_name = "pd_op.fused_bn_add_activation"
+    definition = _ops.fused_bn_add_activation
+
+    x = _rt.OperandField(0)
+    z = _rt.OperandField(1)
+    scale = _rt.OperandField(2)
+    bias = _rt.OperandField(3)
+    mean = _rt.OperandField(4)
+    variance = _rt.OperandField(5)
+    momentum = _rt.AttributeField("momentum")
+    epsilon = _rt.AttributeField("epsilon")
+    act_type = _rt.AttributeField("act_type")
+    out = _rt.ResultField(0)
+    mean_out = _rt.ResultField(1)
+    variance_out = _rt.ResultField(2)
+    saved_mean = _rt.ResultField(3)
+    saved_variance = _rt.ResultField(4)
+    reserve_space = _rt.ResultField(5)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        z: _rt.TensorLike,
+        scale: _rt.TensorLike,
+        bias: _rt.TensorLike,
+        mean: _rt.TensorLike,
+        variance: _rt.TensorLike,
+        momentum: float,
+        epsilon: float,
+        act_type: str,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _C_ops.fused_bn_add_activation(x, z, scale, bias, mean, variance, momentum, epsilon, act_type)
+
+
+class FusedBnAddActivation_Op(_rt.SpecOp):
+    """`fused_bn_add_activation_` in a program. Generated from `fused_bn_add_activation` in norms.yaml."""
+
+    op_name = "pd_op.fused_bn_add_activation_"
+    definition = _ops.fused_bn_add_activation
+    inplace = True
+
+    x = _rt.OperandField(0)
+    z = _rt.OperandField(1)
+    scale = _rt.OperandField(2)
+    bias = _rt.OperandField(3)
+    mean = _rt.OperandField(4)
+    variance = _rt.OperandField(5)
+    momentum = _rt.AttributeField("momentum")
+    epsilon = _rt.AttributeField("epsilon")
+    act_type = _rt.AttributeField("act_type")
+    out = _rt.ResultField(0)
+    mean_out = _rt.ResultField(1)
+    variance_out = _rt.ResultField(2)
+    saved_mean = _rt.ResultField(3)
+    saved_variance = _rt.ResultField(4)
+    reserve_space = _rt.ResultField(5)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        z: _rt.TensorLike,
+        scale: _rt.TensorLike,
+        bias: _rt.TensorLike,
+        mean: _rt.TensorLike,
+        variance: _rt.TensorLike,
+        momentum: float,
+        epsilon: float,
+        act_type: str,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _C_ops.fused_bn_add_activation_(x, z, scale, bias, mean, variance, momentum, epsilon, act_type)

@@ -438,6 +438,30 @@ def check_overflow():
         assert scaler.get_loss_scaling() == 4
 
 
+def check_sync_batch_norm():
+    """Together the ranks give what one process gives for the whole batch, however that is shared out."""
+    whole, mixture = X.reshape(8, 4, 3) * 3 + 50, RANDOM.normal(size=(8, 4, 3)).astype("float32")
+
+    def observe(layer, rows):
+        layer.weight.set_value(X[0])
+        x = opsmith.to_tensor(whole[rows], stop_gradient=False)
+        out = layer(x)
+        (out * opsmith.to_tensor(mixture[rows])).sum().backward()
+        return out, x.grad, layer.weight.grad, layer.bias.grad, layer._mean, layer._variance
+
+    expected = [x.numpy() for x in observe(nn.BatchNorm1D(4), slice(None))]
+    for cut, is_traced in ((4, False), (1, False), (0, False), (3, True)):
+        rows, layer = slice(cut, None) if RANK else slice(cut), nn.SyncBatchNorm(4)
+        seen = observe(opsmith.jit.to_static(layer) if is_traced else layer, rows)
+        for grad in seen[2:4]:
+            dist.all_reduce(grad)
+        for actual, wanted in zip(seen, [expected[0][rows], expected[1][rows], *expected[2:]], strict=True):
+            assert_allclose(actual.numpy(), wanted, rtol=1e-4, atol=1e-5)
+    layer = nn.SyncBatchNorm(4)
+    layer(opsmith.zeros([0, 4]))
+    assert_array_equal([layer._mean.numpy(), layer._variance.numpy()], [[0] * 4, [1] * 4])
+
+
 def check_mismatches():
     with pytest.raises(RuntimeError, match=rf"out of step.*rank {1 - RANK} is at all_reduce\(float32\[{2 - RANK}\]"):
         dist.all_reduce(own([1], [1, 2]))

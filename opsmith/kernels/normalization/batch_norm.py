@@ -12,6 +12,14 @@ from typing import Any
 import numpy as np
 
 from opsmith.kernels.normalization.bodies import Floats, mean_and_variance
+from opsmith.kernels.normalization.channels import (
+    CHANNEL_AXES,
+    SMALL_PLANE,
+    affine_terms,
+    channels_of,
+    gradient_terms,
+    other_axes,
+)
 from opsmith.kernels.reduction.moments import moments, require_epsilon, require_floats, standardize_rule, vector_or
 from opsmith.kernels.reduction.reduce import outer_axis_inner, require_like
 from opsmith.kernels.simd.vectors import LANES, fold, load, neutral, prefetch, store, widen
@@ -28,20 +36,13 @@ from opsmith.runtime import (
     prange,
 )
 
-_CHANNEL_AXES = {"NC": 1, "NCL": 1, "NCHW": 1, "NCDHW": 1, "NLC": -1, "NHWC": -1, "NDHWC": -1}
-_PLANE = LANES // 2  # smaller planes would leave too many lanes idle
-
 
 @infer_meta
 def BatchNormInferMeta(
     x: Meta, mean: Meta, variance: Meta, scale: Meta | None, bias: Meta | None, epsilon: float, data_format: str
 ) -> tuple[Meta, Meta, Meta]:
     require_epsilon(epsilon)
-    if data_format not in _CHANNEL_AXES:
-        raise ValueError(f"data_format must be one of {', '.join(_CHANNEL_AXES)}, not {data_format!r}")
-    if x.ndim < 2:
-        raise ValueError("x needs a batch axis and a channel axis")
-    require_floats([(x.shape[_CHANNEL_AXES[data_format]],)], mean=mean, variance=variance, scale=scale, bias=bias)
+    require_floats([(channels_of(x, data_format),)], mean=mean, variance=variance, scale=scale, bias=bias)
     return x, Meta(mean.shape, "float64"), Meta(mean.shape, "float64")
 
 
@@ -60,7 +61,7 @@ def batch_norm(
     saved_mean: Buffer,
     saved_variance: Buffer,
 ) -> None:
-    _, channels, inner = shape = outer_axis_inner(x.shape, _CHANNEL_AXES[data_format])
+    _, channels, inner = shape = outer_axis_inner(x.shape, CHANNEL_AXES[data_format])
     if is_test or not x.size:  # an empty batch leaves the running statistics where they are
         for source, target in ctx.each([(mean, saved_mean), (variance, saved_variance)]):
             ctx.copy(source, target)
@@ -70,7 +71,7 @@ def batch_norm(
     x, out = ctx.reshape(x, shape), out.reshape(*shape)
     scale, bias = vector_or(ctx, scale, 1, channels, real), vector_or(ctx, bias, 0, channels, real)
     statistics = saved_mean, saved_variance
-    if inner >= _PLANE and ctx.backend == "cpu":
+    if inner >= SMALL_PLANE and ctx.backend == "cpu":
         ctx.launch(_planes, x, scale, bias, statistics if is_test else None, epsilon, out=(out, *statistics))
         return
     if not is_test:
@@ -80,14 +81,14 @@ def batch_norm(
 
 def _spread(column: Floats, x: Floats) -> Floats:
     """A number for each channel, to meet x of [outer, channels, inner]. Repeated, it fills a small plane's vectors."""
-    if x.shape[2] < _PLANE:
+    if x.shape[2] < SMALL_PLANE:
         return np.repeat(column, x.shape[2]).reshape(x.shape[1:])
     return column[:, None]
 
 
 def _total(x: Floats) -> Floats:
     """For each channel, in float64."""
-    total: Floats = x.sum(0, np.float64).sum(1) if x.shape[2] < _PLANE else x.sum((0, 2), np.float64)
+    total: Floats = x.sum(0, np.float64).sum(1) if x.shape[2] < SMALL_PLANE else x.sum((0, 2), np.float64)
     return total
 
 
@@ -104,12 +105,6 @@ def _normalized(x: Floats, mean: Floats, variance: Floats, scale: Floats, bias: 
     return (x - _spread(high, x)) * _spread(factor.astype(x.dtype), x) + _spread(offset.astype(x.dtype), x)
 
 
-def _terms(high: float, mean: float, variance: float, scale: float, bias: float, epsilon: float) -> Any:
-    """The result is `(x - high) * factor + offset`, where `high` is the mean as nearly as x's type can hold it."""
-    factor = scale / math.sqrt(variance + epsilon)
-    return factor, bias - (mean - high) * factor
-
-
 @kernel(check_bounds=False, check_races=False)
 def _planes(x: Any, scale: Any, bias: Any, given: Any, epsilon: float, out: Any, mean: Any, variance: Any) -> None:
     outer, channels, inner = x.shape
@@ -117,7 +112,7 @@ def _planes(x: Any, scale: Any, bias: Any, given: Any, epsilon: float, out: Any,
         if given is None:
             mean[c], variance[c] = moments(x, c * inner, outer, channels * inner, inner)
         high = x.dtype.type(mean[c])
-        factor, offset = _terms(high, mean[c], variance[c], scale[c], bias[c], epsilon)
+        factor, offset = affine_terms(high, mean[c], variance[c], scale[c], bias[c], epsilon)
         for plane in range(outer):
             at = (plane * channels + c) * inner
             for i in range(0, inner, LANES):
@@ -160,7 +155,7 @@ def batch_norm_grad(
     scale_grad: Buffer | None,
     bias_grad: Buffer | None,
 ) -> None:
-    outer, channels, inner = shape = outer_axis_inner(x.shape, _CHANNEL_AXES[data_format])
+    outer, channels, inner = shape = outer_axis_inner(x.shape, CHANNEL_AXES[data_format])
     real = x.dtype.compute
     x, grad = ctx.reshape(x, shape), ctx.reshape(out_grad, shape)
     mean, variance = ctx.contiguous(mean, "float64"), ctx.contiguous(variance, "float64")
@@ -169,7 +164,7 @@ def batch_norm_grad(
         x_grad = x_grad.reshape(*shape)
     total, product = (ctx.scratch([channels], "float64") for _ in range(2))
     share = 0.0 if is_test or not x.size else 1 / (outer * inner)  # of each element in the statistics
-    if inner >= _PLANE and ctx.backend == "cpu":
+    if inner >= SMALL_PLANE and ctx.backend == "cpu":
         ctx.launch(_planes_grad, x, scale, mean, variance, grad, share, epsilon, out=(x_grad, product, total))
     else:
         ctx.call(_gradients, x, scale, mean, variance, grad, bool(share), epsilon, out=(x_grad, product, total))
@@ -187,20 +182,11 @@ def _standardized(deviation: float, variance: float, epsilon: float) -> float:
     return deviation / math.sqrt(variance + epsilon)
 
 
-def _grad_terms(
-    high: float, mean: float, variance: float, scale: float, total: float, product: float, share: float, epsilon: float
-) -> Any:
-    """x's gradient is `(grad + (x - high) * slope + offset) * factor`. `slope * factor` alone may vanish."""
-    inverse = 1 / math.sqrt(variance + epsilon)
-    slope = -inverse * inverse * product * share if share else 0.0
-    return scale * inverse, slope, -total * share - (mean - high) * slope if share else 0.0
-
-
 @arraywise
 def _gradients(
     x: Floats, scale: Floats, mean: Floats, variance: Floats, grad: Floats, is_training: bool, epsilon: float
 ) -> tuple[Floats, Floats, Floats]:
-    """That of x as `_grad_terms` has it, and the sums of `grad * (x - mean)` and of `grad`."""
+    """That of x as `gradient_terms` has it, and the sums of `grad * (x - mean)` and of `grad`."""
     high, inverse = mean.astype(x.dtype), 1 / np.sqrt(variance + epsilon)
     deviation, total = x - _spread(high, x), _total(grad)
     product = _total(deviation * grad) - (mean - high) * total
@@ -246,7 +232,9 @@ def _planes_grad(
                 products = products + widen((load(x, at + i, inner - i, high) - high) * grad)
         total[c] = fold("sum", totals)
         product[c] = fold("sum", products) - (mean[c] - high) * total[c]
-        factor, slope, offset = _grad_terms(high, mean[c], variance[c], scale[c], total[c], product[c], share, epsilon)
+        factor, slope, offset = gradient_terms(
+            high, mean[c], variance[c], scale[c], total[c], product[c], share, epsilon
+        )
         if x_grad is not None:
             for plane in range(outer):
                 at = (plane * channels + c) * inner
@@ -270,7 +258,7 @@ def batch_norm_grad_rule(
     epsilon: float,
     layout: str,
 ) -> Any:
-    axes = tuple(axis for axis in range(x.ndim) if axis != _CHANNEL_AXES[layout] % x.ndim)
+    axes = other_axes(x.ndim, layout)
     if is_test:  # the op is linear then, and it passes no gradient to the statistics
         mean, variance = mean.detach(), variance.detach()
         x_grad = ops.batch_norm(out_grad, ops.full_like(mean, 0), variance, scale, None, True, epsilon, layout)[0]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Literal
 
 from opsmith import _C_ops
+from opsmith.generated import functional as generated
 from opsmith.generated.functional import (
     elu,
     elu_,
@@ -86,3 +89,23 @@ def softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str
 def log_softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """The logarithm of `softmax`, which stays finite where that is too small for the dtype."""
     return named(_C_ops.log_softmax(cast_if(x, dtype), axis), name)
+
+
+# The names and defaults that an `act` argument has kept from Paddle's older ops.
+_OLDER: dict[str, Callable[[Tensor], Tensor]] = {
+    "hard_shrink": generated.hardshrink,
+    "hard_sigmoid": functools.partial(hardsigmoid, slope=0.2),
+    "hard_swish": hardswish,
+    "leaky_relu": functools.partial(leaky_relu, negative_slope=0.02),
+    "logsigmoid": log_sigmoid,
+    "tanh_shrink": generated.tanhshrink,
+}
+
+
+def activation_named(act: str) -> Callable[[Tensor], Tensor]:
+    """The function that the `act` argument of an older layer names."""
+    found: Callable[[Tensor], Tensor] | None = _OLDER.get(act) or (globals()[act] if act in __all__ else None)
+    found = found or getattr(generated, act, None) or getattr(_C_ops, act, None)
+    if found is None:
+        raise ValueError(f"act must name an activation, such as 'relu', got {act!r}")
+    return found

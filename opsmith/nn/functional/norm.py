@@ -13,11 +13,10 @@ from opsmith.runtime.eager.methods import named
 from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.ops.argument_types import Ints
 from opsmith.runtime.tensor import Tensor, TensorBase
-from opsmith.tensor.manipulation import moveaxis, rank_of
-from opsmith.tensor.precision import in_float32, widened
-from opsmith.tensor.reduction import cast_if, refuse_out
+from opsmith.tensor.precision import in_float32
+from opsmith.tensor.reduction import refuse_out
 
-__all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
+__all__ = ["batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm", "normalize", "rms_norm"]
 
 
 def normalize(
@@ -60,22 +59,27 @@ def group_norm(
     name: str | None = None,
 ) -> Tensor:
     """Standardise each sample's groups of channels, then scale and shift each channel."""
-    if data_format not in ("NCL", "NCHW", "NCDHW", "NLC", "NHWC", "NDHWC"):
-        raise ValueError(f"group_norm: data_format must be like 'NCHW' or 'NHWC', got {data_format!r}")
-    last = data_format.endswith("C")
-    if rank_of("group_norm", x) < 2 or num_groups < 1 or x.shape[-1 if last else 1] % num_groups:
-        raise ValueError(f"group_norm: the channels of shape {x.shape} do not make {num_groups} equal groups")
+    if isinstance(num_groups, int) and num_groups < 1:
+        raise ValueError(f"group_norm: the channels cannot make {num_groups} equal groups")
+    return named(_C_ops.group_norm(x, weight, bias, epsilon, num_groups, data_format), name)
 
-    def standardized(x: Tensor) -> Tensor:
-        x = moveaxis(x, -1, 1) if last else x
-        channels, ones = x.shape[1], [1] * (x.ndim - 2)
-        rows = _C_ops.reshape(x, [0, num_groups, -1])
-        out = _C_ops.reshape_as(_C_ops.layer_norm(rows, None, None, epsilon, -1), x)
-        out = out if weight is None else out * widened(weight).reshape([channels, *ones])
-        out = out if bias is None else out + widened(bias).reshape([channels, *ones])
-        return cast_if(moveaxis(out, 1, -1) if last else out, x.dtype)
 
-    return named(in_float32(definitions.divide, standardized, x), name)
+def instance_norm(
+    x: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-05,
+    data_format: DataFormat | Literal["NC"] = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Standardise each channel of each sample, then scale and shift it. Running statistics are not read or moved."""
+    if not use_input_stats:
+        raise NotImplementedError("instance_norm: use_input_stats=False is not supported; use batch_norm")
+    return named(_C_ops.group_norm(x, weight, bias, eps, -1, data_format), name)
 
 
 def layer_norm(

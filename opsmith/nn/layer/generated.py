@@ -21,6 +21,7 @@ __all__ = [
     "Hardswish",
     "Hardtanh",
     "LeakyReLU",
+    "LocalResponseNorm",
     "LogSigmoid",
     "Maxout",
     "Mish",
@@ -545,3 +546,35 @@ class Fold(_Layer):
 
     def extra_repr(self) -> str:
         return f"output_sizes={self.output_sizes!r}, kernel_sizes={self.kernel_sizes!r}, dilations={self.dilations!r}, paddings={self.paddings!r}, strides={self.strides!r}"
+
+
+class LocalResponseNorm(_Layer):
+    """x over `(k + alpha * m) ** beta`, where m is the mean square of the `size` channels round each
+    (Krizhevsky et al., 2012). Those beyond the ends count as zeros.
+
+    The layer of `functional.local_response_norm`.
+
+    Generated from `local_response_norm` in norms.yaml.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        alpha: float = 0.0001,
+        beta: float = 0.75,
+        k: float = 1.0,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.size = size
+        self.alpha = alpha
+        self.beta = beta
+        self.k = k
+        self.data_format = data_format
+
+    def forward(self, x: _rt.Tensor) -> _rt.Tensor:
+        return _C_ops.local_response_norm(x, self.size, self.alpha, self.beta, self.k, self.data_format)
+
+    def extra_repr(self) -> str:
+        return f"size={self.size!r}, alpha={self.alpha!r}, beta={self.beta!r}, k={self.k!r}, data_format={self.data_format!r}"

@@ -11,8 +11,6 @@ from opsmith.runtime.core.mode import casting, no_grad
 from opsmith.runtime.eager.methods import named
 from opsmith.runtime.tensor import Tensor, TensorBase
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
-
 
 def _gradients(parameters: Any) -> list[Tensor]:
     parameters = [parameters] if isinstance(parameters, TensorBase) else parameters
