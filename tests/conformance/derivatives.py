@@ -81,7 +81,7 @@ def as_function(sample: Sample) -> tuple[Function, list[np.ndarray], list[str]]:
         tensors = sample.tensors()
         for at, tensor in zip(positions, inputs, strict=True):
             tensors[at] = tensor
-        return float_outputs(sample.call(tensors))
+        return float_outputs(sample.call(tensors))[: sample.subject.record.differentiated]
 
     return function, [sample.arrays[at] for at in positions], [sample.operands[at].argument for at in positions]
 

@@ -121,6 +121,7 @@ class Record:
     tolerance: float = 1
     out_dtype: str | None = None
     second_order: bool = True
+    differentiated: int | None = None
     sizes: tuple[int, ...] | None = None
     skip: Mapping[str, str] = field(default_factory=dict)
 

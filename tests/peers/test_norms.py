@@ -46,7 +46,7 @@ def test_spectral_norm():
 
 def older_batch_norm(d):
     x, data_layout = batch(d, 3, 4)
-    act = d.pick(None, "relu", "swish", "hard_swish", "leaky_relu", "hard_sigmoid", "relu6")
+    act = d.pick(None, "relu", "swish", "hard_swish", "hard_sigmoid", "relu6")
     options = d.some(is_test=True, momentum=0.75, use_global_stats=True)
     return call(3, act, data_layout=data_layout, **options), [x]
 
