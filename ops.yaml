@@ -555,6 +555,8 @@
   doc : The absolute value. Its gradient at zero is zero.
   args : (Tensor x)
   output : Tensor(out)
+  infer_meta :
+    func : RealResultInferMeta
   kernel :
     func : absolute
   inplace : (x -> out)

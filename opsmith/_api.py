@@ -14,6 +14,8 @@ from opsmith.runtime.cpu.pool import get_num_threads, set_num_threads
 from opsmith.runtime.dtypes import DType as dtype
 from opsmith.runtime.dtypes import (
     bfloat16,
+    complex64,
+    complex128,
     float16,
     float32,
     float64,
@@ -39,6 +41,8 @@ __all__ = [
     "Tensor",
     "bfloat16",
     "bool",
+    "complex64",
+    "complex128",
     "create_parameter",
     "disable_static",
     "dtype",

@@ -153,6 +153,10 @@ class Array(Traced, ArrayOperators):
         return self.cell.meta.dtype.kind
 
     @property
+    def is_inexact(self) -> bool:
+        return self.cell.meta.dtype.is_inexact
+
+    @property
     def ndim(self) -> int:
         return self.cell.meta.ndim
 
@@ -181,6 +185,8 @@ class Array(Traced, ArrayOperators):
         wanted = supported(np.dtype(dtype))  # type: ignore[call-overload]
         if wanted is self.cell.meta.dtype:
             return self
+        if self.kind == "complex" and wanted.kind in ("int", "float"):
+            raise TraceError(f"this needs {wanted}, which would lose the imaginary part of {self.dtype}; take np.real")
         if (stored := self.term.stored) is not None and not stored.ndim:
             return Array(Term.constant(stored.astype(wanted.numpy)))
         return apply(_C_ops.cast, self, wanted)

@@ -10,12 +10,12 @@ from opsmith.arraywise.array import Array, Traced, TracedNumber, as_array, map_n
 from opsmith.arraywise.errors import TraceError, unsupported
 from opsmith.arraywise.table import TABLE, name_of
 from opsmith.arraywise.terms import Op, Source, Term, is_tracing
-from opsmith.runtime.dtypes import ALL_DTYPES
+from opsmith.runtime.dtypes import ANY_DTYPE
 
 
 def from_numpy(value: object, read_only: str | None = None) -> object:
     """A real ndarray as a constant, so that it can be indexed by traced arrays and written with them."""
-    if type(value) is not np.ndarray or value.dtype.name not in ALL_DTYPES:
+    if type(value) is not np.ndarray or value.dtype.name not in ANY_DTYPE:
         return value
     return Array(Term.constant(value), read_only=read_only)
 
@@ -61,7 +61,7 @@ def _call_on_data(original: Op, args: tuple[object, ...], kwargs: dict[str, obje
 
 def _call_numpy(original: Op, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     def constant(value: object) -> object:
-        if isinstance(value, np.generic) and value.dtype.name in ALL_DTYPES and has_arrays:
+        if isinstance(value, np.generic) and value.dtype.name in ANY_DTYPE and has_arrays:
             return Array(Term.constant(np.asarray(value)), is_scalar=True)
         is_view = isinstance(value, np.ndarray) and not value.flags.writeable
         return from_numpy(value, f"the result of {name_of(original)}" if is_view else None)

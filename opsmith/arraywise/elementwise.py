@@ -7,16 +7,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opsmith.arraywise.array import Array, as_array
+from opsmith.arraywise.array import Array, apply, as_array
 from opsmith.arraywise.creation import zeros_like
 from opsmith.arraywise.errors import unsupported
 from opsmith.arraywise.indexing import nonzero, take_along_axis
 from opsmith.arraywise.joining import stack
 from opsmith.arraywise.promotion import common_dtype, converted, floating, known_number, promoted
 from opsmith.arraywise.reductions import all_of, any_of
-from opsmith.arraywise.shapes import broadcast_arrays, ravel
+from opsmith.arraywise.shapes import broadcast_arrays, imag, ravel, real
 from opsmith.arraywise.table import Section
 from opsmith.arraywise.ufuncs import call, choose
+from opsmith.generated import _C_ops
 
 implements = Section("Other elementwise functions", gives_scalars=True)
 
@@ -81,6 +82,8 @@ def _nan_to_num(x: object, copy: bool = True, nan: object = 0.0, posinf: object 
     if not copy:
         raise unsupported("np.nan_to_num with copy=False")
     array = result = as_array(x)
+    if array.kind == "complex":
+        return apply(_C_ops.complex, *(_nan_to_num(part(array), copy, nan, posinf, neginf) for part in (real, imag)))
     if array.kind != "float":
         return array
     top = np.finfo(array.dtype.name).max
@@ -115,6 +118,13 @@ def _array_equal(a1: object, a2: object) -> Array | bool:
 def _isin(element: object, test_elements: object, *, invert: bool = False) -> Array:
     found = any_of(as_array(element)[..., None] == ravel(test_elements), -1)
     return ~found if invert else found
+
+
+@implements(np.angle)
+def _angle(z: object, deg: bool = False) -> Array:
+    x = floating(z)
+    radians = apply(_C_ops.angle, x) if x.kind == "complex" else call(np.arctan2, 0, x)
+    return call(np.degrees, radians) if deg else radians
 
 
 @implements(np.sinc)

@@ -100,7 +100,7 @@ def as_index(item: object) -> object:
     if isinstance(item, np.ndarray) and item.dtype.kind == "u":
         item = item.astype(np.int64)
     array = as_array(np.zeros(0, np.int64) if isinstance(item, (list, tuple)) and not item else item)
-    if array.kind == "float":
+    if array.is_inexact:
         raise IndexError("only integers, slices, ..., None and arrays of integers or bools are valid indices")
     return array
 

@@ -20,6 +20,7 @@ from opsmith.arraywise.reductions import total
 from opsmith.arraywise.shapes import (
     Axes,
     at_least,
+    conjugate,
     expand_dims,
     is_known,
     many_axes,
@@ -84,17 +85,17 @@ def _inner(a: object, b: object) -> Array:
     return tensordot(x, y, (-1, -1)) if x.ndim and y.ndim else x * y
 
 
-implements(np.vdot)(lambda a, b: dot(ravel(a), ravel(b)))
+implements(np.vdot)(lambda a, b: dot(conjugate(ravel(a)), ravel(b)))
 implements(np.outer, np.linalg.outer)(lambda a, b: ravel(a)[:, None] * ravel(b))
 implements(np.linalg.multi_dot)(lambda arrays: functools.reduce(dot, arrays))
 if hasattr(np, "matvec"):  # from NumPy 2.2 on
     implements(np.matvec)(lambda x1, x2: matmul(x1, as_array(x2)[..., None])[..., 0])
-    implements(np.vecmat)(lambda x1, x2: matmul(as_array(x1)[..., None, :], x2)[..., 0, :])
+    implements(np.vecmat)(lambda x1, x2: matmul(conjugate(x1)[..., None, :], x2)[..., 0, :])
 
 
 @implements(np.vecdot, np.linalg.vecdot)
 def _vecdot(x1: object, x2: object, *, axis: int = -1, keepdims: bool = False) -> Array:
-    x, y = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
+    x, y = conjugate(moveaxis(x1, axis, -1)), moveaxis(x2, axis, -1)
     _require_equal(x, -1, y, -1)
     result = total(x * y, -1, common_dtype(x, y))
     return expand_dims(result, axis) if keepdims else result

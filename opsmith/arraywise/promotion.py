@@ -9,9 +9,9 @@ from opsmith.arraywise.terms import NumpyDType, Term, supported
 
 
 def type_of(value: object) -> type | NumpyDType:
-    """`int` or `float` for a Python number, and else the dtype."""
+    """`int`, `float` or `complex` for a Python number, and else the dtype."""
     kind = value.python_type if isinstance(value, TracedNumber) else type(value)
-    if kind in (int, float):
+    if kind in (int, float, complex):
         return kind
     return value.dtype if isinstance(value, (np.ndarray, np.generic)) else as_array(value).dtype
 
@@ -24,7 +24,7 @@ def common_dtype(*values: object) -> NumpyDType:
 def converted(value: object, dtype: NumpyDType) -> Array:
     """As in NumPy, a Python integer that does not fit is an OverflowError."""
     supported(dtype)
-    if type(value) in (bool, int, float) or isinstance(value, (np.ndarray, np.generic)):
+    if type(value) in (bool, int, float, complex) or isinstance(value, (np.ndarray, np.generic)):
         return Array(Term.constant(np.asarray(value, dtype)))
     return as_array(value).to(dtype)
 
@@ -37,10 +37,10 @@ def promoted(*values: object) -> list[Array]:
 def floating(value: object) -> Array:
     """Integers and bools become float64."""
     x = as_array(value)
-    return x if x.kind == "float" else x.to(np.float64)
+    return x if x.is_inexact else x.to(np.float64)
 
 
 def known_number(x: Array) -> float | None:
-    """The value of a 0-d constant."""
+    """The value of a real 0-d constant."""
     stored = x.term.stored
-    return None if stored is None or stored.ndim else float(stored)
+    return None if stored is None or stored.ndim or stored.imag else float(stored.real)

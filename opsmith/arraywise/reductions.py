@@ -57,7 +57,7 @@ def running_dtype(ufunc: np.ufunc, x: Array, dtype: object) -> NumpyDType:
     if dtype is not None or ufunc in _LOGICAL:
         return dtype_or(dtype, bool)
     if ufunc in (np.add, np.multiply):
-        return x.dtype if x.kind == "float" else np.dtype(np.int64)
+        return x.dtype if x.is_inexact else np.dtype(np.int64)
     return cast(NumpyDType, ufunc.resolve_dtypes((None, x.dtype, None), reduction=True)[0])
 
 
@@ -78,7 +78,7 @@ def reduce(
     require_binary(ufunc, "reduce")
     x = as_array(a)
     wanted, axes = running_dtype(ufunc, x, dtype), reduced_axes(axis, x)
-    if not (ufunc is np.add and x.kind != "float" and wanted == np.int64):  # the op widens those as it reads them
+    if not (ufunc is np.add and not x.is_inexact and wanted == np.int64):  # the op widens those as it reads them
         x = x.to(wanted)
     start = None if initial is None else converted(initial, wanted)
     is_empty = any(is_known(x.shape[at]) and x.shape[at] == 0 for at in axes)

@@ -19,6 +19,7 @@ from opsmith.arraywise.shapes import (
     along,
     as_shape,
     at_least,
+    conjugate,
     expanded,
     is_known,
     many_axes,
@@ -122,7 +123,7 @@ def _ediff1d(ary: object, to_end: object = None, to_begin: object = None) -> Arr
 @implements(np.gradient)
 def _gradient(f: object, *spacings: object, axis: Axes | None = None) -> Array | tuple[Array, ...]:
     x = as_array(f)
-    x, axes = x if x.kind == "float" else x.to(float), many_axes(axis, x.ndim)
+    x, axes = x if x.is_inexact else x.to(float), many_axes(axis, x.ndim)
     if any(as_array(spacing).ndim for spacing in spacings):
         raise unsupported("np.gradient with coordinates")
     if len(spacings) not in (0, 1, len(axes)):
@@ -174,7 +175,7 @@ def _convolve(a: object, v: object, mode: str = "full") -> Array:
 
 @implements(np.correlate)
 def _correlate(a: object, v: object, mode: str = "valid") -> Array:
-    signal, taps = _vectors(a, v)
+    signal, taps = _vectors(a, conjugate(v))
     return _slide(taps, signal, mode)[::-1] if taps.size > signal.size else _slide(signal, taps, mode)
 
 

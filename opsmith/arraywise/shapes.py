@@ -261,9 +261,26 @@ def broadcast_arrays(*args: object) -> tuple[Array, ...]:
     return tuple(x if is_same(x.shape, shape) else broadcast_to(x, shape) for x in arrays)
 
 
-@implements(np.real, np.ndarray.real, np.ndarray.conj, np.ndarray.conjugate, effect="views")
-def _itself(val: object) -> Array:
-    return as_array(val)
+@implements(np.real, np.ndarray.real, effect="views")
+def real(val: object) -> Array:
+    x = as_array(val)
+    if x.kind != "complex":
+        return x
+    return x.viewed(lambda z: apply(_C_ops.real, z), lambda z, part: apply(_C_ops.complex, part, imag(z)))
+
+
+@implements(np.imag, np.ndarray.imag, effect="views")
+def imag(val: object) -> Array:
+    x = as_array(val)
+    if x.kind != "complex":
+        return Array(apply(_C_ops.imag, x).term, read_only="the imaginary part of a real array")
+    return x.viewed(lambda z: apply(_C_ops.imag, z), lambda z, part: apply(_C_ops.complex, real(z), part))
+
+
+@implements(np.ndarray.conj, np.ndarray.conjugate, effect="views")
+def conjugate(val: object) -> Array:
+    x = as_array(val)
+    return apply(_C_ops.conj, x) if x.kind == "complex" else x
 
 
 def detached(x: Array) -> Array:
@@ -273,7 +290,7 @@ def detached(x: Array) -> Array:
 @Section("From opsmith.runtime")(array_functions.stop_gradient, effect="views")
 def _stop_gradient(x: object) -> object:
     def stopped(value: object) -> object:
-        if not isinstance(value, Array) or value.kind != "float":
+        if not isinstance(value, Array) or not value.is_inexact:
             return value
         if value.is_scalar:
             return Array(detached(value).term, is_scalar=True)
@@ -287,7 +304,7 @@ implements(np.ndim, np.ndarray.ndim)(lambda a: as_array(a).ndim)
 implements(np.ndarray.dtype)(lambda a: a.dtype)
 implements(np.ndarray.itemsize)(lambda a: a.dtype.itemsize)
 implements(np.ndarray.nbytes)(lambda a: a.dtype.itemsize * a.size)
-implements(np.iscomplexobj)(lambda x: False)
+implements(np.iscomplexobj)(lambda x: as_array(x).kind == "complex")
 implements(np.isscalar)(lambda element: isinstance(element, TracedNumber) or getattr(element, "is_scalar", False))
 
 

@@ -12,9 +12,9 @@ from opsmith.arraywise.errors import unsupported
 from opsmith.arraywise.joining import concatenate
 from opsmith.arraywise.promotion import common_dtype, floating
 from opsmith.arraywise.reductions import largest, reduced_axes, smallest, total
-from opsmith.arraywise.shapes import Axes, at_least, expand_dims, expanded, is_same, many_axes, transpose
+from opsmith.arraywise.shapes import Axes, at_least, expand_dims, expanded, imag, is_same, many_axes, real, transpose
 from opsmith.arraywise.table import TABLE, Section
-from opsmith.arraywise.terms import Op
+from opsmith.arraywise.terms import NumpyDType, Op
 from opsmith.arraywise.ufuncs import call, choose
 from opsmith.generated import _C_ops
 
@@ -24,10 +24,10 @@ implements = Section("Statistics and norms", gives_scalars=True)
 def _count(x: Array, axis: Axes | None, keepdims: bool, where: object) -> Array | int:
     if where is True:
         return product([x.shape[at] for at in reduced_axes(axis, x)])
-    return total(expanded(as_array(where), x.shape), axis, keepdims=keepdims).to(x.dtype)
+    return total(expanded(as_array(where), x.shape), axis, keepdims=keepdims).to(x.cell.meta.dtype.real.numpy)
 
 
-def _widened(a: object, dtype: object) -> tuple[Array, object]:
+def _widened(a: object, dtype: object) -> tuple[Array, NumpyDType]:
     """The array in the dtype to compute in, and the dtype of the result."""
     x = floating(a) if dtype is None else as_array(a).to(dtype)
     return x.to(np.float32) if x.cell.meta.dtype.is_half else x, x.dtype
@@ -38,7 +38,7 @@ def mean(
     a: object, axis: Axes | None = None, dtype: object = None, *, keepdims: bool = False, where: object = True
 ) -> Array:
     x, wanted = _widened(a, dtype)
-    if where is True and x.kind == "float" and (axes := reduced_axes(axis, x)):
+    if where is True and x.is_inexact and (axes := reduced_axes(axis, x)):
         return apply(_C_ops.mean, x, axes, bool(keepdims)).to(wanted)
     return (total(x, axis, keepdims=keepdims, where=where) / _count(x, axis, keepdims, where)).to(wanted)
 
@@ -57,9 +57,16 @@ def var(
     if correction is not None and ddof != 0:
         raise ValueError("ddof and correction can't be provided simultaneously.")
     x, wanted = _widened(a, dtype)
-    squares = (x - mean(x, axis, keepdims=True, where=where)) ** 2
+    squares = _squared(x - mean(x, axis, keepdims=True, where=where))
     freedom = call(np.maximum, _count(x, axis, keepdims, where) - (ddof if correction is None else correction), 0)
-    return (total(squares, axis, keepdims=keepdims, where=where) / freedom.to(x.dtype)).to(wanted)
+    return (total(squares, axis, keepdims=keepdims, where=where) / freedom.to(squares.dtype)).to(
+        np.empty(0, wanted).real.dtype
+    )
+
+
+def _squared(x: Array) -> Array:
+    """The square of the magnitude."""
+    return real(x) ** 2 + imag(x) ** 2 if x.kind == "complex" else x**2
 
 
 @implements(np.std, np.ndarray.std)
@@ -125,7 +132,9 @@ def vector_norm(x: object, *, axis: Axes | None = None, keepdims: bool = False, 
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order {ord!r} for vectors")
     if ord == 2:
-        return _root(total(values**2, axis, keepdims=keepdims))
+        return _root(total(_squared(values), axis, keepdims=keepdims))
+    if values.kind == "complex":
+        values = abs(values)
     if ord == 1:
         return total(abs(values), axis, keepdims=keepdims)
     if ord == 0:

@@ -12,6 +12,7 @@ import numpy as np
 from opsmith.arraywise.array import Array, apply, as_array
 from opsmith.arraywise.dispatch import writable, write_result
 from opsmith.arraywise.promotion import converted, known_number, promoted, type_of
+from opsmith.arraywise.shapes import conjugate
 from opsmith.arraywise.table import Section
 from opsmith.arraywise.terms import NumpyDType, Op
 from opsmith.generated import _C_ops
@@ -143,7 +144,8 @@ formula(np.absolute)(lambda x: x if x.kind == "bool" else apply(_C_ops.abs, x))
 formula(np.floor)(lambda x: apply(_C_ops.floor, x) if x.kind == "float" else x)
 formula(np.ceil)(lambda x: apply(_C_ops.ceil, x) if x.kind == "float" else x)
 formula(np.trunc)(lambda x: apply(_C_ops.trunc, x) if x.kind == "float" else x)
-formula(np.positive, np.conjugate)(lambda x: x)
+formula(np.positive)(lambda x: x)
+formula(np.conjugate)(conjugate)
 formula(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 formula(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 formula(np.lcm)(lambda x, y: abs(x) // call(np.gcd, x, y) * abs(y))
@@ -153,7 +155,7 @@ formula(np.heaviside)(lambda x, at_zero: choose(x == 0, at_zero, call(np.sign, c
 
 @formula(np.reciprocal)
 def _reciprocal(x: Array) -> Array:
-    return apply(_C_ops.reciprocal, x) if x.kind == "float" else choose(abs(x) == 1, x, 0)
+    return apply(_C_ops.reciprocal, x) if x.is_inexact else choose(abs(x) == 1, x, 0)
 
 
 @formula(np.power, np.float_power)

@@ -48,12 +48,17 @@ __all__ = [
     "all_reduce_",
     "amax",
     "amin",
+    "angle",
     "any",
     "arange",
     "argmax",
     "argmin",
     "argsort",
     "argsort_grad",
+    "as_complex",
+    "as_complex_grad",
+    "as_real",
+    "as_real_grad",
     "asgd_",
     "asgd_step_",
     "asin",
@@ -107,8 +112,12 @@ __all__ = [
     "clip_by_norm",
     "clip_factor_",
     "clip_grad",
+    "complex",
+    "complex_grad",
     "concat",
     "concat_grad",
+    "conj",
+    "conj_grad",
     "conv2d",
     "conv2d_backward_filter",
     "conv2d_backward_filter_grad",
@@ -212,6 +221,8 @@ __all__ = [
     "hinge_loss",
     "huber_loss",
     "hypot",
+    "imag",
+    "imag_grad",
     "index_add",
     "index_add_",
     "index_get",
@@ -355,6 +366,8 @@ __all__ = [
     "radam_",
     "randint",
     "randperm",
+    "real",
+    "real_grad",
     "reciprocal",
     "reciprocal_",
     "reciprocal_grad",
@@ -7411,6 +7424,128 @@ def all_gather(x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.Tens
     if _mode.route is None:
         return _eager.all_gather(x, ring_id, nranks)
     return _mode.route(_ir.AllGatherOp, x, ring_id, nranks)
+
+
+def complex(real: _rt.TensorLike, imag: _rt.TensorLike) -> _rt.Tensor:
+    """The complex numbers with these real and imaginary parts, which broadcast together.
+
+    Generated from `complex` in complex.yaml.
+    """
+    if _mode.route is None:
+        return _eager.complex(real, imag)
+    return _mode.route(_ir.ComplexOp, real, imag)
+
+
+def complex_grad(
+    out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `complex`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `complex_grad` in complex.yaml.
+    """
+    return _ops.complex_grad.rule(out_grad, _wanted[0], _wanted[1])
+
+
+def real(x: _rt.TensorLike) -> _rt.Tensor:
+    """A copy of the real part.
+
+    Generated from `real` in complex.yaml.
+    """
+    if _mode.route is None:
+        return _eager.real(x)
+    return _mode.route(_ir.RealOp, x)
+
+
+def real_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `real`.
+
+    Generated from `real_grad` in complex.yaml.
+    """
+    return _self.cast(out_grad, x.dtype)
+
+
+def imag(x: _rt.TensorLike) -> _rt.Tensor:
+    """A copy of the imaginary part, which is zero for real numbers.
+
+    Generated from `imag` in complex.yaml.
+    """
+    if _mode.route is None:
+        return _eager.imag(x)
+    return _mode.route(_ir.ImagOp, x)
+
+
+def imag_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `imag`.
+
+    Generated from `imag_grad` in complex.yaml.
+    """
+    return _ops.imag_grad.rule(x, out_grad)
+
+
+def conj(x: _rt.TensorLike) -> _rt.Tensor:
+    """The complex conjugate.
+
+    Generated from `conj` in complex.yaml.
+    """
+    if _mode.route is None:
+        return _eager.conj(x)
+    return _mode.route(_ir.ConjOp, x)
+
+
+def conj_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `conj`.
+
+    Generated from `conj_grad` in complex.yaml.
+    """
+    return _self.conj(out_grad)
+
+
+def angle(x: _rt.TensorLike) -> _rt.Tensor:
+    """The angle from the positive real axis, in radians from -pi to pi.
+
+    Generated from `angle` in complex.yaml.
+    """
+    if _mode.route is None:
+        return _eager.angle(x)
+    return _mode.route(_ir.AngleOp, x)
+
+
+def as_complex(x: _rt.TensorLike) -> _rt.Tensor:
+    """A complex copy of x, whose last axis holds a real and an imaginary part.
+
+    Generated from `as_complex` in complex.yaml.
+    """
+    if _mode.route is None:
+        return _eager.as_complex(x)
+    return _mode.route(_ir.AsComplexOp, x)
+
+
+def as_complex_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `as_complex`.
+
+    Generated from `as_complex_grad` in complex.yaml.
+    """
+    return _self.as_real(out_grad)
+
+
+def as_real(x: _rt.TensorLike) -> _rt.Tensor:
+    """A real copy of x, with a last axis that holds the real and the imaginary part.
+
+    Generated from `as_real` in complex.yaml.
+    """
+    if _mode.route is None:
+        return _eager.as_real(x)
+    return _mode.route(_ir.AsRealOp, x)
+
+
+def as_real_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `as_real`.
+
+    Generated from `as_real_grad` in complex.yaml.
+    """
+    return _self.as_complex(out_grad)
 
 
 def group_norm(

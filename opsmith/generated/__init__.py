@@ -8,10 +8,11 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "1507949e37c5cd04",
+        "ops.yaml": "073688d4c3b7d765",
         "backward.yaml": "77deeb5b713ee671",
         "op_compat.yaml": "eba49ad56ed7a7c1",
         "ops/collectives.yaml": "46b9a57b85c7c940",
+        "ops/complex.yaml": "ad7aa14500d12413",
         "ops/norms.yaml": "ea706124cab6e8df",
     },
 )

@@ -544,6 +544,7 @@ abs = _rt.Op(
     "abs",
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.elementwise.complex_numbers", "RealResultInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.elementwise.unary", "absolute", ("x",)),),
 )
 
@@ -7034,6 +7035,146 @@ all_gather = _rt.Op(
     infer_meta=_rt.Function("..kernels.collectives", "AllGatherInferMeta", ("x", "ring_id", "nranks")),
     kernels=(_rt.Function("..kernels.collectives", "all_gather", ("x",)),),
     traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From complex.yaml.
+complex = _rt.Op(
+    _LIBRARY,
+    "complex",
+    inputs=(_rt.Input("real"), _rt.Input("imag")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.elementwise.complex_numbers", "ComplexInferMeta", ("real", "imag")),
+    kernels=(_rt.Function("..kernels.elementwise.complex_numbers", "complex_of", ("real", "imag")),),
+    amp="none",
+)
+
+# From complex.yaml.
+complex_grad = _rt.Op(
+    _LIBRARY,
+    "complex_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("_wanted", "bool[]"),),
+    outputs=(_rt.Output("real_grad"), _rt.Output("imag_grad")),
+    composite=_rt.Function(
+        "..kernels.elementwise.complex_numbers", "complex_grad", ("out_grad", "real_grad", "imag_grad")
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From complex.yaml.
+real = _rt.Op(
+    _LIBRARY,
+    "real",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.elementwise.complex_numbers", "RealResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.elementwise.complex_numbers", "real_part", ("x",)),),
+    amp="none",
+)
+
+# From complex.yaml.
+real_grad = _rt.Op(
+    _LIBRARY,
+    "real_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From complex.yaml.
+imag = _rt.Op(
+    _LIBRARY,
+    "imag",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.elementwise.complex_numbers", "RealResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.elementwise.complex_numbers", "imaginary_part", ("x",)),),
+    amp="none",
+)
+
+# From complex.yaml.
+imag_grad = _rt.Op(
+    _LIBRARY,
+    "imag_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.elementwise.complex_numbers", "imag_grad", ("x", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From complex.yaml.
+conj = _rt.Op(
+    _LIBRARY,
+    "conj",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.complex_numbers", "conj", ("x",)),),
+)
+
+# From complex.yaml.
+conj_grad = _rt.Op(
+    _LIBRARY,
+    "conj_grad",
+    inputs=(_rt.Input("out_grad"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From complex.yaml.
+angle = _rt.Op(
+    _LIBRARY,
+    "angle",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.elementwise.complex_numbers", "RealResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.elementwise.complex_numbers", "angle", ("x",)),),
+)
+
+# From complex.yaml.
+as_complex = _rt.Op(
+    _LIBRARY,
+    "as_complex",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.elementwise.complex_numbers", "AsComplexInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.elementwise.complex_numbers", "as_complex", ("x",)),),
+    amp="none",
+)
+
+# From complex.yaml.
+as_complex_grad = _rt.Op(
+    _LIBRARY,
+    "as_complex_grad",
+    inputs=(_rt.Input("out_grad"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From complex.yaml.
+as_real = _rt.Op(
+    _LIBRARY,
+    "as_real",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.elementwise.complex_numbers", "AsRealInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.elementwise.complex_numbers", "as_real", ("x",)),),
+    amp="none",
+)
+
+# From complex.yaml.
+as_real_grad = _rt.Op(
+    _LIBRARY,
+    "as_real_grad",
+    inputs=(_rt.Input("out_grad"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
 )
 
 # From norms.yaml.

@@ -9621,6 +9621,181 @@ def all_gather(x: _rt.Tensor, ring_id: int, nranks: int) -> _rt.Tensor:
     return out
 
 
+class ComplexGradNode(_rt.GradNode):
+    """The gradient of `complex`, by `complex_grad` in complex.yaml."""
+
+    __slots__ = ()
+    op = _ops.complex
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        real_grad, imag_grad = _C_ops.complex_grad(out_grad, (_wanted[0], _wanted[1]))
+        return (real_grad, imag_grad)
+
+
+def complex(real: _rt.Tensor, imag: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `complex` in complex.yaml."""
+    try:
+        _key = (real._layout, imag._layout)
+    except (AttributeError, TypeError):
+        raise _ops.complex.bad_inputs(real, imag) from None
+    _run = _ops.complex.plans.get(_key) or _ops.complex.plan(_key, real, imag)
+    out = _run(real, imag)
+    if (real._tracked or imag._tracked) and _mode.grad_enabled:
+        ComplexGradNode((real, imag), (out,), ())
+    return out
+
+
+class RealGradNode(_rt.GradNode):
+    """The gradient of `real`, by `real_grad` in complex.yaml."""
+
+    __slots__ = ()
+    op = _ops.real
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.real_grad(x, out_grad)
+        return (x_grad,)
+
+
+def real(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `real` in complex.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.real.bad_inputs(x) from None
+    _run = _ops.real.plans.get(_key) or _ops.real.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        RealGradNode((x,), (out,), (_rt.shape_only(x),))
+    return out
+
+
+class ImagGradNode(_rt.GradNode):
+    """The gradient of `imag`, by `imag_grad` in complex.yaml."""
+
+    __slots__ = ()
+    op = _ops.imag
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.imag_grad(x, out_grad)
+        return (x_grad,)
+
+
+def imag(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `imag` in complex.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.imag.bad_inputs(x) from None
+    _run = _ops.imag.plans.get(_key) or _ops.imag.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        ImagGradNode((x,), (out,), (_rt.shape_only(x),))
+    return out
+
+
+class ConjGradNode(_rt.GradNode):
+    """The gradient of `conj`, by `conj_grad` in complex.yaml."""
+
+    __slots__ = ()
+    op = _ops.conj
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.conj_grad(out_grad)
+        return (x_grad,)
+
+
+def conj(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `conj` in complex.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.conj.bad_inputs(x) from None
+    _run = _ops.conj.plans.get(_key) or _ops.conj.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        ConjGradNode((x,), (out,), ())
+    return out
+
+
+def angle(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `angle` in complex.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.angle.bad_inputs(x) from None
+    _run = _ops.angle.plans.get(_key) or _ops.angle.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.angle, (x,), (out,), ())
+    return out
+
+
+class AsComplexGradNode(_rt.GradNode):
+    """The gradient of `as_complex`, by `as_complex_grad` in complex.yaml."""
+
+    __slots__ = ()
+    op = _ops.as_complex
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.as_complex_grad(out_grad)
+        return (x_grad,)
+
+
+def as_complex(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `as_complex` in complex.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.as_complex.bad_inputs(x) from None
+    _run = _ops.as_complex.plans.get(_key) or _ops.as_complex.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        AsComplexGradNode((x,), (out,), ())
+    return out
+
+
+class AsRealGradNode(_rt.GradNode):
+    """The gradient of `as_real`, by `as_real_grad` in complex.yaml."""
+
+    __slots__ = ()
+    op = _ops.as_real
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.as_real_grad(out_grad)
+        return (x_grad,)
+
+
+def as_real(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `as_real` in complex.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.as_real.bad_inputs(x) from None
+    _run = _ops.as_real.plans.get(_key) or _ops.as_real.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        AsRealGradNode((x,), (out,), ())
+    return out
+
+
 class GroupNormGradNode(_rt.GradNode):
     """The gradient of `group_norm`, by `group_norm_grad` in norms.yaml."""
 

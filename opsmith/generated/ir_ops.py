@@ -10965,6 +10965,227 @@ class AllGatherOp(_rt.SpecOp):
         return _cls.append(x, ring_id, nranks)
 
 
+class ComplexOp(_rt.SpecOp):
+    """`complex` in a program. Generated from `complex` in complex.yaml."""
+
+    op_name = "pd_op.complex"
+    definition = _ops.complex
+    run_eagerly = staticmethod(_eager.complex)
+    grad_node = _eager.ComplexGradNode
+
+    real = _rt.OperandField(0)
+    imag = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, real: _rt.TensorLike, imag: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(real, imag)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class ComplexGradOp(_rt.SpecOp):
+    """`complex_grad` in a program. Generated from `complex_grad` in complex.yaml."""
+
+    op_name = "pd_op.complex_grad"
+    definition = _ops.complex_grad
+
+    out_grad = _rt.OperandField(0)
+    _wanted = _rt.AttributeField("_wanted")
+    real_grad = _rt.ResultField(0)
+    imag_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _C_ops.complex_grad(out_grad, _wanted)
+
+
+class RealOp(_rt.SpecOp):
+    """`real` in a program. Generated from `real` in complex.yaml."""
+
+    op_name = "pd_op.real"
+    definition = _ops.real
+    run_eagerly = staticmethod(_eager.real)
+    grad_node = _eager.RealGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class RealGradOp(_rt.SpecOp):
+    """`real_grad` in a program. Generated from `real_grad` in complex.yaml."""
+
+    op_name = "pd_op.real_grad"
+    definition = _ops.real_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.real_grad(x, out_grad)
+
+
+class ImagOp(_rt.SpecOp):
+    """`imag` in a program. Generated from `imag` in complex.yaml."""
+
+    op_name = "pd_op.imag"
+    definition = _ops.imag
+    run_eagerly = staticmethod(_eager.imag)
+    grad_node = _eager.ImagGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class ImagGradOp(_rt.SpecOp):
+    """`imag_grad` in a program. Generated from `imag_grad` in complex.yaml."""
+
+    op_name = "pd_op.imag_grad"
+    definition = _ops.imag_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.imag_grad(x, out_grad)
+
+
+class ConjOp(_rt.SpecOp):
+    """`conj` in a program. Generated from `conj` in complex.yaml."""
+
+    op_name = "pd_op.conj"
+    definition = _ops.conj
+    run_eagerly = staticmethod(_eager.conj)
+    grad_node = _eager.ConjGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class ConjGradOp(_rt.SpecOp):
+    """`conj_grad` in a program. Generated from `conj_grad` in complex.yaml."""
+
+    op_name = "pd_op.conj_grad"
+    definition = _ops.conj_grad
+
+    out_grad = _rt.OperandField(0)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.conj_grad(out_grad)
+
+
+class AngleOp(_rt.SpecOp):
+    """`angle` in a program. Generated from `angle` in complex.yaml."""
+
+    op_name = "pd_op.angle"
+    definition = _ops.angle
+    run_eagerly = staticmethod(_eager.angle)
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+
+class AsComplexOp(_rt.SpecOp):
+    """`as_complex` in a program. Generated from `as_complex` in complex.yaml."""
+
+    op_name = "pd_op.as_complex"
+    definition = _ops.as_complex
+    run_eagerly = staticmethod(_eager.as_complex)
+    grad_node = _eager.AsComplexGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class AsComplexGradOp(_rt.SpecOp):
+    """`as_complex_grad` in a program. Generated from `as_complex_grad` in complex.yaml."""
+
+    op_name = "pd_op.as_complex_grad"
+    definition = _ops.as_complex_grad
+
+    out_grad = _rt.OperandField(0)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.as_complex_grad(out_grad)
+
+
+class AsRealOp(_rt.SpecOp):
+    """`as_real` in a program. Generated from `as_real` in complex.yaml."""
+
+    op_name = "pd_op.as_real"
+    definition = _ops.as_real
+    run_eagerly = staticmethod(_eager.as_real)
+    grad_node = _eager.AsRealGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class AsRealGradOp(_rt.SpecOp):
+    """`as_real_grad` in a program. Generated from `as_real_grad` in complex.yaml."""
+
+    op_name = "pd_op.as_real_grad"
+    definition = _ops.as_real_grad
+
+    out_grad = _rt.OperandField(0)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.as_real_grad(out_grad)
+
+
 class GroupNormOp(_rt.SpecOp):
     """`group_norm` in a program. Generated from `group_norm` in norms.yaml."""
 

@@ -21,7 +21,10 @@ __all__ = [
     "all",
     "amax",
     "amin",
+    "angle",
     "any",
+    "as_complex",
+    "as_real",
     "asin",
     "asin_",
     "asinh",
@@ -44,6 +47,8 @@ __all__ = [
     "ceil",
     "ceil_",
     "clone",
+    "complex",
+    "conj",
     "cos",
     "cos_",
     "cosh",
@@ -77,6 +82,7 @@ __all__ = [
     "greater_equal",
     "greater_than",
     "heaviside",
+    "imag",
     "index_sample",
     "index_select",
     "isclose",
@@ -123,6 +129,7 @@ __all__ = [
     "nextafter",
     "not_equal",
     "numel",
+    "real",
     "reciprocal",
     "reciprocal_",
     "reduce_as",
@@ -1787,6 +1794,68 @@ def scatter_nd_add(
     Generated from `scatter_nd_add` in ops.yaml.
     """
     return _rt.named(_C_ops.scatter_nd_add(x, index, updates), name)
+
+
+def complex(real: _rt.Tensor, imag: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The complex numbers with these real and imaginary parts, which broadcast together.
+
+    Generated from `complex` in complex.yaml.
+    """
+    return _rt.named(_C_ops.complex(real, imag), name)
+
+
+@_rt.method
+def real(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """A copy of the real part.
+
+    Generated from `real` in complex.yaml.
+    """
+    return _rt.named(_C_ops.real(x), name)
+
+
+@_rt.method
+def imag(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """A copy of the imaginary part, which is zero for real numbers.
+
+    Generated from `imag` in complex.yaml.
+    """
+    return _rt.named(_C_ops.imag(x), name)
+
+
+@_rt.method
+def conj(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The complex conjugate.
+
+    Generated from `conj` in complex.yaml.
+    """
+    return _rt.named(_C_ops.conj(x), name)
+
+
+@_rt.method
+def angle(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The angle from the positive real axis, in radians from -pi to pi.
+
+    Generated from `angle` in complex.yaml.
+    """
+    return _rt.named(_C_ops.angle(x), name)
+
+
+@_rt.method
+def as_complex(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """A complex copy of x, whose last axis holds a real and an imaginary part.
+
+    Generated from `as_complex` in complex.yaml.
+    """
+    return _rt.named(_C_ops.as_complex(x), name)
+
+
+@_rt.method
+def as_real(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """A real copy of x, with a last axis that holds the real and the imaginary part.
+
+    Generated from `as_real` in complex.yaml.
+    """
+    return _rt.named(_C_ops.as_real(x), name)
 
 
 _rt.operator("__add__", _C_ops.add)

@@ -37,7 +37,7 @@ def ElementwiseInferMeta(x: Meta, y: Meta) -> Meta:
 def FloatResultInferMeta(*operands: Meta) -> Meta:
     """Broadcasts, and turns integers and bools into float32."""
     dtype = operands[0].dtype
-    return Meta(broadcast_shapes(*(x.shape for x in operands)), dtype if dtype.kind == "float" else "float32")
+    return Meta(broadcast_shapes(*(x.shape for x in operands)), dtype if dtype.is_inexact else "float32")
 
 
 @infer_meta

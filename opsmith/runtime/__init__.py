@@ -15,18 +15,32 @@ from opsmith.runtime.core.meta import (
     sizes_agree,
 )
 from opsmith.runtime.core.scanning import scan
-from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, INTEGERS, NUMBERS, DType
+from opsmith.runtime.dtypes import ALL_DTYPES, ANY_DTYPE, COMPLEX, FLOATS, INEXACT, INTEGERS, NUMBERS, DType
 from opsmith.runtime.interpreter.selection import interpret
 from opsmith.runtime.planning.context import Context
 from opsmith.runtime.plans.buffer import Buffer, Number
-from opsmith.runtime.plans.marks import arraywise, composite, elementwise, infer_meta, kernel, lowering, prange, view
+from opsmith.runtime.plans.marks import (
+    PARTWISE,
+    arraywise,
+    composite,
+    elementwise,
+    infer_meta,
+    kernel,
+    lowering,
+    prange,
+    view,
+)
 from opsmith.runtime.plans.plan import PerTensor
 
 __all__ = [
     "ALL_DTYPES",
+    "ANY_DTYPE",
+    "COMPLEX",
     "FLOATS",
+    "INEXACT",
     "INTEGERS",
     "NUMBERS",
+    "PARTWISE",
     "UNKNOWN",
     "Buffer",
     "Context",

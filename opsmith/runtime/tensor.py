@@ -113,6 +113,9 @@ class TensorBase(TensorMethods):
     def is_floating_point(self) -> bool:
         return self.dtype.kind == "float"
 
+    def is_complex(self) -> bool:
+        return self.dtype.is_complex
+
     def clone(self) -> Tensor:
         """A copy, through which gradients flow."""
         copy: Tensor = roles.copy(self)
@@ -183,7 +186,7 @@ class Tensor(TensorBase):
     def stop_gradient(self, stop: bool) -> None:
         if bool(stop) == self._tracked:
             self._base = None  # it no longer follows its base's history
-        self._tracked = not stop and self.dtype.kind == "float"
+        self._tracked = not stop and self.dtype.is_inexact
 
     @property
     def is_leaf(self) -> bool:
@@ -281,7 +284,7 @@ class Tensor(TensorBase):
             mode.handler.before_host_access()
         if value.meta != self.meta:
             self._edge = self._grad = None
-            self._tracked = self._tracked and value.is_floating_point()
+            self._tracked = self._tracked and value.dtype.is_inexact
         self._rebind(value)
         if isinstance(self._grad, Tensor) and self._grad._layout.backend != value._layout.backend:
             self._grad = tensor_from_array(self._grad._host(), value._layout.backend)
@@ -323,11 +326,14 @@ class Tensor(TensorBase):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
     def __int__(self) -> int:
         return int(self.item())
 
     def __index__(self) -> int:
-        if self.dtype.kind == "float" or self._layout.size != 1:
+        if self.dtype.is_inexact or self._layout.size != 1:
             raise TypeError(f"only a one-element integer tensor can be an index, got {self.meta}")
         return int(self.item())
 

@@ -22,6 +22,7 @@ DTYPE_CODES = {
     "bool": "BOOL",
     "bfloat16": "BF16",
     **{f"float{bits}": f"F{bits}" for bits in (16, 32, 64)},
+    **{f"complex{bits}": f"C{bits}" for bits in (64, 128)},
     **{f"int{bits}": f"I{bits}" for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": f"U{bits}" for bits in (8, 16, 32, 64)},
 }

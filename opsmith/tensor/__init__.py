@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from opsmith.generated import methods as _methods
 from opsmith.generated.methods import *  # noqa: F403
 from opsmith.tensor import (
+    complex_numbers,
     creation,
     indexing,
     interop,
@@ -21,6 +22,7 @@ from opsmith.tensor import (
     running,
     search,
 )
+from opsmith.tensor.complex_numbers import *  # noqa: F403
 from opsmith.tensor.creation import *  # noqa: F403
 from opsmith.tensor.indexing import *  # noqa: F403
 from opsmith.tensor.interop import *  # noqa: F403
@@ -37,6 +39,7 @@ from opsmith.tensor.search import *  # noqa: F403
 if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and without any follows the stars above
     _modules = (
         _methods,
+        complex_numbers,
         creation,
         indexing,
         interop,

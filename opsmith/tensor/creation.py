@@ -58,7 +58,7 @@ def to_tensor(
     if not in_dynamic_mode() and isinstance(tensor, Tensor):
         tensor._follows = True
         tensor = _C_ops.assign(adopt(tensor))  # each run starts from the constant, whatever writes to the result
-    if not stop_gradient and tensor.dtype.kind != "float":
+    if not stop_gradient and not tensor.dtype.is_inexact:
         raise TypeError(f"to_tensor: stop_gradient=False needs a floating-point dtype, got {tensor.dtype}")
     tensor.stop_gradient = stop_gradient
     return tensor
@@ -69,12 +69,15 @@ def _as_array(data: TensorData, dtype: DTypeLike | None) -> np.ndarray[Any, Any]
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"to_tensor: data must be rectangular: {error}") from None
-    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
-        raise TypeError(f"to_tensor: data must hold real numbers or bools, got {type(data).__name__} of {array.dtype}")
+    if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
+        raise TypeError(f"to_tensor: data must hold numbers or bools, got {type(data).__name__} of {array.dtype}")
     if dtype is None and not _has_own_dtype(data):
-        dtype = get_default_dtype() if array.dtype.kind == "f" else "int64" if array.dtype == np.int32 else None
+        defaults = {"f": get_default_dtype(), "c": get_default_dtype().complex}
+        dtype = defaults.get(array.dtype.kind, "int64" if array.dtype == np.int32 else None)
     if dtype is None or array.dtype == as_dtype(dtype).numpy:
         return array
+    if array.dtype.kind == "c" and as_dtype(dtype).kind in ("int", "float"):
+        array = array.real  # as a cast does
     with np.errstate(over="ignore", invalid="ignore"):
         return array.astype(as_dtype(dtype).numpy, copy=False)
 
@@ -91,10 +94,14 @@ def is_tensor(x: object) -> bool:
     return isinstance(x, TensorBase)
 
 
-def full(shape: IntArray, fill_value: Scalar, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+def full(
+    shape: IntArray, fill_value: Scalar | complex, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
     """A tensor filled with one value. Without `dtype`, a bool gives bool and any other number the default dtype."""
     if dtype is None:
         dtype = "bool" if isinstance(fill_value, (bool, np.bool_)) else get_default_dtype()
+        if isinstance(fill_value, (complex, np.complexfloating)):
+            dtype = "complex128"  # as in Paddle
     return named(_C_ops.full(shape, fill_value, dtype), name)
 
 
@@ -106,7 +113,9 @@ def ones(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = Non
     return full(shape, 1.0, dtype, name)
 
 
-def full_like(x: Tensor, fill_value: Scalar, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+def full_like(
+    x: Tensor, fill_value: Scalar | complex, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
     return named(_C_ops.full_like(x, fill_value, dtype), name)
 
 
@@ -183,7 +192,7 @@ def assign(x: TensorData, output: Tensor | None = None) -> Tensor:
 
 
 @method
-def fill_(x: Tensor, value: Scalar) -> Tensor:
+def fill_(x: Tensor, value: Scalar | complex) -> Tensor:
     """Set every element to `value`."""
     return _C_ops.fill_(x, value)
 

@@ -11,7 +11,7 @@ from opsmith.runtime.autograd.aliasing import base_of
 from opsmith.runtime.backend import CUDAPlace, as_place, gpu_backend
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.mode import in_dynamic_mode
-from opsmith.runtime.dtypes import ALL_DTYPES, as_dtype
+from opsmith.runtime.dtypes import ANY_DTYPE, as_dtype
 from opsmith.runtime.eager.methods import method
 from opsmith.runtime.eager.placement import copy_to_device, differentiable_copy_to_device, place_of
 from opsmith.runtime.ir.builder import default_main_program
@@ -93,7 +93,7 @@ def _obstacle(array: Array, caller: str) -> str | None:
     try:
         as_dtype(array.dtype)
     except TypeError:
-        raise TypeError(f"{caller}: {array.dtype} is not one of the dtypes {', '.join(ALL_DTYPES)}") from None
+        raise TypeError(f"{caller}: {array.dtype} is not one of the dtypes {', '.join(ANY_DTYPE)}") from None
     if not array.dtype.isnative:
         return "not in this machine's byte order"
     if not array.flags.writeable:
@@ -200,7 +200,7 @@ def to(
     for target in targets if other is None else (*targets, other):
         if isinstance(target, TensorBase):
             device, dtype = place_of(target), target.dtype
-        elif isinstance(target, str) and target not in ALL_DTYPES:
+        elif isinstance(target, str) and target not in ANY_DTYPE:
             device = target
         elif not (target is None or isinstance(target, bool)):  # a bool is `blocking`
             dtype = target

@@ -91,11 +91,11 @@ def pow_(x: Tensor, y: Operand, name: str | None = None) -> Tensor:
 
 @method
 def __pow__(x: Tensor, y: Operand) -> Tensor:
-    return _power(x, y, "") if isinstance(y, (TensorBase, numbers.Real, np.ndarray, np.generic)) else NotImplemented
+    return _power(x, y, "") if isinstance(y, (TensorBase, numbers.Complex, np.ndarray, np.generic)) else NotImplemented
 
 
 def _power(x: Operand, y: Operand, suffix: str) -> Tensor:
-    if _kind(x) == "float" and isinstance(y, (int, float)):
+    if _kind(x) in ("float", "complex") and isinstance(y, (int, float)):
         if y in _POWERS:
             return _BINDINGS[_POWERS[y] + suffix](x)
         return _BINDINGS["pow" + suffix](x, float(y))

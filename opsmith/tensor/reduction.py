@@ -118,7 +118,7 @@ def _widens(x: object, dtype: object) -> bool:
     if dtype is None or not isinstance(x, TensorBase):
         return False
     wider = as_dtype(dtype)
-    return wider.kind == "float" and wider.itemsize > x.dtype.itemsize
+    return wider.kind == "float" and not x.dtype.is_complex and wider.itemsize > x.dtype.itemsize
 
 
 @method

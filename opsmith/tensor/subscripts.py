@@ -49,7 +49,9 @@ def as_values(value: TensorData, x: Tensor) -> Tensor:
     """`value` as a tensor of the dtype of `x`, into which it is about to be written."""
     if not isinstance(x, TensorBase):
         return value  # the op says what is wrong
-    if isinstance(value, (numbers.Real, np.generic)):
+    if isinstance(value, (numbers.Complex, np.generic)):
+        if isinstance(value, (complex, np.complexfloating)) and not x.dtype.is_complex:
+            raise TypeError(f"the complex number {value} cannot be written into a tensor of {x.dtype}")
         value = as_operand(_whole(value, x.dtype) if x.dtype.kind == "int" else value, x.dtype, x)
     elif not isinstance(value, TensorBase):
         value = to_tensor(value, x.dtype, place_of(x))

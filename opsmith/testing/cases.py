@@ -51,7 +51,7 @@ class Case:
     def arguments(self) -> list[Any]:
         """New tensors on every call, holding the same numbers."""
         rng = np.random.default_rng(self.seed)
-        floats = [draw for draw in self.draws() if draw.dtype.kind == "float"]
+        floats = [draw for draw in self.draws() if draw.dtype.is_inexact]
         # An integer tensor beside floats is most likely an index, so it has to be in range on every axis.
         below = min((size for draw in floats for size in draw.shape if size > 1), default=2)
         whole = (0, below - 1) if floats else (0, 1) if self.range == RANGES[2] else (1, 6)
@@ -59,8 +59,10 @@ class Case:
         def tensor(draw: Draw) -> Tensor:
             if draw.values is not None:
                 array = np.array(draw.values).reshape(draw.shape)
-            elif draw.dtype.kind == "float":
+            elif draw.dtype.is_inexact:
                 array = rng.uniform(*(draw.range or self.range), draw.shape)
+                if draw.dtype.is_complex:
+                    array = array + 1j * rng.uniform(*(draw.range or self.range), draw.shape)
             else:
                 low, high = draw.range or ((0, 1) if draw.dtype.kind == "bool" else whole)
                 array = rng.integers(int(low), int(high), draw.shape, endpoint=True)
@@ -74,7 +76,7 @@ class Case:
 
     def __str__(self) -> str:
         def show(draw: Draw) -> str:
-            bounds = draw.range or (self.range if draw.dtype.kind == "float" and draw.values is None else None)
+            bounds = draw.range or (self.range if draw.dtype.is_inexact and draw.values is None else None)
             return f"{draw.meta}" + (f" in {bounds[0]:g}..{bounds[1]:g}" if bounds else "")
 
         shown = [f"[{', '.join(value)}]" if isinstance(value, list) else value for value in self.map(show)]

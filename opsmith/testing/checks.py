@@ -48,7 +48,7 @@ def examine(
         if not has_cpu_kernel(op):
             return replace(verdict, untested="it has no CPU kernel, which is what a GPU's results are checked against")
         # The widest float goes first: it is the one whose finite differences say most.
-        chosen.sort(key=lambda dtype: (dtype.kind != "float", -dtype.itemsize))
+        chosen.sort(key=lambda dtype: (dtype.kind != "float", -dtype.real.itemsize))
         missed = []
         for dtype in chosen:
             before = verdict.calls

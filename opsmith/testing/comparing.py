@@ -13,6 +13,7 @@ from opsmith.testing.verdicts import Check, Fault
 Array = np.ndarray[Any, Any]
 # Each is a share of the largest magnitude in the result, since a sum that cancels has no relative accuracy.
 _TOLERANCES = {"float64": 1e-9, "float32": 2e-4, "float16": 1e-2, "bfloat16": 6e-2}
+_TOLERANCES |= {"complex128": _TOLERANCES["float64"], "complex64": _TOLERANCES["float32"]}
 
 
 def element(name: str, index: Any) -> str:
@@ -20,16 +21,17 @@ def element(name: str, index: Any) -> str:
 
 
 def is_float(array: Array) -> bool:
-    return bool(array.dtype.kind == "f" or array.dtype.name == "bfloat16")
+    """Complex numbers count."""
+    return bool(array.dtype.kind in "fc" or array.dtype.name == "bfloat16")
 
 
 def widened(array: Array) -> Array:
-    """A copy, in float64 if it holds floats."""
-    return array.astype(np.float64 if is_float(array) else array.dtype)
+    """A copy, in float64 or complex128 if it holds floats."""
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64 if is_float(array) else array.dtype)
 
 
 def is_finite(results: Mapping[str, Array]) -> bool:
-    return all(np.isfinite(array.astype(np.float64)).all() for array in results.values())
+    return all(np.isfinite(widened(array)).all() for array in results.values())
 
 
 def require_close(
@@ -67,7 +69,7 @@ def require_same(
 def rounding_allowance(expected: Array, dtype: DType) -> float:
     """How far rounding may move an element of a result that was computed in `dtype`."""
     share = max(_TOLERANCES.get(expected.dtype.name, 0), _TOLERANCES.get(dtype, 0))
-    values = expected.astype(np.float64)
+    values = expected.astype(np.complex128 if expected.dtype.kind == "c" else np.float64)
     return share * (float(np.abs(values[np.isfinite(values)]).max(initial=0)) + 0.01)
 
 
@@ -77,7 +79,7 @@ def require_written(first: Mapping[str, Array], second: Mapping[str, Array]) -> 
         b = second.get(name)
         if b is None or a.shape != b.shape:
             raise Fault(Check.WRITTEN, f"the shape of {name} depends on memory that was never written")
-        differs = a.view(f"u{a.itemsize}") != b.view(f"u{b.itemsize}")
+        differs = a.view(f"V{a.itemsize}") != b.view(f"V{b.itemsize}")
         if differs.any():
             where = f"{element(name, np.argwhere(differs)[0])} ({differs.sum()} of {differs.size} elements)"
             advice = "outputs and scratch start undefined, so check the loop, and what infer_meta gives"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -24,7 +25,7 @@ def weighted_change(after: Mapping[str, Array], before: Mapping[str, Array], wei
     for name, weight in weights.items():
         new, old = widened(after[name]), widened(before[name])
         moved = (new != old) & ~(np.isnan(new) & np.isnan(old))
-        total += float(np.sum((new[moved] - old[moved]) * weight[moved]))
+        total += float(np.sum((new[moved] - old[moved]) * weight[moved].conj()).real)
     return total
 
 
@@ -42,7 +43,9 @@ def require_directional_derivative(
     rng = np.random.default_rng(2)
     for name, gradient in gradients.items():
         direction = rng.uniform(0.5, 1, gradient.shape) * rng.choice([-1, 1], gradient.shape)
-        terms = gradient * direction
+        if gradient.dtype.kind == "c":
+            direction = direction * np.exp(1j * rng.uniform(0.3, 1.2, gradient.shape))
+        terms = (gradient.conj() * direction).real
         for step in _DIRECTIONAL_STEPS:
             ahead = function(inputs | {name: inputs[name] + step * direction})
             behind = function(inputs | {name: inputs[name] - step * direction})
@@ -64,18 +67,19 @@ def require_derivative(trial: Trial, gradients: Mapping[str, Array], evaluate: E
     results = before.results(inputs)
     constants = {name for name, result in results.items() if result.stop_gradient and not before.order}
     weights = {name: weight for name, weight in weights_for(results).items() if name not in constants}
-    centre = {name: array.astype(np.float64) for name, array in evaluate(inputs).items() if name in weights}
-    itemsize = min(array.itemsize for array in (*weights.values(), *(inputs[name] for name in trial.by)))
+    centre = {name: widened(array) for name, array in evaluate(inputs).items() if name in weights}
+    itemsize = min(array.real.itemsize for array in (*weights.values(), *(inputs[name] for name in trial.by)))
     if itemsize not in _SETTINGS:
         return
     steps, tolerance = _SETTINGS[itemsize]
     epsilon = float(np.finfo(f"f{itemsize}").eps)
 
-    def slope(name: str, index: tuple[int, ...], step: float) -> tuple[float, float]:
+    def slope(name: str, index: tuple[int, ...], step: float, axis: complex) -> tuple[float, float]:
         """The slope, and how much of it rounding could account for."""
         moved = inputs[name].copy()
-        moved[index] += step * max(1, abs(moved[index]))
-        run, found = float(moved[index]) - float(inputs[name][index]), evaluate(inputs | {name: moved})
+        moved[index] += axis * step * max(1, abs(moved[index]))
+        run = ((complex(moved[index]) - complex(inputs[name][index])) / axis).real
+        found = evaluate(inputs | {name: moved})
         noise = 0.0
         for output, weight in weights.items():
             if found[output].shape != weight.shape:
@@ -86,12 +90,13 @@ def require_derivative(trial: Trial, gradients: Mapping[str, Array], evaluate: E
 
     rng = np.random.default_rng(trial.case.seed)
     for name in trial.by:
-        gradient = gradients.get(f"{name}_grad", np.zeros_like(inputs[name])).astype(np.float64)
-        for flat in sorted(rng.permutation(gradient.size)[:_MAX_PROBES]):
+        gradient = widened(gradients.get(f"{name}_grad", np.zeros_like(inputs[name])))
+        axes = (1, 1j) if gradient.dtype.kind == "c" else (1,)  # a complex gradient holds the slope along each
+        for flat, axis in itertools.product(sorted(rng.permutation(gradient.size)[:_MAX_PROBES]), axes):
             index = tuple(map(int, np.unravel_index(flat, gradient.shape)))
-            value, estimates = gradient[index], list[float]()
+            value, estimates = (gradient[index] / axis).real, list[float]()
             for step in steps:
-                (left, left_noise), (right, right_noise) = slope(name, index, -step), slope(name, index, step)
+                (left, left_noise), (right, right_noise) = (slope(name, index, x, axis) for x in (-step, step))
                 noise = max(left_noise, right_noise)
                 if not np.isfinite([left, right, noise]).all():
                     break

@@ -69,7 +69,7 @@ def fitted(case: Case, *, finite: bool = True) -> Case:
 def _with_integers(case: Case) -> Iterator[Case]:
     """The case with one of its later inputs as indices."""
     for position, draw in reversed(list(enumerate(case.values))):
-        if isinstance(draw, Draw) and draw.dtype.kind == "float":
+        if isinstance(draw, Draw) and draw.dtype.is_inexact:
             values = (*case.values[:position], replace(draw, dtype=dtypes.int64), *case.values[position + 1 :])
             if refusal(other := replace(case, values=values)) is None:
                 yield other

@@ -191,7 +191,7 @@ class Search:
         elif kind in ("float", "double", "Scalar"):
             # A default of 1 or 0 hides a factor that a gradient forgot.
             guesses = [0.75, 1.5, 0.25] + ([*_INTEGERS] if kind == "Scalar" else [])
-            guesses = [*_INTEGERS] if kind == "Scalar" and self.dtype.kind != "float" else guesses
+            guesses = [*_INTEGERS] if kind == "Scalar" and not self.dtype.is_inexact else guesses
             guesses = [default * 0.75, *guesses] if isinstance(default, float) and default else guesses
         elif kind == "bool":
             guesses = [False, True]

@@ -15,13 +15,14 @@ from opsmith import get_device, set_device
 from opsmith.autograd.functions import grad
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.mode import enable_grad
+from opsmith.runtime.dtypes import as_dtype, only_rounds
 from opsmith.runtime.interpreter.selection import interpreted_by
 from opsmith.runtime.ops.definition import OpDefinition, Output
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.tensor.random import get_rng_state, seed, set_rng_state
 from opsmith.testing.audit import Auditor
 from opsmith.testing.cases import Case, map_inputs, named_inputs
-from opsmith.testing.comparing import Array, is_float
+from opsmith.testing.comparing import Array
 
 Named = dict[str, Any]
 Protect = Callable[[Iterable[tuple[str, Tensor]]], None]
@@ -59,7 +60,7 @@ def fits_in_place(op: OpDefinition, inputs: Mapping[str, Array], results: Mappin
         output, bracket, index = name.partition("[")
         target = inputs.get(f"{targets[output]}{bracket}{index}") if output in targets else None
         if target is not None:
-            takes_dtype = target.dtype == result.dtype or (is_float(target) and is_float(result))
+            takes_dtype = only_rounds(as_dtype(result.dtype), as_dtype(target.dtype))
             if target.shape != result.shape or not takes_dtype:
                 return False
     return True
@@ -67,11 +68,12 @@ def fits_in_place(op: OpDefinition, inputs: Mapping[str, Array], results: Mappin
 
 def weights_for(results: Named) -> dict[str, Array]:
     """Unequal output gradients: ones would hide a gradient that ignores them, or puts them in the wrong places."""
-    floats = {name: value for name, value in results.items() if value.dtype.kind == "float"}
-    return {
-        name: np.asarray(np.random.default_rng(at).uniform(0.5, 1.5, value.shape)).astype(value.dtype.numpy)
-        for at, (name, value) in enumerate(floats.items())
-    }
+    floats = {name: value for name, value in results.items() if value.dtype.is_inexact}
+    weights = {}
+    for at, (name, value) in enumerate(floats.items()):
+        real, imag = np.random.default_rng(at).uniform(0.5, 1.5, (2, *value.shape))
+        weights[name] = np.asarray(real + 1j * imag if value.dtype.is_complex else real).astype(value.dtype.numpy)
+    return weights
 
 
 @dataclass(frozen=True, slots=True)

@@ -86,7 +86,7 @@ def _every_form(trial: Trial) -> None:
     if op.name.endswith("_"):
         return
     # A gradient kernel is compiled for each set of wanted gradients: one, all, or all but a first layer's input.
-    floats = [name for name, draw in named_inputs(op, trial.case.values) if draw.dtype.kind == "float"]
+    floats = [name for name, draw in named_inputs(op, trial.case.values) if draw.dtype.is_inexact]
     names = tuple(name for name in floats if _differentiate(trial, (name,)))
     for by in itertools.filterfalse(lambda subset: len(subset) < 2, (names, names[1:])):
         _differentiate(trial, by)

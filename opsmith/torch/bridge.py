@@ -18,7 +18,7 @@ from opsmith.runtime.cpu.pool import GuestThreads
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.tensor import Tensor, new_tensor
 
-TO_TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL_DTYPES}
+TO_TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ANY_DTYPE}
 FROM_TORCH: dict[torch.dtype, DType] = {theirs: ours for ours, theirs in TO_TORCH.items()}
 CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)  # the `type` of each is the name of its back end
 

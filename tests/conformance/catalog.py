@@ -67,6 +67,8 @@ class Subject:
     @property
     def dtypes(self) -> tuple[DType, ...]:
         declared = self.record.dtypes or (self.op.implementation()[0].dtypes if self.op.kernels else FLOATS)
+        if not self.record.dtypes:  # test_complex.py has the complex dtypes of the ops that take real ones too
+            declared = [dtype for dtype in declared if not dtype.is_complex] or declared
         left_out = self._left_out_on_gpu if ON_GPU else ()
         return tuple(dtype for dtype in map(as_dtype, declared) if dtype not in left_out)
 

@@ -24,25 +24,31 @@ def differentiable(sample: Sample) -> list[int]:
 
 
 def float_outputs(result: Any) -> list[Any]:
-    return [tensor for tensor in leaves(result) if tensor.is_floating_point()]
+    return [tensor for tensor in leaves(result) if tensor.dtype.is_inexact]
 
 
 def exact_samples(subject: Subject) -> Iterator[Sample]:
     """The samples that stay in float64 throughout, as finite differences need."""
-    for sample in samples(subject, "float64"):
+    for sample in samples(subject, "float64", "complex128"):
         if positions := differentiable(sample):
             with sample.blamed():
                 outputs = float_outputs(sample.call(sample.tensors()))
-            if outputs and all(t.dtype == "float64" for t in [*outputs, *(sample.arrays[at] for at in positions)]):
+            if outputs and all(
+                t.dtype in ("float64", "complex128") for t in [*outputs, *(sample.arrays[at] for at in positions)]
+            ):
                 yield sample
 
 
 def weights_for(outputs: list[Any]) -> list[np.ndarray]:
     """Output gradients that every float dtype holds exactly."""
     rng = np.random.default_rng(1)
+
+    def draw(shape: list[int]) -> np.ndarray:
+        return rng.integers(8, 64, shape) * rng.choice([-1, 1], shape) / 32
+
     return [
-        np.asarray(rng.integers(8, 64, output.shape) * rng.choice([-1, 1], output.shape) / 32, output.dtype.numpy)
-        for output in outputs
+        np.asarray(draw(x.shape) + 1j * draw(x.shape) if x.dtype.is_complex else draw(x.shape), x.dtype.numpy)
+        for x in outputs
     ]
 
 

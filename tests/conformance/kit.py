@@ -35,6 +35,8 @@ class Domain:
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...], dtype: DType) -> np.ndarray:
         count = math.prod(shape)
+        if dtype.is_complex:
+            return self.draw(rng, shape, dtype.real) + 1j * self.draw(rng, shape, dtype.real)
         if dtype.kind != "float":
             return self._whole(rng, count, dtype).reshape(shape)
         spread = (rng.permutation(count) + rng.uniform(0.3, 0.7, count)) / count if self.distinct else rng.random(count)

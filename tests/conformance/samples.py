@@ -18,7 +18,7 @@ from tests.conformance.catalog import Subject
 from tests.conformance.kit import DTYPE, WIDE, Case, Domain, Indices, N, T, given
 
 USUAL_SIZE = 3
-PREFERRED = ("float32", "float64", "int64", "int32")
+PREFERRED = ("float32", "float64", "int64", "int32", "complex64")
 
 
 @dataclass(frozen=True)

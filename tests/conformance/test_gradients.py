@@ -29,7 +29,7 @@ def test_gradient(subject):
     for sample in exact:
         with sample.blamed():
             assert_matches_differences(*as_function(sample), slack=subject.record.tolerance)
-    compare_with_float64(subject, "float32")
+    compare_with_float64(subject, "float32", "complex64")
 
 
 @pytest.mark.slow

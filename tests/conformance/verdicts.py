@@ -14,7 +14,14 @@ from opsmith.testing.trials import named_outputs
 from opsmith.testing.verdicts import Check
 from tests.conformance.samples import Sample, leaves, walk
 
-TOLERANCES = {"float64": 1e-10, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
+TOLERANCES = {
+    "float64": 1e-10,
+    "float32": 1e-5,
+    "float16": 2e-3,
+    "bfloat16": 1.6e-2,
+    "complex128": 1e-10,
+    "complex64": 1e-5,
+}
 
 
 def to_arrays(result: Any) -> Any:
@@ -25,7 +32,7 @@ def assert_close(actual: np.ndarray, expected: Any, tolerance: float, what: str 
     """Floats agree within `tolerance`, relative to each value or to the typical one. Others agree exactly."""
     with np.errstate(all="ignore"):
         rounded = widened(np.asarray(expected).astype(actual.dtype))
-    finite = abs(rounded[np.isfinite(rounded)].astype(np.float64))
+    finite = abs(rounded[np.isfinite(rounded)] * 1.0)
     typical = max(1.0, float(np.median(finite))) if finite.size else 1.0
     require_close(
         Check.REFERENCE, what, actual, rounded, ("here", "is expected"), rtol=tolerance, atol=tolerance * typical
@@ -94,10 +101,12 @@ def _dtypes(sample: Sample, expected: np.ndarray, *, is_first: bool) -> set[str]
     if is_first and (named := stated or next(filter(None, chosen), None)):
         return {as_dtype(named)}
     if expected.dtype.kind in "iu":
-        own = {sample.dtype} if sample.dtype.kind != "float" else set()
+        own = {sample.dtype} if not sample.dtype.is_inexact else set()
         return own | {expected.dtype.name.replace("uint64", "int64")} | (set() if is_first else {"int32", "int64"})
     if not is_float(expected):
         return {expected.dtype.name}
+    if expected.dtype.kind == "c" or sample.dtype.is_complex:
+        return {sample.dtype.complex if expected.dtype.kind == "c" else sample.dtype.real}
     floats = {array.dtype.name for array in sample.arrays if is_float(array)}
     if sample.dtype.kind == "float":
         return floats | {sample.dtype} | (set() if is_first else {sample.dtype.compute})

@@ -27,7 +27,19 @@ _ALIASES = {
 }
 _RUNTIME_DTYPES = {"bool": "_rt.bool_"} | {
     name: f"_rt.{name}"
-    for name in ("uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
+    for name in (
+        "uint8",
+        "int8",
+        "int16",
+        "int32",
+        "int64",
+        "float16",
+        "bfloat16",
+        "float32",
+        "float64",
+        "complex64",
+        "complex128",
+    )
 }
 
 

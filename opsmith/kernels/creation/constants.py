@@ -4,10 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from opsmith.runtime import ALL_DTYPES, INTEGERS, Buffer, Context, DType, Meta, Number, composite, infer_meta, lowering
+from opsmith.runtime import (
+    ANY_DTYPE,
+    INTEGERS,
+    Buffer,
+    Context,
+    DType,
+    Meta,
+    Number,
+    composite,
+    infer_meta,
+    lowering,
+)
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def full(ctx: Context, value: Number, out: Buffer) -> None:
     ctx.fill(out, value)
 
@@ -27,12 +38,12 @@ def ShapeInferMeta(input: Meta) -> Meta:
     return Meta([input.ndim], "int64")
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def shape(ctx: Context, input: Buffer, out: Buffer) -> None:
     ctx.copy(ctx.constant(input.shape, "int64"), out)
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def copy(ctx: Context, x: Buffer, out: Buffer) -> None:
     ctx.copy(x, out)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.runtime import (
-    ALL_DTYPES,
+    ANY_DTYPE,
     INTEGERS,
     NUMBERS,
     UNKNOWN,
@@ -88,7 +88,7 @@ def EyeInferMeta(num_rows: int, num_columns: int, dtype: DType | None) -> Meta:
     return Meta([num_rows, num_columns], dtype or "float32")
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def eye(ctx: Context, out: Buffer) -> None:
     ctx.fill(out, 0)
     ctx.fill(out.as_strided([min(out.shape)], [sum(out.strides)]), 1)
@@ -101,12 +101,12 @@ def TriangleInferMeta(x: Meta) -> Meta:
     return x
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def tril(ctx: Context, x: Buffer, diagonal: int, out: Buffer) -> None:
     _keep_band(ctx, x, -x.shape[-2], diagonal + 1, out)
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def triu(ctx: Context, x: Buffer, diagonal: int, out: Buffer) -> None:
     _keep_band(ctx, x, diagonal, x.shape[-1], out)
 
@@ -119,6 +119,8 @@ def _keep_band(ctx: Context, x: Buffer, first: int, end: int, out: Buffer) -> No
     diagonals = np.arange(1 - height, width)
     is_kept = ctx.constant((first <= diagonals) & (diagonals < end))
     mask = is_kept.as_strided((height, width), (-1, 1), height - 1)  # element (i, j) is on the diagonal j - i
+    if x.dtype.is_complex:
+        x, mask, out = x.pairs(), mask[..., None], out.pairs()
     ctx.map(_kept_or_zero, x.bits(), mask, out=out.bits())
 
 
@@ -158,6 +160,6 @@ def NumelInferMeta(x: Meta) -> Meta:
     return Meta((), "int64")
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def numel(ctx: Context, x: Buffer, out: Buffer) -> None:
     ctx.fill(out, x.size)

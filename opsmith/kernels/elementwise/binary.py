@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.kernels.elementwise import complex_forms
 from opsmith.kernels.elementwise.arithmetic import add, product_over
 from opsmith.kernels.meta import Array
 from opsmith.runtime import (
     ALL_DTYPES,
+    COMPLEX,
     INTEGERS,
     NUMBERS,
     Buffer,
@@ -42,12 +44,12 @@ def _power(x: float, y: float) -> float:
     return x**y  # type: ignore[no-any-return]
 
 
-@elementwise(dtypes=NUMBERS)
+@elementwise(dtypes=NUMBERS, on_complex=complex_forms.power)
 def power(x: float, y: float) -> float:
     return _power(x, y)
 
 
-@elementwise(dtypes=NUMBERS)
+@elementwise(dtypes=NUMBERS, on_complex=complex_forms.power)
 def power_of_number(x: float, y: float) -> float:
     # y is the same for every element, so this test is made once, outside the loop.
     return x * x * x if y == 3 else _power(x, y)
@@ -151,7 +153,7 @@ def AddNInferMeta(inputs: list[Meta]) -> Meta:
     return Meta(map(max, zip(*(x.shape for x in inputs), strict=True)), inputs[0].dtype)
 
 
-@lowering(dtypes=NUMBERS)
+@lowering(dtypes=(*NUMBERS, *COMPLEX))
 def add_n(ctx: Context, inputs: list[Buffer], out: Buffer) -> None:
     total = inputs[0]
     running = ctx.scratch(out.shape, out.dtype.compute) if out.dtype.is_half else out

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.elementwise import logic_cuda
+from opsmith.kernels.elementwise import complex_forms, logic_cuda
 from opsmith.runtime import (
     ALL_DTYPES,
+    ANY_DTYPE,
     INTEGERS,
     NUMBERS,
+    PARTWISE,
     Buffer,
     Context,
     Meta,
@@ -30,12 +32,12 @@ def BoolResultInferMeta(*operands: Meta) -> Meta:
     return Meta(broadcast_shapes(*(x.shape for x in operands)), "bool")
 
 
-@elementwise(dtypes=ALL_DTYPES)
+@elementwise(dtypes=ALL_DTYPES, on_complex=complex_forms.equal)
 def equal(x: float, y: float) -> bool:
     return x == y
 
 
-@elementwise(dtypes=ALL_DTYPES)
+@elementwise(dtypes=ALL_DTYPES, on_complex=complex_forms.not_equal)
 def not_equal(x: float, y: float) -> bool:
     return x != y
 
@@ -60,22 +62,22 @@ def greater_equal(x: float, y: float) -> bool:
     return x >= y
 
 
-@elementwise(dtypes=ALL_DTYPES)
+@elementwise(dtypes=ALL_DTYPES, on_complex=complex_forms.isnan)
 def isnan(x: float) -> bool:
     return math.isnan(float(x))
 
 
-@elementwise(dtypes=ALL_DTYPES)
+@elementwise(dtypes=ALL_DTYPES, on_complex=complex_forms.isinf)
 def isinf(x: float) -> bool:
     return math.isinf(float(x))
 
 
-@elementwise(dtypes=ALL_DTYPES)
+@elementwise(dtypes=ALL_DTYPES, on_complex=complex_forms.isfinite)
 def isfinite(x: float) -> bool:
     return math.isfinite(float(x))
 
 
-@elementwise(dtypes=ALL_DTYPES)
+@elementwise(dtypes=ALL_DTYPES, on_complex=complex_forms.isclose)
 def isclose(x: float, y: float, rtol: float, atol: float, equal_nan: bool) -> bool:
     gap = abs(float(x) - float(y))
     return x == y or (gap < math.inf and gap <= atol + rtol * abs(float(y))) or (equal_nan and x != x and y != y)
@@ -86,7 +88,7 @@ def EqualAllInferMeta(x: Meta, y: Meta) -> Meta:
     return Meta((), "bool")
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def equal_all(ctx: Context, x: Buffer, y: Buffer, out: Buffer) -> None:
     if x.shape != y.shape:
         ctx.fill(out, False)
@@ -106,22 +108,22 @@ def _all_set(flags: Any, out: Any) -> None:
     out[0] = result
 
 
-@elementwise(dtypes=ALL_DTYPES)
+@elementwise(dtypes=ALL_DTYPES, on_complex=complex_forms.logical_and)
 def logical_and(x: float, y: float) -> bool:
     return (x != 0) & (y != 0)
 
 
-@elementwise(dtypes=ALL_DTYPES)
+@elementwise(dtypes=ALL_DTYPES, on_complex=complex_forms.logical_or)
 def logical_or(x: float, y: float) -> bool:
     return (x != 0) | (y != 0)
 
 
-@elementwise(dtypes=ALL_DTYPES)
+@elementwise(dtypes=ALL_DTYPES, on_complex=complex_forms.logical_xor)
 def logical_xor(x: float, y: float) -> bool:
     return (x != 0) ^ (y != 0)
 
 
-@elementwise(dtypes=ALL_DTYPES)
+@elementwise(dtypes=ALL_DTYPES, on_complex=complex_forms.logical_not)
 def logical_not(x: float) -> bool:
     return x == 0
 
@@ -156,12 +158,12 @@ def bitwise_right_shift(x: int, y: int) -> Any:
     return np.int64(x) >> (np.int64(y) if 0 <= y < 64 else 63)
 
 
-@elementwise(dtypes=ALL_DTYPES, fixed={"condition": "bool"})
+@elementwise(dtypes=ALL_DTYPES, fixed={"condition": "bool"}, on_complex=PARTWISE)
 def where(condition: bool, x: float, y: float) -> float:
     return x if condition else y
 
 
-@elementwise(fixed={"condition": "bool"})
+@elementwise(fixed={"condition": "bool"}, on_complex=PARTWISE)
 def where_grad(condition: bool, out_grad: float) -> tuple[float, float]:
     # Chosen, not multiplied by the mask, so that an infinite gradient leaves the other side at zero.
     return out_grad if condition else 0.0, 0.0 if condition else out_grad

@@ -14,6 +14,7 @@ from opsmith.kernels.gemm.blocking import (
     gains_from_panels,
     is_better_transposed,
 )
+from opsmith.kernels.gemm.complex_product import plan_complex
 from opsmith.kernels.gemm.kernel import matrix_product
 from opsmith.kernels.gemm.small import plan_small
 from opsmith.kernels.simd.tile_shape import Tile
@@ -46,6 +47,9 @@ def gemm(
         return
     if bias is not None:
         bias = bias.broadcast_to(out.shape)
+    if out.dtype.is_complex:
+        plan_complex(ctx, gemm, a, b, out, bias, accumulate)
+        return
     if accumulate or (relu and bias is None):
         _plan(ctx, a, b, bias, out, relu, accumulate)
         return

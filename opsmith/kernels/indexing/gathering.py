@@ -11,6 +11,8 @@ from opsmith.kernels.reduction.sums import sum_to
 from opsmith.kernels.shape.slicing import gradient_of
 from opsmith.runtime import (
     ALL_DTYPES,
+    ANY_DTYPE,
+    INEXACT,
     INTEGERS,
     Buffer,
     Context,
@@ -41,7 +43,7 @@ def IndexGetInferMeta(x: Meta, indices: list[Meta], axis: int) -> Meta:
     if not 0 <= axis <= x.ndim - needed:
         raise IndexError(f"a tensor with {x.ndim} axes does not have {needed} to index from axis {axis} on")
     for index in indices:
-        if index.dtype.kind == "float":
+        if index.dtype.is_inexact:
             raise IndexError(f"an index must hold integers or bools, not {index.dtype}")
         is_mask = index.dtype.kind == "bool"
         if is_mask and not shapes_agree(index.shape, covered := x.shape[stop : stop + index.ndim]):
@@ -51,7 +53,7 @@ def IndexGetInferMeta(x: Meta, indices: list[Meta], axis: int) -> Meta:
     return Meta((*x.shape[:axis], *broadcast_shapes(*shapes), *x.shape[stop:]), x.dtype)
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def index_get(ctx: Context, x: Buffer, indices: list[Buffer], axis: int, out: Any) -> Buffer:
     return take(ctx, x, select(ctx, x.shape, indices, axis))
 
@@ -61,7 +63,7 @@ def IndexGetGradInferMeta(x: Meta, indices: list[Meta], out_grad: Meta, axis: in
     return gradient_of(x, IndexGetInferMeta(x, indices, axis), out_grad)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def index_get_grad(ctx: Context, indices: list[Buffer], out_grad: Buffer, axis: int, x_grad: Buffer) -> None:
     take_grad(ctx, out_grad, select(ctx, x_grad.shape, indices, axis), x_grad)
 
@@ -78,7 +80,7 @@ def select_rows(ctx: Context, shape: tuple[int, ...], index: Buffer, axis: int) 
     return select(ctx, shape, [index.reshape(*index.shape[:1])], axis % len(shape))
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def gather(ctx: Context, x: Buffer, index: Buffer, axis: int, out: Buffer) -> Buffer:
     return take(ctx, x, select_rows(ctx, x.shape, index, axis))
 
@@ -88,7 +90,7 @@ def GatherGradInferMeta(x: Meta, index: Meta, out_grad: Meta, axis: int) -> Meta
     return gradient_of(x, GatherInferMeta(x, index, axis), out_grad)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def gather_grad(ctx: Context, index: Buffer, out_grad: Buffer, axis: int, x_grad: Buffer) -> None:
     take_grad(ctx, out_grad, select_rows(ctx, x_grad.shape, index, axis), x_grad)
 
@@ -107,7 +109,7 @@ def _select_coordinates(ctx: Context, shape: tuple[int, ...], index: Buffer) -> 
     return select(ctx, (1, *shape), [ctx.constant(0, "int64").broadcast_to(index.shape[:-1])], 0)
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def gather_nd(ctx: Context, x: Buffer, index: Buffer, out: Buffer) -> Buffer:
     return take(ctx, x, _select_coordinates(ctx, x.shape, index))
 
@@ -117,7 +119,7 @@ def GatherNdGradInferMeta(x: Meta, index: Meta, out_grad: Meta) -> Meta:
     return gradient_of(x, GatherNdInferMeta(x, index), out_grad)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def gather_nd_grad(ctx: Context, index: Buffer, out_grad: Buffer, x_grad: Buffer) -> None:
     take_grad(ctx, out_grad, _select_coordinates(ctx, x_grad.shape, index), x_grad)
 
@@ -146,7 +148,7 @@ def _lines(arr: Buffer, selected: Buffer, axis: int) -> tuple[int, ...]:
     return _with_length(selected.shape, axis, arr.shape[axis : axis + 1])
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def take_along_axis(ctx: Context, arr: Buffer, indices: Buffer, axis: int, out: Buffer) -> None:
     def lower(ctx: Context, arr: Buffer, indices: Buffer, out: Buffer) -> None:
         take(ctx, arr, select_elements(ctx, arr, indices, axis), out)
@@ -160,7 +162,7 @@ def TakeAlongAxisGradInferMeta(arr: Meta, indices: Meta, out_grad: Meta, axis: i
     return gradient_of(arr, TakeAlongAxisInferMeta(arr, indices, axis), out_grad)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def take_along_axis_grad(ctx: Context, indices: Buffer, out_grad: Buffer, axis: int, arr_grad: Buffer) -> None:
     shape = _lines(arr_grad, out_grad, axis)
     whole = arr_grad if shape == arr_grad.shape else ctx.scratch(shape, arr_grad.dtype)
@@ -169,7 +171,8 @@ def take_along_axis_grad(ctx: Context, indices: Buffer, out_grad: Buffer, axis: 
     def scatter(ctx: Context, indices: Buffer, out_grad: Buffer, whole: Buffer) -> None:
         take_grad(ctx, out_grad, select_elements(ctx, whole, indices, axis), whole)
 
-    if whole.ndim and indices.shape[axis] == 1 and 0 < shape[axis] <= _LONGEST_LINE:
+    is_one_each = whole.ndim and indices.shape[axis] == 1 and 0 < shape[axis] <= _LONGEST_LINE
+    if is_one_each and not whole.dtype.is_complex:
         _place_one_in_each_line(ctx, indices, out_grad, axis, whole)
     else:
         plan_along(ctx, [axis], scatter, indices, out_grad, out=[whole])
@@ -221,7 +224,7 @@ def _locate_ids(ids: Any, count: int, padding_idx: int, rows: Any) -> None:
         rows[i] = -1 if position == padding_idx else position
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def embedding(ctx: Context, x: Buffer, weight: Buffer, padding_idx: int, out: Buffer) -> Buffer:
     return take(ctx, weight, _select_ids(ctx, x, weight, padding_idx))
 
@@ -231,7 +234,7 @@ def EmbeddingGradInferMeta(x: Meta, weight: Meta, out_grad: Meta, padding_idx: i
     return gradient_of(weight, EmbeddingInferMeta(x, weight, padding_idx), out_grad)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def embedding_grad(ctx: Context, x: Buffer, out_grad: Buffer, padding_idx: int, weight_grad: Buffer) -> None:
     take_grad(ctx, out_grad, _select_ids(ctx, x, weight_grad, padding_idx), weight_grad)
 
@@ -244,7 +247,7 @@ def MaskedSelectInferMeta(x: Meta, mask: Meta) -> Meta:
     return Meta([-1], x.dtype)
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def masked_select(ctx: Context, x: Buffer, mask: Buffer, out: Meta) -> Buffer:
     shape = broadcast_shapes(x.shape, mask.shape)
     return take(ctx, x.broadcast_to(shape), select(ctx, shape, [mask.broadcast_to(shape)], 0))
@@ -255,7 +258,7 @@ def MaskedSelectGradInferMeta(x: Meta, mask: Meta, out_grad: Meta) -> Meta:
     return gradient_of(x, MaskedSelectInferMeta(x, mask), out_grad)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def masked_select_grad(ctx: Context, mask: Buffer, out_grad: Buffer, x_grad: Buffer) -> None:
     shape = broadcast_shapes(x_grad.shape, mask.shape)
     where, whole = select(ctx, shape, [mask.broadcast_to(shape)], 0), ctx.scratch(shape, x_grad.dtype)
@@ -268,7 +271,7 @@ def NonzeroInferMeta(condition: Meta) -> Meta:
     return Meta([-1, condition.ndim], "int64")
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def nonzero(ctx: Context, condition: Buffer, out: Meta) -> Buffer:
     positions = true_positions(ctx, condition)
     coordinates = ctx.scratch([positions.size, condition.ndim], "int64")

@@ -8,6 +8,7 @@ import numpy as np
 
 from opsmith.kernels.meta import Array, check_integers, check_shape
 from opsmith.runtime import (
+    COMPLEX,
     NUMBERS,
     arraywise,
     normalize_axis,
@@ -32,7 +33,7 @@ def multiplex(inputs: list[Array], index: Array) -> Array:
     return stacked[index[:, 0], np.arange(stacked.shape[1])]
 
 
-@arraywise(dtypes=NUMBERS)
+@arraywise(dtypes=(*NUMBERS, *COMPLEX))
 def index_add(x: Array, index: Array, add_value: Array, axis: int) -> Array:
     axis, out = normalize_axis(axis, x.ndim), x.copy()
     check_shape("index", index, "count")
@@ -42,7 +43,7 @@ def index_add(x: Array, index: Array, add_value: Array, axis: int) -> Array:
     return out
 
 
-@arraywise(dtypes=NUMBERS)
+@arraywise(dtypes=(*NUMBERS, *COMPLEX))
 def scatter_nd_add(x: Array, index: Array, updates: Array) -> Array:
     if index.ndim == 0 or not 0 < index.shape[-1] <= x.ndim:
         raise ValueError(f"the last axis of index must hold from 1 to {x.ndim} coordinates")

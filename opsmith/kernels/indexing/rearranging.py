@@ -10,7 +10,8 @@ from opsmith.kernels.indexing.take_put import Selection, select, take, take_grad
 from opsmith.kernels.reduction.sums import sum_to
 from opsmith.kernels.shape.slicing import gradient_of
 from opsmith.runtime import (
-    ALL_DTYPES,
+    ANY_DTYPE,
+    INEXACT,
     Buffer,
     Context,
     Meta,
@@ -34,7 +35,7 @@ def FlipInferMeta(x: Meta, axis: Ints) -> Meta:
     return x
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def flip(ctx: Context, x: Buffer, axis: Ints, out: Buffer) -> None:
     axes = normalize_axes(axis, x.ndim)
     ctx.copy(x[tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))], out)
@@ -49,7 +50,7 @@ def RollInferMeta(x: Meta, shifts: Ints, axis: Ints) -> Meta:
     return x
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def roll(ctx: Context, x: Buffer, shifts: Ints, axis: Ints, out: Buffer) -> None:
     if not axis or not x.ndim:
         x, out = ctx.reshape(x, [x.size]), out.reshape(x.size)
@@ -87,7 +88,7 @@ def _as_tiles(ctx: Context, one: Buffer, tiled: Buffer, repeat_times: Ints) -> t
     return one.reshape(*small), ctx.reshape(tiled, itertools.chain(*pairs))
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def tile(ctx: Context, x: Buffer, repeat_times: Ints, out: Buffer) -> None:
     ctx.copy(*_as_tiles(ctx, x, out, repeat_times))
 
@@ -97,7 +98,7 @@ def TileGradInferMeta(x: Meta, out_grad: Meta, repeat_times: Ints) -> Meta:
     return gradient_of(x, TileInferMeta(x, repeat_times), out_grad)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def tile_grad(ctx: Context, out_grad: Buffer, repeat_times: Ints, x_grad: Buffer) -> None:
     one, tiled = _as_tiles(ctx, x_grad, out_grad, repeat_times)
     sum_to(ctx, tiled, one)
@@ -149,7 +150,7 @@ def _padded_axes(paddings: Ints) -> list[int]:
     return [axis for axis in range(len(paddings) // 2) if any(paddings[2 * axis : 2 * axis + 2])]
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def pad(ctx: Context, x: Buffer, paddings: Ints, pad_value: Number, mode: str, out: Buffer) -> Buffer:
     if mode == "constant":
         ctx.fill(out, pad_value)
@@ -165,7 +166,7 @@ def PadGradInferMeta(x: Meta, out_grad: Meta, paddings: Ints, mode: str) -> Meta
     return gradient_of(x, PadInferMeta(x, paddings, mode), out_grad)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def pad_grad(ctx: Context, out_grad: Buffer, paddings: Ints, mode: str, x_grad: Buffer) -> Buffer:
     if mode == "constant":
         kept, source = _shared(x_grad, out_grad, paddings)

@@ -16,7 +16,8 @@ from opsmith.kernels.indexing.take_put import Mode, put, put_grad, select
 from opsmith.kernels.shape.slicing import gradient_of
 from opsmith.kernels.shape.views import require_broadcast
 from opsmith.runtime import (
-    ALL_DTYPES,
+    ANY_DTYPE,
+    INEXACT,
     Buffer,
     Context,
     Meta,
@@ -49,7 +50,7 @@ def IndexPutInferMeta(x: Meta, indices: list[Meta], value: Meta, axis: int) -> M
     return _written(x, IndexGetInferMeta(x, indices, axis), value, "value")
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def index_put(
     ctx: Context, x: Buffer, indices: list[Buffer], value: Buffer, accumulate: bool, axis: int, out: Buffer
 ) -> None:
@@ -61,7 +62,7 @@ def IndexPutGradInferMeta(x: Meta, indices: list[Meta], value: Meta, out_grad: M
     return _gradients(IndexPutInferMeta(x, indices, value, axis), value, out_grad)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def index_put_grad(
     ctx: Context, indices: list[Buffer], out_grad: Buffer, accumulate: bool, axis: int, x_grad: Grad, value_grad: Grad
 ) -> None:
@@ -77,7 +78,7 @@ def ScatterInferMeta(x: Meta, index: Meta, updates: Meta) -> Meta:
     return _written(x, selected, updates, "updates")
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def scatter(ctx: Context, x: Buffer, index: Buffer, updates: Buffer, overwrite: bool, out: Buffer) -> None:
     put(ctx, x, select_rows(ctx, x.shape, index, 0), updates, "assign" if overwrite else "sum", out)
 
@@ -87,7 +88,7 @@ def ScatterGradInferMeta(x: Meta, index: Meta, updates: Meta, out_grad: Meta) ->
     return _gradients(ScatterInferMeta(x, index, updates), updates, out_grad)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def scatter_grad(
     ctx: Context, index: Buffer, out_grad: Buffer, overwrite: bool, x_grad: Grad, updates_grad: Grad
 ) -> None:
@@ -110,7 +111,7 @@ def PutAlongAxisInferMeta(arr: Meta, indices: Meta, values: Meta, axis: int, red
     return _written(arr, selected, values, "values")
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def put_along_axis(
     ctx: Context, arr: Buffer, indices: Buffer, values: Buffer, axis: int, reduce: str, include_self: bool, out: Buffer
 ) -> None:
@@ -124,7 +125,7 @@ def PutAlongAxisGradInferMeta(
     return _gradients(PutAlongAxisInferMeta(arr, indices, values, axis, reduce), values, out_grad)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def put_along_axis_grad(
     ctx: Context,
     indices: Buffer,

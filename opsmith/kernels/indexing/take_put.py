@@ -29,10 +29,15 @@ class Selection:
     shape: Shape  # of the selected elements
 
     def source(self, ctx: Context, x: Buffer) -> Buffer:
-        return ctx.contiguous(x).reshape(*self.block)
+        return _as_rows(ctx.contiguous(x), self.block)
 
     def selected(self, ctx: Context, values: Buffer) -> Buffer:
-        return ctx.contiguous(values.broadcast_to(self.shape)).reshape(self.block[0], self.rows.size, self.block[2])
+        return _as_rows(ctx.contiguous(values.broadcast_to(self.shape)), (self.block[0], self.rows.size, self.block[2]))
+
+
+def _as_rows(x: Buffer, block: tuple[int, int, int]) -> Buffer:
+    """A row of complex numbers is moved, or added, as a real row of twice the length."""
+    return x.pairs().reshape(*block[:2], 2 * block[2]) if x.dtype.is_complex else x.reshape(*block)
 
 
 def select(ctx: Context, shape: Shape, indices: Sequence[Buffer], axis: int) -> Selection:
@@ -158,7 +163,7 @@ def put(ctx: Context, x: Buffer, where: Selection, values: Buffer, mode: Mode, o
     values = where.selected(ctx, values)
     result = out if out.is_contiguous else ctx.scratch(out.shape, out.dtype)
     ctx.copy(x, result)
-    target, work = result.reshape(*where.block), 2 * values.size
+    target, work = _as_rows(result, where.block), 2 * values.size
     if mode == "sum":
         _drain(ctx, target, where, None)
     if ctx.backend == "cuda":
@@ -200,14 +205,15 @@ def put_grad(
         ctx.copy(out_grad, rest)
     selected = ctx.scratch(where.shape, out_grad.dtype) if mode == "assign" else take(ctx, out_grad, where)
     if mode == "assign" or (mode == "sum" and x_grad):
-        _drain(ctx, rest.reshape(*where.block), where, selected if mode == "assign" else None)
+        _drain(ctx, _as_rows(rest, where.block), where, selected if mode == "assign" else None)
     if values_grad:
         sum_to(ctx, selected, values_grad)
 
 
 def _drain(ctx: Context, target: Buffer, where: Selection, into: Buffer | None) -> None:
     """Move the selected rows out, leaving zeros. Of repeated positions the last gets the row, as its write won."""
-    into = where.selected(ctx, into or ctx.scratch(where.shape, target.dtype))
+    shape = target.shape[0], where.rows.size, target.shape[2]
+    into = where.selected(ctx, into) if into else ctx.scratch(shape, target.dtype)
     if ctx.backend == "cuda":
         return take_put_cuda.move_out(ctx, target, where.rows, into)
     ctx.launch(_move_out, where.rows, target.bits(), out=(target.bits(), into.bits()), work=2 * into.size)

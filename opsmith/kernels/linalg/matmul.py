@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opsmith.kernels.gemm import gemm
 from opsmith.runtime.core.meta import Meta, Shape, broadcast_shapes, sizes_agree
-from opsmith.runtime.dtypes import NUMBERS
+from opsmith.runtime.dtypes import COMPLEX, NUMBERS
 from opsmith.runtime.planning.context import Context
 from opsmith.runtime.plans.buffer import Buffer
 from opsmith.runtime.plans.marks import infer_meta, lowering
@@ -29,7 +29,7 @@ def MatmulInferMeta(x: Meta, y: Meta, transpose_x: bool, transpose_y: bool) -> M
     return Meta((*batch, *rows, *columns), x.dtype)
 
 
-@lowering(dtypes=NUMBERS)
+@lowering(dtypes=(*NUMBERS, *COMPLEX))
 def matmul(ctx: Context, x: Buffer, y: Buffer, transpose_x: bool, transpose_y: bool, out: Buffer) -> None:
     x = x.swapaxes(-1, -2) if transpose_x and x.ndim > 1 else x
     y = y.swapaxes(-1, -2) if transpose_y and y.ndim > 1 else y

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from opsmith.kernels.elementwise.complex_numbers import conjugate
 from opsmith.kernels.gemm import gemm
 from opsmith.kernels.reduction.sums import sum_to
 from opsmith.runtime import Buffer, Context, composite, lowering
@@ -15,6 +16,7 @@ def matmul_grad(
     ops: Any, x: Any, y: Any, out_grad: Any, transpose_x: bool, transpose_y: bool, x_grad: bool, y_grad: bool
 ) -> Any:
     # As a row and a column, vectors need no cases of their own.
+    x, y = conjugate(ops, x) if y_grad else x, conjugate(ops, y) if x_grad else y
     a, b, grad = x, y, out_grad
     if y.ndim == 1:
         b, grad, transpose_y = ops.unsqueeze(y, -1), ops.unsqueeze(grad, -1), False

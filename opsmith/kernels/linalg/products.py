@@ -8,7 +8,9 @@ import numpy as np
 
 from opsmith.kernels.meta import Array, check_shape
 from opsmith.runtime import (
+    COMPLEX,
     FLOATS,
+    INEXACT,
     NUMBERS,
     arraywise,
     normalize_axes,
@@ -18,12 +20,12 @@ from opsmith.runtime import (
 _FIRST_OF_THREE = 9  # Paddle's default for the axis of `cross`
 
 
-@arraywise(dtypes=NUMBERS)
+@arraywise(dtypes=(*NUMBERS, *COMPLEX))
 def kron(x: Array, y: Array) -> Array:
     return np.kron(x, y)
 
 
-@arraywise(dtypes=NUMBERS)
+@arraywise(dtypes=(*NUMBERS, *COMPLEX))
 def cross(x: Array, y: Array, axis: int) -> Array:
     check_shape("y", y, *x.shape)
     if axis == _FIRST_OF_THREE and 3 in x.shape:
@@ -33,7 +35,7 @@ def cross(x: Array, y: Array, axis: int) -> Array:
     return np.cross(x, y, axis=axis)
 
 
-@arraywise(dtypes=FLOATS)
+@arraywise(dtypes=INEXACT)
 def multi_dot(x: list[Array]) -> Array:
     return np.linalg.multi_dot(x)
 

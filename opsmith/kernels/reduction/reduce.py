@@ -84,6 +84,10 @@ def reduce(
     A few elements at a time are combined in their own type. Without `out`, which must be contiguous, sums and
     products have 64 bits.
     """
+    if x.dtype.is_complex and how == "sum":
+        result = ctx.scratch(kept_shape(x.shape, axes), "complex128") if out is None else out
+        reduce(ctx, how, x.pairs(), axes, mean=mean, out=result.pairs())
+        return result.reshape(*kept_shape(x.shape, axes))
     result = result_for(ctx, how, x.shape, x.dtype, axes, out)
     if x.size:
         reduce_into(ctx, how, x, axes, count_over(x, axes) if mean else 1, result)

@@ -6,6 +6,7 @@ import numpy as np
 
 from opsmith.kernels.meta import Array
 from opsmith.runtime import (
+    COMPLEX,
     FLOATS,
     NUMBERS,
     arraywise,
@@ -23,7 +24,7 @@ def _running(ufunc: np.ufunc, x: Array, axis: int, exclusive: bool, reverse: boo
     return np.moveaxis(lines[::-1] if reverse else lines, 0, axis).reshape(x.shape)
 
 
-@arraywise(dtypes=NUMBERS)
+@arraywise(dtypes=(*NUMBERS, *COMPLEX))
 def cumprod(x: Array, dim: int, exclusive: bool, reverse: bool) -> Array:
     return _running(np.multiply, x, dim, exclusive, reverse)
 

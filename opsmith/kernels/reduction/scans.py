@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from opsmith.kernels.reduction import scans_cuda
+from opsmith.kernels.elementwise.complex_numbers import conjugate
+from opsmith.kernels.reduction import complex_products, scans_cuda
 from opsmith.kernels.reduction.reduce import Axes, count_over, outer_axis_inner, reduce, reduced_axes, require_like
 from opsmith.kernels.simd.vectors import LANES, combine, fold, load, neutral, store, typed_like
 from opsmith.runtime import (
-    ALL_DTYPES,
+    ANY_DTYPE,
+    INEXACT,
     Buffer,
     Context,
     Meta,
@@ -27,12 +29,14 @@ _STRIP = 1024  # columns whose totals stay in the first-level cache
 def CumsumInferMeta(x: Meta, axis: int, flatten: bool) -> Meta:
     shape = (x.size,) if flatten else x.shape
     normalize_axis(axis, len(shape))
-    return Meta(shape, x.dtype if x.dtype.kind == "float" else "int64")
+    return Meta(shape, x.dtype if x.dtype.is_inexact else "int64")
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def cumsum(ctx: Context, x: Buffer, axis: int, exclusive: bool, reverse: bool, out: Buffer) -> None:
     shape = outer_axis_inner(out.shape, axis)
+    if x.dtype.is_complex:
+        x, out, shape = x.pairs(), out.pairs(), (*shape[:2], 2 * shape[2])
     wide = out.dtype.compute
     if ctx.backend == "cuda":
         scans_cuda.scan(ctx, "sum", ctx.contiguous(x, wide).reshape(*shape), exclusive, reverse, out.reshape(*shape))
@@ -76,8 +80,10 @@ def cumsum_grad(ops: Any, x: Any, out_grad: Any, axis: int, exclusive: bool, rev
     return ops.reshape_as(ops.cumsum(out_grad, axis, False, exclusive, not reverse), x)
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def prod(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
+    if x.dtype.is_complex:
+        return complex_products.prod(ctx, x, reduced_axes(axis, x.ndim), out)
     reduce(ctx, "prod", x, reduced_axes(axis, x.ndim), out=out)
 
 
@@ -85,7 +91,7 @@ def prod(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
 def prod_grad(ops: Any, x: Any, out_grad: Any, axis: Axes, keepdim: bool) -> Any:
     if x.dtype.is_half:
         x, out_grad = ops.cast(x, "float32"), ops.cast(out_grad, "float32")
-    return ops.prod_of_others(x, axis) * ops.spread(out_grad, x, axis, keepdim, False)
+    return ops.prod_of_others(conjugate(ops, x), axis) * ops.spread(out_grad, x, axis, keepdim, False)
 
 
 @infer_meta
@@ -100,8 +106,10 @@ def ProdOfOthersGradInferMeta(x: Meta, out_grad: Meta, axis: Axes) -> Meta:
     return ProdOfOthersInferMeta(x, axis)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def prod_of_others(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
+    if x.dtype.is_complex:
+        return complex_products.prod_of_others(ctx, x, reduced_axes(axis, x.ndim), out)
     prod_of_others_grad(ctx, x, None, axis, out)
 
 

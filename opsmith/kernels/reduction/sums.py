@@ -8,7 +8,9 @@ from typing import Any
 from opsmith.kernels.reduction.mapped import Mapped, reduce_mapped
 from opsmith.kernels.reduction.reduce import Axes, ReduceInferMeta, count_over, kept_shape, reduce, reduced_axes
 from opsmith.runtime import (
-    ALL_DTYPES,
+    ANY_DTYPE,
+    INEXACT,
+    PARTWISE,
     Buffer,
     Context,
     DType,
@@ -24,11 +26,13 @@ from opsmith.runtime import (
 
 @infer_meta
 def SumInferMeta(x: Meta, axis: Axes, dtype: DType | None, keepdim: bool) -> Meta:
-    return Meta(ReduceInferMeta(x, axis, keepdim).shape, dtype or (x.dtype if x.dtype.kind == "float" else "int64"))
+    return Meta(ReduceInferMeta(x, axis, keepdim).shape, dtype or (x.dtype if x.dtype.is_inexact else "int64"))
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def sum_axes(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
+    if x.dtype.is_complex or out.dtype.is_complex:
+        x = x if x.dtype is out.dtype else ctx.contiguous(x, out.dtype)
     is_cast = x.dtype.kind != out.dtype.kind and (x.dtype.kind, out.dtype.kind) != ("bool", "int")
     if is_cast or (out.dtype == "float64" and x.dtype is not out.dtype):
         reduce_mapped(ctx, "sum", x, reduced_axes(axis, x.ndim), Mapped(out.dtype), out=out)
@@ -36,7 +40,7 @@ def sum_axes(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
         reduce(ctx, "sum", x, reduced_axes(axis, x.ndim), out=out)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def mean_axes(ctx: Context, x: Buffer, axis: Axes, out: Buffer) -> None:
     reduce(ctx, "sum", x, reduced_axes(axis, x.ndim), mean=True, out=out)
 
@@ -51,7 +55,7 @@ def ReduceAsInferMeta(x: Meta, target: Meta) -> Meta:
     return Meta(target.shape, x.dtype)
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def reduce_as(ctx: Context, x: Buffer, out: Buffer) -> None:
     sum_to(ctx, x, out)
 
@@ -81,7 +85,7 @@ def SpreadInferMeta(x: Meta, like: Meta, axis: Axes, keepdim: bool) -> Meta:
     return Meta(like.shape, x.dtype)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def spread_axes(ctx: Context, x: Buffer, axis: Axes, mean: bool, out: Buffer) -> None:
     axes = reduced_axes(axis, out.ndim)
     x = ctx.reshape(x, kept_shape(out.shape, axes))
@@ -91,7 +95,7 @@ def spread_axes(ctx: Context, x: Buffer, axis: Axes, mean: bool, out: Buffer) ->
         ctx.copy(x, out)
 
 
-@elementwise
+@elementwise(on_complex=PARTWISE)
 def _divide(x: float, count: float) -> float:
     return x / count
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from opsmith.runtime import (
-    ALL_DTYPES,
+    ANY_DTYPE,
     Buffer,
     Context,
     Meta,
@@ -26,7 +26,7 @@ def StackInferMeta(x: list[Meta], axis: int) -> Meta:
     return Meta(shape, x[0].dtype)
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def stack(ctx: Context, x: list[Buffer], axis: int, out: Buffer) -> None:
     for source, target in ctx.each(zip(x, _slices(out, axis), strict=True)):
         ctx.copy(source, target)
@@ -70,7 +70,7 @@ def ConcatInferMeta(x: list[Meta], axis: int) -> Meta:
     return _resized(Meta(map(max, columns), others.dtype), axis, -1 if -1 in columns[axis] else sum(columns[axis]))
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def concat(ctx: Context, x: list[Buffer], axis: int, out: Buffer) -> None:
     for source, target in ctx.each(zip(x, _pieces(out, axis, [item.shape[axis] for item in x]), strict=True)):
         ctx.copy(source, target)

@@ -13,6 +13,9 @@ from typing import Any
 
 from opsmith.runtime import (
     ALL_DTYPES,
+    ANY_DTYPE,
+    INEXACT,
+    PARTWISE,
     UNKNOWN,
     Buffer,
     Context,
@@ -91,7 +94,7 @@ def gradient_of(x: Meta, out: Meta, out_grad: Meta) -> Meta:
     return Meta(x.shape, out_grad.dtype)
 
 
-@lowering
+@lowering(dtypes=INEXACT)
 def subscript_grad(ctx: Context, out_grad: Buffer, pattern: str, numbers: Ints, x_grad: Buffer) -> None:
     if out_grad.size != x_grad.size:
         ctx.fill(x_grad, 0.0)
@@ -106,7 +109,7 @@ def SubscriptPutInferMeta(x: Meta, value: Meta, pattern: str, numbers: Ints) -> 
     return x
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def subscript_put(ctx: Context, x: Buffer, value: Buffer, pattern: str, numbers: Ints, out: Buffer) -> None:
     if value.size != x.size:
         ctx.copy(x, out)
@@ -119,7 +122,7 @@ def subscript_put_grad(ops: Any, out_grad: Any, pattern: str, numbers: Ints, x_g
     return ops.subscript_put(out_grad, ops.full_like(part, 0.0), pattern, numbers) if x_grad else None, part
 
 
-@elementwise(dtypes=ALL_DTYPES)
+@elementwise(dtypes=ALL_DTYPES, on_complex=PARTWISE)
 def overwrite(x: float, value: float) -> float:
     return value
 
@@ -129,6 +132,6 @@ def overwrite_grad(ops: Any, out_grad: Any, x_grad: bool) -> Any:
     return ops.full_like(out_grad, 0.0) if x_grad else None, out_grad
 
 
-@elementwise(dtypes=ALL_DTYPES, fixed={"mask": "bool"})
+@elementwise(dtypes=ALL_DTYPES, fixed={"mask": "bool"}, on_complex=PARTWISE)
 def masked_fill(x: float, mask: bool, value: float) -> float:
     return value if mask else x

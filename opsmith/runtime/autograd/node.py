@@ -48,7 +48,7 @@ class GradNode:
         self.edges = edges
         layouts: list[Layout | None] = []
         for tensor in outputs:
-            if tensor is not None and tensor._layout.dtype.kind == "float":
+            if tensor is not None and tensor._layout.dtype.is_inexact:
                 tensor._edge, tensor._tracked = (self, len(layouts)), True
             layouts.append(None if tensor is None else tensor._layout)
         self.layouts = layouts

@@ -137,6 +137,8 @@ class TensorMethods:
         "The largest element over `axis`, or over every axis if it is empty. Ties share the gradient."
     def amin(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
         "The smallest element over `axis`, or over every axis if it is empty. Ties share the gradient."
+    def angle(self, name: str | None = None) -> Tensor:
+        "The angle from the positive real axis, in radians from -pi to pi."
     def any(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
         "Whether some element over `axis`, or over every axis if it is empty, is not zero."
     def argmax(
@@ -159,6 +161,10 @@ class TensorMethods:
         self, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None
     ) -> Tensor:
         "The positions that sort `x` along `axis`. Ties always keep their order, and NaN is largest."
+    def as_complex(self, name: str | None = None) -> Tensor:
+        "A complex copy of x, whose last axis holds a real and an imaginary part."
+    def as_real(self, name: str | None = None) -> Tensor:
+        "A real copy of x, with a last axis that holds the real and the imaginary part."
     def asin(self, name: str | None = None) -> Tensor:
         "The inverse sine. Integers give float32."
     def asin_(self, name: str | None = None) -> Tensor:
@@ -226,6 +232,8 @@ class TensorMethods:
     def clip(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor:
         "x kept within [min, max]. A bound is a number, a tensor that broadcasts, or None for no bound."
     def clip_(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor: ...
+    def conj(self, name: str | None = None) -> Tensor:
+        "The complex conjugate."
     def copy_(self, src: Tensor, blocking: bool = True) -> Tensor:
         "Overwrite the elements with those of `src`, broadcast, converted and from any device. A leaf stays a leaf."
     def cos(self, name: str | None = None) -> Tensor:
@@ -292,7 +300,7 @@ class TensorMethods:
         "exp(x) - 1, accurate near zero. Integers give float32."
     def expm1_(self, name: str | None = None) -> Tensor:
         "exp(x) - 1, accurate near zero. Integers give float32."
-    def fill_(self, value: Scalar) -> Tensor:
+    def fill_(self, value: Scalar | complex) -> Tensor:
         "Set every element to `value`."
     def flatten(self, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
         "x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow."
@@ -332,6 +340,8 @@ class TensorMethods:
         "Overwrite x with `greater_than(x, y)`, as ones and zeros of x's own dtype."
     def heaviside(self, y: Operand, name: str | None = None) -> Tensor:
         "0 where x is negative, y where it is zero, and 1 where it is positive, with broadcasting."
+    def imag(self, name: str | None = None) -> Tensor:
+        "A copy of the imaginary part, which is zero for real numbers."
     def index_add(self, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None) -> Tensor:
         "`x` with `alpha * value` added to the slices along `axis` that `index` names."
     def index_add_(self, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None) -> Tensor:
@@ -358,6 +368,8 @@ class TensorMethods:
         "Whether each element is infinite."
     def isnan(self, name: str | None = None) -> Tensor:
         "Whether each element is NaN."
+    def isreal(self, name: str | None = None) -> Tensor:
+        "Whether the imaginary part of each element is zero."
     def kron(self, y: Operand, name: str | None = None) -> Tensor:
         "The Kronecker product, which has a copy of y, times an element of x, in the place of each of those."
     def kthvalue(
@@ -516,6 +528,8 @@ class TensorMethods:
         "The number of elements, as a 0-d int64 tensor."
     def outer(self, y: Tensor, name: str | None = None) -> Tensor:
         "The matrix of each element of x times each element of y."
+    def polar(self, angle: Tensor, name: str | None = None) -> Tensor:
+        "The complex numbers `abs * exp(1j * angle)`."
     def pow(self, y: Operand, name: str | None = None) -> Tensor:
         "x to the power y, which is a tensor or a number. Integers to the power of a float give floats."
     def pow_(self, y: Operand, name: str | None = None) -> Tensor: ...
@@ -548,6 +562,8 @@ class TensorMethods:
         broadcast: bool = True,
     ) -> Tensor:
         "`put_along_axis`, written into `arr`."
+    def real(self, name: str | None = None) -> Tensor:
+        "A copy of the real part."
     def reciprocal(self, name: str | None = None) -> Tensor:
         "1 / x. Integers give float32."
     def reciprocal_(self, name: str | None = None) -> Tensor:
@@ -602,6 +618,8 @@ class TensorMethods:
         "x with `updates` added where gather_nd reads."
     def set_value(self, value: TensorData) -> None:
         "Overwrite the elements with those of an array or tensor of the same shape and dtype, unseen by autograd."
+    def sgn(self, name: str | None = None) -> Tensor:
+        "`x / abs(x)`, and zero where x is zero."
     def sigmoid(self, name: str | None = None) -> Tensor:
         "1 / (1 + exp(-x)). Integers give float32."
     def sigmoid_(self, name: str | None = None) -> Tensor:

@@ -10,7 +10,7 @@ from opsmith.runtime.core.lists import flatten, lengths, regroup
 from opsmith.runtime.core.meta import Meta, shapes_agree
 from opsmith.runtime.core.mode import in_dynamic_mode, mode, no_grad
 from opsmith.runtime.core.roles import roles
-from opsmith.runtime.dtypes import ALL_DTYPES
+from opsmith.runtime.dtypes import ANY_DTYPE, only_rounds
 from opsmith.runtime.eager import inplace
 from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.planning.context import Context
@@ -39,7 +39,7 @@ def result_metas(*results: Meta | list[Meta] | None) -> object:
     return results if len(results) > 1 else results[0]
 
 
-@lowering(dtypes=ALL_DTYPES)
+@lowering(dtypes=ANY_DTYPE)
 def copy_results(ctx: Context, *buffers: Buffer | list[Buffer] | None) -> None:
     """`buffers` are the results, and then an output for each."""
     count = len(buffers) // 2
@@ -75,7 +75,7 @@ def _write_with_ops(op: OpDefinition, functional: Binding, arguments: Sequence[o
         if at is None or arguments[at] is None or spec.intermediate:
             continue
         for value, target in zip(flatten([result]), flatten([arguments[at]]), strict=True):
-            is_convertible = value.dtype is target.dtype or value.dtype.kind == target.dtype.kind == "float"
+            is_convertible = only_rounds(value.dtype, target.dtype)
             if not (is_convertible and shapes_agree(value.meta.shape, target.meta.shape)):
                 where = f"{spec.inplace!r}, which is {target.meta}"
                 raise ValueError(f"{op.name}: a result of {value.meta} cannot be written into {where}")

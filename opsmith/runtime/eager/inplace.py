@@ -13,6 +13,7 @@ from opsmith.runtime.core.caching import remember
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles
+from opsmith.runtime.dtypes import only_rounds
 from opsmith.runtime.ops.definition import MAX_PLANS, OpDefinition
 from opsmith.runtime.ops.lowering import prepare_call
 from opsmith.runtime.planning.copying import copy_into, copy_of, require_writable
@@ -186,9 +187,7 @@ def through_functional(op: OpDefinition, functional: Callable[..., Any], argumen
 
 
 def _fitted(op: OpDefinition, spec: Any, target: Tensor, value: Tensor) -> Any:
-    if value.shape != target.shape or (
-        value.dtype is not target.dtype and {value.dtype.kind, target.dtype.kind} != {"float"}
-    ):
+    if value.shape != target.shape or (not only_rounds(value.dtype, target.dtype)):
         raise ValueError(
             f"{op.name}: a result of {value.meta} cannot be written into {spec.inplace!r}, which is {target.meta}"
         )

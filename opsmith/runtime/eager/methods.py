@@ -32,7 +32,7 @@ _AS_SCALE: dict[str, Callable[[Any], tuple[Any, Any]]] = {
     "__mul__": lambda number: (number, -0.0),
     "__rmul__": lambda number: (number, -0.0),
 }
-_CONVERTIBLE = (numbers.Real, np.ndarray, np.generic)
+_CONVERTIBLE = (numbers.Complex, np.ndarray, np.generic)
 _constants: dict[Any, TensorBase] = {}
 
 
@@ -50,7 +50,7 @@ def operator(name: str, binding: Callable[..., Any], *, compares: bool = False) 
 
     def apply(self: Any, other: Any) -> Any:
         if not isinstance(other, TensorBase):
-            if as_scale and other.__class__ in (float, int) and self.dtype.kind == "float":
+            if as_scale and other.__class__ in (float, int) and self.dtype.is_inexact:
                 return roles.scale(self, *as_scale(float(other)))
             if not isinstance(other, _CONVERTIBLE):
                 return NotImplemented
@@ -159,6 +159,8 @@ def as_operand(value: Any, like: DType | None, near: Any, is_promoted: bool = Fa
         if isinstance(value, int)
         else dtypes.get_default_dtype()
     )
+    if isinstance(value, complex):
+        own = (like if like is not None and like.is_inexact else own).complex
     dtype = own if like is None or dtypes.outranks(own, like) else like
     # A 0-d operand never widens the result, so it can keep more range than its partner has.
     if dtype.kind == "int" and not np.iinfo(dtype.numpy).min <= value <= np.iinfo(dtype.numpy).max:
@@ -170,12 +172,12 @@ def as_operand(value: Any, like: DType | None, near: Any, is_promoted: bool = Fa
     if mode.handler is not None:
         return _number(value, dtype, place_of(near), is_promoted)
     place = near._layout.backend if isinstance(near, Tensor) else default_place[0]
-    key = (value or repr(value), dtype, place, is_promoted)
+    key = (repr(value) if not value or dtype.is_complex else value, dtype, place, is_promoted)
     found = _constants.get(key)
     return remember(_constants, key, _number(value, dtype, place, is_promoted), 256) if found is None else found
 
 
-def _number(value: float, dtype: DType, place: object, is_promoted: bool) -> TensorBase:
+def _number(value: complex, dtype: DType, place: object, is_promoted: bool) -> TensorBase:
     tensor = roles.full((), value, dtype, place)
     tensor._is_number = is_promoted
     return cast(TensorBase, tensor)

@@ -66,7 +66,7 @@ class Value(TensorBase):
 
     @stop_gradient.setter
     def stop_gradient(self, stop: bool) -> None:
-        self._tracked = not stop and isinstance(self.type, Meta) and self.type.dtype.kind == "float"
+        self._tracked = not stop and isinstance(self.type, Meta) and self.type.dtype.is_inexact
 
     @property
     def op(self) -> Operation | None:

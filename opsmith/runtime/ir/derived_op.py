@@ -14,6 +14,7 @@ from opsmith.runtime.compiler.synthesis import assign, build_function, call, if_
 from opsmith.runtime.core.lists import flatten, flatten_like, regroup
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles
+from opsmith.runtime.dtypes import FLOATS, bool_
 from opsmith.runtime.eager.dispatch import Op
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ops.definition import Attribute, Input, OpDefinition, Output
@@ -107,27 +108,68 @@ def gradient_class(op: OpDefinition) -> type[SpecOp]:
     )
     gradient.forward, gradient.body = op, body
     if isinstance(body, Elementwise):
-        gradient.body = Elementwise(_gradient_body(op, body, function), body.dtypes, {}, body.check_bounds)
+        gradient.body = _GradientBody(op, body, function)
     fields = {"op_name": f"pd_op.{gradient.name}", "definition": gradient}
     return type(f"{gradient.name}_op", (_GradientOperation,), fields)
 
 
+class _GradientBody(Elementwise):
+    def __init__(self, op: OpDefinition, body: Elementwise, function: Function) -> None:
+        masks = {f"p{at}": bool_ for at, name in enumerate(body.parameters) if body.fixed.get(name) is bool_}
+        fixed = masks if body.on_complex else {}
+        super().__init__(_gradient_body(op, body, function), body.dtypes, fixed, body.check_bounds, body.on_complex)
+        self._forward = op, body, function
+
+    @functools.cached_property
+    def on_parts(self) -> Elementwise:
+        """It is derived only once a call is complex."""
+        return Elementwise(_complex_gradient_body(*self._forward), FLOATS, {}, self.check_bounds)
+
+
 def _gradient_body(op: OpDefinition, body: Elementwise, function: Function) -> FunctionType:
+    parameters = [f"p{position}" for position in range(len(function.parameters))]
+    grads = [f"g{index}" for index in range(len(op.outputs))]
+    return _differentiated(body, parameters, grads, _positions(op, body, function))
+
+
+def _complex_gradient_body(op: OpDefinition, body: Elementwise, function: Function) -> FunctionType:
+    """The parts of a complex gradient are the gradients of the parts. That is the conjugate convention."""
+    parameters: list[str] = []
+    for position, name in enumerate(body.parameters):
+        parameters += [f"p{position}_re", f"p{position}_im"] if body.splits(name) else [f"p{position}"]
+    grads = [f"g{index}_{part}" for index in range(len(op.outputs)) for part in ("re", "im")]
+    inputs = [
+        tuple(at for at, name in enumerate(parameters) if any(name in (f"p{i}{end}" for end in ends) for i in active))
+        for active in _positions(op, body, function)
+        for ends in (("", "_re"), ("_im",))
+    ]
+    return _differentiated(body.on_parts, parameters, grads, inputs)
+
+
+def _positions(op: OpDefinition, body: Elementwise, function: Function) -> list[tuple[int, ...]]:
+    """For each input, the parameters through which it has a gradient."""
+    found = []
+    for spec in op.inputs:
+        active = tuple(i for i, p in enumerate(function.parameters) if not isinstance(p, Constant) and p == spec.name)
+        fixed = body.fixed.get(body.parameters[active[0]]) if active else None
+        found.append(() if fixed and not fixed.is_inexact else active)
+    return found
+
+
+def _differentiated(
+    body: Elementwise, parameters: list[str], grads: list[str], inputs: Sequence[tuple[int, ...]]
+) -> FunctionType:
     from opsmith.runtime.compiler.differentiate import tangent
     from opsmith.runtime.compiler.slopes import times
 
     require_unchanged(body.function)
-    parameters = [f"p{position}" for position in range(len(function.parameters))]
-    grads = [f"g{index}" for index in range(len(op.outputs))]
-    results = [f"r{index}" for index in range(len(op.inputs))]
+    results = [f"r{index}" for index in range(len(inputs))]
     arguments = [variable(name) for name in parameters]
     namespace: dict[str, object] = {"times": times}
     statements: list[ast.stmt] = []
-    for index, (spec, result) in enumerate(zip(op.inputs, results, strict=True)):
+    for index, (active, result) in enumerate(zip(inputs, results, strict=True)):
         statements.append(assign([result], ast.Constant(-0.0)))  # which, unlike 0.0, vanishes from a sum
-        active = tuple(i for i, p in enumerate(function.parameters) if not isinstance(p, Constant) and p == spec.name)
-        fixed = body.fixed.get(body.parameters[active[0]]) if active else None
-        if not active or (fixed and fixed.kind != "float"):
+        if not active:
             continue
         derivative, slopes = f"by_{index}", f"slopes{index}"
         if len(active) == 1 and active[0] in body._gradients:

@@ -21,7 +21,7 @@ from opsmith.runtime.ops.definition import Attribute, OpDefinition, is_symbolic
 from opsmith.runtime.ops.inference import infer, kernel_dtype
 from opsmith.runtime.tensor import Tensor, TensorBase
 
-_CONSTANT_DTYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64}
+_CONSTANT_DTYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64, complex: dtypes.complex128}
 
 
 class OperandField:
@@ -271,7 +271,7 @@ def _track_memory(value: Value) -> None:
     pending = [value]
     while pending:
         value = pending.pop()
-        if value._tracked or value.dtype.kind != "float":  # its aliases have been seen to
+        if value._tracked or not value.dtype.is_inexact:  # its aliases have been seen to
             continue
         value.stop_gradient = False
         maker = value.op.operand(0).source().op if isinstance(value.op, SplitOp) else value.op

@@ -12,8 +12,8 @@ import numpy as np
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 Array: TypeAlias = np.ndarray[Any, Any]
-# A DType or its name, a NumPy dtype or scalar type, or Python's bool, int or float.
-DTypeLike: TypeAlias = str | np.dtype[Any] | type[np.generic] | type[float]
+# A DType or its name, a NumPy dtype or scalar type, or Python's bool, int, float or complex.
+DTypeLike: TypeAlias = str | np.dtype[Any] | type[np.generic] | type[complex]
 # A Place, or a device's name such as "gpu:0".
 PlaceLike: TypeAlias = str
 
@@ -22,9 +22,9 @@ Number: TypeAlias = float | np.integer[Any] | np.floating[Any] | np.bool_
 # A number, or a tensor with one element.
 Scalar: TypeAlias = Number | Tensor
 # What arithmetic takes: numbers and arrays are made into tensors.
-Operand: TypeAlias = TensorBase | Number | Array
+Operand: TypeAlias = TensorBase | Number | complex | Array
 # What `to_tensor` takes. The sequences may nest.
-TensorData: TypeAlias = Tensor | Number | Array | Sequence["TensorData"]
+TensorData: TypeAlias = Tensor | Number | complex | Array | Sequence["TensorData"]
 # What goes between a tensor's square brackets.
 Index: TypeAlias = TensorData | slice | EllipsisType | tuple["Index", ...] | None
 

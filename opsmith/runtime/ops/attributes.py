@@ -74,6 +74,8 @@ def _scalar(value: Any) -> Any:
         return value
     if isinstance(value, numbers.Integral) and -(1 << 63) <= int(value) < 1 << 63:
         return int(value)
+    if isinstance(value, complex):
+        return complex(value)
     if not isinstance(value, numbers.Real):
         raise Mismatch("a number or a one-element tensor")
     return _real(value)

@@ -85,9 +85,32 @@ def _kernel_dtype(op: OpDefinition, kernel: Marked, function: Function, values: 
         candidates = _declared_dtypes(op, tensors, values)
         candidates += [(spec.name, meta.dtype) for spec, meta in tensors if not spec.scalar and spec.name not in fixed]
     name, dtype = candidates[0] if candidates else ("dtype", dtypes.float32)
-    if candidates and dtype not in kernel.dtypes and not (isinstance(kernel, Arraywise) and kernel.takes_any_dtype):
+    takes_any = isinstance(kernel, Arraywise) and kernel.takes_any_dtype
+    if not dtype.is_complex:
+        name, dtype = _with_complex(op, kernel, values, name, dtype)
+    if candidates and dtype not in kernel.dtypes and not takes_any:
         raise UnsupportedDTypeError(f"there is no kernel for {name!r} of {dtype}; it takes {', '.join(kernel.dtypes)}")
     return dtype
+
+
+def _with_complex(
+    op: OpDefinition, kernel: Marked, values: Mapping[str, Any], name: str, dtype: DType
+) -> tuple[str, DType]:
+    """Where the op's dtype is real, no other argument may lose its imaginary part."""
+    takes_complex = any(own.is_complex for own in kernel.dtypes) or getattr(kernel, "takes_any_dtype", False)
+    for spec, meta in _tensors(op, values):
+        if meta.dtype.is_complex and not spec.shape_only:
+            if not takes_complex:
+                return spec.name, meta.dtype
+            if spec.castable and isinstance(kernel, Elementwise):  # as in the gradient of `abs`
+                name, dtype = spec.name, dtypes.wider(dtype, meta.dtype)
+    for attribute in op.attributes:
+        value = values[attribute.name]
+        if isinstance(value, complex) and not dtype.is_complex:
+            raise ArgumentTypeError(f"argument {attribute.name!r} is complex, but {name!r} is {dtype}")
+        if isinstance(value, DType) and value.is_complex and not takes_complex:
+            return attribute.name, value
+    return name, dtype
 
 
 def body_dtype(op: OpDefinition, values: Mapping[str, object]) -> DType:
@@ -96,10 +119,12 @@ def body_dtype(op: OpDefinition, values: Mapping[str, object]) -> DType:
 
 
 def _body_dtypes(op: OpDefinition, values: Mapping[str, object]) -> list[tuple[str, DType]]:
-    """Unless the spec says otherwise, a float64 input comes first, and then the other floats in their order."""
+    """Unless the spec says otherwise, complex inputs come first, then float64, and then the other floats in order."""
     tensors = list(_tensors(op, values))
     inputs = [(spec.name, meta.dtype) for spec, meta in tensors if not spec.scalar]
     inputs.sort(key=lambda item: (item[1] is not dtypes.float64, item[1].kind != "float"))
+    if first := next((name for name, dtype in inputs if dtype.is_complex), None):
+        inputs.insert(0, (first, functools.reduce(dtypes.wider, (dtype for _, dtype in inputs))))
     return _declared_dtypes(op, tensors, values) + inputs
 
 
@@ -122,7 +147,7 @@ def _declared_dtypes(
 def _promote(operands: list[tuple[str, Meta]]) -> DType:
     """The wider dtype wins, but a 0-d tensor adapts to a larger one of its own kind or above."""
     sized = [(name, meta.dtype) for name, meta in operands if meta.shape]
-    for name, dtype in sized[1:]:
+    for name, dtype in () if any(dtype.is_complex for _, dtype in sized) else sized[1:]:
         if dtype is not sized[0][1] and not (dtype.kind == sized[0][1].kind == "float"):
             raise ArgumentTypeError(f"{sized[0][0]!r} is {sized[0][1]} and {name!r} is {dtype}; cast one of them")
     widest = functools.reduce(dtypes.wider, (meta.dtype for _, meta in operands))
@@ -144,7 +169,7 @@ def _check_operand_dtypes(
             is_number = spec.scalar or (meta.size == 1 and spec.name not in written)
             fits = is_number or (key.is_half and dtype is dtypes.float32)
         else:
-            fits = dtype.kind != "float" and dtype in kernel.dtypes and bool(op.data_type or spec.scalar)
+            fits = not dtype.is_inexact and dtype in kernel.dtypes and bool(op.data_type or spec.scalar)
         if not fits:
             raise ArgumentTypeError(f"argument {spec.name!r} must be {fixed.get(spec.name, key)}, not {dtype}")
 
@@ -242,6 +267,6 @@ def _check_targets(op: OpDefinition, values: dict[str, Any], outputs: list[Any])
         if spec.is_list and len(old) != len(meta):
             raise ValueError(f"{len(meta)} results cannot be written into the {len(old)} of {spec.inplace!r}")
         for before, after in zip(old, meta, strict=True) if spec.is_list else [(old, meta)]:
-            convertible = before.dtype is after.dtype or before.dtype.kind == after.dtype.kind == "float"
+            convertible = dtypes.only_rounds(after.dtype, before.dtype)
             if not (convertible and shapes_agree(before.shape, after.shape)):
                 raise ValueError(f"a result of {after} cannot be written into {spec.inplace!r}, which is {before}")

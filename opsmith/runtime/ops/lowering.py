@@ -29,6 +29,9 @@ def prepare_call(op: OpDefinition, arguments: Sequence[Any], *, inplace: bool, k
     It returns all outputs, or the only one bare. The outputs that it writes in place come back as None.
     The run-time attributes at the positions `known` are planned for as they are now.
     """
+    complex_at = [at for at in op._runtime_positions if isinstance(arguments[at], complex) and at not in known]
+    if complex_at:  # a launch takes each number as one word
+        return _planned_by_value(op, _call_maker(op, arguments), inplace, [*known, *complex_at])
     context = Context(backend_of(op, arguments))
     declared = declare(context, op, arguments)
     try:
@@ -63,19 +66,25 @@ def _call_maker(op: OpDefinition, arguments: Sequence[Any]) -> _CallMaker:
 
 
 def _planned_by_value(op: OpDefinition, make_call: _CallMaker, inplace: bool, known: Sequence[int]) -> Run:
-    """Keeps a plan for each value of the run-time attributes that an `@arraywise` body looks at."""
+    """Keeps a plan for each value of the run-time attributes that are complex, or that a body looks at."""
     plans: dict[object, Run] = {}
     runtime = [at for at, spec in enumerate(op.attributes, len(op.inputs)) if spec.runtime]
     from_end = [runtime.index(at) - len(runtime) for at in known]
+    has_complex = any(op.attributes[at - len(op.inputs)].type == "Scalar" for at in known)
 
     def run(*flat: Any) -> Any:
-        key = tuple([flat[at] if flat[at] and flat[at] == flat[at] else repr(flat[at]) for at in from_end])  # -0.0, NaN
+        key = tuple([_as_key(flat[at]) for at in from_end])
         found = plans.get(key)
         if found is None:
             found = remember(plans, key, prepare_call(op, make_call(flat), inplace=inplace, known=known), MAX_PLANS)
-        return found(*flat)
+        return found(*([0.0 if x.__class__ is complex else x for x in flat] if has_complex else flat))
 
     return run
+
+
+def _as_key(number: complex) -> object:
+    """Its text tells -0.0 from 0.0, and makes a NaN equal to itself."""
+    return number if number and number == number and not isinstance(number, complex) else repr(number)
 
 
 def finish(context: Context, results: Sequence[Buffer | None], *, are_parameters_apart: bool = True) -> Plan:

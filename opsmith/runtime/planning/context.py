@@ -16,6 +16,7 @@ from opsmith.runtime.backend import as_place, get_backend
 from opsmith.runtime.compiler.constants import require_unchanged
 from opsmith.runtime.core.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
 from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
+from opsmith.runtime.planning import complex_parts
 from opsmith.runtime.planning.bodies import tracer
 from opsmith.runtime.planning.turns import Turn
 from opsmith.runtime.planning.write_checks import WriteGuard, written_inputs
@@ -50,7 +51,11 @@ class NeedsNumbers(NeedsData):
         self.slots = slots
 
 
-@elementwise(dtypes=ALL_DTYPES)
+def _both_parts(value_re: float, value_im: float) -> tuple[float, float]:
+    return value_re, value_im
+
+
+@elementwise(dtypes=ALL_DTYPES, on_complex=_both_parts)
 def _identity(value: float) -> float:
     return value
 
@@ -134,10 +139,16 @@ class Context:
     def copy(self, source: Buffer, target: Buffer) -> None:
         """Write `source` into `target`, broadcasting it and converting its dtype."""
         source = self._apart(source, [target]).broadcast_to(target.shape)
-        if target.size and source != target:
+        if not target.size or source == target:
+            return
+        if source.dtype.is_complex or target.dtype.is_complex:
+            complex_parts.copy(self, source, target)
+        else:
             self._add(Copy, (source,), (target,))
 
-    def fill(self, target: Buffer, value: Number | float) -> None:
+    def fill(self, target: Buffer, value: Number | complex) -> None:
+        if isinstance(value, complex) and not target.dtype.is_complex:
+            raise TypeError(f"the complex number {value} cannot be stored as {target.dtype}")
         self.map(_identity, value, out=target)
 
     def map(self, body: Elementwise, *inputs: Any, out: Any, dtype: DType | None = None) -> None:
@@ -158,11 +169,16 @@ class Context:
         if (written and 0 not in shape) or any(isinstance(x, PerTensor) for x in outputs):
             real = _real_type([dtype] if dtype else [x.dtype for x in lanes])
             require_unchanged(body.function)
-            self._add(Sweep, inputs, outputs, body=body, shape=shape, real=real)
+            if any(map(complex_parts.is_complex, (*inputs, *outputs))):
+                complex_parts.sweep(self, body, inputs, outputs, real)
+            else:
+                self._add(Sweep, inputs, outputs, body=body, shape=shape, real=real)
 
     def _reduce(
         self, how: str, x: Buffer, axes: Iterable[int], out: Buffer, count: int, alone: Callable[..., None]
     ) -> None:
+        if x.dtype.is_complex or out.dtype.is_complex:
+            raise TypeError(f"a reduction by {how!r} takes no complex numbers")
         self._add(Reduce, (x,), (out,), how=how, axes=tuple(sorted(axes)), divisor=count, alone=alone)
 
     def call(self, body: Arraywise, *inputs: object, out: Buffer | Sequence[Buffer | None] | None = None) -> Any:
@@ -203,7 +219,7 @@ class Context:
             raise NotImplementedError(
                 f"{self.op_name}: its kernel {kernel.name} is for {kernel.backend}, not {self.backend}"
             )
-        outputs = tuple(out) if isinstance(out, tuple) else (out,)
+        inputs, outputs = _as_pairs(inputs), _as_pairs(tuple(out) if isinstance(out, tuple) else (out,))
         if len(inputs) + len(outputs) != len(kernel.parameters):
             given = len(inputs) + len(outputs)
             raise TypeError(f"{kernel.name} takes {len(kernel.parameters)} arguments, got {given}")
@@ -446,6 +462,15 @@ def _buffers(values: Iterable[Any]) -> Iterator[Buffer]:
             yield value.buffer if isinstance(value, Pointer) else value
 
 
+def _as_pairs(value: Any) -> Any:
+    """A kernel's arguments, with each complex buffer as real pairs."""
+    if isinstance(value, (tuple, list)):
+        return type(value)(map(_as_pairs, value)) if any(x.dtype.is_complex for x in _buffers(value)) else value
+    if isinstance(value, Pointer):
+        return Pointer(_as_pairs(value.buffer))
+    return value.pairs() if isinstance(value, Buffer) and value.dtype.is_complex else value
+
+
 def _replaced(values: tuple[object, ...], copies: dict[Buffer, Buffer]) -> tuple[object, ...]:
     return tuple(
         _replaced(x, copies) if isinstance(x, tuple) else copies.get(x, x) if isinstance(x, Buffer) else x
@@ -454,5 +479,5 @@ def _replaced(values: tuple[object, ...], copies: dict[Buffer, Buffer]) -> tuple
 
 
 def _real_type(candidates: Iterable[DType]) -> DType:
-    floats = [dtype.compute for dtype in candidates if dtype.kind == "float"]
+    floats = [dtype.real.compute for dtype in candidates if dtype.is_inexact]
     return functools.reduce(dtypes.wider, floats) if floats else dtypes.float64

@@ -61,7 +61,7 @@ def zeros_view(layout: Layout) -> Tensor:
     if found is None:
         zero = _zeros.get(layout.backend)
         if zero is None:
-            zero = _zeros[layout.backend] = tensor_from_array(np.zeros(1), layout.backend)
+            zero = _zeros[layout.backend] = tensor_from_array(np.zeros(1, np.complex128), layout.backend)
         spread = Layout.of(layout.shape, layout.dtype, (0,) * len(layout.shape), layout.backend)
         found = remember(_shape_only, layout, new_tensor(spread, zero._storage, zero._address), 1024)
     return found

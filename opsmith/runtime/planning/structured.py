@@ -14,6 +14,8 @@ def plan_structured(ctx: Context, op: StructuredOp) -> None:
     """Plan the op whole. Its launches must write nothing but its outputs and their own scratch memory."""
     start = len(ctx._steps)
     op.lower(ctx, *op.inputs, *op.outputs)
+    if any(x is not None and x.dtype.is_complex for x in (*op.inputs, *op.outputs)):
+        return  # the fuser sees only their parts
     ctx._steps[start:] = [[replace(launch, part_of=op) for launch in step] for step in ctx._steps[start:]]
 
 

@@ -174,6 +174,21 @@ class Buffer:
         dtype = as_dtype(f"int{8 * self.dtype.itemsize}")
         return Buffer(self.slot, self.shape, dtype, self.strides, self.offset)
 
+    def pairs(self) -> Buffer:
+        """Complex memory as real numbers, with a last axis for the real and the imaginary part."""
+        if not self.dtype.is_complex:
+            raise TypeError(f"only a complex buffer has parts, got {self.meta}")
+        strides = (*(2 * stride for stride in self.strides), 1)
+        return Buffer(self.slot, (*self.shape, 2), self.dtype.real, strides, self.offset)
+
+    @property
+    def real(self) -> Buffer:
+        return self.pairs()[..., 0]
+
+    @property
+    def imag(self) -> Buffer:
+        return self.pairs()[..., 1]
+
     def pointer(self) -> Pointer:
         return Pointer(self)
 

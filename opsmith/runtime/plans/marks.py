@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar, overload
+from typing import Any, Final, Literal, TypeVar, overload
 
-from opsmith.runtime.dtypes import ALL_DTYPES, FLOATS, DType, as_dtype
+from opsmith.runtime.dtypes import ANY_DTYPE, COMPLEX, FLOATS, DType, as_dtype
 from opsmith.runtime.plans.source_snapshots import remember_source
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 BACKENDS = ("cpu", "cuda")
+PARTWISE: Final = "partwise"  # as `on_complex`: the real body serves for each part alone
+ComplexForm = Function | Literal["partwise"] | None
 
 
 class prange:
@@ -51,7 +53,12 @@ class Marked:
 
 class Elementwise(Marked):
     def __init__(
-        self, function: Function, dtypes: Iterable[object], fixed: Mapping[str, object], check_bounds: bool = True
+        self,
+        function: Function,
+        dtypes: Iterable[object],
+        fixed: Mapping[str, object],
+        check_bounds: bool = True,
+        on_complex: ComplexForm = None,
     ) -> None:
         super().__init__(function, dtypes, check_bounds)
         self.fixed: dict[str, DType] = {name: as_dtype(dtype) for name, dtype in fixed.items()}
@@ -60,6 +67,25 @@ class Elementwise(Marked):
         # By a parameter's position: what `backward : auto` calls with the arguments and the output's gradient, in
         # place of multiplying that by the slope. It is for a slope that could overflow where the product does not.
         self._gradients: dict[int, Function] = {}
+        self.on_complex = on_complex
+        if on_complex is not None:
+            self.dtypes = tuple(dict.fromkeys((*self.dtypes, *COMPLEX)))
+        elif any(dtype.is_complex for dtype in self.dtypes):
+            raise ValueError(f"{self.name}: a body sees real numbers only; for complex ones give it `on_complex`")
+
+    @functools.cached_property
+    def on_parts(self) -> Elementwise:
+        """The function given as `on_complex`, as a body on real numbers."""
+        assert callable(self.on_complex)
+        form = Elementwise(self.on_complex, FLOATS, {}, self.check_bounds)
+        expected = [[f"{x}_re", f"{x}_im"] if f"{x}_re" in form.parameters else [x] for x in self.parameters]
+        if list(form.parameters) != [name for names in expected for name in names]:
+            raise TypeError(f"{form.name} must have the parameters of {self.name}, with x_re, x_im for a complex x")
+        return form
+
+    def splits(self, parameter: str) -> bool:
+        """Whether `on_parts` takes this parameter as two."""
+        return f"{parameter}_re" in self.on_parts.parameters
 
 
 class Arraywise(Marked):
@@ -101,7 +127,11 @@ class View(Lowering):
 def elementwise(function: Function, /) -> Elementwise: ...
 @overload
 def elementwise(
-    *, dtypes: Iterable[object] = ..., fixed: Mapping[str, object] = ..., check_bounds: bool = ...
+    *,
+    dtypes: Iterable[object] = ...,
+    fixed: Mapping[str, object] = ...,
+    check_bounds: bool = ...,
+    on_complex: ComplexForm = ...,
 ) -> Callable[[Function], Elementwise]: ...
 def elementwise(
     function: Function | None = None,
@@ -110,13 +140,17 @@ def elementwise(
     dtypes: Iterable[object] = FLOATS,
     fixed: Mapping[str, object] = types.MappingProxyType({}),
     check_bounds: bool = True,
+    on_complex: ComplexForm = None,
 ) -> Any:
     """Mark a scalar function: its parameters are `kernel.param`, and it returns one value an output.
 
     `dtypes` lists what the tensors may be. `fixed` gives a parameter one dtype of its own, as in
     `{"mask": "bool"}`. `check_bounds=False` promises that every index into a table is in range.
+
+    `on_complex` adds the complex dtypes. It is `PARTWISE`, or the same function in real arithmetic: that takes
+    `x_re, x_im` for each `x` that may be complex, and returns two parts an output, of which a real one keeps the first.
     """
-    return _now_or_later(function, lambda f: Elementwise(f, dtypes, fixed, check_bounds))
+    return _now_or_later(function, lambda f: Elementwise(f, dtypes, fixed, check_bounds, on_complex))
 
 
 @overload
@@ -156,8 +190,8 @@ def kernel(
 ) -> Any:
     """Mark a Numba function over C-contiguous arrays: `kernel.param`, then the allocated outputs.
 
-    Half-precision tensors arrive as float32. On the CPU, a keyword-only parameter `workspace` receives 4 MiB of
-    aligned bytes that belong to the running thread.
+    Half-precision tensors arrive as float32, and complex ones as real arrays with a last axis of 2. On the CPU, a
+    keyword-only parameter `workspace` receives 4 MiB of aligned bytes that belong to the running thread.
 
     With `backend="cuda"` every thread of a grid runs it, in blocks of `threads`. With "any" it is written for the CPU,
     and a GPU gives each turn of its `prange` loop a thread, or runs it on one thread if it has no such loop.
@@ -186,7 +220,7 @@ def lowering(function: Function | None = None, /, *, dtypes: Iterable[object] = 
 def view(function: Function, /) -> View: ...
 @overload
 def view(*, dtypes: Iterable[object] = ...) -> Callable[[Function], View]: ...
-def view(function: Function | None = None, /, *, dtypes: Iterable[object] = ALL_DTYPES) -> Any:
+def view(function: Function | None = None, /, *, dtypes: Iterable[object] = ANY_DTYPE) -> Any:
     """Mark a lowering that gets its outputs as `Meta`s, and returns windows on an input's memory."""
     return _now_or_later(function, lambda f: View(f, dtypes))
 

@@ -22,15 +22,15 @@ def infer_outputs(op: OpDefinition, values: Mapping[str, object], dtype: DType) 
         return [x if isinstance(x, (Meta, list)) else None for x in arguments[: len(op.outputs)]]
     outputs = _traced(op, arguments)
     flat, sizes = flatten(outputs), lengths(outputs)
-    follows = [meta is not None and meta.dtype in (dtypes.float64, dtype.compute) for meta in flat]
+    follows = [meta is not None and meta.dtype.real in (dtypes.float64, dtype.real.compute) for meta in flat]
     if dtype.is_half:
         # The body saw float32. Only on float64 does it show which of its float32 results it has asked for.
         wide = flatten(_traced(op, list(map(_as_float64, arguments))))
-        follows = [meta is not None and meta.dtype is dtypes.float64 for meta in wide]
-    asks_for_float64 = any(argument is dtypes.float64 for argument in arguments)
-    for at, meta in enumerate(flat if dtype.kind == "float" else ()):
-        if follows[at] and not (asks_for_float64 and meta.dtype is dtypes.float64):
-            flat[at] = Meta(meta.shape, dtype)
+        follows = [meta is not None and meta.dtype.real is dtypes.float64 for meta in wide]
+    asks_for_float64 = any(argument is dtypes.float64 or argument is dtypes.complex128 for argument in arguments)
+    for at, meta in enumerate(flat if dtype.is_inexact else ()):
+        if follows[at] and not (asks_for_float64 and meta.dtype.real is dtypes.float64):
+            flat[at] = Meta(meta.shape, dtype.complex if meta.dtype.is_complex else dtype.real)
     pairs = zip(op.outputs, regroup(flat, sizes), strict=True)
     return [_as_target(metas, values[spec.inplace]) if spec.inplace else metas for spec, metas in pairs]
 

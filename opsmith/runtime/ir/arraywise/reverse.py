@@ -27,6 +27,8 @@ Floats = np.ndarray[tuple[int, ...], np.dtype[np.floating]]
 
 class BodyReverse(Reverse):
     def rule(self, op: SpecOp, flat_grads: list[Value | None], flat_wanted: list[bool]) -> list[Value | None]:
+        if any(x is not None and x.dtype.is_complex for x in flatten([*op._inputs(), *op._outputs()])):
+            return self._through_complex(op, flat_grads, flat_wanted)
         if _has_shared_divisor(op) and flat_wanted[1] and not mode.grad_enabled:
             return _quotient_gradients(*op._inputs(), *flat_grads)
         if not isinstance(op.definition.implementation()[0], Elementwise):
@@ -35,6 +37,15 @@ class BodyReverse(Reverse):
         parts = [self._through(op, at, seed, flat_wanted) for at, seed in enumerate(flat_grads) if seed is not None]
         terms = ([grad for grad in grads if grad is not None] for grads in zip(*parts, strict=True))
         return [functools.reduce(roles.add, grads) if grads else None for grads in terms]
+
+    def _through_complex(self, op: SpecOp, seeds: list[Value | None], wanted: list[bool]) -> list[Value | None]:
+        """A complex slope is no single factor, so only a last order is cleared where its seed is zero."""
+        found = super().rule(op, seeds, wanted)
+        is_swept = isinstance(op.definition.implementation()[0], Elementwise)
+        if mode.grad_enabled or not (is_swept and self._has_masks and len(seeds) == 1 and seeds[0] is not None):
+            return found
+        seed, call = seeds[0], front_end().call_body
+        return [call(_cleared, [x, seed]) if x is not None and x.shape == seed.shape else x for x in found]
 
     def _through(self, op: SpecOp, position: int, seed: Value, wanted: list[bool]) -> list[Value | None]:
         """The gradients that come from one result of an elementwise op."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from opsmith.runtime.core.meta import Meta
-from opsmith.runtime.dtypes import ALL_DTYPES
+from opsmith.runtime.dtypes import ANY_DTYPE
 from opsmith.runtime.ir.core import STACK, Type
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ _TOKEN = re.compile(
       | (?P<mark>.|\n|\Z))""",
     re.VERBOSE,
 )
-_DTYPES = {dtype.name: dtype for dtype in ALL_DTYPES}
+_DTYPES = {dtype.name: dtype for dtype in ANY_DTYPE}
 _WORDS = {"true": True, "false": False, "none": None, **_DTYPES}
 
 
@@ -96,6 +96,11 @@ class Tokens:
     def _scalar(self) -> Any:
         if self.token in _WORDS:
             return _WORDS[self.advance()]
+        if self.accept("complex"):
+            at, parts = self.at, self.enclosed("()", self.number)
+            if len(parts) != 2 or not all(isinstance(part, float) for part in parts):
+                raise self.error("a complex number is two floats, as in complex(1.0, -2.0)", at)
+            return complex(*parts)
         return self.string() if self.kind == "string" else self.number()
 
     def number(self) -> int | float:
