@@ -85,6 +85,7 @@ __all__ = [
     "bce_with_logits",
     "bernoulli",
     "bilinear",
+    "binomial",
     "bitwise_and",
     "bitwise_and_",
     "bitwise_left_shift",
@@ -144,6 +145,10 @@ __all__ = [
     "cumsum",
     "cumsum_grad",
     "diag_embed",
+    "digamma",
+    "digamma_",
+    "digamma_grad",
+    "dirichlet",
     "dist",
     "divide",
     "divide_",
@@ -160,6 +165,9 @@ __all__ = [
     "equal_all",
     "erf",
     "erf_",
+    "erfinv",
+    "erfinv_",
+    "erfinv_grad",
     "exp",
     "exp_",
     "exp_grad",
@@ -169,6 +177,7 @@ __all__ = [
     "expand_grad",
     "expm1",
     "expm1_",
+    "exponential_",
     "eye",
     "fill",
     "fill_",
@@ -193,6 +202,14 @@ __all__ = [
     "fused_batch_norm_act_",
     "fused_bn_add_activation",
     "fused_bn_add_activation_",
+    "gammainc",
+    "gammainc_",
+    "gammainc_grad",
+    "gammaincc",
+    "gammaincc_",
+    "gammaincc_grad",
+    "gammaln",
+    "gammaln_",
     "gather",
     "gather_double_grad",
     "gather_grad",
@@ -221,6 +238,15 @@ __all__ = [
     "hinge_loss",
     "huber_loss",
     "hypot",
+    "i0",
+    "i0_",
+    "i0_grad",
+    "i0e",
+    "i0e_grad",
+    "i1",
+    "i1_grad",
+    "i1e",
+    "i1e_grad",
     "imag",
     "imag_grad",
     "index_add",
@@ -257,6 +283,9 @@ __all__ = [
     "lerp_",
     "less_equal",
     "less_than",
+    "lgamma",
+    "lgamma_",
+    "lgamma_grad",
     "linear",
     "linear_grad",
     "linspace",
@@ -314,6 +343,8 @@ __all__ = [
     "mish_",
     "momentum_",
     "multi_dot",
+    "multigammaln",
+    "multigammaln_",
     "multinomial",
     "multiplex",
     "multiply",
@@ -346,6 +377,10 @@ __all__ = [
     "pixel_shuffle_grad",
     "pixel_unshuffle",
     "pixel_unshuffle_grad",
+    "poisson",
+    "polygamma",
+    "polygamma_",
+    "polygamma_grad",
     "pool2d",
     "pool2d_grad",
     "pool2d_pick",
@@ -424,6 +459,8 @@ __all__ = [
     "silu_grad",
     "sin",
     "sin_",
+    "sinc",
+    "sinc_",
     "sinh",
     "sinh_",
     "softmax",
@@ -453,6 +490,7 @@ __all__ = [
     "squeeze_grad",
     "stack",
     "stack_grad",
+    "standard_gamma",
     "stanh",
     "std",
     "std_grad",
@@ -7842,6 +7880,407 @@ def fused_bn_add_activation_(
     return _ops.fused_bn_add_activation.update(
         None, _self.fused_bn_add_activation, x, z, scale, bias, mean, variance, momentum, epsilon, act_type
     )
+
+
+def exponential_(x: _rt.TensorLike, lam: float = 1.0) -> _rt.Tensor:
+    """Overwrite x with exponential samples of the rate lam.
+
+    Works in place: it writes into `x`.
+
+    Generated from `exponential_` in random.yaml.
+    """
+    if _mode.route is None:
+        return _eager.exponential_(x, lam)
+    return _mode.route(_ir.Exponential_Op, x, lam)
+
+
+def poisson(x: _rt.TensorLike) -> _rt.Tensor:
+    """Poisson samples, each of the rate that x gives for it.
+
+    Generated from `poisson` in random.yaml.
+    """
+    if _mode.route is None:
+        return _eager.poisson(x)
+    return _mode.route(_ir.PoissonOp, x)
+
+
+def binomial(count: _rt.TensorLike, prob: _rt.TensorLike) -> _rt.Tensor:
+    """The number of successes in `count` trials of the probability `prob`, as int64.
+
+    Generated from `binomial` in random.yaml.
+    """
+    if _mode.route is None:
+        return _eager.binomial(count, prob)
+    return _mode.route(_ir.BinomialOp, count, prob)
+
+
+def standard_gamma(x: _rt.TensorLike) -> _rt.Tensor:
+    """Gamma samples of scale 1, each of the shape that x gives for it.
+
+    Generated from `standard_gamma` in random.yaml.
+    """
+    if _mode.route is None:
+        return _eager.standard_gamma(x)
+    return _mode.route(_ir.StandardGammaOp, x)
+
+
+def dirichlet(alpha: _rt.TensorLike) -> _rt.Tensor:
+    """Dirichlet samples along the last axis, with the concentrations alpha.
+
+    Generated from `dirichlet` in random.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.dirichlet):
+        return _rt.cast_whole(_ops.dirichlet, _self.dirichlet, alpha)
+    return _rt.with_gradient(
+        _ops.dirichlet, _self._dirichlet_result, lambda: _ops.dirichlet.decompose(alpha), alpha
+    )
+
+
+def lgamma(x: _rt.TensorLike) -> _rt.Tensor:
+    """The logarithm of the absolute value of the gamma function.
+
+    Generated from `lgamma` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.lgamma(x)
+    return _mode.route(_ir.LgammaOp, x)
+
+
+def lgamma_(x: _rt.TensorLike) -> _rt.Tensor:
+    """The logarithm of the absolute value of the gamma function.
+
+    Works in place: it writes into `x`.
+
+    Generated from `lgamma` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.lgamma_(x)
+    return _mode.route(_ir.Lgamma_Op, x)
+
+
+def lgamma_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `lgamma`.
+
+    Generated from `lgamma_grad` in special.yaml.
+    """
+    return _ops.lgamma_grad.rule(x, out_grad, -1)
+
+
+def gammaln(x: _rt.TensorLike) -> _rt.Tensor:
+    """Another name for `lgamma`.
+
+    Generated from `gammaln` in special.yaml.
+    """
+    (x,) = _ops.gammaln.check(x)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.gammaln):
+        return _rt.cast_whole(_ops.gammaln, _self.gammaln, x)
+    return _self.lgamma(x)
+
+
+def gammaln_(x: _rt.TensorLike) -> _rt.Tensor:
+    """Another name for `lgamma`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `gammaln` in special.yaml.
+    """
+    return _ops.gammaln.update(None, _self.gammaln, x)
+
+
+def digamma(x: _rt.TensorLike) -> _rt.Tensor:
+    """The derivative of `lgamma`.
+
+    Generated from `digamma` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.digamma(x)
+    return _mode.route(_ir.DigammaOp, x)
+
+
+def digamma_(x: _rt.TensorLike) -> _rt.Tensor:
+    """The derivative of `lgamma`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `digamma` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.digamma_(x)
+    return _mode.route(_ir.Digamma_Op, x)
+
+
+def digamma_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `digamma`.
+
+    Generated from `digamma_grad` in special.yaml.
+    """
+    return _ops.digamma_grad.rule(x, out_grad, 0)
+
+
+def polygamma(x: _rt.TensorLike, n: int) -> _rt.Tensor:
+    """The nth derivative of `digamma`.
+
+    Generated from `polygamma` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.polygamma(x, n)
+    return _mode.route(_ir.PolygammaOp, x, n)
+
+
+def polygamma_(x: _rt.TensorLike, n: int) -> _rt.Tensor:
+    """The nth derivative of `digamma`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `polygamma` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.polygamma_(x, n)
+    return _mode.route(_ir.Polygamma_Op, x, n)
+
+
+def polygamma_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, n: int) -> _rt.Tensor:
+    """The gradient of `polygamma`.
+
+    Generated from `polygamma_grad` in special.yaml.
+    """
+    return _ops.polygamma_grad.rule(x, out_grad, n)
+
+
+def gammainc(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The regularised lower incomplete gamma function of shape x at y. Only y has a gradient.
+
+    Generated from `gammainc` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.gammainc(x, y)
+    return _mode.route(_ir.GammaincOp, x, y)
+
+
+def gammainc_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The regularised lower incomplete gamma function of shape x at y. Only y has a gradient.
+
+    Works in place: it writes into `x`.
+
+    Generated from `gammainc` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.gammainc_(x, y)
+    return _mode.route(_ir.Gammainc_Op, x, y)
+
+
+def gammainc_grad(
+    x: _rt.TensorLike, y: _rt.TensorLike, out_grad: _rt.TensorLike, sign: float = 1.0
+) -> _rt.Tensor:
+    """The gradient of `gammainc`.
+
+    Generated from `gammainc_grad` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.gammainc_grad(x, y, out_grad, sign)
+    return _mode.route(_ir.GammaincGradOp, x, y, out_grad, sign)
+
+
+def gammaincc(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """1 - gammainc(x, y), which keeps its digits where it is small.
+
+    Generated from `gammaincc` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.gammaincc(x, y)
+    return _mode.route(_ir.GammainccOp, x, y)
+
+
+def gammaincc_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """1 - gammainc(x, y), which keeps its digits where it is small.
+
+    Works in place: it writes into `x`.
+
+    Generated from `gammaincc` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.gammaincc_(x, y)
+    return _mode.route(_ir.Gammaincc_Op, x, y)
+
+
+def gammaincc_grad(
+    x: _rt.TensorLike, y: _rt.TensorLike, out_grad: _rt.TensorLike, sign: float = -1.0
+) -> _rt.Tensor:
+    """The gradient of `gammaincc`.
+
+    Generated from `gammaincc_grad` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.gammaincc_grad(x, y, out_grad, sign)
+    return _mode.route(_ir.GammainccGradOp, x, y, out_grad, sign)
+
+
+def erfinv(x: _rt.TensorLike) -> _rt.Tensor:
+    """The inverse of `erf`.
+
+    Generated from `erfinv` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.erfinv(x)
+    return _mode.route(_ir.ErfinvOp, x)
+
+
+def erfinv_(x: _rt.TensorLike) -> _rt.Tensor:
+    """The inverse of `erf`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `erfinv` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.erfinv_(x)
+    return _mode.route(_ir.Erfinv_Op, x)
+
+
+def erfinv_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `erfinv`.
+
+    Generated from `erfinv_grad` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.erfinv_grad(out, out_grad)
+    return _mode.route(_ir.ErfinvGradOp, out, out_grad)
+
+
+def i0(x: _rt.TensorLike) -> _rt.Tensor:
+    """The modified Bessel function of the first kind and order 0.
+
+    Generated from `i0` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.i0(x)
+    return _mode.route(_ir.I0Op, x)
+
+
+def i0_(x: _rt.TensorLike) -> _rt.Tensor:
+    """The modified Bessel function of the first kind and order 0.
+
+    Works in place: it writes into `x`.
+
+    Generated from `i0` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.i0_(x)
+    return _mode.route(_ir.I0_Op, x)
+
+
+def i0_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `i0`.
+
+    Generated from `i0_grad` in special.yaml.
+    """
+    return _ops.i0_grad.rule(x, out_grad)
+
+
+def i0e(x: _rt.TensorLike) -> _rt.Tensor:
+    """i0(x) * exp(-|x|), which does not overflow.
+
+    Generated from `i0e` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.i0e(x)
+    return _mode.route(_ir.I0eOp, x)
+
+
+def i0e_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `i0e`.
+
+    Generated from `i0e_grad` in special.yaml.
+    """
+    return _ops.i0e_grad.rule(x, out, out_grad)
+
+
+def i1(x: _rt.TensorLike) -> _rt.Tensor:
+    """The modified Bessel function of the first kind and order 1.
+
+    Generated from `i1` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.i1(x)
+    return _mode.route(_ir.I1Op, x)
+
+
+def i1_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `i1`.
+
+    Generated from `i1_grad` in special.yaml.
+    """
+    return _ops.i1_grad.rule(x, out, out_grad)
+
+
+def i1e(x: _rt.TensorLike) -> _rt.Tensor:
+    """i1(x) * exp(-|x|), which does not overflow.
+
+    Generated from `i1e` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.i1e(x)
+    return _mode.route(_ir.I1eOp, x)
+
+
+def i1e_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `i1e`.
+
+    Generated from `i1e_grad` in special.yaml.
+    """
+    return _ops.i1e_grad.rule(x, out, out_grad)
+
+
+def sinc(x: _rt.TensorLike) -> _rt.Tensor:
+    """sin(pi * x) / (pi * x), and 1 at zero.
+
+    Generated from `sinc` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.sinc(x)
+    return _mode.route(_ir.SincOp, x)
+
+
+def sinc_(x: _rt.TensorLike) -> _rt.Tensor:
+    """sin(pi * x) / (pi * x), and 1 at zero.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sinc` in special.yaml.
+    """
+    if _mode.route is None:
+        return _eager.sinc_(x)
+    return _mode.route(_ir.Sinc_Op, x)
+
+
+def multigammaln(x: _rt.TensorLike, p: int) -> _rt.Tensor:
+    """The logarithm of the multivariate gamma function in p dimensions.
+
+    Generated from `multigammaln` in special.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.multigammaln):
+        return _rt.cast_whole(_ops.multigammaln, _self.multigammaln, x, p)
+    return _ops.multigammaln.decompose(x, p)
+
+
+def multigammaln_(x: _rt.TensorLike, p: int) -> _rt.Tensor:
+    """The logarithm of the multivariate gamma function in p dimensions.
+
+    Works in place: it writes into `x`.
+
+    Generated from `multigammaln` in special.yaml.
+    """
+    return _ops.multigammaln.update(None, _self.multigammaln, x, p)
+
+
+def _dirichlet_result(alpha: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
+    """A copy of the results of `dirichlet`, with the gradient that its entry states.
+
+    Generated from `_dirichlet_result` in random.yaml.
+    """
+    if _mode.route is None:
+        return _eager._dirichlet_result(alpha, out_value)
+    return _mode.route(_ir.DirichletResultOp, alpha, out_value)
 
 
 if not _TYPE_CHECKING:

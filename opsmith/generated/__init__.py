@@ -14,6 +14,8 @@ _rt.require_specs(
         "ops/collectives.yaml": "46b9a57b85c7c940",
         "ops/complex.yaml": "ad7aa14500d12413",
         "ops/norms.yaml": "ea706124cab6e8df",
+        "ops/random.yaml": "816a5f5bb14e0fe9",
+        "ops/special.yaml": "3bd217162f3e26ae",
     },
 )
 

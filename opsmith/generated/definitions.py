@@ -7438,3 +7438,340 @@ fused_bn_add_activation = _rt.Op(
     ),
     requirements=(_rt.Requirement("act_type", "in", _rt.Constant(("relu",))),),
 )
+
+# From random.yaml.
+exponential_ = _rt.Op(
+    _LIBRARY,
+    "exponential_",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("lam", "float"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.random.distributions", "exponential", ("lam",)),),
+    data_type=("x",),
+    requirements=(_rt.Requirement("lam", ">", _rt.Constant(0.0)),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
+    amp="none",
+)
+
+# From random.yaml.
+poisson = _rt.Op(
+    _LIBRARY,
+    "poisson",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.random.rejection", "poisson", ("x",)),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
+    samples=({"x": {"shape": (2, 3), "range": (0, 30)}},),
+)
+
+# From random.yaml.
+binomial = _rt.Op(
+    _LIBRARY,
+    "binomial",
+    inputs=(_rt.Input("count"), _rt.Input("prob")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.random.rejection", "BinomialInferMeta", ("count", "prob")),
+    kernels=(_rt.Function("..kernels.random.rejection", "binomial", ("count", "prob")),),
+    data_type=("prob",),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
+    amp="none",
+    samples=({"count": {"shape": (2,), "values": (3, 100)}, "prob": {"shape": (2,), "range": (0, 1)}},),
+)
+
+# From random.yaml.
+standard_gamma = _rt.Op(
+    _LIBRARY,
+    "standard_gamma",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.meta", "UnchangedInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.random.rejection", "standard_gamma", ("x",)),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
+    samples=({"x": {"shape": (2, 3), "range": (0.1, 5)}},),
+)
+
+# From random.yaml.
+dirichlet = _rt.Op(
+    _LIBRARY,
+    "dirichlet",
+    inputs=(_rt.Input("alpha"),),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.random.rejection", "dirichlet", ("alpha",)),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
+    samples=({"alpha": {"shape": (2, 3), "range": (0.1, 5)}},),
+)
+
+# From special.yaml.
+lgamma = _rt.Op(
+    _LIBRARY,
+    "lgamma",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.special.gamma", "lgamma", ("x",)),),
+    amp="black",
+)
+
+# From special.yaml.
+lgamma_grad = _rt.Op(
+    _LIBRARY,
+    "lgamma_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.special.gamma", "polygamma_grad", ("x", "out_grad", _rt.Constant(-1))),
+    amp="none",
+    is_backward=True,
+)
+
+# From special.yaml.
+gammaln = _rt.Op(
+    _LIBRARY,
+    "gammaln",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+)
+
+# From special.yaml.
+digamma = _rt.Op(
+    _LIBRARY,
+    "digamma",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.special.gamma", "digamma", ("x",)),),
+    amp="black",
+)
+
+# From special.yaml.
+digamma_grad = _rt.Op(
+    _LIBRARY,
+    "digamma_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.special.gamma", "polygamma_grad", ("x", "out_grad", _rt.Constant(0))),
+    amp="none",
+    is_backward=True,
+)
+
+# From special.yaml.
+polygamma = _rt.Op(
+    _LIBRARY,
+    "polygamma",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("n", "int"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.special.gamma", "polygamma", ("x", "n")),),
+    requirements=(
+        _rt.Requirement("n", ">=", _rt.Constant(0)), _rt.Requirement("n", "<=", _rt.Constant(10000))
+    ),
+    amp="black",
+)
+
+# From special.yaml.
+polygamma_grad = _rt.Op(
+    _LIBRARY,
+    "polygamma_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("n", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.special.gamma", "polygamma_grad", ("x", "out_grad", "n")),
+    amp="none",
+    is_backward=True,
+)
+
+# From special.yaml.
+gammainc = _rt.Op(
+    _LIBRARY,
+    "gammainc",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.special.incomplete_gamma", "gammainc", ("x", "y")),),
+    amp="black",
+)
+
+# From special.yaml.
+gammainc_grad = _rt.Op(
+    _LIBRARY,
+    "gammainc_grad",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True), _rt.Input("out_grad", promote=True)),
+    attributes=(_rt.Attribute("sign", "float", runtime=True),),
+    outputs=(_rt.Output("y_grad"),),
+    kernels=(
+        _rt.Function("..kernels.special.incomplete_gamma", "gammainc_grad", ("x", "y", "out_grad", "sign")),
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From special.yaml.
+gammaincc = _rt.Op(
+    _LIBRARY,
+    "gammaincc",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.special.incomplete_gamma", "gammaincc", ("x", "y")),),
+    amp="black",
+)
+
+# From special.yaml.
+gammaincc_grad = _rt.Op(
+    _LIBRARY,
+    "gammaincc_grad",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True), _rt.Input("out_grad", promote=True)),
+    attributes=(_rt.Attribute("sign", "float", runtime=True),),
+    outputs=(_rt.Output("y_grad"),),
+    kernels=(
+        _rt.Function("..kernels.special.incomplete_gamma", "gammainc_grad", ("x", "y", "out_grad", "sign")),
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From special.yaml.
+erfinv = _rt.Op(
+    _LIBRARY,
+    "erfinv",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.special.inverse_erf", "erfinv", ("x",)),),
+    amp="black",
+    samples=({"x": {"shape": (2, 3), "range": (-0.9, 0.9)}},),
+)
+
+# From special.yaml.
+erfinv_grad = _rt.Op(
+    _LIBRARY,
+    "erfinv_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.special.inverse_erf", "erfinv_grad", ("out", "out_grad")),),
+    amp="none",
+    is_backward=True,
+)
+
+# From special.yaml.
+i0 = _rt.Op(
+    _LIBRARY,
+    "i0",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.special.bessel", "i0", ("x",)),),
+    amp="black",
+)
+
+# From special.yaml.
+i0_grad = _rt.Op(
+    _LIBRARY,
+    "i0_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.special.bessel", "i0_grad", ("x", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From special.yaml.
+i0e = _rt.Op(
+    _LIBRARY,
+    "i0e",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.special.bessel", "i0e", ("x",)),),
+    amp="black",
+)
+
+# From special.yaml.
+i0e_grad = _rt.Op(
+    _LIBRARY,
+    "i0e_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.special.bessel", "i0e_grad", ("x", "out", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From special.yaml.
+i1 = _rt.Op(
+    _LIBRARY,
+    "i1",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.special.bessel", "i1", ("x",)),),
+    amp="black",
+)
+
+# From special.yaml.
+i1_grad = _rt.Op(
+    _LIBRARY,
+    "i1_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.special.bessel", "i1_grad", ("x", "out", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From special.yaml.
+i1e = _rt.Op(
+    _LIBRARY,
+    "i1e",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.special.bessel", "i1e", ("x",)),),
+    amp="black",
+)
+
+# From special.yaml.
+i1e_grad = _rt.Op(
+    _LIBRARY,
+    "i1e_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.special.bessel", "i1e_grad", ("x", "out", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From special.yaml.
+sinc = _rt.Op(
+    _LIBRARY,
+    "sinc",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.special.sinc", "sinc", ("x",)),),
+)
+
+# From special.yaml.
+multigammaln = _rt.Op(
+    _LIBRARY,
+    "multigammaln",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("p", "int"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    composite=_rt.Function("..kernels.special.gamma", "multigammaln", ("x", "p")),
+    requirements=(
+        _rt.Requirement("p", ">=", _rt.Constant(1)), _rt.Requirement("p", "<=", _rt.Constant(10000))
+    ),
+)
+
+# From random.yaml.
+_dirichlet_result = _rt.Op(
+    _LIBRARY,
+    "_dirichlet_result",
+    inputs=(_rt.Input("alpha"), _rt.Input("out_value")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)

@@ -10002,3 +10002,460 @@ def sum_over_ranks(x: _rt.Tensor) -> _rt.Tensor:
     if x._tracked and _mode.grad_enabled:
         SumOverRanksGradNode((x,), (out,), ())
     return out
+
+
+def exponential_(x: _rt.Tensor, lam: float) -> _rt.Tensor:
+    """Generated from `exponential_` in random.yaml."""
+    if lam.__class__ is not float:
+        lam = _ops.exponential_.attribute(0, lam)
+    try:
+        _key = (x._layout, lam or repr(lam))
+    except (AttributeError, TypeError):
+        raise _ops.exponential_.bad_inputs(x) from None
+    return _ops.exponential_.update(_key, None, x, lam)
+
+
+def poisson(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `poisson` in random.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.poisson.bad_inputs(x) from None
+    _run = _ops.poisson.plans.get(_key) or _ops.poisson.plan(_key, x)
+    out = _run(x)
+    return out
+
+
+def binomial(count: _rt.Tensor, prob: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `binomial` in random.yaml."""
+    try:
+        _key = (count._layout, prob._layout)
+    except (AttributeError, TypeError):
+        raise _ops.binomial.bad_inputs(count, prob) from None
+    _run = _ops.binomial.plans.get(_key) or _ops.binomial.plan(_key, count, prob)
+    out = _run(count, prob)
+    return out
+
+
+def standard_gamma(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `standard_gamma` in random.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.standard_gamma.bad_inputs(x) from None
+    _run = _ops.standard_gamma.plans.get(_key) or _ops.standard_gamma.plan(_key, x)
+    out = _run(x)
+    return out
+
+
+class LgammaGradNode(_rt.GradNode):
+    """The gradient of `lgamma`, by `lgamma_grad` in special.yaml."""
+
+    __slots__ = ()
+    op = _ops.lgamma
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.lgamma_grad(x, out_grad)
+        return (x_grad,)
+
+
+def lgamma(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `lgamma` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.lgamma.bad_inputs(x) from None
+    _run = _ops.lgamma.plans.get(_key) or _ops.lgamma.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        LgammaGradNode((x,), (out,), (x,))
+    return out
+
+
+def lgamma_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `lgamma` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.lgamma.bad_inputs(x) from None
+    return _ops.lgamma.update(_key, lgamma, x)
+
+
+class DigammaGradNode(_rt.GradNode):
+    """The gradient of `digamma`, by `digamma_grad` in special.yaml."""
+
+    __slots__ = ()
+    op = _ops.digamma
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.digamma_grad(x, out_grad)
+        return (x_grad,)
+
+
+def digamma(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `digamma` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.digamma.bad_inputs(x) from None
+    _run = _ops.digamma.plans.get(_key) or _ops.digamma.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        DigammaGradNode((x,), (out,), (x,))
+    return out
+
+
+def digamma_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `digamma` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.digamma.bad_inputs(x) from None
+    return _ops.digamma.update(_key, digamma, x)
+
+
+class PolygammaGradNode(_rt.GradNode):
+    """The gradient of `polygamma`, by `polygamma_grad` in special.yaml."""
+
+    __slots__ = ()
+    op = _ops.polygamma
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, n: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.polygamma_grad(x, out_grad, n)
+        return (x_grad,)
+
+
+def polygamma(x: _rt.Tensor, n: int) -> _rt.Tensor:
+    """Generated from `polygamma` in special.yaml."""
+    if n.__class__ is not int:
+        n = _ops.polygamma.attribute(0, n)
+    try:
+        _key = (x._layout, n)
+    except (AttributeError, TypeError):
+        raise _ops.polygamma.bad_inputs(x) from None
+    _run = _ops.polygamma.plans.get(_key) or _ops.polygamma.plan(_key, x, n)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        PolygammaGradNode((x,), (out,), (x, n))
+    return out
+
+
+def polygamma_(x: _rt.Tensor, n: int) -> _rt.Tensor:
+    """Generated from `polygamma` in special.yaml."""
+    if n.__class__ is not int:
+        n = _ops.polygamma.attribute(0, n)
+    try:
+        _key = (x._layout, n)
+    except (AttributeError, TypeError):
+        raise _ops.polygamma.bad_inputs(x) from None
+    return _ops.polygamma.update(_key, polygamma, x, n)
+
+
+class GammaincGradNode(_rt.GradNode):
+    """The gradient of `gammainc`, by `gammainc_grad` in special.yaml."""
+
+    __slots__ = ()
+    op = _ops.gammainc
+    grads = ("required",)
+    left_out = (0,)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, y: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        y_grad = _C_ops.gammainc_grad(x, y, out_grad, 1.0)
+        return (None, y_grad)
+
+
+def gammainc(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `gammainc` in special.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.gammainc.bad_inputs(x, y) from None
+    _run = _ops.gammainc.plans.get(_key) or _ops.gammainc.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        GammaincGradNode((x, y), (out,), (x, y))
+    return out
+
+
+def gammainc_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `gammainc` in special.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.gammainc.bad_inputs(x, y) from None
+    return _ops.gammainc.update(_key, gammainc, x, y)
+
+
+def gammainc_grad(x: _rt.Tensor, y: _rt.Tensor, out_grad: _rt.Tensor, sign: float) -> _rt.Tensor:
+    """Generated from `gammainc_grad` in special.yaml."""
+    if sign.__class__ is not float:
+        sign = _ops.gammainc_grad.attribute(0, sign)
+    try:
+        _key = (x._layout, y._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.gammainc_grad.bad_inputs(x, y, out_grad) from None
+    _run = _ops.gammainc_grad.plans.get(_key) or _ops.gammainc_grad.plan(_key, x, y, out_grad, sign)
+    y_grad = _run(x, y, out_grad, sign)
+    if (x._tracked or y._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.gammainc_grad, (x, y, out_grad), (y_grad,))
+    return y_grad
+
+
+class GammainccGradNode(_rt.GradNode):
+    """The gradient of `gammaincc`, by `gammaincc_grad` in special.yaml."""
+
+    __slots__ = ()
+    op = _ops.gammaincc
+    grads = ("required",)
+    left_out = (0,)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, y: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        y_grad = _C_ops.gammaincc_grad(x, y, out_grad, -1.0)
+        return (None, y_grad)
+
+
+def gammaincc(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `gammaincc` in special.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.gammaincc.bad_inputs(x, y) from None
+    _run = _ops.gammaincc.plans.get(_key) or _ops.gammaincc.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        GammainccGradNode((x, y), (out,), (x, y))
+    return out
+
+
+def gammaincc_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `gammaincc` in special.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.gammaincc.bad_inputs(x, y) from None
+    return _ops.gammaincc.update(_key, gammaincc, x, y)
+
+
+def gammaincc_grad(x: _rt.Tensor, y: _rt.Tensor, out_grad: _rt.Tensor, sign: float) -> _rt.Tensor:
+    """Generated from `gammaincc_grad` in special.yaml."""
+    if sign.__class__ is not float:
+        sign = _ops.gammaincc_grad.attribute(0, sign)
+    try:
+        _key = (x._layout, y._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.gammaincc_grad.bad_inputs(x, y, out_grad) from None
+    _run = _ops.gammaincc_grad.plans.get(_key) or _ops.gammaincc_grad.plan(_key, x, y, out_grad, sign)
+    y_grad = _run(x, y, out_grad, sign)
+    if (x._tracked or y._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.gammaincc_grad, (x, y, out_grad), (y_grad,))
+    return y_grad
+
+
+class ErfinvGradNode(_rt.GradNode):
+    """The gradient of `erfinv`, by `erfinv_grad` in special.yaml."""
+
+    __slots__ = ()
+    op = _ops.erfinv
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.erfinv_grad(out, out_grad)
+        return (x_grad,)
+
+
+def erfinv(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `erfinv` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.erfinv.bad_inputs(x) from None
+    _run = _ops.erfinv.plans.get(_key) or _ops.erfinv.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        ErfinvGradNode((x,), (out,), (out,))
+    return out
+
+
+def erfinv_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `erfinv` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.erfinv.bad_inputs(x) from None
+    return _ops.erfinv.update(_key, erfinv, x)
+
+
+def erfinv_grad(out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `erfinv_grad` in special.yaml."""
+    try:
+        _key = (out._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.erfinv_grad.bad_inputs(out, out_grad) from None
+    _run = _ops.erfinv_grad.plans.get(_key) or _ops.erfinv_grad.plan(_key, out, out_grad)
+    x_grad = _run(out, out_grad)
+    if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.erfinv_grad, (out, out_grad), (x_grad,), ())
+    return x_grad
+
+
+class I0GradNode(_rt.GradNode):
+    """The gradient of `i0`, by `i0_grad` in special.yaml."""
+
+    __slots__ = ()
+    op = _ops.i0
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.i0_grad(x, out_grad)
+        return (x_grad,)
+
+
+def i0(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `i0` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.i0.bad_inputs(x) from None
+    _run = _ops.i0.plans.get(_key) or _ops.i0.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        I0GradNode((x,), (out,), (x,))
+    return out
+
+
+def i0_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `i0` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.i0.bad_inputs(x) from None
+    return _ops.i0.update(_key, i0, x)
+
+
+class I0eGradNode(_rt.GradNode):
+    """The gradient of `i0e`, by `i0e_grad` in special.yaml."""
+
+    __slots__ = ()
+    op = _ops.i0e
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.i0e_grad(x, out, out_grad)
+        return (x_grad,)
+
+
+def i0e(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `i0e` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.i0e.bad_inputs(x) from None
+    _run = _ops.i0e.plans.get(_key) or _ops.i0e.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        I0eGradNode((x,), (out,), (x, out))
+    return out
+
+
+class I1GradNode(_rt.GradNode):
+    """The gradient of `i1`, by `i1_grad` in special.yaml."""
+
+    __slots__ = ()
+    op = _ops.i1
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.i1_grad(x, out, out_grad)
+        return (x_grad,)
+
+
+def i1(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `i1` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.i1.bad_inputs(x) from None
+    _run = _ops.i1.plans.get(_key) or _ops.i1.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        I1GradNode((x,), (out,), (x, out))
+    return out
+
+
+class I1eGradNode(_rt.GradNode):
+    """The gradient of `i1e`, by `i1e_grad` in special.yaml."""
+
+    __slots__ = ()
+    op = _ops.i1e
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.i1e_grad(x, out, out_grad)
+        return (x_grad,)
+
+
+def i1e(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `i1e` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.i1e.bad_inputs(x) from None
+    _run = _ops.i1e.plans.get(_key) or _ops.i1e.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        I1eGradNode((x,), (out,), (x, out))
+    return out
+
+
+def sinc(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sinc` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sinc.bad_inputs(x) from None
+    _run = _ops.sinc.plans.get(_key) or _ops.sinc.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.sinc, (x,), (out,), ())
+    return out
+
+
+def sinc_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `sinc` in special.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.sinc.bad_inputs(x) from None
+    return _ops.sinc.update(_key, sinc, x)
+
+
+def _dirichlet_result(alpha: _rt.Tensor, out_value: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `_dirichlet_result` in random.yaml."""
+    try:
+        _key = (alpha._layout, out_value._layout)
+    except (AttributeError, TypeError):
+        raise _ops._dirichlet_result.bad_inputs(alpha, out_value) from None
+    _run = _ops._dirichlet_result.plans.get(_key) or _ops._dirichlet_result.plan(_key, alpha, out_value)
+    out = _run(alpha, out_value)
+    return out

@@ -1212,3 +1212,93 @@ def broadcast_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None 
     Generated from `broadcast` in collectives.yaml.
     """
     _rt.run_grouped(_C_ops.broadcast_, calls, skip)
+
+
+def exponential_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.exponential_(*call)` for every call, as one launch.
+
+    A call is `(x, lam)`. Nothing is written if `skip` holds true.
+
+    Generated from `exponential_` in random.yaml.
+    """
+    _rt.run_grouped(_C_ops.exponential_, calls, skip)
+
+
+def lgamma_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.lgamma_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `lgamma` in special.yaml.
+    """
+    _rt.run_grouped(_C_ops.lgamma_, calls, skip)
+
+
+def digamma_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.digamma_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `digamma` in special.yaml.
+    """
+    _rt.run_grouped(_C_ops.digamma_, calls, skip)
+
+
+def polygamma_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.polygamma_(*call)` for every call, as one launch.
+
+    A call is `(x, n)`. Nothing is written if `skip` holds true.
+
+    Generated from `polygamma` in special.yaml.
+    """
+    _rt.run_grouped(_C_ops.polygamma_, calls, skip)
+
+
+def gammainc_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.gammainc_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `gammainc` in special.yaml.
+    """
+    _rt.run_grouped(_C_ops.gammainc_, calls, skip)
+
+
+def gammaincc_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.gammaincc_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `gammaincc` in special.yaml.
+    """
+    _rt.run_grouped(_C_ops.gammaincc_, calls, skip)
+
+
+def erfinv_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.erfinv_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `erfinv` in special.yaml.
+    """
+    _rt.run_grouped(_C_ops.erfinv_, calls, skip)
+
+
+def i0_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.i0_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `i0` in special.yaml.
+    """
+    _rt.run_grouped(_C_ops.i0_, calls, skip)
+
+
+def sinc_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.sinc_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `sinc` in special.yaml.
+    """
+    _rt.run_grouped(_C_ops.sinc_, calls, skip)

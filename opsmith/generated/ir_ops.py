@@ -11584,3 +11584,691 @@ class FusedBnAddActivation_Op(_rt.SpecOp):
         act_type: str,
     ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _C_ops.fused_bn_add_activation_(x, z, scale, bias, mean, variance, momentum, epsilon, act_type)
+
+
+class Exponential_Op(_rt.SpecOp):
+    """`exponential_` in a program. Generated from `exponential_` in random.yaml."""
+
+    op_name = "pd_op.exponential_"
+    definition = _ops.exponential_
+    run_eagerly = staticmethod(_eager.exponential_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    lam = _rt.AttributeField("lam")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, lam: float = 1.0) -> _rt.Tensor:
+        return _cls.append(x, lam)
+
+
+class PoissonOp(_rt.SpecOp):
+    """`poisson` in a program. Generated from `poisson` in random.yaml."""
+
+    op_name = "pd_op.poisson"
+    definition = _ops.poisson
+    run_eagerly = staticmethod(_eager.poisson)
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+
+class BinomialOp(_rt.SpecOp):
+    """`binomial` in a program. Generated from `binomial` in random.yaml."""
+
+    op_name = "pd_op.binomial"
+    definition = _ops.binomial
+    run_eagerly = staticmethod(_eager.binomial)
+
+    count = _rt.OperandField(0)
+    prob = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, count: _rt.TensorLike, prob: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(count, prob)
+
+
+class StandardGammaOp(_rt.SpecOp):
+    """`standard_gamma` in a program. Generated from `standard_gamma` in random.yaml."""
+
+    op_name = "pd_op.standard_gamma"
+    definition = _ops.standard_gamma
+    run_eagerly = staticmethod(_eager.standard_gamma)
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+
+class DirichletOp(_rt.SpecOp):
+    """`dirichlet` in a program. Generated from `dirichlet` in random.yaml."""
+
+    op_name = "pd_op.dirichlet"
+    definition = _ops.dirichlet
+
+    alpha = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, alpha: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.dirichlet(alpha)
+
+
+class LgammaOp(_rt.SpecOp):
+    """`lgamma` in a program. Generated from `lgamma` in special.yaml."""
+
+    op_name = "pd_op.lgamma"
+    definition = _ops.lgamma
+    run_eagerly = staticmethod(_eager.lgamma)
+    grad_node = _eager.LgammaGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class Lgamma_Op(_rt.SpecOp):
+    """`lgamma_` in a program. Generated from `lgamma` in special.yaml."""
+
+    op_name = "pd_op.lgamma_"
+    definition = _ops.lgamma
+    run_eagerly = staticmethod(_eager.lgamma_)
+    inplace = True
+    grad_node = _eager.LgammaGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class LgammaGradOp(_rt.SpecOp):
+    """`lgamma_grad` in a program. Generated from `lgamma_grad` in special.yaml."""
+
+    op_name = "pd_op.lgamma_grad"
+    definition = _ops.lgamma_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.lgamma_grad(x, out_grad)
+
+
+class GammalnOp(_rt.SpecOp):
+    """`gammaln` in a program. Generated from `gammaln` in special.yaml."""
+
+    op_name = "pd_op.gammaln"
+    definition = _ops.gammaln
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.gammaln(x)
+
+
+class Gammaln_Op(_rt.SpecOp):
+    """`gammaln_` in a program. Generated from `gammaln` in special.yaml."""
+
+    op_name = "pd_op.gammaln_"
+    definition = _ops.gammaln
+    inplace = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.gammaln_(x)
+
+
+class DigammaOp(_rt.SpecOp):
+    """`digamma` in a program. Generated from `digamma` in special.yaml."""
+
+    op_name = "pd_op.digamma"
+    definition = _ops.digamma
+    run_eagerly = staticmethod(_eager.digamma)
+    grad_node = _eager.DigammaGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class Digamma_Op(_rt.SpecOp):
+    """`digamma_` in a program. Generated from `digamma` in special.yaml."""
+
+    op_name = "pd_op.digamma_"
+    definition = _ops.digamma
+    run_eagerly = staticmethod(_eager.digamma_)
+    inplace = True
+    grad_node = _eager.DigammaGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class DigammaGradOp(_rt.SpecOp):
+    """`digamma_grad` in a program. Generated from `digamma_grad` in special.yaml."""
+
+    op_name = "pd_op.digamma_grad"
+    definition = _ops.digamma_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.digamma_grad(x, out_grad)
+
+
+class PolygammaOp(_rt.SpecOp):
+    """`polygamma` in a program. Generated from `polygamma` in special.yaml."""
+
+    op_name = "pd_op.polygamma"
+    definition = _ops.polygamma
+    run_eagerly = staticmethod(_eager.polygamma)
+    grad_node = _eager.PolygammaGradNode
+
+    x = _rt.OperandField(0)
+    n = _rt.AttributeField("n")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, n: int) -> _rt.Tensor:
+        return _cls.append(x, n)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.n)
+
+
+class Polygamma_Op(_rt.SpecOp):
+    """`polygamma_` in a program. Generated from `polygamma` in special.yaml."""
+
+    op_name = "pd_op.polygamma_"
+    definition = _ops.polygamma
+    run_eagerly = staticmethod(_eager.polygamma_)
+    inplace = True
+    grad_node = _eager.PolygammaGradNode
+
+    x = _rt.OperandField(0)
+    n = _rt.AttributeField("n")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, n: int) -> _rt.Tensor:
+        return _cls.append(x, n)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.n)
+
+
+class PolygammaGradOp(_rt.SpecOp):
+    """`polygamma_grad` in a program. Generated from `polygamma_grad` in special.yaml."""
+
+    op_name = "pd_op.polygamma_grad"
+    definition = _ops.polygamma_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    n = _rt.AttributeField("n")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, n: int) -> _rt.Tensor:
+        return _C_ops.polygamma_grad(x, out_grad, n)
+
+
+class GammaincOp(_rt.SpecOp):
+    """`gammainc` in a program. Generated from `gammainc` in special.yaml."""
+
+    op_name = "pd_op.gammainc"
+    definition = _ops.gammainc
+    run_eagerly = staticmethod(_eager.gammainc)
+    grad_node = _eager.GammaincGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.y)
+
+
+class Gammainc_Op(_rt.SpecOp):
+    """`gammainc_` in a program. Generated from `gammainc` in special.yaml."""
+
+    op_name = "pd_op.gammainc_"
+    definition = _ops.gammainc
+    run_eagerly = staticmethod(_eager.gammainc_)
+    inplace = True
+    grad_node = _eager.GammaincGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.y)
+
+
+class GammaincGradOp(_rt.SpecOp):
+    """`gammainc_grad` in a program. Generated from `gammainc_grad` in special.yaml."""
+
+    op_name = "pd_op.gammainc_grad"
+    definition = _ops.gammainc_grad
+    run_eagerly = staticmethod(_eager.gammainc_grad)
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    sign = _rt.AttributeField("sign")
+    y_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, y: _rt.TensorLike, out_grad: _rt.TensorLike, sign: float = 1.0
+    ) -> _rt.Tensor:
+        return _cls.append(x, y, out_grad, sign)
+
+
+class GammainccOp(_rt.SpecOp):
+    """`gammaincc` in a program. Generated from `gammaincc` in special.yaml."""
+
+    op_name = "pd_op.gammaincc"
+    definition = _ops.gammaincc
+    run_eagerly = staticmethod(_eager.gammaincc)
+    grad_node = _eager.GammainccGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.y)
+
+
+class Gammaincc_Op(_rt.SpecOp):
+    """`gammaincc_` in a program. Generated from `gammaincc` in special.yaml."""
+
+    op_name = "pd_op.gammaincc_"
+    definition = _ops.gammaincc
+    run_eagerly = staticmethod(_eager.gammaincc_)
+    inplace = True
+    grad_node = _eager.GammainccGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.y)
+
+
+class GammainccGradOp(_rt.SpecOp):
+    """`gammaincc_grad` in a program. Generated from `gammaincc_grad` in special.yaml."""
+
+    op_name = "pd_op.gammaincc_grad"
+    definition = _ops.gammaincc_grad
+    run_eagerly = staticmethod(_eager.gammaincc_grad)
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    sign = _rt.AttributeField("sign")
+    y_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, y: _rt.TensorLike, out_grad: _rt.TensorLike, sign: float = -1.0
+    ) -> _rt.Tensor:
+        return _cls.append(x, y, out_grad, sign)
+
+
+class ErfinvOp(_rt.SpecOp):
+    """`erfinv` in a program. Generated from `erfinv` in special.yaml."""
+
+    op_name = "pd_op.erfinv"
+    definition = _ops.erfinv
+    run_eagerly = staticmethod(_eager.erfinv)
+    grad_node = _eager.ErfinvGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class Erfinv_Op(_rt.SpecOp):
+    """`erfinv_` in a program. Generated from `erfinv` in special.yaml."""
+
+    op_name = "pd_op.erfinv_"
+    definition = _ops.erfinv
+    run_eagerly = staticmethod(_eager.erfinv_)
+    inplace = True
+    grad_node = _eager.ErfinvGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
+
+
+class ErfinvGradOp(_rt.SpecOp):
+    """`erfinv_grad` in a program. Generated from `erfinv_grad` in special.yaml."""
+
+    op_name = "pd_op.erfinv_grad"
+    definition = _ops.erfinv_grad
+    run_eagerly = staticmethod(_eager.erfinv_grad)
+    derived = True
+
+    out = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(out, out_grad)
+
+
+class I0Op(_rt.SpecOp):
+    """`i0` in a program. Generated from `i0` in special.yaml."""
+
+    op_name = "pd_op.i0"
+    definition = _ops.i0
+    run_eagerly = staticmethod(_eager.i0)
+    grad_node = _eager.I0GradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class I0_Op(_rt.SpecOp):
+    """`i0_` in a program. Generated from `i0` in special.yaml."""
+
+    op_name = "pd_op.i0_"
+    definition = _ops.i0
+    run_eagerly = staticmethod(_eager.i0_)
+    inplace = True
+    grad_node = _eager.I0GradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class I0GradOp(_rt.SpecOp):
+    """`i0_grad` in a program. Generated from `i0_grad` in special.yaml."""
+
+    op_name = "pd_op.i0_grad"
+    definition = _ops.i0_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.i0_grad(x, out_grad)
+
+
+class I0eOp(_rt.SpecOp):
+    """`i0e` in a program. Generated from `i0e` in special.yaml."""
+
+    op_name = "pd_op.i0e"
+    definition = _ops.i0e
+    run_eagerly = staticmethod(_eager.i0e)
+    grad_node = _eager.I0eGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.out)
+
+
+class I0eGradOp(_rt.SpecOp):
+    """`i0e_grad` in a program. Generated from `i0e_grad` in special.yaml."""
+
+    op_name = "pd_op.i0e_grad"
+    definition = _ops.i0e_grad
+
+    x = _rt.OperandField(0)
+    out = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.i0e_grad(x, out, out_grad)
+
+
+class I1Op(_rt.SpecOp):
+    """`i1` in a program. Generated from `i1` in special.yaml."""
+
+    op_name = "pd_op.i1"
+    definition = _ops.i1
+    run_eagerly = staticmethod(_eager.i1)
+    grad_node = _eager.I1GradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.out)
+
+
+class I1GradOp(_rt.SpecOp):
+    """`i1_grad` in a program. Generated from `i1_grad` in special.yaml."""
+
+    op_name = "pd_op.i1_grad"
+    definition = _ops.i1_grad
+
+    x = _rt.OperandField(0)
+    out = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.i1_grad(x, out, out_grad)
+
+
+class I1eOp(_rt.SpecOp):
+    """`i1e` in a program. Generated from `i1e` in special.yaml."""
+
+    op_name = "pd_op.i1e"
+    definition = _ops.i1e
+    run_eagerly = staticmethod(_eager.i1e)
+    grad_node = _eager.I1eGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.out)
+
+
+class I1eGradOp(_rt.SpecOp):
+    """`i1e_grad` in a program. Generated from `i1e_grad` in special.yaml."""
+
+    op_name = "pd_op.i1e_grad"
+    definition = _ops.i1e_grad
+
+    x = _rt.OperandField(0)
+    out = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.i1e_grad(x, out, out_grad)
+
+
+class SincOp(_rt.SpecOp):
+    """`sinc` in a program. Generated from `sinc` in special.yaml."""
+
+    op_name = "pd_op.sinc"
+    definition = _ops.sinc
+    run_eagerly = staticmethod(_eager.sinc)
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+
+class Sinc_Op(_rt.SpecOp):
+    """`sinc_` in a program. Generated from `sinc` in special.yaml."""
+
+    op_name = "pd_op.sinc_"
+    definition = _ops.sinc
+    run_eagerly = staticmethod(_eager.sinc_)
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+
+class MultigammalnOp(_rt.SpecOp):
+    """`multigammaln` in a program. Generated from `multigammaln` in special.yaml."""
+
+    op_name = "pd_op.multigammaln"
+    definition = _ops.multigammaln
+
+    x = _rt.OperandField(0)
+    p = _rt.AttributeField("p")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, p: int) -> _rt.Tensor:
+        return _C_ops.multigammaln(x, p)
+
+
+class Multigammaln_Op(_rt.SpecOp):
+    """`multigammaln_` in a program. Generated from `multigammaln` in special.yaml."""
+
+    op_name = "pd_op.multigammaln_"
+    definition = _ops.multigammaln
+    inplace = True
+
+    x = _rt.OperandField(0)
+    p = _rt.AttributeField("p")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, p: int) -> _rt.Tensor:
+        return _C_ops.multigammaln_(x, p)
+
+
+class DirichletResultOp(_rt.SpecOp):
+    """`_dirichlet_result` in a program. Generated from `_dirichlet_result` in random.yaml."""
+
+    op_name = "pd_op._dirichlet_result"
+    definition = _ops._dirichlet_result
+    run_eagerly = staticmethod(_eager._dirichlet_result)
+
+    alpha = _rt.OperandField(0)
+    out_value = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, alpha: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(alpha, out_value)

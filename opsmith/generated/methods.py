@@ -35,6 +35,7 @@ __all__ = [
     "atan_",
     "atanh",
     "atanh_",
+    "binomial",
     "bitwise_and",
     "bitwise_and_",
     "bitwise_not",
@@ -55,6 +56,8 @@ __all__ = [
     "cosh_",
     "cross",
     "diag_embed",
+    "digamma",
+    "digamma_",
     "dist",
     "divide",
     "divide_",
@@ -62,10 +65,13 @@ __all__ = [
     "equal_all",
     "erf",
     "erf_",
+    "erfinv",
+    "erfinv_",
     "exp",
     "exp_",
     "expm1",
     "expm1_",
+    "exponential_",
     "flatten",
     "flatten_",
     "flip",
@@ -77,11 +83,22 @@ __all__ = [
     "floor_mod_",
     "fmax",
     "fmin",
+    "gammainc",
+    "gammainc_",
+    "gammaincc",
+    "gammaincc_",
+    "gammaln",
+    "gammaln_",
     "gather_nd",
     "greater",
     "greater_equal",
     "greater_than",
     "heaviside",
+    "i0",
+    "i0_",
+    "i0e",
+    "i1",
+    "i1e",
     "imag",
     "index_sample",
     "index_select",
@@ -95,6 +112,8 @@ __all__ = [
     "less",
     "less_equal",
     "less_than",
+    "lgamma",
+    "lgamma_",
     "log",
     "log1p",
     "log1p_",
@@ -118,6 +137,8 @@ __all__ = [
     "mod",
     "mod_",
     "multi_dot",
+    "multigammaln",
+    "multigammaln_",
     "multinomial",
     "multiplex",
     "multiply",
@@ -129,6 +150,9 @@ __all__ = [
     "nextafter",
     "not_equal",
     "numel",
+    "poisson",
+    "polygamma",
+    "polygamma_",
     "real",
     "reciprocal",
     "reciprocal_",
@@ -152,6 +176,8 @@ __all__ = [
     "sign_",
     "sin",
     "sin_",
+    "sinc",
+    "sinc_",
     "sinh",
     "sinh_",
     "sqrt",
@@ -161,6 +187,7 @@ __all__ = [
     "squeeze",
     "squeeze_",
     "stack",
+    "standard_gamma",
     "stanh",
     "subtract",
     "subtract_",
@@ -1856,6 +1883,268 @@ def as_real(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     Generated from `as_real` in complex.yaml.
     """
     return _rt.named(_C_ops.as_real(x), name)
+
+
+@_rt.method
+def exponential_(x: _rt.Tensor, lam: float = 1.0, name: str | None = None) -> _rt.Tensor:
+    """Overwrite x with exponential samples of the rate lam.
+
+    Works in place: it writes into `x`.
+
+    Generated from `exponential_` in random.yaml.
+    """
+    return _rt.named(_C_ops.exponential_(x, lam), name)
+
+
+def poisson(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """Poisson samples, each of the rate that x gives for it.
+
+    Generated from `poisson` in random.yaml.
+    """
+    return _rt.named(_C_ops.poisson(x), name)
+
+
+def binomial(count: _rt.Tensor, prob: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The number of successes in `count` trials of the probability `prob`, as int64.
+
+    Generated from `binomial` in random.yaml.
+    """
+    return _rt.named(_C_ops.binomial(count, prob), name)
+
+
+def standard_gamma(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """Gamma samples of scale 1, each of the shape that x gives for it.
+
+    Generated from `standard_gamma` in random.yaml.
+    """
+    return _rt.named(_C_ops.standard_gamma(x), name)
+
+
+@_rt.method
+def lgamma(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The logarithm of the absolute value of the gamma function.
+
+    Generated from `lgamma` in special.yaml.
+    """
+    return _rt.named(_C_ops.lgamma(x), name)
+
+
+@_rt.method
+def lgamma_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The logarithm of the absolute value of the gamma function.
+
+    Works in place: it writes into `x`.
+
+    Generated from `lgamma` in special.yaml.
+    """
+    return _rt.named(_C_ops.lgamma_(x), name)
+
+
+@_rt.method
+def gammaln(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """Another name for `lgamma`.
+
+    Generated from `gammaln` in special.yaml.
+    """
+    return _rt.named(_C_ops.gammaln(x), name)
+
+
+@_rt.method
+def gammaln_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """Another name for `lgamma`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `gammaln` in special.yaml.
+    """
+    return _rt.named(_C_ops.gammaln_(x), name)
+
+
+@_rt.method
+def digamma(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The derivative of `lgamma`.
+
+    Generated from `digamma` in special.yaml.
+    """
+    return _rt.named(_C_ops.digamma(x), name)
+
+
+@_rt.method
+def digamma_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The derivative of `lgamma`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `digamma` in special.yaml.
+    """
+    return _rt.named(_C_ops.digamma_(x), name)
+
+
+@_rt.method
+def polygamma(x: _rt.Tensor, n: int, name: str | None = None) -> _rt.Tensor:
+    """The nth derivative of `digamma`.
+
+    Generated from `polygamma` in special.yaml.
+    """
+    return _rt.named(_C_ops.polygamma(x, n), name)
+
+
+@_rt.method
+def polygamma_(x: _rt.Tensor, n: int, name: str | None = None) -> _rt.Tensor:
+    """The nth derivative of `digamma`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `polygamma` in special.yaml.
+    """
+    return _rt.named(_C_ops.polygamma_(x, n), name)
+
+
+@_rt.method
+def gammainc(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """The regularised lower incomplete gamma function of shape x at y. Only y has a gradient.
+
+    Generated from `gammainc` in special.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.gammainc, (0, 1), x, y), name)
+
+
+@_rt.method
+def gammainc_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """The regularised lower incomplete gamma function of shape x at y. Only y has a gradient.
+
+    Works in place: it writes into `x`.
+
+    Generated from `gammainc` in special.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.gammainc_, (0, 1), x, y), name)
+
+
+@_rt.method
+def gammaincc(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """1 - gammainc(x, y), which keeps its digits where it is small.
+
+    Generated from `gammaincc` in special.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.gammaincc, (0, 1), x, y), name)
+
+
+@_rt.method
+def gammaincc_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """1 - gammainc(x, y), which keeps its digits where it is small.
+
+    Works in place: it writes into `x`.
+
+    Generated from `gammaincc` in special.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.gammaincc_, (0, 1), x, y), name)
+
+
+@_rt.method
+def erfinv(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The inverse of `erf`.
+
+    Generated from `erfinv` in special.yaml.
+    """
+    return _rt.named(_C_ops.erfinv(x), name)
+
+
+@_rt.method
+def erfinv_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The inverse of `erf`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `erfinv` in special.yaml.
+    """
+    return _rt.named(_C_ops.erfinv_(x), name)
+
+
+@_rt.method
+def i0(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The modified Bessel function of the first kind and order 0.
+
+    Generated from `i0` in special.yaml.
+    """
+    return _rt.named(_C_ops.i0(x), name)
+
+
+@_rt.method
+def i0_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The modified Bessel function of the first kind and order 0.
+
+    Works in place: it writes into `x`.
+
+    Generated from `i0` in special.yaml.
+    """
+    return _rt.named(_C_ops.i0_(x), name)
+
+
+@_rt.method
+def i0e(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """i0(x) * exp(-|x|), which does not overflow.
+
+    Generated from `i0e` in special.yaml.
+    """
+    return _rt.named(_C_ops.i0e(x), name)
+
+
+@_rt.method
+def i1(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The modified Bessel function of the first kind and order 1.
+
+    Generated from `i1` in special.yaml.
+    """
+    return _rt.named(_C_ops.i1(x), name)
+
+
+@_rt.method
+def i1e(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """i1(x) * exp(-|x|), which does not overflow.
+
+    Generated from `i1e` in special.yaml.
+    """
+    return _rt.named(_C_ops.i1e(x), name)
+
+
+@_rt.method
+def sinc(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """sin(pi * x) / (pi * x), and 1 at zero.
+
+    Generated from `sinc` in special.yaml.
+    """
+    return _rt.named(_C_ops.sinc(x), name)
+
+
+@_rt.method
+def sinc_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """sin(pi * x) / (pi * x), and 1 at zero.
+
+    Works in place: it writes into `x`.
+
+    Generated from `sinc` in special.yaml.
+    """
+    return _rt.named(_C_ops.sinc_(x), name)
+
+
+@_rt.method
+def multigammaln(x: _rt.Tensor, p: int, name: str | None = None) -> _rt.Tensor:
+    """The logarithm of the multivariate gamma function in p dimensions.
+
+    Generated from `multigammaln` in special.yaml.
+    """
+    return _rt.named(_C_ops.multigammaln(x, p), name)
+
+
+@_rt.method
+def multigammaln_(x: _rt.Tensor, p: int, name: str | None = None) -> _rt.Tensor:
+    """The logarithm of the multivariate gamma function in p dimensions.
+
+    Works in place: it writes into `x`.
+
+    Generated from `multigammaln` in special.yaml.
+    """
+    return _rt.named(_C_ops.multigammaln_(x, p), name)
 
 
 _rt.operator("__add__", _C_ops.add)

@@ -10,6 +10,7 @@ from opsmith.generated.methods import *  # noqa: F403
 from opsmith.tensor import (
     complex_numbers,
     creation,
+    distributions,
     indexing,
     interop,
     limits,
@@ -24,6 +25,7 @@ from opsmith.tensor import (
 )
 from opsmith.tensor.complex_numbers import *  # noqa: F403
 from opsmith.tensor.creation import *  # noqa: F403
+from opsmith.tensor.distributions import *  # noqa: F403
 from opsmith.tensor.indexing import *  # noqa: F403
 from opsmith.tensor.interop import *  # noqa: F403
 from opsmith.tensor.limits import *  # noqa: F403
@@ -41,6 +43,7 @@ if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and withou
         _methods,
         complex_numbers,
         creation,
+        distributions,
         indexing,
         interop,
         limits,

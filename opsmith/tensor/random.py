@@ -17,6 +17,7 @@ from opsmith.runtime.tensor import Tensor, TensorBase
 
 __all__ = [
     "bernoulli",
+    "get_cuda_rng_state",
     "get_rng_state",
     "normal",
     "normal_",
@@ -27,6 +28,7 @@ __all__ = [
     "randn_like",
     "randperm",
     "seed",
+    "set_cuda_rng_state",
     "set_rng_state",
     "standard_normal",
     "uniform",
@@ -61,7 +63,10 @@ def _state_of(backend: str) -> Array:
 
 def set_rng_state(state_list: Sequence[Array | Tensor], device: PlaceLike | None = None) -> None:
     """Take the generators back to where `get_rng_state` found them, given the same `device`."""
-    backends = ["cpu", "cuda"] if device is None else [as_place(device)]
+    _restore(state_list, ["cpu", "cuda"] if device is None else [as_place(device)])
+
+
+def _restore(state_list: Sequence[Array | Tensor], backends: Sequence[str]) -> None:
     states = [np.asarray(state) for state in state_list]
     if not 0 < len(states) <= len(backends) or any(s.shape not in ((2,), (3,)) or s.dtype != "int64" for s in states):
         raise ValueError("set_rng_state: state_list must be a result of get_rng_state")
@@ -69,6 +74,15 @@ def set_rng_state(state_list: Sequence[Array | Tensor], device: PlaceLike | None
         write_state(backend, state[:2])
         if backend == "cpu":
             forks.count = int(state[2]) if len(state) == 3 else 0
+
+
+def get_cuda_rng_state() -> list[Array]:
+    """Where the GPU's generator stands. This does not start the GPU."""
+    return [_state_of("cuda")]
+
+
+def set_cuda_rng_state(state_list: Sequence[Array | Tensor]) -> None:
+    _restore(state_list, ["cuda"])
 
 
 def uniform(

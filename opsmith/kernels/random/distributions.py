@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.meta import CreateInferMeta
+from opsmith.kernels.meta import CreateInferMeta, Floats, Integers
 from opsmith.kernels.random import distributions_cuda
 from opsmith.kernels.random.counter_hash import BLOCK, stream_of, unit_interval
 from opsmith.runtime import Buffer, Context, DType, Meta, Number, elementwise, infer_meta, kernel, lowering, prange
@@ -137,6 +137,18 @@ def _gaussian(ticket: Any, mean: float, std: float, out: Any) -> None:
             first[i] = real(mean) + radius * math.cos(angle)
             if i < len(second):
                 second[i] = real(mean) + radius * math.sin(angle)
+
+
+@lowering
+def exponential(ctx: Context, lam: float, out: Buffer) -> None:
+    ctx.launch(_exponential, draw(ctx, 0, out.size), lam, out=out.reshape(out.size), work=16 * out.size)
+
+
+@kernel(backend="any", check_bounds=False, check_races=False)
+def _exponential(ticket: Integers, lam: float, out: Floats) -> None:
+    stream = stream_of(ticket)
+    for i in prange(len(out)):
+        out[i] = -math.log1p(-unit_interval(stream, i)) / lam
 
 
 @infer_meta

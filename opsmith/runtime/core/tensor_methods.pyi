@@ -187,6 +187,8 @@ class TensorMethods:
         "The inverse hyperbolic tangent. Integers give float32."
     def bernoulli(self, p: float | None = None, name: str | None = None) -> Tensor:
         "Zeros and ones shaped like x, each a one with probability `p`, or without it the one that x gives."
+    def bernoulli_(self, p: float | Tensor = 0.5, name: str | None = None) -> Tensor:
+        "Overwrite x with zeros and ones, each a one with probability p."
     def bitwise_and(self, y: Operand, name: str | None = None) -> Tensor:
         "x & y, bit by bit, with broadcasting."
     def bitwise_and_(self, y: Operand, name: str | None = None) -> Tensor:
@@ -223,6 +225,8 @@ class TensorMethods:
         "The same as `expand`."
     def cast(self, dtype: DTypeLike | None, name: str | None = None) -> Tensor:
         "A copy of x in another dtype. Floats become integers by dropping the fraction."
+    def cauchy_(self, loc: float | Tensor = 0, scale: float | Tensor = 1, name: str | None = None) -> Tensor:
+        "Overwrite x with Cauchy samples, whose median is `loc` and whose quartiles lie `scale` from it."
     def ceil(self, name: str | None = None) -> Tensor:
         "The smallest whole number that is not below x."
     def ceil_(self, name: str | None = None) -> Tensor:
@@ -270,6 +274,10 @@ class TensorMethods:
         "Matrices on the axes dim1 and dim2, with the last axis of input on the diagonal `offset` above the main one."
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
         "The elements whose index on `axis2` exceeds that on `axis1` by `offset`, along a new last axis."
+    def digamma(self, name: str | None = None) -> Tensor:
+        "The derivative of `lgamma`."
+    def digamma_(self, name: str | None = None) -> Tensor:
+        "The derivative of `lgamma`."
     def dist(self, y: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
         "The norm of order p of x - y, with broadcasting."
     def divide(self, y: Operand, name: str | None = None) -> Tensor:
@@ -288,6 +296,10 @@ class TensorMethods:
         "The error function. Integers give float32."
     def erf_(self, name: str | None = None) -> Tensor:
         "The error function. Integers give float32."
+    def erfinv(self, name: str | None = None) -> Tensor:
+        "The inverse of `erf`."
+    def erfinv_(self, name: str | None = None) -> Tensor:
+        "The inverse of `erf`."
     def exp(self, name: str | None = None) -> Tensor:
         "e to the power x. Integers give float32."
     def exp_(self, name: str | None = None) -> Tensor:
@@ -300,6 +312,8 @@ class TensorMethods:
         "exp(x) - 1, accurate near zero. Integers give float32."
     def expm1_(self, name: str | None = None) -> Tensor:
         "exp(x) - 1, accurate near zero. Integers give float32."
+    def exponential_(self, lam: float = 1.0, name: str | None = None) -> Tensor:
+        "Overwrite x with exponential samples of the rate lam."
     def fill_(self, value: Scalar | complex) -> Tensor:
         "Set every element to `value`."
     def flatten(self, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
@@ -324,10 +338,24 @@ class TensorMethods:
         "The larger of x and y, passing over a NaN. A tie gives x the gradient."
     def fmin(self, y: Operand, name: str | None = None) -> Tensor:
         "The smaller of x and y, passing over a NaN. A tie gives x the gradient."
+    def gammainc(self, y: Operand, name: str | None = None) -> Tensor:
+        "The regularised lower incomplete gamma function of shape x at y. Only y has a gradient."
+    def gammainc_(self, y: Operand, name: str | None = None) -> Tensor:
+        "The regularised lower incomplete gamma function of shape x at y. Only y has a gradient."
+    def gammaincc(self, y: Operand, name: str | None = None) -> Tensor:
+        "1 - gammainc(x, y), which keeps its digits where it is small."
+    def gammaincc_(self, y: Operand, name: str | None = None) -> Tensor:
+        "1 - gammainc(x, y), which keeps its digits where it is small."
+    def gammaln(self, name: str | None = None) -> Tensor:
+        "Another name for `lgamma`."
+    def gammaln_(self, name: str | None = None) -> Tensor:
+        "Another name for `lgamma`."
     def gather(self, index: Tensor, axis: int | Tensor | None = None, name: str | None = None) -> Tensor:
         "The slices along `axis` (0 by default) that `index` names. A 0-d index takes that axis away."
     def gather_nd(self, index: Tensor, name: str | None = None) -> Tensor:
         "The elements or slices of x at the coordinates that lie along the last axis of index."
+    def geometric_(self, probs: float | Tensor, name: str | None = None) -> Tensor:
+        "Overwrite x with the number of trials of probability `probs` up to the first success, which counts too."
     def greater(self, y: Operand, name: str | None = None) -> Tensor:
         "Whether x > y, with broadcasting."
     def greater_equal(self, y: Operand, name: str | None = None) -> Tensor:
@@ -340,6 +368,16 @@ class TensorMethods:
         "Overwrite x with `greater_than(x, y)`, as ones and zeros of x's own dtype."
     def heaviside(self, y: Operand, name: str | None = None) -> Tensor:
         "0 where x is negative, y where it is zero, and 1 where it is positive, with broadcasting."
+    def i0(self, name: str | None = None) -> Tensor:
+        "The modified Bessel function of the first kind and order 0."
+    def i0_(self, name: str | None = None) -> Tensor:
+        "The modified Bessel function of the first kind and order 0."
+    def i0e(self, name: str | None = None) -> Tensor:
+        "i0(x) * exp(-|x|), which does not overflow."
+    def i1(self, name: str | None = None) -> Tensor:
+        "The modified Bessel function of the first kind and order 1."
+    def i1e(self, name: str | None = None) -> Tensor:
+        "i1(x) * exp(-|x|), which does not overflow."
     def imag(self, name: str | None = None) -> Tensor:
         "A copy of the imaginary part, which is zero for real numbers."
     def index_add(self, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None) -> Tensor:
@@ -390,6 +428,10 @@ class TensorMethods:
         "Whether x < y, with broadcasting."
     def less_than_(self, y: Operand, name: str | None = None) -> Tensor:
         "Overwrite x with `less_than(x, y)`, as ones and zeros of x's own dtype."
+    def lgamma(self, name: str | None = None) -> Tensor:
+        "The logarithm of the absolute value of the gamma function."
+    def lgamma_(self, name: str | None = None) -> Tensor:
+        "The logarithm of the absolute value of the gamma function."
     def log(self, name: str | None = None) -> Tensor:
         "The natural logarithm. Integers give float32."
     def log10(self, name: str | None = None) -> Tensor:
@@ -406,6 +448,8 @@ class TensorMethods:
         "The logarithm to base 2. Integers give float32."
     def log_(self, name: str | None = None) -> Tensor:
         "The natural logarithm. Integers give float32."
+    def log_normal_(self, mean: float = 1.0, std: float = 2.0, name: str | None = None) -> Tensor:
+        "Overwrite x with the exponentials of normal samples."
     def logcumsumexp(self, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
         "`log(cumsum(exp(x)))`, without overflow. If `dtype` is given, x is cast to it first."
     def logical_and(self, y: Operand, name: str | None = None) -> Tensor:
@@ -474,6 +518,10 @@ class TensorMethods:
         "What floor_divide leaves of x, which has the sign of y."
     def moveaxis(self, source: Ints, destination: Ints, name: str | None = None) -> Tensor:
         "A view in which the axes `source` lie at `destination`, and the others keep their order."
+    def multigammaln(self, p: int, name: str | None = None) -> Tensor:
+        "The logarithm of the multivariate gamma function in p dimensions."
+    def multigammaln_(self, p: int, name: str | None = None) -> Tensor:
+        "The logarithm of the multivariate gamma function in p dimensions."
     def multinomial(self, num_samples: int = 1, replacement: bool = False, name: str | None = None) -> Tensor:
         "Indices into the last axis of x, drawn in proportion to the weights there."
     def multiply(self, y: Operand, name: str | None = None) -> Tensor:
@@ -530,6 +578,10 @@ class TensorMethods:
         "The matrix of each element of x times each element of y."
     def polar(self, angle: Tensor, name: str | None = None) -> Tensor:
         "The complex numbers `abs * exp(1j * angle)`."
+    def polygamma(self, n: int, name: str | None = None) -> Tensor:
+        "The nth derivative of `digamma`."
+    def polygamma_(self, n: int, name: str | None = None) -> Tensor:
+        "The nth derivative of `digamma`."
     def pow(self, y: Operand, name: str | None = None) -> Tensor:
         "x to the power y, which is a tensor or a number. Integers to the power of a float give floats."
     def pow_(self, y: Operand, name: str | None = None) -> Tensor: ...
@@ -562,6 +614,8 @@ class TensorMethods:
         broadcast: bool = True,
     ) -> Tensor:
         "`put_along_axis`, written into `arr`."
+    def random_(self, from_: int = 0, to: int | None = None) -> Tensor:
+        "Overwrite x with whole numbers from [from_, to). With no bound, they are any that x holds exactly."
     def real(self, name: str | None = None) -> Tensor:
         "A copy of the real part."
     def reciprocal(self, name: str | None = None) -> Tensor:
@@ -632,6 +686,10 @@ class TensorMethods:
         "The sine of an angle in radians. Integers give float32."
     def sin_(self, name: str | None = None) -> Tensor:
         "The sine of an angle in radians. Integers give float32."
+    def sinc(self, name: str | None = None) -> Tensor:
+        "sin(pi * x) / (pi * x), and 1 at zero."
+    def sinc_(self, name: str | None = None) -> Tensor:
+        "sin(pi * x) / (pi * x), and 1 at zero."
     def sinh(self, name: str | None = None) -> Tensor:
         "The hyperbolic sine. Integers give float32."
     def sinh_(self, name: str | None = None) -> Tensor:

@@ -33,6 +33,7 @@ TAKE_NO_TENSOR = {
     "iinfo", "in_dynamic_mode", "is_compiled_with_cuda", "is_grad_enabled", "linspace", "load", "ones", "rand",
     "randint", "randn", "randperm", "save", "seed", "set_default_dtype", "set_device", "set_flags", "set_num_threads",
     "set_rng_state", "standard_normal", "uniform", "zeros", "broadcast_shape",
+    "get_cuda_rng_state", "set_cuda_rng_state", "log_normal",
 }  # fmt: skip
 FUNCTIONS = {
     f"{prefix}{name}": getattr(module, name)
