@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypeAlias
 
-from opsmith.runtime import UNKNOWN, DType, Meta, broadcast_shapes, infer_meta
+from opsmith.runtime import UNKNOWN, DType, Meta, broadcast_shapes, infer_meta, shapes_agree
 
 if TYPE_CHECKING:
     from types import ModuleType
@@ -73,6 +73,12 @@ def check_shape(name: str, array: Array, *sizes: int | str) -> None:
         not isinstance(b, str) and a != b for a, b in zip(array.shape, sizes, strict=True)
     ):
         raise ValueError(f"{name} must have the shape [{', '.join(map(str, sizes))}]")
+
+
+def require_shape(name: str, x: Meta, *sizes: int) -> None:
+    """For infer_meta functions. On either side, -1 stands for any size."""
+    if not shapes_agree(x.shape, sizes):
+        raise ValueError(f"{name} must have the shape [{', '.join('any' if n < 0 else str(n) for n in sizes)}]")
 
 
 def check_integers(name: str, array: Array) -> None:
