@@ -29,6 +29,7 @@ _SUBPACKAGES = (
     "static",
     "tensor",
     "testing",
+    "text",
     "torch",
     "utils",
 )

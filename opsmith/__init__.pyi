@@ -20,6 +20,7 @@ from opsmith import runtime as runtime
 from opsmith import static as static
 from opsmith import tensor as tensor
 from opsmith import testing as testing
+from opsmith import text as text
 from opsmith import torch as torch
 from opsmith import utils as utils
 from opsmith._api import *  # noqa: F403

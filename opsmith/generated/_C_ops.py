@@ -38,6 +38,7 @@ __all__ = [
     "add_grad",
     "add_n",
     "add_n_grad",
+    "add_position_encoding",
     "adjust_gradient_",
     "adjust_master_gradient_",
     "affine_channel",
@@ -138,6 +139,8 @@ __all__ = [
     "cross_entropy",
     "cross_entropy_grad",
     "cross_entropy_terms",
+    "ctc_align",
+    "cudnn_lstm",
     "cummax",
     "cummin",
     "cumprod",
@@ -154,6 +157,7 @@ __all__ = [
     "divide_",
     "dropout",
     "dropout_grad",
+    "edit_distance",
     "elementwise_pow",
     "elementwise_pow_",
     "elu",
@@ -216,6 +220,7 @@ __all__ = [
     "gather_nd",
     "gather_nd_double_grad",
     "gather_nd_grad",
+    "gather_tree",
     "gaussian",
     "gaussian_inplace",
     "gaussian_inplace_",
@@ -227,6 +232,7 @@ __all__ = [
     "greater_than",
     "group_norm",
     "group_norm_grad",
+    "gru_unit",
     "hardshrink",
     "hardsigmoid",
     "hardsigmoid_",
@@ -425,6 +431,9 @@ __all__ = [
     "rms_norm",
     "rms_norm_grad",
     "rmsprop_",
+    "rnn",
+    "rnn_layer",
+    "rnn_layer_grad",
     "roll",
     "roll_grad",
     "round",
@@ -554,6 +563,11 @@ __all__ = [
     "update_running_stats_",
     "var",
     "var_grad",
+    "viterbi_decode",
+    "warpctc",
+    "warpctc_grad",
+    "warprnnt",
+    "warprnnt_grad",
     "where",
     "where_",
     "where_grad",
@@ -7934,6 +7948,418 @@ def dirichlet(alpha: _rt.TensorLike) -> _rt.Tensor:
     return _rt.with_gradient(
         _ops.dirichlet, _self._dirichlet_result, lambda: _ops.dirichlet.decompose(alpha), alpha
     )
+
+
+def rnn(
+    x: _rt.TensorLike,
+    pre_state: _rt.Sequence[_rt.TensorLike],
+    weight_list: _rt.Sequence[_rt.TensorLike],
+    sequence_length: _rt.TensorLike | None,
+    dropout_state_in: _rt.TensorLike,
+    dropout_prob: float = 0.0,
+    is_bidirec: bool = False,
+    input_size: int = 10,
+    hidden_size: int = 100,
+    num_layers: int = 1,
+    mode: str = "RNN_TANH",
+    seed: int = 0,
+    is_test: bool = False,
+) -> tuple[_rt.Tensor, _rt.Tensor, list[_rt.Tensor]]:
+    """A recurrent network over x of [steps, batch, features]. Each state is [layers * directions, batch,
+    hidden_size], and an LSTM has two. `weight_list` holds weight_ih and weight_hh for each layer and
+    direction, and then their biases. Past its `sequence_length`, a sequence keeps its states and gives zeros.
+    Dropout comes between the layers, and draws from the global generator if `seed` is 0. The dropout state is
+    handed back as it is, and the weights decide the input's size.
+
+    Generated from `rnn` in recurrent.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.rnn):
+        return _rt.cast_whole(
+            _ops.rnn,
+            _self.rnn,
+            x,
+            pre_state,
+            weight_list,
+            sequence_length,
+            dropout_state_in,
+            dropout_prob,
+            is_bidirec,
+            input_size,
+            hidden_size,
+            num_layers,
+            mode,
+            seed,
+            is_test,
+        )
+    return _ops.rnn.decompose(
+        x,
+        pre_state,
+        weight_list,
+        sequence_length,
+        dropout_state_in,
+        dropout_prob,
+        is_bidirec,
+        input_size,
+        hidden_size,
+        num_layers,
+        mode,
+        seed,
+        is_test,
+    )
+
+
+def cudnn_lstm(
+    x: _rt.TensorLike,
+    init_h: _rt.TensorLike,
+    init_c: _rt.TensorLike,
+    w: _rt.TensorLike | None = None,
+    weight_list: _rt.Sequence[_rt.TensorLike] | None = None,
+    sequence_length: _rt.TensorLike | None = None,
+    dropout_prob: float = 0.0,
+    is_bidirec: bool = False,
+    hidden_size: int = 100,
+    num_layers: int = 1,
+    is_test: bool = False,
+    seed: int = 0,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """`rnn` in the mode "LSTM", on any device. The weights come from `weight_list`, and `state_out` holds
+    zeros.
+
+    Generated from `cudnn_lstm` in recurrent.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.cudnn_lstm):
+        return _rt.cast_whole(
+            _ops.cudnn_lstm,
+            _self.cudnn_lstm,
+            x,
+            init_h,
+            init_c,
+            w,
+            weight_list,
+            sequence_length,
+            dropout_prob,
+            is_bidirec,
+            hidden_size,
+            num_layers,
+            is_test,
+            seed,
+        )
+    return _ops.cudnn_lstm.decompose(
+        x,
+        init_h,
+        init_c,
+        w,
+        weight_list,
+        sequence_length,
+        dropout_prob,
+        is_bidirec,
+        hidden_size,
+        num_layers,
+        is_test,
+        seed,
+    )
+
+
+def rnn_layer(
+    x: _rt.TensorLike,
+    hidden: _rt.TensorLike,
+    cell: _rt.TensorLike | None,
+    weight_ih: _rt.TensorLike,
+    weight_hh: _rt.TensorLike,
+    bias_ih: _rt.TensorLike,
+    bias_hh: _rt.TensorLike,
+    weight_ho: _rt.TensorLike | None,
+    sequence_length: _rt.TensorLike | None,
+    mode: str,
+    is_reverse: bool = False,
+    zero_padding: bool = True,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor]:
+    """One layer of `rnn` in one direction. Only an LSTM takes `cell`, and `weight_ho`, which projects its
+    hidden state. Without `zero_padding`, a step past `sequence_length` gives what the cell makes of the
+    states that are held. `reserve` is for the gradient.
+
+    Generated from `rnn_layer` in recurrent.yaml.
+    """
+    if _mode.route is None:
+        return _eager.rnn_layer(
+            x,
+            hidden,
+            cell,
+            weight_ih,
+            weight_hh,
+            bias_ih,
+            bias_hh,
+            weight_ho,
+            sequence_length,
+            mode,
+            is_reverse,
+            zero_padding,
+        )
+    return _mode.route(
+        _ir.RnnLayerOp,
+        x,
+        hidden,
+        cell,
+        weight_ih,
+        weight_hh,
+        bias_ih,
+        bias_hh,
+        weight_ho,
+        sequence_length,
+        mode,
+        is_reverse,
+        zero_padding,
+    )
+
+
+def rnn_layer_grad(
+    x: _rt.TensorLike,
+    weight_ih: _rt.TensorLike,
+    weight_hh: _rt.TensorLike,
+    weight_ho: _rt.TensorLike | None,
+    sequence_length: _rt.TensorLike | None,
+    reserve: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    last_hidden_grad: _rt.TensorLike,
+    last_cell_grad: _rt.TensorLike | None,
+    reserve_grad: _rt.TensorLike | None,
+    mode: str,
+    is_reverse: bool,
+    zero_padding: bool,
+    _wanted: _rt.Sequence[bool] = (True, True, True, True, True, True, True, True),
+) -> tuple[
+    _rt.Tensor,
+    _rt.Tensor,
+    _rt.Tensor | None,
+    _rt.Tensor,
+    _rt.Tensor,
+    _rt.Tensor,
+    _rt.Tensor,
+    _rt.Tensor | None,
+]:
+    """The gradient of `rnn_layer`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `rnn_layer_grad` in recurrent.yaml.
+    """
+    if _mode.route is None:
+        return _eager.rnn_layer_grad(
+            x,
+            weight_ih,
+            weight_hh,
+            weight_ho,
+            sequence_length,
+            reserve,
+            out_grad,
+            last_hidden_grad,
+            last_cell_grad,
+            reserve_grad,
+            mode,
+            is_reverse,
+            zero_padding,
+            _wanted,
+        )
+    return _mode.route(
+        _ir.RnnLayerGradOp,
+        x,
+        weight_ih,
+        weight_hh,
+        weight_ho,
+        sequence_length,
+        reserve,
+        out_grad,
+        last_hidden_grad,
+        last_cell_grad,
+        reserve_grad,
+        mode,
+        is_reverse,
+        zero_padding,
+        _wanted,
+    )
+
+
+def gru_unit(
+    input: _rt.TensorLike,
+    hidden_prev: _rt.TensorLike,
+    weight: _rt.TensorLike,
+    bias: _rt.TensorLike | None = None,
+    activation: int = 2,
+    gate_activation: int = 1,
+    origin_mode: bool = False,
+) -> _rt.Tensor:
+    """One step of a GRU whose input of [batch, 3 * size] is already projected, for the update gate, the reset
+    gate and the candidate. The elements of `weight` are a [size, 2 * size] matrix for the gates and then one
+    for the candidate. An activation is 0 for none, 1 for the sigmoid, 2 for tanh or 3 for ReLU. The update
+    gate weighs the candidate, or with `origin_mode` the previous state.
+
+    Generated from `gru_unit` in recurrent.yaml.
+    """
+    if _mode.route is None:
+        return _eager.gru_unit(input, hidden_prev, weight, bias, activation, gate_activation, origin_mode)
+    return _mode.route(
+        _ir.GruUnitOp, input, hidden_prev, weight, bias, activation, gate_activation, origin_mode
+    )
+
+
+def warpctc(
+    logits: _rt.TensorLike,
+    label: _rt.TensorLike,
+    logits_length: _rt.TensorLike | None = None,
+    labels_length: _rt.TensorLike | None = None,
+    blank: int = 0,
+    norm_by_times: bool = False,
+) -> _rt.Tensor:
+    """The CTC loss of each sequence, as [batch, 1], from logits of [steps, batch, classes] before their
+    softmax. A label that needs more steps than it has gives 0 and no gradient. `norm_by_times` divides the
+    gradient, and not the loss, by the number of steps. Without lengths, nothing is padding.
+
+    Generated from `warpctc` in sequences.yaml.
+    """
+    if _mode.route is None:
+        return _eager.warpctc(logits, label, logits_length, labels_length, blank, norm_by_times)
+    return _mode.route(_ir.WarpctcOp, logits, label, logits_length, labels_length, blank, norm_by_times)
+
+
+def warpctc_grad(
+    logits: _rt.TensorLike,
+    label: _rt.TensorLike,
+    logits_length: _rt.TensorLike | None,
+    labels_length: _rt.TensorLike | None,
+    log_probs: _rt.TensorLike,
+    alphas: _rt.TensorLike,
+    loss_grad: _rt.TensorLike,
+    blank: int,
+    norm_by_times: bool,
+) -> _rt.Tensor:
+    """The gradient of `warpctc`.
+
+    Generated from `warpctc_grad` in sequences.yaml.
+    """
+    if _mode.route is None:
+        return _eager.warpctc_grad(
+            logits, label, logits_length, labels_length, log_probs, alphas, loss_grad, blank, norm_by_times
+        )
+    return _mode.route(
+        _ir.WarpctcGradOp,
+        logits,
+        label,
+        logits_length,
+        labels_length,
+        log_probs,
+        alphas,
+        loss_grad,
+        blank,
+        norm_by_times,
+    )
+
+
+def warprnnt(
+    input: _rt.TensorLike,
+    label: _rt.TensorLike,
+    input_lengths: _rt.TensorLike,
+    label_lengths: _rt.TensorLike,
+    blank: int = 0,
+    fastemit_lambda: float = 0.0,
+) -> _rt.Tensor:
+    """The transducer loss of each sequence, from log-probabilities of [batch, steps, tokens + 1, classes].
+    The gradient of the label's tokens, and not the loss, is multiplied by `1 + fastemit_lambda`.
+
+    Generated from `warprnnt` in sequences.yaml.
+    """
+    if _mode.route is None:
+        return _eager.warprnnt(input, label, input_lengths, label_lengths, blank, fastemit_lambda)
+    return _mode.route(_ir.WarprnntOp, input, label, input_lengths, label_lengths, blank, fastemit_lambda)
+
+
+def warprnnt_grad(
+    input: _rt.TensorLike,
+    label: _rt.TensorLike,
+    shares: _rt.TensorLike,
+    loss_grad: _rt.TensorLike,
+    blank: int,
+    fastemit_lambda: float,
+) -> _rt.Tensor:
+    """The gradient of `warprnnt`.
+
+    Generated from `warprnnt_grad` in sequences.yaml.
+    """
+    if _mode.route is None:
+        return _eager.warprnnt_grad(input, label, shares, loss_grad, blank, fastemit_lambda)
+    return _mode.route(_ir.WarprnntGradOp, input, label, shares, loss_grad, blank, fastemit_lambda)
+
+
+def ctc_align(
+    input: _rt.TensorLike,
+    input_length: _rt.TensorLike | None = None,
+    blank: int = 0,
+    merge_repeated: bool = True,
+    padding_value: int = 0,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Each row of tokens with its runs merged, if `merge_repeated` is set, and then without its blanks. It is
+    filled up with `padding_value`, and its length is a row of `output_length`.
+
+    Generated from `ctc_align` in sequences.yaml.
+    """
+    if _mode.route is None:
+        return _eager.ctc_align(input, input_length, blank, merge_repeated, padding_value)
+    return _mode.route(_ir.CtcAlignOp, input, input_length, blank, merge_repeated, padding_value)
+
+
+def edit_distance(
+    hyps: _rt.TensorLike,
+    refs: _rt.TensorLike,
+    hypslength: _rt.TensorLike | None = None,
+    refslength: _rt.TensorLike | None = None,
+    normalized: bool = False,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The number of rows, and the fewest insertions, deletions and replacements that turn each row of `hyps`
+    into that of `refs`, as [batch, 1]. With `normalized`, that is divided by the reference's length.
+
+    Generated from `edit_distance` in sequences.yaml.
+    """
+    if _mode.route is None:
+        return _eager.edit_distance(hyps, refs, hypslength, refslength, normalized)
+    return _mode.route(_ir.EditDistanceOp, hyps, refs, hypslength, refslength, normalized)
+
+
+def gather_tree(ids: _rt.TensorLike, parents: _rt.TensorLike) -> _rt.Tensor:
+    """The whole sequences of a beam search, from each step's tokens and the beams that they came from, which
+    are both [steps, batch, beams].
+
+    Generated from `gather_tree` in sequences.yaml.
+    """
+    if _mode.route is None:
+        return _eager.gather_tree(ids, parents)
+    return _mode.route(_ir.GatherTreeOp, ids, parents)
+
+
+def viterbi_decode(
+    potentials: _rt.TensorLike,
+    transition_params: _rt.TensorLike,
+    lengths: _rt.TensorLike,
+    include_bos_eos_tag: bool = True,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The best score of each sequence, and the tags that give it, padded with zeros to the longest length.
+    `potentials` is [batch, steps, tags], and `transition_params[i, j]` scores tag j after tag i. With
+    `include_bos_eos_tag`, its last row also scores the first tag, and the row before that the last tag.
+
+    Generated from `viterbi_decode` in sequences.yaml.
+    """
+    if _mode.route is None:
+        return _eager.viterbi_decode(potentials, transition_params, lengths, include_bos_eos_tag)
+    return _mode.route(_ir.ViterbiDecodeOp, potentials, transition_params, lengths, include_bos_eos_tag)
+
+
+def add_position_encoding(x: _rt.TensorLike, alpha: float = 1.0, beta: float = 1.0) -> _rt.Tensor:
+    """`alpha * x + beta * encoding`, for x of [batch, steps, features]. The first half of the features get
+    sines of the position, at rates from 1 down to 1 / 10000, and the second half get the cosines.
+
+    Generated from `add_position_encoding` in sequences.yaml.
+    """
+    if _mode.route is None:
+        return _eager.add_position_encoding(x, alpha, beta)
+    return _mode.route(_ir.AddPositionEncodingOp, x, alpha, beta)
 
 
 def lgamma(x: _rt.TensorLike) -> _rt.Tensor:

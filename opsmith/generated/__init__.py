@@ -15,6 +15,8 @@ _rt.require_specs(
         "ops/complex.yaml": "ad7aa14500d12413",
         "ops/norms.yaml": "ea706124cab6e8df",
         "ops/random.yaml": "816a5f5bb14e0fe9",
+        "ops/recurrent.yaml": "9d7ec76bacaf2f58",
+        "ops/sequences.yaml": "0ef732c5d9351ea0",
         "ops/special.yaml": "3bd217162f3e26ae",
     },
 )

@@ -7503,6 +7503,481 @@ dirichlet = _rt.Op(
     samples=({"alpha": {"shape": (2, 3), "range": (0.1, 5)}},),
 )
 
+# From recurrent.yaml.
+rnn = _rt.Op(
+    _LIBRARY,
+    "rnn",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("pre_state", is_list=True),
+        _rt.Input("weight_list", is_list=True),
+        _rt.Input("sequence_length", optional=True),
+        _rt.Input("dropout_state_in"),
+    ),
+    attributes=(
+        _rt.Attribute("dropout_prob", "float"),
+        _rt.Attribute("is_bidirec", "bool"),
+        _rt.Attribute("input_size", "int"),
+        _rt.Attribute("hidden_size", "int"),
+        _rt.Attribute("num_layers", "int"),
+        _rt.Attribute("mode", "str"),
+        _rt.Attribute("seed", "int"),
+        _rt.Attribute("is_test", "bool"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("dropout_state_out"), _rt.Output("state", is_list=True)),
+    composite=_rt.Function(
+        "..kernels.sequences.recurrent",
+        "rnn",
+        (
+            "x",
+            "pre_state",
+            "weight_list",
+            "sequence_length",
+            "dropout_state_in",
+            "dropout_prob",
+            "is_bidirec",
+            "hidden_size",
+            "num_layers",
+            "mode",
+            "seed",
+            "is_test",
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("dropout_prob", ">=", _rt.Constant(0.0)),
+        _rt.Requirement("dropout_prob", "<=", _rt.Constant(1.0)),
+        _rt.Requirement("num_layers", ">", _rt.Constant(0)),
+        _rt.Requirement("mode", "in", _rt.Constant(("LSTM", "GRU", "RNN_TANH", "RNN_RELU"))),
+    ),
+)
+
+# From recurrent.yaml.
+cudnn_lstm = _rt.Op(
+    _LIBRARY,
+    "cudnn_lstm",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("init_h"),
+        _rt.Input("init_c"),
+        _rt.Input("w", optional=True),
+        _rt.Input("weight_list", optional=True, is_list=True),
+        _rt.Input("sequence_length", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("dropout_prob", "float", runtime=True),
+        _rt.Attribute("is_bidirec", "bool"),
+        _rt.Attribute("hidden_size", "int"),
+        _rt.Attribute("num_layers", "int"),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("seed", "int"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("last_h"), _rt.Output("last_c"), _rt.Output("state_out")),
+    composite=_rt.Function(
+        "..kernels.sequences.recurrent",
+        "cudnn_lstm",
+        (
+            "x",
+            "init_h",
+            "init_c",
+            "w",
+            "weight_list",
+            "sequence_length",
+            "dropout_prob",
+            "is_bidirec",
+            "hidden_size",
+            "num_layers",
+            "is_test",
+            "seed",
+        ),
+    ),
+)
+
+# From recurrent.yaml.
+rnn_layer = _rt.Op(
+    _LIBRARY,
+    "rnn_layer",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("hidden"),
+        _rt.Input("cell", optional=True),
+        _rt.Input("weight_ih"),
+        _rt.Input("weight_hh"),
+        _rt.Input("bias_ih"),
+        _rt.Input("bias_hh"),
+        _rt.Input("weight_ho", optional=True),
+        _rt.Input("sequence_length", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("mode", "str"),
+        _rt.Attribute("is_reverse", "bool"),
+        _rt.Attribute("zero_padding", "bool"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("last_hidden"),
+        _rt.Output("last_cell", optional=True),
+        _rt.Output("reserve"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.sequences.recurrent_layer",
+        "RnnLayerInferMeta",
+        (
+            "x",
+            "hidden",
+            "cell",
+            "weight_ih",
+            "weight_hh",
+            "bias_ih",
+            "bias_hh",
+            "weight_ho",
+            "sequence_length",
+            "mode",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.sequences.recurrent_layer",
+            "rnn_layer",
+            (
+                "x",
+                "hidden",
+                "cell",
+                "weight_ih",
+                "weight_hh",
+                "bias_ih",
+                "bias_hh",
+                "weight_ho",
+                "sequence_length",
+                "mode",
+                "is_reverse",
+                "zero_padding",
+            ),
+        ),
+    ),
+    data_type=("x",),
+)
+
+# From recurrent.yaml.
+rnn_layer_grad = _rt.Op(
+    _LIBRARY,
+    "rnn_layer_grad",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("weight_ih"),
+        _rt.Input("weight_hh"),
+        _rt.Input("weight_ho", optional=True),
+        _rt.Input("sequence_length", optional=True),
+        _rt.Input("reserve"),
+        _rt.Input("out_grad"),
+        _rt.Input("last_hidden_grad"),
+        _rt.Input("last_cell_grad", optional=True),
+        _rt.Input("reserve_grad", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("mode", "str"),
+        _rt.Attribute("is_reverse", "bool"),
+        _rt.Attribute("zero_padding", "bool"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(
+        _rt.Output("x_grad"),
+        _rt.Output("hidden_grad"),
+        _rt.Output("cell_grad", optional=True),
+        _rt.Output("weight_ih_grad"),
+        _rt.Output("weight_hh_grad"),
+        _rt.Output("bias_ih_grad"),
+        _rt.Output("bias_hh_grad"),
+        _rt.Output("weight_ho_grad", optional=True),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.sequences.recurrent_layer",
+        "RnnLayerGradInferMeta",
+        (
+            "x",
+            "weight_ih",
+            "weight_hh",
+            "weight_ho",
+            "sequence_length",
+            "reserve",
+            "out_grad",
+            "last_hidden_grad",
+            "last_cell_grad",
+            "reserve_grad",
+            "mode",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.sequences.recurrent_layer",
+            "rnn_layer_grad",
+            (
+                "x",
+                "weight_ih",
+                "weight_hh",
+                "weight_ho",
+                "sequence_length",
+                "reserve",
+                "out_grad",
+                "last_hidden_grad",
+                "last_cell_grad",
+                "reserve_grad",
+                "mode",
+                "is_reverse",
+                "zero_padding",
+            ),
+        ),
+    ),
+    data_type=("x",),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From recurrent.yaml.
+gru_unit = _rt.Op(
+    _LIBRARY,
+    "gru_unit",
+    inputs=(
+        _rt.Input("input"), _rt.Input("hidden_prev"), _rt.Input("weight"), _rt.Input("bias", optional=True)
+    ),
+    attributes=(
+        _rt.Attribute("activation", "int"),
+        _rt.Attribute("gate_activation", "int"),
+        _rt.Attribute("origin_mode", "bool"),
+    ),
+    outputs=(_rt.Output("hidden"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.sequences.recurrent",
+            "gru_unit",
+            ("input", "hidden_prev", "weight", "bias", "activation", "gate_activation", "origin_mode"),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("activation", ">=", _rt.Constant(0)),
+        _rt.Requirement("activation", "<=", _rt.Constant(3)),
+        _rt.Requirement("gate_activation", ">=", _rt.Constant(0)),
+        _rt.Requirement("gate_activation", "<=", _rt.Constant(3)),
+    ),
+)
+
+# From sequences.yaml.
+warpctc = _rt.Op(
+    _LIBRARY,
+    "warpctc",
+    inputs=(
+        _rt.Input("logits"),
+        _rt.Input("label"),
+        _rt.Input("logits_length", optional=True),
+        _rt.Input("labels_length", optional=True),
+    ),
+    attributes=(_rt.Attribute("blank", "int"), _rt.Attribute("norm_by_times", "bool")),
+    outputs=(
+        _rt.Output("loss"),
+        _rt.Output("log_probs", intermediate=True),
+        _rt.Output("alphas", intermediate=True),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.sequences.ctc",
+        "WarpctcInferMeta",
+        ("logits", "label", "logits_length", "labels_length", "blank"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.sequences.ctc",
+            "warpctc",
+            ("logits", "label", "logits_length", "labels_length", "blank"),
+        ),
+    ),
+    data_type=("logits",),
+    amp="black",
+)
+
+# From sequences.yaml.
+warpctc_grad = _rt.Op(
+    _LIBRARY,
+    "warpctc_grad",
+    inputs=(
+        _rt.Input("logits", shape_only=True),
+        _rt.Input("label"),
+        _rt.Input("logits_length", optional=True),
+        _rt.Input("labels_length", optional=True),
+        _rt.Input("log_probs"),
+        _rt.Input("alphas"),
+        _rt.Input("loss_grad"),
+    ),
+    attributes=(_rt.Attribute("blank", "int"), _rt.Attribute("norm_by_times", "bool")),
+    outputs=(_rt.Output("logits_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.sequences.ctc",
+        "WarpctcGradInferMeta",
+        ("logits", "label", "logits_length", "labels_length", "log_probs", "alphas", "loss_grad", "blank"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.sequences.ctc",
+            "warpctc_grad",
+            (
+                "logits",
+                "label",
+                "logits_length",
+                "labels_length",
+                "log_probs",
+                "alphas",
+                "loss_grad",
+                "blank",
+                "norm_by_times",
+            ),
+        ),
+    ),
+    data_type=("loss_grad",),
+    amp="none",
+    is_backward=True,
+)
+
+# From sequences.yaml.
+warprnnt = _rt.Op(
+    _LIBRARY,
+    "warprnnt",
+    inputs=(_rt.Input("input"), _rt.Input("label"), _rt.Input("input_lengths"), _rt.Input("label_lengths")),
+    attributes=(_rt.Attribute("blank", "int"), _rt.Attribute("fastemit_lambda", "float", runtime=True)),
+    outputs=(_rt.Output("loss"), _rt.Output("shares", intermediate=True)),
+    infer_meta=_rt.Function(
+        "..kernels.sequences.transducer",
+        "WarprnntInferMeta",
+        ("input", "label", "input_lengths", "label_lengths", "blank"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.sequences.transducer",
+            "warprnnt",
+            ("input", "label", "input_lengths", "label_lengths", "blank"),
+        ),
+    ),
+    data_type=("input",),
+    amp="black",
+)
+
+# From sequences.yaml.
+warprnnt_grad = _rt.Op(
+    _LIBRARY,
+    "warprnnt_grad",
+    inputs=(
+        _rt.Input("input", shape_only=True), _rt.Input("label"), _rt.Input("shares"), _rt.Input("loss_grad")
+    ),
+    attributes=(_rt.Attribute("blank", "int"), _rt.Attribute("fastemit_lambda", "float", runtime=True)),
+    outputs=(_rt.Output("input_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.sequences.transducer",
+        "WarprnntGradInferMeta",
+        ("input", "label", "shares", "loss_grad", "blank"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.sequences.transducer",
+            "warprnnt_grad",
+            ("input", "label", "shares", "loss_grad", "blank", "fastemit_lambda"),
+        ),
+    ),
+    data_type=("loss_grad",),
+    amp="none",
+    is_backward=True,
+)
+
+# From sequences.yaml.
+ctc_align = _rt.Op(
+    _LIBRARY,
+    "ctc_align",
+    inputs=(_rt.Input("input"), _rt.Input("input_length", optional=True)),
+    attributes=(
+        _rt.Attribute("blank", "int"),
+        _rt.Attribute("merge_repeated", "bool"),
+        _rt.Attribute("padding_value", "int"),
+    ),
+    outputs=(_rt.Output("output"), _rt.Output("output_length")),
+    kernels=(
+        _rt.Function(
+            "..kernels.sequences.decoding",
+            "ctc_align",
+            ("input", "input_length", "blank", "merge_repeated", "padding_value"),
+        ),
+    ),
+    data_type=("input",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From sequences.yaml.
+edit_distance = _rt.Op(
+    _LIBRARY,
+    "edit_distance",
+    inputs=(
+        _rt.Input("hyps"),
+        _rt.Input("refs"),
+        _rt.Input("hypslength", optional=True),
+        _rt.Input("refslength", optional=True),
+    ),
+    attributes=(_rt.Attribute("normalized", "bool"),),
+    outputs=(_rt.Output("sequencenum"), _rt.Output("out")),
+    infer_meta=_rt.Function(
+        "..kernels.sequences.decoding", "EditDistanceInferMeta", ("hyps", "refs", "hypslength", "refslength")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.sequences.decoding",
+            "edit_distance",
+            ("hyps", "refs", "hypslength", "refslength", "normalized"),
+        ),
+    ),
+    data_type=("hyps",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From sequences.yaml.
+gather_tree = _rt.Op(
+    _LIBRARY,
+    "gather_tree",
+    inputs=(_rt.Input("ids"), _rt.Input("parents")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.sequences.decoding", "GatherTreeInferMeta", ("ids", "parents")),
+    kernels=(_rt.Function("..kernels.sequences.decoding", "gather_tree", ("ids", "parents")),),
+    data_type=("ids",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From sequences.yaml.
+viterbi_decode = _rt.Op(
+    _LIBRARY,
+    "viterbi_decode",
+    inputs=(_rt.Input("potentials"), _rt.Input("transition_params"), _rt.Input("lengths")),
+    attributes=(_rt.Attribute("include_bos_eos_tag", "bool"),),
+    outputs=(_rt.Output("scores"), _rt.Output("path")),
+    infer_meta=_rt.Function(
+        "..kernels.sequences.decoding",
+        "ViterbiDecodeInferMeta",
+        ("potentials", "transition_params", "lengths", "include_bos_eos_tag"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.sequences.decoding",
+            "viterbi_decode",
+            ("potentials", "transition_params", "lengths", "include_bos_eos_tag"),
+        ),
+    ),
+    data_type=("potentials",),
+    traits=("ForwardOnlyTrait",),
+    amp="black",
+)
+
+# From sequences.yaml.
+add_position_encoding = _rt.Op(
+    _LIBRARY,
+    "add_position_encoding",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("alpha", "float", runtime=True), _rt.Attribute("beta", "float", runtime=True)),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.sequences.positions", "add_position_encoding", ("x", "alpha", "beta")),),
+)
+
 # From special.yaml.
 lgamma = _rt.Op(
     _LIBRARY,

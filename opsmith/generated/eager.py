@@ -10048,6 +10048,652 @@ def standard_gamma(x: _rt.Tensor) -> _rt.Tensor:
     return out
 
 
+class RnnLayerGradNode(_rt.GradNode):
+    """The gradient of `rnn_layer`, by `rnn_layer_grad` in recurrent.yaml."""
+
+    __slots__ = ()
+    op = _ops.rnn_layer
+    grads = ("required", "required", "optional", "optional")
+    left_out = (8,)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        weight_ih: _Any,
+        weight_hh: _Any,
+        weight_ho: _Any,
+        sequence_length: _Any,
+        reserve: _Any,
+        mode: _Any,
+        is_reverse: _Any,
+        zero_padding: _Any,
+        out_grad: _Any,
+        last_hidden_grad: _Any,
+        last_cell_grad: _Any,
+        reserve_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        (
+            x_grad,
+            hidden_grad,
+            cell_grad,
+            weight_ih_grad,
+            weight_hh_grad,
+            bias_ih_grad,
+            bias_hh_grad,
+            weight_ho_grad,
+        ) = _C_ops.rnn_layer_grad(
+            x,
+            weight_ih,
+            weight_hh,
+            weight_ho,
+            sequence_length,
+            reserve,
+            out_grad,
+            last_hidden_grad,
+            last_cell_grad,
+            reserve_grad,
+            mode,
+            is_reverse,
+            zero_padding,
+            (_wanted[0], _wanted[1], _wanted[2], _wanted[3], _wanted[4], _wanted[5], _wanted[6], _wanted[7]),
+        )
+        return (
+            x_grad,
+            hidden_grad,
+            cell_grad,
+            weight_ih_grad,
+            weight_hh_grad,
+            bias_ih_grad,
+            bias_hh_grad,
+            weight_ho_grad,
+            None,
+        )
+
+
+def rnn_layer(
+    x: _rt.Tensor,
+    hidden: _rt.Tensor,
+    cell: _rt.Tensor | None,
+    weight_ih: _rt.Tensor,
+    weight_hh: _rt.Tensor,
+    bias_ih: _rt.Tensor,
+    bias_hh: _rt.Tensor,
+    weight_ho: _rt.Tensor | None,
+    sequence_length: _rt.Tensor | None,
+    mode: str,
+    is_reverse: bool,
+    zero_padding: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor]:
+    """Generated from `rnn_layer` in recurrent.yaml."""
+    if mode.__class__ is not str:
+        mode = _ops.rnn_layer.attribute(0, mode)
+    if is_reverse.__class__ is not bool:
+        is_reverse = _ops.rnn_layer.attribute(1, is_reverse)
+    if zero_padding.__class__ is not bool:
+        zero_padding = _ops.rnn_layer.attribute(2, zero_padding)
+    try:
+        _key = (
+            x._layout,
+            hidden._layout,
+            None if cell is None else cell._layout,
+            weight_ih._layout,
+            weight_hh._layout,
+            bias_ih._layout,
+            bias_hh._layout,
+            None if weight_ho is None else weight_ho._layout,
+            None if sequence_length is None else sequence_length._layout,
+            mode,
+            is_reverse,
+            zero_padding,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.rnn_layer.bad_inputs(
+            x, hidden, cell, weight_ih, weight_hh, bias_ih, bias_hh, weight_ho, sequence_length
+        ) from None
+    _run = _ops.rnn_layer.plans.get(_key) or _ops.rnn_layer.plan(
+        _key,
+        x,
+        hidden,
+        cell,
+        weight_ih,
+        weight_hh,
+        bias_ih,
+        bias_hh,
+        weight_ho,
+        sequence_length,
+        mode,
+        is_reverse,
+        zero_padding,
+    )
+    out, last_hidden, last_cell, reserve = _run(
+        x, hidden, cell, weight_ih, weight_hh, bias_ih, bias_hh, weight_ho, sequence_length
+    )
+    if (
+        x._tracked
+        or hidden._tracked
+        or (cell is not None and cell._tracked)
+        or weight_ih._tracked
+        or weight_hh._tracked
+        or bias_ih._tracked
+        or bias_hh._tracked
+        or (weight_ho is not None and weight_ho._tracked)
+        or (sequence_length is not None and sequence_length._tracked)
+    ) and _mode.grad_enabled:
+        RnnLayerGradNode(
+            (x, hidden, cell, weight_ih, weight_hh, bias_ih, bias_hh, weight_ho, sequence_length),
+            (out, last_hidden, last_cell, reserve),
+            (x, weight_ih, weight_hh, weight_ho, sequence_length, reserve, mode, is_reverse, zero_padding),
+        )
+    return (out, last_hidden, last_cell, reserve)
+
+
+def rnn_layer_grad(
+    x: _rt.Tensor,
+    weight_ih: _rt.Tensor,
+    weight_hh: _rt.Tensor,
+    weight_ho: _rt.Tensor | None,
+    sequence_length: _rt.Tensor | None,
+    reserve: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    last_hidden_grad: _rt.Tensor,
+    last_cell_grad: _rt.Tensor | None,
+    reserve_grad: _rt.Tensor | None,
+    mode: str,
+    is_reverse: bool,
+    zero_padding: bool,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[
+    _rt.Tensor,
+    _rt.Tensor,
+    _rt.Tensor | None,
+    _rt.Tensor,
+    _rt.Tensor,
+    _rt.Tensor,
+    _rt.Tensor,
+    _rt.Tensor | None,
+]:
+    """Generated from `rnn_layer_grad` in recurrent.yaml."""
+    if mode.__class__ is not str:
+        mode = _ops.rnn_layer_grad.attribute(0, mode)
+    if is_reverse.__class__ is not bool:
+        is_reverse = _ops.rnn_layer_grad.attribute(1, is_reverse)
+    if zero_padding.__class__ is not bool:
+        zero_padding = _ops.rnn_layer_grad.attribute(2, zero_padding)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.rnn_layer_grad.attribute(3, _wanted)
+    try:
+        _key = (
+            x._layout,
+            weight_ih._layout,
+            weight_hh._layout,
+            None if weight_ho is None else weight_ho._layout,
+            None if sequence_length is None else sequence_length._layout,
+            reserve._layout,
+            out_grad._layout,
+            last_hidden_grad._layout,
+            None if last_cell_grad is None else last_cell_grad._layout,
+            None if reserve_grad is None else reserve_grad._layout,
+            mode,
+            is_reverse,
+            zero_padding,
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.rnn_layer_grad.bad_inputs(
+            x,
+            weight_ih,
+            weight_hh,
+            weight_ho,
+            sequence_length,
+            reserve,
+            out_grad,
+            last_hidden_grad,
+            last_cell_grad,
+            reserve_grad,
+        ) from None
+    _run = _ops.rnn_layer_grad.plans.get(_key) or _ops.rnn_layer_grad.plan(
+        _key,
+        x,
+        weight_ih,
+        weight_hh,
+        weight_ho,
+        sequence_length,
+        reserve,
+        out_grad,
+        last_hidden_grad,
+        last_cell_grad,
+        reserve_grad,
+        mode,
+        is_reverse,
+        zero_padding,
+        _wanted,
+    )
+    (
+        x_grad,
+        hidden_grad,
+        cell_grad,
+        weight_ih_grad,
+        weight_hh_grad,
+        bias_ih_grad,
+        bias_hh_grad,
+        weight_ho_grad,
+    ) = _run(
+        x,
+        weight_ih,
+        weight_hh,
+        weight_ho,
+        sequence_length,
+        reserve,
+        out_grad,
+        last_hidden_grad,
+        last_cell_grad,
+        reserve_grad,
+    )
+    if (
+        x._tracked
+        or weight_ih._tracked
+        or weight_hh._tracked
+        or (weight_ho is not None and weight_ho._tracked)
+        or (sequence_length is not None and sequence_length._tracked)
+        or reserve._tracked
+        or out_grad._tracked
+        or last_hidden_grad._tracked
+        or (last_cell_grad is not None and last_cell_grad._tracked)
+        or (reserve_grad is not None and reserve_grad._tracked)
+    ) and _mode.grad_enabled:
+        _rt.DerivedGradNode(
+            _ops.rnn_layer_grad,
+            (
+                x,
+                weight_ih,
+                weight_hh,
+                weight_ho,
+                sequence_length,
+                reserve,
+                out_grad,
+                last_hidden_grad,
+                last_cell_grad,
+                reserve_grad,
+            ),
+            (
+                x_grad,
+                hidden_grad,
+                cell_grad,
+                weight_ih_grad,
+                weight_hh_grad,
+                bias_ih_grad,
+                bias_hh_grad,
+                weight_ho_grad,
+            ),
+            (mode, is_reverse, zero_padding, _wanted),
+        )
+    return (
+        x_grad,
+        hidden_grad,
+        cell_grad,
+        weight_ih_grad,
+        weight_hh_grad,
+        bias_ih_grad,
+        bias_hh_grad,
+        weight_ho_grad,
+    )
+
+
+def gru_unit(
+    input: _rt.Tensor,
+    hidden_prev: _rt.Tensor,
+    weight: _rt.Tensor,
+    bias: _rt.Tensor | None,
+    activation: int,
+    gate_activation: int,
+    origin_mode: bool,
+) -> _rt.Tensor:
+    """Generated from `gru_unit` in recurrent.yaml."""
+    if activation.__class__ is not int:
+        activation = _ops.gru_unit.attribute(0, activation)
+    if gate_activation.__class__ is not int:
+        gate_activation = _ops.gru_unit.attribute(1, gate_activation)
+    if origin_mode.__class__ is not bool:
+        origin_mode = _ops.gru_unit.attribute(2, origin_mode)
+    try:
+        _key = (
+            input._layout,
+            hidden_prev._layout,
+            weight._layout,
+            None if bias is None else bias._layout,
+            activation,
+            gate_activation,
+            origin_mode,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.gru_unit.bad_inputs(input, hidden_prev, weight, bias) from None
+    _run = _ops.gru_unit.plans.get(_key) or _ops.gru_unit.plan(
+        _key, input, hidden_prev, weight, bias, activation, gate_activation, origin_mode
+    )
+    hidden = _run(input, hidden_prev, weight, bias)
+    if (
+        input._tracked or hidden_prev._tracked or weight._tracked or (bias is not None and bias._tracked)
+    ) and _mode.grad_enabled:
+        _rt.DerivedGradNode(
+            _ops.gru_unit,
+            (input, hidden_prev, weight, bias),
+            (hidden,),
+            (activation, gate_activation, origin_mode),
+        )
+    return hidden
+
+
+class WarpctcGradNode(_rt.GradNode):
+    """The gradient of `warpctc`, by `warpctc_grad` in sequences.yaml."""
+
+    __slots__ = ()
+    op = _ops.warpctc
+    grads = ("required", "unused", "unused")
+    left_out = (1, 2, 3)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        logits: _Any,
+        label: _Any,
+        logits_length: _Any,
+        labels_length: _Any,
+        log_probs: _Any,
+        alphas: _Any,
+        blank: _Any,
+        norm_by_times: _Any,
+        loss_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        logits_grad = _C_ops.warpctc_grad(
+            logits, label, logits_length, labels_length, log_probs, alphas, loss_grad, blank, norm_by_times
+        )
+        return (logits_grad, None, None, None)
+
+
+def warpctc(
+    logits: _rt.Tensor,
+    label: _rt.Tensor,
+    logits_length: _rt.Tensor | None,
+    labels_length: _rt.Tensor | None,
+    blank: int,
+    norm_by_times: bool,
+) -> _rt.Tensor:
+    """Generated from `warpctc` in sequences.yaml."""
+    if blank.__class__ is not int:
+        blank = _ops.warpctc.attribute(0, blank)
+    if norm_by_times.__class__ is not bool:
+        norm_by_times = _ops.warpctc.attribute(1, norm_by_times)
+    try:
+        _key = (
+            logits._layout,
+            label._layout,
+            None if logits_length is None else logits_length._layout,
+            None if labels_length is None else labels_length._layout,
+            blank,
+            norm_by_times,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.warpctc.bad_inputs(logits, label, logits_length, labels_length) from None
+    _run = _ops.warpctc.plans.get(_key) or _ops.warpctc.plan(
+        _key, logits, label, logits_length, labels_length, blank, norm_by_times
+    )
+    loss, log_probs, alphas = _run(logits, label, logits_length, labels_length)
+    if (
+        logits._tracked
+        or label._tracked
+        or (logits_length is not None and logits_length._tracked)
+        or (labels_length is not None and labels_length._tracked)
+    ) and _mode.grad_enabled:
+        WarpctcGradNode(
+            (logits, label, logits_length, labels_length),
+            (loss, log_probs, alphas),
+            (
+                _rt.shape_only(logits),
+                label,
+                logits_length,
+                labels_length,
+                log_probs,
+                alphas,
+                blank,
+                norm_by_times,
+            ),
+        )
+    return loss
+
+
+def warpctc_grad(
+    logits: _rt.Tensor,
+    label: _rt.Tensor,
+    logits_length: _rt.Tensor | None,
+    labels_length: _rt.Tensor | None,
+    log_probs: _rt.Tensor,
+    alphas: _rt.Tensor,
+    loss_grad: _rt.Tensor,
+    blank: int,
+    norm_by_times: bool,
+) -> _rt.Tensor:
+    """Generated from `warpctc_grad` in sequences.yaml."""
+    if blank.__class__ is not int:
+        blank = _ops.warpctc_grad.attribute(0, blank)
+    if norm_by_times.__class__ is not bool:
+        norm_by_times = _ops.warpctc_grad.attribute(1, norm_by_times)
+    try:
+        _key = (
+            logits._layout,
+            label._layout,
+            None if logits_length is None else logits_length._layout,
+            None if labels_length is None else labels_length._layout,
+            log_probs._layout,
+            alphas._layout,
+            loss_grad._layout,
+            blank,
+            norm_by_times,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.warpctc_grad.bad_inputs(
+            logits, label, logits_length, labels_length, log_probs, alphas, loss_grad
+        ) from None
+    _run = _ops.warpctc_grad.plans.get(_key) or _ops.warpctc_grad.plan(
+        _key, logits, label, logits_length, labels_length, log_probs, alphas, loss_grad, blank, norm_by_times
+    )
+    logits_grad = _run(logits, label, logits_length, labels_length, log_probs, alphas, loss_grad)
+    if (
+        logits._tracked
+        or label._tracked
+        or (logits_length is not None and logits_length._tracked)
+        or (labels_length is not None and labels_length._tracked)
+        or log_probs._tracked
+        or alphas._tracked
+        or loss_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(
+            _ops.warpctc_grad,
+            (logits, label, logits_length, labels_length, log_probs, alphas, loss_grad),
+            (logits_grad,),
+        )
+    return logits_grad
+
+
+class WarprnntGradNode(_rt.GradNode):
+    """The gradient of `warprnnt`, by `warprnnt_grad` in sequences.yaml."""
+
+    __slots__ = ()
+    op = _ops.warprnnt
+    grads = ("required", "unused")
+    left_out = (1, 2, 3)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        input: _Any,
+        label: _Any,
+        shares: _Any,
+        blank: _Any,
+        fastemit_lambda: _Any,
+        loss_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        input_grad = _C_ops.warprnnt_grad(input, label, shares, loss_grad, blank, fastemit_lambda)
+        return (input_grad, None, None, None)
+
+
+def warprnnt(
+    input: _rt.Tensor,
+    label: _rt.Tensor,
+    input_lengths: _rt.Tensor,
+    label_lengths: _rt.Tensor,
+    blank: int,
+    fastemit_lambda: float,
+) -> _rt.Tensor:
+    """Generated from `warprnnt` in sequences.yaml."""
+    if blank.__class__ is not int:
+        blank = _ops.warprnnt.attribute(0, blank)
+    if fastemit_lambda.__class__ is not float:
+        fastemit_lambda = _ops.warprnnt.attribute(1, fastemit_lambda)
+    try:
+        _key = (input._layout, label._layout, input_lengths._layout, label_lengths._layout, blank)
+    except (AttributeError, TypeError):
+        raise _ops.warprnnt.bad_inputs(input, label, input_lengths, label_lengths) from None
+    _run = _ops.warprnnt.plans.get(_key) or _ops.warprnnt.plan(
+        _key, input, label, input_lengths, label_lengths, blank, fastemit_lambda
+    )
+    loss, shares = _run(input, label, input_lengths, label_lengths, fastemit_lambda)
+    if (
+        input._tracked or label._tracked or input_lengths._tracked or label_lengths._tracked
+    ) and _mode.grad_enabled:
+        WarprnntGradNode(
+            (input, label, input_lengths, label_lengths),
+            (loss, shares),
+            (_rt.shape_only(input), label, shares, blank, fastemit_lambda),
+        )
+    return loss
+
+
+def warprnnt_grad(
+    input: _rt.Tensor,
+    label: _rt.Tensor,
+    shares: _rt.Tensor,
+    loss_grad: _rt.Tensor,
+    blank: int,
+    fastemit_lambda: float,
+) -> _rt.Tensor:
+    """Generated from `warprnnt_grad` in sequences.yaml."""
+    if blank.__class__ is not int:
+        blank = _ops.warprnnt_grad.attribute(0, blank)
+    if fastemit_lambda.__class__ is not float:
+        fastemit_lambda = _ops.warprnnt_grad.attribute(1, fastemit_lambda)
+    try:
+        _key = (input._layout, label._layout, shares._layout, loss_grad._layout, blank)
+    except (AttributeError, TypeError):
+        raise _ops.warprnnt_grad.bad_inputs(input, label, shares, loss_grad) from None
+    _run = _ops.warprnnt_grad.plans.get(_key) or _ops.warprnnt_grad.plan(
+        _key, input, label, shares, loss_grad, blank, fastemit_lambda
+    )
+    input_grad = _run(input, label, shares, loss_grad, fastemit_lambda)
+    if (input._tracked or label._tracked or shares._tracked or loss_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.warprnnt_grad, (input, label, shares, loss_grad), (input_grad,))
+    return input_grad
+
+
+def ctc_align(
+    input: _rt.Tensor, input_length: _rt.Tensor | None, blank: int, merge_repeated: bool, padding_value: int
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `ctc_align` in sequences.yaml."""
+    if blank.__class__ is not int:
+        blank = _ops.ctc_align.attribute(0, blank)
+    if merge_repeated.__class__ is not bool:
+        merge_repeated = _ops.ctc_align.attribute(1, merge_repeated)
+    if padding_value.__class__ is not int:
+        padding_value = _ops.ctc_align.attribute(2, padding_value)
+    try:
+        _key = (
+            input._layout,
+            None if input_length is None else input_length._layout,
+            blank,
+            merge_repeated,
+            padding_value,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.ctc_align.bad_inputs(input, input_length) from None
+    _run = _ops.ctc_align.plans.get(_key) or _ops.ctc_align.plan(
+        _key, input, input_length, blank, merge_repeated, padding_value
+    )
+    output, output_length = _run(input, input_length)
+    return (output, output_length)
+
+
+def edit_distance(
+    hyps: _rt.Tensor,
+    refs: _rt.Tensor,
+    hypslength: _rt.Tensor | None,
+    refslength: _rt.Tensor | None,
+    normalized: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `edit_distance` in sequences.yaml."""
+    if normalized.__class__ is not bool:
+        normalized = _ops.edit_distance.attribute(0, normalized)
+    try:
+        _key = (
+            hyps._layout,
+            refs._layout,
+            None if hypslength is None else hypslength._layout,
+            None if refslength is None else refslength._layout,
+            normalized,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.edit_distance.bad_inputs(hyps, refs, hypslength, refslength) from None
+    _run = _ops.edit_distance.plans.get(_key) or _ops.edit_distance.plan(
+        _key, hyps, refs, hypslength, refslength, normalized
+    )
+    sequencenum, out = _run(hyps, refs, hypslength, refslength)
+    return (sequencenum, out)
+
+
+def gather_tree(ids: _rt.Tensor, parents: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `gather_tree` in sequences.yaml."""
+    try:
+        _key = (ids._layout, parents._layout)
+    except (AttributeError, TypeError):
+        raise _ops.gather_tree.bad_inputs(ids, parents) from None
+    _run = _ops.gather_tree.plans.get(_key) or _ops.gather_tree.plan(_key, ids, parents)
+    out = _run(ids, parents)
+    return out
+
+
+def viterbi_decode(
+    potentials: _rt.Tensor, transition_params: _rt.Tensor, lengths: _rt.Tensor, include_bos_eos_tag: bool
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `viterbi_decode` in sequences.yaml."""
+    if include_bos_eos_tag.__class__ is not bool:
+        include_bos_eos_tag = _ops.viterbi_decode.attribute(0, include_bos_eos_tag)
+    try:
+        _key = (potentials._layout, transition_params._layout, lengths._layout, include_bos_eos_tag)
+    except (AttributeError, TypeError):
+        raise _ops.viterbi_decode.bad_inputs(potentials, transition_params, lengths) from None
+    _run = _ops.viterbi_decode.plans.get(_key) or _ops.viterbi_decode.plan(
+        _key, potentials, transition_params, lengths, include_bos_eos_tag
+    )
+    scores, path = _run(potentials, transition_params, lengths)
+    return (scores, path)
+
+
+def add_position_encoding(x: _rt.Tensor, alpha: float, beta: float) -> _rt.Tensor:
+    """Generated from `add_position_encoding` in sequences.yaml."""
+    if alpha.__class__ is not float:
+        alpha = _ops.add_position_encoding.attribute(0, alpha)
+    if beta.__class__ is not float:
+        beta = _ops.add_position_encoding.attribute(1, beta)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.add_position_encoding.bad_inputs(x) from None
+    _run = _ops.add_position_encoding.plans.get(_key) or _ops.add_position_encoding.plan(_key, x, alpha, beta)
+    out = _run(x, alpha, beta)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.add_position_encoding, (x,), (out,), (alpha, beta))
+    return out
+
+
 class LgammaGradNode(_rt.GradNode):
     """The gradient of `lgamma`, by `lgamma_grad` in special.yaml."""
 

@@ -18,6 +18,7 @@ __all__ = [
     "elu",
     "elu_",
     "fold",
+    "gather_tree",
     "hardshrink",
     "hardsigmoid",
     "hardswish",
@@ -477,3 +478,12 @@ def local_response_norm(
     Generated from `local_response_norm` in norms.yaml.
     """
     return _rt.named(_C_ops.local_response_norm(x, size, alpha, beta, k, data_format), name)
+
+
+def gather_tree(ids: _rt.Tensor, parents: _rt.Tensor) -> _rt.Tensor:
+    """The whole sequences of a beam search, from each step's tokens and the beams that they came from, which
+    are both [steps, batch, beams].
+
+    Generated from `gather_tree` in sequences.yaml.
+    """
+    return _C_ops.gather_tree(ids, parents)

@@ -11663,6 +11663,548 @@ class DirichletOp(_rt.SpecOp):
         return _C_ops.dirichlet(alpha)
 
 
+class RnnOp(_rt.SpecOp):
+    """`rnn` in a program. Generated from `rnn` in recurrent.yaml."""
+
+    op_name = "pd_op.rnn"
+    definition = _ops.rnn
+
+    x = _rt.OperandField(0)
+    pre_state = _rt.OperandField(1)
+    weight_list = _rt.OperandField(2)
+    sequence_length = _rt.OperandField(3)
+    dropout_state_in = _rt.OperandField(4)
+    dropout_prob = _rt.AttributeField("dropout_prob")
+    is_bidirec = _rt.AttributeField("is_bidirec")
+    input_size = _rt.AttributeField("input_size")
+    hidden_size = _rt.AttributeField("hidden_size")
+    num_layers = _rt.AttributeField("num_layers")
+    mode = _rt.AttributeField("mode")
+    seed = _rt.AttributeField("seed")
+    is_test = _rt.AttributeField("is_test")
+    out = _rt.ResultField(0)
+    dropout_state_out = _rt.ResultField(1)
+    state = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        pre_state: _rt.Sequence[_rt.TensorLike],
+        weight_list: _rt.Sequence[_rt.TensorLike],
+        sequence_length: _rt.TensorLike | None,
+        dropout_state_in: _rt.TensorLike,
+        dropout_prob: float = 0.0,
+        is_bidirec: bool = False,
+        input_size: int = 10,
+        hidden_size: int = 100,
+        num_layers: int = 1,
+        mode: str = "RNN_TANH",
+        seed: int = 0,
+        is_test: bool = False,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, list[_rt.Tensor]]:
+        return _C_ops.rnn(
+            x,
+            pre_state,
+            weight_list,
+            sequence_length,
+            dropout_state_in,
+            dropout_prob,
+            is_bidirec,
+            input_size,
+            hidden_size,
+            num_layers,
+            mode,
+            seed,
+            is_test,
+        )
+
+
+class CudnnLstmOp(_rt.SpecOp):
+    """`cudnn_lstm` in a program. Generated from `cudnn_lstm` in recurrent.yaml."""
+
+    op_name = "pd_op.cudnn_lstm"
+    definition = _ops.cudnn_lstm
+
+    x = _rt.OperandField(0)
+    init_h = _rt.OperandField(1)
+    init_c = _rt.OperandField(2)
+    w = _rt.OperandField(3)
+    weight_list = _rt.OperandField(4)
+    sequence_length = _rt.OperandField(5)
+    dropout_prob = _rt.AttributeField("dropout_prob")
+    is_bidirec = _rt.AttributeField("is_bidirec")
+    hidden_size = _rt.AttributeField("hidden_size")
+    num_layers = _rt.AttributeField("num_layers")
+    is_test = _rt.AttributeField("is_test")
+    seed = _rt.AttributeField("seed")
+    out = _rt.ResultField(0)
+    last_h = _rt.ResultField(1)
+    last_c = _rt.ResultField(2)
+    state_out = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        init_h: _rt.TensorLike,
+        init_c: _rt.TensorLike,
+        w: _rt.TensorLike | None = None,
+        weight_list: _rt.Sequence[_rt.TensorLike] | None = None,
+        sequence_length: _rt.TensorLike | None = None,
+        dropout_prob: float = 0.0,
+        is_bidirec: bool = False,
+        hidden_size: int = 100,
+        num_layers: int = 1,
+        is_test: bool = False,
+        seed: int = 0,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _C_ops.cudnn_lstm(
+            x,
+            init_h,
+            init_c,
+            w,
+            weight_list,
+            sequence_length,
+            dropout_prob,
+            is_bidirec,
+            hidden_size,
+            num_layers,
+            is_test,
+            seed,
+        )
+
+
+class RnnLayerOp(_rt.SpecOp):
+    """`rnn_layer` in a program. Generated from `rnn_layer` in recurrent.yaml."""
+
+    op_name = "pd_op.rnn_layer"
+    definition = _ops.rnn_layer
+    run_eagerly = staticmethod(_eager.rnn_layer)
+    grad_node = _eager.RnnLayerGradNode
+
+    x = _rt.OperandField(0)
+    hidden = _rt.OperandField(1)
+    cell = _rt.OperandField(2)
+    weight_ih = _rt.OperandField(3)
+    weight_hh = _rt.OperandField(4)
+    bias_ih = _rt.OperandField(5)
+    bias_hh = _rt.OperandField(6)
+    weight_ho = _rt.OperandField(7)
+    sequence_length = _rt.OperandField(8)
+    mode = _rt.AttributeField("mode")
+    is_reverse = _rt.AttributeField("is_reverse")
+    zero_padding = _rt.AttributeField("zero_padding")
+    out = _rt.ResultField(0)
+    last_hidden = _rt.ResultField(1)
+    last_cell = _rt.ResultField(2)
+    reserve = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        hidden: _rt.TensorLike,
+        cell: _rt.TensorLike | None,
+        weight_ih: _rt.TensorLike,
+        weight_hh: _rt.TensorLike,
+        bias_ih: _rt.TensorLike,
+        bias_hh: _rt.TensorLike,
+        weight_ho: _rt.TensorLike | None,
+        sequence_length: _rt.TensorLike | None,
+        mode: str,
+        is_reverse: bool = False,
+        zero_padding: bool = True,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor]:
+        return _cls.append(
+            x,
+            hidden,
+            cell,
+            weight_ih,
+            weight_hh,
+            bias_ih,
+            bias_hh,
+            weight_ho,
+            sequence_length,
+            mode,
+            is_reverse,
+            zero_padding,
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.weight_ih,
+            self.weight_hh,
+            self.weight_ho,
+            self.sequence_length,
+            self.reserve,
+            self.mode,
+            self.is_reverse,
+            self.zero_padding,
+        )
+
+
+class RnnLayerGradOp(_rt.SpecOp):
+    """`rnn_layer_grad` in a program. Generated from `rnn_layer_grad` in recurrent.yaml."""
+
+    op_name = "pd_op.rnn_layer_grad"
+    definition = _ops.rnn_layer_grad
+    run_eagerly = staticmethod(_eager.rnn_layer_grad)
+    derived = True
+
+    x = _rt.OperandField(0)
+    weight_ih = _rt.OperandField(1)
+    weight_hh = _rt.OperandField(2)
+    weight_ho = _rt.OperandField(3)
+    sequence_length = _rt.OperandField(4)
+    reserve = _rt.OperandField(5)
+    out_grad = _rt.OperandField(6)
+    last_hidden_grad = _rt.OperandField(7)
+    last_cell_grad = _rt.OperandField(8)
+    reserve_grad = _rt.OperandField(9)
+    mode = _rt.AttributeField("mode")
+    is_reverse = _rt.AttributeField("is_reverse")
+    zero_padding = _rt.AttributeField("zero_padding")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    hidden_grad = _rt.ResultField(1)
+    cell_grad = _rt.ResultField(2)
+    weight_ih_grad = _rt.ResultField(3)
+    weight_hh_grad = _rt.ResultField(4)
+    bias_ih_grad = _rt.ResultField(5)
+    bias_hh_grad = _rt.ResultField(6)
+    weight_ho_grad = _rt.ResultField(7)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        weight_ih: _rt.TensorLike,
+        weight_hh: _rt.TensorLike,
+        weight_ho: _rt.TensorLike | None,
+        sequence_length: _rt.TensorLike | None,
+        reserve: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        last_hidden_grad: _rt.TensorLike,
+        last_cell_grad: _rt.TensorLike | None,
+        reserve_grad: _rt.TensorLike | None,
+        mode: str,
+        is_reverse: bool,
+        zero_padding: bool,
+        _wanted: _rt.Sequence[bool] = (True, True, True, True, True, True, True, True),
+    ) -> tuple[
+        _rt.Tensor,
+        _rt.Tensor,
+        _rt.Tensor | None,
+        _rt.Tensor,
+        _rt.Tensor,
+        _rt.Tensor,
+        _rt.Tensor,
+        _rt.Tensor | None,
+    ]:
+        return _cls.append(
+            x,
+            weight_ih,
+            weight_hh,
+            weight_ho,
+            sequence_length,
+            reserve,
+            out_grad,
+            last_hidden_grad,
+            last_cell_grad,
+            reserve_grad,
+            mode,
+            is_reverse,
+            zero_padding,
+            _wanted,
+        )
+
+
+class GruUnitOp(_rt.SpecOp):
+    """`gru_unit` in a program. Generated from `gru_unit` in recurrent.yaml."""
+
+    op_name = "pd_op.gru_unit"
+    definition = _ops.gru_unit
+    run_eagerly = staticmethod(_eager.gru_unit)
+    derived = True
+
+    input = _rt.OperandField(0)
+    hidden_prev = _rt.OperandField(1)
+    weight = _rt.OperandField(2)
+    bias = _rt.OperandField(3)
+    activation = _rt.AttributeField("activation")
+    gate_activation = _rt.AttributeField("gate_activation")
+    origin_mode = _rt.AttributeField("origin_mode")
+    hidden = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        hidden_prev: _rt.TensorLike,
+        weight: _rt.TensorLike,
+        bias: _rt.TensorLike | None = None,
+        activation: int = 2,
+        gate_activation: int = 1,
+        origin_mode: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(input, hidden_prev, weight, bias, activation, gate_activation, origin_mode)
+
+
+class WarpctcOp(_rt.SpecOp):
+    """`warpctc` in a program. Generated from `warpctc` in sequences.yaml."""
+
+    op_name = "pd_op.warpctc"
+    definition = _ops.warpctc
+    run_eagerly = staticmethod(_eager.warpctc)
+    grad_node = _eager.WarpctcGradNode
+
+    logits = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    logits_length = _rt.OperandField(2)
+    labels_length = _rt.OperandField(3)
+    blank = _rt.AttributeField("blank")
+    norm_by_times = _rt.AttributeField("norm_by_times")
+    loss = _rt.ResultField(0)
+    log_probs = _rt.ResultField(1)
+    alphas = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        logits: _rt.TensorLike,
+        label: _rt.TensorLike,
+        logits_length: _rt.TensorLike | None = None,
+        labels_length: _rt.TensorLike | None = None,
+        blank: int = 0,
+        norm_by_times: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(logits, label, logits_length, labels_length, blank, norm_by_times)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.logits,
+            self.label,
+            self.logits_length,
+            self.labels_length,
+            self.log_probs,
+            self.alphas,
+            self.blank,
+            self.norm_by_times,
+        )
+
+
+class WarpctcGradOp(_rt.SpecOp):
+    """`warpctc_grad` in a program. Generated from `warpctc_grad` in sequences.yaml."""
+
+    op_name = "pd_op.warpctc_grad"
+    definition = _ops.warpctc_grad
+    run_eagerly = staticmethod(_eager.warpctc_grad)
+
+    logits = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    logits_length = _rt.OperandField(2)
+    labels_length = _rt.OperandField(3)
+    log_probs = _rt.OperandField(4)
+    alphas = _rt.OperandField(5)
+    loss_grad = _rt.OperandField(6)
+    blank = _rt.AttributeField("blank")
+    norm_by_times = _rt.AttributeField("norm_by_times")
+    logits_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        logits: _rt.TensorLike,
+        label: _rt.TensorLike,
+        logits_length: _rt.TensorLike | None,
+        labels_length: _rt.TensorLike | None,
+        log_probs: _rt.TensorLike,
+        alphas: _rt.TensorLike,
+        loss_grad: _rt.TensorLike,
+        blank: int,
+        norm_by_times: bool,
+    ) -> _rt.Tensor:
+        return _cls.append(
+            logits, label, logits_length, labels_length, log_probs, alphas, loss_grad, blank, norm_by_times
+        )
+
+
+class WarprnntOp(_rt.SpecOp):
+    """`warprnnt` in a program. Generated from `warprnnt` in sequences.yaml."""
+
+    op_name = "pd_op.warprnnt"
+    definition = _ops.warprnnt
+    run_eagerly = staticmethod(_eager.warprnnt)
+    grad_node = _eager.WarprnntGradNode
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    input_lengths = _rt.OperandField(2)
+    label_lengths = _rt.OperandField(3)
+    blank = _rt.AttributeField("blank")
+    fastemit_lambda = _rt.AttributeField("fastemit_lambda")
+    loss = _rt.ResultField(0)
+    shares = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        label: _rt.TensorLike,
+        input_lengths: _rt.TensorLike,
+        label_lengths: _rt.TensorLike,
+        blank: int = 0,
+        fastemit_lambda: float = 0.0,
+    ) -> _rt.Tensor:
+        return _cls.append(input, label, input_lengths, label_lengths, blank, fastemit_lambda)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.input, self.label, self.shares, self.blank, self.fastemit_lambda)
+
+
+class WarprnntGradOp(_rt.SpecOp):
+    """`warprnnt_grad` in a program. Generated from `warprnnt_grad` in sequences.yaml."""
+
+    op_name = "pd_op.warprnnt_grad"
+    definition = _ops.warprnnt_grad
+    run_eagerly = staticmethod(_eager.warprnnt_grad)
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    shares = _rt.OperandField(2)
+    loss_grad = _rt.OperandField(3)
+    blank = _rt.AttributeField("blank")
+    fastemit_lambda = _rt.AttributeField("fastemit_lambda")
+    input_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        label: _rt.TensorLike,
+        shares: _rt.TensorLike,
+        loss_grad: _rt.TensorLike,
+        blank: int,
+        fastemit_lambda: float,
+    ) -> _rt.Tensor:
+        return _cls.append(input, label, shares, loss_grad, blank, fastemit_lambda)
+
+
+class CtcAlignOp(_rt.SpecOp):
+    """`ctc_align` in a program. Generated from `ctc_align` in sequences.yaml."""
+
+    op_name = "pd_op.ctc_align"
+    definition = _ops.ctc_align
+    run_eagerly = staticmethod(_eager.ctc_align)
+
+    input = _rt.OperandField(0)
+    input_length = _rt.OperandField(1)
+    blank = _rt.AttributeField("blank")
+    merge_repeated = _rt.AttributeField("merge_repeated")
+    padding_value = _rt.AttributeField("padding_value")
+    output = _rt.ResultField(0)
+    output_length = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        input_length: _rt.TensorLike | None = None,
+        blank: int = 0,
+        merge_repeated: bool = True,
+        padding_value: int = 0,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(input, input_length, blank, merge_repeated, padding_value)
+
+
+class EditDistanceOp(_rt.SpecOp):
+    """`edit_distance` in a program. Generated from `edit_distance` in sequences.yaml."""
+
+    op_name = "pd_op.edit_distance"
+    definition = _ops.edit_distance
+    run_eagerly = staticmethod(_eager.edit_distance)
+
+    hyps = _rt.OperandField(0)
+    refs = _rt.OperandField(1)
+    hypslength = _rt.OperandField(2)
+    refslength = _rt.OperandField(3)
+    normalized = _rt.AttributeField("normalized")
+    sequencenum = _rt.ResultField(0)
+    out = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        hyps: _rt.TensorLike,
+        refs: _rt.TensorLike,
+        hypslength: _rt.TensorLike | None = None,
+        refslength: _rt.TensorLike | None = None,
+        normalized: bool = False,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(hyps, refs, hypslength, refslength, normalized)
+
+
+class GatherTreeOp(_rt.SpecOp):
+    """`gather_tree` in a program. Generated from `gather_tree` in sequences.yaml."""
+
+    op_name = "pd_op.gather_tree"
+    definition = _ops.gather_tree
+    run_eagerly = staticmethod(_eager.gather_tree)
+
+    ids = _rt.OperandField(0)
+    parents = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, ids: _rt.TensorLike, parents: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(ids, parents)
+
+
+class ViterbiDecodeOp(_rt.SpecOp):
+    """`viterbi_decode` in a program. Generated from `viterbi_decode` in sequences.yaml."""
+
+    op_name = "pd_op.viterbi_decode"
+    definition = _ops.viterbi_decode
+    run_eagerly = staticmethod(_eager.viterbi_decode)
+
+    potentials = _rt.OperandField(0)
+    transition_params = _rt.OperandField(1)
+    lengths = _rt.OperandField(2)
+    include_bos_eos_tag = _rt.AttributeField("include_bos_eos_tag")
+    scores = _rt.ResultField(0)
+    path = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        potentials: _rt.TensorLike,
+        transition_params: _rt.TensorLike,
+        lengths: _rt.TensorLike,
+        include_bos_eos_tag: bool = True,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(potentials, transition_params, lengths, include_bos_eos_tag)
+
+
+class AddPositionEncodingOp(_rt.SpecOp):
+    """`add_position_encoding` in a program. Generated from `add_position_encoding` in sequences.yaml."""
+
+    op_name = "pd_op.add_position_encoding"
+    definition = _ops.add_position_encoding
+    run_eagerly = staticmethod(_eager.add_position_encoding)
+    derived = True
+
+    x = _rt.OperandField(0)
+    alpha = _rt.AttributeField("alpha")
+    beta = _rt.AttributeField("beta")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, alpha: float = 1.0, beta: float = 1.0) -> _rt.Tensor:
+        return _cls.append(x, alpha, beta)
+
+
 class LgammaOp(_rt.SpecOp):
     """`lgamma` in a program. Generated from `lgamma` in special.yaml."""
 

@@ -2,9 +2,22 @@
 
 from typing import TYPE_CHECKING
 
-from opsmith.nn import clip, functional, initializer, utils
+from opsmith.nn import clip, decode, functional, initializer, utils
 from opsmith.nn.clip import *  # noqa: F403
-from opsmith.nn.layer import activation, common, container, conv, generated, loss, norm, pooling, transformer
+from opsmith.nn.decode import *  # noqa: F403
+from opsmith.nn.layer import (
+    activation,
+    common,
+    container,
+    conv,
+    generated,
+    loss,
+    norm,
+    pooling,
+    rnn,
+    sequence_losses,
+    transformer,
+)
 from opsmith.nn.layer.activation import *  # noqa: F403
 from opsmith.nn.layer.common import *  # noqa: F403
 from opsmith.nn.layer.container import *  # noqa: F403
@@ -14,10 +27,13 @@ from opsmith.nn.layer.layers import Layer
 from opsmith.nn.layer.loss import *  # noqa: F403
 from opsmith.nn.layer.norm import *  # noqa: F403
 from opsmith.nn.layer.pooling import *  # noqa: F403
+from opsmith.nn.layer.rnn import *  # noqa: F403
+from opsmith.nn.layer.sequence_losses import *  # noqa: F403
 from opsmith.nn.layer.transformer import *  # noqa: F403
 
 __all__ = ["Layer", "functional", "initializer", "utils"]
 __all__ += clip.__all__
+__all__ += decode.__all__
 __all__ += activation.__all__
 __all__ += common.__all__
 __all__ += container.__all__
@@ -26,6 +42,8 @@ __all__ += generated.__all__
 __all__ += loss.__all__
 __all__ += norm.__all__
 __all__ += pooling.__all__
+__all__ += rnn.__all__
+__all__ += sequence_losses.__all__
 __all__ += transformer.__all__
 if not TYPE_CHECKING:  # `activation` lists some generated layers too
     __all__ = sorted(set(__all__))

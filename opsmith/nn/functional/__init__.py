@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from opsmith.generated import functional as _generated
 from opsmith.generated.functional import *  # noqa: F403
-from opsmith.nn.functional import activation, common, conv, input, loss, norm, pooling, transformer
+from opsmith.nn.functional import activation, common, conv, input, loss, norm, pooling, sequence_losses, transformer
 from opsmith.nn.functional.activation import *  # noqa: F403
 from opsmith.nn.functional.common import *  # noqa: F403
 from opsmith.nn.functional.conv import *  # noqa: F403
@@ -12,6 +12,7 @@ from opsmith.nn.functional.input import *  # noqa: F403
 from opsmith.nn.functional.loss import *  # noqa: F403
 from opsmith.nn.functional.norm import *  # noqa: F403
 from opsmith.nn.functional.pooling import *  # noqa: F403
+from opsmith.nn.functional.sequence_losses import *  # noqa: F403
 from opsmith.nn.functional.transformer import *  # noqa: F403
 
 __all__: list[str] = []
@@ -23,6 +24,7 @@ __all__ += input.__all__
 __all__ += loss.__all__
 __all__ += norm.__all__
 __all__ += pooling.__all__
+__all__ += sequence_losses.__all__
 __all__ += transformer.__all__
 if not TYPE_CHECKING:  # these modules list some generated functions too
     __all__ = sorted(set(__all__))

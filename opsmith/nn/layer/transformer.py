@@ -1,124 +1,36 @@
-"""Multi-head attention and the transformer's encoder (Vaswani et al., 2017)."""
+"""The transformer's encoder and decoder (Vaswani et al., 2017)."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from opsmith import _C_ops
-from opsmith.kernels.attention.rules import HEADS_FIRST
 from opsmith.nn import functional as F
 from opsmith.nn.argument_types import TensorOrTuple
-from opsmith.nn.functional.transformer import attend
 from opsmith.nn.layer import norm
+from opsmith.nn.layer.attention import AnyCache, MultiHeadAttention
 from opsmith.nn.layer.common import Dropout, Linear
 from opsmith.nn.layer.container import LayerList
 from opsmith.nn.layer.layers import Layer
-from opsmith.nn.parameter import ParamAttrLike
-from opsmith.runtime.eager.placement import place_of
+from opsmith.nn.parameter import ParamAttr, ParamAttrLike
+from opsmith.runtime.dtypes import get_default_dtype
+from opsmith.runtime.ops.argument_types import DTypeLike
 from opsmith.runtime.tensor import Tensor
 
-__all__ = ["MultiHeadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
+__all__ = [
+    "MultiHeadAttention",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
+]
 
-
-class MultiHeadAttention(Layer):
-    """Attention in `num_heads` heads between projections of query, key and value, each [batch, length, features].
-
-    `kdim` and `vdim` are the features of key and value, where they are not `embed_dim`.
-    """
-
-    class Cache(NamedTuple):
-        """The projected keys and values of earlier calls, [batch, heads, length, size]. Each call adds to them."""
-
-        k: Tensor
-        v: Tensor
-
-    class StaticCache(NamedTuple):
-        """Projected keys and values that take the place of those of each call."""
-
-        k: Tensor
-        v: Tensor
-
-    def __init__(
-        self,
-        embed_dim: int,
-        num_heads: int,
-        dropout: float = 0.0,
-        kdim: int | None = None,
-        vdim: int | None = None,
-        need_weights: bool = False,
-        weight_attr: ParamAttrLike | None = None,
-        bias_attr: ParamAttrLike | None = None,
-    ) -> None:
-        super().__init__()
-        if embed_dim < 1 or num_heads < 1 or embed_dim % num_heads:
-            raise ValueError(f"MultiHeadAttention: embed_dim {embed_dim} does not split into {num_heads} heads")
-        self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
-        self.kdim = embed_dim if kdim is None else kdim
-        self.vdim = embed_dim if vdim is None else vdim
-        self.dropout, self.need_weights = dropout, need_weights
-        self.q_proj = Linear(embed_dim, embed_dim, weight_attr, bias_attr)
-        self.k_proj = Linear(self.kdim, embed_dim, weight_attr, bias_attr)
-        self.v_proj = Linear(self.vdim, embed_dim, weight_attr, bias_attr)
-        self.out_proj = Linear(embed_dim, embed_dim, weight_attr, bias_attr)
-
-    def forward(
-        self,
-        query: Tensor,
-        key: Tensor | None = None,
-        value: Tensor | None = None,
-        attn_mask: Tensor | None = None,
-        cache: Cache | StaticCache | None = None,
-    ) -> TensorOrTuple:
-        """The result; then the weights, with `need_weights`; then the cache, if one was given.
-
-        `key` and `value` default to `query`. `attn_mask` is as in `scaled_dot_product_attention`.
-        """
-        q = self._heads(self.q_proj, query)
-        if isinstance(cache, self.StaticCache):
-            k, v = cache
-        else:
-            k, v = self.compute_kv(query if key is None else key, query if value is None else value)
-            if isinstance(cache, self.Cache):
-                k, v = _C_ops.concat([cache.k, k], 2), _C_ops.concat([cache.v, v], 2)
-                cache = self.Cache(k, v)
-            elif cache is not None:
-                raise TypeError(f"MultiHeadAttention: cache must come from gen_cache, got {type(cache).__name__}")
-        options = attn_mask, False, None, self.dropout, self.training, bool(self.need_weights)
-        q, k, v = (_C_ops.transpose(x, HEADS_FIRST) for x in (q, k, v))
-        heads, *weights = attend("MultiHeadAttention", q, k, v, *options)
-        out = self.out_proj(_C_ops.flatten(heads, 2, 3))
-        extras = weights if cache is None else [*weights, cache]
-        return (out, *extras) if extras else out
-
-    def compute_kv(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        """The projections of key and value, as [batch, heads, length, size]."""
-        return self._heads(self.k_proj, key), self._heads(self.v_proj, value)
-
-    def gen_cache(
-        self, key: Tensor, value: Tensor | None = None, type: type[Cache | StaticCache] = Cache
-    ) -> Cache | StaticCache:
-        """A StaticCache of the projections of key and value, or a Cache.
-
-        A Cache holds `key` and `value` as they are, or without `value` starts empty, for a batch like `key`.
-        """
-        if type is self.StaticCache:
-            return self.StaticCache(*self.compute_kv(key, key if value is None else value))
-        if type is not self.Cache:
-            raise TypeError(f"gen_cache: type must be MultiHeadAttention.Cache or .StaticCache, got {type!r}")
-        if value is None:
-            batch = _C_ops.sum(key.detach(), list(range(1, key.ndim)))  # carries the size, even if it is not known yet
-            empty = _C_ops.full([self.num_heads, 0, self.head_dim], 0.0, key.dtype, place_of(key))
-            key = value = _C_ops.unsqueeze(batch, [1, 2, 3]) * empty
-        return self.Cache(key, value)
-
-    def _heads(self, projection: Layer, x: Tensor) -> Tensor:
-        if getattr(x, "ndim", 3) != 3:
-            raise ValueError(f"MultiHeadAttention: expected [batch, length, features], got shape {x.shape}")
-        return _C_ops.transpose(_C_ops.reshape(projection(x), [0, 0, self.num_heads, self.head_dim]), HEADS_FIRST)
-
-
-AnyCache: TypeAlias = MultiHeadAttention.Cache | MultiHeadAttention.StaticCache
+# One attr for all parts of a layer, or one for each.
+Attrs: TypeAlias = ParamAttrLike | Sequence[ParamAttrLike | None] | None
 
 
 class TransformerEncoderLayer(Layer):
@@ -137,16 +49,14 @@ class TransformerEncoderLayer(Layer):
         attn_dropout: float | None = None,
         act_dropout: float | None = None,
         normalize_before: bool = False,
-        weight_attr: ParamAttrLike | Sequence[ParamAttrLike | None] | None = None,
-        bias_attr: ParamAttrLike | Sequence[ParamAttrLike | None] | None = None,
+        weight_attr: Attrs = None,
+        bias_attr: Attrs = None,
         layer_norm_eps: float = 1e-5,
     ) -> None:
         config = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
         super().__init__()
-        if activation not in F.__all__:
-            raise ValueError(f"TransformerEncoderLayer: activation must be a name such as 'relu', got {activation!r}")
-        self._config, self.normalize_before, self.activation = config, normalize_before, getattr(F, activation)
-        weights, biases = _pair("weight_attr", weight_attr), _pair("bias_attr", bias_attr)
+        self._config, self.normalize_before, self.activation = config, normalize_before, _activation(self, activation)
+        weights, biases = (_convert_param_attr_to_list(attr, 2) for attr in (weight_attr, bias_attr))
         attn_dropout = dropout if attn_dropout is None else attn_dropout
         self.self_attn = MultiHeadAttention(d_model, nhead, attn_dropout, weight_attr=weights[0], bias_attr=biases[0])
         self.linear1 = Linear(d_model, dim_feedforward, weights[1], biases[1])
@@ -177,35 +87,209 @@ class TransformerEncoder(Layer):
 
     def __init__(self, encoder_layer: TransformerEncoderLayer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__()
-        if num_layers < 1:
-            raise ValueError(f"TransformerEncoder: num_layers must be at least 1, got {num_layers}")
-        others = [type(encoder_layer)(**encoder_layer._config) for _ in range(num_layers - 1)]
-        self.layers = LayerList([encoder_layer, *others])
-        self.num_layers, self.norm = num_layers, norm
+        self.layers, self.num_layers, self.norm = _repeated(self, encoder_layer, num_layers), num_layers, norm
 
     def forward(
         self, src: Tensor, src_mask: Tensor | None = None, cache: Sequence[AnyCache] | None = None
     ) -> TensorOrTuple:
-        if cache is not None and len(cache) != len(self.layers):
-            raise ValueError(f"TransformerEncoder: expected {len(self.layers)} caches, got {len(cache)}")
-        caches = []
-        for index, layer in enumerate(self.layers):
-            if cache is None:
-                src = layer(src, src_mask)
-            else:
-                src, grown = layer(src, src_mask, cache[index])
-                caches.append(grown)
-        src = src if self.norm is None else self.norm(src)
-        return src if cache is None else (src, caches)
+        return _through_layers(self, src, cache, src_mask=src_mask)
 
     def gen_cache(self, src: Tensor) -> list[AnyCache]:
         """An empty cache for each layer."""
         return [layer.gen_cache(src) for layer in self.layers]
 
 
-def _pair(name: str, attr: Any) -> Sequence[ParamAttrLike | None]:
-    if not isinstance(attr, (list, tuple)):
-        return attr, attr
-    if len(attr) != 2:
-        raise ValueError(f"TransformerEncoderLayer: {name} must be one attr or two, got {len(attr)}")
-    return attr
+class TransformerDecoderLayer(Layer):
+    """`TransformerEncoderLayer`, with attention to the encoder's `memory` between its two parts.
+
+    An attr may be a triple: for the self-attention, for the attention to the memory, and for the network.
+    """
+
+    def __init__(
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int,
+        dropout: float = 0.1,
+        activation: str = "relu",
+        attn_dropout: float | None = None,
+        act_dropout: float | None = None,
+        normalize_before: bool = False,
+        weight_attr: Attrs = None,
+        bias_attr: Attrs = None,
+        layer_norm_eps: float = 1e-5,
+    ) -> None:
+        config = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
+        super().__init__()
+        self._config, self.normalize_before, self.activation = config, normalize_before, _activation(self, activation)
+        weights, biases = (_convert_param_attr_to_list(attr, 3) for attr in (weight_attr, bias_attr))
+        attn_dropout = dropout if attn_dropout is None else attn_dropout
+        self.self_attn = MultiHeadAttention(d_model, nhead, attn_dropout, weight_attr=weights[0], bias_attr=biases[0])
+        self.cross_attn = MultiHeadAttention(d_model, nhead, attn_dropout, weight_attr=weights[1], bias_attr=biases[1])
+        self.linear1 = Linear(d_model, dim_feedforward, weights[2], biases[2])
+        self.dropout = Dropout(dropout if act_dropout is None else act_dropout)
+        self.linear2 = Linear(dim_feedforward, d_model, weights[2], biases[2])
+        self.norm1, self.norm2, self.norm3 = (norm.LayerNorm(d_model, layer_norm_eps) for _ in range(3))
+        self.dropout1, self.dropout2, self.dropout3 = (Dropout(dropout) for _ in range(3))
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        cache: Sequence[AnyCache] | None = None,
+    ) -> TensorOrTuple:
+        before, (own, static) = self.normalize_before, (None, None) if cache is None else cache
+        attended = self.self_attn(self.norm1(tgt) if before else tgt, None, None, tgt_mask, own)
+        if own is not None:
+            attended, own = attended
+        x = tgt + self.dropout1(attended)
+        x = x if before else self.norm1(x)
+        attended = self.cross_attn(self.norm2(x) if before else x, memory, memory, memory_mask, static)
+        if static is not None:
+            attended, static = attended
+        x = x + self.dropout2(attended)
+        x = x if before else self.norm2(x)
+        hidden = self.dropout(self.activation(self.linear1(self.norm3(x) if before else x)))
+        x = x + self.dropout3(self.linear2(hidden))
+        x = x if before else self.norm3(x)
+        return x if cache is None else (x, (own, static))
+
+    def gen_cache(self, memory: Tensor) -> tuple[AnyCache, AnyCache]:
+        """An empty cache for the self-attention, and the projections of `memory`."""
+        return self.self_attn.gen_cache(memory), self.cross_attn.gen_cache(memory, memory, self.cross_attn.StaticCache)
+
+
+class TransformerDecoder(Layer):
+    """`decoder_layer`, more layers built with its arguments up to `num_layers`, and then `norm` if it is given."""
+
+    def __init__(self, decoder_layer: TransformerDecoderLayer, num_layers: int, norm: Layer | None = None) -> None:
+        super().__init__()
+        self.layers, self.num_layers, self.norm = _repeated(self, decoder_layer, num_layers), num_layers, norm
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        cache: Sequence[Sequence[AnyCache]] | None = None,
+    ) -> TensorOrTuple:
+        return _through_layers(self, tgt, cache, memory, tgt_mask=tgt_mask, memory_mask=memory_mask)
+
+    def gen_cache(self, memory: Tensor, do_zip: bool = False) -> list[tuple[AnyCache, ...]]:
+        """Each layer's pair of caches, or with `do_zip` all the first ones and then all the second."""
+        caches = [layer.gen_cache(memory) for layer in self.layers]
+        return list(zip(*caches, strict=True)) if do_zip else caches
+
+
+class Transformer(Layer):
+    """An encoder and a decoder, each with a last layer norm.
+
+    An attr may be a pair, for all attention and for the networks, or a triple as in `TransformerDecoderLayer`.
+    """
+
+    def __init__(
+        self,
+        d_model: int = 512,
+        nhead: int = 8,
+        num_encoder_layers: int = 6,
+        num_decoder_layers: int = 6,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: str = "relu",
+        attn_dropout: float | None = None,
+        act_dropout: float | None = None,
+        normalize_before: bool = False,
+        weight_attr: Attrs = None,
+        bias_attr: Attrs = None,
+        custom_encoder: Layer | None = None,
+        custom_decoder: Layer | None = None,
+    ) -> None:
+        super().__init__()
+        options = d_model, nhead, dim_feedforward, dropout, activation, attn_dropout, act_dropout, normalize_before
+        (encoder_weights, decoder_weights), (encoder_biases, decoder_biases) = map(_by_side, (weight_attr, bias_attr))
+        if custom_encoder is None:
+            encoder_layer = TransformerEncoderLayer(*options, encoder_weights, encoder_biases)
+            custom_encoder = TransformerEncoder(encoder_layer, num_encoder_layers, norm.LayerNorm(d_model))
+        if custom_decoder is None:
+            decoder_layer = TransformerDecoderLayer(*options, decoder_weights, decoder_biases)
+            custom_decoder = TransformerDecoder(decoder_layer, num_decoder_layers, norm.LayerNorm(d_model))
+        self.encoder, self.decoder, self.d_model, self.nhead = custom_encoder, custom_decoder, d_model, nhead
+
+    def forward(
+        self,
+        src: Tensor,
+        tgt: Tensor,
+        src_mask: Tensor | None = None,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+    ) -> Tensor:
+        memory = self.encoder(src, src_mask=src_mask)
+        out: Tensor = self.decoder(tgt, memory, tgt_mask=tgt_mask, memory_mask=memory_mask)
+        return out
+
+    def generate_square_subsequent_mask(self, length: int | Tensor) -> Tensor:
+        """The mask that hides later positions: -inf above the diagonal, and 0 elsewhere."""
+        return _C_ops.triu(_C_ops.full([length, length], -math.inf, get_default_dtype()), 1)
+
+
+def _activation(owner: Layer, name: str) -> Callable[[Tensor], Tensor]:
+    if name not in F.__all__:
+        raise ValueError(f"{type(owner).__name__}: activation must be a name such as 'relu', got {name!r}")
+    function: Callable[[Tensor], Tensor] = getattr(F, name)
+    return function
+
+
+def _repeated(owner: Layer, first: Layer, count: int) -> LayerList:
+    if count < 1:
+        raise ValueError(f"{type(owner).__name__}: num_layers must be at least 1, got {count}")
+    return LayerList([first, *(type(first)(**first._config) for _ in range(count - 1))])
+
+
+def _through_layers(
+    stack: Layer, x: Tensor, caches: Sequence[object] | None, *memory: Tensor, **masks: Tensor | None
+) -> TensorOrTuple:
+    if caches is not None and len(caches) != len(stack.layers):
+        raise ValueError(f"{type(stack).__name__}: expected {len(stack.layers)} caches, got {len(caches)}")
+    grown = []
+    for index, layer in enumerate(stack.layers):
+        if caches is None:
+            x = layer(x, *memory, **masks)
+        else:
+            x, cache = layer(x, *memory, **masks, cache=caches[index])
+            grown.append(cache)
+    x = x if stack.norm is None else stack.norm(x)
+    return x if caches is None else (x, grown)
+
+
+def _by_side(attrs: Attrs) -> tuple[Attrs, Attrs]:
+    """Those of the encoder's layers, and of the decoder's."""
+    if not isinstance(attrs, (list, tuple)):
+        return attrs, attrs
+    if len(attrs) not in (1, 2, 3):
+        raise ValueError(f"Transformer: a list of attrs must have 1, 2 or 3, got {len(attrs)}")
+    return [attrs[0], attrs[-1]], attrs if len(attrs) == 3 else [attrs[0], attrs[0], attrs[-1]]
+
+
+# Model code imports the two functions below, under these names.
+
+
+def _convert_param_attr_to_list(param_attr: Attrs, n: int) -> list[ParamAttr | bool]:
+    """An attr for each of n parts, where False stays. A name that they would share gets each part's number."""
+    if isinstance(param_attr, (list, tuple)):
+        if len(param_attr) != n:
+            raise ValueError(f"a list of attrs must have one for each of the layer's {n} parts, got {len(param_attr)}")
+        return [False if attr is False else ParamAttr.of(attr) for attr in param_attr]
+    if param_attr is False:
+        return [False] * n
+    attr = ParamAttr.of(param_attr)
+    return [dataclasses.replace(attr, name=f"{attr.name}_{part}" if attr.name else None) for part in range(n)]
+
+
+def _convert_attention_mask(attn_mask: Tensor | None, dtype: DTypeLike) -> Tensor | None:
+    """A mask to add to scores. Bools and integers give -1e9 where they are 0, and 0 where they are 1."""
+    if attn_mask is None or attn_mask.dtype == dtype:
+        return attn_mask
+    return attn_mask.astype(dtype) if attn_mask.dtype.kind == "float" else (attn_mask.astype(dtype) - 1) * 1e9

@@ -26,6 +26,8 @@ USUAL = [
     (IMAGE[0, 0, :, :3], IMAGE[0, 1, :, :3]), (SQUARE, WHOLE % 2), ([SQUARE, SQUARE], INDEX[:, None]),
     (SQUARE, 2.0, 0, 0.5), (SQUARE, INDEX[:, None], SQUARE), (IMAGE[0, :, :, :3], [2, 1, 2, 2]),
     (SQUARE, SQUARE, IMAGE[0, :, :, :2]), (IMAGE[0], [2, 2], 1), (IMAGE, 1),
+    (IMAGE[0], WHOLE, INDEX + 1, INDEX), (IMAGE.reshape(2, 2, 2, 2), INDEX[:, None], INDEX + 1, INDEX),
+    (WHOLE[None], WHOLE[None] % 2),
 ]  # fmt: skip
 TAKE_NO_TENSOR = {
     "arange", "create_parameter", "disable_static", "empty", "enable_static", "eye", "finfo", "from_dlpack",
@@ -112,6 +114,7 @@ BRANCHES = {
     "causal attention": lambda x: F.scaled_dot_product_attention(*[x.reshape([1, 2, 1, 2])] * 3, is_causal=True),
     "an initializer": reset,
     "an attention cache": cached_attention,
+    "a recurrent network": lambda x: nn.GRU(2, 2).to(x.place)(x.unsqueeze(0))[0] * 0,
     "check_numerics": lambda x: opsmith.amp.debugging.check_numerics(x[:0])[1],
 }
 

@@ -1,0 +1,1 @@
+"""Recurrent networks, and the losses and decoders of sequences."""
