@@ -158,7 +158,8 @@
   args : (Tensor x, Scalar scale = 1.0, Scalar bias = 0.0, bool bias_after_scale = true)
   output : Tensor(out)
   kernel :
-    func : scale
+    func : scale,
+      scale_rows {selected_rows -> selected_rows}
   inplace : (x -> out)
   adjoint : scale(out_grad, scale, 0.0, true)
   role : scale
@@ -2232,6 +2233,7 @@
   kernel :
     func : concat
   adjoint : split_as(out_grad, x, axis)
+  role : concat
 
 - op : split
   doc : Views of consecutive parts of x along `axis`, of the sizes `sections`. A size of -1 takes what is left.
@@ -3042,7 +3044,8 @@
     func : SgdInferMeta
     param : [param, grad, master_param, multi_precision]
   kernel :
-    func : sgd
+    func : sgd,
+      sgd_rows {dense, dense, selected_rows, dense -> dense, dense}
     param : [param, learning_rate, grad, master_param]
     data_type : param
   optional : master_param
@@ -3063,7 +3066,9 @@
     func : RmspropInferMeta
     param : [param, grad, mean_square, moment, mean_grad, master_param, multi_precision, centered, momentum]
   kernel :
-    func : rmsprop
+    func : rmsprop,
+      rmsprop_rows {dense, dense, selected_rows, dense, dense, dense, dense ->
+        dense, dense, dense, dense, dense}
     param : [param, mean_square, grad, moment, learning_rate, mean_grad, master_param, epsilon, decay, momentum,
       centered]
     data_type : param
@@ -3076,7 +3081,7 @@
 - op : adam_
   doc : >
     One step of Adam (Kingma and Ba, 2015). The powers start at beta1 and beta2, and advance after the step.
-    lazy_mode and min_row_size_to_use_multithread concern sparse gradients, and change nothing for dense ones.
+    With lazy_mode, a gradient that is stored as rows updates only those. min_row_size_to_use_multithread is unused.
   args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor moment1, Tensor moment2, Tensor moment2_max,
     Tensor beta1_pow, Tensor beta2_pow, Tensor master_param, Tensor skip_update,
     Scalar beta1 = 0.9, Scalar beta2 = 0.999, Scalar epsilon = 1e-8,
@@ -3088,7 +3093,9 @@
     func : AdamInferMeta
     param : [param, grad, moment1, moment2, moment2_max, beta1_pow, beta2_pow, master_param, multi_precision, amsgrad]
   kernel :
-    func : adam
+    func : adam,
+      adam_rows {dense, selected_rows, dense, dense, dense, dense, dense, dense, dense, dense ->
+        dense, dense, dense, dense, dense, dense, dense}
     param : [param, grad, learning_rate, moment1, moment2, moment2_max, beta1_pow, beta2_pow, master_param,
       beta1, beta2, epsilon, use_global_beta_pow, amsgrad]
     data_type : param
@@ -3102,7 +3109,7 @@
 - op : adamw_
   doc : >
     One step of Adam with decoupled weight decay (Loshchilov and Hutter, 2019), all scaled by lr_ratio.
-    lazy_mode and min_row_size_to_use_multithread concern sparse gradients, and change nothing for dense ones.
+    With lazy_mode, a gradient that is stored as rows updates only those. min_row_size_to_use_multithread is unused.
   args : (Tensor param, Tensor grad, Tensor learning_rate, Tensor moment1, Tensor moment2, Tensor moment2_max,
     Tensor beta1_pow, Tensor beta2_pow, Tensor master_param, Tensor skip_update,
     Scalar beta1 = 0.9, Scalar beta2 = 0.999, Scalar epsilon = 1e-8,
@@ -3115,7 +3122,9 @@
     func : AdamInferMeta
     param : [param, grad, moment1, moment2, moment2_max, beta1_pow, beta2_pow, master_param, multi_precision, amsgrad]
   kernel :
-    func : adamw
+    func : adamw,
+      adamw_rows {dense, selected_rows, dense, dense, dense, dense, dense, dense, dense, dense ->
+        dense, dense, dense, dense, dense, dense, dense}
     param : [param, grad, learning_rate, moment1, moment2, moment2_max, beta1_pow, beta2_pow, master_param,
       beta1, beta2, epsilon, lr_ratio, coeff, with_decay, use_global_beta_pow, amsgrad]
     data_type : param
@@ -3136,7 +3145,8 @@
     func : MomentumInferMeta
     param : [param, grad, velocity, master_param, regularization_method, multi_precision]
   kernel :
-    func : momentum
+    func : momentum,
+      momentum_rows {dense, selected_rows, dense, dense, dense -> dense, dense, dense}
     param : [param, grad, velocity, learning_rate, master_param, mu, use_nesterov, regularization_method,
       regularization_coeff, rescale_grad]
     data_type : param
@@ -3256,7 +3266,8 @@
     func : AdagradInferMeta
     param : [param, grad, moment, master_param, multi_precision]
   kernel :
-    func : adagrad
+    func : adagrad,
+      adagrad_rows {dense, selected_rows, dense, dense, dense -> dense, dense, dense}
     param : [param, grad, moment, learning_rate, master_param, epsilon]
     data_type : param
   optional : master_param

@@ -15,6 +15,7 @@ import numpy as np
 from opsmith import _C_ops
 from opsmith.optimizer.optimizer import Optimizer, Pair
 from opsmith.runtime.autograd.scaling import Scaled, ScalingNode, Unscaled, as_scaled_loss, scaling_of
+from opsmith.runtime.autograd.selected_rows import stored_parts
 from opsmith.runtime.core.mode import casting, in_dynamic_mode, mode, no_grad
 from opsmith.runtime.core.mpi import ReduceOp, world
 from opsmith.runtime.eager.group import Group
@@ -130,7 +131,7 @@ class GradScaler:
                 if grad._scaling is None and not stage.is_overtaken:
                     grad._scaling = unscaled
                 if isinstance(grad, Tensor):
-                    grad._writes_at_update = grad._storage.writes
+                    grad._writes_at_update = grad.inplace_version
         stages.clear()
         if flags and self._is_dynamic:
             found = functools.reduce(_C_ops.logical_or, flags)
@@ -232,7 +233,7 @@ class GradScaler:
         if stages := self._stages:
             self._mark_replaced_gradients()
         grads = list(dict.fromkeys([grad for _, grad in pairs if grad is not None]))
-        self._follow(grads[0] if grads else self._scale)
+        self._follow(stored_parts(grads[:1])[0] if grads else self._scale)
         by_scaling: dict[Scaled | Unscaled, list[TensorBase]] = {}
         for grad in grads:
             by_scaling.setdefault(scaling_of(grad) or self._present, []).append(grad)
@@ -251,8 +252,8 @@ class GradScaler:
     def _divide(grads: list[TensorBase], scaling: Scaled | Unscaled) -> Tensor:
         """Unscale gradients, or only check those that are unscaled already. Returns whether one overflowed."""
         if isinstance(scaling, Scaled):
-            return _C_ops.check_finite_and_unscale_(grads, scaling.factor)[1]
-        found = _C_ops.check_finite_and_unscale_(grads, _C_ops.full((), 1.0, "float32", place_of(grads[0])))[1]
+            return _divide_in_place(grads, scaling.factor)
+        found = _divide_in_place(grads, _C_ops.full((), 1.0, "float32", place_of(stored_parts(grads[:1])[0])))
         # Clipping may have hidden an overflow since.
         return _C_ops.logical_or(found, scaling.overflowed) if scaling.is_pending() else found
 
@@ -371,6 +372,16 @@ def _checked(name: str, value: Any) -> Any:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) < 1 << 31:
         raise ValueError(f"GradScaler: {name} must be an int from {low} to 2**31 - 1, got {value!r}")
     return int(value)
+
+
+def _divide_in_place(grads: list[TensorBase], factor: TensorBase) -> Tensor:
+    """Returns whether one overflowed. Rows are never written, so a gradient that has them gets new ones."""
+    copies = {grad: rows.with_values(rows.values.clone()) for grad in grads if (rows := grad._rows) is not None}
+    divided = [copies[grad].values if grad in copies else grad for grad in grads] if copies else grads
+    found = _C_ops.check_finite_and_unscale_(divided, factor)[1]
+    for grad, rows in copies.items():
+        grad._replace_rows(rows)
+    return found
 
 
 def _times(loss: TensorBase, scaling: Scaled) -> Tensor:

@@ -24,6 +24,8 @@ class Implementation:
     kernels: tuple[Function, ...] = ()
     infer_meta: Function | None = None
     composite: Function | None = None
+    # Each `selected_rows` kernel with the positions of those inputs. One that takes more of them comes first.
+    row_kernels: tuple[tuple[Function, tuple[int, ...]], ...] = ()
 
 
 class Callee(NamedTuple):

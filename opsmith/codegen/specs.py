@@ -238,6 +238,13 @@ class KernelFunc:
     def is_dense(self) -> bool:
         return all(kind is Storage.DENSE for kind in self.inputs + self.outputs)
 
+    @property
+    def row_inputs(self) -> tuple[int, ...]:
+        """The positions of its `selected_rows` inputs, unless another is of a kind that opsmith lacks."""
+        if not {Storage.DENSE, Storage.SELECTED_ROWS}.issuperset(self.inputs):
+            return ()
+        return tuple(at for at, kind in enumerate(self.inputs) if kind is Storage.SELECTED_ROWS)
+
 
 @dataclass(frozen=True, slots=True)
 class KeySource:

@@ -15,6 +15,7 @@ from opsmith import _C_ops
 from opsmith.distributed.collectives import meet
 from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import Parameter
+from opsmith.runtime.autograd.selected_rows import Rows, counted_rows, row_counts
 from opsmith.runtime.core.mode import casting, handled_by, in_dynamic_mode, mode, no_grad
 from opsmith.runtime.core.mpi import ReduceOp, world
 from opsmith.runtime.eager.placement import place_of
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from opsmith.jit.tracer import Tracer
 
 _NO_GRADIENT = "DataParallel: {!r} got no gradient; pass find_unused_parameters=True"
+_ABSENT, _ROWS, _DENSE = range(3)  # what a rank has of a gradient; the ranks go by the largest
 _serial = itertools.count()
 _reducers: weakref.WeakValueDictionary[int, Reducer] = weakref.WeakValueDictionary()  # the oldest first
 
@@ -113,7 +115,10 @@ class Reducer:
                 self._exchange(_used_anywhere(list(trained)))
 
     def _exchange(self, parameters: list[Tensor]) -> None:
-        for bucket in self._buckets(parameters):
+        sparse = {parameter: rows for parameter in parameters if (rows := parameter._grad._rows) is not None}
+        for parameter, rows in sparse.items():
+            parameter._grad = _mean_of_rows(rows)
+        for bucket in self._buckets([parameter for parameter in parameters if parameter not in sparse]):
             flat = [parameter._grad.reshape([-1]) for parameter in bucket]
             mean = _C_ops.all_reduce_(_C_ops.concat(flat), 0, ReduceOp.AVG.value)
             for parameter, part in zip(bucket, _C_ops.split(mean, [x.size for x in bucket]), strict=True):
@@ -137,6 +142,19 @@ class Reducer:
             yield bucket
 
 
+def _mean_of_rows(rows: Rows) -> Tensor:
+    """Every rank's rows. A trace cannot ask how many those are, and so exchanges the whole gradient."""
+    if not in_dynamic_mode():
+        mean = _C_ops.all_reduce(_C_ops.rows_to_dense(rows.indices, rows.values, rows.height), 0, ReduceOp.AVG.value)
+        return counted_rows(mean, _C_ops.all_reduce(row_counts(rows)))
+    most = np.array([len(rows.indices)])
+    world.all_reduce(most, most, ReduceOp.MAX)
+    unused, place = int(most[0]) - len(rows.indices), place_of(rows.values)
+    indices = _C_ops.concat([rows.indices, _C_ops.full([unused], -1, "int64", place)])
+    values = _C_ops.concat([rows.values, _C_ops.full([unused, *rows.values.shape[1:]], 0, rows.values.dtype, place)])
+    return Rows(_C_ops.all_gather(indices), _C_ops.all_gather(values) / world.size, rows.height).as_tensor()
+
+
 def depend_on(state: object) -> None:
     """Tell a function that is being traced."""
     if mode.handler is not None:
@@ -154,13 +172,25 @@ def _require_gradients(parameters: dict[Tensor, str]) -> None:
 
 def _used_anywhere(parameters: list[Tensor]) -> list[Tensor]:
     """The parameters that have a gradient on some rank. Those that have none here are given zeros."""
-    has_one = np.array([isinstance(parameter._grad, Tensor) for parameter in parameters], bool)
-    world.all_reduce(has_one, has_one, ReduceOp.MAX)
-    used = list(itertools.compress(parameters, has_one))
-    for parameter in used:
-        if not isinstance(parameter._grad, Tensor):
-            parameter._grad = _zero_gradient(parameter)
-    return used
+    kinds = np.array([_kind_of(parameter._grad) for parameter in parameters], np.int8)
+    world.all_reduce(kinds, kinds, ReduceOp.MAX)
+    for parameter, kind in zip(parameters, kinds, strict=True):
+        if isinstance(parameter._grad, Tensor):
+            parameter._grad = parameter._grad.to_dense() if kind == _DENSE else parameter._grad
+        elif kind != _ABSENT:
+            parameter._grad = _zero_gradient(parameter) if kind == _DENSE else _no_rows(parameter)
+    return list(itertools.compress(parameters, kinds))
+
+
+def _kind_of(grad: object) -> int:
+    return _ABSENT if not isinstance(grad, Tensor) else _DENSE if grad._rows is None else _ROWS
+
+
+def _no_rows(parameter: Tensor) -> object:
+    height, *rest = parameter.shape
+    place = place_of(parameter)
+    rows = Rows(_C_ops.full([0], 0, "int64", place), _C_ops.full([0, *rest], 0, parameter.dtype, place), height)
+    return as_gradient_of(parameter, rows.as_tensor())
 
 
 def _flags_of_use(parameters: list[Tensor]) -> list[Tensor]:

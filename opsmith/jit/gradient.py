@@ -19,6 +19,7 @@ from opsmith.jit.joint_backward import JointBackward, Piece
 from opsmith.jit.sharing import Sharing
 from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.node import GradNode, shape_only
+from opsmith.runtime.autograd.selected_rows import Rows, SelectedRows, stored_parts
 from opsmith.runtime.core.meta import Layout, Meta
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.ir import builder
@@ -107,7 +108,7 @@ class Differentiated:
             Piece(backward.routine, part.inputs, part.outputs, backward.masks)
             for part, (backward, _, _) in zip(parts, self.nodes, strict=True)
             if isinstance(backward, _Backward)
-            and not (backward.stacks or part.flags)
+            and not (backward.stacks or part.flags or backward.heights)
             and slots.keys() >= set(part.inputs)
         ]
         self.joint = JointBackward(pieces, program._backend) if len(pieces) == len(parts) > 1 else None
@@ -191,7 +192,7 @@ class _Part:
                 ]
                 found = reverse.propagate(steps, zip(outputs, seeds, strict=True), inputs)
                 self.grads = [grad for grad in found if grad]
-                self.results = apart([grad.value for grad in self.grads], self.seeds, block._ops[start:])  # type: ignore[assignment]
+                self.results = apart(stored_parts(grad.value for grad in self.grads), self.seeds, block._ops[start:])  # type: ignore[assignment]
                 self.ops = block._ops[start:]
         except RuntimeError as error:
             self.refusal = f"{name}: {error}"
@@ -241,6 +242,7 @@ class _Part:
             [at for at, x in enumerate(self.saved) if x.type == STACK],
             [tensor_from_array(np.array(truth), backend) for truth in (False, True) if self.given],
             [sum(map(bits.__getitem__, grad.flags)) for grad in self.grads] if bits else None,
+            {at: grad.value.shape[0] for at, grad in enumerate(self.grads) if grad.value._rows is not None},
         )
 
 
@@ -253,6 +255,7 @@ class _Backward:
     stacks: list[int]
     truths: list[Tensor]  # False and True, if there are several seeds
     masks: list[int] | None  # for each gradient, a bit for each of its flags
+    heights: dict[int, int]  # of the gradients that come as indices and values, by their positions
 
 
 @dataclass(eq=False, slots=True)
@@ -291,6 +294,8 @@ class _ProgramNode(GradNode):
         found: list[Tensor] = backward.routine(
             [*map(_fresh, saved[len(backward.held) :]), *seeds, *[backward.truths[flag] for flag in given]]
         )
+        for at, height in backward.heights.items():
+            found[at : at + 2] = [SelectedRows(Rows(found[at], found[at + 1], height))]
         if backward.masks is None:
             return found
         true = sum(1 << index for index, flag in enumerate([*given, *found[len(backward.masks) :]]) if flag)

@@ -14,7 +14,9 @@ from opsmith.jit.tracer import Tracer, own_leaves
 from opsmith.jit.tracking import append_flags
 from opsmith.runtime.autograd.aliasing import adopt_history, base_of, link_view
 from opsmith.runtime.autograd.scaling import Scaled, scaling_of, with_scaling
+from opsmith.runtime.autograd.selected_rows import Rows, SelectedRows, has_rows, stored_parts
 from opsmith.runtime.core.caching import rebinds
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles
@@ -66,7 +68,9 @@ class Trace:
             self._places = {value: _Place("argument", index) for index, value in enumerate(self.feeds)}
             self._places |= {x: _Place("fixed", t) for x, t in tracer.outer.items() if x not in self._places}
             self._leaves = list(map(self._place_of, self._template.values))
-            grad_places = {tensor: self._place_of(grad) for tensor, grad in final_grads.items()}
+            sparse = {tensor: grad for tensor, grad in final_grads.items() if has_rows(grad)}
+            grad_places = {tensor: self._place_of(grad) for tensor, grad in final_grads.items() if tensor not in sparse}
+            row_places = {tensor: self._places_of_rows(grad) for tensor, grad in sparse.items()}
             flags = {frozenset(found): found for found in presences.values() if found}
             flag_places = {kind: self._place_of(any_of(found)) for kind, found in flags.items()}
             self._required = [(self._place_of(flag), message) for flag, message in tracer.required]
@@ -87,6 +91,7 @@ class Trace:
                 sharers.setdefault(tracer.scalings[scaling], []).append(owner[tensor])
         self._scale_feeds = list(sharers.values())  # for each, the tensors whose gradients come in at that scale
         self._grad_results = [(owner[tensor], place) for tensor, place in grad_places.items()]
+        self._row_results = [(owner[tensor], *places) for tensor, places in row_places.items()]
         self._doubtful_grads = [
             (place, [owner[tensor] for tensor, found in presences.items() if frozenset(found) == kind])
             for kind, place in flag_places.items()
@@ -110,7 +115,8 @@ class Trace:
         sources = tracer.sources()
         self._sources = [self._places[value] for value in sources]
         self._differentiated_for = [self._places[value] for value in tracer.differentiated_for]
-        inputs = [*self.feeds, *tracer.grad_feeds.values(), *(cast(Value, scaling.factor) for scaling in sharers)]
+        fed_grads = flatten(tracer.grad_feeds.values())
+        inputs = [*self.feeds, *fed_grads, *(cast(Value, scaling.factor) for scaling in sharers)]
         ops = self.program.global_block().ops
         self._tracked = [index for index, value in enumerate(self.outputs) if value._tracked and sources]
         positions = {op: position for position, op in enumerate(ops)}
@@ -170,6 +176,11 @@ class Trace:
             self.outputs.append(value)
         return self._places[value]
 
+    def _places_of_rows(self, grad: Value) -> tuple[_Place, _Place]:
+        assert grad._rows is not None
+        grad._rows.values._scaling = grad._scaling
+        return self._place_of(grad._rows.indices), self._place_of(grad._rows.values)
+
     def _note_scalings(self) -> None:
         """The scale of a result is a result too, since the scaler may move on before that is unscaled."""
         self._scaled = [(at, found) for at, x in enumerate(self.outputs) if (found := x.loss_scaling or x._scaling)]
@@ -211,7 +222,7 @@ class Trace:
         self._written_storages = {place.at._storage for place in self._written if place.kind == "fixed"}
         if sum(storage in self._written_storages for storage in fixed) > len(self._written_storages):
             raise _aliased(self.name)
-        outer = set(map(aliases.root, [*tracer.outer, *tracer.grad_feeds.values()]))
+        outer = set(map(aliases.root, [*tracer.outer, *flatten(tracer.grad_feeds.values())]))
         self._aliasing = [index for index, value in enumerate(self.outputs) if aliases.root(value) in outer]
 
     def _note_views(self, tracer: Tracer) -> bool:
@@ -272,7 +283,7 @@ class Trace:
         places = [*self._written, *(place for place, _ in self._grad_states)]
         tensors = [at if kind == "fixed" else arguments[at] for kind, at in places]
         tensors += [tensor._grad for tensor in tensors if isinstance(tensor._grad, Tensor)]
-        return [(tensor._storage, tensor.inplace_version) for tensor in tensors]
+        return [(tensor._rows or tensor._storage, tensor.inplace_version) for tensor in tensors]
 
     def __call__(self, arguments: list[Tensor], objects: Sequence[object] = ()) -> Any:
         results: list[Tensor] = []
@@ -285,7 +296,7 @@ class Trace:
             find(place).stop_gradient = not tracked
         if self._written:
             self._check_writes(arguments, find)
-        inputs = arguments + [find(place)._grad for place in self._grad_feeds] if self._grad_feeds else arguments
+        inputs = arguments + stored_parts([find(x)._grad for x in self._grad_feeds]) if self._grad_feeds else arguments
         for places in self._scale_feeds:
             inputs.append(find(places[0])._grad._scaling.factor)
         for prepare in self.program.before_run:
@@ -324,6 +335,10 @@ class Trace:
             adopt_history(find(target), find(value))
         for (kind, at), grad in self._grad_results:
             (at if kind == "fixed" else arguments[at])._grad = grad.at if grad.kind == "fixed" else find(grad)
+        for place, indices, values in self._row_results:
+            tensor = find(place)
+            tensor._grad = SelectedRows(Rows(find(indices), find(values), tensor.shape[0]))
+            tensor._grad._scaling, tensor._grad._writes_at_update = find(values)._scaling, 0
         for flag, owners in self._doubtful_grads:
             for place in () if find(flag) else owners:
                 find(place)._grad = None
@@ -351,14 +366,15 @@ class Trace:
 def _state(grad: Any) -> Any:
     if not isinstance(grad, Tensor):
         return grad
+    kind = grad.meta if grad._rows is None else (grad.meta, Rows)
     if grad._scaling is None:
-        return grad.meta
-    return grad.meta, Scaled if isinstance(grad._scaling, Scaled) else scaling_of(grad)
+        return kind
+    return kind, Scaled if isinstance(grad._scaling, Scaled) else scaling_of(grad)
 
 
 def _copied(grad: Any) -> Any:
     """A constant that became a gradient must not be the same tensor at every call."""
-    return roles.copy(grad) if isinstance(grad, Tensor) else grad
+    return grad._map_values(roles.copy) if isinstance(grad, Tensor) else grad
 
 
 def _options(parameters: Any) -> list[Any]:

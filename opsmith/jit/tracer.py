@@ -12,7 +12,9 @@ from opsmith.jit.sharing import Sharing
 from opsmith.jit.tracking import is_doubtful
 from opsmith.runtime.autograd.engine import reduce_gradients
 from opsmith.runtime.autograd.scaling import Scaled, Unscaled, at_scale, scaling_of
+from opsmith.runtime.autograd.selected_rows import Rows, add_gradients
 from opsmith.runtime.core.gradient_lock import gradient_lock
+from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import mode, no_grad
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.ir import builder
@@ -38,7 +40,7 @@ class Tracer(builder.Builder):
         self.initial_grads: dict[Tensor, Any] = {}
         self.named: set[Tensor] = set()  # those of them that the function has reached other than through a value
         self.differentiated_for: set[Value] = set()  # the outer values that `opsmith.grad` was asked about
-        self.grad_feeds: dict[Tensor, Value] = {}
+        self.grad_feeds: dict[Tensor, list[Value]] = {}  # a gradient, or its indices and values
         # What stands for each scale that a gradient comes in with, and for each scaler's present one.
         self.scalings: dict[object, Scaled] = {}
         self.ran_backward = False
@@ -108,9 +110,18 @@ class Tracer(builder.Builder):
                 gradient_lock.acquire()  # until `restore_gradients`, since no other thread may see a value in a `grad`
             self.initial_grads[tensor] = tensor._grad
             if isinstance(tensor._grad, Tensor):  # it is another tensor at each call
-                name = f"grad_{len(self.grad_feeds)}"
-                feed = self.grad_feeds[tensor] = builder.feed(name, tensor._grad.meta)
-                feed._scaling, tensor._grad = self._fed(scaling_of(tensor._grad)), feed
+                fed = self._feed_gradient(tensor)
+                fed._scaling, tensor._grad = self._fed(scaling_of(tensor._grad)), fed
+
+    def _feed_gradient(self, tensor: Tensor) -> Any:
+        name, grad = f"grad_{len(self.grad_feeds)}", tensor._grad
+        if grad._rows is None:
+            self.grad_feeds[tensor] = [builder.feed(name, grad.meta)]
+            return self.grad_feeds[tensor][0]
+        indices: Any = builder.feed(f"{name}_indices", Meta([-1], "int64"))
+        values: Any = builder.feed(name, Meta([-1, *grad.shape[1:]], grad.dtype))
+        self.grad_feeds[tensor] = [indices, values]
+        return Rows(indices, values, grad.shape[0]).as_tensor()
 
     def _fed(self, scaling: Scaled | Unscaled | None) -> Scaled | Unscaled | None:
         if not isinstance(scaling, Scaled):
@@ -190,7 +201,7 @@ class Tracer(builder.Builder):
             if (tensor := self.outer.get(value)) is None:
                 with no_grad():
                     old = self._leaf_grads.get(value)
-                    self._leaf_grads[value] = roles.copy(grad) if old is None else roles.add(old, grad)
+                    self._leaf_grads[value] = grad._map_values(roles.copy) if old is None else add_gradients(old, grad)
                 continue
             if not tensor.is_leaf or tensor._hooks:
                 why = "has a hook" if tensor._hooks else "was computed outside"
@@ -204,7 +215,8 @@ class Tracer(builder.Builder):
                 if isinstance(scaling, Scaled) and isinstance(old, Value):
                     old = at_scale(old, scaling)
                 scalings[tensor] = scaling
-                tensor._grad = roles.copy(grad) if old is None or old is ZEROED else roles.add(old, grad)
+                is_first = old is None or old is ZEROED
+                tensor._grad = grad._map_values(roles.copy) if is_first else add_gradients(old, grad)
                 tensor._grad.presence = grad.presence if old is None else either([presence, grad.presence])
         reached = (value for value, grad in zip(sources, grads, strict=True) if grad is not None)
         reduce_gradients(self.outer[value] for value in reached if value in self.outer)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from opsmith import _C_ops
+from opsmith.runtime.autograd.selected_rows import Rows, has_rows
 from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.eager.group import Group
 from opsmith.runtime.eager.placement import place_of
@@ -33,6 +34,11 @@ class Adjustment:
     l1: float = 0.0
     l2: float = 0.0
     result: Any = None
+    rows: Rows | None = None  # where `grad` is only the values of these
+
+    def adjusted(self) -> Tensor:
+        values: Tensor = self.grad if self.result is None else self.result
+        return values if self.rows is None else self.rows.with_values(values).as_tensor()
 
 
 class Scratch:
@@ -52,9 +58,14 @@ class Scratch:
 class Adjustments:
     """Clipping and decay in two parts: `allocate` makes every tensor, so that `apply` can join a group's launch."""
 
-    def __init__(self, pairs: Iterable[Pair], scratch: Scratch) -> None:
+    def __init__(self, pairs: Iterable[Pair], scratch: Scratch, needed_whole: Container[Tensor] = ()) -> None:
+        """A gradient that is stored as rows stays so, unless its parameter is among those `needed_whole`."""
         self._scratch = scratch
         self.items = [Adjustment(param, grad) for param, grad in pairs]
+        for item in self.items:
+            if has_rows(item.grad) and item.param not in needed_whole:
+                item.rows = item.grad._rows.merged()
+                item.grad = item.rows.values
         self._norms: list[tuple[Any, list[Any], float]] = []
 
     def clippable(self) -> list[Adjustment]:
@@ -87,15 +98,15 @@ class Adjustments:
                 _C_ops.adjust_gradient_(x.result, x.grad, x.weights, *numbers)
             else:
                 _C_ops.adjust_master_gradient_(x.result, x.grad, x.param, x.weights, *numbers)
-        return [(item.param, item.grad if item.result is None else item.result) for item in self.items]
+        return [(item.param, item.adjusted()) for item in self.items]
 
 
 class ClipGradBase:
     """Called on (parameter, gradient) pairs, a clip returns new pairs, and leaves the gradients as they were."""
 
     def __call__(self, params_grads: Iterable[Pair]) -> list[Pair]:
-        adjustments = Adjustments(params_grads, Scratch())
         with no_grad():
+            adjustments = Adjustments(params_grads, Scratch())
             self._plan(adjustments)
             adjustments.allocate(widen=False)
             with Group():

@@ -59,7 +59,8 @@ class Adam(MomentOptimizer):
         v = beta2 * v + (1 - beta2) * grad**2
         param -= learning_rate * m / (1 - beta1**t) / (sqrt(v / (1 - beta2**t)) + epsilon)
 
-    `amsgrad` uses the largest v so far. Every step is one launch, with or without `use_multi_tensor`.
+    `amsgrad` uses the largest v so far. With `lazy_mode`, the gradient of a sparse embedding updates only its own rows
+    of m, v and the parameter. Every step is one launch, with or without `use_multi_tensor`.
     """
 
     _update_is_fixed = True
@@ -81,16 +82,14 @@ class Adam(MomentOptimizer):
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, name)
-        if lazy_mode:
-            raise NotImplementedError(f"{type(self).__name__}: lazy_mode is for sparse gradients, and these are dense")
-        self._multi_precision, self._amsgrad = multi_precision, amsgrad
+        self._lazy_mode, self._multi_precision, self._amsgrad = lazy_mode, multi_precision, amsgrad
 
     def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         moments = self._STATE[: 3 if self._amsgrad else 2]
         self._add_accumulators(parameters, *moments, beta1_pow_acc=self._beta1, beta2_pow_acc=self._beta2)
 
     def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
-        self._call(_C_ops.adam_, param_and_grad, self._STATE, skip_update=None, amsgrad=self._amsgrad)
+        self._call(_C_ops.adam_, param_and_grad, self._STATE, skip_update=None, lazy_mode=self._lazy_mode, amsgrad=self._amsgrad)
 
 
 class AdamW(Adam):
@@ -139,6 +138,7 @@ class AdamW(Adam):
             skip_update=None,
             coeff=self._weight_decay,
             with_decay=decays is None or self._ask("apply_decay_param_fun", decays, param.name),
+            lazy_mode=self._lazy_mode,
             amsgrad=self._amsgrad,
         )
 

@@ -8,6 +8,7 @@ from typing import Any
 from opsmith import _C_ops
 from opsmith.nn.clip import Adjustments, ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue, Pair, Scratch
 from opsmith.regularizer import L1Decay, L2Decay
+from opsmith.runtime.tensor import Tensor
 
 _FUSED_CLIPS = (ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue)
 
@@ -25,7 +26,8 @@ class Gradients:
         self._pairs, self._adjustments, self._custom = pairs, None, {}
         if clip is None and not any(decays):
             return
-        self._adjustments = Adjustments(pairs, scratch)
+        decayed = {param for (param, _), decay in zip(pairs, decays, strict=True) if decay}  # decay reaches every row
+        self._adjustments = Adjustments(pairs, scratch, decayed)
         if clip is not None:
             clip._plan(self._adjustments)
         for item, decay in zip(self._adjustments.items, decays, strict=True):
@@ -41,6 +43,16 @@ class Gradients:
             return self._pairs
         pairs, custom = self._adjustments.apply(), self._custom
         return [(p, _C_ops.add(grad, custom[p](p, grad, block)) if p in custom else grad) for p, grad in pairs]
+
+
+def ready_for_update(grad: Tensor) -> Tensor:
+    """A gradient that is stored as rows, with those merged, and so in a shape that comes again at later steps."""
+    rows = grad._rows
+    if rows is None:
+        return grad
+    if rows.values.dtype.is_half:  # the sums are not rounded
+        rows = rows.with_values(_C_ops.cast(rows.values, "float32"))
+    return rows.merged().as_tensor()
 
 
 def l2_coefficient(decay: Any) -> float | None:

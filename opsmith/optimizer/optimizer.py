@@ -14,11 +14,12 @@ from opsmith.autograd.ir_backward import append_backward
 from opsmith.nn.clip import Scratch
 from opsmith.optimizer import state
 from opsmith.optimizer.argument_types import GradClip, LearningRate, Parameters, WeightDecay
-from opsmith.optimizer.gradients import Gradients
+from opsmith.optimizer.gradients import Gradients, ready_for_update
 from opsmith.optimizer.groups import as_groups, multiples_of, parameters_of
 from opsmith.optimizer.lr import LRScheduler
 from opsmith.optimizer.rates import Rates
 from opsmith.optimizer.recording import Answer, RecordedStep, Recorder
+from opsmith.runtime.autograd.selected_rows import SelectedRows, has_rows, stored_parts
 from opsmith.runtime.core import naming
 from opsmith.runtime.core.caching import rebinds
 from opsmith.runtime.core.mode import casting, handled_by, in_dynamic_mode, mode, no_grad
@@ -205,12 +206,12 @@ class Optimizer:
     load_state_dict = set_state_dict
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
-        """Reset the parameters' gradients to zeros, or to None."""
+        """Reset the parameters' gradients to zeros, or to None. One that is stored as rows always becomes None."""
         self._announce()
         cleared = ZEROED if set_to_zero else None
         for parameter in self._parameter_list:
             if parameter._grad is not None:
-                parameter._grad = cleared
+                parameter._grad = cleared if parameter._grad._rows is None else None
 
     clear_gradients = clear_grad
 
@@ -318,13 +319,14 @@ class Optimizer:
         recorder.scratch, recorder.answers = Scratch(recorder.scratch), []
         work = []
         with no_grad(), casting(None):
+            doubtful = {param: grad for param, grad in pairs if isinstance(grad, Value) and grad.presence}
+            pairs = [(param, ready_for_update(grad) if has_rows(grad) else grad) for param, grad in pairs]
             for group, members in self._by_group(pairs):
                 with self._options_of(group):
                     self._start([param for param, _ in members])
                     pieces = self._grad_clip, self._decay_of, self._master_weights, recorder.scratch
                     work.append((group, Gradients(members, *pieces)))
             record = record and all(gradients.is_fixed for _, gradients in work)
-            doubtful = {param: grad for param, grad in pairs if isinstance(grad, Value) and grad.presence}
             for grad in () if all(gradients.is_fixed for _, gradients in work) else doubtful.values():
                 builder.current_builder().before_presence_test(grad)  # a user's clip has seen it
             with Group(recorder.skip, None if record else recorder.matcher) as calls:
@@ -332,7 +334,10 @@ class Optimizer:
                     with self._options_of(group):
                         self._append_updates(block, gradients.apply(block), doubtful)
         recorder.matcher = None if record else calls.matcher()
-        return calls.bound_launch([grad for _, grad in pairs]) if record else None
+        grads = [grad for _, grad in pairs]
+        if not record or any(isinstance(grad, SelectedRows) and grad._has_dense_form and grad._rows for grad in grads):
+            return None  # a dense form is made anew at each step, and the launch has the address of this one
+        return calls.bound_launch(stored_parts(grads))
 
     def _append_updates(self, block: Block, pairs: list[Pair], doubtful: Mapping[TensorBase, Value]) -> None:
         """A parameter in `doubtful` is left alone, with its state, on the runs where it has no gradient."""

@@ -7,9 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from opsmith.nn.clip import Scratch
+from opsmith.optimizer.gradients import ready_for_update
+from opsmith.runtime.autograd.selected_rows import SelectedRows, stored_parts
+from opsmith.runtime.core.mode import casting, no_grad
 from opsmith.runtime.eager.group import BoundLaunch
 from opsmith.runtime.eager.group_matcher import GroupMatcher
 from opsmith.runtime.options import CountedDict, edits
+from opsmith.runtime.tensor import ZEROED
 
 
 class Answer(NamedTuple):
@@ -68,6 +72,10 @@ class RecordedStep:
             return False
         if self._idle and any(p._tracked and p._grad is not None for p in self._idle):
             return False
+        if SelectedRows.have_been_made:
+            with no_grad(), casting(None):
+                grads = [p.grad if p._grad is ZEROED else p._grad for p in self.active if p._tracked and p._grad is not None]
+                return self._launch(stored_parts(map(ready_for_update, grads)))
         # Only `grad` makes the zeros that a cleared gradient stands for, and it is slower.
         return self._launch([p._grad for p in self.active if p._tracked]) or self._launch(
             [p.grad for p in self.active if p._tracked]

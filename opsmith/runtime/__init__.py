@@ -2,6 +2,7 @@
 
 from opsmith.runtime import gpu
 from opsmith.runtime.autograd import engine as _engine  # noqa: F401 (it gives tensors their `backward`)
+from opsmith.runtime.autograd.selected_rows import Rows
 from opsmith.runtime.compiler.progress import watch_compiles
 from opsmith.runtime.core.array_functions import stop_gradient
 from opsmith.runtime.core.errors import KernelCompileError, SerialLoopWarning
@@ -49,6 +50,7 @@ __all__ = [
     "Meta",
     "Number",
     "PerTensor",
+    "Rows",
     "SerialLoopWarning",
     "arraywise",
     "broadcast_shapes",

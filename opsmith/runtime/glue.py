@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from opsmith.runtime.autograd.aliasing import link_view
 from opsmith.runtime.autograd.node import GradNode, MissingGradNode, any_tracked, shape_only
+from opsmith.runtime.autograd.selected_rows import call_with_rows, has_rows
 from opsmith.runtime.core.deferred import DeferredModule
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import role
@@ -76,6 +77,7 @@ __all__ = [
     "as_operands",
     "bfloat16",
     "bool_",
+    "call_with_rows",
     "cast_whole",
     "complex64",
     "complex128",
@@ -83,6 +85,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "has_rows",
     "int8",
     "int16",
     "int32",

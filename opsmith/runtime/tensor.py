@@ -24,9 +24,16 @@ if TYPE_CHECKING:
     from opsmith.runtime.autograd.engine import HookHandle
     from opsmith.runtime.autograd.node import GradNode
     from opsmith.runtime.autograd.scaling import Scaled, Unscaled
+    from opsmith.runtime.autograd.selected_rows import Rows
 
-# What `clear_grad` leaves: a gradient of zeros that takes no memory until something reads it.
-ZEROED: Any = object()
+
+class _Zeroed:
+    """What `clear_grad` leaves: a gradient of zeros that takes no memory until something reads it."""
+
+    _rows = None
+
+
+ZEROED: Any = _Zeroed()
 
 
 class _AutogradCalls:
@@ -53,6 +60,7 @@ class TensorBase(TensorMethods):
     _master_grad = False  # whether its gradient is kept in float32 while it is of half precision itself
     _is_number = False  # whether it stands for a Python number, as an operand that adapts to the others
     _scaling: Scaled | Unscaled | None = None  # what a gradient knows of loss scaling
+    _rows: Rows | None = None  # of a gradient that is stored as rows
     optimize_attr, regularizer, need_clip = Option(CountedDict(learning_rate=1.0)), Option(None), Option(True)
 
     @property
@@ -120,6 +128,24 @@ class TensorBase(TensorMethods):
         """A copy, through which gradients flow."""
         copy: Tensor = roles.copy(self)
         return copy
+
+    def is_selected_rows(self) -> bool:
+        """Whether only some rows are stored, as in the gradient of a sparse embedding."""
+        return self._rows is not None
+
+    def is_dense(self) -> bool:
+        return self._rows is None
+
+    def to_dense(self: Any) -> Tensor:
+        """The whole of a tensor that is stored as rows. Any other is returned as it is."""
+        rows = self._rows
+        dense: Tensor = self if rows is None else roles.rows_to_dense(rows.indices, rows.values, rows.height)
+        return dense
+
+    def _map_values(self: Any, function: Callable[[Any], Any]) -> Any:
+        """The result of an elementwise function that keeps zeros, stored as this tensor is."""
+        rows = self._rows
+        return function(self) if rows is None else rows.with_values(function(rows.values)).as_tensor()
 
     def __len__(self) -> int:
         if not self.ndim or self.meta.shape[0] < 0:
@@ -215,15 +241,15 @@ class Tensor(TensorBase):
             raise TypeError(f"grad must be a Tensor or None, got {type(grad).__name__}")
         if grad is not None and grad.meta.shape != self._layout.shape:
             raise ValueError(f"grad must have shape {self.shape}, got {grad.shape}")
-        if isinstance(grad, Tensor) and grad._layout.backend != self._layout.backend:
-            raise misplaced("grad", grad._layout.backend, "its tensor", self._layout.backend)
+        if isinstance(grad, Tensor) and grad.place != self._layout.backend:
+            raise misplaced("grad", grad.place, "its tensor", self._layout.backend)
         self._grad = grad
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
-        """Reset the gradient to zeros, or to None."""
+        """Reset the gradient to zeros, or to None. One that is stored as rows always becomes None."""
         if mode.handler is not None:
             mode.handler.before_gradient_access([self])
-        self._grad = ZEROED if set_to_zero and self._grad is not None else None
+        self._grad = ZEROED if set_to_zero and self._grad is not None and self._grad._rows is None else None
 
     clear_gradient = clear_grad
 
@@ -363,7 +389,9 @@ class Tensor(TensorBase):
 
 def as_gradient_of(leaf: TensorBase, grad: Any) -> Any:
     """A gradient in the dtype in which `leaf` keeps it."""
-    return roles.cast(grad, grad.dtype.compute) if leaf._master_grad and grad.dtype.is_half else grad
+    if leaf._master_grad and grad.dtype.is_half:
+        return grad._map_values(lambda values: roles.cast(values, values.dtype.compute))
+    return grad
 
 
 def new_tensor(layout: Layout, storage: Storage, address: int, kind: type[Tensor] = Tensor) -> Tensor:

@@ -170,7 +170,6 @@ def test_a_deep_copy_trains_on_its_own():
     ("name", "options", "error", "message"),
     [
         ("Adam", {"beta1": 1.0}, ValueError, r"Adam: beta1 must be in \[0, 1\)"),
-        ("Adam", {"lazy_mode": True}, NotImplementedError, "lazy_mode"),
         ("AdamW", {"use_lowprecision_moment": True}, NotImplementedError, "use_lowprecision_moment"),
         ("SGD", {"weight_decay": -1.0}, ValueError, "weight_decay"),
         ("SGD", {"grad_clip": 1.0}, TypeError, "grad_clip"),

@@ -124,7 +124,6 @@ def test_max_norm_shrinks_only_long_rows_that_are_looked_up():
         (lambda x: nn.Pad2D(1)(x), ValueError, "data_format"),
         (lambda x: F.embedding(T([0]), x[0], padding_idx=3), ValueError, "padding_idx 3 is out of range for 3 rows"),
         (lambda x: F.embedding(T([-1]), x[0]), IndexError, "embedding: index -1 is out of range for 3 rows"),
-        (lambda x: nn.Embedding(2, 2, sparse=True), NotImplementedError, "sparse"),
     ],
 )
 def test_bad_calls(call, error, message):

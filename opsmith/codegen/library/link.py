@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from opsmith.codegen.attachments import obstacle
 from opsmith.codegen.findings import Findings
@@ -39,6 +39,7 @@ class _Linker:
             # Nothing calls it for an entry whose kernels are all for other kinds of storage.
             infer_meta=self._infer_meta(op, op.infer_meta) if op.infer_meta and (dense or not op.kernel) else None,
             composite=self._composite(op, rule, required=not dense) if rule else None,
+            row_kernels=tuple(self._row_kernels(op)),
         )
 
     def _check_without_kernel(self, op: OpSpec, gradient: Gradient | None) -> None:
@@ -63,6 +64,20 @@ class _Linker:
             self._check_call(op, function, op.kernel.params)
             check_kind(op, function, self._findings)
         return tuple(map(_own, found))
+
+    def _row_kernels(self, op: OpSpec) -> Iterator[tuple[Function, tuple[int, ...]]]:
+        """A library may leave one out, and the dense kernel then serves its calls."""
+        funcs = [func for func in op.kernel.funcs if func.row_inputs] if op.kernel else []
+        for func in sorted(funcs, key=lambda func: -len(func.row_inputs)):
+            found = self._catalog.find(func.name, (Mark.COMPOSITE,))
+            if not found and self._catalog.find(func.name, KERNEL_MARKS):
+                problem = f"'{func.name}' takes selected_rows, and so must be marked @composite"
+                self._findings.error(func.location, f"{op.name}: {problem}")
+            for function in found:
+                if any(op.inputs[at].is_list for at in func.row_inputs):
+                    self._findings.error(func.location, f"{op.name}: a Tensor[] cannot be selected_rows")
+                self._check_call(op, function, [Name(item.name, item.location) for item in op.arguments])
+                yield _own(function), func.row_inputs
 
     def _infer_meta(self, op: OpSpec, infer_meta: InferMeta) -> Function | None:
         name = Name(infer_meta.func.text.rpartition("::")[2], infer_meta.func.location)

@@ -35,6 +35,7 @@ class Binding:
     differentiable: Invocation | None = None  # the result while gradients are recorded
     whole: Invocation | None = None  # the result if mixed precision casts for the op itself, and not for its parts
     eager: Invocation | None = None  # the result in plain eager mode
+    by_rows: Sequence[tuple[str, Invocation]] = ()  # conditions and results, which are tried before all else
 
 
 def bindings(entries: Sequence[Entry]) -> list[Binding]:
@@ -84,7 +85,18 @@ def _binding(entry: Entry, form: Form) -> Binding:
         whole = Invocation("_rt.cast_whole", [entry.definition, f"_self.{form.name}", *arguments])
     doc = docstring(entry.doc(form))
     parts = checked, check, differentiable, whole, eager
-    return Binding(form.name, entry.parameters, entry.returns, doc, result, *parts)
+    return Binding(form.name, entry.parameters, entry.returns, doc, result, *parts, list(_by_rows(entry, form)))
+
+
+def _by_rows(entry: Entry, form: Form) -> Iterator[tuple[str, Invocation]]:
+    """The kernels for `selected_rows`. They serve the op's first form, so `f_` beside `f` works on dense tensors."""
+    for index, (_, positions) in enumerate(entry.implementation.row_kernels if form is entry.forms[0] else ()):
+        names = [entry.arguments[at] for at in positions]
+        # The first test is all that a dense call pays for.
+        condition = " and ".join(f"{name}.__class__ is not _rt.Tensor and _rt.has_rows({name})" for name in names)
+        rule = f"{entry.definition}.row_rule({index})"
+        own = entry.arguments[: len(entry.spec.arguments)]
+        yield condition, Invocation("_rt.call_with_rows", [rule, tuple_of(map(str, positions)), *own])
 
 
 def _invoke(entry: Entry, call: Call, callee: Callee) -> Invocation:

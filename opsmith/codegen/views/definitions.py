@@ -52,6 +52,7 @@ def _fields(entry: Entry) -> Iterator[tuple[str, str | None]]:
         yield "kernels", tuple_of(_function(kernel, dense.name, op.kernel.params) for kernel in kernels)
     if entry.rule:
         yield "composite", _function(found.composite, entry.rule.callee.text, entry.rule.arguments)
+    yield "row_kernels", tuple_of(_function(function, function.name, ()) for function, _ in found.row_kernels)
     if op.kernel:
         yield "data_type", _key_source(op.kernel.data_type)
         yield "backend", _key_source(op.kernel.backend)

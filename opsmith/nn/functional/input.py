@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from opsmith import _C_ops
 from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.eager.methods import named
@@ -29,20 +31,24 @@ def embedding(
 ) -> Tensor:
     """The row of `weight` for each id in `x`. The id `padding_idx` gives zeros, and its row no gradient.
 
-    With `max_norm`, rows that are looked up are first scaled down to that `norm_type`-norm, in `weight` itself.
+    With `max_norm`, rows that are looked up are first scaled down to that `norm_type`-norm, in `weight` itself. With
+    `sparse`, the gradient stores only those rows. `scale_grad_by_freq` divides a row's gradient by its count in `x`.
     """
-    refuse_options(sparse, scale_grad_by_freq)
+    lookup = lookup_op(sparse, scale_grad_by_freq)
     padding = -1
     if padding_idx is not None and isinstance(weight, TensorBase) and weight.ndim:
         padding = padding_row(padding_idx, weight.shape[0])
     if max_norm is not None:
         _limit_norms(x, weight, max_norm, norm_type)
-    return named(_C_ops.embedding(x, weight, padding), name)
+    return named(lookup(x, weight, padding), name)
 
 
-def refuse_options(sparse: bool, scale_grad_by_freq: bool) -> None:
-    if sparse or scale_grad_by_freq:
-        raise NotImplementedError(f"embedding: {'sparse' if sparse else 'scale_grad_by_freq'}=True is not supported")
+def lookup_op(sparse: bool, scale_grad_by_freq: bool) -> Callable[[Tensor, Tensor, int], Tensor]:
+    if sparse and scale_grad_by_freq:
+        raise ValueError("embedding: sparse and scale_grad_by_freq cannot both be set")
+    if sparse:
+        return _C_ops.embedding_with_sparse_gradient
+    return _C_ops.embedding_with_scaled_gradient if scale_grad_by_freq else _C_ops.embedding
 
 
 def padding_row(padding_idx: int, rows: int) -> int:

@@ -9,7 +9,7 @@ from typing import ClassVar, TypeVar
 from opsmith import _C_ops
 from opsmith.nn.argument_types import DataFormat, DropoutMode, Format2D, PadMode
 from opsmith.nn.functional.common import dropout, dropout2d, pad
-from opsmith.nn.functional.input import embedding, padding_row, refuse_options
+from opsmith.nn.functional.input import embedding, padding_row, lookup_op
 from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import ParamAttrLike
 from opsmith.runtime.core.mode import no_grad
@@ -92,11 +92,12 @@ class Embedding(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__(name)
-        refuse_options(sparse, scale_grad_by_freq)
+        lookup_op(sparse, scale_grad_by_freq)
         if num_embeddings <= 0 or embedding_dim <= 0:
             raise ValueError(f"Embedding: the table needs positive sizes, got {num_embeddings} by {embedding_dim}")
         self.padding_idx = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
         self.max_norm, self.norm_type = max_norm, norm_type
+        self._sparse, self._scale_grad_by_freq = sparse, scale_grad_by_freq
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr, dtype, device=device)
         # A lookup never reads this row; it is zeroed for those who share the table with another layer.
         if self.padding_idx is not None and isinstance(self.weight, Tensor):
@@ -104,11 +105,12 @@ class Embedding(Layer):
                 self.weight[self.padding_idx] = 0.0
 
     def forward(self, x: Tensor) -> Tensor:
-        return embedding(x, self.weight, self.padding_idx, self.max_norm, self.norm_type)
+        options = self.max_norm, self.norm_type, self._sparse, self._scale_grad_by_freq
+        return embedding(x, self.weight, self.padding_idx, *options)
 
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.weight.shape[0]}, {self.weight.shape[1]}{padding}"
+        return f"{self.weight.shape[0]}, {self.weight.shape[1]}{padding}{', sparse=True' if self._sparse else ''}"
 
 
 class Dropout(Layer):

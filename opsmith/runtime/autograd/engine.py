@@ -16,8 +16,10 @@ from typing import Any
 from opsmith.runtime.autograd.foreign_writes import lend_until_freed
 from opsmith.runtime.autograd.node import GradNode, fit_gradient
 from opsmith.runtime.autograd.scaling import at_scale, scaled_losses, scalings_behind
+from opsmith.runtime.autograd.selected_rows import SelectedRows, add_gradients
 from opsmith.runtime.backend import misplaced
 from opsmith.runtime.core.gradient_lock import gradient_lock
+from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.mode import Forward, differentiating, mode, set_grad_enabled
 from opsmith.runtime.core.mpi import world
 from opsmith.runtime.core.roles import roles
@@ -150,12 +152,14 @@ def _propagate(
                 layout, totals, index = edge._layout, leaves.get(edge), 0
                 if totals is None:
                     totals = leaves[edge] = [None]
-            if grad._layout is not layout:
+            if grad.__class__ is SelectedRows and (edge.__class__ is tuple or not _fits(grad, layout)):
+                grad = grad.to_dense()  # only a leaf keeps rows
+            if grad.__class__ is not SelectedRows and grad._layout is not layout:
                 origin = node.name if node else "the result"
                 if grad._layout.backend != layout.backend:
                     raise misplaced(f"the gradient of {origin}", grad._layout.backend, "its input", layout.backend)
                 grad = fit_gradient(grad, zeros_view(layout), origin)
-            totals[index] = grad if totals[index] is None else roles.add(totals[index], grad)
+            totals[index] = grad if totals[index] is None else add_gradients(totals[index], grad)
         if not queue:
             break
         node = heappop(queue)[1]
@@ -184,6 +188,10 @@ def _propagate(
     return leaves
 
 
+def _fits(grad: Tensor, layout: Layout) -> bool:
+    return grad.meta == layout.meta and grad.place == layout.backend
+
+
 def _is_observed(useful: set[Any] | None, caught: dict[Any, Any], node: GradNode) -> bool:
     """Whether a hook sees the gradient of one of its outputs, or the pass returns one or stops at one."""
     edges = [] if useful is None else [(node, index) for index in range(len(node.layouts))]
@@ -196,13 +204,13 @@ def _run_hooks(hooks: dict[object, Hook], grad: Any, *, keeping: bool) -> Any:
     for key, hook in list(hooks.items()):
         if key is _RETAIN:
             continue
-        grad = roles.copy(grad)  # it may be shared with other edges, and a hook may write to it
+        grad = grad._map_values(roles.copy)  # it may be shared with other edges, and a hook may write to it
         result = hook(grad)
         if result is not None and not (isinstance(result, Tensor) and result.meta == grad.meta):
             got = result.meta if isinstance(result, Tensor) else type(result).__name__
             raise ValueError(f"a gradient hook must return None or a {grad.meta} Tensor, got {got}")
-        if result is not None and result._layout.backend != grad._layout.backend:
-            raise misplaced("a hook's result", result._layout.backend, "its gradient", grad._layout.backend)
+        if result is not None and result.place != grad.place:
+            raise misplaced("a hook's result", result.place, "its gradient", grad.place)
         grad = grad if result is None else result
     if keeping and _RETAIN in hooks:
         hooks[_RETAIN](grad)
@@ -213,13 +221,15 @@ def _accumulate(leaf: Tensor, box: list[Any]) -> None:
     if leaf._master_grad:
         box[0] = as_gradient_of(leaf, box[0])
     if leaf._grad is not None and leaf._grad is not ZEROED:
-        leaf._grad = roles.add(leaf._grad, box[0])
+        leaf._grad = add_gradients(leaf._grad, box[0])
     else:
         leaf._grad = _owned(box)
 
 
 def _owned(box: list[Any]) -> Any:
     """The tensor in the box if nothing else can see its memory, and otherwise a copy."""
+    if box[0]._rows is not None:
+        return box[0]._rows.as_tensor()
     is_alone = sys.getrefcount(box[0]) == 2 and sys.getrefcount(box[0]._storage) == 2
     grad = box[0]
     if is_alone and grad._layout.is_contiguous and not grad._storage.is_borrowed:

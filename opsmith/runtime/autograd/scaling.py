@@ -37,7 +37,7 @@ def scaling_of(grad: TensorBase) -> Scaled | Unscaled | None:
     """None if it is not known, as for a gradient that has been written in place since its step."""
     scaling = grad._scaling
     is_settled = isinstance(scaling, Unscaled) and isinstance(grad, Tensor) and not scaling.is_pending()
-    return None if is_settled and grad._writes_at_update != grad._storage.writes else scaling
+    return None if is_settled and grad._writes_at_update != grad.inplace_version else scaling
 
 
 def with_scaling(result: Tensor, scaling: Scaled | Unscaled | None, *, is_loss: bool) -> Tensor:
@@ -54,8 +54,12 @@ def at_scale(grad: G, wanted: Scaled) -> G:
     if scaling is None or scaling is wanted:
         return grad
     factor = wanted.factor.divide(scaling.factor) if isinstance(scaling, Scaled) else wanted.factor
-    product = cast(G, grad.multiply(factor))
-    return product if product.dtype is grad.dtype else cast(G, roles.cast(product, grad.dtype))
+
+    def multiplied(values: Tensor) -> Tensor:
+        product = values.multiply(factor)
+        return product if product.dtype is values.dtype else cast(Tensor, roles.cast(product, values.dtype))
+
+    return cast(G, grad._map_values(multiplied))
 
 
 class ScaledLossNode(GradNode):

@@ -10,11 +10,15 @@ class _Roles:
     add: Callable[..., Any]  # (x, y): sums gradients
     assign_: Callable[..., object]  # (x, target): writes back the results of an in-place op that is made of others
     cast: Callable[..., Any]  # (x, dtype)
+    concat: Callable[..., Any]  # (tensors): joins gradients that are stored as rows
     copy: Callable[..., Any]  # (x): a contiguous, differentiable copy
     full: Callable[..., Any]  # (shape, value, dtype, place): constants
     full_like: Callable[..., Any]  # (x, value)
     int_array: Callable[..., Any]  # (values): constant IntArray operands
+    merge_rows: Callable[..., Any]  # (indices, values, round_up): sums the values of equal indices
+    nonzero_rows: Callable[..., Any]  # (counts): the indices of the rows that are counted
     reduce_as: Callable[..., Any]  # (x, target): sums a gradient back to a broadcast input's shape
+    rows_to_dense: Callable[..., Any]  # (indices, values, height)
     scale: Callable[..., Any]  # (x, factor, bias): arithmetic with Python numbers
     select: Callable[..., Any]  # (condition, x, y): clears the gradient of overwritten elements
     view_as: Callable[..., Any]  # (x, like): detaches a program's value

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, cast
 
 from opsmith.runtime.autograd.scaling import Scaled
+from opsmith.runtime.autograd.selected_rows import Rows
 from opsmith.runtime.backend import Place, as_place, default_place
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import mode, no_grad
@@ -36,6 +37,7 @@ class Value(TensorBase):
     constant: tuple[Any, ...] | None = None  # its elements, where they are known and it serves as an attribute
     successor: Value | None = None  # what this Python object has stood for since an in-place view op, like reshape_
     loss_scaling: Scaled | None = None  # of a loss that a scaler has multiplied
+    _own_rows: Rows | None = None
     presence: tuple[
         Value, ...
     ] = ()  # of a gradient that exists on some runs only: bools, one of which is true on those
@@ -54,6 +56,21 @@ class Value(TensorBase):
         if not isinstance(self.type, Meta):
             raise TypeError(f"this value is {show_type(self.type)}, and has no shape or dtype")
         return self.type
+
+    @property
+    def _rows(self) -> Rows | None:
+        return self._own_rows if self.successor is None else self.successor._rows
+
+    @_rows.setter
+    def _rows(self, rows: Rows | None) -> None:
+        self._own_rows = rows
+
+    def _replace_rows(self, rows: Rows) -> None:
+        """From here on in the program, this object stands for other rows."""
+        last = self
+        while last.successor is not None:
+            last = last.successor
+        last.successor = cast(Value, rows.as_tensor())
 
     @property
     def place(self) -> Place:

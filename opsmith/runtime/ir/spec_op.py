@@ -183,6 +183,8 @@ class SpecOp(Operation):
             if value is not None:
                 value.stop_gradient = not tracked
         for new, old, written in self._shared() if self.inplace else ():
+            for value in _memory_behind(old):
+                value._rows = None  # it is dense from now on
             if not written:
                 names = _same_tensor(old)
                 if names[0].block is not current_block():

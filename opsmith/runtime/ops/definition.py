@@ -71,6 +71,7 @@ class OpDefinition:
     infer_meta: Function | None = None
     kernels: tuple[Function, ...] = ()
     composite: Function | None = None
+    row_kernels: tuple[Function, ...] = ()  # the rules for signatures with `selected_rows`
     data_type: tuple[str | DType, ...] = ()
     backend: tuple[str, ...] = ()
     requirements: tuple[Requirement, ...] = ()
@@ -149,6 +150,11 @@ class OpDefinition:
         assert self.composite is not None
         function = self.library.load(self.composite, self.name, "composite rule")
         return functools.partial(agreeing_with_kernels(function), self.library.namespace)
+
+    def row_rule(self, index: int) -> Callable[..., object]:
+        """One of `row_kernels`, ready to take all of the op's arguments."""
+        function = self.library.load(self.row_kernels[index], self.name, "selected_rows kernel")
+        return functools.partial(function, self.library.namespace)
 
     def decompose(self, *arguments: Any) -> Any:
         assert self.composite is not None

@@ -10,8 +10,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import cast
 
 from opsmith.runtime import dtypes
+from opsmith.runtime.autograd.selected_rows import Rows, add_gradients
 from opsmith.runtime.core.mode import skip_flag
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.ir.core import Value
@@ -28,13 +30,17 @@ class Gradient:
     def cleared(self) -> Value:
         if self.is_cleared or not self.flags:
             return self.value
-        result: Value = roles.select(any_of(self.flags), self.value, roles.full((), 0, self.value.dtype))
-        return result
+        exists, zero, rows = any_of(self.flags), roles.full((), 0, self.value.dtype), self.value._rows
+        if rows is None:
+            return cast(Value, roles.select(exists, self.value, zero))
+        indices = roles.select(exists, rows.indices, roles.full((), -1, dtypes.int64))
+        return cast(Value, Rows(indices, roles.select(exists, rows.values, zero), rows.height).as_tensor())
 
     def __add__(self, other: Gradient) -> Gradient:
         if set(self.flags) == set(other.flags):
-            return Gradient(roles.add(self.value, other.value), self.flags, self.is_cleared and other.is_cleared)
-        return Gradient(roles.add(self.cleared(), other.cleared()), either([self.flags, other.flags]), is_cleared=True)
+            return Gradient(add_gradients(self.value, other.value), self.flags, self.is_cleared and other.is_cleared)
+        total = add_gradients(self.cleared(), other.cleared())
+        return Gradient(total, either([self.flags, other.flags]), is_cleared=True)
 
 
 def either(alternatives: Iterable[Flags]) -> Flags:

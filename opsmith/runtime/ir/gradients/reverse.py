@@ -6,10 +6,11 @@ import collections
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.node import arrange_grads, fit_gradient, no_gradient
+from opsmith.runtime.autograd.selected_rows import counted_rows, row_counts
 from opsmith.runtime.core.lists import flatten, flatten_like, lengths, regroup
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import Forward, differentiating, mode
@@ -128,6 +129,9 @@ class Reverse:
     def step(self, step: Step) -> None:
         op, grads = step.op, [self.totals.get(version) for version in step.outputs]
         wanted = [version is not None for version in step.inputs]
+        for grad in grads:
+            if grad is not None:
+                grad.value._rows = None  # as in eager mode, only a leaf keeps rows
         if isinstance(op, SpecOp):
             flags = either(grad.flags for grad in grads if grad)
             given: list[Value | None] = [None] * len(grads)
@@ -205,16 +209,21 @@ class Reverse:
             x: tuple(None if grad is None else frozenset(grad.flags) for grad in pair) for x, pair in reached.items()
         }
         differing = {kind: reached[x] for x, kind in kinds.items() if kind[0] != kind[1]}
+        sparse = [x for x, pair in reached.items() if any(grad and grad.value._rows for grad in pair)]
         for side, region in enumerate(regions):
             with appending_to(region):
                 values = [_or_zeros(pair[side], x) for x, pair in reached.items()]
-                emit(YieldOp([*values, *(exists(pair[side]) for pair in differing.values())]))
+                counts = [_row_counts(reached[x][side], x) for x in sparse]
+                emit(YieldOp([*counts, *values, *(exists(pair[side]) for pair in differing.values())]))
         results = self.finish(IfOp(condition, *regions))
+        counts, results = results[: len(sparse)], results[len(sparse) :]
         flags, found = dict(zip(differing, results[len(reached) :], strict=True)), {}
         for (x, pair), value in zip(reached.items(), results, strict=False):
             given = [grad for grad in pair if grad]
             is_cleared = all(grad.is_cleared or not grad.flags for grad in given)
             found[x] = Gradient(value, (flags[kinds[x]],) if kinds[x] in flags else given[0].flags, is_cleared)
+        for x, count in zip(sparse, counts, strict=True):
+            found[x] = _as_rows(found[x], count)
         return list(map(found.get, inputs_of(op)))
 
     def loop(self, op: Operation, grads: Gradients, wanted: list[bool]) -> Gradients:
@@ -233,14 +242,17 @@ class Reverse:
                 carried.following[grad.value] = _or_zeros(found[at], forward.args()[at])
                 carried.following[grad.flags[0]] = exists(found[at])
         sure = _sure_flags([(grads[at], grad.flags[0], found[at]) for at, grad in arriving.items()])
-        sums = carried.sums({x: grad for x, grad in zip(captured, found[count:], strict=True) if grad}, sure)
+        terms = {x: grad for x, grad in zip(captured, found[count:], strict=True) if grad}
+        sums = carried.sums(terms, sure)
+        counts = {sums[x]: carried.row_counts(grad, x) for x, grad in terms.items() if grad.value._rows}
         with appending_to(carried.region):
             emit(YieldOp([emit(HasElementsOp(stack)).result(0), *map(carried.following.__getitem__, carried.initial)]))
         loop = WhileOp(emit(HasElementsOp(stack)).result(0), list(carried.initial.values()), carried.region)
         final = dict(zip(carried.initial, self.finish(loop), strict=True))
 
         def after_loop(grad: Gradient) -> Gradient:
-            return Gradient(final[grad.value], tuple(final[x] for x in grad.flags if x not in sure), grad.is_cleared)
+            last = Gradient(final[grad.value], tuple(final[x] for x in grad.flags if x not in sure), grad.is_cleared)
+            return _as_rows(last, final[counts[grad]]) if grad in counts else last
 
         return [
             None if grad is None else after_loop(grad)
@@ -317,6 +329,25 @@ class _Carried:
                 self.following[total] = roles.add(total, grad.cleared())
             sums[x] = Gradient(total, (flags[kind],), is_cleared=True)
         return sums
+
+    def row_counts(self, term: Gradient, of: Value) -> Value:
+        """How often the turns' gradients have named each row."""
+        first = _row_counts(None, of)
+        total = self.add(first, first.type)
+        with appending_to(self.region):
+            self.following[total] = roles.add(total, _row_counts(term, of))
+        return total
+
+
+def _row_counts(grad: Gradient | None, of: Value) -> Value:
+    """Rows leave a region as a dense gradient with these counts, since their number differs from run to run."""
+    rows = None if grad is None else grad.cleared()._rows
+    counts = roles.full(of.shape[:1], float(grad is not None), dtypes.float32) if rows is None else row_counts(rows)
+    return cast(Value, counts)
+
+
+def _as_rows(grad: Gradient, counts: Value) -> Gradient:
+    return replace(grad, value=cast(Value, counted_rows(cast(Any, grad.value), cast(Any, counts))))
 
 
 def _live_values(history: History, starts: list[Value], ends: list[Value], grads: Gradients) -> list[int]:
