@@ -89,7 +89,14 @@ class Adam(MomentOptimizer):
         self._add_accumulators(parameters, *moments, beta1_pow_acc=self._beta1, beta2_pow_acc=self._beta2)
 
     def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
-        self._call(_C_ops.adam_, param_and_grad, self._STATE, skip_update=None, lazy_mode=self._lazy_mode, amsgrad=self._amsgrad)
+        self._call(
+            _C_ops.adam_,
+            param_and_grad,
+            self._STATE,
+            skip_update=None,
+            lazy_mode=self._lazy_mode,
+            amsgrad=self._amsgrad,
+        )
 
 
 class AdamW(Adam):

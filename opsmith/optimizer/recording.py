@@ -74,7 +74,9 @@ class RecordedStep:
             return False
         if SelectedRows.have_been_made:
             with no_grad(), casting(None):
-                grads = [p.grad if p._grad is ZEROED else p._grad for p in self.active if p._tracked and p._grad is not None]
+                grads = [
+                    p.grad if p._grad is ZEROED else p._grad for p in self.active if p._tracked and p._grad is not None
+                ]
                 return self._launch(stored_parts(map(ready_for_update, grads)))
         # Only `grad` makes the zeros that a cleared gradient stands for, and it is slower.
         return self._launch([p._grad for p in self.active if p._tracked]) or self._launch(

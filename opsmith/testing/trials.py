@@ -133,7 +133,7 @@ class Trial:
                 if "has no gradient" not in str(error):
                     raise
                 raise NoGradient from None
-            return {f"{name}_grad": value for name, value in zip(self.by, found, strict=True) if value is not None}
+            return {f"{name}_grad": x.to_dense() for name, x in zip(self.by, found, strict=True) if x is not None}
         raise NoGradient
 
 

@@ -59,6 +59,7 @@ def pull_back(outputs: list[Any], inputs: list[Any], weights: list[Any], create_
     if pairs:
         tracked, seeds = map(list, zip(*pairs, strict=True))
         grads = opsmith.grad(tracked, inputs, seeds, create_graph=create_graph, allow_unused=True)
+        grads = [None if grad is None else grad.to_dense() for grad in grads]
     for grad, tensor in zip(grads, inputs, strict=True):
         assert grad is None or grad.meta == tensor.meta, f"the gradient of a {tensor.meta} is {grad.meta}"
     return [opsmith.zeros_like(x) if grad is None else grad for grad, x in zip(grads, inputs, strict=True)]

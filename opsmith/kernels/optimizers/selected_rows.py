@@ -25,7 +25,6 @@ from opsmith.runtime import (
     shapes_agree,
     sizes_agree,
 )
-from opsmith.runtime.eager.placement import place_of
 
 if TYPE_CHECKING:
     from opsmith.runtime.tensor import Tensor
@@ -69,7 +68,7 @@ def rows_to_dense(ctx: Context, indices: Buffer, values: Buffer, out: Buffer) ->
 
 @composite
 def rows_to_dense_grad(ops: Ops, indices: Tensor, out_grad: Tensor) -> Tensor:
-    zeros = ops.full([1, *out_grad.shape[1:]], 0, out_grad.dtype, place_of(out_grad))
+    zeros = ops.full_like(out_grad[:1].sum(0, keepdim=True), 0)  # one row, even of an empty tensor
     return ops.index_select(ops.concat([zeros, out_grad]), indices + 1, 0)  # type: ignore[no-any-return]
 
 

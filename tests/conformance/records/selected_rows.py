@@ -60,7 +60,13 @@ record(
     case(T(5, 2), T(4, 2), INDICES),
     **SOME,
 )
-record("put_rows_", put, case(T(4, N), index(2, below=4, unique=True), T(2, N)), case(T(4, 2), INDICES[:3], T(3, 2)), **SOME)
+record(
+    "put_rows_",
+    put,
+    case(T(4, N), index(2, below=4, unique=True), T(2, N)),
+    case(T(4, 2), INDICES[:3], T(3, 2)),
+    **SOME,
+)
 record("merge_selected_rows", lambda x: x, case(T(N, 2)), **SOME)
 record(
     "embedding_with_sparse_gradient",
