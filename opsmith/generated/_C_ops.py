@@ -101,6 +101,8 @@ __all__ = [
     "bitwise_xor_",
     "broadcast",
     "broadcast_",
+    "c_embedding",
+    "c_embedding_grad",
     "cast",
     "cast_grad",
     "cbrt",
@@ -165,6 +167,11 @@ __all__ = [
     "embedding",
     "embedding_double_grad",
     "embedding_grad",
+    "embedding_grad_dense",
+    "embedding_sparse_grad",
+    "embedding_with_scaled_gradient",
+    "embedding_with_scaled_gradient_grad",
+    "embedding_with_sparse_gradient",
     "equal",
     "equal_all",
     "erf",
@@ -338,6 +345,8 @@ __all__ = [
     "mean",
     "mean_all",
     "mean_grad",
+    "merge_rows",
+    "merge_selected_rows",
     "merged_adam_",
     "merged_momentum_",
     "min",
@@ -368,6 +377,7 @@ __all__ = [
     "nll_loss_double_grad",
     "nll_loss_grad",
     "nonzero",
+    "nonzero_rows",
     "not_equal",
     "numel",
     "one_hot",
@@ -404,6 +414,7 @@ __all__ = [
     "put_along_axis_",
     "put_along_axis_double_grad",
     "put_along_axis_grad",
+    "put_rows_",
     "radam_",
     "randint",
     "randperm",
@@ -438,6 +449,8 @@ __all__ = [
     "roll_grad",
     "round",
     "round_",
+    "rows_to_dense",
+    "rows_to_dense_grad",
     "rprop_",
     "rsqrt",
     "rsqrt_",
@@ -521,6 +534,7 @@ __all__ = [
     "take_along_axis",
     "take_along_axis_double_grad",
     "take_along_axis_grad",
+    "take_rows_",
     "tan",
     "tan_",
     "tanh",
@@ -779,6 +793,8 @@ def scale(
 
     Generated from `scale` in ops.yaml.
     """
+    if x.__class__ is not _rt.Tensor and _rt.has_rows(x):
+        return _rt.call_with_rows(_ops.scale.row_rule(0), (0,), x, scale, bias, bias_after_scale)
     if _mode.route is None:
         return _eager.scale(x, scale, bias, bias_after_scale)
     return _mode.route(_ir.ScaleOp, x, scale, bias, bias_after_scale)
@@ -4852,6 +4868,10 @@ def sgd_(
 
     Generated from `sgd_` in ops.yaml.
     """
+    if grad.__class__ is not _rt.Tensor and _rt.has_rows(grad):
+        return _rt.call_with_rows(
+            _ops.sgd_.row_rule(0), (2,), param, learning_rate, grad, master_param, multi_precision
+        )
     if _mode.route is None:
         return _eager.sgd_(param, learning_rate, grad, master_param, multi_precision)
     return _mode.route(_ir.Sgd_Op, param, learning_rate, grad, master_param, multi_precision)
@@ -4878,6 +4898,23 @@ def rmsprop_(
 
     Generated from `rmsprop_` in ops.yaml.
     """
+    if grad.__class__ is not _rt.Tensor and _rt.has_rows(grad):
+        return _rt.call_with_rows(
+            _ops.rmsprop_.row_rule(0),
+            (2,),
+            param,
+            mean_square,
+            grad,
+            moment,
+            learning_rate,
+            mean_grad,
+            master_param,
+            epsilon,
+            decay,
+            momentum,
+            centered,
+            multi_precision,
+        )
     if _mode.route is None:
         return _eager.rmsprop_(
             param,
@@ -4931,14 +4968,37 @@ def adam_(
     amsgrad: bool = False,
 ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
     """One step of Adam (Kingma and Ba, 2015). The powers start at beta1 and beta2, and advance after the
-    step. lazy_mode and min_row_size_to_use_multithread concern sparse gradients, and change nothing for dense
-    ones.
+    step. With lazy_mode, a gradient that is stored as rows updates only those.
+    min_row_size_to_use_multithread is unused.
 
     Works in place: it writes into `param`, `moment1`, `moment2`, `moment2_max`, `beta1_pow`, `beta2_pow`,
     `master_param`.
 
     Generated from `adam_` in ops.yaml.
     """
+    if grad.__class__ is not _rt.Tensor and _rt.has_rows(grad):
+        return _rt.call_with_rows(
+            _ops.adam_.row_rule(0),
+            (1,),
+            param,
+            grad,
+            learning_rate,
+            moment1,
+            moment2,
+            moment2_max,
+            beta1_pow,
+            beta2_pow,
+            master_param,
+            skip_update,
+            beta1,
+            beta2,
+            epsilon,
+            lazy_mode,
+            min_row_size_to_use_multithread,
+            multi_precision,
+            use_global_beta_pow,
+            amsgrad,
+        )
     if _mode.route is None:
         return _eager.adam_(
             param,
@@ -5007,13 +5067,40 @@ def adamw_(
     amsgrad: bool = False,
 ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
     """One step of Adam with decoupled weight decay (Loshchilov and Hutter, 2019), all scaled by lr_ratio.
-    lazy_mode and min_row_size_to_use_multithread concern sparse gradients, and change nothing for dense ones.
+    With lazy_mode, a gradient that is stored as rows updates only those. min_row_size_to_use_multithread is
+    unused.
 
     Works in place: it writes into `param`, `moment1`, `moment2`, `moment2_max`, `beta1_pow`, `beta2_pow`,
     `master_param`.
 
     Generated from `adamw_` in ops.yaml.
     """
+    if grad.__class__ is not _rt.Tensor and _rt.has_rows(grad):
+        return _rt.call_with_rows(
+            _ops.adamw_.row_rule(0),
+            (1,),
+            param,
+            grad,
+            learning_rate,
+            moment1,
+            moment2,
+            moment2_max,
+            beta1_pow,
+            beta2_pow,
+            master_param,
+            skip_update,
+            beta1,
+            beta2,
+            epsilon,
+            lr_ratio,
+            coeff,
+            with_decay,
+            lazy_mode,
+            min_row_size_to_use_multithread,
+            multi_precision,
+            use_global_beta_pow,
+            amsgrad,
+        )
     if _mode.route is None:
         return _eager.adamw_(
             param,
@@ -5083,6 +5170,22 @@ def momentum_(
 
     Generated from `momentum_` in ops.yaml.
     """
+    if grad.__class__ is not _rt.Tensor and _rt.has_rows(grad):
+        return _rt.call_with_rows(
+            _ops.momentum_.row_rule(0),
+            (1,),
+            param,
+            grad,
+            velocity,
+            learning_rate,
+            master_param,
+            mu,
+            use_nesterov,
+            regularization_method,
+            regularization_coeff,
+            multi_precision,
+            rescale_grad,
+        )
     if _mode.route is None:
         return _eager.momentum_(
             param,
@@ -5306,6 +5409,18 @@ def adagrad_(
 
     Generated from `adagrad_` in ops.yaml.
     """
+    if grad.__class__ is not _rt.Tensor and _rt.has_rows(grad):
+        return _rt.call_with_rows(
+            _ops.adagrad_.row_rule(0),
+            (1,),
+            param,
+            grad,
+            moment,
+            learning_rate,
+            master_param,
+            epsilon,
+            multi_precision,
+        )
     if _mode.route is None:
         return _eager.adagrad_(param, grad, moment, learning_rate, master_param, epsilon, multi_precision)
     return _mode.route(
@@ -8200,6 +8315,166 @@ def gru_unit(
     return _mode.route(
         _ir.GruUnitOp, input, hidden_prev, weight, bias, activation, gate_activation, origin_mode
     )
+
+
+def rows_to_dense(indices: _rt.TensorLike, values: _rt.TensorLike, height: int) -> _rt.Tensor:
+    """A tensor of `height` rows, to which `values[i]` is added at `indices[i]` unless that is -1.
+
+    Generated from `rows_to_dense` in selected_rows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.rows_to_dense(indices, values, height)
+    return _mode.route(_ir.RowsToDenseOp, indices, values, height)
+
+
+def rows_to_dense_grad(indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `rows_to_dense`.
+
+    Generated from `rows_to_dense_grad` in selected_rows.yaml.
+    """
+    return _ops.rows_to_dense_grad.rule(indices, out_grad)
+
+
+def merge_rows(
+    indices: _rt.TensorLike, values: _rt.TensorLike, round_up: bool = False
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The indices in order, with the values of equal ones summed at the first and -1 in place of the others.
+    `round_up` adds unused places up to a power of two.
+
+    Generated from `merge_rows` in selected_rows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.merge_rows(indices, values, round_up)
+    return _mode.route(_ir.MergeRowsOp, indices, values, round_up)
+
+
+def nonzero_rows(counts: _rt.TensorLike) -> _rt.Tensor:
+    """The position of each element of a vector that is not zero, and -1 for each that is.
+
+    Generated from `nonzero_rows` in selected_rows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.nonzero_rows(counts)
+    return _mode.route(_ir.NonzeroRowsOp, counts)
+
+
+def take_rows_(values: _rt.TensorLike, x: _rt.TensorLike, indices: _rt.TensorLike) -> _rt.Tensor:
+    """Set `values[i]` to `x[indices[i]]`, or to zeros where the index is -1.
+
+    Works in place: it writes into `values`.
+
+    Generated from `take_rows_` in selected_rows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.take_rows_(values, x, indices)
+    return _mode.route(_ir.TakeRows_Op, values, x, indices)
+
+
+def put_rows_(x: _rt.TensorLike, indices: _rt.TensorLike, values: _rt.TensorLike) -> _rt.Tensor:
+    """Set `x[indices[i]]` to `values[i]`, unless the index is -1.
+
+    Works in place: it writes into `x`.
+
+    Generated from `put_rows_` in selected_rows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.put_rows_(x, indices, values)
+    return _mode.route(_ir.PutRows_Op, x, indices, values)
+
+
+def merge_selected_rows(x: _rt.TensorLike) -> _rt.Tensor:
+    """A gradient that is stored as rows, with those in order and each once. A dense tensor is copied.
+
+    Generated from `merge_selected_rows` in selected_rows.yaml.
+    """
+    if x.__class__ is not _rt.Tensor and _rt.has_rows(x):
+        return _rt.call_with_rows(_ops.merge_selected_rows.row_rule(0), (0,), x)
+    if _mode.route is None:
+        return _eager.merge_selected_rows(x)
+    return _mode.route(_ir.MergeSelectedRowsOp, x)
+
+
+def embedding_with_sparse_gradient(
+    x: _rt.TensorLike, weight: _rt.TensorLike, padding_idx: int = -1
+) -> _rt.Tensor:
+    """The same as `embedding`, with a gradient that stores only the rows that were looked up.
+
+    Generated from `embedding_with_sparse_gradient` in selected_rows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.embedding_with_sparse_gradient(x, weight, padding_idx)
+    return _mode.route(_ir.EmbeddingWithSparseGradientOp, x, weight, padding_idx)
+
+
+def embedding_sparse_grad(
+    x: _rt.TensorLike, weight: _rt.TensorLike, out_grad: _rt.TensorLike, padding_idx: int
+) -> _rt.Tensor:
+    """The gradient of `embedding_with_sparse_gradient`.
+
+    Generated from `embedding_sparse_grad` in selected_rows.yaml.
+    """
+    return _ops.embedding_sparse_grad.rule(x, weight, out_grad, padding_idx)
+
+
+def embedding_with_scaled_gradient(
+    x: _rt.TensorLike, weight: _rt.TensorLike, padding_idx: int = -1
+) -> _rt.Tensor:
+    """The same as `embedding`, with each row's gradient divided by how often x names the row.
+
+    Generated from `embedding_with_scaled_gradient` in selected_rows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.embedding_with_scaled_gradient(x, weight, padding_idx)
+    return _mode.route(_ir.EmbeddingWithScaledGradientOp, x, weight, padding_idx)
+
+
+def embedding_with_scaled_gradient_grad(
+    x: _rt.TensorLike, weight: _rt.TensorLike, out_grad: _rt.TensorLike, padding_idx: int
+) -> _rt.Tensor:
+    """The gradient of `embedding_with_scaled_gradient`.
+
+    Generated from `embedding_with_scaled_gradient_grad` in selected_rows.yaml.
+    """
+    return _ops.embedding_with_scaled_gradient_grad.rule(x, weight, out_grad, padding_idx)
+
+
+def embedding_grad_dense(
+    x: _rt.TensorLike,
+    weight: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    padding_idx: int = -1,
+    sparse: bool = False,
+) -> _rt.Tensor:
+    """The gradient of `embedding` for weight. It is dense, whatever `sparse` says.
+
+    Generated from `embedding_grad_dense` in selected_rows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.embedding_grad_dense(x, weight, out_grad, padding_idx, sparse)
+    return _mode.route(_ir.EmbeddingGradDenseOp, x, weight, out_grad, padding_idx, sparse)
+
+
+def c_embedding(
+    weight: _rt.TensorLike, x: _rt.TensorLike, start_index: int = 0, vocab_size: int = -1
+) -> _rt.Tensor:
+    """A lookup in one part of a table: weight has the rows from `start_index` on, and any other id gives
+    zeros. Unless `vocab_size` is -1, the ids must lie below it.
+
+    Generated from `c_embedding` in selected_rows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.c_embedding(weight, x, start_index, vocab_size)
+    return _mode.route(_ir.CEmbeddingOp, weight, x, start_index, vocab_size)
+
+
+def c_embedding_grad(
+    weight: _rt.TensorLike, x: _rt.TensorLike, out_grad: _rt.TensorLike, start_index: int
+) -> _rt.Tensor:
+    """The gradient of `c_embedding`.
+
+    Generated from `c_embedding_grad` in selected_rows.yaml.
+    """
+    return _ops.c_embedding_grad.rule(weight, x, out_grad, start_index)
 
 
 def warpctc(

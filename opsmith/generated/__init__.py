@@ -8,7 +8,7 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "073688d4c3b7d765",
+        "ops.yaml": "5ca28740597ab819",
         "backward.yaml": "77deeb5b713ee671",
         "op_compat.yaml": "eba49ad56ed7a7c1",
         "ops/collectives.yaml": "46b9a57b85c7c940",
@@ -16,6 +16,7 @@ _rt.require_specs(
         "ops/norms.yaml": "ea706124cab6e8df",
         "ops/random.yaml": "816a5f5bb14e0fe9",
         "ops/recurrent.yaml": "9d7ec76bacaf2f58",
+        "ops/selected_rows.yaml": "9c74eba0b28c52b7",
         "ops/sequences.yaml": "0ef732c5d9351ea0",
         "ops/special.yaml": "3bd217162f3e26ae",
     },

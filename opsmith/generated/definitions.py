@@ -183,6 +183,7 @@ scale = _rt.Op(
     kernels=(
         _rt.Function("..kernels.elementwise.arithmetic", "scale", ("x", "scale", "bias", "bias_after_scale")),
     ),
+    row_kernels=(_rt.Function("..kernels.optimizers.selected_rows", "scale_rows", ()),),
 )
 
 # From ops.yaml.
@@ -3911,6 +3912,7 @@ sgd_ = _rt.Op(
             "..kernels.optimizers.descent", "sgd", ("param", "learning_rate", "grad", "master_param")
         ),
     ),
+    row_kernels=(_rt.Function("..kernels.optimizers.row_updates", "sgd_rows", ()),),
     data_type=("param",),
     traits=("ForwardOnlyTrait",),
     legacy_name="sgd",
@@ -3977,6 +3979,7 @@ rmsprop_ = _rt.Op(
             ),
         ),
     ),
+    row_kernels=(_rt.Function("..kernels.optimizers.row_updates", "rmsprop_rows", ()),),
     data_type=("param",),
     traits=("ForwardOnlyTrait",),
     legacy_name="rmsprop",
@@ -4055,6 +4058,7 @@ adam_ = _rt.Op(
             ),
         ),
     ),
+    row_kernels=(_rt.Function("..kernels.optimizers.row_updates", "adam_rows", ()),),
     data_type=("param",),
     skip_if="skip_update",
     traits=("ForwardOnlyTrait",),
@@ -4140,6 +4144,7 @@ adamw_ = _rt.Op(
             ),
         ),
     ),
+    row_kernels=(_rt.Function("..kernels.optimizers.row_updates", "adamw_rows", ()),),
     data_type=("param",),
     skip_if="skip_update",
     traits=("ForwardOnlyTrait",),
@@ -4193,6 +4198,7 @@ momentum_ = _rt.Op(
             ),
         ),
     ),
+    row_kernels=(_rt.Function("..kernels.optimizers.row_updates", "momentum_rows", ()),),
     data_type=("param",),
     traits=("ForwardOnlyTrait",),
     legacy_name="momentum",
@@ -4450,6 +4456,7 @@ adagrad_ = _rt.Op(
             ("param", "grad", "moment", "learning_rate", "master_param", "epsilon"),
         ),
     ),
+    row_kernels=(_rt.Function("..kernels.optimizers.row_updates", "adagrad_rows", ()),),
     data_type=("param",),
     traits=("ForwardOnlyTrait",),
     legacy_name="adagrad",
@@ -7759,6 +7766,210 @@ gru_unit = _rt.Op(
         _rt.Requirement("gate_activation", ">=", _rt.Constant(0)),
         _rt.Requirement("gate_activation", "<=", _rt.Constant(3)),
     ),
+)
+
+# From selected_rows.yaml.
+rows_to_dense = _rt.Op(
+    _LIBRARY,
+    "rows_to_dense",
+    inputs=(_rt.Input("indices"), _rt.Input("values")),
+    attributes=(_rt.Attribute("height", "int64_t"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.selected_rows", "RowsToDenseInferMeta", ("indices", "values", "height")
+    ),
+    kernels=(_rt.Function("..kernels.optimizers.selected_rows", "rows_to_dense", ("indices", "values")),),
+    data_type=("values",),
+    amp="none",
+)
+
+# From selected_rows.yaml.
+rows_to_dense_grad = _rt.Op(
+    _LIBRARY,
+    "rows_to_dense_grad",
+    inputs=(_rt.Input("indices"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("values_grad"),),
+    composite=_rt.Function(
+        "..kernels.optimizers.selected_rows", "rows_to_dense_grad", ("indices", "out_grad")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From selected_rows.yaml.
+merge_rows = _rt.Op(
+    _LIBRARY,
+    "merge_rows",
+    inputs=(_rt.Input("indices"), _rt.Input("values")),
+    attributes=(_rt.Attribute("round_up", "bool"),),
+    outputs=(_rt.Output("merged_indices"), _rt.Output("merged_values")),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.selected_rows", "MergeRowsInferMeta", ("indices", "values", "round_up")
+    ),
+    kernels=(_rt.Function("..kernels.optimizers.selected_rows", "merge_rows", ("indices", "values")),),
+    data_type=("values",),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From selected_rows.yaml.
+nonzero_rows = _rt.Op(
+    _LIBRARY,
+    "nonzero_rows",
+    inputs=(_rt.Input("counts"),),
+    outputs=(_rt.Output("indices"),),
+    kernels=(_rt.Function("..kernels.optimizers.selected_rows", "nonzero_rows", ("counts",)),),
+    traits=("ForwardOnlyTrait",),
+    samples=({"counts": {"shape": (5,)}},),
+)
+
+# From selected_rows.yaml.
+take_rows_ = _rt.Op(
+    _LIBRARY,
+    "take_rows_",
+    inputs=(_rt.Input("values"), _rt.Input("x"), _rt.Input("indices")),
+    outputs=(_rt.Output("values_out", inplace="values"),),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.selected_rows", "MoveRowsInferMeta", ("x", "indices", "values")
+    ),
+    kernels=(_rt.Function("..kernels.optimizers.selected_rows", "take_rows", ("x", "indices")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From selected_rows.yaml.
+put_rows_ = _rt.Op(
+    _LIBRARY,
+    "put_rows_",
+    inputs=(_rt.Input("x"), _rt.Input("indices"), _rt.Input("values")),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.selected_rows", "MoveRowsInferMeta", ("x", "indices", "values")
+    ),
+    kernels=(_rt.Function("..kernels.optimizers.selected_rows", "put_rows", ("indices", "values")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From selected_rows.yaml.
+merge_selected_rows = _rt.Op(
+    _LIBRARY,
+    "merge_selected_rows",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.optimizers.selected_rows", "copy_dense", ("x",)),),
+    row_kernels=(_rt.Function("..kernels.optimizers.selected_rows", "merge_selected_rows", ()),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From selected_rows.yaml.
+embedding_with_sparse_gradient = _rt.Op(
+    _LIBRARY,
+    "embedding_with_sparse_gradient",
+    inputs=(_rt.Input("x"), _rt.Input("weight")),
+    attributes=(_rt.Attribute("padding_idx", "int64_t"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.gathering", "EmbeddingInferMeta", ("x", "weight", "padding_idx")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "embedding", ("x", "weight", "padding_idx")),),
+    data_type=("weight",),
+)
+
+# From selected_rows.yaml.
+embedding_sparse_grad = _rt.Op(
+    _LIBRARY,
+    "embedding_sparse_grad",
+    inputs=(_rt.Input("x"), _rt.Input("weight", shape_only=True), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("padding_idx", "int64_t"),),
+    outputs=(_rt.Output("weight_grad"),),
+    composite=_rt.Function(
+        "..kernels.indexing.embeddings", "embedding_sparse_grad", ("x", "weight", "out_grad", "padding_idx")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From selected_rows.yaml.
+embedding_with_scaled_gradient = _rt.Op(
+    _LIBRARY,
+    "embedding_with_scaled_gradient",
+    inputs=(_rt.Input("x"), _rt.Input("weight")),
+    attributes=(_rt.Attribute("padding_idx", "int64_t"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.gathering", "EmbeddingInferMeta", ("x", "weight", "padding_idx")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.gathering", "embedding", ("x", "weight", "padding_idx")),),
+    data_type=("weight",),
+)
+
+# From selected_rows.yaml.
+embedding_with_scaled_gradient_grad = _rt.Op(
+    _LIBRARY,
+    "embedding_with_scaled_gradient_grad",
+    inputs=(_rt.Input("x"), _rt.Input("weight", shape_only=True), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("padding_idx", "int64_t"),),
+    outputs=(_rt.Output("weight_grad"),),
+    composite=_rt.Function(
+        "..kernels.indexing.embeddings",
+        "embedding_with_scaled_gradient_grad",
+        ("x", "weight", "out_grad", "padding_idx"),
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From selected_rows.yaml.
+embedding_grad_dense = _rt.Op(
+    _LIBRARY,
+    "embedding_grad_dense",
+    inputs=(_rt.Input("x"), _rt.Input("weight", shape_only=True), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("padding_idx", "int64_t"), _rt.Attribute("sparse", "bool")),
+    outputs=(_rt.Output("weight_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.gathering", "EmbeddingGradInferMeta", ("x", "weight", "out_grad", "padding_idx")
+    ),
+    kernels=(
+        _rt.Function("..kernels.indexing.gathering", "embedding_grad", ("x", "out_grad", "padding_idx")),
+    ),
+    data_type=("out_grad",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From selected_rows.yaml.
+c_embedding = _rt.Op(
+    _LIBRARY,
+    "c_embedding",
+    inputs=(_rt.Input("weight"), _rt.Input("x")),
+    attributes=(_rt.Attribute("start_index", "int64_t"), _rt.Attribute("vocab_size", "int64_t")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.embeddings",
+        "PartEmbeddingInferMeta",
+        ("weight", "x", "start_index", "vocab_size"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.indexing.embeddings", "c_embedding", ("weight", "x", "start_index", "vocab_size")
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("start_index", ">=", _rt.Constant(0)),
+        _rt.Requirement("vocab_size", ">=", _rt.Constant(-1)),
+    ),
+)
+
+# From selected_rows.yaml.
+c_embedding_grad = _rt.Op(
+    _LIBRARY,
+    "c_embedding_grad",
+    inputs=(_rt.Input("weight", shape_only=True), _rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("start_index", "int64_t"),),
+    outputs=(_rt.Output("weight_grad"),),
+    composite=_rt.Function(
+        "..kernels.indexing.embeddings", "c_embedding_grad", ("weight", "x", "out_grad", "start_index")
+    ),
+    amp="none",
+    is_backward=True,
 )
 
 # From sequences.yaml.

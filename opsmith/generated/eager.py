@@ -10384,6 +10384,208 @@ def gru_unit(
     return hidden
 
 
+class RowsToDenseGradNode(_rt.GradNode):
+    """The gradient of `rows_to_dense`, by `rows_to_dense_grad` in selected_rows.yaml."""
+
+    __slots__ = ()
+    op = _ops.rows_to_dense
+    grads = ("required",)
+    left_out = (0,)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], indices: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        values_grad = _C_ops.rows_to_dense_grad(indices, out_grad)
+        return (None, values_grad)
+
+
+def rows_to_dense(indices: _rt.Tensor, values: _rt.Tensor, height: int) -> _rt.Tensor:
+    """Generated from `rows_to_dense` in selected_rows.yaml."""
+    if height.__class__ is not int:
+        height = _ops.rows_to_dense.attribute(0, height)
+    try:
+        _key = (indices._layout, values._layout, height)
+    except (AttributeError, TypeError):
+        raise _ops.rows_to_dense.bad_inputs(indices, values) from None
+    _run = _ops.rows_to_dense.plans.get(_key) or _ops.rows_to_dense.plan(_key, indices, values, height)
+    out = _run(indices, values)
+    if (indices._tracked or values._tracked) and _mode.grad_enabled:
+        RowsToDenseGradNode((indices, values), (out,), (indices,))
+    return out
+
+
+def merge_rows(indices: _rt.Tensor, values: _rt.Tensor, round_up: bool) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `merge_rows` in selected_rows.yaml."""
+    if round_up.__class__ is not bool:
+        round_up = _ops.merge_rows.attribute(0, round_up)
+    try:
+        _key = (indices._layout, values._layout, round_up)
+    except (AttributeError, TypeError):
+        raise _ops.merge_rows.bad_inputs(indices, values) from None
+    _run = _ops.merge_rows.plans.get(_key) or _ops.merge_rows.plan(_key, indices, values, round_up)
+    merged_indices, merged_values = _run(indices, values)
+    return (merged_indices, merged_values)
+
+
+def nonzero_rows(counts: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `nonzero_rows` in selected_rows.yaml."""
+    try:
+        _key = counts._layout
+    except (AttributeError, TypeError):
+        raise _ops.nonzero_rows.bad_inputs(counts) from None
+    _run = _ops.nonzero_rows.plans.get(_key) or _ops.nonzero_rows.plan(_key, counts)
+    indices = _run(counts)
+    return indices
+
+
+def take_rows_(values: _rt.Tensor, x: _rt.Tensor, indices: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `take_rows_` in selected_rows.yaml."""
+    try:
+        _key = (values._layout, x._layout, indices._layout)
+    except (AttributeError, TypeError):
+        raise _ops.take_rows_.bad_inputs(values, x, indices) from None
+    return _ops.take_rows_.update(_key, None, values, x, indices)
+
+
+def put_rows_(x: _rt.Tensor, indices: _rt.Tensor, values: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `put_rows_` in selected_rows.yaml."""
+    try:
+        _key = (x._layout, indices._layout, values._layout)
+    except (AttributeError, TypeError):
+        raise _ops.put_rows_.bad_inputs(x, indices, values) from None
+    return _ops.put_rows_.update(_key, None, x, indices, values)
+
+
+def merge_selected_rows(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `merge_selected_rows` in selected_rows.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.merge_selected_rows.bad_inputs(x) from None
+    _run = _ops.merge_selected_rows.plans.get(_key) or _ops.merge_selected_rows.plan(_key, x)
+    out = _run(x)
+    return out
+
+
+class EmbeddingWithSparseGradientGradNode(_rt.GradNode):
+    """The gradient of `embedding_with_sparse_gradient`, by `embedding_sparse_grad` in selected_rows.yaml."""
+
+    __slots__ = ()
+    op = _ops.embedding_with_sparse_gradient
+    grads = ("required",)
+    left_out = (0,)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, weight: _Any, padding_idx: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        weight_grad = _C_ops.embedding_sparse_grad(x, weight, out_grad, padding_idx)
+        return (None, weight_grad)
+
+
+def embedding_with_sparse_gradient(x: _rt.Tensor, weight: _rt.Tensor, padding_idx: int) -> _rt.Tensor:
+    """Generated from `embedding_with_sparse_gradient` in selected_rows.yaml."""
+    if padding_idx.__class__ is not int:
+        padding_idx = _ops.embedding_with_sparse_gradient.attribute(0, padding_idx)
+    try:
+        _key = (x._layout, weight._layout, padding_idx)
+    except (AttributeError, TypeError):
+        raise _ops.embedding_with_sparse_gradient.bad_inputs(x, weight) from None
+    _run = _ops.embedding_with_sparse_gradient.plans.get(_key) or _ops.embedding_with_sparse_gradient.plan(
+        _key, x, weight, padding_idx
+    )
+    out = _run(x, weight)
+    if (x._tracked or weight._tracked) and _mode.grad_enabled:
+        EmbeddingWithSparseGradientGradNode((x, weight), (out,), (x, _rt.shape_only(weight), padding_idx))
+    return out
+
+
+class EmbeddingWithScaledGradientGradNode(_rt.GradNode):
+    """The gradient of `embedding_with_scaled_gradient`, by `embedding_with_scaled_gradient_grad` in
+    selected_rows.yaml.
+    """
+
+    __slots__ = ()
+    op = _ops.embedding_with_scaled_gradient
+    grads = ("required",)
+    left_out = (0,)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, weight: _Any, padding_idx: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        weight_grad = _C_ops.embedding_with_scaled_gradient_grad(x, weight, out_grad, padding_idx)
+        return (None, weight_grad)
+
+
+def embedding_with_scaled_gradient(x: _rt.Tensor, weight: _rt.Tensor, padding_idx: int) -> _rt.Tensor:
+    """Generated from `embedding_with_scaled_gradient` in selected_rows.yaml."""
+    if padding_idx.__class__ is not int:
+        padding_idx = _ops.embedding_with_scaled_gradient.attribute(0, padding_idx)
+    try:
+        _key = (x._layout, weight._layout, padding_idx)
+    except (AttributeError, TypeError):
+        raise _ops.embedding_with_scaled_gradient.bad_inputs(x, weight) from None
+    _run = _ops.embedding_with_scaled_gradient.plans.get(_key) or _ops.embedding_with_scaled_gradient.plan(
+        _key, x, weight, padding_idx
+    )
+    out = _run(x, weight)
+    if (x._tracked or weight._tracked) and _mode.grad_enabled:
+        EmbeddingWithScaledGradientGradNode((x, weight), (out,), (x, _rt.shape_only(weight), padding_idx))
+    return out
+
+
+def embedding_grad_dense(
+    x: _rt.Tensor, weight: _rt.Tensor, out_grad: _rt.Tensor, padding_idx: int, sparse: bool
+) -> _rt.Tensor:
+    """Generated from `embedding_grad_dense` in selected_rows.yaml."""
+    if padding_idx.__class__ is not int:
+        padding_idx = _ops.embedding_grad_dense.attribute(0, padding_idx)
+    if sparse.__class__ is not bool:
+        sparse = _ops.embedding_grad_dense.attribute(1, sparse)
+    try:
+        _key = (x._layout, weight._layout, out_grad._layout, padding_idx, sparse)
+    except (AttributeError, TypeError):
+        raise _ops.embedding_grad_dense.bad_inputs(x, weight, out_grad) from None
+    _run = _ops.embedding_grad_dense.plans.get(_key) or _ops.embedding_grad_dense.plan(
+        _key, x, weight, out_grad, padding_idx, sparse
+    )
+    weight_grad = _run(x, weight, out_grad)
+    return weight_grad
+
+
+class CEmbeddingGradNode(_rt.GradNode):
+    """The gradient of `c_embedding`, by `c_embedding_grad` in selected_rows.yaml."""
+
+    __slots__ = ()
+    op = _ops.c_embedding
+    grads = ("required",)
+    left_out = (1,)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], weight: _Any, x: _Any, start_index: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        weight_grad = _C_ops.c_embedding_grad(weight, x, out_grad, start_index)
+        return (weight_grad, None)
+
+
+def c_embedding(weight: _rt.Tensor, x: _rt.Tensor, start_index: int, vocab_size: int) -> _rt.Tensor:
+    """Generated from `c_embedding` in selected_rows.yaml."""
+    if start_index.__class__ is not int:
+        start_index = _ops.c_embedding.attribute(0, start_index)
+    if vocab_size.__class__ is not int:
+        vocab_size = _ops.c_embedding.attribute(1, vocab_size)
+    try:
+        _key = (weight._layout, x._layout, start_index, vocab_size)
+    except (AttributeError, TypeError):
+        raise _ops.c_embedding.bad_inputs(weight, x) from None
+    _run = _ops.c_embedding.plans.get(_key) or _ops.c_embedding.plan(_key, weight, x, start_index, vocab_size)
+    out = _run(weight, x)
+    if (weight._tracked or x._tracked) and _mode.grad_enabled:
+        CEmbeddingGradNode((weight, x), (out,), (_rt.shape_only(weight), x, start_index))
+    return out
+
+
 class WarpctcGradNode(_rt.GradNode):
     """The gradient of `warpctc`, by `warpctc_grad` in sequences.yaml."""
 

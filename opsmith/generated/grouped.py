@@ -1224,6 +1224,26 @@ def exponential_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | Non
     _rt.run_grouped(_C_ops.exponential_, calls, skip)
 
 
+def take_rows_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.take_rows_(*call)` for every call, as one launch.
+
+    A call is `(values, x, indices)`. Nothing is written if `skip` holds true.
+
+    Generated from `take_rows_` in selected_rows.yaml.
+    """
+    _rt.run_grouped(_C_ops.take_rows_, calls, skip)
+
+
+def put_rows_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.put_rows_(*call)` for every call, as one launch.
+
+    A call is `(x, indices, values)`. Nothing is written if `skip` holds true.
+
+    Generated from `put_rows_` in selected_rows.yaml.
+    """
+    _rt.run_grouped(_C_ops.put_rows_, calls, skip)
+
+
 def lgamma_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.lgamma_(*call)` for every call, as one launch.
 

@@ -11952,6 +11952,283 @@ class GruUnitOp(_rt.SpecOp):
         return _cls.append(input, hidden_prev, weight, bias, activation, gate_activation, origin_mode)
 
 
+class RowsToDenseOp(_rt.SpecOp):
+    """`rows_to_dense` in a program. Generated from `rows_to_dense` in selected_rows.yaml."""
+
+    op_name = "pd_op.rows_to_dense"
+    definition = _ops.rows_to_dense
+    run_eagerly = staticmethod(_eager.rows_to_dense)
+    grad_node = _eager.RowsToDenseGradNode
+
+    indices = _rt.OperandField(0)
+    values = _rt.OperandField(1)
+    height = _rt.AttributeField("height")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, indices: _rt.TensorLike, values: _rt.TensorLike, height: int) -> _rt.Tensor:
+        return _cls.append(indices, values, height)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.indices,)
+
+
+class RowsToDenseGradOp(_rt.SpecOp):
+    """`rows_to_dense_grad` in a program. Generated from `rows_to_dense_grad` in selected_rows.yaml."""
+
+    op_name = "pd_op.rows_to_dense_grad"
+    definition = _ops.rows_to_dense_grad
+
+    indices = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    values_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.rows_to_dense_grad(indices, out_grad)
+
+
+class MergeRowsOp(_rt.SpecOp):
+    """`merge_rows` in a program. Generated from `merge_rows` in selected_rows.yaml."""
+
+    op_name = "pd_op.merge_rows"
+    definition = _ops.merge_rows
+    run_eagerly = staticmethod(_eager.merge_rows)
+
+    indices = _rt.OperandField(0)
+    values = _rt.OperandField(1)
+    round_up = _rt.AttributeField("round_up")
+    merged_indices = _rt.ResultField(0)
+    merged_values = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, indices: _rt.TensorLike, values: _rt.TensorLike, round_up: bool = False
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(indices, values, round_up)
+
+
+class NonzeroRowsOp(_rt.SpecOp):
+    """`nonzero_rows` in a program. Generated from `nonzero_rows` in selected_rows.yaml."""
+
+    op_name = "pd_op.nonzero_rows"
+    definition = _ops.nonzero_rows
+    run_eagerly = staticmethod(_eager.nonzero_rows)
+
+    counts = _rt.OperandField(0)
+    indices = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, counts: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(counts)
+
+
+class TakeRows_Op(_rt.SpecOp):
+    """`take_rows_` in a program. Generated from `take_rows_` in selected_rows.yaml."""
+
+    op_name = "pd_op.take_rows_"
+    definition = _ops.take_rows_
+    run_eagerly = staticmethod(_eager.take_rows_)
+    inplace = True
+
+    values = _rt.OperandField(0)
+    x = _rt.OperandField(1)
+    indices = _rt.OperandField(2)
+    values_out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, values: _rt.TensorLike, x: _rt.TensorLike, indices: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(values, x, indices)
+
+
+class PutRows_Op(_rt.SpecOp):
+    """`put_rows_` in a program. Generated from `put_rows_` in selected_rows.yaml."""
+
+    op_name = "pd_op.put_rows_"
+    definition = _ops.put_rows_
+    run_eagerly = staticmethod(_eager.put_rows_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    values = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, indices: _rt.TensorLike, values: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, indices, values)
+
+
+class MergeSelectedRowsOp(_rt.SpecOp):
+    """`merge_selected_rows` in a program. Generated from `merge_selected_rows` in selected_rows.yaml."""
+
+    op_name = "pd_op.merge_selected_rows"
+    definition = _ops.merge_selected_rows
+    run_eagerly = staticmethod(_eager.merge_selected_rows)
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+
+class EmbeddingWithSparseGradientOp(_rt.SpecOp):
+    """`embedding_with_sparse_gradient` in a program. Generated from `embedding_with_sparse_gradient` in
+    selected_rows.yaml.
+    """
+
+    op_name = "pd_op.embedding_with_sparse_gradient"
+    definition = _ops.embedding_with_sparse_gradient
+    run_eagerly = staticmethod(_eager.embedding_with_sparse_gradient)
+    grad_node = _eager.EmbeddingWithSparseGradientGradNode
+
+    x = _rt.OperandField(0)
+    weight = _rt.OperandField(1)
+    padding_idx = _rt.AttributeField("padding_idx")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, weight: _rt.TensorLike, padding_idx: int = -1) -> _rt.Tensor:
+        return _cls.append(x, weight, padding_idx)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.weight, self.padding_idx)
+
+
+class EmbeddingSparseGradOp(_rt.SpecOp):
+    """`embedding_sparse_grad` in a program. Generated from `embedding_sparse_grad` in selected_rows.yaml."""
+
+    op_name = "pd_op.embedding_sparse_grad"
+    definition = _ops.embedding_sparse_grad
+
+    x = _rt.OperandField(0)
+    weight = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    padding_idx = _rt.AttributeField("padding_idx")
+    weight_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, weight: _rt.TensorLike, out_grad: _rt.TensorLike, padding_idx: int
+    ) -> _rt.Tensor:
+        return _C_ops.embedding_sparse_grad(x, weight, out_grad, padding_idx)
+
+
+class EmbeddingWithScaledGradientOp(_rt.SpecOp):
+    """`embedding_with_scaled_gradient` in a program. Generated from `embedding_with_scaled_gradient` in
+    selected_rows.yaml.
+    """
+
+    op_name = "pd_op.embedding_with_scaled_gradient"
+    definition = _ops.embedding_with_scaled_gradient
+    run_eagerly = staticmethod(_eager.embedding_with_scaled_gradient)
+    grad_node = _eager.EmbeddingWithScaledGradientGradNode
+
+    x = _rt.OperandField(0)
+    weight = _rt.OperandField(1)
+    padding_idx = _rt.AttributeField("padding_idx")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, weight: _rt.TensorLike, padding_idx: int = -1) -> _rt.Tensor:
+        return _cls.append(x, weight, padding_idx)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.weight, self.padding_idx)
+
+
+class EmbeddingWithScaledGradientGradOp(_rt.SpecOp):
+    """`embedding_with_scaled_gradient_grad` in a program. Generated from
+    `embedding_with_scaled_gradient_grad` in selected_rows.yaml.
+    """
+
+    op_name = "pd_op.embedding_with_scaled_gradient_grad"
+    definition = _ops.embedding_with_scaled_gradient_grad
+
+    x = _rt.OperandField(0)
+    weight = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    padding_idx = _rt.AttributeField("padding_idx")
+    weight_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, weight: _rt.TensorLike, out_grad: _rt.TensorLike, padding_idx: int
+    ) -> _rt.Tensor:
+        return _C_ops.embedding_with_scaled_gradient_grad(x, weight, out_grad, padding_idx)
+
+
+class EmbeddingGradDenseOp(_rt.SpecOp):
+    """`embedding_grad_dense` in a program. Generated from `embedding_grad_dense` in selected_rows.yaml."""
+
+    op_name = "pd_op.embedding_grad_dense"
+    definition = _ops.embedding_grad_dense
+    run_eagerly = staticmethod(_eager.embedding_grad_dense)
+
+    x = _rt.OperandField(0)
+    weight = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    padding_idx = _rt.AttributeField("padding_idx")
+    sparse = _rt.AttributeField("sparse")
+    weight_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        weight: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        padding_idx: int = -1,
+        sparse: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(x, weight, out_grad, padding_idx, sparse)
+
+
+class CEmbeddingOp(_rt.SpecOp):
+    """`c_embedding` in a program. Generated from `c_embedding` in selected_rows.yaml."""
+
+    op_name = "pd_op.c_embedding"
+    definition = _ops.c_embedding
+    run_eagerly = staticmethod(_eager.c_embedding)
+    grad_node = _eager.CEmbeddingGradNode
+
+    weight = _rt.OperandField(0)
+    x = _rt.OperandField(1)
+    start_index = _rt.AttributeField("start_index")
+    vocab_size = _rt.AttributeField("vocab_size")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, weight: _rt.TensorLike, x: _rt.TensorLike, start_index: int = 0, vocab_size: int = -1
+    ) -> _rt.Tensor:
+        return _cls.append(weight, x, start_index, vocab_size)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.weight, self.x, self.start_index)
+
+
+class CEmbeddingGradOp(_rt.SpecOp):
+    """`c_embedding_grad` in a program. Generated from `c_embedding_grad` in selected_rows.yaml."""
+
+    op_name = "pd_op.c_embedding_grad"
+    definition = _ops.c_embedding_grad
+
+    weight = _rt.OperandField(0)
+    x = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    start_index = _rt.AttributeField("start_index")
+    weight_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, weight: _rt.TensorLike, x: _rt.TensorLike, out_grad: _rt.TensorLike, start_index: int
+    ) -> _rt.Tensor:
+        return _C_ops.c_embedding_grad(weight, x, out_grad, start_index)
+
+
 class WarpctcOp(_rt.SpecOp):
     """`warpctc` in a program. Generated from `warpctc` in sequences.yaml."""
 

@@ -9,7 +9,7 @@ from typing import ClassVar, TypeVar
 from opsmith import _C_ops
 from opsmith.nn.argument_types import DataFormat, DropoutMode, Format2D, PadMode
 from opsmith.nn.functional.common import dropout, dropout2d, pad
-from opsmith.nn.functional.input import embedding, padding_row, lookup_op
+from opsmith.nn.functional.input import embedding, lookup_op, padding_row
 from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import ParamAttrLike
 from opsmith.runtime.core.mode import no_grad
