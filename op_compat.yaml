@@ -144,3 +144,12 @@
 
 - op : check_finite_and_unscale_ (check_finite_and_unscale)
 - op : update_loss_scaling_ (update_loss_scaling)
+
+# Interpolation
+
+- op : nearest_interp (nearest_interp_v2)
+- op : linear_interp (linear_interp_v2)
+- op : bilinear_interp (bilinear_interp_v2)
+- op : bicubic_interp (bicubic_interp_v2)
+- op : trilinear_interp (trilinear_interp_v2)
+- op : grid_sample (grid_sampler)

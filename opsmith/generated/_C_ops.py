@@ -85,7 +85,9 @@ __all__ = [
     "bce_loss_grad",
     "bce_with_logits",
     "bernoulli",
+    "bicubic_interp",
     "bilinear",
+    "bilinear_interp",
     "binomial",
     "bitwise_and",
     "bitwise_and_",
@@ -131,7 +133,14 @@ __all__ = [
     "conv2d_bias_grad",
     "conv2d_grad",
     "conv2d_transpose",
+    "conv2d_transpose_bias",
     "conv2d_transpose_grad",
+    "conv3d",
+    "conv3d_bias",
+    "conv3d_bias_grad",
+    "conv3d_grad",
+    "conv3d_transpose",
+    "conv3d_transpose_grad",
     "copysign",
     "cos",
     "cos_",
@@ -149,6 +158,8 @@ __all__ = [
     "cumprod_",
     "cumsum",
     "cumsum_grad",
+    "depthwise_conv2d",
+    "depthwise_conv2d_transpose",
     "diag_embed",
     "digamma",
     "digamma_",
@@ -205,6 +216,10 @@ __all__ = [
     "fmin",
     "fold",
     "fold_grad",
+    "fractional_max_pool",
+    "fractional_max_pool2d",
+    "fractional_max_pool3d",
+    "fractional_max_pool_grad",
     "frobenius_norm",
     "full",
     "full_int_array",
@@ -237,6 +252,8 @@ __all__ = [
     "gelu_grad",
     "greater_equal",
     "greater_than",
+    "grid_sample",
+    "grid_sample_grad",
     "group_norm",
     "group_norm_grad",
     "gru_unit",
@@ -301,6 +318,7 @@ __all__ = [
     "lgamma_grad",
     "linear",
     "linear_grad",
+    "linear_interp",
     "linspace",
     "local_response_norm",
     "log",
@@ -325,6 +343,7 @@ __all__ = [
     "logsigmoid_",
     "logsumexp",
     "logsumexp_grad",
+    "lp_pool2d",
     "masked_fill",
     "masked_fill_",
     "masked_select",
@@ -338,6 +357,8 @@ __all__ = [
     "max_grad",
     "max_pool2d_with_index",
     "max_pool2d_with_index_grad",
+    "max_pool3d_with_index",
+    "max_pool3d_with_index_grad",
     "maximum",
     "maximum_",
     "maximum_grad",
@@ -369,6 +390,7 @@ __all__ = [
     "nadam_",
     "nan_to_num",
     "nan_to_num_",
+    "nearest_interp",
     "negative",
     "negative_",
     "negative_grad",
@@ -387,6 +409,7 @@ __all__ = [
     "p_norm",
     "p_norm_grad",
     "pad",
+    "pad3d",
     "pad_double_grad",
     "pad_grad",
     "pixel_shuffle",
@@ -403,6 +426,8 @@ __all__ = [
     "pool2d_pick_grad",
     "pool2d_spread",
     "pool2d_spread_grad",
+    "pool3d",
+    "pool3d_grad",
     "pow",
     "pow_",
     "prelu",
@@ -434,6 +459,10 @@ __all__ = [
     "remainder_",
     "renorm",
     "renorm_",
+    "resample",
+    "resample_grad",
+    "resample_transpose",
+    "resample_transpose_grad",
     "reshape",
     "reshape_",
     "reshape_as",
@@ -558,6 +587,7 @@ __all__ = [
     "tril",
     "tril_",
     "tril_grad",
+    "trilinear_interp",
     "triu",
     "triu_",
     "triu_grad",
@@ -570,6 +600,9 @@ __all__ = [
     "uniform",
     "uniform_inplace",
     "uniform_inplace_",
+    "unpool",
+    "unpool3d",
+    "unpool_grad",
     "unsqueeze",
     "unsqueeze_",
     "unsqueeze_grad",
@@ -8317,6 +8350,447 @@ def gru_unit(
     )
 
 
+def resample(
+    x: _rt.TensorLike,
+    size: _rt.IntArray,
+    scale_d: _rt.Scalar = 0,
+    scale_h: _rt.Scalar = 0,
+    scale_w: _rt.Scalar = 0,
+    method: str = "nearest",
+    align_corners: bool = False,
+    align_mode: int = 0,
+    antialias: bool = False,
+    channels_last: bool = False,
+) -> _rt.Tensor:
+    """x with one to three spatial axes resized by "nearest", "linear" or "cubic" interpolation. The result
+    has `size`, or if that is empty each size times its scale, rounded down. A scale other than 0 also sets
+    the step between samples. With align_mode 1, linear samples start at the first pixel, where otherwise the
+    edges of the two images meet.
+
+    Generated from `resample` in resampling.yaml.
+    """
+    if _mode.route is None:
+        return _eager.resample(
+            x, size, scale_d, scale_h, scale_w, method, align_corners, align_mode, antialias, channels_last
+        )
+    return _mode.route(
+        _ir.ResampleOp,
+        x,
+        size,
+        scale_d,
+        scale_h,
+        scale_w,
+        method,
+        align_corners,
+        align_mode,
+        antialias,
+        channels_last,
+    )
+
+
+def resample_grad(
+    x: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    size: _rt.IntArray,
+    scale_d: _rt.Scalar,
+    scale_h: _rt.Scalar,
+    scale_w: _rt.Scalar,
+    method: str,
+    align_corners: bool,
+    align_mode: int,
+    antialias: bool,
+    channels_last: bool,
+) -> _rt.Tensor:
+    """The gradient of `resample`.
+
+    Generated from `resample_grad` in resampling.yaml.
+    """
+    return _self.resample_transpose(
+        out_grad,
+        x,
+        size,
+        scale_d,
+        scale_h,
+        scale_w,
+        method,
+        align_corners,
+        align_mode,
+        antialias,
+        channels_last,
+    )
+
+
+def resample_transpose(
+    grad: _rt.TensorLike,
+    x: _rt.TensorLike,
+    size: _rt.IntArray,
+    scale_d: _rt.Scalar = 0,
+    scale_h: _rt.Scalar = 0,
+    scale_w: _rt.Scalar = 0,
+    method: str = "nearest",
+    align_corners: bool = False,
+    align_mode: int = 0,
+    antialias: bool = False,
+    channels_last: bool = False,
+) -> _rt.Tensor:
+    """The gradient of resample's input, given that of its result. Only the shape of x is read.
+
+    Generated from `resample_transpose` in resampling.yaml.
+    """
+    if _mode.route is None:
+        return _eager.resample_transpose(
+            grad,
+            x,
+            size,
+            scale_d,
+            scale_h,
+            scale_w,
+            method,
+            align_corners,
+            align_mode,
+            antialias,
+            channels_last,
+        )
+    return _mode.route(
+        _ir.ResampleTransposeOp,
+        grad,
+        x,
+        size,
+        scale_d,
+        scale_h,
+        scale_w,
+        method,
+        align_corners,
+        align_mode,
+        antialias,
+        channels_last,
+    )
+
+
+def resample_transpose_grad(
+    out_grad: _rt.TensorLike,
+    size: _rt.IntArray,
+    scale_d: _rt.Scalar,
+    scale_h: _rt.Scalar,
+    scale_w: _rt.Scalar,
+    method: str,
+    align_corners: bool,
+    align_mode: int,
+    antialias: bool,
+    channels_last: bool,
+) -> _rt.Tensor:
+    """The gradient of `resample_transpose`.
+
+    Generated from `resample_transpose_grad` in resampling.yaml.
+    """
+    return _self.resample(
+        out_grad, size, scale_d, scale_h, scale_w, method, align_corners, align_mode, antialias, channels_last
+    )
+
+
+def nearest_interp(
+    x: _rt.TensorLike,
+    out_size: _rt.TensorLike | None = None,
+    size_tensor: _rt.Sequence[_rt.TensorLike] | None = None,
+    scale_tensor: _rt.TensorLike | None = None,
+    data_format: str = "NCHW",
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: _rt.Sequence[float] = (),
+    interp_method: str = "bilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+) -> _rt.Tensor:
+    """`resample` by interp_method, to the first of these that is given: size_tensor, out_size, the sizes
+    times scale_tensor or `scale`, and out_d, out_h and out_w. The five ops that end in _interp differ only in
+    name.
+
+    Generated from `nearest_interp` in resampling.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.nearest_interp):
+        return _rt.cast_whole(
+            _ops.nearest_interp,
+            _self.nearest_interp,
+            x,
+            out_size,
+            size_tensor,
+            scale_tensor,
+            data_format,
+            out_d,
+            out_h,
+            out_w,
+            scale,
+            interp_method,
+            align_corners,
+            align_mode,
+        )
+    return _ops.nearest_interp.decompose(
+        x,
+        out_size,
+        size_tensor,
+        scale_tensor,
+        data_format,
+        out_d,
+        out_h,
+        out_w,
+        scale,
+        interp_method,
+        align_corners,
+        align_mode,
+    )
+
+
+def linear_interp(
+    x: _rt.TensorLike,
+    out_size: _rt.TensorLike | None = None,
+    size_tensor: _rt.Sequence[_rt.TensorLike] | None = None,
+    scale_tensor: _rt.TensorLike | None = None,
+    data_format: str = "NCHW",
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: _rt.Sequence[float] = (),
+    interp_method: str = "bilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+) -> _rt.Tensor:
+    """`resample` by interp_method, to the first of these that is given: size_tensor, out_size, the sizes
+    times scale_tensor or `scale`, and out_d, out_h and out_w. The five ops that end in _interp differ only in
+    name.
+
+    Generated from `linear_interp` in resampling.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.linear_interp):
+        return _rt.cast_whole(
+            _ops.linear_interp,
+            _self.linear_interp,
+            x,
+            out_size,
+            size_tensor,
+            scale_tensor,
+            data_format,
+            out_d,
+            out_h,
+            out_w,
+            scale,
+            interp_method,
+            align_corners,
+            align_mode,
+        )
+    return _ops.linear_interp.decompose(
+        x,
+        out_size,
+        size_tensor,
+        scale_tensor,
+        data_format,
+        out_d,
+        out_h,
+        out_w,
+        scale,
+        interp_method,
+        align_corners,
+        align_mode,
+    )
+
+
+def bilinear_interp(
+    x: _rt.TensorLike,
+    out_size: _rt.TensorLike | None = None,
+    size_tensor: _rt.Sequence[_rt.TensorLike] | None = None,
+    scale_tensor: _rt.TensorLike | None = None,
+    data_format: str = "NCHW",
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: _rt.Sequence[float] = (),
+    interp_method: str = "bilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+) -> _rt.Tensor:
+    """`resample` by interp_method, to the first of these that is given: size_tensor, out_size, the sizes
+    times scale_tensor or `scale`, and out_d, out_h and out_w. The five ops that end in _interp differ only in
+    name.
+
+    Generated from `bilinear_interp` in resampling.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.bilinear_interp):
+        return _rt.cast_whole(
+            _ops.bilinear_interp,
+            _self.bilinear_interp,
+            x,
+            out_size,
+            size_tensor,
+            scale_tensor,
+            data_format,
+            out_d,
+            out_h,
+            out_w,
+            scale,
+            interp_method,
+            align_corners,
+            align_mode,
+        )
+    return _ops.bilinear_interp.decompose(
+        x,
+        out_size,
+        size_tensor,
+        scale_tensor,
+        data_format,
+        out_d,
+        out_h,
+        out_w,
+        scale,
+        interp_method,
+        align_corners,
+        align_mode,
+    )
+
+
+def bicubic_interp(
+    x: _rt.TensorLike,
+    out_size: _rt.TensorLike | None = None,
+    size_tensor: _rt.Sequence[_rt.TensorLike] | None = None,
+    scale_tensor: _rt.TensorLike | None = None,
+    data_format: str = "NCHW",
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: _rt.Sequence[float] = (),
+    interp_method: str = "bilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+) -> _rt.Tensor:
+    """`resample` by interp_method, to the first of these that is given: size_tensor, out_size, the sizes
+    times scale_tensor or `scale`, and out_d, out_h and out_w. The five ops that end in _interp differ only in
+    name.
+
+    Generated from `bicubic_interp` in resampling.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.bicubic_interp):
+        return _rt.cast_whole(
+            _ops.bicubic_interp,
+            _self.bicubic_interp,
+            x,
+            out_size,
+            size_tensor,
+            scale_tensor,
+            data_format,
+            out_d,
+            out_h,
+            out_w,
+            scale,
+            interp_method,
+            align_corners,
+            align_mode,
+        )
+    return _ops.bicubic_interp.decompose(
+        x,
+        out_size,
+        size_tensor,
+        scale_tensor,
+        data_format,
+        out_d,
+        out_h,
+        out_w,
+        scale,
+        interp_method,
+        align_corners,
+        align_mode,
+    )
+
+
+def trilinear_interp(
+    x: _rt.TensorLike,
+    out_size: _rt.TensorLike | None = None,
+    size_tensor: _rt.Sequence[_rt.TensorLike] | None = None,
+    scale_tensor: _rt.TensorLike | None = None,
+    data_format: str = "NCHW",
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: _rt.Sequence[float] = (),
+    interp_method: str = "bilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+) -> _rt.Tensor:
+    """`resample` by interp_method, to the first of these that is given: size_tensor, out_size, the sizes
+    times scale_tensor or `scale`, and out_d, out_h and out_w. The five ops that end in _interp differ only in
+    name.
+
+    Generated from `trilinear_interp` in resampling.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.trilinear_interp):
+        return _rt.cast_whole(
+            _ops.trilinear_interp,
+            _self.trilinear_interp,
+            x,
+            out_size,
+            size_tensor,
+            scale_tensor,
+            data_format,
+            out_d,
+            out_h,
+            out_w,
+            scale,
+            interp_method,
+            align_corners,
+            align_mode,
+        )
+    return _ops.trilinear_interp.decompose(
+        x,
+        out_size,
+        size_tensor,
+        scale_tensor,
+        data_format,
+        out_d,
+        out_h,
+        out_w,
+        scale,
+        interp_method,
+        align_corners,
+        align_mode,
+    )
+
+
+def grid_sample(
+    x: _rt.TensorLike,
+    grid: _rt.TensorLike,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = True,
+) -> _rt.Tensor:
+    """Images [N, C, H, W] read at the points (x, y) of grid [N, h, w, 2], or volumes at the points (x, y, z).
+    -1 and 1 are the centres of the outer pixels with align_corners, and otherwise their outer edges. Beyond
+    them lie "zeros", the "border" pixels, or a "reflection".
+
+    Generated from `grid_sample` in resampling.yaml.
+    """
+    if _mode.route is None:
+        return _eager.grid_sample(x, grid, mode, padding_mode, align_corners)
+    return _mode.route(_ir.GridSampleOp, x, grid, mode, padding_mode, align_corners)
+
+
+def grid_sample_grad(
+    x: _rt.TensorLike,
+    grid: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    mode: str,
+    padding_mode: str,
+    align_corners: bool,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `grid_sample`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `grid_sample_grad` in resampling.yaml.
+    """
+    if _mode.route is None:
+        return _eager.grid_sample_grad(x, grid, out_grad, mode, padding_mode, align_corners, _wanted)
+    return _mode.route(_ir.GridSampleGradOp, x, grid, out_grad, mode, padding_mode, align_corners, _wanted)
+
+
 def rows_to_dense(indices: _rt.TensorLike, values: _rt.TensorLike, height: int) -> _rt.Tensor:
     """A tensor of `height` rows, to which `values[i]` is added at `indices[i]` unless that is -1.
 
@@ -8972,6 +9446,741 @@ def multigammaln_(x: _rt.TensorLike, p: int) -> _rt.Tensor:
     Generated from `multigammaln` in special.yaml.
     """
     return _ops.multigammaln.update(None, _self.multigammaln, x, p)
+
+
+def conv3d(
+    input: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    strides: _rt.Sequence[int] = (1, 1, 1),
+    paddings: _rt.Sequence[int] = (0, 0, 0),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _rt.Sequence[int] = (1, 1, 1),
+    data_format: str = "NCDHW",
+) -> _rt.Tensor:
+    """conv2d for volumes, with filters of [filters, channels / groups, depth, height, width].
+
+    Generated from `conv3d` in windows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.conv3d(
+            input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format
+        )
+    return _mode.route(
+        _ir.Conv3dOp, input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format
+    )
+
+
+def conv3d_grad(
+    input: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    groups: int,
+    dilations: _rt.Sequence[int],
+    data_format: str,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `conv3d`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `conv3d_grad` in windows.yaml.
+    """
+    return _ops.conv3d_grad.rule(
+        input,
+        filter,
+        out_grad,
+        _wanted[0],
+        _wanted[1],
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+    )
+
+
+def conv3d_bias(
+    input: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    bias: _rt.TensorLike,
+    strides: _rt.Sequence[int] = (1, 1, 1),
+    paddings: _rt.Sequence[int] = (0, 0, 0),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _rt.Sequence[int] = (1, 1, 1),
+    groups: int = 1,
+    data_format: str = "NCDHW",
+) -> _rt.Tensor:
+    """conv3d, plus a number for each filter, in one pass. A program shows the convolution and the sum as two
+    ops.
+
+    Generated from `conv3d_bias` in windows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.conv3d_bias(
+            input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format
+        )
+    return _rt.route_fused(
+        _ir.Conv3dBiasOp,
+        input,
+        filter,
+        bias,
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+    )
+
+
+def conv3d_bias_grad(
+    input: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    bias: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+    _wanted: _rt.Sequence[bool] = (True, True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """The gradient of `conv3d_bias`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `conv3d_bias_grad` in windows.yaml.
+    """
+    if _mode.grad_enabled:
+        return _ops.conv3d_bias_grad.rule(
+            input,
+            filter,
+            out_grad,
+            _wanted[0],
+            _wanted[1],
+            _wanted[2],
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+        )
+    if _mode.route is None:
+        return _eager.conv3d_bias_grad(
+            input,
+            filter,
+            bias,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            _wanted,
+        )
+    return _mode.route(
+        _ir.Conv3dBiasGradOp,
+        input,
+        filter,
+        bias,
+        out_grad,
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+        _wanted,
+    )
+
+
+def conv3d_transpose(
+    x: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    strides: _rt.Sequence[int] = (1, 1, 1),
+    paddings: _rt.Sequence[int] = (0, 0, 0),
+    output_padding: _rt.Sequence[int] = (),
+    output_size: _rt.Sequence[int] = (),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _rt.Sequence[int] = (1, 1, 1),
+    data_format: str = "NCHW",
+) -> _rt.Tensor:
+    """conv2d_transpose for volumes. data_format says only whether the channels come first or last.
+
+    Generated from `conv3d_transpose` in windows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.conv3d_transpose(
+            x,
+            filter,
+            strides,
+            paddings,
+            output_padding,
+            output_size,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+    return _mode.route(
+        _ir.Conv3dTransposeOp,
+        x,
+        filter,
+        strides,
+        paddings,
+        output_padding,
+        output_size,
+        padding_algorithm,
+        groups,
+        dilations,
+        data_format,
+    )
+
+
+def conv3d_transpose_grad(
+    x: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    groups: int,
+    dilations: _rt.Sequence[int],
+    data_format: str,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `conv3d_transpose`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `conv3d_transpose_grad` in windows.yaml.
+    """
+    return _ops.conv3d_transpose_grad.rule(
+        x,
+        filter,
+        out_grad,
+        _wanted[0],
+        _wanted[1],
+        strides,
+        paddings,
+        padding_algorithm,
+        groups,
+        dilations,
+        data_format,
+    )
+
+
+def conv2d_transpose_bias(
+    x: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    bias: _rt.TensorLike | None = None,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    output_padding: _rt.Sequence[int] = (),
+    output_size: _rt.IntArray = (),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _rt.Sequence[int] = (1, 1),
+    data_format: str = "NCHW",
+) -> _rt.Tensor:
+    """conv2d_transpose, plus a number for each channel of the result.
+
+    Generated from `conv2d_transpose_bias` in windows.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.conv2d_transpose_bias):
+        return _rt.cast_whole(
+            _ops.conv2d_transpose_bias,
+            _self.conv2d_transpose_bias,
+            x,
+            filter,
+            bias,
+            strides,
+            paddings,
+            output_padding,
+            output_size,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+    return _ops.conv2d_transpose_bias.decompose(
+        x,
+        filter,
+        bias,
+        strides,
+        paddings,
+        output_padding,
+        output_size,
+        padding_algorithm,
+        groups,
+        dilations,
+        data_format,
+    )
+
+
+def depthwise_conv2d(
+    input: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _rt.Sequence[int] = (1, 1),
+    data_format: str = "NCHW",
+) -> _rt.Tensor:
+    """conv2d, which is depthwise when there are as many groups as channels.
+
+    Generated from `depthwise_conv2d` in windows.yaml.
+    """
+    (
+        (input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format)
+    ) = _ops.depthwise_conv2d.check(
+        input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format
+    )
+    if _mode.route is not None and _rt.is_cast_whole(_ops.depthwise_conv2d):
+        return _rt.cast_whole(
+            _ops.depthwise_conv2d,
+            _self.depthwise_conv2d,
+            input,
+            filter,
+            strides,
+            paddings,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+    return _self.conv2d(input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format)
+
+
+def depthwise_conv2d_transpose(
+    x: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    output_padding: _rt.Sequence[int] = (),
+    output_size: _rt.IntArray = (),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _rt.Sequence[int] = (1, 1),
+    data_format: str = "NCHW",
+) -> _rt.Tensor:
+    """conv2d_transpose, which is depthwise when there are as many groups as channels.
+
+    Generated from `depthwise_conv2d_transpose` in windows.yaml.
+    """
+    (
+        (
+            x,
+            filter,
+            strides,
+            paddings,
+            output_padding,
+            output_size,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+    ) = _ops.depthwise_conv2d_transpose.check(
+        x,
+        filter,
+        strides,
+        paddings,
+        output_padding,
+        output_size,
+        padding_algorithm,
+        groups,
+        dilations,
+        data_format,
+    )
+    if _mode.route is not None and _rt.is_cast_whole(_ops.depthwise_conv2d_transpose):
+        return _rt.cast_whole(
+            _ops.depthwise_conv2d_transpose,
+            _self.depthwise_conv2d_transpose,
+            x,
+            filter,
+            strides,
+            paddings,
+            output_padding,
+            output_size,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+    return _self.conv2d_transpose(
+        x,
+        filter,
+        strides,
+        paddings,
+        output_padding,
+        output_size,
+        padding_algorithm,
+        groups,
+        dilations,
+        data_format,
+    )
+
+
+def pool3d(
+    x: _rt.TensorLike,
+    kernel_size: _rt.Sequence[int],
+    strides: _rt.Sequence[int] = (1, 1, 1),
+    paddings: _rt.Sequence[int] = (0, 0, 0),
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    data_format: str = "NCDHW",
+    pooling_type: str = "max",
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    divisor: float = 0.0,
+) -> _rt.Tensor:
+    """pool2d for volumes.
+
+    Generated from `pool3d` in windows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.pool3d(
+            x,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+    return _mode.route(
+        _ir.Pool3dOp,
+        x,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
+
+
+def pool3d_grad(
+    x: _rt.TensorLike,
+    mask: _rt.TensorLike | None,
+    out_grad: _rt.TensorLike,
+    kernel_size: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+    divisor: float,
+) -> _rt.Tensor:
+    """The gradient of `pool3d`.
+
+    Generated from `pool3d_grad` in windows.yaml.
+    """
+    return _self.pool2d_spread(
+        x,
+        mask,
+        out_grad,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
+
+
+def max_pool3d_with_index(
+    x: _rt.TensorLike,
+    kernel_size: _rt.Sequence[int],
+    strides: _rt.Sequence[int] = (1, 1, 1),
+    paddings: _rt.Sequence[int] = (0, 0, 0),
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    ceil_mode: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    data_format: str = "NCDHW",
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The maximum of each window of a volume, and where it lies, as (layer * height + row) * width + column.
+
+    Generated from `max_pool3d_with_index` in windows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.max_pool3d_with_index(
+            x,
+            kernel_size,
+            strides,
+            paddings,
+            global_pooling,
+            adaptive,
+            ceil_mode,
+            padding_algorithm,
+            data_format,
+        )
+    return _mode.route(
+        _ir.MaxPool3dWithIndexOp,
+        x,
+        kernel_size,
+        strides,
+        paddings,
+        global_pooling,
+        adaptive,
+        ceil_mode,
+        padding_algorithm,
+        data_format,
+    )
+
+
+def max_pool3d_with_index_grad(
+    x: _rt.TensorLike,
+    mask: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    kernel_size: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    global_pooling: bool,
+    adaptive: bool,
+    ceil_mode: bool,
+    padding_algorithm: str,
+    data_format: str,
+) -> _rt.Tensor:
+    """The gradient of `max_pool3d_with_index`.
+
+    Generated from `max_pool3d_with_index_grad` in windows.yaml.
+    """
+    return _ops.max_pool3d_with_index_grad.rule(
+        x,
+        mask,
+        out_grad,
+        kernel_size,
+        strides,
+        paddings,
+        global_pooling,
+        adaptive,
+        ceil_mode,
+        padding_algorithm,
+        data_format,
+    )
+
+
+def lp_pool2d(
+    x: _rt.TensorLike,
+    kernel_size: _rt.IntArray,
+    strides: _rt.Sequence[int] = (1, 1),
+    paddings: _rt.Sequence[int] = (0, 0),
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    data_format: str = "NCHW",
+    pooling_type: str = "",
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    norm_type: float = 0.0,
+) -> _rt.Tensor:
+    """The sum of each window's elements to the power norm_type, to the power 1 / norm_type. Infinity gives
+    the maximum. Padding adds nothing to a sum, so `exclusive` and pooling_type change nothing.
+
+    Generated from `lp_pool2d` in windows.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.lp_pool2d):
+        return _rt.cast_whole(
+            _ops.lp_pool2d,
+            _self.lp_pool2d,
+            x,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            norm_type,
+        )
+    return _ops.lp_pool2d.decompose(
+        x,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        norm_type,
+    )
+
+
+def fractional_max_pool(
+    x: _rt.TensorLike, u: _rt.TensorLike, output_size: _rt.Sequence[int], kernel_size: _rt.Sequence[int]
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The maxima, and their places, of windows of an image or a volume that step unevenly so as to give
+    output_size (Graham, 2014). u is one float32 from 0 to 1, which picks the steps. With a kernel_size of 0
+    the windows only touch.
+
+    Generated from `fractional_max_pool` in windows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fractional_max_pool(x, u, output_size, kernel_size)
+    return _mode.route(_ir.FractionalMaxPoolOp, x, u, output_size, kernel_size)
+
+
+def fractional_max_pool_grad(
+    x: _rt.TensorLike, mask: _rt.TensorLike, out_grad: _rt.TensorLike, output_size: _rt.Sequence[int]
+) -> _rt.Tensor:
+    """The gradient of `fractional_max_pool`.
+
+    Generated from `fractional_max_pool_grad` in windows.yaml.
+    """
+    return _ops.fractional_max_pool_grad.rule(x, mask, out_grad, output_size)
+
+
+def fractional_max_pool2d(
+    x: _rt.TensorLike,
+    output_size: _rt.Sequence[int],
+    kernel_size: _rt.Sequence[int] = (0, 0),
+    random_u: float = 0.0,
+    return_mask: bool = True,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """fractional_max_pool of images. A random_u of 0 is drawn anew on each call. The mask is always returned.
+
+    Generated from `fractional_max_pool2d` in windows.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.fractional_max_pool2d):
+        return _rt.cast_whole(
+            _ops.fractional_max_pool2d,
+            _self.fractional_max_pool2d,
+            x,
+            output_size,
+            kernel_size,
+            random_u,
+            return_mask,
+        )
+    return _ops.fractional_max_pool2d.decompose(x, output_size, kernel_size, random_u, return_mask)
+
+
+def fractional_max_pool3d(
+    x: _rt.TensorLike,
+    output_size: _rt.Sequence[int],
+    kernel_size: _rt.Sequence[int] = (0, 0, 0),
+    random_u: float = 0.0,
+    return_mask: bool = True,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """fractional_max_pool2d for volumes.
+
+    Generated from `fractional_max_pool3d` in windows.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.fractional_max_pool3d):
+        return _rt.cast_whole(
+            _ops.fractional_max_pool3d,
+            _self.fractional_max_pool3d,
+            x,
+            output_size,
+            kernel_size,
+            random_u,
+            return_mask,
+        )
+    return _ops.fractional_max_pool3d.decompose(x, output_size, kernel_size, random_u, return_mask)
+
+
+def unpool(
+    x: _rt.TensorLike,
+    indices: _rt.TensorLike,
+    ksize: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    padding: _rt.Sequence[int],
+    output_size: _rt.IntArray,
+    data_format: str,
+) -> _rt.Tensor:
+    """Images of zeros that hold x at the places that a max pooling's mask names. They have output_size, or if
+    that is empty or zeros the least size that pools to the size of x.
+
+    Generated from `unpool` in windows.yaml.
+    """
+    if _mode.route is None:
+        return _eager.unpool(x, indices, ksize, strides, padding, output_size, data_format)
+    return _mode.route(_ir.UnpoolOp, x, indices, ksize, strides, padding, output_size, data_format)
+
+
+def unpool_grad(indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `unpool`.
+
+    Generated from `unpool_grad` in windows.yaml.
+    """
+    return _ops.unpool_grad.rule(indices, out_grad)
+
+
+def unpool3d(
+    x: _rt.TensorLike,
+    indices: _rt.TensorLike,
+    ksize: _rt.Sequence[int],
+    strides: _rt.Sequence[int] = (1, 1, 1),
+    paddings: _rt.Sequence[int] = (0, 0, 0),
+    output_size: _rt.Sequence[int] = (0, 0, 0),
+    data_format: str = "NCDHW",
+) -> _rt.Tensor:
+    """unpool for volumes.
+
+    Generated from `unpool3d` in windows.yaml.
+    """
+    (x, indices, ksize, strides, paddings, output_size, data_format) = _ops.unpool3d.check(
+        x, indices, ksize, strides, paddings, output_size, data_format
+    )
+    if _mode.route is not None and _rt.is_cast_whole(_ops.unpool3d):
+        return _rt.cast_whole(
+            _ops.unpool3d, _self.unpool3d, x, indices, ksize, strides, paddings, output_size, data_format
+        )
+    return _self.unpool(x, indices, ksize, strides, paddings, output_size, "NCHW")
+
+
+def pad3d(
+    x: _rt.TensorLike,
+    paddings: _rt.IntArray,
+    mode: str = "constant",
+    pad_value: float = 0.0,
+    data_format: str = "NCDHW",
+) -> _rt.Tensor:
+    """Volumes widened by [left, right, top, bottom, front, back], in one of the modes of `pad`.
+
+    Generated from `pad3d` in windows.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.pad3d):
+        return _rt.cast_whole(_ops.pad3d, _self.pad3d, x, paddings, mode, pad_value, data_format)
+    return _ops.pad3d.decompose(x, paddings, mode, pad_value, data_format)
 
 
 def _dirichlet_result(alpha: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:

@@ -10,15 +10,17 @@ _rt.require_specs(
     {
         "ops.yaml": "5ca28740597ab819",
         "backward.yaml": "77deeb5b713ee671",
-        "op_compat.yaml": "eba49ad56ed7a7c1",
+        "op_compat.yaml": "691e6faa33ca37dc",
         "ops/collectives.yaml": "46b9a57b85c7c940",
         "ops/complex.yaml": "ad7aa14500d12413",
         "ops/norms.yaml": "ea706124cab6e8df",
         "ops/random.yaml": "816a5f5bb14e0fe9",
         "ops/recurrent.yaml": "9d7ec76bacaf2f58",
+        "ops/resampling.yaml": "ad1e057eae3a464a",
         "ops/selected_rows.yaml": "9c74eba0b28c52b7",
         "ops/sequences.yaml": "0ef732c5d9351ea0",
         "ops/special.yaml": "3bd217162f3e26ae",
+        "ops/windows.yaml": "6527500a1901cf23",
     },
 )
 

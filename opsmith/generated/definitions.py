@@ -7768,6 +7768,487 @@ gru_unit = _rt.Op(
     ),
 )
 
+# From resampling.yaml.
+resample = _rt.Op(
+    _LIBRARY,
+    "resample",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("size", "IntArray"),
+        _rt.Attribute("scale_d", "Scalar"),
+        _rt.Attribute("scale_h", "Scalar"),
+        _rt.Attribute("scale_w", "Scalar"),
+        _rt.Attribute("method", "str"),
+        _rt.Attribute("align_corners", "bool"),
+        _rt.Attribute("align_mode", "int"),
+        _rt.Attribute("antialias", "bool"),
+        _rt.Attribute("channels_last", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.resampling.interpolation",
+        "ResampleInferMeta",
+        (
+            "x",
+            "size",
+            "scale_d",
+            "scale_h",
+            "scale_w",
+            "method",
+            "align_corners",
+            "align_mode",
+            "antialias",
+            "channels_last",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.resampling.interpolation",
+            "resample",
+            (
+                "x",
+                "size",
+                "scale_d",
+                "scale_h",
+                "scale_w",
+                "method",
+                "align_corners",
+                "align_mode",
+                "antialias",
+                "channels_last",
+            ),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("method", "in", _rt.Constant(("nearest", "linear", "cubic"))),
+        _rt.Requirement("align_mode", "in", _rt.Constant((0, 1))),
+    ),
+    samples=({"x": {"shape": (2, 3, 4, 5)}, "size": (6, 3), "method": "linear"},),
+)
+
+# From resampling.yaml.
+resample_grad = _rt.Op(
+    _LIBRARY,
+    "resample_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("size", "IntArray"),
+        _rt.Attribute("scale_d", "Scalar", runtime=True),
+        _rt.Attribute("scale_h", "Scalar", runtime=True),
+        _rt.Attribute("scale_w", "Scalar", runtime=True),
+        _rt.Attribute("method", "str"),
+        _rt.Attribute("align_corners", "bool"),
+        _rt.Attribute("align_mode", "int"),
+        _rt.Attribute("antialias", "bool"),
+        _rt.Attribute("channels_last", "bool"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From resampling.yaml.
+resample_transpose = _rt.Op(
+    _LIBRARY,
+    "resample_transpose",
+    inputs=(_rt.Input("grad"), _rt.Input("x", shape_only=True)),
+    attributes=(
+        _rt.Attribute("size", "IntArray"),
+        _rt.Attribute("scale_d", "Scalar"),
+        _rt.Attribute("scale_h", "Scalar"),
+        _rt.Attribute("scale_w", "Scalar"),
+        _rt.Attribute("method", "str"),
+        _rt.Attribute("align_corners", "bool"),
+        _rt.Attribute("align_mode", "int"),
+        _rt.Attribute("antialias", "bool"),
+        _rt.Attribute("channels_last", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.resampling.interpolation",
+        "ResampleTransposeInferMeta",
+        (
+            "grad",
+            "x",
+            "size",
+            "scale_d",
+            "scale_h",
+            "scale_w",
+            "method",
+            "align_corners",
+            "align_mode",
+            "antialias",
+            "channels_last",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.resampling.interpolation",
+            "resample_transpose",
+            (
+                "grad",
+                "x",
+                "size",
+                "scale_d",
+                "scale_h",
+                "scale_w",
+                "method",
+                "align_corners",
+                "align_mode",
+                "antialias",
+                "channels_last",
+            ),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("method", "in", _rt.Constant(("nearest", "linear", "cubic"))),
+        _rt.Requirement("align_mode", "in", _rt.Constant((0, 1))),
+    ),
+    samples=(
+        {
+            "grad": {"shape": (2, 3, 6, 3)},
+            "x": {"shape": (2, 3, 4, 5)},
+            "size": (6, 3),
+            "method": "linear",
+        },
+    ),
+)
+
+# From resampling.yaml.
+resample_transpose_grad = _rt.Op(
+    _LIBRARY,
+    "resample_transpose_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(
+        _rt.Attribute("size", "IntArray"),
+        _rt.Attribute("scale_d", "Scalar", runtime=True),
+        _rt.Attribute("scale_h", "Scalar", runtime=True),
+        _rt.Attribute("scale_w", "Scalar", runtime=True),
+        _rt.Attribute("method", "str"),
+        _rt.Attribute("align_corners", "bool"),
+        _rt.Attribute("align_mode", "int"),
+        _rt.Attribute("antialias", "bool"),
+        _rt.Attribute("channels_last", "bool"),
+    ),
+    outputs=(_rt.Output("grad_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From resampling.yaml.
+nearest_interp = _rt.Op(
+    _LIBRARY,
+    "nearest_interp",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("out_size", optional=True),
+        _rt.Input("size_tensor", optional=True, is_list=True),
+        _rt.Input("scale_tensor", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("out_d", "int"),
+        _rt.Attribute("out_h", "int"),
+        _rt.Attribute("out_w", "int"),
+        _rt.Attribute("scale", "float[]"),
+        _rt.Attribute("interp_method", "str"),
+        _rt.Attribute("align_corners", "bool"),
+        _rt.Attribute("align_mode", "int"),
+    ),
+    outputs=(_rt.Output("output"),),
+    composite=_rt.Function(
+        "..kernels.resampling.interpolation",
+        "interp",
+        (
+            "x",
+            "out_size",
+            "size_tensor",
+            "scale_tensor",
+            "data_format",
+            "out_d",
+            "out_h",
+            "out_w",
+            "scale",
+            "interp_method",
+            "align_corners",
+            "align_mode",
+        ),
+    ),
+    legacy_name="nearest_interp_v2",
+    samples=(
+        {
+            "x": {"shape": (2, 3, 4, 5)},
+            "out_size": None,
+            "size_tensor": None,
+            "scale_tensor": None,
+            "out_h": 6,
+            "out_w": 3,
+        },
+    ),
+)
+
+# From resampling.yaml.
+linear_interp = _rt.Op(
+    _LIBRARY,
+    "linear_interp",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("out_size", optional=True),
+        _rt.Input("size_tensor", optional=True, is_list=True),
+        _rt.Input("scale_tensor", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("out_d", "int"),
+        _rt.Attribute("out_h", "int"),
+        _rt.Attribute("out_w", "int"),
+        _rt.Attribute("scale", "float[]"),
+        _rt.Attribute("interp_method", "str"),
+        _rt.Attribute("align_corners", "bool"),
+        _rt.Attribute("align_mode", "int"),
+    ),
+    outputs=(_rt.Output("output"),),
+    composite=_rt.Function(
+        "..kernels.resampling.interpolation",
+        "interp",
+        (
+            "x",
+            "out_size",
+            "size_tensor",
+            "scale_tensor",
+            "data_format",
+            "out_d",
+            "out_h",
+            "out_w",
+            "scale",
+            "interp_method",
+            "align_corners",
+            "align_mode",
+        ),
+    ),
+    legacy_name="linear_interp_v2",
+    samples=(
+        {
+            "x": {"shape": (2, 3, 4, 5)},
+            "out_size": None,
+            "size_tensor": None,
+            "scale_tensor": None,
+            "out_h": 6,
+            "out_w": 3,
+        },
+    ),
+)
+
+# From resampling.yaml.
+bilinear_interp = _rt.Op(
+    _LIBRARY,
+    "bilinear_interp",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("out_size", optional=True),
+        _rt.Input("size_tensor", optional=True, is_list=True),
+        _rt.Input("scale_tensor", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("out_d", "int"),
+        _rt.Attribute("out_h", "int"),
+        _rt.Attribute("out_w", "int"),
+        _rt.Attribute("scale", "float[]"),
+        _rt.Attribute("interp_method", "str"),
+        _rt.Attribute("align_corners", "bool"),
+        _rt.Attribute("align_mode", "int"),
+    ),
+    outputs=(_rt.Output("output"),),
+    composite=_rt.Function(
+        "..kernels.resampling.interpolation",
+        "interp",
+        (
+            "x",
+            "out_size",
+            "size_tensor",
+            "scale_tensor",
+            "data_format",
+            "out_d",
+            "out_h",
+            "out_w",
+            "scale",
+            "interp_method",
+            "align_corners",
+            "align_mode",
+        ),
+    ),
+    legacy_name="bilinear_interp_v2",
+    samples=(
+        {
+            "x": {"shape": (2, 3, 4, 5)},
+            "out_size": None,
+            "size_tensor": None,
+            "scale_tensor": None,
+            "out_h": 6,
+            "out_w": 3,
+        },
+    ),
+)
+
+# From resampling.yaml.
+bicubic_interp = _rt.Op(
+    _LIBRARY,
+    "bicubic_interp",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("out_size", optional=True),
+        _rt.Input("size_tensor", optional=True, is_list=True),
+        _rt.Input("scale_tensor", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("out_d", "int"),
+        _rt.Attribute("out_h", "int"),
+        _rt.Attribute("out_w", "int"),
+        _rt.Attribute("scale", "float[]"),
+        _rt.Attribute("interp_method", "str"),
+        _rt.Attribute("align_corners", "bool"),
+        _rt.Attribute("align_mode", "int"),
+    ),
+    outputs=(_rt.Output("output"),),
+    composite=_rt.Function(
+        "..kernels.resampling.interpolation",
+        "interp",
+        (
+            "x",
+            "out_size",
+            "size_tensor",
+            "scale_tensor",
+            "data_format",
+            "out_d",
+            "out_h",
+            "out_w",
+            "scale",
+            "interp_method",
+            "align_corners",
+            "align_mode",
+        ),
+    ),
+    legacy_name="bicubic_interp_v2",
+    samples=(
+        {
+            "x": {"shape": (2, 3, 4, 5)},
+            "out_size": None,
+            "size_tensor": None,
+            "scale_tensor": None,
+            "out_h": 6,
+            "out_w": 3,
+        },
+    ),
+)
+
+# From resampling.yaml.
+trilinear_interp = _rt.Op(
+    _LIBRARY,
+    "trilinear_interp",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("out_size", optional=True),
+        _rt.Input("size_tensor", optional=True, is_list=True),
+        _rt.Input("scale_tensor", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("out_d", "int"),
+        _rt.Attribute("out_h", "int"),
+        _rt.Attribute("out_w", "int"),
+        _rt.Attribute("scale", "float[]"),
+        _rt.Attribute("interp_method", "str"),
+        _rt.Attribute("align_corners", "bool"),
+        _rt.Attribute("align_mode", "int"),
+    ),
+    outputs=(_rt.Output("output"),),
+    composite=_rt.Function(
+        "..kernels.resampling.interpolation",
+        "interp",
+        (
+            "x",
+            "out_size",
+            "size_tensor",
+            "scale_tensor",
+            "data_format",
+            "out_d",
+            "out_h",
+            "out_w",
+            "scale",
+            "interp_method",
+            "align_corners",
+            "align_mode",
+        ),
+    ),
+    legacy_name="trilinear_interp_v2",
+    samples=(
+        {
+            "x": {"shape": (2, 3, 4, 5)},
+            "out_size": None,
+            "size_tensor": None,
+            "scale_tensor": None,
+            "out_h": 6,
+            "out_w": 3,
+        },
+    ),
+)
+
+# From resampling.yaml.
+grid_sample = _rt.Op(
+    _LIBRARY,
+    "grid_sample",
+    inputs=(_rt.Input("x"), _rt.Input("grid")),
+    attributes=(
+        _rt.Attribute("mode", "str"),
+        _rt.Attribute("padding_mode", "str"),
+        _rt.Attribute("align_corners", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.resampling.grid_sample", "GridSampleInferMeta", ("x", "grid")),
+    kernels=(
+        _rt.Function(
+            "..kernels.resampling.grid_sample",
+            "grid_sample",
+            ("x", "grid", "mode", "padding_mode", "align_corners"),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("mode", "in", _rt.Constant(("bilinear", "nearest"))),
+        _rt.Requirement("padding_mode", "in", _rt.Constant(("zeros", "border", "reflection"))),
+    ),
+    legacy_name="grid_sampler",
+    samples=({"x": {"shape": (2, 3, 4, 5)}, "grid": {"shape": (2, 3, 2, 2)}},),
+)
+
+# From resampling.yaml.
+grid_sample_grad = _rt.Op(
+    _LIBRARY,
+    "grid_sample_grad",
+    inputs=(_rt.Input("x"), _rt.Input("grid"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("mode", "str"),
+        _rt.Attribute("padding_mode", "str"),
+        _rt.Attribute("align_corners", "bool"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("x_grad"), _rt.Output("grid_grad")),
+    infer_meta=_rt.Function(
+        "..kernels.resampling.grid_sample", "GridSampleGradInferMeta", ("x", "grid", "out_grad")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.resampling.grid_sample",
+            "grid_sample_grad",
+            ("x", "grid", "out_grad", "mode", "padding_mode", "align_corners"),
+        ),
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
 # From selected_rows.yaml.
 rows_to_dense = _rt.Op(
     _LIBRARY,
@@ -8448,6 +8929,773 @@ multigammaln = _rt.Op(
     requirements=(
         _rt.Requirement("p", ">=", _rt.Constant(1)), _rt.Requirement("p", "<=", _rt.Constant(10000))
     ),
+)
+
+# From windows.yaml.
+conv3d = _rt.Op(
+    _LIBRARY,
+    "conv3d",
+    inputs=(_rt.Input("input"), _rt.Input("filter")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.conv.ops",
+        "ConvInferMeta",
+        ("input", "filter", "strides", "paddings", "padding_algorithm", "dilations", "groups", "data_format"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.ops",
+            "conv2d",
+            (
+                "input",
+                "filter",
+                "strides",
+                "paddings",
+                "padding_algorithm",
+                "dilations",
+                "groups",
+                "data_format",
+            ),
+        ),
+    ),
+    traits=("EpilogueTrait",),
+    samples=({"input": {"shape": (2, 2, 3, 4, 5)}, "filter": {"shape": (3, 2, 2, 3, 3)}},),
+)
+
+# From windows.yaml.
+conv3d_grad = _rt.Op(
+    _LIBRARY,
+    "conv3d_grad",
+    inputs=(_rt.Input("input"), _rt.Input("filter"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("input_grad"), _rt.Output("filter_grad")),
+    composite=_rt.Function(
+        "..kernels.conv.ops",
+        "conv2d_grad",
+        (
+            "input",
+            "filter",
+            "out_grad",
+            "input_grad",
+            "filter_grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From windows.yaml.
+conv3d_bias = _rt.Op(
+    _LIBRARY,
+    "conv3d_bias",
+    inputs=(_rt.Input("input"), _rt.Input("filter"), _rt.Input("bias")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.conv.ops",
+        "ConvBiasInferMeta",
+        (
+            "input",
+            "filter",
+            "bias",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.ops",
+            "conv2d_bias",
+            (
+                "input",
+                "filter",
+                "bias",
+                "strides",
+                "paddings",
+                "padding_algorithm",
+                "dilations",
+                "groups",
+                "data_format",
+            ),
+        ),
+    ),
+    composite=_rt.Function(
+        "..kernels.conv.ops",
+        "conv2d_bias_rule",
+        (
+            "input",
+            "filter",
+            "bias",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    traits=("DecomposableTrait",),
+    samples=(
+        {
+            "input": {"shape": (2, 2, 3, 4, 5)},
+            "filter": {"shape": (3, 2, 2, 3, 3)},
+            "bias": {"shape": (3,)},
+        },
+    ),
+)
+
+# From windows.yaml.
+conv3d_bias_grad = _rt.Op(
+    _LIBRARY,
+    "conv3d_bias_grad",
+    inputs=(
+        _rt.Input("input"), _rt.Input("filter"), _rt.Input("bias", shape_only=True), _rt.Input("out_grad")
+    ),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("input_grad"), _rt.Output("filter_grad"), _rt.Output("bias_grad")),
+    infer_meta=_rt.Function(
+        "..kernels.conv.ops",
+        "ConvBiasGradInferMeta",
+        (
+            "input",
+            "filter",
+            "bias",
+            "out_grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.ops",
+            "conv2d_bias_grad",
+            (
+                "input",
+                "filter",
+                "bias",
+                "out_grad",
+                "strides",
+                "paddings",
+                "padding_algorithm",
+                "dilations",
+                "groups",
+                "data_format",
+            ),
+        ),
+    ),
+    composite=_rt.Function(
+        "..kernels.conv.ops",
+        "conv2d_bias_grad_rule",
+        (
+            "input",
+            "filter",
+            "out_grad",
+            "input_grad",
+            "filter_grad",
+            "bias_grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "dilations",
+            "groups",
+            "data_format",
+        ),
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From windows.yaml.
+conv3d_transpose = _rt.Op(
+    _LIBRARY,
+    "conv3d_transpose",
+    inputs=(_rt.Input("x"), _rt.Input("filter")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("output_padding", "int[]"),
+        _rt.Attribute("output_size", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.conv.ops",
+        "ConvTransposeInferMeta",
+        (
+            "x",
+            "filter",
+            "strides",
+            "paddings",
+            "output_padding",
+            "output_size",
+            "padding_algorithm",
+            "groups",
+            "dilations",
+            "data_format",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.conv.ops",
+            "conv2d_transpose",
+            (
+                "x",
+                "filter",
+                "strides",
+                "paddings",
+                "output_padding",
+                "output_size",
+                "padding_algorithm",
+                "groups",
+                "dilations",
+                "data_format",
+            ),
+        ),
+    ),
+    samples=({"x": {"shape": (2, 2, 2, 3, 3)}, "filter": {"shape": (2, 3, 2, 3, 3)}},),
+)
+
+# From windows.yaml.
+conv3d_transpose_grad = _rt.Op(
+    _LIBRARY,
+    "conv3d_transpose_grad",
+    inputs=(_rt.Input("x"), _rt.Input("filter"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("x_grad"), _rt.Output("filter_grad")),
+    composite=_rt.Function(
+        "..kernels.conv.ops",
+        "conv2d_transpose_grad",
+        (
+            "x",
+            "filter",
+            "out_grad",
+            "x_grad",
+            "filter_grad",
+            "strides",
+            "paddings",
+            "padding_algorithm",
+            "groups",
+            "dilations",
+            "data_format",
+        ),
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From windows.yaml.
+conv2d_transpose_bias = _rt.Op(
+    _LIBRARY,
+    "conv2d_transpose_bias",
+    inputs=(_rt.Input("x"), _rt.Input("filter"), _rt.Input("bias", optional=True)),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("output_padding", "int[]"),
+        _rt.Attribute("output_size", "IntArray"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.conv.ops",
+        "conv2d_transpose_bias",
+        (
+            "x",
+            "filter",
+            "bias",
+            "strides",
+            "paddings",
+            "output_padding",
+            "output_size",
+            "padding_algorithm",
+            "groups",
+            "dilations",
+            "data_format",
+        ),
+    ),
+    samples=({"x": {"shape": (2, 2, 3, 3)}, "filter": {"shape": (2, 3, 2, 3)}, "bias": {"shape": (3,)}},),
+)
+
+# From windows.yaml.
+depthwise_conv2d = _rt.Op(
+    _LIBRARY,
+    "depthwise_conv2d",
+    inputs=(_rt.Input("input"), _rt.Input("filter")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    samples=({"input": {"shape": (2, 3, 4, 5)}, "filter": {"shape": (3, 1, 3, 3)}, "groups": 3},),
+)
+
+# From windows.yaml.
+depthwise_conv2d_transpose = _rt.Op(
+    _LIBRARY,
+    "depthwise_conv2d_transpose",
+    inputs=(_rt.Input("x"), _rt.Input("filter")),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("output_padding", "int[]"),
+        _rt.Attribute("output_size", "IntArray"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    samples=({"x": {"shape": (2, 3, 4, 5)}, "filter": {"shape": (3, 1, 3, 3)}, "groups": 3},),
+)
+
+# From windows.yaml.
+pool3d = _rt.Op(
+    _LIBRARY,
+    "pool3d",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("kernel_size", "int[]"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("pooling_type", "str"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("divisor", "double"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("mask", optional=True, intermediate=True)),
+    infer_meta=_rt.Function(
+        "..kernels.pooling.ops",
+        "PoolInferMeta",
+        (
+            "x",
+            "kernel_size",
+            "strides",
+            "paddings",
+            "ceil_mode",
+            "exclusive",
+            "data_format",
+            "pooling_type",
+            "global_pooling",
+            "adaptive",
+            "padding_algorithm",
+            "divisor",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.pooling.ops",
+            "pool2d",
+            (
+                "x",
+                "kernel_size",
+                "strides",
+                "paddings",
+                "ceil_mode",
+                "exclusive",
+                "data_format",
+                "pooling_type",
+                "global_pooling",
+                "adaptive",
+                "padding_algorithm",
+                "divisor",
+            ),
+        ),
+    ),
+    samples=({"x": {"shape": (2, 2, 3, 4, 5)}, "kernel_size": (2, 2, 2)},),
+)
+
+# From windows.yaml.
+pool3d_grad = _rt.Op(
+    _LIBRARY,
+    "pool3d_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("mask", optional=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("kernel_size", "int[]"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("pooling_type", "str"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("divisor", "double", runtime=True),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From windows.yaml.
+max_pool3d_with_index = _rt.Op(
+    _LIBRARY,
+    "max_pool3d_with_index",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("kernel_size", "int[]"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("mask")),
+    infer_meta=_rt.Function(
+        "..kernels.pooling.ops",
+        "MaxPoolWithIndexInferMeta",
+        (
+            "x",
+            "kernel_size",
+            "strides",
+            "paddings",
+            "global_pooling",
+            "adaptive",
+            "ceil_mode",
+            "padding_algorithm",
+            "data_format",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.pooling.ops",
+            "max_pool2d_with_index",
+            (
+                "x",
+                "kernel_size",
+                "strides",
+                "paddings",
+                "global_pooling",
+                "adaptive",
+                "ceil_mode",
+                "padding_algorithm",
+                "data_format",
+            ),
+        ),
+    ),
+    samples=({"x": {"shape": (2, 2, 3, 4, 5)}, "kernel_size": (2, 2, 2)},),
+)
+
+# From windows.yaml.
+max_pool3d_with_index_grad = _rt.Op(
+    _LIBRARY,
+    "max_pool3d_with_index_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("mask"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("kernel_size", "int[]"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.pooling.ops",
+        "max_pool2d_with_index_grad",
+        (
+            "x",
+            "mask",
+            "out_grad",
+            "kernel_size",
+            "strides",
+            "paddings",
+            "global_pooling",
+            "adaptive",
+            "ceil_mode",
+            "padding_algorithm",
+            "data_format",
+        ),
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From windows.yaml.
+lp_pool2d = _rt.Op(
+    _LIBRARY,
+    "lp_pool2d",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("kernel_size", "IntArray"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("ceil_mode", "bool"),
+        _rt.Attribute("exclusive", "bool"),
+        _rt.Attribute("data_format", "str"),
+        _rt.Attribute("pooling_type", "str"),
+        _rt.Attribute("global_pooling", "bool"),
+        _rt.Attribute("adaptive", "bool"),
+        _rt.Attribute("padding_algorithm", "str"),
+        _rt.Attribute("norm_type", "float"),
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.pooling.variants",
+        "lp_pool2d",
+        (
+            "x",
+            "kernel_size",
+            "strides",
+            "paddings",
+            "ceil_mode",
+            "data_format",
+            "global_pooling",
+            "adaptive",
+            "padding_algorithm",
+            "norm_type",
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("norm_type", "!=", _rt.Constant(0.0)),
+        _rt.Requirement("pooling_type", "in", _rt.Constant(("", "lp"))),
+    ),
+    samples=({"x": {"shape": (2, 2, 4, 5)}, "kernel_size": (2, 2), "norm_type": 2.0},),
+)
+
+# From windows.yaml.
+fractional_max_pool = _rt.Op(
+    _LIBRARY,
+    "fractional_max_pool",
+    inputs=(_rt.Input("x"), _rt.Input("u", amp_keep=True)),
+    attributes=(_rt.Attribute("output_size", "int[]"), _rt.Attribute("kernel_size", "int[]")),
+    outputs=(_rt.Output("out"), _rt.Output("mask")),
+    infer_meta=_rt.Function(
+        "..kernels.pooling.fractional", "FractionalPoolInferMeta", ("x", "u", "output_size", "kernel_size")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.pooling.fractional", "fractional_max_pool", ("x", "u", "output_size", "kernel_size")
+        ),
+    ),
+    data_type=("x",),
+    samples=(
+        {
+            "x": {"shape": (2, 2, 5, 7)},
+            "u": {"shape": (), "range": (0.1, 0.9), "dtype": "float32"},
+            "output_size": (2, 3),
+            "kernel_size": (0, 0),
+        },
+    ),
+)
+
+# From windows.yaml.
+fractional_max_pool_grad = _rt.Op(
+    _LIBRARY,
+    "fractional_max_pool_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("mask"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("output_size", "int[]"),),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.pooling.fractional", "fractional_max_pool_grad", ("x", "mask", "out_grad", "output_size")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From windows.yaml.
+fractional_max_pool2d = _rt.Op(
+    _LIBRARY,
+    "fractional_max_pool2d",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("output_size", "int[]"),
+        _rt.Attribute("kernel_size", "int[]"),
+        _rt.Attribute("random_u", "float"),
+        _rt.Attribute("return_mask", "bool"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("mask")),
+    composite=_rt.Function(
+        "..kernels.pooling.fractional", "with_random_u", ("x", "output_size", "kernel_size", "random_u")
+    ),
+    requirements=(
+        _rt.Requirement("random_u", ">=", _rt.Constant(0.0)),
+        _rt.Requirement("random_u", "<", _rt.Constant(1.0)),
+    ),
+    samples=({"x": {"shape": (2, 2, 5, 7)}, "output_size": (2, 3), "random_u": 0.3},),
+)
+
+# From windows.yaml.
+fractional_max_pool3d = _rt.Op(
+    _LIBRARY,
+    "fractional_max_pool3d",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("output_size", "int[]"),
+        _rt.Attribute("kernel_size", "int[]"),
+        _rt.Attribute("random_u", "float"),
+        _rt.Attribute("return_mask", "bool"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("mask")),
+    composite=_rt.Function(
+        "..kernels.pooling.fractional", "with_random_u", ("x", "output_size", "kernel_size", "random_u")
+    ),
+    requirements=(
+        _rt.Requirement("random_u", ">=", _rt.Constant(0.0)),
+        _rt.Requirement("random_u", "<", _rt.Constant(1.0)),
+    ),
+    samples=({"x": {"shape": (2, 2, 3, 5, 7)}, "output_size": (2, 2, 3), "random_u": 0.3},),
+)
+
+# From windows.yaml.
+unpool = _rt.Op(
+    _LIBRARY,
+    "unpool",
+    inputs=(_rt.Input("x"), _rt.Input("indices")),
+    attributes=(
+        _rt.Attribute("ksize", "int[]"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("padding", "int[]"),
+        _rt.Attribute("output_size", "IntArray"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.pooling.variants",
+        "UnpoolInferMeta",
+        ("x", "indices", "ksize", "strides", "padding", "output_size"),
+    ),
+    kernels=(_rt.Function("..kernels.pooling.variants", "unpool", ("x", "indices")),),
+    data_type=("x",),
+    requirements=(_rt.Requirement("data_format", "==", _rt.Constant("NCHW")),),
+    samples=(
+        {
+            "x": {"shape": (1, 1, 2, 2)},
+            "indices": {"shape": (1, 1, 2, 2), "dtype": "int32", "values": (0, 3, 9, 14)},
+            "ksize": (2, 2),
+            "strides": (2, 2),
+            "padding": (0, 0),
+            "output_size": (),
+            "data_format": "NCHW",
+        },
+    ),
+)
+
+# From windows.yaml.
+unpool_grad = _rt.Op(
+    _LIBRARY,
+    "unpool_grad",
+    inputs=(_rt.Input("indices"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.pooling.variants", "unpool_grad", ("indices", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From windows.yaml.
+unpool3d = _rt.Op(
+    _LIBRARY,
+    "unpool3d",
+    inputs=(_rt.Input("x"), _rt.Input("indices")),
+    attributes=(
+        _rt.Attribute("ksize", "int[]"),
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("output_size", "int[]"),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    requirements=(_rt.Requirement("data_format", "==", _rt.Constant("NCDHW")),),
+    samples=(
+        {
+            "x": {"shape": (1, 1, 1, 1, 2)},
+            "indices": {"shape": (1, 1, 1, 1, 2), "dtype": "int32", "values": (0, 3)},
+            "ksize": (2, 2, 2),
+        },
+    ),
+)
+
+# From windows.yaml.
+pad3d = _rt.Op(
+    _LIBRARY,
+    "pad3d",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("paddings", "IntArray"),
+        _rt.Attribute("mode", "str"),
+        _rt.Attribute("pad_value", "float", runtime=True),
+        _rt.Attribute("data_format", "str"),
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.shape.volumes", "pad3d", ("x", "paddings", "mode", "pad_value", "data_format")
+    ),
+    requirements=(_rt.Requirement("data_format", "in", _rt.Constant(("NCDHW", "NDHWC"))),),
+    samples=({"x": {"shape": (2, 2, 2, 3, 3)}, "paddings": (1, 0, 2, 1, 0, 1)},),
 )
 
 # From random.yaml.

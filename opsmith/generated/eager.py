@@ -10384,6 +10384,306 @@ def gru_unit(
     return hidden
 
 
+class ResampleGradNode(_rt.GradNode):
+    """The gradient of `resample`, by `resample_grad` in resampling.yaml."""
+
+    __slots__ = ()
+    op = _ops.resample
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        size: _Any,
+        scale_d: _Any,
+        scale_h: _Any,
+        scale_w: _Any,
+        method: _Any,
+        align_corners: _Any,
+        align_mode: _Any,
+        antialias: _Any,
+        channels_last: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.resample_grad(
+            x,
+            out_grad,
+            size,
+            scale_d,
+            scale_h,
+            scale_w,
+            method,
+            align_corners,
+            align_mode,
+            antialias,
+            channels_last,
+        )
+        return (x_grad,)
+
+
+def resample(
+    x: _rt.Tensor,
+    size: _rt.IntArray,
+    scale_d: _rt.Scalar,
+    scale_h: _rt.Scalar,
+    scale_w: _rt.Scalar,
+    method: str,
+    align_corners: bool,
+    align_mode: int,
+    antialias: bool,
+    channels_last: bool,
+) -> _rt.Tensor:
+    """Generated from `resample` in resampling.yaml."""
+    size = _ops.resample.attribute(0, size)
+    if scale_d.__class__ is not float:
+        scale_d = _ops.resample.attribute(1, scale_d)
+    if scale_h.__class__ is not float:
+        scale_h = _ops.resample.attribute(2, scale_h)
+    if scale_w.__class__ is not float:
+        scale_w = _ops.resample.attribute(3, scale_w)
+    if method.__class__ is not str:
+        method = _ops.resample.attribute(4, method)
+    if align_corners.__class__ is not bool:
+        align_corners = _ops.resample.attribute(5, align_corners)
+    if align_mode.__class__ is not int:
+        align_mode = _ops.resample.attribute(6, align_mode)
+    if antialias.__class__ is not bool:
+        antialias = _ops.resample.attribute(7, antialias)
+    if channels_last.__class__ is not bool:
+        channels_last = _ops.resample.attribute(8, channels_last)
+    try:
+        _key = (
+            x._layout,
+            size,
+            scale_d or repr(scale_d),
+            scale_d.__class__,
+            scale_h or repr(scale_h),
+            scale_h.__class__,
+            scale_w or repr(scale_w),
+            scale_w.__class__,
+            method,
+            align_corners,
+            align_mode,
+            antialias,
+            channels_last,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.resample.bad_inputs(x) from None
+    _run = _ops.resample.plans.get(_key) or _ops.resample.plan(
+        _key, x, size, scale_d, scale_h, scale_w, method, align_corners, align_mode, antialias, channels_last
+    )
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        ResampleGradNode(
+            (x,),
+            (out,),
+            (
+                _rt.shape_only(x),
+                size,
+                scale_d,
+                scale_h,
+                scale_w,
+                method,
+                align_corners,
+                align_mode,
+                antialias,
+                channels_last,
+            ),
+        )
+    return out
+
+
+class ResampleTransposeGradNode(_rt.GradNode):
+    """The gradient of `resample_transpose`, by `resample_transpose_grad` in resampling.yaml."""
+
+    __slots__ = ()
+    op = _ops.resample_transpose
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        size: _Any,
+        scale_d: _Any,
+        scale_h: _Any,
+        scale_w: _Any,
+        method: _Any,
+        align_corners: _Any,
+        align_mode: _Any,
+        antialias: _Any,
+        channels_last: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        grad_grad = _C_ops.resample_transpose_grad(
+            out_grad,
+            size,
+            scale_d,
+            scale_h,
+            scale_w,
+            method,
+            align_corners,
+            align_mode,
+            antialias,
+            channels_last,
+        )
+        return (grad_grad, None)
+
+
+def resample_transpose(
+    grad: _rt.Tensor,
+    x: _rt.Tensor,
+    size: _rt.IntArray,
+    scale_d: _rt.Scalar,
+    scale_h: _rt.Scalar,
+    scale_w: _rt.Scalar,
+    method: str,
+    align_corners: bool,
+    align_mode: int,
+    antialias: bool,
+    channels_last: bool,
+) -> _rt.Tensor:
+    """Generated from `resample_transpose` in resampling.yaml."""
+    size = _ops.resample_transpose.attribute(0, size)
+    if scale_d.__class__ is not float:
+        scale_d = _ops.resample_transpose.attribute(1, scale_d)
+    if scale_h.__class__ is not float:
+        scale_h = _ops.resample_transpose.attribute(2, scale_h)
+    if scale_w.__class__ is not float:
+        scale_w = _ops.resample_transpose.attribute(3, scale_w)
+    if method.__class__ is not str:
+        method = _ops.resample_transpose.attribute(4, method)
+    if align_corners.__class__ is not bool:
+        align_corners = _ops.resample_transpose.attribute(5, align_corners)
+    if align_mode.__class__ is not int:
+        align_mode = _ops.resample_transpose.attribute(6, align_mode)
+    if antialias.__class__ is not bool:
+        antialias = _ops.resample_transpose.attribute(7, antialias)
+    if channels_last.__class__ is not bool:
+        channels_last = _ops.resample_transpose.attribute(8, channels_last)
+    try:
+        _key = (
+            grad._layout,
+            x._layout,
+            size,
+            scale_d or repr(scale_d),
+            scale_d.__class__,
+            scale_h or repr(scale_h),
+            scale_h.__class__,
+            scale_w or repr(scale_w),
+            scale_w.__class__,
+            method,
+            align_corners,
+            align_mode,
+            antialias,
+            channels_last,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.resample_transpose.bad_inputs(grad, x) from None
+    _run = _ops.resample_transpose.plans.get(_key) or _ops.resample_transpose.plan(
+        _key,
+        grad,
+        x,
+        size,
+        scale_d,
+        scale_h,
+        scale_w,
+        method,
+        align_corners,
+        align_mode,
+        antialias,
+        channels_last,
+    )
+    out = _run(grad, x)
+    if (grad._tracked or x._tracked) and _mode.grad_enabled:
+        ResampleTransposeGradNode(
+            (grad, x),
+            (out,),
+            (size, scale_d, scale_h, scale_w, method, align_corners, align_mode, antialias, channels_last),
+        )
+    return out
+
+
+class GridSampleGradNode(_rt.GradNode):
+    """The gradient of `grid_sample`, by `grid_sample_grad` in resampling.yaml."""
+
+    __slots__ = ()
+    op = _ops.grid_sample
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        grid: _Any,
+        mode: _Any,
+        padding_mode: _Any,
+        align_corners: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, grid_grad = _C_ops.grid_sample_grad(
+            x, grid, out_grad, mode, padding_mode, align_corners, (_wanted[0], _wanted[1])
+        )
+        return (x_grad, grid_grad)
+
+
+def grid_sample(
+    x: _rt.Tensor, grid: _rt.Tensor, mode: str, padding_mode: str, align_corners: bool
+) -> _rt.Tensor:
+    """Generated from `grid_sample` in resampling.yaml."""
+    if mode.__class__ is not str:
+        mode = _ops.grid_sample.attribute(0, mode)
+    if padding_mode.__class__ is not str:
+        padding_mode = _ops.grid_sample.attribute(1, padding_mode)
+    if align_corners.__class__ is not bool:
+        align_corners = _ops.grid_sample.attribute(2, align_corners)
+    try:
+        _key = (x._layout, grid._layout, mode, padding_mode, align_corners)
+    except (AttributeError, TypeError):
+        raise _ops.grid_sample.bad_inputs(x, grid) from None
+    _run = _ops.grid_sample.plans.get(_key) or _ops.grid_sample.plan(
+        _key, x, grid, mode, padding_mode, align_corners
+    )
+    out = _run(x, grid)
+    if (x._tracked or grid._tracked) and _mode.grad_enabled:
+        GridSampleGradNode((x, grid), (out,), (x, grid, mode, padding_mode, align_corners))
+    return out
+
+
+def grid_sample_grad(
+    x: _rt.Tensor,
+    grid: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    mode: str,
+    padding_mode: str,
+    align_corners: bool,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `grid_sample_grad` in resampling.yaml."""
+    if mode.__class__ is not str:
+        mode = _ops.grid_sample_grad.attribute(0, mode)
+    if padding_mode.__class__ is not str:
+        padding_mode = _ops.grid_sample_grad.attribute(1, padding_mode)
+    if align_corners.__class__ is not bool:
+        align_corners = _ops.grid_sample_grad.attribute(2, align_corners)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.grid_sample_grad.attribute(3, _wanted)
+    try:
+        _key = (x._layout, grid._layout, out_grad._layout, mode, padding_mode, align_corners, _wanted)
+    except (AttributeError, TypeError):
+        raise _ops.grid_sample_grad.bad_inputs(x, grid, out_grad) from None
+    _run = _ops.grid_sample_grad.plans.get(_key) or _ops.grid_sample_grad.plan(
+        _key, x, grid, out_grad, mode, padding_mode, align_corners, _wanted
+    )
+    x_grad, grid_grad = _run(x, grid, out_grad)
+    if (x._tracked or grid._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.grid_sample_grad, (x, grid, out_grad), (x_grad, grid_grad))
+    return (x_grad, grid_grad)
+
+
 class RowsToDenseGradNode(_rt.GradNode):
     """The gradient of `rows_to_dense`, by `rows_to_dense_grad` in selected_rows.yaml."""
 
@@ -11296,6 +11596,669 @@ def sinc_(x: _rt.Tensor) -> _rt.Tensor:
     except (AttributeError, TypeError):
         raise _ops.sinc.bad_inputs(x) from None
     return _ops.sinc.update(_key, sinc, x)
+
+
+class Conv3dGradNode(_rt.GradNode):
+    """The gradient of `conv3d`, by `conv3d_grad` in windows.yaml."""
+
+    __slots__ = ()
+    op = _ops.conv3d
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        input: _Any,
+        filter: _Any,
+        strides: _Any,
+        paddings: _Any,
+        padding_algorithm: _Any,
+        groups: _Any,
+        dilations: _Any,
+        data_format: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        input_grad, filter_grad = _C_ops.conv3d_grad(
+            input,
+            filter,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+            (_wanted[0], _wanted[1]),
+        )
+        return (input_grad, filter_grad)
+
+
+def conv3d(
+    input: _rt.Tensor,
+    filter: _rt.Tensor,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    groups: int,
+    dilations: _rt.Sequence[int],
+    data_format: str,
+) -> _rt.Tensor:
+    """Generated from `conv3d` in windows.yaml."""
+    strides = _ops.conv3d.attribute(0, strides)
+    paddings = _ops.conv3d.attribute(1, paddings)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.conv3d.attribute(2, padding_algorithm)
+    if groups.__class__ is not int:
+        groups = _ops.conv3d.attribute(3, groups)
+    dilations = _ops.conv3d.attribute(4, dilations)
+    if data_format.__class__ is not str:
+        data_format = _ops.conv3d.attribute(5, data_format)
+    try:
+        _key = (
+            input._layout,
+            filter._layout,
+            strides,
+            paddings,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.conv3d.bad_inputs(input, filter) from None
+    _run = _ops.conv3d.plans.get(_key) or _ops.conv3d.plan(
+        _key, input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format
+    )
+    out = _run(input, filter)
+    if (input._tracked or filter._tracked) and _mode.grad_enabled:
+        Conv3dGradNode(
+            (input, filter),
+            (out,),
+            (input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format),
+        )
+    return out
+
+
+class Conv3dBiasGradNode(_rt.GradNode):
+    """The gradient of `conv3d_bias`, by `conv3d_bias_grad` in windows.yaml."""
+
+    __slots__ = ()
+    op = _ops.conv3d_bias
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        input: _Any,
+        filter: _Any,
+        bias: _Any,
+        strides: _Any,
+        paddings: _Any,
+        padding_algorithm: _Any,
+        dilations: _Any,
+        groups: _Any,
+        data_format: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        input_grad, filter_grad, bias_grad = _C_ops.conv3d_bias_grad(
+            input,
+            filter,
+            bias,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            (_wanted[0], _wanted[1], _wanted[2]),
+        )
+        return (input_grad, filter_grad, bias_grad)
+
+
+def conv3d_bias(
+    input: _rt.Tensor,
+    filter: _rt.Tensor,
+    bias: _rt.Tensor,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+) -> _rt.Tensor:
+    """Generated from `conv3d_bias` in windows.yaml."""
+    strides = _ops.conv3d_bias.attribute(0, strides)
+    paddings = _ops.conv3d_bias.attribute(1, paddings)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.conv3d_bias.attribute(2, padding_algorithm)
+    dilations = _ops.conv3d_bias.attribute(3, dilations)
+    if groups.__class__ is not int:
+        groups = _ops.conv3d_bias.attribute(4, groups)
+    if data_format.__class__ is not str:
+        data_format = _ops.conv3d_bias.attribute(5, data_format)
+    try:
+        _key = (
+            input._layout,
+            filter._layout,
+            bias._layout,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.conv3d_bias.bad_inputs(input, filter, bias) from None
+    _run = _ops.conv3d_bias.plans.get(_key) or _ops.conv3d_bias.plan(
+        _key, input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format
+    )
+    out = _run(input, filter, bias)
+    if (input._tracked or filter._tracked or bias._tracked) and _mode.grad_enabled:
+        Conv3dBiasGradNode(
+            (input, filter, bias),
+            (out,),
+            (
+                input,
+                filter,
+                _rt.shape_only(bias),
+                strides,
+                paddings,
+                padding_algorithm,
+                dilations,
+                groups,
+                data_format,
+            ),
+        )
+    return out
+
+
+def conv3d_bias_grad(
+    input: _rt.Tensor,
+    filter: _rt.Tensor,
+    bias: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    padding_algorithm: str,
+    dilations: _rt.Sequence[int],
+    groups: int,
+    data_format: str,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `conv3d_bias_grad` in windows.yaml."""
+    strides = _ops.conv3d_bias_grad.attribute(0, strides)
+    paddings = _ops.conv3d_bias_grad.attribute(1, paddings)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.conv3d_bias_grad.attribute(2, padding_algorithm)
+    dilations = _ops.conv3d_bias_grad.attribute(3, dilations)
+    if groups.__class__ is not int:
+        groups = _ops.conv3d_bias_grad.attribute(4, groups)
+    if data_format.__class__ is not str:
+        data_format = _ops.conv3d_bias_grad.attribute(5, data_format)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.conv3d_bias_grad.attribute(6, _wanted)
+    try:
+        _key = (
+            input._layout,
+            filter._layout,
+            bias._layout,
+            out_grad._layout,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.conv3d_bias_grad.bad_inputs(input, filter, bias, out_grad) from None
+    _run = _ops.conv3d_bias_grad.plans.get(_key) or _ops.conv3d_bias_grad.plan(
+        _key,
+        input,
+        filter,
+        bias,
+        out_grad,
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+        _wanted,
+    )
+    input_grad, filter_grad, bias_grad = _run(input, filter, bias, out_grad)
+    if (input._tracked or filter._tracked or bias._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(
+            _ops.conv3d_bias_grad, (input, filter, bias, out_grad), (input_grad, filter_grad, bias_grad)
+        )
+    return (input_grad, filter_grad, bias_grad)
+
+
+class Conv3dTransposeGradNode(_rt.GradNode):
+    """The gradient of `conv3d_transpose`, by `conv3d_transpose_grad` in windows.yaml."""
+
+    __slots__ = ()
+    op = _ops.conv3d_transpose
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        filter: _Any,
+        strides: _Any,
+        paddings: _Any,
+        padding_algorithm: _Any,
+        groups: _Any,
+        dilations: _Any,
+        data_format: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, filter_grad = _C_ops.conv3d_transpose_grad(
+            x,
+            filter,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+            (_wanted[0], _wanted[1]),
+        )
+        return (x_grad, filter_grad)
+
+
+def conv3d_transpose(
+    x: _rt.Tensor,
+    filter: _rt.Tensor,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    output_padding: _rt.Sequence[int],
+    output_size: _rt.Sequence[int],
+    padding_algorithm: str,
+    groups: int,
+    dilations: _rt.Sequence[int],
+    data_format: str,
+) -> _rt.Tensor:
+    """Generated from `conv3d_transpose` in windows.yaml."""
+    strides = _ops.conv3d_transpose.attribute(0, strides)
+    paddings = _ops.conv3d_transpose.attribute(1, paddings)
+    output_padding = _ops.conv3d_transpose.attribute(2, output_padding)
+    output_size = _ops.conv3d_transpose.attribute(3, output_size)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.conv3d_transpose.attribute(4, padding_algorithm)
+    if groups.__class__ is not int:
+        groups = _ops.conv3d_transpose.attribute(5, groups)
+    dilations = _ops.conv3d_transpose.attribute(6, dilations)
+    if data_format.__class__ is not str:
+        data_format = _ops.conv3d_transpose.attribute(7, data_format)
+    try:
+        _key = (
+            x._layout,
+            filter._layout,
+            strides,
+            paddings,
+            output_padding,
+            output_size,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.conv3d_transpose.bad_inputs(x, filter) from None
+    _run = _ops.conv3d_transpose.plans.get(_key) or _ops.conv3d_transpose.plan(
+        _key,
+        x,
+        filter,
+        strides,
+        paddings,
+        output_padding,
+        output_size,
+        padding_algorithm,
+        groups,
+        dilations,
+        data_format,
+    )
+    out = _run(x, filter)
+    if (x._tracked or filter._tracked) and _mode.grad_enabled:
+        Conv3dTransposeGradNode(
+            (x, filter),
+            (out,),
+            (x, filter, strides, paddings, padding_algorithm, groups, dilations, data_format),
+        )
+    return out
+
+
+class Pool3dGradNode(_rt.GradNode):
+    """The gradient of `pool3d`, by `pool3d_grad` in windows.yaml."""
+
+    __slots__ = ()
+    op = _ops.pool3d
+    grads = ("required", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        mask: _Any,
+        kernel_size: _Any,
+        strides: _Any,
+        paddings: _Any,
+        ceil_mode: _Any,
+        exclusive: _Any,
+        data_format: _Any,
+        pooling_type: _Any,
+        global_pooling: _Any,
+        adaptive: _Any,
+        padding_algorithm: _Any,
+        divisor: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.pool3d_grad(
+            x,
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+        return (x_grad,)
+
+
+def pool3d(
+    x: _rt.Tensor,
+    kernel_size: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+    divisor: float,
+) -> _rt.Tensor:
+    """Generated from `pool3d` in windows.yaml."""
+    kernel_size = _ops.pool3d.attribute(0, kernel_size)
+    strides = _ops.pool3d.attribute(1, strides)
+    paddings = _ops.pool3d.attribute(2, paddings)
+    if ceil_mode.__class__ is not bool:
+        ceil_mode = _ops.pool3d.attribute(3, ceil_mode)
+    if exclusive.__class__ is not bool:
+        exclusive = _ops.pool3d.attribute(4, exclusive)
+    if data_format.__class__ is not str:
+        data_format = _ops.pool3d.attribute(5, data_format)
+    if pooling_type.__class__ is not str:
+        pooling_type = _ops.pool3d.attribute(6, pooling_type)
+    if global_pooling.__class__ is not bool:
+        global_pooling = _ops.pool3d.attribute(7, global_pooling)
+    if adaptive.__class__ is not bool:
+        adaptive = _ops.pool3d.attribute(8, adaptive)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.pool3d.attribute(9, padding_algorithm)
+    if divisor.__class__ is not float:
+        divisor = _ops.pool3d.attribute(10, divisor)
+    try:
+        _key = (
+            x._layout,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor or repr(divisor),
+        )
+    except (AttributeError, TypeError):
+        raise _ops.pool3d.bad_inputs(x) from None
+    _run = _ops.pool3d.plans.get(_key) or _ops.pool3d.plan(
+        _key,
+        x,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+        divisor,
+    )
+    out, mask = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        Pool3dGradNode(
+            (x,),
+            (out, mask),
+            (
+                _rt.shape_only(x),
+                mask,
+                kernel_size,
+                strides,
+                paddings,
+                ceil_mode,
+                exclusive,
+                data_format,
+                pooling_type,
+                global_pooling,
+                adaptive,
+                padding_algorithm,
+                divisor,
+            ),
+        )
+    return out
+
+
+class MaxPool3dWithIndexGradNode(_rt.GradNode):
+    """The gradient of `max_pool3d_with_index`, by `max_pool3d_with_index_grad` in windows.yaml."""
+
+    __slots__ = ()
+    op = _ops.max_pool3d_with_index
+    grads = ("required", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        mask: _Any,
+        kernel_size: _Any,
+        strides: _Any,
+        paddings: _Any,
+        global_pooling: _Any,
+        adaptive: _Any,
+        ceil_mode: _Any,
+        padding_algorithm: _Any,
+        data_format: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.max_pool3d_with_index_grad(
+            x,
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            global_pooling,
+            adaptive,
+            ceil_mode,
+            padding_algorithm,
+            data_format,
+        )
+        return (x_grad,)
+
+
+def max_pool3d_with_index(
+    x: _rt.Tensor,
+    kernel_size: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    global_pooling: bool,
+    adaptive: bool,
+    ceil_mode: bool,
+    padding_algorithm: str,
+    data_format: str,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `max_pool3d_with_index` in windows.yaml."""
+    kernel_size = _ops.max_pool3d_with_index.attribute(0, kernel_size)
+    strides = _ops.max_pool3d_with_index.attribute(1, strides)
+    paddings = _ops.max_pool3d_with_index.attribute(2, paddings)
+    if global_pooling.__class__ is not bool:
+        global_pooling = _ops.max_pool3d_with_index.attribute(3, global_pooling)
+    if adaptive.__class__ is not bool:
+        adaptive = _ops.max_pool3d_with_index.attribute(4, adaptive)
+    if ceil_mode.__class__ is not bool:
+        ceil_mode = _ops.max_pool3d_with_index.attribute(5, ceil_mode)
+    if padding_algorithm.__class__ is not str:
+        padding_algorithm = _ops.max_pool3d_with_index.attribute(6, padding_algorithm)
+    if data_format.__class__ is not str:
+        data_format = _ops.max_pool3d_with_index.attribute(7, data_format)
+    try:
+        _key = (
+            x._layout,
+            kernel_size,
+            strides,
+            paddings,
+            global_pooling,
+            adaptive,
+            ceil_mode,
+            padding_algorithm,
+            data_format,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.max_pool3d_with_index.bad_inputs(x) from None
+    _run = _ops.max_pool3d_with_index.plans.get(_key) or _ops.max_pool3d_with_index.plan(
+        _key,
+        x,
+        kernel_size,
+        strides,
+        paddings,
+        global_pooling,
+        adaptive,
+        ceil_mode,
+        padding_algorithm,
+        data_format,
+    )
+    out, mask = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        MaxPool3dWithIndexGradNode(
+            (x,),
+            (out, mask),
+            (
+                _rt.shape_only(x),
+                mask,
+                kernel_size,
+                strides,
+                paddings,
+                global_pooling,
+                adaptive,
+                ceil_mode,
+                padding_algorithm,
+                data_format,
+            ),
+        )
+    return (out, mask)
+
+
+class FractionalMaxPoolGradNode(_rt.GradNode):
+    """The gradient of `fractional_max_pool`, by `fractional_max_pool_grad` in windows.yaml."""
+
+    __slots__ = ()
+    op = _ops.fractional_max_pool
+    grads = ("required", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, mask: _Any, output_size: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.fractional_max_pool_grad(x, mask, out_grad, output_size)
+        return (x_grad, None)
+
+
+def fractional_max_pool(
+    x: _rt.Tensor, u: _rt.Tensor, output_size: _rt.Sequence[int], kernel_size: _rt.Sequence[int]
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `fractional_max_pool` in windows.yaml."""
+    output_size = _ops.fractional_max_pool.attribute(0, output_size)
+    kernel_size = _ops.fractional_max_pool.attribute(1, kernel_size)
+    try:
+        _key = (x._layout, u._layout, output_size, kernel_size)
+    except (AttributeError, TypeError):
+        raise _ops.fractional_max_pool.bad_inputs(x, u) from None
+    _run = _ops.fractional_max_pool.plans.get(_key) or _ops.fractional_max_pool.plan(
+        _key, x, u, output_size, kernel_size
+    )
+    out, mask = _run(x, u)
+    if (x._tracked or u._tracked) and _mode.grad_enabled:
+        FractionalMaxPoolGradNode((x, u), (out, mask), (_rt.shape_only(x), mask, output_size))
+    return (out, mask)
+
+
+class UnpoolGradNode(_rt.GradNode):
+    """The gradient of `unpool`, by `unpool_grad` in windows.yaml."""
+
+    __slots__ = ()
+    op = _ops.unpool
+    grads = ("required",)
+    left_out = (1,)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], indices: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.unpool_grad(indices, out_grad)
+        return (x_grad, None)
+
+
+def unpool(
+    x: _rt.Tensor,
+    indices: _rt.Tensor,
+    ksize: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    padding: _rt.Sequence[int],
+    output_size: _rt.IntArray,
+    data_format: str,
+) -> _rt.Tensor:
+    """Generated from `unpool` in windows.yaml."""
+    ksize = _ops.unpool.attribute(0, ksize)
+    strides = _ops.unpool.attribute(1, strides)
+    padding = _ops.unpool.attribute(2, padding)
+    output_size = _ops.unpool.attribute(3, output_size)
+    if data_format.__class__ is not str:
+        data_format = _ops.unpool.attribute(4, data_format)
+    try:
+        _key = (x._layout, indices._layout, ksize, strides, padding, output_size, data_format)
+    except (AttributeError, TypeError):
+        raise _ops.unpool.bad_inputs(x, indices) from None
+    _run = _ops.unpool.plans.get(_key) or _ops.unpool.plan(
+        _key, x, indices, ksize, strides, padding, output_size, data_format
+    )
+    out = _run(x, indices)
+    if (x._tracked or indices._tracked) and _mode.grad_enabled:
+        UnpoolGradNode((x, indices), (out,), (indices,))
+    return out
 
 
 def _dirichlet_result(alpha: _rt.Tensor, out_value: _rt.Tensor) -> _rt.Tensor:

@@ -19,6 +19,7 @@ __all__ = [
     "elu_",
     "fold",
     "gather_tree",
+    "grid_sample",
     "hardshrink",
     "hardsigmoid",
     "hardswish",
@@ -478,6 +479,23 @@ def local_response_norm(
     Generated from `local_response_norm` in norms.yaml.
     """
     return _rt.named(_C_ops.local_response_norm(x, size, alpha, beta, k, data_format), name)
+
+
+def grid_sample(
+    x: _rt.Tensor,
+    grid: _rt.Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = True,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """Images [N, C, H, W] read at the points (x, y) of grid [N, h, w, 2], or volumes at the points (x, y, z).
+    -1 and 1 are the centres of the outer pixels with align_corners, and otherwise their outer edges. Beyond
+    them lie "zeros", the "border" pixels, or a "reflection".
+
+    Generated from `grid_sample` in resampling.yaml.
+    """
+    return _rt.named(_C_ops.grid_sample(x, grid, mode, padding_mode, align_corners), name)
 
 
 def gather_tree(ids: _rt.Tensor, parents: _rt.Tensor) -> _rt.Tensor:

@@ -11952,6 +11952,539 @@ class GruUnitOp(_rt.SpecOp):
         return _cls.append(input, hidden_prev, weight, bias, activation, gate_activation, origin_mode)
 
 
+class ResampleOp(_rt.SpecOp):
+    """`resample` in a program. Generated from `resample` in resampling.yaml."""
+
+    op_name = "pd_op.resample"
+    definition = _ops.resample
+    run_eagerly = staticmethod(_eager.resample)
+    grad_node = _eager.ResampleGradNode
+
+    x = _rt.OperandField(0)
+    size = _rt.AttributeField("size")
+    scale_d = _rt.AttributeField("scale_d")
+    scale_h = _rt.AttributeField("scale_h")
+    scale_w = _rt.AttributeField("scale_w")
+    method = _rt.AttributeField("method")
+    align_corners = _rt.AttributeField("align_corners")
+    align_mode = _rt.AttributeField("align_mode")
+    antialias = _rt.AttributeField("antialias")
+    channels_last = _rt.AttributeField("channels_last")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        size: _rt.IntArray,
+        scale_d: _rt.Scalar = 0,
+        scale_h: _rt.Scalar = 0,
+        scale_w: _rt.Scalar = 0,
+        method: str = "nearest",
+        align_corners: bool = False,
+        align_mode: int = 0,
+        antialias: bool = False,
+        channels_last: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(
+            x, size, scale_d, scale_h, scale_w, method, align_corners, align_mode, antialias, channels_last
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.size,
+            self.scale_d,
+            self.scale_h,
+            self.scale_w,
+            self.method,
+            self.align_corners,
+            self.align_mode,
+            self.antialias,
+            self.channels_last,
+        )
+
+
+class ResampleGradOp(_rt.SpecOp):
+    """`resample_grad` in a program. Generated from `resample_grad` in resampling.yaml."""
+
+    op_name = "pd_op.resample_grad"
+    definition = _ops.resample_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    size = _rt.AttributeField("size")
+    scale_d = _rt.AttributeField("scale_d")
+    scale_h = _rt.AttributeField("scale_h")
+    scale_w = _rt.AttributeField("scale_w")
+    method = _rt.AttributeField("method")
+    align_corners = _rt.AttributeField("align_corners")
+    align_mode = _rt.AttributeField("align_mode")
+    antialias = _rt.AttributeField("antialias")
+    channels_last = _rt.AttributeField("channels_last")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        size: _rt.IntArray,
+        scale_d: _rt.Scalar,
+        scale_h: _rt.Scalar,
+        scale_w: _rt.Scalar,
+        method: str,
+        align_corners: bool,
+        align_mode: int,
+        antialias: bool,
+        channels_last: bool,
+    ) -> _rt.Tensor:
+        return _C_ops.resample_grad(
+            x,
+            out_grad,
+            size,
+            scale_d,
+            scale_h,
+            scale_w,
+            method,
+            align_corners,
+            align_mode,
+            antialias,
+            channels_last,
+        )
+
+
+class ResampleTransposeOp(_rt.SpecOp):
+    """`resample_transpose` in a program. Generated from `resample_transpose` in resampling.yaml."""
+
+    op_name = "pd_op.resample_transpose"
+    definition = _ops.resample_transpose
+    run_eagerly = staticmethod(_eager.resample_transpose)
+    grad_node = _eager.ResampleTransposeGradNode
+
+    grad = _rt.OperandField(0)
+    x = _rt.OperandField(1)
+    size = _rt.AttributeField("size")
+    scale_d = _rt.AttributeField("scale_d")
+    scale_h = _rt.AttributeField("scale_h")
+    scale_w = _rt.AttributeField("scale_w")
+    method = _rt.AttributeField("method")
+    align_corners = _rt.AttributeField("align_corners")
+    align_mode = _rt.AttributeField("align_mode")
+    antialias = _rt.AttributeField("antialias")
+    channels_last = _rt.AttributeField("channels_last")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        grad: _rt.TensorLike,
+        x: _rt.TensorLike,
+        size: _rt.IntArray,
+        scale_d: _rt.Scalar = 0,
+        scale_h: _rt.Scalar = 0,
+        scale_w: _rt.Scalar = 0,
+        method: str = "nearest",
+        align_corners: bool = False,
+        align_mode: int = 0,
+        antialias: bool = False,
+        channels_last: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(
+            grad,
+            x,
+            size,
+            scale_d,
+            scale_h,
+            scale_w,
+            method,
+            align_corners,
+            align_mode,
+            antialias,
+            channels_last,
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.size,
+            self.scale_d,
+            self.scale_h,
+            self.scale_w,
+            self.method,
+            self.align_corners,
+            self.align_mode,
+            self.antialias,
+            self.channels_last,
+        )
+
+
+class ResampleTransposeGradOp(_rt.SpecOp):
+    """`resample_transpose_grad` in a program. Generated from `resample_transpose_grad` in resampling.yaml."""
+
+    op_name = "pd_op.resample_transpose_grad"
+    definition = _ops.resample_transpose_grad
+
+    out_grad = _rt.OperandField(0)
+    size = _rt.AttributeField("size")
+    scale_d = _rt.AttributeField("scale_d")
+    scale_h = _rt.AttributeField("scale_h")
+    scale_w = _rt.AttributeField("scale_w")
+    method = _rt.AttributeField("method")
+    align_corners = _rt.AttributeField("align_corners")
+    align_mode = _rt.AttributeField("align_mode")
+    antialias = _rt.AttributeField("antialias")
+    channels_last = _rt.AttributeField("channels_last")
+    grad_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        out_grad: _rt.TensorLike,
+        size: _rt.IntArray,
+        scale_d: _rt.Scalar,
+        scale_h: _rt.Scalar,
+        scale_w: _rt.Scalar,
+        method: str,
+        align_corners: bool,
+        align_mode: int,
+        antialias: bool,
+        channels_last: bool,
+    ) -> _rt.Tensor:
+        return _C_ops.resample_transpose_grad(
+            out_grad,
+            size,
+            scale_d,
+            scale_h,
+            scale_w,
+            method,
+            align_corners,
+            align_mode,
+            antialias,
+            channels_last,
+        )
+
+
+class NearestInterpOp(_rt.SpecOp):
+    """`nearest_interp` in a program. Generated from `nearest_interp` in resampling.yaml."""
+
+    op_name = "pd_op.nearest_interp"
+    definition = _ops.nearest_interp
+
+    x = _rt.OperandField(0)
+    out_size = _rt.OperandField(1)
+    size_tensor = _rt.OperandField(2)
+    scale_tensor = _rt.OperandField(3)
+    data_format = _rt.AttributeField("data_format")
+    out_d = _rt.AttributeField("out_d")
+    out_h = _rt.AttributeField("out_h")
+    out_w = _rt.AttributeField("out_w")
+    scale = _rt.AttributeField("scale")
+    interp_method = _rt.AttributeField("interp_method")
+    align_corners = _rt.AttributeField("align_corners")
+    align_mode = _rt.AttributeField("align_mode")
+    output = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_size: _rt.TensorLike | None = None,
+        size_tensor: _rt.Sequence[_rt.TensorLike] | None = None,
+        scale_tensor: _rt.TensorLike | None = None,
+        data_format: str = "NCHW",
+        out_d: int = 0,
+        out_h: int = 0,
+        out_w: int = 0,
+        scale: _rt.Sequence[float] = (),
+        interp_method: str = "bilinear",
+        align_corners: bool = True,
+        align_mode: int = 1,
+    ) -> _rt.Tensor:
+        return _C_ops.nearest_interp(
+            x,
+            out_size,
+            size_tensor,
+            scale_tensor,
+            data_format,
+            out_d,
+            out_h,
+            out_w,
+            scale,
+            interp_method,
+            align_corners,
+            align_mode,
+        )
+
+
+class LinearInterpOp(_rt.SpecOp):
+    """`linear_interp` in a program. Generated from `linear_interp` in resampling.yaml."""
+
+    op_name = "pd_op.linear_interp"
+    definition = _ops.linear_interp
+
+    x = _rt.OperandField(0)
+    out_size = _rt.OperandField(1)
+    size_tensor = _rt.OperandField(2)
+    scale_tensor = _rt.OperandField(3)
+    data_format = _rt.AttributeField("data_format")
+    out_d = _rt.AttributeField("out_d")
+    out_h = _rt.AttributeField("out_h")
+    out_w = _rt.AttributeField("out_w")
+    scale = _rt.AttributeField("scale")
+    interp_method = _rt.AttributeField("interp_method")
+    align_corners = _rt.AttributeField("align_corners")
+    align_mode = _rt.AttributeField("align_mode")
+    output = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_size: _rt.TensorLike | None = None,
+        size_tensor: _rt.Sequence[_rt.TensorLike] | None = None,
+        scale_tensor: _rt.TensorLike | None = None,
+        data_format: str = "NCHW",
+        out_d: int = 0,
+        out_h: int = 0,
+        out_w: int = 0,
+        scale: _rt.Sequence[float] = (),
+        interp_method: str = "bilinear",
+        align_corners: bool = True,
+        align_mode: int = 1,
+    ) -> _rt.Tensor:
+        return _C_ops.linear_interp(
+            x,
+            out_size,
+            size_tensor,
+            scale_tensor,
+            data_format,
+            out_d,
+            out_h,
+            out_w,
+            scale,
+            interp_method,
+            align_corners,
+            align_mode,
+        )
+
+
+class BilinearInterpOp(_rt.SpecOp):
+    """`bilinear_interp` in a program. Generated from `bilinear_interp` in resampling.yaml."""
+
+    op_name = "pd_op.bilinear_interp"
+    definition = _ops.bilinear_interp
+
+    x = _rt.OperandField(0)
+    out_size = _rt.OperandField(1)
+    size_tensor = _rt.OperandField(2)
+    scale_tensor = _rt.OperandField(3)
+    data_format = _rt.AttributeField("data_format")
+    out_d = _rt.AttributeField("out_d")
+    out_h = _rt.AttributeField("out_h")
+    out_w = _rt.AttributeField("out_w")
+    scale = _rt.AttributeField("scale")
+    interp_method = _rt.AttributeField("interp_method")
+    align_corners = _rt.AttributeField("align_corners")
+    align_mode = _rt.AttributeField("align_mode")
+    output = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_size: _rt.TensorLike | None = None,
+        size_tensor: _rt.Sequence[_rt.TensorLike] | None = None,
+        scale_tensor: _rt.TensorLike | None = None,
+        data_format: str = "NCHW",
+        out_d: int = 0,
+        out_h: int = 0,
+        out_w: int = 0,
+        scale: _rt.Sequence[float] = (),
+        interp_method: str = "bilinear",
+        align_corners: bool = True,
+        align_mode: int = 1,
+    ) -> _rt.Tensor:
+        return _C_ops.bilinear_interp(
+            x,
+            out_size,
+            size_tensor,
+            scale_tensor,
+            data_format,
+            out_d,
+            out_h,
+            out_w,
+            scale,
+            interp_method,
+            align_corners,
+            align_mode,
+        )
+
+
+class BicubicInterpOp(_rt.SpecOp):
+    """`bicubic_interp` in a program. Generated from `bicubic_interp` in resampling.yaml."""
+
+    op_name = "pd_op.bicubic_interp"
+    definition = _ops.bicubic_interp
+
+    x = _rt.OperandField(0)
+    out_size = _rt.OperandField(1)
+    size_tensor = _rt.OperandField(2)
+    scale_tensor = _rt.OperandField(3)
+    data_format = _rt.AttributeField("data_format")
+    out_d = _rt.AttributeField("out_d")
+    out_h = _rt.AttributeField("out_h")
+    out_w = _rt.AttributeField("out_w")
+    scale = _rt.AttributeField("scale")
+    interp_method = _rt.AttributeField("interp_method")
+    align_corners = _rt.AttributeField("align_corners")
+    align_mode = _rt.AttributeField("align_mode")
+    output = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_size: _rt.TensorLike | None = None,
+        size_tensor: _rt.Sequence[_rt.TensorLike] | None = None,
+        scale_tensor: _rt.TensorLike | None = None,
+        data_format: str = "NCHW",
+        out_d: int = 0,
+        out_h: int = 0,
+        out_w: int = 0,
+        scale: _rt.Sequence[float] = (),
+        interp_method: str = "bilinear",
+        align_corners: bool = True,
+        align_mode: int = 1,
+    ) -> _rt.Tensor:
+        return _C_ops.bicubic_interp(
+            x,
+            out_size,
+            size_tensor,
+            scale_tensor,
+            data_format,
+            out_d,
+            out_h,
+            out_w,
+            scale,
+            interp_method,
+            align_corners,
+            align_mode,
+        )
+
+
+class TrilinearInterpOp(_rt.SpecOp):
+    """`trilinear_interp` in a program. Generated from `trilinear_interp` in resampling.yaml."""
+
+    op_name = "pd_op.trilinear_interp"
+    definition = _ops.trilinear_interp
+
+    x = _rt.OperandField(0)
+    out_size = _rt.OperandField(1)
+    size_tensor = _rt.OperandField(2)
+    scale_tensor = _rt.OperandField(3)
+    data_format = _rt.AttributeField("data_format")
+    out_d = _rt.AttributeField("out_d")
+    out_h = _rt.AttributeField("out_h")
+    out_w = _rt.AttributeField("out_w")
+    scale = _rt.AttributeField("scale")
+    interp_method = _rt.AttributeField("interp_method")
+    align_corners = _rt.AttributeField("align_corners")
+    align_mode = _rt.AttributeField("align_mode")
+    output = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_size: _rt.TensorLike | None = None,
+        size_tensor: _rt.Sequence[_rt.TensorLike] | None = None,
+        scale_tensor: _rt.TensorLike | None = None,
+        data_format: str = "NCHW",
+        out_d: int = 0,
+        out_h: int = 0,
+        out_w: int = 0,
+        scale: _rt.Sequence[float] = (),
+        interp_method: str = "bilinear",
+        align_corners: bool = True,
+        align_mode: int = 1,
+    ) -> _rt.Tensor:
+        return _C_ops.trilinear_interp(
+            x,
+            out_size,
+            size_tensor,
+            scale_tensor,
+            data_format,
+            out_d,
+            out_h,
+            out_w,
+            scale,
+            interp_method,
+            align_corners,
+            align_mode,
+        )
+
+
+class GridSampleOp(_rt.SpecOp):
+    """`grid_sample` in a program. Generated from `grid_sample` in resampling.yaml."""
+
+    op_name = "pd_op.grid_sample"
+    definition = _ops.grid_sample
+    run_eagerly = staticmethod(_eager.grid_sample)
+    grad_node = _eager.GridSampleGradNode
+
+    x = _rt.OperandField(0)
+    grid = _rt.OperandField(1)
+    mode = _rt.AttributeField("mode")
+    padding_mode = _rt.AttributeField("padding_mode")
+    align_corners = _rt.AttributeField("align_corners")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        grid: _rt.TensorLike,
+        mode: str = "bilinear",
+        padding_mode: str = "zeros",
+        align_corners: bool = True,
+    ) -> _rt.Tensor:
+        return _cls.append(x, grid, mode, padding_mode, align_corners)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.grid, self.mode, self.padding_mode, self.align_corners)
+
+
+class GridSampleGradOp(_rt.SpecOp):
+    """`grid_sample_grad` in a program. Generated from `grid_sample_grad` in resampling.yaml."""
+
+    op_name = "pd_op.grid_sample_grad"
+    definition = _ops.grid_sample_grad
+    run_eagerly = staticmethod(_eager.grid_sample_grad)
+
+    x = _rt.OperandField(0)
+    grid = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    mode = _rt.AttributeField("mode")
+    padding_mode = _rt.AttributeField("padding_mode")
+    align_corners = _rt.AttributeField("align_corners")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    grid_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        grid: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        mode: str,
+        padding_mode: str,
+        align_corners: bool,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, grid, out_grad, mode, padding_mode, align_corners, _wanted)
+
+
 class RowsToDenseOp(_rt.SpecOp):
     """`rows_to_dense` in a program. Generated from `rows_to_dense` in selected_rows.yaml."""
 
@@ -13075,6 +13608,928 @@ class Multigammaln_Op(_rt.SpecOp):
     @classmethod
     def build(_cls, x: _rt.TensorLike, p: int) -> _rt.Tensor:
         return _C_ops.multigammaln_(x, p)
+
+
+class Conv3dOp(_rt.SpecOp):
+    """`conv3d` in a program. Generated from `conv3d` in windows.yaml."""
+
+    op_name = "pd_op.conv3d"
+    definition = _ops.conv3d
+    run_eagerly = staticmethod(_eager.conv3d)
+    grad_node = _eager.Conv3dGradNode
+
+    input = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    groups = _rt.AttributeField("groups")
+    dilations = _rt.AttributeField("dilations")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        strides: _rt.Sequence[int] = (1, 1, 1),
+        paddings: _rt.Sequence[int] = (0, 0, 0),
+        padding_algorithm: str = "EXPLICIT",
+        groups: int = 1,
+        dilations: _rt.Sequence[int] = (1, 1, 1),
+        data_format: str = "NCDHW",
+    ) -> _rt.Tensor:
+        return _cls.append(
+            input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.input,
+            self.filter,
+            self.strides,
+            self.paddings,
+            self.padding_algorithm,
+            self.groups,
+            self.dilations,
+            self.data_format,
+        )
+
+
+class Conv3dGradOp(_rt.SpecOp):
+    """`conv3d_grad` in a program. Generated from `conv3d_grad` in windows.yaml."""
+
+    op_name = "pd_op.conv3d_grad"
+    definition = _ops.conv3d_grad
+
+    input = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    groups = _rt.AttributeField("groups")
+    dilations = _rt.AttributeField("dilations")
+    data_format = _rt.AttributeField("data_format")
+    _wanted = _rt.AttributeField("_wanted")
+    input_grad = _rt.ResultField(0)
+    filter_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        padding_algorithm: str,
+        groups: int,
+        dilations: _rt.Sequence[int],
+        data_format: str,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _C_ops.conv3d_grad(
+            input,
+            filter,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+            _wanted,
+        )
+
+
+class Conv3dBiasOp(_rt.SpecOp):
+    """`conv3d_bias` in a program. Generated from `conv3d_bias` in windows.yaml."""
+
+    op_name = "pd_op.conv3d_bias"
+    definition = _ops.conv3d_bias
+    run_eagerly = staticmethod(_eager.conv3d_bias)
+    grad_node = _eager.Conv3dBiasGradNode
+
+    input = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    dilations = _rt.AttributeField("dilations")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        bias: _rt.TensorLike,
+        strides: _rt.Sequence[int] = (1, 1, 1),
+        paddings: _rt.Sequence[int] = (0, 0, 0),
+        padding_algorithm: str = "EXPLICIT",
+        dilations: _rt.Sequence[int] = (1, 1, 1),
+        groups: int = 1,
+        data_format: str = "NCDHW",
+    ) -> _rt.Tensor:
+        return _cls.append(
+            input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.input,
+            self.filter,
+            self.bias,
+            self.strides,
+            self.paddings,
+            self.padding_algorithm,
+            self.dilations,
+            self.groups,
+            self.data_format,
+        )
+
+
+class Conv3dBiasGradOp(_rt.SpecOp):
+    """`conv3d_bias_grad` in a program. Generated from `conv3d_bias_grad` in windows.yaml."""
+
+    op_name = "pd_op.conv3d_bias_grad"
+    definition = _ops.conv3d_bias_grad
+    run_eagerly = staticmethod(_eager.conv3d_bias_grad)
+
+    input = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    out_grad = _rt.OperandField(3)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    dilations = _rt.AttributeField("dilations")
+    groups = _rt.AttributeField("groups")
+    data_format = _rt.AttributeField("data_format")
+    _wanted = _rt.AttributeField("_wanted")
+    input_grad = _rt.ResultField(0)
+    filter_grad = _rt.ResultField(1)
+    bias_grad = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        bias: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        padding_algorithm: str,
+        dilations: _rt.Sequence[int],
+        groups: int,
+        data_format: str,
+        _wanted: _rt.Sequence[bool] = (True, True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            input,
+            filter,
+            bias,
+            out_grad,
+            strides,
+            paddings,
+            padding_algorithm,
+            dilations,
+            groups,
+            data_format,
+            _wanted,
+        )
+
+
+class Conv3dTransposeOp(_rt.SpecOp):
+    """`conv3d_transpose` in a program. Generated from `conv3d_transpose` in windows.yaml."""
+
+    op_name = "pd_op.conv3d_transpose"
+    definition = _ops.conv3d_transpose
+    run_eagerly = staticmethod(_eager.conv3d_transpose)
+    grad_node = _eager.Conv3dTransposeGradNode
+
+    x = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    output_padding = _rt.AttributeField("output_padding")
+    output_size = _rt.AttributeField("output_size")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    groups = _rt.AttributeField("groups")
+    dilations = _rt.AttributeField("dilations")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        strides: _rt.Sequence[int] = (1, 1, 1),
+        paddings: _rt.Sequence[int] = (0, 0, 0),
+        output_padding: _rt.Sequence[int] = (),
+        output_size: _rt.Sequence[int] = (),
+        padding_algorithm: str = "EXPLICIT",
+        groups: int = 1,
+        dilations: _rt.Sequence[int] = (1, 1, 1),
+        data_format: str = "NCHW",
+    ) -> _rt.Tensor:
+        return _cls.append(
+            x,
+            filter,
+            strides,
+            paddings,
+            output_padding,
+            output_size,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.filter,
+            self.strides,
+            self.paddings,
+            self.padding_algorithm,
+            self.groups,
+            self.dilations,
+            self.data_format,
+        )
+
+
+class Conv3dTransposeGradOp(_rt.SpecOp):
+    """`conv3d_transpose_grad` in a program. Generated from `conv3d_transpose_grad` in windows.yaml."""
+
+    op_name = "pd_op.conv3d_transpose_grad"
+    definition = _ops.conv3d_transpose_grad
+
+    x = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    groups = _rt.AttributeField("groups")
+    dilations = _rt.AttributeField("dilations")
+    data_format = _rt.AttributeField("data_format")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    filter_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        padding_algorithm: str,
+        groups: int,
+        dilations: _rt.Sequence[int],
+        data_format: str,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _C_ops.conv3d_transpose_grad(
+            x, filter, out_grad, strides, paddings, padding_algorithm, groups, dilations, data_format, _wanted
+        )
+
+
+class Conv2dTransposeBiasOp(_rt.SpecOp):
+    """`conv2d_transpose_bias` in a program. Generated from `conv2d_transpose_bias` in windows.yaml."""
+
+    op_name = "pd_op.conv2d_transpose_bias"
+    definition = _ops.conv2d_transpose_bias
+
+    x = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    bias = _rt.OperandField(2)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    output_padding = _rt.AttributeField("output_padding")
+    output_size = _rt.AttributeField("output_size")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    groups = _rt.AttributeField("groups")
+    dilations = _rt.AttributeField("dilations")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        bias: _rt.TensorLike | None = None,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        output_padding: _rt.Sequence[int] = (),
+        output_size: _rt.IntArray = (),
+        padding_algorithm: str = "EXPLICIT",
+        groups: int = 1,
+        dilations: _rt.Sequence[int] = (1, 1),
+        data_format: str = "NCHW",
+    ) -> _rt.Tensor:
+        return _C_ops.conv2d_transpose_bias(
+            x,
+            filter,
+            bias,
+            strides,
+            paddings,
+            output_padding,
+            output_size,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+
+
+class DepthwiseConv2dOp(_rt.SpecOp):
+    """`depthwise_conv2d` in a program. Generated from `depthwise_conv2d` in windows.yaml."""
+
+    op_name = "pd_op.depthwise_conv2d"
+    definition = _ops.depthwise_conv2d
+
+    input = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    groups = _rt.AttributeField("groups")
+    dilations = _rt.AttributeField("dilations")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        padding_algorithm: str = "EXPLICIT",
+        groups: int = 1,
+        dilations: _rt.Sequence[int] = (1, 1),
+        data_format: str = "NCHW",
+    ) -> _rt.Tensor:
+        return _C_ops.depthwise_conv2d(
+            input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format
+        )
+
+
+class DepthwiseConv2dTransposeOp(_rt.SpecOp):
+    """`depthwise_conv2d_transpose` in a program. Generated from `depthwise_conv2d_transpose` in windows.yaml.
+    """
+
+    op_name = "pd_op.depthwise_conv2d_transpose"
+    definition = _ops.depthwise_conv2d_transpose
+
+    x = _rt.OperandField(0)
+    filter = _rt.OperandField(1)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    output_padding = _rt.AttributeField("output_padding")
+    output_size = _rt.AttributeField("output_size")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    groups = _rt.AttributeField("groups")
+    dilations = _rt.AttributeField("dilations")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        output_padding: _rt.Sequence[int] = (),
+        output_size: _rt.IntArray = (),
+        padding_algorithm: str = "EXPLICIT",
+        groups: int = 1,
+        dilations: _rt.Sequence[int] = (1, 1),
+        data_format: str = "NCHW",
+    ) -> _rt.Tensor:
+        return _C_ops.depthwise_conv2d_transpose(
+            x,
+            filter,
+            strides,
+            paddings,
+            output_padding,
+            output_size,
+            padding_algorithm,
+            groups,
+            dilations,
+            data_format,
+        )
+
+
+class Pool3dOp(_rt.SpecOp):
+    """`pool3d` in a program. Generated from `pool3d` in windows.yaml."""
+
+    op_name = "pd_op.pool3d"
+    definition = _ops.pool3d
+    run_eagerly = staticmethod(_eager.pool3d)
+    grad_node = _eager.Pool3dGradNode
+
+    x = _rt.OperandField(0)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    exclusive = _rt.AttributeField("exclusive")
+    data_format = _rt.AttributeField("data_format")
+    pooling_type = _rt.AttributeField("pooling_type")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    divisor = _rt.AttributeField("divisor")
+    out = _rt.ResultField(0)
+    mask = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        kernel_size: _rt.Sequence[int],
+        strides: _rt.Sequence[int] = (1, 1, 1),
+        paddings: _rt.Sequence[int] = (0, 0, 0),
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        data_format: str = "NCDHW",
+        pooling_type: str = "max",
+        global_pooling: bool = False,
+        adaptive: bool = False,
+        padding_algorithm: str = "EXPLICIT",
+        divisor: float = 0.0,
+    ) -> _rt.Tensor:
+        return _cls.append(
+            x,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.mask,
+            self.kernel_size,
+            self.strides,
+            self.paddings,
+            self.ceil_mode,
+            self.exclusive,
+            self.data_format,
+            self.pooling_type,
+            self.global_pooling,
+            self.adaptive,
+            self.padding_algorithm,
+            self.divisor,
+        )
+
+
+class Pool3dGradOp(_rt.SpecOp):
+    """`pool3d_grad` in a program. Generated from `pool3d_grad` in windows.yaml."""
+
+    op_name = "pd_op.pool3d_grad"
+    definition = _ops.pool3d_grad
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    exclusive = _rt.AttributeField("exclusive")
+    data_format = _rt.AttributeField("data_format")
+    pooling_type = _rt.AttributeField("pooling_type")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    divisor = _rt.AttributeField("divisor")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        mask: _rt.TensorLike | None,
+        out_grad: _rt.TensorLike,
+        kernel_size: _rt.Sequence[int],
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        ceil_mode: bool,
+        exclusive: bool,
+        data_format: str,
+        pooling_type: str,
+        global_pooling: bool,
+        adaptive: bool,
+        padding_algorithm: str,
+        divisor: float,
+    ) -> _rt.Tensor:
+        return _C_ops.pool3d_grad(
+            x,
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            divisor,
+        )
+
+
+class MaxPool3dWithIndexOp(_rt.SpecOp):
+    """`max_pool3d_with_index` in a program. Generated from `max_pool3d_with_index` in windows.yaml."""
+
+    op_name = "pd_op.max_pool3d_with_index"
+    definition = _ops.max_pool3d_with_index
+    run_eagerly = staticmethod(_eager.max_pool3d_with_index)
+    grad_node = _eager.MaxPool3dWithIndexGradNode
+
+    x = _rt.OperandField(0)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+    mask = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        kernel_size: _rt.Sequence[int],
+        strides: _rt.Sequence[int] = (1, 1, 1),
+        paddings: _rt.Sequence[int] = (0, 0, 0),
+        global_pooling: bool = False,
+        adaptive: bool = False,
+        ceil_mode: bool = False,
+        padding_algorithm: str = "EXPLICIT",
+        data_format: str = "NCDHW",
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            x,
+            kernel_size,
+            strides,
+            paddings,
+            global_pooling,
+            adaptive,
+            ceil_mode,
+            padding_algorithm,
+            data_format,
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.mask,
+            self.kernel_size,
+            self.strides,
+            self.paddings,
+            self.global_pooling,
+            self.adaptive,
+            self.ceil_mode,
+            self.padding_algorithm,
+            self.data_format,
+        )
+
+
+class MaxPool3dWithIndexGradOp(_rt.SpecOp):
+    """`max_pool3d_with_index_grad` in a program. Generated from `max_pool3d_with_index_grad` in windows.yaml.
+    """
+
+    op_name = "pd_op.max_pool3d_with_index_grad"
+    definition = _ops.max_pool3d_with_index_grad
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    data_format = _rt.AttributeField("data_format")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        mask: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        kernel_size: _rt.Sequence[int],
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        global_pooling: bool,
+        adaptive: bool,
+        ceil_mode: bool,
+        padding_algorithm: str,
+        data_format: str,
+    ) -> _rt.Tensor:
+        return _C_ops.max_pool3d_with_index_grad(
+            x,
+            mask,
+            out_grad,
+            kernel_size,
+            strides,
+            paddings,
+            global_pooling,
+            adaptive,
+            ceil_mode,
+            padding_algorithm,
+            data_format,
+        )
+
+
+class LpPool2dOp(_rt.SpecOp):
+    """`lp_pool2d` in a program. Generated from `lp_pool2d` in windows.yaml."""
+
+    op_name = "pd_op.lp_pool2d"
+    definition = _ops.lp_pool2d
+
+    x = _rt.OperandField(0)
+    kernel_size = _rt.AttributeField("kernel_size")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    ceil_mode = _rt.AttributeField("ceil_mode")
+    exclusive = _rt.AttributeField("exclusive")
+    data_format = _rt.AttributeField("data_format")
+    pooling_type = _rt.AttributeField("pooling_type")
+    global_pooling = _rt.AttributeField("global_pooling")
+    adaptive = _rt.AttributeField("adaptive")
+    padding_algorithm = _rt.AttributeField("padding_algorithm")
+    norm_type = _rt.AttributeField("norm_type")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        kernel_size: _rt.IntArray,
+        strides: _rt.Sequence[int] = (1, 1),
+        paddings: _rt.Sequence[int] = (0, 0),
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        data_format: str = "NCHW",
+        pooling_type: str = "",
+        global_pooling: bool = False,
+        adaptive: bool = False,
+        padding_algorithm: str = "EXPLICIT",
+        norm_type: float = 0.0,
+    ) -> _rt.Tensor:
+        return _C_ops.lp_pool2d(
+            x,
+            kernel_size,
+            strides,
+            paddings,
+            ceil_mode,
+            exclusive,
+            data_format,
+            pooling_type,
+            global_pooling,
+            adaptive,
+            padding_algorithm,
+            norm_type,
+        )
+
+
+class FractionalMaxPoolOp(_rt.SpecOp):
+    """`fractional_max_pool` in a program. Generated from `fractional_max_pool` in windows.yaml."""
+
+    op_name = "pd_op.fractional_max_pool"
+    definition = _ops.fractional_max_pool
+    run_eagerly = staticmethod(_eager.fractional_max_pool)
+    grad_node = _eager.FractionalMaxPoolGradNode
+
+    x = _rt.OperandField(0)
+    u = _rt.OperandField(1)
+    output_size = _rt.AttributeField("output_size")
+    kernel_size = _rt.AttributeField("kernel_size")
+    out = _rt.ResultField(0)
+    mask = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        u: _rt.TensorLike,
+        output_size: _rt.Sequence[int],
+        kernel_size: _rt.Sequence[int],
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, u, output_size, kernel_size)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.mask, self.output_size)
+
+
+class FractionalMaxPoolGradOp(_rt.SpecOp):
+    """`fractional_max_pool_grad` in a program. Generated from `fractional_max_pool_grad` in windows.yaml."""
+
+    op_name = "pd_op.fractional_max_pool_grad"
+    definition = _ops.fractional_max_pool_grad
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    output_size = _rt.AttributeField("output_size")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        mask: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        output_size: _rt.Sequence[int],
+    ) -> _rt.Tensor:
+        return _C_ops.fractional_max_pool_grad(x, mask, out_grad, output_size)
+
+
+class FractionalMaxPool2dOp(_rt.SpecOp):
+    """`fractional_max_pool2d` in a program. Generated from `fractional_max_pool2d` in windows.yaml."""
+
+    op_name = "pd_op.fractional_max_pool2d"
+    definition = _ops.fractional_max_pool2d
+
+    x = _rt.OperandField(0)
+    output_size = _rt.AttributeField("output_size")
+    kernel_size = _rt.AttributeField("kernel_size")
+    random_u = _rt.AttributeField("random_u")
+    return_mask = _rt.AttributeField("return_mask")
+    out = _rt.ResultField(0)
+    mask = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        output_size: _rt.Sequence[int],
+        kernel_size: _rt.Sequence[int] = (0, 0),
+        random_u: float = 0.0,
+        return_mask: bool = True,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _C_ops.fractional_max_pool2d(x, output_size, kernel_size, random_u, return_mask)
+
+
+class FractionalMaxPool3dOp(_rt.SpecOp):
+    """`fractional_max_pool3d` in a program. Generated from `fractional_max_pool3d` in windows.yaml."""
+
+    op_name = "pd_op.fractional_max_pool3d"
+    definition = _ops.fractional_max_pool3d
+
+    x = _rt.OperandField(0)
+    output_size = _rt.AttributeField("output_size")
+    kernel_size = _rt.AttributeField("kernel_size")
+    random_u = _rt.AttributeField("random_u")
+    return_mask = _rt.AttributeField("return_mask")
+    out = _rt.ResultField(0)
+    mask = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        output_size: _rt.Sequence[int],
+        kernel_size: _rt.Sequence[int] = (0, 0, 0),
+        random_u: float = 0.0,
+        return_mask: bool = True,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _C_ops.fractional_max_pool3d(x, output_size, kernel_size, random_u, return_mask)
+
+
+class UnpoolOp(_rt.SpecOp):
+    """`unpool` in a program. Generated from `unpool` in windows.yaml."""
+
+    op_name = "pd_op.unpool"
+    definition = _ops.unpool
+    run_eagerly = staticmethod(_eager.unpool)
+    grad_node = _eager.UnpoolGradNode
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    ksize = _rt.AttributeField("ksize")
+    strides = _rt.AttributeField("strides")
+    padding = _rt.AttributeField("padding")
+    output_size = _rt.AttributeField("output_size")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        indices: _rt.TensorLike,
+        ksize: _rt.Sequence[int],
+        strides: _rt.Sequence[int],
+        padding: _rt.Sequence[int],
+        output_size: _rt.IntArray,
+        data_format: str,
+    ) -> _rt.Tensor:
+        return _cls.append(x, indices, ksize, strides, padding, output_size, data_format)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.indices,)
+
+
+class UnpoolGradOp(_rt.SpecOp):
+    """`unpool_grad` in a program. Generated from `unpool_grad` in windows.yaml."""
+
+    op_name = "pd_op.unpool_grad"
+    definition = _ops.unpool_grad
+
+    indices = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.unpool_grad(indices, out_grad)
+
+
+class Unpool3dOp(_rt.SpecOp):
+    """`unpool3d` in a program. Generated from `unpool3d` in windows.yaml."""
+
+    op_name = "pd_op.unpool3d"
+    definition = _ops.unpool3d
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    ksize = _rt.AttributeField("ksize")
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    output_size = _rt.AttributeField("output_size")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        indices: _rt.TensorLike,
+        ksize: _rt.Sequence[int],
+        strides: _rt.Sequence[int] = (1, 1, 1),
+        paddings: _rt.Sequence[int] = (0, 0, 0),
+        output_size: _rt.Sequence[int] = (0, 0, 0),
+        data_format: str = "NCDHW",
+    ) -> _rt.Tensor:
+        return _C_ops.unpool3d(x, indices, ksize, strides, paddings, output_size, data_format)
+
+
+class Pad3dOp(_rt.SpecOp):
+    """`pad3d` in a program. Generated from `pad3d` in windows.yaml."""
+
+    op_name = "pd_op.pad3d"
+    definition = _ops.pad3d
+
+    x = _rt.OperandField(0)
+    paddings = _rt.AttributeField("paddings")
+    mode = _rt.AttributeField("mode")
+    pad_value = _rt.AttributeField("pad_value")
+    data_format = _rt.AttributeField("data_format")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        paddings: _rt.IntArray,
+        mode: str = "constant",
+        pad_value: float = 0.0,
+        data_format: str = "NCDHW",
+    ) -> _rt.Tensor:
+        return _C_ops.pad3d(x, paddings, mode, pad_value, data_format)
 
 
 class DirichletResultOp(_rt.SpecOp):

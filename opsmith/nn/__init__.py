@@ -11,8 +11,10 @@ from opsmith.nn.layer import (
     container,
     conv,
     generated,
+    interpolation,
     loss,
     norm,
+    padding,
     pooling,
     rnn,
     sequence_losses,
@@ -23,9 +25,11 @@ from opsmith.nn.layer.common import *  # noqa: F403
 from opsmith.nn.layer.container import *  # noqa: F403
 from opsmith.nn.layer.conv import *  # noqa: F403
 from opsmith.nn.layer.generated import *  # noqa: F403
+from opsmith.nn.layer.interpolation import *  # noqa: F403
 from opsmith.nn.layer.layers import Layer
 from opsmith.nn.layer.loss import *  # noqa: F403
 from opsmith.nn.layer.norm import *  # noqa: F403
+from opsmith.nn.layer.padding import *  # noqa: F403
 from opsmith.nn.layer.pooling import *  # noqa: F403
 from opsmith.nn.layer.rnn import *  # noqa: F403
 from opsmith.nn.layer.sequence_losses import *  # noqa: F403
@@ -41,6 +45,8 @@ __all__ += conv.__all__
 __all__ += generated.__all__
 __all__ += loss.__all__
 __all__ += norm.__all__
+__all__ += interpolation.__all__
+__all__ += padding.__all__
 __all__ += pooling.__all__
 __all__ += rnn.__all__
 __all__ += sequence_losses.__all__

@@ -15,7 +15,7 @@ DataFormat: TypeAlias = Format1D | Format2D | Format3D
 Padding: TypeAlias = int | Sequence[int] | Sequence[Sequence[int]] | Literal["SAME", "VALID", "same", "valid"]
 PadMode: TypeAlias = Literal["constant", "reflect", "replicate", "circular"]
 # For adaptive pooling. None keeps the size of that axis.
-OutputSize: TypeAlias = int | Sequence[int | None] | None
+OutputSize: TypeAlias = int | Sequence[int | Tensor | None] | Tensor | None
 
 DropoutMode: TypeAlias = Literal["upscale_in_train", "downscale_in_infer"]
 Reduction: TypeAlias = Literal["mean", "sum", "none"]

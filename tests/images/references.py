@@ -1,24 +1,24 @@
-"""Convolution and pooling in NumPy, with the arguments of the ops. Each gradient is the transpose, term by term."""
+"""Convolution and pooling in NumPy, for images and volumes. Each gradient is the transpose, term by term."""
 
-import itertools
+import math
 
 import numpy as np
 
 
 def first(x, data_format):
-    return x if data_format == "NCHW" else x.transpose(0, 3, 1, 2)
+    return np.moveaxis(x, -1, 1) if data_format.endswith("C") else x
 
 
 def restore(x, data_format):
-    return x if data_format == "NCHW" else x.transpose(0, 2, 3, 1)
+    return np.moveaxis(x, 1, -1) if data_format.endswith("C") else x
 
 
 def sides(sizes, spans, strides, paddings, algorithm):
     if algorithm == "SAME":
         totals = [max((-(-n // s) - 1) * s + k - n, 0) for n, k, s in zip(sizes, spans, strides, strict=True)]
         return [(total // 2, total - total // 2) for total in totals]
-    paddings = [0, 0] if algorithm == "VALID" else paddings
-    return np.reshape(paddings if len(paddings) == 4 else np.repeat(paddings, 2), (2, 2)).tolist()
+    paddings = [0] * len(sizes) if algorithm == "VALID" else paddings
+    return np.reshape(paddings if len(paddings) > len(sizes) else np.repeat(paddings, 2), (-1, 2)).tolist()
 
 
 def convolution(
@@ -35,26 +35,26 @@ def convolution(
     """The result; or, given its gradient, those of the input and the filter."""
     x = first(input, data_format)
     spans = [(k - 1) * d + 1 for k, d in zip(filter.shape[2:], dilations, strict=True)]
-    (top, _), (left, _) = pads = sides(x.shape[2:], spans, strides, paddings, padding_algorithm)
+    pads = sides(x.shape[2:], spans, strides, paddings, padding_algorithm)
     padded = np.pad(x, [(0, 0), (0, 0), *pads])
-    height, width = ((n - k) // s + 1 for n, k, s in zip(padded.shape[2:], spans, strides, strict=True))
+    sizes = [(n - k) // s + 1 for n, k, s in zip(padded.shape[2:], spans, strides, strict=True)]
     count, channels = filter.shape[0] // groups, filter.shape[1]
-    out = np.zeros((len(x), len(filter), height, width))
+    out = np.zeros((len(x), len(filter), *sizes))
     padded_grad, filter_grad = np.zeros(padded.shape), np.zeros(filter.shape)
-    for group, i, j in np.ndindex(groups, *filter.shape[2:]):
+    for group, *tap in np.ndindex(groups, *filter.shape[2:]):
         filters, inputs = slice(group * count, (group + 1) * count), slice(group * channels, (group + 1) * channels)
-        rows = slice(i * dilations[0], i * dilations[0] + height * strides[0], strides[0])
-        columns = slice(j * dilations[1], j * dilations[1] + width * strides[1], strides[1])
-        patch, weights = padded[:, inputs, rows, columns], filter[filters, :, i, j]
+        under = [slice(i * d, i * d + n * s, s) for i, d, n, s in zip(tap, dilations, sizes, strides, strict=True)]
+        patch, weights = padded[:, inputs, *under], filter[filters, :, *tap]
         if grad is None:
-            out[:, filters] += np.einsum("nchw,oc->nohw", patch, weights)
+            out[:, filters] += np.einsum("nc...,oc->no...", patch, weights)
         else:
             part = first(grad, data_format)[:, filters]
-            padded_grad[:, inputs, rows, columns] += np.einsum("nohw,oc->nchw", part, weights)
-            filter_grad[filters, :, i, j] = np.einsum("nohw,nchw->oc", part, patch)
+            padded_grad[:, inputs, *under] += np.einsum("no...,oc->nc...", part, weights)
+            filter_grad[filters, :, *tap] = np.tensordot(part, patch, [[0, *range(2, x.ndim)]] * 2)
     if grad is None:
         return restore(out, data_format)
-    return restore(padded_grad[:, :, top : top + x.shape[2], left : left + x.shape[3]], data_format), filter_grad
+    inside = (slice(before, before + n) for (before, _), n in zip(pads, x.shape[2:], strict=True))
+    return restore(padded_grad[:, :, *inside], data_format), filter_grad
 
 
 def windows(
@@ -84,19 +84,20 @@ def windows(
 def pooling(x, grad=None, data_format="NCHW", pooling_type="max", divisor=0, **window):
     """The result, the places of the maxima, and the gradient of x."""
     x = first(x, data_format)
-    down, across = windows(x.shape[2:], **window)
-    shape = *x.shape[:2], len(down), len(across)
-    flat = x.reshape(*x.shape[:2], x.shape[2] * x.shape[3])
+    axes = list(windows(x.shape[2:], **window))
+    shape = *x.shape[:2], *map(len, axes)
+    flat = x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
     out, mask, x_grad = np.zeros(shape), np.zeros(shape, "int32"), np.zeros(flat.shape)
     grad = np.zeros(shape) if grad is None else first(grad, data_format)
-    for (i, (rows, tall)), (j, (columns, wide)) in itertools.product(enumerate(down), enumerate(across)):
-        places = np.add.outer(np.multiply(rows, x.shape[3]), columns).ravel()
+    for at in np.ndindex(shape[2:]):
+        spans, counts = zip(*(axis[i] for axis, i in zip(axes, at, strict=True)), strict=True)
+        places = np.ravel_multi_index(np.ix_(*spans), x.shape[2:]).ravel()
         values = flat[..., places]
-        mask[..., i, j] = places[values.argmax(-1)]
+        mask[..., *at] = places[values.argmax(-1)]
         if pooling_type == "max":
-            out[..., i, j], shares = values.max(-1), places == mask[..., i, j, None]
+            out[..., *at], shares = values.max(-1), places == mask[..., *at, None]
         else:
-            shares = 1 / (divisor or tall * wide)
-            out[..., i, j] = values.sum(-1) * shares
-        x_grad[..., places] += grad[..., i, j, None] * shares
+            shares = 1 / (divisor or math.prod(counts))
+            out[..., *at] = values.sum(-1) * shares
+        x_grad[..., places] += grad[..., *at, None] * shares
     return tuple(restore(result, data_format) for result in (out, mask, x_grad.reshape(x.shape)))

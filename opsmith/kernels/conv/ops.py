@@ -1,13 +1,27 @@
-"""The convolution ops. A convolution and its two gradients are each other's gradients, so every order works."""
+"""The convolution ops. A convolution and its two gradients are each other's gradients, so every order works.
+
+Each function serves images and volumes alike. The number of strides tells which.
+"""
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any, NamedTuple
 
-from opsmith.kernels.conv import products
-from opsmith.kernels.conv.products import Slides
-from opsmith.kernels.windows.geometry import channels_first, image_meta, image_shape, require_pair, slides
+from opsmith.kernels.conv import products, volumes
+from opsmith.kernels.meta import Ops
+from opsmith.kernels.windows.geometry import (
+    WindowAxis,
+    channel_axis,
+    channels_first,
+    image_meta,
+    image_shape,
+    require_batch,
+    require_per_axis,
+    slides,
+)
 from opsmith.runtime import (
+    UNKNOWN,
     Buffer,
     Context,
     Meta,
@@ -19,6 +33,9 @@ from opsmith.runtime import (
     sizes_agree,
 )
 from opsmith.runtime.core.meta import Shape
+from opsmith.runtime.tensor import Tensor
+
+Slides = tuple[WindowAxis, ...]
 
 
 class Options(NamedTuple):
@@ -41,10 +58,18 @@ class Options(NamedTuple):
     def image(self, x: Buffer) -> Buffer:
         return channels_first(x, self.data_format)
 
+    @property
+    def products(self) -> ModuleType:
+        return volumes if len(self.strides) == 3 else products
+
+    def convolve(self, ops: Ops, input: Tensor, filter: Tensor) -> Tensor:
+        convolve = ops.conv3d if len(self.strides) == 3 else ops.conv2d
+        return convolve(input, filter, **self._asdict())
+
 
 def _check_filter(input: Meta, filter: Meta, groups: int) -> None:
-    if filter.ndim != 4 or 0 in filter.shape[2:]:
-        raise ValueError(f"the filter must have four axes and a height and width, got shape {list(filter.shape)}")
+    if filter.ndim != input.ndim or 0 in filter.shape[2:]:
+        raise ValueError(f"the filter must have {input.ndim} axes and a window, got shape {list(filter.shape)}")
     if filter.dtype is not input.dtype:
         raise ValueError("the input and the filter must have one dtype")
     if groups < 1 or max(filter.shape[0], 0) % groups:
@@ -54,15 +79,16 @@ def _check_filter(input: Meta, filter: Meta, groups: int) -> None:
 @infer_meta
 def ConvInferMeta(input: Meta, filter: Meta, *attributes: Any) -> Meta:
     options = Options(*attributes)
-    batch, channels, _, _ = image_shape(input, options.data_format)
+    require_batch(input, options.strides, options.data_format)
+    batch, channels, *_ = image_shape(input, options.data_format)
     _check_filter(input, filter, options.groups)
     if -1 not in (channels, filter.shape[1]) and channels != filter.shape[1] * options.groups:
         raise ValueError(
             f"the input has {channels} channels ({options.data_format}), but the filter takes {filter.shape[1]} "
             f"in each of {options.groups} groups"
         )
-    height, width = (slide.count() for slide in options.slides(input, filter))
-    return image_meta((batch, filter.shape[0], height, width), input.dtype, options.data_format)
+    sizes = (slide.count() for slide in options.slides(input, filter))
+    return image_meta((batch, filter.shape[0], *sizes), input.dtype, options.data_format)
 
 
 @infer_meta
@@ -101,18 +127,16 @@ def conv2d(ctx: Context, input: Buffer, filter: Buffer, *rest: Any) -> None:
     options, out = Options(*rest[:-1]), rest[-1]
     addend, rectify = ctx.take_epilogue()
     bias = None if addend is None else options.image(addend.broadcast_to(out.shape))
+    operands, planned = (options.image(input), filter), (*options.planned(input, filter), options.image(out))
     # The kernel adds one number for each channel; anything else is added afterwards.
-    if bias and (not out.size or any(bias.strides[axis] and bias.shape[axis] > 1 for axis in (0, 2, 3))):
-        products.forward(
-            ctx, options.image(input), filter, None, *options.planned(input, filter), options.image(out), False
-        )
+    others = 0, *range(2, out.ndim)
+    if bias and (not out.size or any(bias.strides[axis] and bias.shape[axis] > 1 for axis in others)):
+        options.products.forward(ctx, *operands, None, *planned, False)
         ctx.map(_finish, out, addend, rectify, out=out)
     else:
         if bias is not None:
-            bias = bias[0, :, 0, 0]
-        products.forward(
-            ctx, options.image(input), filter, bias, *options.planned(input, filter), options.image(out), rectify
-        )
+            bias = bias.as_strided(bias.shape[1:2], bias.strides[1:2])
+        options.products.forward(ctx, *operands, bias, *planned, rectify)
 
 
 @elementwise
@@ -123,7 +147,7 @@ def _finish(x: float, addend: float, rectify: bool) -> float:
 @lowering
 def conv2d_bias(ctx: Context, input: Buffer, filter: Buffer, bias: Buffer | None, *rest: Any) -> None:
     options, out = Options(*rest[:-1]), rest[-1]
-    products.forward(
+    options.products.forward(
         ctx, options.image(input), filter, bias, *options.planned(input, filter), options.image(out), False
     )
 
@@ -131,13 +155,15 @@ def conv2d_bias(ctx: Context, input: Buffer, filter: Buffer, bias: Buffer | None
 @lowering
 def conv2d_backward_input(ctx: Context, filter: Buffer, out_grad: Buffer, *rest: Any) -> None:
     options, out = Options(*rest[:-1]), rest[-1]
-    products.transposed(ctx, options.image(out_grad), filter, *options.planned(out, filter), options.image(out))
+    options.products.transposed(ctx, options.image(out_grad), filter, *options.planned(out, filter), options.image(out))
 
 
 @lowering
 def conv2d_backward_filter(ctx: Context, input: Buffer, out_grad: Buffer, *rest: Any) -> None:
     options, out = Options(*rest[:-1]), rest[-1]
-    products.filter_gradient(ctx, options.image(input), options.image(out_grad), *options.planned(input, out), out)
+    options.products.filter_gradient(
+        ctx, options.image(input), options.image(out_grad), *options.planned(input, out), out
+    )
 
 
 @lowering
@@ -145,18 +171,24 @@ def conv2d_bias_grad(ctx: Context, input: Buffer, filter: Buffer, bias: Buffer, 
     options, (input_grad, filter_grad, bias_grad) = Options(*rest[:-3]), rest[-3:]
     grad, planned = options.image(out_grad), options.planned(input, filter)
     if filter_grad:
-        products.filter_gradient(ctx, options.image(input), grad, *planned, filter_grad, bias_grad)
+        options.products.filter_gradient(ctx, options.image(input), grad, *planned, filter_grad, bias_grad)
     elif bias_grad:
         products.bias_gradient(ctx, grad, bias_grad)
     if input_grad:
-        products.transposed(ctx, grad, filter, *planned, options.image(input_grad))
+        options.products.transposed(ctx, grad, filter, *planned, options.image(input_grad))
 
 
 @composite("conv2d_bias")
 def conv2d_bias_rule(ops: Any, input: Any, filter: Any, bias: Any, *attributes: Any) -> Any:
-    if Options(*attributes).data_format == "NCHW":
-        bias = ops.unsqueeze(bias, [1, 2])
-    return ops.add(ops.conv2d(input, filter, *attributes), bias)
+    options = Options(*attributes)
+    return _plus_bias(ops, options.convolve(ops, input, filter), bias, options.data_format)
+
+
+def _plus_bias(ops: Ops, out: Tensor, bias: Tensor, data_format: str) -> Tensor:
+    axis = channel_axis(out.ndim, data_format)
+    if not shapes_agree(tuple(bias.shape), (out.shape[axis],)):
+        raise ValueError(f"bias must have a number for each output channel, got shape {bias.shape}")
+    return ops.add(out, ops.unsqueeze(bias, list(range(1, out.ndim - 1))) if axis == 1 else bias)
 
 
 @composite
@@ -173,7 +205,7 @@ def conv2d_grad(
 def conv2d_bias_grad_rule(
     ops: Any, input: Any, filter: Any, out_grad: Any, input_grad: bool, filter_grad: bool, bias_grad: bool, *rest: Any
 ) -> Any:
-    others = [axis for axis, letter in enumerate(Options(*rest).data_format) if letter != "C"]
+    others = [axis for axis in range(input.ndim) if axis != channel_axis(input.ndim, Options(*rest).data_format)]
     grads = conv2d_grad(ops, input, filter, out_grad, input_grad, filter_grad, *rest)
     return *grads, ops.sum(out_grad, others) if bias_grad else None
 
@@ -184,7 +216,7 @@ def conv2d_backward_input_grad(
 ) -> Any:
     return (
         ops.conv2d_backward_filter(out_grad, filter, grad, *attributes) if filter_grad else None,
-        ops.conv2d(out_grad, filter, *attributes) if grad_grad else None,
+        Options(*attributes).convolve(ops, out_grad, filter) if grad_grad else None,
     )
 
 
@@ -194,7 +226,7 @@ def conv2d_backward_filter_grad(
 ) -> Any:
     return (
         ops.conv2d_backward_input(input, out_grad, grad, *attributes) if input_grad else None,
-        ops.conv2d(input, out_grad, *attributes) if grad_grad else None,
+        Options(*attributes).convolve(ops, input, out_grad) if grad_grad else None,
     )
 
 
@@ -208,17 +240,20 @@ def ConvTransposeInferMeta(
     x: Meta, filter: Meta, strides: Shape, paddings: Shape, output_padding: Shape, output_size: Shape, *rest: Any
 ) -> Meta:
     options = _undone(strides, paddings, *rest)
+    require_batch(x, strides, options.data_format)
     batch, channels, *sizes = image_shape(x, options.data_format)
     _check_filter(x, filter, options.groups)
     if not sizes_agree(channels, filter.shape[0]):
         raise ValueError(f"x has {channels} channels ({options.data_format}), but the filter takes {filter.shape[0]}")
     if output_padding and output_size and any(output_padding):
         raise ValueError("give output_padding or output_size, and not both")
-    require_pair("output_padding", output_padding or (0, 0), least=0)
-    require_pair("output_size", output_size or (1, 1))
+    if output_padding:
+        require_per_axis("output_padding", output_padding, len(sizes), least=0)
+    if output_size:
+        require_per_axis("output_size", [1 if size is UNKNOWN else size for size in output_size], len(sizes))
     for axis, slide in enumerate(options.slides(x, filter)):
-        if -1 in (slide.size, slide.taps):
-            sizes[axis] = output_size[axis] if output_size else -1
+        if -1 in (slide.size, slide.taps, *output_size):
+            sizes[axis] = int(output_size[axis]) if output_size else -1
             continue
         least = (slide.size - 1) * slide.stride + slide.span - slide.before - slide.after
         size = least + (output_padding[axis] if output_padding else 0)
@@ -244,6 +279,12 @@ def conv2d_transpose(
     ctx: Context, x: Buffer, filter: Buffer, strides: Shape, paddings: Shape, _: Shape, __: Shape, *rest: Any
 ) -> None:
     conv2d_backward_input(ctx, filter, x, *_undone(strides, paddings, *rest[:-1]), rest[-1])
+
+
+@composite
+def conv2d_transpose_bias(ops: Ops, x: Tensor, filter: Tensor, bias: Tensor | None, *attributes: object) -> Tensor:
+    out = ops.conv2d_transpose(x, filter, *attributes)
+    return out if bias is None else _plus_bias(ops, out, bias, str(attributes[-1]))
 
 
 @composite

@@ -104,7 +104,7 @@ def _correlate(ctx: Context, layout: Layout, x: Buffer, grad: Buffer, filters: B
 
 
 def bias_gradient(ctx: Context, grad: Buffer, out: Buffer) -> None:
-    sum_to(ctx, grad, out[:, None, None])
+    sum_to(ctx, grad, out[:, *[None] * (grad.ndim - 2)])
 
 
 def _convolve(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime import kernel, prange
+from opsmith.runtime import INTEGERS, kernel, prange
 
 
 @kernel(check_bounds=False, check_races=False)
@@ -32,7 +32,7 @@ def spread(grad: Any, places: Any, out: Any) -> None:
                     sums[np.uint64(where[at] * inner + channel)] += grads[at]
 
 
-@kernel(check_bounds=False, check_races=False)
+@kernel(dtypes=INTEGERS, check_bounds=False, check_races=False)
 def pick(x: Any, places: Any, out: Any) -> None:
     _, pixels, inner = x.shape
     for item in prange(len(out)):

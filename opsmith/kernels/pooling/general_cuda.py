@@ -7,6 +7,7 @@ if it is of bytes the corners of 2 x 2 squares.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,19 @@ from opsmith.runtime.compiler.narrow_indices import index_arithmetic
 from opsmith.runtime.dtypes import INTEGERS, int64, uint8
 
 Array = np.ndarray[Any, Any]
-Windows = tuple[Array, Array]  # for each axis, rows of starts, of stops, and of factors of the divisor
+Windows = Sequence[Array]  # for each axis, rows of starts, of stops, and of factors of the divisor
 
 
-def reduce(ctx: Context, x: Buffer, windows: Windows, out: Buffer, mask: Buffer | None) -> None:
-    """The maxima of these windows if there is a mask to fill, and otherwise their means."""
+def reduce(
+    ctx: Context, x: Buffer, tables: Sequence[Buffer], windows: Windows, out: Buffer, mask: Buffer | None
+) -> None:
+    """The maxima of the windows in `tables` if there is a mask to fill, and otherwise their means."""
     blocks = blocks_for(out.size)
     if mask:
-        ctx.launch(_maxima, x, *_tables(ctx, windows), _kind(mask), out=(out, mask), blocks=blocks)
+        ctx.launch(_maxima, x, *tables, _kind(mask), out=(out, mask), blocks=blocks)
     else:
         factors = (ctx.constant(axis[2], x.dtype.compute) for axis in windows)
-        ctx.launch(_means, x, *_tables(ctx, windows), *factors, out=out, blocks=blocks)
+        ctx.launch(_means, x, *tables, *factors, out=out, blocks=blocks)
 
 
 def pick(ctx: Context, x: Buffer, places: Buffer, out: Buffer) -> None:
@@ -37,18 +40,20 @@ def pick(ctx: Context, x: Buffer, places: Buffer, out: Buffer) -> None:
 
 
 def spread(ctx: Context, grad: Buffer, mask: Buffer, windows: Windows, covering: Windows, out: Buffer) -> None:
-    """The transpose of `pick`. `covering` gives the windows that hold each place."""
+    """The transpose of `pick`. `covering` gives the windows that hold each place. A volume's layers lie end to end."""
     grad, mask = ctx.contiguous(grad), ctx.contiguous(mask)
     dtype = out.dtype if mask.dtype is uint8 else out.dtype.compute  # strays are added to the sums afterwards
     sums = out if out.is_contiguous and out.dtype is dtype else ctx.scratch(out.shape, dtype)
-    ctx.launch(_gather, grad, mask, *_tables(ctx, covering), _kind(mask), out=sums, blocks=blocks_for(out.size))
+    tables, layers, height = _tables(ctx, covering), windows[0].shape[1], covering[-2].shape[1]
+    ctx.launch(_gather, grad, mask, *tables, layers, _kind(mask), out=sums, blocks=blocks_for(out.size))
     if mask.dtype is not uint8:
-        ctx.launch(_add_strays, grad, mask, *_tables(ctx, windows), out=sums, blocks=blocks_for(grad.size))
+        ctx.launch(_add_strays, grad, mask, *_tables(ctx, windows), height, out=sums, blocks=blocks_for(grad.size))
     ctx.copy(sums, out)
 
 
-def _tables(ctx: Context, windows: Windows) -> list[Buffer]:
-    return [ctx.constant(np.ascontiguousarray(axis[:2].T), int64) for axis in windows]
+def _tables(ctx: Context, windows: Windows) -> list[Buffer | None]:
+    """For the depth, which images lack, and then the height and the width."""
+    return [None, *(ctx.constant(np.ascontiguousarray(axis[:2].T), int64) for axis in windows)][-3:]
 
 
 def _kind(mask: Buffer) -> str:
@@ -103,23 +108,28 @@ def _pick(image: Any, places: Any, out: Any) -> None:
 
 @index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
-def _gather(grad: Any, mask: Any, down: Any, across: Any, kind: str, out: Any) -> None:
+def _gather(grad: Any, mask: Any, deep: Any, down: Any, across: Any, layers: int, kind: str, out: Any) -> None:
     """Each pixel sums the gradients of the windows over it that chose it, in a fixed order."""
     for at in prange(out.size):
         item, y, x, lane = unravel(at, out.shape)
         own = y % 2 * 2 + x % 2 if kind == "corners" else y * out.shape[2] + x
         total = out.dtype.type(0)
-        for row in range(down[y, 0], down[y, 1]):
-            for column in range(across[x, 0], across[x, 1]):
-                if mask[item, row, column, lane] == own:
-                    total += grad[item, row, column, lane]
+        first, last, line, rows = 0, 1, y, 0
+        if deep is not None:
+            z = y // len(down)
+            first, last, line, rows = deep[z, 0], deep[z, 1], y - z * len(down), grad.shape[1] // layers
+        for layer in range(first, last):
+            for row in range(layer * rows + down[line, 0], layer * rows + down[line, 1]):
+                for column in range(across[x, 0], across[x, 1]):
+                    if mask[item, row, column, lane] == own:
+                        total += grad[item, row, column, lane]
         out[item, y, x, lane] = total
 
 
 @index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
-def _add_strays(grad: Any, places: Any, down: Any, across: Any, out: Any) -> None:
-    """Add what `_gather` misses: places outside their own window, which only a mask made by hand can hold."""
+def _add_strays(grad: Any, places: Any, deep: Any, down: Any, across: Any, height: int, out: Any) -> None:
+    """Add what `_gather` misses: places outside their own window, as in a fractional pooling's mask."""
     width, lanes = out.shape[2], out.shape[3]
     pixels = out.shape[1] * width
     for at in prange(grad.size):
@@ -128,5 +138,10 @@ def _add_strays(grad: Any, places: Any, down: Any, across: Any, out: Any) -> Non
         if not 0 <= place < pixels:
             raise IndexError(f"mask holds {place}, which is out of range for {pixels} pixels")
         y, x = place // width, place % width
-        if not (down[row, 0] <= y < down[row, 1] and across[column, 0] <= x < across[column, 1]):
+        is_in_depth = True
+        if deep is not None:
+            layer, z = row // len(down), y // height
+            row, y = row - layer * len(down), y - z * height
+            is_in_depth = deep[layer, 0] <= z < deep[layer, 1]
+        if not (is_in_depth and down[row, 0] <= y < down[row, 1] and across[column, 0] <= x < across[column, 1]):
             gpu.atomic_add(out, (item * pixels + place) * lanes + lane, grad[item, row, column, lane])

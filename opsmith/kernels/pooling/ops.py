@@ -1,21 +1,32 @@
-"""The pooling ops. Once its mask is known, pooling is linear: `pool2d_pick` and `pool2d_spread` are transposes."""
+"""The pooling ops. Once its mask is known, pooling is linear: `pool2d_pick` and `pool2d_spread` are transposes.
+
+Each function serves images and volumes alike. The length of kernel_size tells which.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsmith.kernels.pooling import by_mask, general, general_cuda, two_by_two
+from opsmith.kernels.pooling import by_mask, general_cuda, reducing, two_by_two
 from opsmith.kernels.reduction.sums import sum_to
 from opsmith.kernels.simd.tile_shape import Tile
-from opsmith.kernels.windows.geometry import WindowAxis, channels_first, image_meta, image_shape, require_pair, slides
-from opsmith.runtime import Buffer, Context, Meta, composite, elementwise, infer_meta, lowering, shapes_agree
+from opsmith.kernels.windows.geometry import (
+    WindowAxis,
+    channels_first,
+    image_meta,
+    image_shape,
+    require_batch,
+    require_per_axis,
+    slides,
+)
+from opsmith.runtime import UNKNOWN, Buffer, Context, Meta, composite, elementwise, infer_meta, lowering, shapes_agree
 from opsmith.runtime.core.meta import Shape
-from opsmith.runtime.dtypes import float32, int32, uint8
+from opsmith.runtime.dtypes import int32, uint8
 
 Array = np.ndarray[Any, Any]
-_BAND_PIXELS = 1024  # a staged band this large stays in the cache
 _MOST_PIXELS = 2**31 - 1  # a mask holds int32
 
 
@@ -41,17 +52,20 @@ class Options(NamedTuple):
         is_plain = not is_unusual and self.data_format == "NCHW" and self.padding_algorithm != "SAME"
         return is_plain and (*self.kernel_size, *self.strides) == (2, 2, 2, 2)
 
-    def slides(self, sizes: Shape) -> tuple[WindowAxis, WindowAxis]:
+    def slides(self, sizes: Shape) -> tuple[WindowAxis, ...]:
         return slides(sizes, self.kernel_size, self.strides, self.paddings, self.padding_algorithm)
 
     def counts(self, sizes: Shape) -> Shape:
-        """The height and width of the result. In adaptive pooling a count of -1 keeps the size."""
+        """The spatial sizes of the result. In adaptive pooling a count of -1 keeps the size."""
         if self.global_pooling:
-            return 1, 1
+            return (1,) * len(sizes)
         if self.adaptive:
-            require_pair("the output size", [1 if count == -1 else count for count in self.kernel_size])
-            return tuple(size if count == -1 else count for size, count in zip(sizes, self.kernel_size, strict=True))
-        require_pair("kernel_size", self.kernel_size)
+            require_per_axis("the output size", [1 if count == -1 else count for count in self.kernel_size], len(sizes))
+            pairs = zip(sizes, self.kernel_size, strict=True)
+            return tuple(size if count == -1 and count is not UNKNOWN else int(count) for size, count in pairs)
+        if any(size is UNKNOWN for size in self.kernel_size):
+            return (-1,) * len(sizes)
+        require_per_axis("kernel_size", self.kernel_size, len(sizes))
         if any(max(slide.before, slide.after) >= slide.taps for slide in self.slides(sizes)):
             raise ValueError(f"paddings {list(self.paddings)} must be less than kernel_size {list(self.kernel_size)}")
         return tuple(slide.count(self.ceil_mode) for slide in self.slides(sizes))
@@ -62,29 +76,29 @@ class Options(NamedTuple):
         index = np.arange(count)
         if self.global_pooling or self.adaptive:
             start, stop = index * size // count, -(-(index + 1) * size // count)
-            return np.stack([start, stop, stop - start])
-        slide = self.slides(sizes)[axis]
-        first = index * slide.stride - slide.before
-        start, stop = np.maximum(first, 0), np.minimum(first + slide.taps, size)
-        counted = stop - start if self.exclusive else np.minimum(slide.taps, size + slide.after - first)
+            counted = stop - start
+        else:
+            slide = self.slides(sizes)[axis]
+            first = index * slide.stride - slide.before
+            start, stop = np.maximum(first, 0), np.minimum(first + slide.taps, size)
+            counted = stop - start if self.exclusive else np.minimum(slide.taps, size + slide.after - first)
         if self.divisor:
-            counted = np.full(count, self.divisor if axis else 1)
+            counted = np.full(count, 1 if axis else self.divisor)
         return np.stack([start, stop, counted])
 
 
 @infer_meta
 def PoolInferMeta(x: Meta, *attributes: Any) -> tuple[Meta, Meta | None]:
     options = Options(*attributes)
-    batch, channels, height, width = image_shape(x, options.data_format)
+    require_batch(x, options.kernel_size, options.data_format)
+    batch, channels, *sizes = image_shape(x, options.data_format)
     if options.pooling_type not in ("max", "avg"):
         raise ValueError(f"pooling_type must be 'max' or 'avg', got {options.pooling_type!r}")
-    if 0 in (height, width) or height * width > _MOST_PIXELS:
-        raise ValueError(f"an image must have from 1 to {_MOST_PIXELS} pixels, got {height} by {width}")
-    if options.divisor and (options.adaptive or options.global_pooling):
-        raise ValueError("adaptive and global pooling take no divisor")
+    if 0 in sizes or math.prod(sizes) > _MOST_PIXELS:
+        raise ValueError(f"an image must have from 1 to {_MOST_PIXELS} pixels, got {' by '.join(map(str, sizes))}")
     if not options.divisor >= 0:
         raise ValueError(f"divisor must be positive, or 0 for the size of the window, got {options.divisor}")
-    out = image_meta((batch, channels, *options.counts((height, width))), x.dtype, options.data_format)
+    out = image_meta((batch, channels, *options.counts(tuple(sizes))), x.dtype, options.data_format)
     return out, Meta(out.shape, uint8 if options.is_by_squares else int32) if options.pooling_type == "max" else None
 
 
@@ -121,29 +135,36 @@ class _Pooling:
     """One image and what is pooled from it, in the shapes that the kernels take."""
 
     def __init__(self, ctx: Context, options: Options, image: Buffer) -> None:
-        batch, channels, height, width = image_shape(image, options.data_format)
-        self.ctx, self.options, self.sizes, self.dtype = ctx, options, (height, width), image.dtype.compute
-        self.outer, self.inner = (batch * channels, 1) if options.data_format == "NCHW" else (batch, channels)
+        batch, channels, *sizes = image_shape(image, options.data_format)
+        self.ctx, self.options, self.sizes, self.dtype = ctx, options, tuple(sizes), image.dtype.compute
+        self.outer, self.inner = (batch, channels) if options.data_format.endswith("C") else (batch * channels, 1)
         self.key = Tile.for_target(self.dtype).key
+
+    def spatial(self, x: Buffer) -> Buffer:
+        """[outer, *sizes, inner]."""
+        return self.ctx.reshape(x, (self.outer, *image_shape(x, self.options.data_format)[2:], self.inner))
 
     def rows(self, x: Buffer) -> Buffer:
         _, _, height, width = image_shape(x, self.options.data_format)
         return self.ctx.reshape(x, (self.outer, height, width * self.inner))
 
     def pixels(self, x: Buffer) -> Buffer:
-        _, _, height, width = image_shape(x, self.options.data_format)
-        return self.ctx.reshape(x, (self.outer, height * width, self.inner))
+        return self.ctx.reshape(x, (self.outer, math.prod(image_shape(x, self.options.data_format)[2:]), self.inner))
 
     def planes(self, x: Buffer) -> Buffer:
-        _, _, height, width = image_shape(x, self.options.data_format)
-        return self.ctx.reshape(x, (self.outer, height, width, self.inner))
+        """The layers of a volume lie end to end, as one tall plane."""
+        _, _, *heights, width = image_shape(x, self.options.data_format)
+        return self.ctx.reshape(x, (self.outer, math.prod(heights), width, self.inner))
 
     def has_square_kernels(self, mask: Buffer | None) -> bool:
         """Whether the CPU's vector kernels for 2 x 2 squares apply."""
         return self.ctx.backend == "cpu" and self.options.is_by_squares and (mask is None or mask.dtype is uint8)
 
-    def windows(self) -> tuple[Array, Array]:
-        return self.options.windows(self.sizes, 0), self.options.windows(self.sizes, 1)
+    def windows(self) -> list[Array]:
+        return [self.options.windows(self.sizes, axis) for axis in range(len(self.sizes))]
+
+    def covering(self) -> list[Array]:
+        return list(map(_covering, self.windows(), self.sizes))
 
     def is_whole(self) -> bool:
         """Whether one window covers the whole image."""
@@ -151,44 +172,14 @@ class _Pooling:
 
     def divide(self, sums: Buffer, out: Buffer) -> None:
         """Divide a number for each window by that window's divisor."""
-        down, across = (self.ctx.constant(windows[2], self.dtype) for windows in self.windows())
+        *others, across = np.ix_(*(windows[2] for windows in self.windows()))
+        factors = (self.ctx.constant(factor, self.dtype) for factor in (math.prod(others), across))
         sums, out = (channels_first(x, self.options.data_format) for x in (sums, out))
-        self.ctx.map(_divided, sums, down[:, None], across, out=out)
+        self.ctx.map(_divided, sums, *factors, out=out)
 
-    def reduce(self, x: Buffer, down: Array, across: Array, out: Buffer, mask: Buffer | None) -> None:
-        """The maxima of these windows if there is a mask to fill, and otherwise their means."""
-        if self.ctx.backend == "cuda":
-            mask_planes = None if mask is None else self.planes(mask)
-            general_cuda.reduce(self.ctx, self.planes(x), (down, across), self.planes(out), mask_planes)
-            return
-        ctx, (_, _, height, width) = self.ctx, image_shape(x, self.options.data_format)
-        result = out if out.dtype is self.dtype else ctx.scratch(out.shape, self.dtype)
-        images, channels = (1, self.outer) if self.inner == 1 else (self.outer, self.inner)
-
-        def strided(buffer: Buffer) -> general.Strided:
-            view = self.pixels(buffer).swapaxes(0, 2) if self.inner == 1 else self.pixels(buffer)
-            image, pixel, channel = (stride * view.dtype.itemsize for stride in view.strides)
-            return view.pointer(), image, pixel, channel
-
-        rows = down.shape[1]
-        band = min(max(_BAND_PIXELS * rows // max(height * width, rows * across.shape[1]), 4), rows)
-        tops = np.arange(0, rows, band)
-        tallest = int(max(down[1, np.minimum(tops + band, rows) - 1] - down[0, tops]))
-        workers = min(images * -(-channels // general.BUNDLE) * len(tops), 2 * ctx.threads)
-        stage = ctx.scratch((workers, tallest * width, general.BUNDLE), self.dtype)
-        shape = workers, band * across.shape[1], general.BUNDLE
-        stages = stage, ctx.scratch(shape, self.dtype), None if mask is None else ctx.scratch(shape, int32)
-        inputs = strided(ctx.contiguous(x, self.dtype)), self._table(down), self._table(across)
-        keys = self.key, Tile.for_target(float32).key
-        outputs = strided(result), None if mask is None else strided(mask)
-        sizes, work = (images, channels, width, band), 2 * (x.size + out.size)
-        ctx.launch(general.pool, *keys, *inputs, sizes, out=(*stages, *outputs), work=work)
-        ctx.copy(result, out)
-
-    def _table(self, windows: Array) -> Buffer:
-        table = windows.T.astype(np.int64, order="C")
-        table.view(np.float64)[:, 2] = windows[2]
-        return self.ctx.constant(table)
+    def reduce(self, x: Buffer, windows: list[Array], out: Buffer, mask: Buffer | None) -> None:
+        places = None if mask is None else self.spatial(mask)
+        reducing.reduce(self.ctx, self.spatial(x), windows, self.spatial(out), places)
 
 
 def _covering(windows: Array, size: int) -> Array:
@@ -221,7 +212,7 @@ def pool2d(ctx: Context, x: Buffer, *rest: Any) -> None:
         sum_to(ctx, x, sums)
         p.divide(sums, out)
     else:
-        p.reduce(x, *p.windows(), out, mask)
+        p.reduce(x, p.windows(), out, mask)
 
 
 @lowering
@@ -240,10 +231,7 @@ def pool2d_pick(ctx: Context, x: Buffer, mask: Buffer | None, *rest: Any) -> Non
         corners, mask, width = mask, ctx.scratch(mask.shape, int32), p.sizes[1]
         rows, columns = 2 * np.indices(mask.shape[2:])
         ctx.map(_place, corners, ctx.constant(rows * width + columns, int32), ctx.constant(width, int32), out=mask)
-    if ctx.backend == "cuda":
-        general_cuda.pick(ctx, p.pixels(x), p.pixels(mask), p.pixels(out))
-    else:
-        ctx.launch(by_mask.pick, p.pixels(x), p.pixels(mask), out=p.pixels(out))
+    reducing.pick(ctx, p.pixels(x), p.pixels(mask), p.pixels(out))
 
 
 @lowering
@@ -258,8 +246,7 @@ def pool2d_spread(ctx: Context, x: Buffer, mask: Buffer | None, grad: Buffer, *r
         for rim in ctx.each((out[:, :, 2 * grad.shape[2] :], out[..., : 2 * grad.shape[2], 2 * grad.shape[3] :])):
             ctx.fill(rim, 0)
     elif mask and ctx.backend == "cuda":
-        down, across = map(_covering, p.windows(), p.sizes)
-        general_cuda.spread(ctx, p.planes(grad), p.planes(mask), p.windows(), (down, across), p.planes(out))
+        general_cuda.spread(ctx, p.planes(grad), p.planes(mask), p.windows(), p.covering(), p.planes(out))
     elif mask:
         ctx.launch(by_mask.spread, p.pixels(grad), p.pixels(mask), out=p.pixels(out))
     else:
@@ -268,8 +255,7 @@ def pool2d_spread(ctx: Context, x: Buffer, mask: Buffer | None, grad: Buffer, *r
         if p.is_whole():
             ctx.copy(shares, out)
         else:
-            down, across = map(_covering, p.windows(), p.sizes)
-            p.reduce(shares, down, across, out, None)
+            p.reduce(shares, p.covering(), out, None)
 
 
 @composite

@@ -4,11 +4,23 @@ from typing import TYPE_CHECKING
 
 from opsmith.generated import functional as _generated
 from opsmith.generated.functional import *  # noqa: F403
-from opsmith.nn.functional import activation, common, conv, input, loss, norm, pooling, sequence_losses, transformer
+from opsmith.nn.functional import (
+    activation,
+    common,
+    conv,
+    input,
+    interpolation,
+    loss,
+    norm,
+    pooling,
+    sequence_losses,
+    transformer,
+)
 from opsmith.nn.functional.activation import *  # noqa: F403
 from opsmith.nn.functional.common import *  # noqa: F403
 from opsmith.nn.functional.conv import *  # noqa: F403
 from opsmith.nn.functional.input import *  # noqa: F403
+from opsmith.nn.functional.interpolation import *  # noqa: F403
 from opsmith.nn.functional.loss import *  # noqa: F403
 from opsmith.nn.functional.norm import *  # noqa: F403
 from opsmith.nn.functional.pooling import *  # noqa: F403
@@ -23,6 +35,7 @@ __all__ += conv.__all__
 __all__ += input.__all__
 __all__ += loss.__all__
 __all__ += norm.__all__
+__all__ += interpolation.__all__
 __all__ += pooling.__all__
 __all__ += sequence_losses.__all__
 __all__ += transformer.__all__

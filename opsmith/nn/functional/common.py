@@ -12,7 +12,7 @@ from opsmith.runtime.eager.methods import named
 from opsmith.runtime.ops.argument_types import Ints, Scalar
 from opsmith.runtime.tensor import Tensor, TensorBase
 
-__all__ = ["dropout", "dropout2d", "linear", "pad"]
+__all__ = ["dropout", "dropout2d", "linear", "pad", "zeropad2d"]
 
 _PAD_FORMATS = ("NCL", "NLC", "NCHW", "NHWC", "NCDHW", "NDHWC")
 
@@ -84,3 +84,10 @@ def pad(
         widths: list[int | Tensor] = [pad[2 * axis + side] for axis in reversed(range(count)) for side in (0, 1)]
         pad = [0, 0] * (x.ndim - count - trailing) + widths + [0, 0] * trailing
     return named(_C_ops.pad(x, pad, value, mode), name)
+
+
+def zeropad2d(
+    x: Tensor, padding: Sequence[int | Tensor] | Tensor, data_format: Format2D = "NCHW", name: str | None = None
+) -> Tensor:
+    """Images widened with zeros, by [left, right, top, bottom]."""
+    return pad(x, padding, data_format=data_format, name=name)

@@ -5,7 +5,11 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from opsmith import _C_ops
 from opsmith.nn.argument_types import Padding
+from opsmith.runtime.tensor import Tensor, TensorBase
+
+FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
 
 
 def per_axis(name: str, value: Any, axes: int = 2) -> tuple[int, ...]:
@@ -39,6 +43,27 @@ def read_padding(padding: Padding, data_format: str) -> tuple[tuple[int, ...], s
     if len(sides) == axes:
         sides = tuple(size for size in sides for _ in ("before", "after"))
     return sides, "EXPLICIT"
+
+
+def sizes_per_axis(name: str, value: Any, axes: int) -> tuple[int | Tensor, ...]:
+    """Like `per_axis`, where a tensor may hold the sizes, or any of them. Those that a program computes stay so."""
+    if isinstance(value, Tensor):
+        value = value.item() if value.size == 1 else value.tolist()
+    elif isinstance(value, TensorBase) and value.size != 1:
+        value = list(_C_ops.unbind(value, 0))
+    items = value if isinstance(value, (list, tuple)) else (value,) * axes
+    if not any(isinstance(item, TensorBase) for item in items):
+        return per_axis(name, value, axes)
+    known = [item.item() if isinstance(item, Tensor) else 1 if isinstance(item, TensorBase) else item for item in items]
+    pairs = zip(items, per_axis(name, known, axes), strict=True)
+    return tuple(item if isinstance(item, TensorBase) and not isinstance(item, Tensor) else n for item, n in pairs)
+
+
+def require_rank(function: str, x: Tensor, ndim: int, name: str = "x") -> None:
+    if not isinstance(x, TensorBase):
+        raise TypeError(f"{function}: {name} must be a Tensor, got {type(x).__name__}")
+    if x.ndim != ndim:
+        raise ValueError(f"{function}: {name} must have {ndim} axes, got shape {x.shape}")
 
 
 def require_format(data_format: str, allowed: tuple[str, str] = ("NCHW", "NHWC")) -> str:

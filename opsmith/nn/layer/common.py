@@ -1,14 +1,12 @@
-"""Linear maps, embeddings, dropout, padding and flattening."""
+"""Linear maps, embeddings, dropout and flattening."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from numbers import Integral
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 from opsmith import _C_ops
-from opsmith.nn.argument_types import DataFormat, DropoutMode, Format2D, PadMode
-from opsmith.nn.functional.common import dropout, dropout2d, pad
+from opsmith.nn.argument_types import DropoutMode, Format2D
+from opsmith.nn.functional.common import dropout, dropout2d
 from opsmith.nn.functional.input import embedding, lookup_op, padding_row
 from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import ParamAttrLike
@@ -16,7 +14,7 @@ from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.ops.argument_types import DTypeLike, Ints, PlaceLike
 from opsmith.runtime.tensor import Tensor
 
-__all__ = ["Bilinear", "Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear", "Pad1D", "Pad2D", "Pad3D"]
+__all__ = ["Bilinear", "Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear"]
 
 T = TypeVar("T")
 
@@ -160,46 +158,3 @@ class Flatten(Layer):
 
     def extra_repr(self) -> str:
         return f"start_axis={self.start_axis}, stop_axis={self.stop_axis}"
-
-
-class _Pad(Layer):
-    _channels_first: ClassVar[DataFormat]
-
-    def __init__(
-        self,
-        padding: int | Sequence[int | Tensor] | Tensor,
-        mode: PadMode = "constant",
-        value: float = 0.0,
-        data_format: DataFormat | None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(name)
-        widths = 2 * (len(self._channels_first) - 2)
-        self.padding = [padding] * widths if isinstance(padding, (int, Integral)) else padding
-        if len(self.padding) > widths:
-            raise ValueError(f"{type(self).__name__}: padding must be one width or {widths}, got {padding}")
-        self.mode, self.value, self.data_format = mode, value, data_format or self._channels_first
-
-    def forward(self, x: Tensor) -> Tensor:
-        return pad(x, self.padding, self.mode, self.value, self.data_format)
-
-    def extra_repr(self) -> str:
-        return f"padding={self.padding}, mode={self.mode}, value={self.value}, data_format={self.data_format}"
-
-
-class Pad1D(_Pad):
-    """Pads sequences, by one width or by [left, right]."""
-
-    _channels_first = "NCL"
-
-
-class Pad2D(_Pad):
-    """Pads images, by one width or by [left, right, top, bottom]."""
-
-    _channels_first = "NCHW"
-
-
-class Pad3D(_Pad):
-    """Pads volumes, by one width or by [left, right, top, bottom, front, back]."""
-
-    _channels_first = "NCDHW"
