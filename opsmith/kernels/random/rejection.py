@@ -60,7 +60,7 @@ def _many_events(stream: np.uint64, rate: float) -> float:
         u, v = unit_interval(stream, turn) - 0.5, unit_interval(stream, turn + 1)
         turn += 2
         edge = 0.5 - abs(u)
-        count = np.floor((2 * a / edge + b) * u + rate + 0.43)
+        count = ((2 * a / edge + b) * u + rate + 0.43) // 1
         if edge >= 0.07 and v <= 0.9277 - 3.6224 / (b - 2):
             return count
         height = math.log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b))
@@ -91,7 +91,7 @@ def binomial(ctx: Context, count: Buffer, prob: Buffer, out: Buffer) -> None:
 def _binomial(ticket: Integers, count: Floats, prob: Floats, out: Integers) -> None:
     stream = stream_of(ticket)
     for i in prange(len(out)):
-        if not (0 <= count[i] <= 2**53 and count[i] == np.floor(count[i]) and 0 <= prob[i] <= 1):
+        if not (0 <= count[i] <= 2**53 and count[i] % 1 == 0 and 0 <= prob[i] <= 1):
             raise ValueError("count must hold whole numbers that are not negative, and prob numbers in [0, 1]")
         own, trials, rare = random_word(stream, i), np.float64(count[i]), min(prob[i], 1 - prob[i])
         if trials * rare < _FEW:
@@ -105,13 +105,13 @@ def _binomial(ticket: Integers, count: Floats, prob: Floats, out: Integers) -> N
 def _many_hits(stream: np.uint64, trials: float, p: float) -> float:
     """Hörmann's transformed rejection with a squeeze (1993). A binomial is two Poisson counts with a given sum."""
     mean, spread = trials * p, math.sqrt(trials * p * (1 - p))
-    b, mode, turn = 1.15 + 2.53 * spread, np.floor((trials + 1) * p), 0
+    b, mode, turn = 1.15 + 2.53 * spread, (trials + 1) * p // 1, 0
     a = 0.0248 * b + 0.01 * p - 0.0873
     while True:
         u, v = unit_interval(stream, turn) - 0.5, unit_interval(stream, turn + 1)
         turn += 2
         edge = 0.5 - abs(u)
-        hits = np.floor((2 * a / edge + b) * u + mean + 0.5)
+        hits = ((2 * a / edge + b) * u + mean + 0.5) // 1
         if not 0 <= hits <= trials:
             continue
         if edge >= 0.07 and v <= 0.92 - 4.2 / b:
