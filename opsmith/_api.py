@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from opsmith import tensor as _tensor
+from opsmith.aliasing import install_as_paddle
 from opsmith.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from opsmith.base import get_flags, set_flags
 from opsmith.device import get_device, is_compiled_with_cuda, set_device
@@ -57,6 +58,7 @@ __all__ = [
     "get_num_threads",
     "grad",
     "in_dynamic_mode",
+    "install_as_paddle",
     "int8",
     "int16",
     "int32",

@@ -18,6 +18,11 @@ def main() -> None:
             from opsmith.cli import generate
 
             sys.exit((generate.gen if name == "gen" else generate.check)([Path(path)]))
+        # What follows is the program's own, options included.
+        case ["run", *arguments] if arguments[:1] not in (["-h"], ["--help"]):
+            from opsmith.cli.run import run
+
+            sys.exit(run(arguments))
         case _:
             from opsmith.cli.app import app
 

@@ -195,3 +195,15 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove every comp
     from opsmith.cli.cache import cache
 
     raise typer.Exit(cache(clear))
+
+
+@app.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+def run(
+    arguments: Annotated[
+        list[str], typer.Argument(metavar="FILE | -m MODULE [ARGUMENT]...", help="The program, and its arguments.")
+    ],
+) -> None:
+    """Run a PaddlePaddle program as it is, with `paddle` meaning opsmith."""
+    from opsmith.cli.run import run
+
+    raise typer.Exit(run(arguments))

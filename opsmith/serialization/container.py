@@ -118,9 +118,22 @@ def _pieces(array: Array) -> Iterator[bytes]:
             yield np.asarray(run).tobytes()
 
 
-def read(file: BinaryIO, source: str) -> tuple[str | None, dict[str, Array]]:
+def read_start(file: BinaryIO, source: str) -> bytes:
+    """As many bytes as it takes to tell the format."""
+    return b"".join(_take(file, 9, source))
+
+
+def _is_safetensors(start: bytes) -> bool:
+    return start[8:] == b"{" and int.from_bytes(start[:8], "little") <= _MAX_HEADER
+
+
+def is_pickle(start: bytes) -> bool:
+    return start[:1] == b"\x80" and not _is_safetensors(start)
+
+
+def read(start: bytes, file: BinaryIO, source: str) -> tuple[str | None, dict[str, Array]]:
     """The structure, if opsmith wrote the file, and the arrays. It reads no further, so a stream can hold several."""
-    metadata, entries = _read_header(file, source)
+    metadata, entries = _read_header(start, file, source)
     arrays, crcs = {}, []
     for entry in entries:
         data, filled, crc = _aligned_bytes(entry.end - entry.begin), 0, 0
@@ -135,16 +148,12 @@ def read(file: BinaryIO, source: str) -> tuple[str | None, dict[str, Array]]:
     return structure, arrays
 
 
-def _read_header(file: BinaryIO, source: str) -> tuple[dict[str, str], list[_Entry]]:
-    start = b"".join(_take(file, 9, source))
-    length = int.from_bytes(start[:8], "little")
-    if start[8:] != b"{" or length > _MAX_HEADER:
-        if start[:1] == b"\x80" or start[:4] == b"PK\x03\x04":
-            raise ValueError(
-                f"{source} looks like a pickle, which opsmith never reads because one can run code; "
-                "load it with the library that wrote it, and save its arrays as safetensors"
-            )
+def _read_header(start: bytes, file: BinaryIO, source: str) -> tuple[dict[str, str], list[_Entry]]:
+    if start[:4] == b"PK\x03\x04" and not _is_safetensors(start):
+        raise ValueError(f"{source} is a zip archive, as PyTorch's pickles are; save its arrays as safetensors")
+    if not _is_safetensors(start):
         raise ValueError(f"{source} is not a safetensors file")
+    length = int.from_bytes(start[:8], "little")
     text = b"".join([start[8:], *_take(file, length - 1, source)])
     try:
         header = json.loads(text)

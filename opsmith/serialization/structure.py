@@ -76,7 +76,7 @@ class Builder:
                 return self.arrays[name][()]
             case {"tensor": name, **rest} if not self.return_numpy:
                 if name not in self.tensors:
-                    self.tensors[name] = _on_default_device(self.arrays.pop(name))
+                    self.tensors[name] = on_default_device(self.arrays.pop(name))
                     self.tensors[name]._name = str(rest["name"]) if "name" in rest else None
                 return self.tensors[name]
             case {"tensor": name} | {"array": name}:
@@ -86,6 +86,6 @@ class Builder:
         return node
 
 
-def _on_default_device(array: Array) -> Tensor:
+def on_default_device(array: Array) -> Tensor:
     place = default_place[0]
     return get_backend(str(place)).from_host(array, share=place.is_cpu_place())

@@ -1,5 +1,5 @@
 """Small tools."""
 
-from opsmith.utils import dlpack, unique_name
+from opsmith.utils import dlpack, download, unique_name
 
-__all__ = ["dlpack", "unique_name"]
+__all__ = ["dlpack", "download", "unique_name"]

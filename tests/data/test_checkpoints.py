@@ -126,7 +126,7 @@ def test_foreign_and_damaged_files_get_clear_errors():
         return safetensors.numpy.save({}, {"opsmith.format": version, "opsmith.structure": json.dumps(structure)})
 
     for data, message in [
-        (pickle.dumps({"weight": np.ones(2)}), "pickle"),
+        (pickle.dumps({"weight": print}), "names builtins.print"),
         (b"just some text", "not a safetensors file"),
         (with_metadata("2", None), "format 2.*upgrade"),
         (with_metadata("1", {"tensor": "absent"}), "absent"),

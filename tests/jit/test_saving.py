@@ -294,7 +294,7 @@ def test_a_failed_save_leaves_the_old_model(path, monkeypatch):
         (lambda data: b"", "cut short"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "do not match its checksum"),
         (lambda data: data.replace(b"transpose_x=false", b"transpose_x= true"), "do not match its checksum"),
-        (lambda data: b"\x80\x04" + data, "looks like a pickle"),
+        (lambda data: b"\x80\x04" + data, "is a pickle that cannot be loaded"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(path, damage, message):

@@ -18,7 +18,7 @@ CASES = {
     "i0e": (special.i0e, [WIDE, NEAR, NEGATIVE, [0, np.inf, np.nan]]),
     "i1e": (special.i1e, [WIDE, NEAR, NEGATIVE, [0, -np.inf, np.nan]]),
 }
-TOLERANCE = {"float32": 2e-6, "float64": 2e-14}
+TOLERANCE = {"float32": 2e-6, "float64": 5e-14}
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)

@@ -10,16 +10,31 @@ from opsmith.runtime.tensor import Tensor
 
 # Up to here the power series is summed, and beyond it the asymptotic one. Both reach double precision.
 _NEAR = 20
-# Each series as the ratios of its terms, the last first. The terms themselves would underflow in float32.
-_POWER = tuple(tuple(1 / (k * (k + order)) for k in range(36, 0, -1)) for order in (0, 1))
-_ASYMPTOTIC = tuple(tuple(((2 * k - 1) ** 2 - 4 * order) / (8 * k) for k in range(22, 0, -1)) for order in (0, 1))
 
 
-def _series(ratios: tuple[float, ...], x: float) -> float:
-    total = 1.0
-    for at in range(len(ratios)):
-        total = 1 + x * ratios[at] * total
-    return total
+def _in_sixes(ratios: list[float]) -> tuple[tuple[float, ...], ...]:
+    return tuple(tuple(ratios[at : at + 6]) for at in range(0, len(ratios), 6))
+
+
+# Each series as the ratios of its terms. The terms themselves would underflow in float32.
+_POWER = tuple(_in_sixes([1 / (k * (k + order)) for k in range(1, 37)]) for order in (0, 1))
+_ASYMPTOTIC = tuple(_in_sixes([((2 * k - 1) ** 2 - 4 * order) / (8 * k) for k in range(1, 25)]) for order in (0, 1))
+
+
+def _six_terms(ratios: tuple[float, ...], x: float, rest: float) -> float:
+    """Written out, since an inner loop would keep the outer one from vectorising."""
+    a, b, c, d, e, f = ratios
+    return 1 + x * a * (1 + x * b * (1 + x * c * (1 + x * d * (1 + x * e * (1 + x * f * rest)))))
+
+
+def _series(ratios: tuple[tuple[float, ...], ...], x: float, rest: float) -> float:
+    """The first 24 terms."""
+    return _six_terms(ratios[0], x, _six_terms(ratios[1], x, _six_terms(ratios[2], x, _six_terms(ratios[3], x, rest))))
+
+
+def _power_series(ratios: tuple[tuple[float, ...], ...], z: float) -> float:
+    x = 0.25 * z * z
+    return _series(ratios, x, _six_terms(ratios[4], x, _six_terms(ratios[5], x, 1.0)))
 
 
 def _unscaled(scaled: float, x: float) -> float:
@@ -30,16 +45,16 @@ def _unscaled(scaled: float, x: float) -> float:
 @elementwise(dtypes=ALL_DTYPES)
 def i0e(x: float) -> float:
     z = abs(float(x))
-    near = _series(_POWER[0], 0.25 * z * z) * math.exp(-z)
-    far = _series(_ASYMPTOTIC[0], 1 / z) / math.sqrt(z) / math.sqrt(2 * math.pi)
+    near = _power_series(_POWER[0], z) * math.exp(-z)
+    far = _series(_ASYMPTOTIC[0], 1 / z, 1.0) / math.sqrt(z) / math.sqrt(2 * math.pi)
     return near if z <= _NEAR else far
 
 
 @elementwise(dtypes=ALL_DTYPES)
 def i1e(x: float) -> float:
     z = abs(float(x))
-    near = _series(_POWER[1], 0.25 * z * z) * math.exp(-z) * 0.5 * z
-    far = _series(_ASYMPTOTIC[1], 1 / z) / math.sqrt(z) / math.sqrt(2 * math.pi)
+    near = _power_series(_POWER[1], z) * math.exp(-z) * 0.5 * z
+    far = _series(_ASYMPTOTIC[1], 1 / z, 1.0) / math.sqrt(z) / math.sqrt(2 * math.pi)
     return math.copysign(near if z <= _NEAR else far, float(x))
 
 

@@ -77,12 +77,20 @@ def _higher_polygamma(x: float, n: int) -> float:
     return float(sign * _scaled_zeta(n, fraction) + _scaled_zeta(n, 1 - fraction) - _scaled_zeta(n, 1 - z))
 
 
+def _power(base: float, exponent: int) -> float:
+    product = np.float64(1)
+    while exponent > 1:
+        product *= base if exponent & 1 else 1.0
+        base, exponent = base * base, exponent >> 1
+    return product * base
+
+
 def _scaled_zeta(n: int, x: float) -> float:
     """n! times the sum of (x + k) ** -(n + 1) over all k, by the Euler-Maclaurin formula."""
     log_factorial, total = math.lgamma(np.float64(n + 1)), np.float64(0)
-    far = x + _SHIFT + 2 * n
+    far, root = x + _SHIFT + 2 * n, math.exp(log_factorial / (n + 1))  # n! itself would overflow
     for k in range(_SHIFT + 2 * n):
-        term = math.exp(log_factorial - (n + 1) * math.log(x + k))
+        term = _power(root / (x + k), n + 1)
         total += term
         if term < 1e-18 * total / far:
             return total
