@@ -6,6 +6,7 @@ from opsmith import autograd as autograd
 from opsmith import base as base
 from opsmith import device as device
 from opsmith import distributed as distributed
+from opsmith import fft as fft
 from opsmith import incubate as incubate
 from opsmith import io as io
 from opsmith import jit as jit
@@ -17,6 +18,7 @@ from opsmith import pir_utils as pir_utils
 from opsmith import profiler as profiler
 from opsmith import regularizer as regularizer
 from opsmith import runtime as runtime
+from opsmith import signal as signal
 from opsmith import static as static
 from opsmith import tensor as tensor
 from opsmith import testing as testing

@@ -29,6 +29,8 @@ from opsmith.runtime.dtypes import (
     uint8,
 )
 from opsmith.runtime.dtypes import bool_ as bool
+from opsmith.runtime.dtypes import complex64 as cfloat
+from opsmith.runtime.dtypes import complex128 as cdouble
 from opsmith.runtime.ir.builder import disable_static, enable_static
 from opsmith.runtime.tensor import Tensor
 from opsmith.serialization import load, save
@@ -42,6 +44,8 @@ __all__ = [
     "Tensor",
     "bfloat16",
     "bool",
+    "cdouble",
+    "cfloat",
     "complex64",
     "complex128",
     "create_parameter",

@@ -201,6 +201,14 @@ __all__ = [
     "expm1_",
     "exponential_",
     "eye",
+    "fft_c2c",
+    "fft_c2c_grad",
+    "fft_c2r",
+    "fft_c2r_double_grad",
+    "fft_c2r_grad",
+    "fft_r2c",
+    "fft_r2c_double_grad",
+    "fft_r2c_grad",
     "fill",
     "fill_",
     "flatten",
@@ -220,6 +228,9 @@ __all__ = [
     "fractional_max_pool2d",
     "fractional_max_pool3d",
     "fractional_max_pool_grad",
+    "frame",
+    "frame_double_grad",
+    "frame_grad",
     "frobenius_norm",
     "full",
     "full_int_array",
@@ -403,6 +414,9 @@ __all__ = [
     "not_equal",
     "numel",
     "one_hot",
+    "overlap_add",
+    "overlap_add_double_grad",
+    "overlap_add_grad",
     "overwrite",
     "overwrite_",
     "overwrite_grad",
@@ -545,6 +559,7 @@ __all__ = [
     "stanh",
     "std",
     "std_grad",
+    "stft",
     "subscript",
     "subscript_double_grad",
     "subscript_grad",
@@ -9446,6 +9461,187 @@ def multigammaln_(x: _rt.TensorLike, p: int) -> _rt.Tensor:
     Generated from `multigammaln` in special.yaml.
     """
     return _ops.multigammaln.update(None, _self.multigammaln, x, p)
+
+
+def fft_c2c(x: _rt.TensorLike, axes: _rt.Sequence[int], normalization: str, forward: bool) -> _rt.Tensor:
+    """The discrete Fourier transform of complex x along `axes`, or its inverse unless `forward` is set.
+    `normalization` names the direction that divides by the number of points, or is "ortho" for its root in
+    both.
+
+    Generated from `fft_c2c` in spectral.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fft_c2c(x, axes, normalization, forward)
+    return _mode.route(_ir.FftC2cOp, x, axes, normalization, forward)
+
+
+def fft_c2c_grad(
+    out_grad: _rt.TensorLike, axes: _rt.Sequence[int], normalization: str, forward: bool
+) -> _rt.Tensor:
+    """The gradient of `fft_c2c`.
+
+    Generated from `fft_c2c_grad` in spectral.yaml.
+    """
+    return _ops.fft_c2c_grad.rule(out_grad, axes, normalization, forward)
+
+
+def fft_r2c(
+    x: _rt.TensorLike, axes: _rt.Sequence[int], normalization: str, forward: bool, onesided: bool
+) -> _rt.Tensor:
+    """`fft_c2c` of real x. With `onesided`, only the first n // 2 + 1 bins along the last of `axes` are kept.
+
+    Generated from `fft_r2c` in spectral.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fft_r2c(x, axes, normalization, forward, onesided)
+    return _mode.route(_ir.FftR2cOp, x, axes, normalization, forward, onesided)
+
+
+def fft_r2c_grad(
+    x: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    axes: _rt.Sequence[int],
+    normalization: str,
+    forward: bool,
+    onesided: bool,
+) -> _rt.Tensor:
+    """The gradient of `fft_r2c`.
+
+    Generated from `fft_r2c_grad` in spectral.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fft_r2c_grad(x, out_grad, axes, normalization, forward, onesided)
+    return _mode.route(_ir.FftR2cGradOp, x, out_grad, axes, normalization, forward, onesided)
+
+
+def fft_r2c_double_grad(
+    grad_x_grad: _rt.TensorLike, axes: _rt.Sequence[int], normalization: str, forward: bool, onesided: bool
+) -> _rt.Tensor:
+    """The gradient of `fft_r2c_grad`.
+
+    Generated from `fft_r2c_double_grad` in spectral.yaml.
+    """
+    return _self.fft_r2c(grad_x_grad, axes, normalization, forward, onesided)
+
+
+def fft_c2r(
+    x: _rt.TensorLike, axes: _rt.Sequence[int], normalization: str, forward: bool, last_dim_size: int = 0
+) -> _rt.Tensor:
+    """`fft_c2c` of the Hermitian signal of which x is one side. The result is real, and has `last_dim_size`
+    elements along the last of `axes`. For 0 that is 2 * (n - 1), where x has n.
+
+    Generated from `fft_c2r` in spectral.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fft_c2r(x, axes, normalization, forward, last_dim_size)
+    return _mode.route(_ir.FftC2rOp, x, axes, normalization, forward, last_dim_size)
+
+
+def fft_c2r_grad(
+    x: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    axes: _rt.Sequence[int],
+    normalization: str,
+    forward: bool,
+    last_dim_size: int,
+) -> _rt.Tensor:
+    """The gradient of `fft_c2r`.
+
+    Generated from `fft_c2r_grad` in spectral.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fft_c2r_grad(x, out_grad, axes, normalization, forward, last_dim_size)
+    return _mode.route(_ir.FftC2rGradOp, x, out_grad, axes, normalization, forward, last_dim_size)
+
+
+def fft_c2r_double_grad(
+    grad_x_grad: _rt.TensorLike,
+    axes: _rt.Sequence[int],
+    normalization: str,
+    forward: bool,
+    last_dim_size: int,
+) -> _rt.Tensor:
+    """The gradient of `fft_c2r_grad`.
+
+    Generated from `fft_c2r_double_grad` in spectral.yaml.
+    """
+    return _self.fft_c2r(grad_x_grad, axes, normalization, forward, last_dim_size)
+
+
+def frame(x: _rt.TensorLike, frame_length: int, hop_length: int, axis: int = -1) -> _rt.Tensor:
+    """The frames of x that start every `hop_length` elements. With `axis` -1, [..., time] gives [...,
+    frame_length, frames], and with -2 those two axes are swapped. With 0, [time, ...] gives [frames,
+    frame_length, ...].
+
+    Generated from `frame` in spectral.yaml.
+    """
+    if _mode.route is None:
+        return _eager.frame(x, frame_length, hop_length, axis)
+    return _mode.route(_ir.FrameOp, x, frame_length, hop_length, axis)
+
+
+def frame_grad(
+    x: _rt.TensorLike, out_grad: _rt.TensorLike, frame_length: int, hop_length: int, axis: int
+) -> _rt.Tensor:
+    """The gradient of `frame`.
+
+    Generated from `frame_grad` in spectral.yaml.
+    """
+    if _mode.route is None:
+        return _eager.frame_grad(x, out_grad, frame_length, hop_length, axis)
+    return _mode.route(_ir.FrameGradOp, x, out_grad, frame_length, hop_length, axis)
+
+
+def frame_double_grad(
+    grad_x_grad: _rt.TensorLike, frame_length: int, hop_length: int, axis: int
+) -> _rt.Tensor:
+    """The gradient of `frame_grad`.
+
+    Generated from `frame_double_grad` in spectral.yaml.
+    """
+    return _self.frame(grad_x_grad, frame_length, hop_length, axis)
+
+
+def overlap_add(x: _rt.TensorLike, hop_length: int, axis: int = -1) -> _rt.Tensor:
+    """The sum of the frames x, each `hop_length` after the one before. They lie as `frame` gives them for
+    `axis`.
+
+    Generated from `overlap_add` in spectral.yaml.
+    """
+    if _mode.route is None:
+        return _eager.overlap_add(x, hop_length, axis)
+    return _mode.route(_ir.OverlapAddOp, x, hop_length, axis)
+
+
+def overlap_add_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, hop_length: int, axis: int) -> _rt.Tensor:
+    """The gradient of `overlap_add`.
+
+    Generated from `overlap_add_grad` in spectral.yaml.
+    """
+    if _mode.route is None:
+        return _eager.overlap_add_grad(x, out_grad, hop_length, axis)
+    return _mode.route(_ir.OverlapAddGradOp, x, out_grad, hop_length, axis)
+
+
+def overlap_add_double_grad(grad_x_grad: _rt.TensorLike, hop_length: int, axis: int) -> _rt.Tensor:
+    """The gradient of `overlap_add_grad`.
+
+    Generated from `overlap_add_double_grad` in spectral.yaml.
+    """
+    return _self.overlap_add(grad_x_grad, hop_length, axis)
+
+
+def stft(
+    x: _rt.TensorLike, window: _rt.TensorLike, n_fft: int, hop_length: int, normalized: bool, onesided: bool
+) -> _rt.Tensor:
+    """The spectra of the frames of x, of [batch, time], each times `window`. The result is [batch, bins,
+    frames].
+
+    Generated from `stft` in spectral.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.stft):
+        return _rt.cast_whole(_ops.stft, _self.stft, x, window, n_fft, hop_length, normalized, onesided)
+    return _ops.stft.decompose(x, window, n_fft, hop_length, normalized, onesided)
 
 
 def conv3d(

@@ -20,6 +20,7 @@ _rt.require_specs(
         "ops/selected_rows.yaml": "9c74eba0b28c52b7",
         "ops/sequences.yaml": "0ef732c5d9351ea0",
         "ops/special.yaml": "3bd217162f3e26ae",
+        "ops/spectral.yaml": "f1b376539308a06e",
         "ops/windows.yaml": "6527500a1901cf23",
     },
 )

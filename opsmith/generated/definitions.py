@@ -8931,6 +8931,269 @@ multigammaln = _rt.Op(
     ),
 )
 
+# From spectral.yaml.
+fft_c2c = _rt.Op(
+    _LIBRARY,
+    "fft_c2c",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axes", "int64_t[]"),
+        _rt.Attribute("normalization", "str"),
+        _rt.Attribute("forward", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.spectral.fft", "FFTC2CInferMeta", ("x", "axes")),
+    kernels=(_rt.Function("..kernels.spectral.fft", "fft_c2c", ("x", "axes", "normalization", "forward")),),
+    requirements=(_rt.Requirement("normalization", "in", _rt.Constant(("backward", "forward", "ortho"))),),
+)
+
+# From spectral.yaml.
+fft_c2c_grad = _rt.Op(
+    _LIBRARY,
+    "fft_c2c_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(
+        _rt.Attribute("axes", "int64_t[]"),
+        _rt.Attribute("normalization", "str"),
+        _rt.Attribute("forward", "bool"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.spectral.fft", "fft_c2c_grad", ("out_grad", "axes", "normalization", "forward")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From spectral.yaml.
+fft_r2c = _rt.Op(
+    _LIBRARY,
+    "fft_r2c",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axes", "int64_t[]"),
+        _rt.Attribute("normalization", "str"),
+        _rt.Attribute("forward", "bool"),
+        _rt.Attribute("onesided", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.spectral.fft", "FFTR2CInferMeta", ("x", "axes", "onesided")),
+    kernels=(
+        _rt.Function(
+            "..kernels.spectral.fft", "fft_r2c", ("x", "axes", "normalization", "forward", "onesided")
+        ),
+    ),
+    requirements=(_rt.Requirement("normalization", "in", _rt.Constant(("backward", "forward", "ortho"))),),
+    amp="float32",
+)
+
+# From spectral.yaml.
+fft_r2c_grad = _rt.Op(
+    _LIBRARY,
+    "fft_r2c_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("axes", "int64_t[]"),
+        _rt.Attribute("normalization", "str"),
+        _rt.Attribute("forward", "bool"),
+        _rt.Attribute("onesided", "bool"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.spectral.fft", "FFTR2CGradInferMeta", ("x", "out_grad", "axes", "onesided")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.spectral.fft",
+            "fft_r2c_grad",
+            ("out_grad", "axes", "normalization", "forward", "onesided"),
+        ),
+    ),
+    data_type=("out_grad",),
+    amp="none",
+    is_backward=True,
+)
+
+# From spectral.yaml.
+fft_r2c_double_grad = _rt.Op(
+    _LIBRARY,
+    "fft_r2c_double_grad",
+    inputs=(_rt.Input("grad_x_grad"),),
+    attributes=(
+        _rt.Attribute("axes", "int64_t[]"),
+        _rt.Attribute("normalization", "str"),
+        _rt.Attribute("forward", "bool"),
+        _rt.Attribute("onesided", "bool"),
+    ),
+    outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From spectral.yaml.
+fft_c2r = _rt.Op(
+    _LIBRARY,
+    "fft_c2r",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axes", "int64_t[]"),
+        _rt.Attribute("normalization", "str"),
+        _rt.Attribute("forward", "bool"),
+        _rt.Attribute("last_dim_size", "int64_t"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.spectral.fft", "FFTC2RInferMeta", ("x", "axes", "last_dim_size")),
+    kernels=(_rt.Function("..kernels.spectral.fft", "fft_c2r", ("x", "axes", "normalization", "forward")),),
+    requirements=(_rt.Requirement("normalization", "in", _rt.Constant(("backward", "forward", "ortho"))),),
+)
+
+# From spectral.yaml.
+fft_c2r_grad = _rt.Op(
+    _LIBRARY,
+    "fft_c2r_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("axes", "int64_t[]"),
+        _rt.Attribute("normalization", "str"),
+        _rt.Attribute("forward", "bool"),
+        _rt.Attribute("last_dim_size", "int64_t"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.spectral.fft", "FFTC2RGradInferMeta", ("x", "out_grad", "axes", "last_dim_size")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.spectral.fft", "fft_c2r_grad", ("out_grad", "axes", "normalization", "forward")
+        ),
+    ),
+    data_type=("out_grad",),
+    amp="none",
+    is_backward=True,
+)
+
+# From spectral.yaml.
+fft_c2r_double_grad = _rt.Op(
+    _LIBRARY,
+    "fft_c2r_double_grad",
+    inputs=(_rt.Input("grad_x_grad"),),
+    attributes=(
+        _rt.Attribute("axes", "int64_t[]"),
+        _rt.Attribute("normalization", "str"),
+        _rt.Attribute("forward", "bool"),
+        _rt.Attribute("last_dim_size", "int64_t"),
+    ),
+    outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From spectral.yaml.
+frame = _rt.Op(
+    _LIBRARY,
+    "frame",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("frame_length", "int"), _rt.Attribute("hop_length", "int"), _rt.Attribute("axis", "int")
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.spectral.frames", "FrameInferMeta", ("x", "frame_length", "hop_length", "axis")
+    ),
+    kernels=(_rt.Function("..kernels.spectral.frames", "frame", ("x", "hop_length", "axis")),),
+)
+
+# From spectral.yaml.
+frame_grad = _rt.Op(
+    _LIBRARY,
+    "frame_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("frame_length", "int"), _rt.Attribute("hop_length", "int"), _rt.Attribute("axis", "int")
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.spectral.frames",
+        "FrameGradInferMeta",
+        ("x", "out_grad", "frame_length", "hop_length", "axis"),
+    ),
+    kernels=(_rt.Function("..kernels.spectral.frames", "overlap_add", ("out_grad", "hop_length", "axis")),),
+    data_type=("out_grad",),
+    amp="none",
+    is_backward=True,
+)
+
+# From spectral.yaml.
+frame_double_grad = _rt.Op(
+    _LIBRARY,
+    "frame_double_grad",
+    inputs=(_rt.Input("grad_x_grad"),),
+    attributes=(
+        _rt.Attribute("frame_length", "int"), _rt.Attribute("hop_length", "int"), _rt.Attribute("axis", "int")
+    ),
+    outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From spectral.yaml.
+overlap_add = _rt.Op(
+    _LIBRARY,
+    "overlap_add",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("hop_length", "int"), _rt.Attribute("axis", "int")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.spectral.frames", "OverlapAddInferMeta", ("x", "hop_length", "axis")),
+    kernels=(_rt.Function("..kernels.spectral.frames", "overlap_add", ("x", "hop_length", "axis")),),
+)
+
+# From spectral.yaml.
+overlap_add_grad = _rt.Op(
+    _LIBRARY,
+    "overlap_add_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("hop_length", "int"), _rt.Attribute("axis", "int")),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.spectral.frames", "OverlapAddGradInferMeta", ("x", "out_grad", "hop_length", "axis")
+    ),
+    kernels=(_rt.Function("..kernels.spectral.frames", "frame", ("out_grad", "hop_length", "axis")),),
+    data_type=("out_grad",),
+    amp="none",
+    is_backward=True,
+)
+
+# From spectral.yaml.
+overlap_add_double_grad = _rt.Op(
+    _LIBRARY,
+    "overlap_add_double_grad",
+    inputs=(_rt.Input("grad_x_grad"),),
+    attributes=(_rt.Attribute("hop_length", "int"), _rt.Attribute("axis", "int")),
+    outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From spectral.yaml.
+stft = _rt.Op(
+    _LIBRARY,
+    "stft",
+    inputs=(_rt.Input("x"), _rt.Input("window")),
+    attributes=(
+        _rt.Attribute("n_fft", "int"),
+        _rt.Attribute("hop_length", "int"),
+        _rt.Attribute("normalized", "bool"),
+        _rt.Attribute("onesided", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.spectral.frames", "stft", ("x", "window", "n_fft", "hop_length", "normalized", "onesided")
+    ),
+    requirements=(
+        _rt.Requirement("n_fft", ">", _rt.Constant(0)), _rt.Requirement("hop_length", ">", _rt.Constant(0))
+    ),
+)
+
 # From windows.yaml.
 conv3d = _rt.Op(
     _LIBRARY,

@@ -11598,6 +11598,372 @@ def sinc_(x: _rt.Tensor) -> _rt.Tensor:
     return _ops.sinc.update(_key, sinc, x)
 
 
+class FftC2cGradNode(_rt.GradNode):
+    """The gradient of `fft_c2c`, by `fft_c2c_grad` in spectral.yaml."""
+
+    __slots__ = ()
+    op = _ops.fft_c2c
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], axes: _Any, normalization: _Any, forward: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.fft_c2c_grad(out_grad, axes, normalization, forward)
+        return (x_grad,)
+
+
+def fft_c2c(x: _rt.Tensor, axes: _rt.Sequence[int], normalization: str, forward: bool) -> _rt.Tensor:
+    """Generated from `fft_c2c` in spectral.yaml."""
+    axes = _ops.fft_c2c.attribute(0, axes)
+    if normalization.__class__ is not str:
+        normalization = _ops.fft_c2c.attribute(1, normalization)
+    if forward.__class__ is not bool:
+        forward = _ops.fft_c2c.attribute(2, forward)
+    try:
+        _key = (x._layout, axes, normalization, forward)
+    except (AttributeError, TypeError):
+        raise _ops.fft_c2c.bad_inputs(x) from None
+    _run = _ops.fft_c2c.plans.get(_key) or _ops.fft_c2c.plan(_key, x, axes, normalization, forward)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        FftC2cGradNode((x,), (out,), (axes, normalization, forward))
+    return out
+
+
+class FftR2cGradNode(_rt.GradNode):
+    """The gradient of `fft_r2c`, by `fft_r2c_grad` in spectral.yaml."""
+
+    __slots__ = ()
+    op = _ops.fft_r2c
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        axes: _Any,
+        normalization: _Any,
+        forward: _Any,
+        onesided: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.fft_r2c_grad(x, out_grad, axes, normalization, forward, onesided)
+        return (x_grad,)
+
+
+def fft_r2c(
+    x: _rt.Tensor, axes: _rt.Sequence[int], normalization: str, forward: bool, onesided: bool
+) -> _rt.Tensor:
+    """Generated from `fft_r2c` in spectral.yaml."""
+    axes = _ops.fft_r2c.attribute(0, axes)
+    if normalization.__class__ is not str:
+        normalization = _ops.fft_r2c.attribute(1, normalization)
+    if forward.__class__ is not bool:
+        forward = _ops.fft_r2c.attribute(2, forward)
+    if onesided.__class__ is not bool:
+        onesided = _ops.fft_r2c.attribute(3, onesided)
+    try:
+        _key = (x._layout, axes, normalization, forward, onesided)
+    except (AttributeError, TypeError):
+        raise _ops.fft_r2c.bad_inputs(x) from None
+    _run = _ops.fft_r2c.plans.get(_key) or _ops.fft_r2c.plan(_key, x, axes, normalization, forward, onesided)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        FftR2cGradNode((x,), (out,), (_rt.shape_only(x), axes, normalization, forward, onesided))
+    return out
+
+
+class FftR2cGradGradNode(_rt.GradNode):
+    """The gradient of `fft_r2c_grad`, by `fft_r2c_double_grad` in spectral.yaml."""
+
+    __slots__ = ()
+    op = _ops.fft_r2c_grad
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        axes: _Any,
+        normalization: _Any,
+        forward: _Any,
+        onesided: _Any,
+        grad_x_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.fft_r2c_double_grad(grad_x_grad, axes, normalization, forward, onesided)
+        return (None, grad_out_grad)
+
+
+def fft_r2c_grad(
+    x: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    axes: _rt.Sequence[int],
+    normalization: str,
+    forward: bool,
+    onesided: bool,
+) -> _rt.Tensor:
+    """Generated from `fft_r2c_grad` in spectral.yaml."""
+    axes = _ops.fft_r2c_grad.attribute(0, axes)
+    if normalization.__class__ is not str:
+        normalization = _ops.fft_r2c_grad.attribute(1, normalization)
+    if forward.__class__ is not bool:
+        forward = _ops.fft_r2c_grad.attribute(2, forward)
+    if onesided.__class__ is not bool:
+        onesided = _ops.fft_r2c_grad.attribute(3, onesided)
+    try:
+        _key = (x._layout, out_grad._layout, axes, normalization, forward, onesided)
+    except (AttributeError, TypeError):
+        raise _ops.fft_r2c_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.fft_r2c_grad.plans.get(_key) or _ops.fft_r2c_grad.plan(
+        _key, x, out_grad, axes, normalization, forward, onesided
+    )
+    x_grad = _run(x, out_grad)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        FftR2cGradGradNode((x, out_grad), (x_grad,), (axes, normalization, forward, onesided))
+    return x_grad
+
+
+class FftC2rGradNode(_rt.GradNode):
+    """The gradient of `fft_c2r`, by `fft_c2r_grad` in spectral.yaml."""
+
+    __slots__ = ()
+    op = _ops.fft_c2r
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        axes: _Any,
+        normalization: _Any,
+        forward: _Any,
+        last_dim_size: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.fft_c2r_grad(x, out_grad, axes, normalization, forward, last_dim_size)
+        return (x_grad,)
+
+
+def fft_c2r(
+    x: _rt.Tensor, axes: _rt.Sequence[int], normalization: str, forward: bool, last_dim_size: int
+) -> _rt.Tensor:
+    """Generated from `fft_c2r` in spectral.yaml."""
+    axes = _ops.fft_c2r.attribute(0, axes)
+    if normalization.__class__ is not str:
+        normalization = _ops.fft_c2r.attribute(1, normalization)
+    if forward.__class__ is not bool:
+        forward = _ops.fft_c2r.attribute(2, forward)
+    if last_dim_size.__class__ is not int:
+        last_dim_size = _ops.fft_c2r.attribute(3, last_dim_size)
+    try:
+        _key = (x._layout, axes, normalization, forward, last_dim_size)
+    except (AttributeError, TypeError):
+        raise _ops.fft_c2r.bad_inputs(x) from None
+    _run = _ops.fft_c2r.plans.get(_key) or _ops.fft_c2r.plan(
+        _key, x, axes, normalization, forward, last_dim_size
+    )
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        FftC2rGradNode((x,), (out,), (_rt.shape_only(x), axes, normalization, forward, last_dim_size))
+    return out
+
+
+class FftC2rGradGradNode(_rt.GradNode):
+    """The gradient of `fft_c2r_grad`, by `fft_c2r_double_grad` in spectral.yaml."""
+
+    __slots__ = ()
+    op = _ops.fft_c2r_grad
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        axes: _Any,
+        normalization: _Any,
+        forward: _Any,
+        last_dim_size: _Any,
+        grad_x_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.fft_c2r_double_grad(grad_x_grad, axes, normalization, forward, last_dim_size)
+        return (None, grad_out_grad)
+
+
+def fft_c2r_grad(
+    x: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    axes: _rt.Sequence[int],
+    normalization: str,
+    forward: bool,
+    last_dim_size: int,
+) -> _rt.Tensor:
+    """Generated from `fft_c2r_grad` in spectral.yaml."""
+    axes = _ops.fft_c2r_grad.attribute(0, axes)
+    if normalization.__class__ is not str:
+        normalization = _ops.fft_c2r_grad.attribute(1, normalization)
+    if forward.__class__ is not bool:
+        forward = _ops.fft_c2r_grad.attribute(2, forward)
+    if last_dim_size.__class__ is not int:
+        last_dim_size = _ops.fft_c2r_grad.attribute(3, last_dim_size)
+    try:
+        _key = (x._layout, out_grad._layout, axes, normalization, forward, last_dim_size)
+    except (AttributeError, TypeError):
+        raise _ops.fft_c2r_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.fft_c2r_grad.plans.get(_key) or _ops.fft_c2r_grad.plan(
+        _key, x, out_grad, axes, normalization, forward, last_dim_size
+    )
+    x_grad = _run(x, out_grad)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        FftC2rGradGradNode((x, out_grad), (x_grad,), (axes, normalization, forward, last_dim_size))
+    return x_grad
+
+
+class FrameGradNode(_rt.GradNode):
+    """The gradient of `frame`, by `frame_grad` in spectral.yaml."""
+
+    __slots__ = ()
+    op = _ops.frame
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, frame_length: _Any, hop_length: _Any, axis: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.frame_grad(x, out_grad, frame_length, hop_length, axis)
+        return (x_grad,)
+
+
+def frame(x: _rt.Tensor, frame_length: int, hop_length: int, axis: int) -> _rt.Tensor:
+    """Generated from `frame` in spectral.yaml."""
+    if frame_length.__class__ is not int:
+        frame_length = _ops.frame.attribute(0, frame_length)
+    if hop_length.__class__ is not int:
+        hop_length = _ops.frame.attribute(1, hop_length)
+    if axis.__class__ is not int:
+        axis = _ops.frame.attribute(2, axis)
+    try:
+        _key = (x._layout, frame_length, hop_length, axis)
+    except (AttributeError, TypeError):
+        raise _ops.frame.bad_inputs(x) from None
+    _run = _ops.frame.plans.get(_key) or _ops.frame.plan(_key, x, frame_length, hop_length, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        FrameGradNode((x,), (out,), (_rt.shape_only(x), frame_length, hop_length, axis))
+    return out
+
+
+class FrameGradGradNode(_rt.GradNode):
+    """The gradient of `frame_grad`, by `frame_double_grad` in spectral.yaml."""
+
+    __slots__ = ()
+    op = _ops.frame_grad
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], frame_length: _Any, hop_length: _Any, axis: _Any, grad_x_grad: _Any
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.frame_double_grad(grad_x_grad, frame_length, hop_length, axis)
+        return (None, grad_out_grad)
+
+
+def frame_grad(
+    x: _rt.Tensor, out_grad: _rt.Tensor, frame_length: int, hop_length: int, axis: int
+) -> _rt.Tensor:
+    """Generated from `frame_grad` in spectral.yaml."""
+    if frame_length.__class__ is not int:
+        frame_length = _ops.frame_grad.attribute(0, frame_length)
+    if hop_length.__class__ is not int:
+        hop_length = _ops.frame_grad.attribute(1, hop_length)
+    if axis.__class__ is not int:
+        axis = _ops.frame_grad.attribute(2, axis)
+    try:
+        _key = (x._layout, out_grad._layout, frame_length, hop_length, axis)
+    except (AttributeError, TypeError):
+        raise _ops.frame_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.frame_grad.plans.get(_key) or _ops.frame_grad.plan(
+        _key, x, out_grad, frame_length, hop_length, axis
+    )
+    x_grad = _run(x, out_grad)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        FrameGradGradNode((x, out_grad), (x_grad,), (frame_length, hop_length, axis))
+    return x_grad
+
+
+class OverlapAddGradNode(_rt.GradNode):
+    """The gradient of `overlap_add`, by `overlap_add_grad` in spectral.yaml."""
+
+    __slots__ = ()
+    op = _ops.overlap_add
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, hop_length: _Any, axis: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.overlap_add_grad(x, out_grad, hop_length, axis)
+        return (x_grad,)
+
+
+def overlap_add(x: _rt.Tensor, hop_length: int, axis: int) -> _rt.Tensor:
+    """Generated from `overlap_add` in spectral.yaml."""
+    if hop_length.__class__ is not int:
+        hop_length = _ops.overlap_add.attribute(0, hop_length)
+    if axis.__class__ is not int:
+        axis = _ops.overlap_add.attribute(1, axis)
+    try:
+        _key = (x._layout, hop_length, axis)
+    except (AttributeError, TypeError):
+        raise _ops.overlap_add.bad_inputs(x) from None
+    _run = _ops.overlap_add.plans.get(_key) or _ops.overlap_add.plan(_key, x, hop_length, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        OverlapAddGradNode((x,), (out,), (_rt.shape_only(x), hop_length, axis))
+    return out
+
+
+class OverlapAddGradGradNode(_rt.GradNode):
+    """The gradient of `overlap_add_grad`, by `overlap_add_double_grad` in spectral.yaml."""
+
+    __slots__ = ()
+    op = _ops.overlap_add_grad
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], hop_length: _Any, axis: _Any, grad_x_grad: _Any
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.overlap_add_double_grad(grad_x_grad, hop_length, axis)
+        return (None, grad_out_grad)
+
+
+def overlap_add_grad(x: _rt.Tensor, out_grad: _rt.Tensor, hop_length: int, axis: int) -> _rt.Tensor:
+    """Generated from `overlap_add_grad` in spectral.yaml."""
+    if hop_length.__class__ is not int:
+        hop_length = _ops.overlap_add_grad.attribute(0, hop_length)
+    if axis.__class__ is not int:
+        axis = _ops.overlap_add_grad.attribute(1, axis)
+    try:
+        _key = (x._layout, out_grad._layout, hop_length, axis)
+    except (AttributeError, TypeError):
+        raise _ops.overlap_add_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.overlap_add_grad.plans.get(_key) or _ops.overlap_add_grad.plan(
+        _key, x, out_grad, hop_length, axis
+    )
+    x_grad = _run(x, out_grad)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        OverlapAddGradGradNode((x, out_grad), (x_grad,), (hop_length, axis))
+    return x_grad
+
+
 class Conv3dGradNode(_rt.GradNode):
     """The gradient of `conv3d`, by `conv3d_grad` in windows.yaml."""
 

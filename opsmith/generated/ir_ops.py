@@ -13610,6 +13610,368 @@ class Multigammaln_Op(_rt.SpecOp):
         return _C_ops.multigammaln_(x, p)
 
 
+class FftC2cOp(_rt.SpecOp):
+    """`fft_c2c` in a program. Generated from `fft_c2c` in spectral.yaml."""
+
+    op_name = "pd_op.fft_c2c"
+    definition = _ops.fft_c2c
+    run_eagerly = staticmethod(_eager.fft_c2c)
+    grad_node = _eager.FftC2cGradNode
+
+    x = _rt.OperandField(0)
+    axes = _rt.AttributeField("axes")
+    normalization = _rt.AttributeField("normalization")
+    forward = _rt.AttributeField("forward")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, axes: _rt.Sequence[int], normalization: str, forward: bool
+    ) -> _rt.Tensor:
+        return _cls.append(x, axes, normalization, forward)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.axes, self.normalization, self.forward)
+
+
+class FftC2cGradOp(_rt.SpecOp):
+    """`fft_c2c_grad` in a program. Generated from `fft_c2c_grad` in spectral.yaml."""
+
+    op_name = "pd_op.fft_c2c_grad"
+    definition = _ops.fft_c2c_grad
+
+    out_grad = _rt.OperandField(0)
+    axes = _rt.AttributeField("axes")
+    normalization = _rt.AttributeField("normalization")
+    forward = _rt.AttributeField("forward")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, out_grad: _rt.TensorLike, axes: _rt.Sequence[int], normalization: str, forward: bool
+    ) -> _rt.Tensor:
+        return _C_ops.fft_c2c_grad(out_grad, axes, normalization, forward)
+
+
+class FftR2cOp(_rt.SpecOp):
+    """`fft_r2c` in a program. Generated from `fft_r2c` in spectral.yaml."""
+
+    op_name = "pd_op.fft_r2c"
+    definition = _ops.fft_r2c
+    run_eagerly = staticmethod(_eager.fft_r2c)
+    grad_node = _eager.FftR2cGradNode
+
+    x = _rt.OperandField(0)
+    axes = _rt.AttributeField("axes")
+    normalization = _rt.AttributeField("normalization")
+    forward = _rt.AttributeField("forward")
+    onesided = _rt.AttributeField("onesided")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, axes: _rt.Sequence[int], normalization: str, forward: bool, onesided: bool
+    ) -> _rt.Tensor:
+        return _cls.append(x, axes, normalization, forward, onesided)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.axes, self.normalization, self.forward, self.onesided)
+
+
+class FftR2cGradOp(_rt.SpecOp):
+    """`fft_r2c_grad` in a program. Generated from `fft_r2c_grad` in spectral.yaml."""
+
+    op_name = "pd_op.fft_r2c_grad"
+    definition = _ops.fft_r2c_grad
+    run_eagerly = staticmethod(_eager.fft_r2c_grad)
+    grad_node = _eager.FftR2cGradGradNode
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axes = _rt.AttributeField("axes")
+    normalization = _rt.AttributeField("normalization")
+    forward = _rt.AttributeField("forward")
+    onesided = _rt.AttributeField("onesided")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axes: _rt.Sequence[int],
+        normalization: str,
+        forward: bool,
+        onesided: bool,
+    ) -> _rt.Tensor:
+        return _cls.append(x, out_grad, axes, normalization, forward, onesided)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.axes, self.normalization, self.forward, self.onesided)
+
+
+class FftR2cDoubleGradOp(_rt.SpecOp):
+    """`fft_r2c_double_grad` in a program. Generated from `fft_r2c_double_grad` in spectral.yaml."""
+
+    op_name = "pd_op.fft_r2c_double_grad"
+    definition = _ops.fft_r2c_double_grad
+
+    grad_x_grad = _rt.OperandField(0)
+    axes = _rt.AttributeField("axes")
+    normalization = _rt.AttributeField("normalization")
+    forward = _rt.AttributeField("forward")
+    onesided = _rt.AttributeField("onesided")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        grad_x_grad: _rt.TensorLike,
+        axes: _rt.Sequence[int],
+        normalization: str,
+        forward: bool,
+        onesided: bool,
+    ) -> _rt.Tensor:
+        return _C_ops.fft_r2c_double_grad(grad_x_grad, axes, normalization, forward, onesided)
+
+
+class FftC2rOp(_rt.SpecOp):
+    """`fft_c2r` in a program. Generated from `fft_c2r` in spectral.yaml."""
+
+    op_name = "pd_op.fft_c2r"
+    definition = _ops.fft_c2r
+    run_eagerly = staticmethod(_eager.fft_c2r)
+    grad_node = _eager.FftC2rGradNode
+
+    x = _rt.OperandField(0)
+    axes = _rt.AttributeField("axes")
+    normalization = _rt.AttributeField("normalization")
+    forward = _rt.AttributeField("forward")
+    last_dim_size = _rt.AttributeField("last_dim_size")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        axes: _rt.Sequence[int],
+        normalization: str,
+        forward: bool,
+        last_dim_size: int = 0,
+    ) -> _rt.Tensor:
+        return _cls.append(x, axes, normalization, forward, last_dim_size)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.axes, self.normalization, self.forward, self.last_dim_size)
+
+
+class FftC2rGradOp(_rt.SpecOp):
+    """`fft_c2r_grad` in a program. Generated from `fft_c2r_grad` in spectral.yaml."""
+
+    op_name = "pd_op.fft_c2r_grad"
+    definition = _ops.fft_c2r_grad
+    run_eagerly = staticmethod(_eager.fft_c2r_grad)
+    grad_node = _eager.FftC2rGradGradNode
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axes = _rt.AttributeField("axes")
+    normalization = _rt.AttributeField("normalization")
+    forward = _rt.AttributeField("forward")
+    last_dim_size = _rt.AttributeField("last_dim_size")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axes: _rt.Sequence[int],
+        normalization: str,
+        forward: bool,
+        last_dim_size: int,
+    ) -> _rt.Tensor:
+        return _cls.append(x, out_grad, axes, normalization, forward, last_dim_size)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.axes, self.normalization, self.forward, self.last_dim_size)
+
+
+class FftC2rDoubleGradOp(_rt.SpecOp):
+    """`fft_c2r_double_grad` in a program. Generated from `fft_c2r_double_grad` in spectral.yaml."""
+
+    op_name = "pd_op.fft_c2r_double_grad"
+    definition = _ops.fft_c2r_double_grad
+
+    grad_x_grad = _rt.OperandField(0)
+    axes = _rt.AttributeField("axes")
+    normalization = _rt.AttributeField("normalization")
+    forward = _rt.AttributeField("forward")
+    last_dim_size = _rt.AttributeField("last_dim_size")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        grad_x_grad: _rt.TensorLike,
+        axes: _rt.Sequence[int],
+        normalization: str,
+        forward: bool,
+        last_dim_size: int,
+    ) -> _rt.Tensor:
+        return _C_ops.fft_c2r_double_grad(grad_x_grad, axes, normalization, forward, last_dim_size)
+
+
+class FrameOp(_rt.SpecOp):
+    """`frame` in a program. Generated from `frame` in spectral.yaml."""
+
+    op_name = "pd_op.frame"
+    definition = _ops.frame
+    run_eagerly = staticmethod(_eager.frame)
+    grad_node = _eager.FrameGradNode
+
+    x = _rt.OperandField(0)
+    frame_length = _rt.AttributeField("frame_length")
+    hop_length = _rt.AttributeField("hop_length")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, frame_length: int, hop_length: int, axis: int = -1) -> _rt.Tensor:
+        return _cls.append(x, frame_length, hop_length, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.frame_length, self.hop_length, self.axis)
+
+
+class FrameGradOp(_rt.SpecOp):
+    """`frame_grad` in a program. Generated from `frame_grad` in spectral.yaml."""
+
+    op_name = "pd_op.frame_grad"
+    definition = _ops.frame_grad
+    run_eagerly = staticmethod(_eager.frame_grad)
+    grad_node = _eager.FrameGradGradNode
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    frame_length = _rt.AttributeField("frame_length")
+    hop_length = _rt.AttributeField("hop_length")
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, frame_length: int, hop_length: int, axis: int
+    ) -> _rt.Tensor:
+        return _cls.append(x, out_grad, frame_length, hop_length, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.frame_length, self.hop_length, self.axis)
+
+
+class FrameDoubleGradOp(_rt.SpecOp):
+    """`frame_double_grad` in a program. Generated from `frame_double_grad` in spectral.yaml."""
+
+    op_name = "pd_op.frame_double_grad"
+    definition = _ops.frame_double_grad
+
+    grad_x_grad = _rt.OperandField(0)
+    frame_length = _rt.AttributeField("frame_length")
+    hop_length = _rt.AttributeField("hop_length")
+    axis = _rt.AttributeField("axis")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, grad_x_grad: _rt.TensorLike, frame_length: int, hop_length: int, axis: int) -> _rt.Tensor:
+        return _C_ops.frame_double_grad(grad_x_grad, frame_length, hop_length, axis)
+
+
+class OverlapAddOp(_rt.SpecOp):
+    """`overlap_add` in a program. Generated from `overlap_add` in spectral.yaml."""
+
+    op_name = "pd_op.overlap_add"
+    definition = _ops.overlap_add
+    run_eagerly = staticmethod(_eager.overlap_add)
+    grad_node = _eager.OverlapAddGradNode
+
+    x = _rt.OperandField(0)
+    hop_length = _rt.AttributeField("hop_length")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, hop_length: int, axis: int = -1) -> _rt.Tensor:
+        return _cls.append(x, hop_length, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.hop_length, self.axis)
+
+
+class OverlapAddGradOp(_rt.SpecOp):
+    """`overlap_add_grad` in a program. Generated from `overlap_add_grad` in spectral.yaml."""
+
+    op_name = "pd_op.overlap_add_grad"
+    definition = _ops.overlap_add_grad
+    run_eagerly = staticmethod(_eager.overlap_add_grad)
+    grad_node = _eager.OverlapAddGradGradNode
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    hop_length = _rt.AttributeField("hop_length")
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, hop_length: int, axis: int) -> _rt.Tensor:
+        return _cls.append(x, out_grad, hop_length, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.hop_length, self.axis)
+
+
+class OverlapAddDoubleGradOp(_rt.SpecOp):
+    """`overlap_add_double_grad` in a program. Generated from `overlap_add_double_grad` in spectral.yaml."""
+
+    op_name = "pd_op.overlap_add_double_grad"
+    definition = _ops.overlap_add_double_grad
+
+    grad_x_grad = _rt.OperandField(0)
+    hop_length = _rt.AttributeField("hop_length")
+    axis = _rt.AttributeField("axis")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, grad_x_grad: _rt.TensorLike, hop_length: int, axis: int) -> _rt.Tensor:
+        return _C_ops.overlap_add_double_grad(grad_x_grad, hop_length, axis)
+
+
+class StftOp(_rt.SpecOp):
+    """`stft` in a program. Generated from `stft` in spectral.yaml."""
+
+    op_name = "pd_op.stft"
+    definition = _ops.stft
+
+    x = _rt.OperandField(0)
+    window = _rt.OperandField(1)
+    n_fft = _rt.AttributeField("n_fft")
+    hop_length = _rt.AttributeField("hop_length")
+    normalized = _rt.AttributeField("normalized")
+    onesided = _rt.AttributeField("onesided")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        window: _rt.TensorLike,
+        n_fft: int,
+        hop_length: int,
+        normalized: bool,
+        onesided: bool,
+    ) -> _rt.Tensor:
+        return _C_ops.stft(x, window, n_fft, hop_length, normalized, onesided)
+
+
 class Conv3dOp(_rt.SpecOp):
     """`conv3d` in a program. Generated from `conv3d` in windows.yaml."""
 

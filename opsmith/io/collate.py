@@ -20,7 +20,7 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
     first = batch[0]
     if isinstance(first, (str, bytes)):
         return list(batch)
-    if isinstance(first, (Tensor, np.ndarray, np.generic, numbers.Real)):
+    if isinstance(first, (Tensor, np.ndarray, np.generic, numbers.Complex)):
         arrays = [as_array(sample) for sample in batch]
         if len(shapes := {array.shape for array in arrays}) > 1:
             raise ValueError(

@@ -23,10 +23,10 @@ def _of_kind(caller: str, dtype: DTypeLike, kind: str) -> DType:
 
 
 class finfo:
-    """The limits of a floating-point dtype, as Python numbers."""
+    """The limits of a floating-point dtype, or of a complex one's parts, as Python numbers."""
 
     def __init__(self, dtype: DTypeLike) -> None:
-        self.dtype = _of_kind("finfo", dtype, "float")
+        self.dtype = _of_kind("finfo", as_dtype(dtype).real, "float")
         library = importlib.import_module("ml_dtypes") if self.dtype is bfloat16 else np
         limits = library.finfo(self.dtype.numpy)
         self.bits, self.min, self.max = int(limits.bits), float(limits.min), float(limits.max)

@@ -77,6 +77,8 @@ def borrow(tensor: torch.Tensor, what: str) -> Tensor:
     dtype = dtype_of(tensor.dtype, what)
     if tensor.is_neg():
         raise ArgumentTypeError(f"{what} is a lazily negated view; call resolve_neg() on it")
+    if tensor.is_conj():
+        raise ArgumentTypeError(f"{what} is a lazily conjugated view; call resolve_conj() on it")
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise ArgumentTypeError(f"{what} is a {type(tensor).__name__}, whose memory opsmith cannot reach")
     layout = Layout.of(tuple(tensor.shape), dtype, tensor.stride(), tensor.device.type)
@@ -89,7 +91,7 @@ def borrow(tensor: torch.Tensor, what: str) -> Tensor:
 def borrow_like(tensor: torch.Tensor, last: Layout | None, what: str) -> Tensor:
     """`borrow`, several times faster where the tensor lies as the last one in its place did."""
     is_plain = last is not None and type(tensor) is torch.Tensor and tensor.layout is torch.strided
-    if not (last and is_plain and tensor.dtype is TO_TORCH[last.dtype] and not tensor.is_neg()):
+    if not (last and is_plain and tensor.dtype is TO_TORCH[last.dtype] and not (tensor.is_neg() or tensor.is_conj())):
         return borrow(tensor, what)
     if not (tensor.is_cpu if last.backend == "cpu" else tensor.device == CUDA):
         return borrow(tensor, what)

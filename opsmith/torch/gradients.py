@@ -97,7 +97,7 @@ class Gradient:
     def _derive(self, router: Router, ctx: Any, saved: Sequence[Any], grad: Any) -> Sequence[Any] | None:
         """The short way for `backward : auto` with nothing broadcast: one launch, and no rule."""
         for tensor in saved:
-            if tensor is not None and tensor.shape != grad.shape:
+            if tensor is not None and (tensor.shape != grad.shape or tensor.is_complex()):
                 return None
         attributes = ctx.attributes[: len(ctx.attributes) - self.op.selective]
         found = router.find(gradient_class(self.op)).run((*saved, grad, *attributes, ctx.needs_input_grad[1:]))
@@ -132,7 +132,7 @@ class Gradient:
     def _fitted(self, grad: Any, like: tuple[Any, torch.dtype]) -> Any:
         tensor = unwrap(grad)
         if _surely_equal(tensor.shape, like[0]):
-            return tensor  # PyTorch casts it back
+            return tensor.real if tensor.is_complex() and not like[1].is_complex else tensor  # PyTorch casts it back
         return unwrap(fit_gradient(grad, _zeros(like), self.op.name, may_broadcast=True))
 
 

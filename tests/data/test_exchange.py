@@ -136,8 +136,8 @@ def test_what_cannot_be_shared_is_refused_or_copied_on_request():
         assert opsmith.from_dlpack(array, copy=True).tolist() == array.tolist()
     with pytest.raises(ValueError, match="byte order"):
         opsmith.from_numpy(np.ones(2, np.dtype("f4").newbyteorder()))
-    with pytest.raises(TypeError, match="complex128"):
-        opsmith.from_dlpack(np.ones(2, complex))
+    with pytest.raises(TypeError, match="uint32"):
+        opsmith.from_dlpack(np.ones(2, np.uint32))
     with pytest.raises(TypeError, match="list"):
         opsmith.from_dlpack([1.0])
     with pytest.raises(BufferError, match="detach"):

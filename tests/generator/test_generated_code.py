@@ -240,7 +240,7 @@ def test_defaults(generate):
     )
     function = next(node for node in ast.parse(code["_C_ops.py"]).body if isinstance(node, ast.FunctionDef))
     defaults = [ast.unparse(node) for node in function.args.defaults]
-    assert defaults == ["None", "1.0", "_rt.bool_", "None", "None", "'complex64'", "(3,)"]
+    assert defaults == ["None", "1.0", "_rt.bool_", "None", "None", "_rt.complex64", "(3,)"]
 
 
 def test_the_same_bytes_however_the_specs_are_saved(code, generate):

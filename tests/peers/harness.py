@@ -23,7 +23,7 @@ paddle.disable_signal_handler()  # so that a crash shows its Python traceback
 LIBRARIES = (opsmith, paddle)
 ROUNDS = int(os.environ.get("PEER_ROUNDS", "20"))  # raise it for a longer search
 # Paddle holds many attributes, and some constants, as float32 even when the tensors are float64.
-TOLERANCES = {"float64": 1e-6, "float32": 1e-4}
+TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "complex128": 1e-6, "complex64": 1e-4}
 
 
 @dataclass
@@ -68,6 +68,10 @@ class Dice:
     def floats(self, shape: Any = None, low: float = -3, high: float = 3) -> np.ndarray:
         return self.rng.uniform(low, high, self.shape() if shape is None else shape).astype(self.dtype)
 
+    def complexes(self, shape: Any = None) -> np.ndarray:
+        real = self.floats(shape)
+        return np.asarray(real + 1j * self.floats(real.shape))
+
     def ints(self, shape: Any = None, low: int = -5, high: int = 5, dtype: str = "int64") -> np.ndarray:
         return self.rng.integers(low, high + 1, self.shape() if shape is None else shape).astype(dtype)
 
@@ -103,7 +107,7 @@ def converted(library: Any, value: Any, tracked: list[Any]) -> Any:
         return library.to_tensor(value.array)
     if not isinstance(value, (np.ndarray, np.generic)):
         return value
-    tensor = library.to_tensor(np.asarray(value), stop_gradient=value.dtype.kind != "f")
+    tensor = library.to_tensor(np.asarray(value), stop_gradient=value.dtype.kind not in "fc")
     tracked += [] if tensor.stop_gradient else [tensor]
     return tensor
 
@@ -120,7 +124,9 @@ def observe(library: Any, function: Callable[..., Any], arguments: Any, paramete
     seen = {f"result {at}": r.numpy() if library.is_tensor(r) else np.asarray(r) for at, r in enumerate(results)}
     rng, loss = np.random.default_rng(0), None
     for result, array in zip(results, seen.values(), strict=True):
-        if library.is_tensor(result) and array.dtype.kind == "f" and not result.stop_gradient:
+        if library.is_tensor(result) and array.dtype.kind in "fc" and not result.stop_gradient:
+            if array.dtype.kind == "c":
+                result, array = library.as_real(result), np.stack([array.real, array.imag], -1)
             term = (result * library.to_tensor(np.asarray(rng.uniform(-1, 1, array.shape), array.dtype))).sum()
             loss = term if loss is None else loss + term
     if loss is not None:
@@ -136,7 +142,7 @@ def assert_agree(ours: dict[str, Any], theirs: dict[str, Any], context: str, sla
     for name, expected in theirs.items():
         actual, message = ours[name], f"{name} of {context}"
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), message
-        if expected.dtype.kind == "f":
+        if expected.dtype.kind in "fc":
             np.testing.assert_allclose(actual, expected, tolerance, tolerance, err_msg=message)
         else:
             np.testing.assert_array_equal(actual, expected, err_msg=message)

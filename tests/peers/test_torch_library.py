@@ -280,8 +280,6 @@ def test_opsmith_s_own_mode_does_not_matter(ops):
     [
         (torch.ones(2, device="meta"), "is on the device meta"),
         (torch.ones(2).to_sparse(), "has the layout torch.sparse_coo"),
-        (torch.ones(2, dtype=torch.complex64), "is torch.complex64"),
-        (torch.ones(2, dtype=torch.complex64).conj(), "is torch.complex64"),
         (torch.ones(2).to(torch.float8_e5m2), "is torch.float8_e5m2"),
     ],
 )
@@ -334,3 +332,15 @@ assert os.wait()[1] == 0
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(("name", "theirs"), [("multiply", torch.mul), ("divide", torch.div)])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_complex_tensors(name, theirs, dtype):
+    x, y, seed = leaf(3, dtype=torch.complex128), leaf(3, dtype=dtype), torch.randn(3, dtype=torch.complex128)
+    for view in (torch.clone, torch.conj):  # which only sets a flag
+        results = [function(view(x), y) for function in (getattr(BUILT_IN, name), theirs)]
+        assert_close(*results)
+        assert_close(*(torch.autograd.grad(out, [x, y], view(seed)) for out in results))
+    with pytest.raises(TypeError, match="resolve_conj"):
+        bridge.borrow(x.conj(), "it")

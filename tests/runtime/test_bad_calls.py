@@ -66,7 +66,7 @@ def test_a_program_value_is_refused_in_eager_mode():
 
 @pytest.mark.parametrize(
     ("data", "kind", "message"),
-    [("ab", TypeError, "real numbers"), ([[1], [1, 2]], ValueError, "rectangular"), ([1j], TypeError, "complex")],
+    [("ab", TypeError, "numbers or bools"), ([[1], [1, 2]], ValueError, "rectangular")],
 )
 def test_to_tensor_refuses_what_it_cannot_hold(data, kind, message):
     with pytest.raises(kind, match=message):

@@ -84,6 +84,8 @@ def item(tensor: Any, dtype: DType | None = None) -> Any:
     """What `item()`, `bool`, `int` or `float` gives: a copy, through which no gradient flows."""
     if tensor.size not in (1, -1):
         raise ValueError(f"only a one-element tensor converts to a Python number, got shape {tensor.shape}")
+    if tensor.dtype.is_complex and dtype is not dtypes.bool_:
+        raise refusal("a complex tensor cannot become a Python number here; convert its real() and imag()")
     dtype = dtype or dtype_of(tensor)
     if is_symbolic(tensor) and tensor.dtype is dtype:
         return tensor
@@ -135,6 +137,8 @@ def apply(function: Callable[..., Any], *operands: Any) -> Any:
     if len(operands) == 1:
         return marked(function(as_tensor(operands[0], widest(operands[0].dtype, dtypes.int64))))
     a, b = operands
+    if isinstance(a, complex) or isinstance(b, complex):
+        raise refusal("a number that depends on a tensor cannot become complex; keep it a tensor")
     if is_number(a) and is_number(b):
         return marked(_arithmetic(function, a, b))
     if isinstance(a, TensorBase) and isinstance(b, TensorBase):

@@ -104,7 +104,7 @@ def _range(*bounds: Any) -> Any:
     if not tensors:
         return NotImplemented
     for tensor in tensors:
-        if tensor.dtype.kind == "float" or tensor.size not in (1, -1):
+        if tensor.dtype.is_inexact or tensor.size not in (1, -1):
             raise TypeError(f"only a one-element integer tensor can be an index, got {tensor.meta}")
     range(*(1 if isinstance(bound, TensorBase) else bound for bound in bounds))  # Python's own checks
     items = [numbers.item(bound, dtypes.int64) if isinstance(bound, TensorBase) else bound for bound in bounds]

@@ -227,15 +227,21 @@ class TensorMethods:
         "A copy of x in another dtype. Floats become integers by dropping the fraction."
     def cauchy_(self, loc: float | Tensor = 0, scale: float | Tensor = 1, name: str | None = None) -> Tensor:
         "Overwrite x with Cauchy samples, whose median is `loc` and whose quartiles lie `scale` from it."
+    def cdouble(self) -> Tensor:
+        "x as complex128."
     def ceil(self, name: str | None = None) -> Tensor:
         "The smallest whole number that is not below x."
     def ceil_(self, name: str | None = None) -> Tensor:
         "The smallest whole number that is not below x."
+    def cfloat(self) -> Tensor:
+        "x as complex64."
     def chunk(self, chunks: int, axis: int | Tensor = 0, name: str | None = None) -> list[Tensor]:
         "Copies of `chunks` equal parts along `axis`."
     def clip(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor:
         "x kept within [min, max]. A bound is a number, a tensor that broadcasts, or None for no bound."
     def clip_(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor: ...
+    def complex128(self) -> Tensor: ...
+    def complex64(self) -> Tensor: ...
     def conj(self, name: str | None = None) -> Tensor:
         "The complex conjugate."
     def copy_(self, src: Tensor, blocking: bool = True) -> Tensor:
@@ -808,6 +814,10 @@ class TensorMethods:
         correction: float = 1,
     ) -> Tensor:
         "The variance. It divides by `n - correction`, or by n if `unbiased` is False."
+    def view_as_complex(self) -> Tensor:
+        "`as_complex`, which gives a copy."
+    def view_as_real(self) -> Tensor:
+        "`as_real`, which gives a copy."
     @overload
     def where(self, x: Operand, y: Operand, name: str | None = None) -> Tensor:
         "x where `condition` is set, and y elsewhere. With neither, the indices of the set elements, an axis each."
