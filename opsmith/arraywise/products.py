@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opsmith.arraywise.array import Array, apply, as_array, product
+from opsmith.arraywise.contraction_order import Tree, contraction_order
 from opsmith.arraywise.creation import dtype_or, eye, iota, zeros
 from opsmith.arraywise.dispatch import write_result
 from opsmith.arraywise.errors import unsupported
@@ -280,16 +281,18 @@ def _einsum(*operands: object, dtype: object = None, optimize: object = False) -
     wanted = dtype_or(dtype, common_dtype(*(x.array for x in parsed)))
     pending = _without_broadcasts([_Operand(converted(x.array, wanted), x.labels).without_repeats() for x in parsed])
 
-    def needed_after(pair: tuple[int, int]) -> set[int]:
-        return set(output).union(*(x.labels for at, x in enumerate(pending) if at not in pair))
+    # A size that is unknown only serves inference, where any order will do.
+    sizes = {label: n if is_known(n) else 1 for x in pending for label, n in zip(x.labels, x.array.shape, strict=True)}
 
-    def cost(pair: tuple[int, int]) -> int:
-        sizes = {label: pending[at].size_of(label) for at in pair for label in pending[at].labels}
-        return product([n if is_known(n) else 1 for label, n in sizes.items() if label in needed_after(pair)])
+    def positions(tree: Tree) -> set[int]:
+        return {tree} if isinstance(tree, int) else positions(tree[0]) | positions(tree[1])
 
-    while len(pending) > 1:
-        pair = min(((i, j) for j in range(len(pending)) for i in range(j)), key=cost)
-        pending[pair[0]] = _contract(pending[pair[0]], pending[pair[1]], needed_after(pair))
-        del pending[pair[1]]
-    result = pending[0].summed(set(output)).arranged(output)
+    def evaluated(tree: Tree) -> _Operand:
+        if isinstance(tree, int):
+            return pending[tree]
+        others = (x.labels for at, x in enumerate(pending) if at not in positions(tree))
+        return _contract(evaluated(tree[0]), evaluated(tree[1]), set(output).union(*others))
+
+    order = contraction_order([set(x.labels) for x in pending], set(output), sizes)
+    result = evaluated(order).summed(set(output)).arranged(output)
     return result if result.ndim else Array(result.term, is_scalar=True)

@@ -10,6 +10,7 @@ from opsmith.generated.methods import *  # noqa: F403
 from opsmith.tensor import (
     complex_numbers,
     creation,
+    decompositions,
     distributions,
     indexing,
     interop,
@@ -18,6 +19,7 @@ from opsmith.tensor import (
     logic,
     manipulation,
     math,
+    products,
     random,
     reduction,
     running,
@@ -25,6 +27,7 @@ from opsmith.tensor import (
 )
 from opsmith.tensor.complex_numbers import *  # noqa: F403
 from opsmith.tensor.creation import *  # noqa: F403
+from opsmith.tensor.decompositions import *  # noqa: F403
 from opsmith.tensor.distributions import *  # noqa: F403
 from opsmith.tensor.indexing import *  # noqa: F403
 from opsmith.tensor.interop import *  # noqa: F403
@@ -33,6 +36,7 @@ from opsmith.tensor.linalg import *  # noqa: F403
 from opsmith.tensor.logic import *  # noqa: F403
 from opsmith.tensor.manipulation import *  # noqa: F403
 from opsmith.tensor.math import *  # noqa: F403
+from opsmith.tensor.products import *  # noqa: F403
 from opsmith.tensor.random import *  # noqa: F403
 from opsmith.tensor.reduction import *  # noqa: F403
 from opsmith.tensor.running import *  # noqa: F403
@@ -43,6 +47,7 @@ if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and withou
         _methods,
         complex_numbers,
         creation,
+        decompositions,
         distributions,
         indexing,
         interop,
@@ -51,6 +56,7 @@ if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and withou
         logic,
         manipulation,
         math,
+        products,
         random,
         reduction,
         running,

@@ -2,74 +2,15 @@
 
 from __future__ import annotations
 
-from opsmith.generated import _C_ops, definitions
+from opsmith.generated import _C_ops
 from opsmith.generated.methods import mm as mm
 from opsmith.runtime import normalize_axes
-from opsmith.runtime.core.mode import mode
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.manipulation import moveaxis, rank_of, swapaxes
-from opsmith.tensor.precision import in_float32
 
-__all__ = ["addmm", "bmm", "diag", "diagonal", "dot", "matrix_transpose", "mv", "outer", "trace"]
-
-
-def _require_ranks(caller: str, x: Tensor, y: Tensor, *ranks: tuple[int, int]) -> None:
-    if (rank_of(caller, x), rank_of(caller, y)) not in ranks:
-        allowed = ", or ".join(f"{a} and {b}" for a, b in ranks)
-        raise ValueError(f"{caller}: the operands must have {allowed} axes, got shapes {x.shape} and {y.shape}")
-
-
-def _require_equal(caller: str, what: str, a: list[int], b: list[int]) -> None:
-    if any(m != n and min(m, n) >= 0 for m, n in zip(a, b, strict=True)):
-        raise ValueError(f"{caller}: the {what} must be equal, got {a} and {b}")
-
-
-@method
-def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
-    """The products of two batches of matrices."""
-    _require_ranks("bmm", x, y, (3, 3))
-    _require_equal("bmm", "batch sizes", x.shape[:1], y.shape[:1])
-    return named(_C_ops.matmul(x, y), name)
-
-
-@method
-def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
-    """A matrix times a vector."""
-    _require_ranks("mv", x, vec, (2, 1))
-    return named(_C_ops.matmul(x, vec), name)
-
-
-@method
-def addmm(
-    input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
-) -> Tensor:
-    """`beta * input + alpha * (x @ y)`."""
-    _require_ranks("addmm", x, y, (2, 2))
-
-    def combine(input: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        product = _C_ops.matmul(x, y)
-        return _C_ops.expand_as(input, product) * beta + product * alpha
-
-    if not (x.dtype.is_half and y.dtype.is_half):  # mixed precision may choose half for the product, as for `linear`
-        return named(combine(input, x, y), name)
-    return named(in_float32(definitions.add, combine, input, x, y), name)
-
-
-@method
-def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
-    """The inner product of two vectors, or of each row of x with that row of y."""
-    _require_ranks("dot", x, y, (1, 1), (2, 2))
-    _require_equal("dot", "shapes", x.shape, y.shape)
-    if x.dtype.is_half and y.dtype is x.dtype and mode.amp is None:  # a product widens as it goes
-        return named(_C_ops.squeeze(_C_ops.matmul(_C_ops.unsqueeze(x, -2), _C_ops.unsqueeze(y, -1)), [-2, -1]), name)
-    return named(in_float32(definitions.multiply, _summed_products, x, y), name)
-
-
-def _summed_products(x: Tensor, y: Tensor) -> Tensor:
-    product = _C_ops.multiply(x, y)
-    return _C_ops.sum(product, -1, product.dtype)
+__all__ = ["diag", "diagonal", "matrix_transpose", "outer"]
 
 
 @method
@@ -100,12 +41,6 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: s
     row, column, step = max(-offset, 0), max(offset, 0), columns + 1
     start, count = row * columns + column, max(min(rows - row, columns - column), 0)
     return named(_C_ops.flatten(x, -2, -1)[..., start : start + count * step : step], name)
-
-
-@method
-def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
-    """The sum of `diagonal`."""
-    return named(_C_ops.sum(diagonal(x, offset, axis1, axis2), -1, x.dtype), name)
 
 
 @method

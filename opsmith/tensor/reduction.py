@@ -189,20 +189,21 @@ def norm(
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """A vector norm along one axis or of the flattened x, or a matrix norm over two axes.
+    """A matrix norm over two axes, or a vector norm over any other number of them or of the flattened x.
 
     The default is the root of the sum of squares, which is also p="fro". For a matrix, p=1 is the largest sum of
-    magnitudes in a column and p=inf that in a row; their negatives give the smallest.
+    magnitudes in a column and p=inf that in a row, and p=2 the largest singular value; their negatives give the
+    smallest. "nuc" is the sum of the singular values.
     """
     refuse_out("norm", out)
     axes = _listed(axis)
-    if len(axes) > 2:
-        raise ValueError(f"norm: axis must name one axis or two, got {axis}")
+    if isinstance(p, str) and p not in ("fro", "nuc"):
+        raise ValueError(f"norm: p must be a number, 'fro', 'nuc' or None, got {p!r}")
     if p == "nuc" or (len(axes) == 2 and p in (2, -2)):
-        raise NotImplementedError(f"norm: the matrix norm p={p!r} needs singular values, which are not supported")
-    if isinstance(p, str) and p != "fro":
-        raise ValueError(f"norm: p must be a number, 'fro' or None, got {p!r}")
-    if p is None or isinstance(p, str) or len(axes) < 2:
+        return named(_norm_of_singular_values(cast_if(x, dtype), p, axes or list(range(x.ndim)), keepdim), name)
+    if isinstance(x, TensorBase) and (x.dtype if dtype is None else as_dtype(dtype)).is_complex:
+        x, dtype = magnitudes(cast_if(x, dtype)), None
+    if p is None or isinstance(p, str) or len(axes) != 2:
         order = 2.0 if p is None or isinstance(p, str) else p
         if dtype is not None and order != 0 and _casts_in_parts(x, axis, dtype):
             return named(
@@ -210,11 +211,31 @@ def norm(
             )
         return named(_C_ops.p_norm(cast_if(x, dtype), order, axes, keepdim), name)
     if abs(p) not in (1, _INFINITY):
-        raise ValueError(f"norm: for a matrix, p must be 'fro', 1, -1, inf or -inf, got {p!r}")
+        raise ValueError(f"norm: for a matrix, p must be 'fro', 'nuc', 1, -1, 2, -2, inf or -inf, got {p!r}")
     summed_axis = axes[0] if abs(p) == 1 else axes[1]
     sums = _C_ops.p_norm(cast_if(x, dtype), 1.0, summed_axis, True)
     extreme = _C_ops.max if p > 0 else _C_ops.min
     return named(extreme(sums, axes, keepdim), name)
+
+
+def _norm_of_singular_values(x: Tensor, p: float | str | None, axes: list[int], keepdim: bool) -> Tensor:
+    if len(axes) != 2:
+        raise ValueError(f"norm: p='nuc' needs two axes, got {axes}")
+    pair = normalize_axes(axes, x.ndim, "norm: axis")
+    values = singular_values(_C_ops.transpose(x, [*(axis for axis in range(x.ndim) if axis not in pair), *pair]))
+    result = _C_ops.p_norm(values, 1.0 if p == "nuc" else _INFINITY if p == 2 else -_INFINITY, -1)
+    return _C_ops.unsqueeze(result, sorted(pair)) if keepdim else result
+
+
+def singular_values(x: Tensor) -> Tensor:
+    """A gradient will need the vectors, and one decomposition is cheaper than two."""
+    needs_vectors = isinstance(x, TensorBase) and mode.grad_enabled and not x.stop_gradient
+    return _C_ops.svd(x)[1] if needs_vectors else _C_ops.svdvals(x)
+
+
+def magnitudes(x: Tensor) -> Tensor:
+    """What has the norms of x, and is real."""
+    return _C_ops.abs(x) if isinstance(x, TensorBase) and x.dtype.is_complex else x
 
 
 def cast_if(x: Tensor, dtype: DTypeLike | None) -> Tensor:

@@ -157,11 +157,9 @@ def test_dtype_and_correction():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda x: x.norm("nuc"), NotImplementedError, "p='nuc'"),
-        (lambda x: x.norm(2, [0, 1]), NotImplementedError, "singular values"),
+        (lambda x: x.norm("nuc", 0), ValueError, "p='nuc' needs two axes"),
         (lambda x: x.norm(3, [0, 1]), ValueError, "for a matrix"),
         (lambda x: x.norm("max"), ValueError, "p must be"),
-        (lambda x: x.norm(1, [0, 1, 2]), ValueError, "one axis or two"),
         (lambda x: x.norm(1, [0, 0]), ValueError, "twice"),
         (lambda x: x.prod(out=x), NotImplementedError, "prod: `out`"),
         (lambda x: x.var(unbiased=True, correction=0), ValueError, "not both"),
