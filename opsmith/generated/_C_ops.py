@@ -39,6 +39,8 @@ __all__ = [
     "add_n",
     "add_n_grad",
     "add_position_encoding",
+    "addmm",
+    "addmm_",
     "adjust_gradient_",
     "adjust_master_gradient_",
     "affine_channel",
@@ -78,6 +80,8 @@ __all__ = [
     "atanh_",
     "attention",
     "attention_grad",
+    "baddbmm",
+    "baddbmm_",
     "barrier",
     "batch_norm",
     "batch_norm_grad",
@@ -101,6 +105,7 @@ __all__ = [
     "bitwise_right_shift_",
     "bitwise_xor",
     "bitwise_xor_",
+    "bmm",
     "broadcast",
     "broadcast_",
     "c_embedding",
@@ -108,11 +113,15 @@ __all__ = [
     "cast",
     "cast_grad",
     "cbrt",
+    "cdist",
     "ceil",
     "ceil_",
     "celu",
     "channel_shuffle",
     "check_finite_and_unscale_",
+    "cholesky",
+    "cholesky_grad",
+    "cholesky_solve",
     "clip",
     "clip_",
     "clip_by_norm",
@@ -160,6 +169,8 @@ __all__ = [
     "cumsum_grad",
     "depthwise_conv2d",
     "depthwise_conv2d_transpose",
+    "det",
+    "det_grad",
     "diag_embed",
     "digamma",
     "digamma_",
@@ -168,9 +179,18 @@ __all__ = [
     "dist",
     "divide",
     "divide_",
+    "dot",
     "dropout",
     "dropout_grad",
     "edit_distance",
+    "eig",
+    "eig_grad",
+    "eigh",
+    "eigh_grad",
+    "eigvals",
+    "eigvalsh",
+    "eigvalsh_grad",
+    "einsum",
     "elementwise_pow",
     "elementwise_pow_",
     "elu",
@@ -239,6 +259,7 @@ __all__ = [
     "fused_batch_norm_act_",
     "fused_bn_add_activation",
     "fused_bn_add_activation_",
+    "fused_gemm_epilogue",
     "gammainc",
     "gammainc_",
     "gammainc_grad",
@@ -304,6 +325,8 @@ __all__ = [
     "index_select_double_grad",
     "index_select_grad",
     "instance_norm",
+    "inverse",
+    "inverse_grad",
     "isclose",
     "isfinite",
     "isinf",
@@ -355,6 +378,13 @@ __all__ = [
     "logsumexp",
     "logsumexp_grad",
     "lp_pool2d",
+    "lstsq",
+    "lstsq_grad",
+    "lu",
+    "lu_",
+    "lu_grad",
+    "lu_solve",
+    "lu_unpack",
     "masked_fill",
     "masked_fill_",
     "masked_select",
@@ -364,6 +394,12 @@ __all__ = [
     "masked_softmax_grad",
     "matmul",
     "matmul_grad",
+    "matrix_exp",
+    "matrix_exp_grad",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_rank_atol_rtol",
+    "matrix_rank_tol",
     "max",
     "max_grad",
     "max_pool2d_with_index",
@@ -398,6 +434,7 @@ __all__ = [
     "multiply_",
     "multiply_grad",
     "muon_",
+    "mv",
     "nadam_",
     "nan_to_num",
     "nan_to_num_",
@@ -411,6 +448,7 @@ __all__ = [
     "nll_loss_grad",
     "nonzero",
     "nonzero_rows",
+    "norm",
     "not_equal",
     "numel",
     "one_hot",
@@ -426,6 +464,9 @@ __all__ = [
     "pad3d",
     "pad_double_grad",
     "pad_grad",
+    "pdist",
+    "pinv",
+    "pinv_grad",
     "pixel_shuffle",
     "pixel_shuffle_grad",
     "pixel_unshuffle",
@@ -454,6 +495,8 @@ __all__ = [
     "put_along_axis_double_grad",
     "put_along_axis_grad",
     "put_rows_",
+    "qr",
+    "qr_grad",
     "radam_",
     "randint",
     "randperm",
@@ -528,12 +571,16 @@ __all__ = [
     "sinc_",
     "sinh",
     "sinh_",
+    "slogdet",
+    "slogdet_grad",
     "softmax",
     "softmax_grad",
     "softplus",
     "softplus_",
     "softshrink",
     "softsign",
+    "solve",
+    "solve_grad",
     "spectral_norm",
     "split",
     "split_as",
@@ -572,6 +619,12 @@ __all__ = [
     "sum_grad",
     "sum_over_ranks",
     "sum_over_ranks_grad",
+    "svd",
+    "svd_grad",
+    "svdvals",
+    "svdvals_grad",
+    "swap_rows",
+    "swap_rows_grad",
     "swiglu",
     "swish",
     "sync_batch_norm_",
@@ -596,9 +649,12 @@ __all__ = [
     "torch_adam_",
     "torch_rmsprop_",
     "torch_sgd_",
+    "trace",
     "transpose",
     "transpose_",
     "transpose_grad",
+    "triangular_solve",
+    "triangular_solve_grad",
     "tril",
     "tril_",
     "tril_grad",
@@ -7763,6 +7819,658 @@ def as_real_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
     return _self.as_complex(out_grad)
 
 
+def solve(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The solution of `x @ out = y`. y holds vectors if it has one axis, or the shape of x without its last.
+
+    Generated from `solve` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.solve(x, y)
+    return _mode.route(_ir.SolveOp, x, y)
+
+
+def solve_grad(
+    x: _rt.TensorLike,
+    y: _rt.TensorLike,
+    out: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `solve`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `solve_grad` in linalg.yaml.
+    """
+    return _ops.solve_grad.rule(x, y, out, out_grad, _wanted[0])
+
+
+def triangular_solve(
+    x: _rt.TensorLike,
+    y: _rt.TensorLike,
+    upper: bool = True,
+    transpose: bool = False,
+    unitriangular: bool = False,
+) -> _rt.Tensor:
+    """The solution of `x @ out = y`, or that for x's transpose, reading one triangle of x. With
+    `unitriangular`, its diagonal is taken to hold ones.
+
+    Generated from `triangular_solve` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.triangular_solve(x, y, upper, transpose, unitriangular)
+    return _mode.route(_ir.TriangularSolveOp, x, y, upper, transpose, unitriangular)
+
+
+def triangular_solve_grad(
+    x: _rt.TensorLike,
+    out: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    upper: bool,
+    transpose: bool,
+    unitriangular: bool,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `triangular_solve`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `triangular_solve_grad` in linalg.yaml.
+    """
+    return _ops.triangular_solve_grad.rule(x, out, out_grad, upper, transpose, unitriangular, _wanted[0])
+
+
+def cholesky_solve(x: _rt.TensorLike, y: _rt.TensorLike, upper: bool = False) -> _rt.Tensor:
+    """The solution of `a @ out = x`, where y is the Cholesky factor of a.
+
+    Generated from `cholesky_solve` in linalg.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.cholesky_solve):
+        return _rt.cast_whole(_ops.cholesky_solve, _self.cholesky_solve, x, y, upper)
+    return _ops.cholesky_solve.decompose(x, y, upper)
+
+
+def lu_solve(b: _rt.TensorLike, lu: _rt.TensorLike, pivots: _rt.TensorLike, trans: str = "N") -> _rt.Tensor:
+    """The solution of `a @ out = b`, from what `lu` gives for a. "T" solves for its transpose, and "C" its
+    adjoint.
+
+    Generated from `lu_solve` in linalg.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.lu_solve):
+        return _rt.cast_whole(_ops.lu_solve, _self.lu_solve, b, lu, pivots, trans)
+    return _ops.lu_solve.decompose(b, lu, pivots, trans)
+
+
+def inverse(x: _rt.TensorLike) -> _rt.Tensor:
+    """The inverse of each matrix. A singular one is an error.
+
+    Generated from `inverse` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.inverse(x)
+    return _mode.route(_ir.InverseOp, x)
+
+
+def inverse_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `inverse`.
+
+    Generated from `inverse_grad` in linalg.yaml.
+    """
+    return _ops.inverse_grad.rule(out, out_grad)
+
+
+def lstsq(
+    x: _rt.TensorLike, y: _rt.TensorLike, rcond: _rt.Scalar = 0.0, driver: str = "gels"
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """The shortest solution that minimises the norm of `x @ solution - y`, by the LAPACK routine `driver`.
+    Singular values below `rcond` times the largest count as zero. A result that the driver does not give is
+    empty, and so are the squared residuals unless x is taller than wide.
+
+    Generated from `lstsq` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.lstsq(x, y, rcond, driver)
+    return _mode.route(_ir.LstsqOp, x, y, rcond, driver)
+
+
+def lstsq_grad(
+    x: _rt.TensorLike,
+    y: _rt.TensorLike,
+    out: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    residuals_grad: _rt.TensorLike | None,
+    s_grad: _rt.TensorLike | None,
+    rcond: _rt.Scalar,
+    driver: str,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `lstsq`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `lstsq_grad` in linalg.yaml.
+    """
+    return _ops.lstsq_grad.rule(x, y, out, out_grad, residuals_grad, s_grad, rcond, driver)
+
+
+def cholesky(x: _rt.TensorLike, upper: bool = False) -> _rt.Tensor:
+    """The lower triangle l with `l @ l.mT.conj() == x`, or its adjoint if `upper`. It reads only that
+    triangle of x.
+
+    Generated from `cholesky` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.cholesky(x, upper)
+    return _mode.route(_ir.CholeskyOp, x, upper)
+
+
+def cholesky_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, upper: bool) -> _rt.Tensor:
+    """The gradient of `cholesky`.
+
+    Generated from `cholesky_grad` in linalg.yaml.
+    """
+    return _ops.cholesky_grad.rule(out, out_grad, upper)
+
+
+def qr(x: _rt.TensorLike, mode: str = "reduced") -> tuple[_rt.Tensor, _rt.Tensor]:
+    """q with orthonormal columns and an upper triangle r, whose product is x. The mode "complete" makes q
+    square, and "r" leaves it empty.
+
+    Generated from `qr` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.qr(x, mode)
+    return _mode.route(_ir.QrOp, x, mode)
+
+
+def qr_grad(
+    x: _rt.TensorLike,
+    q: _rt.TensorLike,
+    r: _rt.TensorLike,
+    q_grad: _rt.TensorLike,
+    r_grad: _rt.TensorLike,
+    mode: str,
+) -> _rt.Tensor:
+    """The gradient of `qr`.
+
+    Generated from `qr_grad` in linalg.yaml.
+    """
+    return _ops.qr_grad.rule(x, q, r, q_grad, r_grad, mode)
+
+
+def lu(x: _rt.TensorLike, pivot: bool = True) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """The LU factors in one matrix, the row that each row was swapped with, and the first pivot that is zero,
+    or else 0. Rows and pivots count from 1.
+
+    Generated from `lu` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.lu(x, pivot)
+    return _mode.route(_ir.LuOp, x, pivot)
+
+
+def lu_(x: _rt.TensorLike, pivot: bool = True) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """The LU factors in one matrix, the row that each row was swapped with, and the first pivot that is zero,
+    or else 0. Rows and pivots count from 1.
+
+    Works in place: it writes into `x`.
+
+    Generated from `lu` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.lu_(x, pivot)
+    return _mode.route(_ir.Lu_Op, x, pivot)
+
+
+def lu_grad(out: _rt.TensorLike, pivots: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `lu`.
+
+    Generated from `lu_grad` in linalg.yaml.
+    """
+    return _ops.lu_grad.rule(out, pivots, out_grad)
+
+
+def lu_unpack(
+    x: _rt.TensorLike, y: _rt.TensorLike, unpack_ludata: bool = True, unpack_pivots: bool = True
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """The matrices p, l and u, whose product is what `lu` has packed into x and the pivots y. Those left out
+    are empty.
+
+    Generated from `lu_unpack` in linalg.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.lu_unpack):
+        return _rt.cast_whole(_ops.lu_unpack, _self.lu_unpack, x, y, unpack_ludata, unpack_pivots)
+    return _ops.lu_unpack.decompose(x, y, unpack_ludata, unpack_pivots)
+
+
+def swap_rows(x: _rt.TensorLike, pivots: _rt.TensorLike, reverse: bool = False) -> _rt.Tensor:
+    """x with each row in turn swapped for the one that its pivot names, counting from 1. `reverse` undoes
+    that.
+
+    Generated from `swap_rows` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.swap_rows(x, pivots, reverse)
+    return _mode.route(_ir.SwapRowsOp, x, pivots, reverse)
+
+
+def swap_rows_grad(pivots: _rt.TensorLike, out_grad: _rt.TensorLike, reverse: bool) -> _rt.Tensor:
+    """The gradient of `swap_rows`.
+
+    Generated from `swap_rows_grad` in linalg.yaml.
+    """
+    return _self.swap_rows(out_grad, pivots, not reverse)
+
+
+def det(x: _rt.TensorLike) -> _rt.Tensor:
+    """The determinant of each matrix.
+
+    Generated from `det` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.det(x)
+    return _mode.route(_ir.DetOp, x)
+
+
+def det_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `det`.
+
+    Generated from `det_grad` in linalg.yaml.
+    """
+    if _mode.grad_enabled:
+        return _ops.det_grad.rule(x, out, out_grad)
+    if _mode.route is None:
+        return _eager.det_grad(x, out, out_grad)
+    return _mode.route(_ir.DetGradOp, x, out, out_grad)
+
+
+def slogdet(x: _rt.TensorLike) -> _rt.Tensor:
+    """The sign of each determinant and the logarithm of its magnitude, stacked on a new first axis.
+
+    Generated from `slogdet` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.slogdet(x)
+    return _mode.route(_ir.SlogdetOp, x)
+
+
+def slogdet_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `slogdet`.
+
+    Generated from `slogdet_grad` in linalg.yaml.
+    """
+    return _ops.slogdet_grad.rule(x, out, out_grad)
+
+
+def eigh(x: _rt.TensorLike, UPLO: str = "L") -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns. It reads one triangle
+    of x.
+
+    Generated from `eigh` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.eigh(x, UPLO)
+    return _mode.route(_ir.EighOp, x, UPLO)
+
+
+def eigh_grad(
+    out_w: _rt.TensorLike,
+    out_v: _rt.TensorLike,
+    out_w_grad: _rt.TensorLike,
+    out_v_grad: _rt.TensorLike | None = None,
+) -> _rt.Tensor:
+    """The gradient of `eigh`.
+
+    Generated from `eigh_grad` in linalg.yaml.
+    """
+    return _ops.eigh_grad.rule(out_w, out_v, out_w_grad, out_v_grad)
+
+
+def eigvalsh(x: _rt.TensorLike, uplo: str = "L", is_test: bool = False) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """As eigh. With `is_test` the eigenvectors are left empty, which is quicker unless a gradient follows.
+
+    Generated from `eigvalsh` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.eigvalsh(x, uplo, is_test)
+    return _mode.route(_ir.EigvalshOp, x, uplo, is_test)
+
+
+def eigvalsh_grad(
+    x: _rt.TensorLike,
+    w: _rt.TensorLike,
+    v: _rt.TensorLike,
+    w_grad: _rt.TensorLike,
+    v_grad: _rt.TensorLike | None,
+    uplo: str,
+    is_test: bool,
+) -> _rt.Tensor:
+    """The gradient of `eigvalsh`.
+
+    Generated from `eigvalsh_grad` in linalg.yaml.
+    """
+    return _ops.eigvalsh_grad.rule(x, w, v, w_grad, v_grad, uplo, is_test)
+
+
+def eig(x: _rt.TensorLike) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The complex eigenvalues of any square matrix, in no set order, and its eigenvectors as columns of
+    length 1.
+
+    Generated from `eig` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.eig(x)
+    return _mode.route(_ir.EigOp, x)
+
+
+def eig_grad(
+    x: _rt.TensorLike,
+    out_w: _rt.TensorLike,
+    out_v: _rt.TensorLike,
+    out_w_grad: _rt.TensorLike,
+    out_v_grad: _rt.TensorLike | None = None,
+) -> _rt.Tensor:
+    """The gradient of `eig`.
+
+    Generated from `eig_grad` in linalg.yaml.
+    """
+    return _ops.eig_grad.rule(x, out_w, out_v, out_w_grad, out_v_grad)
+
+
+def eigvals(x: _rt.TensorLike) -> _rt.Tensor:
+    """The eigenvalues that eig gives, without their gradient.
+
+    Generated from `eigvals` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.eigvals(x)
+    return _mode.route(_ir.EigvalsOp, x)
+
+
+def svd(x: _rt.TensorLike, full_matrices: bool = False) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """u, the descending singular values s, and vh, such that x is `u @ diag(s) @ vh`. With `full_matrices`, u
+    and vh are filled out to be square.
+
+    Generated from `svd` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.svd(x, full_matrices)
+    return _mode.route(_ir.SvdOp, x, full_matrices)
+
+
+def svd_grad(
+    u: _rt.TensorLike,
+    s: _rt.TensorLike,
+    vh: _rt.TensorLike,
+    u_grad: _rt.TensorLike | None,
+    s_grad: _rt.TensorLike,
+    vh_grad: _rt.TensorLike | None,
+    full_matrices: bool,
+) -> _rt.Tensor:
+    """The gradient of `svd`.
+
+    Generated from `svd_grad` in linalg.yaml.
+    """
+    return _ops.svd_grad.rule(u, s, vh, u_grad, s_grad, vh_grad, full_matrices)
+
+
+def svdvals(x: _rt.TensorLike) -> _rt.Tensor:
+    """The singular values, in descending order.
+
+    Generated from `svdvals` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.svdvals(x)
+    return _mode.route(_ir.SvdvalsOp, x)
+
+
+def svdvals_grad(x: _rt.TensorLike, s_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `svdvals`.
+
+    Generated from `svdvals_grad` in linalg.yaml.
+    """
+    return _ops.svdvals_grad.rule(x, s_grad)
+
+
+def matrix_rank(
+    x: _rt.TensorLike, tol: float, use_default_tol: bool = True, hermitian: bool = False
+) -> _rt.Tensor:
+    """How many singular values exceed tol, or by default the largest times the longer side times the dtype's
+    epsilon.
+
+    Generated from `matrix_rank` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.matrix_rank(x, tol, use_default_tol, hermitian)
+    return _mode.route(_ir.MatrixRankOp, x, tol, use_default_tol, hermitian)
+
+
+def matrix_rank_tol(
+    x: _rt.TensorLike, atol_tensor: _rt.TensorLike, use_default_tol: bool = True, hermitian: bool = False
+) -> _rt.Tensor:
+    """As matrix_rank, with tolerances that broadcast against the batch.
+
+    Generated from `matrix_rank_tol` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.matrix_rank_tol(x, atol_tensor, use_default_tol, hermitian)
+    return _mode.route(_ir.MatrixRankTolOp, x, atol_tensor, use_default_tol, hermitian)
+
+
+def matrix_rank_atol_rtol(
+    x: _rt.TensorLike, atol: _rt.TensorLike, rtol: _rt.TensorLike | None = None, hermitian: bool = False
+) -> _rt.Tensor:
+    """How many singular values exceed both atol, and rtol times the largest. An absent rtol is 0 where atol
+    is positive, and elsewhere as in matrix_rank.
+
+    Generated from `matrix_rank_atol_rtol` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.matrix_rank_atol_rtol(x, atol, rtol, hermitian)
+    return _mode.route(_ir.MatrixRankAtolRtolOp, x, atol, rtol, hermitian)
+
+
+def matrix_power(x: _rt.TensorLike, n: int) -> _rt.Tensor:
+    """The product of n copies of each matrix, or of -n copies of its inverse.
+
+    Generated from `matrix_power` in linalg.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.matrix_power):
+        return _rt.cast_whole(_ops.matrix_power, _self.matrix_power, x, n)
+    return _ops.matrix_power.decompose(x, n)
+
+
+def matrix_exp(x: _rt.TensorLike) -> _rt.Tensor:
+    """The matrix exponential. It is NaN for a matrix that is not finite.
+
+    Generated from `matrix_exp` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.matrix_exp(x)
+    return _mode.route(_ir.MatrixExpOp, x)
+
+
+def matrix_exp_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `matrix_exp`.
+
+    Generated from `matrix_exp_grad` in linalg.yaml.
+    """
+    return _ops.matrix_exp_grad.rule(x, out_grad)
+
+
+def pinv(x: _rt.TensorLike, rcond: float = 1e-15, hermitian: bool = False) -> _rt.Tensor:
+    """The Moore-Penrose pseudo-inverse, for which singular values up to `rcond` times the largest count as
+    zero. With `hermitian` it reads only the lower triangle.
+
+    Generated from `pinv` in linalg.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.pinv):
+        return _rt.cast_whole(_ops.pinv, _self.pinv, x, rcond, hermitian)
+    return _rt.with_gradient(
+        _ops.pinv, _self._pinv_result, lambda: _ops.pinv.decompose(x, rcond, hermitian), x, rcond, hermitian
+    )
+
+
+def pinv_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, rcond: float, hermitian: bool) -> _rt.Tensor:
+    """The gradient of `pinv`.
+
+    Generated from `pinv_grad` in linalg.yaml.
+    """
+    return _ops.pinv_grad.rule(x, out_grad, rcond, hermitian)
+
+
+def bmm(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The products of two batches of matrices.
+
+    Generated from `bmm` in linalg.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.bmm):
+        return _rt.cast_whole(_ops.bmm, _self.bmm, x, y)
+    return _ops.bmm.decompose(x, y)
+
+
+def mv(x: _rt.TensorLike, vec: _rt.TensorLike) -> _rt.Tensor:
+    """A matrix times a vector.
+
+    Generated from `mv` in linalg.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.mv):
+        return _rt.cast_whole(_ops.mv, _self.mv, x, vec)
+    return _ops.mv.decompose(x, vec)
+
+
+def dot(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The sum of the products of two vectors, or of each row of x with that row of y.
+
+    Generated from `dot` in linalg.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.dot):
+        return _rt.cast_whole(_ops.dot, _self.dot, x, y)
+    return _ops.dot.decompose(x, y)
+
+
+def addmm(
+    input: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike, beta: float = 1.0, alpha: float = 1.0
+) -> _rt.Tensor:
+    """The sum `beta * input + alpha * (x @ y)`, for matrices x and y.
+
+    Generated from `addmm` in linalg.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.addmm):
+        return _rt.cast_whole(_ops.addmm, _self.addmm, input, x, y, beta, alpha)
+    return _ops.addmm.decompose(input, x, y, beta, alpha)
+
+
+def addmm_(
+    input: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike, beta: float = 1.0, alpha: float = 1.0
+) -> _rt.Tensor:
+    """The sum `beta * input + alpha * (x @ y)`, for matrices x and y.
+
+    Works in place: it writes into `input`.
+
+    Generated from `addmm` in linalg.yaml.
+    """
+    return _ops.addmm.update(None, _self.addmm, input, x, y, beta, alpha)
+
+
+def baddbmm(
+    input: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike, beta: float = 1.0, alpha: float = 1.0
+) -> _rt.Tensor:
+    """The sum `beta * input + alpha * (x @ y)`, for batches of matrices x and y.
+
+    Generated from `baddbmm` in linalg.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.baddbmm):
+        return _rt.cast_whole(_ops.baddbmm, _self.baddbmm, input, x, y, beta, alpha)
+    return _ops.baddbmm.decompose(input, x, y, beta, alpha)
+
+
+def baddbmm_(
+    input: _rt.TensorLike, x: _rt.TensorLike, y: _rt.TensorLike, beta: float = 1.0, alpha: float = 1.0
+) -> _rt.Tensor:
+    """The sum `beta * input + alpha * (x @ y)`, for batches of matrices x and y.
+
+    Works in place: it writes into `input`.
+
+    Generated from `baddbmm` in linalg.yaml.
+    """
+    return _ops.baddbmm.update(None, _self.baddbmm, input, x, y, beta, alpha)
+
+
+def fused_gemm_epilogue(
+    x: _rt.TensorLike, y: _rt.TensorLike, bias: _rt.TensorLike, trans_x: bool, trans_y: bool, activation: str
+) -> tuple[_rt.Tensor, _rt.Tensor | None]:
+    """The activation of `x @ y + bias`, and if there is one, also its argument. "gelu" is the approximation
+    by tanh.
+
+    Generated from `fused_gemm_epilogue` in linalg.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.fused_gemm_epilogue):
+        return _rt.cast_whole(
+            _ops.fused_gemm_epilogue, _self.fused_gemm_epilogue, x, y, bias, trans_x, trans_y, activation
+        )
+    return _ops.fused_gemm_epilogue.decompose(x, y, bias, trans_x, trans_y, activation)
+
+
+def trace(x: _rt.TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> _rt.Tensor:
+    """The sum of the elements whose index on `axis2` exceeds that on `axis1` by `offset`.
+
+    Generated from `trace` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.trace(x, offset, axis1, axis2)
+    return _mode.route(_ir.TraceOp, x, offset, axis1, axis2)
+
+
+def einsum(
+    x: _rt.Sequence[_rt.TensorLike], equation: str
+) -> tuple[_rt.Tensor, list[_rt.Tensor], list[_rt.Tensor]]:
+    """The sum of products that `equation` names, in Einstein's notation. The other outputs hold empty
+    tensors.
+
+    Generated from `einsum` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.einsum(x, equation)
+    return _mode.route(_ir.EinsumOp, x, equation)
+
+
+def cdist(
+    x: _rt.TensorLike,
+    y: _rt.TensorLike,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) -> _rt.Tensor:
+    """The p-norm of each row of x minus each row of y. Euclidean ones may come from a matrix product, which
+    is quicker but less exact for rows that lie close: by default where there are over 25 rows.
+
+    Generated from `cdist` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.cdist(x, y, p, compute_mode)
+    return _mode.route(_ir.CdistOp, x, y, p, compute_mode)
+
+
+def pdist(x: _rt.TensorLike, p: float = 2.0) -> _rt.Tensor:
+    """The p-norm of each row of x minus each later row, in one vector.
+
+    Generated from `pdist` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.pdist(x, p)
+    return _mode.route(_ir.PdistOp, x, p)
+
+
+def norm(x: _rt.TensorLike, axis: int, epsilon: float, is_test: bool) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """x over its Euclidean norm along `axis`, and that norm, with `epsilon` added under the root.
+
+    Generated from `norm` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager.norm(x, axis, epsilon, is_test)
+    return _mode.route(_ir.NormOp, x, axis, epsilon, is_test)
+
+
 def group_norm(
     x: _rt.TensorLike,
     scale: _rt.TensorLike | None = None,
@@ -10377,6 +11085,18 @@ def pad3d(
     if _mode.route is not None and _rt.is_cast_whole(_ops.pad3d):
         return _rt.cast_whole(_ops.pad3d, _self.pad3d, x, paddings, mode, pad_value, data_format)
     return _ops.pad3d.decompose(x, paddings, mode, pad_value, data_format)
+
+
+def _pinv_result(
+    x: _rt.TensorLike, out_value: _rt.TensorLike, rcond: float = 1e-15, hermitian: bool = False
+) -> _rt.Tensor:
+    """A copy of the results of `pinv`, with the gradient that its entry states.
+
+    Generated from `_pinv_result` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _eager._pinv_result(x, out_value, rcond, hermitian)
+    return _mode.route(_ir.PinvResultOp, x, out_value, rcond, hermitian)
 
 
 def _dirichlet_result(alpha: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:

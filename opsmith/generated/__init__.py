@@ -13,6 +13,7 @@ _rt.require_specs(
         "op_compat.yaml": "691e6faa33ca37dc",
         "ops/collectives.yaml": "46b9a57b85c7c940",
         "ops/complex.yaml": "ad7aa14500d12413",
+        "ops/linalg.yaml": "2f7adeba0f066803",
         "ops/norms.yaml": "ea706124cab6e8df",
         "ops/random.yaml": "816a5f5bb14e0fe9",
         "ops/recurrent.yaml": "9d7ec76bacaf2f58",

@@ -7184,6 +7184,739 @@ as_real_grad = _rt.Op(
     is_backward=True,
 )
 
+# From linalg.yaml.
+solve = _rt.Op(
+    _LIBRARY,
+    "solve",
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.linalg.solvers", "SolveInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.linalg.solvers", "solve", ("x", "y")),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+solve_grad = _rt.Op(
+    _LIBRARY,
+    "solve_grad",
+    inputs=(_rt.Input("x"), _rt.Input("y", shape_only=True), _rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("_wanted", "bool[]"),),
+    outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
+    composite=_rt.Function("..kernels.linalg.solvers", "solve_grad", ("x", "y", "out", "out_grad", "x_grad")),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+triangular_solve = _rt.Op(
+    _LIBRARY,
+    "triangular_solve",
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    attributes=(
+        _rt.Attribute("upper", "bool"),
+        _rt.Attribute("transpose", "bool"),
+        _rt.Attribute("unitriangular", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.linalg.solvers", "TriangularSolveInferMeta", ("x", "y")),
+    kernels=(
+        _rt.Function(
+            "..kernels.linalg.solvers", "triangular_solve", ("x", "y", "upper", "transpose", "unitriangular")
+        ),
+    ),
+    amp="float32",
+)
+
+# From linalg.yaml.
+triangular_solve_grad = _rt.Op(
+    _LIBRARY,
+    "triangular_solve_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("upper", "bool"),
+        _rt.Attribute("transpose", "bool"),
+        _rt.Attribute("unitriangular", "bool"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
+    composite=_rt.Function(
+        "..kernels.linalg.solvers",
+        "triangular_solve_grad",
+        ("x", "out", "out_grad", "upper", "transpose", "unitriangular", "x_grad"),
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+cholesky_solve = _rt.Op(
+    _LIBRARY,
+    "cholesky_solve",
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    attributes=(_rt.Attribute("upper", "bool"),),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.linalg.solvers", "cholesky_solve", ("x", "y", "upper")),
+    amp="float32",
+)
+
+# From linalg.yaml.
+lu_solve = _rt.Op(
+    _LIBRARY,
+    "lu_solve",
+    inputs=(_rt.Input("b"), _rt.Input("lu"), _rt.Input("pivots")),
+    attributes=(_rt.Attribute("trans", "str"),),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.linalg.lu", "lu_solve", ("b", "lu", "pivots", "trans")),
+    requirements=(_rt.Requirement("trans", "in", _rt.Constant(("N", "T", "C"))),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+inverse = _rt.Op(
+    _LIBRARY,
+    "inverse",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.linalg.batches", "SquareMatrixInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.linalg.solvers", "inverse", ("x",)),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+inverse_grad = _rt.Op(
+    _LIBRARY,
+    "inverse_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.linalg.solvers", "inverse_grad", ("out", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+lstsq = _rt.Op(
+    _LIBRARY,
+    "lstsq",
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    attributes=(_rt.Attribute("rcond", "Scalar"), _rt.Attribute("driver", "str")),
+    outputs=(
+        _rt.Output("solution"), _rt.Output("residuals"), _rt.Output("rank"), _rt.Output("singular_values")
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.linalg.least_squares", "LstsqInferMeta", ("x", "y", "rcond", "driver")
+    ),
+    kernels=(_rt.Function("..kernels.linalg.least_squares", "lstsq", ("x", "y", "rcond", "driver")),),
+    requirements=(_rt.Requirement("driver", "in", _rt.Constant(("gels", "gelsy", "gelsd", "gelss"))),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+lstsq_grad = _rt.Op(
+    _LIBRARY,
+    "lstsq_grad",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("y"),
+        _rt.Input("out"),
+        _rt.Input("out_grad"),
+        _rt.Input("residuals_grad", optional=True),
+        _rt.Input("s_grad", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("rcond", "Scalar", runtime=True),
+        _rt.Attribute("driver", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
+    composite=_rt.Function(
+        "..kernels.linalg.least_squares",
+        "lstsq_grad",
+        ("x", "y", "out", "out_grad", "residuals_grad", "s_grad", "rcond", "driver"),
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+cholesky = _rt.Op(
+    _LIBRARY,
+    "cholesky",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("upper", "bool"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.linalg.batches", "SquareMatrixInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.linalg.factors", "cholesky", ("x", "upper")),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+cholesky_grad = _rt.Op(
+    _LIBRARY,
+    "cholesky_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("upper", "bool"),),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.linalg.factors", "cholesky_grad", ("out", "out_grad", "upper")),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+qr = _rt.Op(
+    _LIBRARY,
+    "qr",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("mode", "str"),),
+    outputs=(_rt.Output("q"), _rt.Output("r")),
+    infer_meta=_rt.Function("..kernels.linalg.factors", "QrInferMeta", ("x", "mode")),
+    kernels=(_rt.Function("..kernels.linalg.factors", "qr", ("x", "mode")),),
+    requirements=(_rt.Requirement("mode", "in", _rt.Constant(("reduced", "complete", "r"))),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+qr_grad = _rt.Op(
+    _LIBRARY,
+    "qr_grad",
+    inputs=(_rt.Input("x"), _rt.Input("q"), _rt.Input("r"), _rt.Input("q_grad"), _rt.Input("r_grad")),
+    attributes=(_rt.Attribute("mode", "str"),),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.linalg.factors", "qr_grad", ("x", "q", "r", "q_grad", "r_grad", "mode")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+lu = _rt.Op(
+    _LIBRARY,
+    "lu",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("pivot", "bool"),),
+    outputs=(_rt.Output("out", inplace="x"), _rt.Output("pivots"), _rt.Output("infos")),
+    infer_meta=_rt.Function("..kernels.linalg.lu", "LUInferMeta", ("x", "pivot")),
+    kernels=(_rt.Function("..kernels.linalg.lu", "lu", ("x",)),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+lu_grad = _rt.Op(
+    _LIBRARY,
+    "lu_grad",
+    inputs=(_rt.Input("out"), _rt.Input("pivots"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.linalg.lu", "lu_grad", ("out", "pivots", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+lu_unpack = _rt.Op(
+    _LIBRARY,
+    "lu_unpack",
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    attributes=(_rt.Attribute("unpack_ludata", "bool"), _rt.Attribute("unpack_pivots", "bool")),
+    outputs=(_rt.Output("pmat"), _rt.Output("l"), _rt.Output("u")),
+    composite=_rt.Function("..kernels.linalg.lu", "lu_unpack", ("x", "y", "unpack_ludata", "unpack_pivots")),
+    amp="float32",
+)
+
+# From linalg.yaml.
+swap_rows = _rt.Op(
+    _LIBRARY,
+    "swap_rows",
+    inputs=(_rt.Input("x"), _rt.Input("pivots")),
+    attributes=(_rt.Attribute("reverse", "bool"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.linalg.lu", "SwapRowsInferMeta", ("x", "pivots")),
+    kernels=(_rt.Function("..kernels.linalg.lu", "swap_rows", ("x", "pivots", "reverse")),),
+    data_type=("x",),
+)
+
+# From linalg.yaml.
+swap_rows_grad = _rt.Op(
+    _LIBRARY,
+    "swap_rows_grad",
+    inputs=(_rt.Input("pivots"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("reverse", "bool"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+det = _rt.Op(
+    _LIBRARY,
+    "det",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.linalg.lu", "DetInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.linalg.lu", "det", ("x",)),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+det_grad = _rt.Op(
+    _LIBRARY,
+    "det_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function("..kernels.linalg.batches", "SquareMatrixInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.linalg.lu", "det_grad", ("x", "out_grad")),),
+    composite=_rt.Function("..kernels.linalg.lu", "det_grad_rule", ("x", "out", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+slogdet = _rt.Op(
+    _LIBRARY,
+    "slogdet",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.linalg.lu", "SlogdetInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.linalg.lu", "slogdet", ("x",)),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+slogdet_grad = _rt.Op(
+    _LIBRARY,
+    "slogdet_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.linalg.lu", "slogdet_grad", ("x", "out", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+eigh = _rt.Op(
+    _LIBRARY,
+    "eigh",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("UPLO", "str"),),
+    outputs=(_rt.Output("out_w"), _rt.Output("out_v")),
+    infer_meta=_rt.Function("..kernels.linalg.spectra", "EighInferMeta", ("x", _rt.Constant(False))),
+    kernels=(_rt.Function("..kernels.linalg.spectra", "eigh", ("x", "UPLO")),),
+    requirements=(_rt.Requirement("UPLO", "in", _rt.Constant(("L", "U"))),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+eigh_grad = _rt.Op(
+    _LIBRARY,
+    "eigh_grad",
+    inputs=(
+        _rt.Input("out_w"),
+        _rt.Input("out_v"),
+        _rt.Input("out_w_grad"),
+        _rt.Input("out_v_grad", optional=True),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.linalg.spectra_grads", "eigh_grad", ("out_w", "out_v", "out_w_grad", "out_v_grad")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+eigvalsh = _rt.Op(
+    _LIBRARY,
+    "eigvalsh",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("uplo", "str"), _rt.Attribute("is_test", "bool")),
+    outputs=(_rt.Output("eigenvalues"), _rt.Output("eigenvectors")),
+    infer_meta=_rt.Function("..kernels.linalg.spectra", "EighInferMeta", ("x", "is_test")),
+    kernels=(_rt.Function("..kernels.linalg.spectra", "eigh", ("x", "uplo")),),
+    requirements=(_rt.Requirement("uplo", "in", _rt.Constant(("L", "U"))),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+eigvalsh_grad = _rt.Op(
+    _LIBRARY,
+    "eigvalsh_grad",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("w"),
+        _rt.Input("v"),
+        _rt.Input("w_grad"),
+        _rt.Input("v_grad", optional=True),
+    ),
+    attributes=(_rt.Attribute("uplo", "str"), _rt.Attribute("is_test", "bool")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.linalg.spectra_grads",
+        "eigvalsh_grad",
+        ("x", "w", "v", "w_grad", "v_grad", "uplo", "is_test"),
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+eig = _rt.Op(
+    _LIBRARY,
+    "eig",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out_w"), _rt.Output("out_v")),
+    infer_meta=_rt.Function("..kernels.linalg.spectra", "EigInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.linalg.spectra", "eig", ("x",)),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+eig_grad = _rt.Op(
+    _LIBRARY,
+    "eig_grad",
+    inputs=(
+        _rt.Input("x", shape_only=True),
+        _rt.Input("out_w"),
+        _rt.Input("out_v"),
+        _rt.Input("out_w_grad"),
+        _rt.Input("out_v_grad", optional=True),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.linalg.spectra_grads", "eig_grad", ("x", "out_w", "out_v", "out_w_grad", "out_v_grad")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+eigvals = _rt.Op(
+    _LIBRARY,
+    "eigvals",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.linalg.spectra", "EigvalsInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.linalg.spectra", "eigvals", ("x",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+)
+
+# From linalg.yaml.
+svd = _rt.Op(
+    _LIBRARY,
+    "svd",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("full_matrices", "bool"),),
+    outputs=(_rt.Output("u"), _rt.Output("s"), _rt.Output("vh")),
+    infer_meta=_rt.Function("..kernels.linalg.spectra", "SvdInferMeta", ("x", "full_matrices")),
+    kernels=(_rt.Function("..kernels.linalg.spectra", "svd", ("x", "full_matrices")),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+svd_grad = _rt.Op(
+    _LIBRARY,
+    "svd_grad",
+    inputs=(
+        _rt.Input("u"),
+        _rt.Input("s"),
+        _rt.Input("vh"),
+        _rt.Input("u_grad", optional=True),
+        _rt.Input("s_grad"),
+        _rt.Input("vh_grad", optional=True),
+    ),
+    attributes=(_rt.Attribute("full_matrices", "bool"),),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.linalg.spectra_grads",
+        "svd_grad",
+        ("u", "s", "vh", "u_grad", "s_grad", "vh_grad", "full_matrices"),
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+svdvals = _rt.Op(
+    _LIBRARY,
+    "svdvals",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("s"),),
+    infer_meta=_rt.Function("..kernels.linalg.spectra", "SvdvalsInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.linalg.spectra", "svdvals", ("x",)),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+svdvals_grad = _rt.Op(
+    _LIBRARY,
+    "svdvals_grad",
+    inputs=(_rt.Input("x"), _rt.Input("s_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.linalg.spectra_grads", "svdvals_grad", ("x", "s_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+matrix_rank = _rt.Op(
+    _LIBRARY,
+    "matrix_rank",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("tol", "double", runtime=True),
+        _rt.Attribute("use_default_tol", "bool"),
+        _rt.Attribute("hermitian", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.linalg.spectra", "MatrixRankInferMeta", ("x", "hermitian")),
+    kernels=(
+        _rt.Function("..kernels.linalg.spectra", "matrix_rank", ("x", "tol", "use_default_tol", "hermitian")),
+    ),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+)
+
+# From linalg.yaml.
+matrix_rank_tol = _rt.Op(
+    _LIBRARY,
+    "matrix_rank_tol",
+    inputs=(_rt.Input("x"), _rt.Input("atol_tensor")),
+    attributes=(_rt.Attribute("use_default_tol", "bool"), _rt.Attribute("hermitian", "bool")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.linalg.spectra", "MatrixRankInferMeta", ("x", "hermitian", "atol_tensor")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.linalg.spectra", "matrix_rank", ("x", "atol_tensor", "use_default_tol", "hermitian")
+        ),
+    ),
+    data_type=("x",),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+)
+
+# From linalg.yaml.
+matrix_rank_atol_rtol = _rt.Op(
+    _LIBRARY,
+    "matrix_rank_atol_rtol",
+    inputs=(_rt.Input("x"), _rt.Input("atol"), _rt.Input("rtol", optional=True)),
+    attributes=(_rt.Attribute("hermitian", "bool"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.linalg.spectra", "MatrixRankInferMeta", ("x", "hermitian", "atol", "rtol")
+    ),
+    kernels=(
+        _rt.Function("..kernels.linalg.spectra", "matrix_rank_atol_rtol", ("x", "atol", "rtol", "hermitian")),
+    ),
+    data_type=("x",),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+)
+
+# From linalg.yaml.
+matrix_power = _rt.Op(
+    _LIBRARY,
+    "matrix_power",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("n", "int"),),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.linalg.functions", "matrix_power", ("x", "n")),
+    amp="float32",
+)
+
+# From linalg.yaml.
+matrix_exp = _rt.Op(
+    _LIBRARY,
+    "matrix_exp",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.linalg.batches", "SquareMatrixInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.linalg.functions", "matrix_exp", ("x",)),),
+    amp="float32",
+)
+
+# From linalg.yaml.
+matrix_exp_grad = _rt.Op(
+    _LIBRARY,
+    "matrix_exp_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.linalg.functions", "matrix_exp_grad", ("x", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+pinv = _rt.Op(
+    _LIBRARY,
+    "pinv",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("rcond", "double", runtime=True), _rt.Attribute("hermitian", "bool")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.linalg.functions", "pinv", ("x", "rcond", "hermitian")),
+    amp="float32",
+)
+
+# From linalg.yaml.
+pinv_grad = _rt.Op(
+    _LIBRARY,
+    "pinv_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("rcond", "double", runtime=True), _rt.Attribute("hermitian", "bool")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.linalg.functions", "pinv_grad", ("x", "out_grad", "rcond", "hermitian")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From linalg.yaml.
+bmm = _rt.Op(
+    _LIBRARY,
+    "bmm",
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.linalg.contractions", "bmm", ("x", "y")),
+)
+
+# From linalg.yaml.
+mv = _rt.Op(
+    _LIBRARY,
+    "mv",
+    inputs=(_rt.Input("x"), _rt.Input("vec")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.linalg.contractions", "mv", ("x", "vec")),
+)
+
+# From linalg.yaml.
+dot = _rt.Op(
+    _LIBRARY,
+    "dot",
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.linalg.contractions", "dot", ("x", "y")),
+    amp="none",
+)
+
+# From linalg.yaml.
+addmm = _rt.Op(
+    _LIBRARY,
+    "addmm",
+    inputs=(_rt.Input("input"), _rt.Input("x"), _rt.Input("y")),
+    attributes=(
+        _rt.Attribute("beta", "double", runtime=True), _rt.Attribute("alpha", "double", runtime=True)
+    ),
+    outputs=(_rt.Output("out", inplace="input"),),
+    composite=_rt.Function("..kernels.linalg.contractions", "addmm", ("input", "x", "y", "beta", "alpha")),
+)
+
+# From linalg.yaml.
+baddbmm = _rt.Op(
+    _LIBRARY,
+    "baddbmm",
+    inputs=(_rt.Input("input"), _rt.Input("x"), _rt.Input("y")),
+    attributes=(
+        _rt.Attribute("beta", "double", runtime=True), _rt.Attribute("alpha", "double", runtime=True)
+    ),
+    outputs=(_rt.Output("out", inplace="input"),),
+    composite=_rt.Function("..kernels.linalg.contractions", "baddbmm", ("input", "x", "y", "beta", "alpha")),
+)
+
+# From linalg.yaml.
+fused_gemm_epilogue = _rt.Op(
+    _LIBRARY,
+    "fused_gemm_epilogue",
+    inputs=(_rt.Input("x"), _rt.Input("y"), _rt.Input("bias")),
+    attributes=(
+        _rt.Attribute("trans_x", "bool"), _rt.Attribute("trans_y", "bool"), _rt.Attribute("activation", "str")
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("reserve_space", optional=True)),
+    composite=_rt.Function(
+        "..kernels.linalg.contractions",
+        "fused_gemm_epilogue",
+        ("x", "y", "bias", "trans_x", "trans_y", "activation"),
+    ),
+    requirements=(_rt.Requirement("activation", "in", _rt.Constant(("none", "relu", "gelu"))),),
+)
+
+# From linalg.yaml.
+trace = _rt.Op(
+    _LIBRARY,
+    "trace",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("offset", "int"), _rt.Attribute("axis1", "int"), _rt.Attribute("axis2", "int")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.linalg.contractions", "trace", ("x", "offset", "axis1", "axis2")),),
+)
+
+# From linalg.yaml.
+einsum = _rt.Op(
+    _LIBRARY,
+    "einsum",
+    inputs=(_rt.Input("x", is_list=True),),
+    attributes=(_rt.Attribute("equation", "str"),),
+    outputs=(_rt.Output("out"), _rt.Output("inner_cache", is_list=True), _rt.Output("xshape", is_list=True)),
+    kernels=(_rt.Function("..kernels.linalg.contractions", "einsum", ("x", "equation")),),
+    amp="white",
+    samples=({"x": ({"shape": (2, 3)}, {"shape": (3, 4)}), "equation": "ij,jk->ik"},),
+)
+
+# From linalg.yaml.
+cdist = _rt.Op(
+    _LIBRARY,
+    "cdist",
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    attributes=(_rt.Attribute("p", "double"), _rt.Attribute("compute_mode", "str")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.linalg.contractions", "cdist", ("x", "y", "p", "compute_mode")),),
+    requirements=(
+        _rt.Requirement("p", ">=", _rt.Constant(0.0)),
+        _rt.Requirement(
+            "compute_mode",
+            "in",
+            _rt.Constant(
+                (
+                    "use_mm_for_euclid_dist_if_necessary",
+                    "use_mm_for_euclid_dist",
+                    "donot_use_mm_for_euclid_dist",
+                )
+            ),
+        ),
+    ),
+    amp="black",
+)
+
+# From linalg.yaml.
+pdist = _rt.Op(
+    _LIBRARY,
+    "pdist",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("p", "double"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.linalg.contractions", "pdist", ("x", "p")),),
+    requirements=(_rt.Requirement("p", ">=", _rt.Constant(0.0)),),
+    amp="black",
+)
+
+# From linalg.yaml.
+norm = _rt.Op(
+    _LIBRARY,
+    "norm",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "int"),
+        _rt.Attribute("epsilon", "float", runtime=True),
+        _rt.Attribute("is_test", "bool"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("norm")),
+    kernels=(_rt.Function("..kernels.linalg.contractions", "norm", ("x", "axis", "epsilon")),),
+    amp="black",
+)
+
 # From norms.yaml.
 group_norm = _rt.Op(
     _LIBRARY,
@@ -9959,6 +10692,18 @@ pad3d = _rt.Op(
     ),
     requirements=(_rt.Requirement("data_format", "in", _rt.Constant(("NCDHW", "NDHWC"))),),
     samples=({"x": {"shape": (2, 2, 2, 3, 3)}, "paddings": (1, 0, 2, 1, 0, 1)},),
+)
+
+# From linalg.yaml.
+_pinv_result = _rt.Op(
+    _LIBRARY,
+    "_pinv_result",
+    inputs=(_rt.Input("x"), _rt.Input("out_value")),
+    attributes=(_rt.Attribute("rcond", "double", runtime=True), _rt.Attribute("hermitian", "bool")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    amp="none",
 )
 
 # From random.yaml.

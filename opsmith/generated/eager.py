@@ -9796,6 +9796,691 @@ def as_real(x: _rt.Tensor) -> _rt.Tensor:
     return out
 
 
+class SolveGradNode(_rt.GradNode):
+    """The gradient of `solve`, by `solve_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.solve
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, y: _Any, out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad, y_grad = _C_ops.solve_grad(x, y, out, out_grad, (_wanted[0], _wanted[1]))
+        return (x_grad, y_grad)
+
+
+def solve(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `solve` in linalg.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.solve.bad_inputs(x, y) from None
+    _run = _ops.solve.plans.get(_key) or _ops.solve.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        SolveGradNode((x, y), (out,), (x, _rt.shape_only(y), out))
+    return out
+
+
+class TriangularSolveGradNode(_rt.GradNode):
+    """The gradient of `triangular_solve`, by `triangular_solve_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.triangular_solve
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        out: _Any,
+        upper: _Any,
+        transpose: _Any,
+        unitriangular: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, y_grad = _C_ops.triangular_solve_grad(
+            x, out, out_grad, upper, transpose, unitriangular, (_wanted[0], _wanted[1])
+        )
+        return (x_grad, y_grad)
+
+
+def triangular_solve(
+    x: _rt.Tensor, y: _rt.Tensor, upper: bool, transpose: bool, unitriangular: bool
+) -> _rt.Tensor:
+    """Generated from `triangular_solve` in linalg.yaml."""
+    if upper.__class__ is not bool:
+        upper = _ops.triangular_solve.attribute(0, upper)
+    if transpose.__class__ is not bool:
+        transpose = _ops.triangular_solve.attribute(1, transpose)
+    if unitriangular.__class__ is not bool:
+        unitriangular = _ops.triangular_solve.attribute(2, unitriangular)
+    try:
+        _key = (x._layout, y._layout, upper, transpose, unitriangular)
+    except (AttributeError, TypeError):
+        raise _ops.triangular_solve.bad_inputs(x, y) from None
+    _run = _ops.triangular_solve.plans.get(_key) or _ops.triangular_solve.plan(
+        _key, x, y, upper, transpose, unitriangular
+    )
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        TriangularSolveGradNode((x, y), (out,), (x, out, upper, transpose, unitriangular))
+    return out
+
+
+class InverseGradNode(_rt.GradNode):
+    """The gradient of `inverse`, by `inverse_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.inverse
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.inverse_grad(out, out_grad)
+        return (x_grad,)
+
+
+def inverse(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `inverse` in linalg.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.inverse.bad_inputs(x) from None
+    _run = _ops.inverse.plans.get(_key) or _ops.inverse.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        InverseGradNode((x,), (out,), (out,))
+    return out
+
+
+class LstsqGradNode(_rt.GradNode):
+    """The gradient of `lstsq`, by `lstsq_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.lstsq
+    grads = ("required", "optional", "unused", "optional")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        y: _Any,
+        out: _Any,
+        rcond: _Any,
+        driver: _Any,
+        out_grad: _Any,
+        residuals_grad: _Any,
+        s_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, y_grad = _C_ops.lstsq_grad(
+            x, y, out, out_grad, residuals_grad, s_grad, rcond, driver, (_wanted[0], _wanted[1])
+        )
+        return (x_grad, y_grad)
+
+
+def lstsq(
+    x: _rt.Tensor, y: _rt.Tensor, rcond: _rt.Scalar, driver: str
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `lstsq` in linalg.yaml."""
+    if rcond.__class__ is not float:
+        rcond = _ops.lstsq.attribute(0, rcond)
+    if driver.__class__ is not str:
+        driver = _ops.lstsq.attribute(1, driver)
+    try:
+        _key = (x._layout, y._layout, rcond or repr(rcond), rcond.__class__, driver)
+    except (AttributeError, TypeError):
+        raise _ops.lstsq.bad_inputs(x, y) from None
+    _run = _ops.lstsq.plans.get(_key) or _ops.lstsq.plan(_key, x, y, rcond, driver)
+    solution, residuals, rank, singular_values = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        LstsqGradNode((x, y), (solution, residuals, rank, singular_values), (x, y, solution, rcond, driver))
+    return (solution, residuals, rank, singular_values)
+
+
+class CholeskyGradNode(_rt.GradNode):
+    """The gradient of `cholesky`, by `cholesky_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.cholesky
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, upper: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.cholesky_grad(out, out_grad, upper)
+        return (x_grad,)
+
+
+def cholesky(x: _rt.Tensor, upper: bool) -> _rt.Tensor:
+    """Generated from `cholesky` in linalg.yaml."""
+    if upper.__class__ is not bool:
+        upper = _ops.cholesky.attribute(0, upper)
+    try:
+        _key = (x._layout, upper)
+    except (AttributeError, TypeError):
+        raise _ops.cholesky.bad_inputs(x) from None
+    _run = _ops.cholesky.plans.get(_key) or _ops.cholesky.plan(_key, x, upper)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        CholeskyGradNode((x,), (out,), (out, upper))
+    return out
+
+
+class QrGradNode(_rt.GradNode):
+    """The gradient of `qr`, by `qr_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.qr
+    grads = ("required", "required")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, q: _Any, r: _Any, mode: _Any, q_grad: _Any, r_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.qr_grad(x, q, r, q_grad, r_grad, mode)
+        return (x_grad,)
+
+
+def qr(x: _rt.Tensor, mode: str) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `qr` in linalg.yaml."""
+    if mode.__class__ is not str:
+        mode = _ops.qr.attribute(0, mode)
+    try:
+        _key = (x._layout, mode)
+    except (AttributeError, TypeError):
+        raise _ops.qr.bad_inputs(x) from None
+    _run = _ops.qr.plans.get(_key) or _ops.qr.plan(_key, x, mode)
+    q, r = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        QrGradNode((x,), (q, r), (x, q, r, mode))
+    return (q, r)
+
+
+class LuGradNode(_rt.GradNode):
+    """The gradient of `lu`, by `lu_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.lu
+    grads = ("required", "unused", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, pivots: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.lu_grad(out, pivots, out_grad)
+        return (x_grad,)
+
+
+def lu(x: _rt.Tensor, pivot: bool) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `lu` in linalg.yaml."""
+    if pivot.__class__ is not bool:
+        pivot = _ops.lu.attribute(0, pivot)
+    try:
+        _key = (x._layout, pivot)
+    except (AttributeError, TypeError):
+        raise _ops.lu.bad_inputs(x) from None
+    _run = _ops.lu.plans.get(_key) or _ops.lu.plan(_key, x, pivot)
+    out, pivots, infos = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        LuGradNode((x,), (out, pivots, infos), (out, pivots))
+    return (out, pivots, infos)
+
+
+def lu_(x: _rt.Tensor, pivot: bool) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `lu` in linalg.yaml."""
+    if pivot.__class__ is not bool:
+        pivot = _ops.lu.attribute(0, pivot)
+    try:
+        _key = (x._layout, pivot)
+    except (AttributeError, TypeError):
+        raise _ops.lu.bad_inputs(x) from None
+    return _ops.lu.update(_key, lu, x, pivot)
+
+
+class SwapRowsGradNode(_rt.GradNode):
+    """The gradient of `swap_rows`, by `swap_rows_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.swap_rows
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], pivots: _Any, reverse: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.swap_rows_grad(pivots, out_grad, reverse)
+        return (x_grad, None)
+
+
+def swap_rows(x: _rt.Tensor, pivots: _rt.Tensor, reverse: bool) -> _rt.Tensor:
+    """Generated from `swap_rows` in linalg.yaml."""
+    if reverse.__class__ is not bool:
+        reverse = _ops.swap_rows.attribute(0, reverse)
+    try:
+        _key = (x._layout, pivots._layout, reverse)
+    except (AttributeError, TypeError):
+        raise _ops.swap_rows.bad_inputs(x, pivots) from None
+    _run = _ops.swap_rows.plans.get(_key) or _ops.swap_rows.plan(_key, x, pivots, reverse)
+    out = _run(x, pivots)
+    if (x._tracked or pivots._tracked) and _mode.grad_enabled:
+        SwapRowsGradNode((x, pivots), (out,), (pivots, reverse))
+    return out
+
+
+class DetGradNode(_rt.GradNode):
+    """The gradient of `det`, by `det_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.det
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.det_grad(x, out, out_grad)
+        return (x_grad,)
+
+
+def det(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `det` in linalg.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.det.bad_inputs(x) from None
+    _run = _ops.det.plans.get(_key) or _ops.det.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        DetGradNode((x,), (out,), (x, out))
+    return out
+
+
+def det_grad(x: _rt.Tensor, out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `det_grad` in linalg.yaml."""
+    try:
+        _key = (x._layout, out._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.det_grad.bad_inputs(x, out, out_grad) from None
+    _run = _ops.det_grad.plans.get(_key) or _ops.det_grad.plan(_key, x, out, out_grad)
+    x_grad = _run(x, out, out_grad)
+    if (x._tracked or out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.det_grad, (x, out, out_grad), (x_grad,))
+    return x_grad
+
+
+class SlogdetGradNode(_rt.GradNode):
+    """The gradient of `slogdet`, by `slogdet_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.slogdet
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.slogdet_grad(x, out, out_grad)
+        return (x_grad,)
+
+
+def slogdet(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `slogdet` in linalg.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.slogdet.bad_inputs(x) from None
+    _run = _ops.slogdet.plans.get(_key) or _ops.slogdet.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SlogdetGradNode((x,), (out,), (x, out))
+    return out
+
+
+class EighGradNode(_rt.GradNode):
+    """The gradient of `eigh`, by `eigh_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.eigh
+    grads = ("required", "optional")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], out_w: _Any, out_v: _Any, out_w_grad: _Any, out_v_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.eigh_grad(out_w, out_v, out_w_grad, out_v_grad)
+        return (x_grad,)
+
+
+def eigh(x: _rt.Tensor, UPLO: str) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `eigh` in linalg.yaml."""
+    if UPLO.__class__ is not str:
+        UPLO = _ops.eigh.attribute(0, UPLO)
+    try:
+        _key = (x._layout, UPLO)
+    except (AttributeError, TypeError):
+        raise _ops.eigh.bad_inputs(x) from None
+    _run = _ops.eigh.plans.get(_key) or _ops.eigh.plan(_key, x, UPLO)
+    out_w, out_v = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        EighGradNode((x,), (out_w, out_v), (out_w, out_v))
+    return (out_w, out_v)
+
+
+class EigvalshGradNode(_rt.GradNode):
+    """The gradient of `eigvalsh`, by `eigvalsh_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.eigvalsh
+    grads = ("required", "optional")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        w: _Any,
+        v: _Any,
+        uplo: _Any,
+        is_test: _Any,
+        w_grad: _Any,
+        v_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.eigvalsh_grad(x, w, v, w_grad, v_grad, uplo, is_test)
+        return (x_grad,)
+
+
+def eigvalsh(x: _rt.Tensor, uplo: str, is_test: bool) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `eigvalsh` in linalg.yaml."""
+    if uplo.__class__ is not str:
+        uplo = _ops.eigvalsh.attribute(0, uplo)
+    if is_test.__class__ is not bool:
+        is_test = _ops.eigvalsh.attribute(1, is_test)
+    try:
+        _key = (x._layout, uplo, is_test)
+    except (AttributeError, TypeError):
+        raise _ops.eigvalsh.bad_inputs(x) from None
+    _run = _ops.eigvalsh.plans.get(_key) or _ops.eigvalsh.plan(_key, x, uplo, is_test)
+    eigenvalues, eigenvectors = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        EigvalshGradNode((x,), (eigenvalues, eigenvectors), (x, eigenvalues, eigenvectors, uplo, is_test))
+    return (eigenvalues, eigenvectors)
+
+
+class EigGradNode(_rt.GradNode):
+    """The gradient of `eig`, by `eig_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.eig
+    grads = ("required", "optional")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, out_w: _Any, out_v: _Any, out_w_grad: _Any, out_v_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.eig_grad(x, out_w, out_v, out_w_grad, out_v_grad)
+        return (x_grad,)
+
+
+def eig(x: _rt.Tensor) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `eig` in linalg.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.eig.bad_inputs(x) from None
+    _run = _ops.eig.plans.get(_key) or _ops.eig.plan(_key, x)
+    out_w, out_v = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        EigGradNode((x,), (out_w, out_v), (_rt.shape_only(x), out_w, out_v))
+    return (out_w, out_v)
+
+
+def eigvals(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `eigvals` in linalg.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.eigvals.bad_inputs(x) from None
+    _run = _ops.eigvals.plans.get(_key) or _ops.eigvals.plan(_key, x)
+    out = _run(x)
+    return out
+
+
+class SvdGradNode(_rt.GradNode):
+    """The gradient of `svd`, by `svd_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.svd
+    grads = ("optional", "required", "optional")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        u: _Any,
+        s: _Any,
+        vh: _Any,
+        full_matrices: _Any,
+        u_grad: _Any,
+        s_grad: _Any,
+        vh_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.svd_grad(u, s, vh, u_grad, s_grad, vh_grad, full_matrices)
+        return (x_grad,)
+
+
+def svd(x: _rt.Tensor, full_matrices: bool) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `svd` in linalg.yaml."""
+    if full_matrices.__class__ is not bool:
+        full_matrices = _ops.svd.attribute(0, full_matrices)
+    try:
+        _key = (x._layout, full_matrices)
+    except (AttributeError, TypeError):
+        raise _ops.svd.bad_inputs(x) from None
+    _run = _ops.svd.plans.get(_key) or _ops.svd.plan(_key, x, full_matrices)
+    u, s, vh = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SvdGradNode((x,), (u, s, vh), (u, s, vh, full_matrices))
+    return (u, s, vh)
+
+
+class SvdvalsGradNode(_rt.GradNode):
+    """The gradient of `svdvals`, by `svdvals_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.svdvals
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, s_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.svdvals_grad(x, s_grad)
+        return (x_grad,)
+
+
+def svdvals(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `svdvals` in linalg.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.svdvals.bad_inputs(x) from None
+    _run = _ops.svdvals.plans.get(_key) or _ops.svdvals.plan(_key, x)
+    s = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        SvdvalsGradNode((x,), (s,), (x,))
+    return s
+
+
+def matrix_rank(x: _rt.Tensor, tol: float, use_default_tol: bool, hermitian: bool) -> _rt.Tensor:
+    """Generated from `matrix_rank` in linalg.yaml."""
+    if tol.__class__ is not float:
+        tol = _ops.matrix_rank.attribute(0, tol)
+    if use_default_tol.__class__ is not bool:
+        use_default_tol = _ops.matrix_rank.attribute(1, use_default_tol)
+    if hermitian.__class__ is not bool:
+        hermitian = _ops.matrix_rank.attribute(2, hermitian)
+    try:
+        _key = (x._layout, use_default_tol, hermitian)
+    except (AttributeError, TypeError):
+        raise _ops.matrix_rank.bad_inputs(x) from None
+    _run = _ops.matrix_rank.plans.get(_key) or _ops.matrix_rank.plan(_key, x, tol, use_default_tol, hermitian)
+    out = _run(x, tol)
+    return out
+
+
+def matrix_rank_tol(
+    x: _rt.Tensor, atol_tensor: _rt.Tensor, use_default_tol: bool, hermitian: bool
+) -> _rt.Tensor:
+    """Generated from `matrix_rank_tol` in linalg.yaml."""
+    if use_default_tol.__class__ is not bool:
+        use_default_tol = _ops.matrix_rank_tol.attribute(0, use_default_tol)
+    if hermitian.__class__ is not bool:
+        hermitian = _ops.matrix_rank_tol.attribute(1, hermitian)
+    try:
+        _key = (x._layout, atol_tensor._layout, use_default_tol, hermitian)
+    except (AttributeError, TypeError):
+        raise _ops.matrix_rank_tol.bad_inputs(x, atol_tensor) from None
+    _run = _ops.matrix_rank_tol.plans.get(_key) or _ops.matrix_rank_tol.plan(
+        _key, x, atol_tensor, use_default_tol, hermitian
+    )
+    out = _run(x, atol_tensor)
+    return out
+
+
+def matrix_rank_atol_rtol(
+    x: _rt.Tensor, atol: _rt.Tensor, rtol: _rt.Tensor | None, hermitian: bool
+) -> _rt.Tensor:
+    """Generated from `matrix_rank_atol_rtol` in linalg.yaml."""
+    if hermitian.__class__ is not bool:
+        hermitian = _ops.matrix_rank_atol_rtol.attribute(0, hermitian)
+    try:
+        _key = (x._layout, atol._layout, None if rtol is None else rtol._layout, hermitian)
+    except (AttributeError, TypeError):
+        raise _ops.matrix_rank_atol_rtol.bad_inputs(x, atol, rtol) from None
+    _run = _ops.matrix_rank_atol_rtol.plans.get(_key) or _ops.matrix_rank_atol_rtol.plan(
+        _key, x, atol, rtol, hermitian
+    )
+    out = _run(x, atol, rtol)
+    return out
+
+
+class MatrixExpGradNode(_rt.GradNode):
+    """The gradient of `matrix_exp`, by `matrix_exp_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.matrix_exp
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.matrix_exp_grad(x, out_grad)
+        return (x_grad,)
+
+
+def matrix_exp(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `matrix_exp` in linalg.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.matrix_exp.bad_inputs(x) from None
+    _run = _ops.matrix_exp.plans.get(_key) or _ops.matrix_exp.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        MatrixExpGradNode((x,), (out,), (x,))
+    return out
+
+
+def trace(x: _rt.Tensor, offset: int, axis1: int, axis2: int) -> _rt.Tensor:
+    """Generated from `trace` in linalg.yaml."""
+    if offset.__class__ is not int:
+        offset = _ops.trace.attribute(0, offset)
+    if axis1.__class__ is not int:
+        axis1 = _ops.trace.attribute(1, axis1)
+    if axis2.__class__ is not int:
+        axis2 = _ops.trace.attribute(2, axis2)
+    try:
+        _key = (x._layout, offset, axis1, axis2)
+    except (AttributeError, TypeError):
+        raise _ops.trace.bad_inputs(x) from None
+    _run = _ops.trace.plans.get(_key) or _ops.trace.plan(_key, x, offset, axis1, axis2)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.trace, (x,), (out,), (offset, axis1, axis2))
+    return out
+
+
+def einsum(
+    x: _rt.Sequence[_rt.Tensor], equation: str
+) -> tuple[_rt.Tensor, list[_rt.Tensor], list[_rt.Tensor]]:
+    """Generated from `einsum` in linalg.yaml."""
+    if equation.__class__ is not str:
+        equation = _ops.einsum.attribute(0, equation)
+    try:
+        _key = (_rt.layouts(x), equation)
+    except (AttributeError, TypeError):
+        raise _ops.einsum.bad_inputs(x) from None
+    _run = _ops.einsum.plans.get(_key) or _ops.einsum.plan(_key, x, equation)
+    out, inner_cache, xshape = _run(*x)
+    if _rt.any_tracked(x) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.einsum, (x,), (out, inner_cache, xshape), (equation,))
+    return (out, inner_cache, xshape)
+
+
+def cdist(x: _rt.Tensor, y: _rt.Tensor, p: float, compute_mode: str) -> _rt.Tensor:
+    """Generated from `cdist` in linalg.yaml."""
+    if p.__class__ is not float:
+        p = _ops.cdist.attribute(0, p)
+    if compute_mode.__class__ is not str:
+        compute_mode = _ops.cdist.attribute(1, compute_mode)
+    try:
+        _key = (x._layout, y._layout, p or repr(p), compute_mode)
+    except (AttributeError, TypeError):
+        raise _ops.cdist.bad_inputs(x, y) from None
+    _run = _ops.cdist.plans.get(_key) or _ops.cdist.plan(_key, x, y, p, compute_mode)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.cdist, (x, y), (out,), (p, compute_mode))
+    return out
+
+
+def pdist(x: _rt.Tensor, p: float) -> _rt.Tensor:
+    """Generated from `pdist` in linalg.yaml."""
+    if p.__class__ is not float:
+        p = _ops.pdist.attribute(0, p)
+    try:
+        _key = (x._layout, p or repr(p))
+    except (AttributeError, TypeError):
+        raise _ops.pdist.bad_inputs(x) from None
+    _run = _ops.pdist.plans.get(_key) or _ops.pdist.plan(_key, x, p)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.pdist, (x,), (out,), (p,))
+    return out
+
+
+def norm(x: _rt.Tensor, axis: int, epsilon: float, is_test: bool) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `norm` in linalg.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.norm.attribute(0, axis)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.norm.attribute(1, epsilon)
+    if is_test.__class__ is not bool:
+        is_test = _ops.norm.attribute(2, is_test)
+    try:
+        _key = (x._layout, axis, is_test)
+    except (AttributeError, TypeError):
+        raise _ops.norm.bad_inputs(x) from None
+    _run = _ops.norm.plans.get(_key) or _ops.norm.plan(_key, x, axis, epsilon, is_test)
+    out, norm = _run(x, epsilon)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.norm, (x,), (out, norm), (axis, epsilon, is_test))
+    return (out, norm)
+
+
 class GroupNormGradNode(_rt.GradNode):
     """The gradient of `group_norm`, by `group_norm_grad` in norms.yaml."""
 
@@ -12624,6 +13309,39 @@ def unpool(
     out = _run(x, indices)
     if (x._tracked or indices._tracked) and _mode.grad_enabled:
         UnpoolGradNode((x, indices), (out,), (indices,))
+    return out
+
+
+class PinvResultGradNode(_rt.GradNode):
+    """The gradient of `_pinv_result`, by `pinv_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops._pinv_result
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, rcond: _Any, hermitian: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.pinv_grad(x, out_grad, rcond, hermitian)
+        return (x_grad, None)
+
+
+def _pinv_result(x: _rt.Tensor, out_value: _rt.Tensor, rcond: float, hermitian: bool) -> _rt.Tensor:
+    """Generated from `_pinv_result` in linalg.yaml."""
+    if rcond.__class__ is not float:
+        rcond = _ops._pinv_result.attribute(0, rcond)
+    if hermitian.__class__ is not bool:
+        hermitian = _ops._pinv_result.attribute(1, hermitian)
+    try:
+        _key = (x._layout, out_value._layout, hermitian)
+    except (AttributeError, TypeError):
+        raise _ops._pinv_result.bad_inputs(x, out_value) from None
+    _run = _ops._pinv_result.plans.get(_key) or _ops._pinv_result.plan(_key, x, out_value, rcond, hermitian)
+    out = _run(x, out_value, rcond)
+    if (x._tracked or out_value._tracked) and _mode.grad_enabled:
+        PinvResultGradNode((x, out_value), (out,), (x, rcond, hermitian))
     return out
 
 

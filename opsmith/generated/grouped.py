@@ -1214,6 +1214,16 @@ def broadcast_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None 
     _rt.run_grouped(_C_ops.broadcast_, calls, skip)
 
 
+def lu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.lu_(*call)` for every call, as one launch.
+
+    A call is `(x, pivot)`. Nothing is written if `skip` holds true.
+
+    Generated from `lu` in linalg.yaml.
+    """
+    _rt.run_grouped(_C_ops.lu_, calls, skip)
+
+
 def exponential_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.exponential_(*call)` for every call, as one launch.
 

@@ -18,6 +18,8 @@ __all__ = [
     "acosh_",
     "add",
     "add_",
+    "addmm",
+    "addmm_",
     "all",
     "amax",
     "amin",
@@ -35,6 +37,8 @@ __all__ = [
     "atan_",
     "atanh",
     "atanh_",
+    "baddbmm",
+    "baddbmm_",
     "binomial",
     "bitwise_and",
     "bitwise_and_",
@@ -44,9 +48,13 @@ __all__ = [
     "bitwise_or_",
     "bitwise_xor",
     "bitwise_xor_",
+    "bmm",
     "cast",
+    "cdist",
     "ceil",
     "ceil_",
+    "cholesky",
+    "cholesky_solve",
     "clone",
     "complex",
     "conj",
@@ -55,12 +63,16 @@ __all__ = [
     "cosh",
     "cosh_",
     "cross",
+    "det",
     "diag_embed",
     "digamma",
     "digamma_",
     "dist",
     "divide",
     "divide_",
+    "dot",
+    "eig",
+    "eigh",
     "equal",
     "equal_all",
     "erf",
@@ -102,6 +114,7 @@ __all__ = [
     "imag",
     "index_sample",
     "index_select",
+    "inverse",
     "isclose",
     "isfinite",
     "isinf",
@@ -127,8 +140,11 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logsumexp",
+    "lu_solve",
+    "lu_unpack",
     "masked_select",
     "matmul",
+    "matrix_power",
     "maximum",
     "maximum_",
     "minimum",
@@ -143,6 +159,7 @@ __all__ = [
     "multiplex",
     "multiply",
     "multiply_",
+    "mv",
     "neg",
     "neg_",
     "negative",
@@ -150,6 +167,8 @@ __all__ = [
     "nextafter",
     "not_equal",
     "numel",
+    "pdist",
+    "pinv",
     "poisson",
     "polygamma",
     "polygamma_",
@@ -180,6 +199,7 @@ __all__ = [
     "sinc_",
     "sinh",
     "sinh_",
+    "slogdet",
     "sqrt",
     "sqrt_",
     "square",
@@ -191,13 +211,16 @@ __all__ = [
     "stanh",
     "subtract",
     "subtract_",
+    "svd",
     "tan",
     "tan_",
     "tanh",
     "tanh_",
     "tile",
+    "trace",
     "transpose",
     "transpose_",
+    "triangular_solve",
     "tril",
     "tril_",
     "triu",
@@ -1883,6 +1906,273 @@ def as_real(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     Generated from `as_real` in complex.yaml.
     """
     return _rt.named(_C_ops.as_real(x), name)
+
+
+def triangular_solve(
+    x: _rt.Tensor,
+    y: _rt.Tensor,
+    upper: bool = True,
+    transpose: bool = False,
+    unitriangular: bool = False,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """The solution of `x @ out = y`, or that for x's transpose, reading one triangle of x. With
+    `unitriangular`, its diagonal is taken to hold ones.
+
+    Generated from `triangular_solve` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.triangular_solve(x, y, upper, transpose, unitriangular), name)
+
+
+@_rt.method
+def cholesky_solve(x: _rt.Tensor, y: _rt.Tensor, upper: bool = False, name: str | None = None) -> _rt.Tensor:
+    """The solution of `a @ out = x`, where y is the Cholesky factor of a.
+
+    Generated from `cholesky_solve` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.cholesky_solve(x, y, upper), name)
+
+
+def lu_solve(
+    b: _rt.Tensor, lu: _rt.Tensor, pivots: _rt.Tensor, trans: str = "N", name: str | None = None
+) -> _rt.Tensor:
+    """The solution of `a @ out = b`, from what `lu` gives for a. "T" solves for its transpose, and "C" its
+    adjoint.
+
+    Generated from `lu_solve` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.lu_solve(b, lu, pivots, trans), name)
+
+
+@_rt.method
+def inverse(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The inverse of each matrix. A singular one is an error.
+
+    Generated from `inverse` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.inverse(x), name)
+
+
+@_rt.method
+def cholesky(x: _rt.Tensor, upper: bool = False, name: str | None = None) -> _rt.Tensor:
+    """The lower triangle l with `l @ l.mT.conj() == x`, or its adjoint if `upper`. It reads only that
+    triangle of x.
+
+    Generated from `cholesky` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.cholesky(x, upper), name)
+
+
+@_rt.method
+def lu_unpack(
+    x: _rt.Tensor,
+    y: _rt.Tensor,
+    unpack_ludata: bool = True,
+    unpack_pivots: bool = True,
+    name: str | None = None,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """The matrices p, l and u, whose product is what `lu` has packed into x and the pivots y. Those left out
+    are empty.
+
+    Generated from `lu_unpack` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.lu_unpack(x, y, unpack_ludata, unpack_pivots), name)
+
+
+def det(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The determinant of each matrix.
+
+    Generated from `det` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.det(x), name)
+
+
+@_rt.method
+def slogdet(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The sign of each determinant and the logarithm of its magnitude, stacked on a new first axis.
+
+    Generated from `slogdet` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.slogdet(x), name)
+
+
+def eigh(x: _rt.Tensor, UPLO: str = "L", name: str | None = None) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns. It reads one triangle
+    of x.
+
+    Generated from `eigh` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.eigh(x, UPLO), name)
+
+
+@_rt.method
+def eig(x: _rt.Tensor, name: str | None = None) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The complex eigenvalues of any square matrix, in no set order, and its eigenvectors as columns of
+    length 1.
+
+    Generated from `eig` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.eig(x), name)
+
+
+def svd(
+    x: _rt.Tensor, full_matrices: bool = False, name: str | None = None
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """u, the descending singular values s, and vh, such that x is `u @ diag(s) @ vh`. With `full_matrices`, u
+    and vh are filled out to be square.
+
+    Generated from `svd` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.svd(x, full_matrices), name)
+
+
+@_rt.method
+def matrix_power(x: _rt.Tensor, n: int, name: str | None = None) -> _rt.Tensor:
+    """The product of n copies of each matrix, or of -n copies of its inverse.
+
+    Generated from `matrix_power` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.matrix_power(x, n), name)
+
+
+@_rt.method
+def pinv(x: _rt.Tensor, rcond: float = 1e-15, hermitian: bool = False, name: str | None = None) -> _rt.Tensor:
+    """The Moore-Penrose pseudo-inverse, for which singular values up to `rcond` times the largest count as
+    zero. With `hermitian` it reads only the lower triangle.
+
+    Generated from `pinv` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.pinv(x, rcond, hermitian), name)
+
+
+@_rt.method
+def bmm(x: _rt.Tensor, y: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The products of two batches of matrices.
+
+    Generated from `bmm` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.bmm(x, y), name)
+
+
+@_rt.method
+def mv(x: _rt.Tensor, vec: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """A matrix times a vector.
+
+    Generated from `mv` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.mv(x, vec), name)
+
+
+@_rt.method
+def dot(x: _rt.Tensor, y: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The sum of the products of two vectors, or of each row of x with that row of y.
+
+    Generated from `dot` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.dot(x, y), name)
+
+
+@_rt.method
+def addmm(
+    input: _rt.Tensor,
+    x: _rt.Tensor,
+    y: _rt.Tensor,
+    beta: float = 1.0,
+    alpha: float = 1.0,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """The sum `beta * input + alpha * (x @ y)`, for matrices x and y.
+
+    Generated from `addmm` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.addmm(input, x, y, beta, alpha), name)
+
+
+@_rt.method
+def addmm_(
+    input: _rt.Tensor,
+    x: _rt.Tensor,
+    y: _rt.Tensor,
+    beta: float = 1.0,
+    alpha: float = 1.0,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """The sum `beta * input + alpha * (x @ y)`, for matrices x and y.
+
+    Works in place: it writes into `input`.
+
+    Generated from `addmm` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.addmm_(input, x, y, beta, alpha), name)
+
+
+@_rt.method
+def baddbmm(
+    input: _rt.Tensor,
+    x: _rt.Tensor,
+    y: _rt.Tensor,
+    beta: float = 1.0,
+    alpha: float = 1.0,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """The sum `beta * input + alpha * (x @ y)`, for batches of matrices x and y.
+
+    Generated from `baddbmm` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.baddbmm(input, x, y, beta, alpha), name)
+
+
+@_rt.method
+def baddbmm_(
+    input: _rt.Tensor,
+    x: _rt.Tensor,
+    y: _rt.Tensor,
+    beta: float = 1.0,
+    alpha: float = 1.0,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """The sum `beta * input + alpha * (x @ y)`, for batches of matrices x and y.
+
+    Works in place: it writes into `input`.
+
+    Generated from `baddbmm` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.baddbmm_(input, x, y, beta, alpha), name)
+
+
+@_rt.method
+def trace(
+    x: _rt.Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
+) -> _rt.Tensor:
+    """The sum of the elements whose index on `axis2` exceeds that on `axis1` by `offset`.
+
+    Generated from `trace` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.trace(x, offset, axis1, axis2), name)
+
+
+@_rt.method
+def cdist(
+    x: _rt.Tensor,
+    y: _rt.Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+    name: str | None = None,
+) -> _rt.Tensor:
+    """The p-norm of each row of x minus each row of y. Euclidean ones may come from a matrix product, which
+    is quicker but less exact for rows that lie close: by default where there are over 25 rows.
+
+    Generated from `cdist` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.cdist(x, y, p, compute_mode), name)
+
+
+def pdist(x: _rt.Tensor, p: float = 2.0, name: str | None = None) -> _rt.Tensor:
+    """The p-norm of each row of x minus each later row, in one vector.
+
+    Generated from `pdist` in linalg.yaml.
+    """
+    return _rt.named(_C_ops.pdist(x, p), name)
 
 
 @_rt.method

@@ -126,7 +126,9 @@ class TensorMethods:
     def add_(self, y: Operand, name: str | None = None) -> Tensor:
         "x + y, with broadcasting."
     def addmm(self, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Tensor:
-        "`beta * input + alpha * (x @ y)`."
+        "The sum `beta * input + alpha * (x @ y)`, for matrices x and y."
+    def addmm_(self, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Tensor:
+        "The sum `beta * input + alpha * (x @ y)`, for matrices x and y."
     def all(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
         "Whether no element over `axis`, or over every axis if it is empty, is zero."
     def allclose(
@@ -185,6 +187,10 @@ class TensorMethods:
         "The inverse hyperbolic tangent. Integers give float32."
     def atanh_(self, name: str | None = None) -> Tensor:
         "The inverse hyperbolic tangent. Integers give float32."
+    def baddbmm(self, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Tensor:
+        "The sum `beta * input + alpha * (x @ y)`, for batches of matrices x and y."
+    def baddbmm_(self, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Tensor:
+        "The sum `beta * input + alpha * (x @ y)`, for batches of matrices x and y."
     def bernoulli(self, p: float | None = None, name: str | None = None) -> Tensor:
         "Zeros and ones shaped like x, each a one with probability `p`, or without it the one that x gives."
     def bernoulli_(self, p: float | Tensor = 0.5, name: str | None = None) -> Tensor:
@@ -227,6 +233,14 @@ class TensorMethods:
         "A copy of x in another dtype. Floats become integers by dropping the fraction."
     def cauchy_(self, loc: float | Tensor = 0, scale: float | Tensor = 1, name: str | None = None) -> Tensor:
         "Overwrite x with Cauchy samples, whose median is `loc` and whose quartiles lie `scale` from it."
+    def cdist(
+        self,
+        y: Tensor,
+        p: float = 2.0,
+        compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+        name: str | None = None,
+    ) -> Tensor:
+        "The p-norm of each row of x minus each row of y. Euclidean ones may come from a matrix product, which is quicker but less exact for rows that lie close: by default where there are over 25 rows."
     def cdouble(self) -> Tensor:
         "x as complex128."
     def ceil(self, name: str | None = None) -> Tensor:
@@ -235,6 +249,12 @@ class TensorMethods:
         "The smallest whole number that is not below x."
     def cfloat(self) -> Tensor:
         "x as complex64."
+    def cholesky(self, upper: bool = False, name: str | None = None) -> Tensor:
+        "The lower triangle l with `l @ l.mT.conj() == x`, or its adjoint if `upper`. It reads only that triangle of x."
+    def cholesky_inverse(self, upper: bool = False, name: str | None = None) -> Tensor:
+        "The inverse of the matrix whose Cholesky factor is x."
+    def cholesky_solve(self, y: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
+        "The solution of `a @ out = x`, where y is the Cholesky factor of a."
     def chunk(self, chunks: int, axis: int | Tensor = 0, name: str | None = None) -> list[Tensor]:
         "Copies of `chunks` equal parts along `axis`."
     def clip(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor:
@@ -242,10 +262,14 @@ class TensorMethods:
     def clip_(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor: ...
     def complex128(self) -> Tensor: ...
     def complex64(self) -> Tensor: ...
+    def cond(self, p: float | str | None = None, name: str | None = None) -> Tensor:
+        "The condition number: the matrix norm p of x, times that of its inverse. For 2 and -2, x need not be square."
     def conj(self, name: str | None = None) -> Tensor:
         "The complex conjugate."
     def copy_(self, src: Tensor, blocking: bool = True) -> Tensor:
         "Overwrite the elements with those of `src`, broadcast, converted and from any device. A leaf stays a leaf."
+    def corrcoef(self, rowvar: bool = True, name: str | None = None) -> Tensor:
+        "Pearson's correlations of the variables in x's rows, or in its columns unless `rowvar`."
     def cos(self, name: str | None = None) -> Tensor:
         "The cosine of an angle in radians. Integers give float32."
     def cos_(self, name: str | None = None) -> Tensor:
@@ -254,6 +278,15 @@ class TensorMethods:
         "The hyperbolic cosine. Integers give float32."
     def cosh_(self, name: str | None = None) -> Tensor:
         "The hyperbolic cosine. Integers give float32."
+    def cov(
+        self,
+        rowvar: bool = True,
+        ddof: bool = True,
+        fweights: Tensor | None = None,
+        aweights: Tensor | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        "The covariances of the variables in x's rows, or in its columns unless `rowvar`. `ddof` makes them unbiased."
     def cpu(self) -> Tensor:
         "The tensor in host memory: itself if it is there, and else a copy through which gradients flow."
     def cross(self, y: Operand, axis: int = 9, name: str | None = None) -> Tensor:
@@ -291,7 +324,13 @@ class TensorMethods:
     def divide_(self, y: Operand, name: str | None = None) -> Tensor:
         "x / y, with broadcasting. Integers give float32."
     def dot(self, y: Tensor, name: str | None = None) -> Tensor:
-        "The inner product of two vectors, or of each row of x with that row of y."
+        "The sum of the products of two vectors, or of each row of x with that row of y."
+    def eig(self, name: str | None = None) -> tuple[Tensor, Tensor]:
+        "The complex eigenvalues of any square matrix, in no set order, and its eigenvectors as columns of length 1."
+    def eigvals(self, name: str | None = None) -> Tensor:
+        "The complex eigenvalues of any square matrix, in no set order."
+    def eigvalsh(self, UPLO: str = "L", name: str | None = None) -> Tensor:
+        "The ascending eigenvalues of a Hermitian matrix, of which it reads one triangle."
     def equal(self, y: Operand, name: str | None = None) -> Tensor:
         "Whether x == y, with broadcasting."
     def equal_(self, y: Operand, name: str | None = None) -> Tensor:
@@ -374,6 +413,8 @@ class TensorMethods:
         "Overwrite x with `greater_than(x, y)`, as ones and zeros of x's own dtype."
     def heaviside(self, y: Operand, name: str | None = None) -> Tensor:
         "0 where x is negative, y where it is zero, and 1 where it is positive, with broadcasting."
+    def householder_product(self, tau: Tensor, name: str | None = None) -> Tensor:
+        "The leading columns of the product of the reflections `1 - tau[i] * v @ v.mT.conj()`."
     def i0(self, name: str | None = None) -> Tensor:
         "The modified Bessel function of the first kind and order 0."
     def i0_(self, name: str | None = None) -> Tensor:
@@ -402,6 +443,10 @@ class TensorMethods:
         "From each row of the matrix x, the elements that the same row of index names."
     def index_select(self, index: Tensor, axis: int = 0, name: str | None = None) -> Tensor:
         "The slices of x along `axis` that the vector `index` names."
+    def inner(self, y: Tensor, name: str | None = None) -> Tensor:
+        "The sum of products over the last axis of each. If either has one element, it is the plain product."
+    def inverse(self, name: str | None = None) -> Tensor:
+        "The inverse of each matrix. A singular one is an error."
     def isclose(
         self, y: Operand, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False, name: str | None = None
     ) -> Tensor:
@@ -479,6 +524,16 @@ class TensorMethods:
     def logit_(self, eps: float | None = None, name: str | None = None) -> Tensor: ...
     def logsumexp(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
         "log(sum(exp(x))) over `axis`, or over every axis if it is empty, without overflow."
+    def lstsq(
+        self, y: Tensor, rcond: float | None = None, driver: str | None = None, name: str | None = None
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        "The least-squares solution of `x @ out = y`, its squared residuals, and the rank and singular values of x."
+    def lu(self, pivot: bool = True, get_infos: bool = False, name: str | None = None) -> tuple[Tensor, ...]:
+        "The LU factors in one matrix and the pivots, from 1. `get_infos` adds the first pivot that is zero, or else 0."
+    def lu_unpack(
+        self, y: Tensor, unpack_ludata: bool = True, unpack_pivots: bool = True, name: str | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        "The matrices p, l and u, whose product is what `lu` has packed into x and the pivots y. Those left out are empty."
     @property
     def mT(self) -> Tensor:
         "A view with the last two axes exchanged."
@@ -492,6 +547,8 @@ class TensorMethods:
         self, y: Tensor, transpose_x: bool = False, transpose_y: bool = False, name: str | None = None
     ) -> Tensor:
         "The matrix product over the last two axes. Leading axes broadcast, and a 1-D operand is a vector."
+    def matrix_power(self, n: int, name: str | None = None) -> Tensor:
+        "The product of n copies of each matrix, or of -n copies of its inverse."
     def matrix_transpose(self, name: str | None = None) -> Tensor:
         "A view with the last two axes exchanged."
     def max(self, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, out: None = None) -> Tensor:
@@ -571,7 +628,7 @@ class TensorMethods:
         dtype: DTypeLike | None = None,
         name: str | None = None,
     ) -> Tensor:
-        "A vector norm along one axis or of the flattened x, or a matrix norm over two axes."
+        "A matrix norm over two axes, or a vector norm over any other number of them or of the flattened x."
     def normal_(self, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
         "Overwrite x with normal samples."
     def not_equal(self, y: Operand, name: str | None = None) -> Tensor:
@@ -580,8 +637,18 @@ class TensorMethods:
         "Overwrite x with `not_equal(x, y)`, as ones and zeros of x's own dtype."
     def numel(self, name: str | None = None) -> Tensor:
         "The number of elements, as a 0-d int64 tensor."
+    def ormqr(
+        self, tau: Tensor, y: Tensor, left: bool = True, transpose: bool = False, name: str | None = None
+    ) -> Tensor:
+        "`householder_product(x, tau)`, or its transpose, times y. Unless `left`, y comes first."
     def outer(self, y: Tensor, name: str | None = None) -> Tensor:
         "The matrix of each element of x times each element of y."
+    def pca_lowrank(
+        self, q: int | None = None, center: bool = True, niter: int = 2, name: str | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        "`svd_lowrank` of samples in rows, less their mean if `center`. The columns of v are the principal directions."
+    def pinv(self, rcond: float = 1e-15, hermitian: bool = False, name: str | None = None) -> Tensor:
+        "The Moore-Penrose pseudo-inverse, for which singular values up to `rcond` times the largest count as zero. With `hermitian` it reads only the lower triangle."
     def polar(self, angle: Tensor, name: str | None = None) -> Tensor:
         "The complex numbers `abs * exp(1j * angle)`."
     def polygamma(self, n: int, name: str | None = None) -> Tensor:
@@ -620,6 +687,8 @@ class TensorMethods:
         broadcast: bool = True,
     ) -> Tensor:
         "`put_along_axis`, written into `arr`."
+    def qr(self, mode: str = "reduced", name: str | None = None) -> tuple[Tensor, Tensor] | Tensor:
+        'q with orthonormal columns and an upper triangle r. "complete" makes q square, and "r" gives r alone.'
     def random_(self, from_: int = 0, to: int | None = None) -> Tensor:
         "Overwrite x with whole numbers from [from_, to). With no bound, they are any that x holds exactly."
     def real(self, name: str | None = None) -> Tensor:
@@ -702,6 +771,10 @@ class TensorMethods:
         "The hyperbolic sine. Integers give float32."
     def slice(self, axes: Sequence[int], starts: Bounds, ends: Bounds) -> Tensor:
         "The view from `starts` up to `ends` on each of `axes`. Bounds are clipped, as in Python."
+    def slogdet(self, name: str | None = None) -> Tensor:
+        "The sign of each determinant and the logarithm of its magnitude, stacked on a new first axis."
+    def solve(self, y: Tensor, left: bool = True, name: str | None = None) -> Tensor:
+        "The solution of `x @ out = y`, or of `out @ x = y` unless `left`. A singular x is an error."
     def sort(self, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None) -> Tensor:
         "`x` sorted along `axis`. Ties always keep their order, and NaN is largest."
     def split(self, num_or_sections: IntArray, axis: int | Tensor = 0, name: str | None = None) -> list[Tensor]:
@@ -740,6 +813,10 @@ class TensorMethods:
         out: None = None,
     ) -> Tensor:
         "The sum. Bools and integers give int64 unless `dtype` is given."
+    def svd_lowrank(
+        self, q: int | None = None, niter: int = 2, M: Tensor | None = None, name: str | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        "u, s and v for about the q largest singular values of `x - M`, from a random sketch (Halko et al., 2011)."
     def swapaxes(self, axis0: int, axis1: int, name: str | None = None) -> Tensor:
         "A view with two axes exchanged."
     def t(self, name: str | None = None) -> Tensor:
@@ -754,6 +831,8 @@ class TensorMethods:
         "The hyperbolic tangent. Integers give float32."
     def tanh_(self, name: str | None = None) -> Tensor:
         "The hyperbolic tangent. Integers give float32."
+    def tensordot(self, y: Tensor, axes: int | Sequence[object] | Tensor = 2, name: str | None = None) -> Tensor:
+        "The sum of products over x's last `axes` axes and y's first, or over a list of axes for both, or one for each."
     def tile(self, repeat_times: IntArray | None, name: str | None = None) -> Tensor:
         "x repeated along each axis. The shorter of its shape and repeat_times gains leading ones."
     def to(
@@ -777,7 +856,7 @@ class TensorMethods:
     ) -> TopK:
         "The `k` largest or smallest elements along `axis` (the last by default), in order, and their positions."
     def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
-        "The sum of `diagonal`."
+        "The sum of the elements whose index on `axis2` exceeds that on `axis1` by `offset`."
     def transpose(self, perm: int | Sequence[int], name: str | None = None) -> Tensor:
         "A view of x whose axis i is x's axis perm[i]."
     def transpose_(self, perm: int | Sequence[int], name: str | None = None) -> Tensor:

@@ -45,6 +45,10 @@ FUNCTIONS = {
 }
 # The running statistics have no gradient, and asking for one is an error.
 FUNCTIONS["F.batch_norm"] = lambda x, mean, variance: F.batch_norm(x, mean.detach(), variance.detach())
+FUNCTIONS["cholesky"] = lambda x: opsmith.cholesky(x @ x.T)
+FUNCTIONS["einsum"] = lambda x: opsmith.einsum("ii,ij", x, x)
+FUNCTIONS["lu_solve"] = lambda x: opsmith.lu_solve(x, *x.lu())
+FUNCTIONS["lu_unpack"] = lambda x: opsmith.lu_unpack(*x.lu())
 
 
 def placed(value, place, tracked=False):
