@@ -9,6 +9,7 @@
 - op : multiply (elementwise_mul)
 - op : divide (elementwise_div)
 - op : matmul (matmul_v2)
+  attrs : {transpose_x : trans_x, transpose_y : trans_y}
 
 - op : scale
   scalar :
@@ -43,6 +44,7 @@
     num_columns : {support_tensor : true}
 
 - op : one_hot (one_hot_v2)
+  attrs : {num_classes : depth}
   scalar :
     num_classes : {support_tensor : true}
 
@@ -56,22 +58,29 @@
 # Reductions
 
 - op : sum (reduce_sum)
+  attrs : {axis : dim, keepdim : keep_dim, dtype : out_dtype}
   int_array :
     axis : {support_tensor : true}
 
 - op : mean (reduce_mean)
+  attrs : {axis : dim, keepdim : keep_dim}
 
 - op : max (reduce_max)
+  attrs : {axis : dim, keepdim : keep_dim}
 
 - op : min (reduce_min)
+  attrs : {axis : dim, keepdim : keep_dim}
 
 - op : any (reduce_any)
+  attrs : {axis : dim, keepdim : keep_dim}
 
 - op : all (reduce_all)
+  attrs : {axis : dim, keepdim : keep_dim}
 
 # Products
 
 - op : prod (reduce_prod)
+  attrs : {axis : dim, keepdim : keep_dim}
 
 # Views
 
@@ -80,9 +89,12 @@
     shape : {support_tensor : true}
 
 - op : transpose (transpose2)
+  attrs : {perm : axis}
 - op : unsqueeze (unsqueeze2)
+  attrs : {axis : axes}
 - op : expand_as (expand_as_v2)
 - op : squeeze (squeeze2)
+  attrs : {axis : axes}
 - op : flatten (flatten_contiguous_range)
 
 - op : expand (expand_v2)

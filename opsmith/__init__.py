@@ -10,12 +10,14 @@ __version__ = "0.1.0"
 
 _SUBPACKAGES = (
     "_C_ops",
+    "_legacy_C_ops",
     "amp",
     "autograd",
     "base",
     "device",
     "distributed",
     "fft",
+    "framework",
     "incubate",
     "io",
     "jit",

@@ -1,12 +1,14 @@
 """What type checkers and editors see of the package, which at run time loads each name when it is first used."""
 
 from opsmith import _C_ops as _C_ops
+from opsmith import _legacy_C_ops as _legacy_C_ops
 from opsmith import amp as amp
 from opsmith import autograd as autograd
 from opsmith import base as base
 from opsmith import device as device
 from opsmith import distributed as distributed
 from opsmith import fft as fft
+from opsmith import framework as framework
 from opsmith import incubate as incubate
 from opsmith import io as io
 from opsmith import jit as jit

@@ -2,7 +2,19 @@
 
 from __future__ import annotations
 
-__all__ = ["get_low_precision_op_list"]
+from opsmith.runtime import dtypes
+
+__all__ = ["VarDesc", "get_low_precision_op_list"]
+
+
+class VarDesc:
+    class VarType:
+        """The dtypes, as Paddle's older IR names them."""
+
+        BOOL, UINT8 = dtypes.bool_, dtypes.uint8
+        INT8, INT16, INT32, INT64 = dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64
+        BF16, FP16, FP32, FP64 = dtypes.bfloat16, dtypes.float16, dtypes.float32, dtypes.float64
+        COMPLEX64, COMPLEX128 = dtypes.complex64, dtypes.complex128
 
 
 def get_low_precision_op_list() -> dict[str, str]:

@@ -1,6 +1,16 @@
 """Data-parallel training over MPI. Nothing imports mpi4py until `init_parallel_env` is called."""
 
-from opsmith.distributed.collectives import all_gather, all_reduce, barrier, broadcast
+from opsmith.distributed.collectives import (
+    all_gather,
+    all_reduce,
+    alltoall,
+    alltoall_single,
+    barrier,
+    broadcast,
+    reduce,
+    reduce_scatter,
+    scatter,
+)
 from opsmith.distributed.job import get_rank, get_world_size, init_parallel_env, is_initialized
 from opsmith.distributed.parallel import DataParallel
 from opsmith.runtime.core.mpi import ReduceOp
@@ -10,10 +20,15 @@ __all__ = [
     "ReduceOp",
     "all_gather",
     "all_reduce",
+    "alltoall",
+    "alltoall_single",
     "barrier",
     "broadcast",
     "get_rank",
     "get_world_size",
     "init_parallel_env",
     "is_initialized",
+    "reduce",
+    "reduce_scatter",
+    "scatter",
 ]

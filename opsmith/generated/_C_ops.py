@@ -49,6 +49,7 @@ __all__ = [
     "all_gather",
     "all_reduce",
     "all_reduce_",
+    "all_to_all",
     "amax",
     "amin",
     "angle",
@@ -80,6 +81,7 @@ __all__ = [
     "atanh_",
     "attention",
     "attention_grad",
+    "average_accumulates_",
     "baddbmm",
     "baddbmm_",
     "barrier",
@@ -108,8 +110,18 @@ __all__ = [
     "bmm",
     "broadcast",
     "broadcast_",
+    "c_allreduce_sum",
+    "c_allreduce_sum_",
+    "c_concat",
+    "c_concat_grad",
     "c_embedding",
     "c_embedding_grad",
+    "c_identity",
+    "c_identity_",
+    "c_identity_grad",
+    "c_scatter",
+    "c_split",
+    "c_split_grad",
     "cast",
     "cast_grad",
     "cbrt",
@@ -127,6 +139,7 @@ __all__ = [
     "clip_by_norm",
     "clip_factor_",
     "clip_grad",
+    "coalesce_tensor",
     "complex",
     "complex_grad",
     "concat",
@@ -167,10 +180,13 @@ __all__ = [
     "cumprod_",
     "cumsum",
     "cumsum_grad",
+    "decayed_adagrad",
     "depthwise_conv2d",
     "depthwise_conv2d_transpose",
     "det",
     "det_grad",
+    "dgc_clip_by_norm",
+    "dgc_momentum",
     "diag_embed",
     "digamma",
     "digamma_",
@@ -180,6 +196,7 @@ __all__ = [
     "divide",
     "divide_",
     "dot",
+    "dpsgd",
     "dropout",
     "dropout_grad",
     "edit_distance",
@@ -252,9 +269,11 @@ __all__ = [
     "frame_double_grad",
     "frame_grad",
     "frobenius_norm",
+    "ftrl",
     "full",
     "full_int_array",
     "full_like",
+    "fused_adam_",
     "fused_batch_norm_act",
     "fused_batch_norm_act_",
     "fused_bn_add_activation",
@@ -377,6 +396,7 @@ __all__ = [
     "logsigmoid_",
     "logsumexp",
     "logsumexp_grad",
+    "lookahead_",
     "lp_pool2d",
     "lstsq",
     "lstsq_grad",
@@ -425,6 +445,9 @@ __all__ = [
     "mish",
     "mish_",
     "momentum_",
+    "mp_allreduce_sum",
+    "mp_allreduce_sum_",
+    "mp_allreduce_sum_grad",
     "multi_dot",
     "multigammaln",
     "multigammaln_",
@@ -464,6 +487,8 @@ __all__ = [
     "pad3d",
     "pad_double_grad",
     "pad_grad",
+    "partial_allgather",
+    "partial_allgather_",
     "pdist",
     "pinv",
     "pinv_grad",
@@ -505,8 +530,11 @@ __all__ = [
     "reciprocal",
     "reciprocal_",
     "reciprocal_grad",
+    "reduce",
+    "reduce_",
     "reduce_as",
     "reduce_as_grad",
+    "reduce_scatter",
     "relu",
     "relu6",
     "relu6_",
@@ -7697,6 +7725,223 @@ def all_gather(x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.Tens
     return _mode.route(_ir.AllGatherOp, x, ring_id, nranks)
 
 
+def reduce(x: _rt.TensorLike, ring_id: int = 0, root_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
+    """On the rank `root_id`, what `all_reduce` gives. The other ranks keep their x. `ring_id` must be 0.
+
+    Generated from `reduce` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.reduce(x, ring_id, root_id, reduce_type)
+    return _mode.route(_ir.ReduceOp, x, ring_id, root_id, reduce_type)
+
+
+def reduce_(x: _rt.TensorLike, ring_id: int = 0, root_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
+    """On the rank `root_id`, what `all_reduce` gives. The other ranks keep their x. `ring_id` must be 0.
+
+    Works in place: it writes into `x`.
+
+    Generated from `reduce` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.reduce_(x, ring_id, root_id, reduce_type)
+    return _mode.route(_ir.Reduce_Op, x, ring_id, root_id, reduce_type)
+
+
+def reduce_scatter(x: _rt.TensorLike, ring_id: int = 0, nranks: int = 1, reduce_type: int = 0) -> _rt.Tensor:
+    """This rank's share of the first axis of what `all_reduce` gives. `nranks` must be the number of ranks,
+    and `ring_id` 0.
+
+    Generated from `reduce_scatter` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.reduce_scatter(x, ring_id, nranks, reduce_type)
+    return _mode.route(_ir.ReduceScatterOp, x, ring_id, nranks, reduce_type)
+
+
+def all_to_all(x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
+    """Cut the first axis into a share for each rank, send each rank its share, and join those that arrive.
+    `ring_id` must be 0.
+
+    Generated from `all_to_all` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.all_to_all(x, ring_id)
+    return _mode.route(_ir.AllToAllOp, x, ring_id)
+
+
+def c_scatter(
+    x: _rt.TensorLike, ring_id: int = 0, root: int = 0, nranks: int = 0, use_calc_stream: bool = False
+) -> _rt.Tensor:
+    """This rank's share of the first axis of the x of the rank `root`. `nranks` is the number of ranks, or 0
+    to look it up. `ring_id` must be 0.
+
+    Generated from `c_scatter` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.c_scatter(x, ring_id, root, nranks, use_calc_stream)
+    return _mode.route(_ir.CScatterOp, x, ring_id, root, nranks, use_calc_stream)
+
+
+def partial_allgather(x: _rt.TensorLike, nranks: int, rank: int, ring_id: int = 0) -> _rt.Tensor:
+    """Cut the elements of x into a share for each rank, and take each share from its rank. `ring_id` must be
+    0.
+
+    Generated from `partial_allgather` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.partial_allgather(x, nranks, rank, ring_id)
+    return _mode.route(_ir.PartialAllgatherOp, x, nranks, rank, ring_id)
+
+
+def partial_allgather_(x: _rt.TensorLike, nranks: int, rank: int, ring_id: int = 0) -> _rt.Tensor:
+    """Cut the elements of x into a share for each rank, and take each share from its rank. `ring_id` must be
+    0.
+
+    Works in place: it writes into `x`.
+
+    Generated from `partial_allgather` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.partial_allgather_(x, nranks, rank, ring_id)
+    return _mode.route(_ir.PartialAllgather_Op, x, nranks, rank, ring_id)
+
+
+def c_allreduce_sum(
+    x: _rt.TensorLike, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+) -> _rt.Tensor:
+    """The sum of x over all ranks. `ring_id` must be 0.
+
+    Generated from `c_allreduce_sum` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.c_allreduce_sum(x, ring_id, use_calc_stream, use_model_parallel)
+    return _mode.route(_ir.CAllreduceSumOp, x, ring_id, use_calc_stream, use_model_parallel)
+
+
+def c_allreduce_sum_(
+    x: _rt.TensorLike, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+) -> _rt.Tensor:
+    """The sum of x over all ranks. `ring_id` must be 0.
+
+    Works in place: it writes into `x`.
+
+    Generated from `c_allreduce_sum` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.c_allreduce_sum_(x, ring_id, use_calc_stream, use_model_parallel)
+    return _mode.route(_ir.CAllreduceSum_Op, x, ring_id, use_calc_stream, use_model_parallel)
+
+
+def mp_allreduce_sum(x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
+    """The sum of x over all ranks, for ranks that go on to the same loss, so the gradient passes as it is.
+
+    Generated from `mp_allreduce_sum` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.mp_allreduce_sum(x, ring_id)
+    return _mode.route(_ir.MpAllreduceSumOp, x, ring_id)
+
+
+def mp_allreduce_sum_(x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
+    """The sum of x over all ranks, for ranks that go on to the same loss, so the gradient passes as it is.
+
+    Works in place: it writes into `x`.
+
+    Generated from `mp_allreduce_sum` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.mp_allreduce_sum_(x, ring_id)
+    return _mode.route(_ir.MpAllreduceSum_Op, x, ring_id)
+
+
+def mp_allreduce_sum_grad(out_grad: _rt.TensorLike, ring_id: int) -> _rt.Tensor:
+    """The gradient of `mp_allreduce_sum`.
+
+    Generated from `mp_allreduce_sum_grad` in collectives.yaml.
+    """
+    return _self.c_identity(out_grad, ring_id, False, False)
+
+
+def c_identity(
+    x: _rt.TensorLike, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+) -> _rt.Tensor:
+    """A copy of an x that all ranks have alike and use for parts of one loss, so its gradient is the sum of
+    theirs.
+
+    Generated from `c_identity` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.c_identity(x, ring_id, use_calc_stream, use_model_parallel)
+    return _mode.route(_ir.CIdentityOp, x, ring_id, use_calc_stream, use_model_parallel)
+
+
+def c_identity_(
+    x: _rt.TensorLike, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+) -> _rt.Tensor:
+    """A copy of an x that all ranks have alike and use for parts of one loss, so its gradient is the sum of
+    theirs.
+
+    Works in place: it writes into `x`.
+
+    Generated from `c_identity` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.c_identity_(x, ring_id, use_calc_stream, use_model_parallel)
+    return _mode.route(_ir.CIdentity_Op, x, ring_id, use_calc_stream, use_model_parallel)
+
+
+def c_identity_grad(out_grad: _rt.TensorLike, ring_id: int) -> _rt.Tensor:
+    """The gradient of `c_identity`.
+
+    Generated from `c_identity_grad` in collectives.yaml.
+    """
+    return _self.mp_allreduce_sum(out_grad, ring_id)
+
+
+def c_concat(
+    x: _rt.TensorLike, rank: int, nranks: int, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+) -> _rt.Tensor:
+    """Every rank's x, joined along the last axis. `rank` and `nranks` must be the job's, and `ring_id` 0.
+
+    Generated from `c_concat` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.c_concat(x, rank, nranks, ring_id, use_calc_stream, use_model_parallel)
+    return _mode.route(_ir.CConcatOp, x, rank, nranks, ring_id, use_calc_stream, use_model_parallel)
+
+
+def c_concat_grad(
+    out_grad: _rt.TensorLike, rank: int, nranks: int, ring_id: int, use_model_parallel: bool
+) -> _rt.Tensor:
+    """The gradient of `c_concat`.
+
+    Generated from `c_concat_grad` in collectives.yaml.
+    """
+    return _self.c_split(out_grad, rank, nranks, ring_id, use_model_parallel)
+
+
+def c_split(
+    x: _rt.TensorLike, rank: int = 0, nranks: int = 1, ring_id: int = 0, use_model_parallel: bool = True
+) -> _rt.Tensor:
+    """Share number `rank` of `nranks` of the last axis of x. Its gradient joins those of all ranks.
+
+    Generated from `c_split` in collectives.yaml.
+    """
+    if _mode.route is None:
+        return _eager.c_split(x, rank, nranks, ring_id, use_model_parallel)
+    return _mode.route(_ir.CSplitOp, x, rank, nranks, ring_id, use_model_parallel)
+
+
+def c_split_grad(
+    out_grad: _rt.TensorLike, rank: int, nranks: int, ring_id: int, use_model_parallel: bool
+) -> _rt.Tensor:
+    """The gradient of `c_split`.
+
+    Generated from `c_split_grad` in collectives.yaml.
+    """
+    return _self.c_concat(out_grad, rank, nranks, ring_id, True, use_model_parallel)
+
+
 def complex(real: _rt.TensorLike, imag: _rt.TensorLike) -> _rt.Tensor:
     """The complex numbers with these real and imaginary parts, which broadcast together.
 
@@ -8764,6 +9009,361 @@ def fused_bn_add_activation_(
     """
     return _ops.fused_bn_add_activation.update(
         None, _self.fused_bn_add_activation, x, z, scale, bias, mean, variance, momentum, epsilon, act_type
+    )
+
+
+def ftrl(
+    param: _rt.TensorLike,
+    squared_accumulator: _rt.TensorLike,
+    linear_accumulator: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    lr_power: float = -0.5,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """One step of FTRL-Proximal (McMahan et al., 2013), with the penalty `l1 * abs(param) + l2 * param**2`.
+
+    Generated from `ftrl` in optimizers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.ftrl(
+            param, squared_accumulator, linear_accumulator, grad, learning_rate, l1, l2, lr_power
+        )
+    return _mode.route(
+        _ir.FtrlOp, param, squared_accumulator, linear_accumulator, grad, learning_rate, l1, l2, lr_power
+    )
+
+
+def decayed_adagrad(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    moment: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    decay: float = 0.95,
+    epsilon: float = 1e-06,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """One step of Adagrad whose sum of squares is a running mean, with epsilon outside the root.
+
+    Generated from `decayed_adagrad` in optimizers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.decayed_adagrad(param, grad, moment, learning_rate, decay, epsilon)
+    return _mode.route(_ir.DecayedAdagradOp, param, grad, moment, learning_rate, decay, epsilon)
+
+
+def dpsgd(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    clip: float = 10.0,
+    batch_size: float = 16.0,
+    sigma: float = 1.0,
+    seed: int = 0,
+) -> _rt.Tensor:
+    """One step of descent along grad, limited to the norm `clip`, plus normal noise of deviation `sigma /
+    batch_size` on each element (after Abadi et al., 2016). A seed of 0 draws from the global generator.
+
+    Generated from `dpsgd` in optimizers.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.dpsgd):
+        return _rt.cast_whole(
+            _ops.dpsgd, _self.dpsgd, param, grad, learning_rate, clip, batch_size, sigma, seed
+        )
+    return _rt.with_gradient(
+        _ops.dpsgd,
+        _self._dpsgd_result,
+        lambda: _ops.dpsgd.decompose(param, grad, learning_rate, clip, batch_size, sigma, seed),
+        param,
+        grad,
+        learning_rate,
+        clip,
+        batch_size,
+        sigma,
+        seed,
+    )
+
+
+def dgc_clip_by_norm(
+    x: _rt.TensorLike, current_step: _rt.TensorLike, max_norm: float, rampup_begin_step: float = -1.0
+) -> _rt.Tensor:
+    """`clip_by_norm` once current_step has reached rampup_begin_step, and x itself before, or if that is
+    negative.
+
+    Generated from `dgc_clip_by_norm` in optimizers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.dgc_clip_by_norm(x, current_step, max_norm, rampup_begin_step)
+    return _mode.route(_ir.DgcClipByNormOp, x, current_step, max_norm, rampup_begin_step)
+
+
+def dgc_momentum(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    velocity: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    master_param: _rt.TensorLike | None,
+    current_step_tensor: _rt.TensorLike,
+    nranks_tensor: _rt.TensorLike,
+    mu: float,
+    use_nesterov: bool = False,
+    regularization_method: str = "",
+    regularization_coeff: float = 0.0,
+    multi_precision: bool = False,
+    rescale_grad: float = 1.0,
+    rampup_begin_step: float = -1.0,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor]:
+    """The update of Deep Gradient Compression (Lin et al., 2018), on grad divided by the number of ranks:
+    `momentum_` before rampup_begin_step, and `sgd_` from then on. If that step is negative, the results are
+    the inputs.
+
+    Generated from `dgc_momentum` in optimizers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.dgc_momentum(
+            param,
+            grad,
+            velocity,
+            learning_rate,
+            master_param,
+            current_step_tensor,
+            nranks_tensor,
+            mu,
+            use_nesterov,
+            regularization_method,
+            regularization_coeff,
+            multi_precision,
+            rescale_grad,
+            rampup_begin_step,
+        )
+    return _mode.route(
+        _ir.DgcMomentumOp,
+        param,
+        grad,
+        velocity,
+        learning_rate,
+        master_param,
+        current_step_tensor,
+        nranks_tensor,
+        mu,
+        use_nesterov,
+        regularization_method,
+        regularization_coeff,
+        multi_precision,
+        rescale_grad,
+        rampup_begin_step,
+    )
+
+
+def fused_adam_(
+    params: _rt.Sequence[_rt.TensorLike],
+    grads: _rt.Sequence[_rt.TensorLike],
+    learning_rate: _rt.TensorLike,
+    moments1: _rt.Sequence[_rt.TensorLike],
+    moments2: _rt.Sequence[_rt.TensorLike],
+    moments2_max: _rt.Sequence[_rt.TensorLike] | None,
+    beta1_pows: _rt.Sequence[_rt.TensorLike],
+    beta2_pows: _rt.Sequence[_rt.TensorLike],
+    master_params: _rt.Sequence[_rt.TensorLike] | None,
+    skip_update: _rt.TensorLike | None,
+    beta1: _rt.Scalar,
+    beta2: _rt.Scalar,
+    epsilon: _rt.Scalar,
+    chunk_size: int,
+    weight_decay: float,
+    use_adamw: bool,
+    multi_precision: bool,
+    use_global_beta_pow: bool,
+    amsgrad: bool = False,
+) -> tuple[
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+]:
+    """`adam_` on lists, in one launch, or with use_adamw `adamw_`, which alone applies weight_decay. The
+    runtime divides the work, so chunk_size changes nothing.
+
+    Works in place: it writes into `params`, `moments1`, `moments2`, `moments2_max`, `beta1_pows`,
+    `beta2_pows`, `master_params`.
+
+    Generated from `fused_adam_` in optimizers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fused_adam_(
+            params,
+            grads,
+            learning_rate,
+            moments1,
+            moments2,
+            moments2_max,
+            beta1_pows,
+            beta2_pows,
+            master_params,
+            skip_update,
+            beta1,
+            beta2,
+            epsilon,
+            chunk_size,
+            weight_decay,
+            use_adamw,
+            multi_precision,
+            use_global_beta_pow,
+            amsgrad,
+        )
+    return _mode.route(
+        _ir.FusedAdam_Op,
+        params,
+        grads,
+        learning_rate,
+        moments1,
+        moments2,
+        moments2_max,
+        beta1_pows,
+        beta2_pows,
+        master_params,
+        skip_update,
+        beta1,
+        beta2,
+        epsilon,
+        chunk_size,
+        weight_decay,
+        use_adamw,
+        multi_precision,
+        use_global_beta_pow,
+        amsgrad,
+    )
+
+
+def average_accumulates_(
+    param: _rt.TensorLike,
+    in_sum_1: _rt.TensorLike,
+    in_sum_2: _rt.TensorLike,
+    in_sum_3: _rt.TensorLike,
+    in_num_accumulates: _rt.TensorLike,
+    in_old_num_accumulates: _rt.TensorLike,
+    in_num_updates: _rt.TensorLike,
+    average_window: float = 0.0,
+    max_average_window: int = 9223372036854775807,
+    min_average_window: int = 10000,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Add param to the sums behind `incubate.ModelAverage`. The first two hold the present window, split to
+    limit rounding, and the third holds the window before.
+
+    Works in place: it writes into `in_sum_1`, `in_sum_2`, `in_sum_3`, `in_num_accumulates`,
+    `in_old_num_accumulates`, `in_num_updates`.
+
+    Generated from `average_accumulates_` in optimizers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.average_accumulates_(
+            param,
+            in_sum_1,
+            in_sum_2,
+            in_sum_3,
+            in_num_accumulates,
+            in_old_num_accumulates,
+            in_num_updates,
+            average_window,
+            max_average_window,
+            min_average_window,
+        )
+    return _mode.route(
+        _ir.AverageAccumulates_Op,
+        param,
+        in_sum_1,
+        in_sum_2,
+        in_sum_3,
+        in_num_accumulates,
+        in_old_num_accumulates,
+        in_num_updates,
+        average_window,
+        max_average_window,
+        min_average_window,
+    )
+
+
+def lookahead_(
+    param: _rt.TensorLike, slow: _rt.TensorLike, phase: _rt.TensorLike, alpha: float, k: int
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """One step of `incubate.LookAhead`. phase is 0 before the first, and then counts from 1 to k again and
+    again.
+
+    Works in place: it writes into `param`, `slow`, `phase`.
+
+    Generated from `lookahead_` in optimizers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.lookahead_(param, slow, phase, alpha, k)
+    return _mode.route(_ir.Lookahead_Op, param, slow, phase, alpha, k)
+
+
+def coalesce_tensor(
+    input: _rt.Sequence[_rt.TensorLike],
+    dtype: _rt.DTypeLike | None,
+    copy_data: bool = False,
+    set_constant: bool = False,
+    persist_output: bool = False,
+    constant: float = 0.0,
+    use_align: bool = True,
+    align_size: int = -1,
+    size_of_dtype: int = -1,
+    concated_shapes: _rt.Sequence[int] = (),
+    concated_ranks: _rt.Sequence[int] = (),
+) -> tuple[list[_rt.Tensor], _rt.Tensor]:
+    """One new vector with room for every input, and a view of it in the shape of each. It holds the inputs
+    with copy_data or persist_output, else `constant` with set_constant, and else zeros. With use_align each
+    part takes a multiple of align_size bytes, 4096 by default, counting size_of_dtype for an element if that
+    is given.
+
+    Generated from `coalesce_tensor` in optimizers.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.coalesce_tensor):
+        return _rt.cast_whole(
+            _ops.coalesce_tensor,
+            _self.coalesce_tensor,
+            input,
+            dtype,
+            copy_data,
+            set_constant,
+            persist_output,
+            constant,
+            use_align,
+            align_size,
+            size_of_dtype,
+            concated_shapes,
+            concated_ranks,
+        )
+    return _rt.with_gradient(
+        _ops.coalesce_tensor,
+        _self._coalesce_tensor_result,
+        lambda: _ops.coalesce_tensor.decompose(
+            input,
+            dtype,
+            copy_data,
+            set_constant,
+            persist_output,
+            constant,
+            use_align,
+            align_size,
+            size_of_dtype,
+            concated_shapes,
+            concated_ranks,
+        ),
+        input,
+        dtype,
+        copy_data,
+        set_constant,
+        persist_output,
+        constant,
+        use_align,
+        align_size,
+        size_of_dtype,
+        concated_shapes,
+        concated_ranks,
     )
 
 
@@ -11097,6 +11697,82 @@ def _pinv_result(
     if _mode.route is None:
         return _eager._pinv_result(x, out_value, rcond, hermitian)
     return _mode.route(_ir.PinvResultOp, x, out_value, rcond, hermitian)
+
+
+def _dpsgd_result(
+    param: _rt.TensorLike,
+    grad: _rt.TensorLike,
+    learning_rate: _rt.TensorLike,
+    param_out_value: _rt.TensorLike,
+    clip: float = 10.0,
+    batch_size: float = 16.0,
+    sigma: float = 1.0,
+    seed: int = 0,
+) -> _rt.Tensor:
+    """A copy of the results of `dpsgd`, with the gradient that its entry states.
+
+    Generated from `_dpsgd_result` in optimizers.yaml.
+    """
+    if _mode.route is None:
+        return _eager._dpsgd_result(
+            param, grad, learning_rate, param_out_value, clip, batch_size, sigma, seed
+        )
+    return _mode.route(
+        _ir.DpsgdResultOp, param, grad, learning_rate, param_out_value, clip, batch_size, sigma, seed
+    )
+
+
+def _coalesce_tensor_result(
+    input: _rt.Sequence[_rt.TensorLike],
+    output_value: _rt.Sequence[_rt.TensorLike],
+    fused_output_value: _rt.TensorLike,
+    dtype: _rt.DTypeLike | None,
+    copy_data: bool = False,
+    set_constant: bool = False,
+    persist_output: bool = False,
+    constant: float = 0.0,
+    use_align: bool = True,
+    align_size: int = -1,
+    size_of_dtype: int = -1,
+    concated_shapes: _rt.Sequence[int] = (),
+    concated_ranks: _rt.Sequence[int] = (),
+) -> tuple[list[_rt.Tensor], _rt.Tensor]:
+    """A copy of the results of `coalesce_tensor`, with the gradient that its entry states.
+
+    Generated from `_coalesce_tensor_result` in optimizers.yaml.
+    """
+    if _mode.route is None:
+        return _eager._coalesce_tensor_result(
+            input,
+            output_value,
+            fused_output_value,
+            dtype,
+            copy_data,
+            set_constant,
+            persist_output,
+            constant,
+            use_align,
+            align_size,
+            size_of_dtype,
+            concated_shapes,
+            concated_ranks,
+        )
+    return _mode.route(
+        _ir.CoalesceTensorResultOp,
+        input,
+        output_value,
+        fused_output_value,
+        dtype,
+        copy_data,
+        set_constant,
+        persist_output,
+        constant,
+        use_align,
+        align_size,
+        size_of_dtype,
+        concated_shapes,
+        concated_ranks,
+    )
 
 
 def _dirichlet_result(alpha: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:

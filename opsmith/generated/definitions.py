@@ -202,7 +202,10 @@ matmul = _rt.Op(
     _LIBRARY,
     "matmul",
     inputs=(_rt.Input("x"), _rt.Input("y")),
-    attributes=(_rt.Attribute("transpose_x", "bool"), _rt.Attribute("transpose_y", "bool")),
+    attributes=(
+        _rt.Attribute("transpose_x", "bool", legacy_name="trans_x"),
+        _rt.Attribute("transpose_y", "bool", legacy_name="trans_y"),
+    ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function(
         "..kernels.linalg.matmul", "MatmulInferMeta", ("x", "y", "transpose_x", "transpose_y")
@@ -1452,7 +1455,7 @@ one_hot = _rt.Op(
     _LIBRARY,
     "one_hot",
     inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("num_classes", "Scalar", operand=True),),
+    attributes=(_rt.Attribute("num_classes", "Scalar", operand=True, legacy_name="depth"),),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function(
         "..kernels.creation.ranges_and_diagonals", "OneHotInferMeta", ("x", "num_classes")
@@ -1688,9 +1691,9 @@ sum = _rt.Op(
     "sum",
     inputs=(_rt.Input("x"),),
     attributes=(
-        _rt.Attribute("axis", "IntArray", operand=True),
-        _rt.Attribute("dtype", "DataType"),
-        _rt.Attribute("keepdim", "bool"),
+        _rt.Attribute("axis", "IntArray", operand=True, legacy_name="dim"),
+        _rt.Attribute("dtype", "DataType", legacy_name="out_dtype"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
     ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.reduction.sums", "SumInferMeta", ("x", "axis", "dtype", "keepdim")),
@@ -1705,7 +1708,10 @@ mean = _rt.Op(
     _LIBRARY,
     "mean",
     inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray", legacy_name="dim"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
+    ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.reduction.reduce", "ReduceInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.reduction.sums", "mean_axes", ("x", "axis")),),
@@ -1744,7 +1750,10 @@ max = _rt.Op(
     _LIBRARY,
     "max",
     inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray", legacy_name="dim"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
+    ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.reduction.extremes", "ExtremeInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.reduction.extremes", "max_axes", ("x", "axis")),),
@@ -1756,7 +1765,10 @@ min = _rt.Op(
     _LIBRARY,
     "min",
     inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray", legacy_name="dim"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
+    ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.reduction.extremes", "ExtremeInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.reduction.extremes", "min_axes", ("x", "axis")),),
@@ -1785,7 +1797,10 @@ any = _rt.Op(
     _LIBRARY,
     "any",
     inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray", legacy_name="dim"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
+    ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.reduction.extremes", "TruthInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.reduction.extremes", "any_axes", ("x", "axis")),),
@@ -1798,7 +1813,10 @@ all = _rt.Op(
     _LIBRARY,
     "all",
     inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray", legacy_name="dim"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
+    ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.reduction.extremes", "TruthInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.reduction.extremes", "all_axes", ("x", "axis")),),
@@ -1847,7 +1865,10 @@ prod = _rt.Op(
     _LIBRARY,
     "prod",
     inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray", legacy_name="dim"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
+    ),
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.reduction.reduce", "ReduceInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.reduction.scans", "prod", ("x", "axis")),),
@@ -2234,7 +2255,7 @@ transpose = _rt.Op(
     _LIBRARY,
     "transpose",
     inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("perm", "int[]"),),
+    attributes=(_rt.Attribute("perm", "int[]", legacy_name="axis"),),
     outputs=(_rt.Output("out", inplace="x", view="x"),),
     infer_meta=_rt.Function("..kernels.shape.views", "TransposeInferMeta", ("x", "perm")),
     kernels=(_rt.Function("..kernels.shape.views", "transpose", ("x", "perm")),),
@@ -2246,7 +2267,7 @@ unsqueeze = _rt.Op(
     _LIBRARY,
     "unsqueeze",
     inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("axis", "IntArray"),),
+    attributes=(_rt.Attribute("axis", "IntArray", legacy_name="axes"),),
     outputs=(_rt.Output("out", inplace="x", view="x"),),
     infer_meta=_rt.Function("..kernels.shape.views", "UnsqueezeInferMeta", ("x", "axis")),
     kernels=(_rt.Function("..kernels.shape.views", "reshape", ("x",)),),
@@ -2268,7 +2289,7 @@ squeeze = _rt.Op(
     _LIBRARY,
     "squeeze",
     inputs=(_rt.Input("x"),),
-    attributes=(_rt.Attribute("axis", "IntArray"),),
+    attributes=(_rt.Attribute("axis", "IntArray", legacy_name="axes"),),
     outputs=(_rt.Output("out", inplace="x", view="x"),),
     infer_meta=_rt.Function("..kernels.shape.views", "SqueezeInferMeta", ("x", "axis")),
     kernels=(_rt.Function("..kernels.shape.views", "reshape", ("x",)),),
@@ -5383,8 +5404,8 @@ matmul_grad = _rt.Op(
     "matmul_grad",
     inputs=(_rt.Input("x"), _rt.Input("y"), _rt.Input("out_grad")),
     attributes=(
-        _rt.Attribute("transpose_x", "bool"),
-        _rt.Attribute("transpose_y", "bool"),
+        _rt.Attribute("transpose_x", "bool", legacy_name="trans_x"),
+        _rt.Attribute("transpose_y", "bool", legacy_name="trans_y"),
         _rt.Attribute("_wanted", "bool[]"),
     ),
     outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
@@ -5624,7 +5645,10 @@ sum_grad = _rt.Op(
     _LIBRARY,
     "sum_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
-    attributes=(_rt.Attribute("axis", "IntArray", operand=True), _rt.Attribute("keepdim", "bool")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray", operand=True, legacy_name="dim"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
+    ),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
     is_backward=True,
@@ -5635,7 +5659,10 @@ mean_grad = _rt.Op(
     _LIBRARY,
     "mean_grad",
     inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
-    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray", legacy_name="dim"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
+    ),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
     is_backward=True,
@@ -5672,7 +5699,10 @@ max_grad = _rt.Op(
     _LIBRARY,
     "max_grad",
     inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
-    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray", legacy_name="dim"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
+    ),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
     is_backward=True,
@@ -5683,7 +5713,10 @@ min_grad = _rt.Op(
     _LIBRARY,
     "min_grad",
     inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
-    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray", legacy_name="dim"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
+    ),
     outputs=(_rt.Output("x_grad"),),
     amp="none",
     is_backward=True,
@@ -5762,7 +5795,10 @@ prod_grad = _rt.Op(
     _LIBRARY,
     "prod_grad",
     inputs=(_rt.Input("x"), _rt.Input("out_grad")),
-    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    attributes=(
+        _rt.Attribute("axis", "IntArray", legacy_name="dim"),
+        _rt.Attribute("keepdim", "bool", legacy_name="keep_dim"),
+    ),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.reduction.scans", "prod_grad", ("x", "out_grad", "axis", "keepdim")),
     amp="none",
@@ -6014,7 +6050,7 @@ transpose_grad = _rt.Op(
     _LIBRARY,
     "transpose_grad",
     inputs=(_rt.Input("out_grad"),),
-    attributes=(_rt.Attribute("perm", "int[]"),),
+    attributes=(_rt.Attribute("perm", "int[]", legacy_name="axis"),),
     outputs=(_rt.Output("x_grad"),),
     composite=_rt.Function("..kernels.shape.views", "transpose_grad", ("out_grad", "perm")),
     amp="none",
@@ -7042,6 +7078,219 @@ all_gather = _rt.Op(
     infer_meta=_rt.Function("..kernels.collectives", "AllGatherInferMeta", ("x", "ring_id", "nranks")),
     kernels=(_rt.Function("..kernels.collectives", "all_gather", ("x",)),),
     traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From collectives.yaml.
+reduce = _rt.Op(
+    _LIBRARY,
+    "reduce",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("ring_id", "int"), _rt.Attribute("root_id", "int"), _rt.Attribute("reduce_type", "int")
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function(
+        "..kernels.collectives", "DistReduceInferMeta", ("x", "ring_id", "root_id", "reduce_type")
+    ),
+    kernels=(_rt.Function("..kernels.collectives", "reduce_to_root", ("x", "root_id", "reduce_type")),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "InPlaceKernelTrait"),
+)
+
+# From collectives.yaml.
+reduce_scatter = _rt.Op(
+    _LIBRARY,
+    "reduce_scatter",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("ring_id", "int"), _rt.Attribute("nranks", "int"), _rt.Attribute("reduce_type", "int")
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.collectives", "ReduceScatterInferMeta", ("x", "ring_id", "nranks", "reduce_type")
+    ),
+    kernels=(_rt.Function("..kernels.collectives", "reduce_scatter", ("x", "reduce_type")),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From collectives.yaml.
+all_to_all = _rt.Op(
+    _LIBRARY,
+    "all_to_all",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("ring_id", "int"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.collectives", "AllToAllInferMeta", ("x", "ring_id")),
+    kernels=(_rt.Function("..kernels.collectives", "all_to_all", ("x",)),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From collectives.yaml.
+c_scatter = _rt.Op(
+    _LIBRARY,
+    "c_scatter",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("ring_id", "int"),
+        _rt.Attribute("root", "int"),
+        _rt.Attribute("nranks", "int"),
+        _rt.Attribute("use_calc_stream", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.collectives", "DistScatterInferMeta", ("x", "ring_id", "root", "nranks")
+    ),
+    kernels=(_rt.Function("..kernels.collectives", "scatter_from_root", ("x", "root")),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From collectives.yaml.
+partial_allgather = _rt.Op(
+    _LIBRARY,
+    "partial_allgather",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("nranks", "int"), _rt.Attribute("rank", "int"), _rt.Attribute("ring_id", "int")
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function(
+        "..kernels.collectives", "PartialAllGatherInferMeta", ("x", "nranks", "rank", "ring_id")
+    ),
+    kernels=(_rt.Function("..kernels.collectives", "partial_allgather", ("x",)),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From collectives.yaml.
+c_allreduce_sum = _rt.Op(
+    _LIBRARY,
+    "c_allreduce_sum",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("ring_id", "int"),
+        _rt.Attribute("use_calc_stream", "bool"),
+        _rt.Attribute("use_model_parallel", "bool"),
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.collectives", "AllReduceInferMeta", ("x", "ring_id", _rt.Constant(0))),
+    kernels=(_rt.Function("..kernels.collectives", "all_reduce", ("x", _rt.Constant(0))),),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "InPlaceKernelTrait"),
+)
+
+# From collectives.yaml.
+mp_allreduce_sum = _rt.Op(
+    _LIBRARY,
+    "mp_allreduce_sum",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("ring_id", "int"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.collectives", "AllReduceInferMeta", ("x", "ring_id", _rt.Constant(0))),
+    kernels=(_rt.Function("..kernels.collectives", "all_reduce", ("x", _rt.Constant(0))),),
+    traits=("SideEffectTrait", "InPlaceKernelTrait"),
+)
+
+# From collectives.yaml.
+mp_allreduce_sum_grad = _rt.Op(
+    _LIBRARY,
+    "mp_allreduce_sum_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("ring_id", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From collectives.yaml.
+c_identity = _rt.Op(
+    _LIBRARY,
+    "c_identity",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("ring_id", "int"),
+        _rt.Attribute("use_calc_stream", "bool"),
+        _rt.Attribute("use_model_parallel", "bool"),
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.collectives", "AllReduceInferMeta", ("x", "ring_id", _rt.Constant(0))),
+    kernels=(_rt.Function("..kernels.collectives", "c_identity", ("x",)),),
+)
+
+# From collectives.yaml.
+c_identity_grad = _rt.Op(
+    _LIBRARY,
+    "c_identity_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("ring_id", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From collectives.yaml.
+c_concat = _rt.Op(
+    _LIBRARY,
+    "c_concat",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("rank", "int"),
+        _rt.Attribute("nranks", "int"),
+        _rt.Attribute("ring_id", "int"),
+        _rt.Attribute("use_calc_stream", "bool"),
+        _rt.Attribute("use_model_parallel", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.collectives", "DistConcatInferMeta", ("x", "rank", "nranks", "ring_id")
+    ),
+    kernels=(_rt.Function("..kernels.collectives", "c_concat", ("x",)),),
+    traits=("SideEffectTrait",),
+)
+
+# From collectives.yaml.
+c_concat_grad = _rt.Op(
+    _LIBRARY,
+    "c_concat_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(
+        _rt.Attribute("rank", "int"),
+        _rt.Attribute("nranks", "int"),
+        _rt.Attribute("ring_id", "int"),
+        _rt.Attribute("use_model_parallel", "bool"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From collectives.yaml.
+c_split = _rt.Op(
+    _LIBRARY,
+    "c_split",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("rank", "int"),
+        _rt.Attribute("nranks", "int"),
+        _rt.Attribute("ring_id", "int"),
+        _rt.Attribute("use_model_parallel", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.collectives", "DistSplitInferMeta", ("x", "nranks", "ring_id")),
+    kernels=(_rt.Function("..kernels.collectives", "c_split", ("x", "rank")),),
+    requirements=(_rt.Requirement("rank", ">=", _rt.Constant(0)), _rt.Requirement("rank", "<", "nranks")),
+)
+
+# From collectives.yaml.
+c_split_grad = _rt.Op(
+    _LIBRARY,
+    "c_split_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(
+        _rt.Attribute("rank", "int"),
+        _rt.Attribute("nranks", "int"),
+        _rt.Attribute("ring_id", "int"),
+        _rt.Attribute("use_model_parallel", "bool"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
 )
 
 # From complex.yaml.
@@ -8177,6 +8426,381 @@ fused_bn_add_activation = _rt.Op(
         ("x", "z", "scale", "bias", "mean", "variance", "momentum", "epsilon"),
     ),
     requirements=(_rt.Requirement("act_type", "in", _rt.Constant(("relu",))),),
+)
+
+# From optimizers.yaml.
+ftrl = _rt.Op(
+    _LIBRARY,
+    "ftrl",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("squared_accumulator"),
+        _rt.Input("linear_accumulator"),
+        _rt.Input("grad"),
+        _rt.Input("learning_rate", scalar=True),
+    ),
+    attributes=(
+        _rt.Attribute("l1", "float", runtime=True),
+        _rt.Attribute("l2", "float", runtime=True),
+        _rt.Attribute("lr_power", "float", runtime=True),
+    ),
+    outputs=(_rt.Output("param_out"), _rt.Output("squared_accum_out"), _rt.Output("linear_accum_out")),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.large_scale",
+        "FtrlInferMeta",
+        ("param", "squared_accumulator", "linear_accumulator", "grad"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.large_scale",
+            "ftrl",
+            (
+                "param",
+                "squared_accumulator",
+                "linear_accumulator",
+                "grad",
+                "learning_rate",
+                "l1",
+                "l2",
+                "lr_power",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From optimizers.yaml.
+decayed_adagrad = _rt.Op(
+    _LIBRARY,
+    "decayed_adagrad",
+    inputs=(
+        _rt.Input("param"), _rt.Input("grad"), _rt.Input("moment"), _rt.Input("learning_rate", scalar=True)
+    ),
+    attributes=(
+        _rt.Attribute("decay", "float", runtime=True), _rt.Attribute("epsilon", "float", runtime=True)
+    ),
+    outputs=(_rt.Output("param_out"), _rt.Output("moment_out")),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.large_scale", "DecayedAdagradInferMeta", ("param", "grad", "moment")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.large_scale",
+            "decayed_adagrad",
+            ("param", "grad", "moment", "learning_rate", "decay", "epsilon"),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From optimizers.yaml.
+dpsgd = _rt.Op(
+    _LIBRARY,
+    "dpsgd",
+    inputs=(_rt.Input("param"), _rt.Input("grad"), _rt.Input("learning_rate")),
+    attributes=(
+        _rt.Attribute("clip", "float"),
+        _rt.Attribute("batch_size", "float"),
+        _rt.Attribute("sigma", "float"),
+        _rt.Attribute("seed", "int"),
+    ),
+    outputs=(_rt.Output("param_out"),),
+    composite=_rt.Function(
+        "..kernels.optimizers.large_scale",
+        "dpsgd",
+        ("param", "grad", "learning_rate", "clip", "batch_size", "sigma", "seed"),
+    ),
+    requirements=(
+        _rt.Requirement("clip", ">", _rt.Constant(0.0)),
+        _rt.Requirement("batch_size", ">", _rt.Constant(0.0)),
+        _rt.Requirement("sigma", ">=", _rt.Constant(0.0)),
+    ),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From optimizers.yaml.
+dgc_clip_by_norm = _rt.Op(
+    _LIBRARY,
+    "dgc_clip_by_norm",
+    inputs=(_rt.Input("x"), _rt.Input("current_step", scalar=True)),
+    attributes=(
+        _rt.Attribute("max_norm", "float"), _rt.Attribute("rampup_begin_step", "float", runtime=True)
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.large_scale",
+            "dgc_clip_by_norm",
+            ("x", "current_step", "max_norm", "rampup_begin_step"),
+        ),
+    ),
+    data_type=("x",),
+    requirements=(_rt.Requirement("max_norm", ">", _rt.Constant(0.0)),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From optimizers.yaml.
+dgc_momentum = _rt.Op(
+    _LIBRARY,
+    "dgc_momentum",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("grad"),
+        _rt.Input("velocity"),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("master_param", optional=True),
+        _rt.Input("current_step_tensor", scalar=True),
+        _rt.Input("nranks_tensor", scalar=True),
+    ),
+    attributes=(
+        _rt.Attribute("mu", "float", runtime=True),
+        _rt.Attribute("use_nesterov", "bool"),
+        _rt.Attribute("regularization_method", "str"),
+        _rt.Attribute("regularization_coeff", "float", runtime=True),
+        _rt.Attribute("multi_precision", "bool"),
+        _rt.Attribute("rescale_grad", "float", runtime=True),
+        _rt.Attribute("rampup_begin_step", "float", runtime=True),
+    ),
+    outputs=(
+        _rt.Output("param_out"),
+        _rt.Output("velocity_out"),
+        _rt.Output("master_param_out", optional=True),
+        _rt.Output("grad_out"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.large_scale",
+        "DgcMomentumInferMeta",
+        ("param", "grad", "velocity", "master_param", "regularization_method", "multi_precision"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.large_scale",
+            "dgc_momentum",
+            (
+                "param",
+                "grad",
+                "velocity",
+                "learning_rate",
+                "master_param",
+                "current_step_tensor",
+                "nranks_tensor",
+                "mu",
+                "use_nesterov",
+                "regularization_method",
+                "regularization_coeff",
+                "rescale_grad",
+                "rampup_begin_step",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From optimizers.yaml.
+fused_adam_ = _rt.Op(
+    _LIBRARY,
+    "fused_adam_",
+    inputs=(
+        _rt.Input("params", is_list=True),
+        _rt.Input("grads", is_list=True),
+        _rt.Input("learning_rate", scalar=True),
+        _rt.Input("moments1", is_list=True),
+        _rt.Input("moments2", is_list=True),
+        _rt.Input("moments2_max", optional=True, is_list=True),
+        _rt.Input("beta1_pows", is_list=True, scalar=True),
+        _rt.Input("beta2_pows", is_list=True, scalar=True),
+        _rt.Input("master_params", optional=True, is_list=True),
+        _rt.Input("skip_update", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("beta1", "Scalar", runtime=True),
+        _rt.Attribute("beta2", "Scalar", runtime=True),
+        _rt.Attribute("epsilon", "Scalar", runtime=True),
+        _rt.Attribute("chunk_size", "int"),
+        _rt.Attribute("weight_decay", "float", runtime=True),
+        _rt.Attribute("use_adamw", "bool"),
+        _rt.Attribute("multi_precision", "bool"),
+        _rt.Attribute("use_global_beta_pow", "bool"),
+        _rt.Attribute("amsgrad", "bool"),
+    ),
+    outputs=(
+        _rt.Output("params_out", inplace="params", is_list=True),
+        _rt.Output("moments1_out", inplace="moments1", is_list=True),
+        _rt.Output("moments2_out", inplace="moments2", is_list=True),
+        _rt.Output("moments2_max_out", inplace="moments2_max", is_list=True),
+        _rt.Output("beta1_pows_out", inplace="beta1_pows", is_list=True),
+        _rt.Output("beta2_pows_out", inplace="beta2_pows", is_list=True),
+        _rt.Output("master_params_out", inplace="master_params", is_list=True),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.adam",
+        "MergedAdamInferMeta",
+        (
+            "params",
+            "grads",
+            "moments1",
+            "moments2",
+            "moments2_max",
+            "beta1_pows",
+            "beta2_pows",
+            "master_params",
+            "multi_precision",
+            "amsgrad",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.adam",
+            "adamw",
+            (
+                "params",
+                "grads",
+                "learning_rate",
+                "moments1",
+                "moments2",
+                "moments2_max",
+                "beta1_pows",
+                "beta2_pows",
+                "master_params",
+                "beta1",
+                "beta2",
+                "epsilon",
+                _rt.Constant(1.0),
+                "weight_decay",
+                "use_adamw",
+                "use_global_beta_pow",
+                "amsgrad",
+            ),
+        ),
+    ),
+    data_type=("params",),
+    skip_if="skip_update",
+    traits=("ForwardOnlyTrait",),
+)
+
+# From optimizers.yaml.
+average_accumulates_ = _rt.Op(
+    _LIBRARY,
+    "average_accumulates_",
+    inputs=(
+        _rt.Input("param"),
+        _rt.Input("in_sum_1"),
+        _rt.Input("in_sum_2"),
+        _rt.Input("in_sum_3"),
+        _rt.Input("in_num_accumulates"),
+        _rt.Input("in_old_num_accumulates"),
+        _rt.Input("in_num_updates"),
+    ),
+    attributes=(
+        _rt.Attribute("average_window", "float", runtime=True),
+        _rt.Attribute("max_average_window", "int64_t"),
+        _rt.Attribute("min_average_window", "int64_t"),
+    ),
+    outputs=(
+        _rt.Output("out_sum_1", inplace="in_sum_1"),
+        _rt.Output("out_sum_2", inplace="in_sum_2"),
+        _rt.Output("out_sum_3", inplace="in_sum_3"),
+        _rt.Output("out_num_accumulates", inplace="in_num_accumulates"),
+        _rt.Output("out_old_num_accumulates", inplace="in_old_num_accumulates"),
+        _rt.Output("out_num_updates", inplace="in_num_updates"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.averaging",
+        "AverageAccumulatesInferMeta",
+        (
+            "param",
+            "in_sum_1",
+            "in_sum_2",
+            "in_sum_3",
+            "in_num_accumulates",
+            "in_old_num_accumulates",
+            "in_num_updates",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.optimizers.averaging",
+            "average_accumulates",
+            (
+                "param",
+                "in_sum_1",
+                "in_sum_2",
+                "in_sum_3",
+                "in_num_accumulates",
+                "in_old_num_accumulates",
+                "in_num_updates",
+                "average_window",
+                "max_average_window",
+                "min_average_window",
+            ),
+        ),
+    ),
+    data_type=("param",),
+    requirements=(_rt.Requirement("min_average_window", "<=", "max_average_window"),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From optimizers.yaml.
+lookahead_ = _rt.Op(
+    _LIBRARY,
+    "lookahead_",
+    inputs=(_rt.Input("param"), _rt.Input("slow"), _rt.Input("phase", scalar=True)),
+    attributes=(_rt.Attribute("alpha", "float", runtime=True), _rt.Attribute("k", "int")),
+    outputs=(
+        _rt.Output("param_out", inplace="param"),
+        _rt.Output("slow_out", inplace="slow"),
+        _rt.Output("phase_out", inplace="phase"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.optimizers.averaging", "LookaheadInferMeta", ("param", "slow", "phase")
+    ),
+    kernels=(
+        _rt.Function("..kernels.optimizers.averaging", "lookahead", ("param", "slow", "phase", "alpha", "k")),
+    ),
+    data_type=("param",),
+    requirements=(_rt.Requirement("k", ">=", _rt.Constant(1)),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From optimizers.yaml.
+coalesce_tensor = _rt.Op(
+    _LIBRARY,
+    "coalesce_tensor",
+    inputs=(_rt.Input("input", is_list=True),),
+    attributes=(
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("copy_data", "bool"),
+        _rt.Attribute("set_constant", "bool"),
+        _rt.Attribute("persist_output", "bool"),
+        _rt.Attribute("constant", "float", runtime=True),
+        _rt.Attribute("use_align", "bool"),
+        _rt.Attribute("align_size", "int"),
+        _rt.Attribute("size_of_dtype", "int"),
+        _rt.Attribute("concated_shapes", "int64_t[]"),
+        _rt.Attribute("concated_ranks", "int64_t[]"),
+    ),
+    outputs=(_rt.Output("output", is_list=True), _rt.Output("fused_output")),
+    composite=_rt.Function(
+        "..kernels.optimizers.large_scale",
+        "coalesce_tensor",
+        (
+            "input",
+            "dtype",
+            "copy_data",
+            "set_constant",
+            "persist_output",
+            "constant",
+            "use_align",
+            "align_size",
+            "size_of_dtype",
+            "concated_shapes",
+            "concated_ranks",
+        ),
+    ),
+    traits=("ForwardOnlyTrait",),
 )
 
 # From random.yaml.
@@ -10703,6 +11327,52 @@ _pinv_result = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
     kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    amp="none",
+)
+
+# From optimizers.yaml.
+_dpsgd_result = _rt.Op(
+    _LIBRARY,
+    "_dpsgd_result",
+    inputs=(_rt.Input("param"), _rt.Input("grad"), _rt.Input("learning_rate"), _rt.Input("param_out_value")),
+    attributes=(
+        _rt.Attribute("clip", "float", runtime=True),
+        _rt.Attribute("batch_size", "float", runtime=True),
+        _rt.Attribute("sigma", "float", runtime=True),
+        _rt.Attribute("seed", "int"),
+    ),
+    outputs=(_rt.Output("param_out"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("param_out_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("param_out_value",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From optimizers.yaml.
+_coalesce_tensor_result = _rt.Op(
+    _LIBRARY,
+    "_coalesce_tensor_result",
+    inputs=(
+        _rt.Input("input", is_list=True),
+        _rt.Input("output_value", is_list=True),
+        _rt.Input("fused_output_value"),
+    ),
+    attributes=(
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("copy_data", "bool"),
+        _rt.Attribute("set_constant", "bool"),
+        _rt.Attribute("persist_output", "bool"),
+        _rt.Attribute("constant", "float", runtime=True),
+        _rt.Attribute("use_align", "bool"),
+        _rt.Attribute("align_size", "int"),
+        _rt.Attribute("size_of_dtype", "int"),
+        _rt.Attribute("concated_shapes", "int64_t[]"),
+        _rt.Attribute("concated_ranks", "int64_t[]"),
+    ),
+    outputs=(_rt.Output("output", is_list=True), _rt.Output("fused_output")),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("output_value", "fused_output_value")),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("output_value", "fused_output_value")),),
+    traits=("ForwardOnlyTrait",),
     amp="none",
 )
 

@@ -9621,6 +9621,345 @@ def all_gather(x: _rt.Tensor, ring_id: int, nranks: int) -> _rt.Tensor:
     return out
 
 
+def reduce(x: _rt.Tensor, ring_id: int, root_id: int, reduce_type: int) -> _rt.Tensor:
+    """Generated from `reduce` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.reduce.attribute(0, ring_id)
+    if root_id.__class__ is not int:
+        root_id = _ops.reduce.attribute(1, root_id)
+    if reduce_type.__class__ is not int:
+        reduce_type = _ops.reduce.attribute(2, reduce_type)
+    try:
+        _key = (x._layout, ring_id, root_id, reduce_type)
+    except (AttributeError, TypeError):
+        raise _ops.reduce.bad_inputs(x) from None
+    _run = _ops.reduce.plans.get(_key) or _ops.reduce.plan(_key, x, ring_id, root_id, reduce_type)
+    out = _run(x)
+    return out
+
+
+def reduce_(x: _rt.Tensor, ring_id: int, root_id: int, reduce_type: int) -> _rt.Tensor:
+    """Generated from `reduce` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.reduce.attribute(0, ring_id)
+    if root_id.__class__ is not int:
+        root_id = _ops.reduce.attribute(1, root_id)
+    if reduce_type.__class__ is not int:
+        reduce_type = _ops.reduce.attribute(2, reduce_type)
+    try:
+        _key = (x._layout, ring_id, root_id, reduce_type)
+    except (AttributeError, TypeError):
+        raise _ops.reduce.bad_inputs(x) from None
+    return _ops.reduce.update(_key, reduce, x, ring_id, root_id, reduce_type)
+
+
+def reduce_scatter(x: _rt.Tensor, ring_id: int, nranks: int, reduce_type: int) -> _rt.Tensor:
+    """Generated from `reduce_scatter` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.reduce_scatter.attribute(0, ring_id)
+    if nranks.__class__ is not int:
+        nranks = _ops.reduce_scatter.attribute(1, nranks)
+    if reduce_type.__class__ is not int:
+        reduce_type = _ops.reduce_scatter.attribute(2, reduce_type)
+    try:
+        _key = (x._layout, ring_id, nranks, reduce_type)
+    except (AttributeError, TypeError):
+        raise _ops.reduce_scatter.bad_inputs(x) from None
+    _run = _ops.reduce_scatter.plans.get(_key) or _ops.reduce_scatter.plan(
+        _key, x, ring_id, nranks, reduce_type
+    )
+    out = _run(x)
+    return out
+
+
+def all_to_all(x: _rt.Tensor, ring_id: int) -> _rt.Tensor:
+    """Generated from `all_to_all` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.all_to_all.attribute(0, ring_id)
+    try:
+        _key = (x._layout, ring_id)
+    except (AttributeError, TypeError):
+        raise _ops.all_to_all.bad_inputs(x) from None
+    _run = _ops.all_to_all.plans.get(_key) or _ops.all_to_all.plan(_key, x, ring_id)
+    out = _run(x)
+    return out
+
+
+def c_scatter(x: _rt.Tensor, ring_id: int, root: int, nranks: int, use_calc_stream: bool) -> _rt.Tensor:
+    """Generated from `c_scatter` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.c_scatter.attribute(0, ring_id)
+    if root.__class__ is not int:
+        root = _ops.c_scatter.attribute(1, root)
+    if nranks.__class__ is not int:
+        nranks = _ops.c_scatter.attribute(2, nranks)
+    if use_calc_stream.__class__ is not bool:
+        use_calc_stream = _ops.c_scatter.attribute(3, use_calc_stream)
+    try:
+        _key = (x._layout, ring_id, root, nranks, use_calc_stream)
+    except (AttributeError, TypeError):
+        raise _ops.c_scatter.bad_inputs(x) from None
+    _run = _ops.c_scatter.plans.get(_key) or _ops.c_scatter.plan(
+        _key, x, ring_id, root, nranks, use_calc_stream
+    )
+    out = _run(x)
+    return out
+
+
+def partial_allgather(x: _rt.Tensor, nranks: int, rank: int, ring_id: int) -> _rt.Tensor:
+    """Generated from `partial_allgather` in collectives.yaml."""
+    if nranks.__class__ is not int:
+        nranks = _ops.partial_allgather.attribute(0, nranks)
+    if rank.__class__ is not int:
+        rank = _ops.partial_allgather.attribute(1, rank)
+    if ring_id.__class__ is not int:
+        ring_id = _ops.partial_allgather.attribute(2, ring_id)
+    try:
+        _key = (x._layout, nranks, rank, ring_id)
+    except (AttributeError, TypeError):
+        raise _ops.partial_allgather.bad_inputs(x) from None
+    _run = _ops.partial_allgather.plans.get(_key) or _ops.partial_allgather.plan(
+        _key, x, nranks, rank, ring_id
+    )
+    out = _run(x)
+    return out
+
+
+def partial_allgather_(x: _rt.Tensor, nranks: int, rank: int, ring_id: int) -> _rt.Tensor:
+    """Generated from `partial_allgather` in collectives.yaml."""
+    if nranks.__class__ is not int:
+        nranks = _ops.partial_allgather.attribute(0, nranks)
+    if rank.__class__ is not int:
+        rank = _ops.partial_allgather.attribute(1, rank)
+    if ring_id.__class__ is not int:
+        ring_id = _ops.partial_allgather.attribute(2, ring_id)
+    try:
+        _key = (x._layout, nranks, rank, ring_id)
+    except (AttributeError, TypeError):
+        raise _ops.partial_allgather.bad_inputs(x) from None
+    return _ops.partial_allgather.update(_key, partial_allgather, x, nranks, rank, ring_id)
+
+
+def c_allreduce_sum(
+    x: _rt.Tensor, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+) -> _rt.Tensor:
+    """Generated from `c_allreduce_sum` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.c_allreduce_sum.attribute(0, ring_id)
+    if use_calc_stream.__class__ is not bool:
+        use_calc_stream = _ops.c_allreduce_sum.attribute(1, use_calc_stream)
+    if use_model_parallel.__class__ is not bool:
+        use_model_parallel = _ops.c_allreduce_sum.attribute(2, use_model_parallel)
+    try:
+        _key = (x._layout, ring_id, use_calc_stream, use_model_parallel)
+    except (AttributeError, TypeError):
+        raise _ops.c_allreduce_sum.bad_inputs(x) from None
+    _run = _ops.c_allreduce_sum.plans.get(_key) or _ops.c_allreduce_sum.plan(
+        _key, x, ring_id, use_calc_stream, use_model_parallel
+    )
+    out = _run(x)
+    return out
+
+
+def c_allreduce_sum_(
+    x: _rt.Tensor, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+) -> _rt.Tensor:
+    """Generated from `c_allreduce_sum` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.c_allreduce_sum.attribute(0, ring_id)
+    if use_calc_stream.__class__ is not bool:
+        use_calc_stream = _ops.c_allreduce_sum.attribute(1, use_calc_stream)
+    if use_model_parallel.__class__ is not bool:
+        use_model_parallel = _ops.c_allreduce_sum.attribute(2, use_model_parallel)
+    try:
+        _key = (x._layout, ring_id, use_calc_stream, use_model_parallel)
+    except (AttributeError, TypeError):
+        raise _ops.c_allreduce_sum.bad_inputs(x) from None
+    return _ops.c_allreduce_sum.update(_key, c_allreduce_sum, x, ring_id, use_calc_stream, use_model_parallel)
+
+
+class MpAllreduceSumGradNode(_rt.GradNode):
+    """The gradient of `mp_allreduce_sum`, by `mp_allreduce_sum_grad` in collectives.yaml."""
+
+    __slots__ = ()
+    op = _ops.mp_allreduce_sum
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], ring_id: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.mp_allreduce_sum_grad(out_grad, ring_id)
+        return (x_grad,)
+
+
+def mp_allreduce_sum(x: _rt.Tensor, ring_id: int) -> _rt.Tensor:
+    """Generated from `mp_allreduce_sum` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.mp_allreduce_sum.attribute(0, ring_id)
+    try:
+        _key = (x._layout, ring_id)
+    except (AttributeError, TypeError):
+        raise _ops.mp_allreduce_sum.bad_inputs(x) from None
+    _run = _ops.mp_allreduce_sum.plans.get(_key) or _ops.mp_allreduce_sum.plan(_key, x, ring_id)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        MpAllreduceSumGradNode((x,), (out,), (ring_id,))
+    return out
+
+
+def mp_allreduce_sum_(x: _rt.Tensor, ring_id: int) -> _rt.Tensor:
+    """Generated from `mp_allreduce_sum` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.mp_allreduce_sum.attribute(0, ring_id)
+    try:
+        _key = (x._layout, ring_id)
+    except (AttributeError, TypeError):
+        raise _ops.mp_allreduce_sum.bad_inputs(x) from None
+    return _ops.mp_allreduce_sum.update(_key, mp_allreduce_sum, x, ring_id)
+
+
+class CIdentityGradNode(_rt.GradNode):
+    """The gradient of `c_identity`, by `c_identity_grad` in collectives.yaml."""
+
+    __slots__ = ()
+    op = _ops.c_identity
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], ring_id: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.c_identity_grad(out_grad, ring_id)
+        return (x_grad,)
+
+
+def c_identity(x: _rt.Tensor, ring_id: int, use_calc_stream: bool, use_model_parallel: bool) -> _rt.Tensor:
+    """Generated from `c_identity` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.c_identity.attribute(0, ring_id)
+    if use_calc_stream.__class__ is not bool:
+        use_calc_stream = _ops.c_identity.attribute(1, use_calc_stream)
+    if use_model_parallel.__class__ is not bool:
+        use_model_parallel = _ops.c_identity.attribute(2, use_model_parallel)
+    try:
+        _key = (x._layout, ring_id, use_calc_stream, use_model_parallel)
+    except (AttributeError, TypeError):
+        raise _ops.c_identity.bad_inputs(x) from None
+    _run = _ops.c_identity.plans.get(_key) or _ops.c_identity.plan(
+        _key, x, ring_id, use_calc_stream, use_model_parallel
+    )
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        CIdentityGradNode((x,), (out,), (ring_id,))
+    return out
+
+
+def c_identity_(x: _rt.Tensor, ring_id: int, use_calc_stream: bool, use_model_parallel: bool) -> _rt.Tensor:
+    """Generated from `c_identity` in collectives.yaml."""
+    if ring_id.__class__ is not int:
+        ring_id = _ops.c_identity.attribute(0, ring_id)
+    if use_calc_stream.__class__ is not bool:
+        use_calc_stream = _ops.c_identity.attribute(1, use_calc_stream)
+    if use_model_parallel.__class__ is not bool:
+        use_model_parallel = _ops.c_identity.attribute(2, use_model_parallel)
+    try:
+        _key = (x._layout, ring_id, use_calc_stream, use_model_parallel)
+    except (AttributeError, TypeError):
+        raise _ops.c_identity.bad_inputs(x) from None
+    return _ops.c_identity.update(_key, c_identity, x, ring_id, use_calc_stream, use_model_parallel)
+
+
+class CConcatGradNode(_rt.GradNode):
+    """The gradient of `c_concat`, by `c_concat_grad` in collectives.yaml."""
+
+    __slots__ = ()
+    op = _ops.c_concat
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        rank: _Any,
+        nranks: _Any,
+        ring_id: _Any,
+        use_model_parallel: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.c_concat_grad(out_grad, rank, nranks, ring_id, use_model_parallel)
+        return (x_grad,)
+
+
+def c_concat(
+    x: _rt.Tensor, rank: int, nranks: int, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+) -> _rt.Tensor:
+    """Generated from `c_concat` in collectives.yaml."""
+    if rank.__class__ is not int:
+        rank = _ops.c_concat.attribute(0, rank)
+    if nranks.__class__ is not int:
+        nranks = _ops.c_concat.attribute(1, nranks)
+    if ring_id.__class__ is not int:
+        ring_id = _ops.c_concat.attribute(2, ring_id)
+    if use_calc_stream.__class__ is not bool:
+        use_calc_stream = _ops.c_concat.attribute(3, use_calc_stream)
+    if use_model_parallel.__class__ is not bool:
+        use_model_parallel = _ops.c_concat.attribute(4, use_model_parallel)
+    try:
+        _key = (x._layout, rank, nranks, ring_id, use_calc_stream, use_model_parallel)
+    except (AttributeError, TypeError):
+        raise _ops.c_concat.bad_inputs(x) from None
+    _run = _ops.c_concat.plans.get(_key) or _ops.c_concat.plan(
+        _key, x, rank, nranks, ring_id, use_calc_stream, use_model_parallel
+    )
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        CConcatGradNode((x,), (out,), (rank, nranks, ring_id, use_model_parallel))
+    return out
+
+
+class CSplitGradNode(_rt.GradNode):
+    """The gradient of `c_split`, by `c_split_grad` in collectives.yaml."""
+
+    __slots__ = ()
+    op = _ops.c_split
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        rank: _Any,
+        nranks: _Any,
+        ring_id: _Any,
+        use_model_parallel: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.c_split_grad(out_grad, rank, nranks, ring_id, use_model_parallel)
+        return (x_grad,)
+
+
+def c_split(x: _rt.Tensor, rank: int, nranks: int, ring_id: int, use_model_parallel: bool) -> _rt.Tensor:
+    """Generated from `c_split` in collectives.yaml."""
+    if rank.__class__ is not int:
+        rank = _ops.c_split.attribute(0, rank)
+    if nranks.__class__ is not int:
+        nranks = _ops.c_split.attribute(1, nranks)
+    if ring_id.__class__ is not int:
+        ring_id = _ops.c_split.attribute(2, ring_id)
+    if use_model_parallel.__class__ is not bool:
+        use_model_parallel = _ops.c_split.attribute(3, use_model_parallel)
+    try:
+        _key = (x._layout, rank, nranks, ring_id, use_model_parallel)
+    except (AttributeError, TypeError):
+        raise _ops.c_split.bad_inputs(x) from None
+    _run = _ops.c_split.plans.get(_key) or _ops.c_split.plan(
+        _key, x, rank, nranks, ring_id, use_model_parallel
+    )
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        CSplitGradNode((x,), (out,), (rank, nranks, ring_id, use_model_parallel))
+    return out
+
+
 class ComplexGradNode(_rt.GradNode):
     """The gradient of `complex`, by `complex_grad` in complex.yaml."""
 
@@ -10687,6 +11026,341 @@ def sum_over_ranks(x: _rt.Tensor) -> _rt.Tensor:
     if x._tracked and _mode.grad_enabled:
         SumOverRanksGradNode((x,), (out,), ())
     return out
+
+
+def ftrl(
+    param: _rt.Tensor,
+    squared_accumulator: _rt.Tensor,
+    linear_accumulator: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    l1: float,
+    l2: float,
+    lr_power: float,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `ftrl` in optimizers.yaml."""
+    if l1.__class__ is not float:
+        l1 = _ops.ftrl.attribute(0, l1)
+    if l2.__class__ is not float:
+        l2 = _ops.ftrl.attribute(1, l2)
+    if lr_power.__class__ is not float:
+        lr_power = _ops.ftrl.attribute(2, lr_power)
+    try:
+        _key = (
+            param._layout,
+            squared_accumulator._layout,
+            linear_accumulator._layout,
+            grad._layout,
+            learning_rate._layout,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.ftrl.bad_inputs(
+            param, squared_accumulator, linear_accumulator, grad, learning_rate
+        ) from None
+    _run = _ops.ftrl.plans.get(_key) or _ops.ftrl.plan(
+        _key, param, squared_accumulator, linear_accumulator, grad, learning_rate, l1, l2, lr_power
+    )
+    param_out, squared_accum_out, linear_accum_out = _run(
+        param, squared_accumulator, linear_accumulator, grad, learning_rate, l1, l2, lr_power
+    )
+    return (param_out, squared_accum_out, linear_accum_out)
+
+
+def decayed_adagrad(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    moment: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    decay: float,
+    epsilon: float,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `decayed_adagrad` in optimizers.yaml."""
+    if decay.__class__ is not float:
+        decay = _ops.decayed_adagrad.attribute(0, decay)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.decayed_adagrad.attribute(1, epsilon)
+    try:
+        _key = (param._layout, grad._layout, moment._layout, learning_rate._layout)
+    except (AttributeError, TypeError):
+        raise _ops.decayed_adagrad.bad_inputs(param, grad, moment, learning_rate) from None
+    _run = _ops.decayed_adagrad.plans.get(_key) or _ops.decayed_adagrad.plan(
+        _key, param, grad, moment, learning_rate, decay, epsilon
+    )
+    param_out, moment_out = _run(param, grad, moment, learning_rate, decay, epsilon)
+    return (param_out, moment_out)
+
+
+def dgc_clip_by_norm(
+    x: _rt.Tensor, current_step: _rt.Tensor, max_norm: float, rampup_begin_step: float
+) -> _rt.Tensor:
+    """Generated from `dgc_clip_by_norm` in optimizers.yaml."""
+    if max_norm.__class__ is not float:
+        max_norm = _ops.dgc_clip_by_norm.attribute(0, max_norm)
+    if rampup_begin_step.__class__ is not float:
+        rampup_begin_step = _ops.dgc_clip_by_norm.attribute(1, rampup_begin_step)
+    try:
+        _key = (x._layout, current_step._layout, max_norm or repr(max_norm))
+    except (AttributeError, TypeError):
+        raise _ops.dgc_clip_by_norm.bad_inputs(x, current_step) from None
+    _run = _ops.dgc_clip_by_norm.plans.get(_key) or _ops.dgc_clip_by_norm.plan(
+        _key, x, current_step, max_norm, rampup_begin_step
+    )
+    out = _run(x, current_step, rampup_begin_step)
+    return out
+
+
+def dgc_momentum(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    velocity: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    master_param: _rt.Tensor | None,
+    current_step_tensor: _rt.Tensor,
+    nranks_tensor: _rt.Tensor,
+    mu: float,
+    use_nesterov: bool,
+    regularization_method: str,
+    regularization_coeff: float,
+    multi_precision: bool,
+    rescale_grad: float,
+    rampup_begin_step: float,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor]:
+    """Generated from `dgc_momentum` in optimizers.yaml."""
+    if mu.__class__ is not float:
+        mu = _ops.dgc_momentum.attribute(0, mu)
+    if use_nesterov.__class__ is not bool:
+        use_nesterov = _ops.dgc_momentum.attribute(1, use_nesterov)
+    if regularization_method.__class__ is not str:
+        regularization_method = _ops.dgc_momentum.attribute(2, regularization_method)
+    if regularization_coeff.__class__ is not float:
+        regularization_coeff = _ops.dgc_momentum.attribute(3, regularization_coeff)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.dgc_momentum.attribute(4, multi_precision)
+    if rescale_grad.__class__ is not float:
+        rescale_grad = _ops.dgc_momentum.attribute(5, rescale_grad)
+    if rampup_begin_step.__class__ is not float:
+        rampup_begin_step = _ops.dgc_momentum.attribute(6, rampup_begin_step)
+    try:
+        _key = (
+            param._layout,
+            grad._layout,
+            velocity._layout,
+            learning_rate._layout,
+            None if master_param is None else master_param._layout,
+            current_step_tensor._layout,
+            nranks_tensor._layout,
+            use_nesterov,
+            regularization_method,
+            multi_precision,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.dgc_momentum.bad_inputs(
+            param, grad, velocity, learning_rate, master_param, current_step_tensor, nranks_tensor
+        ) from None
+    _run = _ops.dgc_momentum.plans.get(_key) or _ops.dgc_momentum.plan(
+        _key,
+        param,
+        grad,
+        velocity,
+        learning_rate,
+        master_param,
+        current_step_tensor,
+        nranks_tensor,
+        mu,
+        use_nesterov,
+        regularization_method,
+        regularization_coeff,
+        multi_precision,
+        rescale_grad,
+        rampup_begin_step,
+    )
+    param_out, velocity_out, master_param_out, grad_out = _run(
+        param,
+        grad,
+        velocity,
+        learning_rate,
+        master_param,
+        current_step_tensor,
+        nranks_tensor,
+        mu,
+        regularization_coeff,
+        rescale_grad,
+        rampup_begin_step,
+    )
+    return (param_out, velocity_out, master_param_out, grad_out)
+
+
+def fused_adam_(
+    params: _rt.Sequence[_rt.Tensor],
+    grads: _rt.Sequence[_rt.Tensor],
+    learning_rate: _rt.Tensor,
+    moments1: _rt.Sequence[_rt.Tensor],
+    moments2: _rt.Sequence[_rt.Tensor],
+    moments2_max: _rt.Sequence[_rt.Tensor] | None,
+    beta1_pows: _rt.Sequence[_rt.Tensor],
+    beta2_pows: _rt.Sequence[_rt.Tensor],
+    master_params: _rt.Sequence[_rt.Tensor] | None,
+    skip_update: _rt.Tensor | None,
+    beta1: _rt.Scalar,
+    beta2: _rt.Scalar,
+    epsilon: _rt.Scalar,
+    chunk_size: int,
+    weight_decay: float,
+    use_adamw: bool,
+    multi_precision: bool,
+    use_global_beta_pow: bool,
+    amsgrad: bool,
+) -> tuple[
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+    list[_rt.Tensor],
+]:
+    """Generated from `fused_adam_` in optimizers.yaml."""
+    if beta1.__class__ is not float:
+        beta1 = _ops.fused_adam_.attribute(0, beta1)
+    if beta2.__class__ is not float:
+        beta2 = _ops.fused_adam_.attribute(1, beta2)
+    if epsilon.__class__ is not float:
+        epsilon = _ops.fused_adam_.attribute(2, epsilon)
+    if chunk_size.__class__ is not int:
+        chunk_size = _ops.fused_adam_.attribute(3, chunk_size)
+    if weight_decay.__class__ is not float:
+        weight_decay = _ops.fused_adam_.attribute(4, weight_decay)
+    if use_adamw.__class__ is not bool:
+        use_adamw = _ops.fused_adam_.attribute(5, use_adamw)
+    if multi_precision.__class__ is not bool:
+        multi_precision = _ops.fused_adam_.attribute(6, multi_precision)
+    if use_global_beta_pow.__class__ is not bool:
+        use_global_beta_pow = _ops.fused_adam_.attribute(7, use_global_beta_pow)
+    if amsgrad.__class__ is not bool:
+        amsgrad = _ops.fused_adam_.attribute(8, amsgrad)
+    try:
+        _key = (
+            _rt.layouts(params),
+            _rt.layouts(grads),
+            learning_rate._layout,
+            _rt.layouts(moments1),
+            _rt.layouts(moments2),
+            _rt.layouts(moments2_max),
+            _rt.layouts(beta1_pows),
+            _rt.layouts(beta2_pows),
+            _rt.layouts(master_params),
+            None if skip_update is None else skip_update._layout,
+            beta1.__class__,
+            beta2.__class__,
+            epsilon.__class__,
+            chunk_size,
+            use_adamw,
+            multi_precision,
+            use_global_beta_pow,
+            amsgrad,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.fused_adam_.bad_inputs(
+            params,
+            grads,
+            learning_rate,
+            moments1,
+            moments2,
+            moments2_max,
+            beta1_pows,
+            beta2_pows,
+            master_params,
+            skip_update,
+        ) from None
+    return _ops.fused_adam_.update(
+        _key,
+        None,
+        params,
+        grads,
+        learning_rate,
+        moments1,
+        moments2,
+        moments2_max,
+        beta1_pows,
+        beta2_pows,
+        master_params,
+        skip_update,
+        beta1,
+        beta2,
+        epsilon,
+        chunk_size,
+        weight_decay,
+        use_adamw,
+        multi_precision,
+        use_global_beta_pow,
+        amsgrad,
+    )
+
+
+def average_accumulates_(
+    param: _rt.Tensor,
+    in_sum_1: _rt.Tensor,
+    in_sum_2: _rt.Tensor,
+    in_sum_3: _rt.Tensor,
+    in_num_accumulates: _rt.Tensor,
+    in_old_num_accumulates: _rt.Tensor,
+    in_num_updates: _rt.Tensor,
+    average_window: float,
+    max_average_window: int,
+    min_average_window: int,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `average_accumulates_` in optimizers.yaml."""
+    if average_window.__class__ is not float:
+        average_window = _ops.average_accumulates_.attribute(0, average_window)
+    if max_average_window.__class__ is not int:
+        max_average_window = _ops.average_accumulates_.attribute(1, max_average_window)
+    if min_average_window.__class__ is not int:
+        min_average_window = _ops.average_accumulates_.attribute(2, min_average_window)
+    try:
+        _key = (
+            param._layout,
+            in_sum_1._layout,
+            in_sum_2._layout,
+            in_sum_3._layout,
+            in_num_accumulates._layout,
+            in_old_num_accumulates._layout,
+            in_num_updates._layout,
+            max_average_window,
+            min_average_window,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.average_accumulates_.bad_inputs(
+            param, in_sum_1, in_sum_2, in_sum_3, in_num_accumulates, in_old_num_accumulates, in_num_updates
+        ) from None
+    return _ops.average_accumulates_.update(
+        _key,
+        None,
+        param,
+        in_sum_1,
+        in_sum_2,
+        in_sum_3,
+        in_num_accumulates,
+        in_old_num_accumulates,
+        in_num_updates,
+        average_window,
+        max_average_window,
+        min_average_window,
+    )
+
+
+def lookahead_(
+    param: _rt.Tensor, slow: _rt.Tensor, phase: _rt.Tensor, alpha: float, k: int
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `lookahead_` in optimizers.yaml."""
+    if alpha.__class__ is not float:
+        alpha = _ops.lookahead_.attribute(0, alpha)
+    if k.__class__ is not int:
+        k = _ops.lookahead_.attribute(1, k)
+    try:
+        _key = (param._layout, slow._layout, phase._layout, k)
+    except (AttributeError, TypeError):
+        raise _ops.lookahead_.bad_inputs(param, slow, phase) from None
+    return _ops.lookahead_.update(_key, None, param, slow, phase, alpha, k)
 
 
 def exponential_(x: _rt.Tensor, lam: float) -> _rt.Tensor:
@@ -13343,6 +14017,107 @@ def _pinv_result(x: _rt.Tensor, out_value: _rt.Tensor, rcond: float, hermitian: 
     if (x._tracked or out_value._tracked) and _mode.grad_enabled:
         PinvResultGradNode((x, out_value), (out,), (x, rcond, hermitian))
     return out
+
+
+def _dpsgd_result(
+    param: _rt.Tensor,
+    grad: _rt.Tensor,
+    learning_rate: _rt.Tensor,
+    param_out_value: _rt.Tensor,
+    clip: float,
+    batch_size: float,
+    sigma: float,
+    seed: int,
+) -> _rt.Tensor:
+    """Generated from `_dpsgd_result` in optimizers.yaml."""
+    if clip.__class__ is not float:
+        clip = _ops._dpsgd_result.attribute(0, clip)
+    if batch_size.__class__ is not float:
+        batch_size = _ops._dpsgd_result.attribute(1, batch_size)
+    if sigma.__class__ is not float:
+        sigma = _ops._dpsgd_result.attribute(2, sigma)
+    if seed.__class__ is not int:
+        seed = _ops._dpsgd_result.attribute(3, seed)
+    try:
+        _key = (param._layout, grad._layout, learning_rate._layout, param_out_value._layout, seed)
+    except (AttributeError, TypeError):
+        raise _ops._dpsgd_result.bad_inputs(param, grad, learning_rate, param_out_value) from None
+    _run = _ops._dpsgd_result.plans.get(_key) or _ops._dpsgd_result.plan(
+        _key, param, grad, learning_rate, param_out_value, clip, batch_size, sigma, seed
+    )
+    param_out = _run(param, grad, learning_rate, param_out_value, clip, batch_size, sigma)
+    return param_out
+
+
+def _coalesce_tensor_result(
+    input: _rt.Sequence[_rt.Tensor],
+    output_value: _rt.Sequence[_rt.Tensor],
+    fused_output_value: _rt.Tensor,
+    dtype: _rt.DTypeLike | None,
+    copy_data: bool,
+    set_constant: bool,
+    persist_output: bool,
+    constant: float,
+    use_align: bool,
+    align_size: int,
+    size_of_dtype: int,
+    concated_shapes: _rt.Sequence[int],
+    concated_ranks: _rt.Sequence[int],
+) -> tuple[list[_rt.Tensor], _rt.Tensor]:
+    """Generated from `_coalesce_tensor_result` in optimizers.yaml."""
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops._coalesce_tensor_result.attribute(0, dtype)
+    if copy_data.__class__ is not bool:
+        copy_data = _ops._coalesce_tensor_result.attribute(1, copy_data)
+    if set_constant.__class__ is not bool:
+        set_constant = _ops._coalesce_tensor_result.attribute(2, set_constant)
+    if persist_output.__class__ is not bool:
+        persist_output = _ops._coalesce_tensor_result.attribute(3, persist_output)
+    if constant.__class__ is not float:
+        constant = _ops._coalesce_tensor_result.attribute(4, constant)
+    if use_align.__class__ is not bool:
+        use_align = _ops._coalesce_tensor_result.attribute(5, use_align)
+    if align_size.__class__ is not int:
+        align_size = _ops._coalesce_tensor_result.attribute(6, align_size)
+    if size_of_dtype.__class__ is not int:
+        size_of_dtype = _ops._coalesce_tensor_result.attribute(7, size_of_dtype)
+    concated_shapes = _ops._coalesce_tensor_result.attribute(8, concated_shapes)
+    concated_ranks = _ops._coalesce_tensor_result.attribute(9, concated_ranks)
+    try:
+        _key = (
+            _rt.layouts(input),
+            _rt.layouts(output_value),
+            fused_output_value._layout,
+            dtype,
+            copy_data,
+            set_constant,
+            persist_output,
+            use_align,
+            align_size,
+            size_of_dtype,
+            concated_shapes,
+            concated_ranks,
+        )
+    except (AttributeError, TypeError):
+        raise _ops._coalesce_tensor_result.bad_inputs(input, output_value, fused_output_value) from None
+    _run = _ops._coalesce_tensor_result.plans.get(_key) or _ops._coalesce_tensor_result.plan(
+        _key,
+        input,
+        output_value,
+        fused_output_value,
+        dtype,
+        copy_data,
+        set_constant,
+        persist_output,
+        constant,
+        use_align,
+        align_size,
+        size_of_dtype,
+        concated_shapes,
+        concated_ranks,
+    )
+    output, fused_output = _run(*input, *output_value, fused_output_value, constant)
+    return (output, fused_output)
 
 
 def _dirichlet_result(alpha: _rt.Tensor, out_value: _rt.Tensor) -> _rt.Tensor:

@@ -1214,6 +1214,56 @@ def broadcast_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None 
     _rt.run_grouped(_C_ops.broadcast_, calls, skip)
 
 
+def reduce_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.reduce_(*call)` for every call, as one launch.
+
+    A call is `(x, ring_id, root_id, reduce_type)`. Nothing is written if `skip` holds true.
+
+    Generated from `reduce` in collectives.yaml.
+    """
+    _rt.run_grouped(_C_ops.reduce_, calls, skip)
+
+
+def partial_allgather_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.partial_allgather_(*call)` for every call, as one launch.
+
+    A call is `(x, nranks, rank, ring_id)`. Nothing is written if `skip` holds true.
+
+    Generated from `partial_allgather` in collectives.yaml.
+    """
+    _rt.run_grouped(_C_ops.partial_allgather_, calls, skip)
+
+
+def c_allreduce_sum_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.c_allreduce_sum_(*call)` for every call, as one launch.
+
+    A call is `(x, ring_id, use_calc_stream, use_model_parallel)`. Nothing is written if `skip` holds true.
+
+    Generated from `c_allreduce_sum` in collectives.yaml.
+    """
+    _rt.run_grouped(_C_ops.c_allreduce_sum_, calls, skip)
+
+
+def mp_allreduce_sum_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.mp_allreduce_sum_(*call)` for every call, as one launch.
+
+    A call is `(x, ring_id)`. Nothing is written if `skip` holds true.
+
+    Generated from `mp_allreduce_sum` in collectives.yaml.
+    """
+    _rt.run_grouped(_C_ops.mp_allreduce_sum_, calls, skip)
+
+
+def c_identity_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.c_identity_(*call)` for every call, as one launch.
+
+    A call is `(x, ring_id, use_calc_stream, use_model_parallel)`. Nothing is written if `skip` holds true.
+
+    Generated from `c_identity` in collectives.yaml.
+    """
+    _rt.run_grouped(_C_ops.c_identity_, calls, skip)
+
+
 def lu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.lu_(*call)` for every call, as one launch.
 
@@ -1222,6 +1272,40 @@ def lu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None)
     Generated from `lu` in linalg.yaml.
     """
     _rt.run_grouped(_C_ops.lu_, calls, skip)
+
+
+def fused_adam_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.fused_adam_(*call)` for every call, as one launch.
+
+    A call is `(params, grads, learning_rate, moments1, moments2, moments2_max, beta1_pows, beta2_pows,
+    master_params, skip_update, beta1, beta2, epsilon, chunk_size, weight_decay, use_adamw, multi_precision,
+    use_global_beta_pow, amsgrad)`. Nothing is written if `skip` holds true.
+
+    Generated from `fused_adam_` in optimizers.yaml.
+    """
+    _rt.run_grouped(_C_ops.fused_adam_, calls, skip)
+
+
+def average_accumulates_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.average_accumulates_(*call)` for every call, as one launch.
+
+    A call is `(param, in_sum_1, in_sum_2, in_sum_3, in_num_accumulates, in_old_num_accumulates,
+    in_num_updates, average_window, max_average_window, min_average_window)`. Nothing is written if `skip`
+    holds true.
+
+    Generated from `average_accumulates_` in optimizers.yaml.
+    """
+    _rt.run_grouped(_C_ops.average_accumulates_, calls, skip)
+
+
+def lookahead_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.lookahead_(*call)` for every call, as one launch.
+
+    A call is `(param, slow, phase, alpha, k)`. Nothing is written if `skip` holds true.
+
+    Generated from `lookahead_` in optimizers.yaml.
+    """
+    _rt.run_grouped(_C_ops.lookahead_, calls, skip)
 
 
 def exponential_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:

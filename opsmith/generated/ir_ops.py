@@ -10966,6 +10966,407 @@ class AllGatherOp(_rt.SpecOp):
         return _cls.append(x, ring_id, nranks)
 
 
+class ReduceOp(_rt.SpecOp):
+    """`reduce` in a program. Generated from `reduce` in collectives.yaml."""
+
+    op_name = "pd_op.reduce"
+    definition = _ops.reduce
+    run_eagerly = staticmethod(_eager.reduce)
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    root_id = _rt.AttributeField("root_id")
+    reduce_type = _rt.AttributeField("reduce_type")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, ring_id: int = 0, root_id: int = 0, reduce_type: int = 0
+    ) -> _rt.Tensor:
+        return _cls.append(x, ring_id, root_id, reduce_type)
+
+
+class Reduce_Op(_rt.SpecOp):
+    """`reduce_` in a program. Generated from `reduce` in collectives.yaml."""
+
+    op_name = "pd_op.reduce_"
+    definition = _ops.reduce
+    run_eagerly = staticmethod(_eager.reduce_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    root_id = _rt.AttributeField("root_id")
+    reduce_type = _rt.AttributeField("reduce_type")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, ring_id: int = 0, root_id: int = 0, reduce_type: int = 0
+    ) -> _rt.Tensor:
+        return _cls.append(x, ring_id, root_id, reduce_type)
+
+
+class ReduceScatterOp(_rt.SpecOp):
+    """`reduce_scatter` in a program. Generated from `reduce_scatter` in collectives.yaml."""
+
+    op_name = "pd_op.reduce_scatter"
+    definition = _ops.reduce_scatter
+    run_eagerly = staticmethod(_eager.reduce_scatter)
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    nranks = _rt.AttributeField("nranks")
+    reduce_type = _rt.AttributeField("reduce_type")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0, nranks: int = 1, reduce_type: int = 0) -> _rt.Tensor:
+        return _cls.append(x, ring_id, nranks, reduce_type)
+
+
+class AllToAllOp(_rt.SpecOp):
+    """`all_to_all` in a program. Generated from `all_to_all` in collectives.yaml."""
+
+    op_name = "pd_op.all_to_all"
+    definition = _ops.all_to_all
+    run_eagerly = staticmethod(_eager.all_to_all)
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
+        return _cls.append(x, ring_id)
+
+
+class CScatterOp(_rt.SpecOp):
+    """`c_scatter` in a program. Generated from `c_scatter` in collectives.yaml."""
+
+    op_name = "pd_op.c_scatter"
+    definition = _ops.c_scatter
+    run_eagerly = staticmethod(_eager.c_scatter)
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    root = _rt.AttributeField("root")
+    nranks = _rt.AttributeField("nranks")
+    use_calc_stream = _rt.AttributeField("use_calc_stream")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        ring_id: int = 0,
+        root: int = 0,
+        nranks: int = 0,
+        use_calc_stream: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(x, ring_id, root, nranks, use_calc_stream)
+
+
+class PartialAllgatherOp(_rt.SpecOp):
+    """`partial_allgather` in a program. Generated from `partial_allgather` in collectives.yaml."""
+
+    op_name = "pd_op.partial_allgather"
+    definition = _ops.partial_allgather
+    run_eagerly = staticmethod(_eager.partial_allgather)
+
+    x = _rt.OperandField(0)
+    nranks = _rt.AttributeField("nranks")
+    rank = _rt.AttributeField("rank")
+    ring_id = _rt.AttributeField("ring_id")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, nranks: int, rank: int, ring_id: int = 0) -> _rt.Tensor:
+        return _cls.append(x, nranks, rank, ring_id)
+
+
+class PartialAllgather_Op(_rt.SpecOp):
+    """`partial_allgather_` in a program. Generated from `partial_allgather` in collectives.yaml."""
+
+    op_name = "pd_op.partial_allgather_"
+    definition = _ops.partial_allgather
+    run_eagerly = staticmethod(_eager.partial_allgather_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    nranks = _rt.AttributeField("nranks")
+    rank = _rt.AttributeField("rank")
+    ring_id = _rt.AttributeField("ring_id")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, nranks: int, rank: int, ring_id: int = 0) -> _rt.Tensor:
+        return _cls.append(x, nranks, rank, ring_id)
+
+
+class CAllreduceSumOp(_rt.SpecOp):
+    """`c_allreduce_sum` in a program. Generated from `c_allreduce_sum` in collectives.yaml."""
+
+    op_name = "pd_op.c_allreduce_sum"
+    definition = _ops.c_allreduce_sum
+    run_eagerly = staticmethod(_eager.c_allreduce_sum)
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    use_calc_stream = _rt.AttributeField("use_calc_stream")
+    use_model_parallel = _rt.AttributeField("use_model_parallel")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+    ) -> _rt.Tensor:
+        return _cls.append(x, ring_id, use_calc_stream, use_model_parallel)
+
+
+class CAllreduceSum_Op(_rt.SpecOp):
+    """`c_allreduce_sum_` in a program. Generated from `c_allreduce_sum` in collectives.yaml."""
+
+    op_name = "pd_op.c_allreduce_sum_"
+    definition = _ops.c_allreduce_sum
+    run_eagerly = staticmethod(_eager.c_allreduce_sum_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    use_calc_stream = _rt.AttributeField("use_calc_stream")
+    use_model_parallel = _rt.AttributeField("use_model_parallel")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+    ) -> _rt.Tensor:
+        return _cls.append(x, ring_id, use_calc_stream, use_model_parallel)
+
+
+class MpAllreduceSumOp(_rt.SpecOp):
+    """`mp_allreduce_sum` in a program. Generated from `mp_allreduce_sum` in collectives.yaml."""
+
+    op_name = "pd_op.mp_allreduce_sum"
+    definition = _ops.mp_allreduce_sum
+    run_eagerly = staticmethod(_eager.mp_allreduce_sum)
+    grad_node = _eager.MpAllreduceSumGradNode
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
+        return _cls.append(x, ring_id)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.ring_id,)
+
+
+class MpAllreduceSum_Op(_rt.SpecOp):
+    """`mp_allreduce_sum_` in a program. Generated from `mp_allreduce_sum` in collectives.yaml."""
+
+    op_name = "pd_op.mp_allreduce_sum_"
+    definition = _ops.mp_allreduce_sum
+    run_eagerly = staticmethod(_eager.mp_allreduce_sum_)
+    inplace = True
+    grad_node = _eager.MpAllreduceSumGradNode
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
+        return _cls.append(x, ring_id)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.ring_id,)
+
+
+class MpAllreduceSumGradOp(_rt.SpecOp):
+    """`mp_allreduce_sum_grad` in a program. Generated from `mp_allreduce_sum_grad` in collectives.yaml."""
+
+    op_name = "pd_op.mp_allreduce_sum_grad"
+    definition = _ops.mp_allreduce_sum_grad
+
+    out_grad = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, ring_id: int) -> _rt.Tensor:
+        return _C_ops.mp_allreduce_sum_grad(out_grad, ring_id)
+
+
+class CIdentityOp(_rt.SpecOp):
+    """`c_identity` in a program. Generated from `c_identity` in collectives.yaml."""
+
+    op_name = "pd_op.c_identity"
+    definition = _ops.c_identity
+    run_eagerly = staticmethod(_eager.c_identity)
+    grad_node = _eager.CIdentityGradNode
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    use_calc_stream = _rt.AttributeField("use_calc_stream")
+    use_model_parallel = _rt.AttributeField("use_model_parallel")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+    ) -> _rt.Tensor:
+        return _cls.append(x, ring_id, use_calc_stream, use_model_parallel)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.ring_id,)
+
+
+class CIdentity_Op(_rt.SpecOp):
+    """`c_identity_` in a program. Generated from `c_identity` in collectives.yaml."""
+
+    op_name = "pd_op.c_identity_"
+    definition = _ops.c_identity
+    run_eagerly = staticmethod(_eager.c_identity_)
+    inplace = True
+    grad_node = _eager.CIdentityGradNode
+
+    x = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    use_calc_stream = _rt.AttributeField("use_calc_stream")
+    use_model_parallel = _rt.AttributeField("use_model_parallel")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, ring_id: int, use_calc_stream: bool, use_model_parallel: bool
+    ) -> _rt.Tensor:
+        return _cls.append(x, ring_id, use_calc_stream, use_model_parallel)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.ring_id,)
+
+
+class CIdentityGradOp(_rt.SpecOp):
+    """`c_identity_grad` in a program. Generated from `c_identity_grad` in collectives.yaml."""
+
+    op_name = "pd_op.c_identity_grad"
+    definition = _ops.c_identity_grad
+
+    out_grad = _rt.OperandField(0)
+    ring_id = _rt.AttributeField("ring_id")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, ring_id: int) -> _rt.Tensor:
+        return _C_ops.c_identity_grad(out_grad, ring_id)
+
+
+class CConcatOp(_rt.SpecOp):
+    """`c_concat` in a program. Generated from `c_concat` in collectives.yaml."""
+
+    op_name = "pd_op.c_concat"
+    definition = _ops.c_concat
+    run_eagerly = staticmethod(_eager.c_concat)
+    grad_node = _eager.CConcatGradNode
+
+    x = _rt.OperandField(0)
+    rank = _rt.AttributeField("rank")
+    nranks = _rt.AttributeField("nranks")
+    ring_id = _rt.AttributeField("ring_id")
+    use_calc_stream = _rt.AttributeField("use_calc_stream")
+    use_model_parallel = _rt.AttributeField("use_model_parallel")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        rank: int,
+        nranks: int,
+        ring_id: int,
+        use_calc_stream: bool,
+        use_model_parallel: bool,
+    ) -> _rt.Tensor:
+        return _cls.append(x, rank, nranks, ring_id, use_calc_stream, use_model_parallel)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.rank, self.nranks, self.ring_id, self.use_model_parallel)
+
+
+class CConcatGradOp(_rt.SpecOp):
+    """`c_concat_grad` in a program. Generated from `c_concat_grad` in collectives.yaml."""
+
+    op_name = "pd_op.c_concat_grad"
+    definition = _ops.c_concat_grad
+
+    out_grad = _rt.OperandField(0)
+    rank = _rt.AttributeField("rank")
+    nranks = _rt.AttributeField("nranks")
+    ring_id = _rt.AttributeField("ring_id")
+    use_model_parallel = _rt.AttributeField("use_model_parallel")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, out_grad: _rt.TensorLike, rank: int, nranks: int, ring_id: int, use_model_parallel: bool
+    ) -> _rt.Tensor:
+        return _C_ops.c_concat_grad(out_grad, rank, nranks, ring_id, use_model_parallel)
+
+
+class CSplitOp(_rt.SpecOp):
+    """`c_split` in a program. Generated from `c_split` in collectives.yaml."""
+
+    op_name = "pd_op.c_split"
+    definition = _ops.c_split
+    run_eagerly = staticmethod(_eager.c_split)
+    grad_node = _eager.CSplitGradNode
+
+    x = _rt.OperandField(0)
+    rank = _rt.AttributeField("rank")
+    nranks = _rt.AttributeField("nranks")
+    ring_id = _rt.AttributeField("ring_id")
+    use_model_parallel = _rt.AttributeField("use_model_parallel")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        rank: int = 0,
+        nranks: int = 1,
+        ring_id: int = 0,
+        use_model_parallel: bool = True,
+    ) -> _rt.Tensor:
+        return _cls.append(x, rank, nranks, ring_id, use_model_parallel)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.rank, self.nranks, self.ring_id, self.use_model_parallel)
+
+
+class CSplitGradOp(_rt.SpecOp):
+    """`c_split_grad` in a program. Generated from `c_split_grad` in collectives.yaml."""
+
+    op_name = "pd_op.c_split_grad"
+    definition = _ops.c_split_grad
+
+    out_grad = _rt.OperandField(0)
+    rank = _rt.AttributeField("rank")
+    nranks = _rt.AttributeField("nranks")
+    ring_id = _rt.AttributeField("ring_id")
+    use_model_parallel = _rt.AttributeField("use_model_parallel")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, out_grad: _rt.TensorLike, rank: int, nranks: int, ring_id: int, use_model_parallel: bool
+    ) -> _rt.Tensor:
+        return _C_ops.c_split_grad(out_grad, rank, nranks, ring_id, use_model_parallel)
+
+
 class ComplexOp(_rt.SpecOp):
     """`complex` in a program. Generated from `complex` in complex.yaml."""
 
@@ -12768,6 +13169,402 @@ class FusedBnAddActivation_Op(_rt.SpecOp):
         act_type: str,
     ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _C_ops.fused_bn_add_activation_(x, z, scale, bias, mean, variance, momentum, epsilon, act_type)
+
+
+class FtrlOp(_rt.SpecOp):
+    """`ftrl` in a program. Generated from `ftrl` in optimizers.yaml."""
+
+    op_name = "pd_op.ftrl"
+    definition = _ops.ftrl
+    run_eagerly = staticmethod(_eager.ftrl)
+
+    param = _rt.OperandField(0)
+    squared_accumulator = _rt.OperandField(1)
+    linear_accumulator = _rt.OperandField(2)
+    grad = _rt.OperandField(3)
+    learning_rate = _rt.OperandField(4)
+    l1 = _rt.AttributeField("l1")
+    l2 = _rt.AttributeField("l2")
+    lr_power = _rt.AttributeField("lr_power")
+    param_out = _rt.ResultField(0)
+    squared_accum_out = _rt.ResultField(1)
+    linear_accum_out = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        squared_accumulator: _rt.TensorLike,
+        linear_accumulator: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        lr_power: float = -0.5,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            param, squared_accumulator, linear_accumulator, grad, learning_rate, l1, l2, lr_power
+        )
+
+
+class DecayedAdagradOp(_rt.SpecOp):
+    """`decayed_adagrad` in a program. Generated from `decayed_adagrad` in optimizers.yaml."""
+
+    op_name = "pd_op.decayed_adagrad"
+    definition = _ops.decayed_adagrad
+    run_eagerly = staticmethod(_eager.decayed_adagrad)
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    moment = _rt.OperandField(2)
+    learning_rate = _rt.OperandField(3)
+    decay = _rt.AttributeField("decay")
+    epsilon = _rt.AttributeField("epsilon")
+    param_out = _rt.ResultField(0)
+    moment_out = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        moment: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        decay: float = 0.95,
+        epsilon: float = 1e-06,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(param, grad, moment, learning_rate, decay, epsilon)
+
+
+class DpsgdOp(_rt.SpecOp):
+    """`dpsgd` in a program. Generated from `dpsgd` in optimizers.yaml."""
+
+    op_name = "pd_op.dpsgd"
+    definition = _ops.dpsgd
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    clip = _rt.AttributeField("clip")
+    batch_size = _rt.AttributeField("batch_size")
+    sigma = _rt.AttributeField("sigma")
+    seed = _rt.AttributeField("seed")
+    param_out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        clip: float = 10.0,
+        batch_size: float = 16.0,
+        sigma: float = 1.0,
+        seed: int = 0,
+    ) -> _rt.Tensor:
+        return _C_ops.dpsgd(param, grad, learning_rate, clip, batch_size, sigma, seed)
+
+
+class DgcClipByNormOp(_rt.SpecOp):
+    """`dgc_clip_by_norm` in a program. Generated from `dgc_clip_by_norm` in optimizers.yaml."""
+
+    op_name = "pd_op.dgc_clip_by_norm"
+    definition = _ops.dgc_clip_by_norm
+    run_eagerly = staticmethod(_eager.dgc_clip_by_norm)
+
+    x = _rt.OperandField(0)
+    current_step = _rt.OperandField(1)
+    max_norm = _rt.AttributeField("max_norm")
+    rampup_begin_step = _rt.AttributeField("rampup_begin_step")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        current_step: _rt.TensorLike,
+        max_norm: float,
+        rampup_begin_step: float = -1.0,
+    ) -> _rt.Tensor:
+        return _cls.append(x, current_step, max_norm, rampup_begin_step)
+
+
+class DgcMomentumOp(_rt.SpecOp):
+    """`dgc_momentum` in a program. Generated from `dgc_momentum` in optimizers.yaml."""
+
+    op_name = "pd_op.dgc_momentum"
+    definition = _ops.dgc_momentum
+    run_eagerly = staticmethod(_eager.dgc_momentum)
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    velocity = _rt.OperandField(2)
+    learning_rate = _rt.OperandField(3)
+    master_param = _rt.OperandField(4)
+    current_step_tensor = _rt.OperandField(5)
+    nranks_tensor = _rt.OperandField(6)
+    mu = _rt.AttributeField("mu")
+    use_nesterov = _rt.AttributeField("use_nesterov")
+    regularization_method = _rt.AttributeField("regularization_method")
+    regularization_coeff = _rt.AttributeField("regularization_coeff")
+    multi_precision = _rt.AttributeField("multi_precision")
+    rescale_grad = _rt.AttributeField("rescale_grad")
+    rampup_begin_step = _rt.AttributeField("rampup_begin_step")
+    param_out = _rt.ResultField(0)
+    velocity_out = _rt.ResultField(1)
+    master_param_out = _rt.ResultField(2)
+    grad_out = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        velocity: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        master_param: _rt.TensorLike | None,
+        current_step_tensor: _rt.TensorLike,
+        nranks_tensor: _rt.TensorLike,
+        mu: float,
+        use_nesterov: bool = False,
+        regularization_method: str = "",
+        regularization_coeff: float = 0.0,
+        multi_precision: bool = False,
+        rescale_grad: float = 1.0,
+        rampup_begin_step: float = -1.0,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor]:
+        return _cls.append(
+            param,
+            grad,
+            velocity,
+            learning_rate,
+            master_param,
+            current_step_tensor,
+            nranks_tensor,
+            mu,
+            use_nesterov,
+            regularization_method,
+            regularization_coeff,
+            multi_precision,
+            rescale_grad,
+            rampup_begin_step,
+        )
+
+
+class FusedAdam_Op(_rt.SpecOp):
+    """`fused_adam_` in a program. Generated from `fused_adam_` in optimizers.yaml."""
+
+    op_name = "pd_op.fused_adam_"
+    definition = _ops.fused_adam_
+    run_eagerly = staticmethod(_eager.fused_adam_)
+    inplace = True
+
+    params = _rt.OperandField(0)
+    grads = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    moments1 = _rt.OperandField(3)
+    moments2 = _rt.OperandField(4)
+    moments2_max = _rt.OperandField(5)
+    beta1_pows = _rt.OperandField(6)
+    beta2_pows = _rt.OperandField(7)
+    master_params = _rt.OperandField(8)
+    skip_update = _rt.OperandField(9)
+    beta1 = _rt.AttributeField("beta1")
+    beta2 = _rt.AttributeField("beta2")
+    epsilon = _rt.AttributeField("epsilon")
+    chunk_size = _rt.AttributeField("chunk_size")
+    weight_decay = _rt.AttributeField("weight_decay")
+    use_adamw = _rt.AttributeField("use_adamw")
+    multi_precision = _rt.AttributeField("multi_precision")
+    use_global_beta_pow = _rt.AttributeField("use_global_beta_pow")
+    amsgrad = _rt.AttributeField("amsgrad")
+    params_out = _rt.ResultField(0)
+    moments1_out = _rt.ResultField(1)
+    moments2_out = _rt.ResultField(2)
+    moments2_max_out = _rt.ResultField(3)
+    beta1_pows_out = _rt.ResultField(4)
+    beta2_pows_out = _rt.ResultField(5)
+    master_params_out = _rt.ResultField(6)
+
+    @classmethod
+    def build(
+        _cls,
+        params: _rt.Sequence[_rt.TensorLike],
+        grads: _rt.Sequence[_rt.TensorLike],
+        learning_rate: _rt.TensorLike,
+        moments1: _rt.Sequence[_rt.TensorLike],
+        moments2: _rt.Sequence[_rt.TensorLike],
+        moments2_max: _rt.Sequence[_rt.TensorLike] | None,
+        beta1_pows: _rt.Sequence[_rt.TensorLike],
+        beta2_pows: _rt.Sequence[_rt.TensorLike],
+        master_params: _rt.Sequence[_rt.TensorLike] | None,
+        skip_update: _rt.TensorLike | None,
+        beta1: _rt.Scalar,
+        beta2: _rt.Scalar,
+        epsilon: _rt.Scalar,
+        chunk_size: int,
+        weight_decay: float,
+        use_adamw: bool,
+        multi_precision: bool,
+        use_global_beta_pow: bool,
+        amsgrad: bool = False,
+    ) -> tuple[
+        list[_rt.Tensor],
+        list[_rt.Tensor],
+        list[_rt.Tensor],
+        list[_rt.Tensor],
+        list[_rt.Tensor],
+        list[_rt.Tensor],
+        list[_rt.Tensor],
+    ]:
+        return _cls.append(
+            params,
+            grads,
+            learning_rate,
+            moments1,
+            moments2,
+            moments2_max,
+            beta1_pows,
+            beta2_pows,
+            master_params,
+            skip_update,
+            beta1,
+            beta2,
+            epsilon,
+            chunk_size,
+            weight_decay,
+            use_adamw,
+            multi_precision,
+            use_global_beta_pow,
+            amsgrad,
+        )
+
+
+class AverageAccumulates_Op(_rt.SpecOp):
+    """`average_accumulates_` in a program. Generated from `average_accumulates_` in optimizers.yaml."""
+
+    op_name = "pd_op.average_accumulates_"
+    definition = _ops.average_accumulates_
+    run_eagerly = staticmethod(_eager.average_accumulates_)
+    inplace = True
+
+    param = _rt.OperandField(0)
+    in_sum_1 = _rt.OperandField(1)
+    in_sum_2 = _rt.OperandField(2)
+    in_sum_3 = _rt.OperandField(3)
+    in_num_accumulates = _rt.OperandField(4)
+    in_old_num_accumulates = _rt.OperandField(5)
+    in_num_updates = _rt.OperandField(6)
+    average_window = _rt.AttributeField("average_window")
+    max_average_window = _rt.AttributeField("max_average_window")
+    min_average_window = _rt.AttributeField("min_average_window")
+    out_sum_1 = _rt.ResultField(0)
+    out_sum_2 = _rt.ResultField(1)
+    out_sum_3 = _rt.ResultField(2)
+    out_num_accumulates = _rt.ResultField(3)
+    out_old_num_accumulates = _rt.ResultField(4)
+    out_num_updates = _rt.ResultField(5)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        in_sum_1: _rt.TensorLike,
+        in_sum_2: _rt.TensorLike,
+        in_sum_3: _rt.TensorLike,
+        in_num_accumulates: _rt.TensorLike,
+        in_old_num_accumulates: _rt.TensorLike,
+        in_num_updates: _rt.TensorLike,
+        average_window: float = 0.0,
+        max_average_window: int = 9223372036854775807,
+        min_average_window: int = 10000,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            param,
+            in_sum_1,
+            in_sum_2,
+            in_sum_3,
+            in_num_accumulates,
+            in_old_num_accumulates,
+            in_num_updates,
+            average_window,
+            max_average_window,
+            min_average_window,
+        )
+
+
+class Lookahead_Op(_rt.SpecOp):
+    """`lookahead_` in a program. Generated from `lookahead_` in optimizers.yaml."""
+
+    op_name = "pd_op.lookahead_"
+    definition = _ops.lookahead_
+    run_eagerly = staticmethod(_eager.lookahead_)
+    inplace = True
+
+    param = _rt.OperandField(0)
+    slow = _rt.OperandField(1)
+    phase = _rt.OperandField(2)
+    alpha = _rt.AttributeField("alpha")
+    k = _rt.AttributeField("k")
+    param_out = _rt.ResultField(0)
+    slow_out = _rt.ResultField(1)
+    phase_out = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls, param: _rt.TensorLike, slow: _rt.TensorLike, phase: _rt.TensorLike, alpha: float, k: int
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(param, slow, phase, alpha, k)
+
+
+class CoalesceTensorOp(_rt.SpecOp):
+    """`coalesce_tensor` in a program. Generated from `coalesce_tensor` in optimizers.yaml."""
+
+    op_name = "pd_op.coalesce_tensor"
+    definition = _ops.coalesce_tensor
+
+    input = _rt.OperandField(0)
+    dtype = _rt.AttributeField("dtype")
+    copy_data = _rt.AttributeField("copy_data")
+    set_constant = _rt.AttributeField("set_constant")
+    persist_output = _rt.AttributeField("persist_output")
+    constant = _rt.AttributeField("constant")
+    use_align = _rt.AttributeField("use_align")
+    align_size = _rt.AttributeField("align_size")
+    size_of_dtype = _rt.AttributeField("size_of_dtype")
+    concated_shapes = _rt.AttributeField("concated_shapes")
+    concated_ranks = _rt.AttributeField("concated_ranks")
+    output = _rt.ResultField(0)
+    fused_output = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.Sequence[_rt.TensorLike],
+        dtype: _rt.DTypeLike | None,
+        copy_data: bool = False,
+        set_constant: bool = False,
+        persist_output: bool = False,
+        constant: float = 0.0,
+        use_align: bool = True,
+        align_size: int = -1,
+        size_of_dtype: int = -1,
+        concated_shapes: _rt.Sequence[int] = (),
+        concated_ranks: _rt.Sequence[int] = (),
+    ) -> tuple[list[_rt.Tensor], _rt.Tensor]:
+        return _C_ops.coalesce_tensor(
+            input,
+            dtype,
+            copy_data,
+            set_constant,
+            persist_output,
+            constant,
+            use_align,
+            align_size,
+            size_of_dtype,
+            concated_shapes,
+            concated_ranks,
+        )
 
 
 class Exponential_Op(_rt.SpecOp):
@@ -16100,6 +16897,95 @@ class PinvResultOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.x, self.rcond, self.hermitian)
+
+
+class DpsgdResultOp(_rt.SpecOp):
+    """`_dpsgd_result` in a program. Generated from `_dpsgd_result` in optimizers.yaml."""
+
+    op_name = "pd_op._dpsgd_result"
+    definition = _ops._dpsgd_result
+    run_eagerly = staticmethod(_eager._dpsgd_result)
+
+    param = _rt.OperandField(0)
+    grad = _rt.OperandField(1)
+    learning_rate = _rt.OperandField(2)
+    param_out_value = _rt.OperandField(3)
+    clip = _rt.AttributeField("clip")
+    batch_size = _rt.AttributeField("batch_size")
+    sigma = _rt.AttributeField("sigma")
+    seed = _rt.AttributeField("seed")
+    param_out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        param: _rt.TensorLike,
+        grad: _rt.TensorLike,
+        learning_rate: _rt.TensorLike,
+        param_out_value: _rt.TensorLike,
+        clip: float = 10.0,
+        batch_size: float = 16.0,
+        sigma: float = 1.0,
+        seed: int = 0,
+    ) -> _rt.Tensor:
+        return _cls.append(param, grad, learning_rate, param_out_value, clip, batch_size, sigma, seed)
+
+
+class CoalesceTensorResultOp(_rt.SpecOp):
+    """`_coalesce_tensor_result` in a program. Generated from `_coalesce_tensor_result` in optimizers.yaml."""
+
+    op_name = "pd_op._coalesce_tensor_result"
+    definition = _ops._coalesce_tensor_result
+    run_eagerly = staticmethod(_eager._coalesce_tensor_result)
+
+    input = _rt.OperandField(0)
+    output_value = _rt.OperandField(1)
+    fused_output_value = _rt.OperandField(2)
+    dtype = _rt.AttributeField("dtype")
+    copy_data = _rt.AttributeField("copy_data")
+    set_constant = _rt.AttributeField("set_constant")
+    persist_output = _rt.AttributeField("persist_output")
+    constant = _rt.AttributeField("constant")
+    use_align = _rt.AttributeField("use_align")
+    align_size = _rt.AttributeField("align_size")
+    size_of_dtype = _rt.AttributeField("size_of_dtype")
+    concated_shapes = _rt.AttributeField("concated_shapes")
+    concated_ranks = _rt.AttributeField("concated_ranks")
+    output = _rt.ResultField(0)
+    fused_output = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.Sequence[_rt.TensorLike],
+        output_value: _rt.Sequence[_rt.TensorLike],
+        fused_output_value: _rt.TensorLike,
+        dtype: _rt.DTypeLike | None,
+        copy_data: bool = False,
+        set_constant: bool = False,
+        persist_output: bool = False,
+        constant: float = 0.0,
+        use_align: bool = True,
+        align_size: int = -1,
+        size_of_dtype: int = -1,
+        concated_shapes: _rt.Sequence[int] = (),
+        concated_ranks: _rt.Sequence[int] = (),
+    ) -> tuple[list[_rt.Tensor], _rt.Tensor]:
+        return _cls.append(
+            input,
+            output_value,
+            fused_output_value,
+            dtype,
+            copy_data,
+            set_constant,
+            persist_output,
+            constant,
+            use_align,
+            align_size,
+            size_of_dtype,
+            concated_shapes,
+            concated_ranks,
+        )
 
 
 class DirichletResultOp(_rt.SpecOp):

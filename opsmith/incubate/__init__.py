@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from opsmith.incubate import nn, optimizer
+    from opsmith.optimizer.averaging import LookAhead, ModelAverage
 
-__all__ = ["nn", "optimizer"]
+__all__ = ["LookAhead", "ModelAverage", "nn", "optimizer"]
 
-_HOMES: dict[str, str] = {}  # the module that defines each function
+# The module that defines each of the other names.
+_HOMES = {"LookAhead": "opsmith.optimizer.averaging", "ModelAverage": "opsmith.optimizer.averaging"}
 
 
 def __getattr__(name: str) -> object:

@@ -10,9 +10,9 @@ from opsmith.nn.initializer import Constant, Initializer, XavierUniform
 from opsmith.regularizer import WeightDecayRegularizer
 from opsmith.runtime.core import naming
 from opsmith.runtime.dtypes import as_dtype
-from opsmith.runtime.ir.builder import variable
+from opsmith.runtime.ir.builder import current_block, variable
 from opsmith.runtime.ir.builtin import ParameterOp
-from opsmith.runtime.ir.core import Value
+from opsmith.runtime.ir.core import Block, Value
 from opsmith.runtime.ops.argument_types import DTypeLike
 from opsmith.runtime.options import CountedDict
 from opsmith.runtime.tensor import Tensor
@@ -22,6 +22,11 @@ class Parameter(Tensor):
     """A tensor that a Layer collects, and an optimizer updates."""
 
     __slots__ = ()
+
+    @property
+    def block(self) -> Block:
+        """The block that ops are appended to, as for a program's parameter."""
+        return current_block()
 
     @property
     def trainable(self) -> bool:

@@ -7,7 +7,7 @@ from opsmith.optimizer.lr import LRScheduler
 from opsmith.regularizer import WeightDecayRegularizer
 from opsmith.runtime.tensor import Tensor
 
-LearningRate: TypeAlias = float | LRScheduler
+LearningRate: TypeAlias = float | LRScheduler | Tensor
 # Tensors, or groups: dicts with "params" and options of their own.
 Parameters: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 # A float means an L2Decay.

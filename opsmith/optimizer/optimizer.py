@@ -17,8 +17,10 @@ from opsmith.optimizer.argument_types import GradClip, LearningRate, Parameters,
 from opsmith.optimizer.gradients import Gradients, ready_for_update
 from opsmith.optimizer.groups import as_groups, multiples_of, parameters_of
 from opsmith.optimizer.lr import LRScheduler
+from opsmith.optimizer.paddle_hooks import PaddleHooks
 from opsmith.optimizer.rates import Rates
 from opsmith.optimizer.recording import Answer, RecordedStep, Recorder
+from opsmith.optimizer.tables import ByParameter
 from opsmith.runtime.autograd.selected_rows import SelectedRows, has_rows, stored_parts
 from opsmith.runtime.core import naming
 from opsmith.runtime.core.caching import rebinds
@@ -31,7 +33,7 @@ from opsmith.runtime.ir.core import Block, Program, Value
 from opsmith.runtime.ir.gradients.presence import skip_unless
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase
-from opsmith.utils.hyperparameters import require_range
+from opsmith.utils.hyperparameters import number_in, require_range
 
 if TYPE_CHECKING:
     from opsmith.jit.tracer import Tracer
@@ -41,7 +43,7 @@ Check = Callable[[object, str, Any], Any]
 fraction: Check = functools.partial(require_range, high=1)
 
 
-class Optimizer:
+class Optimizer(PaddleHooks):
     """A subclass defines `_create_accumulators` and `_append_optimize_op`; this class does the rest.
 
     `parameters` is a list of tensors, or of groups: dicts with "params" and their own options. A group's
@@ -60,6 +62,7 @@ class Optimizer:
         grad_clip: GradClip | None = None,
         name: str | None = None,
     ) -> None:
+        super().__init__()
         self._recorder = Recorder()
         self._rates = Rates(learning_rate)
         self._checks: dict[str, Check] = {"learning_rate": require_range}
@@ -69,6 +72,7 @@ class Optimizer:
         self._multi_precision = False
         self._accumulators: dict[str, dict[Any, Any]] = {}
         self._master_weights: dict[Any, Any] = {}
+        self._owners: dict[Any, Any] = {}  # the parameter of each master weight
         self._started: dict[Any, None] = {}
         self._group: Mapping[str, Any] = {}
         self._param_groups = [] if parameters is None else as_groups(parameters)
@@ -76,13 +80,14 @@ class Optimizer:
         self._initial_multiples = multiples_of(self._param_groups)
 
     def __init_subclass__(cls) -> None:
-        if "_append_optimize_op" in vars(cls) and "_update_is_fixed" not in vars(cls):
+        hooks = {"_append_optimize_op", "_finish_update", "_update_param_group"}
+        if not hooks.isdisjoint(vars(cls)) and "_update_is_fixed" not in vars(cls):
             cls._update_is_fixed = False
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "_recorder" in vars(self):
             self._recorder.forget()  # the hook may read this attribute
-        super().__setattr__(name, value)
+        super().__setattr__(name, ByParameter(value) if name == "_master_weights" else value)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Optimizer:
         twin = memo[id(self)] = object.__new__(type(self))
@@ -100,23 +105,60 @@ class Optimizer:
         """Update one parameter, by calling an in-place op of `_C_ops`."""
         raise NotImplementedError(f"{type(self).__name__} must define _append_optimize_op")
 
+    def _finish_update(self, block: Block, parameters_and_grads: list[Pair]) -> None:
+        """Called after `_append_optimize_op` has been called for each of these pairs."""
+
     def _option(self, name: str, value: Any, check: Check = require_range) -> Any:
-        """A checked option, by default a float of at least 0. A group's own value must pass the same check."""
+        """A checked option, by default a float of at least 0. A group's own value must pass the same check.
+
+        A one-element tensor is kept, and the hooks see the float that it holds at each step.
+        """
         self._checks[name] = check
-        return check(self, name, value)
+        checked = self._checked(name, value)
+        return value if isinstance(value, TensorBase) else checked
+
+    def _checked(self, name: str, value: Any) -> Any:
+        if name not in self._checks or isinstance(value, Value):  # the op takes that as an operand, or refuses it
+            return value
+        if isinstance(value, Tensor):
+            tensor, value = value, number_in(self, name, value)
+            answer = Answer(f"the tensor given as {name}", lambda: number_in(self, name, tensor) == value, True)
+            self._recorder.answers.append(answer)
+        return self._checks[name](self, name, value)
 
     def _add_accumulator(
-        self, name: str, param: Any, dtype: Any = None, fill_value: float = 0.0, shape: Sequence[int] | None = None
+        self,
+        name: str,
+        param: Any,
+        dtype: Any = None,
+        fill_value: float = 0.0,
+        shape: Sequence[int] | None = None,
+        type: object = None,
+        device: object = None,
     ) -> Any:
-        """State for one parameter, by default of its shape and dtype (float32 for half precision)."""
+        """State for one parameter, by default of its shape and dtype (float32 for half precision).
+
+        It is dense and on the parameter's device, whatever Paddle's `type` and `device` say.
+        """
+        param = self._owners.get(param, param)
         dtype = param.dtype.compute if dtype is None else as_dtype(dtype)
-        accumulator = builder.variable(
-            naming.generate(f"{param.name}_{self._name}_{name}"),
-            lambda: _C_ops.full(param.shape if shape is None else shape, float(fill_value), dtype, place_of(param)),
-            is_parameter=False,
-        )
-        self._accumulators.setdefault(name, {})[param] = accumulator
-        return accumulator
+        value = fill_value if isinstance(fill_value, Value) else float(fill_value)
+        table = self._accumulators.setdefault(name, ByParameter())
+        if param not in table:
+            table[param] = builder.variable(
+                naming.generate(f"{param.name}_{self._name}_{name}"),
+                lambda: _C_ops.full(param.shape if shape is None else shape, value, dtype, place_of(param)),
+                is_parameter=False,
+            )
+        return table[param]
+
+    def _create_master_weight(self, param: Any) -> Any:
+        """The float32 copy of a half-precision parameter, which is made at the first call."""
+        if param not in self._master_weights:
+            name, initial = f"{param.name}_master", functools.partial(_C_ops.cast, param, "float32")
+            master = builder.variable(naming.generate(name), initial, is_parameter=False)
+            self._master_weights[param], self._owners[master] = master, param
+        return self._master_weights[param]
 
     def _add_accumulators(self, parameters: Sequence[Any], *zeros: str, **scalars: float) -> None:
         """For each parameter, zeros of its shape under these names, and one-element state with these values."""
@@ -128,7 +170,7 @@ class Optimizer:
 
     def _get_accumulator(self, name: str, param: Any) -> Any:
         try:
-            return self._accumulators[name][param]
+            return self._accumulators[name][self._owners.get(param, param)]
         except KeyError:
             raise KeyError(f"{param.name} has no accumulator {name!r}; add it in _create_accumulators") from None
 
@@ -138,7 +180,8 @@ class Optimizer:
 
     def _master(self, param: Any) -> tuple[Any, bool]:
         """An op's `master_param` and `multi_precision`."""
-        return self._master_weights.get(param), param in self._master_weights
+        master = self._master_weights.get(param)
+        return master, master is not None
 
     def _create_param_lr(self, param_and_grad: Pair, lr_ratio: Callable[[Tensor], float] | None = None) -> Any:
         """The parameter's learning rate, as a one-element tensor, times what `lr_ratio` says before each step."""
@@ -180,7 +223,7 @@ class Optimizer:
 
     def set_lr(self, value: float) -> None:
         if callable(self._rates.source):
-            raise RuntimeError("set_lr: the learning rate comes from a scheduler")
+            raise RuntimeError("set_lr: the learning rate comes from a scheduler or a tensor")
         if callable(value):
             raise TypeError(f"set_lr: value must be a float, got {type(value).__name__}; see set_lr_scheduler")
         self._rates.set(value)
@@ -345,14 +388,17 @@ class Optimizer:
         for pair in pairs:
             if pair[0] in doubtful:
                 later.setdefault(tuple(map(id, doubtful[pair[0]].presence)), []).append(pair)
-            else:
-                self._append_optimize_op(block, pair)
+        self._call_hooks(block, [pair for pair in pairs if pair[0] not in doubtful] if later else pairs)
         # The flags come first, so that these updates are neighbours and share a launch.
         skips = [skip_unless(doubtful[members[0][0]].presence) for members in later.values()]
         for skip, members in zip(skips, later.values(), strict=True):
             with builder.skipping_if(skip):
-                for pair in members:
-                    self._append_optimize_op(block, pair)
+                self._call_hooks(block, members)
+
+    def _call_hooks(self, block: Block, pairs: list[Pair]) -> None:
+        for pair in pairs:
+            self._append_optimize_op(block, pair)
+        self._finish_update(block, pairs)
 
     def _follow_parameters(self) -> None:
         """Bring the state to the devices that its parameters have been moved to."""
@@ -365,12 +411,12 @@ class Optimizer:
     def _start(self, parameters: Sequence[Any]) -> None:
         """Make the state that these parameters of the present group lack."""
         for param in parameters if self._multi_precision else ():
-            if param.dtype.is_half and param not in self._master_weights:
-                name, initial = f"{param.name}_master", functools.partial(_C_ops.cast, param, "float32")
-                self._master_weights[param] = builder.variable(naming.generate(name), initial, is_parameter=False)
+            if param.dtype.is_half:
+                self._create_master_weight(param)
             if isinstance(master := self._master_weights.get(param), Tensor):
                 param._master = weakref.ref(master)
         if new := [param for param in parameters if param not in self._started]:
+            self._already_create_accumulator.difference_update(param.name for param in new)
             self._create_accumulators(builder.default_main_program().global_block(), new)
             self._started.update(dict.fromkeys(new))
 
@@ -383,16 +429,24 @@ class Optimizer:
 
     @contextlib.contextmanager
     def _options_of(self, group: Mapping[str, Any]) -> Iterator[None]:
-        own, checks = vars(self), self._checks
-        checked = {key: checks[key](self, key, value) if key in checks else value for key, value in group.items()}
-        options = {f"_{key}": value for key, value in checked.items() if key not in ("params", "learning_rate")}
+        own = vars(self)
+        tensors = {key: own[f"_{key}"] for key in self._checks if isinstance(own.get(f"_{key}"), Tensor)}
+        checked = {key: self._checked(key, value) for key, value in (tensors | dict(group)).items()}
+        # A class that has Paddle's `_default_dict` takes on those options itself.
+        handled = ("params", "learning_rate", *own.get("_default_dict", ()))
+        options = {f"_{key}": value for key, value in checked.items() if f"_{key}" in own or key not in handled}
         if unknown := sorted(options.keys() - own.keys()):
             raise ValueError(f"{type(self).__name__} has no option {unknown[0][1:]!r}, which a parameter group sets")
+        has_options = not group.keys() <= {"params", "learning_rate"}
         before = {key: own[key] for key in (*options, "_group")}
-        own.update(options, _group=checked)
         try:
+            if has_options:
+                self._update_param_group(checked)
+            own.update(options, _group=checked)
             yield
         finally:
+            if has_options:
+                self._update_param_group({"params": []})
             own.update(before)
 
     def _settings(self) -> list[object]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 import weakref
@@ -47,6 +48,13 @@ class Ratio:
 _Key = tuple[float, DType, str | None, Ratio | None]
 
 
+def _rate_in(tensor: Tensor) -> float:
+    with handled_by(None):
+        if tensor.size != 1 or not float(tensor) >= 0:
+            raise ValueError(f"a tensor given as learning_rate must hold one number of at least 0, got {tensor!r}")
+        return float(tensor)
+
+
 def refuse_while_tracing() -> None:
     if not getattr(mode.handler, "makes_variables", True):
         raise RuntimeError("the learning rate cannot change inside to_static, as later calls would not repeat that")
@@ -85,6 +93,8 @@ class Rates:
 
     def _take(self, source: Any) -> None:
         refuse_while_tracing()
+        if isinstance(source, Tensor):
+            source = functools.partial(_rate_in, source)
         if isinstance(source, bool) or not (isinstance(source, numbers.Real) or callable(source)):
             raise TypeError(f"learning_rate must be a float or a scheduler, got {type(source).__name__}")
         if not callable(source) and not source >= 0:

@@ -10,6 +10,7 @@ import numpy as np
 
 from opsmith.optimizer.groups import multiples_of
 from opsmith.optimizer.lr import LRScheduler
+from opsmith.optimizer.tables import ByParameter
 from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.eager.placement import copy_to_device
 from opsmith.runtime.ir.execution.scope import global_scope
@@ -56,7 +57,7 @@ def load_state(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
         raise _misfit("it has state for other parameters than those that the program updates")
 
     def only_kept(table: dict[Any, Any]) -> dict[Any, Any]:
-        return {param: value for param, value in table.items() if param in kept}
+        return ByParameter({param: value for param, value in table.items() if param in kept})
 
     optimizer._accumulators = {name: only_kept(table) for name, table in before[0].items()}
     optimizer._master_weights, optimizer._started = only_kept(before[1]), only_kept(before[2])

@@ -6,7 +6,8 @@ import math
 import numbers
 from typing import Any
 
-from opsmith.runtime.tensor import TensorBase
+from opsmith.runtime.core.mode import handled_by
+from opsmith.runtime.tensor import Tensor, TensorBase
 
 
 def require_range(owner: object, name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
@@ -23,6 +24,15 @@ def require_float(owner: object, name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{type(owner).__name__}: {name} must be a float, got {type(value).__name__}")
     return float(value)
+
+
+def number_in(owner: object, name: str, tensor: Tensor) -> float:
+    """What a tensor holds now, even while a function is being traced."""
+    if tensor.size != 1:
+        raise ValueError(f"{type(owner).__name__}: {name} must have one element, got {tensor.meta}")
+    with handled_by(None):
+        number: float = tensor.item()
+    return number
 
 
 def require_positive(owner: object, name: str, value: Any) -> float:

@@ -472,6 +472,52 @@ def check_mismatches():
     dist.barrier()
 
 
+def check_collectives_on_shares():
+    def mine(*values):
+        return [opsmith.to_tensor([value + 10.0 * RANK]) for value in values]
+
+    (x,) = mine(1)
+    dist.reduce(x, 1, ReduceOp.SUM)
+    assert x.item() == [1, 12][RANK]
+    dist.reduce_scatter(x, mine(1, 2), ReduceOp.AVG)
+    assert x.item() == [6, 7][RANK]
+    dist.scatter(x, mine(1, 2) if RANK else None, src=1)
+    assert x.item() == [11, 12][RANK]
+    dist.alltoall(received := [], mine(1, 2))
+    assert [item.item() for item in received] == [[1, 11], [2, 12]][RANK]
+    both = opsmith.concat(mine(1, 2))
+    assert _C_ops.partial_allgather(both, 2, RANK).tolist() == [1, 12]
+    assert _C_ops.c_allreduce_sum(both, 0, True, True).tolist() == [12, 14]
+    dist.alltoall_single(both, both)
+    assert both.tolist() == [[1, 11], [2, 12]][RANK]
+    with pytest.raises(ValueError, match="divides among 2 ranks"):
+        _C_ops.all_to_all(x)
+
+
+def check_a_model_split_over_the_ranks():
+    x, weight = opsmith.to_tensor(X[:3], stop_gradient=False), opsmith.to_tensor(X[4:8])
+    own_columns = _C_ops.c_identity(x, 0, True, True) @ weight[:, 2 * RANK : 2 * RANK + 2]
+    hidden = _C_ops.c_concat(own_columns, RANK, 2, 0, True, True).tanh()
+    out = _C_ops.mp_allreduce_sum(_C_ops.c_split(hidden, RANK, 2) @ weight[2 * RANK : 2 * RANK + 2])
+    whole = (x @ weight).tanh() @ weight
+    assert_allclose(out.numpy(), whole.numpy(), atol=1e-5)
+    assert_allclose(*(opsmith.grad(y.square().sum(), x)[0].numpy() for y in (out, whole)), atol=1e-4)
+
+
+def check_sparse_gradients():
+    for traced, unused in ((False, False), (True, False), (False, True)):
+        model = opsmith.DataParallel(nn.LayerList([nn.Embedding(6, 1, sparse=True)]), find_unused_parameters=unused)
+        (table,) = model._layers
+        anchor = model._layers.add_parameter("anchor", opsmith.create_parameter([1], "float32"))
+
+        def backward(ids, skips=unused and RANK, table=table, anchor=anchor):
+            (anchor.sum() + (0 if skips else table(ids).sum())).backward()
+
+        (opsmith.jit.to_static(backward) if traced else backward)(own([1, 4, 1], [4], dtype="int64"))
+        merged = _C_ops.merge_selected_rows(table.weight.grad)
+        assert (merged.rows(), merged.numpy().ravel().tolist()) == ([1, 4], [1, 0.5 if unused else 1])
+
+
 def check_forked_workers():
     class Talkative(opsmith.io.Dataset):
         def __len__(self):

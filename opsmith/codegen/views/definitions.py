@@ -106,6 +106,8 @@ def _inputs(entry: Entry) -> Iterator[str]:
 def _attributes(entry: Entry) -> Iterator[str]:
     for item in entry.attributes:
         flags = _flags(runtime=item.name in entry.runtime, operand=item.name in entry.operands)
+        if (legacy := entry.legacy_attributes.get(item.name, item.name)) != item.name:
+            flags += f", legacy_name={string(legacy)}"
         yield f'_rt.Attribute({_name(item.name)}, "{item.type.value}"{flags})'
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
@@ -70,6 +71,7 @@ class Entry:
     runtime: frozenset[str]  # attributes that are passed on each call and are no part of a plan
     operands: tuple[str, ...]
     legacy_name: str | None
+    legacy_attributes: Mapping[str, str]
     autograd: Autograd
     gradient: Gradient | None
     node_class: str | None
@@ -180,6 +182,7 @@ def _entry(op: OpSpec, package: Package, speller: Speller, classes: set[str]) ->
         runtime=frozenset(a.name for a in op.attributes if a.type in _NUMBERS and a.name not in planned),
         operands=specs.operands(op),
         legacy_name=compat.legacy_name if compat and specs.legacy_names.get(compat.legacy_name) == op.name else None,
+        legacy_attributes=compat.attributes if compat else {},
         autograd=autograd,
         gradient=gradient if autograd is Autograd.NODE else None,
         node_class=unique(f"{_camel(op.name)}GradNode", classes) if autograd is Autograd.NODE else None,

@@ -138,6 +138,30 @@ class World:
         for piece in _pieces(array.nbytes, self.size):
             rows[:, piece] = self._stacked(_bytes(array)[piece])
 
+    def reduce(self, array: Array, out: Array, how: ReduceOp, root: int) -> None:
+        """What `all_reduce` gives on the rank `root`, and the array itself on the others."""
+        self.meet(f"reduce(to rank {root})")
+        self.all_reduce(array, out if self.rank == root else np.empty_like(array), how)
+        if self.rank != root:
+            out[...] = array
+
+    def all_to_all(self, array: Array, out: Array) -> None:
+        """Share number i of the array goes to rank i, and share number i of `out` comes from there."""
+        self.meet(f"all_to_all({_describe(array)})")
+        sent, received = (_bytes(x).reshape(self.size, array.nbytes // self.size) for x in (array, out))
+        for piece in _pieces(sent.shape[1], self.size):
+            shares = np.array(sent[:, piece])
+            self._comm.Alltoall(self._mpi.IN_PLACE, shares)
+            received[:, piece] = shares
+
+    def scatter(self, array: Array, out: Array, root: int) -> None:
+        """This rank's share of the array of the rank `root`."""
+        self.meet(f"scatter({_describe(array)}, from rank {root})")
+        shares = _bytes(array).reshape(self.size, out.nbytes)
+        for piece in _pieces(out.nbytes, self.size):
+            sent = np.ascontiguousarray(shares[:, piece]) if self.rank == root else None
+            self._comm.Scatter(sent, _bytes(out)[piece], root)
+
     def _stacked(self, piece: Array) -> Array:
         """A row for each rank."""
         stacked = np.empty((self.size, piece.size), piece.dtype)

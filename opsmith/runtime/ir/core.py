@@ -6,6 +6,7 @@ them. So a block's order matters beyond its use lists, and `aliases.py` says whi
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, Literal, cast
@@ -345,6 +346,10 @@ class Program:
 
     def global_block(self) -> Block:
         return self._block
+
+    def _optimized_guard(self, param_and_grads: object) -> contextlib.AbstractContextManager[None]:
+        """Paddle's optimizers mark their ops with this. Here those are known by having been built without gradients."""
+        return no_grad()
 
     def all_parameters(self) -> list[Value]:
         return [op.result(0) for op in self._block._ops if op.op_name == "builtin.parameter"]

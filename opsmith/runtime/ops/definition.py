@@ -47,6 +47,7 @@ class Attribute:
     _: KW_ONLY
     runtime: bool = False
     operand: bool = False
+    legacy_name: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
