@@ -165,3 +165,18 @@
 - op : bicubic_interp (bicubic_interp_v2)
 - op : trilinear_interp (trilinear_interp_v2)
 - op : grid_sample (grid_sampler)
+
+# Graphs and detection
+
+- op : send_u_recv (graph_send_recv)
+  int_array :
+    out_size : {support_tensor : true}
+
+- op : send_ue_recv (graph_send_ue_recv)
+  int_array :
+    out_size : {support_tensor : true}
+
+- op : send_uv (graph_send_uv)
+- op : reindex_graph (graph_reindex)
+- op : generate_proposals (generate_proposals_v2)
+- op : yolo_loss (yolov3_loss)

@@ -4,13 +4,34 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from opsmith.geometric import segment_max, segment_mean, segment_min, segment_sum
     from opsmith.incubate import nn, optimizer
+    from opsmith.incubate.graph import graph_khop_sampler, graph_reindex, graph_sample_neighbors, graph_send_recv
     from opsmith.optimizer.averaging import LookAhead, ModelAverage
 
-__all__ = ["LookAhead", "ModelAverage", "nn", "optimizer"]
+__all__ = [
+    "LookAhead",
+    "ModelAverage",
+    "graph_khop_sampler",
+    "graph_reindex",
+    "graph_sample_neighbors",
+    "graph_send_recv",
+    "nn",
+    "optimizer",
+    "segment_max",
+    "segment_mean",
+    "segment_min",
+    "segment_sum",
+]
 
 # The module that defines each of the other names.
-_HOMES = {"LookAhead": "opsmith.optimizer.averaging", "ModelAverage": "opsmith.optimizer.averaging"}
+_HOMES = {
+    **dict.fromkeys(["LookAhead", "ModelAverage"], "opsmith.optimizer.averaging"),
+    **dict.fromkeys(["segment_max", "segment_mean", "segment_min", "segment_sum"], "opsmith.geometric"),
+    **dict.fromkeys(
+        ["graph_khop_sampler", "graph_reindex", "graph_sample_neighbors", "graph_send_recv"], "opsmith.incubate.graph"
+    ),
+}
 
 
 def __getattr__(name: str) -> object:

@@ -1,0 +1,1 @@
+"""Message passing and sampling on graphs."""
