@@ -18,6 +18,7 @@ _SUBPACKAGES = (
     "distributed",
     "fft",
     "framework",
+    "geometric",
     "incubate",
     "io",
     "jit",
@@ -36,6 +37,7 @@ _SUBPACKAGES = (
     "text",
     "torch",
     "utils",
+    "vision",
 )
 
 

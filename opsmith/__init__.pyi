@@ -9,6 +9,7 @@ from opsmith import device as device
 from opsmith import distributed as distributed
 from opsmith import fft as fft
 from opsmith import framework as framework
+from opsmith import geometric as geometric
 from opsmith import incubate as incubate
 from opsmith import io as io
 from opsmith import jit as jit
@@ -27,6 +28,7 @@ from opsmith import testing as testing
 from opsmith import text as text
 from opsmith import torch as torch
 from opsmith import utils as utils
+from opsmith import vision as vision
 from opsmith._api import *  # noqa: F403
 from opsmith.tensor import *  # noqa: F403
 

@@ -54,6 +54,7 @@ __all__ = [
     "amin",
     "angle",
     "any",
+    "apply_per_channel_scale",
     "arange",
     "argmax",
     "argmin",
@@ -74,6 +75,7 @@ __all__ = [
     "assign_out",
     "assign_out_",
     "assign_out_grad",
+    "assign_pos",
     "atan",
     "atan2",
     "atan_",
@@ -95,6 +97,7 @@ __all__ = [
     "bilinear",
     "bilinear_interp",
     "binomial",
+    "bipartite_match",
     "bitwise_and",
     "bitwise_and_",
     "bitwise_left_shift",
@@ -108,6 +111,8 @@ __all__ = [
     "bitwise_xor",
     "bitwise_xor_",
     "bmm",
+    "box_clip",
+    "box_coder",
     "broadcast",
     "broadcast_",
     "c_allreduce_sum",
@@ -140,6 +145,7 @@ __all__ = [
     "clip_factor_",
     "clip_grad",
     "coalesce_tensor",
+    "collect_fpn_proposals",
     "complex",
     "complex_grad",
     "concat",
@@ -164,6 +170,7 @@ __all__ = [
     "conv3d_transpose",
     "conv3d_transpose_grad",
     "copysign",
+    "correlation",
     "cos",
     "cos_",
     "cosh",
@@ -181,8 +188,13 @@ __all__ = [
     "cumsum",
     "cumsum_grad",
     "decayed_adagrad",
+    "decode_jpeg",
+    "deformable_conv",
+    "deformable_conv_grad",
     "depthwise_conv2d",
     "depthwise_conv2d_transpose",
+    "dequantize_abs_max",
+    "dequantize_log",
     "det",
     "det_grad",
     "dgc_clip_by_norm",
@@ -193,6 +205,7 @@ __all__ = [
     "digamma_grad",
     "dirichlet",
     "dist",
+    "distribute_fpn_proposals",
     "divide",
     "divide_",
     "dot",
@@ -238,6 +251,21 @@ __all__ = [
     "expm1_",
     "exponential_",
     "eye",
+    "fake_channel_wise_dequantize_max_abs",
+    "fake_channel_wise_quantize_abs_max",
+    "fake_channel_wise_quantize_dequantize_abs_max",
+    "fake_channel_wise_quantize_dequantize_abs_max_grad",
+    "fake_dequantize_max_abs",
+    "fake_quantize_abs_max",
+    "fake_quantize_dequantize_abs_max",
+    "fake_quantize_dequantize_abs_max_grad",
+    "fake_quantize_dequantize_moving_average_abs_max",
+    "fake_quantize_dequantize_moving_average_abs_max_",
+    "fake_quantize_dequantize_moving_average_abs_max_grad",
+    "fake_quantize_moving_average_abs_max",
+    "fake_quantize_moving_average_abs_max_",
+    "fake_quantize_range_abs_max",
+    "fake_quantize_range_abs_max_",
     "fft_c2c",
     "fft_c2c_grad",
     "fft_c2r",
@@ -301,6 +329,9 @@ __all__ = [
     "gelu",
     "gelu_",
     "gelu_grad",
+    "generate_proposals",
+    "graph_khop_sampler",
+    "graph_sample_neighbors",
     "greater_equal",
     "greater_than",
     "grid_sample",
@@ -369,6 +400,7 @@ __all__ = [
     "lgamma",
     "lgamma_",
     "lgamma_grad",
+    "limit_by_capacity",
     "linear",
     "linear_grad",
     "linear_interp",
@@ -416,6 +448,7 @@ __all__ = [
     "matmul_grad",
     "matrix_exp",
     "matrix_exp_grad",
+    "matrix_nms",
     "matrix_power",
     "matrix_rank",
     "matrix_rank_atol_rtol",
@@ -449,6 +482,7 @@ __all__ = [
     "mp_allreduce_sum_",
     "mp_allreduce_sum_grad",
     "multi_dot",
+    "multiclass_nms3",
     "multigammaln",
     "multigammaln_",
     "multinomial",
@@ -469,10 +503,12 @@ __all__ = [
     "nll_loss",
     "nll_loss_double_grad",
     "nll_loss_grad",
+    "nms",
     "nonzero",
     "nonzero_rows",
     "norm",
     "not_equal",
+    "number_count",
     "numel",
     "one_hot",
     "overlap_add",
@@ -511,10 +547,14 @@ __all__ = [
     "pow",
     "pow_",
     "prelu",
+    "prior_box",
     "prod",
     "prod_grad",
     "prod_of_others",
     "prod_of_others_grad",
+    "prune_gate_by_capacity",
+    "psroi_pool",
+    "psroi_pool_grad",
     "put_along_axis",
     "put_along_axis_",
     "put_along_axis_double_grad",
@@ -524,7 +564,10 @@ __all__ = [
     "qr_grad",
     "radam_",
     "randint",
+    "random_routing",
+    "random_routing_",
     "randperm",
+    "read_file",
     "real",
     "real_grad",
     "reciprocal",
@@ -535,6 +578,7 @@ __all__ = [
     "reduce_as",
     "reduce_as_grad",
     "reduce_scatter",
+    "reindex_graph",
     "relu",
     "relu6",
     "relu6_",
@@ -559,6 +603,10 @@ __all__ = [
     "rnn",
     "rnn_layer",
     "rnn_layer_grad",
+    "roi_align",
+    "roi_align_grad",
+    "roi_pool",
+    "roi_pool_grad",
     "roll",
     "roll_grad",
     "round",
@@ -577,8 +625,15 @@ __all__ = [
     "scatter_double_grad",
     "scatter_grad",
     "scatter_nd_add",
+    "segment_pool",
+    "segment_pool_grad",
     "selu",
     "selu_",
+    "send_u_recv",
+    "send_u_recv_grad",
+    "send_ue_recv",
+    "send_ue_recv_grad",
+    "send_uv",
     "sgd_",
     "shape",
     "share_among_ties",
@@ -714,9 +769,12 @@ __all__ = [
     "warpctc_grad",
     "warprnnt",
     "warprnnt_grad",
+    "weighted_sample_neighbors",
     "where",
     "where_",
     "where_grad",
+    "yolo_box",
+    "yolo_loss",
 ]
 
 
@@ -8064,6 +8122,286 @@ def as_real_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
     return _self.as_complex(out_grad)
 
 
+def number_count(numbers: _rt.TensorLike, upper_range: int) -> _rt.Tensor:
+    """How many tokens each of upper_range experts has.
+
+    Generated from `number_count` in experts.yaml.
+    """
+    if _mode.route is None:
+        return _eager.number_count(numbers, upper_range)
+    return _mode.route(_ir.NumberCountOp, numbers, upper_range)
+
+
+def assign_pos(x: _rt.TensorLike, cum_count: _rt.TensorLike, eff_num_len: _rt.TensorLike) -> _rt.Tensor:
+    """The positions of the tokens, grouped by expert, with the latest first. cum_count holds the running sums
+    of number_count, and eff_num_len the last of them.
+
+    Generated from `assign_pos` in experts.yaml.
+    """
+    if _mode.route is None:
+        return _eager.assign_pos(x, cum_count, eff_num_len)
+    return _mode.route(_ir.AssignPosOp, x, cum_count, eff_num_len)
+
+
+def limit_by_capacity(expert_count: _rt.TensorLike, capacity: _rt.TensorLike, n_worker: int) -> _rt.Tensor:
+    """The counts [n_worker * experts], cut so that each expert gets at most its capacity. Earlier workers
+    come first.
+
+    Generated from `limit_by_capacity` in experts.yaml.
+    """
+    if _mode.route is None:
+        return _eager.limit_by_capacity(expert_count, capacity, n_worker)
+    return _mode.route(_ir.LimitByCapacityOp, expert_count, capacity, n_worker)
+
+
+def prune_gate_by_capacity(
+    gate_idx: _rt.TensorLike, expert_count: _rt.TensorLike, n_expert: int = 0, n_worker: int = 0
+) -> _rt.Tensor:
+    """gate_idx, with the tokens dropped that come after an expert's first expert_count.
+
+    Generated from `prune_gate_by_capacity` in experts.yaml.
+    """
+    if _mode.route is None:
+        return _eager.prune_gate_by_capacity(gate_idx, expert_count, n_expert, n_worker)
+    return _mode.route(_ir.PruneGateByCapacityOp, gate_idx, expert_count, n_expert, n_worker)
+
+
+def random_routing(prob: _rt.TensorLike, topk_value: _rt.TensorLike, topk_idx: _rt.TensorLike) -> _rt.Tensor:
+    """The two experts of each token, with the second dropped where twice its weight is below the random
+    number prob.
+
+    Generated from `random_routing` in experts.yaml.
+    """
+    if _mode.route is None:
+        return _eager.random_routing(prob, topk_value, topk_idx)
+    return _mode.route(_ir.RandomRoutingOp, prob, topk_value, topk_idx)
+
+
+def random_routing_(prob: _rt.TensorLike, topk_value: _rt.TensorLike, topk_idx: _rt.TensorLike) -> _rt.Tensor:
+    """The two experts of each token, with the second dropped where twice its weight is below the random
+    number prob.
+
+    Works in place: it writes into `topk_idx`.
+
+    Generated from `random_routing` in experts.yaml.
+    """
+    if _mode.route is None:
+        return _eager.random_routing_(prob, topk_value, topk_idx)
+    return _mode.route(_ir.RandomRouting_Op, prob, topk_value, topk_idx)
+
+
+def segment_pool(x: _rt.TensorLike, segment_ids: _rt.TensorLike, pooltype: str = "SUM") -> _rt.Tensor:
+    """Row i of the result combines the rows of x whose id is i. The ids must not descend.
+
+    Generated from `segment_pool` in graph.yaml.
+    """
+    if _mode.route is None:
+        return _eager.segment_pool(x, segment_ids, pooltype)
+    return _mode.route(_ir.SegmentPoolOp, x, segment_ids, pooltype)
+
+
+def segment_pool_grad(
+    x: _rt.TensorLike,
+    segment_ids: _rt.TensorLike,
+    out: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    pooltype: str,
+) -> _rt.Tensor:
+    """The gradient of `segment_pool`.
+
+    Generated from `segment_pool_grad` in graph.yaml.
+    """
+    if _mode.route is None:
+        return _eager.segment_pool_grad(x, segment_ids, out, out_grad, pooltype)
+    return _mode.route(_ir.SegmentPoolGradOp, x, segment_ids, out, out_grad, pooltype)
+
+
+def send_u_recv(
+    x: _rt.TensorLike,
+    src_index: _rt.TensorLike,
+    dst_index: _rt.TensorLike,
+    reduce_op: str = "SUM",
+    out_size: _rt.IntArray = (0,),
+) -> _rt.Tensor:
+    """Each edge carries its source's row of x to its destination, which combines what it receives. The result
+    has out_size rows if that is positive, and otherwise as many as x.
+
+    Generated from `send_u_recv` in graph.yaml.
+    """
+    if _mode.route is None:
+        return _eager.send_u_recv(x, src_index, dst_index, reduce_op, out_size)
+    return _mode.route(_ir.SendURecvOp, x, src_index, dst_index, reduce_op, out_size)
+
+
+def send_u_recv_grad(
+    x: _rt.TensorLike,
+    src_index: _rt.TensorLike,
+    dst_index: _rt.TensorLike,
+    out: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    reduce_op: str,
+) -> _rt.Tensor:
+    """The gradient of `send_u_recv`.
+
+    Generated from `send_u_recv_grad` in graph.yaml.
+    """
+    if _mode.route is None:
+        return _eager.send_u_recv_grad(x, src_index, dst_index, out, out_grad, reduce_op)
+    return _mode.route(_ir.SendURecvGradOp, x, src_index, dst_index, out, out_grad, reduce_op)
+
+
+def send_ue_recv(
+    x: _rt.TensorLike,
+    y: _rt.TensorLike,
+    src_index: _rt.TensorLike,
+    dst_index: _rt.TensorLike,
+    message_op: str = "ADD",
+    reduce_op: str = "SUM",
+    out_size: _rt.IntArray = (0,),
+) -> _rt.Tensor:
+    """send_u_recv, where each edge adds its own row of y to what it carries, or multiplies by it. The rows
+    broadcast.
+
+    Generated from `send_ue_recv` in graph.yaml.
+    """
+    if _mode.route is None:
+        return _eager.send_ue_recv(x, y, src_index, dst_index, message_op, reduce_op, out_size)
+    return _mode.route(_ir.SendUeRecvOp, x, y, src_index, dst_index, message_op, reduce_op, out_size)
+
+
+def send_ue_recv_grad(
+    x: _rt.TensorLike,
+    y: _rt.TensorLike,
+    src_index: _rt.TensorLike,
+    dst_index: _rt.TensorLike,
+    out: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    message_op: str,
+    reduce_op: str,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `send_ue_recv`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `send_ue_recv_grad` in graph.yaml.
+    """
+    if _mode.route is None:
+        return _eager.send_ue_recv_grad(
+            x, y, src_index, dst_index, out, out_grad, message_op, reduce_op, _wanted
+        )
+    return _mode.route(
+        _ir.SendUeRecvGradOp, x, y, src_index, dst_index, out, out_grad, message_op, reduce_op, _wanted
+    )
+
+
+def send_uv(
+    x: _rt.TensorLike,
+    y: _rt.TensorLike,
+    src_index: _rt.TensorLike,
+    dst_index: _rt.TensorLike,
+    message_op: str = "ADD",
+) -> _rt.Tensor:
+    """For each edge, the sum or the product of its source's row of x and its destination's row of y. They
+    broadcast.
+
+    Generated from `send_uv` in graph.yaml.
+    """
+    if _mode.route is None:
+        return _eager.send_uv(x, y, src_index, dst_index, message_op)
+    return _mode.route(_ir.SendUvOp, x, y, src_index, dst_index, message_op)
+
+
+def graph_sample_neighbors(
+    row: _rt.TensorLike,
+    colptr: _rt.TensorLike,
+    x: _rt.TensorLike,
+    eids: _rt.TensorLike | None,
+    perm_buffer: _rt.TensorLike | None,
+    sample_size: int,
+    return_eids: bool,
+    flag_perm_buffer: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """Up to sample_size different edges into each node of x, or all if that is negative: their sources, how
+    many each node has, and with return_eids their eids. perm_buffer is working memory that is not needed.
+
+    Generated from `graph_sample_neighbors` in graph.yaml.
+    """
+    if _mode.route is None:
+        return _eager.graph_sample_neighbors(
+            row, colptr, x, eids, perm_buffer, sample_size, return_eids, flag_perm_buffer
+        )
+    return _mode.route(
+        _ir.GraphSampleNeighborsOp,
+        row,
+        colptr,
+        x,
+        eids,
+        perm_buffer,
+        sample_size,
+        return_eids,
+        flag_perm_buffer,
+    )
+
+
+def weighted_sample_neighbors(
+    row: _rt.TensorLike,
+    colptr: _rt.TensorLike,
+    edge_weight: _rt.TensorLike,
+    input_nodes: _rt.TensorLike,
+    eids: _rt.TensorLike | None,
+    sample_size: int,
+    return_eids: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """graph_sample_neighbors, where each draw takes one of the remaining edges in proportion to its weight.
+
+    Generated from `weighted_sample_neighbors` in graph.yaml.
+    """
+    if _mode.route is None:
+        return _eager.weighted_sample_neighbors(
+            row, colptr, edge_weight, input_nodes, eids, sample_size, return_eids
+        )
+    return _mode.route(
+        _ir.WeightedSampleNeighborsOp, row, colptr, edge_weight, input_nodes, eids, sample_size, return_eids
+    )
+
+
+def graph_khop_sampler(
+    row: _rt.TensorLike,
+    colptr: _rt.TensorLike,
+    x: _rt.TensorLike,
+    eids: _rt.TensorLike | None,
+    sample_sizes: _rt.Sequence[int],
+    return_eids: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """Sample edges into x, then into the new nodes that those come from, and so on, once for each of
+    sample_sizes. sample_index lists the nodes found, and out_src, out_dst and reindex_x are positions in it.
+
+    Generated from `graph_khop_sampler` in graph.yaml.
+    """
+    if _mode.route is None:
+        return _eager.graph_khop_sampler(row, colptr, x, eids, sample_sizes, return_eids)
+    return _mode.route(_ir.GraphKhopSamplerOp, row, colptr, x, eids, sample_sizes, return_eids)
+
+
+def reindex_graph(
+    x: _rt.TensorLike,
+    neighbors: _rt.TensorLike,
+    count: _rt.TensorLike,
+    hashtable_value: _rt.TensorLike | None = None,
+    hashtable_index: _rt.TensorLike | None = None,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Number a sampled graph's nodes from 0: first x, then the other neighbours as they occur. count says how
+    many of them each node of x has, and may go through x several times. The hash tables are working memory
+    that is not needed.
+
+    Generated from `reindex_graph` in graph.yaml.
+    """
+    if _mode.route is None:
+        return _eager.reindex_graph(x, neighbors, count, hashtable_value, hashtable_index)
+    return _mode.route(_ir.ReindexGraphOp, x, neighbors, count, hashtable_value, hashtable_index)
+
+
 def solve(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     """The solution of `x @ out = y`. y holds vectors if it has one axis, or the shape of x without its last.
 
@@ -9365,6 +9703,315 @@ def coalesce_tensor(
         concated_shapes,
         concated_ranks,
     )
+
+
+def fake_quantize_abs_max(
+    x: _rt.TensorLike, bit_length: int = 8, round_type: int = 1
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """x in steps of its largest magnitude, and that scale.
+
+    Generated from `fake_quantize_abs_max` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_quantize_abs_max(x, bit_length, round_type)
+    return _mode.route(_ir.FakeQuantizeAbsMaxOp, x, bit_length, round_type)
+
+
+def fake_quantize_dequantize_abs_max(
+    x: _rt.TensorLike, bit_length: int = 8, round_type: int = 1
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """x rounded to steps of its largest magnitude, and that scale.
+
+    Generated from `fake_quantize_dequantize_abs_max` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_quantize_dequantize_abs_max(x, bit_length, round_type)
+    return _mode.route(_ir.FakeQuantizeDequantizeAbsMaxOp, x, bit_length, round_type)
+
+
+def fake_quantize_dequantize_abs_max_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `fake_quantize_dequantize_abs_max`.
+
+    Generated from `fake_quantize_dequantize_abs_max_grad` in quantization.yaml.
+    """
+    return _self.assign(out_grad)
+
+
+def fake_channel_wise_quantize_abs_max(
+    x: _rt.TensorLike, bit_length: int = 8, round_type: int = 1, quant_axis: int = 0, is_test: bool = False
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Each slice of x along quant_axis in steps of its own largest magnitude, and those scales.
+
+    Generated from `fake_channel_wise_quantize_abs_max` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_channel_wise_quantize_abs_max(x, bit_length, round_type, quant_axis, is_test)
+    return _mode.route(_ir.FakeChannelWiseQuantizeAbsMaxOp, x, bit_length, round_type, quant_axis, is_test)
+
+
+def fake_channel_wise_quantize_dequantize_abs_max(
+    x: _rt.TensorLike, bit_length: int = 8, round_type: int = 1, quant_axis: int = 0
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Each slice of x along quant_axis rounded to steps of its own largest magnitude, and those scales.
+
+    Generated from `fake_channel_wise_quantize_dequantize_abs_max` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_channel_wise_quantize_dequantize_abs_max(x, bit_length, round_type, quant_axis)
+    return _mode.route(_ir.FakeChannelWiseQuantizeDequantizeAbsMaxOp, x, bit_length, round_type, quant_axis)
+
+
+def fake_channel_wise_quantize_dequantize_abs_max_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `fake_channel_wise_quantize_dequantize_abs_max`.
+
+    Generated from `fake_channel_wise_quantize_dequantize_abs_max_grad` in quantization.yaml.
+    """
+    return _self.assign(out_grad)
+
+
+def fake_quantize_range_abs_max(
+    x: _rt.TensorLike,
+    in_scale: _rt.TensorLike,
+    iter: _rt.TensorLike | None = None,
+    window_size: int = 10000,
+    bit_length: int = 8,
+    is_test: bool = False,
+    round_type: int = 1,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """x in steps of in_scale, or in training of its own largest magnitude if that is larger. out_scales is
+    then a window of zeros with that magnitude at iter % window_size.
+
+    Generated from `fake_quantize_range_abs_max` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_quantize_range_abs_max(
+            x, in_scale, iter, window_size, bit_length, is_test, round_type
+        )
+    return _mode.route(
+        _ir.FakeQuantizeRangeAbsMaxOp, x, in_scale, iter, window_size, bit_length, is_test, round_type
+    )
+
+
+def fake_quantize_range_abs_max_(
+    x: _rt.TensorLike,
+    in_scale: _rt.TensorLike,
+    iter: _rt.TensorLike | None = None,
+    window_size: int = 10000,
+    bit_length: int = 8,
+    is_test: bool = False,
+    round_type: int = 1,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """x in steps of in_scale, or in training of its own largest magnitude if that is larger. out_scales is
+    then a window of zeros with that magnitude at iter % window_size.
+
+    Works in place: it writes into `in_scale`.
+
+    Generated from `fake_quantize_range_abs_max` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_quantize_range_abs_max_(
+            x, in_scale, iter, window_size, bit_length, is_test, round_type
+        )
+    return _mode.route(
+        _ir.FakeQuantizeRangeAbsMax_Op, x, in_scale, iter, window_size, bit_length, is_test, round_type
+    )
+
+
+def fake_quantize_moving_average_abs_max(
+    x: _rt.TensorLike,
+    in_scale: _rt.TensorLike,
+    in_accum: _rt.TensorLike | None = None,
+    in_state: _rt.TensorLike | None = None,
+    moving_rate: float = 0.9,
+    bit_length: int = 8,
+    is_test: bool = False,
+    round_type: int = 1,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """x in steps of a moving average of its largest magnitude, which is out_accum / out_state. With is_test
+    the scale is in_scale, and the average stays as it is.
+
+    Generated from `fake_quantize_moving_average_abs_max` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_quantize_moving_average_abs_max(
+            x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type
+        )
+    return _mode.route(
+        _ir.FakeQuantizeMovingAverageAbsMaxOp,
+        x,
+        in_scale,
+        in_accum,
+        in_state,
+        moving_rate,
+        bit_length,
+        is_test,
+        round_type,
+    )
+
+
+def fake_quantize_moving_average_abs_max_(
+    x: _rt.TensorLike,
+    in_scale: _rt.TensorLike,
+    in_accum: _rt.TensorLike | None = None,
+    in_state: _rt.TensorLike | None = None,
+    moving_rate: float = 0.9,
+    bit_length: int = 8,
+    is_test: bool = False,
+    round_type: int = 1,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """x in steps of a moving average of its largest magnitude, which is out_accum / out_state. With is_test
+    the scale is in_scale, and the average stays as it is.
+
+    Works in place: it writes into `in_scale`.
+
+    Generated from `fake_quantize_moving_average_abs_max` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_quantize_moving_average_abs_max_(
+            x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type
+        )
+    return _mode.route(
+        _ir.FakeQuantizeMovingAverageAbsMax_Op,
+        x,
+        in_scale,
+        in_accum,
+        in_state,
+        moving_rate,
+        bit_length,
+        is_test,
+        round_type,
+    )
+
+
+def fake_quantize_dequantize_moving_average_abs_max(
+    x: _rt.TensorLike,
+    in_scale: _rt.TensorLike,
+    in_accum: _rt.TensorLike | None = None,
+    in_state: _rt.TensorLike | None = None,
+    moving_rate: float = 0.9,
+    bit_length: int = 8,
+    is_test: bool = False,
+    round_type: int = 1,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """x rounded to the steps of fake_quantize_moving_average_abs_max, and that op's other results.
+
+    Generated from `fake_quantize_dequantize_moving_average_abs_max` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_quantize_dequantize_moving_average_abs_max(
+            x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type
+        )
+    return _mode.route(
+        _ir.FakeQuantizeDequantizeMovingAverageAbsMaxOp,
+        x,
+        in_scale,
+        in_accum,
+        in_state,
+        moving_rate,
+        bit_length,
+        is_test,
+        round_type,
+    )
+
+
+def fake_quantize_dequantize_moving_average_abs_max_(
+    x: _rt.TensorLike,
+    in_scale: _rt.TensorLike,
+    in_accum: _rt.TensorLike | None = None,
+    in_state: _rt.TensorLike | None = None,
+    moving_rate: float = 0.9,
+    bit_length: int = 8,
+    is_test: bool = False,
+    round_type: int = 1,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """x rounded to the steps of fake_quantize_moving_average_abs_max, and that op's other results.
+
+    Works in place: it writes into `in_scale`.
+
+    Generated from `fake_quantize_dequantize_moving_average_abs_max` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_quantize_dequantize_moving_average_abs_max_(
+            x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type
+        )
+    return _mode.route(
+        _ir.FakeQuantizeDequantizeMovingAverageAbsMax_Op,
+        x,
+        in_scale,
+        in_accum,
+        in_state,
+        moving_rate,
+        bit_length,
+        is_test,
+        round_type,
+    )
+
+
+def fake_quantize_dequantize_moving_average_abs_max_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `fake_quantize_dequantize_moving_average_abs_max`.
+
+    Generated from `fake_quantize_dequantize_moving_average_abs_max_grad` in quantization.yaml.
+    """
+    return _self.assign(out_grad)
+
+
+def fake_dequantize_max_abs(x: _rt.TensorLike, scale: _rt.TensorLike, max_range: float) -> _rt.Tensor:
+    """x * scale / max_range, for floats that hold steps.
+
+    Generated from `fake_dequantize_max_abs` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_dequantize_max_abs(x, scale, max_range)
+    return _mode.route(_ir.FakeDequantizeMaxAbsOp, x, scale, max_range)
+
+
+def dequantize_abs_max(x: _rt.TensorLike, scale: _rt.TensorLike, max_range: float) -> _rt.Tensor:
+    """x * scale / max_range, for integers. The result has the dtype of scale.
+
+    Generated from `dequantize_abs_max` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.dequantize_abs_max(x, scale, max_range)
+    return _mode.route(_ir.DequantizeAbsMaxOp, x, scale, max_range)
+
+
+def fake_channel_wise_dequantize_max_abs(
+    x: _rt.TensorLike,
+    scales: _rt.Sequence[_rt.TensorLike],
+    quant_bits: _rt.Sequence[int] = (8,),
+    quant_axis: int = 0,
+    x_num_col_dims: int = 1,
+) -> _rt.Tensor:
+    """Undo a quantisation by channel. One scale runs along quant_axis. Of two, as after a product of
+    quantised operands, the first runs along the axis x_num_col_dims and the second is one number.
+
+    Generated from `fake_channel_wise_dequantize_max_abs` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fake_channel_wise_dequantize_max_abs(x, scales, quant_bits, quant_axis, x_num_col_dims)
+    return _mode.route(
+        _ir.FakeChannelWiseDequantizeMaxAbsOp, x, scales, quant_bits, quant_axis, x_num_col_dims
+    )
+
+
+def dequantize_log(x: _rt.TensorLike, dict: _rt.TensorLike) -> _rt.Tensor:
+    """Look the low seven bits of each int8 up in the 128 magnitudes of dict. The top bit is the sign.
+
+    Generated from `dequantize_log` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.dequantize_log(x, dict)
+    return _mode.route(_ir.DequantizeLogOp, x, dict)
+
+
+def apply_per_channel_scale(x: _rt.TensorLike, scales: _rt.TensorLike) -> _rt.Tensor:
+    """Each column of the matrix x times its own scale.
+
+    Generated from `apply_per_channel_scale` in quantization.yaml.
+    """
+    if _mode.route is None:
+        return _eager.apply_per_channel_scale(x, scales)
+    return _mode.route(_ir.ApplyPerChannelScaleOp, x, scales)
 
 
 def exponential_(x: _rt.TensorLike, lam: float = 1.0) -> _rt.Tensor:
@@ -10950,6 +11597,686 @@ def stft(
     if _mode.route is not None and _rt.is_cast_whole(_ops.stft):
         return _rt.cast_whole(_ops.stft, _self.stft, x, window, n_fft, hop_length, normalized, onesided)
     return _ops.stft.decompose(x, window, n_fft, hop_length, normalized, onesided)
+
+
+def roi_align(
+    x: _rt.TensorLike,
+    boxes: _rt.TensorLike,
+    boxes_num: _rt.TensorLike | None = None,
+    pooled_height: int = 1,
+    pooled_width: int = 1,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+) -> _rt.Tensor:
+    """Cut each box into bins, and average a grid of bilinear samples in each. The grid has sampling_ratio
+    samples a side, or about one for each pixel. With `aligned`, the centre of a pixel is at half a unit.
+
+    Generated from `roi_align` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.roi_align(
+            x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale, sampling_ratio, aligned
+        )
+    return _mode.route(
+        _ir.RoiAlignOp,
+        x,
+        boxes,
+        boxes_num,
+        pooled_height,
+        pooled_width,
+        spatial_scale,
+        sampling_ratio,
+        aligned,
+    )
+
+
+def roi_align_grad(
+    x: _rt.TensorLike,
+    boxes: _rt.TensorLike,
+    boxes_num: _rt.TensorLike | None,
+    out_grad: _rt.TensorLike,
+    pooled_height: int,
+    pooled_width: int,
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+) -> _rt.Tensor:
+    """The gradient of `roi_align`.
+
+    Generated from `roi_align_grad` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.roi_align_grad(
+            x, boxes, boxes_num, out_grad, pooled_height, pooled_width, spatial_scale, sampling_ratio, aligned
+        )
+    return _mode.route(
+        _ir.RoiAlignGradOp,
+        x,
+        boxes,
+        boxes_num,
+        out_grad,
+        pooled_height,
+        pooled_width,
+        spatial_scale,
+        sampling_ratio,
+        aligned,
+    )
+
+
+def roi_pool(
+    x: _rt.TensorLike,
+    boxes: _rt.TensorLike,
+    boxes_num: _rt.TensorLike | None = None,
+    pooled_height: int = 1,
+    pooled_width: int = 1,
+    spatial_scale: float = 1.0,
+) -> _rt.Tensor:
+    """Round each box to whole pixels, cut it into bins, and take the maximum of each. An empty bin gives 0.
+
+    Generated from `roi_pool` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.roi_pool(x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale)
+    return _mode.route(_ir.RoiPoolOp, x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale)
+
+
+def roi_pool_grad(
+    x: _rt.TensorLike,
+    boxes: _rt.TensorLike,
+    boxes_num: _rt.TensorLike | None,
+    arg_max: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    pooled_height: int,
+    pooled_width: int,
+) -> _rt.Tensor:
+    """The gradient of `roi_pool`.
+
+    Generated from `roi_pool_grad` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.roi_pool_grad(x, boxes, boxes_num, arg_max, out_grad, pooled_height, pooled_width)
+    return _mode.route(_ir.RoiPoolGradOp, x, boxes, boxes_num, arg_max, out_grad, pooled_height, pooled_width)
+
+
+def psroi_pool(
+    x: _rt.TensorLike,
+    boxes: _rt.TensorLike,
+    boxes_num: _rt.TensorLike | None = None,
+    pooled_height: int = 1,
+    pooled_width: int = 1,
+    output_channels: int = 1,
+    spatial_scale: float = 1.0,
+) -> _rt.Tensor:
+    """Cut each box into bins, and average each over a channel of its own, for each of output_channels.
+
+    Generated from `psroi_pool` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.psroi_pool(
+            x, boxes, boxes_num, pooled_height, pooled_width, output_channels, spatial_scale
+        )
+    return _mode.route(
+        _ir.PsroiPoolOp, x, boxes, boxes_num, pooled_height, pooled_width, output_channels, spatial_scale
+    )
+
+
+def psroi_pool_grad(
+    x: _rt.TensorLike,
+    boxes: _rt.TensorLike,
+    boxes_num: _rt.TensorLike | None,
+    out_grad: _rt.TensorLike,
+    pooled_height: int,
+    pooled_width: int,
+    output_channels: int,
+    spatial_scale: float,
+) -> _rt.Tensor:
+    """The gradient of `psroi_pool`.
+
+    Generated from `psroi_pool_grad` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.psroi_pool_grad(
+            x, boxes, boxes_num, out_grad, pooled_height, pooled_width, output_channels, spatial_scale
+        )
+    return _mode.route(
+        _ir.PsroiPoolGradOp,
+        x,
+        boxes,
+        boxes_num,
+        out_grad,
+        pooled_height,
+        pooled_width,
+        output_channels,
+        spatial_scale,
+    )
+
+
+def deformable_conv(
+    x: _rt.TensorLike,
+    offset: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    mask: _rt.TensorLike | None,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    dilations: _rt.Sequence[int],
+    deformable_groups: int,
+    groups: int,
+    im2col_step: int,
+) -> _rt.Tensor:
+    """A convolution whose taps are moved, for each output pixel, by pairs (down, right) in `offset`, and
+    multiplied by `mask`. The channels share those in deformable_groups groups. im2col_step does not change
+    the result.
+
+    Generated from `deformable_conv` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.deformable_conv(
+            x, offset, filter, mask, strides, paddings, dilations, deformable_groups, groups, im2col_step
+        )
+    return _mode.route(
+        _ir.DeformableConvOp,
+        x,
+        offset,
+        filter,
+        mask,
+        strides,
+        paddings,
+        dilations,
+        deformable_groups,
+        groups,
+        im2col_step,
+    )
+
+
+def deformable_conv_grad(
+    x: _rt.TensorLike,
+    offset: _rt.TensorLike,
+    filter: _rt.TensorLike,
+    mask: _rt.TensorLike | None,
+    out_grad: _rt.TensorLike,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    dilations: _rt.Sequence[int],
+    deformable_groups: int,
+    groups: int,
+    _wanted: _rt.Sequence[bool] = (True, True, True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """The gradient of `deformable_conv`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `deformable_conv_grad` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.deformable_conv_grad(
+            x,
+            offset,
+            filter,
+            mask,
+            out_grad,
+            strides,
+            paddings,
+            dilations,
+            deformable_groups,
+            groups,
+            _wanted,
+        )
+    return _mode.route(
+        _ir.DeformableConvGradOp,
+        x,
+        offset,
+        filter,
+        mask,
+        out_grad,
+        strides,
+        paddings,
+        dilations,
+        deformable_groups,
+        groups,
+        _wanted,
+    )
+
+
+def correlation(
+    input1: _rt.TensorLike,
+    input2: _rt.TensorLike,
+    pad_size: int,
+    kernel_size: int,
+    max_displacement: int,
+    stride1: int,
+    stride2: int,
+    corr_type_multiply: int = 1,
+) -> _rt.Tensor:
+    """The mean product of a patch of input1 with a displaced patch of input2, with a channel for each
+    displacement. The patches are stride1 apart, and the displacements stride2.
+
+    Generated from `correlation` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.correlation(
+            input1, input2, pad_size, kernel_size, max_displacement, stride1, stride2, corr_type_multiply
+        )
+    return _mode.route(
+        _ir.CorrelationOp,
+        input1,
+        input2,
+        pad_size,
+        kernel_size,
+        max_displacement,
+        stride1,
+        stride2,
+        corr_type_multiply,
+    )
+
+
+def box_coder(
+    prior_box: _rt.TensorLike,
+    prior_box_var: _rt.TensorLike | None,
+    target_box: _rt.TensorLike,
+    code_type: str = "encode_center_size",
+    box_normalized: bool = True,
+    axis: int = 0,
+    variance: _rt.Sequence[float] = (),
+) -> _rt.Tensor:
+    """Encode each target box against each prior, or decode deltas whose priors repeat along `axis`. The
+    deltas are in units of prior_box_var or of `variance`.
+
+    Generated from `box_coder` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.box_coder(
+            prior_box, prior_box_var, target_box, code_type, box_normalized, axis, variance
+        )
+    return _mode.route(
+        _ir.BoxCoderOp, prior_box, prior_box_var, target_box, code_type, box_normalized, axis, variance
+    )
+
+
+def box_clip(input: _rt.TensorLike, im_info: _rt.TensorLike) -> _rt.Tensor:
+    """Clip [images, boxes, 4], or one image's boxes, to the images. A row of im_info is a height, a width and
+    a scale.
+
+    Generated from `box_clip` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.box_clip(input, im_info)
+    return _mode.route(_ir.BoxClipOp, input, im_info)
+
+
+def prior_box(
+    input: _rt.TensorLike,
+    image: _rt.TensorLike,
+    min_sizes: _rt.Sequence[float],
+    max_sizes: _rt.Sequence[float] = (),
+    aspect_ratios: _rt.Sequence[float] = (),
+    variances: _rt.Sequence[float] = (),
+    flip: bool = True,
+    clip: bool = True,
+    step_w: float = 0.0,
+    step_h: float = 0.0,
+    offset: float = 0.5,
+    min_max_aspect_ratios_order: bool = False,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The prior boxes of SSD for each cell of `input`, as fractions of `image`, and their variances.
+
+    Generated from `prior_box` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.prior_box(
+            input,
+            image,
+            min_sizes,
+            max_sizes,
+            aspect_ratios,
+            variances,
+            flip,
+            clip,
+            step_w,
+            step_h,
+            offset,
+            min_max_aspect_ratios_order,
+        )
+    return _mode.route(
+        _ir.PriorBoxOp,
+        input,
+        image,
+        min_sizes,
+        max_sizes,
+        aspect_ratios,
+        variances,
+        flip,
+        clip,
+        step_w,
+        step_h,
+        offset,
+        min_max_aspect_ratios_order,
+    )
+
+
+def yolo_box(
+    x: _rt.TensorLike,
+    img_size: _rt.TensorLike,
+    anchors: _rt.Sequence[int] = (),
+    class_num: int = 1,
+    conf_thresh: float = 0.01,
+    downsample_ratio: int = 32,
+    clip_bbox: bool = True,
+    scale_x_y: float = 1.0,
+    iou_aware: bool = False,
+    iou_aware_factor: float = 0.5,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The boxes in pixels and the classes' scores that YOLOv3 predicts. Those below conf_thresh are zeros.
+
+    Generated from `yolo_box` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.yolo_box(
+            x,
+            img_size,
+            anchors,
+            class_num,
+            conf_thresh,
+            downsample_ratio,
+            clip_bbox,
+            scale_x_y,
+            iou_aware,
+            iou_aware_factor,
+        )
+    return _mode.route(
+        _ir.YoloBoxOp,
+        x,
+        img_size,
+        anchors,
+        class_num,
+        conf_thresh,
+        downsample_ratio,
+        clip_bbox,
+        scale_x_y,
+        iou_aware,
+        iou_aware_factor,
+    )
+
+
+def yolo_loss(
+    x: _rt.TensorLike,
+    gt_box: _rt.TensorLike,
+    gt_label: _rt.TensorLike,
+    gt_score: _rt.TensorLike | None = None,
+    anchors: _rt.Sequence[int] = (),
+    anchor_mask: _rt.Sequence[int] = (),
+    class_num: int = 1,
+    ignore_thresh: float = 0.7,
+    downsample_ratio: int = 32,
+    use_label_smooth: bool = True,
+    scale_x_y: float = 1.0,
+) -> _rt.Tensor:
+    """YOLOv3's loss for each image. A true box is its centre and its size, as fractions of the image.
+
+    Generated from `yolo_loss` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.yolo_loss(
+            x,
+            gt_box,
+            gt_label,
+            gt_score,
+            anchors,
+            anchor_mask,
+            class_num,
+            ignore_thresh,
+            downsample_ratio,
+            use_label_smooth,
+            scale_x_y,
+        )
+    return _mode.route(
+        _ir.YoloLossOp,
+        x,
+        gt_box,
+        gt_label,
+        gt_score,
+        anchors,
+        anchor_mask,
+        class_num,
+        ignore_thresh,
+        downsample_ratio,
+        use_label_smooth,
+        scale_x_y,
+    )
+
+
+def nms(x: _rt.TensorLike, threshold: float = 1.0) -> _rt.Tensor:
+    """The positions of the boxes whose IoU with every earlier kept box is at most `threshold`.
+
+    Generated from `nms` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.nms(x, threshold)
+    return _mode.route(_ir.NmsOp, x, threshold)
+
+
+def multiclass_nms3(
+    bboxes: _rt.TensorLike,
+    scores: _rt.TensorLike,
+    rois_num: _rt.TensorLike | None,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    nms_threshold: float = 0.3,
+    normalized: bool = True,
+    nms_eta: float = 1.0,
+    background_label: int = 0,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """nms for each class of each image, on [images, boxes, 4] and [images, classes, boxes], or with rois_num
+    on [boxes, classes, 4] and [boxes, classes]. Gives rows of a class, a score and a box, their positions in
+    bboxes, and how many each image has.
+
+    Generated from `multiclass_nms3` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.multiclass_nms3(
+            bboxes,
+            scores,
+            rois_num,
+            score_threshold,
+            nms_top_k,
+            keep_top_k,
+            nms_threshold,
+            normalized,
+            nms_eta,
+            background_label,
+        )
+    return _mode.route(
+        _ir.MulticlassNms3Op,
+        bboxes,
+        scores,
+        rois_num,
+        score_threshold,
+        nms_top_k,
+        keep_top_k,
+        nms_threshold,
+        normalized,
+        nms_eta,
+        background_label,
+    )
+
+
+def matrix_nms(
+    bboxes: _rt.TensorLike,
+    scores: _rt.TensorLike,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    post_threshold: float = 0.0,
+    use_gaussian: bool = False,
+    gaussian_sigma: float = 2.0,
+    background_label: int = 0,
+    normalized: bool = True,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """multiclass_nms3, where an overlap lowers a box's score, and post_threshold then drops boxes. The best
+    come first.
+
+    Generated from `matrix_nms` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.matrix_nms(
+            bboxes,
+            scores,
+            score_threshold,
+            nms_top_k,
+            keep_top_k,
+            post_threshold,
+            use_gaussian,
+            gaussian_sigma,
+            background_label,
+            normalized,
+        )
+    return _mode.route(
+        _ir.MatrixNmsOp,
+        bboxes,
+        scores,
+        score_threshold,
+        nms_top_k,
+        keep_top_k,
+        post_threshold,
+        use_gaussian,
+        gaussian_sigma,
+        background_label,
+        normalized,
+    )
+
+
+def generate_proposals(
+    scores: _rt.TensorLike,
+    bbox_deltas: _rt.TensorLike,
+    im_shape: _rt.TensorLike,
+    anchors: _rt.TensorLike,
+    variances: _rt.TensorLike,
+    pre_nms_top_n: int,
+    post_nms_top_n: int,
+    nms_thresh: float,
+    min_size: float,
+    eta: float,
+    pixel_offset: bool = True,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """The regions that Faster R-CNN proposes. The best anchors are decoded, clipped, and thinned by size and
+    by nms.
+
+    Generated from `generate_proposals` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.generate_proposals(
+            scores,
+            bbox_deltas,
+            im_shape,
+            anchors,
+            variances,
+            pre_nms_top_n,
+            post_nms_top_n,
+            nms_thresh,
+            min_size,
+            eta,
+            pixel_offset,
+        )
+    return _mode.route(
+        _ir.GenerateProposalsOp,
+        scores,
+        bbox_deltas,
+        im_shape,
+        anchors,
+        variances,
+        pre_nms_top_n,
+        post_nms_top_n,
+        nms_thresh,
+        min_size,
+        eta,
+        pixel_offset,
+    )
+
+
+def distribute_fpn_proposals(
+    fpn_rois: _rt.TensorLike,
+    rois_num: _rt.TensorLike | None,
+    min_level: int,
+    max_level: int,
+    refer_level: int,
+    refer_scale: int,
+    pixel_offset: bool,
+) -> tuple[list[_rt.Tensor], list[_rt.Tensor], _rt.Tensor]:
+    """Send each box to the level floor(refer_level + log2(sqrt(area) / refer_scale)), or the nearest one.
+    restore_index puts the levels' boxes, laid end to end, back in their order.
+
+    Generated from `distribute_fpn_proposals` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.distribute_fpn_proposals(
+            fpn_rois, rois_num, min_level, max_level, refer_level, refer_scale, pixel_offset
+        )
+    return _mode.route(
+        _ir.DistributeFpnProposalsOp,
+        fpn_rois,
+        rois_num,
+        min_level,
+        max_level,
+        refer_level,
+        refer_scale,
+        pixel_offset,
+    )
+
+
+def collect_fpn_proposals(
+    multi_level_rois: _rt.Sequence[_rt.TensorLike],
+    multi_level_scores: _rt.Sequence[_rt.TensorLike],
+    multi_level_rois_num: _rt.Sequence[_rt.TensorLike] | None,
+    post_nms_topn: int,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The post_nms_topn best boxes of all levels and images, grouped by image, and how many each has.
+
+    Generated from `collect_fpn_proposals` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.collect_fpn_proposals(
+            multi_level_rois, multi_level_scores, multi_level_rois_num, post_nms_topn
+        )
+    return _mode.route(
+        _ir.CollectFpnProposalsOp, multi_level_rois, multi_level_scores, multi_level_rois_num, post_nms_topn
+    )
+
+
+def bipartite_match(
+    dist_mat: _rt.TensorLike, match_type: str = "bipartite", dist_threshold: float = 0.5
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Pair rows and columns greedily by the largest positive element. Gives each column's row, or -1, and
+    that element. With "per_prediction", a column that is left takes its best row if that reaches
+    dist_threshold.
+
+    Generated from `bipartite_match` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.bipartite_match(dist_mat, match_type, dist_threshold)
+    return _mode.route(_ir.BipartiteMatchOp, dist_mat, match_type, dist_threshold)
+
+
+def read_file(
+    filename: str = "", dtype: _rt.DTypeLike | None = _rt.uint8, place: _rt.PlaceLike | None = None
+) -> _rt.Tensor:
+    """The bytes of a file.
+
+    Generated from `read_file` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.read_file(filename, dtype, place)
+    return _mode.route(_ir.ReadFileOp, filename, dtype, place)
+
+
+def decode_jpeg(x: _rt.TensorLike, mode: str = "unchanged", place: _rt.PlaceLike | None = None) -> _rt.Tensor:
+    """The image in a JPEG's bytes, as uint8 [channels, height, width]. It needs Pillow.
+
+    Generated from `decode_jpeg` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _eager.decode_jpeg(x, mode, place)
+    return _mode.route(_ir.DecodeJpegOp, x, mode, place)
 
 
 def conv3d(

@@ -7433,6 +7433,430 @@ as_real_grad = _rt.Op(
     is_backward=True,
 )
 
+# From experts.yaml.
+number_count = _rt.Op(
+    _LIBRARY,
+    "number_count",
+    inputs=(_rt.Input("numbers"),),
+    attributes=(_rt.Attribute("upper_range", "int"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.experts", "number_count", ("numbers", "upper_range")),),
+    requirements=(_rt.Requirement("upper_range", ">", _rt.Constant(0)),),
+    traits=("ForwardOnlyTrait",),
+    samples=({"numbers": {"shape": (4,), "dtype": "int64", "values": (1, 0, -1, 1)}, "upper_range": 2},),
+)
+
+# From experts.yaml.
+assign_pos = _rt.Op(
+    _LIBRARY,
+    "assign_pos",
+    inputs=(_rt.Input("x"), _rt.Input("cum_count"), _rt.Input("eff_num_len")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.experts", "AssignPosInferMeta", ("x", "cum_count", "eff_num_len")),
+    kernels=(_rt.Function("..kernels.experts", "assign_pos", ("x", "cum_count", "eff_num_len")),),
+    traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "x": {"shape": (4,), "dtype": "int64", "values": (1, 0, -1, 1)},
+            "cum_count": {"shape": (2,), "dtype": "int64", "values": (1, 3)},
+            "eff_num_len": {"shape": (1,), "dtype": "int64", "values": (3,)},
+        },
+    ),
+)
+
+# From experts.yaml.
+limit_by_capacity = _rt.Op(
+    _LIBRARY,
+    "limit_by_capacity",
+    inputs=(_rt.Input("expert_count"), _rt.Input("capacity")),
+    attributes=(_rt.Attribute("n_worker", "int"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function("..kernels.experts", "limit_by_capacity", ("expert_count", "capacity", "n_worker")),
+    ),
+    requirements=(_rt.Requirement("n_worker", ">", _rt.Constant(0)),),
+    traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "expert_count": {"shape": (2,), "dtype": "int64", "values": (1, 3)},
+            "capacity": {"shape": (2,), "dtype": "int64", "values": (1, 3)},
+            "n_worker": 1,
+        },
+    ),
+)
+
+# From experts.yaml.
+prune_gate_by_capacity = _rt.Op(
+    _LIBRARY,
+    "prune_gate_by_capacity",
+    inputs=(_rt.Input("gate_idx"), _rt.Input("expert_count")),
+    attributes=(_rt.Attribute("n_expert", "int64_t"), _rt.Attribute("n_worker", "int64_t")),
+    outputs=(_rt.Output("out_gate_idx"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.experts",
+            "prune_gate_by_capacity",
+            ("gate_idx", "expert_count", "n_expert", "n_worker"),
+        ),
+    ),
+    traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "gate_idx": {"shape": (4,), "dtype": "int64", "values": (1, 0, -1, 1)},
+            "expert_count": {"shape": (2,), "dtype": "int64", "values": (1, 3)},
+            "n_expert": 2,
+            "n_worker": 1,
+        },
+    ),
+)
+
+# From experts.yaml.
+random_routing = _rt.Op(
+    _LIBRARY,
+    "random_routing",
+    inputs=(_rt.Input("prob"), _rt.Input("topk_value"), _rt.Input("topk_idx")),
+    outputs=(_rt.Output("out", inplace="topk_idx"),),
+    kernels=(_rt.Function("..kernels.experts", "random_routing", ("prob", "topk_value", "topk_idx")),),
+    traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "prob": {"shape": (2,)},
+            "topk_value": {"shape": (2, 2)},
+            "topk_idx": {"shape": (2, 2), "dtype": "int64", "values": (0, 1, 1, 0)},
+        },
+    ),
+)
+
+# From graph.yaml.
+segment_pool = _rt.Op(
+    _LIBRARY,
+    "segment_pool",
+    inputs=(_rt.Input("x"), _rt.Input("segment_ids")),
+    attributes=(_rt.Attribute("pooltype", "str"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.graph.messages", "SegmentPoolInferMeta", ("x", "segment_ids")),
+    kernels=(_rt.Function("..kernels.graph.messages", "segment_pool", ("x", "segment_ids", "pooltype")),),
+    requirements=(_rt.Requirement("pooltype", "in", _rt.Constant(("SUM", "MEAN", "MAX", "MIN"))),),
+    samples=(
+        {
+            "x": {"shape": (3, 2)},
+            "segment_ids": {"shape": (3,), "dtype": "int64", "values": (0, 0, 2)},
+        },
+    ),
+)
+
+# From graph.yaml.
+segment_pool_grad = _rt.Op(
+    _LIBRARY,
+    "segment_pool_grad",
+    inputs=(_rt.Input("x"), _rt.Input("segment_ids"), _rt.Input("out"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("pooltype", "str"),),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.graph.messages",
+        "SegmentPoolGradInferMeta",
+        ("x", "segment_ids", "out", "out_grad", "pooltype"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.graph.messages",
+            "segment_pool_grad",
+            ("x", "segment_ids", "out", "out_grad", "pooltype"),
+        ),
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From graph.yaml.
+send_u_recv = _rt.Op(
+    _LIBRARY,
+    "send_u_recv",
+    inputs=(_rt.Input("x"), _rt.Input("src_index"), _rt.Input("dst_index")),
+    attributes=(_rt.Attribute("reduce_op", "str"), _rt.Attribute("out_size", "IntArray", operand=True)),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.graph.messages", "SendURecvInferMeta", ("x", "src_index", "dst_index", "out_size")
+    ),
+    kernels=(
+        _rt.Function("..kernels.graph.messages", "send_u_recv", ("x", "src_index", "dst_index", "reduce_op")),
+    ),
+    requirements=(_rt.Requirement("reduce_op", "in", _rt.Constant(("SUM", "MEAN", "MAX", "MIN"))),),
+    legacy_name="graph_send_recv",
+    samples=(
+        {
+            "x": {"shape": (3, 2)},
+            "src_index": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+            "dst_index": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+        },
+    ),
+)
+
+# From graph.yaml.
+send_u_recv_grad = _rt.Op(
+    _LIBRARY,
+    "send_u_recv_grad",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("src_index"),
+        _rt.Input("dst_index"),
+        _rt.Input("out"),
+        _rt.Input("out_grad"),
+    ),
+    attributes=(_rt.Attribute("reduce_op", "str"),),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.graph.messages",
+        "SendURecvGradInferMeta",
+        ("x", "src_index", "dst_index", "out", "out_grad", "reduce_op"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.graph.messages",
+            "send_u_recv_grad",
+            ("x", "src_index", "dst_index", "out", "out_grad", "reduce_op"),
+        ),
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From graph.yaml.
+send_ue_recv = _rt.Op(
+    _LIBRARY,
+    "send_ue_recv",
+    inputs=(_rt.Input("x"), _rt.Input("y"), _rt.Input("src_index"), _rt.Input("dst_index")),
+    attributes=(
+        _rt.Attribute("message_op", "str"),
+        _rt.Attribute("reduce_op", "str"),
+        _rt.Attribute("out_size", "IntArray", operand=True),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.graph.messages", "SendUERecvInferMeta", ("x", "y", "src_index", "dst_index", "out_size")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.graph.messages",
+            "send_ue_recv",
+            ("x", "y", "src_index", "dst_index", "message_op", "reduce_op"),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("message_op", "in", _rt.Constant(("ADD", "MUL"))),
+        _rt.Requirement("reduce_op", "in", _rt.Constant(("SUM", "MEAN", "MAX", "MIN"))),
+    ),
+    legacy_name="graph_send_ue_recv",
+    samples=(
+        {
+            "x": {"shape": (3, 2)},
+            "y": {"shape": (4, 1)},
+            "src_index": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+            "dst_index": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+        },
+    ),
+)
+
+# From graph.yaml.
+send_ue_recv_grad = _rt.Op(
+    _LIBRARY,
+    "send_ue_recv_grad",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("y"),
+        _rt.Input("src_index"),
+        _rt.Input("dst_index"),
+        _rt.Input("out"),
+        _rt.Input("out_grad"),
+    ),
+    attributes=(
+        _rt.Attribute("message_op", "str"),
+        _rt.Attribute("reduce_op", "str"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
+    infer_meta=_rt.Function(
+        "..kernels.graph.messages",
+        "SendUERecvGradInferMeta",
+        ("x", "y", "src_index", "dst_index", "out", "out_grad", "message_op", "reduce_op"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.graph.messages",
+            "send_ue_recv_grad",
+            ("x", "y", "src_index", "dst_index", "out", "out_grad", "message_op", "reduce_op"),
+        ),
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From graph.yaml.
+send_uv = _rt.Op(
+    _LIBRARY,
+    "send_uv",
+    inputs=(_rt.Input("x"), _rt.Input("y"), _rt.Input("src_index"), _rt.Input("dst_index")),
+    attributes=(_rt.Attribute("message_op", "str"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.graph.messages", "send_uv", ("x", "y", "src_index", "dst_index", "message_op")
+        ),
+    ),
+    data_type=("x",),
+    requirements=(_rt.Requirement("message_op", "in", _rt.Constant(("ADD", "MUL"))),),
+    legacy_name="graph_send_uv",
+    samples=(
+        {
+            "x": {"shape": (3, 2)},
+            "y": {"shape": (3, 1)},
+            "src_index": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+            "dst_index": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+        },
+    ),
+)
+
+# From graph.yaml.
+graph_sample_neighbors = _rt.Op(
+    _LIBRARY,
+    "graph_sample_neighbors",
+    inputs=(
+        _rt.Input("row"),
+        _rt.Input("colptr"),
+        _rt.Input("x"),
+        _rt.Input("eids", optional=True),
+        _rt.Input("perm_buffer", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("sample_size", "int"),
+        _rt.Attribute("return_eids", "bool"),
+        _rt.Attribute("flag_perm_buffer", "bool"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("out_count"), _rt.Output("out_eids", optional=True)),
+    infer_meta=_rt.Function(
+        "..kernels.graph.sampling", "SampleNeighborsInferMeta", ("row", "colptr", "x", "eids", "return_eids")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.graph.sampling",
+            "graph_sample_neighbors",
+            ("row", "colptr", "x", "eids", "sample_size"),
+        ),
+    ),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
+    samples=(
+        {
+            "row": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+            "colptr": {"shape": (4,), "dtype": "int64", "values": (0, 3, 3, 4)},
+            "x": {"shape": (2,), "dtype": "int64", "values": (2, 0)},
+            "eids": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+            "sample_size": 2,
+            "return_eids": True,
+        },
+    ),
+)
+
+# From graph.yaml.
+weighted_sample_neighbors = _rt.Op(
+    _LIBRARY,
+    "weighted_sample_neighbors",
+    inputs=(
+        _rt.Input("row"),
+        _rt.Input("colptr"),
+        _rt.Input("edge_weight"),
+        _rt.Input("input_nodes"),
+        _rt.Input("eids", optional=True),
+    ),
+    attributes=(_rt.Attribute("sample_size", "int"), _rt.Attribute("return_eids", "bool")),
+    outputs=(_rt.Output("out_neighbors"), _rt.Output("out_count"), _rt.Output("out_eids", optional=True)),
+    infer_meta=_rt.Function(
+        "..kernels.graph.sampling",
+        "WeightedSampleNeighborsInferMeta",
+        ("row", "colptr", "edge_weight", "input_nodes", "eids", "return_eids"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.graph.sampling",
+            "weighted_sample_neighbors",
+            ("row", "colptr", "edge_weight", "input_nodes", "eids", "sample_size"),
+        ),
+    ),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
+    samples=(
+        {
+            "row": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+            "colptr": {"shape": (4,), "dtype": "int64", "values": (0, 3, 3, 4)},
+            "edge_weight": {"shape": (4,), "dtype": "float32", "values": (1, 2, 3, 4)},
+            "input_nodes": {"shape": (2,), "dtype": "int64", "values": (2, 0)},
+            "eids": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+            "sample_size": 2,
+            "return_eids": True,
+        },
+    ),
+)
+
+# From graph.yaml.
+graph_khop_sampler = _rt.Op(
+    _LIBRARY,
+    "graph_khop_sampler",
+    inputs=(_rt.Input("row"), _rt.Input("colptr"), _rt.Input("x"), _rt.Input("eids", optional=True)),
+    attributes=(_rt.Attribute("sample_sizes", "int[]"), _rt.Attribute("return_eids", "bool")),
+    outputs=(
+        _rt.Output("out_src"),
+        _rt.Output("out_dst"),
+        _rt.Output("sample_index"),
+        _rt.Output("reindex_x"),
+        _rt.Output("out_eids", optional=True),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.graph.sampling",
+        "KhopSamplerInferMeta",
+        ("row", "colptr", "x", "eids", "sample_sizes", "return_eids"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.graph.sampling", "graph_khop_sampler", ("row", "colptr", "x", "eids", "sample_sizes")
+        ),
+    ),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
+    samples=(
+        {
+            "row": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+            "colptr": {"shape": (4,), "dtype": "int64", "values": (0, 3, 3, 4)},
+            "x": {"shape": (2,), "dtype": "int64", "values": (2, 0)},
+            "eids": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+            "sample_sizes": (2, 1),
+            "return_eids": True,
+        },
+    ),
+)
+
+# From graph.yaml.
+reindex_graph = _rt.Op(
+    _LIBRARY,
+    "reindex_graph",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("neighbors"),
+        _rt.Input("count"),
+        _rt.Input("hashtable_value", optional=True),
+        _rt.Input("hashtable_index", optional=True),
+    ),
+    outputs=(_rt.Output("reindex_src"), _rt.Output("reindex_dst"), _rt.Output("out_nodes")),
+    infer_meta=_rt.Function("..kernels.graph.sampling", "ReindexGraphInferMeta", ("x", "neighbors", "count")),
+    kernels=(_rt.Function("..kernels.graph.sampling", "reindex_graph", ("x", "neighbors", "count")),),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="graph_reindex",
+    samples=(
+        {
+            "x": {"shape": (2,), "dtype": "int64", "values": (2, 0)},
+            "neighbors": {"shape": (4,), "dtype": "int64", "values": (0, 2, 1, 2)},
+            "count": {"shape": (2,), "dtype": "int32", "values": (1, 3)},
+        },
+    ),
+)
+
 # From linalg.yaml.
 solve = _rt.Op(
     _LIBRARY,
@@ -8801,6 +9225,331 @@ coalesce_tensor = _rt.Op(
         ),
     ),
     traits=("ForwardOnlyTrait",),
+)
+
+# From quantization.yaml.
+fake_quantize_abs_max = _rt.Op(
+    _LIBRARY,
+    "fake_quantize_abs_max",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("bit_length", "int"), _rt.Attribute("round_type", "int")),
+    outputs=(_rt.Output("out"), _rt.Output("out_scale")),
+    kernels=(
+        _rt.Function("..kernels.quantization", "fake_quantize_abs_max", ("x", "bit_length", "round_type")),
+    ),
+    requirements=(
+        _rt.Requirement("bit_length", ">=", _rt.Constant(2)),
+        _rt.Requirement("bit_length", "<=", _rt.Constant(16)),
+        _rt.Requirement("round_type", "in", _rt.Constant((0, 1))),
+    ),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From quantization.yaml.
+fake_quantize_dequantize_abs_max = _rt.Op(
+    _LIBRARY,
+    "fake_quantize_dequantize_abs_max",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("bit_length", "int"), _rt.Attribute("round_type", "int")),
+    outputs=(_rt.Output("out"), _rt.Output("out_scale")),
+    kernels=(
+        _rt.Function(
+            "..kernels.quantization", "fake_quantize_dequantize_abs_max", ("x", "bit_length", "round_type")
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("bit_length", ">=", _rt.Constant(2)),
+        _rt.Requirement("bit_length", "<=", _rt.Constant(16)),
+        _rt.Requirement("round_type", "in", _rt.Constant((0, 1))),
+    ),
+)
+
+# From quantization.yaml.
+fake_quantize_dequantize_abs_max_grad = _rt.Op(
+    _LIBRARY,
+    "fake_quantize_dequantize_abs_max_grad",
+    inputs=(_rt.Input("out_grad"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From quantization.yaml.
+fake_channel_wise_quantize_abs_max = _rt.Op(
+    _LIBRARY,
+    "fake_channel_wise_quantize_abs_max",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("bit_length", "int"),
+        _rt.Attribute("round_type", "int"),
+        _rt.Attribute("quant_axis", "int"),
+        _rt.Attribute("is_test", "bool"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("out_scale")),
+    kernels=(
+        _rt.Function(
+            "..kernels.quantization",
+            "fake_channel_wise_quantize_abs_max",
+            ("x", "bit_length", "round_type", "quant_axis"),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("bit_length", ">=", _rt.Constant(2)),
+        _rt.Requirement("bit_length", "<=", _rt.Constant(16)),
+        _rt.Requirement("round_type", "in", _rt.Constant((0, 1))),
+        _rt.Requirement("is_test", "==", _rt.Constant(False)),
+    ),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From quantization.yaml.
+fake_channel_wise_quantize_dequantize_abs_max = _rt.Op(
+    _LIBRARY,
+    "fake_channel_wise_quantize_dequantize_abs_max",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("bit_length", "int"),
+        _rt.Attribute("round_type", "int"),
+        _rt.Attribute("quant_axis", "int"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("out_scale")),
+    kernels=(
+        _rt.Function(
+            "..kernels.quantization",
+            "fake_channel_wise_quantize_dequantize_abs_max",
+            ("x", "bit_length", "round_type", "quant_axis"),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("bit_length", ">=", _rt.Constant(2)),
+        _rt.Requirement("bit_length", "<=", _rt.Constant(16)),
+        _rt.Requirement("round_type", "in", _rt.Constant((0, 1))),
+    ),
+)
+
+# From quantization.yaml.
+fake_channel_wise_quantize_dequantize_abs_max_grad = _rt.Op(
+    _LIBRARY,
+    "fake_channel_wise_quantize_dequantize_abs_max_grad",
+    inputs=(_rt.Input("out_grad"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From quantization.yaml.
+fake_quantize_range_abs_max = _rt.Op(
+    _LIBRARY,
+    "fake_quantize_range_abs_max",
+    inputs=(_rt.Input("x"), _rt.Input("in_scale"), _rt.Input("iter", optional=True)),
+    attributes=(
+        _rt.Attribute("window_size", "int"),
+        _rt.Attribute("bit_length", "int"),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("round_type", "int"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("out_scale", inplace="in_scale"),
+        _rt.Output("out_scales", optional=True),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.quantization",
+            "fake_quantize_range_abs_max",
+            ("x", "in_scale", "iter", "window_size", "bit_length", "is_test", "round_type"),
+        ),
+    ),
+    data_type=("x",),
+    requirements=(
+        _rt.Requirement("window_size", ">", _rt.Constant(0)),
+        _rt.Requirement("bit_length", ">=", _rt.Constant(2)),
+        _rt.Requirement("bit_length", "<=", _rt.Constant(16)),
+        _rt.Requirement("round_type", "in", _rt.Constant((0, 1))),
+    ),
+    traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "x": {"shape": (3, 2)},
+            "in_scale": {"shape": (1,)},
+            "iter": {"shape": (1,), "dtype": "int64", "values": (5,)},
+            "window_size": 4,
+        },
+    ),
+)
+
+# From quantization.yaml.
+fake_quantize_moving_average_abs_max = _rt.Op(
+    _LIBRARY,
+    "fake_quantize_moving_average_abs_max",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("in_scale"),
+        _rt.Input("in_accum", optional=True),
+        _rt.Input("in_state", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("moving_rate", "float", runtime=True),
+        _rt.Attribute("bit_length", "int"),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("round_type", "int"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("out_scale", inplace="in_scale"),
+        _rt.Output("out_state", optional=True),
+        _rt.Output("out_accum", optional=True),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.quantization",
+            "fake_quantize_moving_average_abs_max",
+            ("x", "in_scale", "in_accum", "in_state", "moving_rate", "bit_length", "is_test", "round_type"),
+        ),
+    ),
+    data_type=("x",),
+    requirements=(
+        _rt.Requirement("bit_length", ">=", _rt.Constant(2)),
+        _rt.Requirement("bit_length", "<=", _rt.Constant(16)),
+        _rt.Requirement("round_type", "in", _rt.Constant((0, 1))),
+    ),
+    traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "x": {"shape": (3, 2)},
+            "in_scale": {"shape": (1,)},
+            "in_accum": {"shape": (1,)},
+            "in_state": {"shape": (1,)},
+        },
+    ),
+)
+
+# From quantization.yaml.
+fake_quantize_dequantize_moving_average_abs_max = _rt.Op(
+    _LIBRARY,
+    "fake_quantize_dequantize_moving_average_abs_max",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("in_scale"),
+        _rt.Input("in_accum", optional=True),
+        _rt.Input("in_state", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("moving_rate", "float", runtime=True),
+        _rt.Attribute("bit_length", "int"),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("round_type", "int"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("out_scale", inplace="in_scale"),
+        _rt.Output("out_state", optional=True),
+        _rt.Output("out_accum", optional=True),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.quantization",
+            "fake_quantize_dequantize_moving_average_abs_max",
+            ("x", "in_scale", "in_accum", "in_state", "moving_rate", "bit_length", "is_test", "round_type"),
+        ),
+    ),
+    data_type=("x",),
+    requirements=(
+        _rt.Requirement("bit_length", ">=", _rt.Constant(2)),
+        _rt.Requirement("bit_length", "<=", _rt.Constant(16)),
+        _rt.Requirement("round_type", "in", _rt.Constant((0, 1))),
+    ),
+    samples=(
+        {
+            "x": {"shape": (3, 2)},
+            "in_scale": {"shape": (1,)},
+            "in_accum": {"shape": (1,)},
+            "in_state": {"shape": (1,)},
+        },
+    ),
+)
+
+# From quantization.yaml.
+fake_quantize_dequantize_moving_average_abs_max_grad = _rt.Op(
+    _LIBRARY,
+    "fake_quantize_dequantize_moving_average_abs_max_grad",
+    inputs=(_rt.Input("out_grad"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From quantization.yaml.
+fake_dequantize_max_abs = _rt.Op(
+    _LIBRARY,
+    "fake_dequantize_max_abs",
+    inputs=(_rt.Input("x"), _rt.Input("scale")),
+    attributes=(_rt.Attribute("max_range", "float", runtime=True),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.quantization", "dequantize", ("x", "scale", "max_range")),),
+    data_type=("x",),
+    traits=("ForwardOnlyTrait",),
+    samples=({"x": {"shape": (3, 2)}, "scale": {"shape": (1,)}, "max_range": 127.0},),
+)
+
+# From quantization.yaml.
+dequantize_abs_max = _rt.Op(
+    _LIBRARY,
+    "dequantize_abs_max",
+    inputs=(_rt.Input("x"), _rt.Input("scale")),
+    attributes=(_rt.Attribute("max_range", "float", runtime=True),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.quantization", "dequantize", ("x", "scale", "max_range")),),
+    data_type=("scale",),
+    traits=("ForwardOnlyTrait",),
+    samples=({"x": {"shape": (3, 2), "dtype": "int8"}, "scale": {"shape": (1,)}, "max_range": 127.0},),
+)
+
+# From quantization.yaml.
+fake_channel_wise_dequantize_max_abs = _rt.Op(
+    _LIBRARY,
+    "fake_channel_wise_dequantize_max_abs",
+    inputs=(_rt.Input("x"), _rt.Input("scales", is_list=True)),
+    attributes=(
+        _rt.Attribute("quant_bits", "int[]"),
+        _rt.Attribute("quant_axis", "int"),
+        _rt.Attribute("x_num_col_dims", "int"),
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.quantization",
+            "fake_channel_wise_dequantize_max_abs",
+            ("x", "scales", "quant_bits", "quant_axis", "x_num_col_dims"),
+        ),
+    ),
+    data_type=("x",),
+    traits=("ForwardOnlyTrait",),
+    samples=({"x": {"shape": (3, 2)}, "scales": ({"shape": (3,)},)},),
+)
+
+# From quantization.yaml.
+dequantize_log = _rt.Op(
+    _LIBRARY,
+    "dequantize_log",
+    inputs=(_rt.Input("x"), _rt.Input("dict")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.quantization", "dequantize_log", ("x", "dict")),),
+    data_type=("dict",),
+    traits=("ForwardOnlyTrait",),
+    samples=({"x": {"shape": (3, 2), "dtype": "int8"}, "dict": {"shape": (128,)}},),
+)
+
+# From quantization.yaml.
+apply_per_channel_scale = _rt.Op(
+    _LIBRARY,
+    "apply_per_channel_scale",
+    inputs=(_rt.Input("x"), _rt.Input("scales")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.quantization", "apply_per_channel_scale", ("x", "scales")),),
+    data_type=("x",),
+    traits=("ForwardOnlyTrait",),
+    samples=({"x": {"shape": (3, 2)}, "scales": {"shape": (2,)}},),
 )
 
 # From random.yaml.
@@ -10549,6 +11298,885 @@ stft = _rt.Op(
     requirements=(
         _rt.Requirement("n_fft", ">", _rt.Constant(0)), _rt.Requirement("hop_length", ">", _rt.Constant(0))
     ),
+)
+
+# From vision.yaml.
+roi_align = _rt.Op(
+    _LIBRARY,
+    "roi_align",
+    inputs=(_rt.Input("x"), _rt.Input("boxes", amp_keep=True), _rt.Input("boxes_num", optional=True)),
+    attributes=(
+        _rt.Attribute("pooled_height", "int"),
+        _rt.Attribute("pooled_width", "int"),
+        _rt.Attribute("spatial_scale", "float", runtime=True),
+        _rt.Attribute("sampling_ratio", "int"),
+        _rt.Attribute("aligned", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.vision.regions",
+        "RoiInferMeta",
+        ("x", "boxes", "boxes_num", "pooled_height", "pooled_width"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.roi_align",
+            "roi_align",
+            ("x", "boxes", "boxes_num", "spatial_scale", "sampling_ratio", "aligned"),
+        ),
+    ),
+    samples=(
+        {
+            "x": {"shape": (1, 1, 4, 4)},
+            "boxes": {"shape": (2, 4), "values": (0, 0, 2, 2, 1, 0, 3, 2)},
+            "boxes_num": None,
+        },
+    ),
+)
+
+# From vision.yaml.
+roi_align_grad = _rt.Op(
+    _LIBRARY,
+    "roi_align_grad",
+    inputs=(
+        _rt.Input("x", shape_only=True),
+        _rt.Input("boxes"),
+        _rt.Input("boxes_num", optional=True),
+        _rt.Input("out_grad"),
+    ),
+    attributes=(
+        _rt.Attribute("pooled_height", "int"),
+        _rt.Attribute("pooled_width", "int"),
+        _rt.Attribute("spatial_scale", "float", runtime=True),
+        _rt.Attribute("sampling_ratio", "int"),
+        _rt.Attribute("aligned", "bool"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.vision.regions",
+        "RoiGradInferMeta",
+        ("x", "boxes", "boxes_num", "out_grad", "pooled_height", "pooled_width"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.roi_align",
+            "roi_align_grad",
+            ("boxes", "boxes_num", "out_grad", "spatial_scale", "sampling_ratio", "aligned"),
+        ),
+    ),
+    data_type=("out_grad",),
+    amp="none",
+    is_backward=True,
+)
+
+# From vision.yaml.
+roi_pool = _rt.Op(
+    _LIBRARY,
+    "roi_pool",
+    inputs=(_rt.Input("x"), _rt.Input("boxes", amp_keep=True), _rt.Input("boxes_num", optional=True)),
+    attributes=(
+        _rt.Attribute("pooled_height", "int"),
+        _rt.Attribute("pooled_width", "int"),
+        _rt.Attribute("spatial_scale", "float", runtime=True),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("arg_max", intermediate=True)),
+    infer_meta=_rt.Function(
+        "..kernels.vision.regions",
+        "RoiPoolInferMeta",
+        ("x", "boxes", "boxes_num", "pooled_height", "pooled_width"),
+    ),
+    kernels=(
+        _rt.Function("..kernels.vision.regions", "roi_pool", ("x", "boxes", "boxes_num", "spatial_scale")),
+    ),
+    samples=(
+        {
+            "x": {"shape": (1, 1, 4, 4)},
+            "boxes": {"shape": (2, 4), "values": (0, 0, 2, 2, 1, 0, 3, 2)},
+            "boxes_num": None,
+        },
+    ),
+)
+
+# From vision.yaml.
+roi_pool_grad = _rt.Op(
+    _LIBRARY,
+    "roi_pool_grad",
+    inputs=(
+        _rt.Input("x", shape_only=True),
+        _rt.Input("boxes"),
+        _rt.Input("boxes_num", optional=True),
+        _rt.Input("arg_max"),
+        _rt.Input("out_grad"),
+    ),
+    attributes=(_rt.Attribute("pooled_height", "int"), _rt.Attribute("pooled_width", "int")),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.vision.regions",
+        "RoiPoolGradInferMeta",
+        ("x", "boxes", "boxes_num", "arg_max", "out_grad", "pooled_height", "pooled_width"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.regions", "roi_pool_grad", ("boxes", "boxes_num", "arg_max", "out_grad")
+        ),
+    ),
+    data_type=("out_grad",),
+    amp="none",
+    is_backward=True,
+)
+
+# From vision.yaml.
+psroi_pool = _rt.Op(
+    _LIBRARY,
+    "psroi_pool",
+    inputs=(_rt.Input("x"), _rt.Input("boxes", amp_keep=True), _rt.Input("boxes_num", optional=True)),
+    attributes=(
+        _rt.Attribute("pooled_height", "int"),
+        _rt.Attribute("pooled_width", "int"),
+        _rt.Attribute("output_channels", "int"),
+        _rt.Attribute("spatial_scale", "float", runtime=True),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.vision.regions",
+        "PsroiPoolInferMeta",
+        ("x", "boxes", "boxes_num", "pooled_height", "pooled_width", "output_channels"),
+    ),
+    kernels=(
+        _rt.Function("..kernels.vision.regions", "psroi_pool", ("x", "boxes", "boxes_num", "spatial_scale")),
+    ),
+    samples=(
+        {
+            "x": {"shape": (1, 1, 4, 4)},
+            "boxes": {"shape": (2, 4), "values": (0, 0, 2, 2, 1, 0, 3, 2)},
+            "boxes_num": None,
+        },
+    ),
+)
+
+# From vision.yaml.
+psroi_pool_grad = _rt.Op(
+    _LIBRARY,
+    "psroi_pool_grad",
+    inputs=(
+        _rt.Input("x", shape_only=True),
+        _rt.Input("boxes"),
+        _rt.Input("boxes_num", optional=True),
+        _rt.Input("out_grad"),
+    ),
+    attributes=(
+        _rt.Attribute("pooled_height", "int"),
+        _rt.Attribute("pooled_width", "int"),
+        _rt.Attribute("output_channels", "int"),
+        _rt.Attribute("spatial_scale", "float", runtime=True),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.vision.regions",
+        "PsroiPoolGradInferMeta",
+        ("x", "boxes", "boxes_num", "out_grad", "pooled_height", "pooled_width", "output_channels"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.regions", "psroi_pool_grad", ("boxes", "boxes_num", "out_grad", "spatial_scale")
+        ),
+    ),
+    data_type=("out_grad",),
+    amp="none",
+    is_backward=True,
+)
+
+# From vision.yaml.
+deformable_conv = _rt.Op(
+    _LIBRARY,
+    "deformable_conv",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("offset", amp_keep=True),
+        _rt.Input("filter"),
+        _rt.Input("mask", optional=True, amp_keep=True),
+    ),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("deformable_groups", "int"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("im2col_step", "int"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.vision.deformable",
+        "DeformableConvInferMeta",
+        ("x", "offset", "filter", "mask", "strides", "paddings", "dilations", "deformable_groups", "groups"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.deformable",
+            "deformable_conv",
+            ("x", "offset", "filter", "mask", "strides", "paddings", "dilations", "groups"),
+        ),
+    ),
+    amp="white",
+    samples=(
+        {
+            "x": {"shape": (1, 2, 3, 3)},
+            "offset": {"shape": (1, 8, 2, 2)},
+            "filter": {"shape": (3, 2, 2, 2)},
+            "mask": {"shape": (1, 4, 2, 2)},
+            "strides": (1, 1),
+            "paddings": (0, 0),
+            "dilations": (1, 1),
+            "deformable_groups": 1,
+            "groups": 1,
+            "im2col_step": 1,
+        },
+    ),
+)
+
+# From vision.yaml.
+deformable_conv_grad = _rt.Op(
+    _LIBRARY,
+    "deformable_conv_grad",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("offset"),
+        _rt.Input("filter"),
+        _rt.Input("mask", optional=True),
+        _rt.Input("out_grad"),
+    ),
+    attributes=(
+        _rt.Attribute("strides", "int[]"),
+        _rt.Attribute("paddings", "int[]"),
+        _rt.Attribute("dilations", "int[]"),
+        _rt.Attribute("deformable_groups", "int"),
+        _rt.Attribute("groups", "int"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(
+        _rt.Output("x_grad"), _rt.Output("offset_grad"), _rt.Output("filter_grad"), _rt.Output("mask_grad")
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.vision.deformable",
+        "DeformableConvGradInferMeta",
+        (
+            "x",
+            "offset",
+            "filter",
+            "mask",
+            "out_grad",
+            "strides",
+            "paddings",
+            "dilations",
+            "deformable_groups",
+            "groups",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.deformable",
+            "deformable_conv_grad",
+            ("x", "offset", "filter", "mask", "out_grad", "strides", "paddings", "dilations", "groups"),
+        ),
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From vision.yaml.
+correlation = _rt.Op(
+    _LIBRARY,
+    "correlation",
+    inputs=(_rt.Input("input1"), _rt.Input("input2")),
+    attributes=(
+        _rt.Attribute("pad_size", "int"),
+        _rt.Attribute("kernel_size", "int"),
+        _rt.Attribute("max_displacement", "int"),
+        _rt.Attribute("stride1", "int"),
+        _rt.Attribute("stride2", "int"),
+        _rt.Attribute("corr_type_multiply", "int"),
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.correlation",
+            "correlation",
+            ("input1", "input2", "pad_size", "kernel_size", "max_displacement", "stride1", "stride2"),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("pad_size", ">=", _rt.Constant(0)),
+        _rt.Requirement("kernel_size", ">", _rt.Constant(0)),
+        _rt.Requirement("max_displacement", ">=", _rt.Constant(0)),
+        _rt.Requirement("stride1", ">", _rt.Constant(0)),
+        _rt.Requirement("stride2", ">", _rt.Constant(0)),
+        _rt.Requirement("corr_type_multiply", "==", _rt.Constant(1)),
+    ),
+    samples=(
+        {
+            "input1": {"shape": (1, 2, 3, 3)},
+            "input2": {"shape": (1, 2, 3, 3)},
+            "pad_size": 1,
+            "kernel_size": 1,
+            "max_displacement": 1,
+            "stride1": 1,
+            "stride2": 1,
+        },
+    ),
+)
+
+# From vision.yaml.
+box_coder = _rt.Op(
+    _LIBRARY,
+    "box_coder",
+    inputs=(_rt.Input("prior_box"), _rt.Input("prior_box_var", optional=True), _rt.Input("target_box")),
+    attributes=(
+        _rt.Attribute("code_type", "str"),
+        _rt.Attribute("box_normalized", "bool"),
+        _rt.Attribute("axis", "int"),
+        _rt.Attribute("variance", "float[]"),
+    ),
+    outputs=(_rt.Output("output_box"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.boxes",
+            "box_coder",
+            ("prior_box", "prior_box_var", "target_box", "code_type", "box_normalized", "axis", "variance"),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("code_type", "in", _rt.Constant(("encode_center_size", "decode_center_size"))),
+        _rt.Requirement("axis", "in", _rt.Constant((0, 1))),
+    ),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+    samples=(
+        {
+            "prior_box": {"shape": (2, 4), "values": (0, 0, 2, 2, 1, 0, 3, 2)},
+            "prior_box_var": None,
+            "target_box": {"shape": (2, 4), "values": (0, 0, 2, 2, 1, 0, 3, 2)},
+        },
+    ),
+)
+
+# From vision.yaml.
+box_clip = _rt.Op(
+    _LIBRARY,
+    "box_clip",
+    inputs=(_rt.Input("input"), _rt.Input("im_info")),
+    outputs=(_rt.Output("output"),),
+    kernels=(_rt.Function("..kernels.vision.boxes", "box_clip", ("input", "im_info")),),
+    data_type=("input",),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+    samples=(
+        {
+            "input": {"shape": (2, 4), "values": (0, 0, 2, 2, 1, 0, 3, 2)},
+            "im_info": {"shape": (1, 3), "values": (4, 2, 1)},
+        },
+    ),
+)
+
+# From vision.yaml.
+prior_box = _rt.Op(
+    _LIBRARY,
+    "prior_box",
+    inputs=(_rt.Input("input"), _rt.Input("image")),
+    attributes=(
+        _rt.Attribute("min_sizes", "float[]"),
+        _rt.Attribute("max_sizes", "float[]"),
+        _rt.Attribute("aspect_ratios", "float[]"),
+        _rt.Attribute("variances", "float[]"),
+        _rt.Attribute("flip", "bool"),
+        _rt.Attribute("clip", "bool"),
+        _rt.Attribute("step_w", "float"),
+        _rt.Attribute("step_h", "float"),
+        _rt.Attribute("offset", "float", runtime=True),
+        _rt.Attribute("min_max_aspect_ratios_order", "bool"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("var")),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.boxes",
+            "prior_box",
+            (
+                "input",
+                "image",
+                "min_sizes",
+                "max_sizes",
+                "aspect_ratios",
+                "variances",
+                "flip",
+                "clip",
+                "step_w",
+                "step_h",
+                "offset",
+                "min_max_aspect_ratios_order",
+            ),
+        ),
+    ),
+    data_type=("input",),
+    requirements=(
+        _rt.Requirement("step_w", ">=", _rt.Constant(0.0)), _rt.Requirement("step_h", ">=", _rt.Constant(0.0))
+    ),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+    samples=(
+        {
+            "input": {"shape": (1, 1, 2, 3)},
+            "image": {"shape": (1, 1, 8, 9)},
+            "min_sizes": (2.0,),
+            "variances": (1.0, 1.0, 1.0, 1.0),
+        },
+    ),
+)
+
+# From vision.yaml.
+yolo_box = _rt.Op(
+    _LIBRARY,
+    "yolo_box",
+    inputs=(_rt.Input("x"), _rt.Input("img_size")),
+    attributes=(
+        _rt.Attribute("anchors", "int[]"),
+        _rt.Attribute("class_num", "int"),
+        _rt.Attribute("conf_thresh", "float", runtime=True),
+        _rt.Attribute("downsample_ratio", "int"),
+        _rt.Attribute("clip_bbox", "bool"),
+        _rt.Attribute("scale_x_y", "float", runtime=True),
+        _rt.Attribute("iou_aware", "bool"),
+        _rt.Attribute("iou_aware_factor", "float"),
+    ),
+    outputs=(_rt.Output("boxes"), _rt.Output("scores")),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.yolo",
+            "yolo_box",
+            (
+                "x",
+                "img_size",
+                "anchors",
+                "class_num",
+                "conf_thresh",
+                "downsample_ratio",
+                "clip_bbox",
+                "scale_x_y",
+                "iou_aware",
+                "iou_aware_factor",
+            ),
+        ),
+    ),
+    data_type=("x",),
+    requirements=(
+        _rt.Requirement("class_num", ">", _rt.Constant(0)),
+        _rt.Requirement("downsample_ratio", ">", _rt.Constant(0)),
+        _rt.Requirement("iou_aware_factor", ">=", _rt.Constant(0.0)),
+        _rt.Requirement("iou_aware_factor", "<=", _rt.Constant(1.0)),
+    ),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+    samples=(
+        {
+            "x": {"shape": (1, 6, 2, 2)},
+            "img_size": {"shape": (1, 2), "dtype": "int32", "values": (64, 64)},
+            "anchors": (9, 20),
+        },
+    ),
+)
+
+# From vision.yaml.
+yolo_loss = _rt.Op(
+    _LIBRARY,
+    "yolo_loss",
+    inputs=(_rt.Input("x"), _rt.Input("gt_box"), _rt.Input("gt_label"), _rt.Input("gt_score", optional=True)),
+    attributes=(
+        _rt.Attribute("anchors", "int[]"),
+        _rt.Attribute("anchor_mask", "int[]"),
+        _rt.Attribute("class_num", "int"),
+        _rt.Attribute("ignore_thresh", "float", runtime=True),
+        _rt.Attribute("downsample_ratio", "int"),
+        _rt.Attribute("use_label_smooth", "bool"),
+        _rt.Attribute("scale_x_y", "float", runtime=True),
+    ),
+    outputs=(_rt.Output("loss"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.yolo",
+            "yolo_loss",
+            (
+                "x",
+                "gt_box",
+                "gt_label",
+                "gt_score",
+                "anchors",
+                "anchor_mask",
+                "class_num",
+                "ignore_thresh",
+                "downsample_ratio",
+                "use_label_smooth",
+                "scale_x_y",
+            ),
+        ),
+    ),
+    data_type=("x",),
+    requirements=(
+        _rt.Requirement("class_num", ">", _rt.Constant(0)),
+        _rt.Requirement("downsample_ratio", ">", _rt.Constant(0)),
+    ),
+    legacy_name="yolov3_loss",
+    amp="float32",
+    samples=(
+        {
+            "x": {"shape": (1, 6, 2, 2)},
+            "gt_box": {"shape": (1, 1, 4), "range": (0.1, 0.9)},
+            "gt_score": None,
+            "anchors": (9, 20),
+            "gt_label": {"shape": (1, 1), "dtype": "int32", "values": (0,)},
+            "anchor_mask": (0,),
+        },
+    ),
+)
+
+# From vision.yaml.
+nms = _rt.Op(
+    _LIBRARY,
+    "nms",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("threshold", "float"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.vision.suppression", "NMSInferMeta", ("x", "threshold")),
+    kernels=(_rt.Function("..kernels.vision.suppression", "nms", ("x", "threshold")),),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+    samples=({"x": {"shape": (2, 4), "values": (0, 0, 2, 2, 1, 0, 3, 2)}},),
+)
+
+# From vision.yaml.
+multiclass_nms3 = _rt.Op(
+    _LIBRARY,
+    "multiclass_nms3",
+    inputs=(_rt.Input("bboxes"), _rt.Input("scores"), _rt.Input("rois_num", optional=True)),
+    attributes=(
+        _rt.Attribute("score_threshold", "float"),
+        _rt.Attribute("nms_top_k", "int"),
+        _rt.Attribute("keep_top_k", "int"),
+        _rt.Attribute("nms_threshold", "float"),
+        _rt.Attribute("normalized", "bool"),
+        _rt.Attribute("nms_eta", "float"),
+        _rt.Attribute("background_label", "int"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("index"), _rt.Output("nms_rois_num")),
+    infer_meta=_rt.Function(
+        "..kernels.vision.suppression",
+        "DetectionsInferMeta",
+        (
+            "bboxes",
+            "scores",
+            "rois_num",
+            "score_threshold",
+            "nms_top_k",
+            "keep_top_k",
+            "nms_threshold",
+            "normalized",
+            "nms_eta",
+            "background_label",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.suppression",
+            "multiclass_nms3",
+            (
+                "bboxes",
+                "scores",
+                "rois_num",
+                "score_threshold",
+                "nms_top_k",
+                "keep_top_k",
+                "nms_threshold",
+                "normalized",
+                "nms_eta",
+                "background_label",
+            ),
+        ),
+    ),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+    samples=(
+        {
+            "bboxes": {"shape": (1, 3, 4)},
+            "scores": {"shape": (1, 2, 3)},
+            "rois_num": None,
+            "score_threshold": 0.0,
+            "nms_top_k": 3,
+            "keep_top_k": 2,
+        },
+    ),
+)
+
+# From vision.yaml.
+matrix_nms = _rt.Op(
+    _LIBRARY,
+    "matrix_nms",
+    inputs=(_rt.Input("bboxes"), _rt.Input("scores")),
+    attributes=(
+        _rt.Attribute("score_threshold", "float"),
+        _rt.Attribute("nms_top_k", "int"),
+        _rt.Attribute("keep_top_k", "int"),
+        _rt.Attribute("post_threshold", "float"),
+        _rt.Attribute("use_gaussian", "bool"),
+        _rt.Attribute("gaussian_sigma", "float"),
+        _rt.Attribute("background_label", "int"),
+        _rt.Attribute("normalized", "bool"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("index"), _rt.Output("roisnum")),
+    infer_meta=_rt.Function(
+        "..kernels.vision.suppression",
+        "MatrixNMSInferMeta",
+        (
+            "bboxes",
+            "scores",
+            "score_threshold",
+            "nms_top_k",
+            "keep_top_k",
+            "post_threshold",
+            "use_gaussian",
+            "gaussian_sigma",
+            "background_label",
+            "normalized",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.suppression",
+            "matrix_nms",
+            (
+                "bboxes",
+                "scores",
+                "score_threshold",
+                "nms_top_k",
+                "keep_top_k",
+                "post_threshold",
+                "use_gaussian",
+                "gaussian_sigma",
+                "background_label",
+                "normalized",
+            ),
+        ),
+    ),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+    samples=(
+        {
+            "bboxes": {"shape": (1, 3, 4)},
+            "scores": {"shape": (1, 2, 3)},
+            "score_threshold": 0.0,
+            "nms_top_k": 3,
+            "keep_top_k": 2,
+        },
+    ),
+)
+
+# From vision.yaml.
+generate_proposals = _rt.Op(
+    _LIBRARY,
+    "generate_proposals",
+    inputs=(
+        _rt.Input("scores"),
+        _rt.Input("bbox_deltas"),
+        _rt.Input("im_shape"),
+        _rt.Input("anchors"),
+        _rt.Input("variances"),
+    ),
+    attributes=(
+        _rt.Attribute("pre_nms_top_n", "int"),
+        _rt.Attribute("post_nms_top_n", "int"),
+        _rt.Attribute("nms_thresh", "float"),
+        _rt.Attribute("min_size", "float"),
+        _rt.Attribute("eta", "float"),
+        _rt.Attribute("pixel_offset", "bool"),
+    ),
+    outputs=(_rt.Output("rpn_rois"), _rt.Output("rpn_roi_probs"), _rt.Output("rpn_rois_num")),
+    infer_meta=_rt.Function(
+        "..kernels.vision.proposals",
+        "GenerateProposalsInferMeta",
+        (
+            "scores",
+            "bbox_deltas",
+            "im_shape",
+            "anchors",
+            "variances",
+            "pre_nms_top_n",
+            "post_nms_top_n",
+            "nms_thresh",
+            "min_size",
+            "eta",
+            "pixel_offset",
+        ),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.proposals",
+            "generate_proposals",
+            (
+                "scores",
+                "bbox_deltas",
+                "im_shape",
+                "anchors",
+                "variances",
+                "pre_nms_top_n",
+                "post_nms_top_n",
+                "nms_thresh",
+                "min_size",
+                "eta",
+                "pixel_offset",
+            ),
+        ),
+    ),
+    traits=("ForwardOnlyTrait",),
+    legacy_name="generate_proposals_v2",
+    amp="float32",
+    samples=(
+        {
+            "scores": {"shape": (1, 1, 1, 2)},
+            "bbox_deltas": {"shape": (1, 4, 1, 2)},
+            "im_shape": {"shape": (1, 2), "values": (9, 9)},
+            "anchors": {"shape": (2, 4), "values": (0, 0, 2, 2, 1, 0, 3, 2)},
+            "variances": {"shape": (2, 4)},
+            "pre_nms_top_n": 2,
+            "post_nms_top_n": 2,
+            "nms_thresh": 0.5,
+            "min_size": 1.0,
+            "eta": 1.0,
+        },
+    ),
+)
+
+# From vision.yaml.
+distribute_fpn_proposals = _rt.Op(
+    _LIBRARY,
+    "distribute_fpn_proposals",
+    inputs=(_rt.Input("fpn_rois"), _rt.Input("rois_num", optional=True)),
+    attributes=(
+        _rt.Attribute("min_level", "int"),
+        _rt.Attribute("max_level", "int"),
+        _rt.Attribute("refer_level", "int"),
+        _rt.Attribute("refer_scale", "int"),
+        _rt.Attribute("pixel_offset", "bool"),
+    ),
+    outputs=(
+        _rt.Output("multi_fpn_rois", is_list=True),
+        _rt.Output("multi_level_rois_num", is_list=True),
+        _rt.Output("restore_index"),
+    ),
+    infer_meta=_rt.Function(
+        "..kernels.vision.proposals",
+        "DistributeFpnProposalsInferMeta",
+        ("fpn_rois", "rois_num", "min_level", "max_level"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.proposals",
+            "distribute_fpn_proposals",
+            ("fpn_rois", "rois_num", "min_level", "max_level", "refer_level", "refer_scale", "pixel_offset"),
+        ),
+    ),
+    requirements=(_rt.Requirement("refer_scale", ">", _rt.Constant(0)),),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+    samples=(
+        {
+            "fpn_rois": {"shape": (2, 4), "values": (0, 0, 2, 2, 1, 0, 3, 2)},
+            "rois_num": None,
+            "min_level": 2,
+            "max_level": 3,
+            "refer_level": 2,
+            "refer_scale": 1,
+        },
+    ),
+)
+
+# From vision.yaml.
+collect_fpn_proposals = _rt.Op(
+    _LIBRARY,
+    "collect_fpn_proposals",
+    inputs=(
+        _rt.Input("multi_level_rois", is_list=True),
+        _rt.Input("multi_level_scores", is_list=True),
+        _rt.Input("multi_level_rois_num", optional=True, is_list=True),
+    ),
+    attributes=(_rt.Attribute("post_nms_topn", "int"),),
+    outputs=(_rt.Output("fpn_rois"), _rt.Output("rois_num")),
+    infer_meta=_rt.Function(
+        "..kernels.vision.proposals",
+        "CollectFpnProposalsInferMeta",
+        ("multi_level_rois", "multi_level_scores", "multi_level_rois_num"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.proposals",
+            "collect_fpn_proposals",
+            ("multi_level_rois", "multi_level_scores", "multi_level_rois_num", "post_nms_topn"),
+        ),
+    ),
+    requirements=(_rt.Requirement("post_nms_topn", ">=", _rt.Constant(0)),),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+    samples=(
+        {
+            "multi_level_rois": ({"shape": (2, 4)},),
+            "multi_level_scores": ({"shape": (2, 1)},),
+            "multi_level_rois_num": None,
+            "post_nms_topn": 1,
+        },
+    ),
+)
+
+# From vision.yaml.
+bipartite_match = _rt.Op(
+    _LIBRARY,
+    "bipartite_match",
+    inputs=(_rt.Input("dist_mat"),),
+    attributes=(_rt.Attribute("match_type", "str"), _rt.Attribute("dist_threshold", "float", runtime=True)),
+    outputs=(_rt.Output("col_to_row_match_indices"), _rt.Output("col_to_row_match_dist")),
+    infer_meta=_rt.Function("..kernels.vision.proposals", "BipartiteMatchInferMeta", ("dist_mat",)),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.proposals", "bipartite_match", ("dist_mat", "match_type", "dist_threshold")
+        ),
+    ),
+    requirements=(_rt.Requirement("match_type", "in", _rt.Constant(("bipartite", "per_prediction"))),),
+    traits=("ForwardOnlyTrait",),
+    amp="float32",
+)
+
+# From vision.yaml.
+read_file = _rt.Op(
+    _LIBRARY,
+    "read_file",
+    attributes=(
+        _rt.Attribute("filename", "str"), _rt.Attribute("dtype", "DataType"), _rt.Attribute("place", "Place")
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.vision.files", "ReadFileInferMeta", ("dtype",)),
+    kernels=(_rt.Function("..kernels.vision.files", "read_file", ("filename",)),),
+    data_type=(_rt.uint8,),
+    backend=("place",),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+)
+
+# From vision.yaml.
+decode_jpeg = _rt.Op(
+    _LIBRARY,
+    "decode_jpeg",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("mode", "str"), _rt.Attribute("place", "Place")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.vision.files", "DecodeJpegInferMeta", ("x", "mode")),
+    kernels=(_rt.Function("..kernels.vision.files", "decode_jpeg", ("x", "mode")),),
+    backend=("place", "x"),
+    requirements=(_rt.Requirement("mode", "in", _rt.Constant(("unchanged", "gray", "rgb"))),),
+    traits=("ForwardOnlyTrait",),
 )
 
 # From windows.yaml.

@@ -10135,6 +10135,450 @@ def as_real(x: _rt.Tensor) -> _rt.Tensor:
     return out
 
 
+def number_count(numbers: _rt.Tensor, upper_range: int) -> _rt.Tensor:
+    """Generated from `number_count` in experts.yaml."""
+    if upper_range.__class__ is not int:
+        upper_range = _ops.number_count.attribute(0, upper_range)
+    try:
+        _key = (numbers._layout, upper_range)
+    except (AttributeError, TypeError):
+        raise _ops.number_count.bad_inputs(numbers) from None
+    _run = _ops.number_count.plans.get(_key) or _ops.number_count.plan(_key, numbers, upper_range)
+    out = _run(numbers)
+    return out
+
+
+def assign_pos(x: _rt.Tensor, cum_count: _rt.Tensor, eff_num_len: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `assign_pos` in experts.yaml."""
+    try:
+        _key = (x._layout, cum_count._layout, eff_num_len._layout)
+    except (AttributeError, TypeError):
+        raise _ops.assign_pos.bad_inputs(x, cum_count, eff_num_len) from None
+    _run = _ops.assign_pos.plans.get(_key) or _ops.assign_pos.plan(_key, x, cum_count, eff_num_len)
+    out = _run(x, cum_count, eff_num_len)
+    return out
+
+
+def limit_by_capacity(expert_count: _rt.Tensor, capacity: _rt.Tensor, n_worker: int) -> _rt.Tensor:
+    """Generated from `limit_by_capacity` in experts.yaml."""
+    if n_worker.__class__ is not int:
+        n_worker = _ops.limit_by_capacity.attribute(0, n_worker)
+    try:
+        _key = (expert_count._layout, capacity._layout, n_worker)
+    except (AttributeError, TypeError):
+        raise _ops.limit_by_capacity.bad_inputs(expert_count, capacity) from None
+    _run = _ops.limit_by_capacity.plans.get(_key) or _ops.limit_by_capacity.plan(
+        _key, expert_count, capacity, n_worker
+    )
+    out = _run(expert_count, capacity)
+    return out
+
+
+def prune_gate_by_capacity(
+    gate_idx: _rt.Tensor, expert_count: _rt.Tensor, n_expert: int, n_worker: int
+) -> _rt.Tensor:
+    """Generated from `prune_gate_by_capacity` in experts.yaml."""
+    if n_expert.__class__ is not int:
+        n_expert = _ops.prune_gate_by_capacity.attribute(0, n_expert)
+    if n_worker.__class__ is not int:
+        n_worker = _ops.prune_gate_by_capacity.attribute(1, n_worker)
+    try:
+        _key = (gate_idx._layout, expert_count._layout, n_expert, n_worker)
+    except (AttributeError, TypeError):
+        raise _ops.prune_gate_by_capacity.bad_inputs(gate_idx, expert_count) from None
+    _run = _ops.prune_gate_by_capacity.plans.get(_key) or _ops.prune_gate_by_capacity.plan(
+        _key, gate_idx, expert_count, n_expert, n_worker
+    )
+    out_gate_idx = _run(gate_idx, expert_count)
+    return out_gate_idx
+
+
+def random_routing(prob: _rt.Tensor, topk_value: _rt.Tensor, topk_idx: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `random_routing` in experts.yaml."""
+    try:
+        _key = (prob._layout, topk_value._layout, topk_idx._layout)
+    except (AttributeError, TypeError):
+        raise _ops.random_routing.bad_inputs(prob, topk_value, topk_idx) from None
+    _run = _ops.random_routing.plans.get(_key) or _ops.random_routing.plan(_key, prob, topk_value, topk_idx)
+    out = _run(prob, topk_value, topk_idx)
+    return out
+
+
+def random_routing_(prob: _rt.Tensor, topk_value: _rt.Tensor, topk_idx: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `random_routing` in experts.yaml."""
+    try:
+        _key = (prob._layout, topk_value._layout, topk_idx._layout)
+    except (AttributeError, TypeError):
+        raise _ops.random_routing.bad_inputs(prob, topk_value, topk_idx) from None
+    return _ops.random_routing.update(_key, random_routing, prob, topk_value, topk_idx)
+
+
+class SegmentPoolGradNode(_rt.GradNode):
+    """The gradient of `segment_pool`, by `segment_pool_grad` in graph.yaml."""
+
+    __slots__ = ()
+    op = _ops.segment_pool
+    grads = ("required",)
+    left_out = (1,)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, segment_ids: _Any, out: _Any, pooltype: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.segment_pool_grad(x, segment_ids, out, out_grad, pooltype)
+        return (x_grad, None)
+
+
+def segment_pool(x: _rt.Tensor, segment_ids: _rt.Tensor, pooltype: str) -> _rt.Tensor:
+    """Generated from `segment_pool` in graph.yaml."""
+    if pooltype.__class__ is not str:
+        pooltype = _ops.segment_pool.attribute(0, pooltype)
+    try:
+        _key = (x._layout, segment_ids._layout, pooltype)
+    except (AttributeError, TypeError):
+        raise _ops.segment_pool.bad_inputs(x, segment_ids) from None
+    _run = _ops.segment_pool.plans.get(_key) or _ops.segment_pool.plan(_key, x, segment_ids, pooltype)
+    out = _run(x, segment_ids)
+    if (x._tracked or segment_ids._tracked) and _mode.grad_enabled:
+        SegmentPoolGradNode((x, segment_ids), (out,), (x, segment_ids, out, pooltype))
+    return out
+
+
+def segment_pool_grad(
+    x: _rt.Tensor, segment_ids: _rt.Tensor, out: _rt.Tensor, out_grad: _rt.Tensor, pooltype: str
+) -> _rt.Tensor:
+    """Generated from `segment_pool_grad` in graph.yaml."""
+    if pooltype.__class__ is not str:
+        pooltype = _ops.segment_pool_grad.attribute(0, pooltype)
+    try:
+        _key = (x._layout, segment_ids._layout, out._layout, out_grad._layout, pooltype)
+    except (AttributeError, TypeError):
+        raise _ops.segment_pool_grad.bad_inputs(x, segment_ids, out, out_grad) from None
+    _run = _ops.segment_pool_grad.plans.get(_key) or _ops.segment_pool_grad.plan(
+        _key, x, segment_ids, out, out_grad, pooltype
+    )
+    x_grad = _run(x, segment_ids, out, out_grad)
+    if (x._tracked or segment_ids._tracked or out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.segment_pool_grad, (x, segment_ids, out, out_grad), (x_grad,))
+    return x_grad
+
+
+class SendURecvGradNode(_rt.GradNode):
+    """The gradient of `send_u_recv`, by `send_u_recv_grad` in graph.yaml."""
+
+    __slots__ = ()
+    op = _ops.send_u_recv
+    grads = ("required",)
+    left_out = (1, 2)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        src_index: _Any,
+        dst_index: _Any,
+        out: _Any,
+        reduce_op: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.send_u_recv_grad(x, src_index, dst_index, out, out_grad, reduce_op)
+        return (x_grad, None, None)
+
+
+def send_u_recv(
+    x: _rt.Tensor, src_index: _rt.Tensor, dst_index: _rt.Tensor, reduce_op: str, out_size: _rt.IntArray
+) -> _rt.Tensor:
+    """Generated from `send_u_recv` in graph.yaml."""
+    if reduce_op.__class__ is not str:
+        reduce_op = _ops.send_u_recv.attribute(0, reduce_op)
+    out_size = _ops.send_u_recv.attribute(1, out_size)
+    try:
+        _key = (x._layout, src_index._layout, dst_index._layout, reduce_op, out_size)
+    except (AttributeError, TypeError):
+        raise _ops.send_u_recv.bad_inputs(x, src_index, dst_index) from None
+    _run = _ops.send_u_recv.plans.get(_key) or _ops.send_u_recv.plan(
+        _key, x, src_index, dst_index, reduce_op, out_size
+    )
+    out = _run(x, src_index, dst_index)
+    if (x._tracked or src_index._tracked or dst_index._tracked) and _mode.grad_enabled:
+        SendURecvGradNode((x, src_index, dst_index), (out,), (x, src_index, dst_index, out, reduce_op))
+    return out
+
+
+def send_u_recv_grad(
+    x: _rt.Tensor,
+    src_index: _rt.Tensor,
+    dst_index: _rt.Tensor,
+    out: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    reduce_op: str,
+) -> _rt.Tensor:
+    """Generated from `send_u_recv_grad` in graph.yaml."""
+    if reduce_op.__class__ is not str:
+        reduce_op = _ops.send_u_recv_grad.attribute(0, reduce_op)
+    try:
+        _key = (x._layout, src_index._layout, dst_index._layout, out._layout, out_grad._layout, reduce_op)
+    except (AttributeError, TypeError):
+        raise _ops.send_u_recv_grad.bad_inputs(x, src_index, dst_index, out, out_grad) from None
+    _run = _ops.send_u_recv_grad.plans.get(_key) or _ops.send_u_recv_grad.plan(
+        _key, x, src_index, dst_index, out, out_grad, reduce_op
+    )
+    x_grad = _run(x, src_index, dst_index, out, out_grad)
+    if (
+        x._tracked or src_index._tracked or dst_index._tracked or out._tracked or out_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.send_u_recv_grad, (x, src_index, dst_index, out, out_grad), (x_grad,))
+    return x_grad
+
+
+class SendUeRecvGradNode(_rt.GradNode):
+    """The gradient of `send_ue_recv`, by `send_ue_recv_grad` in graph.yaml."""
+
+    __slots__ = ()
+    op = _ops.send_ue_recv
+    grads = ("required",)
+    left_out = (2, 3)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        y: _Any,
+        src_index: _Any,
+        dst_index: _Any,
+        out: _Any,
+        message_op: _Any,
+        reduce_op: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, y_grad = _C_ops.send_ue_recv_grad(
+            x, y, src_index, dst_index, out, out_grad, message_op, reduce_op, (_wanted[0], _wanted[1])
+        )
+        return (x_grad, y_grad, None, None)
+
+
+def send_ue_recv(
+    x: _rt.Tensor,
+    y: _rt.Tensor,
+    src_index: _rt.Tensor,
+    dst_index: _rt.Tensor,
+    message_op: str,
+    reduce_op: str,
+    out_size: _rt.IntArray,
+) -> _rt.Tensor:
+    """Generated from `send_ue_recv` in graph.yaml."""
+    if message_op.__class__ is not str:
+        message_op = _ops.send_ue_recv.attribute(0, message_op)
+    if reduce_op.__class__ is not str:
+        reduce_op = _ops.send_ue_recv.attribute(1, reduce_op)
+    out_size = _ops.send_ue_recv.attribute(2, out_size)
+    try:
+        _key = (x._layout, y._layout, src_index._layout, dst_index._layout, message_op, reduce_op, out_size)
+    except (AttributeError, TypeError):
+        raise _ops.send_ue_recv.bad_inputs(x, y, src_index, dst_index) from None
+    _run = _ops.send_ue_recv.plans.get(_key) or _ops.send_ue_recv.plan(
+        _key, x, y, src_index, dst_index, message_op, reduce_op, out_size
+    )
+    out = _run(x, y, src_index, dst_index)
+    if (x._tracked or y._tracked or src_index._tracked or dst_index._tracked) and _mode.grad_enabled:
+        SendUeRecvGradNode(
+            (x, y, src_index, dst_index), (out,), (x, y, src_index, dst_index, out, message_op, reduce_op)
+        )
+    return out
+
+
+def send_ue_recv_grad(
+    x: _rt.Tensor,
+    y: _rt.Tensor,
+    src_index: _rt.Tensor,
+    dst_index: _rt.Tensor,
+    out: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    message_op: str,
+    reduce_op: str,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `send_ue_recv_grad` in graph.yaml."""
+    if message_op.__class__ is not str:
+        message_op = _ops.send_ue_recv_grad.attribute(0, message_op)
+    if reduce_op.__class__ is not str:
+        reduce_op = _ops.send_ue_recv_grad.attribute(1, reduce_op)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.send_ue_recv_grad.attribute(2, _wanted)
+    try:
+        _key = (
+            x._layout,
+            y._layout,
+            src_index._layout,
+            dst_index._layout,
+            out._layout,
+            out_grad._layout,
+            message_op,
+            reduce_op,
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.send_ue_recv_grad.bad_inputs(x, y, src_index, dst_index, out, out_grad) from None
+    _run = _ops.send_ue_recv_grad.plans.get(_key) or _ops.send_ue_recv_grad.plan(
+        _key, x, y, src_index, dst_index, out, out_grad, message_op, reduce_op, _wanted
+    )
+    x_grad, y_grad = _run(x, y, src_index, dst_index, out, out_grad)
+    if (
+        x._tracked
+        or y._tracked
+        or src_index._tracked
+        or dst_index._tracked
+        or out._tracked
+        or out_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(
+            _ops.send_ue_recv_grad, (x, y, src_index, dst_index, out, out_grad), (x_grad, y_grad)
+        )
+    return (x_grad, y_grad)
+
+
+def send_uv(
+    x: _rt.Tensor, y: _rt.Tensor, src_index: _rt.Tensor, dst_index: _rt.Tensor, message_op: str
+) -> _rt.Tensor:
+    """Generated from `send_uv` in graph.yaml."""
+    if message_op.__class__ is not str:
+        message_op = _ops.send_uv.attribute(0, message_op)
+    try:
+        _key = (x._layout, y._layout, src_index._layout, dst_index._layout, message_op)
+    except (AttributeError, TypeError):
+        raise _ops.send_uv.bad_inputs(x, y, src_index, dst_index) from None
+    _run = _ops.send_uv.plans.get(_key) or _ops.send_uv.plan(_key, x, y, src_index, dst_index, message_op)
+    out = _run(x, y, src_index, dst_index)
+    if (x._tracked or y._tracked or src_index._tracked or dst_index._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.send_uv, (x, y, src_index, dst_index), (out,), (message_op,))
+    return out
+
+
+def graph_sample_neighbors(
+    row: _rt.Tensor,
+    colptr: _rt.Tensor,
+    x: _rt.Tensor,
+    eids: _rt.Tensor | None,
+    perm_buffer: _rt.Tensor | None,
+    sample_size: int,
+    return_eids: bool,
+    flag_perm_buffer: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """Generated from `graph_sample_neighbors` in graph.yaml."""
+    if sample_size.__class__ is not int:
+        sample_size = _ops.graph_sample_neighbors.attribute(0, sample_size)
+    if return_eids.__class__ is not bool:
+        return_eids = _ops.graph_sample_neighbors.attribute(1, return_eids)
+    if flag_perm_buffer.__class__ is not bool:
+        flag_perm_buffer = _ops.graph_sample_neighbors.attribute(2, flag_perm_buffer)
+    try:
+        _key = (
+            row._layout,
+            colptr._layout,
+            x._layout,
+            None if eids is None else eids._layout,
+            None if perm_buffer is None else perm_buffer._layout,
+            sample_size,
+            return_eids,
+            flag_perm_buffer,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.graph_sample_neighbors.bad_inputs(row, colptr, x, eids, perm_buffer) from None
+    _run = _ops.graph_sample_neighbors.plans.get(_key) or _ops.graph_sample_neighbors.plan(
+        _key, row, colptr, x, eids, perm_buffer, sample_size, return_eids, flag_perm_buffer
+    )
+    out, out_count, out_eids = _run(row, colptr, x, eids, perm_buffer)
+    return (out, out_count, out_eids)
+
+
+def weighted_sample_neighbors(
+    row: _rt.Tensor,
+    colptr: _rt.Tensor,
+    edge_weight: _rt.Tensor,
+    input_nodes: _rt.Tensor,
+    eids: _rt.Tensor | None,
+    sample_size: int,
+    return_eids: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """Generated from `weighted_sample_neighbors` in graph.yaml."""
+    if sample_size.__class__ is not int:
+        sample_size = _ops.weighted_sample_neighbors.attribute(0, sample_size)
+    if return_eids.__class__ is not bool:
+        return_eids = _ops.weighted_sample_neighbors.attribute(1, return_eids)
+    try:
+        _key = (
+            row._layout,
+            colptr._layout,
+            edge_weight._layout,
+            input_nodes._layout,
+            None if eids is None else eids._layout,
+            sample_size,
+            return_eids,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.weighted_sample_neighbors.bad_inputs(row, colptr, edge_weight, input_nodes, eids) from None
+    _run = _ops.weighted_sample_neighbors.plans.get(_key) or _ops.weighted_sample_neighbors.plan(
+        _key, row, colptr, edge_weight, input_nodes, eids, sample_size, return_eids
+    )
+    out_neighbors, out_count, out_eids = _run(row, colptr, edge_weight, input_nodes, eids)
+    return (out_neighbors, out_count, out_eids)
+
+
+def graph_khop_sampler(
+    row: _rt.Tensor,
+    colptr: _rt.Tensor,
+    x: _rt.Tensor,
+    eids: _rt.Tensor | None,
+    sample_sizes: _rt.Sequence[int],
+    return_eids: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """Generated from `graph_khop_sampler` in graph.yaml."""
+    sample_sizes = _ops.graph_khop_sampler.attribute(0, sample_sizes)
+    if return_eids.__class__ is not bool:
+        return_eids = _ops.graph_khop_sampler.attribute(1, return_eids)
+    try:
+        _key = (
+            row._layout,
+            colptr._layout,
+            x._layout,
+            None if eids is None else eids._layout,
+            sample_sizes,
+            return_eids,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.graph_khop_sampler.bad_inputs(row, colptr, x, eids) from None
+    _run = _ops.graph_khop_sampler.plans.get(_key) or _ops.graph_khop_sampler.plan(
+        _key, row, colptr, x, eids, sample_sizes, return_eids
+    )
+    out_src, out_dst, sample_index, reindex_x, out_eids = _run(row, colptr, x, eids)
+    return (out_src, out_dst, sample_index, reindex_x, out_eids)
+
+
+def reindex_graph(
+    x: _rt.Tensor,
+    neighbors: _rt.Tensor,
+    count: _rt.Tensor,
+    hashtable_value: _rt.Tensor | None,
+    hashtable_index: _rt.Tensor | None,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `reindex_graph` in graph.yaml."""
+    try:
+        _key = (
+            x._layout,
+            neighbors._layout,
+            count._layout,
+            None if hashtable_value is None else hashtable_value._layout,
+            None if hashtable_index is None else hashtable_index._layout,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.reindex_graph.bad_inputs(x, neighbors, count, hashtable_value, hashtable_index) from None
+    _run = _ops.reindex_graph.plans.get(_key) or _ops.reindex_graph.plan(
+        _key, x, neighbors, count, hashtable_value, hashtable_index
+    )
+    reindex_src, reindex_dst, out_nodes = _run(x, neighbors, count, hashtable_value, hashtable_index)
+    return (reindex_src, reindex_dst, out_nodes)
+
+
 class SolveGradNode(_rt.GradNode):
     """The gradient of `solve`, by `solve_grad` in linalg.yaml."""
 
@@ -11361,6 +11805,477 @@ def lookahead_(
     except (AttributeError, TypeError):
         raise _ops.lookahead_.bad_inputs(param, slow, phase) from None
     return _ops.lookahead_.update(_key, None, param, slow, phase, alpha, k)
+
+
+def fake_quantize_abs_max(x: _rt.Tensor, bit_length: int, round_type: int) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `fake_quantize_abs_max` in quantization.yaml."""
+    if bit_length.__class__ is not int:
+        bit_length = _ops.fake_quantize_abs_max.attribute(0, bit_length)
+    if round_type.__class__ is not int:
+        round_type = _ops.fake_quantize_abs_max.attribute(1, round_type)
+    try:
+        _key = (x._layout, bit_length, round_type)
+    except (AttributeError, TypeError):
+        raise _ops.fake_quantize_abs_max.bad_inputs(x) from None
+    _run = _ops.fake_quantize_abs_max.plans.get(_key) or _ops.fake_quantize_abs_max.plan(
+        _key, x, bit_length, round_type
+    )
+    out, out_scale = _run(x)
+    return (out, out_scale)
+
+
+class FakeQuantizeDequantizeAbsMaxGradNode(_rt.GradNode):
+    """The gradient of `fake_quantize_dequantize_abs_max`, by `fake_quantize_dequantize_abs_max_grad` in
+    quantization.yaml.
+    """
+
+    __slots__ = ()
+    op = _ops.fake_quantize_dequantize_abs_max
+    grads = ("required", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.fake_quantize_dequantize_abs_max_grad(out_grad)
+        return (x_grad,)
+
+
+def fake_quantize_dequantize_abs_max(
+    x: _rt.Tensor, bit_length: int, round_type: int
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `fake_quantize_dequantize_abs_max` in quantization.yaml."""
+    if bit_length.__class__ is not int:
+        bit_length = _ops.fake_quantize_dequantize_abs_max.attribute(0, bit_length)
+    if round_type.__class__ is not int:
+        round_type = _ops.fake_quantize_dequantize_abs_max.attribute(1, round_type)
+    try:
+        _key = (x._layout, bit_length, round_type)
+    except (AttributeError, TypeError):
+        raise _ops.fake_quantize_dequantize_abs_max.bad_inputs(x) from None
+    _run = (
+        _ops.fake_quantize_dequantize_abs_max.plans.get(_key)
+        or _ops.fake_quantize_dequantize_abs_max.plan(_key, x, bit_length, round_type)
+    )
+    out, out_scale = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        FakeQuantizeDequantizeAbsMaxGradNode((x,), (out, out_scale), ())
+    return (out, out_scale)
+
+
+def fake_channel_wise_quantize_abs_max(
+    x: _rt.Tensor, bit_length: int, round_type: int, quant_axis: int, is_test: bool
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `fake_channel_wise_quantize_abs_max` in quantization.yaml."""
+    if bit_length.__class__ is not int:
+        bit_length = _ops.fake_channel_wise_quantize_abs_max.attribute(0, bit_length)
+    if round_type.__class__ is not int:
+        round_type = _ops.fake_channel_wise_quantize_abs_max.attribute(1, round_type)
+    if quant_axis.__class__ is not int:
+        quant_axis = _ops.fake_channel_wise_quantize_abs_max.attribute(2, quant_axis)
+    if is_test.__class__ is not bool:
+        is_test = _ops.fake_channel_wise_quantize_abs_max.attribute(3, is_test)
+    try:
+        _key = (x._layout, bit_length, round_type, quant_axis, is_test)
+    except (AttributeError, TypeError):
+        raise _ops.fake_channel_wise_quantize_abs_max.bad_inputs(x) from None
+    _run = (
+        _ops.fake_channel_wise_quantize_abs_max.plans.get(_key)
+        or _ops.fake_channel_wise_quantize_abs_max.plan(_key, x, bit_length, round_type, quant_axis, is_test)
+    )
+    out, out_scale = _run(x)
+    return (out, out_scale)
+
+
+class FakeChannelWiseQuantizeDequantizeAbsMaxGradNode(_rt.GradNode):
+    """The gradient of `fake_channel_wise_quantize_dequantize_abs_max`, by
+    `fake_channel_wise_quantize_dequantize_abs_max_grad` in quantization.yaml.
+    """
+
+    __slots__ = ()
+    op = _ops.fake_channel_wise_quantize_dequantize_abs_max
+    grads = ("required", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.fake_channel_wise_quantize_dequantize_abs_max_grad(out_grad)
+        return (x_grad,)
+
+
+def fake_channel_wise_quantize_dequantize_abs_max(
+    x: _rt.Tensor, bit_length: int, round_type: int, quant_axis: int
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `fake_channel_wise_quantize_dequantize_abs_max` in quantization.yaml."""
+    if bit_length.__class__ is not int:
+        bit_length = _ops.fake_channel_wise_quantize_dequantize_abs_max.attribute(0, bit_length)
+    if round_type.__class__ is not int:
+        round_type = _ops.fake_channel_wise_quantize_dequantize_abs_max.attribute(1, round_type)
+    if quant_axis.__class__ is not int:
+        quant_axis = _ops.fake_channel_wise_quantize_dequantize_abs_max.attribute(2, quant_axis)
+    try:
+        _key = (x._layout, bit_length, round_type, quant_axis)
+    except (AttributeError, TypeError):
+        raise _ops.fake_channel_wise_quantize_dequantize_abs_max.bad_inputs(x) from None
+    _run = (
+        _ops.fake_channel_wise_quantize_dequantize_abs_max.plans.get(_key)
+        or _ops.fake_channel_wise_quantize_dequantize_abs_max.plan(
+            _key, x, bit_length, round_type, quant_axis
+        )
+    )
+    out, out_scale = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        FakeChannelWiseQuantizeDequantizeAbsMaxGradNode((x,), (out, out_scale), ())
+    return (out, out_scale)
+
+
+def fake_quantize_range_abs_max(
+    x: _rt.Tensor,
+    in_scale: _rt.Tensor,
+    iter: _rt.Tensor | None,
+    window_size: int,
+    bit_length: int,
+    is_test: bool,
+    round_type: int,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """Generated from `fake_quantize_range_abs_max` in quantization.yaml."""
+    if window_size.__class__ is not int:
+        window_size = _ops.fake_quantize_range_abs_max.attribute(0, window_size)
+    if bit_length.__class__ is not int:
+        bit_length = _ops.fake_quantize_range_abs_max.attribute(1, bit_length)
+    if is_test.__class__ is not bool:
+        is_test = _ops.fake_quantize_range_abs_max.attribute(2, is_test)
+    if round_type.__class__ is not int:
+        round_type = _ops.fake_quantize_range_abs_max.attribute(3, round_type)
+    try:
+        _key = (
+            x._layout,
+            in_scale._layout,
+            None if iter is None else iter._layout,
+            window_size,
+            bit_length,
+            is_test,
+            round_type,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.fake_quantize_range_abs_max.bad_inputs(x, in_scale, iter) from None
+    _run = _ops.fake_quantize_range_abs_max.plans.get(_key) or _ops.fake_quantize_range_abs_max.plan(
+        _key, x, in_scale, iter, window_size, bit_length, is_test, round_type
+    )
+    out, out_scale, out_scales = _run(x, in_scale, iter)
+    return (out, out_scale, out_scales)
+
+
+def fake_quantize_range_abs_max_(
+    x: _rt.Tensor,
+    in_scale: _rt.Tensor,
+    iter: _rt.Tensor | None,
+    window_size: int,
+    bit_length: int,
+    is_test: bool,
+    round_type: int,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """Generated from `fake_quantize_range_abs_max` in quantization.yaml."""
+    if window_size.__class__ is not int:
+        window_size = _ops.fake_quantize_range_abs_max.attribute(0, window_size)
+    if bit_length.__class__ is not int:
+        bit_length = _ops.fake_quantize_range_abs_max.attribute(1, bit_length)
+    if is_test.__class__ is not bool:
+        is_test = _ops.fake_quantize_range_abs_max.attribute(2, is_test)
+    if round_type.__class__ is not int:
+        round_type = _ops.fake_quantize_range_abs_max.attribute(3, round_type)
+    try:
+        _key = (
+            x._layout,
+            in_scale._layout,
+            None if iter is None else iter._layout,
+            window_size,
+            bit_length,
+            is_test,
+            round_type,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.fake_quantize_range_abs_max.bad_inputs(x, in_scale, iter) from None
+    return _ops.fake_quantize_range_abs_max.update(
+        _key, fake_quantize_range_abs_max, x, in_scale, iter, window_size, bit_length, is_test, round_type
+    )
+
+
+def fake_quantize_moving_average_abs_max(
+    x: _rt.Tensor,
+    in_scale: _rt.Tensor,
+    in_accum: _rt.Tensor | None,
+    in_state: _rt.Tensor | None,
+    moving_rate: float,
+    bit_length: int,
+    is_test: bool,
+    round_type: int,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """Generated from `fake_quantize_moving_average_abs_max` in quantization.yaml."""
+    if moving_rate.__class__ is not float:
+        moving_rate = _ops.fake_quantize_moving_average_abs_max.attribute(0, moving_rate)
+    if bit_length.__class__ is not int:
+        bit_length = _ops.fake_quantize_moving_average_abs_max.attribute(1, bit_length)
+    if is_test.__class__ is not bool:
+        is_test = _ops.fake_quantize_moving_average_abs_max.attribute(2, is_test)
+    if round_type.__class__ is not int:
+        round_type = _ops.fake_quantize_moving_average_abs_max.attribute(3, round_type)
+    try:
+        _key = (
+            x._layout,
+            in_scale._layout,
+            None if in_accum is None else in_accum._layout,
+            None if in_state is None else in_state._layout,
+            bit_length,
+            is_test,
+            round_type,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.fake_quantize_moving_average_abs_max.bad_inputs(x, in_scale, in_accum, in_state) from None
+    _run = (
+        _ops.fake_quantize_moving_average_abs_max.plans.get(_key)
+        or _ops.fake_quantize_moving_average_abs_max.plan(
+            _key, x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type
+        )
+    )
+    out, out_scale, out_state, out_accum = _run(x, in_scale, in_accum, in_state, moving_rate)
+    return (out, out_scale, out_state, out_accum)
+
+
+def fake_quantize_moving_average_abs_max_(
+    x: _rt.Tensor,
+    in_scale: _rt.Tensor,
+    in_accum: _rt.Tensor | None,
+    in_state: _rt.Tensor | None,
+    moving_rate: float,
+    bit_length: int,
+    is_test: bool,
+    round_type: int,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """Generated from `fake_quantize_moving_average_abs_max` in quantization.yaml."""
+    if moving_rate.__class__ is not float:
+        moving_rate = _ops.fake_quantize_moving_average_abs_max.attribute(0, moving_rate)
+    if bit_length.__class__ is not int:
+        bit_length = _ops.fake_quantize_moving_average_abs_max.attribute(1, bit_length)
+    if is_test.__class__ is not bool:
+        is_test = _ops.fake_quantize_moving_average_abs_max.attribute(2, is_test)
+    if round_type.__class__ is not int:
+        round_type = _ops.fake_quantize_moving_average_abs_max.attribute(3, round_type)
+    try:
+        _key = (
+            x._layout,
+            in_scale._layout,
+            None if in_accum is None else in_accum._layout,
+            None if in_state is None else in_state._layout,
+            bit_length,
+            is_test,
+            round_type,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.fake_quantize_moving_average_abs_max.bad_inputs(x, in_scale, in_accum, in_state) from None
+    return _ops.fake_quantize_moving_average_abs_max.update(
+        _key,
+        fake_quantize_moving_average_abs_max,
+        x,
+        in_scale,
+        in_accum,
+        in_state,
+        moving_rate,
+        bit_length,
+        is_test,
+        round_type,
+    )
+
+
+class FakeQuantizeDequantizeMovingAverageAbsMaxGradNode(_rt.GradNode):
+    """The gradient of `fake_quantize_dequantize_moving_average_abs_max`, by
+    `fake_quantize_dequantize_moving_average_abs_max_grad` in quantization.yaml.
+    """
+
+    __slots__ = ()
+    op = _ops.fake_quantize_dequantize_moving_average_abs_max
+    grads = ("required", "unused", "unused", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.fake_quantize_dequantize_moving_average_abs_max_grad(out_grad)
+        return (x_grad, None, None, None)
+
+
+def fake_quantize_dequantize_moving_average_abs_max(
+    x: _rt.Tensor,
+    in_scale: _rt.Tensor,
+    in_accum: _rt.Tensor | None,
+    in_state: _rt.Tensor | None,
+    moving_rate: float,
+    bit_length: int,
+    is_test: bool,
+    round_type: int,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """Generated from `fake_quantize_dequantize_moving_average_abs_max` in quantization.yaml."""
+    if moving_rate.__class__ is not float:
+        moving_rate = _ops.fake_quantize_dequantize_moving_average_abs_max.attribute(0, moving_rate)
+    if bit_length.__class__ is not int:
+        bit_length = _ops.fake_quantize_dequantize_moving_average_abs_max.attribute(1, bit_length)
+    if is_test.__class__ is not bool:
+        is_test = _ops.fake_quantize_dequantize_moving_average_abs_max.attribute(2, is_test)
+    if round_type.__class__ is not int:
+        round_type = _ops.fake_quantize_dequantize_moving_average_abs_max.attribute(3, round_type)
+    try:
+        _key = (
+            x._layout,
+            in_scale._layout,
+            None if in_accum is None else in_accum._layout,
+            None if in_state is None else in_state._layout,
+            bit_length,
+            is_test,
+            round_type,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.fake_quantize_dequantize_moving_average_abs_max.bad_inputs(
+            x, in_scale, in_accum, in_state
+        ) from None
+    _run = (
+        _ops.fake_quantize_dequantize_moving_average_abs_max.plans.get(_key)
+        or _ops.fake_quantize_dequantize_moving_average_abs_max.plan(
+            _key, x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type
+        )
+    )
+    out, out_scale, out_state, out_accum = _run(x, in_scale, in_accum, in_state, moving_rate)
+    if (
+        x._tracked
+        or in_scale._tracked
+        or (in_accum is not None and in_accum._tracked)
+        or (in_state is not None and in_state._tracked)
+    ) and _mode.grad_enabled:
+        FakeQuantizeDequantizeMovingAverageAbsMaxGradNode(
+            (x, in_scale, in_accum, in_state), (out, out_scale, out_state, out_accum), ()
+        )
+    return (out, out_scale, out_state, out_accum)
+
+
+def fake_quantize_dequantize_moving_average_abs_max_(
+    x: _rt.Tensor,
+    in_scale: _rt.Tensor,
+    in_accum: _rt.Tensor | None,
+    in_state: _rt.Tensor | None,
+    moving_rate: float,
+    bit_length: int,
+    is_test: bool,
+    round_type: int,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """Generated from `fake_quantize_dequantize_moving_average_abs_max` in quantization.yaml."""
+    if moving_rate.__class__ is not float:
+        moving_rate = _ops.fake_quantize_dequantize_moving_average_abs_max.attribute(0, moving_rate)
+    if bit_length.__class__ is not int:
+        bit_length = _ops.fake_quantize_dequantize_moving_average_abs_max.attribute(1, bit_length)
+    if is_test.__class__ is not bool:
+        is_test = _ops.fake_quantize_dequantize_moving_average_abs_max.attribute(2, is_test)
+    if round_type.__class__ is not int:
+        round_type = _ops.fake_quantize_dequantize_moving_average_abs_max.attribute(3, round_type)
+    try:
+        _key = (
+            x._layout,
+            in_scale._layout,
+            None if in_accum is None else in_accum._layout,
+            None if in_state is None else in_state._layout,
+            bit_length,
+            is_test,
+            round_type,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.fake_quantize_dequantize_moving_average_abs_max.bad_inputs(
+            x, in_scale, in_accum, in_state
+        ) from None
+    return _ops.fake_quantize_dequantize_moving_average_abs_max.update(
+        _key,
+        fake_quantize_dequantize_moving_average_abs_max,
+        x,
+        in_scale,
+        in_accum,
+        in_state,
+        moving_rate,
+        bit_length,
+        is_test,
+        round_type,
+    )
+
+
+def fake_dequantize_max_abs(x: _rt.Tensor, scale: _rt.Tensor, max_range: float) -> _rt.Tensor:
+    """Generated from `fake_dequantize_max_abs` in quantization.yaml."""
+    if max_range.__class__ is not float:
+        max_range = _ops.fake_dequantize_max_abs.attribute(0, max_range)
+    try:
+        _key = (x._layout, scale._layout)
+    except (AttributeError, TypeError):
+        raise _ops.fake_dequantize_max_abs.bad_inputs(x, scale) from None
+    _run = _ops.fake_dequantize_max_abs.plans.get(_key) or _ops.fake_dequantize_max_abs.plan(
+        _key, x, scale, max_range
+    )
+    out = _run(x, scale, max_range)
+    return out
+
+
+def dequantize_abs_max(x: _rt.Tensor, scale: _rt.Tensor, max_range: float) -> _rt.Tensor:
+    """Generated from `dequantize_abs_max` in quantization.yaml."""
+    if max_range.__class__ is not float:
+        max_range = _ops.dequantize_abs_max.attribute(0, max_range)
+    try:
+        _key = (x._layout, scale._layout)
+    except (AttributeError, TypeError):
+        raise _ops.dequantize_abs_max.bad_inputs(x, scale) from None
+    _run = _ops.dequantize_abs_max.plans.get(_key) or _ops.dequantize_abs_max.plan(_key, x, scale, max_range)
+    out = _run(x, scale, max_range)
+    return out
+
+
+def fake_channel_wise_dequantize_max_abs(
+    x: _rt.Tensor,
+    scales: _rt.Sequence[_rt.Tensor],
+    quant_bits: _rt.Sequence[int],
+    quant_axis: int,
+    x_num_col_dims: int,
+) -> _rt.Tensor:
+    """Generated from `fake_channel_wise_dequantize_max_abs` in quantization.yaml."""
+    quant_bits = _ops.fake_channel_wise_dequantize_max_abs.attribute(0, quant_bits)
+    if quant_axis.__class__ is not int:
+        quant_axis = _ops.fake_channel_wise_dequantize_max_abs.attribute(1, quant_axis)
+    if x_num_col_dims.__class__ is not int:
+        x_num_col_dims = _ops.fake_channel_wise_dequantize_max_abs.attribute(2, x_num_col_dims)
+    try:
+        _key = (x._layout, _rt.layouts(scales), quant_bits, quant_axis, x_num_col_dims)
+    except (AttributeError, TypeError):
+        raise _ops.fake_channel_wise_dequantize_max_abs.bad_inputs(x, scales) from None
+    _run = (
+        _ops.fake_channel_wise_dequantize_max_abs.plans.get(_key)
+        or _ops.fake_channel_wise_dequantize_max_abs.plan(
+            _key, x, scales, quant_bits, quant_axis, x_num_col_dims
+        )
+    )
+    out = _run(x, *scales)
+    return out
+
+
+def dequantize_log(x: _rt.Tensor, dict: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `dequantize_log` in quantization.yaml."""
+    try:
+        _key = (x._layout, dict._layout)
+    except (AttributeError, TypeError):
+        raise _ops.dequantize_log.bad_inputs(x, dict) from None
+    _run = _ops.dequantize_log.plans.get(_key) or _ops.dequantize_log.plan(_key, x, dict)
+    out = _run(x, dict)
+    return out
+
+
+def apply_per_channel_scale(x: _rt.Tensor, scales: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `apply_per_channel_scale` in quantization.yaml."""
+    try:
+        _key = (x._layout, scales._layout)
+    except (AttributeError, TypeError):
+        raise _ops.apply_per_channel_scale.bad_inputs(x, scales) from None
+    _run = _ops.apply_per_channel_scale.plans.get(_key) or _ops.apply_per_channel_scale.plan(_key, x, scales)
+    out = _run(x, scales)
+    return out
 
 
 def exponential_(x: _rt.Tensor, lam: float) -> _rt.Tensor:
@@ -13321,6 +14236,1121 @@ def overlap_add_grad(x: _rt.Tensor, out_grad: _rt.Tensor, hop_length: int, axis:
     if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
         OverlapAddGradGradNode((x, out_grad), (x_grad,), (hop_length, axis))
     return x_grad
+
+
+class RoiAlignGradNode(_rt.GradNode):
+    """The gradient of `roi_align`, by `roi_align_grad` in vision.yaml."""
+
+    __slots__ = ()
+    op = _ops.roi_align
+    grads = ("required",)
+    left_out = (2,)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        boxes: _Any,
+        boxes_num: _Any,
+        pooled_height: _Any,
+        pooled_width: _Any,
+        spatial_scale: _Any,
+        sampling_ratio: _Any,
+        aligned: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.roi_align_grad(
+            x, boxes, boxes_num, out_grad, pooled_height, pooled_width, spatial_scale, sampling_ratio, aligned
+        )
+        return (x_grad, None, None)
+
+
+def roi_align(
+    x: _rt.Tensor,
+    boxes: _rt.Tensor,
+    boxes_num: _rt.Tensor | None,
+    pooled_height: int,
+    pooled_width: int,
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+) -> _rt.Tensor:
+    """Generated from `roi_align` in vision.yaml."""
+    if pooled_height.__class__ is not int:
+        pooled_height = _ops.roi_align.attribute(0, pooled_height)
+    if pooled_width.__class__ is not int:
+        pooled_width = _ops.roi_align.attribute(1, pooled_width)
+    if spatial_scale.__class__ is not float:
+        spatial_scale = _ops.roi_align.attribute(2, spatial_scale)
+    if sampling_ratio.__class__ is not int:
+        sampling_ratio = _ops.roi_align.attribute(3, sampling_ratio)
+    if aligned.__class__ is not bool:
+        aligned = _ops.roi_align.attribute(4, aligned)
+    try:
+        _key = (
+            x._layout,
+            boxes._layout,
+            None if boxes_num is None else boxes_num._layout,
+            pooled_height,
+            pooled_width,
+            sampling_ratio,
+            aligned,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.roi_align.bad_inputs(x, boxes, boxes_num) from None
+    _run = _ops.roi_align.plans.get(_key) or _ops.roi_align.plan(
+        _key, x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale, sampling_ratio, aligned
+    )
+    out = _run(x, boxes, boxes_num, spatial_scale)
+    if (
+        x._tracked or boxes._tracked or (boxes_num is not None and boxes_num._tracked)
+    ) and _mode.grad_enabled:
+        RoiAlignGradNode(
+            (x, boxes, boxes_num),
+            (out,),
+            (
+                _rt.shape_only(x),
+                boxes,
+                boxes_num,
+                pooled_height,
+                pooled_width,
+                spatial_scale,
+                sampling_ratio,
+                aligned,
+            ),
+        )
+    return out
+
+
+def roi_align_grad(
+    x: _rt.Tensor,
+    boxes: _rt.Tensor,
+    boxes_num: _rt.Tensor | None,
+    out_grad: _rt.Tensor,
+    pooled_height: int,
+    pooled_width: int,
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+) -> _rt.Tensor:
+    """Generated from `roi_align_grad` in vision.yaml."""
+    if pooled_height.__class__ is not int:
+        pooled_height = _ops.roi_align_grad.attribute(0, pooled_height)
+    if pooled_width.__class__ is not int:
+        pooled_width = _ops.roi_align_grad.attribute(1, pooled_width)
+    if spatial_scale.__class__ is not float:
+        spatial_scale = _ops.roi_align_grad.attribute(2, spatial_scale)
+    if sampling_ratio.__class__ is not int:
+        sampling_ratio = _ops.roi_align_grad.attribute(3, sampling_ratio)
+    if aligned.__class__ is not bool:
+        aligned = _ops.roi_align_grad.attribute(4, aligned)
+    try:
+        _key = (
+            x._layout,
+            boxes._layout,
+            None if boxes_num is None else boxes_num._layout,
+            out_grad._layout,
+            pooled_height,
+            pooled_width,
+            sampling_ratio,
+            aligned,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.roi_align_grad.bad_inputs(x, boxes, boxes_num, out_grad) from None
+    _run = _ops.roi_align_grad.plans.get(_key) or _ops.roi_align_grad.plan(
+        _key,
+        x,
+        boxes,
+        boxes_num,
+        out_grad,
+        pooled_height,
+        pooled_width,
+        spatial_scale,
+        sampling_ratio,
+        aligned,
+    )
+    x_grad = _run(x, boxes, boxes_num, out_grad, spatial_scale)
+    if (
+        x._tracked or boxes._tracked or (boxes_num is not None and boxes_num._tracked) or out_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.roi_align_grad, (x, boxes, boxes_num, out_grad), (x_grad,))
+    return x_grad
+
+
+class RoiPoolGradNode(_rt.GradNode):
+    """The gradient of `roi_pool`, by `roi_pool_grad` in vision.yaml."""
+
+    __slots__ = ()
+    op = _ops.roi_pool
+    grads = ("required", "unused")
+    left_out = (2,)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        boxes: _Any,
+        boxes_num: _Any,
+        arg_max: _Any,
+        pooled_height: _Any,
+        pooled_width: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.roi_pool_grad(x, boxes, boxes_num, arg_max, out_grad, pooled_height, pooled_width)
+        return (x_grad, None, None)
+
+
+def roi_pool(
+    x: _rt.Tensor,
+    boxes: _rt.Tensor,
+    boxes_num: _rt.Tensor | None,
+    pooled_height: int,
+    pooled_width: int,
+    spatial_scale: float,
+) -> _rt.Tensor:
+    """Generated from `roi_pool` in vision.yaml."""
+    if pooled_height.__class__ is not int:
+        pooled_height = _ops.roi_pool.attribute(0, pooled_height)
+    if pooled_width.__class__ is not int:
+        pooled_width = _ops.roi_pool.attribute(1, pooled_width)
+    if spatial_scale.__class__ is not float:
+        spatial_scale = _ops.roi_pool.attribute(2, spatial_scale)
+    try:
+        _key = (
+            x._layout,
+            boxes._layout,
+            None if boxes_num is None else boxes_num._layout,
+            pooled_height,
+            pooled_width,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.roi_pool.bad_inputs(x, boxes, boxes_num) from None
+    _run = _ops.roi_pool.plans.get(_key) or _ops.roi_pool.plan(
+        _key, x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale
+    )
+    out, arg_max = _run(x, boxes, boxes_num, spatial_scale)
+    if (
+        x._tracked or boxes._tracked or (boxes_num is not None and boxes_num._tracked)
+    ) and _mode.grad_enabled:
+        RoiPoolGradNode(
+            (x, boxes, boxes_num),
+            (out, arg_max),
+            (_rt.shape_only(x), boxes, boxes_num, arg_max, pooled_height, pooled_width),
+        )
+    return out
+
+
+def roi_pool_grad(
+    x: _rt.Tensor,
+    boxes: _rt.Tensor,
+    boxes_num: _rt.Tensor | None,
+    arg_max: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    pooled_height: int,
+    pooled_width: int,
+) -> _rt.Tensor:
+    """Generated from `roi_pool_grad` in vision.yaml."""
+    if pooled_height.__class__ is not int:
+        pooled_height = _ops.roi_pool_grad.attribute(0, pooled_height)
+    if pooled_width.__class__ is not int:
+        pooled_width = _ops.roi_pool_grad.attribute(1, pooled_width)
+    try:
+        _key = (
+            x._layout,
+            boxes._layout,
+            None if boxes_num is None else boxes_num._layout,
+            arg_max._layout,
+            out_grad._layout,
+            pooled_height,
+            pooled_width,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.roi_pool_grad.bad_inputs(x, boxes, boxes_num, arg_max, out_grad) from None
+    _run = _ops.roi_pool_grad.plans.get(_key) or _ops.roi_pool_grad.plan(
+        _key, x, boxes, boxes_num, arg_max, out_grad, pooled_height, pooled_width
+    )
+    x_grad = _run(x, boxes, boxes_num, arg_max, out_grad)
+    if (
+        x._tracked
+        or boxes._tracked
+        or (boxes_num is not None and boxes_num._tracked)
+        or arg_max._tracked
+        or out_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.roi_pool_grad, (x, boxes, boxes_num, arg_max, out_grad), (x_grad,))
+    return x_grad
+
+
+class PsroiPoolGradNode(_rt.GradNode):
+    """The gradient of `psroi_pool`, by `psroi_pool_grad` in vision.yaml."""
+
+    __slots__ = ()
+    op = _ops.psroi_pool
+    grads = ("required",)
+    left_out = (2,)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        boxes: _Any,
+        boxes_num: _Any,
+        pooled_height: _Any,
+        pooled_width: _Any,
+        output_channels: _Any,
+        spatial_scale: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.psroi_pool_grad(
+            x, boxes, boxes_num, out_grad, pooled_height, pooled_width, output_channels, spatial_scale
+        )
+        return (x_grad, None, None)
+
+
+def psroi_pool(
+    x: _rt.Tensor,
+    boxes: _rt.Tensor,
+    boxes_num: _rt.Tensor | None,
+    pooled_height: int,
+    pooled_width: int,
+    output_channels: int,
+    spatial_scale: float,
+) -> _rt.Tensor:
+    """Generated from `psroi_pool` in vision.yaml."""
+    if pooled_height.__class__ is not int:
+        pooled_height = _ops.psroi_pool.attribute(0, pooled_height)
+    if pooled_width.__class__ is not int:
+        pooled_width = _ops.psroi_pool.attribute(1, pooled_width)
+    if output_channels.__class__ is not int:
+        output_channels = _ops.psroi_pool.attribute(2, output_channels)
+    if spatial_scale.__class__ is not float:
+        spatial_scale = _ops.psroi_pool.attribute(3, spatial_scale)
+    try:
+        _key = (
+            x._layout,
+            boxes._layout,
+            None if boxes_num is None else boxes_num._layout,
+            pooled_height,
+            pooled_width,
+            output_channels,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.psroi_pool.bad_inputs(x, boxes, boxes_num) from None
+    _run = _ops.psroi_pool.plans.get(_key) or _ops.psroi_pool.plan(
+        _key, x, boxes, boxes_num, pooled_height, pooled_width, output_channels, spatial_scale
+    )
+    out = _run(x, boxes, boxes_num, spatial_scale)
+    if (
+        x._tracked or boxes._tracked or (boxes_num is not None and boxes_num._tracked)
+    ) and _mode.grad_enabled:
+        PsroiPoolGradNode(
+            (x, boxes, boxes_num),
+            (out,),
+            (
+                _rt.shape_only(x),
+                boxes,
+                boxes_num,
+                pooled_height,
+                pooled_width,
+                output_channels,
+                spatial_scale,
+            ),
+        )
+    return out
+
+
+def psroi_pool_grad(
+    x: _rt.Tensor,
+    boxes: _rt.Tensor,
+    boxes_num: _rt.Tensor | None,
+    out_grad: _rt.Tensor,
+    pooled_height: int,
+    pooled_width: int,
+    output_channels: int,
+    spatial_scale: float,
+) -> _rt.Tensor:
+    """Generated from `psroi_pool_grad` in vision.yaml."""
+    if pooled_height.__class__ is not int:
+        pooled_height = _ops.psroi_pool_grad.attribute(0, pooled_height)
+    if pooled_width.__class__ is not int:
+        pooled_width = _ops.psroi_pool_grad.attribute(1, pooled_width)
+    if output_channels.__class__ is not int:
+        output_channels = _ops.psroi_pool_grad.attribute(2, output_channels)
+    if spatial_scale.__class__ is not float:
+        spatial_scale = _ops.psroi_pool_grad.attribute(3, spatial_scale)
+    try:
+        _key = (
+            x._layout,
+            boxes._layout,
+            None if boxes_num is None else boxes_num._layout,
+            out_grad._layout,
+            pooled_height,
+            pooled_width,
+            output_channels,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.psroi_pool_grad.bad_inputs(x, boxes, boxes_num, out_grad) from None
+    _run = _ops.psroi_pool_grad.plans.get(_key) or _ops.psroi_pool_grad.plan(
+        _key, x, boxes, boxes_num, out_grad, pooled_height, pooled_width, output_channels, spatial_scale
+    )
+    x_grad = _run(x, boxes, boxes_num, out_grad, spatial_scale)
+    if (
+        x._tracked or boxes._tracked or (boxes_num is not None and boxes_num._tracked) or out_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.psroi_pool_grad, (x, boxes, boxes_num, out_grad), (x_grad,))
+    return x_grad
+
+
+class DeformableConvGradNode(_rt.GradNode):
+    """The gradient of `deformable_conv`, by `deformable_conv_grad` in vision.yaml."""
+
+    __slots__ = ()
+    op = _ops.deformable_conv
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        x: _Any,
+        offset: _Any,
+        filter: _Any,
+        mask: _Any,
+        strides: _Any,
+        paddings: _Any,
+        dilations: _Any,
+        deformable_groups: _Any,
+        groups: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        x_grad, offset_grad, filter_grad, mask_grad = _C_ops.deformable_conv_grad(
+            x,
+            offset,
+            filter,
+            mask,
+            out_grad,
+            strides,
+            paddings,
+            dilations,
+            deformable_groups,
+            groups,
+            (_wanted[0], _wanted[1], _wanted[2], _wanted[3]),
+        )
+        return (x_grad, offset_grad, filter_grad, mask_grad)
+
+
+def deformable_conv(
+    x: _rt.Tensor,
+    offset: _rt.Tensor,
+    filter: _rt.Tensor,
+    mask: _rt.Tensor | None,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    dilations: _rt.Sequence[int],
+    deformable_groups: int,
+    groups: int,
+    im2col_step: int,
+) -> _rt.Tensor:
+    """Generated from `deformable_conv` in vision.yaml."""
+    strides = _ops.deformable_conv.attribute(0, strides)
+    paddings = _ops.deformable_conv.attribute(1, paddings)
+    dilations = _ops.deformable_conv.attribute(2, dilations)
+    if deformable_groups.__class__ is not int:
+        deformable_groups = _ops.deformable_conv.attribute(3, deformable_groups)
+    if groups.__class__ is not int:
+        groups = _ops.deformable_conv.attribute(4, groups)
+    if im2col_step.__class__ is not int:
+        im2col_step = _ops.deformable_conv.attribute(5, im2col_step)
+    try:
+        _key = (
+            x._layout,
+            offset._layout,
+            filter._layout,
+            None if mask is None else mask._layout,
+            strides,
+            paddings,
+            dilations,
+            deformable_groups,
+            groups,
+            im2col_step,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.deformable_conv.bad_inputs(x, offset, filter, mask) from None
+    _run = _ops.deformable_conv.plans.get(_key) or _ops.deformable_conv.plan(
+        _key, x, offset, filter, mask, strides, paddings, dilations, deformable_groups, groups, im2col_step
+    )
+    out = _run(x, offset, filter, mask)
+    if (
+        x._tracked or offset._tracked or filter._tracked or (mask is not None and mask._tracked)
+    ) and _mode.grad_enabled:
+        DeformableConvGradNode(
+            (x, offset, filter, mask),
+            (out,),
+            (x, offset, filter, mask, strides, paddings, dilations, deformable_groups, groups),
+        )
+    return out
+
+
+def deformable_conv_grad(
+    x: _rt.Tensor,
+    offset: _rt.Tensor,
+    filter: _rt.Tensor,
+    mask: _rt.Tensor | None,
+    out_grad: _rt.Tensor,
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    dilations: _rt.Sequence[int],
+    deformable_groups: int,
+    groups: int,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `deformable_conv_grad` in vision.yaml."""
+    strides = _ops.deformable_conv_grad.attribute(0, strides)
+    paddings = _ops.deformable_conv_grad.attribute(1, paddings)
+    dilations = _ops.deformable_conv_grad.attribute(2, dilations)
+    if deformable_groups.__class__ is not int:
+        deformable_groups = _ops.deformable_conv_grad.attribute(3, deformable_groups)
+    if groups.__class__ is not int:
+        groups = _ops.deformable_conv_grad.attribute(4, groups)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.deformable_conv_grad.attribute(5, _wanted)
+    try:
+        _key = (
+            x._layout,
+            offset._layout,
+            filter._layout,
+            None if mask is None else mask._layout,
+            out_grad._layout,
+            strides,
+            paddings,
+            dilations,
+            deformable_groups,
+            groups,
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.deformable_conv_grad.bad_inputs(x, offset, filter, mask, out_grad) from None
+    _run = _ops.deformable_conv_grad.plans.get(_key) or _ops.deformable_conv_grad.plan(
+        _key,
+        x,
+        offset,
+        filter,
+        mask,
+        out_grad,
+        strides,
+        paddings,
+        dilations,
+        deformable_groups,
+        groups,
+        _wanted,
+    )
+    x_grad, offset_grad, filter_grad, mask_grad = _run(x, offset, filter, mask, out_grad)
+    if (
+        x._tracked
+        or offset._tracked
+        or filter._tracked
+        or (mask is not None and mask._tracked)
+        or out_grad._tracked
+    ) and _mode.grad_enabled:
+        _rt.MissingGradNode(
+            _ops.deformable_conv_grad,
+            (x, offset, filter, mask, out_grad),
+            (x_grad, offset_grad, filter_grad, mask_grad),
+        )
+    return (x_grad, offset_grad, filter_grad, mask_grad)
+
+
+def correlation(
+    input1: _rt.Tensor,
+    input2: _rt.Tensor,
+    pad_size: int,
+    kernel_size: int,
+    max_displacement: int,
+    stride1: int,
+    stride2: int,
+    corr_type_multiply: int,
+) -> _rt.Tensor:
+    """Generated from `correlation` in vision.yaml."""
+    if pad_size.__class__ is not int:
+        pad_size = _ops.correlation.attribute(0, pad_size)
+    if kernel_size.__class__ is not int:
+        kernel_size = _ops.correlation.attribute(1, kernel_size)
+    if max_displacement.__class__ is not int:
+        max_displacement = _ops.correlation.attribute(2, max_displacement)
+    if stride1.__class__ is not int:
+        stride1 = _ops.correlation.attribute(3, stride1)
+    if stride2.__class__ is not int:
+        stride2 = _ops.correlation.attribute(4, stride2)
+    if corr_type_multiply.__class__ is not int:
+        corr_type_multiply = _ops.correlation.attribute(5, corr_type_multiply)
+    try:
+        _key = (
+            input1._layout,
+            input2._layout,
+            pad_size,
+            kernel_size,
+            max_displacement,
+            stride1,
+            stride2,
+            corr_type_multiply,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.correlation.bad_inputs(input1, input2) from None
+    _run = _ops.correlation.plans.get(_key) or _ops.correlation.plan(
+        _key, input1, input2, pad_size, kernel_size, max_displacement, stride1, stride2, corr_type_multiply
+    )
+    out = _run(input1, input2)
+    if (input1._tracked or input2._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(
+            _ops.correlation,
+            (input1, input2),
+            (out,),
+            (pad_size, kernel_size, max_displacement, stride1, stride2, corr_type_multiply),
+        )
+    return out
+
+
+def box_coder(
+    prior_box: _rt.Tensor,
+    prior_box_var: _rt.Tensor | None,
+    target_box: _rt.Tensor,
+    code_type: str,
+    box_normalized: bool,
+    axis: int,
+    variance: _rt.Sequence[float],
+) -> _rt.Tensor:
+    """Generated from `box_coder` in vision.yaml."""
+    if code_type.__class__ is not str:
+        code_type = _ops.box_coder.attribute(0, code_type)
+    if box_normalized.__class__ is not bool:
+        box_normalized = _ops.box_coder.attribute(1, box_normalized)
+    if axis.__class__ is not int:
+        axis = _ops.box_coder.attribute(2, axis)
+    variance = _ops.box_coder.attribute(3, variance)
+    try:
+        _key = (
+            prior_box._layout,
+            None if prior_box_var is None else prior_box_var._layout,
+            target_box._layout,
+            code_type,
+            box_normalized,
+            axis,
+            variance,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.box_coder.bad_inputs(prior_box, prior_box_var, target_box) from None
+    _run = _ops.box_coder.plans.get(_key) or _ops.box_coder.plan(
+        _key, prior_box, prior_box_var, target_box, code_type, box_normalized, axis, variance
+    )
+    output_box = _run(prior_box, prior_box_var, target_box)
+    return output_box
+
+
+def box_clip(input: _rt.Tensor, im_info: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `box_clip` in vision.yaml."""
+    try:
+        _key = (input._layout, im_info._layout)
+    except (AttributeError, TypeError):
+        raise _ops.box_clip.bad_inputs(input, im_info) from None
+    _run = _ops.box_clip.plans.get(_key) or _ops.box_clip.plan(_key, input, im_info)
+    output = _run(input, im_info)
+    return output
+
+
+def prior_box(
+    input: _rt.Tensor,
+    image: _rt.Tensor,
+    min_sizes: _rt.Sequence[float],
+    max_sizes: _rt.Sequence[float],
+    aspect_ratios: _rt.Sequence[float],
+    variances: _rt.Sequence[float],
+    flip: bool,
+    clip: bool,
+    step_w: float,
+    step_h: float,
+    offset: float,
+    min_max_aspect_ratios_order: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `prior_box` in vision.yaml."""
+    min_sizes = _ops.prior_box.attribute(0, min_sizes)
+    max_sizes = _ops.prior_box.attribute(1, max_sizes)
+    aspect_ratios = _ops.prior_box.attribute(2, aspect_ratios)
+    variances = _ops.prior_box.attribute(3, variances)
+    if flip.__class__ is not bool:
+        flip = _ops.prior_box.attribute(4, flip)
+    if clip.__class__ is not bool:
+        clip = _ops.prior_box.attribute(5, clip)
+    if step_w.__class__ is not float:
+        step_w = _ops.prior_box.attribute(6, step_w)
+    if step_h.__class__ is not float:
+        step_h = _ops.prior_box.attribute(7, step_h)
+    if offset.__class__ is not float:
+        offset = _ops.prior_box.attribute(8, offset)
+    if min_max_aspect_ratios_order.__class__ is not bool:
+        min_max_aspect_ratios_order = _ops.prior_box.attribute(9, min_max_aspect_ratios_order)
+    try:
+        _key = (
+            input._layout,
+            image._layout,
+            min_sizes,
+            max_sizes,
+            aspect_ratios,
+            variances,
+            flip,
+            clip,
+            step_w or repr(step_w),
+            step_h or repr(step_h),
+            min_max_aspect_ratios_order,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.prior_box.bad_inputs(input, image) from None
+    _run = _ops.prior_box.plans.get(_key) or _ops.prior_box.plan(
+        _key,
+        input,
+        image,
+        min_sizes,
+        max_sizes,
+        aspect_ratios,
+        variances,
+        flip,
+        clip,
+        step_w,
+        step_h,
+        offset,
+        min_max_aspect_ratios_order,
+    )
+    out, var = _run(input, image, offset)
+    return (out, var)
+
+
+def yolo_box(
+    x: _rt.Tensor,
+    img_size: _rt.Tensor,
+    anchors: _rt.Sequence[int],
+    class_num: int,
+    conf_thresh: float,
+    downsample_ratio: int,
+    clip_bbox: bool,
+    scale_x_y: float,
+    iou_aware: bool,
+    iou_aware_factor: float,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `yolo_box` in vision.yaml."""
+    anchors = _ops.yolo_box.attribute(0, anchors)
+    if class_num.__class__ is not int:
+        class_num = _ops.yolo_box.attribute(1, class_num)
+    if conf_thresh.__class__ is not float:
+        conf_thresh = _ops.yolo_box.attribute(2, conf_thresh)
+    if downsample_ratio.__class__ is not int:
+        downsample_ratio = _ops.yolo_box.attribute(3, downsample_ratio)
+    if clip_bbox.__class__ is not bool:
+        clip_bbox = _ops.yolo_box.attribute(4, clip_bbox)
+    if scale_x_y.__class__ is not float:
+        scale_x_y = _ops.yolo_box.attribute(5, scale_x_y)
+    if iou_aware.__class__ is not bool:
+        iou_aware = _ops.yolo_box.attribute(6, iou_aware)
+    if iou_aware_factor.__class__ is not float:
+        iou_aware_factor = _ops.yolo_box.attribute(7, iou_aware_factor)
+    try:
+        _key = (
+            x._layout,
+            img_size._layout,
+            anchors,
+            class_num,
+            downsample_ratio,
+            clip_bbox,
+            iou_aware,
+            iou_aware_factor or repr(iou_aware_factor),
+        )
+    except (AttributeError, TypeError):
+        raise _ops.yolo_box.bad_inputs(x, img_size) from None
+    _run = _ops.yolo_box.plans.get(_key) or _ops.yolo_box.plan(
+        _key,
+        x,
+        img_size,
+        anchors,
+        class_num,
+        conf_thresh,
+        downsample_ratio,
+        clip_bbox,
+        scale_x_y,
+        iou_aware,
+        iou_aware_factor,
+    )
+    boxes, scores = _run(x, img_size, conf_thresh, scale_x_y)
+    return (boxes, scores)
+
+
+def yolo_loss(
+    x: _rt.Tensor,
+    gt_box: _rt.Tensor,
+    gt_label: _rt.Tensor,
+    gt_score: _rt.Tensor | None,
+    anchors: _rt.Sequence[int],
+    anchor_mask: _rt.Sequence[int],
+    class_num: int,
+    ignore_thresh: float,
+    downsample_ratio: int,
+    use_label_smooth: bool,
+    scale_x_y: float,
+) -> _rt.Tensor:
+    """Generated from `yolo_loss` in vision.yaml."""
+    anchors = _ops.yolo_loss.attribute(0, anchors)
+    anchor_mask = _ops.yolo_loss.attribute(1, anchor_mask)
+    if class_num.__class__ is not int:
+        class_num = _ops.yolo_loss.attribute(2, class_num)
+    if ignore_thresh.__class__ is not float:
+        ignore_thresh = _ops.yolo_loss.attribute(3, ignore_thresh)
+    if downsample_ratio.__class__ is not int:
+        downsample_ratio = _ops.yolo_loss.attribute(4, downsample_ratio)
+    if use_label_smooth.__class__ is not bool:
+        use_label_smooth = _ops.yolo_loss.attribute(5, use_label_smooth)
+    if scale_x_y.__class__ is not float:
+        scale_x_y = _ops.yolo_loss.attribute(6, scale_x_y)
+    try:
+        _key = (
+            x._layout,
+            gt_box._layout,
+            gt_label._layout,
+            None if gt_score is None else gt_score._layout,
+            anchors,
+            anchor_mask,
+            class_num,
+            downsample_ratio,
+            use_label_smooth,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.yolo_loss.bad_inputs(x, gt_box, gt_label, gt_score) from None
+    _run = _ops.yolo_loss.plans.get(_key) or _ops.yolo_loss.plan(
+        _key,
+        x,
+        gt_box,
+        gt_label,
+        gt_score,
+        anchors,
+        anchor_mask,
+        class_num,
+        ignore_thresh,
+        downsample_ratio,
+        use_label_smooth,
+        scale_x_y,
+    )
+    loss = _run(x, gt_box, gt_label, gt_score, ignore_thresh, scale_x_y)
+    if (
+        x._tracked or gt_box._tracked or gt_label._tracked or (gt_score is not None and gt_score._tracked)
+    ) and _mode.grad_enabled:
+        _rt.DerivedGradNode(
+            _ops.yolo_loss,
+            (x, gt_box, gt_label, gt_score),
+            (loss,),
+            (anchors, anchor_mask, class_num, ignore_thresh, downsample_ratio, use_label_smooth, scale_x_y),
+        )
+    return loss
+
+
+def nms(x: _rt.Tensor, threshold: float) -> _rt.Tensor:
+    """Generated from `nms` in vision.yaml."""
+    if threshold.__class__ is not float:
+        threshold = _ops.nms.attribute(0, threshold)
+    try:
+        _key = (x._layout, threshold or repr(threshold))
+    except (AttributeError, TypeError):
+        raise _ops.nms.bad_inputs(x) from None
+    _run = _ops.nms.plans.get(_key) or _ops.nms.plan(_key, x, threshold)
+    out = _run(x)
+    return out
+
+
+def multiclass_nms3(
+    bboxes: _rt.Tensor,
+    scores: _rt.Tensor,
+    rois_num: _rt.Tensor | None,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    nms_threshold: float,
+    normalized: bool,
+    nms_eta: float,
+    background_label: int,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `multiclass_nms3` in vision.yaml."""
+    if score_threshold.__class__ is not float:
+        score_threshold = _ops.multiclass_nms3.attribute(0, score_threshold)
+    if nms_top_k.__class__ is not int:
+        nms_top_k = _ops.multiclass_nms3.attribute(1, nms_top_k)
+    if keep_top_k.__class__ is not int:
+        keep_top_k = _ops.multiclass_nms3.attribute(2, keep_top_k)
+    if nms_threshold.__class__ is not float:
+        nms_threshold = _ops.multiclass_nms3.attribute(3, nms_threshold)
+    if normalized.__class__ is not bool:
+        normalized = _ops.multiclass_nms3.attribute(4, normalized)
+    if nms_eta.__class__ is not float:
+        nms_eta = _ops.multiclass_nms3.attribute(5, nms_eta)
+    if background_label.__class__ is not int:
+        background_label = _ops.multiclass_nms3.attribute(6, background_label)
+    try:
+        _key = (
+            bboxes._layout,
+            scores._layout,
+            None if rois_num is None else rois_num._layout,
+            score_threshold or repr(score_threshold),
+            nms_top_k,
+            keep_top_k,
+            nms_threshold or repr(nms_threshold),
+            normalized,
+            nms_eta or repr(nms_eta),
+            background_label,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.multiclass_nms3.bad_inputs(bboxes, scores, rois_num) from None
+    _run = _ops.multiclass_nms3.plans.get(_key) or _ops.multiclass_nms3.plan(
+        _key,
+        bboxes,
+        scores,
+        rois_num,
+        score_threshold,
+        nms_top_k,
+        keep_top_k,
+        nms_threshold,
+        normalized,
+        nms_eta,
+        background_label,
+    )
+    out, index, nms_rois_num = _run(bboxes, scores, rois_num)
+    return (out, index, nms_rois_num)
+
+
+def matrix_nms(
+    bboxes: _rt.Tensor,
+    scores: _rt.Tensor,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    post_threshold: float,
+    use_gaussian: bool,
+    gaussian_sigma: float,
+    background_label: int,
+    normalized: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `matrix_nms` in vision.yaml."""
+    if score_threshold.__class__ is not float:
+        score_threshold = _ops.matrix_nms.attribute(0, score_threshold)
+    if nms_top_k.__class__ is not int:
+        nms_top_k = _ops.matrix_nms.attribute(1, nms_top_k)
+    if keep_top_k.__class__ is not int:
+        keep_top_k = _ops.matrix_nms.attribute(2, keep_top_k)
+    if post_threshold.__class__ is not float:
+        post_threshold = _ops.matrix_nms.attribute(3, post_threshold)
+    if use_gaussian.__class__ is not bool:
+        use_gaussian = _ops.matrix_nms.attribute(4, use_gaussian)
+    if gaussian_sigma.__class__ is not float:
+        gaussian_sigma = _ops.matrix_nms.attribute(5, gaussian_sigma)
+    if background_label.__class__ is not int:
+        background_label = _ops.matrix_nms.attribute(6, background_label)
+    if normalized.__class__ is not bool:
+        normalized = _ops.matrix_nms.attribute(7, normalized)
+    try:
+        _key = (
+            bboxes._layout,
+            scores._layout,
+            score_threshold or repr(score_threshold),
+            nms_top_k,
+            keep_top_k,
+            post_threshold or repr(post_threshold),
+            use_gaussian,
+            gaussian_sigma or repr(gaussian_sigma),
+            background_label,
+            normalized,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.matrix_nms.bad_inputs(bboxes, scores) from None
+    _run = _ops.matrix_nms.plans.get(_key) or _ops.matrix_nms.plan(
+        _key,
+        bboxes,
+        scores,
+        score_threshold,
+        nms_top_k,
+        keep_top_k,
+        post_threshold,
+        use_gaussian,
+        gaussian_sigma,
+        background_label,
+        normalized,
+    )
+    out, index, roisnum = _run(bboxes, scores)
+    return (out, index, roisnum)
+
+
+def generate_proposals(
+    scores: _rt.Tensor,
+    bbox_deltas: _rt.Tensor,
+    im_shape: _rt.Tensor,
+    anchors: _rt.Tensor,
+    variances: _rt.Tensor,
+    pre_nms_top_n: int,
+    post_nms_top_n: int,
+    nms_thresh: float,
+    min_size: float,
+    eta: float,
+    pixel_offset: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `generate_proposals` in vision.yaml."""
+    if pre_nms_top_n.__class__ is not int:
+        pre_nms_top_n = _ops.generate_proposals.attribute(0, pre_nms_top_n)
+    if post_nms_top_n.__class__ is not int:
+        post_nms_top_n = _ops.generate_proposals.attribute(1, post_nms_top_n)
+    if nms_thresh.__class__ is not float:
+        nms_thresh = _ops.generate_proposals.attribute(2, nms_thresh)
+    if min_size.__class__ is not float:
+        min_size = _ops.generate_proposals.attribute(3, min_size)
+    if eta.__class__ is not float:
+        eta = _ops.generate_proposals.attribute(4, eta)
+    if pixel_offset.__class__ is not bool:
+        pixel_offset = _ops.generate_proposals.attribute(5, pixel_offset)
+    try:
+        _key = (
+            scores._layout,
+            bbox_deltas._layout,
+            im_shape._layout,
+            anchors._layout,
+            variances._layout,
+            pre_nms_top_n,
+            post_nms_top_n,
+            nms_thresh or repr(nms_thresh),
+            min_size or repr(min_size),
+            eta or repr(eta),
+            pixel_offset,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.generate_proposals.bad_inputs(scores, bbox_deltas, im_shape, anchors, variances) from None
+    _run = _ops.generate_proposals.plans.get(_key) or _ops.generate_proposals.plan(
+        _key,
+        scores,
+        bbox_deltas,
+        im_shape,
+        anchors,
+        variances,
+        pre_nms_top_n,
+        post_nms_top_n,
+        nms_thresh,
+        min_size,
+        eta,
+        pixel_offset,
+    )
+    rpn_rois, rpn_roi_probs, rpn_rois_num = _run(scores, bbox_deltas, im_shape, anchors, variances)
+    return (rpn_rois, rpn_roi_probs, rpn_rois_num)
+
+
+def distribute_fpn_proposals(
+    fpn_rois: _rt.Tensor,
+    rois_num: _rt.Tensor | None,
+    min_level: int,
+    max_level: int,
+    refer_level: int,
+    refer_scale: int,
+    pixel_offset: bool,
+) -> tuple[list[_rt.Tensor], list[_rt.Tensor], _rt.Tensor]:
+    """Generated from `distribute_fpn_proposals` in vision.yaml."""
+    if min_level.__class__ is not int:
+        min_level = _ops.distribute_fpn_proposals.attribute(0, min_level)
+    if max_level.__class__ is not int:
+        max_level = _ops.distribute_fpn_proposals.attribute(1, max_level)
+    if refer_level.__class__ is not int:
+        refer_level = _ops.distribute_fpn_proposals.attribute(2, refer_level)
+    if refer_scale.__class__ is not int:
+        refer_scale = _ops.distribute_fpn_proposals.attribute(3, refer_scale)
+    if pixel_offset.__class__ is not bool:
+        pixel_offset = _ops.distribute_fpn_proposals.attribute(4, pixel_offset)
+    try:
+        _key = (
+            fpn_rois._layout,
+            None if rois_num is None else rois_num._layout,
+            min_level,
+            max_level,
+            refer_level,
+            refer_scale,
+            pixel_offset,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.distribute_fpn_proposals.bad_inputs(fpn_rois, rois_num) from None
+    _run = _ops.distribute_fpn_proposals.plans.get(_key) or _ops.distribute_fpn_proposals.plan(
+        _key, fpn_rois, rois_num, min_level, max_level, refer_level, refer_scale, pixel_offset
+    )
+    multi_fpn_rois, multi_level_rois_num, restore_index = _run(fpn_rois, rois_num)
+    return (multi_fpn_rois, multi_level_rois_num, restore_index)
+
+
+def collect_fpn_proposals(
+    multi_level_rois: _rt.Sequence[_rt.Tensor],
+    multi_level_scores: _rt.Sequence[_rt.Tensor],
+    multi_level_rois_num: _rt.Sequence[_rt.Tensor] | None,
+    post_nms_topn: int,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `collect_fpn_proposals` in vision.yaml."""
+    if post_nms_topn.__class__ is not int:
+        post_nms_topn = _ops.collect_fpn_proposals.attribute(0, post_nms_topn)
+    try:
+        _key = (
+            _rt.layouts(multi_level_rois),
+            _rt.layouts(multi_level_scores),
+            _rt.layouts(multi_level_rois_num),
+            post_nms_topn,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.collect_fpn_proposals.bad_inputs(
+            multi_level_rois, multi_level_scores, multi_level_rois_num
+        ) from None
+    _run = _ops.collect_fpn_proposals.plans.get(_key) or _ops.collect_fpn_proposals.plan(
+        _key, multi_level_rois, multi_level_scores, multi_level_rois_num, post_nms_topn
+    )
+    fpn_rois, rois_num = _run(*multi_level_rois, *multi_level_scores, *(multi_level_rois_num or ()))
+    return (fpn_rois, rois_num)
+
+
+def bipartite_match(
+    dist_mat: _rt.Tensor, match_type: str, dist_threshold: float
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `bipartite_match` in vision.yaml."""
+    if match_type.__class__ is not str:
+        match_type = _ops.bipartite_match.attribute(0, match_type)
+    if dist_threshold.__class__ is not float:
+        dist_threshold = _ops.bipartite_match.attribute(1, dist_threshold)
+    try:
+        _key = (dist_mat._layout, match_type)
+    except (AttributeError, TypeError):
+        raise _ops.bipartite_match.bad_inputs(dist_mat) from None
+    _run = _ops.bipartite_match.plans.get(_key) or _ops.bipartite_match.plan(
+        _key, dist_mat, match_type, dist_threshold
+    )
+    col_to_row_match_indices, col_to_row_match_dist = _run(dist_mat, dist_threshold)
+    return (col_to_row_match_indices, col_to_row_match_dist)
+
+
+def read_file(filename: str, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None) -> _rt.Tensor:
+    """Generated from `read_file` in vision.yaml."""
+    if filename.__class__ is not str:
+        filename = _ops.read_file.attribute(0, filename)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.read_file.attribute(1, dtype)
+    place = _ops.read_file.attribute(2, place)
+    _key = (filename, dtype, place)
+    _run = _ops.read_file.plans.get(_key) or _ops.read_file.plan(_key, filename, dtype, place)
+    out = _run()
+    return out
+
+
+def decode_jpeg(x: _rt.Tensor, mode: str, place: _rt.PlaceLike | None) -> _rt.Tensor:
+    """Generated from `decode_jpeg` in vision.yaml."""
+    if mode.__class__ is not str:
+        mode = _ops.decode_jpeg.attribute(0, mode)
+    place = _ops.decode_jpeg.attribute(1, place)
+    try:
+        _key = (x._layout, mode, place)
+    except (AttributeError, TypeError):
+        raise _ops.decode_jpeg.bad_inputs(x) from None
+    _run = _ops.decode_jpeg.plans.get(_key) or _ops.decode_jpeg.plan(_key, x, mode, place)
+    out = _run(x)
+    return out
 
 
 class Conv3dGradNode(_rt.GradNode):

@@ -1264,6 +1264,16 @@ def c_identity_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None
     _rt.run_grouped(_C_ops.c_identity_, calls, skip)
 
 
+def random_routing_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.random_routing_(*call)` for every call, as one launch.
+
+    A call is `(prob, topk_value, topk_idx)`. Nothing is written if `skip` holds true.
+
+    Generated from `random_routing` in experts.yaml.
+    """
+    _rt.run_grouped(_C_ops.random_routing_, calls, skip)
+
+
 def lu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.lu_(*call)` for every call, as one launch.
 
@@ -1306,6 +1316,45 @@ def lookahead_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None 
     Generated from `lookahead_` in optimizers.yaml.
     """
     _rt.run_grouped(_C_ops.lookahead_, calls, skip)
+
+
+def fake_quantize_range_abs_max_(
+    calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None
+) -> None:
+    """Run `_C_ops.fake_quantize_range_abs_max_(*call)` for every call, as one launch.
+
+    A call is `(x, in_scale, iter, window_size, bit_length, is_test, round_type)`. Nothing is written if
+    `skip` holds true.
+
+    Generated from `fake_quantize_range_abs_max` in quantization.yaml.
+    """
+    _rt.run_grouped(_C_ops.fake_quantize_range_abs_max_, calls, skip)
+
+
+def fake_quantize_moving_average_abs_max_(
+    calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None
+) -> None:
+    """Run `_C_ops.fake_quantize_moving_average_abs_max_(*call)` for every call, as one launch.
+
+    A call is `(x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type)`. Nothing is
+    written if `skip` holds true.
+
+    Generated from `fake_quantize_moving_average_abs_max` in quantization.yaml.
+    """
+    _rt.run_grouped(_C_ops.fake_quantize_moving_average_abs_max_, calls, skip)
+
+
+def fake_quantize_dequantize_moving_average_abs_max_(
+    calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None
+) -> None:
+    """Run `_C_ops.fake_quantize_dequantize_moving_average_abs_max_(*call)` for every call, as one launch.
+
+    A call is `(x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type)`. Nothing is
+    written if `skip` holds true.
+
+    Generated from `fake_quantize_dequantize_moving_average_abs_max` in quantization.yaml.
+    """
+    _rt.run_grouped(_C_ops.fake_quantize_dequantize_moving_average_abs_max_, calls, skip)
 
 
 def exponential_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:

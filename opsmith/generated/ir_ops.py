@@ -11588,6 +11588,438 @@ class AsRealGradOp(_rt.SpecOp):
         return _C_ops.as_real_grad(out_grad)
 
 
+class NumberCountOp(_rt.SpecOp):
+    """`number_count` in a program. Generated from `number_count` in experts.yaml."""
+
+    op_name = "pd_op.number_count"
+    definition = _ops.number_count
+    run_eagerly = staticmethod(_eager.number_count)
+
+    numbers = _rt.OperandField(0)
+    upper_range = _rt.AttributeField("upper_range")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, numbers: _rt.TensorLike, upper_range: int) -> _rt.Tensor:
+        return _cls.append(numbers, upper_range)
+
+
+class AssignPosOp(_rt.SpecOp):
+    """`assign_pos` in a program. Generated from `assign_pos` in experts.yaml."""
+
+    op_name = "pd_op.assign_pos"
+    definition = _ops.assign_pos
+    run_eagerly = staticmethod(_eager.assign_pos)
+
+    x = _rt.OperandField(0)
+    cum_count = _rt.OperandField(1)
+    eff_num_len = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, cum_count: _rt.TensorLike, eff_num_len: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, cum_count, eff_num_len)
+
+
+class LimitByCapacityOp(_rt.SpecOp):
+    """`limit_by_capacity` in a program. Generated from `limit_by_capacity` in experts.yaml."""
+
+    op_name = "pd_op.limit_by_capacity"
+    definition = _ops.limit_by_capacity
+    run_eagerly = staticmethod(_eager.limit_by_capacity)
+
+    expert_count = _rt.OperandField(0)
+    capacity = _rt.OperandField(1)
+    n_worker = _rt.AttributeField("n_worker")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, expert_count: _rt.TensorLike, capacity: _rt.TensorLike, n_worker: int) -> _rt.Tensor:
+        return _cls.append(expert_count, capacity, n_worker)
+
+
+class PruneGateByCapacityOp(_rt.SpecOp):
+    """`prune_gate_by_capacity` in a program. Generated from `prune_gate_by_capacity` in experts.yaml."""
+
+    op_name = "pd_op.prune_gate_by_capacity"
+    definition = _ops.prune_gate_by_capacity
+    run_eagerly = staticmethod(_eager.prune_gate_by_capacity)
+
+    gate_idx = _rt.OperandField(0)
+    expert_count = _rt.OperandField(1)
+    n_expert = _rt.AttributeField("n_expert")
+    n_worker = _rt.AttributeField("n_worker")
+    out_gate_idx = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, gate_idx: _rt.TensorLike, expert_count: _rt.TensorLike, n_expert: int = 0, n_worker: int = 0
+    ) -> _rt.Tensor:
+        return _cls.append(gate_idx, expert_count, n_expert, n_worker)
+
+
+class RandomRoutingOp(_rt.SpecOp):
+    """`random_routing` in a program. Generated from `random_routing` in experts.yaml."""
+
+    op_name = "pd_op.random_routing"
+    definition = _ops.random_routing
+    run_eagerly = staticmethod(_eager.random_routing)
+
+    prob = _rt.OperandField(0)
+    topk_value = _rt.OperandField(1)
+    topk_idx = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, prob: _rt.TensorLike, topk_value: _rt.TensorLike, topk_idx: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(prob, topk_value, topk_idx)
+
+
+class RandomRouting_Op(_rt.SpecOp):
+    """`random_routing_` in a program. Generated from `random_routing` in experts.yaml."""
+
+    op_name = "pd_op.random_routing_"
+    definition = _ops.random_routing
+    run_eagerly = staticmethod(_eager.random_routing_)
+    inplace = True
+
+    prob = _rt.OperandField(0)
+    topk_value = _rt.OperandField(1)
+    topk_idx = _rt.OperandField(2)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, prob: _rt.TensorLike, topk_value: _rt.TensorLike, topk_idx: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(prob, topk_value, topk_idx)
+
+
+class SegmentPoolOp(_rt.SpecOp):
+    """`segment_pool` in a program. Generated from `segment_pool` in graph.yaml."""
+
+    op_name = "pd_op.segment_pool"
+    definition = _ops.segment_pool
+    run_eagerly = staticmethod(_eager.segment_pool)
+    grad_node = _eager.SegmentPoolGradNode
+
+    x = _rt.OperandField(0)
+    segment_ids = _rt.OperandField(1)
+    pooltype = _rt.AttributeField("pooltype")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, segment_ids: _rt.TensorLike, pooltype: str = "SUM") -> _rt.Tensor:
+        return _cls.append(x, segment_ids, pooltype)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.segment_ids, self.out, self.pooltype)
+
+
+class SegmentPoolGradOp(_rt.SpecOp):
+    """`segment_pool_grad` in a program. Generated from `segment_pool_grad` in graph.yaml."""
+
+    op_name = "pd_op.segment_pool_grad"
+    definition = _ops.segment_pool_grad
+    run_eagerly = staticmethod(_eager.segment_pool_grad)
+
+    x = _rt.OperandField(0)
+    segment_ids = _rt.OperandField(1)
+    out = _rt.OperandField(2)
+    out_grad = _rt.OperandField(3)
+    pooltype = _rt.AttributeField("pooltype")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        segment_ids: _rt.TensorLike,
+        out: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        pooltype: str,
+    ) -> _rt.Tensor:
+        return _cls.append(x, segment_ids, out, out_grad, pooltype)
+
+
+class SendURecvOp(_rt.SpecOp):
+    """`send_u_recv` in a program. Generated from `send_u_recv` in graph.yaml."""
+
+    op_name = "pd_op.send_u_recv"
+    definition = _ops.send_u_recv
+    run_eagerly = staticmethod(_eager.send_u_recv)
+    grad_node = _eager.SendURecvGradNode
+
+    x = _rt.OperandField(0)
+    src_index = _rt.OperandField(1)
+    dst_index = _rt.OperandField(2)
+    out_size = _rt.OperandField(3)
+    reduce_op = _rt.AttributeField("reduce_op")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        src_index: _rt.TensorLike,
+        dst_index: _rt.TensorLike,
+        reduce_op: str = "SUM",
+        out_size: _rt.IntArray = (0,),
+    ) -> _rt.Tensor:
+        return _cls.append(x, src_index, dst_index, reduce_op, out_size)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.src_index, self.dst_index, self.out, self.reduce_op)
+
+
+class SendURecvGradOp(_rt.SpecOp):
+    """`send_u_recv_grad` in a program. Generated from `send_u_recv_grad` in graph.yaml."""
+
+    op_name = "pd_op.send_u_recv_grad"
+    definition = _ops.send_u_recv_grad
+    run_eagerly = staticmethod(_eager.send_u_recv_grad)
+
+    x = _rt.OperandField(0)
+    src_index = _rt.OperandField(1)
+    dst_index = _rt.OperandField(2)
+    out = _rt.OperandField(3)
+    out_grad = _rt.OperandField(4)
+    reduce_op = _rt.AttributeField("reduce_op")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        src_index: _rt.TensorLike,
+        dst_index: _rt.TensorLike,
+        out: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        reduce_op: str,
+    ) -> _rt.Tensor:
+        return _cls.append(x, src_index, dst_index, out, out_grad, reduce_op)
+
+
+class SendUeRecvOp(_rt.SpecOp):
+    """`send_ue_recv` in a program. Generated from `send_ue_recv` in graph.yaml."""
+
+    op_name = "pd_op.send_ue_recv"
+    definition = _ops.send_ue_recv
+    run_eagerly = staticmethod(_eager.send_ue_recv)
+    grad_node = _eager.SendUeRecvGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    src_index = _rt.OperandField(2)
+    dst_index = _rt.OperandField(3)
+    out_size = _rt.OperandField(4)
+    message_op = _rt.AttributeField("message_op")
+    reduce_op = _rt.AttributeField("reduce_op")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        y: _rt.TensorLike,
+        src_index: _rt.TensorLike,
+        dst_index: _rt.TensorLike,
+        message_op: str = "ADD",
+        reduce_op: str = "SUM",
+        out_size: _rt.IntArray = (0,),
+    ) -> _rt.Tensor:
+        return _cls.append(x, y, src_index, dst_index, message_op, reduce_op, out_size)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.y, self.src_index, self.dst_index, self.out, self.message_op, self.reduce_op)
+
+
+class SendUeRecvGradOp(_rt.SpecOp):
+    """`send_ue_recv_grad` in a program. Generated from `send_ue_recv_grad` in graph.yaml."""
+
+    op_name = "pd_op.send_ue_recv_grad"
+    definition = _ops.send_ue_recv_grad
+    run_eagerly = staticmethod(_eager.send_ue_recv_grad)
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    src_index = _rt.OperandField(2)
+    dst_index = _rt.OperandField(3)
+    out = _rt.OperandField(4)
+    out_grad = _rt.OperandField(5)
+    message_op = _rt.AttributeField("message_op")
+    reduce_op = _rt.AttributeField("reduce_op")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    y_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        y: _rt.TensorLike,
+        src_index: _rt.TensorLike,
+        dst_index: _rt.TensorLike,
+        out: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        message_op: str,
+        reduce_op: str,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, y, src_index, dst_index, out, out_grad, message_op, reduce_op, _wanted)
+
+
+class SendUvOp(_rt.SpecOp):
+    """`send_uv` in a program. Generated from `send_uv` in graph.yaml."""
+
+    op_name = "pd_op.send_uv"
+    definition = _ops.send_uv
+    run_eagerly = staticmethod(_eager.send_uv)
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    src_index = _rt.OperandField(2)
+    dst_index = _rt.OperandField(3)
+    message_op = _rt.AttributeField("message_op")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        y: _rt.TensorLike,
+        src_index: _rt.TensorLike,
+        dst_index: _rt.TensorLike,
+        message_op: str = "ADD",
+    ) -> _rt.Tensor:
+        return _cls.append(x, y, src_index, dst_index, message_op)
+
+
+class GraphSampleNeighborsOp(_rt.SpecOp):
+    """`graph_sample_neighbors` in a program. Generated from `graph_sample_neighbors` in graph.yaml."""
+
+    op_name = "pd_op.graph_sample_neighbors"
+    definition = _ops.graph_sample_neighbors
+    run_eagerly = staticmethod(_eager.graph_sample_neighbors)
+
+    row = _rt.OperandField(0)
+    colptr = _rt.OperandField(1)
+    x = _rt.OperandField(2)
+    eids = _rt.OperandField(3)
+    perm_buffer = _rt.OperandField(4)
+    sample_size = _rt.AttributeField("sample_size")
+    return_eids = _rt.AttributeField("return_eids")
+    flag_perm_buffer = _rt.AttributeField("flag_perm_buffer")
+    out = _rt.ResultField(0)
+    out_count = _rt.ResultField(1)
+    out_eids = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        row: _rt.TensorLike,
+        colptr: _rt.TensorLike,
+        x: _rt.TensorLike,
+        eids: _rt.TensorLike | None,
+        perm_buffer: _rt.TensorLike | None,
+        sample_size: int,
+        return_eids: bool,
+        flag_perm_buffer: bool,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+        return _cls.append(row, colptr, x, eids, perm_buffer, sample_size, return_eids, flag_perm_buffer)
+
+
+class WeightedSampleNeighborsOp(_rt.SpecOp):
+    """`weighted_sample_neighbors` in a program. Generated from `weighted_sample_neighbors` in graph.yaml."""
+
+    op_name = "pd_op.weighted_sample_neighbors"
+    definition = _ops.weighted_sample_neighbors
+    run_eagerly = staticmethod(_eager.weighted_sample_neighbors)
+
+    row = _rt.OperandField(0)
+    colptr = _rt.OperandField(1)
+    edge_weight = _rt.OperandField(2)
+    input_nodes = _rt.OperandField(3)
+    eids = _rt.OperandField(4)
+    sample_size = _rt.AttributeField("sample_size")
+    return_eids = _rt.AttributeField("return_eids")
+    out_neighbors = _rt.ResultField(0)
+    out_count = _rt.ResultField(1)
+    out_eids = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        row: _rt.TensorLike,
+        colptr: _rt.TensorLike,
+        edge_weight: _rt.TensorLike,
+        input_nodes: _rt.TensorLike,
+        eids: _rt.TensorLike | None,
+        sample_size: int,
+        return_eids: bool,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+        return _cls.append(row, colptr, edge_weight, input_nodes, eids, sample_size, return_eids)
+
+
+class GraphKhopSamplerOp(_rt.SpecOp):
+    """`graph_khop_sampler` in a program. Generated from `graph_khop_sampler` in graph.yaml."""
+
+    op_name = "pd_op.graph_khop_sampler"
+    definition = _ops.graph_khop_sampler
+    run_eagerly = staticmethod(_eager.graph_khop_sampler)
+
+    row = _rt.OperandField(0)
+    colptr = _rt.OperandField(1)
+    x = _rt.OperandField(2)
+    eids = _rt.OperandField(3)
+    sample_sizes = _rt.AttributeField("sample_sizes")
+    return_eids = _rt.AttributeField("return_eids")
+    out_src = _rt.ResultField(0)
+    out_dst = _rt.ResultField(1)
+    sample_index = _rt.ResultField(2)
+    reindex_x = _rt.ResultField(3)
+    out_eids = _rt.ResultField(4)
+
+    @classmethod
+    def build(
+        _cls,
+        row: _rt.TensorLike,
+        colptr: _rt.TensorLike,
+        x: _rt.TensorLike,
+        eids: _rt.TensorLike | None,
+        sample_sizes: _rt.Sequence[int],
+        return_eids: bool,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+        return _cls.append(row, colptr, x, eids, sample_sizes, return_eids)
+
+
+class ReindexGraphOp(_rt.SpecOp):
+    """`reindex_graph` in a program. Generated from `reindex_graph` in graph.yaml."""
+
+    op_name = "pd_op.reindex_graph"
+    definition = _ops.reindex_graph
+    run_eagerly = staticmethod(_eager.reindex_graph)
+
+    x = _rt.OperandField(0)
+    neighbors = _rt.OperandField(1)
+    count = _rt.OperandField(2)
+    hashtable_value = _rt.OperandField(3)
+    hashtable_index = _rt.OperandField(4)
+    reindex_src = _rt.ResultField(0)
+    reindex_dst = _rt.ResultField(1)
+    out_nodes = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        neighbors: _rt.TensorLike,
+        count: _rt.TensorLike,
+        hashtable_value: _rt.TensorLike | None = None,
+        hashtable_index: _rt.TensorLike | None = None,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, neighbors, count, hashtable_value, hashtable_index)
+
+
 class SolveOp(_rt.SpecOp):
     """`solve` in a program. Generated from `solve` in linalg.yaml."""
 
@@ -13565,6 +13997,479 @@ class CoalesceTensorOp(_rt.SpecOp):
             concated_shapes,
             concated_ranks,
         )
+
+
+class FakeQuantizeAbsMaxOp(_rt.SpecOp):
+    """`fake_quantize_abs_max` in a program. Generated from `fake_quantize_abs_max` in quantization.yaml."""
+
+    op_name = "pd_op.fake_quantize_abs_max"
+    definition = _ops.fake_quantize_abs_max
+    run_eagerly = staticmethod(_eager.fake_quantize_abs_max)
+
+    x = _rt.OperandField(0)
+    bit_length = _rt.AttributeField("bit_length")
+    round_type = _rt.AttributeField("round_type")
+    out = _rt.ResultField(0)
+    out_scale = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, bit_length: int = 8, round_type: int = 1
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, bit_length, round_type)
+
+
+class FakeQuantizeDequantizeAbsMaxOp(_rt.SpecOp):
+    """`fake_quantize_dequantize_abs_max` in a program. Generated from `fake_quantize_dequantize_abs_max` in
+    quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_quantize_dequantize_abs_max"
+    definition = _ops.fake_quantize_dequantize_abs_max
+    run_eagerly = staticmethod(_eager.fake_quantize_dequantize_abs_max)
+    grad_node = _eager.FakeQuantizeDequantizeAbsMaxGradNode
+
+    x = _rt.OperandField(0)
+    bit_length = _rt.AttributeField("bit_length")
+    round_type = _rt.AttributeField("round_type")
+    out = _rt.ResultField(0)
+    out_scale = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, bit_length: int = 8, round_type: int = 1
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, bit_length, round_type)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class FakeQuantizeDequantizeAbsMaxGradOp(_rt.SpecOp):
+    """`fake_quantize_dequantize_abs_max_grad` in a program. Generated from
+    `fake_quantize_dequantize_abs_max_grad` in quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_quantize_dequantize_abs_max_grad"
+    definition = _ops.fake_quantize_dequantize_abs_max_grad
+
+    out_grad = _rt.OperandField(0)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.fake_quantize_dequantize_abs_max_grad(out_grad)
+
+
+class FakeChannelWiseQuantizeAbsMaxOp(_rt.SpecOp):
+    """`fake_channel_wise_quantize_abs_max` in a program. Generated from `fake_channel_wise_quantize_abs_max`
+    in quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_channel_wise_quantize_abs_max"
+    definition = _ops.fake_channel_wise_quantize_abs_max
+    run_eagerly = staticmethod(_eager.fake_channel_wise_quantize_abs_max)
+
+    x = _rt.OperandField(0)
+    bit_length = _rt.AttributeField("bit_length")
+    round_type = _rt.AttributeField("round_type")
+    quant_axis = _rt.AttributeField("quant_axis")
+    is_test = _rt.AttributeField("is_test")
+    out = _rt.ResultField(0)
+    out_scale = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        bit_length: int = 8,
+        round_type: int = 1,
+        quant_axis: int = 0,
+        is_test: bool = False,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, bit_length, round_type, quant_axis, is_test)
+
+
+class FakeChannelWiseQuantizeDequantizeAbsMaxOp(_rt.SpecOp):
+    """`fake_channel_wise_quantize_dequantize_abs_max` in a program. Generated from
+    `fake_channel_wise_quantize_dequantize_abs_max` in quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_channel_wise_quantize_dequantize_abs_max"
+    definition = _ops.fake_channel_wise_quantize_dequantize_abs_max
+    run_eagerly = staticmethod(_eager.fake_channel_wise_quantize_dequantize_abs_max)
+    grad_node = _eager.FakeChannelWiseQuantizeDequantizeAbsMaxGradNode
+
+    x = _rt.OperandField(0)
+    bit_length = _rt.AttributeField("bit_length")
+    round_type = _rt.AttributeField("round_type")
+    quant_axis = _rt.AttributeField("quant_axis")
+    out = _rt.ResultField(0)
+    out_scale = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, bit_length: int = 8, round_type: int = 1, quant_axis: int = 0
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, bit_length, round_type, quant_axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class FakeChannelWiseQuantizeDequantizeAbsMaxGradOp(_rt.SpecOp):
+    """`fake_channel_wise_quantize_dequantize_abs_max_grad` in a program. Generated from
+    `fake_channel_wise_quantize_dequantize_abs_max_grad` in quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_channel_wise_quantize_dequantize_abs_max_grad"
+    definition = _ops.fake_channel_wise_quantize_dequantize_abs_max_grad
+
+    out_grad = _rt.OperandField(0)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.fake_channel_wise_quantize_dequantize_abs_max_grad(out_grad)
+
+
+class FakeQuantizeRangeAbsMaxOp(_rt.SpecOp):
+    """`fake_quantize_range_abs_max` in a program. Generated from `fake_quantize_range_abs_max` in
+    quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_quantize_range_abs_max"
+    definition = _ops.fake_quantize_range_abs_max
+    run_eagerly = staticmethod(_eager.fake_quantize_range_abs_max)
+
+    x = _rt.OperandField(0)
+    in_scale = _rt.OperandField(1)
+    iter = _rt.OperandField(2)
+    window_size = _rt.AttributeField("window_size")
+    bit_length = _rt.AttributeField("bit_length")
+    is_test = _rt.AttributeField("is_test")
+    round_type = _rt.AttributeField("round_type")
+    out = _rt.ResultField(0)
+    out_scale = _rt.ResultField(1)
+    out_scales = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        in_scale: _rt.TensorLike,
+        iter: _rt.TensorLike | None = None,
+        window_size: int = 10000,
+        bit_length: int = 8,
+        is_test: bool = False,
+        round_type: int = 1,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+        return _cls.append(x, in_scale, iter, window_size, bit_length, is_test, round_type)
+
+
+class FakeQuantizeRangeAbsMax_Op(_rt.SpecOp):
+    """`fake_quantize_range_abs_max_` in a program. Generated from `fake_quantize_range_abs_max` in
+    quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_quantize_range_abs_max_"
+    definition = _ops.fake_quantize_range_abs_max
+    run_eagerly = staticmethod(_eager.fake_quantize_range_abs_max_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    in_scale = _rt.OperandField(1)
+    iter = _rt.OperandField(2)
+    window_size = _rt.AttributeField("window_size")
+    bit_length = _rt.AttributeField("bit_length")
+    is_test = _rt.AttributeField("is_test")
+    round_type = _rt.AttributeField("round_type")
+    out = _rt.ResultField(0)
+    out_scale = _rt.ResultField(1)
+    out_scales = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        in_scale: _rt.TensorLike,
+        iter: _rt.TensorLike | None = None,
+        window_size: int = 10000,
+        bit_length: int = 8,
+        is_test: bool = False,
+        round_type: int = 1,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+        return _cls.append(x, in_scale, iter, window_size, bit_length, is_test, round_type)
+
+
+class FakeQuantizeMovingAverageAbsMaxOp(_rt.SpecOp):
+    """`fake_quantize_moving_average_abs_max` in a program. Generated from
+    `fake_quantize_moving_average_abs_max` in quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_quantize_moving_average_abs_max"
+    definition = _ops.fake_quantize_moving_average_abs_max
+    run_eagerly = staticmethod(_eager.fake_quantize_moving_average_abs_max)
+
+    x = _rt.OperandField(0)
+    in_scale = _rt.OperandField(1)
+    in_accum = _rt.OperandField(2)
+    in_state = _rt.OperandField(3)
+    moving_rate = _rt.AttributeField("moving_rate")
+    bit_length = _rt.AttributeField("bit_length")
+    is_test = _rt.AttributeField("is_test")
+    round_type = _rt.AttributeField("round_type")
+    out = _rt.ResultField(0)
+    out_scale = _rt.ResultField(1)
+    out_state = _rt.ResultField(2)
+    out_accum = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        in_scale: _rt.TensorLike,
+        in_accum: _rt.TensorLike | None = None,
+        in_state: _rt.TensorLike | None = None,
+        moving_rate: float = 0.9,
+        bit_length: int = 8,
+        is_test: bool = False,
+        round_type: int = 1,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+        return _cls.append(x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type)
+
+
+class FakeQuantizeMovingAverageAbsMax_Op(_rt.SpecOp):
+    """`fake_quantize_moving_average_abs_max_` in a program. Generated from
+    `fake_quantize_moving_average_abs_max` in quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_quantize_moving_average_abs_max_"
+    definition = _ops.fake_quantize_moving_average_abs_max
+    run_eagerly = staticmethod(_eager.fake_quantize_moving_average_abs_max_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    in_scale = _rt.OperandField(1)
+    in_accum = _rt.OperandField(2)
+    in_state = _rt.OperandField(3)
+    moving_rate = _rt.AttributeField("moving_rate")
+    bit_length = _rt.AttributeField("bit_length")
+    is_test = _rt.AttributeField("is_test")
+    round_type = _rt.AttributeField("round_type")
+    out = _rt.ResultField(0)
+    out_scale = _rt.ResultField(1)
+    out_state = _rt.ResultField(2)
+    out_accum = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        in_scale: _rt.TensorLike,
+        in_accum: _rt.TensorLike | None = None,
+        in_state: _rt.TensorLike | None = None,
+        moving_rate: float = 0.9,
+        bit_length: int = 8,
+        is_test: bool = False,
+        round_type: int = 1,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+        return _cls.append(x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type)
+
+
+class FakeQuantizeDequantizeMovingAverageAbsMaxOp(_rt.SpecOp):
+    """`fake_quantize_dequantize_moving_average_abs_max` in a program. Generated from
+    `fake_quantize_dequantize_moving_average_abs_max` in quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_quantize_dequantize_moving_average_abs_max"
+    definition = _ops.fake_quantize_dequantize_moving_average_abs_max
+    run_eagerly = staticmethod(_eager.fake_quantize_dequantize_moving_average_abs_max)
+    grad_node = _eager.FakeQuantizeDequantizeMovingAverageAbsMaxGradNode
+
+    x = _rt.OperandField(0)
+    in_scale = _rt.OperandField(1)
+    in_accum = _rt.OperandField(2)
+    in_state = _rt.OperandField(3)
+    moving_rate = _rt.AttributeField("moving_rate")
+    bit_length = _rt.AttributeField("bit_length")
+    is_test = _rt.AttributeField("is_test")
+    round_type = _rt.AttributeField("round_type")
+    out = _rt.ResultField(0)
+    out_scale = _rt.ResultField(1)
+    out_state = _rt.ResultField(2)
+    out_accum = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        in_scale: _rt.TensorLike,
+        in_accum: _rt.TensorLike | None = None,
+        in_state: _rt.TensorLike | None = None,
+        moving_rate: float = 0.9,
+        bit_length: int = 8,
+        is_test: bool = False,
+        round_type: int = 1,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+        return _cls.append(x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class FakeQuantizeDequantizeMovingAverageAbsMax_Op(_rt.SpecOp):
+    """`fake_quantize_dequantize_moving_average_abs_max_` in a program. Generated from
+    `fake_quantize_dequantize_moving_average_abs_max` in quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_quantize_dequantize_moving_average_abs_max_"
+    definition = _ops.fake_quantize_dequantize_moving_average_abs_max
+    run_eagerly = staticmethod(_eager.fake_quantize_dequantize_moving_average_abs_max_)
+    inplace = True
+    grad_node = _eager.FakeQuantizeDequantizeMovingAverageAbsMaxGradNode
+
+    x = _rt.OperandField(0)
+    in_scale = _rt.OperandField(1)
+    in_accum = _rt.OperandField(2)
+    in_state = _rt.OperandField(3)
+    moving_rate = _rt.AttributeField("moving_rate")
+    bit_length = _rt.AttributeField("bit_length")
+    is_test = _rt.AttributeField("is_test")
+    round_type = _rt.AttributeField("round_type")
+    out = _rt.ResultField(0)
+    out_scale = _rt.ResultField(1)
+    out_state = _rt.ResultField(2)
+    out_accum = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        in_scale: _rt.TensorLike,
+        in_accum: _rt.TensorLike | None = None,
+        in_state: _rt.TensorLike | None = None,
+        moving_rate: float = 0.9,
+        bit_length: int = 8,
+        is_test: bool = False,
+        round_type: int = 1,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+        return _cls.append(x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class FakeQuantizeDequantizeMovingAverageAbsMaxGradOp(_rt.SpecOp):
+    """`fake_quantize_dequantize_moving_average_abs_max_grad` in a program. Generated from
+    `fake_quantize_dequantize_moving_average_abs_max_grad` in quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_quantize_dequantize_moving_average_abs_max_grad"
+    definition = _ops.fake_quantize_dequantize_moving_average_abs_max_grad
+
+    out_grad = _rt.OperandField(0)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.fake_quantize_dequantize_moving_average_abs_max_grad(out_grad)
+
+
+class FakeDequantizeMaxAbsOp(_rt.SpecOp):
+    """`fake_dequantize_max_abs` in a program. Generated from `fake_dequantize_max_abs` in quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_dequantize_max_abs"
+    definition = _ops.fake_dequantize_max_abs
+    run_eagerly = staticmethod(_eager.fake_dequantize_max_abs)
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    max_range = _rt.AttributeField("max_range")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, scale: _rt.TensorLike, max_range: float) -> _rt.Tensor:
+        return _cls.append(x, scale, max_range)
+
+
+class DequantizeAbsMaxOp(_rt.SpecOp):
+    """`dequantize_abs_max` in a program. Generated from `dequantize_abs_max` in quantization.yaml."""
+
+    op_name = "pd_op.dequantize_abs_max"
+    definition = _ops.dequantize_abs_max
+    run_eagerly = staticmethod(_eager.dequantize_abs_max)
+
+    x = _rt.OperandField(0)
+    scale = _rt.OperandField(1)
+    max_range = _rt.AttributeField("max_range")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, scale: _rt.TensorLike, max_range: float) -> _rt.Tensor:
+        return _cls.append(x, scale, max_range)
+
+
+class FakeChannelWiseDequantizeMaxAbsOp(_rt.SpecOp):
+    """`fake_channel_wise_dequantize_max_abs` in a program. Generated from
+    `fake_channel_wise_dequantize_max_abs` in quantization.yaml.
+    """
+
+    op_name = "pd_op.fake_channel_wise_dequantize_max_abs"
+    definition = _ops.fake_channel_wise_dequantize_max_abs
+    run_eagerly = staticmethod(_eager.fake_channel_wise_dequantize_max_abs)
+
+    x = _rt.OperandField(0)
+    scales = _rt.OperandField(1)
+    quant_bits = _rt.AttributeField("quant_bits")
+    quant_axis = _rt.AttributeField("quant_axis")
+    x_num_col_dims = _rt.AttributeField("x_num_col_dims")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        scales: _rt.Sequence[_rt.TensorLike],
+        quant_bits: _rt.Sequence[int] = (8,),
+        quant_axis: int = 0,
+        x_num_col_dims: int = 1,
+    ) -> _rt.Tensor:
+        return _cls.append(x, scales, quant_bits, quant_axis, x_num_col_dims)
+
+
+class DequantizeLogOp(_rt.SpecOp):
+    """`dequantize_log` in a program. Generated from `dequantize_log` in quantization.yaml."""
+
+    op_name = "pd_op.dequantize_log"
+    definition = _ops.dequantize_log
+    run_eagerly = staticmethod(_eager.dequantize_log)
+
+    x = _rt.OperandField(0)
+    dict = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, dict: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, dict)
+
+
+class ApplyPerChannelScaleOp(_rt.SpecOp):
+    """`apply_per_channel_scale` in a program. Generated from `apply_per_channel_scale` in quantization.yaml.
+    """
+
+    op_name = "pd_op.apply_per_channel_scale"
+    definition = _ops.apply_per_channel_scale
+    run_eagerly = staticmethod(_eager.apply_per_channel_scale)
+
+    x = _rt.OperandField(0)
+    scales = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, scales: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, scales)
 
 
 class Exponential_Op(_rt.SpecOp):
@@ -15951,6 +16856,848 @@ class StftOp(_rt.SpecOp):
         onesided: bool,
     ) -> _rt.Tensor:
         return _C_ops.stft(x, window, n_fft, hop_length, normalized, onesided)
+
+
+class RoiAlignOp(_rt.SpecOp):
+    """`roi_align` in a program. Generated from `roi_align` in vision.yaml."""
+
+    op_name = "pd_op.roi_align"
+    definition = _ops.roi_align
+    run_eagerly = staticmethod(_eager.roi_align)
+    grad_node = _eager.RoiAlignGradNode
+
+    x = _rt.OperandField(0)
+    boxes = _rt.OperandField(1)
+    boxes_num = _rt.OperandField(2)
+    pooled_height = _rt.AttributeField("pooled_height")
+    pooled_width = _rt.AttributeField("pooled_width")
+    spatial_scale = _rt.AttributeField("spatial_scale")
+    sampling_ratio = _rt.AttributeField("sampling_ratio")
+    aligned = _rt.AttributeField("aligned")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        boxes: _rt.TensorLike,
+        boxes_num: _rt.TensorLike | None = None,
+        pooled_height: int = 1,
+        pooled_width: int = 1,
+        spatial_scale: float = 1.0,
+        sampling_ratio: int = -1,
+        aligned: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(
+            x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale, sampling_ratio, aligned
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.boxes,
+            self.boxes_num,
+            self.pooled_height,
+            self.pooled_width,
+            self.spatial_scale,
+            self.sampling_ratio,
+            self.aligned,
+        )
+
+
+class RoiAlignGradOp(_rt.SpecOp):
+    """`roi_align_grad` in a program. Generated from `roi_align_grad` in vision.yaml."""
+
+    op_name = "pd_op.roi_align_grad"
+    definition = _ops.roi_align_grad
+    run_eagerly = staticmethod(_eager.roi_align_grad)
+
+    x = _rt.OperandField(0)
+    boxes = _rt.OperandField(1)
+    boxes_num = _rt.OperandField(2)
+    out_grad = _rt.OperandField(3)
+    pooled_height = _rt.AttributeField("pooled_height")
+    pooled_width = _rt.AttributeField("pooled_width")
+    spatial_scale = _rt.AttributeField("spatial_scale")
+    sampling_ratio = _rt.AttributeField("sampling_ratio")
+    aligned = _rt.AttributeField("aligned")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        boxes: _rt.TensorLike,
+        boxes_num: _rt.TensorLike | None,
+        out_grad: _rt.TensorLike,
+        pooled_height: int,
+        pooled_width: int,
+        spatial_scale: float,
+        sampling_ratio: int,
+        aligned: bool,
+    ) -> _rt.Tensor:
+        return _cls.append(
+            x, boxes, boxes_num, out_grad, pooled_height, pooled_width, spatial_scale, sampling_ratio, aligned
+        )
+
+
+class RoiPoolOp(_rt.SpecOp):
+    """`roi_pool` in a program. Generated from `roi_pool` in vision.yaml."""
+
+    op_name = "pd_op.roi_pool"
+    definition = _ops.roi_pool
+    run_eagerly = staticmethod(_eager.roi_pool)
+    grad_node = _eager.RoiPoolGradNode
+
+    x = _rt.OperandField(0)
+    boxes = _rt.OperandField(1)
+    boxes_num = _rt.OperandField(2)
+    pooled_height = _rt.AttributeField("pooled_height")
+    pooled_width = _rt.AttributeField("pooled_width")
+    spatial_scale = _rt.AttributeField("spatial_scale")
+    out = _rt.ResultField(0)
+    arg_max = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        boxes: _rt.TensorLike,
+        boxes_num: _rt.TensorLike | None = None,
+        pooled_height: int = 1,
+        pooled_width: int = 1,
+        spatial_scale: float = 1.0,
+    ) -> _rt.Tensor:
+        return _cls.append(x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.boxes, self.boxes_num, self.arg_max, self.pooled_height, self.pooled_width)
+
+
+class RoiPoolGradOp(_rt.SpecOp):
+    """`roi_pool_grad` in a program. Generated from `roi_pool_grad` in vision.yaml."""
+
+    op_name = "pd_op.roi_pool_grad"
+    definition = _ops.roi_pool_grad
+    run_eagerly = staticmethod(_eager.roi_pool_grad)
+
+    x = _rt.OperandField(0)
+    boxes = _rt.OperandField(1)
+    boxes_num = _rt.OperandField(2)
+    arg_max = _rt.OperandField(3)
+    out_grad = _rt.OperandField(4)
+    pooled_height = _rt.AttributeField("pooled_height")
+    pooled_width = _rt.AttributeField("pooled_width")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        boxes: _rt.TensorLike,
+        boxes_num: _rt.TensorLike | None,
+        arg_max: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        pooled_height: int,
+        pooled_width: int,
+    ) -> _rt.Tensor:
+        return _cls.append(x, boxes, boxes_num, arg_max, out_grad, pooled_height, pooled_width)
+
+
+class PsroiPoolOp(_rt.SpecOp):
+    """`psroi_pool` in a program. Generated from `psroi_pool` in vision.yaml."""
+
+    op_name = "pd_op.psroi_pool"
+    definition = _ops.psroi_pool
+    run_eagerly = staticmethod(_eager.psroi_pool)
+    grad_node = _eager.PsroiPoolGradNode
+
+    x = _rt.OperandField(0)
+    boxes = _rt.OperandField(1)
+    boxes_num = _rt.OperandField(2)
+    pooled_height = _rt.AttributeField("pooled_height")
+    pooled_width = _rt.AttributeField("pooled_width")
+    output_channels = _rt.AttributeField("output_channels")
+    spatial_scale = _rt.AttributeField("spatial_scale")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        boxes: _rt.TensorLike,
+        boxes_num: _rt.TensorLike | None = None,
+        pooled_height: int = 1,
+        pooled_width: int = 1,
+        output_channels: int = 1,
+        spatial_scale: float = 1.0,
+    ) -> _rt.Tensor:
+        return _cls.append(x, boxes, boxes_num, pooled_height, pooled_width, output_channels, spatial_scale)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.boxes,
+            self.boxes_num,
+            self.pooled_height,
+            self.pooled_width,
+            self.output_channels,
+            self.spatial_scale,
+        )
+
+
+class PsroiPoolGradOp(_rt.SpecOp):
+    """`psroi_pool_grad` in a program. Generated from `psroi_pool_grad` in vision.yaml."""
+
+    op_name = "pd_op.psroi_pool_grad"
+    definition = _ops.psroi_pool_grad
+    run_eagerly = staticmethod(_eager.psroi_pool_grad)
+
+    x = _rt.OperandField(0)
+    boxes = _rt.OperandField(1)
+    boxes_num = _rt.OperandField(2)
+    out_grad = _rt.OperandField(3)
+    pooled_height = _rt.AttributeField("pooled_height")
+    pooled_width = _rt.AttributeField("pooled_width")
+    output_channels = _rt.AttributeField("output_channels")
+    spatial_scale = _rt.AttributeField("spatial_scale")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        boxes: _rt.TensorLike,
+        boxes_num: _rt.TensorLike | None,
+        out_grad: _rt.TensorLike,
+        pooled_height: int,
+        pooled_width: int,
+        output_channels: int,
+        spatial_scale: float,
+    ) -> _rt.Tensor:
+        return _cls.append(
+            x, boxes, boxes_num, out_grad, pooled_height, pooled_width, output_channels, spatial_scale
+        )
+
+
+class DeformableConvOp(_rt.SpecOp):
+    """`deformable_conv` in a program. Generated from `deformable_conv` in vision.yaml."""
+
+    op_name = "pd_op.deformable_conv"
+    definition = _ops.deformable_conv
+    run_eagerly = staticmethod(_eager.deformable_conv)
+    grad_node = _eager.DeformableConvGradNode
+
+    x = _rt.OperandField(0)
+    offset = _rt.OperandField(1)
+    filter = _rt.OperandField(2)
+    mask = _rt.OperandField(3)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    dilations = _rt.AttributeField("dilations")
+    deformable_groups = _rt.AttributeField("deformable_groups")
+    groups = _rt.AttributeField("groups")
+    im2col_step = _rt.AttributeField("im2col_step")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        offset: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        mask: _rt.TensorLike | None,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        dilations: _rt.Sequence[int],
+        deformable_groups: int,
+        groups: int,
+        im2col_step: int,
+    ) -> _rt.Tensor:
+        return _cls.append(
+            x, offset, filter, mask, strides, paddings, dilations, deformable_groups, groups, im2col_step
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.x,
+            self.offset,
+            self.filter,
+            self.mask,
+            self.strides,
+            self.paddings,
+            self.dilations,
+            self.deformable_groups,
+            self.groups,
+        )
+
+
+class DeformableConvGradOp(_rt.SpecOp):
+    """`deformable_conv_grad` in a program. Generated from `deformable_conv_grad` in vision.yaml."""
+
+    op_name = "pd_op.deformable_conv_grad"
+    definition = _ops.deformable_conv_grad
+    run_eagerly = staticmethod(_eager.deformable_conv_grad)
+
+    x = _rt.OperandField(0)
+    offset = _rt.OperandField(1)
+    filter = _rt.OperandField(2)
+    mask = _rt.OperandField(3)
+    out_grad = _rt.OperandField(4)
+    strides = _rt.AttributeField("strides")
+    paddings = _rt.AttributeField("paddings")
+    dilations = _rt.AttributeField("dilations")
+    deformable_groups = _rt.AttributeField("deformable_groups")
+    groups = _rt.AttributeField("groups")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    offset_grad = _rt.ResultField(1)
+    filter_grad = _rt.ResultField(2)
+    mask_grad = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        offset: _rt.TensorLike,
+        filter: _rt.TensorLike,
+        mask: _rt.TensorLike | None,
+        out_grad: _rt.TensorLike,
+        strides: _rt.Sequence[int],
+        paddings: _rt.Sequence[int],
+        dilations: _rt.Sequence[int],
+        deformable_groups: int,
+        groups: int,
+        _wanted: _rt.Sequence[bool] = (True, True, True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            x,
+            offset,
+            filter,
+            mask,
+            out_grad,
+            strides,
+            paddings,
+            dilations,
+            deformable_groups,
+            groups,
+            _wanted,
+        )
+
+
+class CorrelationOp(_rt.SpecOp):
+    """`correlation` in a program. Generated from `correlation` in vision.yaml."""
+
+    op_name = "pd_op.correlation"
+    definition = _ops.correlation
+    run_eagerly = staticmethod(_eager.correlation)
+    derived = True
+
+    input1 = _rt.OperandField(0)
+    input2 = _rt.OperandField(1)
+    pad_size = _rt.AttributeField("pad_size")
+    kernel_size = _rt.AttributeField("kernel_size")
+    max_displacement = _rt.AttributeField("max_displacement")
+    stride1 = _rt.AttributeField("stride1")
+    stride2 = _rt.AttributeField("stride2")
+    corr_type_multiply = _rt.AttributeField("corr_type_multiply")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input1: _rt.TensorLike,
+        input2: _rt.TensorLike,
+        pad_size: int,
+        kernel_size: int,
+        max_displacement: int,
+        stride1: int,
+        stride2: int,
+        corr_type_multiply: int = 1,
+    ) -> _rt.Tensor:
+        return _cls.append(
+            input1, input2, pad_size, kernel_size, max_displacement, stride1, stride2, corr_type_multiply
+        )
+
+
+class BoxCoderOp(_rt.SpecOp):
+    """`box_coder` in a program. Generated from `box_coder` in vision.yaml."""
+
+    op_name = "pd_op.box_coder"
+    definition = _ops.box_coder
+    run_eagerly = staticmethod(_eager.box_coder)
+
+    prior_box = _rt.OperandField(0)
+    prior_box_var = _rt.OperandField(1)
+    target_box = _rt.OperandField(2)
+    code_type = _rt.AttributeField("code_type")
+    box_normalized = _rt.AttributeField("box_normalized")
+    axis = _rt.AttributeField("axis")
+    variance = _rt.AttributeField("variance")
+    output_box = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        prior_box: _rt.TensorLike,
+        prior_box_var: _rt.TensorLike | None,
+        target_box: _rt.TensorLike,
+        code_type: str = "encode_center_size",
+        box_normalized: bool = True,
+        axis: int = 0,
+        variance: _rt.Sequence[float] = (),
+    ) -> _rt.Tensor:
+        return _cls.append(prior_box, prior_box_var, target_box, code_type, box_normalized, axis, variance)
+
+
+class BoxClipOp(_rt.SpecOp):
+    """`box_clip` in a program. Generated from `box_clip` in vision.yaml."""
+
+    op_name = "pd_op.box_clip"
+    definition = _ops.box_clip
+    run_eagerly = staticmethod(_eager.box_clip)
+
+    input = _rt.OperandField(0)
+    im_info = _rt.OperandField(1)
+    output = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, im_info: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(input, im_info)
+
+
+class PriorBoxOp(_rt.SpecOp):
+    """`prior_box` in a program. Generated from `prior_box` in vision.yaml."""
+
+    op_name = "pd_op.prior_box"
+    definition = _ops.prior_box
+    run_eagerly = staticmethod(_eager.prior_box)
+
+    input = _rt.OperandField(0)
+    image = _rt.OperandField(1)
+    min_sizes = _rt.AttributeField("min_sizes")
+    max_sizes = _rt.AttributeField("max_sizes")
+    aspect_ratios = _rt.AttributeField("aspect_ratios")
+    variances = _rt.AttributeField("variances")
+    flip = _rt.AttributeField("flip")
+    clip = _rt.AttributeField("clip")
+    step_w = _rt.AttributeField("step_w")
+    step_h = _rt.AttributeField("step_h")
+    offset = _rt.AttributeField("offset")
+    min_max_aspect_ratios_order = _rt.AttributeField("min_max_aspect_ratios_order")
+    out = _rt.ResultField(0)
+    var = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        image: _rt.TensorLike,
+        min_sizes: _rt.Sequence[float],
+        max_sizes: _rt.Sequence[float] = (),
+        aspect_ratios: _rt.Sequence[float] = (),
+        variances: _rt.Sequence[float] = (),
+        flip: bool = True,
+        clip: bool = True,
+        step_w: float = 0.0,
+        step_h: float = 0.0,
+        offset: float = 0.5,
+        min_max_aspect_ratios_order: bool = False,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            input,
+            image,
+            min_sizes,
+            max_sizes,
+            aspect_ratios,
+            variances,
+            flip,
+            clip,
+            step_w,
+            step_h,
+            offset,
+            min_max_aspect_ratios_order,
+        )
+
+
+class YoloBoxOp(_rt.SpecOp):
+    """`yolo_box` in a program. Generated from `yolo_box` in vision.yaml."""
+
+    op_name = "pd_op.yolo_box"
+    definition = _ops.yolo_box
+    run_eagerly = staticmethod(_eager.yolo_box)
+
+    x = _rt.OperandField(0)
+    img_size = _rt.OperandField(1)
+    anchors = _rt.AttributeField("anchors")
+    class_num = _rt.AttributeField("class_num")
+    conf_thresh = _rt.AttributeField("conf_thresh")
+    downsample_ratio = _rt.AttributeField("downsample_ratio")
+    clip_bbox = _rt.AttributeField("clip_bbox")
+    scale_x_y = _rt.AttributeField("scale_x_y")
+    iou_aware = _rt.AttributeField("iou_aware")
+    iou_aware_factor = _rt.AttributeField("iou_aware_factor")
+    boxes = _rt.ResultField(0)
+    scores = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        img_size: _rt.TensorLike,
+        anchors: _rt.Sequence[int] = (),
+        class_num: int = 1,
+        conf_thresh: float = 0.01,
+        downsample_ratio: int = 32,
+        clip_bbox: bool = True,
+        scale_x_y: float = 1.0,
+        iou_aware: bool = False,
+        iou_aware_factor: float = 0.5,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            x,
+            img_size,
+            anchors,
+            class_num,
+            conf_thresh,
+            downsample_ratio,
+            clip_bbox,
+            scale_x_y,
+            iou_aware,
+            iou_aware_factor,
+        )
+
+
+class YoloLossOp(_rt.SpecOp):
+    """`yolo_loss` in a program. Generated from `yolo_loss` in vision.yaml."""
+
+    op_name = "pd_op.yolo_loss"
+    definition = _ops.yolo_loss
+    run_eagerly = staticmethod(_eager.yolo_loss)
+    derived = True
+
+    x = _rt.OperandField(0)
+    gt_box = _rt.OperandField(1)
+    gt_label = _rt.OperandField(2)
+    gt_score = _rt.OperandField(3)
+    anchors = _rt.AttributeField("anchors")
+    anchor_mask = _rt.AttributeField("anchor_mask")
+    class_num = _rt.AttributeField("class_num")
+    ignore_thresh = _rt.AttributeField("ignore_thresh")
+    downsample_ratio = _rt.AttributeField("downsample_ratio")
+    use_label_smooth = _rt.AttributeField("use_label_smooth")
+    scale_x_y = _rt.AttributeField("scale_x_y")
+    loss = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        gt_box: _rt.TensorLike,
+        gt_label: _rt.TensorLike,
+        gt_score: _rt.TensorLike | None = None,
+        anchors: _rt.Sequence[int] = (),
+        anchor_mask: _rt.Sequence[int] = (),
+        class_num: int = 1,
+        ignore_thresh: float = 0.7,
+        downsample_ratio: int = 32,
+        use_label_smooth: bool = True,
+        scale_x_y: float = 1.0,
+    ) -> _rt.Tensor:
+        return _cls.append(
+            x,
+            gt_box,
+            gt_label,
+            gt_score,
+            anchors,
+            anchor_mask,
+            class_num,
+            ignore_thresh,
+            downsample_ratio,
+            use_label_smooth,
+            scale_x_y,
+        )
+
+
+class NmsOp(_rt.SpecOp):
+    """`nms` in a program. Generated from `nms` in vision.yaml."""
+
+    op_name = "pd_op.nms"
+    definition = _ops.nms
+    run_eagerly = staticmethod(_eager.nms)
+
+    x = _rt.OperandField(0)
+    threshold = _rt.AttributeField("threshold")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, threshold: float = 1.0) -> _rt.Tensor:
+        return _cls.append(x, threshold)
+
+
+class MulticlassNms3Op(_rt.SpecOp):
+    """`multiclass_nms3` in a program. Generated from `multiclass_nms3` in vision.yaml."""
+
+    op_name = "pd_op.multiclass_nms3"
+    definition = _ops.multiclass_nms3
+    run_eagerly = staticmethod(_eager.multiclass_nms3)
+
+    bboxes = _rt.OperandField(0)
+    scores = _rt.OperandField(1)
+    rois_num = _rt.OperandField(2)
+    score_threshold = _rt.AttributeField("score_threshold")
+    nms_top_k = _rt.AttributeField("nms_top_k")
+    keep_top_k = _rt.AttributeField("keep_top_k")
+    nms_threshold = _rt.AttributeField("nms_threshold")
+    normalized = _rt.AttributeField("normalized")
+    nms_eta = _rt.AttributeField("nms_eta")
+    background_label = _rt.AttributeField("background_label")
+    out = _rt.ResultField(0)
+    index = _rt.ResultField(1)
+    nms_rois_num = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        bboxes: _rt.TensorLike,
+        scores: _rt.TensorLike,
+        rois_num: _rt.TensorLike | None,
+        score_threshold: float,
+        nms_top_k: int,
+        keep_top_k: int,
+        nms_threshold: float = 0.3,
+        normalized: bool = True,
+        nms_eta: float = 1.0,
+        background_label: int = 0,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            bboxes,
+            scores,
+            rois_num,
+            score_threshold,
+            nms_top_k,
+            keep_top_k,
+            nms_threshold,
+            normalized,
+            nms_eta,
+            background_label,
+        )
+
+
+class MatrixNmsOp(_rt.SpecOp):
+    """`matrix_nms` in a program. Generated from `matrix_nms` in vision.yaml."""
+
+    op_name = "pd_op.matrix_nms"
+    definition = _ops.matrix_nms
+    run_eagerly = staticmethod(_eager.matrix_nms)
+
+    bboxes = _rt.OperandField(0)
+    scores = _rt.OperandField(1)
+    score_threshold = _rt.AttributeField("score_threshold")
+    nms_top_k = _rt.AttributeField("nms_top_k")
+    keep_top_k = _rt.AttributeField("keep_top_k")
+    post_threshold = _rt.AttributeField("post_threshold")
+    use_gaussian = _rt.AttributeField("use_gaussian")
+    gaussian_sigma = _rt.AttributeField("gaussian_sigma")
+    background_label = _rt.AttributeField("background_label")
+    normalized = _rt.AttributeField("normalized")
+    out = _rt.ResultField(0)
+    index = _rt.ResultField(1)
+    roisnum = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        bboxes: _rt.TensorLike,
+        scores: _rt.TensorLike,
+        score_threshold: float,
+        nms_top_k: int,
+        keep_top_k: int,
+        post_threshold: float = 0.0,
+        use_gaussian: bool = False,
+        gaussian_sigma: float = 2.0,
+        background_label: int = 0,
+        normalized: bool = True,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            bboxes,
+            scores,
+            score_threshold,
+            nms_top_k,
+            keep_top_k,
+            post_threshold,
+            use_gaussian,
+            gaussian_sigma,
+            background_label,
+            normalized,
+        )
+
+
+class GenerateProposalsOp(_rt.SpecOp):
+    """`generate_proposals` in a program. Generated from `generate_proposals` in vision.yaml."""
+
+    op_name = "pd_op.generate_proposals"
+    definition = _ops.generate_proposals
+    run_eagerly = staticmethod(_eager.generate_proposals)
+
+    scores = _rt.OperandField(0)
+    bbox_deltas = _rt.OperandField(1)
+    im_shape = _rt.OperandField(2)
+    anchors = _rt.OperandField(3)
+    variances = _rt.OperandField(4)
+    pre_nms_top_n = _rt.AttributeField("pre_nms_top_n")
+    post_nms_top_n = _rt.AttributeField("post_nms_top_n")
+    nms_thresh = _rt.AttributeField("nms_thresh")
+    min_size = _rt.AttributeField("min_size")
+    eta = _rt.AttributeField("eta")
+    pixel_offset = _rt.AttributeField("pixel_offset")
+    rpn_rois = _rt.ResultField(0)
+    rpn_roi_probs = _rt.ResultField(1)
+    rpn_rois_num = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        scores: _rt.TensorLike,
+        bbox_deltas: _rt.TensorLike,
+        im_shape: _rt.TensorLike,
+        anchors: _rt.TensorLike,
+        variances: _rt.TensorLike,
+        pre_nms_top_n: int,
+        post_nms_top_n: int,
+        nms_thresh: float,
+        min_size: float,
+        eta: float,
+        pixel_offset: bool = True,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            scores,
+            bbox_deltas,
+            im_shape,
+            anchors,
+            variances,
+            pre_nms_top_n,
+            post_nms_top_n,
+            nms_thresh,
+            min_size,
+            eta,
+            pixel_offset,
+        )
+
+
+class DistributeFpnProposalsOp(_rt.SpecOp):
+    """`distribute_fpn_proposals` in a program. Generated from `distribute_fpn_proposals` in vision.yaml."""
+
+    op_name = "pd_op.distribute_fpn_proposals"
+    definition = _ops.distribute_fpn_proposals
+    run_eagerly = staticmethod(_eager.distribute_fpn_proposals)
+
+    fpn_rois = _rt.OperandField(0)
+    rois_num = _rt.OperandField(1)
+    min_level = _rt.AttributeField("min_level")
+    max_level = _rt.AttributeField("max_level")
+    refer_level = _rt.AttributeField("refer_level")
+    refer_scale = _rt.AttributeField("refer_scale")
+    pixel_offset = _rt.AttributeField("pixel_offset")
+    multi_fpn_rois = _rt.ResultField(0)
+    multi_level_rois_num = _rt.ResultField(1)
+    restore_index = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        fpn_rois: _rt.TensorLike,
+        rois_num: _rt.TensorLike | None,
+        min_level: int,
+        max_level: int,
+        refer_level: int,
+        refer_scale: int,
+        pixel_offset: bool,
+    ) -> tuple[list[_rt.Tensor], list[_rt.Tensor], _rt.Tensor]:
+        return _cls.append(fpn_rois, rois_num, min_level, max_level, refer_level, refer_scale, pixel_offset)
+
+
+class CollectFpnProposalsOp(_rt.SpecOp):
+    """`collect_fpn_proposals` in a program. Generated from `collect_fpn_proposals` in vision.yaml."""
+
+    op_name = "pd_op.collect_fpn_proposals"
+    definition = _ops.collect_fpn_proposals
+    run_eagerly = staticmethod(_eager.collect_fpn_proposals)
+
+    multi_level_rois = _rt.OperandField(0)
+    multi_level_scores = _rt.OperandField(1)
+    multi_level_rois_num = _rt.OperandField(2)
+    post_nms_topn = _rt.AttributeField("post_nms_topn")
+    fpn_rois = _rt.ResultField(0)
+    rois_num = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        multi_level_rois: _rt.Sequence[_rt.TensorLike],
+        multi_level_scores: _rt.Sequence[_rt.TensorLike],
+        multi_level_rois_num: _rt.Sequence[_rt.TensorLike] | None,
+        post_nms_topn: int,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(multi_level_rois, multi_level_scores, multi_level_rois_num, post_nms_topn)
+
+
+class BipartiteMatchOp(_rt.SpecOp):
+    """`bipartite_match` in a program. Generated from `bipartite_match` in vision.yaml."""
+
+    op_name = "pd_op.bipartite_match"
+    definition = _ops.bipartite_match
+    run_eagerly = staticmethod(_eager.bipartite_match)
+
+    dist_mat = _rt.OperandField(0)
+    match_type = _rt.AttributeField("match_type")
+    dist_threshold = _rt.AttributeField("dist_threshold")
+    col_to_row_match_indices = _rt.ResultField(0)
+    col_to_row_match_dist = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, dist_mat: _rt.TensorLike, match_type: str = "bipartite", dist_threshold: float = 0.5
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(dist_mat, match_type, dist_threshold)
+
+
+class ReadFileOp(_rt.SpecOp):
+    """`read_file` in a program. Generated from `read_file` in vision.yaml."""
+
+    op_name = "pd_op.read_file"
+    definition = _ops.read_file
+    run_eagerly = staticmethod(_eager.read_file)
+
+    filename = _rt.AttributeField("filename")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, filename: str = "", dtype: _rt.DTypeLike | None = _rt.uint8, place: _rt.PlaceLike | None = None
+    ) -> _rt.Tensor:
+        return _cls.append(filename, dtype, place)
+
+
+class DecodeJpegOp(_rt.SpecOp):
+    """`decode_jpeg` in a program. Generated from `decode_jpeg` in vision.yaml."""
+
+    op_name = "pd_op.decode_jpeg"
+    definition = _ops.decode_jpeg
+    run_eagerly = staticmethod(_eager.decode_jpeg)
+
+    x = _rt.OperandField(0)
+    mode = _rt.AttributeField("mode")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, mode: str = "unchanged", place: _rt.PlaceLike | None = None
+    ) -> _rt.Tensor:
+        return _cls.append(x, mode, place)
 
 
 class Conv3dOp(_rt.SpecOp):

@@ -1,0 +1,1 @@
+"""The ops of object detection and optical flow."""
