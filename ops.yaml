@@ -757,10 +757,14 @@
   doc : sqrt(x * x + y * y), with broadcasting, which overflows only if the result does.
   args : (Tensor x, Tensor y)
   output : Tensor(out)
+  infer_meta :
+    func : FloatResultInferMeta
   kernel :
     func : hypot
   promote : x, y
   backward : auto
+  inplace : (x -> out)
+  method : hypot
 
 - op : copysign
   doc : The magnitude of x with the sign of y, with broadcasting.
@@ -770,6 +774,8 @@
     func : copysign
   promote : x, y
   backward : auto
+  inplace : (x -> out)
+  method : copysign
 
 - op : gcd
   doc : The greatest common divisor of two integers, with broadcasting.
@@ -779,6 +785,8 @@
     func : gcd
   promote : x, y
   traits : ForwardOnlyTrait
+  inplace : (x -> out)
+  method : gcd
 
 - op : lerp
   doc : x + weight * (y - x), exact at weights of 0 and 1.
@@ -1074,26 +1082,29 @@
     func : bitwise_not
   inplace : (x -> out)
   traits : ForwardOnlyTrait
-  method : bitwise_not, __invert__
+  method : bitwise_not, bitwise_invert, __invert__
 
 - op : bitwise_left_shift
-  doc : x << y. A negative or oversized count gives 0.
-  args : (Tensor x, Tensor y)
+  doc : x << y. Arithmetic and logical shifts to the left are the same.
+  args : (Tensor x, Tensor y, bool is_arithmetic = true)
   output : Tensor(out)
   kernel :
     func : bitwise_left_shift
+    param : [x, y]
   promote : x, y
   inplace : (x -> out)
   traits : ForwardOnlyTrait
   method : __lshift__, __rlshift__
 
 - op : bitwise_right_shift
-  doc : x >> y, keeping the sign. A negative or oversized count shifts everything out.
-  args : (Tensor x, Tensor y)
+  doc : x >> y. An arithmetic shift keeps the sign, and a logical one brings in zeros.
+  args : (Tensor x, Tensor y, bool is_arithmetic = true)
   output : Tensor(out)
+  infer_meta :
+    func : ShiftInferMeta
+    param : [x, y]
   kernel :
     func : bitwise_right_shift
-  promote : x, y
   inplace : (x -> out)
   traits : ForwardOnlyTrait
   method : __rshift__, __rrshift__
@@ -2164,15 +2175,16 @@
 
 - op : expand_as
   doc : A view of x broadcast to the shape of y.
-  args : (Tensor x, Tensor y)
+  args : (Tensor x, Tensor y, int[] target_shape = {})
   output : Tensor(out)
   infer_meta :
     func : ExpandAsInferMeta
-    param : [x, y]
+    param : [x, y, target_shape]
   kernel :
     func : expand
     param : [x]
     data_type : x
+  optional : y
   view : (x -> out)
   no_need_buffer : y
   adjoint : reduce_as(out_grad, x)

@@ -22,6 +22,7 @@ else:
 __all__ = [
     "abs",
     "abs_",
+    "accuracy_check",
     "acos",
     "acos_",
     "acosh",
@@ -35,6 +36,8 @@ __all__ = [
     "adamw_",
     "add",
     "add_",
+    "add_at_strides",
+    "add_at_strides_grad",
     "add_grad",
     "add_n",
     "add_n_grad",
@@ -50,6 +53,7 @@ __all__ = [
     "all_reduce",
     "all_reduce_",
     "all_to_all",
+    "allclose",
     "amax",
     "amin",
     "angle",
@@ -64,6 +68,8 @@ __all__ = [
     "as_complex_grad",
     "as_real",
     "as_real_grad",
+    "as_strided",
+    "as_strided_grad",
     "asgd_",
     "asgd_step_",
     "asin",
@@ -76,6 +82,8 @@ __all__ = [
     "assign_out_",
     "assign_out_grad",
     "assign_pos",
+    "assign_value",
+    "assign_value_",
     "atan",
     "atan2",
     "atan_",
@@ -96,6 +104,7 @@ __all__ = [
     "bicubic_interp",
     "bilinear",
     "bilinear_interp",
+    "bincount",
     "binomial",
     "bipartite_match",
     "bitwise_and",
@@ -115,6 +124,8 @@ __all__ = [
     "box_coder",
     "broadcast",
     "broadcast_",
+    "broadcast_tensors",
+    "broadcast_tensors_grad",
     "c_allreduce_sum",
     "c_allreduce_sum_",
     "c_concat",
@@ -136,6 +147,7 @@ __all__ = [
     "celu",
     "channel_shuffle",
     "check_finite_and_unscale_",
+    "check_numerics",
     "cholesky",
     "cholesky_grad",
     "cholesky_solve",
@@ -169,12 +181,16 @@ __all__ = [
     "conv3d_grad",
     "conv3d_transpose",
     "conv3d_transpose_grad",
+    "copy_to",
     "copysign",
+    "copysign_",
     "correlation",
     "cos",
     "cos_",
     "cosh",
     "cosh_",
+    "crop",
+    "crop_grad",
     "cross",
     "cross_entropy",
     "cross_entropy_grad",
@@ -191,6 +207,7 @@ __all__ = [
     "decode_jpeg",
     "deformable_conv",
     "deformable_conv_grad",
+    "depend",
     "depthwise_conv2d",
     "depthwise_conv2d_transpose",
     "dequantize_abs_max",
@@ -199,7 +216,10 @@ __all__ = [
     "det_grad",
     "dgc_clip_by_norm",
     "dgc_momentum",
+    "diag",
     "diag_embed",
+    "diagonal",
+    "diagonal_grad",
     "digamma",
     "digamma_",
     "digamma_grad",
@@ -233,6 +253,8 @@ __all__ = [
     "embedding_with_scaled_gradient",
     "embedding_with_scaled_gradient_grad",
     "embedding_with_sparse_gradient",
+    "empty",
+    "empty_like",
     "equal",
     "equal_all",
     "erf",
@@ -276,6 +298,12 @@ __all__ = [
     "fft_r2c_grad",
     "fill",
     "fill_",
+    "fill_diagonal",
+    "fill_diagonal_",
+    "fill_diagonal_grad",
+    "fill_diagonal_tensor",
+    "fill_diagonal_tensor_",
+    "fill_diagonal_tensor_grad",
     "flatten",
     "flatten_",
     "flatten_grad",
@@ -289,6 +317,9 @@ __all__ = [
     "fmin",
     "fold",
     "fold_grad",
+    "frac",
+    "frac_",
+    "frac_grad",
     "fractional_max_pool",
     "fractional_max_pool2d",
     "fractional_max_pool3d",
@@ -296,11 +327,15 @@ __all__ = [
     "frame",
     "frame_double_grad",
     "frame_grad",
+    "frexp",
     "frobenius_norm",
     "ftrl",
     "full",
+    "full_",
+    "full_batch_size_like",
     "full_int_array",
     "full_like",
+    "full_with_tensor",
     "fused_adam_",
     "fused_batch_norm_act",
     "fused_batch_norm_act_",
@@ -326,6 +361,7 @@ __all__ = [
     "gaussian_inplace",
     "gaussian_inplace_",
     "gcd",
+    "gcd_",
     "gelu",
     "gelu_",
     "gelu_grad",
@@ -348,8 +384,10 @@ __all__ = [
     "hardtanh_",
     "heaviside",
     "hinge_loss",
+    "histogram",
     "huber_loss",
     "hypot",
+    "hypot_",
     "i0",
     "i0_",
     "i0_grad",
@@ -361,6 +399,9 @@ __all__ = [
     "i1e_grad",
     "imag",
     "imag_grad",
+    "increment",
+    "increment_",
+    "increment_grad",
     "index_add",
     "index_add_",
     "index_get",
@@ -374,9 +415,11 @@ __all__ = [
     "index_select",
     "index_select_double_grad",
     "index_select_grad",
+    "index_select_strided",
     "instance_norm",
     "inverse",
     "inverse_grad",
+    "is_empty",
     "isclose",
     "isfinite",
     "isinf",
@@ -391,6 +434,8 @@ __all__ = [
     "lars_momentum_",
     "layer_norm",
     "layer_norm_grad",
+    "lcm",
+    "lcm_",
     "leaky_relu",
     "leaky_relu_",
     "lerp",
@@ -417,6 +462,8 @@ __all__ = [
     "log_loss",
     "log_softmax",
     "log_softmax_grad",
+    "logaddexp",
+    "logaddexp_grad",
     "logcumsumexp",
     "logical_and",
     "logical_not",
@@ -426,6 +473,7 @@ __all__ = [
     "logit_",
     "logsigmoid",
     "logsigmoid_",
+    "logspace",
     "logsumexp",
     "logsumexp_grad",
     "lookahead_",
@@ -466,10 +514,15 @@ __all__ = [
     "mean",
     "mean_all",
     "mean_grad",
+    "median",
+    "median_grad",
+    "memcpy_d2h",
+    "memcpy_h2d",
     "merge_rows",
     "merge_selected_rows",
     "merged_adam_",
     "merged_momentum_",
+    "meshgrid",
     "min",
     "min_grad",
     "minimum",
@@ -477,6 +530,8 @@ __all__ = [
     "minimum_grad",
     "mish",
     "mish_",
+    "mode",
+    "mode_grad",
     "momentum_",
     "mp_allreduce_sum",
     "mp_allreduce_sum_",
@@ -495,6 +550,10 @@ __all__ = [
     "nadam_",
     "nan_to_num",
     "nan_to_num_",
+    "nanmean",
+    "nanmedian",
+    "nanmedian_grad",
+    "nansum",
     "nearest_interp",
     "negative",
     "negative_",
@@ -511,6 +570,8 @@ __all__ = [
     "number_count",
     "numel",
     "one_hot",
+    "ones",
+    "ones_like",
     "overlap_add",
     "overlap_add_double_grad",
     "overlap_add_grad",
@@ -525,6 +586,8 @@ __all__ = [
     "pad_grad",
     "partial_allgather",
     "partial_allgather_",
+    "partial_concat",
+    "partial_sum",
     "pdist",
     "pinv",
     "pinv_grad",
@@ -559,6 +622,8 @@ __all__ = [
     "put_along_axis_",
     "put_along_axis_double_grad",
     "put_along_axis_grad",
+    "put_reduced",
+    "put_reduced_grad",
     "put_rows_",
     "qr",
     "qr_grad",
@@ -588,6 +653,9 @@ __all__ = [
     "remainder_",
     "renorm",
     "renorm_",
+    "repeat_interleave",
+    "repeat_interleave_with_tensor_index",
+    "repeated_positions",
     "resample",
     "resample_grad",
     "resample_transpose",
@@ -597,6 +665,7 @@ __all__ = [
     "reshape_as",
     "reshape_as_grad",
     "reshape_grad",
+    "reverse",
     "rms_norm",
     "rms_norm_grad",
     "rmsprop_",
@@ -625,6 +694,7 @@ __all__ = [
     "scatter_double_grad",
     "scatter_grad",
     "scatter_nd_add",
+    "searchsorted",
     "segment_pool",
     "segment_pool_grad",
     "selu",
@@ -634,10 +704,20 @@ __all__ = [
     "send_ue_recv",
     "send_ue_recv_grad",
     "send_uv",
+    "sequence_mask",
+    "set",
+    "set_",
+    "set_value",
+    "set_value_",
+    "set_value_with_tensor",
+    "set_value_with_tensor_",
     "sgd_",
     "shape",
+    "shape64",
+    "shard_index",
     "share_among_ties",
     "share_among_ties_grad",
+    "share_data",
     "shuffle_channel",
     "sigmoid",
     "sigmoid_",
@@ -645,6 +725,7 @@ __all__ = [
     "sigmoid_grad",
     "sign",
     "sign_",
+    "signbit",
     "silu",
     "silu_",
     "silu_grad",
@@ -654,6 +735,7 @@ __all__ = [
     "sinc_",
     "sinh",
     "sinh_",
+    "slice",
     "slogdet",
     "slogdet_grad",
     "softmax",
@@ -690,6 +772,7 @@ __all__ = [
     "std",
     "std_grad",
     "stft",
+    "strided_slice",
     "subscript",
     "subscript_double_grad",
     "subscript_grad",
@@ -722,6 +805,9 @@ __all__ = [
     "tanh_grad",
     "tanh_shrink",
     "temporal_shift",
+    "tensor_unfold",
+    "tensor_unfold_double_grad",
+    "tensor_unfold_grad",
     "thresholded_relu",
     "thresholded_relu_",
     "tile",
@@ -733,6 +819,7 @@ __all__ = [
     "torch_rmsprop_",
     "torch_sgd_",
     "trace",
+    "trans_layout",
     "transpose",
     "transpose_",
     "transpose_grad",
@@ -741,10 +828,12 @@ __all__ = [
     "tril",
     "tril_",
     "tril_grad",
+    "tril_indices",
     "trilinear_interp",
     "triu",
     "triu_",
     "triu_grad",
+    "triu_indices",
     "trunc",
     "trunc_",
     "truncated_gaussian_random",
@@ -754,16 +843,23 @@ __all__ = [
     "uniform",
     "uniform_inplace",
     "uniform_inplace_",
+    "unique",
+    "unique_consecutive",
     "unpool",
     "unpool3d",
     "unpool_grad",
     "unsqueeze",
     "unsqueeze_",
     "unsqueeze_grad",
+    "unstack",
     "update_loss_scaling_",
     "update_running_stats_",
     "var",
     "var_grad",
+    "view_dtype",
+    "view_shape",
+    "view_shape_grad",
+    "view_slice",
     "viterbi_decode",
     "warpctc",
     "warpctc_grad",
@@ -775,6 +871,8 @@ __all__ = [
     "where_grad",
     "yolo_box",
     "yolo_loss",
+    "zeros",
+    "zeros_like",
 ]
 
 
@@ -1984,6 +2082,18 @@ def hypot(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     return _mode.route(_ir.HypotOp, x, y)
 
 
+def hypot_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """sqrt(x * x + y * y), with broadcasting, which overflows only if the result does.
+
+    Works in place: it writes into `x`.
+
+    Generated from `hypot` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.hypot_(x, y)
+    return _mode.route(_ir.Hypot_Op, x, y)
+
+
 def copysign(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     """The magnitude of x with the sign of y, with broadcasting.
 
@@ -1994,6 +2104,18 @@ def copysign(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     return _mode.route(_ir.CopysignOp, x, y)
 
 
+def copysign_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The magnitude of x with the sign of y, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `copysign` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.copysign_(x, y)
+    return _mode.route(_ir.Copysign_Op, x, y)
+
+
 def gcd(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     """The greatest common divisor of two integers, with broadcasting.
 
@@ -2002,6 +2124,18 @@ def gcd(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     if _mode.route is None:
         return _eager.gcd(x, y)
     return _mode.route(_ir.GcdOp, x, y)
+
+
+def gcd_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The greatest common divisor of two integers, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `gcd` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.gcd_(x, y)
+    return _mode.route(_ir.Gcd_Op, x, y)
 
 
 def lerp(x: _rt.TensorLike, y: _rt.TensorLike, weight: _rt.TensorLike) -> _rt.Tensor:
@@ -2340,48 +2474,48 @@ def bitwise_not_(x: _rt.TensorLike) -> _rt.Tensor:
     return _mode.route(_ir.BitwiseNot_Op, x)
 
 
-def bitwise_left_shift(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
-    """x << y. A negative or oversized count gives 0.
+def bitwise_left_shift(x: _rt.TensorLike, y: _rt.TensorLike, is_arithmetic: bool = True) -> _rt.Tensor:
+    """x << y. Arithmetic and logical shifts to the left are the same.
 
     Generated from `bitwise_left_shift` in ops.yaml.
     """
     if _mode.route is None:
-        return _eager.bitwise_left_shift(x, y)
-    return _mode.route(_ir.BitwiseLeftShiftOp, x, y)
+        return _eager.bitwise_left_shift(x, y, is_arithmetic)
+    return _mode.route(_ir.BitwiseLeftShiftOp, x, y, is_arithmetic)
 
 
-def bitwise_left_shift_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
-    """x << y. A negative or oversized count gives 0.
+def bitwise_left_shift_(x: _rt.TensorLike, y: _rt.TensorLike, is_arithmetic: bool = True) -> _rt.Tensor:
+    """x << y. Arithmetic and logical shifts to the left are the same.
 
     Works in place: it writes into `x`.
 
     Generated from `bitwise_left_shift` in ops.yaml.
     """
     if _mode.route is None:
-        return _eager.bitwise_left_shift_(x, y)
-    return _mode.route(_ir.BitwiseLeftShift_Op, x, y)
+        return _eager.bitwise_left_shift_(x, y, is_arithmetic)
+    return _mode.route(_ir.BitwiseLeftShift_Op, x, y, is_arithmetic)
 
 
-def bitwise_right_shift(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
-    """x >> y, keeping the sign. A negative or oversized count shifts everything out.
+def bitwise_right_shift(x: _rt.TensorLike, y: _rt.TensorLike, is_arithmetic: bool = True) -> _rt.Tensor:
+    """x >> y. An arithmetic shift keeps the sign, and a logical one brings in zeros.
 
     Generated from `bitwise_right_shift` in ops.yaml.
     """
     if _mode.route is None:
-        return _eager.bitwise_right_shift(x, y)
-    return _mode.route(_ir.BitwiseRightShiftOp, x, y)
+        return _eager.bitwise_right_shift(x, y, is_arithmetic)
+    return _mode.route(_ir.BitwiseRightShiftOp, x, y, is_arithmetic)
 
 
-def bitwise_right_shift_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
-    """x >> y, keeping the sign. A negative or oversized count shifts everything out.
+def bitwise_right_shift_(x: _rt.TensorLike, y: _rt.TensorLike, is_arithmetic: bool = True) -> _rt.Tensor:
+    """x >> y. An arithmetic shift keeps the sign, and a logical one brings in zeros.
 
     Works in place: it writes into `x`.
 
     Generated from `bitwise_right_shift` in ops.yaml.
     """
     if _mode.route is None:
-        return _eager.bitwise_right_shift_(x, y)
-    return _mode.route(_ir.BitwiseRightShift_Op, x, y)
+        return _eager.bitwise_right_shift_(x, y, is_arithmetic)
+    return _mode.route(_ir.BitwiseRightShift_Op, x, y, is_arithmetic)
 
 
 def relu(x: _rt.TensorLike) -> _rt.Tensor:
@@ -3763,14 +3897,16 @@ def expand_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
     return _self.reduce_as(out_grad, x)
 
 
-def expand_as(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+def expand_as(
+    x: _rt.TensorLike, y: _rt.TensorLike | None = None, target_shape: _rt.Sequence[int] = ()
+) -> _rt.Tensor:
     """A view of x broadcast to the shape of y.
 
     Generated from `expand_as` in ops.yaml.
     """
     if _mode.route is None:
-        return _eager.expand_as(x, y)
-    return _mode.route(_ir.ExpandAsOp, x, y)
+        return _eager.expand_as(x, y, target_shape)
+    return _mode.route(_ir.ExpandAsOp, x, y, target_shape)
 
 
 def expand_as_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -8122,6 +8258,331 @@ def as_real_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
     return _self.as_complex(out_grad)
 
 
+def zeros(
+    shape: _rt.IntArray, dtype: _rt.DTypeLike | None = _rt.float32, place: _rt.PlaceLike | None = None
+) -> _rt.Tensor:
+    """A tensor of zeros.
+
+    Generated from `zeros` in constants.yaml.
+    """
+    (shape, dtype, place) = _ops.zeros.check(shape, dtype, place)
+    return _self.full(shape, 0, dtype, place)
+
+
+def ones(
+    shape: _rt.IntArray, dtype: _rt.DTypeLike | None = _rt.float32, place: _rt.PlaceLike | None = None
+) -> _rt.Tensor:
+    """A tensor of ones.
+
+    Generated from `ones` in constants.yaml.
+    """
+    (shape, dtype, place) = _ops.ones.check(shape, dtype, place)
+    return _self.full(shape, 1, dtype, place)
+
+
+def empty(
+    shape: _rt.IntArray, dtype: _rt.DTypeLike | None = _rt.float32, place: _rt.PlaceLike | None = None
+) -> _rt.Tensor:
+    """A tensor that is meant to be overwritten. It holds zeros, so that a run never depends on old memory.
+
+    Generated from `empty` in constants.yaml.
+    """
+    (shape, dtype, place) = _ops.empty.check(shape, dtype, place)
+    return _self.full(shape, 0, dtype, place)
+
+
+def zeros_like(
+    x: _rt.TensorLike, dtype: _rt.DTypeLike | None = None, place: _rt.PlaceLike | None = None
+) -> _rt.Tensor:
+    """Zeros in the shape of x, and by default in its dtype.
+
+    Generated from `zeros_like` in constants.yaml.
+    """
+    (x, dtype, place) = _ops.zeros_like.check(x, dtype, place)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.zeros_like):
+        return _rt.cast_whole(_ops.zeros_like, _self.zeros_like, x, dtype, place)
+    return _rt.with_gradient(
+        _ops.zeros_like,
+        _self._zeros_like_result,
+        lambda: _self.full_like(x, 0, dtype, place),
+        x,
+        dtype,
+        place,
+    )
+
+
+def ones_like(
+    x: _rt.TensorLike, dtype: _rt.DTypeLike | None = None, place: _rt.PlaceLike | None = None
+) -> _rt.Tensor:
+    """Ones in the shape of x, and by default in its dtype.
+
+    Generated from `ones_like` in constants.yaml.
+    """
+    (x, dtype, place) = _ops.ones_like.check(x, dtype, place)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.ones_like):
+        return _rt.cast_whole(_ops.ones_like, _self.ones_like, x, dtype, place)
+    return _rt.with_gradient(
+        _ops.ones_like, _self._ones_like_result, lambda: _self.full_like(x, 1, dtype, place), x, dtype, place
+    )
+
+
+def empty_like(
+    x: _rt.TensorLike, dtype: _rt.DTypeLike | None = None, place: _rt.PlaceLike | None = None
+) -> _rt.Tensor:
+    """A tensor like x that is meant to be overwritten. It holds zeros.
+
+    Generated from `empty_like` in constants.yaml.
+    """
+    (x, dtype, place) = _ops.empty_like.check(x, dtype, place)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.empty_like):
+        return _rt.cast_whole(_ops.empty_like, _self.empty_like, x, dtype, place)
+    return _rt.with_gradient(
+        _ops.empty_like,
+        _self._empty_like_result,
+        lambda: _self.full_like(x, 0, dtype, place),
+        x,
+        dtype,
+        place,
+    )
+
+
+def full_(
+    output: _rt.TensorLike,
+    shape: _rt.IntArray,
+    value: _rt.Scalar,
+    dtype: _rt.DTypeLike | None = _rt.float32,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.Tensor:
+    """Fill `output`, which must have this shape, with one value.
+
+    Works in place: it writes into `output`.
+
+    Generated from `full_` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager.full_(output, shape, value, dtype, place)
+    return _mode.route(_ir.Full_Op, output, shape, value, dtype, place)
+
+
+def full_with_tensor(
+    value: _rt.TensorLike, shape: _rt.IntArray, dtype: _rt.DTypeLike | None = _rt.float32
+) -> _rt.Tensor:
+    """A tensor filled with the one element of `value`.
+
+    Generated from `full_with_tensor` in constants.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.full_with_tensor):
+        return _rt.cast_whole(_ops.full_with_tensor, _self.full_with_tensor, value, shape, dtype)
+    return _ops.full_with_tensor.decompose(value, shape, dtype)
+
+
+def full_batch_size_like(
+    input: _rt.TensorLike,
+    shape: _rt.Sequence[int],
+    dtype: _rt.DTypeLike | None,
+    value: _rt.Scalar,
+    input_dim_idx: int,
+    output_dim_idx: int,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.Tensor:
+    """A tensor filled with one value, whose size on axis output_dim_idx is that of `input` on axis
+    input_dim_idx.
+
+    Generated from `full_batch_size_like` in constants.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.full_batch_size_like):
+        return _rt.cast_whole(
+            _ops.full_batch_size_like,
+            _self.full_batch_size_like,
+            input,
+            shape,
+            dtype,
+            value,
+            input_dim_idx,
+            output_dim_idx,
+            place,
+        )
+    return _rt.with_gradient(
+        _ops.full_batch_size_like,
+        _self._full_batch_size_like_result,
+        lambda: _ops.full_batch_size_like.decompose(
+            input, shape, dtype, value, input_dim_idx, output_dim_idx, place
+        ),
+        input,
+        shape,
+        dtype,
+        value,
+        input_dim_idx,
+        output_dim_idx,
+        place,
+    )
+
+
+def assign_value(
+    shape: _rt.Sequence[int],
+    dtype: _rt.DTypeLike | None,
+    values: _rt.Sequence[_rt.Scalar],
+    place: _rt.PlaceLike | None = None,
+) -> _rt.Tensor:
+    """A tensor of the listed values, which are in row-major order.
+
+    Generated from `assign_value` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager.assign_value(shape, dtype, values, place)
+    return _mode.route(_ir.AssignValueOp, shape, dtype, values, place)
+
+
+def assign_value_(
+    output: _rt.TensorLike,
+    shape: _rt.Sequence[int],
+    dtype: _rt.DTypeLike | None,
+    values: _rt.Sequence[_rt.Scalar],
+    place: _rt.PlaceLike | None = None,
+) -> _rt.Tensor:
+    """Overwrite `output`, which must have this shape, with the listed values.
+
+    Works in place: it writes into `output`.
+
+    Generated from `assign_value_` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager.assign_value_(output, shape, dtype, values, place)
+    return _mode.route(_ir.AssignValue_Op, output, shape, dtype, values, place)
+
+
+def logspace(
+    start: _rt.Scalar,
+    stop: _rt.Scalar,
+    num: _rt.Scalar,
+    base: _rt.Scalar = 10.0,
+    dtype: _rt.DTypeLike | None = None,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.Tensor:
+    """The powers of `base` whose `num` exponents are evenly spaced from `start` to `stop`, both included.
+
+    Generated from `logspace` in constants.yaml.
+    """
+    return _ops.logspace.decompose(start, stop, num, base, dtype, place)
+
+
+def tril_indices(
+    rows: int, cols: int, offset: int, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None = None
+) -> _rt.Tensor:
+    """The rows, and under them the columns, of a matrix's elements on and below the diagonal `offset`.
+
+    Generated from `tril_indices` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager.tril_indices(rows, cols, offset, dtype, place)
+    return _mode.route(_ir.TrilIndicesOp, rows, cols, offset, dtype, place)
+
+
+def triu_indices(
+    row: int, col: int, offset: int, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None = None
+) -> _rt.Tensor:
+    """The rows, and under them the columns, of a matrix's elements on and above the diagonal `offset`.
+
+    Generated from `triu_indices` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager.triu_indices(row, col, offset, dtype, place)
+    return _mode.route(_ir.TriuIndicesOp, row, col, offset, dtype, place)
+
+
+def sequence_mask(x: _rt.TensorLike, max_len: _rt.Scalar, out_dtype: _rt.DTypeLike | None) -> _rt.Tensor:
+    """For each length in x, a row of max_len flags that are set below it. A negative max_len means the
+    longest.
+
+    Generated from `sequence_mask` in constants.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.sequence_mask):
+        return _rt.cast_whole(_ops.sequence_mask, _self.sequence_mask, x, max_len, out_dtype)
+    return _rt.with_gradient(
+        _ops.sequence_mask,
+        _self._sequence_mask_result,
+        lambda: _ops.sequence_mask.decompose(x, max_len, out_dtype),
+        x,
+        max_len,
+        out_dtype,
+    )
+
+
+def shape64(input: _rt.TensorLike) -> _rt.Tensor:
+    """The same as `shape`.
+
+    Generated from `shape64` in constants.yaml.
+    """
+    (input,) = _ops.shape64.check(input)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.shape64):
+        return _rt.cast_whole(_ops.shape64, _self.shape64, input)
+    return _rt.with_gradient(_ops.shape64, _self._shape64_result, lambda: _self.shape(input), input)
+
+
+def is_empty(x: _rt.TensorLike) -> _rt.Tensor:
+    """One bool, set if x has no elements.
+
+    Generated from `is_empty` in constants.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.is_empty):
+        return _rt.cast_whole(_ops.is_empty, _self.is_empty, x)
+    return _rt.with_gradient(_ops.is_empty, _self._is_empty_result, lambda: _ops.is_empty.decompose(x), x)
+
+
+def share_data(x: _rt.TensorLike) -> _rt.Tensor:
+    """A tensor on the memory of x, through which no gradient flows.
+
+    Generated from `share_data` in constants.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.share_data):
+        return _rt.cast_whole(_ops.share_data, _self.share_data, x)
+    return _rt.with_gradient(
+        _ops.share_data, _self._share_data_result, lambda: _ops.share_data.decompose(x), x
+    )
+
+
+def depend(x: _rt.TensorLike, dep: _rt.Sequence[_rt.TensorLike]) -> _rt.Tensor:
+    """A copy of x. Programs keep reads and writes in order by themselves, so `dep` changes nothing.
+
+    Generated from `depend` in constants.yaml.
+    """
+    (x, dep) = _ops.depend.check(x, dep)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.depend):
+        return _rt.cast_whole(_ops.depend, _self.depend, x, dep)
+    return _self.assign(x)
+
+
+def copy_to(x: _rt.TensorLike, place: _rt.PlaceLike | None, blocking: bool) -> _rt.Tensor:
+    """A copy of x at `place`. Whatever `blocking` says, only a copy to the CPU waits.
+
+    Generated from `copy_to` in constants.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.copy_to):
+        return _rt.cast_whole(_ops.copy_to, _self.copy_to, x, place, blocking)
+    return _ops.copy_to.decompose(x, place, blocking)
+
+
+def memcpy_d2h(x: _rt.TensorLike, dst_place_type: int) -> _rt.Tensor:
+    """A copy of x in host memory, whether dst_place_type asks for plain (0) or pinned (1). A program just
+    copies x.
+
+    Generated from `memcpy_d2h` in constants.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.memcpy_d2h):
+        return _rt.cast_whole(_ops.memcpy_d2h, _self.memcpy_d2h, x, dst_place_type)
+    return _ops.memcpy_d2h.decompose(x, dst_place_type)
+
+
+def memcpy_h2d(x: _rt.TensorLike, dst_place_type: int) -> _rt.Tensor:
+    """A copy of x on the default device, whichever kind dst_place_type names. A program just copies x.
+
+    Generated from `memcpy_h2d` in constants.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.memcpy_h2d):
+        return _rt.cast_whole(_ops.memcpy_h2d, _self.memcpy_h2d, x, dst_place_type)
+    return _ops.memcpy_h2d.decompose(x, dst_place_type)
+
+
 def number_count(numbers: _rt.TensorLike, upper_range: int) -> _rt.Tensor:
     """How many tokens each of upper_range experts has.
 
@@ -9347,6 +9808,210 @@ def fused_bn_add_activation_(
     """
     return _ops.fused_bn_add_activation.update(
         None, _self.fused_bn_add_activation, x, z, scale, bias, mean, variance, momentum, epsilon, act_type
+    )
+
+
+def logaddexp(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The logarithm of `exp(x) + exp(y)`, without overflow.
+
+    Generated from `logaddexp` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.logaddexp(x, y)
+    return _mode.route(_ir.LogaddexpOp, x, y)
+
+
+def logaddexp_grad(
+    x: _rt.TensorLike, y: _rt.TensorLike, out_grad: _rt.TensorLike, _wanted: _rt.Sequence[bool] = (True, True)
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `logaddexp`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `logaddexp_grad` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.logaddexp_grad(x, y, out_grad, _wanted)
+    return _mode.route(_ir.LogaddexpGradOp, x, y, out_grad, _wanted)
+
+
+def lcm(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The least common multiple, which is 0 if x or y is.
+
+    Generated from `lcm` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.lcm(x, y)
+    return _mode.route(_ir.LcmOp, x, y)
+
+
+def lcm_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+    """The least common multiple, which is 0 if x or y is.
+
+    Works in place: it writes into `x`.
+
+    Generated from `lcm` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.lcm_(x, y)
+    return _mode.route(_ir.Lcm_Op, x, y)
+
+
+def frac(x: _rt.TensorLike) -> _rt.Tensor:
+    """The fractional part, which has the sign of x.
+
+    Generated from `frac` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.frac(x)
+    return _mode.route(_ir.FracOp, x)
+
+
+def frac_(x: _rt.TensorLike) -> _rt.Tensor:
+    """The fractional part, which has the sign of x.
+
+    Works in place: it writes into `x`.
+
+    Generated from `frac` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.frac_(x)
+    return _mode.route(_ir.Frac_Op, x)
+
+
+def frac_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `frac`.
+
+    Generated from `frac_grad` in numbers.yaml.
+    """
+    return _self.assign(out_grad)
+
+
+def frexp(x: _rt.TensorLike) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The mantissa, of a magnitude in [0.5, 1), and the power of two whose product is x. Both have its dtype.
+
+    Generated from `frexp` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.frexp(x)
+    return _mode.route(_ir.FrexpOp, x)
+
+
+def signbit(x: _rt.TensorLike) -> _rt.Tensor:
+    """Whether the sign is negative, as that of -0.0 is.
+
+    Generated from `signbit` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.signbit(x)
+    return _mode.route(_ir.SignbitOp, x)
+
+
+def increment(x: _rt.TensorLike, value: float = 1.0) -> _rt.Tensor:
+    """The one element of x plus `value`, which is first cast to its dtype.
+
+    Generated from `increment` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.increment(x, value)
+    return _mode.route(_ir.IncrementOp, x, value)
+
+
+def increment_(x: _rt.TensorLike, value: float = 1.0) -> _rt.Tensor:
+    """The one element of x plus `value`, which is first cast to its dtype.
+
+    Works in place: it writes into `x`.
+
+    Generated from `increment` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.increment_(x, value)
+    return _mode.route(_ir.Increment_Op, x, value)
+
+
+def increment_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `increment`.
+
+    Generated from `increment_grad` in numbers.yaml.
+    """
+    return _self.assign(out_grad)
+
+
+def shard_index(
+    input: _rt.TensorLike, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1
+) -> _rt.Tensor:
+    """With index_num indices cut into nshards equal ranges, the place of each index in range shard_id, or
+    ignore_value if it is in another.
+
+    Generated from `shard_index` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.shard_index(input, index_num, nshards, shard_id, ignore_value)
+    return _mode.route(_ir.ShardIndexOp, input, index_num, nshards, shard_id, ignore_value)
+
+
+def allclose(
+    x: _rt.TensorLike,
+    y: _rt.TensorLike,
+    rtol: _rt.Scalar = 1e-05,
+    atol: _rt.Scalar = 1e-08,
+    equal_nan: bool = False,
+) -> _rt.Tensor:
+    """One bool, set if `isclose` holds for every element.
+
+    Generated from `allclose` in numbers.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.allclose):
+        return _rt.cast_whole(_ops.allclose, _self.allclose, x, y, rtol, atol, equal_nan)
+    return _rt.with_gradient(
+        _ops.allclose,
+        _self._allclose_result,
+        lambda: _ops.allclose.decompose(x, y, rtol, atol, equal_nan),
+        x,
+        y,
+        rtol,
+        atol,
+        equal_nan,
+    )
+
+
+def accuracy_check(
+    x: _rt.TensorLike,
+    y: _rt.TensorLike,
+    fn_name: str,
+    rtol: float = 1e-05,
+    atol: float = 1e-08,
+    equal_nan: bool = False,
+) -> _rt.Tensor:
+    """The same as `isclose`, but it raises an error that names fn_name unless that holds for every element.
+
+    Generated from `accuracy_check` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.accuracy_check(x, y, fn_name, rtol, atol, equal_nan)
+    return _mode.route(_ir.AccuracyCheckOp, x, y, fn_name, rtol, atol, equal_nan)
+
+
+def check_numerics(
+    tensor: _rt.TensorLike,
+    op_type: str = "",
+    var_name: str = "",
+    check_nan_inf_level: int = 0,
+    stack_height_limit: int = -1,
+    output_dir: str = "",
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The counts of NaNs, infinities and zeros, and the maximum, minimum and mean. A NaN or an infinity
+    raises at level 0, and is reported at level 1. Level 2 also reports what float16 cannot hold, level 3
+    every tensor, and level -1 nothing.
+
+    Generated from `check_numerics` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager.check_numerics(
+            tensor, op_type, var_name, check_nan_inf_level, stack_height_limit, output_dir
+        )
+    return _mode.route(
+        _ir.CheckNumericsOp, tensor, op_type, var_name, check_nan_inf_level, stack_height_limit, output_dir
     )
 
 
@@ -10761,6 +11426,196 @@ def grid_sample_grad(
     return _mode.route(_ir.GridSampleGradOp, x, grid, out_grad, mode, padding_mode, align_corners, _wanted)
 
 
+def searchsorted(
+    sorted_sequence: _rt.TensorLike, values: _rt.TensorLike, out_int32: bool = False, right: bool = False
+) -> _rt.Tensor:
+    """Where each value would go in a sorted sequence, ahead of its equals or with `right` behind them. There
+    is one sequence, or one for each row of values. NaN ranks above every number.
+
+    Generated from `searchsorted` in searching.yaml.
+    """
+    if _mode.route is None:
+        return _eager.searchsorted(sorted_sequence, values, out_int32, right)
+    return _mode.route(_ir.SearchsortedOp, sorted_sequence, values, out_int32, right)
+
+
+def bincount(
+    x: _rt.TensorLike, weights: _rt.TensorLike | None = None, minlength: _rt.Scalar = 0
+) -> _rt.Tensor:
+    """How often each number from 0 on occurs in x, or the sum of its weights, in at least `minlength` bins.
+
+    Generated from `bincount` in searching.yaml.
+    """
+    if _mode.route is None:
+        return _eager.bincount(x, weights, minlength)
+    return _mode.route(_ir.BincountOp, x, weights, minlength)
+
+
+def histogram(
+    input: _rt.TensorLike,
+    weight: _rt.TensorLike | None = None,
+    bins: int = 100,
+    min: float = 0.0,
+    max: float = 0.0,
+    density: bool = False,
+) -> _rt.Tensor:
+    """How many elements, or how much weight, lie in each of `bins` equal parts of [min, max]. If the two are
+    equal, it spans the elements. With `density`, the result integrates to one.
+
+    Generated from `histogram` in searching.yaml.
+    """
+    if _mode.route is None:
+        return _eager.histogram(input, weight, bins, min, max, density)
+    return _mode.route(_ir.HistogramOp, input, weight, bins, min, max, density)
+
+
+def unique(
+    x: _rt.TensorLike,
+    return_index: bool,
+    return_inverse: bool,
+    return_counts: bool,
+    axis: _rt.Sequence[int],
+    dtype: _rt.DTypeLike | None = _rt.int64,
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None, _rt.Tensor | None]:
+    """The distinct elements, or slices along `axis`, in rising order. The flags ask for where each first
+    occurs, for the place of each original among them, and for their counts. No NaN equals another.
+
+    Generated from `unique` in searching.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.unique):
+        return _rt.cast_whole(
+            _ops.unique, _self.unique, x, return_index, return_inverse, return_counts, axis, dtype
+        )
+    return _rt.with_gradient(
+        _ops.unique,
+        _self._unique_result,
+        lambda: _ops.unique.decompose(x, return_index, return_inverse, return_counts, axis, dtype),
+        x,
+        return_index,
+        return_inverse,
+        return_counts,
+        axis,
+        dtype,
+    )
+
+
+def unique_consecutive(
+    x: _rt.TensorLike,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: _rt.Sequence[int] = (),
+    dtype: _rt.DTypeLike | None = _rt.int64,
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """The first of each run of equal elements, or of equal slices along `axis`. The flags ask for the run
+    that each original is in, and for the runs' lengths.
+
+    Generated from `unique_consecutive` in searching.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.unique_consecutive):
+        return _rt.cast_whole(
+            _ops.unique_consecutive, _self.unique_consecutive, x, return_inverse, return_counts, axis, dtype
+        )
+    return _rt.with_gradient(
+        _ops.unique_consecutive,
+        _self._unique_consecutive_result,
+        lambda: _ops.unique_consecutive.decompose(x, return_inverse, return_counts, axis, dtype),
+        x,
+        return_inverse,
+        return_counts,
+        axis,
+        dtype,
+    )
+
+
+def mode(x: _rt.TensorLike, axis: int = -1, keepdim: bool = False) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The most frequent element along `axis`, or the smallest of those, and the last position that it has.
+
+    Generated from `mode` in searching.yaml.
+    """
+    if _mode.route is None:
+        return _eager.mode(x, axis, keepdim)
+    return _mode.route(_ir.ModeOp, x, axis, keepdim)
+
+
+def mode_grad(
+    x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int, keepdim: bool
+) -> _rt.Tensor:
+    """The gradient of `mode`.
+
+    Generated from `mode_grad` in searching.yaml.
+    """
+    return _ops.mode_grad.rule(x, indices, out_grad, axis, keepdim)
+
+
+def median(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = True, mode: str = "avg"
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The median over `axis`, or NaN if there is one. Of two middle elements it is the mean ("avg") or the
+    lower ("min"). `medians` has the position of the lower, and for "avg" that of the upper beside it.
+
+    Generated from `median` in searching.yaml.
+    """
+    if _mode.route is None:
+        return _eager.median(x, axis, keepdim, mode)
+    return _mode.route(_ir.MedianOp, x, axis, keepdim, mode)
+
+
+def median_grad(
+    x: _rt.TensorLike, medians: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, mode: str
+) -> _rt.Tensor:
+    """The gradient of `median`.
+
+    Generated from `median_grad` in searching.yaml.
+    """
+    if _mode.route is None:
+        return _eager.median_grad(x, medians, out_grad, axis, mode)
+    return _mode.route(_ir.MedianGradOp, x, medians, out_grad, axis, mode)
+
+
+def nanmedian(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = True, mode: str = "avg"
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The same as `median` of the elements that are not NaN. Where there are none, it is NaN at position -1.
+
+    Generated from `nanmedian` in searching.yaml.
+    """
+    if _mode.route is None:
+        return _eager.nanmedian(x, axis, keepdim, mode)
+    return _mode.route(_ir.NanmedianOp, x, axis, keepdim, mode)
+
+
+def nanmedian_grad(
+    x: _rt.TensorLike, medians: _rt.TensorLike, out_grad: _rt.TensorLike, axis: _rt.IntArray, mode: str
+) -> _rt.Tensor:
+    """The gradient of `nanmedian`.
+
+    Generated from `nanmedian_grad` in searching.yaml.
+    """
+    return _self.median_grad(x, medians, out_grad, axis, mode)
+
+
+def nansum(
+    x: _rt.TensorLike, axis: _rt.IntArray = (), dtype: _rt.DTypeLike | None = None, keepdim: bool = False
+) -> _rt.Tensor:
+    """The sum of the elements that are not NaN. If `dtype` is given, they are cast to it first.
+
+    Generated from `nansum` in searching.yaml.
+    """
+    if _mode.route is None:
+        return _eager.nansum(x, axis, dtype, keepdim)
+    return _mode.route(_ir.NansumOp, x, axis, dtype, keepdim)
+
+
+def nanmean(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
+    """The mean of the elements that are not NaN.
+
+    Generated from `nanmean` in searching.yaml.
+    """
+    if _mode.route is None:
+        return _eager.nanmean(x, axis, keepdim)
+    return _mode.route(_ir.NanmeanOp, x, axis, keepdim)
+
+
 def rows_to_dense(indices: _rt.TensorLike, values: _rt.TensorLike, height: int) -> _rt.Tensor:
     """A tensor of `height` rows, to which `values[i]` is added at `indices[i]` unless that is -1.
 
@@ -11597,6 +12452,601 @@ def stft(
     if _mode.route is not None and _rt.is_cast_whole(_ops.stft):
         return _rt.cast_whole(_ops.stft, _self.stft, x, window, n_fft, hop_length, normalized, onesided)
     return _ops.stft.decompose(x, window, n_fft, hop_length, normalized, onesided)
+
+
+def slice(
+    input: _rt.TensorLike,
+    axes: _rt.Sequence[int],
+    starts: _rt.IntArray,
+    ends: _rt.IntArray,
+    infer_flags: _rt.Sequence[int] = (),
+    decrease_axis: _rt.Sequence[int] = (),
+) -> _rt.Tensor:
+    """The view from `starts` up to `ends` on each of `axes`, less the axes decrease_axis, which must be left
+    with one element. Bounds are clipped, as in Python. infer_flags changes nothing.
+
+    Generated from `slice` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.slice):
+        return _rt.cast_whole(_ops.slice, _self.slice, input, axes, starts, ends, infer_flags, decrease_axis)
+    return _ops.slice.decompose(input, axes, starts, ends, infer_flags, decrease_axis)
+
+
+def strided_slice(
+    x: _rt.TensorLike,
+    axes: _rt.Sequence[int],
+    starts: _rt.IntArray,
+    ends: _rt.IntArray,
+    strides: _rt.IntArray,
+) -> _rt.Tensor:
+    """The view `start:end:stride` on each of `axes`.
+
+    Generated from `strided_slice` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.strided_slice):
+        return _rt.cast_whole(_ops.strided_slice, _self.strided_slice, x, axes, starts, ends, strides)
+    return _ops.strided_slice.decompose(x, axes, starts, ends, strides)
+
+
+def view_slice(input: _rt.TensorLike, begin_idx: int, end_idx: int) -> _rt.Tensor:
+    """The view of the rows from begin_idx up to end_idx.
+
+    Generated from `view_slice` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.view_slice):
+        return _rt.cast_whole(_ops.view_slice, _self.view_slice, input, begin_idx, end_idx)
+    return _ops.view_slice.decompose(input, begin_idx, end_idx)
+
+
+def index_select_strided(x: _rt.TensorLike, index: int, axis: int = 0) -> _rt.Tensor:
+    """The view of one slice along `axis`, which it lacks.
+
+    Generated from `index_select_strided` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.index_select_strided):
+        return _rt.cast_whole(_ops.index_select_strided, _self.index_select_strided, x, index, axis)
+    return _ops.index_select_strided.decompose(x, index, axis)
+
+
+def crop(x: _rt.TensorLike, shape: _rt.IntArray = (), offsets: _rt.IntArray = ()) -> _rt.Tensor:
+    """A copy of the block of this shape that starts at `offsets`. A size of -1 reaches to the end.
+
+    Generated from `crop` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.crop(x, shape, offsets)
+    return _mode.route(_ir.CropOp, x, shape, offsets)
+
+
+def crop_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, offsets: _rt.IntArray) -> _rt.Tensor:
+    """The gradient of `crop`.
+
+    Generated from `crop_grad` in views.yaml.
+    """
+    return _ops.crop_grad.rule(x, out_grad, offsets)
+
+
+def set_value_with_tensor(
+    x: _rt.TensorLike,
+    values: _rt.TensorLike,
+    starts: _rt.IntArray,
+    ends: _rt.IntArray,
+    steps: _rt.IntArray,
+    axes: _rt.Sequence[int],
+    decrease_axes: _rt.Sequence[int],
+    none_axes: _rt.Sequence[int],
+) -> _rt.Tensor:
+    """x with `values` broadcast into the slices `start:end:step` of `axes`. As `values` sees that part, it
+    lacks decrease_axes and then gains none_axes.
+
+    Generated from `set_value_with_tensor` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.set_value_with_tensor):
+        return _rt.cast_whole(
+            _ops.set_value_with_tensor,
+            _self.set_value_with_tensor,
+            x,
+            values,
+            starts,
+            ends,
+            steps,
+            axes,
+            decrease_axes,
+            none_axes,
+        )
+    return _ops.set_value_with_tensor.decompose(
+        x, values, starts, ends, steps, axes, decrease_axes, none_axes
+    )
+
+
+def set_value_with_tensor_(
+    x: _rt.TensorLike,
+    values: _rt.TensorLike,
+    starts: _rt.IntArray,
+    ends: _rt.IntArray,
+    steps: _rt.IntArray,
+    axes: _rt.Sequence[int],
+    decrease_axes: _rt.Sequence[int],
+    none_axes: _rt.Sequence[int],
+) -> _rt.Tensor:
+    """x with `values` broadcast into the slices `start:end:step` of `axes`. As `values` sees that part, it
+    lacks decrease_axes and then gains none_axes.
+
+    Works in place: it writes into `x`.
+
+    Generated from `set_value_with_tensor` in views.yaml.
+    """
+    return _ops.set_value_with_tensor.update(
+        None, _self.set_value_with_tensor, x, values, starts, ends, steps, axes, decrease_axes, none_axes
+    )
+
+
+def set_value(
+    x: _rt.TensorLike,
+    starts: _rt.IntArray,
+    ends: _rt.IntArray,
+    steps: _rt.IntArray,
+    axes: _rt.Sequence[int],
+    decrease_axes: _rt.Sequence[int],
+    none_axes: _rt.Sequence[int],
+    shape: _rt.Sequence[int],
+    values: _rt.Sequence[_rt.Scalar],
+) -> _rt.Tensor:
+    """The same as `set_value_with_tensor`, for a tensor of this shape that holds the listed values.
+
+    Generated from `set_value` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.set_value):
+        return _rt.cast_whole(
+            _ops.set_value,
+            _self.set_value,
+            x,
+            starts,
+            ends,
+            steps,
+            axes,
+            decrease_axes,
+            none_axes,
+            shape,
+            values,
+        )
+    return _ops.set_value.decompose(x, starts, ends, steps, axes, decrease_axes, none_axes, shape, values)
+
+
+def set_value_(
+    x: _rt.TensorLike,
+    starts: _rt.IntArray,
+    ends: _rt.IntArray,
+    steps: _rt.IntArray,
+    axes: _rt.Sequence[int],
+    decrease_axes: _rt.Sequence[int],
+    none_axes: _rt.Sequence[int],
+    shape: _rt.Sequence[int],
+    values: _rt.Sequence[_rt.Scalar],
+) -> _rt.Tensor:
+    """The same as `set_value_with_tensor`, for a tensor of this shape that holds the listed values.
+
+    Works in place: it writes into `x`.
+
+    Generated from `set_value` in views.yaml.
+    """
+    return _ops.set_value.update(
+        None, _self.set_value, x, starts, ends, steps, axes, decrease_axes, none_axes, shape, values
+    )
+
+
+def partial_concat(x: _rt.Sequence[_rt.TensorLike], start_index: int = 0, length: int = -1) -> _rt.Tensor:
+    """The `length` columns from start_index on of each matrix, side by side. A negative length reaches to the
+    end.
+
+    Generated from `partial_concat` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.partial_concat):
+        return _rt.cast_whole(_ops.partial_concat, _self.partial_concat, x, start_index, length)
+    return _ops.partial_concat.decompose(x, start_index, length)
+
+
+def partial_sum(x: _rt.Sequence[_rt.TensorLike], start_index: int = 0, length: int = -1) -> _rt.Tensor:
+    """The sum of the `length` columns from start_index on of each matrix. A negative length reaches to the
+    end.
+
+    Generated from `partial_sum` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.partial_sum):
+        return _rt.cast_whole(_ops.partial_sum, _self.partial_sum, x, start_index, length)
+    return _ops.partial_sum.decompose(x, start_index, length)
+
+
+def diagonal(x: _rt.TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> _rt.Tensor:
+    """The view of the elements whose index on axis2 exceeds that on axis1 by `offset`, along a new last axis.
+
+    Generated from `diagonal` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.diagonal(x, offset, axis1, axis2)
+    return _mode.route(_ir.DiagonalOp, x, offset, axis1, axis2)
+
+
+def diagonal_grad(
+    x: _rt.TensorLike, out_grad: _rt.TensorLike, offset: int, axis1: int, axis2: int
+) -> _rt.Tensor:
+    """The gradient of `diagonal`.
+
+    Generated from `diagonal_grad` in views.yaml.
+    """
+    return _ops.diagonal_grad.rule(x, out_grad, offset, axis1, axis2)
+
+
+def diag(x: _rt.TensorLike, offset: int = 0, padding_value: float = 0.0) -> _rt.Tensor:
+    """The diagonal of a matrix, or the matrix that has a vector on its diagonal and padding_value elsewhere.
+
+    Generated from `diag` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.diag):
+        return _rt.cast_whole(_ops.diag, _self.diag, x, offset, padding_value)
+    return _ops.diag.decompose(x, offset, padding_value)
+
+
+def fill_diagonal_tensor(
+    x: _rt.TensorLike, y: _rt.TensorLike, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> _rt.Tensor:
+    """x with y in the place of `diagonal(x, offset, dim1, dim2)`.
+
+    Generated from `fill_diagonal_tensor` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fill_diagonal_tensor(x, y, offset, dim1, dim2)
+    return _mode.route(_ir.FillDiagonalTensorOp, x, y, offset, dim1, dim2)
+
+
+def fill_diagonal_tensor_(
+    x: _rt.TensorLike, y: _rt.TensorLike, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> _rt.Tensor:
+    """x with y in the place of `diagonal(x, offset, dim1, dim2)`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `fill_diagonal_tensor` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fill_diagonal_tensor_(x, y, offset, dim1, dim2)
+    return _mode.route(_ir.FillDiagonalTensor_Op, x, y, offset, dim1, dim2)
+
+
+def fill_diagonal_tensor_grad(
+    y: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    offset: int,
+    dim1: int,
+    dim2: int,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `fill_diagonal_tensor`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `fill_diagonal_tensor_grad` in views.yaml.
+    """
+    return _ops.fill_diagonal_tensor_grad.rule(y, out_grad, offset, dim1, dim2, _wanted[0])
+
+
+def fill_diagonal(
+    x: _rt.TensorLike, value: _rt.Scalar = 0, offset: int = 0, wrap: bool = False
+) -> _rt.Tensor:
+    """x with `value` on its main diagonal, moved along the last axis by `offset`. With `wrap`, the diagonal
+    of a tall matrix starts again after a row's gap.
+
+    Generated from `fill_diagonal` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fill_diagonal(x, value, offset, wrap)
+    return _mode.route(_ir.FillDiagonalOp, x, value, offset, wrap)
+
+
+def fill_diagonal_(
+    x: _rt.TensorLike, value: _rt.Scalar = 0, offset: int = 0, wrap: bool = False
+) -> _rt.Tensor:
+    """x with `value` on its main diagonal, moved along the last axis by `offset`. With `wrap`, the diagonal
+    of a tall matrix starts again after a row's gap.
+
+    Works in place: it writes into `x`.
+
+    Generated from `fill_diagonal` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.fill_diagonal_(x, value, offset, wrap)
+    return _mode.route(_ir.FillDiagonal_Op, x, value, offset, wrap)
+
+
+def fill_diagonal_grad(out_grad: _rt.TensorLike, offset: int, wrap: bool) -> _rt.Tensor:
+    """The gradient of `fill_diagonal`.
+
+    Generated from `fill_diagonal_grad` in views.yaml.
+    """
+    return _self.fill_diagonal(out_grad, 0, offset, wrap)
+
+
+def as_strided(
+    input: _rt.TensorLike, dims: _rt.Sequence[int] = (), stride: _rt.Sequence[int] = (), offset: int = 0
+) -> _rt.Tensor:
+    """The view with sizes `dims` that steps through the elements of `input`, in row-major order, by `stride`.
+    It starts `offset` bytes on, and must stay among them.
+
+    Generated from `as_strided` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.as_strided(input, dims, stride, offset)
+    return _mode.route(_ir.AsStridedOp, input, dims, stride, offset)
+
+
+def as_strided_grad(
+    input: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    dims: _rt.Sequence[int],
+    stride: _rt.Sequence[int],
+    offset: int,
+) -> _rt.Tensor:
+    """The gradient of `as_strided`.
+
+    Generated from `as_strided_grad` in views.yaml.
+    """
+    return _self.add_at_strides(out_grad, input, dims, stride, offset)
+
+
+def add_at_strides(
+    x: _rt.TensorLike, like: _rt.TensorLike, dims: _rt.Sequence[int], stride: _rt.Sequence[int], offset: int
+) -> _rt.Tensor:
+    """Zeros in the shape of `like`, with x added where `as_strided` reads.
+
+    Generated from `add_at_strides` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.add_at_strides(x, like, dims, stride, offset)
+    return _mode.route(_ir.AddAtStridesOp, x, like, dims, stride, offset)
+
+
+def add_at_strides_grad(
+    out_grad: _rt.TensorLike, dims: _rt.Sequence[int], stride: _rt.Sequence[int], offset: int
+) -> _rt.Tensor:
+    """The gradient of `add_at_strides`.
+
+    Generated from `add_at_strides_grad` in views.yaml.
+    """
+    return _self.as_strided(out_grad, dims, stride, offset)
+
+
+def set(
+    x: _rt.TensorLike,
+    source: _rt.TensorLike,
+    dims: _rt.Sequence[int] = (),
+    stride: _rt.Sequence[int] = (),
+    offset: int = 0,
+) -> _rt.Tensor:
+    """The same as `as_strided` of `source`, with no gradient. In place, x becomes that view.
+
+    Generated from `set` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.set):
+        return _rt.cast_whole(_ops.set, _self.set, x, source, dims, stride, offset)
+    return _ops.set.decompose(x, source, dims, stride, offset)
+
+
+def set_(
+    x: _rt.TensorLike,
+    source: _rt.TensorLike,
+    dims: _rt.Sequence[int] = (),
+    stride: _rt.Sequence[int] = (),
+    offset: int = 0,
+) -> _rt.Tensor:
+    """The same as `as_strided` of `source`, with no gradient. In place, x becomes that view.
+
+    Works in place: it writes into `x`.
+
+    Generated from `set` in views.yaml.
+    """
+    return _ops.set.update(None, _self.set, x, source, dims, stride, offset)
+
+
+def tensor_unfold(input: _rt.TensorLike, axis: int, size: int, step: int) -> _rt.Tensor:
+    """The view of every window of `size` elements along `axis`, `step` apart. A new last axis runs through
+    each.
+
+    Generated from `tensor_unfold` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.tensor_unfold(input, axis, size, step)
+    return _mode.route(_ir.TensorUnfoldOp, input, axis, size, step)
+
+
+def tensor_unfold_grad(
+    input: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int, size: int, step: int
+) -> _rt.Tensor:
+    """The gradient of `tensor_unfold`.
+
+    Generated from `tensor_unfold_grad` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.tensor_unfold_grad(input, out_grad, axis, size, step)
+    return _mode.route(_ir.TensorUnfoldGradOp, input, out_grad, axis, size, step)
+
+
+def tensor_unfold_double_grad(grad_input_grad: _rt.TensorLike, axis: int, size: int, step: int) -> _rt.Tensor:
+    """The gradient of `tensor_unfold_grad`.
+
+    Generated from `tensor_unfold_double_grad` in views.yaml.
+    """
+    return _self.tensor_unfold(grad_input_grad, axis, size, step)
+
+
+def view_shape(input: _rt.TensorLike, dims: _rt.Sequence[int] = ()) -> _rt.Tensor:
+    """The same as `reshape`, but an error where that would copy.
+
+    Generated from `view_shape` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.view_shape(input, dims)
+    return _mode.route(_ir.ViewShapeOp, input, dims)
+
+
+def view_shape_grad(input: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `view_shape`.
+
+    Generated from `view_shape_grad` in views.yaml.
+    """
+    return _self.reshape_as(out_grad, input)
+
+
+def view_dtype(input: _rt.TensorLike, dtype: _rt.DTypeLike | None) -> _rt.Tensor:
+    """The same bytes, read as another dtype. If that has another width, the size of the last axis changes.
+
+    Generated from `view_dtype` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.view_dtype(input, dtype)
+    return _mode.route(_ir.ViewDtypeOp, input, dtype)
+
+
+def trans_layout(x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.Tensor:
+    """The same as `transpose`.
+
+    Generated from `trans_layout` in views.yaml.
+    """
+    (x, perm) = _ops.trans_layout.check(x, perm)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.trans_layout):
+        return _rt.cast_whole(_ops.trans_layout, _self.trans_layout, x, perm)
+    return _self.transpose(x, perm)
+
+
+def reverse(x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
+    """The same as `flip`.
+
+    Generated from `reverse` in views.yaml.
+    """
+    (x, axis) = _ops.reverse.check(x, axis)
+    if _mode.route is not None and _rt.is_cast_whole(_ops.reverse):
+        return _rt.cast_whole(_ops.reverse, _self.reverse, x, axis)
+    return _self.flip(x, axis)
+
+
+def unstack(x: _rt.TensorLike, axis: int = 0, num: int = 0) -> list[_rt.Tensor]:
+    """Copies of each slice along `axis`. `num` is their count, which a program needs if that size is unknown.
+
+    Generated from `unstack` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.unstack):
+        return _rt.cast_whole(_ops.unstack, _self.unstack, x, axis, num)
+    return _ops.unstack.decompose(x, axis, num)
+
+
+def broadcast_tensors(input: _rt.Sequence[_rt.TensorLike]) -> list[_rt.Tensor]:
+    """Copies of the tensors, all broadcast to one shape.
+
+    Generated from `broadcast_tensors` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.broadcast_tensors(input)
+    return _mode.route(_ir.BroadcastTensorsOp, input)
+
+
+def broadcast_tensors_grad(
+    input: _rt.Sequence[_rt.TensorLike], out_grad: _rt.Sequence[_rt.TensorLike]
+) -> list[_rt.Tensor]:
+    """The gradient of `broadcast_tensors`.
+
+    Generated from `broadcast_tensors_grad` in views.yaml.
+    """
+    return _ops.broadcast_tensors_grad.rule(input, out_grad)
+
+
+def meshgrid(inputs: _rt.Sequence[_rt.TensorLike]) -> list[_rt.Tensor]:
+    """For each vector, a grid that it runs through along its own axis.
+
+    Generated from `meshgrid` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.meshgrid):
+        return _rt.cast_whole(_ops.meshgrid, _self.meshgrid, inputs)
+    return _ops.meshgrid.decompose(inputs)
+
+
+def repeat_interleave(x: _rt.TensorLike, repeats: int, axis: int) -> _rt.Tensor:
+    """Each slice along `axis`, `repeats` times in a row.
+
+    Generated from `repeat_interleave` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.repeat_interleave):
+        return _rt.cast_whole(_ops.repeat_interleave, _self.repeat_interleave, x, repeats, axis)
+    return _ops.repeat_interleave.decompose(x, repeats, axis)
+
+
+def repeat_interleave_with_tensor_index(
+    x: _rt.TensorLike, repeats: _rt.TensorLike, axis: int, output_size: int = -1
+) -> _rt.Tensor:
+    """Each slice along `axis`, as many times in a row as `repeats` says, which has one count or one for each.
+    Giving their sum as output_size spares a wait for the device.
+
+    Generated from `repeat_interleave_with_tensor_index` in views.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.repeat_interleave_with_tensor_index):
+        return _rt.cast_whole(
+            _ops.repeat_interleave_with_tensor_index,
+            _self.repeat_interleave_with_tensor_index,
+            x,
+            repeats,
+            axis,
+            output_size,
+        )
+    return _ops.repeat_interleave_with_tensor_index.decompose(x, repeats, axis, output_size)
+
+
+def repeated_positions(
+    counts: _rt.TensorLike, like: _rt.TensorLike, axis: int, total: int = -1
+) -> _rt.Tensor:
+    """Each position along an axis of `like`, as many times in a row as `counts` says. `total` is their sum,
+    or -1.
+
+    Generated from `repeated_positions` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.repeated_positions(counts, like, axis, total)
+    return _mode.route(_ir.RepeatedPositionsOp, counts, like, axis, total)
+
+
+def put_reduced(
+    arr: _rt.TensorLike,
+    indices: _rt.TensorLike,
+    values: _rt.TensorLike,
+    axis: int,
+    reduce: str,
+    include_self: bool = True,
+) -> _rt.Tensor:
+    """arr with `values` multiplied in ("mul"), or kept if they are larger ("amax") or smaller ("amin"), where
+    `take_along_axis` reads. Without include_self, an element that is written to takes no part itself.
+
+    Generated from `put_reduced` in views.yaml.
+    """
+    if _mode.route is None:
+        return _eager.put_reduced(arr, indices, values, axis, reduce, include_self)
+    return _mode.route(_ir.PutReducedOp, arr, indices, values, axis, reduce, include_self)
+
+
+def put_reduced_grad(
+    arr: _rt.TensorLike,
+    indices: _rt.TensorLike,
+    values: _rt.TensorLike,
+    out: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    axis: int,
+    reduce: str,
+    include_self: bool,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `put_reduced`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `put_reduced_grad` in views.yaml.
+    """
+    return _ops.put_reduced_grad.rule(arr, indices, values, out, out_grad, axis, reduce, include_self)
 
 
 def roi_align(
@@ -13014,6 +14464,124 @@ def pad3d(
     return _ops.pad3d.decompose(x, paddings, mode, pad_value, data_format)
 
 
+def _zeros_like_result(
+    x: _rt.TensorLike,
+    out_value: _rt.TensorLike,
+    dtype: _rt.DTypeLike | None = None,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.Tensor:
+    """A copy of the results of `zeros_like`, with the gradient that its entry states.
+
+    Generated from `_zeros_like_result` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager._zeros_like_result(x, out_value, dtype, place)
+    return _mode.route(_ir.ZerosLikeResultOp, x, out_value, dtype, place)
+
+
+def _ones_like_result(
+    x: _rt.TensorLike,
+    out_value: _rt.TensorLike,
+    dtype: _rt.DTypeLike | None = None,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.Tensor:
+    """A copy of the results of `ones_like`, with the gradient that its entry states.
+
+    Generated from `_ones_like_result` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager._ones_like_result(x, out_value, dtype, place)
+    return _mode.route(_ir.OnesLikeResultOp, x, out_value, dtype, place)
+
+
+def _empty_like_result(
+    x: _rt.TensorLike,
+    out_value: _rt.TensorLike,
+    dtype: _rt.DTypeLike | None = None,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.Tensor:
+    """A copy of the results of `empty_like`, with the gradient that its entry states.
+
+    Generated from `_empty_like_result` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager._empty_like_result(x, out_value, dtype, place)
+    return _mode.route(_ir.EmptyLikeResultOp, x, out_value, dtype, place)
+
+
+def _full_batch_size_like_result(
+    input: _rt.TensorLike,
+    out_value: _rt.TensorLike,
+    shape: _rt.Sequence[int],
+    dtype: _rt.DTypeLike | None,
+    value: _rt.Scalar,
+    input_dim_idx: int,
+    output_dim_idx: int,
+    place: _rt.PlaceLike | None = None,
+) -> _rt.Tensor:
+    """A copy of the results of `full_batch_size_like`, with the gradient that its entry states.
+
+    Generated from `_full_batch_size_like_result` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager._full_batch_size_like_result(
+            input, out_value, shape, dtype, value, input_dim_idx, output_dim_idx, place
+        )
+    return _mode.route(
+        _ir.FullBatchSizeLikeResultOp,
+        input,
+        out_value,
+        shape,
+        dtype,
+        value,
+        input_dim_idx,
+        output_dim_idx,
+        place,
+    )
+
+
+def _sequence_mask_result(
+    x: _rt.TensorLike, y_value: _rt.TensorLike, max_len: _rt.Scalar, out_dtype: _rt.DTypeLike | None
+) -> _rt.Tensor:
+    """A copy of the results of `sequence_mask`, with the gradient that its entry states.
+
+    Generated from `_sequence_mask_result` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager._sequence_mask_result(x, y_value, max_len, out_dtype)
+    return _mode.route(_ir.SequenceMaskResultOp, x, y_value, max_len, out_dtype)
+
+
+def _shape64_result(input: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
+    """A copy of the results of `shape64`, with the gradient that its entry states.
+
+    Generated from `_shape64_result` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager._shape64_result(input, out_value)
+    return _mode.route(_ir.Shape64ResultOp, input, out_value)
+
+
+def _is_empty_result(x: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
+    """A copy of the results of `is_empty`, with the gradient that its entry states.
+
+    Generated from `_is_empty_result` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager._is_empty_result(x, out_value)
+    return _mode.route(_ir.IsEmptyResultOp, x, out_value)
+
+
+def _share_data_result(x: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
+    """A copy of the results of `share_data`, with the gradient that its entry states.
+
+    Generated from `_share_data_result` in constants.yaml.
+    """
+    if _mode.route is None:
+        return _eager._share_data_result(x, out_value)
+    return _mode.route(_ir.ShareDataResultOp, x, out_value)
+
+
 def _pinv_result(
     x: _rt.TensorLike, out_value: _rt.TensorLike, rcond: float = 1e-15, hermitian: bool = False
 ) -> _rt.Tensor:
@@ -13024,6 +14592,23 @@ def _pinv_result(
     if _mode.route is None:
         return _eager._pinv_result(x, out_value, rcond, hermitian)
     return _mode.route(_ir.PinvResultOp, x, out_value, rcond, hermitian)
+
+
+def _allclose_result(
+    x: _rt.TensorLike,
+    y: _rt.TensorLike,
+    out_value: _rt.TensorLike,
+    rtol: _rt.Scalar = 1e-05,
+    atol: _rt.Scalar = 1e-08,
+    equal_nan: bool = False,
+) -> _rt.Tensor:
+    """A copy of the results of `allclose`, with the gradient that its entry states.
+
+    Generated from `_allclose_result` in numbers.yaml.
+    """
+    if _mode.route is None:
+        return _eager._allclose_result(x, y, out_value, rtol, atol, equal_nan)
+    return _mode.route(_ir.AllcloseResultOp, x, y, out_value, rtol, atol, equal_nan)
 
 
 def _dpsgd_result(
@@ -13110,6 +14695,81 @@ def _dirichlet_result(alpha: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.T
     if _mode.route is None:
         return _eager._dirichlet_result(alpha, out_value)
     return _mode.route(_ir.DirichletResultOp, alpha, out_value)
+
+
+def _unique_result(
+    x: _rt.TensorLike,
+    out_value: _rt.TensorLike,
+    indices_value: _rt.TensorLike | None,
+    inverse_value: _rt.TensorLike | None,
+    counts_value: _rt.TensorLike | None,
+    return_index: bool,
+    return_inverse: bool,
+    return_counts: bool,
+    axis: _rt.Sequence[int],
+    dtype: _rt.DTypeLike | None = _rt.int64,
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None, _rt.Tensor | None]:
+    """A copy of the results of `unique`, with the gradient that its entry states.
+
+    Generated from `_unique_result` in searching.yaml.
+    """
+    if _mode.route is None:
+        return _eager._unique_result(
+            x,
+            out_value,
+            indices_value,
+            inverse_value,
+            counts_value,
+            return_index,
+            return_inverse,
+            return_counts,
+            axis,
+            dtype,
+        )
+    return _mode.route(
+        _ir.UniqueResultOp,
+        x,
+        out_value,
+        indices_value,
+        inverse_value,
+        counts_value,
+        return_index,
+        return_inverse,
+        return_counts,
+        axis,
+        dtype,
+    )
+
+
+def _unique_consecutive_result(
+    x: _rt.TensorLike,
+    out_value: _rt.TensorLike,
+    index_value: _rt.TensorLike | None = None,
+    counts_value: _rt.TensorLike | None = None,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: _rt.Sequence[int] = (),
+    dtype: _rt.DTypeLike | None = _rt.int64,
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """A copy of the results of `unique_consecutive`, with the gradient that its entry states.
+
+    Generated from `_unique_consecutive_result` in searching.yaml.
+    """
+    if _mode.route is None:
+        return _eager._unique_consecutive_result(
+            x, out_value, index_value, counts_value, return_inverse, return_counts, axis, dtype
+        )
+    return _mode.route(
+        _ir.UniqueConsecutiveResultOp,
+        x,
+        out_value,
+        index_value,
+        counts_value,
+        return_inverse,
+        return_counts,
+        axis,
+        dtype,
+    )
 
 
 if not _TYPE_CHECKING:

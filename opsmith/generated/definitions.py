@@ -745,7 +745,8 @@ hypot = _rt.Op(
     _LIBRARY,
     "hypot",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
-    outputs=(_rt.Output("out"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.elementwise.binary", "hypot", ("x", "y")),),
 )
 
@@ -754,7 +755,7 @@ copysign = _rt.Op(
     _LIBRARY,
     "copysign",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
-    outputs=(_rt.Output("out"),),
+    outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.elementwise.binary", "copysign", ("x", "y")),),
 )
 
@@ -763,7 +764,7 @@ gcd = _rt.Op(
     _LIBRARY,
     "gcd",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
-    outputs=(_rt.Output("out"),),
+    outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.elementwise.binary", "gcd", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
 )
@@ -1057,6 +1058,7 @@ bitwise_left_shift = _rt.Op(
     _LIBRARY,
     "bitwise_left_shift",
     inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    attributes=(_rt.Attribute("is_arithmetic", "bool"),),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.elementwise.logic", "bitwise_left_shift", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
@@ -1066,9 +1068,13 @@ bitwise_left_shift = _rt.Op(
 bitwise_right_shift = _rt.Op(
     _LIBRARY,
     "bitwise_right_shift",
-    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    attributes=(_rt.Attribute("is_arithmetic", "bool"),),
     outputs=(_rt.Output("out", inplace="x"),),
-    kernels=(_rt.Function("..kernels.elementwise.logic", "bitwise_right_shift", ("x", "y")),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "ShiftInferMeta", ("x", "y")),
+    kernels=(
+        _rt.Function("..kernels.elementwise.logic", "bitwise_right_shift", ("x", "y", "is_arithmetic")),
+    ),
     traits=("ForwardOnlyTrait",),
 )
 
@@ -2354,9 +2360,10 @@ expand_grad = _rt.Op(
 expand_as = _rt.Op(
     _LIBRARY,
     "expand_as",
-    inputs=(_rt.Input("x"), _rt.Input("y", shape_only=True)),
+    inputs=(_rt.Input("x"), _rt.Input("y", optional=True, shape_only=True)),
+    attributes=(_rt.Attribute("target_shape", "int[]"),),
     outputs=(_rt.Output("out", view="x"),),
-    infer_meta=_rt.Function("..kernels.shape.views", "ExpandAsInferMeta", ("x", "y")),
+    infer_meta=_rt.Function("..kernels.shape.views", "ExpandAsInferMeta", ("x", "y", "target_shape")),
     kernels=(_rt.Function("..kernels.shape.views", "expand", ("x",)),),
     data_type=("x",),
     traits=("IdentityTrait",),
@@ -7433,6 +7440,329 @@ as_real_grad = _rt.Op(
     is_backward=True,
 )
 
+# From constants.yaml.
+zeros = _rt.Op(
+    _LIBRARY,
+    "zeros",
+    attributes=(
+        _rt.Attribute("shape", "IntArray"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+ones = _rt.Op(
+    _LIBRARY,
+    "ones",
+    attributes=(
+        _rt.Attribute("shape", "IntArray"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+empty = _rt.Op(
+    _LIBRARY,
+    "empty",
+    attributes=(
+        _rt.Attribute("shape", "IntArray"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+zeros_like = _rt.Op(
+    _LIBRARY,
+    "zeros_like",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("dtype", "DataType"), _rt.Attribute("place", "Place")),
+    outputs=(_rt.Output("out"),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+ones_like = _rt.Op(
+    _LIBRARY,
+    "ones_like",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("dtype", "DataType"), _rt.Attribute("place", "Place")),
+    outputs=(_rt.Output("out"),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+empty_like = _rt.Op(
+    _LIBRARY,
+    "empty_like",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("dtype", "DataType"), _rt.Attribute("place", "Place")),
+    outputs=(_rt.Output("out"),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+full_ = _rt.Op(
+    _LIBRARY,
+    "full_",
+    inputs=(_rt.Input("output"),),
+    attributes=(
+        _rt.Attribute("shape", "IntArray"),
+        _rt.Attribute("value", "Scalar", runtime=True),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out", inplace="output"),),
+    infer_meta=_rt.Function("..kernels.meta", "CreateInferMeta", ("shape", "dtype")),
+    kernels=(_rt.Function("..kernels.creation.constants", "full", ("value",)),),
+    data_type=("dtype",),
+    backend=("place", "output"),
+    traits=("ForwardOnlyTrait",),
+    samples=({"output": {"shape": (2, 3)}, "shape": (2, 3), "value": 1.5},),
+)
+
+# From constants.yaml.
+full_with_tensor = _rt.Op(
+    _LIBRARY,
+    "full_with_tensor",
+    inputs=(_rt.Input("value"),),
+    attributes=(_rt.Attribute("shape", "IntArray"), _rt.Attribute("dtype", "DataType")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.creation.patterns", "full_with_tensor", ("value", "shape", "dtype")),
+)
+
+# From constants.yaml.
+full_batch_size_like = _rt.Op(
+    _LIBRARY,
+    "full_batch_size_like",
+    inputs=(_rt.Input("input"),),
+    attributes=(
+        _rt.Attribute("shape", "int[]"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("value", "Scalar", runtime=True),
+        _rt.Attribute("input_dim_idx", "int"),
+        _rt.Attribute("output_dim_idx", "int"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.creation.patterns",
+        "full_batch_size_like",
+        ("input", "shape", "dtype", "value", "input_dim_idx", "output_dim_idx", "place"),
+    ),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+assign_value = _rt.Op(
+    _LIBRARY,
+    "assign_value",
+    attributes=(
+        _rt.Attribute("shape", "int[]"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("values", "Scalar[]"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.creation.patterns", "AssignValueInferMeta", ("shape", "dtype", "values")
+    ),
+    kernels=(_rt.Function("..kernels.creation.patterns", "assign_value", ("values",)),),
+    data_type=("dtype",),
+    backend=("place",),
+    traits=("ForwardOnlyTrait",),
+    samples=({"shape": (2,), "dtype": "float32", "values": (1.5, 2)},),
+)
+
+# From constants.yaml.
+assign_value_ = _rt.Op(
+    _LIBRARY,
+    "assign_value_",
+    inputs=(_rt.Input("output"),),
+    attributes=(
+        _rt.Attribute("shape", "int[]"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("values", "Scalar[]"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out", inplace="output"),),
+    infer_meta=_rt.Function(
+        "..kernels.creation.patterns", "AssignValueInferMeta", ("shape", "dtype", "values")
+    ),
+    kernels=(_rt.Function("..kernels.creation.patterns", "assign_value", ("values",)),),
+    data_type=("dtype",),
+    backend=("place", "output"),
+    traits=("ForwardOnlyTrait",),
+    samples=({"output": {"shape": (2,)}, "shape": (2,), "dtype": "float32", "values": (1.5, 2)},),
+)
+
+# From constants.yaml.
+logspace = _rt.Op(
+    _LIBRARY,
+    "logspace",
+    attributes=(
+        _rt.Attribute("start", "Scalar", runtime=True),
+        _rt.Attribute("stop", "Scalar", runtime=True),
+        _rt.Attribute("num", "Scalar", runtime=True),
+        _rt.Attribute("base", "Scalar", runtime=True),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.creation.patterns", "logspace", ("start", "stop", "num", "base", "dtype", "place")
+    ),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+tril_indices = _rt.Op(
+    _LIBRARY,
+    "tril_indices",
+    attributes=(
+        _rt.Attribute("rows", "int"),
+        _rt.Attribute("cols", "int"),
+        _rt.Attribute("offset", "int"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.creation.patterns",
+        "TriangleIndicesInferMeta",
+        ("rows", "cols", "offset", _rt.Constant(True), "dtype"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.creation.patterns", "triangle_indices", ("rows", "cols", "offset", _rt.Constant(True))
+        ),
+    ),
+    data_type=("dtype",),
+    backend=("place",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+triu_indices = _rt.Op(
+    _LIBRARY,
+    "triu_indices",
+    attributes=(
+        _rt.Attribute("row", "int"),
+        _rt.Attribute("col", "int"),
+        _rt.Attribute("offset", "int"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.creation.patterns",
+        "TriangleIndicesInferMeta",
+        ("row", "col", "offset", _rt.Constant(False), "dtype"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.creation.patterns", "triangle_indices", ("row", "col", "offset", _rt.Constant(False))
+        ),
+    ),
+    data_type=("dtype",),
+    backend=("place",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+sequence_mask = _rt.Op(
+    _LIBRARY,
+    "sequence_mask",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("max_len", "Scalar", runtime=True), _rt.Attribute("out_dtype", "DataType")),
+    outputs=(_rt.Output("y"),),
+    composite=_rt.Function("..kernels.creation.patterns", "sequence_mask", ("x", "max_len", "out_dtype")),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+shape64 = _rt.Op(
+    _LIBRARY,
+    "shape64",
+    inputs=(_rt.Input("input"),),
+    outputs=(_rt.Output("out"),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+is_empty = _rt.Op(
+    _LIBRARY,
+    "is_empty",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.creation.patterns", "is_empty", ("x",)),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+share_data = _rt.Op(
+    _LIBRARY,
+    "share_data",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.creation.transfers", "share_data", ("x",)),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From constants.yaml.
+depend = _rt.Op(
+    _LIBRARY,
+    "depend",
+    inputs=(_rt.Input("x"), _rt.Input("dep", is_list=True)),
+    outputs=(_rt.Output("out"),),
+)
+
+# From constants.yaml.
+copy_to = _rt.Op(
+    _LIBRARY,
+    "copy_to",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("place", "Place"), _rt.Attribute("blocking", "bool")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.creation.transfers", "copy_to", ("x", "place")),
+)
+
+# From constants.yaml.
+memcpy_d2h = _rt.Op(
+    _LIBRARY,
+    "memcpy_d2h",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("dst_place_type", "int"),),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.creation.transfers", "copy_across", ("x", _rt.Constant(True))),
+    requirements=(
+        _rt.Requirement("dst_place_type", ">=", _rt.Constant(0)),
+        _rt.Requirement("dst_place_type", "<=", _rt.Constant(1)),
+    ),
+)
+
+# From constants.yaml.
+memcpy_h2d = _rt.Op(
+    _LIBRARY,
+    "memcpy_h2d",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("dst_place_type", "int"),),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.creation.transfers", "copy_across", ("x", _rt.Constant(False))),
+    requirements=(
+        _rt.Requirement("dst_place_type", ">=", _rt.Constant(0)),
+        _rt.Requirement("dst_place_type", "<=", _rt.Constant(3)),
+    ),
+)
+
 # From experts.yaml.
 number_count = _rt.Op(
     _LIBRARY,
@@ -8850,6 +9180,219 @@ fused_bn_add_activation = _rt.Op(
         ("x", "z", "scale", "bias", "mean", "variance", "momentum", "epsilon"),
     ),
     requirements=(_rt.Requirement("act_type", "in", _rt.Constant(("relu",))),),
+)
+
+# From numbers.yaml.
+logaddexp = _rt.Op(
+    _LIBRARY,
+    "logaddexp",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.meta", "FloatResultInferMeta", ("x", "y")),
+    kernels=(_rt.Function("..kernels.elementwise.parts", "logaddexp", ("x", "y")),),
+    amp="black",
+)
+
+# From numbers.yaml.
+logaddexp_grad = _rt.Op(
+    _LIBRARY,
+    "logaddexp_grad",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True), _rt.Input("out_grad", promote=True)),
+    attributes=(_rt.Attribute("_wanted", "bool[]"),),
+    outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
+    kernels=(_rt.Function("..kernels.elementwise.parts", "logaddexp_grad", ("x", "y", "out_grad")),),
+    data_type=("out_grad",),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From numbers.yaml.
+lcm = _rt.Op(
+    _LIBRARY,
+    "lcm",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.elementwise.parts", "lcm", ("x", "y")),),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From numbers.yaml.
+frac = _rt.Op(
+    _LIBRARY,
+    "frac",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    kernels=(_rt.Function("..kernels.elementwise.parts", "frac", ("x",)),),
+)
+
+# From numbers.yaml.
+frac_grad = _rt.Op(
+    _LIBRARY,
+    "frac_grad",
+    inputs=(_rt.Input("out_grad"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From numbers.yaml.
+frexp = _rt.Op(
+    _LIBRARY,
+    "frexp",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("mantissa"), _rt.Output("exponent")),
+    kernels=(_rt.Function("..kernels.elementwise.parts", "frexp", ("x",)),),
+    amp="none",
+)
+
+# From numbers.yaml.
+signbit = _rt.Op(
+    _LIBRARY,
+    "signbit",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.elementwise.parts", "signbit", ("x",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From numbers.yaml.
+increment = _rt.Op(
+    _LIBRARY,
+    "increment",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("value", "float", runtime=True),),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.elementwise.parts", "IncrementInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.elementwise.parts", "increment", ("x", "value")),),
+    traits=("InPlaceKernelTrait",),
+    amp="none",
+    samples=({"x": {"shape": (1,)}},),
+)
+
+# From numbers.yaml.
+increment_grad = _rt.Op(
+    _LIBRARY,
+    "increment_grad",
+    inputs=(_rt.Input("out_grad"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From numbers.yaml.
+shard_index = _rt.Op(
+    _LIBRARY,
+    "shard_index",
+    inputs=(_rt.Input("input"),),
+    attributes=(
+        _rt.Attribute("index_num", "int"),
+        _rt.Attribute("nshards", "int"),
+        _rt.Attribute("shard_id", "int"),
+        _rt.Attribute("ignore_value", "int"),
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.elementwise.parts",
+            "shard_index",
+            ("input", "index_num", "nshards", "shard_id", "ignore_value"),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("index_num", ">", _rt.Constant(0)),
+        _rt.Requirement("shard_id", ">=", _rt.Constant(0)),
+        _rt.Requirement("shard_id", "<", "nshards"),
+    ),
+    traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "input": {"shape": (2,), "dtype": "int64", "values": (1, 7)},
+            "index_num": 8,
+            "nshards": 2,
+            "shard_id": 1,
+        },
+    ),
+)
+
+# From numbers.yaml.
+allclose = _rt.Op(
+    _LIBRARY,
+    "allclose",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    attributes=(
+        _rt.Attribute("rtol", "Scalar", runtime=True),
+        _rt.Attribute("atol", "Scalar", runtime=True),
+        _rt.Attribute("equal_nan", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.elementwise.checks", "allclose", ("x", "y", "rtol", "atol", "equal_nan")
+    ),
+    traits=("ForwardOnlyTrait", "ComparisonTrait"),
+)
+
+# From numbers.yaml.
+accuracy_check = _rt.Op(
+    _LIBRARY,
+    "accuracy_check",
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
+    attributes=(
+        _rt.Attribute("fn_name", "str"),
+        _rt.Attribute("rtol", "double", runtime=True),
+        _rt.Attribute("atol", "double", runtime=True),
+        _rt.Attribute("equal_nan", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.elementwise.logic", "BoolResultInferMeta", ("x", "y")),
+    kernels=(
+        _rt.Function(
+            "..kernels.elementwise.checks",
+            "accuracy_check",
+            ("x", "y", "fn_name", "rtol", "atol", "equal_nan"),
+        ),
+    ),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    amp="none",
+    samples=(
+        {
+            "x": {"shape": (2,), "values": (1, 2)},
+            "y": {"shape": (2,), "values": (1, 2)},
+            "fn_name": "f",
+        },
+    ),
+)
+
+# From numbers.yaml.
+check_numerics = _rt.Op(
+    _LIBRARY,
+    "check_numerics",
+    inputs=(_rt.Input("tensor"),),
+    attributes=(
+        _rt.Attribute("op_type", "str"),
+        _rt.Attribute("var_name", "str"),
+        _rt.Attribute("check_nan_inf_level", "int"),
+        _rt.Attribute("stack_height_limit", "int"),
+        _rt.Attribute("output_dir", "str"),
+    ),
+    outputs=(_rt.Output("stats"), _rt.Output("values")),
+    infer_meta=_rt.Function("..kernels.elementwise.checks", "CheckNumericsInferMeta", ("tensor",)),
+    kernels=(
+        _rt.Function(
+            "..kernels.elementwise.checks",
+            "check_numerics",
+            ("tensor", "op_type", "var_name", "check_nan_inf_level"),
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("check_nan_inf_level", ">=", _rt.Constant(-1)),
+        _rt.Requirement("check_nan_inf_level", "<=", _rt.Constant(3)),
+        _rt.Requirement("output_dir", "==", _rt.Constant("")),
+    ),
+    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    amp="none",
 )
 
 # From optimizers.yaml.
@@ -10355,6 +10898,229 @@ grid_sample_grad = _rt.Op(
     is_backward=True,
 )
 
+# From searching.yaml.
+searchsorted = _rt.Op(
+    _LIBRARY,
+    "searchsorted",
+    inputs=(_rt.Input("sorted_sequence"), _rt.Input("values")),
+    attributes=(_rt.Attribute("out_int32", "bool"), _rt.Attribute("right", "bool")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.sorting.searching", "SearchsortedInferMeta", ("sorted_sequence", "values", "out_int32")
+    ),
+    kernels=(
+        _rt.Function("..kernels.sorting.searching", "searchsorted", ("sorted_sequence", "values", "right")),
+    ),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From searching.yaml.
+bincount = _rt.Op(
+    _LIBRARY,
+    "bincount",
+    inputs=(_rt.Input("x"), _rt.Input("weights", optional=True)),
+    attributes=(_rt.Attribute("minlength", "Scalar"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.sorting.searching", "BincountInferMeta", ("x", "weights", "minlength")
+    ),
+    kernels=(_rt.Function("..kernels.sorting.searching", "bincount", ("x", "weights", "minlength")),),
+    data_type=("x",),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+    samples=({"x": {"shape": (3,), "dtype": "int64", "values": (1, 0, 1)}, "weights": {"shape": (3,)}},),
+)
+
+# From searching.yaml.
+histogram = _rt.Op(
+    _LIBRARY,
+    "histogram",
+    inputs=(_rt.Input("input"), _rt.Input("weight", optional=True)),
+    attributes=(
+        _rt.Attribute("bins", "int64_t"),
+        _rt.Attribute("min", "float"),
+        _rt.Attribute("max", "float"),
+        _rt.Attribute("density", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.sorting.searching",
+        "HistogramInferMeta",
+        ("input", "weight", "bins", "min", "max", "density"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.sorting.searching", "histogram", ("input", "weight", "bins", "min", "max", "density")
+        ),
+    ),
+    data_type=("input",),
+    requirements=(
+        _rt.Requirement("bins", ">", _rt.Constant(0)),
+        _rt.Requirement("bins", "<=", _rt.Constant(2147483647)),
+        _rt.Requirement("min", "<=", "max"),
+    ),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From searching.yaml.
+unique = _rt.Op(
+    _LIBRARY,
+    "unique",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("return_index", "bool"),
+        _rt.Attribute("return_inverse", "bool"),
+        _rt.Attribute("return_counts", "bool"),
+        _rt.Attribute("axis", "int[]"),
+        _rt.Attribute("dtype", "DataType"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("indices", optional=True),
+        _rt.Output("inverse", optional=True),
+        _rt.Output("counts", optional=True),
+    ),
+    composite=_rt.Function(
+        "..kernels.sorting.sets",
+        "unique",
+        ("x", "return_index", "return_inverse", "return_counts", "axis", "dtype"),
+    ),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From searching.yaml.
+unique_consecutive = _rt.Op(
+    _LIBRARY,
+    "unique_consecutive",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("return_inverse", "bool"),
+        _rt.Attribute("return_counts", "bool"),
+        _rt.Attribute("axis", "int[]"),
+        _rt.Attribute("dtype", "DataType"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("index", optional=True), _rt.Output("counts", optional=True)),
+    composite=_rt.Function(
+        "..kernels.sorting.sets",
+        "unique_consecutive",
+        ("x", "return_inverse", "return_counts", "axis", "dtype"),
+    ),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From searching.yaml.
+mode = _rt.Op(
+    _LIBRARY,
+    "mode",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "int"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"), _rt.Output("indices")),
+    kernels=(_rt.Function("..kernels.sorting.statistics", "mode", ("x", "axis", "keepdim")),),
+)
+
+# From searching.yaml.
+mode_grad = _rt.Op(
+    _LIBRARY,
+    "mode_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("indices"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.sorting.statistics", "mode_grad", ("x", "indices", "out_grad", "axis", "keepdim")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From searching.yaml.
+median = _rt.Op(
+    _LIBRARY,
+    "median",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool"), _rt.Attribute("mode", "str")
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("medians")),
+    kernels=(
+        _rt.Function(
+            "..kernels.sorting.statistics", "median", ("x", "axis", "keepdim", "mode", _rt.Constant(False))
+        ),
+    ),
+    requirements=(_rt.Requirement("mode", "in", _rt.Constant(("avg", "min"))),),
+)
+
+# From searching.yaml.
+median_grad = _rt.Op(
+    _LIBRARY,
+    "median_grad",
+    inputs=(_rt.Input("x"), _rt.Input("medians"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("mode", "str")),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.sorting.statistics", "median_grad", ("x", "medians", "out_grad", "axis", "mode")
+        ),
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From searching.yaml.
+nanmedian = _rt.Op(
+    _LIBRARY,
+    "nanmedian",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool"), _rt.Attribute("mode", "str")
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("medians")),
+    kernels=(
+        _rt.Function(
+            "..kernels.sorting.statistics", "median", ("x", "axis", "keepdim", "mode", _rt.Constant(True))
+        ),
+    ),
+    requirements=(_rt.Requirement("mode", "in", _rt.Constant(("avg", "min"))),),
+)
+
+# From searching.yaml.
+nanmedian_grad = _rt.Op(
+    _LIBRARY,
+    "nanmedian_grad",
+    inputs=(_rt.Input("x"), _rt.Input("medians"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("mode", "str")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From searching.yaml.
+nansum = _rt.Op(
+    _LIBRARY,
+    "nansum",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axis", "IntArray"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("keepdim", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.reduction.skipping_nan", "nansum", ("x", "axis", "dtype", "keepdim")),),
+    amp="black",
+)
+
+# From searching.yaml.
+nanmean = _rt.Op(
+    _LIBRARY,
+    "nanmean",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.reduction.skipping_nan", "nanmean", ("x", "axis", "keepdim")),),
+    amp="black",
+)
+
 # From selected_rows.yaml.
 rows_to_dense = _rt.Op(
     _LIBRARY,
@@ -11298,6 +12064,606 @@ stft = _rt.Op(
     requirements=(
         _rt.Requirement("n_fft", ">", _rt.Constant(0)), _rt.Requirement("hop_length", ">", _rt.Constant(0))
     ),
+)
+
+# From views.yaml.
+slice = _rt.Op(
+    _LIBRARY,
+    "slice",
+    inputs=(_rt.Input("input"),),
+    attributes=(
+        _rt.Attribute("axes", "int64_t[]"),
+        _rt.Attribute("starts", "IntArray"),
+        _rt.Attribute("ends", "IntArray"),
+        _rt.Attribute("infer_flags", "int64_t[]"),
+        _rt.Attribute("decrease_axis", "int64_t[]"),
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.shape.ranges", "unit_slice", ("input", "axes", "starts", "ends", "decrease_axis")
+    ),
+)
+
+# From views.yaml.
+strided_slice = _rt.Op(
+    _LIBRARY,
+    "strided_slice",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("axes", "int[]"),
+        _rt.Attribute("starts", "IntArray"),
+        _rt.Attribute("ends", "IntArray"),
+        _rt.Attribute("strides", "IntArray"),
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.shape.ranges", "strided_slice", ("x", "axes", "starts", "ends", "strides")
+    ),
+)
+
+# From views.yaml.
+view_slice = _rt.Op(
+    _LIBRARY,
+    "view_slice",
+    inputs=(_rt.Input("input"),),
+    attributes=(_rt.Attribute("begin_idx", "int64_t"), _rt.Attribute("end_idx", "int64_t")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.shape.ranges", "view_slice", ("input", "begin_idx", "end_idx")),
+    requirements=(
+        _rt.Requirement("begin_idx", ">=", _rt.Constant(0)), _rt.Requirement("begin_idx", "<=", "end_idx")
+    ),
+)
+
+# From views.yaml.
+index_select_strided = _rt.Op(
+    _LIBRARY,
+    "index_select_strided",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("index", "int64_t"), _rt.Attribute("axis", "int")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.shape.ranges", "index_select_strided", ("x", "index", "axis")),
+)
+
+# From views.yaml.
+crop = _rt.Op(
+    _LIBRARY,
+    "crop",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("shape", "IntArray"), _rt.Attribute("offsets", "IntArray")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.shape.ranges", "CropInferMeta", ("x", "shape", "offsets")),
+    kernels=(_rt.Function("..kernels.shape.ranges", "crop", ("x", "offsets")),),
+    samples=({"x": {"shape": (4, 5)}, "shape": (2, -1), "offsets": (1, 2)},),
+)
+
+# From views.yaml.
+crop_grad = _rt.Op(
+    _LIBRARY,
+    "crop_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("offsets", "IntArray"),),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.shape.ranges", "crop_grad", ("x", "out_grad", "offsets")),
+    amp="none",
+    is_backward=True,
+)
+
+# From views.yaml.
+set_value_with_tensor = _rt.Op(
+    _LIBRARY,
+    "set_value_with_tensor",
+    inputs=(_rt.Input("x"), _rt.Input("values")),
+    attributes=(
+        _rt.Attribute("starts", "IntArray"),
+        _rt.Attribute("ends", "IntArray"),
+        _rt.Attribute("steps", "IntArray"),
+        _rt.Attribute("axes", "int64_t[]"),
+        _rt.Attribute("decrease_axes", "int64_t[]"),
+        _rt.Attribute("none_axes", "int64_t[]"),
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    composite=_rt.Function(
+        "..kernels.shape.ranges",
+        "set_value_with_tensor",
+        ("x", "values", "starts", "ends", "steps", "axes", "decrease_axes", "none_axes"),
+    ),
+)
+
+# From views.yaml.
+set_value = _rt.Op(
+    _LIBRARY,
+    "set_value",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("starts", "IntArray"),
+        _rt.Attribute("ends", "IntArray"),
+        _rt.Attribute("steps", "IntArray"),
+        _rt.Attribute("axes", "int64_t[]"),
+        _rt.Attribute("decrease_axes", "int64_t[]"),
+        _rt.Attribute("none_axes", "int64_t[]"),
+        _rt.Attribute("shape", "int64_t[]"),
+        _rt.Attribute("values", "Scalar[]"),
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    composite=_rt.Function(
+        "..kernels.shape.ranges",
+        "set_value",
+        ("x", "starts", "ends", "steps", "axes", "decrease_axes", "none_axes", "shape", "values"),
+    ),
+)
+
+# From views.yaml.
+partial_concat = _rt.Op(
+    _LIBRARY,
+    "partial_concat",
+    inputs=(_rt.Input("x", is_list=True),),
+    attributes=(_rt.Attribute("start_index", "int"), _rt.Attribute("length", "int")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.shape.ranges", "partial_concat", ("x", "start_index", "length")),
+)
+
+# From views.yaml.
+partial_sum = _rt.Op(
+    _LIBRARY,
+    "partial_sum",
+    inputs=(_rt.Input("x", is_list=True),),
+    attributes=(_rt.Attribute("start_index", "int"), _rt.Attribute("length", "int")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.shape.ranges", "partial_sum", ("x", "start_index", "length")),
+)
+
+# From views.yaml.
+diagonal = _rt.Op(
+    _LIBRARY,
+    "diagonal",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("offset", "int"), _rt.Attribute("axis1", "int"), _rt.Attribute("axis2", "int")),
+    outputs=(_rt.Output("out", view="x"),),
+    infer_meta=_rt.Function(
+        "..kernels.shape.diagonals", "DiagonalInferMeta", ("x", "offset", "axis1", "axis2")
+    ),
+    kernels=(_rt.Function("..kernels.shape.diagonals", "diagonal", ("x", "offset", "axis1", "axis2")),),
+)
+
+# From views.yaml.
+diagonal_grad = _rt.Op(
+    _LIBRARY,
+    "diagonal_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("offset", "int"), _rt.Attribute("axis1", "int"), _rt.Attribute("axis2", "int")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.shape.diagonals", "diagonal_grad", ("x", "out_grad", "offset", "axis1", "axis2")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From views.yaml.
+diag = _rt.Op(
+    _LIBRARY,
+    "diag",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("offset", "int"), _rt.Attribute("padding_value", "float", runtime=True)),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.shape.diagonals", "diag", ("x", "offset", "padding_value")),
+)
+
+# From views.yaml.
+fill_diagonal_tensor = _rt.Op(
+    _LIBRARY,
+    "fill_diagonal_tensor",
+    inputs=(_rt.Input("x"), _rt.Input("y")),
+    attributes=(
+        _rt.Attribute("offset", "int64_t"), _rt.Attribute("dim1", "int"), _rt.Attribute("dim2", "int")
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function(
+        "..kernels.shape.diagonals", "FillDiagonalTensorInferMeta", ("x", "y", "offset", "dim1", "dim2")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.shape.diagonals", "fill_diagonal_tensor", ("x", "y", "offset", "dim1", "dim2")
+        ),
+    ),
+    traits=("InPlaceKernelTrait",),
+    samples=({"x": {"shape": (3, 4)}, "y": {"shape": (3,)}},),
+)
+
+# From views.yaml.
+fill_diagonal_tensor_grad = _rt.Op(
+    _LIBRARY,
+    "fill_diagonal_tensor_grad",
+    inputs=(_rt.Input("y", shape_only=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("offset", "int64_t"),
+        _rt.Attribute("dim1", "int"),
+        _rt.Attribute("dim2", "int"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("x_grad"), _rt.Output("y_grad")),
+    composite=_rt.Function(
+        "..kernels.shape.diagonals",
+        "fill_diagonal_tensor_grad",
+        ("y", "out_grad", "offset", "dim1", "dim2", "x_grad"),
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
+)
+
+# From views.yaml.
+fill_diagonal = _rt.Op(
+    _LIBRARY,
+    "fill_diagonal",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("value", "Scalar", runtime=True),
+        _rt.Attribute("offset", "int"),
+        _rt.Attribute("wrap", "bool"),
+    ),
+    outputs=(_rt.Output("out", inplace="x"),),
+    infer_meta=_rt.Function("..kernels.shape.diagonals", "FillDiagonalInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.shape.diagonals", "fill_diagonal", ("x", "value", "offset", "wrap")),),
+    traits=("InPlaceKernelTrait",),
+)
+
+# From views.yaml.
+fill_diagonal_grad = _rt.Op(
+    _LIBRARY,
+    "fill_diagonal_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(_rt.Attribute("offset", "int"), _rt.Attribute("wrap", "bool")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From views.yaml.
+as_strided = _rt.Op(
+    _LIBRARY,
+    "as_strided",
+    inputs=(_rt.Input("input"),),
+    attributes=(
+        _rt.Attribute("dims", "int64_t[]"),
+        _rt.Attribute("stride", "int64_t[]"),
+        _rt.Attribute("offset", "int64_t"),
+    ),
+    outputs=(_rt.Output("out", view="input"),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.strided", "AsStridedInferMeta", ("input", "dims", "stride", "offset")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.strided", "as_strided", ("input", "stride", "offset")),),
+    samples=({"input": {"shape": (3, 4)}, "dims": (2, 3), "stride": (2, 1)},),
+)
+
+# From views.yaml.
+as_strided_grad = _rt.Op(
+    _LIBRARY,
+    "as_strided_grad",
+    inputs=(_rt.Input("input", shape_only=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("dims", "int64_t[]"),
+        _rt.Attribute("stride", "int64_t[]"),
+        _rt.Attribute("offset", "int64_t"),
+    ),
+    outputs=(_rt.Output("input_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From views.yaml.
+add_at_strides = _rt.Op(
+    _LIBRARY,
+    "add_at_strides",
+    inputs=(_rt.Input("x"), _rt.Input("like", shape_only=True)),
+    attributes=(
+        _rt.Attribute("dims", "int64_t[]"),
+        _rt.Attribute("stride", "int64_t[]"),
+        _rt.Attribute("offset", "int64_t"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.strided", "AddAtStridesInferMeta", ("x", "like", "dims", "stride", "offset")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.strided", "add_at_strides", ("x", "stride", "offset")),),
+    data_type=("x",),
+    amp="none",
+    samples=(
+        {
+            "x": {"shape": (2, 3)},
+            "like": {"shape": (3, 4)},
+            "dims": (2, 3),
+            "stride": (2, 1),
+            "offset": 0,
+        },
+    ),
+)
+
+# From views.yaml.
+add_at_strides_grad = _rt.Op(
+    _LIBRARY,
+    "add_at_strides_grad",
+    inputs=(_rt.Input("out_grad"),),
+    attributes=(
+        _rt.Attribute("dims", "int64_t[]"),
+        _rt.Attribute("stride", "int64_t[]"),
+        _rt.Attribute("offset", "int64_t"),
+    ),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From views.yaml.
+set = _rt.Op(
+    _LIBRARY,
+    "set",
+    inputs=(_rt.Input("x"), _rt.Input("source")),
+    attributes=(
+        _rt.Attribute("dims", "int64_t[]"),
+        _rt.Attribute("stride", "int64_t[]"),
+        _rt.Attribute("offset", "int64_t"),
+    ),
+    outputs=(_rt.Output("out", inplace="x", view="source"),),
+    composite=_rt.Function(
+        "..kernels.indexing.strided", "view_of_source", ("x", "source", "dims", "stride", "offset")
+    ),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From views.yaml.
+tensor_unfold = _rt.Op(
+    _LIBRARY,
+    "tensor_unfold",
+    inputs=(_rt.Input("input"),),
+    attributes=(
+        _rt.Attribute("axis", "int64_t"), _rt.Attribute("size", "int64_t"), _rt.Attribute("step", "int64_t")
+    ),
+    outputs=(_rt.Output("out", view="input"),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.strided", "TensorUnfoldInferMeta", ("input", "axis", "size", "step")
+    ),
+    kernels=(_rt.Function("..kernels.indexing.strided", "tensor_unfold", ("input", "axis", "size", "step")),),
+)
+
+# From views.yaml.
+tensor_unfold_grad = _rt.Op(
+    _LIBRARY,
+    "tensor_unfold_grad",
+    inputs=(_rt.Input("input", shape_only=True), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("axis", "int64_t"), _rt.Attribute("size", "int64_t"), _rt.Attribute("step", "int64_t")
+    ),
+    outputs=(_rt.Output("input_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.strided",
+        "TensorUnfoldGradInferMeta",
+        ("input", "out_grad", "axis", "size", "step"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.indexing.strided", "tensor_unfold_grad", ("out_grad", "axis", "size", "step")
+        ),
+    ),
+    data_type=("out_grad",),
+    amp="none",
+    is_backward=True,
+)
+
+# From views.yaml.
+tensor_unfold_double_grad = _rt.Op(
+    _LIBRARY,
+    "tensor_unfold_double_grad",
+    inputs=(_rt.Input("grad_input_grad"),),
+    attributes=(
+        _rt.Attribute("axis", "int64_t"), _rt.Attribute("size", "int64_t"), _rt.Attribute("step", "int64_t")
+    ),
+    outputs=(_rt.Output("grad_out_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From views.yaml.
+view_shape = _rt.Op(
+    _LIBRARY,
+    "view_shape",
+    inputs=(_rt.Input("input"),),
+    attributes=(_rt.Attribute("dims", "int64_t[]"),),
+    outputs=(_rt.Output("out", view="input"),),
+    infer_meta=_rt.Function("..kernels.shape.views", "ReshapeInferMeta", ("input", "dims")),
+    kernels=(_rt.Function("..kernels.indexing.strided", "view_shape", ("input",)),),
+    samples=({"input": {"shape": (2, 3)}, "dims": (-1,)},),
+)
+
+# From views.yaml.
+view_shape_grad = _rt.Op(
+    _LIBRARY,
+    "view_shape_grad",
+    inputs=(_rt.Input("input", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("input_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From views.yaml.
+view_dtype = _rt.Op(
+    _LIBRARY,
+    "view_dtype",
+    inputs=(_rt.Input("input"),),
+    attributes=(_rt.Attribute("dtype", "DataType"),),
+    outputs=(_rt.Output("out", view="input"),),
+    infer_meta=_rt.Function("..kernels.indexing.strided", "ViewDtypeInferMeta", ("input", "dtype")),
+    kernels=(_rt.Function("..kernels.indexing.strided", "view_dtype", ("input",)),),
+    data_type=("input",),
+    traits=("ForwardOnlyTrait",),
+)
+
+# From views.yaml.
+trans_layout = _rt.Op(
+    _LIBRARY,
+    "trans_layout",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("perm", "int[]"),),
+    outputs=(_rt.Output("out"),),
+)
+
+# From views.yaml.
+reverse = _rt.Op(
+    _LIBRARY,
+    "reverse",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "int[]"),),
+    outputs=(_rt.Output("out"),),
+)
+
+# From views.yaml.
+unstack = _rt.Op(
+    _LIBRARY,
+    "unstack",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "int"), _rt.Attribute("num", "int")),
+    outputs=(_rt.Output("out", is_list=True),),
+    composite=_rt.Function("..kernels.shape.spreading", "unstack", ("x", "axis", "num")),
+    requirements=(_rt.Requirement("num", ">=", _rt.Constant(0)),),
+)
+
+# From views.yaml.
+broadcast_tensors = _rt.Op(
+    _LIBRARY,
+    "broadcast_tensors",
+    inputs=(_rt.Input("input", is_list=True),),
+    outputs=(_rt.Output("out", is_list=True),),
+    infer_meta=_rt.Function("..kernels.shape.spreading", "BroadcastTensorsInferMeta", ("input",)),
+    kernels=(_rt.Function("..kernels.shape.spreading", "broadcast_tensors", ("input",)),),
+    amp="none",
+)
+
+# From views.yaml.
+broadcast_tensors_grad = _rt.Op(
+    _LIBRARY,
+    "broadcast_tensors_grad",
+    inputs=(_rt.Input("input", is_list=True, shape_only=True), _rt.Input("out_grad", is_list=True)),
+    outputs=(_rt.Output("input_grad", is_list=True),),
+    composite=_rt.Function("..kernels.shape.spreading", "broadcast_tensors_grad", ("input", "out_grad")),
+    amp="none",
+    is_backward=True,
+)
+
+# From views.yaml.
+meshgrid = _rt.Op(
+    _LIBRARY,
+    "meshgrid",
+    inputs=(_rt.Input("inputs", is_list=True),),
+    outputs=(_rt.Output("out", is_list=True),),
+    composite=_rt.Function("..kernels.shape.spreading", "meshgrid", ("inputs",)),
+)
+
+# From views.yaml.
+repeat_interleave = _rt.Op(
+    _LIBRARY,
+    "repeat_interleave",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("repeats", "int"), _rt.Attribute("axis", "int")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.shape.spreading", "repeat_interleave", ("x", "repeats", "axis")),
+    requirements=(_rt.Requirement("repeats", ">=", _rt.Constant(0)),),
+)
+
+# From views.yaml.
+repeat_interleave_with_tensor_index = _rt.Op(
+    _LIBRARY,
+    "repeat_interleave_with_tensor_index",
+    inputs=(_rt.Input("x"), _rt.Input("repeats")),
+    attributes=(_rt.Attribute("axis", "int"), _rt.Attribute("output_size", "int64_t")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.indexing.repeating", "repeat_by_counts", ("x", "repeats", "axis", "output_size")
+    ),
+    requirements=(_rt.Requirement("output_size", ">=", _rt.Constant(-1)),),
+)
+
+# From views.yaml.
+repeated_positions = _rt.Op(
+    _LIBRARY,
+    "repeated_positions",
+    inputs=(_rt.Input("counts"), _rt.Input("like", shape_only=True)),
+    attributes=(_rt.Attribute("axis", "int"), _rt.Attribute("total", "int64_t")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.repeating", "RepeatedPositionsInferMeta", ("counts", "like", "axis", "total")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.indexing.repeating", "repeated_positions", ("counts", "like", "axis", "total")
+        ),
+    ),
+    data_type=("counts",),
+    requirements=(_rt.Requirement("total", ">=", _rt.Constant(-1)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+    samples=(
+        {
+            "counts": {"shape": (3,), "dtype": "int64", "values": (2, 0, 1)},
+            "like": {"shape": (3,)},
+            "axis": 0,
+        },
+    ),
+)
+
+# From views.yaml.
+put_reduced = _rt.Op(
+    _LIBRARY,
+    "put_reduced",
+    inputs=(_rt.Input("arr"), _rt.Input("indices"), _rt.Input("values")),
+    attributes=(
+        _rt.Attribute("axis", "int"), _rt.Attribute("reduce", "str"), _rt.Attribute("include_self", "bool")
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.indexing.reducing", "PutReducedInferMeta", ("arr", "indices", "values", "axis")
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.indexing.reducing",
+            "put_reduced",
+            ("arr", "indices", "values", "axis", "reduce", "include_self"),
+        ),
+    ),
+    requirements=(_rt.Requirement("reduce", "in", _rt.Constant(("mul", "amax", "amin"))),),
+    samples=(
+        {
+            "arr": {"shape": (3,)},
+            "indices": {"shape": (2,), "dtype": "int64", "values": (2, 2)},
+            "values": {"shape": (2,)},
+            "axis": 0,
+            "reduce": "mul",
+        },
+    ),
+)
+
+# From views.yaml.
+put_reduced_grad = _rt.Op(
+    _LIBRARY,
+    "put_reduced_grad",
+    inputs=(
+        _rt.Input("arr"), _rt.Input("indices"), _rt.Input("values"), _rt.Input("out"), _rt.Input("out_grad")
+    ),
+    attributes=(
+        _rt.Attribute("axis", "int"),
+        _rt.Attribute("reduce", "str"),
+        _rt.Attribute("include_self", "bool"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("arr_grad"), _rt.Output("values_grad")),
+    composite=_rt.Function(
+        "..kernels.indexing.reducing",
+        "put_reduced_grad",
+        ("arr", "indices", "values", "out", "out_grad", "axis", "reduce", "include_self"),
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
 )
 
 # From vision.yaml.
@@ -12946,6 +14312,114 @@ pad3d = _rt.Op(
     samples=({"x": {"shape": (2, 2, 2, 3, 3)}, "paddings": (1, 0, 2, 1, 0, 1)},),
 )
 
+# From constants.yaml.
+_zeros_like_result = _rt.Op(
+    _LIBRARY,
+    "_zeros_like_result",
+    inputs=(_rt.Input("x"), _rt.Input("out_value")),
+    attributes=(_rt.Attribute("dtype", "DataType"), _rt.Attribute("place", "Place")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From constants.yaml.
+_ones_like_result = _rt.Op(
+    _LIBRARY,
+    "_ones_like_result",
+    inputs=(_rt.Input("x"), _rt.Input("out_value")),
+    attributes=(_rt.Attribute("dtype", "DataType"), _rt.Attribute("place", "Place")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From constants.yaml.
+_empty_like_result = _rt.Op(
+    _LIBRARY,
+    "_empty_like_result",
+    inputs=(_rt.Input("x"), _rt.Input("out_value")),
+    attributes=(_rt.Attribute("dtype", "DataType"), _rt.Attribute("place", "Place")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From constants.yaml.
+_full_batch_size_like_result = _rt.Op(
+    _LIBRARY,
+    "_full_batch_size_like_result",
+    inputs=(_rt.Input("input"), _rt.Input("out_value")),
+    attributes=(
+        _rt.Attribute("shape", "int[]"),
+        _rt.Attribute("dtype", "DataType"),
+        _rt.Attribute("value", "Scalar", runtime=True),
+        _rt.Attribute("input_dim_idx", "int"),
+        _rt.Attribute("output_dim_idx", "int"),
+        _rt.Attribute("place", "Place"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From constants.yaml.
+_sequence_mask_result = _rt.Op(
+    _LIBRARY,
+    "_sequence_mask_result",
+    inputs=(_rt.Input("x"), _rt.Input("y_value")),
+    attributes=(_rt.Attribute("max_len", "Scalar", runtime=True), _rt.Attribute("out_dtype", "DataType")),
+    outputs=(_rt.Output("y"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("y_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("y_value",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From constants.yaml.
+_shape64_result = _rt.Op(
+    _LIBRARY,
+    "_shape64_result",
+    inputs=(_rt.Input("input"), _rt.Input("out_value")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From constants.yaml.
+_is_empty_result = _rt.Op(
+    _LIBRARY,
+    "_is_empty_result",
+    inputs=(_rt.Input("x"), _rt.Input("out_value")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From constants.yaml.
+_share_data_result = _rt.Op(
+    _LIBRARY,
+    "_share_data_result",
+    inputs=(_rt.Input("x"), _rt.Input("out_value")),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
 # From linalg.yaml.
 _pinv_result = _rt.Op(
     _LIBRARY,
@@ -12955,6 +14429,23 @@ _pinv_result = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
     kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    amp="none",
+)
+
+# From numbers.yaml.
+_allclose_result = _rt.Op(
+    _LIBRARY,
+    "_allclose_result",
+    inputs=(_rt.Input("x"), _rt.Input("y"), _rt.Input("out_value")),
+    attributes=(
+        _rt.Attribute("rtol", "Scalar", runtime=True),
+        _rt.Attribute("atol", "Scalar", runtime=True),
+        _rt.Attribute("equal_nan", "bool"),
+    ),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
+    kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    traits=("ForwardOnlyTrait",),
     amp="none",
 )
 
@@ -13012,6 +14503,73 @@ _dirichlet_result = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
     kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From searching.yaml.
+_unique_result = _rt.Op(
+    _LIBRARY,
+    "_unique_result",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("out_value"),
+        _rt.Input("indices_value", optional=True),
+        _rt.Input("inverse_value", optional=True),
+        _rt.Input("counts_value", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("return_index", "bool"),
+        _rt.Attribute("return_inverse", "bool"),
+        _rt.Attribute("return_counts", "bool"),
+        _rt.Attribute("axis", "int[]"),
+        _rt.Attribute("dtype", "DataType"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("indices", optional=True),
+        _rt.Output("inverse", optional=True),
+        _rt.Output("counts", optional=True),
+    ),
+    infer_meta=_rt.Function(
+        "opsmith.runtime.glue",
+        "result_metas",
+        ("out_value", "indices_value", "inverse_value", "counts_value"),
+    ),
+    kernels=(
+        _rt.Function(
+            "opsmith.runtime.glue",
+            "copy_results",
+            ("out_value", "indices_value", "inverse_value", "counts_value"),
+        ),
+    ),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+)
+
+# From searching.yaml.
+_unique_consecutive_result = _rt.Op(
+    _LIBRARY,
+    "_unique_consecutive_result",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("out_value"),
+        _rt.Input("index_value", optional=True),
+        _rt.Input("counts_value", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("return_inverse", "bool"),
+        _rt.Attribute("return_counts", "bool"),
+        _rt.Attribute("axis", "int[]"),
+        _rt.Attribute("dtype", "DataType"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("index", optional=True), _rt.Output("counts", optional=True)),
+    infer_meta=_rt.Function(
+        "opsmith.runtime.glue", "result_metas", ("out_value", "index_value", "counts_value")
+    ),
+    kernels=(
+        _rt.Function("opsmith.runtime.glue", "copy_results", ("out_value", "index_value", "counts_value")),
+    ),
     traits=("ForwardOnlyTrait",),
     amp="none",
 )

@@ -1528,6 +1528,15 @@ def hypot(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
     return out
 
 
+def hypot_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `hypot` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.hypot.bad_inputs(x, y) from None
+    return _ops.hypot.update(_key, hypot, x, y)
+
+
 def copysign(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
     """Generated from `copysign` in ops.yaml."""
     try:
@@ -1541,6 +1550,15 @@ def copysign(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
     return out
 
 
+def copysign_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `copysign` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.copysign.bad_inputs(x, y) from None
+    return _ops.copysign.update(_key, copysign, x, y)
+
+
 def gcd(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
     """Generated from `gcd` in ops.yaml."""
     try:
@@ -1550,6 +1568,15 @@ def gcd(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
     _run = _ops.gcd.plans.get(_key) or _ops.gcd.plan(_key, x, y)
     out = _run(x, y)
     return out
+
+
+def gcd_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `gcd` in ops.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.gcd.bad_inputs(x, y) from None
+    return _ops.gcd.update(_key, gcd, x, y)
 
 
 def lerp(x: _rt.Tensor, y: _rt.Tensor, weight: _rt.Tensor) -> _rt.Tensor:
@@ -1958,44 +1985,54 @@ def bitwise_not_(x: _rt.Tensor) -> _rt.Tensor:
     return _ops.bitwise_not.update(_key, bitwise_not, x)
 
 
-def bitwise_left_shift(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+def bitwise_left_shift(x: _rt.Tensor, y: _rt.Tensor, is_arithmetic: bool) -> _rt.Tensor:
     """Generated from `bitwise_left_shift` in ops.yaml."""
+    if is_arithmetic.__class__ is not bool:
+        is_arithmetic = _ops.bitwise_left_shift.attribute(0, is_arithmetic)
     try:
-        _key = (x._layout, y._layout)
+        _key = (x._layout, y._layout, is_arithmetic)
     except (AttributeError, TypeError):
         raise _ops.bitwise_left_shift.bad_inputs(x, y) from None
-    _run = _ops.bitwise_left_shift.plans.get(_key) or _ops.bitwise_left_shift.plan(_key, x, y)
+    _run = _ops.bitwise_left_shift.plans.get(_key) or _ops.bitwise_left_shift.plan(_key, x, y, is_arithmetic)
     out = _run(x, y)
     return out
 
 
-def bitwise_left_shift_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+def bitwise_left_shift_(x: _rt.Tensor, y: _rt.Tensor, is_arithmetic: bool) -> _rt.Tensor:
     """Generated from `bitwise_left_shift` in ops.yaml."""
+    if is_arithmetic.__class__ is not bool:
+        is_arithmetic = _ops.bitwise_left_shift.attribute(0, is_arithmetic)
     try:
-        _key = (x._layout, y._layout)
+        _key = (x._layout, y._layout, is_arithmetic)
     except (AttributeError, TypeError):
         raise _ops.bitwise_left_shift.bad_inputs(x, y) from None
-    return _ops.bitwise_left_shift.update(_key, bitwise_left_shift, x, y)
+    return _ops.bitwise_left_shift.update(_key, bitwise_left_shift, x, y, is_arithmetic)
 
 
-def bitwise_right_shift(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+def bitwise_right_shift(x: _rt.Tensor, y: _rt.Tensor, is_arithmetic: bool) -> _rt.Tensor:
     """Generated from `bitwise_right_shift` in ops.yaml."""
+    if is_arithmetic.__class__ is not bool:
+        is_arithmetic = _ops.bitwise_right_shift.attribute(0, is_arithmetic)
     try:
-        _key = (x._layout, y._layout)
+        _key = (x._layout, y._layout, is_arithmetic)
     except (AttributeError, TypeError):
         raise _ops.bitwise_right_shift.bad_inputs(x, y) from None
-    _run = _ops.bitwise_right_shift.plans.get(_key) or _ops.bitwise_right_shift.plan(_key, x, y)
+    _run = _ops.bitwise_right_shift.plans.get(_key) or _ops.bitwise_right_shift.plan(
+        _key, x, y, is_arithmetic
+    )
     out = _run(x, y)
     return out
 
 
-def bitwise_right_shift_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+def bitwise_right_shift_(x: _rt.Tensor, y: _rt.Tensor, is_arithmetic: bool) -> _rt.Tensor:
     """Generated from `bitwise_right_shift` in ops.yaml."""
+    if is_arithmetic.__class__ is not bool:
+        is_arithmetic = _ops.bitwise_right_shift.attribute(0, is_arithmetic)
     try:
-        _key = (x._layout, y._layout)
+        _key = (x._layout, y._layout, is_arithmetic)
     except (AttributeError, TypeError):
         raise _ops.bitwise_right_shift.bad_inputs(x, y) from None
-    return _ops.bitwise_right_shift.update(_key, bitwise_right_shift, x, y)
+    return _ops.bitwise_right_shift.update(_key, bitwise_right_shift, x, y, is_arithmetic)
 
 
 class ReluGradNode(_rt.GradNode):
@@ -4258,15 +4295,16 @@ class ExpandAsGradNode(_rt.GradNode):
         return (x_grad, None)
 
 
-def expand_as(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+def expand_as(x: _rt.Tensor, y: _rt.Tensor | None, target_shape: _rt.Sequence[int]) -> _rt.Tensor:
     """Generated from `expand_as` in ops.yaml."""
+    target_shape = _ops.expand_as.attribute(0, target_shape)
     try:
-        _key = (x._layout, y._layout)
+        _key = (x._layout, None if y is None else y._layout, target_shape)
     except (AttributeError, TypeError):
         raise _ops.expand_as.bad_inputs(x, y) from None
-    _run = _ops.expand_as.plans.get(_key) or _ops.expand_as.plan(_key, x, y)
+    _run = _ops.expand_as.plans.get(_key) or _ops.expand_as.plan(_key, x, y, target_shape)
     out = _run(x, y)
-    if (x._tracked or y._tracked) and _mode.grad_enabled:
+    if (x._tracked or (y is not None and y._tracked)) and _mode.grad_enabled:
         ExpandAsGradNode((x, y), (out,), (_rt.shape_only(x),))
     _rt.link_view(x, out)
     return out
@@ -10135,6 +10173,103 @@ def as_real(x: _rt.Tensor) -> _rt.Tensor:
     return out
 
 
+def full_(
+    output: _rt.Tensor,
+    shape: _rt.IntArray,
+    value: _rt.Scalar,
+    dtype: _rt.DTypeLike | None,
+    place: _rt.PlaceLike | None,
+) -> _rt.Tensor:
+    """Generated from `full_` in constants.yaml."""
+    shape = _ops.full_.attribute(0, shape)
+    if value.__class__ is not float:
+        value = _ops.full_.attribute(1, value)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.full_.attribute(2, dtype)
+    place = _ops.full_.attribute(3, place)
+    try:
+        _key = (output._layout, shape, value.__class__, dtype, place)
+    except (AttributeError, TypeError):
+        raise _ops.full_.bad_inputs(output) from None
+    return _ops.full_.update(_key, None, output, shape, value, dtype, place)
+
+
+def assign_value(
+    shape: _rt.Sequence[int],
+    dtype: _rt.DTypeLike | None,
+    values: _rt.Sequence[_rt.Scalar],
+    place: _rt.PlaceLike | None,
+) -> _rt.Tensor:
+    """Generated from `assign_value` in constants.yaml."""
+    shape = _ops.assign_value.attribute(0, shape)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.assign_value.attribute(1, dtype)
+    values = _ops.assign_value.attribute(2, values)
+    place = _ops.assign_value.attribute(3, place)
+    _key = (shape, dtype, values, place)
+    _run = _ops.assign_value.plans.get(_key) or _ops.assign_value.plan(_key, shape, dtype, values, place)
+    out = _run()
+    return out
+
+
+def assign_value_(
+    output: _rt.Tensor,
+    shape: _rt.Sequence[int],
+    dtype: _rt.DTypeLike | None,
+    values: _rt.Sequence[_rt.Scalar],
+    place: _rt.PlaceLike | None,
+) -> _rt.Tensor:
+    """Generated from `assign_value_` in constants.yaml."""
+    shape = _ops.assign_value_.attribute(0, shape)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.assign_value_.attribute(1, dtype)
+    values = _ops.assign_value_.attribute(2, values)
+    place = _ops.assign_value_.attribute(3, place)
+    try:
+        _key = (output._layout, shape, dtype, values, place)
+    except (AttributeError, TypeError):
+        raise _ops.assign_value_.bad_inputs(output) from None
+    return _ops.assign_value_.update(_key, None, output, shape, dtype, values, place)
+
+
+def tril_indices(
+    rows: int, cols: int, offset: int, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None
+) -> _rt.Tensor:
+    """Generated from `tril_indices` in constants.yaml."""
+    if rows.__class__ is not int:
+        rows = _ops.tril_indices.attribute(0, rows)
+    if cols.__class__ is not int:
+        cols = _ops.tril_indices.attribute(1, cols)
+    if offset.__class__ is not int:
+        offset = _ops.tril_indices.attribute(2, offset)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.tril_indices.attribute(3, dtype)
+    place = _ops.tril_indices.attribute(4, place)
+    _key = (rows, cols, offset, dtype, place)
+    _run = _ops.tril_indices.plans.get(_key) or _ops.tril_indices.plan(_key, rows, cols, offset, dtype, place)
+    out = _run()
+    return out
+
+
+def triu_indices(
+    row: int, col: int, offset: int, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None
+) -> _rt.Tensor:
+    """Generated from `triu_indices` in constants.yaml."""
+    if row.__class__ is not int:
+        row = _ops.triu_indices.attribute(0, row)
+    if col.__class__ is not int:
+        col = _ops.triu_indices.attribute(1, col)
+    if offset.__class__ is not int:
+        offset = _ops.triu_indices.attribute(2, offset)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.triu_indices.attribute(3, dtype)
+    place = _ops.triu_indices.attribute(4, place)
+    _key = (row, col, offset, dtype, place)
+    _run = _ops.triu_indices.plans.get(_key) or _ops.triu_indices.plan(_key, row, col, offset, dtype, place)
+    out = _run()
+    return out
+
+
 def number_count(numbers: _rt.Tensor, upper_range: int) -> _rt.Tensor:
     """Generated from `number_count` in experts.yaml."""
     if upper_range.__class__ is not int:
@@ -11470,6 +11605,246 @@ def sum_over_ranks(x: _rt.Tensor) -> _rt.Tensor:
     if x._tracked and _mode.grad_enabled:
         SumOverRanksGradNode((x,), (out,), ())
     return out
+
+
+class LogaddexpGradNode(_rt.GradNode):
+    """The gradient of `logaddexp`, by `logaddexp_grad` in numbers.yaml."""
+
+    __slots__ = ()
+    op = _ops.logaddexp
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, y: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad, y_grad = _C_ops.logaddexp_grad(x, y, out_grad, (_wanted[0], _wanted[1]))
+        return (x_grad, y_grad)
+
+
+def logaddexp(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `logaddexp` in numbers.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.logaddexp.bad_inputs(x, y) from None
+    _run = _ops.logaddexp.plans.get(_key) or _ops.logaddexp.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        LogaddexpGradNode((x, y), (out,), (x, y))
+    return out
+
+
+def logaddexp_grad(
+    x: _rt.Tensor, y: _rt.Tensor, out_grad: _rt.Tensor, _wanted: _rt.Sequence[bool]
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `logaddexp_grad` in numbers.yaml."""
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.logaddexp_grad.attribute(0, _wanted)
+    try:
+        _key = (x._layout, y._layout, out_grad._layout, _wanted)
+    except (AttributeError, TypeError):
+        raise _ops.logaddexp_grad.bad_inputs(x, y, out_grad) from None
+    _run = _ops.logaddexp_grad.plans.get(_key) or _ops.logaddexp_grad.plan(_key, x, y, out_grad, _wanted)
+    x_grad, y_grad = _run(x, y, out_grad)
+    if (x._tracked or y._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.logaddexp_grad, (x, y, out_grad), (x_grad, y_grad), (_wanted,))
+    return (x_grad, y_grad)
+
+
+def lcm(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `lcm` in numbers.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.lcm.bad_inputs(x, y) from None
+    _run = _ops.lcm.plans.get(_key) or _ops.lcm.plan(_key, x, y)
+    out = _run(x, y)
+    return out
+
+
+def lcm_(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `lcm` in numbers.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.lcm.bad_inputs(x, y) from None
+    return _ops.lcm.update(_key, lcm, x, y)
+
+
+class FracGradNode(_rt.GradNode):
+    """The gradient of `frac`, by `frac_grad` in numbers.yaml."""
+
+    __slots__ = ()
+    op = _ops.frac
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.frac_grad(out_grad)
+        return (x_grad,)
+
+
+def frac(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `frac` in numbers.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.frac.bad_inputs(x) from None
+    _run = _ops.frac.plans.get(_key) or _ops.frac.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        FracGradNode((x,), (out,), ())
+    return out
+
+
+def frac_(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `frac` in numbers.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.frac.bad_inputs(x) from None
+    return _ops.frac.update(_key, frac, x)
+
+
+def frexp(x: _rt.Tensor) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `frexp` in numbers.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.frexp.bad_inputs(x) from None
+    _run = _ops.frexp.plans.get(_key) or _ops.frexp.plan(_key, x)
+    mantissa, exponent = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.frexp, (x,), (mantissa, exponent), ())
+    return (mantissa, exponent)
+
+
+def signbit(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `signbit` in numbers.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.signbit.bad_inputs(x) from None
+    _run = _ops.signbit.plans.get(_key) or _ops.signbit.plan(_key, x)
+    out = _run(x)
+    return out
+
+
+class IncrementGradNode(_rt.GradNode):
+    """The gradient of `increment`, by `increment_grad` in numbers.yaml."""
+
+    __slots__ = ()
+    op = _ops.increment
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.increment_grad(out_grad)
+        return (x_grad,)
+
+
+def increment(x: _rt.Tensor, value: float) -> _rt.Tensor:
+    """Generated from `increment` in numbers.yaml."""
+    if value.__class__ is not float:
+        value = _ops.increment.attribute(0, value)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.increment.bad_inputs(x) from None
+    _run = _ops.increment.plans.get(_key) or _ops.increment.plan(_key, x, value)
+    out = _run(x, value)
+    if x._tracked and _mode.grad_enabled:
+        IncrementGradNode((x,), (out,), ())
+    return out
+
+
+def increment_(x: _rt.Tensor, value: float) -> _rt.Tensor:
+    """Generated from `increment` in numbers.yaml."""
+    if value.__class__ is not float:
+        value = _ops.increment.attribute(0, value)
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.increment.bad_inputs(x) from None
+    return _ops.increment.update(_key, increment, x, value)
+
+
+def shard_index(
+    input: _rt.Tensor, index_num: int, nshards: int, shard_id: int, ignore_value: int
+) -> _rt.Tensor:
+    """Generated from `shard_index` in numbers.yaml."""
+    if index_num.__class__ is not int:
+        index_num = _ops.shard_index.attribute(0, index_num)
+    if nshards.__class__ is not int:
+        nshards = _ops.shard_index.attribute(1, nshards)
+    if shard_id.__class__ is not int:
+        shard_id = _ops.shard_index.attribute(2, shard_id)
+    if ignore_value.__class__ is not int:
+        ignore_value = _ops.shard_index.attribute(3, ignore_value)
+    try:
+        _key = (input._layout, index_num, nshards, shard_id, ignore_value)
+    except (AttributeError, TypeError):
+        raise _ops.shard_index.bad_inputs(input) from None
+    _run = _ops.shard_index.plans.get(_key) or _ops.shard_index.plan(
+        _key, input, index_num, nshards, shard_id, ignore_value
+    )
+    out = _run(input)
+    return out
+
+
+def accuracy_check(
+    x: _rt.Tensor, y: _rt.Tensor, fn_name: str, rtol: float, atol: float, equal_nan: bool
+) -> _rt.Tensor:
+    """Generated from `accuracy_check` in numbers.yaml."""
+    if fn_name.__class__ is not str:
+        fn_name = _ops.accuracy_check.attribute(0, fn_name)
+    if rtol.__class__ is not float:
+        rtol = _ops.accuracy_check.attribute(1, rtol)
+    if atol.__class__ is not float:
+        atol = _ops.accuracy_check.attribute(2, atol)
+    if equal_nan.__class__ is not bool:
+        equal_nan = _ops.accuracy_check.attribute(3, equal_nan)
+    try:
+        _key = (x._layout, y._layout, fn_name, equal_nan)
+    except (AttributeError, TypeError):
+        raise _ops.accuracy_check.bad_inputs(x, y) from None
+    _run = _ops.accuracy_check.plans.get(_key) or _ops.accuracy_check.plan(
+        _key, x, y, fn_name, rtol, atol, equal_nan
+    )
+    out = _run(x, y, rtol, atol)
+    return out
+
+
+def check_numerics(
+    tensor: _rt.Tensor,
+    op_type: str,
+    var_name: str,
+    check_nan_inf_level: int,
+    stack_height_limit: int,
+    output_dir: str,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `check_numerics` in numbers.yaml."""
+    if op_type.__class__ is not str:
+        op_type = _ops.check_numerics.attribute(0, op_type)
+    if var_name.__class__ is not str:
+        var_name = _ops.check_numerics.attribute(1, var_name)
+    if check_nan_inf_level.__class__ is not int:
+        check_nan_inf_level = _ops.check_numerics.attribute(2, check_nan_inf_level)
+    if stack_height_limit.__class__ is not int:
+        stack_height_limit = _ops.check_numerics.attribute(3, stack_height_limit)
+    if output_dir.__class__ is not str:
+        output_dir = _ops.check_numerics.attribute(4, output_dir)
+    try:
+        _key = (tensor._layout, op_type, var_name, check_nan_inf_level, stack_height_limit, output_dir)
+    except (AttributeError, TypeError):
+        raise _ops.check_numerics.bad_inputs(tensor) from None
+    _run = _ops.check_numerics.plans.get(_key) or _ops.check_numerics.plan(
+        _key, tensor, op_type, var_name, check_nan_inf_level, stack_height_limit, output_dir
+    )
+    stats, values = _run(tensor)
+    return (stats, values)
 
 
 def ftrl(
@@ -12958,6 +13333,222 @@ def grid_sample_grad(
     return (x_grad, grid_grad)
 
 
+def searchsorted(sorted_sequence: _rt.Tensor, values: _rt.Tensor, out_int32: bool, right: bool) -> _rt.Tensor:
+    """Generated from `searchsorted` in searching.yaml."""
+    if out_int32.__class__ is not bool:
+        out_int32 = _ops.searchsorted.attribute(0, out_int32)
+    if right.__class__ is not bool:
+        right = _ops.searchsorted.attribute(1, right)
+    try:
+        _key = (sorted_sequence._layout, values._layout, out_int32, right)
+    except (AttributeError, TypeError):
+        raise _ops.searchsorted.bad_inputs(sorted_sequence, values) from None
+    _run = _ops.searchsorted.plans.get(_key) or _ops.searchsorted.plan(
+        _key, sorted_sequence, values, out_int32, right
+    )
+    out = _run(sorted_sequence, values)
+    return out
+
+
+def bincount(x: _rt.Tensor, weights: _rt.Tensor | None, minlength: _rt.Scalar) -> _rt.Tensor:
+    """Generated from `bincount` in searching.yaml."""
+    if minlength.__class__ is not float:
+        minlength = _ops.bincount.attribute(0, minlength)
+    try:
+        _key = (
+            x._layout,
+            None if weights is None else weights._layout,
+            minlength or repr(minlength),
+            minlength.__class__,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.bincount.bad_inputs(x, weights) from None
+    _run = _ops.bincount.plans.get(_key) or _ops.bincount.plan(_key, x, weights, minlength)
+    out = _run(x, weights)
+    return out
+
+
+def histogram(
+    input: _rt.Tensor, weight: _rt.Tensor | None, bins: int, min: float, max: float, density: bool
+) -> _rt.Tensor:
+    """Generated from `histogram` in searching.yaml."""
+    if bins.__class__ is not int:
+        bins = _ops.histogram.attribute(0, bins)
+    if min.__class__ is not float:
+        min = _ops.histogram.attribute(1, min)
+    if max.__class__ is not float:
+        max = _ops.histogram.attribute(2, max)
+    if density.__class__ is not bool:
+        density = _ops.histogram.attribute(3, density)
+    try:
+        _key = (
+            input._layout,
+            None if weight is None else weight._layout,
+            bins,
+            min or repr(min),
+            max or repr(max),
+            density,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.histogram.bad_inputs(input, weight) from None
+    _run = _ops.histogram.plans.get(_key) or _ops.histogram.plan(_key, input, weight, bins, min, max, density)
+    out = _run(input, weight)
+    return out
+
+
+class ModeGradNode(_rt.GradNode):
+    """The gradient of `mode`, by `mode_grad` in searching.yaml."""
+
+    __slots__ = ()
+    op = _ops.mode
+    grads = ("required", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, indices: _Any, axis: _Any, keepdim: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.mode_grad(x, indices, out_grad, axis, keepdim)
+        return (x_grad,)
+
+
+def mode(x: _rt.Tensor, axis: int, keepdim: bool) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `mode` in searching.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.mode.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.mode.attribute(1, keepdim)
+    try:
+        _key = (x._layout, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.mode.bad_inputs(x) from None
+    _run = _ops.mode.plans.get(_key) or _ops.mode.plan(_key, x, axis, keepdim)
+    out, indices = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        ModeGradNode((x,), (out, indices), (_rt.shape_only(x), indices, axis, keepdim))
+    return (out, indices)
+
+
+class MedianGradNode(_rt.GradNode):
+    """The gradient of `median`, by `median_grad` in searching.yaml."""
+
+    __slots__ = ()
+    op = _ops.median
+    grads = ("required", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, medians: _Any, axis: _Any, mode: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.median_grad(x, medians, out_grad, axis, mode)
+        return (x_grad,)
+
+
+def median(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool, mode: str) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `median` in searching.yaml."""
+    axis = _ops.median.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.median.attribute(1, keepdim)
+    if mode.__class__ is not str:
+        mode = _ops.median.attribute(2, mode)
+    try:
+        _key = (x._layout, axis, keepdim, mode)
+    except (AttributeError, TypeError):
+        raise _ops.median.bad_inputs(x) from None
+    _run = _ops.median.plans.get(_key) or _ops.median.plan(_key, x, axis, keepdim, mode)
+    out, medians = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        MedianGradNode((x,), (out, medians), (x, medians, axis, mode))
+    return (out, medians)
+
+
+def median_grad(
+    x: _rt.Tensor, medians: _rt.Tensor, out_grad: _rt.Tensor, axis: _rt.IntArray, mode: str
+) -> _rt.Tensor:
+    """Generated from `median_grad` in searching.yaml."""
+    axis = _ops.median_grad.attribute(0, axis)
+    if mode.__class__ is not str:
+        mode = _ops.median_grad.attribute(1, mode)
+    try:
+        _key = (x._layout, medians._layout, out_grad._layout, axis, mode)
+    except (AttributeError, TypeError):
+        raise _ops.median_grad.bad_inputs(x, medians, out_grad) from None
+    _run = _ops.median_grad.plans.get(_key) or _ops.median_grad.plan(_key, x, medians, out_grad, axis, mode)
+    x_grad = _run(x, medians, out_grad)
+    if (x._tracked or medians._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.median_grad, (x, medians, out_grad), (x_grad,), (axis, mode))
+    return x_grad
+
+
+class NanmedianGradNode(_rt.GradNode):
+    """The gradient of `nanmedian`, by `nanmedian_grad` in searching.yaml."""
+
+    __slots__ = ()
+    op = _ops.nanmedian
+    grads = ("required", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, medians: _Any, axis: _Any, mode: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.nanmedian_grad(x, medians, out_grad, axis, mode)
+        return (x_grad,)
+
+
+def nanmedian(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool, mode: str) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `nanmedian` in searching.yaml."""
+    axis = _ops.nanmedian.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.nanmedian.attribute(1, keepdim)
+    if mode.__class__ is not str:
+        mode = _ops.nanmedian.attribute(2, mode)
+    try:
+        _key = (x._layout, axis, keepdim, mode)
+    except (AttributeError, TypeError):
+        raise _ops.nanmedian.bad_inputs(x) from None
+    _run = _ops.nanmedian.plans.get(_key) or _ops.nanmedian.plan(_key, x, axis, keepdim, mode)
+    out, medians = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        NanmedianGradNode((x,), (out, medians), (x, medians, axis, mode))
+    return (out, medians)
+
+
+def nansum(x: _rt.Tensor, axis: _rt.IntArray, dtype: _rt.DTypeLike | None, keepdim: bool) -> _rt.Tensor:
+    """Generated from `nansum` in searching.yaml."""
+    axis = _ops.nansum.attribute(0, axis)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.nansum.attribute(1, dtype)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.nansum.attribute(2, keepdim)
+    try:
+        _key = (x._layout, axis, dtype, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.nansum.bad_inputs(x) from None
+    _run = _ops.nansum.plans.get(_key) or _ops.nansum.plan(_key, x, axis, dtype, keepdim)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.nansum, (x,), (out,), (axis, dtype, keepdim))
+    return out
+
+
+def nanmean(x: _rt.Tensor, axis: _rt.IntArray, keepdim: bool) -> _rt.Tensor:
+    """Generated from `nanmean` in searching.yaml."""
+    axis = _ops.nanmean.attribute(0, axis)
+    if keepdim.__class__ is not bool:
+        keepdim = _ops.nanmean.attribute(1, keepdim)
+    try:
+        _key = (x._layout, axis, keepdim)
+    except (AttributeError, TypeError):
+        raise _ops.nanmean.bad_inputs(x) from None
+    _run = _ops.nanmean.plans.get(_key) or _ops.nanmean.plan(_key, x, axis, keepdim)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.nanmean, (x,), (out,), (axis, keepdim))
+    return out
+
+
 class RowsToDenseGradNode(_rt.GradNode):
     """The gradient of `rows_to_dense`, by `rows_to_dense_grad` in selected_rows.yaml."""
 
@@ -14236,6 +14827,459 @@ def overlap_add_grad(x: _rt.Tensor, out_grad: _rt.Tensor, hop_length: int, axis:
     if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
         OverlapAddGradGradNode((x, out_grad), (x_grad,), (hop_length, axis))
     return x_grad
+
+
+class CropGradNode(_rt.GradNode):
+    """The gradient of `crop`, by `crop_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.crop
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, offsets: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.crop_grad(x, out_grad, offsets)
+        return (x_grad,)
+
+
+def crop(x: _rt.Tensor, shape: _rt.IntArray, offsets: _rt.IntArray) -> _rt.Tensor:
+    """Generated from `crop` in views.yaml."""
+    shape = _ops.crop.attribute(0, shape)
+    offsets = _ops.crop.attribute(1, offsets)
+    try:
+        _key = (x._layout, shape, offsets)
+    except (AttributeError, TypeError):
+        raise _ops.crop.bad_inputs(x) from None
+    _run = _ops.crop.plans.get(_key) or _ops.crop.plan(_key, x, shape, offsets)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        CropGradNode((x,), (out,), (_rt.shape_only(x), offsets))
+    return out
+
+
+class DiagonalGradNode(_rt.GradNode):
+    """The gradient of `diagonal`, by `diagonal_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.diagonal
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, offset: _Any, axis1: _Any, axis2: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.diagonal_grad(x, out_grad, offset, axis1, axis2)
+        return (x_grad,)
+
+
+def diagonal(x: _rt.Tensor, offset: int, axis1: int, axis2: int) -> _rt.Tensor:
+    """Generated from `diagonal` in views.yaml."""
+    if offset.__class__ is not int:
+        offset = _ops.diagonal.attribute(0, offset)
+    if axis1.__class__ is not int:
+        axis1 = _ops.diagonal.attribute(1, axis1)
+    if axis2.__class__ is not int:
+        axis2 = _ops.diagonal.attribute(2, axis2)
+    try:
+        _key = (x._layout, offset, axis1, axis2)
+    except (AttributeError, TypeError):
+        raise _ops.diagonal.bad_inputs(x) from None
+    _run = _ops.diagonal.plans.get(_key) or _ops.diagonal.plan(_key, x, offset, axis1, axis2)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        DiagonalGradNode((x,), (out,), (_rt.shape_only(x), offset, axis1, axis2))
+    _rt.link_view(x, out)
+    return out
+
+
+class FillDiagonalTensorGradNode(_rt.GradNode):
+    """The gradient of `fill_diagonal_tensor`, by `fill_diagonal_tensor_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.fill_diagonal_tensor
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], y: _Any, offset: _Any, dim1: _Any, dim2: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad, y_grad = _C_ops.fill_diagonal_tensor_grad(
+            y, out_grad, offset, dim1, dim2, (_wanted[0], _wanted[1])
+        )
+        return (x_grad, y_grad)
+
+
+def fill_diagonal_tensor(x: _rt.Tensor, y: _rt.Tensor, offset: int, dim1: int, dim2: int) -> _rt.Tensor:
+    """Generated from `fill_diagonal_tensor` in views.yaml."""
+    if offset.__class__ is not int:
+        offset = _ops.fill_diagonal_tensor.attribute(0, offset)
+    if dim1.__class__ is not int:
+        dim1 = _ops.fill_diagonal_tensor.attribute(1, dim1)
+    if dim2.__class__ is not int:
+        dim2 = _ops.fill_diagonal_tensor.attribute(2, dim2)
+    try:
+        _key = (x._layout, y._layout, offset, dim1, dim2)
+    except (AttributeError, TypeError):
+        raise _ops.fill_diagonal_tensor.bad_inputs(x, y) from None
+    _run = _ops.fill_diagonal_tensor.plans.get(_key) or _ops.fill_diagonal_tensor.plan(
+        _key, x, y, offset, dim1, dim2
+    )
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        FillDiagonalTensorGradNode((x, y), (out,), (_rt.shape_only(y), offset, dim1, dim2))
+    return out
+
+
+def fill_diagonal_tensor_(x: _rt.Tensor, y: _rt.Tensor, offset: int, dim1: int, dim2: int) -> _rt.Tensor:
+    """Generated from `fill_diagonal_tensor` in views.yaml."""
+    if offset.__class__ is not int:
+        offset = _ops.fill_diagonal_tensor.attribute(0, offset)
+    if dim1.__class__ is not int:
+        dim1 = _ops.fill_diagonal_tensor.attribute(1, dim1)
+    if dim2.__class__ is not int:
+        dim2 = _ops.fill_diagonal_tensor.attribute(2, dim2)
+    try:
+        _key = (x._layout, y._layout, offset, dim1, dim2)
+    except (AttributeError, TypeError):
+        raise _ops.fill_diagonal_tensor.bad_inputs(x, y) from None
+    return _ops.fill_diagonal_tensor.update(_key, fill_diagonal_tensor, x, y, offset, dim1, dim2)
+
+
+class FillDiagonalGradNode(_rt.GradNode):
+    """The gradient of `fill_diagonal`, by `fill_diagonal_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.fill_diagonal
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], offset: _Any, wrap: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.fill_diagonal_grad(out_grad, offset, wrap)
+        return (x_grad,)
+
+
+def fill_diagonal(x: _rt.Tensor, value: _rt.Scalar, offset: int, wrap: bool) -> _rt.Tensor:
+    """Generated from `fill_diagonal` in views.yaml."""
+    if value.__class__ is not float:
+        value = _ops.fill_diagonal.attribute(0, value)
+    if offset.__class__ is not int:
+        offset = _ops.fill_diagonal.attribute(1, offset)
+    if wrap.__class__ is not bool:
+        wrap = _ops.fill_diagonal.attribute(2, wrap)
+    try:
+        _key = (x._layout, value.__class__, offset, wrap)
+    except (AttributeError, TypeError):
+        raise _ops.fill_diagonal.bad_inputs(x) from None
+    _run = _ops.fill_diagonal.plans.get(_key) or _ops.fill_diagonal.plan(_key, x, value, offset, wrap)
+    out = _run(x, value)
+    if x._tracked and _mode.grad_enabled:
+        FillDiagonalGradNode((x,), (out,), (offset, wrap))
+    return out
+
+
+def fill_diagonal_(x: _rt.Tensor, value: _rt.Scalar, offset: int, wrap: bool) -> _rt.Tensor:
+    """Generated from `fill_diagonal` in views.yaml."""
+    if value.__class__ is not float:
+        value = _ops.fill_diagonal.attribute(0, value)
+    if offset.__class__ is not int:
+        offset = _ops.fill_diagonal.attribute(1, offset)
+    if wrap.__class__ is not bool:
+        wrap = _ops.fill_diagonal.attribute(2, wrap)
+    try:
+        _key = (x._layout, value.__class__, offset, wrap)
+    except (AttributeError, TypeError):
+        raise _ops.fill_diagonal.bad_inputs(x) from None
+    return _ops.fill_diagonal.update(_key, fill_diagonal, x, value, offset, wrap)
+
+
+class AsStridedGradNode(_rt.GradNode):
+    """The gradient of `as_strided`, by `as_strided_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.as_strided
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], input: _Any, dims: _Any, stride: _Any, offset: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        input_grad = _C_ops.as_strided_grad(input, out_grad, dims, stride, offset)
+        return (input_grad,)
+
+
+def as_strided(
+    input: _rt.Tensor, dims: _rt.Sequence[int], stride: _rt.Sequence[int], offset: int
+) -> _rt.Tensor:
+    """Generated from `as_strided` in views.yaml."""
+    dims = _ops.as_strided.attribute(0, dims)
+    stride = _ops.as_strided.attribute(1, stride)
+    if offset.__class__ is not int:
+        offset = _ops.as_strided.attribute(2, offset)
+    try:
+        _key = (input._layout, dims, stride, offset)
+    except (AttributeError, TypeError):
+        raise _ops.as_strided.bad_inputs(input) from None
+    _run = _ops.as_strided.plans.get(_key) or _ops.as_strided.plan(_key, input, dims, stride, offset)
+    out = _run(input)
+    if input._tracked and _mode.grad_enabled:
+        AsStridedGradNode((input,), (out,), (_rt.shape_only(input), dims, stride, offset))
+    _rt.link_view(input, out)
+    return out
+
+
+class AddAtStridesGradNode(_rt.GradNode):
+    """The gradient of `add_at_strides`, by `add_at_strides_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.add_at_strides
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], dims: _Any, stride: _Any, offset: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.add_at_strides_grad(out_grad, dims, stride, offset)
+        return (x_grad, None)
+
+
+def add_at_strides(
+    x: _rt.Tensor, like: _rt.Tensor, dims: _rt.Sequence[int], stride: _rt.Sequence[int], offset: int
+) -> _rt.Tensor:
+    """Generated from `add_at_strides` in views.yaml."""
+    dims = _ops.add_at_strides.attribute(0, dims)
+    stride = _ops.add_at_strides.attribute(1, stride)
+    if offset.__class__ is not int:
+        offset = _ops.add_at_strides.attribute(2, offset)
+    try:
+        _key = (x._layout, like._layout, dims, stride, offset)
+    except (AttributeError, TypeError):
+        raise _ops.add_at_strides.bad_inputs(x, like) from None
+    _run = _ops.add_at_strides.plans.get(_key) or _ops.add_at_strides.plan(
+        _key, x, like, dims, stride, offset
+    )
+    out = _run(x, like)
+    if (x._tracked or like._tracked) and _mode.grad_enabled:
+        AddAtStridesGradNode((x, like), (out,), (dims, stride, offset))
+    return out
+
+
+class TensorUnfoldGradNode(_rt.GradNode):
+    """The gradient of `tensor_unfold`, by `tensor_unfold_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.tensor_unfold
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], input: _Any, axis: _Any, size: _Any, step: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        input_grad = _C_ops.tensor_unfold_grad(input, out_grad, axis, size, step)
+        return (input_grad,)
+
+
+def tensor_unfold(input: _rt.Tensor, axis: int, size: int, step: int) -> _rt.Tensor:
+    """Generated from `tensor_unfold` in views.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.tensor_unfold.attribute(0, axis)
+    if size.__class__ is not int:
+        size = _ops.tensor_unfold.attribute(1, size)
+    if step.__class__ is not int:
+        step = _ops.tensor_unfold.attribute(2, step)
+    try:
+        _key = (input._layout, axis, size, step)
+    except (AttributeError, TypeError):
+        raise _ops.tensor_unfold.bad_inputs(input) from None
+    _run = _ops.tensor_unfold.plans.get(_key) or _ops.tensor_unfold.plan(_key, input, axis, size, step)
+    out = _run(input)
+    if input._tracked and _mode.grad_enabled:
+        TensorUnfoldGradNode((input,), (out,), (_rt.shape_only(input), axis, size, step))
+    _rt.link_view(input, out)
+    return out
+
+
+class TensorUnfoldGradGradNode(_rt.GradNode):
+    """The gradient of `tensor_unfold_grad`, by `tensor_unfold_double_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.tensor_unfold_grad
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], axis: _Any, size: _Any, step: _Any, grad_input_grad: _Any
+    ) -> tuple[_Any, ...]:
+        grad_out_grad = _C_ops.tensor_unfold_double_grad(grad_input_grad, axis, size, step)
+        return (None, grad_out_grad)
+
+
+def tensor_unfold_grad(
+    input: _rt.Tensor, out_grad: _rt.Tensor, axis: int, size: int, step: int
+) -> _rt.Tensor:
+    """Generated from `tensor_unfold_grad` in views.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.tensor_unfold_grad.attribute(0, axis)
+    if size.__class__ is not int:
+        size = _ops.tensor_unfold_grad.attribute(1, size)
+    if step.__class__ is not int:
+        step = _ops.tensor_unfold_grad.attribute(2, step)
+    try:
+        _key = (input._layout, out_grad._layout, axis, size, step)
+    except (AttributeError, TypeError):
+        raise _ops.tensor_unfold_grad.bad_inputs(input, out_grad) from None
+    _run = _ops.tensor_unfold_grad.plans.get(_key) or _ops.tensor_unfold_grad.plan(
+        _key, input, out_grad, axis, size, step
+    )
+    input_grad = _run(input, out_grad)
+    if (input._tracked or out_grad._tracked) and _mode.grad_enabled:
+        TensorUnfoldGradGradNode((input, out_grad), (input_grad,), (axis, size, step))
+    return input_grad
+
+
+class ViewShapeGradNode(_rt.GradNode):
+    """The gradient of `view_shape`, by `view_shape_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.view_shape
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], input: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        input_grad = _C_ops.view_shape_grad(input, out_grad)
+        return (input_grad,)
+
+
+def view_shape(input: _rt.Tensor, dims: _rt.Sequence[int]) -> _rt.Tensor:
+    """Generated from `view_shape` in views.yaml."""
+    dims = _ops.view_shape.attribute(0, dims)
+    try:
+        _key = (input._layout, dims)
+    except (AttributeError, TypeError):
+        raise _ops.view_shape.bad_inputs(input) from None
+    _run = _ops.view_shape.plans.get(_key) or _ops.view_shape.plan(_key, input, dims)
+    out = _run(input)
+    if input._tracked and _mode.grad_enabled:
+        ViewShapeGradNode((input,), (out,), (_rt.shape_only(input),))
+    _rt.link_view(input, out)
+    return out
+
+
+def view_dtype(input: _rt.Tensor, dtype: _rt.DTypeLike | None) -> _rt.Tensor:
+    """Generated from `view_dtype` in views.yaml."""
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops.view_dtype.attribute(0, dtype)
+    try:
+        _key = (input._layout, dtype)
+    except (AttributeError, TypeError):
+        raise _ops.view_dtype.bad_inputs(input) from None
+    _run = _ops.view_dtype.plans.get(_key) or _ops.view_dtype.plan(_key, input, dtype)
+    out = _run(input)
+    _rt.link_view(input, out)
+    return out
+
+
+class BroadcastTensorsGradNode(_rt.GradNode):
+    """The gradient of `broadcast_tensors`, by `broadcast_tensors_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.broadcast_tensors
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], input: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        input_grad = _C_ops.broadcast_tensors_grad(input, out_grad)
+        return (input_grad,)
+
+
+def broadcast_tensors(input: _rt.Sequence[_rt.Tensor]) -> list[_rt.Tensor]:
+    """Generated from `broadcast_tensors` in views.yaml."""
+    try:
+        _key = _rt.layouts(input)
+    except (AttributeError, TypeError):
+        raise _ops.broadcast_tensors.bad_inputs(input) from None
+    _run = _ops.broadcast_tensors.plans.get(_key) or _ops.broadcast_tensors.plan(_key, input)
+    out = _run(*input)
+    if _rt.any_tracked(input) and _mode.grad_enabled:
+        BroadcastTensorsGradNode((input,), (out,), (_rt.shape_only(input),))
+    return out
+
+
+def repeated_positions(counts: _rt.Tensor, like: _rt.Tensor, axis: int, total: int) -> _rt.Tensor:
+    """Generated from `repeated_positions` in views.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.repeated_positions.attribute(0, axis)
+    if total.__class__ is not int:
+        total = _ops.repeated_positions.attribute(1, total)
+    try:
+        _key = (counts._layout, like._layout, axis, total)
+    except (AttributeError, TypeError):
+        raise _ops.repeated_positions.bad_inputs(counts, like) from None
+    _run = _ops.repeated_positions.plans.get(_key) or _ops.repeated_positions.plan(
+        _key, counts, like, axis, total
+    )
+    out = _run(counts, like)
+    return out
+
+
+class PutReducedGradNode(_rt.GradNode):
+    """The gradient of `put_reduced`, by `put_reduced_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.put_reduced
+    grads = ("required",)
+    left_out = (1,)
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        arr: _Any,
+        indices: _Any,
+        values: _Any,
+        out: _Any,
+        axis: _Any,
+        reduce: _Any,
+        include_self: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        arr_grad, values_grad = _C_ops.put_reduced_grad(
+            arr, indices, values, out, out_grad, axis, reduce, include_self, (_wanted[0], _wanted[2])
+        )
+        return (arr_grad, None, values_grad)
+
+
+def put_reduced(
+    arr: _rt.Tensor, indices: _rt.Tensor, values: _rt.Tensor, axis: int, reduce: str, include_self: bool
+) -> _rt.Tensor:
+    """Generated from `put_reduced` in views.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.put_reduced.attribute(0, axis)
+    if reduce.__class__ is not str:
+        reduce = _ops.put_reduced.attribute(1, reduce)
+    if include_self.__class__ is not bool:
+        include_self = _ops.put_reduced.attribute(2, include_self)
+    try:
+        _key = (arr._layout, indices._layout, values._layout, axis, reduce, include_self)
+    except (AttributeError, TypeError):
+        raise _ops.put_reduced.bad_inputs(arr, indices, values) from None
+    _run = _ops.put_reduced.plans.get(_key) or _ops.put_reduced.plan(
+        _key, arr, indices, values, axis, reduce, include_self
+    )
+    out = _run(arr, indices, values)
+    if (arr._tracked or indices._tracked or values._tracked) and _mode.grad_enabled:
+        PutReducedGradNode(
+            (arr, indices, values), (out,), (arr, indices, values, out, axis, reduce, include_self)
+        )
+    return out
 
 
 class RoiAlignGradNode(_rt.GradNode):
@@ -16016,6 +17060,153 @@ def unpool(
     return out
 
 
+def _zeros_like_result(
+    x: _rt.Tensor, out_value: _rt.Tensor, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None
+) -> _rt.Tensor:
+    """Generated from `_zeros_like_result` in constants.yaml."""
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops._zeros_like_result.attribute(0, dtype)
+    place = _ops._zeros_like_result.attribute(1, place)
+    try:
+        _key = (x._layout, out_value._layout, dtype, place)
+    except (AttributeError, TypeError):
+        raise _ops._zeros_like_result.bad_inputs(x, out_value) from None
+    _run = _ops._zeros_like_result.plans.get(_key) or _ops._zeros_like_result.plan(
+        _key, x, out_value, dtype, place
+    )
+    out = _run(x, out_value)
+    return out
+
+
+def _ones_like_result(
+    x: _rt.Tensor, out_value: _rt.Tensor, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None
+) -> _rt.Tensor:
+    """Generated from `_ones_like_result` in constants.yaml."""
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops._ones_like_result.attribute(0, dtype)
+    place = _ops._ones_like_result.attribute(1, place)
+    try:
+        _key = (x._layout, out_value._layout, dtype, place)
+    except (AttributeError, TypeError):
+        raise _ops._ones_like_result.bad_inputs(x, out_value) from None
+    _run = _ops._ones_like_result.plans.get(_key) or _ops._ones_like_result.plan(
+        _key, x, out_value, dtype, place
+    )
+    out = _run(x, out_value)
+    return out
+
+
+def _empty_like_result(
+    x: _rt.Tensor, out_value: _rt.Tensor, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None
+) -> _rt.Tensor:
+    """Generated from `_empty_like_result` in constants.yaml."""
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops._empty_like_result.attribute(0, dtype)
+    place = _ops._empty_like_result.attribute(1, place)
+    try:
+        _key = (x._layout, out_value._layout, dtype, place)
+    except (AttributeError, TypeError):
+        raise _ops._empty_like_result.bad_inputs(x, out_value) from None
+    _run = _ops._empty_like_result.plans.get(_key) or _ops._empty_like_result.plan(
+        _key, x, out_value, dtype, place
+    )
+    out = _run(x, out_value)
+    return out
+
+
+def _full_batch_size_like_result(
+    input: _rt.Tensor,
+    out_value: _rt.Tensor,
+    shape: _rt.Sequence[int],
+    dtype: _rt.DTypeLike | None,
+    value: _rt.Scalar,
+    input_dim_idx: int,
+    output_dim_idx: int,
+    place: _rt.PlaceLike | None,
+) -> _rt.Tensor:
+    """Generated from `_full_batch_size_like_result` in constants.yaml."""
+    shape = _ops._full_batch_size_like_result.attribute(0, shape)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops._full_batch_size_like_result.attribute(1, dtype)
+    if value.__class__ is not float:
+        value = _ops._full_batch_size_like_result.attribute(2, value)
+    if input_dim_idx.__class__ is not int:
+        input_dim_idx = _ops._full_batch_size_like_result.attribute(3, input_dim_idx)
+    if output_dim_idx.__class__ is not int:
+        output_dim_idx = _ops._full_batch_size_like_result.attribute(4, output_dim_idx)
+    place = _ops._full_batch_size_like_result.attribute(5, place)
+    try:
+        _key = (
+            input._layout,
+            out_value._layout,
+            shape,
+            dtype,
+            value.__class__,
+            input_dim_idx,
+            output_dim_idx,
+            place,
+        )
+    except (AttributeError, TypeError):
+        raise _ops._full_batch_size_like_result.bad_inputs(input, out_value) from None
+    _run = _ops._full_batch_size_like_result.plans.get(_key) or _ops._full_batch_size_like_result.plan(
+        _key, input, out_value, shape, dtype, value, input_dim_idx, output_dim_idx, place
+    )
+    out = _run(input, out_value, value)
+    return out
+
+
+def _sequence_mask_result(
+    x: _rt.Tensor, y_value: _rt.Tensor, max_len: _rt.Scalar, out_dtype: _rt.DTypeLike | None
+) -> _rt.Tensor:
+    """Generated from `_sequence_mask_result` in constants.yaml."""
+    if max_len.__class__ is not float:
+        max_len = _ops._sequence_mask_result.attribute(0, max_len)
+    if out_dtype.__class__ is not _rt.DType:
+        out_dtype = _ops._sequence_mask_result.attribute(1, out_dtype)
+    try:
+        _key = (x._layout, y_value._layout, max_len.__class__, out_dtype)
+    except (AttributeError, TypeError):
+        raise _ops._sequence_mask_result.bad_inputs(x, y_value) from None
+    _run = _ops._sequence_mask_result.plans.get(_key) or _ops._sequence_mask_result.plan(
+        _key, x, y_value, max_len, out_dtype
+    )
+    y = _run(x, y_value, max_len)
+    return y
+
+
+def _shape64_result(input: _rt.Tensor, out_value: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `_shape64_result` in constants.yaml."""
+    try:
+        _key = (input._layout, out_value._layout)
+    except (AttributeError, TypeError):
+        raise _ops._shape64_result.bad_inputs(input, out_value) from None
+    _run = _ops._shape64_result.plans.get(_key) or _ops._shape64_result.plan(_key, input, out_value)
+    out = _run(input, out_value)
+    return out
+
+
+def _is_empty_result(x: _rt.Tensor, out_value: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `_is_empty_result` in constants.yaml."""
+    try:
+        _key = (x._layout, out_value._layout)
+    except (AttributeError, TypeError):
+        raise _ops._is_empty_result.bad_inputs(x, out_value) from None
+    _run = _ops._is_empty_result.plans.get(_key) or _ops._is_empty_result.plan(_key, x, out_value)
+    out = _run(x, out_value)
+    return out
+
+
+def _share_data_result(x: _rt.Tensor, out_value: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `_share_data_result` in constants.yaml."""
+    try:
+        _key = (x._layout, out_value._layout)
+    except (AttributeError, TypeError):
+        raise _ops._share_data_result.bad_inputs(x, out_value) from None
+    _run = _ops._share_data_result.plans.get(_key) or _ops._share_data_result.plan(_key, x, out_value)
+    out = _run(x, out_value)
+    return out
+
+
 class PinvResultGradNode(_rt.GradNode):
     """The gradient of `_pinv_result`, by `pinv_grad` in linalg.yaml."""
 
@@ -16046,6 +17237,27 @@ def _pinv_result(x: _rt.Tensor, out_value: _rt.Tensor, rcond: float, hermitian: 
     out = _run(x, out_value, rcond)
     if (x._tracked or out_value._tracked) and _mode.grad_enabled:
         PinvResultGradNode((x, out_value), (out,), (x, rcond, hermitian))
+    return out
+
+
+def _allclose_result(
+    x: _rt.Tensor, y: _rt.Tensor, out_value: _rt.Tensor, rtol: _rt.Scalar, atol: _rt.Scalar, equal_nan: bool
+) -> _rt.Tensor:
+    """Generated from `_allclose_result` in numbers.yaml."""
+    if rtol.__class__ is not float:
+        rtol = _ops._allclose_result.attribute(0, rtol)
+    if atol.__class__ is not float:
+        atol = _ops._allclose_result.attribute(1, atol)
+    if equal_nan.__class__ is not bool:
+        equal_nan = _ops._allclose_result.attribute(2, equal_nan)
+    try:
+        _key = (x._layout, y._layout, out_value._layout, rtol.__class__, atol.__class__, equal_nan)
+    except (AttributeError, TypeError):
+        raise _ops._allclose_result.bad_inputs(x, y, out_value) from None
+    _run = _ops._allclose_result.plans.get(_key) or _ops._allclose_result.plan(
+        _key, x, y, out_value, rtol, atol, equal_nan
+    )
+    out = _run(x, y, out_value, rtol, atol)
     return out
 
 
@@ -16159,3 +17371,97 @@ def _dirichlet_result(alpha: _rt.Tensor, out_value: _rt.Tensor) -> _rt.Tensor:
     _run = _ops._dirichlet_result.plans.get(_key) or _ops._dirichlet_result.plan(_key, alpha, out_value)
     out = _run(alpha, out_value)
     return out
+
+
+def _unique_result(
+    x: _rt.Tensor,
+    out_value: _rt.Tensor,
+    indices_value: _rt.Tensor | None,
+    inverse_value: _rt.Tensor | None,
+    counts_value: _rt.Tensor | None,
+    return_index: bool,
+    return_inverse: bool,
+    return_counts: bool,
+    axis: _rt.Sequence[int],
+    dtype: _rt.DTypeLike | None,
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None, _rt.Tensor | None]:
+    """Generated from `_unique_result` in searching.yaml."""
+    if return_index.__class__ is not bool:
+        return_index = _ops._unique_result.attribute(0, return_index)
+    if return_inverse.__class__ is not bool:
+        return_inverse = _ops._unique_result.attribute(1, return_inverse)
+    if return_counts.__class__ is not bool:
+        return_counts = _ops._unique_result.attribute(2, return_counts)
+    axis = _ops._unique_result.attribute(3, axis)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops._unique_result.attribute(4, dtype)
+    try:
+        _key = (
+            x._layout,
+            out_value._layout,
+            None if indices_value is None else indices_value._layout,
+            None if inverse_value is None else inverse_value._layout,
+            None if counts_value is None else counts_value._layout,
+            return_index,
+            return_inverse,
+            return_counts,
+            axis,
+            dtype,
+        )
+    except (AttributeError, TypeError):
+        raise _ops._unique_result.bad_inputs(
+            x, out_value, indices_value, inverse_value, counts_value
+        ) from None
+    _run = _ops._unique_result.plans.get(_key) or _ops._unique_result.plan(
+        _key,
+        x,
+        out_value,
+        indices_value,
+        inverse_value,
+        counts_value,
+        return_index,
+        return_inverse,
+        return_counts,
+        axis,
+        dtype,
+    )
+    out, indices, inverse, counts = _run(x, out_value, indices_value, inverse_value, counts_value)
+    return (out, indices, inverse, counts)
+
+
+def _unique_consecutive_result(
+    x: _rt.Tensor,
+    out_value: _rt.Tensor,
+    index_value: _rt.Tensor | None,
+    counts_value: _rt.Tensor | None,
+    return_inverse: bool,
+    return_counts: bool,
+    axis: _rt.Sequence[int],
+    dtype: _rt.DTypeLike | None,
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+    """Generated from `_unique_consecutive_result` in searching.yaml."""
+    if return_inverse.__class__ is not bool:
+        return_inverse = _ops._unique_consecutive_result.attribute(0, return_inverse)
+    if return_counts.__class__ is not bool:
+        return_counts = _ops._unique_consecutive_result.attribute(1, return_counts)
+    axis = _ops._unique_consecutive_result.attribute(2, axis)
+    if dtype.__class__ is not _rt.DType:
+        dtype = _ops._unique_consecutive_result.attribute(3, dtype)
+    try:
+        _key = (
+            x._layout,
+            out_value._layout,
+            None if index_value is None else index_value._layout,
+            None if counts_value is None else counts_value._layout,
+            return_inverse,
+            return_counts,
+            axis,
+            dtype,
+        )
+    except (AttributeError, TypeError):
+        raise _ops._unique_consecutive_result.bad_inputs(x, out_value, index_value, counts_value) from None
+    _run = _ops._unique_consecutive_result.plans.get(_key) or _ops._unique_consecutive_result.plan(
+        _key, x, out_value, index_value, counts_value, return_inverse, return_counts, axis, dtype
+    )
+    out, index, counts = _run(x, out_value, index_value, counts_value)
+    return (out, index, counts)

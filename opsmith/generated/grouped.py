@@ -450,6 +450,36 @@ def remainder_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None 
     _rt.run_grouped(_C_ops.remainder_, calls, skip)
 
 
+def hypot_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.hypot_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `hypot` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.hypot_, calls, skip)
+
+
+def copysign_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.copysign_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `copysign` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.copysign_, calls, skip)
+
+
+def gcd_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.gcd_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `gcd` in ops.yaml.
+    """
+    _rt.run_grouped(_C_ops.gcd_, calls, skip)
+
+
 def lerp_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.lerp_(*call)` for every call, as one launch.
 
@@ -523,7 +553,7 @@ def bitwise_not_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | Non
 def bitwise_left_shift_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.bitwise_left_shift_(*call)` for every call, as one launch.
 
-    A call is `(x, y)`. Nothing is written if `skip` holds true.
+    A call is `(x, y, is_arithmetic)`. Nothing is written if `skip` holds true.
 
     Generated from `bitwise_left_shift` in ops.yaml.
     """
@@ -533,7 +563,7 @@ def bitwise_left_shift_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tenso
 def bitwise_right_shift_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.bitwise_right_shift_(*call)` for every call, as one launch.
 
-    A call is `(x, y)`. Nothing is written if `skip` holds true.
+    A call is `(x, y, is_arithmetic)`. Nothing is written if `skip` holds true.
 
     Generated from `bitwise_right_shift` in ops.yaml.
     """
@@ -1264,6 +1294,26 @@ def c_identity_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None
     _rt.run_grouped(_C_ops.c_identity_, calls, skip)
 
 
+def full_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.full_(*call)` for every call, as one launch.
+
+    A call is `(output, shape, value, dtype, place)`. Nothing is written if `skip` holds true.
+
+    Generated from `full_` in constants.yaml.
+    """
+    _rt.run_grouped(_C_ops.full_, calls, skip)
+
+
+def assign_value_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.assign_value_(*call)` for every call, as one launch.
+
+    A call is `(output, shape, dtype, values, place)`. Nothing is written if `skip` holds true.
+
+    Generated from `assign_value_` in constants.yaml.
+    """
+    _rt.run_grouped(_C_ops.assign_value_, calls, skip)
+
+
 def random_routing_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.random_routing_(*call)` for every call, as one launch.
 
@@ -1282,6 +1332,36 @@ def lu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None)
     Generated from `lu` in linalg.yaml.
     """
     _rt.run_grouped(_C_ops.lu_, calls, skip)
+
+
+def lcm_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.lcm_(*call)` for every call, as one launch.
+
+    A call is `(x, y)`. Nothing is written if `skip` holds true.
+
+    Generated from `lcm` in numbers.yaml.
+    """
+    _rt.run_grouped(_C_ops.lcm_, calls, skip)
+
+
+def frac_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.frac_(*call)` for every call, as one launch.
+
+    A call is `(x)`. Nothing is written if `skip` holds true.
+
+    Generated from `frac` in numbers.yaml.
+    """
+    _rt.run_grouped(_C_ops.frac_, calls, skip)
+
+
+def increment_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.increment_(*call)` for every call, as one launch.
+
+    A call is `(x, value)`. Nothing is written if `skip` holds true.
+
+    Generated from `increment` in numbers.yaml.
+    """
+    _rt.run_grouped(_C_ops.increment_, calls, skip)
 
 
 def fused_adam_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
@@ -1465,3 +1545,23 @@ def sinc_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = Non
     Generated from `sinc` in special.yaml.
     """
     _rt.run_grouped(_C_ops.sinc_, calls, skip)
+
+
+def fill_diagonal_tensor_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.fill_diagonal_tensor_(*call)` for every call, as one launch.
+
+    A call is `(x, y, offset, dim1, dim2)`. Nothing is written if `skip` holds true.
+
+    Generated from `fill_diagonal_tensor` in views.yaml.
+    """
+    _rt.run_grouped(_C_ops.fill_diagonal_tensor_, calls, skip)
+
+
+def fill_diagonal_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.fill_diagonal_(*call)` for every call, as one launch.
+
+    A call is `(x, value, offset, wrap)`. Nothing is written if `skip` holds true.
+
+    Generated from `fill_diagonal` in views.yaml.
+    """
+    _rt.run_grouped(_C_ops.fill_diagonal_, calls, skip)

@@ -1996,6 +1996,24 @@ class HypotOp(_rt.SpecOp):
         return _cls.append(x, y)
 
 
+class Hypot_Op(_rt.SpecOp):
+    """`hypot_` in a program. Generated from `hypot` in ops.yaml."""
+
+    op_name = "pd_op.hypot_"
+    definition = _ops.hypot
+    run_eagerly = staticmethod(_eager.hypot_)
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+
 class CopysignOp(_rt.SpecOp):
     """`copysign` in a program. Generated from `copysign` in ops.yaml."""
 
@@ -2013,12 +2031,47 @@ class CopysignOp(_rt.SpecOp):
         return _cls.append(x, y)
 
 
+class Copysign_Op(_rt.SpecOp):
+    """`copysign_` in a program. Generated from `copysign` in ops.yaml."""
+
+    op_name = "pd_op.copysign_"
+    definition = _ops.copysign
+    run_eagerly = staticmethod(_eager.copysign_)
+    inplace = True
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+
 class GcdOp(_rt.SpecOp):
     """`gcd` in a program. Generated from `gcd` in ops.yaml."""
 
     op_name = "pd_op.gcd"
     definition = _ops.gcd
     run_eagerly = staticmethod(_eager.gcd)
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+
+class Gcd_Op(_rt.SpecOp):
+    """`gcd_` in a program. Generated from `gcd` in ops.yaml."""
+
+    op_name = "pd_op.gcd_"
+    definition = _ops.gcd
+    run_eagerly = staticmethod(_eager.gcd_)
+    inplace = True
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -2589,11 +2642,12 @@ class BitwiseLeftShiftOp(_rt.SpecOp):
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
+    is_arithmetic = _rt.AttributeField("is_arithmetic")
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
-        return _cls.append(x, y)
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, is_arithmetic: bool = True) -> _rt.Tensor:
+        return _cls.append(x, y, is_arithmetic)
 
 
 class BitwiseLeftShift_Op(_rt.SpecOp):
@@ -2606,11 +2660,12 @@ class BitwiseLeftShift_Op(_rt.SpecOp):
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
+    is_arithmetic = _rt.AttributeField("is_arithmetic")
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
-        return _cls.append(x, y)
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, is_arithmetic: bool = True) -> _rt.Tensor:
+        return _cls.append(x, y, is_arithmetic)
 
 
 class BitwiseRightShiftOp(_rt.SpecOp):
@@ -2622,11 +2677,12 @@ class BitwiseRightShiftOp(_rt.SpecOp):
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
+    is_arithmetic = _rt.AttributeField("is_arithmetic")
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
-        return _cls.append(x, y)
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, is_arithmetic: bool = True) -> _rt.Tensor:
+        return _cls.append(x, y, is_arithmetic)
 
 
 class BitwiseRightShift_Op(_rt.SpecOp):
@@ -2639,11 +2695,12 @@ class BitwiseRightShift_Op(_rt.SpecOp):
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
+    is_arithmetic = _rt.AttributeField("is_arithmetic")
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
-        return _cls.append(x, y)
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike, is_arithmetic: bool = True) -> _rt.Tensor:
+        return _cls.append(x, y, is_arithmetic)
 
 
 class ReluOp(_rt.SpecOp):
@@ -5077,11 +5134,14 @@ class ExpandAsOp(_rt.SpecOp):
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
+    target_shape = _rt.AttributeField("target_shape")
     out = _rt.ResultField(0)
 
     @classmethod
-    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
-        return _cls.append(x, y)
+    def build(
+        _cls, x: _rt.TensorLike, y: _rt.TensorLike | None = None, target_shape: _rt.Sequence[int] = ()
+    ) -> _rt.Tensor:
+        return _cls.append(x, y, target_shape)
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.x,)
@@ -11588,6 +11648,441 @@ class AsRealGradOp(_rt.SpecOp):
         return _C_ops.as_real_grad(out_grad)
 
 
+class ZerosOp(_rt.SpecOp):
+    """`zeros` in a program. Generated from `zeros` in constants.yaml."""
+
+    op_name = "pd_op.zeros"
+    definition = _ops.zeros
+
+    shape = _rt.AttributeField("shape")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        shape: _rt.IntArray,
+        dtype: _rt.DTypeLike | None = _rt.float32,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _C_ops.zeros(shape, dtype, place)
+
+
+class OnesOp(_rt.SpecOp):
+    """`ones` in a program. Generated from `ones` in constants.yaml."""
+
+    op_name = "pd_op.ones"
+    definition = _ops.ones
+
+    shape = _rt.AttributeField("shape")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        shape: _rt.IntArray,
+        dtype: _rt.DTypeLike | None = _rt.float32,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _C_ops.ones(shape, dtype, place)
+
+
+class EmptyOp(_rt.SpecOp):
+    """`empty` in a program. Generated from `empty` in constants.yaml."""
+
+    op_name = "pd_op.empty"
+    definition = _ops.empty
+
+    shape = _rt.AttributeField("shape")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        shape: _rt.IntArray,
+        dtype: _rt.DTypeLike | None = _rt.float32,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _C_ops.empty(shape, dtype, place)
+
+
+class ZerosLikeOp(_rt.SpecOp):
+    """`zeros_like` in a program. Generated from `zeros_like` in constants.yaml."""
+
+    op_name = "pd_op.zeros_like"
+    definition = _ops.zeros_like
+
+    x = _rt.OperandField(0)
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, dtype: _rt.DTypeLike | None = None, place: _rt.PlaceLike | None = None
+    ) -> _rt.Tensor:
+        return _C_ops.zeros_like(x, dtype, place)
+
+
+class OnesLikeOp(_rt.SpecOp):
+    """`ones_like` in a program. Generated from `ones_like` in constants.yaml."""
+
+    op_name = "pd_op.ones_like"
+    definition = _ops.ones_like
+
+    x = _rt.OperandField(0)
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, dtype: _rt.DTypeLike | None = None, place: _rt.PlaceLike | None = None
+    ) -> _rt.Tensor:
+        return _C_ops.ones_like(x, dtype, place)
+
+
+class EmptyLikeOp(_rt.SpecOp):
+    """`empty_like` in a program. Generated from `empty_like` in constants.yaml."""
+
+    op_name = "pd_op.empty_like"
+    definition = _ops.empty_like
+
+    x = _rt.OperandField(0)
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, dtype: _rt.DTypeLike | None = None, place: _rt.PlaceLike | None = None
+    ) -> _rt.Tensor:
+        return _C_ops.empty_like(x, dtype, place)
+
+
+class Full_Op(_rt.SpecOp):
+    """`full_` in a program. Generated from `full_` in constants.yaml."""
+
+    op_name = "pd_op.full_"
+    definition = _ops.full_
+    run_eagerly = staticmethod(_eager.full_)
+    inplace = True
+
+    output = _rt.OperandField(0)
+    shape = _rt.AttributeField("shape")
+    value = _rt.AttributeField("value")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        output: _rt.TensorLike,
+        shape: _rt.IntArray,
+        value: _rt.Scalar,
+        dtype: _rt.DTypeLike | None = _rt.float32,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _cls.append(output, shape, value, dtype, place)
+
+
+class FullWithTensorOp(_rt.SpecOp):
+    """`full_with_tensor` in a program. Generated from `full_with_tensor` in constants.yaml."""
+
+    op_name = "pd_op.full_with_tensor"
+    definition = _ops.full_with_tensor
+
+    value = _rt.OperandField(0)
+    shape = _rt.AttributeField("shape")
+    dtype = _rt.AttributeField("dtype")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, value: _rt.TensorLike, shape: _rt.IntArray, dtype: _rt.DTypeLike | None = _rt.float32
+    ) -> _rt.Tensor:
+        return _C_ops.full_with_tensor(value, shape, dtype)
+
+
+class FullBatchSizeLikeOp(_rt.SpecOp):
+    """`full_batch_size_like` in a program. Generated from `full_batch_size_like` in constants.yaml."""
+
+    op_name = "pd_op.full_batch_size_like"
+    definition = _ops.full_batch_size_like
+
+    input = _rt.OperandField(0)
+    shape = _rt.AttributeField("shape")
+    dtype = _rt.AttributeField("dtype")
+    value = _rt.AttributeField("value")
+    input_dim_idx = _rt.AttributeField("input_dim_idx")
+    output_dim_idx = _rt.AttributeField("output_dim_idx")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        shape: _rt.Sequence[int],
+        dtype: _rt.DTypeLike | None,
+        value: _rt.Scalar,
+        input_dim_idx: int,
+        output_dim_idx: int,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _C_ops.full_batch_size_like(input, shape, dtype, value, input_dim_idx, output_dim_idx, place)
+
+
+class AssignValueOp(_rt.SpecOp):
+    """`assign_value` in a program. Generated from `assign_value` in constants.yaml."""
+
+    op_name = "pd_op.assign_value"
+    definition = _ops.assign_value
+    run_eagerly = staticmethod(_eager.assign_value)
+
+    shape = _rt.AttributeField("shape")
+    dtype = _rt.AttributeField("dtype")
+    values = _rt.AttributeField("values")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        shape: _rt.Sequence[int],
+        dtype: _rt.DTypeLike | None,
+        values: _rt.Sequence[_rt.Scalar],
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _cls.append(shape, dtype, values, place)
+
+
+class AssignValue_Op(_rt.SpecOp):
+    """`assign_value_` in a program. Generated from `assign_value_` in constants.yaml."""
+
+    op_name = "pd_op.assign_value_"
+    definition = _ops.assign_value_
+    run_eagerly = staticmethod(_eager.assign_value_)
+    inplace = True
+
+    output = _rt.OperandField(0)
+    shape = _rt.AttributeField("shape")
+    dtype = _rt.AttributeField("dtype")
+    values = _rt.AttributeField("values")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        output: _rt.TensorLike,
+        shape: _rt.Sequence[int],
+        dtype: _rt.DTypeLike | None,
+        values: _rt.Sequence[_rt.Scalar],
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _cls.append(output, shape, dtype, values, place)
+
+
+class LogspaceOp(_rt.SpecOp):
+    """`logspace` in a program. Generated from `logspace` in constants.yaml."""
+
+    op_name = "pd_op.logspace"
+    definition = _ops.logspace
+
+    start = _rt.AttributeField("start")
+    stop = _rt.AttributeField("stop")
+    num = _rt.AttributeField("num")
+    base = _rt.AttributeField("base")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        start: _rt.Scalar,
+        stop: _rt.Scalar,
+        num: _rt.Scalar,
+        base: _rt.Scalar = 10.0,
+        dtype: _rt.DTypeLike | None = None,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _C_ops.logspace(start, stop, num, base, dtype, place)
+
+
+class TrilIndicesOp(_rt.SpecOp):
+    """`tril_indices` in a program. Generated from `tril_indices` in constants.yaml."""
+
+    op_name = "pd_op.tril_indices"
+    definition = _ops.tril_indices
+    run_eagerly = staticmethod(_eager.tril_indices)
+
+    rows = _rt.AttributeField("rows")
+    cols = _rt.AttributeField("cols")
+    offset = _rt.AttributeField("offset")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        rows: int,
+        cols: int,
+        offset: int,
+        dtype: _rt.DTypeLike | None,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _cls.append(rows, cols, offset, dtype, place)
+
+
+class TriuIndicesOp(_rt.SpecOp):
+    """`triu_indices` in a program. Generated from `triu_indices` in constants.yaml."""
+
+    op_name = "pd_op.triu_indices"
+    definition = _ops.triu_indices
+    run_eagerly = staticmethod(_eager.triu_indices)
+
+    row = _rt.AttributeField("row")
+    col = _rt.AttributeField("col")
+    offset = _rt.AttributeField("offset")
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, row: int, col: int, offset: int, dtype: _rt.DTypeLike | None, place: _rt.PlaceLike | None = None
+    ) -> _rt.Tensor:
+        return _cls.append(row, col, offset, dtype, place)
+
+
+class SequenceMaskOp(_rt.SpecOp):
+    """`sequence_mask` in a program. Generated from `sequence_mask` in constants.yaml."""
+
+    op_name = "pd_op.sequence_mask"
+    definition = _ops.sequence_mask
+
+    x = _rt.OperandField(0)
+    max_len = _rt.AttributeField("max_len")
+    out_dtype = _rt.AttributeField("out_dtype")
+    y = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, max_len: _rt.Scalar, out_dtype: _rt.DTypeLike | None) -> _rt.Tensor:
+        return _C_ops.sequence_mask(x, max_len, out_dtype)
+
+
+class Shape64Op(_rt.SpecOp):
+    """`shape64` in a program. Generated from `shape64` in constants.yaml."""
+
+    op_name = "pd_op.shape64"
+    definition = _ops.shape64
+
+    input = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.shape64(input)
+
+
+class IsEmptyOp(_rt.SpecOp):
+    """`is_empty` in a program. Generated from `is_empty` in constants.yaml."""
+
+    op_name = "pd_op.is_empty"
+    definition = _ops.is_empty
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.is_empty(x)
+
+
+class ShareDataOp(_rt.SpecOp):
+    """`share_data` in a program. Generated from `share_data` in constants.yaml."""
+
+    op_name = "pd_op.share_data"
+    definition = _ops.share_data
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.share_data(x)
+
+
+class DependOp(_rt.SpecOp):
+    """`depend` in a program. Generated from `depend` in constants.yaml."""
+
+    op_name = "pd_op.depend"
+    definition = _ops.depend
+
+    x = _rt.OperandField(0)
+    dep = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, dep: _rt.Sequence[_rt.TensorLike]) -> _rt.Tensor:
+        return _C_ops.depend(x, dep)
+
+
+class CopyToOp(_rt.SpecOp):
+    """`copy_to` in a program. Generated from `copy_to` in constants.yaml."""
+
+    op_name = "pd_op.copy_to"
+    definition = _ops.copy_to
+
+    x = _rt.OperandField(0)
+    place = _rt.AttributeField("place")
+    blocking = _rt.AttributeField("blocking")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, place: _rt.PlaceLike | None, blocking: bool) -> _rt.Tensor:
+        return _C_ops.copy_to(x, place, blocking)
+
+
+class MemcpyD2hOp(_rt.SpecOp):
+    """`memcpy_d2h` in a program. Generated from `memcpy_d2h` in constants.yaml."""
+
+    op_name = "pd_op.memcpy_d2h"
+    definition = _ops.memcpy_d2h
+
+    x = _rt.OperandField(0)
+    dst_place_type = _rt.AttributeField("dst_place_type")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, dst_place_type: int) -> _rt.Tensor:
+        return _C_ops.memcpy_d2h(x, dst_place_type)
+
+
+class MemcpyH2dOp(_rt.SpecOp):
+    """`memcpy_h2d` in a program. Generated from `memcpy_h2d` in constants.yaml."""
+
+    op_name = "pd_op.memcpy_h2d"
+    definition = _ops.memcpy_h2d
+
+    x = _rt.OperandField(0)
+    dst_place_type = _rt.AttributeField("dst_place_type")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, dst_place_type: int) -> _rt.Tensor:
+        return _C_ops.memcpy_h2d(x, dst_place_type)
+
+
 class NumberCountOp(_rt.SpecOp):
     """`number_count` in a program. Generated from `number_count` in experts.yaml."""
 
@@ -13603,6 +14098,328 @@ class FusedBnAddActivation_Op(_rt.SpecOp):
         return _C_ops.fused_bn_add_activation_(x, z, scale, bias, mean, variance, momentum, epsilon, act_type)
 
 
+class LogaddexpOp(_rt.SpecOp):
+    """`logaddexp` in a program. Generated from `logaddexp` in numbers.yaml."""
+
+    op_name = "pd_op.logaddexp"
+    definition = _ops.logaddexp
+    run_eagerly = staticmethod(_eager.logaddexp)
+    grad_node = _eager.LogaddexpGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.y)
+
+
+class LogaddexpGradOp(_rt.SpecOp):
+    """`logaddexp_grad` in a program. Generated from `logaddexp_grad` in numbers.yaml."""
+
+    op_name = "pd_op.logaddexp_grad"
+    definition = _ops.logaddexp_grad
+    run_eagerly = staticmethod(_eager.logaddexp_grad)
+    derived = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    y_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        y: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, y, out_grad, _wanted)
+
+
+class LcmOp(_rt.SpecOp):
+    """`lcm` in a program. Generated from `lcm` in numbers.yaml."""
+
+    op_name = "pd_op.lcm"
+    definition = _ops.lcm
+    run_eagerly = staticmethod(_eager.lcm)
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+
+class Lcm_Op(_rt.SpecOp):
+    """`lcm_` in a program. Generated from `lcm` in numbers.yaml."""
+
+    op_name = "pd_op.lcm_"
+    definition = _ops.lcm
+    run_eagerly = staticmethod(_eager.lcm_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, y)
+
+
+class FracOp(_rt.SpecOp):
+    """`frac` in a program. Generated from `frac` in numbers.yaml."""
+
+    op_name = "pd_op.frac"
+    definition = _ops.frac
+    run_eagerly = staticmethod(_eager.frac)
+    grad_node = _eager.FracGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class Frac_Op(_rt.SpecOp):
+    """`frac_` in a program. Generated from `frac` in numbers.yaml."""
+
+    op_name = "pd_op.frac_"
+    definition = _ops.frac
+    run_eagerly = staticmethod(_eager.frac_)
+    inplace = True
+    grad_node = _eager.FracGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class FracGradOp(_rt.SpecOp):
+    """`frac_grad` in a program. Generated from `frac_grad` in numbers.yaml."""
+
+    op_name = "pd_op.frac_grad"
+    definition = _ops.frac_grad
+
+    out_grad = _rt.OperandField(0)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.frac_grad(out_grad)
+
+
+class FrexpOp(_rt.SpecOp):
+    """`frexp` in a program. Generated from `frexp` in numbers.yaml."""
+
+    op_name = "pd_op.frexp"
+    definition = _ops.frexp
+    run_eagerly = staticmethod(_eager.frexp)
+    derived = True
+
+    x = _rt.OperandField(0)
+    mantissa = _rt.ResultField(0)
+    exponent = _rt.ResultField(1)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x)
+
+
+class SignbitOp(_rt.SpecOp):
+    """`signbit` in a program. Generated from `signbit` in numbers.yaml."""
+
+    op_name = "pd_op.signbit"
+    definition = _ops.signbit
+    run_eagerly = staticmethod(_eager.signbit)
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+
+class IncrementOp(_rt.SpecOp):
+    """`increment` in a program. Generated from `increment` in numbers.yaml."""
+
+    op_name = "pd_op.increment"
+    definition = _ops.increment
+    run_eagerly = staticmethod(_eager.increment)
+    grad_node = _eager.IncrementGradNode
+
+    x = _rt.OperandField(0)
+    value = _rt.AttributeField("value")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, value: float = 1.0) -> _rt.Tensor:
+        return _cls.append(x, value)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class Increment_Op(_rt.SpecOp):
+    """`increment_` in a program. Generated from `increment` in numbers.yaml."""
+
+    op_name = "pd_op.increment_"
+    definition = _ops.increment
+    run_eagerly = staticmethod(_eager.increment_)
+    inplace = True
+    grad_node = _eager.IncrementGradNode
+
+    x = _rt.OperandField(0)
+    value = _rt.AttributeField("value")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, value: float = 1.0) -> _rt.Tensor:
+        return _cls.append(x, value)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return ()
+
+
+class IncrementGradOp(_rt.SpecOp):
+    """`increment_grad` in a program. Generated from `increment_grad` in numbers.yaml."""
+
+    op_name = "pd_op.increment_grad"
+    definition = _ops.increment_grad
+
+    out_grad = _rt.OperandField(0)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.increment_grad(out_grad)
+
+
+class ShardIndexOp(_rt.SpecOp):
+    """`shard_index` in a program. Generated from `shard_index` in numbers.yaml."""
+
+    op_name = "pd_op.shard_index"
+    definition = _ops.shard_index
+    run_eagerly = staticmethod(_eager.shard_index)
+
+    input = _rt.OperandField(0)
+    index_num = _rt.AttributeField("index_num")
+    nshards = _rt.AttributeField("nshards")
+    shard_id = _rt.AttributeField("shard_id")
+    ignore_value = _rt.AttributeField("ignore_value")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, input: _rt.TensorLike, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1
+    ) -> _rt.Tensor:
+        return _cls.append(input, index_num, nshards, shard_id, ignore_value)
+
+
+class AllcloseOp(_rt.SpecOp):
+    """`allclose` in a program. Generated from `allclose` in numbers.yaml."""
+
+    op_name = "pd_op.allclose"
+    definition = _ops.allclose
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    rtol = _rt.AttributeField("rtol")
+    atol = _rt.AttributeField("atol")
+    equal_nan = _rt.AttributeField("equal_nan")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        y: _rt.TensorLike,
+        rtol: _rt.Scalar = 1e-05,
+        atol: _rt.Scalar = 1e-08,
+        equal_nan: bool = False,
+    ) -> _rt.Tensor:
+        return _C_ops.allclose(x, y, rtol, atol, equal_nan)
+
+
+class AccuracyCheckOp(_rt.SpecOp):
+    """`accuracy_check` in a program. Generated from `accuracy_check` in numbers.yaml."""
+
+    op_name = "pd_op.accuracy_check"
+    definition = _ops.accuracy_check
+    run_eagerly = staticmethod(_eager.accuracy_check)
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    fn_name = _rt.AttributeField("fn_name")
+    rtol = _rt.AttributeField("rtol")
+    atol = _rt.AttributeField("atol")
+    equal_nan = _rt.AttributeField("equal_nan")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        y: _rt.TensorLike,
+        fn_name: str,
+        rtol: float = 1e-05,
+        atol: float = 1e-08,
+        equal_nan: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(x, y, fn_name, rtol, atol, equal_nan)
+
+
+class CheckNumericsOp(_rt.SpecOp):
+    """`check_numerics` in a program. Generated from `check_numerics` in numbers.yaml."""
+
+    op_name = "pd_op.check_numerics"
+    definition = _ops.check_numerics
+    run_eagerly = staticmethod(_eager.check_numerics)
+
+    tensor = _rt.OperandField(0)
+    op_type = _rt.AttributeField("op_type")
+    var_name = _rt.AttributeField("var_name")
+    check_nan_inf_level = _rt.AttributeField("check_nan_inf_level")
+    stack_height_limit = _rt.AttributeField("stack_height_limit")
+    output_dir = _rt.AttributeField("output_dir")
+    stats = _rt.ResultField(0)
+    values = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        tensor: _rt.TensorLike,
+        op_type: str = "",
+        var_name: str = "",
+        check_nan_inf_level: int = 0,
+        stack_height_limit: int = -1,
+        output_dir: str = "",
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(tensor, op_type, var_name, check_nan_inf_level, stack_height_limit, output_dir)
+
+
 class FtrlOp(_rt.SpecOp):
     """`ftrl` in a program. Generated from `ftrl` in optimizers.yaml."""
 
@@ -15371,6 +16188,323 @@ class GridSampleGradOp(_rt.SpecOp):
         return _cls.append(x, grid, out_grad, mode, padding_mode, align_corners, _wanted)
 
 
+class SearchsortedOp(_rt.SpecOp):
+    """`searchsorted` in a program. Generated from `searchsorted` in searching.yaml."""
+
+    op_name = "pd_op.searchsorted"
+    definition = _ops.searchsorted
+    run_eagerly = staticmethod(_eager.searchsorted)
+
+    sorted_sequence = _rt.OperandField(0)
+    values = _rt.OperandField(1)
+    out_int32 = _rt.AttributeField("out_int32")
+    right = _rt.AttributeField("right")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        sorted_sequence: _rt.TensorLike,
+        values: _rt.TensorLike,
+        out_int32: bool = False,
+        right: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(sorted_sequence, values, out_int32, right)
+
+
+class BincountOp(_rt.SpecOp):
+    """`bincount` in a program. Generated from `bincount` in searching.yaml."""
+
+    op_name = "pd_op.bincount"
+    definition = _ops.bincount
+    run_eagerly = staticmethod(_eager.bincount)
+
+    x = _rt.OperandField(0)
+    weights = _rt.OperandField(1)
+    minlength = _rt.AttributeField("minlength")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, weights: _rt.TensorLike | None = None, minlength: _rt.Scalar = 0
+    ) -> _rt.Tensor:
+        return _cls.append(x, weights, minlength)
+
+
+class HistogramOp(_rt.SpecOp):
+    """`histogram` in a program. Generated from `histogram` in searching.yaml."""
+
+    op_name = "pd_op.histogram"
+    definition = _ops.histogram
+    run_eagerly = staticmethod(_eager.histogram)
+
+    input = _rt.OperandField(0)
+    weight = _rt.OperandField(1)
+    bins = _rt.AttributeField("bins")
+    min = _rt.AttributeField("min")
+    max = _rt.AttributeField("max")
+    density = _rt.AttributeField("density")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        weight: _rt.TensorLike | None = None,
+        bins: int = 100,
+        min: float = 0.0,
+        max: float = 0.0,
+        density: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(input, weight, bins, min, max, density)
+
+
+class UniqueOp(_rt.SpecOp):
+    """`unique` in a program. Generated from `unique` in searching.yaml."""
+
+    op_name = "pd_op.unique"
+    definition = _ops.unique
+
+    x = _rt.OperandField(0)
+    return_index = _rt.AttributeField("return_index")
+    return_inverse = _rt.AttributeField("return_inverse")
+    return_counts = _rt.AttributeField("return_counts")
+    axis = _rt.AttributeField("axis")
+    dtype = _rt.AttributeField("dtype")
+    out = _rt.ResultField(0)
+    indices = _rt.ResultField(1)
+    inverse = _rt.ResultField(2)
+    counts = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        return_index: bool,
+        return_inverse: bool,
+        return_counts: bool,
+        axis: _rt.Sequence[int],
+        dtype: _rt.DTypeLike | None = _rt.int64,
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None, _rt.Tensor | None]:
+        return _C_ops.unique(x, return_index, return_inverse, return_counts, axis, dtype)
+
+
+class UniqueConsecutiveOp(_rt.SpecOp):
+    """`unique_consecutive` in a program. Generated from `unique_consecutive` in searching.yaml."""
+
+    op_name = "pd_op.unique_consecutive"
+    definition = _ops.unique_consecutive
+
+    x = _rt.OperandField(0)
+    return_inverse = _rt.AttributeField("return_inverse")
+    return_counts = _rt.AttributeField("return_counts")
+    axis = _rt.AttributeField("axis")
+    dtype = _rt.AttributeField("dtype")
+    out = _rt.ResultField(0)
+    index = _rt.ResultField(1)
+    counts = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        return_inverse: bool = False,
+        return_counts: bool = False,
+        axis: _rt.Sequence[int] = (),
+        dtype: _rt.DTypeLike | None = _rt.int64,
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+        return _C_ops.unique_consecutive(x, return_inverse, return_counts, axis, dtype)
+
+
+class ModeOp(_rt.SpecOp):
+    """`mode` in a program. Generated from `mode` in searching.yaml."""
+
+    op_name = "pd_op.mode"
+    definition = _ops.mode
+    run_eagerly = staticmethod(_eager.mode)
+    grad_node = _eager.ModeGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+    indices = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, axis: int = -1, keepdim: bool = False
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, axis, keepdim)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.indices, self.axis, self.keepdim)
+
+
+class ModeGradOp(_rt.SpecOp):
+    """`mode_grad` in a program. Generated from `mode_grad` in searching.yaml."""
+
+    op_name = "pd_op.mode_grad"
+    definition = _ops.mode_grad
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int, keepdim: bool
+    ) -> _rt.Tensor:
+        return _C_ops.mode_grad(x, indices, out_grad, axis, keepdim)
+
+
+class MedianOp(_rt.SpecOp):
+    """`median` in a program. Generated from `median` in searching.yaml."""
+
+    op_name = "pd_op.median"
+    definition = _ops.median
+    run_eagerly = staticmethod(_eager.median)
+    grad_node = _eager.MedianGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    mode = _rt.AttributeField("mode")
+    out = _rt.ResultField(0)
+    medians = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = True, mode: str = "avg"
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, axis, keepdim, mode)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.medians, self.axis, self.mode)
+
+
+class MedianGradOp(_rt.SpecOp):
+    """`median_grad` in a program. Generated from `median_grad` in searching.yaml."""
+
+    op_name = "pd_op.median_grad"
+    definition = _ops.median_grad
+    run_eagerly = staticmethod(_eager.median_grad)
+    derived = True
+
+    x = _rt.OperandField(0)
+    medians = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    mode = _rt.AttributeField("mode")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        medians: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axis: _rt.IntArray,
+        mode: str,
+    ) -> _rt.Tensor:
+        return _cls.append(x, medians, out_grad, axis, mode)
+
+
+class NanmedianOp(_rt.SpecOp):
+    """`nanmedian` in a program. Generated from `nanmedian` in searching.yaml."""
+
+    op_name = "pd_op.nanmedian"
+    definition = _ops.nanmedian
+    run_eagerly = staticmethod(_eager.nanmedian)
+    grad_node = _eager.NanmedianGradNode
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    mode = _rt.AttributeField("mode")
+    out = _rt.ResultField(0)
+    medians = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = True, mode: str = "avg"
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, axis, keepdim, mode)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.medians, self.axis, self.mode)
+
+
+class NanmedianGradOp(_rt.SpecOp):
+    """`nanmedian_grad` in a program. Generated from `nanmedian_grad` in searching.yaml."""
+
+    op_name = "pd_op.nanmedian_grad"
+    definition = _ops.nanmedian_grad
+
+    x = _rt.OperandField(0)
+    medians = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    mode = _rt.AttributeField("mode")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        medians: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axis: _rt.IntArray,
+        mode: str,
+    ) -> _rt.Tensor:
+        return _C_ops.nanmedian_grad(x, medians, out_grad, axis, mode)
+
+
+class NansumOp(_rt.SpecOp):
+    """`nansum` in a program. Generated from `nansum` in searching.yaml."""
+
+    op_name = "pd_op.nansum"
+    definition = _ops.nansum
+    run_eagerly = staticmethod(_eager.nansum)
+    derived = True
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    dtype = _rt.AttributeField("dtype")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        axis: _rt.IntArray = (),
+        dtype: _rt.DTypeLike | None = None,
+        keepdim: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(x, axis, dtype, keepdim)
+
+
+class NanmeanOp(_rt.SpecOp):
+    """`nanmean` in a program. Generated from `nanmean` in searching.yaml."""
+
+    op_name = "pd_op.nanmean"
+    definition = _ops.nanmean
+    run_eagerly = staticmethod(_eager.nanmean)
+    derived = True
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    keepdim = _rt.AttributeField("keepdim")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
+        return _cls.append(x, axis, keepdim)
+
+
 class RowsToDenseOp(_rt.SpecOp):
     """`rows_to_dense` in a program. Generated from `rows_to_dense` in selected_rows.yaml."""
 
@@ -16856,6 +17990,978 @@ class StftOp(_rt.SpecOp):
         onesided: bool,
     ) -> _rt.Tensor:
         return _C_ops.stft(x, window, n_fft, hop_length, normalized, onesided)
+
+
+class SliceOp(_rt.SpecOp):
+    """`slice` in a program. Generated from `slice` in views.yaml."""
+
+    op_name = "pd_op.slice"
+    definition = _ops.slice
+
+    input = _rt.OperandField(0)
+    axes = _rt.AttributeField("axes")
+    starts = _rt.AttributeField("starts")
+    ends = _rt.AttributeField("ends")
+    infer_flags = _rt.AttributeField("infer_flags")
+    decrease_axis = _rt.AttributeField("decrease_axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        axes: _rt.Sequence[int],
+        starts: _rt.IntArray,
+        ends: _rt.IntArray,
+        infer_flags: _rt.Sequence[int] = (),
+        decrease_axis: _rt.Sequence[int] = (),
+    ) -> _rt.Tensor:
+        return _C_ops.slice(input, axes, starts, ends, infer_flags, decrease_axis)
+
+
+class StridedSliceOp(_rt.SpecOp):
+    """`strided_slice` in a program. Generated from `strided_slice` in views.yaml."""
+
+    op_name = "pd_op.strided_slice"
+    definition = _ops.strided_slice
+
+    x = _rt.OperandField(0)
+    axes = _rt.AttributeField("axes")
+    starts = _rt.AttributeField("starts")
+    ends = _rt.AttributeField("ends")
+    strides = _rt.AttributeField("strides")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        axes: _rt.Sequence[int],
+        starts: _rt.IntArray,
+        ends: _rt.IntArray,
+        strides: _rt.IntArray,
+    ) -> _rt.Tensor:
+        return _C_ops.strided_slice(x, axes, starts, ends, strides)
+
+
+class ViewSliceOp(_rt.SpecOp):
+    """`view_slice` in a program. Generated from `view_slice` in views.yaml."""
+
+    op_name = "pd_op.view_slice"
+    definition = _ops.view_slice
+
+    input = _rt.OperandField(0)
+    begin_idx = _rt.AttributeField("begin_idx")
+    end_idx = _rt.AttributeField("end_idx")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, begin_idx: int, end_idx: int) -> _rt.Tensor:
+        return _C_ops.view_slice(input, begin_idx, end_idx)
+
+
+class IndexSelectStridedOp(_rt.SpecOp):
+    """`index_select_strided` in a program. Generated from `index_select_strided` in views.yaml."""
+
+    op_name = "pd_op.index_select_strided"
+    definition = _ops.index_select_strided
+
+    x = _rt.OperandField(0)
+    index = _rt.AttributeField("index")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, index: int, axis: int = 0) -> _rt.Tensor:
+        return _C_ops.index_select_strided(x, index, axis)
+
+
+class CropOp(_rt.SpecOp):
+    """`crop` in a program. Generated from `crop` in views.yaml."""
+
+    op_name = "pd_op.crop"
+    definition = _ops.crop
+    run_eagerly = staticmethod(_eager.crop)
+    grad_node = _eager.CropGradNode
+
+    x = _rt.OperandField(0)
+    shape = _rt.AttributeField("shape")
+    offsets = _rt.AttributeField("offsets")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, shape: _rt.IntArray = (), offsets: _rt.IntArray = ()) -> _rt.Tensor:
+        return _cls.append(x, shape, offsets)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.offsets)
+
+
+class CropGradOp(_rt.SpecOp):
+    """`crop_grad` in a program. Generated from `crop_grad` in views.yaml."""
+
+    op_name = "pd_op.crop_grad"
+    definition = _ops.crop_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    offsets = _rt.AttributeField("offsets")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, offsets: _rt.IntArray) -> _rt.Tensor:
+        return _C_ops.crop_grad(x, out_grad, offsets)
+
+
+class SetValueWithTensorOp(_rt.SpecOp):
+    """`set_value_with_tensor` in a program. Generated from `set_value_with_tensor` in views.yaml."""
+
+    op_name = "pd_op.set_value_with_tensor"
+    definition = _ops.set_value_with_tensor
+
+    x = _rt.OperandField(0)
+    values = _rt.OperandField(1)
+    starts = _rt.AttributeField("starts")
+    ends = _rt.AttributeField("ends")
+    steps = _rt.AttributeField("steps")
+    axes = _rt.AttributeField("axes")
+    decrease_axes = _rt.AttributeField("decrease_axes")
+    none_axes = _rt.AttributeField("none_axes")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        values: _rt.TensorLike,
+        starts: _rt.IntArray,
+        ends: _rt.IntArray,
+        steps: _rt.IntArray,
+        axes: _rt.Sequence[int],
+        decrease_axes: _rt.Sequence[int],
+        none_axes: _rt.Sequence[int],
+    ) -> _rt.Tensor:
+        return _C_ops.set_value_with_tensor(x, values, starts, ends, steps, axes, decrease_axes, none_axes)
+
+
+class SetValueWithTensor_Op(_rt.SpecOp):
+    """`set_value_with_tensor_` in a program. Generated from `set_value_with_tensor` in views.yaml."""
+
+    op_name = "pd_op.set_value_with_tensor_"
+    definition = _ops.set_value_with_tensor
+    inplace = True
+
+    x = _rt.OperandField(0)
+    values = _rt.OperandField(1)
+    starts = _rt.AttributeField("starts")
+    ends = _rt.AttributeField("ends")
+    steps = _rt.AttributeField("steps")
+    axes = _rt.AttributeField("axes")
+    decrease_axes = _rt.AttributeField("decrease_axes")
+    none_axes = _rt.AttributeField("none_axes")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        values: _rt.TensorLike,
+        starts: _rt.IntArray,
+        ends: _rt.IntArray,
+        steps: _rt.IntArray,
+        axes: _rt.Sequence[int],
+        decrease_axes: _rt.Sequence[int],
+        none_axes: _rt.Sequence[int],
+    ) -> _rt.Tensor:
+        return _C_ops.set_value_with_tensor_(x, values, starts, ends, steps, axes, decrease_axes, none_axes)
+
+
+class SetValueOp(_rt.SpecOp):
+    """`set_value` in a program. Generated from `set_value` in views.yaml."""
+
+    op_name = "pd_op.set_value"
+    definition = _ops.set_value
+
+    x = _rt.OperandField(0)
+    starts = _rt.AttributeField("starts")
+    ends = _rt.AttributeField("ends")
+    steps = _rt.AttributeField("steps")
+    axes = _rt.AttributeField("axes")
+    decrease_axes = _rt.AttributeField("decrease_axes")
+    none_axes = _rt.AttributeField("none_axes")
+    shape = _rt.AttributeField("shape")
+    values = _rt.AttributeField("values")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        starts: _rt.IntArray,
+        ends: _rt.IntArray,
+        steps: _rt.IntArray,
+        axes: _rt.Sequence[int],
+        decrease_axes: _rt.Sequence[int],
+        none_axes: _rt.Sequence[int],
+        shape: _rt.Sequence[int],
+        values: _rt.Sequence[_rt.Scalar],
+    ) -> _rt.Tensor:
+        return _C_ops.set_value(x, starts, ends, steps, axes, decrease_axes, none_axes, shape, values)
+
+
+class SetValue_Op(_rt.SpecOp):
+    """`set_value_` in a program. Generated from `set_value` in views.yaml."""
+
+    op_name = "pd_op.set_value_"
+    definition = _ops.set_value
+    inplace = True
+
+    x = _rt.OperandField(0)
+    starts = _rt.AttributeField("starts")
+    ends = _rt.AttributeField("ends")
+    steps = _rt.AttributeField("steps")
+    axes = _rt.AttributeField("axes")
+    decrease_axes = _rt.AttributeField("decrease_axes")
+    none_axes = _rt.AttributeField("none_axes")
+    shape = _rt.AttributeField("shape")
+    values = _rt.AttributeField("values")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        starts: _rt.IntArray,
+        ends: _rt.IntArray,
+        steps: _rt.IntArray,
+        axes: _rt.Sequence[int],
+        decrease_axes: _rt.Sequence[int],
+        none_axes: _rt.Sequence[int],
+        shape: _rt.Sequence[int],
+        values: _rt.Sequence[_rt.Scalar],
+    ) -> _rt.Tensor:
+        return _C_ops.set_value_(x, starts, ends, steps, axes, decrease_axes, none_axes, shape, values)
+
+
+class PartialConcatOp(_rt.SpecOp):
+    """`partial_concat` in a program. Generated from `partial_concat` in views.yaml."""
+
+    op_name = "pd_op.partial_concat"
+    definition = _ops.partial_concat
+
+    x = _rt.OperandField(0)
+    start_index = _rt.AttributeField("start_index")
+    length = _rt.AttributeField("length")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.Sequence[_rt.TensorLike], start_index: int = 0, length: int = -1) -> _rt.Tensor:
+        return _C_ops.partial_concat(x, start_index, length)
+
+
+class PartialSumOp(_rt.SpecOp):
+    """`partial_sum` in a program. Generated from `partial_sum` in views.yaml."""
+
+    op_name = "pd_op.partial_sum"
+    definition = _ops.partial_sum
+
+    x = _rt.OperandField(0)
+    start_index = _rt.AttributeField("start_index")
+    length = _rt.AttributeField("length")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.Sequence[_rt.TensorLike], start_index: int = 0, length: int = -1) -> _rt.Tensor:
+        return _C_ops.partial_sum(x, start_index, length)
+
+
+class DiagonalOp(_rt.SpecOp):
+    """`diagonal` in a program. Generated from `diagonal` in views.yaml."""
+
+    op_name = "pd_op.diagonal"
+    definition = _ops.diagonal
+    run_eagerly = staticmethod(_eager.diagonal)
+    grad_node = _eager.DiagonalGradNode
+
+    x = _rt.OperandField(0)
+    offset = _rt.AttributeField("offset")
+    axis1 = _rt.AttributeField("axis1")
+    axis2 = _rt.AttributeField("axis2")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> _rt.Tensor:
+        return _cls.append(x, offset, axis1, axis2)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.offset, self.axis1, self.axis2)
+
+
+class DiagonalGradOp(_rt.SpecOp):
+    """`diagonal_grad` in a program. Generated from `diagonal_grad` in views.yaml."""
+
+    op_name = "pd_op.diagonal_grad"
+    definition = _ops.diagonal_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    offset = _rt.AttributeField("offset")
+    axis1 = _rt.AttributeField("axis1")
+    axis2 = _rt.AttributeField("axis2")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, offset: int, axis1: int, axis2: int
+    ) -> _rt.Tensor:
+        return _C_ops.diagonal_grad(x, out_grad, offset, axis1, axis2)
+
+
+class DiagOp(_rt.SpecOp):
+    """`diag` in a program. Generated from `diag` in views.yaml."""
+
+    op_name = "pd_op.diag"
+    definition = _ops.diag
+
+    x = _rt.OperandField(0)
+    offset = _rt.AttributeField("offset")
+    padding_value = _rt.AttributeField("padding_value")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, offset: int = 0, padding_value: float = 0.0) -> _rt.Tensor:
+        return _C_ops.diag(x, offset, padding_value)
+
+
+class FillDiagonalTensorOp(_rt.SpecOp):
+    """`fill_diagonal_tensor` in a program. Generated from `fill_diagonal_tensor` in views.yaml."""
+
+    op_name = "pd_op.fill_diagonal_tensor"
+    definition = _ops.fill_diagonal_tensor
+    run_eagerly = staticmethod(_eager.fill_diagonal_tensor)
+    grad_node = _eager.FillDiagonalTensorGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    offset = _rt.AttributeField("offset")
+    dim1 = _rt.AttributeField("dim1")
+    dim2 = _rt.AttributeField("dim2")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, y: _rt.TensorLike, offset: int = 0, dim1: int = 0, dim2: int = 1
+    ) -> _rt.Tensor:
+        return _cls.append(x, y, offset, dim1, dim2)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.y, self.offset, self.dim1, self.dim2)
+
+
+class FillDiagonalTensor_Op(_rt.SpecOp):
+    """`fill_diagonal_tensor_` in a program. Generated from `fill_diagonal_tensor` in views.yaml."""
+
+    op_name = "pd_op.fill_diagonal_tensor_"
+    definition = _ops.fill_diagonal_tensor
+    run_eagerly = staticmethod(_eager.fill_diagonal_tensor_)
+    inplace = True
+    grad_node = _eager.FillDiagonalTensorGradNode
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    offset = _rt.AttributeField("offset")
+    dim1 = _rt.AttributeField("dim1")
+    dim2 = _rt.AttributeField("dim2")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, y: _rt.TensorLike, offset: int = 0, dim1: int = 0, dim2: int = 1
+    ) -> _rt.Tensor:
+        return _cls.append(x, y, offset, dim1, dim2)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.y, self.offset, self.dim1, self.dim2)
+
+
+class FillDiagonalTensorGradOp(_rt.SpecOp):
+    """`fill_diagonal_tensor_grad` in a program. Generated from `fill_diagonal_tensor_grad` in views.yaml."""
+
+    op_name = "pd_op.fill_diagonal_tensor_grad"
+    definition = _ops.fill_diagonal_tensor_grad
+
+    y = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    offset = _rt.AttributeField("offset")
+    dim1 = _rt.AttributeField("dim1")
+    dim2 = _rt.AttributeField("dim2")
+    _wanted = _rt.AttributeField("_wanted")
+    x_grad = _rt.ResultField(0)
+    y_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        y: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        offset: int,
+        dim1: int,
+        dim2: int,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _C_ops.fill_diagonal_tensor_grad(y, out_grad, offset, dim1, dim2, _wanted)
+
+
+class FillDiagonalOp(_rt.SpecOp):
+    """`fill_diagonal` in a program. Generated from `fill_diagonal` in views.yaml."""
+
+    op_name = "pd_op.fill_diagonal"
+    definition = _ops.fill_diagonal
+    run_eagerly = staticmethod(_eager.fill_diagonal)
+    grad_node = _eager.FillDiagonalGradNode
+
+    x = _rt.OperandField(0)
+    value = _rt.AttributeField("value")
+    offset = _rt.AttributeField("offset")
+    wrap = _rt.AttributeField("wrap")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, value: _rt.Scalar = 0, offset: int = 0, wrap: bool = False
+    ) -> _rt.Tensor:
+        return _cls.append(x, value, offset, wrap)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.offset, self.wrap)
+
+
+class FillDiagonal_Op(_rt.SpecOp):
+    """`fill_diagonal_` in a program. Generated from `fill_diagonal` in views.yaml."""
+
+    op_name = "pd_op.fill_diagonal_"
+    definition = _ops.fill_diagonal
+    run_eagerly = staticmethod(_eager.fill_diagonal_)
+    inplace = True
+    grad_node = _eager.FillDiagonalGradNode
+
+    x = _rt.OperandField(0)
+    value = _rt.AttributeField("value")
+    offset = _rt.AttributeField("offset")
+    wrap = _rt.AttributeField("wrap")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, value: _rt.Scalar = 0, offset: int = 0, wrap: bool = False
+    ) -> _rt.Tensor:
+        return _cls.append(x, value, offset, wrap)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.offset, self.wrap)
+
+
+class FillDiagonalGradOp(_rt.SpecOp):
+    """`fill_diagonal_grad` in a program. Generated from `fill_diagonal_grad` in views.yaml."""
+
+    op_name = "pd_op.fill_diagonal_grad"
+    definition = _ops.fill_diagonal_grad
+
+    out_grad = _rt.OperandField(0)
+    offset = _rt.AttributeField("offset")
+    wrap = _rt.AttributeField("wrap")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out_grad: _rt.TensorLike, offset: int, wrap: bool) -> _rt.Tensor:
+        return _C_ops.fill_diagonal_grad(out_grad, offset, wrap)
+
+
+class AsStridedOp(_rt.SpecOp):
+    """`as_strided` in a program. Generated from `as_strided` in views.yaml."""
+
+    op_name = "pd_op.as_strided"
+    definition = _ops.as_strided
+    run_eagerly = staticmethod(_eager.as_strided)
+    grad_node = _eager.AsStridedGradNode
+
+    input = _rt.OperandField(0)
+    dims = _rt.AttributeField("dims")
+    stride = _rt.AttributeField("stride")
+    offset = _rt.AttributeField("offset")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        dims: _rt.Sequence[int] = (),
+        stride: _rt.Sequence[int] = (),
+        offset: int = 0,
+    ) -> _rt.Tensor:
+        return _cls.append(input, dims, stride, offset)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.input, self.dims, self.stride, self.offset)
+
+
+class AsStridedGradOp(_rt.SpecOp):
+    """`as_strided_grad` in a program. Generated from `as_strided_grad` in views.yaml."""
+
+    op_name = "pd_op.as_strided_grad"
+    definition = _ops.as_strided_grad
+
+    input = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    dims = _rt.AttributeField("dims")
+    stride = _rt.AttributeField("stride")
+    offset = _rt.AttributeField("offset")
+    input_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        dims: _rt.Sequence[int],
+        stride: _rt.Sequence[int],
+        offset: int,
+    ) -> _rt.Tensor:
+        return _C_ops.as_strided_grad(input, out_grad, dims, stride, offset)
+
+
+class AddAtStridesOp(_rt.SpecOp):
+    """`add_at_strides` in a program. Generated from `add_at_strides` in views.yaml."""
+
+    op_name = "pd_op.add_at_strides"
+    definition = _ops.add_at_strides
+    run_eagerly = staticmethod(_eager.add_at_strides)
+    grad_node = _eager.AddAtStridesGradNode
+
+    x = _rt.OperandField(0)
+    like = _rt.OperandField(1)
+    dims = _rt.AttributeField("dims")
+    stride = _rt.AttributeField("stride")
+    offset = _rt.AttributeField("offset")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        like: _rt.TensorLike,
+        dims: _rt.Sequence[int],
+        stride: _rt.Sequence[int],
+        offset: int,
+    ) -> _rt.Tensor:
+        return _cls.append(x, like, dims, stride, offset)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.dims, self.stride, self.offset)
+
+
+class AddAtStridesGradOp(_rt.SpecOp):
+    """`add_at_strides_grad` in a program. Generated from `add_at_strides_grad` in views.yaml."""
+
+    op_name = "pd_op.add_at_strides_grad"
+    definition = _ops.add_at_strides_grad
+
+    out_grad = _rt.OperandField(0)
+    dims = _rt.AttributeField("dims")
+    stride = _rt.AttributeField("stride")
+    offset = _rt.AttributeField("offset")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, out_grad: _rt.TensorLike, dims: _rt.Sequence[int], stride: _rt.Sequence[int], offset: int
+    ) -> _rt.Tensor:
+        return _C_ops.add_at_strides_grad(out_grad, dims, stride, offset)
+
+
+class SetOp(_rt.SpecOp):
+    """`set` in a program. Generated from `set` in views.yaml."""
+
+    op_name = "pd_op.set"
+    definition = _ops.set
+
+    x = _rt.OperandField(0)
+    source = _rt.OperandField(1)
+    dims = _rt.AttributeField("dims")
+    stride = _rt.AttributeField("stride")
+    offset = _rt.AttributeField("offset")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        source: _rt.TensorLike,
+        dims: _rt.Sequence[int] = (),
+        stride: _rt.Sequence[int] = (),
+        offset: int = 0,
+    ) -> _rt.Tensor:
+        return _C_ops.set(x, source, dims, stride, offset)
+
+
+class Set_Op(_rt.SpecOp):
+    """`set_` in a program. Generated from `set` in views.yaml."""
+
+    op_name = "pd_op.set_"
+    definition = _ops.set
+    inplace = True
+
+    x = _rt.OperandField(0)
+    source = _rt.OperandField(1)
+    dims = _rt.AttributeField("dims")
+    stride = _rt.AttributeField("stride")
+    offset = _rt.AttributeField("offset")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        source: _rt.TensorLike,
+        dims: _rt.Sequence[int] = (),
+        stride: _rt.Sequence[int] = (),
+        offset: int = 0,
+    ) -> _rt.Tensor:
+        return _C_ops.set_(x, source, dims, stride, offset)
+
+
+class TensorUnfoldOp(_rt.SpecOp):
+    """`tensor_unfold` in a program. Generated from `tensor_unfold` in views.yaml."""
+
+    op_name = "pd_op.tensor_unfold"
+    definition = _ops.tensor_unfold
+    run_eagerly = staticmethod(_eager.tensor_unfold)
+    grad_node = _eager.TensorUnfoldGradNode
+
+    input = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    size = _rt.AttributeField("size")
+    step = _rt.AttributeField("step")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, axis: int, size: int, step: int) -> _rt.Tensor:
+        return _cls.append(input, axis, size, step)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.input, self.axis, self.size, self.step)
+
+
+class TensorUnfoldGradOp(_rt.SpecOp):
+    """`tensor_unfold_grad` in a program. Generated from `tensor_unfold_grad` in views.yaml."""
+
+    op_name = "pd_op.tensor_unfold_grad"
+    definition = _ops.tensor_unfold_grad
+    run_eagerly = staticmethod(_eager.tensor_unfold_grad)
+    grad_node = _eager.TensorUnfoldGradGradNode
+
+    input = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    size = _rt.AttributeField("size")
+    step = _rt.AttributeField("step")
+    input_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, input: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int, size: int, step: int
+    ) -> _rt.Tensor:
+        return _cls.append(input, out_grad, axis, size, step)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.axis, self.size, self.step)
+
+
+class TensorUnfoldDoubleGradOp(_rt.SpecOp):
+    """`tensor_unfold_double_grad` in a program. Generated from `tensor_unfold_double_grad` in views.yaml."""
+
+    op_name = "pd_op.tensor_unfold_double_grad"
+    definition = _ops.tensor_unfold_double_grad
+
+    grad_input_grad = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    size = _rt.AttributeField("size")
+    step = _rt.AttributeField("step")
+    grad_out_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, grad_input_grad: _rt.TensorLike, axis: int, size: int, step: int) -> _rt.Tensor:
+        return _C_ops.tensor_unfold_double_grad(grad_input_grad, axis, size, step)
+
+
+class ViewShapeOp(_rt.SpecOp):
+    """`view_shape` in a program. Generated from `view_shape` in views.yaml."""
+
+    op_name = "pd_op.view_shape"
+    definition = _ops.view_shape
+    run_eagerly = staticmethod(_eager.view_shape)
+    grad_node = _eager.ViewShapeGradNode
+
+    input = _rt.OperandField(0)
+    dims = _rt.AttributeField("dims")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, dims: _rt.Sequence[int] = ()) -> _rt.Tensor:
+        return _cls.append(input, dims)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.input,)
+
+
+class ViewShapeGradOp(_rt.SpecOp):
+    """`view_shape_grad` in a program. Generated from `view_shape_grad` in views.yaml."""
+
+    op_name = "pd_op.view_shape_grad"
+    definition = _ops.view_shape_grad
+
+    input = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    input_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.view_shape_grad(input, out_grad)
+
+
+class ViewDtypeOp(_rt.SpecOp):
+    """`view_dtype` in a program. Generated from `view_dtype` in views.yaml."""
+
+    op_name = "pd_op.view_dtype"
+    definition = _ops.view_dtype
+    run_eagerly = staticmethod(_eager.view_dtype)
+
+    input = _rt.OperandField(0)
+    dtype = _rt.AttributeField("dtype")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, dtype: _rt.DTypeLike | None) -> _rt.Tensor:
+        return _cls.append(input, dtype)
+
+
+class TransLayoutOp(_rt.SpecOp):
+    """`trans_layout` in a program. Generated from `trans_layout` in views.yaml."""
+
+    op_name = "pd_op.trans_layout"
+    definition = _ops.trans_layout
+
+    x = _rt.OperandField(0)
+    perm = _rt.AttributeField("perm")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.Tensor:
+        return _C_ops.trans_layout(x, perm)
+
+
+class ReverseOp(_rt.SpecOp):
+    """`reverse` in a program. Generated from `reverse` in views.yaml."""
+
+    op_name = "pd_op.reverse"
+    definition = _ops.reverse
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
+        return _C_ops.reverse(x, axis)
+
+
+class UnstackOp(_rt.SpecOp):
+    """`unstack` in a program. Generated from `unstack` in views.yaml."""
+
+    op_name = "pd_op.unstack"
+    definition = _ops.unstack
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    num = _rt.AttributeField("num")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: int = 0, num: int = 0) -> list[_rt.Tensor]:
+        return _C_ops.unstack(x, axis, num)
+
+
+class BroadcastTensorsOp(_rt.SpecOp):
+    """`broadcast_tensors` in a program. Generated from `broadcast_tensors` in views.yaml."""
+
+    op_name = "pd_op.broadcast_tensors"
+    definition = _ops.broadcast_tensors
+    run_eagerly = staticmethod(_eager.broadcast_tensors)
+    grad_node = _eager.BroadcastTensorsGradNode
+
+    input = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.Sequence[_rt.TensorLike]) -> list[_rt.Tensor]:
+        return _cls.append(input)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.input,)
+
+
+class BroadcastTensorsGradOp(_rt.SpecOp):
+    """`broadcast_tensors_grad` in a program. Generated from `broadcast_tensors_grad` in views.yaml."""
+
+    op_name = "pd_op.broadcast_tensors_grad"
+    definition = _ops.broadcast_tensors_grad
+
+    input = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    input_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, input: _rt.Sequence[_rt.TensorLike], out_grad: _rt.Sequence[_rt.TensorLike]
+    ) -> list[_rt.Tensor]:
+        return _C_ops.broadcast_tensors_grad(input, out_grad)
+
+
+class MeshgridOp(_rt.SpecOp):
+    """`meshgrid` in a program. Generated from `meshgrid` in views.yaml."""
+
+    op_name = "pd_op.meshgrid"
+    definition = _ops.meshgrid
+
+    inputs = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, inputs: _rt.Sequence[_rt.TensorLike]) -> list[_rt.Tensor]:
+        return _C_ops.meshgrid(inputs)
+
+
+class RepeatInterleaveOp(_rt.SpecOp):
+    """`repeat_interleave` in a program. Generated from `repeat_interleave` in views.yaml."""
+
+    op_name = "pd_op.repeat_interleave"
+    definition = _ops.repeat_interleave
+
+    x = _rt.OperandField(0)
+    repeats = _rt.AttributeField("repeats")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, repeats: int, axis: int) -> _rt.Tensor:
+        return _C_ops.repeat_interleave(x, repeats, axis)
+
+
+class RepeatInterleaveWithTensorIndexOp(_rt.SpecOp):
+    """`repeat_interleave_with_tensor_index` in a program. Generated from
+    `repeat_interleave_with_tensor_index` in views.yaml.
+    """
+
+    op_name = "pd_op.repeat_interleave_with_tensor_index"
+    definition = _ops.repeat_interleave_with_tensor_index
+
+    x = _rt.OperandField(0)
+    repeats = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    output_size = _rt.AttributeField("output_size")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, repeats: _rt.TensorLike, axis: int, output_size: int = -1
+    ) -> _rt.Tensor:
+        return _C_ops.repeat_interleave_with_tensor_index(x, repeats, axis, output_size)
+
+
+class RepeatedPositionsOp(_rt.SpecOp):
+    """`repeated_positions` in a program. Generated from `repeated_positions` in views.yaml."""
+
+    op_name = "pd_op.repeated_positions"
+    definition = _ops.repeated_positions
+    run_eagerly = staticmethod(_eager.repeated_positions)
+
+    counts = _rt.OperandField(0)
+    like = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    total = _rt.AttributeField("total")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, counts: _rt.TensorLike, like: _rt.TensorLike, axis: int, total: int = -1) -> _rt.Tensor:
+        return _cls.append(counts, like, axis, total)
+
+
+class PutReducedOp(_rt.SpecOp):
+    """`put_reduced` in a program. Generated from `put_reduced` in views.yaml."""
+
+    op_name = "pd_op.put_reduced"
+    definition = _ops.put_reduced
+    run_eagerly = staticmethod(_eager.put_reduced)
+    grad_node = _eager.PutReducedGradNode
+
+    arr = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    values = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    reduce = _rt.AttributeField("reduce")
+    include_self = _rt.AttributeField("include_self")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        arr: _rt.TensorLike,
+        indices: _rt.TensorLike,
+        values: _rt.TensorLike,
+        axis: int,
+        reduce: str,
+        include_self: bool = True,
+    ) -> _rt.Tensor:
+        return _cls.append(arr, indices, values, axis, reduce, include_self)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.arr, self.indices, self.values, self.out, self.axis, self.reduce, self.include_self)
+
+
+class PutReducedGradOp(_rt.SpecOp):
+    """`put_reduced_grad` in a program. Generated from `put_reduced_grad` in views.yaml."""
+
+    op_name = "pd_op.put_reduced_grad"
+    definition = _ops.put_reduced_grad
+
+    arr = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    values = _rt.OperandField(2)
+    out = _rt.OperandField(3)
+    out_grad = _rt.OperandField(4)
+    axis = _rt.AttributeField("axis")
+    reduce = _rt.AttributeField("reduce")
+    include_self = _rt.AttributeField("include_self")
+    _wanted = _rt.AttributeField("_wanted")
+    arr_grad = _rt.ResultField(0)
+    values_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        arr: _rt.TensorLike,
+        indices: _rt.TensorLike,
+        values: _rt.TensorLike,
+        out: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        axis: int,
+        reduce: str,
+        include_self: bool,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _C_ops.put_reduced_grad(
+            arr, indices, values, out, out_grad, axis, reduce, include_self, _wanted
+        )
 
 
 class RoiAlignOp(_rt.SpecOp):
@@ -18622,6 +20728,180 @@ class Pad3dOp(_rt.SpecOp):
         return _C_ops.pad3d(x, paddings, mode, pad_value, data_format)
 
 
+class ZerosLikeResultOp(_rt.SpecOp):
+    """`_zeros_like_result` in a program. Generated from `_zeros_like_result` in constants.yaml."""
+
+    op_name = "pd_op._zeros_like_result"
+    definition = _ops._zeros_like_result
+    run_eagerly = staticmethod(_eager._zeros_like_result)
+
+    x = _rt.OperandField(0)
+    out_value = _rt.OperandField(1)
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_value: _rt.TensorLike,
+        dtype: _rt.DTypeLike | None = None,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _cls.append(x, out_value, dtype, place)
+
+
+class OnesLikeResultOp(_rt.SpecOp):
+    """`_ones_like_result` in a program. Generated from `_ones_like_result` in constants.yaml."""
+
+    op_name = "pd_op._ones_like_result"
+    definition = _ops._ones_like_result
+    run_eagerly = staticmethod(_eager._ones_like_result)
+
+    x = _rt.OperandField(0)
+    out_value = _rt.OperandField(1)
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_value: _rt.TensorLike,
+        dtype: _rt.DTypeLike | None = None,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _cls.append(x, out_value, dtype, place)
+
+
+class EmptyLikeResultOp(_rt.SpecOp):
+    """`_empty_like_result` in a program. Generated from `_empty_like_result` in constants.yaml."""
+
+    op_name = "pd_op._empty_like_result"
+    definition = _ops._empty_like_result
+    run_eagerly = staticmethod(_eager._empty_like_result)
+
+    x = _rt.OperandField(0)
+    out_value = _rt.OperandField(1)
+    dtype = _rt.AttributeField("dtype")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_value: _rt.TensorLike,
+        dtype: _rt.DTypeLike | None = None,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _cls.append(x, out_value, dtype, place)
+
+
+class FullBatchSizeLikeResultOp(_rt.SpecOp):
+    """`_full_batch_size_like_result` in a program. Generated from `_full_batch_size_like_result` in
+    constants.yaml.
+    """
+
+    op_name = "pd_op._full_batch_size_like_result"
+    definition = _ops._full_batch_size_like_result
+    run_eagerly = staticmethod(_eager._full_batch_size_like_result)
+
+    input = _rt.OperandField(0)
+    out_value = _rt.OperandField(1)
+    shape = _rt.AttributeField("shape")
+    dtype = _rt.AttributeField("dtype")
+    value = _rt.AttributeField("value")
+    input_dim_idx = _rt.AttributeField("input_dim_idx")
+    output_dim_idx = _rt.AttributeField("output_dim_idx")
+    place = _rt.AttributeField("place")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        out_value: _rt.TensorLike,
+        shape: _rt.Sequence[int],
+        dtype: _rt.DTypeLike | None,
+        value: _rt.Scalar,
+        input_dim_idx: int,
+        output_dim_idx: int,
+        place: _rt.PlaceLike | None = None,
+    ) -> _rt.Tensor:
+        return _cls.append(input, out_value, shape, dtype, value, input_dim_idx, output_dim_idx, place)
+
+
+class SequenceMaskResultOp(_rt.SpecOp):
+    """`_sequence_mask_result` in a program. Generated from `_sequence_mask_result` in constants.yaml."""
+
+    op_name = "pd_op._sequence_mask_result"
+    definition = _ops._sequence_mask_result
+    run_eagerly = staticmethod(_eager._sequence_mask_result)
+
+    x = _rt.OperandField(0)
+    y_value = _rt.OperandField(1)
+    max_len = _rt.AttributeField("max_len")
+    out_dtype = _rt.AttributeField("out_dtype")
+    y = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, y_value: _rt.TensorLike, max_len: _rt.Scalar, out_dtype: _rt.DTypeLike | None
+    ) -> _rt.Tensor:
+        return _cls.append(x, y_value, max_len, out_dtype)
+
+
+class Shape64ResultOp(_rt.SpecOp):
+    """`_shape64_result` in a program. Generated from `_shape64_result` in constants.yaml."""
+
+    op_name = "pd_op._shape64_result"
+    definition = _ops._shape64_result
+    run_eagerly = staticmethod(_eager._shape64_result)
+
+    input = _rt.OperandField(0)
+    out_value = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, input: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(input, out_value)
+
+
+class IsEmptyResultOp(_rt.SpecOp):
+    """`_is_empty_result` in a program. Generated from `_is_empty_result` in constants.yaml."""
+
+    op_name = "pd_op._is_empty_result"
+    definition = _ops._is_empty_result
+    run_eagerly = staticmethod(_eager._is_empty_result)
+
+    x = _rt.OperandField(0)
+    out_value = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, out_value)
+
+
+class ShareDataResultOp(_rt.SpecOp):
+    """`_share_data_result` in a program. Generated from `_share_data_result` in constants.yaml."""
+
+    op_name = "pd_op._share_data_result"
+    definition = _ops._share_data_result
+    run_eagerly = staticmethod(_eager._share_data_result)
+
+    x = _rt.OperandField(0)
+    out_value = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, out_value)
+
+
 class PinvResultOp(_rt.SpecOp):
     """`_pinv_result` in a program. Generated from `_pinv_result` in linalg.yaml."""
 
@@ -18644,6 +20924,34 @@ class PinvResultOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.x, self.rcond, self.hermitian)
+
+
+class AllcloseResultOp(_rt.SpecOp):
+    """`_allclose_result` in a program. Generated from `_allclose_result` in numbers.yaml."""
+
+    op_name = "pd_op._allclose_result"
+    definition = _ops._allclose_result
+    run_eagerly = staticmethod(_eager._allclose_result)
+
+    x = _rt.OperandField(0)
+    y = _rt.OperandField(1)
+    out_value = _rt.OperandField(2)
+    rtol = _rt.AttributeField("rtol")
+    atol = _rt.AttributeField("atol")
+    equal_nan = _rt.AttributeField("equal_nan")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        y: _rt.TensorLike,
+        out_value: _rt.TensorLike,
+        rtol: _rt.Scalar = 1e-05,
+        atol: _rt.Scalar = 1e-08,
+        equal_nan: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(x, y, out_value, rtol, atol, equal_nan)
 
 
 class DpsgdResultOp(_rt.SpecOp):
@@ -18749,3 +21057,91 @@ class DirichletResultOp(_rt.SpecOp):
     @classmethod
     def build(_cls, alpha: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(alpha, out_value)
+
+
+class UniqueResultOp(_rt.SpecOp):
+    """`_unique_result` in a program. Generated from `_unique_result` in searching.yaml."""
+
+    op_name = "pd_op._unique_result"
+    definition = _ops._unique_result
+    run_eagerly = staticmethod(_eager._unique_result)
+
+    x = _rt.OperandField(0)
+    out_value = _rt.OperandField(1)
+    indices_value = _rt.OperandField(2)
+    inverse_value = _rt.OperandField(3)
+    counts_value = _rt.OperandField(4)
+    return_index = _rt.AttributeField("return_index")
+    return_inverse = _rt.AttributeField("return_inverse")
+    return_counts = _rt.AttributeField("return_counts")
+    axis = _rt.AttributeField("axis")
+    dtype = _rt.AttributeField("dtype")
+    out = _rt.ResultField(0)
+    indices = _rt.ResultField(1)
+    inverse = _rt.ResultField(2)
+    counts = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_value: _rt.TensorLike,
+        indices_value: _rt.TensorLike | None,
+        inverse_value: _rt.TensorLike | None,
+        counts_value: _rt.TensorLike | None,
+        return_index: bool,
+        return_inverse: bool,
+        return_counts: bool,
+        axis: _rt.Sequence[int],
+        dtype: _rt.DTypeLike | None = _rt.int64,
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None, _rt.Tensor | None]:
+        return _cls.append(
+            x,
+            out_value,
+            indices_value,
+            inverse_value,
+            counts_value,
+            return_index,
+            return_inverse,
+            return_counts,
+            axis,
+            dtype,
+        )
+
+
+class UniqueConsecutiveResultOp(_rt.SpecOp):
+    """`_unique_consecutive_result` in a program. Generated from `_unique_consecutive_result` in
+    searching.yaml.
+    """
+
+    op_name = "pd_op._unique_consecutive_result"
+    definition = _ops._unique_consecutive_result
+    run_eagerly = staticmethod(_eager._unique_consecutive_result)
+
+    x = _rt.OperandField(0)
+    out_value = _rt.OperandField(1)
+    index_value = _rt.OperandField(2)
+    counts_value = _rt.OperandField(3)
+    return_inverse = _rt.AttributeField("return_inverse")
+    return_counts = _rt.AttributeField("return_counts")
+    axis = _rt.AttributeField("axis")
+    dtype = _rt.AttributeField("dtype")
+    out = _rt.ResultField(0)
+    index = _rt.ResultField(1)
+    counts = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        out_value: _rt.TensorLike,
+        index_value: _rt.TensorLike | None = None,
+        counts_value: _rt.TensorLike | None = None,
+        return_inverse: bool = False,
+        return_counts: bool = False,
+        axis: _rt.Sequence[int] = (),
+        dtype: _rt.DTypeLike | None = _rt.int64,
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None]:
+        return _cls.append(
+            x, out_value, index_value, counts_value, return_inverse, return_counts, axis, dtype
+        )

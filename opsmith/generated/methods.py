@@ -21,6 +21,7 @@ __all__ = [
     "addmm",
     "addmm_",
     "all",
+    "allclose",
     "amax",
     "amin",
     "angle",
@@ -39,9 +40,12 @@ __all__ = [
     "atanh_",
     "baddbmm",
     "baddbmm_",
+    "bincount",
     "binomial",
     "bitwise_and",
     "bitwise_and_",
+    "bitwise_invert",
+    "bitwise_invert_",
     "bitwise_not",
     "bitwise_not_",
     "bitwise_or",
@@ -49,6 +53,7 @@ __all__ = [
     "bitwise_xor",
     "bitwise_xor_",
     "bmm",
+    "broadcast_tensors",
     "cast",
     "cdist",
     "ceil",
@@ -58,13 +63,20 @@ __all__ = [
     "clone",
     "complex",
     "conj",
+    "copysign",
+    "copysign_",
     "cos",
     "cos_",
     "cosh",
     "cosh_",
+    "crop",
     "cross",
     "det",
+    "diag",
     "diag_embed",
+    "diagonal",
+    "diagonal_scatter",
+    "diagonal_scatter_",
     "digamma",
     "digamma_",
     "dist",
@@ -73,6 +85,7 @@ __all__ = [
     "dot",
     "eig",
     "eigh",
+    "empty_like",
     "equal",
     "equal_all",
     "erf",
@@ -84,6 +97,10 @@ __all__ = [
     "expm1",
     "expm1_",
     "exponential_",
+    "fill_diagonal",
+    "fill_diagonal_",
+    "fill_diagonal_tensor",
+    "fill_diagonal_tensor_",
     "flatten",
     "flatten_",
     "flip",
@@ -95,6 +112,9 @@ __all__ = [
     "floor_mod_",
     "fmax",
     "fmin",
+    "frac",
+    "frac_",
+    "frexp",
     "gammainc",
     "gammainc_",
     "gammaincc",
@@ -102,10 +122,15 @@ __all__ = [
     "gammaln",
     "gammaln_",
     "gather_nd",
+    "gcd",
+    "gcd_",
     "greater",
     "greater_equal",
     "greater_than",
     "heaviside",
+    "histogram",
+    "hypot",
+    "hypot_",
     "i0",
     "i0_",
     "i0e",
@@ -115,11 +140,14 @@ __all__ = [
     "index_sample",
     "index_select",
     "inverse",
+    "is_empty",
     "isclose",
     "isfinite",
     "isinf",
     "isnan",
     "kron",
+    "lcm",
+    "lcm_",
     "lerp",
     "lerp_",
     "less",
@@ -135,10 +163,12 @@ __all__ = [
     "log10",
     "log10_",
     "log_",
+    "logaddexp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logspace",
     "logsumexp",
     "lu_solve",
     "lu_unpack",
@@ -152,6 +182,7 @@ __all__ = [
     "mm",
     "mod",
     "mod_",
+    "mode",
     "multi_dot",
     "multigammaln",
     "multigammaln_",
@@ -160,6 +191,8 @@ __all__ = [
     "multiply",
     "multiply_",
     "mv",
+    "nanmean",
+    "nansum",
     "neg",
     "neg_",
     "negative",
@@ -167,6 +200,7 @@ __all__ = [
     "nextafter",
     "not_equal",
     "numel",
+    "ones_like",
     "pdist",
     "pinv",
     "poisson",
@@ -182,6 +216,7 @@ __all__ = [
     "renorm_",
     "reshape",
     "reshape_",
+    "reverse",
     "roll",
     "rsqrt",
     "rsqrt_",
@@ -189,16 +224,19 @@ __all__ = [
     "scatter_",
     "scatter_nd_add",
     "shape",
+    "shard_index",
     "sigmoid",
     "sigmoid_",
     "sign",
     "sign_",
+    "signbit",
     "sin",
     "sin_",
     "sinc",
     "sinc_",
     "sinh",
     "sinh_",
+    "slice",
     "slogdet",
     "sqrt",
     "sqrt_",
@@ -209,6 +247,7 @@ __all__ = [
     "stack",
     "standard_gamma",
     "stanh",
+    "strided_slice",
     "subtract",
     "subtract_",
     "svd",
@@ -228,8 +267,10 @@ __all__ = [
     "trunc",
     "trunc_",
     "unbind",
+    "unfold",
     "unsqueeze",
     "unsqueeze_",
+    "zeros_like",
 ]
 
 
@@ -1166,6 +1207,66 @@ def atan2(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor
 
 
 @_rt.method
+def hypot(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """sqrt(x * x + y * y), with broadcasting, which overflows only if the result does.
+
+    Generated from `hypot` in ops.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.hypot, (0, 1), x, y), name)
+
+
+@_rt.method
+def hypot_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """sqrt(x * x + y * y), with broadcasting, which overflows only if the result does.
+
+    Works in place: it writes into `x`.
+
+    Generated from `hypot` in ops.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.hypot_, (0, 1), x, y), name)
+
+
+@_rt.method
+def copysign(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """The magnitude of x with the sign of y, with broadcasting.
+
+    Generated from `copysign` in ops.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.copysign, (0, 1), x, y), name)
+
+
+@_rt.method
+def copysign_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """The magnitude of x with the sign of y, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `copysign` in ops.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.copysign_, (0, 1), x, y), name)
+
+
+@_rt.method
+def gcd(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """The greatest common divisor of two integers, with broadcasting.
+
+    Generated from `gcd` in ops.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.gcd, (0, 1), x, y), name)
+
+
+@_rt.method
+def gcd_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """The greatest common divisor of two integers, with broadcasting.
+
+    Works in place: it writes into `x`.
+
+    Generated from `gcd` in ops.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.gcd_, (0, 1), x, y), name)
+
+
+@_rt.method
 def lerp(x: _rt.Operand, y: _rt.Operand, weight: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """x + weight * (y - x), exact at weights of 0 and 1.
 
@@ -1434,6 +1535,26 @@ def bitwise_not(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
 @_rt.method
 def bitwise_not_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """x with every bit flipped.
+
+    Works in place: it writes into `x`.
+
+    Generated from `bitwise_not` in ops.yaml.
+    """
+    return _rt.named(_C_ops.bitwise_not_(x), name)
+
+
+@_rt.method
+def bitwise_invert(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """x with every bit flipped.
+
+    Generated from `bitwise_not` in ops.yaml.
+    """
+    return _rt.named(_C_ops.bitwise_not(x), name)
+
+
+@_rt.method
+def bitwise_invert_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     """x with every bit flipped.
 
     Works in place: it writes into `x`.
@@ -1908,6 +2029,54 @@ def as_real(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     return _rt.named(_C_ops.as_real(x), name)
 
 
+def zeros_like(x: _rt.Tensor, dtype: _rt.DTypeLike | None = None, name: str | None = None) -> _rt.Tensor:
+    """Zeros in the shape of x, and by default in its dtype.
+
+    Generated from `zeros_like` in constants.yaml.
+    """
+    return _rt.named(_C_ops.zeros_like(x, dtype, None), name)
+
+
+def ones_like(x: _rt.Tensor, dtype: _rt.DTypeLike | None = None, name: str | None = None) -> _rt.Tensor:
+    """Ones in the shape of x, and by default in its dtype.
+
+    Generated from `ones_like` in constants.yaml.
+    """
+    return _rt.named(_C_ops.ones_like(x, dtype, None), name)
+
+
+def empty_like(x: _rt.Tensor, dtype: _rt.DTypeLike | None = None, name: str | None = None) -> _rt.Tensor:
+    """A tensor like x that is meant to be overwritten. It holds zeros.
+
+    Generated from `empty_like` in constants.yaml.
+    """
+    return _rt.named(_C_ops.empty_like(x, dtype, None), name)
+
+
+def logspace(
+    start: _rt.Scalar,
+    stop: _rt.Scalar,
+    num: _rt.Scalar,
+    base: _rt.Scalar = 10.0,
+    dtype: _rt.DTypeLike | None = None,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """The powers of `base` whose `num` exponents are evenly spaced from `start` to `stop`, both included.
+
+    Generated from `logspace` in constants.yaml.
+    """
+    return _rt.named(_C_ops.logspace(start, stop, num, base, dtype, None), name)
+
+
+@_rt.method
+def is_empty(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """One bool, set if x has no elements.
+
+    Generated from `is_empty` in constants.yaml.
+    """
+    return _rt.named(_C_ops.is_empty(x), name)
+
+
 def triangular_solve(
     x: _rt.Tensor,
     y: _rt.Tensor,
@@ -2176,6 +2345,101 @@ def pdist(x: _rt.Tensor, p: float = 2.0, name: str | None = None) -> _rt.Tensor:
 
 
 @_rt.method
+def logaddexp(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """The logarithm of `exp(x) + exp(y)`, without overflow.
+
+    Generated from `logaddexp` in numbers.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.logaddexp, (0, 1), x, y), name)
+
+
+@_rt.method
+def lcm(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """The least common multiple, which is 0 if x or y is.
+
+    Generated from `lcm` in numbers.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.lcm, (0, 1), x, y), name)
+
+
+@_rt.method
+def lcm_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
+    """The least common multiple, which is 0 if x or y is.
+
+    Works in place: it writes into `x`.
+
+    Generated from `lcm` in numbers.yaml.
+    """
+    return _rt.named(_rt.with_operands(_C_ops.lcm_, (0, 1), x, y), name)
+
+
+@_rt.method
+def frac(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The fractional part, which has the sign of x.
+
+    Generated from `frac` in numbers.yaml.
+    """
+    return _rt.named(_C_ops.frac(x), name)
+
+
+@_rt.method
+def frac_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """The fractional part, which has the sign of x.
+
+    Works in place: it writes into `x`.
+
+    Generated from `frac` in numbers.yaml.
+    """
+    return _rt.named(_C_ops.frac_(x), name)
+
+
+@_rt.method
+def frexp(x: _rt.Tensor, name: str | None = None) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The mantissa, of a magnitude in [0.5, 1), and the power of two whose product is x. Both have its dtype.
+
+    Generated from `frexp` in numbers.yaml.
+    """
+    return _rt.named(_C_ops.frexp(x), name)
+
+
+@_rt.method
+def signbit(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+    """Whether the sign is negative, as that of -0.0 is.
+
+    Generated from `signbit` in numbers.yaml.
+    """
+    return _rt.named(_C_ops.signbit(x), name)
+
+
+@_rt.method
+def shard_index(
+    input: _rt.Tensor, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1
+) -> _rt.Tensor:
+    """With index_num indices cut into nshards equal ranges, the place of each index in range shard_id, or
+    ignore_value if it is in another.
+
+    Generated from `shard_index` in numbers.yaml.
+    """
+    return _C_ops.shard_index(input, index_num, nshards, shard_id, ignore_value)
+
+
+@_rt.method
+def allclose(
+    x: _rt.Operand,
+    y: _rt.Operand,
+    rtol: _rt.Scalar = 1e-05,
+    atol: _rt.Scalar = 1e-08,
+    equal_nan: bool = False,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """One bool, set if `isclose` holds for every element.
+
+    Generated from `allclose` in numbers.yaml.
+    """
+    return _rt.named(_rt.with_compared(_C_ops.allclose, (0, 1), x, y, rtol, atol, equal_nan), name)
+
+
+@_rt.method
 def exponential_(x: _rt.Tensor, lam: float = 1.0, name: str | None = None) -> _rt.Tensor:
     """Overwrite x with exponential samples of the rate lam.
 
@@ -2208,6 +2472,72 @@ def standard_gamma(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
     Generated from `standard_gamma` in random.yaml.
     """
     return _rt.named(_C_ops.standard_gamma(x), name)
+
+
+@_rt.method
+def bincount(
+    x: _rt.Tensor, weights: _rt.Tensor | None = None, minlength: _rt.Scalar = 0, name: str | None = None
+) -> _rt.Tensor:
+    """How often each number from 0 on occurs in x, or the sum of its weights, in at least `minlength` bins.
+
+    Generated from `bincount` in searching.yaml.
+    """
+    return _rt.named(_C_ops.bincount(x, weights, minlength), name)
+
+
+@_rt.method
+def histogram(
+    input: _rt.Tensor,
+    bins: int = 100,
+    min: float = 0.0,
+    max: float = 0.0,
+    weight: _rt.Tensor | None = None,
+    density: bool = False,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """How many elements, or how much weight, lie in each of `bins` equal parts of [min, max]. If the two are
+    equal, it spans the elements. With `density`, the result integrates to one.
+
+    Generated from `histogram` in searching.yaml.
+    """
+    return _rt.named(_C_ops.histogram(input, weight, bins, min, max, density), name)
+
+
+@_rt.method
+def mode(
+    x: _rt.Tensor, axis: int = -1, keepdim: bool = False, name: str | None = None
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The most frequent element along `axis`, or the smallest of those, and the last position that it has.
+
+    Generated from `mode` in searching.yaml.
+    """
+    return _rt.named(_C_ops.mode(x, axis, keepdim), name)
+
+
+@_rt.method
+def nansum(
+    x: _rt.Tensor,
+    axis: _rt.IntArray = None,
+    dtype: _rt.DTypeLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """The sum of the elements that are not NaN. If `dtype` is given, they are cast to it first.
+
+    Generated from `nansum` in searching.yaml.
+    """
+    return _rt.named(_C_ops.nansum(x, axis, dtype, keepdim), name)
+
+
+@_rt.method
+def nanmean(
+    x: _rt.Tensor, axis: _rt.IntArray = None, keepdim: bool = False, name: str | None = None
+) -> _rt.Tensor:
+    """The mean of the elements that are not NaN.
+
+    Generated from `nanmean` in searching.yaml.
+    """
+    return _rt.named(_C_ops.nanmean(x, axis, keepdim), name)
 
 
 @_rt.method
@@ -2437,6 +2767,165 @@ def multigammaln_(x: _rt.Tensor, p: int, name: str | None = None) -> _rt.Tensor:
     return _rt.named(_C_ops.multigammaln_(x, p), name)
 
 
+@_rt.method
+def slice(
+    input: _rt.Tensor, axes: int | _rt.Sequence[int], starts: _rt.IntArray, ends: _rt.IntArray
+) -> _rt.Tensor:
+    """The view from `starts` up to `ends` on each of `axes`, less the axes decrease_axis, which must be left
+    with one element. Bounds are clipped, as in Python. infer_flags changes nothing.
+
+    Generated from `slice` in views.yaml.
+    """
+    return _C_ops.slice(input, axes, starts, ends, (), ())
+
+
+@_rt.method
+def strided_slice(
+    x: _rt.Tensor,
+    axes: int | _rt.Sequence[int],
+    starts: _rt.IntArray,
+    ends: _rt.IntArray,
+    strides: _rt.IntArray,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """The view `start:end:stride` on each of `axes`.
+
+    Generated from `strided_slice` in views.yaml.
+    """
+    return _rt.named(_C_ops.strided_slice(x, axes, starts, ends, strides), name)
+
+
+def crop(
+    x: _rt.Tensor, shape: _rt.IntArray = None, offsets: _rt.IntArray = None, name: str | None = None
+) -> _rt.Tensor:
+    """A copy of the block of this shape that starts at `offsets`. A size of -1 reaches to the end.
+
+    Generated from `crop` in views.yaml.
+    """
+    return _rt.named(_C_ops.crop(x, shape, offsets), name)
+
+
+@_rt.method
+def diagonal(
+    x: _rt.Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
+) -> _rt.Tensor:
+    """The view of the elements whose index on axis2 exceeds that on axis1 by `offset`, along a new last axis.
+
+    Generated from `diagonal` in views.yaml.
+    """
+    return _rt.named(_C_ops.diagonal(x, offset, axis1, axis2), name)
+
+
+@_rt.method
+def diag(x: _rt.Tensor, offset: int = 0, padding_value: float = 0.0, name: str | None = None) -> _rt.Tensor:
+    """The diagonal of a matrix, or the matrix that has a vector on its diagonal and padding_value elsewhere.
+
+    Generated from `diag` in views.yaml.
+    """
+    return _rt.named(_C_ops.diag(x, offset, padding_value), name)
+
+
+@_rt.method
+def fill_diagonal_tensor(
+    x: _rt.Tensor, y: _rt.Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
+) -> _rt.Tensor:
+    """x with y in the place of `diagonal(x, offset, dim1, dim2)`.
+
+    Generated from `fill_diagonal_tensor` in views.yaml.
+    """
+    return _rt.named(_C_ops.fill_diagonal_tensor(x, y, offset, dim1, dim2), name)
+
+
+@_rt.method
+def fill_diagonal_tensor_(
+    x: _rt.Tensor, y: _rt.Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
+) -> _rt.Tensor:
+    """x with y in the place of `diagonal(x, offset, dim1, dim2)`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `fill_diagonal_tensor` in views.yaml.
+    """
+    return _rt.named(_C_ops.fill_diagonal_tensor_(x, y, offset, dim1, dim2), name)
+
+
+@_rt.method
+def diagonal_scatter(
+    x: _rt.Tensor, y: _rt.Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
+) -> _rt.Tensor:
+    """x with y in the place of `diagonal(x, offset, dim1, dim2)`.
+
+    Generated from `fill_diagonal_tensor` in views.yaml.
+    """
+    return _rt.named(_C_ops.fill_diagonal_tensor(x, y, offset, axis1, axis2), name)
+
+
+@_rt.method
+def diagonal_scatter_(
+    x: _rt.Tensor, y: _rt.Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
+) -> _rt.Tensor:
+    """x with y in the place of `diagonal(x, offset, dim1, dim2)`.
+
+    Works in place: it writes into `x`.
+
+    Generated from `fill_diagonal_tensor` in views.yaml.
+    """
+    return _rt.named(_C_ops.fill_diagonal_tensor_(x, y, offset, axis1, axis2), name)
+
+
+@_rt.method
+def fill_diagonal(
+    x: _rt.Tensor, value: _rt.Scalar = 0, offset: int = 0, wrap: bool = False, name: str | None = None
+) -> _rt.Tensor:
+    """x with `value` on its main diagonal, moved along the last axis by `offset`. With `wrap`, the diagonal
+    of a tall matrix starts again after a row's gap.
+
+    Generated from `fill_diagonal` in views.yaml.
+    """
+    return _rt.named(_C_ops.fill_diagonal(x, value, offset, wrap), name)
+
+
+@_rt.method
+def fill_diagonal_(
+    x: _rt.Tensor, value: _rt.Scalar = 0, offset: int = 0, wrap: bool = False, name: str | None = None
+) -> _rt.Tensor:
+    """x with `value` on its main diagonal, moved along the last axis by `offset`. With `wrap`, the diagonal
+    of a tall matrix starts again after a row's gap.
+
+    Works in place: it writes into `x`.
+
+    Generated from `fill_diagonal` in views.yaml.
+    """
+    return _rt.named(_C_ops.fill_diagonal_(x, value, offset, wrap), name)
+
+
+@_rt.method
+def unfold(x: _rt.Tensor, axis: int, size: int, step: int, name: str | None = None) -> _rt.Tensor:
+    """The view of every window of `size` elements along `axis`, `step` apart. A new last axis runs through
+    each.
+
+    Generated from `tensor_unfold` in views.yaml.
+    """
+    return _rt.named(_C_ops.tensor_unfold(x, axis, size, step), name)
+
+
+@_rt.method
+def reverse(x: _rt.Tensor, axis: int | _rt.Sequence[int], name: str | None = None) -> _rt.Tensor:
+    """The same as `flip`.
+
+    Generated from `reverse` in views.yaml.
+    """
+    return _rt.named(_C_ops.reverse(x, axis), name)
+
+
+def broadcast_tensors(input: _rt.Sequence[_rt.Tensor], name: str | None = None) -> list[_rt.Tensor]:
+    """Copies of the tensors, all broadcast to one shape.
+
+    Generated from `broadcast_tensors` in views.yaml.
+    """
+    return _rt.named(_C_ops.broadcast_tensors(input), name)
+
+
 _rt.operator("__add__", _C_ops.add)
 _rt.operator("__radd__", _C_ops.add)
 _rt.operator("__sub__", _C_ops.subtract)
@@ -2486,3 +2975,4 @@ _rt.role("concat", _C_ops.concat)
 _rt.role("rows_to_dense", _C_ops.rows_to_dense)
 _rt.role("merge_rows", _C_ops.merge_rows)
 _rt.role("nonzero_rows", _C_ops.nonzero_rows)
+_rt.role("add_at_strides", _C_ops.add_at_strides)

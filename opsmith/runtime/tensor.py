@@ -34,6 +34,8 @@ class _Zeroed:
 
 
 ZEROED: Any = _Zeroed()
+# The arguments of `numpy.array2string` that `set_printoptions` has chosen.
+print_options: dict[str, Any] = {}
 
 
 class _AutogradCalls:
@@ -114,6 +116,10 @@ class TensorBase(TensorMethods):
         if not (isinstance(self, Tensor) and isinstance(value, Tensor)):
             raise TypeError(f"data: both sides must be eager Tensors, got {type(value).__name__}")
         self._replace_data(value)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
 
     def dim(self) -> int:
         return self.ndim
@@ -203,6 +209,25 @@ class Tensor(TensorBase):
     @property
     def place(self) -> Place:
         return as_place(self._layout.backend)
+
+    @property
+    def device(self) -> str:
+        """The device by its PyTorch name."""
+        return "cuda:0" if self.is_cuda else "cpu"
+
+    @property
+    def is_cuda(self) -> bool:
+        return self._layout.backend == "cuda"
+
+    @property
+    def offset(self) -> int:
+        """The bytes from the start of its storage to its first element."""
+        return self._address - self._storage.address
+
+    @property
+    def grad_fn(self) -> GradNode | None:
+        """The node that sends its gradient back, or None for a leaf."""
+        return self._edge[0] if self._edge and self._tracked else None
 
     @property
     def stop_gradient(self) -> bool:
@@ -368,7 +393,7 @@ class Tensor(TensorBase):
 
     def __repr__(self) -> str:
         values = self._host().astype(self.dtype.compute.numpy, copy=False)
-        text = np.array2string(values, separator=", ", prefix=" " * 7)
+        text = np.array2string(values, separator=", ", prefix=" " * 7, **print_options)
         facts = f"shape={self.shape}, dtype={self.dtype}, place={self.place!r}, stop_gradient={self.stop_gradient}"
         return f"{type(self).__name__}({facts},\n       {text})"
 

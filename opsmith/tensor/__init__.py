@@ -11,9 +11,12 @@ from opsmith.tensor import (
     complex_numbers,
     creation,
     decompositions,
+    differences,
     distributions,
+    facts,
     indexing,
     interop,
+    joining,
     limits,
     linalg,
     logic,
@@ -23,14 +26,22 @@ from opsmith.tensor import (
     random,
     reduction,
     running,
+    scatters,
     search,
+    sets,
+    shorthands,
+    statistics,
+    views,
 )
 from opsmith.tensor.complex_numbers import *  # noqa: F403
 from opsmith.tensor.creation import *  # noqa: F403
 from opsmith.tensor.decompositions import *  # noqa: F403
+from opsmith.tensor.differences import *  # noqa: F403
 from opsmith.tensor.distributions import *  # noqa: F403
+from opsmith.tensor.facts import *  # noqa: F403
 from opsmith.tensor.indexing import *  # noqa: F403
 from opsmith.tensor.interop import *  # noqa: F403
+from opsmith.tensor.joining import *  # noqa: F403
 from opsmith.tensor.limits import *  # noqa: F403
 from opsmith.tensor.linalg import *  # noqa: F403
 from opsmith.tensor.logic import *  # noqa: F403
@@ -40,7 +51,11 @@ from opsmith.tensor.products import *  # noqa: F403
 from opsmith.tensor.random import *  # noqa: F403
 from opsmith.tensor.reduction import *  # noqa: F403
 from opsmith.tensor.running import *  # noqa: F403
+from opsmith.tensor.scatters import *  # noqa: F403
 from opsmith.tensor.search import *  # noqa: F403
+from opsmith.tensor.sets import *  # noqa: F403
+from opsmith.tensor.statistics import *  # noqa: F403
+from opsmith.tensor.views import *  # noqa: F403
 
 if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and without any follows the stars above
     _modules = (
@@ -48,9 +63,12 @@ if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and withou
         complex_numbers,
         creation,
         decompositions,
+        differences,
         distributions,
+        facts,
         indexing,
         interop,
+        joining,
         limits,
         linalg,
         logic,
@@ -60,6 +78,11 @@ if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and withou
         random,
         reduction,
         running,
+        scatters,
         search,
+        sets,
+        shorthands,
+        statistics,
+        views,
     )
     __all__ = [name for module in _modules for name in module.__all__]

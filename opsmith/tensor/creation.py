@@ -24,17 +24,17 @@ __all__ = [
     "arange",
     "assign",
     "empty",
-    "empty_like",
     "eye",
     "full",
     "full_like",
     "is_tensor",
     "linspace",
     "ones",
-    "ones_like",
+    "range",
     "to_tensor",
+    "tril_indices",
+    "triu_indices",
     "zeros",
-    "zeros_like",
 ]
 
 
@@ -119,21 +119,9 @@ def full_like(
     return named(_C_ops.full_like(x, fill_value, dtype), name)
 
 
-def zeros_like(x: Tensor, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
-    return full_like(x, 0.0, dtype, name)
-
-
-def ones_like(x: Tensor, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
-    return full_like(x, 1.0, dtype, name)
-
-
 def empty(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """A tensor that is meant to be overwritten. It holds zeros, so that a run never depends on old memory."""
     return zeros(shape, dtype, name)
-
-
-def empty_like(x: Tensor, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
-    return zeros_like(x, dtype, name)
 
 
 def arange(
@@ -236,3 +224,30 @@ def load_into(target: Tensor, source: Tensor) -> None:
         with no_grad(), casting(None), handled_by(None):
             is_current = _C_ops.equal(_C_ops.cast(master, target.dtype), target)
             copy_into(master, _C_ops.where(is_current, master, _C_ops.cast(source, master.dtype)))
+
+
+def range(
+    start: Scalar = 0,
+    end: Scalar | None = None,
+    step: Scalar = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
+    """`arange` that includes `end` if a step lands on it, in the default dtype unless another is given."""
+    if end is None:
+        start, end = 0, start
+    if not isinstance(step, TensorBase) and step == 0:
+        raise ValueError("range: step cannot be zero")
+    count = ((end - start) / step + 1e-9) // 1  # the slack lets range(0, 0.3, 0.1) reach 0.3
+    return named(_C_ops.arange(start, start + step * (count + 0.5), step, dtype or get_default_dtype()), name)
+
+
+def tril_indices(row: int, col: int | None, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
+    """The rows, and under them the columns, of a matrix's elements on and below a diagonal."""
+    return _C_ops.tril_indices(row, row if col is None else col, offset, dtype)
+
+
+def triu_indices(row: int, col: int | None = None, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
+    """The rows, and under them the columns, of a matrix's elements on and above a diagonal."""
+    return _C_ops.triu_indices(row, row if col is None else col, offset, dtype)

@@ -10,6 +10,8 @@ from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.ops.argument_types import TensorData
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor import subscripts
+from opsmith.tensor.manipulation import size_along
+from opsmith.tensor.reduction import cast_if
 from opsmith.tensor.search import plain
 from opsmith.tensor.subscripts import as_values
 
@@ -23,6 +25,7 @@ __all__ = [
     "masked_fill_",
     "put_along_axis",
     "put_along_axis_",
+    "take",
     "take_along_axis",
 ]
 
@@ -55,13 +58,13 @@ def put_along_axis(
     include_self: bool = True,
     broadcast: bool = True,
 ) -> Tensor:
-    """`arr` with `values` written ("assign") or added ("add") where `take_along_axis` reads.
+    """`arr` with `values` put where `take_along_axis` reads, by "assign", "add", "mul", "mean", "amax" or "amin".
 
-    Without `include_self`, an element that is added to starts from zero.
+    Without `include_self`, an element that is written to takes no part in the result itself.
     """
     if not broadcast and isinstance(arr, TensorBase):
         return put_along_axis_(arr.clone(), indices, values, axis, reduce, include_self, broadcast)
-    return _C_ops.put_along_axis(arr, indices, as_values(values, arr), axis, _supported(reduce), include_self)
+    return _put(arr, indices, as_values(values, arr), axis, reduce, include_self)
 
 
 @method
@@ -78,14 +81,27 @@ def put_along_axis_(
     target, values = arr, as_values(values, arr)
     if not broadcast:
         target, values = _leading(arr, indices, axis), _leading(values, indices, None)
-    _C_ops.put_along_axis_(target, indices, values, axis, _supported(reduce), include_self)
+    if reduce in ("assign", "add"):
+        _C_ops.put_along_axis_(target, indices, values, axis, reduce, include_self)
+    else:  # the gradient needs the old elements
+        _C_ops.assign_out_(_put(_C_ops.assign(target), indices, values, axis, reduce, include_self), target)
     return arr
 
 
-def _supported(reduce: str) -> str:
-    if reduce in ("mul", "multiply", "mean", "amax", "amin"):
-        raise NotImplementedError(f"put_along_axis: reduce={reduce!r} is not supported; use 'assign' or 'add'")
-    return reduce
+def _put(arr: Tensor, indices: Tensor, values: Tensor, axis: int, reduce: str, include_self: bool) -> Tensor:
+    if reduce in ("assign", "add"):
+        return _C_ops.put_along_axis(arr, indices, values, axis, reduce, include_self)
+    if reduce in ("mul", "multiply", "amax", "amin"):
+        return _C_ops.put_reduced(arr, indices, values, axis, reduce.removesuffix("tiply"), include_self)
+    if reduce != "mean":
+        raise ValueError(f"put_along_axis: reduce must be assign, add, mul, mean, amax or amin, got {reduce!r}")
+    wide = "int64" if arr.dtype.kind == "int" else arr.dtype.compute
+    ones = _C_ops.ones_like(arr, wide), _C_ops.ones_like(values, wide)
+    sums, counts = (
+        _C_ops.put_along_axis(cast_if(old, wide), indices, cast_if(new, wide), axis, "add", include_self)
+        for old, new in ((arr, values), ones)
+    )
+    return cast_if(sums // counts if wide == "int64" else sums / counts, arr.dtype)
 
 
 def _leading(x: Tensor, like: Tensor, axis: int | None) -> Tensor:
@@ -134,3 +150,17 @@ def index_add(x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: float =
 def index_add_(x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None) -> Tensor:
     """`index_add`, written into `x`."""
     return named(_C_ops.index_add_(x, index, value if alpha == 1 else value * alpha, axis), name)
+
+
+@method
+def take(x: Tensor, index: Tensor, mode: str = "raise", name: str | None = None) -> Tensor:
+    """The elements at these positions of the flattened x. One out of range may "raise", "wrap" or "clip"."""
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
+    if not (isinstance(index, TensorBase) and index.dtype.kind == "int"):
+        raise TypeError("take: index must be a Tensor of integers")
+    flat = _C_ops.flatten(x)
+    if mode != "raise" and flat.size:
+        index, size = cast_if(index, "int64"), size_along(flat, 0)
+        index = index % size if mode == "wrap" else index.clip(0, size - 1)
+    return named(_C_ops.index_get(flat, [index]), name)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import Any, Protocol, cast, overload
+from typing import Protocol, cast, overload
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.eager.methods import as_operands, method, named, with_compared, with_operands
@@ -12,7 +13,6 @@ from opsmith.runtime.tensor import Tensor
 from opsmith.tensor.search import nonzero
 
 __all__ = [
-    "allclose",
     "bitwise_left_shift",
     "bitwise_left_shift_",
     "bitwise_right_shift",
@@ -20,6 +20,9 @@ __all__ = [
     "equal_",
     "greater_equal_",
     "greater_than_",
+    "isneginf",
+    "isposinf",
+    "less_",
     "less_equal_",
     "less_than_",
     "logical_and_",
@@ -52,50 +55,28 @@ def where_(condition: Tensor, x: Tensor | None = None, y: Operand | None = None,
     return named(_C_ops.where_(condition, cast(Tensor, x), as_operands(x, y)[1]), name)
 
 
-@method
-def allclose(
-    x: Operand, y: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False, name: str | None = None
-) -> Tensor:
-    """One bool, set if `isclose` holds for every element."""
-    return named(_C_ops.all(with_compared(_C_ops.isclose, (0, 1), x, y, rtol, atol, equal_nan), None, False), name)
+class _Shift(Protocol):
+    def __call__(
+        self, x: Operand, y: Operand, is_arithmetic: bool = True, out: Tensor | None = None, name: str | None = None
+    ) -> Tensor: ...
 
 
-@method
-def bitwise_left_shift(
-    x: Operand, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
-) -> Tensor:
-    """x << y. Arithmetic and logical shifts to the left are the same."""
-    return named(_C_ops.bitwise_left_shift(*_shift_operands(x, y, True, out)), name)
+def _shift(op: Callable[..., Tensor]) -> _Shift:
+    def function(
+        x: Operand, y: Operand, is_arithmetic: bool = True, out: Tensor | None = None, name: str | None = None
+    ) -> Tensor:
+        result = op(*as_operands(x, y), is_arithmetic)
+        return named(result if out is None else _C_ops.assign_out_(result, out), name)
+
+    function.__name__ = function.__qualname__ = op.__name__
+    function.__doc__ = op.__doc__
+    return method(function)
 
 
-@method
-def bitwise_left_shift_(
-    x: Tensor, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
-) -> Tensor:
-    return named(_C_ops.bitwise_left_shift_(*_shift_operands(x, y, True, out)), name)
-
-
-@method
-def bitwise_right_shift(
-    x: Operand, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
-) -> Tensor:
-    """x >> y, keeping the sign."""
-    return named(_C_ops.bitwise_right_shift(*_shift_operands(x, y, is_arithmetic, out)), name)
-
-
-@method
-def bitwise_right_shift_(
-    x: Tensor, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
-) -> Tensor:
-    return named(_C_ops.bitwise_right_shift_(*_shift_operands(x, y, is_arithmetic, out)), name)
-
-
-def _shift_operands(x: Operand, y: Operand, is_arithmetic: bool, out: object) -> tuple[Any, ...]:
-    if not is_arithmetic:
-        raise NotImplementedError("bitwise_right_shift: is_arithmetic=False is not supported; mask the result instead")
-    if out is not None:
-        raise NotImplementedError("a shift does not support `out`; use its in-place form")
-    return as_operands(x, y)
+bitwise_left_shift = _shift(_C_ops.bitwise_left_shift)
+bitwise_left_shift_ = _shift(_C_ops.bitwise_left_shift_)
+bitwise_right_shift = _shift(_C_ops.bitwise_right_shift)
+bitwise_right_shift_ = _shift(_C_ops.bitwise_right_shift_)
 
 
 def _store(flags: Tensor, x: Tensor, name: str | None) -> Tensor:
@@ -131,3 +112,19 @@ logical_xor_ = _in_place(_C_ops.logical_xor, with_operands)
 def logical_not_(x: Tensor, name: str | None = None) -> Tensor:
     """Overwrite x with ones where it is zero, and zeros elsewhere."""
     return _store(_C_ops.logical_not(x), x, name)
+
+
+@method
+def less_(x: Tensor, y: Operand, name: str | None = None) -> Tensor:
+    """The same as `less_than_`."""
+    return less_than_(x, y, name)
+
+
+@method
+def isposinf(x: Tensor, name: str | None = None) -> Tensor:
+    return named(_C_ops.equal(x, as_operands(x, math.inf)[1]), name)
+
+
+@method
+def isneginf(x: Tensor, name: str | None = None) -> Tensor:
+    return named(_C_ops.equal(x, as_operands(x, -math.inf)[1]), name)

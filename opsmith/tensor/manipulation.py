@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import numbers
 from collections.abc import Sequence
 from typing import Any, cast
 
 from opsmith.generated import _C_ops
 from opsmith.generated.methods import stack as stack
-from opsmith.runtime import normalize_axes, normalize_axis
+from opsmith.runtime import normalize_axes, normalize_axis, sizes_agree
 from opsmith.runtime.eager.methods import method, named
-from opsmith.runtime.eager.placement import place_of
-from opsmith.runtime.ops.argument_types import Bounds, IntArray, Ints
+from opsmith.runtime.ops.argument_types import IntArray, Ints
 from opsmith.runtime.tensor import Tensor, TensorBase
-from opsmith.tensor.creation import to_tensor
 from opsmith.tensor.search import plain
 
 __all__ = [
@@ -26,9 +22,8 @@ __all__ = [
     "meshgrid",
     "moveaxis",
     "repeat_interleave",
-    "slice",
+    "rot90",
     "split",
-    "strided_slice",
     "swapaxes",
     "t",
     "unstack",
@@ -80,42 +75,18 @@ def chunk(x: Tensor, chunks: int, axis: int | Tensor = 0, name: str | None = Non
 @method
 def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
     """Copies of each slice along `axis`. `num` is their count, which a program needs if that size is unknown."""
-    if num is None:
-        return [_C_ops.assign(part) for part in _C_ops.unbind(x, axis)]
-    return [_C_ops.squeeze(part, axis) for part in split(x, [1] * num, axis)]
-
-
-@method
-def slice(input: Tensor, axes: Sequence[int], starts: Bounds, ends: Bounds) -> Tensor:
-    """The view from `starts` up to `ends` on each of `axes`. Bounds are clipped, as in Python."""
-    return _slice("slice", input, axes, starts, ends, [1] * len(axes))
-
-
-@method
-def strided_slice(
-    x: Tensor,
-    axes: Sequence[int],
-    starts: Bounds,
-    ends: Bounds,
-    strides: Bounds,
-    name: str | None = None,
-) -> Tensor:
-    """The view `start:end:stride` on each of `axes`."""
-    return named(_slice("strided_slice", x, axes, starts, ends, strides), name)
-
-
-def _slice(caller: str, x: Tensor, axes: Sequence[int], *bounds: Bounds) -> Tensor:
-    if any(len(bound) != len(axes) for bound in bounds):
-        raise ValueError(f"{caller}: starts, ends and strides must each be as long as axes, {list(axes)}")
-    position = {axis: at for at, axis in enumerate(normalize_axes(axes, rank_of(caller, x), f"{caller}: axis"))}
-    pattern = "".join("s" if axis in position else ":" for axis in range(max(position, default=-1) + 1))
-    return _C_ops.subscript(x, pattern, [bound[position[axis]] for axis in sorted(position) for bound in bounds])
+    return _C_ops.unstack(x, axis, num or 0)
 
 
 def rank_of(caller: str, x: object) -> int:
     if not isinstance(x, TensorBase):
         raise TypeError(f"{caller}: the first argument must be a Tensor, got {type(x).__name__}")
     return x.ndim
+
+
+def size_along(x: Tensor, axis: int) -> int | Tensor:
+    """A size as a number, or as a program's value if it is not known yet."""
+    return x.shape[axis] if x.shape[axis] >= 0 else _C_ops.shape(x)[axis]
 
 
 def _reverse_axes(x: Tensor) -> Tensor:
@@ -161,32 +132,44 @@ def swapaxes(x: Tensor, axis0: int, axis1: int, name: str | None = None) -> Tens
 
 
 @method
-def repeat_interleave(x: Tensor, repeats: int | Tensor, axis: int | None = None, name: str | None = None) -> Tensor:
-    """Each slice along `axis`, or each element, several times in a row. `repeats` is one count, or one for each."""
-    if axis is None:
-        x, axis = _C_ops.flatten(x, 0, -1), 0
-    axis = normalize_axis(axis, rank_of("repeat_interleave", x), "repeat_interleave: axis")
-    counts = _C_ops.flatten(repeats, 0, -1).tolist() if isinstance(repeats, Tensor) else [repeats]
-    if not all(isinstance(count, numbers.Integral) and int(count) >= 0 for count in counts):
-        raise ValueError(f"repeat_interleave: repeats must be an int or an eager Tensor, at least 0, got {counts}")
-    if len(counts) == 1:
-        times = [counts[0] if at == axis + 1 else 1 for at in range(x.ndim + 1)]
-        return named(_C_ops.flatten(_C_ops.tile(_C_ops.unsqueeze(x, axis + 1), times), axis, axis + 1), name)
-    if len(counts) != x.shape[axis]:
-        raise ValueError(f"repeat_interleave: repeats has {len(counts)} counts for {x.shape[axis]} slices")
-    index = to_tensor([at for at, count in enumerate(counts) for _ in range(count)], "int64", place_of(x))
-    return named(_C_ops.index_select(x, index, axis), name)
+def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = (0, 1), name: str | None = None) -> Tensor:
+    """A copy that is turned `k` times by a right angle, from the first of two axes towards the second."""
+    if rank_of("rot90", x) < 2 or len(axes) != 2:
+        raise ValueError(f"rot90: it takes two axes of a tensor, got {list(axes)} for shape {x.shape}")
+    a, b = normalize_axes(axes, x.ndim, "rot90: axis")
+    return named(_C_ops.flip(swapaxes(x, a, b) if k % 2 else x, ([], [a], [a, b], [b])[k % 4]), name)
 
 
-def meshgrid(*args: Tensor | Sequence[Tensor], indexing: str = "ij", name: str | None = None) -> list[Tensor]:
+@method
+def repeat_interleave(
+    x: Tensor,
+    repeats: int | Tensor,
+    axis: int | None = None,
+    name: str | None = None,
+    *,
+    output_size: int | None = None,
+) -> Tensor:
+    """Each slice along `axis`, or each element, several times in a row. `repeats` is one count, or one for each.
+
+    `output_size` is the number of slices in the result. With a tensor of counts, it spares a wait for the device.
+    """
+    if axis is None or not rank_of("repeat_interleave", x):
+        x, axis = _C_ops.flatten(x), axis or 0
+    if isinstance(repeats, TensorBase):
+        total = -1 if output_size is None else output_size
+        return named(_C_ops.repeat_interleave_with_tensor_index(x, repeats, axis, total), name)
+    out = _C_ops.repeat_interleave(x, repeats, axis)
+    if output_size is not None and not sizes_agree(output_size, out.shape[axis]):
+        raise ValueError(f"repeat_interleave: output_size must be {out.shape[axis]}, got {output_size}")
+    return named(out, name)
+
+
+def meshgrid(*args: Tensor | Sequence[Tensor], indexing: str | None = "ij", name: str | None = None) -> list[Tensor]:
     """For each vector, a grid that it runs through along its own axis. With "xy" the first two axes change places."""
     vectors: Sequence[Any] = args[0] if len(args) == 1 and isinstance(args[0], (list, tuple)) else args
-    if indexing not in ("ij", "xy"):
+    if indexing not in ("ij", "xy", None):
         raise ValueError(f"meshgrid: indexing must be 'ij' or 'xy', got {indexing!r}")
-    if any(rank_of("meshgrid", vector) > 1 for vector in vectors):
-        raise ValueError(f"meshgrid: the inputs must be vectors, got shapes {[vector.shape for vector in vectors]}")
-    axes = range(len(vectors))
-    order = [1, 0, *axes[2:]] if indexing == "xy" and len(axes) > 1 else axes
-    lines = [_C_ops.reshape(vectors[i], [-1 if at == order[i] else 1 for at in axes]) for i in axes]
-    whole = functools.reduce(_C_ops.logical_or, [_C_ops.full_like(line, 0, "bool") for line in lines])
-    return named([expand_as(line, whole) for line in lines], name)
+    if indexing != "xy":
+        return named(_C_ops.meshgrid(vectors), name)
+    grids = _C_ops.meshgrid([*vectors[1::-1], *vectors[2:]])
+    return named([*grids[1::-1], *grids[2:]], name)

@@ -15,17 +15,25 @@ from opsmith.runtime.eager.methods import as_operands, method, named, with_opera
 from opsmith.runtime.ops.argument_types import Operand, Scalar
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.limits import finfo
+from opsmith.tensor.reduction import cast_if
+from opsmith.tensor.views import cast_
 
 __all__ = [
     "add_n",
     "clip",
     "clip_",
+    "deg2rad",
+    "increment",
+    "ldexp",
+    "ldexp_",
     "logit",
     "logit_",
     "nan_to_num",
     "nan_to_num_",
+    "positive",
     "pow",
     "pow_",
+    "rad2deg",
     "round",
     "round_",
     "scale",
@@ -43,12 +51,12 @@ def scale(
     scale: Scalar = 1.0,
     bias: float = 0.0,
     bias_after_scale: bool = True,
-    act: None = None,
+    act: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`x * scale + bias`, or `(x + bias) * scale`."""
-    _refuse_activation(act)
-    return named(_C_ops.scale(x, scale, bias, bias_after_scale), name)
+    """`x * scale + bias`, or `(x + bias) * scale`, and then the op that `act` names, such as "relu"."""
+    out = _C_ops.scale(x, scale, bias, bias_after_scale)
+    return named(out if act is None else _activation(act)(out), name)
 
 
 @method
@@ -57,16 +65,20 @@ def scale_(
     scale: Scalar = 1.0,
     bias: float = 0.0,
     bias_after_scale: bool = True,
-    act: None = None,
+    act: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    _refuse_activation(act)
+    if act is not None:
+        return named(
+            _C_ops.assign_out_(_activation(act)(_C_ops.scale(x.clone(), scale, bias, bias_after_scale)), x), name
+        )
     return named(_C_ops.scale_(x, scale, bias, bias_after_scale), name)
 
 
-def _refuse_activation(act: object) -> None:
-    if act is not None:
-        raise NotImplementedError(f"scale: act={act!r} is not supported; apply the activation to the result")
+def _activation(act: str) -> Callable[[Tensor], Tensor]:
+    if act not in _C_ops.__all__:
+        raise ValueError(f"scale: act must name an op, such as 'relu', got {act!r}")
+    return getattr(_C_ops, act)  # type: ignore[no-any-return]
 
 
 def _kind(x: object) -> str | None:
@@ -187,3 +199,51 @@ def logit_(x: Tensor, eps: float | None = None, name: str | None = None) -> Tens
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     """The sum of a list of tensors of one shape and dtype."""
     return named(_C_ops.add_n([inputs] if isinstance(inputs, TensorBase) else inputs), name)
+
+
+@method
+def positive(x: Tensor, name: str | None = None) -> Tensor:
+    """x itself, which must hold numbers."""
+    if _kind(x) in (None, "bool"):
+        raise TypeError("positive: x must be a Tensor of numbers")
+    return x
+
+
+def _floats(x: Tensor) -> Tensor:
+    return _C_ops.cast(x, get_default_dtype()) if _kind(x) in ("int", "bool") else x
+
+
+@method
+def rad2deg(x: Tensor, name: str | None = None) -> Tensor:
+    return named(_C_ops.scale(_floats(x), 180 / math.pi), name)
+
+
+@method
+def deg2rad(x: Tensor, name: str | None = None) -> Tensor:
+    return named(_C_ops.scale(_floats(x), math.pi / 180), name)
+
+
+def _powers_of_two(x: Tensor, y: Tensor) -> Tensor:
+    if _kind(x) is None or _kind(y) is None:
+        raise TypeError(f"ldexp: x and y must be Tensors, got {type(x).__name__} and {type(y).__name__}")
+    return 2 ** _C_ops.cast(y, "float64" if "float64" in (x.dtype, y.dtype) else get_default_dtype())
+
+
+@method
+def ldexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """`x * 2**y`, in float64 if either is that, and else in the default dtype."""
+    powers = _powers_of_two(x, y)
+    return named(cast_if(x, powers.dtype) * powers, name)
+
+
+@method
+def ldexp_(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    powers = _powers_of_two(x, y)
+    return named(_C_ops.multiply_(cast_(x, powers.dtype), powers), name)
+
+
+@method
+def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
+    """Add `value` to the one element of x, in place."""
+    _C_ops.increment_(x, value)
+    return named(x, name)

@@ -7,8 +7,16 @@ from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.ops.argument_types import DTypeLike
 from opsmith.runtime.tensor import Tensor
 from opsmith.tensor.reduction import cast_if
+from opsmith.tensor.views import cast_
 
-__all__ = ["cummax", "cummin", "cumprod", "cumprod_", "logcumsumexp"]
+__all__ = [
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumprod_",
+    "cumsum_",
+    "logcumsumexp",
+]
 
 
 def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
@@ -48,3 +56,11 @@ def cummin(
 ) -> tuple[Tensor, Tensor]:
     """The smallest element so far, and its position as `dtype`. Of equal ones the last counts, and NaN wins."""
     return named(_C_ops.cummin(*_along(x, axis), dtype), name)
+
+
+@method
+def cumsum_(x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+    """`cumsum`, written into x, which is first given `dtype`, and without an axis is flattened."""
+    x = x if dtype is None else cast_(x, dtype)
+    x, axis = (_C_ops.flatten_(x), 0) if axis is None else (x, axis)
+    return named(_C_ops.assign_out_(cast_if(_C_ops.cumsum(x, axis), x.dtype), x), name)

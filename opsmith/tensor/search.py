@@ -9,7 +9,17 @@ from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.ops.argument_types import DTypeLike, TopK
 from opsmith.runtime.tensor import Tensor
 
-__all__ = ["argmax", "argmin", "argsort", "kthvalue", "nonzero", "sort", "topk"]
+__all__ = [
+    "argmax",
+    "argmin",
+    "argsort",
+    "argwhere",
+    "kthvalue",
+    "msort",
+    "nonzero",
+    "sort",
+    "topk",
+]
 
 
 def plain(number: int | Tensor) -> int:
@@ -87,3 +97,15 @@ def nonzero(x: Tensor, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
     """The coordinates of the elements that are not zero: a row for each, or a vector for each axis."""
     coordinates = _C_ops.nonzero(x)
     return tuple(_C_ops.unbind(coordinates, 1)) if as_tuple else coordinates
+
+
+@method
+def argwhere(input: Tensor) -> Tensor:
+    """The same as `nonzero`."""
+    return _C_ops.nonzero(input)
+
+
+@method
+def msort(input: Tensor) -> Tensor:
+    """`sort` along the first axis."""
+    return _C_ops.argsort(input, 0)[0]

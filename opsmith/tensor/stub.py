@@ -14,7 +14,7 @@ _HEADER = '''\
 # mypy: disable-error-code="misc, override"
 """The methods and operators that ops and `opsmith.tensor` attach to tensors, for type checkers and editors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, overload
 
 from opsmith.runtime.ops.argument_types import (
@@ -40,7 +40,9 @@ def _annotation(text: str) -> _Source:
 def _signature(function: Callable[..., object]) -> str:
     signature = inspect.signature(function)
     parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
-    for parameter in list(signature.parameters.values())[1:]:
+    for at, parameter in enumerate(signature.parameters.values()):
+        if at == 0 and parameter.kind is not parameter.VAR_POSITIONAL:
+            continue
         default = parameter.default.name if isinstance(parameter.default, DType) else parameter.default
         parameters.append(parameter.replace(annotation=_annotation(parameter.annotation), default=default))
     return str(inspect.Signature(parameters, return_annotation=_annotation(signature.return_annotation)))
@@ -66,6 +68,8 @@ def render() -> str:
     for name, member in sorted(vars(TensorBase).items()):
         function = member.fget if isinstance(member, property) else member
         if not inspect.isfunction(function) or function.__module__ == TensorBase.__module__:
+            continue
+        if name in ("bool", "float", "int"):  # they would hide the types in the annotations of the others
             continue
         summary = " ".join((function.__doc__ or "").partition("\n\n")[0].split())
         body = f"\n        {summary!r}" if summary else " ..."

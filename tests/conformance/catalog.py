@@ -58,7 +58,7 @@ class Subject:
     @property
     def inplace_binding(self) -> Callable[..., Any] | None:
         """The in-place form of an op that has both."""
-        return getattr(_C_ops, self.name + "_") if self.name + "_" in _C_ops.__all__ else None
+        return getattr(_C_ops, self.name + "_") if f"{self.name}_" in self.op.names else None
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:

@@ -58,9 +58,19 @@ def test_a_program_reads_as_expected():
         '%0 = pd_op.data() {name="x", shape=[-1, 2], dtype=float32} : float32[-1, 2] grad',
         "%1 = pd_op.full_int_array() {value=[], dtype=int64, place=none} : int64[0] = []",
         "%2 = pd_op.sum(%0, %1) {dtype=none, keepdim=false} : float32[] grad",
-        "%3 = no_grad pd_op.expand_as(%0, %0) : float32[-1, 2]",
+        "%3 = no_grad pd_op.expand_as(%0, %0) {target_shape=[]} : float32[-1, 2]",
     ]
     assert "region() {\n  %8 = pd_op.exp(%0) : float32[-1, 2] grad\n  cf.yield(%8)\n}" in str(program)
+
+
+def test_an_attribute_that_an_op_has_gained_takes_its_default():
+    with static.program_guard(program := static.Program()):
+        x = static.data("x", [2], "int32")
+        (x >> x).detach()
+    text = str(program)
+    stored = text.replace(" {is_arithmetic=true}", "").replace(" {target_shape=[]}", "")
+    assert len(stored) == len(text) - 39
+    assert str(static.Program.parse(stored)) == text
 
 
 def test_every_op_and_its_gradient_parses_back():

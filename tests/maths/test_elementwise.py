@@ -82,8 +82,8 @@ def test_a_shift_by_a_count_out_of_range_empties_the_number():
     x, counts = to_tensor([[8], [-8]]), to_tensor([-1, 64])
     assert (x << counts).tolist() == [[0, 0], [0, 0]]
     assert x.bitwise_right_shift(counts).tolist() == [[0, 0], [-1, -1]]
-    with pytest.raises(NotImplementedError, match="is_arithmetic"):
-        x.bitwise_right_shift(counts, is_arithmetic=False)
+    assert x.bitwise_right_shift(counts, is_arithmetic=False).tolist() == [[0, 0], [0, 0]]
+    assert (to_tensor([64], "int8") >> 257).tolist() == [0]
 
 
 def test_gradients_at_ties_and_kinks():

@@ -10,10 +10,13 @@ from tests.peers.harness import find, paddle
 MODULES = ["", "autograd", "incubate.optimizer", "io", "linalg", "nn", "nn.functional", "nn.initializer", "optimizer"]
 MODULES += ["optimizer.lr", "regularizer", "Tensor", "distributed"]
 KNOWN = {
+    "check_shape": "the types that it accepts are fixed",
     "swapaxes": "Paddle shows the signature of transpose, but takes two axes",
     "ReduceOp": "it is an enumeration, and is not called",
     "get_device": "it tells the current device, and takes no tensor",
-    **dict.fromkeys(["bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor"], "there is no `out` before `name`"),
+    **dict.fromkeys(
+        ["bitwise_and", "bitwise_invert", "bitwise_not", "bitwise_or", "bitwise_xor"], "there is no `out` before `name`"
+    ),
 }
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 

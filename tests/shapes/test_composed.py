@@ -70,7 +70,7 @@ def test_a_write_to_the_diagonal_changes_the_matrix():
         (lambda x: x.bmm(x[:1].mT), "batch sizes must be equal"),
         (lambda x: x[0].dot(x[0, :1]), "shapes must be equal"),
         (lambda x: x.mv(x[0, 0]), "2 and 1 axes"),
-        (lambda x: x.repeat_interleave(-1), "at least 0"),
+        (lambda x: x.repeat_interleave(-1), "repeats"),
         (lambda x: F.group_norm(x, 3), "3 equal groups"),
     ],
 )

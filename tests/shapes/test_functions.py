@@ -118,7 +118,7 @@ def test_max_norm_shrinks_only_long_rows_that_are_looked_up():
         (lambda x: x.topk(5), ValueError, "k 5 is out of range for axis 2 of size 4"),
         (lambda x: x[:0].argmax(0), ValueError, "size 0"),
         (lambda x: x.gather(T([0.0])), TypeError, "index must hold integers"),
-        (lambda x: x.put_along_axis(T([[[0]]]), 1, 0, "amax"), NotImplementedError, "reduce='amax'"),
+        (lambda x: x.put_along_axis(T([[[0]]]), 1, 0, "max"), ValueError, "got 'max'"),
         (lambda x: F.pad(x, [1, 1, 1]), ValueError, "do not pair up"),
         (lambda x: F.pad(x, [4, 0], "reflect"), ValueError, "too short to 'reflect'-pad by 4"),
         (lambda x: nn.Pad2D(1)(x), ValueError, "data_format"),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import functools
 import itertools
-import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +15,6 @@ from opsmith import _C_ops
 from opsmith.runtime.compiler.source import point_at
 from opsmith.runtime.core.mode import casting, in_dynamic_mode, no_grad, watched_by
 from opsmith.runtime.core.user_lines import Location, user_lines
-from opsmith.runtime.eager.placement import place_of
 from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.builtin import HostOp
 from opsmith.runtime.ir.core import Value
@@ -84,13 +82,7 @@ def check_numerics(
     else:
         builder.emit(HostOp(report, [builder.adopt(tensor)]))
     with no_grad(), casting(None), watched_by(()):
-        x = _C_ops.cast(tensor, tensor.dtype.compute)
-        counts = [_C_ops.sum(mask) for mask in (_C_ops.isnan(x), _C_ops.isinf(x), x == 0)]
-        summary = [
-            reduce(x) if x.size else _C_ops.full((), math.nan, x.dtype, place_of(x))
-            for reduce in (_C_ops.max, _C_ops.min, _C_ops.mean)
-        ]
-        return _C_ops.stack(counts), _C_ops.cast(_C_ops.stack(summary), "float32")
+        return _C_ops.check_numerics(tensor, check_nan_inf_level=-1)
 
 
 def _maker(tensor: Any) -> str:

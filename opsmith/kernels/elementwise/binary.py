@@ -123,14 +123,14 @@ def atan2(x: float, y: float) -> float:
     return math.atan2(x, y)
 
 
-@elementwise
+@elementwise(dtypes=NUMBERS)
 def hypot(x: float, y: float) -> float:
-    return math.hypot(x, y)
+    return math.hypot(float(x), float(y))
 
 
-@elementwise
+@elementwise(dtypes=NUMBERS)
 def copysign(x: float, y: float) -> float:
-    return math.copysign(x, y)
+    return x if math.copysign(1.0, float(x)) == math.copysign(1.0, float(y)) else -x
 
 
 @elementwise(dtypes=INTEGERS)

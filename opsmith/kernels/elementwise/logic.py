@@ -23,6 +23,7 @@ from opsmith.runtime import (
     kernel,
     lowering,
 )
+from opsmith.runtime.dtypes import wider
 
 _BITS = (*INTEGERS, "bool")
 
@@ -153,9 +154,31 @@ def bitwise_left_shift(x: int, y: int) -> Any:
     return np.int64(x) << np.int64(y) if 0 <= y < 64 else 0
 
 
+@infer_meta
+def ShiftInferMeta(x: Meta, y: Meta) -> Meta:
+    """As `promote` would give, but a count is not cut down to that dtype."""
+    sized = {meta.dtype for meta in (x, y) if meta.shape}
+    if len(sized) > 1 or y.dtype.kind != "int":
+        raise TypeError("x and y must hold integers of one dtype")
+    return Meta(broadcast_shapes(x.shape, y.shape), sized.pop() if sized else wider(x.dtype, y.dtype))
+
+
+@lowering(dtypes=INTEGERS)
+def bitwise_right_shift(ctx: Context, x: Buffer, y: Buffer, is_arithmetic: bool, out: Buffer) -> None:
+    if is_arithmetic:
+        ctx.map(_shift_keeping_sign, x, y, out=out)
+    else:
+        ctx.map(_shift_in_zeros, x, y, 8 * out.dtype.itemsize, out=out)
+
+
 @elementwise(dtypes=INTEGERS)
-def bitwise_right_shift(x: int, y: int) -> Any:
+def _shift_keeping_sign(x: int, y: int) -> Any:
     return np.int64(x) >> (np.int64(y) if 0 <= y < 64 else 63)
+
+
+@elementwise(dtypes=INTEGERS)
+def _shift_in_zeros(x: int, y: int, width: int) -> Any:
+    return (np.int64(x) >> np.int64(y)) & ~(-2 << (width - 1 - np.int64(y))) if 0 <= y < width else 0
 
 
 @elementwise(dtypes=ALL_DTYPES, fixed={"condition": "bool"}, on_complex=PARTWISE)

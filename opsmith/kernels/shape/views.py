@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from opsmith.runtime import (
     UNKNOWN,
@@ -14,11 +15,20 @@ from opsmith.runtime import (
     infer_meta,
     normalize_axes,
     normalize_axis,
+    shapes_agree,
     sizes_agree,
     view,
 )
 
+if TYPE_CHECKING:
+    from opsmith.runtime.tensor import Tensor
+
 Ints = tuple[int, ...]
+
+
+def size_along(ops: ModuleType, x: Tensor, axis: int) -> int | Tensor:
+    """For a rule: a size as a number, or as a program's value if it is not known yet."""
+    return x.shape[axis] if x.shape[axis] >= 0 else ops.shape(x)[axis]
 
 
 @infer_meta
@@ -104,7 +114,11 @@ def require_broadcast(shape: Ints, target: Ints, name: str) -> None:
 
 
 @infer_meta
-def ExpandAsInferMeta(x: Meta, y: Meta) -> Meta:
+def ExpandAsInferMeta(x: Meta, y: Meta | None, target_shape: Ints = ()) -> Meta:
+    if y is None:
+        return ExpandInferMeta(x, target_shape)
+    if target_shape and not shapes_agree(target_shape, y.shape):
+        raise ValueError(f"target_shape {list(target_shape)} must be the shape of y")
     require_broadcast(x.shape, y.shape, "x")
     return Meta(y.shape, x.dtype)
 

@@ -10,6 +10,7 @@ from opsmith.nn.functional import (
     conv,
     input,
     interpolation,
+    lengths,
     loss,
     norm,
     pooling,
@@ -21,6 +22,7 @@ from opsmith.nn.functional.common import *  # noqa: F403
 from opsmith.nn.functional.conv import *  # noqa: F403
 from opsmith.nn.functional.input import *  # noqa: F403
 from opsmith.nn.functional.interpolation import *  # noqa: F403
+from opsmith.nn.functional.lengths import *  # noqa: F403
 from opsmith.nn.functional.loss import *  # noqa: F403
 from opsmith.nn.functional.norm import *  # noqa: F403
 from opsmith.nn.functional.pooling import *  # noqa: F403
@@ -33,6 +35,7 @@ __all__ += activation.__all__
 __all__ += common.__all__
 __all__ += conv.__all__
 __all__ += input.__all__
+__all__ += lengths.__all__
 __all__ += loss.__all__
 __all__ += norm.__all__
 __all__ += interpolation.__all__

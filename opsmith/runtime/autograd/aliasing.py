@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from opsmith.runtime.autograd.node import GradNode
-from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.core.meta import Layout, has_overlap
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.planning.copying import copy_into, copy_of, zeros_view
@@ -28,6 +28,8 @@ def link_view(source: Any, view: Any) -> None:
         for index, item in enumerate(view):
             link_view(source if isinstance(source, Tensor) else source[index], item)
     elif view is not None and view._storage is source._storage and mode.grad_enabled:
+        if view._layout.dtype is not source._layout.dtype:  # no gradient passes between the two
+            return
         base = view._base = source if source._base is None else source._base
         views = base._views
         if views is None:
@@ -41,6 +43,15 @@ def link_view(source: Any, view: Any) -> None:
 def base_of(tensor: Tensor) -> Tensor:
     base = tensor._base
     return base if base is not None and base._storage is tensor._storage else tensor
+
+
+def window_on(tensor: Tensor, layout: Layout, address: int) -> Tensor:
+    """Any view of a tensor's storage, with the history of the tensor's base. The caller vouches for its bounds."""
+    base, view = base_of(tensor), new_tensor(layout, tensor._storage, address)
+    link_view(base, view)
+    if base._tracked and mode.grad_enabled:
+        _Relocate((base,), (view,), (_window(base, base), _window(view, base), None))
+    return view
 
 
 def adopt_history(target: Tensor, value: Tensor) -> None:
@@ -89,7 +100,11 @@ def _relocate(x: Tensor, source: _Window, target: _Window, hole: _Window | None 
         return new_tensor(layout, memory._storage, memory._address + (window.offset - low) * x.dtype.itemsize)
 
     into = at(source, once=True)
-    copy_into(into, roles.reduce_as(x.detach(), into))
+    values = roles.reduce_as(x.detach(), into)
+    if has_overlap(into._layout.shape, into._layout.strides):
+        memory = roles.add_at_strides(values, memory, into.shape, into.strides, into._address - memory._address)
+    else:
+        copy_into(into, values)
     if hole is not None and hole.layout.size:
         copy_into(at(hole, once=True), zeros_view(hole.layout))
     result = at(target, once=False)

@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from opsmith.runtime.dtypes import DType, as_dtype
 
 Shape = tuple[int, ...]
@@ -107,6 +109,24 @@ def is_dense(shape: Shape, strides: Shape) -> bool:
     return (
         strides == dense or 0 in shape or all(n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True))
     )
+
+
+def has_overlap(shape: Shape, strides: Shape) -> bool:
+    """Whether two elements share a place, as in a broadcast or in sliding windows."""
+    axes, reach = sorted((abs(stride), size) for size, stride in zip(shape, strides, strict=True) if size != 1), 0
+    for stride, size in axes if 0 not in shape else ():
+        if stride <= reach:  # it may step into a gap that the shorter steps leave
+            return stride == 0 or _count_places(axes) < math.prod(shape)
+        reach += stride * (size - 1)
+    return False
+
+
+def _count_places(axes: list[tuple[int, int]]) -> int:
+    """Counted exactly, unless there is not even room for every element."""
+    room = 1 + sum(stride * (size - 1) for stride, size in axes)
+    if room < math.prod(size for _, size in axes):
+        return room
+    return np.unique(sum(np.ix_(*(np.arange(size) * stride for stride, size in axes)))).size
 
 
 def sizes_agree(a: int, b: int) -> bool:

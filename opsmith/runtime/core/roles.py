@@ -8,6 +8,7 @@ from typing import Any
 
 class _Roles:
     add: Callable[..., Any]  # (x, y): sums gradients
+    add_at_strides: Callable[..., Any]  # (x, like, shape, strides, bytes): the gradient of a view that overlaps itself
     assign_: Callable[..., object]  # (x, target): writes back the results of an in-place op that is made of others
     cast: Callable[..., Any]  # (x, dtype)
     concat: Callable[..., Any]  # (tensors): joins gradients that are stored as rows

@@ -4,7 +4,7 @@
 # mypy: disable-error-code="misc, override"
 """The methods and operators that ops and `opsmith.tensor` attach to tensors, for type checkers and editors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, overload
 
 from opsmith.runtime.ops.argument_types import (
@@ -56,7 +56,7 @@ class TensorMethods:
     def __le__(self, other: Operand) -> Tensor:
         "Whether x <= y, with broadcasting."
     def __lshift__(self, other: Operand) -> Tensor:
-        "x << y. A negative or oversized count gives 0."
+        "x << y. Arithmetic and logical shifts to the left are the same."
     def __lt__(self, other: Operand) -> Tensor:
         "Whether x < y, with broadcasting."
     def __matmul__(self, other: Operand) -> Tensor:
@@ -80,7 +80,7 @@ class TensorMethods:
     def __rfloordiv__(self, other: Operand) -> Tensor:
         "x / y rounded down. Dividing an integer by zero raises ZeroDivisionError."
     def __rlshift__(self, other: Operand) -> Tensor:
-        "x << y. A negative or oversized count gives 0."
+        "x << y. Arithmetic and logical shifts to the left are the same."
     def __rmatmul__(self, other: Operand) -> Tensor:
         "The matrix product over the last two axes. Leading axes broadcast, and a 1-D operand is a vector."
     def __rmod__(self, other: Operand) -> Tensor:
@@ -92,9 +92,9 @@ class TensorMethods:
     def __rpow__(self, other: Operand) -> Tensor:
         "x to the power y, with broadcasting."
     def __rrshift__(self, other: Operand) -> Tensor:
-        "x >> y, keeping the sign. A negative or oversized count shifts everything out."
+        "x >> y. An arithmetic shift keeps the sign, and a logical one brings in zeros."
     def __rshift__(self, other: Operand) -> Tensor:
-        "x >> y, keeping the sign. A negative or oversized count shifts everything out."
+        "x >> y. An arithmetic shift keeps the sign, and a logical one brings in zeros."
     def __rsub__(self, other: Operand) -> Tensor:
         "x - y, with broadcasting."
     def __rtruediv__(self, other: Operand) -> Tensor:
@@ -125,6 +125,8 @@ class TensorMethods:
         "x + y, with broadcasting."
     def add_(self, y: Operand, name: str | None = None) -> Tensor:
         "x + y, with broadcasting."
+    def add_n(self, name: str | None = None) -> Tensor:
+        "The sum of a list of tensors of one shape and dtype."
     def addmm(self, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Tensor:
         "The sum `beta * input + alpha * (x @ y)`, for matrices x and y."
     def addmm_(self, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Tensor:
@@ -132,7 +134,7 @@ class TensorMethods:
     def all(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
         "Whether no element over `axis`, or over every axis if it is empty, is zero."
     def allclose(
-        self, y: Operand, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False, name: str | None = None
+        self, y: Operand, rtol: Scalar = 1e-05, atol: Scalar = 1e-08, equal_nan: bool = False, name: str | None = None
     ) -> Tensor:
         "One bool, set if `isclose` holds for every element."
     def amax(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
@@ -143,6 +145,10 @@ class TensorMethods:
         "The angle from the positive real axis, in radians from -pi to pi."
     def any(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
         "Whether some element over `axis`, or over every axis if it is empty, is not zero."
+    def apply(self, func: Callable[[Tensor], Tensor]) -> Tensor:
+        "`func` of a copy of the tensor, which must need no gradient."
+    def apply_(self, func: Callable[[Tensor], Tensor]) -> Tensor:
+        "`apply`, written into the tensor."
     def argmax(
         self,
         axis: int | Tensor | None = None,
@@ -163,10 +169,16 @@ class TensorMethods:
         self, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None
     ) -> Tensor:
         "The positions that sort `x` along `axis`. Ties always keep their order, and NaN is largest."
+    def argwhere(self) -> Tensor:
+        "The same as `nonzero`."
     def as_complex(self, name: str | None = None) -> Tensor:
         "A complex copy of x, whose last axis holds a real and an imaginary part."
     def as_real(self, name: str | None = None) -> Tensor:
         "A real copy of x, with a last axis that holds the real and the imaginary part."
+    def as_strided(
+        self, shape: Sequence[int], stride: Sequence[int], offset: int = 0, name: str | None = None
+    ) -> Tensor:
+        "The view of this shape that starts `offset` bytes into x's storage, with strides that count elements."
     def asin(self, name: str | None = None) -> Tensor:
         "The inverse sine. Integers give float32."
     def asin_(self, name: str | None = None) -> Tensor:
@@ -187,6 +199,12 @@ class TensorMethods:
         "The inverse hyperbolic tangent. Integers give float32."
     def atanh_(self, name: str | None = None) -> Tensor:
         "The inverse hyperbolic tangent. Integers give float32."
+    def atleast_1d(self, *inputs: TensorData, name: str | None = None) -> Tensor | list[Tensor]:
+        "Each input with at least one axis. Several give a list."
+    def atleast_2d(self, *inputs: TensorData, name: str | None = None) -> Tensor | list[Tensor]:
+        "Each input with at least two axes. A vector becomes a row."
+    def atleast_3d(self, *inputs: TensorData, name: str | None = None) -> Tensor | list[Tensor]:
+        "Each input with at least three axes. A vector gets the shape [1, n, 1], and a matrix [m, n, 1]."
     def baddbmm(self, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Tensor:
         "The sum `beta * input + alpha * (x @ y)`, for batches of matrices x and y."
     def baddbmm_(self, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None) -> Tensor:
@@ -195,17 +213,26 @@ class TensorMethods:
         "Zeros and ones shaped like x, each a one with probability `p`, or without it the one that x gives."
     def bernoulli_(self, p: float | Tensor = 0.5, name: str | None = None) -> Tensor:
         "Overwrite x with zeros and ones, each a one with probability p."
+    def bfloat16(self) -> Tensor:
+        "The tensor as bfloat16: itself if it is that already."
+    def bincount(self, weights: Tensor | None = None, minlength: Scalar = 0, name: str | None = None) -> Tensor:
+        "How often each number from 0 on occurs in x, or the sum of its weights, in at least `minlength` bins."
     def bitwise_and(self, y: Operand, name: str | None = None) -> Tensor:
         "x & y, bit by bit, with broadcasting."
     def bitwise_and_(self, y: Operand, name: str | None = None) -> Tensor:
         "x & y, bit by bit, with broadcasting."
+    def bitwise_invert(self, name: str | None = None) -> Tensor:
+        "x with every bit flipped."
+    def bitwise_invert_(self, name: str | None = None) -> Tensor:
+        "x with every bit flipped."
     def bitwise_left_shift(
-        self, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
+        self, y: Operand, is_arithmetic: bool = True, out: Tensor | None = None, name: str | None = None
     ) -> Tensor:
         "x << y. Arithmetic and logical shifts to the left are the same."
     def bitwise_left_shift_(
-        self, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
-    ) -> Tensor: ...
+        self, y: Operand, is_arithmetic: bool = True, out: Tensor | None = None, name: str | None = None
+    ) -> Tensor:
+        "x << y. Arithmetic and logical shifts to the left are the same."
     def bitwise_not(self, name: str | None = None) -> Tensor:
         "x with every bit flipped."
     def bitwise_not_(self, name: str | None = None) -> Tensor:
@@ -215,22 +242,33 @@ class TensorMethods:
     def bitwise_or_(self, y: Operand, name: str | None = None) -> Tensor:
         "x | y, bit by bit, with broadcasting."
     def bitwise_right_shift(
-        self, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
+        self, y: Operand, is_arithmetic: bool = True, out: Tensor | None = None, name: str | None = None
     ) -> Tensor:
-        "x >> y, keeping the sign."
+        "x >> y. An arithmetic shift keeps the sign, and a logical one brings in zeros."
     def bitwise_right_shift_(
-        self, y: Operand, is_arithmetic: bool = True, out: None = None, name: str | None = None
-    ) -> Tensor: ...
+        self, y: Operand, is_arithmetic: bool = True, out: Tensor | None = None, name: str | None = None
+    ) -> Tensor:
+        "x >> y. An arithmetic shift keeps the sign, and a logical one brings in zeros."
     def bitwise_xor(self, y: Operand, name: str | None = None) -> Tensor:
         "x ^ y, bit by bit, with broadcasting."
     def bitwise_xor_(self, y: Operand, name: str | None = None) -> Tensor:
         "x ^ y, bit by bit, with broadcasting."
+    def block_diag(self, name: str | None = None) -> Tensor:
+        "The matrix with these blocks along its diagonal, and zeros elsewhere. A vector is a row."
     def bmm(self, y: Tensor, name: str | None = None) -> Tensor:
         "The products of two batches of matrices."
     def broadcast_to(self, shape: IntArray, name: str | None = None) -> Tensor:
         "The same as `expand`."
+    def bucketize(
+        self, sorted_sequence: Tensor, out_int32: bool = False, right: bool = False, name: str | None = None
+    ) -> Tensor:
+        "`searchsorted` in one vector of boundaries."
+    def byte(self) -> Tensor:
+        "The tensor as uint8: itself if it is that already."
     def cast(self, dtype: DTypeLike | None, name: str | None = None) -> Tensor:
         "A copy of x in another dtype. Floats become integers by dropping the fraction."
+    def cast_(self, dtype: DTypeLike) -> Tensor:
+        "Give x another dtype. It moves to new memory, so its views keep the old elements."
     def cauchy_(self, loc: float | Tensor = 0, scale: float | Tensor = 1, name: str | None = None) -> Tensor:
         "Overwrite x with Cauchy samples, whose median is `loc` and whose quartiles lie `scale` from it."
     def cdist(
@@ -249,6 +287,8 @@ class TensorMethods:
         "The smallest whole number that is not below x."
     def cfloat(self) -> Tensor:
         "x as complex64."
+    def char(self) -> Tensor:
+        "The tensor as int8: itself if it is that already."
     def cholesky(self, upper: bool = False, name: str | None = None) -> Tensor:
         "The lower triangle l with `l @ l.mT.conj() == x`, or its adjoint if `upper`. It reads only that triangle of x."
     def cholesky_inverse(self, upper: bool = False, name: str | None = None) -> Tensor:
@@ -260,14 +300,22 @@ class TensorMethods:
     def clip(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor:
         "x kept within [min, max]. A bound is a number, a tensor that broadcasts, or None for no bound."
     def clip_(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor: ...
+    def combinations(self, r: int = 2, with_replacement: bool = False, name: str | None = None) -> Tensor:
+        "A row for each way to choose `r` elements of a vector, in their order."
     def complex128(self) -> Tensor: ...
     def complex64(self) -> Tensor: ...
+    def concat(self, axis: int | Tensor = 0, name: str | None = None) -> Tensor:
+        "Tensors joined along an axis that they have."
     def cond(self, p: float | str | None = None, name: str | None = None) -> Tensor:
         "The condition number: the matrix norm p of x, times that of its inverse. For 2 and -2, x need not be square."
     def conj(self, name: str | None = None) -> Tensor:
         "The complex conjugate."
     def copy_(self, src: Tensor, blocking: bool = True) -> Tensor:
         "Overwrite the elements with those of `src`, broadcast, converted and from any device. A leaf stays a leaf."
+    def copysign(self, y: Operand, name: str | None = None) -> Tensor:
+        "The magnitude of x with the sign of y, with broadcasting."
+    def copysign_(self, y: Operand, name: str | None = None) -> Tensor:
+        "The magnitude of x with the sign of y, with broadcasting."
     def corrcoef(self, rowvar: bool = True, name: str | None = None) -> Tensor:
         "Pearson's correlations of the variables in x's rows, or in its columns unless `rowvar`."
     def cos(self, name: str | None = None) -> Tensor:
@@ -278,6 +326,8 @@ class TensorMethods:
         "The hyperbolic cosine. Integers give float32."
     def cosh_(self, name: str | None = None) -> Tensor:
         "The hyperbolic cosine. Integers give float32."
+    def count_nonzero(self, axis: Axis = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+        "How many elements are not zero."
     def cov(
         self,
         rowvar: bool = True,
@@ -307,12 +357,40 @@ class TensorMethods:
         "`cumprod`, written into x, which keeps its shape and dtype."
     def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
         "Running sums along `axis`, or of the flattened x. Bools and integers give int64 unless `dtype` is given."
-    def diag(self, offset: int = 0, padding_value: float = 0, name: str | None = None) -> Tensor:
-        "The diagonal of a matrix, or the matrix that has a vector on its diagonal and `padding_value` elsewhere."
+    def cumsum_(self, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+        "`cumsum`, written into x, which is first given `dtype`, and without an axis is flattened."
+    def cumulative_trapezoid(
+        self, x: Tensor | None = None, dx: Scalar | None = None, axis: int = -1, name: str | None = None
+    ) -> Tensor:
+        "`trapezoid` up to each value but the first."
+    def deg2rad(self, name: str | None = None) -> Tensor: ...
+    def detach_(self) -> Tensor:
+        "Cut x off from its history."
+    def diag(self, offset: int = 0, padding_value: float = 0.0, name: str | None = None) -> Tensor:
+        "The diagonal of a matrix, or the matrix that has a vector on its diagonal and padding_value elsewhere."
     def diag_embed(self, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
         "Matrices on the axes dim1 and dim2, with the last axis of input on the diagonal `offset` above the main one."
+    def diagflat(self, offset: int = 0, name: str | None = None) -> Tensor:
+        "The matrix that has the elements of x on its diagonal, and zeros elsewhere."
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
-        "The elements whose index on `axis2` exceeds that on `axis1` by `offset`, along a new last axis."
+        "The view of the elements whose index on axis2 exceeds that on axis1 by `offset`, along a new last axis."
+    def diagonal_scatter(
+        self, y: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
+    ) -> Tensor:
+        "x with y in the place of `diagonal(x, offset, dim1, dim2)`."
+    def diagonal_scatter_(
+        self, y: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
+    ) -> Tensor:
+        "x with y in the place of `diagonal(x, offset, dim1, dim2)`."
+    def diff(
+        self,
+        n: int = 1,
+        axis: int = -1,
+        prepend: Tensor | None = None,
+        append: Tensor | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        "Each element less the one before it, `n` times over, once the ends are joined on. Bools give inequality."
     def digamma(self, name: str | None = None) -> Tensor:
         "The derivative of `lgamma`."
     def digamma_(self, name: str | None = None) -> Tensor:
@@ -325,6 +403,10 @@ class TensorMethods:
         "x / y, with broadcasting. Integers give float32."
     def dot(self, y: Tensor, name: str | None = None) -> Tensor:
         "The sum of the products of two vectors, or of each row of x with that row of y."
+    def double(self) -> Tensor:
+        "The tensor as float64: itself if it is that already."
+    def dsplit(self, num_or_indices: Ints, name: str | None = None) -> list[Tensor]:
+        "`tensor_split` along the third axis."
     def eig(self, name: str | None = None) -> tuple[Tensor, Tensor]:
         "The complex eigenvalues of any square matrix, in no set order, and its eigenvectors as columns of length 1."
     def eigvals(self, name: str | None = None) -> Tensor:
@@ -361,12 +443,30 @@ class TensorMethods:
         "Overwrite x with exponential samples of the rate lam."
     def fill_(self, value: Scalar | complex) -> Tensor:
         "Set every element to `value`."
+    def fill_diagonal(self, value: Scalar = 0, offset: int = 0, wrap: bool = False, name: str | None = None) -> Tensor:
+        "x with `value` on its main diagonal, moved along the last axis by `offset`. With `wrap`, the diagonal of a tall matrix starts again after a row's gap."
+    def fill_diagonal_(self, value: Scalar = 0, offset: int = 0, wrap: bool = False, name: str | None = None) -> Tensor:
+        "x with `value` on its main diagonal, moved along the last axis by `offset`. With `wrap`, the diagonal of a tall matrix starts again after a row's gap."
+    def fill_diagonal_tensor(
+        self, y: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
+    ) -> Tensor:
+        "x with y in the place of `diagonal(x, offset, dim1, dim2)`."
+    def fill_diagonal_tensor_(
+        self, y: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
+    ) -> Tensor:
+        "x with y in the place of `diagonal(x, offset, dim1, dim2)`."
     def flatten(self, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
         "x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow."
     def flatten_(self, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
         "x with the axes from start_axis to stop_axis merged into one, sharing memory where strides allow."
     def flip(self, axis: int | Sequence[int], name: str | None = None) -> Tensor:
         "A copy of x in reverse order along each `axis`."
+    def float16(self) -> Tensor:
+        "The tensor as float16: itself if it is that already."
+    def float32(self) -> Tensor:
+        "The tensor as float32: itself if it is that already."
+    def float64(self) -> Tensor:
+        "The tensor as float64: itself if it is that already."
     def floor(self, name: str | None = None) -> Tensor:
         "The largest whole number that is not above x."
     def floor_(self, name: str | None = None) -> Tensor:
@@ -383,6 +483,12 @@ class TensorMethods:
         "The larger of x and y, passing over a NaN. A tie gives x the gradient."
     def fmin(self, y: Operand, name: str | None = None) -> Tensor:
         "The smaller of x and y, passing over a NaN. A tie gives x the gradient."
+    def frac(self, name: str | None = None) -> Tensor:
+        "The fractional part, which has the sign of x."
+    def frac_(self, name: str | None = None) -> Tensor:
+        "The fractional part, which has the sign of x."
+    def frexp(self, name: str | None = None) -> tuple[Tensor, Tensor]:
+        "The mantissa, of a magnitude in [0.5, 1), and the power of two whose product is x. Both have its dtype."
     def gammainc(self, y: Operand, name: str | None = None) -> Tensor:
         "The regularised lower incomplete gamma function of shape x at y. Only y has a gradient."
     def gammainc_(self, y: Operand, name: str | None = None) -> Tensor:
@@ -399,8 +505,16 @@ class TensorMethods:
         "The slices along `axis` (0 by default) that `index` names. A 0-d index takes that axis away."
     def gather_nd(self, index: Tensor, name: str | None = None) -> Tensor:
         "The elements or slices of x at the coordinates that lie along the last axis of index."
+    def gcd(self, y: Operand, name: str | None = None) -> Tensor:
+        "The greatest common divisor of two integers, with broadcasting."
+    def gcd_(self, y: Operand, name: str | None = None) -> Tensor:
+        "The greatest common divisor of two integers, with broadcasting."
     def geometric_(self, probs: float | Tensor, name: str | None = None) -> Tensor:
         "Overwrite x with the number of trials of probability `probs` up to the first success, which counts too."
+    def get_device(self) -> int:
+        "The number of the tensor's GPU, or -1 on the CPU."
+    def get_strides(self) -> list[int]:
+        "The steps between neighbours along each axis, in elements."
     def greater(self, y: Operand, name: str | None = None) -> Tensor:
         "Whether x > y, with broadcasting."
     def greater_equal(self, y: Operand, name: str | None = None) -> Tensor:
@@ -411,10 +525,41 @@ class TensorMethods:
         "Whether x > y, with broadcasting."
     def greater_than_(self, y: Operand, name: str | None = None) -> Tensor:
         "Overwrite x with `greater_than(x, y)`, as ones and zeros of x's own dtype."
+    def half(self) -> Tensor:
+        "The tensor as float16: itself if it is that already."
     def heaviside(self, y: Operand, name: str | None = None) -> Tensor:
         "0 where x is negative, y where it is zero, and 1 where it is positive, with broadcasting."
+    def histogram(
+        self,
+        bins: int = 100,
+        min: float = 0.0,
+        max: float = 0.0,
+        weight: Tensor | None = None,
+        density: bool = False,
+        name: str | None = None,
+    ) -> Tensor:
+        "How many elements, or how much weight, lie in each of `bins` equal parts of [min, max]. If the two are equal, it spans the elements. With `density`, the result integrates to one."
+    def histogram_bin_edges(
+        self, bins: int = 100, min: float = 0.0, max: float = 0.0, name: str | None = None
+    ) -> Tensor:
+        "The edges of `bins` equal parts of [min, max], or of the elements' span if both are zero."
+    def histogramdd(
+        self,
+        bins: Ints | tuple[TensorData, ...] = 10,
+        ranges: Sequence[float] | None = None,
+        density: bool = False,
+        weights: Tensor | None = None,
+        name: str | None = None,
+    ) -> tuple[Tensor, list[Tensor]]:
+        "The histogram of points, whose coordinates lie along the last axis, and its edges for each coordinate."
     def householder_product(self, tau: Tensor, name: str | None = None) -> Tensor:
         "The leading columns of the product of the reflections `1 - tau[i] * v @ v.mT.conj()`."
+    def hsplit(self, num_or_indices: Ints, name: str | None = None) -> list[Tensor]:
+        "`tensor_split` along the second axis, or along a vector."
+    def hypot(self, y: Operand, name: str | None = None) -> Tensor:
+        "sqrt(x * x + y * y), with broadcasting, which overflows only if the result does."
+    def hypot_(self, y: Operand, name: str | None = None) -> Tensor:
+        "sqrt(x * x + y * y), with broadcasting, which overflows only if the result does."
     def i0(self, name: str | None = None) -> Tensor:
         "The modified Bessel function of the first kind and order 0."
     def i0_(self, name: str | None = None) -> Tensor:
@@ -427,10 +572,15 @@ class TensorMethods:
         "i1(x) * exp(-|x|), which does not overflow."
     def imag(self, name: str | None = None) -> Tensor:
         "A copy of the imaginary part, which is zero for real numbers."
+    def increment(self, value: float = 1.0, name: str | None = None) -> Tensor:
+        "Add `value` to the one element of x, in place."
     def index_add(self, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None) -> Tensor:
         "`x` with `alpha * value` added to the slices along `axis` that `index` names."
     def index_add_(self, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: str | None = None) -> Tensor:
         "`index_add`, written into `x`."
+    def index_fill(self, index: Tensor, axis: int, value: Scalar, name: str | None = None) -> Tensor:
+        "x with `value` in the slices along `axis` that `index` names."
+    def index_fill_(self, index: Tensor, axis: int, value: Scalar, name: str | None = None) -> Tensor: ...
     def index_put(
         self, indices: Sequence[Tensor], value: TensorData, accumulate: bool = False, name: str | None = None
     ) -> Tensor:
@@ -445,18 +595,37 @@ class TensorMethods:
         "The slices of x along `axis` that the vector `index` names."
     def inner(self, y: Tensor, name: str | None = None) -> Tensor:
         "The sum of products over the last axis of each. If either has one element, it is the plain product."
+    def int16(self) -> Tensor:
+        "The tensor as int16: itself if it is that already."
+    def int32(self) -> Tensor:
+        "The tensor as int32: itself if it is that already."
+    def int64(self) -> Tensor:
+        "The tensor as int64: itself if it is that already."
+    def int8(self) -> Tensor:
+        "The tensor as int8: itself if it is that already."
     def inverse(self, name: str | None = None) -> Tensor:
         "The inverse of each matrix. A singular one is an error."
+    def is_empty(self, name: str | None = None) -> Tensor:
+        "One bool, set if x has no elements."
+    def is_integer(self) -> bool: ...
+    def is_same_shape(self, y: Tensor) -> bool: ...
+    def is_tensor(self) -> bool: ...
     def isclose(
         self, y: Operand, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False, name: str | None = None
     ) -> Tensor:
         "Whether x equals y, or both are finite and |x - y| <= atol + rtol * |y|."
     def isfinite(self, name: str | None = None) -> Tensor:
         "Whether each element is neither infinite nor NaN."
+    def isin(
+        self, test_x: Tensor, assume_unique: bool = False, invert: bool = False, name: str | None = None
+    ) -> Tensor:
+        "Whether each element is among those of test_x. NaN never is, and `assume_unique` changes nothing."
     def isinf(self, name: str | None = None) -> Tensor:
         "Whether each element is infinite."
     def isnan(self, name: str | None = None) -> Tensor:
         "Whether each element is NaN."
+    def isneginf(self, name: str | None = None) -> Tensor: ...
+    def isposinf(self, name: str | None = None) -> Tensor: ...
     def isreal(self, name: str | None = None) -> Tensor:
         "Whether the imaginary part of each element is zero."
     def kron(self, y: Operand, name: str | None = None) -> Tensor:
@@ -465,12 +634,21 @@ class TensorMethods:
         self, k: int, axis: int | None = None, keepdim: bool = False, name: str | None = None
     ) -> tuple[Tensor, Tensor]:
         "The `k`th smallest element along `axis` (the last by default), counting from 1, and its position."
+    def lcm(self, y: Operand, name: str | None = None) -> Tensor:
+        "The least common multiple, which is 0 if x or y is."
+    def lcm_(self, y: Operand, name: str | None = None) -> Tensor:
+        "The least common multiple, which is 0 if x or y is."
+    def ldexp(self, y: Tensor, name: str | None = None) -> Tensor:
+        "`x * 2**y`, in float64 if either is that, and else in the default dtype."
+    def ldexp_(self, y: Tensor, name: str | None = None) -> Tensor: ...
     def lerp(self, y: Operand, weight: Operand, name: str | None = None) -> Tensor:
         "x + weight * (y - x), exact at weights of 0 and 1."
     def lerp_(self, y: Operand, weight: Operand, name: str | None = None) -> Tensor:
         "x + weight * (y - x), exact at weights of 0 and 1."
     def less(self, y: Operand, name: str | None = None) -> Tensor:
         "Whether x < y, with broadcasting."
+    def less_(self, y: Operand, name: str | None = None) -> Tensor:
+        "The same as `less_than_`."
     def less_equal(self, y: Operand, name: str | None = None) -> Tensor:
         "Whether x <= y, with broadcasting."
     def less_equal_(self, y: Operand, name: str | None = None) -> Tensor:
@@ -501,6 +679,8 @@ class TensorMethods:
         "The natural logarithm. Integers give float32."
     def log_normal_(self, mean: float = 1.0, std: float = 2.0, name: str | None = None) -> Tensor:
         "Overwrite x with the exponentials of normal samples."
+    def logaddexp(self, y: Operand, name: str | None = None) -> Tensor:
+        "The logarithm of `exp(x) + exp(y)`, without overflow."
     def logcumsumexp(self, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
         "`log(cumsum(exp(x)))`, without overflow. If `dtype` is given, x is cast to it first."
     def logical_and(self, y: Operand, name: str | None = None) -> Tensor:
@@ -524,6 +704,8 @@ class TensorMethods:
     def logit_(self, eps: float | None = None, name: str | None = None) -> Tensor: ...
     def logsumexp(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
         "log(sum(exp(x))) over `axis`, or over every axis if it is empty, without overflow."
+    def long(self) -> Tensor:
+        "The tensor as int64: itself if it is that already."
     def lstsq(
         self, y: Tensor, rcond: float | None = None, driver: str | None = None, name: str | None = None
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -541,6 +723,9 @@ class TensorMethods:
         "`x` with `value`, a number or a tensor, wherever the bool `mask` is set. All three broadcast."
     def masked_fill_(self, mask: Tensor, value: TensorData, name: str | None = None) -> Tensor:
         "`masked_fill`, written into `x`."
+    def masked_scatter(self, mask: Tensor, value: Tensor, name: str | None = None) -> Tensor:
+        "x with the first elements of `value`, in order, wherever the bool `mask` is set. x and the mask broadcast."
+    def masked_scatter_(self, mask: Tensor, value: Tensor, name: str | None = None) -> Tensor: ...
     def masked_select(self, mask: Tensor, name: str | None = None) -> Tensor:
         "A vector of the elements of x where mask is set. The two broadcast."
     def matmul(
@@ -567,6 +752,10 @@ class TensorMethods:
         out: None = None,
     ) -> Tensor:
         "The mean. If `dtype` is given, x is cast to it first."
+    def median(
+        self, axis: Axis = None, keepdim: bool = False, mode: str = "avg", name: str | None = None
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        'The median, or NaN if there is one. Of two middle elements it is the mean ("avg") or the lower ("min").'
     def min(self, axis: Axis = None, keepdim: bool = False, name: str | None = None, *, out: None = None) -> Tensor:
         "The smallest element. A NaN wins, and elements that tie share the gradient."
     def minimum(self, y: Operand, name: str | None = None) -> Tensor:
@@ -579,8 +768,12 @@ class TensorMethods:
         "What floor_divide leaves of x, which has the sign of y."
     def mod_(self, y: Operand, name: str | None = None) -> Tensor:
         "What floor_divide leaves of x, which has the sign of y."
+    def mode(self, axis: int = -1, keepdim: bool = False, name: str | None = None) -> tuple[Tensor, Tensor]:
+        "The most frequent element along `axis`, or the smallest of those, and the last position that it has."
     def moveaxis(self, source: Ints, destination: Ints, name: str | None = None) -> Tensor:
         "A view in which the axes `source` lie at `destination`, and the others keep their order."
+    def msort(self) -> Tensor:
+        "`sort` along the first axis."
     def multigammaln(self, p: int, name: str | None = None) -> Tensor:
         "The logarithm of the multivariate gamma function in p dimensions."
     def multigammaln_(self, p: int, name: str | None = None) -> Tensor:
@@ -600,6 +793,27 @@ class TensorMethods:
     def nan_to_num_(
         self, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: str | None = None
     ) -> Tensor: ...
+    def nanmean(self, axis: IntArray | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+        "The mean of the elements that are not NaN."
+    def nanmedian(
+        self, axis: Axis = None, keepdim: bool = False, mode: str = "avg", name: str | None = None
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        "`median` of the elements that are not NaN."
+    def nanquantile(
+        self, q: Scalar | Sequence[float], axis: Axis = None, keepdim: bool = False, interpolation: str = "linear"
+    ) -> Tensor:
+        "`quantile` of the elements that are not NaN."
+    def nansum(
+        self,
+        axis: IntArray | None = None,
+        dtype: DTypeLike | None = None,
+        keepdim: bool = False,
+        name: str | None = None,
+    ) -> Tensor:
+        "The sum of the elements that are not NaN. If `dtype` is given, they are cast to it first."
+    def narrow(self, dim: int, start: int | Tensor, length: int) -> Tensor:
+        "The view of `length` slices along `dim`, from `start` on."
+    def ndimension(self) -> int: ...
     def neg(self, name: str | None = None) -> Tensor:
         "-x."
     def neg_(self, name: str | None = None) -> Tensor:
@@ -608,6 +822,43 @@ class TensorMethods:
         "-x."
     def negative_(self, name: str | None = None) -> Tensor:
         "-x."
+    def new_empty(
+        self,
+        size: IntArray,
+        *sizes: int,
+        dtype: DTypeLike | None = None,
+        device: PlaceLike | None = None,
+        requires_grad: bool = False,
+    ) -> Tensor:
+        "`new_full` with the value 0."
+    def new_full(
+        self,
+        size: IntArray,
+        fill_value: Scalar,
+        *,
+        dtype: DTypeLike | None = None,
+        device: PlaceLike | None = None,
+        requires_grad: bool = False,
+    ) -> Tensor:
+        "A tensor filled with one value, by default in this one's dtype and on its device."
+    def new_ones(
+        self,
+        size: IntArray,
+        *sizes: int,
+        dtype: DTypeLike | None = None,
+        device: PlaceLike | None = None,
+        requires_grad: bool = False,
+    ) -> Tensor:
+        "`new_full` with the value 1."
+    def new_zeros(
+        self,
+        size: IntArray,
+        *sizes: int,
+        dtype: DTypeLike | None = None,
+        device: PlaceLike | None = None,
+        requires_grad: bool = False,
+    ) -> Tensor:
+        "`new_full` with the value 0."
     def nextafter(self, y: Tensor, name: str | None = None) -> Tensor:
         "The float that follows x in the direction of y, with broadcasting."
     @overload
@@ -655,6 +906,8 @@ class TensorMethods:
         "The nth derivative of `digamma`."
     def polygamma_(self, n: int, name: str | None = None) -> Tensor:
         "The nth derivative of `digamma`."
+    def positive(self, name: str | None = None) -> Tensor:
+        "x itself, which must hold numbers."
     def pow(self, y: Operand, name: str | None = None) -> Tensor:
         "x to the power y, which is a tensor or a number. Integers to the power of a float give floats."
     def pow_(self, y: Operand, name: str | None = None) -> Tensor: ...
@@ -676,7 +929,7 @@ class TensorMethods:
         include_self: bool = True,
         broadcast: bool = True,
     ) -> Tensor:
-        '`arr` with `values` written ("assign") or added ("add") where `take_along_axis` reads.'
+        '`arr` with `values` put where `take_along_axis` reads, by "assign", "add", "mul", "mean", "amax" or "amin".'
     def put_along_axis_(
         self,
         indices: Tensor,
@@ -689,8 +942,22 @@ class TensorMethods:
         "`put_along_axis`, written into `arr`."
     def qr(self, mode: str = "reduced", name: str | None = None) -> tuple[Tensor, Tensor] | Tensor:
         'q with orthonormal columns and an upper triangle r. "complete" makes q square, and "r" gives r alone.'
+    def quantile(
+        self,
+        q: Scalar | Sequence[float],
+        axis: Axis = None,
+        keepdim: bool = False,
+        interpolation: str = "linear",
+        name: str | None = None,
+    ) -> Tensor:
+        "The value that a share `q` of the elements lie below, or NaN if there is one. Several shares add a first axis."
+    def rad2deg(self, name: str | None = None) -> Tensor: ...
     def random_(self, from_: int = 0, to: int | None = None) -> Tensor:
         "Overwrite x with whole numbers from [from_, to). With no bound, they are any that x holds exactly."
+    def rank(self) -> Tensor:
+        "The number of axes, as an int32 tensor."
+    def ravel(self) -> Tensor:
+        "The elements as a vector, which is a view where it can be."
     def real(self, name: str | None = None) -> Tensor:
         "A copy of the real part."
     def reciprocal(self, name: str | None = None) -> Tensor:
@@ -707,14 +974,26 @@ class TensorMethods:
         "x with each slice along `axis` scaled down, if need be, to a p-norm of max_norm."
     def renorm_(self, p: float, axis: int, max_norm: float) -> Tensor:
         "x with each slice along `axis` scaled down, if need be, to a p-norm of max_norm."
-    def repeat_interleave(self, repeats: int | Tensor, axis: int | None = None, name: str | None = None) -> Tensor:
+    def repeat(self, repeats: IntArray, *more: int) -> Tensor:
+        "The same as `tile`, whose counts may also be given one by one."
+    def repeat_interleave(
+        self, repeats: int | Tensor, axis: int | None = None, name: str | None = None, *, output_size: int | None = None
+    ) -> Tensor:
         "Each slice along `axis`, or each element, several times in a row. `repeats` is one count, or one for each."
+    def requires_grad_(self, requires_grad: bool = True) -> Tensor:
+        "Set `stop_gradient` to the opposite, and return the tensor."
     def reshape(self, shape: IntArray | None, name: str | None = None) -> Tensor:
         "x in another shape, sharing memory where strides allow. One size may be -1, and 0 copies x's size there."
     def reshape_(self, shape: IntArray | None, name: str | None = None) -> Tensor:
         "x in another shape, sharing memory where strides allow. One size may be -1, and 0 copies x's size there."
+    def resize_(self, shape: Sequence[int], fill_zero: bool = False, name: str | None = None) -> Tensor:
+        "Give x a shape of any size, keeping its first elements. New ones are zeros, whatever `fill_zero` says."
+    def reverse(self, axis: int | Sequence[int], name: str | None = None) -> Tensor:
+        "The same as `flip`."
     def roll(self, shifts: IntArray | None, axis: IntArray | None = (), name: str | None = None) -> Tensor:
         "x shifted along each `axis`, or as if flattened if there is none. What leaves one end enters at the other."
+    def rot90(self, k: int = 1, axes: Sequence[int] = (0, 1), name: str | None = None) -> Tensor:
+        "A copy that is turned `k` times by a right angle, from the first of two axes towards the second."
     def round(self, decimals: int = 0, name: str | None = None) -> Tensor:
         "x to `decimals` places. A tie goes to the even neighbour."
     def round_(self, decimals: int = 0, name: str | None = None) -> Tensor: ...
@@ -727,28 +1006,50 @@ class TensorMethods:
         scale: Scalar = 1.0,
         bias: float = 0.0,
         bias_after_scale: bool = True,
-        act: None = None,
+        act: str | None = None,
         name: str | None = None,
     ) -> Tensor:
-        "`x * scale + bias`, or `(x + bias) * scale`."
+        '`x * scale + bias`, or `(x + bias) * scale`, and then the op that `act` names, such as "relu".'
     def scale_(
         self,
         scale: Scalar = 1.0,
         bias: float = 0.0,
         bias_after_scale: bool = True,
-        act: None = None,
+        act: str | None = None,
         name: str | None = None,
     ) -> Tensor: ...
     def scatter(self, index: Tensor, updates: Tensor, overwrite: bool = True, name: str | None = None) -> Tensor:
         "x with each row that index names replaced by its last update, or else by the sum of its updates."
     def scatter_(self, index: Tensor, updates: Tensor, overwrite: bool = True, name: str | None = None) -> Tensor:
         "x with each row that index names replaced by its last update, or else by the sum of its updates."
+    def scatter_add(self, dim: int, index: Tensor, src: Tensor) -> Tensor:
+        "`put_along_axis` that adds, and does not broadcast."
+    def scatter_add_(self, dim: int, index: Tensor, src: Tensor) -> Tensor: ...
+    def scatter_nd(self, updates: Tensor, shape: IntArray, name: str | None = None) -> Tensor:
+        "`scatter_nd_add` into zeros of this shape."
     def scatter_nd_add(self, index: Tensor, updates: Tensor, name: str | None = None) -> Tensor:
         "x with `updates` added where gather_nd reads."
+    def scatter_reduce(self, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True) -> Tensor:
+        '`put_along_axis` that does not broadcast. `reduce` is "sum", "prod", "mean", "amax" or "amin".'
+    def select_scatter(self, values: Tensor, axis: int, index: int, name: str | None = None) -> Tensor:
+        "x with `values` in the place of one slice along `axis`."
+    def set_(
+        self,
+        source: Tensor | None = None,
+        shape: Sequence[int] | None = None,
+        stride: Sequence[int] | None = None,
+        offset: int = 0,
+        name: str | None = None,
+    ) -> Tensor:
+        "Point x at the memory of `source`: as that lies, or as in `as_strided`. With no source, x becomes empty."
     def set_value(self, value: TensorData) -> None:
         "Overwrite the elements with those of an array or tensor of the same shape and dtype, unseen by autograd."
     def sgn(self, name: str | None = None) -> Tensor:
         "`x / abs(x)`, and zero where x is zero."
+    def shard_index(self, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1) -> Tensor:
+        "With index_num indices cut into nshards equal ranges, the place of each index in range shard_id, or ignore_value if it is in another."
+    def short(self) -> Tensor:
+        "The tensor as int16: itself if it is that already."
     def sigmoid(self, name: str | None = None) -> Tensor:
         "1 / (1 + exp(-x)). Integers give float32."
     def sigmoid_(self, name: str | None = None) -> Tensor:
@@ -757,6 +1058,8 @@ class TensorMethods:
         "The sign, which is -1, 0 or 1. NaN stays NaN."
     def sign_(self, name: str | None = None) -> Tensor:
         "The sign, which is -1, 0 or 1. NaN stays NaN."
+    def signbit(self, name: str | None = None) -> Tensor:
+        "Whether the sign is negative, as that of -0.0 is."
     def sin(self, name: str | None = None) -> Tensor:
         "The sine of an angle in radians. Integers give float32."
     def sin_(self, name: str | None = None) -> Tensor:
@@ -769,8 +1072,12 @@ class TensorMethods:
         "The hyperbolic sine. Integers give float32."
     def sinh_(self, name: str | None = None) -> Tensor:
         "The hyperbolic sine. Integers give float32."
-    def slice(self, axes: Sequence[int], starts: Bounds, ends: Bounds) -> Tensor:
-        "The view from `starts` up to `ends` on each of `axes`. Bounds are clipped, as in Python."
+    def slice(self, axes: int | Sequence[int], starts: IntArray | None, ends: IntArray | None) -> Tensor:
+        "The view from `starts` up to `ends` on each of `axes`, less the axes decrease_axis, which must be left with one element. Bounds are clipped, as in Python. infer_flags changes nothing."
+    def slice_scatter(
+        self, value: Tensor, axes: Sequence[int], starts: Bounds, ends: Bounds, strides: Bounds, name: str | None = None
+    ) -> Tensor:
+        "x with `value` broadcast into the part that `strided_slice` gives."
     def slogdet(self, name: str | None = None) -> Tensor:
         "The sign of each determinant and the logarithm of its magnitude, stacked on a new first axis."
     def solve(self, y: Tensor, left: bool = True, name: str | None = None) -> Tensor:
@@ -779,6 +1086,8 @@ class TensorMethods:
         "`x` sorted along `axis`. Ties always keep their order, and NaN is largest."
     def split(self, num_or_sections: IntArray, axis: int | Tensor = 0, name: str | None = None) -> list[Tensor]:
         "Copies of consecutive parts along `axis`: so many equal ones, or of the listed sizes, where -1 is the rest."
+    def split_with_sizes(self, split_sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
+        "Views of consecutive parts of these sizes."
     def sqrt(self, name: str | None = None) -> Tensor:
         "The square root. Integers give float32."
     def sqrt_(self, name: str | None = None) -> Tensor:
@@ -791,12 +1100,21 @@ class TensorMethods:
         "A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named."
     def squeeze_(self, axis: IntArray | None = (), name: str | None = None) -> Tensor:
         "A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named."
+    def stack(self, axis: int = 0, name: str | None = None) -> Tensor:
+        "Tensors of one shape, joined along a new axis."
     def stanh(self, scale_a: float = 0.67, scale_b: float = 1.7159, name: str | None = None) -> Tensor:
         "scale_b * tanh(scale_a * x)."
     def std(self, axis: Axis = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None) -> Tensor:
         "The square root of `var`. Where the elements are equal, its gradient is zero."
+    def stride(self, dim: int | None = None) -> int | list[int]:
+        "The step between neighbours along `dim`, or along each axis, in elements."
     def strided_slice(
-        self, axes: Sequence[int], starts: Bounds, ends: Bounds, strides: Bounds, name: str | None = None
+        self,
+        axes: int | Sequence[int],
+        starts: IntArray | None,
+        ends: IntArray | None,
+        strides: IntArray | None,
+        name: str | None = None,
     ) -> Tensor:
         "The view `start:end:stride` on each of `axes`."
     def subtract(self, y: Operand, name: str | None = None) -> Tensor:
@@ -821,6 +1139,10 @@ class TensorMethods:
         "A view with two axes exchanged."
     def t(self, name: str | None = None) -> Tensor:
         "The transposed view of a matrix. A vector or a number stays as it is."
+    def t_(self, name: str | None = None) -> Tensor:
+        "Transpose a matrix in place. A vector or a number stays as it is."
+    def take(self, index: Tensor, mode: str = "raise", name: str | None = None) -> Tensor:
+        'The elements at these positions of the flattened x. One out of range may "raise", "wrap" or "clip".'
     def take_along_axis(self, indices: Tensor, axis: int, broadcast: bool = True) -> Tensor:
         "From each line along `axis`, the elements that the matching line of `indices` names."
     def tan(self, name: str | None = None) -> Tensor:
@@ -831,6 +1153,8 @@ class TensorMethods:
         "The hyperbolic tangent. Integers give float32."
     def tanh_(self, name: str | None = None) -> Tensor:
         "The hyperbolic tangent. Integers give float32."
+    def tensor_split(self, num_or_indices: Ints, axis: int = 0, name: str | None = None) -> list[Tensor]:
+        "Copies of so many parts along `axis`, of which the first may be one longer, or views between these indices."
     def tensordot(self, y: Tensor, axes: int | Sequence[object] | Tensor = 2, name: str | None = None) -> Tensor:
         "The sum of products over x's last `axes` axes and y's first, or over a list of axes for both, or one for each."
     def tile(self, repeat_times: IntArray | None, name: str | None = None) -> Tensor:
@@ -861,6 +1185,10 @@ class TensorMethods:
         "A view of x whose axis i is x's axis perm[i]."
     def transpose_(self, perm: int | Sequence[int], name: str | None = None) -> Tensor:
         "A view of x whose axis i is x's axis perm[i]."
+    def trapezoid(
+        self, x: Tensor | None = None, dx: Scalar | None = None, axis: int = -1, name: str | None = None
+    ) -> Tensor:
+        "The integral along `axis` of the values y, which are taken at x, or else `dx` (by default 1) apart."
     def tril(self, diagonal: int = 0, name: str | None = None) -> Tensor:
         "x with zeros above a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above it."
     def tril_(self, diagonal: int = 0, name: str | None = None) -> Tensor:
@@ -873,16 +1201,46 @@ class TensorMethods:
         "The input without its fraction."
     def trunc_(self, name: str | None = None) -> Tensor:
         "The input without its fraction."
+    def type_as(self, other: Tensor) -> Tensor:
+        "The tensor in the dtype of `other`."
+    def uint8(self) -> Tensor:
+        "The tensor as uint8: itself if it is that already."
     def unbind(self, axis: int = 0, name: str | None = None) -> list[Tensor]:
         "Views of each slice of `input` along `axis`, without that axis."
+    def unflatten(self, axis: int, shape: IntArray, name: str | None = None) -> Tensor:
+        "x with one axis reshaped into several, of which one may have the size -1."
+    def unfold(self, axis: int, size: int, step: int, name: str | None = None) -> Tensor:
+        "The view of every window of `size` elements along `axis`, `step` apart. A new last axis runs through each."
     def uniform_(self, min: float = 0.0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
         "Overwrite x with uniform samples from [min, max)."
+    def unique(
+        self,
+        return_index: bool = False,
+        return_inverse: bool = False,
+        return_counts: bool = False,
+        axis: int | None = None,
+        dtype: DTypeLike = "int64",
+        sorted: bool = True,
+        name: str | None = None,
+    ) -> Tensor | tuple[Tensor, ...]:
+        "The distinct elements, or slices along `axis`, always in rising order."
+    def unique_consecutive(
+        self,
+        return_inverse: bool = False,
+        return_counts: bool = False,
+        axis: int | None = None,
+        dtype: DTypeLike = "int64",
+        name: str | None = None,
+    ) -> Tensor | tuple[Tensor, ...]:
+        "The first of each run of equal elements, or of equal slices along `axis`."
     def unsqueeze(self, axis: IntArray | None, name: str | None = None) -> Tensor:
         "A view of x with an axis of size 1 inserted at each `axis` in turn."
     def unsqueeze_(self, axis: IntArray | None, name: str | None = None) -> Tensor:
         "A view of x with an axis of size 1 inserted at each `axis` in turn."
     def unstack(self, axis: int = 0, num: int | None = None) -> list[Tensor]:
         "Copies of each slice along `axis`. `num` is their count, which a program needs if that size is unknown."
+    def vander(self, n: int | None = None, increasing: bool = False, name: str | None = None) -> Tensor:
+        "For each element of a vector, a row of its first `n` powers. By default the matrix is square."
     def var(
         self,
         axis: Axis = None,
@@ -893,10 +1251,16 @@ class TensorMethods:
         correction: float = 1,
     ) -> Tensor:
         "The variance. It divides by `n - correction`, or by n if `unbiased` is False."
+    def view(self, shape_or_dtype: Sequence[int] | DTypeLike, name: str | None = None) -> Tensor:
+        "The same memory in another shape, or read as another dtype, through which no gradient flows."
+    def view_as(self, other: Tensor, name: str | None = None) -> Tensor:
+        "The same memory in the shape of `other`."
     def view_as_complex(self) -> Tensor:
         "`as_complex`, which gives a copy."
     def view_as_real(self) -> Tensor:
         "`as_real`, which gives a copy."
+    def vsplit(self, num_or_indices: Ints, name: str | None = None) -> list[Tensor]:
+        "`tensor_split` along the first of at least two axes."
     @overload
     def where(self, x: Operand, y: Operand, name: str | None = None) -> Tensor:
         "x where `condition` is set, and y elsewhere. With neither, the indices of the set elements, an axis each."

@@ -186,6 +186,17 @@ def through_functional(op: OpDefinition, functional: Callable[..., Any], argumen
     return tuple(results) if len(results) > 1 else results[0]
 
 
+def replace_with(caller: str, target: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
+    """Point a tensor at what is computed from it, which may have another shape or dtype."""
+    if not isinstance(target, Tensor) or mode.handler is not None:
+        raise NotImplementedError(f"{caller}: a tensor cannot change its memory in a program; use the plain form")
+    if mode.grad_enabled and target._tracked and target.is_leaf:
+        raise ValueError(f"{caller}: a leaf that needs a gradient can be changed in place only under no_grad()")
+    _become(target, compute(_alias(target)))
+    target._tracked = target._tracked and target.dtype.is_inexact
+    return target
+
+
 def _fitted(op: OpDefinition, spec: Any, target: Tensor, value: Tensor) -> Any:
     if value.shape != target.shape or (not only_rounds(value.dtype, target.dtype)):
         raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from opsmith.runtime.backend import Run, get_backend, misplaced
 from opsmith.runtime.core.caching import on_forget, remember
-from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.core.meta import Layout, has_overlap
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.planning.context import Context
@@ -51,8 +51,9 @@ def converted(source: Tensor, dtype: DType) -> Tensor:
 
 
 def require_writable(layout: Any, name: str) -> None:
-    if any(stride == 0 and size > 1 for size, stride in zip(layout.shape, layout.strides, strict=True)) and layout.size:
-        raise ValueError(f"{name} is a broadcast view, whose elements share memory; clone() it before writing")
+    if not layout.is_contiguous and has_overlap(layout.shape, layout.strides):
+        kind = "a broadcast view" if 0 in layout.strides else "a view"
+        raise ValueError(f"{name} is {kind}, whose elements share memory; clone() it before writing")
 
 
 def zeros_view(layout: Layout) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.runtime.core.meta import Meta, Shape, dense_strides, is_dense
+from opsmith.runtime.core.meta import Meta, Shape, dense_strides, has_overlap, is_dense
 from opsmith.runtime.dtypes import DType, Kind, as_dtype
 
 
@@ -70,10 +70,7 @@ class Buffer:
     @property
     def overlaps_itself(self) -> bool:
         """Whether two elements share memory, as in a broadcast."""
-        if self.is_contiguous or not self.size:
-            return False
-        rests = (self[(0,) * axis] for axis in range(self.ndim))
-        return any(rest[:1].overlaps(rest[1:]) for rest in rests)
+        return has_overlap(self.shape, self.strides)
 
     def _outline(self) -> np.ndarray[Any, Any]:
         """An array of this layout at a made-up address, which must never be read."""

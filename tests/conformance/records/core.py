@@ -120,8 +120,9 @@ record(
 record("unsqueeze", unsqueeze, case(T(N, 2), [1]), case(T(2, 3), [0, -1, 2]), case(T(), [0]))
 record(
     "expand_as",
-    lambda x, y: np.broadcast_to(x, y.shape),
+    lambda x, y, target_shape: np.broadcast_to(x, target_shape or y.shape),
     case(T(4), T(N, 4)),
+    case(T(4), None, [2, 4]),
     case(T(N, 1), T(2, N, 4)),
     case(T(), T()),
 )

@@ -84,8 +84,8 @@ for name in ("floor_divide", "remainder"):
         case(T(2, N, 1, domain=DIVIDEND), T(4, domain=DIVISOR)),
         case(given([7, -7, 7, -7, 6, 0]), given([2, 2, -2, -2, -3, 5])).no_grad().only(*FLOATS, "int8", "int64"),
     )
-binary("hypot", np.hypot, NONZERO, NONZERO)
-binary("copysign", np.copysign, NONZERO, NONZERO)
+binary("hypot", np.hypot, NONZERO, NONZERO, dtypes=FLOATS)
+binary("copysign", lambda x, y: np.copysign(x, y).astype(x.dtype), NONZERO, NONZERO, dtypes=(*FLOATS, "int64"))
 binary("gcd", np.gcd, WHOLE, WHOLE)
 binary("atan2", np.arctan2, NONZERO, NONZERO, dtypes=FLOATS)
 record(
@@ -138,4 +138,13 @@ for name in ("and", "or", "xor"):
 unary("logical_not", np.logical_not, SMALL)
 unary("bitwise_not", np.invert, WHOLE)
 binary("bitwise_left_shift", np.left_shift, WHOLE, COUNTS, dtypes=INTEGERS)
-binary("bitwise_right_shift", np.right_shift, WHOLE, COUNTS, dtypes=INTEGERS)
+binary(
+    "bitwise_right_shift",
+    lambda x, y, is_arithmetic: (
+        x >> y if is_arithmetic else (x.astype(f"u{x.itemsize}") >> y.astype("u1")).astype(x.dtype)
+    ),
+    WHOLE,
+    COUNTS,
+    {"is_arithmetic": False},
+    dtypes=INTEGERS,
+)

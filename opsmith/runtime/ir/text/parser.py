@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import sys
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ir.text.printer import FORWARD_ENDS
 from opsmith.runtime.ir.text.tokens import Tokens
+from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.library import BUILT_IN
 from opsmith.runtime.tensor import tensor_from_array
 
@@ -261,12 +263,22 @@ def _spec_op(
     if regions or STACK in types_of(operands):
         raise ValueError(f"{kind.op_name} takes no {'regions' if regions else 'stack'}")
     definition = kind.definition
+    attributes = _with_defaults(definition, attributes)
     normal = {
         spec.name: definition.attribute(index, attributes[spec.name])
         for index, spec in enumerate(definition.attributes)
         if spec.name in attributes
     }
     return kind(operands, normal | {key: value for key, value in attributes.items() if key not in normal}, types)
+
+
+def _with_defaults(op: OpDefinition, given: dict[str, Any]) -> dict[str, Any]:
+    """A last attribute that has a default may be left out, so an op can gain one after its text was stored."""
+    last = op.attributes[-1] if op.attributes and not op.is_backward else None
+    if last is None or last.name in given or last.operand or last.type in ("Scalar", "IntArray"):
+        return given
+    *_, parameter = inspect.signature(getattr(op.library.namespace, op.name)).parameters.values()
+    return given if parameter.default is parameter.empty else given | {last.name: parameter.default}
 
 
 def _are_numbers(items: Any, count: int) -> bool:
