@@ -30,7 +30,8 @@ def __getattr__(name: str) -> Callable[..., object]:
 
 def _call(op: OpDefinition, binding: Callable[..., object], *arguments: object) -> object:
     count = next((at for at, value in enumerate(arguments) if isinstance(value, str)), len(arguments))
-    tensors, attributes = arguments[:count], _attributes(op, arguments[count:])
+    attributes = _attributes(op, arguments[count:])
+    tensors: Sequence[object] = arguments[:count]
     outputs: Sequence[object] = ()
     if op.name.endswith("_"):
         tensors, outputs = _inputs_and_outputs(op, tensors)

@@ -11,12 +11,13 @@ from opsmith.distributed.collectives import (
     reduce_scatter,
     scatter,
 )
-from opsmith.distributed.job import get_rank, get_world_size, init_parallel_env, is_initialized
+from opsmith.distributed.job import ParallelEnv, get_rank, get_world_size, init_parallel_env, is_initialized
 from opsmith.distributed.parallel import DataParallel
 from opsmith.runtime.core.mpi import ReduceOp
 
 __all__ = [
     "DataParallel",
+    "ParallelEnv",
     "ReduceOp",
     "all_gather",
     "all_reduce",

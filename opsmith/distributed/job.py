@@ -51,6 +51,23 @@ def get_world_size(group: None = None) -> int:
     return world.size
 
 
+class ParallelEnv:
+    """This process's place in the job. Making one does not start MPI."""
+
+    device_id = dev_id = 0  # a process has one GPU
+
+    @property
+    def rank(self) -> int:
+        return world.rank
+
+    @property
+    def world_size(self) -> int:
+        return world.size
+
+    # Paddle's former names. Its `local_rank` counts the ranks of all hosts too.
+    local_rank, nranks = rank, world_size
+
+
 def require_no_group(caller: str, group: object) -> None:
     if group is not None:
         raise NotImplementedError(f"{caller}: the only group is that of all ranks, so group must be None")

@@ -46,7 +46,8 @@ class LookAhead(Optimizer):
 
     def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param = param_and_grad[0]
-        _C_ops.lookahead_(param, *self._get_accumulators(param, "slow", "phase"), self.alpha, self.k)
+        slow, phase = self._get_accumulators(param, "slow", "phase")
+        _C_ops.lookahead_(param, slow, phase, self.alpha, self.k)
 
     def step(self) -> None:
         if in_dynamic_mode():  # or else `apply_gradients` is called
@@ -116,7 +117,7 @@ class ModelAverage(Optimizer):
 
     def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param, windows = param_and_grad[0], (self.average_window, self.max_average_window, self.min_average_window)
-        _C_ops.average_accumulates_(param, *self._get_accumulators(param, *self._SUMS, *self._COUNTS), *windows)
+        _C_ops.average_accumulates_(param, *[*self._get_accumulators(param, *self._SUMS, *self._COUNTS), *windows])
 
     def minimize(self, loss: TensorBase, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         """`step` in eager mode. A program has the ops already."""

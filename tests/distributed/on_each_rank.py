@@ -54,6 +54,7 @@ def check_the_start():
         dist.all_reduce(own(1, 2))
     with pytest.raises(RuntimeError, match="before init_parallel_env"):
         opsmith.DataParallel(nn.ReLU())
+    assert (dist.ParallelEnv().rank, dist.ParallelEnv().local_rank, dist.ParallelEnv().nranks) == (RANK, RANK, 2)
     assert "mpi4py" not in sys.modules
     dist.init_parallel_env()
     dist.init_parallel_env()

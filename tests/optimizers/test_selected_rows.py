@@ -77,6 +77,18 @@ def test_rows_add_up_pass_hooks_and_are_cleared(never_dense):
     assert layer.weight.grad is None
 
 
+def test_clipping_in_place_keeps_the_rows(never_dense):
+    def run(sparse):
+        layer = table(sparse)
+        loss_of(layer, T(BATCHES[0])).backward()
+        nn.utils.clip_grad_value_(layer.parameters(), 1.5)
+        norm = nn.utils.clip_grad_norm_(layer.parameters(), 1.0)
+        assert layer.weight.grad.is_selected_rows() == sparse
+        return np.append(layer.weight.grad.to_dense().numpy(), norm.numpy())
+
+    assert_allclose(run(True), run(False), 1e-6)
+
+
 def test_a_tied_or_computed_table_gets_a_dense_gradient():
     def run(sparse, tied):
         weight, other = (T(TABLE, stop_gradient=False) for _ in range(2))

@@ -12,12 +12,14 @@ from typing import Any, Literal
 
 from opsmith.kernels.indexing import nonzero_cuda, take_put_cuda
 from opsmith.kernels.reduction.sums import sum_to
+from opsmith.kernels.simd.vectors import prefetch
 from opsmith.runtime import ALL_DTYPES, Buffer, Context, broadcast_shapes, kernel, prange
 
 Shape = tuple[int, ...]
 # What a write leaves in a selected row: the last value, the old row plus all values, or all values alone.
 Mode = Literal["assign", "add", "sum"]
 _STRIP = 512  # columns that one thread writes, so that repeated rows cause no race
+_ROWS_AHEAD, _PREFETCHED, _LINE = 16, 256, 64  # the last two in bytes
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,10 @@ def _take(x: Any, rows: Any, out: Any) -> None:
                 out[plane, j, 0] = x[plane, rows[j], 0] if rows[j] >= 0 else 0
             continue
         for j in range(first, min(first + step, count)):
+            # Rows of a tall table lie anywhere, so the processor cannot guess the next. Within a row it soon does.
+            later = (plane * x.shape[1] + rows[min(j + _ROWS_AHEAD, count - 1)]) * x.shape[2]
+            for i in range(0, min(x.shape[2], _PREFETCHED // x.itemsize), _LINE // x.itemsize):
+                prefetch(x, later + i)
             target, source = out[plane, j], x[plane, max(rows[j], 0)]
             if rows[j] >= 0:
                 for i in range(len(target)):

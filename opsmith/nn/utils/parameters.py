@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from opsmith import tensor
@@ -14,7 +14,20 @@ from opsmith.runtime.tensor import Tensor, TensorBase
 
 def _gradients(parameters: Any) -> list[Tensor]:
     parameters = [parameters] if isinstance(parameters, TensorBase) else parameters
-    return [grad.detach() for parameter in dict.fromkeys(parameters) if (grad := parameter.grad) is not None]
+    return [grad for parameter in dict.fromkeys(parameters) if (grad := parameter.grad) is not None]
+
+
+def _elements(grad: Tensor) -> Tensor:
+    return grad.detach() if grad._rows is None else grad._rows.merged().values
+
+
+def _change(grad: Tensor, write: Callable[[Tensor], Tensor]) -> None:
+    """Rows are never written, so a gradient that has them gets new ones."""
+    if grad._rows is None:
+        write(grad.detach())
+    else:
+        rows = grad._rows.merged()
+        grad._replace_rows(rows.with_values(write(rows.values.clone())))
 
 
 def clip_grad_norm_(
@@ -28,19 +41,20 @@ def clip_grad_norm_(
         return tensor.zeros([])
     dtype = "float64" if any(grad.dtype == "float64" for grad in grads) else "float32"
     with casting(None):
-        total = tensor.norm(tensor.stack([tensor.norm(grad, norm_type, dtype=dtype) for grad in grads]), norm_type)
+        norms = [tensor.norm(_elements(grad), norm_type, dtype=dtype) for grad in grads]
+        total = tensor.norm(tensor.stack(norms), norm_type)
         factor = tensor.clip(max_norm / (total + 1e-6), max=1.0)
     if error_if_nonfinite and not math.isfinite(total):
         raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {total}, so they cannot be clipped")
     for grad in grads:
-        grad.multiply_(factor)
+        _change(grad, lambda values: values.multiply_(factor))
     return total
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Keep each element of the gradients within `clip_value` of zero, in place."""
     for grad in _gradients(parameters):
-        grad.clip_(-clip_value, clip_value)
+        _change(grad, lambda values: values.clip_(-clip_value, clip_value))
 
 
 def parameters_to_vector(parameters: Iterable[Tensor], name: str | None = None) -> Tensor:

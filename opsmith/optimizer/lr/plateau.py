@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from typing import cast
 
 from opsmith.optimizer.lr.base import LRScheduler
 from opsmith.runtime.ops.argument_types import Operand
@@ -48,7 +49,7 @@ class ReduceOnPlateau(LRScheduler):
 
     def step(self, metrics: Operand, epoch: int | None = None) -> None:  # type: ignore[override]
         """Take this epoch's metric: a number, or a tensor or array with one element."""
-        metric = float(metrics.item() if hasattr(metrics, "item") else metrics)
+        metric = float(cast(float, metrics.item() if hasattr(metrics, "item") else metrics))
         self.last_epoch = self.last_epoch + 1 if epoch is None else require_count(self, "epoch", epoch, 0)
         if self.cooldown_counter > 0:
             self.cooldown_counter -= 1

@@ -349,7 +349,8 @@ class Program:
 
     def _optimized_guard(self, param_and_grads: object) -> contextlib.AbstractContextManager[None]:
         """Paddle's optimizers mark their ops with this. Here those are known by having been built without gradients."""
-        return no_grad()
+        guard: contextlib.AbstractContextManager[None] = no_grad()
+        return guard
 
     def all_parameters(self) -> list[Value]:
         return [op.result(0) for op in self._block._ops if op.op_name == "builtin.parameter"]

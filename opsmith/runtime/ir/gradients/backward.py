@@ -99,7 +99,7 @@ def as_defined(block: Block) -> Iterator[None]:
             value.successor = successor
 
 
-def apart(grads: list[Value | None], seeds: Sequence[Any], ops: Sequence[Operation]) -> list[Value | None]:
+def apart(grads: Sequence[Value | None], seeds: Sequence[Any], ops: Sequence[Operation]) -> list[Value | None]:
     """Copy the gradients that share memory, as those of `a + b` do. The copy runs only if one is written or fetched."""
     aliases = Aliases(ops)
     taken = {aliases.root(adopt(seed)) for seed in seeds if seed is not None}
