@@ -64,7 +64,7 @@
     weight over its largest singular value, as a matrix whose rows lie along `dim` (Miyato et al., 2018). That value
     comes from `power_iters` steps of the power method from u and v, and the gradient holds the last vectors fixed.
   args : (Tensor weight, Tensor u, Tensor v, int dim = 0, int power_iters = 1, float eps = 1e-12)
-  require : power_iters >= 0
+  require : 0 <= power_iters <= 1000
   output : Tensor(out)
   kernel :
     func : spectral_norm

@@ -22,6 +22,7 @@ else:
 __all__ = [
     "abs",
     "abs_",
+    "accuracy",
     "accuracy_check",
     "acos",
     "acos_",
@@ -91,6 +92,9 @@ __all__ = [
     "atanh_",
     "attention",
     "attention_grad",
+    "attention_logsumexp",
+    "auc",
+    "auc_",
     "average_accumulates_",
     "baddbmm",
     "baddbmm_",
@@ -138,6 +142,7 @@ __all__ = [
     "c_scatter",
     "c_split",
     "c_split_grad",
+    "calc_reduced_attn_scores",
     "cast",
     "cast_grad",
     "cbrt",
@@ -151,6 +156,7 @@ __all__ = [
     "cholesky",
     "cholesky_grad",
     "cholesky_solve",
+    "class_center_sample",
     "clip",
     "clip_",
     "clip_by_norm",
@@ -195,6 +201,8 @@ __all__ = [
     "cross_entropy",
     "cross_entropy_grad",
     "cross_entropy_terms",
+    "cross_entropy_with_softmax",
+    "cross_entropy_with_softmax_",
     "ctc_align",
     "cudnn_lstm",
     "cummax",
@@ -304,6 +312,11 @@ __all__ = [
     "fill_diagonal_tensor",
     "fill_diagonal_tensor_",
     "fill_diagonal_tensor_grad",
+    "flash_attn",
+    "flash_attn_qkvpacked",
+    "flash_attn_unpadded",
+    "flash_attn_varlen_qkvpacked",
+    "flashmask_attention",
     "flatten",
     "flatten_",
     "flatten_grad",
@@ -342,6 +355,8 @@ __all__ = [
     "fused_bn_add_activation",
     "fused_bn_add_activation_",
     "fused_gemm_epilogue",
+    "fused_softmax_mask",
+    "fused_softmax_mask_upper_triangle",
     "gammainc",
     "gammainc_",
     "gammainc_grad",
@@ -366,6 +381,7 @@ __all__ = [
     "gelu_",
     "gelu_grad",
     "generate_proposals",
+    "glu",
     "graph_khop_sampler",
     "graph_sample_neighbors",
     "greater_equal",
@@ -375,6 +391,7 @@ __all__ = [
     "group_norm",
     "group_norm_grad",
     "gru_unit",
+    "gumbel_softmax",
     "hardshrink",
     "hardsigmoid",
     "hardsigmoid_",
@@ -385,6 +402,7 @@ __all__ = [
     "heaviside",
     "hinge_loss",
     "histogram",
+    "hsigmoid_loss",
     "huber_loss",
     "hypot",
     "hypot_",
@@ -397,6 +415,7 @@ __all__ = [
     "i1_grad",
     "i1e",
     "i1e_grad",
+    "identity_loss",
     "imag",
     "imag_grad",
     "increment",
@@ -485,6 +504,7 @@ __all__ = [
     "lu_grad",
     "lu_solve",
     "lu_unpack",
+    "margin_cross_entropy",
     "masked_fill",
     "masked_fill_",
     "masked_select",
@@ -518,6 +538,7 @@ __all__ = [
     "median_grad",
     "memcpy_d2h",
     "memcpy_h2d",
+    "memory_efficient_attention",
     "merge_rows",
     "merge_selected_rows",
     "merged_adam_",
@@ -683,6 +704,7 @@ __all__ = [
     "rows_to_dense",
     "rows_to_dense_grad",
     "rprop_",
+    "rrelu",
     "rsqrt",
     "rsqrt_",
     "rsqrt_grad",
@@ -746,6 +768,7 @@ __all__ = [
     "softsign",
     "solve",
     "solve_grad",
+    "sparse_attention",
     "spectral_norm",
     "split",
     "split_as",
@@ -8651,6 +8674,389 @@ def random_routing_(prob: _rt.TensorLike, topk_value: _rt.TensorLike, topk_idx: 
     return _mode.route(_ir.RandomRouting_Op, prob, topk_value, topk_idx)
 
 
+def attention_logsumexp(
+    query: _rt.TensorLike,
+    key: _rt.TensorLike,
+    mask: _rt.TensorLike | None,
+    scale: float,
+    is_causal: bool = False,
+) -> _rt.Tensor:
+    """The logarithm of the sum that each query's weights in `attention` are divided by, as [batch, heads,
+    queries]. It is -inf for a query that sees no key.
+
+    Generated from `attention_logsumexp` in flash_attention.yaml.
+    """
+    if _mode.route is None:
+        return _eager.attention_logsumexp(query, key, mask, scale, is_causal)
+    return _mode.route(_ir.AttentionLogsumexpOp, query, key, mask, scale, is_causal)
+
+
+def calc_reduced_attn_scores(q: _rt.TensorLike, k: _rt.TensorLike, softmax_lse: _rt.TensorLike) -> _rt.Tensor:
+    """The weight that each key gets from all queries together, as float32 of [batch, heads, 1, keys].
+    `softmax_lse` is that of `flash_attn`.
+
+    Generated from `calc_reduced_attn_scores` in flash_attention.yaml.
+    """
+    if _mode.route is None:
+        return _eager.calc_reduced_attn_scores(q, k, softmax_lse)
+    return _mode.route(_ir.CalcReducedAttnScoresOp, q, k, softmax_lse)
+
+
+def flash_attn(
+    q: _rt.TensorLike,
+    k: _rt.TensorLike,
+    v: _rt.TensorLike,
+    fixed_seed_offset: _rt.TensorLike | None = None,
+    attn_mask: _rt.TensorLike | None = None,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    is_test: bool = False,
+    rng_name: str = "",
+    scale: float = 0.0,
+    return_lse: bool = True,
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None, _rt.Tensor]:
+    """`attention`, where `causal` lets the last query see the last key (Dao, 2023). A `scale` of 0 stands for
+    one over the root of a head's size. `softmax` holds the weights after dropout, with `return_softmax`.
+    `softmax_lse` is `attention_logsumexp`, with `return_lse`. `seed_offset`, given as `fixed_seed_offset`,
+    repeats the dropout.
+
+    Generated from `flash_attn` in flash_attention.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.flash_attn):
+        return _rt.cast_whole(
+            _ops.flash_attn,
+            _self.flash_attn,
+            q,
+            k,
+            v,
+            fixed_seed_offset,
+            attn_mask,
+            dropout,
+            causal,
+            return_softmax,
+            is_test,
+            rng_name,
+            scale,
+            return_lse,
+        )
+    return _ops.flash_attn.decompose(
+        q,
+        k,
+        v,
+        fixed_seed_offset,
+        attn_mask,
+        dropout,
+        causal,
+        return_softmax,
+        is_test,
+        rng_name,
+        scale,
+        return_lse,
+    )
+
+
+def flash_attn_qkvpacked(
+    qkv: _rt.TensorLike,
+    fixed_seed_offset: _rt.TensorLike | None = None,
+    attn_mask: _rt.TensorLike | None = None,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    is_test: bool = False,
+    rng_name: str = "",
+    return_lse: bool = True,
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None, _rt.Tensor]:
+    """`flash_attn` on [batch, length, parts, key heads, size]. The last two parts are the keys and the
+    values, and the others are the heads of the queries, in order.
+
+    Generated from `flash_attn_qkvpacked` in flash_attention.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.flash_attn_qkvpacked):
+        return _rt.cast_whole(
+            _ops.flash_attn_qkvpacked,
+            _self.flash_attn_qkvpacked,
+            qkv,
+            fixed_seed_offset,
+            attn_mask,
+            dropout,
+            causal,
+            return_softmax,
+            is_test,
+            rng_name,
+            return_lse,
+        )
+    return _ops.flash_attn_qkvpacked.decompose(
+        qkv, fixed_seed_offset, attn_mask, dropout, causal, return_softmax, is_test, rng_name, return_lse
+    )
+
+
+def flashmask_attention(
+    q: _rt.TensorLike,
+    k: _rt.TensorLike,
+    v: _rt.TensorLike,
+    startend_row_indices: _rt.TensorLike,
+    fixed_seed_offset: _rt.TensorLike | None = None,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    is_test: bool = False,
+    rng_name: str = "",
+    scale: float = 0.0,
+    return_lse: bool = True,
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None, _rt.Tensor]:
+    """`flash_attn` where each key is hidden from ranges of queries (Wang et al., 2024).
+    `startend_row_indices` is [batch, heads, keys, bounds]. With `causal` the bounds are (start) or (start,
+    end). Otherwise they are (start, end of a second range from 0) or (start, end, start, end).
+
+    Generated from `flashmask_attention` in flash_attention.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.flashmask_attention):
+        return _rt.cast_whole(
+            _ops.flashmask_attention,
+            _self.flashmask_attention,
+            q,
+            k,
+            v,
+            startend_row_indices,
+            fixed_seed_offset,
+            dropout,
+            causal,
+            return_softmax,
+            is_test,
+            rng_name,
+            scale,
+            return_lse,
+        )
+    return _ops.flashmask_attention.decompose(
+        q,
+        k,
+        v,
+        startend_row_indices,
+        fixed_seed_offset,
+        dropout,
+        causal,
+        return_softmax,
+        is_test,
+        rng_name,
+        scale,
+        return_lse,
+    )
+
+
+def flash_attn_unpadded(
+    q: _rt.TensorLike,
+    k: _rt.TensorLike,
+    v: _rt.TensorLike,
+    cu_seqlens_q: _rt.TensorLike,
+    cu_seqlens_k: _rt.TensorLike,
+    fixed_seed_offset: _rt.TensorLike | None,
+    attn_mask: _rt.TensorLike | None,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    is_test: bool = False,
+    rng_name: str = "",
+) -> tuple[_rt.Tensor, _rt.Tensor | None]:
+    """`flash_attn` on sequences that lie end to end in [tokens, heads, size]. Each `cu_seqlens` holds where
+    they start, and then where the last ends. `attn_mask` and `softmax` are [sequences, heads, max_seqlen_q,
+    max_seqlen_k].
+
+    Generated from `flash_attn_unpadded` in flash_attention.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.flash_attn_unpadded):
+        return _rt.cast_whole(
+            _ops.flash_attn_unpadded,
+            _self.flash_attn_unpadded,
+            q,
+            k,
+            v,
+            cu_seqlens_q,
+            cu_seqlens_k,
+            fixed_seed_offset,
+            attn_mask,
+            max_seqlen_q,
+            max_seqlen_k,
+            scale,
+            dropout,
+            causal,
+            return_softmax,
+            is_test,
+            rng_name,
+        )
+    return _ops.flash_attn_unpadded.decompose(
+        q,
+        k,
+        v,
+        cu_seqlens_q,
+        cu_seqlens_k,
+        fixed_seed_offset,
+        attn_mask,
+        max_seqlen_q,
+        max_seqlen_k,
+        scale,
+        dropout,
+        causal,
+        return_softmax,
+        is_test,
+        rng_name,
+    )
+
+
+def flash_attn_varlen_qkvpacked(
+    qkv: _rt.TensorLike,
+    cu_seqlens_q: _rt.TensorLike,
+    cu_seqlens_k: _rt.TensorLike,
+    fixed_seed_offset: _rt.TensorLike | None,
+    attn_mask: _rt.TensorLike | None,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    is_test: bool = False,
+    rng_name: str = "",
+    varlen_padded: bool = True,
+) -> tuple[_rt.Tensor, _rt.Tensor | None]:
+    """`flash_attn_unpadded` on [tokens, parts, key heads, size], packed as for `flash_attn_qkvpacked`. With
+    `varlen_padded`, each sequence has `max_seqlen_q` tokens to itself, and its padding gives zeros.
+
+    Generated from `flash_attn_varlen_qkvpacked` in flash_attention.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.flash_attn_varlen_qkvpacked):
+        return _rt.cast_whole(
+            _ops.flash_attn_varlen_qkvpacked,
+            _self.flash_attn_varlen_qkvpacked,
+            qkv,
+            cu_seqlens_q,
+            cu_seqlens_k,
+            fixed_seed_offset,
+            attn_mask,
+            max_seqlen_q,
+            max_seqlen_k,
+            scale,
+            dropout,
+            causal,
+            return_softmax,
+            is_test,
+            rng_name,
+            varlen_padded,
+        )
+    return _ops.flash_attn_varlen_qkvpacked.decompose(
+        qkv,
+        cu_seqlens_q,
+        cu_seqlens_k,
+        fixed_seed_offset,
+        attn_mask,
+        max_seqlen_q,
+        max_seqlen_k,
+        scale,
+        dropout,
+        causal,
+        return_softmax,
+        is_test,
+        rng_name,
+        varlen_padded,
+    )
+
+
+def memory_efficient_attention(
+    query: _rt.TensorLike,
+    key: _rt.TensorLike,
+    value: _rt.TensorLike,
+    bias: _rt.TensorLike | None,
+    cu_seqlens_q: _rt.TensorLike | None,
+    cu_seqlens_k: _rt.TensorLike | None,
+    causal_diagonal: _rt.TensorLike | None,
+    seqlen_k: _rt.TensorLike | None,
+    max_seqlen_q: _rt.Scalar,
+    max_seqlen_k: _rt.Scalar,
+    causal: bool,
+    dropout_p: float,
+    scale: float,
+    is_test: bool,
+    return_lse: bool = True,
+) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor]:
+    """`attention` with `bias` as its mask. A negative `scale` stands for one over the root of a head's size.
+    With the `cu_seqlens`, a batch of 1 holds sequences as for `flash_attn_unpadded`. Then `seqlen_k` may
+    shorten the keys of each, and `causal_diagonal` says how many further keys `causal` shows. The outputs are
+    as in `flash_attn`.
+
+    Generated from `memory_efficient_attention` in flash_attention.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.memory_efficient_attention):
+        return _rt.cast_whole(
+            _ops.memory_efficient_attention,
+            _self.memory_efficient_attention,
+            query,
+            key,
+            value,
+            bias,
+            cu_seqlens_q,
+            cu_seqlens_k,
+            causal_diagonal,
+            seqlen_k,
+            max_seqlen_q,
+            max_seqlen_k,
+            causal,
+            dropout_p,
+            scale,
+            is_test,
+            return_lse,
+        )
+    return _ops.memory_efficient_attention.decompose(
+        query,
+        key,
+        value,
+        bias,
+        cu_seqlens_q,
+        cu_seqlens_k,
+        causal_diagonal,
+        seqlen_k,
+        max_seqlen_q,
+        max_seqlen_k,
+        causal,
+        dropout_p,
+        scale,
+        is_test,
+        return_lse,
+    )
+
+
+def sparse_attention(
+    q: _rt.TensorLike,
+    k: _rt.TensorLike,
+    v: _rt.TensorLike,
+    offset: _rt.TensorLike,
+    columns: _rt.TensorLike,
+    key_padding_mask: _rt.TensorLike | None = None,
+    attn_mask: _rt.TensorLike | None = None,
+) -> _rt.Tensor:
+    """Attention on [batch, heads, length, size], where `offset` and `columns` list the keys that each query
+    sees, as a CSR matrix for each head. Zeros in `key_padding_mask`, [batch, length], and `attn_mask`,
+    [length, length], hide more.
+
+    Generated from `sparse_attention` in flash_attention.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.sparse_attention):
+        return _rt.cast_whole(
+            _ops.sparse_attention,
+            _self.sparse_attention,
+            q,
+            k,
+            v,
+            offset,
+            columns,
+            key_padding_mask,
+            attn_mask,
+        )
+    return _ops.sparse_attention.decompose(q, k, v, offset, columns, key_padding_mask, attn_mask)
+
+
 def segment_pool(x: _rt.TensorLike, segment_ids: _rt.TensorLike, pooltype: str = "SUM") -> _rt.Tensor:
     """Row i of the result combines the rows of x whose id is i. The ids must not descend.
 
@@ -9513,6 +9919,305 @@ def norm(x: _rt.TensorLike, axis: int, epsilon: float, is_test: bool) -> tuple[_
     if _mode.route is None:
         return _eager.norm(x, axis, epsilon, is_test)
     return _mode.route(_ir.NormOp, x, axis, epsilon, is_test)
+
+
+def cross_entropy_with_softmax(
+    input: _rt.TensorLike,
+    label: _rt.TensorLike,
+    soft_label: bool = False,
+    use_softmax: bool = True,
+    numeric_stable_mode: bool = True,
+    ignore_index: int = -100,
+    axis: int = -1,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The softmax along `axis`, and each sample's cross entropy with that axis kept at size 1. Without
+    `use_softmax`, input holds the probabilities already. It is computed stably whatever `numeric_stable_mode`
+    says.
+
+    Generated from `cross_entropy_with_softmax` in losses.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.cross_entropy_with_softmax):
+        return _rt.cast_whole(
+            _ops.cross_entropy_with_softmax,
+            _self.cross_entropy_with_softmax,
+            input,
+            label,
+            soft_label,
+            use_softmax,
+            numeric_stable_mode,
+            ignore_index,
+            axis,
+        )
+    return _ops.cross_entropy_with_softmax.decompose(
+        input, label, soft_label, use_softmax, numeric_stable_mode, ignore_index, axis
+    )
+
+
+def cross_entropy_with_softmax_(
+    input: _rt.TensorLike,
+    label: _rt.TensorLike,
+    soft_label: bool = False,
+    use_softmax: bool = True,
+    numeric_stable_mode: bool = True,
+    ignore_index: int = -100,
+    axis: int = -1,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The softmax along `axis`, and each sample's cross entropy with that axis kept at size 1. Without
+    `use_softmax`, input holds the probabilities already. It is computed stably whatever `numeric_stable_mode`
+    says.
+
+    Works in place: it writes into `input`.
+
+    Generated from `cross_entropy_with_softmax` in losses.yaml.
+    """
+    return _ops.cross_entropy_with_softmax.update(
+        None,
+        _self.cross_entropy_with_softmax,
+        input,
+        label,
+        soft_label,
+        use_softmax,
+        numeric_stable_mode,
+        ignore_index,
+        axis,
+    )
+
+
+def margin_cross_entropy(
+    logits: _rt.TensorLike,
+    label: _rt.TensorLike,
+    return_softmax: bool = False,
+    ring_id: int = 0,
+    rank: int = 0,
+    nranks: int = 1,
+    margin1: float = 1.0,
+    margin2: float = 0.5,
+    margin3: float = 0.0,
+    scale: float = 64.0,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Softmax cross entropy of `scale` times the cosines in logits, where that of the label's angle t becomes
+    `cos(margin1 * t + margin2) - margin3` (Deng et al., 2019). One rank must hold all classes.
+
+    Generated from `margin_cross_entropy` in losses.yaml.
+    """
+    if _mode.route is None:
+        return _eager.margin_cross_entropy(
+            logits, label, return_softmax, ring_id, rank, nranks, margin1, margin2, margin3, scale
+        )
+    return _mode.route(
+        _ir.MarginCrossEntropyOp,
+        logits,
+        label,
+        return_softmax,
+        ring_id,
+        rank,
+        nranks,
+        margin1,
+        margin2,
+        margin3,
+        scale,
+    )
+
+
+def class_center_sample(
+    label: _rt.TensorLike,
+    num_classes: int,
+    num_samples: int,
+    ring_id: int = 0,
+    rank: int = 0,
+    nranks: int = 1,
+    fix_seed: bool = False,
+    seed: int = 0,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The classes that occur in label, in order, followed by random others up to `num_samples` in all, and
+    each label's position among them (An et al., 2021). One rank must hold all classes.
+
+    Generated from `class_center_sample` in losses.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.class_center_sample):
+        return _rt.cast_whole(
+            _ops.class_center_sample,
+            _self.class_center_sample,
+            label,
+            num_classes,
+            num_samples,
+            ring_id,
+            rank,
+            nranks,
+            fix_seed,
+            seed,
+        )
+    return _rt.with_gradient(
+        _ops.class_center_sample,
+        _self._class_center_sample_result,
+        lambda: _ops.class_center_sample.decompose(
+            label, num_classes, num_samples, ring_id, rank, nranks, fix_seed, seed
+        ),
+        label,
+        num_classes,
+        num_samples,
+        ring_id,
+        rank,
+        nranks,
+        fix_seed,
+        seed,
+    )
+
+
+def hsigmoid_loss(
+    x: _rt.TensorLike,
+    label: _rt.TensorLike,
+    w: _rt.TensorLike,
+    bias: _rt.TensorLike | None,
+    path: _rt.TensorLike | None,
+    code: _rt.TensorLike | None,
+    num_classes: int,
+    is_sparse: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """The logistic losses of the choices on the way to each label in a binary tree, whose nodes are the rows
+    of w (Morin and Bengio, 2005). The tree is complete, unless `path` gives each sample's nodes, up to the
+    first negative, and `code` its choices. A path adds log(2) for each step that it is short of the longest.
+    `pre_out` is the softplus of each step's logit, and `w_out` is absent. The gradient of w is dense,
+    whatever `is_sparse` says.
+
+    Generated from `hsigmoid_loss` in losses.yaml.
+    """
+    if _mode.route is None:
+        return _eager.hsigmoid_loss(x, label, w, bias, path, code, num_classes, is_sparse)
+    return _mode.route(_ir.HsigmoidLossOp, x, label, w, bias, path, code, num_classes, is_sparse)
+
+
+def identity_loss(x: _rt.TensorLike, reduction: int = 1) -> _rt.Tensor:
+    """The sum of x if `reduction` is 0, its mean if 1, and a copy if 2.
+
+    Generated from `identity_loss` in losses.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.identity_loss):
+        return _rt.cast_whole(_ops.identity_loss, _self.identity_loss, x, reduction)
+    return _ops.identity_loss.decompose(x, reduction)
+
+
+def accuracy(
+    x: _rt.TensorLike, indices: _rt.TensorLike, label: _rt.TensorLike
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """The share of the rows of indices that hold their label, their number, and the number of rows. x holds
+    the scores at those indices, which are not read.
+
+    Generated from `accuracy` in losses.yaml.
+    """
+    if _mode.route is None:
+        return _eager.accuracy(x, indices, label)
+    return _mode.route(_ir.AccuracyOp, x, indices, label)
+
+
+def auc(
+    x: _rt.TensorLike,
+    label: _rt.TensorLike,
+    stat_pos: _rt.TensorLike,
+    stat_neg: _rt.TensorLike,
+    ins_tag_weight: _rt.TensorLike | None = None,
+    curve: str = "ROC",
+    num_thresholds: int = 8191,
+    slide_steps: int = 1,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Count the probabilities in the last column of x into histograms of the positive and the negative
+    samples, and give the area under their ROC curve. A histogram has `num_thresholds + 1` bins. With
+    `slide_steps`, only so many of the latest batches count, and a state holds their histograms, the sum of
+    those, and the number of batches so far. A batch whose `ins_tag_weight` starts with 0 is taken to be
+    empty.
+
+    Generated from `auc` in losses.yaml.
+    """
+    if _mode.route is None:
+        return _eager.auc(x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps)
+    return _mode.route(
+        _ir.AucOp, x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps
+    )
+
+
+def auc_(
+    x: _rt.TensorLike,
+    label: _rt.TensorLike,
+    stat_pos: _rt.TensorLike,
+    stat_neg: _rt.TensorLike,
+    ins_tag_weight: _rt.TensorLike | None = None,
+    curve: str = "ROC",
+    num_thresholds: int = 8191,
+    slide_steps: int = 1,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Count the probabilities in the last column of x into histograms of the positive and the negative
+    samples, and give the area under their ROC curve. A histogram has `num_thresholds + 1` bins. With
+    `slide_steps`, only so many of the latest batches count, and a state holds their histograms, the sum of
+    those, and the number of batches so far. A batch whose `ins_tag_weight` starts with 0 is taken to be
+    empty.
+
+    Works in place: it writes into `stat_pos`, `stat_neg`.
+
+    Generated from `auc` in losses.yaml.
+    """
+    if _mode.route is None:
+        return _eager.auc_(x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps)
+    return _mode.route(
+        _ir.Auc_Op, x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps
+    )
+
+
+def rrelu(
+    x: _rt.TensorLike, lower: float = 0.125, upper: float = 0.3333333333333333, is_test: bool = False
+) -> _rt.Tensor:
+    """x, with each negative element times a random slope from `lower` to `upper`, or with `is_test` their
+    mean (Xu et al., 2015).
+
+    Generated from `rrelu` in losses.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.rrelu):
+        return _rt.cast_whole(_ops.rrelu, _self.rrelu, x, lower, upper, is_test)
+    return _ops.rrelu.decompose(x, lower, upper, is_test)
+
+
+def gumbel_softmax(
+    x: _rt.TensorLike, temperature: float = 1.0, hard: bool = False, axis: int = -1
+) -> _rt.Tensor:
+    """The softmax of x plus Gumbel noise, over `temperature` (Jang et al., 2017). With `hard` the result is
+    one-hot, and has the gradient of the soft one.
+
+    Generated from `gumbel_softmax` in losses.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.gumbel_softmax):
+        return _rt.cast_whole(_ops.gumbel_softmax, _self.gumbel_softmax, x, temperature, hard, axis)
+    return _ops.gumbel_softmax.decompose(x, temperature, hard, axis)
+
+
+def glu(x: _rt.TensorLike, axis: int = -1) -> _rt.Tensor:
+    """The first half of x along `axis`, times the sigmoid of the second (Dauphin et al., 2017).
+
+    Generated from `glu` in losses.yaml.
+    """
+    if _mode.route is None:
+        return _eager.glu(x, axis)
+    return _mode.route(_ir.GluOp, x, axis)
+
+
+def fused_softmax_mask(x: _rt.TensorLike, mask: _rt.TensorLike) -> _rt.Tensor:
+    """The softmax of `x + mask` over the last axis.
+
+    Generated from `fused_softmax_mask` in losses.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.fused_softmax_mask):
+        return _rt.cast_whole(_ops.fused_softmax_mask, _self.fused_softmax_mask, x, mask)
+    return _ops.fused_softmax_mask.decompose(x, mask)
+
+
+def fused_softmax_mask_upper_triangle(X: _rt.TensorLike) -> _rt.Tensor:
+    """The softmax of each row of a matrix up to the diagonal, with zeros to the right of that.
+
+    Generated from `fused_softmax_mask_upper_triangle` in losses.yaml.
+    """
+    if _mode.route is not None and _rt.is_cast_whole(_ops.fused_softmax_mask_upper_triangle):
+        return _rt.cast_whole(
+            _ops.fused_softmax_mask_upper_triangle, _self.fused_softmax_mask_upper_triangle, X
+        )
+    return _ops.fused_softmax_mask_upper_triangle.decompose(X)
 
 
 def group_norm(
@@ -14592,6 +15297,50 @@ def _pinv_result(
     if _mode.route is None:
         return _eager._pinv_result(x, out_value, rcond, hermitian)
     return _mode.route(_ir.PinvResultOp, x, out_value, rcond, hermitian)
+
+
+def _class_center_sample_result(
+    label: _rt.TensorLike,
+    remapped_label_value: _rt.TensorLike,
+    sampled_local_class_center_value: _rt.TensorLike,
+    num_classes: int,
+    num_samples: int,
+    ring_id: int = 0,
+    rank: int = 0,
+    nranks: int = 1,
+    fix_seed: bool = False,
+    seed: int = 0,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """A copy of the results of `class_center_sample`, with the gradient that its entry states.
+
+    Generated from `_class_center_sample_result` in losses.yaml.
+    """
+    if _mode.route is None:
+        return _eager._class_center_sample_result(
+            label,
+            remapped_label_value,
+            sampled_local_class_center_value,
+            num_classes,
+            num_samples,
+            ring_id,
+            rank,
+            nranks,
+            fix_seed,
+            seed,
+        )
+    return _mode.route(
+        _ir.ClassCenterSampleResultOp,
+        label,
+        remapped_label_value,
+        sampled_local_class_center_value,
+        num_classes,
+        num_samples,
+        ring_id,
+        rank,
+        nranks,
+        fix_seed,
+        seed,
+    )
 
 
 def _allclose_result(

@@ -7857,6 +7857,360 @@ random_routing = _rt.Op(
     ),
 )
 
+# From flash_attention.yaml.
+attention_logsumexp = _rt.Op(
+    _LIBRARY,
+    "attention_logsumexp",
+    inputs=(_rt.Input("query"), _rt.Input("key"), _rt.Input("mask", optional=True)),
+    attributes=(_rt.Attribute("scale", "double", runtime=True), _rt.Attribute("is_causal", "bool")),
+    outputs=(_rt.Output("out"),),
+    kernels=(
+        _rt.Function(
+            "..kernels.attention.scores",
+            "attention_logsumexp",
+            ("query", "key", "mask", "scale", "is_causal"),
+        ),
+    ),
+    data_type=("query",),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+    samples=(
+        {
+            "query": {"shape": (1, 3, 2, 4)},
+            "key": {"shape": (1, 5, 1, 4)},
+            "mask": None,
+            "scale": 0.5,
+        },
+    ),
+)
+
+# From flash_attention.yaml.
+calc_reduced_attn_scores = _rt.Op(
+    _LIBRARY,
+    "calc_reduced_attn_scores",
+    inputs=(_rt.Input("q"), _rt.Input("k"), _rt.Input("softmax_lse")),
+    outputs=(_rt.Output("reduced_scores"),),
+    kernels=(
+        _rt.Function("..kernels.attention.scores", "calc_reduced_attn_scores", ("q", "k", "softmax_lse")),
+    ),
+    data_type=("q",),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+    samples=(
+        {
+            "q": {"shape": (1, 3, 2, 4)},
+            "k": {"shape": (1, 5, 1, 4)},
+            "softmax_lse": {"shape": (1, 2, 3)},
+        },
+    ),
+)
+
+# From flash_attention.yaml.
+flash_attn = _rt.Op(
+    _LIBRARY,
+    "flash_attn",
+    inputs=(
+        _rt.Input("q"),
+        _rt.Input("k"),
+        _rt.Input("v"),
+        _rt.Input("fixed_seed_offset", optional=True),
+        _rt.Input("attn_mask", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("dropout", "float"),
+        _rt.Attribute("causal", "bool"),
+        _rt.Attribute("return_softmax", "bool"),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("rng_name", "str"),
+        _rt.Attribute("scale", "double", runtime=True),
+        _rt.Attribute("return_lse", "bool"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("softmax", optional=True),
+        _rt.Output("softmax_lse", optional=True),
+        _rt.Output("seed_offset"),
+    ),
+    composite=_rt.Function(
+        "..kernels.attention.flash",
+        "flash_attn",
+        (
+            "q",
+            "k",
+            "v",
+            "fixed_seed_offset",
+            "attn_mask",
+            "dropout",
+            "causal",
+            "return_softmax",
+            "is_test",
+            "rng_name",
+            "scale",
+            "return_lse",
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("dropout", ">=", _rt.Constant(0.0)),
+        _rt.Requirement("dropout", "<=", _rt.Constant(1.0)),
+    ),
+)
+
+# From flash_attention.yaml.
+flash_attn_qkvpacked = _rt.Op(
+    _LIBRARY,
+    "flash_attn_qkvpacked",
+    inputs=(
+        _rt.Input("qkv"), _rt.Input("fixed_seed_offset", optional=True), _rt.Input("attn_mask", optional=True)
+    ),
+    attributes=(
+        _rt.Attribute("dropout", "float", runtime=True),
+        _rt.Attribute("causal", "bool"),
+        _rt.Attribute("return_softmax", "bool"),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("rng_name", "str"),
+        _rt.Attribute("return_lse", "bool"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("softmax", optional=True),
+        _rt.Output("softmax_lse", optional=True),
+        _rt.Output("seed_offset"),
+    ),
+    composite=_rt.Function(
+        "..kernels.attention.flash",
+        "flash_attn_qkvpacked",
+        (
+            "qkv",
+            "fixed_seed_offset",
+            "attn_mask",
+            "dropout",
+            "causal",
+            "return_softmax",
+            "is_test",
+            "rng_name",
+            "return_lse",
+        ),
+    ),
+)
+
+# From flash_attention.yaml.
+flashmask_attention = _rt.Op(
+    _LIBRARY,
+    "flashmask_attention",
+    inputs=(
+        _rt.Input("q"),
+        _rt.Input("k"),
+        _rt.Input("v"),
+        _rt.Input("startend_row_indices"),
+        _rt.Input("fixed_seed_offset", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("dropout", "float", runtime=True),
+        _rt.Attribute("causal", "bool"),
+        _rt.Attribute("return_softmax", "bool"),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("rng_name", "str"),
+        _rt.Attribute("scale", "double", runtime=True),
+        _rt.Attribute("return_lse", "bool"),
+    ),
+    outputs=(
+        _rt.Output("out"),
+        _rt.Output("softmax", optional=True),
+        _rt.Output("softmax_lse", optional=True),
+        _rt.Output("seed_offset"),
+    ),
+    composite=_rt.Function(
+        "..kernels.attention.flash",
+        "flashmask_attention",
+        (
+            "q",
+            "k",
+            "v",
+            "startend_row_indices",
+            "fixed_seed_offset",
+            "dropout",
+            "causal",
+            "return_softmax",
+            "is_test",
+            "rng_name",
+            "scale",
+            "return_lse",
+        ),
+    ),
+)
+
+# From flash_attention.yaml.
+flash_attn_unpadded = _rt.Op(
+    _LIBRARY,
+    "flash_attn_unpadded",
+    inputs=(
+        _rt.Input("q"),
+        _rt.Input("k"),
+        _rt.Input("v"),
+        _rt.Input("cu_seqlens_q"),
+        _rt.Input("cu_seqlens_k"),
+        _rt.Input("fixed_seed_offset", optional=True),
+        _rt.Input("attn_mask", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("max_seqlen_q", "int64_t"),
+        _rt.Attribute("max_seqlen_k", "int64_t"),
+        _rt.Attribute("scale", "float", runtime=True),
+        _rt.Attribute("dropout", "float", runtime=True),
+        _rt.Attribute("causal", "bool"),
+        _rt.Attribute("return_softmax", "bool"),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("rng_name", "str"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("softmax", optional=True)),
+    composite=_rt.Function(
+        "..kernels.attention.ragged",
+        "flash_attn_unpadded",
+        (
+            "q",
+            "k",
+            "v",
+            "cu_seqlens_q",
+            "cu_seqlens_k",
+            "fixed_seed_offset",
+            "attn_mask",
+            "max_seqlen_q",
+            "max_seqlen_k",
+            "scale",
+            "dropout",
+            "causal",
+            "return_softmax",
+            "is_test",
+            "rng_name",
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("max_seqlen_q", ">", _rt.Constant(0)),
+        _rt.Requirement("max_seqlen_k", ">", _rt.Constant(0)),
+    ),
+)
+
+# From flash_attention.yaml.
+flash_attn_varlen_qkvpacked = _rt.Op(
+    _LIBRARY,
+    "flash_attn_varlen_qkvpacked",
+    inputs=(
+        _rt.Input("qkv"),
+        _rt.Input("cu_seqlens_q"),
+        _rt.Input("cu_seqlens_k"),
+        _rt.Input("fixed_seed_offset", optional=True),
+        _rt.Input("attn_mask", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("max_seqlen_q", "int64_t"),
+        _rt.Attribute("max_seqlen_k", "int64_t"),
+        _rt.Attribute("scale", "float", runtime=True),
+        _rt.Attribute("dropout", "float", runtime=True),
+        _rt.Attribute("causal", "bool"),
+        _rt.Attribute("return_softmax", "bool"),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("rng_name", "str"),
+        _rt.Attribute("varlen_padded", "bool"),
+    ),
+    outputs=(_rt.Output("out"), _rt.Output("softmax", optional=True)),
+    composite=_rt.Function(
+        "..kernels.attention.ragged",
+        "flash_attn_varlen_qkvpacked",
+        (
+            "qkv",
+            "cu_seqlens_q",
+            "cu_seqlens_k",
+            "fixed_seed_offset",
+            "attn_mask",
+            "max_seqlen_q",
+            "max_seqlen_k",
+            "scale",
+            "dropout",
+            "causal",
+            "return_softmax",
+            "is_test",
+            "rng_name",
+            "varlen_padded",
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("max_seqlen_q", ">", _rt.Constant(0)),
+        _rt.Requirement("max_seqlen_k", ">", _rt.Constant(0)),
+    ),
+)
+
+# From flash_attention.yaml.
+memory_efficient_attention = _rt.Op(
+    _LIBRARY,
+    "memory_efficient_attention",
+    inputs=(
+        _rt.Input("query"),
+        _rt.Input("key"),
+        _rt.Input("value"),
+        _rt.Input("bias", optional=True),
+        _rt.Input("cu_seqlens_q", optional=True),
+        _rt.Input("cu_seqlens_k", optional=True),
+        _rt.Input("causal_diagonal", optional=True),
+        _rt.Input("seqlen_k", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("max_seqlen_q", "Scalar", runtime=True),
+        _rt.Attribute("max_seqlen_k", "Scalar", runtime=True),
+        _rt.Attribute("causal", "bool"),
+        _rt.Attribute("dropout_p", "double"),
+        _rt.Attribute("scale", "float", runtime=True),
+        _rt.Attribute("is_test", "bool"),
+        _rt.Attribute("return_lse", "bool"),
+    ),
+    outputs=(_rt.Output("output"), _rt.Output("logsumexp", optional=True), _rt.Output("seed_and_offset")),
+    composite=_rt.Function(
+        "..kernels.attention.ragged",
+        "memory_efficient_attention",
+        (
+            "query",
+            "key",
+            "value",
+            "bias",
+            "cu_seqlens_q",
+            "cu_seqlens_k",
+            "causal_diagonal",
+            "seqlen_k",
+            "max_seqlen_q",
+            "max_seqlen_k",
+            "causal",
+            "dropout_p",
+            "scale",
+            "is_test",
+            "return_lse",
+        ),
+    ),
+    requirements=(
+        _rt.Requirement("dropout_p", ">=", _rt.Constant(0.0)),
+        _rt.Requirement("dropout_p", "<=", _rt.Constant(1.0)),
+    ),
+)
+
+# From flash_attention.yaml.
+sparse_attention = _rt.Op(
+    _LIBRARY,
+    "sparse_attention",
+    inputs=(
+        _rt.Input("q"),
+        _rt.Input("k"),
+        _rt.Input("v"),
+        _rt.Input("offset"),
+        _rt.Input("columns"),
+        _rt.Input("key_padding_mask", optional=True),
+        _rt.Input("attn_mask", optional=True),
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.attention.flash",
+        "sparse_attention",
+        ("q", "k", "v", "offset", "columns", "key_padding_mask", "attn_mask"),
+    ),
+)
+
 # From graph.yaml.
 segment_pool = _rt.Op(
     _LIBRARY,
@@ -8920,6 +9274,274 @@ norm = _rt.Op(
     amp="black",
 )
 
+# From losses.yaml.
+cross_entropy_with_softmax = _rt.Op(
+    _LIBRARY,
+    "cross_entropy_with_softmax",
+    inputs=(_rt.Input("input"), _rt.Input("label")),
+    attributes=(
+        _rt.Attribute("soft_label", "bool"),
+        _rt.Attribute("use_softmax", "bool"),
+        _rt.Attribute("numeric_stable_mode", "bool"),
+        _rt.Attribute("ignore_index", "int"),
+        _rt.Attribute("axis", "int"),
+    ),
+    outputs=(_rt.Output("softmax", inplace="input"), _rt.Output("loss")),
+    composite=_rt.Function(
+        "..kernels.losses.classes",
+        "cross_entropy_with_softmax",
+        ("input", "label", "soft_label", "use_softmax", "ignore_index", "axis"),
+    ),
+    amp="black",
+)
+
+# From losses.yaml.
+margin_cross_entropy = _rt.Op(
+    _LIBRARY,
+    "margin_cross_entropy",
+    inputs=(_rt.Input("logits"), _rt.Input("label")),
+    attributes=(
+        _rt.Attribute("return_softmax", "bool"),
+        _rt.Attribute("ring_id", "int"),
+        _rt.Attribute("rank", "int"),
+        _rt.Attribute("nranks", "int"),
+        _rt.Attribute("margin1", "float", runtime=True),
+        _rt.Attribute("margin2", "float", runtime=True),
+        _rt.Attribute("margin3", "float", runtime=True),
+        _rt.Attribute("scale", "float", runtime=True),
+    ),
+    outputs=(_rt.Output("softmax"), _rt.Output("loss")),
+    kernels=(
+        _rt.Function(
+            "..kernels.losses.classes",
+            "margin_cross_entropy",
+            ("logits", "label", "margin1", "margin2", "margin3", "scale"),
+        ),
+    ),
+    data_type=("logits",),
+    requirements=(
+        _rt.Requirement("nranks", "==", _rt.Constant(1)), _rt.Requirement("rank", "==", _rt.Constant(0))
+    ),
+    amp="black",
+    samples=(
+        {
+            "logits": {"shape": (2, 3), "range": (-0.9, 0.9)},
+            "label": {"shape": (2,), "dtype": "int64", "values": (2, 0)},
+            "scale": 4.0,
+        },
+    ),
+)
+
+# From losses.yaml.
+class_center_sample = _rt.Op(
+    _LIBRARY,
+    "class_center_sample",
+    inputs=(_rt.Input("label"),),
+    attributes=(
+        _rt.Attribute("num_classes", "int"),
+        _rt.Attribute("num_samples", "int"),
+        _rt.Attribute("ring_id", "int"),
+        _rt.Attribute("rank", "int"),
+        _rt.Attribute("nranks", "int"),
+        _rt.Attribute("fix_seed", "bool"),
+        _rt.Attribute("seed", "int"),
+    ),
+    outputs=(_rt.Output("remapped_label"), _rt.Output("sampled_local_class_center")),
+    composite=_rt.Function(
+        "..kernels.losses.classes",
+        "class_center_sample",
+        ("label", "num_classes", "num_samples", "fix_seed", "seed"),
+    ),
+    requirements=(
+        _rt.Requirement("num_samples", ">", _rt.Constant(0)),
+        _rt.Requirement("num_samples", "<=", "num_classes"),
+        _rt.Requirement("nranks", "==", _rt.Constant(1)),
+        _rt.Requirement("rank", "==", _rt.Constant(0)),
+    ),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
+)
+
+# From losses.yaml.
+hsigmoid_loss = _rt.Op(
+    _LIBRARY,
+    "hsigmoid_loss",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("label"),
+        _rt.Input("w"),
+        _rt.Input("bias", optional=True),
+        _rt.Input("path", optional=True),
+        _rt.Input("code", optional=True),
+    ),
+    attributes=(_rt.Attribute("num_classes", "int"), _rt.Attribute("is_sparse", "bool")),
+    outputs=(_rt.Output("out"), _rt.Output("pre_out"), _rt.Output("w_out", optional=True)),
+    kernels=(
+        _rt.Function(
+            "..kernels.losses.classes",
+            "hsigmoid_loss",
+            ("x", "label", "w", "bias", "path", "code", "num_classes"),
+        ),
+    ),
+    data_type=("x",),
+    amp="black",
+    samples=(
+        {
+            "x": {"shape": (2, 3)},
+            "label": {"shape": (2,), "dtype": "int64", "values": (4, 0)},
+            "w": {"shape": (4, 3)},
+            "bias": {"shape": (4, 1)},
+            "path": None,
+            "code": None,
+            "num_classes": 5,
+            "is_sparse": False,
+        },
+    ),
+)
+
+# From losses.yaml.
+identity_loss = _rt.Op(
+    _LIBRARY,
+    "identity_loss",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("reduction", "int"),),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.losses.classes", "identity_loss", ("x", "reduction")),
+    requirements=(
+        _rt.Requirement("reduction", ">=", _rt.Constant(0)),
+        _rt.Requirement("reduction", "<=", _rt.Constant(2)),
+    ),
+)
+
+# From losses.yaml.
+accuracy = _rt.Op(
+    _LIBRARY,
+    "accuracy",
+    inputs=(_rt.Input("x"), _rt.Input("indices"), _rt.Input("label")),
+    outputs=(_rt.Output("accuracy"), _rt.Output("correct"), _rt.Output("total")),
+    kernels=(_rt.Function("..kernels.losses.metrics", "accuracy", ("indices", "label")),),
+    data_type=("indices",),
+    traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "x": {"shape": (2, 1)},
+            "indices": {"shape": (2, 1), "dtype": "int64", "values": (1, 2)},
+            "label": {"shape": (2,), "dtype": "int64", "values": (1, 0)},
+        },
+    ),
+)
+
+# From losses.yaml.
+auc = _rt.Op(
+    _LIBRARY,
+    "auc",
+    inputs=(
+        _rt.Input("x"),
+        _rt.Input("label"),
+        _rt.Input("stat_pos"),
+        _rt.Input("stat_neg"),
+        _rt.Input("ins_tag_weight", optional=True),
+    ),
+    attributes=(
+        _rt.Attribute("curve", "str"),
+        _rt.Attribute("num_thresholds", "int"),
+        _rt.Attribute("slide_steps", "int"),
+    ),
+    outputs=(
+        _rt.Output("auc"),
+        _rt.Output("stat_pos_out", inplace="stat_pos"),
+        _rt.Output("stat_neg_out", inplace="stat_neg"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.losses.metrics",
+            "auc",
+            ("x", "label", "stat_pos", "stat_neg", "ins_tag_weight", "num_thresholds", "slide_steps"),
+        ),
+    ),
+    data_type=("stat_pos",),
+    requirements=(
+        _rt.Requirement("curve", "in", _rt.Constant(("ROC",))),
+        _rt.Requirement("num_thresholds", ">", _rt.Constant(0)),
+        _rt.Requirement("slide_steps", ">=", _rt.Constant(0)),
+    ),
+    traits=("ForwardOnlyTrait",),
+    amp="none",
+    samples=(
+        {
+            "x": {"shape": (2, 2), "range": (0, 1), "dtype": "float32"},
+            "label": {"shape": (2,), "dtype": "int64", "values": (1, 0)},
+            "stat_pos": {"shape": (3,), "dtype": "int64", "values": (0, 1, 2)},
+            "stat_neg": {"shape": (3,), "dtype": "int64", "values": (2, 1, 0)},
+            "ins_tag_weight": None,
+            "num_thresholds": 2,
+            "slide_steps": 0,
+        },
+    ),
+)
+
+# From losses.yaml.
+rrelu = _rt.Op(
+    _LIBRARY,
+    "rrelu",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("lower", "float"), _rt.Attribute("upper", "float"), _rt.Attribute("is_test", "bool")
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.elementwise.gates", "rrelu", ("x", "lower", "upper", "is_test")),
+    requirements=(
+        _rt.Requirement("lower", ">=", _rt.Constant(0.0)),
+        _rt.Requirement("lower", "<=", "upper"),
+        _rt.Requirement("upper", "<=", _rt.Constant(1.0)),
+    ),
+    traits=("SideEffectTrait", "RandomTrait"),
+)
+
+# From losses.yaml.
+gumbel_softmax = _rt.Op(
+    _LIBRARY,
+    "gumbel_softmax",
+    inputs=(_rt.Input("x"),),
+    attributes=(
+        _rt.Attribute("temperature", "float"), _rt.Attribute("hard", "bool"), _rt.Attribute("axis", "int")
+    ),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function(
+        "..kernels.normalization.softmax_variants", "gumbel_softmax", ("x", "temperature", "hard", "axis")
+    ),
+    requirements=(_rt.Requirement("temperature", ">", _rt.Constant(0.0)),),
+    traits=("SideEffectTrait", "RandomTrait"),
+)
+
+# From losses.yaml.
+glu = _rt.Op(
+    _LIBRARY,
+    "glu",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("out"),),
+    kernels=(_rt.Function("..kernels.elementwise.gates", "glu", ("x", "axis")),),
+    samples=({"x": {"shape": (3, 4)}},),
+)
+
+# From losses.yaml.
+fused_softmax_mask = _rt.Op(
+    _LIBRARY,
+    "fused_softmax_mask",
+    inputs=(_rt.Input("x"), _rt.Input("mask")),
+    outputs=(_rt.Output("out"),),
+    composite=_rt.Function("..kernels.normalization.softmax_variants", "fused_softmax_mask", ("x", "mask")),
+)
+
+# From losses.yaml.
+fused_softmax_mask_upper_triangle = _rt.Op(
+    _LIBRARY,
+    "fused_softmax_mask_upper_triangle",
+    inputs=(_rt.Input("X"),),
+    outputs=(_rt.Output("Out"),),
+    composite=_rt.Function("..kernels.normalization.softmax_variants", "causal_softmax", ("X",)),
+)
+
 # From norms.yaml.
 group_norm = _rt.Op(
     _LIBRARY,
@@ -9051,7 +9673,10 @@ spectral_norm = _rt.Op(
         ),
     ),
     data_type=("weight",),
-    requirements=(_rt.Requirement("power_iters", ">=", _rt.Constant(0)),),
+    requirements=(
+        _rt.Requirement("power_iters", ">=", _rt.Constant(0)),
+        _rt.Requirement("power_iters", "<=", _rt.Constant(1000)),
+    ),
     amp="black",
     samples=({"weight": {"shape": (3, 2, 2)}, "u": {"shape": (3,)}, "v": {"shape": (4,)}},),
 )
@@ -14429,6 +15054,37 @@ _pinv_result = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("opsmith.runtime.glue", "result_metas", ("out_value",)),
     kernels=(_rt.Function("opsmith.runtime.glue", "copy_results", ("out_value",)),),
+    amp="none",
+)
+
+# From losses.yaml.
+_class_center_sample_result = _rt.Op(
+    _LIBRARY,
+    "_class_center_sample_result",
+    inputs=(
+        _rt.Input("label"), _rt.Input("remapped_label_value"), _rt.Input("sampled_local_class_center_value")
+    ),
+    attributes=(
+        _rt.Attribute("num_classes", "int"),
+        _rt.Attribute("num_samples", "int"),
+        _rt.Attribute("ring_id", "int"),
+        _rt.Attribute("rank", "int"),
+        _rt.Attribute("nranks", "int"),
+        _rt.Attribute("fix_seed", "bool"),
+        _rt.Attribute("seed", "int"),
+    ),
+    outputs=(_rt.Output("remapped_label"), _rt.Output("sampled_local_class_center")),
+    infer_meta=_rt.Function(
+        "opsmith.runtime.glue", "result_metas", ("remapped_label_value", "sampled_local_class_center_value")
+    ),
+    kernels=(
+        _rt.Function(
+            "opsmith.runtime.glue",
+            "copy_results",
+            ("remapped_label_value", "sampled_local_class_center_value"),
+        ),
+    ),
+    traits=("ForwardOnlyTrait",),
     amp="none",
 )
 

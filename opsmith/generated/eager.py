@@ -10348,6 +10348,38 @@ def random_routing_(prob: _rt.Tensor, topk_value: _rt.Tensor, topk_idx: _rt.Tens
     return _ops.random_routing.update(_key, random_routing, prob, topk_value, topk_idx)
 
 
+def attention_logsumexp(
+    query: _rt.Tensor, key: _rt.Tensor, mask: _rt.Tensor | None, scale: float, is_causal: bool
+) -> _rt.Tensor:
+    """Generated from `attention_logsumexp` in flash_attention.yaml."""
+    if scale.__class__ is not float:
+        scale = _ops.attention_logsumexp.attribute(0, scale)
+    if is_causal.__class__ is not bool:
+        is_causal = _ops.attention_logsumexp.attribute(1, is_causal)
+    try:
+        _key = (query._layout, key._layout, None if mask is None else mask._layout, is_causal)
+    except (AttributeError, TypeError):
+        raise _ops.attention_logsumexp.bad_inputs(query, key, mask) from None
+    _run = _ops.attention_logsumexp.plans.get(_key) or _ops.attention_logsumexp.plan(
+        _key, query, key, mask, scale, is_causal
+    )
+    out = _run(query, key, mask, scale)
+    return out
+
+
+def calc_reduced_attn_scores(q: _rt.Tensor, k: _rt.Tensor, softmax_lse: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `calc_reduced_attn_scores` in flash_attention.yaml."""
+    try:
+        _key = (q._layout, k._layout, softmax_lse._layout)
+    except (AttributeError, TypeError):
+        raise _ops.calc_reduced_attn_scores.bad_inputs(q, k, softmax_lse) from None
+    _run = _ops.calc_reduced_attn_scores.plans.get(_key) or _ops.calc_reduced_attn_scores.plan(
+        _key, q, k, softmax_lse
+    )
+    reduced_scores = _run(q, k, softmax_lse)
+    return reduced_scores
+
+
 class SegmentPoolGradNode(_rt.GradNode):
     """The gradient of `segment_pool`, by `segment_pool_grad` in graph.yaml."""
 
@@ -11397,6 +11429,202 @@ def norm(x: _rt.Tensor, axis: int, epsilon: float, is_test: bool) -> tuple[_rt.T
     if x._tracked and _mode.grad_enabled:
         _rt.DerivedGradNode(_ops.norm, (x,), (out, norm), (axis, epsilon, is_test))
     return (out, norm)
+
+
+def margin_cross_entropy(
+    logits: _rt.Tensor,
+    label: _rt.Tensor,
+    return_softmax: bool,
+    ring_id: int,
+    rank: int,
+    nranks: int,
+    margin1: float,
+    margin2: float,
+    margin3: float,
+    scale: float,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `margin_cross_entropy` in losses.yaml."""
+    if return_softmax.__class__ is not bool:
+        return_softmax = _ops.margin_cross_entropy.attribute(0, return_softmax)
+    if ring_id.__class__ is not int:
+        ring_id = _ops.margin_cross_entropy.attribute(1, ring_id)
+    if rank.__class__ is not int:
+        rank = _ops.margin_cross_entropy.attribute(2, rank)
+    if nranks.__class__ is not int:
+        nranks = _ops.margin_cross_entropy.attribute(3, nranks)
+    if margin1.__class__ is not float:
+        margin1 = _ops.margin_cross_entropy.attribute(4, margin1)
+    if margin2.__class__ is not float:
+        margin2 = _ops.margin_cross_entropy.attribute(5, margin2)
+    if margin3.__class__ is not float:
+        margin3 = _ops.margin_cross_entropy.attribute(6, margin3)
+    if scale.__class__ is not float:
+        scale = _ops.margin_cross_entropy.attribute(7, scale)
+    try:
+        _key = (logits._layout, label._layout, return_softmax, ring_id, rank, nranks)
+    except (AttributeError, TypeError):
+        raise _ops.margin_cross_entropy.bad_inputs(logits, label) from None
+    _run = _ops.margin_cross_entropy.plans.get(_key) or _ops.margin_cross_entropy.plan(
+        _key, logits, label, return_softmax, ring_id, rank, nranks, margin1, margin2, margin3, scale
+    )
+    softmax, loss = _run(logits, label, margin1, margin2, margin3, scale)
+    if (logits._tracked or label._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(
+            _ops.margin_cross_entropy,
+            (logits, label),
+            (softmax, loss),
+            (return_softmax, ring_id, rank, nranks, margin1, margin2, margin3, scale),
+        )
+    return (softmax, loss)
+
+
+def hsigmoid_loss(
+    x: _rt.Tensor,
+    label: _rt.Tensor,
+    w: _rt.Tensor,
+    bias: _rt.Tensor | None,
+    path: _rt.Tensor | None,
+    code: _rt.Tensor | None,
+    num_classes: int,
+    is_sparse: bool,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+    """Generated from `hsigmoid_loss` in losses.yaml."""
+    if num_classes.__class__ is not int:
+        num_classes = _ops.hsigmoid_loss.attribute(0, num_classes)
+    if is_sparse.__class__ is not bool:
+        is_sparse = _ops.hsigmoid_loss.attribute(1, is_sparse)
+    try:
+        _key = (
+            x._layout,
+            label._layout,
+            w._layout,
+            None if bias is None else bias._layout,
+            None if path is None else path._layout,
+            None if code is None else code._layout,
+            num_classes,
+            is_sparse,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.hsigmoid_loss.bad_inputs(x, label, w, bias, path, code) from None
+    _run = _ops.hsigmoid_loss.plans.get(_key) or _ops.hsigmoid_loss.plan(
+        _key, x, label, w, bias, path, code, num_classes, is_sparse
+    )
+    out, pre_out, w_out = _run(x, label, w, bias, path, code)
+    if (
+        x._tracked
+        or label._tracked
+        or w._tracked
+        or (bias is not None and bias._tracked)
+        or (path is not None and path._tracked)
+        or (code is not None and code._tracked)
+    ) and _mode.grad_enabled:
+        _rt.DerivedGradNode(
+            _ops.hsigmoid_loss,
+            (x, label, w, bias, path, code),
+            (out, pre_out, w_out),
+            (num_classes, is_sparse),
+        )
+    return (out, pre_out, w_out)
+
+
+def accuracy(
+    x: _rt.Tensor, indices: _rt.Tensor, label: _rt.Tensor
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `accuracy` in losses.yaml."""
+    try:
+        _key = (x._layout, indices._layout, label._layout)
+    except (AttributeError, TypeError):
+        raise _ops.accuracy.bad_inputs(x, indices, label) from None
+    _run = _ops.accuracy.plans.get(_key) or _ops.accuracy.plan(_key, x, indices, label)
+    accuracy, correct, total = _run(x, indices, label)
+    return (accuracy, correct, total)
+
+
+def auc(
+    x: _rt.Tensor,
+    label: _rt.Tensor,
+    stat_pos: _rt.Tensor,
+    stat_neg: _rt.Tensor,
+    ins_tag_weight: _rt.Tensor | None,
+    curve: str,
+    num_thresholds: int,
+    slide_steps: int,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `auc` in losses.yaml."""
+    if curve.__class__ is not str:
+        curve = _ops.auc.attribute(0, curve)
+    if num_thresholds.__class__ is not int:
+        num_thresholds = _ops.auc.attribute(1, num_thresholds)
+    if slide_steps.__class__ is not int:
+        slide_steps = _ops.auc.attribute(2, slide_steps)
+    try:
+        _key = (
+            x._layout,
+            label._layout,
+            stat_pos._layout,
+            stat_neg._layout,
+            None if ins_tag_weight is None else ins_tag_weight._layout,
+            curve,
+            num_thresholds,
+            slide_steps,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.auc.bad_inputs(x, label, stat_pos, stat_neg, ins_tag_weight) from None
+    _run = _ops.auc.plans.get(_key) or _ops.auc.plan(
+        _key, x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps
+    )
+    auc, stat_pos_out, stat_neg_out = _run(x, label, stat_pos, stat_neg, ins_tag_weight)
+    return (auc, stat_pos_out, stat_neg_out)
+
+
+def auc_(
+    x: _rt.Tensor,
+    label: _rt.Tensor,
+    stat_pos: _rt.Tensor,
+    stat_neg: _rt.Tensor,
+    ins_tag_weight: _rt.Tensor | None,
+    curve: str,
+    num_thresholds: int,
+    slide_steps: int,
+) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+    """Generated from `auc` in losses.yaml."""
+    if curve.__class__ is not str:
+        curve = _ops.auc.attribute(0, curve)
+    if num_thresholds.__class__ is not int:
+        num_thresholds = _ops.auc.attribute(1, num_thresholds)
+    if slide_steps.__class__ is not int:
+        slide_steps = _ops.auc.attribute(2, slide_steps)
+    try:
+        _key = (
+            x._layout,
+            label._layout,
+            stat_pos._layout,
+            stat_neg._layout,
+            None if ins_tag_weight is None else ins_tag_weight._layout,
+            curve,
+            num_thresholds,
+            slide_steps,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.auc.bad_inputs(x, label, stat_pos, stat_neg, ins_tag_weight) from None
+    return _ops.auc.update(
+        _key, auc, x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps
+    )
+
+
+def glu(x: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `glu` in losses.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.glu.attribute(0, axis)
+    try:
+        _key = (x._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.glu.bad_inputs(x) from None
+    _run = _ops.glu.plans.get(_key) or _ops.glu.plan(_key, x, axis)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.glu, (x,), (out,), (axis,))
+    return out
 
 
 class GroupNormGradNode(_rt.GradNode):
@@ -17238,6 +17466,69 @@ def _pinv_result(x: _rt.Tensor, out_value: _rt.Tensor, rcond: float, hermitian: 
     if (x._tracked or out_value._tracked) and _mode.grad_enabled:
         PinvResultGradNode((x, out_value), (out,), (x, rcond, hermitian))
     return out
+
+
+def _class_center_sample_result(
+    label: _rt.Tensor,
+    remapped_label_value: _rt.Tensor,
+    sampled_local_class_center_value: _rt.Tensor,
+    num_classes: int,
+    num_samples: int,
+    ring_id: int,
+    rank: int,
+    nranks: int,
+    fix_seed: bool,
+    seed: int,
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `_class_center_sample_result` in losses.yaml."""
+    if num_classes.__class__ is not int:
+        num_classes = _ops._class_center_sample_result.attribute(0, num_classes)
+    if num_samples.__class__ is not int:
+        num_samples = _ops._class_center_sample_result.attribute(1, num_samples)
+    if ring_id.__class__ is not int:
+        ring_id = _ops._class_center_sample_result.attribute(2, ring_id)
+    if rank.__class__ is not int:
+        rank = _ops._class_center_sample_result.attribute(3, rank)
+    if nranks.__class__ is not int:
+        nranks = _ops._class_center_sample_result.attribute(4, nranks)
+    if fix_seed.__class__ is not bool:
+        fix_seed = _ops._class_center_sample_result.attribute(5, fix_seed)
+    if seed.__class__ is not int:
+        seed = _ops._class_center_sample_result.attribute(6, seed)
+    try:
+        _key = (
+            label._layout,
+            remapped_label_value._layout,
+            sampled_local_class_center_value._layout,
+            num_classes,
+            num_samples,
+            ring_id,
+            rank,
+            nranks,
+            fix_seed,
+            seed,
+        )
+    except (AttributeError, TypeError):
+        raise _ops._class_center_sample_result.bad_inputs(
+            label, remapped_label_value, sampled_local_class_center_value
+        ) from None
+    _run = _ops._class_center_sample_result.plans.get(_key) or _ops._class_center_sample_result.plan(
+        _key,
+        label,
+        remapped_label_value,
+        sampled_local_class_center_value,
+        num_classes,
+        num_samples,
+        ring_id,
+        rank,
+        nranks,
+        fix_seed,
+        seed,
+    )
+    remapped_label, sampled_local_class_center = _run(
+        label, remapped_label_value, sampled_local_class_center_value
+    )
+    return (remapped_label, sampled_local_class_center)
 
 
 def _allclose_result(

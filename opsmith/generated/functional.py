@@ -19,7 +19,9 @@ __all__ = [
     "elu_",
     "fold",
     "gather_tree",
+    "glu",
     "grid_sample",
+    "gumbel_softmax",
     "hardshrink",
     "hardsigmoid",
     "hardswish",
@@ -45,6 +47,7 @@ __all__ = [
     "softplus",
     "softshrink",
     "softsign",
+    "sparse_attention",
     "square_error_cost",
     "swiglu",
     "swish",
@@ -462,6 +465,49 @@ def affine_grid(
     Generated from `affine_grid` in ops.yaml.
     """
     return _rt.named(_C_ops.affine_grid(theta, out_shape, align_corners), name)
+
+
+def sparse_attention(
+    query: _rt.Tensor,
+    key: _rt.Tensor,
+    value: _rt.Tensor,
+    sparse_csr_offset: _rt.Tensor,
+    sparse_csr_columns: _rt.Tensor,
+    key_padding_mask: _rt.Tensor | None = None,
+    attn_mask: _rt.Tensor | None = None,
+    name: str | None = None,
+) -> _rt.Tensor:
+    """Attention on [batch, heads, length, size], where `offset` and `columns` list the keys that each query
+    sees, as a CSR matrix for each head. Zeros in `key_padding_mask`, [batch, length], and `attn_mask`,
+    [length, length], hide more.
+
+    Generated from `sparse_attention` in flash_attention.yaml.
+    """
+    return _rt.named(
+        _C_ops.sparse_attention(
+            query, key, value, sparse_csr_offset, sparse_csr_columns, key_padding_mask, attn_mask
+        ),
+        name,
+    )
+
+
+def gumbel_softmax(
+    x: _rt.Tensor, temperature: float = 1.0, hard: bool = False, axis: int = -1, name: str | None = None
+) -> _rt.Tensor:
+    """The softmax of x plus Gumbel noise, over `temperature` (Jang et al., 2017). With `hard` the result is
+    one-hot, and has the gradient of the soft one.
+
+    Generated from `gumbel_softmax` in losses.yaml.
+    """
+    return _rt.named(_C_ops.gumbel_softmax(x, temperature, hard, axis), name)
+
+
+def glu(x: _rt.Tensor, axis: int = -1, name: str | None = None) -> _rt.Tensor:
+    """The first half of x along `axis`, times the sigmoid of the second (Dauphin et al., 2017).
+
+    Generated from `glu` in losses.yaml.
+    """
+    return _rt.named(_C_ops.glu(x, axis), name)
 
 
 def local_response_norm(

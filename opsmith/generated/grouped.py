@@ -1334,6 +1334,17 @@ def lu_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None)
     _rt.run_grouped(_C_ops.lu_, calls, skip)
 
 
+def auc_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
+    """Run `_C_ops.auc_(*call)` for every call, as one launch.
+
+    A call is `(x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps)`. Nothing is
+    written if `skip` holds true.
+
+    Generated from `auc` in losses.yaml.
+    """
+    _rt.run_grouped(_C_ops.auc_, calls, skip)
+
+
 def lcm_(calls: _rt.Iterable[_rt.Sequence[_Any]], skip: _rt.Tensor | None = None) -> None:
     """Run `_C_ops.lcm_(*call)` for every call, as one launch.
 

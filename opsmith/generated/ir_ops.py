@@ -12188,6 +12188,416 @@ class RandomRouting_Op(_rt.SpecOp):
         return _cls.append(prob, topk_value, topk_idx)
 
 
+class AttentionLogsumexpOp(_rt.SpecOp):
+    """`attention_logsumexp` in a program. Generated from `attention_logsumexp` in flash_attention.yaml."""
+
+    op_name = "pd_op.attention_logsumexp"
+    definition = _ops.attention_logsumexp
+    run_eagerly = staticmethod(_eager.attention_logsumexp)
+
+    query = _rt.OperandField(0)
+    key = _rt.OperandField(1)
+    mask = _rt.OperandField(2)
+    scale = _rt.AttributeField("scale")
+    is_causal = _rt.AttributeField("is_causal")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        query: _rt.TensorLike,
+        key: _rt.TensorLike,
+        mask: _rt.TensorLike | None,
+        scale: float,
+        is_causal: bool = False,
+    ) -> _rt.Tensor:
+        return _cls.append(query, key, mask, scale, is_causal)
+
+
+class CalcReducedAttnScoresOp(_rt.SpecOp):
+    """`calc_reduced_attn_scores` in a program. Generated from `calc_reduced_attn_scores` in
+    flash_attention.yaml.
+    """
+
+    op_name = "pd_op.calc_reduced_attn_scores"
+    definition = _ops.calc_reduced_attn_scores
+    run_eagerly = staticmethod(_eager.calc_reduced_attn_scores)
+
+    q = _rt.OperandField(0)
+    k = _rt.OperandField(1)
+    softmax_lse = _rt.OperandField(2)
+    reduced_scores = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, q: _rt.TensorLike, k: _rt.TensorLike, softmax_lse: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(q, k, softmax_lse)
+
+
+class FlashAttnOp(_rt.SpecOp):
+    """`flash_attn` in a program. Generated from `flash_attn` in flash_attention.yaml."""
+
+    op_name = "pd_op.flash_attn"
+    definition = _ops.flash_attn
+
+    q = _rt.OperandField(0)
+    k = _rt.OperandField(1)
+    v = _rt.OperandField(2)
+    fixed_seed_offset = _rt.OperandField(3)
+    attn_mask = _rt.OperandField(4)
+    dropout = _rt.AttributeField("dropout")
+    causal = _rt.AttributeField("causal")
+    return_softmax = _rt.AttributeField("return_softmax")
+    is_test = _rt.AttributeField("is_test")
+    rng_name = _rt.AttributeField("rng_name")
+    scale = _rt.AttributeField("scale")
+    return_lse = _rt.AttributeField("return_lse")
+    out = _rt.ResultField(0)
+    softmax = _rt.ResultField(1)
+    softmax_lse = _rt.ResultField(2)
+    seed_offset = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        q: _rt.TensorLike,
+        k: _rt.TensorLike,
+        v: _rt.TensorLike,
+        fixed_seed_offset: _rt.TensorLike | None = None,
+        attn_mask: _rt.TensorLike | None = None,
+        dropout: float = 0.0,
+        causal: bool = False,
+        return_softmax: bool = False,
+        is_test: bool = False,
+        rng_name: str = "",
+        scale: float = 0.0,
+        return_lse: bool = True,
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None, _rt.Tensor]:
+        return _C_ops.flash_attn(
+            q,
+            k,
+            v,
+            fixed_seed_offset,
+            attn_mask,
+            dropout,
+            causal,
+            return_softmax,
+            is_test,
+            rng_name,
+            scale,
+            return_lse,
+        )
+
+
+class FlashAttnQkvpackedOp(_rt.SpecOp):
+    """`flash_attn_qkvpacked` in a program. Generated from `flash_attn_qkvpacked` in flash_attention.yaml."""
+
+    op_name = "pd_op.flash_attn_qkvpacked"
+    definition = _ops.flash_attn_qkvpacked
+
+    qkv = _rt.OperandField(0)
+    fixed_seed_offset = _rt.OperandField(1)
+    attn_mask = _rt.OperandField(2)
+    dropout = _rt.AttributeField("dropout")
+    causal = _rt.AttributeField("causal")
+    return_softmax = _rt.AttributeField("return_softmax")
+    is_test = _rt.AttributeField("is_test")
+    rng_name = _rt.AttributeField("rng_name")
+    return_lse = _rt.AttributeField("return_lse")
+    out = _rt.ResultField(0)
+    softmax = _rt.ResultField(1)
+    softmax_lse = _rt.ResultField(2)
+    seed_offset = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        qkv: _rt.TensorLike,
+        fixed_seed_offset: _rt.TensorLike | None = None,
+        attn_mask: _rt.TensorLike | None = None,
+        dropout: float = 0.0,
+        causal: bool = False,
+        return_softmax: bool = False,
+        is_test: bool = False,
+        rng_name: str = "",
+        return_lse: bool = True,
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None, _rt.Tensor]:
+        return _C_ops.flash_attn_qkvpacked(
+            qkv, fixed_seed_offset, attn_mask, dropout, causal, return_softmax, is_test, rng_name, return_lse
+        )
+
+
+class FlashmaskAttentionOp(_rt.SpecOp):
+    """`flashmask_attention` in a program. Generated from `flashmask_attention` in flash_attention.yaml."""
+
+    op_name = "pd_op.flashmask_attention"
+    definition = _ops.flashmask_attention
+
+    q = _rt.OperandField(0)
+    k = _rt.OperandField(1)
+    v = _rt.OperandField(2)
+    startend_row_indices = _rt.OperandField(3)
+    fixed_seed_offset = _rt.OperandField(4)
+    dropout = _rt.AttributeField("dropout")
+    causal = _rt.AttributeField("causal")
+    return_softmax = _rt.AttributeField("return_softmax")
+    is_test = _rt.AttributeField("is_test")
+    rng_name = _rt.AttributeField("rng_name")
+    scale = _rt.AttributeField("scale")
+    return_lse = _rt.AttributeField("return_lse")
+    out = _rt.ResultField(0)
+    softmax = _rt.ResultField(1)
+    softmax_lse = _rt.ResultField(2)
+    seed_offset = _rt.ResultField(3)
+
+    @classmethod
+    def build(
+        _cls,
+        q: _rt.TensorLike,
+        k: _rt.TensorLike,
+        v: _rt.TensorLike,
+        startend_row_indices: _rt.TensorLike,
+        fixed_seed_offset: _rt.TensorLike | None = None,
+        dropout: float = 0.0,
+        causal: bool = False,
+        return_softmax: bool = False,
+        is_test: bool = False,
+        rng_name: str = "",
+        scale: float = 0.0,
+        return_lse: bool = True,
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor | None, _rt.Tensor]:
+        return _C_ops.flashmask_attention(
+            q,
+            k,
+            v,
+            startend_row_indices,
+            fixed_seed_offset,
+            dropout,
+            causal,
+            return_softmax,
+            is_test,
+            rng_name,
+            scale,
+            return_lse,
+        )
+
+
+class FlashAttnUnpaddedOp(_rt.SpecOp):
+    """`flash_attn_unpadded` in a program. Generated from `flash_attn_unpadded` in flash_attention.yaml."""
+
+    op_name = "pd_op.flash_attn_unpadded"
+    definition = _ops.flash_attn_unpadded
+
+    q = _rt.OperandField(0)
+    k = _rt.OperandField(1)
+    v = _rt.OperandField(2)
+    cu_seqlens_q = _rt.OperandField(3)
+    cu_seqlens_k = _rt.OperandField(4)
+    fixed_seed_offset = _rt.OperandField(5)
+    attn_mask = _rt.OperandField(6)
+    max_seqlen_q = _rt.AttributeField("max_seqlen_q")
+    max_seqlen_k = _rt.AttributeField("max_seqlen_k")
+    scale = _rt.AttributeField("scale")
+    dropout = _rt.AttributeField("dropout")
+    causal = _rt.AttributeField("causal")
+    return_softmax = _rt.AttributeField("return_softmax")
+    is_test = _rt.AttributeField("is_test")
+    rng_name = _rt.AttributeField("rng_name")
+    out = _rt.ResultField(0)
+    softmax = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        q: _rt.TensorLike,
+        k: _rt.TensorLike,
+        v: _rt.TensorLike,
+        cu_seqlens_q: _rt.TensorLike,
+        cu_seqlens_k: _rt.TensorLike,
+        fixed_seed_offset: _rt.TensorLike | None,
+        attn_mask: _rt.TensorLike | None,
+        max_seqlen_q: int,
+        max_seqlen_k: int,
+        scale: float,
+        dropout: float = 0.0,
+        causal: bool = False,
+        return_softmax: bool = False,
+        is_test: bool = False,
+        rng_name: str = "",
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None]:
+        return _C_ops.flash_attn_unpadded(
+            q,
+            k,
+            v,
+            cu_seqlens_q,
+            cu_seqlens_k,
+            fixed_seed_offset,
+            attn_mask,
+            max_seqlen_q,
+            max_seqlen_k,
+            scale,
+            dropout,
+            causal,
+            return_softmax,
+            is_test,
+            rng_name,
+        )
+
+
+class FlashAttnVarlenQkvpackedOp(_rt.SpecOp):
+    """`flash_attn_varlen_qkvpacked` in a program. Generated from `flash_attn_varlen_qkvpacked` in
+    flash_attention.yaml.
+    """
+
+    op_name = "pd_op.flash_attn_varlen_qkvpacked"
+    definition = _ops.flash_attn_varlen_qkvpacked
+
+    qkv = _rt.OperandField(0)
+    cu_seqlens_q = _rt.OperandField(1)
+    cu_seqlens_k = _rt.OperandField(2)
+    fixed_seed_offset = _rt.OperandField(3)
+    attn_mask = _rt.OperandField(4)
+    max_seqlen_q = _rt.AttributeField("max_seqlen_q")
+    max_seqlen_k = _rt.AttributeField("max_seqlen_k")
+    scale = _rt.AttributeField("scale")
+    dropout = _rt.AttributeField("dropout")
+    causal = _rt.AttributeField("causal")
+    return_softmax = _rt.AttributeField("return_softmax")
+    is_test = _rt.AttributeField("is_test")
+    rng_name = _rt.AttributeField("rng_name")
+    varlen_padded = _rt.AttributeField("varlen_padded")
+    out = _rt.ResultField(0)
+    softmax = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        qkv: _rt.TensorLike,
+        cu_seqlens_q: _rt.TensorLike,
+        cu_seqlens_k: _rt.TensorLike,
+        fixed_seed_offset: _rt.TensorLike | None,
+        attn_mask: _rt.TensorLike | None,
+        max_seqlen_q: int,
+        max_seqlen_k: int,
+        scale: float,
+        dropout: float = 0.0,
+        causal: bool = False,
+        return_softmax: bool = False,
+        is_test: bool = False,
+        rng_name: str = "",
+        varlen_padded: bool = True,
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None]:
+        return _C_ops.flash_attn_varlen_qkvpacked(
+            qkv,
+            cu_seqlens_q,
+            cu_seqlens_k,
+            fixed_seed_offset,
+            attn_mask,
+            max_seqlen_q,
+            max_seqlen_k,
+            scale,
+            dropout,
+            causal,
+            return_softmax,
+            is_test,
+            rng_name,
+            varlen_padded,
+        )
+
+
+class MemoryEfficientAttentionOp(_rt.SpecOp):
+    """`memory_efficient_attention` in a program. Generated from `memory_efficient_attention` in
+    flash_attention.yaml.
+    """
+
+    op_name = "pd_op.memory_efficient_attention"
+    definition = _ops.memory_efficient_attention
+
+    query = _rt.OperandField(0)
+    key = _rt.OperandField(1)
+    value = _rt.OperandField(2)
+    bias = _rt.OperandField(3)
+    cu_seqlens_q = _rt.OperandField(4)
+    cu_seqlens_k = _rt.OperandField(5)
+    causal_diagonal = _rt.OperandField(6)
+    seqlen_k = _rt.OperandField(7)
+    max_seqlen_q = _rt.AttributeField("max_seqlen_q")
+    max_seqlen_k = _rt.AttributeField("max_seqlen_k")
+    causal = _rt.AttributeField("causal")
+    dropout_p = _rt.AttributeField("dropout_p")
+    scale = _rt.AttributeField("scale")
+    is_test = _rt.AttributeField("is_test")
+    return_lse = _rt.AttributeField("return_lse")
+    output = _rt.ResultField(0)
+    logsumexp = _rt.ResultField(1)
+    seed_and_offset = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        query: _rt.TensorLike,
+        key: _rt.TensorLike,
+        value: _rt.TensorLike,
+        bias: _rt.TensorLike | None,
+        cu_seqlens_q: _rt.TensorLike | None,
+        cu_seqlens_k: _rt.TensorLike | None,
+        causal_diagonal: _rt.TensorLike | None,
+        seqlen_k: _rt.TensorLike | None,
+        max_seqlen_q: _rt.Scalar,
+        max_seqlen_k: _rt.Scalar,
+        causal: bool,
+        dropout_p: float,
+        scale: float,
+        is_test: bool,
+        return_lse: bool = True,
+    ) -> tuple[_rt.Tensor, _rt.Tensor | None, _rt.Tensor]:
+        return _C_ops.memory_efficient_attention(
+            query,
+            key,
+            value,
+            bias,
+            cu_seqlens_q,
+            cu_seqlens_k,
+            causal_diagonal,
+            seqlen_k,
+            max_seqlen_q,
+            max_seqlen_k,
+            causal,
+            dropout_p,
+            scale,
+            is_test,
+            return_lse,
+        )
+
+
+class SparseAttentionOp(_rt.SpecOp):
+    """`sparse_attention` in a program. Generated from `sparse_attention` in flash_attention.yaml."""
+
+    op_name = "pd_op.sparse_attention"
+    definition = _ops.sparse_attention
+
+    q = _rt.OperandField(0)
+    k = _rt.OperandField(1)
+    v = _rt.OperandField(2)
+    offset = _rt.OperandField(3)
+    columns = _rt.OperandField(4)
+    key_padding_mask = _rt.OperandField(5)
+    attn_mask = _rt.OperandField(6)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        q: _rt.TensorLike,
+        k: _rt.TensorLike,
+        v: _rt.TensorLike,
+        offset: _rt.TensorLike,
+        columns: _rt.TensorLike,
+        key_padding_mask: _rt.TensorLike | None = None,
+        attn_mask: _rt.TensorLike | None = None,
+    ) -> _rt.Tensor:
+        return _C_ops.sparse_attention(q, k, v, offset, columns, key_padding_mask, attn_mask)
+
+
 class SegmentPoolOp(_rt.SpecOp):
     """`segment_pool` in a program. Generated from `segment_pool` in graph.yaml."""
 
@@ -13696,6 +14106,377 @@ class NormOp(_rt.SpecOp):
         _cls, x: _rt.TensorLike, axis: int, epsilon: float, is_test: bool
     ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(x, axis, epsilon, is_test)
+
+
+class CrossEntropyWithSoftmaxOp(_rt.SpecOp):
+    """`cross_entropy_with_softmax` in a program. Generated from `cross_entropy_with_softmax` in losses.yaml.
+    """
+
+    op_name = "pd_op.cross_entropy_with_softmax"
+    definition = _ops.cross_entropy_with_softmax
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    soft_label = _rt.AttributeField("soft_label")
+    use_softmax = _rt.AttributeField("use_softmax")
+    numeric_stable_mode = _rt.AttributeField("numeric_stable_mode")
+    ignore_index = _rt.AttributeField("ignore_index")
+    axis = _rt.AttributeField("axis")
+    softmax = _rt.ResultField(0)
+    loss = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        label: _rt.TensorLike,
+        soft_label: bool = False,
+        use_softmax: bool = True,
+        numeric_stable_mode: bool = True,
+        ignore_index: int = -100,
+        axis: int = -1,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _C_ops.cross_entropy_with_softmax(
+            input, label, soft_label, use_softmax, numeric_stable_mode, ignore_index, axis
+        )
+
+
+class CrossEntropyWithSoftmax_Op(_rt.SpecOp):
+    """`cross_entropy_with_softmax_` in a program. Generated from `cross_entropy_with_softmax` in losses.yaml.
+    """
+
+    op_name = "pd_op.cross_entropy_with_softmax_"
+    definition = _ops.cross_entropy_with_softmax
+    inplace = True
+
+    input = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    soft_label = _rt.AttributeField("soft_label")
+    use_softmax = _rt.AttributeField("use_softmax")
+    numeric_stable_mode = _rt.AttributeField("numeric_stable_mode")
+    ignore_index = _rt.AttributeField("ignore_index")
+    axis = _rt.AttributeField("axis")
+    softmax = _rt.ResultField(0)
+    loss = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input: _rt.TensorLike,
+        label: _rt.TensorLike,
+        soft_label: bool = False,
+        use_softmax: bool = True,
+        numeric_stable_mode: bool = True,
+        ignore_index: int = -100,
+        axis: int = -1,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _C_ops.cross_entropy_with_softmax_(
+            input, label, soft_label, use_softmax, numeric_stable_mode, ignore_index, axis
+        )
+
+
+class MarginCrossEntropyOp(_rt.SpecOp):
+    """`margin_cross_entropy` in a program. Generated from `margin_cross_entropy` in losses.yaml."""
+
+    op_name = "pd_op.margin_cross_entropy"
+    definition = _ops.margin_cross_entropy
+    run_eagerly = staticmethod(_eager.margin_cross_entropy)
+    derived = True
+
+    logits = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    return_softmax = _rt.AttributeField("return_softmax")
+    ring_id = _rt.AttributeField("ring_id")
+    rank = _rt.AttributeField("rank")
+    nranks = _rt.AttributeField("nranks")
+    margin1 = _rt.AttributeField("margin1")
+    margin2 = _rt.AttributeField("margin2")
+    margin3 = _rt.AttributeField("margin3")
+    scale = _rt.AttributeField("scale")
+    softmax = _rt.ResultField(0)
+    loss = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        logits: _rt.TensorLike,
+        label: _rt.TensorLike,
+        return_softmax: bool = False,
+        ring_id: int = 0,
+        rank: int = 0,
+        nranks: int = 1,
+        margin1: float = 1.0,
+        margin2: float = 0.5,
+        margin3: float = 0.0,
+        scale: float = 64.0,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            logits, label, return_softmax, ring_id, rank, nranks, margin1, margin2, margin3, scale
+        )
+
+
+class ClassCenterSampleOp(_rt.SpecOp):
+    """`class_center_sample` in a program. Generated from `class_center_sample` in losses.yaml."""
+
+    op_name = "pd_op.class_center_sample"
+    definition = _ops.class_center_sample
+
+    label = _rt.OperandField(0)
+    num_classes = _rt.AttributeField("num_classes")
+    num_samples = _rt.AttributeField("num_samples")
+    ring_id = _rt.AttributeField("ring_id")
+    rank = _rt.AttributeField("rank")
+    nranks = _rt.AttributeField("nranks")
+    fix_seed = _rt.AttributeField("fix_seed")
+    seed = _rt.AttributeField("seed")
+    remapped_label = _rt.ResultField(0)
+    sampled_local_class_center = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        label: _rt.TensorLike,
+        num_classes: int,
+        num_samples: int,
+        ring_id: int = 0,
+        rank: int = 0,
+        nranks: int = 1,
+        fix_seed: bool = False,
+        seed: int = 0,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _C_ops.class_center_sample(
+            label, num_classes, num_samples, ring_id, rank, nranks, fix_seed, seed
+        )
+
+
+class HsigmoidLossOp(_rt.SpecOp):
+    """`hsigmoid_loss` in a program. Generated from `hsigmoid_loss` in losses.yaml."""
+
+    op_name = "pd_op.hsigmoid_loss"
+    definition = _ops.hsigmoid_loss
+    run_eagerly = staticmethod(_eager.hsigmoid_loss)
+    derived = True
+
+    x = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    w = _rt.OperandField(2)
+    bias = _rt.OperandField(3)
+    path = _rt.OperandField(4)
+    code = _rt.OperandField(5)
+    num_classes = _rt.AttributeField("num_classes")
+    is_sparse = _rt.AttributeField("is_sparse")
+    out = _rt.ResultField(0)
+    pre_out = _rt.ResultField(1)
+    w_out = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        label: _rt.TensorLike,
+        w: _rt.TensorLike,
+        bias: _rt.TensorLike | None,
+        path: _rt.TensorLike | None,
+        code: _rt.TensorLike | None,
+        num_classes: int,
+        is_sparse: bool,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor | None]:
+        return _cls.append(x, label, w, bias, path, code, num_classes, is_sparse)
+
+
+class IdentityLossOp(_rt.SpecOp):
+    """`identity_loss` in a program. Generated from `identity_loss` in losses.yaml."""
+
+    op_name = "pd_op.identity_loss"
+    definition = _ops.identity_loss
+
+    x = _rt.OperandField(0)
+    reduction = _rt.AttributeField("reduction")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, reduction: int = 1) -> _rt.Tensor:
+        return _C_ops.identity_loss(x, reduction)
+
+
+class AccuracyOp(_rt.SpecOp):
+    """`accuracy` in a program. Generated from `accuracy` in losses.yaml."""
+
+    op_name = "pd_op.accuracy"
+    definition = _ops.accuracy
+    run_eagerly = staticmethod(_eager.accuracy)
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    label = _rt.OperandField(2)
+    accuracy = _rt.ResultField(0)
+    correct = _rt.ResultField(1)
+    total = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, indices: _rt.TensorLike, label: _rt.TensorLike
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, indices, label)
+
+
+class AucOp(_rt.SpecOp):
+    """`auc` in a program. Generated from `auc` in losses.yaml."""
+
+    op_name = "pd_op.auc"
+    definition = _ops.auc
+    run_eagerly = staticmethod(_eager.auc)
+
+    x = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    stat_pos = _rt.OperandField(2)
+    stat_neg = _rt.OperandField(3)
+    ins_tag_weight = _rt.OperandField(4)
+    curve = _rt.AttributeField("curve")
+    num_thresholds = _rt.AttributeField("num_thresholds")
+    slide_steps = _rt.AttributeField("slide_steps")
+    auc = _rt.ResultField(0)
+    stat_pos_out = _rt.ResultField(1)
+    stat_neg_out = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        label: _rt.TensorLike,
+        stat_pos: _rt.TensorLike,
+        stat_neg: _rt.TensorLike,
+        ins_tag_weight: _rt.TensorLike | None = None,
+        curve: str = "ROC",
+        num_thresholds: int = 8191,
+        slide_steps: int = 1,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps)
+
+
+class Auc_Op(_rt.SpecOp):
+    """`auc_` in a program. Generated from `auc` in losses.yaml."""
+
+    op_name = "pd_op.auc_"
+    definition = _ops.auc
+    run_eagerly = staticmethod(_eager.auc_)
+    inplace = True
+
+    x = _rt.OperandField(0)
+    label = _rt.OperandField(1)
+    stat_pos = _rt.OperandField(2)
+    stat_neg = _rt.OperandField(3)
+    ins_tag_weight = _rt.OperandField(4)
+    curve = _rt.AttributeField("curve")
+    num_thresholds = _rt.AttributeField("num_thresholds")
+    slide_steps = _rt.AttributeField("slide_steps")
+    auc = _rt.ResultField(0)
+    stat_pos_out = _rt.ResultField(1)
+    stat_neg_out = _rt.ResultField(2)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        label: _rt.TensorLike,
+        stat_pos: _rt.TensorLike,
+        stat_neg: _rt.TensorLike,
+        ins_tag_weight: _rt.TensorLike | None = None,
+        curve: str = "ROC",
+        num_thresholds: int = 8191,
+        slide_steps: int = 1,
+    ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
+        return _cls.append(x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps)
+
+
+class RreluOp(_rt.SpecOp):
+    """`rrelu` in a program. Generated from `rrelu` in losses.yaml."""
+
+    op_name = "pd_op.rrelu"
+    definition = _ops.rrelu
+
+    x = _rt.OperandField(0)
+    lower = _rt.AttributeField("lower")
+    upper = _rt.AttributeField("upper")
+    is_test = _rt.AttributeField("is_test")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls,
+        x: _rt.TensorLike,
+        lower: float = 0.125,
+        upper: float = 0.3333333333333333,
+        is_test: bool = False,
+    ) -> _rt.Tensor:
+        return _C_ops.rrelu(x, lower, upper, is_test)
+
+
+class GumbelSoftmaxOp(_rt.SpecOp):
+    """`gumbel_softmax` in a program. Generated from `gumbel_softmax` in losses.yaml."""
+
+    op_name = "pd_op.gumbel_softmax"
+    definition = _ops.gumbel_softmax
+
+    x = _rt.OperandField(0)
+    temperature = _rt.AttributeField("temperature")
+    hard = _rt.AttributeField("hard")
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, temperature: float = 1.0, hard: bool = False, axis: int = -1
+    ) -> _rt.Tensor:
+        return _C_ops.gumbel_softmax(x, temperature, hard, axis)
+
+
+class GluOp(_rt.SpecOp):
+    """`glu` in a program. Generated from `glu` in losses.yaml."""
+
+    op_name = "pd_op.glu"
+    definition = _ops.glu
+    run_eagerly = staticmethod(_eager.glu)
+    derived = True
+
+    x = _rt.OperandField(0)
+    axis = _rt.AttributeField("axis")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, axis: int = -1) -> _rt.Tensor:
+        return _cls.append(x, axis)
+
+
+class FusedSoftmaxMaskOp(_rt.SpecOp):
+    """`fused_softmax_mask` in a program. Generated from `fused_softmax_mask` in losses.yaml."""
+
+    op_name = "pd_op.fused_softmax_mask"
+    definition = _ops.fused_softmax_mask
+
+    x = _rt.OperandField(0)
+    mask = _rt.OperandField(1)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, mask: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.fused_softmax_mask(x, mask)
+
+
+class FusedSoftmaxMaskUpperTriangleOp(_rt.SpecOp):
+    """`fused_softmax_mask_upper_triangle` in a program. Generated from `fused_softmax_mask_upper_triangle` in
+    losses.yaml.
+    """
+
+    op_name = "pd_op.fused_softmax_mask_upper_triangle"
+    definition = _ops.fused_softmax_mask_upper_triangle
+
+    X = _rt.OperandField(0)
+    Out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, X: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.fused_softmax_mask_upper_triangle(X)
 
 
 class GroupNormOp(_rt.SpecOp):
@@ -20924,6 +21705,56 @@ class PinvResultOp(_rt.SpecOp):
 
     def saved(self) -> tuple[_Any, ...]:
         return (self.x, self.rcond, self.hermitian)
+
+
+class ClassCenterSampleResultOp(_rt.SpecOp):
+    """`_class_center_sample_result` in a program. Generated from `_class_center_sample_result` in
+    losses.yaml.
+    """
+
+    op_name = "pd_op._class_center_sample_result"
+    definition = _ops._class_center_sample_result
+    run_eagerly = staticmethod(_eager._class_center_sample_result)
+
+    label = _rt.OperandField(0)
+    remapped_label_value = _rt.OperandField(1)
+    sampled_local_class_center_value = _rt.OperandField(2)
+    num_classes = _rt.AttributeField("num_classes")
+    num_samples = _rt.AttributeField("num_samples")
+    ring_id = _rt.AttributeField("ring_id")
+    rank = _rt.AttributeField("rank")
+    nranks = _rt.AttributeField("nranks")
+    fix_seed = _rt.AttributeField("fix_seed")
+    seed = _rt.AttributeField("seed")
+    remapped_label = _rt.ResultField(0)
+    sampled_local_class_center = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        label: _rt.TensorLike,
+        remapped_label_value: _rt.TensorLike,
+        sampled_local_class_center_value: _rt.TensorLike,
+        num_classes: int,
+        num_samples: int,
+        ring_id: int = 0,
+        rank: int = 0,
+        nranks: int = 1,
+        fix_seed: bool = False,
+        seed: int = 0,
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            label,
+            remapped_label_value,
+            sampled_local_class_center_value,
+            num_classes,
+            num_samples,
+            ring_id,
+            rank,
+            nranks,
+            fix_seed,
+            seed,
+        )
 
 
 class AllcloseResultOp(_rt.SpecOp):

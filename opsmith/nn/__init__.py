@@ -10,9 +10,13 @@ from opsmith.nn.layer import (
     common,
     container,
     conv,
+    distance,
+    dropouts,
     generated,
     interpolation,
     loss,
+    many_classes,
+    margin_losses,
     norm,
     padding,
     pooling,
@@ -24,10 +28,14 @@ from opsmith.nn.layer.activation import *  # noqa: F403
 from opsmith.nn.layer.common import *  # noqa: F403
 from opsmith.nn.layer.container import *  # noqa: F403
 from opsmith.nn.layer.conv import *  # noqa: F403
+from opsmith.nn.layer.distance import *  # noqa: F403
+from opsmith.nn.layer.dropouts import *  # noqa: F403
 from opsmith.nn.layer.generated import *  # noqa: F403
 from opsmith.nn.layer.interpolation import *  # noqa: F403
 from opsmith.nn.layer.layers import Layer
 from opsmith.nn.layer.loss import *  # noqa: F403
+from opsmith.nn.layer.many_classes import *  # noqa: F403
+from opsmith.nn.layer.margin_losses import *  # noqa: F403
 from opsmith.nn.layer.norm import *  # noqa: F403
 from opsmith.nn.layer.padding import *  # noqa: F403
 from opsmith.nn.layer.pooling import *  # noqa: F403
@@ -44,6 +52,10 @@ __all__ += container.__all__
 __all__ += conv.__all__
 __all__ += generated.__all__
 __all__ += loss.__all__
+__all__ += distance.__all__
+__all__ += dropouts.__all__
+__all__ += many_classes.__all__
+__all__ += margin_losses.__all__
 __all__ += norm.__all__
 __all__ += interpolation.__all__
 __all__ += padding.__all__

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import math
+from types import ModuleType
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from opsmith.kernels.meta import Array, check_shape
 from opsmith.runtime import (
     FLOATS,
     arraywise,
+    composite,
     normalize_axis,
 )
+from opsmith.runtime.eager.placement import place_of
+from opsmith.runtime.tensor import Tensor
 
 
 @arraywise(dtypes=FLOATS)
@@ -55,3 +59,22 @@ def affine_channel(x: Array, scale: Array, bias: Array, data_layout: str) -> Arr
     check_shape("bias", bias, x.shape[axis])
     after = tuple(range(1, x.ndim - axis))
     return x * np.expand_dims(scale, after) + np.expand_dims(bias, after)
+
+
+@arraywise(dtypes=FLOATS)
+def glu(x: Array, axis: int) -> Array:
+    if x.shape[normalize_axis(axis, x.ndim, "axis")] % 2:
+        raise ValueError("the size of x along axis must be even")
+    value, gate = np.split(x, 2, axis)
+    decay = np.exp(np.where(gate > 0, -gate, gate))
+    return value * (np.where(gate > 0, 1, decay) / (1 + decay))
+
+
+@composite
+def rrelu(ops: ModuleType, x: Tensor, lower: float, upper: float, is_test: bool) -> Tensor:
+    if is_test:
+        return ops.leaky_relu(x, (lower + upper) / 2)
+    fixed = x.detach()
+    return x * ops.masked_fill(
+        ops.uniform_inplace(fixed, lower, upper), fixed >= 0, ops.full((), 1, x.dtype, place_of(x))
+    )

@@ -18,8 +18,10 @@ def local_response_norm(x: Array, size: int, alpha: float, beta: float, k: float
     if x.ndim < 3:
         raise ValueError("x must have at least 3 axes")
     axis = CHANNEL_AXES[data_format] % x.ndim
-    squares = np.pad(x * x, [(size // 2, (size - 1) // 2) if at == axis else (0, 0) for at in range(x.ndim)])
-    shifted = [squares[(slice(None),) * axis + (slice(start, start + x.shape[axis]),)] for start in range(size)]
+    before, after = min(size // 2, x.shape[axis]), min((size - 1) // 2, x.shape[axis])
+    squares = np.pad(x * x, [(before, after) if at == axis else (0, 0) for at in range(x.ndim)])
+    windows = [slice(start, start + x.shape[axis]) for start in range(before + 1 + after)]
+    shifted = [squares[(slice(None),) * axis + (window,)] for window in windows]
     return x * (k + alpha / size * sum(shifted[1:], shifted[0])) ** -beta
 
 

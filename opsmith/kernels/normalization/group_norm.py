@@ -1,7 +1,8 @@
 """group_norm, which with a group for each channel is instance_norm.
 
 x is seen as [batch, outer, channels, inner], where the pixels are `inner` if channels come first, and else `outer`.
-A CPU thread takes a group of planes through both passes while it is in the cache. Otherwise it is an `@arraywise` body.
+A CPU thread takes a group of planes through both passes while it is in the cache. Channels last have kernels of their
+own, and all else is an `@arraywise` body.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from types import ModuleType
 
 import numpy as np
 
+from opsmith.kernels.normalization import group_norm_pixels
 from opsmith.kernels.normalization.bodies import Floats, mean_and_variance
 from opsmith.kernels.normalization.channels import (
     CHANNEL_AXES,
@@ -69,6 +71,8 @@ def group_norm(
     scale, bias = vector_or(ctx, scale, 1, channels, real), vector_or(ctx, bias, 0, channels, real)
     if inner >= SMALL_PLANE and ctx.backend == "cpu":
         ctx.launch(_planes, x, scale, bias, epsilon, out=outputs)
+    elif group_norm_pixels.can_plan(ctx, x):
+        group_norm_pixels.forward(ctx, x, scale, bias, epsilon, outputs)
     else:
         ctx.call(_normalized, x, scale, bias, mean.shape[1], epsilon, out=outputs)
 
@@ -165,6 +169,8 @@ def group_norm_grad(
         x_grad = x_grad.reshape(*shape)
     if inner >= SMALL_PLANE and ctx.backend == "cpu":
         ctx.launch(_planes_grad, *inputs, out=(x_grad or ctx.scratch(shape, real), *terms))
+    elif group_norm_pixels.can_plan(ctx, inputs[0]):
+        group_norm_pixels.backward(ctx, *inputs, (x_grad or ctx.scratch(shape, real), *terms))
     else:
         ctx.call(_gradients, *inputs, out=(x_grad, *terms))
     for at, grad in ctx.each(weight_grads):

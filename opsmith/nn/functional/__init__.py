@@ -8,10 +8,15 @@ from opsmith.nn.functional import (
     activation,
     common,
     conv,
+    dropouts,
+    flash_attention,
     input,
     interpolation,
     lengths,
+    likelihoods,
     loss,
+    many_classes,
+    margin_losses,
     norm,
     pooling,
     sequence_losses,
@@ -20,10 +25,15 @@ from opsmith.nn.functional import (
 from opsmith.nn.functional.activation import *  # noqa: F403
 from opsmith.nn.functional.common import *  # noqa: F403
 from opsmith.nn.functional.conv import *  # noqa: F403
+from opsmith.nn.functional.dropouts import *  # noqa: F403
+from opsmith.nn.functional.flash_attention import *  # noqa: F403
 from opsmith.nn.functional.input import *  # noqa: F403
 from opsmith.nn.functional.interpolation import *  # noqa: F403
 from opsmith.nn.functional.lengths import *  # noqa: F403
+from opsmith.nn.functional.likelihoods import *  # noqa: F403
 from opsmith.nn.functional.loss import *  # noqa: F403
+from opsmith.nn.functional.many_classes import *  # noqa: F403
+from opsmith.nn.functional.margin_losses import *  # noqa: F403
 from opsmith.nn.functional.norm import *  # noqa: F403
 from opsmith.nn.functional.pooling import *  # noqa: F403
 from opsmith.nn.functional.sequence_losses import *  # noqa: F403
@@ -37,6 +47,11 @@ __all__ += conv.__all__
 __all__ += input.__all__
 __all__ += lengths.__all__
 __all__ += loss.__all__
+__all__ += dropouts.__all__
+__all__ += flash_attention.__all__
+__all__ += likelihoods.__all__
+__all__ += many_classes.__all__
+__all__ += margin_losses.__all__
 __all__ += norm.__all__
 __all__ += interpolation.__all__
 __all__ += pooling.__all__

@@ -52,10 +52,12 @@ __all__ = [
     "relu",
     "relu6",
     "relu_",
+    "rrelu",
     "selu",
     "sigmoid",
     "silu",
     "softmax",
+    "softmax_",
     "softplus",
     "swish",
     "tanh",
@@ -81,9 +83,22 @@ def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None
     return named(_C_ops.prelu(x, weight, data_format, "all" if is_shared else "channel"), name)
 
 
+def rrelu(
+    x: Tensor, lower: float = 1.0 / 8.0, upper: float = 1.0 / 3.0, training: bool = True, name: str | None = None
+) -> Tensor:
+    """x, with each negative element times a random slope from `lower` to `upper`, or outside training their mean."""
+    return named(_C_ops.rrelu(x, lower, upper, not training), name)
+
+
 def softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """`exp(x)`, scaled to add up to 1 along `axis`. If `dtype` is given, x is cast to it first."""
     return named(_C_ops.softmax(cast_if(x, dtype), axis), name)
+
+
+def softmax_(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+    """`softmax`, written into x, or into its converted copy if `dtype` differs."""
+    x = cast_if(x, dtype)
+    return named(_C_ops.assign_out_(_C_ops.softmax(x, axis), x), name)
 
 
 def log_softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:

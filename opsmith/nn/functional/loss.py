@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Literal
 
 from opsmith import _C_ops
@@ -28,6 +29,8 @@ __all__ = [
     "square_error_cost",
 ]
 
+NO_LABEL = -(1 << 63)  # as an `ignore_index`, it ignores none
+
 
 def cross_entropy(
     input: Tensor,
@@ -53,7 +56,7 @@ def cross_entropy(
         label = _C_ops.cast(label, "int64")  # class numbers may come as floats
     if fused and axis == -1:
         return named(_C_ops.cross_entropy(input, label, weight, ignore_index, reduction), name)
-    _check_tensors("cross_entropy", input=input, label=label)
+    check_tensors("cross_entropy", input=input, label=label)
     check_reduction(reduction, "cross_entropy")
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing must be from 0 to 1, got {label_smoothing}")
@@ -94,7 +97,7 @@ def _composed_cross_entropy(
     """Over the last axis, which the losses keep with size 1. `ignore_index` is None for soft labels."""
     scores = _C_ops.log_softmax(input, -1) if use_softmax else input
     if weight is not None:
-        _check_tensors("cross_entropy", weight=weight)
+        check_tensors("cross_entropy", weight=weight)
         if not shapes_agree(tuple(weight.shape), (input.shape[-1],)):
             raise ValueError(f"cross_entropy: weight must have shape [{input.shape[-1]}], got {weight.shape}")
         weight = _as(weight, input.dtype)
@@ -255,10 +258,26 @@ def check_reduction(reduction: str, caller: str, *others: str) -> None:
         raise ValueError(f"{caller}: reduction must be one of {choices}, not {reduction!r}")
 
 
-def _check_tensors(caller: str, **values: object) -> None:
+def check_tensors(caller: str, **values: object) -> None:
     for name, value in values.items():
         if not isinstance(value, TensorBase):
             raise TypeError(f"{caller}: {name} must be a Tensor, got {type(value).__name__}")
+
+
+def check_same_shape(caller: str, **tensors: Tensor) -> None:
+    check_tensors(caller, **tensors)
+    first, *others = shapes = [tuple(x.shape) for x in tensors.values()]
+    if not all(shapes_agree(first, shape) for shape in others):
+        raise ValueError(f"{caller}: {' and '.join(tensors)} must have one shape, got {[*map(list, shapes)]}")
+
+
+def composed_loss(
+    caller: str, losses: Callable[..., Tensor], reduction: Reduction, name: str | None, *inputs: Tensor | None
+) -> Tensor:
+    """`losses(*inputs)`, reduced. It treats half and mixed precision as the op of a loss does."""
+    check_tensors(caller, input=inputs[0])
+    loss = in_float32(definitions.cross_entropy, lambda *wide: _reduce(losses(*wide), reduction, caller), *inputs)
+    return named(loss, name)
 
 
 def _is_learned(weight: Tensor | None) -> bool:

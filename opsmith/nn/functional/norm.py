@@ -16,7 +16,16 @@ from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.precision import in_float32
 from opsmith.tensor.reduction import refuse_out
 
-__all__ = ["batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm", "normalize", "rms_norm"]
+__all__ = [
+    "batch_norm",
+    "cosine_similarity",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
+    "normalize",
+    "pairwise_distance",
+    "rms_norm",
+]
 
 
 def normalize(
@@ -47,6 +56,17 @@ def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-08)
         return cosines
 
     return in_float32(definitions.divide, cosine, x1, x2)
+
+
+def pairwise_distance(
+    x: Tensor, y: Tensor, p: float = 2.0, epsilon: float = 1e-06, keepdim: bool = False, name: str | None = None
+) -> Tensor:
+    """The p-norm of `x - y + epsilon` along the last axis."""
+
+    def distance(x: Tensor, y: Tensor) -> Tensor:
+        return _C_ops.p_norm(_C_ops.subtract(x, y) + epsilon, p, -1, keepdim)
+
+    return named(in_float32(definitions.p_norm, distance, x, y), name)
 
 
 def group_norm(

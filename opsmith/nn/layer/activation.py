@@ -9,6 +9,7 @@ from opsmith.nn.functional import activation as F
 from opsmith.nn.initializer import Constant
 from opsmith.nn.layer.generated import (
     ELU,
+    GLU,
     SELU,
     Hardsigmoid,
     Hardswish,
@@ -31,6 +32,7 @@ from opsmith.runtime.tensor import Tensor
 __all__ = [
     "ELU",
     "GELU",
+    "GLU",
     "SELU",
     "Hardsigmoid",
     "Hardswish",
@@ -40,11 +42,13 @@ __all__ = [
     "LogSoftmax",
     "Mish",
     "PReLU",
+    "RReLU",
     "ReLU",
     "ReLU6",
     "Sigmoid",
     "Silu",
     "Softmax",
+    "Softmax2D",
     "Softplus",
     "Swish",
     "Tanh",
@@ -82,6 +86,32 @@ class PReLU(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.prelu(x, self._weight, self.data_format)
+
+
+class RReLU(Layer):
+    """See `functional.rrelu`."""
+
+    def __init__(self, lower: float = 1.0 / 8.0, upper: float = 1.0 / 3.0, name: str | None = None) -> None:
+        super().__init__(name)
+        self._lower, self._upper = lower, upper
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rrelu(x, self._lower, self._upper, self.training)
+
+    def extra_repr(self) -> str:
+        return f"lower={self._lower}, upper={self._upper}"
+
+
+class Softmax2D(Layer):
+    """The softmax over the channels of [channels, height, width], or of a batch of those."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(name)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.ndim not in (3, 4):
+            raise ValueError(f"Softmax2D: x must have 3 or 4 axes, got shape {x.shape}")
+        return _C_ops.softmax(x, -3)
 
 
 class _AlongAxis(Layer):

@@ -11,10 +11,11 @@ from opsmith.nn.functional.input import embedding, lookup_op, padding_row
 from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import ParamAttrLike
 from opsmith.runtime.core.mode import no_grad
-from opsmith.runtime.ops.argument_types import DTypeLike, Ints, PlaceLike
+from opsmith.runtime.ops.argument_types import DTypeLike, IntArray, Ints, PlaceLike
 from opsmith.runtime.tensor import Tensor
+from opsmith.tensor.views import unflatten
 
-__all__ = ["Bilinear", "Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear"]
+__all__ = ["Bilinear", "Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear", "Unflatten"]
 
 T = TypeVar("T")
 
@@ -158,3 +159,17 @@ class Flatten(Layer):
 
     def extra_repr(self) -> str:
         return f"start_axis={self.start_axis}, stop_axis={self.stop_axis}"
+
+
+class Unflatten(Layer):
+    """Splits one axis into several, of these sizes."""
+
+    def __init__(self, axis: int, shape: IntArray, name: str | None = None) -> None:
+        super().__init__(name)
+        self.axis, self.shape = axis, shape
+
+    def forward(self, input: Tensor) -> Tensor:
+        return unflatten(input, self.axis, self.shape)
+
+    def extra_repr(self) -> str:
+        return f"axis={self.axis}, shape={self.shape}"

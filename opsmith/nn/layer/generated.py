@@ -13,6 +13,7 @@ from opsmith.runtime import glue as _rt
 __all__ = [
     "CELU",
     "ELU",
+    "GLU",
     "SELU",
     "ChannelShuffle",
     "Fold",
@@ -546,6 +547,25 @@ class Fold(_Layer):
 
     def extra_repr(self) -> str:
         return f"output_sizes={self.output_sizes!r}, kernel_sizes={self.kernel_sizes!r}, dilations={self.dilations!r}, paddings={self.paddings!r}, strides={self.strides!r}"
+
+
+class GLU(_Layer):
+    """The first half of x along `axis`, times the sigmoid of the second (Dauphin et al., 2017).
+
+    The layer of `functional.glu`.
+
+    Generated from `glu` in losses.yaml.
+    """
+
+    def __init__(self, axis: int = -1, name: str | None = None) -> None:
+        super().__init__(name)
+        self.axis = axis
+
+    def forward(self, x: _rt.Tensor) -> _rt.Tensor:
+        return _C_ops.glu(x, self.axis)
+
+    def extra_repr(self) -> str:
+        return f"axis={self.axis!r}"
 
 
 class LocalResponseNorm(_Layer):

@@ -161,7 +161,12 @@ class OpDefinition:
         assert self.composite is not None
         values = dict.fromkeys((output.name for output in self.outputs), True)
         values.update(zip(self.argument_names, self.check(*arguments), strict=True))
-        return self.rule(*self.composite.select(values))
+        try:
+            return self.rule(*self.composite.select(values))
+        except (IndexError, NotImplementedError, TypeError, ValueError) as error:
+            if len(error.args) == 1 and self.name not in str(error):  # the caller may not know the op that has failed
+                error.args = (f"{self.name}: {error}",)
+            raise
 
     def attribute(self, index: int, value: Any) -> Any:
         try:

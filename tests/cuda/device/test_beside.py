@@ -35,7 +35,7 @@ TAKE_NO_TENSOR = {
     "iinfo", "in_dynamic_mode", "is_compiled_with_cuda", "is_grad_enabled", "linspace", "load", "ones", "rand",
     "randint", "randn", "randperm", "save", "seed", "set_default_dtype", "set_device", "set_flags", "set_num_threads",
     "set_rng_state", "standard_normal", "uniform", "zeros", "broadcast_shape",
-    "get_cuda_rng_state", "set_cuda_rng_state", "log_normal",
+    "get_cuda_rng_state", "set_cuda_rng_state", "log_normal", "sdp_kernel",
 }  # fmt: skip
 FUNCTIONS = {
     f"{prefix}{name}": getattr(module, name)
@@ -45,6 +45,16 @@ FUNCTIONS = {
 }
 # The running statistics have no gradient, and asking for one is an error.
 FUNCTIONS["F.batch_norm"] = lambda x, mean, variance: F.batch_norm(x, mean.detach(), variance.detach())
+FUNCTIONS["F.adaptive_log_softmax_with_loss"] = lambda x: F.adaptive_log_softmax_with_loss(
+    x, x.argmax(1), x, [[x, x[:, :1]]], [1, 2]
+)
+FUNCTIONS["F.class_center_sample"] = lambda x: F.class_center_sample(x.argmax(1), 5, 3)
+FUNCTIONS["F.flash_attn_qkvpacked"] = lambda x: F.flash_attn_qkvpacked(x.expand([1, 2, 3, 2, 2]), 0.5, True, True)
+FUNCTIONS["F.flash_attn_varlen_qkvpacked"] = lambda x: F.flash_attn_varlen_qkvpacked(
+    x.expand([1, 3, 2, 2]), *[x.argmin(1)] * 2, 1, 1, 0.5, causal=True
+)
+FUNCTIONS["F.hsigmoid_loss"] = lambda x: F.hsigmoid_loss(x, x.argmax(1), 3, x)
+FUNCTIONS["F.sparse_attention"] = lambda x: F.sparse_attention(*[x[None, None, :1]] * 3, *[x.argmin(1)[None, None]] * 2)
 FUNCTIONS["cholesky"] = lambda x: opsmith.cholesky(x @ x.T)
 FUNCTIONS["einsum"] = lambda x: opsmith.einsum("ii,ij", x, x)
 FUNCTIONS["lu_solve"] = lambda x: opsmith.lu_solve(x, *x.lu())
