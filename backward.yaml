@@ -674,7 +674,7 @@
   no_need_buffer : x
 
 - backward_op : topk_grad
-  forward : topk (Tensor x, int k, int axis, bool largest, bool sorted) -> Tensor(out), Tensor(indices)
+  forward : topk (Tensor x, Scalar(int) k, int axis, bool largest, bool sorted) -> Tensor(out), Tensor(indices)
   args : (Tensor x, Tensor indices, Tensor out_grad, int axis)
   output : Tensor(x_grad)
   invoke : take_along_axis_grad(x, indices, out_grad, axis)

@@ -2640,7 +2640,7 @@
 
 - op : topk
   doc : The k largest or smallest elements along `axis`, always in order, and their positions.
-  args : (Tensor x, int k = 1, int axis = -1, bool largest = true, bool sorted = true)
+  args : (Tensor x, Scalar(int) k = 1, int axis = -1, bool largest = true, bool sorted = true)
   output : Tensor(out), Tensor(indices)
   infer_meta :
     func : TopkInferMeta

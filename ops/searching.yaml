@@ -121,6 +121,8 @@
   doc : The sum of the elements that are not NaN. If `dtype` is given, they are cast to it first.
   args : (Tensor x, IntArray axis = {}, DataType dtype = DataType::UNDEFINED, bool keepdim = false)
   output : Tensor(out)
+  infer_meta :
+    func : SumInferMeta
   kernel :
     func : nansum
   backward : auto
@@ -131,6 +133,8 @@
   doc : The mean of the elements that are not NaN.
   args : (Tensor x, IntArray axis = {}, bool keepdim = false)
   output : Tensor(out)
+  infer_meta :
+    func : ReduceInferMeta
   kernel :
     func : nanmean
   backward : auto

@@ -4516,7 +4516,7 @@ def argsort(
 
 
 def topk(
-    x: _rt.TensorLike, k: int = 1, axis: int = -1, largest: bool = True, sorted: bool = True
+    x: _rt.TensorLike, k: _rt.Scalar = 1, axis: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[_rt.Tensor, _rt.Tensor]:
     """The k largest or smallest elements along `axis`, always in order, and their positions.
 

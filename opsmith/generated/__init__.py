@@ -8,8 +8,8 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "35ec0b20eba07e9f",
-        "backward.yaml": "77deeb5b713ee671",
+        "ops.yaml": "ae38a72014fccba5",
+        "backward.yaml": "df728b4d114e50c5",
         "op_compat.yaml": "7ce7d647ec127415",
         "ops/collectives.yaml": "2997e9fddc2672d6",
         "ops/complex.yaml": "ad7aa14500d12413",
@@ -26,7 +26,7 @@ _rt.require_specs(
         "ops/random.yaml": "816a5f5bb14e0fe9",
         "ops/recurrent.yaml": "9d7ec76bacaf2f58",
         "ops/resampling.yaml": "ad1e057eae3a464a",
-        "ops/searching.yaml": "36bf652b8262d560",
+        "ops/searching.yaml": "b5151f5503d5105b",
         "ops/selected_rows.yaml": "9c74eba0b28c52b7",
         "ops/sequences.yaml": "0ef732c5d9351ea0",
         "ops/special.yaml": "3bd217162f3e26ae",

@@ -3017,7 +3017,7 @@ topk = _rt.Op(
     "topk",
     inputs=(_rt.Input("x"),),
     attributes=(
-        _rt.Attribute("k", "int"),
+        _rt.Attribute("k", "Scalar"),
         _rt.Attribute("axis", "int"),
         _rt.Attribute("largest", "bool"),
         _rt.Attribute("sorted", "bool"),
@@ -11731,6 +11731,7 @@ nansum = _rt.Op(
         _rt.Attribute("keepdim", "bool"),
     ),
     outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.reduction.sums", "SumInferMeta", ("x", "axis", "dtype", "keepdim")),
     kernels=(_rt.Function("..kernels.reduction.skipping_nan", "nansum", ("x", "axis", "dtype", "keepdim")),),
     amp="black",
 )
@@ -11742,6 +11743,7 @@ nanmean = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.reduction.reduce", "ReduceInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.reduction.skipping_nan", "nanmean", ("x", "axis", "keepdim")),),
     amp="black",
 )

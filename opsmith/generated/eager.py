@@ -5390,9 +5390,11 @@ class TopkGradNode(_rt.GradNode):
         return (x_grad,)
 
 
-def topk(x: _rt.Tensor, k: int, axis: int, largest: bool, sorted: bool) -> tuple[_rt.Tensor, _rt.Tensor]:
+def topk(
+    x: _rt.Tensor, k: _rt.Scalar, axis: int, largest: bool, sorted: bool
+) -> tuple[_rt.Tensor, _rt.Tensor]:
     """Generated from `topk` in ops.yaml."""
-    if k.__class__ is not int:
+    if k.__class__ is not float:
         k = _ops.topk.attribute(0, k)
     if axis.__class__ is not int:
         axis = _ops.topk.attribute(1, axis)
@@ -5401,7 +5403,7 @@ def topk(x: _rt.Tensor, k: int, axis: int, largest: bool, sorted: bool) -> tuple
     if sorted.__class__ is not bool:
         sorted = _ops.topk.attribute(3, sorted)
     try:
-        _key = (x._layout, k, axis, largest, sorted)
+        _key = (x._layout, k or repr(k), k.__class__, axis, largest, sorted)
     except (AttributeError, TypeError):
         raise _ops.topk.bad_inputs(x) from None
     _run = _ops.topk.plans.get(_key) or _ops.topk.plan(_key, x, k, axis, largest, sorted)

@@ -6252,7 +6252,7 @@ class TopkOp(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, x: _rt.TensorLike, k: int = 1, axis: int = -1, largest: bool = True, sorted: bool = True
+        _cls, x: _rt.TensorLike, k: _rt.Scalar = 1, axis: int = -1, largest: bool = True, sorted: bool = True
     ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(x, k, axis, largest, sorted)
 

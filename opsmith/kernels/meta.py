@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
 from opsmith.runtime import UNKNOWN, DType, Meta, broadcast_shapes, infer_meta, shapes_agree
@@ -85,3 +86,8 @@ def check_integers(name: str, array: Array) -> None:
     """NumPy would take an index of bools for a mask."""
     if array.dtype.kind != "i":
         raise TypeError(f"{name} must hold signed integers")
+
+
+def any_unknown(numbers: Iterable[int]) -> bool:
+    """Whether a program computes one of an attribute's numbers."""
+    return any(number is UNKNOWN for number in numbers)

@@ -10,9 +10,9 @@ from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.ops.argument_types import TensorData
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor import subscripts
+from opsmith.tensor.known import plain
 from opsmith.tensor.manipulation import size_along
 from opsmith.tensor.reduction import cast_if
-from opsmith.tensor.search import plain
 from opsmith.tensor.subscripts import as_values
 
 __all__ = [

@@ -11,7 +11,7 @@ from opsmith.runtime import normalize_axes, normalize_axis, sizes_agree
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.ops.argument_types import IntArray, Ints
 from opsmith.runtime.tensor import Tensor, TensorBase
-from opsmith.tensor.search import plain
+from opsmith.tensor.known import plain
 
 __all__ = [
     "broadcast_to",

@@ -18,6 +18,7 @@ from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.ops.argument_types import Axis, DTypeLike
 from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.tensor import Tensor, TensorBase
+from opsmith.tensor.known import plain
 
 __all__ = [
     "cumsum",
@@ -152,9 +153,13 @@ def prod(
 
 
 @method
-def cumsum(x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+def cumsum(
+    x: Tensor, axis: int | Tensor | None = None, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
     """Running sums along `axis`, or of the flattened x. Bools and integers give int64 unless `dtype` is given."""
-    return named(cast_if(_C_ops.cumsum(cast_if(x, dtype), -1 if axis is None else axis, axis is None), dtype), name)
+    return named(
+        cast_if(_C_ops.cumsum(cast_if(x, dtype), -1 if axis is None else plain(axis), axis is None), dtype), name
+    )
 
 
 @method

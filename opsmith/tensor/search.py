@@ -8,6 +8,7 @@ from opsmith.generated import _C_ops
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.ops.argument_types import DTypeLike, TopK
 from opsmith.runtime.tensor import Tensor
+from opsmith.tensor.known import plain
 
 __all__ = [
     "argmax",
@@ -20,11 +21,6 @@ __all__ = [
     "sort",
     "topk",
 ]
-
-
-def plain(number: int | Tensor) -> int:
-    """An axis or a count may be given as a tensor of one integer."""
-    return number.__index__() if isinstance(number, Tensor) else number
 
 
 @method
@@ -75,7 +71,7 @@ def topk(
     name: str | None = None,
 ) -> TopK:
     """The `k` largest or smallest elements along `axis` (the last by default), in order, and their positions."""
-    return named(TopK(*_C_ops.topk(x, plain(k), -1 if axis is None else axis, largest, sorted)), name)
+    return named(TopK(*_C_ops.topk(x, k, -1 if axis is None else axis, largest, sorted)), name)
 
 
 @method

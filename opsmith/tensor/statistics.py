@@ -32,6 +32,8 @@ def _middle(
 ) -> Tensor | tuple[Tensor, Tensor]:
     if isinstance(axis, (list, tuple)) and not axis:
         raise ValueError(f"{op.__name__}: axis cannot be empty; None stands for all axes")
+    if isinstance(axis, TensorBase):
+        raise TypeError(f"{op.__name__}: axis must be an int or a list of them, not a tensor")
     out, positions = op(x, axis, keepdim, mode)
     return (out, positions) if mode == "min" and not (axis is None or isinstance(axis, (list, tuple))) else out
 

@@ -12,6 +12,7 @@ from opsmith.kernels.shape.slicing import gradient_of
 from opsmith.runtime import (
     ANY_DTYPE,
     INEXACT,
+    UNKNOWN,
     Buffer,
     Context,
     Meta,
@@ -46,7 +47,8 @@ def RollInferMeta(x: Meta, shifts: Ints, axis: Ints) -> Meta:
     if len(shifts) != max(len(axis), 1):
         raise ValueError(f"shifts {list(shifts)} needs one number for each axis of {list(axis)}, or one in all")
     for position in axis:
-        normalize_axis(position, x.ndim)
+        if position is not UNKNOWN:
+            normalize_axis(position, x.ndim)
     return x
 
 
@@ -76,7 +78,7 @@ def _repeats(shape: Ints, repeat_times: Ints) -> list[tuple[int, int]]:
 
 @infer_meta
 def TileInferMeta(x: Meta, repeat_times: Ints) -> Meta:
-    if min(repeat_times, default=0) < 0:
+    if any(count < 0 and count is not UNKNOWN for count in repeat_times):
         raise ValueError(f"repeat_times cannot hold a negative count, got {list(repeat_times)}")
     return Meta([Meta(pair, x.dtype).size for pair in _repeats(x.shape, repeat_times)], x.dtype)
 

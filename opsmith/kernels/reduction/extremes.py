@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from opsmith.kernels.meta import any_unknown
 from opsmith.kernels.reduction.mapped import Mapped, reduce_mapped
 from opsmith.kernels.reduction.reduce import (
     Axes,
@@ -19,7 +20,7 @@ from opsmith.runtime import ALL_DTYPES, Buffer, Context, Meta, composite, elemen
 
 @infer_meta
 def ExtremeInferMeta(x: Meta, axis: Axes, keepdim: bool) -> Meta:
-    if count_over(x, reduced_axes(axis, x.ndim)) == 0:
+    if not any_unknown(axis) and count_over(x, reduced_axes(axis, x.ndim)) == 0:
         raise ValueError("an axis of size 0 has no largest or smallest element")
     return ReduceInferMeta(x, axis, keepdim)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from opsmith.kernels.grid import thread_teams
+from opsmith.kernels.meta import any_unknown
 from opsmith.kernels.reduction import reduce_cuda
 from opsmith.kernels.reduction.slabs import Slab, Slabs
 from opsmith.kernels.simd.routines import address_of, move
@@ -67,6 +68,8 @@ def outer_axis_inner(shape: Axes, axis: int) -> tuple[int, int, int]:
 
 @infer_meta
 def ReduceInferMeta(x: Meta, axis: Axes, keepdim: bool) -> Meta:
+    if any_unknown(axis):
+        return Meta([-1] * (x.ndim if keepdim else x.ndim - len(axis)), x.dtype)
     axes = reduced_axes(axis, x.ndim)
     return Meta([1 if i in axes else n for i, n in enumerate(x.shape) if keepdim or i not in axes], x.dtype)
 

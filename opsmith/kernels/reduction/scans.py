@@ -6,7 +6,15 @@ from typing import Any
 
 from opsmith.kernels.elementwise.complex_numbers import conjugate
 from opsmith.kernels.reduction import complex_products, scans_cuda
-from opsmith.kernels.reduction.reduce import Axes, count_over, outer_axis_inner, reduce, reduced_axes, require_like
+from opsmith.kernels.reduction.reduce import (
+    Axes,
+    ReduceInferMeta,
+    count_over,
+    outer_axis_inner,
+    reduce,
+    reduced_axes,
+    require_like,
+)
 from opsmith.kernels.simd.vectors import LANES, combine, fold, load, neutral, store, typed_like
 from opsmith.runtime import (
     ANY_DTYPE,
@@ -96,7 +104,7 @@ def prod_grad(ops: Any, x: Any, out_grad: Any, axis: Axes, keepdim: bool) -> Any
 
 @infer_meta
 def ProdOfOthersInferMeta(x: Meta, axis: Axes) -> Meta:
-    reduced_axes(axis, x.ndim)
+    ReduceInferMeta(x, axis, False)
     return x
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 
+from opsmith.kernels.meta import any_unknown
 from opsmith.runtime import (
     ANY_DTYPE,
     Buffer,
@@ -79,6 +80,8 @@ def concat(ctx: Context, x: list[Buffer], axis: int, out: Buffer) -> None:
 @infer_meta
 def SplitInferMeta(x: Meta, sections: tuple[int, ...], axis: int) -> list[Meta]:
     axis = _axis_of(x, axis)
+    if any_unknown(sections):
+        return [_resized(x, axis, size) for size in sections]
     if not sections or min(sections) < -1 or sections.count(-1) > 1:
         raise ValueError(f"sections {list(sections)} must be sizes, of which one may be -1")
     total, given = x.shape[axis], sum(size for size in sections if size != -1)

@@ -6,6 +6,7 @@ import math
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from opsmith.kernels.meta import any_unknown
 from opsmith.runtime import (
     UNKNOWN,
     Buffer,
@@ -64,6 +65,8 @@ def ReshapeAsInferMeta(x: Meta, like: Meta) -> Meta:
 
 @infer_meta
 def UnsqueezeInferMeta(x: Meta, axis: Ints) -> Meta:
+    if any_unknown(axis):
+        return Meta([-1] * (x.ndim + len(axis)), x.dtype)
     shape = list(x.shape)
     for position in axis:
         shape.insert(normalize_axis(position, len(shape) + 1), 1)
@@ -72,6 +75,8 @@ def UnsqueezeInferMeta(x: Meta, axis: Ints) -> Meta:
 
 @infer_meta
 def SqueezeInferMeta(x: Meta, axis: Ints) -> Meta:
+    if any_unknown(axis):
+        return Meta([-1] * (x.ndim - len(axis)), x.dtype)
     named = {normalize_axis(position, x.ndim) for position in axis}
     dropped = [i in named and size in (1, -1) if axis else size == 1 for i, size in enumerate(x.shape)]
     return Meta([size for size, drop in zip(x.shape, dropped, strict=True) if not drop], x.dtype)

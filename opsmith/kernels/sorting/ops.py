@@ -15,6 +15,7 @@ from opsmith.kernels.sorting import argmax_cpu, argmax_cuda, merge_sort_cuda
 from opsmith.kernels.sorting.ordering import precedes
 from opsmith.runtime import (
     ALL_DTYPES,
+    UNKNOWN,
     Buffer,
     Context,
     DType,
@@ -138,7 +139,9 @@ def ArgsortInferMeta(x: Meta, axis: int) -> tuple[Meta, Meta]:
 def TopkInferMeta(x: Meta, k: int, axis: int) -> tuple[Meta, Meta]:
     axis = normalize_axis(axis, x.ndim)
     length = x.shape[axis] if x.ndim else 1
-    if k < (0 if x.ndim else 1) or 0 <= length < k:
+    if not isinstance(k, int) or isinstance(k, bool):
+        raise TypeError(f"k must be an int, got {k}")
+    if k is not UNKNOWN and (k < (0 if x.ndim else 1) or 0 <= length < k):
         raise ValueError(f"k {k} is out of range for axis {axis} of size {length}")
     shape = [k if i == axis else size for i, size in enumerate(x.shape)]
     return Meta(shape, x.dtype), Meta(shape, "int64")

@@ -151,6 +151,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 def normalize_axis(axis: int, ndim: int, name: str = "axis") -> int:
     """`axis` counted from the front. A 0-d tensor has the axes 0 and -1, as in Paddle."""
+    if axis is UNKNOWN:
+        raise ValueError(f"{name} must be known when the program is built")
     count = max(ndim, 1)
     if not -count <= axis < count:
         raise ValueError(f"{name} {axis} is out of range for a tensor with {ndim} axes")

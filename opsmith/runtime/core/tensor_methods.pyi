@@ -355,7 +355,9 @@ class TensorMethods:
         "Running products along `dim`. If `dtype` is given, x is cast to it first."
     def cumprod_(self, dim: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
         "`cumprod`, written into x, which keeps its shape and dtype."
-    def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+    def cumsum(
+        self, axis: int | Tensor | None = None, dtype: DTypeLike | None = None, name: str | None = None
+    ) -> Tensor:
         "Running sums along `axis`, or of the flattened x. Bools and integers give int64 unless `dtype` is given."
     def cumsum_(self, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
         "`cumsum`, written into x, which is first given `dtype`, and without an axis is flattened."
