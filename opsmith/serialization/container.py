@@ -106,7 +106,7 @@ class Writer:
 
 def _pieces(array: Array) -> Iterator[bytes]:
     """The elements in row-major order, little-endian."""
-    words = np.dtype(f"u{array.itemsize}")
+    words = np.dtype(f"{'c' if array.dtype.kind == 'c' else 'u'}{array.itemsize}")
     with np.nditer(
         array.view(words if array.dtype.isnative else words.newbyteorder()),
         flags=["external_loop", "buffered", "zerosize_ok"],

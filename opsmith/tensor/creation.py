@@ -102,7 +102,7 @@ def full(
         dtype = "bool" if isinstance(fill_value, (bool, np.bool_)) else get_default_dtype()
         if isinstance(fill_value, (complex, np.complexfloating)):
             dtype = "complex128"  # as in Paddle
-    return named(_C_ops.full(shape, fill_value, dtype), name)
+    return named(_C_ops.full(shape, fill_value, dtype), name)  # type: ignore[arg-type]
 
 
 def zeros(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
@@ -116,7 +116,7 @@ def ones(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = Non
 def full_like(
     x: Tensor, fill_value: Scalar | complex, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
-    return named(_C_ops.full_like(x, fill_value, dtype), name)
+    return named(_C_ops.full_like(x, fill_value, dtype), name)  # type: ignore[arg-type]
 
 
 def empty(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
@@ -182,7 +182,7 @@ def assign(x: TensorData, output: Tensor | None = None) -> Tensor:
 @method
 def fill_(x: Tensor, value: Scalar | complex) -> Tensor:
     """Set every element to `value`."""
-    return _C_ops.fill_(x, value)
+    return _C_ops.fill_(x, value)  # type: ignore[arg-type]
 
 
 @method

@@ -51,7 +51,7 @@ def _narrowed(arguments: Mapping[str, object]) -> dict[str, object]:
     def narrowed(x: object) -> object:
         if isinstance(x, list):
             return list(map(narrowed, x))
-        return x.astype(np.float32) if isinstance(x, np.ndarray) and is_float(x) else x
+        return x.astype("c8" if x.dtype.kind == "c" else "f4") if isinstance(x, np.ndarray) and is_float(x) else x
 
     return {name: narrowed(value) for name, value in arguments.items()}
 

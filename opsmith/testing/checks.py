@@ -6,7 +6,6 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from opsmith.runtime import dtypes
 from opsmith.runtime.core.errors import KernelCompileError, ReadOnlyError
 from opsmith.runtime.core.mode import casting, handled_by
 from opsmith.runtime.dtypes import DType
@@ -49,10 +48,11 @@ def examine(
             return replace(verdict, untested="it has no CPU kernel, which is what a GPU's results are checked against")
         # The widest float goes first: it is the one whose finite differences say most.
         chosen.sort(key=lambda dtype: (dtype.kind != "float", -dtype.real.itemsize))
+        widest = chosen[:1] + [dtype for dtype in chosen if dtype.is_complex][:1]  # complex numbers take other code
         missed = []
         for dtype in chosen:
             before = verdict.calls
-            examination = _Examination(verdict, op, dtype, reference, is_widest=dtype is chosen[0], on_gpu=on_gpu)
+            examination = _Examination(verdict, op, dtype, reference, is_widest=dtype in widest, on_gpu=on_gpu)
             reasons += examination.run(seed)
             if verdict.failures:
                 return verdict
@@ -191,7 +191,7 @@ class _Examination:
         """The inputs for which the specs give a gradient of this order."""
         found = []
         for name, draw in named_inputs(self.op, case.values):
-            if draw.dtype in dtypes.FLOATS:
+            if draw.dtype.is_inexact:
                 self._trial = Trial(case, order, (name,))
                 with contextlib.suppress(NoGradient):
                     found += [name] * bool(self._trial.audited(Auditor(0)))

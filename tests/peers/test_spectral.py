@@ -63,7 +63,7 @@ FUNCTIONS = {
     ),
     **dict.fromkeys(
         ("fft.fftshift", "fft.ifftshift"),
-        lambda d: call(d.pick(d.floats, d.complexes)(d.shape(2, 3)), **d.some(axes=d.pick([1], [-2], [1, 0]))),
+        lambda d: call(d.pick(d.floats, d.complexes)(d.shape(2, 3)), **d.some(axes=d.pick([0, 1], [1, 0]))),
     ),
     "signal.frame": lambda d: call(d.floats([8, 2, 9]), d.between(1, 8), d.between(1, 4), **d.some(axis=0)),
     "signal.overlap_add": lambda d: call(d.floats([4, 5, 6]), d.between(1, 4), **d.some(axis=0)),

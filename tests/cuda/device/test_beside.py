@@ -28,6 +28,7 @@ USUAL = [
     (SQUARE, SQUARE, IMAGE[0, :, :, :2]), (IMAGE[0], [2, 2], 1), (IMAGE, 1),
     (IMAGE[0], WHOLE, INDEX + 1, INDEX), (IMAGE.reshape(2, 2, 2, 2), INDEX[:, None], INDEX + 1, INDEX),
     (WHOLE[None], WHOLE[None] % 2),
+    (SQUARE * (1 + 1j),),
 ]  # fmt: skip
 TAKE_NO_TENSOR = {
     "arange", "create_parameter", "disable_static", "empty", "enable_static", "eye", "finfo", "from_dlpack",
@@ -129,6 +130,7 @@ BRANCHES = {
     "an initializer": reset,
     "an attention cache": cached_attention,
     "a recurrent network": lambda x: nn.GRU(2, 2).to(x.place)(x.unsqueeze(0))[0] * 0,
+    "stft": lambda x: opsmith.signal.istft(opsmith.signal.stft(x.flatten(), 2, 1), 2, 1) + 1j,
     "check_numerics": lambda x: opsmith.amp.debugging.check_numerics(x[:0])[1],
 }
 
