@@ -44,8 +44,8 @@
     int out_h = 0, int out_w = 0, float[] scale = {}, str interp_method = "bilinear", bool align_corners = true,
     int align_mode = 1)
   output : Tensor(output)
-  composite : interp(x, out_size, size_tensor, scale_tensor, data_format, out_d, out_h, out_w, scale, interp_method,
-    align_corners, align_mode)
+  composite : interp(x, out_size, size_tensor, scale_tensor, data_format, out_d, out_h, out_w, scale,
+    interp_method, align_corners, align_mode)
   optional : out_size, size_tensor, scale_tensor
   samples :
     - {x : [2, 3, 4, 5], out_size : null, size_tensor : null, scale_tensor : null, out_h : 6, out_w : 3}

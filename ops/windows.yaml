@@ -254,9 +254,23 @@
     int[] output_size = {0, 0, 0}, str data_format = "NCDHW")
   require : data_format == "NCDHW"
   output : Tensor(out)
-  invoke : unpool(x, indices, ksize, strides, paddings, output_size, "NCHW")
+  infer_meta :
+    func : UnpoolInferMeta
+    param : [x, indices, ksize, strides, paddings, output_size]
+  kernel :
+    func : unpool
+    param : [x, indices]
+    data_type : x
+  backward : unpool3d_grad
   samples :
     - {x : [1, 1, 1, 1, 2], indices : {shape : [1, 1, 1, 1, 2], values : [0, 3], dtype : int32}, ksize : [2, 2, 2]}
+
+- backward_op : unpool3d_grad
+  forward : unpool3d (Tensor x, Tensor indices, int[] ksize, int[] strides, int[] paddings, int[] output_size,
+    str data_format) -> Tensor(out)
+  args : (Tensor indices, Tensor out_grad)
+  output : Tensor(x_grad)
+  composite : unpool_grad(indices, out_grad)
 
 - op : pad3d
   doc : Volumes widened by [left, right, top, bottom, front, back], in one of the modes of `pad`.

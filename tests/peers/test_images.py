@@ -46,7 +46,7 @@ def grid_sample(d):
     grid = d.floats([2, *ints(d, axes, 1, 4), axes], *d.pick((-1.3, 1.3), (-5, 5)))
     options = d.some(mode="nearest", align_corners=False)
     return call(
-        batch(d, ints(d, axes, 1, 5), channels=d.pick(1, 6)),
+        batch(d, ints(d, axes, 1, 5), channels=d.pick(3, 18)),
         grid,
         padding_mode=d.pick("zeros", "border", "reflection"),
         **options,

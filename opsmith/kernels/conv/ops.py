@@ -186,8 +186,6 @@ def conv2d_bias_rule(ops: Any, input: Any, filter: Any, bias: Any, *attributes: 
 
 def _plus_bias(ops: Ops, out: Tensor, bias: Tensor, data_format: str) -> Tensor:
     axis = channel_axis(out.ndim, data_format)
-    if not shapes_agree(tuple(bias.shape), (out.shape[axis],)):
-        raise ValueError(f"bias must have a number for each output channel, got shape {bias.shape}")
     return ops.add(out, ops.unsqueeze(bias, list(range(1, out.ndim - 1))) if axis == 1 else bias)
 
 
@@ -284,7 +282,12 @@ def conv2d_transpose(
 @composite
 def conv2d_transpose_bias(ops: Ops, x: Tensor, filter: Tensor, bias: Tensor | None, *attributes: object) -> Tensor:
     out = ops.conv2d_transpose(x, filter, *attributes)
-    return out if bias is None else _plus_bias(ops, out, bias, str(attributes[-1]))
+    if bias is None:
+        return out
+    data_format = str(attributes[-1])
+    if not shapes_agree(tuple(bias.shape), image_shape(out.meta, data_format)[1:2]):
+        raise ValueError(f"bias must have a number for each output channel, got {bias.meta}")
+    return _plus_bias(ops, out, bias, data_format)
 
 
 @composite

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from opsmith.kernels.conv import tile, winograd
 from opsmith.kernels.conv.tile import Operands, Table
-from opsmith.kernels.simd.routines import typed_routine
+from opsmith.kernels.simd.routines import typed_routine, with_choice
 from opsmith.kernels.simd.tile_shape import Tile
-from opsmith.runtime.compiler.intrinsics import intrinsic, types
+from opsmith.runtime.compiler.intrinsics import intrinsic
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 
@@ -35,15 +34,6 @@ def transform(
     """One of Winograd's transforms, for whole vectors of channels."""
     records = Window, Window, Table, Table
     return with_choice(winograd.transform, records, key, name, to, source, targets, sources, channels)
-
-
-def with_choice(write: Any, records: Any, key: Any, choice: Any, *operands: Any) -> Any:
-    """`typed_routine`, with a second constant string that becomes the first argument of `write`."""
-    if not (isinstance(key, types.StringLiteral) and isinstance(choice, types.StringLiteral)):
-        return None
-    _, emit = typed_routine(functools.partial(write, choice.literal_value), records, key, *operands)
-    signature = types.none(key, choice, *operands)
-    return signature, lambda context, builder, _, args: emit(context, builder, signature, args[1:])
 
 
 def _clear(e: Emitter, shape: Tile, start: Int, stop: Int) -> None:

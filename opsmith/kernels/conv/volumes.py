@@ -15,7 +15,10 @@ from opsmith.kernels.windows.geometry import WindowAxis
 from opsmith.runtime import Buffer, Context, DType
 
 Slides = tuple[WindowAxis, WindowAxis, WindowAxis]
-STACK_BYTES = {"cpu": 4 << 20, "cuda": 256 << 20}  # the batch is cut into pieces whose stacks fit, if one volume's does
+STACK_BYTES = {
+    "cpu": 16 << 20,
+    "cuda": 256 << 20,
+}  # the batch is cut into pieces whose stacks fit, if one volume's does
 
 
 def forward(
@@ -56,12 +59,15 @@ def filter_gradient(
     ctx: Context, x: Buffer, grad: Buffer, slides: Slides, groups: int, out: Buffer, bias_out: Buffer | None = None
 ) -> None:
     depth, dtype = slides[0], out.dtype.compute
-    sums = ctx.scratch(_flat_filter(ctx, out).shape, dtype)
-    ctx.fill(sums, 0)
+    sums = _flat_filter(ctx, out if out.dtype is dtype else ctx.scratch(out.shape, dtype))
+    if x.shape[0] == 0:
+        ctx.fill(sums, 0)
     for piece in _pieces(ctx, x, depth):
-        part, images = ctx.scratch(sums.shape, dtype), _stacked(ctx, x[piece], depth, dtype)
-        products.filter_gradient(ctx, images, _readable(ctx, grad[piece], dtype), slides[1:], groups, part)
-        ctx.map(add, sums, part, out=sums)
+        part = ctx.scratch(sums.shape, dtype) if piece.start else sums
+        images, grads = _stacked(ctx, x[piece], depth, dtype), _readable(ctx, grad[piece], dtype)
+        products.filter_gradient(ctx, images, grads, slides[1:], groups, part)
+        if piece.start:
+            ctx.map(add, sums, part, out=sums)
     ctx.copy(sums.reshape(*out.shape), out)
     if bias_out:
         products.bias_gradient(ctx, grad, bias_out)

@@ -171,22 +171,24 @@ def interp(
     align_mode: int,
 ) -> Tensor:
     """Of the ways to give a size, `size_tensor` comes first, then `out_size`, `scale_tensor`, `scale` and the rest."""
-    if interp_method not in _METHODS or data_format not in _FORMATS:
-        raise ValueError(
-            f"interp_method must be one of {list(_METHODS)} and data_format one of {list(_FORMATS)}, "
-            f"got {interp_method!r} and {data_format!r}"
-        )
+    if interp_method not in _METHODS:
+        raise ValueError(f"interp_method must be one of {list(_METHODS)}, got {interp_method!r}")
+    if data_format not in _FORMATS:
+        raise ValueError(f"data_format must be one of {list(_FORMATS)}, got {data_format!r}")
     axes = min(max(x.ndim - 2, 1), 3)
     scales: Sequence[float | Tensor] = [float(factor) for factor in scale if factor > 0]
-    if size_tensor:
-        scales = []
-    elif scale_tensor is not None:
+    if scale_tensor is not None:
         factors = ops.reshape(scale_tensor.detach(), [-1])
-        scales = [factors[i] for i in range(scale_tensor.size)]
+        if factors.size == -1:  # only the run will tell whether there is one or one for each axis
+            factors = ops.reshape(ops.expand(factors, [axes]), [axes])
+        scales = [factors[i] for i in range(factors.size)]
     if len(scales) not in (0, 1, axes):
         raise ValueError(f"there must be one scale, or one for each of {axes} axes, got {len(scales)}")
-    size = size_tensor or out_size
-    if size is None:
+    if size_tensor:
+        size, scales = [ops.reshape(item, []) for item in size_tensor], []
+    elif out_size is not None:
+        size = ops.reshape(out_size, [axes])
+    else:
         size = () if scales else (out_d, out_h, out_w)[-axes:]
     scales = ([0.0] * 3 + list(scales) * axes)[-3:]
     return ops.resample(

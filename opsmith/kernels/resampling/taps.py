@@ -14,7 +14,7 @@ _SHARPNESS, _ANTIALIASED_SHARPNESS = -0.75, -0.5  # the parameter a of Keys's cu
 class Taps(NamedTuple):
     """A sparse matrix of [outputs, inputs]: output `targets[i]` adds up `weights[i]` times input `sources[i]`.
 
-    `targets` is sorted.
+    The taps are sorted by target, and then by source.
     """
 
     outputs: int
@@ -30,6 +30,10 @@ class Taps(NamedTuple):
         kept = sources[targets, columns].astype(np.int64)
         return cls(len(sources), inputs, targets, kept.clip(0, inputs - 1), weights[targets, columns])
 
+    @classmethod
+    def identity(cls, size: int) -> Taps:
+        return cls(size, size, np.arange(size), np.arange(size), np.ones(size))
+
     @property
     def starts(self) -> Array:
         """Where the taps of each output begin, and then where the last ones end."""
@@ -39,6 +43,15 @@ class Taps(NamedTuple):
     def is_identity(self) -> bool:
         is_square = self.outputs == self.inputs == len(self.targets)
         return is_square and bool(np.all((self.targets == self.sources) & (self.weights == 1)))
+
+    def kron(self, inner: Taps) -> Taps:
+        """Along this axis and the next, `inner`, as if the two were flattened into one."""
+        targets = np.add.outer(self.targets * inner.outputs, inner.targets).ravel()
+        sources = np.add.outer(self.sources * inner.inputs, inner.sources).ravel()
+        order, weights = np.lexsort((sources, targets)), np.outer(self.weights, inner.weights).ravel()
+        return Taps(
+            self.outputs * inner.outputs, self.inputs * inner.inputs, targets[order], sources[order], weights[order]
+        )
 
     def transposed(self) -> Taps:
         order = np.argsort(self.sources, kind="stable")

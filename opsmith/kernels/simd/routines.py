@@ -6,6 +6,7 @@ A routine takes a `Tile.key`, known at compile time, and then integers and plain
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -55,3 +56,12 @@ def typed_routine(write: Callable[..., None], records: Sequence[Any], key: Any, 
         return context.get_dummy_value()
 
     return types.none(key, *operands), emit
+
+
+def with_choice(write: Any, records: Any, key: Any, choice: Any, *operands: Any) -> Any:
+    """`typed_routine`, with a second constant string that becomes the first argument of `write`."""
+    if not (isinstance(key, types.StringLiteral) and isinstance(choice, types.StringLiteral)):
+        return None
+    _, emit = typed_routine(functools.partial(write, choice.literal_value), records, key, *operands)
+    signature = types.none(key, choice, *operands)
+    return signature, lambda context, builder, _, args: emit(context, builder, signature, args[1:])

@@ -10,6 +10,7 @@ import numpy as np
 
 from opsmith import _C_ops
 from opsmith.nn.functional.pooling import adaptive_pool
+from opsmith.runtime.core.mode import mode as routing
 from opsmith.runtime.eager.methods import named
 from opsmith.runtime.ops.argument_types import IntArray
 from opsmith.runtime.tensor import Tensor, TensorBase
@@ -58,7 +59,8 @@ def interpolate(
 
     if method == "area":
         return named(adaptive_pool(x, sizes, "avg", is_last), name)
-    if antialias or any(isinstance(number, TensorBase) for number in (*sizes, *scales)):
+    # The op of each mode only calls `resample`. Its name matters to programs and to mixed precision.
+    if routing.route is None or antialias or not {int, float}.issuperset(map(type, (*sizes, *scales))):
         kind = {"nearest": "nearest", "bicubic": "cubic"}.get(method, "linear")
         options = kind, align_corners, align_mode, antialias, is_last
         return named(_C_ops.resample(x, sizes, *[0, 0, 0, *scales][-3:], *options), name)
@@ -119,6 +121,8 @@ def _sizes(size: object, axes: int) -> list[int | Tensor]:
 
 
 def _scales(scale_factor: Scales, axes: int) -> list[float | Tensor]:
+    if isinstance(scale_factor, (int, float)) and scale_factor > 0:
+        return [float(scale_factor)] * axes
     is_one = isinstance(scale_factor, (int, float, np.number)) or getattr(scale_factor, "size", None) == 1
     items = _items("scale_factor", [scale_factor] * axes if is_one else scale_factor, axes)
     return [scale if isinstance(scale, TensorBase) else float(np.asarray(scale).item()) for scale in items]

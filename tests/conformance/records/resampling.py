@@ -138,9 +138,9 @@ NEAR, FAR = Domain(-1.4, 1.4), Domain(-4, 4)
 record(
     "grid_sample",
     grid_sample,
-    case(T(N, 2, 3, 4), T(N, 2, 3, 2, domain=NEAR)),
-    case(T(1, N, 2, 3, 2), T(1, 2, 1, 3, 3, domain=NEAR), align_corners=False),
-    case(T(1, 5, 3, 2), T(1, 3, 3, 2, domain=FAR), "bilinear", "reflection", False),
+    case(T(N, 3, 3, 4), T(N, 2, 3, 2, domain=NEAR)),
+    case(T(N, 3, 2, 3, 2), T(N, 2, 1, 3, 3, domain=NEAR), align_corners=False),
+    case(T(1, 17, 2, 2), T(1, 3, 3, 2, domain=FAR), "bilinear", "reflection", False),
     case(T(2, 1, 3, 4), T(2, 3, 2, 2, domain=NEAR), "nearest", "border"),
     sizes=SIZES,
     second_order=False,

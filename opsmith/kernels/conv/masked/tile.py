@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from opsmith.kernels.conv.masked import table
 from opsmith.kernels.conv.masked.table import FORMS, TAPS, Form
 from opsmith.kernels.conv.planar.tile import Rows
-from opsmith.kernels.conv.routines import with_choice
+from opsmith.kernels.simd.routines import with_choice
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.compiler.intrinsics import intrinsic, ir
 from opsmith.runtime.cpu.elements import Elements
