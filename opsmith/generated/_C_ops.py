@@ -870,6 +870,7 @@ __all__ = [
     "unique_consecutive",
     "unpool",
     "unpool3d",
+    "unpool3d_grad",
     "unpool_grad",
     "unsqueeze",
     "unsqueeze_",
@@ -15143,14 +15144,17 @@ def unpool3d(
 
     Generated from `unpool3d` in windows.yaml.
     """
-    (x, indices, ksize, strides, paddings, output_size, data_format) = _ops.unpool3d.check(
-        x, indices, ksize, strides, paddings, output_size, data_format
-    )
-    if _mode.route is not None and _rt.is_cast_whole(_ops.unpool3d):
-        return _rt.cast_whole(
-            _ops.unpool3d, _self.unpool3d, x, indices, ksize, strides, paddings, output_size, data_format
-        )
-    return _self.unpool(x, indices, ksize, strides, paddings, output_size, "NCHW")
+    if _mode.route is None:
+        return _eager.unpool3d(x, indices, ksize, strides, paddings, output_size, data_format)
+    return _mode.route(_ir.Unpool3dOp, x, indices, ksize, strides, paddings, output_size, data_format)
+
+
+def unpool3d_grad(indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `unpool3d`.
+
+    Generated from `unpool3d_grad` in windows.yaml.
+    """
+    return _ops.unpool3d_grad.rule(indices, out_grad)
 
 
 def pad3d(

@@ -25,7 +25,7 @@ _rt.require_specs(
         "ops/quantization.yaml": "a4c799c934b2c7d2",
         "ops/random.yaml": "816a5f5bb14e0fe9",
         "ops/recurrent.yaml": "9d7ec76bacaf2f58",
-        "ops/resampling.yaml": "ad1e057eae3a464a",
+        "ops/resampling.yaml": "f3e78271fb42e0f5",
         "ops/searching.yaml": "b5151f5503d5105b",
         "ops/selected_rows.yaml": "9c74eba0b28c52b7",
         "ops/sequences.yaml": "0ef732c5d9351ea0",
@@ -33,7 +33,7 @@ _rt.require_specs(
         "ops/spectral.yaml": "f1b376539308a06e",
         "ops/views.yaml": "9057952b61261a0b",
         "ops/vision.yaml": "c2e2d451f5fb0600",
-        "ops/windows.yaml": "6527500a1901cf23",
+        "ops/windows.yaml": "6aaecb7dc5d417b1",
     },
 )
 
