@@ -2895,7 +2895,7 @@
   traits : DecomposableTrait
 
 - op : conv2d_backward_input
-  doc : The gradient of conv2d's input, given that of its result. Only the shape of `input` is read.
+  doc : The gradient of conv2d's or conv3d's input, given that of its result. Only the shape of `input` is read.
   args : (Tensor input, Tensor filter, Tensor grad, int[] strides = {1, 1}, int[] paddings = {0, 0},
     str padding_algorithm = "EXPLICIT", int[] dilations = {1, 1}, int groups = 1, str data_format = "NCHW")
   output : Tensor(out)
@@ -2911,7 +2911,7 @@
     - {input : [2, 3, 5, 6], filter : [4, 3, 3, 3], grad : [2, 4, 3, 4]}
 
 - op : conv2d_backward_filter
-  doc : The gradient of conv2d's filter, given that of its result. Only the shape of `filter` is read.
+  doc : The gradient of conv2d's or conv3d's filter, given that of its result. Only the shape of `filter` is read.
   args : (Tensor input, Tensor filter, Tensor grad, int[] strides = {1, 1}, int[] paddings = {0, 0},
     str padding_algorithm = "EXPLICIT", int[] dilations = {1, 1}, int groups = 1, str data_format = "NCHW")
   output : Tensor(out)
@@ -3010,7 +3010,7 @@
   backward : max_pool2d_with_index_grad
 
 - op : pool2d_pick
-  doc : pool2d, where the mask of an earlier max pooling says which element of each window to take.
+  doc : pool2d or pool3d, where the mask of an earlier max pooling says which element of each window to take.
   args : (Tensor x, Tensor mask, IntArray kernel_size, int[] strides = {1, 1}, int[] paddings = {0, 0},
     bool ceil_mode = false, bool exclusive = true, str data_format = "NCHW", str pooling_type = "max",
     bool global_pooling = false, bool adaptive = false, str padding_algorithm = "EXPLICIT", double divisor = 0)
@@ -3027,7 +3027,7 @@
     - {x : [2, 3, 4, 5], mask : {shape : [2, 3, 3, 4], dtype : int32}, kernel_size : [2, 2]}
 
 - op : pool2d_spread
-  doc : The gradient of pool2d's input, given that of its result. Only the shape of x is read.
+  doc : The gradient of pool2d's or pool3d's input, given that of its result. Only the shape of x is read.
   args : (Tensor x, Tensor mask, Tensor grad, IntArray kernel_size, int[] strides = {1, 1}, int[] paddings = {0, 0},
     bool ceil_mode = false, bool exclusive = true, str data_format = "NCHW", str pooling_type = "max",
     bool global_pooling = false, bool adaptive = false, str padding_algorithm = "EXPLICIT", double divisor = 0)

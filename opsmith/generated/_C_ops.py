@@ -4802,7 +4802,8 @@ def conv2d_backward_input(
     groups: int = 1,
     data_format: str = "NCHW",
 ) -> _rt.Tensor:
-    """The gradient of conv2d's input, given that of its result. Only the shape of `input` is read.
+    """The gradient of conv2d's or conv3d's input, given that of its result. Only the shape of `input` is
+    read.
 
     Generated from `conv2d_backward_input` in ops.yaml.
     """
@@ -4835,7 +4836,8 @@ def conv2d_backward_filter(
     groups: int = 1,
     data_format: str = "NCHW",
 ) -> _rt.Tensor:
-    """The gradient of conv2d's filter, given that of its result. Only the shape of `filter` is read.
+    """The gradient of conv2d's or conv3d's filter, given that of its result. Only the shape of `filter` is
+    read.
 
     Generated from `conv2d_backward_filter` in ops.yaml.
     """
@@ -5073,7 +5075,7 @@ def pool2d_pick(
     padding_algorithm: str = "EXPLICIT",
     divisor: float = 0.0,
 ) -> _rt.Tensor:
-    """pool2d, where the mask of an earlier max pooling says which element of each window to take.
+    """pool2d or pool3d, where the mask of an earlier max pooling says which element of each window to take.
 
     Generated from `pool2d_pick` in ops.yaml.
     """
@@ -5165,7 +5167,7 @@ def pool2d_spread(
     padding_algorithm: str = "EXPLICIT",
     divisor: float = 0.0,
 ) -> _rt.Tensor:
-    """The gradient of pool2d's input, given that of its result. Only the shape of x is read.
+    """The gradient of pool2d's or pool3d's input, given that of its result. Only the shape of x is read.
 
     Generated from `pool2d_spread` in ops.yaml.
     """

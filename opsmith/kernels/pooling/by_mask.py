@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.kernels.meta import Integers
 from opsmith.runtime import INTEGERS, kernel, prange
 
 
@@ -42,3 +43,18 @@ def pick(x: Any, places: Any, out: Any) -> None:
                 if not 0 <= place < pixels:
                     raise IndexError(f"mask holds {place}, which is out of range for {pixels} pixels")
                 out[item, i, channel] = x[item, place, channel]
+
+
+@kernel(dtypes=INTEGERS, check_bounds=False, check_races=False)
+def put(x: Integers, places: Integers, out: Integers) -> None:
+    """For [outer, pixels]. The rest is zeros, the last value for a place stays, and a negative place counts back."""
+    pixels = out.shape[1]
+    for item in prange(len(out)):
+        plane = out[item]
+        for i in range(pixels):
+            plane[i] = 0
+        for i in range(x.shape[1]):
+            place = places[item, i]
+            if not -pixels <= place < pixels:
+                raise IndexError(f"index {place} is out of range for {pixels} pixels")
+            plane[place] = x[item, i]

@@ -6,6 +6,7 @@ import math
 
 from opsmith.kernels.indexing.take_put import put, select_along
 from opsmith.kernels.meta import Ops
+from opsmith.kernels.pooling import by_mask
 from opsmith.kernels.windows.geometry import require_batch, require_per_axis, slides
 from opsmith.runtime import FLOATS, UNKNOWN, Buffer, Context, Meta, composite, infer_meta, lowering, shapes_agree
 from opsmith.runtime.core.meta import Shape
@@ -67,6 +68,9 @@ def UnpoolInferMeta(x: Meta, indices: Meta, ksize: Shape, strides: Shape, paddin
 @lowering(dtypes=(*FLOATS, int64))
 def unpool(ctx: Context, x: Buffer, indices: Buffer, out: Buffer) -> None:
     x, indices, out = (ctx.reshape(y, (math.prod(y.shape[:2]), math.prod(y.shape[2:]))) for y in (x, indices, out))
+    if ctx.backend == "cpu" and out.size:
+        ctx.launch(by_mask.put, x.bits(), indices, out=out.bits())
+        return
     ctx.fill(out, 0)
     put(ctx, out, select_along(ctx, out.shape, indices, 1), x, "assign", out)
 

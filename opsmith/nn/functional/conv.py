@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from opsmith import _C_ops
-from opsmith.generated import definitions
 from opsmith.nn.argument_types import Format1D, Format2D, Format3D, Padding
 from opsmith.nn.functional.windows import FORMATS, per_axis, read_padding, require_format, require_rank, sizes_per_axis
 from opsmith.runtime.eager.methods import named
 from opsmith.runtime.ops.argument_types import IntArray, Ints
+from opsmith.runtime.ops.library import BUILT_IN, libraries
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.precision import in_float32
 
@@ -188,5 +188,5 @@ def _transposed(
         return _C_ops.add(out, bias if data_format.endswith("C") else _C_ops.unsqueeze(bias, [1, 2, 3][:axes]))
 
     if all(isinstance(tensor, TensorBase) and tensor.dtype.is_half for tensor in (x, weight, bias)):
-        return in_float32(getattr(definitions, op), convolve, x, weight, bias)
+        return in_float32(libraries[BUILT_IN].find(op), convolve, x, weight, bias)
     return convolve(x, weight, bias)

@@ -29,6 +29,9 @@ USUAL = [
     (IMAGE[0], WHOLE, INDEX + 1, INDEX), (IMAGE.reshape(2, 2, 2, 2), INDEX[:, None], INDEX + 1, INDEX),
     (WHOLE[None], WHOLE[None] % 2),
     (SQUARE * (1 + 1j),),
+    (IMAGE, [3, 3]), (IMAGE, IMAGE[..., :2]), (IMAGE[None], 2), (IMAGE[None], IMAGE[None]), (IMAGE[0], 2, 2),
+    (IMAGE, 2, 2),
+    *((SQUARE.reshape(shape), WHOLE.reshape(shape) % 2, 2) for shape in [(1, 2, 2), (1, 1, 2, 2), (1, 1, 1, 2, 2)]),
 ]  # fmt: skip
 TAKE_NO_TENSOR = {
     "arange", "create_parameter", "disable_static", "empty", "enable_static", "eye", "finfo", "from_dlpack",
