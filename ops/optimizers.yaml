@@ -123,7 +123,7 @@
 - op : lookahead_
   doc : >
     One step of `incubate.LookAhead`. phase is 0 before the first, and then counts from 1 to k again and again.
-  args : (Tensor param, Tensor slow, Tensor phase, float alpha, int k)
+  args : (Tensor param, Tensor slow, Tensor phase, float alpha, float k)
   require : k >= 1
   output : Tensor(param_out), Tensor(slow_out), Tensor(phase_out)
   infer_meta :

@@ -252,9 +252,13 @@ class Optimizer(PaddleHooks):
         """Reset the parameters' gradients to zeros, or to None. One that is stored as rows always becomes None."""
         self._announce()
         cleared = ZEROED if set_to_zero else None
+        if SelectedRows.have_been_made or mode.handler is not None:
+            for parameter in self._parameter_list:
+                if parameter._grad is not None and parameter._grad._rows is not None:
+                    parameter._grad = None
         for parameter in self._parameter_list:
             if parameter._grad is not None:
-                parameter._grad = cleared if parameter._grad._rows is None else None
+                parameter._grad = cleared
 
     clear_gradients = clear_grad
 

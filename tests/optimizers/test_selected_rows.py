@@ -1,5 +1,6 @@
 """Sparse embeddings: their gradients, and training with them eagerly, under to_static and in programs."""
 
+import contextlib
 import copy
 import pickle
 
@@ -252,3 +253,47 @@ def test_scale_grad_by_freq():
 def test_rows_must_fit_the_parameter():
     with pytest.raises(ValueError, match="does not fit its parameter"):
         _C_ops.sgd_(paddle.ones([HEIGHT + 1, WIDTH]), paddle.ones([1]), gradient(BATCHES[0]))
+
+
+@pytest.mark.parametrize("forward", [in_a_branch, in_a_loop])
+def test_rows_leave_the_control_flow_of_a_traced_forward_pass(forward):
+    layer = table()
+    optimizer, traced = make("Adam", layer.parameters(), lazy_mode=True), paddle.jit.to_static(forward)
+    for ids in BATCHES[:2]:
+        traced(layer, T(ids)).backward()
+        assert layer.weight.grad.rows() == sorted(set(ids))
+        optimizer.step()
+        optimizer.clear_grad()
+    assert_allclose(layer.weight.numpy(), lazy_adam(BATCHES[:2]), atol=1e-4)
+
+
+@pytest.mark.parametrize("mode", ["to_static", "program"])
+def test_a_half_precision_model_with_dense_parameters_too(mode):
+    def run(mode):
+        layer, head = table(), nn.Linear(WIDTH, 1, nn.initializer.Constant(0.5))
+        model, clip = nn.Sequential(layer, head), nn.ClipGradByGlobalNorm(1.0)
+        optimizer = make("AdamW", model.parameters(), lazy_mode=True, grad_clip=clip)
+        scaler, batches = paddle.amp.GradScaler(init_loss_scaling=8.0), [BATCHES[0], BATCHES[1], BATCHES[3]]
+        if mode == "program":
+            loss = loss_of(model, static.data("ids", [-1], "int64"))
+            scaler.minimize(optimizer, scaler.scale(loss))
+            static.Executor().run(static.default_startup_program())
+            return [static.Executor().run(None, {"ids": np.array(ids)}, [layer.weight]) for ids in batches][-1][0]
+        paddle.amp.decorate(model, optimizer, level="O2", master_grad=True)
+
+        def step(ids):
+            scaler.scale(loss_of(model, ids)).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.clear_grad()
+
+        for ids in batches:
+            (paddle.jit.to_static(step) if mode == "to_static" else step)(T(ids))
+        return layer.weight.numpy().astype("float32")
+
+    eager = run("eager")
+    assert_allclose(eager[[4, 6, 7, 8]], TABLE[[4, 6, 7, 8]], atol=1e-3)
+    with static.scope_guard(static.Scope()), contextlib.ExitStack() as stack:
+        if mode == "program":
+            stack.enter_context(static.program_guard(static.Program(), static.Program()))
+        assert_allclose(run(mode), eager, atol=5e-3)

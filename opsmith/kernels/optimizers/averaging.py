@@ -53,7 +53,7 @@ def LookaheadInferMeta(param: Meta, slow: Meta, phase: Meta) -> None:
 
 
 @elementwise
-def lookahead(param: float, slow: float, phase: float, alpha: float, k: int) -> tuple[float, float, float]:
+def lookahead(param: float, slow: float, phase: float, alpha: float, k: float) -> tuple[float, float, float]:
     slow = param if phase == 0 else slow
     phase = 1.0 if phase >= k else phase + 1
     mean = alpha * param + (1 - alpha) * slow
