@@ -10998,7 +10998,7 @@ def average_accumulates_(
 
 
 def lookahead_(
-    param: _rt.TensorLike, slow: _rt.TensorLike, phase: _rt.TensorLike, alpha: float, k: int
+    param: _rt.TensorLike, slow: _rt.TensorLike, phase: _rt.TensorLike, alpha: float, k: float
 ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
     """One step of `incubate.LookAhead`. phase is 0 before the first, and then counts from 1 to k again and
     again.

@@ -21,7 +21,7 @@ _rt.require_specs(
         "ops/losses.yaml": "5cce46890a291e57",
         "ops/norms.yaml": "2296b3e88d31cf64",
         "ops/numbers.yaml": "a99a5af7543df403",
-        "ops/optimizers.yaml": "dc66bfd1aa355a47",
+        "ops/optimizers.yaml": "3fc7f66bda78ddfc",
         "ops/quantization.yaml": "a4c799c934b2c7d2",
         "ops/random.yaml": "816a5f5bb14e0fe9",
         "ops/recurrent.yaml": "9d7ec76bacaf2f58",
