@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 import opsmith
+from opsmith import version
 
 # It holds a module `paddle` that calls `install_as_paddle`. A spawned process inherits the path, but no import hook.
 _STAND_IN = str(Path(__file__).with_name("stand_in"))
@@ -36,6 +37,7 @@ def install_as_paddle() -> None:
     sys.meta_path.insert(0, _Alias())
     sys.path.insert(0, _STAND_IN)
     sys.modules["paddle"] = opsmith
+    opsmith.__version__ = version.full_version  # programs choose their calls by it
     for (folder, package), files in _FILES.items():
         for file in files.split():
             _offer_file(importlib.import_module(folder), file, importlib.import_module(package))

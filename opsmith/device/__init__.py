@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from opsmith.device import cuda
+from opsmith.device import cuda, vendors
+from opsmith.device.vendors import *  # noqa: F403
 from opsmith.runtime.backend import Place, as_place
 from opsmith.runtime.cuda.device import is_simulated, missing_packages
 from opsmith.runtime.eager.placement import set_default_place
 from opsmith.runtime.ops.argument_types import PlaceLike
 
 __all__ = ["cuda", "get_device", "is_compiled_with_cuda", "set_device", "synchronize"]
+__all__ += vendors.__all__
 
 
 def set_device(device: PlaceLike) -> Place:

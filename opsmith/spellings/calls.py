@@ -1,0 +1,115 @@
+"""Lets functions, methods and layers be called in their second spellings."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from types import FunctionType
+
+from opsmith.generated import _C_ops
+from opsmith.runtime.tensor import Tensor, TensorBase
+from opsmith.spellings.forms import FORMS
+from opsmith.spellings.table import CREATORS, KEYWORDS, LOOSE_SIZES, NOT_WITH_DIM, UNTOUCHED
+
+Function = Callable[..., object]
+Options = dict[str, object]
+_RESPELLED = frozenset(parameter for parameters in KEYWORDS.values() for parameter in parameters)
+
+
+def respell(owner: object, names: Iterable[str]) -> None:
+    """Replace these functions of a module or a class."""
+    for name in names:
+        function = vars(owner).get(name)
+        if isinstance(function, FunctionType) and name not in UNTOUCHED:
+            setattr(owner, name, respelled(function))
+
+
+@functools.cache
+def respelled(function: FunctionType) -> Function:
+    name, own = function.__name__, parameters_of(function)
+    if hasattr(function, "__wrapped__") or not (own & _RESPELLED or name in CREATORS):
+        return function
+
+    @functools.wraps(function)
+    def by_keywords(*arguments: object, **options: object) -> object:
+        if not options:
+            return function(*arguments)
+        if own.issuperset(options):
+            return function(*arguments, **options)
+        return _call(function, arguments, options)
+
+    if name in FORMS:
+        return _with_form(by_keywords, FORMS[name])
+    return _with_loose_sizes(by_keywords, LOOSE_SIZES[name]) if name in LOOSE_SIZES else by_keywords
+
+
+def parameters_of(function: FunctionType) -> frozenset[str]:
+    code = function.__code__
+    return frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+
+
+def renamed(name: str, own: frozenset[str], options: Options) -> Options:
+    """The options under the names of the parameters. One that stands for none is left for Python to refuse."""
+    found: Options = {}
+    for key, value in options.items():
+        meant = key if key in own else next((other for other in KEYWORDS.get(key, ()) if other in own), key)
+        if key == "dim" != meant and name in NOT_WITH_DIM:
+            raise TypeError(f"{name}: say axis, not dim; PyTorch's {name} returns something else")
+        if meant != key and (meant in options or meant in found):
+            raise ValueError(f"{name}: {key} is another name for {meant}, so only one can be given")
+        found[meant] = value
+    return found
+
+
+def _with_form(function: Function, form: Function) -> Function:
+    @functools.wraps(function)
+    def call(*arguments: object, **options: object) -> object:
+        out = options.pop("out", None)
+        return _into(out, form(function, *arguments, **options))
+
+    return call
+
+
+def _with_loose_sizes(function: Function, start: int) -> Function:
+    @functools.wraps(function)
+    def call(*arguments: object, **options: object) -> object:
+        if len(arguments) > start + 1 and isinstance(arguments[start + 1], (int, TensorBase)):
+            arguments = (*arguments[:start], list(arguments[start:]))
+        elif len(arguments) > start and isinstance(arguments[start], int):
+            arguments = (*arguments[:start], [arguments[start]], *arguments[start + 1 :])
+        return function(*arguments, **options)
+
+    return call
+
+
+def _call(function: FunctionType, arguments: tuple[object, ...], options: Options) -> object:
+    name, own = function.__name__, parameters_of(function)
+    extra = ["device", "requires_grad", "pin_memory"] if name in CREATORS else []
+    extra += [] if name.endswith("_") else ["out"]
+    taken = {key: options.pop(key) for key in extra if key in options and key not in own}
+    result = function(*arguments, **renamed(name, own, options))
+    if isinstance(result, TensorBase):  # pinning cannot change a result
+        if taken.get("device") is not None:
+            result = result.to(taken["device"])
+        if taken.get("requires_grad"):
+            result.stop_gradient = False
+    return _into(taken.get("out"), result)
+
+
+def _into(out: object, result: object) -> object:
+    """`out` takes the result's values and history, and if need be its shape and dtype."""
+    if out is None:
+        return result
+    if isinstance(result, (tuple, list)) and isinstance(out, (tuple, list)) and len(out) == len(result):
+        return tuple(map(_into, out, result))
+    if not (isinstance(out, TensorBase) and isinstance(result, TensorBase)):
+        raise TypeError("out must have a tensor for each tensor that the function returns")
+    if isinstance(out, Tensor) and isinstance(result, Tensor):
+        if out.is_leaf:
+            out.stop_gradient = True
+        if (out.shape, out.dtype) != (result.shape, result.dtype):
+            out._rebind(_C_ops.full_like(result, 0))
+        if result.is_leaf and not result.stop_gradient:
+            _C_ops.assign_out_(result.detach(), out).stop_gradient = False
+            return out
+    return _C_ops.assign_out_(result, out)
