@@ -69,7 +69,7 @@ def author_errors_reported(problem: str) -> Iterator[None]:
 def forward_ops(library: Library, names: Sequence[str] | None = None) -> list[OpDefinition]:
     """The ops that users call, or those of them in `names`. Gradient entries are reached through these."""
     bindings = importlib.import_module(f"{library.package}._C_ops")
-    ops = {name: op for name, op in library.ops.items() if name in bindings.__all__ and not op.is_backward}
+    ops = {op.name: op for op in library.every_op() if op.name in bindings.__all__ and not op.is_backward}
     if isinstance(names, str):
         raise UsageError(f"ops must be a list of names, such as [{names!r}]")
     for name in names or ():

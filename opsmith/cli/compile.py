@@ -99,7 +99,7 @@ def _compile_only(targets: tuple[int, ...]) -> None:
 def _warm(source: str, name: str, dtype: DType, targets: tuple[int, ...]) -> Warmed:
     if targets:
         _compile_only(targets)
-    return warm(_library(source).ops[name], dtype, "cuda" if targets else "cpu")
+    return warm(_library(source).find(name), dtype, "cuda" if targets else "cpu")
 
 
 def _warm_all(source: str, work: Sequence[tuple[str, DType]], jobs: int, targets: tuple[int, ...]) -> Iterator[Warmed]:

@@ -69,6 +69,6 @@ def describe_library(where: str | None) -> DescribedLibrary:
     name = BUILTIN_PACKAGE if layout.is_builtin else layout.package.resolve().name
     entries = {entry.spec.name: entry for entry in make_entries(package, make_speller(package))}
     runtime = load_library(source, regenerate=False)
-    if entries.keys() - runtime.ops.keys():  # it also holds the gradients that have been derived
+    if entries.keys() - {op.name for op in runtime.every_op()}:  # it also holds the gradients that have been derived
         raise OutputError(f"{layout.generated} is older than its specs; run `opsmith gen {layout.folder}`")
     return DescribedLibrary(name, layout, entries, runtime)

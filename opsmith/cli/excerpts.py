@@ -12,6 +12,7 @@ from opsmith.codegen.findings import Findings
 from opsmith.codegen.parsing.source import read_source
 from opsmith.codegen.specs import OpSpec
 from opsmith.codegen.views.entries import Entry
+from opsmith.codegen.writer import FAMILY_FOLDER
 
 _DASH = re.compile(r"( *)-(?: |$)")
 _MODULES = ("definitions", "_C_ops", "eager", "ir_ops", "grouped")
@@ -45,7 +46,8 @@ def generated_code(folder: Path, entry: Entry) -> Iterator[tuple[Path, str]]:
     modules = dict.fromkeys(_MODULES, names)
     modules |= {module: {name.text for name in claimed} for module, claimed in public.items() if claimed}
     for module, wanted in modules.items():
-        path = folder / f"{module}.py"
+        in_family = entry.family and module in ("definitions", "eager", "ir_ops")
+        path = folder / (f"{FAMILY_FOLDER}/{entry.family}/{module}.py" if in_family else f"{module}.py")
         text = path.read_text(encoding="utf-8")
         lines = text.split("\n")
         nodes = [node for node in ast.parse(text).body if _defined(node) in wanted]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import jinja2
@@ -14,7 +14,7 @@ from opsmith.codegen.views.entries import make_entries, make_speller
 from opsmith.codegen.views.preamble import preamble
 from opsmith.codegen.views.text import string, tuple_of
 from opsmith.codegen.wrapping import wrap
-from opsmith.codegen.writer import STAMP
+from opsmith.codegen.writer import FAMILY_FOLDER, STAMP
 
 # The version of the contract between generated code and the runtime, which refuses any other.
 FORMAT = 1
@@ -30,12 +30,33 @@ def render(package: Package) -> dict[str, str]:
     shown = [entry for entry in entries if not entry.spec.name.startswith("_")]
     environment = _environment()
 
-    def module(name: str, summary: str, **views: object) -> tuple[str, str]:
-        body = wrap(environment.get_template(f"{name}.py.jinja").render(builtin=speller.builtin, **views))
-        frame = environment.get_template("module.py.jinja")
-        top = preamble(name, body, package.is_builtin)
-        path = _BUILT_IN_LAYERS if package.is_builtin and name == "layers" else f"{name}.py"
-        return path, frame.render(stamp=STAMP, summary=summary, top=top, body=body)
+    families = sorted({entry.family for entry in entries if entry.family})
+
+    def module(name: str, summary: str, folder: str = "", **views: object) -> tuple[str, str]:
+        template = environment.get_template(f"{name}.py.jinja")
+        body = wrap(
+            template.render(
+                builtin=speller.builtin, in_family=bool(folder), families=() if folder else families, **views
+            )
+        )
+        top = preamble(name, body, package.is_builtin, in_family=bool(folder))
+        path = _BUILT_IN_LAYERS if package.is_builtin and name == "layers" else f"{folder}{name}.py"
+        return path, environment.get_template("module.py.jinja").render(
+            stamp=STAMP, summary=summary, top=top, body=body
+        )
+
+    def op_modules(family: str | None) -> Iterator[tuple[str, str]]:
+        own, folder = (
+            [entry for entry in entries if entry.family == family],
+            f"{FAMILY_FOLDER}/{family}/" if family else "",
+        )
+        summary = "What the specs say of each op, as the runtime reads it."
+        yield module("definitions", summary, folder, definitions=definitions.definitions(own))
+        summary = "Runs each op at once, and records what its gradient will need."
+        yield module("eager", summary, folder, ops=eager.eager_ops(own, speller))
+        yield module("ir_ops", "The class of each op in a program.", folder, classes=ir_ops.op_classes(own))
+        if family:
+            yield f"{folder}__init__.py", module("family", f"The ops of {family}.yaml.")[1]
 
     files = dict(
         [
@@ -47,23 +68,13 @@ def render(package: Package) -> dict[str, str]:
                 is_library=package.is_library,
                 is_builtin=package.is_builtin,
             ),
-            module(
-                "definitions",
-                "What the specs say of each op, as the runtime reads it.",
-                definitions=definitions.definitions(entries),
-            ),
+            *(file for family in (None, *families) for file in op_modules(family)),
             module(
                 "_C_ops",
                 "A function for each op. It runs the op at once, or appends it to the program being built.",
                 bindings=bindings.bindings(entries),
                 exported=bindings.exported(form.name for entry in shown for form in entry.forms),
             ),
-            module(
-                "eager",
-                "Runs each op at once, and records what its gradient will need.",
-                ops=eager.eager_ops(entries, speller),
-            ),
-            module("ir_ops", "The class of each op in a program.", classes=ir_ops.op_classes(entries)),
             module("grouped", "Many calls of an in-place op as one launch.", groups=grouped.groups(entries)),
             module(
                 "methods",
@@ -74,6 +85,9 @@ def render(package: Package) -> dict[str, str]:
             ),
         ]
     )
+    if families:
+        summary = "The ops outside the core. A family is imported when one of its ops is first called."
+        files[f"{FAMILY_FOLDER}/__init__.py"] = f'{STAMP} Do not edit.\n"""{summary}"""\n'
     if functions := public.functionals(entries, speller):
         names = bindings.exported(function.name for function in functions)
         files.update([module("functional", "The functions beneath layers.", functions=functions, exported=names)])

@@ -6,4 +6,16 @@ from opsmith.jit.hints import ignore_module, not_to_static, set_code_level, set_
 from opsmith.jit.saving import load, save
 from opsmith.jit.translated import TranslatedLayer
 
-__all__ = ["ConversionError", "StaticFunction", "TranslatedLayer", "enable_to_static", "ignore_module", "load", "not_to_static", "save", "set_code_level", "set_verbosity", "to_static"]
+__all__ = [
+    "ConversionError",
+    "StaticFunction",
+    "TranslatedLayer",
+    "enable_to_static",
+    "ignore_module",
+    "load",
+    "not_to_static",
+    "save",
+    "set_code_level",
+    "set_verbosity",
+    "to_static",
+]

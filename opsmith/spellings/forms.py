@@ -27,7 +27,12 @@ def _gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 
 def _scatter(
-    input: Tensor, dim: int, index: Tensor, src: Tensor | None = None, reduce: str | None = None, value: float | None = None
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor | None = None,
+    reduce: str | None = None,
+    value: float | None = None,
 ) -> Tensor:
     if (src is None) == (value is None):
         raise TypeError("scatter: give either src or value")

@@ -14,7 +14,9 @@ from opsmith.spellings.table import LAYER_DTYPES, LAYER_METHODS
 
 
 def respell_layers(classes: Iterable[object]) -> None:
-    for kind in {base for kind in classes if isinstance(kind, type) for base in kind.__mro__ if issubclass(base, Layer)}:
+    for kind in {
+        base for kind in classes if isinstance(kind, type) for base in kind.__mro__ if issubclass(base, Layer)
+    }:
         if kind is not Layer and isinstance(start := vars(kind).get("__init__"), FunctionType):
             kind.__init__ = _respelled_constructor(start)  # type: ignore[method-assign]
         if "Loss" in kind.__name__ or "Distance" in kind.__name__:
@@ -48,7 +50,9 @@ class IncompatibleKeys(NamedTuple):
 def load_state_dict(self: Layer, state_dict: Mapping[str, Tensor], strict: bool = True) -> IncompatibleKeys:
     """`set_state_dict`, which with `strict` refuses a dict whose keys are not the layer's own."""
     own = self.state_dict(use_hook=False)
-    keys = IncompatibleKeys([key for key in own if key not in state_dict], [key for key in state_dict if key not in own])
+    keys = IncompatibleKeys(
+        [key for key in own if key not in state_dict], [key for key in state_dict if key not in own]
+    )
     if strict and any(keys):
         raise RuntimeError(f"load_state_dict: missing keys {keys.missing_keys}, unexpected keys {keys.unexpected_keys}")
     self.set_state_dict(own | {key: value for key, value in state_dict.items() if key in own})

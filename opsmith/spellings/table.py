@@ -107,7 +107,15 @@ FUNCTIONAL_NAMES = {"logsigmoid": "log_sigmoid"}
 LAYER_NAMES = {
     **{
         f"{stem}{rank}d": f"{stem}{rank}D"
-        for stem in ("AdaptiveMaxPool", "CircularPad", "ConstantPad", "Conv", "LPPool", "ReflectionPad", "ReplicationPad")
+        for stem in (
+            "AdaptiveMaxPool",
+            "CircularPad",
+            "ConstantPad",
+            "Conv",
+            "LPPool",
+            "ReflectionPad",
+            "ReplicationPad",
+        )
         for rank in ((1, 2) if stem == "LPPool" else (1, 2, 3))
     },
     "Module": "Layer",
@@ -124,4 +132,10 @@ LAYER_METHODS = {
     "set_submodule": "set_sublayer",
 }
 # Methods of layers that convert them.
-LAYER_DTYPES = {"bfloat16": "bfloat16", "double": "float64", "float": "float32", "float16": "float16", "half": "float16"}
+LAYER_DTYPES = {
+    "bfloat16": "bfloat16",
+    "double": "float64",
+    "float": "float32",
+    "float16": "float16",
+    "half": "float16",
+}

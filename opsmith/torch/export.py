@@ -234,7 +234,7 @@ def binding_name(op_class: type[SpecOp]) -> str:
 @functools.cache
 def op_classes(library: Library) -> dict[str, type[SpecOp]]:
     """A library's ops and their in-place forms, by the names of their bindings."""
-    found = vars(importlib.import_module(f"{library.package}.ir_ops")).values()
+    found = [member for module in library.modules("ir_ops") for member in vars(module).values()]
     return {binding_name(x): x for x in found if isinstance(x, type) and issubclass(x, SpecOp)}
 
 

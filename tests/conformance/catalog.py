@@ -16,9 +16,9 @@ import yaml
 
 from opsmith import _C_ops
 from opsmith.digests import spec_names
-from opsmith.generated import definitions, ir_ops
 from opsmith.runtime.dtypes import FLOATS, DType, as_dtype
 from opsmith.runtime.ops.definition import OpDefinition, Output
+from opsmith.runtime.ops.library import BUILT_IN, libraries
 from opsmith.runtime.plans.marks import Elementwise
 from opsmith.testing.trials import returned_outputs
 from tests.conformance import kit
@@ -27,8 +27,18 @@ from tests.conformance.devices import ON_GPU, ON_HARDWARE
 _LIKE_INT64 = ("int8", "int16", "int32")
 _IN_EVERY_DTYPE = ("cast", "multiply", "bitwise_right_shift", "sum", "gather", "matmul", "adamw_")
 HERE = Path(__file__).parent
-OPS = {op.name: op for op in vars(definitions).values() if isinstance(op, OpDefinition)}
-_IR_OPS = {cls.definition.name: cls for cls in vars(ir_ops).values() if hasattr(cls, "definition")}
+OPS = {
+    op.name: op
+    for module in libraries[BUILT_IN].modules("definitions")
+    for op in vars(module).values()
+    if isinstance(op, OpDefinition)
+}
+_IR_OPS = {
+    cls.definition.name: cls
+    for module in libraries[BUILT_IN].modules("ir_ops")
+    for cls in vars(module).values()
+    if hasattr(cls, "definition")
+}
 
 
 @functools.cache

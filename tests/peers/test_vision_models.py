@@ -9,6 +9,7 @@ import pytest
 
 import opsmith
 from tests.peers.harness import paddle
+
 from tests.peers import vision_models  # isort: skip
 
 FOLDER = Path(paddle.vision.models.__file__).parent
@@ -24,7 +25,9 @@ def test_a_model_gives_paddles_logits_and_gradients(file, tmp_path):
     model, weights, out = vision_models.build(FOLDER, file), str(tmp_path / "net.pdparams"), tmp_path / "seen"
     paddle.save(model.state_dict(), weights)
     wanted = [vision_models.observe(model, file, weights, training) for training in (False, True)]
-    subprocess.run([sys.executable, "-m", "opsmith", "run", vision_models.__file__, FOLDER, file, weights, out], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "opsmith", "run", vision_models.__file__, FOLDER, file, weights, out], check=True
+    )
     seen = opsmith.load(out)
     assert len(seen) == 4
     for (mode, training), arrays in seen.items():

@@ -45,7 +45,11 @@ def observe(model, file, weights, training):
     state = sorted(model.state_dict().items())
     gradients = [x.grad.numpy().ravel() for _, x in state if not x.stop_gradient]
     statistics = [x.numpy().ravel() for _, x in state if x.stop_gradient]
-    return {"logits": logits.numpy(), "gradients": np.concatenate(gradients), "statistics": np.concatenate([[1], *statistics])}
+    return {
+        "logits": logits.numpy(),
+        "gradients": np.concatenate(gradients),
+        "statistics": np.concatenate([[1], *statistics]),
+    }
 
 
 if __name__ == "__main__":

@@ -47,6 +47,10 @@ def exported(names: Iterable[str]) -> list[str]:
     return sorted(names, key=_natural_order)
 
 
+def _definition(entry: Entry) -> str:
+    return f"{entry.from_bindings('definitions')}.{entry.spec.name}"
+
+
 def _bindings(entry: Entry, form: Form) -> Iterator[Binding]:
     plain = _binding(entry, form)
     forwarded = entry.callee and entry.spec.invoke and entry.spec.invoke.callee.text.endswith("_")
@@ -56,7 +60,7 @@ def _bindings(entry: Entry, form: Form) -> Iterator[Binding]:
     # No kernel can write into the inputs, so the op runs out of place and its results are copied.
     if entry.spec.inplace_only:
         yield replace(plain, name=entry.functional, doc=docstring([f"`{form.name}`, giving new tensors."]))
-    update = Invocation(f"{entry.definition}.update", ["None", f"_self.{entry.functional}", *entry.arguments])
+    update = Invocation(f"{_definition(entry)}.update", ["None", f"_self.{entry.functional}", *entry.arguments])
     yield Binding(form.name, plain.parameters, plain.returns, plain.doc, update)
 
 
@@ -66,12 +70,12 @@ def _binding(entry: Entry, form: Form) -> Binding:
     if entry.callee and op.invoke:
         result = _invoke(entry, op.invoke, entry.callee)
         if arguments and not op.is_backward:
-            checked, check = tuple_of(arguments), Invocation(f"{entry.definition}.check", arguments)
+            checked, check = tuple_of(arguments), Invocation(f"{_definition(entry)}.check", arguments)
     elif entry.route is Route.RULE:
         result = _by_rule(entry)
     else:
-        eager = Invocation(f"_eager.{form.name}", arguments)
-        result = Invocation("_mode.route", [f"_ir.{form.ir_class}", *arguments])
+        eager = Invocation(f"{entry.from_bindings('eager')}.{form.name}", arguments)
+        result = Invocation("_mode.route", [f"{entry.from_bindings('ir_ops')}.{form.ir_class}", *arguments])
         if entry.route is Route.EITHER and op.is_backward:
             differentiable = _by_rule(entry)
         elif entry.route is Route.EITHER and not form.inplace:
@@ -79,10 +83,10 @@ def _binding(entry: Entry, form: Form) -> Binding:
     if entry.attachment:
         own = arguments[: len(op.arguments)]
         result = Invocation(
-            "_rt.with_gradient", [entry.definition, f"_self.{entry.attachment}", f"lambda: {result}", *own]
+            "_rt.with_gradient", [_definition(entry), f"_self.{entry.attachment}", f"lambda: {result}", *own]
         )
     if not (entry.dispatched or op.is_backward or form.inplace) and op.inputs:
-        whole = Invocation("_rt.cast_whole", [entry.definition, f"_self.{form.name}", *arguments])
+        whole = Invocation("_rt.cast_whole", [_definition(entry), f"_self.{form.name}", *arguments])
     doc = docstring(entry.doc(form))
     parts = checked, check, differentiable, whole, eager
     return Binding(form.name, entry.parameters, entry.returns, doc, result, *parts, list(_by_rows(entry, form)))
@@ -94,7 +98,7 @@ def _by_rows(entry: Entry, form: Form) -> Iterator[tuple[str, Invocation]]:
         names = [entry.arguments[at] for at in positions]
         # The first test is all that a dense call pays for.
         condition = " and ".join(f"{name}.__class__ is not _rt.Tensor and _rt.has_rows({name})" for name in names)
-        rule = f"{entry.definition}.row_rule({index})"
+        rule = f"{_definition(entry)}.row_rule({index})"
         own = entry.arguments[: len(entry.spec.arguments)]
         yield condition, Invocation("_rt.call_with_rows", [rule, tuple_of(map(str, positions)), *own])
 
@@ -109,13 +113,13 @@ def _invoke(entry: Entry, call: Call, callee: Callee) -> Invocation:
 
 def _by_rule(entry: Entry) -> Invocation:
     if not entry.spec.is_backward or entry.rule is None:
-        return Invocation(f"{entry.definition}.decompose", entry.arguments)
+        return Invocation(f"{_definition(entry)}.decompose", entry.arguments)
     flags = _output_flags(entry)
     arguments = [
         flags[item.text] if isinstance(item, Name) and item.text in flags else _argument(item)
         for item in entry.rule.arguments
     ]
-    return Invocation(f"{entry.definition}.rule", arguments)
+    return Invocation(f"{_definition(entry)}.rule", arguments)
 
 
 def _output_flags(entry: Entry) -> dict[str, str]:

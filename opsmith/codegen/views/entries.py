@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import PurePath
 
 from opsmith.codegen.attachments import attachment_name
 from opsmith.codegen.names import unique
@@ -23,8 +24,10 @@ from opsmith.codegen.specs import (
     python_name,
 )
 from opsmith.codegen.views.spelling import TENSOR, TENSOR_LIKE, Speller
+from opsmith.digests import FAMILIES, SPEC_FILES
 
 WANTED = "_wanted"
+_ALIASES = {"definitions": "_ops", "eager": "_eager", "ir_ops": "_ir"}
 _NUMBERS = (AttrType.FLOAT, AttrType.DOUBLE, AttrType.SCALAR)
 
 
@@ -76,6 +79,7 @@ class Entry:
     gradient: Gradient | None
     node_class: str | None
     attachment: str | None  # the private op that gives it its stated gradient, if it is made of other ops
+    family: str | None  # for a built-in op outside the core: the subpackage that is imported when it is first called
 
     @property
     def selective(self) -> bool:
@@ -88,6 +92,10 @@ class Entry:
     @property
     def definition(self) -> str:
         return f"_ops.{self.spec.name}"
+
+    def from_bindings(self, module: str) -> str:
+        """What `_C_ops` calls the module that has this entry's definition, dispatchers or IR classes."""
+        return f"_of_{self.family}.{module}" if self.family else _ALIASES[module]
 
     @property
     def functional(self) -> str:
@@ -187,7 +195,13 @@ def _entry(op: OpSpec, package: Package, speller: Speller, classes: set[str]) ->
         gradient=gradient if autograd is Autograd.NODE else None,
         node_class=unique(f"{_camel(op.name)}GradNode", classes) if autograd is Autograd.NODE else None,
         attachment=attachment_name(op) if attachment_name(op) in specs.ops else None,
+        family=_family(op) if package.is_builtin else None,
     )
+
+
+def _family(op: OpSpec) -> str | None:
+    path = PurePath(op.location.path)
+    return path.stem if path.parent.name == FAMILIES and path.name not in SPEC_FILES else None
 
 
 def _forms(op: OpSpec) -> list[tuple[str, bool]]:

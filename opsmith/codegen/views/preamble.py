@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from opsmith.codegen.views.text import WIDTH
@@ -30,11 +30,7 @@ _IMPORTS = (
         "_ir": "from . import ir_ops as _ir",
     },
 )
-# The built-in ops load the classes for programs when they first need one, which keeps them out of start-up.
-_DEFERRED_IR = """if _TYPE_CHECKING:
-    from . import ir_ops as _ir
-else:
-    _ir = _rt.DeferredModule(".ir_ops", "_ir", globals())  # type: ignore[assignment]"""
+_OF_THE_CORE = {"_C_ops": "from ... import _C_ops", "_LIBRARY": "from ...definitions import _LIBRARY"}
 _PROSE = re.compile(r'"(?:""(?s:.*?)"""|(?:[^"\\\n]++|\\.)*+")|#.*')  # docstrings, strings and comments
 _PUNCTUATION = str.maketrans(dict.fromkeys("()[].,:=*@-", " "))
 
@@ -47,13 +43,15 @@ class Preamble:
     imports: Sequence[Sequence[str]]
 
 
-def preamble(module: str, body: str, is_builtin: bool) -> Preamble:
+def preamble(module: str, body: str, is_builtin: bool, in_family: bool = False) -> Preamble:
     if module == "__init__":  # it checks the format first, and then imports for the effect alone
         return Preamble(("E402", "F401"), False, False, [[_IMPORTS[1]["_rt"]]])
     words = set(_PROSE.sub("", body).translate(_PUNCTUATION).split())
-    defers = is_builtin and "_ir" in words
-    if defers:
+    # The built-in ops load a family, and the classes for programs, when they first need one.
+    deferred = {word: f"families.{word[4:]}" for word in sorted(words) if is_builtin and word.startswith("_of_")}
+    if is_builtin and "_ir" in words:
         words.remove("_ir")
+        deferred = {"_ir": "ir_ops"} | deferred
     sections = [
         sorted(
             (line.format(module=module) for name, line in section.items() if name in words),
@@ -61,8 +59,11 @@ def preamble(module: str, body: str, is_builtin: bool) -> Preamble:
         )
         for section in _IMPORTS
     ]
-    if defers:
-        sections.append([_DEFERRED_IR])
+    if in_family:
+        outer = [line for name, line in _OF_THE_CORE.items() if name in words]
+        sections[2] = outer + [line for line in sections[2] if line != _IMPORTS[2]["_C_ops"]]
+    if deferred:
+        sections.append(list(_deferred_imports(deferred)))
     if is_builtin and module == "layers":  # it lies outside the package
         sections[1:] = [["from opsmith.generated import _C_ops", *sections[1]]]
     if "def" in words:
@@ -77,6 +78,16 @@ def preamble(module: str, body: str, is_builtin: bool) -> Preamble:
         forwards=module in ("_C_ops", "methods", "functional", "layers"),
         imports=[section for section in sections if section],
     )
+
+
+def _deferred_imports(modules: Mapping[str, str]) -> Iterator[str]:
+    yield "if _TYPE_CHECKING:"
+    for alias, module in modules.items():
+        package, _, name = module.rpartition(".")
+        yield f"    from .{package} import {name} as {alias}"
+    yield "else:"
+    for alias, module in modules.items():
+        yield f'    {alias} = _rt.DeferredModule(".{module}", "{alias}", globals())  # type: ignore[assignment]'
 
 
 def _exemptions(body: str, words: set[str]) -> Iterator[str]:

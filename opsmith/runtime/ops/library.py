@@ -5,7 +5,9 @@ from __future__ import annotations
 import difflib
 import functools
 import importlib.util
+from collections.abc import Iterator
 from dataclasses import dataclass
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from opsmith.runtime.ops.freshness import gen_command
@@ -37,10 +39,29 @@ class Function:
 
 
 class Library:
-    def __init__(self, package: str | None) -> None:
-        self.package = package or ""
-        self.ops: dict[str, OpDefinition] = {}
+    def __init__(self, package: str | None, families: tuple[str, ...] = ()) -> None:
+        self.package, self._families = package or "", families
+        self.ops: dict[str, OpDefinition] = {}  # those that are loaded: a family's join them when it is imported
         libraries[self.package] = self
+
+    def modules(self, name: str) -> Iterator[ModuleType]:
+        """The generated module of this name, and then each family's, which is imported when its turn comes."""
+        for package in (self.package, *(f"{self.package}.families.{family}" for family in self._families)):
+            yield importlib.import_module(f"{package}.{name}")
+
+    def every_op(self) -> Iterator[OpDefinition]:
+        """Families are imported as the iteration reaches them, so a search that ends early loads few."""
+        done = 0
+        for _ in self.modules("definitions"):
+            fresh = list(self.ops.values())[done:]
+            done += len(fresh)
+            yield from fresh
+
+    def class_in_family(self, name: str) -> object:
+        for module in () if name.startswith("__") else self.modules("ir_ops"):
+            if name in vars(module):
+                return vars(module)[name]
+        raise AttributeError(f"module '{self.package}.ir_ops' has no attribute {name!r}")
 
     def load(self, function: Function, op_name: str, what: str) -> Any:
         if function.module is None:
@@ -70,7 +91,8 @@ class Library:
 
     def find(self, name: str) -> OpDefinition:
         """The op with this current or legacy name."""
-        found = self.ops.get(name) or next((op for op in self.ops.values() if op.legacy_name == name), None)
+        found = self.ops.get(name) or next((op for op in self.every_op() if op.name == name), None)
+        found = found or next((op for op in self.ops.values() if op.legacy_name == name), None)
         if found is None:
             raise KeyError(f"{self.package} has no op called {name!r}")
         return found
@@ -79,7 +101,7 @@ class Library:
         """The binding that a legacy name stands for. A name without a final `_` never gives an in-place one."""
         bindings = importlib.import_module(f"{self.package}._C_ops")
         suffix = "_" if name.endswith("_") else ""
-        for op in self.ops.values():
+        for op in () if name.startswith("__") else self.every_op():
             if op.legacy_name and op.legacy_name.removesuffix("_") + suffix == name:
                 current = op.name.removesuffix("_") + suffix
                 if current in vars(bindings):
@@ -90,7 +112,7 @@ class Library:
 def _built_in_module(infer_meta: str) -> str:
     """A stored package says where a built-in infer_meta function was then, so only its name counts."""
     importlib.import_module(BUILT_IN)
-    for op in libraries[BUILT_IN].ops.values():
+    for op in libraries[BUILT_IN].every_op():
         if op.infer_meta is not None and op.infer_meta.name == infer_meta and op.infer_meta.module is not None:
             return importlib.util.resolve_name(op.infer_meta.module, BUILT_IN)
     return "opsmith.kernels.meta"
@@ -108,6 +130,8 @@ def op_names(names: object, what: str) -> frozenset[str]:
 @functools.lru_cache(256)
 def _known(names: frozenset[str], what: str) -> frozenset[str]:
     known = {name for library in libraries.values() for op in library.ops.values() for name in op.names}
+    if not names <= known:
+        known = {name for library in list(libraries.values()) for op in library.every_op() for name in op.names}
     for name in sorted(names - known):
         hint = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(name, sorted(known), 1))
         raise ValueError(f"{what}: there is no op called {name!r}{hint}")

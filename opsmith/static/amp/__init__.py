@@ -9,4 +9,11 @@ CustomOpLists = AutoMixedPrecisionLists
 # In Paddle it matters only with `use_amp_guard`, which `decorate` refuses.
 fp16_guard = contextlib.nullcontext
 
-__all__ = ["AutoMixedPrecisionLists", "CustomOpLists", "OptimizerWithMixedPrecision", "debugging", "decorate", "fp16_guard"]
+__all__ = [
+    "AutoMixedPrecisionLists",
+    "CustomOpLists",
+    "OptimizerWithMixedPrecision",
+    "debugging",
+    "decorate",
+    "fp16_guard",
+]

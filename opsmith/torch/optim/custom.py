@@ -70,7 +70,9 @@ def from_op(op: Callable[..., Any], initial: Mapping[str, Initial] | None = None
 def _definition_of(binding: Any) -> OpDefinition:
     library = libraries.get(getattr(binding, "__module__", "").removesuffix("._C_ops"))
     name = getattr(binding, "__name__", "")
-    found = library and name.endswith("_") and (library.ops.get(name) or library.ops.get(name[:-1]))
+    found = (
+        library and name.endswith("_") and next((x for x in library.every_op() if x.name in (name, name[:-1])), None)
+    )
     if not found:
         raise TypeError(f"from_op: expected the in-place binding of an op, such as _C_ops.sgd_, got {binding!r}")
     return found

@@ -18,7 +18,7 @@ from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ir.text.printer import FORWARD_ENDS
 from opsmith.runtime.ir.text.tokens import Tokens
 from opsmith.runtime.ops.definition import OpDefinition
-from opsmith.runtime.ops.library import BUILT_IN
+from opsmith.runtime.ops.library import BUILT_IN, libraries
 from opsmith.runtime.tensor import tensor_from_array
 
 MAX_NESTING = 64
@@ -189,13 +189,16 @@ class _Parser:
         package = tokens.advance()[1:] if tokens.kind == "library" else BUILT_IN
         if package == BUILT_IN and name in _STRUCTURAL:
             return _STRUCTURAL[name]
-        if package not in self.libraries:
-            module = sys.modules.get(f"{package}.ir_ops")
-            if module is None and package != BUILT_IN:
-                raise tokens.error(f"{name} is an op of the library {package}; import that first", at)
-            members = vars(module or importlib.import_module(f"{BUILT_IN}.ir_ops")).values()
-            self.libraries[package] = {x.op_name: x for x in members if isinstance(x, type) and issubclass(x, SpecOp)}
-        classes, base, order = self.libraries[package], name, 0
+        if package == BUILT_IN:
+            importlib.import_module(BUILT_IN)
+        elif package not in libraries:
+            raise tokens.error(f"{name} is an op of the library {package}; import that first", at)
+        classes = self.libraries.setdefault(package, {})
+        for module in libraries[package].modules("ir_ops"):
+            if name in classes:
+                break
+            classes |= {x.op_name: x for x in vars(module).values() if isinstance(x, type) and issubclass(x, SpecOp)}
+        base, order = name, 0
         while base not in classes and base.endswith("_grad") and order < 8:
             base, order = base.removesuffix("_grad"), order + 1
         kind = classes.get(base) or (classes.get(f"{base}_") if order else None)
