@@ -28,8 +28,15 @@ from opsmith import testing as testing
 from opsmith import text as text
 from opsmith import torch as torch
 from opsmith import utils as utils
+from opsmith import version as version
 from opsmith import vision as vision
 from opsmith._api import *  # noqa: F403
+from opsmith.aliasing import install_as_paddle as install_as_paddle
+from opsmith.base import get_flags as get_flags
+from opsmith.base import set_flags as set_flags
+from opsmith.distributed import DataParallel as DataParallel
+from opsmith.serialization import load as load
+from opsmith.serialization import save as save
 from opsmith.tensor import *  # noqa: F403
 
 __version__: str

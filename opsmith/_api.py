@@ -1,13 +1,10 @@
-"""The names at the top of the package."""
+"""The names at the top of the package, less those that `__init__.py` finds when they are asked for."""
 
 from typing import TYPE_CHECKING
 
 from opsmith import tensor as _tensor
-from opsmith.aliasing import install_as_paddle
 from opsmith.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
-from opsmith.base import get_flags, set_flags
 from opsmith.device import get_device, is_compiled_with_cuda, set_device
-from opsmith.distributed import DataParallel
 from opsmith.nn.parameter import ParamAttr, create_parameter
 from opsmith.runtime.backend import CPUPlace, CUDAPlace
 from opsmith.runtime.core.mode import in_dynamic_mode
@@ -29,23 +26,17 @@ from opsmith.runtime.dtypes import (
     uint8,
 )
 from opsmith.runtime.dtypes import bool_ as bool
-from opsmith.runtime.dtypes import complex64 as cfloat
-from opsmith.runtime.dtypes import complex128 as cdouble
 from opsmith.runtime.ir.builder import disable_static, enable_static
 from opsmith.runtime.tensor import Tensor
-from opsmith.serialization import load, save
 from opsmith.tensor import *  # noqa: F403
 
 __all__ = [
     "CPUPlace",
     "CUDAPlace",
-    "DataParallel",
     "ParamAttr",
     "Tensor",
     "bfloat16",
     "bool",
-    "cdouble",
-    "cfloat",
     "complex64",
     "complex128",
     "create_parameter",
@@ -58,23 +49,18 @@ __all__ = [
     "float64",
     "get_default_dtype",
     "get_device",
-    "get_flags",
     "get_num_threads",
     "grad",
     "in_dynamic_mode",
-    "install_as_paddle",
     "int8",
     "int16",
     "int32",
     "int64",
     "is_compiled_with_cuda",
     "is_grad_enabled",
-    "load",
     "no_grad",
-    "save",
     "set_default_dtype",
     "set_device",
-    "set_flags",
     "set_grad_enabled",
     "set_num_threads",
     "uint8",

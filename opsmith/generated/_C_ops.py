@@ -16,8 +16,54 @@ from . import eager as _eager
 
 if _TYPE_CHECKING:
     from . import ir_ops as _ir
+    from .families import collectives as _of_collectives
+    from .families import complex as _of_complex
+    from .families import constants as _of_constants
+    from .families import experts as _of_experts
+    from .families import flash_attention as _of_flash_attention
+    from .families import graph as _of_graph
+    from .families import linalg as _of_linalg
+    from .families import losses as _of_losses
+    from .families import norms as _of_norms
+    from .families import numbers as _of_numbers
+    from .families import optimizers as _of_optimizers
+    from .families import quantization as _of_quantization
+    from .families import random as _of_random
+    from .families import recurrent as _of_recurrent
+    from .families import resampling as _of_resampling
+    from .families import searching as _of_searching
+    from .families import selected_rows as _of_selected_rows
+    from .families import sequences as _of_sequences
+    from .families import special as _of_special
+    from .families import spectral as _of_spectral
+    from .families import views as _of_views
+    from .families import vision as _of_vision
+    from .families import windows as _of_windows
 else:
     _ir = _rt.DeferredModule(".ir_ops", "_ir", globals())  # type: ignore[assignment]
+    _of_collectives = _rt.DeferredModule(".families.collectives", "_of_collectives", globals())  # type: ignore[assignment]
+    _of_complex = _rt.DeferredModule(".families.complex", "_of_complex", globals())  # type: ignore[assignment]
+    _of_constants = _rt.DeferredModule(".families.constants", "_of_constants", globals())  # type: ignore[assignment]
+    _of_experts = _rt.DeferredModule(".families.experts", "_of_experts", globals())  # type: ignore[assignment]
+    _of_flash_attention = _rt.DeferredModule(".families.flash_attention", "_of_flash_attention", globals())  # type: ignore[assignment]
+    _of_graph = _rt.DeferredModule(".families.graph", "_of_graph", globals())  # type: ignore[assignment]
+    _of_linalg = _rt.DeferredModule(".families.linalg", "_of_linalg", globals())  # type: ignore[assignment]
+    _of_losses = _rt.DeferredModule(".families.losses", "_of_losses", globals())  # type: ignore[assignment]
+    _of_norms = _rt.DeferredModule(".families.norms", "_of_norms", globals())  # type: ignore[assignment]
+    _of_numbers = _rt.DeferredModule(".families.numbers", "_of_numbers", globals())  # type: ignore[assignment]
+    _of_optimizers = _rt.DeferredModule(".families.optimizers", "_of_optimizers", globals())  # type: ignore[assignment]
+    _of_quantization = _rt.DeferredModule(".families.quantization", "_of_quantization", globals())  # type: ignore[assignment]
+    _of_random = _rt.DeferredModule(".families.random", "_of_random", globals())  # type: ignore[assignment]
+    _of_recurrent = _rt.DeferredModule(".families.recurrent", "_of_recurrent", globals())  # type: ignore[assignment]
+    _of_resampling = _rt.DeferredModule(".families.resampling", "_of_resampling", globals())  # type: ignore[assignment]
+    _of_searching = _rt.DeferredModule(".families.searching", "_of_searching", globals())  # type: ignore[assignment]
+    _of_selected_rows = _rt.DeferredModule(".families.selected_rows", "_of_selected_rows", globals())  # type: ignore[assignment]
+    _of_sequences = _rt.DeferredModule(".families.sequences", "_of_sequences", globals())  # type: ignore[assignment]
+    _of_special = _rt.DeferredModule(".families.special", "_of_special", globals())  # type: ignore[assignment]
+    _of_spectral = _rt.DeferredModule(".families.spectral", "_of_spectral", globals())  # type: ignore[assignment]
+    _of_views = _rt.DeferredModule(".families.views", "_of_views", globals())  # type: ignore[assignment]
+    _of_vision = _rt.DeferredModule(".families.vision", "_of_vision", globals())  # type: ignore[assignment]
+    _of_windows = _rt.DeferredModule(".families.windows", "_of_windows", globals())  # type: ignore[assignment]
 
 __all__ = [
     "abs",
@@ -7884,8 +7930,8 @@ def all_reduce(x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt
     Generated from `all_reduce` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.all_reduce(x, ring_id, reduce_type)
-    return _mode.route(_ir.AllReduceOp, x, ring_id, reduce_type)
+        return _of_collectives.eager.all_reduce(x, ring_id, reduce_type)
+    return _mode.route(_of_collectives.ir_ops.AllReduceOp, x, ring_id, reduce_type)
 
 
 def all_reduce_(x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
@@ -7897,8 +7943,8 @@ def all_reduce_(x: _rt.TensorLike, ring_id: int = 0, reduce_type: int = 0) -> _r
     Generated from `all_reduce` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.all_reduce_(x, ring_id, reduce_type)
-    return _mode.route(_ir.AllReduce_Op, x, ring_id, reduce_type)
+        return _of_collectives.eager.all_reduce_(x, ring_id, reduce_type)
+    return _mode.route(_of_collectives.ir_ops.AllReduce_Op, x, ring_id, reduce_type)
 
 
 def barrier(x: _rt.TensorLike, ring_id: int = 0, purpose: str = "barrier()") -> _rt.Tensor:
@@ -7908,8 +7954,8 @@ def barrier(x: _rt.TensorLike, ring_id: int = 0, purpose: str = "barrier()") -> 
     Generated from `barrier` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.barrier(x, ring_id, purpose)
-    return _mode.route(_ir.BarrierOp, x, ring_id, purpose)
+        return _of_collectives.eager.barrier(x, ring_id, purpose)
+    return _mode.route(_of_collectives.ir_ops.BarrierOp, x, ring_id, purpose)
 
 
 def broadcast(x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
@@ -7918,8 +7964,8 @@ def broadcast(x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
     Generated from `broadcast` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.broadcast(x, ring_id, root)
-    return _mode.route(_ir.BroadcastOp, x, ring_id, root)
+        return _of_collectives.eager.broadcast(x, ring_id, root)
+    return _mode.route(_of_collectives.ir_ops.BroadcastOp, x, ring_id, root)
 
 
 def broadcast_(x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor:
@@ -7930,8 +7976,8 @@ def broadcast_(x: _rt.TensorLike, ring_id: int = 0, root: int = 0) -> _rt.Tensor
     Generated from `broadcast` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.broadcast_(x, ring_id, root)
-    return _mode.route(_ir.Broadcast_Op, x, ring_id, root)
+        return _of_collectives.eager.broadcast_(x, ring_id, root)
+    return _mode.route(_of_collectives.ir_ops.Broadcast_Op, x, ring_id, root)
 
 
 def all_gather(x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.Tensor:
@@ -7941,8 +7987,8 @@ def all_gather(x: _rt.TensorLike, ring_id: int = 0, nranks: int = 0) -> _rt.Tens
     Generated from `all_gather` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.all_gather(x, ring_id, nranks)
-    return _mode.route(_ir.AllGatherOp, x, ring_id, nranks)
+        return _of_collectives.eager.all_gather(x, ring_id, nranks)
+    return _mode.route(_of_collectives.ir_ops.AllGatherOp, x, ring_id, nranks)
 
 
 def reduce(x: _rt.TensorLike, ring_id: int = 0, root_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
@@ -7951,8 +7997,8 @@ def reduce(x: _rt.TensorLike, ring_id: int = 0, root_id: int = 0, reduce_type: i
     Generated from `reduce` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.reduce(x, ring_id, root_id, reduce_type)
-    return _mode.route(_ir.ReduceOp, x, ring_id, root_id, reduce_type)
+        return _of_collectives.eager.reduce(x, ring_id, root_id, reduce_type)
+    return _mode.route(_of_collectives.ir_ops.ReduceOp, x, ring_id, root_id, reduce_type)
 
 
 def reduce_(x: _rt.TensorLike, ring_id: int = 0, root_id: int = 0, reduce_type: int = 0) -> _rt.Tensor:
@@ -7963,8 +8009,8 @@ def reduce_(x: _rt.TensorLike, ring_id: int = 0, root_id: int = 0, reduce_type: 
     Generated from `reduce` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.reduce_(x, ring_id, root_id, reduce_type)
-    return _mode.route(_ir.Reduce_Op, x, ring_id, root_id, reduce_type)
+        return _of_collectives.eager.reduce_(x, ring_id, root_id, reduce_type)
+    return _mode.route(_of_collectives.ir_ops.Reduce_Op, x, ring_id, root_id, reduce_type)
 
 
 def reduce_scatter(x: _rt.TensorLike, ring_id: int = 0, nranks: int = 1, reduce_type: int = 0) -> _rt.Tensor:
@@ -7974,8 +8020,8 @@ def reduce_scatter(x: _rt.TensorLike, ring_id: int = 0, nranks: int = 1, reduce_
     Generated from `reduce_scatter` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.reduce_scatter(x, ring_id, nranks, reduce_type)
-    return _mode.route(_ir.ReduceScatterOp, x, ring_id, nranks, reduce_type)
+        return _of_collectives.eager.reduce_scatter(x, ring_id, nranks, reduce_type)
+    return _mode.route(_of_collectives.ir_ops.ReduceScatterOp, x, ring_id, nranks, reduce_type)
 
 
 def all_to_all(x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
@@ -7985,8 +8031,8 @@ def all_to_all(x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
     Generated from `all_to_all` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.all_to_all(x, ring_id)
-    return _mode.route(_ir.AllToAllOp, x, ring_id)
+        return _of_collectives.eager.all_to_all(x, ring_id)
+    return _mode.route(_of_collectives.ir_ops.AllToAllOp, x, ring_id)
 
 
 def c_scatter(
@@ -7998,8 +8044,8 @@ def c_scatter(
     Generated from `c_scatter` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.c_scatter(x, ring_id, root, nranks, use_calc_stream)
-    return _mode.route(_ir.CScatterOp, x, ring_id, root, nranks, use_calc_stream)
+        return _of_collectives.eager.c_scatter(x, ring_id, root, nranks, use_calc_stream)
+    return _mode.route(_of_collectives.ir_ops.CScatterOp, x, ring_id, root, nranks, use_calc_stream)
 
 
 def partial_allgather(x: _rt.TensorLike, nranks: int, rank: int, ring_id: int = 0) -> _rt.Tensor:
@@ -8009,8 +8055,8 @@ def partial_allgather(x: _rt.TensorLike, nranks: int, rank: int, ring_id: int = 
     Generated from `partial_allgather` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.partial_allgather(x, nranks, rank, ring_id)
-    return _mode.route(_ir.PartialAllgatherOp, x, nranks, rank, ring_id)
+        return _of_collectives.eager.partial_allgather(x, nranks, rank, ring_id)
+    return _mode.route(_of_collectives.ir_ops.PartialAllgatherOp, x, nranks, rank, ring_id)
 
 
 def partial_allgather_(x: _rt.TensorLike, nranks: int, rank: int, ring_id: int = 0) -> _rt.Tensor:
@@ -8022,8 +8068,8 @@ def partial_allgather_(x: _rt.TensorLike, nranks: int, rank: int, ring_id: int =
     Generated from `partial_allgather` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.partial_allgather_(x, nranks, rank, ring_id)
-    return _mode.route(_ir.PartialAllgather_Op, x, nranks, rank, ring_id)
+        return _of_collectives.eager.partial_allgather_(x, nranks, rank, ring_id)
+    return _mode.route(_of_collectives.ir_ops.PartialAllgather_Op, x, nranks, rank, ring_id)
 
 
 def c_allreduce_sum(
@@ -8034,8 +8080,10 @@ def c_allreduce_sum(
     Generated from `c_allreduce_sum` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.c_allreduce_sum(x, ring_id, use_calc_stream, use_model_parallel)
-    return _mode.route(_ir.CAllreduceSumOp, x, ring_id, use_calc_stream, use_model_parallel)
+        return _of_collectives.eager.c_allreduce_sum(x, ring_id, use_calc_stream, use_model_parallel)
+    return _mode.route(
+        _of_collectives.ir_ops.CAllreduceSumOp, x, ring_id, use_calc_stream, use_model_parallel
+    )
 
 
 def c_allreduce_sum_(
@@ -8048,8 +8096,10 @@ def c_allreduce_sum_(
     Generated from `c_allreduce_sum` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.c_allreduce_sum_(x, ring_id, use_calc_stream, use_model_parallel)
-    return _mode.route(_ir.CAllreduceSum_Op, x, ring_id, use_calc_stream, use_model_parallel)
+        return _of_collectives.eager.c_allreduce_sum_(x, ring_id, use_calc_stream, use_model_parallel)
+    return _mode.route(
+        _of_collectives.ir_ops.CAllreduceSum_Op, x, ring_id, use_calc_stream, use_model_parallel
+    )
 
 
 def mp_allreduce_sum(x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
@@ -8058,8 +8108,8 @@ def mp_allreduce_sum(x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
     Generated from `mp_allreduce_sum` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.mp_allreduce_sum(x, ring_id)
-    return _mode.route(_ir.MpAllreduceSumOp, x, ring_id)
+        return _of_collectives.eager.mp_allreduce_sum(x, ring_id)
+    return _mode.route(_of_collectives.ir_ops.MpAllreduceSumOp, x, ring_id)
 
 
 def mp_allreduce_sum_(x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
@@ -8070,8 +8120,8 @@ def mp_allreduce_sum_(x: _rt.TensorLike, ring_id: int = 0) -> _rt.Tensor:
     Generated from `mp_allreduce_sum` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.mp_allreduce_sum_(x, ring_id)
-    return _mode.route(_ir.MpAllreduceSum_Op, x, ring_id)
+        return _of_collectives.eager.mp_allreduce_sum_(x, ring_id)
+    return _mode.route(_of_collectives.ir_ops.MpAllreduceSum_Op, x, ring_id)
 
 
 def mp_allreduce_sum_grad(out_grad: _rt.TensorLike, ring_id: int) -> _rt.Tensor:
@@ -8091,8 +8141,8 @@ def c_identity(
     Generated from `c_identity` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.c_identity(x, ring_id, use_calc_stream, use_model_parallel)
-    return _mode.route(_ir.CIdentityOp, x, ring_id, use_calc_stream, use_model_parallel)
+        return _of_collectives.eager.c_identity(x, ring_id, use_calc_stream, use_model_parallel)
+    return _mode.route(_of_collectives.ir_ops.CIdentityOp, x, ring_id, use_calc_stream, use_model_parallel)
 
 
 def c_identity_(
@@ -8106,8 +8156,8 @@ def c_identity_(
     Generated from `c_identity` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.c_identity_(x, ring_id, use_calc_stream, use_model_parallel)
-    return _mode.route(_ir.CIdentity_Op, x, ring_id, use_calc_stream, use_model_parallel)
+        return _of_collectives.eager.c_identity_(x, ring_id, use_calc_stream, use_model_parallel)
+    return _mode.route(_of_collectives.ir_ops.CIdentity_Op, x, ring_id, use_calc_stream, use_model_parallel)
 
 
 def c_identity_grad(out_grad: _rt.TensorLike, ring_id: int) -> _rt.Tensor:
@@ -8126,8 +8176,10 @@ def c_concat(
     Generated from `c_concat` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.c_concat(x, rank, nranks, ring_id, use_calc_stream, use_model_parallel)
-    return _mode.route(_ir.CConcatOp, x, rank, nranks, ring_id, use_calc_stream, use_model_parallel)
+        return _of_collectives.eager.c_concat(x, rank, nranks, ring_id, use_calc_stream, use_model_parallel)
+    return _mode.route(
+        _of_collectives.ir_ops.CConcatOp, x, rank, nranks, ring_id, use_calc_stream, use_model_parallel
+    )
 
 
 def c_concat_grad(
@@ -8148,8 +8200,8 @@ def c_split(
     Generated from `c_split` in collectives.yaml.
     """
     if _mode.route is None:
-        return _eager.c_split(x, rank, nranks, ring_id, use_model_parallel)
-    return _mode.route(_ir.CSplitOp, x, rank, nranks, ring_id, use_model_parallel)
+        return _of_collectives.eager.c_split(x, rank, nranks, ring_id, use_model_parallel)
+    return _mode.route(_of_collectives.ir_ops.CSplitOp, x, rank, nranks, ring_id, use_model_parallel)
 
 
 def c_split_grad(
@@ -8168,8 +8220,8 @@ def complex(real: _rt.TensorLike, imag: _rt.TensorLike) -> _rt.Tensor:
     Generated from `complex` in complex.yaml.
     """
     if _mode.route is None:
-        return _eager.complex(real, imag)
-    return _mode.route(_ir.ComplexOp, real, imag)
+        return _of_complex.eager.complex(real, imag)
+    return _mode.route(_of_complex.ir_ops.ComplexOp, real, imag)
 
 
 def complex_grad(
@@ -8181,7 +8233,7 @@ def complex_grad(
 
     Generated from `complex_grad` in complex.yaml.
     """
-    return _ops.complex_grad.rule(out_grad, _wanted[0], _wanted[1])
+    return _of_complex.definitions.complex_grad.rule(out_grad, _wanted[0], _wanted[1])
 
 
 def real(x: _rt.TensorLike) -> _rt.Tensor:
@@ -8190,8 +8242,8 @@ def real(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `real` in complex.yaml.
     """
     if _mode.route is None:
-        return _eager.real(x)
-    return _mode.route(_ir.RealOp, x)
+        return _of_complex.eager.real(x)
+    return _mode.route(_of_complex.ir_ops.RealOp, x)
 
 
 def real_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -8208,8 +8260,8 @@ def imag(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `imag` in complex.yaml.
     """
     if _mode.route is None:
-        return _eager.imag(x)
-    return _mode.route(_ir.ImagOp, x)
+        return _of_complex.eager.imag(x)
+    return _mode.route(_of_complex.ir_ops.ImagOp, x)
 
 
 def imag_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -8217,7 +8269,7 @@ def imag_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `imag_grad` in complex.yaml.
     """
-    return _ops.imag_grad.rule(x, out_grad)
+    return _of_complex.definitions.imag_grad.rule(x, out_grad)
 
 
 def conj(x: _rt.TensorLike) -> _rt.Tensor:
@@ -8226,8 +8278,8 @@ def conj(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `conj` in complex.yaml.
     """
     if _mode.route is None:
-        return _eager.conj(x)
-    return _mode.route(_ir.ConjOp, x)
+        return _of_complex.eager.conj(x)
+    return _mode.route(_of_complex.ir_ops.ConjOp, x)
 
 
 def conj_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -8244,8 +8296,8 @@ def angle(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `angle` in complex.yaml.
     """
     if _mode.route is None:
-        return _eager.angle(x)
-    return _mode.route(_ir.AngleOp, x)
+        return _of_complex.eager.angle(x)
+    return _mode.route(_of_complex.ir_ops.AngleOp, x)
 
 
 def as_complex(x: _rt.TensorLike) -> _rt.Tensor:
@@ -8254,8 +8306,8 @@ def as_complex(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `as_complex` in complex.yaml.
     """
     if _mode.route is None:
-        return _eager.as_complex(x)
-    return _mode.route(_ir.AsComplexOp, x)
+        return _of_complex.eager.as_complex(x)
+    return _mode.route(_of_complex.ir_ops.AsComplexOp, x)
 
 
 def as_complex_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -8272,8 +8324,8 @@ def as_real(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `as_real` in complex.yaml.
     """
     if _mode.route is None:
-        return _eager.as_real(x)
-    return _mode.route(_ir.AsRealOp, x)
+        return _of_complex.eager.as_real(x)
+    return _mode.route(_of_complex.ir_ops.AsRealOp, x)
 
 
 def as_real_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -8291,7 +8343,7 @@ def zeros(
 
     Generated from `zeros` in constants.yaml.
     """
-    (shape, dtype, place) = _ops.zeros.check(shape, dtype, place)
+    (shape, dtype, place) = _of_constants.definitions.zeros.check(shape, dtype, place)
     return _self.full(shape, 0, dtype, place)
 
 
@@ -8302,7 +8354,7 @@ def ones(
 
     Generated from `ones` in constants.yaml.
     """
-    (shape, dtype, place) = _ops.ones.check(shape, dtype, place)
+    (shape, dtype, place) = _of_constants.definitions.ones.check(shape, dtype, place)
     return _self.full(shape, 1, dtype, place)
 
 
@@ -8313,7 +8365,7 @@ def empty(
 
     Generated from `empty` in constants.yaml.
     """
-    (shape, dtype, place) = _ops.empty.check(shape, dtype, place)
+    (shape, dtype, place) = _of_constants.definitions.empty.check(shape, dtype, place)
     return _self.full(shape, 0, dtype, place)
 
 
@@ -8324,11 +8376,11 @@ def zeros_like(
 
     Generated from `zeros_like` in constants.yaml.
     """
-    (x, dtype, place) = _ops.zeros_like.check(x, dtype, place)
-    if _mode.route is not None and _rt.is_cast_whole(_ops.zeros_like):
-        return _rt.cast_whole(_ops.zeros_like, _self.zeros_like, x, dtype, place)
+    (x, dtype, place) = _of_constants.definitions.zeros_like.check(x, dtype, place)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.zeros_like):
+        return _rt.cast_whole(_of_constants.definitions.zeros_like, _self.zeros_like, x, dtype, place)
     return _rt.with_gradient(
-        _ops.zeros_like,
+        _of_constants.definitions.zeros_like,
         _self._zeros_like_result,
         lambda: _self.full_like(x, 0, dtype, place),
         x,
@@ -8344,11 +8396,16 @@ def ones_like(
 
     Generated from `ones_like` in constants.yaml.
     """
-    (x, dtype, place) = _ops.ones_like.check(x, dtype, place)
-    if _mode.route is not None and _rt.is_cast_whole(_ops.ones_like):
-        return _rt.cast_whole(_ops.ones_like, _self.ones_like, x, dtype, place)
+    (x, dtype, place) = _of_constants.definitions.ones_like.check(x, dtype, place)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.ones_like):
+        return _rt.cast_whole(_of_constants.definitions.ones_like, _self.ones_like, x, dtype, place)
     return _rt.with_gradient(
-        _ops.ones_like, _self._ones_like_result, lambda: _self.full_like(x, 1, dtype, place), x, dtype, place
+        _of_constants.definitions.ones_like,
+        _self._ones_like_result,
+        lambda: _self.full_like(x, 1, dtype, place),
+        x,
+        dtype,
+        place,
     )
 
 
@@ -8359,11 +8416,11 @@ def empty_like(
 
     Generated from `empty_like` in constants.yaml.
     """
-    (x, dtype, place) = _ops.empty_like.check(x, dtype, place)
-    if _mode.route is not None and _rt.is_cast_whole(_ops.empty_like):
-        return _rt.cast_whole(_ops.empty_like, _self.empty_like, x, dtype, place)
+    (x, dtype, place) = _of_constants.definitions.empty_like.check(x, dtype, place)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.empty_like):
+        return _rt.cast_whole(_of_constants.definitions.empty_like, _self.empty_like, x, dtype, place)
     return _rt.with_gradient(
-        _ops.empty_like,
+        _of_constants.definitions.empty_like,
         _self._empty_like_result,
         lambda: _self.full_like(x, 0, dtype, place),
         x,
@@ -8386,8 +8443,8 @@ def full_(
     Generated from `full_` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager.full_(output, shape, value, dtype, place)
-    return _mode.route(_ir.Full_Op, output, shape, value, dtype, place)
+        return _of_constants.eager.full_(output, shape, value, dtype, place)
+    return _mode.route(_of_constants.ir_ops.Full_Op, output, shape, value, dtype, place)
 
 
 def full_with_tensor(
@@ -8397,9 +8454,11 @@ def full_with_tensor(
 
     Generated from `full_with_tensor` in constants.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.full_with_tensor):
-        return _rt.cast_whole(_ops.full_with_tensor, _self.full_with_tensor, value, shape, dtype)
-    return _ops.full_with_tensor.decompose(value, shape, dtype)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.full_with_tensor):
+        return _rt.cast_whole(
+            _of_constants.definitions.full_with_tensor, _self.full_with_tensor, value, shape, dtype
+        )
+    return _of_constants.definitions.full_with_tensor.decompose(value, shape, dtype)
 
 
 def full_batch_size_like(
@@ -8416,9 +8475,9 @@ def full_batch_size_like(
 
     Generated from `full_batch_size_like` in constants.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.full_batch_size_like):
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.full_batch_size_like):
         return _rt.cast_whole(
-            _ops.full_batch_size_like,
+            _of_constants.definitions.full_batch_size_like,
             _self.full_batch_size_like,
             input,
             shape,
@@ -8429,9 +8488,9 @@ def full_batch_size_like(
             place,
         )
     return _rt.with_gradient(
-        _ops.full_batch_size_like,
+        _of_constants.definitions.full_batch_size_like,
         _self._full_batch_size_like_result,
-        lambda: _ops.full_batch_size_like.decompose(
+        lambda: _of_constants.definitions.full_batch_size_like.decompose(
             input, shape, dtype, value, input_dim_idx, output_dim_idx, place
         ),
         input,
@@ -8455,8 +8514,8 @@ def assign_value(
     Generated from `assign_value` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager.assign_value(shape, dtype, values, place)
-    return _mode.route(_ir.AssignValueOp, shape, dtype, values, place)
+        return _of_constants.eager.assign_value(shape, dtype, values, place)
+    return _mode.route(_of_constants.ir_ops.AssignValueOp, shape, dtype, values, place)
 
 
 def assign_value_(
@@ -8473,8 +8532,8 @@ def assign_value_(
     Generated from `assign_value_` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager.assign_value_(output, shape, dtype, values, place)
-    return _mode.route(_ir.AssignValue_Op, output, shape, dtype, values, place)
+        return _of_constants.eager.assign_value_(output, shape, dtype, values, place)
+    return _mode.route(_of_constants.ir_ops.AssignValue_Op, output, shape, dtype, values, place)
 
 
 def logspace(
@@ -8489,7 +8548,7 @@ def logspace(
 
     Generated from `logspace` in constants.yaml.
     """
-    return _ops.logspace.decompose(start, stop, num, base, dtype, place)
+    return _of_constants.definitions.logspace.decompose(start, stop, num, base, dtype, place)
 
 
 def tril_indices(
@@ -8500,8 +8559,8 @@ def tril_indices(
     Generated from `tril_indices` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager.tril_indices(rows, cols, offset, dtype, place)
-    return _mode.route(_ir.TrilIndicesOp, rows, cols, offset, dtype, place)
+        return _of_constants.eager.tril_indices(rows, cols, offset, dtype, place)
+    return _mode.route(_of_constants.ir_ops.TrilIndicesOp, rows, cols, offset, dtype, place)
 
 
 def triu_indices(
@@ -8512,8 +8571,8 @@ def triu_indices(
     Generated from `triu_indices` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager.triu_indices(row, col, offset, dtype, place)
-    return _mode.route(_ir.TriuIndicesOp, row, col, offset, dtype, place)
+        return _of_constants.eager.triu_indices(row, col, offset, dtype, place)
+    return _mode.route(_of_constants.ir_ops.TriuIndicesOp, row, col, offset, dtype, place)
 
 
 def sequence_mask(x: _rt.TensorLike, max_len: _rt.Scalar, out_dtype: _rt.DTypeLike | None) -> _rt.Tensor:
@@ -8522,12 +8581,14 @@ def sequence_mask(x: _rt.TensorLike, max_len: _rt.Scalar, out_dtype: _rt.DTypeLi
 
     Generated from `sequence_mask` in constants.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.sequence_mask):
-        return _rt.cast_whole(_ops.sequence_mask, _self.sequence_mask, x, max_len, out_dtype)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.sequence_mask):
+        return _rt.cast_whole(
+            _of_constants.definitions.sequence_mask, _self.sequence_mask, x, max_len, out_dtype
+        )
     return _rt.with_gradient(
-        _ops.sequence_mask,
+        _of_constants.definitions.sequence_mask,
         _self._sequence_mask_result,
-        lambda: _ops.sequence_mask.decompose(x, max_len, out_dtype),
+        lambda: _of_constants.definitions.sequence_mask.decompose(x, max_len, out_dtype),
         x,
         max_len,
         out_dtype,
@@ -8539,10 +8600,12 @@ def shape64(input: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `shape64` in constants.yaml.
     """
-    (input,) = _ops.shape64.check(input)
-    if _mode.route is not None and _rt.is_cast_whole(_ops.shape64):
-        return _rt.cast_whole(_ops.shape64, _self.shape64, input)
-    return _rt.with_gradient(_ops.shape64, _self._shape64_result, lambda: _self.shape(input), input)
+    (input,) = _of_constants.definitions.shape64.check(input)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.shape64):
+        return _rt.cast_whole(_of_constants.definitions.shape64, _self.shape64, input)
+    return _rt.with_gradient(
+        _of_constants.definitions.shape64, _self._shape64_result, lambda: _self.shape(input), input
+    )
 
 
 def is_empty(x: _rt.TensorLike) -> _rt.Tensor:
@@ -8550,9 +8613,14 @@ def is_empty(x: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `is_empty` in constants.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.is_empty):
-        return _rt.cast_whole(_ops.is_empty, _self.is_empty, x)
-    return _rt.with_gradient(_ops.is_empty, _self._is_empty_result, lambda: _ops.is_empty.decompose(x), x)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.is_empty):
+        return _rt.cast_whole(_of_constants.definitions.is_empty, _self.is_empty, x)
+    return _rt.with_gradient(
+        _of_constants.definitions.is_empty,
+        _self._is_empty_result,
+        lambda: _of_constants.definitions.is_empty.decompose(x),
+        x,
+    )
 
 
 def share_data(x: _rt.TensorLike) -> _rt.Tensor:
@@ -8560,10 +8628,13 @@ def share_data(x: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `share_data` in constants.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.share_data):
-        return _rt.cast_whole(_ops.share_data, _self.share_data, x)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.share_data):
+        return _rt.cast_whole(_of_constants.definitions.share_data, _self.share_data, x)
     return _rt.with_gradient(
-        _ops.share_data, _self._share_data_result, lambda: _ops.share_data.decompose(x), x
+        _of_constants.definitions.share_data,
+        _self._share_data_result,
+        lambda: _of_constants.definitions.share_data.decompose(x),
+        x,
     )
 
 
@@ -8572,9 +8643,9 @@ def depend(x: _rt.TensorLike, dep: _rt.Sequence[_rt.TensorLike]) -> _rt.Tensor:
 
     Generated from `depend` in constants.yaml.
     """
-    (x, dep) = _ops.depend.check(x, dep)
-    if _mode.route is not None and _rt.is_cast_whole(_ops.depend):
-        return _rt.cast_whole(_ops.depend, _self.depend, x, dep)
+    (x, dep) = _of_constants.definitions.depend.check(x, dep)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.depend):
+        return _rt.cast_whole(_of_constants.definitions.depend, _self.depend, x, dep)
     return _self.assign(x)
 
 
@@ -8583,9 +8654,9 @@ def copy_to(x: _rt.TensorLike, place: _rt.PlaceLike | None, blocking: bool) -> _
 
     Generated from `copy_to` in constants.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.copy_to):
-        return _rt.cast_whole(_ops.copy_to, _self.copy_to, x, place, blocking)
-    return _ops.copy_to.decompose(x, place, blocking)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.copy_to):
+        return _rt.cast_whole(_of_constants.definitions.copy_to, _self.copy_to, x, place, blocking)
+    return _of_constants.definitions.copy_to.decompose(x, place, blocking)
 
 
 def memcpy_d2h(x: _rt.TensorLike, dst_place_type: int) -> _rt.Tensor:
@@ -8594,9 +8665,9 @@ def memcpy_d2h(x: _rt.TensorLike, dst_place_type: int) -> _rt.Tensor:
 
     Generated from `memcpy_d2h` in constants.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.memcpy_d2h):
-        return _rt.cast_whole(_ops.memcpy_d2h, _self.memcpy_d2h, x, dst_place_type)
-    return _ops.memcpy_d2h.decompose(x, dst_place_type)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.memcpy_d2h):
+        return _rt.cast_whole(_of_constants.definitions.memcpy_d2h, _self.memcpy_d2h, x, dst_place_type)
+    return _of_constants.definitions.memcpy_d2h.decompose(x, dst_place_type)
 
 
 def memcpy_h2d(x: _rt.TensorLike, dst_place_type: int) -> _rt.Tensor:
@@ -8604,9 +8675,9 @@ def memcpy_h2d(x: _rt.TensorLike, dst_place_type: int) -> _rt.Tensor:
 
     Generated from `memcpy_h2d` in constants.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.memcpy_h2d):
-        return _rt.cast_whole(_ops.memcpy_h2d, _self.memcpy_h2d, x, dst_place_type)
-    return _ops.memcpy_h2d.decompose(x, dst_place_type)
+    if _mode.route is not None and _rt.is_cast_whole(_of_constants.definitions.memcpy_h2d):
+        return _rt.cast_whole(_of_constants.definitions.memcpy_h2d, _self.memcpy_h2d, x, dst_place_type)
+    return _of_constants.definitions.memcpy_h2d.decompose(x, dst_place_type)
 
 
 def number_count(numbers: _rt.TensorLike, upper_range: int) -> _rt.Tensor:
@@ -8615,8 +8686,8 @@ def number_count(numbers: _rt.TensorLike, upper_range: int) -> _rt.Tensor:
     Generated from `number_count` in experts.yaml.
     """
     if _mode.route is None:
-        return _eager.number_count(numbers, upper_range)
-    return _mode.route(_ir.NumberCountOp, numbers, upper_range)
+        return _of_experts.eager.number_count(numbers, upper_range)
+    return _mode.route(_of_experts.ir_ops.NumberCountOp, numbers, upper_range)
 
 
 def assign_pos(x: _rt.TensorLike, cum_count: _rt.TensorLike, eff_num_len: _rt.TensorLike) -> _rt.Tensor:
@@ -8626,8 +8697,8 @@ def assign_pos(x: _rt.TensorLike, cum_count: _rt.TensorLike, eff_num_len: _rt.Te
     Generated from `assign_pos` in experts.yaml.
     """
     if _mode.route is None:
-        return _eager.assign_pos(x, cum_count, eff_num_len)
-    return _mode.route(_ir.AssignPosOp, x, cum_count, eff_num_len)
+        return _of_experts.eager.assign_pos(x, cum_count, eff_num_len)
+    return _mode.route(_of_experts.ir_ops.AssignPosOp, x, cum_count, eff_num_len)
 
 
 def limit_by_capacity(expert_count: _rt.TensorLike, capacity: _rt.TensorLike, n_worker: int) -> _rt.Tensor:
@@ -8637,8 +8708,8 @@ def limit_by_capacity(expert_count: _rt.TensorLike, capacity: _rt.TensorLike, n_
     Generated from `limit_by_capacity` in experts.yaml.
     """
     if _mode.route is None:
-        return _eager.limit_by_capacity(expert_count, capacity, n_worker)
-    return _mode.route(_ir.LimitByCapacityOp, expert_count, capacity, n_worker)
+        return _of_experts.eager.limit_by_capacity(expert_count, capacity, n_worker)
+    return _mode.route(_of_experts.ir_ops.LimitByCapacityOp, expert_count, capacity, n_worker)
 
 
 def prune_gate_by_capacity(
@@ -8649,8 +8720,8 @@ def prune_gate_by_capacity(
     Generated from `prune_gate_by_capacity` in experts.yaml.
     """
     if _mode.route is None:
-        return _eager.prune_gate_by_capacity(gate_idx, expert_count, n_expert, n_worker)
-    return _mode.route(_ir.PruneGateByCapacityOp, gate_idx, expert_count, n_expert, n_worker)
+        return _of_experts.eager.prune_gate_by_capacity(gate_idx, expert_count, n_expert, n_worker)
+    return _mode.route(_of_experts.ir_ops.PruneGateByCapacityOp, gate_idx, expert_count, n_expert, n_worker)
 
 
 def random_routing(prob: _rt.TensorLike, topk_value: _rt.TensorLike, topk_idx: _rt.TensorLike) -> _rt.Tensor:
@@ -8660,8 +8731,8 @@ def random_routing(prob: _rt.TensorLike, topk_value: _rt.TensorLike, topk_idx: _
     Generated from `random_routing` in experts.yaml.
     """
     if _mode.route is None:
-        return _eager.random_routing(prob, topk_value, topk_idx)
-    return _mode.route(_ir.RandomRoutingOp, prob, topk_value, topk_idx)
+        return _of_experts.eager.random_routing(prob, topk_value, topk_idx)
+    return _mode.route(_of_experts.ir_ops.RandomRoutingOp, prob, topk_value, topk_idx)
 
 
 def random_routing_(prob: _rt.TensorLike, topk_value: _rt.TensorLike, topk_idx: _rt.TensorLike) -> _rt.Tensor:
@@ -8673,8 +8744,8 @@ def random_routing_(prob: _rt.TensorLike, topk_value: _rt.TensorLike, topk_idx: 
     Generated from `random_routing` in experts.yaml.
     """
     if _mode.route is None:
-        return _eager.random_routing_(prob, topk_value, topk_idx)
-    return _mode.route(_ir.RandomRouting_Op, prob, topk_value, topk_idx)
+        return _of_experts.eager.random_routing_(prob, topk_value, topk_idx)
+    return _mode.route(_of_experts.ir_ops.RandomRouting_Op, prob, topk_value, topk_idx)
 
 
 def attention_logsumexp(
@@ -8690,8 +8761,8 @@ def attention_logsumexp(
     Generated from `attention_logsumexp` in flash_attention.yaml.
     """
     if _mode.route is None:
-        return _eager.attention_logsumexp(query, key, mask, scale, is_causal)
-    return _mode.route(_ir.AttentionLogsumexpOp, query, key, mask, scale, is_causal)
+        return _of_flash_attention.eager.attention_logsumexp(query, key, mask, scale, is_causal)
+    return _mode.route(_of_flash_attention.ir_ops.AttentionLogsumexpOp, query, key, mask, scale, is_causal)
 
 
 def calc_reduced_attn_scores(q: _rt.TensorLike, k: _rt.TensorLike, softmax_lse: _rt.TensorLike) -> _rt.Tensor:
@@ -8701,8 +8772,8 @@ def calc_reduced_attn_scores(q: _rt.TensorLike, k: _rt.TensorLike, softmax_lse: 
     Generated from `calc_reduced_attn_scores` in flash_attention.yaml.
     """
     if _mode.route is None:
-        return _eager.calc_reduced_attn_scores(q, k, softmax_lse)
-    return _mode.route(_ir.CalcReducedAttnScoresOp, q, k, softmax_lse)
+        return _of_flash_attention.eager.calc_reduced_attn_scores(q, k, softmax_lse)
+    return _mode.route(_of_flash_attention.ir_ops.CalcReducedAttnScoresOp, q, k, softmax_lse)
 
 
 def flash_attn(
@@ -8726,9 +8797,9 @@ def flash_attn(
 
     Generated from `flash_attn` in flash_attention.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.flash_attn):
+    if _mode.route is not None and _rt.is_cast_whole(_of_flash_attention.definitions.flash_attn):
         return _rt.cast_whole(
-            _ops.flash_attn,
+            _of_flash_attention.definitions.flash_attn,
             _self.flash_attn,
             q,
             k,
@@ -8743,7 +8814,7 @@ def flash_attn(
             scale,
             return_lse,
         )
-    return _ops.flash_attn.decompose(
+    return _of_flash_attention.definitions.flash_attn.decompose(
         q,
         k,
         v,
@@ -8775,9 +8846,9 @@ def flash_attn_qkvpacked(
 
     Generated from `flash_attn_qkvpacked` in flash_attention.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.flash_attn_qkvpacked):
+    if _mode.route is not None and _rt.is_cast_whole(_of_flash_attention.definitions.flash_attn_qkvpacked):
         return _rt.cast_whole(
-            _ops.flash_attn_qkvpacked,
+            _of_flash_attention.definitions.flash_attn_qkvpacked,
             _self.flash_attn_qkvpacked,
             qkv,
             fixed_seed_offset,
@@ -8789,7 +8860,7 @@ def flash_attn_qkvpacked(
             rng_name,
             return_lse,
         )
-    return _ops.flash_attn_qkvpacked.decompose(
+    return _of_flash_attention.definitions.flash_attn_qkvpacked.decompose(
         qkv, fixed_seed_offset, attn_mask, dropout, causal, return_softmax, is_test, rng_name, return_lse
     )
 
@@ -8814,9 +8885,9 @@ def flashmask_attention(
 
     Generated from `flashmask_attention` in flash_attention.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.flashmask_attention):
+    if _mode.route is not None and _rt.is_cast_whole(_of_flash_attention.definitions.flashmask_attention):
         return _rt.cast_whole(
-            _ops.flashmask_attention,
+            _of_flash_attention.definitions.flashmask_attention,
             _self.flashmask_attention,
             q,
             k,
@@ -8831,7 +8902,7 @@ def flashmask_attention(
             scale,
             return_lse,
         )
-    return _ops.flashmask_attention.decompose(
+    return _of_flash_attention.definitions.flashmask_attention.decompose(
         q,
         k,
         v,
@@ -8870,9 +8941,9 @@ def flash_attn_unpadded(
 
     Generated from `flash_attn_unpadded` in flash_attention.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.flash_attn_unpadded):
+    if _mode.route is not None and _rt.is_cast_whole(_of_flash_attention.definitions.flash_attn_unpadded):
         return _rt.cast_whole(
-            _ops.flash_attn_unpadded,
+            _of_flash_attention.definitions.flash_attn_unpadded,
             _self.flash_attn_unpadded,
             q,
             k,
@@ -8890,7 +8961,7 @@ def flash_attn_unpadded(
             is_test,
             rng_name,
         )
-    return _ops.flash_attn_unpadded.decompose(
+    return _of_flash_attention.definitions.flash_attn_unpadded.decompose(
         q,
         k,
         v,
@@ -8930,9 +9001,11 @@ def flash_attn_varlen_qkvpacked(
 
     Generated from `flash_attn_varlen_qkvpacked` in flash_attention.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.flash_attn_varlen_qkvpacked):
+    if _mode.route is not None and _rt.is_cast_whole(
+        _of_flash_attention.definitions.flash_attn_varlen_qkvpacked
+    ):
         return _rt.cast_whole(
-            _ops.flash_attn_varlen_qkvpacked,
+            _of_flash_attention.definitions.flash_attn_varlen_qkvpacked,
             _self.flash_attn_varlen_qkvpacked,
             qkv,
             cu_seqlens_q,
@@ -8949,7 +9022,7 @@ def flash_attn_varlen_qkvpacked(
             rng_name,
             varlen_padded,
         )
-    return _ops.flash_attn_varlen_qkvpacked.decompose(
+    return _of_flash_attention.definitions.flash_attn_varlen_qkvpacked.decompose(
         qkv,
         cu_seqlens_q,
         cu_seqlens_k,
@@ -8991,9 +9064,11 @@ def memory_efficient_attention(
 
     Generated from `memory_efficient_attention` in flash_attention.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.memory_efficient_attention):
+    if _mode.route is not None and _rt.is_cast_whole(
+        _of_flash_attention.definitions.memory_efficient_attention
+    ):
         return _rt.cast_whole(
-            _ops.memory_efficient_attention,
+            _of_flash_attention.definitions.memory_efficient_attention,
             _self.memory_efficient_attention,
             query,
             key,
@@ -9011,7 +9086,7 @@ def memory_efficient_attention(
             is_test,
             return_lse,
         )
-    return _ops.memory_efficient_attention.decompose(
+    return _of_flash_attention.definitions.memory_efficient_attention.decompose(
         query,
         key,
         value,
@@ -9045,9 +9120,9 @@ def sparse_attention(
 
     Generated from `sparse_attention` in flash_attention.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.sparse_attention):
+    if _mode.route is not None and _rt.is_cast_whole(_of_flash_attention.definitions.sparse_attention):
         return _rt.cast_whole(
-            _ops.sparse_attention,
+            _of_flash_attention.definitions.sparse_attention,
             _self.sparse_attention,
             q,
             k,
@@ -9057,7 +9132,9 @@ def sparse_attention(
             key_padding_mask,
             attn_mask,
         )
-    return _ops.sparse_attention.decompose(q, k, v, offset, columns, key_padding_mask, attn_mask)
+    return _of_flash_attention.definitions.sparse_attention.decompose(
+        q, k, v, offset, columns, key_padding_mask, attn_mask
+    )
 
 
 def segment_pool(x: _rt.TensorLike, segment_ids: _rt.TensorLike, pooltype: str = "SUM") -> _rt.Tensor:
@@ -9066,8 +9143,8 @@ def segment_pool(x: _rt.TensorLike, segment_ids: _rt.TensorLike, pooltype: str =
     Generated from `segment_pool` in graph.yaml.
     """
     if _mode.route is None:
-        return _eager.segment_pool(x, segment_ids, pooltype)
-    return _mode.route(_ir.SegmentPoolOp, x, segment_ids, pooltype)
+        return _of_graph.eager.segment_pool(x, segment_ids, pooltype)
+    return _mode.route(_of_graph.ir_ops.SegmentPoolOp, x, segment_ids, pooltype)
 
 
 def segment_pool_grad(
@@ -9082,8 +9159,8 @@ def segment_pool_grad(
     Generated from `segment_pool_grad` in graph.yaml.
     """
     if _mode.route is None:
-        return _eager.segment_pool_grad(x, segment_ids, out, out_grad, pooltype)
-    return _mode.route(_ir.SegmentPoolGradOp, x, segment_ids, out, out_grad, pooltype)
+        return _of_graph.eager.segment_pool_grad(x, segment_ids, out, out_grad, pooltype)
+    return _mode.route(_of_graph.ir_ops.SegmentPoolGradOp, x, segment_ids, out, out_grad, pooltype)
 
 
 def send_u_recv(
@@ -9099,8 +9176,8 @@ def send_u_recv(
     Generated from `send_u_recv` in graph.yaml.
     """
     if _mode.route is None:
-        return _eager.send_u_recv(x, src_index, dst_index, reduce_op, out_size)
-    return _mode.route(_ir.SendURecvOp, x, src_index, dst_index, reduce_op, out_size)
+        return _of_graph.eager.send_u_recv(x, src_index, dst_index, reduce_op, out_size)
+    return _mode.route(_of_graph.ir_ops.SendURecvOp, x, src_index, dst_index, reduce_op, out_size)
 
 
 def send_u_recv_grad(
@@ -9116,8 +9193,8 @@ def send_u_recv_grad(
     Generated from `send_u_recv_grad` in graph.yaml.
     """
     if _mode.route is None:
-        return _eager.send_u_recv_grad(x, src_index, dst_index, out, out_grad, reduce_op)
-    return _mode.route(_ir.SendURecvGradOp, x, src_index, dst_index, out, out_grad, reduce_op)
+        return _of_graph.eager.send_u_recv_grad(x, src_index, dst_index, out, out_grad, reduce_op)
+    return _mode.route(_of_graph.ir_ops.SendURecvGradOp, x, src_index, dst_index, out, out_grad, reduce_op)
 
 
 def send_ue_recv(
@@ -9135,8 +9212,10 @@ def send_ue_recv(
     Generated from `send_ue_recv` in graph.yaml.
     """
     if _mode.route is None:
-        return _eager.send_ue_recv(x, y, src_index, dst_index, message_op, reduce_op, out_size)
-    return _mode.route(_ir.SendUeRecvOp, x, y, src_index, dst_index, message_op, reduce_op, out_size)
+        return _of_graph.eager.send_ue_recv(x, y, src_index, dst_index, message_op, reduce_op, out_size)
+    return _mode.route(
+        _of_graph.ir_ops.SendUeRecvOp, x, y, src_index, dst_index, message_op, reduce_op, out_size
+    )
 
 
 def send_ue_recv_grad(
@@ -9157,11 +9236,20 @@ def send_ue_recv_grad(
     Generated from `send_ue_recv_grad` in graph.yaml.
     """
     if _mode.route is None:
-        return _eager.send_ue_recv_grad(
+        return _of_graph.eager.send_ue_recv_grad(
             x, y, src_index, dst_index, out, out_grad, message_op, reduce_op, _wanted
         )
     return _mode.route(
-        _ir.SendUeRecvGradOp, x, y, src_index, dst_index, out, out_grad, message_op, reduce_op, _wanted
+        _of_graph.ir_ops.SendUeRecvGradOp,
+        x,
+        y,
+        src_index,
+        dst_index,
+        out,
+        out_grad,
+        message_op,
+        reduce_op,
+        _wanted,
     )
 
 
@@ -9178,8 +9266,8 @@ def send_uv(
     Generated from `send_uv` in graph.yaml.
     """
     if _mode.route is None:
-        return _eager.send_uv(x, y, src_index, dst_index, message_op)
-    return _mode.route(_ir.SendUvOp, x, y, src_index, dst_index, message_op)
+        return _of_graph.eager.send_uv(x, y, src_index, dst_index, message_op)
+    return _mode.route(_of_graph.ir_ops.SendUvOp, x, y, src_index, dst_index, message_op)
 
 
 def graph_sample_neighbors(
@@ -9198,11 +9286,11 @@ def graph_sample_neighbors(
     Generated from `graph_sample_neighbors` in graph.yaml.
     """
     if _mode.route is None:
-        return _eager.graph_sample_neighbors(
+        return _of_graph.eager.graph_sample_neighbors(
             row, colptr, x, eids, perm_buffer, sample_size, return_eids, flag_perm_buffer
         )
     return _mode.route(
-        _ir.GraphSampleNeighborsOp,
+        _of_graph.ir_ops.GraphSampleNeighborsOp,
         row,
         colptr,
         x,
@@ -9228,11 +9316,18 @@ def weighted_sample_neighbors(
     Generated from `weighted_sample_neighbors` in graph.yaml.
     """
     if _mode.route is None:
-        return _eager.weighted_sample_neighbors(
+        return _of_graph.eager.weighted_sample_neighbors(
             row, colptr, edge_weight, input_nodes, eids, sample_size, return_eids
         )
     return _mode.route(
-        _ir.WeightedSampleNeighborsOp, row, colptr, edge_weight, input_nodes, eids, sample_size, return_eids
+        _of_graph.ir_ops.WeightedSampleNeighborsOp,
+        row,
+        colptr,
+        edge_weight,
+        input_nodes,
+        eids,
+        sample_size,
+        return_eids,
     )
 
 
@@ -9250,8 +9345,8 @@ def graph_khop_sampler(
     Generated from `graph_khop_sampler` in graph.yaml.
     """
     if _mode.route is None:
-        return _eager.graph_khop_sampler(row, colptr, x, eids, sample_sizes, return_eids)
-    return _mode.route(_ir.GraphKhopSamplerOp, row, colptr, x, eids, sample_sizes, return_eids)
+        return _of_graph.eager.graph_khop_sampler(row, colptr, x, eids, sample_sizes, return_eids)
+    return _mode.route(_of_graph.ir_ops.GraphKhopSamplerOp, row, colptr, x, eids, sample_sizes, return_eids)
 
 
 def reindex_graph(
@@ -9268,8 +9363,8 @@ def reindex_graph(
     Generated from `reindex_graph` in graph.yaml.
     """
     if _mode.route is None:
-        return _eager.reindex_graph(x, neighbors, count, hashtable_value, hashtable_index)
-    return _mode.route(_ir.ReindexGraphOp, x, neighbors, count, hashtable_value, hashtable_index)
+        return _of_graph.eager.reindex_graph(x, neighbors, count, hashtable_value, hashtable_index)
+    return _mode.route(_of_graph.ir_ops.ReindexGraphOp, x, neighbors, count, hashtable_value, hashtable_index)
 
 
 def solve(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
@@ -9278,8 +9373,8 @@ def solve(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     Generated from `solve` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.solve(x, y)
-    return _mode.route(_ir.SolveOp, x, y)
+        return _of_linalg.eager.solve(x, y)
+    return _mode.route(_of_linalg.ir_ops.SolveOp, x, y)
 
 
 def solve_grad(
@@ -9295,7 +9390,7 @@ def solve_grad(
 
     Generated from `solve_grad` in linalg.yaml.
     """
-    return _ops.solve_grad.rule(x, y, out, out_grad, _wanted[0])
+    return _of_linalg.definitions.solve_grad.rule(x, y, out, out_grad, _wanted[0])
 
 
 def triangular_solve(
@@ -9311,8 +9406,8 @@ def triangular_solve(
     Generated from `triangular_solve` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.triangular_solve(x, y, upper, transpose, unitriangular)
-    return _mode.route(_ir.TriangularSolveOp, x, y, upper, transpose, unitriangular)
+        return _of_linalg.eager.triangular_solve(x, y, upper, transpose, unitriangular)
+    return _mode.route(_of_linalg.ir_ops.TriangularSolveOp, x, y, upper, transpose, unitriangular)
 
 
 def triangular_solve_grad(
@@ -9330,7 +9425,9 @@ def triangular_solve_grad(
 
     Generated from `triangular_solve_grad` in linalg.yaml.
     """
-    return _ops.triangular_solve_grad.rule(x, out, out_grad, upper, transpose, unitriangular, _wanted[0])
+    return _of_linalg.definitions.triangular_solve_grad.rule(
+        x, out, out_grad, upper, transpose, unitriangular, _wanted[0]
+    )
 
 
 def cholesky_solve(x: _rt.TensorLike, y: _rt.TensorLike, upper: bool = False) -> _rt.Tensor:
@@ -9338,9 +9435,9 @@ def cholesky_solve(x: _rt.TensorLike, y: _rt.TensorLike, upper: bool = False) ->
 
     Generated from `cholesky_solve` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.cholesky_solve):
-        return _rt.cast_whole(_ops.cholesky_solve, _self.cholesky_solve, x, y, upper)
-    return _ops.cholesky_solve.decompose(x, y, upper)
+    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.cholesky_solve):
+        return _rt.cast_whole(_of_linalg.definitions.cholesky_solve, _self.cholesky_solve, x, y, upper)
+    return _of_linalg.definitions.cholesky_solve.decompose(x, y, upper)
 
 
 def lu_solve(b: _rt.TensorLike, lu: _rt.TensorLike, pivots: _rt.TensorLike, trans: str = "N") -> _rt.Tensor:
@@ -9349,9 +9446,9 @@ def lu_solve(b: _rt.TensorLike, lu: _rt.TensorLike, pivots: _rt.TensorLike, tran
 
     Generated from `lu_solve` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.lu_solve):
-        return _rt.cast_whole(_ops.lu_solve, _self.lu_solve, b, lu, pivots, trans)
-    return _ops.lu_solve.decompose(b, lu, pivots, trans)
+    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.lu_solve):
+        return _rt.cast_whole(_of_linalg.definitions.lu_solve, _self.lu_solve, b, lu, pivots, trans)
+    return _of_linalg.definitions.lu_solve.decompose(b, lu, pivots, trans)
 
 
 def inverse(x: _rt.TensorLike) -> _rt.Tensor:
@@ -9360,8 +9457,8 @@ def inverse(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `inverse` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.inverse(x)
-    return _mode.route(_ir.InverseOp, x)
+        return _of_linalg.eager.inverse(x)
+    return _mode.route(_of_linalg.ir_ops.InverseOp, x)
 
 
 def inverse_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -9369,7 +9466,7 @@ def inverse_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `inverse_grad` in linalg.yaml.
     """
-    return _ops.inverse_grad.rule(out, out_grad)
+    return _of_linalg.definitions.inverse_grad.rule(out, out_grad)
 
 
 def lstsq(
@@ -9382,8 +9479,8 @@ def lstsq(
     Generated from `lstsq` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.lstsq(x, y, rcond, driver)
-    return _mode.route(_ir.LstsqOp, x, y, rcond, driver)
+        return _of_linalg.eager.lstsq(x, y, rcond, driver)
+    return _mode.route(_of_linalg.ir_ops.LstsqOp, x, y, rcond, driver)
 
 
 def lstsq_grad(
@@ -9403,7 +9500,7 @@ def lstsq_grad(
 
     Generated from `lstsq_grad` in linalg.yaml.
     """
-    return _ops.lstsq_grad.rule(x, y, out, out_grad, residuals_grad, s_grad, rcond, driver)
+    return _of_linalg.definitions.lstsq_grad.rule(x, y, out, out_grad, residuals_grad, s_grad, rcond, driver)
 
 
 def cholesky(x: _rt.TensorLike, upper: bool = False) -> _rt.Tensor:
@@ -9413,8 +9510,8 @@ def cholesky(x: _rt.TensorLike, upper: bool = False) -> _rt.Tensor:
     Generated from `cholesky` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.cholesky(x, upper)
-    return _mode.route(_ir.CholeskyOp, x, upper)
+        return _of_linalg.eager.cholesky(x, upper)
+    return _mode.route(_of_linalg.ir_ops.CholeskyOp, x, upper)
 
 
 def cholesky_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, upper: bool) -> _rt.Tensor:
@@ -9422,7 +9519,7 @@ def cholesky_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike, upper: bool) ->
 
     Generated from `cholesky_grad` in linalg.yaml.
     """
-    return _ops.cholesky_grad.rule(out, out_grad, upper)
+    return _of_linalg.definitions.cholesky_grad.rule(out, out_grad, upper)
 
 
 def qr(x: _rt.TensorLike, mode: str = "reduced") -> tuple[_rt.Tensor, _rt.Tensor]:
@@ -9432,8 +9529,8 @@ def qr(x: _rt.TensorLike, mode: str = "reduced") -> tuple[_rt.Tensor, _rt.Tensor
     Generated from `qr` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.qr(x, mode)
-    return _mode.route(_ir.QrOp, x, mode)
+        return _of_linalg.eager.qr(x, mode)
+    return _mode.route(_of_linalg.ir_ops.QrOp, x, mode)
 
 
 def qr_grad(
@@ -9448,7 +9545,7 @@ def qr_grad(
 
     Generated from `qr_grad` in linalg.yaml.
     """
-    return _ops.qr_grad.rule(x, q, r, q_grad, r_grad, mode)
+    return _of_linalg.definitions.qr_grad.rule(x, q, r, q_grad, r_grad, mode)
 
 
 def lu(x: _rt.TensorLike, pivot: bool = True) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
@@ -9458,8 +9555,8 @@ def lu(x: _rt.TensorLike, pivot: bool = True) -> tuple[_rt.Tensor, _rt.Tensor, _
     Generated from `lu` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.lu(x, pivot)
-    return _mode.route(_ir.LuOp, x, pivot)
+        return _of_linalg.eager.lu(x, pivot)
+    return _mode.route(_of_linalg.ir_ops.LuOp, x, pivot)
 
 
 def lu_(x: _rt.TensorLike, pivot: bool = True) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
@@ -9471,8 +9568,8 @@ def lu_(x: _rt.TensorLike, pivot: bool = True) -> tuple[_rt.Tensor, _rt.Tensor, 
     Generated from `lu` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.lu_(x, pivot)
-    return _mode.route(_ir.Lu_Op, x, pivot)
+        return _of_linalg.eager.lu_(x, pivot)
+    return _mode.route(_of_linalg.ir_ops.Lu_Op, x, pivot)
 
 
 def lu_grad(out: _rt.TensorLike, pivots: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -9480,7 +9577,7 @@ def lu_grad(out: _rt.TensorLike, pivots: _rt.TensorLike, out_grad: _rt.TensorLik
 
     Generated from `lu_grad` in linalg.yaml.
     """
-    return _ops.lu_grad.rule(out, pivots, out_grad)
+    return _of_linalg.definitions.lu_grad.rule(out, pivots, out_grad)
 
 
 def lu_unpack(
@@ -9491,9 +9588,11 @@ def lu_unpack(
 
     Generated from `lu_unpack` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.lu_unpack):
-        return _rt.cast_whole(_ops.lu_unpack, _self.lu_unpack, x, y, unpack_ludata, unpack_pivots)
-    return _ops.lu_unpack.decompose(x, y, unpack_ludata, unpack_pivots)
+    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.lu_unpack):
+        return _rt.cast_whole(
+            _of_linalg.definitions.lu_unpack, _self.lu_unpack, x, y, unpack_ludata, unpack_pivots
+        )
+    return _of_linalg.definitions.lu_unpack.decompose(x, y, unpack_ludata, unpack_pivots)
 
 
 def swap_rows(x: _rt.TensorLike, pivots: _rt.TensorLike, reverse: bool = False) -> _rt.Tensor:
@@ -9503,8 +9602,8 @@ def swap_rows(x: _rt.TensorLike, pivots: _rt.TensorLike, reverse: bool = False) 
     Generated from `swap_rows` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.swap_rows(x, pivots, reverse)
-    return _mode.route(_ir.SwapRowsOp, x, pivots, reverse)
+        return _of_linalg.eager.swap_rows(x, pivots, reverse)
+    return _mode.route(_of_linalg.ir_ops.SwapRowsOp, x, pivots, reverse)
 
 
 def swap_rows_grad(pivots: _rt.TensorLike, out_grad: _rt.TensorLike, reverse: bool) -> _rt.Tensor:
@@ -9521,8 +9620,8 @@ def det(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `det` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.det(x)
-    return _mode.route(_ir.DetOp, x)
+        return _of_linalg.eager.det(x)
+    return _mode.route(_of_linalg.ir_ops.DetOp, x)
 
 
 def det_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -9531,10 +9630,10 @@ def det_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -
     Generated from `det_grad` in linalg.yaml.
     """
     if _mode.grad_enabled:
-        return _ops.det_grad.rule(x, out, out_grad)
+        return _of_linalg.definitions.det_grad.rule(x, out, out_grad)
     if _mode.route is None:
-        return _eager.det_grad(x, out, out_grad)
-    return _mode.route(_ir.DetGradOp, x, out, out_grad)
+        return _of_linalg.eager.det_grad(x, out, out_grad)
+    return _mode.route(_of_linalg.ir_ops.DetGradOp, x, out, out_grad)
 
 
 def slogdet(x: _rt.TensorLike) -> _rt.Tensor:
@@ -9543,8 +9642,8 @@ def slogdet(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `slogdet` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.slogdet(x)
-    return _mode.route(_ir.SlogdetOp, x)
+        return _of_linalg.eager.slogdet(x)
+    return _mode.route(_of_linalg.ir_ops.SlogdetOp, x)
 
 
 def slogdet_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -9552,7 +9651,7 @@ def slogdet_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLik
 
     Generated from `slogdet_grad` in linalg.yaml.
     """
-    return _ops.slogdet_grad.rule(x, out, out_grad)
+    return _of_linalg.definitions.slogdet_grad.rule(x, out, out_grad)
 
 
 def eigh(x: _rt.TensorLike, UPLO: str = "L") -> tuple[_rt.Tensor, _rt.Tensor]:
@@ -9562,8 +9661,8 @@ def eigh(x: _rt.TensorLike, UPLO: str = "L") -> tuple[_rt.Tensor, _rt.Tensor]:
     Generated from `eigh` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.eigh(x, UPLO)
-    return _mode.route(_ir.EighOp, x, UPLO)
+        return _of_linalg.eager.eigh(x, UPLO)
+    return _mode.route(_of_linalg.ir_ops.EighOp, x, UPLO)
 
 
 def eigh_grad(
@@ -9576,7 +9675,7 @@ def eigh_grad(
 
     Generated from `eigh_grad` in linalg.yaml.
     """
-    return _ops.eigh_grad.rule(out_w, out_v, out_w_grad, out_v_grad)
+    return _of_linalg.definitions.eigh_grad.rule(out_w, out_v, out_w_grad, out_v_grad)
 
 
 def eigvalsh(x: _rt.TensorLike, uplo: str = "L", is_test: bool = False) -> tuple[_rt.Tensor, _rt.Tensor]:
@@ -9585,8 +9684,8 @@ def eigvalsh(x: _rt.TensorLike, uplo: str = "L", is_test: bool = False) -> tuple
     Generated from `eigvalsh` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.eigvalsh(x, uplo, is_test)
-    return _mode.route(_ir.EigvalshOp, x, uplo, is_test)
+        return _of_linalg.eager.eigvalsh(x, uplo, is_test)
+    return _mode.route(_of_linalg.ir_ops.EigvalshOp, x, uplo, is_test)
 
 
 def eigvalsh_grad(
@@ -9602,7 +9701,7 @@ def eigvalsh_grad(
 
     Generated from `eigvalsh_grad` in linalg.yaml.
     """
-    return _ops.eigvalsh_grad.rule(x, w, v, w_grad, v_grad, uplo, is_test)
+    return _of_linalg.definitions.eigvalsh_grad.rule(x, w, v, w_grad, v_grad, uplo, is_test)
 
 
 def eig(x: _rt.TensorLike) -> tuple[_rt.Tensor, _rt.Tensor]:
@@ -9612,8 +9711,8 @@ def eig(x: _rt.TensorLike) -> tuple[_rt.Tensor, _rt.Tensor]:
     Generated from `eig` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.eig(x)
-    return _mode.route(_ir.EigOp, x)
+        return _of_linalg.eager.eig(x)
+    return _mode.route(_of_linalg.ir_ops.EigOp, x)
 
 
 def eig_grad(
@@ -9627,7 +9726,7 @@ def eig_grad(
 
     Generated from `eig_grad` in linalg.yaml.
     """
-    return _ops.eig_grad.rule(x, out_w, out_v, out_w_grad, out_v_grad)
+    return _of_linalg.definitions.eig_grad.rule(x, out_w, out_v, out_w_grad, out_v_grad)
 
 
 def eigvals(x: _rt.TensorLike) -> _rt.Tensor:
@@ -9636,8 +9735,8 @@ def eigvals(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `eigvals` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.eigvals(x)
-    return _mode.route(_ir.EigvalsOp, x)
+        return _of_linalg.eager.eigvals(x)
+    return _mode.route(_of_linalg.ir_ops.EigvalsOp, x)
 
 
 def svd(x: _rt.TensorLike, full_matrices: bool = False) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
@@ -9647,8 +9746,8 @@ def svd(x: _rt.TensorLike, full_matrices: bool = False) -> tuple[_rt.Tensor, _rt
     Generated from `svd` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.svd(x, full_matrices)
-    return _mode.route(_ir.SvdOp, x, full_matrices)
+        return _of_linalg.eager.svd(x, full_matrices)
+    return _mode.route(_of_linalg.ir_ops.SvdOp, x, full_matrices)
 
 
 def svd_grad(
@@ -9664,7 +9763,7 @@ def svd_grad(
 
     Generated from `svd_grad` in linalg.yaml.
     """
-    return _ops.svd_grad.rule(u, s, vh, u_grad, s_grad, vh_grad, full_matrices)
+    return _of_linalg.definitions.svd_grad.rule(u, s, vh, u_grad, s_grad, vh_grad, full_matrices)
 
 
 def svdvals(x: _rt.TensorLike) -> _rt.Tensor:
@@ -9673,8 +9772,8 @@ def svdvals(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `svdvals` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.svdvals(x)
-    return _mode.route(_ir.SvdvalsOp, x)
+        return _of_linalg.eager.svdvals(x)
+    return _mode.route(_of_linalg.ir_ops.SvdvalsOp, x)
 
 
 def svdvals_grad(x: _rt.TensorLike, s_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -9682,7 +9781,7 @@ def svdvals_grad(x: _rt.TensorLike, s_grad: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `svdvals_grad` in linalg.yaml.
     """
-    return _ops.svdvals_grad.rule(x, s_grad)
+    return _of_linalg.definitions.svdvals_grad.rule(x, s_grad)
 
 
 def matrix_rank(
@@ -9694,8 +9793,8 @@ def matrix_rank(
     Generated from `matrix_rank` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.matrix_rank(x, tol, use_default_tol, hermitian)
-    return _mode.route(_ir.MatrixRankOp, x, tol, use_default_tol, hermitian)
+        return _of_linalg.eager.matrix_rank(x, tol, use_default_tol, hermitian)
+    return _mode.route(_of_linalg.ir_ops.MatrixRankOp, x, tol, use_default_tol, hermitian)
 
 
 def matrix_rank_tol(
@@ -9706,8 +9805,8 @@ def matrix_rank_tol(
     Generated from `matrix_rank_tol` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.matrix_rank_tol(x, atol_tensor, use_default_tol, hermitian)
-    return _mode.route(_ir.MatrixRankTolOp, x, atol_tensor, use_default_tol, hermitian)
+        return _of_linalg.eager.matrix_rank_tol(x, atol_tensor, use_default_tol, hermitian)
+    return _mode.route(_of_linalg.ir_ops.MatrixRankTolOp, x, atol_tensor, use_default_tol, hermitian)
 
 
 def matrix_rank_atol_rtol(
@@ -9719,8 +9818,8 @@ def matrix_rank_atol_rtol(
     Generated from `matrix_rank_atol_rtol` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.matrix_rank_atol_rtol(x, atol, rtol, hermitian)
-    return _mode.route(_ir.MatrixRankAtolRtolOp, x, atol, rtol, hermitian)
+        return _of_linalg.eager.matrix_rank_atol_rtol(x, atol, rtol, hermitian)
+    return _mode.route(_of_linalg.ir_ops.MatrixRankAtolRtolOp, x, atol, rtol, hermitian)
 
 
 def matrix_power(x: _rt.TensorLike, n: int) -> _rt.Tensor:
@@ -9728,9 +9827,9 @@ def matrix_power(x: _rt.TensorLike, n: int) -> _rt.Tensor:
 
     Generated from `matrix_power` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.matrix_power):
-        return _rt.cast_whole(_ops.matrix_power, _self.matrix_power, x, n)
-    return _ops.matrix_power.decompose(x, n)
+    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.matrix_power):
+        return _rt.cast_whole(_of_linalg.definitions.matrix_power, _self.matrix_power, x, n)
+    return _of_linalg.definitions.matrix_power.decompose(x, n)
 
 
 def matrix_exp(x: _rt.TensorLike) -> _rt.Tensor:
@@ -9739,8 +9838,8 @@ def matrix_exp(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `matrix_exp` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.matrix_exp(x)
-    return _mode.route(_ir.MatrixExpOp, x)
+        return _of_linalg.eager.matrix_exp(x)
+    return _mode.route(_of_linalg.ir_ops.MatrixExpOp, x)
 
 
 def matrix_exp_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -9748,7 +9847,7 @@ def matrix_exp_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `matrix_exp_grad` in linalg.yaml.
     """
-    return _ops.matrix_exp_grad.rule(x, out_grad)
+    return _of_linalg.definitions.matrix_exp_grad.rule(x, out_grad)
 
 
 def pinv(x: _rt.TensorLike, rcond: float = 1e-15, hermitian: bool = False) -> _rt.Tensor:
@@ -9757,10 +9856,15 @@ def pinv(x: _rt.TensorLike, rcond: float = 1e-15, hermitian: bool = False) -> _r
 
     Generated from `pinv` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.pinv):
-        return _rt.cast_whole(_ops.pinv, _self.pinv, x, rcond, hermitian)
+    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.pinv):
+        return _rt.cast_whole(_of_linalg.definitions.pinv, _self.pinv, x, rcond, hermitian)
     return _rt.with_gradient(
-        _ops.pinv, _self._pinv_result, lambda: _ops.pinv.decompose(x, rcond, hermitian), x, rcond, hermitian
+        _of_linalg.definitions.pinv,
+        _self._pinv_result,
+        lambda: _of_linalg.definitions.pinv.decompose(x, rcond, hermitian),
+        x,
+        rcond,
+        hermitian,
     )
 
 
@@ -9769,7 +9873,7 @@ def pinv_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, rcond: float, hermiti
 
     Generated from `pinv_grad` in linalg.yaml.
     """
-    return _ops.pinv_grad.rule(x, out_grad, rcond, hermitian)
+    return _of_linalg.definitions.pinv_grad.rule(x, out_grad, rcond, hermitian)
 
 
 def bmm(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
@@ -9777,9 +9881,9 @@ def bmm(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `bmm` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.bmm):
-        return _rt.cast_whole(_ops.bmm, _self.bmm, x, y)
-    return _ops.bmm.decompose(x, y)
+    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.bmm):
+        return _rt.cast_whole(_of_linalg.definitions.bmm, _self.bmm, x, y)
+    return _of_linalg.definitions.bmm.decompose(x, y)
 
 
 def mv(x: _rt.TensorLike, vec: _rt.TensorLike) -> _rt.Tensor:
@@ -9787,9 +9891,9 @@ def mv(x: _rt.TensorLike, vec: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `mv` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.mv):
-        return _rt.cast_whole(_ops.mv, _self.mv, x, vec)
-    return _ops.mv.decompose(x, vec)
+    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.mv):
+        return _rt.cast_whole(_of_linalg.definitions.mv, _self.mv, x, vec)
+    return _of_linalg.definitions.mv.decompose(x, vec)
 
 
 def dot(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
@@ -9797,9 +9901,9 @@ def dot(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `dot` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.dot):
-        return _rt.cast_whole(_ops.dot, _self.dot, x, y)
-    return _ops.dot.decompose(x, y)
+    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.dot):
+        return _rt.cast_whole(_of_linalg.definitions.dot, _self.dot, x, y)
+    return _of_linalg.definitions.dot.decompose(x, y)
 
 
 def addmm(
@@ -9809,9 +9913,9 @@ def addmm(
 
     Generated from `addmm` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.addmm):
-        return _rt.cast_whole(_ops.addmm, _self.addmm, input, x, y, beta, alpha)
-    return _ops.addmm.decompose(input, x, y, beta, alpha)
+    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.addmm):
+        return _rt.cast_whole(_of_linalg.definitions.addmm, _self.addmm, input, x, y, beta, alpha)
+    return _of_linalg.definitions.addmm.decompose(input, x, y, beta, alpha)
 
 
 def addmm_(
@@ -9823,7 +9927,7 @@ def addmm_(
 
     Generated from `addmm` in linalg.yaml.
     """
-    return _ops.addmm.update(None, _self.addmm, input, x, y, beta, alpha)
+    return _of_linalg.definitions.addmm.update(None, _self.addmm, input, x, y, beta, alpha)
 
 
 def baddbmm(
@@ -9833,9 +9937,9 @@ def baddbmm(
 
     Generated from `baddbmm` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.baddbmm):
-        return _rt.cast_whole(_ops.baddbmm, _self.baddbmm, input, x, y, beta, alpha)
-    return _ops.baddbmm.decompose(input, x, y, beta, alpha)
+    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.baddbmm):
+        return _rt.cast_whole(_of_linalg.definitions.baddbmm, _self.baddbmm, input, x, y, beta, alpha)
+    return _of_linalg.definitions.baddbmm.decompose(input, x, y, beta, alpha)
 
 
 def baddbmm_(
@@ -9847,7 +9951,7 @@ def baddbmm_(
 
     Generated from `baddbmm` in linalg.yaml.
     """
-    return _ops.baddbmm.update(None, _self.baddbmm, input, x, y, beta, alpha)
+    return _of_linalg.definitions.baddbmm.update(None, _self.baddbmm, input, x, y, beta, alpha)
 
 
 def fused_gemm_epilogue(
@@ -9858,11 +9962,18 @@ def fused_gemm_epilogue(
 
     Generated from `fused_gemm_epilogue` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.fused_gemm_epilogue):
+    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.fused_gemm_epilogue):
         return _rt.cast_whole(
-            _ops.fused_gemm_epilogue, _self.fused_gemm_epilogue, x, y, bias, trans_x, trans_y, activation
+            _of_linalg.definitions.fused_gemm_epilogue,
+            _self.fused_gemm_epilogue,
+            x,
+            y,
+            bias,
+            trans_x,
+            trans_y,
+            activation,
         )
-    return _ops.fused_gemm_epilogue.decompose(x, y, bias, trans_x, trans_y, activation)
+    return _of_linalg.definitions.fused_gemm_epilogue.decompose(x, y, bias, trans_x, trans_y, activation)
 
 
 def trace(x: _rt.TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> _rt.Tensor:
@@ -9871,8 +9982,8 @@ def trace(x: _rt.TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) ->
     Generated from `trace` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.trace(x, offset, axis1, axis2)
-    return _mode.route(_ir.TraceOp, x, offset, axis1, axis2)
+        return _of_linalg.eager.trace(x, offset, axis1, axis2)
+    return _mode.route(_of_linalg.ir_ops.TraceOp, x, offset, axis1, axis2)
 
 
 def einsum(
@@ -9884,8 +9995,8 @@ def einsum(
     Generated from `einsum` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.einsum(x, equation)
-    return _mode.route(_ir.EinsumOp, x, equation)
+        return _of_linalg.eager.einsum(x, equation)
+    return _mode.route(_of_linalg.ir_ops.EinsumOp, x, equation)
 
 
 def cdist(
@@ -9900,8 +10011,8 @@ def cdist(
     Generated from `cdist` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.cdist(x, y, p, compute_mode)
-    return _mode.route(_ir.CdistOp, x, y, p, compute_mode)
+        return _of_linalg.eager.cdist(x, y, p, compute_mode)
+    return _mode.route(_of_linalg.ir_ops.CdistOp, x, y, p, compute_mode)
 
 
 def pdist(x: _rt.TensorLike, p: float = 2.0) -> _rt.Tensor:
@@ -9910,8 +10021,8 @@ def pdist(x: _rt.TensorLike, p: float = 2.0) -> _rt.Tensor:
     Generated from `pdist` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.pdist(x, p)
-    return _mode.route(_ir.PdistOp, x, p)
+        return _of_linalg.eager.pdist(x, p)
+    return _mode.route(_of_linalg.ir_ops.PdistOp, x, p)
 
 
 def norm(x: _rt.TensorLike, axis: int, epsilon: float, is_test: bool) -> tuple[_rt.Tensor, _rt.Tensor]:
@@ -9920,8 +10031,8 @@ def norm(x: _rt.TensorLike, axis: int, epsilon: float, is_test: bool) -> tuple[_
     Generated from `norm` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager.norm(x, axis, epsilon, is_test)
-    return _mode.route(_ir.NormOp, x, axis, epsilon, is_test)
+        return _of_linalg.eager.norm(x, axis, epsilon, is_test)
+    return _mode.route(_of_linalg.ir_ops.NormOp, x, axis, epsilon, is_test)
 
 
 def cross_entropy_with_softmax(
@@ -9939,9 +10050,9 @@ def cross_entropy_with_softmax(
 
     Generated from `cross_entropy_with_softmax` in losses.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.cross_entropy_with_softmax):
+    if _mode.route is not None and _rt.is_cast_whole(_of_losses.definitions.cross_entropy_with_softmax):
         return _rt.cast_whole(
-            _ops.cross_entropy_with_softmax,
+            _of_losses.definitions.cross_entropy_with_softmax,
             _self.cross_entropy_with_softmax,
             input,
             label,
@@ -9951,7 +10062,7 @@ def cross_entropy_with_softmax(
             ignore_index,
             axis,
         )
-    return _ops.cross_entropy_with_softmax.decompose(
+    return _of_losses.definitions.cross_entropy_with_softmax.decompose(
         input, label, soft_label, use_softmax, numeric_stable_mode, ignore_index, axis
     )
 
@@ -9973,7 +10084,7 @@ def cross_entropy_with_softmax_(
 
     Generated from `cross_entropy_with_softmax` in losses.yaml.
     """
-    return _ops.cross_entropy_with_softmax.update(
+    return _of_losses.definitions.cross_entropy_with_softmax.update(
         None,
         _self.cross_entropy_with_softmax,
         input,
@@ -10004,11 +10115,11 @@ def margin_cross_entropy(
     Generated from `margin_cross_entropy` in losses.yaml.
     """
     if _mode.route is None:
-        return _eager.margin_cross_entropy(
+        return _of_losses.eager.margin_cross_entropy(
             logits, label, return_softmax, ring_id, rank, nranks, margin1, margin2, margin3, scale
         )
     return _mode.route(
-        _ir.MarginCrossEntropyOp,
+        _of_losses.ir_ops.MarginCrossEntropyOp,
         logits,
         label,
         return_softmax,
@@ -10037,9 +10148,9 @@ def class_center_sample(
 
     Generated from `class_center_sample` in losses.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.class_center_sample):
+    if _mode.route is not None and _rt.is_cast_whole(_of_losses.definitions.class_center_sample):
         return _rt.cast_whole(
-            _ops.class_center_sample,
+            _of_losses.definitions.class_center_sample,
             _self.class_center_sample,
             label,
             num_classes,
@@ -10051,9 +10162,9 @@ def class_center_sample(
             seed,
         )
     return _rt.with_gradient(
-        _ops.class_center_sample,
+        _of_losses.definitions.class_center_sample,
         _self._class_center_sample_result,
-        lambda: _ops.class_center_sample.decompose(
+        lambda: _of_losses.definitions.class_center_sample.decompose(
             label, num_classes, num_samples, ring_id, rank, nranks, fix_seed, seed
         ),
         label,
@@ -10086,8 +10197,10 @@ def hsigmoid_loss(
     Generated from `hsigmoid_loss` in losses.yaml.
     """
     if _mode.route is None:
-        return _eager.hsigmoid_loss(x, label, w, bias, path, code, num_classes, is_sparse)
-    return _mode.route(_ir.HsigmoidLossOp, x, label, w, bias, path, code, num_classes, is_sparse)
+        return _of_losses.eager.hsigmoid_loss(x, label, w, bias, path, code, num_classes, is_sparse)
+    return _mode.route(
+        _of_losses.ir_ops.HsigmoidLossOp, x, label, w, bias, path, code, num_classes, is_sparse
+    )
 
 
 def identity_loss(x: _rt.TensorLike, reduction: int = 1) -> _rt.Tensor:
@@ -10095,9 +10208,9 @@ def identity_loss(x: _rt.TensorLike, reduction: int = 1) -> _rt.Tensor:
 
     Generated from `identity_loss` in losses.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.identity_loss):
-        return _rt.cast_whole(_ops.identity_loss, _self.identity_loss, x, reduction)
-    return _ops.identity_loss.decompose(x, reduction)
+    if _mode.route is not None and _rt.is_cast_whole(_of_losses.definitions.identity_loss):
+        return _rt.cast_whole(_of_losses.definitions.identity_loss, _self.identity_loss, x, reduction)
+    return _of_losses.definitions.identity_loss.decompose(x, reduction)
 
 
 def accuracy(
@@ -10109,8 +10222,8 @@ def accuracy(
     Generated from `accuracy` in losses.yaml.
     """
     if _mode.route is None:
-        return _eager.accuracy(x, indices, label)
-    return _mode.route(_ir.AccuracyOp, x, indices, label)
+        return _of_losses.eager.accuracy(x, indices, label)
+    return _mode.route(_of_losses.ir_ops.AccuracyOp, x, indices, label)
 
 
 def auc(
@@ -10132,9 +10245,19 @@ def auc(
     Generated from `auc` in losses.yaml.
     """
     if _mode.route is None:
-        return _eager.auc(x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps)
+        return _of_losses.eager.auc(
+            x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps
+        )
     return _mode.route(
-        _ir.AucOp, x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps
+        _of_losses.ir_ops.AucOp,
+        x,
+        label,
+        stat_pos,
+        stat_neg,
+        ins_tag_weight,
+        curve,
+        num_thresholds,
+        slide_steps,
     )
 
 
@@ -10159,9 +10282,19 @@ def auc_(
     Generated from `auc` in losses.yaml.
     """
     if _mode.route is None:
-        return _eager.auc_(x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps)
+        return _of_losses.eager.auc_(
+            x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps
+        )
     return _mode.route(
-        _ir.Auc_Op, x, label, stat_pos, stat_neg, ins_tag_weight, curve, num_thresholds, slide_steps
+        _of_losses.ir_ops.Auc_Op,
+        x,
+        label,
+        stat_pos,
+        stat_neg,
+        ins_tag_weight,
+        curve,
+        num_thresholds,
+        slide_steps,
     )
 
 
@@ -10173,9 +10306,9 @@ def rrelu(
 
     Generated from `rrelu` in losses.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.rrelu):
-        return _rt.cast_whole(_ops.rrelu, _self.rrelu, x, lower, upper, is_test)
-    return _ops.rrelu.decompose(x, lower, upper, is_test)
+    if _mode.route is not None and _rt.is_cast_whole(_of_losses.definitions.rrelu):
+        return _rt.cast_whole(_of_losses.definitions.rrelu, _self.rrelu, x, lower, upper, is_test)
+    return _of_losses.definitions.rrelu.decompose(x, lower, upper, is_test)
 
 
 def gumbel_softmax(
@@ -10186,9 +10319,11 @@ def gumbel_softmax(
 
     Generated from `gumbel_softmax` in losses.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.gumbel_softmax):
-        return _rt.cast_whole(_ops.gumbel_softmax, _self.gumbel_softmax, x, temperature, hard, axis)
-    return _ops.gumbel_softmax.decompose(x, temperature, hard, axis)
+    if _mode.route is not None and _rt.is_cast_whole(_of_losses.definitions.gumbel_softmax):
+        return _rt.cast_whole(
+            _of_losses.definitions.gumbel_softmax, _self.gumbel_softmax, x, temperature, hard, axis
+        )
+    return _of_losses.definitions.gumbel_softmax.decompose(x, temperature, hard, axis)
 
 
 def glu(x: _rt.TensorLike, axis: int = -1) -> _rt.Tensor:
@@ -10197,8 +10332,8 @@ def glu(x: _rt.TensorLike, axis: int = -1) -> _rt.Tensor:
     Generated from `glu` in losses.yaml.
     """
     if _mode.route is None:
-        return _eager.glu(x, axis)
-    return _mode.route(_ir.GluOp, x, axis)
+        return _of_losses.eager.glu(x, axis)
+    return _mode.route(_of_losses.ir_ops.GluOp, x, axis)
 
 
 def fused_softmax_mask(x: _rt.TensorLike, mask: _rt.TensorLike) -> _rt.Tensor:
@@ -10206,9 +10341,9 @@ def fused_softmax_mask(x: _rt.TensorLike, mask: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `fused_softmax_mask` in losses.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.fused_softmax_mask):
-        return _rt.cast_whole(_ops.fused_softmax_mask, _self.fused_softmax_mask, x, mask)
-    return _ops.fused_softmax_mask.decompose(x, mask)
+    if _mode.route is not None and _rt.is_cast_whole(_of_losses.definitions.fused_softmax_mask):
+        return _rt.cast_whole(_of_losses.definitions.fused_softmax_mask, _self.fused_softmax_mask, x, mask)
+    return _of_losses.definitions.fused_softmax_mask.decompose(x, mask)
 
 
 def fused_softmax_mask_upper_triangle(X: _rt.TensorLike) -> _rt.Tensor:
@@ -10216,11 +10351,15 @@ def fused_softmax_mask_upper_triangle(X: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `fused_softmax_mask_upper_triangle` in losses.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.fused_softmax_mask_upper_triangle):
+    if _mode.route is not None and _rt.is_cast_whole(
+        _of_losses.definitions.fused_softmax_mask_upper_triangle
+    ):
         return _rt.cast_whole(
-            _ops.fused_softmax_mask_upper_triangle, _self.fused_softmax_mask_upper_triangle, X
+            _of_losses.definitions.fused_softmax_mask_upper_triangle,
+            _self.fused_softmax_mask_upper_triangle,
+            X,
         )
-    return _ops.fused_softmax_mask_upper_triangle.decompose(X)
+    return _of_losses.definitions.fused_softmax_mask_upper_triangle.decompose(X)
 
 
 def group_norm(
@@ -10237,8 +10376,8 @@ def group_norm(
     Generated from `group_norm` in norms.yaml.
     """
     if _mode.route is None:
-        return _eager.group_norm(x, scale, bias, epsilon, groups, data_format)
-    return _mode.route(_ir.GroupNormOp, x, scale, bias, epsilon, groups, data_format)
+        return _of_norms.eager.group_norm(x, scale, bias, epsilon, groups, data_format)
+    return _mode.route(_of_norms.ir_ops.GroupNormOp, x, scale, bias, epsilon, groups, data_format)
 
 
 def group_norm_grad(
@@ -10260,13 +10399,23 @@ def group_norm_grad(
     Generated from `group_norm_grad` in norms.yaml.
     """
     if _mode.grad_enabled:
-        return _ops.group_norm_grad.rule(x, scale, y_grad, epsilon, groups, data_format)
+        return _of_norms.definitions.group_norm_grad.rule(x, scale, y_grad, epsilon, groups, data_format)
     if _mode.route is None:
-        return _eager.group_norm_grad(
+        return _of_norms.eager.group_norm_grad(
             x, scale, bias, mean, variance, y_grad, epsilon, groups, data_format, _wanted
         )
     return _mode.route(
-        _ir.GroupNormGradOp, x, scale, bias, mean, variance, y_grad, epsilon, groups, data_format, _wanted
+        _of_norms.ir_ops.GroupNormGradOp,
+        x,
+        scale,
+        bias,
+        mean,
+        variance,
+        y_grad,
+        epsilon,
+        groups,
+        data_format,
+        _wanted,
     )
 
 
@@ -10281,9 +10430,11 @@ def instance_norm(
 
     Generated from `instance_norm` in norms.yaml.
     """
-    (x, scale, bias, epsilon) = _ops.instance_norm.check(x, scale, bias, epsilon)
-    if _mode.route is not None and _rt.is_cast_whole(_ops.instance_norm):
-        return _rt.cast_whole(_ops.instance_norm, _self.instance_norm, x, scale, bias, epsilon)
+    (x, scale, bias, epsilon) = _of_norms.definitions.instance_norm.check(x, scale, bias, epsilon)
+    if _mode.route is not None and _rt.is_cast_whole(_of_norms.definitions.instance_norm):
+        return _rt.cast_whole(
+            _of_norms.definitions.instance_norm, _self.instance_norm, x, scale, bias, epsilon
+        )
     return _self.group_norm(x, scale, bias, epsilon)
 
 
@@ -10301,8 +10452,8 @@ def local_response_norm(
     Generated from `local_response_norm` in norms.yaml.
     """
     if _mode.route is None:
-        return _eager.local_response_norm(x, size, alpha, beta, k, data_format)
-    return _mode.route(_ir.LocalResponseNormOp, x, size, alpha, beta, k, data_format)
+        return _of_norms.eager.local_response_norm(x, size, alpha, beta, k, data_format)
+    return _mode.route(_of_norms.ir_ops.LocalResponseNormOp, x, size, alpha, beta, k, data_format)
 
 
 def spectral_norm(
@@ -10320,8 +10471,8 @@ def spectral_norm(
     Generated from `spectral_norm` in norms.yaml.
     """
     if _mode.route is None:
-        return _eager.spectral_norm(weight, u, v, dim, power_iters, eps)
-    return _mode.route(_ir.SpectralNormOp, weight, u, v, dim, power_iters, eps)
+        return _of_norms.eager.spectral_norm(weight, u, v, dim, power_iters, eps)
+    return _mode.route(_of_norms.ir_ops.SpectralNormOp, weight, u, v, dim, power_iters, eps)
 
 
 def sum_over_ranks(x: _rt.TensorLike) -> _rt.Tensor:
@@ -10330,8 +10481,8 @@ def sum_over_ranks(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `sum_over_ranks` in norms.yaml.
     """
     if _mode.route is None:
-        return _eager.sum_over_ranks(x)
-    return _mode.route(_ir.SumOverRanksOp, x)
+        return _of_norms.eager.sum_over_ranks(x)
+    return _mode.route(_of_norms.ir_ops.SumOverRanksOp, x)
 
 
 def sum_over_ranks_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -10356,7 +10507,7 @@ def _functional_sync_batch_norm_(
     trainable_statistics: bool,
 ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor, _rt.Tensor]:
     """`sync_batch_norm_`, giving new tensors."""
-    return _ops.sync_batch_norm_.decompose(
+    return _of_norms.definitions.sync_batch_norm_.decompose(
         x,
         mean,
         variance,
@@ -10393,7 +10544,7 @@ def sync_batch_norm_(
 
     Generated from `sync_batch_norm_` in norms.yaml.
     """
-    return _ops.sync_batch_norm_.update(
+    return _of_norms.definitions.sync_batch_norm_.update(
         None,
         _self._functional_sync_batch_norm_,
         x,
@@ -10425,9 +10576,9 @@ def fused_batch_norm_act(
 
     Generated from `fused_batch_norm_act` in norms.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.fused_batch_norm_act):
+    if _mode.route is not None and _rt.is_cast_whole(_of_norms.definitions.fused_batch_norm_act):
         return _rt.cast_whole(
-            _ops.fused_batch_norm_act,
+            _of_norms.definitions.fused_batch_norm_act,
             _self.fused_batch_norm_act,
             x,
             scale,
@@ -10438,7 +10589,9 @@ def fused_batch_norm_act(
             epsilon,
             act_type,
         )
-    return _ops.fused_batch_norm_act.decompose(x, scale, bias, mean, variance, momentum, epsilon, act_type)
+    return _of_norms.definitions.fused_batch_norm_act.decompose(
+        x, scale, bias, mean, variance, momentum, epsilon, act_type
+    )
 
 
 def fused_batch_norm_act_(
@@ -10458,7 +10611,7 @@ def fused_batch_norm_act_(
 
     Generated from `fused_batch_norm_act` in norms.yaml.
     """
-    return _ops.fused_batch_norm_act.update(
+    return _of_norms.definitions.fused_batch_norm_act.update(
         None, _self.fused_batch_norm_act, x, scale, bias, mean, variance, momentum, epsilon, act_type
     )
 
@@ -10478,9 +10631,9 @@ def fused_bn_add_activation(
 
     Generated from `fused_bn_add_activation` in norms.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.fused_bn_add_activation):
+    if _mode.route is not None and _rt.is_cast_whole(_of_norms.definitions.fused_bn_add_activation):
         return _rt.cast_whole(
-            _ops.fused_bn_add_activation,
+            _of_norms.definitions.fused_bn_add_activation,
             _self.fused_bn_add_activation,
             x,
             z,
@@ -10492,7 +10645,7 @@ def fused_bn_add_activation(
             epsilon,
             act_type,
         )
-    return _ops.fused_bn_add_activation.decompose(
+    return _of_norms.definitions.fused_bn_add_activation.decompose(
         x, z, scale, bias, mean, variance, momentum, epsilon, act_type
     )
 
@@ -10514,7 +10667,7 @@ def fused_bn_add_activation_(
 
     Generated from `fused_bn_add_activation` in norms.yaml.
     """
-    return _ops.fused_bn_add_activation.update(
+    return _of_norms.definitions.fused_bn_add_activation.update(
         None, _self.fused_bn_add_activation, x, z, scale, bias, mean, variance, momentum, epsilon, act_type
     )
 
@@ -10525,8 +10678,8 @@ def logaddexp(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     Generated from `logaddexp` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.logaddexp(x, y)
-    return _mode.route(_ir.LogaddexpOp, x, y)
+        return _of_numbers.eager.logaddexp(x, y)
+    return _mode.route(_of_numbers.ir_ops.LogaddexpOp, x, y)
 
 
 def logaddexp_grad(
@@ -10539,8 +10692,8 @@ def logaddexp_grad(
     Generated from `logaddexp_grad` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.logaddexp_grad(x, y, out_grad, _wanted)
-    return _mode.route(_ir.LogaddexpGradOp, x, y, out_grad, _wanted)
+        return _of_numbers.eager.logaddexp_grad(x, y, out_grad, _wanted)
+    return _mode.route(_of_numbers.ir_ops.LogaddexpGradOp, x, y, out_grad, _wanted)
 
 
 def lcm(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
@@ -10549,8 +10702,8 @@ def lcm(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     Generated from `lcm` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.lcm(x, y)
-    return _mode.route(_ir.LcmOp, x, y)
+        return _of_numbers.eager.lcm(x, y)
+    return _mode.route(_of_numbers.ir_ops.LcmOp, x, y)
 
 
 def lcm_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
@@ -10561,8 +10714,8 @@ def lcm_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     Generated from `lcm` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.lcm_(x, y)
-    return _mode.route(_ir.Lcm_Op, x, y)
+        return _of_numbers.eager.lcm_(x, y)
+    return _mode.route(_of_numbers.ir_ops.Lcm_Op, x, y)
 
 
 def frac(x: _rt.TensorLike) -> _rt.Tensor:
@@ -10571,8 +10724,8 @@ def frac(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `frac` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.frac(x)
-    return _mode.route(_ir.FracOp, x)
+        return _of_numbers.eager.frac(x)
+    return _mode.route(_of_numbers.ir_ops.FracOp, x)
 
 
 def frac_(x: _rt.TensorLike) -> _rt.Tensor:
@@ -10583,8 +10736,8 @@ def frac_(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `frac` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.frac_(x)
-    return _mode.route(_ir.Frac_Op, x)
+        return _of_numbers.eager.frac_(x)
+    return _mode.route(_of_numbers.ir_ops.Frac_Op, x)
 
 
 def frac_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -10601,8 +10754,8 @@ def frexp(x: _rt.TensorLike) -> tuple[_rt.Tensor, _rt.Tensor]:
     Generated from `frexp` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.frexp(x)
-    return _mode.route(_ir.FrexpOp, x)
+        return _of_numbers.eager.frexp(x)
+    return _mode.route(_of_numbers.ir_ops.FrexpOp, x)
 
 
 def signbit(x: _rt.TensorLike) -> _rt.Tensor:
@@ -10611,8 +10764,8 @@ def signbit(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `signbit` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.signbit(x)
-    return _mode.route(_ir.SignbitOp, x)
+        return _of_numbers.eager.signbit(x)
+    return _mode.route(_of_numbers.ir_ops.SignbitOp, x)
 
 
 def increment(x: _rt.TensorLike, value: float = 1.0) -> _rt.Tensor:
@@ -10621,8 +10774,8 @@ def increment(x: _rt.TensorLike, value: float = 1.0) -> _rt.Tensor:
     Generated from `increment` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.increment(x, value)
-    return _mode.route(_ir.IncrementOp, x, value)
+        return _of_numbers.eager.increment(x, value)
+    return _mode.route(_of_numbers.ir_ops.IncrementOp, x, value)
 
 
 def increment_(x: _rt.TensorLike, value: float = 1.0) -> _rt.Tensor:
@@ -10633,8 +10786,8 @@ def increment_(x: _rt.TensorLike, value: float = 1.0) -> _rt.Tensor:
     Generated from `increment` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.increment_(x, value)
-    return _mode.route(_ir.Increment_Op, x, value)
+        return _of_numbers.eager.increment_(x, value)
+    return _mode.route(_of_numbers.ir_ops.Increment_Op, x, value)
 
 
 def increment_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -10654,8 +10807,8 @@ def shard_index(
     Generated from `shard_index` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.shard_index(input, index_num, nshards, shard_id, ignore_value)
-    return _mode.route(_ir.ShardIndexOp, input, index_num, nshards, shard_id, ignore_value)
+        return _of_numbers.eager.shard_index(input, index_num, nshards, shard_id, ignore_value)
+    return _mode.route(_of_numbers.ir_ops.ShardIndexOp, input, index_num, nshards, shard_id, ignore_value)
 
 
 def allclose(
@@ -10669,12 +10822,12 @@ def allclose(
 
     Generated from `allclose` in numbers.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.allclose):
-        return _rt.cast_whole(_ops.allclose, _self.allclose, x, y, rtol, atol, equal_nan)
+    if _mode.route is not None and _rt.is_cast_whole(_of_numbers.definitions.allclose):
+        return _rt.cast_whole(_of_numbers.definitions.allclose, _self.allclose, x, y, rtol, atol, equal_nan)
     return _rt.with_gradient(
-        _ops.allclose,
+        _of_numbers.definitions.allclose,
         _self._allclose_result,
-        lambda: _ops.allclose.decompose(x, y, rtol, atol, equal_nan),
+        lambda: _of_numbers.definitions.allclose.decompose(x, y, rtol, atol, equal_nan),
         x,
         y,
         rtol,
@@ -10696,8 +10849,8 @@ def accuracy_check(
     Generated from `accuracy_check` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.accuracy_check(x, y, fn_name, rtol, atol, equal_nan)
-    return _mode.route(_ir.AccuracyCheckOp, x, y, fn_name, rtol, atol, equal_nan)
+        return _of_numbers.eager.accuracy_check(x, y, fn_name, rtol, atol, equal_nan)
+    return _mode.route(_of_numbers.ir_ops.AccuracyCheckOp, x, y, fn_name, rtol, atol, equal_nan)
 
 
 def check_numerics(
@@ -10715,11 +10868,17 @@ def check_numerics(
     Generated from `check_numerics` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager.check_numerics(
+        return _of_numbers.eager.check_numerics(
             tensor, op_type, var_name, check_nan_inf_level, stack_height_limit, output_dir
         )
     return _mode.route(
-        _ir.CheckNumericsOp, tensor, op_type, var_name, check_nan_inf_level, stack_height_limit, output_dir
+        _of_numbers.ir_ops.CheckNumericsOp,
+        tensor,
+        op_type,
+        var_name,
+        check_nan_inf_level,
+        stack_height_limit,
+        output_dir,
     )
 
 
@@ -10738,11 +10897,19 @@ def ftrl(
     Generated from `ftrl` in optimizers.yaml.
     """
     if _mode.route is None:
-        return _eager.ftrl(
+        return _of_optimizers.eager.ftrl(
             param, squared_accumulator, linear_accumulator, grad, learning_rate, l1, l2, lr_power
         )
     return _mode.route(
-        _ir.FtrlOp, param, squared_accumulator, linear_accumulator, grad, learning_rate, l1, l2, lr_power
+        _of_optimizers.ir_ops.FtrlOp,
+        param,
+        squared_accumulator,
+        linear_accumulator,
+        grad,
+        learning_rate,
+        l1,
+        l2,
+        lr_power,
     )
 
 
@@ -10759,8 +10926,10 @@ def decayed_adagrad(
     Generated from `decayed_adagrad` in optimizers.yaml.
     """
     if _mode.route is None:
-        return _eager.decayed_adagrad(param, grad, moment, learning_rate, decay, epsilon)
-    return _mode.route(_ir.DecayedAdagradOp, param, grad, moment, learning_rate, decay, epsilon)
+        return _of_optimizers.eager.decayed_adagrad(param, grad, moment, learning_rate, decay, epsilon)
+    return _mode.route(
+        _of_optimizers.ir_ops.DecayedAdagradOp, param, grad, moment, learning_rate, decay, epsilon
+    )
 
 
 def dpsgd(
@@ -10777,14 +10946,24 @@ def dpsgd(
 
     Generated from `dpsgd` in optimizers.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.dpsgd):
+    if _mode.route is not None and _rt.is_cast_whole(_of_optimizers.definitions.dpsgd):
         return _rt.cast_whole(
-            _ops.dpsgd, _self.dpsgd, param, grad, learning_rate, clip, batch_size, sigma, seed
+            _of_optimizers.definitions.dpsgd,
+            _self.dpsgd,
+            param,
+            grad,
+            learning_rate,
+            clip,
+            batch_size,
+            sigma,
+            seed,
         )
     return _rt.with_gradient(
-        _ops.dpsgd,
+        _of_optimizers.definitions.dpsgd,
         _self._dpsgd_result,
-        lambda: _ops.dpsgd.decompose(param, grad, learning_rate, clip, batch_size, sigma, seed),
+        lambda: _of_optimizers.definitions.dpsgd.decompose(
+            param, grad, learning_rate, clip, batch_size, sigma, seed
+        ),
         param,
         grad,
         learning_rate,
@@ -10804,8 +10983,8 @@ def dgc_clip_by_norm(
     Generated from `dgc_clip_by_norm` in optimizers.yaml.
     """
     if _mode.route is None:
-        return _eager.dgc_clip_by_norm(x, current_step, max_norm, rampup_begin_step)
-    return _mode.route(_ir.DgcClipByNormOp, x, current_step, max_norm, rampup_begin_step)
+        return _of_optimizers.eager.dgc_clip_by_norm(x, current_step, max_norm, rampup_begin_step)
+    return _mode.route(_of_optimizers.ir_ops.DgcClipByNormOp, x, current_step, max_norm, rampup_begin_step)
 
 
 def dgc_momentum(
@@ -10831,7 +11010,7 @@ def dgc_momentum(
     Generated from `dgc_momentum` in optimizers.yaml.
     """
     if _mode.route is None:
-        return _eager.dgc_momentum(
+        return _of_optimizers.eager.dgc_momentum(
             param,
             grad,
             velocity,
@@ -10848,7 +11027,7 @@ def dgc_momentum(
             rampup_begin_step,
         )
     return _mode.route(
-        _ir.DgcMomentumOp,
+        _of_optimizers.ir_ops.DgcMomentumOp,
         param,
         grad,
         velocity,
@@ -10904,7 +11083,7 @@ def fused_adam_(
     Generated from `fused_adam_` in optimizers.yaml.
     """
     if _mode.route is None:
-        return _eager.fused_adam_(
+        return _of_optimizers.eager.fused_adam_(
             params,
             grads,
             learning_rate,
@@ -10926,7 +11105,7 @@ def fused_adam_(
             amsgrad,
         )
     return _mode.route(
-        _ir.FusedAdam_Op,
+        _of_optimizers.ir_ops.FusedAdam_Op,
         params,
         grads,
         learning_rate,
@@ -10970,7 +11149,7 @@ def average_accumulates_(
     Generated from `average_accumulates_` in optimizers.yaml.
     """
     if _mode.route is None:
-        return _eager.average_accumulates_(
+        return _of_optimizers.eager.average_accumulates_(
             param,
             in_sum_1,
             in_sum_2,
@@ -10983,7 +11162,7 @@ def average_accumulates_(
             min_average_window,
         )
     return _mode.route(
-        _ir.AverageAccumulates_Op,
+        _of_optimizers.ir_ops.AverageAccumulates_Op,
         param,
         in_sum_1,
         in_sum_2,
@@ -11008,8 +11187,8 @@ def lookahead_(
     Generated from `lookahead_` in optimizers.yaml.
     """
     if _mode.route is None:
-        return _eager.lookahead_(param, slow, phase, alpha, k)
-    return _mode.route(_ir.Lookahead_Op, param, slow, phase, alpha, k)
+        return _of_optimizers.eager.lookahead_(param, slow, phase, alpha, k)
+    return _mode.route(_of_optimizers.ir_ops.Lookahead_Op, param, slow, phase, alpha, k)
 
 
 def coalesce_tensor(
@@ -11032,9 +11211,9 @@ def coalesce_tensor(
 
     Generated from `coalesce_tensor` in optimizers.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.coalesce_tensor):
+    if _mode.route is not None and _rt.is_cast_whole(_of_optimizers.definitions.coalesce_tensor):
         return _rt.cast_whole(
-            _ops.coalesce_tensor,
+            _of_optimizers.definitions.coalesce_tensor,
             _self.coalesce_tensor,
             input,
             dtype,
@@ -11049,9 +11228,9 @@ def coalesce_tensor(
             concated_ranks,
         )
     return _rt.with_gradient(
-        _ops.coalesce_tensor,
+        _of_optimizers.definitions.coalesce_tensor,
         _self._coalesce_tensor_result,
-        lambda: _ops.coalesce_tensor.decompose(
+        lambda: _of_optimizers.definitions.coalesce_tensor.decompose(
             input,
             dtype,
             copy_data,
@@ -11086,8 +11265,8 @@ def fake_quantize_abs_max(
     Generated from `fake_quantize_abs_max` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_quantize_abs_max(x, bit_length, round_type)
-    return _mode.route(_ir.FakeQuantizeAbsMaxOp, x, bit_length, round_type)
+        return _of_quantization.eager.fake_quantize_abs_max(x, bit_length, round_type)
+    return _mode.route(_of_quantization.ir_ops.FakeQuantizeAbsMaxOp, x, bit_length, round_type)
 
 
 def fake_quantize_dequantize_abs_max(
@@ -11098,8 +11277,8 @@ def fake_quantize_dequantize_abs_max(
     Generated from `fake_quantize_dequantize_abs_max` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_quantize_dequantize_abs_max(x, bit_length, round_type)
-    return _mode.route(_ir.FakeQuantizeDequantizeAbsMaxOp, x, bit_length, round_type)
+        return _of_quantization.eager.fake_quantize_dequantize_abs_max(x, bit_length, round_type)
+    return _mode.route(_of_quantization.ir_ops.FakeQuantizeDequantizeAbsMaxOp, x, bit_length, round_type)
 
 
 def fake_quantize_dequantize_abs_max_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -11118,8 +11297,17 @@ def fake_channel_wise_quantize_abs_max(
     Generated from `fake_channel_wise_quantize_abs_max` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_channel_wise_quantize_abs_max(x, bit_length, round_type, quant_axis, is_test)
-    return _mode.route(_ir.FakeChannelWiseQuantizeAbsMaxOp, x, bit_length, round_type, quant_axis, is_test)
+        return _of_quantization.eager.fake_channel_wise_quantize_abs_max(
+            x, bit_length, round_type, quant_axis, is_test
+        )
+    return _mode.route(
+        _of_quantization.ir_ops.FakeChannelWiseQuantizeAbsMaxOp,
+        x,
+        bit_length,
+        round_type,
+        quant_axis,
+        is_test,
+    )
 
 
 def fake_channel_wise_quantize_dequantize_abs_max(
@@ -11130,8 +11318,16 @@ def fake_channel_wise_quantize_dequantize_abs_max(
     Generated from `fake_channel_wise_quantize_dequantize_abs_max` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_channel_wise_quantize_dequantize_abs_max(x, bit_length, round_type, quant_axis)
-    return _mode.route(_ir.FakeChannelWiseQuantizeDequantizeAbsMaxOp, x, bit_length, round_type, quant_axis)
+        return _of_quantization.eager.fake_channel_wise_quantize_dequantize_abs_max(
+            x, bit_length, round_type, quant_axis
+        )
+    return _mode.route(
+        _of_quantization.ir_ops.FakeChannelWiseQuantizeDequantizeAbsMaxOp,
+        x,
+        bit_length,
+        round_type,
+        quant_axis,
+    )
 
 
 def fake_channel_wise_quantize_dequantize_abs_max_grad(out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -11157,11 +11353,18 @@ def fake_quantize_range_abs_max(
     Generated from `fake_quantize_range_abs_max` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_quantize_range_abs_max(
+        return _of_quantization.eager.fake_quantize_range_abs_max(
             x, in_scale, iter, window_size, bit_length, is_test, round_type
         )
     return _mode.route(
-        _ir.FakeQuantizeRangeAbsMaxOp, x, in_scale, iter, window_size, bit_length, is_test, round_type
+        _of_quantization.ir_ops.FakeQuantizeRangeAbsMaxOp,
+        x,
+        in_scale,
+        iter,
+        window_size,
+        bit_length,
+        is_test,
+        round_type,
     )
 
 
@@ -11182,11 +11385,18 @@ def fake_quantize_range_abs_max_(
     Generated from `fake_quantize_range_abs_max` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_quantize_range_abs_max_(
+        return _of_quantization.eager.fake_quantize_range_abs_max_(
             x, in_scale, iter, window_size, bit_length, is_test, round_type
         )
     return _mode.route(
-        _ir.FakeQuantizeRangeAbsMax_Op, x, in_scale, iter, window_size, bit_length, is_test, round_type
+        _of_quantization.ir_ops.FakeQuantizeRangeAbsMax_Op,
+        x,
+        in_scale,
+        iter,
+        window_size,
+        bit_length,
+        is_test,
+        round_type,
     )
 
 
@@ -11206,11 +11416,11 @@ def fake_quantize_moving_average_abs_max(
     Generated from `fake_quantize_moving_average_abs_max` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_quantize_moving_average_abs_max(
+        return _of_quantization.eager.fake_quantize_moving_average_abs_max(
             x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type
         )
     return _mode.route(
-        _ir.FakeQuantizeMovingAverageAbsMaxOp,
+        _of_quantization.ir_ops.FakeQuantizeMovingAverageAbsMaxOp,
         x,
         in_scale,
         in_accum,
@@ -11240,11 +11450,11 @@ def fake_quantize_moving_average_abs_max_(
     Generated from `fake_quantize_moving_average_abs_max` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_quantize_moving_average_abs_max_(
+        return _of_quantization.eager.fake_quantize_moving_average_abs_max_(
             x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type
         )
     return _mode.route(
-        _ir.FakeQuantizeMovingAverageAbsMax_Op,
+        _of_quantization.ir_ops.FakeQuantizeMovingAverageAbsMax_Op,
         x,
         in_scale,
         in_accum,
@@ -11271,11 +11481,11 @@ def fake_quantize_dequantize_moving_average_abs_max(
     Generated from `fake_quantize_dequantize_moving_average_abs_max` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_quantize_dequantize_moving_average_abs_max(
+        return _of_quantization.eager.fake_quantize_dequantize_moving_average_abs_max(
             x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type
         )
     return _mode.route(
-        _ir.FakeQuantizeDequantizeMovingAverageAbsMaxOp,
+        _of_quantization.ir_ops.FakeQuantizeDequantizeMovingAverageAbsMaxOp,
         x,
         in_scale,
         in_accum,
@@ -11304,11 +11514,11 @@ def fake_quantize_dequantize_moving_average_abs_max_(
     Generated from `fake_quantize_dequantize_moving_average_abs_max` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_quantize_dequantize_moving_average_abs_max_(
+        return _of_quantization.eager.fake_quantize_dequantize_moving_average_abs_max_(
             x, in_scale, in_accum, in_state, moving_rate, bit_length, is_test, round_type
         )
     return _mode.route(
-        _ir.FakeQuantizeDequantizeMovingAverageAbsMax_Op,
+        _of_quantization.ir_ops.FakeQuantizeDequantizeMovingAverageAbsMax_Op,
         x,
         in_scale,
         in_accum,
@@ -11334,8 +11544,8 @@ def fake_dequantize_max_abs(x: _rt.TensorLike, scale: _rt.TensorLike, max_range:
     Generated from `fake_dequantize_max_abs` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_dequantize_max_abs(x, scale, max_range)
-    return _mode.route(_ir.FakeDequantizeMaxAbsOp, x, scale, max_range)
+        return _of_quantization.eager.fake_dequantize_max_abs(x, scale, max_range)
+    return _mode.route(_of_quantization.ir_ops.FakeDequantizeMaxAbsOp, x, scale, max_range)
 
 
 def dequantize_abs_max(x: _rt.TensorLike, scale: _rt.TensorLike, max_range: float) -> _rt.Tensor:
@@ -11344,8 +11554,8 @@ def dequantize_abs_max(x: _rt.TensorLike, scale: _rt.TensorLike, max_range: floa
     Generated from `dequantize_abs_max` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.dequantize_abs_max(x, scale, max_range)
-    return _mode.route(_ir.DequantizeAbsMaxOp, x, scale, max_range)
+        return _of_quantization.eager.dequantize_abs_max(x, scale, max_range)
+    return _mode.route(_of_quantization.ir_ops.DequantizeAbsMaxOp, x, scale, max_range)
 
 
 def fake_channel_wise_dequantize_max_abs(
@@ -11361,9 +11571,16 @@ def fake_channel_wise_dequantize_max_abs(
     Generated from `fake_channel_wise_dequantize_max_abs` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.fake_channel_wise_dequantize_max_abs(x, scales, quant_bits, quant_axis, x_num_col_dims)
+        return _of_quantization.eager.fake_channel_wise_dequantize_max_abs(
+            x, scales, quant_bits, quant_axis, x_num_col_dims
+        )
     return _mode.route(
-        _ir.FakeChannelWiseDequantizeMaxAbsOp, x, scales, quant_bits, quant_axis, x_num_col_dims
+        _of_quantization.ir_ops.FakeChannelWiseDequantizeMaxAbsOp,
+        x,
+        scales,
+        quant_bits,
+        quant_axis,
+        x_num_col_dims,
     )
 
 
@@ -11373,8 +11590,8 @@ def dequantize_log(x: _rt.TensorLike, dict: _rt.TensorLike) -> _rt.Tensor:
     Generated from `dequantize_log` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.dequantize_log(x, dict)
-    return _mode.route(_ir.DequantizeLogOp, x, dict)
+        return _of_quantization.eager.dequantize_log(x, dict)
+    return _mode.route(_of_quantization.ir_ops.DequantizeLogOp, x, dict)
 
 
 def apply_per_channel_scale(x: _rt.TensorLike, scales: _rt.TensorLike) -> _rt.Tensor:
@@ -11383,8 +11600,8 @@ def apply_per_channel_scale(x: _rt.TensorLike, scales: _rt.TensorLike) -> _rt.Te
     Generated from `apply_per_channel_scale` in quantization.yaml.
     """
     if _mode.route is None:
-        return _eager.apply_per_channel_scale(x, scales)
-    return _mode.route(_ir.ApplyPerChannelScaleOp, x, scales)
+        return _of_quantization.eager.apply_per_channel_scale(x, scales)
+    return _mode.route(_of_quantization.ir_ops.ApplyPerChannelScaleOp, x, scales)
 
 
 def exponential_(x: _rt.TensorLike, lam: float = 1.0) -> _rt.Tensor:
@@ -11395,8 +11612,8 @@ def exponential_(x: _rt.TensorLike, lam: float = 1.0) -> _rt.Tensor:
     Generated from `exponential_` in random.yaml.
     """
     if _mode.route is None:
-        return _eager.exponential_(x, lam)
-    return _mode.route(_ir.Exponential_Op, x, lam)
+        return _of_random.eager.exponential_(x, lam)
+    return _mode.route(_of_random.ir_ops.Exponential_Op, x, lam)
 
 
 def poisson(x: _rt.TensorLike) -> _rt.Tensor:
@@ -11405,8 +11622,8 @@ def poisson(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `poisson` in random.yaml.
     """
     if _mode.route is None:
-        return _eager.poisson(x)
-    return _mode.route(_ir.PoissonOp, x)
+        return _of_random.eager.poisson(x)
+    return _mode.route(_of_random.ir_ops.PoissonOp, x)
 
 
 def binomial(count: _rt.TensorLike, prob: _rt.TensorLike) -> _rt.Tensor:
@@ -11415,8 +11632,8 @@ def binomial(count: _rt.TensorLike, prob: _rt.TensorLike) -> _rt.Tensor:
     Generated from `binomial` in random.yaml.
     """
     if _mode.route is None:
-        return _eager.binomial(count, prob)
-    return _mode.route(_ir.BinomialOp, count, prob)
+        return _of_random.eager.binomial(count, prob)
+    return _mode.route(_of_random.ir_ops.BinomialOp, count, prob)
 
 
 def standard_gamma(x: _rt.TensorLike) -> _rt.Tensor:
@@ -11425,8 +11642,8 @@ def standard_gamma(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `standard_gamma` in random.yaml.
     """
     if _mode.route is None:
-        return _eager.standard_gamma(x)
-    return _mode.route(_ir.StandardGammaOp, x)
+        return _of_random.eager.standard_gamma(x)
+    return _mode.route(_of_random.ir_ops.StandardGammaOp, x)
 
 
 def dirichlet(alpha: _rt.TensorLike) -> _rt.Tensor:
@@ -11434,10 +11651,13 @@ def dirichlet(alpha: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `dirichlet` in random.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.dirichlet):
-        return _rt.cast_whole(_ops.dirichlet, _self.dirichlet, alpha)
+    if _mode.route is not None and _rt.is_cast_whole(_of_random.definitions.dirichlet):
+        return _rt.cast_whole(_of_random.definitions.dirichlet, _self.dirichlet, alpha)
     return _rt.with_gradient(
-        _ops.dirichlet, _self._dirichlet_result, lambda: _ops.dirichlet.decompose(alpha), alpha
+        _of_random.definitions.dirichlet,
+        _self._dirichlet_result,
+        lambda: _of_random.definitions.dirichlet.decompose(alpha),
+        alpha,
     )
 
 
@@ -11464,9 +11684,9 @@ def rnn(
 
     Generated from `rnn` in recurrent.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.rnn):
+    if _mode.route is not None and _rt.is_cast_whole(_of_recurrent.definitions.rnn):
         return _rt.cast_whole(
-            _ops.rnn,
+            _of_recurrent.definitions.rnn,
             _self.rnn,
             x,
             pre_state,
@@ -11482,7 +11702,7 @@ def rnn(
             seed,
             is_test,
         )
-    return _ops.rnn.decompose(
+    return _of_recurrent.definitions.rnn.decompose(
         x,
         pre_state,
         weight_list,
@@ -11518,9 +11738,9 @@ def cudnn_lstm(
 
     Generated from `cudnn_lstm` in recurrent.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.cudnn_lstm):
+    if _mode.route is not None and _rt.is_cast_whole(_of_recurrent.definitions.cudnn_lstm):
         return _rt.cast_whole(
-            _ops.cudnn_lstm,
+            _of_recurrent.definitions.cudnn_lstm,
             _self.cudnn_lstm,
             x,
             init_h,
@@ -11535,7 +11755,7 @@ def cudnn_lstm(
             is_test,
             seed,
         )
-    return _ops.cudnn_lstm.decompose(
+    return _of_recurrent.definitions.cudnn_lstm.decompose(
         x,
         init_h,
         init_c,
@@ -11572,7 +11792,7 @@ def rnn_layer(
     Generated from `rnn_layer` in recurrent.yaml.
     """
     if _mode.route is None:
-        return _eager.rnn_layer(
+        return _of_recurrent.eager.rnn_layer(
             x,
             hidden,
             cell,
@@ -11587,7 +11807,7 @@ def rnn_layer(
             zero_padding,
         )
     return _mode.route(
-        _ir.RnnLayerOp,
+        _of_recurrent.ir_ops.RnnLayerOp,
         x,
         hidden,
         cell,
@@ -11635,7 +11855,7 @@ def rnn_layer_grad(
     Generated from `rnn_layer_grad` in recurrent.yaml.
     """
     if _mode.route is None:
-        return _eager.rnn_layer_grad(
+        return _of_recurrent.eager.rnn_layer_grad(
             x,
             weight_ih,
             weight_hh,
@@ -11652,7 +11872,7 @@ def rnn_layer_grad(
             _wanted,
         )
     return _mode.route(
-        _ir.RnnLayerGradOp,
+        _of_recurrent.ir_ops.RnnLayerGradOp,
         x,
         weight_ih,
         weight_hh,
@@ -11687,9 +11907,18 @@ def gru_unit(
     Generated from `gru_unit` in recurrent.yaml.
     """
     if _mode.route is None:
-        return _eager.gru_unit(input, hidden_prev, weight, bias, activation, gate_activation, origin_mode)
+        return _of_recurrent.eager.gru_unit(
+            input, hidden_prev, weight, bias, activation, gate_activation, origin_mode
+        )
     return _mode.route(
-        _ir.GruUnitOp, input, hidden_prev, weight, bias, activation, gate_activation, origin_mode
+        _of_recurrent.ir_ops.GruUnitOp,
+        input,
+        hidden_prev,
+        weight,
+        bias,
+        activation,
+        gate_activation,
+        origin_mode,
     )
 
 
@@ -11713,11 +11942,11 @@ def resample(
     Generated from `resample` in resampling.yaml.
     """
     if _mode.route is None:
-        return _eager.resample(
+        return _of_resampling.eager.resample(
             x, size, scale_d, scale_h, scale_w, method, align_corners, align_mode, antialias, channels_last
         )
     return _mode.route(
-        _ir.ResampleOp,
+        _of_resampling.ir_ops.ResampleOp,
         x,
         size,
         scale_d,
@@ -11781,7 +12010,7 @@ def resample_transpose(
     Generated from `resample_transpose` in resampling.yaml.
     """
     if _mode.route is None:
-        return _eager.resample_transpose(
+        return _of_resampling.eager.resample_transpose(
             grad,
             x,
             size,
@@ -11795,7 +12024,7 @@ def resample_transpose(
             channels_last,
         )
     return _mode.route(
-        _ir.ResampleTransposeOp,
+        _of_resampling.ir_ops.ResampleTransposeOp,
         grad,
         x,
         size,
@@ -11851,9 +12080,9 @@ def nearest_interp(
 
     Generated from `nearest_interp` in resampling.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.nearest_interp):
+    if _mode.route is not None and _rt.is_cast_whole(_of_resampling.definitions.nearest_interp):
         return _rt.cast_whole(
-            _ops.nearest_interp,
+            _of_resampling.definitions.nearest_interp,
             _self.nearest_interp,
             x,
             out_size,
@@ -11868,7 +12097,7 @@ def nearest_interp(
             align_corners,
             align_mode,
         )
-    return _ops.nearest_interp.decompose(
+    return _of_resampling.definitions.nearest_interp.decompose(
         x,
         out_size,
         size_tensor,
@@ -11904,9 +12133,9 @@ def linear_interp(
 
     Generated from `linear_interp` in resampling.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.linear_interp):
+    if _mode.route is not None and _rt.is_cast_whole(_of_resampling.definitions.linear_interp):
         return _rt.cast_whole(
-            _ops.linear_interp,
+            _of_resampling.definitions.linear_interp,
             _self.linear_interp,
             x,
             out_size,
@@ -11921,7 +12150,7 @@ def linear_interp(
             align_corners,
             align_mode,
         )
-    return _ops.linear_interp.decompose(
+    return _of_resampling.definitions.linear_interp.decompose(
         x,
         out_size,
         size_tensor,
@@ -11957,9 +12186,9 @@ def bilinear_interp(
 
     Generated from `bilinear_interp` in resampling.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.bilinear_interp):
+    if _mode.route is not None and _rt.is_cast_whole(_of_resampling.definitions.bilinear_interp):
         return _rt.cast_whole(
-            _ops.bilinear_interp,
+            _of_resampling.definitions.bilinear_interp,
             _self.bilinear_interp,
             x,
             out_size,
@@ -11974,7 +12203,7 @@ def bilinear_interp(
             align_corners,
             align_mode,
         )
-    return _ops.bilinear_interp.decompose(
+    return _of_resampling.definitions.bilinear_interp.decompose(
         x,
         out_size,
         size_tensor,
@@ -12010,9 +12239,9 @@ def bicubic_interp(
 
     Generated from `bicubic_interp` in resampling.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.bicubic_interp):
+    if _mode.route is not None and _rt.is_cast_whole(_of_resampling.definitions.bicubic_interp):
         return _rt.cast_whole(
-            _ops.bicubic_interp,
+            _of_resampling.definitions.bicubic_interp,
             _self.bicubic_interp,
             x,
             out_size,
@@ -12027,7 +12256,7 @@ def bicubic_interp(
             align_corners,
             align_mode,
         )
-    return _ops.bicubic_interp.decompose(
+    return _of_resampling.definitions.bicubic_interp.decompose(
         x,
         out_size,
         size_tensor,
@@ -12063,9 +12292,9 @@ def trilinear_interp(
 
     Generated from `trilinear_interp` in resampling.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.trilinear_interp):
+    if _mode.route is not None and _rt.is_cast_whole(_of_resampling.definitions.trilinear_interp):
         return _rt.cast_whole(
-            _ops.trilinear_interp,
+            _of_resampling.definitions.trilinear_interp,
             _self.trilinear_interp,
             x,
             out_size,
@@ -12080,7 +12309,7 @@ def trilinear_interp(
             align_corners,
             align_mode,
         )
-    return _ops.trilinear_interp.decompose(
+    return _of_resampling.definitions.trilinear_interp.decompose(
         x,
         out_size,
         size_tensor,
@@ -12110,8 +12339,8 @@ def grid_sample(
     Generated from `grid_sample` in resampling.yaml.
     """
     if _mode.route is None:
-        return _eager.grid_sample(x, grid, mode, padding_mode, align_corners)
-    return _mode.route(_ir.GridSampleOp, x, grid, mode, padding_mode, align_corners)
+        return _of_resampling.eager.grid_sample(x, grid, mode, padding_mode, align_corners)
+    return _mode.route(_of_resampling.ir_ops.GridSampleOp, x, grid, mode, padding_mode, align_corners)
 
 
 def grid_sample_grad(
@@ -12130,8 +12359,12 @@ def grid_sample_grad(
     Generated from `grid_sample_grad` in resampling.yaml.
     """
     if _mode.route is None:
-        return _eager.grid_sample_grad(x, grid, out_grad, mode, padding_mode, align_corners, _wanted)
-    return _mode.route(_ir.GridSampleGradOp, x, grid, out_grad, mode, padding_mode, align_corners, _wanted)
+        return _of_resampling.eager.grid_sample_grad(
+            x, grid, out_grad, mode, padding_mode, align_corners, _wanted
+        )
+    return _mode.route(
+        _of_resampling.ir_ops.GridSampleGradOp, x, grid, out_grad, mode, padding_mode, align_corners, _wanted
+    )
 
 
 def searchsorted(
@@ -12143,8 +12376,8 @@ def searchsorted(
     Generated from `searchsorted` in searching.yaml.
     """
     if _mode.route is None:
-        return _eager.searchsorted(sorted_sequence, values, out_int32, right)
-    return _mode.route(_ir.SearchsortedOp, sorted_sequence, values, out_int32, right)
+        return _of_searching.eager.searchsorted(sorted_sequence, values, out_int32, right)
+    return _mode.route(_of_searching.ir_ops.SearchsortedOp, sorted_sequence, values, out_int32, right)
 
 
 def bincount(
@@ -12155,8 +12388,8 @@ def bincount(
     Generated from `bincount` in searching.yaml.
     """
     if _mode.route is None:
-        return _eager.bincount(x, weights, minlength)
-    return _mode.route(_ir.BincountOp, x, weights, minlength)
+        return _of_searching.eager.bincount(x, weights, minlength)
+    return _mode.route(_of_searching.ir_ops.BincountOp, x, weights, minlength)
 
 
 def histogram(
@@ -12173,8 +12406,8 @@ def histogram(
     Generated from `histogram` in searching.yaml.
     """
     if _mode.route is None:
-        return _eager.histogram(input, weight, bins, min, max, density)
-    return _mode.route(_ir.HistogramOp, input, weight, bins, min, max, density)
+        return _of_searching.eager.histogram(input, weight, bins, min, max, density)
+    return _mode.route(_of_searching.ir_ops.HistogramOp, input, weight, bins, min, max, density)
 
 
 def unique(
@@ -12190,14 +12423,23 @@ def unique(
 
     Generated from `unique` in searching.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.unique):
+    if _mode.route is not None and _rt.is_cast_whole(_of_searching.definitions.unique):
         return _rt.cast_whole(
-            _ops.unique, _self.unique, x, return_index, return_inverse, return_counts, axis, dtype
+            _of_searching.definitions.unique,
+            _self.unique,
+            x,
+            return_index,
+            return_inverse,
+            return_counts,
+            axis,
+            dtype,
         )
     return _rt.with_gradient(
-        _ops.unique,
+        _of_searching.definitions.unique,
         _self._unique_result,
-        lambda: _ops.unique.decompose(x, return_index, return_inverse, return_counts, axis, dtype),
+        lambda: _of_searching.definitions.unique.decompose(
+            x, return_index, return_inverse, return_counts, axis, dtype
+        ),
         x,
         return_index,
         return_inverse,
@@ -12219,14 +12461,22 @@ def unique_consecutive(
 
     Generated from `unique_consecutive` in searching.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.unique_consecutive):
+    if _mode.route is not None and _rt.is_cast_whole(_of_searching.definitions.unique_consecutive):
         return _rt.cast_whole(
-            _ops.unique_consecutive, _self.unique_consecutive, x, return_inverse, return_counts, axis, dtype
+            _of_searching.definitions.unique_consecutive,
+            _self.unique_consecutive,
+            x,
+            return_inverse,
+            return_counts,
+            axis,
+            dtype,
         )
     return _rt.with_gradient(
-        _ops.unique_consecutive,
+        _of_searching.definitions.unique_consecutive,
         _self._unique_consecutive_result,
-        lambda: _ops.unique_consecutive.decompose(x, return_inverse, return_counts, axis, dtype),
+        lambda: _of_searching.definitions.unique_consecutive.decompose(
+            x, return_inverse, return_counts, axis, dtype
+        ),
         x,
         return_inverse,
         return_counts,
@@ -12241,8 +12491,8 @@ def mode(x: _rt.TensorLike, axis: int = -1, keepdim: bool = False) -> tuple[_rt.
     Generated from `mode` in searching.yaml.
     """
     if _mode.route is None:
-        return _eager.mode(x, axis, keepdim)
-    return _mode.route(_ir.ModeOp, x, axis, keepdim)
+        return _of_searching.eager.mode(x, axis, keepdim)
+    return _mode.route(_of_searching.ir_ops.ModeOp, x, axis, keepdim)
 
 
 def mode_grad(
@@ -12252,7 +12502,7 @@ def mode_grad(
 
     Generated from `mode_grad` in searching.yaml.
     """
-    return _ops.mode_grad.rule(x, indices, out_grad, axis, keepdim)
+    return _of_searching.definitions.mode_grad.rule(x, indices, out_grad, axis, keepdim)
 
 
 def median(
@@ -12264,8 +12514,8 @@ def median(
     Generated from `median` in searching.yaml.
     """
     if _mode.route is None:
-        return _eager.median(x, axis, keepdim, mode)
-    return _mode.route(_ir.MedianOp, x, axis, keepdim, mode)
+        return _of_searching.eager.median(x, axis, keepdim, mode)
+    return _mode.route(_of_searching.ir_ops.MedianOp, x, axis, keepdim, mode)
 
 
 def median_grad(
@@ -12276,8 +12526,8 @@ def median_grad(
     Generated from `median_grad` in searching.yaml.
     """
     if _mode.route is None:
-        return _eager.median_grad(x, medians, out_grad, axis, mode)
-    return _mode.route(_ir.MedianGradOp, x, medians, out_grad, axis, mode)
+        return _of_searching.eager.median_grad(x, medians, out_grad, axis, mode)
+    return _mode.route(_of_searching.ir_ops.MedianGradOp, x, medians, out_grad, axis, mode)
 
 
 def nanmedian(
@@ -12288,8 +12538,8 @@ def nanmedian(
     Generated from `nanmedian` in searching.yaml.
     """
     if _mode.route is None:
-        return _eager.nanmedian(x, axis, keepdim, mode)
-    return _mode.route(_ir.NanmedianOp, x, axis, keepdim, mode)
+        return _of_searching.eager.nanmedian(x, axis, keepdim, mode)
+    return _mode.route(_of_searching.ir_ops.NanmedianOp, x, axis, keepdim, mode)
 
 
 def nanmedian_grad(
@@ -12310,8 +12560,8 @@ def nansum(
     Generated from `nansum` in searching.yaml.
     """
     if _mode.route is None:
-        return _eager.nansum(x, axis, dtype, keepdim)
-    return _mode.route(_ir.NansumOp, x, axis, dtype, keepdim)
+        return _of_searching.eager.nansum(x, axis, dtype, keepdim)
+    return _mode.route(_of_searching.ir_ops.NansumOp, x, axis, dtype, keepdim)
 
 
 def nanmean(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -> _rt.Tensor:
@@ -12320,8 +12570,8 @@ def nanmean(x: _rt.TensorLike, axis: _rt.IntArray = (), keepdim: bool = False) -
     Generated from `nanmean` in searching.yaml.
     """
     if _mode.route is None:
-        return _eager.nanmean(x, axis, keepdim)
-    return _mode.route(_ir.NanmeanOp, x, axis, keepdim)
+        return _of_searching.eager.nanmean(x, axis, keepdim)
+    return _mode.route(_of_searching.ir_ops.NanmeanOp, x, axis, keepdim)
 
 
 def rows_to_dense(indices: _rt.TensorLike, values: _rt.TensorLike, height: int) -> _rt.Tensor:
@@ -12330,8 +12580,8 @@ def rows_to_dense(indices: _rt.TensorLike, values: _rt.TensorLike, height: int) 
     Generated from `rows_to_dense` in selected_rows.yaml.
     """
     if _mode.route is None:
-        return _eager.rows_to_dense(indices, values, height)
-    return _mode.route(_ir.RowsToDenseOp, indices, values, height)
+        return _of_selected_rows.eager.rows_to_dense(indices, values, height)
+    return _mode.route(_of_selected_rows.ir_ops.RowsToDenseOp, indices, values, height)
 
 
 def rows_to_dense_grad(indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -12339,7 +12589,7 @@ def rows_to_dense_grad(indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt
 
     Generated from `rows_to_dense_grad` in selected_rows.yaml.
     """
-    return _ops.rows_to_dense_grad.rule(indices, out_grad)
+    return _of_selected_rows.definitions.rows_to_dense_grad.rule(indices, out_grad)
 
 
 def merge_rows(
@@ -12351,8 +12601,8 @@ def merge_rows(
     Generated from `merge_rows` in selected_rows.yaml.
     """
     if _mode.route is None:
-        return _eager.merge_rows(indices, values, round_up)
-    return _mode.route(_ir.MergeRowsOp, indices, values, round_up)
+        return _of_selected_rows.eager.merge_rows(indices, values, round_up)
+    return _mode.route(_of_selected_rows.ir_ops.MergeRowsOp, indices, values, round_up)
 
 
 def nonzero_rows(counts: _rt.TensorLike) -> _rt.Tensor:
@@ -12361,8 +12611,8 @@ def nonzero_rows(counts: _rt.TensorLike) -> _rt.Tensor:
     Generated from `nonzero_rows` in selected_rows.yaml.
     """
     if _mode.route is None:
-        return _eager.nonzero_rows(counts)
-    return _mode.route(_ir.NonzeroRowsOp, counts)
+        return _of_selected_rows.eager.nonzero_rows(counts)
+    return _mode.route(_of_selected_rows.ir_ops.NonzeroRowsOp, counts)
 
 
 def take_rows_(values: _rt.TensorLike, x: _rt.TensorLike, indices: _rt.TensorLike) -> _rt.Tensor:
@@ -12373,8 +12623,8 @@ def take_rows_(values: _rt.TensorLike, x: _rt.TensorLike, indices: _rt.TensorLik
     Generated from `take_rows_` in selected_rows.yaml.
     """
     if _mode.route is None:
-        return _eager.take_rows_(values, x, indices)
-    return _mode.route(_ir.TakeRows_Op, values, x, indices)
+        return _of_selected_rows.eager.take_rows_(values, x, indices)
+    return _mode.route(_of_selected_rows.ir_ops.TakeRows_Op, values, x, indices)
 
 
 def put_rows_(x: _rt.TensorLike, indices: _rt.TensorLike, values: _rt.TensorLike) -> _rt.Tensor:
@@ -12385,8 +12635,8 @@ def put_rows_(x: _rt.TensorLike, indices: _rt.TensorLike, values: _rt.TensorLike
     Generated from `put_rows_` in selected_rows.yaml.
     """
     if _mode.route is None:
-        return _eager.put_rows_(x, indices, values)
-    return _mode.route(_ir.PutRows_Op, x, indices, values)
+        return _of_selected_rows.eager.put_rows_(x, indices, values)
+    return _mode.route(_of_selected_rows.ir_ops.PutRows_Op, x, indices, values)
 
 
 def merge_selected_rows(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12395,10 +12645,10 @@ def merge_selected_rows(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `merge_selected_rows` in selected_rows.yaml.
     """
     if x.__class__ is not _rt.Tensor and _rt.has_rows(x):
-        return _rt.call_with_rows(_ops.merge_selected_rows.row_rule(0), (0,), x)
+        return _rt.call_with_rows(_of_selected_rows.definitions.merge_selected_rows.row_rule(0), (0,), x)
     if _mode.route is None:
-        return _eager.merge_selected_rows(x)
-    return _mode.route(_ir.MergeSelectedRowsOp, x)
+        return _of_selected_rows.eager.merge_selected_rows(x)
+    return _mode.route(_of_selected_rows.ir_ops.MergeSelectedRowsOp, x)
 
 
 def embedding_with_sparse_gradient(
@@ -12409,8 +12659,8 @@ def embedding_with_sparse_gradient(
     Generated from `embedding_with_sparse_gradient` in selected_rows.yaml.
     """
     if _mode.route is None:
-        return _eager.embedding_with_sparse_gradient(x, weight, padding_idx)
-    return _mode.route(_ir.EmbeddingWithSparseGradientOp, x, weight, padding_idx)
+        return _of_selected_rows.eager.embedding_with_sparse_gradient(x, weight, padding_idx)
+    return _mode.route(_of_selected_rows.ir_ops.EmbeddingWithSparseGradientOp, x, weight, padding_idx)
 
 
 def embedding_sparse_grad(
@@ -12420,7 +12670,7 @@ def embedding_sparse_grad(
 
     Generated from `embedding_sparse_grad` in selected_rows.yaml.
     """
-    return _ops.embedding_sparse_grad.rule(x, weight, out_grad, padding_idx)
+    return _of_selected_rows.definitions.embedding_sparse_grad.rule(x, weight, out_grad, padding_idx)
 
 
 def embedding_with_scaled_gradient(
@@ -12431,8 +12681,8 @@ def embedding_with_scaled_gradient(
     Generated from `embedding_with_scaled_gradient` in selected_rows.yaml.
     """
     if _mode.route is None:
-        return _eager.embedding_with_scaled_gradient(x, weight, padding_idx)
-    return _mode.route(_ir.EmbeddingWithScaledGradientOp, x, weight, padding_idx)
+        return _of_selected_rows.eager.embedding_with_scaled_gradient(x, weight, padding_idx)
+    return _mode.route(_of_selected_rows.ir_ops.EmbeddingWithScaledGradientOp, x, weight, padding_idx)
 
 
 def embedding_with_scaled_gradient_grad(
@@ -12442,7 +12692,9 @@ def embedding_with_scaled_gradient_grad(
 
     Generated from `embedding_with_scaled_gradient_grad` in selected_rows.yaml.
     """
-    return _ops.embedding_with_scaled_gradient_grad.rule(x, weight, out_grad, padding_idx)
+    return _of_selected_rows.definitions.embedding_with_scaled_gradient_grad.rule(
+        x, weight, out_grad, padding_idx
+    )
 
 
 def embedding_grad_dense(
@@ -12457,8 +12709,10 @@ def embedding_grad_dense(
     Generated from `embedding_grad_dense` in selected_rows.yaml.
     """
     if _mode.route is None:
-        return _eager.embedding_grad_dense(x, weight, out_grad, padding_idx, sparse)
-    return _mode.route(_ir.EmbeddingGradDenseOp, x, weight, out_grad, padding_idx, sparse)
+        return _of_selected_rows.eager.embedding_grad_dense(x, weight, out_grad, padding_idx, sparse)
+    return _mode.route(
+        _of_selected_rows.ir_ops.EmbeddingGradDenseOp, x, weight, out_grad, padding_idx, sparse
+    )
 
 
 def c_embedding(
@@ -12470,8 +12724,8 @@ def c_embedding(
     Generated from `c_embedding` in selected_rows.yaml.
     """
     if _mode.route is None:
-        return _eager.c_embedding(weight, x, start_index, vocab_size)
-    return _mode.route(_ir.CEmbeddingOp, weight, x, start_index, vocab_size)
+        return _of_selected_rows.eager.c_embedding(weight, x, start_index, vocab_size)
+    return _mode.route(_of_selected_rows.ir_ops.CEmbeddingOp, weight, x, start_index, vocab_size)
 
 
 def c_embedding_grad(
@@ -12481,7 +12735,7 @@ def c_embedding_grad(
 
     Generated from `c_embedding_grad` in selected_rows.yaml.
     """
-    return _ops.c_embedding_grad.rule(weight, x, out_grad, start_index)
+    return _of_selected_rows.definitions.c_embedding_grad.rule(weight, x, out_grad, start_index)
 
 
 def warpctc(
@@ -12499,8 +12753,10 @@ def warpctc(
     Generated from `warpctc` in sequences.yaml.
     """
     if _mode.route is None:
-        return _eager.warpctc(logits, label, logits_length, labels_length, blank, norm_by_times)
-    return _mode.route(_ir.WarpctcOp, logits, label, logits_length, labels_length, blank, norm_by_times)
+        return _of_sequences.eager.warpctc(logits, label, logits_length, labels_length, blank, norm_by_times)
+    return _mode.route(
+        _of_sequences.ir_ops.WarpctcOp, logits, label, logits_length, labels_length, blank, norm_by_times
+    )
 
 
 def warpctc_grad(
@@ -12519,11 +12775,11 @@ def warpctc_grad(
     Generated from `warpctc_grad` in sequences.yaml.
     """
     if _mode.route is None:
-        return _eager.warpctc_grad(
+        return _of_sequences.eager.warpctc_grad(
             logits, label, logits_length, labels_length, log_probs, alphas, loss_grad, blank, norm_by_times
         )
     return _mode.route(
-        _ir.WarpctcGradOp,
+        _of_sequences.ir_ops.WarpctcGradOp,
         logits,
         label,
         logits_length,
@@ -12550,8 +12806,12 @@ def warprnnt(
     Generated from `warprnnt` in sequences.yaml.
     """
     if _mode.route is None:
-        return _eager.warprnnt(input, label, input_lengths, label_lengths, blank, fastemit_lambda)
-    return _mode.route(_ir.WarprnntOp, input, label, input_lengths, label_lengths, blank, fastemit_lambda)
+        return _of_sequences.eager.warprnnt(
+            input, label, input_lengths, label_lengths, blank, fastemit_lambda
+        )
+    return _mode.route(
+        _of_sequences.ir_ops.WarprnntOp, input, label, input_lengths, label_lengths, blank, fastemit_lambda
+    )
 
 
 def warprnnt_grad(
@@ -12567,8 +12827,10 @@ def warprnnt_grad(
     Generated from `warprnnt_grad` in sequences.yaml.
     """
     if _mode.route is None:
-        return _eager.warprnnt_grad(input, label, shares, loss_grad, blank, fastemit_lambda)
-    return _mode.route(_ir.WarprnntGradOp, input, label, shares, loss_grad, blank, fastemit_lambda)
+        return _of_sequences.eager.warprnnt_grad(input, label, shares, loss_grad, blank, fastemit_lambda)
+    return _mode.route(
+        _of_sequences.ir_ops.WarprnntGradOp, input, label, shares, loss_grad, blank, fastemit_lambda
+    )
 
 
 def ctc_align(
@@ -12584,8 +12846,10 @@ def ctc_align(
     Generated from `ctc_align` in sequences.yaml.
     """
     if _mode.route is None:
-        return _eager.ctc_align(input, input_length, blank, merge_repeated, padding_value)
-    return _mode.route(_ir.CtcAlignOp, input, input_length, blank, merge_repeated, padding_value)
+        return _of_sequences.eager.ctc_align(input, input_length, blank, merge_repeated, padding_value)
+    return _mode.route(
+        _of_sequences.ir_ops.CtcAlignOp, input, input_length, blank, merge_repeated, padding_value
+    )
 
 
 def edit_distance(
@@ -12601,8 +12865,8 @@ def edit_distance(
     Generated from `edit_distance` in sequences.yaml.
     """
     if _mode.route is None:
-        return _eager.edit_distance(hyps, refs, hypslength, refslength, normalized)
-    return _mode.route(_ir.EditDistanceOp, hyps, refs, hypslength, refslength, normalized)
+        return _of_sequences.eager.edit_distance(hyps, refs, hypslength, refslength, normalized)
+    return _mode.route(_of_sequences.ir_ops.EditDistanceOp, hyps, refs, hypslength, refslength, normalized)
 
 
 def gather_tree(ids: _rt.TensorLike, parents: _rt.TensorLike) -> _rt.Tensor:
@@ -12612,8 +12876,8 @@ def gather_tree(ids: _rt.TensorLike, parents: _rt.TensorLike) -> _rt.Tensor:
     Generated from `gather_tree` in sequences.yaml.
     """
     if _mode.route is None:
-        return _eager.gather_tree(ids, parents)
-    return _mode.route(_ir.GatherTreeOp, ids, parents)
+        return _of_sequences.eager.gather_tree(ids, parents)
+    return _mode.route(_of_sequences.ir_ops.GatherTreeOp, ids, parents)
 
 
 def viterbi_decode(
@@ -12629,8 +12893,10 @@ def viterbi_decode(
     Generated from `viterbi_decode` in sequences.yaml.
     """
     if _mode.route is None:
-        return _eager.viterbi_decode(potentials, transition_params, lengths, include_bos_eos_tag)
-    return _mode.route(_ir.ViterbiDecodeOp, potentials, transition_params, lengths, include_bos_eos_tag)
+        return _of_sequences.eager.viterbi_decode(potentials, transition_params, lengths, include_bos_eos_tag)
+    return _mode.route(
+        _of_sequences.ir_ops.ViterbiDecodeOp, potentials, transition_params, lengths, include_bos_eos_tag
+    )
 
 
 def add_position_encoding(x: _rt.TensorLike, alpha: float = 1.0, beta: float = 1.0) -> _rt.Tensor:
@@ -12640,8 +12906,8 @@ def add_position_encoding(x: _rt.TensorLike, alpha: float = 1.0, beta: float = 1
     Generated from `add_position_encoding` in sequences.yaml.
     """
     if _mode.route is None:
-        return _eager.add_position_encoding(x, alpha, beta)
-    return _mode.route(_ir.AddPositionEncodingOp, x, alpha, beta)
+        return _of_sequences.eager.add_position_encoding(x, alpha, beta)
+    return _mode.route(_of_sequences.ir_ops.AddPositionEncodingOp, x, alpha, beta)
 
 
 def lgamma(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12650,8 +12916,8 @@ def lgamma(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `lgamma` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.lgamma(x)
-    return _mode.route(_ir.LgammaOp, x)
+        return _of_special.eager.lgamma(x)
+    return _mode.route(_of_special.ir_ops.LgammaOp, x)
 
 
 def lgamma_(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12662,8 +12928,8 @@ def lgamma_(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `lgamma` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.lgamma_(x)
-    return _mode.route(_ir.Lgamma_Op, x)
+        return _of_special.eager.lgamma_(x)
+    return _mode.route(_of_special.ir_ops.Lgamma_Op, x)
 
 
 def lgamma_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -12671,7 +12937,7 @@ def lgamma_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `lgamma_grad` in special.yaml.
     """
-    return _ops.lgamma_grad.rule(x, out_grad, -1)
+    return _of_special.definitions.lgamma_grad.rule(x, out_grad, -1)
 
 
 def gammaln(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12679,9 +12945,9 @@ def gammaln(x: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `gammaln` in special.yaml.
     """
-    (x,) = _ops.gammaln.check(x)
-    if _mode.route is not None and _rt.is_cast_whole(_ops.gammaln):
-        return _rt.cast_whole(_ops.gammaln, _self.gammaln, x)
+    (x,) = _of_special.definitions.gammaln.check(x)
+    if _mode.route is not None and _rt.is_cast_whole(_of_special.definitions.gammaln):
+        return _rt.cast_whole(_of_special.definitions.gammaln, _self.gammaln, x)
     return _self.lgamma(x)
 
 
@@ -12692,7 +12958,7 @@ def gammaln_(x: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `gammaln` in special.yaml.
     """
-    return _ops.gammaln.update(None, _self.gammaln, x)
+    return _of_special.definitions.gammaln.update(None, _self.gammaln, x)
 
 
 def digamma(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12701,8 +12967,8 @@ def digamma(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `digamma` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.digamma(x)
-    return _mode.route(_ir.DigammaOp, x)
+        return _of_special.eager.digamma(x)
+    return _mode.route(_of_special.ir_ops.DigammaOp, x)
 
 
 def digamma_(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12713,8 +12979,8 @@ def digamma_(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `digamma` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.digamma_(x)
-    return _mode.route(_ir.Digamma_Op, x)
+        return _of_special.eager.digamma_(x)
+    return _mode.route(_of_special.ir_ops.Digamma_Op, x)
 
 
 def digamma_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -12722,7 +12988,7 @@ def digamma_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `digamma_grad` in special.yaml.
     """
-    return _ops.digamma_grad.rule(x, out_grad, 0)
+    return _of_special.definitions.digamma_grad.rule(x, out_grad, 0)
 
 
 def polygamma(x: _rt.TensorLike, n: int) -> _rt.Tensor:
@@ -12731,8 +12997,8 @@ def polygamma(x: _rt.TensorLike, n: int) -> _rt.Tensor:
     Generated from `polygamma` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.polygamma(x, n)
-    return _mode.route(_ir.PolygammaOp, x, n)
+        return _of_special.eager.polygamma(x, n)
+    return _mode.route(_of_special.ir_ops.PolygammaOp, x, n)
 
 
 def polygamma_(x: _rt.TensorLike, n: int) -> _rt.Tensor:
@@ -12743,8 +13009,8 @@ def polygamma_(x: _rt.TensorLike, n: int) -> _rt.Tensor:
     Generated from `polygamma` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.polygamma_(x, n)
-    return _mode.route(_ir.Polygamma_Op, x, n)
+        return _of_special.eager.polygamma_(x, n)
+    return _mode.route(_of_special.ir_ops.Polygamma_Op, x, n)
 
 
 def polygamma_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, n: int) -> _rt.Tensor:
@@ -12752,7 +13018,7 @@ def polygamma_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, n: int) -> _rt.T
 
     Generated from `polygamma_grad` in special.yaml.
     """
-    return _ops.polygamma_grad.rule(x, out_grad, n)
+    return _of_special.definitions.polygamma_grad.rule(x, out_grad, n)
 
 
 def gammainc(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
@@ -12761,8 +13027,8 @@ def gammainc(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     Generated from `gammainc` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.gammainc(x, y)
-    return _mode.route(_ir.GammaincOp, x, y)
+        return _of_special.eager.gammainc(x, y)
+    return _mode.route(_of_special.ir_ops.GammaincOp, x, y)
 
 
 def gammainc_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
@@ -12773,8 +13039,8 @@ def gammainc_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     Generated from `gammainc` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.gammainc_(x, y)
-    return _mode.route(_ir.Gammainc_Op, x, y)
+        return _of_special.eager.gammainc_(x, y)
+    return _mode.route(_of_special.ir_ops.Gammainc_Op, x, y)
 
 
 def gammainc_grad(
@@ -12785,8 +13051,8 @@ def gammainc_grad(
     Generated from `gammainc_grad` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.gammainc_grad(x, y, out_grad, sign)
-    return _mode.route(_ir.GammaincGradOp, x, y, out_grad, sign)
+        return _of_special.eager.gammainc_grad(x, y, out_grad, sign)
+    return _mode.route(_of_special.ir_ops.GammaincGradOp, x, y, out_grad, sign)
 
 
 def gammaincc(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
@@ -12795,8 +13061,8 @@ def gammaincc(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     Generated from `gammaincc` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.gammaincc(x, y)
-    return _mode.route(_ir.GammainccOp, x, y)
+        return _of_special.eager.gammaincc(x, y)
+    return _mode.route(_of_special.ir_ops.GammainccOp, x, y)
 
 
 def gammaincc_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
@@ -12807,8 +13073,8 @@ def gammaincc_(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
     Generated from `gammaincc` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.gammaincc_(x, y)
-    return _mode.route(_ir.Gammaincc_Op, x, y)
+        return _of_special.eager.gammaincc_(x, y)
+    return _mode.route(_of_special.ir_ops.Gammaincc_Op, x, y)
 
 
 def gammaincc_grad(
@@ -12819,8 +13085,8 @@ def gammaincc_grad(
     Generated from `gammaincc_grad` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.gammaincc_grad(x, y, out_grad, sign)
-    return _mode.route(_ir.GammainccGradOp, x, y, out_grad, sign)
+        return _of_special.eager.gammaincc_grad(x, y, out_grad, sign)
+    return _mode.route(_of_special.ir_ops.GammainccGradOp, x, y, out_grad, sign)
 
 
 def erfinv(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12829,8 +13095,8 @@ def erfinv(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `erfinv` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.erfinv(x)
-    return _mode.route(_ir.ErfinvOp, x)
+        return _of_special.eager.erfinv(x)
+    return _mode.route(_of_special.ir_ops.ErfinvOp, x)
 
 
 def erfinv_(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12841,8 +13107,8 @@ def erfinv_(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `erfinv` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.erfinv_(x)
-    return _mode.route(_ir.Erfinv_Op, x)
+        return _of_special.eager.erfinv_(x)
+    return _mode.route(_of_special.ir_ops.Erfinv_Op, x)
 
 
 def erfinv_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -12851,8 +13117,8 @@ def erfinv_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
     Generated from `erfinv_grad` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.erfinv_grad(out, out_grad)
-    return _mode.route(_ir.ErfinvGradOp, out, out_grad)
+        return _of_special.eager.erfinv_grad(out, out_grad)
+    return _mode.route(_of_special.ir_ops.ErfinvGradOp, out, out_grad)
 
 
 def i0(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12861,8 +13127,8 @@ def i0(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `i0` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.i0(x)
-    return _mode.route(_ir.I0Op, x)
+        return _of_special.eager.i0(x)
+    return _mode.route(_of_special.ir_ops.I0Op, x)
 
 
 def i0_(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12873,8 +13139,8 @@ def i0_(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `i0` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.i0_(x)
-    return _mode.route(_ir.I0_Op, x)
+        return _of_special.eager.i0_(x)
+    return _mode.route(_of_special.ir_ops.I0_Op, x)
 
 
 def i0_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -12882,7 +13148,7 @@ def i0_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `i0_grad` in special.yaml.
     """
-    return _ops.i0_grad.rule(x, out_grad)
+    return _of_special.definitions.i0_grad.rule(x, out_grad)
 
 
 def i0e(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12891,8 +13157,8 @@ def i0e(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `i0e` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.i0e(x)
-    return _mode.route(_ir.I0eOp, x)
+        return _of_special.eager.i0e(x)
+    return _mode.route(_of_special.ir_ops.I0eOp, x)
 
 
 def i0e_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -12900,7 +13166,7 @@ def i0e_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -
 
     Generated from `i0e_grad` in special.yaml.
     """
-    return _ops.i0e_grad.rule(x, out, out_grad)
+    return _of_special.definitions.i0e_grad.rule(x, out, out_grad)
 
 
 def i1(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12909,8 +13175,8 @@ def i1(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `i1` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.i1(x)
-    return _mode.route(_ir.I1Op, x)
+        return _of_special.eager.i1(x)
+    return _mode.route(_of_special.ir_ops.I1Op, x)
 
 
 def i1_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -12918,7 +13184,7 @@ def i1_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) ->
 
     Generated from `i1_grad` in special.yaml.
     """
-    return _ops.i1_grad.rule(x, out, out_grad)
+    return _of_special.definitions.i1_grad.rule(x, out, out_grad)
 
 
 def i1e(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12927,8 +13193,8 @@ def i1e(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `i1e` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.i1e(x)
-    return _mode.route(_ir.I1eOp, x)
+        return _of_special.eager.i1e(x)
+    return _mode.route(_of_special.ir_ops.I1eOp, x)
 
 
 def i1e_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -12936,7 +13202,7 @@ def i1e_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -
 
     Generated from `i1e_grad` in special.yaml.
     """
-    return _ops.i1e_grad.rule(x, out, out_grad)
+    return _of_special.definitions.i1e_grad.rule(x, out, out_grad)
 
 
 def sinc(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12945,8 +13211,8 @@ def sinc(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `sinc` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.sinc(x)
-    return _mode.route(_ir.SincOp, x)
+        return _of_special.eager.sinc(x)
+    return _mode.route(_of_special.ir_ops.SincOp, x)
 
 
 def sinc_(x: _rt.TensorLike) -> _rt.Tensor:
@@ -12957,8 +13223,8 @@ def sinc_(x: _rt.TensorLike) -> _rt.Tensor:
     Generated from `sinc` in special.yaml.
     """
     if _mode.route is None:
-        return _eager.sinc_(x)
-    return _mode.route(_ir.Sinc_Op, x)
+        return _of_special.eager.sinc_(x)
+    return _mode.route(_of_special.ir_ops.Sinc_Op, x)
 
 
 def multigammaln(x: _rt.TensorLike, p: int) -> _rt.Tensor:
@@ -12966,9 +13232,9 @@ def multigammaln(x: _rt.TensorLike, p: int) -> _rt.Tensor:
 
     Generated from `multigammaln` in special.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.multigammaln):
-        return _rt.cast_whole(_ops.multigammaln, _self.multigammaln, x, p)
-    return _ops.multigammaln.decompose(x, p)
+    if _mode.route is not None and _rt.is_cast_whole(_of_special.definitions.multigammaln):
+        return _rt.cast_whole(_of_special.definitions.multigammaln, _self.multigammaln, x, p)
+    return _of_special.definitions.multigammaln.decompose(x, p)
 
 
 def multigammaln_(x: _rt.TensorLike, p: int) -> _rt.Tensor:
@@ -12978,7 +13244,7 @@ def multigammaln_(x: _rt.TensorLike, p: int) -> _rt.Tensor:
 
     Generated from `multigammaln` in special.yaml.
     """
-    return _ops.multigammaln.update(None, _self.multigammaln, x, p)
+    return _of_special.definitions.multigammaln.update(None, _self.multigammaln, x, p)
 
 
 def fft_c2c(x: _rt.TensorLike, axes: _rt.Sequence[int], normalization: str, forward: bool) -> _rt.Tensor:
@@ -12989,8 +13255,8 @@ def fft_c2c(x: _rt.TensorLike, axes: _rt.Sequence[int], normalization: str, forw
     Generated from `fft_c2c` in spectral.yaml.
     """
     if _mode.route is None:
-        return _eager.fft_c2c(x, axes, normalization, forward)
-    return _mode.route(_ir.FftC2cOp, x, axes, normalization, forward)
+        return _of_spectral.eager.fft_c2c(x, axes, normalization, forward)
+    return _mode.route(_of_spectral.ir_ops.FftC2cOp, x, axes, normalization, forward)
 
 
 def fft_c2c_grad(
@@ -13000,7 +13266,7 @@ def fft_c2c_grad(
 
     Generated from `fft_c2c_grad` in spectral.yaml.
     """
-    return _ops.fft_c2c_grad.rule(out_grad, axes, normalization, forward)
+    return _of_spectral.definitions.fft_c2c_grad.rule(out_grad, axes, normalization, forward)
 
 
 def fft_r2c(
@@ -13011,8 +13277,8 @@ def fft_r2c(
     Generated from `fft_r2c` in spectral.yaml.
     """
     if _mode.route is None:
-        return _eager.fft_r2c(x, axes, normalization, forward, onesided)
-    return _mode.route(_ir.FftR2cOp, x, axes, normalization, forward, onesided)
+        return _of_spectral.eager.fft_r2c(x, axes, normalization, forward, onesided)
+    return _mode.route(_of_spectral.ir_ops.FftR2cOp, x, axes, normalization, forward, onesided)
 
 
 def fft_r2c_grad(
@@ -13028,8 +13294,8 @@ def fft_r2c_grad(
     Generated from `fft_r2c_grad` in spectral.yaml.
     """
     if _mode.route is None:
-        return _eager.fft_r2c_grad(x, out_grad, axes, normalization, forward, onesided)
-    return _mode.route(_ir.FftR2cGradOp, x, out_grad, axes, normalization, forward, onesided)
+        return _of_spectral.eager.fft_r2c_grad(x, out_grad, axes, normalization, forward, onesided)
+    return _mode.route(_of_spectral.ir_ops.FftR2cGradOp, x, out_grad, axes, normalization, forward, onesided)
 
 
 def fft_r2c_double_grad(
@@ -13051,8 +13317,8 @@ def fft_c2r(
     Generated from `fft_c2r` in spectral.yaml.
     """
     if _mode.route is None:
-        return _eager.fft_c2r(x, axes, normalization, forward, last_dim_size)
-    return _mode.route(_ir.FftC2rOp, x, axes, normalization, forward, last_dim_size)
+        return _of_spectral.eager.fft_c2r(x, axes, normalization, forward, last_dim_size)
+    return _mode.route(_of_spectral.ir_ops.FftC2rOp, x, axes, normalization, forward, last_dim_size)
 
 
 def fft_c2r_grad(
@@ -13068,8 +13334,10 @@ def fft_c2r_grad(
     Generated from `fft_c2r_grad` in spectral.yaml.
     """
     if _mode.route is None:
-        return _eager.fft_c2r_grad(x, out_grad, axes, normalization, forward, last_dim_size)
-    return _mode.route(_ir.FftC2rGradOp, x, out_grad, axes, normalization, forward, last_dim_size)
+        return _of_spectral.eager.fft_c2r_grad(x, out_grad, axes, normalization, forward, last_dim_size)
+    return _mode.route(
+        _of_spectral.ir_ops.FftC2rGradOp, x, out_grad, axes, normalization, forward, last_dim_size
+    )
 
 
 def fft_c2r_double_grad(
@@ -13094,8 +13362,8 @@ def frame(x: _rt.TensorLike, frame_length: int, hop_length: int, axis: int = -1)
     Generated from `frame` in spectral.yaml.
     """
     if _mode.route is None:
-        return _eager.frame(x, frame_length, hop_length, axis)
-    return _mode.route(_ir.FrameOp, x, frame_length, hop_length, axis)
+        return _of_spectral.eager.frame(x, frame_length, hop_length, axis)
+    return _mode.route(_of_spectral.ir_ops.FrameOp, x, frame_length, hop_length, axis)
 
 
 def frame_grad(
@@ -13106,8 +13374,8 @@ def frame_grad(
     Generated from `frame_grad` in spectral.yaml.
     """
     if _mode.route is None:
-        return _eager.frame_grad(x, out_grad, frame_length, hop_length, axis)
-    return _mode.route(_ir.FrameGradOp, x, out_grad, frame_length, hop_length, axis)
+        return _of_spectral.eager.frame_grad(x, out_grad, frame_length, hop_length, axis)
+    return _mode.route(_of_spectral.ir_ops.FrameGradOp, x, out_grad, frame_length, hop_length, axis)
 
 
 def frame_double_grad(
@@ -13127,8 +13395,8 @@ def overlap_add(x: _rt.TensorLike, hop_length: int, axis: int = -1) -> _rt.Tenso
     Generated from `overlap_add` in spectral.yaml.
     """
     if _mode.route is None:
-        return _eager.overlap_add(x, hop_length, axis)
-    return _mode.route(_ir.OverlapAddOp, x, hop_length, axis)
+        return _of_spectral.eager.overlap_add(x, hop_length, axis)
+    return _mode.route(_of_spectral.ir_ops.OverlapAddOp, x, hop_length, axis)
 
 
 def overlap_add_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, hop_length: int, axis: int) -> _rt.Tensor:
@@ -13137,8 +13405,8 @@ def overlap_add_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, hop_length: in
     Generated from `overlap_add_grad` in spectral.yaml.
     """
     if _mode.route is None:
-        return _eager.overlap_add_grad(x, out_grad, hop_length, axis)
-    return _mode.route(_ir.OverlapAddGradOp, x, out_grad, hop_length, axis)
+        return _of_spectral.eager.overlap_add_grad(x, out_grad, hop_length, axis)
+    return _mode.route(_of_spectral.ir_ops.OverlapAddGradOp, x, out_grad, hop_length, axis)
 
 
 def overlap_add_double_grad(grad_x_grad: _rt.TensorLike, hop_length: int, axis: int) -> _rt.Tensor:
@@ -13157,9 +13425,11 @@ def stft(
 
     Generated from `stft` in spectral.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.stft):
-        return _rt.cast_whole(_ops.stft, _self.stft, x, window, n_fft, hop_length, normalized, onesided)
-    return _ops.stft.decompose(x, window, n_fft, hop_length, normalized, onesided)
+    if _mode.route is not None and _rt.is_cast_whole(_of_spectral.definitions.stft):
+        return _rt.cast_whole(
+            _of_spectral.definitions.stft, _self.stft, x, window, n_fft, hop_length, normalized, onesided
+        )
+    return _of_spectral.definitions.stft.decompose(x, window, n_fft, hop_length, normalized, onesided)
 
 
 def slice(
@@ -13175,9 +13445,11 @@ def slice(
 
     Generated from `slice` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.slice):
-        return _rt.cast_whole(_ops.slice, _self.slice, input, axes, starts, ends, infer_flags, decrease_axis)
-    return _ops.slice.decompose(input, axes, starts, ends, infer_flags, decrease_axis)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.slice):
+        return _rt.cast_whole(
+            _of_views.definitions.slice, _self.slice, input, axes, starts, ends, infer_flags, decrease_axis
+        )
+    return _of_views.definitions.slice.decompose(input, axes, starts, ends, infer_flags, decrease_axis)
 
 
 def strided_slice(
@@ -13191,9 +13463,11 @@ def strided_slice(
 
     Generated from `strided_slice` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.strided_slice):
-        return _rt.cast_whole(_ops.strided_slice, _self.strided_slice, x, axes, starts, ends, strides)
-    return _ops.strided_slice.decompose(x, axes, starts, ends, strides)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.strided_slice):
+        return _rt.cast_whole(
+            _of_views.definitions.strided_slice, _self.strided_slice, x, axes, starts, ends, strides
+        )
+    return _of_views.definitions.strided_slice.decompose(x, axes, starts, ends, strides)
 
 
 def view_slice(input: _rt.TensorLike, begin_idx: int, end_idx: int) -> _rt.Tensor:
@@ -13201,9 +13475,9 @@ def view_slice(input: _rt.TensorLike, begin_idx: int, end_idx: int) -> _rt.Tenso
 
     Generated from `view_slice` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.view_slice):
-        return _rt.cast_whole(_ops.view_slice, _self.view_slice, input, begin_idx, end_idx)
-    return _ops.view_slice.decompose(input, begin_idx, end_idx)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.view_slice):
+        return _rt.cast_whole(_of_views.definitions.view_slice, _self.view_slice, input, begin_idx, end_idx)
+    return _of_views.definitions.view_slice.decompose(input, begin_idx, end_idx)
 
 
 def index_select_strided(x: _rt.TensorLike, index: int, axis: int = 0) -> _rt.Tensor:
@@ -13211,9 +13485,11 @@ def index_select_strided(x: _rt.TensorLike, index: int, axis: int = 0) -> _rt.Te
 
     Generated from `index_select_strided` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.index_select_strided):
-        return _rt.cast_whole(_ops.index_select_strided, _self.index_select_strided, x, index, axis)
-    return _ops.index_select_strided.decompose(x, index, axis)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.index_select_strided):
+        return _rt.cast_whole(
+            _of_views.definitions.index_select_strided, _self.index_select_strided, x, index, axis
+        )
+    return _of_views.definitions.index_select_strided.decompose(x, index, axis)
 
 
 def crop(x: _rt.TensorLike, shape: _rt.IntArray = (), offsets: _rt.IntArray = ()) -> _rt.Tensor:
@@ -13222,8 +13498,8 @@ def crop(x: _rt.TensorLike, shape: _rt.IntArray = (), offsets: _rt.IntArray = ()
     Generated from `crop` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.crop(x, shape, offsets)
-    return _mode.route(_ir.CropOp, x, shape, offsets)
+        return _of_views.eager.crop(x, shape, offsets)
+    return _mode.route(_of_views.ir_ops.CropOp, x, shape, offsets)
 
 
 def crop_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, offsets: _rt.IntArray) -> _rt.Tensor:
@@ -13231,7 +13507,7 @@ def crop_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, offsets: _rt.IntArray
 
     Generated from `crop_grad` in views.yaml.
     """
-    return _ops.crop_grad.rule(x, out_grad, offsets)
+    return _of_views.definitions.crop_grad.rule(x, out_grad, offsets)
 
 
 def set_value_with_tensor(
@@ -13249,9 +13525,9 @@ def set_value_with_tensor(
 
     Generated from `set_value_with_tensor` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.set_value_with_tensor):
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.set_value_with_tensor):
         return _rt.cast_whole(
-            _ops.set_value_with_tensor,
+            _of_views.definitions.set_value_with_tensor,
             _self.set_value_with_tensor,
             x,
             values,
@@ -13262,7 +13538,7 @@ def set_value_with_tensor(
             decrease_axes,
             none_axes,
         )
-    return _ops.set_value_with_tensor.decompose(
+    return _of_views.definitions.set_value_with_tensor.decompose(
         x, values, starts, ends, steps, axes, decrease_axes, none_axes
     )
 
@@ -13284,7 +13560,7 @@ def set_value_with_tensor_(
 
     Generated from `set_value_with_tensor` in views.yaml.
     """
-    return _ops.set_value_with_tensor.update(
+    return _of_views.definitions.set_value_with_tensor.update(
         None, _self.set_value_with_tensor, x, values, starts, ends, steps, axes, decrease_axes, none_axes
     )
 
@@ -13304,9 +13580,9 @@ def set_value(
 
     Generated from `set_value` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.set_value):
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.set_value):
         return _rt.cast_whole(
-            _ops.set_value,
+            _of_views.definitions.set_value,
             _self.set_value,
             x,
             starts,
@@ -13318,7 +13594,9 @@ def set_value(
             shape,
             values,
         )
-    return _ops.set_value.decompose(x, starts, ends, steps, axes, decrease_axes, none_axes, shape, values)
+    return _of_views.definitions.set_value.decompose(
+        x, starts, ends, steps, axes, decrease_axes, none_axes, shape, values
+    )
 
 
 def set_value_(
@@ -13338,7 +13616,7 @@ def set_value_(
 
     Generated from `set_value` in views.yaml.
     """
-    return _ops.set_value.update(
+    return _of_views.definitions.set_value.update(
         None, _self.set_value, x, starts, ends, steps, axes, decrease_axes, none_axes, shape, values
     )
 
@@ -13349,9 +13627,11 @@ def partial_concat(x: _rt.Sequence[_rt.TensorLike], start_index: int = 0, length
 
     Generated from `partial_concat` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.partial_concat):
-        return _rt.cast_whole(_ops.partial_concat, _self.partial_concat, x, start_index, length)
-    return _ops.partial_concat.decompose(x, start_index, length)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.partial_concat):
+        return _rt.cast_whole(
+            _of_views.definitions.partial_concat, _self.partial_concat, x, start_index, length
+        )
+    return _of_views.definitions.partial_concat.decompose(x, start_index, length)
 
 
 def partial_sum(x: _rt.Sequence[_rt.TensorLike], start_index: int = 0, length: int = -1) -> _rt.Tensor:
@@ -13360,9 +13640,9 @@ def partial_sum(x: _rt.Sequence[_rt.TensorLike], start_index: int = 0, length: i
 
     Generated from `partial_sum` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.partial_sum):
-        return _rt.cast_whole(_ops.partial_sum, _self.partial_sum, x, start_index, length)
-    return _ops.partial_sum.decompose(x, start_index, length)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.partial_sum):
+        return _rt.cast_whole(_of_views.definitions.partial_sum, _self.partial_sum, x, start_index, length)
+    return _of_views.definitions.partial_sum.decompose(x, start_index, length)
 
 
 def diagonal(x: _rt.TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> _rt.Tensor:
@@ -13371,8 +13651,8 @@ def diagonal(x: _rt.TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1)
     Generated from `diagonal` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.diagonal(x, offset, axis1, axis2)
-    return _mode.route(_ir.DiagonalOp, x, offset, axis1, axis2)
+        return _of_views.eager.diagonal(x, offset, axis1, axis2)
+    return _mode.route(_of_views.ir_ops.DiagonalOp, x, offset, axis1, axis2)
 
 
 def diagonal_grad(
@@ -13382,7 +13662,7 @@ def diagonal_grad(
 
     Generated from `diagonal_grad` in views.yaml.
     """
-    return _ops.diagonal_grad.rule(x, out_grad, offset, axis1, axis2)
+    return _of_views.definitions.diagonal_grad.rule(x, out_grad, offset, axis1, axis2)
 
 
 def diag(x: _rt.TensorLike, offset: int = 0, padding_value: float = 0.0) -> _rt.Tensor:
@@ -13390,9 +13670,9 @@ def diag(x: _rt.TensorLike, offset: int = 0, padding_value: float = 0.0) -> _rt.
 
     Generated from `diag` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.diag):
-        return _rt.cast_whole(_ops.diag, _self.diag, x, offset, padding_value)
-    return _ops.diag.decompose(x, offset, padding_value)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.diag):
+        return _rt.cast_whole(_of_views.definitions.diag, _self.diag, x, offset, padding_value)
+    return _of_views.definitions.diag.decompose(x, offset, padding_value)
 
 
 def fill_diagonal_tensor(
@@ -13403,8 +13683,8 @@ def fill_diagonal_tensor(
     Generated from `fill_diagonal_tensor` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.fill_diagonal_tensor(x, y, offset, dim1, dim2)
-    return _mode.route(_ir.FillDiagonalTensorOp, x, y, offset, dim1, dim2)
+        return _of_views.eager.fill_diagonal_tensor(x, y, offset, dim1, dim2)
+    return _mode.route(_of_views.ir_ops.FillDiagonalTensorOp, x, y, offset, dim1, dim2)
 
 
 def fill_diagonal_tensor_(
@@ -13417,8 +13697,8 @@ def fill_diagonal_tensor_(
     Generated from `fill_diagonal_tensor` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.fill_diagonal_tensor_(x, y, offset, dim1, dim2)
-    return _mode.route(_ir.FillDiagonalTensor_Op, x, y, offset, dim1, dim2)
+        return _of_views.eager.fill_diagonal_tensor_(x, y, offset, dim1, dim2)
+    return _mode.route(_of_views.ir_ops.FillDiagonalTensor_Op, x, y, offset, dim1, dim2)
 
 
 def fill_diagonal_tensor_grad(
@@ -13435,7 +13715,7 @@ def fill_diagonal_tensor_grad(
 
     Generated from `fill_diagonal_tensor_grad` in views.yaml.
     """
-    return _ops.fill_diagonal_tensor_grad.rule(y, out_grad, offset, dim1, dim2, _wanted[0])
+    return _of_views.definitions.fill_diagonal_tensor_grad.rule(y, out_grad, offset, dim1, dim2, _wanted[0])
 
 
 def fill_diagonal(
@@ -13447,8 +13727,8 @@ def fill_diagonal(
     Generated from `fill_diagonal` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.fill_diagonal(x, value, offset, wrap)
-    return _mode.route(_ir.FillDiagonalOp, x, value, offset, wrap)
+        return _of_views.eager.fill_diagonal(x, value, offset, wrap)
+    return _mode.route(_of_views.ir_ops.FillDiagonalOp, x, value, offset, wrap)
 
 
 def fill_diagonal_(
@@ -13462,8 +13742,8 @@ def fill_diagonal_(
     Generated from `fill_diagonal` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.fill_diagonal_(x, value, offset, wrap)
-    return _mode.route(_ir.FillDiagonal_Op, x, value, offset, wrap)
+        return _of_views.eager.fill_diagonal_(x, value, offset, wrap)
+    return _mode.route(_of_views.ir_ops.FillDiagonal_Op, x, value, offset, wrap)
 
 
 def fill_diagonal_grad(out_grad: _rt.TensorLike, offset: int, wrap: bool) -> _rt.Tensor:
@@ -13483,8 +13763,8 @@ def as_strided(
     Generated from `as_strided` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.as_strided(input, dims, stride, offset)
-    return _mode.route(_ir.AsStridedOp, input, dims, stride, offset)
+        return _of_views.eager.as_strided(input, dims, stride, offset)
+    return _mode.route(_of_views.ir_ops.AsStridedOp, input, dims, stride, offset)
 
 
 def as_strided_grad(
@@ -13509,8 +13789,8 @@ def add_at_strides(
     Generated from `add_at_strides` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.add_at_strides(x, like, dims, stride, offset)
-    return _mode.route(_ir.AddAtStridesOp, x, like, dims, stride, offset)
+        return _of_views.eager.add_at_strides(x, like, dims, stride, offset)
+    return _mode.route(_of_views.ir_ops.AddAtStridesOp, x, like, dims, stride, offset)
 
 
 def add_at_strides_grad(
@@ -13534,9 +13814,9 @@ def set(
 
     Generated from `set` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.set):
-        return _rt.cast_whole(_ops.set, _self.set, x, source, dims, stride, offset)
-    return _ops.set.decompose(x, source, dims, stride, offset)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.set):
+        return _rt.cast_whole(_of_views.definitions.set, _self.set, x, source, dims, stride, offset)
+    return _of_views.definitions.set.decompose(x, source, dims, stride, offset)
 
 
 def set_(
@@ -13552,7 +13832,7 @@ def set_(
 
     Generated from `set` in views.yaml.
     """
-    return _ops.set.update(None, _self.set, x, source, dims, stride, offset)
+    return _of_views.definitions.set.update(None, _self.set, x, source, dims, stride, offset)
 
 
 def tensor_unfold(input: _rt.TensorLike, axis: int, size: int, step: int) -> _rt.Tensor:
@@ -13562,8 +13842,8 @@ def tensor_unfold(input: _rt.TensorLike, axis: int, size: int, step: int) -> _rt
     Generated from `tensor_unfold` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.tensor_unfold(input, axis, size, step)
-    return _mode.route(_ir.TensorUnfoldOp, input, axis, size, step)
+        return _of_views.eager.tensor_unfold(input, axis, size, step)
+    return _mode.route(_of_views.ir_ops.TensorUnfoldOp, input, axis, size, step)
 
 
 def tensor_unfold_grad(
@@ -13574,8 +13854,8 @@ def tensor_unfold_grad(
     Generated from `tensor_unfold_grad` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.tensor_unfold_grad(input, out_grad, axis, size, step)
-    return _mode.route(_ir.TensorUnfoldGradOp, input, out_grad, axis, size, step)
+        return _of_views.eager.tensor_unfold_grad(input, out_grad, axis, size, step)
+    return _mode.route(_of_views.ir_ops.TensorUnfoldGradOp, input, out_grad, axis, size, step)
 
 
 def tensor_unfold_double_grad(grad_input_grad: _rt.TensorLike, axis: int, size: int, step: int) -> _rt.Tensor:
@@ -13592,8 +13872,8 @@ def view_shape(input: _rt.TensorLike, dims: _rt.Sequence[int] = ()) -> _rt.Tenso
     Generated from `view_shape` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.view_shape(input, dims)
-    return _mode.route(_ir.ViewShapeOp, input, dims)
+        return _of_views.eager.view_shape(input, dims)
+    return _mode.route(_of_views.ir_ops.ViewShapeOp, input, dims)
 
 
 def view_shape_grad(input: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -13610,8 +13890,8 @@ def view_dtype(input: _rt.TensorLike, dtype: _rt.DTypeLike | None) -> _rt.Tensor
     Generated from `view_dtype` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.view_dtype(input, dtype)
-    return _mode.route(_ir.ViewDtypeOp, input, dtype)
+        return _of_views.eager.view_dtype(input, dtype)
+    return _mode.route(_of_views.ir_ops.ViewDtypeOp, input, dtype)
 
 
 def trans_layout(x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.Tensor:
@@ -13619,9 +13899,9 @@ def trans_layout(x: _rt.TensorLike, perm: _rt.Sequence[int]) -> _rt.Tensor:
 
     Generated from `trans_layout` in views.yaml.
     """
-    (x, perm) = _ops.trans_layout.check(x, perm)
-    if _mode.route is not None and _rt.is_cast_whole(_ops.trans_layout):
-        return _rt.cast_whole(_ops.trans_layout, _self.trans_layout, x, perm)
+    (x, perm) = _of_views.definitions.trans_layout.check(x, perm)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.trans_layout):
+        return _rt.cast_whole(_of_views.definitions.trans_layout, _self.trans_layout, x, perm)
     return _self.transpose(x, perm)
 
 
@@ -13630,9 +13910,9 @@ def reverse(x: _rt.TensorLike, axis: _rt.Sequence[int]) -> _rt.Tensor:
 
     Generated from `reverse` in views.yaml.
     """
-    (x, axis) = _ops.reverse.check(x, axis)
-    if _mode.route is not None and _rt.is_cast_whole(_ops.reverse):
-        return _rt.cast_whole(_ops.reverse, _self.reverse, x, axis)
+    (x, axis) = _of_views.definitions.reverse.check(x, axis)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.reverse):
+        return _rt.cast_whole(_of_views.definitions.reverse, _self.reverse, x, axis)
     return _self.flip(x, axis)
 
 
@@ -13641,9 +13921,9 @@ def unstack(x: _rt.TensorLike, axis: int = 0, num: int = 0) -> list[_rt.Tensor]:
 
     Generated from `unstack` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.unstack):
-        return _rt.cast_whole(_ops.unstack, _self.unstack, x, axis, num)
-    return _ops.unstack.decompose(x, axis, num)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.unstack):
+        return _rt.cast_whole(_of_views.definitions.unstack, _self.unstack, x, axis, num)
+    return _of_views.definitions.unstack.decompose(x, axis, num)
 
 
 def broadcast_tensors(input: _rt.Sequence[_rt.TensorLike]) -> list[_rt.Tensor]:
@@ -13652,8 +13932,8 @@ def broadcast_tensors(input: _rt.Sequence[_rt.TensorLike]) -> list[_rt.Tensor]:
     Generated from `broadcast_tensors` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.broadcast_tensors(input)
-    return _mode.route(_ir.BroadcastTensorsOp, input)
+        return _of_views.eager.broadcast_tensors(input)
+    return _mode.route(_of_views.ir_ops.BroadcastTensorsOp, input)
 
 
 def broadcast_tensors_grad(
@@ -13663,7 +13943,7 @@ def broadcast_tensors_grad(
 
     Generated from `broadcast_tensors_grad` in views.yaml.
     """
-    return _ops.broadcast_tensors_grad.rule(input, out_grad)
+    return _of_views.definitions.broadcast_tensors_grad.rule(input, out_grad)
 
 
 def meshgrid(inputs: _rt.Sequence[_rt.TensorLike]) -> list[_rt.Tensor]:
@@ -13671,9 +13951,9 @@ def meshgrid(inputs: _rt.Sequence[_rt.TensorLike]) -> list[_rt.Tensor]:
 
     Generated from `meshgrid` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.meshgrid):
-        return _rt.cast_whole(_ops.meshgrid, _self.meshgrid, inputs)
-    return _ops.meshgrid.decompose(inputs)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.meshgrid):
+        return _rt.cast_whole(_of_views.definitions.meshgrid, _self.meshgrid, inputs)
+    return _of_views.definitions.meshgrid.decompose(inputs)
 
 
 def repeat_interleave(x: _rt.TensorLike, repeats: int, axis: int) -> _rt.Tensor:
@@ -13681,9 +13961,11 @@ def repeat_interleave(x: _rt.TensorLike, repeats: int, axis: int) -> _rt.Tensor:
 
     Generated from `repeat_interleave` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.repeat_interleave):
-        return _rt.cast_whole(_ops.repeat_interleave, _self.repeat_interleave, x, repeats, axis)
-    return _ops.repeat_interleave.decompose(x, repeats, axis)
+    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.repeat_interleave):
+        return _rt.cast_whole(
+            _of_views.definitions.repeat_interleave, _self.repeat_interleave, x, repeats, axis
+        )
+    return _of_views.definitions.repeat_interleave.decompose(x, repeats, axis)
 
 
 def repeat_interleave_with_tensor_index(
@@ -13694,16 +13976,18 @@ def repeat_interleave_with_tensor_index(
 
     Generated from `repeat_interleave_with_tensor_index` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.repeat_interleave_with_tensor_index):
+    if _mode.route is not None and _rt.is_cast_whole(
+        _of_views.definitions.repeat_interleave_with_tensor_index
+    ):
         return _rt.cast_whole(
-            _ops.repeat_interleave_with_tensor_index,
+            _of_views.definitions.repeat_interleave_with_tensor_index,
             _self.repeat_interleave_with_tensor_index,
             x,
             repeats,
             axis,
             output_size,
         )
-    return _ops.repeat_interleave_with_tensor_index.decompose(x, repeats, axis, output_size)
+    return _of_views.definitions.repeat_interleave_with_tensor_index.decompose(x, repeats, axis, output_size)
 
 
 def repeated_positions(
@@ -13715,8 +13999,8 @@ def repeated_positions(
     Generated from `repeated_positions` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.repeated_positions(counts, like, axis, total)
-    return _mode.route(_ir.RepeatedPositionsOp, counts, like, axis, total)
+        return _of_views.eager.repeated_positions(counts, like, axis, total)
+    return _mode.route(_of_views.ir_ops.RepeatedPositionsOp, counts, like, axis, total)
 
 
 def put_reduced(
@@ -13733,8 +14017,8 @@ def put_reduced(
     Generated from `put_reduced` in views.yaml.
     """
     if _mode.route is None:
-        return _eager.put_reduced(arr, indices, values, axis, reduce, include_self)
-    return _mode.route(_ir.PutReducedOp, arr, indices, values, axis, reduce, include_self)
+        return _of_views.eager.put_reduced(arr, indices, values, axis, reduce, include_self)
+    return _mode.route(_of_views.ir_ops.PutReducedOp, arr, indices, values, axis, reduce, include_self)
 
 
 def put_reduced_grad(
@@ -13754,7 +14038,9 @@ def put_reduced_grad(
 
     Generated from `put_reduced_grad` in views.yaml.
     """
-    return _ops.put_reduced_grad.rule(arr, indices, values, out, out_grad, axis, reduce, include_self)
+    return _of_views.definitions.put_reduced_grad.rule(
+        arr, indices, values, out, out_grad, axis, reduce, include_self
+    )
 
 
 def roi_align(
@@ -13773,11 +14059,11 @@ def roi_align(
     Generated from `roi_align` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.roi_align(
+        return _of_vision.eager.roi_align(
             x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale, sampling_ratio, aligned
         )
     return _mode.route(
-        _ir.RoiAlignOp,
+        _of_vision.ir_ops.RoiAlignOp,
         x,
         boxes,
         boxes_num,
@@ -13805,11 +14091,11 @@ def roi_align_grad(
     Generated from `roi_align_grad` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.roi_align_grad(
+        return _of_vision.eager.roi_align_grad(
             x, boxes, boxes_num, out_grad, pooled_height, pooled_width, spatial_scale, sampling_ratio, aligned
         )
     return _mode.route(
-        _ir.RoiAlignGradOp,
+        _of_vision.ir_ops.RoiAlignGradOp,
         x,
         boxes,
         boxes_num,
@@ -13835,8 +14121,10 @@ def roi_pool(
     Generated from `roi_pool` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.roi_pool(x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale)
-    return _mode.route(_ir.RoiPoolOp, x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale)
+        return _of_vision.eager.roi_pool(x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale)
+    return _mode.route(
+        _of_vision.ir_ops.RoiPoolOp, x, boxes, boxes_num, pooled_height, pooled_width, spatial_scale
+    )
 
 
 def roi_pool_grad(
@@ -13853,8 +14141,12 @@ def roi_pool_grad(
     Generated from `roi_pool_grad` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.roi_pool_grad(x, boxes, boxes_num, arg_max, out_grad, pooled_height, pooled_width)
-    return _mode.route(_ir.RoiPoolGradOp, x, boxes, boxes_num, arg_max, out_grad, pooled_height, pooled_width)
+        return _of_vision.eager.roi_pool_grad(
+            x, boxes, boxes_num, arg_max, out_grad, pooled_height, pooled_width
+        )
+    return _mode.route(
+        _of_vision.ir_ops.RoiPoolGradOp, x, boxes, boxes_num, arg_max, out_grad, pooled_height, pooled_width
+    )
 
 
 def psroi_pool(
@@ -13871,11 +14163,18 @@ def psroi_pool(
     Generated from `psroi_pool` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.psroi_pool(
+        return _of_vision.eager.psroi_pool(
             x, boxes, boxes_num, pooled_height, pooled_width, output_channels, spatial_scale
         )
     return _mode.route(
-        _ir.PsroiPoolOp, x, boxes, boxes_num, pooled_height, pooled_width, output_channels, spatial_scale
+        _of_vision.ir_ops.PsroiPoolOp,
+        x,
+        boxes,
+        boxes_num,
+        pooled_height,
+        pooled_width,
+        output_channels,
+        spatial_scale,
     )
 
 
@@ -13894,11 +14193,11 @@ def psroi_pool_grad(
     Generated from `psroi_pool_grad` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.psroi_pool_grad(
+        return _of_vision.eager.psroi_pool_grad(
             x, boxes, boxes_num, out_grad, pooled_height, pooled_width, output_channels, spatial_scale
         )
     return _mode.route(
-        _ir.PsroiPoolGradOp,
+        _of_vision.ir_ops.PsroiPoolGradOp,
         x,
         boxes,
         boxes_num,
@@ -13929,11 +14228,11 @@ def deformable_conv(
     Generated from `deformable_conv` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.deformable_conv(
+        return _of_vision.eager.deformable_conv(
             x, offset, filter, mask, strides, paddings, dilations, deformable_groups, groups, im2col_step
         )
     return _mode.route(
-        _ir.DeformableConvOp,
+        _of_vision.ir_ops.DeformableConvOp,
         x,
         offset,
         filter,
@@ -13967,7 +14266,7 @@ def deformable_conv_grad(
     Generated from `deformable_conv_grad` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.deformable_conv_grad(
+        return _of_vision.eager.deformable_conv_grad(
             x,
             offset,
             filter,
@@ -13981,7 +14280,7 @@ def deformable_conv_grad(
             _wanted,
         )
     return _mode.route(
-        _ir.DeformableConvGradOp,
+        _of_vision.ir_ops.DeformableConvGradOp,
         x,
         offset,
         filter,
@@ -14012,11 +14311,11 @@ def correlation(
     Generated from `correlation` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.correlation(
+        return _of_vision.eager.correlation(
             input1, input2, pad_size, kernel_size, max_displacement, stride1, stride2, corr_type_multiply
         )
     return _mode.route(
-        _ir.CorrelationOp,
+        _of_vision.ir_ops.CorrelationOp,
         input1,
         input2,
         pad_size,
@@ -14043,11 +14342,18 @@ def box_coder(
     Generated from `box_coder` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.box_coder(
+        return _of_vision.eager.box_coder(
             prior_box, prior_box_var, target_box, code_type, box_normalized, axis, variance
         )
     return _mode.route(
-        _ir.BoxCoderOp, prior_box, prior_box_var, target_box, code_type, box_normalized, axis, variance
+        _of_vision.ir_ops.BoxCoderOp,
+        prior_box,
+        prior_box_var,
+        target_box,
+        code_type,
+        box_normalized,
+        axis,
+        variance,
     )
 
 
@@ -14058,8 +14364,8 @@ def box_clip(input: _rt.TensorLike, im_info: _rt.TensorLike) -> _rt.Tensor:
     Generated from `box_clip` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.box_clip(input, im_info)
-    return _mode.route(_ir.BoxClipOp, input, im_info)
+        return _of_vision.eager.box_clip(input, im_info)
+    return _mode.route(_of_vision.ir_ops.BoxClipOp, input, im_info)
 
 
 def prior_box(
@@ -14081,7 +14387,7 @@ def prior_box(
     Generated from `prior_box` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.prior_box(
+        return _of_vision.eager.prior_box(
             input,
             image,
             min_sizes,
@@ -14096,7 +14402,7 @@ def prior_box(
             min_max_aspect_ratios_order,
         )
     return _mode.route(
-        _ir.PriorBoxOp,
+        _of_vision.ir_ops.PriorBoxOp,
         input,
         image,
         min_sizes,
@@ -14129,7 +14435,7 @@ def yolo_box(
     Generated from `yolo_box` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.yolo_box(
+        return _of_vision.eager.yolo_box(
             x,
             img_size,
             anchors,
@@ -14142,7 +14448,7 @@ def yolo_box(
             iou_aware_factor,
         )
     return _mode.route(
-        _ir.YoloBoxOp,
+        _of_vision.ir_ops.YoloBoxOp,
         x,
         img_size,
         anchors,
@@ -14174,7 +14480,7 @@ def yolo_loss(
     Generated from `yolo_loss` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.yolo_loss(
+        return _of_vision.eager.yolo_loss(
             x,
             gt_box,
             gt_label,
@@ -14188,7 +14494,7 @@ def yolo_loss(
             scale_x_y,
         )
     return _mode.route(
-        _ir.YoloLossOp,
+        _of_vision.ir_ops.YoloLossOp,
         x,
         gt_box,
         gt_label,
@@ -14209,8 +14515,8 @@ def nms(x: _rt.TensorLike, threshold: float = 1.0) -> _rt.Tensor:
     Generated from `nms` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.nms(x, threshold)
-    return _mode.route(_ir.NmsOp, x, threshold)
+        return _of_vision.eager.nms(x, threshold)
+    return _mode.route(_of_vision.ir_ops.NmsOp, x, threshold)
 
 
 def multiclass_nms3(
@@ -14232,7 +14538,7 @@ def multiclass_nms3(
     Generated from `multiclass_nms3` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.multiclass_nms3(
+        return _of_vision.eager.multiclass_nms3(
             bboxes,
             scores,
             rois_num,
@@ -14245,7 +14551,7 @@ def multiclass_nms3(
             background_label,
         )
     return _mode.route(
-        _ir.MulticlassNms3Op,
+        _of_vision.ir_ops.MulticlassNms3Op,
         bboxes,
         scores,
         rois_num,
@@ -14277,7 +14583,7 @@ def matrix_nms(
     Generated from `matrix_nms` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.matrix_nms(
+        return _of_vision.eager.matrix_nms(
             bboxes,
             scores,
             score_threshold,
@@ -14290,7 +14596,7 @@ def matrix_nms(
             normalized,
         )
     return _mode.route(
-        _ir.MatrixNmsOp,
+        _of_vision.ir_ops.MatrixNmsOp,
         bboxes,
         scores,
         score_threshold,
@@ -14323,7 +14629,7 @@ def generate_proposals(
     Generated from `generate_proposals` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.generate_proposals(
+        return _of_vision.eager.generate_proposals(
             scores,
             bbox_deltas,
             im_shape,
@@ -14337,7 +14643,7 @@ def generate_proposals(
             pixel_offset,
         )
     return _mode.route(
-        _ir.GenerateProposalsOp,
+        _of_vision.ir_ops.GenerateProposalsOp,
         scores,
         bbox_deltas,
         im_shape,
@@ -14367,11 +14673,11 @@ def distribute_fpn_proposals(
     Generated from `distribute_fpn_proposals` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.distribute_fpn_proposals(
+        return _of_vision.eager.distribute_fpn_proposals(
             fpn_rois, rois_num, min_level, max_level, refer_level, refer_scale, pixel_offset
         )
     return _mode.route(
-        _ir.DistributeFpnProposalsOp,
+        _of_vision.ir_ops.DistributeFpnProposalsOp,
         fpn_rois,
         rois_num,
         min_level,
@@ -14393,11 +14699,15 @@ def collect_fpn_proposals(
     Generated from `collect_fpn_proposals` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.collect_fpn_proposals(
+        return _of_vision.eager.collect_fpn_proposals(
             multi_level_rois, multi_level_scores, multi_level_rois_num, post_nms_topn
         )
     return _mode.route(
-        _ir.CollectFpnProposalsOp, multi_level_rois, multi_level_scores, multi_level_rois_num, post_nms_topn
+        _of_vision.ir_ops.CollectFpnProposalsOp,
+        multi_level_rois,
+        multi_level_scores,
+        multi_level_rois_num,
+        post_nms_topn,
     )
 
 
@@ -14411,8 +14721,8 @@ def bipartite_match(
     Generated from `bipartite_match` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.bipartite_match(dist_mat, match_type, dist_threshold)
-    return _mode.route(_ir.BipartiteMatchOp, dist_mat, match_type, dist_threshold)
+        return _of_vision.eager.bipartite_match(dist_mat, match_type, dist_threshold)
+    return _mode.route(_of_vision.ir_ops.BipartiteMatchOp, dist_mat, match_type, dist_threshold)
 
 
 def read_file(
@@ -14423,8 +14733,8 @@ def read_file(
     Generated from `read_file` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.read_file(filename, dtype, place)
-    return _mode.route(_ir.ReadFileOp, filename, dtype, place)
+        return _of_vision.eager.read_file(filename, dtype, place)
+    return _mode.route(_of_vision.ir_ops.ReadFileOp, filename, dtype, place)
 
 
 def decode_jpeg(x: _rt.TensorLike, mode: str = "unchanged", place: _rt.PlaceLike | None = None) -> _rt.Tensor:
@@ -14433,8 +14743,8 @@ def decode_jpeg(x: _rt.TensorLike, mode: str = "unchanged", place: _rt.PlaceLike
     Generated from `decode_jpeg` in vision.yaml.
     """
     if _mode.route is None:
-        return _eager.decode_jpeg(x, mode, place)
-    return _mode.route(_ir.DecodeJpegOp, x, mode, place)
+        return _of_vision.eager.decode_jpeg(x, mode, place)
+    return _mode.route(_of_vision.ir_ops.DecodeJpegOp, x, mode, place)
 
 
 def conv3d(
@@ -14452,11 +14762,19 @@ def conv3d(
     Generated from `conv3d` in windows.yaml.
     """
     if _mode.route is None:
-        return _eager.conv3d(
+        return _of_windows.eager.conv3d(
             input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format
         )
     return _mode.route(
-        _ir.Conv3dOp, input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format
+        _of_windows.ir_ops.Conv3dOp,
+        input,
+        filter,
+        strides,
+        paddings,
+        padding_algorithm,
+        groups,
+        dilations,
+        data_format,
     )
 
 
@@ -14478,7 +14796,7 @@ def conv3d_grad(
 
     Generated from `conv3d_grad` in windows.yaml.
     """
-    return _ops.conv3d_grad.rule(
+    return _of_windows.definitions.conv3d_grad.rule(
         input,
         filter,
         out_grad,
@@ -14510,11 +14828,11 @@ def conv3d_bias(
     Generated from `conv3d_bias` in windows.yaml.
     """
     if _mode.route is None:
-        return _eager.conv3d_bias(
+        return _of_windows.eager.conv3d_bias(
             input, filter, bias, strides, paddings, padding_algorithm, dilations, groups, data_format
         )
     return _rt.route_fused(
-        _ir.Conv3dBiasOp,
+        _of_windows.ir_ops.Conv3dBiasOp,
         input,
         filter,
         bias,
@@ -14547,7 +14865,7 @@ def conv3d_bias_grad(
     Generated from `conv3d_bias_grad` in windows.yaml.
     """
     if _mode.grad_enabled:
-        return _ops.conv3d_bias_grad.rule(
+        return _of_windows.definitions.conv3d_bias_grad.rule(
             input,
             filter,
             out_grad,
@@ -14562,7 +14880,7 @@ def conv3d_bias_grad(
             data_format,
         )
     if _mode.route is None:
-        return _eager.conv3d_bias_grad(
+        return _of_windows.eager.conv3d_bias_grad(
             input,
             filter,
             bias,
@@ -14576,7 +14894,7 @@ def conv3d_bias_grad(
             _wanted,
         )
     return _mode.route(
-        _ir.Conv3dBiasGradOp,
+        _of_windows.ir_ops.Conv3dBiasGradOp,
         input,
         filter,
         bias,
@@ -14608,7 +14926,7 @@ def conv3d_transpose(
     Generated from `conv3d_transpose` in windows.yaml.
     """
     if _mode.route is None:
-        return _eager.conv3d_transpose(
+        return _of_windows.eager.conv3d_transpose(
             x,
             filter,
             strides,
@@ -14621,7 +14939,7 @@ def conv3d_transpose(
             data_format,
         )
     return _mode.route(
-        _ir.Conv3dTransposeOp,
+        _of_windows.ir_ops.Conv3dTransposeOp,
         x,
         filter,
         strides,
@@ -14653,7 +14971,7 @@ def conv3d_transpose_grad(
 
     Generated from `conv3d_transpose_grad` in windows.yaml.
     """
-    return _ops.conv3d_transpose_grad.rule(
+    return _of_windows.definitions.conv3d_transpose_grad.rule(
         x,
         filter,
         out_grad,
@@ -14685,9 +15003,9 @@ def conv2d_transpose_bias(
 
     Generated from `conv2d_transpose_bias` in windows.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.conv2d_transpose_bias):
+    if _mode.route is not None and _rt.is_cast_whole(_of_windows.definitions.conv2d_transpose_bias):
         return _rt.cast_whole(
-            _ops.conv2d_transpose_bias,
+            _of_windows.definitions.conv2d_transpose_bias,
             _self.conv2d_transpose_bias,
             x,
             filter,
@@ -14701,7 +15019,7 @@ def conv2d_transpose_bias(
             dilations,
             data_format,
         )
-    return _ops.conv2d_transpose_bias.decompose(
+    return _of_windows.definitions.conv2d_transpose_bias.decompose(
         x,
         filter,
         bias,
@@ -14732,12 +15050,12 @@ def depthwise_conv2d(
     """
     (
         (input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format)
-    ) = _ops.depthwise_conv2d.check(
+    ) = _of_windows.definitions.depthwise_conv2d.check(
         input, filter, strides, paddings, padding_algorithm, groups, dilations, data_format
     )
-    if _mode.route is not None and _rt.is_cast_whole(_ops.depthwise_conv2d):
+    if _mode.route is not None and _rt.is_cast_whole(_of_windows.definitions.depthwise_conv2d):
         return _rt.cast_whole(
-            _ops.depthwise_conv2d,
+            _of_windows.definitions.depthwise_conv2d,
             _self.depthwise_conv2d,
             input,
             filter,
@@ -14780,7 +15098,7 @@ def depthwise_conv2d_transpose(
             dilations,
             data_format,
         )
-    ) = _ops.depthwise_conv2d_transpose.check(
+    ) = _of_windows.definitions.depthwise_conv2d_transpose.check(
         x,
         filter,
         strides,
@@ -14792,9 +15110,9 @@ def depthwise_conv2d_transpose(
         dilations,
         data_format,
     )
-    if _mode.route is not None and _rt.is_cast_whole(_ops.depthwise_conv2d_transpose):
+    if _mode.route is not None and _rt.is_cast_whole(_of_windows.definitions.depthwise_conv2d_transpose):
         return _rt.cast_whole(
-            _ops.depthwise_conv2d_transpose,
+            _of_windows.definitions.depthwise_conv2d_transpose,
             _self.depthwise_conv2d_transpose,
             x,
             filter,
@@ -14840,7 +15158,7 @@ def pool3d(
     Generated from `pool3d` in windows.yaml.
     """
     if _mode.route is None:
-        return _eager.pool3d(
+        return _of_windows.eager.pool3d(
             x,
             kernel_size,
             strides,
@@ -14855,7 +15173,7 @@ def pool3d(
             divisor,
         )
     return _mode.route(
-        _ir.Pool3dOp,
+        _of_windows.ir_ops.Pool3dOp,
         x,
         kernel_size,
         strides,
@@ -14925,7 +15243,7 @@ def max_pool3d_with_index(
     Generated from `max_pool3d_with_index` in windows.yaml.
     """
     if _mode.route is None:
-        return _eager.max_pool3d_with_index(
+        return _of_windows.eager.max_pool3d_with_index(
             x,
             kernel_size,
             strides,
@@ -14937,7 +15255,7 @@ def max_pool3d_with_index(
             data_format,
         )
     return _mode.route(
-        _ir.MaxPool3dWithIndexOp,
+        _of_windows.ir_ops.MaxPool3dWithIndexOp,
         x,
         kernel_size,
         strides,
@@ -14967,7 +15285,7 @@ def max_pool3d_with_index_grad(
 
     Generated from `max_pool3d_with_index_grad` in windows.yaml.
     """
-    return _ops.max_pool3d_with_index_grad.rule(
+    return _of_windows.definitions.max_pool3d_with_index_grad.rule(
         x,
         mask,
         out_grad,
@@ -15001,9 +15319,9 @@ def lp_pool2d(
 
     Generated from `lp_pool2d` in windows.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.lp_pool2d):
+    if _mode.route is not None and _rt.is_cast_whole(_of_windows.definitions.lp_pool2d):
         return _rt.cast_whole(
-            _ops.lp_pool2d,
+            _of_windows.definitions.lp_pool2d,
             _self.lp_pool2d,
             x,
             kernel_size,
@@ -15018,7 +15336,7 @@ def lp_pool2d(
             padding_algorithm,
             norm_type,
         )
-    return _ops.lp_pool2d.decompose(
+    return _of_windows.definitions.lp_pool2d.decompose(
         x,
         kernel_size,
         strides,
@@ -15044,8 +15362,8 @@ def fractional_max_pool(
     Generated from `fractional_max_pool` in windows.yaml.
     """
     if _mode.route is None:
-        return _eager.fractional_max_pool(x, u, output_size, kernel_size)
-    return _mode.route(_ir.FractionalMaxPoolOp, x, u, output_size, kernel_size)
+        return _of_windows.eager.fractional_max_pool(x, u, output_size, kernel_size)
+    return _mode.route(_of_windows.ir_ops.FractionalMaxPoolOp, x, u, output_size, kernel_size)
 
 
 def fractional_max_pool_grad(
@@ -15055,7 +15373,7 @@ def fractional_max_pool_grad(
 
     Generated from `fractional_max_pool_grad` in windows.yaml.
     """
-    return _ops.fractional_max_pool_grad.rule(x, mask, out_grad, output_size)
+    return _of_windows.definitions.fractional_max_pool_grad.rule(x, mask, out_grad, output_size)
 
 
 def fractional_max_pool2d(
@@ -15069,9 +15387,9 @@ def fractional_max_pool2d(
 
     Generated from `fractional_max_pool2d` in windows.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.fractional_max_pool2d):
+    if _mode.route is not None and _rt.is_cast_whole(_of_windows.definitions.fractional_max_pool2d):
         return _rt.cast_whole(
-            _ops.fractional_max_pool2d,
+            _of_windows.definitions.fractional_max_pool2d,
             _self.fractional_max_pool2d,
             x,
             output_size,
@@ -15079,7 +15397,9 @@ def fractional_max_pool2d(
             random_u,
             return_mask,
         )
-    return _ops.fractional_max_pool2d.decompose(x, output_size, kernel_size, random_u, return_mask)
+    return _of_windows.definitions.fractional_max_pool2d.decompose(
+        x, output_size, kernel_size, random_u, return_mask
+    )
 
 
 def fractional_max_pool3d(
@@ -15093,9 +15413,9 @@ def fractional_max_pool3d(
 
     Generated from `fractional_max_pool3d` in windows.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.fractional_max_pool3d):
+    if _mode.route is not None and _rt.is_cast_whole(_of_windows.definitions.fractional_max_pool3d):
         return _rt.cast_whole(
-            _ops.fractional_max_pool3d,
+            _of_windows.definitions.fractional_max_pool3d,
             _self.fractional_max_pool3d,
             x,
             output_size,
@@ -15103,7 +15423,9 @@ def fractional_max_pool3d(
             random_u,
             return_mask,
         )
-    return _ops.fractional_max_pool3d.decompose(x, output_size, kernel_size, random_u, return_mask)
+    return _of_windows.definitions.fractional_max_pool3d.decompose(
+        x, output_size, kernel_size, random_u, return_mask
+    )
 
 
 def unpool(
@@ -15121,8 +15443,10 @@ def unpool(
     Generated from `unpool` in windows.yaml.
     """
     if _mode.route is None:
-        return _eager.unpool(x, indices, ksize, strides, padding, output_size, data_format)
-    return _mode.route(_ir.UnpoolOp, x, indices, ksize, strides, padding, output_size, data_format)
+        return _of_windows.eager.unpool(x, indices, ksize, strides, padding, output_size, data_format)
+    return _mode.route(
+        _of_windows.ir_ops.UnpoolOp, x, indices, ksize, strides, padding, output_size, data_format
+    )
 
 
 def unpool_grad(indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -15130,7 +15454,7 @@ def unpool_grad(indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor
 
     Generated from `unpool_grad` in windows.yaml.
     """
-    return _ops.unpool_grad.rule(indices, out_grad)
+    return _of_windows.definitions.unpool_grad.rule(indices, out_grad)
 
 
 def unpool3d(
@@ -15147,8 +15471,10 @@ def unpool3d(
     Generated from `unpool3d` in windows.yaml.
     """
     if _mode.route is None:
-        return _eager.unpool3d(x, indices, ksize, strides, paddings, output_size, data_format)
-    return _mode.route(_ir.Unpool3dOp, x, indices, ksize, strides, paddings, output_size, data_format)
+        return _of_windows.eager.unpool3d(x, indices, ksize, strides, paddings, output_size, data_format)
+    return _mode.route(
+        _of_windows.ir_ops.Unpool3dOp, x, indices, ksize, strides, paddings, output_size, data_format
+    )
 
 
 def unpool3d_grad(indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
@@ -15156,7 +15482,7 @@ def unpool3d_grad(indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tens
 
     Generated from `unpool3d_grad` in windows.yaml.
     """
-    return _ops.unpool3d_grad.rule(indices, out_grad)
+    return _of_windows.definitions.unpool3d_grad.rule(indices, out_grad)
 
 
 def pad3d(
@@ -15170,9 +15496,11 @@ def pad3d(
 
     Generated from `pad3d` in windows.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_ops.pad3d):
-        return _rt.cast_whole(_ops.pad3d, _self.pad3d, x, paddings, mode, pad_value, data_format)
-    return _ops.pad3d.decompose(x, paddings, mode, pad_value, data_format)
+    if _mode.route is not None and _rt.is_cast_whole(_of_windows.definitions.pad3d):
+        return _rt.cast_whole(
+            _of_windows.definitions.pad3d, _self.pad3d, x, paddings, mode, pad_value, data_format
+        )
+    return _of_windows.definitions.pad3d.decompose(x, paddings, mode, pad_value, data_format)
 
 
 def _zeros_like_result(
@@ -15186,8 +15514,8 @@ def _zeros_like_result(
     Generated from `_zeros_like_result` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager._zeros_like_result(x, out_value, dtype, place)
-    return _mode.route(_ir.ZerosLikeResultOp, x, out_value, dtype, place)
+        return _of_constants.eager._zeros_like_result(x, out_value, dtype, place)
+    return _mode.route(_of_constants.ir_ops.ZerosLikeResultOp, x, out_value, dtype, place)
 
 
 def _ones_like_result(
@@ -15201,8 +15529,8 @@ def _ones_like_result(
     Generated from `_ones_like_result` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager._ones_like_result(x, out_value, dtype, place)
-    return _mode.route(_ir.OnesLikeResultOp, x, out_value, dtype, place)
+        return _of_constants.eager._ones_like_result(x, out_value, dtype, place)
+    return _mode.route(_of_constants.ir_ops.OnesLikeResultOp, x, out_value, dtype, place)
 
 
 def _empty_like_result(
@@ -15216,8 +15544,8 @@ def _empty_like_result(
     Generated from `_empty_like_result` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager._empty_like_result(x, out_value, dtype, place)
-    return _mode.route(_ir.EmptyLikeResultOp, x, out_value, dtype, place)
+        return _of_constants.eager._empty_like_result(x, out_value, dtype, place)
+    return _mode.route(_of_constants.ir_ops.EmptyLikeResultOp, x, out_value, dtype, place)
 
 
 def _full_batch_size_like_result(
@@ -15235,11 +15563,11 @@ def _full_batch_size_like_result(
     Generated from `_full_batch_size_like_result` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager._full_batch_size_like_result(
+        return _of_constants.eager._full_batch_size_like_result(
             input, out_value, shape, dtype, value, input_dim_idx, output_dim_idx, place
         )
     return _mode.route(
-        _ir.FullBatchSizeLikeResultOp,
+        _of_constants.ir_ops.FullBatchSizeLikeResultOp,
         input,
         out_value,
         shape,
@@ -15259,8 +15587,8 @@ def _sequence_mask_result(
     Generated from `_sequence_mask_result` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager._sequence_mask_result(x, y_value, max_len, out_dtype)
-    return _mode.route(_ir.SequenceMaskResultOp, x, y_value, max_len, out_dtype)
+        return _of_constants.eager._sequence_mask_result(x, y_value, max_len, out_dtype)
+    return _mode.route(_of_constants.ir_ops.SequenceMaskResultOp, x, y_value, max_len, out_dtype)
 
 
 def _shape64_result(input: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
@@ -15269,8 +15597,8 @@ def _shape64_result(input: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Ten
     Generated from `_shape64_result` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager._shape64_result(input, out_value)
-    return _mode.route(_ir.Shape64ResultOp, input, out_value)
+        return _of_constants.eager._shape64_result(input, out_value)
+    return _mode.route(_of_constants.ir_ops.Shape64ResultOp, input, out_value)
 
 
 def _is_empty_result(x: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
@@ -15279,8 +15607,8 @@ def _is_empty_result(x: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor
     Generated from `_is_empty_result` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager._is_empty_result(x, out_value)
-    return _mode.route(_ir.IsEmptyResultOp, x, out_value)
+        return _of_constants.eager._is_empty_result(x, out_value)
+    return _mode.route(_of_constants.ir_ops.IsEmptyResultOp, x, out_value)
 
 
 def _share_data_result(x: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tensor:
@@ -15289,8 +15617,8 @@ def _share_data_result(x: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.Tens
     Generated from `_share_data_result` in constants.yaml.
     """
     if _mode.route is None:
-        return _eager._share_data_result(x, out_value)
-    return _mode.route(_ir.ShareDataResultOp, x, out_value)
+        return _of_constants.eager._share_data_result(x, out_value)
+    return _mode.route(_of_constants.ir_ops.ShareDataResultOp, x, out_value)
 
 
 def _pinv_result(
@@ -15301,8 +15629,8 @@ def _pinv_result(
     Generated from `_pinv_result` in linalg.yaml.
     """
     if _mode.route is None:
-        return _eager._pinv_result(x, out_value, rcond, hermitian)
-    return _mode.route(_ir.PinvResultOp, x, out_value, rcond, hermitian)
+        return _of_linalg.eager._pinv_result(x, out_value, rcond, hermitian)
+    return _mode.route(_of_linalg.ir_ops.PinvResultOp, x, out_value, rcond, hermitian)
 
 
 def _class_center_sample_result(
@@ -15322,7 +15650,7 @@ def _class_center_sample_result(
     Generated from `_class_center_sample_result` in losses.yaml.
     """
     if _mode.route is None:
-        return _eager._class_center_sample_result(
+        return _of_losses.eager._class_center_sample_result(
             label,
             remapped_label_value,
             sampled_local_class_center_value,
@@ -15335,7 +15663,7 @@ def _class_center_sample_result(
             seed,
         )
     return _mode.route(
-        _ir.ClassCenterSampleResultOp,
+        _of_losses.ir_ops.ClassCenterSampleResultOp,
         label,
         remapped_label_value,
         sampled_local_class_center_value,
@@ -15362,8 +15690,8 @@ def _allclose_result(
     Generated from `_allclose_result` in numbers.yaml.
     """
     if _mode.route is None:
-        return _eager._allclose_result(x, y, out_value, rtol, atol, equal_nan)
-    return _mode.route(_ir.AllcloseResultOp, x, y, out_value, rtol, atol, equal_nan)
+        return _of_numbers.eager._allclose_result(x, y, out_value, rtol, atol, equal_nan)
+    return _mode.route(_of_numbers.ir_ops.AllcloseResultOp, x, y, out_value, rtol, atol, equal_nan)
 
 
 def _dpsgd_result(
@@ -15381,11 +15709,19 @@ def _dpsgd_result(
     Generated from `_dpsgd_result` in optimizers.yaml.
     """
     if _mode.route is None:
-        return _eager._dpsgd_result(
+        return _of_optimizers.eager._dpsgd_result(
             param, grad, learning_rate, param_out_value, clip, batch_size, sigma, seed
         )
     return _mode.route(
-        _ir.DpsgdResultOp, param, grad, learning_rate, param_out_value, clip, batch_size, sigma, seed
+        _of_optimizers.ir_ops.DpsgdResultOp,
+        param,
+        grad,
+        learning_rate,
+        param_out_value,
+        clip,
+        batch_size,
+        sigma,
+        seed,
     )
 
 
@@ -15409,7 +15745,7 @@ def _coalesce_tensor_result(
     Generated from `_coalesce_tensor_result` in optimizers.yaml.
     """
     if _mode.route is None:
-        return _eager._coalesce_tensor_result(
+        return _of_optimizers.eager._coalesce_tensor_result(
             input,
             output_value,
             fused_output_value,
@@ -15425,7 +15761,7 @@ def _coalesce_tensor_result(
             concated_ranks,
         )
     return _mode.route(
-        _ir.CoalesceTensorResultOp,
+        _of_optimizers.ir_ops.CoalesceTensorResultOp,
         input,
         output_value,
         fused_output_value,
@@ -15448,8 +15784,8 @@ def _dirichlet_result(alpha: _rt.TensorLike, out_value: _rt.TensorLike) -> _rt.T
     Generated from `_dirichlet_result` in random.yaml.
     """
     if _mode.route is None:
-        return _eager._dirichlet_result(alpha, out_value)
-    return _mode.route(_ir.DirichletResultOp, alpha, out_value)
+        return _of_random.eager._dirichlet_result(alpha, out_value)
+    return _mode.route(_of_random.ir_ops.DirichletResultOp, alpha, out_value)
 
 
 def _unique_result(
@@ -15469,7 +15805,7 @@ def _unique_result(
     Generated from `_unique_result` in searching.yaml.
     """
     if _mode.route is None:
-        return _eager._unique_result(
+        return _of_searching.eager._unique_result(
             x,
             out_value,
             indices_value,
@@ -15482,7 +15818,7 @@ def _unique_result(
             dtype,
         )
     return _mode.route(
-        _ir.UniqueResultOp,
+        _of_searching.ir_ops.UniqueResultOp,
         x,
         out_value,
         indices_value,
@@ -15511,11 +15847,11 @@ def _unique_consecutive_result(
     Generated from `_unique_consecutive_result` in searching.yaml.
     """
     if _mode.route is None:
-        return _eager._unique_consecutive_result(
+        return _of_searching.eager._unique_consecutive_result(
             x, out_value, index_value, counts_value, return_inverse, return_counts, axis, dtype
         )
     return _mode.route(
-        _ir.UniqueConsecutiveResultOp,
+        _of_searching.ir_ops.UniqueConsecutiveResultOp,
         x,
         out_value,
         index_value,

@@ -42,6 +42,9 @@ from opsmith.nn.layer.pooling import *  # noqa: F403
 from opsmith.nn.layer.rnn import *  # noqa: F403
 from opsmith.nn.layer.sequence_losses import *  # noqa: F403
 from opsmith.nn.layer.transformer import *  # noqa: F403
+from opsmith.spellings.calls import respell_module
+from opsmith.spellings.layers import respell_layers
+from opsmith.spellings.table import LAYER_NAMES
 
 __all__ = ["Layer", "functional", "initializer", "utils"]
 __all__ += clip.__all__
@@ -65,3 +68,5 @@ __all__ += sequence_losses.__all__
 __all__ += transformer.__all__
 if not TYPE_CHECKING:  # `activation` lists some generated layers too
     __all__ = sorted(set(__all__))
+    respell_layers(globals()[name] for name in __all__)
+    respell_module(globals(), __all__, LAYER_NAMES)

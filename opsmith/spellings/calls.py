@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType
 
 from opsmith.generated import _C_ops
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.spellings.forms import FORMS
-from opsmith.spellings.table import CREATORS, KEYWORDS, LOOSE_SIZES, NOT_WITH_DIM, UNTOUCHED
+from opsmith.spellings.table import CREATORS, FUNCTION_NAMES, KEYWORDS, LOOSE_SIZES, NOT_WITH_DIM, UNTOUCHED
 
 Function = Callable[..., object]
 Options = dict[str, object]
@@ -24,10 +24,26 @@ def respell(owner: object, names: Iterable[str]) -> None:
             setattr(owner, name, respelled(function))
 
 
+def respell_module(namespace: dict[str, object], names: list[str], second_names: Mapping[str, str]) -> None:
+    """Replace a package's functions, and give it the second names. `names` is its `__all__`, which gains them."""
+    for name in set(names) - UNTOUCHED:
+        if isinstance(function := namespace[name], FunctionType):
+            namespace[name] = respelled(function)
+    namespace.update({name: namespace[meant] for name, meant in second_names.items()})
+    names += [name for name in second_names if name not in names]
+
+
+def respell_methods() -> None:
+    respell(TensorBase, [name for name in vars(TensorBase) if not name.startswith("_")])
+    for name, meant in FUNCTION_NAMES.items():
+        if meant in vars(TensorBase):
+            setattr(TensorBase, name, vars(TensorBase)[meant])
+
+
 @functools.cache
 def respelled(function: FunctionType) -> Function:
     name, own = function.__name__, parameters_of(function)
-    if hasattr(function, "__wrapped__") or not (own & _RESPELLED or name in CREATORS):
+    if hasattr(function, "__wrapped__") or not (own & _RESPELLED or name in CREATORS or name in LOOSE_SIZES):
         return function
 
     @functools.wraps(function)

@@ -14,10 +14,9 @@ from opsmith.spellings.table import LAYER_DTYPES, LAYER_METHODS
 
 
 def respell_layers(classes: Iterable[object]) -> None:
-    for kind in {
-        base for kind in classes if isinstance(kind, type) for base in kind.__mro__ if issubclass(base, Layer)
-    }:
-        if kind is not Layer and isinstance(start := vars(kind).get("__init__"), FunctionType):
+    bases = {base for member in classes if isinstance(member, type) for base in member.__mro__}
+    for kind in [base for base in bases if issubclass(base, Layer) and base is not Layer]:
+        if isinstance(start := vars(kind).get("__init__"), FunctionType):
             kind.__init__ = _respelled_constructor(start)  # type: ignore[method-assign]
         if "Loss" in kind.__name__ or "Distance" in kind.__name__:
             respell(kind, ["forward"])

@@ -63,7 +63,7 @@ CREATORS = frozenset(
 # From this position on, integers may stand for a list of them, as in `x.reshape(3, 2)`.
 LOOSE_SIZES = {
     **dict.fromkeys(["empty", "ones", "rand", "randn", "zeros"], 0),
-    **dict.fromkeys(["expand", "new_empty", "new_ones", "new_zeros", "reshape", "tile", "view"], 1),
+    **dict.fromkeys(["expand", "new_empty", "new_ones", "new_zeros", "permute", "reshape", "tile", "view"], 1),
 }
 
 # Second names. That of a Tensor method is a method too.
@@ -84,7 +84,6 @@ FUNCTION_NAMES = {
     "mul": "multiply",
     "mul_": "multiply_",
     "ne": "not_equal",
-    "permute": "transpose",
     "sub": "subtract",
     "sub_": "subtract_",
     "swapdims": "swapaxes",
@@ -92,8 +91,8 @@ FUNCTION_NAMES = {
     "view_as_complex": "as_complex",
     "view_as_real": "as_real",
 }
-# The names at the top of the package for what is elsewhere.
-MOVED = {
+# Names at the top of the package, and what each stands for.
+TOP_NAMES = {
     **{name: f"nn.functional.{name}" for name in ("adaptive_avg_pool1d", "conv1d", "conv2d", "conv3d", "softmax")},
     **{name: f"nn.functional.{name}" for name in ("group_norm", "layer_norm")},
     **{name: f"amp.{name}" for name in ("get_autocast_dtype", "is_autocast_enabled")},

@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING
 
 from opsmith.generated import methods as _methods
 from opsmith.generated.methods import *  # noqa: F403
+from opsmith.spellings import functions as _second
+from opsmith.spellings.calls import respell_module
+from opsmith.spellings.functions import *  # noqa: F403
+from opsmith.spellings.table import FUNCTION_NAMES
 from opsmith.tensor import (
     complex_numbers,
     creation,
@@ -60,6 +64,7 @@ from opsmith.tensor.views import *  # noqa: F403
 if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and without any follows the stars above
     _modules = (
         _methods,
+        _second,
         complex_numbers,
         creation,
         decompositions,
@@ -86,3 +91,4 @@ if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and withou
         views,
     )
     __all__ = [name for module in _modules for name in module.__all__]
+    respell_module(globals(), __all__, FUNCTION_NAMES)

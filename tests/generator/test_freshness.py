@@ -82,6 +82,7 @@ def test_the_built_in_library_is_checked_without_the_generator(tmp_path, python)
     shutil.copytree(ROOT / "opsmith", tmp_path / "opsmith", ignore=shutil.ignore_patterns("__pycache__", "codegen"))
     for name in ("backward.yaml", "op_compat.yaml", "pyproject.toml"):
         shutil.copy(ROOT / name, tmp_path)
+    shutil.copytree(ROOT / "ops", tmp_path / "ops")
     (tmp_path / "ops.yaml").write_text(OPS)
     assert python("-c", "import opsmith; opsmith.zeros").stderr.endswith("edited); run `opsmith gen .`\n")
 

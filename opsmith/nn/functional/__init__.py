@@ -38,6 +38,8 @@ from opsmith.nn.functional.norm import *  # noqa: F403
 from opsmith.nn.functional.pooling import *  # noqa: F403
 from opsmith.nn.functional.sequence_losses import *  # noqa: F403
 from opsmith.nn.functional.transformer import *  # noqa: F403
+from opsmith.spellings.calls import respell_module
+from opsmith.spellings.table import FUNCTIONAL_NAMES
 
 __all__: list[str] = []
 __all__ += _generated.__all__
@@ -59,3 +61,4 @@ __all__ += sequence_losses.__all__
 __all__ += transformer.__all__
 if not TYPE_CHECKING:  # these modules list some generated functions too
     __all__ = sorted(set(__all__))
+    respell_module(globals(), __all__, FUNCTIONAL_NAMES)

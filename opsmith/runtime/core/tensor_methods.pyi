@@ -900,6 +900,8 @@ class TensorMethods:
         self, q: int | None = None, center: bool = True, niter: int = 2, name: str | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         "`svd_lowrank` of samples in rows, less their mean if `center`. The columns of v are the principal directions."
+    def permute(self, dims: IntArray) -> Tensor:
+        "`transpose`."
     def pinv(self, rcond: float = 1e-15, hermitian: bool = False, name: str | None = None) -> Tensor:
         "The Moore-Penrose pseudo-inverse, for which singular values up to `rcond` times the largest count as zero. With `hermitian` it reads only the lower triangle."
     def polar(self, angle: Tensor, name: str | None = None) -> Tensor:
@@ -1147,6 +1149,8 @@ class TensorMethods:
         'The elements at these positions of the flattened x. One out of range may "raise", "wrap" or "clip".'
     def take_along_axis(self, indices: Tensor, axis: int, broadcast: bool = True) -> Tensor:
         "From each line along `axis`, the elements that the matching line of `indices` names."
+    def take_along_dim(self, indices: Tensor, dim: int) -> Tensor:
+        "`take_along_axis`."
     def tan(self, name: str | None = None) -> Tensor:
         "The tangent of an angle in radians. Integers give float32."
     def tan_(self, name: str | None = None) -> Tensor:

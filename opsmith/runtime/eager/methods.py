@@ -17,6 +17,7 @@ from opsmith.runtime.core.mode import casting, mode
 from opsmith.runtime.core.roles import claim, roles
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.eager.placement import place_of, tensor_on_device_of
+from opsmith.runtime.eager.shadowing import shadow
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,6 +40,8 @@ _constants: dict[Any, TensorBase] = {}
 def method(function: F) -> F:
     """Make a function, whose first parameter is a tensor, a method of tensors and of a program's values."""
     name = function.__name__
+    if shadow(name, function):
+        return function
     if name in vars(Tensor):
         raise ValueError(f"{function.__module__} claims the method {name!r}, which is taken")
     claim(TensorBase, name, function, f"the method {name!r}")

@@ -136,7 +136,10 @@ spectral_norm = _rt.Op(
         ),
     ),
     data_type=("weight",),
-    requirements=(_rt.Requirement("power_iters", ">=", _rt.Constant(0)),),
+    requirements=(
+        _rt.Requirement("power_iters", ">=", _rt.Constant(0)),
+        _rt.Requirement("power_iters", "<=", _rt.Constant(1000)),
+    ),
     amp="black",
     samples=({"weight": {"shape": (3, 2, 2)}, "u": {"shape": (3,)}, "v": {"shape": (4,)}},),
 )

@@ -325,7 +325,7 @@ lookahead_ = _rt.Op(
     _LIBRARY,
     "lookahead_",
     inputs=(_rt.Input("param"), _rt.Input("slow"), _rt.Input("phase", scalar=True)),
-    attributes=(_rt.Attribute("alpha", "float", runtime=True), _rt.Attribute("k", "int")),
+    attributes=(_rt.Attribute("alpha", "float", runtime=True), _rt.Attribute("k", "float")),
     outputs=(
         _rt.Output("param_out", inplace="param"),
         _rt.Output("slow_out", inplace="slow"),
@@ -338,7 +338,7 @@ lookahead_ = _rt.Op(
         _rt.Function("..kernels.optimizers.averaging", "lookahead", ("param", "slow", "phase", "alpha", "k")),
     ),
     data_type=("param",),
-    requirements=(_rt.Requirement("k", ">=", _rt.Constant(1)),),
+    requirements=(_rt.Requirement("k", ">=", _rt.Constant(1.0)),),
     traits=("ForwardOnlyTrait",),
 )
 

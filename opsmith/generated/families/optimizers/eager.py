@@ -330,15 +330,15 @@ def average_accumulates_(
 
 
 def lookahead_(
-    param: _rt.Tensor, slow: _rt.Tensor, phase: _rt.Tensor, alpha: float, k: int
+    param: _rt.Tensor, slow: _rt.Tensor, phase: _rt.Tensor, alpha: float, k: float
 ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
     """Generated from `lookahead_` in optimizers.yaml."""
     if alpha.__class__ is not float:
         alpha = _ops.lookahead_.attribute(0, alpha)
-    if k.__class__ is not int:
+    if k.__class__ is not float:
         k = _ops.lookahead_.attribute(1, k)
     try:
-        _key = (param._layout, slow._layout, phase._layout, k)
+        _key = (param._layout, slow._layout, phase._layout, k or repr(k))
     except (AttributeError, TypeError):
         raise _ops.lookahead_.bad_inputs(param, slow, phase) from None
     return _ops.lookahead_.update(_key, None, param, slow, phase, alpha, k)

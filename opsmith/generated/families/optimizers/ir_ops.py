@@ -352,7 +352,7 @@ class Lookahead_Op(_rt.SpecOp):
 
     @classmethod
     def build(
-        _cls, param: _rt.TensorLike, slow: _rt.TensorLike, phase: _rt.TensorLike, alpha: float, k: int
+        _cls, param: _rt.TensorLike, slow: _rt.TensorLike, phase: _rt.TensorLike, alpha: float, k: float
     ) -> tuple[_rt.Tensor, _rt.Tensor, _rt.Tensor]:
         return _cls.append(param, slow, phase, alpha, k)
 

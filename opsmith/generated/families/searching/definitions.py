@@ -213,6 +213,7 @@ nansum = _rt.Op(
         _rt.Attribute("keepdim", "bool"),
     ),
     outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.reduction.sums", "SumInferMeta", ("x", "axis", "dtype", "keepdim")),
     kernels=(_rt.Function("..kernels.reduction.skipping_nan", "nansum", ("x", "axis", "dtype", "keepdim")),),
     amp="black",
 )
@@ -224,6 +225,7 @@ nanmean = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("axis", "IntArray"), _rt.Attribute("keepdim", "bool")),
     outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.reduction.reduce", "ReduceInferMeta", ("x", "axis", "keepdim")),
     kernels=(_rt.Function("..kernels.reduction.skipping_nan", "nanmean", ("x", "axis", "keepdim")),),
     amp="black",
 )

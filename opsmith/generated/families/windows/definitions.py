@@ -743,6 +743,13 @@ unpool3d = _rt.Op(
         _rt.Attribute("data_format", "str"),
     ),
     outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.pooling.variants",
+        "UnpoolInferMeta",
+        ("x", "indices", "ksize", "strides", "paddings", "output_size"),
+    ),
+    kernels=(_rt.Function("..kernels.pooling.variants", "unpool", ("x", "indices")),),
+    data_type=("x",),
     requirements=(_rt.Requirement("data_format", "==", _rt.Constant("NCDHW")),),
     samples=(
         {
@@ -751,6 +758,17 @@ unpool3d = _rt.Op(
             "ksize": (2, 2, 2),
         },
     ),
+)
+
+# From windows.yaml.
+unpool3d_grad = _rt.Op(
+    _LIBRARY,
+    "unpool3d_grad",
+    inputs=(_rt.Input("indices"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.pooling.variants", "unpool_grad", ("indices", "out_grad")),
+    amp="none",
+    is_backward=True,
 )
 
 # From windows.yaml.

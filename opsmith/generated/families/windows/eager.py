@@ -674,3 +674,46 @@ def unpool(
     if (x._tracked or indices._tracked) and _mode.grad_enabled:
         UnpoolGradNode((x, indices), (out,), (indices,))
     return out
+
+
+class Unpool3dGradNode(_rt.GradNode):
+    """The gradient of `unpool3d`, by `unpool3d_grad` in windows.yaml."""
+
+    __slots__ = ()
+    op = _ops.unpool3d
+    grads = ("required",)
+    left_out = (1,)
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], indices: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.unpool3d_grad(indices, out_grad)
+        return (x_grad, None)
+
+
+def unpool3d(
+    x: _rt.Tensor,
+    indices: _rt.Tensor,
+    ksize: _rt.Sequence[int],
+    strides: _rt.Sequence[int],
+    paddings: _rt.Sequence[int],
+    output_size: _rt.Sequence[int],
+    data_format: str,
+) -> _rt.Tensor:
+    """Generated from `unpool3d` in windows.yaml."""
+    ksize = _ops.unpool3d.attribute(0, ksize)
+    strides = _ops.unpool3d.attribute(1, strides)
+    paddings = _ops.unpool3d.attribute(2, paddings)
+    output_size = _ops.unpool3d.attribute(3, output_size)
+    if data_format.__class__ is not str:
+        data_format = _ops.unpool3d.attribute(4, data_format)
+    try:
+        _key = (x._layout, indices._layout, ksize, strides, paddings, output_size, data_format)
+    except (AttributeError, TypeError):
+        raise _ops.unpool3d.bad_inputs(x, indices) from None
+    _run = _ops.unpool3d.plans.get(_key) or _ops.unpool3d.plan(
+        _key, x, indices, ksize, strides, paddings, output_size, data_format
+    )
+    out = _run(x, indices)
+    if (x._tracked or indices._tracked) and _mode.grad_enabled:
+        Unpool3dGradNode((x, indices), (out,), (indices,))
+    return out

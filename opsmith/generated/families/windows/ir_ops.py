@@ -886,6 +886,8 @@ class Unpool3dOp(_rt.SpecOp):
 
     op_name = "pd_op.unpool3d"
     definition = _ops.unpool3d
+    run_eagerly = staticmethod(_eager.unpool3d)
+    grad_node = _eager.Unpool3dGradNode
 
     x = _rt.OperandField(0)
     indices = _rt.OperandField(1)
@@ -907,7 +909,25 @@ class Unpool3dOp(_rt.SpecOp):
         output_size: _rt.Sequence[int] = (0, 0, 0),
         data_format: str = "NCDHW",
     ) -> _rt.Tensor:
-        return _C_ops.unpool3d(x, indices, ksize, strides, paddings, output_size, data_format)
+        return _cls.append(x, indices, ksize, strides, paddings, output_size, data_format)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.indices,)
+
+
+class Unpool3dGradOp(_rt.SpecOp):
+    """`unpool3d_grad` in a program. Generated from `unpool3d_grad` in windows.yaml."""
+
+    op_name = "pd_op.unpool3d_grad"
+    definition = _ops.unpool3d_grad
+
+    indices = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, indices: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.unpool3d_grad(indices, out_grad)
 
 
 class Pad3dOp(_rt.SpecOp):
