@@ -7,6 +7,7 @@ import pytest
 
 import opsmith
 from opsmith.runtime.dtypes import complex64, complex128
+from opsmith.runtime.planning import interleaved
 from tests.conformance.catalog import SUBJECTS
 from tests.conformance.derivatives import (
     as_function,
@@ -36,6 +37,7 @@ FORMULAS = {
     **{name: getattr(np, name) for name in ["logical_and", "logical_or", "logical_xor", "logical_not"]},
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "elementwise_pow": np.power,
+    "cumsum": lambda x: x.cumsum(-1),
     "isclose": lambda x, y: np.isclose(x, y),
 }
 # Their own references hold for complex numbers.
@@ -88,7 +90,7 @@ def test_values_and_gradients(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in FORMULAS if len(BY_NAME[name].op.inputs) == 1])
+@pytest.mark.parametrize("name", [name for name in FORMULAS if len(BY_NAME[name].op.argument_names) == 1])
 def test_branch_cuts(name):
     points = np.array(EDGES)
     found = BY_NAME[name].binding(opsmith.to_tensor(points)).numpy()
@@ -118,6 +120,19 @@ def test_strides_in_single_precision(name, layout):
     usual = next(complex_samples(name))
     sample = relaid(draw(usual.subject, usual.case, complex64, 33), layout)
     verify(sample, sample.call(list(map(shared, sample.arrays))), slack=10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["divide", "square"])
+def test_dense_memory_in_one_kernel(name):
+    subject = subject_for(name)
+    operands = [T(interleaved.LEAST + 37, domain=Domain(avoid=(0,))) for _ in subject.op.inputs]
+    for dtypes in {(complex128,) * len(operands), (complex128, "float64")[: len(operands)]}:
+        for operand, dtype in zip(operands, dtypes, strict=True):
+            operand.dtype = dtype
+        sample = draw(subject, case(*operands), complex128)
+        run_and_verify(sample)
+        assert_matches_differences(*as_function(sample), slack=100)
 
 
 def test_an_op_without_complex_dtypes_refuses_them_in_every_argument():

@@ -85,6 +85,22 @@ def test_a_real_leaf_gets_a_real_gradient():
     assert_close(z.grad, np.tile(1j * (row + 1 / row), (2, 1)))
 
 
+def test_the_length_neither_overflows_nor_has_a_slope_at_zero():
+    z = leaf(np.array([0, 3e30 - 4e30j, 3e-30 + 4e-30j, 5 + 12j], "complex64"))
+    z.abs().sum().backward()
+    np.testing.assert_allclose(z.abs().numpy(), [0, 5e30, 5e-30, 13], rtol=1e-6)
+    np.testing.assert_allclose(z.grad.numpy(), [0, 0.6 - 0.8j, 0.6 + 0.8j, (5 + 12j) / 13], rtol=1e-6)
+    special = opsmith.to_tensor([complex(np.inf, np.nan), complex(np.nan, 0), complex(0, np.nan)])
+    np.testing.assert_equal(special.abs().numpy(), [np.inf, np.nan, np.nan])
+
+
+def test_a_large_product_in_place():
+    array = np.exp(1j * np.arange(9000))
+    z = opsmith.to_tensor(array)
+    assert_close(z.multiply_(z), array**2)
+    assert_close(opsmith.complex(z.imag(), z.real()), 1j * (array**2).conj())
+
+
 def test_a_write_through_a_view_keeps_its_gradient():
     z, factor = leaf(Z), leaf(np.array(2 + 1j))
     y = z.clone()

@@ -46,8 +46,17 @@ def reciprocal(x_re: float, x_im: float) -> Parts:
     return divide(1.0, 0.0, x_re, x_im)
 
 
+def _length(a: float, b: float) -> float:
+    """`math.hypot` in code that vectorises. Its slope at the origin is zero."""
+    squares = a * a + b * b
+    large, small = (abs(a), abs(b)) if abs(a) >= abs(b) else (abs(b), abs(a))
+    ratio = 0.0 if large == 0 and small == 0 else small / large
+    scaled = math.inf if math.isinf(a) or math.isinf(b) else large * math.sqrt(1 + ratio * ratio)
+    return math.sqrt(squares) if 1e-30 < squares < 1e30 else scaled
+
+
 def absolute(x_re: float, x_im: float) -> Parts:
-    return 0.0 if x_re == 0 and x_im == 0 else math.hypot(x_re, x_im), 0.0
+    return _length(x_re, x_im), 0.0
 
 
 def angle(x_re: float, x_im: float) -> Parts:
@@ -56,12 +65,16 @@ def angle(x_re: float, x_im: float) -> Parts:
     return math.atan2(x_im, x_re), 0.0
 
 
+def join(re: float, im: float) -> Parts:
+    return re, im
+
+
 def conj(x_re: float, x_im: float) -> Parts:
     return x_re, -x_im
 
 
 def sign(x_re: float, x_im: float) -> Parts:
-    length = math.hypot(x_re, x_im)
+    length = _length(x_re, x_im)
     return (0.0, 0.0) if length == 0 else (x_re / length, x_im / length)
 
 
@@ -76,7 +89,7 @@ def expm1(x_re: float, x_im: float) -> Parts:
 
 
 def log(x_re: float, x_im: float) -> Parts:
-    return math.log(math.hypot(x_re, x_im)), math.atan2(x_im, x_re)
+    return math.log(_length(x_re, x_im)), math.atan2(x_im, x_re)
 
 
 def log2(x_re: float, x_im: float) -> Parts:
@@ -98,7 +111,7 @@ def log1p(x_re: float, x_im: float) -> Parts:
 def sqrt(x_re: float, x_im: float) -> Parts:
     if math.isinf(x_im):
         return math.inf, x_im
-    large = math.sqrt(0.5 * math.hypot(x_re, x_im) + 0.5 * (x_re if x_re >= 0 else -x_re))
+    large = math.sqrt(0.5 * _length(x_re, x_im) + 0.5 * (x_re if x_re >= 0 else -x_re))
     small = x_im if large == 0 else x_im / (2 * large)
     side = math.copysign(1.0, x_im)
     return (large, small) if x_re >= 0 else (side * small, side * large)

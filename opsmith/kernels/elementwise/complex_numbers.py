@@ -41,12 +41,12 @@ def ComplexInferMeta(real: Meta, imag: Meta) -> Meta:
 
 @lowering(dtypes=_PARTS)
 def complex_of(ctx: Context, real: Buffer, imag: Buffer, out: Buffer) -> None:
-    ctx.map(_both, real, imag, out=(out.real, out.imag))
+    ctx.map(_join, real, imag, out=out)
 
 
-@elementwise
-def _both(re: float, im: float) -> tuple[float, float]:
-    return re, im
+@elementwise(on_complex=complex_forms.join)
+def _join(re: float, im: float) -> float:
+    return re
 
 
 @composite

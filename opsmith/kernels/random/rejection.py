@@ -167,6 +167,8 @@ def _gamma_above_one(stream: np.uint64, shape: float) -> float:
 @composite
 def dirichlet(ops: Ops, alpha: Tensor) -> Tensor:
     """Normalised gamma samples. Those of a small alpha underflow, so this works with their logarithms."""
+    if alpha.dtype.is_complex:
+        raise TypeError(f"alpha must be real, got {alpha.dtype}")
     wide = ops.cast(alpha.detach(), "float64")
     shapes = ops.exp(ops.log(wide))  # NaN where alpha is negative, which the sampler refuses
     logarithms = ops.log(ops.standard_gamma(shapes + 1)) + ops.log1p(-ops.uniform_inplace(wide)) / wide

@@ -5,9 +5,6 @@ from __future__ import annotations
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from opsmith.kernels.elementwise.arithmetic import multiply
 from opsmith.kernels.shape.slicing import gradient_of
 from opsmith.kernels.spectral.transforms import Transform, from_real, plan, to_real, two_sided
 from opsmith.runtime import COMPLEX, Buffer, Context, Meta, composite, infer_meta, lowering, normalize_axes
@@ -72,21 +69,13 @@ def FFTR2CGradInferMeta(x: Meta, out_grad: Meta, axes: Axes, onesided: bool) -> 
 def fft_r2c_grad(
     ctx: Context, out_grad: Buffer, axes: Axes, normalization: str, forward: bool, onesided: bool, x_grad: Buffer
 ) -> None:
-    how = Transform(_from_end(axes, out_grad.ndim), normalization, forward).adjoint()
-    spectrum = ctx.scratch(out_grad.shape, out_grad.dtype)
+    how = Transform(_from_end(axes, out_grad.ndim), normalization, forward)
     if onesided:
-        _scale_mirrored(ctx, out_grad, how.axes[-1], x_grad.shape[how.axes[-1]], 0.5, spectrum)
-        plan(ctx, to_real, how, spectrum, x_grad)
+        plan(ctx, to_real, how.adjoint(mirrored=0.5), out_grad, x_grad)
     else:
-        plan(ctx, two_sided, how, out_grad, spectrum)
+        spectrum = ctx.scratch(out_grad.shape, out_grad.dtype)
+        plan(ctx, two_sided, how.adjoint(), out_grad, spectrum)
         ctx.copy(spectrum, x_grad)
-
-
-def _scale_mirrored(ctx: Context, spectrum: Buffer, axis: int, length: int, factor: float, out: Buffer) -> None:
-    """Scale the bins that stand for two in the one-sided spectrum of a signal of this length."""
-    weights = np.ones((spectrum.shape[axis], *[1] * (-1 - axis), 2))
-    weights[1 : (length + 1) // 2] = factor
-    ctx.map(multiply, spectrum.pairs(), ctx.constant(weights, out.dtype.real), out=out.pairs())
 
 
 @infer_meta
@@ -110,7 +99,7 @@ def FFTC2RGradInferMeta(x: Meta, out_grad: Meta, axes: Axes, last_dim_size: int)
 
 @lowering(dtypes=_REAL)
 def fft_c2r_grad(ctx: Context, out_grad: Buffer, axes: Axes, normalization: str, forward: bool, x_grad: Buffer) -> None:
-    how = Transform(_from_end(axes, out_grad.ndim), normalization, forward).adjoint()
+    how = Transform(_from_end(axes, out_grad.ndim), normalization, forward).adjoint(mirrored=2)
     axis = how.axes[-1]
     length, bins = out_grad.shape[axis], x_grad.shape[axis]
     shape = _resized(x_grad.meta, axis, length // 2 + 1, x_grad.dtype).shape
@@ -119,4 +108,4 @@ def fft_c2r_grad(ctx: Context, out_grad: Buffer, axes: Axes, normalization: str,
     if bins > shape[axis]:  # the transform reads no further
         ctx.fill(x_grad, 0.0)
     used = (..., slice(min(bins, shape[axis])), *[slice(None)] * (-1 - axis))
-    _scale_mirrored(ctx, spectrum[used], axis, length, 2.0, x_grad[used])
+    ctx.copy(spectrum[used], x_grad[used])

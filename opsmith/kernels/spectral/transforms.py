@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import ModuleType
 
+import numpy as np
+
 from opsmith.kernels.meta import Array
 from opsmith.runtime import Buffer, Context
 
@@ -22,27 +24,44 @@ class Transform:
     axes: tuple[int, ...]  # counted from the end; the last one is halved in a one-sided spectrum
     norm: str
     forward: bool
+    mirrored: float = 1  # a factor for the bins of a one-sided spectrum that stand for two
 
-    def adjoint(self) -> Transform:
+    def adjoint(self, mirrored: float = 1) -> Transform:
         if self.norm not in OPPOSITE:
             raise ValueError(f"normalization must be one of {list(OPPOSITE)}, got {self.norm!r}")
-        return Transform(self.axes, OPPOSITE[self.norm], not self.forward)
+        return Transform(self.axes, OPPOSITE[self.norm], not self.forward, mirrored)
 
 
 def two_sided(fft: ModuleType, how: Transform, x: Array, out: Array, **options: int) -> None:
-    out[...] = (fft.fftn if how.forward else fft.ifftn)(x, axes=how.axes, norm=how.norm, **options)
+    transform = functools.partial(fft.fftn if how.forward else fft.ifftn, axes=how.axes, norm=how.norm, **options)
+    if isinstance(out, np.ndarray) and x.dtype == out.dtype:  # SciPy can work in place, with no memory of its own
+        out[...] = x
+        if not np.may_share_memory(result := transform(out, overwrite_x=True), out):
+            out[...] = result
+    else:
+        out[...] = transform(x)
 
 
 def from_real(fft: ModuleType, how: Transform, x: Array, out: Array, **options: int) -> None:
-    if how.forward:
-        out[...] = fft.rfftn(x, axes=how.axes, norm=how.norm, **options)
-    else:
-        out[...] = fft.rfftn(x, axes=how.axes, norm=OPPOSITE[how.norm], **options).conj()
+    spectrum = fft.rfftn(x, axes=how.axes, norm=how.norm if how.forward else OPPOSITE[how.norm], **options)
+    out[...] = spectrum if how.forward else spectrum.conj()
+    _scale_mirrored(out, how, x.shape[how.axes[-1]])
 
 
 def to_real(fft: ModuleType, how: Transform, x: Array, out: Array, **options: int) -> None:
-    x, norm = (x.conj(), OPPOSITE[how.norm]) if how.forward else (x, how.norm)
+    x = x.conj() if how.forward else x if how.mirrored == 1 else x.copy()
+    _scale_mirrored(x, how, out.shape[how.axes[-1]])
+    norm = OPPOSITE[how.norm] if how.forward else how.norm
     out[...] = fft.irfftn(x, [out.shape[axis] for axis in how.axes], how.axes, norm, **options)
+
+
+def _scale_mirrored(spectrum: Array, how: Transform, length: int) -> None:
+    """All of it is scaled, as that is contiguous, and then the one or two bins with no mirror image are put back."""
+    if how.mirrored != 1:
+        ends = spectrum.swapaxes(how.axes[-1], 0)[:: length // 2 if length % 2 == 0 else length]
+        kept = ends.copy()
+        spectrum *= how.mirrored
+        ends[...] = kept
 
 
 def to_real_strictly(fft: ModuleType, how: Transform, x: Array, out: Array) -> None:

@@ -8,13 +8,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from opsmith.runtime.dtypes import DType, bool_
+from opsmith.runtime.dtypes import ALL_DTYPES, DType, bool_
 from opsmith.runtime.plans.buffer import Buffer
 from opsmith.runtime.plans.marks import PARTWISE, Elementwise, elementwise
 from opsmith.runtime.plans.plan import PerTensor
 
 if TYPE_CHECKING:
     from opsmith.runtime.planning.context import Context
+
+
+def _both_parts(value_re: float, value_im: float) -> tuple[float, float]:
+    return value_re, value_im
+
+
+@elementwise(dtypes=ALL_DTYPES, on_complex=_both_parts)
+def identity(value: float) -> float:
+    return value
 
 
 def is_complex(operand: object) -> bool:
@@ -28,6 +37,8 @@ def copy(ctx: Context, source: Buffer, target: Buffer) -> None:
         ctx.map(_is_nonzero, source.real, source.imag, out=target)
     elif not target.dtype.is_complex:
         ctx.copy(source.real, target)
+    elif source.dtype is target.dtype.real:
+        ctx.map(identity, source, out=target)
     elif _lie_in_runs([source, target]):
         ctx.copy(source.pairs(), target.pairs())
     else:
@@ -55,14 +66,14 @@ def sweep(ctx: Context, body: Elementwise, inputs: Sequence[object], outputs: Se
     if body.on_complex == PARTWISE:
         _sweep_partwise(ctx, body, named, results, real)
         return
-    arguments: list[object] = []
-    for name, x in named.items():
-        if body.splits(name):
-            arguments += _parts(x)
-        elif is_complex(x):
-            raise TypeError(f"{body.name} takes no complex number for {name!r}")
-        else:
-            arguments.append(x)
+    from opsmith.runtime.planning import interleaved  # which keeps it out of start-up
+
+    if refused := [name for name, x in named.items() if is_complex(x) and not body.splits(name)]:
+        raise TypeError(f"{body.name} takes no complex number for {refused[0]!r}")
+    if interleaved.fits(ctx, body, [*named.values(), *results], real):
+        interleaved.launch(ctx, body, list(named.values()), results)
+        return
+    arguments = [part for name, x in named.items() for part in (_parts(x) if body.splits(name) else [x])]
     targets = [part for x in results for part in ((x.real, x.imag) if x and x.dtype.is_complex else (x, None))]
     ctx.map(body.on_parts, *arguments, out=targets, dtype=real)
 

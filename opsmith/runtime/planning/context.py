@@ -15,13 +15,13 @@ from opsmith.runtime import dtypes
 from opsmith.runtime.backend import as_place, get_backend
 from opsmith.runtime.compiler.constants import require_unchanged
 from opsmith.runtime.core.meta import MAX_BYTES, Layout, broadcast_shapes, dense_strides
-from opsmith.runtime.dtypes import ALL_DTYPES, DType, as_dtype
+from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.planning import complex_parts
 from opsmith.runtime.planning.bodies import tracer
 from opsmith.runtime.planning.turns import Turn
 from opsmith.runtime.planning.write_checks import WriteGuard, written_inputs
 from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
-from opsmith.runtime.plans.marks import Arraywise, Elementwise, Kernel, elementwise
+from opsmith.runtime.plans.marks import Arraywise, Elementwise, Kernel
 from opsmith.runtime.plans.plan import (
     Call,
     Copy,
@@ -49,15 +49,6 @@ class NeedsNumbers(NeedsData):
 
     def __init__(self, slots: Sequence[Slot]) -> None:
         self.slots = slots
-
-
-def _both_parts(value_re: float, value_im: float) -> tuple[float, float]:
-    return value_re, value_im
-
-
-@elementwise(dtypes=ALL_DTYPES, on_complex=_both_parts)
-def _identity(value: float) -> float:
-    return value
 
 
 class Context:
@@ -149,7 +140,7 @@ class Context:
     def fill(self, target: Buffer, value: Number | complex) -> None:
         if isinstance(value, complex) and not target.dtype.is_complex:
             raise TypeError(f"the complex number {value} cannot be stored as {target.dtype}")
-        self.map(_identity, value, out=target)
+        self.map(complex_parts.identity, value, out=target)
 
     def map(self, body: Elementwise, *inputs: Any, out: Any, dtype: DType | None = None) -> None:
         """Run an `@elementwise` body over broadcast inputs, which may also be numbers, strings or None.
