@@ -117,7 +117,9 @@ class ModelAverage(Optimizer):
 
     def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
         param, windows = param_and_grad[0], (self.average_window, self.max_average_window, self.min_average_window)
-        _C_ops.average_accumulates_(param, *[*self._get_accumulators(param, *self._SUMS, *self._COUNTS), *windows])
+        first, second, third, *counts = self._get_accumulators(param, *self._SUMS, *self._COUNTS)
+        present, earlier, updates = counts
+        _C_ops.average_accumulates_(param, first, second, third, present, earlier, updates, *windows)
 
     def minimize(self, loss: TensorBase, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         """`step` in eager mode. A program has the ops already."""
