@@ -145,15 +145,28 @@
     patches are stride1 apart, and the displacements stride2.
   args : (Tensor input1, Tensor input2, int pad_size, int kernel_size, int max_displacement, int stride1, int stride2,
     int corr_type_multiply = 1)
-  require : pad_size >= 0, kernel_size > 0, max_displacement >= 0, stride1 > 0, stride2 > 0, corr_type_multiply == 1
+  require : corr_type_multiply == 1
   output : Tensor(out)
+  infer_meta :
+    func : CorrelationInferMeta
   kernel :
     func : correlation
     param : [input1, input2, pad_size, kernel_size, max_displacement, stride1, stride2]
-  backward : auto
+  backward : correlation_grad
   samples :
     - {input1 : [1, 2, 3, 3], input2 : [1, 2, 3, 3], pad_size : 1, kernel_size : 1, max_displacement : 1, stride1 : 1,
       stride2 : 1}
+
+- backward_op : correlation_grad
+  forward : correlation (Tensor input1, Tensor input2, int pad_size, int kernel_size, int max_displacement, int stride1,
+    int stride2) -> Tensor(out)
+  args : (Tensor input1, Tensor input2, Tensor out_grad, int pad_size, int kernel_size, int max_displacement,
+    int stride1, int stride2)
+  output : Tensor(input1_grad), Tensor(input2_grad)
+  infer_meta :
+    func : CorrelationGradInferMeta
+  kernel :
+    func : correlation_grad
 
 - op : box_coder
   doc : >-

@@ -237,6 +237,7 @@ __all__ = [
     "copysign",
     "copysign_",
     "correlation",
+    "correlation_grad",
     "cos",
     "cos_",
     "cosh",
@@ -14324,6 +14325,41 @@ def correlation(
         stride1,
         stride2,
         corr_type_multiply,
+    )
+
+
+def correlation_grad(
+    input1: _rt.TensorLike,
+    input2: _rt.TensorLike,
+    out_grad: _rt.TensorLike,
+    pad_size: int,
+    kernel_size: int,
+    max_displacement: int,
+    stride1: int,
+    stride2: int,
+    _wanted: _rt.Sequence[bool] = (True, True),
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """The gradient of `correlation`.
+
+    `_wanted` has a flag for each output; one that is not wanted need not be computed.
+
+    Generated from `correlation_grad` in vision.yaml.
+    """
+    if _mode.route is None:
+        return _of_vision.eager.correlation_grad(
+            input1, input2, out_grad, pad_size, kernel_size, max_displacement, stride1, stride2, _wanted
+        )
+    return _mode.route(
+        _of_vision.ir_ops.CorrelationGradOp,
+        input1,
+        input2,
+        out_grad,
+        pad_size,
+        kernel_size,
+        max_displacement,
+        stride1,
+        stride2,
+        _wanted,
     )
 
 

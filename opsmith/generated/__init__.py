@@ -32,7 +32,7 @@ _rt.require_specs(
         "ops/special.yaml": "3bd217162f3e26ae",
         "ops/spectral.yaml": "f1b376539308a06e",
         "ops/views.yaml": "9057952b61261a0b",
-        "ops/vision.yaml": "c2e2d451f5fb0600",
+        "ops/vision.yaml": "7ba420de97496a39",
         "ops/windows.yaml": "6aaecb7dc5d417b1",
     },
 )

@@ -165,7 +165,7 @@ def gradient_calls(sample: Sample) -> dict[str, list[Any]]:
         inputs = [tensors[position] for position in differentiable(sample)]
         for tensor in inputs:
             tensor.stop_gradient = False
-        outputs = float_outputs(sample.call(tensors))
+        outputs = float_outputs(sample.call(tensors))[: sample.subject.record.differentiated]
         for order in range(len(names)):
             seeds = [opsmith.ones_like(output) for output in outputs]
             outputs = pull_back(outputs, inputs, seeds, create_graph=order + 1 < len(names))

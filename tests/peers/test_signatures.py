@@ -9,6 +9,7 @@ from tests.peers.harness import find, paddle
 
 MODULES = ["", "autograd", "incubate.optimizer", "io", "linalg", "nn", "nn.functional", "nn.initializer", "optimizer"]
 MODULES += ["optimizer.lr", "regularizer", "Tensor", "distributed"]
+MODULES += ["geometric", "vision.ops"]
 KNOWN = {
     "check_shape": "the types that it accepts are fixed",
     "swapaxes": "Paddle shows the signature of transpose, but takes two axes",

@@ -47,7 +47,9 @@ def WeightedSampleNeighborsInferMeta(
     row: Meta, colptr: Meta, edge_weight: Meta, x: Meta, eids: Meta | None, return_eids: bool
 ) -> tuple[Meta, Meta, Meta | None]:
     results = SampleNeighborsInferMeta(row, colptr, x, eids, return_eids)
-    require_shape("edge_weight", edge_weight, row.shape[0], *[1] * (edge_weight.ndim == 2))
+    require_shape("edge_weight", edge_weight, -1, *[1] * (edge_weight.ndim == 2))
+    if 0 <= edge_weight.size < row.size:  # it may have more, as in Paddle's own example
+        raise ValueError("edge_weight needs a number for each edge")
     if edge_weight.dtype.kind != "float":
         raise TypeError(f"edge_weight must hold floats, not {edge_weight.dtype}")
     return results
@@ -60,9 +62,12 @@ def _sample_edges(
     starts = ctx.scratch([x.size + 1], "int64")
     ctx.launch(_count_samples, colptr, nodes, size, row.size, out=(starts, counts))
     total = int(ctx.read(starts[x.size :])[0])
-    keys, edges = ctx.scratch([total], "float64"), ctx.scratch([total], "int64")
-    weights = weights.reshape(weights.size) if weights else None
-    ctx.launch(_draw_edges, draw(ctx, 0, x.size), colptr, weights, nodes, starts, out=(keys, edges), work=64 * total)
+    ticket, edges = draw(ctx, 0, x.size), ctx.scratch([total], "int64")
+    if weights is None:
+        ctx.launch(_draw_evenly, ticket, colptr, nodes, starts, out=edges, work=16 * total)
+    else:
+        weights, keys = weights.reshape(weights.size), ctx.scratch([total], "float64")
+        ctx.launch(_draw_by_weight, ticket, colptr, weights, nodes, starts, out=(keys, edges), work=64 * total)
     return Selection(edges, (1, row.size, 1), (total,))
 
 
@@ -81,21 +86,32 @@ def _count_samples(colptr: Array, nodes: Array, size: int, edges: int, starts: A
 
 
 @kernel(backend="any", check_bounds=False, check_races=False)
-def _draw_edges(
-    ticket: Array, colptr: Array, weights: Array | None, nodes: Array, starts: Array, keys: Array, edges: Array
+def _draw_evenly(ticket: Array, colptr: Array, nodes: Array, starts: Array, edges: Array) -> None:
+    """Floyd's algorithm, whose work does not grow with the degree. A node that keeps all edges keeps their order."""
+    for i in prange(len(nodes)):
+        stream, first, own = random_word(stream_of(ticket), i), colptr[nodes[i]], edges[starts[i] : starts[i + 1]]
+        spare = colptr[nodes[i] + 1] - first - len(own)
+        for turn in range(len(own)):
+            edge, is_taken = first + int(unit_interval(stream, turn) * (spare + turn + 1)), spare == 0
+            for earlier in range(turn if spare else 0):
+                is_taken |= own[earlier] == edge
+            own[turn] = first + spare + turn if is_taken else edge
+
+
+@kernel(backend="any", check_bounds=False, check_races=False)
+def _draw_by_weight(
+    ticket: Array, colptr: Array, weights: Array, nodes: Array, starts: Array, keys: Array, edges: Array
 ) -> None:
-    """Keeps the edges with the largest keys (Efraimidis and Spirakis, 2006). A node that keeps all keeps the order."""
+    """Keeps the edges with the largest keys (Efraimidis and Spirakis, 2006)."""
     for i in prange(len(nodes)):
         stream, first = random_word(stream_of(ticket), i), colptr[nodes[i]]
         start, stop = starts[i], starts[i + 1]
         least = start
         for turn in range(colptr[nodes[i] + 1] - first if stop > start else 0):
-            key = unit_interval(stream, turn)
-            if weights is not None:
-                weight = weights[first + turn]
-                if not weight >= 0:
-                    raise ValueError(f"edge_weight must not be negative or NaN, but is at edge {first + turn}")
-                key = math.log(key) / weight if weight > 0 else -math.inf
+            weight = weights[first + turn]
+            if not weight >= 0:
+                raise ValueError(f"edge_weight must not be negative or NaN, but is at edge {first + turn}")
+            key = math.log(unit_interval(stream, turn)) / weight if weight > 0 else -math.inf
             if start + turn < stop:
                 keys[start + turn], edges[start + turn] = key, first + turn
                 least = start + turn if key < keys[least] else least
@@ -193,5 +209,5 @@ def graph_khop_sampler(
         frontier = np.setdiff1d(sources[-1], visited)
     nodes, numbers = _numbered(np.concatenate([visited, *sources]))
     targets = np.repeat(np.arange(visited.size), np.concatenate(counts))
-    results = numbers[visited.size :, None], targets[:, None], nodes, positions, np.concatenate(ids or [[]])
+    results = numbers[visited.size :, None], targets[:, None], nodes, positions, np.concatenate(ids or [nodes[:0]])
     return [stored(ctx, result, like) if like else None for result, like in zip(results, out, strict=True)]

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from opsmith.kernels.grid.strips import strip_of, strip_width
 from opsmith.kernels.indexing.gathering import require_integers
 from opsmith.kernels.meta import Array, require_shape
@@ -194,23 +196,25 @@ def PsroiPoolGradInferMeta(
 @lowering
 def psroi_pool(ctx: Context, x: Buffer, boxes: Buffer, boxes_num: Buffer | None, scale: float, out: Buffer) -> None:
     boxes, images, _ = locate_boxes(ctx, x, boxes, boxes_num, scale)
-    ctx.launch(_pool_means, x, images, _bins(ctx, x, boxes, out, scale, True), out=out, work=32 * out.size)
+    bins, width = _bins(ctx, x, boxes, out, scale, True), strip_width(ctx, out.shape[0])
+    ctx.launch(_pool_means, x, images, bins, width, out=out, work=32 * out.size)
 
 
 @kernel(backend="any", check_bounds=False, check_races=False)
-def _pool_means(x: Array, images: Array, bins: Array, out: Array) -> None:
+def _pool_means(x: Array, images: Array, bins: Array, width: int, out: Array) -> None:
     count, _, rows, columns = out.shape
-    for task in prange(x.shape[1] * count):  # a plane stays in the cache for all of its boxes
-        plane, box = task // count, task % count
+    for task in prange(x.shape[1] * -(-count // width)):  # a plane stays in the cache for a strip of boxes
+        plane, first, stop = strip_of(task, count, width)
         c, i, j = plane // (rows * columns), plane // columns % rows, plane % columns
-        top, bottom, left, right = bins[box, i, 0], bins[box, i, 1], bins[box, rows + j, 0], bins[box, rows + j, 1]
-        total = x.dtype.type(0)
-        for y in range(top, bottom):
-            line, part = x[images[box], plane, y, left:right], x.dtype.type(0)
-            for at in range(len(line)):
-                part += line[at]
-            total += part
-        out[box, c, i, j] = total / x.dtype.type(max((bottom - top) * (right - left), 1))
+        for box in range(first, stop):
+            top, bottom, left, right = bins[box, i, 0], bins[box, i, 1], bins[box, rows + j, 0], bins[box, rows + j, 1]
+            pixels, total = x[images[box], plane], x.dtype.type(0)
+            for y in range(np.uint64(top), np.uint64(bottom)):
+                part = x.dtype.type(0)
+                for at in range(np.uint64(left), np.uint64(right)):
+                    part += pixels[y, at]
+                total += part
+            out[box, c, i, j] = total / x.dtype.type(max((bottom - top) * (right - left), 1))
 
 
 @lowering

@@ -73,7 +73,7 @@ def _decay(boxes: Array, starts: Array, offset: int, is_gaussian: bool, sigma: f
 def _for_each_box(compare: Kernel, groups: Sequence[Array], *options: object) -> Array:
     sizes, boxes = np.array([0, *map(len, groups)]), np.concatenate(groups)
     out, work = Meta((5, len(boxes)), boxes.dtype), int(sizes @ sizes)
-    return run_on_cpu(compare, np.ascontiguousarray(boxes.T), np.cumsum(sizes), *options, out=out, work=work)[4]
+    return run_on_cpu(compare, np.ascontiguousarray(boxes.T), np.cumsum(sizes), *options, out=out, work=work)[4, :]
 
 
 def survivors(groups: Sequence[Array], offset: int, threshold: float, eta: float = 1.0, most: int = 0) -> Array:
@@ -155,7 +155,7 @@ def _detect(
     for image in range(len(bboxes if rois_num is None else rois_num)):
         alive = np.flatnonzero((images == image) & ~np.isnan(values))
         best = alive[best_first(values[alive], tops[1])]
-        if rois_num is not None and len(best) < len(alive):
+        if rois_num is not None:
             best = best[np.lexsort((places[best], labels[best]))]  # as Paddle orders them
         elif by_class:
             best = np.sort(best)

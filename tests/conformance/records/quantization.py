@@ -7,8 +7,8 @@ import numpy as np
 from tests.conformance.kit import POSITIVE, Domain, N, T, case, given, record
 
 WIDE_FLOATS = ("float32", "float64")
-# Finite differences of a staircase are zero. tests/peers/test_quantization.py checks the straight-through gradient.
-STRAIGHT_THROUGH = {"skip": dict.fromkeys(["gradient", "second_order"], "the gradient is straight through")}
+# Finite differences of a staircase are zero. tests/maths/test_fake_quantization.py checks the gradient.
+STRAIGHT_THROUGH = {"differentiated": 1, "skip": dict.fromkeys(["gradient", "second_order"], "it is straight through")}
 TIES = given([-4, -2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 7])
 BYTES = Domain(-128, 127)
 

@@ -145,7 +145,8 @@ record(
     correlation,
     case(T(N, 2, 3, 4), T(N, 2, 3, 4), 1, 1, 1, 1, 1),
     case(T(1, 2, 5, 6), T(1, 2, 5, 6), 3, 3, 3, 2, 2),
-    **FEW,
+    case(T(1, 2, 5, 6), T(1, 2, 5, 6), 0, 1, 1, 1, 1),
+    **TRAINED,
 )
 
 
@@ -330,7 +331,7 @@ def multiclass_nms3(bboxes, scores, rois_num, score_threshold, nms_top_k, keep_t
             kept = greedy(boxes[at], order, nms_threshold, 1 - rest["normalized"], rest["nms_eta"])
             rows += [(label, own[k], *boxes[at[k]], at[k]) for k in kept]
         best = sorted(rows, key=lambda row: -row[1])[:keep_top_k]
-        is_by_place = rois_num is not None and len(best) < len(rows)
+        is_by_place = rois_num is not None
         found.append(sorted(best, key=lambda row: (row[0], row[6] * is_by_place)))
     return detections(found)
 

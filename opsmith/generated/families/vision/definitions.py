@@ -303,6 +303,11 @@ correlation = _rt.Op(
         _rt.Attribute("corr_type_multiply", "int"),
     ),
     outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function(
+        "..kernels.vision.correlation",
+        "CorrelationInferMeta",
+        ("input1", "input2", "pad_size", "kernel_size", "max_displacement", "stride1", "stride2"),
+    ),
     kernels=(
         _rt.Function(
             "..kernels.vision.correlation",
@@ -310,14 +315,7 @@ correlation = _rt.Op(
             ("input1", "input2", "pad_size", "kernel_size", "max_displacement", "stride1", "stride2"),
         ),
     ),
-    requirements=(
-        _rt.Requirement("pad_size", ">=", _rt.Constant(0)),
-        _rt.Requirement("kernel_size", ">", _rt.Constant(0)),
-        _rt.Requirement("max_displacement", ">=", _rt.Constant(0)),
-        _rt.Requirement("stride1", ">", _rt.Constant(0)),
-        _rt.Requirement("stride2", ">", _rt.Constant(0)),
-        _rt.Requirement("corr_type_multiply", "==", _rt.Constant(1)),
-    ),
+    requirements=(_rt.Requirement("corr_type_multiply", "==", _rt.Constant(1)),),
     samples=(
         {
             "input1": {"shape": (1, 2, 3, 3)},
@@ -329,6 +327,46 @@ correlation = _rt.Op(
             "stride2": 1,
         },
     ),
+)
+
+# From vision.yaml.
+correlation_grad = _rt.Op(
+    _LIBRARY,
+    "correlation_grad",
+    inputs=(_rt.Input("input1"), _rt.Input("input2"), _rt.Input("out_grad")),
+    attributes=(
+        _rt.Attribute("pad_size", "int"),
+        _rt.Attribute("kernel_size", "int"),
+        _rt.Attribute("max_displacement", "int"),
+        _rt.Attribute("stride1", "int"),
+        _rt.Attribute("stride2", "int"),
+        _rt.Attribute("_wanted", "bool[]"),
+    ),
+    outputs=(_rt.Output("input1_grad"), _rt.Output("input2_grad")),
+    infer_meta=_rt.Function(
+        "..kernels.vision.correlation",
+        "CorrelationGradInferMeta",
+        ("input1", "input2", "out_grad", "pad_size", "kernel_size", "max_displacement", "stride1", "stride2"),
+    ),
+    kernels=(
+        _rt.Function(
+            "..kernels.vision.correlation",
+            "correlation_grad",
+            (
+                "input1",
+                "input2",
+                "out_grad",
+                "pad_size",
+                "kernel_size",
+                "max_displacement",
+                "stride1",
+                "stride2",
+            ),
+        ),
+    ),
+    selective=True,
+    amp="none",
+    is_backward=True,
 )
 
 # From vision.yaml.

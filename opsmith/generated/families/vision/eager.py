@@ -535,6 +535,40 @@ def deformable_conv_grad(
     return (x_grad, offset_grad, filter_grad, mask_grad)
 
 
+class CorrelationGradNode(_rt.GradNode):
+    """The gradient of `correlation`, by `correlation_grad` in vision.yaml."""
+
+    __slots__ = ()
+    op = _ops.correlation
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...],
+        input1: _Any,
+        input2: _Any,
+        pad_size: _Any,
+        kernel_size: _Any,
+        max_displacement: _Any,
+        stride1: _Any,
+        stride2: _Any,
+        out_grad: _Any,
+    ) -> tuple[_Any, ...]:
+        input1_grad, input2_grad = _C_ops.correlation_grad(
+            input1,
+            input2,
+            out_grad,
+            pad_size,
+            kernel_size,
+            max_displacement,
+            stride1,
+            stride2,
+            (_wanted[0], _wanted[1]),
+        )
+        return (input1_grad, input2_grad)
+
+
 def correlation(
     input1: _rt.Tensor,
     input2: _rt.Tensor,
@@ -576,13 +610,59 @@ def correlation(
     )
     out = _run(input1, input2)
     if (input1._tracked or input2._tracked) and _mode.grad_enabled:
-        _rt.DerivedGradNode(
-            _ops.correlation,
+        CorrelationGradNode(
             (input1, input2),
             (out,),
-            (pad_size, kernel_size, max_displacement, stride1, stride2, corr_type_multiply),
+            (input1, input2, pad_size, kernel_size, max_displacement, stride1, stride2),
         )
     return out
+
+
+def correlation_grad(
+    input1: _rt.Tensor,
+    input2: _rt.Tensor,
+    out_grad: _rt.Tensor,
+    pad_size: int,
+    kernel_size: int,
+    max_displacement: int,
+    stride1: int,
+    stride2: int,
+    _wanted: _rt.Sequence[bool],
+) -> tuple[_rt.Tensor, _rt.Tensor]:
+    """Generated from `correlation_grad` in vision.yaml."""
+    if pad_size.__class__ is not int:
+        pad_size = _ops.correlation_grad.attribute(0, pad_size)
+    if kernel_size.__class__ is not int:
+        kernel_size = _ops.correlation_grad.attribute(1, kernel_size)
+    if max_displacement.__class__ is not int:
+        max_displacement = _ops.correlation_grad.attribute(2, max_displacement)
+    if stride1.__class__ is not int:
+        stride1 = _ops.correlation_grad.attribute(3, stride1)
+    if stride2.__class__ is not int:
+        stride2 = _ops.correlation_grad.attribute(4, stride2)
+    if _wanted.__class__ is not tuple:
+        _wanted = _ops.correlation_grad.attribute(5, _wanted)
+    try:
+        _key = (
+            input1._layout,
+            input2._layout,
+            out_grad._layout,
+            pad_size,
+            kernel_size,
+            max_displacement,
+            stride1,
+            stride2,
+            _wanted,
+        )
+    except (AttributeError, TypeError):
+        raise _ops.correlation_grad.bad_inputs(input1, input2, out_grad) from None
+    _run = _ops.correlation_grad.plans.get(_key) or _ops.correlation_grad.plan(
+        _key, input1, input2, out_grad, pad_size, kernel_size, max_displacement, stride1, stride2, _wanted
+    )
+    input1_grad, input2_grad = _run(input1, input2, out_grad)
+    if (input1._tracked or input2._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.correlation_grad, (input1, input2, out_grad), (input1_grad, input2_grad))
+    return (input1_grad, input2_grad)
 
 
 def box_coder(

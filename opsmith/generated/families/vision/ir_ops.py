@@ -345,7 +345,7 @@ class CorrelationOp(_rt.SpecOp):
     op_name = "pd_op.correlation"
     definition = _ops.correlation
     run_eagerly = staticmethod(_eager.correlation)
-    derived = True
+    grad_node = _eager.CorrelationGradNode
 
     input1 = _rt.OperandField(0)
     input2 = _rt.OperandField(1)
@@ -371,6 +371,54 @@ class CorrelationOp(_rt.SpecOp):
     ) -> _rt.Tensor:
         return _cls.append(
             input1, input2, pad_size, kernel_size, max_displacement, stride1, stride2, corr_type_multiply
+        )
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (
+            self.input1,
+            self.input2,
+            self.pad_size,
+            self.kernel_size,
+            self.max_displacement,
+            self.stride1,
+            self.stride2,
+        )
+
+
+class CorrelationGradOp(_rt.SpecOp):
+    """`correlation_grad` in a program. Generated from `correlation_grad` in vision.yaml."""
+
+    op_name = "pd_op.correlation_grad"
+    definition = _ops.correlation_grad
+    run_eagerly = staticmethod(_eager.correlation_grad)
+
+    input1 = _rt.OperandField(0)
+    input2 = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    pad_size = _rt.AttributeField("pad_size")
+    kernel_size = _rt.AttributeField("kernel_size")
+    max_displacement = _rt.AttributeField("max_displacement")
+    stride1 = _rt.AttributeField("stride1")
+    stride2 = _rt.AttributeField("stride2")
+    _wanted = _rt.AttributeField("_wanted")
+    input1_grad = _rt.ResultField(0)
+    input2_grad = _rt.ResultField(1)
+
+    @classmethod
+    def build(
+        _cls,
+        input1: _rt.TensorLike,
+        input2: _rt.TensorLike,
+        out_grad: _rt.TensorLike,
+        pad_size: int,
+        kernel_size: int,
+        max_displacement: int,
+        stride1: int,
+        stride2: int,
+        _wanted: _rt.Sequence[bool] = (True, True),
+    ) -> tuple[_rt.Tensor, _rt.Tensor]:
+        return _cls.append(
+            input1, input2, out_grad, pad_size, kernel_size, max_displacement, stride1, stride2, _wanted
         )
 
 
