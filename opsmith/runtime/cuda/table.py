@@ -24,7 +24,7 @@ from opsmith.runtime.cuda.code import Source
 from opsmith.runtime.cuda.device import Gemm
 from opsmith.runtime.cuda.rows import launching
 from opsmith.runtime.dtypes import DType
-from opsmith.runtime.planning.context import _identity
+from opsmith.runtime.planning.complex_parts import identity
 from opsmith.runtime.plans.buffer import Buffer, Number, Slot
 from opsmith.runtime.plans.plan import (
     Call,
@@ -170,7 +170,7 @@ def _sweep_source(launch: Launch) -> Source:
 
 def _fills_new_memory(launch: Launch) -> bool:
     """Such a launch cannot fail, and runs even after a failure: it may be making state that outlives the step."""
-    is_fill = isinstance(launch, Sweep) and launch.body is _identity
+    is_fill = isinstance(launch, Sweep) and launch.body is identity
     return is_fill and all(isinstance(out, Buffer) and out.slot.nbytes is not None for out in launch.outputs)
 
 
