@@ -24,7 +24,7 @@ TWINS = [
     twin("frexp", PLAIN),
     twin("signbit", PLAIN),
     twin("lcm", integers(MATRIX, 1000), integers(MATRIX, 1000), paddle=False),
-    twin("allclose", PLAIN, PLAIN),
+    twin("allclose", PLAIN, PLAIN, torch=lambda torch, x, y: torch.tensor(torch.allclose(x, y))),
     twin("tril_indices", 1448, 1448),
     twin("diag", floats((1024,))),
     twin("diagonal_scatter", floats(), floats((1024,))),

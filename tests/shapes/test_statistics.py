@@ -37,6 +37,14 @@ def test_powers_of_two_and_ten_are_exact():
     assert opsmith.logspace(0, 15, 16, dtype="int64").tolist() == [10**n for n in range(16)]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_frexp_is_exact_beside_every_power_of_two(dtype):
+    limits = np.finfo(dtype)
+    powers = np.ldexp(np.ones((), dtype), np.arange(limits.minexp - limits.nmant, limits.maxexp))
+    x = np.concatenate([powers, -np.nextafter(powers, 0), np.nextafter(powers, limits.max), [limits.max]])
+    np.testing.assert_array_equal(opsmith.stack(T(x).frexp()).numpy(), np.frexp(x))
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

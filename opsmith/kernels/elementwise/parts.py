@@ -4,20 +4,15 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from opsmith.kernels.elementwise.arithmetic import add
 from opsmith.kernels.elementwise.binary import gcd
-from opsmith.kernels.meta import Array
 from opsmith.runtime import (
-    FLOATS,
     INTEGERS,
     NUMBERS,
     Buffer,
     Context,
     Meta,
     Number,
-    arraywise,
     elementwise,
     infer_meta,
     lowering,
@@ -51,10 +46,13 @@ def frac(x: float) -> float:
     return float(x) - math.trunc(float(x))
 
 
-@arraywise(dtypes=FLOATS)
-def frexp(x: Array) -> tuple[Array, Array]:
-    mantissa, exponent = np.frexp(x)
-    return mantissa, exponent.astype(x.dtype)
+@elementwise
+def frexp(x: float) -> tuple[float, float]:
+    exponent = math.floor(math.log2(abs(x))) + 1.0 if 0 < abs(x) < math.inf else 0.0
+    half = math.floor(exponent / 2)  # the whole power of two may not be a float
+    mantissa = x * 2.0**-half * 2.0 ** (half - exponent)
+    slip = 1.0 if 1 <= abs(mantissa) < math.inf else -1.0 if 0 < abs(mantissa) < 0.5 else 0.0  # of a rounded logarithm
+    return mantissa * (0.5 if slip > 0 else 1 - slip), exponent + slip
 
 
 @elementwise(dtypes=NUMBERS)

@@ -33,7 +33,8 @@ def _run_numbers(ops: ModuleType, is_start: Tensor, order: Tensor) -> Tensor:
     return ops.put_along_axis(order, order, ops.cumsum(is_start, -1) - 1, -1)  # type: ignore[no-any-return]
 
 
-def _run_lengths(ops: ModuleType, is_start: Tensor, starts: Tensor) -> Tensor:
+def _run_lengths(ops: ModuleType, is_start: Tensor) -> Tensor:
+    starts = ops.nonzero(is_start)[:, 0]
     return ops.concat([starts[1:], ops.expand_as(ops.numel(is_start), starts[:1])]) - starts  # type: ignore[no-any-return]
 
 
@@ -57,13 +58,12 @@ def unique(
     x, along, lines = _lines(ops, "unique", x, axis, dtype)
     ranked, order = ops.argsort(_sort_keys(ops, lines), 0)
     is_start = _starts_run(ops, ranked)
-    starts = ops.nonzero(is_start)[:, 0]
-    firsts = ops.index_select(order, starts) if has_index or x.ndim > 1 else None
+    firsts = order[is_start] if has_index or x.ndim > 1 else None
     return (
-        ops.index_select(x, firsts, along) if x.ndim > 1 else ops.index_select(ranked, starts),
+        ops.index_select(x, firsts, along) if x.ndim > 1 else ranked[is_start],
         ops.cast(firsts, dtype) if has_index else None,
         ops.cast(_run_numbers(ops, is_start, order), dtype) if has_inverse else None,
-        ops.cast(_run_lengths(ops, is_start, starts), dtype) if has_counts else None,
+        ops.cast(_run_lengths(ops, is_start), dtype) if has_counts else None,
     )
 
 
@@ -74,9 +74,8 @@ def unique_consecutive(
     x, along, lines = _lines(ops, "unique_consecutive", x, axis, dtype)
     differs = _starts_run(ops, lines)
     is_start = differs[0] if x.ndim == 1 else ops.any(differs, 0)
-    starts = ops.nonzero(is_start)[:, 0]
     return (
-        ops.index_select(x, starts, along),
+        ops.index_get(x, [is_start], along),
         ops.cast(ops.cumsum(is_start) - 1, dtype) if has_inverse else None,
-        ops.cast(_run_lengths(ops, is_start, starts), dtype) if has_counts else None,
+        ops.cast(_run_lengths(ops, is_start), dtype) if has_counts else None,
     )
