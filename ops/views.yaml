@@ -105,8 +105,20 @@
   doc : The diagonal of a matrix, or the matrix that has a vector on its diagonal and padding_value elsewhere.
   args : (Tensor x, int offset = 0, float padding_value = 0.0)
   output : Tensor(out)
-  composite : diag(x, offset, padding_value)
+  infer_meta :
+    func : DiagInferMeta
+    param : [x, offset]
+  kernel :
+    func : diag
+  backward : diag_grad
   method : diag
+
+- backward_op : diag_grad
+  forward : diag (Tensor x, int offset, float padding_value) -> Tensor(out)
+  args : (Tensor x, Tensor out_grad, int offset)
+  output : Tensor(x_grad)
+  composite : diag_grad(x, out_grad, offset)
+  no_need_buffer : x
 
 - op : fill_diagonal_tensor
   doc : x with y in the place of `diagonal(x, offset, dim1, dim2)`.

@@ -55,7 +55,7 @@ def test_frexp_is_exact_beside_every_power_of_two(dtype):
         (lambda: T([1, 2]).repeat_interleave(T([2, 1]), output_size=0), ValueError, "add up to 3"),
         (lambda: T([1, 2]).masked_scatter(T([True, True]), T([5])), IndexError, "out of range"),
         (lambda: _C_ops.accuracy_check(T([1.0, 2]), T([1.0, 3]), "f"), ValueError, "'f' differ in 1 of 2"),
-        (lambda: _C_ops.check_numerics(T([1, NAN]), "exp", "y"), FloatingPointError, "'y' of exp has 1 NaN"),
+        (lambda: _C_ops.check_numerics(T([1, NAN]), "exp", "y"), ValueError, "'y' of exp has 1 NaN"),
     ],
 )
 def test_mistakes(call, error, message):

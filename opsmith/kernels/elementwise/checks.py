@@ -60,7 +60,7 @@ def check_numerics(
         nans, infinities, _, high, low, _ = summary
         message = f"check_numerics: {subject} has {nans:.0f} NaN and {infinities:.0f} inf, from {low:g} to {high:g}"
         if level == 0 and nans + infinities:
-            raise FloatingPointError(message)
+            raise ValueError(message)
         if nans + infinities or level == 3 or (level == 2 and max(high, -low) > _FLOAT16_MAX):
             print(message, file=sys.stderr)
 

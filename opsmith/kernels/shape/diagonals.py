@@ -5,7 +5,6 @@ from __future__ import annotations
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from opsmith.kernels.shape.views import size_along
 from opsmith.runtime import (
     ANY_DTYPE,
     Buffer,
@@ -19,7 +18,6 @@ from opsmith.runtime import (
     shapes_agree,
     view,
 )
-from opsmith.runtime.eager.placement import place_of
 
 if TYPE_CHECKING:
     from opsmith.runtime.tensor import Tensor
@@ -53,15 +51,28 @@ def diagonal_grad(ops: ModuleType, x: Tensor, out_grad: Tensor, offset: int, axi
     return ops.fill_diagonal_tensor(ops.full_like(x, 0, out_grad.dtype), out_grad, offset, axis1, axis2)
 
 
-@composite
-def diag(ops: ModuleType, x: Tensor, offset: int, padding_value: float) -> object:
+@infer_meta
+def DiagInferMeta(x: Meta, offset: int) -> Meta:
     if x.ndim > 2:
-        raise ValueError(f"diag: x must have 1 or 2 axes, got shape {x.shape}")
+        raise ValueError("x must have 1 or 2 axes")
+    side = -1 if x.size == -1 else x.size + abs(offset)
+    return DiagonalInferMeta(x, offset, 0, 1) if x.ndim == 2 else Meta([side, side], x.dtype)
+
+
+@lowering(dtypes=ANY_DTYPE)
+def diag(ctx: Context, x: Buffer, offset: int, padding_value: Number, out: Buffer) -> None:
     if x.ndim == 2:
-        return ops.assign(ops.diagonal(x, offset))
-    vector = ops.flatten(x)
-    side = size_along(ops, vector, 0) + abs(offset)
-    return ops.fill_diagonal_tensor(ops.full([side, side], padding_value, x.dtype, place_of(x)), vector, offset)
+        ctx.copy(_diagonal(x, offset, 0, 1), out)
+    else:
+        ctx.fill(out, padding_value)
+        ctx.copy(x, _diagonal(out, offset, 0, 1))
+
+
+@composite
+def diag_grad(ops: ModuleType, x: Tensor, out_grad: Tensor, offset: int) -> object:
+    if x.ndim == 2:
+        return diagonal_grad(ops, x, out_grad, offset, 0, 1)
+    return ops.reshape_as(ops.diagonal(out_grad, offset), x)
 
 
 @infer_meta

@@ -107,15 +107,24 @@ def BincountInferMeta(x: Meta, weights: Meta | None, minlength: int) -> Meta:
 
 @lowering(dtypes=INTEGERS)
 def bincount(ctx: Context, x: Buffer, weights: Buffer | None, minlength: int, out: Meta) -> Buffer:
-    low, high = 0, -1
-    if x.size:
-        extremes = ctx.scratch([2], x.dtype)
-        for at, how in enumerate(("min", "max")):
-            ctx.copy(reduce(ctx, how, x, [0]), extremes[at : at + 1])
-        low, high = ctx.read(extremes).tolist()
+    x, extremes = ctx.contiguous(x, "int64"), ctx.scratch([2], "int64")
+    if ctx.backend == "cpu" or not x.size:  # the op is planned on every call, and one kernel is quick to plan
+        ctx.launch(_find_extremes, x, out=extremes)
+    else:
+        ctx.copy(reduce(ctx, "min", x, [0]), extremes[:1])
+        ctx.copy(reduce(ctx, "max", x, [0]), extremes[1:])
+    low, high = ctx.read(extremes).tolist()
     if low < 0:
         raise ValueError(f"x cannot hold a negative number, got {low}")
     return ctx.contiguous(_tally(ctx, x, weights, max(high + 1, minlength)), out.dtype)
+
+
+@kernel(backend="any", dtypes="int64", check_bounds=False)
+def _find_extremes(x: Array, out: Array) -> None:
+    low, high = 0, -1
+    for i in range(len(x)):
+        low, high = min(low, x[i]), max(high, x[i])
+    out[0], out[1] = low, high
 
 
 @infer_meta
