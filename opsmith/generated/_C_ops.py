@@ -273,6 +273,7 @@ __all__ = [
     "dgc_momentum",
     "diag",
     "diag_embed",
+    "diag_grad",
     "diagonal",
     "diagonal_grad",
     "digamma",
@@ -13671,9 +13672,17 @@ def diag(x: _rt.TensorLike, offset: int = 0, padding_value: float = 0.0) -> _rt.
 
     Generated from `diag` in views.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_of_views.definitions.diag):
-        return _rt.cast_whole(_of_views.definitions.diag, _self.diag, x, offset, padding_value)
-    return _of_views.definitions.diag.decompose(x, offset, padding_value)
+    if _mode.route is None:
+        return _of_views.eager.diag(x, offset, padding_value)
+    return _mode.route(_of_views.ir_ops.DiagOp, x, offset, padding_value)
+
+
+def diag_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, offset: int) -> _rt.Tensor:
+    """The gradient of `diag`.
+
+    Generated from `diag_grad` in views.yaml.
+    """
+    return _of_views.definitions.diag_grad.rule(x, out_grad, offset)
 
 
 def fill_diagonal_tensor(

@@ -31,7 +31,7 @@ _rt.require_specs(
         "ops/sequences.yaml": "0ef732c5d9351ea0",
         "ops/special.yaml": "3bd217162f3e26ae",
         "ops/spectral.yaml": "f1b376539308a06e",
-        "ops/views.yaml": "9057952b61261a0b",
+        "ops/views.yaml": "2f2ff6b13fce1002",
         "ops/vision.yaml": "7ba420de97496a39",
         "ops/windows.yaml": "6aaecb7dc5d417b1",
     },

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from opsmith.runtime.tensor import Tensor
+
 Array: TypeAlias = "np.ndarray"
 Floats: TypeAlias = "NDArray[np.floating]"
 Integers: TypeAlias = "NDArray[np.signedinteger]"
@@ -91,3 +93,8 @@ def check_integers(name: str, array: Array) -> None:
 def any_unknown(numbers: Iterable[int]) -> bool:
     """Whether a program computes one of an attribute's numbers."""
     return any(number is UNKNOWN for number in numbers)
+
+
+def size_along(ops: ModuleType, x: Tensor, axis: int) -> int | Tensor:
+    """For a rule: a size as a number, or as a program's value if it is not known yet."""
+    return x.shape[axis] if x.shape[axis] >= 0 else ops.shape(x)[axis]

@@ -216,6 +216,11 @@ class Tensor(TensorBase):
         return "cuda:0" if self.is_cuda else "cpu"
 
     @property
+    def layout(self) -> str:
+        """Paddle's name for row-major order."""
+        return "NCHW"
+
+    @property
     def is_cuda(self) -> bool:
         return self._layout.backend == "cuda"
 

@@ -239,7 +239,7 @@ def range(
         start, end = 0, start
     if not isinstance(step, TensorBase) and step == 0:
         raise ValueError("range: step cannot be zero")
-    start, end, step = (_C_ops.cast(x, "float64") if isinstance(x, TensorBase) else x for x in (start, end, step))
+    start, end, step = (x.astype("float64") if isinstance(x, TensorBase) else float(x) for x in (start, end, step))
     count = ((end - start) / step + 1e-9) // 1  # the slack lets range(0, 0.3, 0.1) reach 0.3
     return named(_C_ops.arange(start, start + step * (count + 0.5), step, dtype or get_default_dtype()), name)
 

@@ -65,7 +65,7 @@ def check_shape(shape: IntArray, op_name: str = "check_shape") -> None:
     for size in shape if isinstance(shape, (list, tuple)) else [shape]:
         if not (size.dtype.kind == "int" if isinstance(size, TensorBase) else isinstance(size, numbers.Integral)):
             raise TypeError(f"{op_name}: a shape holds integers, got {size!r}")
-        if not isinstance(size, TensorBase) and size < 0:
+        if isinstance(size, numbers.Integral) and int(size) < 0:
             raise ValueError(f"{op_name}: a size cannot be negative, got {size}")
 
 
@@ -118,3 +118,30 @@ def get_device(x: Tensor) -> int:
 @method
 def is_same_shape(x: Tensor, y: Tensor) -> bool:
     return x.shape == y.shape
+
+
+@method
+def _is_shared_buffer_with(x: Tensor, other: Tensor) -> bool:
+    return x._storage is other._storage
+
+
+@method
+def is_dist(x: Tensor) -> bool:
+    """False, as no tensor is spread over several processes."""
+    return False
+
+
+@method
+def is_sparse(x: Tensor) -> bool:
+    """False, as there are no tensors in COO or CSR form."""
+    return False
+
+
+@method
+def is_sparse_coo(x: Tensor) -> bool:
+    return False
+
+
+@method
+def is_sparse_csr(x: Tensor) -> bool:
+    return False

@@ -106,7 +106,8 @@ def tensor_split(x: Tensor, num_or_indices: Ints, axis: int = 0, name: str | Non
     if not isinstance(num_or_indices, int) or num_or_indices <= 0:
         raise ValueError(f"tensor_split: num_or_indices must be a positive int or a list, got {num_or_indices!r}")
     share, longer = size // num_or_indices, size % num_or_indices
-    cuts = [share * at + (at + longer - abs(at - longer)) // 2 for at in range(num_or_indices + 1)]  # min(at, longer)
+    counts = range(num_or_indices + 1)
+    cuts = [share * at + (min(longer, at) if isinstance(longer, int) else longer.clip(0, at)) for at in counts]
     return named([_C_ops.assign(x[*before, start:end]) for start, end in itertools.pairwise(cuts)], name)
 
 

@@ -16,10 +16,10 @@ def plain(number: int | Tensor) -> int:
     """The integer in a tensor, or in a program's value that is made from constants. The op refuses anything else."""
     if not isinstance(number, TensorBase):
         return number
-    if isinstance(given := number, Value):
+    if isinstance(number, Value):
         with handled_by(None):
-            found = _computed(given, Aliases(current_block().ops))
-            return number if found is None else found.__index__()  # type: ignore[return-value]
+            found = _computed(number, Aliases(current_block().ops))
+            return number if found is None else found.__index__()
     return number.__index__()
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.generated import _C_ops
+from opsmith.generated.methods import frexp as frexp
 from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.eager.methods import as_operands, method, named, with_operands
 from opsmith.runtime.ops.argument_types import Operand, Scalar

@@ -72,7 +72,7 @@ def unique(
 
     The flags add, as `dtype`: where each first occurs, the place of each original among them, and their counts.
     """
-    axes = () if axis is None else axis
+    axes = () if axis is None else (axis,)
     return named(_wanted(_C_ops.unique(x, return_index, return_inverse, return_counts, axes, dtype)), name)
 
 
@@ -89,5 +89,5 @@ def unique_consecutive(
 
     The flags add, as `dtype`: the run that each original is in, and the runs' lengths.
     """
-    axes = () if axis is None else axis
+    axes = () if axis is None else (axis,)
     return named(_wanted(_C_ops.unique_consecutive(x, return_inverse, return_counts, axes, dtype)), name)

@@ -14,6 +14,7 @@ from opsmith.tensor.creation import is_tensor
 from opsmith.tensor.manipulation import concat
 from opsmith.tensor.math import add_n
 from opsmith.tensor.reduction import cast_if
+from opsmith.tensor.views import detach_
 
 __all__: list[str] = []
 
@@ -105,3 +106,22 @@ def apply(x: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
 def apply_(x: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
     """`apply`, written into the tensor."""
     return _C_ops.assign_out_(apply(x, func), x)
+
+
+@method
+def get_tensor(x: Tensor) -> Tensor:
+    """The same as `detach`. Paddle keeps the elements in an object of another class."""
+    return x.detach()
+
+
+@method
+def value(x: Tensor) -> Tensor:
+    """The tensor itself."""
+    return x
+
+
+@method
+def reconstruct_from_(x: Tensor, other: Tensor) -> None:
+    """Point the tensor at the memory of `other`, with no history, and take over its `stop_gradient`."""
+    x.data = other
+    detach_(x).stop_gradient = other.stop_gradient

@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from opsmith.generated import _C_ops
 from opsmith.runtime import normalize_axes
 from opsmith.runtime.dtypes import get_default_dtype
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.eager.placement import place_of
+from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ops.argument_types import Axis, Ints, Scalar, TensorData
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.creation import to_tensor
@@ -61,8 +64,8 @@ def nanmedian(
 
 def _shares(caller: str, q: Scalar | Sequence[float], x: Tensor) -> Tensor:
     shares = q if isinstance(q, TensorBase) else to_tensor(q, "float64", place_of(x))
-    known = q.reshape([-1]).tolist() if isinstance(q, Tensor) else q if isinstance(q, (list, tuple)) else [q]
-    if shares.ndim > 1 or not shares.size or not all(isinstance(at, TensorBase) or 0 <= at <= 1 for at in known):
+    known = [] if isinstance(q, Value) else np.ravel(q.numpy() if isinstance(q, Tensor) else q).tolist()
+    if shares.ndim > 1 or not shares.size or not all(0 <= at <= 1 for at in known):
         raise ValueError(f"{caller}: q must be one or more numbers in [0, 1], got {q}")
     return _C_ops.flatten(cast_if(shares, shares.dtype.compute if shares.is_floating_point() else "float64"))
 
@@ -73,7 +76,7 @@ def _quantile(
     rank, shares = rank_of(caller, x), _shares(caller, q, x)
     if interpolation not in _INTERPOLATIONS or not x.is_floating_point():
         raise ValueError(f"{caller}: it takes floats and one of {_INTERPOLATIONS}, got {x.dtype} and {interpolation!r}")
-    listed = () if axis is None else axis if isinstance(axis, (list, tuple)) else [axis]
+    listed = () if axis is None else axis if isinstance(axis, Sequence) else [axis]
     axes = sorted(normalize_axes(listed, rank, f"{caller}: axis"))[:rank] or list(range(rank))
     kept = rank - len(axes)
     lines = _C_ops.flatten(moveaxis(x, axes, list(range(kept, rank))), kept, -1)
@@ -95,8 +98,8 @@ def _quantile(
         low, high = element(_C_ops.floor), element(_C_ops.ceil)
         weight = _C_ops.frac(position) if interpolation == "linear" else _C_ops.full_like(position, 0.5)
         is_infinite = (low == high) & low.isinf()
-        ends = (_C_ops.where(is_infinite, _C_ops.zeros_like(end), end) for end in (low, high))
-        out = _C_ops.where(is_infinite, low, _C_ops.lerp(*ends, cast_if(weight, x.dtype)))
+        start, stop = (_C_ops.where(is_infinite, _C_ops.zeros_like(end), end) for end in (low, high))
+        out = _C_ops.where(is_infinite, low, _C_ops.lerp(start, stop, cast_if(weight, x.dtype)))
     else:
         out = element({"lower": _C_ops.floor, "higher": _C_ops.ceil, "nearest": _C_ops.round}[interpolation])
     out = _C_ops.unsqueeze(out, axes if keepdim else ())

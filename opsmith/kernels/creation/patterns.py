@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from opsmith.kernels.meta import Array, CreateInferMeta
-from opsmith.kernels.shape.views import size_along
+from opsmith.kernels.meta import Array, CreateInferMeta, size_along
 from opsmith.runtime import (
     ANY_DTYPE,
     Buffer,

@@ -38,7 +38,7 @@ def logaddexp_grad(x: float, y: float, out_grad: float) -> tuple[float, float]:
 
 @elementwise(dtypes=INTEGERS)
 def lcm(x: int, y: int) -> int:
-    return abs(x // max(gcd(x, y), 1) * y)  # type: ignore[no-any-return]
+    return abs(x // max(gcd(x, y), 1) * y)
 
 
 @elementwise(dtypes=NUMBERS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from types import ModuleType
 
-from opsmith.kernels.shape.views import size_along
+from opsmith.kernels.meta import size_along
 from opsmith.runtime import (
     ANY_DTYPE,
     UNKNOWN,
@@ -37,7 +37,7 @@ def _spelt(op: str, x: Tensor, axes: Ints, *bounds: Bounds) -> tuple[str, list[i
 def _without(ops: ModuleType, op: str, x: Tensor, axes: Ints) -> Tensor:
     if any(x.shape[axis] not in (1, -1) for axis in normalize_axes(axes, x.ndim, f"{op}: axis")):
         raise ValueError(f"{op}: the axes {list(axes)} can be dropped only if they have size 1, got shape {x.shape}")
-    return ops.squeeze(x, axes) if axes else x  # type: ignore[no-any-return]
+    return ops.squeeze(x, axes) if axes else x
 
 
 @composite

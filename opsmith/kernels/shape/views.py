@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opsmith.kernels.meta import any_unknown
 from opsmith.runtime import (
@@ -21,15 +20,7 @@ from opsmith.runtime import (
     view,
 )
 
-if TYPE_CHECKING:
-    from opsmith.runtime.tensor import Tensor
-
 Ints = tuple[int, ...]
-
-
-def size_along(ops: ModuleType, x: Tensor, axis: int) -> int | Tensor:
-    """For a rule: a size as a number, or as a program's value if it is not known yet."""
-    return x.shape[axis] if x.shape[axis] >= 0 else ops.shape(x)[axis]
 
 
 @infer_meta

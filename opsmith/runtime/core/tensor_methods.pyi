@@ -109,6 +109,7 @@ class TensorMethods:
         "x / y, with broadcasting. Integers give float32."
     def __xor__(self, other: Operand) -> Tensor:
         "x ^ y, bit by bit, with broadcasting."
+    def _is_shared_buffer_with(self, other: Tensor) -> bool: ...
     def abs(self, name: str | None = None) -> Tensor:
         "The absolute value. Its gradient at zero is zero."
     def abs_(self, name: str | None = None) -> Tensor:
@@ -517,6 +518,8 @@ class TensorMethods:
         "The number of the tensor's GPU, or -1 on the CPU."
     def get_strides(self) -> list[int]:
         "The steps between neighbours along each axis, in elements."
+    def get_tensor(self) -> Tensor:
+        "The same as `detach`. Paddle keeps the elements in an object of another class."
     def greater(self, y: Operand, name: str | None = None) -> Tensor:
         "Whether x > y, with broadcasting."
     def greater_equal(self, y: Operand, name: str | None = None) -> Tensor:
@@ -607,10 +610,16 @@ class TensorMethods:
         "The tensor as int8: itself if it is that already."
     def inverse(self, name: str | None = None) -> Tensor:
         "The inverse of each matrix. A singular one is an error."
+    def is_dist(self) -> bool:
+        "False, as no tensor is spread over several processes."
     def is_empty(self, name: str | None = None) -> Tensor:
         "One bool, set if x has no elements."
     def is_integer(self) -> bool: ...
     def is_same_shape(self, y: Tensor) -> bool: ...
+    def is_sparse(self) -> bool:
+        "False, as there are no tensors in COO or CSR form."
+    def is_sparse_coo(self) -> bool: ...
+    def is_sparse_csr(self) -> bool: ...
     def is_tensor(self) -> bool: ...
     def isclose(
         self, y: Operand, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False, name: str | None = None
@@ -968,6 +977,8 @@ class TensorMethods:
         "1 / x. Integers give float32."
     def reciprocal_(self, name: str | None = None) -> Tensor:
         "1 / x. Integers give float32."
+    def reconstruct_from_(self, other: Tensor) -> None:
+        "Point the tensor at the memory of `other`, with no history, and take over its `stop_gradient`."
     def reduce_as(self, target: Tensor, name: str | None = None) -> Tensor:
         "Sum x down to the shape of `target`, which must broadcast to x's."
     def remainder(self, y: Operand, name: str | None = None) -> Tensor:
@@ -1245,6 +1256,8 @@ class TensorMethods:
         "A view of x with an axis of size 1 inserted at each `axis` in turn."
     def unstack(self, axis: int = 0, num: int | None = None) -> list[Tensor]:
         "Copies of each slice along `axis`. `num` is their count, which a program needs if that size is unknown."
+    def value(self) -> Tensor:
+        "The tensor itself."
     def vander(self, n: int | None = None, increasing: bool = False, name: str | None = None) -> Tensor:
         "For each element of a vector, a row of its first `n` powers. By default the matrix is square."
     def var(

@@ -39,6 +39,7 @@ TAKE_NO_TENSOR = {
     "iinfo", "in_dynamic_mode", "is_compiled_with_cuda", "is_grad_enabled", "linspace", "load", "ones", "rand",
     "randint", "randn", "randperm", "save", "seed", "set_default_dtype", "set_device", "set_flags", "set_num_threads",
     "set_rng_state", "standard_normal", "uniform", "zeros", "broadcast_shape",
+    "broadcast_shapes", "check_shape", "logspace", "range", "set_printoptions", "tril_indices", "triu_indices",
     "get_cuda_rng_state", "set_cuda_rng_state", "log_normal", "sdp_kernel",
 }  # fmt: skip
 FUNCTIONS = {
@@ -59,6 +60,26 @@ FUNCTIONS["F.flash_attn_varlen_qkvpacked"] = lambda x: F.flash_attn_varlen_qkvpa
 )
 FUNCTIONS["F.hsigmoid_loss"] = lambda x: F.hsigmoid_loss(x, x.argmax(1), 3, x)
 FUNCTIONS["F.sparse_attention"] = lambda x: F.sparse_attention(*[x[None, None, :1]] * 3, *[x.argmin(1)[None, None]] * 2)
+FUNCTIONS["as_strided"] = lambda x: x.as_strided([2, 2], [1, 1])
+FUNCTIONS["cartesian_prod"] = lambda x: opsmith.cartesian_prod([x[0], x[1]])
+FUNCTIONS["combinations"] = lambda x: x[0].combinations()
+FUNCTIONS["bincount"] = lambda x: x.argmax(1).bincount(x[0])
+FUNCTIONS["increment"] = lambda x: x.sum().increment()
+FUNCTIONS["masked_scatter"] = lambda x: x.masked_scatter(x > 0.5, x)
+FUNCTIONS["masked_scatter_"] = lambda x: x.masked_scatter_(x > 0.5, x)
+FUNCTIONS["narrow"] = lambda x: x.narrow(0, 1, 1)
+FUNCTIONS["scatter_add"] = lambda x: x.scatter_add(0, x.argsort(), x)
+FUNCTIONS["scatter_add_"] = lambda x: x.scatter_add_(0, x.argsort(), x)
+FUNCTIONS["scatter_nd"] = lambda x: opsmith.scatter_nd(x.argsort(), x[0], [2, 2])
+FUNCTIONS["scatter_reduce"] = lambda x: x.scatter_reduce(0, x.argsort(), x, "prod")
+FUNCTIONS["index_fill"] = lambda x: x.index_fill(x.argmax(1), 0, 1.0)
+FUNCTIONS["index_fill_"] = lambda x: x.index_fill_(x.argmax(1), 0, 1.0)
+FUNCTIONS["select_scatter"] = lambda x: x.select_scatter(x[0], 0, 1)
+FUNCTIONS["shard_index"] = lambda x: x.argmax(1, True).shard_index(2, 2, 0)
+FUNCTIONS["slice_scatter"] = lambda x: x.slice_scatter(x[:1], [0], [1], [2], [1])
+FUNCTIONS["unflatten"] = lambda x: x.unflatten(0, [1, 2])
+FUNCTIONS["unfold"] = lambda x: x.unfold(0, 2, 1)
+FUNCTIONS["vander"] = lambda x: x[0].vander()
 FUNCTIONS["cholesky"] = lambda x: opsmith.cholesky(x @ x.T)
 FUNCTIONS["einsum"] = lambda x: opsmith.einsum("ii,ij", x, x)
 FUNCTIONS["lu_solve"] = lambda x: opsmith.lu_solve(x, *x.lu())

@@ -185,7 +185,20 @@ diag = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("offset", "int"), _rt.Attribute("padding_value", "float", runtime=True)),
     outputs=(_rt.Output("out"),),
-    composite=_rt.Function("..kernels.shape.diagonals", "diag", ("x", "offset", "padding_value")),
+    infer_meta=_rt.Function("..kernels.shape.diagonals", "DiagInferMeta", ("x", "offset")),
+    kernels=(_rt.Function("..kernels.shape.diagonals", "diag", ("x", "offset", "padding_value")),),
+)
+
+# From views.yaml.
+diag_grad = _rt.Op(
+    _LIBRARY,
+    "diag_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("offset", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function("..kernels.shape.diagonals", "diag_grad", ("x", "out_grad", "offset")),
+    amp="none",
+    is_backward=True,
 )
 
 # From views.yaml.

@@ -78,6 +78,37 @@ def diagonal(x: _rt.Tensor, offset: int, axis1: int, axis2: int) -> _rt.Tensor:
     return out
 
 
+class DiagGradNode(_rt.GradNode):
+    """The gradient of `diag`, by `diag_grad` in views.yaml."""
+
+    __slots__ = ()
+    op = _ops.diag
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, offset: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.diag_grad(x, out_grad, offset)
+        return (x_grad,)
+
+
+def diag(x: _rt.Tensor, offset: int, padding_value: float) -> _rt.Tensor:
+    """Generated from `diag` in views.yaml."""
+    if offset.__class__ is not int:
+        offset = _ops.diag.attribute(0, offset)
+    if padding_value.__class__ is not float:
+        padding_value = _ops.diag.attribute(1, padding_value)
+    try:
+        _key = (x._layout, offset)
+    except (AttributeError, TypeError):
+        raise _ops.diag.bad_inputs(x) from None
+    _run = _ops.diag.plans.get(_key) or _ops.diag.plan(_key, x, offset, padding_value)
+    out = _run(x, padding_value)
+    if x._tracked and _mode.grad_enabled:
+        DiagGradNode((x,), (out,), (_rt.shape_only(x), offset))
+    return out
+
+
 class FillDiagonalTensorGradNode(_rt.GradNode):
     """The gradient of `fill_diagonal_tensor`, by `fill_diagonal_tensor_grad` in views.yaml."""
 

@@ -343,6 +343,8 @@ class DiagOp(_rt.SpecOp):
 
     op_name = "pd_op.diag"
     definition = _ops.diag
+    run_eagerly = staticmethod(_eager.diag)
+    grad_node = _eager.DiagGradNode
 
     x = _rt.OperandField(0)
     offset = _rt.AttributeField("offset")
@@ -351,7 +353,26 @@ class DiagOp(_rt.SpecOp):
 
     @classmethod
     def build(_cls, x: _rt.TensorLike, offset: int = 0, padding_value: float = 0.0) -> _rt.Tensor:
-        return _C_ops.diag(x, offset, padding_value)
+        return _cls.append(x, offset, padding_value)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.offset)
+
+
+class DiagGradOp(_rt.SpecOp):
+    """`diag_grad` in a program. Generated from `diag_grad` in views.yaml."""
+
+    op_name = "pd_op.diag_grad"
+    definition = _ops.diag_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    offset = _rt.AttributeField("offset")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, offset: int) -> _rt.Tensor:
+        return _C_ops.diag_grad(x, out_grad, offset)
 
 
 class FillDiagonalTensorOp(_rt.SpecOp):
