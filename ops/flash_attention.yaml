@@ -99,8 +99,8 @@
     `cu_seqlens`, a batch of 1 holds sequences as for `flash_attn_unpadded`. Then `seqlen_k` may shorten the keys of
     each, and `causal_diagonal` says how many further keys `causal` shows. The outputs are as in `flash_attn`.
   args : (Tensor query, Tensor key, Tensor value, Tensor bias, Tensor cu_seqlens_q, Tensor cu_seqlens_k,
-    Tensor causal_diagonal, Tensor seqlen_k, Scalar max_seqlen_q, Scalar max_seqlen_k, bool causal, double dropout_p,
-    float scale, bool is_test, bool return_lse = true)
+    Tensor causal_diagonal, Tensor seqlen_k, int64_t max_seqlen_q, int64_t max_seqlen_k, bool causal,
+    double dropout_p, float scale, bool is_test, bool return_lse = true)
   require : 0 <= dropout_p <= 1
   output : Tensor(output), Tensor(logsumexp), Tensor(seed_and_offset)
   composite : memory_efficient_attention(query, key, value, bias, cu_seqlens_q, cu_seqlens_k, causal_diagonal, seqlen_k,
@@ -110,7 +110,8 @@
 - op : sparse_attention
   doc : >
     Attention on [batch, heads, length, size], where `offset` and `columns` list the keys that each query sees, as a
-    CSR matrix for each head. Zeros in `key_padding_mask`, [batch, length], and `attn_mask`, [length, length], hide more.
+    CSR matrix for each head. Zeros in `key_padding_mask`, [batch, length], and `attn_mask`, [length, length], hide
+    more.
   args : (Tensor q, Tensor k, Tensor v, Tensor offset, Tensor columns, Tensor key_padding_mask, Tensor attn_mask)
   output : Tensor(out)
   composite : sparse_attention(q, k, v, offset, columns, key_padding_mask, attn_mask)

@@ -135,11 +135,20 @@
   output : Tensor(out)
   kernel :
     func : glu
-  backward : auto
+  backward : glu_grad
   functional : glu
   layer : GLU
   samples :
     - {x : [3, 4]}
+
+- backward_op : glu_grad
+  forward : glu (Tensor x, int axis) -> Tensor(out)
+  args : (Tensor x, Tensor out_grad, int axis)
+  output : Tensor(x_grad)
+  kernel :
+    func : glu_grad
+    data_type : x
+  backward : auto
 
 - op : fused_softmax_mask
   doc : The softmax of `x + mask` over the last axis.

@@ -46,7 +46,8 @@ def test_lone_gradients(subject):
     tensors = sample.tensors()
     with sample.blamed():
         together = gradients(sample, tensors)
-        assert_unchanged(sample, tensors)
+        if not subject.name.endswith("_"):  # which exists only in place
+            assert_unchanged(sample, tensors)
         for position, expected in zip(differentiable(sample), together, strict=True):
             assert_same(sample, gradients(sample, sample.tensors(), positions=[position]), expected, "a lone gradient")
 

@@ -57,3 +57,16 @@ def test_group_norm_is_accurate_beside_a_large_mean(data_format):
     wide = x.astype("float64")
     expected = (wide - wide.mean((1, 2), keepdims=True)) / wide.std((1, 2), keepdims=True)
     assert_allclose(F.group_norm(opsmith.to_tensor(x), 1, 0.0, data_format=data_format).numpy(), expected, atol=1e-5)
+
+
+def test_group_norm_with_the_channels_last_does_not_depend_on_the_threads():
+    x, before, seen = np.random.default_rng(0).normal(size=(3, 600, 8)).astype("float32"), opsmith.get_num_threads(), []
+    try:
+        for threads in (1, 2):  # a task for each sample, and then for each piece
+            opsmith.set_num_threads(threads)
+            tracked = opsmith.to_tensor(x, stop_gradient=False)
+            out = F.group_norm(tracked, 2, data_format="NLC")
+            seen.append([out.numpy(), opsmith.grad(out, tracked, tracked.detach().flip(1))[0].numpy()])
+    finally:
+        opsmith.set_num_threads(before)
+    np.testing.assert_array_equal(*seen)

@@ -128,8 +128,8 @@ def memory_efficient_attention(
     cu_seqlens_k: Tensor | None,
     causal_diagonal: Tensor | None,
     seqlen_k: Tensor | None,
-    max_seqlen_q: float,
-    max_seqlen_k: float,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
     causal: bool,
     dropout_p: float,
     scale: float,
@@ -142,8 +142,8 @@ def memory_efficient_attention(
         return results.out, results.softmax_lse, results.seed_offset
     if cu_seqlens_q is None or cu_seqlens_k is None or any(x.shape[:1] not in ([1], [-1]) for x in (query, key, value)):
         raise ValueError("memory_efficient_attention: sequences need both cu_seqlens, and a batch of 1")
-    queries = Sequences.of(ops, cu_seqlens_q, int(max_seqlen_q))
-    keys = Sequences.of(ops, cu_seqlens_k, int(max_seqlen_k), seqlen_k)
+    queries = Sequences.of(ops, cu_seqlens_q, max_seqlen_q)
+    keys = Sequences.of(ops, cu_seqlens_k, max_seqlen_k, seqlen_k)
     lead = ops.full_like(keys.lengths, 0) if causal else None
     if causal and causal_diagonal is not None:
         lead = ops.unsqueeze(ops.cast(causal_diagonal, "int64"), [1])

@@ -66,8 +66,17 @@ def glu(x: Array, axis: int) -> Array:
     if x.shape[normalize_axis(axis, x.ndim, "axis")] % 2:
         raise ValueError("the size of x along axis must be even")
     value, gate = np.split(x, 2, axis)
+    return value / (1 + np.exp(-gate))
+
+
+@arraywise(dtypes=FLOATS)
+def glu_grad(x: Array, out_grad: Array, axis: int) -> Array:
+    value, gate = np.split(x, 2, normalize_axis(axis, x.ndim, "axis"))
+    check_shape("out_grad", out_grad, *value.shape)
     decay = np.exp(np.where(gate > 0, -gate, gate))
-    return value * (np.where(gate > 0, 1, decay) / (1 + decay))
+    larger = 1 / (1 + decay)  # of the sigmoid and its complement
+    smaller = decay * larger
+    return np.concatenate([out_grad * np.where(gate > 0, larger, smaller), out_grad * value * (larger * smaller)], axis)
 
 
 @composite

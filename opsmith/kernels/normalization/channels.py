@@ -8,6 +8,7 @@ from opsmith.kernels.simd.vectors import LANES
 from opsmith.runtime import Meta
 
 CHANNEL_AXES = {"NC": 1, "NCL": 1, "NCHW": 1, "NCDHW": 1, "NLC": -1, "NHWC": -1, "NDHWC": -1}
+AHEAD = 512  # elements to prefetch ahead
 SMALL_PLANE = LANES // 2  # smaller planes would leave too many lanes idle
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from opsmith.kernels.normalization import group_norm_pixels
 from opsmith.kernels.normalization.bodies import Floats, mean_and_variance
 from opsmith.kernels.normalization.channels import (
+    AHEAD,
     CHANNEL_AXES,
     SMALL_PLANE,
     affine_terms,
@@ -27,8 +28,6 @@ from opsmith.kernels.reduction.reduce import reduce, require_like
 from opsmith.kernels.simd.vectors import LANES, fold, load, neutral, prefetch, store, widen
 from opsmith.runtime import Buffer, Context, Meta, arraywise, composite, infer_meta, kernel, lowering, prange
 from opsmith.runtime.tensor import Tensor
-
-_AHEAD = 512  # elements to prefetch ahead
 
 
 @infer_meta
@@ -113,13 +112,13 @@ def _planes(
     members = x.shape[2] // groups
     for task in prange(batch * groups):
         sample, group, start = task // groups, task % groups, task * members * inner
-        mean, variance = moments(x, start, 1, _AHEAD, members * inner)
+        mean, variance = moments(x, start, 1, AHEAD, members * inner)
         means[sample, group], variances[sample, group], high = mean, variance, x.dtype.type(mean)
         for member in range(members):
             c, at = group * members + member, start + member * inner
             factor, offset = affine_terms(high, mean, variance, scale[c], bias[c], epsilon)
             for i in range(0, inner, LANES):
-                prefetch(y, at + i + _AHEAD)
+                prefetch(y, at + i + AHEAD)
                 store(y, at + i, inner - i, (load(x, at + i, inner - i, 0) - high) * factor + offset)
 
 
@@ -216,8 +215,8 @@ def _planes_grad(
             c, at = group * members + member, start + member * inner
             totals = products = neutral("sum", x)
             for i in range(0, inner, LANES):
-                prefetch(x, at + i + _AHEAD)
-                prefetch(y_grad, at + i + _AHEAD)
+                prefetch(x, at + i + AHEAD)
+                prefetch(y_grad, at + i + AHEAD)
                 grad = load(y_grad, at + i, inner - i, 0)
                 totals = totals + widen(grad)
                 products = products + widen((load(x, at + i, inner - i, high) - high) * grad)
@@ -231,7 +230,7 @@ def _planes_grad(
             weight, at = scale[group * members + member], start + member * inner
             for i in range(0, inner, LANES):
                 deviation, grad = load(x, at + i, inner - i, 0) - high, load(y_grad, at + i, inner - i, 0)
-                prefetch(x_grad, at + i + _AHEAD)
+                prefetch(x_grad, at + i + AHEAD)
                 store(x_grad, at + i, inner - i, (grad * weight + deviation * slope + offset) * factor)
 
 

@@ -23,7 +23,7 @@ record(
     case(T(2, N, 6), T(6), T(6), 0.1, 3, "NLC"),
     case(T(1, 2, 37), None, None, groups=1),
     case(T(2, 9, 34), T(34), None, data_format="NLC"),
-    case(T(2, 531, 18), T(18), T(18), groups=3, data_format="NLC"),
+    case(T(3, 531, 18), T(18), T(18), groups=3, data_format="NLC"),
     sizes=(0, 1, 17, 700),
 )
 record(
