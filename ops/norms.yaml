@@ -16,7 +16,6 @@
   optional : scale, bias
   intermediate : mean, variance
   backward : group_norm_grad
-  amp : black
   amp_keep : scale, bias
 
 - backward_op : group_norm_grad

@@ -54,7 +54,9 @@ LOSSES = {
     "multi_label_soft_margin_loss": lambda d: call(
         d.floats([4, 5]), d.floats([4, 5], 0, 1), **reduced(d, weight=Fixed(d.floats([5])))
     ),
-    "multi_margin_loss": lambda d: call(d.floats([4, 4]), d.ints([4], 0, 3), **reduced(d, p=2, margin=0.5)),
+    "multi_margin_loss": lambda d: call(
+        d.floats([4, 4]), d.ints([4], 0, 3, "int32"), **reduced(d, p=2, margin=0.5, weight=Fixed(d.floats([4])))
+    ),
     "poisson_nll_loss": lambda d: call(
         d.floats([4, 5], 0.1, 2), d.floats([4, 5], 0.1, 4), **reduced(d, log_input=False, full=True, epsilon=0.25)
     ),

@@ -61,17 +61,21 @@ def affine_channel(x: Array, scale: Array, bias: Array, data_layout: str) -> Arr
     return x * np.expand_dims(scale, after) + np.expand_dims(bias, after)
 
 
+def _halves(x: Array, axis: int) -> list[Array]:
+    if x.ndim == 0 or x.shape[normalize_axis(axis, x.ndim, "axis")] % 2:
+        raise ValueError("the size of x along axis must be even")
+    return np.split(x, 2, axis)
+
+
 @arraywise(dtypes=FLOATS)
 def glu(x: Array, axis: int) -> Array:
-    if x.shape[normalize_axis(axis, x.ndim, "axis")] % 2:
-        raise ValueError("the size of x along axis must be even")
-    value, gate = np.split(x, 2, axis)
+    value, gate = _halves(x, axis)
     return value / (1 + np.exp(-gate))
 
 
 @arraywise(dtypes=FLOATS)
 def glu_grad(x: Array, out_grad: Array, axis: int) -> Array:
-    value, gate = np.split(x, 2, normalize_axis(axis, x.ndim, "axis"))
+    value, gate = _halves(x, axis)
     check_shape("out_grad", out_grad, *value.shape)
     decay = np.exp(np.where(gate > 0, -gate, gate))
     larger = 1 / (1 + decay)  # of the sigmoid and its complement

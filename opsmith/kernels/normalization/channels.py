@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import math
+from typing import TypeAlias
+
+import numpy as np
 
 from opsmith.kernels.simd.vectors import LANES
 from opsmith.runtime import Meta
+
+Real: TypeAlias = float | np.floating
 
 CHANNEL_AXES = {"NC": 1, "NCL": 1, "NCHW": 1, "NCDHW": 1, "NLC": -1, "NHWC": -1, "NDHWC": -1}
 AHEAD = 512  # elements to prefetch ahead
@@ -26,16 +31,16 @@ def other_axes(rank: int, data_format: str) -> tuple[int, ...]:
 
 
 def affine_terms(
-    high: float, mean: float, variance: float, scale: float, bias: float, epsilon: float
-) -> tuple[float, float]:
+    high: Real, mean: float, variance: float, scale: float, bias: float, epsilon: float
+) -> tuple[Real, Real]:
     """The result is `(x - high) * factor + offset`, where `high` is the mean as nearly as x's type can hold it."""
     factor = scale / math.sqrt(variance + epsilon)
     return factor, bias - (mean - high) * factor
 
 
 def gradient_terms(
-    high: float, mean: float, variance: float, scale: float, total: float, product: float, share: float, epsilon: float
-) -> tuple[float, float, float]:
+    high: Real, mean: float, variance: float, scale: float, total: float, product: float, share: float, epsilon: float
+) -> tuple[Real, Real, Real]:
     """x's gradient is `(grad + (x - high) * slope + offset) * factor`. `slope * factor` alone may vanish."""
     inverse = 1 / math.sqrt(variance + epsilon)
     slope = -inverse * inverse * product * share if share else 0.0

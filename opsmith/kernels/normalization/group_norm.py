@@ -86,8 +86,8 @@ def _spread(by_channel: Floats) -> Floats:
 
 def _group_mean(channel_totals: Floats, x: Floats, groups: int) -> Floats:
     members = x.shape[2] // groups
-    totals: Floats = channel_totals.reshape(x.shape[0], groups, members).sum(2)
-    return totals / (x.shape[1] * members * x.shape[3])
+    means: Floats = channel_totals.reshape(x.shape[0], groups, members).sum(2) / (x.shape[1] * members * x.shape[3])
+    return means
 
 
 @arraywise

@@ -110,9 +110,10 @@ def flash_attn_varlen_qkvpacked(
     name: str | None = None,
 ) -> Attended:
     """`flash_attn_unpadded` of packed tokens. With `varlen_padded`, each sequence has `max_seqlen_q` to itself."""
-    tensors = qkv, cu_seqlens_q, cu_seqlens_k, fixed_seed_offset, None
+    inputs = qkv, cu_seqlens_q, cu_seqlens_k, fixed_seed_offset, None, int(max_seqlen_q), int(max_seqlen_k)
     options = scale, dropout, causal, return_softmax, not training, rng_name, varlen_padded
-    out, softmax = _C_ops.flash_attn_varlen_qkvpacked(*tensors, int(max_seqlen_q), int(max_seqlen_k), *options)
+    arguments = *inputs, *options
+    out, softmax = _C_ops.flash_attn_varlen_qkvpacked(*arguments)
     return named(out, name), softmax
 
 
@@ -152,8 +153,8 @@ def flashmask_attention(
     if startend_row_indices is None:
         out, _, lse, seed_offset = _C_ops.flash_attn(query, key, value, fixed_seed_offset, None, *options)
     else:
-        tensors = query, key, value, startend_row_indices, fixed_seed_offset
-        out, _, lse, seed_offset = _C_ops.flashmask_attention(*tensors, *options)
+        bounds = startend_row_indices
+        out, _, lse, seed_offset = _C_ops.flashmask_attention(query, key, value, bounds, fixed_seed_offset, *options)
     others = [lse] * return_softmax_lse + [seed_offset] * return_seed_offset
     return [named(out, name), *others] if others else named(out, name)
 

@@ -193,7 +193,8 @@ def multi_margin_loss(
     def losses(input: Tensor, weight: Tensor | None) -> Tensor:
         column = label.flatten().unsqueeze(1)
         hinges = _C_ops.relu(input + (margin + _C_ops.nll_loss(input, column, None, NO_LABEL, "none")))
-        means = _C_ops.mean(tensor.where(_classes(input) == column, 0.0, hinges if p == 1 else hinges**p), [1])
+        is_label = _classes(input).astype(label.dtype) == column
+        means = _C_ops.mean(tensor.where(is_label, 0.0, hinges if p == 1 else hinges**p), [1])
         return means if weight is None else means * _C_ops.index_select(weight.flatten(), label.flatten())
 
     return composed_loss("multi_margin_loss", losses, reduction, name, input, weight)

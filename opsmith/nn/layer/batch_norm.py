@@ -79,7 +79,8 @@ class _BatchNormBase(_RunningNorm):
     def forward(self, input: Tensor) -> Tensor:
         check_rank(self, input, self._ranks)
         options = self.training, self._momentum, self._epsilon, self._data_format, self._use_global_stats
-        return batch_norm(input, *self._state(), *options)
+        mean, variance, weight, bias = self._state()
+        return batch_norm(input, mean, variance, weight, bias, *options)
 
 
 class BatchNorm1D(_BatchNormBase):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
 from opsmith.nn import functional as F
 from opsmith.nn.argument_types import Reduction
-from opsmith.nn.functional.loss import check_reduction
-from opsmith.nn.layer.layers import Layer
+from opsmith.nn.layer.many_classes import *  # noqa: F403 (Paddle has these here)
+from opsmith.nn.layer.margin_losses import *  # noqa: F403
+from opsmith.nn.layer.reduced_loss import ReducedLoss
 from opsmith.runtime.tensor import Tensor
 
 __all__ = [
@@ -22,16 +23,7 @@ __all__ = [
 ]
 
 
-class _Loss(Layer):
-    _other_reductions: tuple[str, ...] = ()
-
-    def __init__(self, reduction: Any, name: str | None = None) -> None:
-        super().__init__(name)
-        check_reduction(reduction, type(self).__name__, *self._other_reductions)
-        self.reduction = reduction
-
-
-class CrossEntropyLoss(_Loss):
+class CrossEntropyLoss(ReducedLoss):
     """See `functional.cross_entropy`."""
 
     def __init__(
@@ -54,7 +46,7 @@ class CrossEntropyLoss(_Loss):
         return F.cross_entropy(input, label, self.weight, self.ignore_index, self.reduction, *options)
 
 
-class NLLLoss(_Loss):
+class NLLLoss(ReducedLoss):
     """See `functional.nll_loss`."""
 
     def __init__(
@@ -71,7 +63,7 @@ class NLLLoss(_Loss):
         return F.nll_loss(input, label, self.weight, self.ignore_index, self.reduction)
 
 
-class MSELoss(_Loss):
+class MSELoss(ReducedLoss):
     """See `functional.mse_loss`."""
 
     def __init__(self, reduction: Reduction = "mean") -> None:
@@ -81,7 +73,7 @@ class MSELoss(_Loss):
         return F.mse_loss(input, label, self.reduction)
 
 
-class L1Loss(_Loss):
+class L1Loss(ReducedLoss):
     """See `functional.l1_loss`."""
 
     def __init__(self, reduction: Reduction = "mean", name: str | None = None) -> None:
@@ -91,7 +83,7 @@ class L1Loss(_Loss):
         return F.l1_loss(input, label, self.reduction)
 
 
-class SmoothL1Loss(_Loss):
+class SmoothL1Loss(ReducedLoss):
     """See `functional.smooth_l1_loss`."""
 
     def __init__(
@@ -104,7 +96,7 @@ class SmoothL1Loss(_Loss):
         return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
 
 
-class BCELoss(_Loss):
+class BCELoss(ReducedLoss):
     """See `functional.binary_cross_entropy`."""
 
     def __init__(self, weight: Tensor | None = None, reduction: Reduction = "mean", name: str | None = None) -> None:
@@ -115,7 +107,7 @@ class BCELoss(_Loss):
         return F.binary_cross_entropy(input, label, self.weight, self.reduction)
 
 
-class BCEWithLogitsLoss(_Loss):
+class BCEWithLogitsLoss(ReducedLoss):
     """See `functional.binary_cross_entropy_with_logits`."""
 
     def __init__(
@@ -132,7 +124,7 @@ class BCEWithLogitsLoss(_Loss):
         return F.binary_cross_entropy_with_logits(logit, label, self.weight, self.reduction, self.pos_weight)
 
 
-class KLDivLoss(_Loss):
+class KLDivLoss(ReducedLoss):
     """See `functional.kl_div`."""
 
     _other_reductions = ("batchmean",)

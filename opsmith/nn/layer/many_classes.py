@@ -87,5 +87,6 @@ class AdaptiveLogSoftmaxWithLoss(Layer):
         return _C_ops.concat([head[:, : self.shortlist_size], *tails], 1)
 
     def predict(self, input: Tensor) -> Tensor:
-        """The likeliest class of each row."""
-        return _C_ops.argmax(self.log_prob(input), 1)
+        """The likeliest class of each row. As in Paddle it is a float32, as long as that is exact."""
+        classes = _C_ops.argmax(self.log_prob(input), 1)
+        return classes.astype("float32") if self.n_classes <= 1 << 24 else classes

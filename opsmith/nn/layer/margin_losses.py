@@ -5,7 +5,7 @@ from __future__ import annotations
 from opsmith.nn import functional as F
 from opsmith.nn.argument_types import Reduction
 from opsmith.nn.functional.margin_losses import Distance
-from opsmith.nn.layer.loss import _Loss
+from opsmith.nn.layer.reduced_loss import ReducedLoss
 from opsmith.runtime.tensor import Tensor
 
 __all__ = [
@@ -23,7 +23,7 @@ __all__ = [
 ]
 
 
-class CosineEmbeddingLoss(_Loss):
+class CosineEmbeddingLoss(ReducedLoss):
     """See `functional.cosine_embedding_loss`."""
 
     def __init__(self, margin: float = 0, reduction: Reduction = "mean", name: str | None = None) -> None:
@@ -36,7 +36,7 @@ class CosineEmbeddingLoss(_Loss):
         return F.cosine_embedding_loss(input1, input2, label, self.margin, self.reduction)
 
 
-class GaussianNLLLoss(_Loss):
+class GaussianNLLLoss(ReducedLoss):
     """See `functional.gaussian_nll_loss`."""
 
     def __init__(
@@ -49,7 +49,7 @@ class GaussianNLLLoss(_Loss):
         return F.gaussian_nll_loss(input, label, variance, self.full, self.epsilon, self.reduction)
 
 
-class HingeEmbeddingLoss(_Loss):
+class HingeEmbeddingLoss(ReducedLoss):
     """See `functional.hinge_embedding_loss`."""
 
     def __init__(self, margin: float = 1.0, reduction: Reduction = "mean", name: str | None = None) -> None:
@@ -60,7 +60,7 @@ class HingeEmbeddingLoss(_Loss):
         return F.hinge_embedding_loss(input, label, self.margin, self.reduction)
 
 
-class MarginRankingLoss(_Loss):
+class MarginRankingLoss(ReducedLoss):
     """See `functional.margin_ranking_loss`."""
 
     def __init__(self, margin: float = 0.0, reduction: Reduction = "mean", name: str | None = None) -> None:
@@ -71,7 +71,7 @@ class MarginRankingLoss(_Loss):
         return F.margin_ranking_loss(input, other, label, self.margin, self.reduction)
 
 
-class MultiLabelMarginLoss(_Loss):
+class MultiLabelMarginLoss(ReducedLoss):
     """See `functional.multi_label_margin_loss`."""
 
     def __init__(self, reduction: Reduction = "mean", name: str | None = None) -> None:
@@ -81,7 +81,7 @@ class MultiLabelMarginLoss(_Loss):
         return F.multi_label_margin_loss(input, label, self.reduction)
 
 
-class MultiLabelSoftMarginLoss(_Loss):
+class MultiLabelSoftMarginLoss(ReducedLoss):
     """See `functional.multi_label_soft_margin_loss`."""
 
     def __init__(self, weight: Tensor | None = None, reduction: Reduction = "mean", name: str | None = None) -> None:
@@ -92,7 +92,7 @@ class MultiLabelSoftMarginLoss(_Loss):
         return F.multi_label_soft_margin_loss(input, label, self.weight, self.reduction)
 
 
-class MultiMarginLoss(_Loss):
+class MultiMarginLoss(ReducedLoss):
     """See `functional.multi_margin_loss`."""
 
     def __init__(
@@ -110,7 +110,7 @@ class MultiMarginLoss(_Loss):
         return F.multi_margin_loss(input, label, self.p, self.margin, self.weight, self.reduction)
 
 
-class PoissonNLLLoss(_Loss):
+class PoissonNLLLoss(ReducedLoss):
     """See `functional.poisson_nll_loss`."""
 
     def __init__(
@@ -130,7 +130,7 @@ class PoissonNLLLoss(_Loss):
         return F.poisson_nll_loss(input, label, self.log_input, self.full, self.epsilon, self.reduction)
 
 
-class SoftMarginLoss(_Loss):
+class SoftMarginLoss(ReducedLoss):
     """See `functional.soft_margin_loss`."""
 
     def __init__(self, reduction: Reduction = "mean", name: str | None = None) -> None:
@@ -140,7 +140,7 @@ class SoftMarginLoss(_Loss):
         return F.soft_margin_loss(input, label, self.reduction)
 
 
-class TripletMarginLoss(_Loss):
+class TripletMarginLoss(ReducedLoss):
     """See `functional.triplet_margin_loss`."""
 
     def __init__(
@@ -160,7 +160,7 @@ class TripletMarginLoss(_Loss):
         return F.triplet_margin_loss(input, positive, negative, *options)
 
 
-class TripletMarginWithDistanceLoss(_Loss):
+class TripletMarginWithDistanceLoss(ReducedLoss):
     """See `functional.triplet_margin_with_distance_loss`."""
 
     def __init__(

@@ -68,7 +68,8 @@ record(
     hsigmoid_loss,
     case(T(N, 3), index(N, below=6), T(5, 3), T(5, 1), None, None, 6, False),
     case(T(2, 3), np.array([0, 1]), T(3, 3), None, PATH, CODE, 3, False),
-    **FEW,
+    dtypes=("float32", "float64"),
+    sizes=(0,),
 )
 
 

@@ -48,6 +48,7 @@ record(
     local_response_norm,
     case(T(N, 5, 3), 3, 0.5),
     case(T(1, 2, 2, 3), 4, 0.3, 0.6, 2.0, "NHWC"),
+    dtypes=("float32", "float64"),
     sizes=(0, 17),
 )
 

@@ -302,8 +302,8 @@ memory_efficient_attention = _rt.Op(
         _rt.Input("seqlen_k", optional=True),
     ),
     attributes=(
-        _rt.Attribute("max_seqlen_q", "Scalar", runtime=True),
-        _rt.Attribute("max_seqlen_k", "Scalar", runtime=True),
+        _rt.Attribute("max_seqlen_q", "int64_t"),
+        _rt.Attribute("max_seqlen_k", "int64_t"),
         _rt.Attribute("causal", "bool"),
         _rt.Attribute("dropout_p", "double"),
         _rt.Attribute("scale", "float", runtime=True),

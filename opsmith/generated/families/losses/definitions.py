@@ -256,6 +256,19 @@ glu = _rt.Op(
 )
 
 # From losses.yaml.
+glu_grad = _rt.Op(
+    _LIBRARY,
+    "glu_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.elementwise.gates", "glu_grad", ("x", "out_grad", "axis")),),
+    data_type=("x",),
+    amp="none",
+    is_backward=True,
+)
+
+# From losses.yaml.
 fused_softmax_mask = _rt.Op(
     _LIBRARY,
     "fused_softmax_mask",

@@ -4,9 +4,12 @@
 
 from __future__ import annotations
 
+from typing import Any as _Any
+
 from opsmith.runtime import glue as _rt
 from opsmith.runtime.glue import mode as _mode
 
+from ... import _C_ops
 from . import definitions as _ops
 
 
@@ -191,6 +194,20 @@ def auc_(
     )
 
 
+class GluGradNode(_rt.GradNode):
+    """The gradient of `glu`, by `glu_grad` in losses.yaml."""
+
+    __slots__ = ()
+    op = _ops.glu
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, axis: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.glu_grad(x, out_grad, axis)
+        return (x_grad,)
+
+
 def glu(x: _rt.Tensor, axis: int) -> _rt.Tensor:
     """Generated from `glu` in losses.yaml."""
     if axis.__class__ is not int:
@@ -202,8 +219,23 @@ def glu(x: _rt.Tensor, axis: int) -> _rt.Tensor:
     _run = _ops.glu.plans.get(_key) or _ops.glu.plan(_key, x, axis)
     out = _run(x)
     if x._tracked and _mode.grad_enabled:
-        _rt.DerivedGradNode(_ops.glu, (x,), (out,), (axis,))
+        GluGradNode((x,), (out,), (x, axis))
     return out
+
+
+def glu_grad(x: _rt.Tensor, out_grad: _rt.Tensor, axis: int) -> _rt.Tensor:
+    """Generated from `glu_grad` in losses.yaml."""
+    if axis.__class__ is not int:
+        axis = _ops.glu_grad.attribute(0, axis)
+    try:
+        _key = (x._layout, out_grad._layout, axis)
+    except (AttributeError, TypeError):
+        raise _ops.glu_grad.bad_inputs(x, out_grad) from None
+    _run = _ops.glu_grad.plans.get(_key) or _ops.glu_grad.plan(_key, x, out_grad, axis)
+    x_grad = _run(x, out_grad)
+    if (x._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.glu_grad, (x, out_grad), (x_grad,), (axis,))
+    return x_grad
 
 
 def _class_center_sample_result(

@@ -4,6 +4,8 @@
 
 from __future__ import annotations
 
+from typing import Any as _Any
+
 from opsmith.runtime import glue as _rt
 
 from ... import _C_ops
@@ -340,7 +342,7 @@ class GluOp(_rt.SpecOp):
     op_name = "pd_op.glu"
     definition = _ops.glu
     run_eagerly = staticmethod(_eager.glu)
-    derived = True
+    grad_node = _eager.GluGradNode
 
     x = _rt.OperandField(0)
     axis = _rt.AttributeField("axis")
@@ -349,6 +351,27 @@ class GluOp(_rt.SpecOp):
     @classmethod
     def build(_cls, x: _rt.TensorLike, axis: int = -1) -> _rt.Tensor:
         return _cls.append(x, axis)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.axis)
+
+
+class GluGradOp(_rt.SpecOp):
+    """`glu_grad` in a program. Generated from `glu_grad` in losses.yaml."""
+
+    op_name = "pd_op.glu_grad"
+    definition = _ops.glu_grad
+    run_eagerly = staticmethod(_eager.glu_grad)
+    derived = True
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _rt.Tensor:
+        return _cls.append(x, out_grad, axis)
 
 
 class FusedSoftmaxMaskOp(_rt.SpecOp):

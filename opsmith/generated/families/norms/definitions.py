@@ -33,7 +33,6 @@ group_norm = _rt.Op(
         ),
     ),
     data_type=("x",),
-    amp="black",
 )
 
 # From norms.yaml.
