@@ -430,6 +430,7 @@ __all__ = [
     "gelu_grad",
     "generate_proposals",
     "glu",
+    "glu_grad",
     "graph_khop_sampler",
     "graph_sample_neighbors",
     "greater_equal",
@@ -9051,8 +9052,8 @@ def memory_efficient_attention(
     cu_seqlens_k: _rt.TensorLike | None,
     causal_diagonal: _rt.TensorLike | None,
     seqlen_k: _rt.TensorLike | None,
-    max_seqlen_q: _rt.Scalar,
-    max_seqlen_k: _rt.Scalar,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
     causal: bool,
     dropout_p: float,
     scale: float,
@@ -10336,6 +10337,16 @@ def glu(x: _rt.TensorLike, axis: int = -1) -> _rt.Tensor:
     if _mode.route is None:
         return _of_losses.eager.glu(x, axis)
     return _mode.route(_of_losses.ir_ops.GluOp, x, axis)
+
+
+def glu_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int) -> _rt.Tensor:
+    """The gradient of `glu`.
+
+    Generated from `glu_grad` in losses.yaml.
+    """
+    if _mode.route is None:
+        return _of_losses.eager.glu_grad(x, out_grad, axis)
+    return _mode.route(_of_losses.ir_ops.GluGradOp, x, out_grad, axis)
 
 
 def fused_softmax_mask(x: _rt.TensorLike, mask: _rt.TensorLike) -> _rt.Tensor:
