@@ -125,6 +125,13 @@ def test_ctc_of_a_label_with_no_chance(zero_infinity, expected):
     assert not logits.grad.numpy().any()
 
 
+@pytest.mark.parametrize("step", range(4))
+def test_ctc_passes_a_nan_on(step):
+    logits = np.zeros((4, 1, 3), "float32")
+    logits[step, 0, 2] = np.nan
+    assert F.ctc_loss(*map(opsmith.to_tensor, (logits, [[1, 2]], [4], [2]))).isnan()
+
+
 def test_lengths_beyond_the_tensors_are_refused():
     label, one, long = (opsmith.to_tensor(values) for values in ([[1]], [1], [3]))
     for refused in (

@@ -36,6 +36,8 @@ def test_networks(name):
             options["proj_size"] = 2
         sizes = [options.get("proj_size", 3), 3][: 1 + (name == "LSTM")]
         states = tuple(singles(d, layers * directions, 2, size) for size in sizes)
+        if directions == 2 and "proj_size" not in options:
+            states[0][1::2] = 0  # with lengths, Paddle's gradient of a reverse weight_hh takes these for zeros
         given = states if name == "LSTM" else states[0]
         x = singles(d, *((4, 2) if time_major else (2, 4)), 5)
         arguments = call(x, given, np.array([4, 2])) if turn % 2 else call(x)

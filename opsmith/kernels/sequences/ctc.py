@@ -14,6 +14,8 @@ from opsmith.kernels.sequences.padded import check_lengths, check_like, check_to
 from opsmith.runtime import Buffer, Context, Meta, infer_meta, kernel, lowering, prange
 
 _MARGIN = 2  # impossible states on each side of a row, so that every state has two neighbours
+_VECTOR = 8  # rows are computed in whole vectors. No path comes back from the states that this adds.
+_NEGLIGIBLE = -600.0  # exponentials stop here, short of the subnormal numbers, which are slow
 _CELL_WORK = 12  # the cost of a state in one step, in elements touched
 
 
@@ -29,7 +31,7 @@ def WarpctcInferMeta(
     check_lengths("labels_length", labels_length, batch)
     if blank < 0 or 0 <= classes <= blank:
         raise ValueError(f"blank must be one of the classes, got {blank}")
-    width = -1 if label.shape[1] == -1 else 2 * label.shape[1] + 1 + 2 * _MARGIN
+    width = -1 if label.shape[1] == -1 else _width(label.shape[1])
     alphas = Meta((batch, -1 if steps == -1 else steps + 1, width), "float64")
     return Meta((batch, 1), logits.dtype), Meta(logits.shape, logits.dtype.compute), alphas
 
@@ -99,7 +101,7 @@ def _states(
     ctx: Context, log_probs: Buffer, label: Buffer, steps: Buffer | None, tokens: Buffer | None, blank: int
 ) -> tuple[Buffer, Buffer, Buffer]:
     (most_steps, batch, classes), most_tokens = log_probs.shape, label.shape[1]
-    shape = batch, 2 * most_tokens + 1 + 2 * _MARGIN
+    shape = batch, _width(most_tokens)
     states = ctx.scratch((batch, 2), "int64"), ctx.scratch(shape, "int64"), ctx.scratch(shape, "float64")
     lengths = lengths_of(ctx, steps, batch, most_steps), lengths_of(ctx, tokens, batch, most_tokens)
     ctx.launch(_list_states, ctx.contiguous(label, "int64"), *lengths, most_steps, classes, blank, out=states)
@@ -141,28 +143,43 @@ def _list_states(
         sizes[item, 0], sizes[item, 1] = steps[item] if fits else 0, 2 * tokens[item] + 1 if fits else 1
 
 
-def log_sum(a: float, b: float, c: float) -> float:
-    """With no branch, so that loops over it vectorise."""
-    peak = max(max(a, b), max(c, -1e300))
-    return peak + math.log(math.exp(a - peak) + math.exp(b - peak) + math.exp(c - peak))
+def _in_vectors(count: int) -> int:
+    return (count + _VECTOR - 1) // _VECTOR * _VECTOR
+
+
+def _width(tokens: int) -> int:
+    return _in_vectors(2 * tokens + 1) + 2 * _MARGIN
+
+
+def _merge_paths(stayed: Array, moved: Array, jumped: Array, jumps: Array, count: int, out: Array) -> None:
+    """The logarithm of the sum of three rows. The loop has no call and no branch, so that it vectorises."""
+    for s in range(_in_vectors(count)):
+        high, low, third = max(stayed[s], moved[s]), min(stayed[s], moved[s]), jumped[s] + jumps[s]
+        peak, middle = max(high, third), min(high, third)
+        base = max(peak, -1e300)
+        rest = math.exp(max(low - base, _NEGLIGIBLE)) + math.exp(max(middle - base, _NEGLIGIBLE))
+        out[s] = peak + math.log(1 + rest)
+
+
+def log_add(a: float, b: float) -> float:
+    return a if a == b == -math.inf else max(a, b) + math.log1p(math.exp(-abs(a - b)))
 
 
 def _log_likelihood(last: Array, count: int) -> float:
-    return log_sum(last[_MARGIN + count - 1], last[_MARGIN + count - 2], -math.inf)
+    return log_add(last[_MARGIN + count - 1], last[_MARGIN + count - 2])
 
 
 @kernel(backend="any", check_bounds=False, check_races=False)
 def _sum_prefixes(log_probs: Array, sizes: Array, classes: Array, jumps: Array, alphas: Array, loss: Array) -> None:
     """`alphas[item, t]` sums the paths of t steps that end in each state. It arrives full of -inf."""
     for item in prange(len(sizes)):
-        steps, count, own_classes, own_jumps = sizes[item, 0], sizes[item, 1], classes[item], jumps[item]
+        steps, count, own_classes, own_jumps = sizes[item, 0], sizes[item, 1], classes[item, _MARGIN:], jumps[item, _MARGIN:]
         alphas[item, 0, _MARGIN] = 0.0
         for t in range(steps):
-            before, after, scores = alphas[item, t], alphas[item, t + 1], log_probs[t, item]
+            before, after, scores = alphas[item, t], alphas[item, t + 1, _MARGIN:], log_probs[t, item]
+            _merge_paths(before[2:], before[1:], before, own_jumps, count, after)
             for s in range(count):
-                after[s + 2] = log_sum(before[s + 2], before[s + 1], before[s] + own_jumps[s + 2])
-            for s in range(count):
-                after[s + 2] += scores[own_classes[s + 2]]
+                after[s] += scores[own_classes[s]]
         loss[item] = 0.0 - _log_likelihood(alphas[item, steps], count)
 
 
@@ -180,29 +197,30 @@ def _sum_suffixes(
 ) -> None:
     """`betas` sums the paths that go on from each state to the end, as a share of all paths."""
     for item in prange(len(sizes)):
-        steps, count, own_classes, own_jumps = sizes[item, 0], sizes[item, 1], classes[item], jumps[item]
+        steps, count, own_classes, own_jumps = sizes[item, 0], sizes[item, 1], classes[item, _MARGIN:], jumps[item, _MARGIN:]
         betas, onward, shares = rows[item, 0], rows[item, 1], rows[item, 2]
         total = _log_likelihood(alphas[item, steps], count)
         scale = scales[item] / max(steps, 1) if norm_by_times else scales[item]
         steps = 0 if total == -math.inf else steps
         for s in range(len(betas)):
-            betas[s], onward[s] = -total if count <= s < count + 2 else -math.inf, -math.inf
+            betas[s], onward[s] = -total if count - 2 <= s < count else -math.inf, -math.inf
         for t in range(steps, len(grad)):
             for c in range(grad.shape[2]):
                 grad[t, item, c] = 0.0
         for t in range(steps - 1, -1, -1):
-            prefixes, scores, out = alphas[item, t + 1], log_probs[t, item], grad[t, item]
+            prefixes, scores, out = alphas[item, t + 1, _MARGIN:], log_probs[t, item], grad[t, item]
             for c in range(len(out)):
                 out[c] = scale * math.exp(scores[c])
-            for s in range(count):
-                shares[s] = scale * math.exp(prefixes[s + 2] + betas[s + 2])
+            for s in range(_in_vectors(count)):
+                log_share = prefixes[s] + betas[s]
+                share = scale * math.exp(max(log_share, _NEGLIGIBLE))
+                shares[s] = 0.0 if log_share < _NEGLIGIBLE else share
             on_blanks = 0.0
             for s in range(0, count, 2):
                 on_blanks += shares[s]
-            out[own_classes[_MARGIN]] -= on_blanks
+            out[own_classes[0]] -= on_blanks
             for s in range(1, count, 2):
-                out[own_classes[s + 2]] -= shares[s]
+                out[own_classes[s]] -= shares[s]
             for s in range(count):
-                onward[s + 2] = betas[s + 2] + scores[own_classes[s + 2]]
-            for s in range(count):
-                betas[s + 2] = log_sum(onward[s + 2], onward[s + 3], onward[s + 4] + own_jumps[s + 4])
+                onward[s] = betas[s] + scores[own_classes[s]]
+            _merge_paths(onward, onward[1:], onward[2:], own_jumps[2:], count, betas)

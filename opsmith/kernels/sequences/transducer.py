@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from opsmith.kernels.meta import Array
-from opsmith.kernels.sequences.ctc import log_sum
+from opsmith.kernels.sequences.ctc import log_add
 from opsmith.kernels.sequences.padded import check_lengths, check_like, check_tokens, lengths_of
 from opsmith.runtime import Buffer, Context, Meta, Number, infer_meta, kernel, lowering, prange, sizes_agree
 
@@ -78,7 +78,7 @@ def _sum_paths(
         for t in range(steps - 1, -1, -1):
             for u in range(tokens, -1, -1):
                 by_token = beta[t, u + 1] + own[t, u, label[item, u]] if u < tokens else -math.inf
-                beta[t, u] = log_sum(beta[t + 1, u] + own[t, u, blank], by_token, -math.inf)
+                beta[t, u] = log_add(beta[t + 1, u] + own[t, u, blank], by_token)
         loss[item] = -beta[0, 0]
         by_blank = alphas[item]  # the paths that have come down from the last step, as a share of all paths
         for u in range(tokens + 1):
@@ -86,7 +86,7 @@ def _sum_paths(
         for t in range(0 if beta[0, 0] == -math.inf else steps):
             by_token = -math.inf
             for u in range(tokens + 1):
-                alpha = log_sum(by_blank[u], by_token, -math.inf)
+                alpha = log_add(by_blank[u], by_token)
                 by_blank[u] = alpha + own[t, u, blank]
                 by_token = alpha + own[t, u, label[item, u]] if u < tokens else -math.inf
                 shares[item, t, u, 0] = math.exp(by_blank[u] + beta[t + 1, u])
