@@ -27,7 +27,9 @@ _MOST_KEPT_BYTES, _FEWEST_NESTED = 64 << 20, 16
 
 
 @implements(scanning.scan, effect="creates")
-def scan(step: Callable[..., object], state: object, *inputs: object, axis: int = 0) -> tuple[object, object]:
+def scan(
+    step: Callable[..., object], state: object, *inputs: object, axis: int = 0, reverse: bool = False
+) -> tuple[object, object]:
     """Turns that change the state's type are traced ahead of the loop. On eager tensors, every turn is."""
     arrays = list(map(as_array, inputs))
     length = scanning.scanned_length([x.sizes for x in arrays], axis)
@@ -40,19 +42,26 @@ def scan(step: Callable[..., object], state: object, *inputs: object, axis: int 
         pieces.append([as_array(x)[None][:0] for x in outputs])
     done = 0
     while done != length:
-        if not in_dynamic_mode() and (found := _loop(turns, state, [x[done:] if done else x for x in arrays])):
+        if not in_dynamic_mode() and (found := _loop(turns, state, [_rest(x, done, reverse) for x in arrays], reverse)):
             state, done = found.state, length - found.turns_left
             pieces.append(found.stacks)
             continue
-        after, outputs = turns.call(_own(state), [_slice(as_array(x[done]).term) for x in arrays])
+        at = -1 - done if reverse else done
+        after, outputs = turns.call(_own(state), [_slice(as_array(x[at]).term) for x in arrays])
         turns.count_change(state, after)
         pieces.append([Array(as_array(x).term)[None] for x in outputs])
         state, done = after, done + 1
     for piece in pieces:
         turns.require_shapes([x.sizes[1:] for x in pieces[0]], [x.sizes[1:] for x in piece])
-    columns = zip(*pieces, strict=True)
+    columns = zip(*(pieces[::-1] if reverse else pieces), strict=True)
     stacks = [as_array(dispatch(np.concatenate, parts)) if len(parts) > 1 else parts[0] for parts in columns]
     return state, rebuilt(turns.output, [_moved(x, 0, scanning.stacked_axis(x.ndim, axis)) for x in stacks])
+
+
+def _rest(x: Array, done: int, reverse: bool) -> Array:
+    if not done:
+        return x
+    return as_array(x[:-done] if reverse else x[done:])
 
 
 class _Looped(NamedTuple):
@@ -61,7 +70,7 @@ class _Looped(NamedTuple):
     turns_left: int = 0
 
 
-def _loop(turns: Turns, state: object, arrays: Sequence[Array], *, may_nest: bool = True) -> _Looped | None:
+def _loop(turns: Turns, state: object, arrays: Sequence[Array], reverse: bool, *, may_nest: bool = True) -> _Looped | None:
     """None, with nothing built, if the step changes the type of this state."""
     parts = leaves(state)
     first, inputs = list(map(_value, parts)), list(map(_value, arrays))
@@ -80,8 +89,8 @@ def _loop(turns: Turns, state: object, arrays: Sequence[Array], *, may_nest: boo
                 return None
         if may_nest and _needs_checkpoints(first, inputs, ends[len(first) :]):
             discard(body)
-            return _nested_loops(turns, state, arrays)
-        results = build_scan(first, inputs, body, ends)
+            return _nested_loops(turns, state, arrays, reverse)
+        results = build_scan(first, inputs, body, ends, reverse=reverse)
     except BaseException:
         discard(body)
         raise
@@ -100,11 +109,11 @@ def _needs_checkpoints(states: Sequence[Value], inputs: Sequence[Value], outputs
     return length >= _FEWEST_NESTED and kept > max(_MOST_KEPT_BYTES, 2 * needed)
 
 
-def _nested_loops(turns: Turns, state: object, arrays: Sequence[Array]) -> _Looped:
+def _nested_loops(turns: Turns, state: object, arrays: Sequence[Array], reverse: bool) -> _Looped:
     """A scan over chunks of about sqrt(length) turns. Its gradient keeps a state for each, and repeats the rest."""
 
     def whole(turns: Turns, state: object, *arrays: Array) -> tuple[object, list[Array]]:
-        found = _loop(turns, state, arrays, may_nest=False)
+        found = _loop(turns, state, arrays, reverse, may_nest=False)
         if found is None:
             raise ValueError("scan: step must do the same each time that it is called")
         return found.state, found.stacks
@@ -116,7 +125,7 @@ def _nested_loops(turns: Turns, state: object, arrays: Sequence[Array]) -> _Loop
     root = math.isqrt(length)
     size = min(range(root, root // 2, -1), key=lambda size: length % size > 0)  # a divisor saves joining the outputs
     count, left = divmod(length, size)
-    chunks = [reshaped(x[:-left] if left else x, (count, size), 1) for x in arrays]
+    chunks = [reshaped(_rest(x, left, not reverse), (count, size), 1) for x in arrays]
     state, stacks = whole(Turns(functools.partial(whole, turns), _describe), state, *chunks)
     return _Looped(state, [reshaped(x, (count * size,), 2) for x in stacks], left)
 

@@ -67,6 +67,11 @@ def started_from_numbers(x):
     return a, b, outputs
 
 
+@shaped((3, 5))
+def in_reverse(x):
+    return scan(lambda state, x: (np.tanh(state + x), state * x), 0.5, x, axis=1, reverse=True)
+
+
 @shaped((4, 2, 3), (3,))
 def first_state_is_broadcast(x, first):
     return scan(lambda state, x: (state * x + state.sum(), x * state), first, x)
@@ -193,12 +198,23 @@ def test_large_states_are_kept_only_at_checkpoints(monkeypatch, length):
     assert {shape[0] for shape in stacks if shape[1:] == [1, 6, 12]} == ({4, 5} if length == 20 else {4, 3})
 
 
+def test_checkpoints_in_reverse(monkeypatch):
+    def body(x, first):
+        return scan(lambda state, x: (np.tanh(state + x), (state * x).sum()), first, x, reverse=True)
+
+    monkeypatch.setattr(loops, "_MOST_KEPT_BYTES", 0)
+    with interpret():
+        program = check(body, [(17,), (8,)], 1)
+    assert any(isinstance(op, ScanOp) and op.result(1).shape == [4, 4] for op in program.global_block().ops)
+
+
 def test_on_numpy_it_is_the_plain_loop():
     x = np.arange(6.0).reshape(2, 3)
     last, (sums, before) = scan(lambda total, x: (total + x, (total + x, 1)), 0, x, axis=-1)
     np.testing.assert_array_equal(last, x.sum(1))
     np.testing.assert_array_equal(sums, x.cumsum(1))
     assert before.tolist() == [1, 1, 1]
+    assert scan(lambda total, x: (total + x, total + x), 0, x[1], reverse=True)[1].tolist() == [12, 9, 5]
     last, none = scan(lambda total, x: (total + x, x.astype("int32")), 7, x[:, :0], axis=1)
     assert (last, none.shape, none.dtype) == (7, (2, 0), np.int32)
 

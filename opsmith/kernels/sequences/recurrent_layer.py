@@ -1,7 +1,7 @@
 """One layer of a recurrent network in one direction, as a scan, and its gradient, as a scan the other way.
 
-The output `reserve` holds each step's gates and the states that it started from, in the order of the steps. So the
-gradient repeats no product, and each weight's gradient is one product over all steps.
+The output `reserve` holds each step's gates and the states that it started from. So the gradient
+repeats no product, and each weight's gradient is one product over all steps.
 """
 
 from __future__ import annotations
@@ -82,9 +82,9 @@ def rnn_layer(
         held = [_where(is_live, new, old) for new, old in zip(after, states, strict=True)]
         return held, (after[0], np.concatenate([*gates, *states], -1))
 
-    inputs = [_ordered(y, is_reverse) for y in _present(_where(kept, x, 0) @ weight_ih.T, is_live)]
-    last, (out, reserve) = scan(step, _present(hidden, cell), *inputs)
-    return _where(kept, _ordered(out, is_reverse), 0), last[0], None if cell is None else last[1], reserve
+    inputs = _present(_where(kept, x, 0) @ weight_ih.T, is_live)
+    last, (out, reserve) = scan(step, _present(hidden, cell), *inputs, reverse=is_reverse)
+    return _where(kept, out, 0), last[0], None if cell is None else last[1], reserve
 
 
 @infer_meta
@@ -158,18 +158,16 @@ def rnn_layer_grad(
     last = [last_hidden_grad]
     if mode == "LSTM":
         last.append(np.zeros((x.shape[1], size), x.dtype) if last_cell_grad is None else last_cell_grad)
-    inputs = [_ordered(y, not is_reverse) for y in _present(_where(kept, out_grad, 0), is_live)]
-    first, stacks = scan(step, last, reserve[::-1], *inputs, *(y[::-1] for y in _present(reserve_grad)))
-
-    # From here on, the steps stand in the order of the scan above.
+    inputs = _present(reserve, _where(kept, out_grad, 0), is_live, reserve_grad)
+    first, stacks = scan(step, last, *inputs, reverse=not is_reverse)
     from_input, from_hidden, hidden_grad = stacks[0], stacks[-2], stacks[-1]
-    gates, states = parts(reserve[::-1])
+    gates, states = parts(reserve)
     bias_grad = from_input.sum((0, 1))
     return (
-        _where(kept, _ordered(from_input @ weight_ih, not is_reverse), 0),
+        _where(kept, from_input @ weight_ih, 0),
         first[0],
         first[1] if mode == "LSTM" else None,
-        _summed_product(from_input, _ordered(_where(kept, x, 0), not is_reverse)),
+        _summed_product(from_input, _where(kept, x, 0)),
         _summed_product(from_hidden, states[0]),
         bias_grad,
         from_hidden.sum((0, 1)) if mode == "GRU" else bias_grad,
@@ -191,10 +189,6 @@ def _live_steps(x: Array, sequence_length: Array | None) -> Array | None:
 
 def _where(is_live: Array | None, live: Array, otherwise: Array | int) -> Array:
     return live if is_live is None else np.where(is_live, live, otherwise)
-
-
-def _ordered(x: Array, is_reverse: bool) -> Array:
-    return x[::-1] if is_reverse else x
 
 
 def _present(*arrays: Array | None) -> list[Array]:

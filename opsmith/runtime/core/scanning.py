@@ -17,18 +17,21 @@ NUMBERS = (bool, int, float)
 
 
 def scan(
-    step: Callable[..., tuple[State, Output]], state: State, *inputs: ArrayLike, axis: int = 0
+    step: Callable[..., tuple[State, Output]], state: State, *inputs: ArrayLike, axis: int = 0, reverse: bool = False
 ) -> tuple[State, Output]:
     """Call `step(state, *slices) -> (state, output)` along `axis` of the inputs.
 
     Returns the last state, and the outputs stacked on `axis`. States and outputs may be tuples, and may hold None. The
     first step may give the state another shape or dtype, so that a scan can start from 0.0; then it has to keep them.
+    With `reverse` the turns run from last to first, and each output still lies where its slices do.
     """
     if (traced := first_traced([state, *inputs])) is not None:
-        return cast(tuple[State, Output], traced.__array_function__(scan, (), (step, state, *inputs), {"axis": axis}))
+        options = {"axis": axis, "reverse": reverse}
+        return cast(tuple[State, Output], traced.__array_function__(scan, (), (step, state, *inputs), options))
     arrays = list(map(np.asarray, inputs))
     length = scanned_length([x.shape for x in arrays], axis)
-    arrays = [np.moveaxis(x, axis, 0) for x in arrays]
+    order = slice(None, None, -1 if reverse else 1)
+    arrays = [np.moveaxis(x, axis, 0)[order] for x in arrays]
     for x in arrays:
         x.flags.writeable = False
     turns, stacks = Turns(step, _describe), list[list[np.ndarray[tuple[int, ...], np.dtype[np.generic]]]]()
@@ -41,7 +44,7 @@ def scan(
     if length:
         for turn in stacks:
             turns.require_shapes([x.shape for x in stacks[0]], [x.shape for x in turn])
-        stacked = [np.stack(column) for column in zip(*stacks, strict=True)]
+        stacked = [np.stack(column) for column in zip(*stacks[order], strict=True)]
     else:
         with np.errstate(all="ignore"):  # one step on zeros shows what the outputs are
             slices = [np.zeros(x.shape[1:], x.dtype)[()] for x in arrays]
