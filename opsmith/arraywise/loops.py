@@ -70,7 +70,9 @@ class _Looped(NamedTuple):
     turns_left: int = 0
 
 
-def _loop(turns: Turns, state: object, arrays: Sequence[Array], reverse: bool, *, may_nest: bool = True) -> _Looped | None:
+def _loop(
+    turns: Turns, state: object, arrays: Sequence[Array], reverse: bool, *, may_nest: bool = True
+) -> _Looped | None:
     """None, with nothing built, if the step changes the type of this state."""
     parts = leaves(state)
     first, inputs = list(map(_value, parts)), list(map(_value, arrays))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from opsmith import _C_ops
 from opsmith.nn.layer.stepping import (
@@ -109,13 +109,14 @@ class BeamSearchDecoder(Decoder):
         return self._embedded(tokens), self.StateWrapper(cell_states, log_probs, finished, lengths), finished
 
     def step(
-        self, time: Tensor, inputs: Nest, states: StateWrapper, **kwargs: object
+        self, time: Tensor, inputs: Nest, states: Nest, **kwargs: object
     ) -> tuple[OutputWrapper, StateWrapper, Nest, Tensor]:
-        merged = map_nest(self._merge_batch_beams, (inputs, states.cell_states))
+        beams = cast(BeamSearchDecoder.StateWrapper, states)
+        merged = map_nest(self._merge_batch_beams, (inputs, beams.cell_states))
         outputs, cell_states = map_nest(self._split_batch_beams, self.cell(*merged, **kwargs))
         logits = outputs if self.output_fn is None else self.output_fn(outputs)
-        output, states = self._beam_search_step(time, logits, cell_states, states)
-        return output, states, self._embedded(output.predicted_ids), states.finished
+        output, beams = self._beam_search_step(time, logits, cell_states, beams)
+        return output, beams, self._embedded(output.predicted_ids), beams.finished
 
     def _beam_search_step(
         self, time: Tensor, logits: Tensor, next_cell_states: Nest, beam_state: StateWrapper
@@ -138,11 +139,10 @@ class BeamSearchDecoder(Decoder):
         lengths, finished = lengths + (~finished).astype(lengths.dtype), finished | (tokens == self.end_token)
         return self.OutputWrapper(scores, tokens, parents), self.StateWrapper(cell_states, scores, finished, lengths)
 
-    def finalize(
-        self, outputs: OutputWrapper, final_states: StateWrapper, sequence_lengths: Tensor | None
-    ) -> tuple[Tensor, StateWrapper]:
+    def finalize(self, outputs: Nest, final_states: Nest, sequence_lengths: Tensor | None) -> tuple[Tensor, Nest]:
         """The tokens of each beam, as [steps, batch, beam_size]."""
-        return _C_ops.gather_tree(outputs.predicted_ids, outputs.parent_ids), final_states
+        _, tokens, parents = outputs
+        return _C_ops.gather_tree(tokens, parents), final_states
 
     @property
     def tracks_own_finished(self) -> bool:

@@ -173,7 +173,12 @@ def _log_likelihood(last: Array, count: int) -> float:
 def _sum_prefixes(log_probs: Array, sizes: Array, classes: Array, jumps: Array, alphas: Array, loss: Array) -> None:
     """`alphas[item, t]` sums the paths of t steps that end in each state. It arrives full of -inf."""
     for item in prange(len(sizes)):
-        steps, count, own_classes, own_jumps = sizes[item, 0], sizes[item, 1], classes[item, _MARGIN:], jumps[item, _MARGIN:]
+        steps, count, own_classes, own_jumps = (
+            sizes[item, 0],
+            sizes[item, 1],
+            classes[item, _MARGIN:],
+            jumps[item, _MARGIN:],
+        )
         alphas[item, 0, _MARGIN] = 0.0
         for t in range(steps):
             before, after, scores = alphas[item, t], alphas[item, t + 1, _MARGIN:], log_probs[t, item]
@@ -197,7 +202,12 @@ def _sum_suffixes(
 ) -> None:
     """`betas` sums the paths that go on from each state to the end, as a share of all paths."""
     for item in prange(len(sizes)):
-        steps, count, own_classes, own_jumps = sizes[item, 0], sizes[item, 1], classes[item, _MARGIN:], jumps[item, _MARGIN:]
+        steps, count, own_classes, own_jumps = (
+            sizes[item, 0],
+            sizes[item, 1],
+            classes[item, _MARGIN:],
+            jumps[item, _MARGIN:],
+        )
         betas, onward, shares = rows[item, 0], rows[item, 1], rows[item, 2]
         total = _log_likelihood(alphas[item, steps], count)
         scale = scales[item] / max(steps, 1) if norm_by_times else scales[item]

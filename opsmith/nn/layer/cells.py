@@ -62,7 +62,7 @@ def _as_leaves(shapes: Nest) -> Nest:
     if isinstance(shapes, dict):
         return {key: _as_leaves(item) for key, item in shapes.items()}
     if not any(isinstance(item, (tuple, list, dict)) for item in shapes):
-        return _Shape(shapes)
+        return _Shape(list(map(int, shapes)))
     return getattr(type(shapes), "_make", type(shapes))(map(_as_leaves, shapes))
 
 

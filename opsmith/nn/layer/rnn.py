@@ -9,7 +9,7 @@ from opsmith.nn import functional as F
 from opsmith.nn.layer.cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell
 from opsmith.nn.layer.container import LayerList
 from opsmith.nn.layer.stepping import Nest, first_tensor, full_beside, size_of, swap_leading
-from opsmith.nn.layer.unrolling import PARAMETERS, RNN, BiRNN
+from opsmith.nn.layer.unrolling import RNN, BiRNN
 from opsmith.nn.layer.unrolling import birnn as birnn
 from opsmith.nn.layer.unrolling import rnn as rnn
 from opsmith.nn.parameter import ParamAttrLike, Parameter
@@ -19,6 +19,7 @@ from opsmith.runtime.tensor import Tensor
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNN", "SimpleRNNCell"]
 
 Direction: TypeAlias = Literal["forward", "bidirect", "bidirectional"]
+_PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 _MODES = ("LSTM", "GRU", "RNN_TANH", "RNN_RELU")
 
 
@@ -70,7 +71,7 @@ class RNNBase(LayerList):
             cells = [cell(features) for _ in range(self.num_directions)]
             self.append(RNN(cells[0], False, time_major) if len(cells) == 1 else BiRNN(cells[0], cells[1], time_major))
             for suffix, member in zip(("", "_reverse"), cells, strict=False):
-                for name, attr in zip(PARAMETERS, attrs, strict=True):
+                for name, attr in zip(_PARAMETERS, attrs, strict=True):
                     if attr is not False or name.startswith("weight"):
                         flat[f"{name}_l{layer}{suffix}"] = getattr(member, name)
         # Paddle's checkpoints give the flat names to the parameters in order, even to a `weight_ho` or a fixed bias.
@@ -101,7 +102,7 @@ class RNNBase(LayerList):
     def _as_one_op(self, inputs: Tensor, states: list[Tensor], lengths: Tensor | None) -> tuple[Tensor, list[Tensor]]:
         cells = [cell for layer in self for cell in layer.children()]
         weights = [
-            getattr(cell, name) for names in (PARAMETERS[:2], PARAMETERS[2:]) for cell in cells for name in names
+            getattr(cell, name) for names in (_PARAMETERS[:2], _PARAMETERS[2:]) for cell in cells for name in names
         ]
         x, no_state = inputs if self.time_major else swap_leading(inputs), full_beside(inputs, [0], 0, "uint8")
         options = self.dropout, self.num_directions == 2, self.input_size, self.hidden_size, self.num_layers, self.mode

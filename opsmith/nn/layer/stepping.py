@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 from opsmith import _C_ops
 from opsmith.runtime.core.mode import in_dynamic_mode
@@ -15,6 +15,7 @@ from opsmith.runtime.tensor import Tensor, TensorBase
 
 # A tensor, or tuples, lists and dicts of them, as each cell chooses. With `Any`, unpacking one needs no type check.
 Nest: TypeAlias = Tensor | Any
+State = TypeVar("State")
 
 
 def map_nest(function: Callable[..., Tensor], *nests: Nest) -> Nest:
@@ -29,8 +30,7 @@ def first_tensor(nest: Nest, what: str) -> Tensor:
     leaves = flatten_nest(nest)[0]
     if not leaves or not isinstance(leaves[0], TensorBase):
         raise TypeError(f"{what} must be a Tensor or a nest of them, got {type(nest).__name__}")
-    first: Tensor = leaves[0]
-    return first
+    return cast(Tensor, leaves[0])
 
 
 def size_of(x: Tensor, axis: int) -> int | Tensor:
@@ -53,7 +53,7 @@ def where_rows(mask: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
     return _C_ops.where(mask, chosen, otherwise)
 
 
-def collect(step: Callable[[Nest], tuple[Nest, Nest, bool | Tensor]], state: Nest) -> tuple[Nest, Nest]:
+def collect(step: Callable[[State], tuple[State, Nest, bool | Tensor]], state: State) -> tuple[Nest, State]:
     """Repeat `state, output, again = step(state)`, at least once, and return the stacked outputs and the last state.
 
     In a program, an `again` that is a tensor makes a loop of the remaining steps.

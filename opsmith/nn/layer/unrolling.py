@@ -21,8 +21,6 @@ from opsmith.runtime.tensor import Tensor, TensorBase
 
 __all__ = ["RNN", "BiRNN"]
 
-PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-
 
 def rnn(
     cell: Layer,
@@ -42,7 +40,7 @@ def rnn(
     mode = _mode_of(cell)
     if mode is not None and isinstance(inputs, TensorBase) and first.ndim == 3 and not kwargs:
         hidden, memory = initial_states if mode == "LSTM" else (initial_states, None)
-        weights = *(getattr(cell, name) for name in PARAMETERS), getattr(cell, "weight_ho", None)
+        weights = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh, getattr(cell, "weight_ho", None)
         outputs, hidden, memory, _ = _C_ops.rnn_layer(
             inputs, hidden, memory, *weights, sequence_length, mode, is_reverse, False
         )
@@ -76,7 +74,8 @@ def _step_by_step(
     def step(carried: tuple[int | Tensor, Nest]) -> tuple[Nest, Nest, bool | Tensor]:
         done, states = carried
         time = steps - 1 - done if is_reverse else done
-        output, after = cell(map_nest(lambda x: unstacked.get(id(x), x)[time], inputs), states, **kwargs)
+        slices = map_nest(lambda x: unstacked[id(x)][time] if isinstance(time, int) else x[time], inputs)
+        output, after = cell(slices, states, **kwargs)
         if lengths is not None:
             is_live = lengths > (time if isinstance(time, int) else time.astype(lengths.dtype))
             after = map_nest(lambda new, old: where_rows(is_live, new, old), after, states)
