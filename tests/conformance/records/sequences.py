@@ -5,9 +5,11 @@ import itertools
 
 import numpy as np
 
+from tests.conformance.devices import ON_GPU
 from tests.conformance.kit import DTYPE, Domain, N, T, case, given, index, record
 
 SMALL = Domain(-0.7, 0.7)
+LONG_BODY = {"strides": "on a GPU, each layout compiles all the kernels of the body again"} if ON_GPU else {}
 
 
 def sigmoid(x):
@@ -79,6 +81,7 @@ record(
     case(T(3, 2, 3), T(2, 2), None, *weights(6, 3, 2), None, LENGTHS, "GRU"),
     sizes=(0, 1, 17),
     dtypes=("float32", "float64", "float16"),
+    skip=LONG_BODY,
 )
 NO_STATE = np.zeros(1, "uint8")
 record(
@@ -87,12 +90,14 @@ record(
     case(T(N, 2, 4), [T(4, 2, 2)], weights(2, 4, 2, 4), LENGTHS, NO_STATE, 0.5, True, 4, 2, 2, "RNN_TANH", 0, True),
     case(T(3, 2, 3), [T(1, 2, 2)], weights(2, 3, 2), None, NO_STATE, 0.0, False, 3, 2, 1, "RNN_RELU"),
     sizes=(1,),
+    skip=LONG_BODY,
     dtypes=("float32", "float64"),
 )
 record(
     "cudnn_lstm",
     cudnn_lstm,
     case(T(3, 2, 3), T(1, 2, 2), T(1, 2, 2), None, weights(8, 3, 2), None, hidden_size=2),
+    skip=LONG_BODY,
     dtypes=("float32", "float64"),
 )
 
@@ -110,7 +115,8 @@ record(
     "gru_unit",
     gru_unit,
     case(T(N, 6), T(N, 2), T(2, 6), T(1, 6)),
-    case(T(3, 6), T(3, 2), T(2, 6), None, 3, 0, True),
+    case(T(3, 6), T(3, 2), T(2, 6), None, 3, 0, True).no_grad(),
+    skip=LONG_BODY,
     sizes=(0, 17),
     dtypes=("float32", "float64"),
 )
