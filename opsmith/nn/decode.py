@@ -171,7 +171,7 @@ def dynamic_decode(
     """
     inputs, states, finished = decoder.initialize(inits)
 
-    def step(carried: Nest) -> tuple[Nest, Nest, Tensor]:
+    def step(carried: tuple[Nest, ...]) -> tuple[tuple[Nest, ...], Nest, Tensor]:
         time, inputs, states, finished, lengths = carried
         outputs, after, inputs, ended = decoder.step(time, inputs, states, **kwargs)
         if decoder.tracks_own_finished:
@@ -183,7 +183,8 @@ def dynamic_decode(
         again = ~ended.all() if max_step_num is None else ~ended.all() & (time[0] < max_step_num)
         return (time + 1, inputs, after, ended, lengths), outputs, again
 
-    first = full_beside(finished, [1], 0, "int64"), inputs, states, finished, _C_ops.full_like(finished, 0, "int64")
+    time, lengths = full_beside(finished, [1], 0, "int64"), _C_ops.full_like(finished, 0, "int64")
+    first: tuple[Nest, ...] = time, inputs, states, finished, lengths
     outputs, (_, _, states, _, lengths) = collect(step, first)
     with contextlib.suppress(NotImplementedError):
         outputs, states = decoder.finalize(outputs, states, lengths)

@@ -95,7 +95,7 @@ def _levenshtein(
                 replaced = diagonal + (1 if hyps[item, i] != refs[item, j] else 0)
                 diagonal = row[j + 1]
                 row[j + 1] = min(replaced, min(diagonal, row[j]) + 1)
-        out[item, 0] = row[n] / n if normalized else row[n]
+        out[item, 0] = np.float32(row[n]) / np.float32(n if normalized else 1)
 
 
 @infer_meta
@@ -145,13 +145,13 @@ def _viterbi(
     paths: Array,
 ) -> None:
     """Among paths that tie, the lower tag wins."""
-    tags = len(transitions)
+    tags, zero = len(transitions), potentials.dtype.type(0)
     for item in prange(len(potentials)):
         length, best, following = lengths[item], rows[item, 0], rows[item, 1]
         for t in range(length):
             source = sources[item, t]
             for tag in range(tags):
-                start = transitions[tags - 1, tag] if has_ends else 0.0
+                start = transitions[tags - 1, tag] if has_ends else zero
                 following[tag], source[tag] = best[0] + transitions[0, tag] if t else start, 0
             for previous in range(1, tags if t else 0):
                 for tag in range(tags):
@@ -160,9 +160,9 @@ def _viterbi(
                     following[tag], source[tag] = score if wins else following[tag], previous if wins else source[tag]
             for tag in range(tags):
                 best[tag] = following[tag] + potentials[item, t, tag]
-        scores[item], last = 0.0, 0
+        scores[item], last = zero, 0
         for tag in range(tags if length else 0):
-            score = best[tag] + (transitions[tags - 2, tag] if has_ends else 0.0)
+            score = best[tag] + (transitions[tags - 2, tag] if has_ends else zero)
             if tag == 0 or score > scores[item] or score != score:
                 scores[item], last = score, tag
         for t in range(paths.shape[1] - 1, -1, -1):

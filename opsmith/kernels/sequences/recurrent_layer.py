@@ -6,15 +6,15 @@ repeats no product, and each weight's gradient is one product over all steps.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from opsmith.kernels.meta import Array
 from opsmith.kernels.sequences import cells
-from opsmith.kernels.sequences.cells import GATE_BLOCKS, WEIGHT_BLOCKS, Arrays, plus
+from opsmith.kernels.sequences.cells import GATE_BLOCKS, WEIGHT_BLOCKS, plus
 from opsmith.kernels.sequences.padded import check_like
 from opsmith.runtime import FLOATS, Meta, arraywise, infer_meta, scan, shapes_agree
+
+_Step = tuple[list[Array], list[Array]]  # the next states, and the outputs
 
 
 @infer_meta
@@ -75,12 +75,12 @@ def rnn_layer(
     is_live = _live_steps(x, sequence_length)
     kept = is_live if zero_padding else None
 
-    def step(states: Arrays, from_input: Array, is_live: Array | None = None) -> tuple[Arrays, tuple[Array, Array]]:
+    def step(states: list[Array], from_input: Array, is_live: Array | None = None) -> _Step:
         after, gates = cells.step(mode, from_input + bias_ih, states[0] @ weight_hh.T + bias_hh, states)
         if weight_ho is not None:
             after[0] = after[0] @ weight_ho
         held = [_where(is_live, new, old) for new, old in zip(after, states, strict=True)]
-        return held, (after[0], np.concatenate([*gates, *states], -1))
+        return held, [after[0], np.concatenate([*gates, *states], -1)]
 
     inputs = _present(_where(kept, x, 0) @ weight_ih.T, is_live)
     last, (out, reserve) = scan(step, _present(hidden, cell), *inputs, reverse=is_reverse)
@@ -140,7 +140,7 @@ def rnn_layer_grad(
         gates, states = np.split(record[..., : count * size], count, -1), record[..., count * size :]
         return gates, [states[..., :width], states[..., width:]] if mode == "LSTM" else [states]
 
-    def step(grads: Arrays, record: Array, out_grad: Array, *rest: Array) -> tuple[Arrays, Sequence[Array]]:
+    def step(grads: list[Array], record: Array, out_grad: Array, *rest: Array) -> _Step:
         live = None if is_live is None else rest[0]
         gate_grads, state_grads = ([None] * 4, [None] * 2) if reserve_grad is None else parts(rest[-1])
         arriving = [_where(live, grad, 0) for grad in grads]

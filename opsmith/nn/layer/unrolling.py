@@ -71,7 +71,7 @@ def _step_by_step(
     # One gradient joins the steps of an unstacked tensor, where each index would have one of the whole size.
     unstacked = {id(x): _C_ops.unbind(x, 0) for x in flatten_nest(inputs)[0] if isinstance(steps, int)}
 
-    def step(carried: tuple[int | Tensor, Nest]) -> tuple[Nest, Nest, bool | Tensor]:
+    def step(carried: tuple[int | Tensor, Nest]) -> tuple[tuple[int | Tensor, Nest], Nest, bool | Tensor]:
         done, states = carried
         time = steps - 1 - done if is_reverse else done
         slices = map_nest(lambda x: unstacked[id(x)][time] if isinstance(time, int) else x[time], inputs)
@@ -81,7 +81,8 @@ def _step_by_step(
             after = map_nest(lambda new, old: where_rows(is_live, new, old), after, states)
         return (done + 1, after), output, done + 1 < steps
 
-    outputs, (_, states) = collect(step, (steps * 0, states))
+    start: tuple[int | Tensor, Nest] = steps * 0, states
+    outputs, (_, states) = collect(step, start)
     return map_nest(lambda x: _C_ops.flip(x, [0]), outputs) if is_reverse else outputs, states
 
 

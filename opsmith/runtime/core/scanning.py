@@ -26,7 +26,7 @@ def scan(
     With `reverse` the turns run from last to first, and each output still lies where its slices do.
     """
     if (traced := first_traced([state, *inputs])) is not None:
-        options = {"axis": axis, "reverse": reverse}
+        options: dict[str, object] = {"axis": axis, "reverse": reverse}
         return cast(tuple[State, Output], traced.__array_function__(scan, (), (step, state, *inputs), options))
     arrays = list(map(np.asarray, inputs))
     length = scanned_length([x.shape for x in arrays], axis)
