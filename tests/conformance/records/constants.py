@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.conformance.devices import ON_GPU
 from tests.conformance.kit import DTYPE, N, T, case, given, index, record
 
 FEW = ("float32", "float64", "int64")
@@ -64,5 +65,6 @@ COPY = {"dtypes": FEW, "sizes": (0, 5)}
 record("share_data", lambda x: x, case(T(N, 2)), **COPY)
 record("depend", lambda x: x, case(T(N, 2), [T(3, grad=False)]), **COPY)
 record("copy_to", lambda x: x, case(T(N, 2), None, True), **COPY)
-record("memcpy_d2h", lambda x: x, case(T(N, 2), 0), **COPY)
+OFF_DEVICE = dict.fromkeys(["gradient", "second_order"], "the suite's weights are not on the host") if ON_GPU else {}
+record("memcpy_d2h", lambda x: x, case(T(N, 2), 0), skip=OFF_DEVICE, **COPY)
 record("memcpy_h2d", lambda x: x, case(T(N, 2), 1), **COPY)
