@@ -444,9 +444,11 @@
   doc : The sum of the products of two vectors, or of each row of x with that row of y.
   args : (Tensor x, Tensor y)
   output : Tensor(out)
-  composite : dot(x, y)
+  kernel :
+    func : dot
+  promote : x, y
+  backward : auto
   method : dot
-  amp : none
 
 - op : addmm
   doc : The sum `beta * input + alpha * (x @ y)`, for matrices x and y.
@@ -517,8 +519,28 @@
   kernel :
     func : pdist
   backward : auto
-  function : pdist
   amp : black
+
+- op : euclidean_pdist
+  doc : pdist for p = 2, by a kernel that visits each pair once.
+  args : (Tensor x)
+  output : Tensor(out)
+  infer_meta :
+    func : EuclideanPdistInferMeta
+  kernel :
+    func : euclidean_pdist
+  backward : euclidean_pdist_grad
+  amp : black
+
+- backward_op : euclidean_pdist_grad
+  forward : euclidean_pdist (Tensor x) -> Tensor(out)
+  args : (Tensor x, Tensor out, Tensor out_grad)
+  output : Tensor(x_grad)
+  infer_meta :
+    func : EuclideanPdistGradInferMeta
+  kernel :
+    func : euclidean_pdist_grad
+  composite : euclidean_pdist_grad(x, out, out_grad)
 
 - op : norm
   doc : x over its Euclidean norm along `axis`, and that norm, with `epsilon` added under the root.

@@ -1,4 +1,4 @@
-"""Sums of products over chosen axes, and covariances."""
+"""Sums of products over chosen axes, distances, and covariances."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.manipulation import rank_of
 
-__all__ = ["einsum", "inner", "tensordot", "vecdot"]
+__all__ = ["einsum", "inner", "pdist", "tensordot", "vecdot"]
 
 
 def einsum(equation: str, *operands: Tensor) -> Tensor:
@@ -76,6 +76,11 @@ def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The sum along `axis` of x's conjugate times y, with broadcasting."""
     return named(_C_ops.sum(_C_ops.multiply(_conj(x), y), axis), name)
+
+
+def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
+    """The p-norm of each row of x minus each later row, in one vector."""
+    return named(_C_ops.euclidean_pdist(x) if p == 2 else _C_ops.pdist(x, p), name)
 
 
 def _checked_weights(kind: str, weights: Tensor, samples: Tensor) -> Tensor:

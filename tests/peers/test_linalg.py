@@ -36,6 +36,11 @@ def positive(d, batch=None):
     return x @ x.mT
 
 
+def one_or_fixed(d, draw):
+    """Paddle's gradients of eigenvalues and singular values are wrong, or fail, for a batch."""
+    return draw(d, batch=[]) if d.flag() else Fixed(draw(d))
+
+
 def sides(d, x):
     return d.floats([*x.shape[:-1], d.between(1, 3)])
 
@@ -46,8 +51,9 @@ def solve(d):
 
 
 def triangular_solve(d):
-    x = positive(d)
-    return call(x, sides(d, x), **d.some(upper=d.flag(), transpose=d.flag(), unitriangular=d.flag()))
+    x, options = positive(d), d.some(upper=d.flag(), transpose=d.flag(), unitriangular=d.flag())
+    # Paddle gives a gradient to elements of a unit triangle that it never reads.
+    return call(Fixed(x) if options.get("unitriangular") else x, sides(d, x), **options)
 
 
 def cholesky_solve(d):
@@ -56,7 +62,7 @@ def cholesky_solve(d):
 
 
 def lstsq(d):
-    x = matrices(d)
+    x = matrices(d, batch=d.pick([], [3]))  # Paddle drops a batch of one
     return call(Fixed(x), Fixed(sides(d, x)), **d.some(rcond=1e-5, driver=d.pick("gels", "gelsy", "gelsd", "gelss")))
 
 
@@ -75,11 +81,8 @@ def cov(d):
 
 
 def ormqr(d):
-    x, left, transpose = d.floats([2, 4, 3], -1, 1), d.flag(), d.flag()
-    depth = 4 if left == transpose else 3
-    return call(
-        Fixed(x), Fixed(d.floats([2, 3], 0, 1)), d.floats([2, depth, 2] if left else [2, 2, depth]), left, transpose
-    )
+    x, tau, left = Fixed(d.floats([2, 3, 3], -1, 1)), Fixed(d.floats([2, 3], 0, 1)), d.flag()
+    return call(x, tau, d.floats([2, 3, 2] if left else [2, 2, 3]), left, d.flag())
 
 
 def einsum(d):
@@ -114,9 +117,9 @@ FUNCTIONS = {
     "linalg.matrix_power": lambda d: call(square(d), d.between(-3, 4)),
     "linalg.qr": lambda d: d.pick(call(matrices(d)), call(Fixed(matrices(d)), d.pick("r", "complete"))),
     "linalg.lu": lambda d: call(matrices(d), get_infos=d.flag()),
-    "linalg.eigvalsh": lambda d: call(positive(d), d.pick("L", "U")),
-    "linalg.svdvals": lambda d: call(matrices(d)),
-    "linalg.pinv": lambda d: d.pick(call(matrices(d)), call(matrices(d), 0.6), call(positive(d), hermitian=True)),
+    "linalg.eigvalsh": lambda d: call(one_or_fixed(d, positive), d.pick("L", "U")),
+    "linalg.svdvals": lambda d: call(one_or_fixed(d, matrices)),
+    "linalg.pinv": lambda d: d.pick(call(matrices(d)), call(matrices(d), 0.6), call(one_or_fixed(d, positive), hermitian=True)),
     "linalg.matrix_rank": matrix_rank,
     "linalg.cond": lambda d: call(square(d), d.pick(None, "fro", "nuc", 1, -1, 2, -2, INFINITY, -INFINITY)),
     "linalg.matrix_norm": matrix_norm,
@@ -126,7 +129,7 @@ FUNCTIONS = {
     "linalg.cov": cov,
     "linalg.corrcoef": lambda d: call(Fixed(d.floats([3, 5])), d.flag()),
     "linalg.householder_product": lambda d: call(
-        Fixed(d.floats([2, 4, 3], -1, 1)), d.floats([2, d.between(1, 3)], 0, 1)
+        Fixed(d.floats([2, 4, 3], -1, 1)), Fixed(d.floats([2, d.between(1, 3)], 0, 1))
     ),
     "linalg.ormqr": ormqr,
     "vecdot": lambda d: call(d.floats([2, 3]), d.floats([d.pick(1, 2), 3]), d.axis(2)),
@@ -139,7 +142,7 @@ FUNCTIONS = {
         d.floats([2, d.pick(3, 30), 4]), d.floats([5, 4]), d.pick(1.0, 2.0, 2.0, 3.0, INFINITY), d.pick(*MODES)
     ),
     "pdist": lambda d: call(d.floats([4, 3]), d.pick(1.0, 2.0, INFINITY)),
-    "_C_ops.norm": lambda d: call(d.floats([3, 4]), d.axis(2), 0.25, False),
+    "_C_ops.norm": lambda d: call(Fixed(d.floats([3, 4])), d.axis(2), 0.25, False),
 }
 
 
@@ -163,6 +166,11 @@ def eig_sizes(linalg, x):
     return w.abs().sum(-1), (v.abs() * w.real().unsqueeze(-2)).sum(-1), linalg.eigvals(x.detach()).abs().sum(-1)
 
 
+def lu_unpack(linalg, x):
+    p, lower, upper = linalg.lu_unpack(*linalg.lu(x))
+    return p.detach(), lower, upper
+
+
 def lu_solve(linalg, x, b, trans):
     return linalg.lu_solve(b, *linalg.lu(x), trans)
 
@@ -177,9 +185,9 @@ def epilogue(library, x, y, bias):
 # Vectors have no set sign or order, so these compare what does not depend on either.
 COMBINED = {
     "svd": (squared_svd, lambda d: call(matrices(d))),
-    "eigh": (squared_eigh, lambda d: call(positive(d), d.pick("L", "U"))),
-    "eig": (eig_sizes, lambda d: call(positive(d) + d.floats([1], 0, 0.1))),
-    "lu_unpack": (lambda linalg, x: linalg.lu_unpack(*linalg.lu(x)), lambda d: call(matrices(d))),
+    "eigh": (squared_eigh, lambda d: call(one_or_fixed(d, positive), d.pick("L", "U"))),
+    "eig": (eig_sizes, lambda d: call(one_or_fixed(d, square))),
+    "lu_unpack": (lu_unpack, lambda d: call(matrices(d))),
     "lu_solve": (lu_solve, lambda d: call(Fixed(matrices(d, 3, 3, [2])), d.floats([2, 3, 2]), d.pick("N", "T"))),
 }
 

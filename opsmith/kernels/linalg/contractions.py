@@ -1,12 +1,12 @@
 # mypy: no-warn-return-any
-"""Matrix products with fixed ranks or an epilogue, sums over indices, and the distances between rows."""
+"""Matrix products with fixed ranks or an epilogue, and sums over indices."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from opsmith.kernels.meta import Array, Ops, check_shape
-from opsmith.runtime import FLOATS, NUMBERS, arraywise, composite, shapes_agree
+from opsmith.kernels.meta import Array, Ops
+from opsmith.runtime import NUMBERS, arraywise, composite, shapes_agree
 from opsmith.runtime.core.mode import casting
 from opsmith.runtime.dtypes import COMPLEX
 from opsmith.runtime.tensor import Tensor
@@ -36,14 +36,11 @@ def mv(ops: Ops, x: Tensor, vec: Tensor) -> Tensor:
     return ops.matmul(x, vec)
 
 
-@composite
-def dot(ops: Ops, x: Tensor, y: Tensor) -> Tensor:
-    _require_ranks("dot", x, y, (1, 1), (2, 2))
-    _require_equal("dot", "shapes", x.shape, y.shape)
-    if x.dtype.is_half and y.dtype is x.dtype:  # a matrix product widens as it goes
-        return ops.matmul(x[..., None, :], y[..., None])[..., 0, 0]
-    product = ops.multiply(x, y)
-    return ops.sum(product, -1, product.dtype)
+@arraywise(dtypes=(*NUMBERS, *COMPLEX))
+def dot(x: Array, y: Array) -> Array:
+    if x.ndim not in (1, 2) or x.shape != y.shape:
+        raise ValueError("the shapes must be equal, with 1 or 2 axes")
+    return (x * y).sum(-1, x.dtype)
 
 
 def _scaled_sum(ops: Ops, input: Tensor, x: Tensor, y: Tensor, beta: float, alpha: float) -> Tensor:
@@ -91,29 +88,3 @@ def trace(x: Array, offset: int, axis1: int, axis2: int) -> Array:
 def einsum(x: list[Array], equation: str) -> tuple[Array, list[Array], list[Array]]:
     unused = [np.zeros(0, operand.dtype) for operand in x]
     return np.einsum(equation, *x), unused, unused
-
-
-@arraywise(dtypes=FLOATS)
-def cdist(x: Array, y: Array, p: float, compute_mode: str) -> Array:
-    if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
-        raise ValueError("x and y must be matrices, or batches of them, with equally long rows")
-    if not x.shape[-1]:
-        return (x[..., None, :] - y[..., None, :, :]).sum(-1)
-    if p != 2 or compute_mode == "donot_use_mm_for_euclid_dist":
-        return np.linalg.norm(x[..., None, :] - y[..., None, :, :], p, axis=-1)
-    if compute_mode != "use_mm_for_euclid_dist" and max(x.shape[-2], y.shape[-2]) <= 25:
-        return np.linalg.norm(x[..., None, :] - y[..., None, :, :], axis=-1)
-    squares = (x * x).sum(-1)[..., None] + (y * y).sum(-1)[..., None, :] - 2 * (x @ y.mT)
-    return np.where(squares <= 0, 0, np.sqrt(squares))
-
-
-@arraywise(dtypes=FLOATS)
-def pdist(x: Array, p: float) -> Array:
-    check_shape("x", x, "rows", "features")
-    return cdist(x, x, p, "donot_use_mm_for_euclid_dist")[np.triu_indices(x.shape[0], 1)]
-
-
-@arraywise(dtypes=FLOATS)
-def norm(x: Array, axis: int, epsilon: float) -> tuple[Array, Array]:
-    length = np.sqrt(np.square(x).sum(axis, keepdims=True) + epsilon)
-    return x / length, length

@@ -391,5 +391,6 @@ record(
     case(T(2, 3), T(4, 3), 3.0),
     **REALS,
 )
-record("pdist", lambda x, p: distance.pdist(x, "minkowski", p=p), case(T(N, 3)), case(T(4, 2), 1.0), **REALS)
+record("pdist", lambda x, p: distance.pdist(x, "minkowski", p=p), case(T(N, 3), 3.0), **REALS)
+record("euclidean_pdist", lambda x: distance.pdist(x), case(T(N, 3)), case(T(20, 2)), **REALS)
 record("norm", normalised, case(T(N, 3), 1, 0.25, False), **REALS)
