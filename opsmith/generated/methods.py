@@ -201,7 +201,6 @@ __all__ = [
     "not_equal",
     "numel",
     "ones_like",
-    "pdist",
     "pinv",
     "poisson",
     "polygamma",
@@ -2233,12 +2232,12 @@ def mv(x: _rt.Tensor, vec: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
 
 @_rt.method
-def dot(x: _rt.Tensor, y: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+def dot(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """The sum of the products of two vectors, or of each row of x with that row of y.
 
     Generated from `dot` in linalg.yaml.
     """
-    return _rt.named(_C_ops.dot(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.dot, (0, 1), x, y), name)
 
 
 @_rt.method
@@ -2334,14 +2333,6 @@ def cdist(
     Generated from `cdist` in linalg.yaml.
     """
     return _rt.named(_C_ops.cdist(x, y, p, compute_mode), name)
-
-
-def pdist(x: _rt.Tensor, p: float = 2.0, name: str | None = None) -> _rt.Tensor:
-    """The p-norm of each row of x minus each later row, in one vector.
-
-    Generated from `pdist` in linalg.yaml.
-    """
-    return _rt.named(_C_ops.pdist(x, p), name)
 
 
 @_rt.method

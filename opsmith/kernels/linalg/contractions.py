@@ -6,7 +6,7 @@ from __future__ import annotations
 import numpy as np
 
 from opsmith.kernels.meta import Array, Ops
-from opsmith.runtime import NUMBERS, arraywise, composite, shapes_agree
+from opsmith.runtime import NUMBERS, arraywise, composite, normalize_axes, shapes_agree
 from opsmith.runtime.core.mode import casting
 from opsmith.runtime.dtypes import COMPLEX
 from opsmith.runtime.tensor import Tensor
@@ -81,7 +81,8 @@ def fused_gemm_epilogue(
 
 @arraywise(dtypes=(*NUMBERS, *COMPLEX))
 def trace(x: Array, offset: int, axis1: int, axis2: int) -> Array:
-    return np.trace(x, offset, axis1, axis2, x.dtype)
+    first, second = normalize_axes((axis1, axis2), x.ndim)
+    return np.trace(x, offset, first, second, x.dtype)
 
 
 @arraywise(dtypes=(*NUMBERS, *COMPLEX))

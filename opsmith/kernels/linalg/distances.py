@@ -18,6 +18,7 @@ from opsmith.runtime import (
     infer_meta,
     kernel,
     lowering,
+    normalize_axis,
     prange,
     shapes_agree,
 )
@@ -28,7 +29,7 @@ _MOST_DIRECT = 25  # rows for which cdist does not use a matrix product by defau
 
 @arraywise(dtypes=FLOATS)
 def norm(x: Array, axis: int, epsilon: float) -> tuple[Array, Array]:
-    length = np.sqrt(np.square(x).sum(axis, keepdims=True) + epsilon)
+    length = np.sqrt(np.square(x).sum(normalize_axis(axis, x.ndim) if x.ndim else None, keepdims=True) + epsilon)
     return x / length, length
 
 
