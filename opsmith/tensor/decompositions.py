@@ -110,12 +110,13 @@ def matrix_rank(
     Unless a positive absolute tolerance is given, `rtol` is by default the longer side times the dtype's epsilon.
     """
 
-    def bound(value: float | Tensor | None) -> Tensor | None:
-        return value if value is None or isinstance(value, TensorBase) else as_operand(float(value), x.dtype.real, x)
+    def bound(value: float | Tensor) -> Tensor:
+        return value if isinstance(value, TensorBase) else as_operand(float(value), x.dtype.real, x)
 
     rank_of("matrix_rank", x)
     if tol is None:
-        return named(_C_ops.matrix_rank_atol_rtol(x, bound(0 if atol is None else atol), bound(rtol), hermitian), name)
+        absolute, relative = bound(0 if atol is None else atol), None if rtol is None else bound(rtol)
+        return named(_C_ops.matrix_rank_atol_rtol(x, absolute, relative, hermitian), name)
     if atol is not None or rtol is not None:
         raise ValueError("matrix_rank: give `tol`, or `atol` and `rtol`, but not both")
     return named(_C_ops.matrix_rank_tol(x, bound(tol), False, hermitian), name)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import numbers
 import string
 from collections.abc import Sequence
+
+import numpy as np
 
 from opsmith.generated import _C_ops
 from opsmith.runtime import normalize_axes
@@ -30,10 +31,19 @@ def _conj(x: Tensor) -> Tensor:
     return _C_ops.conj(x) if x.dtype.is_complex else x
 
 
-def _listed(axes: Sequence[object] | Tensor) -> list[object]:
-    if isinstance(axes, TensorBase) and not isinstance(axes, Tensor):
-        raise TypeError("tensordot: in a program, axes cannot be a tensor")
-    return list(axes.tolist() if isinstance(axes, Tensor) else axes)
+def _axis_lists(axes: object) -> list[list[int]]:
+    """One list or two, from a nest of sequences and tensors."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, TensorBase) and not isinstance(value, Tensor):
+            raise TypeError("tensordot: in a program, axes cannot be a tensor")
+        return value.tolist() if isinstance(value, (Tensor, np.ndarray)) else value
+
+    given = plain(axes)
+    if not isinstance(given, Sequence):
+        raise TypeError(f"tensordot: axes must be a number, a list of axes or two of them, got {axes!r}")
+    lists = [list(item) for item in map(plain, given[:2]) if isinstance(item, Sequence)]
+    return lists or [list(given)]
 
 
 @method
@@ -43,13 +53,12 @@ def tensordot(x: Tensor, y: Tensor, axes: int | Sequence[object] | Tensor = 2, n
     The shorter of two lists is filled out from the other. An axis of size 1 broadcasts.
     """
     ranks = rank_of("tensordot", x), rank_of("tensordot", y)
-    if isinstance(axes, numbers.Integral):
+    if isinstance(axes, (int, np.integer)):
         if not 0 <= axes <= min(ranks):
             raise ValueError(f"tensordot: axes must be from 0 to {min(ranks)}, got {axes}")
         lists = [list(range(-axes, 0)), list(range(axes))]
     else:
-        given = _listed(axes)
-        lists = [given] if not given or isinstance(given[0], numbers.Integral) else list(map(_listed, given[:2]))
+        lists = _axis_lists(axes)
     longest = max(lists, key=len)
     ours, theirs = (
         normalize_axes([*own, *longest[len(own) :]], rank, "tensordot: axis")

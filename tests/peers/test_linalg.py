@@ -119,7 +119,9 @@ FUNCTIONS = {
     "linalg.lu": lambda d: call(matrices(d), get_infos=d.flag()),
     "linalg.eigvalsh": lambda d: call(one_or_fixed(d, positive), d.pick("L", "U")),
     "linalg.svdvals": lambda d: call(one_or_fixed(d, matrices)),
-    "linalg.pinv": lambda d: d.pick(call(matrices(d)), call(matrices(d), 0.6), call(one_or_fixed(d, positive), hermitian=True)),
+    "linalg.pinv": lambda d: d.pick(
+        call(matrices(d)), call(matrices(d), 0.6), call(one_or_fixed(d, positive), hermitian=True)
+    ),
     "linalg.matrix_rank": matrix_rank,
     "linalg.cond": lambda d: call(square(d), d.pick(None, "fro", "nuc", 1, -1, 2, -2, INFINITY, -INFINITY)),
     "linalg.matrix_norm": matrix_norm,
