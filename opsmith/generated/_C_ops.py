@@ -318,6 +318,8 @@ __all__ = [
     "erfinv",
     "erfinv_",
     "erfinv_grad",
+    "euclidean_pdist",
+    "euclidean_pdist_grad",
     "exp",
     "exp_",
     "exp_grad",
@@ -9904,9 +9906,9 @@ def dot(x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
 
     Generated from `dot` in linalg.yaml.
     """
-    if _mode.route is not None and _rt.is_cast_whole(_of_linalg.definitions.dot):
-        return _rt.cast_whole(_of_linalg.definitions.dot, _self.dot, x, y)
-    return _of_linalg.definitions.dot.decompose(x, y)
+    if _mode.route is None:
+        return _of_linalg.eager.dot(x, y)
+    return _mode.route(_of_linalg.ir_ops.DotOp, x, y)
 
 
 def addmm(
@@ -10026,6 +10028,28 @@ def pdist(x: _rt.TensorLike, p: float = 2.0) -> _rt.Tensor:
     if _mode.route is None:
         return _of_linalg.eager.pdist(x, p)
     return _mode.route(_of_linalg.ir_ops.PdistOp, x, p)
+
+
+def euclidean_pdist(x: _rt.TensorLike) -> _rt.Tensor:
+    """pdist for p = 2, by a kernel that visits each pair once.
+
+    Generated from `euclidean_pdist` in linalg.yaml.
+    """
+    if _mode.route is None:
+        return _of_linalg.eager.euclidean_pdist(x)
+    return _mode.route(_of_linalg.ir_ops.EuclideanPdistOp, x)
+
+
+def euclidean_pdist_grad(x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `euclidean_pdist`.
+
+    Generated from `euclidean_pdist_grad` in linalg.yaml.
+    """
+    if _mode.grad_enabled:
+        return _of_linalg.definitions.euclidean_pdist_grad.rule(x, out, out_grad)
+    if _mode.route is None:
+        return _of_linalg.eager.euclidean_pdist_grad(x, out, out_grad)
+    return _mode.route(_of_linalg.ir_ops.EuclideanPdistGradOp, x, out, out_grad)
 
 
 def norm(x: _rt.TensorLike, axis: int, epsilon: float, is_test: bool) -> tuple[_rt.Tensor, _rt.Tensor]:

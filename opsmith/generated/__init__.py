@@ -17,7 +17,7 @@ _rt.require_specs(
         "ops/experts.yaml": "72b99da8139ebe98",
         "ops/flash_attention.yaml": "af102b2a4a93bb00",
         "ops/graph.yaml": "a17541f838a32763",
-        "ops/linalg.yaml": "2f7adeba0f066803",
+        "ops/linalg.yaml": "355c14cd7102f71e",
         "ops/losses.yaml": "f4a2d59b746876f0",
         "ops/norms.yaml": "e0a69bc88852263b",
         "ops/numbers.yaml": "a99a5af7543df403",

@@ -404,7 +404,7 @@ class TensorMethods:
         "x / y, with broadcasting. Integers give float32."
     def divide_(self, y: Operand, name: str | None = None) -> Tensor:
         "x / y, with broadcasting. Integers give float32."
-    def dot(self, y: Tensor, name: str | None = None) -> Tensor:
+    def dot(self, y: Operand, name: str | None = None) -> Tensor:
         "The sum of the products of two vectors, or of each row of x with that row of y."
     def double(self) -> Tensor:
         "The tensor as float64: itself if it is that already."

@@ -617,10 +617,9 @@ mv = _rt.Op(
 dot = _rt.Op(
     _LIBRARY,
     "dot",
-    inputs=(_rt.Input("x"), _rt.Input("y")),
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
-    composite=_rt.Function("..kernels.linalg.contractions", "dot", ("x", "y")),
-    amp="none",
+    kernels=(_rt.Function("..kernels.linalg.contractions", "dot", ("x", "y")),),
 )
 
 # From linalg.yaml.
@@ -693,7 +692,7 @@ cdist = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("y")),
     attributes=(_rt.Attribute("p", "double"), _rt.Attribute("compute_mode", "str")),
     outputs=(_rt.Output("out"),),
-    kernels=(_rt.Function("..kernels.linalg.contractions", "cdist", ("x", "y", "p", "compute_mode")),),
+    kernels=(_rt.Function("..kernels.linalg.distances", "cdist", ("x", "y", "p", "compute_mode")),),
     requirements=(
         _rt.Requirement("p", ">=", _rt.Constant(0.0)),
         _rt.Requirement(
@@ -718,9 +717,37 @@ pdist = _rt.Op(
     inputs=(_rt.Input("x"),),
     attributes=(_rt.Attribute("p", "double"),),
     outputs=(_rt.Output("out"),),
-    kernels=(_rt.Function("..kernels.linalg.contractions", "pdist", ("x", "p")),),
+    kernels=(_rt.Function("..kernels.linalg.distances", "pdist", ("x", "p")),),
     requirements=(_rt.Requirement("p", ">=", _rt.Constant(0.0)),),
     amp="black",
+)
+
+# From linalg.yaml.
+euclidean_pdist = _rt.Op(
+    _LIBRARY,
+    "euclidean_pdist",
+    inputs=(_rt.Input("x"),),
+    outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.linalg.distances", "EuclideanPdistInferMeta", ("x",)),
+    kernels=(_rt.Function("..kernels.linalg.distances", "euclidean_pdist", ("x",)),),
+    amp="black",
+)
+
+# From linalg.yaml.
+euclidean_pdist_grad = _rt.Op(
+    _LIBRARY,
+    "euclidean_pdist_grad",
+    inputs=(_rt.Input("x"), _rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    infer_meta=_rt.Function(
+        "..kernels.linalg.distances", "EuclideanPdistGradInferMeta", ("x", "out", "out_grad")
+    ),
+    kernels=(_rt.Function("..kernels.linalg.distances", "euclidean_pdist_grad", ("x", "out", "out_grad")),),
+    composite=_rt.Function(
+        "..kernels.linalg.distances", "euclidean_pdist_grad_rule", ("x", "out", "out_grad")
+    ),
+    amp="none",
+    is_backward=True,
 )
 
 # From linalg.yaml.
@@ -734,7 +761,7 @@ norm = _rt.Op(
         _rt.Attribute("is_test", "bool"),
     ),
     outputs=(_rt.Output("out"), _rt.Output("norm")),
-    kernels=(_rt.Function("..kernels.linalg.contractions", "norm", ("x", "axis", "epsilon")),),
+    kernels=(_rt.Function("..kernels.linalg.distances", "norm", ("x", "axis", "epsilon")),),
     amp="black",
 )
 

@@ -611,6 +611,19 @@ def matrix_exp(x: _rt.Tensor) -> _rt.Tensor:
     return out
 
 
+def dot(x: _rt.Tensor, y: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `dot` in linalg.yaml."""
+    try:
+        _key = (x._layout, y._layout)
+    except (AttributeError, TypeError):
+        raise _ops.dot.bad_inputs(x, y) from None
+    _run = _ops.dot.plans.get(_key) or _ops.dot.plan(_key, x, y)
+    out = _run(x, y)
+    if (x._tracked or y._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.dot, (x, y), (out,), ())
+    return out
+
+
 def trace(x: _rt.Tensor, offset: int, axis1: int, axis2: int) -> _rt.Tensor:
     """Generated from `trace` in linalg.yaml."""
     if offset.__class__ is not int:
@@ -677,6 +690,46 @@ def pdist(x: _rt.Tensor, p: float) -> _rt.Tensor:
     if x._tracked and _mode.grad_enabled:
         _rt.DerivedGradNode(_ops.pdist, (x,), (out,), (p,))
     return out
+
+
+class EuclideanPdistGradNode(_rt.GradNode):
+    """The gradient of `euclidean_pdist`, by `euclidean_pdist_grad` in linalg.yaml."""
+
+    __slots__ = ()
+    op = _ops.euclidean_pdist
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.euclidean_pdist_grad(x, out, out_grad)
+        return (x_grad,)
+
+
+def euclidean_pdist(x: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `euclidean_pdist` in linalg.yaml."""
+    try:
+        _key = x._layout
+    except (AttributeError, TypeError):
+        raise _ops.euclidean_pdist.bad_inputs(x) from None
+    _run = _ops.euclidean_pdist.plans.get(_key) or _ops.euclidean_pdist.plan(_key, x)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        EuclideanPdistGradNode((x,), (out,), (x, out))
+    return out
+
+
+def euclidean_pdist_grad(x: _rt.Tensor, out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `euclidean_pdist_grad` in linalg.yaml."""
+    try:
+        _key = (x._layout, out._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.euclidean_pdist_grad.bad_inputs(x, out, out_grad) from None
+    _run = _ops.euclidean_pdist_grad.plans.get(_key) or _ops.euclidean_pdist_grad.plan(_key, x, out, out_grad)
+    x_grad = _run(x, out, out_grad)
+    if (x._tracked or out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.MissingGradNode(_ops.euclidean_pdist_grad, (x, out, out_grad), (x_grad,))
+    return x_grad
 
 
 def norm(x: _rt.Tensor, axis: int, epsilon: float, is_test: bool) -> tuple[_rt.Tensor, _rt.Tensor]:

@@ -953,6 +953,8 @@ class DotOp(_rt.SpecOp):
 
     op_name = "pd_op.dot"
     definition = _ops.dot
+    run_eagerly = staticmethod(_eager.dot)
+    derived = True
 
     x = _rt.OperandField(0)
     y = _rt.OperandField(1)
@@ -960,7 +962,7 @@ class DotOp(_rt.SpecOp):
 
     @classmethod
     def build(_cls, x: _rt.TensorLike, y: _rt.TensorLike) -> _rt.Tensor:
-        return _C_ops.dot(x, y)
+        return _cls.append(x, y)
 
 
 class AddmmOp(_rt.SpecOp):
@@ -1173,6 +1175,42 @@ class PdistOp(_rt.SpecOp):
     @classmethod
     def build(_cls, x: _rt.TensorLike, p: float = 2.0) -> _rt.Tensor:
         return _cls.append(x, p)
+
+
+class EuclideanPdistOp(_rt.SpecOp):
+    """`euclidean_pdist` in a program. Generated from `euclidean_pdist` in linalg.yaml."""
+
+    op_name = "pd_op.euclidean_pdist"
+    definition = _ops.euclidean_pdist
+    run_eagerly = staticmethod(_eager.euclidean_pdist)
+    grad_node = _eager.EuclideanPdistGradNode
+
+    x = _rt.OperandField(0)
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.out)
+
+
+class EuclideanPdistGradOp(_rt.SpecOp):
+    """`euclidean_pdist_grad` in a program. Generated from `euclidean_pdist_grad` in linalg.yaml."""
+
+    op_name = "pd_op.euclidean_pdist_grad"
+    definition = _ops.euclidean_pdist_grad
+    run_eagerly = staticmethod(_eager.euclidean_pdist_grad)
+
+    x = _rt.OperandField(0)
+    out = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(x, out, out_grad)
 
 
 class NormOp(_rt.SpecOp):
