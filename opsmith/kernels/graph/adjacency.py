@@ -87,7 +87,7 @@ def _reduce_rows(x: Array, starts: Array, rows: Array, how: int, width: int, out
                     total[i] = new if (new > old if how == _MAX else new < old) | (new != new) else old
         if how == _MEAN and stop > first:
             for i in range(len(total)):
-                total[i] = total[i] / (stop - first)
+                total[i] = total[i] / out.dtype.type(stop - first)
 
 
 def reduce_rows_grad(

@@ -52,7 +52,7 @@ def locate_boxes(
 
 @kernel(backend="any", check_bounds=False)
 def _locate_boxes(boxes: Array, counts: Array, scale: float, images: Array, starts: Array) -> None:
-    starts[0] = 0
+    real, starts[0] = boxes.dtype.type, 0
     for image in range(len(counts)):
         start = starts[image]
         if not 0 <= counts[image] <= len(boxes) - start:
@@ -61,7 +61,7 @@ def _locate_boxes(boxes: Array, counts: Array, scale: float, images: Array, star
         for box in range(start, start + counts[image]):
             images[box] = image
             for side in range(4):
-                if not (abs(boxes[box, side]) + 1) * abs(scale) < _FARTHEST:
+                if not (abs(boxes[box, side]) + real(1)) * abs(real(scale)) < real(_FARTHEST):
                     raise ValueError(f"box {box} is not finite, or lies over {_FARTHEST} pixels away")
     if starts[len(counts)] != len(boxes):
         raise ValueError(f"boxes_num must hold counts that add up to {len(boxes)}")

@@ -36,7 +36,7 @@ def _find_grids(boxes: Array, rows: int, columns: int, scale: float, ratio: int,
             extent = boxes[box, 3 - axis] * real(scale) - shift - start
             size = (extent if aligned else max(extent, real(1))) / real(columns if axis else rows)
             grids[box, axis, 0], grids[box, axis, 1] = start, size
-            grids[box, axis, 2] = real(ratio) if ratio > 0 else real(max(math.ceil(size), 0))
+            grids[box, axis, 2] = real(ratio) if ratio > 0 else max(real(math.ceil(size)), real(0))
 
 
 def _samples(grids: Array, box: int, axis: int, i: int) -> Samples:
