@@ -89,7 +89,7 @@ def create_parameter(
         return None
     attr, dtype = ParamAttr.of(attr), as_dtype(dtype)
     initializer = attr.initializer or default_initializer
-    initializer = initializer or (Constant() if is_bias or dtype.kind != "float" else XavierUniform())
+    initializer = initializer or (Constant() if is_bias or not dtype.is_inexact else XavierUniform())
     if not isinstance(initializer, Initializer):
         raise TypeError(f"create_parameter: the initializer must be an Initializer, got {type(initializer).__name__}")
     name = attr.name or name or naming.generate("parameter")

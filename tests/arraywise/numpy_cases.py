@@ -165,6 +165,12 @@ np.bincount(k, minlength=5), np.bincount(k, v, 3), np.bincount(np.arange(3))
 x * math.sqrt(len(x)), x[: math.ceil(len(x) / 2)], x * math.log(x.size, 2), x[: math.floor(len(x) / 2)], x * math.pi, x * len(x) ** -1, np.array([1] * len(x)), stop_gradient(i)
 """
 
+_COMPLEX = (
+    "z, z.conj(), np.conjugate(z) * z.imag, np.angle(z), np.angle(x, deg=True), abs(z), np.sign(z), np.reciprocal(z), z**2, z**1.5j",
+    "z.sum(0), z.mean(), z.prod(1), z.cumsum(1), z.var(1), z.std(), np.linalg.norm(z), np.linalg.norm(z, 1, 0), np.average(z, 0, p)",
+    "np.vdot(z, z[::-1]), np.vecdot(z, z[0]), z @ z.T, np.einsum('ij,kj->ki', z, x), np.correlate(z[0], z[1, :2]), np.convolve(z[0], z[1])",
+    "np.nan_to_num(z), np.where(x > 0, z, 2j), np.diff(z), np.pad(z, 1), np.iscomplexobj(z) * z, z.mean(where=x > 0)",
+)
 CASES = [
     *_LINES.strip().splitlines(),
     *(f"np.{name}(p), np.{name}(odd), np.{name}(f)" for name in _UNARY.split()),
@@ -172,4 +178,5 @@ CASES = [
     *(f"np.{name}(b[:, None], b)" for name in _WHOLE.split()),
     *(f"np.{name}(t), np.{name}(t, 1), t.{name}(axis=-1, keepdims=True), b.{name}()" for name in _REDUCTIONS.split()),
     *(f"np.pad(x, ((1, 0), (2, 9)), {mode!r})" for mode in _PADDINGS.split()),
+    *(f"(lambda z: [part(r) for r in [{line}] for part in (np.real, np.imag)])(x + 1j * y)" for line in _COMPLEX),
 ]

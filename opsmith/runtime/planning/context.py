@@ -38,7 +38,6 @@ from opsmith.runtime.plans.plan import (
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 T = TypeVar("T")
-_identity = complex_parts.identity  # the body of a fill
 
 
 class NeedsData(Exception):
@@ -141,7 +140,7 @@ class Context:
     def fill(self, target: Buffer, value: Number | complex) -> None:
         if isinstance(value, complex) and not target.dtype.is_complex:
             raise TypeError(f"the complex number {value} cannot be stored as {target.dtype}")
-        self.map(_identity, value, out=target)
+        self.map(complex_parts.identity, value, out=target)
 
     def map(self, body: Elementwise, *inputs: Any, out: Any, dtype: DType | None = None) -> None:
         """Run an `@elementwise` body over broadcast inputs, which may also be numbers, strings or None.

@@ -7,6 +7,7 @@ import numpy as np
 
 import opsmith
 import opsmith.kernels
+from opsmith.runtime import Context
 from opsmith.runtime.plans.marks import Kernel
 from tests.conformance.catalog import SUBJECTS, for_each_op
 from tests.conformance.derivatives import differentiable, gradients
@@ -19,20 +20,26 @@ OTHER_DTYPES = ("float64", "float16", "int64", "uint8", "bool")
 def launch(sample):
     with sample.blamed():
         sample.call(sample.tensors())
-        if differentiable(sample) and sample.dtype.kind == "float" and "gradient" not in sample.subject.record.skip:
+        if differentiable(sample) and sample.dtype.is_inexact and "gradient" not in sample.subject.record.skip:
             gradients(sample, sample.tensors())
 
 
 @for_each_op()
-def test_kernels(subject, built, offline):
+def test_kernels(subject, built, offline, monkeypatch):
+    library_calls, call_library = [], Context.call_library
+
+    def noted(ctx, *arguments, **options):
+        library_calls.append(arguments)
+        call_library(ctx, *arguments, **options)
+
+    monkeypatch.setattr(Context, "call_library", noted)
     for sample in samples(subject):
         launch(sample)
     offline.builds_sweeps = False
     for sample in samples(subject, *OTHER_DTYPES):
         launch(sample)
-    assert built() or subject.op.has_views or not subject.op.inputs or subject.op.inputs[0].shape_only, (
-        "it launched nothing"
-    )
+    needs_no_launch = subject.op.has_views or not subject.op.inputs or subject.op.inputs[0].shape_only
+    assert built() or library_calls or needs_no_launch, "it launched nothing"
     assert [fault for item in built().items() for fault in faults(*item)] == []
 
 

@@ -12,7 +12,7 @@ from opsmith.runtime.compiler.source import syntax_tree
 from opsmith.runtime.core.cores import second_level_cache_bytes
 from opsmith.runtime.fusion.blocks.graph import footprint
 from opsmith.runtime.fusion.recurrences.nest import Access, Nest, Statement, Unsplittable
-from opsmith.runtime.planning.context import _identity
+from opsmith.runtime.planning.complex_parts import identity
 from opsmith.runtime.plans.buffer import Slot
 from opsmith.runtime.plans.marks import Elementwise
 from opsmith.runtime.plans.plan import Copy, Reduce, Sweep
@@ -134,7 +134,7 @@ def _is_linear(statement: Statement, nest: Nest) -> bool:
     if moves or any(dtype.kind != "float" or dtype.is_half for dtype in dtypes):
         return False
     if isinstance(source, Sweep):
-        is_zero = source.body is _identity and source.inputs == (0,)
+        is_zero = source.body is identity and source.inputs == (0,)
         return is_zero or (len(statement.inputs) == 2 and _is_addition(source.body))
     return isinstance(source, Copy) or (isinstance(source, Reduce) and source.how == "sum")
 
