@@ -30,7 +30,7 @@ def interpolation(d):
         size = ints(d, axes, 1, 11)
         options["size"] = d.pick(size, np.array(size, "int32"), [np.array(size[0]), *size[1:]])
     else:
-        options["scale_factor"] = d.pick(2, 0.5, 1.1, [d.real(0.5, 2.5) for _ in range(axes)])
+        options["scale_factor"] = d.pick(2, 0.5, 1.1, [2, 1.1, 1.1][:axes], [d.real(0.5, 2.5) for _ in range(axes)])
         if layout[1] == "C":  # Paddle takes the sizes to follow the channels
             options |= d.some(recompute_scale_factor=True)
     return call(batch(d, ints(d, axes, 2, 7), layout), mode=mode, data_format=layout, **options)

@@ -1,3 +1,5 @@
+# The ops that a rule calls have no types.
+# mypy: no-warn-return-any
 """The convolution ops. A convolution and its two gradients are each other's gradients, so every order works.
 
 Each function serves images and volumes alike. The number of strides tells which.

@@ -1,3 +1,5 @@
+# The ops that a rule calls have no types.
+# mypy: no-warn-return-any
 """Fractional max pooling. Its windows are made when the plan runs, so a new random number needs no new plan."""
 
 from __future__ import annotations

@@ -138,10 +138,10 @@ def _add_strays(grad: Any, places: Any, deep: Any, down: Any, across: Any, heigh
         if not 0 <= place < pixels:
             raise IndexError(f"mask holds {place}, which is out of range for {pixels} pixels")
         y, x = place // width, place % width
-        is_in_depth = True
+        line, is_in_depth = row, True
         if deep is not None:
             layer, z = row // len(down), y // height
-            row, y = row - layer * len(down), y - z * height
+            line, y = row - layer * len(down), y - z * height
             is_in_depth = deep[layer, 0] <= z < deep[layer, 1]
-        if not (is_in_depth and down[row, 0] <= y < down[row, 1] and across[column, 0] <= x < across[column, 1]):
+        if not (is_in_depth and down[line, 0] <= y < down[line, 1] and across[column, 0] <= x < across[column, 1]):
             gpu.atomic_add(out, (item * pixels + place) * lanes + lane, grad[item, row, column, lane])

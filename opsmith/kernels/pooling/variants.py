@@ -1,3 +1,5 @@
+# The ops that a rule calls have no types.
+# mypy: no-warn-return-any
 """Power pooling and unpooling, which stand on the other ops."""
 
 from __future__ import annotations

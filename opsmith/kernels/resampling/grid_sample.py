@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from opsmith.kernels.elementwise.arithmetic import multiply
 from opsmith.kernels.resampling import grid_sample_cpu, grid_sample_cuda
 from opsmith.runtime import Buffer, Context, Meta, elementwise, infer_meta, lowering, shapes_agree
@@ -46,7 +44,7 @@ def _locate(point: float, size: float, padding: str, is_nearest: bool, corners: 
     if position <= first or position >= last:
         position, slope = first if position <= first else last, 0
     if is_nearest:
-        position = np.rint(position) if position == position else -2
+        position = round(position) if position == position else -2
     return position, slope
 
 

@@ -69,7 +69,7 @@ def _place(cell: Sizes, corner: int, sizes: Sizes) -> int:
 
 def _weight(positions: Array, image: int, point: int, corner: int, slope_axis: int) -> float:
     """A corner's weight, or its slope along an axis other than -1."""
-    weight = positions.dtype.type(1)
+    weight: float = positions.dtype.type(1)
     for axis in range(len(positions)):
         fraction = positions[axis, image, point] - _floor(positions[axis, image, point])
         if axis == slope_axis:

@@ -1,3 +1,5 @@
+# The ops that a rule calls have no types.
+# mypy: no-warn-return-any
 """Interpolation. It is linear, so `resample` and `resample_transpose` are each other's gradients."""
 
 from __future__ import annotations
@@ -58,9 +60,10 @@ class Options(NamedTuple):
 
     def tables(self, x: Buffer, out: Buffer) -> list[Taps]:
         inputs, outputs = self.split(x.shape)[1], self.split(out.shape)[1]
-        # An image that keeps its size is copied, whatever the scale. A volume's axes decide that one by one.
-        kept = [a == b and (inputs == outputs or len(inputs) == 3) for a, b in zip(inputs, outputs, strict=True)]
-        scales = [1 if is_kept else scale for is_kept, scale in zip(kept, self.scales(len(inputs)), strict=True)]
+        # An image that keeps its size is copied, whatever the scale.
+        if inputs == outputs:
+            return list(map(Taps.identity, inputs))
+        scales = self.scales(len(inputs))
         return [self._taps(*axis, is_image=len(inputs) == 2) for axis in zip(inputs, outputs, scales, strict=True)]
 
     def _taps(self, inputs: int, outputs: int, scale: float, *, is_image: bool) -> Taps:
@@ -184,6 +187,7 @@ def interp(
         scales = [factors[i] for i in range(factors.size)]
     if len(scales) not in (0, 1, axes):
         raise ValueError(f"there must be one scale, or one for each of {axes} axes, got {len(scales)}")
+    size: Sequence[int | Tensor] | Tensor
     if size_tensor:
         size, scales = [ops.reshape(item, []) for item in size_tensor], []
     elif out_size is not None:

@@ -6,7 +6,6 @@ some *terms*: a window of the mixed row, one vector wide, with its lanes permute
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -200,5 +199,5 @@ def _make_lines(
     picks: types.Type,
     first: types.Type,
     last: types.Type,
-) -> tuple[object, Callable[..., object]] | None:
+) -> object:
     return typed_routine(_write, (_Job, _Down, _Across), key, job, down, across, picks, first, last)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from opsmith.kernels.simd.routines import typed_routine, with_choice
@@ -17,7 +17,6 @@ POINTS = 256  # at a time, whose results are transposed in the workspace
 # The workspace holds a pixel for each point, then the offset of its first corner, and then its fraction on each axis.
 _OFFSETS = 64 * (POINTS + 1)
 _FRACTIONS = _OFFSETS + 8 * POINTS
-_Typed = tuple[object, Callable[..., object]] | None
 
 
 class _Job(NamedTuple):
@@ -121,22 +120,22 @@ def split(
     points: types.Type,
     space: types.Type,
     steps: types.Type,
-) -> _Typed:
+) -> object:
     return typed_routine(_write_split, (), key, positions, pitch, points, space, steps)
 
 
 @intrinsic
-def read(typing: object, key: types.Type, variant: types.Type, job: types.Type, steps: types.Type) -> _Typed:
+def read(typing: object, key: types.Type, variant: types.Type, job: types.Type, steps: types.Type) -> object:
     return with_choice(_write_read, [_Job], key, variant, job, steps)
 
 
 @intrinsic
-def spread(typing: object, key: types.Type, variant: types.Type, job: types.Type, steps: types.Type) -> _Typed:
+def spread(typing: object, key: types.Type, variant: types.Type, job: types.Type, steps: types.Type) -> object:
     return with_choice(_write_spread, [_Job], key, variant, job, steps)
 
 
 @intrinsic
 def differentiate(
     typing: object, key: types.Type, variant: types.Type, job: types.Type, steps: types.Type, out: types.Type
-) -> _Typed:
+) -> object:
     return with_choice(_write_slopes, [_Job], key, variant, job, steps, out)

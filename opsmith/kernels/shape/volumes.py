@@ -1,3 +1,5 @@
+# The ops that a rule calls have no types.
+# mypy: no-warn-return-any
 """Padding with the arguments of Paddle's op for volumes."""
 
 from __future__ import annotations

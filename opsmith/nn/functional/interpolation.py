@@ -62,10 +62,13 @@ def interpolate(
     # The op of each mode only calls `resample`. Its name matters to programs and to mixed precision.
     if routing.route is None or antialias or not {int, float}.issuperset(map(type, (*sizes, *scales))):
         kind = {"nearest": "nearest", "bicubic": "cubic"}.get(method, "linear")
-        options = kind, align_corners, align_mode, antialias, is_last
-        return named(_C_ops.resample(x, sizes, *[0, 0, 0, *scales][-3:], *options), name)
+        scale_d, scale_h, scale_w = [0, 0, 0, *scales][-3:]
+        options = scale_d, scale_h, scale_w, kind, align_corners, align_mode, antialias, is_last
+        return named(_C_ops.resample(x, sizes, *options), name)
     resize = getattr(_C_ops, f"{method}_interp")
-    out = resize(x, None, None, None, layout, *[0, 0, 0, *sizes][-3:], scales, method, align_corners, align_mode)
+    out: Tensor = resize(
+        x, None, None, None, layout, *[0, 0, 0, *sizes][-3:], scales, method, align_corners, align_mode
+    )
     return named(out, name)
 
 

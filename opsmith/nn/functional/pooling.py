@@ -289,7 +289,9 @@ def max_unpool3d(
 ) -> Tensor:
     """`max_unpool2d` for volumes."""
     size, strides, sides, _ = _window(kernel_size, stride, padding, False, _channels_first(data_format, 3), 3)
-    return named(_C_ops.unpool3d(x, indices, size, strides, sides, _unpooled_size(output_size, 3), data_format), name)
+    return named(
+        _C_ops.unpool3d(x, indices, size, strides, sides, _known(_unpooled_size(output_size, 3)), data_format), name
+    )
 
 
 def adaptive_pool(
@@ -301,9 +303,17 @@ def adaptive_pool(
         return _from_row(adaptive_pool(_C_ops.unsqueeze(x, [height]), (1, *counts), how, is_last, return_mask), height)
     if return_mask:
         with_index = _C_ops.max_pool2d_with_index if len(counts) == 2 else _C_ops.max_pool3d_with_index
-        return with_index(x, counts, adaptive=True)
-    pool = _C_ops.pool2d if len(counts) == 2 else _C_ops.pool3d
-    return pool(x, counts, data_format=FORMATS[len(counts)][is_last], pooling_type=how, adaptive=True)
+        return with_index(x, _known(counts), adaptive=True)
+    if len(counts) == 2:
+        return _C_ops.pool2d(x, counts, data_format=FORMATS[2][is_last], pooling_type=how, adaptive=True)
+    return _C_ops.pool3d(x, _known(counts), data_format=FORMATS[3][is_last], pooling_type=how, adaptive=True)
+
+
+def _known(sizes: Sequence[int | Tensor]) -> list[int]:
+    known = [size for size in sizes if isinstance(size, int)]
+    if len(known) < len(sizes):
+        raise TypeError("this pooling's output_size must be known when the program is built")
+    return known
 
 
 def _maxima(x: Tensor, window: _Window, return_mask: bool, ceil_mode: bool, data_format: str) -> TensorOrTuple:
@@ -366,8 +376,10 @@ def _counts(output_size: OutputSize, axes: int) -> tuple[int | Tensor, ...]:
     if output_size.__class__ is int and output_size > 0:
         return (output_size,) * axes
     sizes = (None,) * axes if output_size is None else output_size
-    kept = [size is None for size in sizes] if isinstance(sizes, (list, tuple)) else [False] * axes
-    counts = sizes_per_axis("output_size", [1 if n is None else n for n in sizes] if any(kept) else sizes, axes)
+    kept = [False] * axes
+    if isinstance(sizes, (list, tuple)):
+        kept, sizes = [size is None for size in sizes], [1 if size is None else size for size in sizes]
+    counts = sizes_per_axis("output_size", sizes, axes)
     if any(isinstance(count, int) and count < 1 for count in counts):
         raise ValueError(f"output_size must be positive or None, got {output_size!r}")
     return tuple(-1 if is_kept else count for is_kept, count in zip(kept, counts, strict=True))
@@ -375,10 +387,10 @@ def _counts(output_size: OutputSize, axes: int) -> tuple[int | Tensor, ...]:
 
 def _fractions(
     output_size: OutputSize, kernel_size: Ints | None, random_u: float | None, axes: int
-) -> tuple[Sequence[int | Tensor], Sequence[int], float]:
+) -> tuple[Sequence[int], Sequence[int], float]:
     if random_u is not None and not 0 < random_u < 1:
         raise ValueError(f"random_u must lie between 0 and 1, got {random_u}")
-    return _counts(output_size, axes), per_axis("kernel_size", kernel_size or 0, axes), float(random_u or 0)
+    return _known(_counts(output_size, axes)), per_axis("kernel_size", kernel_size or 0, axes), float(random_u or 0)
 
 
 def _channels_first(data_format: str, axes: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from opsmith import _C_ops
 from opsmith.nn.argument_types import Padding
+from opsmith.runtime.ops.definition import is_symbolic
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
@@ -56,7 +57,7 @@ def sizes_per_axis(name: str, value: Any, axes: int) -> tuple[int | Tensor, ...]
         return per_axis(name, value, axes)
     known = [item.item() if isinstance(item, Tensor) else 1 if isinstance(item, TensorBase) else item for item in items]
     pairs = zip(items, per_axis(name, known, axes), strict=True)
-    return tuple(item if isinstance(item, TensorBase) and not isinstance(item, Tensor) else n for item, n in pairs)
+    return tuple(item if is_symbolic(item) else size for item, size in pairs)
 
 
 def require_rank(function: str, x: Tensor, ndim: int, name: str = "x") -> None:

@@ -23,7 +23,7 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 class _Convolution(Layer):
     _formats: tuple[DataFormat, DataFormat] = "NCHW", "NHWC"
     _function: ClassVar[Callable[..., Tensor]]
-    _padding_mode = "zeros"
+    _padding_mode: Literal["zeros", "reflect", "replicate", "circular"] = "zeros"
     output_padding: Ints = 0
 
     def _configure(

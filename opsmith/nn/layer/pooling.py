@@ -179,6 +179,7 @@ class _LP(_Windowed):
         data_format: DataFormat | None = None,
         name: str | None = None,
     ) -> None:
+        stride = kernel_size if stride is None else stride
         super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
         self.norm_type = float(norm_type)
 
