@@ -19,6 +19,7 @@ def test_every_file_is_listed():
     assert {path.stem for path in FOLDER.glob("[!_]*.py")} == set(vision_models.MODELS)
 
 
+@pytest.mark.filterwarnings("ignore:When training")
 @pytest.mark.parametrize("file", vision_models.MODELS)
 def test_a_model_gives_paddles_logits_and_gradients(file, tmp_path):
     paddle.seed(0)
