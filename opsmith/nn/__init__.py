@@ -68,5 +68,5 @@ __all__ += sequence_losses.__all__
 __all__ += transformer.__all__
 if not TYPE_CHECKING:  # `activation` lists some generated layers too
     __all__ = sorted(set(__all__))
-    respell_layers(globals()[name] for name in __all__)
+    respell_layers(Layer, [globals()[name] for name in __all__])
     respell_module(globals(), __all__, LAYER_NAMES)

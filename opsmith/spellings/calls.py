@@ -43,7 +43,9 @@ def respell_methods() -> None:
 @functools.cache
 def respelled(function: FunctionType) -> Function:
     name, own = function.__name__, parameters_of(function)
-    if hasattr(function, "__wrapped__") or not (own & _RESPELLED or name in CREATORS or name in LOOSE_SIZES):
+    if hasattr(function, "__wrapped__") or not (
+        own & _RESPELLED or name in CREATORS or name in LOOSE_SIZES or "input" in own
+    ):
         return function
 
     @functools.wraps(function)

@@ -5,17 +5,20 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FunctionType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from opsmith.nn.layer.layers import Layer
 from opsmith.runtime.tensor import Tensor
 from opsmith.spellings.calls import parameters_of, renamed, respell
 from opsmith.spellings.table import LAYER_DTYPES, LAYER_METHODS
 
+if TYPE_CHECKING:
+    from opsmith.nn.layer.layers import Layer
 
-def respell_layers(classes: Iterable[object]) -> None:
+
+def respell_layers(root: type[Layer], classes: Iterable[object]) -> None:
+    _extend(root)
     bases = {base for member in classes if isinstance(member, type) for base in member.__mro__}
-    for kind in [base for base in bases if issubclass(base, Layer) and base is not Layer]:
+    for kind in [base for base in bases if issubclass(base, root) and base is not root]:
         if isinstance(start := vars(kind).get("__init__"), FunctionType):
             kind.__init__ = _respelled_constructor(start)  # type: ignore[method-assign]
         if "Loss" in kind.__name__ or "Distance" in kind.__name__:
@@ -119,11 +122,12 @@ def _converter(dtype: str) -> Callable[[Layer], Layer]:
     return lambda self: self.to(dtype=dtype)
 
 
-_OWN = (cpu, cuda, get_buffer, get_parameter, get_sublayer, load_state_dict, modules, named_modules)
-for _function in (*_OWN, requires_grad_, set_sublayer, zero_grad):
-    setattr(Layer, _function.__name__, _function)
-for _name, _dtype in LAYER_DTYPES.items():
-    setattr(Layer, _name, _converter(_dtype))
-respell(Layer, ["buffers", "named_buffers", "named_parameters", "parameters", "register_buffer", "set_sublayer"])
-for _name, _meant in LAYER_METHODS.items():
-    setattr(Layer, _name, getattr(Layer, _meant))
+def _extend(root: type[Layer]) -> None:
+    getters = (get_buffer, get_parameter, get_sublayer, modules, named_modules)
+    for function in (*getters, cpu, cuda, load_state_dict, requires_grad_, set_sublayer, zero_grad):
+        setattr(root, function.__name__, function)
+    for name, dtype in LAYER_DTYPES.items():
+        setattr(root, name, _converter(dtype))
+    respell(root, ["buffers", "named_buffers", "named_parameters", "parameters", "register_buffer", "set_sublayer"])
+    for name, meant in LAYER_METHODS.items():
+        setattr(root, name, getattr(root, meant))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from opsmith.generated import methods as _methods
 from opsmith.generated.methods import *  # noqa: F403
 from opsmith.spellings import functions as _second
-from opsmith.spellings.calls import respell_module
+from opsmith.spellings.calls import respell_methods, respell_module
 from opsmith.spellings.functions import *  # noqa: F403
 from opsmith.spellings.table import FUNCTION_NAMES
 from opsmith.tensor import (
@@ -92,3 +92,4 @@ if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and withou
     )
     __all__ = [name for module in _modules for name in module.__all__]
     respell_module(globals(), __all__, FUNCTION_NAMES)
+    respell_methods()

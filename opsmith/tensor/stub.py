@@ -54,7 +54,7 @@ def _definitions(name: str, member: Callable[..., object] | property) -> Iterato
         yield f"@property\n    def {name}(self) -> Tensor"
     elif name in ("__eq__", "__ne__"):
         yield f"def {name}(self, other: object) -> Tensor"
-    elif hasattr(member, "__wrapped__"):  # a binary operator, which makes numbers into tensors for its binding
+    elif name.startswith("__") and hasattr(member, "__wrapped__"):  # an operator, which makes numbers into tensors
         yield f"def {name}(self, other: Operand) -> Tensor"
     elif overloads := typing.get_overloads(member):
         for overload in overloads:

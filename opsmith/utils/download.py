@@ -6,8 +6,6 @@ import hashlib
 import urllib.parse
 from pathlib import Path, PurePosixPath
 
-from opsmith.serialization.replacing import replacing
-
 __all__ = ["get_weights_path_from_url"]
 
 WEIGHTS_HOME = "~/.cache/paddle/hapi/weights"  # Paddle's folder, so that nothing is fetched twice
@@ -16,6 +14,8 @@ WEIGHTS_HOME = "~/.cache/paddle/hapi/weights"  # Paddle's folder, so that nothin
 def get_weights_path_from_url(url: str, md5sum: str | None = None) -> str:
     """The path of the file, which is downloaded unless it is there with that checksum. An archive is not unpacked."""
     from urllib.request import urlopen
+
+    from opsmith.serialization.replacing import replacing
 
     name = PurePosixPath(urllib.parse.urlsplit(url).path).name
     if name in ("", ".."):

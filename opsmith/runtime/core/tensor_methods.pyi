@@ -270,6 +270,8 @@ class TensorMethods:
         "A copy of x in another dtype. Floats become integers by dropping the fraction."
     def cast_(self, dtype: DTypeLike) -> Tensor:
         "Give x another dtype. It moves to new memory, so its views keep the old elements."
+    def cat(self, axis: int | Tensor = 0, name: str | None = None) -> Tensor:
+        "Tensors joined along an axis that they have."
     def cauchy_(self, loc: float | Tensor = 0, scale: float | Tensor = 1, name: str | None = None) -> Tensor:
         "Overwrite x with Cauchy samples, whose median is `loc` and whose quartiles lie `scale` from it."
     def cdist(
@@ -298,6 +300,9 @@ class TensorMethods:
         "The solution of `a @ out = x`, where y is the Cholesky factor of a."
     def chunk(self, chunks: int, axis: int | Tensor = 0, name: str | None = None) -> list[Tensor]:
         "Copies of `chunks` equal parts along `axis`."
+    def clamp(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor:
+        "x kept within [min, max]. A bound is a number, a tensor that broadcasts, or None for no bound."
+    def clamp_(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor: ...
     def clip(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor:
         "x kept within [min, max]. A bound is a number, a tensor that broadcasts, or None for no bound."
     def clip_(self, min: Scalar | None = None, max: Scalar | None = None, name: str | None = None) -> Tensor: ...
@@ -306,6 +311,8 @@ class TensorMethods:
     def complex128(self) -> Tensor: ...
     def complex64(self) -> Tensor: ...
     def concat(self, axis: int | Tensor = 0, name: str | None = None) -> Tensor:
+        "Tensors joined along an axis that they have."
+    def concatenate(self, axis: int | Tensor = 0, name: str | None = None) -> Tensor:
         "Tensors joined along an axis that they have."
     def cond(self, p: float | str | None = None, name: str | None = None) -> Tensor:
         "The condition number: the matrix norm p of x, times that of its inverse. For 2 and -2, x need not be square."
@@ -400,6 +407,10 @@ class TensorMethods:
         "The derivative of `lgamma`."
     def dist(self, y: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
         "The norm of order p of x - y, with broadcasting."
+    def div(self, y: Operand, name: str | None = None) -> Tensor:
+        "x / y, with broadcasting. Integers give float32."
+    def div_(self, y: Operand, name: str | None = None) -> Tensor:
+        "x / y, with broadcasting. Integers give float32."
     def divide(self, y: Operand, name: str | None = None) -> Tensor:
         "x / y, with broadcasting. Integers give float32."
     def divide_(self, y: Operand, name: str | None = None) -> Tensor:
@@ -416,6 +427,8 @@ class TensorMethods:
         "The complex eigenvalues of any square matrix, in no set order."
     def eigvalsh(self, UPLO: str = "L", name: str | None = None) -> Tensor:
         "The ascending eigenvalues of a Hermitian matrix, of which it reads one triangle."
+    def eq(self, y: Operand, name: str | None = None) -> Tensor:
+        "Whether x == y, with broadcasting."
     def equal(self, y: Operand, name: str | None = None) -> Tensor:
         "Whether x == y, with broadcasting."
     def equal_(self, y: Operand, name: str | None = None) -> Tensor:
@@ -512,8 +525,12 @@ class TensorMethods:
         "The greatest common divisor of two integers, with broadcasting."
     def gcd_(self, y: Operand, name: str | None = None) -> Tensor:
         "The greatest common divisor of two integers, with broadcasting."
+    def ge(self, y: Operand, name: str | None = None) -> Tensor:
+        "Whether x >= y, with broadcasting."
     def geometric_(self, probs: float | Tensor, name: str | None = None) -> Tensor:
         "Overwrite x with the number of trials of probability `probs` up to the first success, which counts too."
+    def ger(self, y: Tensor, name: str | None = None) -> Tensor:
+        "The matrix of each element of x times each element of y."
     def get_device(self) -> int:
         "The number of the tensor's GPU, or -1 on the CPU."
     def get_strides(self) -> list[int]:
@@ -530,6 +547,8 @@ class TensorMethods:
         "Whether x > y, with broadcasting."
     def greater_than_(self, y: Operand, name: str | None = None) -> Tensor:
         "Overwrite x with `greater_than(x, y)`, as ones and zeros of x's own dtype."
+    def gt(self, y: Operand, name: str | None = None) -> Tensor:
+        "Whether x > y, with broadcasting."
     def half(self) -> Tensor:
         "The tensor as float16: itself if it is that already."
     def heaviside(self, y: Operand, name: str | None = None) -> Tensor:
@@ -652,6 +671,8 @@ class TensorMethods:
     def ldexp(self, y: Tensor, name: str | None = None) -> Tensor:
         "`x * 2**y`, in float64 if either is that, and else in the default dtype."
     def ldexp_(self, y: Tensor, name: str | None = None) -> Tensor: ...
+    def le(self, y: Operand, name: str | None = None) -> Tensor:
+        "Whether x <= y, with broadcasting."
     def lerp(self, y: Operand, weight: Operand, name: str | None = None) -> Tensor:
         "x + weight * (y - x), exact at weights of 0 and 1."
     def lerp_(self, y: Operand, weight: Operand, name: str | None = None) -> Tensor:
@@ -721,6 +742,8 @@ class TensorMethods:
         self, y: Tensor, rcond: float | None = None, driver: str | None = None, name: str | None = None
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         "The least-squares solution of `x @ out = y`, its squared residuals, and the rank and singular values of x."
+    def lt(self, y: Operand, name: str | None = None) -> Tensor:
+        "Whether x < y, with broadcasting."
     def lu(self, pivot: bool = True, get_infos: bool = False, name: str | None = None) -> tuple[Tensor, ...]:
         "The LU factors in one matrix and the pivots, from 1. `get_infos` adds the first pivot that is zero, or else 0."
     def lu_unpack(
@@ -785,6 +808,10 @@ class TensorMethods:
         "A view in which the axes `source` lie at `destination`, and the others keep their order."
     def msort(self) -> Tensor:
         "`sort` along the first axis."
+    def mul(self, y: Operand, name: str | None = None) -> Tensor:
+        "x * y, with broadcasting."
+    def mul_(self, y: Operand, name: str | None = None) -> Tensor:
+        "x * y, with broadcasting."
     def multigammaln(self, p: int, name: str | None = None) -> Tensor:
         "The logarithm of the multivariate gamma function in p dimensions."
     def multigammaln_(self, p: int, name: str | None = None) -> Tensor:
@@ -825,6 +852,8 @@ class TensorMethods:
     def narrow(self, dim: int, start: int | Tensor, length: int) -> Tensor:
         "The view of `length` slices along `dim`, from `start` on."
     def ndimension(self) -> int: ...
+    def ne(self, y: Operand, name: str | None = None) -> Tensor:
+        "Whether x != y, with broadcasting."
     def neg(self, name: str | None = None) -> Tensor:
         "-x."
     def neg_(self, name: str | None = None) -> Tensor:
@@ -1132,6 +1161,10 @@ class TensorMethods:
         name: str | None = None,
     ) -> Tensor:
         "The view `start:end:stride` on each of `axes`."
+    def sub(self, y: Operand, name: str | None = None) -> Tensor:
+        "x - y, with broadcasting."
+    def sub_(self, y: Operand, name: str | None = None) -> Tensor:
+        "x - y, with broadcasting."
     def subtract(self, y: Operand, name: str | None = None) -> Tensor:
         "x - y, with broadcasting."
     def subtract_(self, y: Operand, name: str | None = None) -> Tensor:
@@ -1151,6 +1184,8 @@ class TensorMethods:
     ) -> tuple[Tensor, Tensor, Tensor]:
         "u, s and v for about the q largest singular values of `x - M`, from a random sketch (Halko et al., 2011)."
     def swapaxes(self, axis0: int, axis1: int, name: str | None = None) -> Tensor:
+        "A view with two axes exchanged."
+    def swapdims(self, axis0: int, axis1: int, name: str | None = None) -> Tensor:
         "A view with two axes exchanged."
     def t(self, name: str | None = None) -> Tensor:
         "The transposed view of a matrix. A vector or a number stays as it is."
@@ -1214,6 +1249,8 @@ class TensorMethods:
         "x with zeros below a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above it."
     def triu_(self, diagonal: int = 0, name: str | None = None) -> Tensor:
         "x with zeros below a diagonal of its last two axes. Diagonal 0 is the main one, and 1 the next above it."
+    def true_divide(self, y: Operand, name: str | None = None) -> Tensor:
+        "x / y, with broadcasting. Integers give float32."
     def trunc(self, name: str | None = None) -> Tensor:
         "The input without its fraction."
     def trunc_(self, name: str | None = None) -> Tensor:
@@ -1274,10 +1311,10 @@ class TensorMethods:
         "The same memory in another shape, or read as another dtype, through which no gradient flows."
     def view_as(self, other: Tensor, name: str | None = None) -> Tensor:
         "The same memory in the shape of `other`."
-    def view_as_complex(self) -> Tensor:
-        "`as_complex`, which gives a copy."
-    def view_as_real(self) -> Tensor:
-        "`as_real`, which gives a copy."
+    def view_as_complex(self, name: str | None = None) -> Tensor:
+        "A complex copy of x, whose last axis holds a real and an imaginary part."
+    def view_as_real(self, name: str | None = None) -> Tensor:
+        "A real copy of x, with a last axis that holds the real and the imaginary part."
     def vsplit(self, num_or_indices: Ints, name: str | None = None) -> list[Tensor]:
         "`tensor_split` along the first of at least two axes."
     @overload

@@ -1,0 +1,82 @@
+"""Second spellings give what the first ones give, and what NumPy does."""
+
+import numpy as np
+import pytest
+
+import opsmith
+from opsmith import nn
+from opsmith.nn import functional as F
+
+A = np.array([[3.0, -7, 2], [0.5, 4, -1]], "float32")
+INDEX = np.array([[2, 0], [1, 1]])
+
+
+def scattered():
+    out = A.copy()
+    np.put_along_axis(out, INDEX, 9, 1)
+    return out
+
+
+@pytest.mark.parametrize(
+    ("call", "wanted"),
+    [
+        (lambda x, _: opsmith.sum(input=x, dim=1), A.sum(1)),
+        (lambda x, _: x.mean(dim=0, keepdim=True), A.mean(0, keepdims=True)),
+        (lambda x, _: opsmith.cat(tensors=[x, x], dim=1), np.hstack([A, A])),
+        (lambda x, _: x.reshape(3, 2), A.reshape(3, 2)),
+        (lambda x, _: x.reshape(-1), A.ravel()),
+        (lambda x, _: x.permute(1, 0), A.T),
+        (lambda x, _: x.permute(dims=[1, 0]), A.T),
+        (lambda x, _: x[None].transpose(0, 1), A[:, None]),
+        (lambda x, _: x.flatten(start_dim=0, end_dim=1), A.ravel()),
+        (lambda x, _: x.clamp(0, 1).mul(x).sub(other=x, alpha=2), A.clip(0, 1) * A - 2 * A),
+        (lambda x, _: x.div(2, rounding_mode="trunc"), np.trunc(A / 2)),
+        (lambda x, _: x.astype("int64").div(-2, rounding_mode="floor"), A.astype("int64") // -2),
+        (lambda x, _: x.var(dim=1, correction=0), A.var(1)),
+        (lambda x, _: x[:, :2].median(dim=1)[0], A[:, :2].min(1)),
+        (lambda x, i: x.gather(1, i), np.take_along_axis(A, INDEX, 1)),
+        (lambda x, i: opsmith.gather(input=x, dim=1, index=i), np.take_along_axis(A, INDEX, 1)),
+        (lambda x, i: x.scatter(1, i, value=9.0), scattered()),
+        (lambda x, i: x.index_select(1, i[0]), A[:, [2, 0]]),
+        (lambda x, i: x.index_add(0, i[1], x, alpha=2), np.stack([A[0], A[1] + 2 * A.sum(0)])),
+        (lambda x, _: opsmith.ones(2, 3, dtype=opsmith.float, device="cpu"), np.ones((2, 3), "float32")),
+        (lambda x, _: F.normalize(x, dim=0, eps=1e-9), A / np.linalg.norm(A, axis=0)),
+    ],
+)
+def test_a_call(call, wanted):
+    np.testing.assert_allclose(call(opsmith.to_tensor(A), opsmith.to_tensor(INDEX)).numpy(), wanted, 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("shape", [[2, 3], [0]])
+def test_out_takes_the_result_and_its_history(shape):
+    x, out = opsmith.ones(2, 3, requires_grad=True), opsmith.empty(shape, requires_grad=True)
+    assert opsmith.multiply(x, opsmith.to_tensor(A), out=out) is out
+    out.sum().backward()
+    assert out.tolist() == x.grad.tolist() == A.tolist()
+
+
+def test_they_hold_under_to_static():
+    function = opsmith.jit.to_static(lambda x: opsmith.cat([x, x], dim=0).reshape(3, 4).sum(dim=1))
+    assert function(opsmith.to_tensor(A)).tolist() == np.vstack([A, A]).reshape(3, 4).sum(1).tolist()
+
+
+def test_doubtful_calls_are_refused():
+    x = opsmith.to_tensor(A)
+    with pytest.raises(ValueError, match="dim is another name for axis"):
+        x.sum(axis=0, dim=1)
+    with pytest.raises(TypeError, match="say axis, not dim"):
+        x.max(dim=1)
+    with pytest.raises(TypeError, match="dimm"):
+        x.sum(dimm=1)
+
+
+def test_layers():
+    model = nn.ModuleDict(modules={"a": nn.Conv2d(1, 2, 3, bias=False, dtype="float64")})
+    model.set_submodule("b", nn.LayerNorm(3, eps=0.1, elementwise_affine=False))
+    assert [(name, p.dtype) for name, p in model.named_parameters(recurse=True)] == [("a.weight", opsmith.float64)]
+    assert [name for name, _ in model.named_modules()] == ["", "a", "b"] and model.get_submodule("b")._epsilon == 0.1
+    assert model.float().get_parameter("a.weight").dtype == opsmith.float32
+    state = {"a.weight": opsmith.ones([2, 1, 3, 3]), "c": opsmith.ones([1])}
+    with pytest.raises(RuntimeError, match=r"unexpected keys \['c'\]"):
+        model.load_state_dict(state)
+    assert model.load_state_dict(state, strict=False) == ([], ["c"]) and model["a"].weight.sum().item() == 18
