@@ -59,6 +59,9 @@ FUNCTIONS["F.flash_attn_varlen_qkvpacked"] = lambda x: F.flash_attn_varlen_qkvpa
     x.expand([1, 3, 2, 2]), *[x.argmin(1)] * 2, 1, 1, 0.5, causal=True
 )
 FUNCTIONS["F.hsigmoid_loss"] = lambda x: F.hsigmoid_loss(x, x.argmax(1), 3, x)
+FUNCTIONS["F.cosine_embedding_loss"] = lambda x: F.cosine_embedding_loss(x, x, x.argmax(1))
+FUNCTIONS["F.dropout3d"] = lambda x: F.dropout3d(x[None, None, None])
+FUNCTIONS["F.npair_loss"] = lambda x: F.npair_loss(x, x, x.argmax(1))
 FUNCTIONS["F.sparse_attention"] = lambda x: F.sparse_attention(*[x[None, None, :1]] * 3, *[x.argmin(1)[None, None]] * 2)
 FUNCTIONS["as_strided"] = lambda x: x.as_strided([2, 2], [1, 1])
 FUNCTIONS["cartesian_prod"] = lambda x: opsmith.cartesian_prod([x[0], x[1]])
