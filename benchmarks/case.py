@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import ModuleType
 
 Work = Callable[[], object]
 SUITES = (
+    "real",
     "generator",
     "edit",
     "startup",
@@ -50,3 +53,8 @@ class Case:
 def cases_of(suite: str) -> list[Case]:
     cases: list[Case] = importlib.import_module(f"benchmarks.suites.{suite}").cases()
     return cases
+
+
+def modules_of(package: ModuleType) -> list[ModuleType]:
+    names = sorted(module.name for module in pkgutil.iter_modules(package.__path__))
+    return [importlib.import_module(f"{package.__name__}.{name}") for name in names]

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
-
 from benchmarks import layers
-from benchmarks.case import Case
+from benchmarks.case import Case, modules_of
 
 
 def cases() -> list[Case]:
-    families = sorted(module.name for module in pkgutil.iter_modules(layers.__path__))
-    return [case for family in families for case in importlib.import_module(f"benchmarks.layers.{family}").cases()]
+    return [case for module in modules_of(layers) for case in module.cases()]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import pkgutil
 from functools import partial
 from types import ModuleType
 
 import numpy as np
 
 from benchmarks import twins
-from benchmarks.case import Case, Work
+from benchmarks.case import Case, Work, modules_of
 from benchmarks.libraries import paddle_like, with_flags
 from benchmarks.twins import Input, Twin
 
@@ -53,8 +52,9 @@ def _work(name: str, twin: Twin) -> Work:
 
 def cases() -> list[Case]:
     found = []
-    for family in sorted(module.name for module in pkgutil.iter_modules(twins.__path__)):
-        for twin in importlib.import_module(f"benchmarks.twins.{family}").TWINS:
+    for module in modules_of(twins):
+        family = module.__name__.rpartition(".")[2]
+        for twin in module.TWINS:
             names = ["opsmith", "torch", *["paddle"] * twin.paddle]
             found.append(Case(f"{family}: {twin.name}", FLOOR, {name: partial(_work, name, twin) for name in names}))
     return found
