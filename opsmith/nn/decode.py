@@ -185,7 +185,8 @@ def dynamic_decode(
 
     time, lengths = full_beside(finished, [1], 0, "int64"), _C_ops.full_like(finished, 0, "int64")
     first: tuple[Nest, ...] = time, inputs, states, finished, lengths
-    outputs, (_, _, states, _, lengths) = collect(step, first)
+    outputs, last = collect(step, first)
+    _, _, states, _, lengths = last
     with contextlib.suppress(NotImplementedError):
         outputs, states = decoder.finalize(outputs, states, lengths)
     outputs = outputs if output_time_major else map_nest(swap_leading, outputs)

@@ -83,7 +83,8 @@ def rnn_layer(
         return held, [after[0], np.concatenate([*gates, *states], -1)]
 
     inputs = _present(_where(kept, x, 0) @ weight_ih.T, is_live)
-    last, (out, reserve) = scan(step, _present(hidden, cell), *inputs, reverse=is_reverse)
+    last, stacks = scan(step, _present(hidden, cell), *inputs, reverse=is_reverse)
+    out, reserve = stacks
     return _where(kept, out, 0), last[0], None if cell is None else last[1], reserve
 
 
