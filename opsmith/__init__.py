@@ -43,6 +43,7 @@ _SUBPACKAGES = (
 # Names whose modules a first training step does not need.
 _LATE = {
     "DataParallel": "distributed.DataParallel",
+    "batch": "base.data_feeder.batch",
     "get_flags": "base.get_flags",
     "install_as_paddle": "aliasing.install_as_paddle",
     "is_compiled_with_cinn": "device.is_compiled_with_cinn",

@@ -34,6 +34,7 @@ from opsmith._api import *  # noqa: F403
 from opsmith.aliasing import install_as_paddle as install_as_paddle
 from opsmith.base import get_flags as get_flags
 from opsmith.base import set_flags as set_flags
+from opsmith.base.data_feeder import batch as batch
 from opsmith.distributed import DataParallel as DataParallel
 from opsmith.serialization import load as load
 from opsmith.serialization import save as save

@@ -6,7 +6,7 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, Literal, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from opsmith.runtime.core.mode import in_dynamic_mode, mode, no_grad
 from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
 from opsmith.runtime.ir.core import Program, Value
 from opsmith.runtime.tensor import Tensor
+from opsmith.static.hints import BuildStrategy, require_strategy
 from opsmith.static.input_spec import InputSpec
 
 L = TypeVar("L", bound=Layer)
@@ -51,8 +52,8 @@ class _Decorator(Protocol):
 def to_static(  # type: ignore[overload-overlap]  # a layer is callable too
     function: L,
     input_spec: Sequence[Any] | None = None,
-    build_strategy: None = None,
-    backend: None = None,
+    build_strategy: BuildStrategy | None = None,
+    backend: Literal["CINN"] | None = None,
     *,
     full_graph: bool = True,
 ) -> L: ...
@@ -60,8 +61,8 @@ def to_static(  # type: ignore[overload-overlap]  # a layer is callable too
 def to_static(
     function: Callable[..., object],
     input_spec: Sequence[Any] | None = None,
-    build_strategy: None = None,
-    backend: None = None,
+    build_strategy: BuildStrategy | None = None,
+    backend: Literal["CINN"] | None = None,
     *,
     full_graph: bool = True,
 ) -> StaticFunction: ...
@@ -69,27 +70,28 @@ def to_static(
 def to_static(
     function: None = None,
     input_spec: Sequence[Any] | None = None,
-    build_strategy: None = None,
-    backend: None = None,
+    build_strategy: BuildStrategy | None = None,
+    backend: Literal["CINN"] | None = None,
     *,
     full_graph: bool = True,
 ) -> _Decorator: ...
 def to_static(
     function: Callable[..., object] | None = None,
     input_spec: Sequence[Any] | None = None,
-    build_strategy: None = None,
-    backend: None = None,
+    build_strategy: BuildStrategy | None = None,
+    backend: Literal["CINN"] | None = None,
     *,
     full_graph: bool = True,
 ) -> Callable[..., object]:
     """Run a function, or a layer's `forward`, as a program. Also works as a decorator.
 
     `input_spec` has an InputSpec for each leading tensor argument; sizes that it leaves open share one trace. The
-    whole function is always one program, whatever `full_graph` says, and what cannot be converted is an error.
+    whole function is always one program, whatever `full_graph` says, and what cannot be converted is an error. Its
+    ops are always fused, whatever `build_strategy` and `backend` say.
     """
-    for name, value in (("build_strategy", build_strategy), ("backend", backend)):
-        if value is not None:
-            raise NotImplementedError(f"to_static: {name} is not supported")
+    require_strategy("to_static", build_strategy)
+    if backend not in (None, "CINN"):
+        raise ValueError(f"to_static: backend must be None or 'CINN', got {backend!r}")
     if function is None:
         return functools.partial(to_static, input_spec=input_spec)
     if isinstance(function, Layer):

@@ -8,6 +8,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from opsmith.jit import model_file
@@ -64,8 +65,13 @@ def save(
         "reads": [stored_as[tensor] for tensor in captured],
     }
     arrays = {key: tensor.numpy() for key, _, tensor in members if stored_as[tensor] == key}
-    contents = model_file.Contents(str(program), json.dumps(interface), arrays)
-    SavedFunction(contents.program, interface)  # what could not be loaded must not replace what can
+    write_model(file, model_file.Contents(str(program), json.dumps(interface), arrays))
+
+
+def write_model(file: Path, contents: model_file.Contents) -> None:
+    SavedFunction(
+        contents.program, json.loads(contents.interface)
+    )  # what could not be loaded must not replace what can
     model_file.write(file, contents)
 
 

@@ -9,33 +9,67 @@ from opsmith.runtime.ir.builder import default_main_program, default_startup_pro
 from opsmith.runtime.ir.core import Program
 from opsmith.runtime.ir.execution.executor import Executor
 from opsmith.runtime.ir.execution.scope import Scope, global_scope, scope_guard
-from opsmith.static import nn
-from opsmith.static.functions import data
+from opsmith.runtime.tensor import TensorBase as Variable
+from opsmith.static.functions import create_global_var, data
 from opsmith.static.input_spec import InputSpec
 
 __all__ = [
+    "BuildStrategy",
+    "CompiledProgram",
     "Executor",
+    "ExponentialMovingAverage",
     "InputSpec",
+    "Print",
     "Program",
     "Scope",
+    "Variable",
+    "accuracy",
     "amp",
     "append_backward",
+    "auc",
+    "cpu_places",
+    "create_global_var",
     "create_parameter",
+    "cuda_places",
     "data",
     "default_main_program",
     "default_startup_program",
     "global_scope",
     "gradients",
+    "load",
+    "load_inference_model",
+    "load_program_state",
+    "name_scope",
     "nn",
+    "normalize_program",
     "program_guard",
+    "save",
+    "save_inference_model",
     "scope_guard",
+    "set_program_state",
 ]
 
 if TYPE_CHECKING:
-    from opsmith.static import amp
+    from opsmith.jit.inference import load_inference_model, normalize_program, save_inference_model
+    from opsmith.static import amp, nn
+    from opsmith.static.averaging import ExponentialMovingAverage
+    from opsmith.static.checkpoints import load, load_program_state, save, set_program_state
+    from opsmith.static.hints import BuildStrategy, CompiledProgram, cpu_places, cuda_places, name_scope
+    from opsmith.static.monitoring import Print, accuracy, auc
 else:
+    # Most programs need few of these, so each is loaded when it is asked for.
+    _LATE = {
+        "jit.inference": ("load_inference_model", "normalize_program", "save_inference_model"),
+        "static.averaging": ("ExponentialMovingAverage",),
+        "static.checkpoints": ("load", "load_program_state", "save", "set_program_state"),
+        "static.hints": ("BuildStrategy", "CompiledProgram", "cpu_places", "cuda_places", "name_scope"),
+        "static.monitoring": ("Print", "accuracy", "auc"),
+    }
 
     def __getattr__(name):
-        if name == "amp":  # it loads the optimizers, which many programs do not need
-            return importlib.import_module("opsmith.static.amp")
+        if name in ("amp", "nn"):
+            return importlib.import_module(f"opsmith.static.{name}")
+        for module, names in _LATE.items():
+            if name in names:
+                return getattr(importlib.import_module(f"opsmith.{module}"), name)
         raise AttributeError(f"module 'opsmith.static' has no attribute {name!r}")

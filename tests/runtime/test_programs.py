@@ -144,7 +144,6 @@ def test_a_bad_run_is_refused_and_changes_no_parameter(main):
         ({}, loss, r"feed 'x' \(float32\[-1, 3\]\) is missing"),
         ({"x": X.T}, loss, r"'x' must be float32\[-1, 3\], got float32\[3, 2\]"),
         ({"x": X.astype("float64")}, loss, r"got float64\[2, 3\]"),
-        ({"x": X, "z": X}, loss, "no feed called 'z'"),
         ({"x": X}, foreign, "belongs to another program"),
         ({"x": X}, "nothing", "no value called 'nothing'"),
     ]:

@@ -173,10 +173,13 @@ def adopt(value: Tensor | Value) -> Value:
     return program._imports[reader.variable]
 
 
-def feed(name: str, meta: Meta) -> Value:
+def feed(name: str, meta: Meta, *, may_repeat: bool = False) -> Value:
+    """With `may_repeat`, several feeds can have one name, and are then given the same array."""
     if in_dynamic_mode():
         raise RuntimeError("static.data works only in static mode; call enable_static(), or use program_guard")
-    _require_unused(name)
+    earlier = default_main_program()._imports.get(name)
+    if not (may_repeat and earlier is not None and isinstance(earlier.op, DataOp)):
+        _require_unused(name)
     return _import(name, DataOp(name, meta))
 
 

@@ -269,6 +269,9 @@ class Block:
     def args(self) -> list[Value]:
         return list(self._arguments)
 
+    def all_parameters(self) -> list[Value]:
+        return [op.result(0) for op in self._ops if op.op_name == "builtin.parameter"]
+
     def append(self, op: Operation) -> None:
         op.block = self
         self._ops.append(op)
@@ -353,7 +356,11 @@ class Program:
         return guard
 
     def all_parameters(self) -> list[Value]:
-        return [op.result(0) for op in self._block._ops if op.op_name == "builtin.parameter"]
+        return self._block.all_parameters()
+
+    def list_vars(self) -> list[Value]:
+        """The tensors of the outermost block."""
+        return [value for op in self._block._ops for value in op._results if isinstance(value.type, Meta)]
 
     def clone(self, for_test: bool = False) -> Program:
         """A copy that shares this program's variables, and in which this program's values can be fetched.

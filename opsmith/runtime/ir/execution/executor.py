@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -13,6 +14,7 @@ from opsmith.runtime.backend import as_place, get_backend, misplaced
 from opsmith.runtime.core.caching import remember
 from opsmith.runtime.core.meta import Meta, shapes_agree
 from opsmith.runtime.core.mode import mode, set_handler
+from opsmith.runtime.core.nesting import flatten_nest
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.builder import default_main_program
 from opsmith.runtime.ir.builtin import DataOp, SetStateOp, StateOp
@@ -51,21 +53,31 @@ class Executor:
         program: Program | None = None,
         feed: Mapping[str, Any] | None = None,
         fetch_list: Sequence[Any] | Value | str | None = None,
-        *,
+        feed_var_name: str = "feed",
+        fetch_var_name: str = "fetch",
         scope: Scope | None = None,
         return_numpy: bool = True,
+        use_program_cache: bool = False,
+        use_prune: bool = False,
     ) -> list[Any]:
         """Run `program` (the default main one if None), and return the values in `fetch_list`.
 
         `feed` maps the names of `static.data` values to arrays or tensors. A fetch is a Value or its name, and is
-        read when the run ends.
+        read when the run ends. A list among the fetches stands for its items. Lowered programs are always cached,
+        and the two names, which are internal to Paddle, change nothing.
         """
+        if use_prune:
+            raise NotImplementedError("Executor.run: use_prune is not supported; run static.normalize_program's result")
         program = default_main_program() if program is None else program
         feed, scope = {} if feed is None else feed, global_scope() if scope is None else scope
         if not (isinstance(program, Program) and isinstance(feed, (dict, Mapping)) and isinstance(scope, Scope)):
             got = ", ".join(type(value).__name__ for value in (program, feed, scope))
             raise TypeError(f"Executor.run: program, feed and scope must be a Program, a dict and a Scope, got {got}")
         wanted = fetch_list if isinstance(fetch_list, (list, tuple)) else () if fetch_list is None else (fetch_list,)
+        for item in wanted:
+            if isinstance(item, (list, tuple)):
+                wanted = flatten_nest(wanted)[0]
+                break
 
         key = (program, scope, *[item if isinstance(item, (str, Value, Tensor)) else None for item in wanted])
         prepared = self._prepared.get(key)
@@ -73,9 +85,8 @@ class Executor:
             prepared = remember(self._prepared, key, _prepare(program, wanted, scope, self.place, self._optimize), 32)
         if not feed.keys() <= prepared.declared:
             name = next(name for name in feed if name not in prepared.declared)
-            raise ValueError(
-                f"Executor.run: the program has no feed called {name!r}; it has {sorted(prepared.declared)}"
-            )
+            message = f"Executor.run: the program has no feed called {name!r}; it has {sorted(prepared.declared)}"
+            warnings.warn(message, stacklevel=2)
 
         if (handler := mode.handler) is not None:
             set_handler(None)
@@ -129,7 +140,7 @@ def live_ops(ops: Sequence[Operation], outputs: Sequence[Value]) -> list[Operati
 def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, place: str, optimize: bool) -> _Prepared:
     if program._claim:
         program._bind_to(place, "the executor")
-    fetches = [_fetched(program, item) for item in wanted]
+    fetches = [find_value("Executor.run", program, item) for item in wanted]
     ops = live_ops(program.global_block().ops, fetches)
     assigned: dict[str, Value] = {}
     for op in ops:
@@ -152,27 +163,28 @@ def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, place: str, 
     )
 
 
-def _fetched(program: Program, item: Any) -> Value:
+def find_value(caller: str, program: Program, item: Any) -> Value:
+    """The program's own value for a name, a tensor that it holds, or a value of it or of its original."""
     if isinstance(item, str):
         named = [value for op in program.global_block().ops for value in op.results() if value._name == item]
         # A name is made when it is first asked for, which may be after the program was cloned.
         named = named or [value for original, value in program._originals.items() if original._name == item]
         if not named:
-            raise ValueError(f"Executor.run: the program has no value called {item!r}")
+            raise ValueError(f"{caller}: the program has no value called {item!r}")
         item = named[-1]
         if item.block is program.global_block():
             return item  # type: ignore[no-any-return]
     if isinstance(item, Tensor) and item in program._imports:
         return program._imports[item]
     if not isinstance(item, Value):
-        raise TypeError(f"Executor.run: a fetch must be a Value or a name, got {type(item).__name__}")
+        raise TypeError(f"{caller}: expected a Value or a name, got {type(item).__name__}")
     while item.successor is not None:
         item = item.successor
     value: Value = program._originals.get(item, item)
     if value.program is not program:
         if value.persistable and value.name in program._imports:
             return program._imports[value.name]
-        raise ValueError(f"Executor.run: the fetch {value!r} belongs to another program")
+        raise ValueError(f"{caller}: {value!r} belongs to another program")
     if not isinstance(value.type, Meta) or value.block is not program.global_block():
-        raise ValueError(f"Executor.run: the fetch {value!r} is not a tensor of the program's outermost block")
+        raise ValueError(f"{caller}: {value!r} is not a tensor of the program's outermost block")
     return value
