@@ -120,7 +120,14 @@ def _pieces(array: Array) -> Iterator[bytes]:
 
 def read_start(file: BinaryIO, source: str) -> bytes:
     """As many bytes as it takes to tell the format."""
-    return b"".join(_take(file, 9, source))
+    start = b""
+    try:
+        for piece in _take(file, 9, source):
+            start += piece
+    except ValueError:
+        if not (is_pickle(start) and start.endswith(b".")):  # a whole pickle may be shorter, as that of {} is
+            raise
+    return start
 
 
 def _is_safetensors(start: bytes) -> bool:

@@ -51,12 +51,12 @@ def test_fc_trains_from_a_data_feeder(kept):
     def run(library):
         with fresh_program(library) as main:
             x = library.static.data("x", [-1, 4, 3, 3])
-            hidden = library.static.nn.fc(x, 5, kept, activation="tanh")
+            hidden = library.static.nn.fc(x, 5, kept, activation="tanh", name="first")
             loss = library.mean(library.static.nn.fc([hidden, hidden], 1, name="last"))
             library.optimizer.SGD(0.1).minimize(loss)
             executor, feeder = started(library, main), library.base.DataFeeder([x], library.CPUPlace())
             names = sorted(parameter.name for parameter in main.global_block().all_parameters())
-            assert names == ["fc_0.b_0", "fc_0.w_0", "last.b_0", "last.w_0", "last.w_1"]
+            assert names == ["first.b_0", "first.w_0", "last.b_0", "last.w_0", "last.w_1"]
             reader = library.batch(lambda: ((row.ravel() / 9,) for row in (*X, *X)), 2)
             return [x for batch in reader() for x in executor.run(main, feeder.feed(batch), [[loss, hidden]])]
 
@@ -83,7 +83,7 @@ def test_metrics_and_switches():
 def test_paddles_checkpoint_of_a_program_loads(tmp_path):
     def run(library):
         with fresh_program(library) as main:
-            out = library.static.nn.fc(library.static.data("x", X.shape), 3)
+            out = library.static.nn.fc(library.static.data("x", X.shape), 3, name="only")
             if library is paddle:
                 executor = started(library, main)
                 library.static.save(main, str(tmp_path / "model"))

@@ -40,7 +40,7 @@ TAKE_NO_TENSOR = {
     "randint", "randn", "randperm", "save", "seed", "set_default_dtype", "set_device", "set_flags", "set_num_threads",
     "set_rng_state", "standard_normal", "uniform", "zeros", "broadcast_shape",
     "broadcast_shapes", "check_shape", "logspace", "range", "set_printoptions", "tril_indices", "triu_indices",
-    "get_cuda_rng_state", "set_cuda_rng_state", "log_normal", "sdp_kernel",
+    "get_cuda_rng_state", "set_cuda_rng_state", "log_normal", "sdp_kernel", "batch",
 }  # fmt: skip
 FUNCTIONS = {
     f"{prefix}{name}": getattr(module, name)
