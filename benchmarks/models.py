@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +22,8 @@ class Model:
     label: str
     input_shape: tuple[int, ...]
     widths: tuple[int, ...] = ()  # of an MLP
+    network: Callable[[Any], Any] | None = None  # makes the layers, given the library
+    takes_words: bool = False
 
     @property
     def is_image(self) -> bool:
@@ -28,23 +31,24 @@ class Model:
 
     def batches(self) -> list[tuple[Array, Array]]:
         randoms = [np.random.default_rng(seed) for seed in range(4)]
-        if self is TRANSFORMER:
-            shape = self.input_shape
+        shape = self.input_shape
+        if self.takes_words:
             return [(random.integers(0, WORDS, shape), random.integers(0, WORDS, shape).ravel()) for random in randoms]
-        return [
-            (normal(*self.input_shape, seed=i), r.integers(0, 10, self.input_shape[0])) for i, r in enumerate(randoms)
-        ]
+        labels = shape[0] if self.is_image else math.prod(shape[:-1])
+        return [(normal(*shape, seed=seed), random.integers(0, 10, labels)) for seed, random in enumerate(randoms)]
 
 
 SMALL_MLP = Model("MLP 64-128-128-10, batch 64", (64, 64), (64, 128, 128, 10))
 LARGE_MLP = Model("MLP 784-512-512-10, batch 128", (128, 784), (784, 512, 512, 10))
 CNN = Model("CNN 1-32-64 on 28x28, batch 64", (64, 1, 28, 28))
 RESNET = Model("ResNet-18 on 32x32, batch 32", (32, 3, 32, 32))
-TRANSFORMER = Model("Transformer, 2 layers, width 128, 64 tokens, batch 16", (16, TOKENS))
+TRANSFORMER = Model("Transformer, 2 layers, width 128, 64 tokens, batch 16", (16, TOKENS), takes_words=True)
 
 
 def build(model: Model, library: Any) -> Any:
     nn, is_torch = library.nn, library.__name__ == "torch"
+    if model.network:
+        return model.network(library)
     if model.widths:
         layers = [layer for sizes in itertools.pairwise(model.widths) for layer in (nn.Linear(*sizes), nn.ReLU())]
         return nn.Sequential(*layers[:-1])
