@@ -27,8 +27,12 @@ def fc(
     name: str | None = None,
 ) -> Tensor:
     """`x @ weight + bias`, with the axes from `num_flatten_dims` on as one. Several inputs have a weight each."""
-    inputs = list(x) if isinstance(x, (list, tuple)) else [x]
-    attrs = list(weight_attr) if isinstance(weight_attr, (list, tuple)) else [weight_attr] * len(inputs)
+    inputs = list(x) if isinstance(x, Sequence) else [x]
+    attrs: Sequence[ParamAttrLike | None]
+    if isinstance(weight_attr, Sequence) and not isinstance(weight_attr, str):
+        attrs = weight_attr
+    else:
+        attrs = [weight_attr] * len(inputs)
     if not inputs or len(attrs) != len(inputs):
         raise ValueError(f"static.nn.fc: each input needs one weight_attr, got {len(inputs)} and {len(attrs)}")
     site, products = CallSite("fc", inputs[0], name), []
@@ -37,7 +41,8 @@ def fc(
         kept = item.ndim - 1 if num_flatten_dims == -1 else num_flatten_dims
         if not 0 < kept < item.ndim:
             raise ValueError(f"static.nn.fc: num_flatten_dims={num_flatten_dims} does not split the shape {item.shape}")
-        weight = site.weight([math.prod(site.known(item.shape[kept:])), size], attr)
+        features = math.prod(site.known(item.shape[kept:]))
+        weight = site.weight([features, size], attr)
         rows = item if kept == item.ndim - 1 else item.flatten(kept)
         products.append(rows @ weight)
     out, bias = functools.reduce(operator.add, products), site.bias([size], bias_attr)
