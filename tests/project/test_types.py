@@ -62,6 +62,7 @@ def untyped_parameters(function):
         for parameter in inspect.signature(function).parameters.values()
         if re.fullmatch(r"(typing\.)?Any( \| None)?", str(parameter.annotation))
         and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        and parameter.name != "self"
     ]
 
 
