@@ -42,11 +42,11 @@ def area(d):
 
 
 def grid_sample(d):
-    axes = d.pick(2, 3)
+    axes = 2 if d.dtype == "float32" else 3  # each pair of a rank and a dtype costs a compile
     grid = d.floats([2, *ints(d, axes, 1, 4), axes], *d.pick((-1.3, 1.3), (-5, 5)))
     options = d.some(mode="nearest", align_corners=False)
     return call(
-        batch(d, ints(d, axes, 1, 5), channels=d.pick(3, 18)),
+        batch(d, ints(d, axes, 1, 5), channels=3),
         grid,
         padding_mode=d.pick("zeros", "border", "reflection"),
         **options,

@@ -48,13 +48,16 @@ def fractional_max_pool(ctx: Context, x: Buffer, u: Buffer, _: Shape, taps: Shap
 @kernel(backend="any", check_bounds=False, check_races=False)
 def _lay_windows(u: Array, bounds: Array, size: int, taps: int, table: Array) -> None:
     """In float32, whose rounding decides where a window starts."""
-    count = len(table)
+    count, zero, one = len(table), np.float32(0), np.float32(1)
     for i in prange(count):
         step = np.float32(size - taps) / np.float32(max(count - (1 if taps else 0), 1))
-        shift = np.float32(min(u[0], 1) if u[0] > 0 else 0)
+        shift = min(u[0], one) if u[0] > zero else zero
         if not taps:  # the first and the last window must not be larger than the others can be
             least = size // count
-            first, last = np.float32(least + 2) / step - 1, np.float32(size + 1 - least) / step - np.float32(count - 1)
+            first, last = (
+                np.float32(least + 2) / step - one,
+                np.float32(size + 1 - least) / step - np.float32(count - 1),
+            )
             shift *= min(first, last)
         origin = int(shift * step)
         start = min(max(int((np.float32(i) + shift) * step) - origin, bounds[0, i]), bounds[1, i] - 1)

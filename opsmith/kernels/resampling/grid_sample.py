@@ -33,18 +33,18 @@ def GridSampleGradInferMeta(x: Meta, grid: Meta, out_grad: Meta) -> tuple[Meta, 
 def _locate(point: float, size: float, padding: str, is_nearest: bool, corners: bool) -> tuple[float, float]:
     """A coordinate in pixels, and its slope. From -2 down and from `size` up, nothing of the image is read."""
     span = size - 1 if corners else size
-    low = 0 if corners else -0.5
+    low = 0.0 if corners else -0.5
     position, slope = (point + 1) * (span / 2) + low, span / 2
     if padding == "reflection":
         turned = abs(position - low)
-        turned -= math.floor(turned / max(2 * span, 1)) * (2 * span)
+        turned -= math.floor(turned / max(2 * span, 1.0)) * (2 * span)
         slope = slope if (position >= low) == (turned < span) else -slope
         position = low + (turned if turned < span else 2 * span - turned)
-    first, last = (-2, size) if padding == "zeros" else (0, size - 1)
+    first, last = (-2.0, size) if padding == "zeros" else (0.0, size - 1)
     if position <= first or position >= last:
-        position, slope = first if position <= first else last, 0
+        position, slope = first if position <= first else last, 0.0
     if is_nearest:
-        position = round(position) if position == position else -2
+        position = round(position) if position == position else -2.0
     return position, slope
 
 

@@ -52,7 +52,7 @@ def _geometry(x: Buffer, is_linear: bool) -> tuple[tuple[int, ...], int]:
 
 def _floor(position: float) -> float:
     """NaN lies outside."""
-    return math.floor(position) if position == position else -2.0
+    return type(position)(math.floor(position)) if position == position else type(position)(-2)
 
 
 def _cell(positions: Array, image: int, point: int) -> Sizes:
@@ -75,7 +75,7 @@ def _weight(positions: Array, image: int, point: int, corner: int, slope_axis: i
         if axis == slope_axis:
             weight = weight if corner >> axis & 1 else -weight
         else:
-            weight *= fraction if corner >> axis & 1 else 1 - fraction
+            weight *= fraction if corner >> axis & 1 else positions.dtype.type(1) - fraction
     return weight
 
 
