@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file
@@ -45,9 +46,8 @@ class Block(nn.Layer):
 
 
 class GPT2(nn.Layer):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, config: dict[str, Any]) -> None:
         super().__init__()
-        config = json.loads((folder / "config.json").read_text("utf-8"))
         if (config.get("model_type"), config.get("activation_function")) != ("gpt2", "gelu_new"):
             raise ValueError("its config.json is not that of a GPT-2")
         width, heads, epsilon = config["n_embd"], config["n_head"], config["layer_norm_epsilon"]
@@ -55,8 +55,6 @@ class GPT2(nn.Layer):
         self.wte, self.wpe = nn.Embedding(config["vocab_size"], width), nn.Embedding(self.context, width)
         self.h = nn.LayerList(Block(width, heads, epsilon) for _ in range(config["n_layer"]))
         self.ln_f = nn.LayerNorm(width, epsilon)
-        stored = {name.removeprefix("transformer."): x for name, x in load_file(folder / "model.safetensors").items()}
-        self.set_state_dict({name: stored[name] for name in self.state_dict()})
 
     def forward(self, tokens: Tensor, caches: list[Cache]) -> tuple[Tensor, list[Cache]]:
         """The logits of the token after `tokens`, which follow those in the caches, and the longer caches."""
@@ -73,7 +71,7 @@ class GPT2(nn.Layer):
         return [(opsmith.zeros([1, 0, *self.head_shape]), opsmith.zeros([1, 0, *self.head_shape])) for _ in self.h]
 
     def traced(self) -> Step:
-        """One program for any number of new tokens, and for caches of any length. Each new length is planned once."""
+        """One program for any number of new tokens, and for caches of any length."""
         cache = InputSpec([1, None, *self.head_shape])
         return jit.to_static(self.forward, input_spec=[InputSpec([1, None], "int64"), [(cache, cache)] * len(self.h)])
 
@@ -95,7 +93,10 @@ def load(name: str) -> tuple[GPT2, Tokenizer]:
     folder = Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=FILES))
     if missing := [file for file in FILES if not (folder / file).is_file()]:
         raise FileNotFoundError(f"it has no {missing[0]}")
-    return GPT2(folder), Tokenizer.from_file(str(folder / "tokenizer.json"))
+    model = GPT2(json.loads((folder / "config.json").read_text("utf-8")))
+    stored = {name.removeprefix("transformer."): x for name, x in load_file(folder / "model.safetensors").items()}
+    model.set_state_dict({name: stored[name] for name in model.state_dict()})
+    return model, Tokenizer.from_file(str(folder / "tokenizer.json"))
 
 
 def main() -> int:
