@@ -6,42 +6,51 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from benchmarks.case import Case, Work
 
-STEP = """
+MLP = """
+model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 10))
+x, labels = library.randn([64, 64]), library.randint(0, 10, [64])
+"""
+_STEP = """
 import os
 import {library} as library
 from {library} import nn
-model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 10))
+{setup}
 optimizer = library.{optimizer}
-nn.functional.cross_entropy(model(library.randn([64, 64])), library.randint(0, 10, [64])).backward()
+nn.functional.cross_entropy(model(x), labels).backward()
 optimizer.step()
 os._exit(0)
 """
-OURS = STEP.format(library="opsmith", optimizer="optimizer.Adam(parameters=model.parameters())")
-THEIRS = STEP.format(library="torch", optimizer="optim.Adam(model.parameters())")
 
 
 def _run(script: str, **environment: str) -> None:
     environment = os.environ | environment | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
-    subprocess.run([sys.executable, "-c", script], env=environment, check=True, capture_output=True)
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", script], cwd=root, env=environment, check=True, capture_output=True)
 
 
-def _with_empty_cache() -> None:
+def _with_empty_cache(script: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        _run(OURS, OPSMITH_CACHE_DIR=folder)
+        _run(script, OPSMITH_CACHE_DIR=folder)
 
 
-def _process(script: str) -> Work:
-    return partial(_run, script)
+def first_step(setup: str, *, cached: bool) -> dict[str, Callable[[], Work]]:
+    """The contenders for a process in which `setup` defines `model`, `x` and `labels`."""
+    ours = _STEP.format(library="opsmith", setup=setup, optimizer="optimizer.Adam(parameters=model.parameters())")
+    theirs = _STEP.format(library="torch", setup=setup, optimizer="optim.Adam(model.parameters())")
+    return {
+        "opsmith": lambda: partial(_run if cached else _with_empty_cache, ours),
+        "torch": lambda: partial(_run, theirs),
+    }
 
 
 def cases() -> list[Case]:
-    theirs = {"torch": partial(_process, THEIRS)}
     return [
-        Case("first step, full cache", 2, {"opsmith": partial(_process, OURS), **theirs}),
-        # Its own limit is 10 s, so the ratio has no target.
-        Case("first step, empty cache", 0, {"opsmith": lambda: _with_empty_cache, **theirs}),
+        Case("first step, full cache", 2, first_step(MLP, cached=True)),
+        Case("first step, empty cache", 1, first_step(MLP, cached=False)),
     ]
