@@ -106,11 +106,16 @@ class ClipGradBase:
 
     def __call__(self, params_grads: Iterable[Pair]) -> list[Pair]:
         with no_grad():
-            adjustments = Adjustments(params_grads, Scratch())
+            pairs = list(params_grads)
+            adjustments = Adjustments(pairs, Scratch(), self._needed_whole(pairs))
             self._plan(adjustments)
             adjustments.allocate(widen=False)
             with Group():
                 return adjustments.apply()
+
+    def _needed_whole(self, pairs: list[Pair]) -> set[Tensor]:
+        """The parameters in whose gradients it changes zeros, and so the rows that are not stored."""
+        return set()
 
     def _plan(self, adjustments: Adjustments) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define __call__")
@@ -124,6 +129,9 @@ class ClipGradByValue(ClipGradBase):
         self.min = -self.max if min is None else require_float(self, "min", min)
         if not self.min <= self.max:
             raise ValueError(f"ClipGradByValue: min must not exceed max, got {self.min} and {self.max}")
+
+    def _needed_whole(self, pairs: list[Pair]) -> set[Tensor]:
+        return set() if self.min <= 0 <= self.max else {param for param, _ in pairs if param.need_clip}
 
     def _plan(self, adjustments: Adjustments) -> None:
         for item in adjustments.clippable():

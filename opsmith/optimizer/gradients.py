@@ -27,7 +27,9 @@ class Gradients:
         if clip is None and not any(decays):
             return
         decayed = {param for (param, _), decay in zip(pairs, decays, strict=True) if decay}  # decay reaches every row
-        self._adjustments = Adjustments(pairs, scratch, decayed)
+        self._adjustments = Adjustments(
+            pairs, scratch, decayed if clip is None else decayed | clip._needed_whole(pairs)
+        )
         if clip is not None:
             clip._plan(self._adjustments)
         for item, decay in zip(self._adjustments.items, decays, strict=True):

@@ -297,3 +297,33 @@ def test_a_half_precision_model_with_dense_parameters_too(mode):
         if mode == "program":
             stack.enter_context(static.program_guard(static.Program(), static.Program()))
         assert_allclose(run(mode), eager, atol=5e-3)
+
+
+def test_views_of_the_gradient_follow_a_clip_in_place():
+    layer = table()
+    loss_of(layer, T(BATCHES[0])).backward()
+    grad, wanted = layer.weight.grad, gradient(BATCHES[0], sparse=False).numpy().clip(-0.1, 0.1)
+    view = grad.detach()
+    nn.utils.clip_grad_value_(layer.parameters(), 0.1)
+    assert grad.is_selected_rows()
+    assert_array_equal(view.numpy(), wanted)
+    view.scale_(2.0)
+    assert_array_equal(grad.numpy(), 2 * wanted)
+
+
+def test_numpy_cannot_write_behind_the_rows():
+    grad = gradient(BATCHES[0])
+    with pytest.raises(ValueError, match="read-only"):
+        np.asarray(grad)[0] = 1
+    assert np.array(grad).flags.writeable
+
+
+def test_a_clip_to_a_range_without_zero_reaches_every_row():
+    layer, wanted = table(), TABLE.copy()
+    optimizer = paddle.optimizer.SGD(0.1, layer.parameters(), grad_clip=nn.ClipGradByValue(1.0, 0.5))
+    for ids in BATCHES:
+        loss_of(layer, T(ids)).backward()
+        wanted -= 0.1 * layer.weight.grad.to_dense().numpy().clip(0.5, 1.0)
+        optimizer.step()
+        optimizer.clear_grad()
+    assert_allclose(layer.weight.numpy(), wanted, atol=1e-6)

@@ -18,6 +18,7 @@ from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import casting, handled_by, in_dynamic_mode, mode, no_grad
 from opsmith.runtime.core.roles import roles
 from opsmith.runtime.dtypes import DType
+from opsmith.runtime.planning.copying import copy_into
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 G = TypeVar("G", bound=TensorBase)
@@ -61,12 +62,12 @@ class Rows:
 class SelectedRows(Tensor):
     """An eager tensor that is stored as rows. Once it has been written in place, it is dense like any other."""
 
-    __slots__ = ("_has_dense_form", "_stored")
+    __slots__ = ("_has_dense_form", "_stored", "_writes_for_rows")
     have_been_made: ClassVar[bool] = False  # until then, a repeated step need not look for them
 
     def __init__(self, rows: Rows) -> None:
         SelectedRows.have_been_made = True
-        self._stored, self._has_dense_form = rows, False
+        self._stored, self._has_dense_form, self._writes_for_rows = rows, False, 0
         self._tracked = False
         self._edge = self._grad = self._base = None
 
@@ -76,10 +77,7 @@ class SelectedRows(Tensor):
             """Whatever computes with a tensor reads its layout first, and that slot is empty until now."""
             if name not in _DENSE_SLOTS:
                 raise AttributeError(f"'SelectedRows' object has no attribute {name!r}")
-            rows = self._stored
-            # A group has to see the call, since it may still hold the one that computes the values.
-            with handled_by(mode.handler if in_dynamic_mode() else None), no_grad(), casting(None):
-                dense = roles.rows_to_dense(rows.indices, rows.values, rows.height)
+            dense = _dense_form(self._stored)
             self._layout, self._storage, self._address = dense._layout, dense._storage, dense._address
             self._has_dense_form = True
             return getattr(self, name)
@@ -89,13 +87,14 @@ class SelectedRows(Tensor):
         return None if self.inplace_version else self._stored
 
     def _replace_rows(self, rows: Rows) -> None:
-        for name in _DENSE_SLOTS if self._has_dense_form else ():
-            delattr(self, name)
-        self._stored, self._has_dense_form = rows, False
+        self._stored = rows
+        if self._has_dense_form:  # which may have views
+            copy_into(self, _dense_form(rows))
+            self._writes_for_rows = self._storage.writes
 
     def _rebind(self, other: Tensor) -> None:
         super()._rebind(other)
-        self._stored = None  # type: ignore[assignment]
+        self._stored, self._writes_for_rows = None, 0  # type: ignore[assignment]
 
     @property
     def meta(self) -> Meta:
@@ -118,7 +117,7 @@ class SelectedRows(Tensor):
 
     @property
     def inplace_version(self) -> int:
-        return self._storage.writes if self._has_dense_form else 0
+        return self._storage.writes - self._writes_for_rows if self._has_dense_form else 0
 
     def rows(self) -> list[int]:
         """The row that each of the stored values belongs to."""
@@ -129,6 +128,12 @@ class SelectedRows(Tensor):
         """The stored values, one for each of `rows()`. `to_dense()` gives the whole tensor."""
         rows = self._rows
         return super().numpy(*args) if rows is None else rows.values.numpy()[rows.indices.numpy() >= 0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        array = super().__array__(dtype, copy)
+        if self._rows is not None and not copy:
+            array.flags.writeable = False  # a write would not reach the rows
+        return array
 
     def _require_rows(self) -> Rows:
         if self._rows is None:
@@ -145,6 +150,13 @@ class SelectedRows(Tensor):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.detach().__reduce__() if self._rows is None else (SelectedRows, (self._rows,), {})
+
+
+def _dense_form(rows: Rows) -> Tensor:
+    # A group has to see the call, since it may still hold the one that computes the values.
+    with handled_by(mode.handler if in_dynamic_mode() else None), no_grad(), casting(None):
+        dense: Tensor = roles.rows_to_dense(rows.indices, rows.values, rows.height)
+    return dense
 
 
 def has_rows(value: object) -> bool:
