@@ -16,6 +16,7 @@ CASES = {
     "bmm": (lambda x: x.bmm(x.mT), CUBE @ CUBE.swapaxes(1, 2)),
     "mv": (lambda x: x[0].mv(x[1, 0]), A @ B[0]),
     "addmm": (lambda x: x[0, 0].addmm(x[0].T, x[1], 2, 3), 2 * A[0] + 3 * A.T @ B),
+    "addmm ignores its input": (lambda x: (x[0, 0] * np.nan).addmm(x[0].T, x[1], 0, 3), 3 * A.T @ B),
     "dot": (lambda x: x[0].dot(x[1]), (A * B).sum(1)),
     "outer": (lambda x: x[0].outer(x[1, 0]), np.outer(A, B[0])),
     "diagonal": (lambda x: x.diagonal(-1, 1, 2), CUBE.diagonal(-1, 1, 2)),

@@ -49,6 +49,8 @@ def _scaled_sum(ops: Ops, input: Tensor, x: Tensor, y: Tensor, beta: float, alph
             input, wide_x, wide_y = (ops.cast(operand, "float32") for operand in (input, x, y))
             return ops.cast(_scaled_sum(ops, input, wide_x, wide_y, beta, alpha), x.dtype)
     product = ops.matmul(x, y)
+    if beta == 0:  # as in BLAS, not even a NaN in it counts
+        input = ops.where(ops.full_like(input, False, "bool"), input, ops.full_like(input, 0))
     addend = ops.expand_as(input if beta == 1 else input * beta, product)
     return addend + (product if alpha == 1 else product * alpha)
 
