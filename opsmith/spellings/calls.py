@@ -123,11 +123,12 @@ def _into(out: object, result: object) -> object:
     if not (isinstance(out, TensorBase) and isinstance(result, TensorBase)):
         raise TypeError("out must have a tensor for each tensor that the function returns")
     if isinstance(out, Tensor) and isinstance(result, Tensor):
+        is_trained = any(x.is_leaf and not x.stop_gradient for x in (out, result))
         if out.is_leaf:
             out.stop_gradient = True
         if (out.shape, out.dtype) != (result.shape, result.dtype):
             out._rebind(_C_ops.full_like(result, 0))
-        if result.is_leaf and not result.stop_gradient:
+        if is_trained and (result.is_leaf or result.stop_gradient):  # a parameter that is written stays one
             _C_ops.assign_out_(result.detach(), out).stop_gradient = False
             return out
     return _C_ops.assign_out_(result, out)

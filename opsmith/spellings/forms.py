@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import opsmith
 from opsmith.runtime.tensor import Tensor
 
 Function = Callable[..., Tensor]
+R = TypeVar("R")
 
 
 def _has_dim(arguments: tuple[object, ...], options: dict[str, object]) -> bool:
@@ -110,10 +112,18 @@ def _with_correction(plain: Function, *arguments: object, correction: int | None
     return plain(*arguments, unbiased=bool(correction), **options)
 
 
+def with_ceil_mode(plain: Callable[..., R], *arguments: object, **options: object) -> R:
+    """PyTorch's pooling by norms has no padding, so a bool in its place is `ceil_mode`."""
+    if len(arguments) == 5 and isinstance(arguments[4], bool):
+        return plain(*arguments[:4], ceil_mode=arguments[4], **options)
+    return plain(*arguments, **options)
+
+
 FORMS: dict[str, Function] = {
     **dict.fromkeys(["add", "add_", "subtract", "subtract_"], _with_alpha),
     **dict.fromkeys(["divide", "divide_"], _with_rounding),
     **dict.fromkeys(["index_add", "index_add_", "index_select"], _axis_second),
+    **dict.fromkeys(["lp_pool1d", "lp_pool2d"], with_ceil_mode),
     **dict.fromkeys(["std", "var"], _with_correction),
     "gather": _either(_gather),
     "median": _median,

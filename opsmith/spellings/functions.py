@@ -7,13 +7,19 @@ from opsmith.runtime.eager.methods import method
 from opsmith.runtime.ops.argument_types import DTypeLike, IntArray, PlaceLike, TensorData
 from opsmith.runtime.tensor import Tensor, TensorBase
 
-__all__ = ["as_tensor", "asarray", "permute", "take_along_dim"]
+__all__ = ["as_tensor", "asarray", "permute", "softmax", "take_along_dim"]
 
 
 @method
 def permute(input: Tensor, dims: IntArray) -> Tensor:
     """`transpose`."""
     return opsmith.transpose(input, dims)
+
+
+@method
+def softmax(input: Tensor, dim: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """`nn.functional.softmax`, except that `dim` is by default 0 for 0, 1 or 3 axes, and otherwise 1."""
+    return opsmith.nn.functional.softmax(input, int(input.ndim not in (0, 1, 3)) if dim is None else dim, dtype)
 
 
 @method

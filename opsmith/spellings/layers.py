@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from opsmith.runtime.tensor import Tensor
 from opsmith.spellings.calls import parameters_of, renamed, respell
+from opsmith.spellings.forms import with_ceil_mode
 from opsmith.spellings.table import LAYER_DTYPES, LAYER_METHODS
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ def _respelled_constructor(start: FunctionType) -> Callable[..., None]:
                 options["bias_attr"] = False
             if key in options:
                 options[key] = None if options[key] else False
-        start(self, *arguments, **renamed(type(self).__name__, own, options))
+        call = functools.partial(with_ceil_mode, start) if {"norm_type", "ceil_mode"} <= own else start
+        call(self, *arguments, **renamed(type(self).__name__, own, options))
         if target:
             self.to(**target)  # type: ignore[arg-type]
 

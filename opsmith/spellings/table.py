@@ -93,7 +93,7 @@ FUNCTION_NAMES = {
 }
 # Names at the top of the package, and what each stands for.
 TOP_NAMES = {
-    **{name: f"nn.functional.{name}" for name in ("adaptive_avg_pool1d", "conv1d", "conv2d", "conv3d", "softmax")},
+    **{name: f"nn.functional.{name}" for name in ("adaptive_avg_pool1d", "conv1d", "conv2d", "conv3d")},
     **{name: f"nn.functional.{name}" for name in ("group_norm", "layer_norm")},
     **{name: f"amp.{name}" for name in ("get_autocast_dtype", "is_autocast_enabled")},
     "cdouble": "complex128",

@@ -109,7 +109,7 @@ def _leading(x: Tensor, like: Tensor, axis: int | None) -> Tensor:
     if not (isinstance(x, TensorBase) and isinstance(like, TensorBase) and x.ndim == like.ndim):
         return x  # the op says what is wrong
     whole = None if axis is None else normalize_axis(axis, x.ndim)
-    return x[tuple(slice(None if i == whole or size < 0 else size) for i, size in enumerate(like.shape))]
+    return x[tuple(slice(None if i == whole else size_along(like, i)) for i in range(x.ndim))]
 
 
 @method

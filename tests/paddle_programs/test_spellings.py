@@ -40,6 +40,10 @@ def scattered():
         (lambda x, i: x.index_select(1, i[0]), A[:, [2, 0]]),
         (lambda x, i: x.index_add(0, i[1], x, alpha=2), np.stack([A[0], A[1] + 2 * A.sum(0)])),
         (lambda x, _: opsmith.ones(2, 3, dtype=opsmith.float, device="cpu"), np.ones((2, 3), "float32")),
+        (lambda x, _: opsmith.softmax(x[None]), np.ones((1, 2, 3), "float32")),
+        (lambda x, _: x[..., None, None].softmax()[..., 0, 0], np.exp(A) / np.exp(A).sum(1, keepdims=True)),
+        (lambda x, _: F.lp_pool1d(x[None], 1, 2, 2, True)[0], np.add.reduceat(A, [0, 2], 1)),
+        (lambda x, _: nn.LPPool1d(1, 2, 2, True)(x[None])[0], np.add.reduceat(A, [0, 2], 1)),
         (lambda x, _: F.normalize(x, dim=0, eps=1e-9), A / np.linalg.norm(A, axis=0)),
     ],
 )
@@ -53,6 +57,23 @@ def test_out_takes_the_result_and_its_history(shape):
     assert opsmith.multiply(x, opsmith.to_tensor(A), out=out) is out
     out.sum().backward()
     assert out.tolist() == x.grad.tolist() == A.tolist()
+
+
+def test_a_parameter_that_is_given_as_out_is_still_trained():
+    weight = opsmith.to_tensor(A, stop_gradient=False)
+    with opsmith.no_grad():
+        opsmith.clip(weight, -1, 1, out=weight)
+    (weight * weight).sum().backward()
+    assert weight.grad.tolist() == (2 * A.clip(-1, 1)).tolist()
+
+
+def test_a_smaller_index_does_not_broadcast_where_sizes_are_free():
+    def both(x, index):
+        return x.gather(1, index), x.scatter(1, index, value=9.0), x.scatter_add(1, index, x)
+
+    specs = [opsmith.static.InputSpec([None, None], dtype) for dtype in ("float32", "int64")]
+    results = opsmith.jit.to_static(both, input_spec=specs)(opsmith.to_tensor(A), opsmith.to_tensor(INDEX[:1]))
+    assert [x.tolist() for x in results] == [[[2, 3]], [[9, -7, 9], [0.5, 4, -1]], [[-4, -7, 5], [0.5, 4, -1]]]
 
 
 def test_they_hold_under_to_static():

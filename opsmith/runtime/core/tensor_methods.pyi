@@ -1124,6 +1124,8 @@ class TensorMethods:
         "x with `value` broadcast into the part that `strided_slice` gives."
     def slogdet(self, name: str | None = None) -> Tensor:
         "The sign of each determinant and the logarithm of its magnitude, stacked on a new first axis."
+    def softmax(self, dim: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+        "`nn.functional.softmax`, except that `dim` is by default 0 for 0, 1 or 3 axes, and otherwise 1."
     def solve(self, y: Tensor, left: bool = True, name: str | None = None) -> Tensor:
         "The solution of `x @ out = y`, or of `out @ x = y` unless `left`. A singular x is an error."
     def sort(self, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None) -> Tensor:
