@@ -54,7 +54,7 @@ def _their_gpt2() -> Work:
 
     def step(state: Any) -> Any:
         with torch.inference_mode():
-            out = model(state[0], past_key_values=state[1], use_cache=True, logits_to_keep=1)
+            out = model(*state, use_cache=True, logits_to_keep=1)
             return out.logits[:, -1].argmax(1, keepdim=True), out.past_key_values
 
     return _writing(lambda: step((torch.arange(PROMPT).unsqueeze(0), None)), step)

@@ -41,6 +41,7 @@ class Lowered:
     run: Run
     written: WriteBatch  # of the tensors that the plan holds
     written_inputs: list[int]
+    has_bodies: bool  # of `@arraywise` functions
 
 
 def held_tensor(value: Value, backend: str | None = None) -> Tensor | None:
@@ -68,8 +69,12 @@ def lower_ops(
     aliases: Aliases,
     *,
     live: bool,
+    fused: bool = True,
 ) -> Lowered:
-    """`numbers` holds the values that serve as attributes. A live plan has its inputs built in, and is good once."""
+    """`numbers` holds the values that serve as attributes. A live plan has its inputs built in, and is good once.
+
+    Without `fused`, only a plan with an `@arraywise` body is fused, as in eager mode.
+    """
     lowering = Lowering(Context(backend_of(ops[0]), live=live), numbers, aliases)
     lowering.buffers.update({value: lowering.context.parameter(tensor) for value, tensor in inputs.items()})
     positions = {lowering.buffers[value].slot: index for index, value in enumerate(inputs)}
@@ -79,12 +84,13 @@ def lower_ops(
         except NeedsData:
             raise Unplannable(op) from None
     plan = lowering.context.finish([lowering.buffer(value) for value in outputs])
-    if ops[0].block and ops[0].block.program._is_fused:
+    has_bodies = lowering.context._has_bodies
+    if (fused or has_bodies) and ops[0].block and ops[0].block.program._is_fused:
         plan = fuse(plan)
     written = lowering.written
     held = [slot.fixed._storage for slot in written if slot.fixed is not None]
     given = [] if live else [positions[slot] for slot in written if slot in positions]
-    return Lowered(get_backend(plan.backend).prepare(plan), WriteBatch(held), given)
+    return Lowered(get_backend(plan.backend).prepare(plan), WriteBatch(held), given, has_bodies)
 
 
 class Lowering:
@@ -164,8 +170,8 @@ class Lowering:
     def epilogue(self, product: SpecOp, *rest: SpecOp) -> None:
         bias = next((x for op in rest for x in op._inputs() if x.block is not product.block), None)
         rectify = "RectifierTrait" in rest[-1].definition.traits
-        # With unknown sizes, the "bias" may turn out to be the larger operand.
-        if bias is None or -1 not in product.result(0).shape:
+        # Where both have unknown sizes, the "bias" may turn out to be the larger operand.
+        if bias is None or -1 not in product.result(0).shape or -1 not in bias.shape:
             self.context._epilogue = self.buffer(bias), rectify
             self.call(product)
             taken, self.context._epilogue = self.context._epilogue is None, None

@@ -4,28 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opsmith.collector import collector_paused
 from opsmith.runtime.core.caching import rebinds, remember
+from opsmith.runtime.core.meta import Layout, Meta
 from opsmith.runtime.core.mode import mode
 from opsmith.runtime.ir import passes
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.bundles import BundleOp
-from opsmith.runtime.ir.core import STACK, Operation, Program, Value
-from opsmith.runtime.ir.execution.runner import BlockRunner, Environment
+from opsmith.runtime.ir.core import STACK, Operation, Program, Type, Value
+from opsmith.runtime.ir.execution.runner import BlockRunner, Environment, has_unknown_size
 from opsmith.runtime.ir.execution.specialize import Specializer
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.planning.copying import copy_of
 from opsmith.runtime.tensor import Tensor
+
+if TYPE_CHECKING:
+    from opsmith.runtime.ir.execution.piecewise import PiecewiseRunner
+
+_MOST_VARIANTS = 16
+_PLANNED_AT_ONCE = 2  # shapes, such as an epoch's full batches and its last one
+_RUNS_BEFORE_PLANNING = 16
+_MOST_COUNTED = 1024
+_LARGE_BYTES = 64 << 20  # an intermediate of this size is worth fusing away even for one run
+_Key = tuple[Layout | None, ...]
 
 
 @dataclass(slots=True)
 class _Variant:
     program: Program
     inputs: list[Value]
-    runner: BlockRunner
+    runner: BlockRunner | PiecewiseRunner
     shared: list[int]  # the results that are not sure to be on memory of their own
+    largest: int  # the bytes of the largest intermediate with a free axis
     shortcut: Callable[[Sequence[Any]], list[Any]] | None = None
     has_run: bool = False
 
@@ -36,6 +48,9 @@ class Routine:
     The ops are left as they are. For each set of input shapes a copy is specialised, optimised and lowered. A stack
     comes and goes as a list. With `owned`, no result shares memory with an input, a variable or another result.
     It must be called in eager mode. While the thread has watchers, the ops run one by one as they were built.
+
+    Where inputs have free axes, only the first few shapes and those that keep coming back get a copy of their own.
+    The others share one that is optimised with those axes unknown, and that runs in pieces.
     """
 
     def __init__(
@@ -54,6 +69,12 @@ class Routine:
         self._variables, self._owned, self._optimize = variables or {}, owned, optimize
         self._variants: dict[Any, _Variant] = {}
         self._rebinds = rebinds[0]
+        self._is_free = list(map(has_unknown_size, self.inputs))
+        self._has_free_axes = optimize and any(self._is_free)
+        self._general: dict[tuple[Type, ...], _Variant] = {}  # which serve any sizes on the free axes
+        self._runs: dict[_Key, int] = {}  # that a general variant has made for these layouts
+        self._patience = _RUNS_BEFORE_PLANNING
+        self._largest_share = 0.0  # the bytes of the largest intermediate, for each element of the free inputs
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         variant = self.variant(arguments)
@@ -61,7 +82,7 @@ class Routine:
             results = variant.shortcut(arguments)
         else:
             results = variant.runner(Environment(zip(variant.inputs, arguments, strict=False)))
-            if not variant.has_run:
+            if not variant.has_run and isinstance(variant.runner, BlockRunner):
                 variant.shortcut, variant.has_run = variant.runner.shortcut(variant.inputs, arguments), True
         for index in variant.shared:
             results[index] = copy_of(results[index])
@@ -69,29 +90,75 @@ class Routine:
 
     def variant(self, arguments: Sequence[Any]) -> _Variant:
         if self._rebinds != rebinds[0]:  # plans hold addresses
-            self._variants, self._rebinds = {}, rebinds[0]
+            self._forget()
         key = tuple([None if x.__class__ is list else x._layout for x in arguments])
         if mode.watchers:
-            return self._variants.get((key,)) or remember(self._variants, (key,), self._prepare(key, True), 16)
-        return self._variants.get(key) or remember(self._variants, key, self._prepare(key, False), 16)
+            found = self._variants.get((key,))
+            return found or remember(self._variants, (key,), self._prepare(_kinds(key), watched=True), _MOST_VARIANTS)
+        return self._variants.get(key) or self._for_new_layouts(key)
+
+    def _forget(self) -> None:
+        self._variants, self._general, self._rebinds = {}, {}, rebinds[0]
+
+    def _for_new_layouts(self, key: _Key) -> _Variant:
+        """Planning a whole program takes as long as dozens of runs in pieces, so sizes have to earn it."""
+        kinds = _kinds(key)
+        if self._has_free_axes and len(self._variants) >= _PLANNED_AT_ONCE:
+            runs = self._runs.pop(key, 0) + 1
+            if runs < self._patience and self._largest_share * self._free_size(key) < _LARGE_BYTES:
+                remember(self._runs, key, runs, _MOST_COUNTED)
+                free = tuple(map(_with_free_axes, self.inputs, kinds))
+                found = self._general.get(free)
+                return found or remember(self._general, free, self._prepare(free, piecewise=True), _MOST_VARIANTS)
+            if len(self._variants) >= _MOST_VARIANTS:  # more sizes come back than can be kept
+                self._patience *= 2
+        variant = self._prepare(kinds)
+        self._largest_share = variant.largest / max(self._free_size(key), 1)
+        return remember(self._variants, key, variant, _MOST_VARIANTS)
+
+    def _free_size(self, key: _Key) -> int:
+        """The elements of the inputs that have a free axis."""
+        return sum([layout.size for layout, is_free in zip(key, self._is_free, strict=True) if is_free and layout])
 
     @collector_paused()
-    def _prepare(self, layouts: Sequence[Any], watched: bool) -> _Variant:
-        kinds = {x: STACK if layout is None else layout.meta for x, layout in zip(self.inputs, layouts, strict=True)}
-        specializer = Specializer(self.ops, kinds, self._variables, self._backend)  # type: ignore[arg-type]
+    def _prepare(self, types: Sequence[Type], *, watched: bool = False, piecewise: bool = False) -> _Variant:
+        kinds = dict(zip(self.inputs, types, strict=True))
+        specializer = Specializer(self.ops, kinds, self._variables, self._backend)
         if self._rebinds != rebinds[0]:  # it has fetched a tensor from another device
-            self._variants.clear()
-            self._rebinds = rebinds[0]
+            self._forget()
         program = specializer.fetching(self.outputs)
         program._is_fused = self._optimize
         for rewrite in passes.PIPELINE if self._optimize and not watched else (passes.eliminate_dead_code,):
             rewrite(program)
         aliases = Aliases(program.global_block().ops)
-        runner = BlockRunner(program.global_block(), aliases, watched=watched)
+        runner: BlockRunner | PiecewiseRunner
+        if piecewise:
+            from opsmith.runtime.ir.execution import piecewise as module  # most programs never need it
+
+            runner = module.PiecewiseRunner(program.global_block(), aliases)
+        else:
+            runner = BlockRunner(program.global_block(), aliases, watched=watched)
         seen, shared = set[Value](), []
         for index, value in enumerate(runner.results if self._owned else ()):
             is_fresh = isinstance(value.op, BundleOp) or (isinstance(value.op, SpecOp) and not any(value.op._shared()))
             if not is_fresh or aliases.root(value) in seen:
                 shared.append(index)
             seen.add(aliases.root(value))
-        return _Variant(program, [specializer.values[value] for value in self.inputs], runner, shared)
+        largest = _largest_intermediate(specializer.values, {*self.inputs, *self.outputs}) if self._has_free_axes else 0
+        return _Variant(program, [specializer.values[value] for value in self.inputs], runner, shared, largest)
+
+
+def _kinds(key: _Key) -> list[Type]:
+    return [STACK if layout is None else layout.meta for layout in key]
+
+
+def _with_free_axes(declared: Value, given: Type) -> Type:
+    if not (isinstance(declared.type, Meta) and isinstance(given, Meta) and declared.type.ndim == given.ndim):
+        return given
+    return Meta([-1 if a == -1 else b for a, b in zip(declared.type.shape, given.shape, strict=True)], given.dtype)
+
+
+def _largest_intermediate(copies: Mapping[Value, Value], ends: set[Value]) -> int:
+    """The bytes of the largest value that has a free axis, going by its copy for known sizes."""
+    kinds = [copy.type for value, copy in copies.items() if has_unknown_size(value) and value not in ends]
+    return max((kind.size * kind.dtype.itemsize for kind in kinds if isinstance(kind, Meta)), default=0)

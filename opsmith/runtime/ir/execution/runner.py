@@ -15,7 +15,7 @@ from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import Call, announce
 from opsmith.runtime.ir import control
 from opsmith.runtime.ir.aliases import Aliases
-from opsmith.runtime.ir.builtin import CombineOp, FetchOp, HostOp, SourceOp, SplitOp
+from opsmith.runtime.ir.builtin import CombineOp, HostOp, SourceOp, SplitOp
 from opsmith.runtime.ir.bundles import BundleOp
 from opsmith.runtime.ir.core import Block, Operation, Value
 from opsmith.runtime.ir.execution.lower import Lowered, Unplannable, backend_of, held_tensor, lower_ops
@@ -23,7 +23,7 @@ from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.tensor import tensor_from_array
 
-_PLANNED = (SpecOp, BundleOp, ScanOp)  # these become launches, and the others steer from Python
+PLANNED = (SpecOp, BundleOp, ScanOp)  # these become launches, and the others steer from Python
 
 
 class Environment(dict[Value, Any]):
@@ -33,13 +33,16 @@ class Environment(dict[Value, Any]):
         return held_tensor(value)
 
 
+Stage = Callable[[Environment], object]
+
+
 def _reads(op: Operation) -> tuple[list[Value], list[Value]]:
     """The tensors that an op's launches read, and the values that it needs on the host as attributes."""
     if isinstance(op, BundleOp):
         inside = op._blocks[0]
         return [x for member in op.members() for x in _reads(member)[0] if x.block is not inside], []
     if isinstance(op, ScanOp):
-        parts = [_reads(inner) for inner in op.body._ops if isinstance(inner, _PLANNED)]
+        parts = [_reads(inner) for inner in op.body._ops if isinstance(inner, PLANNED)]
         read = [x for tensors, _ in parts for x in tensors] + control.yielded(op.body)
         numbers = [x for _, numbers in parts for x in numbers if x.block is not op.body]
         return op.operands_source() + [x for x in read if x.block is not op.body], numbers
@@ -50,13 +53,32 @@ def _reads(op: Operation) -> tuple[list[Value], list[Value]]:
     return tensors, numbers
 
 
-def _needs(op: Operation) -> Iterator[Value]:
+def needs(op: Operation) -> Iterator[Value]:
     """Every value whose tensor must exist when `op` runs."""
-    if isinstance(op, _PLANNED):
+    if isinstance(op, PLANNED):
         yield from flatten(_reads(op))
     elif not isinstance(op, (CombineOp, SplitOp)):
         yield from op.operands_source()
-        yield from (x for block in op._blocks for inner in block._ops for x in _needs(inner))
+        yield from (x for block in op._blocks for inner in block._ops for x in needs(inner))
+
+
+def made_by(op: Operation) -> list[Value]:
+    return [x for x in flatten(op._outputs()) if x is not None] if isinstance(op, SpecOp) else op._results
+
+
+def running_ops(block: Block) -> Iterator[Operation]:
+    """The operations that do something in a run, less the last, which gives the results."""
+    for op in block._ops[:-1]:
+        if isinstance(op, PLANNED):
+            if op._has_effect() or not all(x.constant is not None and is_only_an_attribute(x) for x in op._results):
+                yield op
+        elif not isinstance(op, (SourceOp, CombineOp, SplitOp)):
+            yield op
+
+
+def must_start_a_stretch(op: Operation, made: set[Value], aliases: Aliases) -> bool:
+    """An attribute is read before a stretch runs, so it cannot be among what that has `made`, or be changed inside."""
+    return any(x in made or aliases.is_written(x) for x in _reads(op)[1])
 
 
 def has_unknown_size(value: Value) -> bool:
@@ -66,24 +88,29 @@ def has_unknown_size(value: Value) -> bool:
 class Stretch:
     """Operations that are lowered together, once for each set of input layouts and attribute values."""
 
+    is_fused = True
+
     def __init__(self, ops: list[Operation], needed_later: set[Value], aliases: Aliases, *, live: bool = False) -> None:
         self.ops, self.aliases, self.live = ops, aliases, live
-        made = dict.fromkeys(
-            x for op in ops for x in (flatten(op._outputs()) if isinstance(op, SpecOp) else op._results)
-        )
+        made = dict.fromkeys(x for op in ops for x in made_by(op))
         reads = [_reads(op) for op in ops]
         outer = dict.fromkeys(x for tensors, _ in reads for x in tensors if x not in made)
-        self.inputs = [value for value in outer if held_tensor(value) is None]
+        self.inputs = list(filter(self.is_passed, outer))
         self.numbers = list(dict.fromkeys(value for _, numbers in reads for value in numbers))
         self.outputs = [value for value in made if value in needed_later]
         self.plans: dict[Any, Lowered] = {}
         self.parts: list[Stretch] = []
 
-    def __call__(self, environment: Environment) -> None:
+    def is_passed(self, value: Value) -> bool:
+        """Whether its plans take this as an argument, or else hold it."""
+        return held_tensor(value) is None
+
+    def __call__(self, environment: Environment) -> Lowered | None:
+        """Returns the plan that has run, if that is a single one."""
         if self.parts:
             for part in self.parts:
                 part(environment)
-            return
+            return None
         tensors = [environment[value] for value in self.inputs]
         key: Any = tuple([tensor._layout for tensor in tensors])
         if self.numbers:
@@ -92,17 +119,19 @@ class Stretch:
         if lowered is None:
             inputs, numbers = dict(zip(self.inputs, tensors, strict=True)), {x: environment[x] for x in self.numbers}
             try:
-                lowered = lower_ops(self.ops, inputs, numbers, self.outputs, self.aliases, live=self.live)
+                lowered = lower_ops(
+                    self.ops, inputs, numbers, self.outputs, self.aliases, live=self.live, fused=self.is_fused
+                )
             except Unplannable as obstacle:
                 self._split_at(obstacle.op)
-                self(environment)
-                return
+                return Stretch.__call__(self, environment)
             if not self.live:
                 remember(self.plans, key, lowered, 256)
         lowered.written.record()
         for index in lowered.written_inputs:
             tensors[index]._storage.version += 1
         environment.update(zip(self.outputs, lowered.run() if self.live else lowered.run(*tensors), strict=False))
+        return lowered
 
     def _split_at(self, op: Operation) -> None:
         """Set apart an op that needs its data on the host, and which is therefore planned anew on each run."""
@@ -117,7 +146,8 @@ class Stretch:
         for live, run in itertools.groupby(reversed(self.ops), is_alike):
             for ops in [[member] for member in run] if live else [list(run)[::-1]]:
                 parts.append(Stretch(ops, needed, self.aliases, live=live))
-                needed.update(value for member in ops for value in _needs(member))
+                parts[-1].is_fused = self.is_fused
+                needed.update(value for member in ops for value in needs(member))
         self.parts = parts[::-1]
 
 
@@ -125,7 +155,7 @@ class _Watched(Stretch):
     """One operation, which the thread's watchers are shown once it has run."""
 
     def __init__(self, op: SpecOp, aliases: Aliases) -> None:
-        super().__init__([op], {value for value in flatten(op._outputs()) if value is not None}, aliases)
+        super().__init__([op], set(made_by(op)), aliases)
         self.op = op
 
     def __call__(self, environment: Environment) -> None:
@@ -143,41 +173,30 @@ class _Watched(Stretch):
 
 class BlockRunner:
     def __init__(self, block: Block, aliases: Aliases, *, watched: bool = False) -> None:
-        self.arguments = block.args()
-        *ops, last = block._ops
-        assert isinstance(last, (FetchOp, control.YieldOp))
-        self.results = last.operands_source()
+        self.arguments, self.results = block.args(), block._ops[-1].operands_source()
         runs: list[Operation | list[Operation]] = []
         made: set[Value] = set()
-        for op in ops:
-            if isinstance(op, _PLANNED):
-                if (
-                    all(x.constant is not None and is_only_an_attribute(x) for x in op._results)
-                    and not op._has_effect()
-                ):
-                    continue
-                # An attribute is read before the stretch runs, so it cannot be computed or changed inside.
-                numbers = _reads(op)[1]
+        for op in running_ops(block):
+            if isinstance(op, PLANNED):
                 is_open = bool(runs) and isinstance(runs[-1], list) and not watched
-                if not is_open or any(x in made or aliases.is_written(x) for x in numbers):
+                if not is_open or must_start_a_stretch(op, made, aliases):
                     runs.append([])
                     made = set()
                 runs[-1].append(op)  # type: ignore[union-attr]
-                made.update(flatten(op._outputs()) if isinstance(op, SpecOp) else op._results)
-            elif not isinstance(op, (SourceOp, CombineOp, SplitOp)):
+                made.update(made_by(op))
+            else:
                 runs.append(op)
         needed = set(self.results)
         self.stages: list[Any] = []
         for run in reversed(runs):
             members = run if isinstance(run, list) else [run]
-            own = {x for op in members for x in (flatten(op._outputs()) if isinstance(op, SpecOp) else op._results)}
             if not isinstance(run, list):
-                self.stages.append(_host_stage(run, aliases, watched))
+                self.stages.append(host_stage(run, [BlockRunner(x, aliases, watched=watched) for x in run._blocks]))
             elif watched and isinstance(run[0], SpecOp):
                 self.stages.append(_Watched(run[0], aliases))
             else:
-                self.stages.append(Stretch(run, needed & own, aliases))
-            needed.update(value for op in members for value in _needs(op))
+                self.stages.append(Stretch(run, needed, aliases))
+            needed.update(value for op in members for value in needs(op))
         self.stages.reverse()
 
     def __call__(self, environment: Environment, arguments: Sequence[Any] = ()) -> list[Any]:
@@ -220,9 +239,9 @@ def is_only_an_attribute(value: Value) -> bool:
     return all(is_attribute(user, value) for user in value.all_used_ops())
 
 
-def _host_stage(op: Operation, aliases: Aliases, watched: bool) -> Any:
+def host_stage(op: Operation, regions: Sequence[Callable[..., list[Any]]]) -> Stage:
+    """`regions` run the op's blocks."""
     operands, results = op.operands_source(), op.results()
-    regions = [BlockRunner(block, aliases, watched=watched) for block in op._blocks]
     truth = {}
     if isinstance(op, control.HasElementsOp):
         truth = {flag: tensor_from_array(np.array(flag), backend_of(op)) for flag in (False, True)}

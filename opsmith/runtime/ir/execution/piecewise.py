@@ -1,0 +1,149 @@
+"""Runs a block whose sizes keep changing, in small pieces, so that a new size plans as little as it can.
+
+A piece whose inputs have their old layouts keeps its plan, and equal pieces, as in a model's layers, share theirs.
+Nothing is fused that eager mode would not fuse, so the results do not depend on where the cuts are.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+from opsmith.collector import collector_paused
+from opsmith.runtime.core.caching import remember
+from opsmith.runtime.ir.aliases import Aliases, nested
+from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp, TensorOp
+from opsmith.runtime.ir.bundles import BundleOp
+from opsmith.runtime.ir.control import yielded
+from opsmith.runtime.ir.core import Block, Operation, Value, types_of
+from opsmith.runtime.ir.execution.lower import Lowered
+from opsmith.runtime.ir.execution.runner import (
+    PLANNED,
+    Environment,
+    Stage,
+    Stretch,
+    host_stage,
+    made_by,
+    must_start_a_stretch,
+    needs,
+    running_ops,
+)
+from opsmith.runtime.ir.scan import ScanOp
+from opsmith.runtime.ir.spec_op import SpecOp
+
+_PERIOD = 128  # runs, of which the first two go op by op to find out which ops get new sizes
+_SMALL_CONSTANT = 256  # elements, up to which constants are compared
+Plans = dict[Hashable, dict[Any, Lowered]]  # by the structure of a piece, and then by its inputs' layouts
+Schedule = list[tuple[Stage, list[Value]]]  # each stage, with the values that nothing needs after it
+
+
+class Piece(Stretch):
+    """If it writes nothing in place, it takes the weights as arguments, and shares its plans with equal pieces."""
+
+    is_fused = False
+
+    def __init__(self, ops: list[Operation], needed_later: set[Value], aliases: Aliases, plans: Plans) -> None:
+        self._is_shared = not any(x.inplace or isinstance(x, ScanOp) for op in ops for x in nested(op))
+        super().__init__(ops, needed_later, aliases)
+        if self._is_shared:
+            self.plans = plans.setdefault(self._structure(), self.plans)
+
+    def is_passed(self, value: Value) -> bool:
+        return (self._is_shared and isinstance(value.op, TensorOp)) or super().is_passed(value)
+
+    def _structure(self) -> Hashable:
+        """All that its plans depend on, apart from its arguments."""
+        places = {value: at for at, value in enumerate(dict.fromkeys([*self.inputs, *self.numbers]))}
+
+        def describe(x: object) -> Hashable:
+            if isinstance(x, (list, tuple)):
+                return tuple(map(describe, x))
+            if not isinstance(x, Value):
+                return repr(x)  # which tells 1 from 1.0, and -0.0 from 0.0
+            return places[x] if x in places else _describe_held(x)
+
+        def describe_op(op: Operation) -> Hashable:
+            if isinstance(op, BundleOp):
+                parts = tuple(map(describe_op, op.members())), describe(yielded(op._blocks[0])), repr(op._attributes)
+            else:
+                assert isinstance(op, SpecOp)
+                parts = op.definition, describe(op.arguments()), ""  # type: ignore[assignment]
+            for value in made_by(op):
+                places[value] = len(places)
+            return type(op), parts, *types_of(op._results)
+
+        return tuple(map(describe_op, self.ops)), len(self.inputs), describe(self.numbers), describe(self.outputs)
+
+
+def _describe_held(value: Value) -> Hashable:
+    if isinstance(value.op, ShapeOp):
+        return value.type
+    if isinstance(value.op, ConstantOp) and value.size <= _SMALL_CONSTANT:
+        return value.op.tensor._layout, value.op.tensor.numpy().tobytes()
+    return Value, id(value)
+
+
+class PiecewiseRunner:
+    """Like a BlockRunner, for a block with unknown sizes. It lets go of each tensor after its last use."""
+
+    def __init__(self, block: Block, aliases: Aliases, plans: Plans | None = None) -> None:
+        self.arguments, self.results = block.args(), block._ops[-1].operands_source()
+        self._ops, self._aliases = list(running_ops(block)), aliases
+        self._plans: Plans = {} if plans is None else plans
+        self._steering = {
+            op: host_stage(op, [PiecewiseRunner(inner, aliases, self._plans) for inner in op._blocks])
+            for op in self._ops
+            if not isinstance(op, PLANNED)
+        }
+        self._op_by_op = self._schedule = self._scheduled(range(len(self._ops)))
+        self._schedules: dict[tuple[int, ...], Schedule] = {}
+        self._turns = itertools.cycle(range(_PERIOD))
+        self._earlier: Sequence[object] = [None] * len(self._ops)
+
+    def __call__(self, environment: Environment, arguments: Sequence[Any] = ()) -> list[Any]:
+        environment.update(zip(self.arguments, arguments, strict=False))
+        turn, used = next(self._turns), []
+        for stage, spent in self._op_by_op if turn < 2 else self._schedule:
+            used.append(stage(environment))
+            for value in spent:
+                del environment[value]
+        if turn == 0:
+            self._earlier = used
+        elif turn == 1:
+            starts = tuple(self._starts(self._earlier, used))
+            self._schedule = self._schedules.get(starts) or remember(
+                self._schedules, starts, self._scheduled(starts), 8
+            )
+        return [environment[value] for value in self.results]
+
+    def _starts(self, earlier: Sequence[object], latest: Sequence[object]) -> Iterator[int]:
+        """Where to cut, given the plan that each op has had in two runs.
+
+        Ops that have kept their plans go together, and so do ops with new plans that recur equally often. A plan
+        that recurs starts another piece, so that a new size plans an op once, and not once for each layer.
+        """
+        counts, previous = collections.Counter(map(id, latest)), None
+        made, plans = set[Value](), set[int]()
+        for at, (op, before, plan) in enumerate(zip(self._ops, earlier, latest, strict=True)):
+            can_join = isinstance(plan, Lowered) and not plan.has_bodies
+            kind = None if not can_join else 0 if plan is before else counts[id(plan)]
+            if not can_join or kind != previous or id(plan) in plans or must_start_a_stretch(op, made, self._aliases):
+                made, plans = set(), set()
+                yield at
+            previous = kind
+            made.update(made_by(op))
+            plans.add(id(plan))
+
+    @collector_paused()
+    def _scheduled(self, starts: Sequence[int]) -> Schedule:
+        own = {value for op in self._ops for value in made_by(op)}
+        needed, schedule = set(self.results), Schedule()
+        for start, stop in reversed(list(itertools.pairwise([*starts, len(self._ops)]))):
+            ops = self._ops[start:stop]
+            stage = self._steering.get(ops[0]) or Piece(ops, needed, self._aliases, self._plans)
+            read = {value for op in ops for value in needs(op)}.difference(*map(made_by, ops))
+            schedule.append((stage, list((read & own) - needed)))
+            needed |= read
+        return schedule[::-1]

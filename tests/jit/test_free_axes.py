@@ -1,0 +1,191 @@
+"""Sizes that keep changing run in pieces, which must give what eager mode gives and plan no more than it does."""
+
+import copy
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import opsmith
+from opsmith import jit, nn, static
+from opsmith.nn import functional as F
+from opsmith.runtime.ir.execution import piecewise, routine, runner
+from opsmith.static import InputSpec
+
+ROWS = InputSpec([None, 4])
+
+
+def normal(*shape):
+    return opsmith.to_tensor(np.random.default_rng(shape).standard_normal(shape, dtype="float32"))
+
+
+def assert_close(got, expected):
+    for a, b in zip(got, expected, strict=True):
+        np.testing.assert_allclose(a.numpy(), b.numpy(), rtol=1e-5, atol=1e-5, strict=True)
+
+
+def agrees_with_eager_mode(function, specs, calls):
+    traced = jit.to_static(function, specs)
+    for shapes in calls:
+        got, expected = (each(*(normal(*shape) for shape in shapes)) for each in (traced, function))
+        assert_close(got, expected)
+
+
+@pytest.fixture
+def planned(monkeypatch):
+    """For each plan that is made, the names of its ops and whether it is fused."""
+    plans, lower_ops = [], runner.lower_ops
+
+    def noting(ops, *arguments, **options):
+        plans.append(([op.op_name.partition(".")[2] for op in ops], options["fused"]))
+        return lower_ops(ops, *arguments, **options)
+
+    monkeypatch.setattr(runner, "lower_ops", noting)
+    return plans
+
+
+def test_equal_layers_are_planned_once_and_keep_their_own_weights(planned):
+    model = nn.Sequential(*(layer for _ in range(6) for layer in (nn.Linear(4, 4), nn.Tanh())))
+    traced = jit.to_static(lambda x: model(x), [ROWS])
+    with opsmith.no_grad():
+        for size in range(1, 9):
+            planned.clear()
+            model[4].weight.scale_(2.0)
+            assert_close([traced(normal(size, 4))], [model(normal(size, 4))])
+    assert sorted(name for names, _ in planned for name in names) == ["epilogue", "tanh"]
+
+
+def test_a_growing_cache_plans_only_the_ops_that_read_it(planned, monkeypatch):
+    monkeypatch.setattr(piecewise, "_PERIOD", 6)
+    weight = normal(4, 4)
+
+    def step(x, cache):
+        x = (x @ weight).tanh()
+        cache = opsmith.concat([cache, x])
+        return ((x + cache.sum(0)) @ weight).tanh(), cache
+
+    # At first every size changes, and so the cuts have to be found again.
+    calls = [[(size, 4), (size, 4)] for size in range(2, 7)] + [[(1, 4), (size, 4)] for size in range(20, 28)]
+    agrees_with_eager_mode(step, [ROWS, ROWS], calls)
+    assert planned[-1] == planned[-2] == (["concat", "sum"], False)
+
+
+def test_ops_that_differ_in_a_constant_an_attribute_or_an_operand_share_no_plan():
+    def function(x, y):
+        halves, thirds = opsmith.full([4], 2.0), opsmith.full([4], 3.0)
+        return x / halves, x / thirds, x.sum(0), x.sum(1), x - y, y - x, x - x, 1 / (x * 0.0), 1 / (x * -0.0)
+
+    agrees_with_eager_mode(lambda x, y: function(x, y + 1), [ROWS, ROWS], [[(size, 4)] * 2 for size in range(7)])
+
+
+def test_a_bias_with_a_free_axis_may_be_the_larger_operand():
+    weight = normal(4, 4)
+    calls = [[(1, 4), (size, 4)] for size in range(1, 7)]
+    agrees_with_eager_mode(lambda x, y: [F.relu(x @ weight + y)], [ROWS, ROWS], calls)
+
+
+def test_sizes_as_numbers_and_sizes_that_depend_on_data():
+    def function(x):
+        count = opsmith.shape(x)[0]
+        return x.reshape([2, count * 2]).tanh(), x[count // 2 :] + 1, (x[x > 0] * 2).tanh()
+
+    agrees_with_eager_mode(function, [ROWS], [[(size, 4)] for size in range(1, 8)])
+
+
+def test_branches_loops_views_and_writes():
+    def function(x):
+        y = x * 2
+        first = y[:, 0]
+        while y.abs().max() > 1:
+            y.scale_(0.5)
+        if x.sum() > 0:
+            x[:, 1:] = x[:, :-1]
+        return x, y, first + 1
+
+    agrees_with_eager_mode(function, [ROWS], [[(size, 4)] for size in range(1, 9)])
+
+
+@pytest.mark.parametrize("whole_step", [False, True])
+def test_training(whole_step):
+    first = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 1))
+
+    def train(model, convert):
+        optimizer = opsmith.optimizer.SGD(0.1, parameters=model.parameters())
+        forward = model if whole_step else convert(lambda x: model(x), [ROWS])
+
+        def step(x):
+            loss = (forward(x) - x[:, :1]).square().mean()
+            loss.backward()
+            optimizer.step()
+            optimizer.clear_grad()
+            return loss
+
+        run = convert(step, [ROWS]) if whole_step else step
+        return [run(normal(size, 4)) for size in range(1, 10)] + model.parameters()
+
+    assert_close(train(copy.deepcopy(first), jit.to_static), train(first, lambda function, _: function))
+
+
+def test_a_size_that_keeps_coming_back_is_fused_and_too_many_of_them_are_not(planned):
+    traced = jit.to_static(lambda x: x.tanh() + 1, [ROWS])
+    for size in [1, 2, *[3] * 15]:
+        traced(normal(size, 4))
+    assert sum(fused for _, fused in planned) == 2
+    traced(normal(3, 4))
+    assert sum(fused for _, fused in planned) == 3
+    inputs = [normal(size, 4) for size in range(4, 104)]
+    for x in inputs * 40:
+        traced(x)
+    assert sum(fused for _, fused in planned) < 40
+
+
+def test_a_large_size_is_fused_at_once(planned, monkeypatch):
+    monkeypatch.setattr(routine, "_LARGE_BYTES", 1600)
+    traced = jit.to_static(lambda x: x.tanh() + 1, [ROWS])
+    for size, is_fused in (1, True), (2, True), (99, False), (100, True):
+        traced(normal(size, 4))
+        assert planned[-1][1] is is_fused
+
+
+def test_intermediates_are_released_as_in_eager_mode():
+    def function(x):
+        for _ in range(100):
+            x = x.tanh()
+        return x
+
+    traced, x = jit.to_static(function, [ROWS]), normal(4096, 4)
+    for size in range(1, 6):
+        traced(normal(size, 4))
+    tracemalloc.start()
+    try:
+        traced(x)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert x.size * 4 < peak < 10 * x.size * 4
+
+
+def test_sizes_that_do_not_fit_are_an_error_that_leaves_the_function_usable():
+    traced = jit.to_static(lambda x, y: x.tanh() + y, [ROWS, ROWS])
+    for size in range(2, 9):
+        x = normal(size, 4)
+        assert_close([traced(x, x + 1)], [x.tanh() + (x + 1)])
+        with pytest.raises(ValueError, match=r"add: shapes .* do not broadcast"):
+            traced(x, normal(size + 1, 4))
+
+
+def test_the_executor_gives_results_of_their_own():
+    program, executor = static.Program(), static.Executor()
+    opsmith.enable_static()
+    try:
+        with static.program_guard(program, static.Program()):
+            x = static.data("x", [None, 4])
+            fetches = [x.reshape([-1]), x.tanh(), x.tanh()]
+    finally:
+        opsmith.disable_static()
+    for size in range(1, 8):
+        given = normal(size, 4).numpy()
+        flat, first, second = executor.run(program, {"x": given}, fetches)
+        np.testing.assert_array_equal(flat, given.ravel())
+        np.testing.assert_allclose([first, second], [np.tanh(given)] * 2, atol=1e-6)
+        assert not np.shares_memory(flat, given) and not np.shares_memory(first, second)
