@@ -23,6 +23,7 @@ _SUBPACKAGES = (
     "io",
     "jit",
     "linalg",
+    "metric",
     "nn",
     "optimizer",
     "pir",
@@ -43,7 +44,11 @@ _SUBPACKAGES = (
 # Names whose modules a first training step does not need.
 _LATE = {
     "DataParallel": "distributed.DataParallel",
+    "LazyGuard": "base.initializer.LazyGuard",
+    "Size": "tensor.facts.Size",
     "batch": "base.data_feeder.batch",
+    "disable_signal_handler": "utils.installation.disable_signal_handler",
+    "flops": "hapi.flops",
     "get_flags": "base.get_flags",
     "install_as_paddle": "aliasing.install_as_paddle",
     "is_compiled_with_cinn": "device.is_compiled_with_cinn",
@@ -53,6 +58,7 @@ _LATE = {
     "load": "serialization.load",
     "save": "serialization.save",
     "set_flags": "base.set_flags",
+    "summary": "hapi.summary",
 }
 
 

@@ -14,6 +14,7 @@ from opsmith import incubate as incubate
 from opsmith import io as io
 from opsmith import jit as jit
 from opsmith import linalg as linalg
+from opsmith import metric as metric
 from opsmith import nn as nn
 from opsmith import optimizer as optimizer
 from opsmith import pir as pir
@@ -35,9 +36,14 @@ from opsmith.aliasing import install_as_paddle as install_as_paddle
 from opsmith.base import get_flags as get_flags
 from opsmith.base import set_flags as set_flags
 from opsmith.base.data_feeder import batch as batch
+from opsmith.base.initializer import LazyGuard as LazyGuard
 from opsmith.distributed import DataParallel as DataParallel
+from opsmith.hapi import flops as flops
+from opsmith.hapi import summary as summary
 from opsmith.serialization import load as load
 from opsmith.serialization import save as save
 from opsmith.tensor import *  # noqa: F403
+from opsmith.tensor.facts import Size as Size
+from opsmith.utils.installation import disable_signal_handler as disable_signal_handler
 
 __version__: str

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
+from opsmith import _C_ops
 from opsmith.runtime.autograd.node import GradNode, any_tracked
 from opsmith.runtime.core.lists import flatten, flatten_like, lengths
 from opsmith.runtime.core.mode import in_dynamic_mode, mode, no_grad
+from opsmith.runtime.ir.builder import adopt
 from opsmith.runtime.planning.copying import copy_of, zeros_view
-from opsmith.runtime.tensor import Tensor
+from opsmith.runtime.tensor import Tensor, TensorBase
+
+if TYPE_CHECKING:
+    from opsmith.runtime.ir.core import Value
+    from opsmith.runtime.ir.spec_op import SpecOp
 
 
 class PyLayerContext:
@@ -27,12 +34,22 @@ class PyLayerContext:
     def saved_tensor(self) -> tuple[Any, ...]:
         return tuple(self._saved)
 
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        return self.saved_tensor()
+
+    def mark_not_inplace(self, *args: Tensor) -> None:
+        """An input that `forward` returns is copied in any case."""
+
     def mark_non_differentiable(self, *args: Tensor) -> None:
         """No gradient flows through these outputs."""
         self._constants = args
 
     def set_materialize_grads(self, value: bool) -> None:
-        """Whether an output that got no gradient gives `backward` zeros, which is the default, or None."""
+        """Whether an output that got no gradient gives `backward` zeros, which is the default, or None.
+
+        In a program it is always zeros.
+        """
         self._materialize = value
 
 
@@ -44,31 +61,83 @@ class PyLayer:
 
     @classmethod
     def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        if not in_dynamic_mode():
-            raise NotImplementedError(f"{cls.__name__}: a PyLayer cannot be part of a program; make it an op")
-        context, inputs = PyLayerContext(), [value for value in (*args, *kwargs.values()) if _holds_tensors(value)]
-        with no_grad():
-            result = cls.forward(context, *args, **kwargs)
-        if not (mode.grad_enabled and any_tracked(flatten(inputs))):
-            return result
-        items = list(result) if isinstance(result, (list, tuple)) else [result]
-        if any(isinstance(item, (list, tuple, dict)) for item in items):
-            raise TypeError(f"{cls.__name__}.forward must return a tensor or a flat tuple or list")
+        return run(cls, operator.call, holds_tensors, args, kwargs)
+
+
+def run(
+    layer: Any,
+    call: Callable[..., Any],
+    is_input: Callable[[object], bool],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+) -> Any:
+    """`to_static` has its own ways to call the user's code, and to tell tensors from the numbers that it traces."""
+    context, inputs = call(PyLayerContext), [value for value in (*args, *kwargs.values()) if is_input(value)]
+    with no_grad():
+        result = call(layer.forward, context, *args, **kwargs)
+    if not (mode.grad_enabled and any_tracked(flatten(inputs))):
+        return result
+    items = list(result) if isinstance(result, (list, tuple)) else [result]
+    if any(isinstance(item, (list, tuple, dict)) for item in items):
+        raise TypeError(f"{layer.__name__}.forward must return a tensor or a flat tuple or list")
+    made = [item for item in items if is_input(item)]
+    if in_dynamic_mode():
         # Outputs are new objects on memory that no input has, so that giving them a history disturbs no other.
         taken = {tensor._storage for tensor in flatten(inputs)}
-        made = [item for item in items if isinstance(item, Tensor)]
         outputs = [copy_of(item) if item._storage in taken else item.detach() for item in made]
-        _Node(cls, context, inputs, made, outputs)
-        fresh = iter(outputs)
-        items = [next(fresh) if isinstance(item, Tensor) else item for item in items]
-        if isinstance(result, tuple):
-            return tuple(items)
-        return items if isinstance(result, list) else items[0]
+        _Node(layer, context, inputs, made, outputs)
+    else:
+        outputs = _append(layer, call, context, inputs, made) if made else []
+    fresh = iter(outputs)
+    items = [next(fresh) if is_input(item) else item for item in items]
+    if isinstance(result, tuple):
+        return tuple(items)
+    return items if isinstance(result, list) else items[0]
 
 
-def _holds_tensors(value: Any) -> bool:
+def holds_tensors(value: object) -> bool:
     items = value if isinstance(value, (list, tuple)) and value else [value]
-    return all(isinstance(item, Tensor) for item in items)
+    return all(isinstance(item, TensorBase) for item in items)
+
+
+def _with_outputs(saved: Sequence[Any], inputs: list[Any], made: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+    """A saved result stands for the output, so that a gradient of the second order can follow it."""
+    given = set(map(id, flatten(inputs)))
+    returned = {id(old): new for old, new in zip(made, outputs, strict=True) if id(old) not in given}
+    return [returned.get(id(value), value) for value in saved]
+
+
+def _input_grads(name: str, result: object, sizes: Sequence[int | None]) -> list[Any]:
+    found = list(result) if isinstance(result, (list, tuple)) else [result]
+    if len(found) == len(sizes):
+        found = flatten_like(found, sizes)
+    count = sum(1 if size is None else size for size in sizes)
+    if len(found) != count or not all(grad is None or isinstance(grad, TensorBase) for grad in found):
+        raise ValueError(
+            f"{name}.backward must return a Tensor or None for each of the {count} tensors "
+            f"that forward took, got {', '.join(type(grad).__name__ for grad in found)}"
+        )
+    return found
+
+
+def _append(
+    layer: Any, call: Callable[..., Any], context: PyLayerContext, inputs: list[Any], made: list[Tensor]
+) -> list[Tensor]:
+    """In a program `forward` has left ordinary ops, which one more joins to the inputs by the stated gradient."""
+    from opsmith.runtime.ir.gradients.stated import StatedGradient
+
+    def build(outputs: list[Value], grads: list[Value]) -> list[Value | None]:
+        context._saved = _with_outputs(context._saved, inputs, made, outputs)
+        result = call(layer.backward, context, *[grad.clone() for grad in grads])
+        return _input_grads(layer.__name__, result, lengths(inputs))
+
+    gradient = StatedGradient(list(map(adopt, made)), build)
+    outputs = _C_ops.pylayer(made, [*flatten(inputs), *gradient.reads])
+    split = adopt(outputs[0]).get_defining_op()
+    cast("SpecOp", split.operand(0).source().op)._stated_gradient = gradient
+    for old, new in zip(made, outputs, strict=True):
+        new.stop_gradient |= any(old is constant for constant in context._constants)
+    return outputs
 
 
 class _Node(GradNode):
@@ -78,9 +147,8 @@ class _Node(GradNode):
         self, layer: Any, context: PyLayerContext, inputs: list[Any], made: list[Tensor], outputs: list[Tensor]
     ) -> None:
         self.layer, self.context, self.sizes = layer, context, lengths(inputs)
-        given, constants = set(map(id, flatten(inputs))), set(map(id, context._constants))
-        returned = {id(old): new for old, new in zip(made, outputs, strict=True) if id(old) not in given}
-        super().__init__(flatten(inputs), outputs, [returned.get(id(value), value) for value in context._saved])
+        constants = set(map(id, context._constants))
+        super().__init__(flatten(inputs), outputs, _with_outputs(context._saved, inputs, made, outputs))
         for old, new in zip(made, outputs, strict=True):
             if id(old) in constants:
                 new._edge, new._tracked = None, False
@@ -99,12 +167,4 @@ class _Node(GradNode):
             result = self.layer.backward(self.context, *[grad if grad is None else grad.clone() for grad in grads])
         finally:
             self.context._saved = ()
-        found = list(result) if isinstance(result, (list, tuple)) else [result]
-        if len(found) == len(self.sizes):
-            found = flatten_like(found, self.sizes)
-        if len(found) != len(self.edges) or not all(grad is None or isinstance(grad, Tensor) for grad in found):
-            raise ValueError(
-                f"{self.name}.backward must return a Tensor or None for each of the {len(self.edges)} tensors "
-                f"that forward took, got {', '.join(type(grad).__name__ for grad in found)}"
-            )
-        return found
+        return _input_grads(self.name, result, self.sizes)

@@ -66,6 +66,7 @@ class VarDesc:
         INT8, INT16, INT32, INT64 = dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64
         BF16, FP16, FP32, FP64 = dtypes.bfloat16, dtypes.float16, dtypes.float32, dtypes.float64
         COMPLEX64, COMPLEX128 = dtypes.complex64, dtypes.complex128
+        DENSE_TENSOR, LOD_TENSOR, SELECTED_ROWS = "DENSE_TENSOR", "DENSE_TENSOR", "SELECTED_ROWS"  # of `Tensor.type`
 
 
 class DenseTensor:

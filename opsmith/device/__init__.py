@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 from opsmith.device import cuda, vendors
+from opsmith.device.cuda import device_count, empty_cache, is_available
 from opsmith.device.vendors import *  # noqa: F403
 from opsmith.runtime.backend import Place, as_place
 from opsmith.runtime.cuda.device import is_simulated, missing_packages
 from opsmith.runtime.eager.placement import set_default_place
 from opsmith.runtime.ops.argument_types import PlaceLike
 
-__all__ = ["cuda", "get_device", "is_compiled_with_cuda", "set_device", "synchronize"]
+__all__ = [
+    "cuda",
+    "device_count",
+    "empty_cache",
+    "get_all_device_type",
+    "get_available_device",
+    "get_device",
+    "is_available",
+    "is_compiled_with_cuda",
+    "set_device",
+    "synchronize",
+]
 __all__ += vendors.__all__
 
 
@@ -22,6 +34,15 @@ def set_device(device: PlaceLike) -> Place:
 def get_device() -> str:
     """The name of the device on which new tensors live."""
     return as_place(None).device_name
+
+
+def get_available_device() -> list[str]:
+    """The names of the devices that this process can use."""
+    return ["cpu", *["gpu:0"] * device_count()]
+
+
+def get_all_device_type() -> list[str]:
+    return [name.partition(":")[0] for name in get_available_device()]
 
 
 def is_compiled_with_cuda() -> bool:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
+
 from opsmith.runtime.backend import CUDAPlace, as_place, gpu_backend
 from opsmith.runtime.cuda.device import NoGpuError
 from opsmith.runtime.ops.argument_types import PlaceLike
 
-__all__ = ["device_count", "synchronize"]
+__all__ = ["device_count", "empty_cache", "is_available", "synchronize"]
 
 
 def device_count() -> int:
@@ -16,6 +18,16 @@ def device_count() -> int:
     except NoGpuError:
         return 0
     return 1
+
+
+def is_available() -> bool:
+    return bool(device_count())
+
+
+def empty_cache() -> None:
+    """Hand the GPU memory that no tensor uses back to the driver."""
+    if cupy := sys.modules.get("cupy"):  # or else none has been taken
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 def synchronize(device: PlaceLike | int | None = None) -> None:

@@ -1,5 +1,7 @@
 """Data-parallel training over MPI. Nothing imports mpi4py until `init_parallel_env` is called."""
 
+from typing import TYPE_CHECKING
+
 from opsmith.distributed.collectives import (
     all_gather,
     all_reduce,
@@ -13,6 +15,7 @@ from opsmith.distributed.collectives import (
 )
 from opsmith.distributed.job import ParallelEnv, get_rank, get_world_size, init_parallel_env, is_initialized
 from opsmith.distributed.parallel import DataParallel
+from opsmith.runtime.core.deferred import late_names
 from opsmith.runtime.core.mpi import ReduceOp
 
 __all__ = [
@@ -25,6 +28,7 @@ __all__ = [
     "alltoall_single",
     "barrier",
     "broadcast",
+    "fleet",
     "get_rank",
     "get_world_size",
     "init_parallel_env",
@@ -33,3 +37,8 @@ __all__ = [
     "reduce_scatter",
     "scatter",
 ]
+
+if TYPE_CHECKING:
+    from opsmith.distributed import fleet
+else:
+    __getattr__ = late_names(globals(), {"opsmith.distributed.fleet": "fleet"})

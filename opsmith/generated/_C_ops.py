@@ -27,6 +27,7 @@ if _TYPE_CHECKING:
     from .families import norms as _of_norms
     from .families import numbers as _of_numbers
     from .families import optimizers as _of_optimizers
+    from .families import pylayer as _of_pylayer
     from .families import quantization as _of_quantization
     from .families import random as _of_random
     from .families import recurrent as _of_recurrent
@@ -52,6 +53,7 @@ else:
     _of_norms = _rt.DeferredModule(".families.norms", "_of_norms", globals())  # type: ignore[assignment]
     _of_numbers = _rt.DeferredModule(".families.numbers", "_of_numbers", globals())  # type: ignore[assignment]
     _of_optimizers = _rt.DeferredModule(".families.optimizers", "_of_optimizers", globals())  # type: ignore[assignment]
+    _of_pylayer = _rt.DeferredModule(".families.pylayer", "_of_pylayer", globals())  # type: ignore[assignment]
     _of_quantization = _rt.DeferredModule(".families.quantization", "_of_quantization", globals())  # type: ignore[assignment]
     _of_random = _rt.DeferredModule(".families.random", "_of_random", globals())  # type: ignore[assignment]
     _of_recurrent = _rt.DeferredModule(".families.recurrent", "_of_recurrent", globals())  # type: ignore[assignment]
@@ -697,6 +699,7 @@ __all__ = [
     "put_reduced",
     "put_reduced_grad",
     "put_rows_",
+    "pylayer",
     "qr",
     "qr_grad",
     "radam_",
@@ -11292,6 +11295,19 @@ def coalesce_tensor(
         concated_shapes,
         concated_ranks,
     )
+
+
+def pylayer(
+    results: _rt.Sequence[_rt.TensorLike], operands: _rt.Sequence[_rt.TensorLike]
+) -> list[_rt.Tensor]:
+    """Copies of `results`. A PyLayer gives the operation its gradient, which goes to `operands` and may read
+    them. That is Python's, and is not saved with a program.
+
+    Generated from `pylayer` in pylayer.yaml.
+    """
+    if _mode.route is None:
+        return _of_pylayer.eager.pylayer(results, operands)
+    return _mode.route(_of_pylayer.ir_ops.PylayerOp, results, operands)
 
 
 def fake_quantize_abs_max(

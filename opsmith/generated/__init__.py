@@ -22,6 +22,7 @@ _rt.require_specs(
         "ops/norms.yaml": "e0a69bc88852263b",
         "ops/numbers.yaml": "a99a5af7543df403",
         "ops/optimizers.yaml": "3fc7f66bda78ddfc",
+        "ops/pylayer.yaml": "de4e5038126822d6",
         "ops/quantization.yaml": "a4c799c934b2c7d2",
         "ops/random.yaml": "816a5f5bb14e0fe9",
         "ops/recurrent.yaml": "9d7ec76bacaf2f58",

@@ -17,6 +17,7 @@ _LIBRARY = _rt.Library(
         "norms",
         "numbers",
         "optimizers",
+        "pylayer",
         "quantization",
         "random",
         "recurrent",

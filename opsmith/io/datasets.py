@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import math
 import numbers
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, Protocol, TypeVar
 
 from opsmith.io.samplers import host_generator
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.ops.argument_types import Array
 from opsmith.runtime.tensor import Tensor
 
@@ -68,6 +70,58 @@ class Subset(Dataset[Any]):
 
     def __len__(self) -> int:
         return len(self.indices)
+
+
+class ConcatDataset(Dataset[Any]):
+    """The samples of several data sets, one after another."""
+
+    def __init__(self, datasets: Iterable[SizedIndexable]) -> None:
+        self.datasets = _indexable("ConcatDataset", datasets)
+        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+
+    def __getitem__(self, idx: int) -> Any:
+        if not -len(self) <= idx < len(self):
+            raise IndexError(f"index {idx} is out of range for a ConcatDataset of {len(self)}")
+        idx %= len(self)
+        part = bisect.bisect_right(self.cumulative_sizes, idx)
+        return self.datasets[part][idx - self.cumulative_sizes[part - 1] if part else idx]
+
+    def __len__(self) -> int:
+        return self.cumulative_sizes[-1]
+
+
+class ComposeDataset(Dataset[tuple[Any, ...]]):
+    """Sample `i` has the fields of sample `i` of each data set."""
+
+    def __init__(self, datasets: Iterable[SizedIndexable]) -> None:
+        self.datasets = _indexable("ComposeDataset", datasets)
+        if len(set(sizes := list(map(len, self.datasets)))) > 1:
+            raise ValueError(f"ComposeDataset: the data sets must have one length, got {sizes}")
+
+    def __getitem__(self, idx: int) -> tuple[Any, ...]:
+        return tuple(flatten(dataset[idx] for dataset in self.datasets))
+
+    def __len__(self) -> int:
+        return len(self.datasets[0])
+
+
+class ChainDataset(IterableDataset[Any]):
+    """Several streams, one after another."""
+
+    def __init__(self, datasets: Iterable[IterableDataset[Any]]) -> None:
+        self.datasets = list(datasets)
+        if not self.datasets or not all(isinstance(dataset, IterableDataset) for dataset in self.datasets):
+            raise TypeError("ChainDataset: expected one or more IterableDatasets; ConcatDataset joins others")
+
+    def __iter__(self) -> Iterator[Any]:
+        return itertools.chain.from_iterable(self.datasets)
+
+
+def _indexable(caller: str, datasets: Iterable[SizedIndexable]) -> list[SizedIndexable]:
+    parts = list(datasets)
+    if not parts or any(isinstance(part, IterableDataset) for part in parts):
+        raise TypeError(f"{caller}: expected one or more data sets that are read by index; ChainDataset joins streams")
+    return parts
 
 
 def random_split(dataset: SizedIndexable, lengths: Sequence[float], generator: None = None) -> list[Subset]:

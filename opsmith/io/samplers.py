@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import numbers
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, TypeVar
 
 import numpy as np
 
 from opsmith.kernels.random.distributions import read_state, write_state
 from opsmith.runtime.core.mpi import world
+from opsmith.runtime.ops.argument_types import TensorData
 
 T = TypeVar("T")
 
@@ -92,6 +93,44 @@ class RandomSampler(Sampler):
 
     def __len__(self) -> int:
         return self.num_samples
+
+
+class SubsetRandomSampler(Sampler):
+    """These indices, in a new random order on each pass."""
+
+    def __init__(self, indices: Sequence[int]) -> None:
+        super().__init__()
+        if not len(indices):
+            raise ValueError("SubsetRandomSampler: indices cannot be empty")
+        self.indices = indices
+
+    def __iter__(self) -> Iterator[int]:
+        return iter([self.indices[at] for at in host_generator().permutation(len(self)).tolist()])
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+class WeightedRandomSampler(Sampler):
+    """`num_samples` indices, each drawn in proportion to its weight. A matrix gives that many for each row."""
+
+    def __init__(self, weights: TensorData, num_samples: int, replacement: bool = True) -> None:
+        super().__init__()
+        self.weights, self.replacement = weights, replacement
+        self.num_samples = check_count("WeightedRandomSampler", "num_samples", num_samples, 1)
+
+    def __iter__(self) -> Iterator[int]:
+        rows, least = np.atleast_2d(np.asarray(self.weights, float)), 1 if self.replacement else self.num_samples
+        if rows.ndim > 2 or not np.all(np.isfinite(rows) & (rows >= 0)):
+            raise ValueError("WeightedRandomSampler: weights must be a vector or a matrix, finite and not negative")
+        if np.any(np.count_nonzero(rows, axis=1) < least):
+            raise ValueError(f"WeightedRandomSampler: at least {least} of the weights must be positive")
+        generator = host_generator()
+        draws = [generator.choice(len(row), self.num_samples, self.replacement, row / row.sum()) for row in rows]
+        return (int(index) for row in draws for index in row)
+
+    def __len__(self) -> int:
+        return self.num_samples * len(np.atleast_2d(np.asarray(self.weights)))
 
 
 class BatchSampler(Sampler):

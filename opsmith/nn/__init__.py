@@ -42,11 +42,13 @@ from opsmith.nn.layer.pooling import *  # noqa: F403
 from opsmith.nn.layer.rnn import *  # noqa: F403
 from opsmith.nn.layer.sequence_losses import *  # noqa: F403
 from opsmith.nn.layer.transformer import *  # noqa: F403
+from opsmith.nn.parameter import Parameter
+from opsmith.runtime.core.deferred import late_names
 from opsmith.spellings.calls import respell_module
 from opsmith.spellings.layers import respell_layers
 from opsmith.spellings.table import LAYER_NAMES
 
-__all__ = ["Layer", "functional", "initializer", "utils"]
+__all__ = ["Layer", "Parameter", "functional", "initializer", "utils"]
 __all__ += clip.__all__
 __all__ += decode.__all__
 __all__ += activation.__all__
@@ -70,3 +72,8 @@ if not TYPE_CHECKING:  # `activation` lists some generated layers too
     __all__ = sorted(set(__all__))
     respell_layers(Layer, [globals()[name] for name in __all__])
     respell_module(globals(), __all__, LAYER_NAMES)
+
+if TYPE_CHECKING:
+    from opsmith.nn import init as init
+else:
+    __getattr__ = late_names(globals(), {"opsmith.nn.init": "init"})

@@ -4,44 +4,78 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from opsmith import _C_ops
-from opsmith.runtime.core.mode import no_grad
+from opsmith.runtime.core.deferred import late_names
+from opsmith.runtime.core.mode import casting, no_grad
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.eager.placement import copy_to_device, place_of
 from opsmith.runtime.ops.argument_types import TensorData
 from opsmith.runtime.tensor import Tensor
-from opsmith.tensor.creation import to_tensor
+from opsmith.tensor.creation import assign, to_tensor
 
 __all__ = [
     "Assign",
+    "Bilinear",
     "Constant",
+    "Dirac",
     "Initializer",
     "KaimingNormal",
     "KaimingUniform",
     "Normal",
+    "Orthogonal",
     "TruncatedNormal",
     "Uniform",
     "XavierNormal",
     "XavierUniform",
     "calculate_gain",
+    "set_global_initializer",
 ]
 
 
 class Initializer:
-    """Subclasses make the values with ops, and so serve eager mode and startup programs alike."""
+    """Subclasses `make` the values with ops, and so serve eager mode and startup programs alike.
+
+    One that is written for Paddle defines `forward(var, block)` or `__call__` instead, and overwrites `var`.
+    """
+
+    _seed = 0  # with any other, the values are the same each time
 
     def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
-        raise NotImplementedError(f"{type(self).__name__} must define make(shape, dtype)")
+        if type(self).forward is Initializer.forward and type(self).__call__ is Initializer.__call__:
+            raise NotImplementedError(f"{type(self).__name__} must define make(shape, dtype)")
+        self(values := _C_ops.full(shape, 0, dtype), None)
+        return values
 
-    def __call__(self, param: Tensor) -> None:
+    def __call__(self, param: Tensor, block: object = None) -> None:
         """Overwrite an existing tensor."""
-        with no_grad():
-            values, place = self.make(param.shape, param.dtype), place_of(param)
-            param.set_value(copy_to_device(values, place) if place and place_of(values) else values)
+        with no_grad(), casting(None):
+            self.forward(param, block)
+
+    def forward(self, var: Tensor, block: object = None) -> None:
+        if type(self).make is Initializer.make:
+            raise NotImplementedError(f"{type(self).__name__} must define make(shape, dtype)")
+        values, place = self.make(var.shape, var.dtype), place_of(var)
+        values = copy_to_device(values, place) if place and place_of(values) else values
+        if values.shape == var.shape and isinstance(var, Tensor):
+            var.set_value(values)
+        else:
+            assign(values, var)
+
+
+# For weights and for biases, so that `is_bias` is the index.
+global_initializers: list[Initializer | None] = [None, None]
+
+
+def set_global_initializer(weight_init: Initializer | None, bias_init: Initializer | None = None) -> None:
+    """Replace every layer's own default from now on. A parameter's attr still comes first, and None ends this."""
+    for given in (weight_init, bias_init):
+        if not isinstance(given, Initializer | None):
+            raise TypeError(f"set_global_initializer: expected an Initializer or None, got {type(given).__name__}")
+    global_initializers[:] = weight_init, bias_init
 
 
 class Constant(Initializer):
@@ -53,18 +87,58 @@ class Constant(Initializer):
 
 
 class Assign(Initializer):
-    """The values of an array, list or tensor."""
+    """The values of an array, list or tensor. The parameter takes their shape."""
 
     def __init__(self, value: TensorData, name: str | None = None) -> None:
         self.value, self.name = np.array(value), name
 
     def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
-        if self.value.size != math.prod(shape) or self.value.squeeze().shape not in (
-            tuple(size for size in shape if size != 1),
-            (self.value.size,),
-        ):
-            raise ValueError(f"Assign: the value has shape {list(self.value.shape)}, and the parameter {list(shape)}")
-        return to_tensor(self.value.reshape(shape), dtype)
+        return to_tensor(self.value, dtype)
+
+
+class Bilinear(Initializer):
+    """Filters with which a transposed convolution upsamples. They are Paddle's, whose rows lean slightly upward."""
+
+    def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
+        if len(shape) != 4 or shape[2] != shape[3]:
+            raise ValueError(f"Bilinear: the parameter must hold square 2-d filters, got shape {list(shape)}")
+        size, factor = shape[3], math.ceil(shape[3] / 2)
+        centre = 1 - (1 + factor % 2) / (2 * factor)
+        columns = np.arange(size)
+        across, down = (1 - abs(at / factor - centre) for at in (columns, columns[:, None] + columns / size))
+        return to_tensor(np.broadcast_to(across * down, shape), dtype)
+
+
+class Dirac(Initializer):
+    """Filters with which each group of a convolution passes on as many of its channels as fit."""
+
+    def __init__(self, groups: int = 1, name: str | None = None) -> None:
+        if groups < 1:
+            raise ValueError(f"Dirac: groups must be positive, got {groups}")
+        self.groups, self.name = groups, name
+
+    def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
+        if len(shape) not in (3, 4, 5) or shape[0] % self.groups:
+            raise ValueError(f"Dirac: expected filters of 3 to 5 axes in {self.groups} groups, got shape {list(shape)}")
+        filters, identity = np.zeros(shape), np.eye(shape[0] // self.groups, shape[1])
+        centre: list[int | slice] = [slice(None), slice(None), *(size // 2 for size in shape[2:])]
+        filters[tuple(centre)] = np.tile(identity, (self.groups, 1))
+        return to_tensor(filters, dtype)
+
+
+class Orthogonal(Initializer):
+    """`gain` times a random matrix with orthonormal rows or columns (Saxe et al., 2014). Later axes are its columns."""
+
+    def __init__(self, gain: float = 1.0, name: str | None = None) -> None:
+        self.gain, self.name = float(gain), name
+
+    def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
+        if len(shape) < 2:
+            raise ValueError(f"Orthogonal: the parameter needs at least 2 axes, got shape {list(shape)}")
+        rows, columns = shape[0], math.prod(shape[1:])
+        q, r = _C_ops.qr(_C_ops.gaussian([max(rows, columns), min(rows, columns)], 0.0, 1.0, 0, dtype.compute))
+        q = q * r.diagonal().sign() * self.gain  # with these signs, every such matrix is as likely
+        return _C_ops.cast((q.t() if rows < columns else q).reshape(shape), dtype)
 
 
 class Uniform(Initializer):
@@ -74,7 +148,7 @@ class Uniform(Initializer):
         self.low, self.high, self.name = float(low), float(high), name
 
     def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
-        return _C_ops.uniform(shape, dtype, self.low, self.high)
+        return _C_ops.uniform(shape, dtype, self.low, self.high, self._seed)
 
 
 class Normal(Initializer):
@@ -84,7 +158,7 @@ class Normal(Initializer):
         self.mean, self.std, self.name = mean, std, name
 
     def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
-        return _C_ops.gaussian(shape, self.mean, self.std, 0, dtype)
+        return _C_ops.gaussian(shape, self.mean, self.std, self._seed, dtype)
 
 
 class TruncatedNormal(Initializer):
@@ -96,7 +170,7 @@ class TruncatedNormal(Initializer):
         self.mean, self.std, self.a, self.b, self.name = mean, std, a, b, name
 
     def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
-        return _C_ops.truncated_gaussian_random(shape, self.mean, self.std, 0, self.a, self.b, dtype)
+        return _C_ops.truncated_gaussian_random(shape, self.mean, self.std, self._seed, self.a, self.b, dtype)
 
 
 class _Scaled(Initializer):
@@ -110,8 +184,8 @@ class _Scaled(Initializer):
     def make(self, shape: Sequence[int], dtype: DType) -> Tensor:
         std = self._deviation(*_fans(shape))
         if self._is_uniform:
-            return _C_ops.uniform(shape, dtype, -math.sqrt(3) * std, math.sqrt(3) * std)
-        return _C_ops.gaussian(shape, 0.0, std, 0, dtype)
+            return _C_ops.uniform(shape, dtype, -math.sqrt(3) * std, math.sqrt(3) * std, self._seed)
+        return _C_ops.gaussian(shape, 0.0, std, self._seed, dtype)
 
 
 class _Xavier(_Scaled):
@@ -183,3 +257,9 @@ def _fans(shape: Sequence[int]) -> tuple[int, int]:
     if len(shape) <= 2:
         return (shape[0], shape[-1]) if shape else (1, 1)
     return shape[1] * math.prod(shape[2:]), shape[0] * math.prod(shape[2:])
+
+
+if not TYPE_CHECKING:
+    _OLDER = """ConstantInitializer MSRAInitializer NormalInitializer NumpyArrayInitializer TruncatedNormalInitializer
+        UniformInitializer XavierInitializer"""
+    __getattr__ = late_names(globals(), {"opsmith.base.initializer": _OLDER})

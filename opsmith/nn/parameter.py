@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
-from opsmith.nn.initializer import Constant, Initializer, XavierUniform
+from opsmith.nn.initializer import Constant, Initializer, XavierUniform, global_initializers
 from opsmith.regularizer import WeightDecayRegularizer
 from opsmith.runtime.core import naming
 from opsmith.runtime.dtypes import as_dtype
@@ -15,13 +15,29 @@ from opsmith.runtime.ir.builtin import ParameterOp
 from opsmith.runtime.ir.core import Block, Value
 from opsmith.runtime.ops.argument_types import DTypeLike
 from opsmith.runtime.options import CountedDict
-from opsmith.runtime.tensor import Tensor
+from opsmith.runtime.tensor import Tensor, new_tensor
+from opsmith.tensor.creation import to_tensor
 
 
 class Parameter(Tensor):
     """A tensor that a Layer collects, and an optimizer updates."""
 
     __slots__ = ()
+    is_distributed = False
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+        data = to_tensor([]) if data is None else data
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Parameter: data must be an eager Tensor, got {type(data).__name__}")
+        return cast(Self, new_tensor(data._layout, data._storage, data._address, cls))
+
+    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+        """A parameter on the memory of `data`, without its history."""
+        self.name, self.persistable, self.trainable = naming.generate("parameter"), True, requires_grad
+        self.optimize_attr, self.do_model_average = CountedDict(learning_rate=1.0), True
+
+    def initialize(self) -> None:
+        """It has its first values already, even if it was made under `LazyGuard`."""
 
     @property
     def block(self) -> Block:
@@ -88,7 +104,7 @@ def create_parameter(
     if attr is False:
         return None
     attr, dtype = ParamAttr.of(attr), as_dtype(dtype)
-    initializer = attr.initializer or default_initializer
+    initializer = attr.initializer or global_initializers[bool(is_bias)] or default_initializer
     initializer = initializer or (Constant() if is_bias or not dtype.is_inexact else XavierUniform())
     if not isinstance(initializer, Initializer):
         raise TypeError(f"create_parameter: the initializer must be an Initializer, got {type(initializer).__name__}")

@@ -1,5 +1,7 @@
 """Optimizers. Each is its state and one op call, and works in eager mode and in programs alike."""
 
+from typing import TYPE_CHECKING
+
 from opsmith.optimizer import lr
 from opsmith.optimizer.adam import Adam, Adamax, AdamW, NAdam, RAdam
 from opsmith.optimizer.descent import ASGD, SGD, Momentum, Rprop
@@ -7,9 +9,11 @@ from opsmith.optimizer.layerwise import Lamb
 from opsmith.optimizer.matrices import Adafactor, Muon
 from opsmith.optimizer.optimizer import Optimizer
 from opsmith.optimizer.squares import Adadelta, Adagrad, RMSProp
+from opsmith.runtime.core.deferred import late_names
 
 __all__ = [
     "ASGD",
+    "LBFGS",
     "SGD",
     "Adadelta",
     "Adafactor",
@@ -27,3 +31,8 @@ __all__ = [
     "Rprop",
     "lr",
 ]
+
+if TYPE_CHECKING:
+    from opsmith.optimizer.lbfgs import LBFGS
+else:
+    __getattr__ = late_names(globals(), {"opsmith.optimizer.lbfgs": "LBFGS"})

@@ -221,6 +221,11 @@ class Tensor(TensorBase):
         return "NCHW"
 
     @property
+    def type(self) -> str:
+        """How it is stored, as one of `core.VarDesc.VarType`."""
+        return "DENSE_TENSOR" if self._rows is None else "SELECTED_ROWS"
+
+    @property
     def is_cuda(self) -> bool:
         return self._layout.backend == "cuda"
 
@@ -311,8 +316,11 @@ class Tensor(TensorBase):
     def element_size(self) -> int:
         return self.dtype.itemsize
 
-    def numpy(self) -> np.ndarray[Any, Any]:
-        """A copy of the elements. On the CPU, `numpy.asarray(tensor)` shares them instead."""
+    def numpy(self, set_to_1d: bool = False, /) -> np.ndarray[Any, Any]:
+        """A copy of the elements. On the CPU, `numpy.asarray(tensor)` shares them instead.
+
+        Paddle no longer heeds `set_to_1d`.
+        """
         return self._host().copy() if self._layout.backend == "cpu" else self._host()
 
     def tolist(self) -> Any:

@@ -165,9 +165,10 @@ def eye(
 
 
 def assign(x: TensorData, output: Tensor | None = None) -> Tensor:
-    """A copy of a tensor, an array or a list. It is written into `output`, of the same shape, if that is given.
+    """A copy of a tensor, an array or a list. It is written into `output` if that is given.
 
-    As in Paddle, Python floats give float64 here, and a lone number gives shape [1].
+    An eager `output` of another shape takes the shape and dtype of x, on new memory. As in Paddle, Python floats give
+    float64 here, and a lone number gives shape [1].
     """
     source = (
         x if isinstance(x, TensorBase) else to_tensor(np.array(x, ndmin=int(np.isscalar(x))), place=place_of(output))
@@ -175,8 +176,21 @@ def assign(x: TensorData, output: Tensor | None = None) -> Tensor:
     if output is not None:
         is_parameter = isinstance(output, Tensor) and output.is_leaf and not output.stop_gradient
         with no_grad() if is_parameter else contextlib.nullcontext():  # it is being set, and stays a leaf
-            return _C_ops.assign_out_(source, output)
+            if not (isinstance(output, Tensor) and in_dynamic_mode()) or source.shape == output.shape:
+                return _C_ops.assign_out_(source, output)
+            copy = _C_ops.assign(source)
+        output._replace_data(copy)
+        if not is_parameter:
+            output._edge, output._tracked = copy._edge, copy._tracked
+        return output
     return _C_ops.assign(x) if source is x else source
+
+
+def create_tensor(dtype: DTypeLike, name: str | None = None, persistable: bool = False) -> Tensor:
+    """A tensor that has no elements until it is given to `assign` as the output."""
+    tensor = named(_C_ops.full([0], 0, dtype), name)
+    tensor.persistable = persistable
+    return tensor
 
 
 @method

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Sequence
 
 import numpy as np
 
 from opsmith.generated import _C_ops
+from opsmith.runtime.backend import as_place
 from opsmith.runtime.core import meta
 from opsmith.runtime.eager.methods import method
 from opsmith.runtime.eager.placement import place_of
-from opsmith.runtime.ops.argument_types import IntArray
-from opsmith.runtime.tensor import Tensor, TensorBase, print_options
+from opsmith.runtime.ops.argument_types import Array, IntArray, PlaceLike
+from opsmith.runtime.tensor import Tensor, TensorBase, print_options, tensor_from_array
 from opsmith.tensor.manipulation import rank_of
 
 __all__ = [
@@ -25,6 +27,44 @@ __all__ = [
     "set_printoptions",
     "tolist",
 ]
+
+
+class Size(list[int]):
+    """A shape. That of a tensor is a plain list, which equals this."""
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+
+class Elements:
+    """What Paddle keeps beneath a tensor: its elements, without a history."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+    def shape(self) -> list[int]:
+        return self._tensor.shape
+
+    def set(self, array: Array, place: PlaceLike) -> None:
+        """Give the tensor the array's elements, shape and dtype, at this place."""
+        self._tensor.data = tensor_from_array(np.array(array), as_place(place))
+
+    def __array__(self, dtype: np.dtype[np.generic] | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self._tensor.numpy(), dtype)
+
+    def __repr__(self) -> str:
+        return repr(self._tensor.detach())
+
+
+@method
+def get_tensor(x: Tensor) -> Elements:
+    return Elements(x)
+
+
+@method
+def gradient(x: Tensor) -> Array | None:
+    """A copy of `grad` as a dense NumPy array, or None."""
+    return None if x.grad is None else x.grad.to_dense().numpy()
 
 
 @method

@@ -109,12 +109,6 @@ def apply_(x: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 @method
-def get_tensor(x: Tensor) -> Tensor:
-    """The same as `detach`. Paddle keeps the elements in an object of another class."""
-    return x.detach()
-
-
-@method
 def value(x: Tensor) -> Tensor:
     """The tensor itself."""
     return x

@@ -62,8 +62,9 @@ def test_mistakes_name_the_layer():
         Exp.apply(leaf(1.0)).scale_(2).backward()
     with pytest.raises(ValueError, match=r"Mine\.backward must return .* each of the 2 tensors"):
         py_layer(lambda ctx, x, y: x + y, lambda ctx, grad: grad)(leaf(1.0), leaf(1.0)).backward()
-    with opsmith.static.program_guard(opsmith.static.Program()), pytest.raises(NotImplementedError, match="Exp"):
-        Exp.apply(opsmith.static.data("x", [1]))
+    with pytest.raises(ValueError, match=r"Mine\.backward must return .* each of the 2 tensors"):
+        wrong = py_layer(lambda ctx, x, y: x + y, lambda ctx, grad: grad)
+        opsmith.jit.to_static(lambda x: wrong(x, x))(leaf(1.0))
 
 
 def test_a_gradient_on_borrowed_memory_is_copied():
@@ -86,3 +87,88 @@ def test_a_tracked_tensor_from_a_hook_becomes_a_plain_gradient():
     (returned,) = opsmith.grad(x * x, x)
     (x * x).backward()
     assert (returned.item(), returned.stop_gradient, x.grad.stop_gradient) == (5, True, True)
+
+
+class Odd(PyLayer):
+    """Its backward is not the derivative of its forward, so a test sees which of them has run."""
+
+    @staticmethod
+    def forward(ctx, x, weight, rows):
+        ctx.rows, ctx.doubled = rows, x * 2
+        ctx.save_for_backward(weight)
+        order = x.argmax(-1)
+        return x.round() * weight, x, order
+
+    @staticmethod
+    def backward(ctx, first, second, _):
+        (weight,) = ctx.saved_tensor()
+        if first.sum() > 0:
+            first = first * 3
+        return first * weight + second.scale_(5.0) * ctx.doubled, (first * ctx.rows).sum(0)
+
+
+def once(x, weight):
+    first, second, _ = Odd.apply(x + 1, weight, x.shape[0])
+    return (first + second * second).sum()
+
+
+def overwriting(x, weight):
+    y = Exp.apply(x * weight, 2)
+    return y.clone().scale_(3.0).sum() + Odd.apply(x, weight, 1)[0].scale_(-1.0).sum()
+
+
+def in_a_loop(x, weight):
+    turn = opsmith.zeros([])
+    while turn < 2:
+        x, turn = Odd.apply(x, weight, 2)[0], turn + 1
+    return x.sum()
+
+
+@pytest.mark.parametrize("function", [once, overwriting, in_a_loop])
+def test_to_static_runs_the_layers_own_backward(function):
+    spec = [opsmith.static.InputSpec([None, 2]), opsmith.static.InputSpec([2])]
+    seen = []
+    for run in (function, opsmith.jit.to_static(function, input_spec=spec)):
+        x, weight = (opsmith.to_tensor(v, stop_gradient=False) for v in ([[0.3, 1.2], [0.7, -0.4]], [0.5, 1.5]))
+        (loss := run(x, weight)).backward()
+        seen.append(np.concatenate([t.numpy().ravel() for t in (loss, x.grad, weight.grad)]))
+    np.testing.assert_allclose(*seen, rtol=1e-5)
+
+
+def test_what_backward_reads_is_guarded_under_to_static():
+    settings = {"factor": 2.0}
+    scaled = py_layer(lambda ctx, x: x + 0, lambda ctx, grad: grad * settings["factor"])
+    traced = opsmith.jit.to_static(lambda x: scaled(x))
+    for settings["factor"] in (2.0, 7.0):
+        traced(x := leaf(1.0)).backward()
+        assert x.grad.item() == settings["factor"]
+
+
+def test_a_program_has_the_stated_gradient_to_the_second_order():
+    static = opsmith.static
+    with static.program_guard(program := static.Program()):
+        x = static.data("x", [1], "float32")
+        x.stop_gradient = False
+        (slope,) = static.gradients(Exp.apply(x, factor=3), x)
+        (bend,) = static.gradients(slope, x)
+        (stated,) = static.gradients(static.nn.static_pylayer(opsmith.exp, [x], lambda grad: grad * 4), x)
+        with pytest.raises(ValueError, match="backward_fn must be given"):
+            static.nn.static_pylayer(opsmith.exp, [x])
+    found = static.Executor().run(program, {"x": np.zeros(1, "float32")}, [slope, bend, stated])
+    assert [array.item() for array in found] == [3, 9, 4]
+
+
+def test_a_saved_model_runs_a_py_layer_forward(tmp_path):
+    class Model(opsmith.nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.weight = opsmith.nn.Parameter(opsmith.ones([1]))
+
+        def forward(self, x):
+            return Exp.apply(x * self.weight)
+
+    opsmith.jit.save(Model(), str(tmp_path / "model"), [opsmith.static.InputSpec([1])])
+    result = opsmith.jit.load(str(tmp_path / "model"))(leaf(0.0))
+    assert result.item() == 1
+    with pytest.raises(RuntimeError, match="pylayer has no gradient"):
+        result.backward()

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.autograd import py_layer
 from opsmith.jit.conversion import arrays, facts, host, kinds, library, numbers
 from opsmith.jit.conversion.errors import refusal
 from opsmith.jit.conversion.functions import converted, is_converted, with_parts
@@ -24,6 +25,7 @@ from opsmith.jit.conversion.state import Snapshot, TraceState, active, cell_valu
 from opsmith.jit.conversion.watching import Depth, hand_over, watch
 from opsmith.nn.layer.layers import Layer
 from opsmith.runtime import dtypes
+from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.mode import handled_by
 from opsmith.runtime.tensor import TensorBase
 
@@ -43,6 +45,10 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return callee(*args, **kwargs)
     if isinstance(callee, types.MethodType) and (is_users(callee.__func__) or _stands_for(callee.__func__)):
         return call(callee.__func__, callee.__self__, *args, **kwargs)
+    if isinstance(callee, types.MethodType) and callee.__func__ is vars(py_layer.PyLayer)["apply"].__func__:
+        for name in ("forward", "backward"):
+            trace.guard_attribute(callee.__self__, name)
+        return py_layer.run(callee.__self__, call, _holds_tensors, args, kwargs)
     if hasattr(type(callee), "cache_clear") and is_users(callee.__wrapped__):
         return _call_cached(callee, trace, args, kwargs)
     if (inner := _stands_for(callee)) is not None:
@@ -67,6 +73,10 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if substitute is not None and (result := substitute(*args, **kwargs)) is not NotImplemented:
         return result
     return _call_library(callee, trace, args, kwargs)
+
+
+def _holds_tensors(value: object) -> bool:
+    return py_layer.holds_tensors(value) and not any(map(numbers.is_symbolic, flatten([value])))
 
 
 def _stands_for(callee: Any) -> Any:

@@ -42,11 +42,18 @@ class Linear(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__(name)
+        self._weight_attr, self._bias_attr, self.name = weight_attr, bias_attr, name
         self.weight = self.create_parameter([in_features, out_features], weight_attr)
         self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
 
     def forward(self, input: Tensor) -> Tensor:
-        return _C_ops.linear(input, self.weight, self.bias)
+        try:
+            return _C_ops.linear(input, self.weight, self.bias)
+        except ValueError:
+            if self.weight.ndim == 2:
+                raise
+        product = _C_ops.matmul(input, self.weight)  # `Assign` has given the weight another rank
+        return product if self.bias is None else product + self.bias
 
     def extra_repr(self) -> str:
         return f"in_features={self.weight.shape[0]}, out_features={self.weight.shape[1]}"
@@ -96,6 +103,8 @@ class Embedding(Layer):
             raise ValueError(f"Embedding: the table needs positive sizes, got {num_embeddings} by {embedding_dim}")
         self.padding_idx = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
         self.max_norm, self.norm_type = max_norm, norm_type
+        self._num_embeddings, self._embedding_dim = self._size = [num_embeddings, embedding_dim]
+        self._padding_idx, self._weight_attr, self._name = padding_idx, weight_attr, name
         self._sparse, self._scale_grad_by_freq = sparse, scale_grad_by_freq
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr, dtype, device=device)
         # A lookup never reads this row; it is zeroed for those who share the table with another layer.
@@ -124,7 +133,7 @@ class Dropout(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__(name)
-        self.p, self.inplace, self.axis, self.mode = p, inplace, axis, mode
+        self.p, self.inplace, self.axis, self.mode, self.name = p, inplace, axis, mode, name
 
     def forward(self, input: Tensor) -> Tensor:
         return dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import Parameter, is_parameter
 
-__all__ = ["LayerDict", "LayerList", "ParameterList", "Sequential"]
+__all__ = ["LayerDict", "LayerList", "ParameterDict", "ParameterList", "Sequential"]
+
+M = TypeVar("M")
 
 
 class _Row(Layer):
@@ -150,51 +152,82 @@ class ParameterList(_Row):
         return ParameterList(parameter for _, parameter in pairs)
 
 
-class LayerDict(Layer):
-    """A dict of layers in the order they were added, whose parameters belong to the layer that holds the dict."""
+class _Keyed(Layer, Generic[M]):
+    """Members by key, in the order they were added."""
 
-    def __init__(self, sublayers: Mapping[str, Layer] | Iterable[tuple[str, Layer]] | None = None) -> None:
-        super().__init__()
-        self.update(() if sublayers is None else sublayers)
+    def _table(self) -> dict[str, M]:
+        raise NotImplementedError
 
-    def __getitem__(self, key: str) -> Layer:
-        sublayer: Layer = self._sub_layers[key]
-        return sublayer
+    def __setitem__(self, key: str, member: M) -> None:
+        raise NotImplementedError
 
-    def __setitem__(self, key: str, sublayer: Layer) -> None:
-        self.add_sublayer(key, sublayer)
+    def __getitem__(self, key: str) -> M:
+        return self._table()[key]
 
     def __delitem__(self, key: str) -> None:
         self.pop(key)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._sub_layers
+        return key in self._table()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._sub_layers)
+        return iter(self._table())
 
     def __len__(self) -> int:
-        return len(self._sub_layers)
+        return len(self._table())
 
     def keys(self) -> KeysView[str]:
-        return self._sub_layers.keys()
+        return self._table().keys()
 
-    def values(self) -> ValuesView[Layer]:
-        return self._sub_layers.values()
+    def values(self) -> ValuesView[M]:
+        return self._table().values()
 
-    def items(self) -> ItemsView[str, Layer]:
-        return self._sub_layers.items()
+    def items(self) -> ItemsView[str, M]:
+        return self._table().items()
 
-    def pop(self, key: str) -> Layer:
-        sublayer = self[key]
+    def pop(self, key: str) -> M:
+        member = self[key]
         delattr(self, key)
-        return sublayer
+        return member
 
     def clear(self) -> None:
         for key in list(self):
             self.pop(key)
 
+
+class LayerDict(_Keyed[Layer]):
+    """A dict of layers, whose parameters belong to the layer that holds the dict."""
+
+    def __init__(self, sublayers: Mapping[str, Layer] | Iterable[tuple[str, Layer]] | None = None) -> None:
+        super().__init__()
+        self.update(() if sublayers is None else sublayers)
+
+    def _table(self) -> dict[str, Layer]:
+        return self._sub_layers
+
+    def __setitem__(self, key: str, sublayer: Layer) -> None:
+        self.add_sublayer(key, sublayer)
+
     def update(self, sublayers: Mapping[str, Layer] | Iterable[tuple[str, Layer]]) -> None:
-        """Add or replace layers, from a mapping or from (key, layer) pairs."""
+        """Add or replace layers, from a mapping or from pairs."""
         for key, sublayer in dict(sublayers).items():
             self[key] = sublayer
+
+
+class ParameterDict(_Keyed[Parameter]):
+    """A dict of parameters, which belong to the layer that holds the dict."""
+
+    def __init__(self, parameters: Mapping[str, Parameter] | Iterable[tuple[str, Parameter]] | None = None) -> None:
+        super().__init__()
+        self.update(() if parameters is None else parameters)
+
+    def _table(self) -> dict[str, Parameter]:
+        return self._parameters
+
+    def __setitem__(self, key: str, parameter: Parameter) -> None:
+        self.add_parameter(key, parameter)
+
+    def update(self, parameters: Mapping[str, Parameter] | Iterable[tuple[str, Parameter]]) -> None:
+        """Add or replace parameters, from a mapping or from pairs."""
+        for key, parameter in dict(parameters).items():
+            self[key] = parameter

@@ -20,6 +20,7 @@ from opsmith.runtime.ir.builder import default_main_program
 from opsmith.runtime.ops.argument_types import Array, DTypeLike, PlaceLike
 from opsmith.runtime.planning.copying import converted
 from opsmith.runtime.tensor import Tensor, TensorBase
+from opsmith.tensor.creation import create_tensor
 
 # Not empty while to_static traces in some thread. Given a layer, an entry says what to call its code through.
 tracers: list[Callable[[Layer], Callable[..., Any]]] = []
@@ -32,6 +33,13 @@ class _Hook(NamedTuple):
     call: Callable[..., Any]
     with_kwargs: bool = False
     always: bool = False
+
+    def __call__(self, *arguments: object) -> object:
+        return self.call(*arguments)
+
+
+def _alias(name: str) -> property:
+    return property(operator.attrgetter(name), lambda layer, value: setattr(layer, name, value))
 
 
 class Layer:
@@ -54,6 +62,9 @@ class Layer:
     _parameters: dict[str, Any]
     _buffers: dict[str, Any]
     _sub_layers: dict[str, Any]
+    # Model code reads these under Paddle's names.
+    _forward_pre_hooks, _forward_post_hooks = _alias("_pre_hooks"), _alias("_post_hooks")
+    _state_dict_hooks, _non_persistable_buffer_names_set = _alias("_state_hooks"), _alias("_transient")
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward")
@@ -169,6 +180,15 @@ class Layer:
         elif place and parameter is not None:
             default_main_program()._bind_to(place, f"the parameter {parameter.name!r}")
         return parameter
+
+    def create_tensor(
+        self, name: str | None = None, persistable: bool | None = None, dtype: DTypeLike | None = None
+    ) -> Tensor:
+        """A tensor named after this layer, which has no elements until it is given to `assign`."""
+        name = f"{self._full_name}.{name}" if name else naming.generate(f"{self._full_name}._generated_var")
+        return create_tensor(dtype or self._dtype, name, bool(persistable))
+
+    create_variable = create_tensor
 
     def add_parameter(self, name: str, parameter: P) -> P:
         if parameter is not None and not is_parameter(parameter):
@@ -343,6 +363,20 @@ class Layer:
             for hook in list(self._state_hooks.values()):
                 if (changed := hook.call(state)) is not None:
                     state = changed
+        return state
+
+    def to_static_state_dict(
+        self,
+        destination: dict[str, Tensor] | None = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+        use_hook: bool = True,
+        keep_vars: bool = True,
+    ) -> dict[str, Tensor]:
+        """The state dict, and the buffers that are not persistable."""
+        state = Layer.state_dict(self, destination, include_sublayers, structured_name_prefix, use_hook, keep_vars)
+        for name, buffer in self.named_buffers("", include_sublayers, remove_duplicate=False):
+            state.setdefault(structured_name_prefix + name, buffer if keep_vars else buffer.detach())
         return state
 
     def set_state_dict(

@@ -270,6 +270,8 @@ def register_hook(tensor: Tensor, hook: Hook) -> HookHandle:
 
 
 def retain_grads(tensor: Tensor) -> None:
+    if not tensor._tracked:  # it gets no gradient
+        return
     hooks, reference = _hooks_of(tensor, "retain_grads"), weakref.ref(tensor)
 
     def keep(grad: Tensor) -> None:

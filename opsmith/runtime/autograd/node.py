@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from opsmith.runtime.autograd.foreign_writes import Contents, count_writes, shared
 from opsmith.runtime.core.lists import SEQUENCES, flatten, flatten_like, lengths, regroup
@@ -18,6 +19,21 @@ from opsmith.runtime.tensor import Tensor, new_tensor
 
 T = TypeVar("T")
 _order = itertools.count(0, -1)
+# The functions that pack and unpack saved tensors, for each thread that is inside `saved_tensors_hooks`.
+packers: dict[int, tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]]] = {}
+
+
+class _Packed(NamedTuple):
+    """What a hook has made of a saved tensor, and where that tensor's own gradient goes."""
+
+    handle: object
+    unpack: Callable[[Any], Tensor]
+    layout: Layout
+    edge: tuple[GradNode, int] | Tensor | int | None  # an int for an output of the node that holds this
+
+
+class _HoldsPacked(list[Any]):
+    __slots__ = ()
 
 
 class GradNode:
@@ -54,7 +70,7 @@ class GradNode:
         self.layouts = layouts
         # Each with its block, by which a loan sees that it is saved, or with its contents if it is shared already.
         self.versions: list[tuple[Storage, int | None, object]] = []
-        self.saved: list[Any] | None = self._keep(saved)
+        self.saved: list[Any] | None = self._keep_packed(saved) if packers else self._keep(saved)
 
     def __init_subclass__(cls) -> None:
         if "op" in vars(cls) and hasattr(cls.op, "has_lists"):
@@ -86,6 +102,38 @@ class GradNode:
             kept.append(value)
         return kept
 
+    def _keep_packed(self, values: Iterable[Any]) -> list[Any]:
+        if (hooks := packers.get(threading.get_ident())) is None:
+            return self._keep(values)
+
+        def packed(value: Any) -> Any:
+            if self.has_lists and value.__class__ in SEQUENCES and value and isinstance(value[0], Tensor):
+                return list(map(packed, value))
+            if not isinstance(value, Tensor) or (value.size > 1 and not any(value._layout.strides)):
+                return self._keep([value])[0]  # one that stands for a shape has nothing to pack
+            edge = (value._edge or value) if value._tracked else None
+            is_own = isinstance(edge, tuple) and edge[0] is self
+            (handle,) = self._keep([hooks[0](value)])  # a tensor is still checked for writes
+            return _Packed(handle, hooks[1], value._layout, edge[1] if is_own else edge)  # type: ignore[index]
+
+        return _HoldsPacked(map(packed, values))
+
+    def _unpacked(self, value: Any, create_graph: bool) -> Any:
+        if value.__class__ is list:
+            return [self._unpacked(item, create_graph) for item in value]
+        if not isinstance(value, _Packed):
+            return self._reattach(value) if create_graph else value
+        tensor, layout, edge = value.unpack(value.handle), value.layout, value.edge
+        if not (isinstance(tensor, Tensor) and tensor.meta == layout.meta and tensor.place == layout.backend):
+            got = f"{tensor.meta} on {tensor.place}" if isinstance(tensor, Tensor) else type(tensor).__name__
+            raise ValueError(f"unpack_hook must give {self.name} the {layout.meta} Tensor that it saved, got {got}")
+        if create_graph and isinstance(edge, Tensor):  # a leaf, which alone can receive its gradient
+            return edge
+        tensor = tensor.detach()
+        if create_graph and not isinstance(edge, Tensor | None):
+            tensor._edge, tensor._tracked = (self, edge) if isinstance(edge, int) else edge, True
+        return tensor
+
     def restore(self, create_graph: bool) -> list[Any]:
         if self.saved is None:
             raise RuntimeError(
@@ -101,6 +149,8 @@ class GradNode:
                 raise self._overwritten(f"it is at version {storage.writes}, and was at {version}")
             if contents.have_changed():
                 raise self._overwritten("another library shares its memory")
+        if self.saved.__class__ is _HoldsPacked:
+            return [self._unpacked(value, create_graph) for value in self.saved]
         return list(map(self._reattach, self.saved)) if create_graph else self.saved
 
     def _overwritten(self, detail: str) -> RuntimeError:
@@ -119,7 +169,7 @@ class GradNode:
         return output
 
     def release(self) -> None:
-        if self.versions:
+        if self.versions or self.saved.__class__ is _HoldsPacked:
             self.saved, self.versions = None, []
 
     def apply(self, grads: list[Any], wanted: tuple[bool, ...], create_graph: bool) -> Sequence[Any]:

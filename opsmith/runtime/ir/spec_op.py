@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.node import GradNode
@@ -20,6 +20,9 @@ from opsmith.runtime.ops import autocast
 from opsmith.runtime.ops.definition import Attribute, OpDefinition, is_symbolic
 from opsmith.runtime.ops.inference import infer, kernel_dtype
 from opsmith.runtime.tensor import Tensor, TensorBase
+
+if TYPE_CHECKING:
+    from opsmith.runtime.ir.gradients.stated import StatedGradient
 
 _CONSTANT_DTYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64, complex: dtypes.complex128}
 
@@ -70,6 +73,7 @@ class SpecOp(Operation):
     _wholes: tuple[OpDefinition, ...] = ()  # the ops that it is a part of, outermost first
     _under_amp = False  # whether an `auto_cast` block chose its precision, even a disabled one
     _gradient_of: Forward | None = None
+    _stated_gradient: StatedGradient | None = None  # for an op of two lists: its results, and their operands
 
     @classmethod
     def append(cls, *arguments: Any) -> Any:

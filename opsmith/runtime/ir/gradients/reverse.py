@@ -168,7 +168,11 @@ class Reverse:
         grads = regroup(flat_grads, lengths(results))
         wanted = tuple(any(flatten([flag])) for flag in regroup(flat_wanted, lengths(inputs)))
         found: Sequence[Any]
-        if op.derived:
+        if op._stated_gradient is not None:
+            (given,) = arrange_grads(op.definition, ["required"], grads, results, _zeros_like)
+            operands, outputs = self.kept(op, [inputs[1], results[0]])
+            found = [None, op._stated_gradient.append(operands, outputs, given)]
+        elif op.derived:
             given = arrange_grads(op.definition, ["optional"] * len(grads), grads, results, _zeros_like)
             found = derived_gradients(op.definition, wanted, self.kept(op, op.arguments()), given)
         elif op.grad_node is not None:

@@ -1,0 +1,68 @@
+import sys
+
+import numpy as np
+import pytest
+
+import opsmith
+from opsmith import nn
+from opsmith.autograd import saved_tensors_hooks
+from opsmith.distributed.fleet.utils import recompute
+
+
+def leaf(*values):
+    return opsmith.to_tensor(list(values), stop_gradient=False)
+
+
+def test_gradients_of_both_orders_use_what_is_unpacked():
+    x = leaf(0.5)
+    with saved_tensors_hooks(opsmith.Tensor.numpy, opsmith.to_tensor):
+        y = (x * x).exp() * x
+    (slope,) = opsmith.grad(y, x, create_graph=True)
+    expected = np.exp(0.25) * np.array([1.5, 3.5])
+    np.testing.assert_allclose([slope.item(), opsmith.grad(slope, x)[0].item()], expected, rtol=1e-6)
+    with saved_tensors_hooks(lambda tensor: None, lambda _: opsmith.to_tensor([9.0])):
+        y = x.exp()
+    assert opsmith.grad(y, x)[0].item() == 9
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        y.backward()
+
+
+def test_a_wrong_or_overwritten_tensor_is_refused():
+    with saved_tensors_hooks(lambda tensor: None, lambda _: opsmith.ones([3])):
+        y = leaf(1.0).exp()
+    with pytest.raises(ValueError, match="unpack_hook must give exp"):
+        y.backward()
+    with saved_tensors_hooks(lambda tensor: tensor, lambda tensor: tensor):
+        y = leaf(1.0).exp()
+    y.detach().zero_()
+    with pytest.raises(RuntimeError, match="changed in place"):
+        y.backward()
+
+
+def test_recompute_frees_the_middle_and_repeats_the_dropout():
+    layer, x, middles, seen = nn.Linear(8, 8), opsmith.ones([4, 8]), [], []
+
+    def block(x, p):
+        middle = nn.functional.dropout(layer(x), p).tanh()
+        middles.append(middle._storage)
+        return layer(middle)
+
+    for run in (block, lambda x, p: recompute(block, x, p=p)):
+        opsmith.seed(1)
+        layer.clear_gradients()
+        loss = run(x, 0.5).sum()
+        holders = sys.getrefcount(middles[-1]) - 2  # besides the list and this call
+        assert bool(holders) == (run is block)
+        opsmith.rand([3])
+        loss.backward()
+        seen.append([layer.weight.grad.tolist(), opsmith.rand([3]).tolist()])
+    assert seen[0] == seen[1]
+
+
+@pytest.mark.parametrize("changed", ["argument", "parameter"])
+def test_recompute_refuses_what_has_changed_since(changed):
+    layer, x = nn.Linear(1, 1), opsmith.ones([1, 1])
+    y = recompute(lambda x: layer(x + 1).tanh(), x)
+    (x if changed == "argument" else layer.weight).detach().zero_()
+    with pytest.raises(RuntimeError, match="changed in place"):
+        y.backward()
