@@ -23,4 +23,5 @@ def test_every_forward_op_has_one_record():
 @for_each_op()
 def test_declarations(subject):
     assert subject.record.skip.keys() <= TESTS
-    assert subject.has_gradient != ("ForwardOnlyTrait" in subject.op.traits), "it needs `backward` or ForwardOnlyTrait"
+    has_gradient = subject.has_gradient or subject.op.name == "pylayer"  # each call of that states its own
+    assert has_gradient != ("ForwardOnlyTrait" in subject.op.traits), "it needs `backward` or ForwardOnlyTrait"
