@@ -535,8 +535,9 @@ class TensorMethods:
         "The number of the tensor's GPU, or -1 on the CPU."
     def get_strides(self) -> list[int]:
         "The steps between neighbours along each axis, in elements."
-    def get_tensor(self) -> Tensor:
-        "The same as `detach`. Paddle keeps the elements in an object of another class."
+    def get_tensor(self) -> Elements: ...
+    def gradient(self) -> Array | None:
+        "A copy of `grad` as a dense NumPy array, or None."
     def greater(self, y: Operand, name: str | None = None) -> Tensor:
         "Whether x > y, with broadcasting."
     def greater_equal(self, y: Operand, name: str | None = None) -> Tensor:

@@ -34,6 +34,7 @@ USUAL = [
     *((SQUARE.reshape(shape), WHOLE.reshape(shape) % 2, 2) for shape in [(1, 2, 2), (1, 1, 2, 2), (1, 1, 1, 2, 2)]),
 ]  # fmt: skip
 TAKE_NO_TENSOR = {
+    "disable_signal_handler", "flops", "summary",
     "arange", "create_parameter", "disable_static", "empty", "enable_static", "eye", "finfo", "from_dlpack",
     "from_numpy", "full", "get_default_dtype", "get_device", "get_flags", "get_num_threads", "get_rng_state", "grad",
     "iinfo", "in_dynamic_mode", "is_compiled_with_cuda", "is_grad_enabled", "linspace", "load", "ones", "rand",
