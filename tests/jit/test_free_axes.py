@@ -9,6 +9,7 @@ import pytest
 import opsmith
 from opsmith import jit, nn, static
 from opsmith.nn import functional as F
+from opsmith.runtime import Context
 from opsmith.runtime.ir.execution import piecewise, routine, runner
 from opsmith.static import InputSpec
 
@@ -90,6 +91,20 @@ def test_sizes_as_numbers_and_sizes_that_depend_on_data():
         return x.reshape([2, count * 2]).tanh(), x[count // 2 :] + 1, (x[x > 0] * 2).tanh()
 
     agrees_with_eager_mode(function, [ROWS], [[(size, 4)] for size in range(1, 8)])
+
+
+def test_norms_of_a_new_size_trace_no_body(monkeypatch):
+    def function(x):
+        return F.layer_norm(x, [96]), F.softmax(x)
+
+    traced, x = jit.to_static(function, [InputSpec([None, 96])]), normal(701, 96)
+    for size in 1, 2:
+        traced(normal(size, 96))
+    monkeypatch.delattr(Context, "call")
+    normalized, shares = (result.numpy() for result in traced(x))
+    x = x.numpy().astype("float64")
+    np.testing.assert_allclose(normalized, (x - x.mean(1)[:, None]) / np.sqrt(x.var(1)[:, None] + 1e-5), atol=1e-5)
+    np.testing.assert_allclose(shares, np.exp(x) / np.exp(x).sum(1)[:, None], rtol=1e-5)
 
 
 def test_branches_loops_views_and_writes():

@@ -60,6 +60,28 @@ def test_tiles(queries, keys, is_causal, mask):
     compare(arrays(queries, keys, batch=2), masks(queries, keys)[mask], is_causal)
 
 
+@pytest.mark.parametrize("mask", masks(1, 1))
+@pytest.mark.parametrize(("queries", "keys", "size", "width"), [(1, 531, 64, 64), (2, 45, 21, 37), (2, 1, 5, 3)])
+def test_a_few_queries(monkeypatch, queries, keys, size, width, mask):
+    monkeypatch.delattr(chunked, "forward")
+    for is_causal in False, True:
+        given = arrays(queries, keys, heads=2, size=size, width=width, batch=2)
+        compare(given, masks(queries, keys)[mask], is_causal)
+
+
+def test_a_few_queries_on_views_with_extreme_scores(monkeypatch):
+    monkeypatch.delattr(chunked, "forward")
+    given = arrays(3, 40, heads=3, key_heads=3)
+    views = [to_tensor(x.transpose(2, 0, 1, 3)[::-1]).transpose([1, 2, 0, 3])[:, :, ::-1] for x in given[:3]]
+    for mask in None, to_tensor(np.full(40, np.finfo("float32").min)):
+        found, expected = (f(*views, mask, None, 50.0, False, 0.0).numpy() for f in (_C_ops.attention, formula))
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+    given[1][0, 7] = np.nan
+    mask = to_tensor(np.arange(40) != np.array([[7], [8], [7]]))
+    out = _C_ops.attention(*map(to_tensor, given[:3]), mask, None, 0.4, False, 0.0).numpy()
+    assert np.isfinite(out[0, ::2]).all() and np.isnan(out[0, 1]).all()
+
+
 @pytest.mark.parametrize("is_causal", [False, True])
 @pytest.mark.parametrize("dropout_p", [0, 0.3])
 def test_the_largest_heads_over_several_spans_of_keys(is_causal, dropout_p):

@@ -1,7 +1,7 @@
 """Plans attention as matrix products on one chunk of the queries after another.
 
-It serves a GPU, where the products go to cuBLAS. On the CPU it takes what tiles do not: very few queries, very large
-heads, and the gradient of a mask.
+It serves a GPU, where the products go to cuBLAS. On the CPU it takes what neither `tiled` nor `decoding` does,
+such as very large heads, and the gradient of a mask or for very few queries.
 """
 
 from __future__ import annotations

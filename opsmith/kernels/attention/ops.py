@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opsmith.kernels.attention import chunked, tiled
+from opsmith.kernels.attention import chunked, decoding, tiled
 from opsmith.kernels.attention.problem import Gradients, Problem
 from opsmith.runtime import Buffer, Context, Meta, Number, broadcast_shapes, infer_meta, lowering, shapes_agree
 from opsmith.runtime.core.meta import sizes_agree
@@ -56,6 +56,8 @@ def attention(
     is_empty, wide = 0 in problem.scores_shape or out.size == 0, _wide_target(ctx, out)
     if not is_empty and tiled.can_plan(ctx, problem):
         tiled.forward(ctx, problem, wide.swapaxes(1, 2), results, statistics)
+    elif not is_empty and decoding.can_plan(ctx, problem):
+        decoding.forward(ctx, problem, wide, results, statistics)
     else:
         for unused in ctx.each((results, statistics)):  # the gradient goes by chunks too, and needs neither
             ctx.fill(unused, 0)

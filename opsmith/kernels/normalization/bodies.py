@@ -10,11 +10,19 @@ import numpy as np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from opsmith.runtime import Buffer, Context
+
 Floats: TypeAlias = "NDArray[np.floating]"
 Step = Callable[[Floats], Floats]
 
 SHORT_ROW = 64  # on shorter rows, a fused kernel takes up to twice as long as one that works on many rows at once
 SMALL = 1 << 15  # elements; tracing and fusing a body takes as long as hundreds of calls of this size
+_SMALL_IF_SELDOM_RUN = 1 << 23
+
+
+def is_small(ctx: Context, x: Buffer) -> bool:
+    """Whether a body, for the last axis of x, would take longer to plan than it saves."""
+    return x.size <= SMALL or (ctx._is_seldom_run and x.shape[-1] <= SMALL and x.size <= _SMALL_IF_SELDOM_RUN)
 
 
 def mean_and_variance(x: Floats, first: Floats, average: Step, spread: Step) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.normalization.bodies import SHORT_ROW, SMALL, Floats, centered, mean_and_variance
+from opsmith.kernels.normalization.bodies import SHORT_ROW, Floats, centered, is_small, mean_and_variance
 from opsmith.kernels.reduction.moments import moments, require_epsilon, require_floats, standardize_rule, vector_or
 from opsmith.kernels.reduction.reduce import reduce, require_like
 from opsmith.kernels.simd.vectors import LANES, fold, load, neutral, store, widen
@@ -68,7 +68,7 @@ def layer_norm(
     scale = vector_or(ctx, scale, 1, shape[1], real)
     if mean is not None:  # rms_norm has neither a mean nor a bias
         bias = vector_or(ctx, bias, 0, shape[1], real)
-    if ctx.backend == "cpu" and (shape[1] < SHORT_ROW or x.size <= SMALL):
+    if ctx.backend == "cpu" and (shape[1] < SHORT_ROW or is_small(ctx, x)):
         ctx.launch(_rows, x, scale, bias, epsilon, out=outputs)
     else:
         ctx.call(_normalized, x, scale, bias, epsilon, out=outputs)

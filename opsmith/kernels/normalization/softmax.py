@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.kernels.normalization import softmax_rows
-from opsmith.kernels.normalization.bodies import SHORT_ROW, SMALL, Floats
+from opsmith.kernels.normalization.bodies import SHORT_ROW, Floats, is_small
 from opsmith.kernels.reduction.reduce import Axes, kept_shape, reduced_axes, require_like
 from opsmith.runtime import Buffer, Context, Meta, arraywise, composite, infer_meta, lowering, normalize_axis
 from opsmith.runtime.planning.structured import plan_along
@@ -65,7 +65,7 @@ def _along(
     if not out.size:
         return
     is_short = _SHORTEST_ROW <= out.shape[axis] < SHORT_ROW
-    if ctx.backend == "cpu" and axis == out.ndim - 1 and (is_short or out.size <= SMALL):
+    if ctx.backend == "cpu" and axis == out.ndim - 1 and (is_short or is_small(ctx, out)):
         plan_along(ctx, [axis], by_rows, *inputs, out=[out])
     else:
         ctx.call(body, *inputs, axis, out=out)

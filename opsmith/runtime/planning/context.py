@@ -65,6 +65,7 @@ class Context:
         self._guard: WriteGuard | None = None
         self._whole = ""  # the op whose `@arraywise` body is being planned
         self._has_bodies = False
+        self._is_seldom_run = False  # so that a lowering prefers what is quick to plan
         self._threads = threads
         self._turns: list[Turn] = []  # of the loops that are being planned, outermost first
         self._expired: set[Slot] = set()  # what belonged to the bodies of finished loops
@@ -210,11 +211,14 @@ class Context:
             raise NotImplementedError(
                 f"{self.op_name}: its kernel {kernel.name} is for {kernel.backend}, not {self.backend}"
             )
-        inputs, outputs = _as_pairs(inputs), _as_pairs(tuple(out) if isinstance(out, tuple) else (out,))
+        outputs = tuple(out) if isinstance(out, tuple) else (out,)
         if len(inputs) + len(outputs) != len(kernel.parameters):
             given = len(inputs) + len(outputs)
             raise TypeError(f"{kernel.name} takes {len(kernel.parameters)} arguments, got {given}")
         written, read = list(_buffers(outputs)), list(_buffers(inputs))
+        if any(x.dtype.is_complex for x in read + written):
+            inputs, outputs = _as_pairs(inputs), _as_pairs(outputs)
+            written, read = list(_buffers(outputs)), list(_buffers(inputs))
         if written and not any(x.size for x in written):
             return
         staged: dict[Buffer, Buffer] = {}
@@ -232,7 +236,8 @@ class Context:
         guard = None if kernel.is_built_in else self._guard
         changed, at_risk = written_inputs(kernel, *passed) if guard else ([], [])
         private = {x: self._copy_of(x) for x in at_risk if guard and x.slot in guard.read_only}
-        self._add(Call, _replaced(passed[0], private), passed[1], kernel=kernel, real=real, work=work, blocks=blocks)
+        inputs = _replaced(passed[0], private) if private else passed[0]
+        self._add(Call, inputs, passed[1], kernel=kernel, real=real, work=work, blocks=blocks)
         if guard:
             guard.write(changed)
             changed += [copy for x, copy in staged.items() if copy in at_risk and guard.can_write(x)]
@@ -428,7 +433,7 @@ class Context:
 
     def _stage(self, value: Any, staged: dict[Buffer, Buffer], *, read: bool) -> Any:
         if isinstance(value, (tuple, list)) and not _is_number_list(value):
-            return tuple(self._stage(item, staged, read=read) for item in value)
+            return tuple([x if x.__class__ is int else self._stage(x, staged, read=read) for x in value])
         if isinstance(value, list):
             kind = float if any(isinstance(item, float) for item in value) else type(value[0]) if value else int
             return self.constant(value, kind)
@@ -447,6 +452,8 @@ def _is_number_list(value: Any) -> bool:
 
 def _buffers(values: Iterable[Any]) -> Iterator[Buffer]:
     for value in values:
+        if value.__class__ is int:  # as most of a kernel's arguments are
+            continue
         if isinstance(value, (tuple, list)):
             yield from _buffers(value)
         elif isinstance(value, (Buffer, Pointer)):

@@ -176,6 +176,8 @@ class Plan:
 
 def slots_in(values: Iterable[Any]) -> Iterator[Slot]:
     for value in values:
+        if value.__class__ is int:  # as most of a kernel's arguments are
+            continue
         if isinstance(value, (Buffer, Number)):
             yield value.slot
         elif isinstance(value, (PerTensor, Pointer)):

@@ -73,9 +73,10 @@ def lower_ops(
 ) -> Lowered:
     """`numbers` holds the values that serve as attributes. A live plan has its inputs built in, and is good once.
 
-    Without `fused`, only a plan with an `@arraywise` body is fused, as in eager mode.
+    Without `fused`, it is for sizes that may not come back: only a plan with an `@arraywise` body is fused then.
     """
     lowering = Lowering(Context(backend_of(ops[0]), live=live), numbers, aliases)
+    lowering.context._is_seldom_run = not fused
     lowering.buffers.update({value: lowering.context.parameter(tensor) for value, tensor in inputs.items()})
     positions = {lowering.buffers[value].slot: index for index, value in enumerate(inputs)}
     for op in ops:

@@ -66,13 +66,13 @@ class Piece(Stretch):
 
         def describe_op(op: Operation) -> Hashable:
             if isinstance(op, BundleOp):
-                parts = tuple(map(describe_op, op.members())), describe(yielded(op._blocks[0])), repr(op._attributes)
+                parts = [*map(describe_op, op.members()), describe(yielded(op._blocks[0])), repr(op._attributes)]
             else:
                 assert isinstance(op, SpecOp)
-                parts = op.definition, describe(op.arguments()), ""  # type: ignore[assignment]
+                parts = [op.definition, describe(op.arguments())]
             for value in made_by(op):
                 places[value] = len(places)
-            return type(op), parts, *types_of(op._results)
+            return type(op), tuple(parts), tuple(types_of(op._results))
 
         return tuple(map(describe_op, self.ops)), len(self.inputs), describe(self.numbers), describe(self.outputs)
 
