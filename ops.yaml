@@ -1133,6 +1133,7 @@
   backward : auto
   functional : relu6
   layer : ReLU6
+  traits : ClampTrait
 
 - op : leaky_relu
   doc : x where it is not negative, and negative_slope * x elsewhere.
@@ -1156,6 +1157,7 @@
   backward : auto
   functional : hardtanh(x, t_min as min, t_max as max, name), hardtanh_
   layer : Hardtanh
+  traits : ClampTrait
 
 - op : hardsigmoid
   doc : slope * x + offset, kept within [0, 1].
@@ -2052,6 +2054,7 @@
   optional : scale, bias
   backward : batch_norm_grad
   amp_keep : mean, variance, scale, bias
+  traits : BatchNormTrait, DataFormatTrait
 
 - op : update_running_stats_
   doc : Keep `momentum` of each running statistic and take the rest from the batch's. With `is_test` it does nothing.
@@ -2114,6 +2117,7 @@
   inplace : (x -> out)
   backward : transpose_grad
   method : transpose
+  role : transpose
 
 - op : unsqueeze
   doc : A view of x with an axis of size 1 inserted at each `axis` in turn.
@@ -2129,6 +2133,7 @@
   inplace : (x -> out)
   adjoint : reshape_as(out_grad, x)
   method : unsqueeze
+  role : unsqueeze
 
 - op : squeeze
   doc : A view of x without those of `axis` that have size 1, or without every axis of size 1 if none is named.
@@ -2878,7 +2883,7 @@
   kernel :
     func : conv2d
   backward : conv2d_grad
-  traits : EpilogueTrait
+  traits : EpilogueTrait, ConvolutionTrait, DataFormatTrait
   amp : white
 
 - op : conv2d_bias
@@ -2997,6 +3002,7 @@
   optional : mask
   intermediate : mask
   backward : pool2d_grad
+  traits : DataFormatTrait
 
 - op : max_pool2d_with_index
   doc : The maximum of each window of an image, and where it lies, as row * width + column. NaN is the largest value.

@@ -8,7 +8,7 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "1f39473d5e03433f",
+        "ops.yaml": "1593fdb6c2f904f2",
         "backward.yaml": "df728b4d114e50c5",
         "op_compat.yaml": "7ce7d647ec127415",
         "ops/collectives.yaml": "2997e9fddc2672d6",

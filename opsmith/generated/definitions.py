@@ -1123,6 +1123,7 @@ relu6 = _rt.Op(
     inputs=(_rt.Input("x"),),
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.elementwise.activations", "relu6", ("x",)),),
+    traits=("ClampTrait",),
 )
 
 # From ops.yaml.
@@ -1144,6 +1145,7 @@ hardtanh = _rt.Op(
     outputs=(_rt.Output("out", inplace="x"),),
     kernels=(_rt.Function("..kernels.elementwise.activations", "hardtanh", ("x", "t_min", "t_max")),),
     requirements=(_rt.Requirement("t_min", "<=", "t_max"),),
+    traits=("ClampTrait",),
     legacy_name="brelu",
 )
 
@@ -2214,6 +2216,7 @@ batch_norm = _rt.Op(
         ),
     ),
     data_type=("x",),
+    traits=("BatchNormTrait", "DataFormatTrait"),
 )
 
 # From ops.yaml.
@@ -3355,7 +3358,7 @@ conv2d = _rt.Op(
             ),
         ),
     ),
-    traits=("EpilogueTrait",),
+    traits=("EpilogueTrait", "ConvolutionTrait", "DataFormatTrait"),
     amp="white",
 )
 
@@ -3730,6 +3733,7 @@ pool2d = _rt.Op(
             ),
         ),
     ),
+    traits=("DataFormatTrait",),
 )
 
 # From ops.yaml.

@@ -137,7 +137,7 @@ class Trace:
         self.needs_eager_mode |= not self._template.is_complete
         self.can_refuse = state.can_refuse or bool(self._differentiated_for)
         self.has_effects = bool(self._written or self._grad_feeds) or has_effects(self.program)
-        self._routine = Routine(ops, inputs, self.outputs, backend=self.program._backend)
+        self._routine = Routine(ops, inputs, self.outputs, backend=self.program._backend, keeps_copies=True)
 
     def _guard_tensors(self, tracer: Tracer) -> None:
         """A backward() in the program serves only leaves with no hooks."""

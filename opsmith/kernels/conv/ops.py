@@ -35,6 +35,7 @@ from opsmith.runtime import (
     sizes_agree,
 )
 from opsmith.runtime.core.meta import Shape
+from opsmith.runtime.dtypes import float32
 from opsmith.runtime.tensor import Tensor
 
 Slides = tuple[WindowAxis, ...]
@@ -127,6 +128,11 @@ def ConvBiasGradInferMeta(input: Meta, filter: Meta, bias: Meta, out_grad: Meta,
 @lowering
 def conv2d(ctx: Context, input: Buffer, filter: Buffer, *rest: Any) -> None:
     options, out = Options(*rest[:-1]), rest[-1]
+    if filter.slot.is_steady and options.data_format == "NHWC" and out.dtype is float32 and input.size and out.size:
+        from opsmith.kernels.conv.prepacked.lowering import convolve  # eager calls never need it
+
+        convolve(ctx, input, filter, *options.planned(input, filter), out)
+        return
     addend, rectify = ctx.take_epilogue()
     bias = None if addend is None else options.image(addend.broadcast_to(out.shape))
     operands, planned = (options.image(input), filter), (*options.planned(input, filter), options.image(out))

@@ -43,10 +43,16 @@ def transform(
     with e.loop(0, sources.length) as square, e.loop(0, channels * items.size, tile.vector_bytes) as offset:
         here, there = (offset + table.pair(square)[0] for table in (sources, targets))
         rows = [[items.load(address, tile.lanes) for address in _row(source, here, i, len(given))] for i in given]
-        rows = [[_combine(e.builder, factors, row) for factors in matrix] for row in rows]
-        for i, factors in enumerate(matrix):
-            for column, address in zip(zip(*rows, strict=True), _row(to, there, i, len(matrix)), strict=True):
-                items.store(_combine(e.builder, factors, column), address)
+        for i, row in enumerate(transformed(e.builder, name, rows)):
+            for value, address in zip(row, _row(to, there, i, len(matrix)), strict=True):
+                items.store(value, address)
+
+
+def transformed(builder: ir.IRBuilder, name: str, square: Sequence[Sequence[ir.Value]]) -> list[list[ir.Value]]:
+    """`M square M'`, for a square of vectors."""
+    matrix = _MATRICES[name]
+    rows = [[_combine(builder, factors, row) for factors in matrix] for row in square]
+    return [[_combine(builder, factors, column) for column in zip(*rows, strict=True)] for factors in matrix]
 
 
 def _row(window: Window, offset: Int, row: int, count: int) -> list[Int]:

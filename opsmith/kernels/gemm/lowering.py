@@ -18,7 +18,7 @@ from opsmith.kernels.gemm.complex_product import plan_complex
 from opsmith.kernels.gemm.kernel import matrix_product
 from opsmith.kernels.gemm.small import plan_small
 from opsmith.kernels.simd.tile_shape import Tile
-from opsmith.runtime.dtypes import int64
+from opsmith.runtime.dtypes import float32, int64
 from opsmith.runtime.planning.context import Context
 from opsmith.runtime.planning.invariants import copy_ahead, is_invariant
 from opsmith.runtime.planning.structured import plan_structured
@@ -26,6 +26,7 @@ from opsmith.runtime.plans.buffer import Buffer, Pointer
 from opsmith.runtime.plans.plan import StructuredOp
 
 _LEAST_GRAM = 384  # rows and columns; the quarters of a smaller product would each be slower
+_FEWEST_ROWS, _FEWEST_COLUMNS, _SMALLEST_KEPT = 16, 32, 1 << 15
 
 
 def gemm(
@@ -83,6 +84,11 @@ def _plan(
     a, b, bias, out = _fold_batch(a, b, bias, out)
     if not accumulate and plan_small(ctx, a, b, bias if has_bias else None, out, relu):
         return
+    if not accumulate and _gains_from_keeping(a, b, bias if has_bias else out, out):
+        from opsmith.kernels.gemm.prepacked.lowering import plan_product  # eager calls never need it
+
+        plan_product(ctx, a, b, bias if has_bias else None, out, relu)
+        return
     tile, product = Tile.for_target(out.dtype), _product(a, b, out)
     if is_better_transposed(tile, product):
         a, b, bias, out = (x.swapaxes(-1, -2) for x in (b, a, bias, out))
@@ -97,6 +103,14 @@ def _plan(
             b_panels, bias_panels, out_panels = (_panels(x[:, first:], count, width) for x in (b, bias, out))
             operands = a.broadcast_to((count, *a.shape)), copy_ahead(ctx, b_panels), bias_panels, out_panels
             _launch(ctx, tile, *operands, (has_bias, accumulate, relu))
+
+
+def _gains_from_keeping(a: Buffer, b: Buffer, bias: Buffer, out: Buffer) -> bool:
+    """Whether `b` is a weight worth a packed copy. A few rows are bound by memory, and read it where it lies."""
+    if not (b.slot.is_steady and b.dtype is float32 and b.ndim == 2):
+        return False
+    is_large = out.shape[0] >= _FEWEST_ROWS and out.shape[1] >= _FEWEST_COLUMNS and b.size >= _SMALLEST_KEPT
+    return is_large and all(x.strides[1] == 1 for x in (a, bias, out))
 
 
 def _panels(x: Buffer, count: int, width: int) -> Buffer:

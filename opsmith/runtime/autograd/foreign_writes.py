@@ -56,6 +56,9 @@ class Loan:
 
     def end(self) -> None:
         self.count_write()
+        if watch := _watches.get(id(self._storage)):
+            watch.loans += 1
+            loans_of_watched[0] += 1
         others = shared.get(id(self._storage), [])
         if self in others:
             others.remove(self)
@@ -63,6 +66,19 @@ class Loan:
             shared.pop(id(self._storage), None)
 
 
+class Watch:
+    """Counts the loans of a storage that have ended. Any of them may have outdated a kept copy."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage, self.loans = storage, 0
+
+    @classmethod
+    def of(cls, storage: Storage) -> Watch:
+        return _watches.setdefault(id(storage), cls(storage))
+
+
+_watches: weakref.WeakValueDictionary[int, Watch] = weakref.WeakValueDictionary()
+loans_of_watched = [0]  # the total of all watches
 # By the id of each shared storage, its loans. A borrowed one has none. As a rule it is empty, which is quick to test.
 shared: dict[int, list[Loan]] = {}
 

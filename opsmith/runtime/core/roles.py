@@ -22,6 +22,8 @@ class _Roles:
     rows_to_dense: Callable[..., Any]  # (indices, values, height)
     scale: Callable[..., Any]  # (x, factor, bias): arithmetic with Python numbers
     select: Callable[..., Any]  # (condition, x, y): clears the gradient of overwritten elements
+    transpose: Callable[..., Any]  # (x, perm): moves the channels of images
+    unsqueeze: Callable[..., Any]  # (x, axes): gives a bias the rank of an image
     view_as: Callable[..., Any]  # (x, like): detaches a program's value
 
     def __getattr__(self, name: str) -> Any:

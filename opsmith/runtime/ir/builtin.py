@@ -65,6 +65,7 @@ class TensorOp(SourceOp):
     """An eager tensor, by reference: each run sees its current elements. A parameter is shown as one."""
 
     op_name = "builtin.tensor"
+    is_steady = False  # see `mark_steady_weights`
 
     def __init__(self, tensor: Tensor) -> None:
         is_parameter = hasattr(tensor, "trainable")

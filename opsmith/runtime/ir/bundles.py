@@ -46,7 +46,7 @@ class BundleOp(Operation):
 
 
 class EpilogueOp(BundleOp):
-    """A product, followed by a bias, a rectifier or both, which it applies to each tile before storing it."""
+    """A product, and the ops after it that it applies to each tile before storing it."""
 
     op_name = "builtin.epilogue"
 

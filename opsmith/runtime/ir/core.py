@@ -326,6 +326,7 @@ class Program:
         self._originals: dict[Value, Value] = {}  # in a clone, from the original's values to its own
         self._has_presence = False  # whether any of its gradients exists on some runs only
         self._is_fused = True  # whether its plans go through the fuser
+        self._keeps_copies = False  # whether they may keep packed copies of its weights
         self._forward_ends: Operation | None = None  # where a clone for testing stops
 
     @property

@@ -25,6 +25,7 @@ from opsmith.runtime.plans.marks import Arraywise, Elementwise, Kernel
 from opsmith.runtime.plans.plan import (
     Call,
     Copy,
+    Epilogue,
     Launch,
     LibraryCall,
     Loop,
@@ -61,7 +62,7 @@ class Context:
         self._parameters: list[Slot] = []
         self._steps: list[list[Launch]] = []
         self._skips: tuple[Buffer, ...] = ()
-        self._epilogue: tuple[Buffer | None, bool] | None = None
+        self._epilogue: Epilogue | None = None  # on offer to the op that is being lowered
         self._guard: WriteGuard | None = None
         self._whole = ""  # the op whose `@arraywise` body is being planned
         self._has_bodies = False
@@ -334,8 +335,11 @@ class Context:
 
         A lowering that calls this must apply both. Give its op the EpilogueTrait to be offered any.
         """
-        offer, self._epilogue = self._epilogue, None
-        return offer or (None, False)
+        offer = self._epilogue
+        if offer is None or offer.norm or offer.residual or offer.bounds not in (None, (0, math.inf)):
+            return None, False
+        self._epilogue = None
+        return offer.bias, offer.bounds is not None
 
     def read(self, x: Buffer) -> np.ndarray[Any, Any]:
         """Run what is planned so far, and fetch `x` to the host. The op is then planned anew on every call."""

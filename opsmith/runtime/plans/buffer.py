@@ -6,12 +6,15 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from opsmith.runtime.core.meta import Meta, Shape, dense_strides, has_overlap, is_dense
 from opsmith.runtime.dtypes import DType, Kind, as_dtype
+
+if TYPE_CHECKING:
+    from opsmith.runtime.planning.kept import KeptCopy
 
 
 @dataclass(eq=False, slots=True)
@@ -24,6 +27,8 @@ class Slot:
     nbytes: int | None = None
     fixed: Any = None
     is_constant: bool = False  # `fixed` keeps the contents that it has now
+    is_steady: bool = False  # `fixed` changes only between runs, so copies of it may be kept
+    kept: KeptCopy | None = None  # what fills `fixed`, if it is such a copy
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import bisect
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
@@ -22,6 +22,25 @@ class PerTensor:
     """A one-element operand of a sweep: read before the first element, and written after the last."""
 
     buffer: Buffer
+
+
+class Normalization(NamedTuple):
+    """`(x - mean) / sqrt(variance + epsilon) * scale + shift`, with a number for each channel."""
+
+    mean: Buffer
+    variance: Buffer
+    scale: Buffer | None
+    shift: Buffer | None
+    epsilon: float
+
+
+class Epilogue(NamedTuple):
+    """What a program does next to a product's result, in this order."""
+
+    bias: Buffer | None = None
+    norm: Normalization | None = None
+    residual: Buffer | None = None
+    bounds: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)

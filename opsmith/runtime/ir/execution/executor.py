@@ -155,7 +155,9 @@ def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, place: str, 
     aliases, fed = Aliases(ops), [op for op in ops if isinstance(op, DataOp)]
     inputs, outputs = [op.result(0) for op in fed], [*fetches, *assigned.values()]
     return _Prepared(
-        Routine(ops, inputs, outputs, scope.variables, backend=str(place), owned=True, optimize=optimize),
+        Routine(
+            ops, inputs, outputs, scope.variables, backend=str(place), owned=True, optimize=optimize, keeps_copies=True
+        ),
         [(op.feed_name, cast("Meta", op.result(0).type), aliases.is_written(op.result(0))) for op in fed],
         {op.feed_name for op in program.global_block().ops if isinstance(op, DataOp)},
         list(assigned),

@@ -18,6 +18,8 @@ from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp, TensorOp
 from opsmith.runtime.ir.bundles import BundleOp, EpilogueOp, GroupOp
 from opsmith.runtime.ir.control import yielded
 from opsmith.runtime.ir.core import Operation, Value
+from opsmith.runtime.ir.execution.epilogue import epilogue_of
+from opsmith.runtime.ir.execution.refreshing import refreshing
 from opsmith.runtime.ir.execution.scan import lower_scan
 from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
@@ -91,7 +93,8 @@ def lower_ops(
     written = lowering.written
     held = [slot.fixed._storage for slot in written if slot.fixed is not None]
     given = [] if live else [positions[slot] for slot in written if slot in positions]
-    return Lowered(get_backend(plan.backend).prepare(plan), WriteBatch(held), given, has_bodies)
+    run = refreshing(plan, get_backend(plan.backend).prepare(plan))
+    return Lowered(run, WriteBatch(held), given, has_bodies)
 
 
 class Lowering:
@@ -110,6 +113,8 @@ class Lowering:
         if value not in self.buffers:
             self.buffers[value] = self.context.constant(held_tensor(value, self.context.backend))
             self.buffers[value].slot.is_constant = isinstance(value.op, ConstantOp)
+            is_steady = isinstance(value.op, TensorOp) and value.op.is_steady
+            self.buffers[value].slot.is_steady = is_steady and not self.context._live
         return self.buffers[value]
 
     def lower(self, op: Operation) -> None:
@@ -169,16 +174,9 @@ class Lowering:
                 self.context.copy(source, arguments[position])
 
     def epilogue(self, product: SpecOp, *rest: SpecOp) -> None:
-        bias = next((x for op in rest for x in op._inputs() if x.block is not product.block), None)
-        rectify = "RectifierTrait" in rest[-1].definition.traits
-        # Where both have unknown sizes, the "bias" may turn out to be the larger operand.
-        if bias is None or -1 not in product.result(0).shape or -1 not in bias.shape:
-            self.context._epilogue = self.buffer(bias), rectify
-            self.call(product)
-            taken, self.context._epilogue = self.context._epilogue is None, None
-        else:
-            self.call(product)
-            taken = False
+        offer = self.context._epilogue = epilogue_of(product, rest, self.buffer)
+        self.call(product)
+        taken, self.context._epilogue = self.context._epilogue is not offer, None
         for op in rest:
             if taken:
                 self.buffers[op.result(0)] = self.buffers[product.result(0)]

@@ -47,6 +47,7 @@ class Routine:
 
     The ops are left as they are. For each set of input shapes a copy is specialised, optimised and lowered. A stack
     comes and goes as a list. With `owned`, no result shares memory with an input, a variable or another result.
+    With `keeps_copies`, weights are taken to change seldom, and so are packed once.
     It must be called in eager mode. While the thread has watchers, the ops run one by one as they were built.
 
     Where inputs have free axes, only the first few shapes and those that keep coming back get a copy of their own.
@@ -63,9 +64,10 @@ class Routine:
         backend: str,
         owned: bool = False,
         optimize: bool = True,
+        keeps_copies: bool = False,
     ) -> None:
         self.ops, self.inputs, self.outputs = list(ops), list(inputs), list(outputs)
-        self._backend = backend
+        self._backend, self._keeps_copies = backend, keeps_copies
         self._variables, self._owned, self._optimize = variables or {}, owned, optimize
         self._variants: dict[Any, _Variant] = {}
         self._rebinds = rebinds[0]
@@ -128,6 +130,7 @@ class Routine:
             self._forget()
         program = specializer.fetching(self.outputs)
         program._is_fused = self._optimize
+        program._keeps_copies = self._keeps_copies and not piecewise  # pieces take their weights as arguments
         for rewrite in passes.PIPELINE if self._optimize and not watched else (passes.eliminate_dead_code,):
             rewrite(program)
         aliases = Aliases(program.global_block().ops)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from opsmith.runtime.ir.core import Program
+from opsmith.runtime.ir.passes.channels_last import move_channels_last
 from opsmith.runtime.ir.passes.epilogue import fuse_epilogues
 from opsmith.runtime.ir.passes.folding import fold_constants
 from opsmith.runtime.ir.passes.grouping import group_updates
@@ -17,6 +18,7 @@ from opsmith.runtime.ir.passes.simplify import (
     forget_buffers,
     remove_identities,
 )
+from opsmith.runtime.ir.passes.weights import mark_steady_weights
 
 __all__ = [
     "PIPELINE",
@@ -26,6 +28,8 @@ __all__ = [
     "forget_buffers",
     "fuse_epilogues",
     "group_updates",
+    "mark_steady_weights",
+    "move_channels_last",
     "remove_identities",
 ]
 
@@ -37,6 +41,8 @@ PIPELINE: tuple[Pass, ...] = (
     fold_constants,
     eliminate_common_subexpressions,
     eliminate_dead_code,
+    mark_steady_weights,
+    move_channels_last,
     fuse_epilogues,
     group_updates,
 )

@@ -1,0 +1,1 @@
+"""Convolutions of NHWC images with filters that are packed once and kept, and with their whole epilogue."""

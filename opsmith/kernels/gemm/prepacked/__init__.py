@@ -1,0 +1,1 @@
+"""Products with weights that are packed once and kept. Linear layers and convolutions share them."""

@@ -1,0 +1,77 @@
+"""Applies an epilogue to sums that are still in registers, and stores them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from opsmith.kernels.simd.tile_shape import Tile
+from opsmith.runtime.compiler.intrinsics import ir
+from opsmith.runtime.cpu.elements import Elements
+from opsmith.runtime.cpu.emitter import Emitter, Int
+
+Sums = Mapping[tuple[int, int], "ir.Value"]  # a variable for each row, and each byte offset of a vector in it
+
+
+class Finish(NamedTuple):
+    """`out = clamp((sums + out) * scale + shift + residual, *bounds)`, on dense rows. Strides are in bytes.
+
+    `out` is added only if it `accumulates`. A step whose address is 0 is left out.
+    """
+
+    out: Int
+    out_stride: Int
+    residual: Int
+    residual_stride: Int
+    scale: Int
+    shift: Int
+    bounds: Int
+    accumulates: Int
+
+
+def vector_counts(e: Emitter, tile: Tile, columns: Int) -> Iterator[int]:
+    """A branch for each number of vectors that these columns may take."""
+    for case in e.cases([columns < limit * tile.lanes + 1 for limit in range(1, tile.vectors)]):
+        yield case + 1
+
+
+def last_lanes(e: Emitter, tile: Tile, lanes: Int) -> Iterator[Int | None]:
+    """The `count` with which to load and store a last vector. Where masks are slow, whole ones get their own branch."""
+    if tile.has_masks:
+        yield lanes
+        return
+    for is_whole in e.cases([lanes < tile.lanes]):
+        yield None if is_whole else lanes
+
+
+def finish(e: Emitter, tile: Tile, to: Finish, sums: Sums, rows: Sequence[Int], left: Int, last: Int | None) -> None:
+    """The sums belong in `rows`, from `left` bytes on. A row may be repeated. `last` is from `last_lanes`."""
+    builder, items, lanes = e.builder, Elements(e, tile.compute, tile.compute), tile.lanes
+    counts = dict.fromkeys(sorted({j for _, j in sums}), None) | {max(j for _, j in sums): last}
+
+    def starts(address: Int, stride: Int) -> list[Int]:
+        return [address + left + stride * row for row in rows]
+
+    def add(address: Int, stride: Int) -> None:
+        places = starts(address, stride)
+        for (i, j), slot in sums.items():
+            builder.store(items.add(builder.load(slot), items.load(places[i] + j, lanes, counts[j])), slot)
+
+    with e.when(to.accumulates.is_set):
+        add(to.out, to.out_stride)
+    with e.when(to.scale.is_set):
+        for j, count in counts.items():
+            scale, shift = (items.load(address + left + j, lanes, count) for address in (to.scale, to.shift))
+            for slot in (sums[i, j] for i in range(len(rows))):
+                builder.store(items.mul_add(builder.load(slot), scale, shift), slot)
+    with e.when(to.residual.is_set):
+        add(to.residual, to.residual_stride)
+    with e.when(to.bounds.is_set):
+        low, high = (items.broadcast(to.bounds + offset, lanes) for offset in (0, items.size))
+        for slot in sums.values():  # a NaN stays
+            value = builder.load(slot)
+            value = builder.select(builder.fcmp_ordered(">", low, value), low, value)
+            builder.store(builder.select(builder.fcmp_ordered("<", high, value), high, value), slot)
+    places = starts(to.out, to.out_stride)
+    for (i, j), slot in sums.items():
+        items.store(builder.load(slot), places[i] + j, counts[j])
