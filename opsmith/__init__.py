@@ -66,7 +66,7 @@ def __getattr__(name: str) -> object:
     if name in _SUBPACKAGES:
         return importlib.import_module(f"opsmith.{name}")
     # `from opsmith import cli` asks here first, and must not load the front end.
-    if name != "__all__" and (name.startswith("_") or name in ("cli", "codegen", "generated", "kernels")):
+    if name != "__all__" and (name.startswith("_") or name in ("cli", "codegen", "gaps", "generated", "kernels")):
         raise AttributeError(f"module 'opsmith' has no attribute {name!r}")
     api = importlib.import_module("opsmith._api")
     paths = _LATE | importlib.import_module("opsmith.spellings.table").TOP_NAMES
@@ -78,7 +78,7 @@ def __getattr__(name: str) -> object:
         module, _, member = f"opsmith.{paths[name]}".rpartition(".")
         value = getattr(importlib.import_module(module), member)
     else:
-        raise AttributeError(f"module 'opsmith' has no attribute {name!r}")
+        raise importlib.import_module("opsmith.gaps").no_attribute("opsmith", name)
     globals()[name] = value
     return value
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 import opsmith
-from opsmith import version
+from opsmith import gaps, version
 
 # It holds a module `paddle` that calls `install_as_paddle`. A spawned process inherits the path, but no import hook.
 _STAND_IN = str(Path(__file__).with_name("stand_in"))
@@ -37,10 +37,19 @@ def install_as_paddle() -> None:
     sys.meta_path.insert(0, _Alias())
     sys.path.insert(0, _STAND_IN)
     sys.modules["paddle"] = opsmith
-    opsmith.__version__ = version.full_version  # programs choose their calls by it
+    # Programs choose their calls by the first of these, and their device by the second.
+    opsmith.__version__ = version.full_version
+    opsmith.is_compiled_with_cuda = opsmith.device.is_compiled_with_cuda = _has_gpu
+    for owner, kind in (("paddle.Tensor", opsmith.Tensor), ("paddle.nn.Layer", opsmith.nn.Layer)):
+        for name in gaps.lacking().get(owner, ()):
+            setattr(kind, name, gaps.Gap(owner, name))
     for (folder, package), files in _FILES.items():
         for file in files.split():
             _offer_file(importlib.import_module(folder), file, importlib.import_module(package))
+
+
+def _has_gpu() -> bool:
+    return opsmith.device.cuda.device_count() > 0
 
 
 def _offer_file(folder: ModuleType, file: str, package: ModuleType) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from opsmith.gaps import late_names
 from opsmith.generated import _C_ops
 from opsmith.generated.methods import (
     cholesky,
@@ -78,3 +80,7 @@ def matrix_norm(
     if not isinstance(axis, (list, tuple)) or len(axis) != 2:
         raise ValueError(f"matrix_norm: axis must name two axes, got {axis}")
     return norm(x, p, axis, keepdim, name=name)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = late_names(globals(), {})

@@ -9,8 +9,9 @@ import threading
 import time
 import warnings
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
+from opsmith.gaps import late_names
 from opsmith.runtime.core import timeline
 from opsmith.runtime.cpu.pool import POOL
 
@@ -175,3 +176,7 @@ class RecordEvent(contextlib.ContextDecorator):
 
     def __exit__(self, *_: object) -> None:
         self.end()
+
+
+if not TYPE_CHECKING:
+    __getattr__ = late_names(globals(), {})

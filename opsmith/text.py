@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from opsmith import _C_ops
+from opsmith.gaps import late_names
 from opsmith.nn.layer.layers import Layer
 from opsmith.runtime.eager.methods import named
 from opsmith.runtime.tensor import Tensor
@@ -35,3 +38,7 @@ class ViterbiDecoder(Layer):
 
     def forward(self, potentials: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return viterbi_decode(potentials, self.transitions, lengths, self.include_bos_eos_tag, self.name)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = late_names(globals(), {})

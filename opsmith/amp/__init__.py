@@ -1,5 +1,7 @@
 """Mixed precision: float16 and bfloat16 where they are safe, on every device."""
 
+from typing import TYPE_CHECKING
+
 from opsmith.amp import debugging
 from opsmith.amp.casting import (
     auto_cast,
@@ -10,6 +12,7 @@ from opsmith.amp.casting import (
 )
 from opsmith.amp.decoration import decorate
 from opsmith.amp.scaler import GradScaler
+from opsmith.gaps import late_names
 
 __all__ = [
     "GradScaler",
@@ -21,3 +24,7 @@ __all__ = [
     "is_bfloat16_supported",
     "is_float16_supported",
 ]
+
+
+if not TYPE_CHECKING:
+    __getattr__ = late_names(globals(), {})

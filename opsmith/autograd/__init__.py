@@ -6,7 +6,7 @@ from opsmith.autograd import backward_utils
 from opsmith.autograd.functions import backward, grad
 from opsmith.autograd.py_layer import PyLayer, PyLayerContext
 from opsmith.autograd.py_layer import PyLayer as Function
-from opsmith.runtime.core.deferred import late_names
+from opsmith.gaps import late_names
 from opsmith.runtime.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 
 __all__ = [

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from opsmith.device import cuda, vendors
 from opsmith.device.cuda import device_count, empty_cache, is_available
 from opsmith.device.vendors import *  # noqa: F403
+from opsmith.gaps import late_names
 from opsmith.runtime.backend import Place, as_place
 from opsmith.runtime.cuda.device import is_simulated, missing_packages
 from opsmith.runtime.eager.placement import set_default_place
@@ -54,3 +57,7 @@ def synchronize(device: PlaceLike | None = None) -> None:
     """Wait for the work queued on a device, by default the current one, and raise the error of any kernel."""
     if as_place(device).is_gpu_place():
         cuda.synchronize()
+
+
+if not TYPE_CHECKING:
+    __getattr__ = late_names(globals(), {})

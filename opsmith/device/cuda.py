@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+from typing import TYPE_CHECKING
 
+from opsmith.gaps import late_names
 from opsmith.runtime.backend import CUDAPlace, as_place, gpu_backend
 from opsmith.runtime.cuda.device import NoGpuError
 from opsmith.runtime.ops.argument_types import PlaceLike
@@ -36,3 +38,7 @@ def synchronize(device: PlaceLike | int | None = None) -> None:
     if not place.is_gpu_place():
         raise ValueError(f"cuda.synchronize: device must be a GPU, got {place!r}")
     gpu_backend().synchronize()
+
+
+if not TYPE_CHECKING:
+    __getattr__ = late_names(globals(), {})

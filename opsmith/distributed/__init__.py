@@ -15,7 +15,7 @@ from opsmith.distributed.collectives import (
 )
 from opsmith.distributed.job import ParallelEnv, get_rank, get_world_size, init_parallel_env, is_initialized
 from opsmith.distributed.parallel import DataParallel
-from opsmith.runtime.core.deferred import late_names
+from opsmith.gaps import late_names
 from opsmith.runtime.core.mpi import ReduceOp
 
 __all__ = [

@@ -1,7 +1,8 @@
 """What Paddle keeps under this name. Each module is imported when it is first used."""
 
-import importlib
 from typing import TYPE_CHECKING
+
+from opsmith.gaps import late_names
 
 if TYPE_CHECKING:
     from opsmith.geometric import segment_max, segment_mean, segment_min, segment_sum
@@ -28,25 +29,18 @@ __all__ = [
     "softmax_mask_fuse_upper_triangle",
 ]
 
-# The module that defines each of the other names.
-_HOMES = {
-    **dict.fromkeys(
-        ["identity_loss", "softmax_mask_fuse", "softmax_mask_fuse_upper_triangle"], "opsmith.incubate.functions"
-    ),
-    **dict.fromkeys(["LookAhead", "ModelAverage"], "opsmith.optimizer.averaging"),
-    **dict.fromkeys(["segment_max", "segment_mean", "segment_min", "segment_sum"], "opsmith.geometric"),
-    **dict.fromkeys(
-        ["graph_khop_sampler", "graph_reindex", "graph_sample_neighbors", "graph_send_recv"], "opsmith.incubate.graph"
-    ),
-}
-
-
-def __getattr__(name: str) -> object:
-    if name in _HOMES:
-        return getattr(importlib.import_module(_HOMES[name]), name)
-    if name in __all__:
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:
+    __getattr__ = late_names(
+        globals(),
+        {
+            "opsmith.geometric": "segment_max segment_mean segment_min segment_sum",
+            "opsmith.incubate.functions": "identity_loss softmax_mask_fuse softmax_mask_fuse_upper_triangle",
+            "opsmith.incubate.graph": "graph_khop_sampler graph_reindex graph_sample_neighbors graph_send_recv",
+            "opsmith.incubate.nn": "nn",
+            "opsmith.incubate.optimizer": "optimizer",
+            "opsmith.optimizer.averaging": "LookAhead ModelAverage",
+        },
+    )
 
 
 def __dir__() -> list[str]:

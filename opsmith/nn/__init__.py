@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from opsmith.gaps import late_names
 from opsmith.nn import clip, decode, functional, initializer, utils
 from opsmith.nn.clip import *  # noqa: F403
 from opsmith.nn.decode import *  # noqa: F403
@@ -43,7 +44,6 @@ from opsmith.nn.layer.rnn import *  # noqa: F403
 from opsmith.nn.layer.sequence_losses import *  # noqa: F403
 from opsmith.nn.layer.transformer import *  # noqa: F403
 from opsmith.nn.parameter import Parameter
-from opsmith.runtime.core.deferred import late_names
 from opsmith.spellings.calls import respell_module
 from opsmith.spellings.layers import respell_layers
 from opsmith.spellings.table import LAYER_NAMES

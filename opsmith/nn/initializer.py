@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from opsmith import _C_ops
-from opsmith.runtime.core.deferred import late_names
+from opsmith.gaps import late_names
 from opsmith.runtime.core.mode import casting, no_grad
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.eager.placement import copy_to_device, place_of

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from opsmith.gaps import late_names
 from opsmith.optimizer import lr
 from opsmith.optimizer.adam import Adam, Adamax, AdamW, NAdam, RAdam
 from opsmith.optimizer.descent import ASGD, SGD, Momentum, Rprop
@@ -9,7 +10,6 @@ from opsmith.optimizer.layerwise import Lamb
 from opsmith.optimizer.matrices import Adafactor, Muon
 from opsmith.optimizer.optimizer import Optimizer
 from opsmith.optimizer.squares import Adadelta, Adagrad, RMSProp
-from opsmith.runtime.core.deferred import late_names
 
 __all__ = [
     "ASGD",

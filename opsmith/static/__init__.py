@@ -1,9 +1,9 @@
 """Programs: build them with the same code that runs eagerly, and run them with an Executor."""
 
-import importlib
 from typing import TYPE_CHECKING
 
 from opsmith.autograd.ir_backward import append_backward, gradients
+from opsmith.gaps import late_names
 from opsmith.nn.parameter import create_parameter
 from opsmith.runtime.ir.builder import default_main_program, default_startup_program, program_guard
 from opsmith.runtime.ir.core import Program
@@ -58,18 +58,15 @@ if TYPE_CHECKING:
     from opsmith.static.monitoring import Print, accuracy, auc
 else:
     # Most programs need few of these, so each is loaded when it is asked for.
-    _LATE = {
-        "jit.inference": ("load_inference_model", "normalize_program", "save_inference_model"),
-        "static.averaging": ("ExponentialMovingAverage",),
-        "static.checkpoints": ("load", "load_program_state", "save", "set_program_state"),
-        "static.hints": ("BuildStrategy", "CompiledProgram", "cpu_places", "cuda_places", "name_scope"),
-        "static.monitoring": ("Print", "accuracy", "auc"),
-    }
-
-    def __getattr__(name):
-        if name in ("amp", "nn"):
-            return importlib.import_module(f"opsmith.static.{name}")
-        for module, names in _LATE.items():
-            if name in names:
-                return getattr(importlib.import_module(f"opsmith.{module}"), name)
-        raise AttributeError(f"module 'opsmith.static' has no attribute {name!r}")
+    __getattr__ = late_names(
+        globals(),
+        {
+            "opsmith.jit.inference": "load_inference_model normalize_program save_inference_model",
+            "opsmith.static.amp": "amp",
+            "opsmith.static.averaging": "ExponentialMovingAverage",
+            "opsmith.static.checkpoints": "load load_program_state save set_program_state",
+            "opsmith.static.hints": "BuildStrategy CompiledProgram cpu_places cuda_places name_scope",
+            "opsmith.static.monitoring": "Print accuracy auc",
+            "opsmith.static.nn": "nn",
+        },
+    )

@@ -18,9 +18,10 @@ from collections.abc import Callable, Sequence
 from typing import Literal, overload
 
 from opsmith.runtime.ops.argument_types import (
-    Axis, Bounds, DTypeLike, Index, IntArray, Ints, Operand, PlaceLike, Scalar, TensorData, TopK
+    Array, Axis, Bounds, DTypeLike, Index, IntArray, Ints, Operand, PlaceLike, Scalar, TensorData, TopK
 )
 from opsmith.runtime.tensor import Tensor
+from opsmith.tensor.facts import Elements
 
 class TensorMethods:'''
 

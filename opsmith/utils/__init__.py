@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from opsmith.runtime.core.deferred import late_names
+from opsmith.gaps import late_names
 from opsmith.utils import dlpack, download, unique_name
 
 __all__ = [

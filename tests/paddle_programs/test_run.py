@@ -54,6 +54,7 @@ def test_a_program_and_its_workers_see_opsmith(tmp_path, target, folder):
             "opsmith.install_as_paddle(); import paddle.distribution",
             "no module for paddle.distribution; docs/paddle.md",
         ),
+        ("opsmith.install_as_paddle(); opsmith.ones([1]).crows", "paddle.Tensor.crows is in PaddlePaddle, but not"),
         ("sys.modules['paddle'] = sys; opsmith.install_as_paddle()", "PaddlePaddle is imported already"),
     ],
 )

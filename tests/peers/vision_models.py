@@ -11,7 +11,7 @@ MODELS = {
     "alexnet": ("alexnet", {}, 224),
     "densenet": ("densenet121", {}, 64),
     "googlenet": ("googlenet", {}, 224),
-    "inceptionv3": ("inception_v3", {}, 107),
+    "inceptionv3": ("inception_v3", {}, 139),
     "lenet": ("LeNet", {}, 28),
     "mobilenetv1": ("mobilenet_v1", {"scale": 0.25}, 64),
     "mobilenetv2": ("mobilenet_v2", {"scale": 0.25}, 64),
@@ -23,11 +23,16 @@ MODELS = {
 }
 
 
-def build(folder, file):
+def load(folder, file):
     spec = importlib.util.spec_from_file_location(f"paddle.vision.models.{file}", f"{folder}/{file}.py")
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+def build(folder, file):
+    sys.modules.setdefault("paddle.vision.models._utils", load(folder, "_utils"))
     name, options, _ = MODELS[file]
-    model = getattr(module, name)(**{"num_classes": 10} | options)
+    model = getattr(load(folder, file), name)(**{"num_classes": 10} | options)
     for layer in model.sublayers():
         if isinstance(layer, paddle.nn.Dropout):
             layer.p = 0.0  # the two libraries draw other masks

@@ -172,4 +172,5 @@ def dirichlet(ops: Ops, alpha: Tensor) -> Tensor:
     wide = ops.cast(alpha.detach(), "float64")
     shapes = ops.exp(ops.log(wide))  # NaN where alpha is negative, which the sampler refuses
     logarithms = ops.log(ops.standard_gamma(shapes + 1)) + ops.log1p(-ops.uniform_inplace(wide)) / wide
-    return ops.cast(ops.softmax(logarithms, -1), alpha.dtype)
+    shares: Tensor = ops.softmax(logarithms, -1)
+    return shares.astype(alpha.dtype)

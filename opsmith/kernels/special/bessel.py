@@ -70,25 +70,29 @@ def i1(x: float) -> float:
 
 @composite
 def i0_grad(ops: Ops, x: Tensor, out_grad: Tensor) -> Tensor:
-    return out_grad * ops.i1(x)
+    slope: Tensor = ops.i1(x)
+    return out_grad * slope
 
 
 @composite
 def i0e_grad(ops: Ops, x: Tensor, out: Tensor, out_grad: Tensor) -> Tensor:
-    return out_grad * (ops.i1e(x) - ops.sign(x) * out)
+    slope: Tensor = ops.i1e(x) - ops.sign(x) * out
+    return out_grad * slope
 
 
 @composite
 def i1_grad(ops: Ops, x: Tensor, out: Tensor, out_grad: Tensor) -> Tensor:
-    return out_grad * (ops.i0(x) - _over_x(ops, out, x))
+    slope: Tensor = ops.i0(x) - _over_x(ops, out, x)
+    return out_grad * slope
 
 
 @composite
 def i1e_grad(ops: Ops, x: Tensor, out: Tensor, out_grad: Tensor) -> Tensor:
-    return out_grad * (ops.i0e(x) - ops.sign(x) * out - _over_x(ops, out, x))
+    slope: Tensor = ops.i0e(x) - ops.sign(x) * out - _over_x(ops, out, x)
+    return out_grad * slope
 
 
 def _over_x(ops: Ops, first_order: Tensor, x: Tensor) -> Tensor:
     """It tends to a half at zero."""
-    at_zero = ops.cast(x == 0, x.dtype)
+    at_zero: Tensor = ops.cast(x == 0, x.dtype)
     return (first_order + 0.5 * at_zero) / (x + at_zero)

@@ -54,7 +54,8 @@ def polygamma(ctx: Context, x: Buffer, n: int, out: Buffer) -> None:
 
 @composite
 def polygamma_grad(ops: Ops, x: Tensor, out_grad: Tensor, n: int) -> Tensor:
-    return out_grad * ops.polygamma(x, n + 1)
+    slope: Tensor = ops.polygamma(x, n + 1)
+    return out_grad * slope
 
 
 @elementwise
@@ -105,4 +106,5 @@ def _scaled_zeta(n: int, x: float) -> float:
 
 @composite
 def multigammaln(ops: Ops, x: Tensor, p: int) -> Tensor:
-    return ops.add_n([ops.lgamma(x - k / 2) for k in range(p)]) + p * (p - 1) / 4 * math.log(math.pi)
+    total: Tensor = ops.add_n([ops.lgamma(x - k / 2) for k in range(p)])
+    return total + p * (p - 1) / 4 * math.log(math.pi)

@@ -35,11 +35,12 @@ def _tail(a: float, x: float, upper: bool) -> float:
         return np.float64(math.nan)
     is_beyond = x >= a + 1 or a == 0
     if a == 0 or x == 0 or a == math.inf or x == math.inf:
-        small = np.float64(0)
-    elif a > _HUGE:
+        return np.float64(0 if is_beyond == upper else 1)
+    if a > _HUGE:
         small = _temme(a, x, is_beyond)
     else:
-        small = _weight(a, x) * (_fraction(a, x) if is_beyond else _series(a, x))
+        weight = _weight(a, x)
+        small = weight * (_fraction(a, x) if is_beyond else _series(a, x))
     return small if is_beyond == upper else 1 - small
 
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from opsmith.gaps import late_names
 from opsmith.generated import functional as _generated
 from opsmith.generated.functional import *  # noqa: F403
 from opsmith.nn.functional import (
@@ -62,3 +63,4 @@ __all__ += transformer.__all__
 if not TYPE_CHECKING:  # these modules list some generated functions too
     __all__ = sorted(set(__all__))
     respell_module(globals(), __all__, FUNCTIONAL_NAMES)
+    __getattr__ = late_names(globals(), {})

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, overload
 
 from opsmith.runtime.ops.argument_types import (
+    Array,
     Axis,
     Bounds,
     DTypeLike,
@@ -21,6 +22,7 @@ from opsmith.runtime.ops.argument_types import (
     TopK,
 )
 from opsmith.runtime.tensor import Tensor
+from opsmith.tensor.facts import Elements
 
 class TensorMethods:
     @property

@@ -1,5 +1,8 @@
 """Control flow, and layers as functions that make their own parameters."""
 
+from typing import TYPE_CHECKING
+
+from opsmith.gaps import late_names
 from opsmith.static.nn.control import case, cond, switch_case, while_loop
 from opsmith.static.nn.convolutions import conv2d, conv2d_transpose, conv3d, conv3d_transpose, deform_conv2d
 from opsmith.static.nn.dense import bilinear_tensor_product, embedding, fc, prelu
@@ -27,3 +30,7 @@ __all__ = [
     "switch_case",
     "while_loop",
 ]
+
+
+if not TYPE_CHECKING:
+    __getattr__ = late_names(globals(), {})

@@ -36,8 +36,8 @@ def prior_box(
     if len(_listed(steps)) != 2:
         raise ValueError(f"prior_box: steps must be a width and a height, got {steps!r}")
     shapes = _listed(min_sizes), _listed(max_sizes), _listed(aspect_ratios)
-    options = variance, flip, clip, steps[0], steps[1], offset, min_max_aspect_ratios_order
-    return named(_C_ops.prior_box(input, image, *shapes, *options), name)
+    options = *shapes, variance, flip, clip, steps[0], steps[1], offset, min_max_aspect_ratios_order
+    return named(_C_ops.prior_box(input, image, *options), name)
 
 
 def box_coder(

@@ -1,5 +1,8 @@
 """Paddle's fused functions."""
 
+from typing import TYPE_CHECKING
+
+from opsmith.gaps import late_names
 from opsmith.generated.functional import swiglu
 from opsmith.incubate.nn.functional.feed_forward import fused_bias_act, fused_dropout_add
 from opsmith.incubate.nn.functional.norms import (
@@ -22,3 +25,7 @@ __all__ = [
     "fused_rotary_position_embedding",
     "swiglu",
 ]
+
+
+if not TYPE_CHECKING:
+    __getattr__ = late_names(globals(), {})
