@@ -143,7 +143,10 @@ def vector_norm(x: object, *, axis: Axes | None = None, keepdims: bool = False, 
         return largest(abs(values), axis, keepdims=keepdims, initial=0 if 0 in values.sizes else None)
     if ord == -math.inf:
         return smallest(abs(values), axis, keepdims=keepdims)
-    return (total(abs(values) ** ord, axis, keepdims=keepdims) ** (1 / ord)).to(values.dtype)
+    powers = abs(values) ** ord
+    if ord > 0:  # a zero gets a gradient of zero, though its power or the root may have an infinite slope there
+        powers = choose(values == 0, 0, powers)
+    return (total(powers, axis, keepdims=keepdims) ** (1 / ord)).to(values.dtype)
 
 
 @implements(np.linalg.norm)
