@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opsmith.generated import _C_ops
+from opsmith.generated import _C_ops, definitions
 from opsmith.runtime import normalize_axes
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.manipulation import rank_of
+from opsmith.tensor.precision import in_float32
 
 __all__ = ["einsum", "inner", "pdist", "tensordot", "vecdot"]
 
@@ -119,6 +120,10 @@ def cov(
     """
     if rank_of("cov", x) not in (1, 2):
         raise ValueError(f"cov: x must have 1 or 2 axes, got shape {x.shape}")
+    return named(in_float32(definitions.var, lambda x: _covariances(x, rowvar, ddof, fweights, aweights), x), name)
+
+
+def _covariances(x: Tensor, rowvar: bool, ddof: bool, fweights: Tensor | None, aweights: Tensor | None) -> Tensor:
     x = x[None] if x.ndim == 1 else x if rowvar or x.shape[0] == 1 else x.mT
     if fweights is None:
         weights = _C_ops.full_like(_C_ops.sum(x[:0], 0), 1, x.dtype.real)
@@ -134,18 +139,21 @@ def cov(
     centred = x - (_C_ops.sum(x * weights, 1, None, True) / total if is_weighted else _C_ops.mean(x, 1, True))
     lost = int(ddof) if aweights is None else _C_ops.sum(weights * aweights) * int(ddof) / total
     products = _C_ops.matmul(centred * weights if is_weighted else centred, _conj(centred), False, True)
-    return named((products / (total - lost).clip(0)).squeeze(), name)
+    return _C_ops.squeeze(products / (total - lost).clip(0))
 
 
 @method
 def corrcoef(x: Tensor, rowvar: bool = True, name: str | None = None) -> Tensor:
     """Pearson's correlations of the variables in x's rows, or in its columns unless `rowvar`."""
-    covariances = cov(x, rowvar)
+    return named(in_float32(definitions.var, lambda x: _correlations(cov(x, rowvar)), x), name)
+
+
+def _correlations(covariances: Tensor) -> Tensor:
     if not covariances.ndim:
-        return named(covariances / covariances, name)
+        return _C_ops.divide(covariances, covariances)
     variances = einsum("ii->i", covariances)
-    deviations = _C_ops.sqrt(_C_ops.real(variances) if x.dtype.is_complex else variances)
+    deviations = _C_ops.sqrt(_C_ops.real(variances) if variances.dtype.is_complex else variances)
     ratios = covariances / deviations[:, None] / deviations
-    if x.dtype.is_complex:
-        return named(_C_ops.complex(_C_ops.real(ratios).clip(-1, 1), _C_ops.imag(ratios).clip(-1, 1)), name)
-    return named(ratios.clip(-1, 1), name)
+    if ratios.dtype.is_complex:
+        return _C_ops.complex(_C_ops.real(ratios).clip(-1, 1), _C_ops.imag(ratios).clip(-1, 1))
+    return ratios.clip(-1, 1)

@@ -163,3 +163,12 @@ def test_clipping_under_auto_cast():
     with amp.auto_cast(level="O2", use_promote=False):
         assert nn.utils.clip_grad_norm_(w, 1.0).item() == 120000
     assert w.grad.tolist() == [0.5] * 4
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_covariances_whose_sums_of_products_overflow_half_precision(dtype):
+    x = (30 * np.random.default_rng(0).standard_normal((2, 300))).astype(dtype)
+    with amp.auto_cast(dtype == "float32"):
+        covariances, correlations = (f(paddle.to_tensor(x)) for f in (paddle.linalg.cov, paddle.linalg.corrcoef))
+    assert_allclose(covariances.numpy(), np.cov(x).astype(dtype), 1e-3, strict=True)
+    assert_allclose(correlations.numpy(), np.corrcoef(x).astype(dtype), 1e-3, strict=True)
