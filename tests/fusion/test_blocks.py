@@ -113,6 +113,18 @@ def test_extremes_of_the_columns_are_combined_over_blocks():
     assert any(note.reason.startswith("runs in") for note in notes)
 
 
+def test_the_gradient_of_a_transposed_weight_is_summed_in_the_weights_order(monkeypatch):
+    use_limits(monkeypatch, IN_ORDER)
+    backend, plans, prepare = get_backend("cpu"), [], get_backend("cpu").prepare
+    monkeypatch.setattr(backend, "prepare", lambda plan, **options: plans.append(plan) or prepare(plan, **options))
+    x, weight = drawn([(bodies.ROWS, 5), (bodies.COLUMNS, 5)])
+    compare(lambda x, weight: opsmith.logsumexp(x @ weight.T, -1), [x, weight])
+    (plan,) = (plan for plan in plans if any(isinstance(step[0], Loop) for step in plan.steps))
+    loops = [launch for step in plan.steps for launch in step if isinstance(launch, Loop)]
+    assert plan.results[-1].is_contiguous
+    assert plan.results[-1].slot in loops[-1].slots()
+
+
 def masked_softmax(q, k, v):
     behind = opsmith.arange(q.shape[-2])[:, None] - opsmith.arange(k.shape[-2])
     return functional.softmax(opsmith.where(behind >= 0, q @ k.T, -math.inf)) @ v

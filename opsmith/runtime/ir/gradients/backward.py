@@ -15,6 +15,7 @@ from opsmith.runtime.ir.builder import adopt, all_or_nothing, appending_to, prog
 from opsmith.runtime.ir.core import Block, Operation, Value
 from opsmith.runtime.ir.gradients.presence import Gradient
 from opsmith.runtime.ir.gradients.reverse import Edits, Reverse
+from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.tensor import Tensor
 
 
@@ -100,13 +101,24 @@ def as_defined(block: Block) -> Iterator[None]:
 
 
 def apart(grads: Sequence[Value | None], seeds: Sequence[Any], ops: Sequence[Operation]) -> list[Value | None]:
-    """Copy the gradients that share memory, as those of `a + b` do. The copy runs only if one is written or fetched."""
+    """Copy the gradients that share memory, as those of `a + b` do. The copy runs only if one is written or fetched.
+
+    A transposed one is copied too. Its taker would do that anyway, but in a plan a product can write it in order.
+    """
     aliases = Aliases(ops)
     taken = {aliases.root(adopt(seed)) for seed in seeds if seed is not None}
 
     def own(grad: Value) -> Value:
         is_shared = aliases.root(grad) in taken
         taken.add(aliases.root(grad))
-        return roles.copy(grad) if is_shared else grad
+        return roles.copy(grad) if is_shared or _is_transposed_product(grad) else grad
 
     return [None if grad is None else own(grad) for grad in grads]
+
+
+def _is_transposed_product(value: Value) -> bool:
+    view = value.op
+    if not isinstance(view, SpecOp) or not view.definition.has_views or "IdentityTrait" in view.definition.traits:
+        return False
+    product = view.operand(0).source().op
+    return isinstance(product, SpecOp) and "EpilogueTrait" in product.definition.traits
