@@ -1130,7 +1130,7 @@
   kernel :
     func : relu6
   inplace : (x -> out)
-  backward : auto
+  backward : relu6_grad
   functional : relu6
   layer : ReLU6
   traits : ClampTrait

@@ -722,6 +722,7 @@ __all__ = [
     "relu",
     "relu6",
     "relu6_",
+    "relu6_grad",
     "relu_",
     "relu_grad",
     "remainder",
@@ -6801,6 +6802,16 @@ def relu_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
     if _mode.route is None:
         return _eager.relu_grad(out, out_grad)
     return _mode.route(_ir.ReluGradOp, out, out_grad)
+
+
+def relu6_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `relu6`.
+
+    Generated from `relu6_grad` in backward.yaml.
+    """
+    if _mode.route is None:
+        return _eager.relu6_grad(out, out_grad)
+    return _mode.route(_ir.Relu6GradOp, out, out_grad)
 
 
 def sigmoid_grad(out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:

@@ -8,8 +8,8 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "1593fdb6c2f904f2",
-        "backward.yaml": "df728b4d114e50c5",
+        "ops.yaml": "5291d0c1b6e496a8",
+        "backward.yaml": "5cbd2d184db8015e",
         "op_compat.yaml": "7ce7d647ec127415",
         "ops/collectives.yaml": "2997e9fddc2672d6",
         "ops/complex.yaml": "ad7aa14500d12413",

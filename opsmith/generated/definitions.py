@@ -5613,6 +5613,17 @@ relu_grad = _rt.Op(
 )
 
 # From backward.yaml.
+relu6_grad = _rt.Op(
+    _LIBRARY,
+    "relu6_grad",
+    inputs=(_rt.Input("out"), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    kernels=(_rt.Function("..kernels.elementwise.activations", "relu6_grad", ("out", "out_grad")),),
+    amp="none",
+    is_backward=True,
+)
+
+# From backward.yaml.
 sigmoid_grad = _rt.Op(
     _LIBRARY,
     "sigmoid_grad",

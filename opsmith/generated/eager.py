@@ -2071,6 +2071,20 @@ def relu_(x: _rt.Tensor) -> _rt.Tensor:
     return _ops.relu.update(_key, relu, x)
 
 
+class Relu6GradNode(_rt.GradNode):
+    """The gradient of `relu6`, by `relu6_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.relu6
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], out: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.relu6_grad(out, out_grad)
+        return (x_grad,)
+
+
 def relu6(x: _rt.Tensor) -> _rt.Tensor:
     """Generated from `relu6` in ops.yaml."""
     try:
@@ -2080,7 +2094,7 @@ def relu6(x: _rt.Tensor) -> _rt.Tensor:
     _run = _ops.relu6.plans.get(_key) or _ops.relu6.plan(_key, x)
     out = _run(x)
     if x._tracked and _mode.grad_enabled:
-        _rt.DerivedGradNode(_ops.relu6, (x,), (out,), ())
+        Relu6GradNode((x,), (out,), (out,))
     return out
 
 
@@ -8526,6 +8540,19 @@ def relu_grad(out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
     x_grad = _run(out, out_grad)
     if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
         _rt.DerivedGradNode(_ops.relu_grad, (out, out_grad), (x_grad,), ())
+    return x_grad
+
+
+def relu6_grad(out: _rt.Tensor, out_grad: _rt.Tensor) -> _rt.Tensor:
+    """Generated from `relu6_grad` in backward.yaml."""
+    try:
+        _key = (out._layout, out_grad._layout)
+    except (AttributeError, TypeError):
+        raise _ops.relu6_grad.bad_inputs(out, out_grad) from None
+    _run = _ops.relu6_grad.plans.get(_key) or _ops.relu6_grad.plan(_key, out, out_grad)
+    x_grad = _run(out, out_grad)
+    if (out._tracked or out_grad._tracked) and _mode.grad_enabled:
+        _rt.DerivedGradNode(_ops.relu6_grad, (out, out_grad), (x_grad,), ())
     return x_grad
 
 

@@ -2748,7 +2748,7 @@ class Relu6Op(_rt.SpecOp):
     op_name = "pd_op.relu6"
     definition = _ops.relu6
     run_eagerly = staticmethod(_eager.relu6)
-    derived = True
+    grad_node = _eager.Relu6GradNode
 
     x = _rt.OperandField(0)
     out = _rt.ResultField(0)
@@ -2756,6 +2756,9 @@ class Relu6Op(_rt.SpecOp):
     @classmethod
     def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
 
 
 class Relu6_Op(_rt.SpecOp):
@@ -2765,7 +2768,7 @@ class Relu6_Op(_rt.SpecOp):
     definition = _ops.relu6
     run_eagerly = staticmethod(_eager.relu6_)
     inplace = True
-    derived = True
+    grad_node = _eager.Relu6GradNode
 
     x = _rt.OperandField(0)
     out = _rt.ResultField(0)
@@ -2773,6 +2776,9 @@ class Relu6_Op(_rt.SpecOp):
     @classmethod
     def build(_cls, x: _rt.TensorLike) -> _rt.Tensor:
         return _cls.append(x)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.out,)
 
 
 class LeakyReluOp(_rt.SpecOp):
@@ -9084,6 +9090,23 @@ class ReluGradOp(_rt.SpecOp):
     op_name = "pd_op.relu_grad"
     definition = _ops.relu_grad
     run_eagerly = staticmethod(_eager.relu_grad)
+    derived = True
+
+    out = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, out: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _cls.append(out, out_grad)
+
+
+class Relu6GradOp(_rt.SpecOp):
+    """`relu6_grad` in a program. Generated from `relu6_grad` in backward.yaml."""
+
+    op_name = "pd_op.relu6_grad"
+    definition = _ops.relu6_grad
+    run_eagerly = staticmethod(_eager.relu6_grad)
     derived = True
 
     out = _rt.OperandField(0)

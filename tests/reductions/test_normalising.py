@@ -87,6 +87,22 @@ def test_batch_norm_about_a_large_mean(data_format, shape):
     assert_standardises(nn.BatchNorm2D(3, data_format=data_format), normal(*shape) + 1e6, across(data_format))
 
 
+@pytest.mark.parametrize("shape", [(37, 3, 5, 7), (11, 5, 70, 71)])
+def test_batch_norm_in_uneven_shares_of_the_items(shape):
+    values = normal(*shape) + np.arange(shape[0], dtype="float32").reshape(-1, 1, 1, 1)
+    assert_standardises(nn.BatchNorm2D(shape[1]), values, across("NCHW"))
+
+
+def test_batch_norm_of_large_planes_joins_its_activation():
+    layer, values, axes = nn.BatchNorm2D(4), normal(5, 4, 120, 121) * 3 + 1, across("NCHW")
+    run, wide = opsmith.jit.to_static(lambda x: F.relu(layer(x))), values.astype(float)
+    with opsmith.profiler.Profiler() as profile:
+        out = run(to_tensor(values))
+    expected = (wide - wide.mean(axes, keepdims=True)) / np.sqrt(wide.var(axes, keepdims=True) + 1e-5)
+    assert_allclose(out.numpy(), np.maximum(expected, 0), atol=1e-5)
+    assert "batch_norm+relu" in [row.name for row in profile.op_times()]
+
+
 @pytest.mark.parametrize("shape", [[10**6, 2], [1000, 2, 1000]])
 def test_batch_statistics_of_a_million_equal_values(shape):
     layer = nn.BatchNorm1D(2, momentum=0)

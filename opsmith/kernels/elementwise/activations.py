@@ -62,6 +62,11 @@ def relu6(x: float) -> float:
 
 
 @elementwise
+def relu6_grad(out: float, out_grad: float) -> float:
+    return 0.0 if out <= 0 or out >= 6 else out_grad
+
+
+@elementwise
 def leaky_relu(x: float, negative_slope: float) -> float:
     return x if x >= 0 else negative_slope * x
 

@@ -1,7 +1,7 @@
 """batch_norm and its running statistics.
 
-A CPU thread takes a channel through both passes while it is in the cache. With planes of a few elements, or with
-channels last, or on a GPU, it is an `@arraywise` body.
+The CPU has kernels for planes. With planes of a few elements, or with channels last, or on a GPU, it is an `@arraywise`
+body.
 """
 
 from __future__ import annotations
@@ -11,30 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.kernels.normalization import batch_norm_planes
 from opsmith.kernels.normalization.bodies import Floats, mean_and_variance
-from opsmith.kernels.normalization.channels import (
-    CHANNEL_AXES,
-    SMALL_PLANE,
-    affine_terms,
-    channels_of,
-    gradient_terms,
-    other_axes,
-)
-from opsmith.kernels.reduction.moments import moments, require_epsilon, require_floats, standardize_rule, vector_or
+from opsmith.kernels.normalization.channels import CHANNEL_AXES, SMALL_PLANE, channels_of, other_axes
+from opsmith.kernels.reduction.moments import require_epsilon, require_floats, standardize_rule, vector_or
 from opsmith.kernels.reduction.reduce import outer_axis_inner, require_like
-from opsmith.kernels.simd.vectors import LANES, fold, load, neutral, prefetch, store, widen
-from opsmith.runtime import (
-    Buffer,
-    Context,
-    Meta,
-    arraywise,
-    composite,
-    elementwise,
-    infer_meta,
-    kernel,
-    lowering,
-    prange,
-)
+from opsmith.runtime import Buffer, Context, Meta, arraywise, composite, elementwise, infer_meta, lowering
 
 
 @infer_meta
@@ -72,7 +54,7 @@ def batch_norm(
     scale, bias = vector_or(ctx, scale, 1, channels, real), vector_or(ctx, bias, 0, channels, real)
     statistics = saved_mean, saved_variance
     if inner >= SMALL_PLANE and ctx.backend == "cpu":
-        ctx.launch(_planes, x, scale, bias, statistics if is_test else None, epsilon, out=(out, *statistics))
+        batch_norm_planes.forward(ctx, x, scale, bias, is_test, epsilon, out, *statistics)
         return
     if not is_test:
         ctx.call(_statistics, x, out=statistics)
@@ -103,21 +85,6 @@ def _normalized(x: Floats, mean: Floats, variance: Floats, scale: Floats, bias: 
     high, factor = mean.astype(x.dtype), scale / np.sqrt(variance + epsilon)
     offset = bias - (mean - high) * factor
     return (x - _spread(high, x)) * _spread(factor.astype(x.dtype), x) + _spread(offset.astype(x.dtype), x)
-
-
-@kernel(check_bounds=False, check_races=False)
-def _planes(x: Any, scale: Any, bias: Any, given: Any, epsilon: float, out: Any, mean: Any, variance: Any) -> None:
-    outer, channels, inner = x.shape
-    for c in prange(channels):
-        if given is None:
-            mean[c], variance[c] = moments(x, c * inner, outer, channels * inner, inner)
-        high = x.dtype.type(mean[c])
-        factor, offset = affine_terms(high, mean[c], variance[c], scale[c], bias[c], epsilon)
-        for plane in range(outer):
-            at = (plane * channels + c) * inner
-            for i in range(0, inner, LANES):
-                prefetch(out, at + i + channels * inner)
-                store(out, at + i, inner - i, (load(x, at + i, inner - i, 0) - high) * factor + offset)
 
 
 @infer_meta
@@ -165,7 +132,7 @@ def batch_norm_grad(
     total, product = (ctx.scratch([channels], "float64") for _ in range(2))
     share = 0.0 if is_test or not x.size else 1 / (outer * inner)  # of each element in the statistics
     if inner >= SMALL_PLANE and ctx.backend == "cpu":
-        ctx.launch(_planes_grad, x, scale, mean, variance, grad, share, epsilon, out=(x_grad, product, total))
+        batch_norm_planes.backward(ctx, x, scale, mean, variance, grad, share, epsilon, x_grad, product, total)
     else:
         ctx.call(_gradients, x, scale, mean, variance, grad, bool(share), epsilon, out=(x_grad, product, total))
     if x_grad and share and (mean_grad or variance_grad):
@@ -203,45 +170,6 @@ def _through_statistics(
     grad: float, x: float, mean: float, mean_grad: float, variance_grad: float, share: float
 ) -> Any:
     return grad + (mean_grad + 2 * (x - mean) * variance_grad) * share
-
-
-@kernel(check_bounds=False, check_races=False)
-def _planes_grad(
-    x: Any,
-    scale: Any,
-    mean: Any,
-    variance: Any,
-    out_grad: Any,
-    share: float,
-    epsilon: float,
-    x_grad: Any,
-    product: Any,
-    total: Any,
-) -> None:
-    outer, channels, inner = x.shape
-    for c in prange(channels):
-        high = x.dtype.type(mean[c])
-        totals = products = neutral("sum", x)
-        for plane in range(outer):
-            at = (plane * channels + c) * inner
-            for i in range(0, inner, LANES):
-                prefetch(x, at + i + channels * inner)
-                prefetch(out_grad, at + i + channels * inner)
-                grad = load(out_grad, at + i, inner - i, 0)
-                totals = totals + widen(grad)
-                products = products + widen((load(x, at + i, inner - i, high) - high) * grad)
-        total[c] = fold("sum", totals)
-        product[c] = fold("sum", products) - (mean[c] - high) * total[c]
-        factor, slope, offset = gradient_terms(
-            high, mean[c], variance[c], scale[c], total[c], product[c], share, epsilon
-        )
-        if x_grad is not None:
-            for plane in range(outer):
-                at = (plane * channels + c) * inner
-                for i in range(0, inner, LANES):
-                    deviation, grad = load(x, at + i, inner - i, 0) - high, load(out_grad, at + i, inner - i, 0)
-                    prefetch(x_grad, at + i + channels * inner)
-                    store(x_grad, at + i, inner - i, (grad + deviation * slope + offset) * factor)
 
 
 @composite("batch_norm_grad")
