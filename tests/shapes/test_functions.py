@@ -161,3 +161,10 @@ def test_an_index_out_of_range_names_the_op_the_index_and_the_bound(name, index)
 def test_the_gradients_of_ranking_check_their_indices(name):
     with pytest.raises(IndexError, match="index 2 is out of range for axis 0 of size 2"):
         getattr(_C_ops, name)(opsmith.ones([2]), T([0, 2]), opsmith.ones([2]), 0)
+
+
+def test_the_gradient_of_a_roll_by_a_size_that_is_free():
+    halfway = opsmith.jit.to_static(lambda x: x.roll(x.shape[0] // 2, 0), input_spec=[opsmith.static.InputSpec([None])])
+    x = opsmith.to_tensor([0.0, 1, 2, 3, 4], stop_gradient=False)
+    halfway(x).backward(x.detach())
+    assert x.grad.tolist() == [2, 3, 4, 0, 1]

@@ -67,8 +67,8 @@ def roll(ctx: Context, x: Buffer, shifts: Ints, axis: Ints, out: Buffer) -> None
 
 
 @composite
-def roll_grad(ops: Any, out_grad: Any, shifts: Ints, axis: Ints) -> Any:
-    return ops.roll(out_grad, [-shift for shift in shifts], axis)
+def roll_grad(ops: Any, out_grad: Any, shifts: Any, axis: Ints) -> Any:
+    return ops.roll(out_grad, [-shift for shift in shifts] if isinstance(shifts, (list, tuple)) else -shifts, axis)
 
 
 def _repeats(shape: Ints, repeat_times: Ints) -> list[tuple[int, int]]:
