@@ -10,7 +10,7 @@ import opsmith
 from opsmith import jit, nn, static
 from opsmith.nn import functional as F
 from opsmith.runtime import Context
-from opsmith.runtime.ir.execution import piecewise, routine, runner
+from opsmith.runtime.ir.execution import adaptive, piecewise, runner
 from opsmith.static import InputSpec
 
 ROWS = InputSpec([None, 4])
@@ -93,6 +93,27 @@ def test_sizes_as_numbers_and_sizes_that_depend_on_data():
     agrees_with_eager_mode(function, [ROWS], [[(size, 4)] for size in range(1, 8)])
 
 
+def test_new_sizes_that_depend_on_data_are_not_fused(planned):
+    def function(x, least):
+        return [(x[x > least] * 2).tanh() + x.sum()]
+
+    traced, x = jit.to_static(function), normal(20)
+    for least in x.sort():
+        assert_close(traced(x, least), function(x, least))
+    assert sum(fused for names, fused in planned if names[0] == "scale") == 2
+
+
+def test_a_loop_that_appends_is_fused_only_for_its_first_sizes(planned):
+    def function(x):
+        while x.sum() < 20:
+            x = opsmith.concat([x, x[-1:].tanh() + 1])
+        return [x]
+
+    traced = jit.to_static(function, [InputSpec([None])])
+    assert_close(traced(opsmith.ones([1])), function(opsmith.ones([1])))
+    assert 0 < sum(fused for names, fused in planned if "concat" in names) <= 2
+
+
 def test_norms_of_a_new_size_trace_no_body(monkeypatch):
     def function(x):
         return F.layer_norm(x, [96]), F.softmax(x)
@@ -155,7 +176,7 @@ def test_a_size_that_keeps_coming_back_is_fused_and_too_many_of_them_are_not(pla
 
 
 def test_a_large_size_is_fused_at_once(planned, monkeypatch):
-    monkeypatch.setattr(routine, "_LARGE_BYTES", 1600)
+    monkeypatch.setattr(adaptive, "_LARGE_BYTES", 1600)
     traced = jit.to_static(lambda x: x.tanh() + 1, [ROWS])
     for size, is_fused in (1, True), (2, True), (99, False), (100, True):
         traced(normal(size, 4))

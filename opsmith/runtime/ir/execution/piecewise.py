@@ -1,7 +1,7 @@
 """Runs a block whose sizes keep changing, in small pieces, so that a new size plans as little as it can.
 
 A piece whose inputs have their old layouts keeps its plan, and equal pieces, as in a model's layers, share theirs.
-Nothing is fused that eager mode would not fuse, so the results do not depend on where the cuts are.
+No two ops are fused, so the results do not depend on where the cuts are.
 """
 
 from __future__ import annotations
@@ -88,12 +88,13 @@ def _describe_held(value: Value) -> Hashable:
 class PiecewiseRunner:
     """Like a BlockRunner, for a block with unknown sizes. It lets go of each tensor after its last use."""
 
-    def __init__(self, block: Block, aliases: Aliases, plans: Plans | None = None) -> None:
-        self.arguments, self.results = block.args(), block._ops[-1].operands_source()
-        self._ops, self._aliases = list(running_ops(block)), aliases
-        self._plans: Plans = {} if plans is None else plans
+    def __init__(
+        self, ops: list[Operation], arguments: Sequence[Value], results: list[Value], aliases: Aliases, plans: Plans
+    ) -> None:
+        self.arguments, self.results = arguments, results
+        self._ops, self._aliases, self._plans = ops, aliases, plans
         self._steering = {
-            op: host_stage(op, [PiecewiseRunner(inner, aliases, self._plans) for inner in op._blocks])
+            op: host_stage(op, [self.of_block(inner, aliases, plans) for inner in op._blocks])
             for op in self._ops
             if not isinstance(op, PLANNED)
         }
@@ -101,6 +102,10 @@ class PiecewiseRunner:
         self._schedules: dict[tuple[int, ...], Schedule] = {}
         self._turns = itertools.cycle(range(_PERIOD))
         self._earlier: Sequence[object] = [None] * len(self._ops)
+
+    @classmethod
+    def of_block(cls, block: Block, aliases: Aliases, plans: Plans) -> PiecewiseRunner:
+        return cls(list(running_ops(block)), block.args(), block._ops[-1].operands_source(), aliases, plans)
 
     def __call__(self, environment: Environment, arguments: Sequence[Any] = ()) -> list[Any]:
         environment.update(zip(self.arguments, arguments, strict=False))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opsmith.collector import collector_paused
 from opsmith.runtime.core.caching import rebinds, remember
@@ -14,20 +14,15 @@ from opsmith.runtime.ir import passes
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.bundles import BundleOp
 from opsmith.runtime.ir.core import STACK, Operation, Program, Type, Value
-from opsmith.runtime.ir.execution.runner import BlockRunner, Environment, has_unknown_size
+from opsmith.runtime.ir.execution.adaptive import AdaptiveStretch, RunCounter
+from opsmith.runtime.ir.execution.piecewise import PiecewiseRunner
+from opsmith.runtime.ir.execution.runner import BlockRunner, Environment, Stretch, has_unknown_size
 from opsmith.runtime.ir.execution.specialize import Specializer
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.planning.copying import copy_of
 from opsmith.runtime.tensor import Tensor
 
-if TYPE_CHECKING:
-    from opsmith.runtime.ir.execution.piecewise import PiecewiseRunner
-
 _MOST_VARIANTS = 16
-_PLANNED_AT_ONCE = 2  # shapes, such as an epoch's full batches and its last one
-_RUNS_BEFORE_PLANNING = 16
-_MOST_COUNTED = 1024
-_LARGE_BYTES = 64 << 20  # an intermediate of this size is worth fusing away even for one run
 _Key = tuple[Layout | None, ...]
 
 
@@ -72,10 +67,8 @@ class Routine:
         self._variants: dict[Any, _Variant] = {}
         self._rebinds = rebinds[0]
         self._is_free = list(map(has_unknown_size, self.inputs))
-        self._has_free_axes = optimize and any(self._is_free)
+        self._counter = RunCounter(_MOST_VARIANTS) if optimize and any(self._is_free) else None
         self._general: dict[tuple[Type, ...], _Variant] = {}  # which serve any sizes on the free axes
-        self._runs: dict[_Key, int] = {}  # that a general variant has made for these layouts
-        self._patience = _RUNS_BEFORE_PLANNING
         self._largest_share = 0.0  # the bytes of the largest intermediate, for each element of the free inputs
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
@@ -103,19 +96,13 @@ class Routine:
         self._variants, self._general, self._rebinds = {}, {}, rebinds[0]
 
     def _for_new_layouts(self, key: _Key) -> _Variant:
-        """Planning a whole program takes as long as dozens of runs in pieces, so sizes have to earn it."""
-        kinds = _kinds(key)
-        if self._has_free_axes and len(self._variants) >= _PLANNED_AT_ONCE:
-            runs = self._runs.pop(key, 0) + 1
-            if runs < self._patience and self._largest_share * self._free_size(key) < _LARGE_BYTES:
-                remember(self._runs, key, runs, _MOST_COUNTED)
-                free = tuple(map(_with_free_axes, self.inputs, kinds))
-                found = self._general.get(free)
-                return found or remember(self._general, free, self._prepare(free, piecewise=True), _MOST_VARIANTS)
-            if len(self._variants) >= _MOST_VARIANTS:  # more sizes come back than can be kept
-                self._patience *= 2
+        kinds, size = _kinds(key), self._free_size(key)
+        if self._counter and not self._counter.deserves_plan(key, len(self._variants), self._largest_share * size):
+            free = tuple(map(_with_free_axes, self.inputs, kinds))
+            found = self._general.get(free)
+            return found or remember(self._general, free, self._prepare(free, piecewise=True), _MOST_VARIANTS)
         variant = self._prepare(kinds)
-        self._largest_share = variant.largest / max(self._free_size(key), 1)
+        self._largest_share = variant.largest / max(size, 1)
         return remember(self._variants, key, variant, _MOST_VARIANTS)
 
     def _free_size(self, key: _Key) -> int:
@@ -133,21 +120,21 @@ class Routine:
         program._keeps_copies = self._keeps_copies and not piecewise  # pieces take their weights as arguments
         for rewrite in passes.PIPELINE if self._optimize and not watched else (passes.eliminate_dead_code,):
             rewrite(program)
-        aliases = Aliases(program.global_block().ops)
+        top = program.global_block()
+        aliases = Aliases(top.ops)
         runner: BlockRunner | PiecewiseRunner
         if piecewise:
-            from opsmith.runtime.ir.execution import piecewise as module  # most programs never need it
-
-            runner = module.PiecewiseRunner(program.global_block(), aliases)
+            runner = PiecewiseRunner.of_block(top, aliases, {})
         else:
-            runner = BlockRunner(program.global_block(), aliases, watched=watched)
+            adapts = self._optimize and any(has_unknown_size(value) for op in top.walk() for value in op._results)
+            runner = BlockRunner(top, aliases, AdaptiveStretch if adapts else Stretch, watched=watched)
         seen, shared = set[Value](), []
         for index, value in enumerate(runner.results if self._owned else ()):
             is_fresh = isinstance(value.op, BundleOp) or (isinstance(value.op, SpecOp) and not any(value.op._shared()))
             if not is_fresh or aliases.root(value) in seen:
                 shared.append(index)
             seen.add(aliases.root(value))
-        largest = _largest_intermediate(specializer.values, {*self.inputs, *self.outputs}) if self._has_free_axes else 0
+        largest = _largest_intermediate(specializer.values, {*self.inputs, *self.outputs}) if self._counter else 0
         return _Variant(program, [specializer.values[value] for value in self.inputs], runner, shared, largest)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,10 @@ from opsmith.runtime.ir.core import Block, Operation, Value
 from opsmith.runtime.ir.execution.lower import Lowered, Unplannable, backend_of, held_tensor, lower_ops
 from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.tensor import tensor_from_array
+from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 PLANNED = (SpecOp, BundleOp, ScanOp)  # these become launches, and the others steer from Python
+MOST_PLANS = 256  # of a stretch
 
 
 class Environment(dict[Value, Any]):
@@ -105,6 +106,10 @@ class Stretch:
         """Whether its plans take this as an argument, or else hold it."""
         return held_tensor(value) is None
 
+    def key(self, tensors: list[Tensor], environment: Environment) -> Hashable:
+        layouts = tuple([tensor._layout for tensor in tensors])
+        return (layouts, *[environment[x].numpy().tobytes() for x in self.numbers]) if self.numbers else layouts
+
     def __call__(self, environment: Environment) -> Lowered | None:
         """Returns the plan that has run, if that is a single one."""
         if self.parts:
@@ -112,26 +117,27 @@ class Stretch:
                 part(environment)
             return None
         tensors = [environment[value] for value in self.inputs]
-        key: Any = tuple([tensor._layout for tensor in tensors])
-        if self.numbers:
-            key = (key, *(environment[value].numpy().tobytes() for value in self.numbers))
-        lowered = self.plans.get(key)
+        lowered = self.plans.get(key := self.key(tensors, environment))
         if lowered is None:
             inputs, numbers = dict(zip(self.inputs, tensors, strict=True)), {x: environment[x] for x in self.numbers}
+            fused = self.is_fused and not self.live
             try:
-                lowered = lower_ops(
-                    self.ops, inputs, numbers, self.outputs, self.aliases, live=self.live, fused=self.is_fused
-                )
+                lowered = lower_ops(self.ops, inputs, numbers, self.outputs, self.aliases, live=self.live, fused=fused)
             except Unplannable as obstacle:
                 self._split_at(obstacle.op)
                 return Stretch.__call__(self, environment)
             if not self.live:
-                remember(self.plans, key, lowered, 256)
+                remember(self.plans, key, lowered, MOST_PLANS)
         lowered.written.record()
         for index in lowered.written_inputs:
             tensors[index]._storage.version += 1
         environment.update(zip(self.outputs, lowered.run() if self.live else lowered.run(*tensors), strict=False))
         return lowered
+
+    def part(self, ops: list[Operation], needed_later: set[Value], *, live: bool) -> Stretch:
+        part = Stretch(ops, needed_later, self.aliases, live=live)
+        part.is_fused = self.is_fused
+        return part
 
     def _split_at(self, op: Operation) -> None:
         """Set apart an op that needs its data on the host, and which is therefore planned anew on each run."""
@@ -145,8 +151,7 @@ class Stretch:
         needed, parts = set(self.outputs), []
         for live, run in itertools.groupby(reversed(self.ops), is_alike):
             for ops in [[member] for member in run] if live else [list(run)[::-1]]:
-                parts.append(Stretch(ops, needed, self.aliases, live=live))
-                parts[-1].is_fused = self.is_fused
+                parts.append(self.part(ops, needed, live=live))
                 needed.update(value for member in ops for value in needs(member))
         self.parts = parts[::-1]
 
@@ -172,7 +177,7 @@ class _Watched(Stretch):
 
 
 class BlockRunner:
-    def __init__(self, block: Block, aliases: Aliases, *, watched: bool = False) -> None:
+    def __init__(self, block: Block, aliases: Aliases, stretch: type[Stretch], *, watched: bool = False) -> None:
         self.arguments, self.results = block.args(), block._ops[-1].operands_source()
         runs: list[Operation | list[Operation]] = []
         made: set[Value] = set()
@@ -191,11 +196,12 @@ class BlockRunner:
         for run in reversed(runs):
             members = run if isinstance(run, list) else [run]
             if not isinstance(run, list):
-                self.stages.append(host_stage(run, [BlockRunner(x, aliases, watched=watched) for x in run._blocks]))
+                regions = [BlockRunner(inner, aliases, stretch, watched=watched) for inner in run._blocks]
+                self.stages.append(host_stage(run, regions))
             elif watched and isinstance(run[0], SpecOp):
                 self.stages.append(_Watched(run[0], aliases))
             else:
-                self.stages.append(Stretch(run, needed, aliases))
+                self.stages.append(stretch(run, needed, aliases))
             needed.update(value for op in members for value in needs(op))
         self.stages.reverse()
 
