@@ -58,7 +58,7 @@
   kernel :
     func : shape
   no_need_buffer : input
-  traits : ForwardOnlyTrait
+  traits : ForwardOnlyTrait, SizesTrait
   function : shape(input)
 
 - op : assign

@@ -8,7 +8,7 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "5291d0c1b6e496a8",
+        "ops.yaml": "aa2e5052076e394a",
         "backward.yaml": "5cbd2d184db8015e",
         "op_compat.yaml": "7ce7d647ec127415",
         "ops/collectives.yaml": "2997e9fddc2672d6",

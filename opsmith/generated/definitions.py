@@ -96,7 +96,7 @@ shape = _rt.Op(
     outputs=(_rt.Output("out"),),
     infer_meta=_rt.Function("..kernels.creation.constants", "ShapeInferMeta", ("input",)),
     kernels=(_rt.Function("..kernels.creation.constants", "shape", ("input",)),),
-    traits=("ForwardOnlyTrait",),
+    traits=("ForwardOnlyTrait", "SizesTrait"),
 )
 
 # From ops.yaml.

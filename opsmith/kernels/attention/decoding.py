@@ -6,17 +6,19 @@ The keys then grow at every call, so this is one launch, which is quick to plan.
 from __future__ import annotations
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 
 from opsmith.kernels.attention.problem import Problem
-from opsmith.kernels.attention.tiles import BOOL_MASK, FLOAT_MASK, NO_MASK, Bytes, Floats, Operand, fill, rescale
+from opsmith.kernels.attention.tiles import BOOL_MASK, FLOAT_MASK, NO_MASK, Bytes, Floats, Operand, Real, fill, rescale
 from opsmith.kernels.simd.vectors import LANES, combine, exp_nonpositive, fold, load, neutral, store, typed_like
 from opsmith.runtime import Buffer, Context, kernel, prange
 from opsmith.runtime.dtypes import int8
 from opsmith.runtime.plans.buffer import Pointer
 from opsmith.runtime.plans.plan import WORKSPACE_BYTES
 
+_Heads: TypeAlias = "tuple[Floats, int, int, int]"  # a pointer, and the strides of items, heads and rows
 _MOST_READERS = 4  # of each key; with more, matrix products gain from reading it once
 _RUN = 256  # keys whose values are added up before they join the total, which keeps the rounding error down
 
@@ -48,9 +50,9 @@ def _operand(x: Buffer) -> tuple[Pointer | int, ...]:
 
 @kernel(check_bounds=False, check_races=False)
 def _attend(
-    query: Operand,
-    key: Operand,
-    value: Operand,
+    query: _Heads,
+    key: _Heads,
+    value: _Heads,
     mask: Operand,
     added: Floats,
     sizes: tuple[int, ...],
@@ -95,11 +97,11 @@ def _attend(
             store(out, out_at + i, width - i, load(results, sums_at + i, width - i, 0))
 
 
-def _dot(a: Floats, a_at: int, b: Floats, b_at: int, size: int) -> float:
+def _dot(a: Floats, a_at: int, b: Floats, b_at: int, size: int) -> Real:
     products = load(a, a_at, 0, 0)
     for i in range(0, size, LANES):
         products = products + load(a, a_at + i, size - i, 0) * load(b, b_at + i, size - i, 0)
-    total: float = fold("sum", products)
+    total: Real = fold("sum", products)
     return total
 
 

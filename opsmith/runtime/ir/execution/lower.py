@@ -93,7 +93,9 @@ def lower_ops(
     written = lowering.written
     held = [slot.fixed._storage for slot in written if slot.fixed is not None]
     given = [] if live else [positions[slot] for slot in written if slot in positions]
-    run = refreshing(plan, get_backend(plan.backend).prepare(plan))
+    run = get_backend(plan.backend).prepare(plan)
+    if ops[0].block and ops[0].block.program._keeps_copies:
+        run = refreshing(plan, run)
     return Lowered(run, WriteBatch(held), given, has_bodies)
 
 

@@ -11,6 +11,8 @@ import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from opsmith.collector import collector_paused
 from opsmith.runtime.core.caching import remember
 from opsmith.runtime.ir.aliases import Aliases, nested
@@ -18,7 +20,7 @@ from opsmith.runtime.ir.builtin import ConstantOp, ShapeOp, TensorOp
 from opsmith.runtime.ir.bundles import BundleOp
 from opsmith.runtime.ir.control import yielded
 from opsmith.runtime.ir.core import Block, Operation, Value, types_of
-from opsmith.runtime.ir.execution.lower import Lowered
+from opsmith.runtime.ir.execution.lower import Lowered, backend_of
 from opsmith.runtime.ir.execution.runner import (
     PLANNED,
     Environment,
@@ -32,6 +34,7 @@ from opsmith.runtime.ir.execution.runner import (
 )
 from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.tensor import tensor_from_array
 
 _PERIOD = 128  # runs, of which the first two go op by op to find out which ops get new sizes
 _SMALL_CONSTANT = 256  # elements, up to which constants are compared
@@ -72,7 +75,7 @@ class Piece(Stretch):
                 parts = [op.definition, describe(op.arguments())]
             for value in made_by(op):
                 places[value] = len(places)
-            return type(op), tuple(parts), tuple(types_of(op._results))
+            return op.op_name, tuple(parts), tuple(types_of(op._results))
 
         return tuple(map(describe_op, self.ops)), len(self.inputs), describe(self.numbers), describe(self.outputs)
 
@@ -85,6 +88,16 @@ def _describe_held(value: Value) -> Hashable:
     return Value, id(value)
 
 
+def _sizes_stage(op: SpecOp) -> Stage:
+    """The result of an op with the SizesTrait is its input's shape, and so needs no plan."""
+    source, result, backend = op.operand(0).source(), op.result(0), backend_of(op)
+
+    def stage(environment: Environment) -> None:
+        environment[result] = tensor_from_array(np.array(environment[source]._layout.shape, np.int64), backend)
+
+    return stage
+
+
 class PiecewiseRunner:
     """Like a BlockRunner, for a block with unknown sizes. It lets go of each tensor after its last use."""
 
@@ -93,11 +106,12 @@ class PiecewiseRunner:
     ) -> None:
         self.arguments, self.results = arguments, results
         self._ops, self._aliases, self._plans = ops, aliases, plans
-        self._steering = {
-            op: host_stage(op, [self.of_block(inner, aliases, plans) for inner in op._blocks])
-            for op in self._ops
-            if not isinstance(op, PLANNED)
-        }
+        self._unplanned: dict[Operation, Stage] = {}
+        for op in ops:
+            if not isinstance(op, PLANNED):
+                self._unplanned[op] = host_stage(op, [self.of_block(inner, aliases, plans) for inner in op._blocks])
+            elif isinstance(op, SpecOp) and "SizesTrait" in op.definition.traits:
+                self._unplanned[op] = _sizes_stage(op)
         self._op_by_op = self._schedule = self._scheduled(range(len(self._ops)))
         self._schedules: dict[tuple[int, ...], Schedule] = {}
         self._turns = itertools.cycle(range(_PERIOD))
@@ -147,7 +161,7 @@ class PiecewiseRunner:
         needed, schedule = set(self.results), Schedule()
         for start, stop in reversed(list(itertools.pairwise([*starts, len(self._ops)]))):
             ops = self._ops[start:stop]
-            stage = self._steering.get(ops[0]) or Piece(ops, needed, self._aliases, self._plans)
+            stage = self._unplanned.get(ops[0]) or Piece(ops, needed, self._aliases, self._plans)
             read = {value for op in ops for value in needs(op)}.difference(*map(made_by, ops))
             schedule.append((stage, list((read & own) - needed)))
             needed |= read
