@@ -169,22 +169,6 @@ def test_pointwise_on_large_and_small_planes(monkeypatch, size, options):
     assert len(products_planned) == 3 * ("groups" in options)
 
 
-@pytest.mark.parametrize(
-    ("x", "w", "options", "count"),
-    [
-        ((3, 130, 4, 5), (129, 130, 1, 1), {}, 3),
-        ((3, 128, 7, 5), (131, 128, 1, 1), {"strides": [2, 2], "paddings": [0, 1]}, 2),
-        ((3, 128, 4, 3), (129, 128, 3, 3), {"paddings": [1, 1]}, 2),
-        ((4, 128, 2, 9), (128, 128, 3, 2), {"strides": [1, 2], "paddings": [3, 3, 2, 0], "dilations": [3, 2]}, 2),
-    ],
-)
-def test_few_pixels_by_many_weights(monkeypatch, x, w, options, count):
-    products_planned, gemm = [], products.unfolded.gemm
-    monkeypatch.setattr(products.unfolded, "gemm", lambda *args: products_planned.append(gemm(*args)))
-    check_with_gradients(normal(*x), normal(*w), **options)
-    assert len(products_planned) == count
-
-
 def test_a_block_too_large_for_the_workspace(layouts):
     check_with_gradients(normal(1, 64, 131, 131), normal(17, 64, 2, 2), dilations=[128, 128])
     assert not any(layout.fits_workspace for layout in layouts)

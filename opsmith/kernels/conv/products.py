@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.conv import im2col_cuda, kernels, pointwise, unfolded
+from opsmith.kernels.conv import im2col_cuda, kernels, pointwise
 from opsmith.kernels.conv.layout import Layout, TapTable, ceil_div
 from opsmith.kernels.conv.masked import lowering as masked
 from opsmith.kernels.conv.planar import lowering as planar
@@ -66,8 +66,6 @@ def filter_gradient(
         planar.filter_gradient(ctx, planes, x, grad, filters)
     elif pointwise.is_product(x, grad, down, across) and filters.size * x.shape[0] <= x.size + grad.size:
         pointwise.filter_gradient(ctx, x, grad, filters)
-    elif unfolded.suits(grad, filters, down, across):
-        unfolded.filter_gradient(ctx, x, grad, down, across, filters)
     else:
         _correlate(ctx, _layout(x, filters, down, across), x, grad, filters, bias_out)
         bias_out = None  # it has been summed on the way
@@ -133,8 +131,6 @@ def _convolve(
         planar.convolve(ctx, planes, x, filters, bias, lines, rectify)
     elif pointwise.is_product(x, lines, down, across):
         pointwise.convolve(ctx, x, filters, bias, lines, rectify)
-    elif unfolded.suits(lines, filters, down, across):
-        unfolded.convolve(ctx, x, filters, bias, down, across, lines, rectify)
     else:
         _convolve_across(ctx, _layout(x, filters, down, across), x, filters, bias, lines, rectify)
     ctx.copy(result, out)
