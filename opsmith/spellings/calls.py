@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType
 
 from opsmith.generated import _C_ops
+from opsmith.runtime.backend import as_place
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.spellings.forms import FORMS
 from opsmith.spellings.table import CREATORS, FUNCTION_NAMES, KEYWORDS, LOOSE_SIZES, NOT_WITH_DIM, UNTOUCHED
@@ -108,7 +109,7 @@ def _call(function: FunctionType, arguments: tuple[object, ...], options: Option
     result = function(*arguments, **renamed(name, own, options))
     if isinstance(result, TensorBase):  # pinning cannot change a result
         if taken.get("device") is not None:
-            result = result.to(taken["device"])
+            result = result.to(as_place(taken["device"]))
         if taken.get("requires_grad"):
             result.stop_gradient = False
     return _into(taken.get("out"), result)

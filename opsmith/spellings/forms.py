@@ -36,13 +36,15 @@ def _scatter(
     reduce: str | None = None,
     value: float | None = None,
 ) -> Tensor:
-    if (src is None) == (value is None):
+    values = value if src is None else src
+    if values is None or not (src is None or value is None):
         raise TypeError("scatter: give either src or value")
-    return opsmith.put_along_axis(input, index, value if src is None else src, dim, reduce or "assign", broadcast=False)
+    return opsmith.put_along_axis(input, index, values, dim, reduce or "assign", broadcast=False)
 
 
 def _scatter_in_place(input: Tensor, *arguments: object, **options: object) -> Tensor:
-    return opsmith._C_ops.assign_out_(opsmith.scatter(input.clone(), *arguments, **options), input)
+    scatter: Function = _scatter
+    return opsmith._C_ops.assign_out_(scatter(input.clone(), *arguments, **options), input)
 
 
 def _axis_second(plain: Function, *arguments: object, **options: object) -> Tensor:
@@ -104,14 +106,6 @@ def _median(plain: Function, *arguments: object, **options: object) -> Tensor:
     return plain(*arguments, **({"mode": "min"} if is_torch else {}) | options)
 
 
-def _with_correction(plain: Function, *arguments: object, correction: int | None = None, **options: object) -> Tensor:
-    if correction is None:
-        return plain(*arguments, **options)
-    if len(arguments) > 2 or "unbiased" in options or correction not in (0, 1):
-        raise ValueError(f"{plain.__name__}: correction must be 0 or 1, and takes the place of unbiased")
-    return plain(*arguments, unbiased=bool(correction), **options)
-
-
 def with_ceil_mode(plain: Callable[..., R], *arguments: object, **options: object) -> R:
     """PyTorch's pooling by norms has no padding, so a bool in its place is `ceil_mode`."""
     if len(arguments) == 5 and isinstance(arguments[4], bool):
@@ -124,7 +118,6 @@ FORMS: dict[str, Function] = {
     **dict.fromkeys(["divide", "divide_"], _with_rounding),
     **dict.fromkeys(["index_add", "index_add_", "index_select"], _axis_second),
     **dict.fromkeys(["lp_pool1d", "lp_pool2d"], with_ceil_mode),
-    **dict.fromkeys(["std", "var"], _with_correction),
     "gather": _either(_gather),
     "median": _median,
     "scatter": _either(_scatter),

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from types import ModuleType
+
 import opsmith
 from opsmith.runtime.eager.methods import method
-from opsmith.runtime.ops.argument_types import DTypeLike, IntArray, PlaceLike, TensorData
+from opsmith.runtime.ops.argument_types import DTypeLike, PlaceLike, TensorData
 from opsmith.runtime.tensor import Tensor, TensorBase
 
-__all__ = ["as_tensor", "asarray", "permute", "softmax", "take_along_dim"]
+__all__ = ["as_tensor", "asarray", "permute", "softmax"]
 
 
 @method
-def permute(input: Tensor, dims: IntArray) -> Tensor:
+def permute(input: Tensor, dims: Sequence[int]) -> Tensor:
     """`transpose`."""
     return opsmith.transpose(input, dims)
 
@@ -22,15 +25,15 @@ def softmax(input: Tensor, dim: int | None = None, dtype: DTypeLike | None = Non
     return opsmith.nn.functional.softmax(input, int(input.ndim not in (0, 1, 3)) if dim is None else dim, dtype)
 
 
-@method
-def take_along_dim(input: Tensor, indices: Tensor, dim: int) -> Tensor:
-    """`take_along_axis`."""
-    return opsmith.take_along_axis(input, indices, dim)
-
-
-def as_tensor(data: TensorData, dtype: DTypeLike | None = None, device: PlaceLike | None = None) -> Tensor:
-    """A tensor itself if it has that dtype and device, and otherwise a copy."""
-    return data.to(device, dtype) if isinstance(data, TensorBase) else opsmith.to_tensor(data, dtype, device)
+def as_tensor(
+    data: TensorData,
+    dtype: DTypeLike | None = None,
+    device: PlaceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """`to_tensor`."""
+    return opsmith.to_tensor(data, dtype, device, not requires_grad)
 
 
 def asarray(
@@ -41,11 +44,17 @@ def asarray(
     copy: bool | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """`as_tensor`. `copy=True` always copies, and `copy=False` raises where a copy would be needed."""
-    tensor = as_tensor(obj, dtype, device)
+    """A tensor itself if it has that dtype and device. `copy=True` always copies, and `copy=False` never."""
+    tensor = obj.to(device, dtype) if isinstance(obj, TensorBase) else opsmith.to_tensor(obj, dtype, device)
     if copy is False and tensor is not obj:
         raise ValueError("asarray: copy=False needs a tensor that has this dtype and device already")
     tensor = tensor.clone() if copy and tensor is obj else tensor
     if requires_grad:
         tensor.stop_gradient = False
     return tensor
+
+
+class CallableModule(ModuleType):
+    """The class of the package `opsmith.tensor`, which as in Paddle is `to_tensor` too."""
+
+    __call__ = staticmethod(as_tensor)

@@ -87,6 +87,7 @@ FUNCTION_NAMES = {
     "sub": "subtract",
     "sub_": "subtract_",
     "swapdims": "swapaxes",
+    "take_along_dim": "take_along_axis",
     "true_divide": "divide",
     "view_as_complex": "as_complex",
     "view_as_real": "as_real",

@@ -3,6 +3,7 @@
 A function with no logic of its own is generated from its op's spec; the modules here hold the rest.
 """
 
+import sys
 from typing import TYPE_CHECKING
 
 from opsmith.generated import methods as _methods
@@ -94,3 +95,4 @@ if not TYPE_CHECKING:  # mypy takes a computed list for an empty one, and withou
     __all__ = [name for module in _modules for name in module.__all__]
     respell_module(globals(), __all__, FUNCTION_NAMES)
     respell_methods()
+    sys.modules[__name__].__class__ = _second.CallableModule

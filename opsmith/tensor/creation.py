@@ -58,8 +58,6 @@ def to_tensor(
     if not in_dynamic_mode() and isinstance(tensor, Tensor):
         tensor._follows = True
         tensor = _C_ops.assign(adopt(tensor))  # each run starts from the constant, whatever writes to the result
-    if not stop_gradient and not tensor.dtype.is_inexact:
-        raise TypeError(f"to_tensor: stop_gradient=False needs a floating-point dtype, got {tensor.dtype}")
     tensor.stop_gradient = stop_gradient
     return tensor
 

@@ -21,7 +21,6 @@ from opsmith.runtime.ops.argument_types import (
     Array, Axis, Bounds, DTypeLike, Index, IntArray, Ints, Operand, PlaceLike, Scalar, TensorData, TopK
 )
 from opsmith.runtime.tensor import Tensor
-from opsmith.tensor.facts import Elements
 
 class TensorMethods:'''
 
@@ -35,6 +34,7 @@ class _Source(str):
 def _annotation(text: str) -> _Source:
     """Generated code spells its types as `runtime.glue` has them."""
     text = text.replace("_rt.IntArray", "IntArray | None")
+    text = text.replace("Elements", "object")  # the runtime's stub cannot import from the front end
     return _Source(text.replace("_rt.", ""))
 
 

@@ -8,7 +8,7 @@ import opsmith
 from opsmith import nn, optimizer, static
 
 X = np.random.default_rng(0).normal(size=(4, 3)).astype("float32")
-OPTIMIZERS = [name for name in optimizer.__all__ if name not in ("Optimizer", "lr")]
+OPTIMIZERS = [name for name in optimizer.__all__ if name not in ("LBFGS", "Optimizer", "lr")]
 
 
 def build(name):

@@ -44,6 +44,7 @@ def scattered():
         (lambda x, _: x[..., None, None].softmax()[..., 0, 0], np.exp(A) / np.exp(A).sum(1, keepdims=True)),
         (lambda x, _: F.lp_pool1d(x[None], 1, 2, 2, True)[0], np.add.reduceat(A, [0, 2], 1)),
         (lambda x, _: nn.LPPool1d(1, 2, 2, True)(x[None])[0], np.add.reduceat(A, [0, 2], 1)),
+        (lambda x, _: opsmith.tensor(A, device="cpu", requires_grad=True), A),
         (lambda x, _: F.normalize(x, dim=0, eps=1e-9), A / np.linalg.norm(A, axis=0)),
     ],
 )

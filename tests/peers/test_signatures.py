@@ -5,12 +5,14 @@ import inspect
 import pytest
 
 import opsmith
+from opsmith.spellings.table import FUNCTION_NAMES
 from tests.peers.harness import find, paddle
 
 MODULES = ["", "autograd", "incubate.optimizer", "io", "linalg", "nn", "nn.functional", "nn.initializer", "optimizer"]
 MODULES += ["optimizer.lr", "regularizer", "Tensor", "distributed"]
 MODULES += ["geometric", "vision.ops"]
 KNOWN = {
+    **dict.fromkeys(FUNCTION_NAMES, "it takes its arguments in both spellings, and shows the first"),
     "check_shape": "the types that it accepts are fixed",
     "swapaxes": "Paddle shows the signature of transpose, but takes two axes",
     "ReduceOp": "it is an enumeration, and is not called",

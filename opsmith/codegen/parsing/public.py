@@ -30,10 +30,12 @@ _TAKE_NONE = (AttrType.INT_ARRAY, AttrType.DATA_TYPE, AttrType.PLACE)
 # What every Layer has. An option is kept in an attribute of its own name, and so cannot have one of these.
 LAYER_MEMBERS = frozenset(
     """
-    add_parameter add_sublayer apply astype buffers children clear_gradients create_parameter eval extra_repr forward
-    full_name load_dict named_buffers named_children named_parameters named_sublayers parameters register_buffer
-    register_forward_post_hook register_forward_pre_hook register_state_dict_hook set_dict set_state_dict state_dict
-    sublayers to train training
+    add_module add_parameter add_sublayer apply astype bfloat16 buffers children clear_gradients cpu create_parameter
+    create_tensor create_variable cuda double eval extra_repr float float16 forward full_name get_buffer get_parameter
+    get_sublayer get_submodule half load_dict load_state_dict modules named_buffers named_children named_modules
+    named_parameters named_sublayers parameters register_buffer register_forward_hook register_forward_post_hook
+    register_forward_pre_hook register_module register_parameter register_state_dict_hook requires_grad_ set_dict
+    set_state_dict set_sublayer set_submodule state_dict sublayers to to_static_state_dict train training zero_grad
     """.split()  # noqa: SIM905
 )
 _Span = tuple[int, int]

@@ -22,7 +22,6 @@ from opsmith.runtime.ops.argument_types import (
     TopK,
 )
 from opsmith.runtime.tensor import Tensor
-from opsmith.tensor.facts import Elements
 
 class TensorMethods:
     @property
@@ -537,7 +536,7 @@ class TensorMethods:
         "The number of the tensor's GPU, or -1 on the CPU."
     def get_strides(self) -> list[int]:
         "The steps between neighbours along each axis, in elements."
-    def get_tensor(self) -> Elements: ...
+    def get_tensor(self) -> object: ...
     def gradient(self) -> Array | None:
         "A copy of `grad` as a dense NumPy array, or None."
     def greater(self, y: Operand, name: str | None = None) -> Tensor:
@@ -941,7 +940,7 @@ class TensorMethods:
         self, q: int | None = None, center: bool = True, niter: int = 2, name: str | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         "`svd_lowrank` of samples in rows, less their mean if `center`. The columns of v are the principal directions."
-    def permute(self, dims: IntArray) -> Tensor:
+    def permute(self, dims: Sequence[int]) -> Tensor:
         "`transpose`."
     def pinv(self, rcond: float = 1e-15, hermitian: bool = False, name: str | None = None) -> Tensor:
         "The Moore-Penrose pseudo-inverse, for which singular values up to `rcond` times the largest count as zero. With `hermitian` it reads only the lower triangle."
@@ -1200,8 +1199,8 @@ class TensorMethods:
         'The elements at these positions of the flattened x. One out of range may "raise", "wrap" or "clip".'
     def take_along_axis(self, indices: Tensor, axis: int, broadcast: bool = True) -> Tensor:
         "From each line along `axis`, the elements that the matching line of `indices` names."
-    def take_along_dim(self, indices: Tensor, dim: int) -> Tensor:
-        "`take_along_axis`."
+    def take_along_dim(self, indices: Tensor, axis: int, broadcast: bool = True) -> Tensor:
+        "From each line along `axis`, the elements that the matching line of `indices` names."
     def tan(self, name: str | None = None) -> Tensor:
         "The tangent of an angle in radians. Integers give float32."
     def tan_(self, name: str | None = None) -> Tensor:

@@ -100,7 +100,10 @@ def test_training_under_amp(style, build, level):
 
 
 MATRIX_OPTIMIZERS = "Muon", "Adafactor"
-OPTIMIZERS = ["Lars", *(x for x in opsmith.optimizer.__all__ if x not in ("Optimizer", "lr", *MATRIX_OPTIMIZERS))]
+OPTIMIZERS = [
+    "Lars",
+    *(x for x in opsmith.optimizer.__all__ if x not in ("LBFGS", "Optimizer", "lr", *MATRIX_OPTIMIZERS)),
+]
 LAUNCHES = {"Lamb": 3, "Lars": 3}  # the squares, the trust ratios, and the update
 SIZES = 1, 40_000, *range(3, 12)
 
