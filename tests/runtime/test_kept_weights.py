@@ -67,7 +67,8 @@ def copies():
         ((2, 32, 11, 9), (80, 32, 3, 3), {"padding": [1, 1, 1, 1]}),  # by squares, which overhang
         ((1, 48, 20, 22), (32, 48, 3, 3), {"padding": [4, 0, 0, 2]}),
         ((2, 90, 9, 10), (90, 1, 3, 3), {"groups": 90, "stride": 2, "padding": [1, 1, 1, 1]}),
-        ((1, 9, 4, 6), (9, 1, 5, 2), {"groups": 9, "dilation": 2, "padding": [11, 3, 1, 5]}),
+        ((1, 40, 4, 2), (40, 1, 3, 3), {"groups": 40, "padding": [5, 0, 4, 3]}),
+        ((1, 9, 4, 7), (9, 1, 2, 5), {"groups": 9, "stride": 2, "padding": [0, 3, 1, 5]}),
     ],
 )
 def test_a_convolution_with_its_whole_epilogue(image, filter, options, copies):

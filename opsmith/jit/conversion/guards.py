@@ -113,9 +113,6 @@ class ItemsGuard(Guard):
         items, saved = self.items, self.saved
         return len(items) == len(saved) and (all(map(operator.is_, items, saved)) or all(map(same, items, saved)))
 
-    def lines(self, name: Namer) -> list[str]:
-        return super().lines(name) if self.saved else [f"if {name(self.items)}: return False"]
-
 
 class _JoinedItemsGuard(Guard):
     """Many containers in one tuple, whose items' identities are compared as one block of memory."""
@@ -202,10 +199,13 @@ class Guards:
             return key
 
         filled = [guard for guard in self._guards if isinstance(guard, ItemsGuard) and guard.saved]
-        guards = [guard for guard in self._guards if not (isinstance(guard, ItemsGuard) and guard.saved)]
+        guards = [guard for guard in self._guards if not isinstance(guard, ItemsGuard)]
+        empty = tuple(guard.items for guard in self._guards if isinstance(guard, ItemsGuard) and not guard.saved)
         if filled:
             guards.append(_JoinedItemsGuard(filled))
         lines = [line for guard in guards for line in guard.lines(name)]
+        if empty:  # each layer has several tables of hooks
+            lines.append(f"if any({name(empty)}): return False")
         exec("\n ".join(["def hold():", *lines, "return True"]), names)
         hold: Callable[[], bool] = names["hold"]
         return hold

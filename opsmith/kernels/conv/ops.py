@@ -129,10 +129,11 @@ def ConvBiasGradInferMeta(input: Meta, filter: Meta, bias: Meta, out_grad: Meta,
 def conv2d(ctx: Context, input: Buffer, filter: Buffer, *rest: Any) -> None:
     options, out = Options(*rest[:-1]), rest[-1]
     if filter.slot.is_steady and options.data_format == "NHWC" and out.dtype is float32 and input.size and out.size:
-        from opsmith.kernels.conv.prepacked.lowering import convolve  # eager calls never need it
+        from opsmith.kernels.conv.prepacked.lowering import convolve, serves  # eager calls never need them
 
-        convolve(ctx, input, filter, *options.planned(input, filter), out)
-        return
+        if serves(filter, *options.planned(input, filter)):
+            convolve(ctx, input, filter, *options.planned(input, filter), out)
+            return
     addend, rectify = ctx.take_epilogue()
     bias = None if addend is None else options.image(addend.broadcast_to(out.shape))
     operands, planned = (options.image(input), filter), (*options.planned(input, filter), options.image(out))

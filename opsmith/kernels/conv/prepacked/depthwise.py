@@ -1,106 +1,153 @@
-"""A depthwise convolution that reads the image where it lies. Taps that fall on the padding are left out."""
+"""A depthwise convolution that slides along a line of the image where it lies, with the window in registers.
+
+Each column that it loads adds to all the results whose windows hold it, so it is loaded once for a line.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsmith.kernels.gemm.prepacked.finish import Finish, finish, last_lanes, vector_counts
+from opsmith.kernels.gemm.prepacked.finish import Finish, finish, prefetch
 from opsmith.kernels.gemm.prepacked.kernel import Integers, Steps, finish_at
-from opsmith.kernels.gemm.prepacked.lowering import Finishing, packed
-from opsmith.kernels.gemm.prepacked.tile import word
-from opsmith.kernels.simd.routines import address_of, typed_routine
+from opsmith.kernels.gemm.prepacked.lowering import Finishing
+from opsmith.kernels.simd.routines import address_of, with_choice
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.windows.geometry import WindowAxis
 from opsmith.runtime import Buffer, Context, kernel, prange
 from opsmith.runtime.compiler.intrinsics import intrinsic
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int
+from opsmith.runtime.planning.kept import kept
 
-_REACH_BYTES = 24
+_MOST_TAPS = 49  # each is written out
+
+
+class _Axis(NamedTuple):
+    """A `WindowAxis`, and the image's stride along it in bytes."""
+
+    outputs: Int
+    size: Int
+    stride: Int
+    dilation: Int
+    before: Int
+    step: Int
 
 
 class _Line(NamedTuple):
-    """The addresses of a panel's channels in the image and the weights, and the tables that `_reaches` makes."""
-
     image: Int
+    zeros: Int  # stand in for a pixel of padding
     weights: Int
-    columns: Int
-    down: Int  # the entry of this line
-    across: Int
-    width: Int
+    row_bytes: Int  # of a pixel's channels
+    number: Int
 
 
-class _Steps(NamedTuple):
-    """The bytes from one tap to the next."""
-
-    image_down: Int
-    weights_down: Int
-    image_across: Int
-    weights_across: Int
+def can_slide(slides: Sequence[WindowAxis]) -> bool:
+    down, across = slides
+    return across.dilation == 1 and across.stride <= 2 and down.taps * across.taps <= _MOST_TAPS
 
 
 def convolve(
-    ctx: Context, x: Buffer, filters: Buffer, slides: tuple[WindowAxis, ...], finishing: Finishing, out: Buffer
+    ctx: Context, x: Buffer, filters: Buffer, slides: Sequence[WindowAxis], finishing: Finishing, out: Buffer
 ) -> None:
-    """`x` is NHWC with dense channels, `filters` is [1, height, width, channels], and `out` has a row a pixel."""
-    weights, size = packed(ctx, filters), out.dtype.itemsize
-    tap_bytes = slides[1].taps * weights.shape[3] * size, weights.shape[3] * size
-    axes = [(slide, stride * size, tap) for slide, stride, tap in zip(slides, x.strides[1:3], tap_bytes, strict=True)]
-    down, across = (ctx.constant(_reaches(*axis), "int64") for axis in axes)
-    steps = tuple(step for slide, stride, tap in axes for step in (slide.dilation * stride, tap))
-    sizes = x.shape[0], x.strides[0] * size, x.shape[3]
-    inputs = x.pointer(), weights, down, across, steps, finishing.steps(ctx, out), sizes
-    work = out.size * (weights.shape[2] // 4 + 2)
-    ctx.launch(depthwise, Tile.for_target(out.dtype).key, *inputs, out=out.pointer(), work=work)
-
-
-def _reaches(slide: WindowAxis, stride: int, tap_bytes: int) -> np.ndarray[Any, np.dtype[np.int64]]:
-    """For each output, the offsets of its first tap on the image, there and in the weights, and how many follow."""
-    starts = np.arange(slide.count()) * slide.stride - slide.before
-    first, stop = (np.clip(-((starts - edge) // slide.dilation), 0, slide.taps) for edge in (0, slide.size))
-    return np.stack([(starts + first * slide.dilation) * stride, first * tap_bytes, stop - first], 1)
+    """`x` is NHWC with dense channels, `filters` is [height, width, channels], and `out` has a row for each pixel."""
+    weights, size = kept(ctx, filters.shape, out.dtype, Context.copy, filters), out.dtype.itemsize
+    down, across = (
+        (slide.count(), slide.size, slide.stride, slide.dilation, slide.before, step * size)
+        for slide, step in zip(slides, x.strides[1:3], strict=True)
+    )
+    keys = Tile.for_target(out.dtype).key, "x".join(str(slide.taps) for slide in slides)
+    zeros, images = ctx.constant(np.zeros(x.shape[3]), out.dtype), (x.shape[0], x.strides[0] * size)
+    inputs = x.pointer(), zeros, weights, images, down, across, finishing.steps(ctx, out)
+    work = out.size * (math.prod(filters.shape[:2]) // 4 + 2)
+    ctx.launch(depthwise, *keys, *inputs, out=out.pointer(), work=work)
 
 
 @kernel(check_bounds=False, check_races=False)
 def depthwise(
-    key: str, x: Any, weights: Any, down: Any, across: Any, taps: Integers, steps: Steps, sizes: Integers, out: Any
+    key: str,
+    window: str,
+    x: Any,
+    zeros: Any,
+    weights: Any,
+    images: Integers,
+    down: Integers,
+    across: Integers,
+    steps: Steps,
+    out: Any,
 ) -> None:
-    images, image_stride, channels = sizes
-    _, panels, _, pitch = weights.shape
-    size = weights.strides[3]
-    for line in prange(images * len(down)):
-        image = address_of(x) + line // len(down) * image_stride
-        reach = address_of(down) + line % len(down) * _REACH_BYTES
-        for panel in range(panels):
-            left, columns = panel * pitch * size, min(pitch, channels - panel * pitch)
-            to = finish_at(steps, address_of(out), channels * size, line * len(across), left, True, False)
-            filters = address_of(weights) + panel * weights.strides[1]
-            _convolve_line(key, to, (image + left, filters, columns, reach, address_of(across), len(across)), taps)
+    row_bytes = weights.strides[1]
+    for line in prange(images[0] * down[0]):
+        image = address_of(x) + line // down[0] * images[1]
+        to = finish_at(steps, address_of(out), row_bytes, line * across[0], 0, True, False)
+        _slide(key, window, to, (image, address_of(zeros), address_of(weights), row_bytes, line % down[0]), down, across)
 
 
 @intrinsic
-def _convolve_line(
-    typing_context: object, key: object, to: object, line: object, taps: object
+def _slide(
+    typing_context: object, key: object, window: object, to: object, line: object, down: object, across: object
 ) -> tuple[object, Callable[..., Any]]:
-    return typed_routine(_write_line, (Finish, _Line, _Steps), key, to, line, taps)  # type: ignore[no-any-return]
+    records = Finish, _Line, _Axis, _Axis
+    return with_choice(_write_line, records, key, window, to, line, down, across)  # type: ignore[no-any-return]
 
 
-def _write_line(e: Emitter, tile: Tile, to: Finish, line: _Line, steps: _Steps) -> None:
+def _write_line(window: str, e: Emitter, tile: Tile, to: Finish, line: _Line, down: _Axis, across: _Axis) -> None:
+    height, width = map(int, window.split("x"))
+    most = max((8 * tile.vectors - 4) // ((height + 1) * width), 1)  # vectors whose weights and sums fit in registers
+    whole = line.row_bytes - line.row_bytes % (most * tile.vector_bytes)
+    for case in e.cases([across.stride.equals(1)]):
+        shape = height, width, case + 1
+        with e.loop(0, whole, most * tile.vector_bytes) as left:
+            _write_pass(e, tile, shape, most, to, line, down, across, left, None)
+        with e.loop(whole, line.row_bytes, tile.vector_bytes) as left:
+            count = (line.row_bytes - left).at_most(tile.vector_bytes) // tile.compute.itemsize
+            _write_pass(e, tile, shape, 1, to, line, down, across, left, count)
+
+
+def _write_pass(
+    e: Emitter,
+    tile: Tile,
+    shape: tuple[int, int, int],
+    vectors: int,
+    to: Finish,
+    line: _Line,
+    down: _Axis,
+    across: _Axis,
+    left: Int,
+    count: Int | None,
+) -> None:
+    """Along the whole line, for `vectors` of channels from `left` bytes on."""
     builder, items, lanes = e.builder, Elements(e, tile.compute, tile.compute), tile.lanes
-    image, weights, rows = line.image + word(line.down), line.weights + word(line.down + 8), word(line.down + 16)
-    for vectors in vector_counts(e, tile, line.columns):
-        columns = range(0, vectors * tile.vector_bytes, tile.vector_bytes)
-        for last in last_lanes(e, tile, line.columns - (vectors - 1) * lanes):
-            with e.loop(0, line.width) as pixel:
-                here, there, count = (word(line.across + pixel * _REACH_BYTES + at) for at in (0, 8, 16))
-                sums = {(0, j): e.variable(items.zeros(lanes)) for j in columns}
-                with e.loop(0, rows) as row, e.loop(0, count) as column:
-                    source = image + here + steps.image_down * row + steps.image_across * column
-                    tap = weights + there + steps.weights_down * row + steps.weights_across * column
-                    for (_, j), slot in sums.items():
-                        value = items.load(source + j, lanes, last if j == columns[-1] else None)
-                        builder.store(items.mul_add(value, items.load(tap + j, lanes), builder.load(slot)), slot)
-                finish(e, tile, to, sums, [pixel], e.constant(0), last)
+    (height, width, stride), channels = shape, range(0, vectors * tile.vector_bytes, tile.vector_bytes)
+    weights = {
+        (i, tap, j): items.load(line.weights + line.row_bytes * (i * width + tap) + left + j, lanes, count)
+        for i in range(height)
+        for tap in range(width)
+        for j in channels
+    }
+    lines = [line.number * down.stride - down.before + down.dilation * i for i in range(height)]
+    starts = [line.image + left + down.step * y for y in lines]
+    widths = [across.size.where(e.all_of(y >= 0, y < down.size), 0) for y in lines]
+    # The sums of the result that a turn finishes, and of those after it that have begun.
+    sums = [{(0, j): e.variable(items.zeros(lanes)) for j in channels} for _ in range(math.ceil(width / stride))]
+    with e.loop(1 - len(sums), across.outputs) as pixel:
+        for tap in range(max(width - stride, 0), width):
+            column = pixel * stride - across.before + tap
+            offset = (across.step * column).opaque()
+            for i, (start, limit) in enumerate(zip(starts, widths, strict=True)):
+                address = (start + offset).where(builder.icmp_unsigned("<", column.value, limit.value), line.zeros)
+                for j in channels:
+                    value = items.load(address + j, lanes, count)
+                    for later, own in zip(sums, range(tap, -1, -stride), strict=False):
+                        total = items.mul_add(value, weights[i, own, j], builder.load(later[0, j]))
+                        builder.store(total, later[0, j])
+            for start in starts[-stride:]:  # what the next line will read first
+                prefetch(e, start + offset + down.step * down.stride, channels.stop)
+        with e.when(pixel >= 0):
+            finish(e, tile, to, sums[0], [pixel], left, count)
+        for place, later in enumerate([*sums[1:], None]):
+            for key, slot in sums[place].items():
+                builder.store(builder.load(later[key]) if later else items.zeros(lanes), slot)

@@ -15,6 +15,14 @@ from opsmith.runtime.planning.kept import kept
 from opsmith.runtime.plans.plan import Epilogue
 
 
+def serves(filter: Buffer, slides: Sequence[WindowAxis], groups: int) -> bool:
+    return depthwise.can_slide(slides) or not _is_depthwise(filter, groups)
+
+
+def _is_depthwise(filter: Buffer, groups: int) -> bool:
+    return groups > 1 and filter.shape[:2] == (groups, 1)
+
+
 def convolve(ctx: Context, x: Buffer, filter: Buffer, slides: tuple[WindowAxis, ...], groups: int, out: Buffer) -> None:
     """The images are NHWC, and `out` is contiguous."""
     count, channels, *window = filter.shape
@@ -22,8 +30,8 @@ def convolve(ctx: Context, x: Buffer, filter: Buffer, slides: tuple[WindowAxis, 
     filters = filter.as_strided(
         (groups, count // groups, channels, *window), (count // groups * filter.strides[0], *filter.strides)
     ).transpose(0, 3, 4, 2, 1)
-    if channels == 1 and count == groups:
-        depthwise.convolve(ctx, _with_dense_rows(ctx, x), filter.transpose(1, 2, 3, 0), slides, finishing, out)
+    if _is_depthwise(filter, groups):
+        depthwise.convolve(ctx, _with_dense_rows(ctx, x), filter[:, 0].transpose(1, 2, 0), slides, finishing, out)
     elif squares.gains(x, filters, slides):
         squares.convolve(ctx, _with_dense_rows(ctx, x), filters, slides, finishing, out)
     else:

@@ -11,22 +11,20 @@ import numpy as np
 
 from opsmith.kernels.conv import kernels
 from opsmith.kernels.conv.winograd import POINTS, transformed
-from opsmith.kernels.gemm.prepacked.finish import Finish, finish
+from opsmith.kernels.gemm.prepacked.finish import LINE, Finish, finish
 from opsmith.kernels.gemm.prepacked.kernel import Integers, Steps, finish_at, multiply
-from opsmith.kernels.gemm.prepacked.lowering import DEPTH, Finishing, pack, packed_shape
+from opsmith.kernels.gemm.prepacked.lowering import DEPTH, Finishing, pack, packed_shape, stay_near
 from opsmith.kernels.simd.routines import address_of, typed_routine
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.windows.geometry import WindowAxis
 from opsmith.runtime import Buffer, Context, kernel, prange
 from opsmith.runtime.compiler.intrinsics import intrinsic
-from opsmith.runtime.core.cores import second_level_cache_bytes
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int
 from opsmith.runtime.planning.kept import kept
 
 _MOST_SQUARES = 64  # in a block; with `DEPTH` channels, their points still fit the workspace
 _FEWEST_SQUARES = 24  # which repay fetching filters that have grown by 16 / 9
-_LINE = 64
 
 
 class _Squares(NamedTuple):
@@ -76,8 +74,7 @@ def convolve(
     weights = kept(ctx, (panels, POINTS, channels, pitch), out.dtype, _transform_filters, filters)
     squares = _count_squares(x, slides)
     # Small filters stay in the cache beside a small block. Large ones are read once for each block, and so it is large.
-    are_near = weights.size * size <= second_level_cache_bytes() // 3
-    blocks = math.ceil(squares / (_FEWEST_SQUARES if are_near else _MOST_SQUARES))
+    blocks = math.ceil(squares / (_FEWEST_SQUARES if stay_near(weights.size * size) else _MOST_SQUARES))
     # Each bundle of panels transforms the image again.
     bundles = 1 if blocks >= 8 * ctx.threads else min(ctx.threads // math.gcd(blocks, ctx.threads), panels)
     most, stride = math.ceil(squares / blocks), channels * size
@@ -118,8 +115,8 @@ def by_squares(
     panels, _, channels, pitch = weights.shape
     panel_bytes, point_bytes, pitch_bytes, size = weights.strides
     # A line between the points keeps them from competing for a few places in the cache.
-    points, point = address_of(workspace), len(offsets) * channels * size + _LINE
-    products, product = points + POINTS * point, len(offsets) * pitch_bytes + _LINE
+    points, point = address_of(workspace), len(offsets) * channels * size + LINE
+    products, product = points + POINTS * point, len(offsets) * pitch_bytes + LINE
     source = address_of(x), address_of(zeros), image[0], image[1], image[2], image[3], image[4], image[5], image[6]
     for task in prange(blocks * bundles):
         block, bundle = task // bundles, task % bundles

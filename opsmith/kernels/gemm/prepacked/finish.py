@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from opsmith.kernels.simd.tile_shape import Tile
-from opsmith.runtime.compiler.intrinsics import ir
+from opsmith.runtime.compiler.intrinsics import cgutils, ir
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int
 
+LINE = 64  # bytes in a line of the cache
 Sums = Mapping[tuple[int, int], "ir.Value"]  # a variable for each row, and each byte offset of a vector in it
 
 
@@ -29,23 +30,16 @@ class Finish(NamedTuple):
     accumulates: Int
 
 
-def vector_counts(e: Emitter, tile: Tile, columns: Int) -> Iterator[int]:
-    """A branch for each number of vectors that these columns may take."""
-    for case in e.cases([columns < limit * tile.lanes + 1 for limit in range(1, tile.vectors)]):
-        yield case + 1
-
-
-def last_lanes(e: Emitter, tile: Tile, lanes: Int) -> Iterator[Int | None]:
-    """The `count` with which to load and store a last vector. Where masks are slow, whole ones get their own branch."""
-    if tile.has_masks:
-        yield lanes
-        return
-    for is_whole in e.cases([lanes < tile.lanes]):
-        yield None if is_whole else lanes
+def prefetch(e: Emitter, address: Int, length: int, *, to_write: bool = False) -> None:
+    """Start fetching some bytes, which need not exist, into the second-level cache, or the first to write them."""
+    for line in range(0, length, LINE):
+        arguments = [(address + line).pointer(ir.IntType(8)), *map(ir.IntType(32), (1, 3, 1) if to_write else (0, 2, 1))]
+        signature = ir.FunctionType(ir.VoidType(), [x.type for x in arguments])
+        e.builder.call(cgutils.get_or_insert_function(e.builder.module, signature, "llvm.prefetch.p0"), arguments)
 
 
 def finish(e: Emitter, tile: Tile, to: Finish, sums: Sums, rows: Sequence[Int], left: Int, last: Int | None) -> None:
-    """The sums belong in `rows`, from `left` bytes on. A row may be repeated. `last` is from `last_lanes`."""
+    """The sums belong in `rows`, from `left` bytes on. A row may be repeated. `last` counts the last vector's lanes."""
     builder, items, lanes = e.builder, Elements(e, tile.compute, tile.compute), tile.lanes
     counts = dict.fromkeys(sorted({j for _, j in sums}), None) | {max(j for _, j in sums): last}
 

@@ -59,7 +59,7 @@ def packed_product(
     A row of `runs` is a start and a stop in bytes. A task takes one panel for a block of rows, `chunk` runs at a time.
     """
     height, width, image_stride, line_stride, pixel_stride, group_stride = grid
-    rows, filters, blocks, chunk, out_stride = sizes
+    rows, filters, blocks, chunk, out_stride, fetches_panels = sizes
     groups, panels, _, pitch = weights.shape
     size, pitch_bytes = weights.strides[3], weights.strides[2]
     for task in prange(blocks * groups * panels):
@@ -85,5 +85,5 @@ def packed_product(
             to = finish_at(steps, address_of(out), out_stride, top, left, stop == len(runs), first > 0)
             table = address_of(runs) + 16 * first
             source = address_of(a) + group * group_stride, address_of(workspace), count, table, stop - first
-            multiply(key, to, source, (here, pitch_bytes, columns, following))
+            multiply(key, to, source, (here, pitch_bytes, columns, following * fetches_panels))
             here = following

@@ -76,18 +76,24 @@ def multiply(ctx: Context, a: Buffer, weights: Buffer, finishing: Finishing, out
     (groups, panels, depth, pitch), rows, size = weights.shape, out.shape[0], out.dtype.itemsize
     runs = _runs(a.shape[4:], a.strides[4:])
     passes = math.ceil(len(runs) / (DEPTH // (runs[0][1] - runs[0][0])))
-    blocks = row_blocks(ctx, rows, groups * panels, weights.size * size)
+    blocks = _row_blocks(ctx, rows, groups * panels, weights.size * size)
     grid = *a.shape[1:3], *(stride * size for stride in a.strides[:4])
-    sizes = rows, out.shape[1] // groups, blocks, math.ceil(len(runs) / passes), out.strides[0] * size
+    streams_rows = len(runs) == 1 and blocks >= 4 * ctx.threads and stay_near(weights.size * size)
+    chunk = math.ceil(len(runs) / passes)
+    sizes = rows, out.shape[1] // groups, blocks, chunk, out.strides[0] * size, int(not streams_rows)
     inputs = a.pointer(), grid, ctx.constant(np.array(runs) * size, "int64"), weights, finishing.steps(ctx, out), sizes
     work = rows * groups * panels * pitch * (depth // 4 + 2) + weights.size
     ctx.launch(packed_product, Tile.for_target(out.dtype).key, *inputs, out=out.pointer(), work=work)
 
 
-def row_blocks(ctx: Context, rows: int, panels: int, weight_bytes: int) -> int:
+def stay_near(weight_bytes: int) -> bool:
+    """Whether weights stay in the second-level cache while rows and results pass through it."""
+    return weight_bytes <= second_level_cache_bytes() // 3
+
+
+def _row_blocks(ctx: Context, rows: int, panels: int, weight_bytes: int) -> int:
     """Threads share the rows if the weights are small, and otherwise the panels too. No sum depends on it."""
-    are_near = weight_bytes <= second_level_cache_bytes() // 3
-    blocks = math.ceil(rows / (_FEW_ROWS if are_near else _MANY_ROWS))
+    blocks = math.ceil(rows / (_FEW_ROWS if stay_near(weight_bytes) else _MANY_ROWS))
     while blocks * panels % ctx.threads and blocks * panels < 8 * ctx.threads and rows >= 16 * (blocks + 1):
         blocks += 1
     return blocks

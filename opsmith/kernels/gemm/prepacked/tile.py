@@ -9,14 +9,14 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from opsmith.kernels.gemm.prepacked.finish import Finish, finish, last_lanes, vector_counts
+from opsmith.kernels.gemm.prepacked.finish import LINE, Finish, finish, prefetch
 from opsmith.kernels.simd.tile_shape import Tile
-from opsmith.runtime.compiler.intrinsics import cgutils, ir
+from opsmith.runtime.compiler.intrinsics import ir
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int
 
 _TALLEST = 8  # each row's address takes a register
-_LINE = 64
+_STRIPS_AHEAD = 2  # a short product would otherwise wait for the memory of its results
 
 
 class Rows(NamedTuple):
@@ -30,7 +30,10 @@ class Rows(NamedTuple):
 
 
 class Panel(NamedTuple):
-    """A row of `pitch` bytes for each element of the runs, of which `columns` count. The next is at `following`."""
+    """A row of `pitch` bytes for each element of the runs, of which `columns` count.
+
+    The next is at `following`. If that is 0, it is in the cache, and the next strip's rows are fetched in its place.
+    """
 
     address: Int
     pitch: Int
@@ -40,7 +43,8 @@ class Panel(NamedTuple):
 
 def multiply(e: Emitter, tile: Tile, to: Finish, a: Rows, b: Panel) -> None:
     def write(e: Emitter, to: Finish, a: Rows, b: Panel) -> None:
-        for vectors in vector_counts(e, tile, b.columns):
+        for case in e.cases([b.columns < limit * tile.lanes + 1 for limit in range(1, tile.vectors)]):
+            vectors = case + 1
             # Strips of two heights cover almost any number of rows exactly.
             height = min(_TALLEST, tile.rows * tile.vectors // vectors)
             strips = (a.length + (height - 1)) // height
@@ -53,7 +57,7 @@ def multiply(e: Emitter, tile: Tile, to: Finish, a: Rows, b: Panel) -> None:
     e.call(f"packed_{tile.key}", write, to, a, b)
 
 
-def word(address: Int) -> Int:
+def _word(address: Int) -> Int:
     kind = ir.IntType(64)
     return Int(address.builder, address.builder.load(address.pointer(kind), typ=kind))
 
@@ -74,24 +78,24 @@ def _strips(
     builder, items, lanes = e.builder, Elements(e, tile.compute, tile.compute), tile.lanes
     columns = range(0, vectors * tile.vector_bytes, tile.vector_bytes)
     # Each strip fetches its share of the next panel, a little on every turn.
-    advance = ((b.pitch + strips - 1) // strips).at_most(_LINE)
+    advance = ((b.pitch + strips - 1) // strips).at_most(LINE).where(b.following.is_set, height * items.size)
     share = (b.following - b.address) // b.pitch * advance
     with e.loop(first, stop) as strip:
         rows = [(top + (strip - first) * height + i).at_most(a.length - 1) for i in range(height)]
         for address, stride in (to.out, to.out_stride), (to.residual, to.residual_stride):
             with e.when(address.is_set):
-                for start in (address + stride * row for row in rows):
-                    for j in range(0, columns.stop, _LINE):
-                        _prefetch(e, start + j, nearest=True)
-        origins = [(a.address + word(a.offsets + row * 8)).opaque() for row in rows]
+                for row in rows:
+                    prefetch(e, address + stride * (row + _STRIPS_AHEAD * height), columns.stop, to_write=address is to.out)
+        origins = [(a.address + _word(a.offsets + row * 8)).opaque() for row in rows]
         sums = {(i, j): e.variable(items.zeros(lanes)) for i in range(height) for j in columns}
-        cursors = e.variable(b.address.value), e.variable((b.following + share * strip).value)
+        wanted = (b.following + share * strip).where(b.following.is_set, origins[-1] + _word(a.runs + 8))
+        cursors = e.variable(b.address.value), e.variable(wanted.value)
         with (
             e.loop(a.runs, a.runs + a.run_count * 16, 16) as run,
-            e.loop(word(run), word(run + 8), items.size) as place,
+            e.loop(_word(run), _word(run + 8), items.size) as place,
         ):
             line, ahead = (Int(builder, builder.load(cursor)) for cursor in cursors)
-            _prefetch(e, ahead, nearest=False)
+            prefetch(e, ahead, 1)
             weights, offset = {j: items.load(line + j, lanes) for j in columns}, place.opaque()
             for i, origin in enumerate(origins):
                 factor = items.broadcast(origin + offset, lanes)
@@ -99,12 +103,6 @@ def _strips(
                     builder.store(items.mul_add(factor, weight, builder.load(sums[i, j])), sums[i, j])
             for cursor, moved in zip(cursors, (line + b.pitch, ahead + advance), strict=True):
                 builder.store(moved.value, cursor)
-        for last in last_lanes(e, tile, b.columns - (vectors - 1) * lanes):
-            finish(e, tile, to, sums, rows, e.constant(0), last)
-
-
-def _prefetch(e: Emitter, address: Int, *, nearest: bool) -> None:
-    """Into the first-level cache, or the second. The memory need not exist."""
-    arguments = [address.pointer(ir.IntType(8)), *map(ir.IntType(32), (0, 3 if nearest else 2, 1))]
-    signature = ir.FunctionType(ir.VoidType(), [x.type for x in arguments])
-    e.builder.call(cgutils.get_or_insert_function(e.builder.module, signature, "llvm.prefetch.p0"), arguments)
+        last = b.columns - (vectors - 1) * lanes
+        for is_whole in e.cases([] if tile.has_masks else [last < lanes]):  # elsewhere masked stores are slow
+            finish(e, tile, to, sums, rows, e.constant(0), None if is_whole else last)

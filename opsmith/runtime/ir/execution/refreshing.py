@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from opsmith.runtime.autograd.foreign_writes import Watch, loans_of_watched, shared
@@ -12,20 +13,22 @@ from opsmith.runtime.plans.plan import Loop, Plan
 if TYPE_CHECKING:
     from opsmith.runtime.planning.kept import KeptCopy
 
+_own_writes, _batch_writes = attrgetter("version"), attrgetter("batch.count")  # `Storage.writes`, with no Python call
+
 
 def refreshing(plan: Plan, run: Run) -> Run:
     """`run`, which is the plan's function, with that check before it."""
     watches = {copy: list(map(Watch.of, copy.sources)) for copy in _copies_in(plan)}
     if not watches:
         return run
-    storages = list({storage for copy in watches for storage in copy.sources})
+    storages = list(dict.fromkeys(storage for copy in watches for storage in copy.sources))
     ids = frozenset(map(id, storages))
     checked = None
 
     def fresh(*arguments: object) -> object:
         nonlocal checked
         # Each count only grows, so their sum stands still only if all do. It is read before any copy is made.
-        total = sum([storage.version + storage.batch.count for storage in storages], loans_of_watched[0])
+        total = sum(map(_own_writes, storages)) + sum(map(_batch_writes, storages)) + loans_of_watched[0]
         is_lent = bool(shared) and not ids.isdisjoint(shared)
         if is_lent or total != checked:
             for copy, sources in watches.items():
