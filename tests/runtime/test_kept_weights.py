@@ -94,6 +94,23 @@ def test_a_linear_layer(rows, depth, columns, copies):
     assert len(copies()) == 1
 
 
+@pytest.mark.parametrize(("stride", "padding"), [(1, [1, 1, 1, 1]), (2, [4, 0, 0, 1])])
+def test_a_large_image_between_two_convolutions_is_made_by_lines(stride, padding):
+    x, wide, deep = normal(3, 8, 61, 50), normal(90, 8, 3, 3, seed=1), normal(90, 1, 3, 3, seed=2)
+    options = {"stride": stride, "padding": padding, "groups": 90}
+    run = traced(lambda x: F.conv2d(F.relu6(F.conv2d(x, wide)), deep, **options))
+    between = opsmith.to_tensor(np.clip(convolved(x, wide), 0, 6))
+    threads, results = opsmith.get_num_threads(), []
+    try:
+        for count in 1, 4:
+            opsmith.set_num_threads(count)
+            results.append(run(x).numpy())
+    finally:
+        opsmith.set_num_threads(threads)
+    assert_close(results[0], convolved(between, deep, **options))
+    np.testing.assert_array_equal(*results)
+
+
 def written(y):
     view = y.flatten(1)
     y.scale_(2.0)

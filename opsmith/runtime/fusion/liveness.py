@@ -8,7 +8,7 @@ from dataclasses import replace
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.fusion.dependence import can_fail
 from opsmith.runtime.plans.buffer import Buffer, Slot
-from opsmith.runtime.plans.plan import Copy, Launch, PerTensor, Plan, Reduce, Sweep, slots_in
+from opsmith.runtime.plans.plan import Call, Copy, Launch, PerTensor, Plan, Reduce, Sweep, slots_in
 from opsmith.runtime.plans.rows import RowKernel
 
 _DEEPEST = 8  # launches in a recipe, each of which needs the last
@@ -25,7 +25,10 @@ def without_dead_launches(plan: Plan) -> Plan:
 
 def _is_dead(launch: Launch, live: set[Slot]) -> bool:
     members = launch.members if isinstance(launch, RowKernel) else [launch]
-    if not all(isinstance(member, (Sweep, Copy, Reduce)) and not can_fail(member) for member in members):
+    is_pure = isinstance(launch, Call) and launch.is_pure
+    if not is_pure and not all(
+        isinstance(member, (Sweep, Copy, Reduce)) and not can_fail(member) for member in members
+    ):
         return False
     return all(slot.nbytes is not None and slot not in live for slot in slots_in(launch.outputs))
 

@@ -28,6 +28,7 @@ class Slot:
     fixed: Any = None
     is_constant: bool = False  # `fixed` keeps the contents that it has now
     is_steady: bool = False  # `fixed` changes only between runs, so copies of it may be kept
+    has_one_reader: bool = False  # a hint, for a lowering that could compute its input by itself
     kept: KeptCopy | None = None  # what fills `fixed`, if it is such a copy
 
 

@@ -121,6 +121,7 @@ class Call(Launch):
     real: DType
     work: int
     blocks: int | None = None  # on a GPU
+    is_pure: bool = False  # it cannot fail and writes only its outputs, so it need not run if nothing reads them
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

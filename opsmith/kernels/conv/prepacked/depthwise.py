@@ -12,18 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opsmith.kernels.gemm.prepacked.finish import Finish, finish, prefetch
-from opsmith.kernels.gemm.prepacked.kernel import Integers, Steps, finish_at
-from opsmith.kernels.gemm.prepacked.lowering import Finishing
+from opsmith.kernels.gemm.prepacked.kernel import Integers, Product, Steps, finish_at, list_rows, multiply_rows
+from opsmith.kernels.gemm.prepacked.lowering import Finishing, product_behind, stay_near
 from opsmith.kernels.simd.routines import address_of, with_choice
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.windows.geometry import WindowAxis
 from opsmith.runtime import Buffer, Context, kernel, prange
 from opsmith.runtime.compiler.intrinsics import intrinsic
+from opsmith.runtime.core.cores import second_level_cache_bytes
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int
 from opsmith.runtime.planning.kept import kept
+from opsmith.runtime.plans.plan import WORKSPACE_BYTES
 
 _MOST_TAPS = 49  # each is written out
+Sliding = tuple[Any, Any, Integers, Integers, Steps]  # a pixel of zeros, the weights, two axes and the epilogue
 
 
 class _Axis(NamedTuple):
@@ -39,6 +42,7 @@ class _Axis(NamedTuple):
 
 class _Line(NamedTuple):
     image: Int
+    mask: Int  # takes the number of a line to its place
     zeros: Int  # stand in for a pixel of padding
     weights: Int
     row_bytes: Int  # of a pixel's channels
@@ -60,30 +64,73 @@ def convolve(
         for slide, step in zip(slides, x.strides[1:3], strict=True)
     )
     keys = Tile.for_target(out.dtype).key, "x".join(str(slide.taps) for slide in slides)
-    zeros, images = ctx.constant(np.zeros(x.shape[3]), out.dtype), (x.shape[0], x.strides[0] * size)
-    inputs = x.pointer(), zeros, weights, images, down, across, finishing.steps(ctx, out)
-    work = out.size * (math.prod(filters.shape[:2]) // 4 + 2)
-    ctx.launch(depthwise, *keys, *inputs, out=out.pointer(), work=work)
+    zeros = ctx.constant(np.zeros(x.shape[3]), out.dtype)
+    sliding = zeros, weights, down, across, finishing.steps(ctx, out)
+    work, (behind, ring) = out.size * (math.prod(filters.shape[:2]) // 4 + 2), _plan_ring(ctx, x, slides[0])
+    if behind:
+        inputs = behind[0], x.shape[0], ring, ctx.threads, sliding
+        ctx.launch(depthwise_of_product, *keys, *inputs, out=out.pointer(), work=work + behind[1])
+    else:
+        ctx.launch(
+            depthwise, *keys, x.pointer(), x.shape[0], x.strides[0] * size, sliding, out=out.pointer(), work=work
+        )
+
+
+def _plan_ring(ctx: Context, x: Buffer, down: WindowAxis) -> tuple[tuple[Product, int] | None, int]:
+    """The product that makes `x`, if that is better made a few lines at a time; and how many lines to hold."""
+    ring, cache, size = 1 << (down.span - 1).bit_length(), second_level_cache_bytes(), x.dtype.itemsize
+    repeated = (ctx.threads - 1) * (down.span - down.stride)  # lines that two threads both need
+    fits = ring * x.shape[2] * x.shape[3] * size + x.shape[2] * 8 <= min(cache, WORKSPACE_BYTES) // 2
+    behind = product_behind(ctx, x) if fits and x.shape[1] > ring and 2 * x.size * size > cache else None
+    gains = behind and stay_near(behind[0][3].size * size) and 8 * repeated <= x.shape[0] * x.shape[1]
+    return behind if gains else None, ring
 
 
 @kernel(check_bounds=False, check_races=False)
-def depthwise(
+def depthwise(key: str, window: str, x: Any, images: int, image_stride: int, sliding: Sliding, out: Any) -> None:
+    height = sliding[2][0]
+    for line in prange(images * height):
+        _convolve_line(key, window, address_of(x) + line // height * image_stride, -1, sliding, line, address_of(out))
+
+
+@kernel(check_bounds=False, check_races=False)
+def depthwise_of_product(
     key: str,
     window: str,
-    x: Any,
-    zeros: Any,
-    weights: Any,
-    images: Integers,
-    down: Integers,
-    across: Integers,
-    steps: Steps,
+    product: Product,
+    images: int,
+    ring: int,
+    bands: int,
+    sliding: Sliding,
     out: Any,
+    *,
+    workspace: Any,
 ) -> None:
+    """The image never exists whole. A task takes a band of lines, and keeps the last few that it has made in a ring."""
+    (outputs, height, stride, dilation, before, line_bytes), width = sliding[2], sliding[3][1]
+    span, panels = (len(sliding[1]) - 1) * dilation + 1, product[3].shape[0] * product[3].shape[1]
+    lines = address_of(workspace)
+    table = lines + ring * line_bytes
+    for band in prange(bands):
+        made = 0  # the lines before this one, counted through all images, are in the ring or not needed
+        for line in range(images * outputs * band // bands, images * outputs * (band + 1) // bands):
+            first, top = line // outputs * height, line % outputs * stride - before
+            for y in range(max(top, made - first, 0), min(top + span, height)):
+                list_rows(product, table, (first + y) * width, width)
+                origin = lines + (y % ring - first - y) * line_bytes
+                for panel in range(panels):
+                    multiply_rows(key, product, table, (first + y) * width, width, panel, origin)
+                made = first + y + 1
+            _convolve_line(key, window, lines, ring - 1, sliding, line, address_of(out))
+
+
+def _convolve_line(key: str, window: str, image: int, mask: int, sliding: Sliding, line: int, out: int) -> None:
+    zeros, weights, down, across, steps = sliding
     row_bytes = weights.strides[1]
-    for line in prange(images[0] * down[0]):
-        image = address_of(x) + line // down[0] * images[1]
-        to = finish_at(steps, address_of(out), row_bytes, line * across[0], 0, True, False)
-        _slide(key, window, to, (image, address_of(zeros), address_of(weights), row_bytes, line % down[0]), down, across)
+    to = finish_at(steps, out, row_bytes, line * across[0], 0, True, False)
+    _slide(
+        key, window, to, (image, mask, address_of(zeros), address_of(weights), row_bytes, line % down[0]), down, across
+    )
 
 
 @intrinsic
@@ -129,7 +176,7 @@ def _write_pass(
         for j in channels
     }
     lines = [line.number * down.stride - down.before + down.dilation * i for i in range(height)]
-    starts = [line.image + left + down.step * y for y in lines]
+    starts = [line.image + left + down.step * Int(builder, builder.and_(y.value, line.mask.value)) for y in lines]
     widths = [across.size.where(e.all_of(y >= 0, y < down.size), 0) for y in lines]
     # The sums of the result that a turn finishes, and of those after it that have begun.
     sums = [{(0, j): e.variable(items.zeros(lanes)) for j in channels} for _ in range(math.ceil(width / stride))]

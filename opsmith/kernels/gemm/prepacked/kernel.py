@@ -15,6 +15,9 @@ from opsmith.runtime.plans.marks import kernel, prange
 Integers = tuple[int, ...]
 # Pointers to the scales and shifts, the residual and the bounds; a flag for each; and the first two's row strides.
 Steps = tuple[Any, Any, Any, Integers]
+# A pointer to A; the grid of images, lines, pixels and groups on which its rows lie; each run's start and stop in bytes;
+# the weights as [groups, panels, depth, pitch]; the epilogue; and some sizes, with the runs that one pass takes.
+Product = tuple[Any, Integers, Any, Any, Steps, Integers]
 
 
 @intrinsic
@@ -41,49 +44,42 @@ def finish_at(steps: Steps, out: int, stride: int, row: int, left: int, is_last:
     )
 
 
-@kernel(check_bounds=False, check_races=False)
-def packed_product(
-    key: str,
-    a: Any,
-    grid: Integers,
-    runs: Any,
-    weights: Any,
-    steps: Steps,
-    sizes: Integers,
-    out: Any,
-    *,
-    workspace: Any,
-) -> None:
-    """`weights` is [groups, panels, depth, pitch]. The rows of `a` lie on a `grid` of images, lines and pixels.
+def list_rows(product: Product, table: int, top: int, count: int) -> None:
+    """Fill a table with the offsets of some rows of A."""
+    height, width, image_stride, line_stride, pixel_stride, _ = product[1]
+    offsets, line, x = words(table), top // width, top % width
+    start = line // height * image_stride + line % height * line_stride
+    for i in range(count):
+        offsets[i] = start + x * pixel_stride
+        x += 1
+        if x == width:
+            x, line = 0, line + 1
+            start = line // height * image_stride + line % height * line_stride
 
-    A row of `runs` is a start and a stop in bytes. A task takes one panel for a block of rows, `chunk` runs at a time.
-    """
-    height, width, image_stride, line_stride, pixel_stride, group_stride = grid
-    rows, filters, blocks, chunk, out_stride, fetches_panels = sizes
-    groups, panels, _, pitch = weights.shape
-    size, pitch_bytes = weights.strides[3], weights.strides[2]
-    for task in prange(blocks * groups * panels):
-        rest, panel = task // panels, task % panels
-        block, group = rest // groups, rest % groups
+
+def multiply_rows(key: str, product: Product, table: int, top: int, count: int, number: int, out: int) -> None:
+    """Multiply the listed rows by a panel. Panels are numbered through all groups. `out` is where row 0 would go."""
+    a, grid, runs, weights, steps, (filters, chunk, out_stride, fetches_panels) = product
+    _, panels, _, pitch = weights.shape
+    group, panel, here = number // panels, number % panels, address_of(weights) + number * weights.strides[1]
+    left, columns = (group * filters + panel * pitch) * weights.strides[3], min(pitch, filters - panel * pitch)
+    for first in range(0, len(runs), chunk):
+        stop, following = min(first + chunk, len(runs)), here
+        for run in range(first, stop):
+            following += (runs[run, 1] - runs[run, 0]) * pitch
+        to = finish_at(steps, out, out_stride, top, left, stop == len(runs), first > 0)
+        rows = address_of(a) + group * grid[5], table, count, address_of(runs) + 16 * first, stop - first
+        multiply(key, to, rows, (here, weights.strides[2], columns, following * fetches_panels))
+        here = following
+
+
+@kernel(check_bounds=False, check_races=False)
+def packed_product(key: str, product: Product, rows: int, blocks: int, out: Any, *, workspace: Any) -> None:
+    """A task takes one panel for a block of rows."""
+    panels = product[3].shape[0] * product[3].shape[1]
+    for task in prange(blocks * panels):
+        block = task // panels
         top = rows * block // blocks
         count = rows * (block + 1) // blocks - top
-        offsets, line, x = words(address_of(workspace)), top // width, top % width
-        start = line // height * image_stride + line % height * line_stride
-        for i in range(count):
-            offsets[i] = start + x * pixel_stride
-            x += 1
-            if x == width:
-                x, line = 0, line + 1
-                start = line // height * image_stride + line % height * line_stride
-
-        here = address_of(weights) + (group * panels + panel) * weights.strides[1]
-        left, columns = (group * filters + panel * pitch) * size, min(pitch, filters - panel * pitch)
-        for first in range(0, len(runs), chunk):
-            stop, following = min(first + chunk, len(runs)), here
-            for run in range(first, stop):
-                following += (runs[run, 1] - runs[run, 0]) * pitch
-            to = finish_at(steps, address_of(out), out_stride, top, left, stop == len(runs), first > 0)
-            table = address_of(runs) + 16 * first
-            source = address_of(a) + group * group_stride, address_of(workspace), count, table, stop - first
-            multiply(key, to, source, (here, pitch_bytes, columns, following * fetches_panels))
-            here = following
+        list_rows(product, address_of(workspace), top, count)
+        multiply_rows(key, product, address_of(workspace), top, count, task % panels, address_of(out))

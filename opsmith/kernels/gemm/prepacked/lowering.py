@@ -5,16 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from opsmith.kernels.gemm.prepacked.kernel import Steps, packed_product
+from opsmith.kernels.gemm.prepacked.kernel import Product, Steps, packed_product
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.core.cores import second_level_cache_bytes
 from opsmith.runtime.planning.context import Context
 from opsmith.runtime.planning.kept import kept
 from opsmith.runtime.plans.buffer import Buffer
+from opsmith.runtime.plans.plan import Call
 
 DEPTH = 768  # rows of a panel in one pass; they stay in the second-level cache beside those that are being fetched
 _FEW_ROWS, _MANY_ROWS = 48, 256  # in a block, beside weights that stay in that cache and weights that do not
@@ -80,10 +82,23 @@ def multiply(ctx: Context, a: Buffer, weights: Buffer, finishing: Finishing, out
     grid = *a.shape[1:3], *(stride * size for stride in a.strides[:4])
     streams_rows = len(runs) == 1 and blocks >= 4 * ctx.threads and stay_near(weights.size * size)
     chunk = math.ceil(len(runs) / passes)
-    sizes = rows, out.shape[1] // groups, blocks, chunk, out.strides[0] * size, int(not streams_rows)
-    inputs = a.pointer(), grid, ctx.constant(np.array(runs) * size, "int64"), weights, finishing.steps(ctx, out), sizes
+    sizes = out.shape[1] // groups, chunk, out.strides[0] * size, int(not streams_rows)
+    product = a.pointer(), grid, ctx.constant(np.array(runs) * size, "int64"), weights, finishing.steps(ctx, out), sizes
     work = rows * groups * panels * pitch * (depth // 4 + 2) + weights.size
-    ctx.launch(packed_product, Tile.for_target(out.dtype).key, *inputs, out=out.pointer(), work=work)
+    ctx.launch(packed_product, Tile.for_target(out.dtype).key, product, rows, blocks, out=out.pointer(), work=work)
+    ctx._steps[-1] = [replace(launch, is_pure=True) for launch in ctx._steps[-1] if isinstance(launch, Call)]
+
+
+def product_behind(ctx: Context, x: Buffer) -> tuple[Product, int] | None:
+    """The product and its work, if the last launch planned is one that fills the contiguous `x`, for one reader.
+
+    That reader may compute it by itself, in pieces. The fuser then drops the launch.
+    """
+    last = ctx._steps[-1][-1] if ctx._steps and x.is_contiguous and x.slot.has_one_reader else None
+    if not (isinstance(last, Call) and last.kernel is packed_product) or last.skips or len(ctx._steps[-1]) > 1:
+        return None
+    is_whole = last.outputs[0].buffer == x.reshape(x.size // x.shape[-1], x.shape[-1])
+    return (last.inputs[1], last.work) if is_whole else None
 
 
 def stay_near(weight_bytes: int) -> bool:

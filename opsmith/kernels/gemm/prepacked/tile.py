@@ -85,7 +85,9 @@ def _strips(
         for address, stride in (to.out, to.out_stride), (to.residual, to.residual_stride):
             with e.when(address.is_set):
                 for row in rows:
-                    prefetch(e, address + stride * (row + _STRIPS_AHEAD * height), columns.stop, to_write=address is to.out)
+                    prefetch(
+                        e, address + stride * (row + _STRIPS_AHEAD * height), columns.stop, to_write=address is to.out
+                    )
         origins = [(a.address + _word(a.offsets + row * 8)).opaque() for row in rows]
         sums = {(i, j): e.variable(items.zeros(lanes)) for i in range(height) for j in columns}
         wanted = (b.following + share * strip).where(b.following.is_set, origins[-1] + _word(a.runs + 8))

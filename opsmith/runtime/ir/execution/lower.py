@@ -131,6 +131,8 @@ class Lowering:
             elif isinstance(op, EpilogueOp):
                 self.epilogue(*op.members())
             self.buffers.update(zip(op._results, map(self.buffer, yielded(op._blocks[0])), strict=True))
+            if isinstance(op, EpilogueOp) and op._results:
+                self.buffers[op.result(0)].slot.has_one_reader = len(op.result(0).uses) == 1
 
     def call(self, op: SpecOp) -> None:
         definition, arguments = op.definition, op.arguments()
