@@ -86,7 +86,7 @@ def test_a_convolution_with_its_whole_epilogue(image, filter, options, copies):
     assert len(copies()) == 2
 
 
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(16, 200, 170), (49, 1000, 33), (600, 130, 256)])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(16, 200, 170), (49, 1000, 130), (600, 130, 256)])
 def test_a_linear_layer(rows, depth, columns, copies):
     x, weight, bias = normal(2, rows, depth), normal(columns, depth, seed=1), normal(columns, seed=2)
     run = traced(lambda x: F.relu(opsmith.matmul(x, weight, transpose_y=True) + bias))
@@ -255,6 +255,13 @@ def test_a_weight_that_the_program_writes_is_not_copied(copies):
     run, expected = traced(lambda x: x @ weight.scale_(2.0) + x @ weight), 2 * x @ weight
     for factor in 2, 4:
         assert_close(run(x), factor * expected)
+    assert not copies()
+
+
+def test_a_program_with_gradients_keeps_no_copies(copies):
+    layer = nn.Linear(200, 200)
+    opsmith.jit.to_static(lambda x: layer(x).sum().backward())(normal(20, 200))
+    assert layer.weight.grad is not None
     assert not copies()
 
 

@@ -110,7 +110,8 @@ def _gains_from_keeping(a: Buffer, b: Buffer, bias: Buffer, out: Buffer) -> bool
     if not (b.slot.is_steady and b.dtype is float32 and b.ndim == 2):
         return False
     is_large = out.shape[0] >= _FEWEST_ROWS and out.shape[1] >= _FEWEST_COLUMNS and b.size >= _SMALLEST_KEPT
-    return is_large and all(x.strides[1] == 1 for x in (a, bias, out))
+    is_wide = b.shape[0] <= 8 * b.shape[1] or out.size >= _SMALLEST_KEPT  # or else threads have to share K
+    return is_large and is_wide and all(x.strides[1] == 1 for x in (a, bias, out))
 
 
 def _panels(x: Buffer, count: int, width: int) -> Buffer:

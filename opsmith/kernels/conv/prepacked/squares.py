@@ -24,7 +24,8 @@ from opsmith.runtime.cpu.emitter import Emitter, Int
 from opsmith.runtime.planning.kept import kept
 
 _MOST_SQUARES = 64  # in a block; with `DEPTH` channels, their points still fit the workspace
-_FEWEST_SQUARES = 24  # which repay fetching filters that have grown by 16 / 9
+_FEW_SQUARES = 24  # in a block, beside filters that stay in the cache
+_FEWEST_SQUARES = 16  # which repay fetching filters that have grown by 16 / 9
 
 
 class _Squares(NamedTuple):
@@ -74,7 +75,7 @@ def convolve(
     weights = kept(ctx, (panels, POINTS, channels, pitch), out.dtype, _transform_filters, filters)
     squares = _count_squares(x, slides)
     # Small filters stay in the cache beside a small block. Large ones are read once for each block, and so it is large.
-    blocks = math.ceil(squares / (_FEWEST_SQUARES if stay_near(weights.size * size) else _MOST_SQUARES))
+    blocks = math.ceil(squares / (_FEW_SQUARES if stay_near(weights.size * size) else _MOST_SQUARES))
     # Each bundle of panels transforms the image again.
     bundles = 1 if blocks >= 8 * ctx.threads else min(ctx.threads // math.gcd(blocks, ctx.threads), panels)
     most, stride = math.ceil(squares / blocks), channels * size

@@ -15,7 +15,7 @@ from opsmith.runtime.plans.marks import kernel, prange
 Integers = tuple[int, ...]
 # Pointers to the scales and shifts, the residual and the bounds; a flag for each; and the first two's row strides.
 Steps = tuple[Any, Any, Any, Integers]
-# A pointer to A; the grid of images, lines, pixels and groups on which its rows lie; each run's start and stop in bytes;
+# A pointer to A; the grid of images, lines, pixels and groups that its rows lie on; each run's start and stop;
 # the weights as [groups, panels, depth, pitch]; the epilogue; and some sizes, with the runs that one pass takes.
 Product = tuple[Any, Integers, Any, Any, Steps, Integers]
 

@@ -17,6 +17,8 @@ def mark_steady_weights(program: Program) -> None:
     ops = program.global_block().ops
     if not program._keeps_copies or program._backend != "cpu":
         return
+    if any(isinstance(op, SpecOp) and op._gradient_of for op in ops):  # an optimizer follows, in it or after it
+        return
     aliases = Aliases(ops)
     if any(isinstance(op, DataOp) and aliases.is_written(op.result(0)) for op in ops):  # a feed may be a weight too
         return
