@@ -16,6 +16,7 @@ from opsmith.runtime import Buffer, Context, kernel, prange
 Planes = tuple[Any, int, int, int]  # a pointer, and the strides in bytes of items, channels and rows
 _TASKS = 16  # not the thread count, so that the order of the sums does not depend on that
 _MOST_ITEMS = 8  # each is two streams for the prefetcher to follow
+_FEWEST_SHARES = 2  # threads then read the items that they hold, and not each other's
 
 
 def vectors_for(x: Buffer, out: Buffer, filters: Buffer, down: TapTable, across: TapTable) -> Vectors | None:
@@ -47,7 +48,7 @@ def convolve(
 
 def filter_gradient(ctx: Context, vectors: Vectors, x: Buffer, grad: Buffer, out: Buffer) -> None:
     batch, channels = x.shape[:2]
-    shares = min(max(ceil_div(_TASKS, channels), ceil_div(batch, _MOST_ITEMS)), batch)
+    shares = min(max(ceil_div(_TASKS, channels), ceil_div(batch, _MOST_ITEMS), _FEWEST_SHARES), batch)
     totals = ctx.scratch((shares, channels, TAPS**2), out.dtype)
     inputs = ctx.constant(vectors.table()), _planes(x), _planes(grad), batch
     ctx.launch(_correlate, vectors.tile.key, vectors.across.form, *inputs, out=totals, work=x.size + grad.size)
