@@ -54,8 +54,8 @@ def _their_gpt2() -> Work:
 
     def step(state: Any) -> Any:
         with torch.inference_mode():
-            out = model(*state, use_cache=True, logits_to_keep=1)
-            return out.logits[:, -1].argmax(1, keepdim=True), out.past_key_values
+            logits, cache = model(*state, use_cache=True, logits_to_keep=1)[:2]
+            return logits[:, -1].argmax(1, keepdim=True), cache
 
     return _writing(lambda: step((torch.arange(PROMPT).unsqueeze(0), None)), step)
 
