@@ -32,6 +32,8 @@ from opsmith.static.input_spec import InputSpec
 L = TypeVar("L", bound=Layer)
 
 _MAX_SIGNATURES, _MAX_TRACES_EACH = 64, 8
+_Quick = tuple[Any, ...]  # the key of a flat call, which ends with each tensor's layout and whether it is tracked
+_FIRST_LAYOUT = 5
 _enabled = True
 
 
@@ -116,6 +118,7 @@ class StaticFunction:
         self._specs = None if input_spec is None else _as_specs(input_spec)
         self._by_signature: dict[Any, list[Specialization]] = {}
         self._by_layouts: dict[Any, list[Trace]] = {}  # for calls with nothing but tensors and plain values
+        self._by_fixed_sizes: dict[Hashable, list[Trace]] = {}  # the same, whatever the sizes of free axes
         self._by_identity: dict[int, object] = {}  # arguments for which no copy can stand
         self._last: Trace | None = None
 
@@ -160,7 +163,7 @@ class StaticFunction:
             layouts = [(x._layout, x._tracked) for x in tensors]
             others = None if kwargs and self._specs else describe_flat(args, kwargs)
         quick = (mode.grad_enabled, mode.amp, dtypes._default, others, len(set(tensors)), *layouts)
-        for trace in self._by_layouts.get(quick, ()):
+        for trace in self._by_layouts.get(quick) or self._for_new_sizes(quick, others):
             may_run_eagerly = trace.needs_eager_mode or trace.can_refuse
             if trace.uses_gradients and not may_run_eagerly:
                 with gradient_lock:  # taken first, so that a training step checks its gradients only once
@@ -175,7 +178,20 @@ class StaticFunction:
         is_flat = others is not None and len(set(tensors)) == len(tensors)
         return self._call_by_signature(*self._bind(args, kwargs), quick if is_flat else None)
 
-    def _call_by_signature(self, args: tuple[Any, ...], kwargs: dict[str, Any], quick: Hashable) -> Any:
+    def _for_new_sizes(self, quick: _Quick, others: object) -> Sequence[Trace]:
+        """The traces of calls that differ from this one only on free axes."""
+        traces = self._by_fixed_sizes.get(self._fixed_sizes(quick)) if self._specs and others is not None else None
+        return remember(self._by_layouts, quick, traces, _MAX_SIGNATURES) if traces else ()
+
+    def _fixed_sizes(self, quick: _Quick) -> Hashable:
+        key = list(quick)
+        for at, spec in zip(range(_FIRST_LAYOUT, len(key)), self._specs or (), strict=False):
+            layout, tracked = key[at]
+            sizes = [size for size, declared in zip(layout.shape, spec.meta.shape, strict=False) if declared != -1]
+            key[at] = tracked, layout.dtype, layout.backend, len(layout.shape), *sizes
+        return tuple(key)
+
+    def _call_by_signature(self, args: tuple[Any, ...], kwargs: dict[str, Any], quick: _Quick | None) -> Any:
         arguments = Arguments(args, kwargs, self._by_identity)
         self._by_identity.update(arguments.unopened)
         specs = self._match_specs(args, kwargs, arguments) if self._specs else {}
@@ -202,7 +218,10 @@ class StaticFunction:
                 raise definition_line(self._traced_function).error("NumPy calls on an argument cannot be repeated")
             kept[:] = [found, *kept[: _MAX_TRACES_EACH - 1]]
         if quick is not None:
-            remember(self._by_layouts, quick, [x.trace for x in kept if not x.prefers_eager_mode], _MAX_SIGNATURES)
+            traces = [x.trace for x in kept if not x.prefers_eager_mode]
+            remember(self._by_layouts, quick, traces, _MAX_SIGNATURES)
+            if self._specs:
+                remember(self._by_fixed_sizes, self._fixed_sizes(quick), traces, _MAX_SIGNATURES)
         self._last = found.trace
         if found.prefers_eager_mode:
             before = found.trace.effects_so_far(inputs[0])

@@ -210,6 +210,17 @@ def test_sizes_that_do_not_fit_are_an_error_that_leaves_the_function_usable():
             traced(x, normal(size + 1, 4))
 
 
+def test_only_the_free_axes_may_differ_from_call_to_call():
+    traced = jit.to_static(lambda x, y: x.sum() + len(y), [ROWS])
+    for size in range(1, 6):
+        assert traced(opsmith.ones([size, 4]), opsmith.ones([size])).item() == 5 * size
+    y = opsmith.ones([5])
+    for x in opsmith.ones([9, 5]), opsmith.ones([9, 4, 1]), opsmith.ones([9, 4], "float64"):
+        with pytest.raises(ValueError, match="input_spec says"):
+            traced(x, y)
+    assert not traced(opsmith.to_tensor(np.ones((9, 4), "float32"), stop_gradient=False), y).stop_gradient
+
+
 def test_the_executor_gives_results_of_their_own():
     program, executor = static.Program(), static.Executor()
     opsmith.enable_static()
