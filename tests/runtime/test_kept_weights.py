@@ -1,6 +1,8 @@
 """Inference on packed weights: its results, and that no copy outlives a change to its weight."""
 
 import gc
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -238,6 +240,26 @@ def test_no_copy_goes_stale(net, changes, copies):
         assert_close(found, net(x))
         assert not np.array_equal(found, before)
         before = found
+
+
+@pytest.mark.parametrize("changes", [by_an_optimizer, by_a_traced_step])
+def test_no_copy_goes_stale_that_another_thread_makes_just_before_a_write(net, changes):
+    run, x, steps = traced(lambda x: net(x)), normal(1, 32, 12, 12, seed=1), changes(net)
+
+    def serve_first(frame, event, function):
+        if event == "c_call" and function.__name__ == "run_plan":
+            other.submit(run, x).result()
+
+    run(x)
+    next(steps)
+    with ThreadPoolExecutor(1) as other:
+        for _ in range(2):
+            sys.setprofile(serve_first)
+            try:
+                next(steps)
+            finally:
+                sys.setprofile(None)
+            assert_close(run(x), net(x))
 
 
 def test_borrowed_memory_is_not_copied(copies):

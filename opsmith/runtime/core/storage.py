@@ -7,7 +7,10 @@ from typing import Any
 
 
 class Storage:
-    """Its writes are those counted one by one in `version`, and those that its batch counts for all members."""
+    """Its writes are those counted one by one in `version`, and those that its batch counts for all members.
+
+    A write is counted once it is over, so a copy that another thread makes meanwhile is known to be out of date.
+    """
 
     __slots__ = ("address", "batch", "block", "version")
     is_borrowed = False  # whether another library may hold the memory without holding this

@@ -183,9 +183,11 @@ class Group:
             call.start = len(flat)
             flat += call.flat
         written = [tensor for call in calls for tensor in call.written]
-        for tensor in written:
-            tensor._storage.version += 1
-        run(*flat)
+        try:
+            run(*flat)
+        finally:
+            for tensor in written:
+                tensor._storage.version += 1
         self._launched.append((plan, flat, written))
         self._last_calls, self._last_run = sorted(calls, key=lambda call: call.number), run
 
@@ -250,8 +252,10 @@ class BoundLaunch:
                     return False
         except AttributeError:  # one of them is no tensor this time
             return False
-        self.written.record()
-        self.run(*(varying if self.order is None else [varying[index] for index in self.order]))
+        try:
+            self.run(*(varying if self.order is None else [varying[index] for index in self.order]))
+        finally:
+            self.written.record()
         return True
 
 

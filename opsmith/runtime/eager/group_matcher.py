@@ -71,5 +71,7 @@ class GroupMatcher:
         return any(self._first_writer.get(storage, count) < count for storage in storages)
 
     def run(self, flat: Sequence[Any]) -> None:
-        self._written.record()
-        self._run(*flat)
+        try:
+            self._run(*flat)
+        finally:
+            self._written.record()

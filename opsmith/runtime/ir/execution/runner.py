@@ -128,10 +128,12 @@ class Stretch:
                 return Stretch.__call__(self, environment)
             if not self.live:
                 remember(self.plans, key, lowered, MOST_PLANS)
-        lowered.written.record()
-        for index in lowered.written_inputs:
-            tensors[index]._storage.version += 1
-        environment.update(zip(self.outputs, lowered.run() if self.live else lowered.run(*tensors), strict=False))
+        try:
+            environment.update(zip(self.outputs, lowered.run() if self.live else lowered.run(*tensors), strict=False))
+        finally:
+            lowered.written.record()
+            for index in lowered.written_inputs:
+                tensors[index]._storage.version += 1
         return lowered
 
     def part(self, ops: list[Operation], needed_later: set[Value], *, live: bool) -> Stretch:
@@ -225,10 +227,12 @@ class BlockRunner:
         takes_all, gives_all = order == list(range(len(inputs))), picks == list(range(len(made)))
 
         def again(tensors: Sequence[Any]) -> list[Any]:
-            record()
-            for index in written:
-                tensors[index]._storage.version += 1
-            results = run(*(tensors if takes_all else [tensors[index] for index in order]))
+            try:
+                results = run(*(tensors if takes_all else [tensors[index] for index in order]))
+            finally:
+                record()
+                for index in written:
+                    tensors[index]._storage.version += 1
             return list(results) if gives_all else [results[index] for index in picks]
 
         return again
