@@ -81,11 +81,16 @@ def test_a_convolution_with_its_whole_epilogue(image, filter, options, copies):
         v.numpy()[:, None, None] for v in (layer.weight, layer.bias, layer._mean, layer._variance)
     )
     expected = np.clip((sums - mean) / np.sqrt(variance + 1e-5) * scale + shift + residual.numpy(), -9, 11)
-    run = traced(lambda x, residual: F.hardtanh(layer(F.conv2d(x, weight, bias, **options)) + residual, -9, 11))
+    picks = opsmith.eye(filter[0])[:, :, None, None]  # a lone light convolution would be left as it is
+
+    @traced
+    def run(x, residual):
+        return F.conv2d(F.hardtanh(layer(F.conv2d(x, weight, bias, **options)) + residual, -9, 11), picks)
+
     found = run(x, residual)
     assert_close(found, expected)
     assert found.is_contiguous()
-    assert len(copies()) == 2
+    assert len(copies()) == 3
 
 
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(16, 200, 170), (49, 1000, 130), (600, 130, 256)])
@@ -123,6 +128,7 @@ def written(y):
     "after",
     [
         lambda y, z: F.max_pool2d(F.relu6(y), 3, 2, 1) * F.sigmoid(F.adaptive_avg_pool2d(z, 1)),
+        lambda y, z: F.avg_pool2d(y, 3, 1, 1),
         lambda y, z: F.max_pool2d(y, 2, return_mask=True)[1].astype("float32"),
         lambda y, z: F.silu(y + z[0, 0, 0]) - z[:, :1],
         lambda y, z: F.batch_norm(y + z, *[z[0, :, 0, 0].abs()] * 2),
@@ -136,9 +142,19 @@ def written(y):
     ],
 )
 def test_what_follows_a_convolution_cannot_tell_its_layout(after):
-    conv, x, z = nn.Conv2D(4, 16, 3, padding=1, bias_attr=False), normal(2, 4, 6, 16), normal(2, 16, 6, 16, seed=1)
+    conv, x, z = nn.Conv2D(128, 16, 3, padding=1, bias_attr=False), normal(2, 128, 6, 16), normal(2, 16, 6, 16, seed=1)
     with opsmith.no_grad():
         assert_close(traced(lambda x, z: after(conv(x), z))(x, z), after(conv(x), z))
+
+
+def test_pooling_where_channels_lie_side_by_side_matches_that_of_planes():
+    x = normal(2, 40, 37, 35)
+    x.stop_gradient = False
+    for pool in F.max_pool2d, F.avg_pool2d:
+        last = pool(x.transpose([0, 2, 3, 1]), 3, 2, 1, data_format="NHWC").transpose([0, 3, 1, 2])
+        first = pool(x, 3, 2, 1)
+        assert_close(last, first)
+        assert_close(*(opsmith.grad(y.square().sum(), x)[0] for y in (last, first)))
 
 
 @pytest.fixture
@@ -310,14 +326,14 @@ def test_a_saved_model(net, tmp_path, copies):
 
 
 def test_an_executor_sees_a_variable_change(copies):
-    main, startup, scope, x = static.Program(), static.Program(), static.Scope(), normal(1, 8, 5, 5)
+    main, startup, scope, x = static.Program(), static.Program(), static.Scope(), normal(1, 128, 5, 5)
     with static.program_guard(main, startup):
-        conv = nn.Conv2D(8, 8, 3, bias_attr=False)
-        out = conv(static.data("x", [None, 8, 5, 5]))
+        conv = nn.Conv2D(128, 8, 3, bias_attr=False)
+        out = conv(static.data("x", [None, 128, 5, 5]))
     executor = static.Executor()
     executor.run(startup, scope=scope)
     for seed in range(2):
-        weight = normal(8, 8, 3, 3, seed=seed)
+        weight = normal(8, 128, 3, 3, seed=seed)
         scope.find_var(conv.weight.name).get_tensor().set(weight.numpy(), opsmith.CPUPlace())
         assert_close(executor.run(main, {"x": x.numpy()}, [out], scope=scope)[0], convolved(x, weight))
     assert len(copies()) == 1

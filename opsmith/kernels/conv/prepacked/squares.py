@@ -58,7 +58,7 @@ def gains(x: Buffer, filters: Buffer, slides: Sequence[WindowAxis]) -> bool:
     if groups > 1 or any((slide.taps, slide.stride, slide.dilation) != (3, 1, 1) for slide in slides):
         return False
     lanes = Tile.for_target(x.dtype).lanes
-    fits = channels % lanes == count % lanes == 0 and min(channels, count) >= 32 and channels <= DEPTH
+    fits = channels % lanes == count % lanes == 0 and min(channels, count) >= 16 and channels <= DEPTH
     squares, pixels = _count_squares(x, slides), x.shape[0] * math.prod(slide.count() for slide in slides)
     return fits and squares >= _FEWEST_SQUARES and 3 * squares < pixels
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Iterator
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from opsmith.runtime.planning.kept import KeptCopy
 
 _own_writes, _batch_writes = attrgetter("version"), attrgetter("batch.count")  # `Storage.writes`, with no Python call
+_making = [threading.RLock()]
+os.register_at_fork(after_in_child=lambda: _making.__setitem__(0, threading.RLock()))
 
 
 def refreshing(plan: Plan, run: Run) -> Run:
@@ -31,8 +35,9 @@ def refreshing(plan: Plan, run: Run) -> Run:
         total = sum(map(_own_writes, storages)) + sum(map(_batch_writes, storages)) + loans_of_watched[0]
         is_lent = bool(shared) and not ids.isdisjoint(shared)
         if is_lent or total != checked:
-            for copy, sources in watches.items():
-                _refresh(copy, sources)
+            with _making[0]:  # or else a slow thread might store old weights over new ones
+                for copy, sources in watches.items():
+                    _refresh(copy, sources)
             checked = None if is_lent else total
         return run(*arguments)
 

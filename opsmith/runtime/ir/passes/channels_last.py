@@ -16,6 +16,7 @@ from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.plans.marks import Elementwise
 
 _TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
+_MANY_CHANNELS = 128
 
 
 def move_channels_last(program: Program) -> None:
@@ -32,6 +33,7 @@ def move_channels_last(program: Program) -> None:
 class _Rewriter:
     def __init__(self, block: Block) -> None:
         self.block, self.aliases = block, Aliases(block._ops)
+        self.wanted = _reaching_convolutions(block)
         self.order: list[Operation] = []
         self.turned: dict[Value, Value | None] = {}  # the results that are NHWC now, each with its copy if it has one
 
@@ -55,14 +57,12 @@ class _Rewriter:
         if any(x.uses for x in others) or any(x in self.turned for x in op.operands_source()[len(inputs) :]):
             return []
         if "DataFormatTrait" in definition.traits:
-            gains = inputs[0] in self.turned or is_steady_convolution(op)
+            gains = inputs[0] in self.turned or (is_steady_convolution(op) and (result in self.wanted or _is_heavy(op)))
             is_alone = not any(x in self.turned for x in inputs[1:])
             return [0] if gains and is_alone and op._attributes["data_format"] == "NCHW" else []
         if not any(x in self.turned and x.meta.shape == _permuted(result.meta).shape for x in inputs):
             return []
-        # An infer_meta function of its own may give the axes a meaning.
-        is_pointwise = isinstance(definition.implementation("cpu")[0], Elementwise) and not definition.infer_meta
-        return [at for at, x in enumerate(inputs) if x is not None and x.ndim] if is_pointwise else []
+        return [at for at, x in enumerate(inputs) if x is not None and x.ndim] if _is_pointwise(op) else []
 
     def turn(self, op: SpecOp, images: list[int]) -> None:
         for operand in map(op.operand, images):
@@ -85,6 +85,29 @@ class _Rewriter:
         result = build(value)
         self.order += self.block._ops[count:]
         return result
+
+
+def _is_pointwise(op: SpecOp) -> bool:
+    """An infer_meta function of its own may give the axes a meaning."""
+    return not op.definition.infer_meta and isinstance(op.definition.implementation("cpu")[0], Elementwise)
+
+
+def _is_heavy(convolution: SpecOp) -> bool:
+    """Whether it alone repays turning its input and its result. A pointwise or depthwise one does not."""
+    _, channels, height, width = convolution.operand(1).source().shape
+    return channels >= _MANY_CHANNELS and height * width > 1
+
+
+def _reaching_convolutions(block: Block) -> set[Value]:
+    """The values from which a steady convolution is reached, through ops that can turn."""
+    found: set[Value] = set()
+    for op in reversed(block._ops):
+        if is_steady_convolution(op):
+            found.add(op.operand(0).source())
+        elif isinstance(op, SpecOp) and is_plain(op) and not found.isdisjoint(op._results):
+            can_turn = "DataFormatTrait" in op.definition.traits or _is_pointwise(op)
+            found.update(op.operands_source() if can_turn else ())
+    return found
 
 
 def _permuted(meta: Meta) -> Meta:

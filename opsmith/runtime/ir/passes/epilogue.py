@@ -25,7 +25,8 @@ def fuse_epilogues(program: Program) -> None:
             if not (isinstance(op, SpecOp) and "EpilogueTrait" in op.definition.traits and is_plain(op)):
                 continue
             chain = [op]
-            for traits in _LONG if is_steady_convolution(op) else _SHORT:
+            is_packed = is_steady_convolution(op) and op._attributes["data_format"] == "NHWC"
+            for traits in _LONG if is_packed else _SHORT:
                 result = chain[-1].result(0)
                 (user,) = result.all_used_ops() if len(result.uses) == 1 else (None,)
                 if not (isinstance(user, SpecOp) and traits & set(user.definition.traits) and user.block is block):
