@@ -1,4 +1,5 @@
-"""Pooling over any windows. Vectors run across channels, so a task first lays a bundle of them side by side.
+"""Pooling over any windows. Vectors run across channels, so a task first lays a bundle of them side by side,
+unless they lie so.
 
 A row of `down` or `across` is where a window starts, where it stops, and its factor of the divisor, which is stored
 as a float64. A place is row * width + column.
@@ -50,24 +51,24 @@ def pool(
             image, channel = rest // bundles, rest % bundles * BUNDLE
             rows, count = min(band, len(down) - top), min(BUNDLE, channels - channel)
             first, last = down[top, 0] * width, down[top + rows - 1, 1] * width
-            move(key, given, _from(x, image, first, channel), last - first, count)
-            job = (
-                given[0] - first * given[1],
-                width,
-                address_of(down[top]),
-                rows,
-                address_of(across),
-                len(across),
-                made[0],
-            )
             done, pixels = top * len(across), rows * len(across)
+            source, target = _from(x, image, first, channel), _from(out, image, done, channel)
+            is_staged = count < BUNDLE or x[3] != size or out[3] != size
+            if is_staged:
+                move(key, given, source, last - first, count)
+            read, written = (given, made) if is_staged else (source, target)
+            windows = address_of(down[top]), rows, address_of(across), len(across)
+            job = (read[0] - first * read[1], read[1], width, *windows, written[0], written[1])
             if places is None:
                 _means(key, job)
             else:
-                found = address_of(result_places[worker]), BUNDLE * 4, 4
-                _maxima(key, job, found[0])
-                move(place_key, _from(places, image, done, channel), found, pixels, count)
-            move(key, _from(out, image, done, channel), made, pixels, count)
+                wanted = _from(places, image, done, channel)
+                found = (address_of(result_places[worker]), BUNDLE * 4, 4) if is_staged else wanted
+                _maxima(key, job, found[0], found[1])
+                if is_staged:
+                    move(place_key, wanted, found, pixels, count)
+            if is_staged:
+                move(key, target, made, pixels, count)
 
 
 def _from(x: Any, image: int, pixel: int, channel: int) -> tuple[int, int, int]:
@@ -75,15 +76,17 @@ def _from(x: Any, image: int, pixel: int, channel: int) -> tuple[int, int, int]:
 
 
 class _Job(NamedTuple):
-    """Addresses and sizes. `image` is where the staged image's first pixel would lie."""
+    """Addresses and sizes. `image` is where the image's first pixel would lie. Strides are from pixel to pixel."""
 
     image: Int
+    image_stride: Int
     width: Int
     down: Int
     rows: Int
     across: Int
     columns: Int
     out: Int
+    out_stride: Int
 
 
 class _Span(NamedTuple):
@@ -119,19 +122,19 @@ def _write_means(e: Emitter, tile: Tile, job: _Job) -> None:
         with e.loop(down.start, down.stop) as y:
             line = e.variable(items.zeros(BUNDLE))  # summing by rows keeps a large window's error small
             with e.loop(y * job.width + across.start, y * job.width + across.stop) as place:
-                value = items.load(job.image + place * (BUNDLE * items.size), BUNDLE)
+                value = items.load(job.image + place * job.image_stride, BUNDLE)
                 builder.store(items.add(builder.load(line), value), line)
             builder.store(items.add(builder.load(total), builder.load(line)), total)
         divisor = builder.fptrunc(builder.fmul(down.factor, across.factor), items.zeros(1).type.element)
         mean = builder.fdiv(builder.load(total), _repeated(items, divisor))
-        items.store(mean, job.out + pixel * (BUNDLE * items.size))
+        items.store(mean, job.out + pixel * job.out_stride)
 
 
-def _write_maxima(e: Emitter, tile: Tile, job: _Job, places: Int) -> None:
+def _write_maxima(e: Emitter, tile: Tile, job: _Job, places: Int, stride: Int) -> None:
     builder, items, integers = e.builder, Elements(e, tile.compute, tile.compute), Elements(e, int32, int32)
 
     def look(place: Int) -> tuple[Any, Any]:
-        value = items.load(job.image + place * (BUNDLE * items.size), BUNDLE)
+        value = items.load(job.image + place * job.image_stride, BUNDLE)
         return value, _repeated(integers, builder.trunc(place.value, ir.IntType(32)))
 
     with _each_window(e, job) as (pixel, down, across):
@@ -144,8 +147,8 @@ def _write_maxima(e: Emitter, tile: Tile, job: _Job, places: Int) -> None:
             takes = beats(builder, value, builder.load(best))
             builder.store(builder.select(takes, value, builder.load(best)), best)
             builder.store(builder.select(takes, here, builder.load(where)), where)
-        items.store(builder.load(best), job.out + pixel * (BUNDLE * items.size))
-        integers.store(builder.load(where), places + pixel * (BUNDLE * integers.size))
+        items.store(builder.load(best), job.out + pixel * job.out_stride)
+        integers.store(builder.load(where), places + pixel * stride)
 
 
 def beats(builder: Any, value: Any, best: Any) -> Any:
@@ -159,5 +162,5 @@ def _means(typing_context: Any, key: Any, job: Any) -> Any:
 
 
 @intrinsic
-def _maxima(typing_context: Any, key: Any, job: Any, places: Any) -> Any:
-    return typed_routine(_write_maxima, [_Job], key, job, places)
+def _maxima(typing_context: Any, key: Any, job: Any, places: Any, stride: Any) -> Any:
+    return typed_routine(_write_maxima, [_Job], key, job, places, stride)
