@@ -5,6 +5,7 @@ Each column that it loads adds to all the results whose windows hold it, so it i
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -195,6 +196,8 @@ def _write_pass(
                 prefetch(e, start + offset + down.step * down.stride, channels.stop)
         with e.when(pixel >= 0):
             finish(e, tile, to, sums[0], [pixel], left, count)
-        for place, later in enumerate([*sums[1:], None]):
-            for key, slot in sums[place].items():
-                builder.store(builder.load(later[key]) if later else items.zeros(lanes), slot)
+        for earlier, later in itertools.pairwise(sums):
+            for key, slot in earlier.items():
+                builder.store(builder.load(later[key]), slot)
+        for slot in sums[-1].values():
+            builder.store(items.zeros(lanes), slot)
