@@ -45,6 +45,17 @@ def test_ceil_mode_adds_no_window_that_is_all_padding():
     assert nn.MaxPool2D(2, 2, 1, ceil_mode=True)(opsmith.ones([1, 1, 5, 5])).tolist() == [[[[1.0] * 3] * 3]]
 
 
+@pytest.mark.parametrize(
+    ("pool", "expected", "slopes"), [(F.max_pool2d, [-1, -3], [1, 0]), (F.avg_pool2d, [-1.5, -3.5], [0.5, 0.5])]
+)
+def test_a_window_may_overhang_a_shorter_axis(pool, expected, slopes):
+    x = opsmith.to_tensor([[[[-1.0, -2, -3, -4] * 100]] * 2], stop_gradient=False)
+    free = opsmith.jit.to_static(lambda x: pool(x, 2), input_spec=[opsmith.static.InputSpec([1, 2, None, None])])
+    for out in (pool(x, 2), free(x)):
+        assert out.tolist() == [[[expected * 100]] * 2]
+        assert opsmith.grad(out.sum(), x)[0].tolist() == [[[slopes * 200]] * 2]
+
+
 def test_divisor_override_divides_the_sum():
     out = nn.AvgPool2D(3, 2, 1, divisor_override=2)(opsmith.ones([1, 1, 3, 5]))
     assert out.tolist() == [[[[2, 3, 2], [2, 3, 2]]]]
@@ -60,7 +71,7 @@ def test_adaptive_layers_keep_a_size_of_none():
 @pytest.mark.parametrize(
     ("message", "call"),
     [
-        ("does not fit", lambda x: F.max_pool2d(x, 6)),
+        ("does not fit", lambda x: F.max_pool2d(x, 6, 1)),
         ("must be less than kernel_size", lambda x: F.max_pool2d(x, 2, padding=2)),
         ("kernel_size must be an integer or a list of 2", lambda x: F.avg_pool2d(x, [2, 2, 2])),
         ("ceil_mode must be False", lambda x: F.max_pool2d(x, 2, padding="VALID", ceil_mode=True)),

@@ -68,7 +68,11 @@ class Options(NamedTuple):
         require_per_axis("kernel_size", self.kernel_size, len(sizes))
         if any(max(slide.before, slide.after) >= slide.taps for slide in self.slides(sizes)):
             raise ValueError(f"paddings {list(self.paddings)} must be less than kernel_size {list(self.kernel_size)}")
-        return tuple(slide.count(self.ceil_mode) for slide in self.slides(sizes))
+        """A window that is longer than its axis, by less than a stride, overhangs it in either mode."""
+        return tuple(
+            slide.count(self.ceil_mode or slide.span > slide.before + slide.size + slide.after)
+            for slide in self.slides(sizes)
+        )
 
     def windows(self, sizes: Shape, axis: int) -> Array:
         """Three rows: where each window starts, where it stops, and its factor of the divisor."""
@@ -99,7 +103,8 @@ def PoolInferMeta(x: Meta, *attributes: Any) -> tuple[Meta, Meta | None]:
     if not options.divisor >= 0:
         raise ValueError(f"divisor must be positive, or 0 for the size of the window, got {options.divisor}")
     out = image_meta((batch, channels, *options.counts(tuple(sizes))), x.dtype, options.data_format)
-    return out, Meta(out.shape, uint8 if options.is_by_squares else int32) if options.pooling_type == "max" else None
+    has_squares = options.is_by_squares and 1 not in sizes
+    return out, Meta(out.shape, uint8 if has_squares else int32) if options.pooling_type == "max" else None
 
 
 @infer_meta
@@ -158,7 +163,8 @@ class _Pooling:
 
     def has_square_kernels(self, mask: Buffer | None) -> bool:
         """Whether the CPU's vector kernels for 2 x 2 squares apply."""
-        return self.ctx.backend == "cpu" and self.options.is_by_squares and (mask is None or mask.dtype is uint8)
+        has_squares = self.options.is_by_squares and min(self.sizes) >= 2
+        return self.ctx.backend == "cpu" and has_squares and (mask is None or mask.dtype is uint8)
 
     def windows(self) -> list[Array]:
         return [self.options.windows(self.sizes, axis) for axis in range(len(self.sizes))]
