@@ -37,11 +37,18 @@ def norm(x: Array, axis: int, epsilon: float) -> tuple[Array, Array]:
 def cdist(x: Array, y: Array, p: float, compute_mode: str) -> Array:
     if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
         raise ValueError("x and y must be matrices, or batches of them, with equally long rows")
-    may_multiply = p == 2 and compute_mode != "donot_use_mm_for_euclid_dist"
-    if may_multiply and (compute_mode == "use_mm_for_euclid_dist" or max(x.shape[-2], y.shape[-2]) > _MOST_DIRECT):
-        squares = (x * x).sum(-1)[..., None] + (y * y).sum(-1)[..., None, :] - 2 * (x @ y.mT)
-        return np.where(squares <= 0, 0, np.sqrt(squares))
+    if p == 2 and compute_mode == "use_mm_for_euclid_dist":
+        return _by_product(x, y, x.dtype)
+    may_multiply = p == 2 and compute_mode != "donot_use_mm_for_euclid_dist" and x.dtype != np.float64
+    if may_multiply and max(x.shape[-2], y.shape[-2]) > _MOST_DIRECT:
+        return _by_product(x.astype(np.float64), y.astype(np.float64), x.dtype)
     return np.linalg.norm(x[..., None, :] - y[..., None, :, :], p, axis=-1)
+
+
+def _by_product(x: Array, y: Array, dtype: np.dtype[np.generic]) -> Array:
+    """For rows that lie close together, the terms cancel and half of the digits are lost."""
+    squares = ((x * x).sum(-1)[..., None] + (y * y).sum(-1)[..., None, :] - 2 * (x @ y.mT)).astype(dtype)
+    return np.where(squares <= 0, 0, np.sqrt(squares))
 
 
 @arraywise(dtypes=FLOATS)
