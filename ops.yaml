@@ -2105,6 +2105,19 @@
   adjoint : reshape_as(out_grad, x)
   traits : IdentityTrait
 
+- op : require
+  doc : A view of x, or a ValueError with `message` if one of `conditions` is 0. A program checks its free sizes by it.
+  args : (Tensor x, IntArray conditions, str message)
+  output : Tensor(out)
+  infer_meta :
+    func : RequireInferMeta
+    param : [x, conditions, message]
+  kernel :
+    func : reshape
+    param : [x]
+  view : (x -> out)
+  adjoint : reshape_as(out_grad, x)
+
 - op : transpose
   doc : A view of x whose axis i is x's axis perm[i].
   args : (Tensor x, int[] perm)

@@ -732,6 +732,8 @@ __all__ = [
     "repeat_interleave",
     "repeat_interleave_with_tensor_index",
     "repeated_positions",
+    "require",
+    "require_grad",
     "resample",
     "resample_grad",
     "resample_transpose",
@@ -3842,6 +3844,25 @@ def reshape_as_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
     """The gradient of `reshape_as`.
 
     Generated from `reshape_as_grad` in ops.yaml.
+    """
+    return _self.reshape_as(out_grad, x)
+
+
+def require(x: _rt.TensorLike, conditions: _rt.IntArray, message: str) -> _rt.Tensor:
+    """A view of x, or a ValueError with `message` if one of `conditions` is 0. A program checks its free
+    sizes by it.
+
+    Generated from `require` in ops.yaml.
+    """
+    if _mode.route is None:
+        return _eager.require(x, conditions, message)
+    return _mode.route(_ir.RequireOp, x, conditions, message)
+
+
+def require_grad(x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+    """The gradient of `require`.
+
+    Generated from `require_grad` in ops.yaml.
     """
     return _self.reshape_as(out_grad, x)
 

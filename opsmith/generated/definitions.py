@@ -2288,6 +2288,27 @@ reshape_as_grad = _rt.Op(
 )
 
 # From ops.yaml.
+require = _rt.Op(
+    _LIBRARY,
+    "require",
+    inputs=(_rt.Input("x"),),
+    attributes=(_rt.Attribute("conditions", "IntArray"), _rt.Attribute("message", "str")),
+    outputs=(_rt.Output("out", view="x"),),
+    infer_meta=_rt.Function("..kernels.shape.views", "RequireInferMeta", ("x", "conditions", "message")),
+    kernels=(_rt.Function("..kernels.shape.views", "reshape", ("x",)),),
+)
+
+# From ops.yaml.
+require_grad = _rt.Op(
+    _LIBRARY,
+    "require_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("out_grad")),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From ops.yaml.
 transpose = _rt.Op(
     _LIBRARY,
     "transpose",

@@ -4104,6 +4104,37 @@ def reshape_as(x: _rt.Tensor, like: _rt.Tensor) -> _rt.Tensor:
     return out
 
 
+class RequireGradNode(_rt.GradNode):
+    """The gradient of `require`, by `require_grad` in ops.yaml."""
+
+    __slots__ = ()
+    op = _ops.require
+    grads = ("required",)
+    left_out = ()
+
+    @staticmethod
+    def backward(_wanted: tuple[bool, ...], x: _Any, out_grad: _Any) -> tuple[_Any, ...]:
+        x_grad = _C_ops.require_grad(x, out_grad)
+        return (x_grad,)
+
+
+def require(x: _rt.Tensor, conditions: _rt.IntArray, message: str) -> _rt.Tensor:
+    """Generated from `require` in ops.yaml."""
+    conditions = _ops.require.attribute(0, conditions)
+    if message.__class__ is not str:
+        message = _ops.require.attribute(1, message)
+    try:
+        _key = (x._layout, conditions, message)
+    except (AttributeError, TypeError):
+        raise _ops.require.bad_inputs(x) from None
+    _run = _ops.require.plans.get(_key) or _ops.require.plan(_key, x, conditions, message)
+    out = _run(x)
+    if x._tracked and _mode.grad_enabled:
+        RequireGradNode((x,), (out,), (_rt.shape_only(x),))
+    _rt.link_view(x, out)
+    return out
+
+
 class TransposeGradNode(_rt.GradNode):
     """The gradient of `transpose`, by `transpose_grad` in backward.yaml."""
 

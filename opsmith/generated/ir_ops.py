@@ -4884,6 +4884,42 @@ class ReshapeAsGradOp(_rt.SpecOp):
         return _C_ops.reshape_as_grad(x, out_grad)
 
 
+class RequireOp(_rt.SpecOp):
+    """`require` in a program. Generated from `require` in ops.yaml."""
+
+    op_name = "pd_op.require"
+    definition = _ops.require
+    run_eagerly = staticmethod(_eager.require)
+    grad_node = _eager.RequireGradNode
+
+    x = _rt.OperandField(0)
+    conditions = _rt.AttributeField("conditions")
+    message = _rt.AttributeField("message")
+    out = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, conditions: _rt.IntArray, message: str) -> _rt.Tensor:
+        return _cls.append(x, conditions, message)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x,)
+
+
+class RequireGradOp(_rt.SpecOp):
+    """`require_grad` in a program. Generated from `require_grad` in ops.yaml."""
+
+    op_name = "pd_op.require_grad"
+    definition = _ops.require_grad
+
+    x = _rt.OperandField(0)
+    out_grad = _rt.OperandField(1)
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(_cls, x: _rt.TensorLike, out_grad: _rt.TensorLike) -> _rt.Tensor:
+        return _C_ops.require_grad(x, out_grad)
+
+
 class TransposeOp(_rt.SpecOp):
     """`transpose` in a program. Generated from `transpose` in ops.yaml."""
 

@@ -29,6 +29,8 @@ __all__ = [
     "unstack",
 ]
 
+ANOTHER_RANK = "for which the result has another shape; give the program that size in place of a free one"
+
 
 def concat(x: Sequence[Tensor], axis: int | Tensor = 0, name: str | None = None) -> Tensor:
     """Tensors joined along an axis that they have."""
@@ -87,6 +89,15 @@ def rank_of(caller: str, x: object) -> int:
 def size_along(x: Tensor, axis: int) -> int | Tensor:
     """A size as a number, or as a program's value if it is not known yet."""
     return x.shape[axis] if x.shape[axis] >= 0 else _C_ops.shape(x)[axis]
+
+
+def requiring(x: Tensor, condition: bool | Tensor, message: str) -> Tensor:
+    """x, if the condition holds. One on sizes that are not known yet is checked when the program runs."""
+    if isinstance(condition, TensorBase):
+        return _C_ops.require(x, [_C_ops.cast(condition, "int64")], message)
+    if not condition:
+        raise ValueError(message)
+    return x
 
 
 def _reverse_axes(x: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import string
 from collections.abc import Sequence
 
@@ -11,7 +12,7 @@ from opsmith.generated import _C_ops, definitions
 from opsmith.runtime import normalize_axes
 from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.tensor import Tensor, TensorBase
-from opsmith.tensor.manipulation import rank_of
+from opsmith.tensor.manipulation import ANOTHER_RANK, rank_of, requiring, size_along
 from opsmith.tensor.precision import in_float32
 
 __all__ = ["einsum", "inner", "pdist", "tensordot", "vecdot"]
@@ -80,6 +81,11 @@ def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
         return named(_C_ops.multiply(x, y), name)
     if x.shape[-1] != y.shape[-1] and min(x.shape[-1], y.shape[-1]) >= 0:
         raise ValueError(f"inner: the last axes must be equally long, got shapes {x.shape} and {y.shape}")
+    for operand in (x, y):
+        if set(operand.shape) <= {1, -1}:
+            count = math.prod(size_along(operand, axis) for axis in range(operand.ndim))
+            x = requiring(x, count != 1, f"inner: an operand has one element, {ANOTHER_RANK}")
+    x = requiring(x, size_along(x, -1) == size_along(y, -1), "inner: the last axes must be equally long")
     return tensordot(x, y, [-1], name)
 
 
@@ -124,6 +130,8 @@ def cov(
 
 
 def _covariances(x: Tensor, rowvar: bool, ddof: bool, fweights: Tensor | None, aweights: Tensor | None) -> Tensor:
+    if x.ndim == 2 and not rowvar and x.shape[0] < 0:
+        x = requiring(x, size_along(x, 0) != 1, f"cov: x has one row, {ANOTHER_RANK}")
     x = x[None] if x.ndim == 1 else x if rowvar or x.shape[0] == 1 else x.mT
     if fweights is None:
         weights = _C_ops.full_like(_C_ops.sum(x[:0], 0), 1, x.dtype.real)

@@ -16,7 +16,7 @@ from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ops.argument_types import Axis, Ints, Scalar, TensorData
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.creation import to_tensor
-from opsmith.tensor.manipulation import moveaxis, rank_of
+from opsmith.tensor.manipulation import ANOTHER_RANK, moveaxis, rank_of, requiring, size_along
 from opsmith.tensor.reduction import cast_if
 
 __all__ = ["count_nonzero", "histogram_bin_edges", "histogramdd", "median", "nanmedian", "nanquantile", "quantile"]
@@ -67,6 +67,8 @@ def _shares(caller: str, q: Scalar | Sequence[float], x: Tensor) -> Tensor:
     known = [] if isinstance(q, Value) else np.ravel(q.numpy() if isinstance(q, Tensor) else q).tolist()
     if shares.ndim > 1 or not shares.size or not all(0 <= at <= 1 for at in known):
         raise ValueError(f"{caller}: q must be one or more numbers in [0, 1], got {q}")
+    if shares.shape == [-1]:
+        shares = requiring(shares, size_along(shares, 0) != 1, f"{caller}: q has one element, {ANOTHER_RANK}")
     return _C_ops.flatten(cast_if(shares, shares.dtype.compute if shares.is_floating_point() else "float64"))
 
 

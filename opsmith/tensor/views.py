@@ -15,7 +15,7 @@ from opsmith.runtime.eager.methods import method, named
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ops.argument_types import DTypeLike, IntArray
 from opsmith.runtime.tensor import Tensor, TensorBase
-from opsmith.tensor.manipulation import rank_of, size_along
+from opsmith.tensor.manipulation import rank_of, requiring, size_along
 
 __all__ = ["as_strided", "cast_", "narrow", "ravel", "t_", "unflatten", "view", "view_as"]
 
@@ -71,10 +71,12 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """The view of `length` slices along `dim`, from `start` on."""
     if not -rank_of("narrow", input) <= dim < input.ndim:
         raise IndexError(f"narrow: dim {dim} is out of range for shape {input.shape}")
-    size, start = input.shape[dim], start.__index__() if isinstance(start, Tensor) else start
-    room = None if size < 0 or isinstance(start, TensorBase) else -start if start < 0 else size - start
-    if length < 0 or (room is not None and not length <= room <= size):
-        raise ValueError(f"narrow: {length} slices from {start} on do not lie within a size of {size}")
+    size, start = size_along(input, dim), start.__index__() if isinstance(start, Tensor) else start
+    first = "its start" if isinstance(start, TensorBase) else start
+    extent = f"axis {dim}" if isinstance(size, TensorBase) else f"a size of {size}"
+    fits = ((start >= 0) & (start + length <= size)) | ((start < 0) & (start + length <= 0) & (start + size >= 0))
+    message = f"narrow: {length} slices from {first} on do not lie within {extent}"
+    input = requiring(input, length >= 0 and fits, message)
     before = (slice(None),) * (dim % input.ndim)
     return input[*before, start:][*before, :length]
 

@@ -81,6 +81,13 @@ def FlattenInferMeta(x: Meta, start_axis: int, stop_axis: int) -> Meta:
     return Meta([*x.shape[:start], Meta(x.shape[start : stop + 1], x.dtype).size, *x.shape[stop + 1 :]], x.dtype)
 
 
+@infer_meta
+def RequireInferMeta(x: Meta, conditions: Ints, message: str) -> Meta:
+    if 0 in conditions:
+        raise ValueError(message)
+    return x
+
+
 @view
 def reshape(ctx: Context, x: Buffer, out: Meta) -> Buffer:
     return ctx.reshape(x, out.shape)

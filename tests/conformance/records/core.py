@@ -117,6 +117,7 @@ record("reshape_as", lambda x, like: x.reshape(like.shape), case(T(N, 6), T(2, N
 record(
     "transpose", lambda x, perm: x.transpose(perm), case(T(N, 2, 4), [2, 0, 1]), case(T(2, 3), [-1, 0]), case(T(), [])
 )
+record("require", lambda x, conditions, message: x, case(T(N, 2), [1], "never shown"))
 record("unsqueeze", unsqueeze, case(T(N, 2), [1]), case(T(2, 3), [0, -1, 2]), case(T(), [0]))
 record(
     "expand_as",
