@@ -296,6 +296,9 @@ class Trace:
             find(place).stop_gradient = not tracked
         if self._written:
             self._check_writes(arguments, find)
+            for journal in mode.journals:
+                for place in self._written:
+                    journal.note_write(find(place))
         inputs = arguments + stored_parts([find(x)._grad for x in self._grad_feeds]) if self._grad_feeds else arguments
         for places in self._scale_feeds:
             inputs.append(find(places[0])._grad._scaling.factor)

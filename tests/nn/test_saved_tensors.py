@@ -7,6 +7,7 @@ import opsmith
 from opsmith import nn
 from opsmith.autograd import saved_tensors_hooks
 from opsmith.distributed.fleet.utils import recompute
+from opsmith.runtime.eager.journal import Journal
 
 
 def leaf(*values):
@@ -66,3 +67,51 @@ def test_recompute_refuses_what_has_changed_since(changed):
     (x if changed == "argument" else layer.weight).detach().zero_()
     with pytest.raises(RuntimeError, match="changed in place"):
         y.backward()
+
+
+class Stateful(nn.Layer):
+    """It moves its state by an op, by a hook, by a write through a view and by assignment."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear, self.norm = nn.utils.spectral_norm(nn.Linear(8, 8)), nn.BatchNorm1D(8)
+        self.register_buffer("gain", opsmith.ones([8]))
+        self.register_buffer("calls", opsmith.zeros([]))
+
+    def forward(self, x):
+        self.gain[:4] += 1
+        self.calls = self.calls + 1
+        return (self.norm(self.linear(x)) * self.gain.clone() / self.calls).tanh()
+
+
+def test_recompute_moves_state_once_and_repeats_with_the_old_one():
+    seen = []
+    for run in (Stateful.__call__, recompute):
+        opsmith.seed(1)
+        layer, x = Stateful(), opsmith.randn([4, 8])
+        run(layer, run(layer, x)).sum().backward()
+        seen.append([x.tolist() for x in (*layer.state_dict().values(), layer.linear.weight_orig.grad)])
+    assert seen[0] == seen[1]
+
+
+def test_recompute_moves_the_state_of_a_traced_function_once():
+    calls, x = opsmith.zeros([1]), leaf(1.0)
+    count = opsmith.jit.to_static(lambda: calls.add_(opsmith.ones([1])) + 0)
+    recompute(lambda x: x * count(), x).backward()
+    assert (calls.item(), x.grad.item()) == (1, 1)
+
+
+def test_recompute_keeps_no_temporary_that_was_written():
+    storages = []
+
+    def block(x):
+        mask = opsmith.zeros([2])
+        mask[0] = 1
+        storages.append(mask._storage)
+        gone = opsmith.zeros([2]).fill_(1)
+        return x * mask * gone
+
+    journal = Journal()
+    with journal.recording():
+        block(opsmith.ones([2]))
+    assert list(journal._overwritten) == storages

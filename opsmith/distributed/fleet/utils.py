@@ -10,7 +10,9 @@ from typing import TypeVar
 from opsmith.autograd.saving import saved_tensors_hooks
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.mode import casting, enable_grad, in_dynamic_mode, mode
+from opsmith.runtime.eager.journal import Journal
 from opsmith.runtime.ops.argument_types import Array
+from opsmith.runtime.planning.copying import copy_of
 from opsmith.runtime.tensor import Tensor
 from opsmith.tensor.random import get_rng_state, set_rng_state
 
@@ -28,6 +30,7 @@ def recompute(
 ) -> T:
     """`function(*args, **kwargs)`, which the backward pass calls again for the tensors that its gradients need.
 
+    State that it moves, such as a batch norm's statistics, moves once, and the second call sees it as the first did.
     `use_reentrant` cannot change a result. In a program this is a plain call, since those choose what to keep.
     """
     if not (in_dynamic_mode() and mode.grad_enabled):
@@ -36,7 +39,7 @@ def recompute(
     versions, policy = _versions(inputs), mode.amp
     places = {"cpu", *(x.place.device_name for x in inputs)} if preserve_rng_state else ()
     streams = {place: get_rng_state(place) for place in places}
-    numbers, again = itertools.count(), dict[int, Tensor]()
+    numbers, again, journal = itertools.count(), dict[int, Tensor](), Journal()
 
     def pack(tensor: Tensor) -> Tensor | tuple[int]:
         """A parameter takes no further memory, and stays checked for writes. It takes a number like any other."""
@@ -61,15 +64,16 @@ def recompute(
 
         if _versions(inputs) != versions:
             raise RuntimeError("recompute: an argument has been changed in place since the call; change a clone")
-        with _drawing_from(streams), enable_grad(), casting(policy), saved_tensors_hooks(note, Tensor.detach):
-            function(*args, **kwargs)
-        if len(saved) != count:
-            raise RuntimeError(f"recompute: the function saved {count} tensors, and {len(saved)} the second time")
-        if _versions(saved) != when_saved:
-            raise RuntimeError("recompute: the function changes a tensor in place that one of its gradients needs")
-        return saved
+        with journal.rewound():
+            with _drawing_from(streams), enable_grad(), casting(policy), saved_tensors_hooks(note, Tensor.detach):
+                function(*args, **kwargs)
+            if len(saved) != count:
+                raise RuntimeError(f"recompute: the function saved {count} tensors, and {len(saved)} the second time")
+            if _versions(saved) != when_saved:
+                raise RuntimeError("recompute: the function changes a tensor in place that one of its gradients needs")
+            return [copy_of(tensor) if journal.covers(tensor) else tensor for tensor in saved]
 
-    with saved_tensors_hooks(pack, unpack):
+    with saved_tensors_hooks(pack, unpack), journal.recording():
         result = function(*args, **kwargs)
     count = next(numbers)
     return result

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from opsmith.runtime.core.user_lines import Location
+    from opsmith.runtime.eager.journal import Journal
     from opsmith.runtime.ops.autocast import Policy
     from opsmith.runtime.ops.definition import OpDefinition
 
@@ -66,6 +67,7 @@ class _Mode(threading.local):
         self.handler: Handler | None = None
         self.amp: Policy | None = None
         self.watchers: tuple[Watcher, ...] = ()
+        self.journals: tuple[Journal, ...] = ()  # each is told of a write before it happens
         self.gradient_of: Forward | None = None
         self.grad_enabled = True
         self.skip: Any = None

@@ -32,6 +32,9 @@ def update(op: OpDefinition, key: object, functional: Callable[..., Any] | None,
         return through_functional(op, functional, arguments)
     if overlaps(written, flat):
         run, flat = _plan_with_copies(op, arguments, written)
+    for journal in mode.journals:
+        for tensor in written:
+            journal.note_write(tensor)
     try:
         fresh = run(*flat)
     finally:

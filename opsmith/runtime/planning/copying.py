@@ -22,6 +22,12 @@ on_forget(_copies.clear)
 
 def copy_into(target: Tensor, source: Tensor) -> None:
     """Overwrite `target`, broadcasting and converting `source`. It counts as an in-place write."""
+    for journal in mode.journals:
+        journal.note_write(target)
+    _copy(target, source)
+
+
+def _copy(target: Tensor, source: Tensor) -> None:
     if mode.handler is not None:
         mode.handler.before_host_access()
     key = (target._layout, source._layout)
@@ -46,7 +52,7 @@ def converted(source: Tensor, dtype: DType) -> Tensor:
     """A contiguous copy in this dtype, which is real even while a program is being built."""
     layout = source._layout
     target = get_backend(layout.backend).empty(Layout.of(layout.shape, dtype, None, layout.backend))
-    copy_into(target, source)
+    _copy(target, source)
     return target
 
 
